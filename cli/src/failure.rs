@@ -1,0 +1,61 @@
+//! How a command fails, and the exit status for each way.
+
+use std::fmt::Display;
+use std::process::ExitCode;
+
+use neardag::ErrorKind;
+use serde_json::json;
+
+use crate::output;
+
+pub(crate) struct Failure {
+    status: u8,
+    message: String,
+    /// Whether standard output has had its one JSON object.
+    reported: bool,
+}
+
+impl Failure {
+    /// Bad usage or input.
+    pub(crate) fn input(message: impl Display) -> Self {
+        Self { status: 2, message: message.to_string(), reported: false }
+    }
+
+    /// The input was well formed, but the job failed.
+    pub(crate) fn job(message: impl Display) -> Self {
+        Self { status: 1, ..Self::input(message) }
+    }
+
+    /// The same failure, of a command that has printed its result already.
+    pub(crate) fn after_result(self) -> Self {
+        Self { reported: true, ..self }
+    }
+
+    pub(crate) fn report(self, json: bool) -> ExitCode {
+        output::note(&format!("error: {}", self.message));
+        if json && !self.reported {
+            _ = output::print_json(&json!({ "error": self.message }));
+        }
+        ExitCode::from(self.status)
+    }
+}
+
+impl From<neardag::Error> for Failure {
+    fn from(error: neardag::Error) -> Self {
+        match (error.kind(), error.downcast_ref::<neardag_linalg::Error>()) {
+            (ErrorKind::Config, _) => Self::input(error),
+            // Which of our tasks noticed is of no use to the user.
+            (_, Some(cause)) => Self::job(cause),
+            _ => Self::job(error),
+        }
+    }
+}
+
+impl From<neardag_linalg::Error> for Failure {
+    fn from(error: neardag_linalg::Error) -> Self {
+        match error {
+            neardag_linalg::Error::Runtime(error) => error.into(),
+            _ => Self::input(error),
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! The `neardag` program: it parses arguments and prints, and the libraries do the rest.
+#![forbid(unsafe_code)]
+
+mod failure;
+mod options;
+mod output;
+mod progress;
+mod solve;
+mod topo;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Runs graphs of tasks near their data.
+#[derive(Parser)]
+#[command(
+    name = "neardag",
+    version,
+    after_help = "Exit status: 0 done, 1 the job failed, 2 bad usage or input."
+)]
+struct Arguments {
+    /// Print one JSON object instead of text for people
+    #[arg(long, global = true)]
+    json: bool,
+
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show the machine as neardag sees it
+    Topo(topo::Topo),
+    /// Solve a dense system of linear equations
+    Solve(solve::Solve),
+}
+
+fn main() -> ExitCode {
+    let Arguments { json, command } = Arguments::parse();
+    let outcome = match command {
+        Command::Topo(topo) => topo.run(json),
+        Command::Solve(solve) => solve.run(json),
+    };
+    outcome.map_or_else(|failure| failure.report(json), |()| ExitCode::SUCCESS)
+}

@@ -1,0 +1,46 @@
+//! The options that every command that runs tasks has.
+
+use clap::Args;
+use neardag::{Builder, Runtime};
+
+use crate::failure::Failure;
+use crate::output;
+
+#[derive(Args)]
+pub(crate) struct TopologyOption {
+    /// Use another machine's shape: an hwloc XML file, or a string such as
+    /// "pack:2 [numa] core:4 pu:1" [env: NEARDAG_TOPOLOGY]
+    #[arg(long, value_name = "FILE|SYNTHETIC")]
+    topology: Option<String>,
+}
+
+impl TopologyOption {
+    pub(crate) fn builder(&self) -> Builder {
+        self.topology.iter().fold(Runtime::builder(), Builder::topology)
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Runtime options")]
+pub(crate) struct RuntimeOptions {
+    /// Threads that compute [default: one per usable core] [env: NEARDAG_WORKERS]
+    #[arg(long, value_name = "N")]
+    workers: Option<usize>,
+
+    /// The scheduling policy [default: near] [env: NEARDAG_SCHEDULER]
+    #[arg(long, value_name = "NAME")]
+    scheduler: Option<String>,
+
+    #[command(flatten)]
+    topology: TopologyOption,
+}
+
+impl RuntimeOptions {
+    /// Starts the runtime. The library itself reads the variables.
+    pub(crate) fn start(&self) -> Result<Runtime, Failure> {
+        let builder = self.workers.into_iter().fold(self.topology.builder(), Builder::workers);
+        let rt = self.scheduler.iter().fold(builder, Builder::scheduler).build()?;
+        rt.warnings().iter().for_each(|warning| output::note(&format!("warning: {warning}")));
+        Ok(rt)
+    }
+}

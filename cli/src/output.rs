@@ -1,0 +1,127 @@
+//! Standard output, standard error and output files.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, BufWriter, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use neardag::Stats;
+use serde_json::{Map, Value, json};
+use tempfile::NamedTempFile;
+
+use crate::failure::Failure;
+
+/// Prints a result. A reader that has gone, such as `head`, is no failure.
+pub(crate) fn print(text: &str) -> Result<(), Failure> {
+    match writeln!(io::stdout(), "{}", text.trim_end()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Failure::job(format!("cannot write to standard output: {error}")).after_result())
+        }
+        _ => Ok(()),
+    }
+}
+
+pub(crate) fn print_json(value: &Value) -> Result<(), Failure> {
+    print(&format!("{value:#}"))
+}
+
+pub(crate) fn note(text: &str) {
+    _ = writeln!(io::stderr(), "neardag: {text}");
+}
+
+pub(crate) fn stats_json(stats: &Stats) -> Value {
+    let steals: Map<_, _> =
+        stats.steals.iter().map(|(level, n)| (level.to_string(), json!(n))).collect();
+    json!({ "tasks": stats.tasks, "tasks_per_worker": stats.tasks_per_worker, "steals": steals })
+}
+
+/// "12 (5 + 7)", or the range for many workers.
+pub(crate) fn tasks_text(stats: &Stats) -> String {
+    let counts = &stats.tasks_per_worker;
+    match (counts.len(), counts.iter().min().zip(counts.iter().max())) {
+        (9.., Some((least, most))) => format!("{} ({least} to {most} per worker)", stats.tasks),
+        (2.., _) => {
+            let counts: Vec<_> = counts.iter().map(u64::to_string).collect();
+            format!("{} ({})", stats.tasks, counts.join(" + "))
+        }
+        _ => stats.tasks.to_string(),
+    }
+}
+
+/// "1 zone" or "2 zones".
+pub(crate) fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// A size with a binary prefix.
+pub(crate) fn bytes_text(bytes: f64) -> String {
+    const UNITS: [&str; 7] = ["bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+    let power = ((bytes.max(1.0).log2() / 10.0) as usize).min(UNITS.len() - 1);
+    let number = format!("{:.1}", bytes / 1024_f64.powi(power as i32));
+    format!("{} {}", number.trim_end_matches(".0"), UNITS[power])
+}
+
+/// A file that is written whole or not at all.
+pub(crate) struct OutputFile {
+    name: PathBuf,
+    /// With links followed, so that they stay links.
+    target: PathBuf,
+}
+
+impl OutputFile {
+    /// Checks that the file could be written, so that a long job is not run for nothing.
+    pub(crate) fn check(name: &Path) -> Result<Self, Failure> {
+        let target = fs::canonicalize(name).unwrap_or_else(|_| name.to_owned());
+        let file = Self { name: name.to_owned(), target };
+        let checked = match fs::metadata(&file.name) {
+            Ok(old) if old.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
+            Ok(old) if !old.is_file() => Ok(()),
+            Ok(_) => {
+                File::options().append(true).open(&file.name).and_then(|_| file.draft()).map(drop)
+            }
+            Err(_) => file.draft().map(drop),
+        };
+        checked.map_err(|cause| Failure::input(file.refusal(&cause)))?;
+        Ok(file)
+    }
+
+    pub(crate) fn write(
+        self,
+        fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<(), Failure> {
+        let through = |file: &File| {
+            let mut buffered = BufWriter::new(file);
+            fill(&mut buffered).and_then(|()| buffered.flush())
+        };
+        let written = match fs::metadata(&self.name) {
+            // A device or a pipe cannot be replaced.
+            Ok(old) if !old.is_file() => {
+                File::options().append(true).open(&self.name).and_then(|f| through(&f))
+            }
+            old => self.draft().and_then(|draft| {
+                through(draft.as_file())?;
+                old.map_or(Ok(()), |old| draft.as_file().set_permissions(old.permissions()))?;
+                draft.as_file().sync_all()?;
+                Ok(draft.persist(&self.target).map(drop)?)
+            }),
+        };
+        written.map_err(|cause| Failure::job(self.refusal(&cause)))
+    }
+
+    fn draft(&self) -> io::Result<NamedTempFile> {
+        let folder = self.target.parent().filter(|folder| !folder.as_os_str().is_empty());
+        let mut draft = tempfile::Builder::new();
+        // The kernel applies the umask to these, as for any new file.
+        draft.prefix(".neardag-").permissions(Permissions::from_mode(0o666));
+        // The error would name the draft, which the user never asked for.
+        draft.tempfile_in(folder.unwrap_or(Path::new("."))).map_err(|error| error.kind().into())
+    }
+
+    fn refusal(&self, cause: &io::Error) -> String {
+        let cause = match cause.kind() {
+            io::ErrorKind::NotFound => "its folder does not exist".into(),
+            _ => cause.to_string(),
+        };
+        format!("cannot write {}: {cause}", self.name.display())
+    }
+}

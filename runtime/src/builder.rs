@@ -1,0 +1,243 @@
+//! A runtime's options, from the program and from the environment.
+#![forbid(unsafe_code)]
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use neardag_schedulers::{Crew, Policy, Scheduler, WorkerId};
+use neardag_topology::Topology;
+
+use crate::protocol::sleep::Sleep;
+use crate::task::token::Token;
+use crate::{Error, ErrorKind, Runtime, custody};
+
+/// More workers than this, and than the machine has CPUs, is taken for a mistake.
+const MOST_WORKERS: usize = 4096;
+/// Beyond this many tasks, their blocks alone would take over 4 GiB.
+const LARGEST_WINDOW: usize = 1 << 24;
+/// Enough to look a few steps ahead in most graphs, in 256 KiB of blocks per worker.
+const WINDOW_PER_WORKER: usize = 1024;
+/// Twice what Linux gives a main thread. Only the pages that are used take memory.
+const DEFAULT_STACK_BYTES: usize = 16 << 20;
+const STACK_BYTES: std::ops::RangeInclusive<usize> = 128 << 10..=1 << 36;
+
+type StartPolicy = dyn Fn(&Crew, &Arc<Sleep>) -> Result<Scheduler<Token>, Error> + Send + Sync;
+pub(crate) type StartHook = dyn Fn(WorkerId) + Send + Sync;
+
+#[derive(Clone)]
+enum Scheduling {
+    Named(String),
+    Custom(String, Arc<StartPolicy>),
+}
+
+#[derive(Clone)]
+enum Machine {
+    Described(String),
+    Given(Arc<Topology>),
+}
+
+/// The options of a [`Runtime`]. One that is not set comes from its `NEARDAG_*` variable, if it
+/// has one, and otherwise has a default.
+///
+/// ```
+/// let rt = neardag::Runtime::builder()
+///     .workers(2)
+///     .scheduler("near")
+///     .topology("pack:2 [numa] core:4 pu:1")
+///     .build()?;
+/// assert_eq!((rt.workers(), rt.topology().zones().len()), (2, 2));
+/// # Ok::<(), neardag::Error>(())
+/// ```
+#[derive(Clone, Default)]
+#[must_use = "options do nothing until the runtime is built"]
+pub struct Builder {
+    workers: Option<usize>,
+    scheduling: Option<Scheduling>,
+    machine: Option<Machine>,
+    window: Option<usize>,
+    budget_bytes: Option<u64>,
+    stack_bytes: Option<usize>,
+    submitter_rests: bool,
+    on_worker_start: Option<Arc<StartHook>>,
+}
+
+/// A builder's options, checked and complete.
+pub(crate) struct Settings {
+    pub(crate) crew: Crew,
+    pub(crate) policy_name: String,
+    pub(crate) scheduler: Scheduler<Token>,
+    pub(crate) sleep: Arc<Sleep>,
+    pub(crate) window: u64,
+    pub(crate) budget_bytes: u64,
+    pub(crate) stack_bytes: usize,
+    pub(crate) submitter_works: bool,
+    pub(crate) on_worker_start: Option<Arc<StartHook>>,
+}
+
+impl Builder {
+    /// At most this many threads compute (`NEARDAG_WORKERS`). The default is one per usable core,
+    /// within the calling thread's CPU mask and the cgroup's quota.
+    pub fn workers(self, workers: usize) -> Self {
+        Self { workers: Some(workers), ..self }
+    }
+
+    /// A built-in policy, by name (`NEARDAG_SCHEDULER`). The default is `near`.
+    pub fn scheduler(self, name: impl Into<String>) -> Self {
+        Self { scheduling: Some(Scheduling::Named(name.into())), ..self }
+    }
+
+    /// A policy of your own. If it loses a task or panics, the scope fails with its name.
+    pub fn policy(self, policy: impl Policy) -> Self {
+        let name = policy.name().to_owned();
+        let start = move |crew: &Crew, sleep: &Arc<Sleep>| custody::start(&policy, crew, sleep);
+        Self { scheduling: Some(Scheduling::Custom(name, Arc::new(start))), ..self }
+    }
+
+    /// Schedules as if on another machine, given as the path of an hwloc XML file or as a
+    /// synthetic string (`NEARDAG_TOPOLOGY`). Workers are then not pinned.
+    pub fn topology(self, file_or_synthetic: impl AsRef<std::ffi::OsStr>) -> Self {
+        let text = file_or_synthetic.as_ref().to_string_lossy().into_owned();
+        Self { machine: Some(Machine::Described(text)), ..self }
+    }
+
+    /// Uses a topology that has been read already.
+    pub fn machine(self, topology: impl Into<Arc<Topology>>) -> Self {
+        Self { machine: Some(Machine::Given(topology.into())), ..self }
+    }
+
+    /// How many unfinished tasks a scope holds before submission waits. The default is 1,024 per
+    /// worker.
+    pub fn window(self, tasks: usize) -> Self {
+        Self { window: Some(tasks), ..self }
+    }
+
+    /// How many bytes each scope's own data and reduction copies may take before submission
+    /// waits. The default is three quarters of the memory that is available now.
+    pub fn memory_budget(self, bytes: u64) -> Self {
+        Self { budget_bytes: Some(bytes), ..self }
+    }
+
+    /// The stack that tasks get, on whichever thread they run. The default is 16 MiB.
+    pub fn stack_size(self, bytes: usize) -> Self {
+        Self { stack_bytes: Some(bytes), ..self }
+    }
+
+    /// Whether a scope's opener takes the place of a pool thread, as it does by default.
+    ///
+    /// With `false`, all workers are pool threads, so tasks run even while their submitter is
+    /// blocked outside neardag; the submitter is then one busy thread more.
+    pub fn submitter_works(self, works: bool) -> Self {
+        Self { submitter_rests: !works, ..self }
+    }
+
+    /// Runs `hook` on each pool thread, once it is bound and before the runtime is returned.
+    /// It does not run on a scope's opener, which is the program's own thread.
+    pub fn on_worker_start(self, hook: impl Fn(WorkerId) + Send + Sync + 'static) -> Self {
+        Self { on_worker_start: Some(Arc::new(hook)), ..self }
+    }
+
+    /// Starts the runtime.
+    ///
+    /// # Errors
+    /// If an option or a variable is not acceptable, or the system refuses a thread.
+    pub fn build(self) -> Result<Runtime, Error> {
+        Runtime::start(self.settle()?)
+    }
+
+    /// The topology that the runtime would have, without starting one.
+    ///
+    /// # Errors
+    /// If it cannot be read.
+    pub fn read_topology(&self) -> Result<Arc<Topology>, Error> {
+        let described = |text: &str| Topology::from_file_or_synthetic(text).map(Arc::new);
+        match (&self.machine, variable("NEARDAG_TOPOLOGY")) {
+            (Some(Machine::Given(topology)), _) => Ok(Arc::clone(topology)),
+            (Some(Machine::Described(text)), _) => described(text).map_err(config),
+            (None, Some(text)) => {
+                described(&text).map_err(|e| config(format!("NEARDAG_TOPOLOGY: {e}")))
+            }
+            (None, None) => {
+                Topology::detect().map(Arc::new).map_err(|e| Error::new(ErrorKind::System, e))
+            }
+        }
+    }
+
+    fn settle(self) -> Result<Settings, Error> {
+        let topology = self.read_topology()?;
+        let allowed = 1..=MOST_WORKERS.max(topology.cpus().len());
+        let workers = match (self.workers, variable("NEARDAG_WORKERS")) {
+            (Some(workers), _) => within("the number of workers", Some(workers), workers, allowed)?,
+            (None, Some(text)) => within("NEARDAG_WORKERS", text.parse().ok(), &text, allowed)?,
+            (None, None) => topology.default_workers(),
+        };
+        let window = self.window.unwrap_or((WINDOW_PER_WORKER * workers).min(LARGEST_WINDOW));
+        let stack_bytes = self.stack_bytes.unwrap_or(DEFAULT_STACK_BYTES);
+        let crew = Crew::new(topology, workers);
+        let sleep = Arc::new(crate::core::sleep_for(&crew));
+        let (policy_name, scheduler) = match (self.scheduling, variable("NEARDAG_SCHEDULER")) {
+            (Some(Scheduling::Custom(name, start)), _) => (name, start(&crew, &sleep)?),
+            (Some(Scheduling::Named(name)), _) => built_in("", name, &crew)?,
+            (None, Some(name)) => built_in("NEARDAG_SCHEDULER: ", name, &crew)?,
+            (None, None) => built_in("", neardag_schedulers::NAMES[0].into(), &crew)?,
+        };
+        let available = || neardag_topology::available_memory_bytes(Path::new("/"));
+        Ok(Settings {
+            crew,
+            policy_name,
+            scheduler,
+            sleep,
+            window: within("the window", Some(window), window, 1..=LARGEST_WINDOW)? as u64,
+            budget_bytes: self
+                .budget_bytes
+                .or_else(|| Some(available()? / 4 * 3))
+                .unwrap_or(u64::MAX),
+            stack_bytes: within(
+                "the stack size in bytes",
+                Some(stack_bytes),
+                stack_bytes,
+                STACK_BYTES,
+            )?,
+            submitter_works: !self.submitter_rests,
+            on_worker_start: self.on_worker_start,
+        })
+    }
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder").field("workers", &self.workers).finish_non_exhaustive()
+    }
+}
+
+/// A variable's value. An empty one counts as not set.
+fn variable(name: &str) -> Option<String> {
+    let value = std::env::var_os(name)?.to_string_lossy().trim().to_owned();
+    Some(value).filter(|value| !value.is_empty())
+}
+
+fn config(cause: impl fmt::Display) -> Error {
+    Error::new(ErrorKind::Config, cause)
+}
+
+fn within(
+    what: &str,
+    value: Option<usize>,
+    given: impl fmt::Debug,
+    allowed: std::ops::RangeInclusive<usize>,
+) -> Result<usize, Error> {
+    let (least, most) = (allowed.start(), allowed.end());
+    let refusal =
+        || config(format!("{what} must be a whole number from {least} to {most}, not {given:?}"));
+    value.filter(|value| allowed.contains(value)).ok_or_else(refusal)
+}
+
+fn built_in(source: &str, name: String, crew: &Crew) -> Result<(String, Scheduler<Token>), Error> {
+    let Some(scheduler) = neardag_schedulers::by_name(&name, crew) else {
+        let names = neardag_schedulers::NAMES.join(", ");
+        return Err(config(format!(
+            "{source}there is no scheduler {name:?}; choose from: {names}"
+        )));
+    };
+    Ok((name, scheduler))
+}

@@ -1,0 +1,87 @@
+//! What a runtime's threads and scopes share.
+#![forbid(unsafe_code)]
+
+use std::sync::{Arc, Mutex};
+
+use crossbeam_utils::CachePadded;
+use neardag_schedulers::Inlet;
+use neardag_topology::{Crew, WorkerId, ZoneId};
+
+use crate::protocol::sleep::Sleep;
+use crate::scope::graph::Graph;
+use crate::scope::shared::Shared;
+use crate::stats::Counters;
+use crate::task::token::Token;
+use crate::worker::nest::Nests;
+use crate::worker::seat::Seat;
+use crate::{Error, ErrorKind, platform};
+
+pub(crate) struct Core {
+    pub(crate) crew: Crew,
+    pub(crate) inlet: Box<dyn Inlet<Token>>,
+    pub(crate) sleep: Arc<Sleep>,
+    pub(crate) nests: Nests,
+    pub(crate) seat: Seat,
+    pub(crate) counters: Box<[CachePadded<Counters>]>,
+    /// The most unfinished tasks that a scope holds.
+    pub(crate) window: u64,
+    pub(crate) budget_bytes: u64,
+    /// Where all data lies, on a machine with one zone.
+    pub(crate) only_zone: Option<ZoneId>,
+    /// By CPU number, the worker that is pinned there.
+    pub(crate) worker_on_cpu: Vec<Option<WorkerId>>,
+    pub(crate) fork_generation: u64,
+    #[expect(clippy::vec_box, reason = "a graph is large, and goes in and out whole")]
+    pub(crate) spare_graphs: CachePadded<Mutex<Vec<Box<Graph>>>>,
+    /// Every scope state ever made, so that none is freed while a worker may touch it (A1).
+    pub(crate) scope_states: Mutex<Vec<Arc<Shared>>>,
+}
+
+impl Core {
+    /// Fails in a forked child, which has none of the runtime's threads.
+    #[inline]
+    pub(crate) fn check_process(&self) -> Result<(), Error> {
+        if self.fork_generation == platform::fork_generation() {
+            return Ok(());
+        }
+        let cause = "this runtime was made before the process forked; make a new one in the child";
+        Err(Error::new(ErrorKind::Forked, cause))
+    }
+
+    /// The worker that is pinned to the calling thread's present CPU.
+    pub(crate) fn worker_here(&self) -> Option<WorkerId> {
+        *self.worker_on_cpu.get(platform::current_cpu()?)?
+    }
+}
+
+/// Groups the workers by zone for sleeping, with the groups in order of distance.
+pub(crate) fn sleep_for(crew: &Crew) -> Sleep {
+    let mut zones: Vec<_> = crew.workers().map(|worker| crew.zone(worker)).collect();
+    zones.sort_unstable();
+    zones.dedup();
+    let group = |worker| zones.partition_point(|&zone| zone < crew.zone(worker));
+    let outward = |own: usize| {
+        let mut groups: Vec<_> = (0..zones.len()).collect();
+        groups.sort_by_key(|&g| (g != own, crew.topology().distance(zones[own], zones[g])));
+        groups
+    };
+    Sleep::new(
+        &crew.workers().map(group).collect::<Vec<_>>(),
+        (0..zones.len()).map(outward).collect(),
+    )
+}
+
+/// The table for [`Core::worker_here`]. It is empty unless each worker has a core to itself.
+pub(crate) fn workers_by_cpu(crew: &Crew) -> Vec<Option<WorkerId>> {
+    let topology = crew.topology();
+    let mut table = Vec::new();
+    if topology.is_this_machine() && crew.workers().len() == topology.cores().len() {
+        for worker in crew.workers() {
+            for cpu in crew.cpus(worker) {
+                table.resize(table.len().max(cpu + 1), None);
+                table[cpu] = Some(worker);
+            }
+        }
+    }
+    table
+}

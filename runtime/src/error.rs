@@ -1,0 +1,147 @@
+//! The error that a runtime or a scope reports.
+
+use std::any::Any;
+use std::fmt;
+use std::panic::{AssertUnwindSafe, Location, catch_unwind};
+use std::sync::Arc;
+
+pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// The class of an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// An option of the builder, or its variable, is not acceptable.
+    Config,
+    /// The system refused a thread or a stack.
+    System,
+    /// The system refused memory.
+    OutOfMemory,
+    /// A scope's data cannot fit in its budget.
+    Budget,
+    /// A task returned an error; see [`Error::downcast_ref`].
+    Failed,
+    /// A task, a destructor or the submitting closure panicked.
+    Panicked,
+    /// The scope was cancelled.
+    Cancelled,
+    /// The program asked for something that the model forbids.
+    Misuse,
+    /// The scheduling policy lost a task.
+    Policy,
+    /// The runtime was made by the parent of this forked process.
+    Forked,
+}
+
+/// Why a runtime could not start, or a scope or section did not complete.
+///
+/// Its message names the task, where it was submitted, and the cause.
+#[derive(Clone)]
+pub struct Error(Arc<Inner>);
+
+struct Inner {
+    kind: ErrorKind,
+    origin: Option<Origin>,
+    message: String,
+    source: Option<BoxError>,
+}
+
+/// A task, or another call on a scope, as an error names it.
+#[derive(Clone)]
+pub(crate) struct Origin {
+    pub(crate) name: String,
+    pub(crate) location: &'static Location<'static>,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
+        Self(Arc::new(Inner { kind, origin: None, message: message.to_string(), source: None }))
+    }
+
+    /// An error about a task; `predicate` continues a sentence whose subject is the task.
+    pub(crate) fn of_task(kind: ErrorKind, origin: Origin, predicate: impl fmt::Display) -> Self {
+        let message = format!("{origin} {predicate}");
+        Self(Arc::new(Inner { kind, origin: Some(origin), message, source: None }))
+    }
+
+    pub(crate) fn task_failed(origin: Origin, source: BoxError) -> Self {
+        let message = match catch(|| source.to_string()) {
+            Ok(cause) => format!("{origin} failed: {cause}"),
+            Err(_) => format!("{origin} failed with an error that cannot be shown"),
+        };
+        let (kind, origin, source) = (ErrorKind::Failed, Some(origin), Some(source));
+        Self(Arc::new(Inner { kind, origin, message, source }))
+    }
+
+    /// The class of the error.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The name of the task at fault, if there is one and it has one.
+    pub fn task_name(&self) -> Option<&str> {
+        self.0.origin.as_ref().map(|origin| &*origin.name).filter(|name| !name.is_empty())
+    }
+
+    /// Where the task at fault was submitted.
+    pub fn location(&self) -> Option<&'static Location<'static>> {
+        self.0.origin.as_ref().map(|origin| origin.location)
+    }
+
+    /// The error that a task returned, if it is an `E`. This looks through nested scopes.
+    pub fn downcast_ref<E: std::error::Error + 'static>(&self) -> Option<&E> {
+        let source = self.0.source.as_ref()?;
+        source.downcast_ref().or_else(|| source.downcast_ref::<Self>()?.downcast_ref())
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &*self.name {
+            "" => write!(f, "the task submitted at {}", self.location),
+            name => write!(f, "task {name:?} (submitted at {})", self.location),
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {}", self.0.kind, self.0.message)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.source.as_deref().map(|source| source as _)
+    }
+}
+
+/// Runs users' code, and turns a panic into its message.
+#[inline]
+pub(crate) fn catch<R>(code: impl FnOnce() -> R) -> Result<R, String> {
+    catch_unwind(AssertUnwindSafe(code)).map_err(panic_message)
+}
+
+#[cold]
+fn panic_message(payload: Box<dyn Any + Send>) -> String {
+    let text = payload.downcast_ref::<&str>().copied();
+    let text = text.or_else(|| payload.downcast_ref::<String>().map(String::as_str));
+    let message = text.unwrap_or("a value that is not text").to_owned();
+    // The payload's own destructor can panic too.
+    if let Err(second) = catch_unwind(AssertUnwindSafe(|| drop(payload))) {
+        std::mem::forget(second);
+    }
+    message
+}
+
+/// Aborts if `code` unwinds, where that would free memory that other threads still use. Users'
+/// code is always caught further in, so only a fault of ours can get here.
+pub(crate) fn never_unwind<R>(code: impl FnOnce() -> R) -> R {
+    catch_unwind(AssertUnwindSafe(code)).unwrap_or_else(|_| std::process::abort())
+}

@@ -1,0 +1,8 @@
+//! The lock-free protocols. Each file argues its own case and depends only on `sync`, so that
+//! `tests/loom.rs` can check the very code that ships.
+
+pub(crate) mod edges;
+pub(crate) mod latch;
+pub(crate) mod parker;
+pub(crate) mod returns;
+pub(crate) mod sleep;

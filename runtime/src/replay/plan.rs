@@ -1,0 +1,197 @@
+//! Works out the edges and priorities of a recorded graph.
+#![forbid(unsafe_code)]
+
+use std::collections::HashMap;
+
+use super::record::Node;
+use crate::data::family;
+use crate::data::reduction::ReductionPtr;
+use crate::data::slot::{Mode, SlotPtr, Use};
+
+/// A recorded graph over its data's present leaves. Steps are named by their index.
+pub(super) struct Plan<'s> {
+    pub(super) steps: Vec<Step<'s>>,
+    pub(super) borders: Vec<Border>,
+    /// The leaves of all the recording's data. The plan holds for as long as these do.
+    pub(super) leaves: Vec<Use>,
+    /// Whether those data were all usual, so that they are their own leaves.
+    pub(super) usual: bool,
+}
+
+pub(super) struct Step<'s> {
+    pub(super) node: Node<'s>,
+    pub(super) leaves: Vec<Use>,
+    /// Whether the worker needs `leaves`, because they differ from the node's uses or are ours.
+    pub(super) careful: bool,
+    /// Whether it merges a reduction.
+    pub(super) internal: bool,
+    /// Those in the same iteration, most critical first; then those in the next.
+    pub(super) successors: Vec<usize>,
+    pub(super) successors_within: u32,
+    pub(super) predecessors: u32,
+    pub(super) predecessors_within: u32,
+}
+
+/// How one iteration meets the tasks before and after it on one leaf.
+pub(super) struct Border {
+    pub(super) leaf: SlotPtr,
+    /// The steps that read it before any writes it.
+    pub(super) first_readers: Vec<usize>,
+    /// The first and last steps that write it.
+    pub(super) writers: Option<(usize, usize)>,
+    /// The steps that read it after all have written it.
+    pub(super) last_readers: Vec<usize>,
+}
+
+impl<'s> Plan<'s> {
+    /// `merge` gives the node that merges a reduction.
+    pub(super) fn new(
+        nodes: &[Node<'s>],
+        leaves: Vec<Use>,
+        merge: impl Fn(ReductionPtr) -> Node<'s>,
+    ) -> Self {
+        let mut steps = steps_with_merges(nodes, merge);
+        let usual = steps.iter().all(|step| !step.careful);
+        let borders = link_within(&mut steps);
+        prioritise(&mut steps);
+        link_across(&mut steps, &borders);
+        Self { steps, borders, leaves, usual }
+    }
+}
+
+impl<'s> Step<'s> {
+    fn new(node: Node<'s>, internal: bool) -> Self {
+        let mut leaves = Vec::new();
+        family::resolve(&node.uses, &mut leaves);
+        Self {
+            careful: !node.uses.iter().all(|used| used.slot.ledger.is_usual(used.generation)),
+            node,
+            leaves,
+            internal,
+            successors: Vec::new(),
+            successors_within: 0,
+            predecessors: 0,
+            predecessors_within: 0,
+        }
+    }
+}
+
+/// A step per node, and a merge wherever a reduction's target is used and at the end.
+fn steps_with_merges<'s>(
+    nodes: &[Node<'s>],
+    merge: impl Fn(ReductionPtr) -> Node<'s>,
+) -> Vec<Step<'s>> {
+    let mut steps = Vec::new();
+    let mut open: Vec<ReductionPtr> = Vec::new();
+    let mut reducing: HashMap<SlotPtr, ReductionPtr> = HashMap::new();
+    for node in nodes {
+        for &used in &node.uses {
+            let own = used.slot.ledger.get(|unusual| unusual.lane_of);
+            for leaf in family::leaves(family::subject(used).slot) {
+                if let Some(&other) = reducing.get(&leaf).filter(|&&other| Some(other) != own) {
+                    steps.push(Step::new(merge(other), true));
+                    open.retain(|&reduction| reduction != other);
+                    family::each_leaf(other.target.slot, &mut |leaf| _ = reducing.remove(&leaf));
+                }
+            }
+        }
+        // Opened only now, so that none of this node's own reductions is merged before it.
+        for own in node.uses.iter().filter_map(|used| used.slot.ledger.get(|u| u.lane_of)) {
+            family::each_leaf(own.target.slot, &mut |leaf| _ = reducing.insert(leaf, own));
+            if !open.contains(&own) {
+                open.push(own);
+            }
+        }
+        steps.push(Step::new(node.clone(), false));
+    }
+    steps.extend(open.into_iter().map(|reduction| Step::new(merge(reduction), true)));
+    steps
+}
+
+/// Adds the edges of one iteration, by the rules of `data::history`.
+fn link_within(steps: &mut [Step<'_>]) -> Vec<Border> {
+    let mut borders: Vec<Border> = Vec::new();
+    let mut border_of = HashMap::new();
+    for index in 0..steps.len() {
+        let mut before = Vec::new();
+        for &Use { slot: leaf, mode, .. } in &steps[index].leaves {
+            let place = *border_of.entry(leaf).or_insert_with(|| {
+                let (first_readers, last_readers) = Default::default();
+                borders.push(Border { leaf, first_readers, writers: None, last_readers });
+                borders.len() - 1
+            });
+            let border = &mut borders[place];
+            let writer = border.writers.map(|(_, last)| last);
+            if matches!(mode, Mode::Read | Mode::Share) {
+                before.extend(writer);
+                border.last_readers.push(index);
+                border.first_readers.extend(writer.is_none().then_some(index));
+            } else {
+                before.extend(writer.filter(|_| border.last_readers.is_empty()));
+                before.append(&mut border.last_readers);
+                border.writers = Some((border.writers.map_or(index, |(first, _)| first), index));
+            }
+        }
+        before.sort_unstable();
+        before.dedup();
+        steps[index].predecessors = before.len() as u32;
+        steps[index].predecessors_within = before.len() as u32;
+        for earlier in before {
+            steps[earlier].successors.push(index);
+            steps[earlier].successors_within += 1;
+        }
+    }
+    borders
+}
+
+/// Adds the edges from one iteration to the next.
+fn link_across(steps: &mut [Step<'_>], borders: &[Border]) {
+    let mut edges = Vec::new();
+    for Border { first_readers, writers, last_readers, .. } in borders {
+        let Some((first, last)) = *writers else { continue };
+        edges.extend(first_readers.iter().map(|&reader| (last, reader)));
+        edges.extend(last_readers.iter().map(|&reader| (reader, first)));
+        if first_readers.is_empty() && last_readers.is_empty() {
+            edges.push((last, first));
+        }
+    }
+    edges.sort_unstable();
+    edges.dedup();
+    for (earlier, later) in edges {
+        steps[earlier].successors.push(later);
+        steps[later].predecessors += 1;
+    }
+    // Any edge orders a step's own iterations. A step with none needs one to itself.
+    for (index, step) in steps.iter_mut().enumerate().filter(|(_, step)| step.predecessors == 0) {
+        step.successors.push(index);
+        step.predecessors = 1;
+    }
+}
+
+/// Gives a priority, by the length of the path ahead, to each step that has less slack than the
+/// mean. The rest keep the default, which is cheaper; so do all, where all are equally critical.
+fn prioritise(steps: &mut [Step<'_>]) {
+    let cost =
+        |step: &Step<'_>| step.node.spec.cost.filter(|c| c.is_finite() && *c >= 0.0).unwrap_or(1.0);
+    let (mut behind, mut ahead) = (vec![0.0_f64; steps.len()], vec![0.0_f64; steps.len()]);
+    for (index, step) in steps.iter().enumerate() {
+        for &next in &step.successors {
+            behind[next] = behind[next].max(behind[index] + cost(step));
+        }
+    }
+    for (index, step) in steps.iter_mut().enumerate().rev() {
+        step.successors.sort_by(|&a, &b| ahead[b].total_cmp(&ahead[a]));
+        ahead[index] = cost(step) + step.successors.first().map_or(0.0, |&next| ahead[next]);
+    }
+    if steps.iter().any(|step| step.node.spec.priority != 0) {
+        return;
+    }
+    let through = |index: usize| behind[index] + ahead[index];
+    // The margin keeps rounding from telling equal paths apart.
+    let mean = (0..steps.len()).map(through).sum::<f64>() / steps.len() as f64 * (1.0 + 1e-6);
+    let mut critical: Vec<_> = (0..steps.len()).filter(|&index| through(index) > mean).collect();
+    critical.sort_by(|&a, &b| ahead[a].total_cmp(&ahead[b]));
+    for (equals, priority) in critical.chunk_by(|&a, &b| ahead[a] == ahead[b]).zip(1..) {
+        equals.iter().for_each(|&index| steps[index].node.spec.priority = priority);
+    }
+}

@@ -1,0 +1,311 @@
+//! The runtime: its threads, and the calls that give them work.
+
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::{Arc, mpsc};
+use std::thread::JoinHandle;
+
+use corosensei::stack::DefaultStack;
+use neardag_topology::{Crew, Topology, WorkerId, cpu_list};
+
+use crate::arena::Stable;
+use crate::builder::{Settings, StartHook};
+use crate::core::{Core, workers_by_cpu};
+use crate::error::catch;
+use crate::worker::Worker;
+use crate::worker::nest::Nests;
+use crate::worker::seat::Seat;
+use crate::{Buffer, Builder, Error, ErrorKind, Plain, Scope, Stats, platform};
+
+/// A pool of pinned workers that run graphs of tasks. Many threads may each open a scope on it.
+///
+/// Its threads sleep while it is idle, and end when it is dropped.
+pub struct Runtime {
+    core: Arc<Core>,
+    threads: Vec<JoinHandle<()>>,
+    policy_name: String,
+    warnings: Vec<String>,
+}
+
+// A panic inside a scope is caught there, and leaves the runtime fit to use.
+impl std::panic::UnwindSafe for Runtime {}
+impl std::panic::RefUnwindSafe for Runtime {}
+
+impl Runtime {
+    /// Starts a runtime with the default options, and those that `NEARDAG_*` variables set.
+    ///
+    /// # Errors
+    /// As [`Builder::build`].
+    pub fn new() -> Result<Self, Error> {
+        Self::builder().build()
+    }
+
+    /// Starts to choose options.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    pub(crate) fn start(settings: Settings) -> Result<Self, Error> {
+        let Settings { crew, scheduler, stack_bytes, .. } = settings;
+        let system = |what, cause| Error::new(ErrorKind::System, format!("cannot {what}: {cause}"));
+        let stack = settings.submitter_works.then(|| DefaultStack::new(stack_bytes)).transpose();
+        let stack =
+            stack.map_err(|cause| system(format!("map a stack of {stack_bytes} bytes"), cause))?;
+        let workers = crew.workers().len();
+        platform::watch_forks();
+        let core = Arc::new(Core {
+            inlet: scheduler.inlet,
+            sleep: settings.sleep,
+            nests: Nests::new(workers),
+            seat: Seat::new(workers, stack),
+            counters: crew.workers().map(|_| Default::default()).collect(),
+            window: settings.window,
+            budget_bytes: settings.budget_bytes,
+            only_zone: (crew.topology().zones().len() == 1).then(|| crew.zone(WorkerId(0))),
+            worker_on_cpu: workers_by_cpu(&crew),
+            fork_generation: platform::fork_generation(),
+            spare_graphs: Default::default(),
+            scope_states: Default::default(),
+            crew,
+        });
+        let warnings = crowding(&core.crew).into_iter().collect();
+        // From here on, an early return drops the runtime, which ends the threads started so far.
+        let mut runtime =
+            Self { core, threads: Vec::new(), policy_name: settings.policy_name, warnings };
+        let (report, reports) = mpsc::channel();
+        for (id, queue) in runtime.core.crew.workers().zip(scheduler.queues) {
+            let (core, hook, report) =
+                (runtime.core(), settings.on_worker_start.clone(), report.clone());
+            let thread = std::thread::Builder::new().name(format!("neardag-{}", id.0));
+            let thread = thread.stack_size(stack_bytes).spawn(move || {
+                _ = report.send(settle_in(&core.crew, id, hook));
+                drop(report);
+                core.seat.attend(Box::new(Worker::new(
+                    id,
+                    core,
+                    queue,
+                    scheduler.wants_completions,
+                )));
+            });
+            let thread = thread.map_err(|cause| system(format!("start worker {}", id.0), cause))?;
+            runtime.threads.push(thread);
+        }
+        drop(report);
+        let refusals: Vec<_> = reports.iter().collect::<Result<_, _>>()?;
+        let refusal = refusals.into_iter().flatten().next();
+        runtime.warnings.extend(refusal.map(|cause| format!("workers are not pinned: {cause}")));
+        Ok(runtime)
+    }
+
+    fn core(&self) -> Stable<Core> {
+        // SAFETY: A1; dropping the runtime ends its threads first, and scopes borrow it.
+        unsafe { Stable::new(&*self.core) }
+    }
+
+    /// Opens a scope, calls `submit` to fill it with tasks, and waits for them all.
+    ///
+    /// The result is that of running the tasks in submission order. While this is the only open
+    /// scope, the calling thread runs tasks whenever it waits, in place of one pool thread; so a
+    /// task need not start until then (see [`Builder::submitter_works`]).
+    ///
+    /// Inside a task this opens a *nested* scope. Any idle worker can take its tasks, while the
+    /// task that waits runs only its own descendants, so it may hold a lock across the call.
+    ///
+    /// ```
+    /// let rt = neardag::Runtime::new()?;
+    /// let mut rows = [[0; 3]; 2];
+    /// rt.scope(|s| {
+    ///     for row in &mut rows {
+    ///         s.try_submit(s.lend(row).write(), |row| {
+    ///             rt.scope(|inner| {
+    ///                 row.iter_mut().for_each(|x| inner.submit(inner.lend(x).write(), |x| *x = 1));
+    ///             })
+    ///         });
+    ///     }
+    /// })?;
+    /// assert_eq!(rows, [[1; 3]; 2]);
+    /// # Ok::<(), neardag::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// The first failure: a task's error or panic, a panic in `submit`, a refused task, or
+    /// cancellation. Tasks that had not started by then are dropped. The runtime stays usable.
+    #[track_caller]
+    pub fn scope<'env, R>(
+        &self,
+        submit: impl for<'s> FnOnce(&'s Scope<'s, 'env>) -> R,
+    ) -> Result<R, Error> {
+        crate::scope::life::run(self.core(), submit)
+    }
+
+    /// Runs two closures, at the same time if a worker is free, and returns both results.
+    ///
+    /// It costs little inside a task or another `join`, so it suits recursion. Elsewhere it opens
+    /// a scope first. While it waits it helps only with the work that `b` has started.
+    ///
+    /// ```
+    /// fn fib(rt: &neardag::Runtime, n: u32) -> u64 {
+    ///     if n < 2 {
+    ///         return n.into();
+    ///     }
+    ///     let (a, b) = rt.join(|| fib(rt, n - 1), || fib(rt, n - 2));
+    ///     a + b
+    /// }
+    /// assert_eq!(fib(&neardag::Runtime::new()?, 20), 6765);
+    /// # Ok::<(), neardag::Error>(())
+    /// ```
+    ///
+    /// # Panics
+    /// If either closure does, once neither is running; or in a forked child.
+    #[inline]
+    pub fn join<A: Send, B: Send>(
+        &self,
+        a: impl FnOnce() -> A + Send,
+        b: impl FnOnce() -> B + Send,
+    ) -> (A, B) {
+        Worker::with_current(&self.core, |worker| match worker {
+            Some(worker) => worker.join(a, b),
+            None => self.in_task(|| crate::worker::join::join_here(a, b)),
+        })
+    }
+
+    #[cold]
+    fn in_task<R: Send>(&self, code: impl FnOnce() -> R + Send) -> R {
+        let mut outcome = None;
+        let keep = |()| outcome = Some(catch_unwind(AssertUnwindSafe(code)));
+        if let Err(error) = self.scope(|s| s.task("join").submit((), keep)) {
+            panic!("{error}");
+        }
+        outcome.expect("the scope ran its task").unwrap_or_else(|panic| resume_unwind(panic))
+    }
+
+    /// Calls `body` in parallel on each chunk of `len` values, with the index of its first value.
+    /// The last chunk may be shorter. It is built on [`join`](Self::join).
+    ///
+    /// ```
+    /// let mut squares = vec![0; 1000];
+    /// neardag::Runtime::new()?.for_each_chunk(&mut squares, 64, |start, chunk| {
+    ///     chunk.iter_mut().zip(start..).for_each(|(square, i)| *square = i * i);
+    /// });
+    /// assert_eq!(squares[999], 998_001);
+    /// # Ok::<(), neardag::Error>(())
+    /// ```
+    ///
+    /// # Panics
+    /// If `len` is zero, or as [`join`](Self::join).
+    #[track_caller]
+    pub fn for_each_chunk<T: Send>(
+        &self,
+        values: &mut [T],
+        len: usize,
+        body: impl Fn(usize, &mut [T]) + Sync,
+    ) {
+        assert!(len > 0, "cannot loop over chunks of no values");
+        self.halve(0, values, len, &body);
+    }
+
+    fn halve<T: Send>(
+        &self,
+        start: usize,
+        values: &mut [T],
+        len: usize,
+        body: &(impl Fn(usize, &mut [T]) + Sync),
+    ) {
+        match values.len().div_ceil(len) {
+            0 => {}
+            1 => body(start, values),
+            chunks => {
+                let mid = chunks / 2 * len;
+                let (left, right) = values.split_at_mut(mid);
+                self.join(
+                    || self.halve(start, left, len, body),
+                    || self.halve(start + mid, right, len, body),
+                );
+            }
+        }
+    }
+
+    /// Allocates `len` zeroed values, aligned to 128 bytes, in huge pages if they are many.
+    ///
+    /// # Errors
+    /// If the system refuses the memory, or in a forked child.
+    pub fn buffer<T: Plain>(&self, len: usize) -> Result<Buffer<T>, Error> {
+        self.core.check_process()?;
+        Buffer::zeroed(len)
+    }
+
+    /// The number of workers.
+    pub fn workers(&self) -> usize {
+        self.core.crew.workers().len()
+    }
+
+    /// The machine that the runtime schedules for.
+    pub fn topology(&self) -> &Topology {
+        self.core.crew.topology()
+    }
+
+    /// The name of the scheduling policy.
+    pub fn scheduler(&self) -> &str {
+        &self.policy_name
+    }
+
+    /// What the runtime has done so far.
+    pub fn stats(&self) -> Stats {
+        Stats::read(self.core.counters.iter().map(|counters| &**counters))
+    }
+
+    /// What works, but not as well as it could. The runtime itself never prints.
+    pub fn warnings(&self) -> Vec<String> {
+        self.warnings.clone()
+    }
+}
+
+/// Binds a new pool thread and runs the hook. Returns the kernel's refusal to bind, if any.
+fn settle_in(
+    crew: &Crew,
+    id: WorkerId,
+    hook: Option<Arc<StartHook>>,
+) -> Result<Option<String>, Error> {
+    let refusal = crew.topology().bind_this_thread(&crew.cpus(id)).err();
+    catch(|| hook.map(|hook| hook(id))).map_err(|panic| {
+        Error::new(
+            ErrorKind::Panicked,
+            format!("the start hook of worker {} panicked: {panic}", id.0),
+        )
+    })?;
+    Ok(refusal.map(|cause| cause.to_string()))
+}
+
+/// The warning for a crew that is larger than its mask or its quota.
+fn crowding(crew: &Crew) -> Option<String> {
+    let (topology, workers) = (crew.topology(), crew.workers().len());
+    let cpus = topology.cpus();
+    if topology.is_this_machine() && workers > cpus.len() {
+        let (mask, count) = (cpu_list(&cpus), cpus.len());
+        return Some(format!(
+            "{workers} workers share the CPU mask {mask}, which has room for {count}"
+        ));
+    }
+    let quota = topology.quota().filter(|quota| workers > quota.whole_cpus())?;
+    Some(format!("{workers} workers share a cgroup quota of {} CPUs", quota.cpus))
+}
+
+impl Drop for Runtime {
+    fn drop(&mut self) {
+        if self.core.check_process().is_err() {
+            // A forked child has none of the threads, and any lock may be held for ever.
+            return std::mem::forget((Arc::clone(&self.core), std::mem::take(&mut self.threads)));
+        }
+        self.core.seat.shut(&self.core);
+        self.threads.drain(..).for_each(|thread| _ = thread.join());
+    }
+}
+
+impl fmt::Debug for Runtime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut f = f.debug_struct("Runtime");
+        f.field("workers", &self.workers())
+            .field("scheduler", &self.policy_name)
+            .finish_non_exhaustive()
+    }
+}

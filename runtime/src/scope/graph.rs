@@ -1,0 +1,300 @@
+//! The submitter's side of a scope: it makes tasks and links them. This is the common path.
+//!
+//! Only the submitter's thread uses a [`Graph`], so none of it is locked.
+
+use std::cell::{Cell, RefCell};
+use std::sync::Arc;
+
+use neardag_topology::WorkerId;
+
+use super::section::OpenSection;
+use super::shared::Shared;
+use crate::arena::{Arena, Stable};
+use crate::data::reduction::{ReductionPtr, ReductionState};
+use crate::data::slot::{Mode, Slot, SlotPtr, Use};
+use crate::error::BoxError;
+use crate::sync::lock;
+use crate::task::block::{Job, Spec, TaskPtr, TaskRef, flag};
+use crate::task::pool::Pool;
+use crate::task::token::Token;
+use crate::{Error, ErrorKind};
+
+/// A bodiless task that is still collecting predecessors. It is outside the window until closed.
+#[derive(Clone, Copy)]
+pub(crate) struct Gather {
+    task: TaskPtr,
+    edges: u32,
+}
+
+/// A gather is chained to a new one here, long before its count could wrap.
+const MOST_GATHERED: u32 = 1 << 30;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Phase {
+    Submitting,
+    /// The submitter's thread may be running the scope's tasks.
+    Waiting,
+    /// The scope is dropping what it owns.
+    Ending,
+}
+
+pub(crate) struct Graph {
+    pub(crate) shared: Stable<Shared>,
+    pub(crate) shared_owner: Arc<Shared>,
+    pub(crate) pool: Pool,
+    /// Tasks sealed, by this scope and those that it has served before.
+    pub(super) submitted: Cell<u64>,
+    /// The window has room while `submitted` is below this. Zero forces a closer look.
+    pub(super) room_until: Cell<u64>,
+    stamp: Cell<u64>,
+    /// The number of open sections and inspections, which keep tasks off the common path.
+    pub(crate) restrictions: Cell<usize>,
+    pub(super) phase: Cell<Phase>,
+    /// The worker whose place the submitter has, or is nearest to.
+    pub(super) home: Cell<Option<WorkerId>>,
+    pub(super) slots: Arena<Slot>,
+    pub(super) free_slots: RefCell<Vec<SlotPtr>>,
+    pub(super) sections: RefCell<Vec<OpenSection>>,
+    pub(super) inspected: RefCell<Vec<SlotPtr>>,
+    pub(super) reduction_states: Arena<ReductionState>,
+    pub(super) reductions: RefCell<Vec<ReductionPtr>>,
+    /// Values that must last until the scope ends.
+    pub(super) kept: RefCell<Vec<Box<dyn Send>>>,
+    /// Lists that are kept only so that they need not be allocated again.
+    pub(super) named: Cell<Vec<Use>>,
+    pub(super) leaves: Cell<Vec<Use>>,
+    pub(crate) launching: Cell<Vec<(TaskPtr, u32)>>,
+}
+
+/// A job of our own. It names no data, because what it touches is resolved already.
+struct Chore<F>(F);
+
+impl<F: FnOnce() + Send> Job for Chore<F> {
+    unsafe fn run(self, _: WorkerId) -> Result<(), BoxError> {
+        self.0();
+        Ok(())
+    }
+
+    fn each_use(&self, _: &mut impl FnMut(Use)) {}
+}
+
+impl Graph {
+    /// `shared` must also be held by the runtime's core.
+    pub(crate) fn new(shared: Arc<Shared>) -> Self {
+        Self {
+            // SAFETY: A1; the core keeps every scope state.
+            shared: unsafe { Stable::new(&*shared) },
+            submitted: Cell::new(shared.returns.count()),
+            shared_owner: shared,
+            pool: Pool::default(),
+            room_until: Cell::new(0),
+            stamp: Cell::new(0),
+            restrictions: Cell::new(0),
+            phase: Cell::new(Phase::Submitting),
+            home: Cell::new(None),
+            slots: Arena::default(),
+            free_slots: RefCell::default(),
+            sections: RefCell::default(),
+            inspected: RefCell::default(),
+            reduction_states: Arena::default(),
+            reductions: RefCell::default(),
+            kept: RefCell::default(),
+            named: Cell::default(),
+            leaves: Cell::default(),
+            launching: Cell::default(),
+        }
+    }
+
+    /// A slot that no task uses, for a datum of `bytes`.
+    pub(crate) fn new_slot(&self, bytes: u64) -> SlotPtr {
+        self.assert_not_ending();
+        let mut free = self.free_slots.borrow_mut();
+        if free.is_empty() {
+            std::mem::swap(&mut *free, &mut *lock(&self.shared.freed));
+        }
+        let slot = free.pop().unwrap_or_else(|| self.slots.add(Slot::new()));
+        slot.set_bytes(bytes);
+        slot
+    }
+
+    pub(super) fn assert_not_ending(&self) {
+        assert!(self.phase.get() != Phase::Ending, "a scope was used while it dropped its data");
+    }
+
+    /// Fails the scope. In a forked child it has failed already, and its lock may be held.
+    pub(crate) fn fail(&self, error: Error) {
+        if error.kind() != ErrorKind::Forked {
+            self.shared.failures.fail(error);
+        }
+    }
+
+    /// Whether `result` is a success. If not, the scope fails with it.
+    pub(crate) fn succeeded(&self, result: Result<(), Error>) -> bool {
+        result.map_err(|error| self.fail(error)).is_ok()
+    }
+
+    #[inline]
+    pub(crate) fn new_stamp(&self) -> u64 {
+        self.stamp.set(self.stamp.get() + 1);
+        self.stamp.get()
+    }
+
+    /// Submits one of the program's tasks, or drops it if the scope has failed or fails now.
+    ///
+    /// # Safety
+    /// T3: what `spec` and `job` borrow must outlive the scope.
+    #[inline]
+    pub(crate) unsafe fn submit<J: Job>(&self, spec: Spec<'_>, job: J) {
+        let full = self.submitted.get() >= self.room_until.get();
+        if (full || self.shared.failures.has_failed()) && self.admit(spec.location).is_err() {
+            return;
+        }
+        let stamp = self.new_stamp();
+        let mut usual = self.restrictions.get() == 0;
+        job.each_use(&mut |Use { slot, generation, mode }| {
+            usual &= matches!(mode, Mode::Read | Mode::Write)
+                && slot.ledger.is_usual(generation)
+                && slot.ledger.stamp.replace(stamp) != stamp;
+        });
+        if !usual {
+            // SAFETY: the caller's promise.
+            return unsafe { self.submit_carefully(spec, job) };
+        }
+        let task = self.pool.take(self.shared);
+        let mut edges = 0;
+        job.each_use(&mut |Use { slot, mode, .. }| {
+            let history = &slot.ledger.history;
+            edges += match mode {
+                Mode::Read => history.read(task, self),
+                _ => history.write(task, self),
+            };
+        });
+        // SAFETY: T1, as the task is not sealed; T3 is the caller's promise.
+        unsafe { task.fill(spec, job) };
+        self.seal(task, edges);
+    }
+
+    /// # Safety
+    /// As for [`submit`](Self::submit).
+    #[inline(never)]
+    unsafe fn submit_carefully<J: Job>(&self, spec: Spec<'_>, job: J) {
+        let mut named = self.named.take();
+        named.clear();
+        job.each_use(&mut |used| named.push(used));
+        match self.prepare(&named, &spec) {
+            Ok(()) => {
+                let task = self.pool.take(self.shared);
+                let spec = Spec { priority: self.offset(spec.priority), ..spec };
+                // SAFETY: T1, as the task is not sealed; T3 is the caller's promise.
+                unsafe { task.fill(spec, job) };
+                self.link_carefully(task, &named);
+            }
+            Err(error) => self.fail(error),
+        }
+        self.named.set(named);
+    }
+
+    /// Submits a task of our own over undivided data, even if the window is full.
+    ///
+    /// # Safety
+    /// T3: what `chore` borrows must outlive the scope.
+    #[track_caller]
+    pub(crate) unsafe fn borrowing_chore(
+        &self,
+        name: &'static str,
+        flags: u32,
+        leaves: impl Iterator<Item = Use> + Clone,
+        chore: impl FnOnce() + Send,
+    ) -> TaskRef {
+        let task = self.pool.take(self.shared);
+        // SAFETY: T1, as the task is not sealed; T3 is the caller's promise.
+        unsafe { task.fill(Spec::named(name), Chore(chore)) };
+        task.add_flags(flags | flag::INTERNAL);
+        if task.has(flag::CAREFUL) {
+            self.describe(task, leaves.clone(), None);
+        }
+        let submitted = TaskRef::new(task);
+        self.seal(task, leaves.map(|leaf| self.link_leaf(task, leaf)).sum());
+        submitted
+    }
+
+    /// As [`borrowing_chore`](Self::borrowing_chore), for one that borrows nothing.
+    #[track_caller]
+    pub(crate) fn chore(
+        &self,
+        name: &'static str,
+        flags: u32,
+        leaves: impl Iterator<Item = Use> + Clone,
+        chore: impl FnOnce() + Send + 'static,
+    ) {
+        // SAFETY: T3; it borrows nothing.
+        unsafe { self.borrowing_chore(name, flags, leaves, chore) };
+    }
+
+    /// Makes `task` wait for `earlier`, and returns how many edges that took: one or none.
+    #[inline]
+    pub(crate) fn link(&self, earlier: Option<TaskRef>, task: TaskPtr) -> u32 {
+        earlier.and_then(TaskRef::get).map_or(0, |earlier| earlier.precede(task, &self.pool.chunks))
+    }
+
+    /// Gives up a filled task, to which `edges` edges lead.
+    #[inline]
+    pub(crate) fn seal(&self, task: TaskPtr, edges: u32) {
+        self.submitted.set(self.submitted.get() + 1);
+        if task.edges.seal(edges) {
+            // SAFETY: T1; we found the task ready, and it was just filled.
+            self.launch(unsafe { Token::new(task) });
+        }
+    }
+
+    #[inline(never)]
+    fn launch(&self, token: Token) {
+        let core = &self.shared.core;
+        let near = if self.shared.is_nested() {
+            self.shared.ready.push(token);
+            self.home.get().unwrap_or(WorkerId(0))
+        } else {
+            core.inlet.push(token, self.home.get()).near
+        };
+        core.sleep.notify(near.0);
+    }
+
+    fn new_gather(&self) -> Gather {
+        let task = self.pool.take(self.shared);
+        // SAFETY: T1, as the task is not sealed; it borrows nothing.
+        unsafe { task.fill(Spec::named(""), ()) };
+        task.add_flags(flag::BODILESS);
+        Gather { task, edges: 0 }
+    }
+
+    /// Makes the gather in `place` wait for `task` too, starting one if there is none.
+    #[inline(never)]
+    pub(crate) fn gather(&self, place: &Cell<Option<Gather>>, task: TaskPtr) {
+        let mut gather = place.get().unwrap_or_else(|| self.new_gather());
+        if gather.edges == MOST_GATHERED {
+            let full = std::mem::replace(&mut gather, self.new_gather());
+            gather.edges = self.link(self.close(full), gather.task);
+        }
+        gather.edges += task.precede(gather.task, &self.pool.chunks);
+        place.set(Some(gather));
+    }
+
+    /// Stops a gather collecting. Returns it as a task to wait for, unless it is done already.
+    pub(crate) fn close(&self, Gather { task, edges }: Gather) -> Option<TaskRef> {
+        let closed = TaskRef::new(task);
+        if task.edges.seal(edges) {
+            task.edges.close();
+            self.pool.put_back(task);
+            return None;
+        }
+        self.submitted.set(self.submitted.get() + 1);
+        Some(closed)
+    }
+
+    /// Makes all later accesses to `slot` wait for all earlier ones.
+    pub(crate) fn fence(&self, slot: SlotPtr) {
+        let Gather { task, .. } = self.new_gather();
+        let edges = slot.ledger.history.write(task, self);
+        self.close(Gather { task, edges });
+    }
+}

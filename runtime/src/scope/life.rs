@@ -1,0 +1,129 @@
+//! A scope from its opening to its end.
+
+use std::cell::Cell;
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::Scope;
+use super::graph::{Graph, Phase};
+use super::shared::Shared;
+use super::wait::Until;
+use crate::arena::Stable;
+use crate::core::Core;
+use crate::error::{catch, never_unwind};
+use crate::sync::lock;
+use crate::worker::Worker;
+use crate::worker::nest::Nest;
+use crate::{Error, ErrorKind};
+
+/// The most finished blocks that a worker holds back. Beyond this, returning them costs nothing
+/// that can be measured.
+const LARGEST_BATCH: u64 = 32;
+
+/// Opens a scope, runs `submit` in it, and returns once every task has finished or been skipped.
+#[track_caller]
+pub(crate) fn run<'env, R>(
+    core: Stable<Core>,
+    submit: impl for<'s> FnOnce(&'s Scope<'s, 'env>) -> R,
+) -> Result<R, Error> {
+    core.check_process()?;
+    let location = std::panic::Location::caller();
+    Worker::with_current(&core, |worker| {
+        let (graph, blas) = (open(core, worker), Cell::new(None));
+        let scope = Scope { graph: &graph, blas: &blas, life: PhantomData };
+        if worker.is_none() {
+            scope.limit_blas_threads();
+        }
+        let value = catch(|| submit(&scope)).map_err(|panic| {
+            let cause = format!("the closure of the scope opened at {location} panicked: {panic}");
+            Error::new(ErrorKind::Panicked, cause)
+        });
+        if let Err(forked) = never_unwind(|| drain(&graph, value.as_ref().err())) {
+            // The parent's threads may have held any of its locks.
+            std::mem::forget(graph);
+            return Err(forked);
+        }
+        drop(blas);
+        close(graph, worker).and(value)
+    })
+}
+
+fn open(core: Stable<Core>, worker: Option<&Worker>) -> Box<Graph> {
+    let spare = match worker {
+        Some(worker) => worker.spare_graphs.borrow_mut().pop(),
+        None => lock(&core.spare_graphs).pop(),
+    };
+    let graph = spare.unwrap_or_else(|| {
+        let shared = Arc::new(Shared::new(core));
+        lock(&core.scope_states).push(Arc::clone(&shared));
+        Box::new(Graph::new(shared))
+    });
+    let shared = graph.shared;
+    graph.phase.set(Phase::Submitting);
+    graph.room_until.set(0);
+    shared.budget.reset(core.budget_bytes);
+    shared.nested.store(worker.is_some(), Relaxed);
+    shared.lineage.move_under(worker.and_then(Worker::lineage));
+    // All the workers together hold back at most a quarter of the window.
+    let batch = core.window / (4 * core.crew.workers().len() as u64);
+    shared.batch.store(batch.clamp(1, LARGEST_BATCH) as u32, Relaxed);
+    graph.home.set(match worker {
+        Some(worker) => {
+            core.nests.push(worker.id, Nest::Scope(shared));
+            Some(worker.id)
+        }
+        None => core.seat.open(&core),
+    });
+    graph
+}
+
+/// Waits for every task, and drops what the scope owns.
+fn drain(graph: &Graph, panic: Option<&Error>) -> Result<(), Error> {
+    let shared = graph.shared;
+    shared.core.check_process()?;
+    panic.inspect(|&error| shared.failures.fail(error.clone()));
+    graph.reductions.borrow().iter().for_each(|&reduction| graph.merge(reduction));
+    graph.slots.for_each(|slot| slot.ledger.history.clear(graph));
+    graph.wait(Until::Returned(graph.submitted.get()))?;
+
+    graph.phase.set(Phase::Ending);
+    graph.room_until.set(0);
+    let drop_value = |value: Option<Box<dyn Send>>| {
+        if let Err(panic) = catch(|| drop(value)) {
+            let cause = format!("dropping something that the scope owned panicked: {panic}");
+            shared.failures.fail(Error::new(ErrorKind::Panicked, cause));
+        }
+    };
+    // SAFETY: D2; no task is left.
+    graph.slots.for_each(|slot| drop_value(unsafe { slot.contents() }.take().map(|c| c as _)));
+    graph.kept.borrow_mut().drain(..).map(Some).for_each(drop_value);
+    graph.reductions.borrow_mut().clear();
+    graph.free_slots.borrow_mut().clear();
+    lock(&shared.freed).clear();
+    // SAFETY: A1; no task is left, and nothing that holds a handle.
+    unsafe {
+        graph.slots.clear();
+        graph.reduction_states.clear();
+    }
+    Ok(())
+}
+
+fn close(mut graph: Box<Graph>, worker: Option<&Worker>) -> Result<(), Error> {
+    let (shared, core) = (graph.shared, graph.shared.core);
+    if graph.pool.len() as u64 > 4 * core.window.max(LARGEST_BATCH) {
+        // A large replay, or many open gathers, went far beyond the window.
+        shared.returns.take();
+        graph.pool = Default::default();
+    }
+    match worker {
+        Some(worker) => core.nests.pop(worker.id),
+        None => core.seat.close(),
+    }
+    let result = shared.failures.conclude();
+    match worker {
+        Some(worker) => worker.spare_graphs.borrow_mut().push(graph),
+        None => lock(&core.spare_graphs).push(graph),
+    }
+    result
+}

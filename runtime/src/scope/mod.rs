@@ -1,0 +1,160 @@
+//! A scope: one graph being submitted and run.
+
+pub(crate) mod budget;
+mod careful;
+pub(crate) mod failure;
+pub(crate) mod graph;
+pub(crate) mod life;
+pub(crate) mod observe;
+mod owned;
+mod reduce;
+pub(crate) mod section;
+pub(crate) mod shared;
+pub(crate) mod split;
+pub(crate) mod submit;
+mod wait;
+
+use std::cell::Cell;
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use self::graph::Graph;
+use self::shared::Shared;
+use crate::blas::SingleThreadedBlas;
+use crate::data::contents::Boxed;
+use crate::data::slot::AnyPointer;
+use crate::{Data, Read};
+
+/// One graph being submitted and run; see [`Runtime::scope`](crate::Runtime::scope).
+///
+/// `'s` is the life of the scope, and `'env` that of what it borrows. A scope is not `Sync`: it
+/// has one submitter, so its dependency state needs no lock.
+pub struct Scope<'s, 'env: 's> {
+    pub(crate) graph: &'s Graph,
+    blas: &'s Cell<Option<SingleThreadedBlas>>,
+    life: PhantomData<*mut (&'s (), &'env ())>,
+}
+
+impl<'s> Scope<'s, '_> {
+    /// Lends a value to the scope's tasks until the scope ends.
+    ///
+    /// ```
+    /// let rt = neardag::Runtime::new()?;
+    /// let mut words = vec!["near"];
+    /// rt.scope(|s| s.submit(s.lend(&mut words).write(), |words| words.push("data")))?;
+    /// assert_eq!(words, ["near", "data"]);
+    /// # Ok::<(), neardag::Error>(())
+    /// ```
+    pub fn lend<T: ?Sized>(&'s self, value: &'s mut T) -> Data<'s, T> {
+        self.lend_pointer(size_of_val(value), value)
+    }
+
+    /// Lends a value that tasks can only read.
+    ///
+    /// A body could simply capture the reference; lending it lets the policy see the data.
+    pub fn lend_shared<T: ?Sized + Sync>(&'s self, value: &'s T) -> Read<'s, T> {
+        self.lend_pointer(size_of_val(value), std::ptr::from_ref(value).cast_mut()).read()
+    }
+
+    fn lend_pointer<T: ?Sized>(&'s self, bytes: usize, value: *mut T) -> Data<'s, T> {
+        let slot = self.graph.new_slot(bytes as u64);
+        // SAFETY: D2, as no task names the slot; D3, as the callers borrow the value for `'s`.
+        unsafe { slot.point_to(AnyPointer::new(value)) };
+        Data::new(slot)
+    }
+
+    /// Moves `value` to where it stays until the scope has run all its tasks.
+    pub(crate) fn keep<T: Send + 's>(&'s self, value: T) -> &'s T {
+        self.graph.assert_not_ending();
+        let boxed = Boxed::new(value);
+        let pointer = boxed.as_raw();
+        // SAFETY: only the lifetime changes, and the scope drops what it keeps within `'s`.
+        let boxed =
+            unsafe { std::mem::transmute::<Box<dyn Send + 's>, Box<dyn Send>>(Box::new(boxed)) };
+        self.graph.kept.borrow_mut().push(boxed);
+        // SAFETY: the value stays until the scope ends, when nothing reads through it any more.
+        unsafe { &*pointer }
+    }
+
+    /// The number of workers.
+    pub fn workers(&self) -> usize {
+        self.graph.shared.core.crew.workers().len()
+    }
+
+    /// Ends the scope early: running tasks finish, no other starts, and the scope returns an
+    /// error of the kind [`Cancelled`](crate::ErrorKind::Cancelled).
+    pub fn cancel(&self) {
+        self.canceller().cancel();
+    }
+
+    /// A handle with which a task or another thread can [`cancel`](Self::cancel) this scope.
+    ///
+    /// ```
+    /// let rt = neardag::Runtime::new()?;
+    /// let mut steps = 0;
+    /// let result = rt.scope(|s| {
+    ///     let steps = s.lend(&mut steps);
+    ///     while !s.has_failed() {
+    ///         let stop = s.canceller();
+    ///         s.submit(steps.write(), move |steps| {
+    ///             *steps += 1;
+    ///             if *steps == 3 {
+    ///                 stop.cancel();
+    ///             }
+    ///         });
+    ///     }
+    /// });
+    /// assert_eq!(result.unwrap_err().kind(), neardag::ErrorKind::Cancelled);
+    /// assert_eq!(steps, 3);
+    /// # Ok::<(), neardag::Error>(())
+    /// ```
+    pub fn canceller(&self) -> Canceller {
+        let shared = Arc::clone(&self.graph.shared_owner);
+        Canceller { scope: shared.failures.scope_number(), shared }
+    }
+
+    /// Whether the scope has failed or been cancelled, so that further tasks are only dropped.
+    /// A long submitting loop can use this to stop early.
+    pub fn has_failed(&self) -> bool {
+        self.graph.shared.failures.has_failed() || self.graph.shared.core.check_process().is_err()
+    }
+
+    /// Holds every BLAS that is loaded to one thread, until the scope ends.
+    ///
+    /// A scope does this when it opens. Call it again after loading a BLAS inside the scope.
+    pub fn limit_blas_threads(&self) {
+        self.blas.set(Some(SingleThreadedBlas::hold()));
+    }
+}
+
+impl fmt::Debug for Scope<'_, '_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scope").field("failed", &self.has_failed()).finish_non_exhaustive()
+    }
+}
+
+/// Cancels a scope from any thread; see [`Scope::canceller`].
+#[derive(Clone)]
+pub struct Canceller {
+    shared: Arc<Shared>,
+    scope: u64,
+}
+
+impl Canceller {
+    /// Cancels the scope. Once that has ended, this does nothing.
+    pub fn cancel(&self) {
+        self.shared.failures.cancel(self.scope);
+    }
+
+    /// Whether the scope has been cancelled, has failed or has ended. A long task can poll this.
+    pub fn is_cancelled(&self) -> bool {
+        self.shared.failures.has_failed() || self.shared.failures.scope_number() != self.scope
+    }
+}
+
+impl fmt::Debug for Canceller {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Canceller").field("cancelled", &self.is_cancelled()).finish()
+    }
+}

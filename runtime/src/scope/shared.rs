@@ -1,0 +1,105 @@
+//! The part of a scope that its workers see.
+//!
+//! It outlives the scope and serves later ones, so a worker may still call [`Shared::wake`] after
+//! it has returned the scope's last task.
+#![forbid(unsafe_code)]
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+
+use crossbeam_deque::Injector;
+use crossbeam_utils::CachePadded;
+use neardag_topology::WorkerId;
+
+use super::budget::Budget;
+use super::failure::Failures;
+use crate::arena::Stable;
+use crate::core::Core;
+use crate::data::slot::SlotPtr;
+use crate::protocol::parker::Parker;
+use crate::protocol::returns::Returns;
+use crate::sync::lock;
+use crate::task::block::Task;
+use crate::task::token::Token;
+use crate::worker::nest::Lineage;
+
+/// Where a scope's submitter would sleep.
+#[derive(Clone, Copy)]
+pub(crate) enum Waiter {
+    Outside,
+    As(WorkerId),
+}
+
+/// Whatever is not padded here changes rarely, and is read for every task.
+pub(crate) struct Shared {
+    pub(crate) core: Stable<Core>,
+    pub(crate) failures: Failures,
+    pub(crate) lineage: Lineage,
+    /// Whether the scope was opened inside a task, so that its tasks go to `ready`.
+    pub(crate) nested: AtomicBool,
+    /// How many finished blocks a worker may hold before it returns them.
+    pub(crate) batch: AtomicU32,
+    pub(crate) ready: Injector<Token>,
+    pub(crate) returns: CachePadded<Returns<Task>>,
+    pub(crate) budget: CachePadded<Budget>,
+    /// Slots of discarded data that no task uses any more.
+    pub(crate) freed: CachePadded<Mutex<Vec<SlotPtr>>>,
+    waiter: CachePadded<Mutex<Option<Waiter>>>,
+    pub(crate) parker: CachePadded<Parker>,
+}
+
+impl Shared {
+    pub(crate) fn new(core: Stable<Core>) -> Self {
+        Self {
+            core,
+            failures: Failures::default(),
+            lineage: Lineage::under(None),
+            nested: AtomicBool::new(false),
+            batch: AtomicU32::new(1),
+            ready: Injector::new(),
+            returns: CachePadded::new(Returns::new()),
+            budget: CachePadded::default(),
+            freed: CachePadded::default(),
+            waiter: CachePadded::default(),
+            parker: CachePadded::new(Parker::new()),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_nested(&self) -> bool {
+        self.nested.load(Relaxed)
+    }
+
+    /// The submitter calls this before it tests what it waits for. The lock orders the two
+    /// against [`wake`](Self::wake): it sees the change, or it is woken.
+    pub(crate) fn set_waiter(&self, waiter: Option<Waiter>) {
+        *lock(&self.waiter) = waiter;
+    }
+
+    /// Makes the submitter, if it waits, test again what it waits for.
+    pub(crate) fn wake(&self) {
+        let waiter = *lock(&self.waiter);
+        match waiter {
+            Some(Waiter::Outside) => self.parker.unpark(),
+            Some(Waiter::As(worker)) => self.core.sleep.parker(worker.0).unpark(),
+            None => {}
+        }
+    }
+
+    /// Gives bytes back to the budget.
+    pub(crate) fn refund(&self, bytes: u64) {
+        if bytes > 0 {
+            self.budget.refund(bytes);
+            self.wake();
+        }
+    }
+}
+
+/// Refunds its bytes when it is dropped, whether or not its task ran.
+pub(crate) struct Refund(pub(crate) Stable<Shared>, pub(crate) u64);
+
+impl Drop for Refund {
+    fn drop(&mut self) {
+        self.0.refund(self.1);
+    }
+}

@@ -1,0 +1,216 @@
+//! Runs a task, releases its successors, and returns its block.
+
+use std::cell::Cell;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use neardag_topology::WorkerId;
+
+use super::{Worker, screen};
+use crate::arena::Stable;
+use crate::data::turn;
+use crate::error::{BoxError, catch};
+use crate::replay::recurrence::Iteration;
+use crate::scope::shared::Shared;
+use crate::task::block::{TaskPtr, each_successor, flag};
+use crate::task::token::Token;
+
+/// Finished blocks of the context's scope, chained through `next`.
+#[derive(Default)]
+pub(super) struct Batch {
+    first: Cell<Option<TaskPtr>>,
+    last: Cell<Option<TaskPtr>>,
+    count: Cell<u32>,
+}
+
+/// The tasks that one task's end makes ready.
+#[derive(Default)]
+struct Released {
+    /// The best so far, which may run next without touching a queue.
+    best: Option<Token>,
+    /// Where the last of the others went.
+    queued_near: Option<WorkerId>,
+}
+
+impl Worker {
+    /// Runs a task and then, for as long as it may and `stop` allows, one successor after another.
+    #[inline]
+    pub(super) fn run_chain(&self, mut token: Token, stop: &impl Fn() -> bool) {
+        let scope = token.task().scope;
+        if self.context.scope.get() != Some(scope) {
+            self.enter(scope);
+        }
+        loop {
+            let mut released = Released::default();
+            self.execute(token, scope, &mut released);
+            let next = match released.best {
+                Some(best) if !stop() && self.may_run_next(&best, scope) => Some(best),
+                Some(best) => {
+                    released.queued_near = Some(self.enqueue(best));
+                    None
+                }
+                None => None,
+            };
+            if let Some(near) = released.queued_near {
+                self.core.sleep.notify(near.0);
+            }
+            let Some(next) = next else { return };
+            token = next;
+        }
+    }
+
+    #[cold]
+    fn enter(&self, scope: Stable<Shared>) {
+        self.return_batch();
+        self.context.scope.set(Some(scope));
+        // SAFETY: A1; it is part of the scope's state.
+        self.context.lineage.set(Some(unsafe { Stable::new(&scope.lineage) }));
+    }
+
+    #[inline]
+    fn may_run_next(&self, token: &Token, scope: Stable<Shared>) -> bool {
+        scope.is_nested() || self.queue.borrow_mut().may_run_next(token)
+    }
+
+    #[inline(always)]
+    fn execute(&self, token: Token, scope: Stable<Shared>, released: &mut Released) {
+        let task = token.task();
+        if task.flags() & !flag::RECURRING | scope.failures.status() | self.timed != 0 {
+            return self.execute_carefully(token, released);
+        }
+        self.counters.count_task();
+        match Iteration::of(token) {
+            Ok(mut iteration) => {
+                run_body(task, || iteration.run(self.id));
+                if iteration.end(|next| self.release(next, released)).is_none() {
+                    return;
+                }
+            }
+            Err(_) => {
+                task.prefetch_successors();
+                // SAFETY: T1 and T2; the token is spent.
+                run_body(task, || unsafe { task.run(self.id) });
+            }
+        }
+        self.finish(task, released);
+    }
+
+    #[inline(never)]
+    fn execute_carefully(&self, token: Token, released: &mut Released) {
+        let task = token.task();
+        let token = if task.has(flag::COMMUTES) { turn::acquire(token) } else { Some(token) };
+        let Some(token) = token else { return };
+        task.prefetch_successors();
+        let runs = screen::before(&token);
+        if runs && !task.has(flag::INTERNAL) {
+            self.counters.count_task();
+        }
+        let started = (runs && self.timed != 0 && !task.scope.is_nested()).then(Instant::now);
+        let mut iteration = Iteration::of(token).ok();
+        run_body(task, || match &mut iteration {
+            Some(iteration) if runs => iteration.run(self.id),
+            Some(_) => Ok(()),
+            // SAFETY: T1 and T2; the token is spent.
+            None if runs => unsafe { task.run(self.id) },
+            None => {
+                // SAFETY: T1 and T2; the token is spent.
+                unsafe { task.discard() };
+                Ok(())
+            }
+        });
+        if let Some(started) = started {
+            self.queue.borrow_mut().completed(task.name(), started.elapsed());
+        }
+        if runs {
+            screen::after(task);
+        }
+        if task.has(flag::COMMUTES) {
+            turn::release(task, |next| self.offer(next, released));
+        }
+        let finished =
+            iteration.map_or(Some(task), |it| it.end(|next| self.release(next, released)));
+        finished.inspect(|&task| self.finish_aside(task, released));
+    }
+
+    #[inline(always)]
+    fn finish(&self, task: TaskPtr, released: &mut Released) {
+        let (scope, closed) = (task.scope, task.edges.close());
+        each_successor(&closed, |successor| self.release(successor, released));
+        if closed.is_watched() {
+            scope.wake();
+        }
+        let batch = &self.batch;
+        task.next.set(batch.first.replace(Some(task)));
+        if batch.count.get() == 0 {
+            batch.last.set(Some(task));
+        }
+        batch.count.set(batch.count.get() + 1);
+        if batch.count.get() >= scope.batch.load(Relaxed) {
+            self.return_batch();
+        }
+    }
+
+    /// [`finish`](Self::finish), kept out of the common path's code.
+    #[inline(never)]
+    fn finish_aside(&self, task: TaskPtr, released: &mut Released) {
+        self.finish(task, released);
+    }
+
+    #[inline(always)]
+    fn release(&self, successor: TaskPtr, released: &mut Released) {
+        if !successor.edges.release() {
+            return;
+        }
+        if successor.has(flag::BODILESS) {
+            return self.finish_aside(successor, released);
+        }
+        successor.prefetch_job();
+        // SAFETY: T1; we found it ready, and so it has not run.
+        self.offer(unsafe { Token::new(successor) }, released);
+    }
+
+    #[inline(always)]
+    fn offer(&self, mut token: Token, released: &mut Released) {
+        let Some(best) = &mut released.best else { return released.best = Some(token) };
+        if token.task().priority() > best.task().priority() {
+            std::mem::swap(&mut token, best);
+        }
+        released.queued_near = Some(self.enqueue(token));
+    }
+
+    /// Queues a task, and returns where to wake a worker for it.
+    #[inline]
+    pub(super) fn enqueue(&self, token: Token) -> WorkerId {
+        let scope = token.task().scope;
+        if !scope.is_nested() {
+            return self.queue.borrow_mut().push(token).near;
+        }
+        scope.ready.push(token);
+        scope.wake();
+        self.id
+    }
+
+    /// Gives the finished blocks back to their submitter.
+    #[inline(never)]
+    pub(super) fn return_batch(&self) {
+        let Some((first, last)) = self.batch.first.take().zip(self.batch.last.get()) else {
+            return;
+        };
+        let scope = first.scope;
+        // SAFETY: the stack holds only blocks, as `Stable::as_ptr` gave them.
+        let link = |top| last.next.set(unsafe { Stable::from_ptr(top) });
+        if scope.returns.give(first.as_ptr(), self.batch.count.take().into(), link) {
+            scope.wake();
+        }
+    }
+}
+
+/// Runs `body` for `task`, and reports its error or panic.
+#[inline(always)]
+fn run_body(task: TaskPtr, body: impl FnOnce() -> Result<(), BoxError>) {
+    match catch(body) {
+        Ok(Ok(())) => {}
+        Ok(Err(error)) => screen::failed(task, error),
+        Err(panic) => screen::panicked(task, &panic),
+    }
+}

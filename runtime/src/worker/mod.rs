@@ -1,0 +1,115 @@
+//! A worker: the right to compute, with its queue. A pool thread has it, or a scope's opener.
+//!
+//! W1. `CURRENT` is null, or points to the worker that this thread is serving as.
+
+mod execute;
+pub(crate) mod join;
+pub(crate) mod nest;
+mod screen;
+mod search;
+pub(crate) mod seat;
+
+use std::cell::{Cell, RefCell};
+
+use neardag_schedulers::Queue;
+use neardag_topology::WorkerId;
+
+use self::execute::Batch;
+use self::nest::{Forks, Lineage};
+use crate::arena::Stable;
+use crate::core::Core;
+use crate::scope::graph::Graph;
+use crate::scope::shared::Shared;
+use crate::stats::Counters;
+use crate::task::token::Token;
+
+thread_local! {
+    static CURRENT: Cell<*const Worker> = const { Cell::new(std::ptr::null()) };
+}
+
+#[repr(align(128))]
+pub(crate) struct Worker {
+    pub(crate) id: WorkerId,
+    core: Stable<Core>,
+    queue: RefCell<Box<dyn Queue<Token>>>,
+    /// One if the policy wants tasks timed, as a number that can be or-ed with a task's flags.
+    timed: u32,
+    counters: Stable<Counters>,
+    context: Context,
+    batch: Batch,
+    #[expect(clippy::vec_box, reason = "a graph is large, and goes in and out whole")]
+    pub(crate) spare_graphs: RefCell<Vec<Box<Graph>>>,
+    #[expect(clippy::vec_box, reason = "thieves point to a deque that is in use")]
+    spare_forks: RefCell<Vec<Box<Forks>>>,
+}
+
+/// What the worker is in the middle of. Helping with other work sets it aside.
+#[derive(Default)]
+struct Context {
+    /// The scope of the running task, and of the batch.
+    scope: Cell<Option<Stable<Shared>>>,
+    lineage: Cell<Option<Stable<Lineage>>>,
+    /// The deque of the running job's joins, while it is in one.
+    forks: Cell<*const Forks>,
+}
+
+// SAFETY: `forks` is null except while a thread serves as the worker; the rest is `Send`.
+unsafe impl Send for Context {}
+
+impl Worker {
+    pub(crate) fn new(
+        id: WorkerId,
+        core: Stable<Core>,
+        queue: Box<dyn Queue<Token>>,
+        timed: bool,
+    ) -> Self {
+        Self {
+            id,
+            core,
+            queue: RefCell::new(queue),
+            timed: timed.into(),
+            // SAFETY: A1; they are the core's.
+            counters: unsafe { Stable::new(&*core.counters[id.0]) },
+            context: Context::default(),
+            batch: Batch::default(),
+            spare_graphs: RefCell::default(),
+            spare_forks: RefCell::default(),
+        }
+    }
+
+    /// Calls `code` with the worker of `core` that this thread is serving as, if any.
+    #[inline]
+    pub(crate) fn with_current<R>(core: &Core, code: impl FnOnce(Option<&Self>) -> R) -> R {
+        Self::with_any(|worker| code(worker.filter(|w| std::ptr::eq(w.core.as_ptr(), core))))
+    }
+
+    #[inline]
+    fn with_any<R>(code: impl FnOnce(Option<&Self>) -> R) -> R {
+        // SAFETY: W1; `code` returns before this thread stops serving.
+        code(unsafe { CURRENT.get().as_ref() })
+    }
+
+    /// Serves as this worker during `code`, which must not unwind.
+    fn as_current(&self, code: impl FnOnce()) {
+        let outer = CURRENT.replace(self);
+        crate::error::never_unwind(code);
+        CURRENT.set(outer);
+    }
+
+    /// What the running code descends from.
+    pub(crate) fn lineage(&self) -> Option<Stable<Lineage>> {
+        self.context.lineage.get()
+    }
+
+    /// Runs other work, under `lineage`, in the middle of whatever the worker is doing.
+    fn aside(&self, lineage: Option<Stable<Lineage>>, code: impl FnOnce()) {
+        self.return_batch();
+        let context = &self.context;
+        let saved = (context.scope.take(), context.lineage.replace(lineage), context.forks.take());
+        crate::error::never_unwind(code);
+        self.return_batch();
+        context.scope.set(saved.0);
+        context.lineage.set(saved.1);
+        context.forks.set(saved.2);
+    }
+}

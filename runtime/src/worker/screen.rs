@@ -1,0 +1,127 @@
+//! What a worker does around a task that is off the common path: it decides whether the task may
+//! run, tends the data that the scope owns, and reports a failure.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::data::slot::{Mode, SlotPtr, Use};
+use crate::error::{BoxError, catch};
+use crate::scope::failure::FailureId;
+use crate::task::block::{TaskPtr, flag};
+use crate::task::token::Token;
+use crate::{Error, ErrorKind};
+
+/// Readies the task's data, and returns whether the task is to run.
+pub(super) fn before(token: &Token) -> bool {
+    let task = token.task();
+    let failures = &task.scope.failures;
+    if task.has(flag::ALWAYS) {
+        return true;
+    }
+    // Even a task that is skipped allocates, so that the data exist if they are recovered.
+    each_written(task, |slot| {
+        // SAFETY: D2; the task writes the slot, and has its turn. The contents give D3.
+        match unsafe { slot.contents() }
+            .as_mut()
+            .filter(|_| !failures.has_failed())
+            .map(|c| c.prepare())
+        {
+            // SAFETY: as above.
+            Some(Ok(pointer)) => unsafe { slot.point_to(pointer) },
+            Some(Err(cause)) => failures.fail(Error::of_task(cause.kind(), task.origin(), cause)),
+            None => {}
+        }
+    });
+    if failures.has_failed() {
+        return false;
+    }
+    if !failures.any_spoiled() {
+        return true;
+    }
+    let mut spoiler = None;
+    each_leaf(token, &mut |used| {
+        spoiler = spoiler.or(used.slot.spoiled_by().filter(|_| !used.mode.reduces()));
+    });
+    let Some(spoiler) = spoiler else { return true };
+    let spoiler = skipped(task, spoiler);
+    each_leaf(token, &mut |used| spoil(used, spoiler));
+    false
+}
+
+/// Reports that `task` is skipped because of `spoiler`, and returns the failure that it passes on.
+fn skipped(task: TaskPtr, spoiler: FailureId) -> FailureId {
+    let failures = &task.scope.failures;
+    if let Some(id) = fail_section(task, &failures.error(spoiler)) {
+        return id;
+    }
+    if !task.has(flag::INTERNAL) && failures.was_known(spoiler, task.serial.get()) {
+        let fault = "uses data that a failed section spoiled, without `Scope::recover`";
+        let fault = format_args!("{fault}: {}", failures.error(spoiler));
+        failures.fail(Error::of_task(ErrorKind::Misuse, task.origin(), fault));
+    }
+    spoiler
+}
+
+/// Measures the data of changing size that the task wrote.
+pub(super) fn after(task: TaskPtr) {
+    each_written(task, |slot| {
+        // SAFETY: D2; the task writes the slot, and has its turn.
+        match catch(|| unsafe { slot.contents() }.as_ref()?.measure()) {
+            Ok(Some(bytes)) => {
+                slot.set_bytes(bytes);
+                let before = slot.charged_bytes.swap(bytes, Relaxed);
+                task.scope.budget.charge(bytes.saturating_sub(before));
+                task.scope.refund(before.saturating_sub(bytes));
+            }
+            Ok(None) => {}
+            Err(panic) => panicked(task, &panic),
+        }
+    });
+}
+
+#[cold]
+pub(super) fn failed(task: TaskPtr, error: BoxError) {
+    report(task, Error::task_failed(task.origin(), error));
+}
+
+#[cold]
+pub(super) fn panicked(task: TaskPtr, message: &str) {
+    let predicate = format_args!("panicked: {message}");
+    report(task, Error::of_task(ErrorKind::Panicked, task.origin(), predicate));
+}
+
+fn report(task: TaskPtr, error: Error) {
+    let Some(id) = fail_section(task, &error) else { return task.scope.failures.fail(error) };
+    task.rare().uses.borrow().iter().for_each(|&used| spoil(used, id));
+    // Unless it was the section's first, this drops the user's error.
+    _ = catch(|| drop(error));
+}
+
+/// Fails the task's section, if it is in one.
+fn fail_section(task: TaskPtr, error: &Error) -> Option<FailureId> {
+    let section = task.has(flag::CAREFUL).then(|| task.rare().section.borrow())?;
+    Some(task.scope.failures.fail_section(section.as_ref()?, error))
+}
+
+fn spoil(used: Use, failure: FailureId) {
+    if used.mode.writes() {
+        used.slot.set_spoiled_by(Some(failure));
+    }
+}
+
+fn each_leaf(token: &Token, visit: &mut dyn FnMut(Use)) {
+    let task = token.task();
+    if task.has(flag::CAREFUL) {
+        task.rare().uses.borrow().iter().copied().for_each(visit);
+    } else {
+        token.each_use(visit);
+    }
+}
+
+/// Visits the data that a careful task has to itself.
+fn each_written(task: TaskPtr, visit: impl FnMut(SlotPtr)) {
+    if task.has(flag::CAREFUL) {
+        let uses = task.rare().uses.borrow();
+        let own = uses.iter().filter(|used| matches!(used.mode, Mode::Write | Mode::Commute));
+        own.map(|used| used.slot).for_each(visit);
+    }
+}

@@ -1,0 +1,196 @@
+//! The traits that a policy implements, and what it may know about a task.
+
+use std::fmt;
+use std::time::Duration;
+
+use neardag_topology::{Crew, Level, WorkerId, ZoneId};
+
+/// A ready task, as a policy sees it: a token that can only be moved.
+///
+/// [`priority`](Self::priority) is one load. The rest is worked out when it is asked for, so a
+/// policy pays only for what it uses.
+pub trait Task: Send + 'static {
+    /// Higher runs first. The default is zero.
+    fn priority(&self) -> i64;
+
+    /// The task's name. Tasks of one name are taken to do the same kind of work.
+    fn kind(&self) -> &str;
+
+    /// The program's estimate of the task's work, in a unit of its own choosing.
+    fn cost(&self) -> Option<f64>;
+
+    /// How many tasks are known, so far, to wait for this one.
+    fn successors(&self) -> usize;
+
+    /// Calls `visit` for each of the task's accesses.
+    fn for_each_datum(&self, visit: &mut dyn FnMut(DataUse));
+
+    /// Adds the task's bytes on each zone to `bytes`, which has an entry per zone.
+    fn add_bytes_per_zone(&self, bytes: &mut [u64]) {
+        self.for_each_datum(&mut |datum| {
+            if let Some(zone) = datum.zone {
+                bytes[zone.0] += datum.bytes;
+            }
+        });
+    }
+}
+
+/// One access of a task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DataUse {
+    /// Equal for two accesses to one datum. It may be used again after the datum has gone.
+    pub id: usize,
+    /// The size of the datum's current version.
+    pub bytes: u64,
+    /// Whether the task may change it.
+    pub writes: bool,
+    /// Where it lies, if that is known.
+    pub zone: Option<ZoneId>,
+}
+
+impl DataUse {
+    /// Describes an access.
+    pub fn new(id: usize, bytes: u64, writes: bool, zone: Option<ZoneId>) -> Self {
+        Self { id, bytes, writes, zone }
+    }
+}
+
+/// Where a policy put a task, so that the runtime can wake a worker close to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Placed {
+    /// The worker that is best placed to run the task.
+    pub near: WorkerId,
+}
+
+impl Placed {
+    /// The task waits close to `worker`, and any worker can take it.
+    pub fn near(worker: WorkerId) -> Self {
+        Self { near: worker }
+    }
+}
+
+/// How long a worker has been looking for a task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Search(u32);
+
+impl Search {
+    /// The worker has just finished a task.
+    pub const FIRST: Self = Self(0);
+    /// The worker sleeps if this fails, so it must find a task if there is one anywhere.
+    pub const LAST: Self = Self(u32::MAX);
+
+    /// The search that follows `failures` fruitless ones.
+    pub const fn after(failures: u32) -> Self {
+        Self(failures)
+    }
+}
+
+/// A task that a worker found.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Pick<T> {
+    /// The task.
+    pub task: T,
+    /// For a stolen task, the smallest part of the machine that holds both thief and victim.
+    pub stolen_within: Option<Level>,
+    /// Whether other tasks moved between queues on the way; see [`Pick::moving_others`].
+    pub moved_others: bool,
+}
+
+impl<T> Pick<T> {
+    /// A task from one of the worker's own queues.
+    pub fn own(task: T) -> Self {
+        Self { task, stolen_within: None, moved_others: false }
+    }
+
+    /// A task from another's queue, which shares no more than `level` with the worker.
+    pub fn stolen(task: T, level: Level) -> Self {
+        Self { task, stolen_within: Some(level), moved_others: false }
+    }
+
+    /// The same pick, of another form of the task.
+    pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Pick<U> {
+        let Self { task, stolen_within, moved_others } = self;
+        Pick { task: change(task), stolen_within, moved_others }
+    }
+
+    /// Says that other tasks moved between queues too. A worker may have gone to sleep while
+    /// they were in neither, so the runtime wakes one.
+    #[must_use]
+    pub fn moving_others(self) -> Self {
+        Self { moved_others: true, ..self }
+    }
+}
+
+/// The side of a scheduler that takes tasks from any thread.
+pub trait Inlet<T>: Send + Sync {
+    /// Takes a task that became ready outside a worker; `from` is the nearest worker, if known.
+    fn push(&self, task: T, from: Option<WorkerId>) -> Placed;
+}
+
+/// One worker's side of a scheduler. One thread uses it at a time.
+///
+/// A worker can be away for long, so other workers must be able to reach what it holds.
+pub trait Queue<T>: Send {
+    /// Takes a task that this worker has made ready.
+    fn push(&mut self, task: T) -> Placed;
+
+    /// Finds a task for this worker.
+    fn pop(&mut self, search: Search) -> Option<Pick<T>>;
+
+    /// Whether this worker may run `task`, which it has just made ready, without queueing it.
+    fn may_run_next(&mut self, task: &dyn Task) -> bool {
+        let _ = task;
+        false
+    }
+
+    /// Reports a task that this worker ran, if [`Scheduler::with_completions`] asked for it.
+    fn completed(&mut self, kind: &str, took: Duration) {
+        let _ = (kind, took);
+    }
+}
+
+/// A policy at work for one crew.
+#[non_exhaustive]
+pub struct Scheduler<T> {
+    /// The side that all threads share.
+    pub inlet: Box<dyn Inlet<T>>,
+    /// A side for each worker, in order.
+    pub queues: Vec<Box<dyn Queue<T>>>,
+    /// Whether tasks are to be timed and reported to [`Queue::completed`].
+    pub wants_completions: bool,
+}
+
+impl<T> Scheduler<T> {
+    /// Joins an inlet and a queue for each worker.
+    pub fn new<Q: Queue<T> + 'static>(
+        inlet: impl Inlet<T> + 'static,
+        queues: impl IntoIterator<Item = Q>,
+    ) -> Self {
+        let queues = queues.into_iter().map(|queue| Box::new(queue) as _).collect();
+        Self { inlet: Box::new(inlet), queues, wants_completions: false }
+    }
+
+    /// Asks for [`Queue::completed`], at the cost of two clock readings per task.
+    #[must_use]
+    pub fn with_completions(self) -> Self {
+        Self { wants_completions: true, ..self }
+    }
+}
+
+impl<T> fmt::Debug for Scheduler<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scheduler").field("workers", &self.queues.len()).finish_non_exhaustive()
+    }
+}
+
+/// A way of scheduling.
+pub trait Policy: Send + Sync + 'static {
+    /// The name that errors and statistics use.
+    fn name(&self) -> &str;
+
+    /// Makes the queues for `crew`.
+    fn start<T: Task>(&self, crew: &Crew) -> Scheduler<T>;
+}

@@ -1,0 +1,31 @@
+//! The machine as an immutable tree of virtual processes.
+//!
+//! A [`Topology`] is read once through hwloc, from this machine, an XML file or a synthetic
+//! string. Its tree has a [`Vp`] for the machine and for each socket, zone, L3 and core, nested
+//! as the hardware nests them. A [`Crew`] lays a number of workers over that tree.
+//!
+//! ```
+//! use neardag_topology::{Level, Topology};
+//!
+//! let machine = Topology::synthetic("pack:2 [numa] core:4 pu:2")?;
+//! assert_eq!(machine.count(Level::Socket), 2);
+//! assert_eq!(machine.default_workers(), 8);
+//! # Ok::<(), neardag_topology::Error>(())
+//! ```
+#![forbid(unsafe_code)]
+
+mod cgroup;
+mod crew;
+mod error;
+mod parts;
+
+mod read;
+mod source;
+mod topology;
+
+pub use cgroup::{Quota, available_memory_bytes};
+pub use crew::{Crew, WorkerId};
+pub use error::Error;
+pub use parts::{Core, CoreId, CoreKind, Device, DeviceKind, Level, Vp, VpId, Zone, ZoneId};
+pub use source::{MAX_SYNTHETIC_CPUS, MAX_XML_BYTES};
+pub use topology::{Topology, cpu_list};

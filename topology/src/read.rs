@@ -1,0 +1,225 @@
+//! Turns hwloc's objects into our tree.
+
+use std::collections::HashMap;
+use std::ffi::CStr;
+
+use hwlocality::cpu::cpuset::CpuSet;
+use hwlocality::object::TopologyObject;
+use hwlocality::object::attributes::ObjectAttributes;
+use hwlocality::object::distance::DistancesKind;
+use hwlocality::object::types::{OSDeviceType, ObjectType};
+
+use crate::{Core, CoreId, CoreKind, Device, DeviceKind, Level, Topology, Vp, VpId, Zone, ZoneId};
+
+/// Converts `hwloc`, keeping only the CPUs in `mask` if there is one.
+pub(crate) fn topology(
+    hwloc: &hwlocality::Topology,
+    mask: Option<&CpuSet>,
+) -> Result<Topology, String> {
+    let topology = Topology {
+        vps: Vec::new(),
+        zones: Vec::new(),
+        cores: Vec::new(),
+        core_kinds: Vec::new(),
+        devices: Vec::new(),
+        distances: None,
+        quota: None,
+        system: None,
+    };
+    let mut walk = Walk { topology, mask, counts: HashMap::new() };
+    let machine = walk.add(Level::Machine, None, 0);
+    walk.object(hwloc.root_object(), machine);
+    let mut topology = walk.topology;
+    if topology.cores.is_empty() || topology.zones.is_empty() {
+        return Err("it has no usable core or no usable memory".into());
+    }
+    assign_zones(&mut topology);
+    assign_core_kinds(&mut topology, hwloc);
+    topology.distances = distances(&topology.zones, hwloc);
+    topology.devices = devices(&topology.zones, hwloc);
+    Ok(topology)
+}
+
+struct Walk<'a> {
+    topology: Topology,
+    mask: Option<&'a CpuSet>,
+    counts: HashMap<Level, usize>,
+}
+
+impl Walk<'_> {
+    fn add(&mut self, level: Level, parent: Option<VpId>, bytes: u64) -> VpId {
+        let id = VpId(self.topology.vps.len());
+        let count = self.counts.entry(level).or_default();
+        let first = self.topology.cores.len();
+        let (index, cores) = (*count, first..first);
+        *count += 1;
+        self.topology.vps.push(Vp { level, index, parent, children: Vec::new(), cores, bytes });
+        if let Some(parent) = parent {
+            self.topology.vps[parent.0].children.push(id);
+        }
+        id
+    }
+
+    fn object(&mut self, object: &TopologyObject, mut parent: VpId) {
+        let cpus = self.usable_cpus(object);
+        if cpus.is_empty() && !holds_memory(object) {
+            return;
+        }
+        if object.object_type() == ObjectType::Package {
+            parent = self.add(Level::Socket, Some(parent), 0);
+        }
+        // The cores below belong to the first zone attached here, unless zones lie further down.
+        // Other zones (high-bandwidth memory, expanders) stand beside it with no cores.
+        let mut nodes = numa_nodes(object).into_iter();
+        let innermost = !object.normal_children().any(holds_memory);
+        let own = if innermost { nodes.next() } else { None };
+        let inside = own.map_or(parent, |node| self.zone(node, parent));
+        match object.object_type() {
+            ObjectType::Core | ObjectType::PU => {
+                self.core(cpus, inside);
+                let threads = object.normal_children().flat_map(numa_nodes);
+                threads.for_each(|node| _ = self.zone(node, parent));
+            }
+            kind => {
+                let inside = match kind {
+                    ObjectType::L3Cache => self.add(Level::L3, Some(inside), cache_bytes(object)),
+                    _ => inside,
+                };
+                object.normal_children().for_each(|child| self.object(child, inside));
+            }
+        }
+        nodes.for_each(|node| _ = self.zone(node, parent));
+    }
+
+    fn usable_cpus(&self, object: &TopologyObject) -> Vec<usize> {
+        let Some(cpus) = object.cpuset() else { return Vec::new() };
+        let usable = |&cpu: &usize| self.mask.is_none_or(|mask| mask.is_set(cpu));
+        cpus.iter_set().map(usize::from).filter(usable).collect()
+    }
+
+    fn zone(&mut self, node: &TopologyObject, parent: VpId) -> VpId {
+        let vp = self.add(Level::Zone, Some(parent), node.total_memory());
+        let os_index = node.os_index().unwrap_or(self.topology.zones.len());
+        let memory_kind = node.subtype().map(text);
+        self.topology.zones.push(Zone { os_index, vp, memory_kind, cores: Vec::new() });
+        vp
+    }
+
+    fn core(&mut self, cpus: Vec<usize>, parent: VpId) {
+        if cpus.is_empty() {
+            return;
+        }
+        let vp = self.add(Level::Core, Some(parent), 0);
+        self.topology.cores.push(Core { cpus, vp, zone: ZoneId(0), kind: 0 });
+        for id in self.topology.ancestors(vp).collect::<Vec<_>>() {
+            self.topology.vps[id.0].cores.end += 1;
+        }
+    }
+}
+
+fn text(text: &CStr) -> String {
+    text.to_string_lossy().into_owned()
+}
+
+fn holds_memory(object: &TopologyObject) -> bool {
+    object.memory_arity() > 0 || object.normal_children().any(holds_memory)
+}
+
+/// The NUMA nodes attached to `object`, looking through memory-side caches.
+fn numa_nodes(object: &TopologyObject) -> Vec<&TopologyObject> {
+    let below = object.memory_children().flat_map(|child| match child.object_type() {
+        ObjectType::NUMANode => vec![child],
+        _ => numa_nodes(child),
+    });
+    below.collect()
+}
+
+fn cache_bytes(object: &TopologyObject) -> u64 {
+    match object.attributes() {
+        Some(ObjectAttributes::Cache(cache)) => cache.size().map_or(0, u64::from),
+        _ => 0,
+    }
+}
+
+/// Gives each core the zone above it or, failing that, the nearest in the tree.
+fn assign_zones(topology: &mut Topology) {
+    // A zone with cores of its own is ordinary memory, so it is preferred at any distance.
+    let has_cores = |zone: &Zone| !topology.vp(zone.vp).cores.is_empty();
+    let any_has_cores = topology.zones.iter().any(has_cores);
+    let mut first_zone_inside = vec![None; topology.vps.len()];
+    for (id, zone) in topology.zones.iter().enumerate() {
+        if has_cores(zone) || !any_has_cores {
+            for vp in topology.ancestors(zone.vp) {
+                first_zone_inside[vp.0].get_or_insert(ZoneId(id));
+            }
+        }
+    }
+    for id in 0..topology.cores.len() {
+        let zone = topology
+            .ancestors(topology.cores[id].vp)
+            .find_map(|vp| first_zone_inside[vp.0])
+            .expect("the machine holds every zone");
+        topology.cores[id].zone = zone;
+        topology.zones[zone.0].cores.push(CoreId(id));
+    }
+}
+
+fn assign_core_kinds(topology: &mut Topology, hwloc: &hwlocality::Topology) {
+    for kind in hwloc.cpu_kinds().into_iter().flatten() {
+        let id = topology.core_kinds.len();
+        let cores = topology.cores.iter_mut().filter(|core| kind.cpuset.is_set(core.cpus[0]));
+        if cores.map(|core| core.kind = id).count() > 0 {
+            let info = |name: &CStr| {
+                kind.infos.iter().find(|info| info.name() == name).map(|info| text(info.value()))
+            };
+            let max_mhz = info(c"FrequencyMaxMHz").and_then(|mhz| mhz.parse().ok());
+            topology.core_kinds.push(CoreKind { name: info(c"CoreType"), max_mhz });
+        }
+    }
+    if topology.core_kinds.is_empty() {
+        topology.core_kinds.push(CoreKind::default());
+    }
+}
+
+/// The first latency table that covers every zone, in our order of zones.
+fn distances(zones: &[Zone], hwloc: &hwlocality::Topology) -> Option<Vec<u64>> {
+    let tables =
+        hwloc.distances_with_type(Some(DistancesKind::MEANS_LATENCY), ObjectType::NUMANode);
+    tables.ok()?.iter().find_map(|table| {
+        let row = |zone: &Zone| {
+            let is_zone = |node: &TopologyObject| node.os_index() == Some(zone.os_index);
+            table.objects().position(|node| node.is_some_and(is_zone))
+        };
+        let rows: Vec<_> = zones.iter().map(row).collect::<Option<_>>()?;
+        let (values, width) = (table.distances(), table.num_objects());
+        Some(rows.iter().flat_map(|i| rows.iter().map(move |j| values[i * width + j])).collect())
+    })
+}
+
+fn devices(zones: &[Zone], hwloc: &hwlocality::Topology) -> Vec<Device> {
+    let mut devices = Vec::new();
+    for function in hwloc.pci_devices() {
+        let nodes = function.first_non_io_ancestor().and_then(TopologyObject::nodeset);
+        let attached = |&id: &usize| nodes.as_ref().is_some_and(|n| n.is_set(zones[id].os_index));
+        for kind in [DeviceKind::Nic, DeviceKind::Gpu] {
+            let interfaces = function.io_children().filter(|os| device_kind(os) == Some(kind));
+            let names: Vec<_> = interfaces.filter_map(|os| os.name().map(text)).collect();
+            if !names.is_empty() {
+                let zones = (0..zones.len()).filter(attached).map(ZoneId).collect();
+                devices.push(Device { kind, names, zones });
+            }
+        }
+    }
+    devices
+}
+
+fn device_kind(object: &TopologyObject) -> Option<DeviceKind> {
+    const COMPUTE_PREFIXES: [&str; 5] = ["cuda", "nvml", "rsmi", "opencl", "ze"];
+    let Some(ObjectAttributes::OSDevice(device)) = object.attributes() else { return None };
+    let name = text(object.name()?);
+    match device.device_type() {
+        OSDeviceType::Network | OSDeviceType::OpenFabrics => Some(DeviceKind::Nic),
+        _ if COMPUTE_PREFIXES.iter().any(|api| name.starts_with(api)) => Some(DeviceKind::Gpu),
+        _ => None,
+    }
+}
