@@ -59,3 +59,12 @@ impl From<neardag_linalg::Error> for Failure {
         }
     }
 }
+
+impl From<neardag_lab::Error> for Failure {
+    fn from(error: neardag_lab::Error) -> Self {
+        match error {
+            neardag_lab::Error::Runtime(error) => error.into(),
+            _ => Self::input(error),
+        }
+    }
+}

@@ -1,6 +1,7 @@
 //! The `neardag` program: it parses arguments and prints, and the libraries do the rest.
 #![forbid(unsafe_code)]
 
+mod bench;
 mod failure;
 mod options;
 mod output;
@@ -34,6 +35,8 @@ enum Command {
     Topo(topo::Topo),
     /// Solve a dense system of linear equations
     Solve(solve::Solve),
+    /// Measure the runtime on a pattern of small tasks
+    Bench(bench::Bench),
 }
 
 fn main() -> ExitCode {
@@ -41,6 +44,7 @@ fn main() -> ExitCode {
     let outcome = match command {
         Command::Topo(topo) => topo.run(json),
         Command::Solve(solve) => solve.run(json),
+        Command::Bench(bench) => bench.run(json),
     };
     outcome.map_or_else(|failure| failure.report(json), |()| ExitCode::SUCCESS)
 }
