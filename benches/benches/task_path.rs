@@ -1,0 +1,104 @@
+//! The steps on a task's path, each timed apart from the others as far as the public API allows.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use criterion::{Criterion, Throughput, criterion_group, criterion_main};
+use neardag::Runtime;
+use neardag::policy::{Crew, DataUse, Near, Policy, Search, Task};
+use neardag::topology::Topology;
+
+const TASKS: u64 = 1000;
+
+/// Submits a chain that fits in the window, on one worker, so that none of it runs until the
+/// scope's closure returns. Gives the time to submit it, and the time to run and release it.
+fn chain(rt: &Runtime) -> [Duration; 2] {
+    let mut count = 0;
+    let times = rt.scope(|s| {
+        let (count, start) = (s.lend(&mut count), Instant::now());
+        (0..TASKS).for_each(|_| s.submit(count.write(), |count| *count += 1));
+        (start.elapsed(), Instant::now())
+    });
+    let (submitting, submitted) = times.expect("no task fails");
+    let releasing = submitted.elapsed();
+    assert_eq!(count, TASKS);
+    [submitting, releasing]
+}
+
+fn submit_and_release(criterion: &mut Criterion) {
+    let rt = Runtime::builder().workers(1).build().expect("a runtime starts");
+    let mut group = criterion.benchmark_group("task");
+    group.throughput(Throughput::Elements(TASKS));
+    for (phase, name) in ["submit", "release"].into_iter().enumerate() {
+        group.bench_function(name, |b| {
+            b.iter_custom(|runs| (0..runs).map(|_| chain(&rt)[phase]).sum())
+        });
+    }
+}
+
+struct Nothing;
+
+impl Task for Nothing {
+    fn priority(&self) -> i64 {
+        0
+    }
+
+    fn kind(&self) -> &str {
+        ""
+    }
+
+    fn cost(&self) -> Option<f64> {
+        None
+    }
+
+    fn successors(&self) -> usize {
+        0
+    }
+
+    fn for_each_datum(&self, _: &mut dyn FnMut(DataUse)) {}
+}
+
+/// One thread plays thief and victim, so this is the search and its atomics without cache misses.
+fn steal(criterion: &mut Criterion) {
+    let machine =
+        Topology::synthetic("pack:2 group:4 [numa] l3:4 core:4 pu:1").expect("it is well formed");
+    let mut queues = Near.start::<Nothing>(&Crew::new(machine.into(), 128)).queues;
+    for (name, victim) in
+        [("steal/same L3", 1), ("steal/same zone", 15), ("steal/other socket", 127)]
+    {
+        criterion.bench_function(name, |b| {
+            b.iter(|| {
+                queues[victim].push(Nothing);
+                assert!(
+                    queues[0].pop(Search::LAST).is_some_and(|pick| pick.stolen_within.is_some())
+                );
+            });
+        });
+    }
+}
+
+/// From submitting a task until a worker that was asleep has started it.
+fn wake(criterion: &mut Criterion) {
+    let rt = Runtime::builder().workers(2).build().expect("a runtime starts");
+    let once = || {
+        let started = AtomicBool::new(false);
+        let waited = rt.scope(|s| {
+            let until = Instant::now() + Duration::from_micros(500);
+            // This thread stays busy, as a submitter would, while the other worker falls asleep.
+            while Instant::now() < until {}
+            let start = Instant::now();
+            s.submit((), |()| started.store(true, Ordering::Release));
+            while !started.load(Ordering::Acquire) {
+                std::hint::spin_loop();
+            }
+            start.elapsed()
+        });
+        waited.expect("no task fails")
+    };
+    let mut group = criterion.benchmark_group("worker");
+    group.measurement_time(Duration::from_millis(500)).warm_up_time(Duration::from_millis(50));
+    group.bench_function("wake", |b| b.iter_custom(|runs| (0..runs).map(|_| once()).sum()));
+}
+
+criterion_group!(benches, submit_and_release, steal, wake);
+criterion_main!(benches);

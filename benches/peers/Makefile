@@ -1,0 +1,28 @@
+# Builds a driver for each peer into $(OUT).
+OUT ?= ../../target/peers
+FLAGS = -O2 -Wall -Wextra -Werror -ffp-contract=off
+COMMON = $(OUT)/main.o -lopenblas -lm
+
+all: $(addprefix $(OUT)/,plain openmp-gcc openmp-llvm starpu tbb)
+
+$(OUT)/main.o: main.c peer.h
+	mkdir -p $(OUT)
+	gcc $(FLAGS) -c $< -o $@
+
+$(OUT)/plain: plain.c $(OUT)/main.o
+	gcc $(FLAGS) $< $(COMMON) -o $@
+
+$(OUT)/openmp-gcc: openmp.c $(OUT)/main.o
+	gcc $(FLAGS) -fopenmp $< $(COMMON) -o $@
+
+$(OUT)/openmp-llvm: openmp.c $(OUT)/main.o
+	clang $(FLAGS) -fopenmp $< $(COMMON) -o $@
+
+$(OUT)/starpu: STARPU = $(shell pkg-config --list-all | grep -o '^starpu-[0-9.]*' | tail -n 1)
+$(OUT)/starpu: starpu.c $(OUT)/main.o
+	gcc $(FLAGS) $< $(COMMON) $(shell pkg-config --cflags --libs $(STARPU)) -o $@
+
+$(OUT)/tbb: tbb.cpp $(OUT)/main.o
+	g++ -std=c++17 $(FLAGS) $< $(COMMON) -ltbb -o $@
+
+.PHONY: all

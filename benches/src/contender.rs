@@ -1,0 +1,129 @@
+//! Who is measured, with which settings, and how a driver's output is read.
+
+use std::process::Command;
+
+use crate::table::Series;
+use crate::{Options, Result};
+
+/// A runtime with one choice of its settings. A family is credited with its best choice.
+pub(crate) struct Contender {
+    pub(crate) family: &'static str,
+    pub(crate) setting: String,
+    program: std::path::PathBuf,
+    prefix: Vec<String>,
+    variables: Vec<(&'static str, String)>,
+}
+
+/// One line of a driver's output.
+pub(crate) struct Timing {
+    pub(crate) seconds: f64,
+    pub(crate) kernel_ns: f64,
+    pub(crate) tasks_per_worker: Vec<u64>,
+}
+
+impl Timing {
+    /// The share of the tasks that the least busy worker ran.
+    pub(crate) fn least_share(&self) -> f64 {
+        let tasks = &self.tasks_per_worker;
+        tasks.iter().min().map_or(0.0, |&least| least as f64 / tasks.iter().sum::<u64>() as f64)
+    }
+}
+
+impl Contender {
+    /// One of the drivers in this program.
+    pub(crate) fn built_in(family: &'static str, driver: &str) -> Result<Self> {
+        let (program, prefix) = (std::env::current_exe()?, vec!["driver".into(), driver.into()]);
+        Ok(Self { family, setting: String::new(), program, prefix, variables: Vec::new() })
+    }
+
+    pub(crate) fn peer(options: &Options, family: &'static str, file: &str) -> Self {
+        let program = options.peers.join(file);
+        Self { family, setting: String::new(), program, prefix: Vec::new(), variables: Vec::new() }
+    }
+
+    pub(crate) fn with(mut self, name: &'static str, value: impl ToString) -> Self {
+        self.variables.push((name, value.to_string()));
+        self
+    }
+
+    /// neardag first, and then every peer with each setting that might be its best.
+    pub(crate) fn all(options: &Options) -> Result<Vec<Self>> {
+        let mut all = vec![Self::built_in("neardag", "neardag")?];
+        for (family, file) in [("OpenMP, GCC", "openmp-gcc"), ("OpenMP, LLVM", "openmp-llvm")] {
+            for (setting, priorities) in [("", 0), ("priorities", 256)] {
+                let openmp = Self::peer(options, family, file).with("OMP_PROC_BIND", "true");
+                let openmp = openmp.with("OMP_PLACES", "cores").with("OMP_WAIT_POLICY", "active");
+                all.push(Self {
+                    setting: setting.into(),
+                    ..openmp.with("OMP_MAX_TASK_PRIORITY", priorities)
+                });
+            }
+        }
+        for policy in ["lws", "ws", "eager", "prio"] {
+            let starpu = Self::peer(options, "StarPU", "starpu").with("STARPU_SCHED", policy);
+            let starpu =
+                starpu.with("STARPU_SILENT", 1).with("STARPU_HOME", options.peers.display());
+            all.push(Self { setting: policy.into(), ..starpu });
+        }
+        all.push(Self::peer(options, "oneTBB flow graph", "tbb"));
+        all.push(Self::built_in("rayon, with barriers", "rayon")?);
+        Ok(all)
+    }
+
+    pub(crate) fn name(&self) -> String {
+        let Self { family, setting, .. } = self;
+        if setting.is_empty() { family.to_string() } else { format!("{family} ({setting})") }
+    }
+
+    /// Runs the driver, which checks its own results.
+    pub(crate) fn run(&self, workers: usize, job: &str) -> Result<Vec<Timing>> {
+        let mut command = Command::new(&self.program);
+        command.args(&self.prefix).arg(workers.to_string()).args(job.split_whitespace());
+        command.env("OPENBLAS_NUM_THREADS", "1").envs(self.variables.iter().cloned());
+        let output =
+            command.output().map_err(|e| format!("cannot run {}: {e}", self.program.display()))?;
+        if !output.status.success() {
+            return Err(format!(
+                "{} failed: {}",
+                self.name(),
+                String::from_utf8_lossy(&output.stderr)
+            )
+            .into());
+        }
+        let timing = |line: &str| -> Result<Timing> {
+            let mut words = line.split_whitespace();
+            let mut number = || -> Result<f64> { Ok(words.next().ok_or("a short line")?.parse()?) };
+            let (seconds, kernel_ns) = (number()?, number()?);
+            Ok(Timing {
+                seconds,
+                kernel_ns,
+                tasks_per_worker: words.map(str::parse).collect::<std::result::Result<_, _>>()?,
+            })
+        };
+        String::from_utf8(output.stdout)?.lines().map(timing).collect()
+    }
+}
+
+/// The figure of each of `entries` in each round, with the entries taking turns.
+pub(crate) fn alternate<E, T>(
+    options: &Options,
+    entries: &[E],
+    mut measure: impl FnMut(&E) -> Result<T>,
+) -> Result<Vec<Vec<T>>> {
+    let mut figures: Vec<Vec<T>> = entries.iter().map(|_| Vec::new()).collect();
+    for _ in 0..options.rounds {
+        for (entry, figures) in entries.iter().zip(&mut figures) {
+            figures.push(measure(entry)?);
+        }
+    }
+    Ok(figures)
+}
+
+/// For each family, in order, the index of its entry with the lowest median.
+pub(crate) fn best_of_families(families: &[&str], series: &[Series]) -> Vec<usize> {
+    let indices: Vec<_> = (0..families.len()).collect();
+    let lowest = |family: &[usize]| {
+        family.iter().copied().min_by(|&a, &b| series[a].median().total_cmp(&series[b].median()))
+    };
+    indices.chunk_by(|&a, &b| families[a] == families[b]).filter_map(lowest).collect()
+}

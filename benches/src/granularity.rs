@@ -1,0 +1,93 @@
+//! The shortest stencil task that each runtime runs at 70% efficiency.
+
+use neardag_lab::metg::{self, Sample};
+
+use crate::contender::{Contender, alternate, best_of_families};
+use crate::plot::{self, Curve};
+use crate::table::{Row, Series, Table};
+use crate::{Options, Result};
+
+const EFFICIENCY: f64 = 0.7;
+const LONGEST_KERNEL_NS: f64 = 600_000.0;
+
+/// A point of a sweep, and the idlest worker's share of its tasks.
+type Point = (Sample, f64);
+
+/// Steps for a run of about 30 ms of kernels, kept to what the slowest peer gets through quickly.
+fn steps(width: u32, kernel_ns: f64) -> u32 {
+    (30e6 / kernel_ns).clamp(320.0, 16_000.0) as u32 / width
+}
+
+fn sweep(options: &Options, contender: &Contender, width: u32) -> Result<Vec<Point>> {
+    let lengths: Vec<_> =
+        metg::kernel_lengths().filter(|ns| (100.0..LONGEST_KERNEL_NS).contains(ns)).collect();
+    let mut points: Vec<Point> = Vec::new();
+    for lengths in lengths.chunks(7) {
+        let job: String = lengths.iter().map(|&ns| format!(" {}:{ns}", steps(width, ns))).collect();
+        for (timing, &ns) in
+            contender.run(options.workers, &format!("stencil {width}{job}"))?.iter().zip(lengths)
+        {
+            let tasks = u64::from(steps(width, ns) * width);
+            if timing.tasks_per_worker.iter().sum::<u64>() != tasks {
+                return Err(format!("{} did not run {tasks} tasks", contender.name()).into());
+            }
+            points.push((
+                Sample::new(timing.kernel_ns, timing.seconds, tasks, options.workers),
+                timing.least_share(),
+            ));
+        }
+        if points.last().is_some_and(|(sample, _)| sample.efficiency > 0.85) {
+            break;
+        }
+    }
+    Ok(points)
+}
+
+fn metg_us(points: &[Point]) -> f64 {
+    let samples: Vec<_> = points.iter().map(|point| point.0).collect();
+    metg::at(&samples, EFFICIENCY).map_or(f64::INFINITY, |ns| ns / 1e3)
+}
+
+/// The median over the rounds at each length that all of them reached.
+fn curve(name: String, rounds: &[Vec<Point>]) -> Curve {
+    let median = |index: usize, figure: fn(Sample) -> f64| {
+        rounds.iter().map(|points| figure(points[index].0)).collect::<Series>().median()
+    };
+    let lengths = rounds.iter().map(Vec::len).min().unwrap_or(0);
+    let points =
+        (0..lengths).map(|i| (median(i, |s| s.task_ns / 1e3), median(i, |s| s.efficiency)));
+    Curve { name, points: points.collect() }
+}
+
+pub(crate) fn measure(options: &Options, table: &mut Table) -> Result<()> {
+    let mut contenders = Contender::all(options)?;
+    // The stencil has no priorities.
+    contenders.retain(|contender| !contender.setting.starts_with("prio"));
+    contenders.insert(1, Contender::built_in("neardag, replayed", "replay")?);
+    let families: Vec<_> = contenders.iter().map(|contender| contender.family).collect();
+    let mut panels = Vec::new();
+    for width in [16, 2] {
+        let sweeps = alternate(options, &contenders, |contender| sweep(options, contender, width))?;
+        let metgs: Vec<Series> =
+            sweeps.iter().map(|rounds| rounds.iter().map(|p| metg_us(p)).collect()).collect();
+        let best = best_of_families(&families, &metgs);
+        for &index in &best {
+            let at_metg = |points: &Vec<Point>| {
+                points.iter().find(|p| p.0.efficiency >= EFFICIENCY).map(|p| p.1)
+            };
+            table.add(Row {
+                measure: &format!("METG at 70%, width {width}"),
+                contender: &contenders[index].name(),
+                figure: metgs[index].show(" µs"),
+                lead: (index > 1).then(|| metgs[index].over(&metgs[0])),
+                least_share: sweeps[index].iter().filter_map(at_metg).min_by(f64::total_cmp),
+            });
+        }
+        let curves = best.iter().map(|&index| curve(contenders[index].name(), &sweeps[index]));
+        panels.push((
+            format!("Stencil of width {width}, {} workers", options.workers),
+            curves.collect(),
+        ));
+    }
+    plot::draw(&options.plot, &panels)
+}

@@ -1,0 +1,80 @@
+//! Measures neardag beside its peers, and prints one table. `make bench` runs it.
+//!
+//! Every timing is taken in a process of its own, so that no runtime's idle threads disturb
+//! another's. The contenders take turns, round after round, and ratios are formed within a round.
+
+mod contender;
+mod dense;
+mod driver;
+mod granularity;
+mod overhead;
+mod plot;
+mod rayon_driver;
+mod table;
+
+use std::path::PathBuf;
+
+use clap::{Parser, ValueEnum};
+
+use crate::table::Table;
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    Instructions,
+    Metg,
+    Join,
+    Memory,
+    Scaling,
+    SmallTiles,
+    Dpotrf,
+}
+
+/// Measures neardag beside its peers.
+#[derive(Parser)]
+struct Options {
+    /// What to measure [default: everything]
+    parts: Vec<Part>,
+
+    /// How many times each contender takes its turn
+    #[arg(long, default_value = "7", value_parser = clap::value_parser!(u32).range(1..))]
+    rounds: u32,
+
+    /// Workers for every contender
+    #[arg(long, default_value = "2")]
+    workers: usize,
+
+    /// The folder of the peers' drivers
+    #[arg(long, default_value = "target/peers")]
+    peers: PathBuf,
+
+    /// Where to draw efficiency against task length
+    #[arg(long, default_value = "target/efficiency.svg")]
+    plot: PathBuf,
+}
+
+fn main() -> Result<()> {
+    let words: Vec<_> = std::env::args().skip(1).collect();
+    if let ["driver", words @ ..] = &words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        return driver::run(words);
+    }
+    let options = Options::parse();
+    let mut table = Table::default();
+    for &part in Part::value_variants() {
+        if options.parts.is_empty() || options.parts.contains(&part) {
+            eprintln!("measuring {}", part.to_possible_value().ok_or("a hidden part")?.get_name());
+            match part {
+                Part::Instructions => overhead::instructions(&mut table),
+                Part::Metg => granularity::measure(&options, &mut table),
+                Part::Join => overhead::join(&options, &mut table),
+                Part::Memory => overhead::memory(&options, &mut table),
+                Part::Scaling => overhead::scaling(&options, &mut table),
+                Part::SmallTiles => dense::small_tiles(&options, &mut table),
+                Part::Dpotrf => dense::dpotrf(&options, &mut table),
+            }?;
+        }
+    }
+    println!("{table}");
+    Ok(())
+}

@@ -1,0 +1,118 @@
+//! What a task costs: in instructions, beside rayon's `join`, in memory, and as graphs grow.
+
+use std::process::Command;
+
+use crate::contender::{Contender, alternate};
+use crate::dense::median_run;
+use crate::table::{Row, Series, Table};
+use crate::{Options, Result};
+
+/// The instructions of a whole process that runs an empty stencil of width 16 on one worker.
+fn count_instructions(driver: &str, steps: u32) -> Result<f64> {
+    let mut valgrind = Command::new("valgrind");
+    valgrind.args(["--tool=cachegrind", "--cache-sim=no", "--cachegrind-out-file=/dev/null"]);
+    valgrind.arg(std::env::current_exe()?).args([
+        "driver",
+        driver,
+        "1",
+        "empty",
+        "stencil_1d",
+        "16",
+    ]);
+    let output =
+        valgrind.args([&steps.to_string(), "3"]).output().map_err(|e| format!("valgrind: {e}"))?;
+    let log = String::from_utf8(output.stderr)?;
+    let count =
+        log.lines().find_map(|line| line.split_once("refs:")).filter(|_| output.status.success());
+    Ok(count.ok_or(format!("valgrind failed: {log}"))?.1.trim().replace(',', "").parse()?)
+}
+
+pub(crate) fn instructions(table: &mut Table) -> Result<()> {
+    const SHORT: u32 = 10_000;
+    const LONG: u32 = 110_000;
+    for (contender, driver) in [("neardag", "neardag"), ("neardag, replayed", "replay")] {
+        let extra = count_instructions(driver, LONG)? - count_instructions(driver, SHORT)?;
+        let figure = format!("{:.0}", extra / f64::from(16 * (LONG - SHORT)));
+        table.add(Row {
+            measure: "instructions per empty task",
+            contender,
+            figure,
+            ..Row::default()
+        });
+    }
+    Ok(())
+}
+
+pub(crate) fn join(options: &Options, table: &mut Table) -> Result<()> {
+    let both = [Contender::built_in("neardag", "neardag")?, Contender::built_in("rayon", "rayon")?];
+    let turns = alternate(options, &both, |c| {
+        Ok(median_run(c.run(options.workers, "fib 5")?)?.seconds * 1e3)
+    })?;
+    let ms: Vec<Series> = turns.into_iter().map(Series::from_iter).collect();
+    for (index, contender) in both.iter().enumerate() {
+        let (figure, lead) = (ms[index].show(" ms"), (index > 0).then(|| ms[index].over(&ms[0])));
+        table.add(Row {
+            measure: "fib(30) by join",
+            contender: contender.family,
+            figure,
+            lead,
+            least_share: None,
+        });
+    }
+    Ok(())
+}
+
+pub(crate) fn memory(options: &Options, table: &mut Table) -> Result<()> {
+    let ours = [Contender::built_in("neardag", "neardag")?];
+    let peak_mb =
+        |c: &Contender| Ok(median_run(c.run(options.workers, "chain 5000000")?)?.kernel_ns / 1e6);
+    let figure = Series::from_iter(alternate(options, &ours, peak_mb)?.concat()).show(" MB");
+    table.add(Row {
+        measure: "peak memory, 5 million chained tasks",
+        contender: "neardag",
+        figure,
+        ..Row::default()
+    });
+    Ok(())
+}
+
+pub(crate) fn scaling(options: &Options, table: &mut Table) -> Result<()> {
+    // Each is a pattern, a width, steps and a radix; and the accesses of a task.
+    let comparisons = [
+        (
+            "time per task at 10× the tasks",
+            ("stencil_1d 16 60000 3", 1.0),
+            ("stencil_1d 16 600000 3", 1.0),
+        ),
+        (
+            "time per task at 10× the data",
+            ("stencil_1d 16 60000 3", 1.0),
+            ("stencil_1d 160 6000 3", 1.0),
+        ),
+        (
+            "time per task at 10× the accesses",
+            ("nearest 160 2000 3", 1.0),
+            ("nearest 160 2000 39", 1.0),
+        ),
+        (
+            "time per access at 10× the accesses",
+            ("nearest 160 2000 3", 4.0),
+            ("nearest 160 2000 39", 37.6),
+        ),
+    ];
+    let ours = Contender::built_in("neardag", "neardag")?;
+    for (measure, base, grown) in comparisons {
+        let turns = alternate(options, &[base, grown], |(graph, accesses)| {
+            let run = median_run(ours.run(options.workers, &format!("empty {graph}"))?)?;
+            Ok(run.seconds / run.tasks_per_worker.iter().sum::<u64>() as f64 / accesses)
+        })?;
+        let [base, grown] = [0, 1].map(|index| Series::from_iter(turns[index].iter().copied()));
+        table.add(Row {
+            measure,
+            contender: "neardag",
+            figure: grown.over(&base).show("×"),
+            ..Row::default()
+        });
+    }
+    Ok(())
+}
