@@ -42,6 +42,8 @@ mod error;
 mod memory;
 mod platform;
 mod protocol;
+#[cfg(doctest)]
+mod rejected;
 mod replay;
 mod runtime;
 mod scope;

@@ -99,8 +99,8 @@ impl Iteration {
     #[inline]
     pub(crate) fn of(token: Token) -> Result<Self, Token> {
         let task = token.task();
-        // SAFETY: C1.
         if task.has(flag::RECURRING) {
+            // SAFETY: C1.
             Ok(Self { task, job: unsafe { task.job() } })
         } else {
             Err(token)
@@ -153,8 +153,8 @@ impl Iteration {
 /// How many fixed successors the token's task has.
 pub(crate) fn fixed_successors(token: &Token) -> usize {
     let task = token.task();
-    // SAFETY: T1 and C1.
     if task.has(flag::RECURRING) {
+        // SAFETY: T1 and C1.
         unsafe { (*task.job::<Recurrence<'_>>()).successors as usize }
     } else {
         0

@@ -1,0 +1,26 @@
+# `make run` and `make test` each install the system packages that they lack.
+
+.PHONY: run test check bench
+
+run:
+	scripts/need build openblas
+	cargo build --locked --release -p neardag-cli
+	cargo run --locked --release --quiet -p neardag-cli -- topo
+	cargo run --locked --release --quiet -p neardag-cli -- solve
+
+test:
+	scripts/need build openblas
+	cargo test --locked --workspace
+
+check:
+	scripts/need build lint
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	RUSTDOCFLAGS='-D warnings' cargo doc --locked --workspace --no-deps
+	shellcheck .ci/run scripts/*
+
+# BENCH='metg --rounds 3' chooses parts and options; see `BENCH=--help`.
+bench:
+	scripts/need build openblas peers
+	$(MAKE) -C benches/peers
+	cargo run --locked --release -p neardag-benches -- $(BENCH)

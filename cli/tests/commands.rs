@@ -1,0 +1,208 @@
+//! The program, run as a user runs it.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use neardag_tests::shared_data;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+/// A folder in which to run the program.
+struct Folder(TempDir);
+
+impl Folder {
+    fn with(files: &[(&str, &str)]) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        files.iter().for_each(|(name, text)| fs::write(folder.path().join(name), text).unwrap());
+        Self(folder)
+    }
+
+    /// The exit status, standard output and standard error of a shell command.
+    fn run(&self, command: &str) -> (i32, String, String) {
+        let programs = Path::new(env!("CARGO_BIN_EXE_neardag")).parent().unwrap();
+        let path = format!("{}:{}", programs.display(), std::env::var("PATH").unwrap());
+        let output = Command::new("sh")
+            .args(["-c", command])
+            .env("PATH", path)
+            .current_dir(&self.0)
+            .output()
+            .unwrap();
+        let [out, err] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        (output.status.code().unwrap(), out, err)
+    }
+
+    fn json(&self, command: &str) -> Value {
+        let (status, out, err) = self.run(&format!("{command} --json"));
+        assert_eq!(status, 0, "{command}: {err}");
+        serde_json::from_str(&out).unwrap()
+    }
+
+    fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.0.path().join(name)).unwrap()
+    }
+}
+
+const SMALL: (&str, &str) =
+    ("a.mtx", "%%MatrixMarket matrix array real symmetric\n2 2\n4\n2\n10\n");
+const INDEFINITE: (&str, &str) =
+    ("bad.mtx", "%%MatrixMarket matrix array real symmetric\n2 2\n1\n2\n1\n");
+
+#[test]
+fn solve_gives_the_known_determinants_of_real_matrices() {
+    let Some(matrices) = shared_data("matrices") else { return };
+    for (file, log_det) in [("1138_bus.mtx", 4240.821185), ("ani4.mtx", -1433.765824)] {
+        let report =
+            Folder::with(&[]).json(&format!("neardag solve '{}'", matrices.join(file).display()));
+        assert!((report["log_abs_det"].as_f64().unwrap() - log_det).abs() < 1e-6, "{report}");
+        assert!(report["residual"].as_f64().unwrap() < 16.0, "{report}");
+    }
+}
+
+#[test]
+fn topo_matches_hwlocs_counts_for_real_machines() {
+    let Some(folder) = shared_data("topologies") else { return };
+    let expected = fs::read_to_string(folder.join("expected.tsv")).unwrap();
+    assert!(expected.lines().count() > 13);
+    for line in expected.lines().skip(1) {
+        let (file, counts) = line.split_once('\t').unwrap();
+        let report = Folder::with(&[])
+            .json(&format!("neardag topo --topology '{}'", folder.join(file).display()));
+        let found = ["sockets", "zones", "l3", "cores", "cpus", "nics", "gpus"]
+            .map(|key| report[key].to_string());
+        assert_eq!(found.join("\t"), counts, "{file}");
+        assert_eq!(report["workers"], report["cores"]);
+        match file {
+            "amd-naples-2s-4gpu.xml" => {
+                assert_eq!(report["distances"][0], json!([10, 16, 16, 16, 32, 32, 32, 32]))
+            }
+            "intel-raptorlake-hybrid.xml" => {
+                assert_eq!([0, 1].map(|k| &report["core_kinds"][k]["cores"]), [8, 6])
+            }
+            _ => {}
+        }
+    }
+}
+
+#[test]
+fn topo_draws_every_core_and_keeps_names_as_text() {
+    let folder = Folder::with(&[]);
+    let (_, text, _) =
+        folder.run("NEARDAG_TOPOLOGY='pack:2 [numa] core:3 pu:1' neardag topo --svg m.svg");
+    assert!(text.contains("└─ cores 3-5 (CPUs 3-5)") && text.contains("workers: 6"), "{text}");
+    assert_eq!(folder.read("m.svg").matches("<title>CPUs").count(), 6);
+
+    let sets =
+        r#"os_index="0" cpuset="0x1" complete_cpuset="0x1" nodeset="0x1" complete_nodeset="0x1""#;
+    let xml = format!(
+        "<topology version=\"2.0\">\n<object type=\"Machine\" {sets}>\n\
+         <object type=\"NUMANode\" {sets} subtype=\"&lt;script&gt;\"/>\n<object type=\"PU\" {sets}/>\n</object>\n</topology>\n"
+    );
+    let folder = Folder::with(&[("t.xml", &xml)]);
+    folder.json("neardag topo --topology t.xml --svg m.svg");
+    assert!(folder.read("m.svg").contains("&lt;script&gt;"));
+}
+
+#[test]
+fn solve_reads_right_hand_sides_and_writes_the_solution() {
+    let folder = Folder::with(&[
+        SMALL,
+        ("b.mtx", "%%MatrixMarket matrix array real general\n2 2\n8\n22\n4\n2\n"),
+    ]);
+    let report =
+        folder.json("NEARDAG_WORKERS=3 neardag solve a.mtx --rhs b.mtx --output x.mtx --tile 1");
+    assert_eq!(
+        folder.read("x.mtx"),
+        "%%MatrixMarket matrix array real general\n2 2\n1e0\n2e0\n1e0\n0e0\n"
+    );
+    assert!((report["log_abs_det"].as_f64().unwrap() - 36_f64.ln()).abs() < 1e-14);
+    let keys =
+        ["method", "rows", "cols", "tile", "ranks", "workers", "kernels"].map(|key| &report[key]);
+    assert_eq!(json!(keys), json!(["cholesky", 2, 2, 1, 1, 3, "faer"]));
+    let report =
+        folder.json("NEARDAG_WORKERS=3 neardag solve --size 300 --kernels openblas --workers 1");
+    assert_eq!((&report["kernels"], &report["workers"]), (&json!("openblas"), &json!(1)));
+}
+
+#[test]
+fn failures_give_their_status_and_cause() {
+    let coordinate = |body| format!("%%MatrixMarket matrix coordinate real general\n{body}");
+    let folder = Folder::with(&[
+        SMALL,
+        INDEFINITE,
+        ("cut.mtx", &coordinate("2 2 2\n1 1 1\n")),
+        ("huge.mtx", &coordinate("3000000 3000000 1\n")),
+        ("oblong.mtx", &coordinate("3 2 0\n")),
+        ("skew.mtx", &coordinate("2 2 3\n1 1 1\n2 2 1\n2 1 0.5\n")),
+    ]);
+    for (command, status, cause) in [
+        ("neardag solve none.mtx", 2, "none.mtx: No such file"),
+        ("neardag solve cut.mtx", 2, "cut.mtx: line 3: the file ends after 1 of its 2"),
+        ("neardag solve huge.mtx", 2, "65.5 TiB"),
+        ("neardag solve --size 18446744073709551615", 2, "of memory"),
+        ("neardag solve oblong.mtx", 2, "3 x 2"),
+        ("neardag solve a.mtx --rhs oblong.mtx", 2, "3 x 2, but the matrix is 2 x 2"),
+        ("neardag solve a.mtx --output none/x.mtx", 2, "folder does not exist"),
+        ("neardag solve a.mtx --kernels mkl", 2, "auto, faer, openblas"),
+        ("neardag solve a.mtx --scheduler far", 2, "choose from: near"),
+        ("neardag solve bad.mtx", 1, "not positive definite: the pivot in row 2"),
+        ("neardag solve skew.mtx", 1, "row 2, column 1 holds 0.5"),
+        (
+            "NEARDAG_WORKERS=two neardag solve a.mtx",
+            2,
+            "NEARDAG_WORKERS must be a whole number from 1",
+        ),
+        (
+            "NEARDAG_SCHEDULER=far neardag solve a.mtx",
+            2,
+            "NEARDAG_SCHEDULER: there is no scheduler",
+        ),
+        ("NEARDAG_TOPOLOGY=big neardag topo", 2, "NEARDAG_TOPOLOGY: bad topology"),
+        ("neardag bench ring", 2, "trivial, no_comm"),
+        ("neardag bench fft --width 0", 2, "width must be from 1"),
+        ("neardag bench all_to_all --width 100000", 2, "edges in a step"),
+        ("neardag bench fft --bytes 999999999999999", 2, "of memory"),
+        ("neardag bench fft --kernel empty --task-ns 5", 2, "has no length"),
+    ] {
+        let (found, _, err) = folder.run(command);
+        assert!(found == status && err.contains(cause), "{command}: {found}: {err}");
+    }
+}
+
+#[test]
+fn an_output_file_is_written_whole_or_not_at_all() {
+    let folder = Folder::with(&[INDEFINITE, ("x.mtx", "old")]);
+    assert_eq!(folder.run("neardag solve bad.mtx --output x.mtx").0, 1);
+    // The limit on a file's size lets the write start, and then fails it.
+    let (status, _, err) =
+        folder.run("trap '' XFSZ; ulimit -f 1; neardag solve --size 200 --output x.mtx");
+    assert!(status == 1 && err.contains("cannot write x.mtx"), "{err}");
+    assert_eq!(
+        (folder.read("x.mtx"), folder.run("ls -A").1),
+        ("old".into(), "bad.mtx\nx.mtx\n".into())
+    );
+}
+
+#[test]
+fn bench_runs_each_kernel_plainly_and_replayed() {
+    let folder = Folder::with(&[]);
+    for options in
+        ["", "--replay", "--task-ns 500", "--kernel memory --bytes 4096 --replay", "--kernel sleep"]
+    {
+        let report = folder.json(&format!("neardag bench spread --width 8 --steps 9 {options}"));
+        assert_eq!([&report["tasks"], &report["edges"], &report["stats"]["tasks"]], [72, 192, 72]);
+        assert_eq!(
+            report["ns_per_task"].as_f64().map(f64::round),
+            report["seconds"].as_f64().map(|s| (s * 1e9 / 72.0).round())
+        );
+    }
+}
+
+#[test]
+fn metg_is_null_for_a_graph_too_narrow_to_keep_the_workers_busy() {
+    let report =
+        Folder::with(&[]).json("neardag bench no_comm --width 1 --steps 20 --workers 64 --metg");
+    assert_eq!([report.get("metg_ns"), report.get("metg70_ns")], [Some(&Value::Null); 2]);
+    assert!(report["sweep"].as_array().unwrap().len() > 4);
+}

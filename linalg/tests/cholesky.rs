@@ -1,0 +1,135 @@
+//! Factoring and solving, with each set of kernels.
+
+use neardag::Runtime;
+use neardag_linalg::{self as linalg, Backend, Error, Kernels, Scalar, TiledMatrix};
+
+const BACKENDS: [Backend; 2] = [Backend::Faer, Backend::OpenBlas];
+
+fn factor<T: Scalar>(
+    rt: &Runtime,
+    backend: Backend,
+    a: &mut TiledMatrix<T>,
+) -> Result<(), neardag::Error> {
+    let kernels = Kernels::new(backend, a.tile_size()).unwrap();
+    rt.scope(|s| linalg::cholesky(s, kernels, &a.lend(s)).unwrap())
+}
+
+/// Solves with `min(i, j) + 1`, whose factor is all ones and whose diagonal does not dominate, or
+/// with a random matrix.
+fn residual<T: Scalar>(
+    rt: &Runtime,
+    backend: Backend,
+    order: usize,
+    tile: usize,
+    random: bool,
+) -> f64 {
+    let a = match random {
+        true => linalg::sample_positive_definite(rt, order, tile, 7),
+        false => {
+            TiledMatrix::from_fn(rt, order, order, tile, |i, j| T::from_f64(i.min(j) as f64 + 1.0))
+        }
+    };
+    let a = a.unwrap();
+    let b =
+        TiledMatrix::from_fn(rt, order, 5, tile, |i, j| T::from_f64(((i + 3 * j) as f64).sin()))
+            .unwrap();
+    let (mut l, mut x) = (a.duplicate(rt).unwrap(), b.duplicate(rt).unwrap());
+    let kernels = Kernels::new(backend, tile).unwrap();
+    let solved = rt.scope(|s| {
+        let (l, x) = (l.lend(s), x.lend(s));
+        linalg::cholesky(s, kernels, &l).and_then(|()| linalg::cholesky_solve(s, kernels, &l, &x))
+    });
+    solved.unwrap().unwrap();
+    assert!(random || linalg::log_determinant(&l) == 0.0);
+    assert!(linalg::residual(rt, &a, &b, &x).unwrap() > 16.0 || order < 3, "the check can fail");
+    linalg::residual(rt, &a, &x, &b).unwrap()
+}
+
+#[test]
+fn l1_any_order_and_tile_size_give_residuals_at_rounding_level() {
+    let rt = Runtime::builder().workers(3).build().unwrap();
+    let sizes = [
+        (1, 1),
+        (1, 8),
+        (2, 1),
+        (3, 2),
+        (7, 7),
+        (7, 100),
+        (33, 32),
+        (31, 32),
+        (100, 7),
+        (257, 64),
+        (411, 200),
+    ];
+    for (backend, (order, tile)) in BACKENDS.into_iter().flat_map(|b| sizes.map(|size| (b, size))) {
+        for random in [false, true] {
+            let both = [residual::<f64>, residual::<f32>]
+                .map(|solve| solve(&rt, backend, order, tile, random));
+            assert!(
+                both.iter().all(|&r| r < 2.0),
+                "{backend:?}, order {order}, tile {tile}: {both:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn the_factor_is_the_same_bit_for_bit_on_any_number_of_workers() {
+    for backend in BACKENDS {
+        let bits = [1, 2, 5].map(|workers| {
+            let rt = Runtime::builder().workers(workers).build().unwrap();
+            let mut a = linalg::sample_positive_definite::<f64>(&rt, 150, 16, 3).unwrap();
+            let before = rt.stats();
+            factor(&rt, backend, &mut a).unwrap();
+            assert_eq!(rt.stats().since(&before).tasks, linalg::cholesky_tasks(10));
+            (0..150)
+                .flat_map(|j| (j..150).map(move |i| (i, j)))
+                .map(|at| a[at].to_bits())
+                .collect::<Vec<_>>()
+        });
+        assert!(bits[0] == bits[1] && bits[0] == bits[2]);
+    }
+}
+
+#[test]
+fn a_bad_pivot_gives_its_row_in_the_whole_matrix() {
+    let rt = Runtime::builder().workers(2).build().unwrap();
+    for (backend, pivot) in
+        BACKENDS.into_iter().flat_map(|b| [-1.0, 0.0, f64::NAN, f64::INFINITY].map(|p| (b, p)))
+    {
+        for (tile, row) in [(8, 0), (8, 19), (8, 299), (300, 170)] {
+            let mut a = linalg::sample_positive_definite::<f64>(&rt, 300, tile, 1).unwrap();
+            a[(row, row)] = pivot;
+            let error = factor(&rt, backend, &mut a).unwrap_err();
+            let named = matches!(error.downcast_ref(), Some(&Error::NotPositiveDefinite { row: r }) if r == row);
+            assert!(named, "{backend:?}, pivot {pivot} in row {row}: {error}");
+        }
+    }
+}
+
+#[test]
+fn sizes_that_do_not_fit_are_refused_with_both() {
+    let rt = Runtime::builder().workers(1).build().unwrap();
+    let zeros = |rows, cols| TiledMatrix::<f64>::zeros(&rt, rows, cols, 4).unwrap();
+    let (mut square, mut oblong, kernels) =
+        (zeros(6, 6), zeros(5, 2), Kernels::new(Backend::Faer, 4).unwrap());
+    let errors = rt.scope(|s| {
+        let (square, oblong) = (square.lend(s), oblong.lend(s));
+        [
+            linalg::cholesky(s, kernels, &oblong),
+            linalg::cholesky_solve(s, kernels, &square, &oblong),
+        ]
+    });
+    let [factor, solve] = errors.unwrap().map(|result| result.unwrap_err().to_string());
+    assert!(factor.contains("5 x 2") && solve.contains("6 rows") && solve.contains("has 5"));
+}
+
+#[test]
+fn the_automatic_tile_suits_any_order() {
+    for (order, workers) in
+        [0, 1, 63, 65, 1138, 4096, 100_000].into_iter().flat_map(|n| [(n, 1), (n, 128)])
+    {
+        let tile = linalg::automatic_tile(order, workers);
+        assert!((1..=order.clamp(1, 512)).contains(&tile), "order {order}: {tile}");
+    }
+}

@@ -1,0 +1,103 @@
+//! What the cross-crate tests share.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{Condvar, Mutex};
+use std::time::Duration;
+
+use neardag::Runtime;
+
+/// A test that is still waiting after this has hung. Nothing asserts that anything is fast.
+const HUNG: Duration = Duration::from_secs(120);
+
+/// A runtime of `workers` workers on this machine.
+pub fn runtime(workers: usize) -> Runtime {
+    Runtime::builder().workers(workers).build().unwrap()
+}
+
+/// A path in the public test data beside the checkout. Without them, this says that the test is
+/// skipped, past the test harness's capture.
+pub fn shared_data(path: &str) -> Option<PathBuf> {
+    use std::io::Write;
+    let full = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/data").join(path);
+    if !full.exists() {
+        let test = std::thread::current();
+        let test = test.name().unwrap_or_default();
+        _ = writeln!(std::io::stderr(), "SKIPPED {test}: there is no ../shared/data/{path}");
+    }
+    full.exists().then_some(full)
+}
+
+/// A count that threads can wait on.
+#[derive(Debug, Default)]
+pub struct Event {
+    count: Mutex<usize>,
+    raised: Condvar,
+}
+
+impl Event {
+    /// Adds one.
+    pub fn raise(&self) {
+        *self.count.lock().unwrap() += 1;
+        self.raised.notify_all();
+    }
+
+    /// Waits until the count is at least `count`, and panics if that never happens.
+    #[track_caller]
+    pub fn wait(&self, count: usize) {
+        let waited =
+            self.raised.wait_timeout_while(self.count.lock().unwrap(), HUNG, |now| *now < count);
+        assert!(!waited.unwrap().1.timed_out(), "the count never reached {count}");
+    }
+
+    /// Raises the count, and waits until `parties` threads have.
+    #[track_caller]
+    pub fn meet(&self, parties: usize) {
+        self.raise();
+        self.wait(parties);
+    }
+}
+
+/// Runs the calling test's `body` alone in a new process, for a test that looks at the whole
+/// process. `launcher` is a command, such as `taskset`, to start it under.
+pub fn in_own_process(launcher: &[&str], body: impl FnOnce()) {
+    const INSIDE: &str = "NEARDAG_TEST_IN_OWN_PROCESS";
+    if std::env::var_os(INSIDE).is_some() {
+        return body();
+    }
+    let mut command = Command::new("timeout");
+    command
+        .arg((5 * HUNG.as_secs()).to_string())
+        .args(launcher)
+        .arg(std::env::current_exe().unwrap());
+    command.args([std::thread::current().name().unwrap(), "--exact", "--nocapture"]);
+    let output = command.env(INSIDE, "1").env_remove("OPENBLAS_NUM_THREADS").output().unwrap();
+    let log =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    assert!(output.status.success() && log[0].contains("1 passed"), "{}", log.concat());
+}
+
+/// A field of a `status` file under `/proc`.
+pub fn status_field(status: impl AsRef<Path>, field: &str) -> String {
+    let text = std::fs::read_to_string(status).unwrap();
+    let value = text.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
+    value.unwrap().trim().to_owned()
+}
+
+/// The most memory that the process has had resident.
+pub fn peak_resident_bytes() -> u64 {
+    status_field("/proc/self/status", "VmHWM").trim_end_matches(" kB").parse::<u64>().unwrap() << 10
+}
+
+/// The CPUs that the calling thread may run on, as the kernel lists them.
+pub fn own_cpu_mask() -> String {
+    status_field("/proc/thread-self/status", "Cpus_allowed_list")
+}
+
+/// The CPU time that all the process's threads have used.
+pub fn cpu_time() -> Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the pointer is to a valid `timespec`.
+    assert_eq!(unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) }, 0);
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}

@@ -1,0 +1,237 @@
+//! Memory stays bounded.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use neardag::{ErrorKind, Runtime, Scope};
+use neardag_tests::{in_own_process, peak_resident_bytes, runtime};
+
+const MB: u64 = 1_000_000;
+
+struct Counting;
+
+static COUNTING: AtomicBool = AtomicBool::new(false);
+static ALLOCATIONS: AtomicU64 = AtomicU64::new(0);
+
+// SAFETY: it only counts, and passes each call on.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        if COUNTING.load(Relaxed) {
+            ALLOCATIONS.fetch_add(1, Relaxed);
+        }
+        // SAFETY: the caller's promise.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: the caller's promise.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+/// How far the peak of resident memory rises during `code`.
+fn growth(code: impl FnOnce()) -> u64 {
+    let before = peak_resident_bytes();
+    code();
+    peak_resident_bytes() - before
+}
+
+#[test]
+fn a_task_of_any_kind_costs_under_a_twentieth_of_an_allocation() {
+    const TASKS: usize = 200_000;
+    in_own_process(&[], || {
+        for workers in [1, 2] {
+            let (rt, mut cells, mut total) = (runtime(workers), [0_u64; 16], 0_u64);
+            rt.scope(|s| {
+                let cells = cells.each_mut().map(|cell| s.lend(cell));
+                let sum = s.reduction(s.lend(&mut total), || 0, |a, b| *a += b);
+                let at = |i: usize| cells[i % 16];
+                let step =
+                    s.record(|r| r.submit((at(0).read(), at(1).write()), |(a, b), _| *b = *a));
+                let large = [1_u64; 64];
+                let kinds: [(&str, &dyn Fn(usize)); 8] = [
+                    ("independent", &|_| s.submit((), |()| {})),
+                    ("stencil", &|i| {
+                        s.submit(([7, 8, 9].map(|d| at(i + d).read()), at(i).write()), |_| {})
+                    }),
+                    ("many readers", &|i| match i % 100 {
+                        0 => s.submit(at(0).write(), |_| {}),
+                        _ => s.submit(at(0).read(), |_| {}),
+                    }),
+                    ("named", &|i| {
+                        s.task("name").priority(i as i64 % 5).submit(at(i).write(), |_| {})
+                    }),
+                    ("large closure", &|i| {
+                        s.submit(at(i).write(), move |cell| *cell = large[i % 64])
+                    }),
+                    ("commuting", &|i| s.submit((at(i).commute(), at(i + 1).commute()), |_| {})),
+                    ("reducing", &|_| s.submit(sum.reduce(), |sum| *sum += 1)),
+                    ("replayed", &|_| s.replay(&step, 1)),
+                ];
+                for (kind, submit) in kinds {
+                    (0..TASKS / 4).for_each(submit);
+                    COUNTING.store(true, Relaxed);
+                    (0..TASKS).for_each(submit);
+                    COUNTING.store(false, Relaxed);
+                    let each = ALLOCATIONS.swap(0, Relaxed) as f64 / TASKS as f64;
+                    assert!(
+                        each < 0.05,
+                        "{kind} tasks on {workers} workers allocate {each} times each"
+                    );
+                }
+            })
+            .unwrap();
+        }
+    });
+}
+
+#[test]
+fn g1_fifty_million_tiny_tasks_run_in_flat_memory() {
+    in_own_process(&[], || {
+        let (rt, mut counts, mut constant) = (runtime(2), [0_u64; 4], 1);
+        let grown = growth(|| {
+            rt.scope(|s| {
+                // One datum has all fifty million as its readers.
+                let (counts, constant) =
+                    (counts.each_mut().map(|c| s.lend(c)), s.lend(&mut constant));
+                for i in 0..50_000_000 {
+                    s.submit((constant.read(), counts[i % 4].write()), |(one, count)| {
+                        *count += one
+                    });
+                }
+            })
+            .unwrap();
+        });
+        assert_eq!(counts, [12_500_000; 4]);
+        assert!(grown < 8 * MB, "{grown}");
+    });
+}
+
+#[test]
+fn g9_fifty_million_discarded_data_run_in_flat_memory_and_a_stale_handle_is_an_error() {
+    in_own_process(&[], || {
+        let (rt, mut sum) = (runtime(1), 0);
+        let mut result = Ok(());
+        let grown = growth(|| {
+            result = rt.scope(|s| {
+                let (sum, first) = (s.lend(&mut sum), s.scratch::<u64>(1));
+                s.discard(first);
+                for i in 0..50_000_000 {
+                    let datum = s.scratch::<u64>(1);
+                    if i % 100 == 0 {
+                        s.submit((datum.write(), sum.write()), |(datum, sum)| *sum += datum[0] + 1);
+                    }
+                    s.discard(datum);
+                }
+                assert_eq!(s.inspect(sum, |sum| *sum).unwrap(), 500_000);
+                s.task("late").submit(first.read(), |_| unreachable!());
+            });
+        });
+        let error = result.unwrap_err();
+        assert!(
+            error.task_name() == Some("late") && error.to_string().contains("discarded"),
+            "{error}"
+        );
+        assert!(grown < 8 * MB, "{grown}");
+    });
+}
+
+#[test]
+fn splitting_again_and_again_runs_in_flat_memory_with_unsplit() {
+    in_own_process(&[], || {
+        let (rt, mut values) = (runtime(2), [0_u32; 8]);
+        let split_often = || {
+            rt.scope(|s| {
+                let values = s.lend(&mut values[..]);
+                for _ in 0..100_000 {
+                    s.split(values, 4)
+                        .iter()
+                        .for_each(|half| s.submit(half.write(), |half| half[0] += 1));
+                    s.unsplit(values);
+                }
+            })
+            .unwrap();
+        };
+        assert!(growth(split_often) < 8 * MB);
+        assert_eq!(values, [100_000, 0, 0, 0, 100_000, 0, 0, 0]);
+    });
+}
+
+/// Submits 1,000 producers of 8 MB, each with a fold into 8 MB. Producers run first if they can.
+fn produce_and_fold<'s>(s: &'s Scope<'s, '_>, total: &'s mut [u64], discard: bool) {
+    let len = total.len();
+    let add = |into: &mut [u64], from: &[u64]| into.iter_mut().zip(from).for_each(|(a, b)| *a += b);
+    let total = s.reduction(s.lend(total), move || vec![0; len], add);
+    let touched = move || (0..len).step_by(512);
+    for _ in 0..1000 {
+        let batch = s.scratch::<u64>(len);
+        s.task("produce")
+            .priority(1)
+            .submit(batch.write(), move |batch| touched().for_each(|i| batch[i] = 1));
+        s.task("fold").priority(-1).submit(
+            (batch.read(), total.reduce()),
+            move |(batch, total)| {
+                touched().for_each(|i| total[i] += batch[i]);
+            },
+        );
+        if discard {
+            s.discard(batch);
+        }
+    }
+}
+
+#[test]
+fn g2_producers_and_reduction_copies_stay_within_the_budget_or_fail_with_the_bytes() {
+    // With 40 workers, their copies alone would be more than the budget.
+    in_own_process(&["env", "MALLOC_MMAP_THRESHOLD_=1000000"], || {
+        let mut total = vec![1_u64; 1_000_000];
+        let runtimes =
+            [2, 40].map(|n| Runtime::builder().workers(n).memory_budget(256 * MB).build().unwrap());
+        let grown = growth(|| {
+            for rt in &runtimes {
+                let memory =
+                    rt.scope(|s| (produce_and_fold(s, &mut total, true), s.memory()).1).unwrap();
+                assert!((128 * MB..=256 * MB).contains(&memory.peak_bytes), "{memory:?}");
+            }
+            assert_eq!((total[0], total[512], total[1]), (2001, 2001, 1));
+            let error = runtimes[0].scope(|s| produce_and_fold(s, &mut total, false)).unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::Budget);
+            assert!(error.to_string().contains("needs 8000000 bytes"), "{error}");
+        });
+        // The margin is for what the budget does not cover: task blocks and stacks.
+        assert!(grown < 260 * MB, "{grown}");
+    });
+}
+
+#[test]
+fn a_payloads_size_follows_its_versions_and_holds_back_new_data() {
+    let rt = Runtime::builder().workers(2).memory_budget(MB).build().unwrap();
+    let result = rt.scope(|s| {
+        let list = s.own(Vec::<Vec<u8>>::new());
+        let reserved = || s.inspect(list, |_| s.memory().reserved_bytes).unwrap();
+        s.submit(list.write(), |list| *list = vec![vec![0; 300_000]; 3]);
+        assert_eq!(reserved(), 24 + 3 * (24 + 300_000));
+        // This fits only once the list has shrunk.
+        s.submit(list.write(), |list| *list = Vec::new());
+        s.submit(s.scratch::<u8>(500_000).write(), |_| {});
+        assert_eq!(reserved(), 24 + 500_000);
+        s.own_expecting(String::new(), 600_000);
+    });
+    assert_eq!(result.unwrap_err().kind(), ErrorKind::Budget);
+}
+
+#[test]
+fn memory_that_cannot_be_had_is_an_error() {
+    let rt = Runtime::builder().workers(1).memory_budget(u64::MAX).build().unwrap();
+    for len in [1 << 58, usize::MAX] {
+        assert_eq!(rt.buffer::<f64>(len).unwrap_err().kind(), ErrorKind::OutOfMemory);
+    }
+    let result = rt.scope(|s| {
+        let huge = s.scratch::<u8>(1 << 61);
+        s.submit(s.split_at(huge, 1).0.write(), |_| unreachable!());
+    });
+    assert_eq!(result.unwrap_err().kind(), ErrorKind::OutOfMemory);
+}

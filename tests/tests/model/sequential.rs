@@ -1,0 +1,52 @@
+//! Runs a program in order, with no runtime.
+
+use crate::program::{ARRAYS, LEN, Mode, Outcome, Program, Step, Task, digest, inspected, mix};
+
+type Arrays = [[u64; LEN]; ARRAYS];
+
+fn run_task(arrays: &mut Arrays, task: &Task, iteration: u64) {
+    let reads = task.accesses.iter().filter(|access| access.mode == Mode::Read);
+    let digests = reads.map(|read| {
+        digest(task.salt, read.part.indices().into_iter().map(|i| arrays[read.array][i]))
+    });
+    let input = digests.fold(mix(task.salt, iteration), u64::wrapping_add);
+    for access in &task.accesses {
+        for index in access.part.indices() {
+            let value = &mut arrays[access.array][index];
+            match access.mode {
+                Mode::Read => {}
+                Mode::Write => *value = mix(*value, input),
+                _ => *value = value.wrapping_add(input),
+            }
+        }
+    }
+}
+
+pub(crate) fn run(program: &Program) -> Outcome {
+    let mut arrays: Arrays = std::array::from_fn(|a| std::array::from_fn(|i| (a * LEN + i) as u64));
+    let (mut inspections, mut fetches, mut iterations) = (Vec::new(), Vec::new(), [0; 2]);
+    for step in &program.steps {
+        match *step {
+            Step::Submit(ref task) => run_task(&mut arrays, task, 0),
+            Step::Section(ref tasks) => {
+                tasks.iter().for_each(|task| run_task(&mut arrays, task, 0))
+            }
+            Step::Replay { recording, times } => {
+                for iteration in iterations[recording]..iterations[recording] + times {
+                    program.recordings[recording]
+                        .iter()
+                        .for_each(|task| run_task(&mut arrays, task, iteration));
+                }
+                iterations[recording] += times;
+            }
+            Step::Inspect(array, part) => {
+                inspections.push(
+                    inspected(part).indices().into_iter().map(|i| arrays[array][i]).collect(),
+                );
+            }
+            Step::Fetch(array) => fetches.push(arrays[array].to_vec()),
+            Step::Unsplit(_) | Step::Move(_) => {}
+        }
+    }
+    [inspections, fetches, arrays.map(Vec::from).into()].concat()
+}
