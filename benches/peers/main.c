@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <time.h>
 
 #include "peer.h"
@@ -22,7 +23,7 @@ void dtrsm_(const char *, const char *, const char *, const char *, const int *,
             const double *, const double *, const int *, double *, const int *);
 void dpotrf_(const char *, const int *, double *, const int *, int *);
 
-enum { MOST_WORKERS = 1024, LINE_PAIR = 128 };
+enum { MOST_WORKERS = 1024, LINE_PAIR = 128, HUGE_PAGE = 2 << 20, SKEW = 8192 };
 
 static struct {
     _Alignas(LINE_PAIR) long tasks;
@@ -41,13 +42,16 @@ double seconds_now(void) {
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
-static void allocate(int count, size_t bytes, void (*generate)(void)) {
+/* Laid out as a neardag matrix is: in huge pages, with a skew after each column of data. */
+static void allocate(int count, int column, size_t bytes, void (*generate)(void)) {
     size_t stride = (bytes + LINE_PAIR - 1) / LINE_PAIR * LINE_PAIR;
-    char *memory = aligned_alloc(LINE_PAIR, stride * count);
+    size_t total = (stride * count + (size_t)SKEW * (count / column)) / HUGE_PAGE * HUGE_PAGE + HUGE_PAGE;
+    char *memory = aligned_alloc(HUGE_PAGE, total);
     workload = (struct workload){count, bytes, calloc(count, sizeof(void *)), generate};
     if (!memory || !workload.data) fail("out of memory");
-    memset(memory, 0, stride * count);
-    for (int i = 0; i < count; i++) workload.data[i] = memory + stride * i;
+    madvise(memory, total, MADV_HUGEPAGE);
+    memset(memory, 0, total);
+    for (int i = 0; i < count; i++) workload.data[i] = memory + stride * i + SKEW * (i / column);
 }
 
 static double run(void) {
@@ -118,7 +122,7 @@ static void stencil_tasks(void) {
 }
 
 static void stencil(int count, char **points) {
-    allocate(2 * width, sizeof(struct cell), stencil_tasks);
+    allocate(2 * width, 2 * width, sizeof(struct cell), stencil_tasks);
     steps = 100;
     run();
     double iteration_ns = kernel_ns(1 << 14) / (1 << 14);
@@ -181,7 +185,7 @@ static double original(int row, int col, int order) {
 static void cholesky(int order, int runs) {
     if (tile < 1 || order % tile) fail("the tile must divide the order");
     tiles = order / tile;
-    allocate(tiles * tiles, sizeof(double) * tile * tile, cholesky_tasks);
+    allocate(tiles * tiles, tiles, sizeof(double) * tile * tile, cholesky_tasks);
     for (int done = -1; done < runs; done++) {
         for (int col = 0; col < order; col++)
             for (int row = col; row < order; row++) *entry(row, col) = original(row, col, order);

@@ -98,10 +98,11 @@ fn stencil(pool: &Pool, width: usize, points: &[&str]) -> Result<()> {
 fn cholesky(pool: &Pool, order: usize, tile: usize, runs: usize) -> Result<()> {
     let (kernels, tiles) = (Kernels::<f64>::new(Backend::OpenBlas, tile)?, order / tile);
     let rt = neardag::Runtime::builder().workers(1).build()?;
-    let mut a = rt.buffer::<f64>(order * order)?;
-    let (area, column_area) = (tile * tile, order * tile);
+    // Laid out as a neardag matrix is: in huge pages, with a skew after each column of tiles.
+    let (area, column_area) = (tile * tile, order * tile + 1024);
+    let mut a = rt.buffer::<f64>(tiles * column_area)?;
     let place = |row: usize, col: usize| {
-        (col / tile * tiles + row / tile) * area + col % tile * tile + row % tile
+        col / tile * column_area + row / tile * area + col % tile * tile + row % tile
     };
     for run in 0..=runs {
         (0..order).for_each(|col| {
@@ -111,7 +112,7 @@ fn cholesky(pool: &Pool, order: usize, tile: usize, runs: usize) -> Result<()> {
             for j in 0..tiles {
                 let (done, rest) = a.split_at_mut(j * column_area);
                 let l = |i: usize, k: usize| &done[k * column_area + i * area..][..area];
-                let (diagonal, below) = rest[j * area..column_area].split_at_mut(area);
+                let (diagonal, below) = rest[j * area..tiles * area].split_at_mut(area);
                 (0..j).for_each(|k| kernels.syrk(tile, l(j, k), diagonal));
                 kernels.potrf(tile, diagonal).expect("the matrix is positive definite");
                 (0..=j).for_each(|_| pool.count_task());

@@ -131,7 +131,7 @@ impl Solve {
         }
 
         let gflops = (order as f64).powi(3) / 3.0 / seconds / 1e9;
-        let kernels = kernels.backend().name();
+        let kernels = kernels.name();
         if json {
             output::print_json(&json!({
                 "method": "cholesky", "rows": order, "cols": order, "tile": tile,

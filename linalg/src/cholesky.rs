@@ -5,17 +5,19 @@ use neardag::Scope;
 
 use crate::kernels::Op::{Plain, Transposed};
 use crate::kernels::Side;
-use crate::{Backend, Error, Kernels, Scalar, TiledMatrix, Tiles};
+use crate::{Error, Kernels, Scalar, TiledMatrix, Tiles};
 
 /// A tile size for a matrix of `order` on `workers` workers.
 ///
 /// Large tiles run the kernels fastest, but the workers need enough of them to stay busy through
-/// the last steps. So this aims at `8 √workers` tiles a side, in multiples of 16 from 64 to 512,
-/// and evens them out so that the last is not a sliver.
+/// the last steps. So this aims at `7 √workers` tiles a side, in multiples of 16 from 64 to 480,
+/// and evens them out so that the last is not a sliver. It avoids multiples of 128, whose columns
+/// fall in the same cache sets.
 pub fn automatic_tile(order: usize, workers: usize) -> usize {
-    let aim = (order as f64 / (8.0 * (workers.max(1) as f64).sqrt())).clamp(64.0, 512.0);
+    let aim = (order as f64 / (7.0 * (workers.max(1) as f64).sqrt())).clamp(64.0, 480.0);
     let tiles = (order as f64 / aim).ceil().max(1.0) as usize;
-    order.div_ceil(tiles).next_multiple_of(16).min(order).max(1)
+    let tile = order.div_ceil(tiles).next_multiple_of(16);
+    (tile + if tile.is_multiple_of(128) { 16 } else { 0 }).min(order).max(1)
 }
 
 /// How many tasks [`cholesky`] submits for a matrix of `tiles` tiles a side.
@@ -135,7 +137,7 @@ fn begin<T: Scalar>(
     if rows != cols {
         return Err(Error::Shape(format!("Cholesky needs a square matrix, not {rows} x {cols}")));
     }
-    if kernels.backend() == Backend::OpenBlas {
+    if kernels.use_openblas() {
         // It may have been loaded since the scope opened.
         s.limit_blas_threads();
     }

@@ -18,6 +18,8 @@ pub(crate) struct Layout {
     pub(crate) tile: usize,
     pub(crate) tile_rows: usize,
     pub(crate) tile_cols: usize,
+    /// The values from one column of tiles to the next.
+    stride: usize,
 }
 
 impl Layout {
@@ -36,21 +38,38 @@ impl Layout {
         j * self.tile_rows + i
     }
 
-    /// The tile that holds an entry, and its place there.
+    /// Where a tile lies among the values.
     #[track_caller]
-    fn locate(self, row: usize, col: usize) -> (usize, usize) {
+    fn span(self, i: usize, j: usize) -> Range<usize> {
+        self.place(i, j);
+        let (rows, cols) = (self.rows_of(i), self.cols_of(j).len());
+        j * self.stride + rows.start * cols..j * self.stride + rows.end * cols
+    }
+
+    /// Where an entry lies among the values.
+    #[inline]
+    #[track_caller]
+    fn locate(self, row: usize, col: usize) -> usize {
         let Self { rows, cols, tile, .. } = self;
         assert!(row < rows && col < cols, "({row}, {col}) is outside a {rows} x {cols} matrix");
         let (i, j) = (row / tile, col / tile);
-        (self.place(i, j), col % tile * self.rows_of(i).len() + row % tile)
+        self.span(i, j).start + col % tile * self.rows_of(i).len() + row % tile
     }
+}
+
+/// The distance between columns of tiles that hold `values` values each. It keeps each aligned,
+/// and avoids a large power of two, which would put a row of tiles in the same cache sets.
+fn stride(values: usize) -> usize {
+    let aligned = values.saturating_add(31) / 32 * 32;
+    aligned.saturating_add(if aligned.is_multiple_of(4096) { 1024 } else { 0 })
 }
 
 /// A dense matrix, stored as column-major tiles and indexed by `(row, column)`.
 #[derive(Debug)]
 pub struct TiledMatrix<T: Scalar> {
     pub(crate) layout: Layout,
-    tiles: Vec<Buffer<T>>,
+    /// In one buffer, so that tiles of any size lie in huge pages.
+    values: Buffer<T>,
 }
 
 impl<T: Scalar> TiledMatrix<T> {
@@ -63,16 +82,15 @@ impl<T: Scalar> TiledMatrix<T> {
             return Err(Error::Shape("the tile size must be at least 1".into()));
         }
         let (down, across) = (rows.div_ceil(tile), cols.div_ceil(tile));
-        let layout = Layout { rows, cols, tile, tile_rows: down, tile_cols: across };
+        let stride = stride(rows.saturating_mul(tile.min(cols)));
+        let layout = Layout { rows, cols, tile, tile_rows: down, tile_cols: across, stride };
         if down.saturating_mul(across) > MOST_TILES {
             return Err(Error::Shape(format!(
                 "a tile size of {tile} cuts a {rows} x {cols} matrix into {down} x {across} tiles, \
                  and the most is {MOST_TILES}; choose a larger one"
             )));
         }
-        let len = |t| layout.rows_of(t % down).len().saturating_mul(layout.cols_of(t / down).len());
-        let tiles = (0..down * across).map(|t| rt.buffer(len(t))).collect::<Result<_, _>>()?;
-        Ok(Self { layout, tiles })
+        Ok(Self { layout, values: rt.buffer(stride.saturating_mul(across))? })
     }
 
     /// A matrix whose entries are `entry(row, column)`, worked out by tasks.
@@ -145,13 +163,18 @@ impl<T: Scalar> TiledMatrix<T> {
     /// If there is none.
     #[track_caller]
     pub fn tile(&self, i: usize, j: usize) -> &[T] {
-        &self.tiles[self.layout.place(i, j)]
+        &self.values[self.layout.span(i, j)]
     }
 
     /// Lends each tile to a scope.
     pub fn lend<'s>(&'s mut self, s: &'s Scope<'s, '_>) -> Tiles<'s, T> {
-        let tiles = self.tiles.iter_mut().map(|tile| s.lend(&mut tile[..])).collect();
-        Tiles { layout: self.layout, tiles }
+        let layout = self.layout;
+        let columns = self.values.chunks_mut(layout.stride).zip(0..layout.tile_cols);
+        let tiles = columns.flat_map(|(column, j)| {
+            let cols = layout.cols_of(j).len();
+            column[..layout.rows * cols].chunks_mut(layout.tile.saturating_mul(cols))
+        });
+        Tiles { layout, tiles: tiles.map(|tile| s.lend(tile)).collect() }
     }
 }
 
@@ -160,16 +183,14 @@ impl<T: Scalar> Index<(usize, usize)> for TiledMatrix<T> {
 
     #[track_caller]
     fn index(&self, (row, col): (usize, usize)) -> &T {
-        let (tile, place) = self.layout.locate(row, col);
-        &self.tiles[tile][place]
+        &self.values[self.layout.locate(row, col)]
     }
 }
 
 impl<T: Scalar> IndexMut<(usize, usize)> for TiledMatrix<T> {
     #[track_caller]
     fn index_mut(&mut self, (row, col): (usize, usize)) -> &mut T {
-        let (tile, place) = self.layout.locate(row, col);
-        &mut self.tiles[tile][place]
+        &mut self.values[self.layout.locate(row, col)]
     }
 }
 

@@ -18,7 +18,7 @@ pub(crate) mod sealed {
     use super::Routines;
 
     pub trait Sealed: Sized + 'static {
-        /// The smallest tile on which OpenBLAS is the automatic choice.
+        /// The smallest tile on which OpenBLAS's products are the automatic choice.
         const OPENBLAS_FROM_TILE: usize;
 
         fn faer() -> &'static dyn Routines<Self>;
@@ -50,6 +50,6 @@ macro_rules! scalar {
         }
     };
 }
-// OpenBLAS repacks its operands on every call, which pays from about 256 KiB a tile.
-scalar!(f32, single, 256);
-scalar!(f64, double, 192);
+// OpenBLAS repacks its operands on every call, which pays from about a third of a MiB a tile.
+scalar!(f32, single, 288);
+scalar!(f64, double, 208);

@@ -3,7 +3,7 @@
 use neardag::Runtime;
 use neardag_linalg::{self as linalg, Backend, Error, Kernels, Scalar, TiledMatrix};
 
-const BACKENDS: [Backend; 2] = [Backend::Faer, Backend::OpenBlas];
+const BACKENDS: [Backend; 3] = [Backend::Auto, Backend::Faer, Backend::OpenBlas];
 
 fn factor<T: Scalar>(
     rt: &Runtime,
@@ -59,7 +59,7 @@ fn l1_any_order_and_tile_size_give_residuals_at_rounding_level() {
         (31, 32),
         (100, 7),
         (257, 64),
-        (411, 200),
+        (611, 290),
     ];
     for (backend, (order, tile)) in BACKENDS.into_iter().flat_map(|b| sizes.map(|size| (b, size))) {
         for random in [false, true] {

@@ -21,10 +21,12 @@ pub(crate) struct Census {
 }
 
 impl Census {
+    #[inline]
     pub(crate) fn any_urgent(&self) -> bool {
         self.urgent.load(Relaxed) > 0
     }
 
+    #[inline]
     pub(crate) fn any(&self) -> bool {
         self.occupied.load(Relaxed) > 0
     }

@@ -160,6 +160,11 @@ impl<T: Task> NearQueue<T> {
     }
 
     #[inline(never)]
+    fn is_outranked(&self, priority: i64) -> bool {
+        self.best_heap().is_some_and(|best| best.0 > priority)
+    }
+
+    #[inline(never)]
     fn pop_by_priority(&self, floor: i64) -> Option<Pick<T>> {
         loop {
             let (_, station, ring) = self.best_heap().filter(|best| best.0 >= floor)?;
@@ -224,7 +229,6 @@ impl<T: Task> Queue<T> for NearQueue<T> {
 
     fn may_run_next(&mut self, task: &dyn Task) -> bool {
         let priority = task.priority();
-        let outranked = || self.best_heap().is_some_and(|best| best.0 > priority);
-        priority >= 0 && !(self.shared.census.any_urgent() && outranked())
+        priority >= 0 && !(self.shared.census.any_urgent() && self.is_outranked(priority))
     }
 }

@@ -14,8 +14,8 @@ use crate::{Error, Scalar};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Backend {
-    /// OpenBLAS if it is installed and tiles are large (from 192 for `f64`, 256 for `f32`), and
-    /// otherwise faer. The rule measures nothing, so results repeat.
+    /// faer, except that OpenBLAS does the products if it is installed and tiles are large (from
+    /// 208 for `f64`, 288 for `f32`). The rule measures nothing, so results repeat.
     #[default]
     Auto,
     /// faer, which is built in.
@@ -92,8 +92,9 @@ pub trait Routines<T>: Send + Sync {
 /// OpenBLAS's kernels use as many threads as the host has set.
 #[derive(Clone, Copy)]
 pub struct Kernels<T: Scalar> {
-    backend: Backend,
-    routines: &'static dyn Routines<T>,
+    name: &'static str,
+    products: &'static dyn Routines<T>,
+    triangles: &'static dyn Routines<T>,
 }
 
 impl<T: Scalar> Kernels<T> {
@@ -102,32 +103,41 @@ impl<T: Scalar> Kernels<T> {
     /// # Errors
     /// If OpenBLAS is asked for by name and cannot be loaded.
     pub fn new(backend: Backend, tile: usize) -> Result<Self, Error> {
-        let faer = Self { backend: Backend::Faer, routines: T::faer() };
-        let openblas =
-            || T::openblas().map(|routines| Self { backend: Backend::OpenBlas, routines });
-        match backend {
-            Backend::Auto if tile >= T::OPENBLAS_FROM_TILE => Ok(openblas().unwrap_or(faer)),
-            Backend::Auto | Backend::Faer => Ok(faer),
-            Backend::OpenBlas => openblas().map_err(Error::Backend),
-        }
+        let faer = Self { name: "faer", products: T::faer(), triangles: T::faer() };
+        Ok(match backend {
+            // faer's triangular solve is twice as fast as OpenBLAS's at every size.
+            Backend::Auto if tile >= T::OPENBLAS_FROM_TILE => {
+                T::openblas().map_or(faer, |products| Self { name: "openblas+faer", products, ..faer })
+            }
+            Backend::Auto | Backend::Faer => faer,
+            Backend::OpenBlas => {
+                let routines = T::openblas().map_err(Error::Backend)?;
+                Self { name: "openblas", products: routines, triangles: routines }
+            }
+        })
     }
 
-    /// Whose kernels these are; never [`Backend::Auto`].
-    pub fn backend(self) -> Backend {
-        self.backend
+    /// Whose kernels these are: `faer`, `openblas`, or `openblas+faer` for OpenBLAS's products
+    /// with faer's triangular routines.
+    pub fn name(self) -> &'static str {
+        self.name
+    }
+
+    pub(crate) fn use_openblas(self) -> bool {
+        self.name != Backend::Faer.name()
     }
 
     /// `c -= op(a) op(b)`, where `c` has `rows` rows.
     pub fn gemm(self, rows: usize, a: (Op, &[T]), b: (Op, &[T]), c: &mut [T]) {
         let size = Product { m: rows, n: columns(c, rows), k: columns(a.1, rows) };
         assert_eq!(b.1.len(), size.k * size.n, "the operands of a product do not fit together");
-        self.routines.gemm(size, a, b, c);
+        self.products.gemm(size, a, b, c);
     }
 
     /// `c -= a aᵀ` in the lower triangle of `c`, whose order is `order`.
     pub fn syrk(self, order: usize, a: &[T], c: &mut [T]) {
         assert_eq!(columns(c, order), order, "the tile is not square");
-        self.routines.syrk(Product { m: order, n: order, k: columns(a, order) }, a, c);
+        self.products.syrk(Product { m: order, n: order, k: columns(a, order) }, a, c);
     }
 
     /// Solves with the lower triangle of `l`, in place of `b`, which has `rows` rows.
@@ -135,7 +145,7 @@ impl<T: Scalar> Kernels<T> {
         let n = columns(b, rows);
         let k = if side == Side::Left { rows } else { n };
         assert_eq!(columns(l.1, k), k, "the triangle does not fit the right-hand side");
-        self.routines.trsm(side, Product { m: rows, n, k }, l, b);
+        self.triangles.trsm(side, Product { m: rows, n, k }, l, b);
     }
 
     /// Factors the lower triangle of `a`, whose order is `order`, as `L Lᵀ`.
@@ -144,7 +154,7 @@ impl<T: Scalar> Kernels<T> {
     /// The row, from zero, of the first pivot that is not positive and finite.
     pub fn potrf(self, order: usize, a: &mut [T]) -> Result<(), usize> {
         assert_eq!(columns(a, order), order, "the tile is not square");
-        let refused = self.routines.potrf(order, a).err();
+        let refused = self.triangles.potrf(order, a).err();
         // OpenBLAS takes NaN for a positive pivot.
         let mut pivots = a.iter().step_by(order + 1).take(refused.unwrap_or(order));
         pivots.position(|&pivot| !pivot.into().is_finite()).or(refused).map_or(Ok(()), Err)
@@ -160,6 +170,6 @@ fn columns<T>(tile: &[T], rows: usize) -> usize {
 
 impl<T: Scalar> fmt::Debug for Kernels<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Kernels").field(&self.backend).finish()
+        f.debug_tuple("Kernels").field(&self.name).finish()
     }
 }

@@ -1,24 +1,62 @@
 //! Turns the order of accesses to one datum into edges.
 //!
 //! A reader waits for the last writer. A writer waits for the readers since then or, if there
-//! are none, for that writer. The first few readers are remembered by name, because in many graphs
-//! they are the very tasks that the next writer waits for anyway, and the edges then merge. The
-//! rest share one counter, a [`Gather`], so that a million readers cost no list.
+//! are none, for that writer. The first few dozen readers are remembered by name: that takes no
+//! atomic operation, and in many graphs they are the very tasks that the next writer waits for
+//! anyway, so the edges merge. The rest share one counter, a [`Gather`], so that a million readers
+//! cost no list.
 #![forbid(unsafe_code)]
 
 use std::cell::Cell;
 
+use crate::arena::{Arena, Stable};
 use crate::scope::graph::{Gather, Graph};
 use crate::task::block::{TaskPtr, TaskRef};
 
-const NAMED_READERS: usize = 3;
+/// As many as the slot's and a page's cache lines hold.
+const INLINE_READERS: usize = 3;
+const PAGE_READERS: usize = 6;
+/// This bounds a datum's list at about 1 KiB.
+const NAMED_READERS: usize = INLINE_READERS + 10 * PAGE_READERS;
 
 #[derive(Default)]
 pub(crate) struct History {
     writer: Cell<Option<TaskRef>>,
-    named: Cell<u32>,
-    readers: [Cell<Option<TaskRef>>; NAMED_READERS],
+    named: Cell<usize>,
+    readers: [Cell<Option<TaskRef>>; INLINE_READERS],
+    newest_page: Cell<Option<Stable<Page>>>,
+}
+
+/// Further readers of a datum.
+#[derive(Default)]
+pub(crate) struct Page {
+    readers: [Cell<Option<TaskRef>>; PAGE_READERS],
+    older: Cell<Option<Stable<Page>>>,
+    /// On the last page that a datum can have, the readers that have no name.
     others: Cell<Option<Gather>>,
+}
+
+/// A submitter's supply of pages.
+#[derive(Default)]
+pub(crate) struct Pages {
+    all: Arena<Page>,
+    free: Cell<Option<Stable<Page>>>,
+}
+
+impl Pages {
+    fn take(&self) -> Stable<Page> {
+        let page = self.free.get().unwrap_or_else(|| self.all.add(Page::default()));
+        self.free.set(page.older.get());
+        page
+    }
+
+    fn put_back(&self, page: Stable<Page>) {
+        page.older.set(self.free.replace(Some(page)));
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.all.len()
+    }
 }
 
 impl History {
@@ -51,15 +89,30 @@ impl History {
     }
 
     /// Makes `task` wait for every access so far, and forgets the readers.
-    #[inline(never)]
+    #[inline]
     pub(crate) fn follow_all(&self, task: TaskPtr, graph: &Graph) -> u32 {
-        let named = self.named.replace(0) as usize;
-        if named == 0 {
-            return self.follow_writer(task, graph);
+        if self.has_readers() { self.follow_readers(task, graph) } else { self.follow_writer(task, graph) }
+    }
+
+    #[inline(never)]
+    fn follow_readers(&self, task: TaskPtr, graph: &Graph) -> u32 {
+        let named = self.named.take();
+        let inline = self.readers.iter().take(named);
+        let mut edges = inline.map(|reader| graph.link(reader.get(), task)).sum();
+        if named > INLINE_READERS {
+            self.drain_pages(graph, &mut |reader| edges += graph.link(reader, task));
         }
-        let readers = self.readers.iter().take(named);
-        let edges: u32 = readers.map(|reader| graph.link(reader.get(), task)).sum();
-        edges + self.others.take().map_or(0, |others| graph.link(graph.close(others), task))
+        edges
+    }
+
+    #[inline(never)]
+    fn drain_pages(&self, graph: &Graph, visit: &mut impl FnMut(Option<TaskRef>)) {
+        while let Some(page) = self.newest_page.get() {
+            page.readers.iter().for_each(|reader| visit(reader.take()));
+            visit(page.others.take().and_then(|others| graph.close(others)));
+            self.newest_page.set(page.older.get());
+            graph.pool.pages.put_back(page);
+        }
     }
 
     #[inline]
@@ -69,18 +122,33 @@ impl History {
 
     #[inline]
     pub(crate) fn add_reader(&self, task: TaskPtr, graph: &Graph) {
-        match self.readers.get(self.named.get() as usize) {
-            Some(place) => {
-                place.set(Some(TaskRef::new(task)));
-                self.named.set(self.named.get() + 1);
-            }
-            None => graph.gather(&self.others, task),
-        }
+        let Some(place) = self.readers.get(self.named.get()) else {
+            return self.add_to_page(task, graph);
+        };
+        place.set(Some(TaskRef::new(task)));
+        self.named.update(|named| named + 1);
     }
 
-    /// Forgets everything. Nothing will wait for the readers that are still counted.
+    #[inline(never)]
+    fn add_to_page(&self, task: TaskPtr, graph: &Graph) {
+        let place = (self.named.get() - INLINE_READERS) % PAGE_READERS;
+        let page = match self.newest_page.get() {
+            Some(page) if self.named.get() == NAMED_READERS => return graph.gather(&page.others, task),
+            Some(page) if place > 0 => page,
+            older => {
+                let page = graph.pool.pages.take();
+                page.older.set(older);
+                self.newest_page.set(Some(page));
+                page
+            }
+        };
+        page.readers[place].set(Some(TaskRef::new(task)));
+        self.named.update(|named| named + 1);
+    }
+
+    /// Forgets everything. Nothing will wait for the readers.
     pub(crate) fn clear(&self, graph: &Graph) {
-        self.others.take().and_then(|others| graph.close(others));
+        self.drain_pages(graph, &mut |_| {});
         self.named.set(0);
         self.writer.set(None);
     }

@@ -101,6 +101,9 @@ unsafe impl Send for Slot {}
 // SAFETY: D1, D2.
 unsafe impl Sync for Slot {}
 
+// SAFETY: D1; pages are part of ledgers.
+unsafe impl Sync for super::history::Page {}
+
 /// What only the submitter knows of a datum.
 #[derive(Default)]
 #[repr(C, align(64))]

@@ -86,6 +86,16 @@ impl<T> Edges<T> {
     #[inline]
     pub(crate) unsafe fn reset(&self, spare: &SpareChunks<T>) {
         self.state.store(0, Relaxed);
+        if !self.first_chunk.load(Relaxed).is_null() {
+            // SAFETY: the caller's promise.
+            unsafe { self.give_up_chunks(spare) };
+        }
+    }
+
+    /// # Safety
+    /// As for `reset`.
+    #[cold]
+    unsafe fn give_up_chunks(&self, spare: &SpareChunks<T>) {
         let mut chunk = self.first_chunk.load(Relaxed);
         while !chunk.is_null() {
             // SAFETY: E1; the chunk came from `Box::into_raw` and is in no other list.

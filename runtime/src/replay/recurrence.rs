@@ -133,7 +133,7 @@ impl Iteration {
 
     /// Calls `release` with each successor. Returns the task if that was its last iteration, so
     /// that it is now to be finished; otherwise it belongs to whoever next finds it ready.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn end(self, mut release: impl FnMut(TaskPtr)) -> Option<TaskPtr> {
         // SAFETY: T1 and C1; this borrow ends before the first release.
         let job = unsafe { &mut *self.job };
@@ -144,8 +144,10 @@ impl Iteration {
             self.task.edges.rearm(job.predecessors);
         }
         let successors = self.successors();
-        // SAFETY: no one else touches the block until the last release, as argued above.
-        (0..count as usize).for_each(|index| release(unsafe { successors.add(index).read() }));
+        for index in 0..count as usize {
+            // SAFETY: no one else touches the block until the last release, as argued above.
+            release(unsafe { successors.add(index).read() });
+        }
         last.then_some(self.task)
     }
 }

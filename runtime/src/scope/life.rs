@@ -111,8 +111,8 @@ fn drain(graph: &Graph, panic: Option<&Error>) -> Result<(), Error> {
 
 fn close(mut graph: Box<Graph>, worker: Option<&Worker>) -> Result<(), Error> {
     let (shared, core) = (graph.shared, graph.shared.core);
-    if graph.pool.len() as u64 > 4 * core.window.max(LARGEST_BATCH) {
-        // A large replay, or many open gathers, went far beyond the window.
+    if graph.pool.size() as u64 > 4 * core.window.max(LARGEST_BATCH) {
+        // A large replay, or the readers of many data, went far beyond the window.
         shared.returns.take();
         graph.pool = Default::default();
     }

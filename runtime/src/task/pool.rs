@@ -1,9 +1,10 @@
-//! A submitter's supply of task blocks.
+//! A submitter's supply of task blocks, and of the pieces that link them.
 
 use std::cell::Cell;
 
 use super::block::{Task, TaskPtr};
 use crate::arena::{Arena, Stable};
+use crate::data::history::Pages;
 use crate::protocol::edges::SpareChunks;
 use crate::scope::shared::Shared;
 
@@ -13,11 +14,12 @@ pub(crate) struct Pool {
     free: Cell<Option<TaskPtr>>,
     serial: Cell<u64>,
     pub(crate) chunks: SpareChunks<Task>,
+    pub(crate) pages: Pages,
 }
 
 impl Pool {
     /// A block that the caller owns, with no edges. It never waits: the window is kept elsewhere.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn take(&self, scope: Stable<Shared>) -> TaskPtr {
         let task = self.free.get().unwrap_or_else(|| self.restock(scope));
         self.free.set(task.next.get());
@@ -40,8 +42,9 @@ impl Pool {
         self.serial.get()
     }
 
-    pub(crate) fn len(&self) -> usize {
-        self.blocks.len()
+    /// How much it has allocated, in blocks; a page is half of one.
+    pub(crate) fn size(&self) -> usize {
+        self.blocks.len() + self.pages.len() / 2
     }
 
     #[cold]
