@@ -28,8 +28,8 @@ use crate::protocol::latch::Latch;
 use crate::protocol::parker::Parker;
 use crate::protocol::returns::Returns;
 use crate::protocol::sleep::Sleep;
-use crate::sync::Ordering::Relaxed;
 use crate::sync::AtomicBool;
+use crate::sync::Ordering::Relaxed;
 
 /// loom runs a model's threads on one of ours, and reports any race on a [`Cell`].
 fn share<T>(value: T) -> Arc<T> {

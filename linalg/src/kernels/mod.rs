@@ -106,9 +106,8 @@ impl<T: Scalar> Kernels<T> {
         let faer = Self { name: "faer", products: T::faer(), triangles: T::faer() };
         Ok(match backend {
             // faer's triangular solve is twice as fast as OpenBLAS's at every size.
-            Backend::Auto if tile >= T::OPENBLAS_FROM_TILE => {
-                T::openblas().map_or(faer, |products| Self { name: "openblas+faer", products, ..faer })
-            }
+            Backend::Auto if tile >= T::OPENBLAS_FROM_TILE => T::openblas()
+                .map_or(faer, |products| Self { name: "openblas+faer", products, ..faer }),
             Backend::Auto | Backend::Faer => faer,
             Backend::OpenBlas => {
                 let routines = T::openblas().map_err(Error::Backend)?;

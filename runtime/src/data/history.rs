@@ -19,12 +19,14 @@ const PAGE_READERS: usize = 6;
 /// This bounds a datum's list at about 1 KiB.
 const NAMED_READERS: usize = INLINE_READERS + 10 * PAGE_READERS;
 
+/// In this order, so that reading a much-read datum touches only the slot's first cache line.
 #[derive(Default)]
+#[repr(C)]
 pub(crate) struct History {
     writer: Cell<Option<TaskRef>>,
     named: Cell<usize>,
-    readers: [Cell<Option<TaskRef>>; INLINE_READERS],
     newest_page: Cell<Option<Stable<Page>>>,
+    readers: [Cell<Option<TaskRef>>; INLINE_READERS],
 }
 
 /// Further readers of a datum.
@@ -71,8 +73,10 @@ impl History {
     /// Records a reader, and returns how many edges now lead to it.
     #[inline]
     pub(crate) fn read(&self, task: TaskPtr, graph: &Graph) -> u32 {
+        // In this order, the link's atomic operation does not wait for a page to be fetched.
+        let edges = self.follow_writer(task, graph);
         self.add_reader(task, graph);
-        self.follow_writer(task, graph)
+        edges
     }
 
     /// Records a writer, and returns how many edges now lead to it.
@@ -85,13 +89,23 @@ impl History {
 
     #[inline]
     pub(crate) fn follow_writer(&self, task: TaskPtr, graph: &Graph) -> u32 {
-        graph.link(self.writer.get(), task)
+        let Some(writer) = self.writer.get() else { return 0 };
+        let Some(writer) = writer.get() else {
+            // Its block is likely to be in no cache, so later readers had better not look again.
+            self.writer.set(None);
+            return 0;
+        };
+        writer.precede(task, &graph.pool.chunks)
     }
 
     /// Makes `task` wait for every access so far, and forgets the readers.
     #[inline]
     pub(crate) fn follow_all(&self, task: TaskPtr, graph: &Graph) -> u32 {
-        if self.has_readers() { self.follow_readers(task, graph) } else { self.follow_writer(task, graph) }
+        if self.has_readers() {
+            self.follow_readers(task, graph)
+        } else {
+            self.follow_writer(task, graph)
+        }
     }
 
     #[inline(never)]
@@ -133,7 +147,9 @@ impl History {
     fn add_to_page(&self, task: TaskPtr, graph: &Graph) {
         let place = (self.named.get() - INLINE_READERS) % PAGE_READERS;
         let page = match self.newest_page.get() {
-            Some(page) if self.named.get() == NAMED_READERS => return graph.gather(&page.others, task),
+            Some(page) if self.named.get() == NAMED_READERS => {
+                return graph.gather(&page.others, task);
+            }
             Some(page) if place > 0 => page,
             older => {
                 let page = graph.pool.pages.take();

@@ -305,7 +305,12 @@ impl Task {
     /// Starts to fetch what finishing this task will touch, so that the body hides the wait.
     #[inline]
     pub(crate) fn prefetch_successors(&self) {
-        self.edges.peek().for_each(|successor| prefetch_to_write(successor));
+        let mut successors = self.edges.peek();
+        let Some(first) = successors.next() else { return };
+        prefetch_to_write(first);
+        // The first is the likeliest to run next.
+        [64, 128].into_iter().for_each(|line| prefetch_to_read(first.wrapping_byte_add(line)));
+        successors.for_each(|successor| prefetch_to_write(successor));
     }
 
     /// Starts to fetch what running this task will read.
