@@ -1,6 +1,6 @@
 # `make run` and `make test` each install the system packages that they lack.
 
-.PHONY: run test check bench
+.PHONY: run test test-numa check bench
 
 run:
 	scripts/need build openblas
@@ -11,6 +11,11 @@ run:
 test:
 	scripts/need build openblas
 	cargo test --locked --workspace
+	$(MAKE) test-numa
+
+# Placement, checked against a real kernel on an emulated machine with several zones.
+test-numa:
+	scripts/test-numa
 
 check:
 	scripts/need build lint

@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use neardag::Runtime;
-use neardag::policy::{Crew, DataUse, Near, Policy, Search, Task};
+use neardag::policy::conformance::Probe;
+use neardag::policy::policies::Near;
+use neardag::policy::{Crew, Policy, Search};
 use neardag::topology::Topology;
 
 const TASKS: u64 = 1000;
@@ -36,39 +38,18 @@ fn submit_and_release(criterion: &mut Criterion) {
     }
 }
 
-struct Nothing;
-
-impl Task for Nothing {
-    fn priority(&self) -> i64 {
-        0
-    }
-
-    fn kind(&self) -> &str {
-        ""
-    }
-
-    fn cost(&self) -> Option<f64> {
-        None
-    }
-
-    fn successors(&self) -> usize {
-        0
-    }
-
-    fn for_each_datum(&self, _: &mut dyn FnMut(DataUse)) {}
-}
-
 /// One thread plays thief and victim, so this is the search and its atomics without cache misses.
 fn steal(criterion: &mut Criterion) {
     let machine =
         Topology::synthetic("pack:2 group:4 [numa] l3:4 core:4 pu:1").expect("it is well formed");
-    let mut queues = Near.start::<Nothing>(&Crew::new(machine.into(), 128)).queues;
+    let crew = Crew::new(machine.into(), 128);
+    let mut queues: Vec<_> = crew.workers().map(&*Near.start(&crew).make_queue).collect();
     for (name, victim) in
         [("steal/same L3", 1), ("steal/same zone", 15), ("steal/other socket", 127)]
     {
         criterion.bench_function(name, |b| {
             b.iter(|| {
-                queues[victim].push(Nothing);
+                queues[victim].push(Probe::default());
                 assert!(
                     queues[0].pop(Search::LAST).is_some_and(|pick| pick.stolen_within.is_some())
                 );

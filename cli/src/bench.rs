@@ -92,7 +92,8 @@ impl Bench {
             let mut report = json!({
                 "pattern": self.pattern.name(), "width": self.width, "steps": self.steps,
                 "kernel": kernel.name(), "replay": self.replay, "workers": rt.workers(),
-                "scheduler": rt.scheduler(), "tasks": tasks, "edges": edges, "seconds": seconds,
+                "scheduler": rt.scheduler(), "placement": rt.placement().to_string(),
+                "tasks": tasks, "edges": edges, "seconds": seconds,
                 "ns_per_task": ns_per_task, "stats": output::stats_json(&stats),
             });
             if let Some(sweep) = sweep {
@@ -108,6 +109,7 @@ impl Bench {
             "graph   {}, {} wide, {}, {edges} edges{}\n\
              run     {} kernel, scheduler {}, {}\n\
              tasks   {}\n\
+             data    {}\n\
              time    {seconds:.6} s, {ns_per_task:.0} ns per task\n{}",
             self.pattern.name(),
             self.width,
@@ -117,6 +119,7 @@ impl Bench {
             rt.scheduler(),
             count(rt.workers(), "worker"),
             output::tasks_text(&stats),
+            output::locality_text(&stats),
             sweep.as_deref().map(sweep_text).unwrap_or_default(),
         ))
     }

@@ -1,7 +1,7 @@
 //! The options that every command that runs tasks has.
 
 use clap::Args;
-use neardag::{Builder, Runtime};
+use neardag::{Builder, Placement, Runtime};
 
 use crate::failure::Failure;
 use crate::output;
@@ -27,9 +27,15 @@ pub(crate) struct RuntimeOptions {
     #[arg(long, value_name = "N")]
     workers: Option<usize>,
 
-    /// The scheduling policy [default: near] [env: NEARDAG_SCHEDULER]
+    /// The policy: near, lfq, pbq, ltq, lhq, gather, dmdas, isolated, ws or fifo
+    /// [default: near] [env: NEARDAG_SCHEDULER]
     #[arg(long, value_name = "NAME")]
     scheduler: Option<String>,
+
+    /// Where buffers go: auto, deal, blocks, interleave, first-touch, high-bandwidth or zone:N
+    /// [default: auto] [env: NEARDAG_PLACEMENT]
+    #[arg(long, value_name = "NAME")]
+    placement: Option<Placement>,
 
     #[command(flatten)]
     topology: TopologyOption,
@@ -39,6 +45,7 @@ impl RuntimeOptions {
     /// Starts the runtime. The library itself reads the variables.
     pub(crate) fn start(&self) -> Result<Runtime, Failure> {
         let builder = self.workers.into_iter().fold(self.topology.builder(), Builder::workers);
+        let builder = self.placement.into_iter().fold(builder, Builder::placement);
         let rt = self.scheduler.iter().fold(builder, Builder::scheduler).build()?;
         rt.warnings().iter().for_each(|warning| output::note(&format!("warning: {warning}")));
         Ok(rt)

@@ -32,7 +32,25 @@ pub(crate) fn note(text: &str) {
 pub(crate) fn stats_json(stats: &Stats) -> Value {
     let steals: Map<_, _> =
         stats.steals.iter().map(|(level, n)| (level.to_string(), json!(n))).collect();
-    json!({ "tasks": stats.tasks, "tasks_per_worker": stats.tasks_per_worker, "steals": steals })
+    json!({
+        "tasks": stats.tasks, "tasks_per_worker": stats.tasks_per_worker, "steals": steals,
+        "local_bytes": stats.local_bytes, "remote_bytes": stats.remote_bytes,
+        "locality_source": stats.locality_source.name(), "migrations": stats.migrations,
+        "activations_per_zone": stats.activations_per_zone, "peers": [],
+    })
+}
+
+/// "97.5% of bytes local (kernel), 12 steals, 0 migrations".
+pub(crate) fn locality_text(stats: &Stats) -> String {
+    let share = stats.local_share().map_or("no data large enough to place".into(), |share| {
+        format!("{:.1}% of bytes local ({})", 100.0 * share, stats.locality_source.name())
+    });
+    let steals: u64 = stats.steals.iter().map(|(_, steals)| steals).sum();
+    format!(
+        "{share}, {}, {}",
+        count(steals as usize, "steal"),
+        count(stats.migrations as usize, "migration")
+    )
 }
 
 /// "12 (5 + 7)", or the range for many workers.

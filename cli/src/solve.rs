@@ -136,7 +136,8 @@ impl Solve {
             output::print_json(&json!({
                 "method": "cholesky", "rows": order, "cols": order, "tile": tile,
                 "kernels": kernels, "ranks": 1, "workers": rt.workers(),
-                "scheduler": rt.scheduler(), "seconds": seconds, "gflops": gflops,
+                "scheduler": rt.scheduler(), "placement": rt.placement().to_string(),
+                "seconds": seconds, "gflops": gflops,
                 "residual": residual, "log_abs_det": log_abs_det,
                 "stats": output::stats_json(&stats),
             }))?;
@@ -146,11 +147,13 @@ impl Solve {
                 "matrix     {source}, {order} x {order}\n\
                  method     Cholesky, tiles of {tile}, {kernels} kernels, {}\n\
                  tasks      {}\n\
+                 data       {}\n\
                  time       {seconds:.4} s to factor, {gflops:.1} GFLOP/s\n\
                  residual   {residual:.2e} (passes below {RESIDUAL_LIMIT})\n\
                  log |det|  {log_abs_det:.6}",
                 count(rt.workers(), "worker"),
                 output::tasks_text(&stats),
+                output::locality_text(&stats),
             ))?;
         }
         let inaccurate =

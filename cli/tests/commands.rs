@@ -159,6 +159,8 @@ fn failures_give_their_status_and_cause() {
             "NEARDAG_SCHEDULER: there is no scheduler",
         ),
         ("NEARDAG_TOPOLOGY=big neardag topo", 2, "NEARDAG_TOPOLOGY: bad topology"),
+        ("neardag bench fft --placement here", 2, "auto, deal, blocks"),
+        ("NEARDAG_PLACEMENT=zone:9999 neardag bench fft", 2, "has zones 0 to"),
         ("neardag bench ring", 2, "trivial, no_comm"),
         ("neardag bench fft --width 0", 2, "width must be from 1"),
         ("neardag bench all_to_all --width 100000", 2, "edges in a step"),

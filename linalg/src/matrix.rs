@@ -3,11 +3,12 @@
 
 use std::ops::{Index, IndexMut, Range};
 
-use neardag::{Buffer, Data, Runtime, Scope};
+use neardag::policy::placement::block_cyclic;
+use neardag::{Buffer, Data, Placement, Runtime, Scope};
 
 use crate::{Error, Scalar};
 
-/// Tiles are limited in number because each has a record of about 250 bytes beside its values.
+/// Tiles are limited in number because each has a record of about 300 bytes beside its values.
 const MOST_TILES: usize = 1 << 24;
 
 /// How a matrix is cut into tiles. The last in each direction may be smaller.
@@ -18,8 +19,6 @@ pub(crate) struct Layout {
     pub(crate) tile: usize,
     pub(crate) tile_rows: usize,
     pub(crate) tile_cols: usize,
-    /// The values from one column of tiles to the next.
-    stride: usize,
 }
 
 impl Layout {
@@ -35,45 +34,33 @@ impl Layout {
     #[track_caller]
     fn place(self, i: usize, j: usize) -> usize {
         assert!(i < self.tile_rows && j < self.tile_cols, "there is no tile ({i}, {j})");
-        j * self.tile_rows + i
+        i * self.tile_cols + j
     }
 
-    /// Where a tile lies among the values.
-    #[track_caller]
-    fn span(self, i: usize, j: usize) -> Range<usize> {
-        self.place(i, j);
-        let (rows, cols) = (self.rows_of(i), self.cols_of(j).len());
-        j * self.stride + rows.start * cols..j * self.stride + rows.end * cols
-    }
-
-    /// Where an entry lies among the values.
+    /// The tile that holds an entry, and its place there.
     #[inline]
     #[track_caller]
-    fn locate(self, row: usize, col: usize) -> usize {
+    fn locate(self, row: usize, col: usize) -> (usize, usize) {
         let Self { rows, cols, tile, .. } = self;
         assert!(row < rows && col < cols, "({row}, {col}) is outside a {rows} x {cols} matrix");
         let (i, j) = (row / tile, col / tile);
-        self.span(i, j).start + col % tile * self.rows_of(i).len() + row % tile
+        (i * self.tile_cols + j, col % tile * self.rows_of(i).len() + row % tile)
     }
-}
-
-/// The distance between columns of tiles that hold `values` values each. It keeps each aligned,
-/// and avoids a large power of two, which would put a row of tiles in the same cache sets.
-fn stride(values: usize) -> usize {
-    let aligned = values.saturating_add(31) / 32 * 32;
-    aligned.saturating_add(if aligned.is_multiple_of(4096) { 1024 } else { 0 })
 }
 
 /// A dense matrix, stored as column-major tiles and indexed by `(row, column)`.
 #[derive(Debug)]
 pub struct TiledMatrix<T: Scalar> {
     pub(crate) layout: Layout,
-    /// In one buffer, so that tiles of any size lie in huge pages.
-    values: Buffer<T>,
+    /// Row by row, so that the inputs of a tile's updates lie together.
+    tiles: Vec<Buffer<T>>,
 }
 
 impl<T: Scalar> TiledMatrix<T> {
     /// A matrix of zeros, in tiles of `tile` rows and columns.
+    ///
+    /// Under the default placement, tiles are dealt block-cyclically over a grid of the zones.
+    /// Under any other, each is placed as a buffer.
     ///
     /// # Errors
     /// If `tile` is zero or makes over 2²⁴ tiles, or the memory cannot be had.
@@ -82,15 +69,25 @@ impl<T: Scalar> TiledMatrix<T> {
             return Err(Error::Shape("the tile size must be at least 1".into()));
         }
         let (down, across) = (rows.div_ceil(tile), cols.div_ceil(tile));
-        let stride = stride(rows.saturating_mul(tile.min(cols)));
-        let layout = Layout { rows, cols, tile, tile_rows: down, tile_cols: across, stride };
+        let layout = Layout { rows, cols, tile, tile_rows: down, tile_cols: across };
         if down.saturating_mul(across) > MOST_TILES {
             return Err(Error::Shape(format!(
                 "a tile size of {tile} cuts a {rows} x {cols} matrix into {down} x {across} tiles, \
                  and the most is {MOST_TILES}; choose a larger one"
             )));
         }
-        Ok(Self { layout, values: rt.buffer(stride.saturating_mul(across))? })
+        let tile = |(i, j)| {
+            let len = layout.rows_of(i).len().saturating_mul(layout.cols_of(j).len());
+            match rt.placement() {
+                // Every step of a factorisation then has work on every zone.
+                Placement::Auto => {
+                    rt.buffer_placed(len, Placement::Zone(block_cyclic(rt.zones(), i, j)))
+                }
+                _ => rt.buffer(len),
+            }
+        };
+        let tiles = (0..down * across).map(|t| (t / across, t % across)).map(tile);
+        Ok(Self { layout, tiles: tiles.collect::<Result<_, _>>()? })
     }
 
     /// A matrix whose entries are `entry(row, column)`, worked out by tasks.
@@ -134,10 +131,10 @@ impl<T: Scalar> TiledMatrix<T> {
         rt: &Runtime,
         fill: impl Fn(usize, usize, &mut [T]) + Sync,
     ) -> Result<(), Error> {
-        let (down, fill) = (self.layout.tile_rows, &fill);
+        let (across, fill) = (self.layout.tile_cols, &fill);
         Ok(rt.scope(|s| {
             for (t, tile) in self.lend(s).tiles.into_iter().enumerate() {
-                s.task("fill").submit(tile.write(), move |tile| fill(t % down, t / down, tile));
+                s.task("fill").submit(tile.write(), move |tile| fill(t / across, t % across, tile));
             }
         })?)
     }
@@ -163,18 +160,13 @@ impl<T: Scalar> TiledMatrix<T> {
     /// If there is none.
     #[track_caller]
     pub fn tile(&self, i: usize, j: usize) -> &[T] {
-        &self.values[self.layout.span(i, j)]
+        &self.tiles[self.layout.place(i, j)]
     }
 
     /// Lends each tile to a scope.
     pub fn lend<'s>(&'s mut self, s: &'s Scope<'s, '_>) -> Tiles<'s, T> {
-        let layout = self.layout;
-        let columns = self.values.chunks_mut(layout.stride).zip(0..layout.tile_cols);
-        let tiles = columns.flat_map(|(column, j)| {
-            let cols = layout.cols_of(j).len();
-            column[..layout.rows * cols].chunks_mut(layout.tile.saturating_mul(cols))
-        });
-        Tiles { layout, tiles: tiles.map(|tile| s.lend(tile)).collect() }
+        let tiles = self.tiles.iter_mut().map(|tile| s.lend(&mut tile[..])).collect();
+        Tiles { layout: self.layout, tiles }
     }
 }
 
@@ -183,14 +175,16 @@ impl<T: Scalar> Index<(usize, usize)> for TiledMatrix<T> {
 
     #[track_caller]
     fn index(&self, (row, col): (usize, usize)) -> &T {
-        &self.values[self.layout.locate(row, col)]
+        let (tile, place) = self.layout.locate(row, col);
+        &self.tiles[tile][place]
     }
 }
 
 impl<T: Scalar> IndexMut<(usize, usize)> for TiledMatrix<T> {
     #[track_caller]
     fn index_mut(&mut self, (row, col): (usize, usize)) -> &mut T {
-        &mut self.values[self.layout.locate(row, col)]
+        let (tile, place) = self.layout.locate(row, col);
+        &mut self.tiles[tile][place]
     }
 }
 

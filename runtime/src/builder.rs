@@ -8,9 +8,11 @@ use std::sync::Arc;
 use neardag_schedulers::{Crew, Policy, Scheduler, WorkerId};
 use neardag_topology::Topology;
 
+use crate::numa::place::MOST_ZONES;
+use crate::numa::zones::Zones;
 use crate::protocol::sleep::Sleep;
 use crate::task::token::Token;
-use crate::{Error, ErrorKind, Runtime, custody};
+use crate::{Error, ErrorKind, Placement, Runtime, custody};
 
 /// More workers than this, and than the machine has CPUs, is taken for a mistake.
 const MOST_WORKERS: usize = 4096;
@@ -55,6 +57,7 @@ pub struct Builder {
     workers: Option<usize>,
     scheduling: Option<Scheduling>,
     machine: Option<Machine>,
+    placement: Option<Placement>,
     window: Option<usize>,
     budget_bytes: Option<u64>,
     stack_bytes: Option<usize>,
@@ -68,6 +71,7 @@ pub(crate) struct Settings {
     pub(crate) policy_name: String,
     pub(crate) scheduler: Scheduler<Token>,
     pub(crate) sleep: Arc<Sleep>,
+    pub(crate) zones: Zones,
     pub(crate) window: u64,
     pub(crate) budget_bytes: u64,
     pub(crate) stack_bytes: usize,
@@ -92,6 +96,12 @@ impl Builder {
         let name = policy.name().to_owned();
         let start = move |crew: &Crew, sleep: &Arc<Sleep>| custody::start(&policy, crew, sleep);
         Self { scheduling: Some(Scheduling::Custom(name, Arc::new(start))), ..self }
+    }
+
+    /// How buffers and scratch data are placed on zones (`NEARDAG_PLACEMENT`). The default is
+    /// [`Placement::Auto`].
+    pub fn placement(self, placement: Placement) -> Self {
+        Self { placement: Some(placement), ..self }
     }
 
     /// Schedules as if on another machine, given as the path of an hwloc XML file or as a
@@ -173,7 +183,17 @@ impl Builder {
         };
         let window = self.window.unwrap_or((WINDOW_PER_WORKER * workers).min(LARGEST_WINDOW));
         let stack_bytes = self.stack_bytes.unwrap_or(DEFAULT_STACK_BYTES);
+        let zones = topology.zones().len();
+        within("the number of zones", Some(zones), zones, 1..=MOST_ZONES)?;
         let crew = Crew::new(topology, workers);
+        let placement = match (self.placement, variable("NEARDAG_PLACEMENT")) {
+            (None, Some(name)) => {
+                name.parse().map_err(|e| config(format!("NEARDAG_PLACEMENT: {e}")))?
+            }
+            (given, _) => given.unwrap_or_default(),
+        };
+        let zones = Zones::new(&crew, placement);
+        zones.objection(placement).map_or(Ok(()), |objection| Err(config(objection)))?;
         let sleep = Arc::new(crate::core::sleep_for(&crew));
         let (policy_name, scheduler) = match (self.scheduling, variable("NEARDAG_SCHEDULER")) {
             (Some(Scheduling::Custom(name, start)), _) => (name, start(&crew, &sleep)?),
@@ -187,6 +207,7 @@ impl Builder {
             policy_name,
             scheduler,
             sleep,
+            zones,
             window: within("the window", Some(window), window, 1..=LARGEST_WINDOW)? as u64,
             budget_bytes: self
                 .budget_bytes

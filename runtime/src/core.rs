@@ -4,21 +4,26 @@
 use std::sync::{Arc, Mutex};
 
 use crossbeam_utils::CachePadded;
-use neardag_schedulers::Inlet;
-use neardag_topology::{Crew, WorkerId, ZoneId};
+use neardag_schedulers::{Costs, Inlet, Placed};
+use neardag_topology::{Crew, WorkerId};
 
+use crate::numa::zones::Zones;
 use crate::protocol::sleep::Sleep;
 use crate::scope::graph::Graph;
 use crate::scope::shared::Shared;
 use crate::stats::Counters;
 use crate::task::token::Token;
+use crate::worker::bound::Bound;
 use crate::worker::nest::Nests;
 use crate::worker::seat::Seat;
 use crate::{Error, ErrorKind, platform};
 
 pub(crate) struct Core {
     pub(crate) crew: Crew,
-    pub(crate) inlet: Box<dyn Inlet<Token>>,
+    pub(crate) zones: Arc<Zones>,
+    pub(crate) costs: Costs,
+    pub(crate) bound: Bound,
+    pub(crate) inlet: Arc<dyn Inlet<Token>>,
     pub(crate) sleep: Arc<Sleep>,
     pub(crate) nests: Nests,
     pub(crate) seat: Seat,
@@ -26,9 +31,7 @@ pub(crate) struct Core {
     /// The most unfinished tasks that a scope holds.
     pub(crate) window: u64,
     pub(crate) budget_bytes: u64,
-    /// Where all data lies, on a machine with one zone.
-    pub(crate) only_zone: Option<ZoneId>,
-    /// By CPU number, the worker that is pinned there.
+    /// By CPU number, the nearest worker.
     pub(crate) worker_on_cpu: Vec<Option<WorkerId>>,
     pub(crate) fork_generation: u64,
     #[expect(clippy::vec_box, reason = "a graph is large, and goes in and out whole")]
@@ -48,7 +51,13 @@ impl Core {
         Err(Error::new(ErrorKind::Forked, cause))
     }
 
-    /// The worker that is pinned to the calling thread's present CPU.
+    /// Makes sure that a worker will look for a task that has just been queued.
+    #[inline]
+    pub(crate) fn announce(&self, Placed { near, confined, .. }: Placed) {
+        if confined { self.sleep.notify_group(near.0) } else { self.sleep.notify(near.0) }
+    }
+
+    /// The worker that is nearest to the calling thread's present CPU.
     pub(crate) fn worker_here(&self) -> Option<WorkerId> {
         *self.worker_on_cpu.get(platform::current_cpu()?)?
     }
@@ -56,9 +65,7 @@ impl Core {
 
 /// Groups the workers by zone for sleeping, with the groups in order of distance.
 pub(crate) fn sleep_for(crew: &Crew) -> Sleep {
-    let mut zones: Vec<_> = crew.workers().map(|worker| crew.zone(worker)).collect();
-    zones.sort_unstable();
-    zones.dedup();
+    let zones = crew.zones();
     let group = |worker| zones.partition_point(|&zone| zone < crew.zone(worker));
     let outward = |own: usize| {
         let mut groups: Vec<_> = (0..zones.len()).collect();
@@ -71,16 +78,18 @@ pub(crate) fn sleep_for(crew: &Crew) -> Sleep {
     )
 }
 
-/// The table for [`Core::worker_here`]. It is empty unless each worker has a core to itself.
+/// The table for [`Core::worker_here`]: a core's own worker if each has one, and otherwise the
+/// first of its zone. It is empty on an imposed topology.
 pub(crate) fn workers_by_cpu(crew: &Crew) -> Vec<Option<WorkerId>> {
-    let topology = crew.topology();
-    let mut table = Vec::new();
-    if topology.is_this_machine() && crew.workers().len() == topology.cores().len() {
-        for worker in crew.workers() {
-            for cpu in crew.cpus(worker) {
-                table.resize(table.len().max(cpu + 1), None);
-                table[cpu] = Some(worker);
-            }
+    let (topology, mut table) = (crew.topology(), Vec::new());
+    let one_each = crew.workers().len() == topology.cores().len();
+    for (index, core) in topology.cores().iter().enumerate().filter(|_| topology.is_this_machine())
+    {
+        let worker =
+            if one_each { Some(WorkerId(index)) } else { crew.workers_of(core.zone).next() };
+        for &cpu in &core.cpus {
+            table.resize(table.len().max(cpu + 1), None);
+            table[cpu] = worker;
         }
     }
     table

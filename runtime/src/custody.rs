@@ -10,10 +10,10 @@
 use std::cell::OnceCell;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use neardag_schedulers::{
-    Crew, DataUse, Inlet, Pick, Placed, Policy, Queue, Scheduler, Search, Task, WorkerId,
+    Completion, Crew, DataUse, Inlet, Pick, Placed, Policy, Queue, Scheduler, Search, Task,
+    WorkerId, ZoneId,
 };
 
 use crate::error::catch;
@@ -33,9 +33,6 @@ pub(crate) fn start(
     let inner =
         catch(|| policy.start::<Claim>(crew)).map_err(|p| refuse(format!("panicked: {p}")))?;
     let workers = crew.workers().len();
-    if inner.queues.len() != workers {
-        return Err(refuse(format!("made {} queues for {workers} workers", inner.queues.len())));
-    }
     let office = Arc::new(Office {
         policy: policy.name().to_owned(),
         sleep: Arc::clone(sleep),
@@ -52,13 +49,11 @@ pub(crate) fn start(
         })
     };
     let vaults = std::iter::repeat_with(vault).take(workers + 1).collect();
-    let custody = Arc::new(Custody { office, vaults, audit: Mutex::default() });
-    let queues = crew.workers().zip(inner.queues);
-    let queues =
-        queues.map(|(id, queue)| Guard { custody: Arc::clone(&custody), id, inner: queue });
-    let inlet = Guard { custody: Arc::clone(&custody), id: WorkerId(workers), inner: inner.inlet };
-    let mut scheduler = Scheduler::new(inlet, queues);
-    scheduler.wants_completions = inner.wants_completions;
+    let custody = Custody { office, vaults, audit: Mutex::default(), inlet: inner.inlet };
+    let guard = move |custody, id| Guard { custody, id, inner: (inner.make_queue)(id) };
+    let mut scheduler = Scheduler::new(custody, guard);
+    (scheduler.wants_completions, scheduler.maintenance) =
+        (inner.wants_completions, inner.maintenance);
     Ok(scheduler)
 }
 
@@ -197,6 +192,10 @@ impl Task for Claim {
         self.read(Token::successors)
     }
 
+    fn best_zone(&self) -> Option<ZoneId> {
+        self.read(Token::best_zone)
+    }
+
     fn for_each_datum(&self, visit: &mut dyn FnMut(DataUse)) {
         // Copied out first, so that the policy's code never runs under our lock.
         let mut data = smallvec::SmallVec::<[DataUse; 8]>::new();
@@ -210,6 +209,7 @@ struct Custody {
     /// One per worker, and one for the inlet.
     vaults: Vec<Arc<Vault>>,
     audit: Mutex<Audit>,
+    inlet: Arc<dyn Inlet<Claim>>,
 }
 
 #[derive(Default)]
@@ -253,40 +253,53 @@ impl Custody {
     }
 }
 
-/// The policy's inlet or one of its queues; `id` is that of its vault.
-struct Guard<P> {
+/// One of the policy's queues.
+struct Guard {
     custody: Arc<Custody>,
     id: WorkerId,
-    inner: P,
+    inner: Box<dyn Queue<Claim>>,
 }
 
 impl Custody {
-    fn hand_over(
+    /// Calls into the policy while claims of `vault` are on the move.
+    fn in_transit(
         &self,
-        vault: WorkerId,
-        token: Token,
-        push: impl FnOnce(Claim) -> Placed,
-    ) -> Placed {
-        let vault = &self.vaults[vault.0];
+        vault: usize,
+        call: impl FnOnce(&Arc<Vault>) -> Option<Placed>,
+    ) -> Option<Placed> {
+        let vault = &self.vaults[vault];
         vault.depositing.fetch_add(1, SeqCst);
-        let claim = vault.deposit(token);
-        let placed = self.office.ask(|| push(claim));
+        let placed = self.office.ask(|| call(vault)).unwrap_or(Some(Placed::near(WorkerId(0))));
         vault.depositing.fetch_sub(1, SeqCst);
-        placed
-            .filter(|placed| placed.near.0 < self.office.workers)
+        placed.map(|placed| {
+            if placed.near.0 < self.office.workers { placed } else { Placed::near(WorkerId(0)) }
+        })
+    }
+
+    fn hand_over(&self, vault: usize, token: Token, push: impl FnOnce(Claim) -> Placed) -> Placed {
+        self.in_transit(vault, |vault| Some(push(vault.deposit(token))))
             .unwrap_or(Placed::near(WorkerId(0)))
     }
 }
 
-impl Inlet<Token> for Guard<Box<dyn Inlet<Claim>>> {
+impl Inlet<Token> for Custody {
     fn push(&self, token: Token, from: Option<WorkerId>) -> Placed {
-        self.custody.hand_over(self.id, token, |claim| self.inner.push(claim, from))
+        self.hand_over(self.office.workers, token, |claim| self.inlet.push(claim, from))
+    }
+
+    fn maintain(&self) -> Option<Placed> {
+        // An audit would take a task that is between two queues for lost.
+        let audit = lock(&self.audit);
+        audit
+            .suspect
+            .is_none()
+            .then(|| self.in_transit(self.office.workers, |_| self.inlet.maintain()))?
     }
 }
 
-impl Queue<Token> for Guard<Box<dyn Queue<Claim>>> {
+impl Queue<Token> for Guard {
     fn push(&mut self, token: Token) -> Placed {
-        self.custody.hand_over(self.id, token, |claim| self.inner.push(claim))
+        self.custody.hand_over(self.id.0, token, |claim| self.inner.push(claim))
     }
 
     fn pop(&mut self, search: Search) -> Option<Pick<Token>> {
@@ -309,7 +322,7 @@ impl Queue<Token> for Guard<Box<dyn Queue<Claim>>> {
         self.custody.office.ask(|| self.inner.may_run_next(task)).unwrap_or(false)
     }
 
-    fn completed(&mut self, kind: &str, took: Duration) {
-        self.custody.office.ask(|| self.inner.completed(kind, took));
+    fn completed(&mut self, task: &Completion<'_>) {
+        self.custody.office.ask(|| self.inner.completed(task));
     }
 }

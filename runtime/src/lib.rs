@@ -30,6 +30,7 @@
 //! | read a result early | [`Scope::inspect`], [`Scope::fetch`] |
 //! | handle failure | [`Scope::try_submit`], [`Scope::section`], [`Scope::cancel`], [`Error`] |
 //! | go parallel inside a task | [`Runtime::scope`], [`Runtime::join`], [`Runtime::for_each_chunk`] |
+//! | steer data and tasks to zones | [`Placement`], [`Runtime::buffer_placed`], [`TaskBuilder::near`] |
 //! | write a scheduler | [`policy`], [`Builder::policy`] |
 
 mod arena;
@@ -40,6 +41,7 @@ mod custody;
 mod data;
 mod error;
 mod memory;
+mod numa;
 mod platform;
 mod protocol;
 #[cfg(doctest)]
@@ -53,7 +55,9 @@ mod task;
 mod worker;
 
 pub use neardag_schedulers as policy;
+pub use neardag_schedulers::placement::Placement;
 pub use neardag_topology as topology;
+pub use neardag_topology::ZoneId;
 
 pub use crate::builder::Builder;
 pub use crate::data::access::{Access, Commute, Lend, Read, Views, Write};
@@ -72,4 +76,4 @@ pub use crate::scope::section::Section;
 pub use crate::scope::split::Blocks;
 pub use crate::scope::submit::TaskBuilder;
 pub use crate::scope::{Canceller, Scope};
-pub use crate::stats::Stats;
+pub use crate::stats::{LocalitySource, Stats};

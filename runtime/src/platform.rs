@@ -59,19 +59,101 @@ pub(crate) fn fork_generation() -> u64 {
     FORKS.load(Relaxed)
 }
 
-/// Maps `bytes` of zeroed memory, whose pages are placed when they are first touched.
-pub(crate) fn map(bytes: usize) -> io::Result<NonNull<u8>> {
+/// The size of an ordinary page.
+pub(crate) fn page_bytes() -> usize {
+    // SAFETY: it only reads a constant of the process.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+/// Maps `bytes`, a multiple of the huge page, of zeroed memory at such a multiple. Its pages are
+/// placed when they are first touched, and are huge or not as far as the kernel takes advice.
+pub(crate) fn map(bytes: usize, huge: bool) -> io::Result<NonNull<u8>> {
     let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANON);
     // SAFETY: a new anonymous mapping overlaps nothing.
-    let start = unsafe { libc::mmap(null_mut(), bytes, access, kind, -1, 0) };
-    if start == libc::MAP_FAILED {
+    let mapped = unsafe {
+        libc::mmap(null_mut(), bytes.saturating_add(HUGE_PAGE_BYTES), access, kind, -1, 0)
+    };
+    if mapped == libc::MAP_FAILED {
         return Err(io::Error::last_os_error());
     }
-    if bytes >= HUGE_PAGE_BYTES {
-        // SAFETY: the range is ours, and advice changes no contents. It may be refused.
-        unsafe { libc::madvise(start, bytes, libc::MADV_HUGEPAGE) };
+    let before = mapped.addr().wrapping_neg() % HUGE_PAGE_BYTES;
+    let start = mapped.wrapping_byte_add(before);
+    // SAFETY: all three ranges are ours and unused. An empty one, or the advice, may be refused.
+    unsafe {
+        libc::munmap(mapped, before);
+        libc::munmap(start.wrapping_byte_add(bytes), HUGE_PAGE_BYTES - before);
+        libc::madvise(start, bytes, if huge { libc::MADV_HUGEPAGE } else { libc::MADV_NOHUGEPAGE });
     }
     NonNull::new(start.cast()).ok_or_else(|| io::ErrorKind::OutOfMemory.into())
+}
+
+/// Gives pages back to the kernel, and returns whether it took them, so that they read as zeros.
+///
+/// # Safety
+/// The pages must come from [`map`], and no one may be using them.
+pub(crate) unsafe fn forget_pages(start: NonNull<u8>, bytes: usize) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe { libc::madvise(start.as_ptr().cast(), bytes, libc::MADV_DONTNEED) == 0 }
+}
+
+/// The kernel's flag for moving pages that exist already.
+const MOVE_EXISTING: libc::c_ulong = 1 << 1;
+
+/// Where pages are to go, by the kernel's numbers for zones.
+pub(crate) enum Binding<'a> {
+    /// Unlike a strict binding, this spills when the zone is full, and so kills no process.
+    Prefer(usize),
+    Interleave(&'a [usize]),
+}
+
+/// Sets where whole pages go, and moves those that exist.
+pub(crate) fn bind(pages: std::ops::Range<usize>, binding: Binding<'_>) -> io::Result<()> {
+    const BITS: usize = libc::c_ulong::BITS as usize;
+    let (mode, nodes) = match &binding {
+        Binding::Prefer(node) => (libc::MPOL_PREFERRED, std::slice::from_ref(node)),
+        Binding::Interleave(nodes) => (libc::MPOL_INTERLEAVE, *nodes),
+    };
+    let mut mask: Vec<libc::c_ulong> =
+        vec![0; nodes.iter().max().map_or(0, |last| last / BITS) + 1];
+    nodes.iter().for_each(|node| mask[node / BITS] |= 1 << (node % BITS));
+    // The kernel reads one bit fewer than it is told.
+    let (mode, bits) = (mode as libc::c_ulong, mask.len() * BITS + 1);
+    // SAFETY: the mask has that many bits, and moving a page changes none of its contents.
+    let status = unsafe {
+        libc::syscall(
+            libc::SYS_mbind,
+            pages.start,
+            pages.len(),
+            mode,
+            mask.as_ptr(),
+            bits,
+            MOVE_EXISTING,
+        )
+    };
+    if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
+
+/// The kernel's number for the zone of each page that exists, after moving them all `to` one.
+pub(crate) fn page_nodes(pages: &[usize], to: Option<usize>) -> io::Result<Vec<Option<usize>>> {
+    let targets = to.map(|node| vec![node as c_int; pages.len()]);
+    let targets = targets.as_ref().map_or(std::ptr::null(), Vec::as_ptr);
+    let (mut nodes, own_process): (Vec<c_int>, libc::c_long) = (vec![-1; pages.len()], 0);
+    // SAFETY: each array has an entry per page, and moving a page changes none of its contents.
+    let status = unsafe {
+        libc::syscall(
+            libc::SYS_move_pages,
+            own_process,
+            pages.len(),
+            pages.as_ptr(),
+            targets,
+            nodes.as_mut_ptr(),
+            MOVE_EXISTING,
+        )
+    };
+    if status < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    Ok(nodes.into_iter().map(|node| node.try_into().ok()).collect())
 }
 
 /// # Safety

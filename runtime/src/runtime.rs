@@ -4,18 +4,21 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 use corosensei::stack::DefaultStack;
-use neardag_topology::{Crew, Topology, WorkerId, cpu_list};
+use neardag_schedulers::Costs;
+use neardag_topology::{Crew, Topology, WorkerId, ZoneId, cpu_list};
 
 use crate::arena::Stable;
 use crate::builder::{Settings, StartHook};
 use crate::core::{Core, workers_by_cpu};
 use crate::error::catch;
 use crate::worker::Worker;
+use crate::worker::bound::Bound;
 use crate::worker::nest::Nests;
 use crate::worker::seat::Seat;
-use crate::{Buffer, Builder, Error, ErrorKind, Plain, Scope, Stats, platform};
+use crate::{Buffer, Builder, Error, ErrorKind, Placement, Plain, Scope, Stats, platform};
 
 /// A pool of pinned workers that run graphs of tasks. Many threads may each open a scope on it.
 ///
@@ -54,6 +57,9 @@ impl Runtime {
         let workers = crew.workers().len();
         platform::watch_forks();
         let core = Arc::new(Core {
+            zones: Arc::new(settings.zones),
+            costs: Costs::new(&crew),
+            bound: Bound::new(&crew),
             inlet: scheduler.inlet,
             sleep: settings.sleep,
             nests: Nests::new(workers),
@@ -61,7 +67,6 @@ impl Runtime {
             counters: crew.workers().map(|_| Default::default()).collect(),
             window: settings.window,
             budget_bytes: settings.budget_bytes,
-            only_zone: (crew.topology().zones().len() == 1).then(|| crew.zone(WorkerId(0))),
             worker_on_cpu: workers_by_cpu(&crew),
             fork_generation: platform::fork_generation(),
             spare_graphs: Default::default(),
@@ -73,19 +78,26 @@ impl Runtime {
         let mut runtime =
             Self { core, threads: Vec::new(), policy_name: settings.policy_name, warnings };
         let (report, reports) = mpsc::channel();
-        for (id, queue) in runtime.core.crew.workers().zip(scheduler.queues) {
+        for id in runtime.core.crew.workers() {
+            let make_queue = Arc::clone(&scheduler.make_queue);
             let (core, hook, report) =
                 (runtime.core(), settings.on_worker_start.clone(), report.clone());
             let thread = std::thread::Builder::new().name(format!("neardag-{}", id.0));
             let thread = thread.stack_size(stack_bytes).spawn(move || {
-                _ = report.send(settle_in(&core.crew, id, hook));
+                let started = settle_in(&core.crew, id, hook).and_then(|refusal| {
+                    let queue = catch(|| make_queue(id)).map_err(|panic| {
+                        Error::new(
+                            ErrorKind::Policy,
+                            format!("the policy panicked in making a queue: {panic}"),
+                        )
+                    })?;
+                    Ok((refusal, Worker::new(id, core, queue, scheduler.wants_completions)))
+                });
+                _ = report.send(
+                    started.as_ref().map(|(refusal, _)| refusal.clone()).map_err(Error::clone),
+                );
                 drop(report);
-                core.seat.attend(Box::new(Worker::new(
-                    id,
-                    core,
-                    queue,
-                    scheduler.wants_completions,
-                )));
+                _ = started.map(|(_, worker)| core.seat.attend(Box::new(worker)));
             });
             let thread = thread.map_err(|cause| system(format!("start worker {}", id.0), cause))?;
             runtime.threads.push(thread);
@@ -94,6 +106,14 @@ impl Runtime {
         let refusals: Vec<_> = reports.iter().collect::<Result<_, _>>()?;
         let refusal = refusals.into_iter().flatten().next();
         runtime.warnings.extend(refusal.map(|cause| format!("workers are not pinned: {cause}")));
+        if let Some(period) = scheduler.maintenance {
+            let (core, helper) =
+                (runtime.core(), std::thread::Builder::new().name("neardag-helper".into()));
+            let thread = helper.spawn(move || maintain(&core, period));
+            runtime
+                .threads
+                .push(thread.map_err(|cause| system("start the helper thread".into(), cause))?);
+        }
         Ok(runtime)
     }
 
@@ -225,13 +245,49 @@ impl Runtime {
         }
     }
 
-    /// Allocates `len` zeroed values, aligned to 128 bytes, in huge pages if they are many.
+    /// Allocates `len` zeroed values, aligned to 128 bytes, on a zone that the runtime's
+    /// [placement](Builder::placement) chooses. Buffers under 4 KiB are not placed.
     ///
     /// # Errors
     /// If the system refuses the memory, or in a forked child.
     pub fn buffer<T: Plain>(&self, len: usize) -> Result<Buffer<T>, Error> {
         self.core.check_process()?;
-        Buffer::zeroed(len)
+        Buffer::zeroed(&self.core.zones, len, None, None)
+    }
+
+    /// As [`buffer`](Self::buffer), with a placement of its own.
+    ///
+    /// ```
+    /// use neardag::{Placement, Runtime, ZoneId};
+    ///
+    /// let rt = Runtime::builder().topology("pack:2 [numa] core:1 pu:1").build()?;
+    /// let x = rt.buffer_placed::<f64>(1000, Placement::Zone(ZoneId(1)))?;
+    /// assert_eq!(x.zone(), Some(ZoneId(1)));
+    /// # Ok::<(), neardag::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// Also if it names a zone that does not exist.
+    pub fn buffer_placed<T: Plain>(
+        &self,
+        len: usize,
+        placement: Placement,
+    ) -> Result<Buffer<T>, Error> {
+        self.core.check_process()?;
+        match self.core.zones.objection(placement) {
+            Some(objection) => Err(Error::new(ErrorKind::Config, objection)),
+            None => Buffer::zeroed(&self.core.zones, len, Some(placement), None),
+        }
+    }
+
+    /// How buffers are placed.
+    pub fn placement(&self) -> Placement {
+        self.core.zones.placement
+    }
+
+    /// The zones that have workers, neighbours together. Only these get data by default.
+    pub fn zones(&self) -> &[ZoneId] {
+        &self.core.zones.in_use
     }
 
     /// The number of workers.
@@ -251,12 +307,12 @@ impl Runtime {
 
     /// What the runtime has done so far.
     pub fn stats(&self) -> Stats {
-        Stats::read(self.core.counters.iter().map(|counters| &**counters))
+        Stats::read(&self.core)
     }
 
     /// What works, but not as well as it could. The runtime itself never prints.
     pub fn warnings(&self) -> Vec<String> {
-        self.warnings.clone()
+        self.warnings.iter().cloned().chain(self.core.zones.steering.warning()).collect()
     }
 }
 
@@ -274,6 +330,19 @@ fn settle_in(
         )
     })?;
     Ok(refusal.map(|cause| cause.to_string()))
+}
+
+/// The helper thread: does the policy's upkeep, and ever less often while there is none to do.
+fn maintain(core: &Core, period: Duration) {
+    const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+    let mut pause = period;
+    while !core.seat.is_shut() {
+        std::thread::park_timeout(pause);
+        let moved = core.inlet.maintain().inspect(|&placed| core.announce(placed));
+        let idle = moved.is_none() && core.sleep.asleep() + 1 >= core.crew.workers().len();
+        let longer = (pause.saturating_mul(2) + Duration::from_micros(1)).min(LONGEST_PAUSE);
+        pause = if idle { longer.max(period) } else { period };
+    }
 }
 
 /// The warning for a crew that is larger than its mask or its quota.
@@ -297,6 +366,7 @@ impl Drop for Runtime {
             return std::mem::forget((Arc::clone(&self.core), std::mem::take(&mut self.threads)));
         }
         self.core.seat.shut(&self.core);
+        self.threads.iter().for_each(|thread| thread.thread().unpark());
         self.threads.drain(..).for_each(|thread| _ = thread.join());
     }
 }

@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use neardag_topology::Level;
 
+use crate::core::Core;
+
 /// What a runtime has done since it started; see [`Runtime::stats`](crate::Runtime::stats).
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -15,16 +17,54 @@ pub struct Stats {
     pub tasks_per_worker: Vec<u64>,
     /// Steals, by the smallest part of the machine that holds both thief and victim.
     pub steals: Vec<(Level, u64)>,
+    /// The bytes of tasks' data that lay on the zone where the task ran. With several zones, data
+    /// under a page, or not known to be anywhere, count as neither local nor remote.
+    pub local_bytes: u64,
+    /// The bytes that lay on another.
+    pub remote_bytes: u64,
+    /// What those two rest on.
+    pub locality_source: LocalitySource,
+    /// How many data have moved because they kept being written from another zone.
+    pub migrations: u64,
+    /// By zone, the tasks that messages from other ranks made ready; none in a single process.
+    pub activations_per_zone: Vec<u64>,
+}
+
+/// What a runtime's knowledge of where data lie rests on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum LocalitySource {
+    /// The kernel placed the pages as it was asked, or said where they are.
+    Kernel,
+    /// The topology is imposed, or the kernel refuses to place pages or to say.
+    Assumed,
+}
+
+impl LocalitySource {
+    /// `kernel` or `assumed`.
+    pub fn name(self) -> &'static str {
+        if self == Self::Kernel { "kernel" } else { "assumed" }
+    }
 }
 
 impl Stats {
-    pub(crate) fn read<'a>(workers: impl Iterator<Item = &'a Counters> + Clone) -> Self {
+    pub(crate) fn read(core: &Core) -> Self {
+        let workers = core.counters.iter();
+        let total = |counter: fn(&Counters) -> &AtomicU64| {
+            workers.clone().map(|c| counter(c).load(Relaxed)).fold(0, u64::wrapping_add)
+        };
+        let exact = core.zones.steering.is_exact();
         let tasks_per_worker: Vec<_> = workers.clone().map(|c| c.tasks.load(Relaxed)).collect();
         let steals = |level| workers.clone().map(|c| c.steals[level as usize].load(Relaxed)).sum();
         Self {
             tasks: tasks_per_worker.iter().sum(),
             tasks_per_worker,
             steals: Level::ALL.iter().map(|&level| (level, steals(level))).collect(),
+            local_bytes: total(|counters| &counters.local_bytes),
+            remote_bytes: total(|counters| &counters.remote_bytes),
+            locality_source: if exact { LocalitySource::Kernel } else { LocalitySource::Assumed },
+            migrations: core.zones.migrations.load(Relaxed),
+            activations_per_zone: vec![0; core.crew.topology().zones().len()],
         }
     }
 
@@ -37,7 +77,17 @@ impl Stats {
             tasks: self.tasks.saturating_sub(earlier.tasks),
             tasks_per_worker: tasks.map(|(now, then)| now.saturating_sub(*then)).collect(),
             steals: steals.map(|(now, then)| (now.0, now.1.saturating_sub(then.1))).collect(),
+            local_bytes: self.local_bytes.wrapping_sub(earlier.local_bytes),
+            remote_bytes: self.remote_bytes.wrapping_sub(earlier.remote_bytes),
+            migrations: self.migrations.saturating_sub(earlier.migrations),
+            ..self.clone()
         }
+    }
+
+    /// The local share of the bytes that were counted, from zero to one, if any were.
+    pub fn local_share(&self) -> Option<f64> {
+        let (local, remote) = (self.local_bytes as f64, self.remote_bytes as f64);
+        (local + remote > 0.0).then(|| local / (local + remote))
     }
 }
 
@@ -45,21 +95,32 @@ impl Stats {
 #[derive(Default)]
 pub(crate) struct Counters {
     tasks: AtomicU64,
+    local_bytes: AtomicU64,
+    remote_bytes: AtomicU64,
     steals: [AtomicU64; Level::ALL.len()],
 }
 
 #[inline]
-fn bump(counter: &AtomicU64) {
-    counter.store(counter.load(Relaxed) + 1, Relaxed);
+fn add(counter: &AtomicU64, amount: u64) {
+    counter.store(counter.load(Relaxed).wrapping_add(amount), Relaxed);
 }
 
 impl Counters {
     #[inline]
     pub(crate) fn count_task(&self) {
-        bump(&self.tasks);
+        add(&self.tasks, 1);
+    }
+
+    #[inline]
+    pub(crate) fn count_local(&self, bytes: u64) {
+        add(&self.local_bytes, bytes);
+    }
+
+    pub(crate) fn count_remote(&self, bytes: u64) {
+        add(&self.remote_bytes, bytes);
     }
 
     pub(crate) fn count_steal(&self, level: Level) {
-        bump(&self.steals[level as usize]);
+        add(&self.steals[level as usize], 1);
     }
 }

@@ -213,6 +213,22 @@ fn a_wake_up_travels_to_another_zone() {
 }
 
 #[test]
+fn a_confined_task_wakes_a_worker_of_its_own_zone_though_another_zone_is_searching() {
+    model(4, || {
+        let sleep = share(Sleep::new(&[0, 1], vec![vec![0, 1], vec![1, 0]]));
+        let queued = share([AtomicBool::new(false)]);
+        sleep.start_searching(0);
+        let worker = thread::spawn({
+            let (sleep, queued) = (Arc::clone(&sleep), Arc::clone(&queued));
+            move || take_one(&sleep, 1, &queued[..])
+        });
+        queued[0].swap(true, Relaxed);
+        sleep.notify_group(1);
+        worker.join().unwrap();
+    });
+}
+
+#[test]
 fn a_submitter_sleeping_for_blocks_is_woken_and_finds_them_all() {
     model(3, || {
         let (returns, parker) = (share(Returns::<u8>::new()), share(Parker::new()));

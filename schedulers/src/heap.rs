@@ -1,15 +1,47 @@
-//! A shared heap of tasks by priority, whose best priority can be read without its lock.
+//! Heaps of tasks by priority.
 
 use std::cmp::{Ordering, Reverse};
 use std::collections::BinaryHeap;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crossbeam_utils::CachePadded;
 
-use crate::Task;
+use crate::policies::lock;
 
-/// How many of a scheduler's heaps hold urgent (positive) tasks, and how many hold any.
+/// Gives out the highest priority first, and equal ones in the order that they came.
+pub(crate) struct Heap<T> {
+    entries: BinaryHeap<Entry<T>>,
+    arrivals: u64,
+}
+
+impl<T> Default for Heap<T> {
+    fn default() -> Self {
+        Self { entries: BinaryHeap::new(), arrivals: 0 }
+    }
+}
+
+impl<T> Heap<T> {
+    pub(crate) fn push(&mut self, priority: i64, task: T) {
+        self.arrivals += 1;
+        self.entries.push(Entry { key: (priority, Reverse(self.arrivals)), task });
+    }
+
+    pub(crate) fn pop(&mut self) -> Option<T> {
+        self.entries.pop().map(|entry| entry.task)
+    }
+
+    /// The first task's priority.
+    pub(crate) fn best(&self) -> Option<i64> {
+        self.entries.peek().map(|entry| entry.key.0)
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.entries.len()
+    }
+}
+
+/// How many of a scheduler's shared heaps hold urgent (positive) tasks, and how many hold any.
 ///
 /// Every pick reads this, and it changes only when a heap enters or leaves a class. Like each
 /// heap's `best`, it is relaxed: the runtime fences between a push and its wake-up, and before a
@@ -32,52 +64,39 @@ impl Census {
     }
 }
 
-/// Holds tasks whose priority is not zero; equal priorities leave in the order that they came.
-pub(crate) struct Heap<T> {
+/// A heap for priorities other than zero, whose best can be read without its lock.
+pub(crate) struct SharedHeap<T> {
     /// The first task's priority, or zero when there is none.
     best: CachePadded<AtomicI64>,
-    inner: Mutex<Inner<T>>,
+    heap: Mutex<Heap<T>>,
 }
 
-struct Inner<T> {
-    entries: BinaryHeap<Entry<T>>,
-    arrivals: u64,
-}
-
-impl<T: Task> Heap<T> {
+impl<T> SharedHeap<T> {
     pub(crate) fn new() -> Self {
-        let inner = Inner { entries: BinaryHeap::new(), arrivals: 0 };
-        Self { best: CachePadded::default(), inner: Mutex::new(inner) }
+        Self { best: CachePadded::default(), heap: Mutex::default() }
     }
 
     pub(crate) fn best(&self) -> Option<i64> {
         Some(self.best.load(Relaxed)).filter(|&priority| priority != 0)
     }
 
-    pub(crate) fn push(&self, task: T, census: &Census) {
-        let mut inner = self.lock();
-        inner.arrivals += 1;
-        let key = (task.priority(), Reverse(inner.arrivals));
-        inner.entries.push(Entry { key, task });
-        self.publish(&inner, census);
+    pub(crate) fn push(&self, priority: i64, task: T, census: &Census) {
+        let mut heap = lock(&self.heap);
+        heap.push(priority, task);
+        self.publish(&heap, census);
     }
 
     /// Takes the first task, unless its priority is below `floor`.
     pub(crate) fn pop(&self, floor: i64, census: &Census) -> Option<T> {
-        let mut inner = self.lock();
-        inner.entries.peek().filter(|entry| entry.key.0 >= floor)?;
-        let entry = inner.entries.pop()?;
-        self.publish(&inner, census);
-        Some(entry.task)
+        let mut heap = lock(&self.heap);
+        heap.best().filter(|&best| best >= floor)?;
+        let task = heap.pop();
+        self.publish(&heap, census);
+        task
     }
 
-    fn lock(&self) -> MutexGuard<'_, Inner<T>> {
-        self.inner.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn publish(&self, inner: &Inner<T>, census: &Census) {
-        let new = inner.entries.peek().map_or(0, |entry| entry.key.0);
-        let old = self.best.load(Relaxed);
+    fn publish(&self, heap: &Heap<T>, census: &Census) {
+        let (old, new) = (self.best.load(Relaxed), heap.best().unwrap_or(0));
         if new == old {
             return;
         }

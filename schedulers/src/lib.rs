@@ -5,24 +5,20 @@
 //! a runtime or a simulation.
 //!
 //! A [`Policy`] starts a [`Scheduler`] for a crew: one [`Inlet`] that any thread may use, and one
-//! [`Queue`] per worker. [`Near`] is the default.
+//! [`Queue`] per worker. [`policies`] has the built-in ones, and [`conformance`] checks yours.
+//! [`placement`] decides on which zones data lie.
 #![forbid(unsafe_code)]
 
+pub mod conformance;
+mod costs;
 mod heap;
-mod near;
+pub mod placement;
+pub mod policies;
 mod policy;
 
-pub use near::Near;
+pub use costs::{Costs, SMALLEST_LOCATED_BYTES};
 pub use neardag_topology::{Crew, Level, WorkerId, ZoneId};
-pub use policy::{DataUse, Inlet, Pick, Placed, Policy, Queue, Scheduler, Search, Task};
-
-/// The names that [`by_name`] accepts, the default first.
-pub const NAMES: &[&str] = &["near"];
-
-/// Starts the built-in policy called `name`, if there is one.
-pub fn by_name<T: Task>(name: &str, crew: &Crew) -> Option<Scheduler<T>> {
-    match name {
-        "near" => Some(Near.start(crew)),
-        _ => None,
-    }
-}
+pub use policies::{NAMES, by_name};
+pub use policy::{
+    Completion, DataUse, Inlet, MakeQueue, Pick, Placed, Policy, Queue, Scheduler, Search, Task,
+};

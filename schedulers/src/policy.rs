@@ -1,6 +1,7 @@
 //! The traits that a policy implements, and what it may know about a task.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use neardag_topology::{Crew, Level, WorkerId, ZoneId};
@@ -22,8 +23,30 @@ pub trait Task: Send + 'static {
     /// How many tasks are known, so far, to wait for this one.
     fn successors(&self) -> usize;
 
+    /// The zone that the program suggests for the task, or else the one with workers from which
+    /// its data cost least to reach; see [`Costs`](crate::Costs). `None` if its data are too small
+    /// to matter, lie nowhere in particular, or there is only one zone.
+    fn best_zone(&self) -> Option<ZoneId>;
+
     /// Calls `visit` for each of the task's accesses.
     fn for_each_datum(&self, visit: &mut dyn FnMut(DataUse));
+
+    /// The size of all the task's data.
+    fn bytes(&self) -> u64 {
+        let mut bytes = 0_u64;
+        self.for_each_datum(&mut |datum| bytes = bytes.saturating_add(datum.bytes));
+        bytes
+    }
+
+    /// The largest datum that the task only reads or, if there is none, that it writes.
+    fn largest_input(&self) -> Option<DataUse> {
+        let mut best: Option<DataUse> = None;
+        let rank = |datum: DataUse| (!datum.writes, datum.bytes);
+        self.for_each_datum(&mut |datum| {
+            best = best.filter(|&best| rank(best) >= rank(datum)).or(Some(datum));
+        });
+        best
+    }
 
     /// Adds the task's bytes on each zone to `bytes`, which has an entry per zone.
     fn add_bytes_per_zone(&self, bytes: &mut [u64]) {
@@ -62,12 +85,19 @@ impl DataUse {
 pub struct Placed {
     /// The worker that is best placed to run the task.
     pub near: WorkerId,
+    /// Whether only the workers of that worker's zone can take the task.
+    pub confined: bool,
 }
 
 impl Placed {
     /// The task waits close to `worker`, and any worker can take it.
     pub fn near(worker: WorkerId) -> Self {
-        Self { near: worker }
+        Self { near: worker, confined: false }
+    }
+
+    /// The task waits close to `worker`, and only the workers of its zone can take it.
+    pub fn in_zone_of(worker: WorkerId) -> Self {
+        Self { near: worker, confined: true }
     }
 }
 
@@ -78,7 +108,7 @@ pub struct Search(u32);
 impl Search {
     /// The worker has just finished a task.
     pub const FIRST: Self = Self(0);
-    /// The worker sleeps if this fails, so it must find a task if there is one anywhere.
+    /// The worker sleeps if this fails, so it must find any task that this worker may take.
     pub const LAST: Self = Self(u32::MAX);
 
     /// The search that follows `failures` fruitless ones.
@@ -124,10 +154,35 @@ impl<T> Pick<T> {
     }
 }
 
+/// A task that has run.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Completion<'a> {
+    /// Its name.
+    pub kind: &'a str,
+    /// The size of all its data when it started.
+    pub bytes: u64,
+    /// How long its body ran.
+    pub took: Duration,
+}
+
+impl<'a> Completion<'a> {
+    /// Describes a task that has run.
+    pub fn new(kind: &'a str, bytes: u64, took: Duration) -> Self {
+        Self { kind, bytes, took }
+    }
+}
+
 /// The side of a scheduler that takes tasks from any thread.
 pub trait Inlet<T>: Send + Sync {
     /// Takes a task that became ready outside a worker; `from` is the nearest worker, if known.
     fn push(&self, task: T, from: Option<WorkerId>) -> Placed;
+
+    /// Does the upkeep that [`Scheduler::with_maintenance`] asked for. If tasks move between
+    /// queues, it says where to, so that a worker is woken.
+    fn maintain(&self) -> Option<Placed> {
+        None
+    }
 }
 
 /// One worker's side of a scheduler. One thread uses it at a time.
@@ -147,30 +202,41 @@ pub trait Queue<T>: Send {
     }
 
     /// Reports a task that this worker ran, if [`Scheduler::with_completions`] asked for it.
-    fn completed(&mut self, kind: &str, took: Duration) {
-        let _ = (kind, took);
+    fn completed(&mut self, task: &Completion<'_>) {
+        let _ = task;
     }
 }
+
+/// Makes a worker's queue.
+pub type MakeQueue<T> = dyn Fn(WorkerId) -> Box<dyn Queue<T>> + Send + Sync;
 
 /// A policy at work for one crew.
 #[non_exhaustive]
 pub struct Scheduler<T> {
     /// The side that all threads share.
-    pub inlet: Box<dyn Inlet<T>>,
-    /// A side for each worker, in order.
-    pub queues: Vec<Box<dyn Queue<T>>>,
+    pub inlet: Arc<dyn Inlet<T>>,
+    /// Called once for each worker, on its own thread, so that its queue lies on its own zone.
+    pub make_queue: Arc<MakeQueue<T>>,
     /// Whether tasks are to be timed and reported to [`Queue::completed`].
     pub wants_completions: bool,
+    /// How often [`Inlet::maintain`] is to be called while workers are awake.
+    pub maintenance: Option<Duration>,
 }
 
 impl<T> Scheduler<T> {
-    /// Joins an inlet and a queue for each worker.
-    pub fn new<Q: Queue<T> + 'static>(
-        inlet: impl Inlet<T> + 'static,
-        queues: impl IntoIterator<Item = Q>,
+    /// Joins the state that all threads share with a way of making each worker's queue. No task
+    /// comes before every queue has been made.
+    pub fn new<S: Inlet<T> + 'static, Q: Queue<T> + 'static>(
+        shared: S,
+        make_queue: impl Fn(Arc<S>, WorkerId) -> Q + Send + Sync + 'static,
     ) -> Self {
-        let queues = queues.into_iter().map(|queue| Box::new(queue) as _).collect();
-        Self { inlet: Box::new(inlet), queues, wants_completions: false }
+        let shared = Arc::new(shared);
+        Self {
+            inlet: Arc::clone(&shared) as _,
+            make_queue: Arc::new(move |worker| Box::new(make_queue(Arc::clone(&shared), worker))),
+            wants_completions: false,
+            maintenance: None,
+        }
     }
 
     /// Asks for [`Queue::completed`], at the cost of two clock readings per task.
@@ -178,11 +244,17 @@ impl<T> Scheduler<T> {
     pub fn with_completions(self) -> Self {
         Self { wants_completions: true, ..self }
     }
+
+    /// Asks for [`Inlet::maintain`] about once every `period`, from a helper thread.
+    #[must_use]
+    pub fn with_maintenance(self, period: Duration) -> Self {
+        Self { maintenance: Some(period), ..self }
+    }
 }
 
 impl<T> fmt::Debug for Scheduler<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Scheduler").field("workers", &self.queues.len()).finish_non_exhaustive()
+        f.debug_struct("Scheduler").finish_non_exhaustive()
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::{Condvar, Mutex};
 use std::time::Duration;
 
 use neardag::Runtime;
+use neardag::topology::Topology;
 
 /// A test that is still waiting after this has hung. Nothing asserts that anything is fast.
 const HUNG: Duration = Duration::from_secs(120);
@@ -26,6 +27,16 @@ pub fn shared_data(path: &str) -> Option<PathBuf> {
         _ = writeln!(std::io::stderr(), "SKIPPED {test}: there is no ../shared/data/{path}");
     }
     full.exists().then_some(full)
+}
+
+/// The real machines in the public test data.
+pub fn real_topologies() -> Option<Vec<Topology>> {
+    let files =
+        std::fs::read_dir(shared_data("topologies")?).unwrap().map(|entry| entry.unwrap().path());
+    let files = files.filter(|file| file.extension().is_some_and(|ending| ending == "xml"));
+    let machines: Vec<_> = files.map(|file| Topology::from_xml_file(file).unwrap()).collect();
+    assert!(machines.len() >= 13);
+    Some(machines)
 }
 
 /// A count that threads can wait on.
@@ -70,7 +81,12 @@ pub fn in_own_process(launcher: &[&str], body: impl FnOnce()) {
         .arg((5 * HUNG.as_secs()).to_string())
         .args(launcher)
         .arg(std::env::current_exe().unwrap());
-    command.args([std::thread::current().name().unwrap(), "--exact", "--nocapture"]);
+    command.args([
+        std::thread::current().name().unwrap(),
+        "--exact",
+        "--nocapture",
+        "--include-ignored",
+    ]);
     let output = command.env(INSIDE, "1").env_remove("OPENBLAS_NUM_THREADS").output().unwrap();
     let log =
         [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());

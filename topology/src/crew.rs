@@ -69,6 +69,25 @@ impl Crew {
         before(cores.start)..before(cores.end)
     }
 
+    /// The workers whose nearest memory is `zone`.
+    pub fn workers_of(&self, zone: ZoneId) -> impl Iterator<Item = WorkerId> {
+        self.workers().filter(move |&worker| self.zone(worker) == zone)
+    }
+
+    /// The zones that have workers, neighbours together. Only these get data by default.
+    pub fn zones(&self) -> Vec<ZoneId> {
+        let mut zones: Vec<_> = self.workers().map(|worker| self.zone(worker)).collect();
+        zones.sort_unstable();
+        zones.dedup();
+        zones
+    }
+
+    /// The smallest virtual process that holds both workers.
+    pub fn common_vp(&self, a: WorkerId, b: WorkerId) -> VpId {
+        let holds_b = |&vp: &VpId| self.topology.vp(vp).cores.contains(&self.core(b).0);
+        self.topology.ancestors(self.vp(a)).find(holds_b).unwrap_or(Topology::MACHINE)
+    }
+
     /// The CPUs to bind a worker to: its core's, if the crew fills the machine.
     ///
     /// A smaller crew probably shares the machine with programs that would choose the same

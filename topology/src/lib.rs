@@ -20,6 +20,7 @@ mod error;
 mod parts;
 
 mod read;
+mod sharing;
 mod source;
 mod topology;
 

@@ -85,6 +85,13 @@ pub struct Zone {
     pub cores: Vec<CoreId>,
 }
 
+impl Zone {
+    /// Whether it is HBM or MCDRAM.
+    pub fn is_high_bandwidth(&self) -> bool {
+        matches!(self.memory_kind.as_deref(), Some("HBM" | "MCDRAM"))
+    }
+}
+
 /// A core that the process may use.
 #[derive(Clone, Debug)]
 #[non_exhaustive]

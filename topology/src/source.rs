@@ -6,9 +6,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use hwlocality::cpu::binding::CpuBindingFlags;
+use hwlocality::cpu::cpuset::CpuSet;
 use hwlocality::topology::builder::{BuildFlags, TopologyBuilder, TypeFilter};
 
-use crate::{Error, Quota, Topology, read};
+use crate::{Error, Quota, Topology, read, sharing};
 
 /// The most CPUs in a synthetic topology, since a slip of the finger can describe billions.
 /// Real machines and XML files have no limit.
@@ -19,6 +20,8 @@ pub const MAX_XML_BYTES: u64 = 64 << 20;
 
 impl Topology {
     /// Reads this machine, as far as the calling thread's CPU mask and its cgroup allow.
+    ///
+    /// Where an MPI or Slurm launcher has left several ranks on one mask, each gets a share of it.
     ///
     /// # Errors
     /// If hwloc cannot examine the machine.
@@ -33,7 +36,15 @@ impl Topology {
             return read::topology(&system, None).map_err(Error::Discovery);
         }
         let mask = system.cpu_binding(CpuBindingFlags::THREAD).ok();
-        let topology = read::topology(&system, mask.as_ref()).map_err(Error::Discovery)?;
+        let mut topology = read::topology(&system, mask.as_ref()).map_err(Error::Discovery)?;
+        if let Some(cores) = sharing::own_cores(topology.cores.len()) {
+            let mut share = CpuSet::new();
+            topology.cores[cores]
+                .iter()
+                .flat_map(|core| &core.cpus)
+                .for_each(|&cpu| share.set(cpu));
+            topology = read::topology(&system, Some(&share)).map_err(Error::Discovery)?;
+        }
         let quota = Quota::read(Path::new("/"));
         Ok(Self { quota, system: Some(Arc::new(system)), ..topology })
     }

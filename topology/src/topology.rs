@@ -90,6 +90,15 @@ impl Topology {
         }
     }
 
+    /// The memory that is free on a zone now; `None` on an imposed topology.
+    pub fn free_bytes(&self, zone: ZoneId) -> Option<u64> {
+        let file = format!("/sys/devices/system/node/node{}/meminfo", self.zones[zone.0].os_index);
+        let text = self.is_this_machine().then(|| std::fs::read_to_string(file))?.ok()?;
+        let kib =
+            text.lines().find_map(|line| line.split_once("MemFree:")?.1.strip_suffix("kB"))?;
+        Some(kib.trim().parse::<u64>().ok()? << 10)
+    }
+
     /// Whether [`distance`](Self::distance) comes from the firmware.
     pub fn has_distance_table(&self) -> bool {
         self.distances.is_some()

@@ -11,6 +11,7 @@ use neardag_topology::WorkerId;
 use super::handle::Data;
 use super::slot::{Mode, Use};
 use crate::error::BoxError;
+use crate::numa::site::Site;
 use crate::task::block::Job;
 
 /// Gives the type that a task's body receives for an access list, while the task runs for `'t`.
@@ -239,9 +240,10 @@ where
     F: for<'t> FnOnce(<A as Lend<'t>>::View) -> R + Send,
 {
     #[inline]
-    unsafe fn run(self, worker: WorkerId) -> Result<(), BoxError> {
+    unsafe fn run(self, site: &Site) -> Result<(), BoxError> {
+        site.visit(&self.access);
         // SAFETY: V1 is the caller's promise, and `self` is used up.
-        (self.body)(unsafe { self.access.view(worker) }).into_result()
+        (self.body)(unsafe { self.access.view(site.worker) }).into_result()
     }
 
     #[inline]

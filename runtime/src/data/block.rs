@@ -9,6 +9,7 @@ use std::ops::{Index, IndexMut};
 use super::contents::{Boxed, Contents};
 use super::slot::AnyPointer;
 use crate::Error;
+use crate::numa::site::Site;
 
 /// What a task sees of one part from [`Scope::split_matrix`](crate::Scope::split_matrix).
 ///
@@ -50,7 +51,7 @@ impl ShapeHolder {
 }
 
 impl Contents for ShapeHolder {
-    fn prepare(&mut self) -> Result<AnyPointer, Error> {
+    fn prepare(&mut self, _: &Site) -> Result<AnyPointer, Error> {
         Ok(self.pointer())
     }
 }

@@ -1,11 +1,22 @@
 //! What a scope owns of a datum: its memory, made when first needed and measured after writes.
 
 use super::slot::AnyPointer;
-use crate::{Buffer, Error, Payload, Plain};
+use crate::numa::site::Site;
+use crate::{Buffer, Error, Extent, Payload, Plain};
 
 pub(crate) trait Contents: Send {
     /// Readies the datum for a writer, and returns where it is.
-    fn prepare(&mut self) -> Result<AnyPointer, Error>;
+    fn prepare(&mut self, site: &Site) -> Result<AnyPointer, Error>;
+
+    /// The largest run of the datum's memory, which stands for where it lies.
+    fn extent(&self) -> Option<Extent> {
+        None
+    }
+
+    /// Whether that run is the whole datum, and asking for it runs none of users' code.
+    fn is_contiguous(&self) -> bool {
+        false
+    }
 
     /// The datum's size now, if a write can change it. This may run users' code.
     fn measure(&self) -> Option<u64> {
@@ -29,10 +40,18 @@ pub(crate) struct Scratch<T: Plain> {
 }
 
 impl<T: Plain> Contents for Scratch<T> {
-    fn prepare(&mut self) -> Result<AnyPointer, Error> {
+    fn is_contiguous(&self) -> bool {
+        true
+    }
+
+    fn extent(&self) -> Option<Extent> {
+        Some(Extent::new(self.buffer.as_ref()?.as_raw().cast::<T>(), self.len * size_of::<T>()))
+    }
+
+    fn prepare(&mut self, site: &Site) -> Result<AnyPointer, Error> {
         let buffer = match &mut self.buffer {
             Some(buffer) => buffer,
-            none => none.insert(Buffer::zeroed(self.len)?),
+            none => none.insert(Buffer::zeroed(&site.zones, self.len, None, Some(site.zone))?),
         };
         Ok(AnyPointer::new(buffer.as_raw()))
     }
@@ -62,8 +81,16 @@ pub(crate) fn payload_bytes<T: Payload>(value: &T) -> u64 {
 }
 
 impl<T: Payload> Contents for Boxed<T> {
-    fn prepare(&mut self) -> Result<AnyPointer, Error> {
+    fn prepare(&mut self, _: &Site) -> Result<AnyPointer, Error> {
         Ok(AnyPointer::new(self.value))
+    }
+
+    fn extent(&self) -> Option<Extent> {
+        let mut largest = Extent::new(self.value, size_of::<T>());
+        // SAFETY: as in `measure`.
+        unsafe { &*self.value }
+            .extents(&mut |e| largest = std::cmp::max_by_key(largest, e, |e| e.bytes));
+        Some(largest)
     }
 
     fn measure(&self) -> Option<u64> {

@@ -8,7 +8,9 @@
 
 use std::cell::{Cell, OnceCell, RefCell, UnsafeCell};
 use std::mem::MaybeUninit;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+use neardag_schedulers::placement::Votes;
 
 use super::contents::Contents;
 use super::family::{Mark, Partition};
@@ -16,6 +18,7 @@ use super::history::History;
 use super::reduction::ReductionPtr;
 use super::turn::Turn;
 use crate::arena::Stable;
+use crate::numa::place::Place;
 use crate::scope::failure::FailureId;
 
 pub(crate) type SlotPtr = Stable<Slot>;
@@ -79,22 +82,27 @@ impl AnyPointer {
     }
 }
 
-/// The submitter's cache lines, and then one that workers read and hardly anyone writes.
-#[repr(C, align(64))]
+/// The submitter's cache lines, then one that workers read and hardly anyone writes, then a cold one.
+#[repr(C, align(128))]
 pub(crate) struct Slot {
     pub(crate) ledger: Ledger,
     pointer: UnsafeCell<AnyPointer>,
     contents: UnsafeCell<Option<Box<dyn Contents>>>,
     bytes: AtomicU64,
-    /// What the datum holds of its scope's budget.
-    pub(crate) charged_bytes: AtomicU64,
     /// The failure that left this datum unfit to use, or zero.
     spoiled_by: AtomicU32,
+    /// Relaxed, like the votes: a stale place only makes a poorer choice.
+    place: AtomicU16,
+    votes: AtomicU16,
     /// Made by the submitter before the first commuting access.
     pub(crate) turn: OnceCell<Box<Turn>>,
+    /// Kept only on a machine with several zones, for the data that can move.
+    address: AtomicUsize,
+    /// What the datum holds of its scope's budget.
+    pub(crate) charged_bytes: AtomicU64,
 }
 
-const _: () = assert!(size_of::<Slot>() == 192 || size_of::<usize>() != 8);
+const _: () = assert!(size_of::<Slot>() == 256 || size_of::<usize>() != 8);
 
 // SAFETY: D1, D2; contents are `Send`.
 unsafe impl Send for Slot {}
@@ -192,6 +200,9 @@ impl Slot {
             bytes: AtomicU64::new(0),
             charged_bytes: AtomicU64::new(0),
             spoiled_by: AtomicU32::new(0),
+            place: AtomicU16::new(Place::UNKNOWN.0),
+            votes: AtomicU16::new(0),
+            address: AtomicUsize::new(0),
             turn: OnceCell::new(),
         }
     }
@@ -222,12 +233,42 @@ impl Slot {
         unsafe { &mut *self.contents.get() }
     }
 
+    #[inline]
     pub(crate) fn bytes(&self) -> u64 {
         self.bytes.load(Relaxed)
     }
 
     pub(crate) fn set_bytes(&self, bytes: u64) {
         self.bytes.store(bytes, Relaxed);
+    }
+
+    #[inline]
+    pub(crate) fn place(&self) -> Place {
+        Place(self.place.load(Relaxed))
+    }
+
+    pub(crate) fn set_place(&self, place: Place) {
+        self.place.store(place.0, Relaxed);
+    }
+
+    #[inline]
+    pub(crate) fn votes(&self) -> Votes {
+        let [lead, leader] = self.votes.load(Relaxed).to_le_bytes();
+        Votes { leader, lead }
+    }
+
+    pub(crate) fn set_votes(&self, votes: Votes) {
+        self.votes.store(u16::from_le_bytes([votes.lead, votes.leader]), Relaxed);
+    }
+
+    /// The addresses of a contiguous datum.
+    pub(crate) fn extent(&self) -> std::ops::Range<usize> {
+        let start = self.address.load(Relaxed);
+        start..start + self.bytes() as usize
+    }
+
+    pub(crate) fn set_address(&self, address: usize) {
+        self.address.store(address, Relaxed);
     }
 
     /// Relaxed here and below: the edges between tasks order these.

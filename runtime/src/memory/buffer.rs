@@ -1,28 +1,30 @@
 //! A zeroed slice that the runtime allocated.
 //!
-//! B1. `start` points to `len` initialised values that this buffer alone owns, obtained as
-//!     `Source::of` says for their layout.
+//! B1. `start` points to `len` initialised values that this buffer alone owns, from `source`.
 
 use std::alloc::{self, Layout};
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
+use std::sync::Arc;
+
+use neardag_schedulers::SMALLEST_LOCATED_BYTES;
+use neardag_schedulers::placement::Placement;
+use neardag_topology::ZoneId;
 
 use super::plain::Plain;
+use crate::numa::zones::{Lease, Zones};
 use crate::{Error, ErrorKind, platform};
 
 /// Buffers never share a cache line, nor the pair of lines that processors fetch together.
 const ALIGNMENT: usize = 128;
-/// From this size on, a mapping of its own wastes at most 3% of a buffer.
-const MAP_FROM_BYTES: usize = 128 << 10;
-/// The alignment that every mapping has.
-const SMALLEST_PAGE_BYTES: usize = 4096;
 
 /// A zeroed slice from [`Runtime::buffer`](crate::Runtime::buffer). It derefs to `[T]`, and may
 /// outlive the runtime.
 pub struct Buffer<T: Plain> {
     start: NonNull<T>,
     len: usize,
+    source: Source,
 }
 
 // SAFETY: B1; it owns its values, which are `Send`.
@@ -30,37 +32,56 @@ unsafe impl<T: Plain> Send for Buffer<T> {}
 // SAFETY: B1; a shared buffer gives only shared values, which are `Sync`.
 unsafe impl<T: Plain> Sync for Buffer<T> {}
 
+impl<T: Plain> std::panic::UnwindSafe for Buffer<T> {}
+impl<T: Plain> std::panic::RefUnwindSafe for Buffer<T> {}
+
 enum Source {
     Nothing,
     Heap(Layout),
-    Mapping(usize),
-}
-
-impl Source {
-    fn of<T>(len: usize) -> Option<Self> {
-        let layout = Layout::array::<T>(len).ok()?.align_to(ALIGNMENT).ok()?.pad_to_align();
-        Some(match layout.size() {
-            0 => Self::Nothing,
-            bytes @ MAP_FROM_BYTES.. if layout.align() <= SMALLEST_PAGE_BYTES => {
-                Self::Mapping(bytes)
-            }
-            _ => Self::Heap(layout),
-        })
-    }
+    Zone(Arc<Zones>, Lease),
 }
 
 impl<T: Plain> Buffer<T> {
-    pub(crate) fn zeroed(len: usize) -> Result<Self, Error> {
-        let start = Source::of::<T>(len).and_then(|source| match source {
-            Source::Nothing => Some(NonNull::dangling()),
-            // SAFETY: the layout is not empty.
-            Source::Heap(layout) => NonNull::new(unsafe { alloc::alloc_zeroed(layout) }.cast()),
-            Source::Mapping(bytes) => platform::map(bytes).ok().map(NonNull::cast),
+    /// `own` is the buffer's own placement, and `writer` the zone of the task that needs it.
+    pub(crate) fn zeroed(
+        zones: &Arc<Zones>,
+        len: usize,
+        own: Option<Placement>,
+        writer: Option<ZoneId>,
+    ) -> Result<Self, Error> {
+        let layout = Layout::array::<T>(len).and_then(|layout| layout.align_to(ALIGNMENT));
+        let made = layout.ok().and_then(|layout| match layout.size() {
+            0 => Some((NonNull::dangling(), Source::Nothing)),
+            bytes
+                if bytes as u64 >= SMALLEST_LOCATED_BYTES
+                    && layout.align() <= platform::page_bytes() =>
+            {
+                let lease = zones.allocate(bytes, own, writer)?;
+                Some((lease.pages.start.cast(), Source::Zone(Arc::clone(zones), lease)))
+            }
+            _ => {
+                let layout = layout.pad_to_align();
+                // SAFETY: the layout is not empty.
+                Some((
+                    NonNull::new(unsafe { alloc::alloc_zeroed(layout) })?.cast(),
+                    Source::Heap(layout),
+                ))
+            }
         });
-        start.map(|start| Self { start, len }).ok_or_else(|| {
+        made.map(|(start, source)| Self { start, len, source }).ok_or_else(|| {
             let bytes = len as u128 * size_of::<T>() as u128;
             Error::new(ErrorKind::OutOfMemory, format_args!("cannot allocate {bytes} bytes"))
         })
+    }
+
+    /// The zone that the buffer lies on, by the runtime's own records.
+    ///
+    /// It is `None` for one that is under a page, lies on several zones, or waits for its first
+    /// writer; and for all if there is only one zone.
+    pub fn zone(&self) -> Option<ZoneId> {
+        let Source::Zone(zones, _) = &self.source else { return None };
+        let start = self.start.addr().get();
+        zones.are_several().then(|| zones.locate(start..start + size_of_val::<[T]>(self)).zone())?
     }
 
     /// The values, without borrowing them.
@@ -71,14 +92,12 @@ impl<T: Plain> Buffer<T> {
 
 impl<T: Plain> Drop for Buffer<T> {
     fn drop(&mut self) {
-        match Source::of::<T>(self.len) {
+        match &self.source {
             // SAFETY: B1.
-            Some(Source::Heap(layout)) => unsafe {
-                alloc::dealloc(self.start.as_ptr().cast(), layout)
-            },
+            Source::Heap(layout) => unsafe { alloc::dealloc(self.start.as_ptr().cast(), *layout) },
             // SAFETY: B1.
-            Some(Source::Mapping(bytes)) => unsafe { platform::unmap(self.start.cast(), bytes) },
-            Some(Source::Nothing) | None => {}
+            Source::Zone(zones, lease) => unsafe { zones.release(lease) },
+            Source::Nothing => {}
         }
     }
 }

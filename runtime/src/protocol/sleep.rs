@@ -15,7 +15,8 @@
 //! task's zone. That searcher has not yet passed its own fence, so it inherits the duty: either it
 //! makes a last look, or it stops searching for any other reason, and then the last searcher of
 //! its zone to stop calls `notify` in turn. This is also how one wake-up grows into as many as
-//! there is work for.
+//! there is work for. Each `notify` tries its own zone first, so work that is confined to a zone
+//! needs only the searchers and sleepers there.
 //!
 //! A worker may look for work without counting itself as searching; that can only cause a
 //! wake-up too many. It does so while no one sleeps, so a busy crew shares no counter.
@@ -80,16 +81,27 @@ impl Sleep {
     /// Makes sure that someone will look for the work that was just queued close to `near`.
     #[inline]
     pub(crate) fn notify(&self, near: usize) {
+        self.notify_groups(near, usize::MAX);
+    }
+
+    /// The same for work that only the workers of `near`'s group can take.
+    pub(crate) fn notify_group(&self, near: usize) {
+        self.notify_groups(near, 1);
+    }
+
+    #[inline]
+    fn notify_groups(&self, near: usize, groups: usize) {
         // Opposite the fence in `sleep`.
         fence(SeqCst);
         if self.asleep() > 0 {
-            self.wake_one(near);
+            self.wake_one(near, groups);
         }
     }
 
     #[inline(never)]
-    fn wake_one(&self, near: usize) {
-        for group in self.group(near).outward.iter().map(|&group| &self.groups[group]) {
+    fn wake_one(&self, near: usize, groups: usize) {
+        for group in self.group(near).outward.iter().take(groups).map(|&group| &self.groups[group])
+        {
             if group.searching.load(Relaxed) > 0 {
                 return;
             }

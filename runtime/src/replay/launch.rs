@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use neardag_topology::WorkerId;
-
 use super::plan::{Border, Plan};
 use super::record::{Node, Recording};
 use super::recurrence::{Recurrence, Repeatable};
@@ -13,6 +11,7 @@ use crate::data::family;
 use crate::data::reduction::ReductionPtr;
 use crate::data::slot::{Mode, Use};
 use crate::error::BoxError;
+use crate::numa::site::Site;
 use crate::scope::graph::Graph;
 use crate::task::block::{Spec, TaskPtr, flag};
 use crate::{Error, Scope};
@@ -47,6 +46,16 @@ impl<'s> Scope<'s, '_> {
         graph.shared.failures.check()?;
         if iterations.is_empty() || recording.nodes.is_empty() {
             return Ok(());
+        }
+        if graph.tasks_to_watch.get() > 0 {
+            recording
+                .nodes
+                .iter()
+                .for_each(|node| graph.observe(&|visit| node.body.each_use(visit)));
+            // A single pass, such as a start-up step, may show only some of the pattern.
+            if iterations.end - iterations.start > 1 {
+                graph.place_learned();
+            }
         }
         let mut plan = recording.plan.borrow_mut();
         let usual = graph.restrictions.get() == 0
@@ -152,7 +161,7 @@ struct Merging {
 }
 
 impl Repeatable for Merging {
-    unsafe fn run(&self, _: WorkerId, _: u64) -> Result<(), BoxError> {
+    unsafe fn run(&self, _: &Site, _: u64) -> Result<(), BoxError> {
         // SAFETY: its node holds the merge's uses.
         unsafe { self.reduction.merge(&self.core.crew) };
         Ok(())

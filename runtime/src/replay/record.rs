@@ -5,15 +5,14 @@ use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::marker::PhantomData;
 
-use neardag_topology::WorkerId;
-
 use super::plan::Plan;
 use super::recurrence::Repeatable;
 use crate::data::access::Outcome;
 use crate::data::slot::Use;
 use crate::error::BoxError;
-use crate::task::block::Spec;
-use crate::{Access, Lend, Scope};
+use crate::numa::site::Site;
+use crate::task::block::{Spec, flag};
+use crate::{Access, Lend, Scope, ZoneId};
 
 /// One recorded task.
 #[derive(Clone)]
@@ -154,6 +153,18 @@ impl<'s> RecordedTask<'_, 's, '_> {
         self
     }
 
+    /// As [`TaskBuilder::near`](crate::TaskBuilder::near).
+    pub fn near(mut self, zone: ZoneId) -> Self {
+        self.recorder.scope.graph.steer(&mut self.spec, zone, flag::HINTED);
+        self
+    }
+
+    /// As [`TaskBuilder::bound_to`](crate::TaskBuilder::bound_to).
+    pub fn bound_to(mut self, zone: ZoneId) -> Self {
+        self.recorder.scope.graph.steer(&mut self.spec, zone, flag::BOUND);
+        self
+    }
+
     /// As [`Recorder::submit`].
     pub fn submit<A: Access<'s>, F>(self, access: A, body: F)
     where
@@ -197,9 +208,10 @@ where
     A: for<'t> Lend<'t> + Send + Sync,
     F: for<'t> Fn(<A as Lend<'t>>::View, u64) -> R + Send + Sync,
 {
-    unsafe fn run(&self, worker: WorkerId, iteration: u64) -> Result<(), BoxError> {
+    unsafe fn run(&self, site: &Site, iteration: u64) -> Result<(), BoxError> {
+        site.visit(&self.access);
         // SAFETY: V1 is the caller's promise.
-        (self.body)(unsafe { self.access.view(worker) }, iteration).into_result()
+        (self.body)(unsafe { self.access.view(site.worker) }, iteration).into_result()
     }
 
     fn each_use(&self, mut visit: &mut dyn FnMut(Use)) {

@@ -13,10 +13,9 @@
 
 use std::ops::Range;
 
-use neardag_topology::WorkerId;
-
 use crate::data::slot::Use;
 use crate::error::BoxError;
+use crate::numa::site::Site;
 use crate::platform::prefetch_to_write;
 use crate::task::block::{Job, TaskPtr, flag};
 use crate::task::token::Token;
@@ -24,8 +23,8 @@ use crate::task::token::Token;
 /// A recorded body with its accesses.
 pub(crate) trait Repeatable: Send + Sync {
     /// # Safety
-    /// The dependencies of this iteration must be met, and `worker` must be running it.
-    unsafe fn run(&self, worker: WorkerId, iteration: u64) -> Result<(), BoxError>;
+    /// The dependencies of this iteration must be met, and `site` must be where it runs.
+    unsafe fn run(&self, site: &Site, iteration: u64) -> Result<(), BoxError>;
 
     fn each_use(&self, visit: &mut dyn FnMut(Use));
 }
@@ -78,9 +77,9 @@ impl<'s> Recurrence<'s> {
 }
 
 impl Job for Recurrence<'_> {
-    unsafe fn run(self, worker: WorkerId) -> Result<(), BoxError> {
+    unsafe fn run(self, site: &Site) -> Result<(), BoxError> {
         // SAFETY: the caller's promise.
-        unsafe { self.body.run(worker, self.iteration) }
+        unsafe { self.body.run(site, self.iteration) }
     }
 
     fn each_use(&self, visit: &mut impl FnMut(Use)) {
@@ -121,13 +120,13 @@ impl Iteration {
 
     /// Runs the body.
     #[inline]
-    pub(crate) fn run(&mut self, worker: WorkerId) -> Result<(), BoxError> {
+    pub(crate) fn run(&mut self, site: &Site) -> Result<(), BoxError> {
         // SAFETY: T1 and C1; the task is ready, and `&mut self` keeps its views to one set.
         unsafe {
             let job = &*self.job;
             let first = job.inline.iter().take(job.successors as usize);
             first.for_each(|successor| prefetch_to_write(successor.as_ptr()));
-            job.body.run(worker, job.iteration)
+            job.body.run(site, job.iteration)
         }
     }
 

@@ -5,14 +5,17 @@
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
-use neardag_topology::WorkerId;
+use neardag_schedulers::{Placed, WorkerId, ZoneId};
 
+use super::learn::Learner;
 use super::section::OpenSection;
 use super::shared::Shared;
 use crate::arena::{Arena, Stable};
 use crate::data::reduction::{ReductionPtr, ReductionState};
 use crate::data::slot::{Mode, Slot, SlotPtr, Use};
 use crate::error::BoxError;
+use crate::numa::place::Place;
+use crate::numa::site::Site;
 use crate::sync::lock;
 use crate::task::block::{Job, Spec, TaskPtr, TaskRef, flag};
 use crate::task::pool::Pool;
@@ -52,6 +55,11 @@ pub(crate) struct Graph {
     pub(super) phase: Cell<Phase>,
     /// The worker whose place the submitter has, or is nearest to.
     pub(super) home: Cell<Option<WorkerId>>,
+    /// Whether the opener has left the seat for good, as bound tasks need pinned threads.
+    pub(super) unseated: Cell<bool>,
+    /// How many more tasks placement is to learn from.
+    pub(crate) tasks_to_watch: Cell<u64>,
+    pub(super) learner: RefCell<Learner>,
     pub(super) slots: Arena<Slot>,
     pub(super) free_slots: RefCell<Vec<SlotPtr>>,
     pub(super) sections: RefCell<Vec<OpenSection>>,
@@ -70,7 +78,7 @@ pub(crate) struct Graph {
 struct Chore<F>(F);
 
 impl<F: FnOnce() + Send> Job for Chore<F> {
-    unsafe fn run(self, _: WorkerId) -> Result<(), BoxError> {
+    unsafe fn run(self, _: &Site) -> Result<(), BoxError> {
         self.0();
         Ok(())
     }
@@ -92,6 +100,9 @@ impl Graph {
             restrictions: Cell::new(0),
             phase: Cell::new(Phase::Submitting),
             home: Cell::new(None),
+            unseated: Cell::new(false),
+            tasks_to_watch: Cell::new(0),
+            learner: RefCell::default(),
             slots: Arena::default(),
             free_slots: RefCell::default(),
             sections: RefCell::default(),
@@ -114,6 +125,8 @@ impl Graph {
         }
         let slot = free.pop().unwrap_or_else(|| self.slots.add(Slot::new()));
         slot.set_bytes(bytes);
+        slot.set_place(Place::UNKNOWN);
+        slot.set_votes(Default::default());
         slot
     }
 
@@ -148,6 +161,9 @@ impl Graph {
         let full = self.submitted.get() >= self.room_until.get();
         if (full || self.shared.failures.has_failed()) && self.admit(spec.location).is_err() {
             return;
+        }
+        if self.tasks_to_watch.get() > 0 {
+            self.observe(&|mut visit| job.each_use(&mut visit));
         }
         let stamp = self.new_stamp();
         let mut usual = self.restrictions.get() == 0;
@@ -250,13 +266,34 @@ impl Graph {
     #[inline(never)]
     fn launch(&self, token: Token) {
         let core = &self.shared.core;
-        let near = if self.shared.is_nested() {
+        let placed = if self.shared.is_nested() {
             self.shared.ready.push(token);
-            self.home.get().unwrap_or(WorkerId(0))
+            Placed::near(self.home.get().unwrap_or(WorkerId(0)))
+        } else if token.task().has(flag::BOUND) {
+            core.bound.push(token)
         } else {
-            core.inlet.push(token, self.home.get()).near
+            core.inlet.push(token, self.home.get())
         };
-        core.sleep.notify(near.0);
+        core.announce(placed);
+    }
+
+    /// Gives a task a zone, as `flag::HINTED` or `flag::BOUND`, or fails the scope if it cannot.
+    pub(crate) fn steer(&self, spec: &mut Spec<'_>, zone: ZoneId, strictness: u32) {
+        let (core, strict) = (self.shared.core, strictness == flag::BOUND);
+        let fault = match core.bound.has_workers(zone) {
+            None => "does not exist",
+            Some(false) if strict => "has no workers",
+            _ if strict && self.shared.is_nested() => "a nested scope cannot keep it on",
+            _ => {
+                if strict && !self.unseated.replace(true) {
+                    // The seat is lent only while one scope is open.
+                    core.seat.open(&core);
+                }
+                return spec.zone = Some((zone, strictness));
+            }
+        };
+        let fault = format_args!("asks for zone {}, which {fault}", zone.0);
+        self.fail(Error::of_task(ErrorKind::Misuse, spec.origin(), fault));
     }
 
     fn new_gather(&self) -> Gather {

@@ -116,6 +116,11 @@ fn close(mut graph: Box<Graph>, worker: Option<&Worker>) -> Result<(), Error> {
         shared.returns.take();
         graph.pool = Default::default();
     }
+    if graph.unseated.take() {
+        core.seat.close();
+    }
+    graph.tasks_to_watch.set(0);
+    graph.learner.take();
     match worker {
         Some(worker) => core.nests.pop(worker.id),
         None => core.seat.close(),

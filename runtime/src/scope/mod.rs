@@ -4,6 +4,7 @@ pub(crate) mod budget;
 mod careful;
 pub(crate) mod failure;
 pub(crate) mod graph;
+mod learn;
 pub(crate) mod life;
 pub(crate) mod observe;
 mod owned;
@@ -61,6 +62,10 @@ impl<'s> Scope<'s, '_> {
         let slot = self.graph.new_slot(bytes as u64);
         // SAFETY: D2, as no task names the slot; D3, as the callers borrow the value for `'s`.
         unsafe { slot.point_to(AnyPointer::new(value)) };
+        if self.graph.shared.core.zones.are_several() {
+            slot.set_address(value.addr());
+            self.graph.locate(slot);
+        }
         Data::new(slot)
     }
 

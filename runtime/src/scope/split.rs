@@ -10,6 +10,7 @@ use super::graph::Graph;
 use crate::data::block::{Shape, ShapeHolder};
 use crate::data::family::{self, Slots};
 use crate::data::slot::{AnyPointer, Mode, SlotPtr, Use};
+use crate::numa::place::Place;
 use crate::task::block::Spec;
 use crate::{Block, Data, Error};
 
@@ -201,7 +202,27 @@ impl Graph {
             for part in &parts {
                 part.ledger.update(|unusual| unusual.parent = Some((whole, partition)));
             }
+            let core = self.shared.core;
+            let locate_parts = move |placed: &[(SlotPtr, Region)]| {
+                // From now on the parts move, and not the whole. A block's bytes are not a range.
+                whole.set_place(whole.place().fixed());
+                for &(part, region) in placed {
+                    part.set_address(whole.extent().start + region.offset * value_bytes);
+                    let place = core.zones.locate(part.extent());
+                    part.set_place(if region.cols == 1 { place } else { place.fixed() });
+                }
+            };
+            // Data that exist already have their parts located now, so that placement can learn.
+            let several = core.zones.are_several();
+            let located = several && whole.place() != Place::UNKNOWN;
+            if located {
+                locate_parts(&placed);
+                parts.iter().for_each(|&part| self.note_place(part));
+            }
             self.switch(whole, Some(partition), move || {
+                if several && !located && whole.place() != Place::UNKNOWN {
+                    locate_parts(&placed);
+                }
                 // SAFETY: P1; this is that task, and the callers made the regions.
                 placed
                     .into_iter()

@@ -6,8 +6,8 @@ use std::fmt;
 use super::Scope;
 use super::graph::Graph;
 use crate::data::access::Once;
-use crate::task::block::Spec;
-use crate::{Access, Lend};
+use crate::task::block::{Spec, flag};
+use crate::{Access, Lend, ZoneId};
 
 impl<'s> Scope<'s, '_> {
     /// Submits a task, which runs once the earlier tasks that it depends on have finished.
@@ -85,6 +85,22 @@ impl<'s> TaskBuilder<'s> {
     #[inline]
     pub fn cost(mut self, cost: f64) -> Self {
         self.spec.cost = Some(cost);
+        self
+    }
+
+    /// Suggests a zone for the task, in place of the one that its data would give. Any worker may
+    /// still steal it. A zone that does not exist fails the scope.
+    pub fn near(mut self, zone: ZoneId) -> Self {
+        self.graph.steer(&mut self.spec, zone, flag::HINTED);
+        self
+    }
+
+    /// Lets only the workers of `zone` run the task, under any policy and before their other
+    /// work. From then on the scope's opener runs no tasks, since it is not pinned.
+    ///
+    /// A zone without workers fails the scope, as does binding a task of a nested scope.
+    pub fn bound_to(mut self, zone: ZoneId) -> Self {
+        self.graph.steer(&mut self.spec, zone, flag::BOUND);
         self
     }
 

@@ -74,6 +74,7 @@ impl Graph {
     pub(crate) fn wait(&self, until: Until) -> Result<(), Error> {
         let shared = &*self.shared;
         shared.core.check_process()?;
+        self.place_learned();
         if until.holds(shared) {
             return Ok(());
         }

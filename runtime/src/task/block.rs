@@ -15,11 +15,13 @@ use std::mem::MaybeUninit;
 use std::panic::Location;
 use std::sync::Arc;
 
-use neardag_topology::WorkerId;
+use neardag_schedulers::{Costs, ZoneId};
+use smallvec::SmallVec;
 
 use crate::arena::Stable;
 use crate::data::slot::Use;
 use crate::error::{BoxError, Origin};
+use crate::numa::site::Site;
 use crate::platform::{prefetch_to_read, prefetch_to_write};
 use crate::protocol::edges::{Closed, Edges, SpareChunks};
 use crate::scope::failure::SectionState;
@@ -30,8 +32,8 @@ pub(crate) type TaskPtr = Stable<Task>;
 /// What a task does.
 pub(crate) trait Job: Send {
     /// # Safety
-    /// The task's dependencies must be met, and `worker` must be running it.
-    unsafe fn run(self, worker: WorkerId) -> Result<(), BoxError>;
+    /// The task's dependencies must be met, and `site` must be where it runs.
+    unsafe fn run(self, site: &Site) -> Result<(), BoxError>;
 
     fn each_use(&self, visit: &mut impl FnMut(Use));
 }
@@ -54,6 +56,12 @@ pub(crate) mod flag {
     pub(crate) const OWNED_NAME: u32 = 1 << 6;
     /// It has a cost in `Rare`.
     pub(crate) const COSTED: u32 = 1 << 7;
+    /// It would best run on `zone`.
+    pub(crate) const HINTED: u32 = 1 << 8;
+    /// It must run on `zone`.
+    pub(crate) const BOUND: u32 = 1 << 9;
+    /// The flags that matter to the worker that runs the task.
+    pub(crate) const NEEDS_CARE: u32 = CAREFUL | COMMUTES | ALWAYS | INTERNAL;
 }
 
 /// What a program says about a task, beside its accesses and body.
@@ -62,6 +70,8 @@ pub(crate) struct Spec<'s> {
     pub(crate) name: Cow<'s, str>,
     pub(crate) priority: i64,
     pub(crate) cost: Option<f64>,
+    /// With `flag::HINTED` or `flag::BOUND`.
+    pub(crate) zone: Option<(ZoneId, u32)>,
     pub(crate) location: &'static Location<'static>,
 }
 
@@ -69,7 +79,13 @@ impl<'s> Spec<'s> {
     #[inline]
     #[track_caller]
     pub(crate) fn named(name: impl Into<Cow<'s, str>>) -> Self {
-        Self { name: name.into(), priority: 0, cost: None, location: Location::caller() }
+        Self {
+            name: name.into(),
+            priority: 0,
+            cost: None,
+            zone: None,
+            location: Location::caller(),
+        }
     }
 
     pub(crate) fn origin(&self) -> Origin {
@@ -97,6 +113,7 @@ pub(crate) struct Task {
     pub(crate) scope: Stable<Shared>,
     priority: Cell<i64>,
     flags: Cell<u32>,
+    zone: Cell<u16>,
     payload: UnsafeCell<Payload>,
 
     name: Cell<*const str>,
@@ -128,9 +145,10 @@ pub(crate) struct Rare {
 
 /// A job's methods, on a pointer to a payload.
 struct Kind {
-    run: unsafe fn(*mut u8, WorkerId) -> Result<(), BoxError>,
+    run: unsafe fn(*mut u8, &Site) -> Result<(), BoxError>,
     discard: unsafe fn(*mut u8),
     each_use: unsafe fn(*mut u8, &mut dyn FnMut(Use)),
+    best_zone: unsafe fn(*mut u8, &Costs) -> Option<ZoneId>,
 }
 
 const fn fits<J>() -> bool {
@@ -148,17 +166,40 @@ impl Kind {
     const fn of<J: Job>() -> Self {
         Self {
             // SAFETY: T2; the caller gives the job up, and has met its dependencies.
-            run: |payload, worker| unsafe { locate::<J>(payload).read().run(worker) },
+            run: |payload, site| unsafe { locate::<J>(payload).read().run(site) },
             // SAFETY: T2; the caller gives the job up.
             discard: |payload| unsafe { locate::<J>(payload).drop_in_place() },
             // SAFETY: T2.
             each_use: |payload, mut visit| unsafe { (*locate::<J>(payload)).each_use(&mut visit) },
+            // SAFETY: T2.
+            best_zone: |payload, costs| best_zone(unsafe { &*locate::<J>(payload) }, costs),
         }
     }
 }
 
+/// The zone from which the job's data cost least.
+#[inline]
+fn best_zone(job: &impl Job, costs: &Costs) -> Option<ZoneId> {
+    // Most tasks have all their data on one zone, and need no weighing.
+    let (mut last, mut differ) = (None, false);
+    job.each_use(&mut |used| {
+        let Some(zone) = used.slot.place().zone() else { return };
+        differ |= last.replace(zone).is_some_and(|last| last != zone);
+    });
+    if !differ {
+        return last.map(|zone| costs.nearest(zone));
+    }
+    let mut located = SmallVec::<[_; 8]>::new();
+    job.each_use(&mut |Use { slot, mode, .. }| {
+        located.extend(
+            slot.place().zone().map(|zone| (zone, Costs::weight(slot.bytes(), mode.writes()))),
+        );
+    });
+    costs.best(&located)
+}
+
 impl Job for () {
-    unsafe fn run(self, _: WorkerId) -> Result<(), BoxError> {
+    unsafe fn run(self, _: &Site) -> Result<(), BoxError> {
         Ok(())
     }
 
@@ -175,6 +216,7 @@ impl Task {
             scope,
             priority: Cell::new(0),
             flags: Cell::new(0),
+            zone: Cell::new(0),
             payload: UnsafeCell::new(Payload([MaybeUninit::uninit(); PAYLOAD_BYTES])),
             name: Cell::new(""),
             location: Cell::new(Location::caller()),
@@ -198,6 +240,10 @@ impl Task {
                 self.rare().name.replace(name);
                 self.add_flags(flag::OWNED_NAME);
             }
+        }
+        if let Some((zone, strictness)) = spec.zone {
+            self.zone.set(zone.0 as u16);
+            self.add_flags(strictness);
         }
         if spec.cost.is_some() {
             self.rare().cost.set(spec.cost);
@@ -226,9 +272,9 @@ impl Task {
     /// # Safety
     /// The caller must own the ready task (T1), whose job must still be there (T2).
     #[inline]
-    pub(crate) unsafe fn run(&self, worker: WorkerId) -> Result<(), BoxError> {
+    pub(crate) unsafe fn run(&self, site: &Site) -> Result<(), BoxError> {
         // SAFETY: T1, T2.
-        unsafe { (self.kind.get().run)(self.payload.get().cast(), worker) }
+        unsafe { (self.kind.get().run)(self.payload.get().cast(), site) }
     }
 
     /// Drops the job without running it.
@@ -247,6 +293,16 @@ impl Task {
     pub(crate) unsafe fn each_use(&self, visit: &mut dyn FnMut(Use)) {
         // SAFETY: T1, T2.
         unsafe { (self.kind.get().each_use)(self.payload.get().cast(), visit) }
+    }
+
+    /// The zone from which the task's data cost least.
+    ///
+    /// # Safety
+    /// As for [`run`](Self::run).
+    #[inline]
+    pub(crate) unsafe fn best_zone(&self, costs: &Costs) -> Option<ZoneId> {
+        // SAFETY: T1, T2.
+        unsafe { (self.kind.get().best_zone)(self.payload.get().cast(), costs) }
     }
 
     /// # Safety
@@ -275,6 +331,12 @@ impl Task {
     #[inline]
     pub(crate) fn priority(&self) -> i64 {
         self.priority.get()
+    }
+
+    /// The zone that the program asked for.
+    #[inline]
+    pub(crate) fn zone(&self) -> Option<ZoneId> {
+        self.has(flag::HINTED | flag::BOUND).then(|| ZoneId(self.zone.get().into()))
     }
 
     pub(crate) fn rare(&self) -> &Rare {

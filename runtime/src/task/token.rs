@@ -1,6 +1,6 @@
 //! A ready task, as a policy holds it.
 
-use neardag_schedulers::DataUse;
+use neardag_schedulers::{DataUse, ZoneId};
 
 use super::block::TaskPtr;
 
@@ -40,9 +40,17 @@ impl neardag_schedulers::Task for Token {
         self.0.edges.len() + crate::replay::recurrence::fixed_successors(self)
     }
 
+    #[inline]
+    fn best_zone(&self) -> Option<ZoneId> {
+        let costs = &self.0.scope.core.costs;
+        // SAFETY: T1 and T2, which a token stands for.
+        self.0.zone().map(|zone| costs.nearest(zone)).or_else(|| unsafe { self.0.best_zone(costs) })
+    }
+
     fn for_each_datum(&self, visit: &mut dyn FnMut(DataUse)) {
-        let zone = self.0.scope.core.only_zone;
+        let only_zone = (!self.0.scope.core.zones.are_several()).then_some(ZoneId(0));
         self.each_use(&mut |used| {
+            let zone = only_zone.or(used.slot.place().zone());
             visit(DataUse::new(used.slot.address(), used.slot.bytes(), used.mode.writes(), zone));
         });
     }

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use neardag_topology::WorkerId;
+use neardag_schedulers::{Completion, Placed, Task as _};
 
 use super::{Worker, screen};
 use crate::arena::Stable;
@@ -29,7 +29,7 @@ struct Released {
     /// The best so far, which may run next without touching a queue.
     best: Option<Token>,
     /// Where the last of the others went.
-    queued_near: Option<WorkerId>,
+    queued: Option<Placed>,
 }
 
 impl Worker {
@@ -46,13 +46,13 @@ impl Worker {
             let next = match released.best {
                 Some(best) if !stop() && self.may_run_next(&best, scope) => Some(best),
                 Some(best) => {
-                    released.queued_near = Some(self.enqueue(best));
+                    self.enqueue_released(best, &mut released.queued);
                     None
                 }
                 None => None,
             };
-            if let Some(near) = released.queued_near {
-                self.core.sleep.notify(near.0);
+            if let Some(placed) = released.queued {
+                self.core.announce(placed);
             }
             let Some(next) = next else { return };
             token = next;
@@ -69,19 +69,20 @@ impl Worker {
 
     #[inline]
     fn may_run_next(&self, token: &Token, scope: Stable<Shared>) -> bool {
-        scope.is_nested() || self.queue.borrow_mut().may_run_next(token)
+        scope.is_nested()
+            || !token.task().has(flag::BOUND) && self.queue.borrow_mut().may_run_next(token)
     }
 
     #[inline(always)]
     fn execute(&self, token: Token, scope: Stable<Shared>, released: &mut Released) {
         let task = token.task();
-        if task.flags() & !flag::RECURRING | scope.failures.status() | self.timed != 0 {
+        if task.flags() & flag::NEEDS_CARE | scope.failures.status() | self.timed != 0 {
             return self.execute_carefully(token, released);
         }
-        self.counters.count_task();
+        self.site.counters.count_task();
         match Iteration::of(token) {
             Ok(mut iteration) => {
-                run_body(task, || iteration.run(self.id));
+                run_body(task, || iteration.run(&self.site));
                 if iteration.end(|next| self.release(next, released)).is_none() {
                     return;
                 }
@@ -89,7 +90,7 @@ impl Worker {
             Err(_) => {
                 task.prefetch_successors();
                 // SAFETY: T1 and T2; the token is spent.
-                run_body(task, || unsafe { task.run(self.id) });
+                run_body(task, || unsafe { task.run(&self.site) });
             }
         }
         self.finish(task, released);
@@ -101,28 +102,33 @@ impl Worker {
         let token = if task.has(flag::COMMUTES) { turn::acquire(token) } else { Some(token) };
         let Some(token) = token else { return };
         task.prefetch_successors();
-        let runs = screen::before(&token);
+        let runs = screen::before(&token, &self.site);
         if runs && !task.has(flag::INTERNAL) {
-            self.counters.count_task();
+            self.site.counters.count_task();
         }
-        let started = (runs && self.timed != 0 && !task.scope.is_nested()).then(Instant::now);
+        let started = (runs && self.timed != 0 && !task.scope.is_nested())
+            .then(|| (token.bytes(), Instant::now()));
         let mut iteration = Iteration::of(token).ok();
         run_body(task, || match &mut iteration {
-            Some(iteration) if runs => iteration.run(self.id),
+            Some(iteration) if runs => iteration.run(&self.site),
             Some(_) => Ok(()),
             // SAFETY: T1 and T2; the token is spent.
-            None if runs => unsafe { task.run(self.id) },
+            None if runs => unsafe { task.run(&self.site) },
             None => {
                 // SAFETY: T1 and T2; the token is spent.
                 unsafe { task.discard() };
                 Ok(())
             }
         });
-        if let Some(started) = started {
-            self.queue.borrow_mut().completed(task.name(), started.elapsed());
+        if let Some((bytes, started)) = started {
+            self.queue.borrow_mut().completed(&Completion::new(
+                task.name(),
+                bytes,
+                started.elapsed(),
+            ));
         }
         if runs {
-            screen::after(task);
+            screen::after(task, &self.site);
         }
         if task.has(flag::COMMUTES) {
             turn::release(task, |next| self.offer(next, released));
@@ -175,19 +181,34 @@ impl Worker {
         if token.task().priority() > best.task().priority() {
             std::mem::swap(&mut token, best);
         }
-        released.queued_near = Some(self.enqueue(token));
+        self.enqueue_released(token, &mut released.queued);
+    }
+
+    /// Queues a task. Its wake-up is put off, so that those that go to one place share one.
+    #[inline(never)]
+    fn enqueue_released(&self, token: Token, queued: &mut Option<Placed>) {
+        let placed = self.enqueue(token);
+        queued
+            .replace(placed)
+            .filter(|&last| last != placed)
+            .inspect(|&last| self.core.announce(last));
     }
 
     /// Queues a task, and returns where to wake a worker for it.
     #[inline]
-    pub(super) fn enqueue(&self, token: Token) -> WorkerId {
+    pub(super) fn enqueue(&self, token: Token) -> Placed {
         let scope = token.task().scope;
         if !scope.is_nested() {
-            return self.queue.borrow_mut().push(token).near;
+            let bound = token.task().has(flag::BOUND);
+            return if bound {
+                self.core.bound.push(token)
+            } else {
+                self.queue.borrow_mut().push(token)
+            };
         }
         scope.ready.push(token);
         scope.wake();
-        self.id
+        Placed::near(self.id)
     }
 
     /// Gives the finished blocks back to their submitter.

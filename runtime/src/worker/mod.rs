@@ -2,6 +2,7 @@
 //!
 //! W1. `CURRENT` is null, or points to the worker that this thread is serving as.
 
+pub(crate) mod bound;
 mod execute;
 pub(crate) mod join;
 pub(crate) mod nest;
@@ -18,9 +19,9 @@ use self::execute::Batch;
 use self::nest::{Forks, Lineage};
 use crate::arena::Stable;
 use crate::core::Core;
+use crate::numa::site::Site;
 use crate::scope::graph::Graph;
 use crate::scope::shared::Shared;
-use crate::stats::Counters;
 use crate::task::token::Token;
 
 thread_local! {
@@ -34,7 +35,7 @@ pub(crate) struct Worker {
     queue: RefCell<Box<dyn Queue<Token>>>,
     /// One if the policy wants tasks timed, as a number that can be or-ed with a task's flags.
     timed: u32,
-    counters: Stable<Counters>,
+    site: Site,
     context: Context,
     batch: Batch,
     #[expect(clippy::vec_box, reason = "a graph is large, and goes in and out whole")]
@@ -68,8 +69,14 @@ impl Worker {
             core,
             queue: RefCell::new(queue),
             timed: timed.into(),
-            // SAFETY: A1; they are the core's.
-            counters: unsafe { Stable::new(&*core.counters[id.0]) },
+            site: Site {
+                worker: id,
+                zone: core.crew.zone(id),
+                zones: std::sync::Arc::clone(&core.zones),
+                // SAFETY: A1; they are the core's.
+                counters: unsafe { Stable::new(&*core.counters[id.0]) },
+                only_zone: !core.zones.are_several(),
+            },
             context: Context::default(),
             batch: Batch::default(),
             spare_graphs: RefCell::default(),

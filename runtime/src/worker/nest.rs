@@ -86,7 +86,8 @@ impl Nest {
     }
 }
 
-fn insist<T>(steal: impl FnMut() -> Steal<T>) -> Option<T> {
+/// Repeats a steal until it wins or finds the queue empty.
+pub(super) fn insist<T>(steal: impl FnMut() -> Steal<T>) -> Option<T> {
     iter::repeat_with(steal).find(|outcome| !outcome.is_retry())?.success()
 }
 

@@ -5,13 +5,15 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::data::slot::{Mode, SlotPtr, Use};
 use crate::error::{BoxError, catch};
+use crate::numa::place::Place;
+use crate::numa::site::Site;
 use crate::scope::failure::FailureId;
 use crate::task::block::{TaskPtr, flag};
 use crate::task::token::Token;
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Extent};
 
 /// Readies the task's data, and returns whether the task is to run.
-pub(super) fn before(token: &Token) -> bool {
+pub(super) fn before(token: &Token, site: &Site) -> bool {
     let task = token.task();
     let failures = &task.scope.failures;
     if task.has(flag::ALWAYS) {
@@ -19,16 +21,21 @@ pub(super) fn before(token: &Token) -> bool {
     }
     // Even a task that is skipped allocates, so that the data exist if they are recovered.
     each_written(task, |slot| {
-        // SAFETY: D2; the task writes the slot, and has its turn. The contents give D3.
-        match unsafe { slot.contents() }
-            .as_mut()
-            .filter(|_| !failures.has_failed())
-            .map(|c| c.prepare())
-        {
-            // SAFETY: as above.
-            Some(Ok(pointer)) => unsafe { slot.point_to(pointer) },
-            Some(Err(cause)) => failures.fail(Error::of_task(cause.kind(), task.origin(), cause)),
-            None => {}
+        // SAFETY: D2; the task writes the slot, and has its turn.
+        let Some(contents) = unsafe { slot.contents() }.as_mut().filter(|_| !failures.has_failed())
+        else {
+            return;
+        };
+        match contents.prepare(site) {
+            // SAFETY: as above, and the contents give D3.
+            Ok(pointer) => unsafe { slot.point_to(pointer) },
+            Err(cause) => return failures.fail(Error::of_task(cause.kind(), task.origin(), cause)),
+        }
+        if !site.only_zone && slot.place() == Place::UNKNOWN && contents.is_contiguous() {
+            contents.extent().inspect(|&extent| {
+                slot.set_address(extent.address);
+                slot.set_place(locate(extent, site));
+            });
         }
     });
     if failures.has_failed() {
@@ -62,10 +69,21 @@ fn skipped(task: TaskPtr, spoiler: FailureId) -> FailureId {
 }
 
 /// Measures the data of changing size that the task wrote.
-pub(super) fn after(task: TaskPtr) {
+pub(super) fn after(task: TaskPtr, site: &Site) {
     each_written(task, |slot| {
         // SAFETY: D2; the task writes the slot, and has its turn.
-        match catch(|| unsafe { slot.contents() }.as_ref()?.measure()) {
+        let Some(contents) = unsafe { slot.contents() }.as_ref() else { return };
+        let measure = || {
+            let bytes = contents.measure()?;
+            if !site.only_zone && bytes != slot.bytes() {
+                // Its memory is its own allocator's, so it is located but never moved.
+                slot.set_place(
+                    contents.extent().map_or(Place::UNKNOWN, |extent| locate(extent, site).fixed()),
+                );
+            }
+            Some(bytes)
+        };
+        match catch(measure) {
             Ok(Some(bytes)) => {
                 slot.set_bytes(bytes);
                 let before = slot.charged_bytes.swap(bytes, Relaxed);
@@ -76,6 +94,10 @@ pub(super) fn after(task: TaskPtr) {
             Err(panic) => panicked(task, &panic),
         }
     });
+}
+
+fn locate(extent: Extent, site: &Site) -> Place {
+    site.zones.locate(extent.address..extent.address.saturating_add(extent.bytes))
 }
 
 #[cold]

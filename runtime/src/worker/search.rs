@@ -34,7 +34,7 @@ impl Worker {
                     Some(Work::Task(token)) => {
                         let scope = token.task().scope;
                         if only.is_some_and(|only| only != scope) && !scope.is_nested() {
-                            self.core.sleep.notify(self.enqueue(token).0);
+                            self.core.announce(self.enqueue(token));
                             break;
                         }
                         self.run_chain(token, &stop);
@@ -49,9 +49,12 @@ impl Worker {
 
     #[inline]
     fn pop(&self, search: Search) -> Option<Work> {
+        if let Some(token) = self.core.bound.pop(self.site.zone) {
+            return Some(Work::Task(token));
+        }
         let pick = self.queue.borrow_mut().pop(search)?;
         if let Some(level) = pick.stolen_within {
-            self.counters.count_steal(level);
+            self.site.counters.count_steal(level);
         }
         if pick.moved_others {
             self.core.sleep.notify(self.id.0);

@@ -72,6 +72,11 @@ impl Seat {
         self.lent.load(Relaxed) == worker.0
     }
 
+    #[inline]
+    pub(crate) fn is_shut(&self) -> bool {
+        self.lent.load(Relaxed) == CLOSED
+    }
+
     /// Counts a scope as open, and returns the worker nearest to its opener.
     pub(crate) fn open(&self, core: &Core) -> Option<WorkerId> {
         let mut state = lock(&self.state);
@@ -126,14 +131,13 @@ impl Seat {
     /// Pool thread: serves as `worker` whenever it is not lent, until the runtime is dropped.
     pub(crate) fn attend(&self, mut worker: Box<Worker>) {
         let id = worker.id;
-        let is_closed = || self.lent.load(Relaxed) == CLOSED;
         loop {
-            worker.serve(None, || self.is_lent(id) || is_closed());
+            worker.serve(None, || self.is_lent(id) || self.is_shut());
             let mut state = lock(&self.state);
             state.vacant[id.0] = Some(worker);
             state.claimant.take().inspect(|scope| scope.wake());
             worker = loop {
-                if is_closed() {
+                if self.is_shut() {
                     return;
                 }
                 if let Some(worker) = state.vacant[id.0].take_if(|_| !self.is_lent(id)) {

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use neardag::topology::{Topology, cpu_list};
 use neardag::{ErrorKind, Runtime};
 use neardag_lab::{Bench, Graph, Kernel, Pattern};
-use neardag_tests::{Event, in_own_process, own_cpu_mask, runtime, shared_data, status_field};
+use neardag_tests::{Event, in_own_process, own_cpu_mask, real_topologies, runtime, status_field};
 
 fn last_cpu() -> String {
     Topology::detect().unwrap().cpus().last().unwrap().to_string()
@@ -94,11 +94,63 @@ fn m5_every_core_works_with_sparse_zones_and_zones_without_cores() {
 
 #[test]
 fn a_runtime_runs_a_graph_on_every_real_topology() {
-    let Some(folder) = shared_data("topologies") else { return };
-    let files = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    let machines = files.filter(|file| file.extension().is_some_and(|ending| ending == "xml"));
-    let run = |file| runs_a_graph_and_uses_every_core(Topology::from_xml_file(file).unwrap());
-    assert!(machines.map(run).count() >= 13);
+    real_topologies().into_iter().flatten().for_each(runs_a_graph_and_uses_every_core);
+}
+
+#[test]
+fn m7_two_ranks_on_one_mask_take_different_cores_unless_their_launcher_bound_them() {
+    let all = Topology::detect().unwrap();
+    if let Ok(expected) = std::env::var("EXPECTED_CPUS") {
+        return assert_eq!(cpu_list(&all.cpus()), expected);
+    }
+    let cpus_of = |cores: &[neardag::topology::Core]| {
+        cpu_list(
+            &cores
+                .iter()
+                .flat_map(|core| &core.cpus)
+                .copied()
+                .collect::<BTreeSet<_>>()
+                .into_iter()
+                .collect::<Vec<_>>(),
+        )
+    };
+    let (first, second) = all.cores().split_at(all.cores().len() / 2);
+    let second = cpus_of(second);
+    let first = if first.is_empty() { second.clone() } else { cpus_of(first) };
+    let (unbound, bound) = (own_cpu_mask(), &second);
+    for (rank, mask, expected) in
+        [(0, &unbound, &first), (1, &unbound, &second), (0, bound, &second)]
+    {
+        let variables =
+            [format!("OMPI_COMM_WORLD_LOCAL_RANK={rank}"), format!("EXPECTED_CPUS={expected}")];
+        let launcher = [
+            "env",
+            "OMPI_COMM_WORLD_LOCAL_SIZE=2",
+            &variables[0],
+            &variables[1],
+            "taskset",
+            "-c",
+            mask,
+        ];
+        in_own_process(&launcher, || unreachable!());
+    }
+}
+
+#[test]
+fn m7_programs_that_each_take_half_the_cores_do_not_pin_themselves_to_any() {
+    let topology = Topology::detect().unwrap();
+    let builder =
+        Runtime::builder().workers((topology.cores().len() / 2).max(1)).submitter_works(false);
+    let zone_masks = topology.zones().iter().map(|zone| {
+        let cpus = zone.cores.iter().flat_map(|core| &topology.cores()[core.0].cpus);
+        cpu_list(&cpus.copied().collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>())
+    });
+    let zone_masks: Vec<_> = zone_masks.collect();
+    let masks = on_every_worker(&builder.build().unwrap(), own_cpu_mask);
+    assert!(
+        masks.iter().all(|mask| zone_masks.contains(mask)) || topology.core_kinds().len() > 1,
+        "{masks:?}"
+    );
 }
 
 #[test]
@@ -111,6 +163,7 @@ fn bad_options_say_what_is_accepted() {
         (builder().stack_size(1), "from 131072 to"),
         (builder().scheduler("far"), "choose from: near"),
         (builder().topology("socks:2"), "pack, die"),
+        (builder().placement(neardag::Placement::Zone(neardag::ZoneId(4096))), "zones 0 to"),
     ] {
         let error = builder.build().unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Config);

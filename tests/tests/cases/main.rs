@@ -7,4 +7,5 @@ mod graphs;
 mod machine;
 mod memory;
 mod nesting;
+mod numa;
 mod policy;

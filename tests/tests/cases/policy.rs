@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use neardag::policy::{
-    Crew, Inlet, Pick, Placed, Policy, Queue, Scheduler, Search, Task, WorkerId,
+    Completion, Crew, Inlet, Pick, Placed, Policy, Queue, Scheduler, Search, Task, WorkerId,
 };
 use neardag::{ErrorKind, Runtime};
 use neardag_lab::{Bench, Graph, Kernel, Pattern};
@@ -27,8 +27,8 @@ struct Fifo {
 
 struct Side<T> {
     policy: Fifo,
-    queue: Arc<Mutex<VecDeque<T>>>,
-    hoard: Arc<Mutex<Vec<T>>>,
+    queue: Mutex<VecDeque<T>>,
+    hoard: Mutex<Vec<T>>,
 }
 
 impl Policy for Fifo {
@@ -36,13 +36,14 @@ impl Policy for Fifo {
         "my-fifo"
     }
 
-    fn start<T: Task>(&self, crew: &Crew) -> Scheduler<T> {
-        let (queue, hoard) = (Arc::default(), Arc::default());
-        let side =
-            || Side { policy: self.clone(), queue: Arc::clone(&queue), hoard: Arc::clone(&hoard) };
-        Scheduler::new(side(), crew.workers().map(|_| side())).with_completions()
+    fn start<T: Task>(&self, _: &Crew) -> Scheduler<T> {
+        let shared =
+            Side { policy: self.clone(), queue: Mutex::default(), hoard: Mutex::default() };
+        Scheduler::new(shared, |shared, _| Handle(shared)).with_completions()
     }
 }
+
+struct Handle<T>(Arc<Side<T>>);
 
 impl<T: Task> Inlet<T> for Side<T> {
     fn push(&self, task: T, _: Option<WorkerId>) -> Placed {
@@ -68,18 +69,19 @@ impl<T: Task> Inlet<T> for Side<T> {
     }
 }
 
-impl<T: Task> Queue<T> for Side<T> {
+impl<T: Task> Queue<T> for Handle<T> {
     fn push(&mut self, task: T) -> Placed {
-        Inlet::push(self, task, None)
+        self.0.push(task, None)
     }
 
     fn pop(&mut self, _: Search) -> Option<Pick<T>> {
-        self.queue.lock().unwrap().pop_front().map(Pick::own)
+        self.0.queue.lock().unwrap().pop_front().map(Pick::own)
     }
 
-    fn completed(&mut self, kind: &str, took: Duration) {
+    fn completed(&mut self, &Completion { kind, took, .. }: &Completion<'_>) {
         if kind == "noted" {
-            self.policy
+            self.0
+                .policy
                 .notes
                 .lock()
                 .unwrap()

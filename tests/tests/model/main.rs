@@ -4,12 +4,18 @@ mod parallel;
 mod program;
 mod sequential;
 
+use std::sync::Arc;
+
 use neardag::Runtime;
+use neardag::policy::{self, Crew, conformance};
+use neardag::topology::Topology;
+use neardag_lab::{Bench, Graph, Kernel, Pattern};
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 
 /// `NEARDAG_TEST_PROGRAMS` raises the number of programs per runtime, for a longer search.
-fn check(rt: &Runtime, seed: usize) {
-    let cases = std::env::var("NEARDAG_TEST_PROGRAMS").map_or(40, |count| count.parse().unwrap());
+fn check(rt: &Runtime, seed: usize, programs: u32) {
+    let cases =
+        std::env::var("NEARDAG_TEST_PROGRAMS").map_or(programs, |count| count.parse().unwrap());
     let config =
         Config { cases, failure_persistence: None, max_shrink_iters: 2000, ..Config::default() };
     let rng = TestRng::from_seed(RngAlgorithm::ChaCha, &[seed as u8; 32]);
@@ -26,14 +32,41 @@ fn random_programs_give_the_sequential_result_on_one_to_eight_workers() {
         ["core:8 pu:1", "pack:2 [numa] l3:2 core:2 pu:1", "pack:2 l3:1 group:2 [numa] core:2 pu:2"];
     for workers in 1..=8 {
         let builder = Runtime::builder().workers(workers);
-        check(&builder.clone().build().unwrap(), workers);
+        check(&builder.clone().build().unwrap(), workers, 40);
         for (index, (machine, window)) in machines.into_iter().zip([1, 7, 300]).enumerate() {
             let builder = builder
                 .clone()
                 .topology(machine)
                 .window(window)
                 .submitter_works(workers % 3 != index);
-            check(&builder.build().unwrap(), 10 * workers + index);
+            check(&builder.build().unwrap(), 10 * workers + index, 40);
         }
     }
+}
+
+/// Every policy keeps the rules and gives the sequential result on `topology`.
+fn check_every_policy(topology: Topology, programs: u32) {
+    let topology = Arc::new(topology);
+    let crew = Crew::new(Arc::clone(&topology), topology.cores().len());
+    for (seed, &name) in policy::NAMES.iter().enumerate() {
+        let kept = conformance::check_on(&crew, |crew| policy::by_name(name, crew).unwrap());
+        kept.unwrap_or_else(|broken| panic!("{name}: {broken}"));
+        let rt = Runtime::builder().machine(Arc::clone(&topology)).scheduler(name).build().unwrap();
+        check(&rt, seed, programs);
+        // The programs' data are too small to be placed, and these are not.
+        let placed =
+            Bench::new(Graph::new(Pattern::Spread, 24, 10, 3).unwrap(), Kernel::Memory).bytes(8192);
+        assert_eq!(placed.replay(seed % 2 == 0).run(&rt).unwrap().stats.tasks, 240);
+    }
+}
+
+#[test]
+fn every_policy_gives_the_sequential_result() {
+    check_every_policy(Topology::synthetic("pack:2 group:2 [numa] l3:1 core:2 pu:1").unwrap(), 40);
+}
+
+#[test]
+fn every_policy_gives_the_sequential_result_on_every_real_topology() {
+    let Some(machines) = neardag_tests::real_topologies() else { return };
+    machines.into_iter().for_each(|topology| check_every_policy(topology, 4));
 }

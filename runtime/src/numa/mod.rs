@@ -1,0 +1,9 @@
+//! Memory on zones: where pages come from, where they are, and how they move.
+//!
+//! `neardag_schedulers::placement` makes the decisions; this carries them out.
+
+pub(crate) mod pages;
+pub(crate) mod place;
+pub(crate) mod site;
+pub(crate) mod steering;
+pub(crate) mod zones;

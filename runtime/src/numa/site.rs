@@ -1,0 +1,74 @@
+//! What a worker notes about a task's data as it starts it: how many bytes are local, and whether
+//! a datum should come to this zone.
+#![forbid(unsafe_code)]
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use neardag_topology::{WorkerId, ZoneId};
+
+use super::place::Tenure;
+use super::zones::Zones;
+use crate::arena::Stable;
+use crate::data::access::sealed::Uses;
+use crate::data::slot::{Mode, Use};
+use crate::stats::Counters;
+
+/// Where a task runs.
+pub(crate) struct Site {
+    pub(crate) worker: WorkerId,
+    pub(crate) zone: ZoneId,
+    pub(crate) zones: Arc<Zones>,
+    pub(crate) counters: Stable<Counters>,
+    pub(crate) only_zone: bool,
+}
+
+impl Site {
+    /// Notes the accesses of a task that is about to run, and so has what it writes to itself.
+    #[inline(always)]
+    pub(crate) fn visit(&self, accesses: &impl Uses) {
+        let mut local = 0_u64;
+        if self.only_zone {
+            accesses.each_use(&mut |used| local = local.wrapping_add(used.slot.bytes()));
+        } else {
+            accesses.each_use(&mut |used| {
+                let undisputed = used.mode == Mode::Read || used.slot.votes().lead == 0;
+                if used.slot.place().zone() == Some(self.zone) && undisputed {
+                    local = local.wrapping_add(used.slot.bytes());
+                } else {
+                    self.visit_unusual(used);
+                }
+            });
+        }
+        self.counters.count_local(local);
+    }
+
+    #[inline(never)]
+    fn visit_unusual(&self, Use { slot, mode, .. }: Use) {
+        let place = slot.place();
+        let moves = matches!(mode, Mode::Write | Mode::Commute)
+            && match (place.tenure(), place.zone()) {
+                (Tenure::Untouched, _) => true,
+                (Tenure::Movable | Tenure::Provisional, Some(home)) => {
+                    let mut votes = slot.votes();
+                    let moves = votes.count(self.zone, home);
+                    slot.set_votes(votes);
+                    moves
+                }
+                _ => false,
+            };
+        if moves {
+            slot.set_place(self.zones.relocate(slot.extent(), self.zone, Tenure::Movable));
+            let migrated = place.zone().is_some() && slot.place().zone() != place.zone();
+            self.zones.migrations.fetch_add(migrated.into(), Relaxed);
+        }
+        let (place, bytes) = (slot.place(), slot.bytes());
+        let local = match place.zone() {
+            Some(zone) => u64::from(zone == self.zone) * bytes,
+            None if place.tenure() == Tenure::Spread => bytes / self.zones.in_use.len() as u64,
+            None => return,
+        };
+        self.counters.count_local(local);
+        self.counters.count_remote(bytes - local);
+    }
+}

@@ -1,0 +1,384 @@
+//! A runtime's memory: it allocates on zones, and keeps the record of where each buffer lies.
+//!
+//! Z1. A lease's pages are its holder's alone, from `allocate` until `release`.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+use neardag_schedulers::SMALLEST_LOCATED_BYTES;
+use neardag_schedulers::placement::{Placement, runs};
+use neardag_topology::{Crew, ZoneId};
+
+use super::pages::{PageArena, Pages};
+use super::place::{Place, Tenure};
+use super::steering::Steering;
+use crate::platform::{self, HUGE_PAGE_BYTES};
+use crate::sync::lock;
+
+/// Smaller foreign data are not worth a system call each.
+const SMALLEST_FOREIGN_BYTES: usize = 64 << 10;
+/// Under `auto`, a buffer this large is likely to be split, so it starts out in blocks.
+const SPLIT_LIKELY_BYTES: usize = 64 << 20;
+
+/// Pages in a buffer's hands.
+pub(crate) struct Lease {
+    pub(crate) pages: Pages,
+    /// The arena that they go back to, unless they are a mapping of their own.
+    arena: Option<usize>,
+}
+
+/// How a new buffer is laid over the zones.
+enum Layout {
+    Whole(ZoneId, Tenure),
+    Blocks(Tenure),
+    Interleaved,
+    Untouched,
+}
+
+/// Where the pieces of one buffer lie.
+struct Record {
+    bytes: usize,
+    piece_bytes: usize,
+    pieces: Vec<Place>,
+}
+
+#[derive(Default)]
+struct Books {
+    /// By start. Only a machine with several zones keeps them.
+    records: BTreeMap<usize, Record>,
+    /// By zone, what our buffers may still take.
+    room: Vec<i64>,
+}
+
+pub(crate) struct Zones {
+    pub(crate) placement: Placement,
+    /// The zones that have workers.
+    pub(crate) in_use: Vec<ZoneId>,
+    high_bandwidth: Vec<ZoneId>,
+    /// By zone, where its data spill: itself, and then ever farther.
+    outward: Vec<Vec<ZoneId>>,
+    pub(crate) steering: Steering,
+    /// One per zone, and one for blocks that are placed by themselves.
+    arenas: Vec<Mutex<PageArena>>,
+    books: Mutex<Books>,
+    turn: AtomicUsize,
+    pub(crate) migrations: AtomicU64,
+    fork_generation: u64,
+}
+
+impl Zones {
+    pub(crate) fn new(crew: &Crew, placement: Placement) -> Self {
+        let (topology, in_use) = (crew.topology(), crew.zones());
+        let all = || (0..topology.zones().len()).map(ZoneId);
+        let outward = |from: ZoneId| {
+            let mut zones: Vec<_> = all()
+                .filter(|&zone| zone == from || !topology.zones()[zone.0].cores.is_empty())
+                .collect();
+            zones.sort_by_key(|&zone| (zone != from, topology.distance(from, zone)));
+            zones
+        };
+        // A tenth is left, since the kernel starts to spill before a zone is quite full.
+        let room =
+            |zone| topology.free_bytes(zone).map_or(i64::MAX / 2, |free| (free / 10 * 9) as i64);
+        Self {
+            placement,
+            high_bandwidth: all()
+                .filter(|zone| topology.zones()[zone.0].is_high_bandwidth())
+                .collect(),
+            outward: all().map(outward).collect(),
+            steering: Steering::new(crew),
+            arenas: all()
+                .map(|_| true)
+                .chain([false])
+                .map(PageArena::new)
+                .map(Mutex::new)
+                .collect(),
+            books: Mutex::new(Books { room: all().map(room).collect(), ..Books::default() }),
+            in_use,
+            turn: AtomicUsize::new(0),
+            migrations: AtomicU64::new(0),
+            fork_generation: platform::fork_generation(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn are_several(&self) -> bool {
+        self.outward.len() > 1
+    }
+
+    /// Why `placement` cannot be followed here, if it cannot.
+    pub(crate) fn objection(&self, placement: Placement) -> Option<String> {
+        let last = self.outward.len() - 1;
+        let missing = matches!(placement, Placement::Zone(zone) if zone.0 > last);
+        missing.then(|| {
+            format!("the placement {placement} names no zone; this machine has zones 0 to {last}")
+        })
+    }
+
+    fn deal(&self, zones: &[ZoneId]) -> ZoneId {
+        zones[self.turn.fetch_add(1, Relaxed) % zones.len()]
+    }
+
+    /// `own` is a buffer's own placement; `writer` is the zone of a scope's first writer.
+    fn layout(&self, bytes: usize, own: Option<Placement>, writer: Option<ZoneId>) -> Layout {
+        let dealt = |tenure| Layout::Whole(self.deal(&self.in_use), tenure);
+        match (own.unwrap_or(self.placement), writer) {
+            _ if !self.are_several() => Layout::Whole(ZoneId(0), Tenure::Fixed),
+            (Placement::Zone(zone), _) => Layout::Whole(zone, Tenure::Fixed),
+            (Placement::Interleave, _) => Layout::Interleaved,
+            (Placement::HighBandwidth, _) if !self.high_bandwidth.is_empty() => {
+                Layout::Whole(self.deal(&self.high_bandwidth), Tenure::Fixed)
+            }
+            (Placement::Deal | Placement::HighBandwidth, _) => dealt(Tenure::Fixed),
+            // Such data seldom live long enough to move, and gain more from being recycled.
+            (_, Some(zone)) if bytes < HUGE_PAGE_BYTES => Layout::Whole(zone, Tenure::Fixed),
+            (_, Some(zone)) => Layout::Whole(zone, Tenure::Movable),
+            (Placement::FirstTouch, _) => Layout::Untouched,
+            (Placement::Blocks, _) if own.is_some() || bytes >= SPLIT_LIKELY_BYTES => {
+                Layout::Blocks(Tenure::Fixed)
+            }
+            (Placement::Blocks, _) => dealt(Tenure::AwaitingBlock),
+            _ if bytes >= SPLIT_LIKELY_BYTES => Layout::Blocks(Tenure::Provisional),
+            _ => dealt(Tenure::Provisional),
+        }
+    }
+
+    /// Zeroed pages for at least `bytes`, or `None` if the system has none.
+    pub(crate) fn allocate(
+        &self,
+        bytes: usize,
+        own: Option<Placement>,
+        writer: Option<ZoneId>,
+    ) -> Option<Lease> {
+        let (layout, asked, bytes) = (self.layout(bytes, own, writer), bytes, Pages::round(bytes)?);
+        if let (Layout::Whole(zone, Tenure::Fixed), ..HUGE_PAGE_BYTES) = (&layout, bytes) {
+            return self.allocate_from_zone(bytes, *zone);
+        }
+        // Each zone's share of a huge page would be the whole of it.
+        let shares = if let Layout::Blocks(_) = layout { 4 * self.in_use.len() } else { 1 };
+        let huge = bytes >= shares * HUGE_PAGE_BYTES && !matches!(layout, Layout::Interleaved);
+        let lease = if bytes >= HUGE_PAGE_BYTES {
+            Lease { pages: Pages { start: platform::map(bytes, huge).ok()?, bytes }, arena: None }
+        } else {
+            let arena = self.arenas.len() - 1;
+            Lease {
+                pages: lock(&self.arenas[arena]).take(bytes, |_| {}).ok()?.0,
+                arena: Some(arena),
+            }
+        };
+        if self.are_several() {
+            self.lay_out(
+                lease.pages,
+                asked,
+                if huge { HUGE_PAGE_BYTES } else { platform::page_bytes() },
+                layout,
+            );
+        }
+        Some(lease)
+    }
+
+    /// The common case, which takes no system call if a block can be recycled.
+    fn allocate_from_zone(&self, bytes: usize, wanted: ZoneId) -> Option<Lease> {
+        let zone = if self.are_several() {
+            self.reserve(&mut lock(&self.books), wanted, bytes)
+        } else {
+            wanted
+        };
+        let bind = |chunk: Pages| _ = self.steering.bind(chunk.range(), &[zone]);
+        let (pages, placed) = lock(&self.arenas[zone.0]).take(bytes, bind).ok()?;
+        if self.are_several() {
+            let refused = self.steering.is_refused();
+            let there = placed || !refused || self.touch(pages, 0..bytes, &[zone]);
+            let mut books = lock(&self.books);
+            books.room[zone.0] += if there { 0 } else { bytes as i64 };
+            let pieces = vec![if there { Place::on(zone, Tenure::Fixed) } else { Place::UNKNOWN }];
+            books.records.insert(pages.range().start, Record { bytes, piece_bytes: bytes, pieces });
+        }
+        Some(Lease { pages, arena: Some(zone.0) })
+    }
+
+    /// Takes room on `wanted` or, if that is full, on the nearest zone that is not.
+    fn reserve(&self, books: &mut Books, wanted: ZoneId, bytes: usize) -> ZoneId {
+        let roomy = self.outward[wanted.0].iter().find(|zone| books.room[zone.0] >= bytes as i64);
+        let zone = roomy.copied().unwrap_or(wanted);
+        books.room[zone.0] -= bytes as i64;
+        zone
+    }
+
+    /// Touches new pages from their zones, in turn.
+    fn touch(&self, pages: Pages, part: Range<usize>, zones: &[ZoneId]) -> bool {
+        let page = platform::page_bytes();
+        self.steering.touch_from(zones, |turn| {
+            let pages = pages;
+            let own = part.clone().step_by(page).skip(turn).step_by(zones.len());
+            // SAFETY: Z1; the lease has not been handed out, and its pages hold zeros anyway.
+            own.for_each(|offset| unsafe { pages.start.add(offset).write_volatile(0) });
+        })
+    }
+
+    /// Places and records the pieces that the first `bytes` of `pages` touch.
+    fn lay_out(&self, pages: Pages, bytes: usize, piece_bytes: usize, layout: Layout) {
+        let (start, count) = (pages.range().start, bytes.div_ceil(piece_bytes));
+        let steer = |part: Range<usize>, zones: &[ZoneId]| {
+            self.steering.bind(start + part.start..start + part.end, zones)
+                || self.touch(pages, part, zones)
+        };
+        let everywhere = |tenure| vec![Place::nowhere(tenure); count];
+        let (wanted, tenure) = match layout {
+            Layout::Whole(zone, tenure) => (vec![zone; count], tenure),
+            Layout::Blocks(tenure) => (
+                runs(&vec![1; count], self.in_use.len())
+                    .into_iter()
+                    .map(|run| self.in_use[run])
+                    .collect(),
+                tenure,
+            ),
+            Layout::Interleaved if steer(0..pages.bytes, &self.in_use) => {
+                (Vec::new(), Tenure::Spread)
+            }
+            Layout::Untouched if !self.steering.is_refused() => (Vec::new(), Tenure::Untouched),
+            _ => (Vec::new(), Tenure::Unknown),
+        };
+        let mut record = Record { bytes, piece_bytes, pieces: everywhere(Tenure::Unknown) };
+        if wanted.is_empty() {
+            record.pieces = everywhere(tenure);
+        }
+        self.assign(&mut record, &wanted, tenure, steer);
+        lock(&self.books).records.insert(start, record);
+    }
+
+    /// Sends the first pieces to the `wanted` zones, or where there is room, by calling
+    /// `steer` with each run's offsets. A run that cannot be steered stays as it was.
+    fn assign(
+        &self,
+        record: &mut Record,
+        wanted: &[ZoneId],
+        tenure: Tenure,
+        steer: impl Fn(Range<usize>, &[ZoneId]) -> bool,
+    ) {
+        let (size, pieces) = (record.piece_bytes, &mut record.pieces[..wanted.len()]);
+        let mut books = lock(&self.books);
+        give_back(&mut books, pieces, size as i64);
+        let zones: Vec<_> =
+            wanted.iter().map(|&zone| self.reserve(&mut books, zone, size)).collect();
+        drop(books);
+        let mut done = 0;
+        for run in zones.chunk_by(|a, b| a == b) {
+            let (places, offset) = (&mut pieces[done..done + run.len()], done * size);
+            let there = places.iter().all(|place| place.zone() == Some(run[0]));
+            if there || steer(offset..offset + run.len() * size, &run[..1]) {
+                places.fill(Place::on(run[0], tenure));
+            }
+            done += run.len();
+        }
+        let mut books = lock(&self.books);
+        zones.iter().for_each(|zone| books.room[zone.0] += size as i64);
+        give_back(&mut books, pieces, -(size as i64));
+    }
+
+    /// # Safety
+    /// The lease's pages must never be used again (Z1).
+    pub(crate) unsafe fn release(&self, &Lease { pages, arena }: &Lease) {
+        // In a forked child, a lock may be held by a thread that is not there.
+        let usable = self.fork_generation == platform::fork_generation();
+        if usable && self.are_several() {
+            let mut books = lock(&self.books);
+            if let Some(record) = books.records.remove(&pages.range().start) {
+                give_back(&mut books, &record.pieces, record.piece_bytes as i64);
+            }
+        }
+        match arena {
+            // SAFETY: the caller's promise.
+            Some(arena) if usable => unsafe { lock(&self.arenas[arena]).put_back(pages) },
+            Some(_) => {}
+            // SAFETY: the caller's promise.
+            None => unsafe { platform::unmap(pages.start, pages.bytes) },
+        }
+    }
+
+    /// Where some bytes lie: from our own records or, for large foreign memory, from the kernel.
+    pub(crate) fn locate(&self, bytes: Range<usize>) -> Place {
+        if (bytes.len() as u64) < SMALLEST_LOCATED_BYTES {
+            return Place::UNKNOWN;
+        }
+        let mut books = lock(&self.books);
+        if let Some((start, record)) = find(&mut books, &bytes) {
+            let own = record.pieces_of(bytes.start - start..bytes.end - start);
+            // Bytes that have no piece to themselves can only stay with their neighbours.
+            let shared = record.pieces
+                [((bytes.start + bytes.len() / 2) - start) / record.piece_bytes]
+                .fixed();
+            return if own.is_empty() {
+                shared
+            } else {
+                commonest(record.pieces[own].iter().copied())
+            };
+        }
+        drop(books);
+        match (bytes.len() >= SMALLEST_FOREIGN_BYTES).then(|| self.steering.sample(bytes)).flatten()
+        {
+            None => Place::UNKNOWN,
+            Some(zones) if zones.is_empty() => Place::nowhere(Tenure::Untouched),
+            Some(zones) => {
+                commonest(zones.into_iter().map(|zone| Place::on(zone, Tenure::Movable)))
+            }
+        }
+    }
+
+    /// Moves some bytes to `zone`, as far as that can be done, and returns where they now are.
+    pub(crate) fn relocate(&self, bytes: Range<usize>, zone: ZoneId, tenure: Tenure) -> Place {
+        let mut books = lock(&self.books);
+        let Some((start, record)) = find(&mut books, &bytes) else {
+            drop(books);
+            let moved = self.steering.move_foreign(bytes.clone(), zone);
+            return if moved { Place::on(zone, tenure) } else { self.locate(bytes).fixed() };
+        };
+        // The pieces are worked on in a copy, so that the books stay open while pages move.
+        let own = record.pieces_of(bytes.start - start..bytes.end - start);
+        let mut part = Record { pieces: record.pieces[own.clone()].to_vec(), ..*record };
+        drop(books);
+        let base = start + own.start * part.piece_bytes;
+        let steer = |run: Range<usize>, zones: &[ZoneId]| {
+            self.steering.bind(base + run.start..base + run.end, zones)
+        };
+        self.assign(&mut part, &vec![zone; own.len()], tenure, steer);
+        if let Some((_, record)) = find(&mut lock(&self.books), &bytes) {
+            record.pieces[own].copy_from_slice(&part.pieces);
+        }
+        // What could not be moved is not tried again.
+        let now = self.locate(bytes);
+        if now.tenure() == tenure { now } else { now.fixed() }
+    }
+}
+
+impl Record {
+    /// The pieces that belong to `offsets`: those whose middle is inside, and the last if
+    /// they reach the end. Parts of a buffer thus never claim the same piece.
+    fn pieces_of(&self, offsets: Range<usize>) -> Range<usize> {
+        let nearest = |offset: usize| (offset + self.piece_bytes / 2) / self.piece_bytes;
+        let end = if offsets.end >= self.bytes { self.pieces.len() } else { nearest(offsets.end) };
+        nearest(offsets.start).min(end)..end
+    }
+}
+
+/// The buffer of ours that holds `bytes`, with its start.
+fn find<'a>(books: &'a mut Books, bytes: &Range<usize>) -> Option<(usize, &'a mut Record)> {
+    let (&start, record) = books.records.range_mut(..=bytes.start).next_back()?;
+    (bytes.end <= start + record.bytes).then_some((start, record))
+}
+
+fn give_back(books: &mut Books, pieces: &[Place], bytes_each: i64) {
+    pieces
+        .iter()
+        .filter_map(|piece| piece.zone())
+        .for_each(|zone| books.room[zone.0] += bytes_each);
+}
+
+/// The place of three quarters of `places`, or else `Spread`.
+fn commonest(places: impl ExactSizeIterator<Item = Place> + Clone) -> Place {
+    let middle = places.clone().nth(places.len() / 2).unwrap_or(Place::UNKNOWN);
+    let alike = places.clone().filter(|place| place.zone() == middle.zone()).count();
+    if 4 * alike >= 3 * places.len() { middle } else { Place::nowhere(Tenure::Spread) }
+}

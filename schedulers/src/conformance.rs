@@ -1,0 +1,224 @@
+//! Checks that a policy keeps the rules that the runtime relies on.
+//!
+//! One thread plays every worker through seeded sequences of pushes and searches, so a failure
+//! repeats. Races inside a policy are not its subject.
+//!
+//! ```
+//! use neardag_schedulers::{conformance, policies::Fifo};
+//!
+//! conformance::check(&Fifo)?;
+//! # Ok::<(), conformance::Violation>(())
+//! ```
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use neardag_topology::Topology;
+
+use crate::{
+    Completion, Costs, Crew, DataUse, Placed, Policy, Queue, Scheduler, Search, Task, WorkerId,
+    ZoneId,
+};
+
+/// Flat and deep, with spare zones, an L3 over two zones, and more workers than cores.
+const MACHINES: [(&str, usize); 6] = [
+    ("core:1 pu:1", 1),
+    ("core:4 pu:1", 4),
+    ("pack:2 group:2 [numa] l3:2 core:2 pu:1", 16),
+    ("pack:2 group:2 [numa] l3:2 core:2 pu:1", 3),
+    ("pack:2 l3:1 group:2 [numa] [numa] core:2 pu:2", 8),
+    ("pack:2 [numa] core:2 pu:1", 9),
+];
+const ROUNDS: u64 = 12;
+
+/// A rule that a policy broke.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Violation(String);
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Violation {}
+
+/// A task with no body, for trying a policy out.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Probe {
+    /// Any number, to recognise the task by.
+    pub id: usize,
+    /// What [`Task::priority`] gives.
+    pub priority: i64,
+    /// What [`Task::kind`] gives.
+    pub kind: &'static str,
+    /// What [`Task::for_each_datum`] visits.
+    pub data: Vec<DataUse>,
+    /// What [`Task::best_zone`] gives.
+    pub best_zone: Option<ZoneId>,
+}
+
+impl Probe {
+    /// A task with no name and no data.
+    pub fn new(id: usize, priority: i64) -> Self {
+        Self { id, priority, ..Self::default() }
+    }
+
+    /// The same task with one more access, and the best zone for all of them.
+    #[must_use]
+    pub fn using(mut self, datum: DataUse, costs: &Costs) -> Self {
+        self.data.push(datum);
+        let located =
+            |datum: &DataUse| Some((datum.zone?, Costs::weight(datum.bytes, datum.writes)));
+        self.best_zone = costs.best(&self.data.iter().filter_map(located).collect::<Vec<_>>());
+        self
+    }
+}
+
+impl Task for Probe {
+    fn priority(&self) -> i64 {
+        self.priority
+    }
+
+    fn kind(&self) -> &str {
+        self.kind
+    }
+
+    fn cost(&self) -> Option<f64> {
+        None
+    }
+
+    fn successors(&self) -> usize {
+        0
+    }
+
+    fn best_zone(&self) -> Option<ZoneId> {
+        self.best_zone
+    }
+
+    fn for_each_datum(&self, visit: &mut dyn FnMut(DataUse)) {
+        self.data.iter().copied().for_each(visit);
+    }
+}
+
+/// Checks `policy` on machines of several shapes.
+///
+/// # Errors
+/// As [`check_on`].
+pub fn check(policy: &impl Policy) -> Result<(), Violation> {
+    MACHINES.into_iter().try_for_each(|(machine, workers)| {
+        let topology =
+            Topology::synthetic(machine).map_err(|error| Violation(error.to_string()))?;
+        let result = check_on(&Crew::new(topology.into(), workers), |crew| policy.start(crew));
+        result.map_err(|broken| {
+            Violation(format!("policy {:?}, on {machine:?}: {broken}", policy.name()))
+        })
+    })
+}
+
+/// Checks the scheduler that `start` makes for `crew`.
+///
+/// # Errors
+/// The first rule that it breaks: each task comes out once; the worker that a push names exists;
+/// and a worker's last search finds any task that is not confined to another zone, with no help
+/// from other workers or from maintenance.
+pub fn check_on(
+    crew: &Crew,
+    start: impl FnOnce(&Crew) -> Scheduler<Probe>,
+) -> Result<(), Violation> {
+    let scheduler = start(crew);
+    let queues = crew.workers().map(&*scheduler.make_queue).collect();
+    let mut trial = Trial {
+        crew,
+        costs: Costs::new(crew),
+        scheduler,
+        queues,
+        waiting: BTreeMap::new(),
+        made: 0,
+    };
+    (0..ROUNDS)
+        .try_for_each(|seed| trial.round(&mut fastrand::Rng::with_seed(seed)))
+        .map_err(Violation)
+}
+
+struct Trial<'a> {
+    crew: &'a Crew,
+    costs: Costs,
+    scheduler: Scheduler<Probe>,
+    queues: Vec<Box<dyn Queue<Probe>>>,
+    waiting: BTreeMap<usize, Placed>,
+    made: usize,
+}
+
+impl Trial<'_> {
+    fn round(&mut self, random: &mut fastrand::Rng) -> Result<(), String> {
+        let workers = self.queues.len();
+        // Sometimes one worker releases a flood, as the end of a much-read task does.
+        let busy = if random.bool() { workers } else { 1 };
+        for _ in 0..random.usize(1..600) {
+            let worker = WorkerId(random.usize(..busy));
+            match random.u32(..20) {
+                0 if self.scheduler.maintenance.is_some() => _ = self.scheduler.inlet.maintain(),
+                0..6 => {
+                    _ = self
+                        .pop(WorkerId(random.usize(..workers)), Search::after(random.u32(..400)))?
+                }
+                _ => self.push(worker, random)?,
+            }
+        }
+        while let Some(placed) = self.waiting.values().next() {
+            let worker =
+                if placed.confined { placed.near } else { WorkerId(random.usize(..workers)) };
+            while self.pop(worker, Search::LAST)? {}
+            let may_take = |placed: &Placed| {
+                !placed.confined || self.crew.zone(placed.near) == self.crew.zone(worker)
+            };
+            if let Some((id, _)) = self.waiting.iter().find(|(_, placed)| may_take(placed)) {
+                return Err(format!(
+                    "worker {}'s last search failed, but task {id} has not come out",
+                    worker.0
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn push(&mut self, worker: WorkerId, random: &mut fastrand::Rng) -> Result<(), String> {
+        let priority = [0, 0, 0, 1, -1, 7, i64::MAX, i64::MIN][random.usize(..8)];
+        let mut task =
+            Probe { kind: ["", "gemm"][random.usize(..2)], ..Probe::new(self.made, priority) };
+        for _ in 0..random.usize(..4) {
+            let id = random.usize(..12);
+            let zone = (id % 3 > 0).then(|| ZoneId(id % self.crew.topology().zones().len()));
+            task = task.using(DataUse::new(id, 1 << (3 * id), random.bool(), zone), &self.costs);
+        }
+        self.queues[worker.0].may_run_next(&task);
+        let placed = match random.u32(..4) {
+            0 => self.scheduler.inlet.push(task, random.bool().then_some(worker)),
+            _ => self.queues[worker.0].push(task),
+        };
+        self.waiting.insert(self.made, placed);
+        self.made += 1;
+        let exists = placed.near.0 < self.queues.len();
+        exists
+            .then_some(())
+            .ok_or(format!("a task was placed near worker {}, which does not exist", placed.near.0))
+    }
+
+    /// Whether the worker found a task.
+    fn pop(&mut self, worker: WorkerId, search: Search) -> Result<bool, String> {
+        let Some(pick) = self.queues[worker.0].pop(search) else { return Ok(false) };
+        let Probe { id, kind, .. } = pick.task;
+        let placed = self.waiting.remove(&id).ok_or(format!("task {id} came out twice"))?;
+        if placed.confined && self.crew.zone(placed.near) != self.crew.zone(worker) {
+            return Err(format!("task {id} left the zone that it was confined to"));
+        }
+        if self.scheduler.wants_completions {
+            let took = Duration::from_micros(id as u64 % 50);
+            self.queues[worker.0].completed(&Completion::new(kind, pick.task.bytes(), took));
+        }
+        Ok(true)
+    }
+}

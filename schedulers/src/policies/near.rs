@@ -1,0 +1,334 @@
+//! The default policy: send a task to its data, and steal nearest first.
+//!
+//! A task whose data lie on some zone is *heavy*, and goes to that zone. Any other is *light*, and
+//! stays where it became ready. Each worker has a deque of either kind. Each zone, and each L3 at
+//! which a zone's workers branch, has a *station*: an inlet of either kind for tasks from outside,
+//! and a heap for tasks with a priority. A worker takes
+//!
+//! 1. the most urgent task with a positive priority, wherever it is;
+//! 2. else the newest task in its deques, whose data is likeliest to be in its cache;
+//! 3. else a task from the rings around it: its L3, its zone, and the other zones by distance. It
+//!    goes farther only after it has failed for longer, and there takes light tasks first;
+//! 4. else the best task with a negative priority.
+
+use std::sync::{Arc, OnceLock};
+
+use crossbeam_deque::{Injector, Stealer, Worker};
+use neardag_topology::{Crew, Level, VpId, WorkerId, ZoneId};
+
+use super::{insist, level_between};
+use crate::heap::{Census, SharedHeap};
+use crate::{Inlet, Pick, Placed, Policy, Queue, Scheduler, Search, Task};
+
+/// A thief fails this many searches, of about 0.15 µs each, per unit of distance beyond the local
+/// one before it takes a light task, and a heavy one. So it waits 2 µs for a heavy task in its own
+/// socket and 25 µs for one in another. Not measured on real zones.
+const PATIENCE: [u64; 2] = [1, 8];
+/// It has tried everywhere well before it sleeps.
+const MOST_PATIENCE: u64 = 256;
+
+const LIGHT: usize = 0;
+const HEAVY: usize = 1;
+
+/// The default policy, `near`.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Near;
+
+/// `isolated`: as [`Near`], but no task is stolen from another zone.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Isolated;
+
+impl Policy for Near {
+    fn name(&self) -> &str {
+        "near"
+    }
+
+    fn start<T: Task>(&self, crew: &Crew) -> Scheduler<T> {
+        Scheduler::new(Shared::new(crew, false), NearQueue::new)
+    }
+}
+
+impl Policy for Isolated {
+    fn name(&self) -> &str {
+        "isolated"
+    }
+
+    fn start<T: Task>(&self, crew: &Crew) -> Scheduler<T> {
+        Scheduler::new(Shared::new(crew, true), NearQueue::new)
+    }
+}
+
+struct Station<T> {
+    zone: ZoneId,
+    /// The L3 that it serves; `None` for a zone's own station.
+    l3: Option<VpId>,
+    workers: Vec<WorkerId>,
+    inlets: [Injector<T>; 2],
+    heap: SharedHeap<T>,
+}
+
+struct Shared<T> {
+    crew: Crew,
+    isolated: bool,
+    /// Whether there are zones to choose between.
+    weighs: bool,
+    stations: Vec<Station<T>>,
+    /// By zone, its station. That of a zone without workers is never asked for.
+    of_zone: Vec<usize>,
+    /// By worker, its innermost station.
+    homes: Vec<usize>,
+    stealers: Vec<OnceLock<[Stealer<T>; 2]>>,
+    census: Census,
+    /// Deals out the light tasks from outside that `isolated` would otherwise keep on one zone.
+    turn: std::sync::atomic::AtomicUsize,
+}
+
+impl<T: Task> Shared<T> {
+    fn new(crew: &Crew, isolated: bool) -> Self {
+        let topology = crew.topology();
+        let l3_of = |worker| {
+            topology.ancestors(crew.vp(worker)).find(|&vp| topology.vp(vp).level == Level::L3)
+        };
+        let (mut stations, mut of_zone) = (Vec::new(), vec![0; topology.zones().len()]);
+        let mut homes = vec![0; crew.workers().len()];
+        for zone in crew.zones() {
+            of_zone[zone.0] = stations.len();
+            let all: Vec<_> = crew.workers_of(zone).collect();
+            let l3s = all
+                .chunk_by(|&a, &b| l3_of(a) == l3_of(b))
+                .filter(|l3| (2..all.len()).contains(&l3.len()));
+            for (l3, workers) in
+                [(None, &all[..])].into_iter().chain(l3s.map(|l3| (l3_of(l3[0]), l3)))
+            {
+                workers.iter().for_each(|worker| homes[worker.0] = stations.len());
+                let (workers, inlets) = (workers.to_vec(), Default::default());
+                stations.push(Station { zone, l3, workers, inlets, heap: SharedHeap::new() });
+            }
+        }
+        Self {
+            crew: crew.clone(),
+            isolated,
+            weighs: crew.zones().len() > 1,
+            stations,
+            of_zone,
+            homes,
+            stealers: crew.workers().map(|_| OnceLock::new()).collect(),
+            census: Census::default(),
+            turn: 0.into(),
+        }
+    }
+
+    #[inline]
+    fn best_zone(&self, task: &(impl Task + ?Sized)) -> Option<ZoneId> {
+        if self.weighs { task.best_zone() } else { None }
+    }
+
+    #[inline]
+    fn placed(&self, worker: WorkerId) -> Placed {
+        if self.isolated { Placed::in_zone_of(worker) } else { Placed::near(worker) }
+    }
+
+    /// Puts a task in the home station of `from` or, if it belongs on another zone, in that zone's.
+    #[inline(never)]
+    fn send(&self, task: T, zone: Option<ZoneId>, from: WorkerId) -> Placed {
+        let home = &self.stations[self.homes[from.0]];
+        let (station, near) = match zone.filter(|&zone| zone != home.zone) {
+            Some(zone) => (&self.stations[self.of_zone[zone.0]], None),
+            None => (home, Some(from)),
+        };
+        match task.priority() {
+            0 => station.inlets[usize::from(zone.is_some())].push(task),
+            priority => station.heap.push(priority, task, &self.census),
+        }
+        self.placed(near.unwrap_or(station.workers[0]))
+    }
+}
+
+impl<T: Task> Inlet<T> for Shared<T> {
+    fn push(&self, task: T, from: Option<WorkerId>) -> Placed {
+        let from = match from {
+            _ if self.isolated => WorkerId(
+                self.turn.fetch_add(1, std::sync::atomic::Ordering::Relaxed) % self.homes.len(),
+            ),
+            from => from.unwrap_or(WorkerId(0)),
+        };
+        let zone = self.best_zone(&task);
+        self.send(task, zone, from)
+    }
+}
+
+/// Queues that are equally far from a worker.
+struct Ring {
+    /// What holds both the worker and them.
+    level: Level,
+    /// A station that the worker belongs to, from which taking is no steal.
+    own: Option<usize>,
+    stations: Vec<usize>,
+    /// The station whose workers these are, and where among them to start.
+    workers_of: usize,
+    first: usize,
+    /// The search from which a task of either kind may be taken.
+    opens_at: [Search; 2],
+}
+
+fn rings<T>(shared: &Shared<T>, worker: WorkerId) -> Vec<Ring> {
+    let Shared { crew, stations, .. } = shared;
+    let (home, own_zone) = (shared.homes[worker.0], crew.zone(worker));
+    let distance = |zone| {
+        crew.topology()
+            .distance(own_zone, zone)
+            .saturating_sub(crew.topology().distance(own_zone, own_zone))
+    };
+    let ring = |main: usize| {
+        let Station { zone, l3, workers, .. } = &stations[main];
+        let inside = |&s: &usize| s == main || (l3.is_none() && stations[s].zone == *zone);
+        let own = Some(main).filter(|_| *zone == own_zone);
+        // Thieves start at different places, so that they do not all meet at one victim.
+        let first = workers.binary_search(&worker).map_or(worker.0, |place| place + 1);
+        let widest = |end: &WorkerId| crew.common_vp(worker, *end);
+        let vp = workers.first().map(widest).min(workers.last().map(widest));
+        Ring {
+            level: vp
+                .map_or(level_between(crew, worker, worker), |vp| crew.topology().vp(vp).level),
+            own,
+            stations: (0..stations.len())
+                .filter(inside)
+                .filter(|&s| s != home && Some(s) != own)
+                .collect(),
+            workers_of: main,
+            first: first % workers.len(),
+            opens_at: PATIENCE.map(|patience| match own {
+                Some(_) => Search::FIRST,
+                None => Search::after(
+                    distance(*zone).max(1).saturating_mul(patience).min(MOST_PATIENCE) as u32,
+                ),
+            }),
+        }
+    };
+    let mut zones = crew.zones();
+    zones.retain(|&zone| zone == own_zone || !shared.isolated);
+    zones.sort_by_key(|&zone| (zone != own_zone, distance(zone), zone.0.abs_diff(own_zone.0)));
+    let l3 = Some(home).filter(|&home| stations[home].l3.is_some());
+    l3.into_iter().chain(zones.into_iter().map(|zone| shared.of_zone[zone.0])).map(ring).collect()
+}
+
+struct NearQueue<T> {
+    worker: WorkerId,
+    zone: ZoneId,
+    deques: [Worker<T>; 2],
+    rings: Vec<Ring>,
+    shared: Arc<Shared<T>>,
+}
+
+impl<T: Task> NearQueue<T> {
+    fn new(shared: Arc<Shared<T>>, worker: WorkerId) -> Self {
+        let deques = [Worker::new_lifo(), Worker::new_lifo()];
+        shared.stealers[worker.0].get_or_init(|| deques.each_ref().map(Worker::stealer));
+        Self {
+            worker,
+            zone: shared.crew.zone(worker),
+            deques,
+            rings: rings(&shared, worker),
+            shared,
+        }
+    }
+
+    /// The best priority in any heap, with the nearest station that has it and its ring.
+    fn best_heap(&self) -> Option<(i64, usize, &Ring)> {
+        let mut best: Option<(i64, usize, &Ring)> = None;
+        for ring in &self.rings {
+            for &station in ring.own.iter().chain(&ring.stations) {
+                let priority = self.shared.stations[station].heap.best();
+                if priority > best.map(|best| best.0) {
+                    best = priority.map(|priority| (priority, station, ring));
+                }
+            }
+        }
+        best
+    }
+
+    #[inline(never)]
+    fn is_outranked(&self, priority: i64) -> bool {
+        self.best_heap().is_some_and(|best| best.0 > priority)
+    }
+
+    #[inline(never)]
+    fn pop_by_priority(&self, floor: i64) -> Option<Pick<T>> {
+        loop {
+            let (_, station, ring) = self.best_heap().filter(|best| best.0 >= floor)?;
+            if let Some(task) = self.shared.stations[station].heap.pop(floor, &self.shared.census) {
+                let own = Some(station) == ring.own;
+                return Some(if own { Pick::own(task) } else { Pick::stolen(task, ring.level) });
+            }
+        }
+    }
+
+    /// Takes a task of one kind from a ring.
+    fn take(&self, ring: &Ring, kind: usize) -> Option<Pick<T>> {
+        let Shared { stations, stealers, .. } = &*self.shared;
+        // `is_empty` is far cheaper than a steal that fails.
+        let inlet = |station: usize| {
+            Some(&stations[station].inlets[kind]).filter(|inlet| !inlet.is_empty())
+        };
+        let batch = |inlet: &Injector<T>| insist(|| inlet.steal_batch_and_pop(&self.deques[kind]));
+        if let Some(task) = ring.own.and_then(inlet).and_then(batch) {
+            return Some(Pick::own(task).moving_others());
+        }
+        // Only one at a time, so that heavy tasks leave their zone no sooner than they must.
+        let mut inlets = ring.stations.iter().copied().filter_map(inlet);
+        let (later, sooner) = stations[ring.workers_of].workers.split_at(ring.first);
+        let victims = sooner.iter().chain(later).filter_map(|victim| stealers[victim.0].get());
+        let mut deques = victims.map(|deques| &deques[kind]).filter(|deque| !deque.is_empty());
+        let stolen = inlets.find_map(|inlet| insist(|| inlet.steal()));
+        let stolen = stolen.or_else(|| deques.find_map(|deque| insist(|| deque.steal())));
+        stolen.map(|task| Pick::stolen(task, ring.level))
+    }
+
+    #[inline(never)]
+    fn look_outward(&self, search: Search) -> Option<Pick<T>> {
+        let (inside, outside) =
+            self.rings.split_at(self.rings.partition_point(|ring| ring.own.is_some()));
+        let kinds = if self.shared.weighs { &[HEAVY, LIGHT][..] } else { &[LIGHT] };
+        let at_home =
+            || inside.iter().find_map(|ring| kinds.iter().find_map(|&kind| self.take(ring, kind)));
+        let abroad = |kind: usize| {
+            let mut open = outside.iter().take_while(|ring| search >= ring.opens_at[kind]);
+            open.find_map(|ring| self.take(ring, kind))
+        };
+        let last_resort = || {
+            let everywhere = outside.last().is_none_or(|ring| search >= ring.opens_at[HEAVY]);
+            let at_hand = || self.best_heap().is_some_and(|(.., ring)| ring.own.is_some());
+            (self.shared.census.any() && (everywhere || at_hand()))
+                .then(|| self.pop_by_priority(i64::MIN))?
+        };
+        at_home().or_else(|| abroad(LIGHT)).or_else(|| abroad(HEAVY)).or_else(last_resort)
+    }
+}
+
+impl<T: Task> Queue<T> for NearQueue<T> {
+    fn push(&mut self, task: T) -> Placed {
+        let zone = self.shared.best_zone(&task);
+        if task.priority() != 0 || zone.is_some_and(|zone| zone != self.zone) {
+            return self.shared.send(task, zone, self.worker);
+        }
+        self.deques[usize::from(zone.is_some())].push(task);
+        self.shared.placed(self.worker)
+    }
+
+    fn pop(&mut self, search: Search) -> Option<Pick<T>> {
+        if self.shared.census.any_urgent()
+            && let Some(pick) = self.pop_by_priority(1)
+        {
+            return Some(pick);
+        }
+        let own = self.deques[HEAVY].pop().or_else(|| self.deques[LIGHT].pop());
+        own.map(Pick::own).or_else(|| self.look_outward(search))
+    }
+
+    fn may_run_next(&mut self, task: &dyn Task) -> bool {
+        let priority = task.priority();
+        priority >= 0
+            && !(self.shared.census.any_urgent() && self.is_outranked(priority))
+            && self.shared.best_zone(task).is_none_or(|zone| zone == self.zone)
+    }
+}

@@ -1,0 +1,74 @@
+//! `ws`: classic work stealing.
+
+use std::sync::{Arc, OnceLock};
+
+use crossbeam_deque::{Injector, Stealer, Worker};
+
+use super::{insist, level_between};
+use crate::{Crew, Inlet, Pick, Placed, Policy, Queue, Scheduler, Search, Task, WorkerId};
+
+/// `ws`: a worker runs its newest task, and steals the oldest of a random victim. It ignores
+/// priorities and data.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Ws;
+
+impl Policy for Ws {
+    fn name(&self) -> &str {
+        "ws"
+    }
+
+    fn start<T: Task>(&self, crew: &Crew) -> Scheduler<T> {
+        let stealers = crew.workers().map(|_| OnceLock::new()).collect();
+        Scheduler::new(
+            Shared { crew: crew.clone(), inlet: Injector::new(), stealers },
+            |shared, worker| {
+                let deque = Worker::new_lifo();
+                shared.stealers[worker.0].get_or_init(|| deque.stealer());
+                WsQueue { shared, worker, deque, random: fastrand::Rng::with_seed(worker.0 as u64) }
+            },
+        )
+    }
+}
+
+struct Shared<T> {
+    crew: Crew,
+    inlet: Injector<T>,
+    stealers: Vec<OnceLock<Stealer<T>>>,
+}
+
+struct WsQueue<T> {
+    shared: Arc<Shared<T>>,
+    worker: WorkerId,
+    deque: Worker<T>,
+    random: fastrand::Rng,
+}
+
+impl<T: Task> Inlet<T> for Shared<T> {
+    fn push(&self, task: T, from: Option<WorkerId>) -> Placed {
+        self.inlet.push(task);
+        Placed::near(from.unwrap_or(WorkerId(0)))
+    }
+}
+
+impl<T: Task> Queue<T> for WsQueue<T> {
+    fn push(&mut self, task: T) -> Placed {
+        self.deque.push(task);
+        Placed::near(self.worker)
+    }
+
+    fn pop(&mut self, _: Search) -> Option<Pick<T>> {
+        let Shared { crew, inlet, stealers } = &*self.shared;
+        self.deque.pop().or_else(|| insist(|| inlet.steal())).map(Pick::own).or_else(|| {
+            let first = self.random.usize(..stealers.len());
+            (first..stealers.len()).chain(0..first).find_map(|victim| {
+                let deque = stealers[victim].get().filter(|deque| !deque.is_empty())?;
+                let task = insist(|| deque.steal())?;
+                Some(Pick::stolen(task, level_between(crew, self.worker, WorkerId(victim))))
+            })
+        })
+    }
+
+    fn may_run_next(&mut self, _: &dyn Task) -> bool {
+        true
+    }
+}

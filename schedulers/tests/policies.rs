@@ -1,0 +1,230 @@
+//! The order in which each policy gives tasks out, with one thread playing every worker.
+
+use std::iter;
+use std::sync::Arc;
+use std::time::Duration;
+
+use neardag_schedulers::conformance::{self, Probe};
+use neardag_schedulers::policies::{Dmdas, Fifo, Gather, Isolated, Lfq, Lhq, Ltq, Near, Pbq, Ws};
+use neardag_schedulers::{
+    Completion, Costs, Crew, DataUse, Inlet, Level, Policy, Queue, Search, Task, WorkerId, ZoneId,
+};
+use neardag_topology::Topology;
+
+const DEEP: &str = "pack:2 group:2 [numa] l3:2 core:2 pu:1";
+
+struct Bench {
+    inlet: Arc<dyn Inlet<Probe>>,
+    queues: Vec<Box<dyn Queue<Probe>>>,
+    costs: Costs,
+}
+
+fn crew(machine: &str, workers: usize) -> Crew {
+    Crew::new(Topology::synthetic(machine).unwrap().into(), workers)
+}
+
+impl Bench {
+    fn new(policy: impl Policy, machine: &str, workers: usize) -> Self {
+        let crew = crew(machine, workers);
+        let scheduler = policy.start(&crew);
+        let queues = crew.workers().map(&*scheduler.make_queue).collect();
+        Self { inlet: scheduler.inlet, queues, costs: Costs::new(&crew) }
+    }
+
+    /// A task that reads a MiB named `input` on `zone`.
+    fn reading(&self, id: usize, input: usize, zone: usize) -> Probe {
+        Probe::new(id, 0)
+            .using(DataUse::new(input, 1 << 20, false, Some(ZoneId(zone))), &self.costs)
+    }
+
+    fn pop(&mut self, worker: usize, search: Search) -> Option<(usize, Option<Level>)> {
+        self.queues[worker].pop(search).map(|pick| (pick.task.id, pick.stolen_within))
+    }
+
+    fn drain(&mut self, worker: usize) -> Vec<usize> {
+        iter::from_fn(|| self.pop(worker, Search::LAST)).map(|(id, _)| id).collect()
+    }
+}
+
+#[test]
+fn every_built_in_policy_conforms_and_has_its_name() {
+    fn check(policy: impl Policy) -> String {
+        conformance::check(&policy).unwrap();
+        policy.name().to_owned()
+    }
+    let names = [
+        check(Near),
+        check(Lfq),
+        check(Pbq),
+        check(Ltq),
+        check(Lhq),
+        check(Gather),
+        check(Dmdas),
+        check(Isolated),
+        check(Ws),
+        check(Fifo),
+    ];
+    assert_eq!(names, neardag_schedulers::NAMES);
+}
+
+#[test]
+fn the_conformance_suite_notices_a_policy_that_keeps_tasks_from_other_workers() {
+    struct Private(Vec<Probe>);
+    struct Nowhere;
+    impl Inlet<Probe> for Nowhere {
+        fn push(&self, _: Probe, _: Option<WorkerId>) -> neardag_schedulers::Placed {
+            neardag_schedulers::Placed::near(WorkerId(0))
+        }
+    }
+    impl Queue<Probe> for Private {
+        fn push(&mut self, task: Probe) -> neardag_schedulers::Placed {
+            self.0.push(task);
+            neardag_schedulers::Placed::near(WorkerId(0))
+        }
+
+        fn pop(&mut self, _: Search) -> Option<neardag_schedulers::Pick<Probe>> {
+            self.0.pop().map(neardag_schedulers::Pick::own)
+        }
+    }
+    let start = |_: &Crew| neardag_schedulers::Scheduler::new(Nowhere, |_, _| Private(Vec::new()));
+    let broken = conformance::check_on(&crew(DEEP, 2), start).unwrap_err();
+    assert!(broken.to_string().contains("has not come out"), "{broken}");
+}
+
+#[test]
+fn near_steals_outward_waits_longer_for_farther_zones_and_takes_light_tasks_first() {
+    let mut near = Bench::new(Near, DEEP, 16);
+    for (id, zone) in [(104, 1), (108, 2)] {
+        let task = near.reading(id, id, zone);
+        assert_eq!(near.queues[0].push(task).near, WorkerId(4 * zone));
+    }
+    for id in [8, 4, 2, 1, 0] {
+        near.queues[id].push(Probe::new(id, 0));
+    }
+    let mut after_waiting =
+        || (0..).find_map(|n| Some((n, near.pop(0, Search::after(n))?))).unwrap();
+    let (waits, found): (Vec<_>, Vec<_>) = (0..7).map(|_| after_waiting()).unzip();
+    let levels =
+        [Level::L3, Level::Zone, Level::Socket, Level::Machine, Level::Socket, Level::Machine];
+    assert!(
+        found.into_iter().eq([0, 1, 2, 4, 8, 104, 108]
+            .into_iter()
+            .zip(iter::once(None).chain(levels.map(Some))))
+    );
+    assert!(waits[..3] == [0; 3] && waits[2..].is_sorted_by(|a, b| a < b), "{waits:?}");
+}
+
+#[test]
+fn near_gives_any_worker_every_task_in_order_of_priority() {
+    for (machine, workers) in [
+        (DEEP, 16),
+        (DEEP, 5),
+        (DEEP, 1),
+        (DEEP, 40),
+        ("pack:2 l3:1 group:2 [numa] core:1 pu:1", 4),
+    ] {
+        for thief in 0..workers {
+            let mut near = Bench::new(Near, machine, workers);
+            let task = |id: usize| Probe::new(id, (id * 7 % 5) as i64 - 2);
+            for (worker, queue) in near.queues.iter_mut().enumerate() {
+                queue.push(task(3 * worker));
+                near.inlet.push(task(3 * worker + 1), Some(WorkerId(worker)));
+                near.inlet.push(task(3 * worker + 2), None);
+            }
+            let found = near.drain(thief);
+            assert!(found.len() == 3 * workers && found.is_sorted_by_key(|&id| -task(id).priority));
+        }
+    }
+}
+
+#[test]
+fn near_runs_a_task_next_unless_it_is_outranked_or_belongs_elsewhere() {
+    let mut near = Bench::new(Near, DEEP, 16);
+    let tasks = [Probe::new(0, -1), Probe::new(0, 0), near.reading(0, 0, 0), near.reading(0, 0, 1)];
+    assert_eq!(tasks.map(|task| near.queues[0].may_run_next(&task)), [false, true, true, false]);
+    near.queues[15].push(Probe::new(0, 5));
+    assert_eq!(
+        [0, 4, 5].map(|p| near.queues[0].may_run_next(&Probe::new(0, p))),
+        [false, false, true]
+    );
+}
+
+#[test]
+fn a_task_follows_its_output_unless_its_inputs_are_far_larger() {
+    let near = Bench::new(Near, DEEP, 16);
+    let best = |written| {
+        let inputs = near
+            .reading(0, 0, 2)
+            .using(DataUse::new(1, 1 << 20, false, Some(ZoneId(2))), &near.costs);
+        inputs.using(DataUse::new(2, written, true, Some(ZoneId(1))), &near.costs).best_zone()
+    };
+    assert_eq!([1 << 20, 1 << 16].map(best), [1, 2].map(|zone| Some(ZoneId(zone))));
+}
+
+#[test]
+fn isolated_never_lets_a_task_leave_its_zone() {
+    let mut isolated = Bench::new(Isolated, DEEP, 16);
+    let task = isolated.reading(7, 0, 1);
+    assert!(isolated.queues[0].push(task).confined);
+    assert_eq!([0, 8, 7].map(|worker| isolated.drain(worker)), [vec![], vec![], vec![7]]);
+}
+
+#[test]
+fn bounded_queues_overflow_and_differ_in_order() {
+    fn orders(policy: impl Policy + Copy) -> [Vec<usize>; 2] {
+        [0, 15].map(|worker| {
+            let mut bench = Bench::new(policy, DEEP, 16);
+            (0..10).for_each(|id| _ = bench.queues[0].push(Probe::new(id, id as i64)));
+            bench.queues[1].push(Probe::new(99, 99));
+            bench.drain(worker)
+        })
+    }
+    assert_eq!(orders(Lfq)[0], [0, 1, 2, 3, 4, 5, 6, 7, 99, 8, 9]);
+    assert_eq!(orders(Pbq)[0], [7, 6, 5, 4, 3, 2, 1, 0, 99, 9, 8]);
+    // The overflow stays in the L3's queue, which comes before a neighbour's own.
+    assert_eq!(orders(Lhq)[0], [7, 6, 5, 4, 3, 2, 1, 0, 9, 8, 99]);
+    assert_eq!(orders(Lhq)[1].len(), 11);
+}
+
+#[test]
+fn ltq_lets_a_thief_take_all_the_tasks_that_were_released_with_one_input() {
+    let mut ltq = Bench::new(Ltq, DEEP, 16);
+    for id in 0..6 {
+        let task = ltq.reading(id, id % 2, 0);
+        ltq.queues[0].push(task);
+    }
+    assert_eq!(ltq.pop(1, Search::FIRST), Some((0, Some(Level::L3))));
+    assert_eq!([(); 2].map(|()| ltq.pop(1, Search::FIRST)), [Some((2, None)), Some((4, None))]);
+    assert_eq!(ltq.drain(0), [1, 3, 5]);
+}
+
+#[test]
+fn gather_regroups_tasks_that_became_ready_apart() {
+    let mut gather = Bench::new(Gather, DEEP, 16);
+    for id in 0..6 {
+        let task = gather.reading(id, id % 2, 0);
+        gather.queues[id].push(task);
+        assert!(id % 3 < 2 || gather.inlet.maintain().is_some());
+    }
+    assert_eq!(gather.drain(9), [0, 2, 4, 1, 3, 5]);
+}
+
+#[test]
+fn dmdas_learns_times_and_weighs_them_against_moving_data() {
+    for (micros, spreads) in [(1, false), (100_000, true)] {
+        let mut dmdas = Bench::new(Dmdas, "pack:2 [numa] core:1 pu:1", 2);
+        dmdas.queues[0].completed(&Completion::new("", 1 << 20, Duration::from_micros(micros)));
+        let workers = [0, 1, 2].map(|id| dmdas.inlet.push(dmdas.reading(id, id, 1), None).near.0);
+        assert_eq!(workers, if spreads { [1, 0, 1] } else { [1; 3] });
+    }
+}
+
+#[test]
+fn ws_runs_its_newest_and_fifo_the_oldest() {
+    fn order(policy: impl Policy) -> Vec<usize> {
+        let mut bench = Bench::new(policy, DEEP, 2);
+        (0..3).for_each(|id| _ = bench.queues[0].push(Probe::new(id, -(id as i64))));
+        bench.drain(0)
+    }
+    assert_eq!([order(Ws), order(Fifo)], [[2, 1, 0], [0, 1, 2]]);
+}

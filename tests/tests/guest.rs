@@ -1,0 +1,324 @@
+//! Placement, judged by the kernel of an emulated machine through `getcpu` and `move_pages`.
+//!
+//! `make test-numa` runs these, one at a time, in the shapes `2x2` (four zones of two cores) and
+//! `memoryless` (cores 2 and 3 have no memory, and node 3 no cores).
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::ptr::null;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use neardag::{Buffer, Builder, LocalitySource, Placement, Runtime, ZoneId};
+use neardag_tests::{Event, in_own_process};
+
+const PAGE: usize = 4096;
+const KIB: usize = 1 << 10;
+const MIB: usize = 1 << 20;
+
+/// Declares tests that only make sense in the guest.
+macro_rules! in_the_guest {
+    ($(fn $name:ident() $body:block)*) => {$(
+        #[test]
+        #[ignore = "runs in the emulated machine; see `make test-numa`"]
+        fn $name() $body
+    )*};
+}
+
+/// By the shape's definition, the node whose memory each CPU should use.
+fn node_of_cpu() -> [i32; 8] {
+    match &*std::env::var("GUEST_SHAPE").unwrap() {
+        "2x2" => [0, 0, 1, 1, 2, 2, 3, 3],
+        _ => [0, 0, 0, 0, 2, 2, 2, 2],
+    }
+}
+
+fn nodes_with_cpus() -> Vec<i32> {
+    BTreeSet::from(node_of_cpu()).into_iter().collect()
+}
+
+fn cpu() -> usize {
+    // SAFETY: it has no conditions.
+    unsafe { libc::sched_getcpu() as usize }
+}
+
+/// The node of each page of `bytes`, or a negative number for one that does not exist.
+fn page_nodes(bytes: &[u8]) -> Vec<i32> {
+    let pages: Vec<_> = bytes.chunks(PAGE).map(|page| page.as_ptr().addr()).collect();
+    let mut nodes = vec![-1; pages.len()];
+    // SAFETY: both arrays have an entry per page, and with no targets nothing moves.
+    let status = unsafe {
+        libc::syscall(
+            libc::SYS_move_pages,
+            0,
+            pages.len(),
+            pages.as_ptr(),
+            null::<i32>(),
+            nodes.as_mut_ptr(),
+            0,
+        )
+    };
+    assert_eq!(status, 0);
+    nodes
+}
+
+fn counts(nodes: impl IntoIterator<Item = i32>) -> BTreeMap<i32, usize> {
+    let mut counts = BTreeMap::new();
+    nodes.into_iter().for_each(|node| *counts.entry(node).or_default() += 1);
+    counts
+}
+
+#[track_caller]
+fn node(bytes: &[u8]) -> i32 {
+    let nodes = counts(page_nodes(bytes));
+    assert_eq!(nodes.len(), 1, "pages by node: {nodes:?}");
+    nodes.into_keys().next().unwrap()
+}
+
+fn pinned() -> Builder {
+    Runtime::builder().submitter_works(false)
+}
+
+fn os_index(rt: &Runtime, zone: ZoneId) -> i32 {
+    rt.topology().zones()[zone.0].os_index as i32
+}
+
+fn touch(bytes: &mut [u8]) {
+    bytes.iter_mut().step_by(PAGE).for_each(|byte| *byte = 1);
+}
+
+/// Buffers that this thread has filled.
+fn filled(rt: &Runtime, count: usize, bytes: usize) -> Vec<Buffer<u8>> {
+    let mut buffers: Vec<_> = (0..count).map(|_| rt.buffer(bytes).unwrap()).collect();
+    buffers.iter_mut().for_each(|buffer| touch(buffer));
+    buffers
+}
+
+fn cpus_of_all_workers(rt: &Runtime) -> BTreeMap<String, usize> {
+    let (all, cpus) = (Event::default(), Mutex::new(BTreeMap::new()));
+    let report = |()| {
+        all.meet(rt.workers());
+        cpus.lock().unwrap().insert(std::thread::current().name().unwrap().to_owned(), cpu());
+    };
+    rt.scope(|s| (0..rt.workers()).for_each(|_| s.submit((), report))).unwrap();
+    cpus.into_inner().unwrap()
+}
+
+/// Runs a stencil over two rows, and gives the local and remote bytes by the kernel's account.
+fn stencil(rt: &Runtime, buffers: &mut [Buffer<u8>], steps: usize) -> [u64; 2] {
+    let (totals, node_of_cpu, width) =
+        (&[0, 0].map(AtomicU64::new), node_of_cpu(), buffers.len() / 2);
+    let account = move |bytes: &[u8]| {
+        for node in page_nodes(bytes) {
+            totals[usize::from(node != node_of_cpu[cpu()])].fetch_add(PAGE as u64, Relaxed);
+        }
+    };
+    rt.scope(|s| {
+        let cells: Vec<_> = buffers.iter_mut().map(|buffer| s.lend(&mut buffer[..])).collect();
+        for (step, p) in (0..steps).flat_map(|step| (0..width).map(move |p| (step, p))) {
+            let (last, next) =
+                (&cells[step % 2 * width..][..width], cells[(step + 1) % 2 * width + p]);
+            let reads: Vec<_> = last[p.saturating_sub(1)..width.min(p + 2)]
+                .iter()
+                .map(|cell| cell.read())
+                .collect();
+            s.submit((reads, next.write()), move |(reads, next)| {
+                reads.chain([&*next]).for_each(account)
+            });
+        }
+    })
+    .unwrap();
+    totals.each_ref().map(|total| total.load(Relaxed))
+}
+
+/// Makes `mbind` and `move_pages` fail with `errno` for this thread and those that it starts.
+fn forbid_placement(errno: i32) {
+    let step = |code: u32, k: u32, jt| libc::sock_filter { code: code as u16, jt, jf: 0, k };
+    let is = |call: libc::c_long, skip| step(libc::BPF_JMP | libc::BPF_JEQ, call as u32, skip);
+    let mut filter = [
+        step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
+        is(libc::SYS_mbind, 2),
+        is(libc::SYS_move_pages, 1),
+        step(libc::BPF_RET, libc::SECCOMP_RET_ALLOW, 0),
+        step(libc::BPF_RET, libc::SECCOMP_RET_ERRNO | errno as u32, 0),
+    ];
+    let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
+    // SAFETY: the program outlives the call.
+    assert_eq!(
+        unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program) },
+        0
+    );
+}
+
+in_the_guest! {
+    fn each_worker_is_on_its_core_and_knows_its_memory() {
+        let rt = pinned().build().unwrap();
+        assert_eq!(cpus_of_all_workers(&rt), (0..8).map(|cpu| (format!("neardag-{cpu}"), cpu)).collect());
+        assert!(rt.topology().cores().iter().map(|core| os_index(&rt, core.zone)).eq(node_of_cpu()));
+        assert_eq!((rt.warnings(), rt.stats().locality_source), (vec![], LocalitySource::Kernel));
+    }
+
+    fn deal_and_auto_spread_buffers_that_the_main_thread_fills() {
+        let expected: Vec<_> = nodes_with_cpus().into_iter().cycle().take(8).collect();
+        for placement in [Placement::Deal, Placement::Auto] {
+            for bytes in [12 * KIB, 4 * MIB] {
+                let rt = pinned().placement(placement).build().unwrap();
+                let nodes: Vec<_> = filled(&rt, 8, bytes).iter().map(|buffer| node(buffer)).collect();
+                assert_eq!(nodes, expected, "{placement}");
+            }
+        }
+    }
+
+    fn a_named_zone_gets_every_page_even_of_recycled_blocks() {
+        let rt = pinned().build().unwrap();
+        for zone in (0..rt.topology().zones().len()).cycle().take(8).map(ZoneId) {
+            for bytes in [64 * KIB, 3 * MIB] {
+                let mut buffer = rt.buffer_placed(bytes, Placement::Zone(zone)).unwrap();
+                touch(&mut buffer);
+                assert_eq!(node(&buffer), os_index(&rt, zone));
+            }
+        }
+    }
+
+    fn interleave_alternates_pages() {
+        let rt = pinned().placement(Placement::Interleave).build().unwrap();
+        for buffer in [256 * KIB, 4 * MIB].map(|bytes| filled(&rt, 1, bytes).remove(0)) {
+            let zones = nodes_with_cpus();
+            assert!(page_nodes(&buffer).chunks(zones.len()).all(|turn| counts(turn.to_vec()).keys().eq(&zones)));
+        }
+    }
+
+    fn blocks_keeps_neighbouring_pages_and_buffers_together() {
+        let (rt, zones) = (pinned().placement(Placement::Blocks).build().unwrap(), nodes_with_cpus());
+        for bytes in [MIB, 32 * MIB] {
+            let mut whole = rt.buffer_placed(bytes, Placement::Blocks).unwrap();
+            touch(&mut whole);
+            assert!(whole.chunks(bytes / zones.len()).map(node).eq(zones.clone()));
+        }
+        let mut buffers = filled(&rt, 8, 64 * KIB);
+        stencil(&rt, &mut buffers, 1);
+        assert!(buffers.iter().map(|buffer| node(buffer)).eq((0..8).map(|i| zones[i * zones.len() / 8])));
+    }
+
+    fn first_touch_and_scratch_data_go_where_the_first_writer_runs() {
+        let rt = pinned().placement(Placement::FirstTouch).build().unwrap();
+        for &zone in rt.zones() {
+            let (mut buffer, expected) = (filled(&rt, 1, 64 * KIB).remove(0), os_index(&rt, zone));
+            rt.scope(|s| {
+                for data in [s.lend(&mut buffer[..]), s.scratch(64 * KIB), s.scratch(2 * MIB)] {
+                    s.task("").bound_to(zone).submit(data.write(), move |data| {
+                        touch(data);
+                        assert_eq!((node(data), node_of_cpu()[cpu()]), (expected, expected));
+                    });
+                }
+            })
+            .unwrap();
+        }
+    }
+
+    fn tiles_lie_block_cyclically() {
+        let rt = pinned().build().unwrap();
+        let a = neardag_linalg::TiledMatrix::from_fn(&rt, 128, 128, 32, |_, _| 1.0_f64).unwrap();
+        let zones = nodes_with_cpus();
+        for (i, j) in (0..4).flat_map(|i| (0..4).map(move |j| (i, j))) {
+            // SAFETY: an `f64` is eight initialised bytes.
+            let bytes = unsafe { a.tile(i, j).align_to::<u8>().1 };
+            assert_eq!(node(bytes), zones[(i % 2 + j % 2 * 2) % zones.len()]);
+        }
+    }
+
+    fn auto_moves_a_stencils_neighbours_together_in_equal_shares() {
+        let rt = pinned().scheduler("isolated").build().unwrap();
+        let mut buffers = filled(&rt, 64, 16 * KIB);
+        stencil(&rt, &mut buffers, 6);
+        let nodes: Vec<_> = buffers.iter().map(|buffer| node(buffer)).collect();
+        let zones = nodes_with_cpus().len();
+        assert!(counts(nodes.clone()).into_values().eq(vec![64 / zones; zones]), "{nodes:?}");
+        assert!(nodes.chunks(32).all(|row| row.chunk_by(i32::eq).count() == zones), "{nodes:?}");
+    }
+
+    fn reported_bytes_agree_with_the_kernel() {
+        for (placement, scheduler) in [(Placement::Deal, "near"), (Placement::Deal, "ws"), (Placement::Auto, "near")] {
+            let rt = pinned().placement(placement).scheduler(scheduler).build().unwrap();
+            let mut buffers = filled(&rt, 32, 16 * KIB);
+            // Pages move under the first run's tasks.
+            stencil(&rt, &mut buffers, 4);
+            let before = rt.stats();
+            let by_kernel = stencil(&rt, &mut buffers, 8);
+            let stats = rt.stats().since(&before);
+            assert_eq!([stats.local_bytes, stats.remote_bytes], by_kernel, "{placement}, {scheduler}");
+            assert!(by_kernel[0] > 0 && by_kernel[1] > 0);
+        }
+    }
+
+    fn data_that_keep_being_written_from_afar_migrate_but_not_at_once() {
+        let rt = pinned().build().unwrap();
+        let (near, far) = (rt.zones()[0], rt.zones()[rt.zones().len() - 1]);
+        let write = |bytes: &mut [u8], zone, times| {
+            rt.scope(|s| {
+                let bytes = s.lend(bytes);
+                (0..times).for_each(|_| s.task("").bound_to(zone).submit(bytes.write(), touch));
+            })
+            .unwrap();
+        };
+        let (mut own, mut foreign) = (rt.buffer(128 * KIB).unwrap(), vec![0_u8; 40 * MIB]);
+        // Whole huge pages of someone else's mapping, which no one has touched.
+        let start = foreign.as_ptr().align_offset(2 * MIB);
+        for bytes in [&mut own[..], &mut foreign[start..][..2 * MIB]] {
+            write(bytes, near, 1);
+            let before = rt.stats();
+            write(bytes, far, 4);
+            assert_eq!((node(bytes), rt.stats().since(&before).remote_bytes), (os_index(&rt, near), 4 * bytes.len() as u64));
+            write(bytes, far, 40);
+            assert_eq!((node(bytes), rt.stats().since(&before).migrations), (os_index(&rt, far), 1));
+        }
+    }
+
+    fn a_full_zone_spills_to_the_nearest_and_the_process_lives() {
+        let rt = pinned().placement(Placement::Zone(ZoneId(0))).build().unwrap();
+        let buffers = filled(&rt, 80, 8 * MIB);
+        let pages = counts(buffers.iter().flat_map(|buffer| page_nodes(buffer)));
+        assert!(pages.keys().eq(&nodes_with_cpus()[..2]) && pages[&0] > 200 * MIB / PAGE, "{pages:?}");
+        let agree = |buffer: &&Buffer<u8>| buffer.zone().is_some_and(|zone| page_nodes(buffer)[0] == os_index(&rt, zone));
+        assert!(buffers.iter().filter(agree).count() >= 76);
+    }
+
+    fn a_cpuset_is_obeyed() {
+        in_own_process(&[], || {
+            let cgroup = std::path::Path::new("/sys/fs/cgroup/confined");
+            fs::create_dir(cgroup).unwrap();
+            for (file, value) in [("cpuset.cpus", "1,4-5"), ("cpuset.mems", "2"), ("cgroup.procs", "0")] {
+                fs::write(cgroup.join(file), value).unwrap();
+            }
+            let rt = pinned().build().unwrap();
+            assert_eq!(cpus_of_all_workers(&rt).into_values().collect::<BTreeSet<_>>(), [1, 4, 5].into());
+            assert!(filled(&rt, 4, 64 * KIB).iter().all(|buffer| node(buffer) == 2));
+            assert_eq!(rt.warnings(), [""; 0]);
+        });
+    }
+
+    fn m6_without_mbind_first_touch_takes_over_and_nothing_is_claimed() {
+        for (errno, placement) in [(libc::EPERM, Placement::Auto), (libc::ENOSYS, Placement::Deal)] {
+            // The filter stays with this thread, so the test's own can still ask the kernel.
+            let confined = std::thread::spawn(move || {
+                forbid_placement(errno);
+                let rt = pinned().placement(placement).build().unwrap();
+                let (mut buffers, mut foreign) = (filled(&rt, 8, 64 * KIB), vec![1_u8; MIB]);
+                rt.scope(|s| s.submit(s.lend(&mut foreign[..]).write(), touch)).unwrap();
+                assert_eq!((rt.stats().local_bytes, rt.stats().remote_bytes), (0, 0));
+                rt.scope(|s| {
+                    let all: Vec<_> = buffers.iter_mut().map(|buffer| s.lend(&mut buffer[..])).collect();
+                    all.windows(2).for_each(|pair| s.submit((pair[0].read(), pair[1].write()), |_| {}));
+                })
+                .unwrap();
+                let [warning] = &rt.warnings()[..] else { panic!("{:?}", rt.warnings()) };
+                assert!(warning.contains("first touch") && rt.stats().locality_source == LocalitySource::Assumed);
+                let claimed: Vec<_> = buffers.iter().map(|buffer| os_index(&rt, buffer.zone().unwrap())).collect();
+                (buffers, claimed)
+            });
+            let (buffers, claimed) = confined.join().unwrap();
+            assert!(buffers.iter().map(|buffer| node(buffer)).eq(claimed.clone()));
+            assert!(counts(claimed).keys().eq(&nodes_with_cpus()));
+        }
+    }
+}
