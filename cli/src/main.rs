@@ -40,7 +40,15 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let Arguments { json, command } = Arguments::parse();
+    let Arguments { json, command } = match Arguments::try_parse() {
+        Ok(arguments) => arguments,
+        Err(error) if error.use_stderr() && std::env::args_os().any(|word| word == "--json") => {
+            let message = error.to_string();
+            return failure::Failure::input(message.trim().trim_start_matches("error: "))
+                .report(true);
+        }
+        Err(error) => error.exit(),
+    };
     let outcome = match command {
         Command::Topo(topo) => topo.run(json),
         Command::Solve(solve) => solve.run(json),

@@ -169,6 +169,9 @@ fn failures_give_their_status_and_cause() {
     ] {
         let (found, _, err) = folder.run(command);
         assert!(found == status && err.contains(cause), "{command}: {found}: {err}");
+        let report: Value =
+            serde_json::from_str(&folder.run(&format!("{command} --json")).1).unwrap();
+        assert!(report["error"].as_str().unwrap().contains(cause), "{command}: {report}");
     }
 }
 

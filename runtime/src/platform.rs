@@ -66,8 +66,9 @@ pub(crate) fn page_bytes() -> usize {
 }
 
 /// Maps `bytes`, a multiple of the huge page, of zeroed memory at such a multiple. Its pages are
-/// placed when they are first touched, and are huge or not as far as the kernel takes advice.
-pub(crate) fn map(bytes: usize, huge: bool) -> io::Result<NonNull<u8>> {
+/// placed when they are first touched, and those of the first `huge_bytes` are huge, if the kernel
+/// takes advice.
+pub(crate) fn map(bytes: usize, huge_bytes: usize) -> io::Result<NonNull<u8>> {
     let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANON);
     // SAFETY: a new anonymous mapping overlaps nothing.
     let mapped = unsafe {
@@ -78,11 +79,16 @@ pub(crate) fn map(bytes: usize, huge: bool) -> io::Result<NonNull<u8>> {
     }
     let before = mapped.addr().wrapping_neg() % HUGE_PAGE_BYTES;
     let start = mapped.wrapping_byte_add(before);
-    // SAFETY: all three ranges are ours and unused. An empty one, or the advice, may be refused.
+    // SAFETY: all these ranges are ours and unused. An empty one, or the advice, may be refused.
     unsafe {
         libc::munmap(mapped, before);
         libc::munmap(start.wrapping_byte_add(bytes), HUGE_PAGE_BYTES - before);
-        libc::madvise(start, bytes, if huge { libc::MADV_HUGEPAGE } else { libc::MADV_NOHUGEPAGE });
+        libc::madvise(start, huge_bytes, libc::MADV_HUGEPAGE);
+        libc::madvise(
+            start.wrapping_byte_add(huge_bytes),
+            bytes - huge_bytes,
+            libc::MADV_NOHUGEPAGE,
+        );
     }
     NonNull::new(start.cast()).ok_or_else(|| io::ErrorKind::OutOfMemory.into())
 }

@@ -35,6 +35,8 @@ pub(crate) struct ReductionState {
     pub(crate) target: Use,
     pub(crate) lanes: Vec<SlotPtr>,
     pub(crate) deterministic: bool,
+    /// Where it was declared.
+    pub(crate) location: &'static std::panic::Location<'static>,
     pub(crate) copy_count: usize,
     pub(crate) copies: Stable<dyn Merge>,
     /// The submitter's alone (D1), like the cells below: how many accesses have been made.
@@ -43,6 +45,8 @@ pub(crate) struct ReductionState {
     pub(crate) reserved: Cell<(usize, u64)>,
     /// Whether contributions await a merge.
     pub(crate) open: Cell<bool>,
+    /// Which section made those contributions, or zero; and the newest one's serial number.
+    pub(crate) contributors: Cell<(u64, u64)>,
     /// Whether a recording has reserved all the copies for good.
     pub(crate) recorded: Cell<bool>,
 }

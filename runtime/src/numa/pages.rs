@@ -81,8 +81,10 @@ impl PageArena {
             return Ok((block, dirty));
         }
         if self.used_of_last + bytes > CHUNK_BYTES {
-            let chunk =
-                Pages { start: platform::map(CHUNK_BYTES, self.for_one_zone)?, bytes: CHUNK_BYTES };
+            let chunk = Pages {
+                start: platform::map(CHUNK_BYTES, usize::from(self.for_one_zone) * CHUNK_BYTES)?,
+                bytes: CHUNK_BYTES,
+            };
             on_chunk(chunk);
             self.chunks.push(chunk);
             self.used_of_last = 0;

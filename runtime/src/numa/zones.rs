@@ -159,8 +159,13 @@ impl Zones {
         // Each zone's share of a huge page would be the whole of it.
         let shares = if let Layout::Blocks(_) = layout { 4 * self.in_use.len() } else { 1 };
         let huge = bytes >= shares * HUGE_PAGE_BYTES && !matches!(layout, Layout::Interleaved);
+        // A last, partly used huge page would take more than the budget has been told.
+        let huge_bytes = usize::from(huge) * (asked - asked % HUGE_PAGE_BYTES);
         let lease = if bytes >= HUGE_PAGE_BYTES {
-            Lease { pages: Pages { start: platform::map(bytes, huge).ok()?, bytes }, arena: None }
+            Lease {
+                pages: Pages { start: platform::map(bytes, huge_bytes).ok()?, bytes },
+                arena: None,
+            }
         } else {
             let arena = self.arenas.len() - 1;
             Lease {

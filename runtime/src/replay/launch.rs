@@ -1,5 +1,6 @@
 //! Submits iterations of a recording, and links them to the tasks before and after.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::plan::{Border, Plan};
@@ -13,7 +14,8 @@ use crate::data::slot::{Mode, Use};
 use crate::error::BoxError;
 use crate::numa::site::Site;
 use crate::scope::graph::Graph;
-use crate::task::block::{Spec, TaskPtr, flag};
+use crate::scope::wait::Until;
+use crate::task::block::{Spec, TaskPtr, TaskRef, flag};
 use crate::{Error, Scope};
 
 /// A long replay is launched in stretches of about this many task runs, but of at least this many
@@ -21,6 +23,8 @@ use crate::{Error, Scope};
 /// as much as two iterations.
 const STRETCH_RUNS: u64 = 1 << 14;
 const STRETCH_ITERATIONS: u64 = 64;
+/// The window counts a stretch as one iteration, so it would let thousands be launched.
+const STRETCHES_AHEAD: usize = 8;
 
 impl<'s> Scope<'s, '_> {
     /// Submits `times` more iterations of a recording; see [`record`](Self::record).
@@ -67,26 +71,35 @@ impl<'s> Scope<'s, '_> {
                 let key = |leaf: &Use| (leaf.slot, leaf.generation);
                 plan.take_if(|plan| !plan.leaves.iter().map(key).eq(leaves.iter().map(key)));
                 plan.get_or_insert_with(|| {
-                    Plan::new(&recording.nodes, leaves, |reduction| {
-                        self.merge_node(reduction, spec)
-                    })
+                    Plan::new(&recording.nodes, leaves, |reduction| self.merge_node(reduction))
                 })
             }
         };
         let steps = plan.steps.len() as u64;
+        let mut launched: VecDeque<Vec<TaskRef>> = VecDeque::new();
         while !iterations.is_empty() {
+            if launched.len() == STRETCHES_AHEAD {
+                launched
+                    .pop_front()
+                    .into_iter()
+                    .flatten()
+                    .try_for_each(|task| graph.wait(Until::Finished(task)))?;
+            }
             graph.make_room(steps)?;
             graph.shared.failures.check()?;
             let stretch = STRETCH_ITERATIONS.max(STRETCH_RUNS / steps);
             let end = iterations.end.min(iterations.start.saturating_add(stretch));
-            launch(graph, plan, std::mem::replace(&mut iterations.start, end)..end);
+            let stretch = std::mem::replace(&mut iterations.start, end)..end;
+            let mut tasks = Vec::new();
+            launch(graph, plan, stretch, (!iterations.is_empty()).then_some(&mut tasks));
+            launched.extend((!tasks.is_empty()).then_some(tasks));
         }
         Ok(())
     }
 
-    fn merge_node(&'s self, reduction: ReductionPtr, replay: &Spec<'s>) -> Node<'s> {
+    fn merge_node(&'s self, reduction: ReductionPtr) -> Node<'s> {
         let body = self.keep(Merging { reduction, core: self.graph.shared.core });
-        let spec = Spec { name: "merge".into(), ..replay.clone() };
+        let spec = Spec { location: reduction.location, ..Spec::named("merge") };
         Node { spec, body, uses: reduction.merge_uses().collect() }
     }
 }
@@ -111,7 +124,13 @@ fn settle(graph: &Graph, data: &[Use], spec: &Spec<'_>) -> Result<Vec<Use>, Erro
     Ok(leaves)
 }
 
-fn launch(graph: &Graph, plan: &Plan<'_>, iterations: Range<u64>) {
+/// Submits one stretch, and lists its tasks in `launched` if there is one.
+fn launch(
+    graph: &Graph,
+    plan: &Plan<'_>,
+    iterations: Range<u64>,
+    launched: Option<&mut Vec<TaskRef>>,
+) {
     let mut tasks = graph.launching.take();
     tasks.extend(plan.steps.iter().map(|s| (graph.pool.take(graph.shared), s.predecessors_within)));
     let in_section = graph.restrictions.get() > 0;
@@ -135,9 +154,13 @@ fn launch(graph: &Graph, plan: &Plan<'_>, iterations: Range<u64>) {
         task.add_flags(flag::RECURRING | if step.internal { flag::INTERNAL } else { 0 });
         if step.careful || in_section {
             graph.describe(task, step.leaves.iter().copied(), graph.enrol(task));
+            task.rare().answers_for.set(task.serial.get());
         }
     }
     plan.borders.iter().for_each(|border| link_border(graph, border, &mut tasks));
+    if let Some(launched) = launched {
+        launched.extend(tasks.iter().map(|&(task, _)| TaskRef::new(task)));
+    }
     tasks.drain(..).for_each(|(task, edges)| graph.seal(task, edges));
     graph.launching.set(tasks);
 }

@@ -1,7 +1,7 @@
 //! Works out the edges and priorities of a recorded graph.
 #![forbid(unsafe_code)]
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::record::Node;
 use crate::data::family;
@@ -82,29 +82,28 @@ fn steps_with_merges<'s>(
     merge: impl Fn(ReductionPtr) -> Node<'s>,
 ) -> Vec<Step<'s>> {
     let mut steps = Vec::new();
-    let mut open: Vec<ReductionPtr> = Vec::new();
-    let mut reducing: HashMap<SlotPtr, ReductionPtr> = HashMap::new();
+    // Targets in a split that is not active resolve to the same leaves, so one can have several.
+    let mut open: Vec<(ReductionPtr, HashSet<SlotPtr>)> = Vec::new();
     for node in nodes {
         for &used in &node.uses {
             let own = used.slot.ledger.get(|unusual| unusual.lane_of);
-            for leaf in family::leaves(family::subject(used).slot) {
-                if let Some(&other) = reducing.get(&leaf).filter(|&&other| Some(other) != own) {
-                    steps.push(Step::new(merge(other), true));
-                    open.retain(|&reduction| reduction != other);
-                    family::each_leaf(other.target.slot, &mut |leaf| _ = reducing.remove(&leaf));
-                }
-            }
+            let leaves = family::leaves(family::subject(used).slot);
+            let is_due = |(other, targets): &mut (ReductionPtr, HashSet<SlotPtr>)| {
+                Some(*other) != own && leaves.iter().any(|leaf| targets.contains(leaf))
+            };
+            steps.extend(
+                open.extract_if(.., is_due).map(|(other, _)| Step::new(merge(other), true)),
+            );
         }
         // Opened only now, so that none of this node's own reductions is merged before it.
         for own in node.uses.iter().filter_map(|used| used.slot.ledger.get(|u| u.lane_of)) {
-            family::each_leaf(own.target.slot, &mut |leaf| _ = reducing.insert(leaf, own));
-            if !open.contains(&own) {
-                open.push(own);
+            if open.iter().all(|(other, _)| *other != own) {
+                open.push((own, family::leaves(own.target.slot).into_iter().collect()));
             }
         }
         steps.push(Step::new(node.clone(), false));
     }
-    steps.extend(open.into_iter().map(|reduction| Step::new(merge(reduction), true)));
+    steps.extend(open.into_iter().map(|(reduction, _)| Step::new(merge(reduction), true)));
     steps
 }
 

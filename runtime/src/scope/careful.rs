@@ -149,6 +149,7 @@ impl Graph {
         uses.clear();
         uses.extend(leaves);
         task.rare().section.replace(section);
+        task.rare().answers_for.set(0);
         task.add_flags(flag::CAREFUL);
     }
 

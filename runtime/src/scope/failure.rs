@@ -5,6 +5,7 @@
 //! what it writes in turn.
 #![forbid(unsafe_code)]
 
+use std::collections::VecDeque;
 use std::num::NonZeroU32;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -15,6 +16,9 @@ use crate::{Error, ErrorKind};
 
 /// Names a section's failure.
 pub(crate) type FailureId = NonZeroU32;
+
+/// Handled failures are remembered, for the data that they spoiled, until this many follow them.
+const REMEMBERED: usize = 1024;
 
 const FAILED: u32 = 1;
 const SPOILED: u32 = 2;
@@ -31,7 +35,9 @@ struct Log {
     /// Counts the scopes that this state has served.
     scope: u64,
     first: Option<Error>,
-    of_sections: Vec<SectionFailure>,
+    of_sections: VecDeque<SectionFailure>,
+    /// How many older ones there were, all handled.
+    forgotten: usize,
 }
 
 struct SectionFailure {
@@ -41,8 +47,13 @@ struct SectionFailure {
 }
 
 impl Log {
-    fn get(&mut self, id: FailureId) -> &mut SectionFailure {
-        &mut self.of_sections[id.get() as usize - 1]
+    fn get(&mut self, id: FailureId) -> Option<&mut SectionFailure> {
+        self.of_sections.get_mut((id.get() as usize - 1).checked_sub(self.forgotten)?)
+    }
+
+    fn error(&mut self, id: FailureId) -> Error {
+        let forgotten = || Error::new(ErrorKind::Failed, "a much earlier section failed");
+        self.get(id).map_or_else(forgotten, |failure| failure.error.clone())
     }
 }
 
@@ -122,12 +133,15 @@ impl Failures {
     }
 
     pub(crate) fn error(&self, id: FailureId) -> Error {
-        lock(&self.log).get(id).error.clone()
+        lock(&self.log).error(id)
     }
 
     /// Whether the program knew of the failure when it submitted the task numbered `serial`.
     pub(crate) fn was_known(&self, id: FailureId, serial: u64) -> bool {
-        lock(&self.log).get(id).handled_at.is_some_and(|newest| serial > newest)
+        lock(&self.log)
+            .get(id)
+            .map_or(Some(0), |f| f.handled_at)
+            .is_some_and(|newest| serial > newest)
     }
 
     /// Fails a section. It keeps its first failure, whose id this returns.
@@ -135,8 +149,9 @@ impl Failures {
         self.status.fetch_or(SPOILED, Relaxed);
         let mut log = lock(&self.log);
         *lock(&section.failures).own.get_or_insert_with(|| {
-            log.of_sections.push(SectionFailure { error: error.clone(), handled_at: None });
-            let id = FailureId::new(log.of_sections.len() as u32).expect("one was just added");
+            log.of_sections.push_back(SectionFailure { error: error.clone(), handled_at: None });
+            let id = FailureId::new((log.forgotten + log.of_sections.len()) as u32)
+                .expect("one was just added");
             for outer in std::iter::successors(section.outer.as_deref(), |s| s.outer.as_deref()) {
                 lock(&outer.failures).of_inner_sections.push(id);
             }
@@ -150,11 +165,20 @@ impl Failures {
         let mut log = lock(&self.log);
         let failures = lock(&section.failures);
         let mut inner = failures.of_inner_sections.iter().copied();
-        let result = failures.own.or_else(|| inner.find(|&id| log.get(id).handled_at.is_none()));
+        let result = failures
+            .own
+            .or_else(|| inner.find(|&id| log.get(id).is_some_and(|f| f.handled_at.is_none())));
         for &id in failures.own.iter().chain(&failures.of_inner_sections) {
-            log.get(id).handled_at.get_or_insert(serial);
+            log.get(id).map(|failure| failure.handled_at.get_or_insert(serial));
         }
-        result.map_or(Ok(()), |id| Err(log.get(id).error.clone()))
+        let result = result.map_or(Ok(()), |id| Err(log.error(id)));
+        let old = log.of_sections.iter().take(log.of_sections.len().saturating_sub(REMEMBERED));
+        let old = old.take_while(|failure| failure.handled_at.is_some()).count();
+        log.forgotten += old;
+        // They may hold users' errors, which are not to be dropped under our locks.
+        let _old: Vec<_> = log.of_sections.drain(..old).collect();
+        drop((log, failures));
+        result
     }
 
     /// Ends the scope, and gives its failure or else the first that the program never saw.

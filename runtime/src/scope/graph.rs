@@ -222,16 +222,49 @@ impl Graph {
         leaves: impl Iterator<Item = Use> + Clone,
         chore: impl FnOnce() + Send,
     ) -> TaskRef {
+        // SAFETY: the caller's promise.
+        let task = unsafe { self.new_chore(Spec::named(name), flags, leaves.clone(), chore) };
+        self.seal_chore(task, leaves)
+    }
+
+    /// # Safety
+    /// As for [`borrowing_chore`](Self::borrowing_chore).
+    unsafe fn new_chore(
+        &self,
+        spec: Spec<'static>,
+        flags: u32,
+        leaves: impl Iterator<Item = Use>,
+        chore: impl FnOnce() + Send,
+    ) -> TaskPtr {
         let task = self.pool.take(self.shared);
         // SAFETY: T1, as the task is not sealed; T3 is the caller's promise.
-        unsafe { task.fill(Spec::named(name), Chore(chore)) };
+        unsafe { task.fill(spec, Chore(chore)) };
         task.add_flags(flags | flag::INTERNAL);
         if task.has(flag::CAREFUL) {
-            self.describe(task, leaves.clone(), None);
+            self.describe(task, leaves, None);
         }
+        task
+    }
+
+    fn seal_chore(&self, task: TaskPtr, leaves: impl Iterator<Item = Use>) -> TaskRef {
         let submitted = TaskRef::new(task);
         self.seal(task, leaves.map(|leaf| self.link_leaf(task, leaf)).sum());
         submitted
+    }
+
+    /// Submits the merge of a reduction declared at `location`; see `Rare::answers_for`.
+    pub(super) fn merge_chore(
+        &self,
+        location: &'static std::panic::Location<'static>,
+        answers_for: u64,
+        leaves: &[Use],
+        merge: impl FnOnce() + Send + 'static,
+    ) {
+        let spec = Spec { location, ..Spec::named("merge") };
+        // SAFETY: T3; it borrows nothing.
+        let task = unsafe { self.new_chore(spec, flag::CAREFUL, leaves.iter().copied(), merge) };
+        task.rare().answers_for.set(answers_for);
+        self.seal_chore(task, leaves.iter().copied());
     }
 
     /// As [`borrowing_chore`](Self::borrowing_chore), for one that borrows nothing.

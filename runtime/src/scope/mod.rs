@@ -13,7 +13,7 @@ pub(crate) mod section;
 pub(crate) mod shared;
 pub(crate) mod split;
 pub(crate) mod submit;
-mod wait;
+pub(crate) mod wait;
 
 use std::cell::Cell;
 use std::fmt;
@@ -54,6 +54,7 @@ impl<'s> Scope<'s, '_> {
     /// Lends a value that tasks can only read.
     ///
     /// A body could simply capture the reference; lending it lets the policy see the data.
+    /// Lend it once, or else [discard](Self::discard_shared) each handle.
     pub fn lend_shared<T: ?Sized + Sync>(&'s self, value: &'s T) -> Read<'s, T> {
         self.lend_pointer(size_of_val(value), std::ptr::from_ref(value).cast_mut()).read()
     }

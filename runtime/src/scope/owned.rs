@@ -13,7 +13,7 @@ use crate::data::family::{self, Slots};
 use crate::data::slot::{AnyPointer, Mode, SlotPtr, Use};
 use crate::sync::lock;
 use crate::task::block::{Spec, flag};
-use crate::{Data, MemoryUse, Payload, Plain};
+use crate::{Data, MemoryUse, Payload, Plain, Read};
 
 impl<'s> Scope<'s, '_> {
     /// A zeroed slice that the scope owns. It is allocated when its first writer starts, and freed
@@ -116,6 +116,12 @@ impl<'s> Scope<'s, '_> {
             slots.push(data.slot());
             graph.retire(slots, &family::leaves(data.slot()));
         }
+    }
+
+    /// As [`discard`](Self::discard), for what [`lend_shared`](Self::lend_shared) gave.
+    #[track_caller]
+    pub fn discard_shared<T: ?Sized>(&'s self, data: Read<'s, T>) {
+        self.discard(data.0);
     }
 
     /// Sets this scope's budget, in place of the runtime's

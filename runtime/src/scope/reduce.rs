@@ -42,6 +42,7 @@ impl<'s> Scope<'s, '_> {
     /// assert_eq!(counts, [25; 4]);
     /// # Ok::<(), neardag::Error>(())
     /// ```
+    #[track_caller]
     pub fn reduction<T: ?Sized + Send + 's, P: BorrowMut<T> + Send + 's>(
         &'s self,
         target: Data<'s, T>,
@@ -86,6 +87,7 @@ impl<'s> Scope<'s, '_> {
         self.declare_reduction(target, Some(lanes), identity, merge)
     }
 
+    #[track_caller]
     fn declare_reduction<T: ?Sized + Send + 's, P: BorrowMut<T> + Send + 's>(
         &'s self,
         target: Data<'s, T>,
@@ -106,6 +108,8 @@ impl<'s> Scope<'s, '_> {
             accesses: Cell::new(0),
             reserved: Cell::new((0, 0)),
             open: Cell::new(false),
+            contributors: Cell::default(),
+            location: std::panic::Location::caller(),
             recorded: Cell::new(false),
         });
         for lane in &state.lanes {
@@ -119,6 +123,12 @@ impl<'s> Scope<'s, '_> {
 impl Graph {
     /// Readies `reduction` for one more contribution, for which the budget has room.
     pub(super) fn open_reduction(&self, reduction: ReductionPtr) {
+        // A failed contribution spoils all the copies, so each section starts with fresh ones.
+        let section = self.section_number();
+        if reduction.contributors.get().0 != section {
+            self.merge(reduction);
+        }
+        reduction.contributors.set((section, self.pool.serial() + 1));
         if !reduction.open.get() {
             self.settle(Use { mode: Mode::Read, ..reduction.target });
             for leaf in family::leaves(reduction.target.slot) {
@@ -151,7 +161,9 @@ impl Graph {
         let mut leaves = Vec::new();
         family::resolve(&reduction.merge_uses().collect::<Vec<_>>(), &mut leaves);
         let refund = Refund(self.shared, reduction.reserved.take().1);
-        self.chore("merge", flag::CAREFUL, leaves.into_iter(), move || {
+        let (section, newest) = reduction.contributors.get();
+        let answers_for = if section == 0 { newest } else { 0 };
+        self.merge_chore(reduction.location, answers_for, &leaves, move || {
             let refund = refund;
             // SAFETY: this task holds the merge's uses.
             unsafe { reduction.merge(&refund.0.core.crew) };

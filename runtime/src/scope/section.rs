@@ -19,6 +19,8 @@ pub(crate) struct OpenSection {
     state: Arc<SectionState>,
     /// With those of the sections around it.
     offset: i64,
+    /// Tells it from the scope's other sections; never zero.
+    number: u64,
     tasks: Cell<Option<Gather>>,
 }
 
@@ -60,7 +62,12 @@ impl<'s> Scope<'s, '_> {
         let graph = self.graph;
         let outer = graph.sections.borrow().last().map(|outer| Arc::clone(&outer.state));
         let (state, offset) = (SectionState::inside(outer), graph.offset(priority));
-        let open = OpenSection { state: Arc::clone(&state), offset, tasks: Cell::new(None) };
+        let open = OpenSection {
+            state: Arc::clone(&state),
+            offset,
+            number: graph.new_stamp(),
+            tasks: Cell::new(None),
+        };
         graph.sections.borrow_mut().push(open);
         graph.restrictions.update(|count| count + 1);
         let mut last = None;
@@ -92,6 +99,11 @@ impl Graph {
     /// `priority` with the open sections' offsets.
     pub(crate) fn offset(&self, priority: i64) -> i64 {
         priority.saturating_add(self.sections.borrow().last().map_or(0, |section| section.offset))
+    }
+
+    /// The number of the innermost open section, or zero.
+    pub(super) fn section_number(&self) -> u64 {
+        self.sections.borrow().last().map_or(0, |section| section.number)
     }
 
     /// Counts `task` in every open section, and returns the innermost.

@@ -180,7 +180,7 @@ impl Graph {
         self.prepare(&[Use { mode: Mode::Read, ..whole }], &spec)
     }
 
-    /// Makes a slot for each region. If the scope fails, no task can ever use them.
+    /// Makes a slot for each region or, if the scope fails, one for all that no task can ever use.
     #[track_caller]
     fn split(
         &self,
@@ -189,11 +189,13 @@ impl Graph {
         regions: impl Iterator<Item = Region>,
         locate: Locate,
     ) -> Vec<SlotPtr> {
-        let accepted = self.succeeded(self.ready_to_restructure(whole, "split"));
+        if !self.succeeded(self.ready_to_restructure(whole, "split")) {
+            return vec![self.new_slot(0); regions.count()];
+        }
         let slot = |region: Region| self.new_slot((region.rows * region.cols * value_bytes) as u64);
         let placed: Vec<_> = regions.map(|region| (slot(region), region)).collect();
         let parts: Vec<_> = placed.iter().map(|&(part, _)| part).collect();
-        if accepted && !parts.is_empty() {
+        if !parts.is_empty() {
             let whole = whole.slot;
             let partition = whole.ledger.update(|unusual| {
                 unusual.partitions.push(parts.clone());

@@ -135,6 +135,8 @@ pub(crate) struct Rare {
     pub(crate) uses: RefCell<Vec<Use>>,
     pub(crate) section: RefCell<Option<Arc<SectionState>>>,
     pub(crate) holds_turns: Cell<bool>,
+    /// For a merge, the serial number of its newest contributor outside any section; else zero.
+    pub(crate) answers_for: Cell<u64>,
     /// A recurring task's successors, if its payload cannot hold them.
     pub(crate) successors: RefCell<Vec<TaskPtr>>,
     cost: Cell<Option<f64>>,

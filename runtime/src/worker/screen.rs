@@ -60,7 +60,9 @@ fn skipped(task: TaskPtr, spoiler: FailureId) -> FailureId {
     if let Some(id) = fail_section(task, &failures.error(spoiler)) {
         return id;
     }
-    if !task.has(flag::INTERNAL) && failures.was_known(spoiler, task.serial.get()) {
+    let serial =
+        if task.has(flag::INTERNAL) { task.rare().answers_for.get() } else { task.serial.get() };
+    if failures.was_known(spoiler, serial) {
         let fault = "uses data that a failed section spoiled, without `Scope::recover`";
         let fault = format_args!("{fault}: {}", failures.error(spoiler));
         failures.fail(Error::of_task(ErrorKind::Misuse, task.origin(), fault));

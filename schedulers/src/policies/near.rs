@@ -27,6 +27,9 @@ const PATIENCE: [u64; 2] = [1, 8];
 /// It has tried everywhere well before it sleeps.
 const MOST_PATIENCE: u64 = 256;
 
+/// More go to the station, since a deque would allocate each time that it grew and shrank.
+const DEQUE_TASKS: usize = 64;
+
 const LIGHT: usize = 0;
 const HEAVY: usize = 1;
 
@@ -308,10 +311,12 @@ impl<T: Task> NearQueue<T> {
 impl<T: Task> Queue<T> for NearQueue<T> {
     fn push(&mut self, task: T) -> Placed {
         let zone = self.shared.best_zone(&task);
-        if task.priority() != 0 || zone.is_some_and(|zone| zone != self.zone) {
+        let deque = &self.deques[usize::from(zone.is_some())];
+        let elsewhere = zone.is_some_and(|zone| zone != self.zone);
+        if elsewhere || task.priority() != 0 || deque.len() >= DEQUE_TASKS {
             return self.shared.send(task, zone, self.worker);
         }
-        self.deques[usize::from(zone.is_some())].push(task);
+        deque.push(task);
         self.shared.placed(self.worker)
     }
 

@@ -223,3 +223,28 @@ fn spoiling_follows_parts_reductions_and_replays_and_recovery_undoes_it() {
     result.unwrap();
     assert_eq!(total, 6);
 }
+
+#[test]
+fn a_failed_contribution_loses_no_earlier_ones_and_later_ones_are_not_lost_in_silence() {
+    let rt = runtime(2);
+    for (recovers, replays) in [(true, false), (false, false), (false, true)] {
+        let mut x = 0;
+        let result = rt.scope(|s| {
+            let x = s.lend(&mut x);
+            let sum = s.reduction(x, || 0, |a, b| *a += b);
+            (0..10).for_each(|_| s.submit(sum.reduce(), |sum| *sum += 1));
+            s.section(0, || s.try_submit(sum.reduce(), |_| Err("no"))).wait().unwrap_err();
+            if recovers {
+                s.recover(x);
+            }
+            match replays {
+                true => s.replay(&s.record(|r| r.submit(sum.reduce(), |sum, _| *sum += 100)), 1),
+                false => s.submit(sum.reduce(), |sum| *sum += 100),
+            }
+        });
+        match recovers {
+            true => assert_eq!((result.unwrap(), x), ((), 110)),
+            false => assert_fails(&rt, result, ErrorKind::Misuse, &["recover", file!()]),
+        }
+    }
+}

@@ -277,3 +277,25 @@ fn a_reduction_merges_nearest_first() {
     assert!([0b11, 0b1100, 0b11_0000].iter().all(|socket| merges.contains(socket)), "{merges:?}");
     assert_eq!(workers, 0b11_1111);
 }
+
+#[test]
+fn a_replay_merges_every_reduction_of_a_split_before_another_split_reads() {
+    for order in [[1, 2], [2, 1]] {
+        let mut x = [0_u64; 2];
+        let result = runtime(2).scope(|s| {
+            let x = s.lend(&mut x[..]);
+            let mut splits = order.map(|len| s.split(x, len));
+            splits.sort_by_key(Vec::len);
+            let [both, each] = splits;
+            let sums = [0, 1].map(|i| s.reduction(each[i], || vec![0], |a, b| a[0] += b[0]));
+            let recording = s.record(|r| {
+                r.submit(sums.map(|sum| sum.reduce()), |sums, _| {
+                    sums.into_iter().for_each(|sum| sum[0] += 1)
+                });
+                r.submit(both[0].read(), |both, iteration| assert_eq!(both, [iteration + 1; 2]));
+            });
+            s.replay(&recording, 3);
+        });
+        result.unwrap();
+    }
+}

@@ -235,3 +235,27 @@ fn memory_that_cannot_be_had_is_an_error() {
     });
     assert_eq!(result.unwrap_err().kind(), ErrorKind::OutOfMemory);
 }
+
+#[test]
+fn handled_failures_shared_loans_and_a_refused_split_stay_in_flat_memory() {
+    in_own_process(&[], || {
+        let (rt, mut x, table) =
+            (Runtime::builder().workers(1).memory_budget(MB).build().unwrap(), 0, [1; 4]);
+        let grown = growth(|| {
+            let result = rt.scope(|s| {
+                let x = s.lend(&mut x);
+                for _ in 0..100_000 {
+                    let table = s.lend_shared(&table);
+                    s.section(0, || s.try_submit((table, x.write()), |_| Err("no")))
+                        .wait()
+                        .unwrap_err();
+                    s.recover(x);
+                    s.discard_shared(table);
+                }
+                s.split(s.scratch::<u8>(1 << 27), 1 << 10);
+            });
+            assert_eq!(result.unwrap_err().kind(), ErrorKind::Budget);
+        });
+        assert!(grown < 8 * MB, "{grown}");
+    });
+}
