@@ -18,10 +18,17 @@ pub(crate) fn run(words: &[&str]) -> Result<()> {
         ("rayon", _) => rayon_driver::run(workers, job),
         ("openblas", ["dpotrf", order, runs]) => dpotrf(order.parse()?, runs.parse()?),
         (_, ["stencil", width, points @ ..]) => stencil(&rt()?, width.parse()?, points, replay),
-        (_, ["empty", pattern, width, steps, radix]) => {
+        (_, [job @ ("empty" | "placed"), pattern, width, steps, radix]) => {
             let graph =
                 Graph::new(pattern.parse()?, width.parse()?, steps.parse()?, radix.parse()?)?;
-            let run = Bench::new(graph, Kernel::Empty).replay(replay).run(&rt()?)?;
+            let bench = Bench::new(graph, Kernel::Empty).replay(replay);
+            let run = match *job {
+                "empty" => bench.run(&rt()?)?,
+                // A worker on each of two zones, so that every task is weighed and steered.
+                _ => bench
+                    .bytes(4096)
+                    .run(&Runtime::builder().topology("pack:2 [numa] core:1 pu:1").build()?)?,
+            };
             report(run.seconds, 0.0, &run.stats.tasks_per_worker);
             Ok(())
         }

@@ -8,17 +8,10 @@ use crate::table::{Row, Series, Table};
 use crate::{Options, Result};
 
 /// The instructions of a whole process that runs an empty stencil of width 16 on one worker.
-fn count_instructions(driver: &str, steps: u32) -> Result<f64> {
+fn count_instructions(driver: &str, job: &str, steps: u32) -> Result<f64> {
     let mut valgrind = Command::new("valgrind");
     valgrind.args(["--tool=cachegrind", "--cache-sim=no", "--cachegrind-out-file=/dev/null"]);
-    valgrind.arg(std::env::current_exe()?).args([
-        "driver",
-        driver,
-        "1",
-        "empty",
-        "stencil_1d",
-        "16",
-    ]);
+    valgrind.arg(std::env::current_exe()?).args(["driver", driver, "1", job, "stencil_1d", "16"]);
     let output =
         valgrind.args([&steps.to_string(), "3"]).output().map_err(|e| format!("valgrind: {e}"))?;
     let log = String::from_utf8(output.stderr)?;
@@ -30,8 +23,13 @@ fn count_instructions(driver: &str, steps: u32) -> Result<f64> {
 pub(crate) fn instructions(table: &mut Table) -> Result<()> {
     const SHORT: u32 = 10_000;
     const LONG: u32 = 110_000;
-    for (contender, driver) in [("neardag", "neardag"), ("neardag, replayed", "replay")] {
-        let extra = count_instructions(driver, LONG)? - count_instructions(driver, SHORT)?;
+    for (contender, driver, job) in [
+        ("neardag", "neardag", "empty"),
+        ("neardag, replayed", "replay", "empty"),
+        ("neardag, with locality at work", "neardag", "placed"),
+    ] {
+        let extra =
+            count_instructions(driver, job, LONG)? - count_instructions(driver, job, SHORT)?;
         let figure = format!("{:.0}", extra / f64::from(16 * (LONG - SHORT)));
         table.add(Row {
             measure: "instructions per empty task",
