@@ -7,10 +7,15 @@ use crate::dense::median_run;
 use crate::table::{Row, Series, Table};
 use crate::{Options, Result};
 
-/// The instructions of a whole process that runs an empty stencil of width 16 on one worker.
+/// The instructions of a whole process that runs an empty stencil of width 16: on one worker or,
+/// for the job `placed`, on two, leaving out their idle searches.
 fn count_instructions(driver: &str, job: &str, steps: u32) -> Result<f64> {
     let mut valgrind = Command::new("valgrind");
-    valgrind.args(["--tool=cachegrind", "--cache-sim=no", "--cachegrind-out-file=/dev/null"]);
+    valgrind.args(["--tool=callgrind", "--callgrind-out-file=/dev/null"]);
+    if job == "placed" {
+        // valgrind runs one thread at a time, so a worker that waits for the other spins in vain.
+        valgrind.args(["--toggle-collect=*Worker>::search", "--collect-atstart=yes"]);
+    }
     valgrind.arg(std::env::current_exe()?).args(["driver", driver, "1", job, "stencil_1d", "16"]);
     let output =
         valgrind.args([&steps.to_string(), "3"]).output().map_err(|e| format!("valgrind: {e}"))?;
@@ -21,8 +26,8 @@ fn count_instructions(driver: &str, job: &str, steps: u32) -> Result<f64> {
 }
 
 pub(crate) fn instructions(table: &mut Table) -> Result<()> {
-    const SHORT: u32 = 10_000;
-    const LONG: u32 = 110_000;
+    const SHORT: u32 = 2_000;
+    const LONG: u32 = 22_000;
     for (contender, driver, job) in [
         ("neardag", "neardag", "empty"),
         ("neardag, replayed", "replay", "empty"),

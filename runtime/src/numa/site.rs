@@ -11,7 +11,7 @@ use super::place::Tenure;
 use super::zones::Zones;
 use crate::arena::Stable;
 use crate::data::access::sealed::Uses;
-use crate::data::slot::{Mode, Use};
+use crate::data::slot::{Mode, SlotPtr};
 use crate::stats::Counters;
 
 /// Where a task runs.
@@ -27,24 +27,30 @@ impl Site {
     /// Notes the accesses of a task that is about to run, and so has what it writes to itself.
     #[inline(always)]
     pub(crate) fn visit(&self, accesses: &impl Uses) {
-        let mut local = 0_u64;
-        if self.only_zone {
-            accesses.each_use(&mut |used| local = local.wrapping_add(used.slot.bytes()));
-        } else {
-            accesses.each_use(&mut |used| {
-                let undisputed = used.mode == Mode::Read || used.slot.votes().lead == 0;
-                if used.slot.place().zone() == Some(self.zone) && undisputed {
-                    local = local.wrapping_add(used.slot.bytes());
-                } else {
-                    self.visit_unusual(used);
-                }
-            });
+        if !self.only_zone {
+            return self.visit_among_zones(accesses);
         }
+        let mut local = 0_u64;
+        accesses.each_use(&mut |used| local = local.wrapping_add(used.slot.bytes()));
         self.counters.count_local(local);
     }
 
     #[inline(never)]
-    fn visit_unusual(&self, Use { slot, mode, .. }: Use) {
+    fn visit_among_zones(&self, accesses: &impl Uses) {
+        let mut local = 0_u64;
+        accesses.each_use(&mut |used| {
+            let undisputed = used.mode == Mode::Read || used.slot.votes().lead == 0;
+            if used.slot.place().zone() == Some(self.zone) && undisputed {
+                local = local.wrapping_add(used.slot.bytes());
+            } else {
+                self.visit_unusual(used.slot, used.mode);
+            }
+        });
+        self.counters.count_local(local);
+    }
+
+    #[inline(never)]
+    fn visit_unusual(&self, slot: SlotPtr, mode: Mode) {
         let place = slot.place();
         let moves = matches!(mode, Mode::Write | Mode::Commute)
             && match (place.tenure(), place.zone()) {

@@ -124,8 +124,8 @@ impl Iteration {
         // SAFETY: T1 and C1; the task is ready, and `&mut self` keeps its views to one set.
         unsafe {
             let job = &*self.job;
-            let first = job.inline.iter().take(job.successors as usize);
-            first.for_each(|successor| prefetch_to_write(successor.as_ptr()));
+            // Entries beyond the last successor name the task itself, so no count is needed.
+            job.inline[..4].iter().for_each(|successor| prefetch_to_write(successor.as_ptr()));
             job.body.run(site, job.iteration)
         }
     }

@@ -21,6 +21,7 @@ use smallvec::SmallVec;
 use crate::arena::Stable;
 use crate::data::slot::Use;
 use crate::error::{BoxError, Origin};
+use crate::numa::place::Place;
 use crate::numa::site::Site;
 use crate::platform::{prefetch_to_read, prefetch_to_write};
 use crate::protocol::edges::{Closed, Edges, SpareChunks};
@@ -182,20 +183,22 @@ impl Kind {
 /// The zone from which the job's data cost least.
 #[inline]
 fn best_zone(job: &impl Job, costs: &Costs) -> Option<ZoneId> {
-    // Most tasks have all their data on one zone, and need no weighing.
-    let (mut last, mut differ) = (None, false);
+    // Most tasks have all their data placed alike, and need no weighing.
+    let (mut all, mut any) = (u16::MAX, 0);
     job.each_use(&mut |used| {
-        let Some(zone) = used.slot.place().zone() else { return };
-        differ |= last.replace(zone).is_some_and(|last| last != zone);
+        let Place(bits) = used.slot.place();
+        (all, any) = (all & bits, any | bits);
     });
-    if !differ {
-        return last.map(|zone| costs.nearest(zone));
-    }
+    if all == any { Place(all).zone().map(|zone| costs.nearest(zone)) } else { weigh(job, costs) }
+}
+
+#[inline(never)]
+fn weigh(job: &impl Job, costs: &Costs) -> Option<ZoneId> {
     let mut located = SmallVec::<[_; 8]>::new();
     job.each_use(&mut |Use { slot, mode, .. }| {
-        located.extend(
-            slot.place().zone().map(|zone| (zone, Costs::weight(slot.bytes(), mode.writes()))),
-        );
+        if let Some(zone) = slot.place().zone() {
+            located.push((zone, Costs::weight(slot.bytes(), mode.writes())));
+        }
     });
     costs.best(&located)
 }

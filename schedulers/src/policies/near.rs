@@ -250,6 +250,15 @@ impl<T: Task> NearQueue<T> {
         best
     }
 
+    /// Whether `task` belongs on this zone, and no waiting task outranks it.
+    #[inline(never)]
+    fn nothing_is_better_than(&self, task: &dyn Task) -> bool {
+        let priority = task.priority();
+        priority >= 0
+            && !(self.shared.census.any_urgent() && self.is_outranked(priority))
+            && self.shared.best_zone(task).is_none_or(|zone| zone == self.zone)
+    }
+
     #[inline(never)]
     fn is_outranked(&self, priority: i64) -> bool {
         self.best_heap().is_some_and(|best| best.0 > priority)
@@ -331,9 +340,9 @@ impl<T: Task> Queue<T> for NearQueue<T> {
     }
 
     fn may_run_next(&mut self, task: &dyn Task) -> bool {
-        let priority = task.priority();
-        priority >= 0
-            && !(self.shared.census.any_urgent() && self.is_outranked(priority))
-            && self.shared.best_zone(task).is_none_or(|zone| zone == self.zone)
+        if self.shared.weighs || self.shared.census.any_urgent() {
+            return self.nothing_is_better_than(task);
+        }
+        task.priority() >= 0
     }
 }
