@@ -79,6 +79,7 @@ impl Runtime {
             Self { core, threads: Vec::new(), policy_name: settings.policy_name, warnings };
         let (report, reports) = mpsc::channel();
         for id in runtime.core.crew.workers() {
+            let policy = runtime.policy_name.clone();
             let make_queue = Arc::clone(&scheduler.make_queue);
             let (core, hook, report) =
                 (runtime.core(), settings.on_worker_start.clone(), report.clone());
@@ -88,7 +89,7 @@ impl Runtime {
                     let queue = catch(|| make_queue(id)).map_err(|panic| {
                         Error::new(
                             ErrorKind::Policy,
-                            format!("the policy panicked in making a queue: {panic}"),
+                            format!("policy {policy:?} panicked in making a queue: {panic}"),
                         )
                     })?;
                     Ok((refusal, Worker::new(id, core, queue, scheduler.wants_completions)))

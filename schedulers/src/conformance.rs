@@ -191,7 +191,7 @@ impl Trial<'_> {
             Probe { kind: ["", "gemm"][random.usize(..2)], ..Probe::new(self.made, priority) };
         for _ in 0..random.usize(..4) {
             let id = random.usize(..12);
-            let zone = (id % 3 > 0).then(|| ZoneId(id % self.crew.topology().zones().len()));
+            let zone = (id >= 4).then(|| ZoneId(id % self.crew.topology().zones().len()));
             task = task.using(DataUse::new(id, 1 << (3 * id), random.bool(), zone), &self.costs);
         }
         self.queues[worker.0].may_run_next(&task);

@@ -22,7 +22,7 @@ fn a_grid_is_divided_into_equal_shares_with_short_borders_in_whatever_order_it_i
         }
         assert!(affinities.has_settled());
         let mut loads = [0; 4];
-        let zones: HashMap<_, _> = affinities.divide(&mut loads).into_iter().collect();
+        let zones: HashMap<_, _> = affinities.divide(&mut loads, 0).into_iter().collect();
         assert_eq!(loads, [256 * 4096; 4]);
         let cut: usize =
             (0..SIDE * SIDE).map(|a| neighbours(a).filter(|b| zones[&a] != zones[b]).count()).sum();
@@ -36,7 +36,8 @@ fn new_data_join_what_they_are_used_with_until_that_zone_has_its_share() {
     let mut affinities = Affinities::default();
     (0..6).for_each(|id| affinities.observe(&[(id, 100, None), (99, 100, Some(1))]));
     let mut loads = [200, 200];
-    let zones: Vec<_> = affinities.divide(&mut loads).into_iter().map(|(_, zone)| zone).collect();
+    let zones: Vec<_> =
+        affinities.divide(&mut loads, 0).into_iter().map(|(_, zone)| zone).collect();
     assert_eq!((zones, loads), (vec![1, 1, 1, 0, 0, 0], [500, 500]));
 }
 

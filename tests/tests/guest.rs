@@ -144,10 +144,8 @@ fn forbid_placement(errno: i32) {
     ];
     let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
     // SAFETY: the program outlives the call.
-    assert_eq!(
-        unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program) },
-        0
-    );
+    let status = unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program) };
+    assert_eq!(status, 0);
 }
 
 in_the_guest! {
@@ -281,6 +279,41 @@ in_the_guest! {
         assert!(pages.keys().eq(&nodes_with_cpus()[..2]) && pages[&0] > 200 * MIB / PAGE, "{pages:?}");
         let agree = |buffer: &&Buffer<u8>| buffer.zone().is_some_and(|zone| page_nodes(buffer)[0] == os_index(&rt, zone));
         assert!(buffers.iter().filter(agree).count() >= 76);
+    }
+
+    fn parts_of_any_size_and_shape_use_every_zone_and_are_reported_truly() {
+        for placement in [Placement::Auto, Placement::FirstTouch] {
+            for part in [256 * KIB, 2 * MIB] {
+                let rt = pinned().placement(placement).build().unwrap();
+                let (mut buffers, local) = (filled(&rt, 2, 16 * MIB), &AtomicU64::new(0));
+                let (zones, node_of_cpu) = (rt.zones(), node_of_cpu());
+                let account = move |bytes: &[u8]| {
+                    let here = page_nodes(bytes).into_iter().filter(|&node| node == node_of_cpu[cpu()]);
+                    local.fetch_add((here.count() * PAGE) as u64, Relaxed);
+                };
+                rt.scope(|s| {
+                    let [x, y] = buffers.get_disjoint_mut([0, 1]).unwrap().map(|b| s.lend(&mut b[..]));
+                    let panels = s.split_matrix(y, (part / 2, 32 * MIB / part), (part / 2, 2));
+                    for (i, x) in s.split(x, part).into_iter().enumerate() {
+                        let on_its_zone = || s.task("").bound_to(zones[i % zones.len()]);
+                        for _ in 0..if part == 2 * MIB { 17 } else { 1 } {
+                            on_its_zone().submit(x.write(), move |x| account(x));
+                            on_its_zone().submit(panels[(0, i)].write(), move |y| (0..2).for_each(|j| account(y.col(j))));
+                        }
+                    }
+                })
+                .unwrap();
+                assert_eq!(rt.stats().local_bytes, local.load(Relaxed), "{placement}, parts of {part}");
+                assert!(buffers.iter().all(|buffer| counts(page_nodes(buffer)).keys().eq(&nodes_with_cpus())));
+            }
+        }
+    }
+
+    fn many_small_buffers_do_not_use_up_the_processs_mappings() {
+        let rt = pinned().build().unwrap();
+        let buffers: Vec<Buffer<u8>> = (0..70_000).map(|_| rt.buffer(PAGE).unwrap()).collect();
+        assert!(fs::read_to_string("/proc/self/maps").unwrap().lines().count() < 20_000);
+        assert!(buffers.iter().all(|buffer| buffer.zone().is_some()));
     }
 
     fn a_cpuset_is_obeyed() {

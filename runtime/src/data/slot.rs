@@ -10,6 +10,7 @@ use std::cell::{Cell, OnceCell, RefCell, UnsafeCell};
 use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
+use neardag_schedulers::SMALLEST_LOCATED_BYTES;
 use neardag_schedulers::placement::Votes;
 
 use super::contents::Contents;
@@ -19,6 +20,7 @@ use super::reduction::ReductionPtr;
 use super::turn::Turn;
 use crate::arena::Stable;
 use crate::numa::place::Place;
+use crate::numa::zones::Zones;
 use crate::scope::failure::FailureId;
 
 pub(crate) type SlotPtr = Stable<Slot>;
@@ -265,6 +267,16 @@ impl Slot {
     pub(crate) fn extent(&self) -> std::ops::Range<usize> {
         let start = self.address.load(Relaxed);
         start..start + self.bytes() as usize
+    }
+
+    /// Enters the datum as lying in `span`, of which it has all if it is `contiguous`.
+    pub(crate) fn take_up(&self, zones: &Zones, span: std::ops::Range<usize>, contiguous: bool) {
+        self.set_address(span.start);
+        if self.bytes() >= SMALLEST_LOCATED_BYTES {
+            self.set_votes(zones.take_votes(span.start));
+        }
+        let place = zones.take_up(span, contiguous);
+        self.set_place(if self.bytes() >= SMALLEST_LOCATED_BYTES { place } else { Place::UNKNOWN });
     }
 
     pub(crate) fn set_address(&self, address: usize) {

@@ -2,6 +2,8 @@
 //!
 //! `neardag_schedulers::placement` makes the decisions; this carries them out.
 
+mod books;
+mod moves;
 pub(crate) mod pages;
 pub(crate) mod place;
 pub(crate) mod site;

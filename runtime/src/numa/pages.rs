@@ -37,6 +37,15 @@ impl Pages {
         })
     }
 
+    /// Makes the page at `offset` exist.
+    ///
+    /// # Safety
+    /// The offset must be inside the pages, and no one may be using them (G1).
+    pub(crate) unsafe fn touch(self, offset: usize) {
+        // SAFETY: the caller's promise; unused pages hold zeros anyway.
+        unsafe { self.start.add(offset).write_volatile(0) }
+    }
+
     pub(crate) fn range(self) -> std::ops::Range<usize> {
         self.start.addr().get()..self.start.addr().get() + self.bytes
     }
@@ -51,6 +60,8 @@ pub(crate) struct PageArena {
     /// By size, the free blocks, each with whether it still has its old contents.
     free: HashMap<usize, Vec<(Pages, bool)>>,
     cached_bytes: usize,
+    /// How many blocks have been cut from the chunks.
+    blocks: usize,
 }
 
 impl PageArena {
@@ -62,7 +73,13 @@ impl PageArena {
             used_of_last: CHUNK_BYTES,
             free: HashMap::new(),
             cached_bytes: 0,
+            blocks: 0,
         }
+    }
+
+    /// Whether it can give a block of `bytes` and still have cut no more than `most`.
+    pub(crate) fn can_give(&self, bytes: usize, most: usize) -> bool {
+        self.blocks < most || self.free.get(&bytes).is_some_and(|free| !free.is_empty())
     }
 
     /// A block of `bytes`, from [`Pages::round`] and under a huge page, and whether its pages exist
@@ -92,6 +109,7 @@ impl PageArena {
         // SAFETY: G1; the last chunk has room.
         let start = unsafe { self.chunks[self.chunks.len() - 1].start.add(self.used_of_last) };
         self.used_of_last += bytes;
+        self.blocks += 1;
         Ok((Pages { start, bytes }, false))
     }
 

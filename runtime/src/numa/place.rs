@@ -20,7 +20,7 @@ pub(crate) enum Tenure {
     Movable,
     /// As `Movable`, and until it is learned what it is used with.
     Provisional,
-    /// On its zone until a scope gives it and its neighbours their blocks.
+    /// On its zone until a scope is lent it or one of its neighbours.
     AwaitingBlock,
 }
 

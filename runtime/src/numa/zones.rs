@@ -1,24 +1,23 @@
-//! A runtime's memory: it allocates on zones, and keeps the record of where each buffer lies.
+//! A runtime's memory: it allocates on zones, and enters each buffer in the books.
 //!
 //! Z1. A lease's pages are its holder's alone, from `allocate` until `release`.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
-use neardag_schedulers::SMALLEST_LOCATED_BYTES;
 use neardag_schedulers::placement::{Placement, runs};
 use neardag_topology::{Crew, ZoneId};
 
+use super::books::{Books, Record, give_back};
 use super::pages::{PageArena, Pages};
 use super::place::{Place, Tenure};
 use super::steering::Steering;
 use crate::platform::{self, HUGE_PAGE_BYTES};
 use crate::sync::lock;
 
-/// Smaller foreign data are not worth a system call each.
-const SMALLEST_FOREIGN_BYTES: usize = 64 << 10;
+/// Each block that is placed by itself takes one of the 65,530 mappings that Linux allows a process.
+const MOST_MOVABLE_BLOCKS: usize = 1 << 14;
 /// Under `auto`, a buffer this large is likely to be split, so it starts out in blocks.
 const SPLIT_LIKELY_BYTES: usize = 64 << 20;
 
@@ -37,21 +36,6 @@ enum Layout {
     Untouched,
 }
 
-/// Where the pieces of one buffer lie.
-struct Record {
-    bytes: usize,
-    piece_bytes: usize,
-    pieces: Vec<Place>,
-}
-
-#[derive(Default)]
-struct Books {
-    /// By start. Only a machine with several zones keeps them.
-    records: BTreeMap<usize, Record>,
-    /// By zone, what our buffers may still take.
-    room: Vec<i64>,
-}
-
 pub(crate) struct Zones {
     pub(crate) placement: Placement,
     /// The zones that have workers.
@@ -62,7 +46,9 @@ pub(crate) struct Zones {
     pub(crate) steering: Steering,
     /// One per zone, and one for blocks that are placed by themselves.
     arenas: Vec<Mutex<PageArena>>,
-    books: Mutex<Books>,
+    pub(super) books: Mutex<Books>,
+    /// How often a part of a buffer has been bound by itself.
+    pub(super) parts_bound: AtomicUsize,
     turn: AtomicUsize,
     pub(crate) migrations: AtomicU64,
     fork_generation: u64,
@@ -98,6 +84,7 @@ impl Zones {
             books: Mutex::new(Books { room: all().map(room).collect(), ..Books::default() }),
             in_use,
             turn: AtomicUsize::new(0),
+            parts_bound: AtomicUsize::new(0),
             migrations: AtomicU64::new(0),
             fork_generation: platform::fork_generation(),
         }
@@ -117,7 +104,8 @@ impl Zones {
         })
     }
 
-    fn deal(&self, zones: &[ZoneId]) -> ZoneId {
+    /// The next of `zones` in turn.
+    pub(crate) fn deal(&self, zones: &[ZoneId]) -> ZoneId {
         zones[self.turn.fetch_add(1, Relaxed) % zones.len()]
     }
 
@@ -168,6 +156,16 @@ impl Zones {
             }
         } else {
             let arena = self.arenas.len() - 1;
+            if !matches!(layout, Layout::Interleaved)
+                && !lock(&self.arenas[arena]).can_give(bytes, MOST_MOVABLE_BLOCKS)
+            {
+                let zone = if let Layout::Whole(zone, _) = layout {
+                    zone
+                } else {
+                    self.deal(&self.in_use)
+                };
+                return self.allocate_from_zone(bytes, zone);
+            }
             Lease {
                 pages: lock(&self.arenas[arena]).take(bytes, |_| {}).ok()?.0,
                 arena: Some(arena),
@@ -216,10 +214,9 @@ impl Zones {
     fn touch(&self, pages: Pages, part: Range<usize>, zones: &[ZoneId]) -> bool {
         let page = platform::page_bytes();
         self.steering.touch_from(zones, |turn| {
-            let pages = pages;
             let own = part.clone().step_by(page).skip(turn).step_by(zones.len());
-            // SAFETY: Z1; the lease has not been handed out, and its pages hold zeros anyway.
-            own.for_each(|offset| unsafe { pages.start.add(offset).write_volatile(0) });
+            // SAFETY: Z1; the lease has not been handed out.
+            own.for_each(|offset| unsafe { pages.touch(offset) });
         })
     }
 
@@ -228,7 +225,7 @@ impl Zones {
         let (start, count) = (pages.range().start, bytes.div_ceil(piece_bytes));
         let steer = |part: Range<usize>, zones: &[ZoneId]| {
             self.steering.bind(start + part.start..start + part.end, zones)
-                || self.touch(pages, part, zones)
+                || self.steering.is_refused() && self.touch(pages, part, zones)
         };
         let everywhere = |tenure| vec![Place::nowhere(tenure); count];
         let (wanted, tenure) = match layout {
@@ -251,12 +248,16 @@ impl Zones {
             record.pieces = everywhere(tenure);
         }
         self.assign(&mut record, &wanted, tenure, steer);
-        lock(&self.books).records.insert(start, record);
+        let mut books = lock(&self.books);
+        books
+            .awaiting_blocks
+            .extend((tenure == Tenure::AwaitingBlock).then_some(start..start + bytes));
+        books.records.insert(start, record);
     }
 
     /// Sends the first pieces to the `wanted` zones, or where there is room, by calling
     /// `steer` with each run's offsets. A run that cannot be steered stays as it was.
-    fn assign(
+    pub(super) fn assign(
         &self,
         record: &mut Record,
         wanted: &[ZoneId],
@@ -290,6 +291,13 @@ impl Zones {
         let usable = self.fork_generation == platform::fork_generation();
         if usable && self.are_several() {
             let mut books = lock(&self.books);
+            let start = pages.range().start;
+            books.votes.remove(&start);
+            books
+                .awaiting_blocks
+                .iter()
+                .rposition(|bytes| bytes.start == start)
+                .map(|at| books.awaiting_blocks.remove(at));
             if let Some(record) = books.records.remove(&pages.range().start) {
                 give_back(&mut books, &record.pieces, record.piece_bytes as i64);
             }
@@ -302,88 +310,4 @@ impl Zones {
             None => unsafe { platform::unmap(pages.start, pages.bytes) },
         }
     }
-
-    /// Where some bytes lie: from our own records or, for large foreign memory, from the kernel.
-    pub(crate) fn locate(&self, bytes: Range<usize>) -> Place {
-        if (bytes.len() as u64) < SMALLEST_LOCATED_BYTES {
-            return Place::UNKNOWN;
-        }
-        let mut books = lock(&self.books);
-        if let Some((start, record)) = find(&mut books, &bytes) {
-            let own = record.pieces_of(bytes.start - start..bytes.end - start);
-            // Bytes that have no piece to themselves can only stay with their neighbours.
-            let shared = record.pieces
-                [((bytes.start + bytes.len() / 2) - start) / record.piece_bytes]
-                .fixed();
-            return if own.is_empty() {
-                shared
-            } else {
-                commonest(record.pieces[own].iter().copied())
-            };
-        }
-        drop(books);
-        match (bytes.len() >= SMALLEST_FOREIGN_BYTES).then(|| self.steering.sample(bytes)).flatten()
-        {
-            None => Place::UNKNOWN,
-            Some(zones) if zones.is_empty() => Place::nowhere(Tenure::Untouched),
-            Some(zones) => {
-                commonest(zones.into_iter().map(|zone| Place::on(zone, Tenure::Movable)))
-            }
-        }
-    }
-
-    /// Moves some bytes to `zone`, as far as that can be done, and returns where they now are.
-    pub(crate) fn relocate(&self, bytes: Range<usize>, zone: ZoneId, tenure: Tenure) -> Place {
-        let mut books = lock(&self.books);
-        let Some((start, record)) = find(&mut books, &bytes) else {
-            drop(books);
-            let moved = self.steering.move_foreign(bytes.clone(), zone);
-            return if moved { Place::on(zone, tenure) } else { self.locate(bytes).fixed() };
-        };
-        // The pieces are worked on in a copy, so that the books stay open while pages move.
-        let own = record.pieces_of(bytes.start - start..bytes.end - start);
-        let mut part = Record { pieces: record.pieces[own.clone()].to_vec(), ..*record };
-        drop(books);
-        let base = start + own.start * part.piece_bytes;
-        let steer = |run: Range<usize>, zones: &[ZoneId]| {
-            self.steering.bind(base + run.start..base + run.end, zones)
-        };
-        self.assign(&mut part, &vec![zone; own.len()], tenure, steer);
-        if let Some((_, record)) = find(&mut lock(&self.books), &bytes) {
-            record.pieces[own].copy_from_slice(&part.pieces);
-        }
-        // What could not be moved is not tried again.
-        let now = self.locate(bytes);
-        if now.tenure() == tenure { now } else { now.fixed() }
-    }
-}
-
-impl Record {
-    /// The pieces that belong to `offsets`: those whose middle is inside, and the last if
-    /// they reach the end. Parts of a buffer thus never claim the same piece.
-    fn pieces_of(&self, offsets: Range<usize>) -> Range<usize> {
-        let nearest = |offset: usize| (offset + self.piece_bytes / 2) / self.piece_bytes;
-        let end = if offsets.end >= self.bytes { self.pieces.len() } else { nearest(offsets.end) };
-        nearest(offsets.start).min(end)..end
-    }
-}
-
-/// The buffer of ours that holds `bytes`, with its start.
-fn find<'a>(books: &'a mut Books, bytes: &Range<usize>) -> Option<(usize, &'a mut Record)> {
-    let (&start, record) = books.records.range_mut(..=bytes.start).next_back()?;
-    (bytes.end <= start + record.bytes).then_some((start, record))
-}
-
-fn give_back(books: &mut Books, pieces: &[Place], bytes_each: i64) {
-    pieces
-        .iter()
-        .filter_map(|piece| piece.zone())
-        .for_each(|zone| books.room[zone.0] += bytes_each);
-}
-
-/// The place of three quarters of `places`, or else `Spread`.
-fn commonest(places: impl ExactSizeIterator<Item = Place> + Clone) -> Place {
-    let middle = places.clone().nth(places.len() / 2).unwrap_or(Place::UNKNOWN);
-    let alike = places.clone().filter(|place| place.zone() == middle.zone()).count();
-    if 4 * alike >= 3 * places.len() { middle } else { Place::nowhere(Tenure::Spread) }
 }

@@ -126,6 +126,7 @@ impl Graph {
         let slot = free.pop().unwrap_or_else(|| self.slots.add(Slot::new()));
         slot.set_bytes(bytes);
         slot.set_place(Place::UNKNOWN);
+        slot.set_address(0);
         slot.set_votes(Default::default());
         slot
     }

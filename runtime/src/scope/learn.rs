@@ -1,20 +1,22 @@
-//! Places the data that wait for a scope: `auto`'s once it has seen which are used together, and
-//! `blocks`' once it has seen them all.
+//! Places `auto`'s data once the scope has seen which are used together.
 #![forbid(unsafe_code)]
 
 use std::collections::HashMap;
 
-use neardag_schedulers::placement::{Affinities, runs};
+use neardag_schedulers::placement::Affinities;
 use smallvec::SmallVec;
 
 use super::graph::Graph;
 use crate::data::family;
-use crate::data::slot::{Mode, SlotPtr, Use};
+use crate::data::slot::{SlotPtr, Use};
 use crate::numa::place::Tenure;
 
 /// A scope watches this many tasks for each datum that it is waiting to learn about, and then
 /// gives up, so that data that are only ever used alone do not slow submission for good.
 const TASKS_PER_DATUM: u64 = 64;
+
+/// Visits a task's accesses.
+type EachUse<'a> = dyn Fn(&mut dyn FnMut(Use)) + 'a;
 
 #[derive(Default)]
 pub(crate) struct Learner {
@@ -22,7 +24,6 @@ pub(crate) struct Learner {
     /// The data in `affinities`, by their id there.
     observed: HashMap<usize, Use>,
     provisional: usize,
-    awaiting_blocks: Vec<Use>,
     /// By index among the zones in use, the bytes of this scope's settled data.
     loads: Vec<u64>,
 }
@@ -30,7 +31,7 @@ pub(crate) struct Learner {
 impl Graph {
     /// Finds out where a new datum lies, on a machine with several zones.
     pub(crate) fn locate(&self, slot: SlotPtr) {
-        slot.set_place(self.shared.core.zones.locate(slot.extent()));
+        slot.take_up(&self.shared.core.zones, slot.extent(), true);
         self.note_place(slot);
     }
 
@@ -40,7 +41,6 @@ impl Graph {
         learner.loads.resize(self.shared.core.zones.in_use.len(), 0);
         match slot.place().tenure() {
             Tenure::Provisional => learner.provisional += 1,
-            Tenure::AwaitingBlock => learner.awaiting_blocks.push(Use::of(slot, Mode::Read)),
             _ => {
                 return self
                     .zone_index(slot)
@@ -57,9 +57,8 @@ impl Graph {
 
     /// Learns from a task that is about to be submitted.
     #[inline(never)]
-    pub(crate) fn observe(&self, each_use: &dyn Fn(&mut dyn FnMut(Use))) {
+    pub(crate) fn observe(&self, each_use: &EachUse<'_>) {
         self.tasks_to_watch.update(|tasks| tasks.saturating_sub(1));
-        self.place_blocks();
         let mut learner = self.learner.borrow_mut();
         let mut data = SmallVec::<[_; 8]>::new();
         each_use(&mut |used| {
@@ -84,15 +83,6 @@ impl Graph {
         }
     }
 
-    fn place_blocks(&self) {
-        let mut data = std::mem::take(&mut self.learner.borrow_mut().awaiting_blocks);
-        data.retain(|used| !used.is_stale());
-        let bytes: Vec<_> = data.iter().map(|used| used.slot.bytes()).collect();
-        for (used, run) in data.iter().zip(runs(&bytes, self.shared.core.zones.in_use.len())) {
-            self.move_to(used.slot, run, Tenure::Fixed);
-        }
-    }
-
     /// Places the data that have been seen together. Pages that exist are moved by the kernel,
     /// which is safe even while a task uses them.
     pub(crate) fn place_learned(&self) {
@@ -100,18 +90,22 @@ impl Graph {
         if learner.affinities.is_empty() {
             return;
         }
-        for (id, zone) in learner.affinities.divide(&mut learner.loads) {
+        let zones = &self.shared.core.zones;
+        let dealt = zones.deal(&zones.in_use);
+        let turn = zones.in_use.partition_point(|&zone| zone < dealt);
+        for (id, zone) in learner.affinities.divide(&mut learner.loads, turn) {
             let current = learner.observed.remove(&id).filter(|used| !used.is_stale());
-            current.inspect(|used| self.move_to(used.slot, zone, Tenure::Movable));
+            // It may have been split, or have migrated, since it was seen.
+            let slot = current
+                .map(|used| used.slot)
+                .filter(|slot| slot.place().tenure() == Tenure::Provisional);
+            slot.inspect(|slot| {
+                slot.set_place(zones.relocate(slot.extent(), zones.in_use[zone], Tenure::Movable))
+            });
             learner.provisional = learner.provisional.saturating_sub(1);
         }
-        if learner.provisional == 0 && learner.awaiting_blocks.is_empty() {
+        if learner.provisional == 0 {
             self.tasks_to_watch.set(0);
         }
-    }
-
-    fn move_to(&self, slot: SlotPtr, zone_index: usize, tenure: Tenure) {
-        let zones = &self.shared.core.zones;
-        slot.set_place(zones.relocate(slot.extent(), zones.in_use[zone_index], tenure));
     }
 }

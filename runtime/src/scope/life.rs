@@ -87,6 +87,11 @@ fn drain(graph: &Graph, panic: Option<&Error>) -> Result<(), Error> {
     graph.slots.for_each(|slot| slot.ledger.history.clear(graph));
     graph.wait(Until::Returned(graph.submitted.get()))?;
 
+    graph.slots.for_each(|slot| {
+        if slot.votes().lead > 0 {
+            shared.core.zones.keep_votes(slot.extent().start, slot.votes());
+        }
+    });
     graph.phase.set(Phase::Ending);
     graph.room_until.set(0);
     let drop_value = |value: Option<Box<dyn Send>>| {

@@ -130,7 +130,12 @@ impl<'s> Scope<'s, '_> {
         if graph.succeeded(graph.ready_to_restructure(data.used(Mode::Write), "unsplit")) {
             let parts = family::descendants(whole);
             if !parts.is_empty() {
-                graph.switch(whole, None, || {});
+                let core = graph.shared.core;
+                graph.switch(whole, None, move || {
+                    if whole.extent().start != 0 {
+                        whole.set_place(core.zones.locate(whole.extent()));
+                    }
+                });
                 whole.ledger.update(|unusual| unusual.partitions.clear());
                 graph.retire(Slots::from_vec(parts), &[whole]);
             }
@@ -206,23 +211,29 @@ impl Graph {
             }
             let core = self.shared.core;
             let locate_parts = move |placed: &[(SlotPtr, Region)]| {
-                // From now on the parts move, and not the whole. A block's bytes are not a range.
-                whole.set_place(whole.place().fixed());
-                for &(part, region) in placed {
-                    part.set_address(whole.extent().start + region.offset * value_bytes);
-                    let place = core.zones.locate(part.extent());
-                    part.set_place(if region.cols == 1 { place } else { place.fixed() });
+                let start = whole.extent().start;
+                for &(part, Region { offset, rows, cols, stride }) in placed {
+                    let end = offset + (cols - 1) * stride + rows;
+                    let span = start + offset * value_bytes..start + end * value_bytes;
+                    part.take_up(&core.zones, span, cols == 1 || rows == stride);
                 }
+                // From now on the parts move, so no one place is the whole's unless they cannot.
+                let stay = placed.iter().all(|(part, _)| part.place() == part.place().fixed());
+                whole.set_place(if stay {
+                    core.zones.locate(whole.extent()).fixed()
+                } else {
+                    Place::UNKNOWN
+                });
             };
             // Data that exist already have their parts located now, so that placement can learn.
             let several = core.zones.are_several();
-            let located = several && whole.place() != Place::UNKNOWN;
+            let located = several && whole.extent().start != 0;
             if located {
                 locate_parts(&placed);
                 parts.iter().for_each(|&part| self.note_place(part));
             }
             self.switch(whole, Some(partition), move || {
-                if several && !located && whole.place() != Place::UNKNOWN {
+                if several && !located && whole.extent().start != 0 {
                     locate_parts(&placed);
                 }
                 // SAFETY: P1; this is that task, and the callers made the regions.

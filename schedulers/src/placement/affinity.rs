@@ -1,7 +1,7 @@
 //! Learns which data are used together, and divides them among the zones.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap, HashMap};
+use std::collections::{BTreeMap, BinaryHeap, HashMap, HashSet};
 
 /// A task with more data than this ties only these, lest it cost the square of their number.
 const MOST_TIED: usize = 32;
@@ -19,7 +19,7 @@ const OVERSHOOT_PERCENT: u128 = 105;
 /// for pair in [[10, 30], [20, 40], [30, 20]] {
 ///     affinities.observe(&pair.map(|datum| (datum, 4096, None)));
 /// }
-/// let zones: std::collections::HashMap<_, _> = affinities.divide(&mut [0, 0]).into_iter().collect();
+/// let zones: std::collections::HashMap<_, _> = affinities.divide(&mut [0, 0], 0).into_iter().collect();
 /// assert!(zones[&10] == zones[&30] && zones[&20] == zones[&40] && zones[&10] != zones[&40]);
 /// ```
 #[derive(Clone, Debug, Default)]
@@ -80,7 +80,8 @@ impl Affinities {
 
     /// Gives each datum that was tied to another a zone, as `(id, zone)`, and forgets them all.
     /// `loads` has the bytes that each zone has been given before, and is brought up to date.
-    pub fn divide(&mut self, loads: &mut [u64]) -> Vec<(usize, usize)> {
+    /// Among equally loaded zones, `first` and those after it are preferred.
+    pub fn divide(&mut self, loads: &mut [u64], first: usize) -> Vec<(usize, usize)> {
         let Self { data, .. } = std::mem::take(self);
         let total: u128 =
             data.iter().map(|datum| datum.bytes).chain(loads.iter().copied()).map(u128::from).sum();
@@ -97,11 +98,37 @@ impl Affinities {
                 None => free.push(index),
             }
         }
+        // A handful of data that are used only with each other gain nothing from being divided.
+        let (small, large): (Vec<_>, Vec<_>) =
+            components(&data, &free).into_iter().partition(|c| c.len() < 2 * loads.len());
+        for component in small {
+            let all = (0..loads.len()).map(|step| (first + step) % loads.len());
+            let zone = all.min_by_key(|&zone| loads[zone]).unwrap_or(0);
+            for index in component {
+                (zones[index], loads[zone]) = (zone, loads[zone] + data[index].bytes);
+            }
+        }
+        let free = large.concat();
         let room: Vec<_> = loads.iter().map(|&load| share.saturating_sub(load.into())).collect();
         bisect(&data, &free, 0..loads.len(), &room, &mut zones);
         free.iter().for_each(|&index| loads[zones[index]] += data[index].bytes);
         data.iter().map(|datum| datum.id).zip(zones).collect()
     }
+}
+
+/// The groups of `members` that ties connect.
+fn components(data: &[Datum], members: &[usize]) -> Vec<Vec<usize>> {
+    let (mut unseen, mut components): (HashSet<_>, _) =
+        (members.iter().copied().collect(), Vec::new());
+    for member in members {
+        let (mut component, mut done) = (Vec::from_iter(unseen.take(member)), 0);
+        while let Some(&next) = component.get(done) {
+            component.extend(data[next].ties.keys().filter_map(|other| unseen.take(other)));
+            done += 1;
+        }
+        components.extend((done > 0).then_some(component));
+    }
+    components
 }
 
 /// Gives `members` to `range` in proportion to each zone's room, by halves.

@@ -18,8 +18,8 @@ pub enum Placement {
     Auto,
     /// `deal`: whole buffers go to the zones in turn.
     Deal,
-    /// `blocks`: each zone gets one run of neighbours. For a runtime those are the buffers that a
-    /// scope is lent, in the order that they were allocated; for one buffer, its own pages.
+    /// `blocks`: each zone gets one run of neighbours. For a runtime those are all the buffers
+    /// allocated before one of them is first lent, in that order; for one buffer, its own pages.
     Blocks,
     /// `interleave`: pages go to the zones in turn.
     Interleave,

@@ -121,3 +121,49 @@ fn a_recycled_buffer_is_zeroed_and_may_outlive_its_runtime() {
         assert!(kept.iter().all(|buffer| buffer[buffer.len() - 1] == 7));
     }
 }
+
+fn buffers(rt: &Runtime, count: usize, bytes: usize) -> Vec<neardag::Buffer<u8>> {
+    (0..count).map(|_| rt.buffer(bytes).unwrap()).collect()
+}
+
+fn zones(buffers: &[neardag::Buffer<u8>]) -> Vec<usize> {
+    buffers.iter().map(|buffer| buffer.zone().unwrap().0).collect()
+}
+
+#[test]
+fn blocks_follow_allocation_however_buffers_are_lent() {
+    let rt = four_zones().placement(Placement::Blocks).build().unwrap();
+    let mut all = buffers(&rt, 8, 8192);
+    rt.scope(|s| all.iter_mut().rev().for_each(|b| s.submit(s.lend(&mut b[..]).write(), |_| {})))
+        .unwrap();
+    assert_eq!(zones(&all), [0, 0, 1, 1, 2, 2, 3, 3]);
+}
+
+#[test]
+fn small_scopes_keep_their_few_data_together_and_use_every_zone() {
+    let rt = four_zones().build().unwrap();
+    let mut all = buffers(&rt, 16, 8192);
+    for pair in all.chunks_mut(2) {
+        rt.scope(|s| {
+            s.submit(
+                pair.iter_mut().map(|b| s.lend(&mut b[..]).write()).collect::<Vec<_>>(),
+                |_| {},
+            )
+        })
+        .unwrap();
+    }
+    assert_eq!(zones(&all), [0, 0, 1, 1, 2, 2, 3, 3].repeat(2));
+}
+
+#[test]
+fn votes_for_a_migration_add_up_over_scopes() {
+    let rt = four_zones().build().unwrap();
+    let mut one = buffers(&rt, 1, 8192);
+    for _ in 0..20 {
+        rt.scope(|s| {
+            s.task("").bound_to(ZoneId(3)).submit(s.lend(&mut one[0][..]).write(), |_| {})
+        })
+        .unwrap();
+    }
+    assert_eq!((zones(&one), rt.stats().migrations), (vec![3], 1));
+}
