@@ -5,10 +5,10 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
+use neardag_schedulers::placement::MOST_ZONES;
 use neardag_schedulers::{Crew, Policy, Scheduler, WorkerId};
 use neardag_topology::Topology;
 
-use crate::numa::place::MOST_ZONES;
 use crate::numa::zones::Zones;
 use crate::protocol::sleep::Sleep;
 use crate::task::token::Token;
@@ -193,7 +193,7 @@ impl Builder {
             (given, _) => given.unwrap_or_default(),
         };
         let zones = Zones::new(&crew, placement);
-        zones.objection(placement).map_or(Ok(()), |objection| Err(config(objection)))?;
+        zones.dealer.objection(placement).map_or(Ok(()), |objection| Err(config(objection)))?;
         let sleep = Arc::new(crate::core::sleep_for(&crew));
         let (policy_name, scheduler) = match (self.scheduling, variable("NEARDAG_SCHEDULER")) {
             (Some(Scheduling::Custom(name, start)), _) => (name, start(&crew, &sleep)?),

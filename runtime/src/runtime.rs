@@ -275,7 +275,7 @@ impl Runtime {
         placement: Placement,
     ) -> Result<Buffer<T>, Error> {
         self.core.check_process()?;
-        match self.core.zones.objection(placement) {
+        match self.core.zones.dealer.objection(placement) {
             Some(objection) => Err(Error::new(ErrorKind::Config, objection)),
             None => Buffer::zeroed(&self.core.zones, len, Some(placement), None),
         }
@@ -283,12 +283,12 @@ impl Runtime {
 
     /// How buffers are placed.
     pub fn placement(&self) -> Placement {
-        self.core.zones.placement
+        self.core.zones.dealer.placement()
     }
 
     /// The zones that have workers, neighbours together. Only these get data by default.
     pub fn zones(&self) -> &[ZoneId] {
-        &self.core.zones.in_use
+        self.core.zones.dealer.in_use()
     }
 
     /// The number of workers.

@@ -11,7 +11,7 @@ use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use neardag_schedulers::SMALLEST_LOCATED_BYTES;
-use neardag_schedulers::placement::Votes;
+use neardag_schedulers::placement::{Place, Votes};
 
 use super::contents::Contents;
 use super::family::{Mark, Partition};
@@ -19,7 +19,6 @@ use super::history::History;
 use super::reduction::ReductionPtr;
 use super::turn::Turn;
 use crate::arena::Stable;
-use crate::numa::place::Place;
 use crate::numa::zones::Zones;
 use crate::scope::failure::FailureId;
 

@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use neardag_schedulers::placement::Votes;
-
-use super::place::{Place, Tenure};
+use neardag_schedulers::placement::{Place, Tenure};
 
 /// Where the pieces of one buffer lie.
 pub(super) struct Record {

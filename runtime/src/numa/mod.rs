@@ -5,7 +5,6 @@
 mod books;
 mod moves;
 pub(crate) mod pages;
-pub(crate) mod place;
 pub(crate) mod site;
 pub(crate) mod steering;
 pub(crate) mod zones;

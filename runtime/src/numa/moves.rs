@@ -5,11 +5,10 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use neardag_schedulers::SMALLEST_LOCATED_BYTES;
-use neardag_schedulers::placement::{Votes, runs};
+use neardag_schedulers::placement::{Place, Tenure, Votes};
 use neardag_topology::ZoneId;
 
 use super::books::{Record, commonest, find};
-use super::place::{Place, Tenure};
 use super::zones::Zones;
 use crate::sync::lock;
 
@@ -57,15 +56,13 @@ impl Zones {
     /// Gives each zone one run of `items` for good or, if they are too few, leaves them as dealt.
     fn place_in_runs(&self, items: &[Range<usize>]) {
         let sizes: Vec<_> = items.iter().map(|item| item.len() as u64).collect();
-        let placed: Vec<_> = items.iter().zip(runs(&sizes, self.in_use.len())).collect();
+        let placed: Vec<_> = items.iter().zip(self.dealer.in_runs(&sizes)).collect();
         for run in placed
             .chunk_by(|a, b| a.1 == b.1 && a.0.end == b.0.start && self.are_one_buffer(a.0, b.0))
         {
             let bytes = run[0].0.start..run[run.len() - 1].0.end;
-            let dealt =
-                || self.locate(bytes.clone()).zone().unwrap_or_else(|| self.deal(&self.in_use));
-            let zone =
-                if items.len() < self.in_use.len() { dealt() } else { self.in_use[run[0].1] };
+            let dealt = || self.locate(bytes.clone()).zone().unwrap_or_else(|| self.dealer.deal());
+            let zone = if items.len() < self.dealer.in_use().len() { dealt() } else { run[0].1 };
             self.relocate(bytes, zone, Tenure::Fixed);
         }
     }

@@ -5,9 +5,9 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use neardag_schedulers::placement::Tenure;
 use neardag_topology::{WorkerId, ZoneId};
 
-use super::place::Tenure;
 use super::zones::Zones;
 use crate::arena::Stable;
 use crate::data::access::sealed::Uses;
@@ -52,17 +52,15 @@ impl Site {
     #[inline(never)]
     fn visit_unusual(&self, slot: SlotPtr, mode: Mode) {
         let place = slot.place();
-        let moves = matches!(mode, Mode::Write | Mode::Commute)
-            && match (place.tenure(), place.zone()) {
-                (Tenure::Untouched, _) => true,
-                (Tenure::Movable | Tenure::Provisional, Some(home)) => {
-                    let mut votes = slot.votes();
-                    let moves = votes.count(self.zone, home);
-                    slot.set_votes(votes);
-                    moves
-                }
-                _ => false,
-            };
+        let mut votes = slot.votes();
+        let moves = matches!(mode, Mode::Write | Mode::Commute) && {
+            let moves = place.follows(self.zone, &mut votes);
+            // Storing only a change keeps the line shared.
+            if votes != slot.votes() {
+                slot.set_votes(votes);
+            }
+            moves
+        };
         if moves {
             slot.set_place(self.zones.relocate(slot.extent(), self.zone, Tenure::Movable));
             let migrated = place.zone().is_some() && slot.place().zone() != place.zone();
@@ -71,7 +69,9 @@ impl Site {
         let (place, bytes) = (slot.place(), slot.bytes());
         let local = match place.zone() {
             Some(zone) => u64::from(zone == self.zone) * bytes,
-            None if place.tenure() == Tenure::Spread => bytes / self.zones.in_use.len() as u64,
+            None if place.tenure() == Tenure::Spread => {
+                bytes / self.zones.dealer.in_use().len() as u64
+            }
             None => return,
         };
         self.counters.count_local(local);

@@ -4,22 +4,19 @@
 
 use std::ops::Range;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
-use neardag_schedulers::placement::{Placement, runs};
+use neardag_schedulers::placement::{Dealer, Layout, Place, Placement, Tenure};
 use neardag_topology::{Crew, ZoneId};
 
 use super::books::{Books, Record, give_back};
 use super::pages::{PageArena, Pages};
-use super::place::{Place, Tenure};
 use super::steering::Steering;
 use crate::platform::{self, HUGE_PAGE_BYTES};
 use crate::sync::lock;
 
 /// Each block that is placed by itself takes one of the 65,530 mappings that Linux allows a process.
 const MOST_MOVABLE_BLOCKS: usize = 1 << 14;
-/// Under `auto`, a buffer this large is likely to be split, so it starts out in blocks.
-const SPLIT_LIKELY_BYTES: usize = 64 << 20;
 
 /// Pages in a buffer's hands.
 pub(crate) struct Lease {
@@ -28,19 +25,8 @@ pub(crate) struct Lease {
     arena: Option<usize>,
 }
 
-/// How a new buffer is laid over the zones.
-enum Layout {
-    Whole(ZoneId, Tenure),
-    Blocks(Tenure),
-    Interleaved,
-    Untouched,
-}
-
 pub(crate) struct Zones {
-    pub(crate) placement: Placement,
-    /// The zones that have workers.
-    pub(crate) in_use: Vec<ZoneId>,
-    high_bandwidth: Vec<ZoneId>,
+    pub(crate) dealer: Dealer,
     /// By zone, where its data spill: itself, and then ever farther.
     outward: Vec<Vec<ZoneId>>,
     pub(crate) steering: Steering,
@@ -49,14 +35,13 @@ pub(crate) struct Zones {
     pub(super) books: Mutex<Books>,
     /// How often a part of a buffer has been bound by itself.
     pub(super) parts_bound: AtomicUsize,
-    turn: AtomicUsize,
     pub(crate) migrations: AtomicU64,
     fork_generation: u64,
 }
 
 impl Zones {
     pub(crate) fn new(crew: &Crew, placement: Placement) -> Self {
-        let (topology, in_use) = (crew.topology(), crew.zones());
+        let topology = crew.topology();
         let all = || (0..topology.zones().len()).map(ZoneId);
         let outward = |from: ZoneId| {
             let mut zones: Vec<_> = all()
@@ -69,10 +54,7 @@ impl Zones {
         let room =
             |zone| topology.free_bytes(zone).map_or(i64::MAX / 2, |free| (free / 10 * 9) as i64);
         Self {
-            placement,
-            high_bandwidth: all()
-                .filter(|zone| topology.zones()[zone.0].is_high_bandwidth())
-                .collect(),
+            dealer: Dealer::new(crew, placement),
             outward: all().map(outward).collect(),
             steering: Steering::new(crew),
             arenas: all()
@@ -82,8 +64,6 @@ impl Zones {
                 .map(Mutex::new)
                 .collect(),
             books: Mutex::new(Books { room: all().map(room).collect(), ..Books::default() }),
-            in_use,
-            turn: AtomicUsize::new(0),
             parts_bound: AtomicUsize::new(0),
             migrations: AtomicU64::new(0),
             fork_generation: platform::fork_generation(),
@@ -95,44 +75,6 @@ impl Zones {
         self.outward.len() > 1
     }
 
-    /// Why `placement` cannot be followed here, if it cannot.
-    pub(crate) fn objection(&self, placement: Placement) -> Option<String> {
-        let last = self.outward.len() - 1;
-        let missing = matches!(placement, Placement::Zone(zone) if zone.0 > last);
-        missing.then(|| {
-            format!("the placement {placement} names no zone; this machine has zones 0 to {last}")
-        })
-    }
-
-    /// The next of `zones` in turn.
-    pub(crate) fn deal(&self, zones: &[ZoneId]) -> ZoneId {
-        zones[self.turn.fetch_add(1, Relaxed) % zones.len()]
-    }
-
-    /// `own` is a buffer's own placement; `writer` is the zone of a scope's first writer.
-    fn layout(&self, bytes: usize, own: Option<Placement>, writer: Option<ZoneId>) -> Layout {
-        let dealt = |tenure| Layout::Whole(self.deal(&self.in_use), tenure);
-        match (own.unwrap_or(self.placement), writer) {
-            _ if !self.are_several() => Layout::Whole(ZoneId(0), Tenure::Fixed),
-            (Placement::Zone(zone), _) => Layout::Whole(zone, Tenure::Fixed),
-            (Placement::Interleave, _) => Layout::Interleaved,
-            (Placement::HighBandwidth, _) if !self.high_bandwidth.is_empty() => {
-                Layout::Whole(self.deal(&self.high_bandwidth), Tenure::Fixed)
-            }
-            (Placement::Deal | Placement::HighBandwidth, _) => dealt(Tenure::Fixed),
-            // Such data seldom live long enough to move, and gain more from being recycled.
-            (_, Some(zone)) if bytes < HUGE_PAGE_BYTES => Layout::Whole(zone, Tenure::Fixed),
-            (_, Some(zone)) => Layout::Whole(zone, Tenure::Movable),
-            (Placement::FirstTouch, _) => Layout::Untouched,
-            (Placement::Blocks, _) if own.is_some() || bytes >= SPLIT_LIKELY_BYTES => {
-                Layout::Blocks(Tenure::Fixed)
-            }
-            (Placement::Blocks, _) => dealt(Tenure::AwaitingBlock),
-            _ if bytes >= SPLIT_LIKELY_BYTES => Layout::Blocks(Tenure::Provisional),
-            _ => dealt(Tenure::Provisional),
-        }
-    }
-
     /// Zeroed pages for at least `bytes`, or `None` if the system has none.
     pub(crate) fn allocate(
         &self,
@@ -140,12 +82,14 @@ impl Zones {
         own: Option<Placement>,
         writer: Option<ZoneId>,
     ) -> Option<Lease> {
-        let (layout, asked, bytes) = (self.layout(bytes, own, writer), bytes, Pages::round(bytes)?);
+        let (layout, asked, bytes) =
+            (self.dealer.layout(bytes as u64, own, writer), bytes, Pages::round(bytes)?);
         if let (Layout::Whole(zone, Tenure::Fixed), ..HUGE_PAGE_BYTES) = (&layout, bytes) {
             return self.allocate_from_zone(bytes, *zone);
         }
         // Each zone's share of a huge page would be the whole of it.
-        let shares = if let Layout::Blocks(_) = layout { 4 * self.in_use.len() } else { 1 };
+        let shares =
+            if let Layout::Blocks(_) = layout { 4 * self.dealer.in_use().len() } else { 1 };
         let huge = bytes >= shares * HUGE_PAGE_BYTES && !matches!(layout, Layout::Interleaved);
         // A last, partly used huge page would take more than the budget has been told.
         let huge_bytes = usize::from(huge) * (asked - asked % HUGE_PAGE_BYTES);
@@ -159,11 +103,8 @@ impl Zones {
             if !matches!(layout, Layout::Interleaved)
                 && !lock(&self.arenas[arena]).can_give(bytes, MOST_MOVABLE_BLOCKS)
             {
-                let zone = if let Layout::Whole(zone, _) = layout {
-                    zone
-                } else {
-                    self.deal(&self.in_use)
-                };
+                let zone =
+                    if let Layout::Whole(zone, _) = layout { zone } else { self.dealer.deal() };
                 return self.allocate_from_zone(bytes, zone);
             }
             Lease {
@@ -230,14 +171,8 @@ impl Zones {
         let everywhere = |tenure| vec![Place::nowhere(tenure); count];
         let (wanted, tenure) = match layout {
             Layout::Whole(zone, tenure) => (vec![zone; count], tenure),
-            Layout::Blocks(tenure) => (
-                runs(&vec![1; count], self.in_use.len())
-                    .into_iter()
-                    .map(|run| self.in_use[run])
-                    .collect(),
-                tenure,
-            ),
-            Layout::Interleaved if steer(0..pages.bytes, &self.in_use) => {
+            Layout::Blocks(tenure) => (self.dealer.in_runs(&vec![1; count]), tenure),
+            Layout::Interleaved if steer(0..pages.bytes, self.dealer.in_use()) => {
                 (Vec::new(), Tenure::Spread)
             }
             Layout::Untouched if !self.steering.is_refused() => (Vec::new(), Tenure::Untouched),

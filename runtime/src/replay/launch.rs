@@ -51,7 +51,7 @@ impl<'s> Scope<'s, '_> {
         if iterations.is_empty() || recording.nodes.is_empty() {
             return Ok(());
         }
-        if graph.tasks_to_watch.get() > 0 {
+        if graph.watching.get() {
             recording
                 .nodes
                 .iter()

@@ -5,16 +5,16 @@
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
+use neardag_schedulers::placement::Place;
 use neardag_schedulers::{Placed, WorkerId, ZoneId};
 
-use super::learn::Learner;
+use super::learn::Lessons;
 use super::section::OpenSection;
 use super::shared::Shared;
 use crate::arena::{Arena, Stable};
 use crate::data::reduction::{ReductionPtr, ReductionState};
 use crate::data::slot::{Mode, Slot, SlotPtr, Use};
 use crate::error::BoxError;
-use crate::numa::place::Place;
 use crate::numa::site::Site;
 use crate::sync::lock;
 use crate::task::block::{Job, Spec, TaskPtr, TaskRef, flag};
@@ -57,9 +57,9 @@ pub(crate) struct Graph {
     pub(super) home: Cell<Option<WorkerId>>,
     /// Whether the opener has left the seat for good, as bound tasks need pinned threads.
     pub(super) unseated: Cell<bool>,
-    /// How many more tasks placement is to learn from.
-    pub(crate) tasks_to_watch: Cell<u64>,
-    pub(super) learner: RefCell<Learner>,
+    /// Whether placement is to learn from the next task.
+    pub(crate) watching: Cell<bool>,
+    pub(super) lessons: RefCell<Lessons>,
     pub(super) slots: Arena<Slot>,
     pub(super) free_slots: RefCell<Vec<SlotPtr>>,
     pub(super) sections: RefCell<Vec<OpenSection>>,
@@ -101,8 +101,8 @@ impl Graph {
             phase: Cell::new(Phase::Submitting),
             home: Cell::new(None),
             unseated: Cell::new(false),
-            tasks_to_watch: Cell::new(0),
-            learner: RefCell::default(),
+            watching: Cell::new(false),
+            lessons: RefCell::default(),
             slots: Arena::default(),
             free_slots: RefCell::default(),
             sections: RefCell::default(),
@@ -163,7 +163,7 @@ impl Graph {
         if (full || self.shared.failures.has_failed()) && self.admit(spec.location).is_err() {
             return;
         }
-        if self.tasks_to_watch.get() > 0 {
+        if self.watching.get() {
             self.observe(&|mut visit| job.each_use(&mut visit));
         }
         let stamp = self.new_stamp();

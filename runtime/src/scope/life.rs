@@ -124,8 +124,8 @@ fn close(mut graph: Box<Graph>, worker: Option<&Worker>) -> Result<(), Error> {
     if graph.unseated.take() {
         core.seat.close();
     }
-    graph.tasks_to_watch.set(0);
-    graph.learner.take();
+    graph.watching.set(false);
+    graph.lessons.take();
     match worker {
         Some(worker) => core.nests.pop(worker.id),
         None => core.seat.close(),

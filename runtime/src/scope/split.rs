@@ -5,12 +5,13 @@
 
 use std::ops::{Index, Range};
 
+use neardag_schedulers::placement::Place;
+
 use super::Scope;
 use super::graph::Graph;
 use crate::data::block::{Shape, ShapeHolder};
 use crate::data::family::{self, Slots};
 use crate::data::slot::{AnyPointer, Mode, SlotPtr, Use};
-use crate::numa::place::Place;
 use crate::task::block::Spec;
 use crate::{Block, Data, Error};
 

@@ -15,13 +15,13 @@ use std::mem::MaybeUninit;
 use std::panic::Location;
 use std::sync::Arc;
 
+use neardag_schedulers::placement::Place;
 use neardag_schedulers::{Costs, ZoneId};
 use smallvec::SmallVec;
 
 use crate::arena::Stable;
 use crate::data::slot::Use;
 use crate::error::{BoxError, Origin};
-use crate::numa::place::Place;
 use crate::numa::site::Site;
 use crate::platform::{prefetch_to_read, prefetch_to_write};
 use crate::protocol::edges::{Closed, Edges, SpareChunks};

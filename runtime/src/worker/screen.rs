@@ -3,9 +3,10 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use neardag_schedulers::placement::Place;
+
 use crate::data::slot::{Mode, SlotPtr, Use};
 use crate::error::{BoxError, catch};
-use crate::numa::place::Place;
 use crate::numa::site::Site;
 use crate::scope::failure::FailureId;
 use crate::task::block::{TaskPtr, flag};

@@ -1,12 +1,18 @@
 //! On which zones data lie. This only decides; the runtime moves the pages.
 
 mod affinity;
+mod dealer;
+mod learner;
+mod place;
 
 use std::fmt;
 use std::str::FromStr;
 
 pub use affinity::Affinities;
+pub use dealer::{Dealer, Layout};
+pub use learner::{Learner, Sighting};
 use neardag_topology::ZoneId;
+pub use place::{MOST_ZONES, Place, Tenure};
 
 /// A rule for placing buffers. Only zones that have workers get data, unless one is named.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
