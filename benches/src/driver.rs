@@ -18,12 +18,15 @@ pub(crate) fn run(words: &[&str]) -> Result<()> {
         ("rayon", _) => rayon_driver::run(workers, job),
         ("openblas", ["dpotrf", order, runs]) => dpotrf(order.parse()?, runs.parse()?),
         (_, ["stencil", width, points @ ..]) => stencil(&rt()?, width.parse()?, points, replay),
-        (_, [job @ ("empty" | "placed"), pattern, width, steps, radix]) => {
+        (_, [job @ ("empty" | "placed" | "traced"), pattern, width, steps, radix]) => {
             let graph =
                 Graph::new(pattern.parse()?, width.parse()?, steps.parse()?, radix.parse()?)?;
             let bench = Bench::new(graph, Kernel::Empty).replay(replay);
             let run = match *job {
                 "empty" => bench.run(&rt()?)?,
+                "traced" => {
+                    bench.run(&Runtime::builder().workers(workers).trace_in_memory().build()?)?
+                }
                 // A worker on each of two zones, so that every task is weighed and steered.
                 _ => bench
                     .bytes(4096)

@@ -7,18 +7,17 @@ use crate::dense::median_run;
 use crate::table::{Row, Series, Table};
 use crate::{Options, Result};
 
-/// The instructions of a whole process that runs an empty stencil of width 16: on one worker or,
-/// for the job `placed`, on two, leaving out their idle searches.
-fn count_instructions(driver: &str, job: &str, steps: u32) -> Result<f64> {
+/// The instructions of a whole process that runs `graph`, a pattern with its width, steps and
+/// radix: on one worker or, for the job `placed`, on two, leaving out their idle searches.
+fn count_instructions(driver: &str, job: &str, graph: &str) -> Result<f64> {
     let mut valgrind = Command::new("valgrind");
     valgrind.args(["--tool=callgrind", "--callgrind-out-file=/dev/null"]);
     if job == "placed" {
         // valgrind runs one thread at a time, so a worker that waits for the other spins in vain.
         valgrind.args(["--toggle-collect=*Worker>::search", "--collect-atstart=yes"]);
     }
-    valgrind.arg(std::env::current_exe()?).args(["driver", driver, "1", job, "stencil_1d", "16"]);
-    let output =
-        valgrind.args([&steps.to_string(), "3"]).output().map_err(|e| format!("valgrind: {e}"))?;
+    valgrind.arg(std::env::current_exe()?).args(["driver", driver, "1", job]);
+    let output = valgrind.args(graph.split(' ')).output().map_err(|e| format!("valgrind: {e}"))?;
     let log = String::from_utf8(output.stderr)?;
     let count =
         log.lines().find_map(|line| line.split_once("refs:")).filter(|_| output.status.success());
@@ -26,16 +25,18 @@ fn count_instructions(driver: &str, job: &str, steps: u32) -> Result<f64> {
 }
 
 pub(crate) fn instructions(table: &mut Table) -> Result<()> {
-    const SHORT: u32 = 2_000;
-    const LONG: u32 = 22_000;
-    for (contender, driver, job) in [
-        ("neardag", "neardag", "empty"),
-        ("neardag, replayed", "replay", "empty"),
-        ("neardag, with locality at work", "neardag", "placed"),
+    for (contender, driver, job, (pattern, width, steps, radix)) in [
+        ("neardag", "neardag", "empty", ("stencil_1d", 16, 20_000, 3)),
+        ("neardag, replayed", "replay", "empty", ("stencil_1d", 16, 20_000, 3)),
+        ("neardag, with locality at work", "neardag", "placed", ("stencil_1d", 16, 20_000, 3)),
+        ("neardag, recording a trace", "neardag", "traced", ("stencil_1d", 16, 20_000, 3)),
+        ("neardag, at 10× the tasks", "neardag", "empty", ("stencil_1d", 16, 200_000, 3)),
+        ("neardag, at 10× the data", "neardag", "empty", ("stencil_1d", 160, 2_000, 3)),
     ] {
-        let extra =
-            count_instructions(driver, job, LONG)? - count_instructions(driver, job, SHORT)?;
-        let figure = format!("{:.0}", extra / f64::from(16 * (LONG - SHORT)));
+        let count =
+            |steps| count_instructions(driver, job, &format!("{pattern} {width} {steps} {radix}"));
+        let extra = count(steps + steps / 10)? - count(steps / 10)?;
+        let figure = format!("{:.0}", extra / f64::from(width * steps));
         table.add(Row {
             measure: "instructions per empty task",
             contender,

@@ -33,7 +33,7 @@ pub(crate) fn draw(path: &Path, panels: &[(String, Vec<Curve>)]) -> Result<()> {
             .margin(14)
             .x_label_area_size(40)
             .y_label_area_size(50)
-            .build_cartesian_2d((0.1..10_000.0_f64).log_scale(), 0.0..100.0)?;
+            .build_cartesian_2d((0.1..500.0_f64).log_scale(), 0.0..100.0)?;
         chart
             .configure_mesh()
             .light_line_style(TRANSPARENT)

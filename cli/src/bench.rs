@@ -10,7 +10,7 @@ use neardag_lab::{Graph, Kernel, Pattern, Run};
 use serde_json::json;
 
 use crate::failure::Failure;
-use crate::options::RuntimeOptions;
+use crate::options::{RuntimeOptions, traced};
 use crate::output::{self, bytes_text, count};
 
 /// The length of a task of the compute or sleep kernel, if none is given.
@@ -81,7 +81,7 @@ impl Bench {
         if let Some(ns) = self.task_ns.or(has_length.then_some(DEFAULT_TASK_NS)) {
             bench = bench.task_ns(ns as f64);
         }
-        let Run { seconds, stats, .. } = bench.run(&rt)?;
+        let Run { seconds, stats, .. } = traced(&rt, || bench.run(&rt))??;
         // An empty task has no efficiency, so its sweep computes.
         let swept = with(if kernel == Kernel::Empty { Kernel::Compute } else { kernel });
         let sweep = self.metg.then(|| sweep(&rt, swept)).transpose()?;

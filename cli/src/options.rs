@@ -1,5 +1,7 @@
 //! The options that every command that runs tasks has.
 
+use std::path::PathBuf;
+
 use clap::Args;
 use neardag::{Builder, Placement, Runtime};
 
@@ -37,6 +39,11 @@ pub(crate) struct RuntimeOptions {
     #[arg(long, value_name = "NAME")]
     placement: Option<Placement>,
 
+    /// Record the run, for `neardag report` and Perfetto; or its graph, if FILE ends in .dot
+    /// [env: NEARDAG_TRACE]
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
+
     #[command(flatten)]
     topology: TopologyOption,
 }
@@ -46,8 +53,19 @@ impl RuntimeOptions {
     pub(crate) fn start(&self) -> Result<Runtime, Failure> {
         let builder = self.workers.into_iter().fold(self.topology.builder(), Builder::workers);
         let builder = self.placement.into_iter().fold(builder, Builder::placement);
+        let builder = self.trace.iter().fold(builder, Builder::trace);
         let rt = self.scheduler.iter().fold(builder, Builder::scheduler).build()?;
         rt.warnings().iter().for_each(|warning| output::note(&format!("warning: {warning}")));
         Ok(rt)
     }
+}
+
+/// Runs `job` as the whole of the trace, if there is one.
+pub(crate) fn traced<R>(rt: &Runtime, job: impl FnOnce() -> R) -> Result<R, Failure> {
+    rt.restart_trace();
+    let known = rt.warnings().len();
+    let result = job();
+    rt.warnings()[known..].iter().for_each(|warning| output::note(&format!("warning: {warning}")));
+    rt.finish_trace()?;
+    Ok(result)
 }

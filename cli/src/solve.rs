@@ -12,7 +12,7 @@ use neardag_linalg::{self as linalg, Backend, Kernels, TiledMatrix};
 use serde_json::json;
 
 use crate::failure::Failure;
-use crate::options::RuntimeOptions;
+use crate::options::{RuntimeOptions, traced};
 use crate::output::{self, OutputFile, bytes_text, count};
 use crate::progress;
 
@@ -209,19 +209,22 @@ fn solve(rt: &Runtime, kernels: Kernels<f64>, a: &Matrix, b: &Matrix) -> Result<
     let (mut l, mut x) = (a.duplicate(rt)?, b.duplicate(rt)?);
     let tiles = a.rows().div_ceil(a.tile_size());
     let (before, mut seconds) = (rt.stats(), 0.0);
-    progress::show(rt, "factoring", linalg::cholesky_tasks(tiles as u64), || {
-        let start = Instant::now();
-        rt.scope(|s| {
-            let (l, x) = (l.lend(s), x.lend(s));
-            linalg::cholesky(s, kernels, &l)?;
-            // The last tile depends on all the others.
-            let clock = (l.tile(tiles - 1, tiles - 1).read(), s.lend(&mut seconds).write());
-            s.task("clock").priority(i64::MAX).submit(clock, move |(_, seconds)| {
-                *seconds = start.elapsed().as_secs_f64();
-            });
-            linalg::cholesky_solve(s, kernels, &l, &x)
+    let job = || {
+        progress::show(rt, "factoring", linalg::cholesky_tasks(tiles as u64), || {
+            let start = Instant::now();
+            rt.scope(|s| {
+                let (l, x) = (l.lend(s), x.lend(s));
+                linalg::cholesky(s, kernels, &l)?;
+                // The last tile depends on all the others.
+                let clock = (l.tile(tiles - 1, tiles - 1).read(), s.lend(&mut seconds).write());
+                s.task("clock").priority(i64::MAX).submit(clock, move |(_, seconds)| {
+                    *seconds = start.elapsed().as_secs_f64();
+                });
+                linalg::cholesky_solve(s, kernels, &l, &x)
+            })
         })
-    })??;
+    };
+    traced(rt, job)???;
     let stats = rt.stats().since(&before);
     Ok(Solution { x, seconds, log_abs_det: linalg::log_determinant(&l), stats })
 }

@@ -2,7 +2,7 @@
 #![forbid(unsafe_code)]
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use neardag_schedulers::placement::MOST_ZONES;
@@ -12,14 +12,21 @@ use neardag_topology::Topology;
 use crate::numa::zones::Zones;
 use crate::protocol::sleep::Sleep;
 use crate::task::token::Token;
+use crate::trace::Destination;
+use crate::trace::tracer::Tracer;
 use crate::{Error, ErrorKind, Placement, Runtime, custody};
 
 /// More workers than this, and than the machine has CPUs, is taken for a mistake.
 const MOST_WORKERS: usize = 4096;
 /// Beyond this many tasks, their blocks alone would take over 4 GiB.
 const LARGEST_WINDOW: usize = 1 << 24;
-/// Enough to look a few steps ahead in most graphs, in 256 KiB of blocks per worker.
-const WINDOW_PER_WORKER: usize = 1024;
+/// The default window, per worker: enough to look a few steps ahead in most graphs, in 256 KiB of
+/// blocks.
+pub const WINDOW_PER_WORKER: usize = 1024;
+/// Enough for 1.4 million tasks of four accesses.
+const DEFAULT_TRACE_BYTES: usize = 256 << 20;
+/// The most keeps the number of tasks and data within 32 bits.
+const TRACE_BYTES: std::ops::RangeInclusive<usize> = 1..=1 << 36;
 /// Twice what Linux gives a main thread. Only the pages that are used take memory.
 const DEFAULT_STACK_BYTES: usize = 16 << 20;
 const STACK_BYTES: std::ops::RangeInclusive<usize> = 128 << 10..=1 << 36;
@@ -62,6 +69,9 @@ pub struct Builder {
     budget_bytes: Option<u64>,
     stack_bytes: Option<usize>,
     submitter_rests: bool,
+    /// If there is to be a trace, its file if it has one.
+    trace: Option<Option<PathBuf>>,
+    trace_bytes: Option<usize>,
     on_worker_start: Option<Arc<StartHook>>,
 }
 
@@ -76,6 +86,8 @@ pub(crate) struct Settings {
     pub(crate) budget_bytes: u64,
     pub(crate) stack_bytes: usize,
     pub(crate) submitter_works: bool,
+    pub(crate) tracer: Option<Arc<Tracer>>,
+    pub(crate) trace_file: Option<Destination>,
     pub(crate) on_worker_start: Option<Arc<StartHook>>,
 }
 
@@ -147,6 +159,24 @@ impl Builder {
         Self { on_worker_start: Some(Arc::new(hook)), ..self }
     }
 
+    /// Records what the runtime does (`NEARDAG_TRACE`), and writes it to a file at
+    /// [`Runtime::finish_trace`] or else when the runtime is dropped. The file is JSON for Perfetto
+    /// and `neardag report`; or just the graph, if its name ends in `.dot`.
+    pub fn trace(self, file: impl Into<PathBuf>) -> Self {
+        Self { trace: Some(Some(file.into())), ..self }
+    }
+
+    /// Records what the runtime does, for [`Runtime::finish_trace`] to return, and writes no file.
+    pub fn trace_in_memory(self) -> Self {
+        Self { trace: Some(None), ..self }
+    }
+
+    /// Recording stops when it has taken this many bytes (`NEARDAG_TRACE_BUDGET`). The default is
+    /// 256 MiB; a task takes 88 bytes, its name, and 24 bytes for each access.
+    pub fn trace_budget(self, bytes: usize) -> Self {
+        Self { trace_bytes: Some(bytes), ..self }
+    }
+
     /// Starts the runtime.
     ///
     /// # Errors
@@ -173,6 +203,25 @@ impl Builder {
         }
     }
 
+    /// The tracer for `workers` workers, and its file, if there are to be any.
+    fn tracing(&self, workers: usize) -> Result<(Option<Arc<Tracer>>, Option<Destination>), Error> {
+        let file = match (&self.trace, std::env::var_os("NEARDAG_TRACE")) {
+            (Some(file), _) => file.as_deref().map(Destination::check).transpose()?,
+            (None, Some(file)) if !file.is_empty() => Some(Destination::next_of(file.as_ref())?),
+            (None, _) => return Ok((None, None)),
+        };
+        let bytes = match (self.trace_bytes, variable("NEARDAG_TRACE_BUDGET")) {
+            (Some(bytes), _) => {
+                within("the trace's budget in bytes", Some(bytes), bytes, TRACE_BYTES)?
+            }
+            (None, Some(text)) => {
+                within("NEARDAG_TRACE_BUDGET", text.parse().ok(), &text, TRACE_BYTES)?
+            }
+            (None, None) => DEFAULT_TRACE_BYTES,
+        };
+        Ok((Some(Arc::new(Tracer::new(workers, bytes))), file))
+    }
+
     fn settle(self) -> Result<Settings, Error> {
         let topology = self.read_topology()?;
         let allowed = 1..=MOST_WORKERS.max(topology.cpus().len());
@@ -181,6 +230,7 @@ impl Builder {
             (None, Some(text)) => within("NEARDAG_WORKERS", text.parse().ok(), &text, allowed)?,
             (None, None) => topology.default_workers(),
         };
+        let (tracer, trace_file) = self.tracing(workers)?;
         let window = self.window.unwrap_or((WINDOW_PER_WORKER * workers).min(LARGEST_WINDOW));
         let stack_bytes = self.stack_bytes.unwrap_or(DEFAULT_STACK_BYTES);
         let zones = topology.zones().len();
@@ -220,6 +270,8 @@ impl Builder {
                 STACK_BYTES,
             )?,
             submitter_works: !self.submitter_rests,
+            tracer,
+            trace_file,
             on_worker_start: self.on_worker_start,
         })
     }

@@ -13,6 +13,7 @@ use crate::scope::graph::Graph;
 use crate::scope::shared::Shared;
 use crate::stats::Counters;
 use crate::task::token::Token;
+use crate::trace::tracer::Tracer;
 use crate::worker::bound::Bound;
 use crate::worker::nest::Nests;
 use crate::worker::seat::Seat;
@@ -27,6 +28,7 @@ pub(crate) struct Core {
     pub(crate) sleep: Arc<Sleep>,
     pub(crate) nests: Nests,
     pub(crate) seat: Seat,
+    pub(crate) tracer: Option<Arc<Tracer>>,
     pub(crate) counters: Box<[CachePadded<Counters>]>,
     /// The most unfinished tasks that a scope holds.
     pub(crate) window: u64,

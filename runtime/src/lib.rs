@@ -31,6 +31,7 @@
 //! | handle failure | [`Scope::try_submit`], [`Scope::section`], [`Scope::cancel`], [`Error`] |
 //! | go parallel inside a task | [`Runtime::scope`], [`Runtime::join`], [`Runtime::for_each_chunk`] |
 //! | steer data and tasks to zones | [`Placement`], [`Runtime::buffer_placed`], [`TaskBuilder::near`] |
+//! | see what a run did | [`Builder::trace`], [`trace`] |
 //! | write a scheduler | [`policy`], [`Builder::policy`] |
 
 mod arena;
@@ -52,6 +53,7 @@ mod scope;
 mod stats;
 mod sync;
 mod task;
+pub mod trace;
 mod worker;
 
 pub use neardag_schedulers as policy;
@@ -59,7 +61,7 @@ pub use neardag_schedulers::placement::Placement;
 pub use neardag_topology as topology;
 pub use neardag_topology::ZoneId;
 
-pub use crate::builder::Builder;
+pub use crate::builder::{Builder, WINDOW_PER_WORKER};
 pub use crate::data::access::{Access, Commute, Lend, Read, Views, Write};
 pub use crate::data::block::Block;
 pub use crate::data::handle::Data;

@@ -14,6 +14,27 @@ pub(crate) fn current_cpu() -> Option<usize> {
     usize::try_from(unsafe { libc::sched_getcpu() }).ok()
 }
 
+/// Whether [`cycles`] runs at one rate on all cores. On x86-64, the kernel checks that before it
+/// takes the counter for its own clock.
+pub(crate) fn cycles_keep_time() -> bool {
+    let source = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
+    cfg!(target_arch = "x86_64") && std::fs::read(source).is_ok_and(|name| name == b"tsc\n")
+}
+
+/// The processor's time-stamp counter, or zero where we read none.
+#[inline(always)]
+pub(crate) fn cycles() -> u64 {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: these only read a counter. The fence keeps the reading after the load that made a
+    // task ready, so that no task seems to start before its predecessor ends.
+    unsafe {
+        std::arch::x86_64::_mm_lfence();
+        std::arch::x86_64::_rdtsc()
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    0
+}
+
 /// Starts to fetch the cache line at `address`, which need not be valid, for writing.
 #[inline(always)]
 pub(crate) fn prefetch_to_write<T>(address: *const T) {

@@ -14,6 +14,7 @@ use crate::arena::Stable;
 use crate::builder::{Settings, StartHook};
 use crate::core::{Core, workers_by_cpu};
 use crate::error::catch;
+use crate::trace::{Destination, Trace};
 use crate::worker::Worker;
 use crate::worker::bound::Bound;
 use crate::worker::nest::Nests;
@@ -28,6 +29,7 @@ pub struct Runtime {
     threads: Vec<JoinHandle<()>>,
     policy_name: String,
     warnings: Vec<String>,
+    trace_file: Option<Destination>,
 }
 
 // A panic inside a scope is caught there, and leaves the runtime fit to use.
@@ -64,6 +66,7 @@ impl Runtime {
             sleep: settings.sleep,
             nests: Nests::new(workers),
             seat: Seat::new(workers, stack),
+            tracer: settings.tracer,
             counters: crew.workers().map(|_| Default::default()).collect(),
             window: settings.window,
             budget_bytes: settings.budget_bytes,
@@ -75,8 +78,13 @@ impl Runtime {
         });
         let warnings = crowding(&core.crew).into_iter().collect();
         // From here on, an early return drops the runtime, which ends the threads started so far.
-        let mut runtime =
-            Self { core, threads: Vec::new(), policy_name: settings.policy_name, warnings };
+        let mut runtime = Self {
+            core,
+            threads: Vec::new(),
+            policy_name: settings.policy_name,
+            warnings,
+            trace_file: None,
+        };
         let (report, reports) = mpsc::channel();
         for id in runtime.core.crew.workers() {
             let policy = runtime.policy_name.clone();
@@ -115,6 +123,7 @@ impl Runtime {
                 .threads
                 .push(thread.map_err(|cause| system("start the helper thread".into(), cause))?);
         }
+        runtime.trace_file = settings.trace_file;
         Ok(runtime)
     }
 
@@ -313,7 +322,38 @@ impl Runtime {
 
     /// What works, but not as well as it could. The runtime itself never prints.
     pub fn warnings(&self) -> Vec<String> {
-        self.warnings.iter().cloned().chain(self.core.zones.steering.warning()).collect()
+        let trace = self.core.tracer.as_ref().and_then(|tracer| tracer.warning());
+        let later = [self.core.zones.steering.warning(), trace];
+        self.warnings.iter().cloned().chain(later.into_iter().flatten()).collect()
+    }
+
+    /// Forgets the trace so far and records from here on, so as to leave a program's set-up out.
+    /// It does nothing unless the runtime was built to [trace](Builder::trace).
+    pub fn restart_trace(&self) {
+        if let (Some(tracer), Ok(())) = (&self.core.tracer, self.core.check_process()) {
+            tracer.restart();
+        }
+    }
+
+    /// Stops recording, writes the trace to its file if it has one, and returns it; or `None` if
+    /// there is none, or it has been finished already. Tasks that are still running are left out.
+    ///
+    /// # Errors
+    /// If the file cannot be written, which dropping the runtime has no way to report.
+    pub fn finish_trace(&self) -> Result<Option<Trace>, Error> {
+        self.core.check_process()?;
+        let Some(logs) = self.core.tracer.as_ref().and_then(|tracer| tracer.finish()) else {
+            return Ok(None);
+        };
+        let trace = logs.assemble(Trace {
+            locality_assumed: !self.core.zones.steering.is_exact(),
+            scheduler: self.policy_name.clone(),
+            placement: self.placement().to_string(),
+            window: self.core.window,
+            ..Trace::of(&self.core.crew)
+        });
+        self.trace_file.iter().try_for_each(|file| file.write(&trace))?;
+        Ok(Some(trace))
     }
 }
 
@@ -369,6 +409,9 @@ impl Drop for Runtime {
         self.core.seat.shut(&self.core);
         self.threads.iter().for_each(|thread| thread.thread().unpark());
         self.threads.drain(..).for_each(|thread| _ = thread.join());
+        if self.trace_file.is_some() {
+            _ = self.finish_trace();
+        }
     }
 }
 

@@ -25,6 +25,7 @@ use loom::thread;
 
 use crate::protocol::edges::{Edges, SpareChunks};
 use crate::protocol::latch::Latch;
+use crate::protocol::page::Page;
 use crate::protocol::parker::Parker;
 use crate::protocol::returns::Returns;
 use crate::protocol::sleep::Sleep;
@@ -270,5 +271,22 @@ fn the_owner_of_a_join_wakes_and_sees_the_stolen_result() {
         }
         assert_eq!(join.2.get(), 7);
         thief.join().unwrap();
+    });
+}
+
+#[test]
+fn a_reader_of_a_page_sees_whole_records_only() {
+    model(4, || {
+        let page = share(Page::new(5));
+        let writer = thread::spawn({
+            let page = Arc::clone(&page);
+            move || {
+                let append = |word| page.append(|room| (room.put(0, [word; 2]), 2).1);
+                assert_eq!([1, 2, 3].map(append), [Ok(()), Ok(()), Err(2)]);
+            }
+        });
+        let seen: Vec<_> = page.read().collect();
+        assert!(seen.len() % 2 == 0 && [1, 1, 2, 2].starts_with(&seen), "{seen:?}");
+        writer.join().unwrap();
     });
 }

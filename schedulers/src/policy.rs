@@ -111,6 +111,9 @@ impl Search {
     /// The worker sleeps if this fails, so it must find any task that this worker may take.
     pub const LAST: Self = Self(u32::MAX);
 
+    /// A worker makes its last search after this many have failed.
+    pub const MOST_FAILURES: u32 = 400;
+
     /// The search that follows `failures` fruitless ones.
     pub const fn after(failures: u32) -> Self {
         Self(failures)

@@ -132,6 +132,7 @@ fn launch(
     launched: Option<&mut Vec<TaskRef>>,
 ) {
     let mut tasks = graph.launching.take();
+    graph.mark_launch(plan.steps.len());
     tasks.extend(plan.steps.iter().map(|s| (graph.pool.take(graph.shared), s.predecessors_within)));
     let in_section = graph.restrictions.get() > 0;
     for (step, &(task, _)) in plan.steps.iter().zip(&tasks) {

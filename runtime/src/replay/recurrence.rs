@@ -151,13 +151,21 @@ impl Iteration {
     }
 }
 
+/// Reads from the job of the token's task, or gives zero if it does not recur.
+#[inline]
+fn ask<R: Default>(token: &Token, read: impl FnOnce(&Recurrence<'_>) -> R) -> R {
+    let task = token.task();
+    // SAFETY: T1 and C1.
+    if task.has(flag::RECURRING) { read(unsafe { &*task.job() }) } else { R::default() }
+}
+
 /// How many fixed successors the token's task has.
 pub(crate) fn fixed_successors(token: &Token) -> usize {
-    let task = token.task();
-    if task.has(flag::RECURRING) {
-        // SAFETY: T1 and C1.
-        unsafe { (*task.job::<Recurrence<'_>>()).successors as usize }
-    } else {
-        0
-    }
+    ask(token, |job| job.successors as usize)
+}
+
+/// Which iteration of the token's task is ready.
+#[inline]
+pub(crate) fn iteration(token: &Token) -> u64 {
+    ask(token, |job| job.iteration)
 }

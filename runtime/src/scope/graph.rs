@@ -8,6 +8,7 @@ use std::sync::Arc;
 use neardag_schedulers::placement::Place;
 use neardag_schedulers::{Placed, WorkerId, ZoneId};
 
+use super::burst::Burst;
 use super::learn::Lessons;
 use super::section::OpenSection;
 use super::shared::Shared;
@@ -60,6 +61,7 @@ pub(crate) struct Graph {
     /// Whether placement is to learn from the next task.
     pub(crate) watching: Cell<bool>,
     pub(super) lessons: RefCell<Lessons>,
+    pub(super) burst: Cell<Burst>,
     pub(super) slots: Arena<Slot>,
     pub(super) free_slots: RefCell<Vec<SlotPtr>>,
     pub(super) sections: RefCell<Vec<OpenSection>>,
@@ -103,6 +105,7 @@ impl Graph {
             unseated: Cell::new(false),
             watching: Cell::new(false),
             lessons: RefCell::default(),
+            burst: Cell::default(),
             slots: Arena::default(),
             free_slots: RefCell::default(),
             sections: RefCell::default(),
@@ -243,6 +246,8 @@ impl Graph {
         task.add_flags(flags | flag::INTERNAL);
         if task.has(flag::CAREFUL) {
             self.describe(task, leaves, None);
+        } else if self.shared.core.tracer.is_some() {
+            task.rare().uses.replace(leaves.collect());
         }
         task
     }

@@ -75,6 +75,10 @@ fn open(core: Stable<Core>, worker: Option<&Worker>) -> Box<Graph> {
         }
         None => core.seat.open(&core),
     });
+    core.tracer
+        .as_ref()
+        .inspect(|tracer| shared.number.store(tracer.number_scope(worker.is_some()), Relaxed));
+    graph.begin_burst();
     graph
 }
 
@@ -85,6 +89,7 @@ fn drain(graph: &Graph, panic: Option<&Error>) -> Result<(), Error> {
     panic.inspect(|&error| shared.failures.fail(error.clone()));
     graph.reductions.borrow().iter().for_each(|&reduction| graph.merge(reduction));
     graph.slots.for_each(|slot| slot.ledger.history.clear(graph));
+    graph.mark_last_burst();
     graph.wait(Until::Returned(graph.submitted.get()))?;
 
     graph.slots.for_each(|slot| {

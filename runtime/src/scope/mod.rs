@@ -1,6 +1,7 @@
 //! A scope: one graph being submitted and run.
 
 pub(crate) mod budget;
+mod burst;
 mod careful;
 pub(crate) mod failure;
 pub(crate) mod graph;

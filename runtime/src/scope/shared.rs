@@ -5,7 +5,7 @@
 #![forbid(unsafe_code)]
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use crossbeam_deque::Injector;
 use crossbeam_utils::CachePadded;
@@ -37,6 +37,8 @@ pub(crate) struct Shared {
     pub(crate) lineage: Lineage,
     /// Whether the scope was opened inside a task, so that its tasks go to `ready`.
     pub(crate) nested: AtomicBool,
+    /// What a trace calls the scope.
+    pub(crate) number: AtomicU64,
     /// How many finished blocks a worker may hold before it returns them.
     pub(crate) batch: AtomicU32,
     pub(crate) ready: Injector<Token>,
@@ -55,6 +57,7 @@ impl Shared {
             failures: Failures::default(),
             lineage: Lineage::under(None),
             nested: AtomicBool::new(false),
+            number: AtomicU64::new(0),
             batch: AtomicU32::new(1),
             ready: Injector::new(),
             returns: CachePadded::new(Returns::new()),

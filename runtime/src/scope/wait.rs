@@ -75,9 +75,16 @@ impl Graph {
         let shared = &*self.shared;
         shared.core.check_process()?;
         self.place_learned();
-        if until.holds(shared) {
-            return Ok(());
+        self.end_burst(until);
+        if !until.holds(shared) {
+            self.block(until);
         }
+        self.begin_burst();
+        Ok(())
+    }
+
+    fn block(&self, until: Until) {
+        let shared = &*self.shared;
         match until {
             Until::Returned(count) | Until::Budget { or_returned: count, .. } => {
                 shared.returns.wake_at(count);
@@ -99,7 +106,6 @@ impl Graph {
         shared.set_waiter(None);
         shared.returns.wake_at(u64::MAX);
         self.phase.set(phase);
-        Ok(())
     }
 
     fn wait_as_opener(&self, done: impl Fn() -> bool + Copy) {

@@ -25,8 +25,10 @@ use crate::error::{BoxError, Origin};
 use crate::numa::site::Site;
 use crate::platform::{prefetch_to_read, prefetch_to_write};
 use crate::protocol::edges::{Closed, Edges, SpareChunks};
+use crate::protocol::page::Room;
 use crate::scope::failure::SectionState;
 use crate::scope::shared::Shared;
+use crate::trace::record::{FIRST_ACCESS, put_access};
 
 pub(crate) type TaskPtr = Stable<Task>;
 
@@ -152,6 +154,7 @@ struct Kind {
     discard: unsafe fn(*mut u8),
     each_use: unsafe fn(*mut u8, &mut dyn FnMut(Use)),
     best_zone: unsafe fn(*mut u8, &Costs) -> Option<ZoneId>,
+    put_accesses: unsafe fn(*mut u8, Room<'_>) -> usize,
 }
 
 const fn fits<J>() -> bool {
@@ -176,6 +179,12 @@ impl Kind {
             each_use: |payload, mut visit| unsafe { (*locate::<J>(payload)).each_use(&mut visit) },
             // SAFETY: T2.
             best_zone: |payload, costs| best_zone(unsafe { &*locate::<J>(payload) }, costs),
+            put_accesses: |payload, room| {
+                // SAFETY: T2.
+                let (job, mut offset) = (unsafe { &*locate::<J>(payload) }, FIRST_ACCESS);
+                job.each_use(&mut |used| put_access(room, &mut offset, used));
+                offset
+            },
         }
     }
 }
@@ -300,6 +309,16 @@ impl Task {
         unsafe { (self.kind.get().each_use)(self.payload.get().cast(), visit) }
     }
 
+    /// Writes the accesses down for a trace, with no call per access; returns where they end.
+    ///
+    /// # Safety
+    /// As for [`run`](Self::run).
+    #[inline]
+    pub(crate) unsafe fn put_accesses(&self, room: Room<'_>) -> usize {
+        // SAFETY: T1, T2.
+        unsafe { (self.kind.get().put_accesses)(self.payload.get().cast(), room) }
+    }
+
     /// The zone from which the task's data cost least.
     ///
     /// # Safety
@@ -352,6 +371,7 @@ impl Task {
         self.has(flag::COSTED).then(|| self.rare().cost.get())?
     }
 
+    #[inline]
     pub(crate) fn name(&self) -> &str {
         // SAFETY: T1 and T3; either name stays as it is until the block is filled again.
         unsafe {
@@ -359,8 +379,13 @@ impl Task {
         }
     }
 
+    #[inline]
+    pub(crate) fn location(&self) -> &'static Location<'static> {
+        self.location.get()
+    }
+
     pub(crate) fn origin(&self) -> Origin {
-        Origin { name: self.name().to_owned(), location: self.location.get() }
+        Origin { name: self.name().to_owned(), location: self.location() }
     }
 
     /// Makes `successor` wait for this task, and returns how many edges that took: one or none.
@@ -418,6 +443,10 @@ impl TaskRef {
     #[inline]
     pub(crate) fn get(self) -> Option<TaskPtr> {
         (self.block.serial.get() == self.serial).then_some(self.block)
+    }
+
+    pub(crate) fn serial(self) -> u64 {
+        self.serial
     }
 
     pub(crate) fn is_finished(self) -> bool {

@@ -3,6 +3,7 @@
 use neardag_schedulers::{DataUse, ZoneId};
 
 use super::block::TaskPtr;
+use crate::protocol::page::Room;
 
 /// Stands for the ownership of a ready task that has not run (T1, T2).
 pub(crate) struct Token(TaskPtr);
@@ -61,5 +62,12 @@ impl Token {
     pub(crate) fn each_use(&self, visit: &mut dyn FnMut(crate::data::slot::Use)) {
         // SAFETY: T1 and T2, which a token stands for.
         unsafe { self.0.each_use(visit) }
+    }
+
+    /// Writes the same down for a trace, and returns where they end.
+    #[inline]
+    pub(crate) fn put_accesses(&self, room: Room<'_>) -> usize {
+        // SAFETY: T1 and T2, which a token stands for.
+        unsafe { self.0.put_accesses(room) }
     }
 }

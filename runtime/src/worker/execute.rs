@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use neardag_schedulers::{Completion, Placed, Task as _};
 
-use super::{Worker, screen};
+use super::{TIMED, Worker, screen};
 use crate::arena::Stable;
 use crate::data::turn;
 use crate::error::{BoxError, catch};
@@ -76,13 +76,21 @@ impl Worker {
     #[inline(always)]
     fn execute(&self, token: Token, scope: Stable<Shared>, released: &mut Released) {
         let task = token.task();
-        if task.flags() & flag::NEEDS_CARE | scope.failures.status() | self.timed != 0 {
-            return self.execute_carefully(token, released);
+        if task.flags() & flag::NEEDS_CARE | scope.failures.status() | self.watchers != 0 {
+            return self.execute_aside(token, released);
         }
+        self.execute_plainly(token, released, || {});
+    }
+
+    /// The common path. It calls `ran` between the body and the release of any successor.
+    #[inline(always)]
+    fn execute_plainly(&self, token: Token, released: &mut Released, ran: impl FnOnce()) {
+        let task = token.task();
         self.site.counters.count_task();
         match Iteration::of(token) {
             Ok(mut iteration) => {
                 run_body(task, || iteration.run(&self.site));
+                ran();
                 if iteration.end(|next| self.release(next, released)).is_none() {
                     return;
                 }
@@ -91,9 +99,24 @@ impl Worker {
                 task.prefetch_successors();
                 // SAFETY: T1 and T2; the token is spent.
                 run_body(task, || unsafe { task.run(&self.site) });
+                ran();
             }
         }
         self.finish(task, released);
+    }
+
+    /// Keeps a task that is only traced nearly as light as one that is not.
+    #[inline(never)]
+    fn execute_aside(&self, token: Token, released: &mut Released) {
+        let task = token.task();
+        let care = task.flags() & flag::NEEDS_CARE | task.scope.failures.status();
+        match &self.pen {
+            Some(pen) if care | self.watchers & TIMED == 0 && pen.is_recording() => {
+                pen.begin_task(&token, false);
+                self.execute_plainly(token, released, || pen.end());
+            }
+            _ => self.execute_carefully(token, released),
+        }
     }
 
     #[inline(never)]
@@ -106,8 +129,10 @@ impl Worker {
         if runs && !task.has(flag::INTERNAL) {
             self.site.counters.count_task();
         }
-        let started = (runs && self.timed != 0 && !task.scope.is_nested())
+        let started = (runs && self.watchers & TIMED != 0 && !task.scope.is_nested())
             .then(|| (token.bytes(), Instant::now()));
+        let pen = self.pen.as_ref().filter(|pen| runs && pen.wants_task());
+        pen.inspect(|pen| pen.begin_task(&token, true));
         let mut iteration = Iteration::of(token).ok();
         run_body(task, || match &mut iteration {
             Some(iteration) if runs => iteration.run(&self.site),
@@ -120,6 +145,7 @@ impl Worker {
                 Ok(())
             }
         });
+        pen.inspect(|pen| pen.end());
         if let Some((bytes, started)) = started {
             self.queue.borrow_mut().completed(&Completion::new(
                 task.name(),

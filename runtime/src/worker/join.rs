@@ -16,6 +16,7 @@ use super::Worker;
 use super::nest::{Forks, Lineage, Nest};
 use crate::arena::Stable;
 use crate::protocol::latch::Latch;
+use crate::trace::record::Brief;
 
 /// The start of every `Half`.
 #[repr(C)]
@@ -154,7 +155,9 @@ impl Worker {
         // SAFETY: J1; the half lives until its latch is set, which is the last that we do to it.
         unsafe {
             let Header { run, owner, .. } = *header.as_ptr();
-            self.aside(Some(Stable::new(&(*header.as_ptr()).lineage)), || run(header));
+            self.aside(Some(Stable::new(&(*header.as_ptr()).lineage)), || {
+                self.during(Brief::Join, || run(header))
+            });
             Latch::set(&raw const (*header.as_ptr()).latch, self.core.sleep.parker(owner.0));
         }
     }

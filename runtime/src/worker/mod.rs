@@ -23,6 +23,12 @@ use crate::numa::site::Site;
 use crate::scope::graph::Graph;
 use crate::scope::shared::Shared;
 use crate::task::token::Token;
+use crate::trace::pen::Pen;
+use crate::trace::record::Brief;
+
+/// The policy wants each task's duration.
+const TIMED: u32 = 1;
+const TRACED: u32 = 2;
 
 thread_local! {
     static CURRENT: Cell<*const Worker> = const { Cell::new(std::ptr::null()) };
@@ -33,8 +39,9 @@ pub(crate) struct Worker {
     pub(crate) id: WorkerId,
     core: Stable<Core>,
     queue: RefCell<Box<dyn Queue<Token>>>,
-    /// One if the policy wants tasks timed, as a number that can be or-ed with a task's flags.
-    timed: u32,
+    /// `TIMED` and `TRACED`, as a number that can be or-ed with a task's flags.
+    watchers: u32,
+    pen: Option<Pen>,
     site: Site,
     context: Context,
     batch: Batch,
@@ -68,7 +75,8 @@ impl Worker {
             id,
             core,
             queue: RefCell::new(queue),
-            timed: timed.into(),
+            watchers: (u32::from(timed) * TIMED) | (u32::from(core.tracer.is_some()) * TRACED),
+            pen: core.tracer.as_ref().map(|tracer| Pen::new(tracer, id)),
             site: Site {
                 worker: id,
                 zone: core.crew.zone(id),
@@ -101,6 +109,13 @@ impl Worker {
         let outer = CURRENT.replace(self);
         crate::error::never_unwind(code);
         CURRENT.set(outer);
+    }
+
+    /// Runs `code`, as a span of the trace if there is one.
+    fn during(&self, what: Brief, code: impl FnOnce()) {
+        let pen = self.pen.as_ref().filter(|pen| pen.begin(what));
+        code();
+        pen.inspect(|pen| pen.end());
     }
 
     /// What the running code descends from.

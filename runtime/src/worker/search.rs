@@ -9,11 +9,12 @@ use super::Worker;
 use super::nest::{Lineage, Work};
 use crate::arena::Stable;
 use crate::scope::shared::Shared;
+use crate::trace::record::Brief;
 
 /// An idle worker looks this many times with a short pause, about 50 µs in all, which is what
 /// sleeping and being woken would cost. It then looks a few more times, yielding in between, in
 /// case the thread that it waits for needs this core.
-const SPINS: u32 = 384;
+const SPINS: u32 = Search::MOST_FAILURES - YIELDS;
 const YIELDS: u32 = 16;
 /// After this many, it is idle enough to return its finished blocks.
 const RETURN_AFTER: u32 = 3;
@@ -55,6 +56,7 @@ impl Worker {
         let pick = self.queue.borrow_mut().pop(search)?;
         if let Some(level) = pick.stolen_within {
             self.site.counters.count_steal(level);
+            self.pen.as_ref().map(|pen| pen.begin(Brief::Steal(level)));
         }
         if pick.moved_others {
             self.core.sleep.notify(self.id.0);
@@ -82,7 +84,7 @@ impl Worker {
                 sleep.sleep(id, |parker| {
                     let found = look(Search::LAST);
                     if found.is_none() && !stop() {
-                        parker.park(None);
+                        self.during(Brief::Sleep, || parker.park(None));
                     }
                     found
                 })

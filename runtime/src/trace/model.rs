@@ -1,0 +1,219 @@
+//! The plain values that a trace is made of. Times are nanoseconds from its start.
+#![forbid(unsafe_code)]
+
+use neardag_topology::{Crew, Level, ZoneId};
+
+/// A record of a real or simulated run.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Trace {
+    /// Whether it comes from the simulator.
+    pub simulated: bool,
+    /// Whether the zones of its data are assumed, as on an imposed topology.
+    pub locality_assumed: bool,
+    /// The policy's name.
+    pub scheduler: String,
+    /// The placement's name.
+    pub placement: String,
+    /// How many unfinished tasks a scope could hold.
+    pub window: u64,
+    /// How many zones the machine has, with workers or not.
+    pub zones: usize,
+    /// Where each worker is.
+    pub workers: Vec<WorkerSite>,
+    /// The tasks' names, each once.
+    pub names: Vec<String>,
+    /// The tasks that ran, scope by scope in submission order. A task's id is its index.
+    pub tasks: Vec<TaskRun>,
+    /// Everything else that happened.
+    pub spans: Vec<Span>,
+    /// How many tasks ran after the trace's budget was spent, and so are missing.
+    pub dropped: u64,
+}
+
+/// A worker's place in the machine.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct WorkerSite {
+    /// Its socket, counted from zero.
+    pub socket: usize,
+    /// Its zone's id.
+    pub zone: usize,
+}
+
+/// One run of a task's body.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct TaskRun {
+    /// An index into [`Trace::names`]. A task without a name has that of its file and line.
+    pub name: u32,
+    /// Who ran it.
+    pub worker: u32,
+    /// When it started.
+    pub start: u64,
+    /// When it ended. That includes any nested work that it waited for.
+    pub end: u64,
+    /// Its priority.
+    pub priority: i64,
+    /// Whether it belongs to a scope that was opened inside another task.
+    pub nested: bool,
+    /// Whether it is the runtime's own, such as the merge of a reduction.
+    pub internal: bool,
+    /// The earlier tasks that it depends on, whether or not it had to wait for them.
+    pub after: Vec<u32>,
+    /// Its accesses.
+    pub data: Vec<Touch>,
+}
+
+/// One access of a task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Touch {
+    /// Equal for two accesses to one datum within a scope.
+    pub datum: u32,
+    /// The datum's size as the task started.
+    pub bytes: u64,
+    /// What the task did with it.
+    pub usage: Usage,
+    /// Where it lay.
+    pub home: Home,
+}
+
+impl Touch {
+    /// Describes an access.
+    pub fn new(datum: u32, bytes: u64, usage: Usage, home: Home) -> Self {
+        Self { datum, bytes, usage, home }
+    }
+}
+
+/// How an access is ordered against others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Usage {
+    /// After the last writer, beside other readers.
+    Read,
+    /// After every earlier access.
+    Write,
+    /// As a write, but in any order among its like: a commuting or reducing access.
+    Commute,
+}
+
+/// Where a datum lay.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Home {
+    /// Too small to be placed, or not known to be anywhere.
+    Unknown,
+    /// Evenly on all the zones that have workers.
+    Spread,
+    /// On the zone with this id.
+    Zone(u16),
+}
+
+/// Something other than a task.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Span {
+    /// What it was.
+    pub activity: Activity,
+    /// Whose time it took, if a worker's.
+    pub worker: Option<u32>,
+    /// When it started.
+    pub start: u64,
+    /// When it ended.
+    pub end: u64,
+}
+
+impl Span {
+    /// Describes an activity.
+    pub fn new(activity: Activity, worker: Option<u32>, start: u64, end: u64) -> Self {
+        Self { activity, worker, start, end }
+    }
+}
+
+/// What a [`Span`] stands for.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Activity {
+    /// A worker slept.
+    Sleep,
+    /// A worker took a task from a queue that shares no more than this level with it.
+    Steal(Level),
+    /// A worker ran the second half of another's join.
+    Join,
+    /// A scope's opener went on without waiting.
+    Submit(Submission),
+    /// This many bytes travelled between ranks or devices.
+    Transfer(u64),
+    /// A task waited to be admitted to a device.
+    DeviceWait,
+}
+
+/// The tasks that a scope's opener submitted between two waits.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Submission {
+    /// Their ids.
+    pub tasks: std::ops::Range<u32>,
+    /// The task that it then waited for, if for a particular one.
+    pub awaits: Option<u32>,
+    /// Whether it then waited for the scope to end.
+    pub last: bool,
+}
+
+impl Trace {
+    /// A trace of `crew` in which nothing has happened.
+    pub fn of(crew: &Crew) -> Self {
+        let topology = crew.topology();
+        let site = |worker| {
+            let mut parts = topology.ancestors(crew.vp(worker)).map(|vp| topology.vp(vp));
+            let socket = parts.find(|vp| vp.level == Level::Socket).map_or(0, |vp| vp.index);
+            WorkerSite { socket, zone: crew.zone(worker).0 }
+        };
+        let workers = crew.workers().map(site).collect();
+        Self { zones: topology.zones().len(), workers, ..Self::default() }
+    }
+
+    /// A task's name.
+    pub fn name(&self, task: &TaskRun) -> &str {
+        &self.names[task.name as usize]
+    }
+
+    /// The time from the first submission or task to the end of the last task.
+    pub fn extent(&self) -> std::ops::Range<u64> {
+        let submissions = self.submissions().map(|(span, _)| span.start);
+        let start = self.tasks.iter().map(|task| task.start).chain(submissions).min().unwrap_or(0);
+        start..self.tasks.iter().map(|task| task.end).max().unwrap_or(start)
+    }
+
+    /// The spans that are submissions.
+    pub fn submissions(&self) -> impl Iterator<Item = (&Span, &Submission)> {
+        self.spans.iter().filter_map(|span| match &span.activity {
+            Activity::Submit(submission) => Some((span, submission)),
+            _ => None,
+        })
+    }
+
+    /// The zones that have workers.
+    pub fn zones_in_use(&self) -> Vec<ZoneId> {
+        let mut zones: Vec<_> = self.workers.iter().map(|site| ZoneId(site.zone)).collect();
+        zones.sort_unstable();
+        zones.dedup();
+        zones
+    }
+}
+
+impl TaskRun {
+    /// Visits the bytes of each access on each zone, given [`Trace::zones_in_use`].
+    pub fn each_share(&self, in_use: &[ZoneId], mut visit: impl FnMut(ZoneId, u64)) {
+        for touch in &self.data {
+            match touch.home {
+                Home::Unknown => {}
+                Home::Zone(zone) => visit(ZoneId(zone.into()), touch.bytes),
+                Home::Spread => {
+                    in_use.iter().for_each(|&zone| visit(zone, touch.bytes / in_use.len() as u64));
+                }
+            }
+        }
+    }
+}
