@@ -64,6 +64,7 @@ impl From<neardag_lab::Error> for Failure {
     fn from(error: neardag_lab::Error) -> Self {
         match error {
             neardag_lab::Error::Runtime(error) => error.into(),
+            neardag_lab::Error::Policy(_) => Self::job(error),
             _ => Self::input(error),
         }
     }

@@ -6,6 +6,7 @@ mod failure;
 mod options;
 mod output;
 mod progress;
+mod simulate;
 mod solve;
 mod topo;
 
@@ -37,6 +38,8 @@ enum Command {
     Solve(solve::Solve),
     /// Measure the runtime on a pattern of small tasks
     Bench(bench::Bench),
+    /// Predict how policies and placements would run a graph on any machine
+    Simulate(simulate::Simulate),
 }
 
 fn main() -> ExitCode {
@@ -53,6 +56,7 @@ fn main() -> ExitCode {
         Command::Topo(topo) => topo.run(json),
         Command::Solve(solve) => solve.run(json),
         Command::Bench(bench) => bench.run(json),
+        Command::Simulate(simulate) => simulate.run(json),
     };
     outcome.map_or_else(|failure| failure.report(json), |()| ExitCode::SUCCESS)
 }

@@ -17,6 +17,10 @@ pub(crate) struct TopologyOption {
 }
 
 impl TopologyOption {
+    pub(crate) fn is_given(&self) -> bool {
+        self.topology.is_some()
+    }
+
     pub(crate) fn builder(&self) -> Builder {
         self.topology.iter().fold(Runtime::builder(), Builder::topology)
     }

@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use neardag::Stats;
+use neardag::topology::Level;
 use serde_json::{Map, Value, json};
 use tempfile::NamedTempFile;
 
@@ -29,9 +30,12 @@ pub(crate) fn note(text: &str) {
     _ = writeln!(io::stderr(), "neardag: {text}");
 }
 
+pub(crate) fn steals_json(steals: &[(Level, u64)]) -> Value {
+    steals.iter().map(|(level, n)| (level.to_string(), json!(n))).collect::<Map<_, _>>().into()
+}
+
 pub(crate) fn stats_json(stats: &Stats) -> Value {
-    let steals: Map<_, _> =
-        stats.steals.iter().map(|(level, n)| (level.to_string(), json!(n))).collect();
+    let steals = steals_json(&stats.steals);
     json!({
         "tasks": stats.tasks, "tasks_per_worker": stats.tasks_per_worker, "steals": steals,
         "local_bytes": stats.local_bytes, "remote_bytes": stats.remote_bytes,
@@ -100,6 +104,18 @@ impl OutputFile {
             Err(_) => file.draft().map(drop),
         };
         checked.map_err(|cause| Failure::input(file.refusal(&cause)))?;
+        Ok(file)
+    }
+
+    /// The same, for a file that must not replace the command's `input`.
+    pub(crate) fn check_apart_from(name: &Path, input: &Path) -> Result<Self, Failure> {
+        let file = Self::check(name)?;
+        if fs::canonicalize(input).is_ok_and(|input| input == file.target && input.is_file()) {
+            return Err(Failure::input(format!(
+                "cannot write {}: it is the input",
+                name.display()
+            )));
+        }
         Ok(file)
     }
 

@@ -1,4 +1,5 @@
-//! Tools for measuring a scheduler: graph patterns, task kernels, and the smallest useful task.
+//! Tools for measuring a scheduler: graph patterns and the smallest useful task ([`Bench`]), a
+//! [`Simulator`] for any [`Workload`], and a [`Report`] on a trace.
 //!
 //! ```
 //! use neardag_lab::{Bench, Graph, Kernel, Pattern};
@@ -12,21 +13,36 @@
 #![forbid(unsafe_code)]
 
 mod bench;
+pub mod comparison;
+mod files;
 mod kernel;
 pub mod metg;
 mod pattern;
+mod sim;
+mod text;
+mod workload;
 
 pub use bench::{Bench, Run};
+pub use files::{LARGEST_FILE_BYTES, read_trace};
 pub use kernel::Kernel;
 pub use pattern::{Graph, Pattern};
+pub use sim::{Outcome, Parameters, Simulator};
+pub use text::{number_text, seconds_text};
+pub use workload::{MOST_LINKS, MOST_TASKS, Unit, Workload};
 
-/// Why a benchmark could not be made or run.
+/// A cause that takes this share of the workers' time is said to limit a run.
+const NOTABLE_SHARE: f64 = 0.1;
+
+/// Why something could not be read, made or run.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// A name or a size is not acceptable.
+    /// A name, a size or a file is not acceptable.
     #[error("{0}")]
     Input(String),
+    /// A simulated policy panicked or lost a task.
+    #[error("{0}")]
+    Policy(String),
     /// The runtime refused memory, or a task found a wrong stamp.
     #[error(transparent)]
     Runtime(#[from] neardag::Error),

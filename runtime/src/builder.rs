@@ -244,7 +244,7 @@ impl Builder {
         };
         let zones = Zones::new(&crew, placement);
         zones.dealer.objection(placement).map_or(Ok(()), |objection| Err(config(objection)))?;
-        let sleep = Arc::new(crate::core::sleep_for(&crew));
+        let sleep = Arc::new(Sleep::new(&crew.zone_indices(), crew.zones_outward()));
         let (policy_name, scheduler) = match (self.scheduling, variable("NEARDAG_SCHEDULER")) {
             (Some(Scheduling::Custom(name, start)), _) => (name, start(&crew, &sleep)?),
             (Some(Scheduling::Named(name)), _) => built_in("", name, &crew)?,

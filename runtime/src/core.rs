@@ -65,21 +65,6 @@ impl Core {
     }
 }
 
-/// Groups the workers by zone for sleeping, with the groups in order of distance.
-pub(crate) fn sleep_for(crew: &Crew) -> Sleep {
-    let zones = crew.zones();
-    let group = |worker| zones.partition_point(|&zone| zone < crew.zone(worker));
-    let outward = |own: usize| {
-        let mut groups: Vec<_> = (0..zones.len()).collect();
-        groups.sort_by_key(|&g| (g != own, crew.topology().distance(zones[own], zones[g])));
-        groups
-    };
-    Sleep::new(
-        &crew.workers().map(group).collect::<Vec<_>>(),
-        (0..zones.len()).map(outward).collect(),
-    )
-}
-
 /// The table for [`Core::worker_here`]: a core's own worker if each has one, and otherwise the
 /// first of its zone. It is empty on an imposed topology.
 pub(crate) fn workers_by_cpu(crew: &Crew) -> Vec<Option<WorkerId>> {

@@ -46,6 +46,11 @@ impl Placement {
         ("first-touch", Self::FirstTouch),
         ("high-bandwidth", Self::HighBandwidth),
     ];
+
+    /// One placement of each kind, the default first. `zone:0` stands for `zone:N`.
+    pub fn each_kind() -> impl Iterator<Item = Self> {
+        Self::NAMED.into_iter().map(|named| named.1).chain([Self::Zone(ZoneId(0))])
+    }
 }
 
 impl fmt::Display for Placement {

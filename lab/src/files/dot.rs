@@ -1,0 +1,217 @@
+//! The DOT language, in which a task's `size` is its work and an edge's `size` its bytes.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use super::dot_tokens::{Token, Tokens};
+use super::{at_line, excerpt, parse_work};
+use crate::workload::Access;
+use crate::workload::unordered::Unordered;
+use crate::{Error, Unit};
+
+/// Subgraphs may be nested this deep.
+const DEEPEST: usize = 100;
+const MOST_BYTES: f64 = (1_u64 << 60) as f64;
+
+/// The attributes that matter to us.
+#[derive(Clone, Default)]
+struct Attributes<'t> {
+    /// With its line.
+    size: Option<(Cow<'t, str>, usize)>,
+    label: Option<Cow<'t, str>>,
+}
+
+/// What `node [...]` and `edge [...]` have set.
+#[derive(Clone, Default)]
+struct Defaults<'t> {
+    task: Attributes<'t>,
+    edge: Attributes<'t>,
+    depth: usize,
+}
+
+struct Parser<'t> {
+    tokens: Tokens<'t>,
+    graph: Unordered,
+    index: HashMap<Cow<'t, str>, u32>,
+    /// The tasks named so far within the open subgraphs.
+    named: Vec<u32>,
+    data: u32,
+    /// The graph's `unit`, if that is a time.
+    seconds: Option<f64>,
+}
+
+pub(super) fn parse(text: &str) -> Result<Unordered, Error> {
+    let mut tokens = Tokens::new(text)?;
+    tokens.skip("strict")?;
+    if tokens.current.is("graph") {
+        return Err(at_line(
+            tokens.line(),
+            "dependencies have a direction, so this must be a `digraph`",
+        ));
+    }
+    if !tokens.skip("digraph")? {
+        return Err(tokens.expected("a DOT digraph, a Standard Task Graph, WfFormat or a trace"));
+    }
+    let (graph, index, named) = (Unordered::new(Unit::Flops), HashMap::new(), Vec::new());
+    let mut parser = Parser { tokens, graph, index, named, data: 0, seconds: None };
+    parser.block(Defaults::default())?;
+    parser.tokens.skip(";")?;
+    if parser.tokens.current != Token::End {
+        return Err(parser.tokens.expected("the end of the file"));
+    }
+    if let Some(seconds) = parser.seconds {
+        parser.graph.unit = Unit::Seconds;
+        parser.graph.tasks.iter_mut().for_each(|task| task.work *= seconds);
+    }
+    Ok(parser.graph)
+}
+
+impl<'t> Parser<'t> {
+    /// A graph or subgraph from its name, if it has one, to its closing brace.
+    fn block(&mut self, mut defaults: Defaults<'t>) -> Result<(), Error> {
+        if defaults.depth > DEEPEST {
+            return Err(at_line(
+                self.tokens.line(),
+                format!("subgraphs are nested over {DEEPEST} deep"),
+            ));
+        }
+        if !self.tokens.current.is("{") {
+            self.tokens.name("`{`")?;
+        }
+        self.tokens.expect("{")?;
+        while !self.tokens.skip("}")? {
+            if !self.tokens.skip(";")? {
+                self.statement(&mut defaults)?;
+            }
+            if defaults.depth == 0 {
+                self.named.clear();
+            }
+        }
+        Ok(())
+    }
+
+    fn statement(&mut self, defaults: &mut Defaults<'t>) -> Result<(), Error> {
+        if self.tokens.skip("node")? {
+            return self.attributes(&mut defaults.task);
+        } else if self.tokens.skip("edge")? {
+            return self.attributes(&mut defaults.edge);
+        } else if self.tokens.skip("graph")? {
+            return self.attributes(&mut Attributes::default());
+        }
+        let mut ends = vec![self.end(defaults)?];
+        while self.tokens.skip("->")? {
+            ends.push(self.end(defaults)?);
+        }
+        if self.tokens.current.is("--") {
+            return Err(self.tokens.expected("`->`, as dependencies have a direction"));
+        }
+        let mut attributes =
+            if ends.len() > 1 { defaults.edge.clone() } else { Attributes::default() };
+        self.attributes(&mut attributes)?;
+        match &ends[..] {
+            [tasks] => tasks.iter().try_for_each(|&task| self.describe(task, &attributes)),
+            _ => ends.windows(2).try_for_each(|pair| self.connect(&pair[0], &pair[1], &attributes)),
+        }
+    }
+
+    /// The tasks at one end of an edge: those of a list or a subgraph. A `key = value` has none.
+    fn end(&mut self, defaults: &Defaults<'t>) -> Result<Vec<u32>, Error> {
+        let first = self.named.len();
+        if self.tokens.skip("subgraph")? || self.tokens.current.is("{") {
+            self.block(Defaults { depth: defaults.depth + 1, ..defaults.clone() })?;
+        } else {
+            while self.task(defaults)? && self.tokens.skip(",")? {}
+        }
+        let mut tasks = self.named[first..].to_vec();
+        tasks.sort_unstable();
+        tasks.dedup();
+        Ok(tasks)
+    }
+
+    /// Passes a task's name and returns true, or else an attribute of the graph.
+    fn task(&mut self, defaults: &Defaults<'t>) -> Result<bool, Error> {
+        let name = self.tokens.name("a task or `}`")?;
+        if self.tokens.skip("=")? {
+            self.value(&name, &mut Attributes::default())?;
+            return Ok(false);
+        }
+        while self.tokens.skip(":")? {
+            self.tokens.name("a port")?;
+        }
+        let task = match self.index.get(&name) {
+            Some(&task) => task,
+            None => {
+                let task = self.graph.declare(&name)?;
+                self.index.insert(name, task);
+                self.describe(task, &defaults.task).map(|()| task)?
+            }
+        };
+        self.named.push(task);
+        Ok(true)
+    }
+
+    fn attributes(&mut self, attributes: &mut Attributes<'t>) -> Result<(), Error> {
+        while self.tokens.skip("[")? {
+            while !self.tokens.skip("]")? {
+                let key = self.tokens.name("an attribute or `]`")?;
+                self.tokens.expect("=")?;
+                self.value(&key, attributes)?;
+                _ = self.tokens.skip(",")? || self.tokens.skip(";")?;
+            }
+        }
+        Ok(())
+    }
+
+    fn value(&mut self, key: &str, attributes: &mut Attributes<'t>) -> Result<(), Error> {
+        let (line, value) = (self.tokens.line(), self.tokens.name("a value")?);
+        if key.eq_ignore_ascii_case("size") {
+            attributes.size = Some((value, line));
+        } else if key.eq_ignore_ascii_case("label") {
+            attributes.label = Some(value);
+        } else if key.eq_ignore_ascii_case("unit") {
+            let units = [("ns", 1e-9), ("us", 1e-6), ("ms", 1e-3), ("s", 1.0)];
+            self.seconds =
+                units.iter().find(|unit| unit.0.eq_ignore_ascii_case(&value)).map(|unit| unit.1);
+        }
+        Ok(())
+    }
+
+    fn describe(&mut self, task: u32, attributes: &Attributes<'t>) -> Result<(), Error> {
+        let task = &mut self.graph.tasks[task as usize];
+        if let Some((size, line)) = &attributes.size {
+            task.work = parse_work(size).map_err(|cause| at_line(*line, cause))?;
+        }
+        if let Some(label) = attributes.label.as_deref() {
+            task.label = Some(label.replace(r"\N", &task.id).replace("&amp;", "&"));
+        }
+        Ok(())
+    }
+
+    /// An edge with bytes is a datum of its own. SimGrid writes −1 for one without.
+    fn connect(
+        &mut self,
+        from: &[u32],
+        to: &[u32],
+        attributes: &Attributes<'t>,
+    ) -> Result<(), Error> {
+        let bytes = attributes.size.as_ref().map_or(Ok(0), |(size, line)| {
+            let bytes = size.trim().parse::<f64>().ok().filter(|&bytes| bytes <= MOST_BYTES);
+            let refusal =
+                || format!("an edge's size must be a number of bytes, not `{}`", excerpt(size));
+            bytes.map(|bytes| bytes as u64).ok_or_else(|| at_line(*line, refusal()))
+        })?;
+        let links = from.len() as u128 * to.len() as u128 * if bytes > 0 { 3 } else { 1 };
+        self.graph.check_room(links).map_err(|cause| at_line(self.tokens.line(), cause))?;
+        for (&earlier, &later) in
+            from.iter().flat_map(|earlier| to.iter().map(move |later| (earlier, later)))
+        {
+            self.graph.link(earlier, later)?;
+            if bytes > 0 {
+                self.graph.access(earlier, Access { datum: self.data, writes: true, bytes })?;
+                self.graph.access(later, Access { datum: self.data, writes: false, bytes })?;
+                self.data += 1;
+            }
+        }
+        Ok(())
+    }
+}

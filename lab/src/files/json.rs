@@ -1,0 +1,63 @@
+//! Tells the two JSON formats apart. serde_json refuses nesting beyond 128.
+
+use neardag::trace::Trace;
+use serde::Deserialize;
+
+use super::trace::{Events, Header, Stamp};
+use super::wfformat::Workflow;
+use super::{at_line, excerpt};
+use crate::Error;
+
+pub(super) enum Document {
+    Trace(Trace),
+    Workflow(Workflow),
+}
+
+/// What a file says that it is. It is read first, as a later format may not fit our fields.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "an object")]
+struct Cover {
+    other_data: Option<Stamp>,
+    schema_version: Option<serde_json::Value>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct TraceFile {
+    other_data: Header,
+    trace_events: Events,
+}
+
+#[derive(Deserialize)]
+struct WorkflowFile {
+    workflow: Option<Workflow>,
+}
+
+fn decode<'t, T: Deserialize<'t>>(text: &'t str) -> Result<T, Error> {
+    serde_json::from_str(text).map_err(|error| {
+        let (message, column) = (error.to_string(), error.column());
+        let cause = message.rsplit_once(" at line ").map_or(&message[..], |(cause, _)| cause);
+        let cause = if error.is_eof() { "the file ends too soon" } else { cause };
+        let cause = if cause.len() > 300 { excerpt(cause) } else { cause.into() };
+        at_line(error.line(), format!("{cause} (column {column})"))
+    })
+}
+
+pub(super) fn parse(text: &str) -> Result<Document, Error> {
+    let unknown = || Error::Input("this JSON is neither a neardag trace nor WfFormat".into());
+    if text.trim_start().starts_with('[') {
+        return Err(unknown());
+    }
+    let Cover { other_data, schema_version } = decode(text)?;
+    if other_data.map_or(Ok(false), Stamp::is_ours)? {
+        let TraceFile { other_data, trace_events } = decode(text)?;
+        return trace_events.into_trace(other_data).map(Document::Trace);
+    }
+    let version = schema_version.map(|version| version.to_string().replace('"', ""));
+    if let Some(old) = version.filter(|v| ["1.0", "1.1", "1.2", "1.3", "1.4"].contains(&&v[..])) {
+        return Err(Error::Input(format!(
+            "this is WfFormat {old}; convert it to 1.5 with WfCommons"
+        )));
+    }
+    decode::<WorkflowFile>(text)?.workflow.map(Document::Workflow).ok_or_else(unknown)
+}

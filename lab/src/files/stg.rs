@@ -1,0 +1,86 @@
+//! The Standard Task Graph format: a count, and then `id cost k` and `k` predecessors on each line.
+//!
+//! The set's own files have an entry and an exit task that cost nothing and are not in the count.
+//! Copies count them, or drop them. All read alike, without them.
+
+use std::collections::HashMap;
+
+use super::{at_line, excerpt, parse_work};
+use crate::workload::unordered::Unordered;
+use crate::{Error, MOST_TASKS, Unit};
+
+struct Row {
+    line: usize,
+    id: u64,
+    cost: f64,
+    after: Vec<u64>,
+}
+
+pub(super) fn parse(text: &str) -> Result<Unordered, Error> {
+    let lines = text.lines().map(|line| line.split('#').next().unwrap_or_default().trim());
+    let mut lines = (1..).zip(lines).filter(|(_, line)| !line.is_empty());
+    let (first, count) = lines.next().unwrap_or((1, ""));
+    let count = count.parse::<usize>().ok().filter(|&count| count <= MOST_TASKS).ok_or_else(|| {
+        let found = excerpt(count);
+        at_line(
+            first,
+            format!("expected the number of tasks, up to {MOST_TASKS}, but found `{found}`"),
+        )
+    })?;
+    let rows =
+        lines.take(count + 3).map(|(line, text)| row(line, text).map_err(|e| at_line(line, e)));
+    let rows = rows.collect::<Result<Vec<_>, _>>()?;
+
+    let is_free = |row: Option<&Row>| row.is_some_and(|row| row.cost == 0.0);
+    let has_entry = is_free(rows.first()) && rows[0].after.is_empty() && rows.len() > 1;
+    let has_both = has_entry && is_free(rows.last());
+    // Without an exit, a file with an entry and `count` lines has lost its last two.
+    if rows.len() != count + 2 && (rows.len() != count || has_entry && !has_both) {
+        let (line, found) = (rows.last().map_or(first, |row| row.line), rows.len());
+        let cause = match found {
+            _ if found > count + 2 => "more follow".to_owned(),
+            _ if has_entry => format!("the file ends after {} and the entry", found - 1),
+            _ => format!("the file ends after {found}"),
+        };
+        return Err(at_line(line, format!("line {first} promises {count} tasks, but {cause}")));
+    }
+    let (mut graph, mut index) = (Unordered::new(Unit::Unnamed), HashMap::new());
+    let exit = rows.last().map(|row| row.id);
+    let has_both = has_both && rows.iter().flat_map(|row| &row.after).all(|&id| Some(id) != exit);
+    for (place, row) in rows.iter().enumerate() {
+        let dropped = has_both && (place == 0 || place + 1 == rows.len());
+        let task = (!dropped).then(|| graph.declare(&row.id.to_string())).transpose()?;
+        task.inspect(|&task| graph.tasks[task as usize].work = row.cost);
+        if index.insert(row.id, task).is_some() {
+            return Err(at_line(row.line, format!("there is a task {} already", row.id)));
+        }
+    }
+    index.entry(0).or_insert(None);
+    for row in &rows {
+        for earlier in &row.after {
+            let missing = || at_line(row.line, format!("there is no task {earlier} to wait for"));
+            if let Some((earlier, later)) =
+                index.get(earlier).ok_or_else(missing)?.zip(index[&row.id])
+            {
+                graph.link(earlier, later)?;
+            }
+        }
+    }
+    Ok(graph)
+}
+
+fn row(line: usize, text: &str) -> Result<Row, String> {
+    let whole = |word: &str| {
+        word.parse::<u64>().map_err(|_| format!("`{}` is not a whole number", excerpt(word)))
+    };
+    let mut words = text.split_whitespace();
+    let [Some(id), Some(cost), Some(count)] = [(); 3].map(|()| words.next()) else {
+        return Err("expected a task's id, its cost and its number of predecessors".into());
+    };
+    let (id, cost, count) = (whole(id)?, parse_work(cost)?, whole(count)?);
+    let after = words.map(whole).collect::<Result<Vec<_>, _>>()?;
+    if after.len() as u64 != count {
+        return Err(format!("task {id} is to have {count} predecessors, but has {}", after.len()));
+    }
+    Ok(Row { line, id, cost, after })
+}

@@ -1,0 +1,107 @@
+//! WfFormat 1.5: structure and files under `specification`, and times under `execution`.
+
+use std::collections::HashMap;
+
+use serde::Deserialize;
+
+use super::{at_line, excerpt, is_work};
+use crate::workload::Access;
+use crate::workload::unordered::Unordered;
+use crate::{Error, Unit};
+
+#[derive(Deserialize)]
+pub(super) struct Workflow {
+    specification: Specification,
+    execution: Execution,
+}
+
+#[derive(Deserialize)]
+struct Specification {
+    tasks: Vec<Task>,
+    files: Option<Vec<File>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Task {
+    id: String,
+    name: Option<String>,
+    parents: Option<Vec<String>>,
+    children: Option<Vec<String>>,
+    input_files: Option<Vec<String>>,
+    output_files: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct File {
+    id: String,
+    size_in_bytes: Amount,
+}
+
+#[derive(Deserialize)]
+struct Execution {
+    tasks: Vec<Timing>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Timing {
+    id: String,
+    runtime_in_seconds: Amount,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "f64")]
+struct Amount(f64);
+
+impl TryFrom<f64> for Amount {
+    type Error = String;
+
+    fn try_from(value: f64) -> Result<Self, String> {
+        Some(value).filter(is_work).map(Self).ok_or(format!("{value:e} cannot be a time or a size"))
+    }
+}
+
+impl Workflow {
+    /// `text` is searched for the line of a name that is at fault.
+    pub(super) fn into_graph(self, text: &str) -> Result<Unordered, Error> {
+        let fault = |name: &str, cause: &str| {
+            let quoted = serde_json::Value::from(name).to_string();
+            let cause = format!("`{}` {cause}", excerpt(name));
+            match text.find(&quoted) {
+                Some(at) => at_line(text[..at].matches('\n').count() + 1, cause),
+                None => Error::Input(cause),
+            }
+        };
+        let Specification { tasks, files } = &self.specification;
+        let (mut graph, mut index) = (Unordered::new(Unit::Seconds), HashMap::new());
+        let timings = self.execution.tasks.iter();
+        let times: HashMap<_, _> =
+            timings.map(|task| (&task.id, task.runtime_in_seconds.0)).collect();
+        for task in tasks {
+            let place = graph.declare(&task.id)?;
+            if index.insert(&task.id, place).is_some() {
+                return Err(fault(&task.id, "is the id of two tasks"));
+            }
+            let untimed = || fault(&task.id, "has no time under workflow.execution.tasks");
+            graph.tasks[place as usize].work = *times.get(&task.id).ok_or_else(untimed)?;
+            graph.tasks[place as usize].label.clone_from(&task.name);
+        }
+        let files = files.iter().flatten().zip(0..);
+        let files: HashMap<_, _> =
+            files.map(|(file, datum)| (&file.id, (datum, file.size_in_bytes.0 as u64))).collect();
+        for (task, place) in tasks.iter().zip(0..) {
+            let other = |id: &String| index.get(id).copied().ok_or_else(|| fault(id, "is not a task's id"));
+            task.parents.iter().flatten().try_for_each(|id| graph.link(other(id)?, place))?;
+            task.children.iter().flatten().try_for_each(|id| graph.link(place, other(id)?))?;
+            // The list of files is optional, and a file that is not in it has no size.
+            for (names, writes) in [(&task.input_files, false), (&task.output_files, true)] {
+                for &(datum, bytes) in names.iter().flatten().filter_map(|name| files.get(name)) {
+                    graph.access(place, Access { datum, writes, bytes })?;
+                }
+            }
+        }
+        Ok(graph)
+    }
+}

@@ -1,0 +1,79 @@
+//! Which idle workers search and which sleep, by the rules of the runtime's sleep protocol.
+
+use neardag::policy::{Crew, Placed};
+
+/// Workers are grouped by zone.
+pub(super) struct Idlers {
+    groups: Vec<Group>,
+    group_of: Vec<usize>,
+    asleep: usize,
+}
+
+#[derive(Default)]
+struct Group {
+    /// The newest last.
+    searchers: Vec<usize>,
+    sleepers: Vec<usize>,
+    /// Those that have been woken count as searching before they can look.
+    waking: usize,
+    outward: Vec<usize>,
+}
+
+impl Idlers {
+    pub(super) fn new(crew: &Crew) -> Self {
+        let groups =
+            crew.zones_outward().into_iter().map(|outward| Group { outward, ..Group::default() });
+        Self { groups: groups.collect(), group_of: crew.zone_indices(), asleep: 0 }
+    }
+
+    fn group(&mut self, worker: usize) -> &mut Group {
+        &mut self.groups[self.group_of[worker]]
+    }
+
+    pub(super) fn start_searching(&mut self, worker: usize) {
+        self.group(worker).searchers.push(worker);
+    }
+
+    /// Returns whether it was the last searcher of its zone, which is then to wake another.
+    pub(super) fn stop_searching(&mut self, worker: usize) -> bool {
+        let group = self.group(worker);
+        group.searchers.retain(|&searcher| searcher != worker);
+        group.searchers.is_empty() && group.waking == 0
+    }
+
+    pub(super) fn fall_asleep(&mut self, worker: usize) {
+        self.group(worker).sleepers.push(worker);
+        self.asleep += 1;
+    }
+
+    pub(super) fn rouse(&mut self, worker: usize) {
+        let group = self.group(worker);
+        group.sleepers.retain(|&sleeper| sleeper != worker);
+        group.waking += 1;
+        self.asleep -= 1;
+    }
+
+    pub(super) fn has_woken(&mut self, worker: usize) {
+        self.group(worker).waking -= 1;
+    }
+
+    /// The sleeper to wake for new work: the nearest, unless someone at least as near searches.
+    pub(super) fn sleeper_for(&self, placed: Placed) -> Option<usize> {
+        let (near, reach) = (placed.near.0, if placed.confined { 1 } else { usize::MAX });
+        let outward = self.outward(near).take(if self.asleep > 0 { reach } else { 0 });
+        let mut unattended =
+            outward.take_while(|group| group.searchers.is_empty() && group.waking == 0);
+        unattended.find_map(|group| {
+            group.sleepers.iter().copied().min_by_key(|sleeper| sleeper.abs_diff(near))
+        })
+    }
+
+    fn outward(&self, near: usize) -> impl Iterator<Item = &Group> {
+        self.groups[self.group_of[near]].outward.iter().map(|&group| &self.groups[group])
+    }
+
+    /// The searchers, from the zone of `near` outward.
+    pub(super) fn searchers_from(&self, near: usize) -> impl Iterator<Item = usize> {
+        self.outward(near).flat_map(|group| group.searchers.iter().rev().copied())
+    }
+}

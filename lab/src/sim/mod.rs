@@ -1,0 +1,271 @@
+//! A deterministic discrete-event simulator that drives the runtime's own policies and placement.
+
+mod channel;
+mod data;
+mod engine;
+mod heft;
+mod idlers;
+mod model;
+mod parameters;
+mod submitter;
+mod timers;
+mod token;
+mod workers;
+
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use neardag::Placement;
+use neardag::policy::placement::{Dealer, MOST_ZONES};
+use neardag::policy::{self, Crew, Level, Policy, Scheduler};
+use neardag::topology::Topology;
+use neardag::trace::{TaskRun, Trace};
+
+use self::data::Data;
+use self::engine::{Engine, Tally};
+use self::model::Model;
+pub use self::parameters::Parameters;
+use self::token::Token;
+use crate::{Error, Unit, Workload};
+
+const HEFT: &str = "heft";
+const MOST_WORKERS: usize = 4096;
+
+/// Simulates a workload on some machine, under some policy and placement.
+///
+/// ```
+/// use neardag::topology::Topology;
+/// use neardag_lab::{Parameters, Simulator, Workload};
+///
+/// let graph = Workload::built_in("stencil_1d:128x20/4MiB", &Parameters::default())?;
+/// let machine = Simulator::on(Topology::synthetic("pack:2 [numa] core:8 pu:1")?);
+/// let near = machine.run(&graph)?;
+/// let ws = machine.scheduler("ws").run(&graph)?;
+/// assert!(near.lower_bound <= near.makespan && near.local_share > ws.local_share);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone)]
+#[must_use = "options do nothing until a workload is run"]
+pub struct Simulator {
+    topology: Option<Arc<Topology>>,
+    workers: Option<usize>,
+    name: String,
+    custom: Option<Arc<StartPolicy>>,
+    placement: Placement,
+    parameters: Parameters,
+    tracing: bool,
+}
+
+type StartPolicy = dyn Fn(&Crew) -> Scheduler<Token> + Send + Sync;
+
+/// What a simulation came to. Times are in its [`unit`](Self::unit).
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The policy's name.
+    pub scheduler: String,
+    /// The placement.
+    pub placement: Placement,
+    /// The number of workers.
+    pub workers: usize,
+    /// The workload's own without a topology, and otherwise seconds.
+    pub unit: Unit,
+    /// The work of all the tasks on the fastest kind of core, before noise and memory.
+    pub work: f64,
+    /// The same, of the longest chain.
+    pub critical_path: f64,
+    /// What no policy or placement can beat, given the chain, the cores and the zones' bandwidth.
+    pub lower_bound: f64,
+    /// When the last task ended.
+    pub makespan: f64,
+    /// The share of placed bytes that lay on the zone where their task ran; one if there were none.
+    pub local_share: f64,
+    /// Steals, by the smallest part of the machine that holds both thief and victim.
+    pub steals: Vec<(Level, u64)>,
+    /// How many data moved because they kept being written from another zone.
+    pub migrations: u64,
+    /// The share of the workers' time that went to submitting, or to waiting for a task that
+    /// lacked nothing but its submission.
+    pub submission_share: f64,
+    /// The run's trace, if [`Simulator::tracing`] asked for it.
+    pub trace: Option<Trace>,
+}
+
+impl Outcome {
+    /// Whether submission took a tenth of the workers' time or more.
+    pub fn is_limited_by_submission(&self) -> bool {
+        self.submission_share >= crate::NOTABLE_SHARE
+    }
+}
+
+impl Simulator {
+    /// Equal cores with free communication, under the default policy.
+    pub fn with_cores(cores: usize) -> Self {
+        Self {
+            topology: None,
+            workers: Some(cores),
+            name: policy::NAMES[0].into(),
+            custom: None,
+            placement: Placement::default(),
+            parameters: Parameters::default(),
+            tracing: false,
+        }
+    }
+
+    /// A machine, with a worker on each core.
+    pub fn on(topology: impl Into<Arc<Topology>>) -> Self {
+        Self { topology: Some(topology.into()), workers: None, ..Self::with_cores(0) }
+    }
+
+    /// The names that [`scheduler`](Self::scheduler) takes: the runtime's, and `heft`.
+    pub fn scheduler_names() -> impl Iterator<Item = &'static str> {
+        policy::NAMES.iter().copied().chain([HEFT])
+    }
+
+    /// The number of workers, from 1 to 4,096 or the number of cores.
+    pub fn workers(self, workers: usize) -> Self {
+        Self { workers: Some(workers), ..self }
+    }
+
+    /// A built-in policy, by name.
+    pub fn scheduler(self, name: &str) -> Self {
+        Self { name: name.trim().to_lowercase(), custom: None, ..self }
+    }
+
+    /// A policy of your own: the same that [`neardag::Builder::policy`] takes.
+    pub fn policy(self, policy: impl Policy) -> Self {
+        let name = policy.name().to_owned();
+        Self { name, custom: Some(Arc::new(move |crew| policy.start(crew))), ..self }
+    }
+
+    /// How the workload's data are placed.
+    pub fn placement(self, placement: Placement) -> Self {
+        Self { placement, ..self }
+    }
+
+    /// The figures of the machine and the runtime.
+    pub fn parameters(self, parameters: Parameters) -> Self {
+        Self { parameters, ..self }
+    }
+
+    /// Whether the outcome is to have a trace.
+    pub fn tracing(self, tracing: bool) -> Self {
+        Self { tracing, ..self }
+    }
+
+    /// Checks the options, as [`run`](Self::run) does first.
+    ///
+    /// # Errors
+    /// If one is not acceptable.
+    pub fn check(&self) -> Result<(), Error> {
+        self.crew().map(drop)
+    }
+
+    fn crew(&self) -> Result<Crew, Error> {
+        self.parameters.check()?;
+        if self.custom.is_none() && !Self::scheduler_names().any(|name| name == self.name) {
+            let names = Self::scheduler_names().collect::<Vec<_>>().join(", ");
+            return Err(Error::Input(format!(
+                "there is no scheduler {:?}; choose from: {names}",
+                self.name
+            )));
+        }
+        let cores = self.topology.as_ref().map_or(0, |topology| topology.cores().len());
+        let (workers, most) = (self.workers.unwrap_or(cores), MOST_WORKERS.max(cores));
+        if !(1..=most).contains(&workers) {
+            return Err(Error::Input(format!(
+                "the number of workers must be from 1 to {most}, not {workers}"
+            )));
+        }
+        let flat = || Topology::synthetic(&format!("core:{workers} pu:1")).map(Arc::new);
+        let topology =
+            self.topology.clone().map_or_else(flat, Ok).map_err(|e| Error::Input(e.to_string()))?;
+        if topology.zones().len() > MOST_ZONES {
+            return Err(Error::Input(format!("the simulator takes up to {MOST_ZONES} zones")));
+        }
+        let crew = Crew::new(topology, workers);
+        let objection = Dealer::new(&crew, self.placement).objection(self.placement);
+        objection.map_or(Ok(crew), |objection| Err(Error::Input(objection)))
+    }
+
+    /// Simulates a run. The same options and workload always give the same outcome.
+    ///
+    /// # Errors
+    /// If an option is not acceptable, or the policy panics or loses a task.
+    pub fn run(&self, workload: &Workload) -> Result<Outcome, Error> {
+        let offline = self.custom.is_none() && self.name == HEFT;
+        let model =
+            Model::new(workload, self.crew()?, &self.parameters, self.topology.is_some(), offline)?;
+        let blame = |fault: String| Error::Policy(format!("policy {:?} {fault}", self.name));
+        let simulate = || {
+            let mut data = Data::new(&model, self.placement);
+            let custom = self.custom.as_ref().map(|start| start(&model.crew));
+            let scheduler = custom.or_else(|| policy::by_name(&self.name, &model.crew));
+            let scheduler = scheduler.unwrap_or_else(|| heft::start(&model, &mut data));
+            let trace = self.tracing.then(|| self.blank_trace(&model));
+            let mut engine = Engine::new(&model, scheduler, data, trace);
+            let lost =
+                |tasks| blame(format!("never gave out {tasks} of the tasks that it was given"));
+            engine.run().map_err(lost).map(|()| self.outcome(engine))
+        };
+        catch_unwind(AssertUnwindSafe(simulate)).unwrap_or_else(|panic| {
+            let text = panic.downcast_ref::<String>().map(String::as_str);
+            let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("with no message");
+            Err(blame(format!("panicked: {text}")))
+        })
+    }
+
+    /// A trace with every task, but none of their times or data.
+    fn blank_trace(&self, model: &Model) -> Trace {
+        let (parts, mut trace) = (model.parts(), Trace::of(&model.crew));
+        (trace.simulated, trace.locality_assumed) = (true, true);
+        (trace.scheduler, trace.placement) = (self.name.clone(), self.placement.to_string());
+        (trace.window, trace.names) = (model.window, parts.names.clone());
+        trace.tasks.extend(parts.jobs.iter().enumerate().map(|(task, job)| {
+            let mut run = TaskRun::default();
+            (run.name, run.priority, run.after) =
+                (job.name, job.priority, parts.after[task].to_vec());
+            run
+        }));
+        trace
+    }
+
+    fn outcome(&self, Engine { model, tally, data, mut trace, .. }: Engine<'_>) -> Outcome {
+        let Tally { makespan, local_bytes, remote_bytes, steals, lost_to_submission } = tally;
+        let workers = model.crew.workers().len();
+        trace.iter_mut().for_each(|trace| trace.spans.sort_by_key(|span| span.start));
+        Outcome {
+            scheduler: self.name.clone(),
+            placement: self.placement,
+            workers,
+            unit: model.unit,
+            work: model.workload.work() * model.work_unit,
+            critical_path: model.workload.critical_path() * model.work_unit,
+            // Sums in another order can differ in the last place.
+            lower_bound: Some(model.lower_bound())
+                .filter(|bound| !(makespan..=makespan * (1.0 + 1e-9)).contains(bound))
+                .unwrap_or(makespan),
+            makespan,
+            local_share: if remote_bytes > 0.0 {
+                local_bytes / (local_bytes + remote_bytes)
+            } else {
+                1.0
+            },
+            steals: Level::ALL.iter().copied().zip(steals).collect(),
+            migrations: data.migrations,
+            submission_share: if makespan > 0.0 {
+                lost_to_submission / (workers as f64 * makespan)
+            } else {
+                0.0
+            },
+            trace,
+        }
+    }
+}
+
+impl fmt::Debug for Simulator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Simulator").field("scheduler", &self.name).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,234 @@
+//! What everything costs in one simulation, in its own unit of time.
+
+use neardag::policy::{Crew, Level, SMALLEST_LOCATED_BYTES, WorkerId, ZoneId};
+use neardag::topology::{Topology, VpId};
+
+use super::Parameters;
+use crate::workload::Parts;
+use crate::{Error, Unit, Workload};
+
+pub(super) struct Model {
+    pub(super) workload: Workload,
+    pub(super) crew: Crew,
+    pub(super) unit: Unit,
+    /// A second, and a unit of the workload's work.
+    pub(super) second: f64,
+    pub(super) work_unit: f64,
+    /// By task, how much chance lengthens it.
+    pub(super) luck: Vec<f32>,
+    /// By worker.
+    pub(super) speeds: Vec<f64>,
+    /// `None` if communication is free.
+    pub(super) memory: Option<Memory>,
+    /// The submitter's time for a task and for each access, unless a trace gives its own.
+    submit: Option<f64>,
+    pub(super) seated: bool,
+    pub(super) window: u64,
+    pub(super) dispatch: f64,
+    steal: [f64; 3],
+    pub(super) search: f64,
+    pub(super) wake: f64,
+}
+
+/// Rates are in bytes per unit of time.
+pub(super) struct Memory {
+    pub(super) core_rate: f64,
+    /// Those of the zones, and then of the link from each socket to each.
+    pub(super) rates: Vec<f64>,
+    sockets: usize,
+    socket_of_zone: Vec<usize>,
+    pub(super) socket_of_worker: Vec<usize>,
+}
+
+impl Memory {
+    fn new(crew: &Crew, parameters: &Parameters, second: f64) -> Self {
+        let (topology, rate) = (crew.topology(), |gb_s: f64| gb_s * 1e9 / second);
+        let socket = |vp: VpId| {
+            let mut parts = topology.ancestors(vp).map(|vp| topology.vp(vp));
+            parts.find(|vp| vp.level == Level::Socket).map(|vp| vp.index)
+        };
+        let sockets = topology.count(Level::Socket).max(1);
+        let zones = topology.zones().iter().map(|zone| {
+            if zone.is_high_bandwidth() {
+                parameters.high_bandwidth_gb_s
+            } else {
+                parameters.zone_gb_s
+            }
+        });
+        let links = std::iter::repeat_n(parameters.link_gb_s, sockets * sockets);
+        // A zone that spans sockets is as near to one as to another, so no link leads to it.
+        let socket_of_zone =
+            topology.zones().iter().map(|zone| socket(zone.vp).unwrap_or(usize::MAX));
+        Self {
+            core_rate: rate(parameters.core_gb_s),
+            rates: zones.chain(links).map(rate).collect(),
+            sockets,
+            socket_of_zone: socket_of_zone.collect(),
+            socket_of_worker: crew.workers().map(|w| socket(crew.vp(w)).unwrap_or(0)).collect(),
+        }
+    }
+
+    /// The link that an access crosses, if any: towards the worker if it reads, and otherwise away.
+    pub(super) fn link(&self, worker: usize, zone: ZoneId, writes: bool) -> Option<usize> {
+        let (core, data) = (self.socket_of_worker[worker], self.socket_of_zone[zone.0]);
+        let (from, to) = if writes { (core, data) } else { (data, core) };
+        (data != usize::MAX && from != to)
+            .then(|| self.socket_of_zone.len() + from * self.sockets + to)
+    }
+}
+
+/// More links than this would take more memory than any real machine warrants.
+const MOST_SOCKETS: usize = 256;
+
+impl Model {
+    /// Without `has_memory`, communication is free. An `offline` schedule is known in advance, so
+    /// that nothing is submitted or searched for.
+    pub(super) fn new(
+        workload: &Workload,
+        crew: Crew,
+        parameters: &Parameters,
+        has_memory: bool,
+        offline: bool,
+    ) -> Result<Self, Error> {
+        if crew.topology().count(Level::Socket) > MOST_SOCKETS {
+            return Err(Error::Input(format!("the simulator takes up to {MOST_SOCKETS} sockets")));
+        }
+        let (parts, recorded) = (&*workload.0, workload.0.recorded.as_ref());
+        let (unit, second, work_unit) = match (parts.unit, has_memory) {
+            (Unit::Flops, false) => (Unit::Flops, parameters.core_gflops * 1e9, 1.0),
+            (Unit::Flops, true) => (Unit::Seconds, 1.0, 1e-9 / parameters.core_gflops),
+            (_, true) => (Unit::Seconds, 1.0, 1.0),
+            (unit, false) => (unit, 1.0, 1.0),
+        };
+        let (ns, ideal) = (second * 1e-9, parts.from_file && !has_memory);
+        let cost = |given: Option<f64>, default: f64| {
+            ns * given.unwrap_or(if ideal { 0.0 } else { default })
+        };
+        let default_window = (neardag::WINDOW_PER_WORKER * crew.workers().len()) as u64;
+        let window = parameters.window.or(recorded.and_then(|recorded| recorded.window));
+        let measured = recorded.is_some() && parameters.submit_ns.is_none();
+        let noise = parameters.noise.unwrap_or(if has_memory && recorded.is_none() {
+            Parameters::NOISE
+        } else {
+            0.0
+        });
+        let mut chance = fastrand::Rng::with_seed(parameters.seed);
+        let steal = parameters.steal_ns.or(has_memory.then_some(Parameters::STEAL_NS));
+        let model = Self {
+            workload: workload.clone(),
+            unit,
+            second,
+            work_unit,
+            luck: parts
+                .jobs
+                .iter()
+                .map(|_| (1.0 - noise * (1.0 - chance.f64()).ln()) as f32)
+                .collect(),
+            speeds: speeds(&crew, parameters)?,
+            memory: has_memory.then(|| Memory::new(&crew, parameters, second)),
+            submit: (!measured).then(|| cost(parameters.submit_ns, Parameters::SUBMIT_NS)),
+            seated: recorded.is_none_or(|recorded| recorded.seated),
+            window: window.unwrap_or(if ideal { u64::MAX } else { default_window }),
+            dispatch: cost(
+                parameters.dispatch_ns,
+                recorded.map_or(Parameters::DISPATCH_NS, |r| r.dispatch * 1e9),
+            ),
+            steal: steal.unwrap_or_default().map(|steal| steal * ns),
+            search: cost(parameters.search_ns, Parameters::SEARCH_NS),
+            wake: parameters.wake_ns * ns,
+            crew,
+        };
+        Ok(if offline {
+            Self { submit: Some(0.0), window: u64::MAX, search: 0.0, ..model }
+        } else {
+            model
+        })
+    }
+
+    pub(super) fn parts(&self) -> &Parts {
+        &self.workload.0
+    }
+
+    pub(super) fn submit_time(&self, task: usize) -> f64 {
+        match (self.submit, &self.parts().recorded) {
+            (None, Some(recorded)) => recorded.submit[task] * self.second,
+            (each, _) => each.unwrap_or(0.0) * (1 + self.parts().accesses[task].len()) as f64,
+        }
+    }
+
+    pub(super) fn steal_time(&self, within: Level) -> f64 {
+        match within {
+            Level::Machine if self.crew.topology().count(Level::Socket) > 1 => self.steal[2],
+            Level::Machine | Level::Socket => self.steal[1],
+            _ => self.steal[0],
+        }
+    }
+
+    /// The bytes of a task that are too many to come from a cache.
+    fn traffic(&self, task: usize) -> f64 {
+        let accesses = self.parts().accesses[task].iter();
+        accesses.filter(|a| a.bytes >= SMALLEST_LOCATED_BYTES).map(|a| a.bytes as f64).sum()
+    }
+
+    /// A task's time on a core that has the machine to itself. Computing overlaps with moving.
+    pub(super) fn time_alone(&self, task: usize, speed: f64) -> f64 {
+        let moving =
+            self.memory.as_ref().map_or(0.0, |memory| self.traffic(task) / memory.core_rate);
+        let computing = self.parts().jobs[task].work * self.work_unit / speed;
+        computing.max(moving) * f64::from(self.luck[task])
+    }
+
+    pub(super) fn fastest(&self) -> f64 {
+        self.speeds.iter().copied().fold(0.0, f64::max)
+    }
+
+    /// No schedule can beat the longest chain, the cores' total speed, or the zones' total rate.
+    pub(super) fn lower_bound(&self) -> f64 {
+        let (tasks, fastest) = (0..self.parts().jobs.len(), self.fastest());
+        let lucky = |task: usize, amount: f64| amount * f64::from(self.luck[task]);
+        let work: f64 = tasks.clone().map(|t| lucky(t, self.parts().jobs[t].work)).sum();
+        let occupied: f64 = tasks.clone().map(|task| self.time_alone(task, fastest)).sum();
+        let moving = self.memory.as_ref().map_or(0.0, |memory| {
+            let zones = &memory.rates[..self.crew.topology().zones().len()];
+            tasks.map(|task| lucky(task, self.traffic(task))).sum::<f64>()
+                / zones.iter().sum::<f64>()
+        });
+        let chain = self.parts().longest_chain(|task| self.time_alone(task, fastest)).0;
+        let computing = work * self.work_unit / self.speeds.iter().sum::<f64>();
+        [chain, computing, occupied / self.speeds.len() as f64, moving]
+            .into_iter()
+            .fold(0.0, f64::max)
+    }
+}
+
+/// Workers that share a core share its speed.
+fn speeds(crew: &Crew, parameters: &Parameters) -> Result<Vec<f64>, Error> {
+    let topology = crew.topology();
+    let kinds = match (&parameters.core_speeds, topology.core_kinds().len()) {
+        (None, _) => speeds_by_clock(topology),
+        (Some(given), kinds) if given.len() == kinds => given.clone(),
+        (Some(given), kinds) => {
+            let given = given.len();
+            let cause =
+                format!("core_speeds needs one entry for each kind of core: {kinds}, not {given}");
+            return Err(Error::Input(cause));
+        }
+    };
+    let mut sharers = vec![0.0; topology.cores().len()];
+    crew.workers().for_each(|worker| sharers[crew.core(worker).0] += 1.0);
+    let speed = |worker: WorkerId| {
+        let core = crew.core(worker).0;
+        kinds[topology.cores()[core].kind] / sharers[core]
+    };
+    Ok(crew.workers().map(speed).collect())
+}
+
+fn speeds_by_clock(topology: &Topology) -> Vec<f64> {
+    let kinds = topology.core_kinds();
+    let clocks = kinds.iter().map(|kind| kind.max_mhz.filter(|&mhz| mhz > 0).map(f64::from));
+    let assumed =
+        || (0..kinds.len()).rev().map(|steps| Parameters::SLOWER_KIND.powi(steps as i32)).collect();
+    let clocks: Vec<_> = clocks.collect::<Option<_>>().unwrap_or_else(assumed);
+    let fastest = clocks.iter().copied().fold(0.0, f64::max);
+    clocks.iter().map(|clock| clock / fastest).collect()
+}

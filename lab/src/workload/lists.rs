@@ -1,0 +1,57 @@
+//! A list for each task, all in one allocation.
+
+use std::ops::Index;
+
+#[derive(Debug)]
+pub(crate) struct Lists<T> {
+    /// Where each list starts, and where the last ends.
+    bounds: Vec<u32>,
+    items: Vec<T>,
+}
+
+impl<T> Default for Lists<T> {
+    fn default() -> Self {
+        Self { bounds: vec![0], items: Vec::new() }
+    }
+}
+
+impl<T> Lists<T> {
+    pub(crate) fn push(&mut self, list: impl IntoIterator<Item = T>) {
+        self.items.extend(list);
+        self.bounds.push(self.items.len() as u32);
+    }
+
+    /// The number of items in all the lists.
+    pub(crate) fn total(&self) -> usize {
+        self.items.len()
+    }
+
+    pub(crate) fn items(&self) -> &[T] {
+        &self.items
+    }
+}
+
+impl Lists<u32> {
+    /// For each index, the lists that have it, in order.
+    pub(crate) fn inverse(&self) -> Self {
+        let mut bounds = vec![0; self.bounds.len()];
+        self.items.iter().for_each(|&item| bounds[item as usize + 1] += 1);
+        (1..bounds.len()).for_each(|index| bounds[index] += bounds[index - 1]);
+        let (mut next, mut items) = (bounds.clone(), vec![0; self.items.len()]);
+        for list in 0..self.bounds.len() - 1 {
+            for &item in &self[list] {
+                items[next[item as usize] as usize] = list as u32;
+                next[item as usize] += 1;
+            }
+        }
+        Self { bounds, items }
+    }
+}
+
+impl<T> Index<usize> for Lists<T> {
+    type Output = [T];
+
+    fn index(&self, list: usize) -> &[T] {
+        &self.items[self.bounds[list] as usize..self.bounds[list + 1] as usize]
+    }
+}
