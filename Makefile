@@ -9,7 +9,7 @@ run:
 	cargo run --locked --release --quiet -p neardag-cli -- solve
 
 test:
-	scripts/need build openblas
+	scripts/need build openblas browser
 	cargo test --locked --workspace
 	$(MAKE) test-numa
 
@@ -22,6 +22,7 @@ check:
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	RUSTDOCFLAGS='-D warnings' cargo doc --locked --workspace --no-deps
+	tsc --noEmit --allowJs --checkJs --strict --target es2020 lab/src/report/timeline.js
 	shellcheck .ci/run scripts/*
 
 # BENCH='metg --rounds 3' chooses parts and options; see `BENCH=--help`.

@@ -6,6 +6,7 @@ mod failure;
 mod options;
 mod output;
 mod progress;
+mod report;
 mod simulate;
 mod solve;
 mod topo;
@@ -40,6 +41,8 @@ enum Command {
     Bench(bench::Bench),
     /// Predict how policies and placements would run a graph on any machine
     Simulate(simulate::Simulate),
+    /// Explain a trace, in one HTML page
+    Report(report::Report),
 }
 
 fn main() -> ExitCode {
@@ -57,6 +60,7 @@ fn main() -> ExitCode {
         Command::Solve(solve) => solve.run(json),
         Command::Bench(bench) => bench.run(json),
         Command::Simulate(simulate) => simulate.run(json),
+        Command::Report(report) => report.run(json),
     };
     outcome.map_or_else(|failure| failure.report(json), |()| ExitCode::SUCCESS)
 }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use neardag::Stats;
 use neardag::topology::Level;
+pub(crate) use neardag_lab::bytes_text;
 use serde_json::{Map, Value, json};
 use tempfile::NamedTempFile;
 
@@ -73,14 +74,6 @@ pub(crate) fn tasks_text(stats: &Stats) -> String {
 /// "1 zone" or "2 zones".
 pub(crate) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
-/// A size with a binary prefix.
-pub(crate) fn bytes_text(bytes: f64) -> String {
-    const UNITS: [&str; 7] = ["bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
-    let power = ((bytes.max(1.0).log2() / 10.0) as usize).min(UNITS.len() - 1);
-    let number = format!("{:.1}", bytes / 1024_f64.powi(power as i32));
-    format!("{} {}", number.trim_end_matches(".0"), UNITS[power])
 }
 
 /// A file that is written whole or not at all.

@@ -18,6 +18,7 @@ mod files;
 mod kernel;
 pub mod metg;
 mod pattern;
+mod report;
 mod sim;
 mod text;
 mod workload;
@@ -26,8 +27,9 @@ pub use bench::{Bench, Run};
 pub use files::{LARGEST_FILE_BYTES, read_trace};
 pub use kernel::Kernel;
 pub use pattern::{Graph, Pattern};
+pub use report::Report;
 pub use sim::{Outcome, Parameters, Simulator};
-pub use text::{number_text, seconds_text};
+pub use text::{bytes_text, number_text, seconds_text};
 pub use workload::{MOST_LINKS, MOST_TASKS, Unit, Workload};
 
 /// A cause that takes this share of the workers' time is said to limit a run.

@@ -24,3 +24,11 @@ pub fn seconds_text(seconds: f64) -> String {
     let (size, unit) = units.into_iter().find(|unit| seconds >= unit.0).unwrap_or((1e-9, "ns"));
     format!("{} {unit}", number_text(seconds / size))
 }
+
+/// A size with a binary prefix.
+pub fn bytes_text(bytes: f64) -> String {
+    const UNITS: [&str; 7] = ["bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+    let power = ((bytes.max(1.0).log2() / 10.0) as usize).min(UNITS.len() - 1);
+    let number = format!("{:.1}", bytes / 1024_f64.powi(power as i32));
+    format!("{} {}", number.trim_end_matches(".0"), UNITS[power])
+}

@@ -20,13 +20,14 @@ pub(super) fn parse(text: &str) -> Result<Unordered, Error> {
     let lines = text.lines().map(|line| line.split('#').next().unwrap_or_default().trim());
     let mut lines = (1..).zip(lines).filter(|(_, line)| !line.is_empty());
     let (first, count) = lines.next().unwrap_or((1, ""));
-    let count = count.parse::<usize>().ok().filter(|&count| count <= MOST_TASKS).ok_or_else(|| {
-        let found = excerpt(count);
-        at_line(
-            first,
-            format!("expected the number of tasks, up to {MOST_TASKS}, but found `{found}`"),
-        )
-    })?;
+    let count =
+        count.parse::<usize>().ok().filter(|&count| count <= MOST_TASKS).ok_or_else(|| {
+            let found = excerpt(count);
+            at_line(
+                first,
+                format!("expected the number of tasks, up to {MOST_TASKS}, but found `{found}`"),
+            )
+        })?;
     let rows =
         lines.take(count + 3).map(|(line, text)| row(line, text).map_err(|e| at_line(line, e)));
     let rows = rows.collect::<Result<Vec<_>, _>>()?;

@@ -92,7 +92,8 @@ impl Workflow {
         let files: HashMap<_, _> =
             files.map(|(file, datum)| (&file.id, (datum, file.size_in_bytes.0 as u64))).collect();
         for (task, place) in tasks.iter().zip(0..) {
-            let other = |id: &String| index.get(id).copied().ok_or_else(|| fault(id, "is not a task's id"));
+            let other =
+                |id: &String| index.get(id).copied().ok_or_else(|| fault(id, "is not a task's id"));
             task.parents.iter().flatten().try_for_each(|id| graph.link(other(id)?, place))?;
             task.children.iter().flatten().try_for_each(|id| graph.link(place, other(id)?))?;
             // The list of files is optional, and a file that is not in it has no size.

@@ -1,0 +1,119 @@
+//! Packs a trace into the arrays that `timeline.js` draws from.
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use neardag::trace::{Activity, Trace};
+use serde_json::{Value, json};
+
+use super::analysis::{Analysis, COLOURED_KINDS};
+
+/// The layers of a row. In each, things do not overlap, so the page can search them by time.
+const SPANS: u8 = 0;
+const TASKS: u8 = 1;
+/// Tasks that are nested deeper than this show only as part of those that hold them.
+const DEEPEST: u8 = 3;
+const STEALS: u8 = TASKS + DEEPEST + 1;
+
+/// For the share of a task's bytes that is local, in percent.
+const NO_BYTES: u8 = 255;
+
+struct Item {
+    row: u32,
+    layer: u8,
+    start: u64,
+    end: u64,
+    /// An index into the names; or, below zero, into `SPAN_STYLES` of the script, from −1 down.
+    name: i32,
+    id: u32,
+    local: u8,
+}
+
+fn items(trace: &Trace) -> Vec<Item> {
+    let (in_use, extra_row) = (trace.zones_in_use(), trace.workers.len() as u32);
+    let tasks = trace.tasks.iter().zip(0..).map(|(task, id)| {
+        let (own, mut local, mut all) = (trace.workers[task.worker as usize].zone, 0.0, 0.0);
+        task.each_share(&in_use, |zone, bytes| {
+            all += bytes as f64;
+            local += if zone.0 == own { bytes as f64 } else { 0.0 };
+        });
+        let local = if all > 0.0 { (100.0 * local / all).round() as u8 } else { NO_BYTES };
+        Item {
+            row: task.worker,
+            layer: TASKS,
+            start: task.start,
+            end: task.end,
+            name: task.name as i32,
+            id,
+            local,
+        }
+    });
+    let spans = trace.spans.iter().filter_map(|span| {
+        let (name, layer) = match span.activity {
+            Activity::Sleep => (-1, SPANS),
+            Activity::Submit(_) => (-2, SPANS),
+            Activity::Join => (-3, TASKS),
+            Activity::Steal(_) => (-4, STEALS),
+            Activity::Transfer(_) => (-5, SPANS),
+            Activity::DeviceWait => (-6, SPANS),
+            _ => return None,
+        };
+        let row = span.worker.unwrap_or(extra_row);
+        Some(Item { row, layer, start: span.start, end: span.end, name, id: 0, local: NO_BYTES })
+    });
+    let mut items: Vec<_> = tasks.chain(spans).collect();
+    items.sort_unstable_by_key(|item| (item.row, item.layer, item.start, u64::MAX - item.end));
+    for lane in items.chunk_by_mut(|a, b| (a.row, a.layer) == (b.row, b.layer)) {
+        separate(lane);
+    }
+    items.retain(|item| item.layer <= STEALS);
+    items.sort_by_key(|item| (item.row, item.layer));
+    items
+}
+
+/// Moves nested tasks to layers of their own, and cuts spans that overlap.
+fn separate(lane: &mut [Item]) {
+    let mut open: Vec<u64> = Vec::new();
+    for item in lane {
+        while open.pop_if(|end| *end <= item.start).is_some() {}
+        match (item.layer, open.last()) {
+            (TASKS, Some(_)) if open.len() > usize::from(DEEPEST) => item.layer = u8::MAX,
+            (TASKS, _) => item.layer += open.len() as u8,
+            (_, Some(&end)) => (item.start, item.end) = (end, item.end.max(end)),
+            _ => {}
+        }
+        open.push(item.end);
+    }
+}
+
+fn packed<T, const N: usize>(values: &[T], bytes: impl Fn(&T) -> [u8; N]) -> String {
+    STANDARD.encode(values.iter().flat_map(bytes).collect::<Vec<_>>())
+}
+
+/// The script's `Packed`.
+pub(super) fn pack(trace: &Trace, analysis: &Analysis) -> Value {
+    let (items, origin) = (items(trace), trace.extent().start as f64);
+    let (mut lanes, mut from) = (Vec::new(), 0);
+    for lane in items.chunk_by(|a, b| (a.row, a.layer) == (b.row, b.layer)) {
+        lanes.push(json!({ "row": lane[0].row, "layer": lane[0].layer, "from": from, "to": from + lane.len() }));
+        from += lane.len();
+    }
+    let mut place = vec![None; trace.tasks.len()];
+    for (item, index) in items.iter().zip(0_u32..).filter(|(item, _)| item.name >= 0) {
+        place[item.id as usize] = Some((index, item.row));
+    }
+    let chain: Vec<_> = analysis.chain.iter().filter_map(|&id| place[id as usize]).collect();
+    json!({
+        "length": analysis.length,
+        "workers": trace.workers.iter().map(|site| [site.socket, site.zone]).collect::<Vec<_>>(),
+        "names": trace.names,
+        "colours": packed(&analysis.kind_of_name, |&kind| [kind.min(COLOURED_KINDS) as u8]),
+        "lanes": lanes,
+        "start": packed(&items, |item| (item.start as f64 - origin).to_le_bytes()),
+        "took": packed(&items, |item| ((item.end - item.start) as f32).to_le_bytes()),
+        "name": packed(&items, |item| item.name.to_le_bytes()),
+        "id": packed(&items, |item| item.id.to_le_bytes()),
+        "local": packed(&items, |item| [item.local]),
+        "chain": packed(&chain, |link| link.0.to_le_bytes()),
+        "chainRows": packed(&chain, |link| link.1.to_le_bytes()),
+    })
+}
