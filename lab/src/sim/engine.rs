@@ -106,7 +106,7 @@ impl<'m> Engine<'m> {
         // As in a runtime that has just been started, the workers are searching.
         (usize::from(self.model.seated)..self.workers.len())
             .rev()
-            .for_each(|worker| self.idle(worker));
+            .for_each(|worker| self.seek(worker));
         self.start_submitting();
         self.send_searchers();
         let mut idle_upkeep = 0;

@@ -19,6 +19,12 @@ struct Group {
     outward: Vec<usize>,
 }
 
+impl Group {
+    fn sleeper_nearest(&self, near: usize) -> Option<usize> {
+        self.sleepers.iter().copied().min_by_key(|sleeper| sleeper.abs_diff(near))
+    }
+}
+
 impl Idlers {
     pub(super) fn new(crew: &Crew) -> Self {
         let groups =
@@ -63,9 +69,12 @@ impl Idlers {
         let outward = self.outward(near).take(if self.asleep > 0 { reach } else { 0 });
         let mut unattended =
             outward.take_while(|group| group.searchers.is_empty() && group.waking == 0);
-        unattended.find_map(|group| {
-            group.sleepers.iter().copied().min_by_key(|sleeper| sleeper.abs_diff(near))
-        })
+        unattended.find_map(|group| group.sleeper_nearest(near))
+    }
+
+    /// The nearest sleeper in a worker's own zone.
+    pub(super) fn neighbour_asleep(&self, worker: usize) -> Option<usize> {
+        self.groups[self.group_of[worker]].sleeper_nearest(worker)
     }
 
     fn outward(&self, near: usize) -> impl Iterator<Item = &Group> {

@@ -69,7 +69,9 @@ impl Engine<'_> {
                 self.note_sleep(worker);
                 self.idlers.has_woken(worker);
                 self.idle(worker);
-                self.look(worker, 1);
+                if self.look(worker, 1) {
+                    self.idlers.neighbour_asleep(worker).inspect(|&other| self.wake(other));
+                }
             }
             _ => unreachable!("a worker in any other state has no alarm"),
         }
@@ -227,7 +229,10 @@ impl Engine<'_> {
     }
 
     fn wake_for(&mut self, placed: Placed) {
-        let Some(worker) = self.idlers.sleeper_for(placed) else { return };
+        self.idlers.sleeper_for(placed).inspect(|&worker| self.wake(worker));
+    }
+
+    fn wake(&mut self, worker: usize) {
         if let State::Asleep { since } = self.workers[worker].state {
             self.idlers.rouse(worker);
             self.workers[worker].state = State::Waking { since };
@@ -235,13 +240,10 @@ impl Engine<'_> {
         }
     }
 
-    /// Asks the policy for a task and starts it. Asking while it holds none would change nothing.
+    /// Asks the policy for a task, and starts it.
     fn take(&mut self, worker: usize, search: Search) -> bool {
         let search = if self.model.search == 0.0 { Search::LAST } else { search };
-        let Some(pick) = (self.queued > 0).then(|| self.queues[worker].pop(search)).flatten()
-        else {
-            return false;
-        };
+        let Some(pick) = self.queues[worker].pop(search) else { return false };
         self.queued -= 1;
         if pick.moved_others {
             self.announce(Placed::near(WorkerId(worker)));

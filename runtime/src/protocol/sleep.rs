@@ -18,6 +18,9 @@
 //! there is work for. Each `notify` tries its own zone first, so work that is confined to a zone
 //! needs only the searchers and sleepers there.
 //!
+//! That alone would wake a zone's workers one after another, which takes 32 wake-ups' time for 32
+//! of them. So one that finds work as soon as it wakes also wakes a neighbour. Nothing relies on it.
+//!
 //! A worker may look for work without counting itself as searching; that can only cause a
 //! wake-up too many. It does so while no one sleeps, so a busy crew shares no counter.
 //!
@@ -102,18 +105,24 @@ impl Sleep {
     fn wake_one(&self, near: usize, groups: usize) {
         for group in self.group(near).outward.iter().take(groups).map(|&group| &self.groups[group])
         {
-            if group.searching.load(Relaxed) > 0 {
+            if group.searching.load(Relaxed) > 0 || self.wake_nearest(group, near) {
                 return;
             }
-            let nearest = |sleepers: &[usize]| {
-                (0..sleepers.len()).min_by_key(|&place| sleepers[place].abs_diff(near))
-            };
-            if group.asleep.load(Relaxed) > 0
-                && let Some(worker) = self.rouse(group, nearest)
-            {
-                return self.parker(worker).unpark();
-            }
         }
+    }
+
+    /// Wakes a further sleeper of `worker`'s group, whether or not anyone is searching.
+    pub(crate) fn wake_neighbour(&self, worker: usize) {
+        self.wake_nearest(self.group(worker), worker);
+    }
+
+    /// Returns whether the group had a sleeper.
+    fn wake_nearest(&self, group: &Group, near: usize) -> bool {
+        let nearest = |sleepers: &[usize]| {
+            (0..sleepers.len()).min_by_key(|&place| sleepers[place].abs_diff(near))
+        };
+        let roused = (group.asleep.load(Relaxed) > 0).then(|| self.rouse(group, nearest)).flatten();
+        roused.inspect(|&worker| self.parker(worker).unpark()).is_some()
     }
 
     pub(crate) fn start_searching(&self, worker: usize) {

@@ -70,7 +70,7 @@ impl Worker {
         let (sleep, id) = (&*self.core.sleep, self.id.0);
         let within = only.as_ref().map(|scope| &scope.lineage);
         let look = |search| self.pop(search).or_else(|| self.core.nests.steal(self.id, within));
-        let mut counted = false;
+        let (mut counted, mut slept) = (false, false);
         let mut failures = 0;
         let found = loop {
             failures += 1;
@@ -80,7 +80,7 @@ impl Worker {
                 counted = true;
             }
             let found = if tired {
-                failures = 0;
+                (failures, slept) = (0, true);
                 sleep.sleep(id, |parker| {
                     let found = look(Search::LAST);
                     if found.is_none() && !stop() {
@@ -98,6 +98,9 @@ impl Worker {
         };
         if counted {
             sleep.stop_searching(id);
+        }
+        if slept && failures == 1 && found.is_some() {
+            sleep.wake_neighbour(id);
         }
         found
     }

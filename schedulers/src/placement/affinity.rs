@@ -7,6 +7,10 @@ use std::collections::{BTreeMap, BinaryHeap, HashMap, HashSet};
 const MOST_TIED: usize = 32;
 /// How far a zone may pass its share in order to keep new data with old, in percent.
 const OVERSHOOT_PERCENT: u128 = 105;
+/// A division is worth making if it cuts at most this much of what a random one would. Otherwise it
+/// gains little, and puts data that are busy at the same time on one zone: simulated, that made a
+/// Cholesky factorisation up to 40% slower.
+const MOST_CUT: f64 = 0.6;
 
 /// A graph of data, in which a tie weighs the bytes that would cross zones if it were cut.
 ///
@@ -79,9 +83,10 @@ impl Affinities {
     }
 
     /// Gives each datum that was tied to another a zone, as `(id, zone)`, and forgets them all.
+    /// Those that cannot be divided well get none, and are best left where they were dealt.
     /// `loads` has the bytes that each zone has been given before, and is brought up to date.
     /// Among equally loaded zones, `first` and those after it are preferred.
-    pub fn divide(&mut self, loads: &mut [u64], first: usize) -> Vec<(usize, usize)> {
+    pub fn divide(&mut self, loads: &mut [u64], first: usize) -> Vec<(usize, Option<usize>)> {
         let Self { data, .. } = std::mem::take(self);
         let total: u128 =
             data.iter().map(|datum| datum.bytes).chain(loads.iter().copied()).map(u128::from).sum();
@@ -111,9 +116,26 @@ impl Affinities {
         let free = large.concat();
         let room: Vec<_> = loads.iter().map(|&load| share.saturating_sub(load.into())).collect();
         bisect(&data, &free, 0..loads.len(), &room, &mut zones);
-        free.iter().for_each(|&index| loads[zones[index]] += data[index].bytes);
+        let pays = cut_share(&data, &free, &zones) <= MOST_CUT * (1.0 - 1.0 / loads.len() as f64);
+        let mut zones: Vec<_> = zones.into_iter().map(Some).collect();
+        for index in free {
+            zones[index] = zones[index].filter(|_| pays);
+            zones[index].inspect(|&zone| loads[zone] += data[index].bytes);
+        }
         data.iter().map(|datum| datum.id).zip(zones).collect()
     }
+}
+
+/// The share of the weight of `members`' ties that joins different zones.
+fn cut_share(data: &[Datum], members: &[usize], zones: &[usize]) -> f64 {
+    let (mut cut, mut all) = (0.0, 0.0);
+    for &member in members {
+        for (&other, &weight) in &data[member].ties {
+            all += weight as f64;
+            cut += if zones[member] == zones[other] { 0.0 } else { weight as f64 };
+        }
+    }
+    if all > 0.0 { cut / all } else { 0.0 }
 }
 
 /// The groups of `members` that ties connect.

@@ -1,6 +1,7 @@
 //! Decides how long `auto` watches submitted tasks, and where their data then go.
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 
 use neardag_topology::ZoneId;
 
@@ -28,6 +29,8 @@ pub struct Sighting {
 pub struct Learner {
     affinities: Affinities,
     provisional: usize,
+    /// The zone and size of each provisional datum that has been seen.
+    dealt: HashMap<usize, (usize, u64)>,
     tasks_to_watch: u64,
     /// By index among the zones in use, the bytes of the settled data.
     loads: Vec<u64>,
@@ -62,11 +65,9 @@ impl Learner {
         self.task.clear();
         self.task.extend(task.iter().filter_map(|seen| {
             let zone = zone_index(dealer, seen.place)?;
-            Some((
-                seen.id,
-                seen.bytes,
-                (seen.place.tenure() != Tenure::Provisional).then_some(zone),
-            ))
+            let provisional = seen.place.tenure() == Tenure::Provisional;
+            self.dealt.extend(provisional.then_some((seen.id, (zone, seen.bytes))));
+            Some((seen.id, seen.bytes, (!provisional).then_some(zone)))
         }));
         self.affinities.observe(&self.task);
         self.affinities.has_settled() || !self.is_watching()
@@ -85,6 +86,11 @@ impl Learner {
         if self.provisional == 0 {
             self.tasks_to_watch = 0;
         }
-        placed.into_iter().map(|(id, zone)| (id, zones[zone])).collect()
+        let settle = |(id, zone): (usize, Option<usize>)| {
+            let (dealt, bytes) = self.dealt.remove(&id)?;
+            self.loads[dealt] += if zone.is_none() { bytes } else { 0 };
+            Some((id, zones[zone.unwrap_or(dealt)]))
+        };
+        placed.into_iter().filter_map(settle).collect()
     }
 }

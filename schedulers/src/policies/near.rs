@@ -1,29 +1,35 @@
 //! The default policy: send a task to its data, and steal nearest first.
 //!
-//! A task whose data lie on some zone is *heavy*, and goes to that zone. Any other is *light*, and
-//! stays where it became ready. Each worker has a deque of either kind. Each zone, and each L3 at
-//! which a zone's workers branch, has a *station*: an inlet of either kind for tasks from outside,
-//! and a heap for tasks with a priority. A worker takes
+//! A task whose data lie on some zone is *heavy*, and waits in one line for that whole zone. Any
+//! other is *light*, and stays where it became ready, in its worker's deque. Each zone, and each L3
+//! at which a zone's workers branch, has a *station*: an inlet for light tasks from outside, and a
+//! heap for tasks with a priority. A worker takes
 //!
-//! 1. the most urgent task with a positive priority, wherever it is;
-//! 2. else the newest task in its deques, whose data is likeliest to be in its cache;
-//! 3. else a task from the rings around it: its L3, its zone, and the other zones by distance. It
+//! 1. the most urgent task with a positive priority, wherever it is; but a slow core leaves those
+//!    to a fast one that is idle;
+//! 2. else the oldest heavy task of its zone. Taking the newest let some chains run ahead while
+//!    others were left for a narrow end, which cost up to 7% in simulation;
+//! 3. else the newest task in its deque, whose data is likeliest to be in its cache;
+//! 4. else a task from the rings around it: its L3, its zone, and the other zones by distance. It
 //!    goes farther only after it has failed for longer, and there takes light tasks first;
-//! 4. else the best task with a negative priority.
+//! 5. else the best task with a negative priority.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use crossbeam_deque::{Injector, Stealer, Worker};
+use crossbeam_utils::CachePadded;
 use neardag_topology::{Crew, Level, VpId, WorkerId, ZoneId};
 
 use super::{insist, level_between};
 use crate::heap::{Census, SharedHeap};
 use crate::{Inlet, Pick, Placed, Policy, Queue, Scheduler, Search, Task};
 
-/// A thief fails this many searches, of about 0.15 µs each, per unit of distance beyond the local
-/// one before it takes a light task, and a heavy one. So it waits 2 µs for a heavy task in its own
-/// socket and 25 µs for one in another. Not measured on real zones.
-const PATIENCE: [u64; 2] = [1, 8];
+/// A thief fails this many searches, of about 0.15 µs each, per four units of distance beyond the
+/// local one before it takes a light task, and a heavy one. So it waits 2 µs for a heavy task in its
+/// own socket and 25 µs for one in another. Simulated, a wavefront took 1.7× as long with no wait
+/// for heavy tasks. Not measured on real zones.
+const PATIENCE: [u64; 2] = [1, 32];
 /// It has tried everywhere well before it sleeps.
 const MOST_PATIENCE: u64 = 256;
 
@@ -66,6 +72,7 @@ struct Station<T> {
     /// The L3 that it serves; `None` for a zone's own station.
     l3: Option<VpId>,
     workers: Vec<WorkerId>,
+    /// For either kind of task. Only a zone's own station has heavy ones.
     inlets: [Injector<T>; 2],
     heap: SharedHeap<T>,
 }
@@ -80,10 +87,13 @@ struct Shared<T> {
     of_zone: Vec<usize>,
     /// By worker, its innermost station.
     homes: Vec<usize>,
-    stealers: Vec<OnceLock<[Stealer<T>; 2]>>,
+    stealers: Vec<OnceLock<Stealer<T>>>,
     census: Census,
+    /// The workers on the fastest kind of core, unless all are; and how many of them are idle.
+    fast: Vec<WorkerId>,
+    fast_and_idle: CachePadded<AtomicUsize>,
     /// Deals out the light tasks from outside that `isolated` would otherwise keep on one zone.
-    turn: std::sync::atomic::AtomicUsize,
+    turn: AtomicUsize,
 }
 
 impl<T: Task> Shared<T> {
@@ -108,7 +118,13 @@ impl<T: Task> Shared<T> {
                 stations.push(Station { zone, l3, workers, inlets, heap: SharedHeap::new() });
             }
         }
+        let kind = |worker| topology.cores()[crew.core(worker).0].kind;
+        let fastest = crew.workers().map(kind).max();
+        let mut fast: Vec<_> = crew.workers().filter(|&w| Some(kind(w)) == fastest).collect();
+        fast.truncate(if fast.len() < homes.len() { fast.len() } else { 0 });
         Self {
+            fast,
+            fast_and_idle: CachePadded::default(),
             crew: crew.clone(),
             isolated,
             weighs: crew.zones().len() > 1,
@@ -131,28 +147,25 @@ impl<T: Task> Shared<T> {
         if self.isolated { Placed::in_zone_of(worker) } else { Placed::near(worker) }
     }
 
-    /// Puts a task in the home station of `from` or, if it belongs on another zone, in that zone's.
+    /// Puts a heavy task in its zone's station, and a light one in the home station of `from`.
     #[inline(never)]
     fn send(&self, task: T, zone: Option<ZoneId>, from: WorkerId) -> Placed {
-        let home = &self.stations[self.homes[from.0]];
-        let (station, near) = match zone.filter(|&zone| zone != home.zone) {
-            Some(zone) => (&self.stations[self.of_zone[zone.0]], None),
-            None => (home, Some(from)),
-        };
-        match task.priority() {
+        let station = &self.stations[zone.map_or(self.homes[from.0], |zone| self.of_zone[zone.0])];
+        let is_there = |&worker: &WorkerId| self.crew.zone(worker) == station.zone;
+        let priority = task.priority();
+        match priority {
             0 => station.inlets[usize::from(zone.is_some())].push(task),
-            priority => station.heap.push(priority, task, &self.census),
+            _ => station.heap.push(priority, task, &self.census),
         }
-        self.placed(near.unwrap_or(station.workers[0]))
+        let fast = self.fast.iter().copied().filter(|_| priority > 0).find(is_there);
+        self.placed(fast.or(Some(from).filter(is_there)).unwrap_or(station.workers[0]))
     }
 }
 
 impl<T: Task> Inlet<T> for Shared<T> {
     fn push(&self, task: T, from: Option<WorkerId>) -> Placed {
         let from = match from {
-            _ if self.isolated => WorkerId(
-                self.turn.fetch_add(1, std::sync::atomic::Ordering::Relaxed) % self.homes.len(),
-            ),
+            _ if self.isolated => WorkerId(self.turn.fetch_add(1, Relaxed) % self.homes.len()),
             from => from.unwrap_or(WorkerId(0)),
         };
         let zone = self.best_zone(&task);
@@ -203,7 +216,8 @@ fn rings<T>(shared: &Shared<T>, worker: WorkerId) -> Vec<Ring> {
             opens_at: PATIENCE.map(|patience| match own {
                 Some(_) => Search::FIRST,
                 None => Search::after(
-                    distance(*zone).max(1).saturating_mul(patience).min(MOST_PATIENCE) as u32,
+                    distance(*zone).max(1).saturating_mul(patience).div_ceil(4).min(MOST_PATIENCE)
+                        as u32,
                 ),
             }),
         }
@@ -215,22 +229,34 @@ fn rings<T>(shared: &Shared<T>, worker: WorkerId) -> Vec<Ring> {
     l3.into_iter().chain(zones.into_iter().map(|zone| shared.of_zone[zone.0])).map(ring).collect()
 }
 
+/// How a worker's core compares with the others'.
+#[derive(Clone, Copy, PartialEq)]
+enum Pace {
+    Even,
+    Slow,
+    Fast { idle: bool },
+}
+
 struct NearQueue<T> {
     worker: WorkerId,
     zone: ZoneId,
-    deques: [Worker<T>; 2],
+    deque: Worker<T>,
+    pace: Pace,
     rings: Vec<Ring>,
     shared: Arc<Shared<T>>,
 }
 
 impl<T: Task> NearQueue<T> {
     fn new(shared: Arc<Shared<T>>, worker: WorkerId) -> Self {
-        let deques = [Worker::new_lifo(), Worker::new_lifo()];
-        shared.stealers[worker.0].get_or_init(|| deques.each_ref().map(Worker::stealer));
+        let deque = Worker::new_lifo();
+        shared.stealers[worker.0].get_or_init(|| deque.stealer());
+        let slow = if shared.fast.is_empty() { Pace::Even } else { Pace::Slow };
+        let pace = if shared.fast.contains(&worker) { Pace::Fast { idle: false } } else { slow };
         Self {
             worker,
             zone: shared.crew.zone(worker),
-            deques,
+            deque,
+            pace,
             rings: rings(&shared, worker),
             shared,
         }
@@ -255,8 +281,14 @@ impl<T: Task> NearQueue<T> {
     fn nothing_is_better_than(&self, task: &dyn Task) -> bool {
         let priority = task.priority();
         priority >= 0
+            && !(priority > 0 && self.gives_way())
             && !(self.shared.census.any_urgent() && self.is_outranked(priority))
             && self.shared.best_zone(task).is_none_or(|zone| zone == self.zone)
+    }
+
+    /// Whether an urgent task had better go to a faster core.
+    fn gives_way(&self) -> bool {
+        self.pace == Pace::Slow && self.shared.fast_and_idle.load(Relaxed) > 0
     }
 
     #[inline(never)]
@@ -282,27 +314,32 @@ impl<T: Task> NearQueue<T> {
         let inlet = |station: usize| {
             Some(&stations[station].inlets[kind]).filter(|inlet| !inlet.is_empty())
         };
-        let batch = |inlet: &Injector<T>| insist(|| inlet.steal_batch_and_pop(&self.deques[kind]));
-        if let Some(task) = ring.own.and_then(inlet).and_then(batch) {
+        let batch = |inlet: &Injector<T>| insist(|| inlet.steal_batch_and_pop(&self.deque));
+        if let Some(task) = ring.own.filter(|_| kind == LIGHT).and_then(inlet).and_then(batch) {
             return Some(Pick::own(task).moving_others());
         }
-        // Only one at a time, so that heavy tasks leave their zone no sooner than they must.
+        // Only one at a time, so that tasks leave their zone no sooner than they must.
         let mut inlets = ring.stations.iter().copied().filter_map(inlet);
         let (later, sooner) = stations[ring.workers_of].workers.split_at(ring.first);
-        let victims = sooner.iter().chain(later).filter_map(|victim| stealers[victim.0].get());
-        let mut deques = victims.map(|deques| &deques[kind]).filter(|deque| !deque.is_empty());
+        let victims = sooner.iter().chain(later).take_while(|_| kind == LIGHT);
+        let mut deques =
+            victims.filter_map(|victim| stealers[victim.0].get()).filter(|d| !d.is_empty());
         let stolen = inlets.find_map(|inlet| insist(|| inlet.steal()));
         let stolen = stolen.or_else(|| deques.find_map(|deque| insist(|| deque.steal())));
         stolen.map(|task| Pick::stolen(task, ring.level))
     }
 
     #[inline(never)]
+    fn pop_heavy(&self) -> Option<T> {
+        let line = &self.shared.stations[self.shared.of_zone[self.zone.0]].inlets[HEAVY];
+        (!line.is_empty()).then(|| insist(|| line.steal()))?
+    }
+
+    #[inline(never)]
     fn look_outward(&self, search: Search) -> Option<Pick<T>> {
         let (inside, outside) =
             self.rings.split_at(self.rings.partition_point(|ring| ring.own.is_some()));
-        let kinds = if self.shared.weighs { &[HEAVY, LIGHT][..] } else { &[LIGHT] };
-        let at_home =
-            || inside.iter().find_map(|ring| kinds.iter().find_map(|&kind| self.take(ring, kind)));
+        let at_home = || inside.iter().find_map(|ring| self.take(ring, LIGHT));
         let abroad = |kind: usize| {
             let mut open = outside.iter().take_while(|ring| search >= ring.opens_at[kind]);
             open.find_map(|ring| self.take(ring, kind))
@@ -310,37 +347,52 @@ impl<T: Task> NearQueue<T> {
         let last_resort = || {
             let everywhere = outside.last().is_none_or(|ring| search >= ring.opens_at[HEAVY]);
             let at_hand = || self.best_heap().is_some_and(|(.., ring)| ring.own.is_some());
-            (self.shared.census.any() && (everywhere || at_hand()))
+            (self.shared.census.any() && (everywhere || at_hand()) && !self.holds_back(search))
                 .then(|| self.pop_by_priority(i64::MIN))?
         };
         at_home().or_else(|| abroad(LIGHT)).or_else(|| abroad(HEAVY)).or_else(last_resort)
+    }
+
+    /// A fast core may fail to come, so a slow one gives way only for as long as waking takes.
+    fn holds_back(&self, search: Search) -> bool {
+        self.gives_way() && search < Search::after(MOST_PATIENCE as u32)
+    }
+
+    #[inline]
+    fn find(&self, search: Search) -> Option<Pick<T>> {
+        if self.shared.census.any_urgent()
+            && !self.holds_back(search)
+            && let Some(pick) = self.pop_by_priority(1)
+        {
+            return Some(pick);
+        }
+        let own = self.shared.weighs.then(|| self.pop_heavy()).flatten();
+        own.or_else(|| self.deque.pop()).map(Pick::own).or_else(|| self.look_outward(search))
     }
 }
 
 impl<T: Task> Queue<T> for NearQueue<T> {
     fn push(&mut self, task: T) -> Placed {
         let zone = self.shared.best_zone(&task);
-        let deque = &self.deques[usize::from(zone.is_some())];
-        let elsewhere = zone.is_some_and(|zone| zone != self.zone);
-        if elsewhere || task.priority() != 0 || deque.len() >= DEQUE_TASKS {
+        if zone.is_some() || task.priority() != 0 || self.deque.len() >= DEQUE_TASKS {
             return self.shared.send(task, zone, self.worker);
         }
-        deque.push(task);
+        self.deque.push(task);
         self.shared.placed(self.worker)
     }
 
     fn pop(&mut self, search: Search) -> Option<Pick<T>> {
-        if self.shared.census.any_urgent()
-            && let Some(pick) = self.pop_by_priority(1)
-        {
-            return Some(pick);
+        let pick = self.find(search);
+        if self.pace == (Pace::Fast { idle: pick.is_some() }) {
+            self.pace = Pace::Fast { idle: pick.is_none() };
+            let change = if pick.is_none() { 1 } else { 1_usize.wrapping_neg() };
+            self.shared.fast_and_idle.fetch_add(change, Relaxed);
         }
-        let own = self.deques[HEAVY].pop().or_else(|| self.deques[LIGHT].pop());
-        own.map(Pick::own).or_else(|| self.look_outward(search))
+        pick
     }
 
     fn may_run_next(&mut self, task: &dyn Task) -> bool {
-        if self.shared.weighs || self.shared.census.any_urgent() {
+        if self.shared.weighs || self.shared.census.any_urgent() || self.pace == Pace::Slow {
             return self.nothing_is_better_than(task);
         }
         task.priority() >= 0
