@@ -10,6 +10,7 @@ mod granularity;
 mod overhead;
 mod plot;
 mod rayon_driver;
+mod simulated;
 mod table;
 
 use std::path::PathBuf;
@@ -29,6 +30,8 @@ enum Part {
     Scaling,
     SmallTiles,
     Dpotrf,
+    Prediction,
+    Policies,
 }
 
 /// Measures neardag beside its peers.
@@ -48,6 +51,10 @@ struct Options {
     /// The folder of the peers' drivers
     #[arg(long, default_value = "target/peers")]
     peers: PathBuf,
+
+    /// The public topologies and graphs that policies are simulated on
+    #[arg(long, default_value = "../shared/data")]
+    data: PathBuf,
 
     /// Where to draw efficiency against task length
     #[arg(long, default_value = "target/efficiency.svg")]
@@ -72,6 +79,8 @@ fn main() -> Result<()> {
                 Part::Scaling => overhead::scaling(&options, &mut table),
                 Part::SmallTiles => dense::small_tiles(&options, &mut table),
                 Part::Dpotrf => dense::dpotrf(&options, &mut table),
+                Part::Prediction => simulated::prediction(&options, &mut table),
+                Part::Policies => simulated::policies(&options, &mut table),
             }?;
         }
     }

@@ -211,3 +211,64 @@ fn metg_is_null_for_a_graph_too_narrow_to_keep_the_workers_busy() {
     assert_eq!([report.get("metg_ns"), report.get("metg70_ns")], [Some(&Value::Null); 2]);
     assert!(report["sweep"].as_array().unwrap().len() > 4);
 }
+
+#[test]
+fn a_traced_solve_can_be_reported_and_simulated() {
+    let folder = Folder::with(&[]);
+    let solved = folder.json("neardag solve --size 200 --tile 20 --workers 2 --trace t.json");
+    let report = folder.json("neardag report t.json --output r.html --dot g.dot");
+    let simulated = folder.json("neardag simulate t.json");
+    let graph = folder.json("neardag simulate g.dot --workers 3");
+    for other in [&report, &simulated, &graph] {
+        assert_eq!(other["tasks"], solved["stats"]["tasks"]);
+    }
+    assert_eq!((&simulated["workers"], &simulated["edges"]), (&json!(2), &graph["edges"]));
+    assert!(folder.read("r.html").contains("potrf"));
+    folder.json("NEARDAG_TRACE=b.json neardag bench fft --width 8 --steps 9");
+    assert_eq!(folder.json("neardag report b.json")["tasks"], 72);
+    assert!(folder.read("b.html").starts_with("<!doctype html>"));
+}
+
+#[test]
+fn simulate_compares_policies_and_says_when_submission_is_the_limit() {
+    let folder = Folder::with(&[("g.stg", "2\n1 3 0\n2 4 1 1\n"), ("p.toml", "submit_ns = 9000")]);
+    let one = folder.json("neardag simulate g.stg --workers 2");
+    let keys = ["tasks", "work", "critical_path", "lower_bound", "makespan", "local_share"];
+    assert_eq!(keys.map(|key| one[key].as_f64().unwrap()), [2.0, 7.0, 7.0, 7.0, 7.0, 1.0]);
+    let many = folder.json(
+        "neardag simulate fft:16x8/1MiB --topology 'pack:2 [numa] core:4 pu:1' --scheduler all \
+         --placement auto,zone:1 --csv c.csv --plot p.svg",
+    );
+    assert_eq!(
+        (many["runs"].as_array().unwrap().len(), folder.read("c.csv").lines().count()),
+        (22, 23)
+    );
+    assert!(folder.read("p.svg").contains("heft, zone:1"));
+    let says =
+        |options| folder.run(&format!("neardag simulate fft:16x80/20us --workers 4 {options}")).1;
+    assert!(
+        says("--parameters p.toml").contains("Submission limited")
+            && !says("").contains("Submission")
+    );
+}
+
+#[test]
+fn simulate_and_report_refuse_bad_input_and_keep_their_input() {
+    let folder = Folder::with(&[("cycle.dot", "digraph { a -> b -> a }"), ("g.stg", "1\n1 3 0\n")]);
+    for (command, expected) in [
+        ("simulate cycle.dot", "cycle.dot: the graph has a cycle: a -> b -> a"),
+        ("simulate none.stg", "none.stg: No such file"),
+        ("simulate g.stg --scheduler near,best", "choose from: near"),
+        ("simulate g.stg --workers 2 --placement zone:1", "names no zone"),
+        ("simulate g.stg --workers 0", "from 1 to 4096"),
+        ("simulate g.stg --scheduler all --trace t.json", "a trace is of one run"),
+        ("simulate g.stg --trace ./g.stg", "it is the input"),
+        ("simulate /dev/zero", "this is not text"),
+        ("report g.stg", "this is not a trace"),
+        ("solve --size 8 --trace no/t.json", "its folder does not exist"),
+    ] {
+        let (status, _, err) = folder.run(&format!("neardag {command}"));
+        assert!(status == 2 && err.contains(expected), "{command}: {status}, {err}");
+    }
+    assert_eq!(folder.read("g.stg"), "1\n1 3 0\n");
+}

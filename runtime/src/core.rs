@@ -55,7 +55,10 @@ impl Core {
 
     /// Makes sure that a worker will look for a task that has just been queued.
     #[inline]
-    pub(crate) fn announce(&self, Placed { near, confined, .. }: Placed) {
+    pub(crate) fn announce(&self, Placed { near, confined, insistent, .. }: Placed) {
+        if insistent {
+            self.sleep.wake_neighbour(near.0);
+        }
         if confined { self.sleep.notify_group(near.0) } else { self.sleep.notify(near.0) }
     }
 

@@ -123,6 +123,14 @@ pub(crate) unsafe fn forget_pages(start: NonNull<u8>, bytes: usize) -> bool {
     unsafe { libc::madvise(start.as_ptr().cast(), bytes, libc::MADV_DONTNEED) == 0 }
 }
 
+/// Asks for the whole pages within `bytes` now, which is cheaper than a fault for each.
+pub(crate) fn populate(bytes: std::ops::Range<usize>) {
+    let start = bytes.start.next_multiple_of(page_bytes());
+    let address = std::ptr::without_provenance_mut(start);
+    // SAFETY: it changes no contents, and fails if the pages are not ours or the kernel is old.
+    unsafe { libc::madvise(address, bytes.end.saturating_sub(start), libc::MADV_POPULATE_WRITE) };
+}
+
 /// The kernel's flag for moving pages that exist already.
 const MOVE_EXISTING: libc::c_ulong = 1 << 1;
 

@@ -87,17 +87,25 @@ pub struct Placed {
     pub near: WorkerId,
     /// Whether only the workers of that worker's zone can take the task.
     pub confined: bool,
+    /// Whether to wake the sleeper nearest to that worker even if others are searching.
+    pub insistent: bool,
 }
 
 impl Placed {
     /// The task waits close to `worker`, and any worker can take it.
     pub fn near(worker: WorkerId) -> Self {
-        Self { near: worker, confined: false }
+        Self { near: worker, confined: false, insistent: false }
     }
 
     /// The task waits close to `worker`, and only the workers of its zone can take it.
     pub fn in_zone_of(worker: WorkerId) -> Self {
-        Self { near: worker, confined: true }
+        Self { near: worker, confined: true, insistent: false }
+    }
+
+    /// The same place, for a task that searching workers may pass over in favour of that worker.
+    #[must_use]
+    pub fn insisting(self) -> Self {
+        Self { insistent: true, ..self }
     }
 }
 

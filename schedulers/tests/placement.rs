@@ -37,7 +37,7 @@ fn new_data_join_what_they_are_used_with_until_that_zone_has_its_share() {
     (0..6).for_each(|id| affinities.observe(&[(id, 100, None), (99, 100, Some(1))]));
     let mut loads = [200, 200];
     let zones: Vec<_> =
-        affinities.divide(&mut loads, 0).into_iter().map(|(_, zone)| zone).collect();
+        affinities.divide(&mut loads, 0).into_iter().flat_map(|(_, zone)| zone).collect();
     assert_eq!((zones, loads), (vec![1, 1, 1, 0, 0, 0], [500, 500]));
 }
 

@@ -39,7 +39,11 @@ fn decode<'t, T: Deserialize<'t>>(text: &'t str) -> Result<T, Error> {
         let cause = message.rsplit_once(" at line ").map_or(&message[..], |(cause, _)| cause);
         let cause = if error.is_eof() { "the file ends too soon" } else { cause };
         let cause = if cause.len() > 300 { excerpt(cause) } else { cause.into() };
-        at_line(error.line(), format!("{cause} (column {column})"))
+        match column {
+            // It had passed the end of the line that is at fault.
+            0 => at_line(error.line().saturating_sub(1).max(1), cause),
+            _ => at_line(error.line(), format!("{cause} (column {column})")),
+        }
     })
 }
 

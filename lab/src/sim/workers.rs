@@ -70,7 +70,7 @@ impl Engine<'_> {
                 self.idlers.has_woken(worker);
                 self.idle(worker);
                 if self.look(worker, 1) {
-                    self.idlers.neighbour_asleep(worker).inspect(|&other| self.wake(other));
+                    self.wake_neighbour(worker);
                 }
             }
             _ => unreachable!("a worker in any other state has no alarm"),
@@ -225,11 +225,18 @@ impl Engine<'_> {
         if self.news.last() != Some(&placed) {
             self.news.push(placed);
         }
+        if placed.insistent {
+            self.wake_neighbour(placed.near.0);
+        }
         self.wake_for(placed);
     }
 
     fn wake_for(&mut self, placed: Placed) {
         self.idlers.sleeper_for(placed).inspect(|&worker| self.wake(worker));
+    }
+
+    fn wake_neighbour(&mut self, near: usize) {
+        self.idlers.neighbour_asleep(near).inspect(|&worker| self.wake(worker));
     }
 
     fn wake(&mut self, worker: usize) {

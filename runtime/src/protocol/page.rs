@@ -51,6 +51,12 @@ impl Page {
         Ok(())
     }
 
+    /// The addresses of its words.
+    pub(crate) fn extent(&self) -> std::ops::Range<usize> {
+        let words = self.words.as_ptr_range();
+        words.start.addr()..words.end.addr()
+    }
+
     /// Everything that has been appended so far.
     pub(crate) fn read(&self) -> impl Iterator<Item = u64> {
         // Acquire: pairs with the Release in `append`.

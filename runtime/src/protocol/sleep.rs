@@ -111,7 +111,8 @@ impl Sleep {
         }
     }
 
-    /// Wakes a further sleeper of `worker`'s group, whether or not anyone is searching.
+    /// Wakes the sleeper of `worker`'s group that is nearest to it, whether or not anyone is searching.
+    #[inline(never)]
     pub(crate) fn wake_neighbour(&self, worker: usize) {
         self.wake_nearest(self.group(worker), worker);
     }

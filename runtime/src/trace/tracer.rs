@@ -122,7 +122,9 @@ impl Tracer {
     pub(super) fn new_page(&self, worker: WorkerId, words: usize) -> Arc<Page> {
         let share = self.budget_bytes / size_of::<u64>() / self.dropped.len();
         let words = words.max((share / 8).clamp(PAGE_WORDS[0], PAGE_WORDS[1]));
-        let (page, mut store) = (Arc::new(Page::new(words)), lock(&self.store));
+        let page = Arc::new(Page::new(words));
+        crate::platform::populate(page.extent());
+        let mut store = lock(&self.store);
         store.pages[worker.0].push(Arc::clone(&page));
         self.charge(&mut store, words * size_of::<u64>());
         page

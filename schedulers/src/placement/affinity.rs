@@ -116,7 +116,8 @@ impl Affinities {
         let free = large.concat();
         let room: Vec<_> = loads.iter().map(|&load| share.saturating_sub(load.into())).collect();
         bisect(&data, &free, 0..loads.len(), &room, &mut zones);
-        let pays = cut_share(&data, &free, &zones) <= MOST_CUT * (1.0 - 1.0 / loads.len() as f64);
+        let (count, share) = (free.len() as f64, free.len() as f64 / loads.len() as f64);
+        let pays = cut_share(&data, &free, &zones) <= MOST_CUT * (count - share) / (count - 1.0);
         let mut zones: Vec<_> = zones.into_iter().map(Some).collect();
         for index in free {
             zones[index] = zones[index].filter(|_| pays);

@@ -157,8 +157,11 @@ impl<T: Task> Shared<T> {
             0 => station.inlets[usize::from(zone.is_some())].push(task),
             _ => station.heap.push(priority, task, &self.census),
         }
-        let fast = self.fast.iter().copied().filter(|_| priority > 0).find(is_there);
-        self.placed(fast.or(Some(from).filter(is_there)).unwrap_or(station.workers[0]))
+        let wanted = |_: &WorkerId| priority > 0 && self.fast_and_idle.load(Relaxed) > 0;
+        match self.fast.iter().copied().find(is_there).filter(wanted) {
+            Some(fast) => self.placed(fast).insisting(),
+            None => self.placed(Some(from).filter(is_there).unwrap_or(station.workers[0])),
+        }
     }
 }
 

@@ -9,3 +9,4 @@ mod memory;
 mod nesting;
 mod numa;
 mod policy;
+mod tracing;

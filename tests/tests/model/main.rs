@@ -9,7 +9,7 @@ use std::sync::Arc;
 use neardag::Runtime;
 use neardag::policy::{self, Crew, conformance};
 use neardag::topology::Topology;
-use neardag_lab::{Bench, Graph, Kernel, Pattern};
+use neardag_lab::{Bench, Graph, Kernel, Pattern, Simulator, Workload};
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 
 /// `NEARDAG_TEST_PROGRAMS` raises the number of programs per runtime, for a longer search.
@@ -40,6 +40,40 @@ fn random_programs_give_the_sequential_result_on_one_to_eight_workers() {
                 .window(window)
                 .submitter_works(workers % 3 != index);
             check(&builder.build().unwrap(), 10 * workers + index, 40);
+        }
+    }
+}
+
+#[test]
+fn traces_of_random_programs_are_whole_and_true_and_can_be_read_back_and_simulated() {
+    let folder = tempfile::tempdir().unwrap();
+    for (seed, (workers, window)) in [(1, 5), (2, 300), (4, 1), (4, 30)].into_iter().enumerate() {
+        let file = folder.path().join("trace.json");
+        let builder = Runtime::builder().workers(workers).window(window).trace(&file);
+        let rt = builder.topology("pack:2 [numa] core:2 pu:1").build().unwrap();
+        check(&rt, seed, 40);
+        let trace = rt.finish_trace().unwrap().unwrap();
+        assert_eq!(
+            trace.tasks.iter().filter(|task| !task.internal).count() as u64,
+            rt.stats().tasks
+        );
+        for task in &trace.tasks {
+            let mut earlier = task.after.iter().map(|&id| &trace.tasks[id as usize]);
+            // Two cores' clocks may differ by a little.
+            assert_eq!(earlier.find(|earlier| earlier.end > task.start + 100), None, "{task:?}");
+        }
+        let read = neardag_lab::read_trace(&file).unwrap();
+        assert!(read.spans == trace.spans && read.tasks.len() == trace.tasks.len());
+        for (read, task) in read.tasks.iter().map(|task| (read.name(task), task)).zip(&trace.tasks)
+        {
+            let mut renamed = read.1.clone();
+            renamed.name = task.name;
+            assert_eq!((read.0, &renamed), (trace.name(task), task));
+        }
+        let workload = Workload::from_trace(&read).unwrap();
+        for scheduler in ["near", "heft"] {
+            let outcome = Simulator::with_cores(3).scheduler(scheduler).run(&workload).unwrap();
+            assert!(outcome.lower_bound <= outcome.makespan);
         }
     }
 }

@@ -1,0 +1,131 @@
+//! Drives a headless Chromium by the DevTools protocol, over a pipe.
+
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::process::{Child, ChildStdout, Command, Stdio};
+
+use base64::Engine as _;
+use serde_json::{Value, json};
+
+/// Chromium reads descriptor 3 and writes 4. `timeout` ends a test that would otherwise hang.
+const LAUNCH: &str = r#"
+    browser=$(command -v "${CHROMIUM:-chromium}" || command -v chromium-browser || command -v google-chrome) &&
+    exec timeout 600 "$browser" "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1"#;
+const FLAGS: &str = "--headless --remote-debugging-pipe --disable-gpu --disable-quic --no-first-run \
+    --disable-background-networking --disable-component-update --disable-sync --disable-dev-shm-usage";
+
+pub(crate) struct Browser {
+    process: Child,
+    replies: BufReader<ChildStdout>,
+    calls: u64,
+    tab: Value,
+    events: Vec<Value>,
+    _profile: tempfile::TempDir,
+}
+
+impl Browser {
+    pub(crate) fn open(page: &Path) -> Self {
+        let profile = tempfile::tempdir().unwrap();
+        let is_root = profile.path().metadata().unwrap().uid() == 0;
+        let mut process = Command::new("sh")
+            .args(["-c", LAUNCH, "sh", &format!("--user-data-dir={}", profile.path().display())])
+            .args(FLAGS.split_whitespace().chain(is_root.then_some("--no-sandbox")))
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let replies = BufReader::new(process.stdout.take().unwrap());
+        let mut browser = Self {
+            process,
+            replies,
+            calls: 0,
+            tab: Value::Null,
+            events: Vec::new(),
+            _profile: profile,
+        };
+        let target = browser.call("Target.createTarget", json!({ "url": "about:blank" }));
+        let attach = json!({ "targetId": target["targetId"], "flatten": true });
+        browser.tab = browser.call("Target.attachToTarget", attach)["sessionId"].clone();
+        for domain in ["Page", "Runtime", "Network", "Log"] {
+            browser.call(&format!("{domain}.enable"), json!({}));
+        }
+        let size =
+            json!({ "width": 1300, "height": 1000, "deviceScaleFactor": 1, "mobile": false });
+        browser.call("Emulation.setDeviceMetricsOverride", size);
+        browser.events.clear();
+        browser.call("Page.navigate", json!({ "url": format!("file://{}", page.display()) }));
+        while browser.events("Page.loadEventFired").is_empty() {
+            let event = browser.receive();
+            browser.events.push(event);
+        }
+        browser
+    }
+
+    fn receive(&mut self) -> Value {
+        let mut message = Vec::new();
+        self.replies.read_until(0, &mut message).unwrap();
+        assert_eq!(
+            message.pop(),
+            Some(0),
+            "Chromium is not installed, or has ended; see `scripts/need browser`"
+        );
+        serde_json::from_slice(&message).unwrap()
+    }
+
+    fn call(&mut self, method: &str, params: Value) -> Value {
+        self.calls += 1;
+        let mut request = json!({ "id": self.calls, "method": method, "params": params });
+        if !self.tab.is_null() {
+            request["sessionId"] = self.tab.clone();
+        }
+        _ = write!(self.process.stdin.as_ref().unwrap(), "{request}\0");
+        loop {
+            let message = self.receive();
+            if message["id"] == self.calls {
+                assert!(message["error"].is_null(), "{message}");
+                return message["result"].clone();
+            }
+            self.events.push(message);
+        }
+    }
+
+    pub(crate) fn events(&self, method: &str) -> Vec<&Value> {
+        self.events.iter().filter(|event| event["method"] == method).collect()
+    }
+
+    /// The value of a script, once the page has drawn whatever is due.
+    pub(crate) fn eval(&mut self, script: &str) -> Value {
+        let expression = format!("new Promise(requestAnimationFrame).then(() => {script})");
+        let params =
+            json!({ "expression": expression, "awaitPromise": true, "returnByValue": true });
+        let reply = self.call("Runtime.evaluate", params);
+        assert!(reply["exceptionDetails"].is_null(), "{reply}");
+        reply["result"]["value"].clone()
+    }
+
+    /// A mouse event at a point of the timeline. `more` has the event's other parameters.
+    pub(crate) fn mouse(&mut self, kind: &str, [x, y]: [f64; 2], mut more: Value) {
+        let corner = self.eval("timeline.getBoundingClientRect().toJSON()");
+        let [left, top] = ["x", "y"].map(|axis| corner[axis].as_f64().unwrap());
+        (more["type"], more["x"], more["y"]) = (json!(kind), json!(left + x), json!(top + y));
+        self.call("Input.dispatchMouseEvent", more);
+        self.eval("0");
+    }
+
+    /// Leaves a picture in the build folder's `tmp`, for people to look at.
+    pub(crate) fn screenshot(&mut self, name: &str) {
+        let picture = self.call("Page.captureScreenshot", json!({}));
+        let png =
+            base64::engine::general_purpose::STANDARD.decode(picture["data"].as_str().unwrap());
+        std::fs::write(Path::new(env!("CARGO_TARGET_TMPDIR")).join(name), png.unwrap()).unwrap();
+    }
+}
+
+impl Drop for Browser {
+    fn drop(&mut self) {
+        // Chromium leaves when its pipe closes.
+        drop(self.process.stdin.take());
+        _ = self.process.wait();
+    }
+}
