@@ -28,6 +28,21 @@ fn built_in(graph: &str) -> Result<Workload> {
     Ok(Workload::built_in(graph, &Parameters::default())?)
 }
 
+/// A graph file that is bound by memory, in which every task has a priority.
+fn layered(at_random: bool) -> Result<Workload> {
+    const WIDTH: usize = 300;
+    let (mut chance, mut text) = (fastrand::Rng::with_seed(1), String::from("digraph {"));
+    for task in 0..20 * WIDTH {
+        text += &format!("{task} [size={}]\n", chance.u32(1_000_000..10_000_000));
+        let Some(above) = task.checked_sub(WIDTH) else { continue };
+        for (beside, bytes) in [(0, 8 << 20), (1, 1 << 20), (WIDTH - 1, 1 << 20)] {
+            let point = if at_random { chance.usize(..WIDTH) } else { (above + beside) % WIDTH };
+            text += &format!("{} -> {task} [size={bytes}]\n", above - above % WIDTH + point);
+        }
+    }
+    Ok(Workload::parse(&(text + "}"))?)
+}
+
 /// Records a real factorisation, and simulates its trace.
 pub(crate) fn prediction(options: &Options, table: &mut Table) -> Result<()> {
     let sizes = [(4096, 256), (1024, 16), (1024, 8)];
@@ -75,27 +90,29 @@ pub(crate) fn policies(options: &Options, table: &mut Table) -> Result<()> {
         return Ok(());
     }
     rome(options, &Simulator::on(Topology::from_xml_file(data.join(ROME))?), table)?;
-    let mut graphs: Vec<_> = GRAPHS.split_whitespace().map(PathBuf::from).collect();
+    let mut graphs =
+        vec![("a stencil file".into(), layered(false)?), ("a random file".into(), layered(true)?)];
+    for graph in GRAPHS.split_whitespace() {
+        graphs.push((graph.to_owned(), built_in(graph)?));
+    }
     for (folder, ending) in [("stg", ".stg"), ("wfformat", ".json"), ("dot", "dag.dot")] {
-        graphs.extend(files(&data.join("graphs").join(folder), ending)?);
+        for file in files(&data.join("graphs").join(folder), ending)? {
+            graphs.push((
+                file.file_stem().unwrap_or_default().display().to_string(),
+                Workload::read(file)?,
+            ));
+        }
     }
     let (mut ratios, mut behind) = (Vec::new(), Vec::new());
     for file in files(&data.join("topologies"), ".xml")? {
         let machine = Simulator::on(Topology::from_xml_file(&file)?);
-        for graph in &graphs {
-            let workload = Workload::open(graph, &Parameters::default())?;
-            let time = |&name| Ok((machine.clone().scheduler(name).run(&workload)?.makespan, name));
+        for (graph, workload) in &graphs {
+            let time = |&name| Ok((machine.clone().scheduler(name).run(workload)?.makespan, name));
             let times = neardag::policy::NAMES.iter().map(time).collect::<Result<Vec<_>>>()?;
             let best =
                 times[1..].iter().min_by(|a, b| a.0.total_cmp(&b.0)).ok_or("no other policy")?;
             let ratio = times[0].0 / best.0;
-            let graph = if graph.exists() {
-                graph.file_stem().unwrap_or_default()
-            } else {
-                graph.as_os_str()
-            };
-            let case =
-                format!("{}, {}", file.file_stem().unwrap_or_default().display(), graph.display());
+            let case = format!("{}, {graph}", file.file_stem().unwrap_or_default().display());
             behind.extend((ratio > 1.03).then(|| (case, format!("{ratio:.3}× {}", best.1))));
             ratios.push(ratio);
         }

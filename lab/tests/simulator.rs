@@ -113,6 +113,14 @@ fn the_defaults_keep_a_stencil_local_and_a_cholesky_near_its_bound() {
 }
 
 #[test]
+fn tasks_stay_with_their_data_when_every_one_has_a_priority() {
+    let link = |task| format!("{task} -> {} [size=8e6]\n", task + 400);
+    let graph =
+        format!("digraph {{ node [size=1e6] {} }}", (0..4000).map(link).collect::<String>());
+    assert!(on(ROME).run(&Workload::parse(&graph).unwrap()).unwrap().local_share > 0.9);
+}
+
+#[test]
 fn auto_leaves_data_dealt_when_dividing_them_would_only_crowd_a_zone() {
     let [auto, deal] = [Placement::Auto, Placement::Deal]
         .map(|p| run(&on(ROME).placement(p), "cholesky:4096/128"));

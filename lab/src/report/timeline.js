@@ -157,7 +157,7 @@
       const [item, y] = [chain[link], tops[chainRows[link]]];
       const [x, right] = [xOf(start[item]), xOf(end(item))].map((x) => Math.max(-1e5, Math.min(1e5, x)));
       pen.fillStyle = colourOf(item);
-      pen.fillRect(x, y, Math.max(1, right - x), rowHeight - (rowHeight > 5 ? 2 : 0));
+      pen.fillRect(x, y, Math.max(1, right - x - 1), rowHeight - (rowHeight > 5 ? 2 : 0));
       pen.lineTo(x, y + rowHeight / 2);
       pen.lineTo(right, y + rowHeight / 2);
       if (start[item] > from + span) break;

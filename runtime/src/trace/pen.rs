@@ -23,6 +23,7 @@ impl Pen {
     }
 
     #[inline(always)]
+    #[expect(clippy::redundant_closure, reason = "`&write` is not inlined: 30 instructions a task")]
     fn append(&self, write: impl Fn(Room<'_>) -> usize) {
         while let Err(words) = {
             self.page.borrow_mut().append(

@@ -3,10 +3,11 @@
 //! A task whose data lie on some zone is *heavy*, and waits in one line for that whole zone. Any
 //! other is *light*, and stays where it became ready, in its worker's deque. Each zone, and each L3
 //! at which a zone's workers branch, has a *station*: an inlet for light tasks from outside, and a
-//! heap for tasks with a priority. A worker takes
+//! heap for those with a priority. A worker takes
 //!
-//! 1. the most urgent task with a positive priority, wherever it is; but a slow core leaves those
-//!    to a fast one that is idle;
+//! 1. the most urgent task with a positive priority that is light or of its own zone; or, if there
+//!    is none, of any zone. Keeping one order across zones made a graph in which every task has a
+//!    priority 1.9× slower in simulation. A slow core leaves these to a fast one that is idle;
 //! 2. else the oldest heavy task of its zone. Taking the newest let some chains run ahead while
 //!    others were left for a narrow end, which cost up to 7% in simulation;
 //! 3. else the newest task in its deque, whose data is likeliest to be in its cache;
@@ -74,7 +75,7 @@ struct Station<T> {
     workers: Vec<WorkerId>,
     /// For either kind of task. Only a zone's own station has heavy ones.
     inlets: [Injector<T>; 2],
-    heap: SharedHeap<T>,
+    heaps: [SharedHeap<T>; 2],
 }
 
 struct Shared<T> {
@@ -115,7 +116,13 @@ impl<T: Task> Shared<T> {
             {
                 workers.iter().for_each(|worker| homes[worker.0] = stations.len());
                 let (workers, inlets) = (workers.to_vec(), Default::default());
-                stations.push(Station { zone, l3, workers, inlets, heap: SharedHeap::new() });
+                stations.push(Station {
+                    zone,
+                    l3,
+                    workers,
+                    inlets,
+                    heaps: [(); 2].map(|()| SharedHeap::new()),
+                });
             }
         }
         let kind = |worker| topology.cores()[crew.core(worker).0].kind;
@@ -155,7 +162,7 @@ impl<T: Task> Shared<T> {
         let priority = task.priority();
         match priority {
             0 => station.inlets[usize::from(zone.is_some())].push(task),
-            _ => station.heap.push(priority, task, &self.census),
+            _ => station.heaps[usize::from(zone.is_some())].push(priority, task, &self.census),
         }
         let wanted = |_: &WorkerId| priority > 0 && self.fast_and_idle.load(Relaxed) > 0;
         match self.fast.iter().copied().find(is_there).filter(wanted) {
@@ -232,6 +239,15 @@ fn rings<T>(shared: &Shared<T>, worker: WorkerId) -> Vec<Ring> {
     l3.into_iter().chain(zones.into_iter().map(|zone| shared.of_zone[zone.0])).map(ring).collect()
 }
 
+/// A heap whose first task has this priority.
+#[derive(Clone, Copy)]
+struct Lead<'q> {
+    priority: i64,
+    station: usize,
+    kind: usize,
+    ring: &'q Ring,
+}
+
 /// How a worker's core compares with the others'.
 #[derive(Clone, Copy, PartialEq)]
 enum Pace {
@@ -265,18 +281,35 @@ impl<T: Task> NearQueue<T> {
         }
     }
 
-    /// The best priority in any heap, with the nearest station that has it and its ring.
-    fn best_heap(&self) -> Option<(i64, usize, &Ring)> {
-        let mut best: Option<(i64, usize, &Ring)> = None;
-        for ring in &self.rings {
+    /// The best priority in the heaps of a kind in `rings`, at the nearest station that has it.
+    fn best_of<'q>(&self, rings: &'q [Ring], kind: usize) -> Option<Lead<'q>> {
+        let mut best: Option<Lead<'_>> = None;
+        for ring in rings {
             for &station in ring.own.iter().chain(&ring.stations) {
-                let priority = self.shared.stations[station].heap.best();
-                if priority > best.map(|best| best.0) {
-                    best = priority.map(|priority| (priority, station, ring));
+                let priority = self.shared.stations[station].heaps[kind].best();
+                if priority > best.map(|best| best.priority) {
+                    best = priority.map(|priority| Lead { priority, station, kind, ring });
                 }
             }
         }
         best
+    }
+
+    /// The heap to take from, of those whose best is at least `floor`.
+    fn best_heap(&self, floor: i64) -> Option<Lead<'_>> {
+        let counts = |lead: &Lead<'_>| lead.priority >= floor;
+        let light = self.best_of(&self.rings, LIGHT).filter(counts);
+        if !self.shared.weighs {
+            return light;
+        }
+        let (inside, outside) = self.rings_inside_and_outside();
+        let heavy = self.best_of(inside, HEAVY).filter(counts);
+        let at_hand = light.into_iter().chain(heavy).max_by_key(|lead| lead.priority);
+        at_hand.or_else(|| self.best_of(outside, HEAVY).filter(counts))
+    }
+
+    fn rings_inside_and_outside(&self) -> (&[Ring], &[Ring]) {
+        self.rings.split_at(self.rings.partition_point(|ring| ring.own.is_some()))
     }
 
     /// Whether `task` belongs on this zone, and no waiting task outranks it.
@@ -296,14 +329,19 @@ impl<T: Task> NearQueue<T> {
 
     #[inline(never)]
     fn is_outranked(&self, priority: i64) -> bool {
-        self.best_heap().is_some_and(|best| best.0 > priority)
+        // Another zone's heavy task outranks only a task that has no priority.
+        let is_ours = |lead: &Lead<'_>| lead.kind == LIGHT || lead.ring.own.is_some();
+        self.best_heap(1)
+            .is_some_and(|lead| lead.priority > priority && (priority == 0 || is_ours(&lead)))
     }
 
     #[inline(never)]
     fn pop_by_priority(&self, floor: i64) -> Option<Pick<T>> {
         loop {
-            let (_, station, ring) = self.best_heap().filter(|best| best.0 >= floor)?;
-            if let Some(task) = self.shared.stations[station].heap.pop(floor, &self.shared.census) {
+            let Lead { station, kind, ring, .. } = self.best_heap(floor)?;
+            if let Some(task) =
+                self.shared.stations[station].heaps[kind].pop(floor, &self.shared.census)
+            {
                 let own = Some(station) == ring.own;
                 return Some(if own { Pick::own(task) } else { Pick::stolen(task, ring.level) });
             }
@@ -340,8 +378,7 @@ impl<T: Task> NearQueue<T> {
 
     #[inline(never)]
     fn look_outward(&self, search: Search) -> Option<Pick<T>> {
-        let (inside, outside) =
-            self.rings.split_at(self.rings.partition_point(|ring| ring.own.is_some()));
+        let (inside, outside) = self.rings_inside_and_outside();
         let at_home = || inside.iter().find_map(|ring| self.take(ring, LIGHT));
         let abroad = |kind: usize| {
             let mut open = outside.iter().take_while(|ring| search >= ring.opens_at[kind]);
@@ -349,7 +386,7 @@ impl<T: Task> NearQueue<T> {
         };
         let last_resort = || {
             let everywhere = outside.last().is_none_or(|ring| search >= ring.opens_at[HEAVY]);
-            let at_hand = || self.best_heap().is_some_and(|(.., ring)| ring.own.is_some());
+            let at_hand = || self.best_heap(i64::MIN).is_some_and(|lead| lead.ring.own.is_some());
             (self.shared.census.any() && (everywhere || at_hand()) && !self.holds_back(search))
                 .then(|| self.pop_by_priority(i64::MIN))?
         };
