@@ -53,7 +53,7 @@ pub(super) fn parse(text: &str) -> Result<Document, Error> {
         return Err(unknown());
     }
     let Cover { other_data, schema_version } = decode(text)?;
-    if other_data.map_or(Ok(false), Stamp::is_ours)? {
+    if other_data.as_ref().map_or(Ok(false), Stamp::is_ours)? {
         let TraceFile { other_data, trace_events } = decode(text)?;
         return trace_events.into_trace(other_data).map(Document::Trace);
     }

@@ -25,9 +25,9 @@ pub(super) struct Stamp {
 }
 
 impl Stamp {
-    pub(super) fn is_ours(self) -> Result<bool, Error> {
+    pub(super) fn is_ours(&self) -> Result<bool, Error> {
         let (ours, version) =
-            (self.format.is_some_and(|f| f == FORMAT), self.version.unwrap_or_default());
+            (self.format == Some(FORMAT.into()), self.version.clone().unwrap_or_default());
         if ours && version != FORMAT_VERSION {
             return Err(Error::Input(format!(
                 "the trace has format version {version}, and this neardag reads version {FORMAT_VERSION}"
