@@ -18,7 +18,7 @@ const GRAPHS: &str = "cholesky:32768/512 cholesky:16384/512 cholesky:8192/256 ch
     cholesky:2048/64 stencil_1d:1024x30/4MiB stencil_1d:256x50/256KiB stencil_1d:128x50/256KiB/1ms \
     stencil_1d:512x40/64KiB/200us stencil_1d:256x100/20us fft:512x27/1MiB fft:256x40/64KiB/300us \
     tree:512x30/1MiB dom:128x256/1MiB dom:64x200/64KiB/500us spread:512x30/1MiB \
-    nearest:512x30/1MiB/r5 all_to_all:128x10/64KiB no_comm:300x30/2MiB trivial:500x20/1MiB/100us";
+    nearest:512x30/1MiB/r5 all_to_all:128x10/64KiB no_comm:300x30/2MiB no_comm:130x200/1ms trivial:500x20/1MiB/100us";
 
 fn add(table: &mut Table, measure: &str, contender: &str, figure: String) {
     table.add(Row { measure, contender, figure, ..Row::default() });

@@ -100,16 +100,32 @@ impl OutputFile {
         Ok(file)
     }
 
-    /// The same, for a file that must not replace the command's `input`.
-    pub(crate) fn check_apart_from(name: &Path, input: &Path) -> Result<Self, Failure> {
-        let file = Self::check(name)?;
-        if fs::canonicalize(input).is_ok_and(|input| input == file.target && input.is_file()) {
-            return Err(Failure::input(format!(
-                "cannot write {}: it is the input",
-                name.display()
-            )));
+    /// The same for several, none of which may replace another or one of the command's `inputs`.
+    pub(crate) fn check_all<const N: usize>(
+        names: [Option<&Path>; N],
+        inputs: &[Option<&Path>],
+    ) -> Result<[Option<Self>; N], Failure> {
+        let whole =
+            |name: &Path| fs::canonicalize(name).or_else(|_| std::path::absolute(name)).ok();
+        let mut taken: Vec<_> =
+            inputs.iter().flatten().map(|&name| (whole(name), "an input")).collect();
+        let mut files = [const { None }; N];
+        for (file, name) in
+            files.iter_mut().zip(names).filter_map(|(file, name)| Some((file, name?)))
+        {
+            let is_device = fs::metadata(name).is_ok_and(|old| !old.is_file());
+            if let Some((_, role)) =
+                taken.iter().find(|(other, _)| *other == whole(name) && !is_device)
+            {
+                return Err(Failure::input(format!(
+                    "cannot write {}: it is {role}",
+                    name.display()
+                )));
+            }
+            taken.push((whole(name), "another output too"));
+            *file = Some(Self::check(name)?);
         }
-        Ok(file)
+        Ok(files)
     }
 
     pub(crate) fn write(

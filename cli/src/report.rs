@@ -24,14 +24,14 @@ pub(crate) struct Report {
 
 impl Report {
     pub(crate) fn run(self, json: bool) -> Result<(), Failure> {
-        let check = |file| OutputFile::check_apart_from(file, &self.trace);
         let name = self.output.clone().unwrap_or_else(|| self.trace.with_extension("html"));
         let trace = neardag_lab::read_trace(&self.trace)?;
-        let (page, dot) = (check(&name)?, self.dot.as_deref().map(check).transpose()?);
+        let [page, dot] =
+            OutputFile::check_all([Some(&name), self.dot.as_deref()], &[Some(&self.trace)])?;
         let named = |error| Failure::input(format!("{}: {error}", self.trace.display()));
         let report = neardag_lab::Report::new(&trace).map_err(named)?;
         let title = self.trace.file_name().unwrap_or_default().to_string_lossy();
-        page.write(|out| report.write_html(&title, out))?;
+        page.map_or(Ok(()), |file| file.write(|out| report.write_html(&title, out)))?;
         dot.map_or(Ok(()), |file| file.write(|out| trace.write_dot(out)))?;
         let findings = report.findings();
         if json {

@@ -81,10 +81,9 @@ impl Simulate {
         parameters.seed = self.seed.unwrap_or(parameters.seed);
         let trace_file =
             self.trace.clone().or_else(|| variable("NEARDAG_TRACE").map(PathBuf::from));
-        let [trace, csv, plot] = [&trace_file, &self.csv, &self.plot].map(|file| {
-            file.as_deref().map(|file| OutputFile::check_apart_from(file, &self.graph)).transpose()
-        });
-        let (trace, csv, plot) = (trace?, csv?, plot?);
+        let inputs = [Some(&*self.graph), self.parameters.as_deref()];
+        let outputs = [&trace_file, &self.csv, &self.plot].map(Option::as_deref);
+        let [trace, csv, plot] = OutputFile::check_all(outputs, &inputs)?;
         let workload = Workload::open(&self.graph, &parameters)?;
         let (machine, has_topology) = self.machine(&workload)?;
         let runs =
@@ -111,7 +110,8 @@ impl Simulate {
         })?;
         if json {
             let mut report = outcome_json(&workload, &outcomes[0]);
-            report["recorded_seconds"] = json!(workload.recorded_run().map(|(_, seconds)| seconds));
+            report["recorded_seconds"] = json!(workload.recorded_run().map(|run| run.seconds));
+            report["dropped"] = json!(workload.recorded_run().map(|run| run.dropped));
             report["parameters"] = json!(parameters);
             report["runs"] =
                 outcomes.iter().map(|outcome| outcome_json(&workload, outcome)).collect();
@@ -132,7 +132,7 @@ impl Simulate {
             });
         let workers = self.workers.or(from_variable.transpose()?);
         let imposed = self.topology.is_given() || variable("NEARDAG_TOPOLOGY").is_some();
-        match workers.or(workload.recorded_run().map(|(workers, _)| workers)).filter(|_| !imposed) {
+        match workers.or(workload.recorded_run().map(|run| run.workers)).filter(|_| !imposed) {
             Some(cores) => Ok((Simulator::with_cores(cores), false)),
             None => {
                 let machine = Simulator::on(self.topology.builder().read_topology()?);
@@ -195,12 +195,12 @@ fn steals(outcome: &Outcome) -> u64 {
 }
 
 fn results(workload: &Workload, outcomes: &[Outcome]) -> String {
-    let recorded = workload.recorded_run().map(|(workers, seconds)| {
-        format!(
-            "recorded   {} on {}\n",
-            time_text(seconds, Unit::Seconds),
-            count(workers, "worker")
-        )
+    let recorded = workload.recorded_run().map(|run| {
+        let label = if run.simulated { " (simulated)" } else { "" };
+        let cut = (run.dropped > 0)
+            .then(|| format!("; {} later tasks are not in the trace", run.dropped));
+        let (time, workers) = (time_text(run.seconds, Unit::Seconds), count(run.workers, "worker"));
+        format!("recorded   {time}{label} on {workers}{}\n", cut.unwrap_or_default())
     });
     let mut text = recorded.unwrap_or_default();
     let [outcome] = outcomes else { return text + &table(outcomes) };

@@ -30,7 +30,7 @@ pub use pattern::{Graph, Pattern};
 pub use report::Report;
 pub use sim::{Outcome, Parameters, Simulator};
 pub use text::{bytes_text, number_text, seconds_text};
-pub use workload::{MOST_LINKS, MOST_TASKS, Unit, Workload};
+pub use workload::{MOST_LINKS, MOST_TASKS, RecordedRun, Unit, Workload};
 
 /// A cause that takes this share of the workers' time is said to limit a run.
 const NOTABLE_SHARE: f64 = 0.1;

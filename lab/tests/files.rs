@@ -53,6 +53,7 @@ fn every_variant_of_a_standard_task_graph_reads_alike() {
     let counted = STG.replacen('4', "6", 1);
     let dropped = "4\n1 1 1 0\n2 2 1 1\n3 4 1 1\n4 8 2 2 3\n";
     let renumbered = "# a title\n4 # tasks\n0 1 0\n1 2 1 0\n2 4 1 0\n3 8 2 1 2";
+    assert_eq!(outline("3\n1 0 0\n2 1 1 1\n3 4 1 2"), (3, 2, 5.0, 5.0));
     assert_eq!([&counted, dropped, renumbered].map(outline), [DIAMOND; 3]);
 }
 
@@ -65,7 +66,10 @@ fn dot_is_read_in_all_its_forms() {
         c [size="4" + ".0", label="say \"c\" \\"] d [size=8]; a -> b
     }"#;
     assert_eq!(outline(terse), DIAMOND);
-    assert_eq!(outline("digraph { node [size=2] a, b; { node [size=5] c } d }").2, 11.0);
+    assert_eq!(
+        outline("digraph { node [size=2] a, b; { node [size=5] c } [size=9] d [unit=kg] }").2,
+        11.0
+    );
     assert_eq!(
         [DOT, STG, WORKFLOW].map(|text| Workload::parse(text).unwrap().unit()),
         [Unit::Flops, Unit::Unnamed, Unit::Seconds]
@@ -100,6 +104,8 @@ fn a_malformed_file_is_refused_with_its_line() {
         (format!("{{\"schemaVersion\":{}", "[".repeat(1 << 20)), "line 1: recursion limit"),
         ("{}".into(), "neither a neardag trace nor WfFormat"),
         (" \n".into(), "the file is empty"),
+        ("digraph { a -> b }".into(), "no task has any work"),
+        ("digraph { unit=sec; a [size=1] }".into(), "line 1: the unit must be"),
         ("digraph {}".into(), "the graph has no tasks"),
     ] {
         assert!(refusal(&text).contains(expected), "{expected}: {}", refusal(&text));

@@ -121,6 +121,11 @@ fn tasks_stay_with_their_data_when_every_one_has_a_priority() {
 }
 
 #[test]
+fn chains_take_turns_when_there_are_more_than_workers() {
+    assert!(run(&Simulator::with_cores(2), "no_comm:3x400/1ms").makespan < 0.62);
+}
+
+#[test]
 fn auto_leaves_data_dealt_when_dividing_them_would_only_crowd_a_zone() {
     let [auto, deal] = [Placement::Auto, Placement::Deal]
         .map(|p| run(&on(ROME).placement(p), "cholesky:4096/128"));

@@ -19,6 +19,8 @@ struct Attributes<'t> {
     /// With its line.
     size: Option<(Cow<'t, str>, usize)>,
     label: Option<Cow<'t, str>>,
+    /// It counts only for the graph.
+    unit: Option<(Cow<'t, str>, usize)>,
 }
 
 /// What `node [...]` and `edge [...]` have set.
@@ -59,6 +61,11 @@ pub(super) fn parse(text: &str) -> Result<Unordered, Error> {
     if parser.tokens.current != Token::End {
         return Err(parser.tokens.expected("the end of the file"));
     }
+    if !parser.graph.tasks.is_empty() && parser.graph.tasks.iter().all(|task| task.work == 0.0) {
+        // A cycle is the graver fault.
+        parser.graph.into_workload()?;
+        return Err(Error::Input("no task has any work; give each a `size`".into()));
+    }
     if let Some(seconds) = parser.seconds {
         parser.graph.unit = Unit::Seconds;
         parser.graph.tasks.iter_mut().for_each(|task| task.work *= seconds);
@@ -96,8 +103,10 @@ impl<'t> Parser<'t> {
         } else if self.tokens.skip("edge")? {
             return self.attributes(&mut defaults.edge);
         } else if self.tokens.skip("graph")? {
-            return self.attributes(&mut Attributes::default());
+            let mut attributes = Attributes::default();
+            return self.attributes(&mut attributes).and_then(|()| self.set_unit(attributes));
         }
+        let is_subgraph = self.tokens.current.is("{") || self.tokens.current.is("subgraph");
         let mut ends = vec![self.end(defaults)?];
         while self.tokens.skip("->")? {
             ends.push(self.end(defaults)?);
@@ -109,6 +118,7 @@ impl<'t> Parser<'t> {
             if ends.len() > 1 { defaults.edge.clone() } else { Attributes::default() };
         self.attributes(&mut attributes)?;
         match &ends[..] {
+            [_] if is_subgraph => Ok(()),
             [tasks] => tasks.iter().try_for_each(|&task| self.describe(task, &attributes)),
             _ => ends.windows(2).try_for_each(|pair| self.connect(&pair[0], &pair[1], &attributes)),
         }
@@ -132,8 +142,9 @@ impl<'t> Parser<'t> {
     fn task(&mut self, defaults: &Defaults<'t>) -> Result<bool, Error> {
         let name = self.tokens.name("a task or `}`")?;
         if self.tokens.skip("=")? {
-            self.value(&name, &mut Attributes::default())?;
-            return Ok(false);
+            let mut attributes = Attributes::default();
+            self.value(&name, &mut attributes)?;
+            return self.set_unit(attributes).map(|()| false);
         }
         while self.tokens.skip(":")? {
             self.tokens.name("a port")?;
@@ -169,10 +180,18 @@ impl<'t> Parser<'t> {
         } else if key.eq_ignore_ascii_case("label") {
             attributes.label = Some(value);
         } else if key.eq_ignore_ascii_case("unit") {
-            let units = [("ns", 1e-9), ("us", 1e-6), ("ms", 1e-3), ("s", 1.0)];
-            self.seconds =
-                units.iter().find(|unit| unit.0.eq_ignore_ascii_case(&value)).map(|unit| unit.1);
+            attributes.unit = Some((value, line));
         }
+        Ok(())
+    }
+
+    fn set_unit(&mut self, attributes: Attributes<'t>) -> Result<(), Error> {
+        let Some((name, line)) = attributes.unit else { return Ok(()) };
+        let units = [("ns", 1e-9), ("us", 1e-6), ("ms", 1e-3), ("s", 1.0)];
+        let unit = units.iter().find(|unit| unit.0.eq_ignore_ascii_case(&name));
+        let unknown =
+            || at_line(line, format!("the unit must be ns, us, ms or s, not `{}`", excerpt(&name)));
+        self.seconds = Some(unit.ok_or_else(unknown)?.1);
         Ok(())
     }
 

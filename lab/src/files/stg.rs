@@ -33,7 +33,10 @@ pub(super) fn parse(text: &str) -> Result<Unordered, Error> {
     let rows = rows.collect::<Result<Vec<_>, _>>()?;
 
     let is_free = |row: Option<&Row>| row.is_some_and(|row| row.cost == 0.0);
-    let has_entry = is_free(rows.first()) && rows[0].after.is_empty() && rows.len() > 1;
+    let has_entry = is_free(rows.first())
+        && rows[0].after.is_empty()
+        && rows.len() > 1
+        && (rows[0].id == 0 || rows.len() == count + 2);
     let has_both = has_entry && is_free(rows.last());
     // Without an exit, a file with an entry and `count` lines has lost its last two.
     if rows.len() != count + 2 && (rows.len() != count || has_entry && !has_both) {

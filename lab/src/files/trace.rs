@@ -85,6 +85,7 @@ struct Args {
     count: u32,
     last: bool,
     awaits: Option<u32>,
+    seat: Option<u32>,
     bytes: u64,
 }
 
@@ -126,7 +127,7 @@ impl Events {
             let ns = us.map(|us| (us * 1e3).round()).filter(|ns| (0.0..LONGEST_NS).contains(ns));
             ns.map(|ns| ns as u64).ok_or("an event's time is missing or out of range")
         };
-        let worker = tid.checked_sub(1).filter(|_| pid > 0);
+        let worker = tid.checked_sub(1).filter(|_| pid > 0).or(args.seat);
         let activity = match &*cat {
             "task" => None,
             "sleep" => Some(Activity::Sleep),

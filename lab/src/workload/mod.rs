@@ -199,10 +199,25 @@ impl Workload {
         self.0.longest_chain(|task| self.0.jobs[task].work).0
     }
 
-    /// For a trace, the number of workers and the seconds that its run took.
-    pub fn recorded_run(&self) -> Option<(usize, f64)> {
-        self.0.recorded.as_ref().map(|recorded| (recorded.workers, recorded.seconds))
+    /// For a trace, how its own run went.
+    pub fn recorded_run(&self) -> Option<RecordedRun> {
+        let &Recorded { workers, seconds, simulated, dropped, .. } = self.0.recorded.as_ref()?;
+        Some(RecordedRun { workers, seconds, simulated, dropped })
     }
+}
+
+/// The run that a workload's trace came from.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct RecordedRun {
+    /// Its number of workers.
+    pub workers: usize,
+    /// The time that the recorded tasks took.
+    pub seconds: f64,
+    /// Whether it was itself simulated.
+    pub simulated: bool,
+    /// How many later tasks did not fit the trace's budget.
+    pub dropped: u64,
 }
 
 /// What is left of a name without the numbers at its end: `gemm` of `gemm(3, 4)`.

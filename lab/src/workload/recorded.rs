@@ -10,6 +10,8 @@ use crate::Error;
 pub(crate) struct Recorded {
     pub(crate) workers: usize,
     pub(crate) seconds: f64,
+    pub(crate) simulated: bool,
+    pub(crate) dropped: u64,
     /// The window, unless it was the default for that many workers.
     pub(crate) window: Option<u64>,
     /// Whether the submitter had a worker's place.
@@ -113,6 +115,8 @@ impl Workload {
         let default_window = (neardag::WINDOW_PER_WORKER * workers) as u64;
         let mut recorded = Recorded {
             workers,
+            simulated: trace.simulated,
+            dropped: trace.dropped,
             seconds: seconds(extent.end - extent.start),
             window: Some(trace.window).filter(|&window| window != default_window && window > 0),
             seated: trace.submissions().any(|(span, _)| span.worker.is_some()),

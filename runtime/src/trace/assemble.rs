@@ -97,6 +97,11 @@ impl Logs {
             ((key.scope, key.serial) == (mark.scope, serial)).then_some(id)
         };
         let tasks = first_from(mark.serials.start)..first_from(mark.serials.end);
+        // The tasks that the budget left out take their share of the time with them.
+        let kept = tasks.len() as f64 / (mark.serials.end - mark.serials.start).max(1) as f64;
+        let cut = (self.dropped > 0 && !mark.serials.is_empty()).then_some(kept.min(1.0));
+        let end = cut
+            .map_or(end, |kept| mark.start + (end.saturating_sub(mark.start) as f64 * kept) as u64);
         let submit =
             Activity::Submit(Submission { tasks, awaits: awaits.and_then(last_run), last });
         let (seat, start) = (seat.map(|worker| worker.0 as u32), self.ns(mark.start));

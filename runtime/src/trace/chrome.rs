@@ -74,13 +74,17 @@ impl Trace {
         // When each of the tracks for spans that have no worker is next free.
         let mut free_at: Vec<u64> = Vec::new();
         for Span { activity, worker, start, end } in &self.spans {
-            let (name, args) = describe(activity);
+            let (name, mut args) = describe(activity);
             write!(out, ",\n{{\"name\":\"{name}\",\"cat\":\"{name}\",")?;
             match activity {
                 Activity::Steal(_) => write!(out, r#""ph":"i","s":"t","ts":{}"#, micros(*start)),
                 _ => write!(out, "{}", interval(*start, *end)),
             }?;
-            if let Some(worker) = *worker {
+            // A worker may still be asleep or at work as a submitter takes its place, and viewers
+            // drop spans that overlap on one track.
+            let seat = worker.filter(|_| matches!(activity, Activity::Submit(_)));
+            args.extend(seat.map(|seat| format!(r#","seat":{seat}"#)));
+            if let Some(worker) = worker.filter(|_| seat.is_none()) {
                 write!(out, ",{}", self.track(worker))?;
             } else {
                 let track = free_at.iter().position(|free| free <= start).unwrap_or(free_at.len());

@@ -9,6 +9,9 @@ use super::{lock, victims};
 use crate::heap::Heap;
 use crate::{Crew, Inlet, Level, Pick, Placed, Policy, Queue, Scheduler, Search, Task, WorkerId};
 
+/// Searching them all would make a wide fan-out take the square of its width.
+const GROUPS_SEARCHED: usize = 32;
+
 /// `ltq`: the tasks that one task releases form a heap for each input that they share. A worker
 /// empties its newest heap first; a thief takes a whole heap, the oldest, in the tree's order.
 #[derive(Clone, Copy, Debug, Default)]
@@ -66,7 +69,11 @@ impl<T: Task> Queue<T> for LtqQueue<T> {
         let mut inputs = Vec::new();
         task.for_each_datum(&mut |datum| inputs.extend((!datum.writes).then_some(datum.id)));
         let mut groups = lock(&self.shared.heaps[self.worker.0]);
-        let mut fresh = groups.iter_mut().rev().take_while(|group| group.release == self.release);
+        let mut fresh = groups
+            .iter_mut()
+            .rev()
+            .take_while(|group| group.release == self.release)
+            .take(GROUPS_SEARCHED);
         match fresh.find(|group| inputs.iter().any(|input| group.inputs.contains(input))) {
             Some(group) => group.tasks.push(task.priority(), task),
             None => {

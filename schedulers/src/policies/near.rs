@@ -37,6 +37,12 @@ const MOST_PATIENCE: u64 = 256;
 /// More go to the station, since a deque would allocate each time that it grew and shrank.
 const DEQUE_TASKS: usize = 64;
 
+/// After this many tasks in a row, a chain goes to the back of its zone's line if a few tasks wait.
+/// Otherwise three chains on two workers would take as long as four.
+const LONGEST_TURN: u32 = 16;
+/// With more waiting, the last chains matter little, and a turn would only cool the cache.
+const FEW_PER_WORKER: usize = 2;
+
 const LIGHT: usize = 0;
 const HEAVY: usize = 1;
 
@@ -261,6 +267,8 @@ struct NearQueue<T> {
     zone: ZoneId,
     deque: Worker<T>,
     pace: Pace,
+    /// How many more tasks may run next before others get their turn; zero once one has been refused.
+    turn: u32,
     rings: Vec<Ring>,
     shared: Arc<Shared<T>>,
 }
@@ -276,6 +284,7 @@ impl<T: Task> NearQueue<T> {
             zone: shared.crew.zone(worker),
             deque,
             pace,
+            turn: LONGEST_TURN,
             rings: rings(&shared, worker),
             shared,
         }
@@ -370,9 +379,25 @@ impl<T: Task> NearQueue<T> {
         stolen.map(|task| Pick::stolen(task, ring.level))
     }
 
+    /// The inlets of this worker's zone.
+    fn lines(&self) -> &[Injector<T>; 2] {
+        &self.shared.stations[self.shared.of_zone[self.zone.0]].inlets
+    }
+
+    /// Whether a chain that has had its turn is to give way to other tasks.
+    #[inline(never)]
+    fn ends_turn(&mut self, task: &dyn Task) -> bool {
+        let home = &self.shared.stations[self.shared.homes[self.worker.0]].inlets[LIGHT];
+        let waiting = self.lines().iter().chain([home]).map(Injector::len).sum::<usize>();
+        let few = 1..=FEW_PER_WORKER * self.shared.homes.len();
+        let yields = task.priority() == 0 && few.contains(&(waiting + self.deque.len()));
+        self.turn = if yields { 0 } else { LONGEST_TURN };
+        self.turn == 0
+    }
+
     #[inline(never)]
     fn pop_heavy(&self) -> Option<T> {
-        let line = &self.shared.stations[self.shared.of_zone[self.zone.0]].inlets[HEAVY];
+        let line = &self.lines()[HEAVY];
         (!line.is_empty()).then(|| insist(|| line.steal()))?
     }
 
@@ -417,12 +442,16 @@ impl<T: Task> Queue<T> for NearQueue<T> {
         if zone.is_some() || task.priority() != 0 || self.deque.len() >= DEQUE_TASKS {
             return self.shared.send(task, zone, self.worker);
         }
-        self.deque.push(task);
+        match self.turn {
+            0 => self.lines()[LIGHT].push(task),
+            _ => self.deque.push(task),
+        }
         self.shared.placed(self.worker)
     }
 
     fn pop(&mut self, search: Search) -> Option<Pick<T>> {
         let pick = self.find(search);
+        self.turn = LONGEST_TURN;
         if self.pace == (Pace::Fast { idle: pick.is_some() }) {
             self.pace = Pace::Fast { idle: pick.is_none() };
             let change = if pick.is_none() { 1 } else { 1_usize.wrapping_neg() };
@@ -432,6 +461,11 @@ impl<T: Task> Queue<T> for NearQueue<T> {
     }
 
     fn may_run_next(&mut self, task: &dyn Task) -> bool {
+        if self.turn > 1 {
+            self.turn -= 1;
+        } else if self.ends_turn(task) {
+            return false;
+        }
         if self.shared.weighs || self.shared.census.any_urgent() || self.pace == Pace::Slow {
             return self.nothing_is_better_than(task);
         }

@@ -90,6 +90,8 @@ fn a_task_has_its_name_its_worker_and_its_bytes_on_each_zone() {
     let json: serde_json::Value = serde_json::from_slice(&text).unwrap();
     let event = json["traceEvents"].as_array().unwrap().iter().find(|e| e["name"] == name).unwrap();
     assert_eq!(event["args"]["bytes_per_zone"], serde_json::json!({ "0": 12288, "1": 4096 }));
+    let submits = json["traceEvents"].as_array().unwrap().iter().filter(|e| e["cat"] == "submit");
+    assert_eq!(submits.map(|event| event["pid"].as_u64()).max(), Some(Some(0)));
     assert_eq!(json["otherData"]["version"], 1);
 }
 
@@ -150,6 +152,8 @@ fn a_trace_stays_within_its_budget_and_says_what_is_missing() {
         let trace = rt.finish_trace().unwrap().unwrap();
         assert!(peak_resident_bytes() - before < 16 << 20);
         assert!(trace.tasks.len() > 4000 && trace.tasks.len() as u64 + trace.dropped == 800_000);
+        let submitting: u64 = trace.submissions().map(|(span, _)| span.end - span.start).sum();
+        assert!(submitting <= trace.extent().end - trace.extent().start);
         let report = neardag_lab::Report::new(&trace).unwrap();
         assert!(report.findings().concat().contains(&format!("{} later tasks", trace.dropped)));
     });

@@ -1,0 +1,126 @@
+//! An all-gather through files in a folder that only the user can open.
+//!
+//! The folder may hold the files of an earlier job that died, so nothing in it is believed until
+//! every rank has vouched for it. Each rank writes its bytes with a fresh nonce. Rank 0 proposes the
+//! set that it sees, and each rank that finds its own nonce there answers with the proposal's
+//! nonce. When all have answered one proposal, rank 0 publishes it as the result.
+#![forbid(unsafe_code)]
+
+use std::fs::{self, DirBuilder};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use crate::wire::Wire;
+use crate::{Error, Rank, system};
+
+type Entry = (u128, Vec<u8>);
+type Proposal = (u128, Vec<Entry>);
+
+const LONGEST_PAUSE: Duration = Duration::from_millis(50);
+
+struct Meeting<'a> {
+    folder: &'a Path,
+    /// Counts this process's gathers, which keeps one's files from the next.
+    round: u64,
+    rank: Rank,
+    size: u32,
+}
+
+pub(super) fn gather(
+    folder: &Path,
+    rank: Rank,
+    size: u32,
+    own: &[u8],
+    patience: Duration,
+) -> Result<Vec<Vec<u8>>, Error> {
+    static ROUNDS: AtomicU64 = AtomicU64::new(0);
+    let meeting = Meeting { folder, round: ROUNDS.fetch_add(1, Relaxed), rank, size };
+    let entries = make_private(folder).and_then(|()| meeting.attend(own, patience));
+    _ = ["entry", "answer"].map(|kind| fs::remove_file(meeting.file(kind, rank)));
+    let entries = entries.map_err(|cause| Error(format!("{}: {cause}", folder.display())))?;
+    Ok(entries.into_iter().map(|(_, bytes)| bytes).collect())
+}
+
+fn make_private(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    let found = fs::metadata(folder)?;
+    if found.uid() != system::user() || found.mode() & 0o077 != 0 {
+        return Err(io::Error::other(
+            "the job's token would be open to other users; name a new folder, or one of your own with mode 700",
+        ));
+    }
+    Ok(())
+}
+
+impl Meeting<'_> {
+    fn file(&self, kind: &str, rank: Rank) -> PathBuf {
+        self.folder.join(format!("{}.{kind}.{rank}", self.round))
+    }
+
+    fn read<T: Wire>(&self, kind: &str, rank: Rank) -> Option<T> {
+        T::from_bytes(&fs::read(self.file(kind, rank)).ok()?)
+    }
+
+    fn write(&self, kind: &str, value: &impl Wire) -> io::Result<()> {
+        let draft = self.file("draft", self.rank);
+        fs::write(&draft, value.to_bytes())
+            .and_then(|()| fs::rename(draft, self.file(kind, self.rank)))
+    }
+
+    fn attend(&self, own: &[u8], patience: Duration) -> io::Result<Vec<Entry>> {
+        let (own, start) = ((system::random()?, own.to_vec()), Instant::now());
+        self.write("entry", &own)?;
+        let (mut proposal, mut answered) = (Proposal::default(), None);
+        loop {
+            let has_us = |(_, all): &Proposal| all.get(self.rank as usize) == Some(&own);
+            if let Some((_, all)) = self.read("result", 0).filter(has_us) {
+                return Ok(all);
+            }
+            if let Some((nonce, _)) =
+                self.read("proposal", 0).filter(has_us).filter(|p| answered != Some(p.0))
+            {
+                self.write("answer", answered.insert(nonce))?;
+            }
+            if self.rank == 0 && self.lead(&mut proposal)? {
+                return Ok(proposal.1);
+            }
+            if start.elapsed() > patience {
+                return Err(io::Error::other(self.absentees(patience)));
+            }
+            std::thread::sleep(
+                (start.elapsed() / 8).clamp(Duration::from_micros(200), LONGEST_PAUSE),
+            );
+        }
+    }
+
+    /// Proposes anew if the entries have changed, and returns whether all have answered.
+    fn lead(&self, proposal: &mut Proposal) -> io::Result<bool> {
+        let entries: Option<Vec<Entry>> =
+            (0..self.size).map(|rank| self.read("entry", rank)).collect();
+        if let Some(entries) = entries.filter(|entries| *entries != proposal.1) {
+            *proposal = (system::random()?, entries);
+            self.write("proposal", proposal)?;
+        }
+        let agreed = (0..self.size).all(|rank| self.read("answer", rank) == Some(proposal.0));
+        if agreed {
+            fs::rename(self.file("proposal", 0), self.file("result", 0))?;
+            // Every rank has come to this round, so none needs the last one's result.
+            _ = fs::remove_file(
+                Self { round: self.round.wrapping_sub(1), ..*self }.file("result", 0),
+            );
+        }
+        Ok(agreed)
+    }
+
+    fn absentees(&self, patience: Duration) -> String {
+        let absent = |kind| (0..self.size).find(|&rank| !self.file(kind, rank).exists());
+        let rank = absent("entry").or_else(|| absent("answer")).unwrap_or(0);
+        format!(
+            "rank {rank} of {} has not come within {patience:?}; see NEARDAG_TIMEOUT",
+            self.size
+        )
+    }
+}

@@ -1,0 +1,157 @@
+//! An all-gather through the launcher's PMIx server.
+//!
+//! X1. The structs and signatures here are those of the PMIx standard, version 2 and later.
+
+use std::ffi::{CStr, CString, c_char, c_int};
+use std::ptr::{null, null_mut};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crate::system::{self, functions};
+use crate::{Error, Rank};
+
+const BOOL: u16 = 1;
+const BYTES: u16 = 27;
+const GLOBAL: u8 = 3;
+const ALL_RANKS: u32 = u32::MAX - 1;
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct Process {
+    namespace: [u8; 256],
+    rank: u32,
+}
+
+#[repr(C)]
+pub(crate) struct Value {
+    kind: u16,
+    /// A number, or the start and length of some bytes.
+    data: [usize; 3],
+}
+
+#[repr(C)]
+pub(crate) struct Info {
+    key: [u8; 512],
+    flags: u32,
+    value: Value,
+}
+
+functions!(Api {
+    fn PMIx_Init(*mut Process, *const Info, usize) -> c_int;
+    fn PMIx_Finalize(*const Info, usize) -> c_int;
+    fn PMIx_Put(u8, *const c_char, *const Value) -> c_int;
+    fn PMIx_Commit() -> c_int;
+    fn PMIx_Fence(*const Process, usize, *const Info, usize) -> c_int;
+    fn PMIx_Get(*const Process, *const c_char, *const Info, usize, *mut *mut Value) -> c_int;
+    fn PMIx_Error_string(c_int) -> *const c_char;
+});
+
+pub(super) struct Job {
+    api: Api,
+    own: Process,
+    pub(super) size: u32,
+    pid: u32,
+}
+
+static JOB: OnceLock<Result<Job, Error>> = OnceLock::new();
+
+/// A launcher takes a process that ends without this for one that has crashed.
+extern "C" fn finalize() {
+    if let Some(job) =
+        JOB.get().and_then(|job| job.as_ref().ok()).filter(|job| job.pid == std::process::id())
+    {
+        // SAFETY: X1; it is paired with our one call to start, and a host's own are counted apart.
+        unsafe { (job.api.PMIx_Finalize)(null(), 0) };
+    }
+}
+
+impl Job {
+    /// Joins the job, once for the life of the process.
+    pub(super) fn get() -> Result<&'static Self, Error> {
+        JOB.get_or_init(Self::join).as_ref().map_err(Error::clone)
+    }
+
+    fn join() -> Result<Self, Error> {
+        // SAFETY: PMIx's initialiser is sound, and X1.
+        let api = unsafe { system::load("libpmix.so.2".as_ref()).and_then(|pmix| Api::find(pmix)) };
+        let api = api.map_err(|cause| Error(format!("the launcher offers PMIx, which cannot be loaded ({cause}); install the package libpmix2")))?;
+        let mut job = Self {
+            api,
+            own: Process { namespace: [0; 256], rank: 0 },
+            size: 0,
+            pid: std::process::id(),
+        };
+        // SAFETY: X1, and `finalize` may run at any time.
+        unsafe {
+            let status = (job.api.PMIx_Init)(&mut job.own, null(), 0);
+            job.check("start", status)?;
+            libc::atexit(finalize);
+        }
+        job.size = job.value(ALL_RANKS, c"pmix.job.size")?.data[0] as u32;
+        Ok(job)
+    }
+
+    pub(super) fn rank(&self) -> Rank {
+        self.own.rank
+    }
+
+    fn check(&self, what: &str, status: c_int) -> Result<(), Error> {
+        // SAFETY: X1; it returns a string that lasts for ever.
+        let cause =
+            || unsafe { CStr::from_ptr((self.api.PMIx_Error_string)(status)) }.to_string_lossy();
+        if status == 0 { Ok(()) } else { Err(Error(format!("PMIx cannot {what}: {}", cause()))) }
+    }
+
+    fn value(&self, rank: Rank, key: &CStr) -> Result<Value, Error> {
+        let mut found = null_mut();
+        // SAFETY: X1; on success it gives a value from `malloc`, which is ours.
+        unsafe {
+            self.check(
+                "get a rank's address",
+                (self.api.PMIx_Get)(
+                    &Process { rank, ..self.own },
+                    key.as_ptr(),
+                    null(),
+                    0,
+                    &mut found,
+                ),
+            )?;
+            let value = found.read();
+            libc::free(found.cast());
+            Ok(value)
+        }
+    }
+
+    pub(super) fn gather(&self, own: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
+        static ROUNDS: AtomicU64 = AtomicU64::new(0);
+        let key =
+            CString::new(format!("neardag.{}", ROUNDS.fetch_add(1, Relaxed))).unwrap_or_default();
+        let value = Value { kind: BYTES, data: [own.as_ptr().expose_provenance(), own.len(), 0] };
+        let mut collect =
+            Info { key: [0; 512], flags: 0, value: Value { kind: BOOL, data: [1, 0, 0] } };
+        collect.key[..12].copy_from_slice(b"pmix.collect");
+        // SAFETY: X1; it copies what it is given.
+        unsafe {
+            self.check("take our address", (self.api.PMIx_Put)(GLOBAL, key.as_ptr(), &value))?;
+            self.check("take our address", (self.api.PMIx_Commit)())?;
+            self.check(
+                "gather the ranks",
+                (self.api.PMIx_Fence)(&Process { rank: ALL_RANKS, ..self.own }, 1, &collect, 1),
+            )?;
+        }
+        let bytes_of = |rank| {
+            let Value { kind: BYTES, data: [start @ (1..), len, _] } = self.value(rank, &key)?
+            else {
+                return Err(Error(format!("PMIx has no address for rank {rank}")));
+            };
+            let start = std::ptr::with_exposed_provenance_mut::<u8>(start);
+            // SAFETY: X1; the bytes come from `malloc`, and are ours.
+            unsafe {
+                let bytes = std::slice::from_raw_parts(start, len).to_vec();
+                libc::free(start.cast());
+                Ok(bytes)
+            }
+        };
+        (0..self.size).map(bytes_of).collect()
+    }
+}

@@ -1,0 +1,111 @@
+//! The messages. Each fits in a UCX header, and a datum's bytes are its body.
+
+use crate::Rank;
+use crate::wire::{Wire, wire};
+
+/// Text in a message is cut here, so that any transport's header holds it.
+pub(super) const LONGEST_TEXT: usize = 1800;
+
+/// One scope of one group.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ScopeId {
+    /// A hash of the group's name and members.
+    pub group: u64,
+    /// How many scopes the group had opened before.
+    pub generation: u64,
+}
+wire!(struct ScopeId { group, generation });
+
+/// What one rank says to another.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "each variant describes its fields")]
+pub enum Message {
+    /// The sender is alive.
+    Beat {},
+    /// The sender will open no more scopes; `opened` has its groups' next ones.
+    Bye { opened: Vec<ScopeId> },
+    /// Something about a scope.
+    Scope { id: ScopeId, frame: Frame },
+}
+wire!(enum Message { 0 Beat {}, 1 Bye { opened }, 2 Scope { id, frame } });
+
+impl Message {
+    /// Whether it carries a datum.
+    pub fn has_body(&self) -> bool {
+        matches!(self, Self::Scope { frame: Frame::Data { .. }, .. })
+    }
+
+    /// Its bytes.
+    pub fn encode(&self) -> Vec<u8> {
+        self.to_bytes()
+    }
+
+    /// The message that is the whole of `bytes`, if one is.
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        Self::from_bytes(bytes)
+    }
+}
+
+/// A rank, and which of the origin's transfers to it this is.
+pub type Stop = (Rank, u64);
+
+/// A message within a scope. Ranks are numbered within the group.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "each variant describes its fields")]
+pub enum Frame {
+    /// The `count`th transfer from `origin`, to be passed on to the stops `beyond`. `tag` is a hash
+    /// of what it is.
+    Data { origin: Rank, count: u64, tag: u32, beyond: Vec<Stop> },
+    /// The sender has submitted so many receives from this rank, and these further `entries`, each
+    /// an epoch and a hash, from the `first`th that concerns the two.
+    Progress { posted: u64, first: u64, entries: Vec<(u32, u32)> },
+    /// The sender's entry at `index` is not this rank's, but as `own` says.
+    Differs { index: u64, own: String },
+    /// The sender and the ranks below it have verified an epoch; `last` if it ends the scope.
+    Up { epoch: u32, last: bool },
+    /// All ranks have.
+    Down { epoch: u32 },
+    /// The scope has failed.
+    Failed { failure: Failure },
+}
+wire!(enum Frame {
+    0 Data { origin, count, tag, beyond },
+    1 Progress { posted, first, entries },
+    2 Differs { index, own },
+    3 Up { epoch, last },
+    4 Down { epoch },
+    5 Failed { failure }
+});
+
+/// Why a scope failed, as every rank is told.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    /// The world's rank at fault, or that noticed.
+    pub rank: Rank,
+    /// The class of the failure.
+    pub kind: FailureKind,
+    /// The cause.
+    pub text: String,
+}
+wire!(struct Failure { rank, kind, text });
+
+/// The class of a [`Failure`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FailureKind {
+    /// The ranks did not submit the same tasks.
+    Mismatch {},
+    /// A rank has died, stopped, left, or broken the protocol.
+    Lost {},
+    /// A rank's own scope failed.
+    Local {
+        /// The caller's own number for how.
+        code: u8,
+    },
+}
+wire!(enum FailureKind { 0 Mismatch {}, 1 Lost {}, 2 Local { code } });
+
+pub(super) fn shorten(mut text: String) -> String {
+    let end = (0..=LONGEST_TEXT.min(text.len())).rfind(|&end| text.is_char_boundary(end));
+    text.truncate(end.unwrap_or(0));
+    text
+}

@@ -1,0 +1,101 @@
+//! Every call that is particular to Linux.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::fd::{FromRawFd, OwnedFd, RawFd};
+use std::time::Duration;
+
+use libloading::Library;
+
+pub(crate) fn random() -> io::Result<u128> {
+    let mut bytes = [0; 16];
+    File::open("/dev/urandom")?.read_exact(&mut bytes).map(|()| u128::from_le_bytes(bytes))
+}
+
+pub(crate) fn user() -> u32 {
+    // SAFETY: it takes no arguments and cannot fail.
+    unsafe { libc::geteuid() }
+}
+
+/// Names the running kernel.
+pub(crate) fn host() -> String {
+    let read = |file| fs::read_to_string(format!("/proc/sys/kernel/{file}")).unwrap_or_default();
+    read("random/boot_id")
+}
+
+/// Names this thread's namespaces of the given kinds.
+pub(crate) fn namespaces(kinds: &[&str]) -> String {
+    let name = |kind| fs::read_link(format!("/proc/thread-self/ns/{kind}")).unwrap_or_default();
+    kinds.iter().map(|kind| name(kind).display().to_string()).collect()
+}
+
+fn owned(descriptor: i64) -> io::Result<OwnedFd> {
+    let descriptor = RawFd::try_from(descriptor).ok().filter(|&descriptor| descriptor >= 0);
+    // SAFETY: the callers have just been given it.
+    descriptor.map(|own| unsafe { OwnedFd::from_raw_fd(own) }).ok_or_else(io::Error::last_os_error)
+}
+
+/// A descriptor that is readable once it has been written to.
+pub(crate) fn bell() -> io::Result<File> {
+    // SAFETY: it only makes a descriptor.
+    owned(unsafe { libc::eventfd(0, libc::EFD_CLOEXEC | libc::EFD_NONBLOCK) }.into())
+        .map(File::from)
+}
+
+/// A descriptor that is readable once the process has ended, even if nobody has reaped it.
+pub(crate) fn watch_process(pid: u32) -> io::Result<OwnedFd> {
+    // SAFETY: it only makes a descriptor.
+    owned(unsafe { libc::syscall(libc::SYS_pidfd_open, pid, 0) })
+}
+
+/// Waits until some of `descriptors` are readable, and says which.
+pub(crate) fn poll(descriptors: &[RawFd], timeout: Duration) -> Vec<bool> {
+    let entry = |&fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 };
+    let mut entries: Vec<_> = descriptors.iter().map(entry).collect();
+    let timeout =
+        libc::timespec { tv_sec: timeout.as_secs() as _, tv_nsec: timeout.subsec_nanos().into() };
+    // SAFETY: the pointers are to values that outlast the call. An interruption only ends it early.
+    unsafe { libc::ppoll(entries.as_mut_ptr(), entries.len() as _, &timeout, std::ptr::null()) };
+    entries.iter().map(|entry| entry.revents != 0).collect()
+}
+
+/// Loads a library for good, and puts back the signal handlers that its initialiser takes.
+///
+/// # Safety
+/// The library's initialiser must be sound to run.
+pub(crate) unsafe fn load(name: &std::ffi::OsStr) -> Result<&'static Library, libloading::Error> {
+    let signals = [libc::SIGHUP, libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL];
+    // SAFETY: a zeroed `sigaction` is valid, and each handler that is set was there a moment ago.
+    unsafe {
+        let saved = signals.map(|signal| {
+            let mut action = std::mem::zeroed();
+            libc::sigaction(signal, std::ptr::null(), &mut action);
+            (signal, action)
+        });
+        let library = Library::new(name);
+        for (signal, action) in saved {
+            libc::sigaction(signal, &action, std::ptr::null_mut());
+        }
+        library.map(|library| &*Box::leak(Box::new(library)))
+    }
+}
+
+/// Declares a struct of a library's functions, and `find`, which fills it.
+macro_rules! functions {
+    ($api:ident { $(fn $name:ident($($argument:ty),*) $(-> $result:ty)?;)* }) => {
+        #[allow(non_snake_case, reason = "the library's own names")]
+        pub(crate) struct $api {
+            $(pub(crate) $name: unsafe extern "C" fn($($argument),*) $(-> $result)?,)*
+        }
+
+        impl $api {
+            /// # Safety
+            /// The library's functions must have the declared signatures.
+            unsafe fn find(library: &'static libloading::Library) -> Result<Self, libloading::Error> {
+                // SAFETY: the caller's promise, and the library stays loaded.
+                unsafe { Ok(Self { $($name: *library.get(stringify!($name).as_bytes())?,)* }) }
+            }
+        }
+    };
+}
+pub(crate) use functions;

@@ -1,0 +1,166 @@
+//! The part of UCX's interface that we call, as of version 1.13.
+//!
+//! Each struct starts with a mask of the fields that are set, and UCX reads no others; so later
+//! versions can only add to their ends. `rest` stands for the fields that we never set.
+
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::sync::OnceLock;
+
+use crate::Error;
+use crate::system::{self, functions};
+
+pub(super) type Handle = *mut c_void;
+pub(super) type Status = i8;
+pub(super) const OK: Status = 0;
+pub(super) const IN_PROGRESS: Status = 1;
+
+pub(super) const FEATURE_WAKEUP: u64 = 1 << 4;
+pub(super) const FEATURE_AM: u64 = 1 << 6;
+pub(super) const THREAD_MODE_SERIALIZED: u32 = 1;
+pub(super) const ERROR_MODE_PEER: u32 = 1;
+pub(super) const AM_WHOLE_MESSAGE: u32 = 1;
+pub(super) const SEND_EAGER: u32 = 1 << 1;
+pub(super) const SEND_RENDEZVOUS: u32 = 1 << 2;
+pub(super) const RECEIVED_RENDEZVOUS: u64 = 1 << 17;
+pub(super) const CLOSE_FORCE: u32 = 1;
+
+/// `ucp_params_t` with `features`, and `ucp_worker_params_t` with `thread_mode`.
+#[repr(C)]
+pub(super) struct FirstField<T> {
+    mask: u64,
+    value: T,
+    rest: [u64; 24],
+}
+
+impl<T> FirstField<T> {
+    pub(super) fn new(value: T) -> Self {
+        Self { mask: 1, value, rest: [0; 24] }
+    }
+}
+
+#[repr(C)]
+pub(super) struct EndpointParams {
+    pub(super) mask: u64,
+    pub(super) address: *const u8,
+    pub(super) error_mode: u32,
+    pub(super) on_error: unsafe extern "C" fn(*mut c_void, Handle, Status),
+    pub(super) argument: *mut c_void,
+    pub(super) rest: [u64; 8],
+}
+
+#[repr(C)]
+pub(super) struct HandlerParams {
+    pub(super) mask: u64,
+    pub(super) id: c_uint,
+    pub(super) flags: u32,
+    pub(super) on_message: unsafe extern "C" fn(
+        *mut c_void,
+        *const u8,
+        usize,
+        *mut c_void,
+        usize,
+        *const u64,
+    ) -> Status,
+    pub(super) argument: *mut c_void,
+}
+
+#[repr(C)]
+pub(super) struct RequestParams {
+    mask: u32,
+    flags: u32,
+    request: usize,
+    callback: *const c_void,
+    datatype: u64,
+    user_data: *mut c_void,
+    rest: [u64; 4],
+}
+
+impl RequestParams {
+    /// A null `callback` is none.
+    pub(super) fn new(flags: u32, callback: *const c_void, user_data: *mut c_void) -> Self {
+        const CALLBACK_AND_USER_DATA: u32 = 1 << 1 | 1 << 2;
+        const FLAGS: u32 = 1 << 4;
+        let mask = FLAGS | if callback.is_null() { 0 } else { CALLBACK_AND_USER_DATA };
+        Self { mask, flags, request: 0, callback, datatype: 0, user_data, rest: [0; 4] }
+    }
+}
+
+pub(super) type LogHandler = unsafe extern "C" fn(
+    *const c_char,
+    c_uint,
+    *const c_char,
+    c_int,
+    *const c_void,
+    *const c_char,
+    *mut c_void,
+) -> c_int;
+
+functions!(Api {
+    fn ucp_config_read(*const c_char, *const c_char, *mut Handle) -> Status;
+    fn ucp_config_modify(Handle, *const c_char, *const c_char) -> Status;
+    fn ucp_config_release(Handle);
+    fn ucp_get_version(*mut c_uint, *mut c_uint, *mut c_uint);
+    fn ucp_init_version(c_uint, c_uint, *const c_void, Handle, *mut Handle) -> Status;
+    fn ucp_cleanup(Handle);
+    fn ucp_worker_create(Handle, *const c_void, *mut Handle) -> Status;
+    fn ucp_worker_destroy(Handle);
+    fn ucp_worker_get_address(Handle, *mut *mut u8, *mut usize) -> Status;
+    fn ucp_worker_release_address(Handle, *mut u8);
+    fn ucp_worker_set_am_recv_handler(Handle, *const c_void) -> Status;
+    fn ucp_worker_progress(Handle) -> c_uint;
+    fn ucp_worker_get_efd(Handle, *mut c_int) -> Status;
+    fn ucp_worker_arm(Handle) -> Status;
+    fn ucp_ep_create(Handle, *const c_void, *mut Handle) -> Status;
+    fn ucp_ep_close_nbx(Handle, *const c_void) -> Handle;
+    fn ucp_ep_print_info(Handle, *mut libc::FILE);
+    fn ucp_am_send_nbx(Handle, c_uint, *const u8, usize, *const u8, usize, *const c_void) -> Handle;
+    fn ucp_am_recv_data_nbx(Handle, *mut c_void, *mut u8, usize, *const c_void) -> Handle;
+    fn ucp_am_data_release(Handle, *mut c_void);
+    fn ucp_request_check_status(Handle) -> Status;
+    fn ucp_request_free(Handle);
+    fn ucs_status_string(Status) -> *const c_char;
+    fn ucs_log_push_handler(LogHandler);
+});
+
+impl Api {
+    /// Loads UCX, once: the library that `NEARDAG_UCX` names, or else the system's.
+    pub(super) fn get() -> Result<&'static Self, Error> {
+        static API: OnceLock<Result<Api, Error>> = OnceLock::new();
+        API.get_or_init(Self::load).as_ref().map_err(Error::clone)
+    }
+
+    fn load() -> Result<Self, Error> {
+        let name = std::env::var_os("NEARDAG_UCX").filter(|name| !name.is_empty());
+        // SAFETY: UCX's initialiser is sound, and these are its signatures.
+        let api = unsafe {
+            system::load(&name.unwrap_or("libucp.so.0".into())).and_then(|ucx| Self::find(ucx))
+        };
+        let api = api.map_err(|cause| {
+            Error(format!(
+                "several ranks need UCX 1.13 or later, which cannot be loaded ({cause}); install \
+                 the package libucx0 on Debian or Ubuntu, or ucx elsewhere"
+            ))
+        })?;
+        // SAFETY: the handler has the right signature, and lasts for ever.
+        unsafe { (api.ucs_log_push_handler)(super::log::keep) };
+        Ok(api)
+    }
+
+    pub(super) fn version(&self) -> (u32, u32) {
+        let [mut major, mut minor, mut patch] = [0; 3];
+        // SAFETY: it writes three numbers.
+        unsafe { (self.ucp_get_version)(&mut major, &mut minor, &mut patch) };
+        (major, minor)
+    }
+
+    pub(super) fn check(&self, status: Status) -> Result<(), String> {
+        // SAFETY: it returns a string that lasts for ever, for any status.
+        let text = || unsafe { CStr::from_ptr((self.ucs_status_string)(status)) };
+        if status == OK { Ok(()) } else { Err(text().to_string_lossy().into_owned()) }
+    }
+}
+
+/// The status of a call that returns a request, unless it really did.
+pub(super) fn at_once(request: Handle) -> Option<Status> {
+    (-100..=0).contains(&(request.addr() as isize)).then_some(request.addr() as Status)
+}

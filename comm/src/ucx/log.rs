@@ -1,0 +1,49 @@
+//! Keeps UCX's warnings, which it would otherwise print among the program's own output.
+
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::sync::{Mutex, PoisonError};
+
+const MOST_KEPT: usize = 16;
+static KEPT: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
+unsafe extern "C" {
+    /// A `va_list` is passed as a pointer on x86-64 and AArch64.
+    fn vsnprintf(
+        out: *mut c_char,
+        bytes: usize,
+        format: *const c_char,
+        values: *mut c_void,
+    ) -> c_int;
+}
+
+/// # Safety
+/// `format` and `values` must be as for `vprintf`.
+pub(super) unsafe extern "C" fn keep(
+    _file: *const c_char,
+    _line: c_uint,
+    _function: *const c_char,
+    level: c_int,
+    _component: *const c_void,
+    format: *const c_char,
+    values: *mut c_void,
+) -> c_int {
+    const ERROR_OR_WARNING: std::ops::RangeInclusive<c_int> = 1..=2;
+    let [handled, pass_on] = [0, 1];
+    // Whoever asks for UCX's log gets it.
+    if !ERROR_OR_WARNING.contains(&level) || std::env::var_os("UCX_LOG_LEVEL").is_some() {
+        return pass_on;
+    }
+    let mut text = [0_u8; 512];
+    // SAFETY: the caller's promise; it writes at most the length, with a terminator.
+    unsafe { vsnprintf(text.as_mut_ptr().cast(), text.len(), format, values) };
+    let text = CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy();
+    let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
+    if kept.len() < MOST_KEPT {
+        kept.push(format!("UCX: {text}"));
+    }
+    handled
+}
+
+pub(crate) fn take_warnings() -> Vec<String> {
+    std::mem::take(&mut KEPT.lock().unwrap_or_else(PoisonError::into_inner))
+}
