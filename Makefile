@@ -9,7 +9,7 @@ run:
 	cargo run --locked --release --quiet -p neardag-cli -- solve
 
 test:
-	scripts/need build openblas browser
+	scripts/need build openblas ranks browser
 	cargo test --locked --workspace
 	$(MAKE) test-numa
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use clap::Args;
-use neardag::Runtime;
+use neardag::ranks::Group;
 use neardag::topology::available_memory_bytes;
 use neardag_lab::metg::{self, Sample};
 use neardag_lab::{Graph, Kernel, Pattern, Run};
@@ -12,6 +12,7 @@ use serde_json::json;
 use crate::failure::Failure;
 use crate::options::{RuntimeOptions, traced};
 use crate::output::{self, bytes_text, count};
+use crate::ranks;
 
 /// The length of a task of the compute or sleep kernel, if none is given.
 const DEFAULT_TASK_NS: u64 = 1000;
@@ -75,23 +76,29 @@ impl Bench {
         let with =
             |kernel| neardag_lab::Bench::new(graph, kernel).bytes(self.bytes).replay(self.replay);
         let mut bench = with(kernel);
-        check_memory(bench.memory_bytes() as f64)?;
         let rt = self.runtime.start()?;
+        let world = ranks::join(&rt)?;
+        ranks::all_or_none(
+            &world,
+            check_memory(bench.memory_bytes() as f64 / world.size() as f64),
+        )?;
         let has_length = matches!(kernel, Kernel::Compute | Kernel::Sleep);
         if let Some(ns) = self.task_ns.or(has_length.then_some(DEFAULT_TASK_NS)) {
             bench = bench.task_ns(ns as f64);
         }
-        let Run { seconds, stats, .. } = traced(&rt, || bench.run(&rt))??;
+        let Run { seconds, stats, .. } = traced(&rt, || bench.run_on(&world))??;
         // An empty task has no efficiency, so its sweep computes.
         let swept = with(if kernel == Kernel::Empty { Kernel::Compute } else { kernel });
-        let sweep = self.metg.then(|| sweep(&rt, swept)).transpose()?;
+        let sweep = self.metg.then(|| sweep(&world, swept)).transpose()?;
 
+        let tasks_per_rank = world.all_gather(stats.tasks)?;
         let (tasks, edges) = (graph.tasks(), graph.edges());
         let ns_per_task = seconds * 1e9 / tasks as f64;
         if json {
             let mut report = json!({
                 "pattern": self.pattern.name(), "width": self.width, "steps": self.steps,
                 "kernel": kernel.name(), "replay": self.replay, "workers": rt.workers(),
+                "ranks": world.size(), "tasks_per_rank": tasks_per_rank,
                 "scheduler": rt.scheduler(), "placement": rt.placement().to_string(),
                 "tasks": tasks, "edges": edges, "seconds": seconds,
                 "ns_per_task": ns_per_task, "stats": output::stats_json(&stats),
@@ -117,9 +124,9 @@ impl Bench {
             if self.replay { ", replayed" } else { "" },
             kernel.name(),
             rt.scheduler(),
-            count(rt.workers(), "worker"),
+            output::crew_text(&world),
             output::tasks_text(&stats),
-            output::locality_text(&stats),
+            output::locality_text(&stats) + &output::peers_text(&stats, "peer    "),
             sweep.as_deref().map(sweep_text).unwrap_or_default(),
         ))
     }
@@ -137,10 +144,10 @@ fn check_memory(needed: f64) -> Result<(), Failure> {
     }
 }
 
-fn sweep(rt: &Runtime, bench: neardag_lab::Bench) -> Result<Vec<Sample>, Failure> {
+fn sweep(world: &Group<'_>, bench: neardag_lab::Bench) -> Result<Vec<Sample>, Failure> {
     let mut sweep = Vec::new();
     for ns in metg::kernel_lengths() {
-        sweep.push(bench.task_ns(ns).sample(rt, RUNS_PER_SAMPLE)?.0);
+        sweep.push(bench.task_ns(ns).sample(world, RUNS_PER_SAMPLE)?);
         if metg::is_complete(&sweep) {
             break;
         }

@@ -31,6 +31,19 @@ impl Failure {
         Self { reported: true, ..self }
     }
 
+    /// Its status and message, for another rank.
+    pub(crate) fn pack(&self) -> Vec<u8> {
+        [self.status].into_iter().chain(self.message.bytes()).collect()
+    }
+
+    pub(crate) fn unpack(packed: &[u8], rank: usize) -> Option<Self> {
+        let (&status, message) = packed.split_first()?;
+        Some(Self {
+            status,
+            ..Self::input(format!("on rank {rank}, {}", String::from_utf8_lossy(message)))
+        })
+    }
+
     pub(crate) fn report(self, json: bool) -> ExitCode {
         output::note(&format!("error: {}", self.message));
         if json && !self.reported {

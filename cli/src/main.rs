@@ -6,6 +6,7 @@ mod failure;
 mod options;
 mod output;
 mod progress;
+mod ranks;
 mod report;
 mod simulate;
 mod solve;

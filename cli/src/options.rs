@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use neardag::ranks::ReceiveNear;
 use neardag::{Builder, Placement, Runtime};
 
 use crate::failure::Failure;
@@ -48,6 +49,11 @@ pub(crate) struct RuntimeOptions {
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
 
+    /// Where data from other ranks go: consumer, nic or zone:N [default: consumer]
+    /// [env: NEARDAG_RECEIVE_NEAR]
+    #[arg(long, value_name = "WHERE")]
+    receive_near: Option<ReceiveNear>,
+
     #[command(flatten)]
     topology: TopologyOption,
 }
@@ -58,6 +64,8 @@ impl RuntimeOptions {
         let builder = self.workers.into_iter().fold(self.topology.builder(), Builder::workers);
         let builder = self.placement.into_iter().fold(builder, Builder::placement);
         let builder = self.trace.iter().fold(builder, Builder::trace);
+        let builder = self.receive_near.into_iter().fold(builder, Builder::receive_near);
+        let builder = builder.on_stall(|report| output::note(&format!("warning: {report}")));
         let rt = self.scheduler.iter().fold(builder, Builder::scheduler).build()?;
         rt.warnings().iter().for_each(|warning| output::note(&format!("warning: {warning}")));
         Ok(rt)
@@ -67,9 +75,13 @@ impl RuntimeOptions {
 /// Runs `job` as the whole of the trace, if there is one.
 pub(crate) fn traced<R>(rt: &Runtime, job: impl FnOnce() -> R) -> Result<R, Failure> {
     rt.restart_trace();
-    let known = rt.warnings().len();
+    let known = rt.warnings();
     let result = job();
-    rt.warnings()[known..].iter().for_each(|warning| output::note(&format!("warning: {warning}")));
+    let new = rt
+        .warnings()
+        .into_iter()
+        .filter(|w| !known.contains(w) && !w.starts_with("nothing has finished"));
+    new.for_each(|warning| output::note(&format!("warning: {warning}")));
     rt.finish_trace()?;
     Ok(result)
 }

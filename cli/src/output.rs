@@ -4,8 +4,10 @@ use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use neardag::Stats;
+use neardag::ranks::{Group, PeerStats, Traffic};
 use neardag::topology::Level;
 pub(crate) use neardag_lab::bytes_text;
 use serde_json::{Map, Value, json};
@@ -13,8 +15,18 @@ use tempfile::NamedTempFile;
 
 use crate::failure::Failure;
 
+static QUIET: AtomicBool = AtomicBool::new(false);
+
+/// Leaves results to another rank.
+pub(crate) fn keep_quiet() {
+    QUIET.store(true, Relaxed);
+}
+
 /// Prints a result. A reader that has gone, such as `head`, is no failure.
 pub(crate) fn print(text: &str) -> Result<(), Failure> {
+    if QUIET.load(Relaxed) {
+        return Ok(());
+    }
     match writeln!(io::stdout(), "{}", text.trim_end()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(Failure::job(format!("cannot write to standard output: {error}")).after_result())
@@ -28,11 +40,36 @@ pub(crate) fn print_json(value: &Value) -> Result<(), Failure> {
 }
 
 pub(crate) fn note(text: &str) {
-    _ = writeln!(io::stderr(), "neardag: {text}");
+    // In one write, as several ranks may share the stream.
+    _ = io::stderr().write_all(format!("neardag: {text}\n").as_bytes());
 }
 
 pub(crate) fn steals_json(steals: &[(Level, u64)]) -> Value {
     steals.iter().map(|(level, n)| (level.to_string(), json!(n))).collect::<Map<_, _>>().into()
+}
+
+fn peer_json(peer: &PeerStats) -> Value {
+    let traffic =
+        |traffic: Traffic| json!({ "messages": traffic.messages, "bytes": traffic.bytes });
+    json!({
+        "rank": peer.rank, "transport": peer.transport, "reason": peer.reason,
+        "messages": peer.sent().messages, "bytes": peer.sent().bytes,
+        "eager": traffic(peer.eager), "rendezvous": traffic(peer.rendezvous),
+        "control": traffic(peer.control), "received": traffic(peer.received),
+    })
+}
+
+/// A line for each of the first few peers, each starting with a line feed and then `label`.
+pub(crate) fn peers_text(stats: &Stats, label: &str) -> String {
+    let line = |peer: &PeerStats| {
+        let [sent, received] =
+            [peer.sent(), peer.received].map(|traffic| bytes_text(traffic.bytes as f64));
+        let PeerStats { rank, transport, reason, .. } = peer;
+        format!(
+            "\n{label}rank {rank} by {transport}, as {reason}: {sent} sent, {received} received"
+        )
+    };
+    stats.peers.iter().take(8).map(line).collect()
 }
 
 pub(crate) fn stats_json(stats: &Stats) -> Value {
@@ -41,7 +78,8 @@ pub(crate) fn stats_json(stats: &Stats) -> Value {
         "tasks": stats.tasks, "tasks_per_worker": stats.tasks_per_worker, "steals": steals,
         "local_bytes": stats.local_bytes, "remote_bytes": stats.remote_bytes,
         "locality_source": stats.locality_source.name(), "migrations": stats.migrations,
-        "activations_per_zone": stats.activations_per_zone, "peers": [],
+        "activations_per_zone": stats.activations_per_zone,
+        "peers": stats.peers.iter().map(peer_json).collect::<Value>(),
     })
 }
 
@@ -68,6 +106,16 @@ pub(crate) fn tasks_text(stats: &Stats) -> String {
             format!("{} ({})", stats.tasks, counts.join(" + "))
         }
         _ => stats.tasks.to_string(),
+    }
+}
+
+/// "2 workers", or "4 ranks; on rank 0, 2 workers".
+pub(crate) fn crew_text(world: &Group<'_>) -> String {
+    let workers = count(world.runtime().workers(), "worker");
+    if world.size() == 1 {
+        workers
+    } else {
+        format!("{} ranks; on rank 0, {workers}", world.size())
     }
 }
 

@@ -25,7 +25,7 @@ pub(crate) struct Report {
 impl Report {
     pub(crate) fn run(self, json: bool) -> Result<(), Failure> {
         let name = self.output.clone().unwrap_or_else(|| self.trace.with_extension("html"));
-        let trace = neardag_lab::read_trace(&self.trace)?;
+        let trace = neardag_lab::read_job_trace(&self.trace)?;
         let [page, dot] =
             OutputFile::check_all([Some(&name), self.dot.as_deref()], &[Some(&self.trace)])?;
         let named = |error| Failure::input(format!("{}: {error}", self.trace.display()));

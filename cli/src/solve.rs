@@ -5,16 +5,17 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use clap::{Args, ValueEnum};
+use neardag::ranks::Group;
 use neardag::topology::available_memory_bytes;
 use neardag::{Runtime, Stats};
 use neardag_linalg::market::{self, Reader};
-use neardag_linalg::{self as linalg, Backend, Kernels, TiledMatrix};
+use neardag_linalg::{self as linalg, Backend, Kernels, SpreadMatrix, TiledMatrix};
 use serde_json::json;
 
 use crate::failure::Failure;
 use crate::options::{RuntimeOptions, traced};
-use crate::output::{self, OutputFile, bytes_text, count};
-use crate::progress;
+use crate::output::{self, OutputFile, bytes_text};
+use crate::{progress, ranks};
 
 type Matrix = TiledMatrix<f64>;
 
@@ -96,34 +97,40 @@ fn fault(path: &Path, cause: impl std::fmt::Display) -> Failure {
     Failure::input(format!("{}: {cause}", path.display()))
 }
 
+/// What rank 0 has to solve.
+struct Problem {
+    a: Matrix,
+    b: Matrix,
+    output: Option<OutputFile>,
+}
+
 struct Solution {
     x: Matrix,
     seconds: f64,
     log_abs_det: f64,
     stats: Stats,
+    tasks_per_rank: Vec<u64>,
 }
 
 impl Solve {
     pub(crate) fn run(self, json: bool) -> Result<(), Failure> {
         let Method::Cholesky = self.method;
         let rt = self.runtime.start()?;
-        let matrix = self.matrix.as_deref().map(Input::open).transpose()?;
-        let rhs = self.rhs.as_deref().map(Input::open).transpose()?;
-        let order = self.check_sizes(matrix.as_ref(), rhs.as_ref())?;
-        let output = self.output.as_deref().map(OutputFile::check).transpose()?;
+        let world = ranks::join(&rt)?;
+        let problem = (world.rank() == 0).then(|| self.read_problem(&world)).transpose();
+        let mut problem = ranks::all_or_none(&world, problem)?;
         let tile =
-            self.tile.unwrap_or_else(|| linalg::automatic_tile(order, rt.workers())).min(order);
-        let kernels = Kernels::new(self.kernels, tile)?;
-
-        let a = match matrix {
-            Some(input) => symmetric(input.read(&rt, tile)?)?,
-            None => linalg::sample_positive_definite(&rt, order, tile, SEED)?,
+            world.all_gather(problem.as_ref().map_or(0, |problem| problem.a.tile_size()))?[0];
+        let kernels = common_kernels(&world, self.kernels, tile)?;
+        let solution = match &mut problem {
+            Some(Problem { a, b, .. }) if world.size() == 1 => Some(solve(&rt, kernels, a, b)?),
+            problem => solve_spread(&world, kernels, problem.as_mut())?,
         };
-        let b = match rhs {
-            Some(input) => input.read(&rt, tile)?,
-            None => linalg::multiply(&rt, &a, &linalg::sample_solution(&rt, order, tile)?)?,
+        let Some((Problem { a, b, output }, solution)) = problem.zip(solution) else {
+            return Ok(());
         };
-        let Solution { x, seconds, log_abs_det, stats } = solve(&rt, kernels, &a, &b)?;
+        let (Solution { x, seconds, log_abs_det, stats, tasks_per_rank }, order) =
+            (solution, a.rows());
         let residual = linalg::residual(&rt, &a, &x, &b)?;
         let accurate = residual < RESIDUAL_LIMIT;
         if let Some(output) = output.filter(|_| accurate) {
@@ -135,7 +142,8 @@ impl Solve {
         if json {
             output::print_json(&json!({
                 "method": "cholesky", "rows": order, "cols": order, "tile": tile,
-                "kernels": kernels, "ranks": 1, "workers": rt.workers(),
+                "kernels": kernels, "ranks": world.size(), "tasks_per_rank": tasks_per_rank,
+                "workers": rt.workers(),
                 "scheduler": rt.scheduler(), "placement": rt.placement().to_string(),
                 "seconds": seconds, "gflops": gflops,
                 "residual": residual, "log_abs_det": log_abs_det,
@@ -151,14 +159,33 @@ impl Solve {
                  time       {seconds:.4} s to factor, {gflops:.1} GFLOP/s\n\
                  residual   {residual:.2e} (passes below {RESIDUAL_LIMIT})\n\
                  log |det|  {log_abs_det:.6}",
-                count(rt.workers(), "worker"),
+                output::crew_text(&world),
                 output::tasks_text(&stats),
-                output::locality_text(&stats),
+                output::locality_text(&stats) + &output::peers_text(&stats, "peer       "),
             ))?;
         }
         let inaccurate =
             || format!("the residual is {residual:.2e}, so the solution is not to be trusted");
         accurate.then_some(()).ok_or_else(|| Failure::job(inaccurate()).after_result())
+    }
+
+    fn read_problem(&self, world: &Group<'_>) -> Result<Problem, Failure> {
+        let rt = world.runtime();
+        let matrix = self.matrix.as_deref().map(Input::open).transpose()?;
+        let rhs = self.rhs.as_deref().map(Input::open).transpose()?;
+        let order = self.check_sizes(matrix.as_ref(), rhs.as_ref())?;
+        let output = self.output.as_deref().map(OutputFile::check).transpose()?;
+        let automatic = || linalg::automatic_tile(order, rt.workers() * world.size());
+        let tile = self.tile.unwrap_or_else(automatic).min(order);
+        let a = match matrix {
+            Some(input) => symmetric(input.read(rt, tile)?)?,
+            None => linalg::sample_positive_definite(rt, order, tile, SEED)?,
+        };
+        let b = match rhs {
+            Some(input) => input.read(rt, tile)?,
+            None => linalg::multiply(rt, &a, &linalg::sample_solution(rt, order, tile)?)?,
+        };
+        Ok(Problem { a, b, output })
     }
 
     /// The order of the system, if its sizes fit together and it fits in memory.
@@ -226,5 +253,40 @@ fn solve(rt: &Runtime, kernels: Kernels<f64>, a: &Matrix, b: &Matrix) -> Result<
     };
     traced(rt, job)???;
     let stats = rt.stats().since(&before);
-    Ok(Solution { x, seconds, log_abs_det: linalg::log_determinant(&l), stats })
+    let (log_abs_det, tasks_per_rank) = (linalg::log_determinant(&l), vec![stats.tasks]);
+    Ok(Solution { x, seconds, log_abs_det, stats, tasks_per_rank })
+}
+
+/// The kernels that every rank has. Any other choice would make the result depend on the grid.
+fn common_kernels(
+    world: &Group<'_>,
+    wanted: Backend,
+    tile: usize,
+) -> Result<Kernels<f64>, Failure> {
+    let own = ranks::all_or_none(world, Kernels::new(wanted, tile).map_err(Failure::from))?;
+    let alike = world.all_gather(own.name().to_owned())?.iter().all(|name| name == own.name());
+    Ok(if alike { own } else { Kernels::new(Backend::Faer, tile)? })
+}
+
+/// Deals rank 0's problem over the ranks, solves it there, and gives rank 0 the solution.
+fn solve_spread(
+    world: &Group<'_>,
+    kernels: Kernels<f64>,
+    problem: Option<&mut Problem>,
+) -> Result<Option<Solution>, Failure> {
+    let (rt, (a, b)) =
+        (world.runtime(), problem.map(|problem| (&mut problem.a, &mut problem.b)).unzip());
+    let (mut l, mut x) =
+        (SpreadMatrix::scatter(world, a, true)?, SpreadMatrix::scatter(world, b, false)?);
+    let (before, mut seconds) = (rt.stats(), 0.0);
+    let job = || {
+        let start = Instant::now();
+        world.scope(|s| linalg::spread_cholesky(s, kernels, l.lend(s)))??;
+        seconds = start.elapsed().as_secs_f64();
+        world.scope(|s| linalg::spread_cholesky_solve(s, kernels, l.lend(s), x.lend(s)))?
+    };
+    traced(rt, job)??;
+    let stats = rt.stats().since(&before);
+    let (log_abs_det, tasks_per_rank) = (l.log_determinant(world)?, world.all_gather(stats.tasks)?);
+    Ok(x.gather(world)?.map(|x| Solution { x, seconds, log_abs_det, stats, tasks_per_rank }))
 }

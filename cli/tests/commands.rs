@@ -273,3 +273,59 @@ fn simulate_and_report_refuse_bad_input_and_keep_their_input() {
     }
     assert_eq!(folder.read("g.stg"), "1\n1 3 0\n");
 }
+
+const MPIRUN: &str = "UCX_NET_DEVICES=lo timeout 200 mpirun --allow-run-as-root --oversubscribe --bind-to none \
+                      --mca oob_tcp_if_include lo";
+
+#[test]
+fn mpirun_gives_the_one_rank_answer_and_one_report() {
+    let folder = Folder::with(&[]);
+    let matrix = shared_data("matrices/1138_bus.mtx")
+        .map_or("--size 300".into(), |file| file.display().to_string());
+    let alone = folder.json(&format!("neardag solve {matrix} --tile 100 --output one.mtx"));
+    let spread = folder.json(&format!(
+        "{MPIRUN} -n 4 neardag solve {matrix} --tile 100 --output four.mtx --trace t.json"
+    ));
+    assert_eq!((&spread["ranks"], &spread["log_abs_det"]), (&json!(4), &alone["log_abs_det"]));
+    assert_eq!(folder.read("four.mtx"), folder.read("one.mtx"));
+    assert_eq!(spread["stats"]["peers"][0]["transport"], "shm");
+    // Ranks that share a mask share its cores.
+    assert!(
+        spread["workers"].as_u64() <= alone["workers"].as_u64().map(|workers| workers.div_ceil(4))
+    );
+    let report = folder.json("neardag report t.json");
+    let tasks: u64 =
+        spread["tasks_per_rank"].as_array().unwrap().iter().flat_map(Value::as_u64).sum();
+    assert!(
+        report["tasks"].as_u64() >= Some(tasks)
+            && report["findings"].to_string().contains("sends and receives")
+    );
+    let bench =
+        folder.json(&format!("{MPIRUN} -n 3 neardag bench fft --width 9 --steps 30 --replay"));
+    assert_eq!(bench["tasks_per_rank"], json!([90, 90, 90]));
+}
+
+#[test]
+fn a_job_that_cannot_start_says_why() {
+    let folder = Folder::with(&[]);
+    let two = |what: &str| {
+        let rank = |rank| {
+            format!(
+                "NEARDAG_RANK={rank} NEARDAG_SIZE=2 NEARDAG_DIRECTORY=job UCX_NET_DEVICES=lo {what}"
+            )
+        };
+        format!("{} 2>/dev/null & {}; status=$?; wait; exit $status", rank(0), rank(1))
+    };
+    for (command, status, expected) in [
+        (two("NEARDAG_UCX=libmissing.so neardag bench fft"), 1, "install the package libucx0"),
+        (two("neardag solve none.mtx"), 2, "on rank 0, none.mtx: No such file"),
+        ("NEARDAG_RANK=0 NEARDAG_SIZE=2 NEARDAG_DIRECTORY=job NEARDAG_TIMEOUT=0.1 neardag bench fft".into(), 1, "rank 1 of 2 has not come"),
+        ("mkdir -m 755 open; NEARDAG_RANK=0 NEARDAG_SIZE=2 NEARDAG_DIRECTORY=open neardag bench fft".into(), 1, "open to other users"),
+        ("NEARDAG_RANK=2 NEARDAG_SIZE=2 NEARDAG_DIRECTORY=job neardag bench fft".into(), 2, "there is no rank 2 of 2"),
+        ("PMI_SIZE=2 neardag bench fft".into(), 2, "offers no PMIx"),
+        ("neardag bench fft --receive-near zone:99".into(), 2, "near zone 99"),
+    ] {
+        let (found, _, err) = folder.run(&command);
+        assert!(found == status && err.contains(expected), "{command}: {found}, {err}");
+    }
+}

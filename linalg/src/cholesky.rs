@@ -1,10 +1,13 @@
 //! The Cholesky factorisation, and solving with it.
 #![forbid(unsafe_code)]
 
+use std::ops::Range;
+
 use neardag::Scope;
 
 use crate::kernels::Op::{Plain, Transposed};
-use crate::kernels::Side;
+use crate::kernels::{Op, Side};
+use crate::matrix::Layout;
 use crate::{Error, Kernels, Scalar, TiledMatrix, Tiles};
 
 /// A tile size for a matrix of `order` on `workers` workers.
@@ -38,7 +41,7 @@ pub fn cholesky<'s, T: Scalar>(
     kernels: Kernels<T>,
     a: &Tiles<'s, T>,
 ) -> Result<(), Error> {
-    let (layout, tiles) = (a.layout, begin(s, kernels, a)?);
+    let (layout, tiles) = (a.layout, begin(s, kernels, a.layout)?);
     // Tiles are finished column by column, so that each one's updates form a chain that keeps it
     // in cache. The critical path runs through each column's last updates and its solves, and the
     // earlier the column and the nearer the diagonal, the longer the path ahead.
@@ -96,16 +99,8 @@ pub fn cholesky_solve<'s, T: Scalar>(
     l: &Tiles<'s, T>,
     b: &Tiles<'s, T>,
 ) -> Result<(), Error> {
-    let (layout, tiles) = (l.layout, begin(s, kernels, l)?);
-    if (b.layout.rows, b.layout.tile) != (layout.rows, layout.tile) {
-        return Err(Error::Shape(format!(
-            "the matrix has {} rows in tiles of {}, but the right-hand side has {} in tiles of {}",
-            layout.rows, layout.tile, b.layout.rows, b.layout.tile
-        )));
-    }
-    let forward = (0..tiles).map(|k| (Plain, k, k + 1..tiles));
-    let backward = (0..tiles).rev().map(|k| (Transposed, k, 0..k));
-    for (op, k, rest) in forward.chain(backward) {
+    let layout = l.layout;
+    for (op, k, rest) in sweeps(s, kernels, layout, b.layout)? {
         for j in 0..b.tile_cols() {
             let (rows, solved) = (layout.rows_of(k).len(), b.tile(k, j));
             let task = s.task("solve trsm").priority(1);
@@ -127,13 +122,31 @@ pub fn cholesky_solve<'s, T: Scalar>(
     Ok(())
 }
 
-/// Readies the scope for `kernels`, and returns the tiles a side of the square matrix `a`.
-fn begin<T: Scalar>(
+/// Checks a solve, and gives each step's form of `L`, its row of tiles, and the rows that it updates.
+pub(crate) fn sweeps<T: Scalar>(
     s: &Scope<'_, '_>,
     kernels: Kernels<T>,
-    a: &Tiles<'_, T>,
+    l: Layout,
+    b: Layout,
+) -> Result<impl Iterator<Item = (Op, usize, Range<usize>)> + use<T>, Error> {
+    let tiles = begin(s, kernels, l)?;
+    if (b.rows, b.tile) != (l.rows, l.tile) {
+        return Err(Error::Shape(format!(
+            "the matrix has {} rows in tiles of {}, but the right-hand side has {} in tiles of {}",
+            l.rows, l.tile, b.rows, b.tile
+        )));
+    }
+    let forward = (0..tiles).map(move |k| (Plain, k, k + 1..tiles));
+    Ok(forward.chain((0..tiles).rev().map(|k| (Transposed, k, 0..k))))
+}
+
+/// Readies the scope for `kernels`, and returns the tiles a side of a square matrix.
+pub(crate) fn begin<T: Scalar>(
+    s: &Scope<'_, '_>,
+    kernels: Kernels<T>,
+    layout: Layout,
 ) -> Result<usize, Error> {
-    let (rows, cols) = (a.layout.rows, a.layout.cols);
+    let Layout { rows, cols, .. } = layout;
     if rows != cols {
         return Err(Error::Shape(format!("Cholesky needs a square matrix, not {rows} x {cols}")));
     }
@@ -141,7 +154,7 @@ fn begin<T: Scalar>(
         // It may have been loaded since the scope opened.
         s.limit_blas_threads();
     }
-    Ok(a.tile_rows())
+    Ok(layout.tile_rows)
 }
 
 /// The natural logarithm of the determinant of `L Lᵀ`, where `l` comes from [`cholesky`].

@@ -23,17 +23,21 @@
 
 mod cholesky;
 mod error;
+mod grid;
 pub mod kernels;
 pub mod market;
 mod matrix;
 mod residual;
 mod sample;
 mod scalar;
+mod spread;
 
 pub use cholesky::{automatic_tile, cholesky, cholesky_solve, cholesky_tasks, log_determinant};
 pub use error::Error;
+pub use grid::{CholeskyStep, Grid};
 pub use kernels::{Backend, Kernels};
 pub use matrix::{TiledMatrix, Tiles};
 pub use residual::{asymmetry, multiply, residual};
 pub use sample::{sample_positive_definite, sample_solution};
 pub use scalar::Scalar;
+pub use spread::{SpreadMatrix, SpreadTiles, spread_cholesky, spread_cholesky_solve};

@@ -22,6 +22,20 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
+    pub(crate) fn new(rows: usize, cols: usize, tile: usize) -> Result<Self, Error> {
+        if tile == 0 {
+            return Err(Error::Shape("the tile size must be at least 1".into()));
+        }
+        let (down, across) = (rows.div_ceil(tile), cols.div_ceil(tile));
+        if down.saturating_mul(across) > MOST_TILES {
+            return Err(Error::Shape(format!(
+                "a tile size of {tile} cuts a {rows} x {cols} matrix into {down} x {across} tiles, \
+                 and the most is {MOST_TILES}; choose a larger one"
+            )));
+        }
+        Ok(Self { rows, cols, tile, tile_rows: down, tile_cols: across })
+    }
+
     /// The rows of the whole that the `i`th row of tiles covers.
     pub(crate) fn rows_of(self, i: usize) -> Range<usize> {
         i * self.tile..self.rows.min((i * self.tile).saturating_add(self.tile))
@@ -32,7 +46,7 @@ impl Layout {
     }
 
     #[track_caller]
-    fn place(self, i: usize, j: usize) -> usize {
+    pub(crate) fn place(self, i: usize, j: usize) -> usize {
         assert!(i < self.tile_rows && j < self.tile_cols, "there is no tile ({i}, {j})");
         i * self.tile_cols + j
     }
@@ -65,17 +79,8 @@ impl<T: Scalar> TiledMatrix<T> {
     /// # Errors
     /// If `tile` is zero or makes over 2²⁴ tiles, or the memory cannot be had.
     pub fn zeros(rt: &Runtime, rows: usize, cols: usize, tile: usize) -> Result<Self, Error> {
-        if tile == 0 {
-            return Err(Error::Shape("the tile size must be at least 1".into()));
-        }
-        let (down, across) = (rows.div_ceil(tile), cols.div_ceil(tile));
-        let layout = Layout { rows, cols, tile, tile_rows: down, tile_cols: across };
-        if down.saturating_mul(across) > MOST_TILES {
-            return Err(Error::Shape(format!(
-                "a tile size of {tile} cuts a {rows} x {cols} matrix into {down} x {across} tiles, \
-                 and the most is {MOST_TILES}; choose a larger one"
-            )));
-        }
+        let layout @ Layout { tile_rows: down, tile_cols: across, .. } =
+            Layout::new(rows, cols, tile)?;
         let tile = |(i, j)| {
             let len = layout.rows_of(i).len().saturating_mul(layout.cols_of(j).len());
             match rt.placement() {
@@ -161,6 +166,11 @@ impl<T: Scalar> TiledMatrix<T> {
     #[track_caller]
     pub fn tile(&self, i: usize, j: usize) -> &[T] {
         &self.tiles[self.layout.place(i, j)]
+    }
+
+    /// The tiles, row by row.
+    pub(crate) fn tiles_mut(&mut self) -> impl Iterator<Item = &mut [T]> {
+        self.tiles.iter_mut().map(|tile| &mut tile[..])
     }
 
     /// Lends each tile to a scope.

@@ -3,7 +3,8 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use neardag_schedulers::placement::MOST_ZONES;
 use neardag_schedulers::{Crew, Policy, Scheduler, WorkerId};
@@ -11,6 +12,8 @@ use neardag_topology::Topology;
 
 use crate::numa::zones::Zones;
 use crate::protocol::sleep::Sleep;
+use crate::ranks::ReceiveNear;
+use crate::ranks::options::{Host, Options, StallHook};
 use crate::task::token::Token;
 use crate::trace::Destination;
 use crate::trace::tracer::Tracer;
@@ -30,6 +33,10 @@ const TRACE_BYTES: std::ops::RangeInclusive<usize> = 1..=1 << 36;
 /// Twice what Linux gives a main thread. Only the pages that are used take memory.
 const DEFAULT_STACK_BYTES: usize = 16 << 20;
 const STACK_BYTES: std::ops::RangeInclusive<usize> = 128 << 10..=1 << 36;
+
+/// The default for both how long a peer may be silent, and how long a stall goes unreported.
+const DEFAULT_PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE_SECONDS: std::ops::RangeInclusive<f64> = 0.1..=1e8;
 
 type StartPolicy = dyn Fn(&Crew, &Arc<Sleep>) -> Result<Scheduler<Token>, Error> + Send + Sync;
 pub(crate) type StartHook = dyn Fn(WorkerId) + Send + Sync;
@@ -72,6 +79,11 @@ pub struct Builder {
     /// If there is to be a trace, its file if it has one.
     trace: Option<Option<PathBuf>>,
     trace_bytes: Option<usize>,
+    host: Option<Host>,
+    receive_near: Option<ReceiveNear>,
+    peer_timeout: Option<Duration>,
+    stall_after: Option<Duration>,
+    on_stall: Option<Arc<StallHook>>,
     on_worker_start: Option<Arc<StartHook>>,
 }
 
@@ -88,6 +100,7 @@ pub(crate) struct Settings {
     pub(crate) submitter_works: bool,
     pub(crate) tracer: Option<Arc<Tracer>>,
     pub(crate) trace_file: Option<Destination>,
+    pub(crate) rank_options: Options,
     pub(crate) on_worker_start: Option<Arc<StartHook>>,
 }
 
@@ -177,6 +190,42 @@ impl Builder {
         Self { trace_bytes: Some(bytes), ..self }
     }
 
+    /// Makes this process `rank` of `size`, whatever its launcher says, for a host application that
+    /// has its own way of reaching the others. `all_gather` takes this rank's bytes and returns every
+    /// rank's, in order. It is called twice, by the thread that first calls [`Runtime::world`].
+    pub fn ranks<E: Into<Box<dyn std::error::Error + Send + Sync>>>(
+        self,
+        rank: usize,
+        size: usize,
+        mut all_gather: impl FnMut(&[u8]) -> Result<Vec<Vec<u8>>, E> + Send + 'static,
+    ) -> Self {
+        let gather: Box<neardag_comm::AllGather> =
+            Box::new(move |own| all_gather(own).map_err(Into::into));
+        Self { host: Some((rank, size, Arc::new(Mutex::new(gather)))), ..self }
+    }
+
+    /// On which zone data from other ranks are put (`NEARDAG_RECEIVE_NEAR`).
+    pub fn receive_near(self, rule: ReceiveNear) -> Self {
+        Self { receive_near: Some(rule), ..self }
+    }
+
+    /// How long another rank may be silent before it counts as lost (`NEARDAG_TIMEOUT`, in seconds).
+    /// A rank answers however busy its workers are. The default is a minute.
+    pub fn peer_timeout(self, timeout: Duration) -> Self {
+        Self { peer_timeout: Some(timeout), ..self }
+    }
+
+    /// How long a shared scope may finish nothing before a warning says what it waits for
+    /// (`NEARDAG_STALL`, in seconds). The default is a minute.
+    pub fn stall_after(self, patience: Duration) -> Self {
+        Self { stall_after: Some(patience), ..self }
+    }
+
+    /// Also gives each such warning to `hook`, at once, on the communication thread.
+    pub fn on_stall(self, hook: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self { on_stall: Some(Arc::new(hook)), ..self }
+    }
+
     /// Starts the runtime.
     ///
     /// # Errors
@@ -201,6 +250,36 @@ impl Builder {
                 Topology::detect().map(Arc::new).map_err(|e| Error::new(ErrorKind::System, e))
             }
         }
+    }
+
+    fn rank_options(&self) -> Result<Options, Error> {
+        let patience = |given: Option<Duration>, name: &str| {
+            let Some(text) =
+                given.map(|given| given.as_secs_f64().to_string()).or_else(|| variable(name))
+            else {
+                return Ok(DEFAULT_PATIENCE);
+            };
+            let seconds = text.parse().ok().filter(|seconds| PATIENCE_SECONDS.contains(seconds));
+            let refusal = || {
+                config(format!(
+                    "{name}, or its option, must be from 0.1 to 1e8 seconds, not {text:?}"
+                ))
+            };
+            seconds.map(Duration::from_secs_f64).ok_or_else(refusal)
+        };
+        let receive_near = match (self.receive_near, variable("NEARDAG_RECEIVE_NEAR")) {
+            (None, Some(rule)) => {
+                rule.parse().map_err(|e| config(format!("NEARDAG_RECEIVE_NEAR: {e}")))?
+            }
+            (given, _) => given.unwrap_or_default(),
+        };
+        Ok(Options {
+            host: self.host.clone(),
+            receive_near,
+            peer_timeout: patience(self.peer_timeout, "NEARDAG_TIMEOUT")?,
+            stall_after: patience(self.stall_after, "NEARDAG_STALL")?,
+            on_stall: self.on_stall.clone(),
+        })
     }
 
     /// The tracer for `workers` workers, and its file, if there are to be any.
@@ -244,6 +323,16 @@ impl Builder {
         };
         let zones = Zones::new(&crew, placement);
         zones.dealer.objection(placement).map_or(Ok(()), |objection| Err(config(objection)))?;
+        let rank_options = self.rank_options()?;
+        if let ReceiveNear::Zone(zone) = rank_options.receive_near
+            && zone.0 >= crew.topology().zones().len()
+        {
+            let last = crew.topology().zones().len() - 1;
+            return Err(config(format!(
+                "data cannot be received near zone {}; this machine has zones 0 to {last}",
+                zone.0
+            )));
+        }
         let sleep = Arc::new(Sleep::new(&crew.zone_indices(), crew.zones_outward()));
         let (policy_name, scheduler) = match (self.scheduling, variable("NEARDAG_SCHEDULER")) {
             (Some(Scheduling::Custom(name, start)), _) => (name, start(&crew, &sleep)?),
@@ -272,6 +361,7 @@ impl Builder {
             submitter_works: !self.submitter_rests,
             tracer,
             trace_file,
+            rank_options,
             on_worker_start: self.on_worker_start,
         })
     }

@@ -1,11 +1,12 @@
 //! What a runtime's threads and scopes share.
 #![forbid(unsafe_code)]
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use crossbeam_utils::CachePadded;
 use neardag_schedulers::{Costs, Inlet, Placed};
-use neardag_topology::{Crew, WorkerId};
+use neardag_topology::{Crew, WorkerId, ZoneId};
 
 use crate::numa::zones::Zones;
 use crate::protocol::sleep::Sleep;
@@ -30,6 +31,8 @@ pub(crate) struct Core {
     pub(crate) seat: Seat,
     pub(crate) tracer: Option<Arc<Tracer>>,
     pub(crate) counters: Box<[CachePadded<Counters>]>,
+    /// By zone, the tasks that data from other ranks have made ready.
+    pub(crate) activations: Box<[AtomicU64]>,
     /// The most unfinished tasks that a scope holds.
     pub(crate) window: u64,
     pub(crate) budget_bytes: u64,
@@ -60,6 +63,10 @@ impl Core {
             self.sleep.wake_neighbour(near.0);
         }
         if confined { self.sleep.notify_group(near.0) } else { self.sleep.notify(near.0) }
+    }
+
+    pub(crate) fn count_activation(&self, zone: ZoneId) {
+        self.activations[zone.0].fetch_add(1, Relaxed);
     }
 
     /// The worker that is nearest to the calling thread's present CPU.

@@ -31,6 +31,10 @@ pub enum ErrorKind {
     Policy,
     /// The runtime was made by the parent of this forked process.
     Forked,
+    /// Another rank cannot be reached, has died or stopped, or has left.
+    Rank,
+    /// The ranks did not submit the same tasks.
+    Mismatch,
 }
 
 /// Why a runtime could not start, or a scope or section did not complete.
@@ -44,6 +48,7 @@ struct Inner {
     origin: Option<Origin>,
     message: String,
     source: Option<BoxError>,
+    rank: Option<usize>,
 }
 
 /// A task, or another call on a scope, as an error names it.
@@ -55,13 +60,23 @@ pub(crate) struct Origin {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self(Arc::new(Inner { kind, origin: None, message: message.to_string(), source: None }))
+        Self(Arc::new(Inner {
+            kind,
+            origin: None,
+            message: message.to_string(),
+            source: None,
+            rank: None,
+        }))
+    }
+
+    pub(crate) fn of_rank(kind: ErrorKind, rank: usize, message: String) -> Self {
+        Self(Arc::new(Inner { kind, origin: None, message, source: None, rank: Some(rank) }))
     }
 
     /// An error about a task; `predicate` continues a sentence whose subject is the task.
     pub(crate) fn of_task(kind: ErrorKind, origin: Origin, predicate: impl fmt::Display) -> Self {
         let message = format!("{origin} {predicate}");
-        Self(Arc::new(Inner { kind, origin: Some(origin), message, source: None }))
+        Self(Arc::new(Inner { kind, origin: Some(origin), message, source: None, rank: None }))
     }
 
     pub(crate) fn task_failed(origin: Origin, source: BoxError) -> Self {
@@ -70,7 +85,7 @@ impl Error {
             Err(_) => format!("{origin} failed with an error that cannot be shown"),
         };
         let (kind, origin, source) = (ErrorKind::Failed, Some(origin), Some(source));
-        Self(Arc::new(Inner { kind, origin, message, source }))
+        Self(Arc::new(Inner { kind, origin, message, source, rank: None }))
     }
 
     /// The class of the error.
@@ -81,6 +96,12 @@ impl Error {
     /// The name of the task at fault, if there is one and it has one.
     pub fn task_name(&self) -> Option<&str> {
         self.0.origin.as_ref().map(|origin| &*origin.name).filter(|name| !name.is_empty())
+    }
+
+    /// The rank in the world that was lost, or whose failure this reports. It is `None` for this
+    /// rank's own.
+    pub fn rank(&self) -> Option<usize> {
+        self.0.rank
     }
 
     /// Where the task at fault was submitted.

@@ -31,6 +31,7 @@
 //! | handle failure | [`Scope::try_submit`], [`Scope::section`], [`Scope::cancel`], [`Error`] |
 //! | go parallel inside a task | [`Runtime::scope`], [`Runtime::join`], [`Runtime::for_each_chunk`] |
 //! | steer data and tasks to zones | [`Placement`], [`Runtime::buffer_placed`], [`TaskBuilder::near`] |
+//! | run on many ranks | [`Runtime::world`], [`ranks`] |
 //! | see what a run did | [`Builder::trace`], [`trace`] |
 //! | write a scheduler | [`policy`], [`Builder::policy`] |
 
@@ -45,6 +46,7 @@ mod memory;
 mod numa;
 mod platform;
 mod protocol;
+pub mod ranks;
 #[cfg(doctest)]
 mod rejected;
 mod replay;

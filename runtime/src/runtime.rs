@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -14,6 +14,9 @@ use crate::arena::Stable;
 use crate::builder::{Settings, StartHook};
 use crate::core::{Core, workers_by_cpu};
 use crate::error::catch;
+use crate::ranks::Group;
+use crate::ranks::options::Options;
+use crate::ranks::world::World;
 use crate::trace::{Destination, Trace};
 use crate::worker::Worker;
 use crate::worker::bound::Bound;
@@ -30,6 +33,8 @@ pub struct Runtime {
     policy_name: String,
     warnings: Vec<String>,
     trace_file: Option<Destination>,
+    rank_options: Options,
+    world: OnceLock<Result<World, Error>>,
 }
 
 // A panic inside a scope is caught there, and leaves the runtime fit to use.
@@ -67,6 +72,7 @@ impl Runtime {
             nests: Nests::new(workers),
             seat: Seat::new(workers, stack),
             tracer: settings.tracer,
+            activations: crew.topology().zones().iter().map(|_| 0.into()).collect(),
             counters: crew.workers().map(|_| Default::default()).collect(),
             window: settings.window,
             budget_bytes: settings.budget_bytes,
@@ -84,6 +90,8 @@ impl Runtime {
             policy_name: settings.policy_name,
             warnings,
             trace_file: None,
+            rank_options: settings.rank_options,
+            world: OnceLock::new(),
         };
         let (report, reports) = mpsc::channel();
         for id in runtime.core.crew.workers() {
@@ -166,6 +174,21 @@ impl Runtime {
         submit: impl for<'s> FnOnce(&'s Scope<'s, 'env>) -> R,
     ) -> Result<R, Error> {
         crate::scope::life::run(self.core(), submit)
+    }
+
+    /// All the ranks of the job. The first call connects them, and so waits for every rank to make
+    /// it. With no launcher the world is this one rank, and nothing is loaded.
+    ///
+    /// # Errors
+    /// If the ranks cannot meet, or there are several and UCX cannot be loaded.
+    pub fn world(&self) -> Result<Group<'_>, Error> {
+        self.core.check_process()?;
+        let world = self.world.get_or_init(|| World::join(self.core(), &self.rank_options));
+        Ok(Group::of_all(self, world.as_ref().map_err(Error::clone)?))
+    }
+
+    fn joined(&self) -> Option<&World> {
+        self.world.get()?.as_ref().ok().filter(|_| self.core.check_process().is_ok())
     }
 
     /// Runs two closures, at the same time if a worker is free, and returns both results.
@@ -317,14 +340,19 @@ impl Runtime {
 
     /// What the runtime has done so far.
     pub fn stats(&self) -> Stats {
-        Stats::read(&self.core)
+        Stats::read(&self.core, self.joined().map(World::peers).unwrap_or_default())
     }
 
     /// What works, but not as well as it could. The runtime itself never prints.
     pub fn warnings(&self) -> Vec<String> {
         let trace = self.core.tracer.as_ref().and_then(|tracer| tracer.warning());
         let later = [self.core.zones.steering.warning(), trace];
-        self.warnings.iter().cloned().chain(later.into_iter().flatten()).collect()
+        self.warnings
+            .iter()
+            .cloned()
+            .chain(later.into_iter().flatten())
+            .chain(self.joined().into_iter().flat_map(World::warnings))
+            .collect()
     }
 
     /// Forgets the trace so far and records from here on, so as to leave a program's set-up out.
@@ -345,14 +373,18 @@ impl Runtime {
         let Some(logs) = self.core.tracer.as_ref().and_then(|tracer| tracer.finish()) else {
             return Ok(None);
         };
+        let (rank, ranks) =
+            self.joined().map_or((0, 1), |world| (world.rank as usize, world.size as usize));
         let trace = logs.assemble(Trace {
+            rank,
+            ranks,
             locality_assumed: !self.core.zones.steering.is_exact(),
             scheduler: self.policy_name.clone(),
             placement: self.placement().to_string(),
             window: self.core.window,
             ..Trace::of(&self.core.crew)
         });
-        self.trace_file.iter().try_for_each(|file| file.write(&trace))?;
+        self.trace_file.iter().try_for_each(|file| file.of_rank(rank).write(&trace))?;
         Ok(Some(trace))
     }
 }
@@ -404,8 +436,13 @@ impl Drop for Runtime {
     fn drop(&mut self) {
         if self.core.check_process().is_err() {
             // A forked child has none of the threads, and any lock may be held for ever.
-            return std::mem::forget((Arc::clone(&self.core), std::mem::take(&mut self.threads)));
+            return std::mem::forget((
+                Arc::clone(&self.core),
+                std::mem::take(&mut self.threads),
+                self.world.take(),
+            ));
         }
+        self.world.get_mut().into_iter().flatten().for_each(World::leave);
         self.core.seat.shut(&self.core);
         self.threads.iter().for_each(|thread| thread.thread().unpark());
         self.threads.drain(..).for_each(|thread| _ = thread.join());

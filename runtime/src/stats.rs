@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use neardag_topology::Level;
 
 use crate::core::Core;
+use crate::ranks::PeerStats;
 
 /// What a runtime has done since it started; see [`Runtime::stats`](crate::Runtime::stats).
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,6 +29,9 @@ pub struct Stats {
     pub migrations: u64,
     /// By zone, the tasks that messages from other ranks made ready; none in a single process.
     pub activations_per_zone: Vec<u64>,
+    /// The other ranks that this one has been connected to, as of when a shared scope last ended
+    /// or gave a result.
+    pub peers: Vec<PeerStats>,
 }
 
 /// What a runtime's knowledge of where data lie rests on.
@@ -48,7 +52,7 @@ impl LocalitySource {
 }
 
 impl Stats {
-    pub(crate) fn read(core: &Core) -> Self {
+    pub(crate) fn read(core: &Core, peers: Vec<PeerStats>) -> Self {
         let workers = core.counters.iter();
         let total = |counter: fn(&Counters) -> &AtomicU64| {
             workers.clone().map(|c| counter(c).load(Relaxed)).fold(0, u64::wrapping_add)
@@ -64,7 +68,12 @@ impl Stats {
             remote_bytes: total(|counters| &counters.remote_bytes),
             locality_source: if exact { LocalitySource::Kernel } else { LocalitySource::Assumed },
             migrations: core.zones.migrations.load(Relaxed),
-            activations_per_zone: vec![0; core.crew.topology().zones().len()],
+            activations_per_zone: core
+                .activations
+                .iter()
+                .map(|count| count.load(Relaxed))
+                .collect(),
+            peers,
         }
     }
 
@@ -73,6 +82,8 @@ impl Stats {
     pub fn since(&self, earlier: &Self) -> Self {
         let tasks = self.tasks_per_worker.iter().zip(&earlier.tasks_per_worker);
         let steals = self.steals.iter().zip(&earlier.steals);
+        let activations = self.activations_per_zone.iter().zip(&earlier.activations_per_zone);
+        let then = |rank| earlier.peers.iter().find(|peer| peer.rank == rank);
         Self {
             tasks: self.tasks.saturating_sub(earlier.tasks),
             tasks_per_worker: tasks.map(|(now, then)| now.saturating_sub(*then)).collect(),
@@ -80,6 +91,14 @@ impl Stats {
             local_bytes: self.local_bytes.wrapping_sub(earlier.local_bytes),
             remote_bytes: self.remote_bytes.wrapping_sub(earlier.remote_bytes),
             migrations: self.migrations.saturating_sub(earlier.migrations),
+            activations_per_zone: activations
+                .map(|(now, then)| now.saturating_sub(*then))
+                .collect(),
+            peers: self
+                .peers
+                .iter()
+                .map(|peer| then(peer.rank).map_or(peer.clone(), |then| peer.since(then)))
+                .collect(),
             ..self.clone()
         }
     }

@@ -11,6 +11,8 @@ use neardag::topology::Topology;
 /// A test that is still waiting after this has hung. Nothing asserts that anything is fast.
 const HUNG: Duration = Duration::from_secs(120);
 
+pub mod job;
+
 /// A runtime of `workers` workers on this machine.
 pub fn runtime(workers: usize) -> Runtime {
     Runtime::builder().workers(workers).build().unwrap()
@@ -122,3 +124,23 @@ pub fn cpu_time() -> Duration {
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 mod readme {}
+
+/// The node of each page of `bytes`, or a negative number for one that does not exist.
+pub fn page_nodes(bytes: &[u8]) -> Vec<i32> {
+    let pages: Vec<_> = bytes.chunks(4096).map(|page| page.as_ptr().addr()).collect();
+    let mut nodes = vec![-1; pages.len()];
+    // SAFETY: both arrays have an entry per page, and with no targets nothing moves.
+    let status = unsafe {
+        libc::syscall(
+            libc::SYS_move_pages,
+            0,
+            pages.len(),
+            pages.as_ptr(),
+            std::ptr::null::<i32>(),
+            nodes.as_mut_ptr(),
+            0,
+        )
+    };
+    assert_eq!(status, 0);
+    nodes
+}

@@ -5,12 +5,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::ptr::null;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use neardag::{Buffer, Builder, LocalitySource, Placement, Runtime, ZoneId};
-use neardag_tests::{Event, in_own_process};
+use neardag_tests::{Event, in_own_process, page_nodes};
 
 const PAGE: usize = 4096;
 const KIB: usize = 1 << 10;
@@ -40,26 +39,6 @@ fn nodes_with_cpus() -> Vec<i32> {
 fn cpu() -> usize {
     // SAFETY: it has no conditions.
     unsafe { libc::sched_getcpu() as usize }
-}
-
-/// The node of each page of `bytes`, or a negative number for one that does not exist.
-fn page_nodes(bytes: &[u8]) -> Vec<i32> {
-    let pages: Vec<_> = bytes.chunks(PAGE).map(|page| page.as_ptr().addr()).collect();
-    let mut nodes = vec![-1; pages.len()];
-    // SAFETY: both arrays have an entry per page, and with no targets nothing moves.
-    let status = unsafe {
-        libc::syscall(
-            libc::SYS_move_pages,
-            0,
-            pages.len(),
-            pages.as_ptr(),
-            null::<i32>(),
-            nodes.as_mut_ptr(),
-            0,
-        )
-    };
-    assert_eq!(status, 0);
-    nodes
 }
 
 fn counts(nodes: impl IntoIterator<Item = i32>) -> BTreeMap<i32, usize> {

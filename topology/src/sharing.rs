@@ -4,7 +4,8 @@ use std::fs;
 use std::ops::Range;
 
 /// Where launchers put a rank's number on its host, and the number of ranks there.
-const LAUNCHERS: [[&str; 2]; 4] = [
+const LAUNCHERS: [[&str; 2]; 5] = [
+    ["NEARDAG_LOCAL_RANK", "NEARDAG_LOCAL_SIZE"],
     ["OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE"],
     ["MPI_LOCALRANKID", "MPI_LOCALNRANKS"],
     ["PALS_LOCAL_RANKID", "PALS_LOCAL_SIZE"],

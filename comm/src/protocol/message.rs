@@ -24,10 +24,12 @@ pub enum Message {
     Beat {},
     /// The sender will open no more scopes; `opened` has its groups' next ones.
     Bye { opened: Vec<ScopeId> },
+    /// The answer to that.
+    Farewell {},
     /// Something about a scope.
     Scope { id: ScopeId, frame: Frame },
 }
-wire!(enum Message { 0 Beat {}, 1 Bye { opened }, 2 Scope { id, frame } });
+wire!(enum Message { 0 Beat {}, 1 Bye { opened }, 2 Farewell {}, 3 Scope { id, frame } });
 
 impl Message {
     /// Whether it carries a datum.

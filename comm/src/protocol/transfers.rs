@@ -157,6 +157,10 @@ impl<B> Transfers<B> {
             };
             let mut waiting = std::mem::take(&mut version.waiting);
             waiting.sort_by_key(|send| send.stop);
+            // A rank that has released a version and needs it again cannot pass it on to itself.
+            waiting.dedup_by(|later, first| {
+                (later.stop.0 == first.stop.0).then(|| version.waiting.push(*later)).is_some()
+            });
             for subtree in subtrees(&waiting) {
                 let stops: Vec<_> = subtree.iter().map(|send| send.stop).collect();
                 let (to, frame) = data(self.rank, subtree[0].tag, &stops);

@@ -39,6 +39,10 @@ impl Stamp {
 
 #[derive(Deserialize)]
 pub(super) struct Header {
+    rank: usize,
+    ranks: usize,
+    /// A string, as JavaScript would round the number.
+    began: String,
     simulated: bool,
     locality_assumed: bool,
     scheduler: String,
@@ -86,6 +90,7 @@ struct Args {
     last: bool,
     awaits: Option<u32>,
     seat: Option<u32>,
+    missing: u64,
     bytes: u64,
 }
 
@@ -142,6 +147,7 @@ impl Events {
                 let mut submission = Submission::default();
                 submission.tasks = args.first..args.first.saturating_add(args.count);
                 (submission.awaits, submission.last) = (args.awaits, args.last);
+                submission.missing = args.missing;
                 Some(Activity::Submit(submission))
             }
             _ => return Ok(()),
@@ -204,6 +210,8 @@ impl Events {
         (trace.tasks, trace.spans) =
             (self.tasks.into_iter().map(|(_, task)| task).collect(), self.spans);
         (trace.simulated, trace.locality_assumed) = (header.simulated, header.locality_assumed);
+        (trace.rank, trace.ranks, trace.began) =
+            (header.rank, header.ranks, header.began.parse().unwrap_or(0));
         (trace.scheduler, trace.placement) = (header.scheduler, header.placement);
         (trace.window, trace.dropped, trace.zones) = (header.window, header.dropped, header.zones);
         trace.workers.extend(header.workers.iter().map(|given| {

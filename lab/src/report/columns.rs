@@ -104,7 +104,8 @@ pub(super) fn pack(trace: &Trace, analysis: &Analysis) -> Value {
     let chain: Vec<_> = analysis.chain.iter().filter_map(|&id| place[id as usize]).collect();
     json!({
         "length": analysis.length,
-        "workers": trace.workers.iter().map(|site| [site.socket, site.zone]).collect::<Vec<_>>(),
+        "workers": trace.workers.iter().map(|site| [site.socket, site.zone, site.rank]).collect::<Vec<_>>(),
+        "merged": trace.workers.iter().any(|site| site.rank > 0),
         "names": trace.names,
         "colours": packed(&analysis.kind_of_name, |&kind| [kind.min(COLOURED_KINDS) as u8]),
         "lanes": lanes,

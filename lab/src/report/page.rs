@@ -47,7 +47,7 @@ pub(super) fn write(report: &Report<'_>, title: &str, out: &mut dyn Write) -> io
 <noscript>The timeline needs JavaScript.</noscript>
 <div id="tip" hidden></div>
 <p class="legend"><span id="kind-legend">{legend}</span><span id="locality-legend" hidden>bytes remote <i class="ramp"></i>local <i style="background:var(--other)"></i>no placed data</span>
-<span><i style="background:var(--submit)"></i>submitting <i style="background:var(--sleep)"></i>asleep <i class="tick"></i>steal</span></p></section>
+<span><i style="background:var(--submit)"></i>submitting <i style="background:var(--sleep)"></i>asleep <i style="background:var(--kind4)"></i>transfer <i class="tick"></i>steal</span></p></section>
 <div class="columns"><div>
 <section><h2>Tasks, and the critical path</h2>{kinds}</section>
 <section><h2>Traffic between zones</h2>{traffic}</section></div>

@@ -9,7 +9,8 @@
  */
 /**
  * What `columns.rs` writes. Each string is a little-endian array in base 64; times are in ns.
- * @typedef {{length: number, workers: [number, number][], names: string[], colours: string,
+ * @typedef {{length: number, workers: [number, number, number][], merged: boolean,
+ *   names: string[], colours: string,
  *   lanes: Lane[], start: string, took: string, name: string, id: string, local: string,
  *   chain: string, chainRows: string}} Packed
  */
@@ -63,7 +64,8 @@
   /** @param {number} row */
   const groupOf = (row) => {
     const site = packed.workers[row];
-    return site ? `socket ${site[0]}, zone ${site[1]}` : "other threads";
+    if (!site) return "other threads";
+    return `${packed.merged ? `rank ${site[2]}` : `socket ${site[0]}`}, zone ${site[1]}`;
   };
   const tops = [TOP];
   for (let row = 1; row <= rows; row++) {

@@ -1,6 +1,6 @@
 //! Says in plain sentences what limited a run.
 
-use neardag::trace::Trace;
+use neardag::trace::{Activity, Trace};
 
 use super::analysis::Analysis;
 use crate::{NOTABLE_SHARE, seconds_text};
@@ -42,7 +42,13 @@ pub(super) fn sentences(trace: &Trace, analysis: &Analysis) -> Vec<String> {
         )
     });
     let causes = causes.into_iter().map(|(_, sentence)| sentence);
-    [opening].into_iter().chain(causes).chain(locality(trace, analysis)).chain(cut).collect()
+    [opening]
+        .into_iter()
+        .chain(causes)
+        .chain(locality(trace, analysis))
+        .chain(transfers(trace))
+        .chain(cut)
+        .collect()
 }
 
 /// Each cause's share of the workers' time, and its sentence.
@@ -80,6 +86,21 @@ fn causes(trace: &Trace, analysis: &Analysis) -> Vec<(f64, String)> {
         (share, format!("{cause}: {} of the workers' time {detail}", percent(share)))
     })
     .into()
+}
+
+fn transfers(trace: &Trace) -> Option<String> {
+    let sizes = trace.spans.iter().filter_map(|span| match span.activity {
+        Activity::Transfer(bytes) => Some(bytes as f64),
+        _ => None,
+    });
+    let (count, bytes) = sizes.fold((0, 0.0), |(count, sum), bytes| (count + 1, sum + bytes));
+    (count > 0).then(|| {
+        format!(
+            "There were {count} sends and receives, of {} in all. Waiting for another rank counts \
+             as dependencies, and the critical path stays within one rank.",
+            crate::bytes_text(bytes)
+        )
+    })
 }
 
 fn locality(trace: &Trace, analysis: &Analysis) -> Option<String> {

@@ -61,7 +61,8 @@ pub(crate) fn arrivals(trace: &Trace) -> Vec<Arrival> {
     let mut free_since = None;
     for (span, submission) in trace.submissions() {
         let since = *free_since.get_or_insert(span.start);
-        let pace = (span.end - span.start) as f64 / submission.tasks.len() as f64;
+        let pace = (span.end - span.start) as f64
+            / (submission.tasks.len() as f64 + submission.missing as f64);
         for (id, nth) in submission.tasks.clone().zip(1..) {
             let task = &trace.tasks[id as usize];
             let ends = task.after.iter().map(|&earlier| trace.tasks[earlier as usize].end);
@@ -149,7 +150,7 @@ impl Recorded {
             {
                 hold(first, Awaited::All, span.start - closed);
             }
-            if first == end {
+            if first == end && submission.missing == 0 {
                 hold(first, Awaited::Nothing, span.end - span.start);
             }
             if let Some(awaited) =
@@ -157,7 +158,8 @@ impl Recorded {
             {
                 hold(end, Awaited::Task(awaited), 0);
             }
-            let each = seconds(span.end - span.start) / f64::from(end - first);
+            let each = seconds(span.end - span.start)
+                / (f64::from(end - first) + submission.missing as f64);
             self.submit[first as usize..end as usize].fill(each);
             all_ended = submission
                 .tasks

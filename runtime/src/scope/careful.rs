@@ -154,7 +154,7 @@ impl Graph {
     }
 
     /// Records one access to undivided data, and returns how many edges now lead to `task`.
-    pub(super) fn link_leaf(&self, task: TaskPtr, Use { slot, mode, .. }: Use) -> u32 {
+    pub(crate) fn link_leaf(&self, task: TaskPtr, Use { slot, mode, .. }: Use) -> u32 {
         // Commuting tasks are ordered as readers are, but must not mix with real readers.
         self.set_commuting(slot, mode == Mode::Commute, !matches!(mode, Mode::Write | Mode::Lane));
         match mode {

@@ -20,6 +20,8 @@ pub(crate) type FailureId = NonZeroU32;
 /// Handled failures are remembered, for the data that they spoiled, until this many follow them.
 const REMEMBERED: usize = 1024;
 
+type Alarm = Box<dyn FnOnce(&Error) + Send>;
+
 const FAILED: u32 = 1;
 const SPOILED: u32 = 2;
 
@@ -35,6 +37,8 @@ struct Log {
     /// Counts the scopes that this state has served.
     scope: u64,
     first: Option<Error>,
+    /// Told of the first failure, under the lock, so that it comes before anything that it causes.
+    alarm: Option<Alarm>,
     of_sections: VecDeque<SectionFailure>,
     /// How many older ones there were, all handled.
     forgotten: usize,
@@ -99,8 +103,16 @@ impl Failures {
 
     /// Cancels the scope that [`scope_number`](Self::scope_number) named, unless it has ended.
     pub(crate) fn cancel(&self, scope: u64) {
-        let error = Error::new(ErrorKind::Cancelled, "the scope was cancelled");
+        self.fail_scope(scope, Error::new(ErrorKind::Cancelled, "the scope was cancelled"));
+    }
+
+    /// Fails that scope, unless it has ended.
+    pub(crate) fn fail_scope(&self, scope: u64, error: Error) {
         self.fail_if(|log| log.scope == scope, error);
+    }
+
+    pub(crate) fn set_alarm(&self, alarm: Alarm) {
+        lock(&self.log).alarm = Some(alarm);
     }
 
     fn fail_if(&self, applies: impl FnOnce(&Log) -> bool, error: Error) {
@@ -108,6 +120,9 @@ impl Failures {
         if applies(&log) {
             self.status.fetch_or(FAILED, Relaxed);
             if log.first.is_none() {
+                if let Some(alarm) = log.alarm.take() {
+                    alarm(&error);
+                }
                 log.first = Some(error);
                 return;
             }

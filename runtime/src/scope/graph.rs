@@ -295,11 +295,26 @@ impl Graph {
     /// Gives up a filled task, to which `edges` edges lead.
     #[inline]
     pub(crate) fn seal(&self, task: TaskPtr, edges: u32) {
-        self.submitted.set(self.submitted.get() + 1);
-        if task.edges.seal(edges) {
+        if self.seal_quietly(task, edges) {
             // SAFETY: T1; we found the task ready, and it was just filled.
             self.launch(unsafe { Token::new(task) });
         }
+    }
+
+    /// The same, but if the task is ready, it returns true and the task is still the caller's.
+    #[inline]
+    pub(crate) fn seal_quietly(&self, task: TaskPtr, edges: u32) -> bool {
+        self.submitted.set(self.submitted.get() + 1);
+        task.edges.seal(edges)
+    }
+
+    pub(crate) fn submitted(&self) -> u64 {
+        self.submitted.get()
+    }
+
+    /// Submits the merge of every open reduction.
+    pub(crate) fn merge_all(&self) {
+        self.reductions.borrow().iter().for_each(|&reduction| self.merge(reduction));
     }
 
     #[inline(never)]

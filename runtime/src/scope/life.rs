@@ -87,7 +87,7 @@ fn drain(graph: &Graph, panic: Option<&Error>) -> Result<(), Error> {
     let shared = graph.shared;
     shared.core.check_process()?;
     panic.inspect(|&error| shared.failures.fail(error.clone()));
-    graph.reductions.borrow().iter().for_each(|&reduction| graph.merge(reduction));
+    graph.merge_all();
     graph.slots.for_each(|slot| slot.ledger.history.clear(graph));
     graph.mark_last_burst();
     graph.wait(Until::Returned(graph.submitted.get()))?;

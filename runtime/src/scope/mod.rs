@@ -73,6 +73,11 @@ impl<'s> Scope<'s, '_> {
 
     /// Moves `value` to where it stays until the scope has run all its tasks.
     pub(crate) fn keep<T: Send + 's>(&'s self, value: T) -> &'s T {
+        self.keep_mut(value)
+    }
+
+    #[expect(clippy::mut_from_ref, reason = "each call has a value of its own")]
+    pub(crate) fn keep_mut<T: Send + 's>(&'s self, value: T) -> &'s mut T {
         self.graph.assert_not_ending();
         let boxed = Boxed::new(value);
         let pointer = boxed.as_raw();
@@ -81,7 +86,7 @@ impl<'s> Scope<'s, '_> {
             unsafe { std::mem::transmute::<Box<dyn Send + 's>, Box<dyn Send>>(Box::new(boxed)) };
         self.graph.kept.borrow_mut().push(boxed);
         // SAFETY: the value stays until the scope ends, when nothing reads through it any more.
-        unsafe { &*pointer }
+        unsafe { &mut *pointer }
     }
 
     /// The number of workers.

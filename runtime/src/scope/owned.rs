@@ -138,7 +138,7 @@ impl<'s> Scope<'s, '_> {
 
 impl Graph {
     /// Makes the handles of `slots` stale now, and frees them once `after` are no longer in use.
-    pub(super) fn retire(&self, slots: Slots, after: &[SlotPtr]) {
+    pub(crate) fn retire(&self, slots: Slots, after: &[SlotPtr]) {
         let shared = self.shared;
         let lasts = |slot: &SlotPtr| !slot.ledger.is_last_generation();
         let reusable: Slots = slots.iter().copied().filter(lasts).collect();

@@ -60,7 +60,12 @@ impl<'s> Scope<'s, '_> {
     #[inline]
     #[track_caller]
     pub fn task(&'s self, name: impl Into<Cow<'s, str>>) -> TaskBuilder<'s> {
-        TaskBuilder { graph: self.graph, spec: Spec::named(name), invariant: Default::default() }
+        self.task_of(Spec::named(name))
+    }
+
+    #[inline]
+    pub(crate) fn task_of(&'s self, spec: Spec<'s>) -> TaskBuilder<'s> {
+        TaskBuilder { graph: self.graph, spec, invariant: Default::default() }
     }
 }
 

@@ -63,6 +63,8 @@ pub(crate) mod flag {
     pub(crate) const HINTED: u32 = 1 << 8;
     /// It must run on `zone`.
     pub(crate) const BOUND: u32 = 1 << 9;
+    /// With `BODILESS`: the communication thread finishes it; see `ranks::errand`.
+    pub(crate) const ERRAND: u32 = 1 << 10;
     /// The flags that matter to the worker that runs the task.
     pub(crate) const NEEDS_CARE: u32 = CAREFUL | COMMUTES | ALWAYS | INTERNAL;
 }
@@ -431,6 +433,12 @@ pub(crate) fn each_successor(closed: &Closed<'_, Task>, mut visit: impl FnMut(Ta
 pub(crate) struct TaskRef {
     block: TaskPtr,
     serial: u64,
+}
+
+impl std::fmt::Debug for TaskRef {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "task {}", self.serial)
+    }
 }
 
 impl TaskRef {

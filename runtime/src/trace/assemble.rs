@@ -51,9 +51,9 @@ impl Logs {
         for task in &mut trace.tasks {
             task.after = precedence.add(task.data.iter().map(|touch| (touch.datum, touch.usage)));
         }
-        trace.spans.extend(self.marks.iter().filter_map(|mark| self.submission(mark, &keys)));
+        trace.spans.extend(self.marks.iter().filter_map(|mark| self.span(mark, &keys)));
         trace.spans.sort_by_key(|span| span.start);
-        Trace { dropped: self.dropped, ..trace }
+        Trace { dropped: self.dropped, began: self.began, ..trace }
     }
 
     fn ns(&self, tick: u64) -> u64 {
@@ -83,7 +83,16 @@ impl Logs {
         open.into_iter().for_each(|record| close(record, u64::MAX));
     }
 
-    fn submission(&self, mark: &Mark, keys: &[Key]) -> Option<Span> {
+    fn span(&self, mark: &Mark, keys: &[Key]) -> Option<Span> {
+        if let Deed::Transfer { end, bytes } = mark.deed {
+            let start = self.ns(mark.start);
+            return Some(Span::new(
+                Activity::Transfer(bytes),
+                None,
+                start,
+                self.ns(end).max(start),
+            ));
+        }
         let Deed::Submit { end, awaits, last, seat } = mark.deed else { return None };
         let first_from = |serial: u64| {
             keys.partition_point(|key| (key.scope, key.launch) < (mark.scope, serial)) as u32
@@ -97,13 +106,9 @@ impl Logs {
             ((key.scope, key.serial) == (mark.scope, serial)).then_some(id)
         };
         let tasks = first_from(mark.serials.start)..first_from(mark.serials.end);
-        // The tasks that the budget left out take their share of the time with them.
-        let kept = tasks.len() as f64 / (mark.serials.end - mark.serials.start).max(1) as f64;
-        let cut = (self.dropped > 0 && !mark.serials.is_empty()).then_some(kept.min(1.0));
-        let end = cut
-            .map_or(end, |kept| mark.start + (end.saturating_sub(mark.start) as f64 * kept) as u64);
-        let submit =
-            Activity::Submit(Submission { tasks, awaits: awaits.and_then(last_run), last });
+        let all = if self.dropped > 0 { mark.serials.end - mark.serials.start } else { 0 };
+        let (missing, awaits) = (all.saturating_sub(tasks.len() as u64), awaits.and_then(last_run));
+        let submit = Activity::Submit(Submission { tasks, missing, awaits, last });
         let (seat, start) = (seat.map(|worker| worker.0 as u32), self.ns(mark.start));
         Some(Span::new(submit, seat, start, self.ns(end).max(start)))
     }

@@ -26,7 +26,10 @@ impl Trace {
         });
         write!(
             out,
-            r#"{{"displayTimeUnit":"ns","otherData":{{"format":"{FORMAT}","version":{FORMAT_VERSION},"simulated":{},"locality_assumed":{},"scheduler":{},"placement":{},"window":{},"dropped":{},"zones":{},"workers":[{}]}},"#,
+            r#"{{"displayTimeUnit":"ns","otherData":{{"format":"{FORMAT}","version":{FORMAT_VERSION},"rank":{},"ranks":{},"began":"{}","simulated":{},"locality_assumed":{},"scheduler":{},"placement":{},"window":{},"dropped":{},"zones":{},"workers":[{}]}},"#,
+            self.rank,
+            self.ranks,
+            self.began,
             self.simulated,
             self.locality_assumed,
             quoted(&self.scheduler),
@@ -121,6 +124,9 @@ fn describe(activity: &Activity) -> (&'static str, String) {
             let (first, count) = (submission.tasks.start, submission.tasks.len());
             let mut args = format!(r#""first":{first},"count":{count},"last":{}"#, submission.last);
             args.extend(submission.awaits.map(|task| format!(r#","awaits":{task}"#)));
+            args.extend(
+                (submission.missing > 0).then(|| format!(r#","missing":{}"#, submission.missing)),
+            );
             ("submit", args)
         }
         Activity::Transfer(bytes) => ("transfer", format!(r#""bytes":{bytes}"#)),

@@ -14,6 +14,13 @@ use crate::{Error, ErrorKind};
 pub(crate) struct Destination(PathBuf);
 
 impl Trace {
+    /// Where a rank writes when the job is to trace to `path`: rank 0 there, and the others to
+    /// `name.rank1.json` and so on.
+    pub fn file_of_rank(path: &Path, rank: usize) -> PathBuf {
+        let extension = path.extension().map(|e| format!(".{}", e.display())).unwrap_or_default();
+        if rank == 0 { path.into() } else { path.with_extension(format!("rank{rank}{extension}")) }
+    }
+
     /// Writes the trace to a file, whole or not at all: its graph if the name ends in `.dot` or
     /// `.gv`, and otherwise JSON.
     ///
@@ -53,6 +60,12 @@ impl Destination {
         *count += 1;
         let extension = path.extension().map(|e| format!(".{}", e.display())).unwrap_or_default();
         Self::check(&path.with_extension(format!("{count}{extension}")))
+    }
+
+    /// The file of one rank of a job.
+    pub(crate) fn of_rank(&self, rank: usize) -> Self {
+        let is_device = fs::metadata(&self.0).is_ok_and(|old| !old.is_file());
+        Self(if is_device { self.0.clone() } else { Trace::file_of_rank(&self.0, rank) })
     }
 
     fn draft(&self) -> io::Result<(PathBuf, File)> {

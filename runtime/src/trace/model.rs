@@ -9,6 +9,12 @@ use neardag_topology::{Crew, Level, ZoneId};
 pub struct Trace {
     /// Whether it comes from the simulator.
     pub simulated: bool,
+    /// The rank that it is of.
+    pub rank: usize,
+    /// The number of ranks in that one's job.
+    pub ranks: usize,
+    /// When it began, in nanoseconds from 1970 by its host's clock.
+    pub began: u64,
     /// Whether the zones of its data are assumed, as on an imposed topology.
     pub locality_assumed: bool,
     /// The policy's name.
@@ -35,6 +41,8 @@ pub struct Trace {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct WorkerSite {
+    /// Its rank, in a trace that is merged from several.
+    pub rank: usize,
     /// Its socket, counted from zero.
     pub socket: usize,
     /// Its zone's id.
@@ -155,6 +163,8 @@ pub enum Activity {
 pub struct Submission {
     /// Their ids.
     pub tasks: std::ops::Range<u32>,
+    /// How many more there were that are not in the trace, for want of budget.
+    pub missing: u64,
     /// The task that it then waited for, if for a particular one.
     pub awaits: Option<u32>,
     /// Whether it then waited for the scope to end.
@@ -168,10 +178,10 @@ impl Trace {
         let site = |worker| {
             let mut parts = topology.ancestors(crew.vp(worker)).map(|vp| topology.vp(vp));
             let socket = parts.find(|vp| vp.level == Level::Socket).map_or(0, |vp| vp.index);
-            WorkerSite { socket, zone: crew.zone(worker).0 }
+            WorkerSite { rank: 0, socket, zone: crew.zone(worker).0 }
         };
         let workers = crew.workers().map(site).collect();
-        Self { zones: topology.zones().len(), workers, ..Self::default() }
+        Self { ranks: 1, zones: topology.zones().len(), workers, ..Self::default() }
     }
 
     /// A task's name.

@@ -49,6 +49,8 @@ pub(crate) struct Mark {
 pub(crate) enum Deed {
     /// Every iteration of these tasks comes before the next of any.
     Launch,
+    /// Not a submitter's, but the communication thread's.
+    Transfer { end: u64, bytes: u64 },
     /// `seat` is the worker whose place the submitter had.
     Submit { end: u64, awaits: Option<u64>, last: bool, seat: Option<WorkerId> },
 }
@@ -58,6 +60,8 @@ pub(crate) struct Logs {
     pub(super) pages: Vec<Vec<Arc<Page>>>,
     pub(super) marks: Vec<Mark>,
     pub(super) dropped: u64,
+    /// In nanoseconds from 1970.
+    pub(super) began: u64,
     pub(super) ticks: Range<u64>,
     pub(super) tick_ns: f64,
 }
@@ -156,7 +160,11 @@ impl Tracer {
         let dropped = self.dropped.iter().map(|dropped| dropped.load(Relaxed)).sum();
         self.recording.store(false, Relaxed);
         let (pages, marks) = store.take();
-        Some(Logs { pages, marks, dropped, ticks, tick_ns: self.clock.tick_ns() })
+        let (tick_ns, now) =
+            (self.clock.tick_ns(), std::time::UNIX_EPOCH.elapsed().unwrap_or_default());
+        let began = (now.as_nanos() as u64)
+            .saturating_sub(((ticks.end - ticks.start) as f64 * tick_ns) as u64);
+        Some(Logs { pages, marks, dropped, began, ticks, tick_ns })
     }
 
     /// Says so if the budget is spent.

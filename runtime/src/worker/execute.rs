@@ -10,6 +10,7 @@ use super::{TIMED, Worker, screen};
 use crate::arena::Stable;
 use crate::data::turn;
 use crate::error::{BoxError, catch};
+use crate::ranks::errand;
 use crate::replay::recurrence::Iteration;
 use crate::scope::shared::Shared;
 use crate::task::block::{TaskPtr, each_successor, flag};
@@ -188,13 +189,24 @@ impl Worker {
         self.finish(task, released);
     }
 
+    /// Deals with a ready task that has no body.
+    #[inline(never)]
+    fn pass(&self, task: TaskPtr, released: &mut Released) {
+        // SAFETY: T1; we found it ready.
+        if task.has(flag::ERRAND) {
+            unsafe { errand::hand_over(task) }
+        } else {
+            self.finish_aside(task, released)
+        }
+    }
+
     #[inline(always)]
     fn release(&self, successor: TaskPtr, released: &mut Released) {
         if !successor.edges.release() {
             return;
         }
         if successor.has(flag::BODILESS) {
-            return self.finish_aside(successor, released);
+            return self.pass(successor, released);
         }
         successor.prefetch_job();
         // SAFETY: T1; we found it ready, and so it has not run.

@@ -152,8 +152,7 @@ fn a_trace_stays_within_its_budget_and_says_what_is_missing() {
         let trace = rt.finish_trace().unwrap().unwrap();
         assert!(peak_resident_bytes() - before < 16 << 20);
         assert!(trace.tasks.len() > 4000 && trace.tasks.len() as u64 + trace.dropped == 800_000);
-        let submitting: u64 = trace.submissions().map(|(span, _)| span.end - span.start).sum();
-        assert!(submitting <= trace.extent().end - trace.extent().start);
+        assert!(trace.submissions().any(|(_, submission)| submission.missing > 0));
         let report = neardag_lab::Report::new(&trace).unwrap();
         assert!(report.findings().concat().contains(&format!("{} later tasks", trace.dropped)));
     });

@@ -4,13 +4,14 @@
 //! readers of the buffer that it overwrites. A task stamps its output and checks its inputs'
 //! stamps, so a stale or misrouted buffer fails the run.
 
+mod ranks;
+
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
 use neardag::{Access, Data, Lend, Recorder, Runtime, Scope, Stats};
 
-use crate::metg::Sample;
 use crate::{Error, Graph, Kernel};
 
 /// A stamp, and the compute kernel's result.
@@ -92,35 +93,34 @@ impl Bench {
         rt.scope(|s| {
             let cells: Vec<_> = buffers.iter_mut().map(|buffer| s.lend(&mut buffer[..])).collect();
             let mut steps = Steps::new(self.graph, &cells, work);
-            let (repeating, period) = self.graph.repetition();
-            if !self.replay {
-                return steps.submit(s, 0..self.graph.steps());
-            }
-            // The rows alternate, so an iteration is an even number of steps.
-            let period = period << (period % 2);
-            let times = repeating.len() as u32 / period;
-            let mut replay = |range: Range<u32>, times: u32| {
+            for (range, times) in self.stretches() {
+                if !self.replay {
+                    steps.submit(s, range);
+                    continue;
+                }
                 let stride = (range.len() * width) as u64;
                 let recording =
                     s.record(|recorder| steps.submit(Repeat { recorder, stride }, range));
                 s.replay(&recording, times.into());
-            };
-            replay(0..repeating.start, 1);
-            replay(repeating.start..repeating.start + period * times.min(1), times);
-            replay(repeating.start + period * times..self.graph.steps(), 1);
+            }
         })?;
         Ok(Run { seconds: start.elapsed().as_secs_f64(), stats: rt.stats().since(&before) })
     }
 
-    /// Runs the graph `runs` times, and gives the median as a point of a sweep.
-    ///
-    /// # Errors
-    /// As [`run`](Self::run).
-    pub fn sample(&self, rt: &Runtime, runs: usize) -> Result<(Sample, Run), Error> {
-        let mut runs = (0..runs.max(1)).map(|_| self.run(rt)).collect::<Result<Vec<_>, _>>()?;
-        runs.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
-        let run = runs.swap_remove(runs.len() / 2);
-        Ok((Sample::new(self.kernel_ns(), run.seconds, self.graph.tasks(), rt.workers()), run))
+    /// The runs of steps to submit or record, each with how often it repeats.
+    fn stretches(&self) -> Vec<(Range<u32>, u32)> {
+        let ((repeating, period), steps) = (self.graph.repetition(), self.graph.steps());
+        if !self.replay {
+            return vec![(0..steps, 1)];
+        }
+        // The rows alternate, so an iteration is an even number of steps.
+        let (first, period) = (repeating.start, period << (period % 2));
+        let times = repeating.len() as u32 / period;
+        vec![
+            (0..first, 1),
+            (first..first + period * times.min(1), times),
+            (first + period * times..steps, 1),
+        ]
     }
 }
 

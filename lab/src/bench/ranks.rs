@@ -1,0 +1,104 @@
+//! Runs a benchmark on many ranks, each of which owns a run of neighbouring points.
+
+use std::ops::Range;
+use std::time::Instant;
+
+use neardag::ranks::Group;
+
+use super::{Bench, Run, Stamps, Work};
+use crate::Error;
+use crate::metg::Sample;
+
+impl Bench {
+    /// As [`run`](Self::run), on every rank of a group. The time is the slowest rank's, and the
+    /// statistics are this rank's.
+    ///
+    /// # Errors
+    /// Also if a rank fails or is lost.
+    pub fn run_on(&self, group: &Group<'_>) -> Result<Run, Error> {
+        let (rt, graph, words) = (group.runtime(), self.graph, self.words);
+        if group.size() == 1 {
+            return self.run(rt);
+        }
+        let (width, ranks) = (u64::from(graph.width()), group.size() as u64);
+        let owner = move |key: u64| (key % width * ranks / width) as usize;
+        let own = (0..2 * width).filter(|&key| owner(key) == group.rank());
+        let mut buffers = own
+            .map(|key| Ok((key, rt.buffer::<u64>(words)?)))
+            .collect::<Result<Vec<_>, Error>>()?;
+        let work = &Work { kernel: self.kernel, amount: self.amount() };
+        // So that all start together.
+        group.all_gather(0_u8)?;
+        let (before, start) = (rt.stats(), Instant::now());
+        group.scope(|s| {
+            let cells = s.slices::<u64>("cell", owner, move |_| words);
+            buffers.iter_mut().for_each(|(key, buffer)| cells.lend(*key, buffer));
+            let cell =
+                |step: u32, point: u32| cells.get(u64::from(step % 2) * width + u64::from(point));
+            let task = |step: u32, point: u32| {
+                let (from, before) = (graph.inputs(step, point), u64::from(step) * width);
+                let reads: Vec<_> = from.iter().map(|&input| cell(step, input).read()).collect();
+                (
+                    (reads, cell(step + 1, point).write()),
+                    from,
+                    Stamps { before, own: before + width + u64::from(point) },
+                )
+            };
+            let tasks = |steps: Range<u32>| {
+                steps.flat_map(|step| graph.points(step).map(move |point| task(step, point)))
+            };
+            for (steps, times) in self.stretches() {
+                let stride = steps.len() as u64 * width;
+                if !self.replay {
+                    for (access, from, stamps) in
+                        tasks(steps).take_while(|_| !s.local().has_failed())
+                    {
+                        s.try_submit(access, move |(inputs, output)| {
+                            work.run(stamps, 0, &from, &inputs.collect::<Vec<_>>(), output)
+                        });
+                    }
+                    continue;
+                }
+                let recording = s.record(|recorder| {
+                    for (access, from, stamps) in tasks(steps) {
+                        recorder.try_submit_as(
+                            s.task(""),
+                            access,
+                            move |(inputs, output), iteration| {
+                                work.run(
+                                    stamps,
+                                    iteration * stride,
+                                    &from,
+                                    &inputs.collect::<Vec<_>>(),
+                                    output,
+                                )
+                            },
+                        );
+                    }
+                });
+                s.replay(&recording, times.into());
+            }
+        })?;
+        let (seconds, stats) = (start.elapsed().as_secs_f64(), rt.stats().since(&before));
+        Ok(Run { seconds: group.all_gather(seconds)?.into_iter().fold(0.0, f64::max), stats })
+    }
+
+    /// Runs the graph `runs` times, and gives the median as a point of a sweep, alike on every rank.
+    ///
+    /// # Errors
+    /// As [`run_on`](Self::run_on).
+    pub fn sample(&self, group: &Group<'_>, runs: usize) -> Result<Sample, Error> {
+        let seconds = (0..runs.max(1)).map(|_| Ok(self.run_on(group)?.seconds));
+        let mut seconds = seconds.collect::<Result<Vec<_>, Error>>()?;
+        seconds.sort_by(f64::total_cmp);
+        let all = group.all_gather([self.kernel_ns(), group.runtime().workers() as f64])?;
+        let [kernel_ns, workers] =
+            [0, 1].map(|figure| all.iter().map(|rank| rank[figure]).sum::<f64>());
+        Ok(Sample::new(
+            kernel_ns / all.len() as f64,
+            seconds[seconds.len() / 2],
+            self.graph.tasks(),
+            workers as usize,
+        ))
+    }
+}

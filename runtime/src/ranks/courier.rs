@@ -1,0 +1,213 @@
+//! The communication thread: it serves every shared scope, and sleeps when there is nothing to do.
+#![forbid(unsafe_code)]
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::{Duration, Instant};
+
+use neardag_comm::protocol::{self, Failure, FailureKind, Frame, Message, ScopeId};
+use neardag_comm::{Body, Event, Rank};
+
+use super::mailbox::Command;
+use super::options::Options;
+use super::session::{Office, Session};
+use crate::arena::Stable;
+use crate::core::Core;
+
+/// Commands and events are taken in turn, this many at a time, so that neither starves the other.
+const CHUNK: usize = 64;
+/// An answer often comes within this, which is about what sleeping and waking would cost.
+const SPIN: Duration = Duration::from_micros(30);
+
+pub(super) struct Courier {
+    core: Stable<Core>,
+    rank: Rank,
+    options: Options,
+    office: Office,
+    sessions: BTreeMap<ScopeId, Session>,
+    /// By group, the generation of the next scope that will be opened here.
+    opened: BTreeMap<u64, u64>,
+    /// The frames of scopes that have not been opened here yet. Their senders' credit bounds them.
+    early: HashMap<ScopeId, Vec<(Rank, Frame, Body)>>,
+    /// The ranks that are lost, and why; and those that have left, with their groups' next scopes.
+    lost: BTreeMap<Rank, String>,
+    left: BTreeMap<Rank, Vec<ScopeId>>,
+    /// The ranks that have been told that we are leaving, and those that have answered.
+    told: BTreeSet<Rank>,
+    answered: BTreeSet<Rank>,
+}
+
+impl Courier {
+    pub(super) fn new(core: Stable<Core>, rank: Rank, options: Options, office: Office) -> Self {
+        let (sessions, opened, early, lost, left, told, answered) = Default::default();
+        Self { core, rank, options, office, sessions, opened, early, lost, left, told, answered }
+    }
+
+    pub(super) fn run(mut self) {
+        let (mut commands, mut busy_at) = (Vec::new(), Instant::now());
+        loop {
+            let leaving = self.office.mailbox.take(CHUNK, &mut commands);
+            let mut busy = !commands.is_empty();
+            commands.drain(..).for_each(|(scope, command)| self.obey(scope, command));
+            self.act();
+            for _ in 0..CHUNK {
+                let Some(event) = self.office.network.poll() else { break };
+                busy = true;
+                self.handle(event);
+            }
+            self.act();
+            if leaving && self.take_leave() {
+                break;
+            }
+            let next_look = self.look_for_stalls();
+            if busy {
+                busy_at = Instant::now();
+            } else if busy_at.elapsed() < SPIN {
+                std::thread::yield_now();
+            } else if self.office.mailbox.may_sleep(leaving) {
+                self.office.network.sleep(next_look);
+            }
+        }
+        for (_, _, body) in std::mem::take(&mut self.early).into_values().flatten() {
+            self.office.network.decline(body);
+        }
+        self.office.network.close();
+    }
+
+    fn act(&mut self) {
+        self.sessions.values_mut().for_each(|session| session.act(&mut self.office));
+        self.office.activations.placed.drain(..).for_each(|placed| self.core.announce(placed));
+    }
+
+    fn obey(&mut self, id: ScopeId, command: Command) {
+        if let Command::Open { rank, members, state, number } = command {
+            protocol::neighbours(rank, members.len() as u32)
+                .for_each(|peer| self.office.network.watch(members[peer as usize]));
+            self.sessions.insert(id, Session::new(id, rank, members, state, number));
+            self.opened.insert(id.group, id.generation + 1);
+            for (from, frame, body) in self.early.remove(&id).into_iter().flatten() {
+                self.deliver(id, from, frame, body);
+            }
+            return self.fail_those_with_absent_members();
+        }
+        // Only a failure can come after its scope has closed, since an errand keeps that open.
+        let Some(session) = self.sessions.get_mut(&id) else { return };
+        match command {
+            Command::Entry { peer, hash, deed } => session.exchange.handle_entry(peer, hash, deed),
+            Command::Errand(errand, purpose) => session.start(errand, purpose),
+            Command::Drained => session.drained(),
+            Command::Fail(failure) => session.exchange.handle_failure(failure),
+            Command::Close(failure) => {
+                failure.into_iter().for_each(|failure| session.exchange.handle_failure(failure));
+                session.act(&mut self.office);
+                self.sessions.remove(&id);
+            }
+            Command::Open { .. } => {}
+        }
+    }
+
+    fn handle(&mut self, event: Event<super::session::Load>) {
+        match event {
+            Event::Message(from, Message::Scope { id, frame }, body) => {
+                self.deliver(id, from, frame, body)
+            }
+            Event::Message(from, message, body) => {
+                self.office.network.decline(body);
+                self.answered.insert(from);
+                if let Message::Bye { opened } = message {
+                    self.office.network.send(from, &Message::Farewell {}, None);
+                    self.left.insert(from, opened);
+                    self.fail_those_with_absent_members();
+                }
+            }
+            // With no session it was only being passed on, as any other load keeps its scope open.
+            Event::Complete { cargo, whole } => {
+                if let Some(session) = self.sessions.get_mut(&cargo.scope) {
+                    session.complete(cargo, whole, &mut self.office);
+                }
+            }
+            Event::Lost(peer, cause) => {
+                self.lost.insert(peer, cause);
+                self.fail_those_with_absent_members();
+            }
+        }
+    }
+
+    fn deliver(&mut self, id: ScopeId, from: Rank, frame: Frame, body: Body) {
+        let is_to_come = id.generation >= self.opened.get(&id.group).copied().unwrap_or(0);
+        match self
+            .sessions
+            .get_mut(&id)
+            .and_then(|session| Some((*session.places.get(&from)?, session)))
+        {
+            Some((from, session)) => {
+                let bytes = body.bytes() as u64;
+                session.exchange.handle_frame(from, frame, body, bytes);
+            }
+            None if is_to_come => self.early.entry(id).or_default().push((from, frame, body)),
+            None => self.office.network.decline(body),
+        }
+    }
+
+    fn fail_those_with_absent_members(&mut self) {
+        for (id, session) in &mut self.sessions {
+            let has_left = |opened: &Vec<ScopeId>| {
+                !opened.iter().any(|next| next.group == id.group && next.generation > id.generation)
+            };
+            let left = self.left.iter().filter(|(_, opened)| has_left(opened));
+            let left = left.map(|(&rank, _)| {
+                (rank, format!("rank {rank} has ended its runtime without opening this scope"))
+            });
+            let lost = self.lost.iter().filter(|(rank, _)| !self.left.contains_key(rank));
+            let lost = lost.map(|(&rank, cause)| (rank, format!("rank {rank} is lost: {cause}")));
+            if let Some((rank, text)) =
+                lost.chain(left).find(|(rank, _)| session.places.contains_key(rank))
+            {
+                session.exchange.handle_failure(Failure { rank, kind: FailureKind::Lost {}, text });
+            }
+        }
+    }
+
+    /// Says goodbye to whoever has not been told, and returns whether all have answered. An answer
+    /// shows that they have had everything else too.
+    fn take_leave(&mut self) -> bool {
+        let waiting: Vec<_> = self
+            .office
+            .network
+            .connected()
+            .filter(|peer| !self.left.contains_key(peer) || !self.told.contains(peer))
+            .collect();
+        let opened: Vec<_> =
+            self.opened.iter().map(|(&group, &generation)| ScopeId { group, generation }).collect();
+        for &peer in waiting.iter().filter(|&&peer| self.told.insert(peer)) {
+            self.office.network.send(peer, &Message::Bye { opened: opened.clone() }, None);
+        }
+        waiting.iter().all(|peer| self.answered.contains(peer))
+    }
+
+    /// Reports each scope in which nothing has finished for long, and says when to look again.
+    fn look_for_stalls(&mut self) -> Duration {
+        let patience = self.options.stall_after;
+        for session in self.sessions.values_mut() {
+            let (finished, (seen, since, reported)) = (session.tasks_finished(), session.progress);
+            if finished != seen {
+                session.progress = (finished, Instant::now(), false);
+            } else if !reported && since.elapsed() >= patience {
+                let lines = session.stall_lines();
+                session.progress.2 = !lines.is_empty();
+                if !lines.is_empty() {
+                    let report = format!(
+                        "nothing has finished on rank {} for {patience:?}: {}",
+                        self.rank,
+                        lines.join("; ")
+                    );
+                    self.options
+                        .on_stall
+                        .as_ref()
+                        .map(|hook| crate::error::catch(|| hook(&report)));
+                    self.office.mailbox.warn(report);
+                }
+            }
+        }
+        if self.sessions.is_empty() { Duration::MAX } else { patience / 4 }
+    }
+}

@@ -1,0 +1,111 @@
+//! Tasks that no worker runs: the communication thread is told when one is ready, and finishes it.
+//!
+//! So a finished datum leaves even while every worker is busy.
+//!
+//! O1. A task with the flag `ERRAND` has an `Errand` for its job, until it is handed over.
+
+use std::sync::Arc;
+
+use neardag_comm::protocol::ScopeId;
+use neardag_schedulers::{Placed, Task as _, ZoneId};
+
+use super::mailbox::{Command, Mailbox, Purpose};
+use crate::arena::Stable;
+use crate::data::slot::Use;
+use crate::error::BoxError;
+use crate::numa::site::Site;
+use crate::scope::graph::Graph;
+use crate::task::block::{Job, Spec, TaskPtr, TaskRef, each_successor, flag};
+use crate::task::token::Token;
+
+pub(super) struct Errand {
+    pub(super) mailbox: Arc<Mailbox>,
+    pub(super) scope: ScopeId,
+    pub(super) purpose: Purpose,
+}
+
+impl Job for Errand {
+    unsafe fn run(self, _: &Site) -> Result<(), BoxError> {
+        unreachable!("an errand never reaches a queue")
+    }
+
+    fn each_use(&self, _: &mut impl FnMut(Use)) {}
+}
+
+/// Stands for the ownership of a ready errand (T1), which has its data to itself or to read.
+pub(super) struct Underway(TaskPtr);
+
+impl Graph {
+    /// Submits an errand over an undivided datum, if it has one, even if the window is full.
+    pub(super) fn errand(&self, errand: Errand, datum: Option<Use>) -> TaskRef {
+        let task = self.pool.take(self.shared);
+        // SAFETY: T1, as the task is not sealed; it borrows nothing.
+        unsafe { task.fill(Spec::named(""), errand) };
+        task.add_flags(flag::BODILESS | flag::ERRAND);
+        let submitted = TaskRef::new(task);
+        if self.seal_quietly(task, datum.map_or(0, |datum| self.link_leaf(task, datum))) {
+            // SAFETY: we found it ready.
+            unsafe { hand_over(task) };
+        }
+        submitted
+    }
+}
+
+/// # Safety
+/// The caller must own `task` (T1), which must be a ready errand.
+pub(crate) unsafe fn hand_over(task: TaskPtr) {
+    // SAFETY: O1, and the caller's promise.
+    let Errand { mailbox, scope, purpose } = unsafe { task.job::<Errand>().read() };
+    mailbox.post(scope, Command::Errand(Underway(task), purpose));
+}
+
+/// The tasks that errands have made ready, whose wake-ups are put off so that those that go to one
+/// place share one.
+#[derive(Default)]
+pub(super) struct Activations {
+    pub(super) placed: Vec<Placed>,
+}
+
+impl Underway {
+    /// A number that no other errand of its scope has.
+    pub(super) fn ticket(&self) -> u64 {
+        self.0.serial.get()
+    }
+
+    /// Releases its successors. For an arrival, `zone` is where its data are: what it makes ready
+    /// is counted, and goes there unless it has a better place.
+    pub(super) fn finish(self, zone: Option<ZoneId>, activations: &mut Activations) {
+        let (scope, mut finished) = (self.0.scope, vec![self.0]);
+        let core = scope.core;
+        while let Some(task) = finished.pop() {
+            let closed = task.edges.close();
+            each_successor(&closed, |next| match next.edges.release().then(|| next.flags()) {
+                None => {}
+                // SAFETY: we found it ready.
+                Some(flags) if flags & flag::ERRAND != 0 => unsafe { hand_over(next) },
+                Some(flags) if flags & flag::BODILESS != 0 => finished.push(next),
+                Some(flags) => {
+                    // SAFETY: T1; we found it ready, and so it has not run.
+                    let token = unsafe { Token::new(next) };
+                    let zone =
+                        zone.map(|zone| token.best_zone().unwrap_or(core.costs.nearest(zone)));
+                    zone.filter(|_| flags & flag::INTERNAL == 0)
+                        .inspect(|&zone| core.count_activation(zone));
+                    let from = zone.and_then(|zone| core.crew.workers_of(zone).next());
+                    let bound = flags & flag::BOUND != 0;
+                    let placed =
+                        if bound { core.bound.push(token) } else { core.inlet.push(token, from) };
+                    activations
+                        .placed
+                        .extend((!activations.placed.contains(&placed)).then_some(placed));
+                }
+            });
+            let watched = closed.is_watched();
+            // SAFETY: the stack holds only blocks, as `Stable::as_ptr` gave them.
+            let link = |top| task.next.set(unsafe { Stable::from_ptr(top) });
+            if scope.returns.give(task.as_ptr(), 1, link) || watched {
+                scope.wake();
+            }
+        }
+    }
+}

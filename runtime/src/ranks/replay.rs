@@ -1,0 +1,86 @@
+//! Records a graph over shared data, and submits it again and again.
+#![forbid(unsafe_code)]
+
+use std::cell::{Cell, RefCell};
+use std::fmt;
+
+use super::task::View;
+use super::{SharedAccess, SharedScope, SharedTask};
+
+type Node<'s> = Box<dyn Fn(u64) + 's>;
+
+/// Takes the tasks of a recording; see [`SharedScope::record`].
+pub struct SharedRecorder<'s> {
+    scope: SharedScope<'s, 's>,
+    nodes: RefCell<Vec<Node<'s>>>,
+}
+
+/// A graph that can be run many times; see [`SharedScope::record`].
+pub struct SharedRecording<'s> {
+    nodes: Vec<Node<'s>>,
+    iterations: Cell<u64>,
+}
+
+impl<'s> SharedScope<'s, '_> {
+    /// As [`Scope::record`](crate::Scope::record), over shared data. A rank must record each task
+    /// that concerns it in any iteration.
+    ///
+    /// Each iteration has replicas of its own, so its dependencies are inferred afresh: a replay
+    /// here costs what submitting does.
+    pub fn record(self, submit: impl FnOnce(&SharedRecorder<'s>)) -> SharedRecording<'s> {
+        let recorder = SharedRecorder { scope: self.narrowed(), nodes: RefCell::default() };
+        submit(&recorder);
+        SharedRecording { nodes: recorder.nodes.into_inner(), iterations: Cell::new(0) }
+    }
+
+    /// Submits `times` more iterations of a recording.
+    pub fn replay(self, recording: &SharedRecording<'s>, times: u64) {
+        let first = recording.iterations.replace(recording.iterations.get().saturating_add(times));
+        for iteration in
+            (first..recording.iterations.get()).take_while(|_| !self.local.has_failed())
+        {
+            recording.nodes.iter().for_each(|node| node(iteration));
+        }
+    }
+}
+
+impl<'s> SharedRecorder<'s> {
+    /// Records a task, as [`SharedScope::submit`] would submit it. The body also gets the number
+    /// of the iteration.
+    #[track_caller]
+    pub fn submit<A: SharedAccess<'s>, F>(&self, access: A, body: F)
+    where
+        F: for<'t> Fn(View<'s, 't, A>, u64) + Send + Sync + 's,
+    {
+        self.try_submit_as(self.scope.task(""), access, move |views, iteration| {
+            body(views, iteration);
+            Ok::<_, std::convert::Infallible>(())
+        });
+    }
+
+    /// Records a task that can fail, with the name, priority and rank that `task` has been given.
+    pub fn try_submit_as<A: SharedAccess<'s>, F, E>(&self, task: SharedTask<'s>, access: A, body: F)
+    where
+        F: for<'t> Fn(View<'s, 't, A>, u64) -> Result<(), E> + Send + Sync + 's,
+        E: Into<Box<dyn std::error::Error + Send + Sync>>,
+    {
+        let body = self.scope.local.keep(body);
+        self.nodes.borrow_mut().push(Box::new(move |iteration| {
+            task.clone().launch(&access, |task, local| {
+                task.try_submit(local, move |views| body(views, iteration))
+            });
+        }));
+    }
+}
+
+impl fmt::Debug for SharedRecorder<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SharedRecorder").field("tasks", &self.nodes.borrow().len()).finish()
+    }
+}
+
+impl fmt::Debug for SharedRecording<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SharedRecording").field("tasks", &self.nodes.len()).finish()
+    }
+}

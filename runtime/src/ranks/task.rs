@@ -1,0 +1,187 @@
+//! The calls that submit a task to a shared scope.
+#![forbid(unsafe_code)]
+
+use std::borrow::Cow;
+use std::fmt;
+
+use neardag_comm::Rank;
+use neardag_comm::protocol::{Need, Request};
+use neardag_schedulers::Costs;
+use smallvec::SmallVec;
+
+use super::access::{Claim, Finder};
+use super::steps::{Context, Part};
+use super::{SharedAccess, SharedScope};
+use crate::task::block::Spec;
+use crate::{Error, ErrorKind, Lend, TaskBuilder};
+
+type Claims = SmallVec<[Claim; 4]>;
+
+/// What a body gets for the shared access list `A`.
+pub(super) type View<'s, 't, A> = <<A as SharedAccess<'s>>::Local as Lend<'t>>::View;
+
+/// A task that is being described; see [`SharedScope::task`].
+#[derive(Clone)]
+#[must_use = "a task does nothing until it is submitted"]
+pub struct SharedTask<'s> {
+    scope: SharedScope<'s, 's>,
+    spec: Spec<'s>,
+    rank: Option<Rank>,
+}
+
+impl<'s> SharedScope<'s, '_> {
+    /// Submits a task. It runs on the owner of the first shared datum that it writes; or else of
+    /// the first that it reads; or else of the first that it reduces; or else on rank 0.
+    ///
+    /// Every rank that it [concerns](Self::concerns) must submit it, in the same order and with the
+    /// same name. The others drop it. The body never leaves its rank.
+    #[track_caller]
+    pub fn submit<A: SharedAccess<'s>, F>(self, access: A, body: F)
+    where
+        F: for<'t> FnOnce(View<'s, 't, A>) + Send + 's,
+    {
+        self.task("").submit(access, body);
+    }
+
+    /// Submits a task that can fail, and thereby fail the scope on every rank.
+    #[track_caller]
+    pub fn try_submit<A: SharedAccess<'s>, F, E>(self, access: A, body: F)
+    where
+        F: for<'t> FnOnce(View<'s, 't, A>) -> Result<(), E> + Send + 's,
+        E: Into<Box<dyn std::error::Error + Send + Sync>>,
+    {
+        self.task("").try_submit(access, body);
+    }
+
+    /// Starts to describe a task with a name.
+    #[track_caller]
+    pub fn task(self, name: impl Into<Cow<'s, str>>) -> SharedTask<'s> {
+        SharedTask { scope: self.narrowed(), spec: Spec::named(name), rank: None }
+    }
+
+    /// Whether this rank has anything to do for such a task, if it were submitted now. If not, the
+    /// rank may leave it out.
+    ///
+    /// A task concerns the rank that runs it; the owner of each datum that it writes, or that its
+    /// rank does not hold yet; those that hold a replica of what it changes; and those with
+    /// contributions to what it uses.
+    pub fn concerns(self, access: &impl SharedAccess<'s>) -> bool {
+        self.task("").concerns(access)
+    }
+}
+
+impl<'s> SharedTask<'s> {
+    /// As [`TaskBuilder::priority`].
+    pub fn priority(mut self, priority: i64) -> Self {
+        self.spec.priority = priority;
+        self
+    }
+
+    /// Runs the task on this rank of the group. What it writes goes back to its owners.
+    ///
+    /// # Panics
+    /// If there is no such rank.
+    #[track_caller]
+    pub fn on_rank(self, rank: usize) -> Self {
+        Self { rank: Some(self.scope.rank_of(rank)), ..self }
+    }
+
+    fn plan(&self, access: &impl SharedAccess<'s>) -> (Rank, Claims, SmallVec<[Request; 4]>) {
+        let mut claims = Claims::new();
+        access.each_claim(&mut |claim| claims.push(claim), &mut |_| {});
+        let requests: SmallVec<[_; 4]> = claims.iter().map(|claim| claim.request).collect();
+        let deciding = requests.iter().min_by_key(|request| match request.need {
+            Need::Write => 0,
+            Need::Read(_) => 1,
+            Need::Reduce(_) => 2,
+        });
+        let owner = deciding.map(|request| self.scope.state.owner(request.datum, request.home));
+        (self.rank.or(owner).unwrap_or(0), claims, requests)
+    }
+
+    /// As [`SharedScope::concerns`], for a task that may have been told its rank.
+    pub fn concerns(&self, access: &impl SharedAccess<'s>) -> bool {
+        let (runner, _, requests) = self.plan(access);
+        self.scope.state.replicas.borrow().concerns(runner, &requests)
+    }
+
+    /// As [`SharedScope::submit`].
+    pub fn submit<A: SharedAccess<'s>, F>(self, access: A, body: F)
+    where
+        F: for<'t> FnOnce(View<'s, 't, A>) + Send + 's,
+    {
+        self.launch(&access, |task, local| task.submit(local, body));
+    }
+
+    /// As [`SharedScope::try_submit`].
+    pub fn try_submit<A: SharedAccess<'s>, F, E>(self, access: A, body: F)
+    where
+        F: for<'t> FnOnce(View<'s, 't, A>) -> Result<(), E> + Send + 's,
+        E: Into<Box<dyn std::error::Error + Send + Sync>>,
+    {
+        self.launch(&access, |task, local| task.try_submit(local, body));
+    }
+
+    /// Does this rank's part, and calls `run` if that includes the task itself.
+    pub(super) fn launch<A: SharedAccess<'s>>(
+        self,
+        access: &A,
+        run: impl FnOnce(TaskBuilder<'s>, A::Local),
+    ) {
+        let ((runner, claims, requests), SharedScope { local, state }) =
+            (self.plan(access), self.scope);
+        if !state.replicas.borrow().concerns(runner, &requests) {
+            return;
+        }
+        if names_a_changed_datum_twice(&requests) {
+            let fault = "names one shared datum twice, and changes it";
+            return local.graph.fail(Error::of_task(ErrorKind::Misuse, self.spec.origin(), fault));
+        }
+        let part = |Claim { request: Request { datum, home, need }, .. }| match need {
+            Need::Read(Some(region)) => (datum, Part::Replica(Some(region))),
+            _ if state.owner(datum, home) == state.rank => (datum, Part::Master),
+            Need::Read(None) => (datum, Part::Replica(None)),
+            _ => (datum, Part::Private),
+        };
+        let beside = || {
+            let (mut shared, mut own) = (Vec::new(), Vec::new());
+            let weighed = |slot: crate::data::slot::SlotPtr, writes| {
+                (slot, Costs::weight(slot.bytes(), writes))
+            };
+            let found = |claim: Claim| {
+                Some(weighed(
+                    *state.slots.borrow().get(&part(claim))?,
+                    claim.request.need == Need::Write,
+                ))
+            };
+            access.each_claim(&mut |claim| shared.extend(found(claim)), &mut |used| {
+                own.push(weighed(used.slot, used.mode.writes()))
+            });
+            [shared, own].concat()
+        };
+        let mut run = Some(run);
+        let mut run = || {
+            let access = access.localise(&Finder(&|claim| state.slots.borrow()[&part(claim)]));
+            run.take().expect("a task runs once")(local.task_of(self.spec.clone()), access);
+        };
+        let context = Context { spec: &self.spec, claims: &claims, beside: &beside };
+        self.scope.carry_out(
+            &context,
+            |replicas| replicas.handle_task(runner, &requests),
+            &mut run,
+        );
+    }
+}
+
+fn names_a_changed_datum_twice(requests: &[Request]) -> bool {
+    let mut sorted: SmallVec<[_; 8]> =
+        requests.iter().map(|r| (r.datum, !matches!(r.need, Need::Read(_)))).collect();
+    sorted.sort_unstable();
+    sorted.windows(2).any(|pair| pair[0].0 == pair[1].0 && pair[1].1)
+}
+
+impl fmt::Debug for SharedTask<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SharedTask").field("name", &self.spec.name).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,201 @@
+//! Ranks that die, stop, fail, or disagree.
+
+use std::time::{Duration, Instant};
+
+use neardag::ranks::Group;
+use neardag::{Error, ErrorKind};
+use neardag_tests::job::{Job, on_ranks, signal, wait_for};
+
+use crate::{builder, words};
+
+/// Passes large data round the ranks for ever; on rank 1, the fifth task raises `fate`.
+fn ring(world: &Group<'_>, fate: i32) -> Error {
+    let outcome = world.scope(|s| {
+        let x = words(s, 1 << 17);
+        for key in (1..).take_while(|_| !s.local().has_failed()) {
+            s.submit((x.get((key - 1) % 30).read(), x.get(key % 30).write()), move |_| {
+                // SAFETY: it only signals this process.
+                (key == 13).then(|| unsafe { libc::raise(fate) });
+            });
+            s.throttle(32 << 20);
+        }
+    });
+    outcome.unwrap_err()
+}
+
+#[test]
+fn r1_a_killed_rank_is_named_without_waiting_for_the_time_out() {
+    Job { ranks: 3, victim: Some(1), over_tcp: true }.run(|_| {
+        let rt = builder().peer_timeout(Duration::from_secs(1000)).build().unwrap();
+        let (world, start) = (rt.world().unwrap(), Instant::now());
+        let error = ring(&world, libc::SIGKILL);
+        println!("noticed after {:?}", start.elapsed());
+        assert!(
+            error.kind() == ErrorKind::Rank
+                && error.rank() == Some(1)
+                && error.to_string().contains("rank 1"),
+            "{error}"
+        );
+        assert_eq!(world.scope(|_| {}).unwrap_err().kind(), ErrorKind::Rank);
+    });
+}
+
+#[test]
+fn r1_a_stopped_rank_is_named_after_the_time_out() {
+    Job { ranks: 3, victim: Some(1), over_tcp: true }.run(|_| {
+        let rt = builder().peer_timeout(Duration::from_secs(3)).build().unwrap();
+        let error = ring(&rt.world().unwrap(), libc::SIGSTOP);
+        assert!(error.rank() == Some(1) && error.to_string().contains("rank 1"), "{error}");
+    });
+}
+
+#[test]
+fn r2_r6_a_panic_reaches_every_rank_and_nothing_of_its_scope_reaches_the_next() {
+    on_ranks(3, |_| {
+        let rt = builder().build().unwrap();
+        for round in 0..30 {
+            let fails = round % 2 == 0;
+            let outcome = rt.world().unwrap().scope(|s| {
+                let x = words(s, if round % 4 < 2 { 4 } else { 1 << 14 });
+                for key in 0..30 {
+                    s.submit(x.get(key).write(), move |x| x.fill(round));
+                    s.task("check").on_rank((key as usize + 1) % 3).submit(
+                        x.get(key).read(),
+                        move |x| {
+                            assert!(x.iter().all(|&x| x == round), "stale");
+                            assert!(!(fails && key == 9), "on purpose");
+                        },
+                    );
+                }
+            });
+            let cause = outcome.err().map(|error| (error.kind(), error.to_string()));
+            assert_eq!(
+                cause.as_ref().map(|(kind, text)| (
+                    *kind,
+                    text.contains("\"check\"") && text.contains("on purpose")
+                )),
+                fails.then_some((ErrorKind::Panicked, true)),
+                "{cause:?}"
+            );
+        }
+    });
+}
+
+#[test]
+fn r3_r4_the_first_difference_is_located_and_other_captured_values_are_none() {
+    on_ranks(3, |rank| {
+        let rt = builder().build().unwrap();
+        let run = |keys_of_rank_1: &[u64]| {
+            let outcome = rt.world().unwrap().scope(|s| {
+                let (x, own) = (words(s, 4), Box::new(rank));
+                for &key in if rank == 1 { keys_of_rank_1 } else { &[0, 3, 6] } {
+                    let own = own.clone();
+                    s.task("pass").submit((x.get(key).read(), x.get(1).write()), move |(_, x)| {
+                        x[0] += *own as u64
+                    });
+                }
+                s.inspect(x.get(1), |x| x[0])
+            });
+            outcome.flatten()
+        };
+        for (keys, step, of_0, of_1) in [
+            (&[0, 6][..], 2, "needs x[3]", "needs x[6]"),
+            (&[0, 3, 9, 6], 3, "needs x[6]", "needs x[9]"),
+            (&[3, 0, 6], 1, "needs x[0]", "needs x[3]"),
+            (&[0, 3], 3, "needs x[6]", "\"inspect\""),
+        ] {
+            let error = run(keys).unwrap_err();
+            let text = error.to_string();
+            let (first, second) =
+                text.split_once("and rank 1 has").unwrap_or_else(|| panic!("{text}"));
+            assert!(
+                error.kind() == ErrorKind::Mismatch
+                    && first.contains(&format!("step {step} "))
+                    && first.contains("failure.rs:"),
+                "{text}"
+            );
+            assert!(first.contains(of_0) && second.contains(of_1), "{text}");
+        }
+        assert_eq!(run(&[0, 3, 6]).unwrap(), 3);
+    });
+}
+
+#[test]
+fn r3_a_stale_replica_never_reaches_a_result() {
+    on_ranks(3, |rank| {
+        let rt = builder().build().unwrap();
+        let mut seen = None;
+        let outcome = rt.world().unwrap().scope(|s| {
+            let x = words(s, 1);
+            for version in 1..3 {
+                // Rank 1 holds a replica by the second round, and so should not leave this out.
+                (rank != 1).then(|| s.submit(x.get(0).write(), move |x| x[0] = version));
+                s.submit((x.get(0).read(), x.get(1).write()), |(from, to)| to[0] = from[0]);
+            }
+            s.submit((x.get(1).read(), x.get(2).write()), |(from, to)| to[0] = from[0]);
+            seen = s.inspect(x.get(2), |x| x[0]).ok();
+        });
+        let error = outcome.unwrap_err().to_string();
+        assert!(
+            seen.is_none() && error.contains("outdates a replica of x[0]"),
+            "{seen:?}, {error}"
+        );
+        let lengths = rt
+            .world()
+            .unwrap()
+            .scope(|s| s.task("").on_rank(1).submit(words(s, 1 + rank).get(0).read(), |_| {}));
+        assert!(lengths.unwrap_err().to_string().contains("of 16 bytes, but rank 0 sent 8"));
+    });
+}
+
+#[test]
+fn a_rank_that_leaves_or_cancels_fails_the_others_at_once() {
+    on_ranks(3, |rank| {
+        let rt = builder().peer_timeout(Duration::from_secs(1000)).build().unwrap();
+        let world = rt.world().unwrap();
+        assert_eq!(
+            world.scope(|s| _ = (rank == 1).then(|| s.local().cancel())).unwrap_err().kind(),
+            ErrorKind::Cancelled
+        );
+        if rank == 2 {
+            drop(rt);
+            return signal("left");
+        }
+        wait_for("left");
+        let error = world.scope(|_| {}).unwrap_err();
+        assert!(
+            error.rank() == Some(2) && error.to_string().contains("rank 2 has ended its runtime"),
+            "{error}"
+        );
+    });
+}
+
+#[test]
+fn r7_starting_and_stopping_with_messages_in_flight_leaks_nothing() {
+    on_ranks(2, |rank| {
+        let count = || {
+            ["task", "fd"]
+                .map(|what| std::fs::read_dir(format!("/proc/self/{what}")).unwrap().count())
+        };
+        let mut settled = None;
+        for cycle in 0..200 {
+            let rt = builder().build().unwrap();
+            let outcome = rt.world().unwrap().scope(|s| {
+                let x = words(s, 1 << (cycle % 16));
+                (0..8).for_each(|key| {
+                    s.task("").on_rank((key as usize + 1) % 2).submit(x.get(key).read(), |_| {})
+                });
+                (cycle % 3 == rank).then(|| s.local().cancel());
+            });
+            assert_eq!(
+                outcome.map_err(|error| error.kind()),
+                if cycle % 3 == 2 { Ok(()) } else { Err(ErrorKind::Cancelled) }
+            );
+            drop(rt);
+            // A thread can linger in `/proc` for a moment after it has been joined.
+            let [threads, descriptors] = *settled.get_or_insert_with(count);
+            assert!((0..1000).any(|_| count()[0] <= threads && count()[1] <= descriptors
+                || (std::thread::sleep(Duration::from_millis(1)), false).1));
+        }
+    });
+}
