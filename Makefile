@@ -1,6 +1,6 @@
 # `make run` and `make test` each install the system packages that they lack.
 
-.PHONY: run test test-numa check bench
+.PHONY: run test test-numa test-new-ucx check bench
 
 run:
 	scripts/need build openblas
@@ -16,6 +16,10 @@ test:
 # Placement, checked against a real kernel on an emulated machine with several zones.
 test-numa:
 	scripts/test-numa
+
+# The tests of many ranks again, on a recent UCX.
+test-new-ucx:
+	scripts/test-new-ucx
 
 check:
 	scripts/need build lint

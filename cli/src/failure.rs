@@ -8,6 +8,9 @@ use serde_json::json;
 
 use crate::output;
 
+/// A launcher kills the job when any rank fails, so the others give rank 0 this long to print why.
+const LINGER: std::time::Duration = std::time::Duration::from_millis(500);
+
 pub(crate) struct Failure {
     status: u8,
     message: String,
@@ -48,6 +51,9 @@ impl Failure {
         output::note(&format!("error: {}", self.message));
         if json && !self.reported {
             _ = output::print_json(&json!({ "error": self.message }));
+        }
+        if json && output::is_quiet() {
+            std::thread::sleep(LINGER);
         }
         ExitCode::from(self.status)
     }

@@ -22,6 +22,10 @@ pub(crate) fn keep_quiet() {
     QUIET.store(true, Relaxed);
 }
 
+pub(crate) fn is_quiet() -> bool {
+    QUIET.load(Relaxed)
+}
+
 /// Prints a result. A reader that has gone, such as `head`, is no failure.
 pub(crate) fn print(text: &str) -> Result<(), Failure> {
     if QUIET.load(Relaxed) {

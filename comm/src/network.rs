@@ -20,6 +20,8 @@ use crate::{Error, Launch, Rank, system};
 const BUSY_NAP: Duration = Duration::from_micros(200);
 /// How long a clean close is waited for, once every peer has said that it is leaving.
 const CLOSING: Duration = Duration::from_secs(2);
+/// How long UCX is given to fail the transfers with a lost peer.
+const GRACE: Duration = Duration::from_secs(1);
 
 /// The memory of a transfer. The network holds it for as long as UCX may touch it.
 pub trait Cargo {
@@ -39,6 +41,11 @@ enum Contents {
 }
 
 impl Body {
+    /// The rank at which they wait, unless they have come.
+    pub fn holder(&self) -> Option<Rank> {
+        if let Contents::There(peer, _) = self.0 { Some(peer) } else { None }
+    }
+
     /// How many there are.
     pub fn bytes(&self) -> usize {
         match &self.0 {
@@ -166,6 +173,8 @@ pub struct Network<C> {
     /// Whether the user has told UCX when to use rendezvous.
     ucx_chooses: bool,
     strangers: u64,
+    /// When the last peer was lost, and whether its transfers are yet to be checked on.
+    last_loss: Option<(Instant, bool)>,
 }
 
 // SAFETY: UCX lets threads take turns with a worker, and all that a port shares goes with it.
@@ -224,6 +233,7 @@ impl<C: Cargo> Network<C> {
             bell: Waker(Arc::new(bell)),
             ucx_chooses: std::env::var_os("UCX_RNDV_THRESH").is_some(),
             strangers: 0,
+            last_loss: None,
         })
     }
 
@@ -310,7 +320,7 @@ impl<C: Cargo> Network<C> {
                 self.port(peer).decline(offer);
                 self.events.push_back(Event::Complete { cargo, whole: false });
             }
-            Contents::There(peer, offer) => self.port(peer).fetch(offer, cargo),
+            Contents::There(peer, offer) => self.port(peer).fetch(peer, offer, cargo),
         }
     }
 
@@ -336,6 +346,21 @@ impl<C: Cargo> Network<C> {
         }
         self.port(peer).close(peer, true);
         self.events.push_back(Event::Lost(peer, cause));
+        self.last_loss = Some((Instant::now(), true));
+    }
+
+    /// A peer that ends in the middle of a write to shared memory can block our queue for good,
+    /// and UCX then completes nothing. The cargoes come back only if its worker goes.
+    fn reclaim(&mut self) {
+        let Some((at, true)) = self.last_loss.filter(|(at, _)| at.elapsed() >= GRACE) else {
+            return;
+        };
+        self.last_loss = Some((at, false));
+        let blocked = self.ports.iter_mut().flatten().filter(|port| port.has_orphans());
+        for peer in blocked.flat_map(Port::abandon).collect::<Vec<_>>() {
+            self.lose(peer, "the loss of another rank has blocked the connection".into());
+        }
+        self.progress_ports();
     }
 
     /// The next event, after at most one round of progress.
@@ -343,6 +368,7 @@ impl<C: Cargo> Network<C> {
         if self.events.is_empty() {
             self.progress_ports();
             self.beat();
+            self.reclaim();
         }
         self.events.pop_front()
     }
@@ -433,10 +459,12 @@ impl<C: Cargo> Network<C> {
 
     /// Sleeps until something may have happened, or [`Waker::wake`], or for at most `longest`.
     pub fn sleep(&mut self, longest: Duration) {
-        if self.progress_ports()
-            || !self.events.is_empty()
-            || !self.ports.iter_mut().flatten().all(Port::arm)
-        {
+        if self.progress_ports() || !self.events.is_empty() {
+            return;
+        }
+        if !self.ports.iter_mut().flatten().all(Port::arm) {
+            // A blocked queue can never be armed.
+            self.last_loss.inspect(|_| std::thread::sleep(BUSY_NAP));
             return;
         }
         let nap = if self.is_quiet() {

@@ -222,12 +222,15 @@ impl Job<'_> {
         steps.pop_front().map(drop)
     }
 
-    fn act(&mut self, rank: Rank) {
+    /// Returns whether there was anything to do.
+    fn act(&mut self, rank: Rank) -> bool {
+        let mut acted = false;
         let process = &mut self.processes[rank as usize];
         let mut send = |to, frame, value, bytes| {
             self.wire.push((rank, to, Message::Scope { id: SCOPE, frame }.encode(), value, bytes))
         };
         while let Some(action) = process.exchange.poll() {
+            acted = true;
             match action {
                 Action::Say { to, frame } => send(to, frame, 0, 0),
                 Action::Transmit { to, frame, tickets, version } => {
@@ -251,6 +254,7 @@ impl Job<'_> {
                 Action::Done(_) | Action::Decline(_) => {}
             }
         }
+        acted
     }
 
     /// Lets a rank go on for a while, and returns whether it did anything.
@@ -270,8 +274,11 @@ impl Job<'_> {
         let process = &mut self.processes[rank as usize];
         (process.next_op > self.program.len() && process.steps.is_empty())
             .then(|| process.exchange.handle_drained());
-        self.act(rank);
-        moved
+        moved |= self.act(rank);
+        if !moved {
+            self.processes[rank as usize].exchange.handle_idle();
+        }
+        self.act(rank) || moved
     }
 
     fn run(program: &[Op], ranks: u32, seed: u64, skipped: Option<(usize, Rank)>) -> Job<'_> {
@@ -297,17 +304,16 @@ impl Job<'_> {
         let (processes, chance) =
             ((0..ranks).map(process).collect(), fastrand::Rng::with_seed(seed));
         let mut job = Job { program, skipped, processes, wire: Vec::new(), chance, relayed: 0 };
+        let mut stalls = 0;
         while !job.processes.iter().all(|process| process.ended || process.failure.is_some()) {
             // Each round, a third of the ranks dawdle, and half the messages are held back.
             let everyone = job.wire.is_empty();
             let turns: Vec<_> = (0..ranks).filter(|_| everyone || job.chance.u8(..3) > 0).collect();
             let moved = turns.into_iter().filter(|&rank| job.turn(rank)).count();
-            let waits =
-                job.processes.iter().any(|process| !process.ended && process.failure.is_none());
-            assert!(
-                moved > 0 || !everyone || !job.wire.is_empty() || !waits,
-                "seed {seed}: a hang"
-            );
+            if moved == 0 && everyone && job.wire.is_empty() {
+                stalls += 1;
+                assert!(skipped.is_some() && stalls < 10, "seed {seed}: a hang");
+            }
             job.chance.shuffle(&mut job.wire);
             for (from, to, bytes, value, size) in job.wire.split_off(job.wire.len() / 2) {
                 let Some(Message::Scope { frame, .. }) = Message::decode(&bytes) else {

@@ -118,6 +118,11 @@ impl<D> Audit<D> {
             .map(|(_, description)| description)
     }
 
+    /// Our oldest entry with each peer that has not come so far.
+    pub(super) fn oldest(&self) -> impl Iterator<Item = (Rank, &D)> {
+        self.pairs.iter().filter_map(|(&peer, pair)| Some((peer, &pair.own.front()?.1)))
+    }
+
     /// Whether all our entries up to the end of `epoch` have matched.
     pub(super) fn has_verified(&self, epoch: u32) -> bool {
         self.unmatched.range(..=epoch).next().is_none()

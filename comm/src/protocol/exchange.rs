@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::agreement::Agreement;
 use super::audit::{Audit, Difference};
+use super::deadlock::Deadlock;
 use super::message::shorten;
 use super::transfers::Transfers;
 use super::{Failure, FailureKind, Frame, Outgoing, Stop, Ticket};
@@ -49,6 +50,7 @@ pub struct Exchange<B, D> {
     transfers: Transfers<B>,
     audit: Audit<D>,
     agreement: Agreement,
+    deadlock: Deadlock,
     /// The peers that are yet to hear of new receives or entries.
     uninformed: BTreeSet<Rank>,
     /// A ticket that is done when no more than so many entries are unmatched.
@@ -74,6 +76,7 @@ impl<B, D: Display> Exchange<B, D> {
             transfers: Transfers::new(rank),
             audit: Audit::new(),
             agreement: Agreement::new(rank, members.len() as u32),
+            deadlock: Deadlock::default(),
             members,
             uninformed: BTreeSet::new(),
             throttle: None,
@@ -139,6 +142,30 @@ impl<B, D: Display> Exchange<B, D> {
         self.throttle = self.accepts(ticket).then_some((ticket, entries));
     }
 
+    /// Only a frame can give this rank anything to do: its submitter waits, no task is ready or
+    /// running, and every action has been taken and is complete. Call it now and then while that lasts.
+    pub fn handle_idle(&mut self) {
+        let size = self.members.len() as u32;
+        if !self.failed && self.deadlock.idle(self.rank, size, &mut self.actions) {
+            self.actions.extend((1..size).map(|to| Action::Say { to, frame: Frame::Stuck {} }));
+            self.stuck();
+        }
+    }
+
+    /// Each rank tells its own side, as none can know whose wait came first.
+    fn stuck(&mut self) {
+        let (rank, mut text) = (self.members[self.rank as usize], String::new());
+        for (peer, own) in self.audit.oldest().take(4) {
+            text += &format!(
+                "; rank {rank} has {own}, but rank {} has not come to that",
+                self.members[peer as usize]
+            );
+        }
+        let text =
+            format!("every rank waits for another, so they do not submit the same tasks{text}");
+        self.fail(Failure { rank, kind: FailureKind::Mismatch {}, text });
+    }
+
     /// The scope has failed here. Every other rank is told.
     pub fn handle_failure(&mut self, failure: Failure) {
         let failure = Failure { text: shorten(failure.text), ..failure };
@@ -160,6 +187,7 @@ impl<B, D: Display> Exchange<B, D> {
 
     /// A frame from another rank of the group, with its body and the size of that.
     pub fn handle_frame(&mut self, from: Rank, frame: Frame, body: B, bytes: u64) {
+        self.deadlock.counts.1 += u64::from(frame.is_counted());
         let is_peer = |rank: Rank| rank != self.rank && (rank as usize) < self.members.len();
         let verdict = match frame {
             Frame::Data { origin, count, tag, beyond }
@@ -213,7 +241,19 @@ impl<B, D: Display> Exchange<B, D> {
             Frame::Down { epoch } => {
                 return self.agreement.hear_down(from, epoch, &mut self.actions);
             }
-            Frame::Failed { failure } => self.fail(failure),
+            Frame::Idle { wave, counts } => self.deadlock.hear_report(from, (wave, counts)),
+            Frame::Probe { wave } => self.deadlock.hear_probe(wave),
+            Frame::Stuck {} => self.stuck(),
+            Frame::Failed { failure } => {
+                // Its sender may end before it has reached everyone.
+                let others = super::neighbours(self.rank, self.members.len() as u32)
+                    .filter(|&to| to != from);
+                self.actions.extend(others.map(|to| Action::Say {
+                    to,
+                    frame: Frame::Failed { failure: failure.clone() },
+                }));
+                self.fail(failure);
+            }
             Frame::Data { .. } => return false,
         }
         true
@@ -242,7 +282,13 @@ impl<B, D: Display> Exchange<B, D> {
         if self.actions.is_empty() && !self.failed {
             self.flush();
         }
-        self.actions.pop_front()
+        let action = self.actions.pop_front()?;
+        self.deadlock.counts.0 += match &action {
+            Action::Say { frame, .. } | Action::Transmit { frame, .. } => frame.is_counted().into(),
+            Action::Land { relays, .. } => relays.len() as u64,
+            _ => 0,
+        };
+        Some(action)
     }
 
     fn flush(&mut self) {

@@ -67,6 +67,12 @@ pub enum Frame {
     Up { epoch: u32, last: bool },
     /// All ranks have.
     Down { epoch: u32 },
+    /// The sender is idle, having sent and received these `counts` of other frames.
+    Idle { wave: u64, counts: (u64, u64) },
+    /// Rank 0 asks for that again.
+    Probe { wave: u64 },
+    /// Every rank waits for another.
+    Stuck {},
     /// The scope has failed.
     Failed { failure: Failure },
 }
@@ -76,8 +82,18 @@ wire!(enum Frame {
     2 Differs { index, own },
     3 Up { epoch, last },
     4 Down { epoch },
-    5 Failed { failure }
+    5 Idle { wave, counts },
+    6 Probe { wave },
+    7 Stuck {},
+    8 Failed { failure }
 });
+
+impl Frame {
+    /// Whether it can give an idle rank something to do.
+    pub(super) fn is_counted(&self) -> bool {
+        !matches!(self, Self::Idle { .. } | Self::Probe { .. })
+    }
+}
 
 /// Why a scope failed, as every rank is told.
 #[derive(Clone, Debug, PartialEq, Eq)]

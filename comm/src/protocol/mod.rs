@@ -8,6 +8,7 @@
 
 mod agreement;
 mod audit;
+mod deadlock;
 mod exchange;
 mod message;
 mod replicas;

@@ -110,6 +110,13 @@ struct Copies {
     contributors: BTreeSet<(Rank, u32)>,
 }
 
+impl Copies {
+    /// All contributions since the last merge are to one reduction.
+    fn has_other_than(&self, reduction: u32) -> bool {
+        self.contributors.first().is_some_and(|&(_, own)| own != reduction)
+    }
+}
+
 /// One rank's knowledge of a scope's data.
 #[derive(Debug)]
 pub struct Replicas {
@@ -154,7 +161,9 @@ impl Replicas {
                 Need::Reduce(id) if owns => {
                     !has(&|copies| copies.contributors.contains(&(runner, id)))
                 }
-                Need::Reduce(_) => has(&|copies| !copies.holders.is_empty()),
+                Need::Reduce(id) => {
+                    has(&|copies| !copies.holders.is_empty() || copies.has_other_than(id))
+                }
                 Need::Write => owns || copies.is_some(),
             }
         };
@@ -254,6 +263,9 @@ impl Replicas {
 
     /// Replicas go at the first contribution, since their holders will not hear of the merge.
     fn contribute(&mut self, datum: Datum, owner: Rank, runner: Rank, reduction: u32) {
+        if self.copies.get(&datum).is_some_and(|(_, copies)| copies.has_other_than(reduction)) {
+            self.merge(datum);
+        }
         self.handle_release(datum);
         let first = self
             .enter(datum, owner, runner)

@@ -1,10 +1,11 @@
 //! One UCX context and its worker, with an endpoint for each peer that has been sent to.
 //!
-//! U1. The handles are valid until the port is dropped, and one thread uses them at a time.
+//! U1. The handles are valid until the port is dropped or abandoned, and one thread uses them at a
+//!     time. An abandoned port has no endpoints and a null worker, which is never passed to UCX.
 //! U2. UCX calls back only inside our calls, with the port's inbox, which outlives the worker and
 //!     is not borrowed during any call.
 //! U3. An operation's box is UCX's from the call that starts it until it is complete, and holds
-//!     the memory that the operation reads or writes.
+//!     the memory that the operation reads or writes; or else until the worker is destroyed.
 
 use std::cell::RefCell;
 use std::collections::{HashMap, VecDeque};
@@ -44,8 +45,12 @@ pub(crate) enum PortEvent<C> {
 
 type Inbox<C> = RefCell<VecDeque<PortEvent<C>>>;
 
+/// The operations that UCX has, each with its peer.
+type Underway<C> = RefCell<HashMap<*mut Operation<C>, Rank>>;
+
 struct Operation<C> {
     inbox: Rc<Inbox<C>>,
+    underway: Rc<Underway<C>>,
     header: Vec<u8>,
     cargo: Option<C>,
 }
@@ -58,6 +63,7 @@ pub(crate) struct Port<C> {
     endpoints: HashMap<Rank, Handle>,
     closing: Vec<Handle>,
     inbox: Rc<Inbox<C>>,
+    underway: Rc<Underway<C>>,
 }
 
 /// The settings that we change, each unless the user has set one of its variables.
@@ -96,6 +102,7 @@ impl<C: Cargo> Port<C> {
             endpoints,
             closing,
             inbox,
+            underway: Rc::default(),
         };
         let refusal = |cause| {
             Error(format!("UCX cannot start: {cause}. {}", super::take_warnings().join(". ")))
@@ -162,6 +169,9 @@ impl<C: Cargo> Port<C> {
     /// # Safety
     /// `address` must be what [`address`](Self::address) gave in some process.
     pub(crate) unsafe fn connect(&mut self, peer: Rank, address: &[u8]) -> Result<String, String> {
+        if self.worker.is_null() {
+            return Err("UCX was given up after the loss of another rank".into());
+        }
         let params = EndpointParams {
             mask: 0b111,
             address: address.as_ptr(),
@@ -210,8 +220,7 @@ impl<C: Cargo> Port<C> {
         };
         let flags = rendezvous
             .map_or(0, |forced| if forced { api::SEND_RENDEZVOUS } else { api::SEND_EAGER });
-        let operation =
-            Box::into_raw(Box::new(Operation { inbox: Rc::clone(&self.inbox), header, cargo }));
+        let operation = self.begin(peer, header, cargo);
         let params = RequestParams::new(flags, on_sent::<C> as *const c_void, operation.cast());
         // SAFETY: U1 and U3.
         unsafe {
@@ -227,19 +236,25 @@ impl<C: Cargo> Port<C> {
                 body.len(),
                 params,
             );
-            api::at_once(request).inspect(|&status| complete(operation, status));
+            api::at_once(request).inspect(|&status| complete(operation, status == api::OK));
         }
     }
 
-    pub(crate) fn made(&self, offer: &Offer) -> bool {
-        offer.worker == self.worker
+    fn begin(&self, peer: Rank, header: Vec<u8>, cargo: Option<C>) -> *mut Operation<C> {
+        let (inbox, underway) = (Rc::clone(&self.inbox), Rc::clone(&self.underway));
+        let operation = Box::into_raw(Box::new(Operation { inbox, underway, header, cargo }));
+        self.underway.borrow_mut().insert(operation, peer);
+        operation
     }
 
     /// Fetches what was offered straight into `cargo`, which must be of its size.
-    pub(crate) fn fetch(&mut self, offer: Offer, cargo: C) {
-        assert!(self.made(&offer), "an offer goes back to its own port");
-        let (inbox, header) = (Rc::clone(&self.inbox), Vec::new());
-        let operation = Box::into_raw(Box::new(Operation { inbox, header, cargo: Some(cargo) }));
+    pub(crate) fn fetch(&mut self, peer: Rank, offer: Offer, cargo: C) {
+        if self.worker.is_null() {
+            let failed = PortEvent::Complete { cargo: Some(cargo), whole: false };
+            return self.inbox.borrow_mut().push_back(failed);
+        }
+        assert!(offer.worker == self.worker, "an offer goes back to its own port");
+        let operation = self.begin(peer, Vec::new(), Some(cargo));
         let params = RequestParams::new(0, on_fetched::<C> as *const c_void, operation.cast());
         // SAFETY: U1 and U3; an offer is used once, and UCX writes no more than the room given.
         unsafe {
@@ -254,13 +269,16 @@ impl<C: Cargo> Port<C> {
                 room.len(),
                 params,
             );
-            api::at_once(request).inspect(|&status| complete(operation, status));
+            api::at_once(request).inspect(|&status| complete(operation, status == api::OK));
         }
     }
 
     /// Lets the sender's operation complete without its bytes.
     pub(crate) fn decline(&mut self, offer: Offer) {
-        assert!(self.made(&offer), "an offer goes back to its own port");
+        if self.worker.is_null() {
+            return;
+        }
+        assert!(offer.worker == self.worker, "an offer goes back to its own port");
         // SAFETY: U1; an offer is used once.
         unsafe { (self.api.ucp_am_data_release)(self.worker, offer.descriptor) };
     }
@@ -274,7 +292,7 @@ impl<C: Cargo> Port<C> {
                 let pending = (api.ucp_request_check_status)(request) == api::IN_PROGRESS;
                 (!pending).then(|| (api.ucp_request_free)(request)).is_none()
             });
-            (api.ucp_worker_progress)(self.worker) > 0
+            !self.worker.is_null() && (api.ucp_worker_progress)(self.worker) > 0
         }
     }
 
@@ -302,7 +320,8 @@ impl<C: Cargo> Port<C> {
     pub(crate) fn arm(&mut self) -> bool {
         // SAFETY: U1.
         self.inbox.borrow().is_empty()
-            && unsafe { (self.api.ucp_worker_arm)(self.worker) } == api::OK
+            && (self.worker.is_null()
+                || unsafe { (self.api.ucp_worker_arm)(self.worker) } == api::OK)
     }
 
     /// Closes an endpoint: after delivering what has been sent, or else failing it by `force`.
@@ -317,33 +336,64 @@ impl<C: Cargo> Port<C> {
 
     /// Whether no operation is under way, and no endpoint is closing.
     pub(crate) fn is_quiet(&self) -> bool {
-        Rc::strong_count(&self.inbox) == 1 && self.closing.is_empty()
+        self.underway.borrow().is_empty() && self.closing.is_empty()
+    }
+
+    /// Whether UCX still holds a cargo for a peer whose endpoint has been closed.
+    pub(crate) fn has_orphans(&self) -> bool {
+        // SAFETY: U3; the box is alive, and UCX does not run meanwhile.
+        let has_cargo = |operation: *mut Operation<C>| unsafe { (*operation).cargo.is_some() };
+        let underway = self.underway.borrow();
+        underway
+            .iter()
+            .any(|(&operation, peer)| !self.endpoints.contains_key(peer) && has_cargo(operation))
+    }
+}
+
+impl<C> Port<C> {
+    /// Destroys the worker, and fails every operation. Returns the peers that it was connected to.
+    pub(crate) fn abandon(&mut self) -> Vec<Rank> {
+        let worker = std::mem::replace(&mut self.worker, null_mut());
+        self.descriptor = -1;
+        // SAFETY: U1; nothing is used again. What has not completed by then never will (U3).
+        unsafe {
+            self.closing.drain(..).for_each(|request| (self.api.ucp_request_free)(request));
+            if !worker.is_null() {
+                (self.api.ucp_worker_destroy)(worker);
+            }
+            for operation in self.underway.take().into_keys() {
+                complete(operation, false);
+            }
+        }
+        self.endpoints.drain().map(|(peer, _)| peer).collect()
     }
 }
 
 impl<C> Drop for Port<C> {
     fn drop(&mut self) {
+        self.abandon();
         // SAFETY: U1; nothing is used again. The inbox is dropped after this (U2).
         unsafe {
-            self.closing.drain(..).for_each(|request| (self.api.ucp_request_free)(request));
-            self.worker.as_mut().map(|worker| (self.api.ucp_worker_destroy)(worker));
-            self.context.as_mut().map(|context| (self.api.ucp_cleanup)(context));
+            if !self.context.is_null() {
+                (self.api.ucp_cleanup)(self.context);
+            }
         }
     }
 }
 
 /// # Safety
 /// UCX must be done with the operation (U3).
-unsafe fn complete<C>(operation: *mut Operation<C>, status: Status) {
+unsafe fn complete<C>(operation: *mut Operation<C>, whole: bool) {
     // SAFETY: the caller's promise.
-    let Operation { inbox, cargo, .. } = *unsafe { Box::from_raw(operation) };
-    inbox.borrow_mut().push_back(PortEvent::Complete { cargo, whole: status == api::OK });
+    let Operation { inbox, underway, cargo, .. } = *unsafe { Box::from_raw(operation) };
+    underway.borrow_mut().remove(&operation);
+    inbox.borrow_mut().push_back(PortEvent::Complete { cargo, whole });
 }
 
 unsafe extern "C" fn on_sent<C>(request: Handle, status: Status, operation: *mut c_void) {
     // SAFETY: U3; UCX calls this once, and the request is then ours to free.
     unsafe {
-        complete::<C>(operation.cast(), status);
+        complete::<C>(operation.cast(), status == api::OK);
         _ = Api::get().map(|api| (api.ucp_request_free)(request));
     }
 }
@@ -373,11 +423,11 @@ unsafe extern "C" fn on_message<C>(
     bytes: usize,
     attributes: *const u64,
 ) -> Status {
-    // SAFETY: UCX's own lengths hold for its pointers during the call, unless they are zero.
     let copy = |start: *const u8, len| {
         if len == 0 {
             Vec::new()
         } else {
+            // SAFETY: UCX's own lengths hold for its pointers during the call, unless they are zero.
             unsafe { std::slice::from_raw_parts(start, len) }.to_vec()
         }
     };

@@ -40,6 +40,11 @@ impl Parker {
         *state = State::Empty;
     }
 
+    /// Whether a thread waits here and has not been woken.
+    pub(crate) fn is_parked(&self) -> bool {
+        *lock(&self.state) == State::Parked
+    }
+
     pub(crate) fn unpark(&self) {
         let before = std::mem::replace(&mut *lock(&self.state), State::Woken);
         // Notifying is a system call even when no one waits.

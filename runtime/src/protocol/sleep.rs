@@ -81,6 +81,11 @@ impl Sleep {
         self.asleep.load(Relaxed)
     }
 
+    /// Whether every worker sleeps, and none has been woken.
+    pub(crate) fn is_everyone_parked(&self) -> bool {
+        self.asleep() == self.beds.len() && self.beds.iter().all(|bed| bed.parker.is_parked())
+    }
+
     /// Makes sure that someone will look for the work that was just queued close to `near`.
     #[inline]
     pub(crate) fn notify(&self, near: usize) {

@@ -18,6 +18,9 @@ const CHUNK: usize = 64;
 /// An answer often comes within this, which is about what sleeping and waking would cost.
 const SPIN: Duration = Duration::from_micros(30);
 
+/// How often a scope in which nothing finishes is checked for being stuck for good.
+const IDLE_CHECK: Duration = Duration::from_millis(500);
+
 pub(super) struct Courier {
     core: Stable<Core>,
     rank: Rank,
@@ -59,6 +62,7 @@ impl Courier {
                 break;
             }
             let next_look = self.look_for_stalls();
+            self.act();
             if busy {
                 busy_at = Instant::now();
             } else if busy_at.elapsed() < SPIN {
@@ -189,6 +193,14 @@ impl Courier {
         let patience = self.options.stall_after;
         for session in self.sessions.values_mut() {
             let (finished, (seen, since, reported)) = (session.tasks_finished(), session.progress);
+            // In this order, since a worker posts its last command before it sleeps.
+            if finished == seen
+                && since.elapsed() >= IDLE_CHECK
+                && session.is_idle()
+                && self.office.mailbox.is_empty()
+            {
+                session.exchange.handle_idle();
+            }
             if finished != seen {
                 session.progress = (finished, Instant::now(), false);
             } else if !reported && since.elapsed() >= patience {
@@ -208,6 +220,6 @@ impl Courier {
                 }
             }
         }
-        if self.sessions.is_empty() { Duration::MAX } else { patience / 4 }
+        if self.sessions.is_empty() { Duration::MAX } else { IDLE_CHECK.min(patience / 4) }
     }
 }

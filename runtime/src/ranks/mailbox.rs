@@ -109,6 +109,10 @@ impl Mailbox {
         queue.asleep
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        lock(&self.queue).commands.is_empty()
+    }
+
     pub(super) fn warn(&self, warning: String) {
         let mut warnings = lock(&self.warnings);
         if warnings.len() < MOST_WARNINGS && !warnings.contains(&warning) {

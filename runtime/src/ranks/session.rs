@@ -43,8 +43,18 @@ pub(super) struct Load {
 }
 
 enum Way {
-    Out { bytes: Bytes, tickets: Vec<Ticket>, version: Option<u128> },
-    In { buffer: Buffer<u8>, zone: ZoneId, ticket: Ticket, relays: Vec<(Rank, Frame)> },
+    Out {
+        bytes: Bytes,
+        tickets: Vec<Ticket>,
+        version: Option<u128>,
+    },
+    In {
+        buffer: Buffer<u8>,
+        zone: ZoneId,
+        ticket: Ticket,
+        relays: Vec<(Rank, Frame)>,
+        holder: Option<Rank>,
+    },
 }
 
 impl Bytes {
@@ -102,6 +112,8 @@ pub(super) struct Session {
     number: u64,
     pub(super) exchange: Exchange<Body, Deed>,
     pending: HashMap<Ticket, Pending>,
+    /// How many loads the network holds.
+    loads: usize,
     /// The packed form of each version that an unfinished send has, so that it is packed once.
     packed: HashMap<u128, Weak<Vec<u8>>>,
     /// How many tasks had finished when that was last seen to change, and whether that was reported.
@@ -120,7 +132,19 @@ impl Session {
             (Exchange::new(rank, Arc::clone(&members)), members.iter().copied().zip(0..).collect());
         let (pending, packed, progress) =
             (HashMap::new(), HashMap::new(), (0, Instant::now(), false));
-        Self { id, rank, members, places, state, number, exchange, pending, packed, progress }
+        Self {
+            id,
+            rank,
+            members,
+            places,
+            state,
+            number,
+            exchange,
+            pending,
+            loads: 0,
+            packed,
+            progress,
+        }
     }
 
     fn fail(&mut self, error: Error) {
@@ -146,8 +170,9 @@ impl Session {
             }
             Purpose::Send(transfer) => {
                 // Two versions in one slot are never ready at once, since a write waits for the sends.
+                // A move and a replica differ by their tags, and so do not share a tree.
                 let region = BuildHasherDefault::<DefaultHasher>::new()
-                    .hash_one(transfer.slice.map(|slice| slice.0));
+                    .hash_one((transfer.tag, transfer.slice.map(|slice| slice.0)));
                 let version = (transfer.slot.address() as u128) << 64 | u128::from(region);
                 pending.bytes = (!self.state.failures.has_failed())
                     .then(|| self.bytes_of(&transfer, version))
@@ -200,7 +225,8 @@ impl Session {
         }
     }
 
-    fn send(&self, office: &mut Office, to: Rank, frame: Frame, way: Option<Way>) {
+    fn send(&mut self, office: &mut Office, to: Rank, frame: Frame, way: Option<Way>) {
+        self.loads += usize::from(way.is_some());
         let load = way.map(|way| Load { scope: self.id, start: self.now(), way });
         office.network.send(
             self.members[to as usize],
@@ -265,7 +291,8 @@ impl Session {
         };
         match buffer {
             Ok(buffer) => {
-                let way = Way::In { buffer, zone, ticket, relays };
+                self.loads += 1;
+                let way = Way::In { buffer, zone, ticket, relays, holder: body.holder() };
                 office.network.fetch(body, Load { scope: self.id, start: self.now(), way });
             }
             Err(error) => {
@@ -278,6 +305,7 @@ impl Session {
 
     /// The network has let go of a load.
     pub(super) fn complete(&mut self, load: Load, whole: bool, office: &mut Office) {
+        self.loads -= 1;
         if let Some(tracer) = &self.state.core.tracer {
             let deed = Traced::Transfer { end: tracer.now(), bytes: load.bytes().len() as u64 };
             tracer.mark(Mark { scope: 0, serials: 0..0, start: load.start, deed });
@@ -288,26 +316,24 @@ impl Session {
                 version.inspect(|&version| self.exchange.handle_sent(version));
                 tickets.into_iter().for_each(|ticket| self.finish(ticket, None, office));
             }
-            Way::In { buffer, zone, ticket, relays } => {
-                let (buffer, transfer) = (
-                    Arc::new(buffer),
-                    self.pending[&ticket].transfer.as_deref().expect("it is a receive"),
-                );
+            Way::In { buffer, zone, ticket, relays, holder } => {
+                let buffer = Arc::new(buffer);
+                for (to, frame) in relays.into_iter().filter(|_| whole) {
+                    let bytes = Bytes::Arrived(Arc::clone(&buffer));
+                    self.send(
+                        office,
+                        to,
+                        frame,
+                        Some(Way::Out { bytes, tickets: Vec::new(), version: None }),
+                    );
+                }
+                let transfer = self.pending[&ticket].transfer.as_deref().expect("it is a receive");
                 let filled = if whole {
-                    for (to, frame) in relays {
-                        let bytes = Bytes::Arrived(Arc::clone(&buffer));
-                        self.send(
-                            office,
-                            to,
-                            frame,
-                            Some(Way::Out { bytes, tickets: Vec::new(), version: None }),
-                        );
-                    }
                     // SAFETY: S1; the errand writes the slot. Only replicas are passed on, and
                     // those are never written.
                     unsafe { landing::fill(&self.state, transfer.codec, transfer.slot, buffer) }
                 } else {
-                    let peer = self.members[transfer.stop.0 as usize];
+                    let peer = holder.unwrap_or(self.members[transfer.stop.0 as usize]);
                     Err(Error::of_rank(
                         ErrorKind::Rank,
                         peer as usize,
@@ -324,6 +350,13 @@ impl Session {
     pub(super) fn drained(&mut self) {
         self.state.failures.check().unwrap_or_else(|error| self.fail(error));
         self.exchange.handle_drained();
+    }
+
+    /// Whether the submitter and every worker sleep, and no data are on their way.
+    pub(super) fn is_idle(&self) -> bool {
+        self.loads == 0
+            && self.state.core.sleep.is_everyone_parked()
+            && self.state.is_waiter_parked()
     }
 
     pub(super) fn tasks_finished(&self) -> u64 {

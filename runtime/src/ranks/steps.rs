@@ -350,8 +350,8 @@ impl Stepper<'_, '_> {
         let master = master();
         self.chore("install", &[(master, Mode::Write), (slot, Mode::Write)], move || match ops {
             Some(ops) => ops(Some(master), slot),
-            // SAFETY: S1; this chore writes both.
             None => {
+                // SAFETY: S1; this chore writes both.
                 assert!(unsafe { (codec.assign)(master, slot) }, "a slice has changed its length")
             }
         })?;

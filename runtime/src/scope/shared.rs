@@ -89,6 +89,15 @@ impl Shared {
         }
     }
 
+    /// Whether the submitter waits, and has not been woken.
+    pub(crate) fn is_waiter_parked(&self) -> bool {
+        match *lock(&self.waiter) {
+            Some(Waiter::Outside) => self.parker.is_parked(),
+            Some(Waiter::As(worker)) => self.core.sleep.parker(worker.0).is_parked(),
+            None => false,
+        }
+    }
+
     /// Gives bytes back to the budget.
     pub(crate) fn refund(&self, bytes: u64) {
         if bytes > 0 {

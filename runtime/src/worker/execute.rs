@@ -192,8 +192,8 @@ impl Worker {
     /// Deals with a ready task that has no body.
     #[inline(never)]
     fn pass(&self, task: TaskPtr, released: &mut Released) {
-        // SAFETY: T1; we found it ready.
         if task.has(flag::ERRAND) {
+            // SAFETY: T1; we found it ready.
             unsafe { errand::hand_over(task) }
         } else {
             self.finish_aside(task, released)

@@ -127,7 +127,7 @@ fn activations_split_between_the_zones_as_the_data_do() {
             let builder =
                 Runtime::builder().topology("pack:2 [numa] core:1 pu:1").scheduler("isolated");
             let rt = builder.receive_near(rule).build().unwrap();
-            let place = |key: usize| Placement::Zone(ZoneId(usize::from(key % 4 == 0)));
+            let place = |key: usize| Placement::Zone(ZoneId(usize::from(key.is_multiple_of(4))));
             let mut own: Vec<_> =
                 (0..40).map(|key| rt.buffer_placed::<u64>(8192, place(key)).unwrap()).collect();
             let submitted = neardag_tests::Event::default();
@@ -243,5 +243,44 @@ fn r11_a_datum_of_two_and_a_half_gibibytes_arrives_whole() {
                 .submit(x.read(), |x| assert!(x.iter().copied().eq(0..5 << 26)));
         });
         outcome.unwrap();
+    });
+}
+
+#[test]
+fn a_move_does_not_share_a_tree_with_replicas_of_the_same_version() {
+    on_ranks(4, |_| {
+        let rt = builder().build().unwrap();
+        let outcome = rt.world().unwrap().scope(|s| {
+            let x = words(s, 1 << 14);
+            // Slow, so that all three sends are ready together.
+            s.submit(x.get(0).write(), |x| {
+                std::thread::sleep(std::time::Duration::from_millis(200));
+                x.fill(7);
+            });
+            for key in [2, 3] {
+                s.submit((x.get(0).read(), x.get(key).write()), |(from, to)| to[0] = from[0]);
+            }
+            s.move_to(x.get(0), 1);
+            [0, 2, 3].map(|key| s.inspect(x.get(key), |x| x[0]).unwrap())
+        });
+        assert_eq!(outcome.unwrap(), [7; 3]);
+    });
+}
+
+#[test]
+fn two_reductions_of_one_datum_are_merged_in_the_order_of_their_tasks() {
+    on_ranks(3, |_| {
+        let rt = builder().build().unwrap();
+        let outcome = rt.world().unwrap().scope(|s| {
+            let x = words(s, 1).get(0);
+            let product = s.reduction(x, || vec![1], |a: &mut [u64], b: &[u64]| a[0] *= b[0]);
+            let sum = s.reduction(x, || vec![0], |a: &mut [u64], b: &[u64]| a[0] += b[0]);
+            for (adder, multiplier) in [(0, 0), (2, 1), (1, 0)] {
+                s.task("add").on_rank(adder).submit(sum.reduce(), |x| x[0] += 1);
+                s.task("multiply").on_rank(multiplier).submit(product.reduce(), |x| x[0] *= 3);
+            }
+            s.inspect(x, |x| x[0])
+        });
+        assert_eq!(outcome.flatten().unwrap(), ((3 + 1) * 3 + 1) * 3);
     });
 }

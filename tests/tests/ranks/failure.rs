@@ -49,6 +49,32 @@ fn r1_a_stopped_rank_is_named_after_the_time_out() {
     });
 }
 
+/// Some of these moments find the victim writing to a survivor's queue in shared memory.
+#[test]
+fn r1_a_rank_that_dies_amid_large_transfers_leaves_nobody_waiting() {
+    let jobs = if std::env::var_os("NEARDAG_RANK").is_some() { 1 } else { 6 };
+    for _ in 0..jobs {
+        Job { ranks: 3, victim: Some(1), over_tcp: false }.run(|rank| {
+            let rt = builder().peer_timeout(Duration::from_secs(3)).build().unwrap();
+            let world = rt.world().unwrap();
+            std::thread::spawn(move || {
+                std::thread::sleep(Duration::from_millis(200));
+                // SAFETY: it only signals this process.
+                (rank == 1).then(|| unsafe { libc::raise(libc::SIGKILL) });
+            });
+            let outcome = world.scope(|s| {
+                let x = words(s, 1 << 18);
+                for key in (0..).take_while(|_| !s.local().has_failed()) {
+                    let [a, b, to] = [1, 2, 0].map(|ahead| x.get((key + ahead) % 6));
+                    s.submit((a.read(), b.read(), to.write()), |_| {});
+                    s.throttle(32 << 20);
+                }
+            });
+            assert_eq!(outcome.unwrap_err().kind(), ErrorKind::Rank);
+        });
+    }
+}
+
 #[test]
 fn r2_r6_a_panic_reaches_every_rank_and_nothing_of_its_scope_reaches_the_next() {
     on_ranks(3, |_| {
@@ -145,6 +171,24 @@ fn r3_a_stale_replica_never_reaches_a_result() {
             .unwrap()
             .scope(|s| s.task("").on_rank(1).submit(words(s, 1 + rank).get(0).read(), |_| {}));
         assert!(lengths.unwrap_err().to_string().contains("of 16 bytes, but rank 0 sent 8"));
+    });
+}
+
+#[test]
+fn r3_ranks_that_fill_their_windows_before_any_pair_differs_do_not_hang() {
+    on_ranks(3, |rank| {
+        let rt = builder().window(1).submitter_works(rank != 1).build().unwrap();
+        // Each rank first asks its neighbour for data, and only then would it serve the other.
+        let outcome = rt.world().unwrap().scope(|s| {
+            let x = words(s, 4);
+            for key in [rank as u64, rank as u64 + 2] {
+                s.task("pass")
+                    .submit((x.get((key + 1) % 3).read(), x.get(key % 3).write()), |_| {});
+            }
+        });
+        let error = outcome.unwrap_err();
+        let own = format!("needs x[{0}], but rank {0} has not come to that", (rank + 1) % 3);
+        assert!(error.kind() == ErrorKind::Mismatch && error.to_string().contains(&own), "{error}");
     });
 }
 
