@@ -1,0 +1,265 @@
+//! Reads and writes Matrix Market files.
+
+use std::io::{self, Write};
+
+use num_complex::Complex;
+
+use super::error::{bad_value, quote};
+use super::lines::Lines;
+use super::{Add, Entry, ReadError, Shape, number};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Field {
+    Pattern,
+    Real,
+    Complex,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Symmetry {
+    General,
+    Symmetric,
+    Skew,
+    Hermitian,
+}
+
+/// A file whose header has been read.
+pub(super) struct Reader<'a> {
+    lines: Lines<'a>,
+    pub(super) shape: Shape,
+    /// The number of entries of a coordinate file; `None` for an array.
+    coordinates: Option<u64>,
+    field: Field,
+    symmetry: Symmetry,
+}
+
+impl<'a> Reader<'a> {
+    /// Reads the banner, which is the current line, and the sizes.
+    pub(super) fn new(mut lines: Lines<'a>) -> Result<Self, ReadError> {
+        let (coordinate, field, symmetry) =
+            banner(lines.text()).map_err(|cause| lines.error(cause))?;
+        if !next_data(&mut lines)? {
+            return Err(lines.error("the file ends before the line with the sizes"));
+        }
+        let sizes: Option<Vec<usize>> = words(lines.text()).map(|word| word.parse().ok()).collect();
+        let (rows, cols, coordinates) = match (coordinate, sizes.as_deref()) {
+            (true, Some(&[rows, cols, entries])) => (rows, cols, Some(entries as u64)),
+            (false, Some(&[rows, cols])) => (rows, cols, None),
+            _ => {
+                let wanted =
+                    if coordinate { "rows, columns and entries" } else { "rows and columns" };
+                let found = quote(lines.text());
+                return Err(lines.error(format!("expected the numbers of {wanted}, found {found}")));
+            }
+        };
+        if symmetry != Symmetry::General && rows != cols {
+            return Err(lines.error(format!("a symmetric matrix cannot be {rows} x {cols}")));
+        }
+        let shape = Shape { rows, cols, complex: field == Field::Complex, vector: false };
+        let shape = shape.nonempty().map_err(|cause| lines.error(cause))?;
+        Ok(Self { lines, shape, coordinates, field, symmetry })
+    }
+
+    /// Gives each entry, and the mirror image that symmetry implies.
+    pub(super) fn read(mut self, add: &mut Add) -> Result<(), ReadError> {
+        let symmetry = self.symmetry;
+        let mut mirrored = |row, col, value: Complex<f64>| {
+            add(row, col, value);
+            match symmetry {
+                _ if row == col => {}
+                Symmetry::General => {}
+                Symmetry::Symmetric => add(col, row, value),
+                Symmetry::Skew => add(col, row, -value),
+                Symmetry::Hermitian => add(col, row, value.conj()),
+            }
+        };
+        match self.coordinates {
+            Some(entries) => self.read_coordinates(entries, &mut mirrored),
+            None => self.read_array(&mut mirrored),
+        }
+    }
+
+    fn read_coordinates(&mut self, entries: u64, add: &mut Add) -> Result<(), ReadError> {
+        let mut triangle = None;
+        for read in 0..entries {
+            if !next_data(&mut self.lines)? {
+                return Err(self
+                    .lines
+                    .error(format!("the file ends after {read} of its {entries} entries")));
+            }
+            let (row, col, value) = self.coordinate().map_err(|cause| self.fault(cause))?;
+            // With both triangles present, mirroring would silently double the entries.
+            if self.symmetry != Symmetry::General
+                && row != col
+                && *triangle.get_or_insert(row > col) != (row > col)
+            {
+                return Err(self.lines.error(
+                    "the file has entries on both sides of the diagonal, but a symmetric one \
+                     stores one triangle; if it holds the whole matrix, call it \"general\"",
+                ));
+            }
+            add(row, col, value);
+        }
+        if next_data(&mut self.lines)? {
+            return Err(self
+                .lines
+                .error(format!("there are more entries than the {entries} declared")));
+        }
+        Ok(())
+    }
+
+    fn coordinate(&self) -> Result<(usize, usize, Complex<f64>), String> {
+        let mut words = words(self.lines.text());
+        let (row, col, re, im) = match (std::array::from_fn(|_| words.next()), self.field) {
+            ([Some(row), Some(col), None, _, _], Field::Pattern) => (row, col, "1", None),
+            ([Some(row), Some(col), Some(re), None, _], Field::Real) => (row, col, re, None),
+            ([Some(row), Some(col), Some(re), im @ Some(_), None], Field::Complex) => {
+                (row, col, re, im)
+            }
+            (_, field) => {
+                let wanted = match field {
+                    Field::Pattern => "a row and a column",
+                    Field::Real => "a row, a column and a value",
+                    Field::Complex => "a row, a column, a real part and an imaginary part",
+                };
+                return Err(format!("expected {wanted}, found {}", quote(self.lines.text())));
+            }
+        };
+        let index = |what, word: &str, count| match word.parse::<usize>() {
+            Ok(index) if (1..=count).contains(&index) => Ok(index - 1),
+            _ => Err(format!("the {what} must be from 1 to {count}, not {}", quote(word))),
+        };
+        let Shape { rows, cols, .. } = self.shape;
+        let (row, col) = (index("row", row, rows)?, index("column", col, cols)?);
+        Ok((row, col, value(re, im, row, col)?))
+    }
+
+    fn read_array(&mut self, add: &mut Add) -> Result<(), ReadError> {
+        let (Shape { rows, cols, complex, .. }, symmetry) = (self.shape, self.symmetry);
+        let first_row = move |col: usize| match symmetry {
+            Symmetry::General => 0,
+            Symmetry::Symmetric | Symmetry::Hermitian => col,
+            Symmetry::Skew => col + 1,
+        };
+        let mut places =
+            (0..cols).flat_map(|col| (first_row(col)..rows).map(move |row| (row, col)));
+        while next_data(&mut self.lines)? {
+            let mut words = words(self.lines.text());
+            let (re, im) = match std::array::from_fn(|_| words.next()) {
+                [Some(re), im, None] if im.is_some() == complex => (re, im),
+                // Rows written across the lines would silently give the transpose.
+                _ => {
+                    let wanted = if complex { "a real and an imaginary part" } else { "one value" };
+                    let found = quote(self.lines.text());
+                    return Err(self.fault(format!(
+                        "expected {wanted} a line, column by column, found {found}"
+                    )));
+                }
+            };
+            let Some((row, col)) = places.next() else {
+                return Err(self.lines.error("there are more values than the sizes allow"));
+            };
+            add(row, col, value(re, im, row, col).map_err(|cause| self.fault(cause))?);
+        }
+        places.next().map_or(Ok(()), |(row, col)| {
+            let (row, col) = (row + 1, col + 1);
+            Err(self
+                .lines
+                .error(format!("the file ends before the value in row {row}, column {col}")))
+        })
+    }
+
+    /// An error in an entry.
+    fn fault(&self, cause: String) -> ReadError {
+        let cut =
+            if self.lines.was_ended() { "" } else { "; the file ends in the middle of this line" };
+        self.lines.error(cause + cut)
+    }
+}
+
+/// Whether a line is meant as a banner, well formed or not.
+pub(super) fn is_banner(line: &str) -> bool {
+    let start = line.trim_start_matches('%').trim_start().get(.."matrixmarket".len());
+    start.is_some_and(|start| start.eq_ignore_ascii_case("matrixmarket"))
+}
+
+/// Whether the file has coordinates, its field and its symmetry.
+fn banner(line: &str) -> Result<(bool, Field, Symmetry), String> {
+    let lower = line.to_lowercase();
+    let words: Vec<_> = lower.trim_start_matches('%').split_whitespace().collect();
+    let ["matrixmarket", "matrix", format, field, symmetry] = words[..] else {
+        let example = "%%MatrixMarket matrix coordinate real general";
+        return Err(format!("expected a banner such as {example:?}, found {}", quote(line)));
+    };
+    let unknown = |what, word, known| format!("the {what} must be {known}, not {}", quote(word));
+    let coordinate = match format {
+        "coordinate" => true,
+        "array" => false,
+        _ => return Err(unknown("format", format, "coordinate or array")),
+    };
+    let field = match field {
+        "real" | "double" | "integer" | "unsigned-integer" => Field::Real,
+        "complex" => Field::Complex,
+        "pattern" if coordinate => Field::Pattern,
+        _ => {
+            let known = "real, integer, complex or, with coordinates, pattern";
+            return Err(unknown("field", field, known));
+        }
+    };
+    let symmetry = match symmetry {
+        "general" => Symmetry::General,
+        "hermitian" => Symmetry::Hermitian,
+        "symmetric" => Symmetry::Symmetric,
+        "skew-symmetric" => Symmetry::Skew,
+        _ => {
+            return Err(unknown(
+                "symmetry",
+                symmetry,
+                "general, symmetric, skew-symmetric or hermitian",
+            ));
+        }
+    };
+    Ok((coordinate, field, symmetry))
+}
+
+/// The words of a line, up to any comment.
+fn words(line: &str) -> impl Iterator<Item = &str> {
+    line.split('%').next().unwrap_or_default().split_whitespace()
+}
+
+/// Moves to the next line that is not a comment, and returns whether there is one.
+fn next_data(lines: &mut Lines) -> Result<bool, ReadError> {
+    while lines.advance()? {
+        if !lines.text().starts_with('%') {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn value(re: &str, im: Option<&str>, row: usize, col: usize) -> Result<Complex<f64>, String> {
+    let part = |word| {
+        let fault = match number::real(word) {
+            Some(part) if part.is_finite() => return Ok(part),
+            Some(_) => "is not finite",
+            None if word.contains(',') => "has a comma; use a decimal point",
+            None => "is not a number",
+        };
+        Err(bad_value(row, col, word, fault))
+    };
+    Ok(Complex::new(part(re)?, im.map_or(Ok(0.0), part)?))
+}
+
+/// Writes a general array.
+pub(super) fn write(shape: Shape, entry: &Entry, out: &mut impl Write) -> io::Result<()> {
+    let Shape { rows, cols, complex, .. } = shape;
+    let field = if complex { "complex" } else { "real" };
+    writeln!(out, "%%MatrixMarket matrix array {field} general\n{rows} {cols}")?;
+    for col in 0..cols {
+        for row in 0..rows {
+            let Complex { re, im } = entry(row, col);
+            if complex { writeln!(out, "{re:e} {im:e}") } else { writeln!(out, "{re:e}") }?;
+        }
+    }
+    Ok(())
+}
