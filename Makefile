@@ -31,6 +31,6 @@ check:
 
 # BENCH='metg --rounds 3' chooses parts and options; see `BENCH=--help`.
 bench:
-	scripts/need build openblas peers
+	scripts/need build openblas ranks peers
 	$(MAKE) -C benches/peers
 	cargo run --locked --release -p neardag-benches -- $(BENCH)

@@ -1,9 +1,9 @@
 //! The shortest stencil task that each runtime runs at 70% efficiency.
 
 use neardag_lab::metg::{self, Sample};
+use neardag_lab::plot::{self, Axes, Curve};
 
 use crate::contender::{Contender, alternate, best_of_families};
-use crate::plot::{self, Curve};
 use crate::table::{Row, Series, Table};
 use crate::{Options, Result};
 
@@ -56,7 +56,7 @@ fn curve(name: String, rounds: &[Vec<Point>]) -> Curve {
     let lengths = rounds.iter().map(Vec::len).min().unwrap_or(0);
     let points =
         (0..lengths).map(|i| (median(i, |s| s.task_ns / 1e3), median(i, |s| s.efficiency)));
-    Curve { name, points: points.collect() }
+    Curve { name, points: points.map(|(us, efficiency)| (us, 100.0 * efficiency)).collect() }
 }
 
 pub(crate) fn measure(options: &Options, table: &mut Table) -> Result<()> {
@@ -89,5 +89,6 @@ pub(crate) fn measure(options: &Options, table: &mut Table) -> Result<()> {
             curves.collect(),
         ));
     }
-    plot::draw(&options.plot, &panels)
+    let axes = Axes { x: ("mean task length, µs", 0.1..500.0), y: ("efficiency, %", 0.0..100.0) };
+    Ok(plot::write_svg(&axes, &panels, &mut std::fs::File::create(&options.plot)?)?)
 }

@@ -7,8 +7,9 @@ mod contender;
 mod dense;
 mod driver;
 mod granularity;
+mod network;
 mod overhead;
-mod plot;
+mod rank_driver;
 mod rayon_driver;
 mod simulated;
 mod table;
@@ -32,10 +33,14 @@ enum Part {
     Dpotrf,
     Prediction,
     Policies,
+    Hops,
+    Bandwidth,
+    Requests,
+    Links,
 }
 
 /// Measures neardag beside its peers.
-#[derive(Parser)]
+#[derive(Clone, Parser)]
 struct Options {
     /// What to measure [default: everything]
     parts: Vec<Part>,
@@ -63,8 +68,10 @@ struct Options {
 
 fn main() -> Result<()> {
     let words: Vec<_> = std::env::args().skip(1).collect();
-    if let ["driver", words @ ..] = &words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        return driver::run(words);
+    match &words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["driver", words @ ..] => return driver::run(words),
+        ["rank", words @ ..] => return rank_driver::run(words),
+        _ => {}
     }
     let options = Options::parse();
     let mut table = Table::default();
@@ -81,6 +88,10 @@ fn main() -> Result<()> {
                 Part::Dpotrf => dense::dpotrf(&options, &mut table),
                 Part::Prediction => simulated::prediction(&options, &mut table),
                 Part::Policies => simulated::policies(&options, &mut table),
+                Part::Hops => network::hops(&options, &mut table),
+                Part::Bandwidth => network::bandwidth(&options, &mut table),
+                Part::Requests => network::requests(&options, &mut table),
+                Part::Links => network::links(&options, &mut table),
             }?;
         }
     }

@@ -3,6 +3,7 @@
 
 mod bench;
 mod failure;
+mod net;
 mod options;
 mod output;
 mod progress;
@@ -44,6 +45,8 @@ enum Command {
     Simulate(simulate::Simulate),
     /// Explain a trace, in one HTML page
     Report(report::Report),
+    /// Measure the network between ranks, and say what slows it down
+    Net(net::Net),
 }
 
 fn main() -> ExitCode {
@@ -62,6 +65,7 @@ fn main() -> ExitCode {
         Command::Bench(bench) => bench.run(json),
         Command::Simulate(simulate) => simulate.run(json),
         Command::Report(report) => report.run(json),
+        Command::Net(net) => net.run(json),
     };
     outcome.map_or_else(|failure| failure.report(json), |()| ExitCode::SUCCESS)
 }

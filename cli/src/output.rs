@@ -58,9 +58,21 @@ fn peer_json(peer: &PeerStats) -> Value {
     json!({
         "rank": peer.rank, "transport": peer.transport, "reason": peer.reason,
         "messages": peer.sent().messages, "bytes": peer.sent().bytes,
-        "eager": traffic(peer.eager), "rendezvous": traffic(peer.rendezvous),
+        "copied": traffic(peer.copied), "zero_copy": traffic(peer.zero_copy), "rendezvous": traffic(peer.rendezvous),
         "control": traffic(peer.control), "received": traffic(peer.received),
+        "rails": rails_json(peer),
     })
+}
+
+/// Each link's name and traffic, and its share of the bytes.
+pub(crate) fn rails(peer: &PeerStats) -> impl Iterator<Item = (&str, Traffic, f64)> {
+    let total = peer.links.iter().map(|link| link.sent.bytes).sum::<u64>().max(1) as f64;
+    peer.links.iter().map(move |link| (&link.name[..], link.sent, link.sent.bytes as f64 / total))
+}
+
+pub(crate) fn rails_json(peer: &PeerStats) -> Value {
+    let rail = |(name, sent, share): (&str, Traffic, f64)| json!({ "name": name, "messages": sent.messages, "bytes": sent.bytes, "share": share });
+    rails(peer).map(rail).collect()
 }
 
 /// A line for each of the first few peers, each starting with a line feed and then `label`.

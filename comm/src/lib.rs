@@ -2,18 +2,28 @@
 //!
 //! Ranks find each other through a [`Launch`], and then exchange messages over a [`Network`], which
 //! is UCX's active messages. [`protocol`] has what they say to each other, as state machines without
-//! I/O. UCX and PMIx are loaded when they are first needed.
+//! I/O, and [`survey`] measures and explains the network. UCX and PMIx are loaded when they are
+//! first needed.
 
+mod cargo;
 mod launch;
+mod links;
 mod liveness;
 mod network;
+mod pace;
 pub mod protocol;
+mod stats;
+pub mod survey;
 mod system;
+mod thresholds;
 mod ucx;
 mod wire;
 
+pub use cargo::Cargo;
 pub use launch::{AllGather, Launch};
-pub use network::{Body, Cargo, Event, Network, PeerStats, Traffic, Waker};
+pub use network::{Body, Event, Gather, Network, Settings, Sleep, Waker};
+pub use stats::{LinkStats, PeerStats, Traffic};
+pub use thresholds::{Protocol, Thresholds, Tuning, parse_bytes};
 
 /// A process's number, counted from zero.
 pub type Rank = u32;

@@ -7,6 +7,8 @@ use std::time::Duration;
 
 use libloading::Library;
 
+use crate::links::Interface;
+
 pub(crate) fn random() -> io::Result<u128> {
     let mut bytes = [0; 16];
     File::open("/dev/urandom")?.read_exact(&mut bytes).map(|()| u128::from_le_bytes(bytes))
@@ -29,6 +31,59 @@ pub(crate) fn namespaces(kinds: &[&str]) -> String {
     kinds.iter().map(|kind| name(kind).display().to_string()).collect()
 }
 
+pub(crate) fn has_rdma() -> bool {
+    fs::read_dir("/sys/class/infiniband").is_ok_and(|mut devices| devices.next().is_some())
+}
+
+/// The interfaces that are up, other than the loopback, each with its first IPv4 address.
+pub(crate) fn interfaces() -> Vec<Interface> {
+    let (mut list, mut found) = (std::ptr::null_mut(), Vec::<Interface>::new());
+    let up = (libc::IFF_UP | libc::IFF_RUNNING) as u32;
+    // SAFETY: the list is valid until it is freed, and an address is what its family says.
+    unsafe {
+        if libc::getifaddrs(&mut list) != 0 {
+            return found;
+        }
+        let ipv4 = |address: *mut libc::sockaddr| {
+            address.as_ref().filter(|address| i32::from(address.sa_family) == libc::AF_INET)?;
+            Some(u32::from_be(address.cast::<libc::sockaddr_in>().read_unaligned().sin_addr.s_addr))
+        };
+        for entry in std::iter::successors(list.as_ref(), |entry| entry.ifa_next.as_ref()) {
+            let name = std::ffi::CStr::from_ptr(entry.ifa_name).to_string_lossy().into_owned();
+            // A name with a colon is a further address of another.
+            let wanted = entry.ifa_flags & (up | libc::IFF_LOOPBACK as u32) == up
+                && !name.contains(':')
+                && found.iter().all(|known| known.name != name);
+            if let (true, Some(address), Some(mask)) =
+                (wanted, ipv4(entry.ifa_addr), ipv4(entry.ifa_netmask))
+            {
+                let megabits = number(&format!("/sys/class/net/{name}/speed")).unwrap_or(0);
+                found.push(Interface { name, address, mask, megabits });
+            }
+        }
+        libc::freeifaddrs(list);
+    }
+    found
+}
+
+fn number(file: &str) -> Option<u32> {
+    fs::read_to_string(file).ok()?.trim().parse().ok()
+}
+
+/// Whether the kernel answers ARP on an interface only if it would route the answer by it.
+pub(crate) fn filters_arp(interface: &str) -> bool {
+    let setting = |name| number(&format!("/proc/sys/net/ipv4/conf/{name}/arp_filter"));
+    setting("all").max(setting(interface)) == Some(1)
+}
+
+/// How many bytes the kernel has sent by an interface.
+pub(crate) fn transmitted_bytes(interface: &str) -> Option<u64> {
+    let table = fs::read_to_string("/proc/thread-self/net/dev").ok()?;
+    let row =
+        table.lines().find_map(|row| row.trim().strip_prefix(interface)?.strip_prefix(':'))?;
+    row.split_whitespace().nth(8)?.parse().ok()
+}
+
 fn owned(descriptor: i64) -> io::Result<OwnedFd> {
     let descriptor = RawFd::try_from(descriptor).ok().filter(|&descriptor| descriptor >= 0);
     // SAFETY: the callers have just been given it.
@@ -46,6 +101,15 @@ pub(crate) fn bell() -> io::Result<File> {
 pub(crate) fn watch_process(pid: u32) -> io::Result<OwnedFd> {
     // SAFETY: it only makes a descriptor.
     owned(unsafe { libc::syscall(libc::SYS_pidfd_open, pid, 0) })
+}
+
+/// Copies from another process's memory, and returns whether all of it could be.
+pub(crate) fn read_process(pid: u32, address: u64, into: &mut [u8]) -> bool {
+    let local = libc::iovec { iov_base: into.as_mut_ptr().cast(), iov_len: into.len() };
+    let remote =
+        libc::iovec { iov_base: std::ptr::without_provenance_mut(address as usize), ..local };
+    // SAFETY: the kernel writes only to `into`, and checks the other's address.
+    unsafe { libc::process_vm_readv(pid as _, &local, 1, &remote, 1, 0) == into.len() as isize }
 }
 
 /// Waits until some of `descriptors` are readable, and says which.

@@ -61,7 +61,12 @@ impl<T: Wire> Wire for Vec<T> {
     }
 
     fn take(bytes: &mut &[u8]) -> Option<Self> {
-        (0..u32::take(bytes)?).map(|_| T::take(bytes)).collect()
+        let count = u32::take(bytes)? as usize;
+        let mut items = Self::with_capacity(count.min(bytes.len()));
+        for _ in 0..count {
+            items.push(T::take(bytes)?);
+        }
+        Some(items)
     }
 }
 

@@ -173,6 +173,7 @@ impl Job<'_> {
                     tag: freight.tag(datum) as u32,
                     version,
                     bytes: bytes(datum),
+                    eager: true,
                 });
             }
             Step::Receive { datum, freight, .. } => {

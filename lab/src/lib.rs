@@ -19,6 +19,7 @@ mod kernel;
 mod merge;
 pub mod metg;
 mod pattern;
+pub mod plot;
 mod report;
 mod sim;
 mod text;

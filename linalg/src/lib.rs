@@ -23,6 +23,7 @@
 
 mod cholesky;
 mod error;
+pub mod files;
 mod grid;
 pub mod kernels;
 pub mod market;

@@ -12,8 +12,8 @@ use neardag_topology::Topology;
 
 use crate::numa::zones::Zones;
 use crate::protocol::sleep::Sleep;
-use crate::ranks::ReceiveNear;
 use crate::ranks::options::{Host, Options, StallHook};
+use crate::ranks::{ReceiveNear, Tuning, parse_bytes};
 use crate::task::token::Token;
 use crate::trace::Destination;
 use crate::trace::tracer::Tracer;
@@ -84,6 +84,7 @@ pub struct Builder {
     peer_timeout: Option<Duration>,
     stall_after: Option<Duration>,
     on_stall: Option<Arc<StallHook>>,
+    tuning: Tuning,
     on_worker_start: Option<Arc<StartHook>>,
 }
 
@@ -226,6 +227,27 @@ impl Builder {
         Self { on_stall: Some(Arc::new(hook)), ..self }
     }
 
+    /// Data up to this size are copied into a message to another rank, with whatever else waits for
+    /// it (`NEARDAG_COPY_BYTES`). The default depends on the transport; `UCX_ZCOPY_THRESH` wins.
+    pub fn copy_bytes(mut self, bytes: usize) -> Self {
+        self.tuning.copy_bytes = Some(bytes);
+        self
+    }
+
+    /// Data beyond this size go to another rank by rendezvous (`NEARDAG_RENDEZVOUS_BYTES`). The
+    /// default depends on the transport; `UCX_RNDV_THRESH` wins.
+    pub fn rendezvous_bytes(mut self, bytes: usize) -> Self {
+        self.tuning.rendezvous_bytes = Some(bytes);
+        self
+    }
+
+    /// Messages that wait for one rank are merged up to this size (`NEARDAG_MERGE_BYTES`). The
+    /// default depends on the transport; with zero, each travels alone.
+    pub fn merge_bytes(mut self, bytes: usize) -> Self {
+        self.tuning.merge_bytes = Some(bytes);
+        self
+    }
+
     /// Starts the runtime.
     ///
     /// # Errors
@@ -273,7 +295,21 @@ impl Builder {
             }
             (given, _) => given.unwrap_or_default(),
         };
+        let mut tuning = self.tuning;
+        for (bytes, name) in [
+            (&mut tuning.copy_bytes, "NEARDAG_COPY_BYTES"),
+            (&mut tuning.rendezvous_bytes, "NEARDAG_RENDEZVOUS_BYTES"),
+            (&mut tuning.merge_bytes, "NEARDAG_MERGE_BYTES"),
+        ] {
+            if let (None, Some(text)) = (*bytes, variable(name)) {
+                let refusal = || {
+                    config(format!("{name} must be a size such as 4096, 8k or inf, not {text:?}"))
+                };
+                *bytes = Some(parse_bytes(&text).ok_or_else(refusal)?);
+            }
+        }
         Ok(Options {
+            tuning,
             host: self.host.clone(),
             receive_near,
             peer_timeout: patience(self.peer_timeout, "NEARDAG_TIMEOUT")?,

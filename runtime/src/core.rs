@@ -2,7 +2,7 @@
 #![forbid(unsafe_code)]
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use crossbeam_utils::CachePadded;
 use neardag_schedulers::{Costs, Inlet, Placed};
@@ -10,6 +10,7 @@ use neardag_topology::{Crew, WorkerId, ZoneId};
 
 use crate::numa::zones::Zones;
 use crate::protocol::sleep::Sleep;
+use crate::ranks::mailbox::Mailbox;
 use crate::scope::graph::Graph;
 use crate::scope::shared::Shared;
 use crate::stats::Counters;
@@ -29,6 +30,8 @@ pub(crate) struct Core {
     pub(crate) sleep: Arc<Sleep>,
     pub(crate) nests: Nests,
     pub(crate) seat: Seat,
+    /// Once there are other ranks.
+    pub(crate) mailbox: OnceLock<Arc<Mailbox>>,
     pub(crate) tracer: Option<Arc<Tracer>>,
     pub(crate) counters: Box<[CachePadded<Counters>]>,
     /// By zone, the tasks that data from other ranks have made ready.

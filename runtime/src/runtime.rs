@@ -33,7 +33,7 @@ pub struct Runtime {
     policy_name: String,
     warnings: Vec<String>,
     trace_file: Option<Destination>,
-    rank_options: Options,
+    pub(crate) rank_options: Options,
     world: OnceLock<Result<World, Error>>,
 }
 
@@ -71,6 +71,7 @@ impl Runtime {
             sleep: settings.sleep,
             nests: Nests::new(workers),
             seat: Seat::new(workers, stack),
+            mailbox: OnceLock::new(),
             tracer: settings.tracer,
             activations: crew.topology().zones().iter().map(|_| 0.into()).collect(),
             counters: crew.workers().map(|_| Default::default()).collect(),

@@ -1,57 +1,16 @@
 //! Runs a test as a job of real processes.
 
-use std::io::Write;
 use std::path::PathBuf;
-use std::process::{Child, Command};
+use std::process::Child;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
+
+use crate::hosts::{Cable, Hosts, rank_command};
 
 /// Ranks spin briefly when idle, so several jobs at once would only slow each other.
 static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
 const LONGEST: Duration = Duration::from_secs(300);
 const EXPECTED: &str = "NEARDAG_TEST_TRANSPORT";
-
-/// Two network namespaces of our own, joined by a virtual cable.
-struct Namespaces([String; 2]);
-
-fn ip(arguments: &str) -> bool {
-    Command::new("ip")
-        .args(arguments.split(' '))
-        .output()
-        .is_ok_and(|output| output.status.success())
-}
-
-impl Namespaces {
-    fn new() -> Option<Self> {
-        static COUNT: AtomicUsize = AtomicUsize::new(0);
-        let stem = format!("neardag-{}-{}", std::process::id(), COUNT.fetch_add(1, Relaxed));
-        let both = Self(["a", "b"].map(|side| format!("{stem}{side}")));
-        let [a, b] = &both.0;
-        let cable = format!("-n {a} link add wire type veth peer name wire netns {b}");
-        let made = both.0.iter().all(|name| ip(&format!("netns add {name}"))) && ip(&cable);
-        let configure = |(name, host): (&String, u8)| {
-            let address = format!("addr add 10.77.0.{host}/24 dev wire");
-            [&address, "link set wire up", "link set lo up"]
-                .iter()
-                .all(|what| ip(&format!("-n {name} {what}")))
-        };
-        let is_up = |name: &String| {
-            let state = || Command::new("ip").args(["-n", name, "link", "show", "wire"]).output();
-            (0..1000).any(|_| {
-                state()
-                    .is_ok_and(|state| String::from_utf8_lossy(&state.stdout).contains("state UP"))
-            })
-        };
-        (made && both.0.iter().zip(1..).all(configure) && both.0.iter().all(is_up)).then_some(both)
-    }
-}
-
-impl Drop for Namespaces {
-    fn drop(&mut self) {
-        self.0.iter().for_each(|name| _ = ip(&format!("netns delete {name}")));
-    }
-}
 
 /// How to run a test on several ranks.
 #[derive(Clone, Copy, Debug)]
@@ -60,13 +19,18 @@ pub struct Job {
     pub ranks: usize,
     /// A rank that is meant to die or stop. It is neither reaped nor killed until the rest are done.
     pub victim: Option<usize>,
-    /// Whether to run it again with the odd ranks in another network namespace.
+    /// Whether to run it again with the odd ranks in another network namespace, by one link and by two.
     pub over_tcp: bool,
 }
 
 /// The transport that the job expects between an even rank and an odd one.
 pub fn expected_transport() -> String {
     std::env::var(EXPECTED).unwrap()
+}
+
+/// Whether this process is one of a job's ranks.
+pub fn is_rank() -> bool {
+    std::env::var_os(EXPECTED).is_some()
 }
 
 /// A folder that the job's ranks share.
@@ -96,42 +60,38 @@ pub fn on_ranks(ranks: usize, body: impl FnOnce(usize)) {
 impl Job {
     /// Runs the calling test's `body` in each of the job's processes, with its rank.
     pub fn run(self, body: impl FnOnce(usize)) {
-        if std::env::var_os(EXPECTED).is_some() {
+        let wirings: &[_] = if self.over_tcp { &[Cable::ONE, Cable::TWO] } else { &[] };
+        self.run_on(true, wirings, &[], body);
+    }
+
+    /// The same within one host if `near`, and then on two with each of `wirings`; always with
+    /// these `variables`.
+    pub fn run_on(
+        self,
+        near: bool,
+        wirings: &[&[Cable]],
+        variables: &[(&str, &str)],
+        body: impl FnOnce(usize),
+    ) {
+        if is_rank() {
             return body(std::env::var("NEARDAG_RANK").unwrap().parse().unwrap());
         }
         let _turn = ONE_AT_A_TIME.lock();
-        self.launch(None);
-        match self.over_tcp.then(Namespaces::new) {
-            Some(Some(namespaces)) => self.launch(Some(&namespaces)),
-            Some(None) => {
-                _ = writeln!(
-                    std::io::stderr(),
-                    "SKIPPED {} over TCP: cannot make network namespaces",
-                    test_name()
-                )
-            }
-            None => {}
+        near.then(|| self.launch(None, variables));
+        for hosts in wirings.iter().map_while(|cables| Hosts::or_skip(cables)) {
+            self.launch(Some(&hosts), variables);
         }
     }
 
-    fn launch(self, namespaces: Option<&Namespaces>) {
+    fn launch(self, hosts: Option<&Hosts>, variables: &[(&str, &str)]) {
         let (folder, transport) =
-            (tempfile::tempdir().unwrap(), if namespaces.is_some() { "tcp" } else { "shm" });
+            (tempfile::tempdir().unwrap(), if hosts.is_some() { "tcp" } else { "shm" });
         let log = |rank: usize| folder.path().join(format!("log.{rank}"));
         let start = |rank: usize| {
-            let mut command = Command::new(if namespaces.is_some() { "ip" } else { "env" });
-            command.args(namespaces.iter().flat_map(|both| ["netns", "exec", &both.0[rank % 2]]));
-            command.arg(std::env::current_exe().unwrap()).args([
-                &test_name(),
-                "--exact",
-                "--nocapture",
-                "--include-ignored",
-            ]);
-            command
-                .env("NEARDAG_RANK", rank.to_string())
-                .env("NEARDAG_SIZE", self.ranks.to_string());
-            command.env("NEARDAG_DIRECTORY", folder.path().join("job")).env(EXPECTED, transport);
-            command.env("UCX_NET_DEVICES", if namespaces.is_some() { "wire" } else { "lo" });
+            let program = std::env::current_exe().unwrap();
+            let mut command = rank_command(hosts, program, (rank, self.ranks), folder.path());
+            command.args([&test_name(), "--exact", "--nocapture", "--include-ignored"]);
+            command.env(EXPECTED, transport).envs(variables.iter().copied());
             let log = std::fs::File::create(log(rank)).unwrap();
             command.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap()
         };
@@ -153,7 +113,7 @@ impl Job {
             survivors().all(|rank| ended[rank].success() && logs[rank].contains("1 passed"));
         assert!(
             passed,
-            "over {transport}, the ranks ended with {ended:?}:\n{}",
+            "over {transport} ({hosts:?}), the ranks ended with {ended:?}:\n{}",
             logs.join("\n-----\n")
         );
     }

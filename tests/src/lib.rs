@@ -11,6 +11,7 @@ use neardag::topology::Topology;
 /// A test that is still waiting after this has hung. Nothing asserts that anything is fast.
 const HUNG: Duration = Duration::from_secs(120);
 
+pub mod hosts;
 pub mod job;
 
 /// A runtime of `workers` workers on this machine.
@@ -143,4 +144,21 @@ pub fn page_nodes(bytes: &[u8]) -> Vec<i32> {
     };
     assert_eq!(status, 0);
     nodes
+}
+
+/// Makes some system calls fail with `errno`, on this thread and those that it starts.
+pub fn refuse_calls(calls: &[libc::c_long], errno: i32) {
+    let step = |code: u32, k, jt| libc::sock_filter { code: code as u16, jt, jf: 0, k };
+    let mut filter = vec![step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0)];
+    for (&call, to_go) in calls.iter().zip((1..=calls.len() as u8).rev()) {
+        filter.push(step(libc::BPF_JMP | libc::BPF_JEQ, call as u32, to_go));
+    }
+    filter.push(step(libc::BPF_RET, libc::SECCOMP_RET_ALLOW, 0));
+    filter.push(step(libc::BPF_RET, libc::SECCOMP_RET_ERRNO | errno as u32, 0));
+    let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
+    // SAFETY: the program outlives the call.
+    unsafe {
+        assert_eq!(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
+        assert_eq!(libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program), 0);
+    }
 }

@@ -110,23 +110,6 @@ fn stencil(rt: &Runtime, buffers: &mut [Buffer<u8>], steps: usize) -> [u64; 2] {
     totals.each_ref().map(|total| total.load(Relaxed))
 }
 
-/// Makes `mbind` and `move_pages` fail with `errno` for this thread and those that it starts.
-fn forbid_placement(errno: i32) {
-    let step = |code: u32, k: u32, jt| libc::sock_filter { code: code as u16, jt, jf: 0, k };
-    let is = |call: libc::c_long, skip| step(libc::BPF_JMP | libc::BPF_JEQ, call as u32, skip);
-    let mut filter = [
-        step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
-        is(libc::SYS_mbind, 2),
-        is(libc::SYS_move_pages, 1),
-        step(libc::BPF_RET, libc::SECCOMP_RET_ALLOW, 0),
-        step(libc::BPF_RET, libc::SECCOMP_RET_ERRNO | errno as u32, 0),
-    ];
-    let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
-    // SAFETY: the program outlives the call.
-    let status = unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program) };
-    assert_eq!(status, 0);
-}
-
 in_the_guest! {
     fn each_worker_is_on_its_core_and_knows_its_memory() {
         let rt = pinned().build().unwrap();
@@ -313,7 +296,7 @@ in_the_guest! {
         for (errno, placement) in [(libc::EPERM, Placement::Auto), (libc::ENOSYS, Placement::Deal)] {
             // The filter stays with this thread, so the test's own can still ask the kernel.
             let confined = std::thread::spawn(move || {
-                forbid_placement(errno);
+                neardag_tests::refuse_calls(&[libc::SYS_mbind, libc::SYS_move_pages], errno);
                 let rt = pinned().placement(placement).build().unwrap();
                 let (mut buffers, mut foreign) = (filled(&rt, 8, 64 * KIB), vec![1_u8; MIB]);
                 rt.scope(|s| s.submit(s.lend(&mut foreign[..]).write(), touch)).unwrap();

@@ -45,3 +45,17 @@ fn the_thread_is_beside_the_card_and_buffers_land_where_the_option_says() {
         }
     });
 }
+
+#[test]
+#[ignore = "runs in the emulated machine; see `make test-numa`"]
+fn a_survey_names_the_rank_that_has_no_core_beside_the_card() {
+    Job { ranks: 2, victim: None, over_tcp: false }.run(|rank| {
+        let mut taskset = std::process::Command::new("taskset");
+        taskset.args(["-a", "-p", ["1", "4"][rank], &std::process::id().to_string()]);
+        assert!(taskset.status().unwrap().success());
+        let rt = Runtime::new().unwrap();
+        let findings = rt.world().unwrap().survey(Default::default()).unwrap().findings;
+        let found: Vec<_> = findings.iter().map(|found| (found.rank, &found.kind[..])).collect();
+        assert_eq!(found, [(0, "far-thread")]);
+    });
+}

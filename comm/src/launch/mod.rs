@@ -97,7 +97,11 @@ impl Launch {
         self.size
     }
 
-    pub(crate) fn gather(&mut self, own: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
+    /// Every rank's bytes, in order.
+    ///
+    /// # Errors
+    /// If the ranks cannot meet.
+    pub fn gather(&mut self, own: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
         let all =
             (self.gather)(own).map_err(|cause| Error(format!("the ranks cannot meet: {cause}")))?;
         if all.len() != self.size as usize || all[self.rank as usize] != own {

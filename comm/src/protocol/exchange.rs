@@ -9,7 +9,7 @@ use super::audit::{Audit, Difference};
 use super::deadlock::Deadlock;
 use super::message::shorten;
 use super::transfers::Transfers;
-use super::{Failure, FailureKind, Frame, Outgoing, Stop, Ticket};
+use super::{Failure, FailureKind, Frame, Outgoing, Stop, Ticket, Tickets};
 use crate::Rank;
 
 /// What the caller is to do. `B` is a message's body.
@@ -20,7 +20,7 @@ pub enum Action<B> {
     Say { to: Rank, frame: Frame },
     /// Send a frame with the bytes of any of `tickets`, which are all done once that is complete.
     /// Then pass the `version`, if there is one, to [`Exchange::handle_sent`].
-    Transmit { to: Rank, frame: Frame, tickets: Vec<Ticket>, version: Option<u128> },
+    Transmit { to: Rank, frame: Frame, tickets: Tickets, version: Option<u128> },
     /// Take the body, which completes the receive `ticket`, and send it on with each of `relays`.
     Land { ticket: Ticket, body: B, relays: Vec<(Rank, Frame)> },
     /// Drop the body.
@@ -169,10 +169,13 @@ impl<B, D: Display> Exchange<B, D> {
     /// The scope has failed here. Every other rank is told.
     pub fn handle_failure(&mut self, failure: Failure) {
         let failure = Failure { text: shorten(failure.text), ..failure };
-        let others = (0..self.members.len() as Rank).filter(|&to| to != self.rank && !self.failed);
-        self.actions.extend(
-            others.map(|to| Action::Say { to, frame: Frame::Failed { failure: failure.clone() } }),
-        );
+        let (rank, ranks) = (self.rank, if self.failed { 0 } else { self.members.len() as Rank });
+        self.fail_and_tell((0..ranks).filter(|&to| to != rank), failure);
+    }
+
+    fn fail_and_tell(&mut self, others: impl Iterator<Item = Rank>, failure: Failure) {
+        let tell = |to| Action::Say { to, frame: Frame::Failed { failure: failure.clone() } };
+        self.actions.extend(others.map(tell));
         self.fail(failure);
     }
 
@@ -246,13 +249,8 @@ impl<B, D: Display> Exchange<B, D> {
             Frame::Stuck {} => self.stuck(),
             Frame::Failed { failure } => {
                 // Its sender may end before it has reached everyone.
-                let others = super::neighbours(self.rank, self.members.len() as u32)
-                    .filter(|&to| to != from);
-                self.actions.extend(others.map(|to| Action::Say {
-                    to,
-                    frame: Frame::Failed { failure: failure.clone() },
-                }));
-                self.fail(failure);
+                let others = super::neighbours(self.rank, self.members.len() as u32);
+                self.fail_and_tell(others.filter(|&to| to != from), failure);
             }
             Frame::Data { .. } => return false,
         }

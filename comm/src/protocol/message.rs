@@ -20,8 +20,8 @@ wire!(struct ScopeId { group, generation });
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[expect(missing_docs, reason = "each variant describes its fields")]
 pub enum Message {
-    /// The sender is alive.
-    Beat {},
+    /// A datum for measuring, to be answered by one of `reply` bytes unless it is the `answer`.
+    Drill { reply: u32, answer: bool },
     /// The sender will open no more scopes; `opened` has its groups' next ones.
     Bye { opened: Vec<ScopeId> },
     /// The answer to that.
@@ -29,12 +29,12 @@ pub enum Message {
     /// Something about a scope.
     Scope { id: ScopeId, frame: Frame },
 }
-wire!(enum Message { 0 Beat {}, 1 Bye { opened }, 2 Farewell {}, 3 Scope { id, frame } });
+wire!(enum Message { 0 Drill { reply, answer }, 1 Bye { opened }, 2 Farewell {}, 3 Scope { id, frame } });
 
 impl Message {
     /// Whether it carries a datum.
     pub fn has_body(&self) -> bool {
-        matches!(self, Self::Scope { frame: Frame::Data { .. }, .. })
+        matches!(self, Self::Scope { frame: Frame::Data { .. }, .. } | Self::Drill { .. })
     }
 
     /// Its bytes.

@@ -23,6 +23,9 @@ pub use transfers::{EAGER_BYTES, EARLY_BYTES, Outgoing};
 /// The caller's name for something that it waits for.
 pub type Ticket = u64;
 
+/// Those that end together, which is mostly one.
+pub type Tickets = smallvec::SmallVec<[Ticket; 2]>;
+
 /// Mixes `value` into a hash that is the same on every machine. The mixing is SplitMix64's.
 pub fn mix(hash: u64, value: u64) -> u64 {
     let x = (hash ^ value).wrapping_add(0x9e37_79b9_7f4a_7c15);

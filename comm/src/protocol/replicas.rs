@@ -6,6 +6,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
 use super::mix;
 use crate::Rank;
 
@@ -66,18 +69,16 @@ pub enum Freight {
 impl Freight {
     /// A hash of a transfer of `datum`, which both ends can work out.
     pub fn tag(self, datum: Datum) -> u64 {
-        let parts = match self {
-            Self::Replica(None) => [0; 5],
+        let of = |kind: u64| mix(mix(kind << 32, datum.collection.into()), datum.key);
+        match self {
+            Self::Replica(None) => of(0),
             Self::Replica(Some(Region { start, len, runs, stride })) => {
-                [1, start, len, runs, stride]
+                [start, len, runs, stride].into_iter().fold(of(1), |hash, n| mix(hash, n as u64))
             }
-            Self::Written => [2, 0, 0, 0, 0],
-            Self::Moved => [3, 0, 0, 0, 0],
-            Self::Partial(reduction) => [4, reduction as usize, 0, 0, 0],
-        };
-        parts.into_iter().fold(mix(mix(0, datum.collection.into()), datum.key), |hash, part| {
-            mix(hash, part as u64)
-        })
+            Self::Written => of(2),
+            Self::Moved => of(3),
+            Self::Partial(reduction) => mix(of(4), reduction.into()),
+        }
     }
 }
 
@@ -106,11 +107,17 @@ pub enum Step {
 
 #[derive(Debug, Default)]
 struct Copies {
-    holders: BTreeSet<(Rank, Option<Region>)>,
+    /// In order.
+    holders: SmallVec<[(Rank, Option<Region>); 1]>,
     contributors: BTreeSet<(Rank, u32)>,
 }
 
 impl Copies {
+    /// Returns whether the holder is new.
+    fn hold(&mut self, holder: (Rank, Option<Region>)) -> bool {
+        self.holders.binary_search(&holder).map_err(|at| self.holders.insert(at, holder)).is_err()
+    }
+
     /// All contributions since the last merge are to one reduction.
     fn has_other_than(&self, reduction: u32) -> bool {
         self.contributors.first().is_some_and(|&(_, own)| own != reduction)
@@ -122,7 +129,7 @@ impl Copies {
 pub struct Replicas {
     rank: Rank,
     /// Each with its owner; and only while there is something to know.
-    copies: BTreeMap<Datum, (Rank, Copies)>,
+    copies: FxHashMap<Datum, (Rank, Copies)>,
     /// The owner and the home of each datum that is away from home. Every rank knows these.
     moved: BTreeMap<Datum, (Rank, Rank)>,
     /// By peer, how many transfers there have been to it and from it.
@@ -135,7 +142,7 @@ impl Replicas {
     pub fn new(rank: Rank) -> Self {
         Self {
             rank,
-            copies: BTreeMap::new(),
+            copies: FxHashMap::default(),
             moved: BTreeMap::new(),
             counts: BTreeMap::new(),
             steps: Vec::new(),
@@ -155,7 +162,7 @@ impl Replicas {
             let has = |test: &dyn Fn(&Copies) -> bool| copies.is_some_and(test);
             match need {
                 Need::Read(region) if owns => {
-                    !has(&|copies| copies.holders.contains(&(runner, region)))
+                    !has(&|copies| copies.holders.binary_search(&(runner, region)).is_ok())
                 }
                 Need::Read(_) => has(&|copies| !copies.contributors.is_empty()),
                 Need::Reduce(id) if owns => {
@@ -206,7 +213,7 @@ impl Replicas {
         let owner = self.owner(datum, home);
         self.merge(datum);
         if (reader, region) == (owner, None)
-            || !self.enter(datum, owner, reader).is_some_and(|c| c.holders.insert((reader, region)))
+            || !self.enter(datum, owner, reader).is_some_and(|c| c.hold((reader, region)))
         {
             return;
         }
@@ -243,12 +250,8 @@ impl Replicas {
 
     /// Merges all reductions, and sends every datum home.
     pub fn handle_end(&mut self) {
-        self.copies
-            .keys()
-            .copied()
-            .collect::<Vec<_>>()
-            .into_iter()
-            .for_each(|datum| self.merge(datum));
+        let data: BTreeSet<_> = self.copies.keys().copied().collect();
+        data.into_iter().for_each(|datum| self.merge(datum));
         for (datum, (_, home)) in self.moved.clone() {
             self.handle_move(datum, home, home);
         }

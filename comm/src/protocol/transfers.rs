@@ -8,12 +8,15 @@
 //! have been submitted are in it, since a late one would hold up all below it, and they might be
 //! what it is waiting for.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
 
 use super::{Action, Frame, Stop, Ticket};
 use crate::Rank;
 
-/// Data up to this size travel with their message, and may leave early. Not tuned.
+/// Data up to this size may leave early. Not tuned.
 pub const EAGER_BYTES: u64 = 16 << 10;
 /// The most that one rank sends to another in a scope ahead of its receives.
 pub const EARLY_BYTES: u64 = 256 << 10;
@@ -37,6 +40,8 @@ pub struct Outgoing {
     pub version: u128,
     /// Their number.
     pub bytes: u64,
+    /// Whether they travel with their message. If not, they would wait for their receive anyway.
+    pub eager: bool,
 }
 
 struct Peer<B> {
@@ -54,14 +59,14 @@ struct Peer<B> {
 
 #[derive(Default)]
 struct Version {
-    waiting: Vec<Outgoing>,
+    waiting: SmallVec<[Outgoing; 1]>,
     ways: usize,
 }
 
 pub(super) struct Transfers<B> {
     rank: Rank,
     peers: BTreeMap<Rank, Peer<B>>,
-    versions: HashMap<u128, Version>,
+    versions: FxHashMap<u128, Version>,
     /// The versions that may be able to leave.
     stirred: BTreeSet<u128>,
 }
@@ -81,7 +86,12 @@ fn data(origin: Rank, tag: u32, subtree: &[Stop]) -> (Rank, Frame) {
 
 impl<B> Transfers<B> {
     pub(super) fn new(rank: Rank) -> Self {
-        Self { rank, peers: BTreeMap::new(), versions: HashMap::new(), stirred: BTreeSet::new() }
+        Self {
+            rank,
+            peers: BTreeMap::new(),
+            versions: FxHashMap::default(),
+            stirred: BTreeSet::new(),
+        }
     }
 
     fn peer(&mut self, peer: Rank) -> &mut Peer<B> {
@@ -109,14 +119,15 @@ impl<B> Transfers<B> {
         let peer = self.peer(to);
         if count < peer.its_posted {
             self.enlist(send);
-        } else if send.bytes <= EAGER_BYTES && peer.credit_used + cost <= EARLY_BYTES {
+        } else if send.eager && send.bytes <= EAGER_BYTES && peer.credit_used + cost <= EARLY_BYTES
+        {
             peer.credit_used += cost;
             peer.sent_early.insert(count, cost);
             let frame = data(origin, send.tag, &[send.stop]).1;
             actions.push_back(Action::Transmit {
                 to,
                 frame,
-                tickets: vec![send.ticket],
+                tickets: smallvec![send.ticket],
                 version: None,
             });
         } else {
@@ -162,7 +173,7 @@ impl<B> Transfers<B> {
                 (later.stop.0 == first.stop.0).then(|| version.waiting.push(*later)).is_some()
             });
             for subtree in subtrees(&waiting) {
-                let stops: Vec<_> = subtree.iter().map(|send| send.stop).collect();
+                let stops: SmallVec<[_; 2]> = subtree.iter().map(|send| send.stop).collect();
                 let (to, frame) = data(self.rank, subtree[0].tag, &stops);
                 let tickets = subtree.iter().map(|send| send.ticket).collect();
                 actions.push_back(Action::Transmit { to, frame, tickets, version: Some(key) });

@@ -72,7 +72,8 @@ pub(super) struct RequestParams {
     callback: *const c_void,
     datatype: u64,
     user_data: *mut c_void,
-    rest: [u64; 4],
+    unset: [u64; 3],
+    registration: Handle,
 }
 
 impl RequestParams {
@@ -81,7 +82,42 @@ impl RequestParams {
         const CALLBACK_AND_USER_DATA: u32 = 1 << 1 | 1 << 2;
         const FLAGS: u32 = 1 << 4;
         let mask = FLAGS | if callback.is_null() { 0 } else { CALLBACK_AND_USER_DATA };
-        Self { mask, flags, request: 0, callback, datatype: 0, user_data, rest: [0; 4] }
+        let (unset, registration) = ([0; 3], std::ptr::null_mut());
+        Self { mask, flags, request: 0, callback, datatype: 0, user_data, unset, registration }
+    }
+
+    /// For bytes that lie within a registration, unless that is null.
+    pub(super) fn within(self, registration: Handle) -> Self {
+        Self { mask: self.mask | u32::from(!registration.is_null()) << 8, registration, ..self }
+    }
+
+    /// For a buffer that is a list of [`Segment`]s.
+    pub(super) fn in_segments(self) -> Self {
+        Self { mask: self.mask | 1 << 3, datatype: 2, ..self }
+    }
+}
+
+/// `ucp_dt_iov_t`.
+#[repr(C)]
+pub(super) struct Segment(*const u8, usize);
+
+impl Segment {
+    pub(super) fn of(bytes: &[u8]) -> Self {
+        Self(bytes.as_ptr(), bytes.len())
+    }
+}
+
+#[repr(C)]
+pub(super) struct MapParams {
+    mask: u64,
+    start: *mut u8,
+    bytes: usize,
+    rest: [u64; 8],
+}
+
+impl MapParams {
+    pub(super) fn new(memory: *mut [u8]) -> Self {
+        Self { mask: 0b11, start: memory.cast(), bytes: memory.len(), rest: [0; 8] }
     }
 }
 
@@ -102,6 +138,8 @@ functions!(Api {
     fn ucp_get_version(*mut c_uint, *mut c_uint, *mut c_uint);
     fn ucp_init_version(c_uint, c_uint, *const c_void, Handle, *mut Handle) -> Status;
     fn ucp_cleanup(Handle);
+    fn ucp_mem_map(Handle, *const c_void, *mut Handle) -> Status;
+    fn ucp_mem_unmap(Handle, Handle) -> Status;
     fn ucp_worker_create(Handle, *const c_void, *mut Handle) -> Status;
     fn ucp_worker_destroy(Handle);
     fn ucp_worker_get_address(Handle, *mut *mut u8, *mut usize) -> Status;

@@ -1,4 +1,4 @@
-//! One UCX context and its worker, with an endpoint for each peer that has been sent to.
+//! One UCX worker in a context of its own, with an endpoint for each peer that has been sent to.
 //!
 //! U1. The handles are valid until the port is dropped or abandoned, and one thread uses them at a
 //!     time. An abandoned port has no endpoints and a null worker, which is never passed to UCX.
@@ -8,25 +8,22 @@
 //!     the memory that the operation reads or writes; or else until the worker is destroyed.
 
 use std::cell::RefCell;
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::ffi::{CStr, c_void};
 use std::os::fd::RawFd;
 use std::ptr::{null, null_mut};
 use std::rc::Rc;
 
+use rustc_hash::FxHashMap;
+
+use super::Reach;
 use super::api::{
-    self, Api, EndpointParams, FirstField, Handle, HandlerParams, RequestParams, Status,
+    self, Api, EndpointParams, FirstField, Handle, HandlerParams, RequestParams, Segment, Status,
 };
-use crate::{Cargo, Error, Rank};
+use super::context::Context;
+use crate::{Cargo, Error, Rank, Tuning};
 
 const MESSAGE_ID: u32 = 1;
-
-/// Whether a port's peers share this process's host and namespaces.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Reach {
-    Near,
-    Far,
-}
 
 /// Bytes that a peer holds until they are fetched or declined.
 pub(crate) struct Offer {
@@ -35,10 +32,19 @@ pub(crate) struct Offer {
     pub(crate) bytes: usize,
 }
 
+// SAFETY: only its own port looks behind its pointers (U1).
+unsafe impl Send for Offer {}
+
+/// What UCX has chosen for a peer's messages.
+pub(crate) struct Route {
+    pub(crate) transport: String,
+    pub(crate) device: String,
+}
+
 pub(crate) enum PortEvent<C> {
     Eager { header: Vec<u8>, body: Vec<u8> },
     Offered { header: Vec<u8>, offer: Offer },
-    Complete { cargo: Option<C>, whole: bool },
+    Complete { peer: Rank, cargo: C, whole: bool },
     Broken(Handle, Status),
     Lost(Rank, String),
 }
@@ -46,109 +52,71 @@ pub(crate) enum PortEvent<C> {
 type Inbox<C> = RefCell<VecDeque<PortEvent<C>>>;
 
 /// The operations that UCX has, each with its peer.
-type Underway<C> = RefCell<HashMap<*mut Operation<C>, Rank>>;
+type Underway<C> = RefCell<FxHashMap<*mut Operation<C>, Rank>>;
 
 struct Operation<C> {
     inbox: Rc<Inbox<C>>,
     underway: Rc<Underway<C>>,
+    peer: Rank,
     header: Vec<u8>,
     cargo: Option<C>,
+    segments: Vec<Segment>,
 }
 
 pub(crate) struct Port<C> {
     api: &'static Api,
-    context: Handle,
+    context: Context,
     worker: Handle,
     pub(crate) descriptor: RawFd,
-    endpoints: HashMap<Rank, Handle>,
+    endpoints: FxHashMap<Rank, Handle>,
     closing: Vec<Handle>,
     inbox: Rc<Inbox<C>>,
     underway: Rc<Underway<C>>,
 }
 
-/// The settings that we change, each unless the user has set one of its variables.
-fn settings(
-    reach: Reach,
-    version: (u32, u32),
-) -> Vec<(&'static CStr, &'static CStr, &'static [&'static str])> {
-    let mut settings = match reach {
-        // Without this, asking for failure detection moves peers on one host to TCP.
-        Reach::Near => vec![(
-            c"MM_ERROR_HANDLING",
-            c"y",
-            &["MM_ERROR_HANDLING", "POSIX_ERROR_HANDLING", "SYSV_ERROR_HANDLING"][..],
-        )],
-        // Shared memory would be chosen between namespaces too, where its wake-ups do not arrive.
-        Reach::Far => vec![(c"TLS", c"^sm", &["TLS"][..])],
-    };
-    if version >= (1, 22) && reach == Reach::Far {
-        settings.push((c"TCP_TX_SEG_SIZE", c"256k", &["TCP_TX_SEG_SIZE", "TCP_RX_SEG_SIZE"]));
-        settings.push((c"TCP_RX_SEG_SIZE", c"256k", &["TCP_TX_SEG_SIZE", "TCP_RX_SEG_SIZE"]));
-    }
-    settings.retain(|(.., variables)| {
-        variables.iter().all(|name| std::env::var_os(format!("UCX_{name}")).is_none())
-    });
-    settings
-}
-
 impl<C: Cargo> Port<C> {
-    pub(crate) fn open(reach: Reach) -> Result<Self, Error> {
-        let (api, (endpoints, closing, inbox)) = (Api::get()?, Default::default());
-        let mut port = Self {
-            api,
-            context: null_mut(),
-            worker: null_mut(),
-            descriptor: -1,
-            endpoints,
-            closing,
-            inbox,
-            underway: Rc::default(),
-        };
+    pub(crate) fn open(reach: Reach<'_>, tuning: Tuning) -> Result<Self, Error> {
+        let (api, (endpoints, closing, inbox, underway)) = (Api::get()?, Default::default());
         let refusal = |cause| {
             Error(format!("UCX cannot start: {cause}. {}", super::take_warnings().join(". ")))
         };
-        port.start(reach).map(|()| port).map_err(refusal)
+        let (context, worker) = (Context::new(api, reach, tuning).map_err(refusal)?, null_mut());
+        let mut port =
+            Self { api, context, worker, descriptor: -1, endpoints, closing, inbox, underway };
+        port.start().map(|()| port).map_err(refusal)
     }
 
-    fn start(&mut self, reach: Reach) -> Result<(), String> {
-        let (api, mut config) = (self.api, null_mut());
-        let features = FirstField::new(api::FEATURE_AM | api::FEATURE_WAKEUP);
-        let mode = FirstField::new(api::THREAD_MODE_SERIALIZED);
-        let argument = Rc::as_ptr(&self.inbox).cast_mut().cast();
+    fn start(&mut self) -> Result<(), String> {
+        let (api, mode) = (self.api, FirstField::new(api::THREAD_MODE_SERIALIZED));
         let handler = HandlerParams {
             mask: 0b1111,
             id: MESSAGE_ID,
             flags: api::AM_WHOLE_MESSAGE,
             on_message: on_message::<C>,
-            argument,
+            argument: Rc::as_ptr(&self.inbox).cast_mut().cast(),
         };
+        let (mode, handler) = ((&raw const mode).cast(), (&raw const handler).cast());
         // SAFETY: each call gets the handle that the one before made, and parameters that outlast
         // it; the handler's argument is as U2 says.
         unsafe {
-            api.check((api.ucp_config_read)(null(), null(), &mut config))?;
-            for (key, value, _) in settings(reach, api.version()) {
-                (api.ucp_config_modify)(config, key.as_ptr(), value.as_ptr());
-            }
-            let started = (api.ucp_init_version)(
-                1,
-                13,
-                (&raw const features).cast(),
-                config,
-                &mut self.context,
-            );
-            (api.ucp_config_release)(config);
-            api.check(started)?;
-            api.check((api.ucp_worker_create)(
-                self.context,
-                (&raw const mode).cast(),
-                &mut self.worker,
-            ))?;
-            api.check((api.ucp_worker_set_am_recv_handler)(
-                self.worker,
-                (&raw const handler).cast(),
-            ))?;
+            api.check((api.ucp_worker_create)(self.context.handle, mode, &mut self.worker))?;
+            api.check((api.ucp_worker_set_am_recv_handler)(self.worker, handler))?;
             api.check((api.ucp_worker_get_efd)(self.worker, &mut self.descriptor))
         }
+    }
+
+    /// # Safety
+    /// As for [`Context::register`].
+    pub(crate) unsafe fn register(&mut self, memory: *mut [u8]) {
+        // SAFETY: the caller's promise.
+        unsafe { self.context.register(memory) }
+    }
+
+    /// # Safety
+    /// As for [`Context::unregister`].
+    pub(crate) unsafe fn unregister(&mut self, memory: *mut [u8]) {
+        // SAFETY: the caller's promise.
+        unsafe { self.context.unregister(memory.addr()) }
     }
 
     pub(crate) fn address(&self) -> Result<Vec<u8>, Error> {
@@ -164,11 +132,11 @@ impl<C: Cargo> Port<C> {
         }
     }
 
-    /// Connects to a peer, and returns the name of the transport for its messages.
+    /// Connects to a peer.
     ///
     /// # Safety
     /// `address` must be what [`address`](Self::address) gave in some process.
-    pub(crate) unsafe fn connect(&mut self, peer: Rank, address: &[u8]) -> Result<String, String> {
+    pub(crate) unsafe fn connect(&mut self, peer: Rank, address: &[u8]) -> Result<Route, String> {
         if self.worker.is_null() {
             return Err("UCX was given up after the loss of another rank".into());
         }
@@ -186,11 +154,12 @@ impl<C: Cargo> Port<C> {
             (self.api.ucp_ep_create)(self.worker, (&raw const params).cast(), &mut endpoint)
         })?;
         self.endpoints.insert(peer, endpoint);
-        Ok(self.transport(endpoint).unwrap_or_else(|| "unknown".into()))
+        let unknown = || Route { transport: "unknown".into(), device: "unknown".into() };
+        Ok(self.route(endpoint).unwrap_or_else(unknown))
     }
 
     /// UCX 1.13 tells only in print: `lane[0]:  2:posix/memory.0 md[1] -> md[1]/posix am`.
-    fn transport(&self, endpoint: Handle) -> Option<String> {
+    fn route(&self, endpoint: Handle) -> Option<Route> {
         let mut text = vec![0_u8; 1 << 14];
         // SAFETY: U1; the stream writes within `text`, and is closed before that is read.
         unsafe {
@@ -203,73 +172,89 @@ impl<C: Cargo> Port<C> {
         let lane = text
             .lines()
             .find(|line| line.contains("lane[") && line.split(' ').any(|word| word == "am"))?;
-        let name = lane.split(':').nth(2)?.split('/').next()?;
-        Some(if ["posix", "sysv", "xpmem"].contains(&name) { "shm" } else { name }.into())
+        let (name, device) = lane.splitn(3, ':').nth(2)?.split(' ').next()?.split_once('/')?;
+        let transport = if ["posix", "sysv", "xpmem"].contains(&name) { "shm" } else { name };
+        Some(Route { transport: transport.into(), device: device.rsplit_once('.')?.0.into() })
     }
 
-    /// `rendezvous` forces a protocol. Without an endpoint, the send fails at once.
+    /// `rendezvous` forces a protocol. The cargo comes back here, with whether it was sent, if that
+    /// is known at once; and otherwise as an event.
     pub(crate) fn send(
         &mut self,
         peer: Rank,
         header: Vec<u8>,
         cargo: Option<C>,
         rendezvous: Option<bool>,
-    ) {
-        let Some(&endpoint) = self.endpoints.get(&peer) else {
-            return self.inbox.borrow_mut().push_back(PortEvent::Complete { cargo, whole: false });
-        };
+    ) -> Option<(C, bool)> {
+        let Some(&endpoint) = self.endpoints.get(&peer) else { return Some((cargo?, false)) };
         let flags = rendezvous
             .map_or(0, |forced| if forced { api::SEND_RENDEZVOUS } else { api::SEND_EAGER });
         let operation = self.begin(peer, header, cargo);
         let params = RequestParams::new(flags, on_sent::<C> as *const c_void, operation.cast());
         // SAFETY: U1 and U3.
         unsafe {
-            let (header, body) =
-                (&(*operation).header, (*operation).cargo.as_ref().map_or(&[][..], C::bytes));
-            let (api, params) = (self.api, (&raw const params).cast());
-            let request = (api.ucp_am_send_nbx)(
+            let Operation { header, cargo, segments, .. } = &mut *operation;
+            let (start, count, params) = match cargo {
+                Some(cargo) if cargo.segments() > 1 => {
+                    segments.extend((0..cargo.segments()).map(|i| Segment::of(cargo.segment(i))));
+                    (segments.as_ptr().cast(), segments.len(), params.in_segments())
+                }
+                Some(cargo) => {
+                    let body = cargo.segment(0);
+                    (body.as_ptr(), body.len(), params.within(self.context.registration(body)))
+                }
+                None => (null(), 0, params),
+            };
+            let request = (self.api.ucp_am_send_nbx)(
                 endpoint,
                 MESSAGE_ID,
                 header.as_ptr(),
                 header.len(),
-                body.as_ptr(),
-                body.len(),
-                params,
+                start,
+                count,
+                (&raw const params).cast(),
             );
-            api::at_once(request).inspect(|&status| complete(operation, status == api::OK));
+            self.started(operation, request)
         }
     }
 
     fn begin(&self, peer: Rank, header: Vec<u8>, cargo: Option<C>) -> *mut Operation<C> {
         let (inbox, underway) = (Rc::clone(&self.inbox), Rc::clone(&self.underway));
-        let operation = Box::into_raw(Box::new(Operation { inbox, underway, header, cargo }));
+        let operation = Operation { inbox, underway, peer, header, cargo, segments: Vec::new() };
+        let operation = Box::into_raw(Box::new(operation));
         self.underway.borrow_mut().insert(operation, peer);
         operation
     }
 
-    /// Fetches what was offered straight into `cargo`, which must be of its size.
-    pub(crate) fn fetch(&mut self, peer: Rank, offer: Offer, cargo: C) {
+    /// # Safety
+    /// `request` must be what UCX returned for `operation`.
+    unsafe fn started(&self, operation: *mut Operation<C>, request: Handle) -> Option<(C, bool)> {
+        let whole = api::at_once(request)? == api::OK;
+        // SAFETY: U3; UCX does not call back for an operation that ends at once.
+        Some((unsafe { end(operation) }.cargo?, whole))
+    }
+
+    /// Fetches what was offered straight into `cargo`, which must be of its size. That comes back
+    /// as it does from [`send`](Self::send).
+    pub(crate) fn fetch(&mut self, peer: Rank, offer: Offer, cargo: C) -> Option<(C, bool)> {
         if self.worker.is_null() {
-            let failed = PortEvent::Complete { cargo: Some(cargo), whole: false };
-            return self.inbox.borrow_mut().push_back(failed);
+            return Some((cargo, false));
         }
         assert!(offer.worker == self.worker, "an offer goes back to its own port");
         let operation = self.begin(peer, Vec::new(), Some(cargo));
         let params = RequestParams::new(0, on_fetched::<C> as *const c_void, operation.cast());
         // SAFETY: U1 and U3; an offer is used once, and UCX writes no more than the room given.
         unsafe {
-            let (room, params) = (
-                (*operation).cargo.as_mut().map_or(&mut [][..], C::room),
-                (&raw const params).cast(),
-            );
+            let room = (*operation).cargo.as_mut().map_or(&mut [][..], C::room);
+            let params = params.within(self.context.registration(room));
             let request = (self.api.ucp_am_recv_data_nbx)(
                 self.worker,
                 offer.descriptor,
                 room.as_mut_ptr(),
                 room.len(),
-                params,
+                (&raw const params).cast(),
             );
-            api::at_once(request).inspect(|&status| complete(operation, status == api::OK));
+            self.started(operation, request)
         }
     }
 
@@ -334,19 +319,21 @@ impl<C: Cargo> Port<C> {
         self.closing.extend(api::at_once(request).is_none().then_some(request));
     }
 
-    /// Whether no operation is under way, and no endpoint is closing.
+    /// Whether UCX holds no cargo, and no endpoint is closing.
     pub(crate) fn is_quiet(&self) -> bool {
-        self.underway.borrow().is_empty() && self.closing.is_empty()
+        self.closing.is_empty() && !self.holds(|_, _| true)
     }
 
-    /// Whether UCX still holds a cargo for a peer whose endpoint has been closed.
-    pub(crate) fn has_orphans(&self) -> bool {
-        // SAFETY: U3; the box is alive, and UCX does not run meanwhile.
-        let has_cargo = |operation: *mut Operation<C>| unsafe { (*operation).cargo.is_some() };
-        let underway = self.underway.borrow();
-        underway
-            .iter()
-            .any(|(&operation, peer)| !self.endpoints.contains_key(peer) && has_cargo(operation))
+    /// Whether UCX still holds a cargo that `matters`, for a peer whose endpoint has been closed.
+    pub(crate) fn has_orphans(&self, matters: impl Fn(&C) -> bool) -> bool {
+        self.holds(|peer, cargo| !self.endpoints.contains_key(&peer) && matters(cargo))
+    }
+
+    fn holds(&self, test: impl Fn(Rank, &C) -> bool) -> bool {
+        self.underway.borrow().iter().any(|(&operation, &peer)| {
+            // SAFETY: U3; the box is alive, and UCX does not run meanwhile.
+            unsafe { &(*operation).cargo }.as_ref().is_some_and(|cargo| test(peer, cargo))
+        })
     }
 }
 
@@ -372,22 +359,24 @@ impl<C> Port<C> {
 impl<C> Drop for Port<C> {
     fn drop(&mut self) {
         self.abandon();
-        // SAFETY: U1; nothing is used again. The inbox is dropped after this (U2).
-        unsafe {
-            if !self.context.is_null() {
-                (self.api.ucp_cleanup)(self.context);
-            }
-        }
     }
 }
 
 /// # Safety
 /// UCX must be done with the operation (U3).
+unsafe fn end<C>(operation: *mut Operation<C>) -> Box<Operation<C>> {
+    // SAFETY: the caller's promise.
+    let ended = unsafe { Box::from_raw(operation) };
+    ended.underway.borrow_mut().remove(&operation);
+    ended
+}
+
+/// # Safety
+/// As for [`end`].
 unsafe fn complete<C>(operation: *mut Operation<C>, whole: bool) {
     // SAFETY: the caller's promise.
-    let Operation { inbox, underway, cargo, .. } = *unsafe { Box::from_raw(operation) };
-    underway.borrow_mut().remove(&operation);
-    inbox.borrow_mut().push_back(PortEvent::Complete { cargo, whole });
+    let Operation { inbox, peer, cargo, .. } = *unsafe { end(operation) };
+    inbox.borrow_mut().extend(cargo.map(|cargo| PortEvent::Complete { peer, cargo, whole }));
 }
 
 unsafe extern "C" fn on_sent<C>(request: Handle, status: Status, operation: *mut c_void) {

@@ -6,11 +6,12 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use super::pool::Landed;
 use crate::data::contents::{Boxed, Contents};
 use crate::data::slot::{AnyPointer, SlotPtr};
 use crate::memory::plain::as_bytes;
 use crate::numa::site::Site;
-use crate::{Buffer, Error, Payload, Plain};
+use crate::{Error, Payload, Plain};
 
 /// What can cross ranks: a slice of [`Plain`] values, or a [`Payload`]. This trait is sealed.
 pub trait Shareable: sealed::Sealed + Send + Sync + 'static {}
@@ -30,7 +31,13 @@ use sealed::Sealed;
 /// A value that has come as bytes.
 pub(super) struct Adopted {
     pub(super) pointer: AnyPointer,
-    _owner: Box<dyn Send>,
+    _owner: Owner,
+}
+
+#[expect(dead_code, reason = "it is only kept alive")]
+enum Owner {
+    Value(Box<dyn Send>),
+    Buffer(Arc<Landed>),
 }
 
 // SAFETY: the pointer is into what the owner holds, which is `Send`.
@@ -51,7 +58,7 @@ pub struct Codec {
     pub(super) bytes: unsafe fn(SlotPtr) -> Cow<'static, [u8]>,
     /// `None` if the bytes are no such value. A slice stays in the buffer, and may be written only
     /// if nothing else holds that.
-    pub(super) adopt: fn(Arc<Buffer<u8>>) -> Option<Adopted>,
+    pub(super) adopt: fn(Arc<Landed>) -> Option<Adopted>,
     pub(super) assign: unsafe fn(SlotPtr, SlotPtr) -> bool,
 }
 
@@ -74,7 +81,10 @@ impl<T: Payload + 'static> Sealed for T {
         adopt: |buffer| {
             let mut bytes = &buffer[..];
             let value = Boxed::new(T::unpack(&mut bytes).filter(|_| bytes.is_empty())?);
-            Some(Adopted { pointer: AnyPointer::new(value.as_raw()), _owner: Box::new(value) })
+            Some(Adopted {
+                pointer: AnyPointer::new(value.as_raw()),
+                _owner: Owner::Value(Box::new(value)),
+            })
         },
         assign: assign::<T>,
     };
@@ -97,11 +107,11 @@ impl<T: Plain> Sealed for [T] {
                     "buffers cannot hold this type"
                 )
             };
-            let (start, len) = (buffer.as_raw().cast::<T>(), buffer.len() / size_of::<T>());
+            let (start, len) = (buffer.start().cast::<T>(), buffer.len() / size_of::<T>());
             let start = if len == 0 { std::ptr::dangling_mut() } else { start };
             let pointer = AnyPointer::new(std::ptr::slice_from_raw_parts_mut(start, len));
             (buffer.len() == len * size_of::<T>())
-                .then(|| Adopted { pointer, _owner: Box::new(buffer) })
+                .then(|| Adopted { pointer, _owner: Owner::Buffer(buffer) })
         },
         assign: assign::<[T]>,
     };

@@ -25,10 +25,15 @@ impl Slice {
 
     /// Copies the region out of the bytes of the whole.
     pub(super) fn gather(self, whole: &[u8], into: &mut [u8]) {
-        let Self(Region { start, len, stride, .. }, size) = self;
-        for (run, into) in into.chunks_mut((len * size).max(1)).enumerate() {
-            into.copy_from_slice(&whole[(start + run * stride) * size..][..len * size]);
+        for (index, into) in into.chunks_mut((self.0.len * self.1).max(1)).enumerate() {
+            into.copy_from_slice(self.run(whole, index));
         }
+    }
+
+    /// One of its runs, in the bytes of the whole.
+    pub(super) fn run(self, whole: &[u8], index: usize) -> &[u8] {
+        let Self(Region { start, len, stride, .. }, size) = self;
+        &whole[(start + index * stride) * size..][..len * size]
     }
 }
 

@@ -1,22 +1,26 @@
-//! The communication thread: it serves every shared scope, and sleeps when there is nothing to do.
+//! The courier serves every shared scope: it takes their commands, and the network's events.
 #![forbid(unsafe_code)]
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
 use neardag_comm::protocol::{self, Failure, FailureKind, Frame, Message, ScopeId};
-use neardag_comm::{Body, Event, Rank};
+use neardag_comm::{Body, Event, Network, Rank};
 
+use super::load::Load;
 use super::mailbox::Command;
 use super::options::Options;
 use super::session::{Office, Session};
 use crate::arena::Stable;
 use crate::core::Core;
 
-/// Commands and events are taken in turn, this many at a time, so that neither starves the other.
-const CHUNK: usize = 64;
-/// An answer often comes within this, which is about what sleeping and waking would cost.
-const SPIN: Duration = Duration::from_micros(30);
+/// Commands and events are taken in turn, so many at a time, so that neither starves the other.
+const CHUNK: usize = 256;
+const EVENTS_PER_ROUND: usize = 2 * CHUNK;
+
+/// A rank that we never reached may have left in good order, or be lost to all. Its neighbours know
+/// which, and have this long to say so.
+const HEARSAY: Duration = Duration::from_secs(5);
 
 /// How often a scope in which nothing finishes is checked for being stuck for good.
 const IDLE_CHECK: Duration = Duration::from_millis(500);
@@ -26,6 +30,7 @@ pub(super) struct Courier {
     rank: Rank,
     options: Options,
     office: Office,
+    commands: Vec<(ScopeId, Command)>,
     sessions: BTreeMap<ScopeId, Session>,
     /// By group, the generation of the next scope that will be opened here.
     opened: BTreeMap<u64, u64>,
@@ -34,6 +39,10 @@ pub(super) struct Courier {
     /// The ranks that are lost, and why; and those that have left, with their groups' next scopes.
     lost: BTreeMap<Rank, String>,
     left: BTreeMap<Rank, Vec<ScopeId>>,
+    /// The ranks that could not be reached in the first place, and why.
+    unreached: BTreeMap<Rank, String>,
+    /// By scope, since when it has had such a member.
+    doubts: BTreeMap<ScopeId, Instant>,
     /// The ranks that have been told that we are leaving, and those that have answered.
     told: BTreeSet<Rank>,
     answered: BTreeSet<Rank>,
@@ -41,36 +50,53 @@ pub(super) struct Courier {
 
 impl Courier {
     pub(super) fn new(core: Stable<Core>, rank: Rank, options: Options, office: Office) -> Self {
-        let (sessions, opened, early, lost, left, told, answered) = Default::default();
-        Self { core, rank, options, office, sessions, opened, early, lost, left, told, answered }
+        let (commands, sessions, opened, early, lost, left) = Default::default();
+        let (unreached, doubts, told, answered) = Default::default();
+        Self {
+            core,
+            rank,
+            options,
+            office,
+            commands,
+            sessions,
+            opened,
+            early,
+            lost,
+            left,
+            unreached,
+            doubts,
+            told,
+            answered,
+        }
     }
 
-    pub(super) fn run(mut self) {
-        let (mut commands, mut busy_at) = (Vec::new(), Instant::now());
-        loop {
-            let leaving = self.office.mailbox.take(CHUNK, &mut commands);
-            let mut busy = !commands.is_empty();
-            commands.drain(..).for_each(|(scope, command)| self.obey(scope, command));
-            self.act();
-            for _ in 0..CHUNK {
-                let Some(event) = self.office.network.poll() else { break };
-                busy = true;
-                self.handle(event);
-            }
-            self.act();
-            if leaving && self.take_leave() {
-                break;
-            }
-            let next_look = self.look_for_stalls();
-            self.act();
-            if busy {
-                busy_at = Instant::now();
-            } else if busy_at.elapsed() < SPIN {
-                std::thread::yield_now();
-            } else if self.office.mailbox.may_sleep(leaving) {
-                self.office.network.sleep(next_look);
-            }
+    pub(super) fn network(&mut self) -> &mut Network<Load> {
+        &mut self.office.network
+    }
+
+    /// Takes some commands, and then some events. Returns whether anything happened.
+    pub(super) fn round(&mut self) -> bool {
+        let mut commands = std::mem::take(&mut self.commands);
+        self.office.mailbox.take(CHUNK, &mut commands);
+        let mut busy = !commands.is_empty();
+        commands.drain(..).for_each(|(scope, command)| self.obey(scope, command));
+        self.commands = commands;
+        busy.then(|| self.act());
+        busy |= self.office.network.progress();
+        // Acting on an event may complete a transfer at once.
+        let mut room = EVENTS_PER_ROUND;
+        while room > 0
+            && let Some(event) = self.office.network.next_event()
+        {
+            (busy, room) = (true, room - 1);
+            self.handle(event);
+            (room == 0 || !self.office.network.has_events()).then(|| self.act());
         }
+        self.office.network.flush();
+        busy
+    }
+
+    pub(super) fn close(mut self) {
         for (_, _, body) in std::mem::take(&mut self.early).into_values().flatten() {
             self.office.network.decline(body);
         }
@@ -97,19 +123,20 @@ impl Courier {
         let Some(session) = self.sessions.get_mut(&id) else { return };
         match command {
             Command::Entry { peer, hash, deed } => session.exchange.handle_entry(peer, hash, deed),
-            Command::Errand(errand, purpose) => session.start(errand, purpose),
+            Command::Errand(errand, purpose) => session.start(errand, purpose, &mut self.office),
             Command::Drained => session.drained(),
             Command::Fail(failure) => session.exchange.handle_failure(failure),
             Command::Close(failure) => {
                 failure.into_iter().for_each(|failure| session.exchange.handle_failure(failure));
                 session.act(&mut self.office);
                 self.sessions.remove(&id);
+                self.doubts.remove(&id);
             }
             Command::Open { .. } => {}
         }
     }
 
-    fn handle(&mut self, event: Event<super::session::Load>) {
+    fn handle(&mut self, event: Event<Load>) {
         match event {
             Event::Message(from, Message::Scope { id, frame }, body) => {
                 self.deliver(id, from, frame, body)
@@ -118,7 +145,7 @@ impl Courier {
                 self.office.network.decline(body);
                 self.answered.insert(from);
                 if let Message::Bye { opened } = message {
-                    self.office.network.send(from, &Message::Farewell {}, None);
+                    self.office.network.send(from, Message::Farewell {}, None);
                     self.left.insert(from, opened);
                     self.fail_those_with_absent_members();
                 }
@@ -129,9 +156,10 @@ impl Courier {
                     session.complete(cargo, whole, &mut self.office);
                 }
             }
-            Event::Lost(peer, cause) => {
-                self.lost.insert(peer, cause);
+            Event::Lost { peer, cause, was_heard } => {
+                if was_heard { &mut self.lost } else { &mut self.unreached }.insert(peer, cause);
                 self.fail_those_with_absent_members();
+                self.act();
             }
         }
     }
@@ -161,7 +189,14 @@ impl Courier {
             let left = left.map(|(&rank, _)| {
                 (rank, format!("rank {rank} has ended its runtime without opening this scope"))
             });
-            let lost = self.lost.iter().filter(|(rank, _)| !self.left.contains_key(rank));
+            let is_doubtful = self.unreached.keys().any(|rank| session.places.contains_key(rank));
+            let doubted =
+                is_doubtful.then(|| self.doubts.entry(*id).or_insert_with(Instant::now).elapsed());
+            let is_certain = |&(&rank, _): &(&Rank, _)| {
+                doubted >= Some(HEARSAY.min(self.options.peer_timeout)) || session.is_beside(rank)
+            };
+            let lost = self.lost.iter().chain(self.unreached.iter().filter(is_certain));
+            let lost = lost.filter(|(rank, _)| !self.left.contains_key(rank));
             let lost = lost.map(|(&rank, cause)| (rank, format!("rank {rank} is lost: {cause}")));
             if let Some((rank, text)) =
                 lost.chain(left).find(|(rank, _)| session.places.contains_key(rank))
@@ -173,7 +208,7 @@ impl Courier {
 
     /// Says goodbye to whoever has not been told, and returns whether all have answered. An answer
     /// shows that they have had everything else too.
-    fn take_leave(&mut self) -> bool {
+    pub(super) fn take_leave(&mut self) -> bool {
         let waiting: Vec<_> = self
             .office
             .network
@@ -183,12 +218,20 @@ impl Courier {
         let opened: Vec<_> =
             self.opened.iter().map(|(&group, &generation)| ScopeId { group, generation }).collect();
         for &peer in waiting.iter().filter(|&&peer| self.told.insert(peer)) {
-            self.office.network.send(peer, &Message::Bye { opened: opened.clone() }, None);
+            self.office.network.send(peer, Message::Bye { opened: opened.clone() }, None);
         }
         waiting.iter().all(|peer| self.answered.contains(peer))
     }
 
-    /// Reports each scope in which nothing has finished for long, and says when to look again.
+    /// Looks for what only the passing of time shows, and says when to look again.
+    pub(super) fn look_for_trouble(&mut self) -> Duration {
+        (!self.doubts.is_empty()).then(|| self.fail_those_with_absent_members());
+        let next_look = self.look_for_stalls();
+        self.act();
+        next_look
+    }
+
+    /// Reports each scope in which nothing has finished for long.
     fn look_for_stalls(&mut self) -> Duration {
         let patience = self.options.stall_after;
         for session in self.sessions.values_mut() {

@@ -1,4 +1,4 @@
-//! Tasks that no worker runs: the communication thread is told when one is ready, and finishes it.
+//! Tasks that no worker runs: the courier is told when one is ready, and finishes it.
 //!
 //! So a finished datum leaves even while every worker is busy.
 //!
@@ -8,9 +8,11 @@ use std::sync::Arc;
 
 use neardag_comm::protocol::ScopeId;
 use neardag_schedulers::{Placed, Task as _, ZoneId};
+use smallvec::SmallVec;
 
 use super::mailbox::{Command, Mailbox, Purpose};
 use crate::arena::Stable;
+use crate::core::Core;
 use crate::data::slot::Use;
 use crate::error::BoxError;
 use crate::numa::site::Site;
@@ -38,7 +40,8 @@ pub(super) struct Underway(TaskPtr);
 impl Graph {
     /// Submits an errand over an undivided datum, if it has one, even if the window is full.
     pub(super) fn errand(&self, errand: Errand, datum: Option<Use>) -> TaskRef {
-        let task = self.pool.take(self.shared);
+        let (task, sends) =
+            (self.pool.take(self.shared), matches!(errand.purpose, Purpose::Send(_)));
         // SAFETY: T1, as the task is not sealed; it borrows nothing.
         unsafe { task.fill(Spec::named(""), errand) };
         task.add_flags(flag::BODILESS | flag::ERRAND);
@@ -46,17 +49,25 @@ impl Graph {
         if self.seal_quietly(task, datum.map_or(0, |datum| self.link_leaf(task, datum))) {
             // SAFETY: we found it ready.
             unsafe { hand_over(task) };
+            self.shared.core.mailbox.get().inspect(|mailbox| mailbox.announce(sends));
         }
         submitted
     }
 }
 
+/// Unless the caller drives the courier, it must [`announce`] this, with all others that are ready.
+///
 /// # Safety
 /// The caller must own `task` (T1), which must be a ready errand.
 pub(crate) unsafe fn hand_over(task: TaskPtr) {
     // SAFETY: O1, and the caller's promise.
     let Errand { mailbox, scope, purpose } = unsafe { task.job::<Errand>().read() };
-    mailbox.post(scope, Command::Errand(Underway(task), purpose));
+    mailbox.leave(scope, Command::Errand(Underway(task), purpose));
+}
+
+#[cold]
+pub(crate) fn announce(core: &Core) {
+    core.mailbox.get().inspect(|mailbox| mailbox.announce(true));
 }
 
 /// The tasks that errands have made ready, whose wake-ups are put off so that those that go to one
@@ -75,7 +86,7 @@ impl Underway {
     /// Releases its successors. For an arrival, `zone` is where its data are: what it makes ready
     /// is counted, and goes there unless it has a better place.
     pub(super) fn finish(self, zone: Option<ZoneId>, activations: &mut Activations) {
-        let (scope, mut finished) = (self.0.scope, vec![self.0]);
+        let (scope, mut finished) = (self.0.scope, SmallVec::<[_; 4]>::from_elem(self.0, 1));
         let core = scope.core;
         while let Some(task) = finished.pop() {
             let closed = task.edges.close();

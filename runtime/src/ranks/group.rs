@@ -3,14 +3,14 @@
 use std::fmt;
 use std::sync::Arc;
 
-use neardag_comm::Rank;
 use neardag_comm::protocol::{ScopeId, mix};
+use neardag_comm::{Rank, survey};
 
 use super::SharedScope;
 use super::deed::failure_of;
 use super::mailbox::Command;
 use super::steps::{State, hash_text};
-use super::world::World;
+use super::world::{World, distance_from_card};
 use crate::arena::Stable;
 use crate::sync::lock;
 use crate::{Error, ErrorKind, Payload, Runtime};
@@ -147,6 +147,29 @@ impl<'rt> Group<'rt> {
             }
             s.inspect(all, Vec::clone)
         })?
+    }
+
+    /// Measures the way from the group's rank 0 to each other rank, and finds what slows it down.
+    /// Every rank must call it with the same plan. It takes about a second for each peer, over
+    /// connections of its own.
+    ///
+    /// # Errors
+    /// If the plan's size is not within [`MESSAGE_BYTES`](survey::MESSAGE_BYTES), or a rank is lost.
+    pub fn survey(&self, plan: survey::Plan) -> Result<survey::Survey, Error> {
+        if !survey::MESSAGE_BYTES.contains(&plan.bytes) {
+            let cause = format!("a message must have from 1 byte to 1 GiB, not {}", plan.bytes);
+            return Err(Error::new(ErrorKind::Config, cause));
+        }
+        if self.size() == 1 {
+            return Ok(survey::Survey::default());
+        }
+        let mut gather = |own: &[u8]| {
+            self.all_gather(own.to_vec()).map_err(|cause| neardag_comm::Error(cause.to_string()))
+        };
+        let (settings, far) =
+            (self.rt.rank_options.network(), distance_from_card(self.rt.topology()));
+        survey::run(self.rank, &mut gather, settings, plan, far)
+            .map_err(|cause| Error::new(ErrorKind::Rank, cause))
     }
 }
 

@@ -10,6 +10,7 @@ use neardag_topology::{DeviceKind, Topology, ZoneId};
 use super::ReceiveNear;
 use super::codec::Codec;
 use super::collection::Slice;
+use super::pool::Landed;
 use crate::core::Core;
 use crate::data::slot::SlotPtr;
 use crate::error::catch;
@@ -34,6 +35,9 @@ pub(super) fn zone_for(
     card: Option<ZoneId>,
     beside: &[(SlotPtr, u64)],
 ) -> ZoneId {
+    if !core.zones.are_several() {
+        return ZoneId(0);
+    }
     let located = || {
         beside
             .iter()
@@ -60,7 +64,7 @@ pub(super) unsafe fn fill(
     scope: &Shared,
     codec: &Codec,
     slot: SlotPtr,
-    buffer: Arc<Buffer<u8>>,
+    buffer: Arc<Landed>,
 ) -> Result<(), Error> {
     let (bytes, zone) = (buffer.len() as u64, buffer.zone());
     let adopted = catch(|| (codec.adopt)(buffer))
@@ -105,5 +109,5 @@ pub(super) unsafe fn copy(
         None => buffer.copy_from_slice(&whole),
     }
     // SAFETY: the caller's promise, and the buffer is new.
-    unsafe { fill(scope, codec, to, Arc::new(buffer)) }
+    unsafe { fill(scope, codec, to, Arc::new(buffer.into())) }
 }

@@ -1,14 +1,31 @@
-//! How other threads reach the communication thread, and what it leaves for them.
+//! How other threads reach the courier, who is to drive it, and what it leaves for them.
+//!
+//! The courier is behind a lock. The communication thread drives it, unless a worker does: one that
+//! has nothing to run, or has just finished a datum that is to be sent. The thread is then *napping*,
+//! and otherwise *awake* or *asleep*.
+//!
+//! What must never happen: a command or a message waits, and nobody is going to look.
+//!
+//! - The thread falls asleep only if the queue is empty, and while it holds the courier, whose
+//!   network it has just armed. Whoever brings a command later finds it asleep, and wakes it.
+//! - So does a worker that takes the courier, since that may use up what the network was armed for.
+//! - A nap needs no wake-up, as it always ends. It is followed by another only if a worker has
+//!   come by meanwhile, so a worker that turns to a long task is replaced within two naps.
 #![forbid(unsafe_code)]
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
+use crossbeam_utils::CachePadded;
 use neardag_comm::protocol::{Failure, ScopeId, Stop};
 use neardag_comm::{PeerStats, Rank, Waker};
+use smallvec::SmallVec;
 
 use super::codec::Codec;
 use super::collection::Slice;
+use super::courier::Courier;
 use super::deed::Deed;
 use super::errand::Underway;
 use crate::arena::Stable;
@@ -17,6 +34,9 @@ use crate::scope::shared::Shared;
 use crate::sync::lock;
 
 const MOST_WARNINGS: usize = 64;
+/// Data that are finished within this of the last visit form a queue, and leave together. It is
+/// what two sends over TCP take.
+const QUEUE_GAP: Duration = Duration::from_micros(20);
 
 pub(super) enum Command {
     /// `number` tells this scope from the others that its state serves.
@@ -40,11 +60,14 @@ pub(super) enum Command {
 }
 
 pub(super) enum Purpose {
-    Send(Box<Transfer>),
-    Receive(Box<Transfer>),
+    Send(Transfer),
+    Receive(Transfer),
     Checkpoint { last: bool },
     Throttle { entries: usize },
 }
+
+/// Data, each with its weight.
+pub(super) type Weighed = SmallVec<[(SlotPtr, u64); 2]>;
 
 pub(super) struct Transfer {
     pub(super) stop: Stop,
@@ -52,61 +75,143 @@ pub(super) struct Transfer {
     pub(super) slot: SlotPtr,
     pub(super) codec: &'static Codec,
     /// What to send of the slot, if not all.
-    pub(super) slice: Option<Slice>,
-    /// The other data of the task that needs what is received, each with its weight.
-    pub(super) beside: Vec<(SlotPtr, u64)>,
+    pub(super) slice: Option<Box<Slice>>,
+    /// The other data of the task that needs what is received.
+    pub(super) beside: Weighed,
     pub(super) deed: Deed,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Thread {
+    #[default]
+    Awake,
+    Napping,
+    Asleep,
 }
 
 #[derive(Default)]
 struct Queue {
     commands: VecDeque<(ScopeId, Command)>,
-    asleep: bool,
+    thread: Thread,
     leaving: bool,
 }
 
-pub(super) struct Mailbox {
-    queue: Mutex<Queue>,
-    waker: Waker,
+pub(crate) struct Mailbox {
+    queue: CachePadded<Mutex<Queue>>,
+    /// With when a worker last found it busy. It is `None` before the thread starts and once it has left.
+    pub(super) courier: CachePadded<Mutex<Option<(Courier, Instant)>>>,
+    /// Whether a worker has come by since the thread last looked. Relaxed: it is only a hint.
+    attended: AtomicBool,
+    /// Relaxed, for the same reason.
+    open_scopes: AtomicUsize,
+    pub(super) waker: Waker,
     pub(super) peers: Mutex<Vec<PeerStats>>,
     pub(super) warnings: Mutex<Vec<String>>,
 }
 
 impl Mailbox {
     pub(super) fn new(waker: Waker) -> Self {
-        Self { queue: Mutex::default(), waker, peers: Mutex::default(), warnings: Mutex::default() }
+        let (queue, courier, attended, open_scopes, peers, warnings) = Default::default();
+        Self { queue, courier, attended, open_scopes, waker, peers, warnings }
     }
 
-    fn change(&self, change: impl FnOnce(&mut Queue)) {
+    /// Changes the queue, and wakes the thread if it sleeps or, if that is `urgent`, naps. Returns
+    /// whether it goes on napping.
+    fn change(&self, urgent: bool, change: impl FnOnce(&mut Queue)) -> bool {
         let mut queue = lock(&self.queue);
         change(&mut queue);
-        if std::mem::take(&mut queue.asleep) {
+        if queue.thread == Thread::Napping && !urgent {
+            return true;
+        }
+        self.attended.store(!urgent && self.attended.load(Relaxed), Relaxed);
+        if std::mem::take(&mut queue.thread) != Thread::Awake {
+            drop(queue);
+            self.waker.wake();
+        }
+        false
+    }
+
+    pub(super) fn post(&self, scope: ScopeId, command: Command) {
+        match command {
+            Command::Open { .. } => _ = self.open_scopes.fetch_add(1, Relaxed),
+            Command::Close(_) => _ = self.open_scopes.fetch_sub(1, Relaxed),
+            _ => {}
+        }
+        let urgent = matches!(command, Command::Fail(_) | Command::Close(Some(_)));
+        self.change(urgent, |queue| queue.commands.push_back((scope, command)));
+    }
+
+    /// Queues a command, and tells nobody yet.
+    pub(super) fn leave(&self, scope: ScopeId, command: Command) {
+        lock(&self.queue).commands.push_back((scope, command));
+    }
+
+    /// Makes sure that what was left will be taken. Something to send does not wait for a nap's end.
+    pub(super) fn announce(&self, sends: bool) {
+        if self.change(false, |_| {}) && sends {
+            self.drive(QUEUE_GAP);
+        }
+    }
+
+    pub(super) fn ask_to_leave(&self) {
+        self.change(true, |queue| queue.leaving = true);
+    }
+
+    /// Whether any shared scope is open.
+    #[inline]
+    pub(crate) fn is_in_use(&self) -> bool {
+        self.open_scopes.load(Relaxed) > 0
+    }
+
+    /// A worker drives the courier for a round. Returns whether anything happened; or `None` if another thread is at it.
+    pub(crate) fn visit(&self) -> Option<bool> {
+        if !self.attended.load(Relaxed) {
+            self.attended.store(true, Relaxed);
+        }
+        self.drive(Duration::ZERO)
+    }
+
+    /// The same, unless the last round in which anything did ended less than `gap` ago.
+    fn drive(&self, gap: Duration) -> Option<bool> {
+        let mut held = self.courier.try_lock().ok()?;
+        let (courier, visited) = held.as_mut()?;
+        (gap.is_zero() || visited.elapsed() >= gap).then_some(())?;
+        let busy = crate::error::never_unwind(|| courier.round());
+        busy.then(|| *visited = Instant::now());
+        Some(busy)
+    }
+
+    /// A worker that has been visiting is about to sleep.
+    pub(crate) fn hand_back(&self) {
+        self.change(true, |_| {});
+    }
+
+    /// Takes up to `most` commands, for whoever holds the courier.
+    pub(super) fn take(&self, most: usize, into: &mut Vec<(ScopeId, Command)>) {
+        let mut queue = lock(&self.queue);
+        let count = most.min(queue.commands.len());
+        into.extend(queue.commands.drain(..count));
+        if queue.thread == Thread::Asleep {
+            queue.thread = Thread::Awake;
             drop(queue);
             self.waker.wake();
         }
     }
 
-    pub(super) fn post(&self, scope: ScopeId, command: Command) {
-        self.change(|queue| queue.commands.push_back((scope, command)));
+    /// The thread has stopped waiting. Returns whether it is to nap; and if not, whether to leave.
+    pub(super) fn look_around(&self) -> (bool, bool) {
+        let mut queue = lock(&self.queue);
+        let naps = self.attended.swap(false, Relaxed) && !queue.leaving;
+        queue.thread = if naps { Thread::Napping } else { Thread::Awake };
+        (naps, queue.leaving && queue.commands.is_empty())
     }
 
-    pub(super) fn ask_to_leave(&self) {
-        self.change(|queue| queue.leaving = true);
-    }
-
-    /// Takes up to `most` commands, and says whether the thread is to leave after them.
-    pub(super) fn take(&self, most: usize, into: &mut Vec<(ScopeId, Command)>) -> bool {
-        let Queue { commands, asleep, leaving } = &mut *lock(&self.queue);
-        *asleep = false;
-        into.extend(commands.drain(..most.min(commands.len())));
-        *leaving && commands.is_empty()
-    }
-
-    /// Whether there is nothing new, in which case the next command will wake the thread.
+    /// Whether there is nothing new, in which case the next command or visit will wake the thread.
     pub(super) fn may_sleep(&self, knows_to_leave: bool) -> bool {
         let mut queue = lock(&self.queue);
-        queue.asleep = queue.commands.is_empty() && queue.leaving == knows_to_leave;
-        queue.asleep
+        let sleeps = queue.commands.is_empty() && queue.leaving == knows_to_leave;
+        queue.thread = if sleeps { Thread::Asleep } else { Thread::Awake };
+        sleeps
     }
 
     pub(super) fn is_empty(&self) -> bool {

@@ -30,23 +30,34 @@ mod deed;
 pub(crate) mod errand;
 mod group;
 mod landing;
-mod mailbox;
+mod load;
+pub(crate) mod mailbox;
 pub(crate) mod options;
+mod pool;
 mod reduce;
 mod replay;
 mod scope;
 mod session;
 mod steps;
 mod task;
+mod thread;
+pub(crate) mod vigil;
 pub(crate) mod world;
 
 pub use access::{SharedAccess, SharedRead, SharedWrite};
 pub use codec::Shareable;
 pub use collection::{Collection, Shared};
 pub use group::Group;
-pub use neardag_comm::{PeerStats, Traffic};
+pub use neardag_comm::{LinkStats, PeerStats, Protocol, Thresholds, Traffic, Tuning, parse_bytes};
 pub use options::ReceiveNear;
 pub use reduce::{SharedReduce, SharedReduction};
 pub use replay::{SharedRecorder, SharedRecording};
 pub use scope::{SharedScope, SharedTicket};
 pub use task::SharedTask;
+
+/// What [`Group::survey`] takes and gives.
+pub mod survey {
+    pub use neardag_comm::survey::{
+        Finding, MESSAGE_BYTES, Path, Plan, Point, SEGMENTS, Survey, Sweep,
+    };
+}

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use neardag_comm::AllGather;
+use neardag_comm::{AllGather, Settings, Tuning};
 use neardag_topology::ZoneId;
 
 /// On which zone the buffers of data from other ranks are put.
@@ -61,4 +61,11 @@ pub(crate) struct Options {
     pub(crate) peer_timeout: Duration,
     pub(crate) stall_after: Duration,
     pub(crate) on_stall: Option<Arc<StallHook>>,
+    pub(crate) tuning: Tuning,
+}
+
+impl Options {
+    pub(super) fn network(&self) -> Settings {
+        Settings { timeout: self.peer_timeout, tuning: self.tuning }
+    }
 }

@@ -6,7 +6,7 @@ use neardag_comm::Rank;
 use neardag_comm::protocol::{Need, Replicas};
 
 use super::access::Claim;
-use super::mailbox::{Command, Purpose};
+use super::mailbox::{Command, Purpose, Weighed};
 use super::steps::{Context, Part, State};
 use super::{Shareable, Shared, SharedRead};
 use crate::arena::Stable;
@@ -61,7 +61,11 @@ impl<'s, 'env> SharedScope<'s, 'env> {
 
     /// Carries out what `decide` makes of one claim.
     fn tend(self, spec: &Spec<'_>, claim: Claim, decide: impl FnOnce(&mut Replicas)) {
-        self.carry_out(&Context { spec, claims: &[claim], beside: &Vec::new }, decide, &mut || {});
+        self.carry_out(
+            &Context { spec, claims: &[claim], beside: &Weighed::new },
+            decide,
+            &mut || {},
+        );
     }
 
     /// Gives a rank a replica, as a task there that reads it would. Until the datum is changed or
@@ -169,7 +173,7 @@ impl<'s, 'env> SharedScope<'s, 'env> {
     pub(super) fn end(self) {
         let graph = self.local.graph;
         let context =
-            Context { spec: &Spec::named("the scope's end"), claims: &[], beside: &Vec::new };
+            Context { spec: &Spec::named("the scope's end"), claims: &[], beside: &Weighed::new };
         self.carry_out(&context, Replicas::handle_end, &mut || {});
         graph.merge_all();
         if self.errand(Purpose::Checkpoint { last: true }, None).is_some() {

@@ -1,88 +1,37 @@
-//! The communication thread's side of one open scope: it carries out what the exchange decides.
+//! The courier's side of one open scope: it carries out what the exchange decides.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use neardag_comm::protocol::{
-    Action, Exchange, Frame, Message, Outgoing, ScopeId, Ticket, Waiting,
+    Action, Exchange, Frame, Message, Outgoing, ScopeId, Ticket, Tickets, Waiting, neighbours,
 };
-use neardag_comm::{Body, Cargo, Network, Rank};
+use neardag_comm::{Body, Cargo, Network, Protocol, Rank};
 use neardag_topology::ZoneId;
+use rustc_hash::FxHashMap;
 
 use super::deed::{self, Deed};
 use super::errand::{Activations, Underway};
+use super::load::{Bytes, Load, Way};
 use super::mailbox::{Purpose, Transfer};
+use super::pool::Pool;
 use super::{ReceiveNear, landing};
 use crate::arena::Stable;
 use crate::error::catch;
 use crate::scope::shared::Shared;
 use crate::trace::tracer::{Deed as Traced, Mark};
-use crate::{Buffer, Error, ErrorKind};
+use crate::{Error, ErrorKind};
 
 /// A stall report names this many of what is waiting.
 const NAMED_IN_STALL: usize = 8;
 
-/// Bytes that stay as they are for as long as this is held.
-#[derive(Clone)]
-enum Bytes {
-    /// A datum's own, which an unfinished errand reads.
-    Lent(&'static [u8]),
-    Packed(Arc<Vec<u8>>),
-    Arrived(Arc<Buffer<u8>>),
-}
-
-/// What the network holds for a scope.
-pub(super) struct Load {
-    pub(super) scope: ScopeId,
-    /// When it set out, by the trace's clock.
-    start: u64,
-    way: Way,
-}
-
-enum Way {
-    Out {
-        bytes: Bytes,
-        tickets: Vec<Ticket>,
-        version: Option<u128>,
-    },
-    In {
-        buffer: Buffer<u8>,
-        zone: ZoneId,
-        ticket: Ticket,
-        relays: Vec<(Rank, Frame)>,
-        holder: Option<Rank>,
-    },
-}
-
-impl Bytes {
-    fn get(&self) -> &[u8] {
-        match self {
-            Self::Lent(bytes) => bytes,
-            Self::Packed(bytes) => bytes,
-            Self::Arrived(bytes) => bytes,
-        }
-    }
-}
-
-impl Cargo for Load {
-    fn bytes(&self) -> &[u8] {
-        match &self.way {
-            Way::Out { bytes, .. } => bytes.get(),
-            Way::In { buffer, .. } => buffer,
-        }
-    }
-
-    fn room(&mut self) -> &mut [u8] {
-        if let Way::In { buffer, .. } = &mut self.way { buffer } else { &mut [] }
-    }
-}
-
 /// What every session uses.
 pub(super) struct Office {
     pub(super) network: Network<Load>,
+    /// After the network, which is to go first (Q1).
+    pub(super) pool: Pool,
     pub(super) activations: Activations,
     pub(super) receive_near: ReceiveNear,
     pub(super) card: Option<ZoneId>,
@@ -98,7 +47,7 @@ impl Office {
 
 struct Pending {
     errand: Underway,
-    transfer: Option<Box<Transfer>>,
+    transfer: Option<Transfer>,
     bytes: Option<Bytes>,
 }
 
@@ -107,15 +56,15 @@ pub(super) struct Session {
     rank: Rank,
     pub(super) members: Arc<[Rank]>,
     /// By rank in the world, the rank in the group.
-    pub(super) places: HashMap<Rank, Rank>,
+    pub(super) places: FxHashMap<Rank, Rank>,
     state: Stable<Shared>,
     number: u64,
     pub(super) exchange: Exchange<Body, Deed>,
-    pending: HashMap<Ticket, Pending>,
+    pending: FxHashMap<Ticket, Pending>,
     /// How many loads the network holds.
     loads: usize,
     /// The packed form of each version that an unfinished send has, so that it is packed once.
-    packed: HashMap<u128, Weak<Vec<u8>>>,
+    packed: FxHashMap<u128, Weak<Vec<u8>>>,
     /// How many tasks had finished when that was last seen to change, and whether that was reported.
     pub(super) progress: (u64, Instant, bool),
 }
@@ -131,7 +80,7 @@ impl Session {
         let (exchange, places) =
             (Exchange::new(rank, Arc::clone(&members)), members.iter().copied().zip(0..).collect());
         let (pending, packed, progress) =
-            (HashMap::new(), HashMap::new(), (0, Instant::now(), false));
+            (FxHashMap::default(), FxHashMap::default(), (0, Instant::now(), false));
         Self {
             id,
             rank,
@@ -147,6 +96,12 @@ impl Session {
         }
     }
 
+    /// Whether a rank of the world is a neighbour in the group's tree, and so ours to watch.
+    pub(super) fn is_beside(&self, rank: Rank) -> bool {
+        neighbours(self.rank, self.members.len() as u32)
+            .any(|peer| self.members[peer as usize] == rank)
+    }
+
     fn fail(&mut self, error: Error) {
         self.exchange.handle_failure(deed::failure_of(&error, self.members[self.rank as usize]));
         self.state.failures.fail_scope(self.number, error);
@@ -156,7 +111,7 @@ impl Session {
         self.state.core.tracer.as_ref().map_or(0, |tracer| tracer.now())
     }
 
-    pub(super) fn start(&mut self, errand: Underway, purpose: Purpose) {
+    pub(super) fn start(&mut self, errand: Underway, purpose: Purpose, office: &mut Office) {
         // A send may be ready only because the task that was to write its datum has been skipped.
         self.state.failures.check().unwrap_or_else(|error| self.fail(error));
         let (ticket, mut pending) =
@@ -171,20 +126,26 @@ impl Session {
             Purpose::Send(transfer) => {
                 // Two versions in one slot are never ready at once, since a write waits for the sends.
                 // A move and a replica differ by their tags, and so do not share a tree.
-                let region = BuildHasherDefault::<DefaultHasher>::new()
-                    .hash_one((transfer.tag, transfer.slice.map(|slice| slice.0)));
+                let hasher = BuildHasherDefault::<DefaultHasher>::new();
+                let region = transfer
+                    .slice
+                    .as_ref()
+                    .map_or(transfer.tag.into(), |slice| hasher.hash_one(slice.0));
                 let version = (transfer.slot.address() as u128) << 64 | u128::from(region);
                 pending.bytes = (!self.state.failures.has_failed())
                     .then(|| self.bytes_of(&transfer, version))
                     .flatten();
                 self.state.failures.check().unwrap_or_else(|error| self.fail(error));
-                let bytes = pending.bytes.as_ref().map_or(0, |bytes| bytes.get().len() as u64);
+                let bytes = pending.bytes.as_ref().map_or(0, Bytes::len);
+                let protocol =
+                    office.network.protocol(self.members[transfer.stop.0 as usize], bytes);
                 self.exchange.handle_ready(Outgoing {
                     ticket,
                     stop: transfer.stop,
                     tag: transfer.tag,
                     version,
-                    bytes,
+                    bytes: bytes as u64,
+                    eager: protocol != Protocol::Rendezvous,
                 });
                 pending.transfer = Some(transfer);
             }
@@ -197,16 +158,10 @@ impl Session {
         if let Some(packed) = self.packed.get(&version).and_then(Weak::upgrade) {
             return Some(Bytes::Packed(packed));
         }
-        let pack = || {
-            // SAFETY: S1; the errand reads the slot until it is finished, and its writer has run.
-            let whole = unsafe { (transfer.codec.bytes)(transfer.slot) };
-            let Some(slice) = transfer.slice else { return whole };
-            let mut region = vec![0; slice.bytes()];
-            slice.gather(&whole, &mut region);
-            region.into()
-        };
+        // SAFETY: S1; the errand reads the slot until it is finished, and its writer has run.
+        let pack = || unsafe { (transfer.codec.bytes)(transfer.slot) };
         match catch(pack) {
-            Ok(Cow::Borrowed(lent)) => Some(Bytes::Lent(lent)),
+            Ok(Cow::Borrowed(lent)) => Some(Bytes::Lent(lent, transfer.slice.clone())),
             Ok(Cow::Owned(packed)) => {
                 let packed = Arc::new(packed);
                 if self.packed.len() > 2 * self.pending.len() + 16 {
@@ -228,11 +183,7 @@ impl Session {
     fn send(&mut self, office: &mut Office, to: Rank, frame: Frame, way: Option<Way>) {
         self.loads += usize::from(way.is_some());
         let load = way.map(|way| Load { scope: self.id, start: self.now(), way });
-        office.network.send(
-            self.members[to as usize],
-            &Message::Scope { id: self.id, frame },
-            load,
-        );
+        office.network.send(self.members[to as usize], Message::Scope { id: self.id, frame }, load);
     }
 
     fn finish(&mut self, ticket: Ticket, zone: Option<ZoneId>, office: &mut Office) {
@@ -276,7 +227,7 @@ impl Session {
         office: &mut Office,
     ) {
         let (core, transfer) =
-            (self.state.core, self.pending[&ticket].transfer.as_deref().expect("it is a receive"));
+            (self.state.core, self.pending[&ticket].transfer.as_ref().expect("it is a receive"));
         let zone = landing::zone_for(&core, office.receive_near, office.card, &transfer.beside);
         let (expected, bytes) = (transfer.slot.bytes(), body.bytes());
         let buffer = if transfer.codec.value_bytes.is_some() && expected != bytes as u64 {
@@ -287,7 +238,7 @@ impl Session {
             );
             Err(Error::new(ErrorKind::Mismatch, cause))
         } else {
-            landing::buffer_on(&core, zone, bytes)
+            office.pool.take(&core, &mut office.network, zone, bytes)
         };
         match buffer {
             Ok(buffer) => {
@@ -307,7 +258,7 @@ impl Session {
     pub(super) fn complete(&mut self, load: Load, whole: bool, office: &mut Office) {
         self.loads -= 1;
         if let Some(tracer) = &self.state.core.tracer {
-            let deed = Traced::Transfer { end: tracer.now(), bytes: load.bytes().len() as u64 };
+            let deed = Traced::Transfer { end: tracer.now(), bytes: load.bytes() as u64 };
             tracer.mark(Mark { scope: 0, serials: 0..0, start: load.start, deed });
         }
         match load.way {
@@ -324,10 +275,10 @@ impl Session {
                         office,
                         to,
                         frame,
-                        Some(Way::Out { bytes, tickets: Vec::new(), version: None }),
+                        Some(Way::Out { bytes, tickets: Tickets::new(), version: None }),
                     );
                 }
-                let transfer = self.pending[&ticket].transfer.as_deref().expect("it is a receive");
+                let transfer = self.pending[&ticket].transfer.as_ref().expect("it is a receive");
                 let filled = if whole {
                     // SAFETY: S1; the errand writes the slot. Only replicas are passed on, and
                     // those are never written.

@@ -1,12 +1,13 @@
 //! Turns what the replica protocol decides into local data, chores and errands.
 
-use std::cell::{Cell, OnceCell, RefCell};
-use std::collections::HashMap;
+use std::cell::{Cell, Ref, RefCell};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use neardag_comm::Rank;
 use neardag_comm::protocol::{Datum, Freight, Region, Replicas, ScopeId, Step, Stop, mix};
+
+use rustc_hash::FxHashMap;
 
 use super::SharedScope;
 use super::access::Claim;
@@ -15,7 +16,7 @@ use super::collection::Slice;
 use super::deed::Deed;
 use super::errand::Errand;
 use super::landing;
-use super::mailbox::{Command, Mailbox, Purpose, Transfer};
+use super::mailbox::{Command, Mailbox, Purpose, Transfer, Weighed};
 use crate::arena::Stable;
 use crate::data::slot::{AnyPointer, Mode, SlotPtr, Use};
 use crate::error::Origin;
@@ -31,7 +32,6 @@ const ENTRIES_AHEAD: usize = 1 << 14;
 pub(super) type Make = for<'s, 'env> fn(&'s Scope<'s, 'env>, usize) -> SlotPtr;
 
 /// A collection, without its type.
-#[derive(Clone)]
 pub(super) struct Kind {
     pub(super) name: Arc<str>,
     pub(super) hash: u64,
@@ -67,14 +67,16 @@ pub(super) struct State {
     pub(super) replicas: RefCell<Replicas>,
     pub(super) kinds: RefCell<Vec<Kind>>,
     pub(super) partials: RefCell<Vec<Partial>>,
-    pub(super) slots: RefCell<HashMap<(Datum, Part), SlotPtr>>,
+    pub(super) slots: RefCell<FxHashMap<(Datum, Part), SlotPtr>>,
     steps: Cell<Vec<Step>>,
     entries: Cell<usize>,
+    /// The last task that had an entry, with a hash of its name. The next is often the same.
+    origin: Cell<Option<(Arc<Origin>, u64)>>,
 }
 
 impl State {
     pub(super) fn new(rank: Rank, size: u32, link: Option<(Arc<Mailbox>, ScopeId)>) -> Self {
-        let (kinds, partials, slots, steps, entries) = Default::default();
+        let (kinds, partials, slots, steps, entries, origin) = Default::default();
         Self {
             rank,
             size,
@@ -85,6 +87,7 @@ impl State {
             slots,
             steps,
             entries,
+            origin,
         }
     }
 
@@ -98,8 +101,17 @@ impl State {
         }
     }
 
-    fn kind(&self, datum: Datum) -> Kind {
-        self.kinds.borrow()[datum.collection as usize].clone()
+    fn kind(&self, datum: Datum) -> Ref<'_, Kind> {
+        Ref::map(self.kinds.borrow(), |kinds| &kinds[datum.collection as usize])
+    }
+
+    fn origin(&self, spec: &Spec<'_>) -> (Arc<Origin>, u64) {
+        let same = self.origin.take().filter(|(origin, _)| {
+            std::ptr::eq(origin.location, spec.location) && origin.name == spec.name
+        });
+        let origin = same.unwrap_or_else(|| (Arc::new(spec.origin()), hash_text(&spec.name)));
+        self.origin.set(Some(origin.clone()));
+        origin
     }
 
     fn slot(&self, datum: Datum, part: Part) -> SlotPtr {
@@ -116,13 +128,12 @@ pub(super) struct Context<'a> {
     pub(super) spec: &'a Spec<'a>,
     pub(super) claims: &'a [Claim],
     /// Its data that are here already, with their weights.
-    pub(super) beside: &'a dyn Fn() -> Vec<(SlotPtr, u64)>,
+    pub(super) beside: &'a dyn Fn() -> Weighed,
 }
 
 struct Stepper<'a, 's> {
     scope: SharedScope<'s, 's>,
     context: &'a Context<'a>,
-    origin: OnceCell<Arc<Origin>>,
 }
 
 impl<'s> SharedScope<'s, '_> {
@@ -150,7 +161,7 @@ impl<'s> SharedScope<'s, '_> {
         let mut steps = state.steps.take();
         decide(&mut state.replicas.borrow_mut());
         state.replicas.borrow_mut().take_steps(&mut steps);
-        let stepper = Stepper { scope: self.narrowed(), context, origin: OnceCell::new() };
+        let stepper = Stepper { scope: self.narrowed(), context };
         for step in steps.drain(..) {
             let taken = match step {
                 Step::Run => graph.shared.failures.check().map(|()| run()),
@@ -166,7 +177,8 @@ impl<'s> SharedScope<'s, '_> {
     pub(super) fn make_master(self, claim: Claim) {
         let key = (claim.request.datum, Part::Master);
         if !self.state.slots.borrow().contains_key(&key) {
-            let slot = (self.state.kind(key.0).make)(self.local, claim.len);
+            let make = self.state.kind(key.0).make;
+            let slot = make(self.local, claim.len);
             self.state.slots.borrow_mut().insert(key, slot);
         }
     }
@@ -233,11 +245,11 @@ impl Stepper<'_, '_> {
         verb: &'static str,
     ) -> Result<Deed, Error> {
         let (state, kind) = (self.scope.state, self.scope.state.kind(datum));
-        let origin = Arc::clone(self.origin.get_or_init(|| Arc::new(self.context.spec.origin())));
+        let (origin, name) = state.origin(self.context.spec);
         let source = if outward { state.rank } else { peer };
-        let hash =
-            [kind.hash, hash_text(&origin.name), source.into()].into_iter().fold(tag, mix) as u32;
-        let deed = Deed { origin, verb, collection: kind.name, key: datum.key };
+        let hash = [kind.hash, name, source.into()].into_iter().fold(tag, mix) as u32;
+        let deed = Deed { origin, verb, collection: Arc::clone(&kind.name), key: datum.key };
+        drop(kind);
         state.post(Command::Entry { peer, hash, deed: deed.clone() });
         if state.entries.replace(state.entries.get() + 1) % ENTRIES_AHEAD == ENTRIES_AHEAD - 1 {
             let throttle = self.scope.errand(Purpose::Throttle { entries: ENTRIES_AHEAD }, None);
@@ -253,7 +265,7 @@ impl Stepper<'_, '_> {
         datum: Datum,
         freight: Freight,
         slot: SlotPtr,
-    ) -> Result<Box<Transfer>, Error> {
+    ) -> Result<Transfer, Error> {
         let verb = match freight {
             Freight::Replica(None) => "needs",
             Freight::Replica(Some(_)) => "needs a region of",
@@ -263,15 +275,15 @@ impl Stepper<'_, '_> {
         };
         let (tag, codec) = (freight.tag(datum), self.scope.state.kind(datum).codec);
         let deed = self.enter(stop.0, outward, datum, tag, verb)?;
-        Ok(Box::new(Transfer {
+        Ok(Transfer {
             stop,
             tag: tag as u32,
             slot,
             codec,
             slice: None,
-            beside: Vec::new(),
+            beside: Weighed::new(),
             deed,
-        }))
+        })
     }
 
     fn send(&self, stop: Stop, datum: Datum, freight: Freight) -> Result<(), Error> {
@@ -283,7 +295,7 @@ impl Stepper<'_, '_> {
             Freight::Partial(reduction) => (self.partial(reduction).total, None),
         };
         let mut transfer = self.transfer(stop, true, datum, freight, slot)?;
-        transfer.slice = self.slice(datum, region);
+        transfer.slice = self.slice(datum, region).map(Box::new);
         self.scope.local.graph.prepare(&[Use::of(slot, Mode::Read)], self.context.spec)?;
         self.scope.errand(Purpose::Send(transfer), Some(Use::of(slot, Mode::Read)));
         match freight {
@@ -334,7 +346,7 @@ impl Stepper<'_, '_> {
         transfer.beside = if let Freight::Replica(_) = freight {
             (self.context.beside)()
         } else {
-            vec![(master(), 1)]
+            [(master(), 1)].into_iter().collect()
         };
         let codec = transfer.codec;
         self.scope.errand(Purpose::Receive(transfer), Some(Use::of(slot, Mode::Write)));

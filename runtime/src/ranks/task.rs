@@ -10,6 +10,7 @@ use neardag_schedulers::Costs;
 use smallvec::SmallVec;
 
 use super::access::{Claim, Finder};
+use super::mailbox::Weighed;
 use super::steps::{Context, Part};
 use super::{SharedAccess, SharedScope};
 use crate::task::block::Spec;
@@ -144,7 +145,7 @@ impl<'s> SharedTask<'s> {
             _ => (datum, Part::Private),
         };
         let beside = || {
-            let (mut shared, mut own) = (Vec::new(), Vec::new());
+            let (mut shared, mut own) = (Weighed::new(), Weighed::new());
             let weighed = |slot: crate::data::slot::SlotPtr, writes| {
                 (slot, Costs::weight(slot.bytes(), writes))
             };
@@ -157,7 +158,8 @@ impl<'s> SharedTask<'s> {
             access.each_claim(&mut |claim| shared.extend(found(claim)), &mut |used| {
                 own.push(weighed(used.slot, used.mode.writes()))
             });
-            [shared, own].concat()
+            shared.extend(own);
+            shared
         };
         let mut run = Some(run);
         let mut run = || {

@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
+use std::time::Instant;
 
 use neardag_comm::{Launch, Network, PeerStats, Rank, protocol};
 use neardag_topology::{Topology, ZoneId};
@@ -48,7 +49,7 @@ impl World {
         if size == 1 {
             return Ok(world);
         }
-        let mut network = Network::join(&mut launch, options.peer_timeout)
+        let mut network = Network::join(rank, &mut |own| launch.gather(own), options.network())
             .map_err(|cause| Error::new(ErrorKind::Rank, cause))?;
         protocol::neighbours(rank, size).for_each(|peer| network.watch(peer));
         let (mailbox, card) =
@@ -56,24 +57,28 @@ impl World {
         let receive_near = options.receive_near;
         let mut office = Office {
             network,
+            pool: Default::default(),
             activations: Default::default(),
             receive_near,
             card,
             mailbox: Arc::clone(&mailbox),
         };
         office.publish();
-        let (options, warnings) = (options.clone(), Arc::clone(&mailbox));
+        let courier = Courier::new(core, rank, options.clone(), office);
+        let own = Arc::clone(&mailbox);
         let serve = move || {
             bind_near(core.crew.topology(), card).unwrap_or_else(|cause| {
-                warnings.warn(format!("the communication thread is not pinned: {cause}"))
+                own.warn(format!("the communication thread is not pinned: {cause}"))
             });
-            crate::error::never_unwind(|| Courier::new(core, rank, options, office).run());
+            *lock(&own.courier) = Some((courier, Instant::now()));
+            crate::error::never_unwind(|| super::thread::serve(&own));
         };
         let thread = std::thread::Builder::new().name("neardag-comm".into()).spawn(serve);
         let refused = |cause| {
             Error::new(ErrorKind::System, format!("cannot start the communication thread: {cause}"))
         };
-        (world.mailbox, world.thread) = (Some(mailbox), Some(thread.map_err(refused)?));
+        world.thread = Some(thread.map_err(refused)?);
+        world.mailbox = Some(Arc::clone(core.mailbox.get_or_init(|| mailbox)));
         Ok(world)
     }
 
@@ -90,6 +95,14 @@ impl World {
         self.mailbox.iter().for_each(|mailbox| mailbox.ask_to_leave());
         self.thread.take().map(JoinHandle::join);
     }
+}
+
+/// The zones of the card and of our nearest core, if that is not as near as a core can be.
+pub(super) fn distance_from_card(topology: &Topology) -> Option<(usize, usize)> {
+    let card = card_zone(topology)?;
+    let zones = topology.cores().iter().map(|core| core.zone);
+    let nearest = zones.min_by_key(|&zone| topology.distance(zone, card))?;
+    (nearest != card).then_some((card.0, nearest.0))
 }
 
 /// Binds this thread to our cores that are nearest the card, or to all ours if there is none.

@@ -31,6 +31,8 @@ struct Released {
     best: Option<Token>,
     /// Where the last of the others went.
     queued: Option<Placed>,
+    /// Whether some were errands.
+    errands: bool,
 }
 
 impl Worker {
@@ -54,6 +56,9 @@ impl Worker {
             };
             if let Some(placed) = released.queued {
                 self.core.announce(placed);
+            }
+            if released.errands {
+                errand::announce(&self.core);
             }
             let Some(next) = next else { return };
             token = next;
@@ -193,6 +198,7 @@ impl Worker {
     #[inline(never)]
     fn pass(&self, task: TaskPtr, released: &mut Released) {
         if task.has(flag::ERRAND) {
+            released.errands = true;
             // SAFETY: T1; we found it ready.
             unsafe { errand::hand_over(task) }
         } else {

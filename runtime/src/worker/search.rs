@@ -8,6 +8,7 @@ use neardag_schedulers::Search;
 use super::Worker;
 use super::nest::{Lineage, Work};
 use crate::arena::Stable;
+use crate::ranks::vigil::{Advice, Vigil};
 use crate::scope::shared::Shared;
 use crate::trace::record::Brief;
 
@@ -71,9 +72,10 @@ impl Worker {
         let within = only.as_ref().map(|scope| &scope.lineage);
         let look = |search| self.pop(search).or_else(|| self.core.nests.steal(self.id, within));
         let (mut counted, mut slept) = (false, false);
-        let mut failures = 0;
+        let (mut failures, mut vigil) = (0, Vigil::begin(&self.core));
         let found = loop {
-            failures += 1;
+            let advice = vigil.as_mut().map_or(Advice::AsUsual, Vigil::look);
+            failures += u32::from(failures < SPINS + YIELDS || advice == Advice::AsUsual);
             let tired = failures > SPINS + YIELDS;
             if !counted && (tired || sleep.asleep() > 0) {
                 sleep.start_searching(id);
@@ -81,20 +83,27 @@ impl Worker {
             }
             let found = if tired {
                 (failures, slept) = (0, true);
-                sleep.sleep(id, |parker| {
+                vigil.take().into_iter().for_each(Vigil::end);
+                let found = sleep.sleep(id, |parker| {
                     let found = look(Search::LAST);
                     if found.is_none() && !stop() {
                         self.during(Brief::Sleep, || parker.park(None));
                     }
                     found
-                })
+                });
+                vigil = Vigil::begin(&self.core);
+                found
             } else {
                 look(Search::after(failures))
             };
             if found.is_some() || stop() {
                 break found;
             }
-            self.pause(failures);
+            match advice {
+                Advice::Yield => std::thread::yield_now(),
+                Advice::Spin if failures > SPINS => {}
+                _ => self.pause(failures),
+            }
         };
         if counted {
             sleep.stop_searching(id);

@@ -36,8 +36,8 @@ fn a_version_travels_once_a_region_travels_alone_and_ucx_takes_no_signal() {
         outcome.unwrap();
         let peer = &rt.stats().peers[0];
         assert_eq!(
-            (peer.eager.bytes, peer.rendezvous.bytes, peer.received.bytes),
-            [(800, 80_000, 0), (0, 0, 80_800)][rank]
+            (peer.sent().messages, peer.sent().bytes, peer.received.bytes),
+            [(2, 80_800, 0), (0, 0, 80_800)][rank]
         );
         assert_eq!((&peer.transport, handled()), (&expected_transport(), before));
     });
@@ -96,7 +96,8 @@ fn a_version_that_many_ranks_wait_for_spreads_along_a_tree() {
             s.inspect(s.values::<u8>("nothing", |_| 0).get(0), |_| submitted.raise())
         });
         outcome.unwrap().unwrap();
-        assert!(rank > 0 || sent(&rt) >> 18 <= 4, "{} copies", sent(&rt) >> 18);
+        // Two may leave alone before the rest are ready, and those take three.
+        assert!(rank > 0 || sent(&rt) >> 18 <= 5, "{} copies", sent(&rt) >> 18);
     });
 }
 

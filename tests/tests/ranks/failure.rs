@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use neardag::ranks::Group;
 use neardag::{Error, ErrorKind};
-use neardag_tests::job::{Job, on_ranks, signal, wait_for};
+use neardag_tests::job::{Job, is_rank, on_ranks, signal, wait_for};
 
 use crate::{builder, words};
 
@@ -52,7 +52,7 @@ fn r1_a_stopped_rank_is_named_after_the_time_out() {
 /// Some of these moments find the victim writing to a survivor's queue in shared memory.
 #[test]
 fn r1_a_rank_that_dies_amid_large_transfers_leaves_nobody_waiting() {
-    let jobs = if std::env::var_os("NEARDAG_RANK").is_some() { 1 } else { 6 };
+    let jobs = if is_rank() { 1 } else { 6 };
     for _ in 0..jobs {
         Job { ranks: 3, victim: Some(1), over_tcp: false }.run(|rank| {
             let rt = builder().peer_timeout(Duration::from_secs(3)).build().unwrap();
@@ -211,6 +211,27 @@ fn a_rank_that_leaves_or_cancels_fails_the_others_at_once() {
             error.rank() == Some(2) && error.to_string().contains("rank 2 has ended its runtime"),
             "{error}"
         );
+    });
+}
+
+/// Rank 1 has never been connected to rank 2, and so only rank 0 can tell why that is gone.
+#[test]
+fn a_rank_that_has_left_is_not_taken_for_lost_by_one_that_never_met_it() {
+    on_ranks(3, |rank| {
+        let rt = builder().build().unwrap();
+        let world = rt.world().unwrap();
+        if rank == 2 {
+            drop(rt);
+            return signal("left");
+        }
+        wait_for(if rank == 1 { "left" } else { "asked" });
+        let outcome = world.scope(|s| {
+            s.task("").on_rank(1).submit(words(s, 1).get(2).read(), |_| {});
+            std::thread::sleep(Duration::from_millis(100));
+            (rank == 1).then(|| signal("asked"));
+        });
+        let error = outcome.unwrap_err().to_string();
+        assert!(error.contains("rank 2 has ended its runtime"), "{error}");
     });
 }
 

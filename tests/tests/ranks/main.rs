@@ -5,6 +5,7 @@ mod failure;
 mod model;
 mod progress;
 mod scale;
+mod wire;
 
 use neardag::ranks::{Collection, SharedScope};
 use neardag::{Builder, Runtime};

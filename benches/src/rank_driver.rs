@@ -1,0 +1,100 @@
+//! One rank's side of each benchmark of the network. Rank 0 prints the figures on one line.
+
+use std::time::{Duration, Instant};
+
+use neardag::Runtime;
+use neardag::ranks::{Group, Protocol, Tuning};
+use neardag_comm::Launch;
+use neardag_comm::survey::{Drill, Probe};
+
+use crate::Result;
+
+pub(crate) fn run(job: &[&str]) -> Result<()> {
+    let on_tasks = |job: &dyn Fn(&Group<'_>, u64) -> Result<()>, count: u64| -> Result<_> {
+        let rt = Runtime::builder().workers(1).build()?;
+        let world = rt.world()?;
+        job(&world, count / 16 * 2 + 2)?;
+        let start = Instant::now();
+        job(&world, count)?;
+        Ok((world.rank(), vec![start.elapsed().as_secs_f64() / count as f64]))
+    };
+    let (rank, figures) = match job {
+        ["hop", chains, hops] => {
+            let chains = chains.parse()?;
+            on_tasks(&|world, hops| hop(world, chains, hops), hops.parse()?)?
+        }
+        ["stream", bytes, count] => {
+            let words = bytes.parse::<usize>()? / 8;
+            on_tasks(&|world, count| stream(world, words, count), count.parse()?)?
+        }
+        ["request"] => request()?,
+        _ => return Err(format!("unknown job {job:?}").into()),
+    };
+    if rank == 0 {
+        println!("{}", figures.iter().map(f64::to_string).collect::<Vec<_>>().join(" "));
+    }
+    Ok(())
+}
+
+/// In each chain, a word goes to and fro, and each task adds one.
+fn hop(world: &Group<'_>, chains: u64, hops: u64) -> Result<()> {
+    let last = world.scope(|s| {
+        let x = s.slices::<u64>("x", |key| key as usize % 2, |_| 1);
+        for (hop, chain) in (0..hops).flat_map(|hop| (0..chains).map(move |chain| (hop, chain))) {
+            let [from, to] = [hop % 2, 1 - hop % 2].map(|side| x.get(2 * chain + side));
+            s.submit((from.read(), to.write()), |(from, to)| to[0] = from[0] + 1);
+        }
+        s.inspect(x.get(hops % 2), |x| x[0])
+    })??;
+    (last == hops).then_some(()).ok_or("a hop was lost".into())
+}
+
+/// Rank 0 makes new versions of some data, and rank 1 reads each. Like `ucx_perftest`, the tasks
+/// leave most bytes alone; they stamp and check both ends.
+fn stream(world: &Group<'_>, words: usize, count: u64) -> Result<()> {
+    let sources = if words < 1 << 16 { 64 } else { 3 };
+    let whole = world.scope(|s| {
+        let (x, seen) =
+            (s.slices::<u64>("x", |_| 0, move |_| words), s.values::<u64>("seen", |_| 1));
+        for version in 0..count {
+            let (x, seen) = (x.get(version % sources), seen.get(version % sources));
+            s.submit(x.write(), move |x| (x[0], x[words - 1]) = (version, version));
+            s.submit((x.read(), seen.write()), move |(x, seen)| {
+                *seen += u64::from(x[0] == version && x[words - 1] == version);
+            });
+        }
+        let total = seen.get(sources);
+        for source in 0..sources {
+            s.submit((seen.get(source).read(), total.write()), |(seen, total)| *total += seen);
+        }
+        s.inspect(total, |total| *total == count)
+    })??;
+    whole.then_some(()).ok_or("a version was damaged".into())
+}
+
+/// The round trip of a request in six segments, by default and by each forced protocol; and then the
+/// time per request at depth 64, with and without merging.
+fn request() -> Result<(usize, Vec<f64>)> {
+    const TURNS: usize = 9;
+    let mut unmerged = Tuning::default();
+    unmerged.merge_bytes = Some(0);
+    let tunings =
+        [&[Tuning::default()][..], &Protocol::ALL.map(Tuning::forcing), &[unmerged]].concat();
+    let mut launch = Launch::detect(Duration::from_secs(60))?;
+    let (rank, gather) = (launch.rank(), &mut |own: &[u8]| launch.gather(own));
+    let mut probe = Probe::join(rank, gather, Duration::from_secs(60), &tunings)?;
+    let cases = [(0, 1), (1, 1), (2, 1), (3, 1), (0, 64), (4, 64)];
+    let mut turns = cases.map(|_| Vec::new());
+    for _ in (0..TURNS).filter(|_| rank == 0) {
+        for (&(tuning, depth), turns) in cases.iter().zip(&mut turns) {
+            let (segments, duration) = (&[16, 100, 64, 64, 64, 64][..], Duration::from_millis(15));
+            let timing =
+                probe.drill(1, Drill { tuning, segments, reply_bytes: 32, depth, duration })?;
+            turns.push(if depth == 1 { timing.median.as_secs_f64() } else { 1.0 / timing.rate });
+        }
+    }
+    if rank == 0 { probe.dismiss() } else { probe.serve() }?;
+    probe.close(gather)?;
+    let median = |turns: Vec<f64>| turns.into_iter().collect::<crate::table::Series>().median();
+    Ok((rank as usize, turns.into_iter().filter(|_| rank == 0).map(median).collect()))
+}

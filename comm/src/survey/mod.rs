@@ -1,0 +1,153 @@
+//! Measures the network between rank 0 and each other rank, and explains what slows it down.
+#![forbid(unsafe_code)]
+
+mod findings;
+mod probe;
+mod sweep;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+pub use self::findings::Finding;
+use self::findings::{Candidate, Facts};
+pub use self::probe::{Drill, Probe, Timing};
+pub use self::sweep::{Point, SEGMENTS, Sweep};
+use crate::wire::Wire;
+use crate::{Error, Gather, PeerStats, Protocol, Rank, Settings, Tuning, links, system, ucx};
+
+/// The sizes that bandwidth can be measured with.
+pub const MESSAGE_BYTES: std::ops::RangeInclusive<usize> = 1..=1 << 30;
+/// A stream keeps about this much under way.
+const STREAM_BYTES: usize = 8 << 20;
+const LATENCY_TIME: Duration = Duration::from_millis(100);
+const STREAM_TIME: Duration = Duration::from_millis(700);
+
+/// What to measure.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Plan {
+    /// The size of the messages that measure bandwidth; 1 MiB by default.
+    pub bytes: usize,
+    /// Whether to compare the protocols too, once for each transport.
+    pub sweep: bool,
+}
+
+impl Default for Plan {
+    fn default() -> Self {
+        Self { bytes: 1 << 20, sweep: false }
+    }
+}
+
+/// The way from rank 0 to one peer.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Path {
+    /// What passed while the bandwidth was measured.
+    pub stats: PeerStats,
+    /// Half the median round trip of eight bytes.
+    pub latency: Duration,
+    /// Of a stream of messages.
+    pub bytes_per_second: f64,
+}
+
+/// What was measured and found. Only rank 0 has paths and sweeps.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Survey {
+    /// To each other rank.
+    pub paths: Vec<Path>,
+    /// If they were asked for.
+    pub sweeps: Vec<Sweep>,
+    /// Every rank's.
+    pub findings: Vec<Finding>,
+}
+
+/// Every rank calls this with the same `plan`. `far_thread` has the zones of the network card and of
+/// the communication thread, if they differ.
+///
+/// # Errors
+/// If the ranks cannot meet, or one is lost.
+pub fn run(
+    rank: Rank,
+    gather: &mut Gather<'_>,
+    settings: Settings,
+    plan: Plan,
+    far_thread: Option<(usize, usize)>,
+) -> Result<Survey, Error> {
+    let forced = Protocol::ALL.into_iter().filter(|_| plan.sweep).map(Tuning::forcing);
+    let tunings: Vec<_> = std::iter::once(settings.tuning).chain(forced).collect();
+    let before = counters();
+    let mut probe = Probe::join(rank, gather, settings.timeout, &tunings)?;
+    let mut survey = if rank == 0 {
+        lead(&mut probe, plan)?
+    } else {
+        probe.serve().map(|()| Survey::default())?
+    };
+    let own = findings::diagnose(&Facts { far_thread, ..facts(rank, &probe, &before) });
+    let all = gather(&own.to_bytes())?;
+    survey.findings = all.iter().filter_map(|bytes| Vec::from_bytes(bytes)).flatten().collect();
+    probe.close(gather).map(|()| survey)
+}
+
+fn lead(probe: &mut Probe, plan: Plan) -> Result<Survey, Error> {
+    let mut survey = Survey::default();
+    let ping =
+        Drill { tuning: 0, segments: &[8], reply_bytes: 8, depth: 1, duration: LATENCY_TIME };
+    let depth = (STREAM_BYTES / plan.bytes).clamp(2, 256);
+    let stream =
+        Drill { segments: &[plan.bytes], reply_bytes: 0, depth, duration: STREAM_TIME, ..ping };
+    for rank in 1..probe.first().size() {
+        let stats = |probe: &Probe| probe.stats(0).swap_remove(rank as usize - 1);
+        let (latency, before) = (probe.drill(rank, ping)?.median / 2, stats(probe));
+        let bytes_per_second = probe.drill(rank, stream)?.rate * plan.bytes as f64;
+        let stats = stats(probe).since(&before);
+        // Each side can tell only from its own traffic whether its links work.
+        for (request, reply_bytes) in [(1 << 20, 0), (0, 1 << 20)] {
+            let (segments, duration) = (&[request][..], Duration::ZERO);
+            probe.drill(rank, Drill { segments, reply_bytes, depth: 2, duration, ..ping })?;
+        }
+        if plan.sweep && survey.paths.iter().all(|path| path.stats.transport != stats.transport) {
+            survey.sweeps.push(sweep::measure(probe, rank)?);
+            probe.drill(rank, Drill { duration: Duration::ZERO, ..ping })?;
+        }
+        survey.paths.push(Path { stats, latency, bytes_per_second });
+    }
+    probe.dismiss().map(|()| survey)
+}
+
+/// By interface, the bytes that the kernel has sent.
+fn counters() -> BTreeMap<String, u64> {
+    let names = system::interfaces().into_iter().map(|interface| interface.name);
+    names.filter_map(|name| Some((name.clone(), system::transmitted_bytes(&name)?))).collect()
+}
+
+fn facts(rank: Rank, probe: &Probe, before: &BTreeMap<String, u64>) -> Facts {
+    let (network, mut peers, after) = (probe.first(), probe.stats(0), counters());
+    peers.retain(|peer| peer.transport == "tcp");
+    let is_neighbour = |peer: &&PeerStats| network.card(peer.rank).host == network.card(rank).host;
+    let neighbour_by_tcp =
+        peers.iter().find(is_neighbour).map(|peer| (peer.rank, peer.reason.clone()));
+    let (devices, interfaces) = (ucx::variable("NET_DEVICES"), system::interfaces());
+    let links = || peers.iter().flat_map(|peer| &peer.links);
+    let listed = links::listed(devices.as_deref()).unwrap_or_default();
+    let names = listed.into_iter().chain(links().map(|link| &link.name[..]));
+    let names: std::collections::BTreeSet<_> =
+        names.filter(|&name| name != "lo" && !name.contains(':') && !peers.is_empty()).collect();
+    let candidate = |name: &str| Candidate {
+        name: name.into(),
+        interface: interfaces.iter().find(|interface| interface.name == name).cloned(),
+        has_link: links().any(|link| link.name == name),
+        given_bytes: links().filter(|link| link.name == name).map(|link| link.sent.bytes).sum(),
+        carried_bytes: after
+            .get(name)
+            .zip(before.get(name))
+            .map_or(0, |(a, b)| a.saturating_sub(*b)),
+        filters_arp: system::filters_arp(name),
+    };
+    Facts {
+        rank,
+        neighbour_by_tcp,
+        candidates: names.into_iter().map(candidate).collect(),
+        far_thread: None,
+    }
+}

@@ -1,0 +1,222 @@
+//! Times exchanges of messages. Rank 0 leads, and every other rank answers.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use crate::protocol::Message;
+use crate::{Cargo, Error, Event, Gather, Network, PeerStats, Rank, Settings, Tuning};
+
+/// An idle side spins for the first of these, then gives way to other threads, and then sleeps.
+const SPIN: Duration = Duration::from_micros(50);
+const YIELD: Duration = Duration::from_millis(2);
+/// A network says nothing while another is measured.
+const SHORTEST_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// A stream of requests, each with its reply.
+#[derive(Clone, Copy, Debug)]
+pub struct Drill<'a> {
+    /// Which of the probe's tunings to use.
+    pub tuning: usize,
+    /// The sizes of a request's segments.
+    pub segments: &'a [usize],
+    /// The size of a reply.
+    pub reply_bytes: u32,
+    /// How many requests are under way at once.
+    pub depth: usize,
+    /// For how long new ones are started.
+    pub duration: Duration,
+}
+
+/// What a [`Drill`] came to.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Timing {
+    /// Requests answered per second, from the first's start to the last's end.
+    pub rate: f64,
+    /// The median time between replies. At depth one it is the round trip.
+    pub median: Duration,
+}
+
+enum Load {
+    Out(Rc<[Vec<u8>]>),
+    /// With the size of the reply that it wants, if any.
+    In(Vec<u8>, Option<u32>),
+}
+
+impl Cargo for Load {
+    fn segments(&self) -> usize {
+        if let Self::Out(segments) = self { segments.len() } else { 0 }
+    }
+
+    fn segment(&self, index: usize) -> &[u8] {
+        if let Self::Out(segments) = self { &segments[index] } else { &[] }
+    }
+
+    fn room(&mut self) -> &mut [u8] {
+        if let Self::In(room, _) = self { room } else { &mut [] }
+    }
+}
+
+enum Heard {
+    Reply,
+    Next,
+    Bye,
+}
+
+/// A network for each of some tunings, apart from the one that tasks use.
+pub struct Probe {
+    networks: Vec<Network<Load>>,
+    /// By peer, the network that it listens to.
+    listening: BTreeMap<Rank, usize>,
+    rooms: Vec<Vec<u8>>,
+    reply: Rc<[Vec<u8>]>,
+}
+
+impl std::fmt::Debug for Probe {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Probe").field(&self.networks).finish()
+    }
+}
+
+impl Probe {
+    /// Every rank calls this with the same `tunings`, of which there must be one at least. Rank 0
+    /// then makes its drills while the others [`serve`](Self::serve), and all [`close`](Self::close).
+    ///
+    /// # Errors
+    /// As [`Network::join`].
+    pub fn join(
+        rank: Rank,
+        gather: &mut Gather<'_>,
+        timeout: Duration,
+        tunings: &[Tuning],
+    ) -> Result<Self, Error> {
+        let timeout = timeout.max(SHORTEST_TIMEOUT);
+        let join = |&tuning| Network::join(rank, gather, Settings { timeout, tuning });
+        let mut networks = tunings.iter().map(join).collect::<Result<Vec<_>, _>>()?;
+        let others = if rank == 0 { 1..networks[0].size() } else { 0..0 };
+        others.clone().for_each(|peer| networks[0].watch(peer));
+        let listening = others.map(|peer| (peer, 0)).collect();
+        Ok(Self { networks, listening, rooms: Vec::new(), reply: Rc::new([Vec::new()]) })
+    }
+
+    pub(super) fn first(&self) -> &Network<impl Cargo> {
+        &self.networks[0]
+    }
+
+    /// What has passed to each peer under one tuning.
+    pub fn stats(&self, tuning: usize) -> Vec<PeerStats> {
+        self.networks[tuning].stats()
+    }
+
+    /// Answers requests until something else is heard.
+    fn listen(&mut self, tuning: usize) -> Result<Heard, Error> {
+        let (network, mut idle_since) = (&mut self.networks[tuning], None);
+        loop {
+            match network.next_event() {
+                Some(Event::Message(_, Message::Drill { reply, answer }, body)) => {
+                    let mut room = self.rooms.pop().unwrap_or_default();
+                    room.resize(body.bytes(), 0);
+                    network.fetch(body, Load::In(room, (!answer).then_some(reply)));
+                }
+                Some(Event::Message(_, message, body)) => {
+                    network.decline(body);
+                    return Ok(if message == (Message::Farewell {}) {
+                        Heard::Next
+                    } else {
+                        Heard::Bye
+                    });
+                }
+                Some(Event::Complete { cargo: Load::In(room, wanted), .. }) => {
+                    self.rooms.push(room);
+                    let Some(bytes) = wanted else { return Ok(Heard::Reply) };
+                    if self.reply[0].len() != bytes as usize {
+                        self.reply = Rc::new([vec![1; bytes as usize]]);
+                    }
+                    let reply = Load::Out(Rc::clone(&self.reply));
+                    network.send(0, Message::Drill { reply: 0, answer: true }, Some(reply));
+                }
+                Some(Event::Complete { .. }) => {}
+                Some(Event::Lost { peer, cause, .. }) => {
+                    return Err(Error(format!("rank {peer} is lost: {cause}")));
+                }
+                None if network.progress() => idle_since = None,
+                None => match idle_since.get_or_insert_with(Instant::now).elapsed() {
+                    idle if idle < SPIN => std::hint::spin_loop(),
+                    idle if idle < YIELD => std::thread::yield_now(),
+                    _ => network.sleep(Duration::MAX),
+                },
+            }
+        }
+    }
+
+    /// Answers rank 0 until it closes.
+    ///
+    /// # Errors
+    /// If rank 0 is lost.
+    pub fn serve(&mut self) -> Result<(), Error> {
+        for tuning in (0..self.networks.len()).cycle() {
+            self.networks[tuning].watch(0);
+            let heard = self.listen(tuning)?;
+            self.networks[tuning].send(0, Message::Farewell {}, None);
+            self.networks[tuning].drain();
+            if let Heard::Bye = heard {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Tells a peer something on the network that it listens to, and waits for it to have heard.
+    fn tell(&mut self, peer: Rank, message: Message) -> Result<(), Error> {
+        let tuning = self.listening[&peer];
+        self.networks[tuning].send(peer, message, None);
+        self.listening.insert(peer, (tuning + 1) % self.networks.len());
+        self.listen(tuning).map(drop)
+    }
+
+    /// Runs a drill with a peer, after one exchange to warm up.
+    ///
+    /// # Errors
+    /// If a rank is lost.
+    pub fn drill(&mut self, peer: Rank, drill: Drill<'_>) -> Result<Timing, Error> {
+        while self.listening[&peer] != drill.tuning {
+            self.tell(peer, Message::Farewell {})?;
+        }
+        let request: Rc<[_]> = drill.segments.iter().map(|&bytes| vec![1; bytes]).collect();
+        let ask = |probe: &mut Self| {
+            let message = Message::Drill { reply: drill.reply_bytes, answer: false };
+            probe.networks[drill.tuning].send(peer, message, Some(Load::Out(Rc::clone(&request))));
+        };
+        ask(self);
+        self.listen(drill.tuning)?;
+        let (start, mut last, mut gaps) = (Instant::now(), Duration::ZERO, Vec::new());
+        let mut under_way = drill.depth.max(1);
+        (0..under_way).for_each(|_| ask(self));
+        while under_way > 0 {
+            self.listen(drill.tuning)?;
+            let now = start.elapsed();
+            gaps.push(now - std::mem::replace(&mut last, now));
+            if now < drill.duration { ask(self) } else { under_way -= 1 }
+        }
+        gaps.sort_unstable();
+        Ok(Timing { rate: gaps.len() as f64 / last.as_secs_f64(), median: gaps[gaps.len() / 2] })
+    }
+
+    /// On rank 0, lets every other return from [`serve`](Self::serve).
+    ///
+    /// # Errors
+    /// If a rank is lost.
+    pub fn dismiss(&mut self) -> Result<(), Error> {
+        let peers: Vec<_> = self.listening.keys().copied().collect();
+        peers.into_iter().try_for_each(|peer| self.tell(peer, Message::Bye { opened: Vec::new() }))
+    }
+
+    /// Waits for all ranks to be done, lest one take another's leaving for a loss, and closes.
+    ///
+    /// # Errors
+    /// If the ranks cannot meet.
+    pub fn close(self, gather: &mut Gather<'_>) -> Result<(), Error> {
+        gather(&[]).map(drop)
+    }
+}

@@ -1,0 +1,161 @@
+//! Chooses a protocol for each message, by its size and its transport.
+#![forbid(unsafe_code)]
+
+/// How a datum travels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Protocol {
+    /// It is copied into a message, with whatever else waits for its peer.
+    Copy,
+    /// UCX sends it at once, from its own memory.
+    ZeroCopy,
+    /// It waits until its receiver asks for it, and goes into its final buffer.
+    Rendezvous,
+}
+
+impl Protocol {
+    /// From the one for the smallest data to the one for the largest.
+    pub const ALL: [Self; 3] = [Self::Copy, Self::ZeroCopy, Self::Rendezvous];
+
+    /// `copy`, `zero-copy` or `rendezvous`.
+    pub fn name(self) -> &'static str {
+        ["copy", "zero-copy", "rendezvous"][self as usize]
+    }
+}
+
+/// The sizes at which the protocol changes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Thresholds {
+    /// Data up to this size are copied.
+    pub copy_bytes: usize,
+    /// Data beyond this size go by rendezvous.
+    pub rendezvous_bytes: usize,
+    /// Messages that wait for one peer are merged up to this size.
+    pub merge_bytes: usize,
+}
+
+impl Thresholds {
+    pub(crate) fn choose(&self, bytes: usize) -> Protocol {
+        if bytes > self.rendezvous_bytes {
+            Protocol::Rendezvous
+        } else if bytes > self.copy_bytes {
+            Protocol::ZeroCopy
+        } else {
+            Protocol::Copy
+        }
+    }
+
+    /// Whether a datum that is too large to be copied into a message is still to be made contiguous.
+    /// Over TCP, UCX takes twice as long for six small segments, and three times by rendezvous.
+    pub(crate) fn packs(&self, bytes: usize, segments: usize) -> bool {
+        segments > 1
+            && (bytes > self.rendezvous_bytes
+                || bytes / segments <= self.copy_bytes.saturating_mul(4))
+    }
+}
+
+/// [`Thresholds`] that replace the defaults of every transport.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Tuning {
+    /// See [`Thresholds::copy_bytes`].
+    pub copy_bytes: Option<usize>,
+    /// See [`Thresholds::rendezvous_bytes`].
+    pub rendezvous_bytes: Option<usize>,
+    /// See [`Thresholds::merge_bytes`]. Zero gives each message a UCX message of its own.
+    pub merge_bytes: Option<usize>,
+}
+
+impl Tuning {
+    /// Sends data of every size by one protocol.
+    pub fn forcing(protocol: Protocol) -> Self {
+        let up_to =
+            |last: Protocol| Some(if protocol as u8 <= last as u8 { usize::MAX } else { 0 });
+        let (copy_bytes, rendezvous_bytes) = (up_to(Protocol::Copy), up_to(Protocol::ZeroCopy));
+        Self { copy_bytes, rendezvous_bytes, merge_bytes: None }
+    }
+
+    /// Lets `UCX_ZCOPY_THRESH` and `UCX_RNDV_THRESH` win, where they give a size. `variable` reads
+    /// one of UCX's, and `near` chooses between the parts of `intra:A,inter:B`.
+    pub(crate) fn under(self, variable: impl Fn(&str) -> Option<String>, near: bool) -> Self {
+        let last_before = |name| {
+            let (text, side) = (variable(name)?, if near { "intra:" } else { "inter:" });
+            let own = text.split(',').find_map(|part| part.strip_prefix(side));
+            let size = own.or_else(|| text.split(',').find(|part| !part.contains(':')))?;
+            Some(parse_bytes(size)?.saturating_sub(1))
+        };
+        Self {
+            copy_bytes: last_before("ZCOPY_THRESH").or(self.copy_bytes),
+            rendezvous_bytes: last_before("RNDV_THRESH").or(self.rendezvous_bytes),
+            ..self
+        }
+    }
+
+    /// The defaults for `shm` and `tcp` are from `neardag net --sweep`; see docs/network.md. Those
+    /// for RDMA have never been measured.
+    pub(crate) fn on(self, transport: &str) -> Thresholds {
+        let [copy, rendezvous, merge] = match transport {
+            "shm" => [512, 32 << 10, 8000],
+            "tcp" => [2 << 10, 128 << 10, 32 << 10],
+            _ => [1 << 10, 16 << 10, 8000],
+        };
+        Thresholds {
+            copy_bytes: self.copy_bytes.unwrap_or(copy),
+            rendezvous_bytes: self.rendezvous_bytes.unwrap_or(rendezvous),
+            merge_bytes: self.merge_bytes.unwrap_or(merge),
+        }
+    }
+}
+
+/// Reads a size such as `4096`, `8k`, `1.5 MiB` or `inf`. As in UCX, every unit is a power of 1024.
+pub fn parse_bytes(text: &str) -> Option<usize> {
+    let text = text.trim().to_lowercase();
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    if number.is_empty() {
+        return (unit == "inf").then_some(usize::MAX);
+    }
+    let is_it = |prefix: &&str| {
+        let rest = unit.strip_prefix(prefix);
+        rest.is_some_and(|rest| matches!(rest, "" | "b") || rest == "ib" && !prefix.is_empty())
+    };
+    let power = ["", "k", "m", "g", "t"].iter().position(is_it)?;
+    let bytes = number.trim().parse::<f64>().ok()? * 1024_f64.powi(power as i32);
+    (bytes >= 0.0 && (power > 0 || bytes.fract() == 0.0)).then_some(bytes as usize)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_read_as_people_and_ucx_write_them() {
+        for (text, bytes) in [("0", 0), (" 8k", 8192), ("1.5 MiB", 3 << 19), ("2GB", 2 << 30)] {
+            assert_eq!(parse_bytes(text), Some(bytes), "{text}");
+        }
+        assert_eq!(parse_bytes("INF"), Some(usize::MAX));
+        for text in ["", "k", "auto", "-1", "1.5", "3ib", "1e3", "nan", "8 bits"] {
+            assert_eq!(parse_bytes(text), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_forced_protocol_takes_every_size_but_none() {
+        for protocol in Protocol::ALL {
+            let thresholds = Tuning::forcing(protocol).on("tcp");
+            let chosen = [0, 1, 1 << 40].map(|bytes| thresholds.choose(bytes));
+            assert_eq!(chosen, [Protocol::Copy, protocol, protocol]);
+        }
+    }
+
+    #[test]
+    fn the_variables_of_ucx_win_where_they_give_a_size() {
+        let with = |text: &'static str, near| {
+            let variable = |name: &str| (name == "RNDV_THRESH").then(|| text.into());
+            Tuning::forcing(Protocol::Rendezvous).under(variable, near).rendezvous_bytes
+        };
+        assert_eq!(with("1k", true), Some(1023));
+        assert_eq!(with("intra:2k,inter:auto", true), Some(2047));
+        assert_eq!(with("intra:2k,inter:auto", false), Some(0));
+        assert_eq!(with("intra:2k,4k", false), Some(4095));
+    }
+}
