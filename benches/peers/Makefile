@@ -3,7 +3,7 @@ OUT ?= ../../target/peers
 FLAGS = -O2 -Wall -Wextra -Werror -ffp-contract=off
 COMMON = $(OUT)/main.o -lopenblas -lm
 
-all: $(addprefix $(OUT)/,plain openmp-gcc openmp-llvm starpu starpu-mpi tbb)
+all: $(addprefix $(OUT)/,plain openmp-gcc openmp-llvm starpu starpu-mpi tbb scalapack)
 
 $(OUT)/main.o: main.c peer.h
 	mkdir -p $(OUT)
@@ -25,6 +25,9 @@ $(OUT)/starpu: starpu.c $(OUT)/main.o
 $(OUT)/starpu-mpi: STARPU = $(shell pkg-config --list-all | grep -o '^starpumpi-[0-9.]*' | sort | tail -n 1)
 $(OUT)/starpu-mpi: starpu_mpi.c $(OUT)/main.o
 	mpicc $(FLAGS) $< $(shell pkg-config --cflags --libs $(STARPU)) -o $@
+
+$(OUT)/scalapack: scalapack.c $(OUT)/main.o
+	mpicc $(FLAGS) $< -lscalapack-openmpi -lopenblas -lm -o $@
 
 $(OUT)/tbb: tbb.cpp $(OUT)/main.o
 	g++ -std=c++17 $(FLAGS) $< $(COMMON) -ltbb -o $@

@@ -46,6 +46,15 @@ impl Contender {
         self
     }
 
+    /// The same on two ranks, each bound to a core.
+    pub(crate) fn on_two_ranks(self) -> Self {
+        let options = "--allow-run-as-root --mca oob_tcp_if_include lo --mca btl self,vader -n 2 --bind-to core";
+        let launch =
+            options.split(' ').map(String::from).chain([self.program.display().to_string()]);
+        Self { program: "mpirun".into(), prefix: launch.chain(self.prefix).collect(), ..self }
+            .with("UCX_NET_DEVICES", "lo")
+    }
+
     /// neardag first, and then every peer with each setting that might be its best.
     pub(crate) fn all(options: &Options) -> Result<Vec<Self>> {
         let mut all = vec![Self::built_in("neardag", "neardag")?];

@@ -1,4 +1,6 @@
-//! Cholesky factorisations: on small tiles beside the task runtimes, and beside OpenBLAS's own.
+//! Factorisations: on tiles beside the task runtimes, and beside OpenBLAS, faer and ScaLAPACK.
+
+use neardag_linalg::system::Method;
 
 use crate::contender::{Contender, Timing, alternate, best_of_families};
 use crate::table::{Row, Series, Table};
@@ -9,7 +11,7 @@ struct Entry<'a> {
     contender: &'a Contender,
     workers: usize,
     job: String,
-    remark: &'a str,
+    remark: String,
 }
 
 /// The median run of one turn.
@@ -24,7 +26,7 @@ fn compare(
     options: &Options,
     table: &mut Table,
     measure: &str,
-    order: f64,
+    operations: f64,
     entries: &[Entry<'_>],
 ) -> Result<()> {
     let turns = alternate(options, entries, |e| median_run(e.contender.run(e.workers, &e.job)?))?;
@@ -35,8 +37,8 @@ fn compare(
         let counted = turns[index].iter().filter(|turn| turn.tasks_per_worker.len() > 1);
         table.add(Row {
             measure,
-            contender: &(entries[index].contender.name() + entries[index].remark),
-            figure: seconds[index].map(|seconds| order.powi(3) / 3e9 / seconds).show(" GFLOP/s"),
+            contender: &(entries[index].contender.name() + &entries[index].remark),
+            figure: seconds[index].map(|seconds| operations / 1e9 / seconds).show(" GFLOP/s"),
             lead: (index > 0).then(|| seconds[index].over(&seconds[0])),
             least_share: counted.map(Timing::least_share).min_by(f64::total_cmp),
         });
@@ -57,28 +59,127 @@ pub(crate) fn small_tiles(options: &Options, table: &mut Table) -> Result<()> {
                 contender,
                 workers,
                 job: format!("cholesky 2048 32 {order} 3"),
-                remark,
+                remark: remark.into(),
             });
         }
     }
-    compare(options, table, "Cholesky, order 2048, tile 32", 2048.0, &entries)
+    compare(
+        options,
+        table,
+        "Cholesky, order 2048, tile 32",
+        Method::Cholesky.operations::<f64>(2048, 2048),
+        &entries,
+    )
 }
 
-pub(crate) fn dpotrf(options: &Options, table: &mut Table) -> Result<()> {
-    let openblas = || {
-        let contender = Contender::built_in("OpenBLAS dpotrf, threaded", "openblas");
-        contender.map(|contender| contender.with("OPENBLAS_NUM_THREADS", options.workers))
+const ORDER: usize = 4096;
+
+fn entry<'a>(contender: &'a Contender, workers: usize, job: &str, remark: &str) -> Entry<'a> {
+    Entry { contender, workers, job: job.into(), remark: remark.into() }
+}
+
+pub(crate) fn factorisations(options: &Options, table: &mut Table) -> Result<()> {
+    use Method::{Cholesky, Lu, Qr};
+    let openblas = |family| {
+        Contender::built_in(family, "openblas")
+            .map(|c| c.with("OPENBLAS_NUM_THREADS", options.workers))
     };
-    let contenders = [
-        (Contender::built_in("neardag", "neardag")?, ""),
-        (openblas()?, " (lower)"),
-        (openblas()?.with("UPPER", 1), " (upper)"),
-    ];
-    let entries = contenders.each_ref().map(|(contender, remark)| Entry {
-        contender,
-        workers: options.workers,
-        job: "dpotrf 4096 3".into(),
-        remark,
+    let (ours, faer) = (
+        Contender::built_in("neardag", "neardag")?,
+        Contender::built_in("faer, threaded", "faer")?,
+    );
+    let (usual, upper) =
+        (openblas("OpenBLAS, threaded")?, openblas("OpenBLAS, threaded")?.with("UPPER", 1));
+    let recursive = openblas("OpenBLAS, threaded, by dgeqrt")?.with("BLOCK", 128);
+    let mut runtimes = Contender::all(options)?;
+    runtimes.retain(|peer| {
+        peer.family.contains("OpenMP") && !peer.setting.is_empty() || peer.setting == "lws"
     });
-    compare(options, table, "Cholesky, order 4096", 4096.0, &entries)
+    for (name, method, rows, cols) in [
+        ("Cholesky", Cholesky, ORDER, ORDER),
+        ("LU", Lu, ORDER, ORDER),
+        ("QR", Qr, ORDER, ORDER),
+        ("QR", Qr, 100_000, 256),
+    ] {
+        let job = format!("factor {} {rows} {cols} 1", method.name());
+        let other = [(&upper, " (upper)"), (&recursive, "")]
+            .into_iter()
+            .zip([Cholesky, Qr])
+            .filter(|other| other.1 == method);
+        let libraries = [(&ours, ""), (&usual, "")]
+            .into_iter()
+            .chain(other.map(|other| other.0))
+            .chain([(&faer, "")]);
+        let mut entries: Vec<_> = libraries
+            .map(|(library, remark)| entry(library, options.workers, &job, remark))
+            .collect();
+        for (runtime, tile) in runtimes
+            .iter()
+            .filter(|_| method == Cholesky)
+            .flat_map(|peer| [(peer, 256), (peer, 512)])
+        {
+            entries.push(entry(
+                runtime,
+                options.workers,
+                &format!("cholesky {ORDER} {tile} right 1"),
+                &format!(", tile {tile}"),
+            ));
+        }
+        compare(
+            options,
+            table,
+            &format!("{name}, {rows} × {cols}"),
+            method.operations::<f64>(rows, cols),
+            &entries,
+        )?;
+    }
+    Ok(())
+}
+
+pub(crate) fn two_ranks(options: &Options, table: &mut Table) -> Result<()> {
+    let (ours, alone) = (
+        Contender::built_in("neardag", "neardag")?.on_two_ranks(),
+        Contender::built_in("neardag, in one process", "neardag")?,
+    );
+    let scalapack = Contender::peer(options, "ScaLAPACK", "scalapack").on_two_ranks();
+    for (name, method) in [("Cholesky", Method::Cholesky), ("LU", Method::Lu)] {
+        let job = format!("factor {} {ORDER} {ORDER} 1", method.name());
+        let mut entries = vec![entry(&ours, 1, &job, ""), entry(&alone, 2, &job, "")];
+        // Its driver takes the grid's rows where others take their workers.
+        for (rows, block) in [(1, 64), (1, 128), (1, 192), (1, 256), (2, 128)] {
+            let job = format!("{} {ORDER} {block} 1", method.name());
+            entries.push(entry(
+                &scalapack,
+                rows,
+                &job,
+                &format!(", block {block}, {rows} × {}", 2 / rows),
+            ));
+        }
+        compare(
+            options,
+            table,
+            &format!("{name} on 2 ranks"),
+            method.operations::<f64>(ORDER, ORDER),
+            &entries,
+        )?;
+    }
+    for (contender, workers) in [(&alone, 2), (&ours, 1)] {
+        let measure = if workers == 1 {
+            "peak memory over the matrix's, 2 ranks"
+        } else {
+            "peak memory over the matrix's, 1 rank"
+        };
+        for method in [Method::Cholesky, Method::Lu, Method::Qr] {
+            let run =
+                contender.run(workers, &format!("factor {} {ORDER} {ORDER} 0", method.name()))?;
+            let figure = format!("{:.2}×", median_run(run)?.kernel_ns / (8 * ORDER * ORDER) as f64);
+            table.add(Row {
+                measure,
+                contender: &format!("neardag, {}", method.name()),
+                figure,
+                ..Row::default()
+            });
+        }
+    }
+    Ok(())
 }

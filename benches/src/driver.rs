@@ -1,6 +1,5 @@
-//! neardag's and OpenBLAS's sides of each benchmark, with the interface of `peers/main.c`.
+//! neardag's side of each benchmark, with the interface of `peers/main.c`.
 
-use std::ffi::c_int;
 use std::hint::black_box;
 use std::time::Instant;
 
@@ -8,7 +7,7 @@ use neardag::{Runtime, Stats};
 use neardag_lab::{Bench, Graph, Kernel, Pattern};
 use neardag_linalg::{self as linalg, Backend, Kernels, TiledMatrix};
 
-use crate::{Result, rayon_driver};
+use crate::{Result, dense_driver, rayon_driver};
 
 pub(crate) fn run(words: &[&str]) -> Result<()> {
     let [driver, workers, job @ ..] = words else { return Err("too few arguments".into()) };
@@ -16,7 +15,9 @@ pub(crate) fn run(words: &[&str]) -> Result<()> {
     let rt = || Runtime::builder().workers(workers).build();
     match (*driver, job) {
         ("rayon", _) => rayon_driver::run(workers, job),
-        ("openblas", ["dpotrf", order, runs]) => dpotrf(order.parse()?, runs.parse()?),
+        (_, ["factor", method, rows, cols, runs]) => {
+            dense_driver::run(driver, workers, [method, rows, cols, runs])
+        }
         (_, ["stencil", width, points @ ..]) => stencil(&rt()?, width.parse()?, points, replay),
         (_, [job @ ("empty" | "placed" | "traced"), pattern, width, steps, radix]) => {
             let graph =
@@ -36,11 +37,7 @@ pub(crate) fn run(words: &[&str]) -> Result<()> {
             Ok(())
         }
         (_, ["cholesky", order, tile, _, runs]) => {
-            cholesky(&rt()?, order.parse()?, tile.parse()?, Backend::OpenBlas, runs.parse()?)
-        }
-        (_, ["dpotrf", order, runs]) => {
-            let tile = linalg::automatic_tile(order.parse()?, workers);
-            cholesky(&rt()?, order.parse()?, tile, Backend::Auto, runs.parse()?)
+            cholesky(&rt()?, order.parse()?, tile.parse()?, runs.parse()?)
         }
         (_, ["fib", runs]) => {
             let rt = rt()?;
@@ -95,44 +92,17 @@ pub(crate) fn check_factor(order: usize, l: impl Fn(usize, usize) -> f64) -> Res
 }
 
 /// Like every contender, this reports all its runs but the first.
-fn cholesky(rt: &Runtime, order: usize, tile: usize, backend: Backend, runs: usize) -> Result<()> {
-    let kernels = Kernels::new(backend, tile)?;
+fn cholesky(rt: &Runtime, order: usize, tile: usize, runs: usize) -> Result<()> {
+    let kernels = Kernels::new(Backend::OpenBlas, tile)?;
     for run in 0..=runs {
         let mut a = TiledMatrix::from_fn(rt, order, order, tile, |i, j| original(i, j, order))?;
         let (before, start) = (rt.stats(), Instant::now());
-        rt.scope(|s| linalg::cholesky(s, kernels, &a.lend(s)))??;
+        rt.scope(|s| linalg::cholesky(kernels, &a.lend(s)))??;
         let (seconds, Stats { tasks_per_worker, .. }) =
             (start.elapsed().as_secs_f64(), rt.stats().since(&before));
         check_factor(order, |i, j| a[(i, j)])?;
         if run > 0 {
             report(seconds, 0.0, &tasks_per_worker);
-        }
-    }
-    Ok(())
-}
-
-/// OpenBLAS's own threaded factorisation, of the lower triangle or, with `UPPER` set, the upper.
-fn dpotrf(order: usize, runs: usize) -> Result<()> {
-    type Potrf = unsafe extern "C" fn(&u8, &c_int, *mut f64, &c_int, &mut c_int);
-    // SAFETY: OpenBLAS's initialiser only chooses kernels and starts its threads.
-    let library = unsafe { libloading::Library::new("libopenblas.so.0") }?;
-    // SAFETY: this is LAPACK's signature.
-    let potrf = unsafe { library.get::<Potrf>(b"dpotrf_") }?;
-    // In a buffer of ours, so that it has the same huge pages.
-    let mut a = Runtime::builder().workers(1).build()?.buffer::<f64>(order * order)?;
-    let (n, mut info) = (c_int::try_from(order)?, 0);
-    let upper = std::env::var_os("UPPER").is_some();
-    for run in 0..=runs {
-        a.iter_mut()
-            .enumerate()
-            .for_each(|(i, value)| *value = original(i % order, i / order, order));
-        let start = Instant::now();
-        // SAFETY: `a` holds an `n` by `n` matrix.
-        unsafe { potrf(if upper { &b'U' } else { &b'L' }, &n, a.as_mut_ptr(), &n, &mut info) };
-        let seconds = start.elapsed().as_secs_f64();
-        check_factor(order, |i, j| if upper { a[i * order + j] } else { a[j * order + i] })?;
-        if run > 0 {
-            report(seconds, 0.0, &[]);
         }
     }
     Ok(())
@@ -169,9 +139,13 @@ fn chain(rt: &Runtime, tasks: u64) -> Result<()> {
     if count != tasks {
         return Err("a wrong count".into());
     }
+    report(start.elapsed().as_secs_f64(), peak_bytes()?, &rt.stats().tasks_per_worker);
+    Ok(())
+}
+
+/// The most memory that the process has had resident.
+pub(crate) fn peak_bytes() -> Result<f64> {
     let status = std::fs::read_to_string("/proc/self/status")?;
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
-    let peak_kib: f64 = peak.ok_or("no peak in /proc/self/status")?.trim().parse()?;
-    report(start.elapsed().as_secs_f64(), peak_kib * 1024.0, &rt.stats().tasks_per_worker);
-    Ok(())
+    Ok(1024.0 * peak.ok_or("no peak in /proc/self/status")?.trim().parse::<f64>()?)
 }

@@ -5,6 +5,7 @@
 
 mod contender;
 mod dense;
+mod dense_driver;
 mod driver;
 mod granularity;
 mod network;
@@ -30,7 +31,8 @@ enum Part {
     Memory,
     Scaling,
     SmallTiles,
-    Dpotrf,
+    Factorisations,
+    TwoRanks,
     Prediction,
     Policies,
     Hops,
@@ -85,7 +87,8 @@ fn main() -> Result<()> {
                 Part::Memory => overhead::memory(&options, &mut table),
                 Part::Scaling => overhead::scaling(&options, &mut table),
                 Part::SmallTiles => dense::small_tiles(&options, &mut table),
-                Part::Dpotrf => dense::dpotrf(&options, &mut table),
+                Part::Factorisations => dense::factorisations(&options, &mut table),
+                Part::TwoRanks => dense::two_ranks(&options, &mut table),
                 Part::Prediction => simulated::prediction(&options, &mut table),
                 Part::Policies => simulated::policies(&options, &mut table),
                 Part::Hops => network::hops(&options, &mut table),

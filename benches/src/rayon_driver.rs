@@ -3,7 +3,6 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
-use neardag_linalg::kernels::{Op, Side};
 use neardag_linalg::{Backend, Kernels};
 use rayon::ThreadPool;
 use rayon::prelude::*;
@@ -117,10 +116,8 @@ fn cholesky(pool: &Pool, order: usize, tile: usize, runs: usize) -> Result<()> {
                 kernels.potrf(tile, diagonal).expect("the matrix is positive definite");
                 (0..=j).for_each(|_| pool.count_task());
                 below.par_chunks_mut(area).zip(j + 1..tiles).for_each(|(c, i)| {
-                    (0..j).for_each(|k| {
-                        kernels.gemm(tile, (Op::Plain, l(i, k)), (Op::Transposed, l(j, k)), c)
-                    });
-                    kernels.trsm(Side::Right, tile, (Op::Transposed, diagonal), c);
+                    (0..j).for_each(|k| kernels.gemm(tile, l(i, k), l(j, k), c));
+                    kernels.trsm(tile, diagonal, c);
                     (0..=j).for_each(|_| pool.count_task());
                 });
             }

@@ -48,11 +48,11 @@ pub(crate) fn prediction(options: &Options, table: &mut Table) -> Result<()> {
     let sizes = [(4096, 256), (1024, 16), (1024, 8)];
     let rounds = alternate(options, &sizes, |&(order, tile)| {
         let rt = Runtime::builder().workers(options.workers).trace_in_memory().build()?;
-        let mut a = linalg::sample_positive_definite::<f64>(&rt, order, tile, 1)?;
+        let mut a = linalg::Sample::PositiveDefinite(1).matrix::<f64>(&rt, order, order, tile)?;
         let kernels = Kernels::new(Backend::Auto, tile)?;
         rt.restart_trace();
         let start = Instant::now();
-        rt.scope(|s| linalg::cholesky(s, kernels, &a.lend(s)))??;
+        rt.scope(|s| linalg::cholesky(kernels, &a.lend(s)))??;
         let seconds = start.elapsed().as_secs_f64();
         let workload = Workload::from_trace(&rt.finish_trace()?.ok_or("no trace")?)?;
         let outcome = Simulator::with_cores(options.workers).run(&workload)?;

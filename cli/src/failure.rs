@@ -72,9 +72,11 @@ impl From<neardag::Error> for Failure {
 
 impl From<neardag_linalg::Error> for Failure {
     fn from(error: neardag_linalg::Error) -> Self {
+        use neardag_linalg::Error::{Backend, Input, Runtime, Shape};
         match error {
-            neardag_linalg::Error::Runtime(error) => error.into(),
-            _ => Self::input(error),
+            Runtime(error) => error.into(),
+            Shape(_) | Input(_) | Backend(_) => Self::input(error),
+            _ => Self::job(error),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A progress bar, shown only on a terminal.
+//! A count of tasks, shown only on a terminal.
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
@@ -9,13 +9,13 @@ use neardag::Runtime;
 
 const REFRESH: Duration = Duration::from_millis(100);
 
-/// Runs `job`, showing how many of its `tasks` tasks the runtime has started.
-pub(crate) fn show<R>(rt: &Runtime, label: &'static str, tasks: u64, job: impl FnOnce() -> R) -> R {
-    let bar = ProgressBar::new(tasks).with_message(label);
+/// Runs `job`, showing how many tasks the runtime has started.
+pub(crate) fn show<R>(rt: &Runtime, label: &'static str, job: impl FnOnce() -> R) -> R {
+    let bar = ProgressBar::no_length().with_message(label);
     if bar.is_hidden() {
         return job();
     }
-    let style = ProgressStyle::with_template("{msg} {wide_bar} {percent:>3}% {eta}");
+    let style = ProgressStyle::with_template("{msg}: {human_pos} tasks in {elapsed}");
     bar.set_style(style.expect("the template is well formed"));
     let before = rt.stats().tasks;
     thread::scope(|threads| {

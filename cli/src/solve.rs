@@ -1,15 +1,14 @@
 //! `neardag solve`.
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
 
 use clap::{Args, ValueEnum};
+use neardag::Stats;
 use neardag::ranks::Group;
 use neardag::topology::available_memory_bytes;
-use neardag::{Runtime, Stats};
-use neardag_linalg::market::{self, Reader};
-use neardag_linalg::{self as linalg, Backend, Kernels, SpreadMatrix, TiledMatrix};
+use neardag_linalg::files::{Format, MatrixFile};
+use neardag_linalg::system::{Method, Solution, Source, System};
+use neardag_linalg::{self as linalg, Backend, Complex, Kernels, Pivoting, Sample, Scalar};
 use serde_json::json;
 
 use crate::failure::Failure;
@@ -17,33 +16,45 @@ use crate::options::{RuntimeOptions, traced};
 use crate::output::{self, OutputFile, bytes_text};
 use crate::{progress, ranks};
 
-type Matrix = TiledMatrix<f64>;
-
 const DEFAULT_ORDER: usize = 4096;
 const SEED: u64 = 1;
 /// The bound that LAPACK's and HPL's own tests put on a scaled residual.
 const RESIDUAL_LIMIT: f64 = 16.0;
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Method {
-    /// For a symmetric positive definite matrix
+enum MethodName {
+    /// For a symmetric or Hermitian positive definite matrix
     Cholesky,
+    /// For a square one
+    Lu,
+    /// For any shape: least squares, or the least solution
+    Qr,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum PivotingName {
+    Partial,
+    Tournament,
 }
 
 #[derive(Args)]
 pub(crate) struct Solve {
-    /// A Matrix Market file [default: a seeded random matrix]
+    /// A Matrix Market, NumPy or CSV file, gzipped or not [default: a seeded random matrix]
     matrix: Option<PathBuf>,
 
-    /// The order of the random matrix [default: 4096]
-    #[arg(long, value_name = "N", conflicts_with = "matrix", value_parser = positive)]
-    size: Option<usize>,
+    /// The order of the random matrix, or its shape such as 100000x256 [default: 4096]
+    #[arg(long, value_name = "N", conflicts_with = "matrix", value_parser = shape)]
+    size: Option<[usize; 2]>,
 
-    /// The factorisation
-    #[arg(long, value_enum, default_value = "cholesky")]
-    method: Method,
+    /// The factorisation [default: the first of these that suits the matrix]
+    #[arg(long, value_enum)]
+    method: Option<MethodName>,
 
-    /// Rows and columns in a tile [default: chosen from the order and the workers]
+    /// How LU chooses its pivot rows
+    #[arg(long, value_enum, default_value = "partial")]
+    pivoting: PivotingName,
+
+    /// Rows and columns in a tile [default: chosen from the size and the workers]
     #[arg(long, value_name = "NB", value_parser = positive)]
     tile: Option<usize>,
 
@@ -51,11 +62,11 @@ pub(crate) struct Solve {
     #[arg(long, value_name = "NAME", default_value = "auto")]
     kernels: Backend,
 
-    /// Right-hand sides, as the columns of a Matrix Market file [default: that of a known solution]
+    /// Right-hand sides, as the columns of a file [default: that of a known solution]
     #[arg(long, value_name = "FILE")]
     rhs: Option<PathBuf>,
 
-    /// Write the solution to a Matrix Market file
+    /// Write the solution to a file ending in .mtx, .npy, .csv or .tsv, and perhaps .gz
     #[arg(long, value_name = "FILE")]
     output: Option<PathBuf>,
 
@@ -67,226 +78,230 @@ pub(crate) fn positive(text: &str) -> Result<usize, &'static str> {
     text.parse().ok().filter(|&number| number > 0).ok_or("expected a whole number, at least 1")
 }
 
-/// A matrix file whose sizes are known, but whose entries have not been read.
-struct Input<'a> {
-    path: &'a Path,
-    reader: Reader<File>,
-}
-
-impl<'a> Input<'a> {
-    fn open(path: &'a Path) -> Result<Self, Failure> {
-        let file = File::open(path).map_err(|cause| fault(path, cause))?;
-        let reader = Reader::new(file).map_err(|cause| fault(path, cause))?;
-        match (reader.rows(), reader.cols()) {
-            (rows @ 0, cols) | (rows, cols @ 0) => {
-                Err(fault(path, format!("the matrix is {rows} x {cols}")))
-            }
-            _ => Ok(Self { path, reader }),
-        }
-    }
-
-    fn read(self, rt: &Runtime, tile: usize) -> Result<Matrix, Failure> {
-        let mut matrix = Matrix::zeros(rt, self.reader.rows(), self.reader.cols(), tile)?;
-        let read = self.reader.for_each(|row, col, value| matrix[(row, col)] += value);
-        read.map_err(|cause| fault(self.path, cause))?;
-        Ok(matrix)
-    }
+fn shape(text: &str) -> Result<[usize; 2], &'static str> {
+    let (rows, cols) = text.split_once('x').unwrap_or((text, text));
+    Ok([positive(rows)?, positive(cols)?])
 }
 
 fn fault(path: &Path, cause: impl std::fmt::Display) -> Failure {
     Failure::input(format!("{}: {cause}", path.display()))
 }
 
-/// What rank 0 has to solve.
-struct Problem {
-    a: Matrix,
-    b: Matrix,
-    output: Option<OutputFile>,
+/// The files, which only rank 0 opens.
+#[derive(Default)]
+struct Files {
+    matrix: Option<MatrixFile>,
+    rhs: Option<MatrixFile>,
+    output: Option<(OutputFile, Format)>,
 }
 
-struct Solution {
-    x: Matrix,
-    seconds: f64,
-    log_abs_det: f64,
-    stats: Stats,
-    tasks_per_rank: Vec<u64>,
+/// What rank 0 tells the others.
+#[derive(Clone, Copy)]
+struct Sizes {
+    rows: usize,
+    cols: usize,
+    rhs_cols: usize,
+    tile: usize,
 }
 
 impl Solve {
     pub(crate) fn run(self, json: bool) -> Result<(), Failure> {
-        let Method::Cholesky = self.method;
         let rt = self.runtime.start()?;
         let world = ranks::join(&rt)?;
-        let problem = (world.rank() == 0).then(|| self.read_problem(&world)).transpose();
-        let mut problem = ranks::all_or_none(&world, problem)?;
-        let tile =
-            world.all_gather(problem.as_ref().map_or(0, |problem| problem.a.tile_size()))?[0];
-        let kernels = common_kernels(&world, self.kernels, tile)?;
-        let solution = match &mut problem {
-            Some(Problem { a, b, .. }) if world.size() == 1 => Some(solve(&rt, kernels, a, b)?),
-            problem => solve_spread(&world, kernels, problem.as_mut())?,
-        };
-        let Some((Problem { a, b, output }, solution)) = problem.zip(solution) else {
-            return Ok(());
-        };
-        let (Solution { x, seconds, log_abs_det, stats, tasks_per_rank }, order) =
-            (solution, a.rows());
-        let residual = linalg::residual(&rt, &a, &x, &b)?;
-        let accurate = residual < RESIDUAL_LIMIT;
-        if let Some(output) = output.filter(|_| accurate) {
-            output.write(|out| market::write(&x, out))?;
-        }
-
-        let gflops = (order as f64).powi(3) / 3.0 / seconds / 1e9;
-        let kernels = kernels.name();
-        if json {
-            output::print_json(&json!({
-                "method": "cholesky", "rows": order, "cols": order, "tile": tile,
-                "kernels": kernels, "ranks": world.size(), "tasks_per_rank": tasks_per_rank,
-                "workers": rt.workers(),
-                "scheduler": rt.scheduler(), "placement": rt.placement().to_string(),
-                "seconds": seconds, "gflops": gflops,
-                "residual": residual, "log_abs_det": log_abs_det,
-                "stats": output::stats_json(&stats),
-            }))?;
-        } else {
-            let source = self.matrix.map_or("random".into(), |path| path.display().to_string());
-            output::print(&format!(
-                "matrix     {source}, {order} x {order}\n\
-                 method     Cholesky, tiles of {tile}, {kernels} kernels, {}\n\
-                 tasks      {}\n\
-                 data       {}\n\
-                 time       {seconds:.4} s to factor, {gflops:.1} GFLOP/s\n\
-                 residual   {residual:.2e} (passes below {RESIDUAL_LIMIT})\n\
-                 log |det|  {log_abs_det:.6}",
-                output::crew_text(&world),
-                output::tasks_text(&stats),
-                output::locality_text(&stats) + &output::peers_text(&stats, "peer       "),
-            ))?;
-        }
-        let inaccurate =
-            || format!("the residual is {residual:.2e}, so the solution is not to be trusted");
-        accurate.then_some(()).ok_or_else(|| Failure::job(inaccurate()).after_result())
+        let opened = if world.rank() == 0 { self.open(&world) } else { Ok(Default::default()) };
+        let (files, sizes) = ranks::all_or_none(&world, opened)?;
+        let [rows, cols, rhs_cols, tile, complex] = world.all_gather(sizes)?[0];
+        let solve = if complex == 1 { Self::solve::<Complex<f64>> } else { Self::solve::<f64> };
+        solve(&self, &world, files, Sizes { rows, cols, rhs_cols, tile }, json)
     }
 
-    fn read_problem(&self, world: &Group<'_>) -> Result<Problem, Failure> {
-        let rt = world.runtime();
-        let matrix = self.matrix.as_deref().map(Input::open).transpose()?;
-        let rhs = self.rhs.as_deref().map(Input::open).transpose()?;
-        let order = self.check_sizes(matrix.as_ref(), rhs.as_ref())?;
-        let output = self.output.as_deref().map(OutputFile::check).transpose()?;
-        let automatic = || linalg::automatic_tile(order, rt.workers() * world.size());
-        let tile = self.tile.unwrap_or_else(automatic).min(order);
-        let a = match matrix {
-            Some(input) => symmetric(input.read(rt, tile)?)?,
-            None => linalg::sample_positive_definite(rt, order, tile, SEED)?,
+    fn open(&self, world: &Group<'_>) -> Result<(Files, [usize; 5]), Failure> {
+        let (matrix, rhs) = (self.matrix.as_deref(), self.rhs.as_deref());
+        let [output] = OutputFile::check_all([self.output.as_deref()], &[matrix, rhs])?;
+        let format = self
+            .output
+            .as_deref()
+            .map(|path| Format::of_name(path).map_err(|cause| fault(path, cause)));
+        let output = output.zip(format.transpose()?);
+        let open = |path| MatrixFile::open(path).map_err(|cause| fault(path, cause));
+        let files = Files {
+            matrix: matrix.map(open).transpose()?,
+            rhs: rhs.map(open).transpose()?,
+            output,
         };
-        let b = match rhs {
-            Some(input) => input.read(rt, tile)?,
-            None => linalg::multiply(rt, &a, &linalg::sample_solution(rt, order, tile)?)?,
-        };
-        Ok(Problem { a, b, output })
-    }
-
-    /// The order of the system, if its sizes fit together and it fits in memory.
-    fn check_sizes(
-        &self,
-        matrix: Option<&Input<'_>>,
-        rhs: Option<&Input<'_>>,
-    ) -> Result<usize, Failure> {
-        let order = matrix.map_or(self.size.unwrap_or(DEFAULT_ORDER), |input| input.reader.rows());
-        if let Some(Input { path, reader }) = matrix.filter(|input| input.reader.cols() != order) {
-            let cause = format!("Cholesky needs a square matrix, not {order} x {}", reader.cols());
-            return Err(fault(path, cause));
-        }
-        if let Some(Input { path, reader }) = rhs.filter(|input| input.reader.rows() != order) {
-            let size = format!("{} x {}", reader.rows(), reader.cols());
+        let shape = |file: &MatrixFile| [file.rows(), file.cols()];
+        let [rows, cols] =
+            files.matrix.as_ref().map(shape).or(self.size).unwrap_or([DEFAULT_ORDER; 2]);
+        let [rhs_rows, rhs_cols] = files.rhs.as_ref().map_or([rows, 1], shape);
+        if let Some(path) = rhs.filter(|_| rhs_rows != rows) {
             return Err(fault(
                 path,
-                format!("the right-hand side is {size}, but the matrix is {order} x {order}"),
+                format!(
+                    "the right-hand side is {rhs_rows} x {rhs_cols}, but the matrix is {rows} x {cols}"
+                ),
             ));
         }
-        // The matrix and its factor; the right-hand side, the solution and their check.
-        let (n, columns) = (order as f64, rhs.map_or(1.0, |input| input.reader.cols() as f64));
-        let (dense, needed) = (8.0 * n * n, 8.0 * n * (2.0 * n + 3.0 * columns));
+        let complex = files.matrix.iter().chain(&files.rhs).any(MatrixFile::is_complex);
+        let automatic =
+            || linalg::automatic_tile(rows.min(cols), world.runtime().workers() * world.size());
+        // A matrix of a few columns is still cut into tiles of many rows.
+        let tile = self.tile.unwrap_or_else(|| automatic().max(96)).min(rows.max(cols));
+        Ok((files, [rows, cols, rhs_cols, tile, complex.into()]))
+    }
+
+    /// Refuses at once if this rank's share does not fit.
+    fn check_memory<T>(
+        &self,
+        ranks: usize,
+        Sizes { rows, cols, rhs_cols, .. }: Sizes,
+    ) -> Result<(), Failure> {
+        let bytes = |rows: usize, cols: usize| size_of::<T>() as f64 * rows as f64 * cols as f64;
+        // Beside the matrix: panels in the making; and the right-hand side, the solution and its check.
+        let (dense, beside) = (bytes(rows, cols), 3.0 * bytes(rows.max(cols), rhs_cols));
+        let needed = (1.1 * dense + beside) / ranks as f64;
         let available = available_memory_bytes(Path::new("/")).unwrap_or(u64::MAX / 2) as f64;
-        if needed > available {
-            let [dense, needed, available] = [dense, needed, available].map(bytes_text);
-            let cause = format!(
-                "a dense {order} x {order} matrix takes {dense}; with its factor and right-hand \
-                 sides the solve needs {needed} of memory, but {available} is available"
-            );
-            return Err(matrix.map_or(Failure::input(&cause), |input| fault(input.path, &cause)));
+        if needed <= available {
+            return Ok(());
         }
-        Ok(order)
+        let [dense, needed, available] = [dense, needed, available].map(bytes_text);
+        let cause = format!(
+            "a dense {rows} x {cols} matrix takes {dense}; the solve needs {needed} of memory on each \
+             rank, but {available} is available"
+        );
+        Err(self.matrix.as_deref().map_or(Failure::input(&cause), |path| fault(path, &cause)))
+    }
+
+    fn solve<T: Scalar>(
+        &self,
+        world: &Group<'_>,
+        files: Files,
+        sizes: Sizes,
+        json: bool,
+    ) -> Result<(), Failure> {
+        let (rt, Sizes { rows, cols, rhs_cols, tile }) = (world.runtime(), sizes);
+        let kernels = self
+            .check_memory::<T>(world.size(), sizes)
+            .and_then(|()| Ok(Kernels::<T>::new(self.kernels, tile)?));
+        let kernels = ranks::all_or_none(world, kernels)?;
+        let [name, rhs_name] = [&self.matrix, &self.rhs]
+            .map(|path| path.as_ref().map(|path| path.display().to_string()));
+        let method =
+            self.method.map(|name| [Method::Cholesky, Method::Lu, Method::Qr][name as usize]);
+        let source = match (&name, method) {
+            (Some(name), _) => Source::File(files.matrix.as_ref(), name),
+            (_, None | Some(Method::Cholesky)) if rows == cols => {
+                Source::Sample(Sample::PositiveDefinite(SEED))
+            }
+            _ => Source::Sample(Sample::General(SEED)),
+        };
+        let mut system = System::new(source, rows, cols, tile);
+        system.right =
+            rhs_name.as_ref().map(|name| (Source::File(files.rhs.as_ref(), name), rhs_cols));
+        (system.method, system.pivoting) =
+            (method, [Pivoting::Partial, Pivoting::Tournament][self.pivoting as usize]);
+        let (mut stats, mut trace) = (rt.stats(), Ok(()));
+        let mut solution = system.solve(world, kernels, &mut |attempt| {
+            let (before, mut outcome) = (rt.stats(), Ok(()));
+            trace = traced(rt, || outcome = progress::show(rt, "factoring", attempt));
+            stats = rt.stats().since(&before);
+            outcome
+        })?;
+        ranks::all_or_none(world, trace)?;
+        let (accurate, tasks_per_rank) =
+            (solution.residual < RESIDUAL_LIMIT, world.all_gather(stats.tasks)?);
+        let x = self
+            .output
+            .as_ref()
+            .filter(|_| accurate)
+            .map(|_| solution.x.gather(world))
+            .transpose()?;
+        if let Some((x, (file, format))) = x.flatten().zip(files.output) {
+            let vector = files.rhs.as_ref().is_none_or(MatrixFile::is_vector);
+            file.write(|out| {
+                format.write(
+                    cols,
+                    rhs_cols,
+                    T::IS_COMPLEX,
+                    vector,
+                    &|i, j| x[(i, j)].to_complex(),
+                    out,
+                )
+            })?;
+        }
+        let report = Report { world, sizes, kernels, solution: &solution, stats };
+        if json {
+            output::print_json(&report.json(&tasks_per_rank))?;
+        } else {
+            output::print(&report.text(name.as_deref().unwrap_or("random")))?;
+        }
+        let inaccurate = || {
+            format!(
+                "the residual is {:.2e}, so the solution is not to be trusted",
+                solution.residual
+            )
+        };
+        accurate.then_some(()).ok_or_else(|| Failure::job(inaccurate()).after_result())
     }
 }
 
-fn symmetric(a: Matrix) -> Result<Matrix, Failure> {
-    let Some((i, j)) = linalg::asymmetry(&a) else { return Ok(a) };
-    let (below, above, row, col) = (a[(i, j)], a[(j, i)], i + 1, j + 1);
-    Err(Failure::job(format!(
-        "the matrix is not symmetric, and so not positive definite: row {row}, column {col} \
-         holds {below}, but row {col}, column {row} holds {above}"
-    )))
+struct Report<'a, T: Scalar> {
+    world: &'a Group<'a>,
+    sizes: Sizes,
+    kernels: Kernels<T>,
+    solution: &'a Solution<T>,
+    stats: Stats,
 }
 
-/// Factors and solves in one scope.
-fn solve(rt: &Runtime, kernels: Kernels<f64>, a: &Matrix, b: &Matrix) -> Result<Solution, Failure> {
-    let (mut l, mut x) = (a.duplicate(rt)?, b.duplicate(rt)?);
-    let tiles = a.rows().div_ceil(a.tile_size());
-    let (before, mut seconds) = (rt.stats(), 0.0);
-    let job = || {
-        progress::show(rt, "factoring", linalg::cholesky_tasks(tiles as u64), || {
-            let start = Instant::now();
-            rt.scope(|s| {
-                let (l, x) = (l.lend(s), x.lend(s));
-                linalg::cholesky(s, kernels, &l)?;
-                // The last tile depends on all the others.
-                let clock = (l.tile(tiles - 1, tiles - 1).read(), s.lend(&mut seconds).write());
-                s.task("clock").priority(i64::MAX).submit(clock, move |(_, seconds)| {
-                    *seconds = start.elapsed().as_secs_f64();
-                });
-                linalg::cholesky_solve(s, kernels, &l, &x)
-            })
-        })
-    };
-    traced(rt, job)???;
-    let stats = rt.stats().since(&before);
-    let (log_abs_det, tasks_per_rank) = (linalg::log_determinant(&l), vec![stats.tasks]);
-    Ok(Solution { x, seconds, log_abs_det, stats, tasks_per_rank })
-}
+impl<T: Scalar> Report<'_, T> {
+    fn gflops(&self) -> f64 {
+        self.solution.method.operations::<T>(self.sizes.rows, self.sizes.cols)
+            / self.solution.seconds
+            / 1e9
+    }
 
-/// The kernels that every rank has. Any other choice would make the result depend on the grid.
-fn common_kernels(
-    world: &Group<'_>,
-    wanted: Backend,
-    tile: usize,
-) -> Result<Kernels<f64>, Failure> {
-    let own = ranks::all_or_none(world, Kernels::new(wanted, tile).map_err(Failure::from))?;
-    let alike = world.all_gather(own.name().to_owned())?.iter().all(|name| name == own.name());
-    Ok(if alike { own } else { Kernels::new(Backend::Faer, tile)? })
-}
+    fn json(&self, tasks_per_rank: &[u64]) -> serde_json::Value {
+        let (Self { world, sizes, solution, .. }, rt) = (self, self.world.runtime());
+        let mut report = json!({
+            "method": solution.method.name(), "rows": sizes.rows, "cols": sizes.cols, "tile": sizes.tile,
+            "complex": T::IS_COMPLEX, "kernels": self.kernels.name(), "ranks": world.size(),
+            "tasks_per_rank": tasks_per_rank, "workers": rt.workers(),
+            "scheduler": rt.scheduler(), "placement": rt.placement().to_string(),
+            "seconds": solution.seconds, "gflops": self.gflops(), "residual": solution.residual,
+        });
+        solution.log_abs_det.inspect(|&value| report["log_abs_det"] = value.into());
+        report["stats"] = output::stats_json(&self.stats);
+        report
+    }
 
-/// Deals rank 0's problem over the ranks, solves it there, and gives rank 0 the solution.
-fn solve_spread(
-    world: &Group<'_>,
-    kernels: Kernels<f64>,
-    problem: Option<&mut Problem>,
-) -> Result<Option<Solution>, Failure> {
-    let (rt, (a, b)) =
-        (world.runtime(), problem.map(|problem| (&mut problem.a, &mut problem.b)).unzip());
-    let (mut l, mut x) =
-        (SpreadMatrix::scatter(world, a, true)?, SpreadMatrix::scatter(world, b, false)?);
-    let (before, mut seconds) = (rt.stats(), 0.0);
-    let job = || {
-        let start = Instant::now();
-        world.scope(|s| linalg::spread_cholesky(s, kernels, l.lend(s)))??;
-        seconds = start.elapsed().as_secs_f64();
-        world.scope(|s| linalg::spread_cholesky_solve(s, kernels, l.lend(s), x.lend(s)))?
-    };
-    traced(rt, job)??;
-    let stats = rt.stats().since(&before);
-    let (log_abs_det, tasks_per_rank) = (l.log_determinant(world)?, world.all_gather(stats.tasks)?);
-    Ok(x.gather(world)?.map(|x| Solution { x, seconds, log_abs_det, stats, tasks_per_rank }))
+    fn text(&self, source: &str) -> String {
+        let (Sizes { rows, cols, tile, .. }, Solution { seconds, residual, .. }) =
+            (self.sizes, self.solution);
+        let method = match (self.solution.method, &self.solution.passed_over) {
+            (Method::Cholesky, _) => "Cholesky",
+            (Method::Lu, None) => "LU",
+            (Method::Lu, Some(linalg::Error::NotSymmetric { .. })) => "LU, as it is not symmetric",
+            (Method::Lu, _) => "LU, as it is not positive definite",
+            _ if rows > cols => "QR, for the least squares",
+            _ if rows < cols => "QR, for the least solution",
+            _ => "QR",
+        };
+        format!(
+            "matrix     {source}, {rows} x {cols}{}\n\
+             method     {method}; tiles of {tile}, {} kernels, {}\n\
+             tasks      {}\n\
+             data       {}\n\
+             time       {seconds:.4} s to factor, {:.1} GFLOP/s\n\
+             residual   {residual:.2e} (passes below {RESIDUAL_LIMIT})\n{}",
+            if T::IS_COMPLEX { ", complex" } else { "" },
+            self.kernels.name(),
+            output::crew_text(self.world),
+            output::tasks_text(&self.stats),
+            output::locality_text(&self.stats) + &output::peers_text(&self.stats, "peer       "),
+            self.gflops(),
+            self.solution
+                .log_abs_det
+                .map(|value| format!("log |det|  {value:.6}"))
+                .unwrap_or_default(),
+        )
+    }
 }

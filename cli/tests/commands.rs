@@ -50,14 +50,91 @@ const INDEFINITE: (&str, &str) =
     ("bad.mtx", "%%MatrixMarket matrix array real symmetric\n2 2\n1\n2\n1\n");
 
 #[test]
-fn solve_gives_the_known_determinants_of_real_matrices() {
+fn every_public_matrix_has_its_known_outcome_on_one_two_and_three_ranks() {
     let Some(matrices) = shared_data("matrices") else { return };
-    for (file, log_det) in [("1138_bus.mtx", 4240.821185), ("ani4.mtx", -1433.765824)] {
-        let report =
-            Folder::with(&[]).json(&format!("neardag solve '{}'", matrices.join(file).display()));
-        assert!((report["log_abs_det"].as_f64().unwrap() - log_det).abs() < 1e-6, "{report}");
-        assert!(report["residual"].as_f64().unwrap() < 16.0, "{report}");
+    let outcomes = [
+        ("1138_bus", Some(("cholesky", Some(4240.821185)))),
+        ("ani4", Some(("cholesky", Some(-1433.765824)))),
+        ("west0067", Some(("lu", Some(-10.108170)))),
+        ("olm1000", Some(("lu", Some(4728.914742)))),
+        ("full", Some(("lu", Some(-2.431447)))),
+        ("full_symmetric", Some(("lu", Some(11.960625)))),
+        ("west0479", Some(("lu", Some(307.617596)))),
+        ("illc1033", Some(("qr", None))),
+        ("nist_ex1_freeformat", Some(("lu", Some(6.271366)))),
+        ("matrix_coordinate_complex_hermitian", None),
+        ("matrix_coordinate_pattern_symmetric", None),
+    ];
+    assert_eq!(fs::read_dir(&matrices).unwrap().count(), outcomes.len());
+    for ((file, outcome), ranks) in
+        outcomes.into_iter().flat_map(|case| [1, 2, 3].map(|ranks| (case, ranks)))
+    {
+        let launch = if ranks == 1 { String::new() } else { format!("{MPIRUN} -n {ranks}") };
+        let command = format!("{launch} neardag solve '{}/{file}.mtx' --json", matrices.display());
+        let (status, out, err) = Folder::with(&[]).run(&command);
+        let report: Value =
+            serde_json::from_str(&out).unwrap_or_else(|_| panic!("{command}: {err}"));
+        let Some((method, log_det)) = outcome else {
+            assert!(
+                status == 1 && report["error"].to_string().contains("singular: column"),
+                "{command}: {report}"
+            );
+            continue;
+        };
+        assert!(
+            status == 0 && report["method"] == method && report["residual"].as_f64() < Some(16.0),
+            "{command}: {report}"
+        );
+        let found = report["log_abs_det"].as_f64();
+        assert!(
+            found.is_some() == log_det.is_some()
+                && found.zip(log_det).is_none_or(|(a, b)| (a - b).abs() < 1e-6),
+            "{command}: {report}"
+        );
     }
+}
+
+#[test]
+fn solve_chooses_its_method_and_writes_the_format_that_is_named() {
+    let folder = Folder::with(&[
+        ("tall.csv", "slope;offset\n1,0;1\n2,0;1\n3,0;1\n"),
+        ("wide.csv", "3,4\n"),
+        ("complex.csv", "0,2j\n1,0\n"),
+        ("scaled.csv", "1,1\n1e-30,3e-30\n"),
+        INDEFINITE,
+        ("b3.csv", "2\n3\n7\n"),
+        ("b2.csv", "3\n6\n"),
+        ("b1.csv", "50\n"),
+    ]);
+    for (matrix, rhs, method, expected) in [
+        ("tall.csv", "b3.csv", "qr", [2.5, -1.0]),
+        ("wide.csv", "b1.csv", "qr", [6.0, 8.0]),
+        ("bad.mtx", "b2.csv", "lu", [3.0, 0.0]),
+        ("bad.mtx --method qr", "b2.csv", "qr", [3.0, 0.0]),
+    ] {
+        for launch in ["", &format!("{MPIRUN} -n 2")] {
+            let report = folder.json(&format!(
+                "{launch} neardag solve {matrix} --rhs {rhs} --output x.csv --tile 1"
+            ));
+            let x: Vec<f64> =
+                folder.read("x.csv").lines().map(|line| line.parse().unwrap()).collect();
+            let near = x.len() == 2
+                && x.iter().zip(expected).all(|(x, expected)| (x - expected).abs() < 1e-13);
+            assert!(report["method"] == method && near, "{matrix}: {x:?}");
+        }
+    }
+    folder.json("gzip < complex.csv | neardag solve /dev/stdin --rhs b2.csv --output x.npy.gz");
+    folder.json("printf '1,0\\n0,1\\n' | neardag solve /dev/stdin --rhs x.npy.gz --output x.mtx");
+    let x: Vec<f64> = folder
+        .read("x.mtx")
+        .lines()
+        .skip(2)
+        .flat_map(|line| line.split(' '))
+        .map(|x| x.parse().unwrap())
+        .collect();
+    assert_eq!(x, [6.0, 0.0, 0.0, -1.5]);
+    assert_eq!(folder.json("neardag solve scaled.csv --pivoting tournament")["method"], "lu");
+    assert!(folder.run("neardag solve bad.mtx").1.contains("LU, as it is not positive definite"));
 }
 
 #[test]
@@ -141,13 +218,19 @@ fn failures_give_their_status_and_cause() {
         ("neardag solve cut.mtx", 2, "cut.mtx: line 3: the file ends after 1 of its 2"),
         ("neardag solve huge.mtx", 2, "65.5 TiB"),
         ("neardag solve --size 18446744073709551615", 2, "of memory"),
-        ("neardag solve oblong.mtx", 2, "3 x 2"),
+        ("neardag solve oblong.mtx --method lu", 2, "3 x 2"),
+        ("echo 1,2,3:4,5,6:7,8,9 | tr : '\\n' | neardag solve /dev/stdin", 1, "singular: column 3"),
+        ("echo 1,2:2,4:3,6 | tr : '\\n' | neardag solve /dev/stdin", 1, "singular: column 2"),
+        ("echo 1,2,3:2,4,6 | tr : '\\n' | neardag solve /dev/stdin", 1, "singular: row 2"),
+        ("echo 1,2:inf,4 | tr : '\\n' | neardag solve /dev/stdin", 2, "row 2, column 1"),
+        ("neardag solve a.mtx --output x.xlsx", 2, ".npy"),
+        ("neardag solve a.mtx --output a.mtx", 2, "it is an input"),
         ("neardag solve a.mtx --rhs oblong.mtx", 2, "3 x 2, but the matrix is 2 x 2"),
         ("neardag solve a.mtx --output none/x.mtx", 2, "folder does not exist"),
         ("neardag solve a.mtx --kernels mkl", 2, "auto, faer, openblas"),
         ("neardag solve a.mtx --scheduler far", 2, "choose from: near"),
-        ("neardag solve bad.mtx", 1, "not positive definite: the pivot in row 2"),
-        ("neardag solve skew.mtx", 1, "row 2, column 1 holds 0.5"),
+        ("neardag solve bad.mtx --method cholesky", 1, "not positive definite: the pivot in row 2"),
+        ("neardag solve skew.mtx --method cholesky", 1, "row 2, column 1 differs"),
         (
             "NEARDAG_WORKERS=two neardag solve a.mtx",
             2,
@@ -178,7 +261,7 @@ fn failures_give_their_status_and_cause() {
 #[test]
 fn an_output_file_is_written_whole_or_not_at_all() {
     let folder = Folder::with(&[INDEFINITE, ("x.mtx", "old")]);
-    assert_eq!(folder.run("neardag solve bad.mtx --output x.mtx").0, 1);
+    assert_eq!(folder.run("neardag solve bad.mtx --method cholesky --output x.mtx").0, 1);
     // The limit on a file's size lets the write start, and then fails it.
     let (status, _, err) =
         folder.run("trap '' XFSZ; ulimit -f 1; neardag solve --size 200 --output x.mtx");
@@ -319,6 +402,7 @@ fn a_job_that_cannot_start_says_why() {
     for (command, status, expected) in [
         (two("NEARDAG_UCX=libmissing.so neardag bench fft"), 1, "install the package libucx0"),
         ("neardag net".into(), 2, "mpirun -n 2 neardag net"),
+        (two("UCX_RNDV_THRESH=1k neardag net --sweep"), 2, "while UCX_RNDV_THRESH chooses"),
         ("neardag net --bytes 0".into(), 2, "from 1 to 1GiB"),
         ("NEARDAG_COPY_BYTES=few neardag net".into(), 2, "NEARDAG_COPY_BYTES must be a size"),
         (two("neardag net --plot none/a.svg"), 2, "its folder does not exist"),

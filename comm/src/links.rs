@@ -54,8 +54,8 @@ pub(crate) fn usable(
 }
 
 /// Pairs a lower rank's interfaces with a higher one's in the same subnet, each at most once, by
-/// their places. An address that both have, as container bridges do, leads nowhere. A single pair is
-/// left to UCX.
+/// their places. An address that both have, as container bridges do, leads nowhere. Only if neither
+/// has a choice is it left to UCX, which would take a bridge as readily as a card.
 pub(crate) fn pair(lower: &[Interface], higher: &[Interface]) -> Vec<[usize; 2]> {
     let has = |side: &[Interface], own: &Interface| side.iter().any(|i| i.address == own.address);
     let mut pairs: Vec<[usize; 2]> = Vec::new();
@@ -67,7 +67,7 @@ pub(crate) fn pair(lower: &[Interface], higher: &[Interface]) -> Vec<[usize; 2]>
         };
         pairs.extend((0..higher.len()).find(fits).map(|b| [a, b]));
     }
-    pairs.truncate(if pairs.len() > 1 { MOST_LINKS } else { 0 });
+    pairs.truncate(if lower.len().max(higher.len()) > 1 { MOST_LINKS } else { 0 });
     pairs
 }
 
@@ -91,7 +91,8 @@ pub(crate) mod tests {
         let pairs = |a: &[[u8; 2]], b: &[[u8; 2]]| pair(&host(a), &host(b));
         assert_eq!(pairs(&[[1, 1], [2, 1], [3, 1]], &[[2, 2], [1, 2]]), [[0, 1], [1, 0]]);
         assert_eq!(pairs(&[[1, 1], [1, 3]], &[[1, 2], [1, 4]]), [[0, 0], [1, 1]]);
-        assert!(pairs(&[[1, 1], [17, 1]], &[[1, 2], [17, 1]]).is_empty());
+        assert_eq!(pairs(&[[17, 1], [1, 1]], &[[17, 1], [1, 2]]), [[1, 1]]);
+        assert!(pairs(&[[1, 1]], &[[1, 2]]).is_empty());
     }
 
     #[test]

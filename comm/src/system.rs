@@ -103,13 +103,19 @@ pub(crate) fn watch_process(pid: u32) -> io::Result<OwnedFd> {
     owned(unsafe { libc::syscall(libc::SYS_pidfd_open, pid, 0) })
 }
 
-/// Copies from another process's memory, and returns whether all of it could be.
-pub(crate) fn read_process(pid: u32, address: u64, into: &mut [u8]) -> bool {
-    let local = libc::iovec { iov_base: into.as_mut_ptr().cast(), iov_len: into.len() };
-    let remote =
-        libc::iovec { iov_base: std::ptr::without_provenance_mut(address as usize), ..local };
-    // SAFETY: the kernel writes only to `into`, and checks the other's address.
-    unsafe { libc::process_vm_readv(pid as _, &local, 1, &remote, 1, 0) == into.len() as isize }
+/// Copies from addresses in another process, in order, and returns whether all could be.
+pub(crate) fn read_process(pid: u32, mut parts: [(u64, &mut [u8]); 2]) -> bool {
+    let local = parts
+        .each_mut()
+        .map(|(_, into)| libc::iovec { iov_base: into.as_mut_ptr().cast(), iov_len: into.len() });
+    let remote = [0, 1].map(|part| libc::iovec {
+        iov_base: std::ptr::without_provenance_mut(parts[part].0 as usize),
+        ..local[part]
+    });
+    // SAFETY: the kernel writes only to the parts, and checks the other's addresses.
+    let read =
+        unsafe { libc::process_vm_readv(pid as _, local.as_ptr(), 2, remote.as_ptr(), 2, 0) };
+    usize::try_from(read) == Ok(local[0].iov_len + local[1].iov_len)
 }
 
 /// Waits until some of `descriptors` are readable, and says which.

@@ -22,7 +22,7 @@ fn main() -> Result<(), Error> {
                     tile.iter_mut().step_by(TILE + 1).filter(|_| i == j).for_each(|x| *x += shift);
                 });
             }
-            match s.section(0, || cholesky(s, kernels, &a).expect("it is square")).wait() {
+            match s.section(0, || cholesky(kernels, &a).expect("it is square")).wait() {
                 Ok(()) => return Ok(shift),
                 Err(error) => match error.downcast_ref() {
                     Some(Error::NotPositiveDefinite { row }) => {

@@ -1,19 +1,45 @@
 //! What can go wrong in a routine.
 
-/// Why a routine could not be submitted, or one of its tasks failed.
+/// Why a routine could not be submitted, or one of its tasks failed. The latter come from
+/// [`neardag::Error::downcast_ref`]. Rows and columns count from zero, and in messages from one.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// A pivot of a Cholesky factorisation is not positive. A task returns this, so it comes from
-    /// [`neardag::Error::downcast_ref`].
+    /// A pivot of a Cholesky factorisation is not positive.
     #[error("the matrix is not positive definite: the pivot in row {} is not positive", row + 1)]
     NotPositiveDefinite {
-        /// The pivot's row in the whole matrix, from zero. The message counts from one.
+        /// The pivot's row in the whole matrix.
         row: usize,
     },
-    /// The sizes or tile sizes of the arguments do not suit the routine.
+    /// An entry is not the conjugate of its mirror image.
+    #[error(
+        "the matrix is not symmetric, and so not positive definite: row {0}, column {1} differs \
+         from row {1}, column {0}", row + 1, col + 1
+    )]
+    NotSymmetric {
+        /// Its row.
+        row: usize,
+        /// Its column.
+        col: usize,
+    },
+    /// A column has no pivot.
+    #[error("the matrix is singular: column {} is zero, or depends on those before it", col + 1)]
+    Singular {
+        /// The first such.
+        col: usize,
+    },
+    /// The same of a row, in a system with fewer equations than unknowns.
+    #[error("the matrix is singular: row {} is zero, or depends on those before it", row + 1)]
+    DependentRow {
+        /// The first such.
+        row: usize,
+    },
+    /// The sizes, tile sizes or grids of the arguments do not suit the routine.
     #[error("{0}")]
     Shape(String),
+    /// A matrix could not be read, or is not finite.
+    #[error("{0}")]
+    Input(String),
     /// The kernels that were asked for cannot be had.
     #[error("{0}")]
     Backend(String),

@@ -1,11 +1,14 @@
 //! Deals tiles over ranks, and says what one rank has to do in a factorisation.
 #![forbid(unsafe_code)]
 
+use std::iter::StepBy;
+use std::ops::Range;
+
 /// A grid of ranks, over which tiles are dealt block-cyclically.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Grid {
-    rows: usize,
-    cols: usize,
+    pub(crate) rows: usize,
+    pub(crate) cols: usize,
 }
 
 /// One thing that a rank submits in a Cholesky factorisation. Tiles are `(row, column)`.
@@ -25,10 +28,39 @@ pub enum CholeskyStep {
 }
 
 impl Grid {
-    /// The squarest grid of `ranks` ranks, at least one.
+    /// A grid of at least one row and one column.
+    pub fn new(rows: usize, cols: usize) -> Self {
+        Self { rows: rows.max(1), cols: cols.max(1) }
+    }
+
+    /// The squarest grid of `ranks` ranks. It is rather wide than tall, which spares LU row exchanges.
     pub fn of(ranks: usize) -> Self {
-        let cols = (1..=ranks.isqrt()).rfind(|&cols| ranks.is_multiple_of(cols)).unwrap_or(1);
-        Self { rows: ranks.max(1) / cols, cols }
+        let rows = (1..=ranks.isqrt()).rfind(|&rows| ranks.is_multiple_of(rows)).unwrap_or(1);
+        Self::new(rows, ranks / rows)
+    }
+
+    /// The grid of `ranks` ranks whose shape is nearest that of a matrix.
+    pub fn like(ranks: usize, rows: usize, cols: usize) -> Self {
+        let shape = (rows.max(1) as f64 / cols.max(1) as f64).ln();
+        // Of two that are equally near, this takes the wider.
+        let distance = |own: usize| ((own as f64 / (ranks / own) as f64).ln() - shape + 1e-9).abs();
+        let all = (1..=ranks).filter(|&own| ranks.is_multiple_of(own));
+        all.min_by(|&a, &b| distance(a).total_cmp(&distance(b)))
+            .map_or(Self::of(1), |own| Self::new(own, ranks / own))
+    }
+
+    /// The number of ranks.
+    pub fn size(self) -> usize {
+        self.rows.saturating_mul(self.cols)
+    }
+
+    /// Those of some rows of tiles in which a rank has tiles.
+    pub(crate) fn own_rows(self, rank: usize, rows: Range<usize>) -> StepBy<Range<usize>> {
+        every(self.rows, rank / self.cols, if rank < self.size() { rows } else { 0..0 })
+    }
+
+    pub(crate) fn own_cols(self, rank: usize, cols: Range<usize>) -> StepBy<Range<usize>> {
+        every(self.cols, rank % self.cols, cols)
     }
 
     /// The rank that owns a tile.
@@ -45,11 +77,9 @@ impl Grid {
     /// nothing else: every turn of an innermost loop is a visit.
     pub fn cholesky_steps(self, rank: usize, tiles: usize, mut visit: impl FnMut(CholeskyStep)) {
         use CholeskyStep::{Copy, Finish, Panel, Release, Update};
-        let (row, col) = (rank / self.cols, rank % self.cols);
-        let from = |first: usize, own: usize, period: usize| {
-            (first + (own + period - first % period) % period..tiles).step_by(period)
-        };
-        let (rows_from, cols_from) = (|i| from(i, row, self.rows), |j| from(j, col, self.cols));
+        let col = rank % self.cols;
+        let (rows_from, cols_from) =
+            (|i| self.own_rows(rank, i..tiles), |j| self.own_cols(rank, j..tiles));
         let last_row = rows_from(0).next_back();
         for k in 0..tiles {
             visit(Panel(k));
@@ -91,5 +121,16 @@ impl Grid {
             }
             panel.for_each(|i| visit(Release((i, k))));
         }
+    }
+}
+
+/// The numbers in `range` that leave the remainder `own`.
+fn every(period: usize, own: usize, range: Range<usize>) -> StepBy<Range<usize>> {
+    (range.start + (own + period - range.start % period) % period..range.end).step_by(period)
+}
+
+impl std::fmt::Display for Grid {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} x {}", self.rows, self.cols)
     }
 }

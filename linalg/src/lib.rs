@@ -1,44 +1,67 @@
-//! Tiled dense linear algebra, as neardag tasks.
+//! Tiled dense linear algebra, as neardag tasks, on one rank or many.
 //!
-//! A routine only submits tasks. So several compose in one scope, with each other and with the
-//! program's own tasks, and no barrier stands between them.
+//! A routine only submits tasks, to the scope that its matrices have been lent to. So several compose,
+//! with each other and with the program's own tasks, and no barrier stands between them.
 //!
 //! ```
-//! use neardag_linalg::{Backend, Kernels, TiledMatrix, automatic_tile, cholesky, cholesky_solve};
+//! use neardag_linalg::{self as linalg, Backend, Kernels, Pivoting, Pivots, TiledMatrix};
 //!
 //! let rt = neardag::Runtime::new()?;
-//! let (n, tile) = (100, automatic_tile(100, rt.workers()));
-//! let mut a = TiledMatrix::from_fn(&rt, n, n, tile, |i, j| if i == j { 101.0 } else { 1.0 })?;
-//! let mut x = TiledMatrix::from_fn(&rt, n, 1, tile, |_, _| 200.0_f64)?;
-//! let kernels = Kernels::new(Backend::Auto, tile)?;
+//! let (world, n, tile) = (rt.world()?, 100, 32);
+//! let mut a = TiledMatrix::from_fn(&world, n, n, tile, |i, j| if i + j == 99 { 101.0 } else { 1.0 })?;
+//! let mut x = TiledMatrix::from_fn(&world, n, 1, tile, |_, _| 200.0_f64)?;
+//! let (kernels, mut pivots) = (Kernels::new(Backend::Auto, tile)?, Pivots::of(&a));
 //!
-//! rt.scope(|s| {
-//!     let (a, x) = (a.lend(s), x.lend(s));
-//!     cholesky(s, kernels, &a)?;
-//!     cholesky_solve(s, kernels, &a, &x)
+//! world.scope(|s| {
+//!     let (a, x, pivots) = (a.lend(s), x.lend(s), pivots.lend(s));
+//!     linalg::lu(kernels, Pivoting::Partial, &a, &pivots)?;
+//!     linalg::lu_solve(kernels, &a, &pivots, &x)
 //! })??;
-//! assert!((x[(7, 0)] - 1.0).abs() < 1e-12);
+//! assert!(x.entries().all(|(_, x)| (x - 1.0).abs() < 1e-12));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! With `&rt` and `rt.scope` in place of the world, the same code stays within one process.
 
+mod checks;
 mod cholesky;
 mod error;
 pub mod files;
 mod grid;
+mod home;
+mod interop;
 pub mod kernels;
-pub mod market;
+mod layout;
+mod lu;
 mod matrix;
-mod residual;
+mod norm;
+mod parcel;
+mod products;
+mod qr;
 mod sample;
 mod scalar;
-mod spread;
+mod site;
+pub mod system;
+mod tiles;
+mod tree;
+mod triangular;
+mod update;
 
-pub use cholesky::{automatic_tile, cholesky, cholesky_solve, cholesky_tasks, log_determinant};
+pub use checks::residual;
+pub use cholesky::{cholesky, cholesky_solve, cholesky_tasks};
 pub use error::Error;
 pub use grid::{CholeskyStep, Grid};
-pub use kernels::{Backend, Kernels};
-pub use matrix::{TiledMatrix, Tiles};
-pub use residual::{asymmetry, multiply, residual};
-pub use sample::{sample_positive_definite, sample_solution};
+pub use home::Home;
+pub use kernels::{Backend, Diagonal, Kernels, Op, Side, Triangle};
+pub use layout::automatic_tile;
+pub use lu::{LentPivots, Pivoting, Pivots, lu, lu_solve};
+pub use matrix::TiledMatrix;
+pub use norm::{Norm, NormTicket, norm};
+pub use num_complex::Complex;
+pub use products::{copy, gemm, syrk};
+pub use qr::{LentReflectors, Reflectors, apply_q, qr, qr_solve};
+pub use sample::Sample;
 pub use scalar::Scalar;
-pub use spread::{SpreadMatrix, SpreadTiles, spread_cholesky, spread_cholesky_solve};
+pub use site::Site;
+pub use tiles::Tiles;
+pub use triangular::trsm;

@@ -1,147 +1,201 @@
-//! A matrix stored as square tiles, and its handles inside a scope.
+//! A matrix stored as square tiles, of which each rank holds its own.
 #![forbid(unsafe_code)]
 
-use std::ops::{Index, IndexMut, Range};
+use std::ops::{Index, IndexMut};
 
 use neardag::policy::placement::block_cyclic;
-use neardag::{Buffer, Data, Placement, Runtime, Scope};
+use neardag::{Buffer, Placement};
 
-use crate::{Error, Scalar};
+use crate::layout::{At, Layout};
+use crate::parcel::Parcel;
+use crate::{Error, Grid, Home, Scalar, Site, Tiles};
 
-/// Tiles are limited in number because each has a record of about 300 bytes beside its values.
-const MOST_TILES: usize = 1 << 24;
+/// Entries are sent to their ranks so many at a time.
+const BATCH_ENTRIES: usize = 1 << 16;
 
-/// How a matrix is cut into tiles. The last in each direction may be smaller.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Layout {
-    pub(crate) rows: usize,
-    pub(crate) cols: usize,
-    pub(crate) tile: usize,
-    pub(crate) tile_rows: usize,
-    pub(crate) tile_cols: usize,
-}
-
-impl Layout {
-    pub(crate) fn new(rows: usize, cols: usize, tile: usize) -> Result<Self, Error> {
-        if tile == 0 {
-            return Err(Error::Shape("the tile size must be at least 1".into()));
-        }
-        let (down, across) = (rows.div_ceil(tile), cols.div_ceil(tile));
-        if down.saturating_mul(across) > MOST_TILES {
-            return Err(Error::Shape(format!(
-                "a tile size of {tile} cuts a {rows} x {cols} matrix into {down} x {across} tiles, \
-                 and the most is {MOST_TILES}; choose a larger one"
-            )));
-        }
-        Ok(Self { rows, cols, tile, tile_rows: down, tile_cols: across })
-    }
-
-    /// The rows of the whole that the `i`th row of tiles covers.
-    pub(crate) fn rows_of(self, i: usize) -> Range<usize> {
-        i * self.tile..self.rows.min((i * self.tile).saturating_add(self.tile))
-    }
-
-    pub(crate) fn cols_of(self, j: usize) -> Range<usize> {
-        Self { rows: self.cols, ..self }.rows_of(j)
-    }
-
-    #[track_caller]
-    pub(crate) fn place(self, i: usize, j: usize) -> usize {
-        assert!(i < self.tile_rows && j < self.tile_cols, "there is no tile ({i}, {j})");
-        i * self.tile_cols + j
-    }
-
-    /// The tile that holds an entry, and its place there.
-    #[inline]
-    #[track_caller]
-    fn locate(self, row: usize, col: usize) -> (usize, usize) {
-        let Self { rows, cols, tile, .. } = self;
-        assert!(row < rows && col < cols, "({row}, {col}) is outside a {rows} x {cols} matrix");
-        let (i, j) = (row / tile, col / tile);
-        (i * self.tile_cols + j, col % tile * self.rows_of(i).len() + row % tile)
-    }
-}
-
-/// A dense matrix, stored as column-major tiles and indexed by `(row, column)`.
+/// A dense matrix, stored as column-major tiles that are dealt block-cyclically over a [`Grid`].
+///
+/// It is indexed by `(row, column)`, which panics for another rank's entry.
 #[derive(Debug)]
 pub struct TiledMatrix<T: Scalar> {
     pub(crate) layout: Layout,
+    pub(crate) grid: Grid,
+    pub(crate) rank: usize,
     /// Row by row, so that the inputs of a tile's updates lie together.
-    tiles: Vec<Buffer<T>>,
+    tiles: Vec<(At, Buffer<T>)>,
+    /// How many are in a row.
+    across: usize,
 }
 
 impl<T: Scalar> TiledMatrix<T> {
     /// A matrix of zeros, in tiles of `tile` rows and columns.
     ///
-    /// Under the default placement, tiles are dealt block-cyclically over a grid of the zones.
-    /// Under any other, each is placed as a buffer.
+    /// Under the default placement, a rank's tiles are dealt block-cyclically over a grid of its
+    /// zones. Under any other, each is placed as a buffer.
     ///
     /// # Errors
-    /// If `tile` is zero or makes over 2²⁴ tiles, or the memory cannot be had.
-    pub fn zeros(rt: &Runtime, rows: usize, cols: usize, tile: usize) -> Result<Self, Error> {
-        let layout @ Layout { tile_rows: down, tile_cols: across, .. } =
-            Layout::new(rows, cols, tile)?;
-        let tile = |(i, j)| {
-            let len = layout.rows_of(i).len().saturating_mul(layout.cols_of(j).len());
-            match rt.placement() {
-                // Every step of a factorisation then has work on every zone.
-                Placement::Auto => {
-                    rt.buffer_placed(len, Placement::Zone(block_cyclic(rt.zones(), i, j)))
-                }
-                _ => rt.buffer(len),
-            }
-        };
-        let tiles = (0..down * across).map(|t| (t / across, t % across)).map(tile);
-        Ok(Self { layout, tiles: tiles.collect::<Result<_, _>>()? })
+    /// If `tile` is zero or makes over 2²⁴ tiles, the grid is not the size of its group, or the
+    /// memory cannot be had.
+    pub fn zeros<'a>(
+        home: impl Into<Home<'a>>,
+        rows: usize,
+        cols: usize,
+        tile: usize,
+    ) -> Result<Self, Error> {
+        let home = home.into();
+        if home.grid.size() != home.ranks() {
+            return Err(Error::Shape(format!(
+                "a {} grid cannot have {} ranks",
+                home.grid,
+                home.ranks()
+            )));
+        }
+        Self::allocate(home, Layout::new(rows, cols, tile)?)
     }
 
-    /// A matrix whose entries are `entry(row, column)`, worked out by tasks.
+    fn allocate(home: Home<'_>, layout: Layout) -> Result<Self, Error> {
+        let (Home { rt, grid, .. }, rank) = (home, home.rank());
+        let cols = grid.own_cols(rank, 0..layout.tile_cols);
+        let own = grid
+            .own_rows(rank, 0..layout.tile_rows)
+            .flat_map(|i| cols.clone().map(move |j| (i, j)));
+        let tile = |at @ (i, j): At| match rt.placement() {
+            // Every step of a factorisation then has work on every zone.
+            Placement::Auto => {
+                let zone = block_cyclic(rt.zones(), i / grid.rows, j / grid.cols);
+                Ok((at, rt.buffer_placed(layout.len(at), Placement::Zone(zone))?))
+            }
+            _ => Ok((at, rt.buffer(layout.len(at))?)),
+        };
+        let tiles = own.map(tile).collect::<Result<_, Error>>()?;
+        Ok(Self { layout, grid, rank, tiles, across: cols.len() })
+    }
+
+    /// A matrix whose entries are `entry(row, column)`.
     ///
     /// # Errors
     /// As [`zeros`](Self::zeros), or if `entry` panics.
-    pub fn from_fn(
-        rt: &Runtime,
+    pub fn from_fn<'a>(
+        home: impl Into<Home<'a>>,
         rows: usize,
         cols: usize,
         tile: usize,
         entry: impl Fn(usize, usize) -> T + Sync,
     ) -> Result<Self, Error> {
-        let mut matrix = Self::zeros(rt, rows, cols, tile)?;
-        let (layout, entry) = (matrix.layout, &entry);
-        matrix.fill(rt, |i, j, values| {
-            let rows = layout.rows_of(i);
-            for (column, col) in values.chunks_mut(rows.len()).zip(layout.cols_of(j)) {
-                column
-                    .iter_mut()
-                    .zip(rows.clone())
-                    .for_each(|(value, row)| *value = entry(row, col));
-            }
-        })?;
-        Ok(matrix)
+        let home = home.into();
+        let mut matrix = Self::zeros(home, rows, cols, tile)?;
+        matrix.change(home, |row, col, _| entry(row, col)).map(|()| matrix)
     }
 
-    /// A copy, made by tasks.
+    /// Replaces each of this rank's entries by `entry(row, column, old)`, in tasks.
+    ///
+    /// # Errors
+    /// If `entry` panics.
+    pub fn change<'a>(
+        &mut self,
+        home: impl Into<Home<'a>>,
+        entry: impl Fn(usize, usize, T) -> T + Sync,
+    ) -> Result<(), Error> {
+        let (layout, entry) = (self.layout, &entry);
+        Ok(home.into().rt.scope(|s| {
+            for &mut ((i, j), ref mut tile) in &mut self.tiles {
+                s.task("fill").submit(s.lend(&mut tile[..]).write(), move |values| {
+                    for (column, col) in values.chunks_mut(layout.stride(i)).zip(layout.cols_of(j))
+                    {
+                        let places = column.iter_mut().zip(layout.rows_of(i));
+                        places.for_each(|(value, row)| *value = entry(row, col, *value));
+                    }
+                });
+            }
+        })?)
+    }
+
+    /// A copy.
     ///
     /// # Errors
     /// If the memory cannot be had.
-    pub fn duplicate(&self, rt: &Runtime) -> Result<Self, Error> {
-        let mut copy = Self::zeros(rt, self.rows(), self.cols(), self.tile_size())?;
-        copy.fill(rt, |i, j, values| values.copy_from_slice(self.tile(i, j)))?;
+    pub fn duplicate<'a>(&self, home: impl Into<Home<'a>>) -> Result<Self, Error> {
+        let mut copy = Self::allocate(Home { grid: self.grid, ..home.into() }, self.layout)?;
+        copy.tiles.iter_mut().zip(&self.tiles).for_each(|(to, from)| to.1.copy_from_slice(&from.1));
         Ok(copy)
     }
 
-    /// Runs `fill(i, j, tile)` as a task for each tile.
-    pub(crate) fn fill(
+    /// Adds the entries that `feed` gives, as row, column and value. It is called on rank 0 only,
+    /// which passes them on to their owners as they come.
+    ///
+    /// # Errors
+    /// [`Error::Input`] on every rank, if `feed` fails or gives an entry outside the matrix.
+    pub fn add_entries<'a>(
         &mut self,
-        rt: &Runtime,
-        fill: impl Fn(usize, usize, &mut [T]) + Sync,
+        home: impl Into<Home<'a>>,
+        feed: impl FnOnce(&mut dyn FnMut(usize, usize, T)) -> Result<(), String>,
     ) -> Result<(), Error> {
-        let (across, fill) = (self.layout.tile_cols, &fill);
-        Ok(rt.scope(|s| {
-            for (t, tile) in self.lend(s).tiles.into_iter().enumerate() {
-                s.task("fill").submit(tile.write(), move |tile| fill(t / across, t % across, tile));
+        let home = home.into();
+        let (mut batches, mut waiting) = (vec![Parcel::default(); home.ranks()], 0);
+        let (mut outside, mut sent) = (None, Ok(false));
+        let mut add = |row, col, value| match self.layout {
+            Layout { rows, cols, .. } if row >= rows || col >= cols => outside = Some((row, col)),
+            Layout { tile, .. } => {
+                let batch = &mut batches[self.grid.owner((row / tile, col / tile))];
+                batch.rows.extend([row, col]);
+                batch.values.push(value);
+                waiting += 1;
+                if waiting % BATCH_ENTRIES == 0 {
+                    sent = std::mem::replace(&mut sent, Ok(false))
+                        .and_then(|_| self.deal(home, &mut batches, false));
+                    batches.fill(Parcel::default());
+                }
             }
-        })?)
+        };
+        let fed = if home.rank() == 0 { feed(&mut add) } else { Ok(()) };
+        sent?;
+        while !self.deal(home, &mut batches, true)? {}
+        let outside = outside.map(|(row, col)| format!("there is no row {row}, column {col}"));
+        let fault = home.all_gather(fed.err().or(outside).unwrap_or_default())?.swap_remove(0);
+        if fault.is_empty() { Ok(()) } else { Err(Error::Input(fault)) }
+    }
+
+    /// Adds rank 0's batches, each on its rank. Returns whether rank 0 has said that they are the last.
+    fn deal(
+        &mut self,
+        home: Home<'_>,
+        batches: &mut [Parcel<T>],
+        mut last: bool,
+    ) -> Result<bool, Error> {
+        let add = |matrix: &mut Self, batch: &Parcel<T>| {
+            for (&[row, col], &value) in batch.rows.as_chunks().0.iter().zip(&batch.values) {
+                matrix[(row, col)] = matrix[(row, col)] + value;
+            }
+        };
+        let Some(group) = home.group else { return Ok((add(self, &batches[0]), last).1) };
+        // A row without its column marks the end.
+        batches.iter_mut().filter(|_| last).for_each(|batch| batch.rows.push(0));
+        group.scope(|s| {
+            let (all, own) = (s.values::<Parcel<T>>("entries", |_| 0), s.local().lend(self));
+            let last = s.local().lend(&mut last);
+            for (batch, rank) in
+                batches.iter_mut().zip(0..).filter(|&(_, rank)| s.rank() == 0 || s.rank() == rank)
+            {
+                (s.rank() == 0).then(|| all.lend(rank as u64, batch));
+                let access = (all.get(rank as u64).read(), own.write(), last.write());
+                s.task("add entries").on_rank(rank).submit(access, move |(batch, own, last)| {
+                    add(own, batch);
+                    *last = batch.rows.len() % 2 == 1;
+                });
+            }
+        })?;
+        Ok(last)
+    }
+
+    /// The whole matrix, on rank 0 alone. The others get `None`.
+    ///
+    /// # Errors
+    /// If rank 0 has no memory for it, or a rank is lost.
+    pub fn gather<'a>(&mut self, home: impl Into<Home<'a>>) -> Result<Option<Self>, Error> {
+        let home = home.into();
+        let mut whole = Self::allocate(Home { grid: Grid::of(1), ..home }, self.layout)?;
+        home.scope(|s, _| crate::copy(&self.lend(s), &whole.lend(s)))?;
+        Ok(Some(whole).filter(|_| home.rank() == 0))
     }
 
     /// The number of rows.
@@ -159,24 +213,50 @@ impl<T: Scalar> TiledMatrix<T> {
         self.layout.tile
     }
 
-    /// The tile in the `i`th row and `j`th column of tiles.
-    ///
-    /// # Panics
-    /// If there is none.
+    /// The grid that the tiles are dealt over.
+    pub fn grid(&self) -> Grid {
+        self.grid
+    }
+
+    #[inline]
+    fn place(&self, (i, j): At) -> Option<usize> {
+        let place = i / self.grid.rows * self.across + j / self.grid.cols;
+        self.tiles.get(place).filter(|(at, _)| *at == (i, j)).map(|_| place)
+    }
+
+    /// The tile in the `i`th row and `j`th column of tiles, if this rank has it.
+    pub fn tile(&self, i: usize, j: usize) -> Option<&[T]> {
+        Some(&self.tiles[self.place((i, j))?].1)
+    }
+
+    /// This rank's entries, each with its row and column.
+    pub fn entries(&self) -> impl Iterator<Item = ((usize, usize), T)> {
+        let layout = self.layout;
+        self.tiles.iter().flat_map(move |&((i, j), ref tile)| {
+            let columns = tile.chunks(layout.stride(i)).zip(layout.cols_of(j));
+            columns.flat_map(move |(column, col)| {
+                layout.rows_of(i).map(move |row| (row, col)).zip(column.iter().copied())
+            })
+        })
+    }
+
+    /// Lends this rank's tiles to a scope: a local one, or one of the group that they are dealt over.
+    /// Every rank must lend the same matrices in the same order.
+    pub fn lend<'s>(&'s mut self, s: impl Into<Site<'s>>) -> Tiles<'s, T> {
+        let own = self.tiles.iter_mut().map(|(at, tile)| (*at, &mut tile[..]));
+        Tiles::new(s.into(), self.layout, (self.grid, self.rank), own)
+    }
+
+    /// The tile that holds an entry, and its place there.
+    #[inline]
     #[track_caller]
-    pub fn tile(&self, i: usize, j: usize) -> &[T] {
-        &self.tiles[self.layout.place(i, j)]
-    }
-
-    /// The tiles, row by row.
-    pub(crate) fn tiles_mut(&mut self) -> impl Iterator<Item = &mut [T]> {
-        self.tiles.iter_mut().map(|tile| &mut tile[..])
-    }
-
-    /// Lends each tile to a scope.
-    pub fn lend<'s>(&'s mut self, s: &'s Scope<'s, '_>) -> Tiles<'s, T> {
-        let tiles = self.tiles.iter_mut().map(|tile| s.lend(&mut tile[..])).collect();
-        Tiles { layout: self.layout, tiles }
+    fn locate(&self, (row, col): (usize, usize)) -> (usize, usize) {
+        let Layout { rows, cols, tile, .. } = self.layout;
+        assert!(row < rows && col < cols, "({row}, {col}) is outside a {rows} x {cols} matrix");
+        let Some(place) = self.place((row / tile, col / tile)) else {
+            panic!("({row}, {col}) is on another rank")
+        };
+        (place, col % tile * self.layout.stride(row / tile) + row % tile)
     }
 }
 
@@ -184,44 +264,16 @@ impl<T: Scalar> Index<(usize, usize)> for TiledMatrix<T> {
     type Output = T;
 
     #[track_caller]
-    fn index(&self, (row, col): (usize, usize)) -> &T {
-        let (tile, place) = self.layout.locate(row, col);
-        &self.tiles[tile][place]
+    fn index(&self, at: (usize, usize)) -> &T {
+        let (tile, place) = self.locate(at);
+        &self.tiles[tile].1[place]
     }
 }
 
 impl<T: Scalar> IndexMut<(usize, usize)> for TiledMatrix<T> {
     #[track_caller]
-    fn index_mut(&mut self, (row, col): (usize, usize)) -> &mut T {
-        let (tile, place) = self.layout.locate(row, col);
-        &mut self.tiles[tile][place]
-    }
-}
-
-/// A matrix that has been lent to the scope `'s`.
-#[derive(Clone, Debug)]
-pub struct Tiles<'s, T> {
-    pub(crate) layout: Layout,
-    tiles: Vec<Data<'s, [T]>>,
-}
-
-impl<'s, T> Tiles<'s, T> {
-    /// The number of rows of tiles.
-    pub fn tile_rows(&self) -> usize {
-        self.layout.tile_rows
-    }
-
-    /// The number of columns of tiles.
-    pub fn tile_cols(&self) -> usize {
-        self.layout.tile_cols
-    }
-
-    /// The tile in the `i`th row and `j`th column of tiles, for the program's own tasks.
-    ///
-    /// # Panics
-    /// If there is none.
-    #[track_caller]
-    pub fn tile(&self, i: usize, j: usize) -> Data<'s, [T]> {
-        self.tiles[self.layout.place(i, j)]
+    fn index_mut(&mut self, at: (usize, usize)) -> &mut T {
+        let (tile, place) = self.locate(at);
+        &mut self.tiles[tile].1[place]
     }
 }

@@ -2,54 +2,104 @@
 #![forbid(unsafe_code)]
 
 use std::fmt::Debug;
+use std::ops::{Add, Mul, Neg, Sub};
 
-use crate::kernels::Routines;
+use num_complex::Complex;
 
-/// `f32` or `f64`. This trait is sealed.
-pub trait Scalar: neardag::Plain + Debug + PartialOrd + Into<f64> + sealed::Sealed {
+use crate::kernels::{Packing, Panels, Routines, faer::Faer, openblas, packed::Packed};
+
+/// `f32`, `f64`, or a [`Complex`] of either. This trait is sealed.
+pub trait Scalar:
+    neardag::Plain
+    + Debug
+    + Default
+    + PartialEq
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + Mul<Output = Self>
+    + Neg<Output = Self>
+    + sealed::Sealed
+{
     /// The gap between one and the next larger value.
     const EPSILON: f64;
+    /// Whether it has an imaginary part.
+    const IS_COMPLEX: bool;
 
-    /// The nearest value to `value`.
-    fn from_f64(value: f64) -> Self;
+    /// The nearest value. A real type drops the imaginary part.
+    fn from_complex(value: Complex<f64>) -> Self;
+
+    /// The same value, exactly.
+    fn to_complex(self) -> Complex<f64>;
+
+    /// The nearest value.
+    fn from_f64(value: f64) -> Self {
+        Self::from_complex(value.into())
+    }
+
+    /// The absolute value.
+    fn magnitude(self) -> f64 {
+        if Self::IS_COMPLEX { self.to_complex().norm() } else { self.to_complex().re.abs() }
+    }
+
+    /// The complex conjugate.
+    fn conjugate(self) -> Self {
+        Self::from_complex(self.to_complex().conj())
+    }
 }
 
 pub(crate) mod sealed {
-    use super::Routines;
+    use super::{Packing, Panels, Routines};
 
+    /// Each is a table of code that has been compiled here, once.
     pub trait Sealed: Sized + 'static {
-        /// The smallest tile on which OpenBLAS's products are the automatic choice.
-        const OPENBLAS_FROM_TILE: usize;
-
         fn faer() -> &'static dyn Routines<Self>;
 
         fn openblas() -> Result<&'static dyn Routines<Self>, String>;
+
+        fn packing() -> Option<&'static dyn Packing<Self>>;
+
+        fn panels() -> &'static dyn Panels<Self>;
     }
 }
 
 macro_rules! scalar {
-    ($type:ty, $field:ident, $openblas_from_tile:expr) => {
+    ($type:ty, $real:ty, $field:ident, $packing:expr, $from:expr, $to:expr) => {
         impl Scalar for $type {
-            const EPSILON: f64 = <$type>::EPSILON as f64;
+            const EPSILON: f64 = <$real>::EPSILON as f64;
+            const IS_COMPLEX: bool = size_of::<Self>() > size_of::<$real>();
 
-            fn from_f64(value: f64) -> Self {
-                value as Self
+            #[inline]
+            fn from_complex(value: Complex<f64>) -> Self {
+                $from(Complex::new(value.re as $real, value.im as $real))
+            }
+
+            #[inline]
+            fn to_complex(self) -> Complex<f64> {
+                let value: Complex<$real> = $to(self);
+                Complex::new(value.re.into(), value.im.into())
             }
         }
 
         impl sealed::Sealed for $type {
-            const OPENBLAS_FROM_TILE: usize = $openblas_from_tile;
-
             fn faer() -> &'static dyn Routines<Self> {
-                &crate::kernels::faer::Faer
+                &Faer
             }
 
             fn openblas() -> Result<&'static dyn Routines<Self>, String> {
-                Ok(&crate::kernels::openblas::library()?.$field)
+                Ok(&openblas::library()?.$field)
+            }
+
+            fn packing() -> Option<&'static dyn Packing<Self>> {
+                $packing
+            }
+
+            fn panels() -> &'static dyn Panels<Self> {
+                &Faer
             }
         }
     };
 }
-// OpenBLAS repacks its operands on every call, which pays from about a third of a MiB a tile.
-scalar!(f32, single, 288);
-scalar!(f64, double, 208);
+scalar!(f32, f32, s, Some(&Packed), |value: Complex<f32>| value.re, Complex::from);
+scalar!(f64, f64, d, Some(&Packed), |value: Complex<f64>| value.re, Complex::from);
+scalar!(Complex<f32>, f32, c, None, std::convert::identity, std::convert::identity);
+scalar!(Complex<f64>, f64, z, None, std::convert::identity, std::convert::identity);

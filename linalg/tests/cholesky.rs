@@ -11,7 +11,7 @@ fn factor<T: Scalar>(
     a: &mut TiledMatrix<T>,
 ) -> Result<(), neardag::Error> {
     let kernels = Kernels::new(backend, a.tile_size()).unwrap();
-    rt.scope(|s| linalg::cholesky(s, kernels, &a.lend(s)).unwrap())
+    rt.scope(|s| linalg::cholesky(kernels, &a.lend(s)).unwrap())
 }
 
 /// Solves with `min(i, j) + 1`, whose factor is all ones and whose diagonal does not dominate, or
@@ -24,12 +24,12 @@ fn residual<T: Scalar>(
     random: bool,
 ) -> f64 {
     let a = match random {
-        true => linalg::sample_positive_definite(rt, order, tile, 7),
+        true => linalg::Sample::PositiveDefinite(7).matrix(rt, order, order, tile),
         false => {
             TiledMatrix::from_fn(rt, order, order, tile, |i, j| T::from_f64(i.min(j) as f64 + 1.0))
         }
     };
-    let a = a.unwrap();
+    let mut a = a.unwrap();
     let b =
         TiledMatrix::from_fn(rt, order, 5, tile, |i, j| T::from_f64(((i + 3 * j) as f64).sin()))
             .unwrap();
@@ -37,12 +37,16 @@ fn residual<T: Scalar>(
     let kernels = Kernels::new(backend, tile).unwrap();
     let solved = rt.scope(|s| {
         let (l, x) = (l.lend(s), x.lend(s));
-        linalg::cholesky(s, kernels, &l).and_then(|()| linalg::cholesky_solve(s, kernels, &l, &x))
+        linalg::cholesky(kernels, &l).and_then(|()| linalg::cholesky_solve(kernels, &l, &x))
     });
     solved.unwrap().unwrap();
-    assert!(random || linalg::log_determinant(&l) == 0.0);
-    assert!(linalg::residual(rt, &a, &b, &x).unwrap() > 16.0 || order < 3, "the check can fail");
-    linalg::residual(rt, &a, &x, &b).unwrap()
+    assert!(random || (0..order).all(|i| l[(i, i)] == T::from_f64(1.0)));
+    let mut residual = |x: &TiledMatrix<T>, b: &TiledMatrix<T>| {
+        let [mut x, mut b] = [x, b].map(|matrix| matrix.duplicate(rt).unwrap());
+        linalg::residual(rt, (linalg::Op::Plain, &mut a), &mut x, &mut b).unwrap()
+    };
+    assert!(residual(&b, &x) > 16.0 || order < 3, "the check can fail");
+    residual(&x, &b)
 }
 
 #[test]
@@ -78,7 +82,8 @@ fn the_factor_is_the_same_bit_for_bit_on_any_number_of_workers() {
     for backend in BACKENDS {
         let bits = [1, 2, 5].map(|workers| {
             let rt = Runtime::builder().workers(workers).build().unwrap();
-            let mut a = linalg::sample_positive_definite::<f64>(&rt, 150, 16, 3).unwrap();
+            let mut a =
+                linalg::Sample::PositiveDefinite(3).matrix::<f64>(&rt, 150, 150, 16).unwrap();
             let before = rt.stats();
             factor(&rt, backend, &mut a).unwrap();
             assert_eq!(rt.stats().since(&before).tasks, linalg::cholesky_tasks(10));
@@ -98,7 +103,8 @@ fn a_bad_pivot_gives_its_row_in_the_whole_matrix() {
         BACKENDS.into_iter().flat_map(|b| [-1.0, 0.0, f64::NAN, f64::INFINITY].map(|p| (b, p)))
     {
         for (tile, row) in [(8, 0), (8, 19), (8, 299), (300, 170)] {
-            let mut a = linalg::sample_positive_definite::<f64>(&rt, 300, tile, 1).unwrap();
+            let mut a =
+                linalg::Sample::PositiveDefinite(1).matrix::<f64>(&rt, 300, 300, tile).unwrap();
             a[(row, row)] = pivot;
             let error = factor(&rt, backend, &mut a).unwrap_err();
             let named = matches!(error.downcast_ref(), Some(&Error::NotPositiveDefinite { row: r }) if r == row);
@@ -115,13 +121,10 @@ fn sizes_that_do_not_fit_are_refused_with_both() {
         (zeros(6, 6), zeros(5, 2), Kernels::new(Backend::Faer, 4).unwrap());
     let errors = rt.scope(|s| {
         let (square, oblong) = (square.lend(s), oblong.lend(s));
-        [
-            linalg::cholesky(s, kernels, &oblong),
-            linalg::cholesky_solve(s, kernels, &square, &oblong),
-        ]
+        [linalg::cholesky(kernels, &oblong), linalg::cholesky_solve(kernels, &square, &oblong)]
     });
     let [factor, solve] = errors.unwrap().map(|result| result.unwrap_err().to_string());
-    assert!(factor.contains("5 x 2") && solve.contains("6 rows") && solve.contains("has 5"));
+    assert!(factor.contains("5 x 2") && solve.contains("6 x 6") && solve.contains("5 x 2"));
 }
 
 #[test]

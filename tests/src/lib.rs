@@ -126,6 +126,10 @@ pub fn cpu_time() -> Duration {
 #[doc = include_str!("../../README.md")]
 mod readme {}
 
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/linear-algebra.md")]
+mod linear_algebra {}
+
 /// The node of each page of `bytes`, or a negative number for one that does not exist.
 pub fn page_nodes(bytes: &[u8]) -> Vec<i32> {
     let pages: Vec<_> = bytes.chunks(4096).map(|page| page.as_ptr().addr()).collect();

@@ -182,7 +182,7 @@ in_the_guest! {
         let zones = nodes_with_cpus();
         for (i, j) in (0..4).flat_map(|i| (0..4).map(move |j| (i, j))) {
             // SAFETY: an `f64` is eight initialised bytes.
-            let bytes = unsafe { a.tile(i, j).align_to::<u8>().1 };
+            let bytes = unsafe { a.tile(i, j).unwrap().align_to::<u8>().1 };
             assert_eq!(node(bytes), zones[(i % 2 + j % 2 * 2) % zones.len()]);
         }
     }

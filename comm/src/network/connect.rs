@@ -170,7 +170,8 @@ impl<C: Cargo> Network<C> {
         let thresholds = self.tuning.under(ucx::variable, distance.is_none()).on(transport);
         let large = match transport {
             "shm" if super::pull::is_allowed(ucx::variable) => Large::Pulled,
-            _ if links.len() > 1 => Large::Striped,
+            _ if links.len() > 2 => Large::Striped,
+            "tcp" => Large::StripedIfHuge,
             _ => Large::Whole,
         };
         let (transport, count) = (transport.into(), links.len());
@@ -198,8 +199,8 @@ impl<C: Cargo> Network<C> {
         let address = self.addresses[peer as usize].iter().find(|address| address.0 == link.site);
         let (_, address) = address.ok_or("it has no address for this rank")?;
         // SAFETY: N1.
-        let Route { transport, device } =
-            unsafe { self.ports[link.port].1.connect(peer, address) }?;
+        let Route { transport, device } = unsafe { self.ports[link.port].1.connect(peer, address) }
+            .map_err(|cause| format!("{cause}; UCX_NET_DEVICES can name the interface to use"))?;
         if link.stats.name.is_empty() {
             link.stats.name = device;
         }

@@ -39,7 +39,7 @@ enum Contents {
         peer: Rank,
         offer: u64,
         bytes: usize,
-        address: u64,
+        address: (u64, u64),
     },
 }
 

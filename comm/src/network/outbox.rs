@@ -3,6 +3,7 @@
 
 use std::collections::VecDeque;
 use std::rc::Rc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use rustc_hash::FxHashMap;
 
@@ -14,6 +15,11 @@ use crate::{Cargo, Protocol, Thresholds};
 
 /// With its header, a stripe fits one of UCX's 64 KiB TCP segments, and so needs no reassembly.
 pub(super) const STRIPE_BYTES: usize = 56 << 10;
+/// UCX tells nothing of a datum until all has come, and beats wait behind it. So on a slow link, a
+/// larger one than this would pass for silence.
+const HUGE_BYTES: usize = 8 << 20;
+/// What an outbox's word holds while its offers stand.
+pub(super) const STANDING: u64 = 0x7374_616e_6469_6e67;
 /// About what a record takes beside its datum.
 const RECORD_BYTES: usize = 48;
 
@@ -23,6 +29,7 @@ pub(super) enum Large {
     /// UCX sees to them.
     Whole,
     Striped,
+    StripedIfHuge,
     /// The peer reads them out of our memory.
     Pulled,
 }
@@ -36,6 +43,8 @@ pub(super) struct Outbox<C> {
     batches_out: usize,
     ready: VecDeque<(Packet, Parcel<C>)>,
     offers_made: u64,
+    /// A peer reads this after a datum, in case we have given it up and reused the memory.
+    standing: Box<AtomicU64>,
     offered: FxHashMap<u64, Rc<Freight<C>>>,
     /// The offers that were taken up, each with how much of it has left.
     wanted: VecDeque<(u64, Rc<Freight<C>>, usize)>,
@@ -44,7 +53,18 @@ pub(super) struct Outbox<C> {
 impl<C: Cargo> Outbox<C> {
     pub(super) fn new(thresholds: Thresholds, large: Large) -> Self {
         let (batch, batches_out, ready, offers_made, offered, wanted) = Default::default();
-        Self { thresholds, large, batch, batches_out, ready, offers_made, offered, wanted }
+        let standing = Box::new(STANDING.into());
+        Self {
+            thresholds,
+            large,
+            batch,
+            batches_out,
+            ready,
+            offers_made,
+            standing,
+            offered,
+            wanted,
+        }
     }
 
     /// Adds a record, and the cargo that it announces. Returns their size.
@@ -93,11 +113,14 @@ impl<C: Cargo> Outbox<C> {
             packed
         });
         let freight = Freight { cargo, packed };
-        if protocol == Protocol::Rendezvous && self.large != Large::Whole {
+        let whole =
+            self.large == Large::Whole || self.large == Large::StripedIfHuge && bytes <= HUGE_BYTES;
+        if protocol == Protocol::Rendezvous && !whole {
             self.offers_made += 1;
             let (offer, bytes, freight) = (self.offers_made, bytes as u64, Rc::new(freight));
             let start = freight.segment(0).as_ptr().expose_provenance() as u64;
-            let address = if self.large == Large::Pulled { start } else { 0 };
+            let word = self.standing.as_ptr().expose_provenance() as u64;
+            let address = if self.large == Large::Pulled { (start, word) } else { (0, 0) };
             self.offered.insert(offer, freight);
             self.record(&Record::Offer { message, offer, bytes, address }, None, spares);
         } else {
@@ -153,6 +176,7 @@ impl<C: Cargo> Outbox<C> {
 
     /// Gives up everything that has not left.
     pub(super) fn clear(&mut self) -> Vec<Parcel<C>> {
+        self.standing.store(0, SeqCst);
         self.batch.clear();
         let ready = self.ready.drain(..).map(|(_, parcel)| parcel).filter(Parcel::is_borrowed);
         let offered = self.offered.drain().map(|(_, freight)| Parcel::Stripe(freight, 0..0));

@@ -48,8 +48,8 @@ pub(super) enum Record {
     /// A message, after which come the `bytes` of its datum.
     Whole { message: Message, bytes: u32 },
     /// A message whose datum will come in stripes if it is wanted. It may instead be read at
-    /// `address`, unless that is zero.
-    Offer { message: Message, offer: u64, bytes: u64, address: u64 },
+    /// the first `address`, unless that is zero; the second is that of the outbox's word.
+    Offer { message: Message, offer: u64, bytes: u64, address: (u64, u64) },
     /// The answer to that.
     Answer { offer: u64, wanted: bool },
 }

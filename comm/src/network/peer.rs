@@ -1,6 +1,6 @@
 //! One peer's links, and what is known of each. It does no I/O.
 //!
-//! The first link is UCX's own choice. If two or more interfaces pair up, each pair is a further
+//! The first link is UCX's own choice. If there is a choice, each pair of interfaces is a further
 //! link, and carries data once it has been heard from: a common subnet is no proof of a cable. The
 //! first is then connected only if none of them answers, since UCX may choose a dead one, and block.
 #![forbid(unsafe_code)]

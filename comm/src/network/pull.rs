@@ -5,6 +5,7 @@
 //! stripes, from which its sender learns to leave later ones to UCX.
 #![forbid(unsafe_code)]
 
+use super::outbox::STANDING;
 use super::{Event, Network};
 use crate::{Cargo, Rank, system};
 
@@ -14,7 +15,7 @@ const PULL_BYTES: usize = 2 << 20;
 pub(super) struct Pull<C> {
     pub(super) peer: Rank,
     pub(super) offer: u64,
-    pub(super) address: u64,
+    pub(super) address: (u64, u64),
     pub(super) cargo: C,
     pub(super) done: usize,
 }
@@ -39,11 +40,10 @@ impl<C: Cargo> Network<C> {
         }
         let (pid, room) = (self.card(pull.peer).pid, &mut pull.cargo.room()[pull.done..]);
         let (rest, part) = (room.len(), room.len().min(PULL_BYTES));
-        if !system::read_process(
-            pid,
-            pull.address.wrapping_add(pull.done as u64),
-            &mut room[..part],
-        ) {
+        let (start, mut word) = (pull.address.0.wrapping_add(pull.done as u64), [0; 8]);
+        let read =
+            system::read_process(pid, [(start, &mut room[..part]), (pull.address.1, &mut word)]);
+        if !read || u64::from_ne_bytes(word) != STANDING {
             self.ask_for_stripes(pull.peer, pull.offer, pull.cargo);
         } else if part < rest {
             self.pulls.push_back(Pull { done: pull.done + part, ..pull });

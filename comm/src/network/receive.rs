@@ -30,7 +30,7 @@ impl<C: Cargo> Network<C> {
             Contents::There(peer, port, offer) => {
                 self.fetch_into(peer, port, offer, Parcel::In(cargo))
             }
-            Contents::Offered { peer, offer, address: 0, .. } => {
+            Contents::Offered { peer, offer, address: (0, _), .. } => {
                 self.ask_for_stripes(peer, offer, cargo)
             }
             Contents::Offered { peer, offer, address, .. } => {
@@ -85,6 +85,11 @@ impl<C: Cargo> Network<C> {
                     }
                     PortEvent::Offered { header, offer } => self.consider(&header, port, offer),
                     PortEvent::Complete { peer, cargo, whole } => {
+                        let links = self.peer(peer).links.iter_mut();
+                        let fetched = whole && matches!(cargo, Parcel::In(_));
+                        links
+                            .filter(|link| fetched && link.port == port)
+                            .for_each(|link| link.silent_beats = 0);
                         (!whole).then(|| self.lose_link(peer, port, "a transfer failed"));
                         self.take_back(peer, cargo, whole);
                     }

@@ -91,7 +91,7 @@ impl Probe {
         timeout: Duration,
         tunings: &[Tuning],
     ) -> Result<Self, Error> {
-        let timeout = timeout.max(SHORTEST_TIMEOUT);
+        let timeout = if tunings.len() > 1 { timeout.max(SHORTEST_TIMEOUT) } else { timeout };
         let join = |&tuning| Network::join(rank, gather, Settings { timeout, tuning });
         let mut networks = tunings.iter().map(join).collect::<Result<Vec<_>, _>>()?;
         let others = if rank == 0 { 1..networks[0].size() } else { 0..0 };

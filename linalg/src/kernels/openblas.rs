@@ -2,14 +2,16 @@
 //!
 //! O1. Each pointer has the signature of OpenBLAS's Fortran interface with 32-bit integers. It is
 //!     written in C, so it takes no hidden string lengths.
-//! O2. `Kernels` has checked that each slice holds a whole matrix of the sizes that go with it.
+//! O2. `sizes` has checked that each slice holds its whole matrix, and the caller that they fit together.
 
 use std::ffi::{CStr, c_char, c_int};
 use std::sync::OnceLock;
 
 use libloading::Library;
+use num_complex::Complex;
 
-use super::{Op, Product, Routines, Side};
+use super::view::{View, ViewMut};
+use super::{Diagonal, Op, Operand, Routines, Shape, Side, Triangle};
 use crate::Scalar;
 
 const FILE: &str = "libopenblas.so.0";
@@ -20,14 +22,17 @@ type Flag<'a> = &'a u8;
 type Int<'a> = &'a c_int;
 #[rustfmt::skip]
 type Gemm<T> = unsafe extern "C" fn(Flag, Flag, Int, Int, Int, &T, *const T, Int, *const T, Int, &T, *mut T, Int);
+/// `herk` reads real factors, which a complex number starts with.
 type Syrk<T> = unsafe extern "C" fn(Flag, Flag, Int, Int, &T, *const T, Int, &T, *mut T, Int);
 type Trsm<T> =
     unsafe extern "C" fn(Flag, Flag, Flag, Flag, Int, Int, &T, *const T, Int, *mut T, Int);
 type Potrf<T> = unsafe extern "C" fn(Flag, Int, *mut T, Int, &mut c_int);
 
 pub(crate) struct OpenBlas {
-    pub(crate) single: Typed<f32>,
-    pub(crate) double: Typed<f64>,
+    pub(crate) s: Typed<f32>,
+    pub(crate) d: Typed<f64>,
+    pub(crate) c: Typed<Complex<f32>>,
+    pub(crate) z: Typed<Complex<f64>>,
 }
 
 pub(crate) struct Typed<T> {
@@ -78,13 +83,15 @@ fn load() -> Result<OpenBlas, String> {
             _ => None,
         };
         Ok(OpenBlas {
-            single: Typed::load(library, 's', openmp)?,
-            double: Typed::load(library, 'd', openmp)?,
+            s: Typed::load(library, 's', openmp)?,
+            d: Typed::load(library, 'd', openmp)?,
+            c: Typed::load(library, 'c', openmp)?,
+            z: Typed::load(library, 'z', openmp)?,
         })
     }
 }
 
-impl<T> Typed<T> {
+impl<T: Scalar> Typed<T> {
     /// # Safety
     /// `prefix` must be the BLAS's letter for `T`.
     unsafe fn load(
@@ -96,7 +103,10 @@ impl<T> Typed<T> {
         unsafe {
             Ok(Self {
                 gemm: symbol(library, &format!("{prefix}gemm_"))?,
-                syrk: symbol(library, &format!("{prefix}syrk_"))?,
+                syrk: symbol(
+                    library,
+                    &format!("{prefix}{}_", if T::IS_COMPLEX { "herk" } else { "syrk" }),
+                )?,
                 trsm: symbol(library, &format!("{prefix}trsm_"))?,
                 potrf: symbol(library, &format!("{prefix}potrf_"))?,
                 openmp,
@@ -113,45 +123,70 @@ impl<T> Typed<T> {
     }
 }
 
-fn ints(Product { m, n, k }: Product) -> [c_int; 3] {
-    [m, n, k].map(|size| size.try_into().expect("a tile has fewer than 2^31 rows and columns"))
+/// The rows, columns and stride of a matrix.
+fn sizes<T: Copy>(view: View<'_, T>) -> [c_int; 3] {
+    view.matrix();
+    assert!(view.stride >= view.rows.max(1));
+    [view.rows, view.cols, view.stride]
+        .map(|size| size.try_into().expect("a tile has fewer than 2^31 rows and columns"))
 }
 
-/// The flag for `op`, and the stored rows of an operand that is `rows × cols` after it.
-fn stored(op: Op, rows: c_int, cols: c_int) -> (u8, c_int) {
-    if op == Op::Plain { (b'N', rows) } else { (b'T', cols) }
+fn flag<T: Scalar>(op: Op) -> u8 {
+    match op {
+        Op::Plain => b'N',
+        Op::Adjoint if T::IS_COMPLEX => b'C',
+        _ => b'T',
+    }
 }
 
 impl<T: Scalar> Routines<T> for Typed<T> {
-    fn gemm(&self, size: Product, a: (Op, &[T]), b: (Op, &[T]), c: &mut [T]) {
-        let ([m, n, k], [alpha, beta]) = (ints(size), [-1.0, 1.0].map(T::from_f64));
-        let ((op_a, lda), (op_b, ldb)) = (stored(a.0, m, k), stored(b.0, k, n));
-        let (a, b, c) = (a.1.as_ptr(), b.1.as_ptr(), c.as_mut_ptr());
+    fn multiply(
+        &self,
+        alpha: T,
+        a: Operand<'_, T>,
+        b: Operand<'_, T>,
+        c: ViewMut<'_, T>,
+        lower: bool,
+    ) {
+        let (rows, terms) = a.0.apply((a.1.rows, a.1.cols));
+        assert!(
+            rows == c.rows
+                && b.0.apply((b.1.rows, b.1.cols)) == (terms, c.cols)
+                && (!lower || rows == c.cols)
+        );
+        let ([m, n, ldc], [.., lda], [.., ldb]) = (sizes(c.as_view()), sizes(a.1), sizes(b.1));
+        let (op_a, op_b, k, one) =
+            (flag::<T>(a.0), flag::<T>(b.0), terms as c_int, T::from_f64(1.0));
+        let (a, b, c) = (a.1.values.as_ptr(), b.1.values.as_ptr(), c.values.as_mut_ptr());
         // SAFETY: O1, O2.
         self.alone(|| unsafe {
-            (self.gemm)(&op_a, &op_b, &m, &n, &k, &alpha, a, &lda, b, &ldb, &beta, c, &m)
+            if lower {
+                (self.syrk)(&b'L', &op_a, &n, &k, &alpha, a, &lda, &one, c, &ldc);
+            } else {
+                (self.gemm)(&op_a, &op_b, &m, &n, &k, &alpha, a, &lda, b, &ldb, &one, c, &ldc);
+            }
         });
     }
 
-    fn syrk(&self, size: Product, a: &[T], c: &mut [T]) {
-        let ([_, n, k], [alpha, beta]) = (ints(size), [-1.0, 1.0].map(T::from_f64));
-        let (a, c) = (a.as_ptr(), c.as_mut_ptr());
+    fn solve(&self, shape: Shape, a: View<'_, T>, b: ViewMut<'_, T>) {
+        let (side, order) = if shape.side == Side::Left { (b'L', b.rows) } else { (b'R', b.cols) };
+        assert!(a.rows == order && a.cols == order);
+        let triangle = if shape.triangle == Triangle::Lower { b'L' } else { b'U' };
+        let (diagonal, op) =
+            (if shape.diagonal == Diagonal::Unit { b'U' } else { b'N' }, flag::<T>(shape.op));
+        let ([m, n, ldb], [.., lda], one) = (sizes(b.as_view()), sizes(a), T::from_f64(1.0));
+        let (a, b) = (a.values.as_ptr(), b.values.as_mut_ptr());
         // SAFETY: O1, O2.
-        self.alone(|| unsafe { (self.syrk)(&b'L', &b'N', &n, &k, &alpha, a, &n, &beta, c, &n) });
+        self.alone(|| unsafe {
+            (self.trsm)(&side, &triangle, &op, &diagonal, &m, &n, &one, a, &lda, b, &ldb)
+        });
     }
 
-    fn trsm(&self, side: Side, size: Product, (op, l): (Op, &[T]), b: &mut [T]) {
-        let ([m, n, k], one) = (ints(size), T::from_f64(1.0));
-        let (side, (op, _)) = (if side == Side::Left { b'L' } else { b'R' }, stored(op, k, k));
-        let (l, b) = (l.as_ptr(), b.as_mut_ptr());
+    fn cholesky(&self, a: ViewMut<'_, T>) -> Result<(), usize> {
+        let ([m, n, lda], mut info) = (sizes(a.as_view()), 0);
+        assert_eq!(m, n);
         // SAFETY: O1, O2.
-        self.alone(|| unsafe { (self.trsm)(&side, &b'L', &op, &b'N', &m, &n, &one, l, &k, b, &m) });
-    }
-
-    fn potrf(&self, order: usize, a: &mut [T]) -> Result<(), usize> {
-        let ([n, ..], mut info) = (ints(Product { m: order, n: order, k: order }), 0);
-        // SAFETY: O1, O2.
-        self.alone(|| unsafe { (self.potrf)(&b'L', &n, a.as_mut_ptr(), &n, &mut info) });
+        self.alone(|| unsafe { (self.potrf)(&b'L', &n, a.values.as_mut_ptr(), &lda, &mut info) });
         usize::try_from(info - 1).map_or(Ok(()), Err)
     }
 }

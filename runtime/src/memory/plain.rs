@@ -17,6 +17,10 @@ plain!(u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize f32 f64);
 // SAFETY: an array adds no padding between its elements.
 unsafe impl<T: Plain, const N: usize> Plain for [T; N] {}
 
+#[cfg(feature = "num-complex")]
+// SAFETY: it is two values of one type, in C's layout.
+unsafe impl<T: Plain> Plain for num_complex::Complex<T> {}
+
 pub(crate) fn as_bytes<T: Plain>(values: &[T]) -> &[u8] {
     // SAFETY: `Plain` has no padding, so every byte is initialised.
     unsafe { std::slice::from_raw_parts(values.as_ptr().cast(), size_of_val(values)) }

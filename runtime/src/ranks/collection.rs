@@ -149,6 +149,12 @@ impl<'s, T: ?Sized + Shareable> Collection<'s, T> {
     }
 }
 
+impl<T: ?Sized> PartialEq for Collection<'_, T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.index == other.index
+    }
+}
+
 impl<'s, T: ?Sized> Shared<'s, T> {
     pub(super) fn claim(self, need: Need) -> Claim {
         Claim { request: Request { datum: self.datum, home: self.home, need }, len: self.len }

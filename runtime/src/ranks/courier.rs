@@ -74,6 +74,14 @@ impl Courier {
         &mut self.office.network
     }
 
+    pub(super) fn merges(&self) -> bool {
+        self.options.tuning.merge_bytes != Some(0)
+    }
+
+    pub(super) fn data_sent(&self) -> u64 {
+        self.office.data_sent
+    }
+
     /// Takes some commands, and then some events. Returns whether anything happened.
     pub(super) fn round(&mut self) -> bool {
         let mut commands = std::mem::take(&mut self.commands);

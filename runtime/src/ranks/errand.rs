@@ -49,7 +49,7 @@ impl Graph {
         if self.seal_quietly(task, datum.map_or(0, |datum| self.link_leaf(task, datum))) {
             // SAFETY: we found it ready.
             unsafe { hand_over(task) };
-            self.shared.core.mailbox.get().inspect(|mailbox| mailbox.announce(sends));
+            self.shared.core.mailbox.get().inspect(|mailbox| mailbox.rouse(sends));
         }
         submitted
     }
@@ -67,7 +67,7 @@ pub(crate) unsafe fn hand_over(task: TaskPtr) {
 
 #[cold]
 pub(crate) fn announce(core: &Core) {
-    core.mailbox.get().inspect(|mailbox| mailbox.announce(true));
+    core.mailbox.get().inspect(|mailbox| mailbox.announce());
 }
 
 /// The tasks that errands have made ready, whose wake-ups are put off so that those that go to one

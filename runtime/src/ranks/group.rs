@@ -160,6 +160,13 @@ impl<'rt> Group<'rt> {
             let cause = format!("a message must have from 1 byte to 1 GiB, not {}", plan.bytes);
             return Err(Error::new(ErrorKind::Config, cause));
         }
+        let mut thresholds = ["UCX_ZCOPY_THRESH", "UCX_RNDV_THRESH"].into_iter();
+        if let Some(name) = thresholds.find(|name| plan.sweep && std::env::var_os(name).is_some()) {
+            let cause = format!(
+                "the protocols cannot be compared while {name} chooses between them; unset it"
+            );
+            return Err(Error::new(ErrorKind::Config, cause));
+        }
         if self.size() == 1 {
             return Ok(survey::Survey::default());
         }

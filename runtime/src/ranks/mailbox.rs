@@ -34,7 +34,7 @@ use crate::scope::shared::Shared;
 use crate::sync::lock;
 
 const MOST_WARNINGS: usize = 64;
-/// Data that are finished within this of the last visit form a queue, and leave together. It is
+/// Data that are finished within this of the last that left form a queue, and leave together. It is
 /// what two sends over TCP take.
 const QUEUE_GAP: Duration = Duration::from_micros(20);
 
@@ -98,7 +98,7 @@ struct Queue {
 
 pub(crate) struct Mailbox {
     queue: CachePadded<Mutex<Queue>>,
-    /// With when a worker last found it busy. It is `None` before the thread starts and once it has left.
+    /// With when a worker last sent data. It is `None` before the thread starts and once it has left.
     pub(super) courier: CachePadded<Mutex<Option<(Courier, Instant)>>>,
     /// Whether a worker has come by since the thread last looked. Relaxed: it is only a hint.
     attended: AtomicBool,
@@ -146,11 +146,16 @@ impl Mailbox {
         lock(&self.queue).commands.push_back((scope, command));
     }
 
-    /// Makes sure that what was left will be taken. Something to send does not wait for a nap's end.
-    pub(super) fn announce(&self, sends: bool) {
-        if self.change(false, |_| {}) && sends {
-            self.drive(QUEUE_GAP);
+    /// A worker makes sure that what it left will be taken, and not only when a nap ends.
+    pub(super) fn announce(&self) {
+        if self.change(false, |_| {}) {
+            self.drive(true);
         }
+    }
+
+    /// A submitter does so. It may hold a lock that packing takes, so it leaves that to the thread.
+    pub(super) fn rouse(&self, urgent: bool) {
+        self.change(urgent, |_| {});
     }
 
     pub(super) fn ask_to_leave(&self) {
@@ -168,16 +173,17 @@ impl Mailbox {
         if !self.attended.load(Relaxed) {
             self.attended.store(true, Relaxed);
         }
-        self.drive(Duration::ZERO)
+        self.drive(false)
     }
 
-    /// The same, unless the last round in which anything did ended less than `gap` ago.
-    fn drive(&self, gap: Duration) -> Option<bool> {
+    /// The same; but if it `may_wait`, not when data have only just left.
+    fn drive(&self, may_wait: bool) -> Option<bool> {
         let mut held = self.courier.try_lock().ok()?;
-        let (courier, visited) = held.as_mut()?;
-        (gap.is_zero() || visited.elapsed() >= gap).then_some(())?;
+        let (courier, sent_at) = held.as_mut()?;
+        (!may_wait || !courier.merges() || sent_at.elapsed() >= QUEUE_GAP).then_some(())?;
+        let before = courier.data_sent();
         let busy = crate::error::never_unwind(|| courier.round());
-        busy.then(|| *visited = Instant::now());
+        (courier.data_sent() != before).then(|| *sent_at = Instant::now());
         Some(busy)
     }
 

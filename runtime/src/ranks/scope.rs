@@ -24,11 +24,9 @@ pub struct SharedScope<'s, 'env: 's> {
 }
 
 impl<'s, 'env> SharedScope<'s, 'env> {
-    /// Forgets `'env`, which only has to outlive `'s`.
-    pub(super) fn narrowed(self) -> SharedScope<'s, 's> {
-        // SAFETY: the two types differ only in a lifetime that no field holds, and that no method
-        // gives out.
-        SharedScope { local: unsafe { &*std::ptr::from_ref(self.local).cast() }, state: self.state }
+    /// As [`Scope::narrowed`].
+    pub fn narrowed(self) -> SharedScope<'s, 's> {
+        SharedScope { local: self.local.narrowed(), state: self.state }
     }
 
     /// This rank's own side of the scope: for local data and tasks, the budget, and cancelling,
@@ -157,15 +155,10 @@ impl<'s, 'env> SharedScope<'s, 'env> {
         }
     }
 
-    /// Waits until this rank's replicas, and the scope's other data of its own, take at most
-    /// `bytes`; or until nothing is left that could free any. A loop calls this to bound how far it
-    /// runs ahead.
+    /// As [`Scope::throttle`]. This rank's replicas count among the scope's own data.
+    #[track_caller]
     pub fn throttle(self, bytes: u64) {
-        let graph = self.local.graph;
-        let room = self.local.memory().budget_bytes.saturating_sub(bytes);
-        if graph.enter(std::panic::Location::caller()).is_ok() {
-            _ = graph.wait(Until::Budget { bytes: room, or_returned: graph.submitted() });
-        }
+        self.local.throttle(bytes);
     }
 
     /// Does what is left when the program has submitted its last task.

@@ -33,6 +33,7 @@ pub(super) struct Office {
     /// After the network, which is to go first (Q1).
     pub(super) pool: Pool,
     pub(super) activations: Activations,
+    pub(super) data_sent: u64,
     pub(super) receive_near: ReceiveNear,
     pub(super) card: Option<ZoneId>,
     pub(super) mailbox: Arc<super::mailbox::Mailbox>,
@@ -182,6 +183,7 @@ impl Session {
 
     fn send(&mut self, office: &mut Office, to: Rank, frame: Frame, way: Option<Way>) {
         self.loads += usize::from(way.is_some());
+        office.data_sent += u64::from(way.is_some());
         let load = way.map(|way| Load { scope: self.id, start: self.now(), way });
         office.network.send(self.members[to as usize], Message::Scope { id: self.id, frame }, load);
     }

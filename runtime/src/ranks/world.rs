@@ -58,6 +58,7 @@ impl World {
         let mut office = Office {
             network,
             pool: Default::default(),
+            data_sent: 0,
             activations: Default::default(),
             receive_near,
             card,

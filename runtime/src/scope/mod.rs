@@ -71,8 +71,16 @@ impl<'s> Scope<'s, '_> {
         Data::new(slot)
     }
 
-    /// Moves `value` to where it stays until the scope has run all its tasks.
-    pub(crate) fn keep<T: Send + 's>(&'s self, value: T) -> &'s T {
+    /// The same scope with only one lifetime, for a library that stores it.
+    pub fn narrowed(&'s self) -> &'s Scope<'s, 's> {
+        // SAFETY: the two types differ only in a lifetime that no field holds, and that no method
+        // gives out.
+        unsafe { &*std::ptr::from_ref(self).cast() }
+    }
+
+    /// Moves `value` to where it stays until the scope has run all its tasks, so that they can
+    /// borrow it.
+    pub fn keep<T: Send + 's>(&'s self, value: T) -> &'s T {
         self.keep_mut(value)
     }
 

@@ -130,6 +130,17 @@ impl<'s> Scope<'s, '_> {
         self.graph.shared.budget.set_limit(bytes);
     }
 
+    /// Waits until the data that the scope owns take at most `bytes`; or until nothing is left that
+    /// could free any. A loop calls this to bound how far it runs ahead.
+    #[track_caller]
+    pub fn throttle(&self, bytes: u64) {
+        let (graph, room) = (self.graph, self.memory().budget_bytes.saturating_sub(bytes));
+        if graph.enter(std::panic::Location::caller()).is_ok() {
+            _ = graph
+                .wait(super::wait::Until::Budget { bytes: room, or_returned: graph.submitted() });
+        }
+    }
+
     /// How much of the budget is in use.
     pub fn memory(&self) -> MemoryUse {
         self.graph.shared.budget.report()

@@ -43,10 +43,10 @@ fn the_graph_is_whole_and_the_same_however_it_ran() {
 #[test]
 fn the_built_in_cholesky_is_the_one_that_the_solver_submits() {
     let real = traced(Runtime::builder().workers(2), |rt| {
-        let mut a = linalg::sample_positive_definite::<f64>(rt, 100, 16, 1).unwrap();
+        let mut a = linalg::Sample::PositiveDefinite(1).matrix::<f64>(rt, 100, 100, 16).unwrap();
         let kernels = Kernels::new(Backend::Faer, 16).unwrap();
         rt.restart_trace();
-        rt.scope(|s| linalg::cholesky(s, kernels, &a.lend(s))).unwrap().unwrap();
+        rt.scope(|s| linalg::cholesky(kernels, &a.lend(s))).unwrap().unwrap();
     });
     let outline = |trace: &Trace| -> Vec<_> {
         let task = |task: &neardag::trace::TaskRun| {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use neardag::ranks::ReceiveNear;
 use neardag::{ErrorKind, Placement, Runtime, ZoneId};
 use neardag_lab::{Bench, Graph, Kernel, Pattern};
-use neardag_linalg::{self as linalg, Backend, Kernels, SpreadMatrix};
+use neardag_linalg::{self as linalg, Backend, Kernels, Sample};
 use neardag_tests::job::{Job, expected_transport, on_ranks};
 
 use crate::{builder, words};
@@ -159,31 +159,24 @@ fn activations_split_between_the_zones_as_the_data_do() {
 fn l3_the_factor_is_the_same_bit_for_bit_on_any_number_of_ranks_and_l2_all_name_a_bad_pivot() {
     on_ranks(4, |rank| {
         let rt = Runtime::builder().workers(1 + rank % 2).build().unwrap();
-        let (world, kernels) =
-            (rt.world().unwrap(), Kernels::<f64>::new(Backend::Faer, 16).unwrap());
-        let mut a = linalg::sample_positive_definite(&rt, 150, 16, 3).unwrap();
-        let mut alone = a.duplicate(&rt).unwrap();
-        rt.scope(|s| linalg::cholesky(s, kernels, &alone.lend(s))).unwrap().unwrap();
-        for ranks in [&[0, 1][..], &[2, 0, 1], &[0, 1, 2, 3]] {
-            let Some(group) = world.subset("some", ranks).unwrap() else { continue };
-            let mut l =
-                SpreadMatrix::scatter(&group, Some(&mut a).filter(|_| group.rank() == 0), true)
-                    .unwrap();
-            group.scope(|s| linalg::spread_cholesky(s, kernels, l.lend(s))).unwrap().unwrap();
-            assert_eq!(l.log_determinant(&group).unwrap(), linalg::log_determinant(&alone));
-            let lower = || (0..150).flat_map(|i| (0..=i).map(move |j| (i, j)));
-            assert!(
-                l.gather(&group)
-                    .unwrap()
-                    .is_none_or(|l| lower().all(|at| l[at].to_bits() == alone[at].to_bits()))
-            );
+        let (world, sample) = (rt.world().unwrap(), Sample::PositiveDefinite(3));
+        for (order, tile) in [(150, 16), (290, 48)] {
+            let kernels = Kernels::<f64>::new(Backend::Auto, tile).unwrap();
+            let mut alone = sample.matrix(&rt, order, order, tile).unwrap();
+            rt.scope(|s| linalg::cholesky(kernels, &alone.lend(s))).unwrap().unwrap();
+            for ranks in [&[0, 1][..], &[2, 0, 1], &[0, 1, 2, 3]] {
+                let Some(group) = world.subset("some", ranks).unwrap() else { continue };
+                let mut l = sample.matrix(&group, order, order, tile).unwrap();
+                group.scope(|s| linalg::cholesky(kernels, &l.lend(s))).unwrap().unwrap();
+                assert!(l.entries().all(|(at, value)| value.to_bits() == alone[at].to_bits()));
+            }
         }
-        // Of three ranks in a column, the second in this order owns the third tile.
+        // Of three ranks in a row, the second in this order owns the third tile.
         let Some(group) = world.subset("bad", &[0, 2, 1]).unwrap() else { return };
-        a[(40, 40)] = -1.0;
-        let mut l = SpreadMatrix::scatter(&group, Some(&mut a), true).unwrap();
-        let before = rt.stats().tasks;
-        let error = group.scope(|s| linalg::spread_cholesky(s, kernels, l.lend(s))).unwrap_err();
+        let mut l = sample.matrix(&group, 150, 150, 16).unwrap();
+        l.change(&group, |i, j, value| if (i, j) == (40, 40) { -1.0 } else { value }).unwrap();
+        let (before, kernels) = (rt.stats().tasks, Kernels::new(Backend::Faer, 16).unwrap());
+        let error = group.scope(|s| linalg::cholesky(kernels, &l.lend(s))).unwrap_err();
         assert!(
             error.to_string().contains("row 41") && error.rank() == (rank != 1).then_some(1),
             "{error}"

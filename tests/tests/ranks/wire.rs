@@ -185,6 +185,24 @@ fn a_link_that_goes_down_in_mid_run_is_named_on_both_sides() {
 }
 
 #[test]
+fn one_good_link_is_found_beside_an_address_that_both_hosts_have() {
+    PAIR.run_on(false, &[Cable::TWO], &[], |_| {
+        change_own_host("ip addr flush dev wire0 && ip addr add 172.17.0.1/16 dev wire0 && ip route add default dev wire0");
+        let rt = builder().build().unwrap();
+        let peer = sent_during(&rt, |world| stream(world, (1 << 17, 1), 5, |_| {}).unwrap());
+        assert_eq!(peer.links.iter().map(|link| &link.name[..]).collect::<Vec<_>>(), ["wire1"]);
+    });
+}
+
+#[test]
+fn a_datum_that_outlasts_the_time_out_does_not_pass_for_silence() {
+    PAIR.run_on(false, &[&Cable::shaped(&[50])], &[], |_| {
+        let rt = builder().peer_timeout(Duration::from_secs(3)).build().unwrap();
+        stream(&rt.world().unwrap(), (4 << 20, 1), 1, |_| {}).unwrap();
+    });
+}
+
+#[test]
 fn ucx_finds_a_way_if_no_pair_of_interfaces_answers() {
     let cables = [0, 1, 2].map(|subnet| Cable { subnet, megabits: None });
     PAIR.run_on(false, &[&cables], &[], |rank| {

@@ -1,0 +1,172 @@
+//! Checks on a problem, its factors and its solution. Each opens scopes of its own, on every rank.
+#![forbid(unsafe_code)]
+
+use std::sync::{Mutex, PoisonError};
+
+use crate::norm::larger;
+use crate::site::Job;
+use crate::{Backend, Error, Home, Kernels, Norm, Op, Scalar, TiledMatrix, gemm, norm};
+
+/// `‖b − Ax‖∞ / (n ε (‖A‖∞ ‖x‖∞ + ‖b‖∞))` for the worst column, where `A` is `op(a)` and `n` its longer
+/// side. A stable solver stays under 16. For a tall `A` the numerator is `‖Aᴴ (b − Ax)‖∞ / ‖A‖₁`.
+///
+/// `b` is overwritten. `x` may have more rows than `A` has columns.
+///
+/// # Errors
+/// If the sizes do not fit, the memory cannot be had, or a rank is lost.
+pub fn residual<'a, T: Scalar>(
+    home: impl Into<Home<'a>>,
+    (op, a): (Op, &mut TiledMatrix<T>),
+    x: &mut TiledMatrix<T>,
+    b: &mut TiledMatrix<T>,
+) -> Result<f64, Error> {
+    let (home, (rows, cols)) =
+        (Home { grid: a.grid, ..home.into() }, op.apply((a.rows(), a.cols())));
+    // These share no products with the automatic kernels that they judge.
+    let (kernels, one) = (Kernels::new(Backend::Faer, a.tile_size())?, T::from_f64(1.0));
+    let (size_x, size_b) = (column_sizes(home, x, cols)?, column_sizes(home, b, rows)?);
+    let norms = home.scope(|s, _| {
+        let (a, x) = (a.lend(s), x.lend(s));
+        let norms = [norm(Norm::Infinity, &a)?, norm(Norm::One, &a)?];
+        gemm(
+            kernels,
+            -one,
+            (op, &a),
+            (Op::Plain, &x.corner(cols.min(x.rows()), x.cols())),
+            one,
+            &b.lend(s),
+        )?;
+        let [by_rows, by_cols] = norms.map(|ticket| ticket.wait());
+        Ok(if op == Op::Plain { (by_rows?, by_cols?) } else { (by_cols?, by_rows?) })
+    })?;
+    let errors = if rows > cols {
+        b.change(home, |_, _, value| T::from_complex(value.to_complex() / norms.1))?;
+        let mut normal = TiledMatrix::zeros(home, cols, b.cols(), b.tile_size())?;
+        let back = if op == Op::Plain { Op::Adjoint } else { Op::Plain };
+        home.scope(|s, _| {
+            gemm(kernels, one, (back, &a.lend(s)), (Op::Plain, &b.lend(s)), one, &normal.lend(s))
+        })?;
+        column_sizes(home, &normal, cols)?
+    } else {
+        column_sizes(home, b, rows)?
+    };
+    // Divided in two steps, so that tiny entries do not underflow.
+    let scaled = |(col, &error): (usize, &f64)| {
+        error / (norms.0 * size_x[col] + size_b[col]) / (rows.max(cols) as f64 * T::EPSILON)
+    };
+    Ok(errors.iter().enumerate().filter(|(_, error)| **error != 0.0).map(scaled).fold(0.0, larger))
+}
+
+/// The largest magnitude in the first `rows` of each column.
+pub(crate) fn column_sizes<T: Scalar>(
+    home: Home<'_>,
+    a: &TiledMatrix<T>,
+    rows: usize,
+) -> Result<Vec<f64>, Error> {
+    let mut sizes = vec![0.0; a.cols()];
+    let entries = a.entries().filter(|((row, _), _)| *row < rows);
+    entries.for_each(|((_, col), value)| sizes[col] = larger(value.magnitude(), sizes[col]));
+    home.combine(sizes, larger)
+}
+
+/// The magnitudes on the diagonal.
+pub(crate) fn diagonal<T: Scalar>(home: Home<'_>, a: &TiledMatrix<T>) -> Result<Vec<f64>, Error> {
+    let own =
+        |i| a.tile(i / a.tile_size(), i / a.tile_size()).map_or(0.0, |_| a[(i, i)].magnitude());
+    home.combine((0..a.rows().min(a.cols())).map(own).collect(), larger)
+}
+
+/// The row and column of an entry that is infinite or NaN.
+pub(crate) fn non_finite<T: Scalar>(
+    home: Home<'_>,
+    a: &TiledMatrix<T>,
+) -> Result<Option<[usize; 2]>, Error> {
+    let own = a
+        .entries()
+        .filter(|(_, value)| !value.to_complex().is_finite())
+        .map(|((row, col), _)| [row, col]);
+    Ok(home.all_gather(Vec::from_iter(own.min()))?.into_iter().flatten().min())
+}
+
+/// For each row of a square matrix, merges `of` each entry up to the diagonal: of its row, its column,
+/// its value, and that of its mirror image. It starts from zero.
+fn fold_mirrored<T: Scalar>(
+    home: Home<'_>,
+    a: &mut TiledMatrix<T>,
+    of: impl Fn(usize, usize, T, T) -> f64 + Sync,
+    merge: fn(f64, f64) -> f64,
+) -> Result<Vec<f64>, Error> {
+    let (layout, all) = (a.layout, Mutex::new(vec![0.0; a.rows()]));
+    home.scope(|s, _| {
+        let (a, allowance, all, of) = (a.lend(s), s.allowance(0), &all, &of);
+        let pairs: std::collections::BTreeSet<_> =
+            a.own_tiles().map(|(i, j)| (i.max(j), i.min(j))).collect();
+        for (i, j) in pairs.into_iter().take_while(|_| allowance.wait()) {
+            let (reads, rank) = (vec![a.handle((i, j)), a.handle((j, i))], a.owner((i, j)));
+            s.submit(Job { name: "check", rank, reads, ..Job::default() }, move |views| {
+                let (below, above) =
+                    (layout.view((i, j), views.reads[0]), layout.view((j, i), views.reads[1]));
+                let fold = |(row, r): (usize, usize)| {
+                    let entries = layout
+                        .cols_of(j)
+                        .take_while(|&col| col <= row)
+                        .zip(above.column(r))
+                        .zip(0..);
+                    entries
+                        .map(|((col, &above), c)| {
+                            of(row, col, below.values[c * below.stride + r], above)
+                        })
+                        .fold(0.0, merge)
+                };
+                let own: Vec<_> = layout.rows_of(i).zip(0..).map(fold).collect();
+                let mut all = all.lock().unwrap_or_else(PoisonError::into_inner);
+                all[layout.rows_of(i)]
+                    .iter_mut()
+                    .zip(own)
+                    .for_each(|(all, own)| *all = merge(*all, own));
+            });
+            a.release((j, i));
+        }
+        Ok(())
+    })?;
+    home.combine(all.into_inner().unwrap_or_else(PoisonError::into_inner), merge)
+}
+
+/// The row and column of an entry that differs from its mirror image's conjugate by more than rounding.
+/// That is 64 ε of the larger of the entry and the geometric mean of its two `diagonal` entries, which
+/// is the scale on which Cholesky's own errors fall.
+pub(crate) fn asymmetry<T: Scalar>(
+    home: Home<'_>,
+    a: &mut TiledMatrix<T>,
+    diagonal: &[f64],
+) -> Result<Option<(usize, usize)>, Error> {
+    let roots: Vec<_> = diagonal.iter().map(|entry| entry.sqrt()).collect();
+    let differs = |row: usize, col: usize, below: T, above: T| {
+        let scale = below.magnitude().max(roots[row] * roots[col]);
+        if (below - above.conjugate()).magnitude() > 64.0 * T::EPSILON * scale {
+            col as f64 + 1.0
+        } else {
+            0.0
+        }
+    };
+    let ends = fold_mirrored(home, a, differs, f64::max)?;
+    Ok(ends
+        .into_iter()
+        .enumerate()
+        .find(|(_, end)| *end > 0.0)
+        .map(|(row, end)| (row, end as usize - 1)))
+}
+
+/// For each pivot of an LU factorisation, the size of what was subtracted to give it. Unlike the size
+/// of its column, that does not change when a row or a column is scaled.
+pub(crate) fn cancelled<T: Scalar>(
+    home: Home<'_>,
+    lu: &mut TiledMatrix<T>,
+) -> Result<Vec<f64>, Error> {
+    fold_mirrored(
+        home,
+        lu,
+        |row, col, l, u| if row == col { 0.0 } else { l.magnitude() * u.magnitude() },
+        |a, b| a + b,
+    )
+}

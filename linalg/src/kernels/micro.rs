@@ -1,0 +1,183 @@
+//! The product of two packed tiles of real numbers, in SIMD registers.
+//!
+//! The left tile is cut into slivers of a few vectors' height, and the right into slivers of a few
+//! columns. Each sliver is stored in the order in which it is read, and padded with zeros. Every
+//! entry's sum is taken in one order, so the result does not depend on the vectors' width.
+#![forbid(unsafe_code)]
+
+use std::ops::AddAssign;
+
+use pulp::bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
+use pulp::{Arch, Simd, WithSimd};
+
+/// So many terms of a right sliver stay in the first-level cache while the left ones go by.
+const MOST_TERMS: usize = 384;
+/// And so much of the left tile stays in the second-level cache while the right ones do.
+const BLOCK_BYTES: usize = 256 << 10;
+
+pub(crate) trait Real: Pod + AddAssign {
+    type Vector<S: Simd>: Pod;
+
+    fn splat<S: Simd>(simd: S, value: Self) -> Self::Vector<S>;
+    fn add<S: Simd>(simd: S, terms: [Self::Vector<S>; 2]) -> Self::Vector<S>;
+    fn mul_add<S: Simd>(simd: S, terms: [Self::Vector<S>; 3]) -> Self::Vector<S>;
+}
+
+macro_rules! real {
+    ($type:ty, $vector:ident, $splat:ident, $add:ident, $mul_add:ident) => {
+        impl Real for $type {
+            type Vector<S: Simd> = S::$vector;
+
+            #[inline(always)]
+            fn splat<S: Simd>(simd: S, value: Self) -> S::$vector {
+                simd.$splat(value)
+            }
+
+            #[inline(always)]
+            fn add<S: Simd>(simd: S, [a, b]: [S::$vector; 2]) -> S::$vector {
+                simd.$add(a, b)
+            }
+
+            #[inline(always)]
+            fn mul_add<S: Simd>(simd: S, [a, b, c]: [S::$vector; 3]) -> S::$vector {
+                simd.$mul_add(a, b, c)
+            }
+        }
+    };
+}
+real!(f32, f32s, splat_f32s, add_f32s, mul_add_e_f32s);
+real!(f64, f64s, splat_f64s, add_f64s, mul_add_e_f64s);
+
+const fn lanes<T: Real, S: Simd>() -> usize {
+    size_of::<T::Vector<S>>() / size_of::<T>()
+}
+
+/// A left sliver's height in vectors, and a right one's width. The sums fill three quarters of the
+/// registers. With 3 × 4 in place of 2 × 6, the compiler spills one, and halves the rate.
+const fn shape<S: Simd>() -> [usize; 2] {
+    if S::REGISTER_COUNT >= 32 { [3, 8] } else { [2, 6] }
+}
+
+/// The height of a left sliver and the width of a right one, on this processor.
+pub(crate) fn slivers<T: Real>() -> [usize; 2] {
+    struct Ask<T>(std::marker::PhantomData<T>);
+    impl<T: Real> WithSimd for Ask<T> {
+        type Output = [usize; 2];
+
+        fn with_simd<S: Simd>(self, _: S) -> [usize; 2] {
+            [shape::<S>()[0] * lanes::<T, S>(), shape::<S>()[1]]
+        }
+    }
+    Arch::new().dispatch(Ask::<T>(std::marker::PhantomData))
+}
+
+/// `c += left right`, where `c` is `rows × cols`, and the sums have `terms` terms.
+pub(crate) struct Product<'a, T> {
+    pub(crate) left: &'a [T],
+    pub(crate) right: &'a [T],
+    pub(crate) c: &'a mut [T],
+    pub(crate) stride: usize,
+    pub(crate) rows: usize,
+    pub(crate) cols: usize,
+    pub(crate) terms: usize,
+    /// Whether to leave alone what is above the diagonal.
+    pub(crate) lower: bool,
+}
+
+impl<T: Real> WithSimd for Product<'_, T> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        if const { shape::<S>()[1] == 8 } {
+            self.run::<S, 3, 8>(simd)
+        } else {
+            self.run::<S, 2, 6>(simd)
+        }
+    }
+}
+
+impl<T: Real> Product<'_, T> {
+    pub(crate) fn add(self) {
+        Arch::new().dispatch(self);
+    }
+
+    #[inline(always)]
+    fn run<S: Simd, const VECTORS: usize, const COLS: usize>(self, simd: S) {
+        let Self { left, right, c, stride, rows, cols, terms, lower } = self;
+        let height = VECTORS * lanes::<T, S>();
+        let depth = terms.div_ceil(terms.div_ceil(MOST_TERMS).max(1)).max(1);
+        let blocks = (rows * depth * size_of::<T>()).div_ceil(BLOCK_BYTES).max(1);
+        let block = rows.div_ceil(blocks).next_multiple_of(height).max(1);
+        for (first, top) in
+            (0..terms).step_by(depth).flat_map(|k| (0..rows).step_by(block).map(move |i| (k, i)))
+        {
+            let depth = depth.min(terms - first);
+            for j in (0..cols).step_by(COLS) {
+                let right = &right[j * terms + first * COLS..][..depth * COLS];
+                for i in (top..rows.min(top + block)).step_by(height) {
+                    if lower && i + height <= j {
+                        continue;
+                    }
+                    let (left, c) = (
+                        &left[i * terms + first * height..][..depth * height],
+                        &mut c[j * stride + i..],
+                    );
+                    let whole =
+                        i + height <= rows && j + COLS <= cols && (!lower || i + 1 >= j + COLS);
+                    if whole {
+                        for col in 0..COLS {
+                            prefetch(&c[col * stride..][..height]);
+                        }
+                    }
+                    let sums = sums::<T, S, VECTORS, COLS>(simd, cast_slice(left), right);
+                    if whole {
+                        for (col, sums) in sums.iter().enumerate() {
+                            let c: &mut [T::Vector<S>] =
+                                cast_slice_mut(&mut c[col * stride..][..height]);
+                            for (c, &sum) in c.iter_mut().zip(sums) {
+                                *c = T::add(simd, [*c, sum]);
+                            }
+                        }
+                        continue;
+                    }
+                    for (col, sums) in { sums }.iter().enumerate().take(cols - j) {
+                        let skipped = if lower { (j + col).saturating_sub(i) } else { 0 };
+                        let c = c[col * stride..].iter_mut().take(rows - i);
+                        c.zip(cast_slice(sums)).skip(skipped).for_each(|(c, &sum)| *c += sum);
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Starts to fetch a piece of a column, which is needed once its sums are done.
+#[inline(always)]
+fn prefetch<T>(values: &[T]) {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(sse) = pulp::core_arch::x86::Sse::try_new() {
+        let lines = values.iter().step_by(64 / size_of::<T>()).chain(values.last());
+        lines.for_each(|value| {
+            sse._mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(std::ptr::from_ref(value).cast())
+        });
+    }
+}
+
+#[inline(always)]
+fn sums<T: Real, S: Simd, const VECTORS: usize, const COLS: usize>(
+    simd: S,
+    left: &[T::Vector<S>],
+    right: &[T],
+) -> [[T::Vector<S>; VECTORS]; COLS] {
+    let mut sums = [[Zeroable::zeroed(); VECTORS]; COLS];
+    for (left, right) in left.as_chunks::<VECTORS>().0.iter().zip(right.as_chunks::<COLS>().0) {
+        for (sums, &right) in sums.iter_mut().zip(right) {
+            let right = T::splat(simd, right);
+            for (sum, &left) in sums.iter_mut().zip(left) {
+                *sum = T::mul_add(simd, [left, right, *sum]);
+            }
+        }
+    }
+    sums
+}

@@ -1,0 +1,121 @@
+//! The LU factorisation, and solving with it. docs/linear-algebra.md describes a step.
+#![forbid(unsafe_code)]
+
+mod pivots;
+mod swap;
+mod tournament;
+
+pub use self::pivots::{LentPivots, Pivots};
+use self::swap::swap_rows;
+use crate::kernels::Shape;
+use crate::kernels::view::{stack, unstack};
+use crate::parcel::Parcel;
+use crate::site::{Handle, Job};
+use crate::triangular::solve_line;
+use crate::update::{Update, priority};
+use crate::{Error, Kernels, Op, Scalar, Side, Tiles, trsm};
+
+/// How the pivot rows of a column of tiles are chosen.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Pivoting {
+    /// Each is the largest in its column, as in LAPACK. One task does the whole column of tiles.
+    #[default]
+    Partial,
+    /// Groups of tiles propose rows, and the proposals meet along a tree. That runs in parallel and
+    /// moves less, and is nearly as stable in practice.
+    Tournament,
+}
+
+/// Submits the factorisation `P A = L U` of a matrix of any shape. `L`, without its unit diagonal, and
+/// `U` replace `a`.
+///
+/// # Errors
+/// If the pivots were made for another matrix. If a pivot is exactly zero, a task fails with
+/// [`Error::Singular`], and so fails its section or the scope.
+pub fn lu<'s, T: Scalar>(
+    kernels: Kernels<T>,
+    pivoting: Pivoting,
+    a: &Tiles<'s, T>,
+    pivots: &LentPivots<'s>,
+) -> Result<(), Error> {
+    a.begin(kernels, &[]).and_then(|()| pivots.check(a))?;
+    let (steps, allowance, [rows, cols]) =
+        (a.layout.steps(), a.allowance(), [a.tile_rows(), a.tile_cols()]);
+    let (proposals, swapped) = (a.site.parcels("pivots"), a.site.parcels("pivot rows"));
+    for k in 0..steps {
+        let urgency = |j| priority(steps, k, j <= k + 1);
+        let chosen = match pivoting {
+            Pivoting::Partial => factor_panel(kernels, a, k, proposals.get(k, a.owner((k, k)))),
+            Pivoting::Tournament => tournament::choose(kernels, a, k, proposals),
+        };
+        pivots.publish(k, chosen, urgency(k));
+        if pivoting == Pivoting::Tournament {
+            swap_rows(a, k..k + 1, (pivots, k..k + 1), swapped, urgency);
+            tournament::factor_diagonal(kernels, a, k);
+            solve_line(kernels, Shape::WITH_U, (a, k), a, k + 1..rows, |_| urgency(k));
+        }
+        if !allowance.wait() {
+            return Ok(());
+        }
+        swap_rows(a, k + 1..cols, (pivots, k..k + 1), swapped, urgency);
+        solve_line(kernels, Shape::WITH_L, (a, k), a, k + 1..cols, urgency);
+        let (alpha, operand, look_ahead) =
+            (T::from_f64(-1.0), (Op::Plain, a), Some((steps, k + 1)));
+        Update { kernels, alpha, left: operand, right: operand, k, c: a, lower: false, look_ahead }
+            .submit(k + 1..rows, k + 1..cols);
+    }
+    // Nothing waits for these, and each column takes all its swaps while it is in a cache.
+    for j in a.own_cols(0..steps) {
+        swap_rows(a, j..j + 1, (pivots, j + 1..steps), swapped, |_| 0);
+    }
+    Ok(())
+}
+
+/// Factors a column of tiles on the rank of its first, and leaves its swaps in `chosen`.
+fn factor_panel<'s, T: Scalar>(
+    kernels: Kernels<T>,
+    a: &Tiles<'s, T>,
+    k: usize,
+    chosen: Handle<'s, Parcel<T>>,
+) -> Handle<'s, Parcel<T>> {
+    let (layout, rows) = (a.layout, (k..a.tile_rows()).collect::<Vec<_>>());
+    if rows.iter().any(|&i| a.owns((i, k))) {
+        let job = a.job("getrf", priority(layout.steps(), k, true), (k, k));
+        a.site.try_submit(
+            Job { writes: a.column(&rows, k), parcels: vec![chosen], ..job },
+            move |mut views| {
+                let tiles =
+                    rows.iter().zip(views.writes).map(|(&i, tile)| layout.view_mut((i, k), tile));
+                let first = k * layout.tile;
+                stack(&mut tiles.collect::<Vec<_>>(), |mut panel, tiles| {
+                    let (swaps, zero) = kernels.lu(panel.reborrow(), true);
+                    views.parcels[0].rows = swaps.into_iter().map(|row| first + row).collect();
+                    unstack(panel.as_view(), tiles);
+                    zero.map_or(Ok(()), |col| Err(Error::Singular { col: first + col }))
+                })
+            },
+        );
+    }
+    chosen
+}
+
+/// Submits the solution of `A X = B`, where `a` and `pivots` come from [`lu`]. `X` replaces `b`.
+///
+/// # Errors
+/// If `a` is not square, or the sizes, tile sizes or grids do not fit together.
+pub fn lu_solve<'s, T: Scalar>(
+    kernels: Kernels<T>,
+    a: &Tiles<'s, T>,
+    pivots: &LentPivots<'s>,
+    b: &Tiles<'s, T>,
+) -> Result<(), Error> {
+    b.begin(kernels, &[a]).and_then(|()| pivots.check(a))?;
+    if a.rows() != a.cols() || a.rows() != b.rows() {
+        return Err(Error::Shape(format!("the matrix is {a}, but the right-hand side is {b}")));
+    }
+    swap_rows(b, 0..b.tile_cols(), (pivots, 0..a.tile_rows()), b.site.parcels("pivot rows"), |_| 0);
+    [Shape::WITH_L, Shape::WITH_U].into_iter().try_for_each(|with| {
+        trsm(kernels, Side::Left, (with.triangle, with.diagonal), (Op::Plain, a), b)
+    })
+}

@@ -1,0 +1,86 @@
+//! The row swaps of an LU factorisation, of which every rank has a copy.
+
+use neardag::Data;
+
+use crate::layout::Layout;
+use crate::parcel::Parcel;
+use crate::site::Handle;
+use crate::{Error, Op, Scalar, Site, TiledMatrix, Tiles};
+
+/// The row swaps of an LU factorisation.
+#[derive(Clone, Debug)]
+pub struct Pivots {
+    swaps: Vec<usize>,
+    layout: Layout,
+}
+
+/// [`Pivots`] that have been lent to the scope `'s`.
+#[derive(Clone, Debug)]
+pub struct LentPivots<'s> {
+    site: Site<'s>,
+    layout: Layout,
+    pub(super) steps: Vec<Data<'s, [usize]>>,
+}
+
+impl Pivots {
+    /// Room for those of `a`.
+    pub fn of<T: Scalar>(a: &TiledMatrix<T>) -> Self {
+        Self { swaps: (0..a.rows().min(a.cols())).collect(), layout: a.layout }
+    }
+
+    /// For each row in turn, the row that it was swapped with. It is LAPACK's `ipiv`, but from zero.
+    pub fn swaps(&self) -> &[usize] {
+        &self.swaps
+    }
+
+    /// Lends them to the scope that has their matrix.
+    pub fn lend<'s>(&'s mut self, s: impl Into<Site<'s>>) -> LentPivots<'s> {
+        let site = s.into();
+        let steps =
+            self.swaps.chunks_mut(self.layout.tile).map(|step| site.local.lend(step)).collect();
+        LentPivots { site, layout: self.layout, steps }
+    }
+}
+
+impl<'s> LentPivots<'s> {
+    pub(super) fn check<T: Scalar>(&self, a: &Tiles<'s, T>) -> Result<(), Error> {
+        let Layout { rows, cols, tile, .. } = self.layout;
+        if (a.shape(Op::Plain), a.layout.tile) == ((rows, cols), tile) {
+            return Ok(());
+        }
+        Err(Error::Shape(format!(
+            "the pivots are for {rows} x {cols} in tiles of {tile}, but the matrix is {a} in tiles of {}",
+            a.layout.tile
+        )))
+    }
+
+    /// Makes the rows of `chosen` every rank's swaps for step `k`.
+    pub(super) fn publish<T: Scalar>(
+        &self,
+        k: usize,
+        chosen: Handle<'s, Parcel<T>>,
+        priority: usize,
+    ) {
+        let (own, priority) = (self.steps[k].write(), priority as i64);
+        match (chosen, self.site.shared) {
+            (Handle::Shared(chosen), Some(s)) => {
+                for rank in
+                    (0..s.size()).filter(|&rank| [rank, s.owner(chosen)].contains(&s.rank()))
+                {
+                    let task = s.task("pivots").priority(priority).on_rank(rank);
+                    task.submit((chosen.read(), own), |(chosen, own)| {
+                        own.copy_from_slice(&chosen.rows)
+                    });
+                }
+                s.release(chosen);
+            }
+            (chosen, _) => chosen.local().into_iter().for_each(|chosen| {
+                let task = self.site.local.task("pivots").priority(priority);
+                task.submit((chosen.read(), own), |(chosen, own)| {
+                    own.copy_from_slice(&chosen.rows)
+                });
+                self.site.local.discard(chosen);
+            }),
+        }
+    }
+}

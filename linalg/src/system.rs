@@ -1,0 +1,281 @@
+//! Solves a whole system: it chooses the method, factors, solves and checks.
+//!
+//! The matrix is factored in place, and is read again for the check. So it is held only once, and no
+//! rank holds more than its share.
+#![forbid(unsafe_code)]
+
+use std::time::Instant;
+
+use crate::files::MatrixFile;
+use crate::{
+    Error, Grid, Home, Kernels, Op, Pivoting, Pivots, Reflectors, Sample, Scalar, TiledMatrix,
+    checks,
+};
+
+/// A factorisation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Method {
+    /// For a Hermitian positive definite matrix.
+    Cholesky,
+    /// For a square one.
+    Lu,
+    /// For any. It gives the least squares of a tall system, and the least solution of a wide one.
+    Qr,
+}
+
+impl Method {
+    /// `cholesky`, `lu` or `qr`.
+    pub fn name(self) -> &'static str {
+        ["cholesky", "lu", "qr"][self as usize]
+    }
+
+    /// The floating-point operations that it takes by convention.
+    pub fn operations<T: Scalar>(self, rows: usize, cols: usize) -> f64 {
+        let (long, short) = (rows.max(cols) as f64, rows.min(cols) as f64);
+        let of_lu = short * short * (long - short / 3.0) * if T::IS_COMPLEX { 4.0 } else { 1.0 };
+        of_lu * [0.5, 1.0, 2.0][self as usize]
+    }
+}
+
+/// Where a matrix comes from.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Source<'a> {
+    /// A file, which only rank 0 need have, and its name for messages.
+    File(Option<&'a MatrixFile>, &'a str),
+    /// A seeded one.
+    Sample(Sample),
+}
+
+impl Source<'_> {
+    /// Makes `into` the matrix, or its adjoint.
+    fn load<T: Scalar>(
+        self,
+        home: Home<'_>,
+        op: Op,
+        into: &mut TiledMatrix<T>,
+    ) -> Result<(), Error> {
+        let (rows, _) = op.apply((into.rows(), into.cols()));
+        let conjugated = |value: T| if op == Op::Adjoint { value.conjugate() } else { value };
+        let (file, name) = match self {
+            Self::File(file, name) => (file, name),
+            Self::Sample(sample) => {
+                let entry = |(row, col)| conjugated(sample.entry(rows, row, col));
+                return into.change(home, |row, col, _| entry(op.apply((row, col))));
+            }
+        };
+        into.change(home, |_, _, _| T::default())?;
+        into.add_entries(home, |add| {
+            let read = file.ok_or("rank 0 has no file")?.for_each(&mut |row, col, value| {
+                let (row, col) = op.apply((row, col));
+                add(row, col, conjugated(T::from_complex(value)));
+            });
+            read.map_err(|cause| format!("{name}: {cause}"))
+        })?;
+        checks::non_finite(home, into)?.map_or(Ok(()), |[row, col]| {
+            let (row, col) = op.apply((row + 1, col + 1));
+            Err(Error::Input(format!(
+                "{name}: the entries for row {row}, column {col} have no finite sum"
+            )))
+        })
+    }
+}
+
+/// A system `A X = B`, and how to solve it. Every rank describes the same one.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct System<'a> {
+    /// `A`, with its rows and columns.
+    pub matrix: (Source<'a>, usize, usize),
+    /// `B`, with its columns. By default it is that of a known solution.
+    pub right: Option<(Source<'a>, usize)>,
+    /// By default: Cholesky if `A` is Hermitian to rounding and that succeeds; else LU; and QR if `A`
+    /// is not square.
+    pub method: Option<Method>,
+    /// For LU.
+    pub pivoting: Pivoting,
+    /// The tile size.
+    pub tile: usize,
+}
+
+/// A system's solution, and how it was found.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Solution<T: Scalar> {
+    /// `X` is its first rows, as many as `A` has columns.
+    pub x: TiledMatrix<T>,
+    /// The method that gave it.
+    pub method: Method,
+    /// Why Cholesky was passed over for a square matrix, if it was.
+    pub passed_over: Option<Error>,
+    /// What the factorisation took.
+    pub seconds: f64,
+    /// See [`residual`](crate::residual).
+    pub residual: f64,
+    /// For a square matrix.
+    pub log_abs_det: Option<f64>,
+}
+
+/// Is given each attempt to factor and solve, to run it: under a trace, for instance.
+pub type Watch<'a> = dyn FnMut(&mut dyn FnMut() -> Result<(), Error>) -> Result<(), Error> + 'a;
+
+/// What a task failed with, which only its own rank has.
+fn cause(error: Error) -> Error {
+    let Error::Runtime(runtime) = &error else { return error };
+    runtime.downcast_ref().cloned().unwrap_or(error)
+}
+
+impl<'a> System<'a> {
+    /// A system that is solved by default, in tiles of `tile`.
+    pub fn new(matrix: Source<'a>, rows: usize, cols: usize, tile: usize) -> Self {
+        Self {
+            matrix: (matrix, rows, cols),
+            right: None,
+            method: None,
+            pivoting: Pivoting::Partial,
+            tile,
+        }
+    }
+
+    /// Solves it on the grid that suits its shape.
+    ///
+    /// # Errors
+    /// If a source cannot be read; the matrix does not suit the method; or it is singular to working
+    /// precision, which is when a pivot is no larger than the rounding errors in it.
+    pub fn solve<'h, T: Scalar>(
+        &self,
+        home: impl Into<Home<'h>>,
+        kernels: Kernels<T>,
+        watch: &mut Watch<'_>,
+    ) -> Result<Solution<T>, Error> {
+        let (home, (source, rows, cols), tile) = (home.into(), self.matrix, self.tile);
+        if let Some(method) = self.method.filter(|&method| method != Method::Qr && rows != cols) {
+            return Err(Error::Shape(format!(
+                "{} needs a square matrix, not {rows} x {cols}; use qr",
+                method.name()
+            )));
+        }
+        // A wide matrix is stored as its adjoint.
+        let (op, long, short) =
+            (if rows < cols { Op::Adjoint } else { Op::Plain }, rows.max(cols), rows.min(cols));
+        let home = Home { grid: Grid::like(home.ranks(), long, short), ..home };
+        let mut a = TiledMatrix::zeros(home, long, short, tile)?;
+        source.load(home, op, &mut a)?;
+        let mut b = self.right_hand_side(home, kernels, (op, &mut a))?;
+        let (mut method, mut passed_over) =
+            (self.method.unwrap_or(if rows == cols { Method::Cholesky } else { Method::Qr }), None);
+        let (mut x, seconds, pivots) = loop {
+            let attempt =
+                self.attempt(home, kernels, method, (op, &mut a), &mut b, watch).map_err(cause);
+            let refusal = match attempt {
+                Ok(solved) => break solved,
+                Err(Error::Singular { col }) if op == Op::Adjoint => {
+                    return Err(Error::DependentRow { row: col });
+                }
+                Err(error) if self.method.is_some() || method != Method::Cholesky => {
+                    return Err(error);
+                }
+                Err(error @ Error::NotSymmetric { .. }) => error,
+                Err(Error::Runtime(error)) if error.kind() != neardag::ErrorKind::Failed => {
+                    return Err(error.into());
+                }
+                Err(error) => source.load(home, op, &mut a).map(|()| error)?,
+            };
+            (method, passed_over) = (Method::Lu, Some(refusal));
+        };
+        source.load(home, op, &mut a)?;
+        let residual = checks::residual(home, (op, &mut a), &mut x, &mut b)?;
+        let log_abs_det = (rows == cols).then(|| pivots.iter().map(|pivot| pivot.ln()).sum());
+        Ok(Solution { x, method, passed_over, seconds, residual, log_abs_det })
+    }
+
+    fn right_hand_side<T: Scalar>(
+        &self,
+        home: Home<'_>,
+        kernels: Kernels<T>,
+        (op, a): (Op, &mut TiledMatrix<T>),
+    ) -> Result<TiledMatrix<T>, Error> {
+        let (_, rows, cols) = self.matrix;
+        let mut b =
+            TiledMatrix::zeros(home, rows, self.right.map_or(1, |right| right.1), self.tile)?;
+        if let Some((source, _)) = self.right {
+            source.load(home, Op::Plain, &mut b)?;
+        } else {
+            let (mut known, one) =
+                (Sample::Solution.matrix(home, cols, 1, self.tile)?, T::from_f64(1.0));
+            home.scope(|s, _| {
+                crate::gemm(
+                    kernels,
+                    one,
+                    (op, &a.lend(s)),
+                    (Op::Plain, &known.lend(s)),
+                    one,
+                    &b.lend(s),
+                )
+            })?;
+        }
+        Ok(b)
+    }
+
+    /// Gives the solution, the seconds that the factorisation took, and the sizes of the pivots.
+    fn attempt<T: Scalar>(
+        &self,
+        home: Home<'_>,
+        kernels: Kernels<T>,
+        method: Method,
+        (op, a): (Op, &mut TiledMatrix<T>),
+        b: &mut TiledMatrix<T>,
+        watch: &mut Watch<'_>,
+    ) -> Result<(TiledMatrix<T>, f64, Vec<f64>), Error> {
+        let mut scales = if method == Method::Qr {
+            checks::column_sizes(home, a, a.rows())
+        } else {
+            checks::diagonal(home, a)
+        }?;
+        if method == Method::Cholesky
+            && let Some((row, col)) = checks::asymmetry(home, a, &scales)?
+        {
+            return Err(Error::NotSymmetric { row, col });
+        }
+        let mut x = TiledMatrix::zeros(home, a.rows(), b.cols(), self.tile)?;
+        home.scope(|s, _| {
+            let b = b.lend(s);
+            crate::copy(&b, &x.lend(s).corner(b.rows(), b.cols()))
+        })?;
+        let (mut pivots, mut seconds) = (Pivots::of(a), 0.0);
+        let mut reflectors = (method == Method::Qr).then(|| Reflectors::of(home, a)).transpose()?;
+        watch(&mut || {
+            let start = Instant::now();
+            home.scope(|s, _| match &mut reflectors {
+                Some(reflectors) => crate::qr(kernels, &a.lend(s), &reflectors.lend(s)),
+                None if method == Method::Lu => {
+                    crate::lu(kernels, self.pivoting, &a.lend(s), &pivots.lend(s))
+                }
+                None => crate::cholesky(kernels, &a.lend(s)),
+            })?;
+            seconds = start.elapsed().as_secs_f64();
+            home.scope(|s, _| match &mut reflectors {
+                Some(reflectors) => {
+                    crate::qr_solve(kernels, op, &a.lend(s), &reflectors.lend(s), &x.lend(s))
+                }
+                None if method == Method::Lu => {
+                    crate::lu_solve(kernels, &a.lend(s), &pivots.lend(s), &x.lend(s))
+                }
+                None => crate::cholesky_solve(kernels, &a.lend(s), &x.lend(s)),
+            })
+        })?;
+        let mut sizes = checks::diagonal(home, a)?;
+        match method {
+            Method::Cholesky => sizes.iter_mut().for_each(|size| *size *= *size),
+            Method::Lu => scales = checks::cancelled(home, a)?,
+            Method::Qr => {}
+        }
+        let rounding = a.rows() as f64 * T::EPSILON;
+        match sizes.iter().zip(scales).position(|(&size, scale)| size <= rounding * scale) {
+            Some(row) if method == Method::Cholesky => Err(Error::NotPositiveDefinite { row }),
+            Some(col) => Err(Error::Singular { col }),
+            None => Ok((x, seconds, sizes)),
+        }
+    }
+}

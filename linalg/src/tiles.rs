@@ -1,0 +1,255 @@
+//! A matrix inside a scope: its tiles' handles, their owners, and sending them to other ranks.
+#![forbid(unsafe_code)]
+
+use std::iter::StepBy;
+use std::ops::Range;
+use std::rc::Rc;
+
+use neardag::Data;
+use neardag::ranks::{Collection, Shared};
+
+use crate::layout::{At, Layout};
+use crate::site::{Allowance, Handle, Job};
+use crate::{Error, Grid, Kernels, Op, Scalar, Site};
+
+/// A matrix that has been lent to the scope `'s`.
+#[derive(Clone, Debug)]
+pub struct Tiles<'s, T> {
+    pub(crate) site: Site<'s>,
+    pub(crate) layout: Layout,
+    pub(crate) grid: Grid,
+    /// The rank whose tiles were lent.
+    holder: usize,
+    /// The tiles in a row of the matrix that is stored.
+    across: usize,
+    handles: Handles<'s, T>,
+}
+
+#[derive(Clone, Debug)]
+enum Handles<'s, T> {
+    Local(Rc<[Data<'s, [T]>]>),
+    Shared(Collection<'s, [T]>),
+}
+
+impl<'s, T: Scalar> Tiles<'s, T> {
+    pub(crate) fn new(
+        site: Site<'s>,
+        layout: Layout,
+        (grid, holder): (Grid, usize),
+        own: impl Iterator<Item = (At, &'s mut [T])>,
+    ) -> Self {
+        let across = layout.tile_cols;
+        let handles = match site.shared {
+            None => Handles::Local(own.map(|(_, tile)| site.local.lend(tile)).collect()),
+            Some(s) => {
+                let at = move |key: u64| (key as usize / across, key as usize % across);
+                let tiles = s.slices(
+                    "tile",
+                    move |key| grid.owner(at(key)),
+                    move |key| layout.len(at(key)),
+                );
+                // Otherwise every routine will refuse it.
+                let own = own.filter(|_| grid.size() <= s.size());
+                own.for_each(|((i, j), tile)| tiles.lend((i * across + j) as u64, tile));
+                Handles::Shared(tiles)
+            }
+        };
+        Self { site, layout, grid, holder, across, handles }
+    }
+
+    /// The number of rows.
+    pub fn rows(&self) -> usize {
+        self.layout.rows
+    }
+
+    /// The number of columns.
+    pub fn cols(&self) -> usize {
+        self.layout.cols
+    }
+
+    /// The number of rows of tiles.
+    pub fn tile_rows(&self) -> usize {
+        self.layout.tile_rows
+    }
+
+    /// The number of columns of tiles.
+    pub fn tile_cols(&self) -> usize {
+        self.layout.tile_cols
+    }
+
+    /// The top left corner, for a routine to work on alone.
+    ///
+    /// # Panics
+    /// If the matrix is smaller.
+    #[must_use]
+    #[track_caller]
+    pub fn corner(&self, rows: usize, cols: usize) -> Self {
+        assert!(
+            rows <= self.rows() && cols <= self.cols(),
+            "{self} has no corner of {rows} x {cols}"
+        );
+        Self { layout: self.layout.corner(rows, cols), ..self.clone() }
+    }
+
+    /// The tile in the `i`th row and `j`th column of tiles, for the program's own tasks.
+    ///
+    /// # Panics
+    /// If there is none, or the scope is shared.
+    #[track_caller]
+    pub fn tile(&self, i: usize, j: usize) -> Data<'s, [T]> {
+        self.handle((i, j)).local().expect("in a shared scope, use `shared_tile`")
+    }
+
+    /// The same in a shared scope.
+    ///
+    /// # Panics
+    /// If there is none, or the scope is local.
+    #[track_caller]
+    pub fn shared_tile(&self, i: usize, j: usize) -> Shared<'s, [T]> {
+        self.handle((i, j)).shared().expect("in a local scope, use `tile`")
+    }
+
+    #[inline]
+    #[track_caller]
+    pub(crate) fn handle(&self, at @ (i, j): At) -> Handle<'s, [T]> {
+        self.layout.check(at);
+        match &self.handles {
+            Handles::Local(tiles) => Handle::Local(tiles[i * self.across + j]),
+            Handles::Shared(tiles) => Handle::Shared(tiles.get((i * self.across + j) as u64)),
+        }
+    }
+
+    /// The tiles of some rows, in the `j`th column.
+    pub(crate) fn column(&self, rows: &[usize], j: usize) -> Vec<Handle<'s, [T]>> {
+        rows.iter().map(|&i| self.handle((i, j))).collect()
+    }
+
+    pub(crate) fn owner(&self, at: At) -> usize {
+        self.grid.owner(at)
+    }
+
+    pub(crate) fn owns(&self, at: At) -> bool {
+        self.owner(at) == self.site.rank()
+    }
+
+    pub(crate) fn own_rows(&self, rows: Range<usize>) -> StepBy<Range<usize>> {
+        self.grid.own_rows(self.site.rank(), rows)
+    }
+
+    pub(crate) fn own_cols(&self, cols: Range<usize>) -> StepBy<Range<usize>> {
+        self.grid.own_cols(self.site.rank(), cols)
+    }
+
+    pub(crate) fn own_tiles(&self) -> impl Iterator<Item = At> + use<T> {
+        let cols = self.own_cols(0..self.tile_cols());
+        self.own_rows(0..self.tile_rows()).flat_map(move |i| cols.clone().map(move |j| (i, j)))
+    }
+
+    /// A task that writes a tile, where that is.
+    pub(crate) fn job(&self, name: &'static str, priority: usize, at: At) -> Job<'s, T> {
+        Job {
+            name,
+            priority,
+            rank: self.owner(at),
+            writes: vec![self.handle(at)],
+            ..Job::default()
+        }
+    }
+
+    /// Sends a tile to some ranks, after which their tasks that read it concern nobody else. Its owner
+    /// and each of them must call this, and any other rank may.
+    pub(crate) fn share(&self, at: At, ranks: impl Iterator<Item = usize>) -> Loan<'s, T> {
+        let (own, owns) = (self.site.rank(), self.owns(at));
+        let Some(s) = self.site.shared.filter(|s| s.size() > 1) else { return Loan(None) };
+        let mut ranks = ranks.filter(|&rank| owns != (rank == own)).peekable();
+        let tile = ranks.peek().and_then(|_| self.handle(at).shared());
+        tile.inspect(|tile| ranks.for_each(|rank| s.copy_to(tile.read(), rank)));
+        Loan(tile.map(|tile| (self.site, tile)))
+    }
+
+    /// Frees the replicas of a tile. Its owner and their holders must call this.
+    pub(crate) fn release(&self, at: At) {
+        drop(Loan(self.handle(at).shared().map(|tile| (self.site, tile))));
+    }
+
+    /// Room for what one step of a routine that updates this matrix holds of its operands.
+    pub(crate) fn allowance(&self) -> Allowance<'s> {
+        let Layout { rows, cols, tile, .. } = self.layout;
+        let others = if self.grid.rows > 1 { cols / self.grid.cols + tile } else { 0 };
+        let copies = 1 + usize::from(self.grid.cols > 1);
+        let values = (copies * (rows / self.grid.rows) + others).saturating_mul(tile);
+        self.site.allowance(values.saturating_mul(size_of::<T>()))
+    }
+
+    /// The sizes of `op` of it.
+    pub(crate) fn shape(&self, op: Op) -> (usize, usize) {
+        op.apply((self.rows(), self.cols()))
+    }
+
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        match (&self.handles, &other.handles) {
+            (Handles::Local(a), Handles::Local(b)) => Rc::ptr_eq(a, b),
+            (Handles::Shared(a), Handles::Shared(b)) => a == b,
+            _ => false,
+        }
+    }
+
+    /// Checks that it was lent to a scope of its own ranks, as was `other`, with the same tiles.
+    pub(crate) fn check_beside(&self, other: &Self) -> Result<(), Error> {
+        let (own, ranks, tiles) =
+            (self.site.rank(), self.site.ranks(), [self.layout.tile, other.layout.tile]);
+        let fault = if self.grid.size() > ranks || self.holder != own {
+            format!(
+                "rank {} of a {} grid has lent a matrix as rank {own} of {ranks}",
+                self.holder, self.grid
+            )
+        } else if !self.site.is(other.site) {
+            "the matrices have been lent to different scopes".into()
+        } else if tiles[0] != tiles[1] {
+            format!("the matrices have tiles of {} and of {}", tiles[0], tiles[1])
+        } else {
+            return Ok(());
+        };
+        Err(Error::Shape(fault))
+    }
+
+    /// Checks that a routine can write this and read `operands`, and readies the scope for `kernels`.
+    pub(crate) fn begin(&self, kernels: Kernels<T>, operands: &[&Self]) -> Result<(), Error> {
+        for other in [self].iter().chain(operands) {
+            other.check_beside(self)?;
+            if other.grid != self.grid || other.grid.size() != self.site.ranks() {
+                let (grids, ranks) =
+                    (format!("{} and {}", other.grid, self.grid), self.site.ranks());
+                return Err(Error::Shape(format!(
+                    "matrices on grids of {grids} cannot meet on {ranks} ranks"
+                )));
+            }
+        }
+        if operands.iter().any(|other| other.is(self)) {
+            return Err(Error::Shape(
+                "the matrix that is written cannot be another operand too".into(),
+            ));
+        }
+        // It may have been loaded since the scope opened.
+        kernels.use_openblas().then(|| self.site.local.limit_blas_threads());
+        Ok(())
+    }
+}
+
+impl<T> std::fmt::Display for Tiles<'_, T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} x {}", self.layout.rows, self.layout.cols)
+    }
+}
+
+/// A tile's replicas, which are freed after the tasks that are submitted before this is dropped.
+#[must_use]
+pub(crate) struct Loan<'s, T>(Option<(Site<'s>, Shared<'s, [T]>)>);
+
+impl<T> Drop for Loan<'_, T> {
+    fn drop(&mut self) {
+        if let Some((Site { shared: Some(s), .. }, tile)) = self.0 {
+            s.release(tile);
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! The order in which the tiles of a panel are reduced to one, for QR and for tournament pivoting.
+#![forbid(unsafe_code)]
+
+use std::ops::Range;
+
+/// A rank reduces so many of its tiles at once. They then fit a last-level cache, and merging the
+/// results adds a sixteenth to the work.
+const GROUP_TILES: usize = 16;
+
+/// Some rows of tiles that are reduced together, into the first.
+pub(crate) struct Group {
+    pub(crate) rows: Vec<usize>,
+    /// Whether its tiles are as they were, and not the results of earlier groups.
+    pub(crate) is_leaf: bool,
+    /// How many earlier groups have their first tile in the same row of the grid.
+    pub(crate) turn: usize,
+}
+
+/// The groups that reduce `rows` to their first, on a grid with `period` rows. Each rank reduces its
+/// own tiles, and then ranks meet in pairs.
+pub(crate) fn groups(rows: Range<usize>, period: usize) -> Vec<Group> {
+    let (mut groups, mut turns) = (Vec::new(), vec![0; period]);
+    let mut reduce = |mut left: Vec<usize>, size: usize, mut is_leaf: bool| {
+        while is_leaf || left.len() > 1 {
+            for rows in left.chunks(size).filter(|rows| is_leaf || rows.len() > 1) {
+                let turn = &mut turns[rows[0] % period];
+                groups.push(Group {
+                    rows: rows.to_vec(),
+                    is_leaf,
+                    turn: std::mem::replace(turn, *turn + 1),
+                });
+            }
+            (left, is_leaf) = (left.into_iter().step_by(size).collect(), false);
+        }
+    };
+    for first in rows.clone().take(period) {
+        reduce((first..rows.end).step_by(period).collect(), GROUP_TILES, true);
+    }
+    reduce(rows.take(period).collect(), 2, false);
+    groups
+}
+
+/// A bound on the turns in any panel of a matrix with `tile_rows`. Its first has the most of each kind.
+pub(crate) fn most_turns(tile_rows: usize, period: usize) -> usize {
+    groups(0..tile_rows, period).iter().map(|group| group.turn + 1).max().unwrap_or(0)
+}

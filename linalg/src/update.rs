@@ -1,0 +1,209 @@
+//! Adds the product of a column of tiles and a row of tiles to a matrix. Every routine but QR spends
+//! its time here.
+//!
+//! A BLAS packs both operands in every call. Here each tile of the column is packed once, by a task of
+//! its own. One task then updates a run of tiles below each other, and packs their tile of the row.
+#![forbid(unsafe_code)]
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use neardag::Data;
+
+use crate::kernels::{Factor, NARROW};
+use crate::layout::At;
+use crate::site::{Handle, Job};
+use crate::{Kernels, Op, Scalar, Tiles};
+
+/// The most tiles in a run; and fewer, if a worker would otherwise get fewer tasks than this.
+const LONGEST_RUN: usize = 8;
+const TASKS_PER_WORKER: usize = 6;
+
+/// `c += alpha op(left)[:, k] op(right)[k, :]`, in tiles.
+pub(crate) struct Update<'a, 's, T: Scalar> {
+    pub(crate) kernels: Kernels<T>,
+    pub(crate) alpha: T,
+    pub(crate) left: (Op, &'a Tiles<'s, T>),
+    pub(crate) right: (Op, &'a Tiles<'s, T>),
+    pub(crate) k: usize,
+    pub(crate) c: &'a Tiles<'s, T>,
+    /// Whether to leave alone what is above the diagonal.
+    pub(crate) lower: bool,
+    /// The number of steps, and the column that the next one waits for.
+    pub(crate) look_ahead: Option<(usize, usize)>,
+}
+
+/// The priority of what the next step waits for, if it is `urgent`. Older steps come first.
+pub(crate) fn priority(steps: usize, k: usize, urgent: bool) -> usize {
+    (1 + usize::from(urgent)) * steps - k
+}
+
+/// An update that is being submitted tile by tile. It ends when this is dropped.
+pub(crate) struct Runs<'a, 's, T: Scalar> {
+    update: Update<'a, 's, T>,
+    longest: usize,
+    packed: BTreeMap<usize, Data<'s, [T]>>,
+    /// The rows of the run so far, and its column.
+    run: (Vec<usize>, usize),
+}
+
+impl<'a, 's, T: Scalar> Update<'a, 's, T> {
+    fn is_narrow(&self) -> bool {
+        self.c.cols() < NARROW
+    }
+
+    fn priority(&self, j: Option<usize>) -> usize {
+        self.look_ahead
+            .map_or(0, |(steps, next)| priority(steps, self.k, j.is_none_or(|j| j == next)))
+    }
+
+    /// For about `tiles` of this rank's own.
+    pub(crate) fn in_runs(self, tiles: usize) -> Runs<'a, 's, T> {
+        let packs = self.kernels.packing().is_some() && !self.is_narrow();
+        let longest =
+            (tiles / (TASKS_PER_WORKER * self.c.site.local.workers())).clamp(1, LONGEST_RUN);
+        Runs {
+            longest: if packs { longest } else { 1 },
+            update: self,
+            packed: BTreeMap::new(),
+            run: (Vec::new(), 0),
+        }
+    }
+
+    /// Updates these rows and columns of tiles. Every rank must call it.
+    pub(crate) fn submit(self, rows: Range<usize>, cols: Range<usize>) {
+        let (Self { left, right, k, c, lower, .. }, grid) = (self, self.c.grid);
+        if self.is_narrow() && c.tile_cols() == 1 && !lower && !cols.is_empty() {
+            return self.submit_at_left(rows);
+        }
+        let rows_in = |j: usize| if lower { j.max(rows.start) } else { rows.start }..rows.end;
+        let cols_in = |i: usize| cols.start..if lower { cols.end.min(i + 1) } else { cols.end };
+        let along = |i| {
+            left.1.share(left.0.apply((i, k)), cols_in(i).take(grid.cols).map(|j| c.owner((i, j))))
+        };
+        let down = |j| {
+            right
+                .1
+                .share(right.0.apply((k, j)), rows_in(j).take(grid.rows).map(|i| c.owner((i, j))))
+        };
+        let _loans: Vec<_> = rows.clone().map(along).chain(cols.clone().map(down)).collect();
+        let mut runs =
+            self.in_runs(rows.len() * cols.len() / grid.size() / (1 + usize::from(lower)));
+        for j in c.own_cols(cols.clone()) {
+            c.own_rows(rows_in(j)).for_each(|i| runs.add((i, j)));
+        }
+    }
+
+    /// A few columns are less to move than the tiles that they are multiplied by.
+    fn submit_at_left(self, rows: Range<usize>) {
+        let at = |i| self.left.1.owner(self.left.0.apply((i, self.k)));
+        let _loan = self.right.1.share(self.right.0.apply((self.k, 0)), rows.clone().map(at));
+        for i in rows.filter(|&i| at(i) == self.c.site.rank() || self.c.owns((i, 0))) {
+            self.submit_run(at(i), vec![i], 0, None);
+        }
+    }
+
+    fn submit_run(
+        &self,
+        rank: usize,
+        rows: Vec<usize>,
+        j: usize,
+        packed: Option<Vec<Handle<'s, [T]>>>,
+    ) {
+        let Self {
+            kernels,
+            alpha,
+            k,
+            c,
+            lower,
+            left: (left_op, left),
+            right: (right_op, right),
+            ..
+        } = *self;
+        let (is_packed, layouts) = (packed.is_some(), [left.layout, right.layout, c.layout]);
+        let mut reads = packed.unwrap_or_else(|| vec![left.handle(left_op.apply((rows[0], k)))]);
+        reads.push(right.handle(right_op.apply((k, j))));
+        let name = if lower && rows == [j] { "syrk" } else { "gemm" };
+        let (priority, writes) = (self.priority(Some(j)), c.column(&rows, j));
+        c.site.submit(
+            Job { name, priority, rank, reads, writes, ..Job::default() },
+            move |views| {
+                let [left, right, c] = layouts;
+                let right = (right_op, right.view(right_op.apply((k, j)), views.reads[rows.len()]));
+                let right = Factor::new(kernels.packing().filter(|_| is_packed), alpha, right);
+                for ((&i, values), target) in rows.iter().zip(views.reads).zip(views.writes) {
+                    let (target, lower) = (c.view_mut((i, j), target), lower && i == j);
+                    if is_packed {
+                        right.add_packed(values, target, lower);
+                    } else {
+                        right.add(
+                            kernels,
+                            (left_op, left.view(left_op.apply((i, k)), values)),
+                            target,
+                            lower,
+                        );
+                    }
+                }
+            },
+        );
+    }
+}
+
+impl<T: Scalar> Clone for Update<'_, '_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T: Scalar> Copy for Update<'_, '_, T> {}
+
+impl<'s, T: Scalar> Runs<'_, 's, T> {
+    /// Updates a tile of this rank's, whose operands it has.
+    pub(crate) fn add(&mut self, (i, j): At) {
+        if self.run.1 != j || self.run.0.len() == self.longest {
+            self.flush();
+        }
+        self.run.0.push(i);
+        self.run.1 = j;
+    }
+
+    fn flush(&mut self) {
+        let (rows, update) = (std::mem::take(&mut self.run.0), self.update);
+        if !rows.is_empty() {
+            let packed = rows.iter().map(|&i| self.pack(i)).collect();
+            update.submit_run(update.c.site.rank(), rows, self.run.1, packed);
+        }
+    }
+
+    fn pack(&mut self, i: usize) -> Option<Handle<'s, [T]>> {
+        let (update @ Update { left: (op, left), c: &Tiles { site, .. }, .. }, layout) =
+            (self.update, self.update.left.1.layout);
+        let (packing, at) =
+            (update.kernels.packing().filter(|_| !update.is_narrow())?, op.apply((i, update.k)));
+        let packed = self.packed.entry(i).or_insert_with(|| {
+            let (rows, terms) = op.apply((layout.rows_of(at.0).len(), layout.cols_of(at.1).len()));
+            let packed = site.local.scratch(packing.left_len(rows, terms));
+            let (reads, writes) = (vec![left.handle(at)], vec![Handle::Local(packed)]);
+            let job = Job {
+                name: "pack",
+                priority: update.priority(None),
+                rank: site.rank(),
+                reads,
+                writes,
+                ..Job::default()
+            };
+            site.submit(job, move |mut views| {
+                packing.pack_left((op, layout.view(at, views.reads[0])), views.writes[0])
+            });
+            packed
+        });
+        Some(Handle::Local(*packed))
+    }
+}
+
+impl<T: Scalar> Drop for Runs<'_, '_, T> {
+    fn drop(&mut self) {
+        self.flush();
+        self.packed.values().for_each(|&packed| self.update.c.site.local.discard(packed));
+    }
+}

@@ -1,0 +1,68 @@
+//! Dense linear algebra, on one rank and on grids of real processes.
+
+mod plain;
+mod properties;
+
+use neardag::Runtime;
+use neardag_linalg::{
+    self as linalg, Backend, Grid, Kernels, Pivoting, Pivots, Sample, TiledMatrix,
+};
+use neardag_tests::job::Job;
+
+fn on_ranks(ranks: usize, body: impl FnOnce(&neardag::ranks::Group<'_>)) {
+    Job { ranks, victim: None, over_tcp: false }.run(|_| {
+        body(&Runtime::builder().workers(1).build().unwrap().world().unwrap());
+    });
+}
+
+#[test]
+fn every_routine_meets_lapacks_bounds_on_one_rank() {
+    let rt = Runtime::builder().workers(2).build().unwrap();
+    properties::check_all(&rt.world().unwrap(), Grid::of(1), 0..60);
+}
+
+#[test]
+fn every_routine_meets_lapacks_bounds_on_any_grid() {
+    on_ranks(6, |world| {
+        for ((rows, cols), first) in
+            [(1, 2), (2, 1), (3, 1), (2, 2), (2, 3)].into_iter().zip((100..).step_by(11))
+        {
+            let ranks: Vec<_> = (0..rows * cols).collect();
+            let group = world.subset("grid", &ranks).unwrap();
+            group.inspect(|group| {
+                properties::check_all(group, Grid::new(rows, cols), first..first + 11)
+            });
+        }
+    });
+}
+
+#[test]
+fn lu_sends_the_pivot_rows_and_no_others() {
+    on_ranks(2, |world| {
+        let (home, tile, order) = ((world, Grid::new(2, 1)), 8, 256);
+        let kernels = Kernels::<f64>::new(Backend::Faer, tile).unwrap();
+        let bytes = |sample: Sample| {
+            let mut a: TiledMatrix<f64> = sample.matrix(home, order, order, tile).unwrap();
+            let (mut pivots, before) = (Pivots::of(&a), world.runtime().stats());
+            world
+                .scope(|s| linalg::lu(kernels, Pivoting::Partial, &a.lend(s), &pivots.lend(s)))
+                .unwrap()
+                .unwrap();
+            let own = world.runtime().stats().since(&before).peers[0].sent().bytes;
+            let remote = pivots
+                .swaps()
+                .iter()
+                .enumerate()
+                .filter(|&(row, other)| (row / tile + other / tile) % 2 == 1);
+            (world.all_gather(own).unwrap().iter().sum::<u64>(), remote.count() as u64)
+        };
+        let ((unswapped, none), (swapped, rows)) =
+            (bytes(Sample::PositiveDefinite(1)), bytes(Sample::General(1)));
+        // Each such row goes there and back, with its number for each tile.
+        let most = 2 * rows * (8 * order + 8 * order / tile) as u64;
+        assert!(
+            none == 0 && (most / 2..=most).contains(&(swapped - unswapped)),
+            "{swapped} - {unswapped}, {most}"
+        );
+    });
+}
