@@ -2,7 +2,8 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::fd::AsFd;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -140,6 +141,16 @@ pub(crate) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// Standard output or standard error, if it is this file.
+fn standard_stream(file: &fs::Metadata) -> Option<File> {
+    let streams =
+        [io::stdout().as_fd().try_clone_to_owned(), io::stderr().as_fd().try_clone_to_owned()];
+    let is_it = |stream: &File| {
+        stream.metadata().is_ok_and(|own| (own.dev(), own.ino()) == (file.dev(), file.ino()))
+    };
+    streams.into_iter().flatten().map(File::from).find(is_it)
+}
+
 /// A file that is written whole or not at all.
 pub(crate) struct OutputFile {
     name: PathBuf,
@@ -200,6 +211,10 @@ impl OutputFile {
             let mut buffered = BufWriter::new(file);
             fill(&mut buffered).and_then(|()| buffered.flush())
         };
+        // Others write to such a stream too, before and after.
+        if let Some(stream) = fs::metadata(&self.name).ok().as_ref().and_then(standard_stream) {
+            return through(&stream).map_err(|cause| Failure::job(self.refusal(&cause)));
+        }
         let written = match fs::metadata(&self.name) {
             // A device or a pipe cannot be replaced.
             Ok(old) if !old.is_file() => {

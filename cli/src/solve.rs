@@ -50,9 +50,9 @@ pub(crate) struct Solve {
     #[arg(long, value_enum)]
     method: Option<MethodName>,
 
-    /// How LU chooses its pivot rows
-    #[arg(long, value_enum, default_value = "partial")]
-    pivoting: PivotingName,
+    /// How LU chooses its pivot rows; it implies --method lu [default: partial]
+    #[arg(long, value_enum)]
+    pivoting: Option<PivotingName>,
 
     /// Rows and columns in a tile [default: chosen from the size and the workers]
     #[arg(long, value_name = "NB", value_parser = positive)]
@@ -149,24 +149,26 @@ impl Solve {
         Ok((files, [rows, cols, rhs_cols, tile, complex.into()]))
     }
 
-    /// Refuses at once if this rank's share does not fit.
+    /// Refuses at once if the share of this host's ranks does not fit.
     fn check_memory<T>(
         &self,
-        ranks: usize,
+        world: &Group<'_>,
         Sizes { rows, cols, rhs_cols, .. }: Sizes,
     ) -> Result<(), Failure> {
         let bytes = |rows: usize, cols: usize| size_of::<T>() as f64 * rows as f64 * cols as f64;
         // Beside the matrix: panels in the making; and the right-hand side, the solution and its check.
         let (dense, beside) = (bytes(rows, cols), 3.0 * bytes(rows.max(cols), rhs_cols));
-        let needed = (1.1 * dense + beside) / ranks as f64;
+        let host = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+        let here = world.all_gather(host.clone())?.iter().filter(|other| **other == host).count();
+        let needed = (1.1 * dense + beside) * here as f64 / world.size() as f64;
         let available = available_memory_bytes(Path::new("/")).unwrap_or(u64::MAX / 2) as f64;
         if needed <= available {
             return Ok(());
         }
         let [dense, needed, available] = [dense, needed, available].map(bytes_text);
         let cause = format!(
-            "a dense {rows} x {cols} matrix takes {dense}; the solve needs {needed} of memory on each \
-             rank, but {available} is available"
+            "a dense {rows} x {cols} matrix takes {dense}; the solve needs {needed} of memory on this \
+             host, but {available} is available"
         );
         Err(self.matrix.as_deref().map_or(Failure::input(&cause), |path| fault(path, &cause)))
     }
@@ -180,13 +182,14 @@ impl Solve {
     ) -> Result<(), Failure> {
         let (rt, Sizes { rows, cols, rhs_cols, tile }) = (world.runtime(), sizes);
         let kernels = self
-            .check_memory::<T>(world.size(), sizes)
+            .check_memory::<T>(world, sizes)
             .and_then(|()| Ok(Kernels::<T>::new(self.kernels, tile)?));
         let kernels = ranks::all_or_none(world, kernels)?;
         let [name, rhs_name] = [&self.matrix, &self.rhs]
             .map(|path| path.as_ref().map(|path| path.display().to_string()));
         let method =
             self.method.map(|name| [Method::Cholesky, Method::Lu, Method::Qr][name as usize]);
+        let method = method.or(self.pivoting.map(|_| Method::Lu));
         let source = match (&name, method) {
             (Some(name), _) => Source::File(files.matrix.as_ref(), name),
             (_, None | Some(Method::Cholesky)) if rows == cols => {
@@ -197,8 +200,11 @@ impl Solve {
         let mut system = System::new(source, rows, cols, tile);
         system.right =
             rhs_name.as_ref().map(|name| (Source::File(files.rhs.as_ref(), name), rhs_cols));
-        (system.method, system.pivoting) =
-            (method, [Pivoting::Partial, Pivoting::Tournament][self.pivoting as usize]);
+        (system.method, system.pivoting) = (
+            method,
+            [Pivoting::Partial, Pivoting::Tournament]
+                [self.pivoting.map_or(0, |name| name as usize)],
+        );
         let (mut stats, mut trace) = (rt.stats(), Ok(()));
         let mut solution = system.solve(world, kernels, &mut |attempt| {
             let (before, mut outcome) = (rt.stats(), Ok(()));
@@ -229,19 +235,24 @@ impl Solve {
             })?;
         }
         let report = Report { world, sizes, kernels, solution: &solution, stats };
+        let fault = (!accurate).then(|| distrust(&solution));
         if json {
-            output::print_json(&report.json(&tasks_per_rank))?;
+            let mut report = report.json(&tasks_per_rank);
+            fault.iter().for_each(|fault| report["error"] = fault.as_str().into());
+            output::print_json(&report)?;
         } else {
             output::print(&report.text(name.as_deref().unwrap_or("random")))?;
         }
-        let inaccurate = || {
-            format!(
-                "the residual is {:.2e}, so the solution is not to be trusted",
-                solution.residual
-            )
-        };
-        accurate.then_some(()).ok_or_else(|| Failure::job(inaccurate()).after_result())
+        fault.map_or(Ok(()), |fault| Err(Failure::job(fault).after_result()))
     }
+}
+
+fn distrust<T: Scalar>(Solution { residual, method, .. }: &Solution<T>) -> String {
+    if residual.is_nan() {
+        return "the solution or its check overflows; scale the system".into();
+    }
+    let advice = if *method == Method::Lu { "; try --method qr" } else { "" };
+    format!("the residual is {residual:.2e}, so the solution is not to be trusted{advice}")
 }
 
 struct Report<'a, T: Scalar> {

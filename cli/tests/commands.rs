@@ -134,6 +134,21 @@ fn solve_chooses_its_method_and_writes_the_format_that_is_named() {
         .collect();
     assert_eq!(x, [6.0, 0.0, 0.0, -1.5]);
     assert_eq!(folder.json("neardag solve scaled.csv --pivoting tournament")["method"], "lu");
+    let (_, log, _) =
+        folder.run("(echo a; neardag solve bad.mtx --output /dev/stdout; echo z) > log; cat log");
+    assert!(
+        log.starts_with("a\n%%MatrixMarket") && log.contains("\nresidual") && log.ends_with("z\n"),
+        "{log}"
+    );
+    let huge =
+        "printf '1e308,1e308\\n-1e308,1e308\\n' | neardag solve /dev/stdin --rhs b2.csv --json";
+    assert!(matches!(folder.run(huge), (1, out, _) if out.contains("\"error\"")));
+    let (_, out, _) = folder
+        .run(&format!("{MPIRUN} -n 2 neardag solve bad.mtx --method cholesky --tile 1 --json"));
+    assert!(
+        out.contains("\"error\": \"the matrix is not positive definite: the pivot in row 2"),
+        "{out}"
+    );
     assert!(folder.run("neardag solve bad.mtx").1.contains("LU, as it is not positive definite"));
 }
 
@@ -223,6 +238,16 @@ fn failures_give_their_status_and_cause() {
         ("echo 1,2:2,4:3,6 | tr : '\\n' | neardag solve /dev/stdin", 1, "singular: column 2"),
         ("echo 1,2,3:2,4,6 | tr : '\\n' | neardag solve /dev/stdin", 1, "singular: row 2"),
         ("echo 1,2:inf,4 | tr : '\\n' | neardag solve /dev/stdin", 2, "row 2, column 1"),
+        (
+            "echo 98,119,21:119,145,33:21,33,117 | tr : '\\n' | neardag solve /dev/stdin",
+            1,
+            "singular: column",
+        ),
+        (
+            "echo 1990,1995,5:2001,2013,12:2010,2013,3:2015,2022,7 | tr : '\\n' | neardag solve /dev/stdin",
+            1,
+            "singular: column 3",
+        ),
         ("neardag solve a.mtx --output x.xlsx", 2, ".npy"),
         ("neardag solve a.mtx --output a.mtx", 2, "it is an input"),
         ("neardag solve a.mtx --rhs oblong.mtx", 2, "3 x 2, but the matrix is 2 x 2"),
@@ -230,7 +255,7 @@ fn failures_give_their_status_and_cause() {
         ("neardag solve a.mtx --kernels mkl", 2, "auto, faer, openblas"),
         ("neardag solve a.mtx --scheduler far", 2, "choose from: near"),
         ("neardag solve bad.mtx --method cholesky", 1, "not positive definite: the pivot in row 2"),
-        ("neardag solve skew.mtx --method cholesky", 1, "row 2, column 1 differs"),
+        ("neardag solve skew.mtx --method cholesky", 1, "row 2, column 1 is not the"),
         (
             "NEARDAG_WORKERS=two neardag solve a.mtx",
             2,

@@ -14,8 +14,10 @@ pub(crate) struct Interface {
     pub(crate) mask: u32,
     /// Its nominal speed; zero if that is unknown.
     pub(crate) megabits: u32,
+    /// Whether it has the default route.
+    pub(crate) is_default: bool,
 }
-wire!(struct Interface { name, address, mask, megabits });
+wire!(struct Interface { name, address, mask, megabits, is_default });
 
 impl Interface {
     pub(crate) fn shares_subnet(&self, other: &Self) -> bool {
@@ -54,7 +56,7 @@ pub(crate) fn usable(
 }
 
 /// Pairs a lower rank's interfaces with a higher one's in the same subnet, each at most once, by
-/// their places. An address that both have, as container bridges do, leads nowhere. Only if neither
+/// their places; and those with the default routes. An address that both have, as container bridges do, leads nowhere. Only if neither
 /// has a choice is it left to UCX, which would take a bridge as readily as a card.
 pub(crate) fn pair(lower: &[Interface], higher: &[Interface]) -> Vec<[usize; 2]> {
     let has = |side: &[Interface], own: &Interface| side.iter().any(|i| i.address == own.address);
@@ -66,6 +68,13 @@ pub(crate) fn pair(lower: &[Interface], higher: &[Interface]) -> Vec<[usize; 2]>
                 && pairs.iter().all(|pair| pair[1] != b)
         };
         pairs.extend((0..higher.len()).find(fits).map(|b| [a, b]));
+    }
+    let routed = [lower, higher].map(|side| side.iter().position(|own| own.is_default));
+    if let [Some(a), Some(b)] = routed
+        && !has(higher, &lower[a])
+        && pairs.iter().all(|pair| pair[0] != a && pair[1] != b)
+    {
+        pairs.push([a, b]);
     }
     pairs.truncate(if lower.len().max(higher.len()) > 1 { MOST_LINKS } else { 0 });
     pairs
@@ -82,6 +91,7 @@ pub(crate) mod tests {
             address: u32::from_be_bytes([10, 0, subnet, host]),
             mask: !0xff,
             megabits: 0,
+            is_default: index == 2,
         };
         addresses.iter().enumerate().map(interface).collect()
     }
@@ -92,6 +102,7 @@ pub(crate) mod tests {
         assert_eq!(pairs(&[[1, 1], [2, 1], [3, 1]], &[[2, 2], [1, 2]]), [[0, 1], [1, 0]]);
         assert_eq!(pairs(&[[1, 1], [1, 3]], &[[1, 2], [1, 4]]), [[0, 0], [1, 1]]);
         assert_eq!(pairs(&[[17, 1], [1, 1]], &[[17, 1], [1, 2]]), [[1, 1]]);
+        assert_eq!(pairs(&[[1, 1], [2, 1], [3, 1]], &[[4, 2], [5, 2], [6, 2]]), [[2, 2]]);
         assert!(pairs(&[[1, 1]], &[[1, 2]]).is_empty());
     }
 

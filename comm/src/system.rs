@@ -38,6 +38,7 @@ pub(crate) fn has_rdma() -> bool {
 /// The interfaces that are up, other than the loopback, each with its first IPv4 address.
 pub(crate) fn interfaces() -> Vec<Interface> {
     let (mut list, mut found) = (std::ptr::null_mut(), Vec::<Interface>::new());
+    let routes = fs::read_to_string("/proc/thread-self/net/route").unwrap_or_default();
     let up = (libc::IFF_UP | libc::IFF_RUNNING) as u32;
     // SAFETY: the list is valid until it is freed, and an address is what its family says.
     unsafe {
@@ -58,7 +59,10 @@ pub(crate) fn interfaces() -> Vec<Interface> {
                 (wanted, ipv4(entry.ifa_addr), ipv4(entry.ifa_netmask))
             {
                 let megabits = number(&format!("/sys/class/net/{name}/speed")).unwrap_or(0);
-                found.push(Interface { name, address, mask, megabits });
+                let is_default = routes
+                    .lines()
+                    .any(|route| route.split_whitespace().take(2).eq([&name[..], "00000000"]));
+                found.push(Interface { name, address, mask, megabits, is_default });
             }
         }
         libc::freeifaddrs(list);

@@ -10,7 +10,7 @@ use crate::{Backend, Error, Home, Kernels, Norm, Op, Scalar, TiledMatrix, gemm, 
 /// `‖b − Ax‖∞ / (n ε (‖A‖∞ ‖x‖∞ + ‖b‖∞))` for the worst column, where `A` is `op(a)` and `n` its longer
 /// side. A stable solver stays under 16. For a tall `A` the numerator is `‖Aᴴ (b − Ax)‖∞ / ‖A‖₁`.
 ///
-/// `b` is overwritten. `x` may have more rows than `A` has columns.
+/// It is NaN if a norm overflows. `b` is overwritten. `x` may have more rows than `A` has columns.
 ///
 /// # Errors
 /// If the sizes do not fit, the memory cannot be had, or a rank is lost.
@@ -52,9 +52,14 @@ pub fn residual<'a, T: Scalar>(
     };
     // Divided in two steps, so that tiny entries do not underflow.
     let scaled = |(col, &error): (usize, &f64)| {
-        error / (norms.0 * size_x[col] + size_b[col]) / (rows.max(cols) as f64 * T::EPSILON)
+        let scale = norms.0 * size_x[col] + size_b[col];
+        match error {
+            _ if !scale.is_finite() => f64::NAN,
+            0.0 => 0.0,
+            _ => error / scale / (rows.max(cols) as f64 * T::EPSILON),
+        }
     };
-    Ok(errors.iter().enumerate().filter(|(_, error)| **error != 0.0).map(scaled).fold(0.0, larger))
+    Ok(errors.iter().enumerate().map(scaled).fold(0.0, larger))
 }
 
 /// The largest magnitude in the first `rows` of each column.

@@ -107,11 +107,17 @@ fn right_looking<T: Scalar>(kernels: Kernels<T>, a: &Tiles<'_, T>) {
     let (mut runs, mut goes_on) = (None, true);
     grid.cholesky_steps(site.rank(), steps, |step| match step {
         _ if !goes_on => {}
-        CholeskyStep::Panel(_) => goes_on = (runs = None, allowance.wait()).1,
+        CholeskyStep::Panel(_) => {
+            runs = None;
+            goes_on = allowance.wait();
+        }
         CholeskyStep::Copy(at, rank) => {
             site.shared.inspect(|s| s.copy_to(a.shared_tile(at.0, at.1).read(), rank));
         }
-        CholeskyStep::Release(at) => (runs = None, a.release(at)).1,
+        CholeskyStep::Release(at) => {
+            runs = None;
+            a.release(at);
+        }
         CholeskyStep::Finish(at @ (i, k)) if i == k => {
             let job = a.job("potrf", priority(steps, k, true), at);
             site.try_submit(job, move |mut views| factor_tile(kernels, layout, k, views.writes[0]));

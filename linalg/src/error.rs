@@ -13,8 +13,8 @@ pub enum Error {
     },
     /// An entry is not the conjugate of its mirror image.
     #[error(
-        "the matrix is not symmetric, and so not positive definite: row {0}, column {1} differs \
-         from row {1}, column {0}", row + 1, col + 1
+        "the matrix is not symmetric or Hermitian, and so not positive definite: row {0}, column {1} \
+         is not the conjugate of row {1}, column {0}", row + 1, col + 1
     )]
     NotSymmetric {
         /// Its row.

@@ -15,10 +15,10 @@ pub(crate) type At = (usize, usize);
 /// A tile size for a matrix whose shorter side is `order`, on `workers` workers in all.
 ///
 /// Large tiles run the kernels fastest, but the workers need enough of them to stay busy through the
-/// last steps. So this aims at `12 √workers` tiles a side, from 96 to 336. It gives a multiple of 48,
+/// last steps. So this aims at `15 √workers` tiles a side, from 96 to 336. It gives a multiple of 48,
 /// which the kernels' registers divide, and whose columns fall in different cache sets.
 pub fn automatic_tile(order: usize, workers: usize) -> usize {
-    let aim = order as f64 / (12.0 * (workers.max(1) as f64).sqrt());
+    let aim = order as f64 / (15.0 * (workers.max(1) as f64).sqrt());
     (48 * (aim / 48.0).round().clamp(2.0, 7.0) as usize).min(order).max(1)
 }
 

@@ -25,6 +25,7 @@
 
 mod checks;
 mod cholesky;
+mod condition;
 mod error;
 pub mod files;
 mod grid;

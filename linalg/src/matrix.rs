@@ -167,7 +167,10 @@ impl<T: Scalar> TiledMatrix<T> {
                 matrix[(row, col)] = matrix[(row, col)] + value;
             }
         };
-        let Some(group) = home.group else { return Ok((add(self, &batches[0]), last).1) };
+        let Some(group) = home.group else {
+            add(self, &batches[0]);
+            return Ok(last);
+        };
         // A row without its column marks the end.
         batches.iter_mut().filter(|_| last).for_each(|batch| batch.rows.push(0));
         group.scope(|s| {

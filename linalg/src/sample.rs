@@ -19,6 +19,7 @@ pub enum Sample {
 
 /// A number in `[-0.5, 0.5)` that depends only on the arguments, so that tasks need no shared
 /// generator. The mixing is SplitMix64's.
+#[inline]
 fn noise(seed: u64, row: usize, col: usize) -> f64 {
     let mix = |x: u64| {
         let x = (x ^ (x >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);

@@ -112,7 +112,10 @@ impl<'s> Site<'s> {
         job: Job<'s, T>,
         body: impl FnOnce(Views<'_, T>) + Send + 's,
     ) {
-        self.try_submit(job, move |views| Ok(body(views)));
+        self.try_submit(job, move |views| {
+            body(views);
+            Ok(())
+        });
     }
 
     pub(crate) fn try_submit<T: Scalar>(

@@ -6,6 +6,9 @@
 
 use std::time::Instant;
 
+use neardag::ErrorKind;
+
+use crate::condition::Condition;
 use crate::files::MatrixFile;
 use crate::{
     Error, Grid, Home, Kernels, Op, Pivoting, Pivots, Reflectors, Sample, Scalar, TiledMatrix,
@@ -120,10 +123,23 @@ pub struct Solution<T: Scalar> {
 /// Is given each attempt to factor and solve, to run it: under a trace, for instance.
 pub type Watch<'a> = dyn FnMut(&mut dyn FnMut() -> Result<(), Error>) -> Result<(), Error> + 'a;
 
-/// What a task failed with, which only its own rank has.
-fn cause(error: Error) -> Error {
-    let Error::Runtime(runtime) = &error else { return error };
-    runtime.downcast_ref().cloned().unwrap_or(error)
+/// What a task failed with, on every rank. Only its own has that at first.
+fn cause(home: Home<'_>, error: Error) -> Error {
+    let own = match &error {
+        Error::Runtime(failure) if failure.kind() == ErrorKind::Failed => {
+            match failure.downcast_ref() {
+                Some(&Error::NotPositiveDefinite { row }) => vec![[row, 0]],
+                Some(&Error::Singular { col }) => vec![[col, 1]],
+                _ => Vec::new(),
+            }
+        }
+        _ => return error,
+    };
+    match home.all_gather(own).map(|all| all.into_iter().flatten().min()) {
+        Ok(Some([row, 0])) => Error::NotPositiveDefinite { row },
+        Ok(Some([col, _])) => Error::Singular { col },
+        _ => error,
+    }
 }
 
 impl<'a> System<'a> {
@@ -142,7 +158,7 @@ impl<'a> System<'a> {
     ///
     /// # Errors
     /// If a source cannot be read; the matrix does not suit the method; or it is singular to working
-    /// precision, which is when a pivot is no larger than the rounding errors in it.
+    /// precision, which is when its condition, with rows and columns scaled, is estimated over 0.1 / ε.
     pub fn solve<'h, T: Scalar>(
         &self,
         home: impl Into<Home<'h>>,
@@ -166,8 +182,9 @@ impl<'a> System<'a> {
         let (mut method, mut passed_over) =
             (self.method.unwrap_or(if rows == cols { Method::Cholesky } else { Method::Qr }), None);
         let (mut x, seconds, pivots) = loop {
-            let attempt =
-                self.attempt(home, kernels, method, (op, &mut a), &mut b, watch).map_err(cause);
+            let attempt = self
+                .attempt(home, kernels, method, (op, &mut a), &mut b, watch)
+                .map_err(|error| cause(home, error));
             let refusal = match attempt {
                 Ok(solved) => break solved,
                 Err(Error::Singular { col }) if op == Op::Adjoint => {
@@ -177,10 +194,10 @@ impl<'a> System<'a> {
                     return Err(error);
                 }
                 Err(error @ Error::NotSymmetric { .. }) => error,
-                Err(Error::Runtime(error)) if error.kind() != neardag::ErrorKind::Failed => {
-                    return Err(error.into());
+                Err(error @ Error::NotPositiveDefinite { .. }) => {
+                    source.load(home, op, &mut a).map(|()| error)?
                 }
-                Err(error) => source.load(home, op, &mut a).map(|()| error)?,
+                Err(error) => return Err(error),
             };
             (method, passed_over) = (Method::Lu, Some(refusal));
         };
@@ -228,7 +245,7 @@ impl<'a> System<'a> {
         b: &mut TiledMatrix<T>,
         watch: &mut Watch<'_>,
     ) -> Result<(TiledMatrix<T>, f64, Vec<f64>), Error> {
-        let mut scales = if method == Method::Qr {
+        let scales = if method == Method::Qr {
             checks::column_sizes(home, a, a.rows())
         } else {
             checks::diagonal(home, a)
@@ -245,6 +262,21 @@ impl<'a> System<'a> {
         })?;
         let (mut pivots, mut seconds) = (Pivots::of(a), 0.0);
         let mut reflectors = (method == Method::Qr).then(|| Reflectors::of(home, a)).transpose()?;
+        let condition = Condition::before(home, (op, a), method != Method::Qr)?;
+        let solve = |a: &mut TiledMatrix<T>,
+                     pivots: &mut Pivots,
+                     reflectors: &mut Option<Reflectors<T>>,
+                     x: &mut TiledMatrix<T>| {
+            home.scope(|s, _| match reflectors {
+                Some(reflectors) => {
+                    crate::qr_solve(kernels, op, &a.lend(s), &reflectors.lend(s), &x.lend(s))
+                }
+                None if method == Method::Lu => {
+                    crate::lu_solve(kernels, &a.lend(s), &pivots.lend(s), &x.lend(s))
+                }
+                None => crate::cholesky_solve(kernels, &a.lend(s), &x.lend(s)),
+            })
+        };
         watch(&mut || {
             let start = Instant::now();
             home.scope(|s, _| match &mut reflectors {
@@ -255,27 +287,29 @@ impl<'a> System<'a> {
                 None => crate::cholesky(kernels, &a.lend(s)),
             })?;
             seconds = start.elapsed().as_secs_f64();
-            home.scope(|s, _| match &mut reflectors {
-                Some(reflectors) => {
-                    crate::qr_solve(kernels, op, &a.lend(s), &reflectors.lend(s), &x.lend(s))
-                }
-                None if method == Method::Lu => {
-                    crate::lu_solve(kernels, &a.lend(s), &pivots.lend(s), &x.lend(s))
-                }
-                None => crate::cholesky_solve(kernels, &a.lend(s), &x.lend(s)),
-            })
+            solve(a, &mut pivots, &mut reflectors, &mut x)
         })?;
         let mut sizes = checks::diagonal(home, a)?;
-        match method {
-            Method::Cholesky => sizes.iter_mut().for_each(|size| *size *= *size),
-            Method::Lu => scales = checks::cancelled(home, a)?,
-            Method::Qr => {}
+        (method == Method::Cholesky).then(|| sizes.iter_mut().for_each(|size| *size *= *size));
+        if !condition
+            .is_singular(home, a, |a, probes| solve(a, &mut pivots, &mut reflectors, probes))?
+        {
+            return Ok((x, seconds, sizes));
         }
-        let rounding = a.rows() as f64 * T::EPSILON;
-        match sizes.iter().zip(scales).position(|(&size, scale)| size <= rounding * scale) {
-            Some(row) if method == Method::Cholesky => Err(Error::NotPositiveDefinite { row }),
-            Some(col) => Err(Error::Singular { col }),
-            None => Ok((x, seconds, sizes)),
-        }
+        // The column to name is the one whose pivot has lost most of what it started from.
+        let scales = if method == Method::Lu { checks::cancelled(home, a)? } else { scales };
+        let kept = |&at: &usize| {
+            if sizes[at] > 0.0 {
+                (sizes[at] / scales[at]).max(a.rows() as f64 * T::EPSILON)
+            } else {
+                0.0
+            }
+        };
+        let at = (0..sizes.len()).min_by(|a, b| kept(a).total_cmp(&kept(b))).unwrap_or(0);
+        Err(if method == Method::Cholesky {
+            Error::NotPositiveDefinite { row: at }
+        } else {
+            Error::Singular { col: at }
+        })
     }
 }

@@ -79,14 +79,18 @@ impl<'a, 's, T: Scalar> Update<'a, 's, T> {
         let rows_in = |j: usize| if lower { j.max(rows.start) } else { rows.start }..rows.end;
         let cols_in = |i: usize| cols.start..if lower { cols.end.min(i + 1) } else { cols.end };
         let along = |i| {
-            left.1.share(left.0.apply((i, k)), cols_in(i).take(grid.cols).map(|j| c.owner((i, j))))
+            let (at, ranks) =
+                (left.0.apply((i, k)), cols_in(i).take(grid.cols).map(|j| c.owner((i, j))));
+            ((false, at), left.1.share(at, ranks))
         };
         let down = |j| {
-            right
-                .1
-                .share(right.0.apply((k, j)), rows_in(j).take(grid.rows).map(|i| c.owner((i, j))))
+            let (at, ranks) =
+                (right.0.apply((k, j)), rows_in(j).take(grid.rows).map(|i| c.owner((i, j))));
+            ((!right.1.is(left.1), at), right.1.share(at, ranks))
         };
-        let _loans: Vec<_> = rows.clone().map(along).chain(cols.clone().map(down)).collect();
+        let mut loans: Vec<_> = rows.clone().map(along).chain(cols.clone().map(down)).collect();
+        // A tile can be in both lists, and all its holders must release it at the same point.
+        loans.sort_by_key(|loan| loan.0);
         let mut runs =
             self.in_runs(rows.len() * cols.len() / grid.size() / (1 + usize::from(lower)));
         for j in c.own_cols(cols.clone()) {

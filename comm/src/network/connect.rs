@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::outbox::{Large, Outbox};
 use super::packet::Packet;
-use super::peer::{Link, Peer, State};
+use super::peer::{Link, Peer};
 use super::{Network, Waker};
 use crate::launch::card::Card;
 use crate::liveness::Liveness;
@@ -49,7 +49,9 @@ fn sites(cards: &[Card], own: Rank, peer: Rank) -> Vec<[Site; 2]> {
     let pairs = links::pair(&lower.interfaces, &higher.interfaces).into_iter();
     let pairs = pairs.map(|[a, b]| if own < peer { [a, b] } else { [b, a] });
     let pairs = pairs.map(|places| places.map(|place| Site::Interface { place: place as u32 }));
-    std::iter::once([Site::Far {}; 2]).chain(pairs).collect()
+    Some(pairs.collect::<Vec<_>>())
+        .filter(|pairs| !pairs.is_empty())
+        .unwrap_or_else(|| vec![[Site::Far {}; 2]])
 }
 
 impl<C: Cargo> Network<C> {
@@ -155,11 +157,13 @@ impl<C: Cargo> Network<C> {
             Link::new(port, its, name.into(), (speed / slowest) as usize)
         };
         let mut links: Vec<_> = sites.into_iter().zip(speeds).map(link).collect();
-        let route = match &mut links[..] {
-            _ if gone => Err("its process has ended".into()),
-            [only] => self.open(peer, only),
-            _ => Ok("tcp".into()),
+        let open = |link: &mut Link| {
+            let route =
+                if gone { Err("its process has ended".into()) } else { self.open(peer, link) };
+            link.open = route.is_ok();
+            route
         };
+        let route = links.iter_mut().map(open).reduce(Result::or).expect("there is a link");
         let transport = route.as_deref().unwrap_or_default();
         let reason = match (ucx::variable("TLS"), distance, transport) {
             (Some(allowed), ..) => format!("UCX_TLS is {allowed}"),
@@ -170,7 +174,7 @@ impl<C: Cargo> Network<C> {
         let thresholds = self.tuning.under(ucx::variable, distance.is_none()).on(transport);
         let large = match transport {
             "shm" if super::pull::is_allowed(ucx::variable) => Large::Pulled,
-            _ if links.len() > 2 => Large::Striped,
+            _ if links.len() > 1 => Large::Striped,
             "tcp" => Large::StripedIfHuge,
             _ => Large::Whole,
         };
@@ -187,15 +191,13 @@ impl<C: Cargo> Network<C> {
         };
         self.peers.insert(peer, state);
         match route {
-            Ok(_) if count == 1 => self.signal(peer, 0, Packet::Beat {}),
-            Ok(_) => (1..count).for_each(|link| self.try_link(peer, link)),
+            Ok(_) => (0..count).for_each(|link| self.signal(peer, link, Packet::Beat {})),
             Err(cause) => self.lose(peer, cause),
         }
     }
 
     /// Connects a link, and returns the name of its transport.
     fn open(&mut self, peer: Rank, link: &mut Link) -> Result<String, String> {
-        link.state = State::Open;
         let address = self.addresses[peer as usize].iter().find(|address| address.0 == link.site);
         let (_, address) = address.ok_or("it has no address for this rank")?;
         // SAFETY: N1.
@@ -205,20 +207,6 @@ impl<C: Cargo> Network<C> {
             link.stats.name = device;
         }
         Ok(transport)
-    }
-
-    /// Connects one of a peer's several links, and calls over it.
-    pub(super) fn try_link(&mut self, peer: Rank, link: usize) {
-        if self.peer(peer).lost {
-            return;
-        }
-        let mut links = std::mem::take(&mut self.peer(peer).links);
-        let opened = self.open(peer, &mut links[link]);
-        self.peer(peer).links = links;
-        match opened {
-            Ok(_) => self.signal(peer, link, Packet::Beat {}),
-            Err(cause) => self.fail_link(peer, link, cause),
-        }
     }
 
     /// The nominal speed of a link's slower end; zero if that is unknown.

@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use super::packet::Packet;
 use super::parcel::Parcel;
-use super::peer::State;
 use super::sleep::BUSY_NAP;
 use super::{Event, Network};
 use crate::{Cargo, Rank};
@@ -41,7 +40,7 @@ impl<C: Cargo> Network<C> {
         let peer = self.peers.get_mut(&rank).expect("it was connected");
         (peer.lost, peer.process) = (true, None);
         for index in 0..peer.links.len() {
-            peer.links[index].state = State::Closed;
+            peer.links[index].open = false;
             self.ports[peer.links[index].port].1.close(rank, force || !peer.relies_on(index));
         }
         let landing = peer.landing.drain().map(|(_, (cargo, _))| Parcel::In(cargo));
@@ -61,19 +60,14 @@ impl<C: Cargo> Network<C> {
     }
 
     /// What was on its way over a link cannot be sent again, so the peer is lost with it.
-    pub(super) fn fail_link(&mut self, rank: Rank, link: usize, cause: String) {
+    fn fail_link(&mut self, rank: Rank, link: usize, cause: String) {
         let peer = self.peer(rank);
         if !peer.relies_on(link) {
-            peer.links[link].state = State::Closed;
-            let is_last = peer.links.iter().all(|link| link.state == State::Closed);
-            let (port, none_left) = (
-                peer.links[link].port,
-                peer.links[1..].iter().all(|link| link.state == State::Closed),
-            );
+            peer.links[link].open = false;
+            let (port, is_last) = (peer.links[link].port, peer.links.iter().all(|link| !link.open));
             self.ports[port].1.close(rank, true);
-            (none_left && self.peer(rank).needs_fallback()).then(|| self.try_link(rank, 0));
             if is_last {
-                self.lose(rank, cause);
+                self.lose(rank, cause + "; UCX_NET_DEVICES can name the interfaces to use");
             }
             return;
         }
@@ -106,13 +100,12 @@ impl<C: Cargo> Network<C> {
             let name = &peer.links[link].stats.name;
             let over = match peer.quietest_link() {
                 _ if peer.stats.transport == "shm" => String::new(),
-                None if peer.is_striped() => " over any link".into(),
+                None if peer.links.len() > 1 => " over any link".into(),
                 _ => format!(" over the link {name}"),
             };
             let cause = format!("it has not answered{over} for {timeout:?}; see NEARDAG_TIMEOUT");
             self.fail_link(rank, link, cause);
         }
-        self.peer(rank).needs_fallback().then(|| self.try_link(rank, 0));
         for link in 0..self.peer(rank).links.len() {
             if self.peer(rank).relies_on(link) {
                 self.signal(rank, link, Packet::Beat {});

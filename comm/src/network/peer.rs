@@ -1,8 +1,7 @@
 //! One peer's links, and what is known of each. It does no I/O.
 //!
-//! The first link is UCX's own choice. If there is a choice, each pair of interfaces is a further
-//! link, and carries data once it has been heard from: a common subnet is no proof of a cable. The
-//! first is then connected only if none of them answers, since UCX may choose a dead one, and block.
+//! There is either one link, of UCX's choosing, or one for each pair of interfaces. Those are *paced*,
+//! and carry data only once they have been heard from: a common subnet is no proof of a cable.
 #![forbid(unsafe_code)]
 
 use std::os::fd::OwnedFd;
@@ -15,13 +14,6 @@ use crate::liveness::Liveness;
 use crate::pace::Pace;
 use crate::{Cargo, LinkStats, PeerStats};
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum State {
-    Untried,
-    Open,
-    Closed,
-}
-
 pub(super) struct Link {
     pub(super) port: usize,
     /// The peer's port.
@@ -29,18 +21,18 @@ pub(super) struct Link {
     pub(super) stats: LinkStats,
     pub(super) pace: Pace,
     pub(super) heard: bool,
-    pub(super) state: State,
+    pub(super) open: bool,
     pub(super) silent_beats: u32,
 }
 
 impl Link {
     pub(super) fn new(port: usize, site: Site, name: String, speed: usize) -> Self {
         let (stats, pace) = (LinkStats { name, ..LinkStats::default() }, Pace::new(speed));
-        Self { port, site, stats, pace, heard: false, state: State::Untried, silent_beats: 0 }
+        Self { port, site, stats, pace, heard: false, open: true, silent_beats: 0 }
     }
 
     pub(super) fn seems_dead(&self) -> bool {
-        self.state != State::Open || !self.heard && self.silent_beats > 1
+        !self.open || !self.heard && self.silent_beats > 1
     }
 }
 
@@ -60,18 +52,18 @@ pub(super) struct Peer<C> {
 }
 
 impl<C: Cargo> Peer<C> {
-    pub(super) fn is_striped(&self) -> bool {
-        self.links.len() > 1
+    pub(super) fn is_paced(&self) -> bool {
+        matches!(self.links[0].site, Site::Interface { .. })
     }
 
     /// The link for a packet of `bytes`, unless all are full.
     pub(super) fn choose_link(&self, bytes: usize) -> Option<usize> {
-        if !self.is_striped() {
+        if !self.is_paced() {
             return Some(0);
         }
         let links = self.links.iter().enumerate();
         links
-            .filter(|(_, link)| link.heard && link.state == State::Open)
+            .filter(|(_, link)| link.heard && link.open)
             .filter_map(|(index, link)| Some((index, link.pace.fullness_with(bytes)?)))
             .min_by(|a, b| a.1.total_cmp(&b.1))
             .map(|(index, _)| index)
@@ -79,12 +71,7 @@ impl<C: Cargo> Peer<C> {
 
     /// Whether data may have been lost with this link.
     pub(super) fn relies_on(&self, link: usize) -> bool {
-        !self.is_striped() || self.links[link].heard
-    }
-
-    /// Whether no pair of interfaces is likely to answer any more, so that UCX is to choose.
-    pub(super) fn needs_fallback(&self) -> bool {
-        self.links[0].state == State::Untried && self.links[1..].iter().all(Link::seems_dead)
+        !self.is_paced() || self.links[link].heard
     }
 
     /// The link that has been silent for longest, if it missed beats that another did not.
@@ -96,7 +83,7 @@ impl<C: Cargo> Peer<C> {
 
     /// Counts a beat of silence, and returns the links that have had too many.
     pub(super) fn count_beat(&mut self, liveness: &Liveness) -> Vec<usize> {
-        let open = self.links.iter_mut().enumerate().filter(|(_, link)| link.state == State::Open);
+        let open = self.links.iter_mut().enumerate().filter(|(_, link)| link.open);
         let count = |(index, link): (usize, &mut Link)| {
             link.silent_beats += 1;
             liveness.is_too_long(link.silent_beats).then_some(index)
@@ -104,15 +91,10 @@ impl<C: Cargo> Peer<C> {
         open.filter_map(count).collect()
     }
 
-    /// With the links that share an interface counted as one.
     pub(super) fn stats(&self) -> PeerStats {
-        let mut links: Vec<LinkStats> = Vec::new();
-        for link in self.links.iter().filter(|link| !link.stats.name.is_empty()) {
-            match links.iter_mut().find(|same| same.name == link.stats.name) {
-                Some(same) => same.sent = same.sent.plus(link.stats.sent),
-                None => links.push(link.stats.clone()),
-            }
+        PeerStats {
+            links: self.links.iter().map(|link| link.stats.clone()).collect(),
+            ..self.stats.clone()
         }
-        PeerStats { links, ..self.stats.clone() }
     }
 }

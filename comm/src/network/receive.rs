@@ -3,7 +3,6 @@
 
 use super::packet::{Header, Packet, Record};
 use super::parcel::Parcel;
-use super::peer::State;
 use super::pull::Pull;
 use super::{Body, Contents, Event, Network};
 use crate::protocol::Message;
@@ -120,7 +119,6 @@ impl<C: Cargo> Network<C> {
         };
         peer.links[link].silent_beats = 0;
         if !std::mem::replace(&mut peer.links[link].heard, true) {
-            (peer.links[link].state == State::Untried).then(|| self.try_link(from, link));
             self.stir(from);
         }
         Some((link, header))

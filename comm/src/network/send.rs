@@ -65,7 +65,7 @@ impl<C: Cargo> Network<C> {
             Packet::Stripe { .. } => by_scheme,
             _ => false,
         };
-        let (striped, link) = (peer.is_striped(), &mut peer.links[link]);
+        let (striped, link) = (peer.is_paced(), &mut peer.links[link]);
         link.stats.sent.add(bytes);
         let (marked, port) =
             (striped && link.pace.send(bytes, false, || born.elapsed()), link.port);
@@ -91,7 +91,7 @@ impl<C: Cargo> Network<C> {
     /// Asks a peer to acknowledge all that it has been sent, if it has several links.
     pub(super) fn ask_for_acknowledgements(&mut self, to: Rank) {
         let (born, header) = (self.born, self.header(true, Packet::Beat {}));
-        let links = self.peers.get_mut(&to).filter(|peer| peer.is_striped());
+        let links = self.peers.get_mut(&to).filter(|peer| peer.is_paced());
         for link in
             links.into_iter().flat_map(|peer| &mut peer.links).filter(|link| !link.seems_dead())
         {

@@ -1,16 +1,21 @@
 //! Kernels from faer.
 #![forbid(unsafe_code)]
 
+use std::ops::Range;
+
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::cholesky::llt::factor::{LltError, cholesky_in_place, cholesky_in_place_scratch};
-use faer::linalg::matmul::triangular::{self, BlockStructure};
-use faer::linalg::{matmul, triangular_solve as solve};
+use faer::linalg::matmul::matmul_with_conj;
+use faer::linalg::triangular_solve as solve;
 use faer::traits::ComplexField;
-use faer::{Accum, Conj, MatRef, Par};
+use faer::{Accum, Conj, MatMut, MatRef, Par};
 
 use super::view::{View, ViewMut};
 use super::{Diagonal, Op, Operand, Routines, Shape, Side};
 use crate::Scalar;
+
+/// A triangle is updated so many columns at a time.
+const STRIP: usize = 16;
 
 pub(crate) struct Faer;
 
@@ -28,24 +33,28 @@ impl<T: Scalar + ComplexField> Routines<T> for Faer {
         c: ViewMut<'_, T>,
         lower: bool,
     ) {
-        let ((a, conj_a), (b, conj_b), c) = (operand(a), operand(b), c.matrix());
-        if lower {
-            let (lower, whole) = (BlockStructure::TriangularLower, BlockStructure::Rectangular);
-            triangular::matmul_with_conj(
-                c,
-                lower,
-                Accum::Add,
-                a,
-                whole,
-                conj_a,
-                b,
-                whole,
-                conj_b,
-                alpha,
-                Par::Seq,
+        let ((a, conj_a), (b, conj_b), mut c) = (operand(a), operand(b), c.matrix());
+        let add = |c: MatMut<'_, T>, rows, cols| {
+            let (a, b) = (a.get::<Range<_>, _>(rows, ..), b.get::<_, Range<_>>(.., cols));
+            matmul_with_conj(c, Accum::Add, a, conj_a, b, conj_b, alpha, Par::Seq);
+        };
+        let (rows, cols) = c.shape();
+        if !lower {
+            return add(c, 0..rows, 0..cols);
+        }
+        // faer 0.24's own product into a triangle gives wrong entries for complex types.
+        for strip in (0..cols).step_by(STRIP).map(|first| first..cols.min(first + STRIP)) {
+            let mut square = [T::default(); STRIP * STRIP];
+            let mut square = MatMut::from_column_major_slice_mut(
+                &mut square[..strip.len().pow(2)],
+                strip.len(),
+                strip.len(),
             );
-        } else {
-            matmul::matmul_with_conj(c, Accum::Add, a, conj_a, b, conj_b, alpha, Par::Seq);
+            let mut corner = c.as_mut().get_mut(strip.clone(), strip.clone());
+            square.copy_from_triangular_lower(corner.as_ref());
+            add(square.as_mut(), strip.clone(), strip.clone());
+            corner.copy_from_triangular_lower(square.as_ref());
+            add(c.as_mut().get_mut(strip.end.., strip.clone()), strip.end..rows, strip);
         }
     }
 

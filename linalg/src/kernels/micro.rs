@@ -127,7 +127,11 @@ impl<T: Real> Product<'_, T> {
                         i + height <= rows && j + COLS <= cols && (!lower || i + 1 >= j + COLS);
                     if whole {
                         for col in 0..COLS {
-                            prefetch(&c[col * stride..][..height]);
+                            let part = &c[col * stride..][..height];
+                            part.iter()
+                                .step_by(64 / size_of::<T>())
+                                .chain(part.last())
+                                .for_each(prefetch);
                         }
                     }
                     let sums = sums::<T, S, VECTORS, COLS>(simd, cast_slice(left), right);
@@ -152,15 +156,13 @@ impl<T: Real> Product<'_, T> {
     }
 }
 
-/// Starts to fetch a piece of a column, which is needed once its sums are done.
+/// Starts to fetch a value that will soon be needed.
 #[inline(always)]
-fn prefetch<T>(values: &[T]) {
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables, reason = "no safe instruction"))]
+pub(crate) fn prefetch<T>(value: &T) {
     #[cfg(target_arch = "x86_64")]
     if let Some(sse) = pulp::core_arch::x86::Sse::try_new() {
-        let lines = values.iter().step_by(64 / size_of::<T>()).chain(values.last());
-        lines.for_each(|value| {
-            sse._mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(std::ptr::from_ref(value).cast())
-        });
+        sse._mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(std::ptr::from_ref(value).cast());
     }
 }
 
@@ -180,4 +182,31 @@ fn sums<T: Real, S: Simd, const VECTORS: usize, const COLS: usize>(
         }
     }
     sums
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Most machines that run the tests have no vectors so wide, and so take the other shape.
+    #[test]
+    fn the_shape_for_many_registers_gives_the_product_on_emulated_vectors() {
+        let (rows, cols, terms, stride) = (53, 50, 400, 55);
+        let entry = |line: usize, term: usize| ((7 * line + 3 * term) % 11) as f64;
+        let pack = |lines: usize, height: usize| -> Vec<f64> {
+            let value = |at: usize| {
+                entry(at / (height * terms) * height + at % height, at / height % terms)
+            };
+            (0..lines.next_multiple_of(height) * terms).map(value).collect()
+        };
+        for lower in [false, true] {
+            let (left, right, mut c) = (&pack(rows, 24), &pack(cols, 8), vec![1.0; stride * cols]);
+            Product { left, right, c: &mut c, stride, rows, cols, terms, lower }
+                .run::<_, 3, 8>(pulp::Scalar512b);
+            for (found, (i, j)) in c.into_iter().zip((0..).map(|at| (at % stride, at / stride))) {
+                let terms = if i < rows && (i >= j || !lower) { terms } else { 0 };
+                assert_eq!(found, 1.0 + (0..terms).map(|k| entry(i, k) * entry(j, k)).sum::<f64>());
+            }
+        }
+    }
 }

@@ -10,6 +10,7 @@ pub(crate) mod view;
 
 use std::fmt;
 
+pub(crate) use self::micro::prefetch;
 pub(crate) use self::options::Shape;
 pub use self::options::{Backend, Diagonal, Op, Side, Triangle};
 pub(crate) use self::packed::{Factor, Packing};

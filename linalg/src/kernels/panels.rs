@@ -118,9 +118,10 @@ fn lu<T: Scalar>(kernels: Kernels<T>, a: ViewMut<'_, T>, swaps: &mut [usize], pi
         swaps[0] = if pivots { largest(column) } else { 0 };
         column.swap(0, swaps[0]);
         let pivot = column[0];
-        return (pivot != T::default())
-            .then(|| divide(&mut column[1..], pivot.to_complex()))
-            .unwrap_or(());
+        if pivot != T::default() {
+            divide(&mut column[1..], pivot.to_complex());
+        }
+        return;
     }
     // What is beyond the last row's pivot is all `U`.
     let cut = if a.cols > a.rows { a.rows } else { half(a.cols) };
@@ -158,7 +159,8 @@ fn qr<T: Scalar + ComplexField<Real: Into<f64>>>(
     t: ViewMut<'_, T>,
 ) {
     if a.cols == 1 {
-        return [r.values[0], t.values[0]] = reflector(&mut a.values[..a.rows]);
+        [r.values[0], t.values[0]] = reflector(&mut a.values[..a.rows]);
+        return;
     }
     let (cut, is_wide) = if a.cols > a.rows { (a.rows, true) } else { (half(a.cols), false) };
     let ((mut v1, mut a2), (r1, mut r2), (mut t1, mut t2)) =

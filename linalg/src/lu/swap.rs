@@ -7,6 +7,7 @@
 use std::ops::Range;
 
 use super::LentPivots;
+use crate::kernels::prefetch;
 use crate::layout::Layout;
 use crate::parcel::Parcel;
 use crate::site::{Job, Parcels, Views};
@@ -50,6 +51,7 @@ pub(super) fn swap_rows<'s, T: Scalar>(
                 parcels: others.clone().map(parcel).collect(),
                 ..job("swap rows", k)
             };
+            let swap = if at_once > 1 { permute } else { swap };
             a.site.submit(job, move |views| swap(Column { layout, period, first: k, j }, views));
         }
         if let Some(first) = own {
@@ -136,8 +138,34 @@ fn swap<T: Scalar>(
     for col in 0..column.layout.cols_of(column.j).len() {
         for (a, b) in &swaps {
             let [at_a, at_b] = [a, b].map(|place| place.start + col * place.stride);
+            // The pivot rows are in no cache, and no pattern leads to them.
+            buffers[a.buffer].get(at_a + a.stride).inspect(|&next| prefetch(next));
             let value = buffers[b.buffer][at_b];
             buffers[b.buffer][at_b] = std::mem::replace(&mut buffers[a.buffer][at_a], value);
+        }
+    }
+}
+
+/// The same for several steps, and no parcels. Most rows move, so it copies whole columns.
+fn permute<T: Scalar>(Column { layout, first, j, .. }: Column, mut views: Views<'_, T>) {
+    let top = first * layout.tile;
+    let (mut order, mut old) = ((0..layout.rows - top).collect::<Vec<_>>(), Vec::new());
+    views
+        .pivots
+        .concat()
+        .into_iter()
+        .enumerate()
+        .for_each(|(row, other)| order.swap(row, other - top));
+    let mut tiles: Vec<_> = (first..)
+        .zip(&mut views.writes)
+        .map(|(i, tile)| layout.view_mut((i, j), tile).columns())
+        .collect();
+    for _ in layout.cols_of(j) {
+        let parts: Vec<_> = tiles.iter_mut().filter_map(Iterator::next).collect();
+        old.clear();
+        parts.iter().for_each(|part| old.extend_from_slice(part));
+        for (part, order) in parts.into_iter().zip(order.chunks(layout.tile)) {
+            part.iter_mut().zip(order).for_each(|(value, &row)| *value = old[row]);
         }
     }
 }

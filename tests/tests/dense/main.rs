@@ -18,7 +18,7 @@ fn on_ranks(ranks: usize, body: impl FnOnce(&neardag::ranks::Group<'_>)) {
 #[test]
 fn every_routine_meets_lapacks_bounds_on_one_rank() {
     let rt = Runtime::builder().workers(2).build().unwrap();
-    properties::check_all(&rt.world().unwrap(), Grid::of(1), 0..60);
+    properties::check_all(&rt.world().unwrap(), Grid::of(1), 0..72);
 }
 
 #[test]

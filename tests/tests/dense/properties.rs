@@ -50,7 +50,8 @@ fn check<T: Scalar>(group: &Group<'_>, grid: Grid, seed: u64) {
         (7, Backend::OpenBlas),
         (1, Backend::Faer),
         (48, Backend::Auto),
-    ][seed as usize / 4 % 5];
+        (37, Backend::Faer),
+    ][seed as usize / 4 % 6];
     println!("seed {seed}: {grid} ranks, tiles of {tile}, {}", std::any::type_name::<T>());
     let mut case = Case {
         group,

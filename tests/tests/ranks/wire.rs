@@ -203,10 +203,9 @@ fn a_datum_that_outlasts_the_time_out_does_not_pass_for_silence() {
 }
 
 #[test]
-fn ucx_finds_a_way_if_no_pair_of_interfaces_answers() {
+fn the_default_route_serves_if_no_interface_in_a_common_subnet_answers() {
     let cables = [0, 1, 2].map(|subnet| Cable { subnet, megabits: None });
     PAIR.run_on(false, &[&cables], &[], |rank| {
-        // The third is routed, and is the default route's, which UCX prefers.
         change_own_host(&format!(
             "ip link set wire0 arp off && ip link set wire1 arp off && ip addr flush dev wire2 && \
              ip addr add 10.78.{rank}.1/24 dev wire2 && ip route add default dev wire2"
