@@ -8,9 +8,6 @@ use crate::site::Job;
 use crate::update::{Update, priority};
 use crate::{CholeskyStep, Diagonal, Error, Kernels, Scalar, Side, Tiles, Triangle, trsm};
 
-/// How many panels a rank may hold, packed or as replicas, when it starts on the next.
-const PANELS_AHEAD: usize = 2;
-
 /// How many tasks [`cholesky`] submits for `tiles` tiles a side, with kernels that pack nothing.
 pub fn cholesky_tasks(tiles: u64) -> u64 {
     tiles * (tiles + 1) * (tiles + 2) / 6
@@ -101,16 +98,11 @@ fn left_looking<T: Scalar>(kernels: Kernels<T>, a: &Tiles<'_, T>) {
 
 fn right_looking<T: Scalar>(kernels: Kernels<T>, a: &Tiles<'_, T>) {
     let (site, layout, grid, steps) = (a.site, a.layout, a.grid, a.tile_rows());
-    let panel_tiles = if grid.size() == 1 { steps } else { grid.panel_tiles(steps) };
-    let allowance =
-        site.allowance(PANELS_AHEAD * panel_tiles * layout.len((0, 0)) * size_of::<T>());
-    let (mut runs, mut goes_on) = (None, true);
+    let (allowance, mut runs, mut goes_on) = (a.allowance(true), None, true);
     grid.cholesky_steps(site.rank(), steps, |step| match step {
         _ if !goes_on => {}
-        CholeskyStep::Panel(_) => {
-            runs = None;
-            goes_on = allowance.wait();
-        }
+        CholeskyStep::Panel(_) => runs = None,
+        CholeskyStep::Spread => goes_on = allowance.wait(),
         CholeskyStep::Copy(at, rank) => {
             site.shared.inspect(|s| s.copy_to(a.shared_tile(at.0, at.1).read(), rank));
         }

@@ -29,34 +29,41 @@ impl Condition {
         (op, a): (Op, &TiledMatrix<T>),
         scales_rows: bool,
     ) -> Result<Self, Error> {
-        // Merges `size` of each entry by row, or by column.
-        let by_line =
-            |len, size: &dyn Fn(usize, usize, f64) -> (usize, f64), merge: fn(f64, f64) -> f64| {
-                let mut lines = vec![0.0; len];
-                a.entries().for_each(|((row, col), value)| {
-                    let (line, size) = size(row, col, value.magnitude());
-                    lines[line] = merge(lines[line], size);
-                });
-                let all = home.combine(lines, merge)?;
-                Ok::<Vec<_>, Error>(
-                    all.into_iter().map(|size| if size > 0.0 { size } else { 1.0 }).collect(),
-                )
-            };
-        let rows = if scales_rows {
-            by_line(a.rows(), &|row, _, size| (row, size), larger)?
-        } else {
-            vec![1.0; a.rows()]
+        let scales = |largest| -> Result<Vec<_>, Error> {
+            let all = home.combine(largest, f64::max)?.into_iter();
+            Ok(all.map(|size| if size > 0.0 { size } else { 1.0 }).collect())
         };
-        let cols = by_line(a.cols(), &|row, col, size| (col, size / rows[row]), larger)?;
-        let sums = [a.rows(), a.cols()].into_iter().enumerate().map(|(side, len)| {
-            let sums = by_line(
-                len,
-                &|row, col, size| ([row, col][side], size / rows[row] / cols[col]),
-                |a, b| a + b,
-            )?;
-            Ok(sums.into_iter().fold(0.0, larger).sqrt())
-        });
-        let norm = sums.product::<Result<f64, Error>>()?;
+        let (mut rows, mut cols) = (vec![0.0; a.rows()], vec![0.0; a.cols()]);
+        for (own, _, values) in a.columns().filter(|_| scales_rows) {
+            rows[own]
+                .iter_mut()
+                .zip(values)
+                .for_each(|(most, value)| *most = value.magnitude().max(*most));
+        }
+        let rows = scales(rows)?;
+        for (own, col, values) in a.columns() {
+            let sizes =
+                values.iter().zip(&rows[own]).map(|(value, scale)| value.magnitude() / scale);
+            cols[col] = sizes.fold(cols[col], f64::max);
+        }
+        let (cols, mut sums) = (scales(cols)?, [vec![0.0; a.rows()], vec![0.0; a.cols()]]);
+        for (own, col, values) in a.columns() {
+            let [by_row, by_col] = &mut sums;
+            let sizes = values
+                .iter()
+                .zip(&rows[own.clone()])
+                .map(|(value, scale)| value.magnitude() / scale / cols[col]);
+            by_col[col] += sizes
+                .zip(&mut by_row[own])
+                .map(|(size, sum)| {
+                    *sum += size;
+                    size
+                })
+                .sum::<f64>();
+        }
+        let root =
+            |sums| Ok(home.combine(sums, |a, b| a + b)?.into_iter().fold(0.0, f64::max).sqrt());
+        let norm = sums.into_iter().map(root).product::<Result<f64, Error>>()?;
         let (equations, unknowns) = if op == Op::Plain { (rows, cols) } else { (cols, rows) };
         Ok(Self { equations, unknowns, norm })
     }

@@ -19,6 +19,8 @@ pub enum CholeskyStep {
     Panel(usize),
     /// Factor a diagonal tile, or solve one below it.
     Finish((usize, usize)),
+    /// The panel is finished, and is about to go to the ranks that update from it.
+    Spread,
     /// A finished tile goes to a rank.
     Copy((usize, usize), usize),
     /// Update a tile from the panel of a column.
@@ -76,7 +78,7 @@ impl Grid {
     /// Visits what concerns `rank` in a right-looking factorisation of `tiles` tiles a side, and
     /// nothing else: every turn of an innermost loop is a visit.
     pub fn cholesky_steps(self, rank: usize, tiles: usize, mut visit: impl FnMut(CholeskyStep)) {
-        use CholeskyStep::{Copy, Finish, Panel, Release, Update};
+        use CholeskyStep::{Copy, Finish, Panel, Release, Spread, Update};
         let col = rank % self.cols;
         let (rows_from, cols_from) =
             (|i| self.own_rows(rank, i..tiles), |j| self.own_cols(rank, j..tiles));
@@ -95,6 +97,7 @@ impl Grid {
                 rows_from(k + 1).for_each(|i| visit(Finish((i, k))));
                 visit(Release((k, k)));
             }
+            visit(Spread);
             // Tile (i, k) updates row i of the rest, and column i. Each pair of ranks must go
             // through the panel in one order, so the two lists are merged.
             let first_used = if in_panel { Some(k + 1) } else { cols_from(k + 1).next() };

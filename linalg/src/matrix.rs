@@ -1,7 +1,7 @@
 //! A matrix stored as square tiles, of which each rank holds its own.
 #![forbid(unsafe_code)]
 
-use std::ops::{Index, IndexMut};
+use std::ops::{Index, IndexMut, Range};
 
 use neardag::policy::placement::block_cyclic;
 use neardag::{Buffer, Placement};
@@ -232,14 +232,19 @@ impl<T: Scalar> TiledMatrix<T> {
         Some(&self.tiles[self.place((i, j))?].1)
     }
 
-    /// This rank's entries, each with its row and column.
-    pub fn entries(&self) -> impl Iterator<Item = ((usize, usize), T)> {
+    /// Each column of this rank's tiles, with its rows and its column in the whole.
+    pub(crate) fn columns(&self) -> impl Iterator<Item = (Range<usize>, usize, &[T])> {
         let layout = self.layout;
         self.tiles.iter().flat_map(move |&((i, j), ref tile)| {
-            let columns = tile.chunks(layout.stride(i)).zip(layout.cols_of(j));
-            columns.flat_map(move |(column, col)| {
-                layout.rows_of(i).map(move |row| (row, col)).zip(column.iter().copied())
-            })
+            let columns = layout.cols_of(j).zip(tile.chunks(layout.stride(i)));
+            columns.map(move |(col, values)| (layout.rows_of(i), col, values))
+        })
+    }
+
+    /// This rank's entries, each with its row and column.
+    pub fn entries(&self) -> impl Iterator<Item = ((usize, usize), T)> {
+        self.columns().flat_map(|(rows, col, values)| {
+            rows.map(move |row| (row, col)).zip(values.iter().copied())
         })
     }
 

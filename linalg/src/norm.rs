@@ -23,6 +23,7 @@ pub enum Norm {
 }
 
 /// The larger, or NaN if either is.
+#[inline]
 pub(crate) fn larger(a: f64, b: f64) -> f64 {
     if a.is_nan() || a > b { a } else { b }
 }

@@ -58,7 +58,7 @@ fn accumulate<T: Scalar>(update: Update<'_, '_, T>, beta: T) -> Result<(), Error
             "the product of {rows} x {terms} and {inner} x {cols} cannot go into {c}"
         )));
     }
-    let (layout, allowance) = (c.layout, c.allowance());
+    let (layout, allowance) = (c.layout, c.allowance(true));
     for at @ (i, j) in c.own_tiles().filter(|(i, j)| beta != T::from_f64(1.0) && (!lower || i >= j))
     {
         c.site.submit(c.job("scale", 0, at), move |mut views| {

@@ -75,7 +75,7 @@ pub fn qr<'s, T: Scalar>(
 ) -> Result<(), Error> {
     reflectors.begin(kernels, a)?;
     let (layout, work, steps, allowance) =
-        (a.layout, reflectors.0.layout, a.layout.steps(), a.allowance());
+        (a.layout, reflectors.0.layout, a.layout.steps(), a.allowance(false));
     for k in (0..steps).take_while(|_| allowance.wait()) {
         for group in tree::groups(k..a.tile_rows(), a.grid.rows) {
             let (place, rows) = (reflectors.place(&group, k), group.rows.clone());
@@ -214,7 +214,7 @@ pub fn apply_q<'s, T: Scalar>(
     if T::IS_COMPLEX && op == Op::Transposed {
         return Err(Error::Shape("a complex Q can be applied as it is, or as its adjoint".into()));
     }
-    let (steps, allowance) = (a.layout.steps(), c.allowance());
+    let (steps, allowance) = (a.layout.steps(), c.allowance(false));
     for step in (0..steps).take_while(|_| allowance.wait()) {
         let k = if op == Op::Plain { steps - 1 - step } else { step };
         let mut groups = tree::groups(k..a.tile_rows(), a.grid.rows);

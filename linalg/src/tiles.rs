@@ -173,10 +173,11 @@ impl<'s, T: Scalar> Tiles<'s, T> {
     }
 
     /// Room for what one step of a routine that updates this matrix holds of its operands.
-    pub(crate) fn allowance(&self) -> Allowance<'s> {
+    /// If it `packs` tiles that come from other ranks, it holds those twice.
+    pub(crate) fn allowance(&self, packs: bool) -> Allowance<'s> {
         let Layout { rows, cols, tile, .. } = self.layout;
         let others = if self.grid.rows > 1 { cols / self.grid.cols + tile } else { 0 };
-        let copies = 1 + usize::from(self.grid.cols > 1);
+        let copies = 1 + usize::from(packs && self.grid.cols > 1);
         let values = (copies * (rows / self.grid.rows) + others).saturating_mul(tile);
         self.site.allowance(values.saturating_mul(size_of::<T>()))
     }

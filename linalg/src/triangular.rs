@@ -27,7 +27,7 @@ pub fn trsm<'s, T: Scalar>(
         return Err(Error::Shape(format!("the matrix is {a}, but the right-hand side is {b}")));
     }
     let (shape, steps, allowance) =
-        (Shape { side, triangle, diagonal, op }, a.tile_rows(), b.allowance());
+        (Shape { side, triangle, diagonal, op }, a.tile_rows(), b.allowance(true));
     let forward = shape.acts_as_lower();
     for step in (0..steps).take_while(|_| allowance.wait()) {
         let (k, rest) =

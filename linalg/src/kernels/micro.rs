@@ -1,4 +1,4 @@
-//! The product of two packed tiles of real numbers, in SIMD registers.
+//! Products and triangular solves on packed tiles of real numbers, in SIMD registers.
 //!
 //! The left tile is cut into slivers of a few vectors' height, and the right into slivers of a few
 //! columns. Each sliver is stored in the order in which it is read, and padded with zeros. Every
@@ -149,6 +149,62 @@ impl<T: Real> Product<'_, T> {
                         let skipped = if lower { (j + col).saturating_sub(i) } else { 0 };
                         let c = c[col * stride..].iter_mut().take(rows - i);
                         c.zip(cast_slice(sums)).skip(skipped).for_each(|(c, &sum)| *c += sum);
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Solves `X U = B` for an upper triangle. `x` is packed as a left operand, and holds `B` at first.
+pub(crate) struct Solve<'a, T> {
+    pub(crate) x: &'a mut [T],
+    /// `−U`, packed as a right operand. Only what is above its diagonal is read.
+    pub(crate) minus_u: &'a [T],
+    /// Those of the diagonal of `U`.
+    pub(crate) reciprocals: &'a [T],
+}
+
+impl<T: Real> WithSimd for Solve<'_, T> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        if const { shape::<S>()[1] == 8 } {
+            self.run::<S, 3, 8>(simd)
+        } else {
+            self.run::<S, 2, 6>(simd)
+        }
+    }
+}
+
+impl<T: Real> Solve<'_, T> {
+    pub(crate) fn solve(self) {
+        Arch::new().dispatch(self);
+    }
+
+    #[inline(always)]
+    fn run<S: Simd, const VECTORS: usize, const COLS: usize>(self, simd: S) {
+        let (Self { x, minus_u, reciprocals }, zero) = (self, Zeroable::zeroed());
+        let order = reciprocals.len();
+        for sliver in cast_slice_mut::<_, T::Vector<S>>(x).chunks_exact_mut(VECTORS * order) {
+            for j in (0..order).step_by(COLS) {
+                let (known, unknown) = sliver.split_at_mut(j * VECTORS);
+                let (above, corner) = minus_u[j * order..][..order * COLS].split_at(j * COLS);
+                let mut sums = sums::<T, S, VECTORS, COLS>(simd, known, above);
+                let (unknown, corner) =
+                    (unknown.as_chunks_mut::<VECTORS>().0, corner.as_chunks::<COLS>().0);
+                for col in 0..COLS {
+                    let Some(x) = unknown.get_mut(col) else { break };
+                    let reciprocal = T::splat(simd, reciprocals[j + col]);
+                    for (vector, x) in x.iter_mut().enumerate() {
+                        *x = T::mul_add(
+                            simd,
+                            [T::add(simd, [*x, sums[col][vector]]), reciprocal, zero],
+                        );
+                        for (sums, &u) in sums.iter_mut().zip(&corner[col]).skip(col + 1) {
+                            sums[vector] = T::mul_add(simd, [*x, T::splat(simd, u), sums[vector]]);
+                        }
                     }
                 }
             }

@@ -68,8 +68,8 @@ impl<T: Scalar> Kernels<T> {
         })
     }
 
-    /// Whose kernels these are: `faer`, `openblas`, or `packed` for our own products with faer's
-    /// triangular routines.
+    /// Whose kernels these are: `faer`, `openblas`, or `packed` for our own products and
+    /// forward solves, with faer's for the rest.
     pub fn name(self) -> &'static str {
         self.name
     }
@@ -97,8 +97,14 @@ impl<T: Scalar> Kernels<T> {
         self.library.multiply(T::from_f64(-1.0), (Op::Plain, a), (Op::Adjoint, a), c, true);
     }
 
-    pub(crate) fn solve(self, shape: Shape, a: View<'_, T>, b: ViewMut<'_, T>) {
-        self.library.solve(shape, a, b);
+    pub(crate) fn solve(self, shape: Shape, a: View<'_, T>, mut b: ViewMut<'_, T>) {
+        let order = if shape.side == Side::Left { b.rows } else { b.cols };
+        let packing = self
+            .packing
+            .filter(|_| b.rows.min(b.cols) >= NARROW && (a.rows, a.cols) == (order, order));
+        if !packing.is_some_and(|packing| packing.solve(shape, a, &mut b)) {
+            self.library.solve(shape, a, b);
+        }
     }
 
     /// An error has the row of the first pivot that is not positive and finite.

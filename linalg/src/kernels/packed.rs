@@ -5,9 +5,9 @@ use std::cell::RefCell;
 
 use pulp::bytemuck::{cast_slice, cast_slice_mut};
 
-use super::micro::{Product, Real, slivers};
+use super::micro::{Product, Real, Solve, slivers};
 use super::view::{View, ViewMut};
-use super::{Kernels, NARROW, Op, Operand};
+use super::{Diagonal, Kernels, NARROW, Op, Operand, Shape, Side};
 use crate::Scalar;
 
 /// It is public only to be named by a sealed trait.
@@ -18,6 +18,8 @@ pub trait Packing<T>: Send + Sync {
     fn pack_left(&self, a: Operand<'_, T>, into: &mut [T]);
     fn pack_right(&self, alpha: T, b: Operand<'_, T>) -> Scratch;
     fn add_packed(&self, left: &[T], right: (&Scratch, usize), c: ViewMut<'_, T>, lower: bool);
+    /// Returns whether it could: it solves only from the first unknown on, and multiplies by reciprocals.
+    fn solve(&self, shape: Shape, a: View<'_, T>, b: &mut ViewMut<'_, T>) -> bool;
     /// Packs the left operand as it goes.
     fn add(&self, left: Operand<'_, T>, right: (&Scratch, usize), c: ViewMut<'_, T>, lower: bool);
 }
@@ -103,6 +105,24 @@ fn pack_any<T: Scalar>(
     }
 }
 
+/// Undoes [`pack`].
+#[inline(always)]
+fn unpack<T: Scalar>(from: &[T], transposed: bool, height: usize, into: &mut ViewMut<'_, T>) {
+    let terms = if transposed { into.rows } else { into.cols };
+    for (column, col) in into.reborrow().columns().zip(0..) {
+        if transposed {
+            let sliver = from[col / height * height * terms..].chunks_exact(height);
+            column.iter_mut().zip(sliver).for_each(|(to, from)| *to = from[col % height]);
+        } else {
+            for (to, sliver) in column.chunks_mut(height).zip(from.chunks_exact(height * terms)) {
+                to.iter_mut()
+                    .zip(&sliver[col * height..][..height])
+                    .for_each(|(to, &from)| *to = from);
+            }
+        }
+    }
+}
+
 pub(crate) struct Packed;
 
 /// A left operand is packed so many rows at a time, which then stay in cache.
@@ -133,6 +153,35 @@ impl<T: Scalar + Real> Packing<T> for Packed {
     ) {
         let ViewMut { values: c, rows, cols, stride } = c;
         Product { left, right: right.values(), c, stride, rows, cols, terms, lower }.add();
+    }
+
+    fn solve(&self, shape: Shape, a: View<'_, T>, b: &mut ViewMut<'_, T>) -> bool {
+        let diagonal = a.values.iter().step_by(a.stride + 1).take(a.rows);
+        let reciprocal = |entry: &T| {
+            if shape.diagonal == Diagonal::Unit { 1.0 } else { entry.to_complex().re.recip() }
+        };
+        let reciprocals: Vec<_> = diagonal.map(reciprocal).map(T::from_f64).collect();
+        if !shape.acts_as_lower() || !reciprocals.iter().all(|value| value.magnitude().is_normal())
+        {
+            return false;
+        }
+        // `A X = B` is `Xᵀ Aᵀ = Bᵀ`.
+        let (turned, [height, _]) = (shape.side == Side::Left, slivers::<T>());
+        let (rows, order) = if turned { (b.cols, b.rows) } else { (b.rows, b.cols) };
+        let op = if turned == (shape.op == Op::Plain) { Op::Transposed } else { Op::Plain };
+        let (minus_u, len) = (
+            self.pack_right(T::from_f64(-1.0), (op, a)),
+            Packing::<T>::left_len(self, rows, order),
+        );
+        let mut x = Scratch::new::<T>(len);
+        let x = &mut x.values_mut()[..len];
+        pack_any(b.as_view(), turned, T::from_f64(1.0), height, x);
+        Solve { x, minus_u: minus_u.values(), reciprocals: &reciprocals }.solve();
+        match height {
+            8 => unpack(x, turned, 8, b),
+            _ => unpack(x, turned, height, b),
+        }
+        true
     }
 
     fn add(

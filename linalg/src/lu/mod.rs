@@ -41,7 +41,7 @@ pub fn lu<'s, T: Scalar>(
 ) -> Result<(), Error> {
     a.begin(kernels, &[]).and_then(|()| pivots.check(a))?;
     let (steps, allowance, [rows, cols]) =
-        (a.layout.steps(), a.allowance(), [a.tile_rows(), a.tile_cols()]);
+        (a.layout.steps(), a.allowance(true), [a.tile_rows(), a.tile_cols()]);
     let (proposals, swapped) = (a.site.parcels("pivots"), a.site.parcels("pivot rows"));
     for k in 0..steps {
         let urgency = |j| priority(steps, k, j <= k + 1);

@@ -71,7 +71,7 @@ fn count(ranks: usize, tiles: usize) -> Vec<[usize; 4]> {
 fn a_rank_of_an_8_by_8_grid_loops_and_holds_in_proportion_to_its_own_share() {
     let (mut loops, mut memory) = (0.0_f64, 0.0_f64);
     for [iterations, tasks, own, replicas] in count(64, 64) {
-        // Beside the panel that it is submitting, the throttle lets it keep two.
+        // Beside the panel that it is submitting, the throttle lets it keep under two.
         let held = own + replicas + 2 * Grid::of(64).panel_tiles(64);
         (loops, memory) =
             (loops.max(iterations as f64 / tasks as f64), memory.max(held as f64 / own as f64));
