@@ -13,7 +13,7 @@ use crate::protocol::Message;
 use crate::wire::Wire;
 use crate::{Cargo, Protocol, Thresholds};
 
-/// With its header, a stripe fits one of UCX's 64 KiB TCP segments, and so needs no reassembly.
+/// With its header, a stripe fits even UCX's default TCP segment, and so needs no reassembly.
 pub(super) const STRIPE_BYTES: usize = 56 << 10;
 /// UCX tells nothing of a datum until all has come, and beats wait behind it. So on a slow link, a
 /// larger one than this would pass for silence.

@@ -50,7 +50,8 @@ pub(super) fn settings(
             set(&tcp("CONN_NB"), "y", &["TCP_CONN_NB"]);
         }
     }
-    if reach != Reach::Near && version >= (1, 22) {
+    // A mebibyte then takes 30% less time on 1.13, and a third of the time on 1.22.
+    if reach != Reach::Near {
         for key in ["TX_SEG_SIZE", "RX_SEG_SIZE"] {
             set(&tcp(key), "256k", &["TCP_TX_SEG_SIZE", "TCP_RX_SEG_SIZE"]);
         }
