@@ -9,7 +9,7 @@ run:
 	cargo run --locked --release --quiet -p neardag-cli -- solve
 
 test:
-	scripts/need build openblas ranks browser
+	scripts/need build openblas opencl ranks browser
 	cargo test --locked --workspace
 	$(MAKE) test-numa
 
@@ -31,6 +31,6 @@ check:
 
 # BENCH='metg --rounds 3' chooses parts and options; see `BENCH=--help`.
 bench:
-	scripts/need build openblas ranks peers
+	scripts/need build openblas opencl ranks peers
 	$(MAKE) -C benches/peers
 	cargo run --locked --release -p neardag-benches -- $(BENCH)

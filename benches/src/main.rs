@@ -10,6 +10,7 @@ mod driver;
 mod granularity;
 mod network;
 mod overhead;
+mod permits;
 mod rank_driver;
 mod rayon_driver;
 mod simulated;
@@ -39,6 +40,7 @@ enum Part {
     Bandwidth,
     Requests,
     Links,
+    Permits,
 }
 
 /// Measures neardag beside its peers.
@@ -95,6 +97,7 @@ fn main() -> Result<()> {
                 Part::Bandwidth => network::bandwidth(&options, &mut table),
                 Part::Requests => network::requests(&options, &mut table),
                 Part::Links => network::links(&options, &mut table),
+                Part::Permits => permits::measure(&options, &mut table),
             }?;
         }
     }

@@ -76,7 +76,7 @@ impl Bench {
         let with =
             |kernel| neardag_lab::Bench::new(graph, kernel).bytes(self.bytes).replay(self.replay);
         let mut bench = with(kernel);
-        let rt = self.runtime.start()?;
+        let rt = self.runtime.start(&Default::default())?;
         let world = ranks::join(&rt)?;
         ranks::all_or_none(
             &world,

@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 use neardag::ranks::ReceiveNear;
 use neardag::{Builder, Placement, Runtime};
+use neardag_linalg::Offload;
 
 use crate::failure::Failure;
 use crate::output;
@@ -58,15 +59,70 @@ pub(crate) struct RuntimeOptions {
     topology: TopologyOption,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+enum OffloadName {
+    /// Every product of tiles
+    All,
+    /// Those that should end sooner there, by measured times
+    Measured,
+}
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "Device options")]
+pub(crate) struct DeviceOptions {
+    /// Multiply tiles on a device: opencl, opencl:N or none [default: none] [env: NEARDAG_DEVICE]
+    #[arg(long, value_name = "NAME")]
+    device: Option<String>,
+
+    /// The most of its memory to use, such as 512MiB [default: three quarters]
+    /// [env: NEARDAG_DEVICE_MEMORY]
+    #[arg(long, value_name = "BYTES", value_parser = size)]
+    device_memory: Option<u64>,
+
+    /// Tasks that may use it at a time [default: 4] [env: NEARDAG_DEVICE_PERMITS]
+    #[arg(long, value_name = "N")]
+    device_permits: Option<usize>,
+
+    /// What goes to it [default: all]
+    #[arg(long, value_enum)]
+    offload: Option<OffloadName>,
+}
+
+fn size(text: &str) -> Result<u64, &'static str> {
+    neardag::ranks::parse_bytes(text)
+        .map(|bytes| bytes as u64)
+        .ok_or("expected a size such as 4096, 64k or 1.5GiB")
+}
+
+impl DeviceOptions {
+    pub(crate) fn offload(&self) -> Offload {
+        if let Some(OffloadName::Measured) = self.offload {
+            Offload::Measured
+        } else {
+            Offload::All
+        }
+    }
+}
+
 impl RuntimeOptions {
     /// Starts the runtime. The library itself reads the variables.
-    pub(crate) fn start(&self) -> Result<Runtime, Failure> {
+    pub(crate) fn start(&self, device: &DeviceOptions) -> Result<Runtime, Failure> {
         let builder = self.workers.into_iter().fold(self.topology.builder(), Builder::workers);
+        let builder = device.device.iter().fold(builder, Builder::device);
+        let builder = device.device_memory.into_iter().fold(builder, Builder::device_memory);
+        let builder = device.device_permits.into_iter().fold(builder, Builder::device_permits);
         let builder = self.placement.into_iter().fold(builder, Builder::placement);
         let builder = self.trace.iter().fold(builder, Builder::trace);
         let builder = self.receive_near.into_iter().fold(builder, Builder::receive_near);
         let builder = builder.on_stall(|report| output::note(&format!("warning: {report}")));
         let rt = self.scheduler.iter().fold(builder, Builder::scheduler).build()?;
+        if rt.stats().device.is_none()
+            && (device.device_memory.is_some()
+                || device.device_permits.is_some()
+                || device.offload.is_some())
+        {
+            return Err(Failure::input("a device's options need a device; add --device opencl"));
+        }
         rt.warnings().iter().for_each(|warning| output::note(&format!("warning: {warning}")));
         Ok(rt)
     }

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use neardag::Stats;
+use neardag::device::DeviceStats;
 use neardag::ranks::{Group, PeerStats, Traffic};
 use neardag::topology::Level;
 pub(crate) use neardag_lab::bytes_text;
@@ -89,6 +90,36 @@ pub(crate) fn peers_text(stats: &Stats, label: &str) -> String {
     stats.peers.iter().take(8).map(line).collect()
 }
 
+fn device_json(device: &DeviceStats) -> Value {
+    json!({
+        "name": device.name, "capacity_bytes": device.capacity_bytes, "permits": device.permits,
+        "tasks": device.tasks, "cpu_tasks": device.cpu_tasks, "peak_bytes": device.peak_bytes,
+        "uploads": device.uploads, "upload_bytes": device.upload_bytes,
+        "downloads": device.downloads, "download_bytes": device.download_bytes,
+        "spills": device.spills, "spill_bytes": device.spill_bytes, "retries": device.retries,
+        "waits": device.waits, "wait_seconds": device.wait_time.as_secs_f64(),
+        "holds": device.holds, "hold_seconds": device.hold_time.as_secs_f64(),
+    })
+}
+
+/// "pthread: 12 tasks, at most 1 MiB of 2 MiB; 5 uploads, 3 downloads, 0 spills".
+pub(crate) fn device_text(device: &DeviceStats) -> String {
+    let counts = [
+        (device.tasks, "task"),
+        (device.uploads, "upload"),
+        (device.downloads, "download"),
+        (device.spills, "spill"),
+    ];
+    let [tasks, uploads, downloads, spills] =
+        counts.map(|(number, noun)| count(number as usize, noun));
+    let [peak, capacity] =
+        [device.peak_bytes, device.capacity_bytes].map(|bytes| bytes_text(bytes as f64));
+    format!(
+        "{}: {tasks}, at most {peak} of {capacity}; {uploads}, {downloads}, {spills}",
+        device.name
+    )
+}
+
 pub(crate) fn stats_json(stats: &Stats) -> Value {
     let steals = steals_json(&stats.steals);
     json!({
@@ -96,6 +127,7 @@ pub(crate) fn stats_json(stats: &Stats) -> Value {
         "local_bytes": stats.local_bytes, "remote_bytes": stats.remote_bytes,
         "locality_source": stats.locality_source.name(), "migrations": stats.migrations,
         "activations_per_zone": stats.activations_per_zone,
+        "device": stats.device.as_ref().map(device_json),
         "peers": stats.peers.iter().map(peer_json).collect::<Value>(),
     })
 }

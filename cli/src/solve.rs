@@ -3,20 +3,22 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
-use neardag::Stats;
 use neardag::ranks::Group;
 use neardag::topology::available_memory_bytes;
+use neardag::{Runtime, Stats};
 use neardag_linalg::files::{Format, MatrixFile};
 use neardag_linalg::system::{Method, Solution, Source, System};
 use neardag_linalg::{self as linalg, Backend, Complex, Kernels, Pivoting, Sample, Scalar};
 use serde_json::json;
 
 use crate::failure::Failure;
-use crate::options::{RuntimeOptions, traced};
+use crate::options::{DeviceOptions, RuntimeOptions, traced};
 use crate::output::{self, OutputFile, bytes_text};
 use crate::{progress, ranks};
 
 const DEFAULT_ORDER: usize = 4096;
+/// Below this, a task takes far longer to start on a device than to run.
+const SMALLEST_DEVICE_TILE: usize = 16;
 const SEED: u64 = 1;
 /// The bound that LAPACK's and HPL's own tests put on a scaled residual.
 const RESIDUAL_LIMIT: f64 = 16.0;
@@ -72,6 +74,9 @@ pub(crate) struct Solve {
 
     #[command(flatten)]
     runtime: RuntimeOptions,
+
+    #[command(flatten)]
+    device: DeviceOptions,
 }
 
 pub(crate) fn positive(text: &str) -> Result<usize, &'static str> {
@@ -106,7 +111,7 @@ struct Sizes {
 
 impl Solve {
     pub(crate) fn run(self, json: bool) -> Result<(), Failure> {
-        let rt = self.runtime.start()?;
+        let rt = self.runtime.start(&self.device)?;
         let world = ranks::join(&rt)?;
         let opened = if world.rank() == 0 { self.open(&world) } else { Ok(Default::default()) };
         let (files, sizes) = ranks::all_or_none(&world, opened)?;
@@ -144,8 +149,16 @@ impl Solve {
         let complex = files.matrix.iter().chain(&files.rhs).any(MatrixFile::is_complex);
         let automatic =
             || linalg::automatic_tile(rows.min(cols), world.runtime().workers() * world.size());
+        // A device is to have room for the three tiles of each task that it runs at a time.
+        let fitting = world.runtime().stats().device.map_or(usize::MAX, |device| {
+            (device.capacity_bytes as usize
+                / (3 * device.permits * size_of::<f64>() * (1 + usize::from(complex))))
+            .isqrt()
+            .max(SMALLEST_DEVICE_TILE)
+        });
         // A matrix of a few columns is still cut into tiles of many rows.
-        let tile = self.tile.unwrap_or_else(|| automatic().max(96)).min(rows.max(cols));
+        let tile =
+            self.tile.unwrap_or_else(|| automatic().max(96).min(fitting)).min(rows.max(cols));
         Ok((files, [rows, cols, rhs_cols, tile, complex.into()]))
     }
 
@@ -173,6 +186,16 @@ impl Solve {
         Err(self.matrix.as_deref().map_or(Failure::input(&cause), |path| fault(path, &cause)))
     }
 
+    fn kernels<T: Scalar>(&self, rt: &Runtime, tile: usize) -> Result<Kernels<T>, linalg::Error> {
+        let kernels = Kernels::new(self.kernels, tile)?;
+        match rt.stats().device {
+            Some(_) => progress::show(rt, "building kernels", || {
+                kernels.on_device(rt, tile, self.device.offload())
+            }),
+            None => Ok(kernels),
+        }
+    }
+
     fn solve<T: Scalar>(
         &self,
         world: &Group<'_>,
@@ -181,9 +204,8 @@ impl Solve {
         json: bool,
     ) -> Result<(), Failure> {
         let (rt, Sizes { rows, cols, rhs_cols, tile }) = (world.runtime(), sizes);
-        let kernels = self
-            .check_memory::<T>(world, sizes)
-            .and_then(|()| Ok(Kernels::<T>::new(self.kernels, tile)?));
+        let kernels =
+            self.check_memory::<T>(world, sizes).and_then(|()| Ok(self.kernels::<T>(rt, tile)?));
         let kernels = ranks::all_or_none(world, kernels)?;
         let [name, rhs_name] = [&self.matrix, &self.rhs]
             .map(|path| path.as_ref().map(|path| path.display().to_string()));
@@ -280,6 +302,7 @@ impl<T: Scalar> Report<'_, T> {
             "seconds": solution.seconds, "gflops": self.gflops(), "residual": solution.residual,
         });
         solution.log_abs_det.inspect(|&value| report["log_abs_det"] = value.into());
+        self.kernels.device_name().inspect(|&name| report["device_kernels"] = name.into());
         report["stats"] = output::stats_json(&self.stats);
         report
     }
@@ -296,6 +319,10 @@ impl<T: Scalar> Report<'_, T> {
             _ if rows < cols => "QR, for the least solution",
             _ => "QR",
         };
+        let device = self.stats.device.as_ref().zip(self.kernels.device_name());
+        let device = device.map(|(device, name)| {
+            format!("\ndevice     {}; {name} kernels", output::device_text(device))
+        });
         format!(
             "matrix     {source}, {rows} x {cols}{}\n\
              method     {method}; tiles of {tile}, {} kernels, {}\n\
@@ -307,7 +334,9 @@ impl<T: Scalar> Report<'_, T> {
             self.kernels.name(),
             output::crew_text(self.world),
             output::tasks_text(&self.stats),
-            output::locality_text(&self.stats) + &output::peers_text(&self.stats, "peer       "),
+            output::locality_text(&self.stats)
+                + &device.unwrap_or_default()
+                + &output::peers_text(&self.stats, "peer       "),
             self.gflops(),
             self.solution
                 .log_abs_det

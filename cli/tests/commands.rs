@@ -442,3 +442,42 @@ fn a_job_that_cannot_start_says_why() {
         assert!(found == status && err.contains(expected), "{command}: {found}, {err}");
     }
 }
+
+#[test]
+fn solve_uses_a_small_device_with_either_kernels_and_on_two_ranks() {
+    let folder = Folder::with(&[]);
+    for (options, cause) in [
+        ("--device-memory 1M", "add --device"),
+        ("--device gpu", "choose from"),
+        ("--device opencl --device-memory x", "a size"),
+    ] {
+        let (status, _, err) = folder.run(&format!("neardag solve --size 9 {options}"));
+        assert!(status == 2 && err.contains(cause), "{err}");
+    }
+    if neardag_tests::opencl().is_none() {
+        return;
+    }
+    let on_cpu = folder.json("neardag solve --size 400")["log_abs_det"].as_f64().unwrap();
+    let ranks = "NEARDAG_CLBLAST=none mpirun --allow-run-as-root --oversubscribe -n 2";
+    for (launcher, kernels) in
+        [("", "clblast"), ("NEARDAG_CLBLAST=none", "opencl"), (ranks, "opencl")]
+    {
+        let solved = folder.json(&format!(
+            "{launcher} neardag solve --size 400 --device opencl --device-memory 320000"
+        ));
+        let count = |key: &str| solved["stats"]["device"][key].as_u64().unwrap();
+        assert!(
+            count("peak_bytes") <= 320_000
+                && ["tasks", "uploads", "spills"].map(count).iter().all(|&count| count > 0),
+            "{solved}"
+        );
+        assert!(
+            solved["device_kernels"] == kernels
+                && (solved["log_abs_det"].as_f64().unwrap() - on_cpu).abs() < 1e-8,
+            "{solved}"
+        );
+    }
+    let (status, _, err) =
+        folder.run("neardag solve --size 400 --tile 200 --device opencl --device-memory 320000");
+    assert!(status == 2 && err.contains("need 960000 bytes on the device, where 320000"), "{err}");
+}

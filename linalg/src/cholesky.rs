@@ -26,7 +26,7 @@ pub fn cholesky<T: Scalar>(kernels: Kernels<T>, a: &Tiles<'_, T>) -> Result<(), 
     if a.rows() != a.cols() {
         return Err(Error::Shape(format!("Cholesky needs a square matrix, not {a}")));
     }
-    if a.site.shared.is_none() && kernels.packing().is_none() {
+    if a.site.shared.is_none() && kernels.packing().is_none() && kernels.device.is_none() {
         left_looking(kernels, a);
     } else {
         right_looking(kernels, a);

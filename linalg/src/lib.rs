@@ -53,7 +53,7 @@ pub use cholesky::{cholesky, cholesky_solve, cholesky_tasks};
 pub use error::Error;
 pub use grid::{CholeskyStep, Grid};
 pub use home::Home;
-pub use kernels::{Backend, Diagonal, Kernels, Op, Side, Triangle};
+pub use kernels::{Backend, Diagonal, Kernels, Offload, Op, Side, Triangle};
 pub use layout::automatic_tile;
 pub use lu::{LentPivots, Pivoting, Pivots, lu, lu_solve};
 pub use matrix::TiledMatrix;

@@ -4,8 +4,9 @@
 use neardag::ranks::{Collection, Shared, SharedScope};
 use neardag::{Data, Scope};
 
+use crate::kernels::device::{OnDevice, Product};
 use crate::parcel::Parcel;
-use crate::{Error, Scalar};
+use crate::{Error, Offload, Scalar};
 
 /// A scope of either kind. Pass `&Scope` or `SharedScope`.
 #[derive(Clone, Copy, Debug)]
@@ -158,6 +159,40 @@ impl<'s> Site<'s> {
             let (reads, writes, parcels) = (in_order(reads), in_order(writes), in_order(parcels));
             body(Views { reads, writes, parcels, pivots: pivots.into_iter().collect() })
         });
+    }
+
+    /// Submits a job that reads two tiles and writes one, as `product` or else as `on_cpu`.
+    pub(crate) fn submit_product<T: Scalar>(
+        self,
+        job: Job<'s, T>,
+        device: OnDevice,
+        product: Product<T>,
+        on_cpu: impl FnOnce(&[T], &[T], &mut [T]) + Send + 's,
+    ) {
+        macro_rules! submit {
+            ($task:expr, $kind:ident) => {{
+                let tiles = [job.reads[0], job.reads[1], job.writes[0]];
+                let [a, b, c] =
+                    tiles.map(|tile| tile.$kind().expect("a routine has checked its matrices"));
+                let task = $task
+                    .priority(job.priority as i64)
+                    .device()
+                    .scratch(device.scratch_bytes(&product));
+                if device.offload == Offload::All { task.whenever_it_fits() } else { task }
+                    .submit_either(
+                        (a.read(), b.read(), c.write()),
+                        move |(a, b, c)| {
+                            on_cpu(a, b, c);
+                            Ok(())
+                        },
+                        move |queue, (a, b, c)| device.multiply(queue, &product, [a, b, c]),
+                    );
+            }};
+        }
+        match self.shared {
+            None => submit!(self.local.task(job.name), local),
+            Some(s) => submit!(s.task(job.name).on_rank(job.rank), shared),
+        }
     }
 
     /// Every rank must call this in the same order.

@@ -10,6 +10,7 @@ use std::ops::Range;
 
 use neardag::Data;
 
+use crate::kernels::device::{OnDevice, Product};
 use crate::kernels::{Factor, NARROW};
 use crate::layout::At;
 use crate::site::{Handle, Job};
@@ -107,6 +108,28 @@ impl<'a, 's, T: Scalar> Update<'a, 's, T> {
         }
     }
 
+    /// Nothing is packed for the device, so a run is one tile.
+    fn submit_to_device(&self, device: OnDevice, job: Job<'s, T>, (i, j): At) {
+        let Self { kernels, alpha, k, c, left, right, .. } = *self;
+        let (ops, layouts) = ([left.0, right.0], [left.1.layout, right.1.layout, c.layout]);
+        let at = [ops[0].apply((i, k)), ops[1].apply((k, j)), (i, j)];
+        let (rows, terms) =
+            ops[0].apply((layouts[0].rows_of(at[0].0).len(), layouts[0].cols_of(at[0].1).len()));
+        let (strides, lower) =
+            ([0, 1, 2].map(|tile| layouts[tile].stride(at[tile].0)), self.lower && i == j);
+        let product =
+            Product { rows, cols: c.layout.cols_of(j).len(), terms, alpha, ops, strides, lower };
+        c.site.submit_product(job, device, product, move |a, b, c| {
+            let (a, b) = (layouts[0].view(at[0], a), layouts[1].view(at[1], b));
+            Factor::new(None, alpha, (ops[1], b)).add(
+                kernels,
+                (ops[0], a),
+                layouts[2].view_mut(at[2], c),
+                lower,
+            );
+        });
+    }
+
     fn submit_run(
         &self,
         rank: usize,
@@ -129,27 +152,28 @@ impl<'a, 's, T: Scalar> Update<'a, 's, T> {
         reads.push(right.handle(right_op.apply((k, j))));
         let name = if lower && rows == [j] { "syrk" } else { "gemm" };
         let (priority, writes) = (self.priority(Some(j)), c.column(&rows, j));
-        c.site.submit(
-            Job { name, priority, rank, reads, writes, ..Job::default() },
-            move |views| {
-                let [left, right, c] = layouts;
-                let right = (right_op, right.view(right_op.apply((k, j)), views.reads[rows.len()]));
-                let right = Factor::new(kernels.packing().filter(|_| is_packed), alpha, right);
-                for ((&i, values), target) in rows.iter().zip(views.reads).zip(views.writes) {
-                    let (target, lower) = (c.view_mut((i, j), target), lower && i == j);
-                    if is_packed {
-                        right.add_packed(values, target, lower);
-                    } else {
-                        right.add(
-                            kernels,
-                            (left_op, left.view(left_op.apply((i, k)), values)),
-                            target,
-                            lower,
-                        );
-                    }
+        let job = Job { name, priority, rank, reads, writes, ..Job::default() };
+        if let Some(device) = kernels.device.filter(|_| !self.is_narrow()) {
+            return self.submit_to_device(device, job, (rows[0], j));
+        }
+        c.site.submit(job, move |views| {
+            let [left, right, c] = layouts;
+            let right = (right_op, right.view(right_op.apply((k, j)), views.reads[rows.len()]));
+            let right = Factor::new(kernels.packing().filter(|_| is_packed), alpha, right);
+            for ((&i, values), target) in rows.iter().zip(views.reads).zip(views.writes) {
+                let (target, lower) = (c.view_mut((i, j), target), lower && i == j);
+                if is_packed {
+                    right.add_packed(values, target, lower);
+                } else {
+                    right.add(
+                        kernels,
+                        (left_op, left.view(left_op.apply((i, k)), values)),
+                        target,
+                        lower,
+                    );
                 }
-            },
-        );
+            }
+        });
     }
 }
 

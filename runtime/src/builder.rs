@@ -17,7 +17,7 @@ use crate::ranks::{ReceiveNear, Tuning, parse_bytes};
 use crate::task::token::Token;
 use crate::trace::Destination;
 use crate::trace::tracer::Tracer;
-use crate::{Error, ErrorKind, Placement, Runtime, custody};
+use crate::{Error, ErrorKind, Placement, Runtime, custody, device};
 
 /// More workers than this, and than the machine has CPUs, is taken for a mistake.
 const MOST_WORKERS: usize = 4096;
@@ -85,6 +85,7 @@ pub struct Builder {
     stall_after: Option<Duration>,
     on_stall: Option<Arc<StallHook>>,
     tuning: Tuning,
+    pub(crate) device: device::options::Options,
     on_worker_start: Option<Arc<StartHook>>,
 }
 
@@ -102,6 +103,7 @@ pub(crate) struct Settings {
     pub(crate) tracer: Option<Arc<Tracer>>,
     pub(crate) trace_file: Option<Destination>,
     pub(crate) rank_options: Options,
+    pub(crate) device: Option<device::options::Settings>,
     pub(crate) on_worker_start: Option<Arc<StartHook>>,
 }
 
@@ -301,12 +303,7 @@ impl Builder {
             (&mut tuning.rendezvous_bytes, "NEARDAG_RENDEZVOUS_BYTES"),
             (&mut tuning.merge_bytes, "NEARDAG_MERGE_BYTES"),
         ] {
-            if let (None, Some(text)) = (*bytes, variable(name)) {
-                let refusal = || {
-                    config(format!("{name} must be a size such as 4096, 8k or inf, not {text:?}"))
-                };
-                *bytes = Some(parse_bytes(&text).ok_or_else(refusal)?);
-            }
+            *bytes = size_variable(*bytes, name)?;
         }
         Ok(Options {
             tuning,
@@ -345,7 +342,9 @@ impl Builder {
             (None, Some(text)) => within("NEARDAG_WORKERS", text.parse().ok(), &text, allowed)?,
             (None, None) => topology.default_workers(),
         };
-        let (tracer, trace_file) = self.tracing(workers)?;
+        let device = self.device.clone().settle()?;
+        let (tracer, trace_file) =
+            self.tracing(workers + device.as_ref().map_or(0, |device| device.lanes()))?;
         let window = self.window.unwrap_or((WINDOW_PER_WORKER * workers).min(LARGEST_WINDOW));
         let stack_bytes = self.stack_bytes.unwrap_or(DEFAULT_STACK_BYTES);
         let zones = topology.zones().len();
@@ -398,6 +397,7 @@ impl Builder {
             tracer,
             trace_file,
             rank_options,
+            device,
             on_worker_start: self.on_worker_start,
         })
     }
@@ -410,16 +410,26 @@ impl fmt::Debug for Builder {
 }
 
 /// A variable's value. An empty one counts as not set.
-fn variable(name: &str) -> Option<String> {
+pub(crate) fn variable(name: &str) -> Option<String> {
     let value = std::env::var_os(name)?.to_string_lossy().trim().to_owned();
     Some(value).filter(|value| !value.is_empty())
 }
 
-fn config(cause: impl fmt::Display) -> Error {
+/// A size that was `given`, or else that of a variable.
+pub(crate) fn size_variable(given: Option<usize>, name: &str) -> Result<Option<usize>, Error> {
+    let parse = |text: String| {
+        parse_bytes(&text).ok_or_else(|| {
+            config(format!("{name} must be a size such as 4096, 8k or inf, not {text:?}"))
+        })
+    };
+    given.map(Ok).or_else(|| variable(name).map(parse)).transpose()
+}
+
+pub(crate) fn config(cause: impl fmt::Display) -> Error {
     Error::new(ErrorKind::Config, cause)
 }
 
-fn within(
+pub(crate) fn within(
     what: &str,
     value: Option<usize>,
     given: impl fmt::Debug,

@@ -8,6 +8,7 @@ use crossbeam_utils::CachePadded;
 use neardag_schedulers::{Costs, Inlet, Placed};
 use neardag_topology::{Crew, WorkerId, ZoneId};
 
+use crate::device::station::Station;
 use crate::numa::zones::Zones;
 use crate::protocol::sleep::Sleep;
 use crate::ranks::mailbox::Mailbox;
@@ -32,6 +33,7 @@ pub(crate) struct Core {
     pub(crate) seat: Seat,
     /// Once there are other ranks.
     pub(crate) mailbox: OnceLock<Arc<Mailbox>>,
+    pub(crate) device: Option<Station>,
     pub(crate) tracer: Option<Arc<Tracer>>,
     pub(crate) counters: Box<[CachePadded<Counters>]>,
     /// By zone, the tasks that data from other ranks have made ready.
@@ -66,6 +68,16 @@ impl Core {
             self.sleep.wake_neighbour(near.0);
         }
         if confined { self.sleep.notify_group(near.0) } else { self.sleep.notify(near.0) }
+    }
+
+    /// The device, for code that only a runtime with one can reach.
+    pub(crate) fn station(&self) -> &Station {
+        self.device.as_ref().expect("only a runtime with a device has tasks for one")
+    }
+
+    /// The zone with workers that is nearest to the device.
+    pub(crate) fn device_zone(&self) -> ZoneId {
+        self.costs.nearest(self.station().zone.unwrap_or(ZoneId(0)))
     }
 
     pub(crate) fn count_activation(&self, zone: ZoneId) {

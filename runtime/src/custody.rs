@@ -11,6 +11,7 @@ use std::cell::OnceCell;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
+use neardag_schedulers::sides::{Outlook, Side};
 use neardag_schedulers::{
     Completion, Crew, DataUse, Inlet, Pick, Placed, Policy, Queue, Scheduler, Search, Task,
     WorkerId, ZoneId,
@@ -285,6 +286,10 @@ impl Custody {
 impl Inlet<Token> for Custody {
     fn push(&self, token: Token, from: Option<WorkerId>) -> Placed {
         self.hand_over(self.office.workers, token, |claim| self.inlet.push(claim, from))
+    }
+
+    fn choose(&self, task: &Outlook<'_>) -> Side {
+        self.office.ask(|| self.inlet.choose(task)).unwrap_or(task.advice)
     }
 
     fn maintain(&self) -> Option<Placed> {

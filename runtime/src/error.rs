@@ -35,6 +35,8 @@ pub enum ErrorKind {
     Rank,
     /// The ranks did not submit the same tasks.
     Mismatch,
+    /// There is no device, a task does not fit on it, or its driver refused memory or a transfer.
+    Device,
 }
 
 /// Why a runtime could not start, or a scope or section did not complete.

@@ -32,6 +32,7 @@
 //! | go parallel inside a task | [`Runtime::scope`], [`Runtime::join`], [`Runtime::for_each_chunk`] |
 //! | steer data and tasks to zones | [`Placement`], [`Runtime::buffer_placed`], [`TaskBuilder::near`] |
 //! | run on many ranks | [`Runtime::world`], [`ranks`] |
+//! | use an accelerator | [`Builder::device`], [`device`] |
 //! | see what a run did | [`Builder::trace`], [`trace`] |
 //! | write a scheduler | [`policy`], [`Builder::policy`] |
 
@@ -41,6 +42,7 @@ mod builder;
 mod core;
 mod custody;
 mod data;
+pub mod device;
 mod error;
 mod memory;
 mod numa;

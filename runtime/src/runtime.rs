@@ -13,11 +13,12 @@ use neardag_topology::{Crew, Topology, WorkerId, ZoneId, cpu_list};
 use crate::arena::Stable;
 use crate::builder::{Settings, StartHook};
 use crate::core::{Core, workers_by_cpu};
+use crate::device::station::Station;
 use crate::error::catch;
 use crate::ranks::Group;
 use crate::ranks::options::Options;
 use crate::ranks::world::World;
-use crate::trace::{Destination, Trace};
+use crate::trace::{Destination, Trace, WorkerSite};
 use crate::worker::Worker;
 use crate::worker::bound::Bound;
 use crate::worker::nest::Nests;
@@ -72,6 +73,9 @@ impl Runtime {
             nests: Nests::new(workers),
             seat: Seat::new(workers, stack),
             mailbox: OnceLock::new(),
+            device: settings
+                .device
+                .map(|device| Station::new(device, &crew, settings.tracer.clone())),
             tracer: settings.tracer,
             activations: crew.topology().zones().iter().map(|_| 0.into()).collect(),
             counters: crew.workers().map(|_| Default::default()).collect(),
@@ -119,6 +123,17 @@ impl Runtime {
             });
             let thread = thread.map_err(|cause| system(format!("start worker {}", id.0), cause))?;
             runtime.threads.push(thread);
+        }
+        for lane in 0..runtime.core.device.as_ref().map_or(0, |device| device.lanes) {
+            let (core, report) = (runtime.core(), report.clone());
+            let started = move |result: Result<(), Error>| _ = report.send(result.map(|()| None));
+            let thread = std::thread::Builder::new()
+                .name(format!("neardag-dev-{lane}"))
+                .stack_size(stack_bytes);
+            let thread = thread.spawn(move || crate::device::serve(core, lane, started));
+            runtime
+                .threads
+                .push(thread.map_err(|cause| system("start the device's threads".into(), cause))?);
         }
         drop(report);
         let refusals: Vec<_> = reports.iter().collect::<Result<_, _>>()?;
@@ -376,6 +391,15 @@ impl Runtime {
         };
         let (rank, ranks) =
             self.joined().map_or((0, 1), |world| (world.rank as usize, world.size as usize));
+        let mut crew = Trace::of(&self.core.crew);
+        if let Some(device) = &self.core.device {
+            let nearest =
+                crew.workers.iter().find(|site| site.zone == self.core.device_zone().0).copied();
+            crew.workers.extend(vec![
+                WorkerSite { device: true, ..nearest.unwrap_or_default() };
+                device.lanes
+            ]);
+        }
         let trace = logs.assemble(Trace {
             rank,
             ranks,
@@ -383,7 +407,7 @@ impl Runtime {
             scheduler: self.policy_name.clone(),
             placement: self.placement().to_string(),
             window: self.core.window,
-            ..Trace::of(&self.core.crew)
+            ..crew
         });
         self.trace_file.iter().try_for_each(|file| file.of_rank(rank).write(&trace))?;
         Ok(Some(trace))
@@ -445,6 +469,7 @@ impl Drop for Runtime {
         }
         self.world.get_mut().into_iter().flatten().for_each(World::leave);
         self.core.seat.shut(&self.core);
+        self.core.device.iter().for_each(Station::shut);
         self.threads.iter().for_each(|thread| thread.thread().unpark());
         self.threads.drain(..).for_each(|thread| _ = thread.join());
         if self.trace_file.is_some() {

@@ -6,13 +6,14 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use neardag_topology::Level;
 
 use crate::core::Core;
+use crate::device::DeviceStats;
 use crate::ranks::PeerStats;
 
 /// What a runtime has done since it started; see [`Runtime::stats`](crate::Runtime::stats).
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
-    /// The program's tasks that have run. Skipped tasks and halves of joins do not count.
+    /// The program's tasks that workers have run. Skipped tasks and halves of joins do not count.
     pub tasks: u64,
     /// The same, by worker.
     pub tasks_per_worker: Vec<u64>,
@@ -32,6 +33,8 @@ pub struct Stats {
     /// The other ranks that this one has been connected to, as of when a shared scope last ended
     /// or gave a result.
     pub peers: Vec<PeerStats>,
+    /// The device, if there is one.
+    pub device: Option<DeviceStats>,
 }
 
 /// What a runtime's knowledge of where data lie rests on.
@@ -74,6 +77,11 @@ impl Stats {
                 .map(|count| count.load(Relaxed))
                 .collect(),
             peers,
+            device: core
+                .device
+                .as_ref()
+                .filter(|_| core.check_process().is_ok())
+                .map(|device| device.stats()),
         }
     }
 
@@ -99,6 +107,11 @@ impl Stats {
                 .iter()
                 .map(|peer| then(peer.rank).map_or(peer.clone(), |then| peer.since(then)))
                 .collect(),
+            device: self
+                .device
+                .as_ref()
+                .zip(earlier.device.as_ref())
+                .map(|(now, then)| now.since(then)),
             ..self.clone()
         }
     }

@@ -6,7 +6,7 @@
 //!
 //! A [`Policy`] starts a [`Scheduler`] for a crew: one [`Inlet`] that any thread may use, and one
 //! [`Queue`] per worker. [`policies`] has the built-in ones, and [`conformance`] checks yours.
-//! [`placement`] decides on which zones data lie.
+//! [`placement`] decides on which zones data lie, and [`sides`] between the CPU and a device.
 #![forbid(unsafe_code)]
 
 pub mod conformance;
@@ -15,6 +15,7 @@ mod heap;
 pub mod placement;
 pub mod policies;
 mod policy;
+pub mod sides;
 
 pub use costs::{Costs, SMALLEST_LOCATED_BYTES};
 pub use neardag_topology::{Crew, Level, WorkerId, ZoneId};

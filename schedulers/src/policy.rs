@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use neardag_topology::{Crew, Level, WorkerId, ZoneId};
 
+use crate::sides::{Outlook, Side};
+
 /// A ready task, as a policy sees it: a token that can only be moved.
 ///
 /// [`priority`](Self::priority) is one load. The rest is worked out when it is asked for, so a
@@ -188,6 +190,11 @@ impl<'a> Completion<'a> {
 pub trait Inlet<T>: Send + Sync {
     /// Takes a task that became ready outside a worker; `from` is the nearest worker, if known.
     fn push(&self, task: T, from: Option<WorkerId>) -> Placed;
+
+    /// Chooses where a ready task with both a CPU and a device body runs.
+    fn choose(&self, task: &Outlook<'_>) -> Side {
+        task.advice
+    }
 
     /// Does the upkeep that [`Scheduler::with_maintenance`] asked for. If tasks move between
     /// queues, it says where to, so that a worker is woken.

@@ -6,6 +6,7 @@ use std::sync::{Condvar, Mutex};
 use std::time::Duration;
 
 use neardag::Runtime;
+use neardag::device::OpenCl;
 use neardag::topology::Topology;
 
 /// A test that is still waiting after this has hung. Nothing asserts that anything is fast.
@@ -19,17 +20,28 @@ pub fn runtime(workers: usize) -> Runtime {
     Runtime::builder().workers(workers).build().unwrap()
 }
 
-/// A path in the public test data beside the checkout. Without them, this says that the test is
-/// skipped, past the test harness's capture.
-pub fn shared_data(path: &str) -> Option<PathBuf> {
+/// Says that the calling test is skipped, past the test harness's capture.
+pub fn skip(why: &str) {
     use std::io::Write;
+    _ = writeln!(
+        std::io::stderr(),
+        "SKIPPED {}: {why}",
+        std::thread::current().name().unwrap_or_default()
+    );
+}
+
+/// A path in the public test data beside the checkout. Without them, the test is skipped.
+pub fn shared_data(path: &str) -> Option<PathBuf> {
     let full = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/data").join(path);
-    if !full.exists() {
-        let test = std::thread::current();
-        let test = test.name().unwrap_or_default();
-        _ = writeln!(std::io::stderr(), "SKIPPED {test}: there is no ../shared/data/{path}");
-    }
+    (!full.exists()).then(|| skip(&format!("there is no ../shared/data/{path}")));
     full.exists().then_some(full)
+}
+
+/// The first OpenCL device. Without one the test is skipped or, in CI, fails.
+pub fn opencl() -> Option<OpenCl> {
+    let device = OpenCl::open(0);
+    assert!(device.is_ok() || std::env::var_os("CI").is_none(), "{device:?}");
+    device.inspect_err(|cause| skip(&cause.to_string())).ok()
 }
 
 /// The real machines in the public test data.

@@ -8,7 +8,7 @@ use std::fs;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use neardag::{Buffer, Builder, LocalitySource, Placement, Runtime, ZoneId};
+use neardag::{Buffer, Builder, LocalitySource, Placement, Runtime, ZoneId, device};
 use neardag_tests::{Event, in_own_process, page_nodes};
 
 const PAGE: usize = 4096;
@@ -315,5 +315,38 @@ in_the_guest! {
             assert!(buffers.iter().map(|buffer| node(buffer)).eq(claimed.clone()));
             assert!(counts(claimed).keys().eq(&nodes_with_cpus()));
         }
+    }
+}
+
+/// A driver on node 2 that only says where its streams are opened.
+struct Scout(std::sync::mpsc::Sender<(usize, Vec<i32>)>);
+
+// SAFETY: it gives out no handle.
+unsafe impl device::Backend for Scout {
+    fn description(&self) -> device::Description {
+        let mut description = device::Description::new("scout", 1);
+        description.os_zone = Some(2);
+        description
+    }
+
+    fn allocate(&self, _: usize) -> Result<device::Handle, device::Error> {
+        Err(device::Error::OutOfMemory)
+    }
+
+    unsafe fn free(&self, _: device::Handle) {}
+
+    fn open_stream(&self) -> Result<Box<dyn device::Stream>, device::Error> {
+        self.0.send((cpu(), page_nodes(&vec![1; 4 * MIB]))).unwrap();
+        Err(device::Error::Driver("it has seen enough".into()))
+    }
+}
+
+in_the_guest! {
+    fn a_devices_threads_and_their_staging_buffers_sit_on_its_zone() {
+        let (report, reports) = std::sync::mpsc::channel();
+        let refusal = Runtime::builder().device_backend(Scout(report)).build().unwrap_err();
+        assert!(refusal.to_string().ends_with("it has seen enough"));
+        let lanes: Vec<_> = reports.try_iter().collect();
+        assert!(lanes.len() == 6 && lanes.iter().all(|(cpu, staging)| node_of_cpu()[*cpu] == 2 && staging[1..].iter().all(|&node| node == 2)));
     }
 }

@@ -57,6 +57,8 @@ pub(super) struct Header {
 struct Site {
     socket: usize,
     zone: usize,
+    #[serde(default)]
+    device: bool,
 }
 
 #[derive(Deserialize)]
@@ -139,6 +141,10 @@ impl Events {
             "join" => Some(Activity::Join),
             "transfer" => Some(Activity::Transfer(args.bytes)),
             "device_wait" => Some(Activity::DeviceWait),
+            "device_hold" => Some(Activity::DeviceHold),
+            "upload" => Some(Activity::Upload(args.bytes)),
+            "download" => Some(Activity::Download(args.bytes)),
+            "spill" => Some(Activity::Spill(args.bytes)),
             "steal" => {
                 let level = Level::ALL.iter().find(|level| level.name() == args.within);
                 Some(Activity::Steal(*level.ok_or("a steal is within no level that we know")?))
@@ -216,7 +222,7 @@ impl Events {
         (trace.window, trace.dropped, trace.zones) = (header.window, header.dropped, header.zones);
         trace.workers.extend(header.workers.iter().map(|given| {
             let mut site = WorkerSite::default();
-            (site.socket, site.zone) = (given.socket, given.zone);
+            (site.socket, site.zone, site.device) = (given.socket, given.zone, given.device);
             site
         }));
         fault(&trace).map_or(Ok(trace), |cause| Err(Error::Input(cause)))
@@ -226,7 +232,10 @@ impl Events {
 /// The first thing that the trace names but does not have.
 fn fault(trace: &Trace) -> Option<String> {
     let (workers, zones, tasks) = (trace.workers.len(), trace.zones, trace.tasks.len());
-    if workers == 0 || zones > MOST_ZONES || trace.workers.iter().any(|site| site.zone >= zones) {
+    if trace.cpu_workers() == 0
+        || zones > MOST_ZONES
+        || trace.workers.iter().any(|site| site.zone >= zones)
+    {
         return Some(format!(
             "the trace must have workers, on up to {MOST_ZONES} zones that it has"
         ));

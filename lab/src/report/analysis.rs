@@ -14,6 +14,8 @@ pub(super) const COLOURED_KINDS: usize = 9;
 #[derive(Debug)]
 pub(super) struct Analysis {
     pub(super) length: f64,
+    pub(super) workers: usize,
+    /// By worker. A device's threads spend nothing.
     pub(super) spent: Vec<Spent>,
     pub(super) losses: Losses,
     /// The critical path, and the time in its tasks.
@@ -63,6 +65,7 @@ impl Analysis {
         let (length, chain_length) = ((extent.end - extent.start).max(1) as f64, seconds * 1e9);
         Ok(Self {
             length,
+            workers: trace.cpu_workers(),
             spent,
             losses,
             chain,
@@ -77,7 +80,7 @@ impl Analysis {
 
     /// The share of all the workers' time that `time` is.
     pub(super) fn share(&self, time: f64) -> f64 {
-        time / (self.length * self.spent.len() as f64)
+        time / (self.length * self.workers as f64)
     }
 
     pub(super) fn busy_share(&self) -> f64 {

@@ -55,9 +55,21 @@ fn items(trace: &Trace) -> Vec<Item> {
             Activity::Steal(_) => (-4, STEALS),
             Activity::Transfer(_) => (-5, SPANS),
             Activity::DeviceWait => (-6, SPANS),
+            Activity::DeviceHold => (-7, SPANS),
+            Activity::Upload(_) => (-8, SPANS),
+            Activity::Download(_) => (-9, SPANS),
+            Activity::Spill(_) => (-10, STEALS),
             _ => return None,
         };
-        let row = span.worker.unwrap_or(extra_row);
+        // Waits and holds overlap each other and all else, so each kind has a row.
+        let row = span.worker.unwrap_or(
+            extra_row
+                + match name {
+                    -6 => 1,
+                    -7 | -10 => 2,
+                    _ => 0,
+                },
+        );
         Some(Item { row, layer, start: span.start, end: span.end, name, id: 0, local: NO_BYTES })
     });
     let mut items: Vec<_> = tasks.chain(spans).collect();
@@ -104,7 +116,7 @@ pub(super) fn pack(trace: &Trace, analysis: &Analysis) -> Value {
     let chain: Vec<_> = analysis.chain.iter().filter_map(|&id| place[id as usize]).collect();
     json!({
         "length": analysis.length,
-        "workers": trace.workers.iter().map(|site| [site.socket, site.zone, site.rank]).collect::<Vec<_>>(),
+        "workers": trace.workers.iter().map(|site| [site.socket, site.zone, site.rank, site.device.into()]).collect::<Vec<_>>(),
         "merged": trace.workers.iter().any(|site| site.rank > 0),
         "names": trace.names,
         "colours": packed(&analysis.kind_of_name, |&kind| [kind.min(COLOURED_KINDS) as u8]),

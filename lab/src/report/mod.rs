@@ -2,6 +2,7 @@
 
 mod analysis;
 mod columns;
+mod device;
 mod page;
 mod time;
 mod verdict;

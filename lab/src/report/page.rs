@@ -73,7 +73,7 @@ fn figures(trace: &Trace, analysis: &Analysis) -> String {
     let figures = [
         ("time", duration(analysis.length)),
         ("tasks", trace.tasks.len().to_string()),
-        ("workers", trace.workers.len().to_string()),
+        ("workers", trace.cpu_workers().to_string()),
         ("in tasks", percent(analysis.busy_share())),
         ("critical path", duration(analysis.chain_length)),
         (
@@ -190,6 +190,9 @@ fn workers(trace: &Trace, analysis: &Analysis) -> String {
         STATES
             .map(|(state, colour)| format!(r#"<i style="background:var(--{colour})"></i>{state} "#))
             .concat(),
-        (0..trace.workers.len()).map(row).collect::<String>(),
+        (0..trace.workers.len())
+            .filter(|&worker| !trace.workers[worker].device)
+            .map(row)
+            .collect::<String>(),
     )
 }

@@ -23,7 +23,7 @@ pub(super) struct Losses {
     pub(super) submission: f64,
     /// A task was ready, and had not started.
     pub(super) scheduling: f64,
-    /// Every unfinished task was running, or waiting for one that was.
+    /// Every unfinished task was running or at a device, or waiting for one that was.
     pub(super) dependencies: f64,
 }
 
@@ -43,9 +43,11 @@ fn changes(trace: &Trace) -> Vec<(u64, i8, Count)> {
         changes.extend([(start, 1, count), (end, -1, count)].into_iter().filter(|_| start < end));
     };
     for (task, arrival) in trace.tasks.iter().zip(arrivals(trace)) {
-        add(task.start, task.end, Count::Worker(task.worker, 0));
         add(arrival.unblocked, arrival.submitted, Count::Unsubmitted);
-        add(arrival.ready(), task.start, Count::Ready);
+        if !trace.workers[task.worker as usize].device {
+            add(task.start, task.end, Count::Worker(task.worker, 0));
+            add(arrival.ready(), task.start, Count::Ready);
+        }
     }
     for span in &trace.spans {
         let state = match span.activity {
@@ -54,7 +56,9 @@ fn changes(trace: &Trace) -> Vec<(u64, i8, Count)> {
             Activity::Sleep => 2,
             _ => continue,
         };
-        span.worker.inspect(|&worker| add(span.start, span.end, Count::Worker(worker, state)));
+        span.worker
+            .filter(|&worker| !trace.workers[worker as usize].device)
+            .inspect(|&worker| add(span.start, span.end, Count::Worker(worker, state)));
     }
     for (span, submission) in trace.submissions() {
         let ends = submission.tasks.clone().map(|id| trace.tasks[id as usize].end);
@@ -84,7 +88,7 @@ impl Doing {
 }
 
 pub(super) fn account(trace: &Trace) -> (Vec<Spent>, Losses) {
-    let (extent, workers) = (trace.extent(), trace.workers.len() as i64);
+    let (extent, workers) = (trace.extent(), trace.cpu_workers() as i64);
     let mut doing = vec![Doing { since: extent.start, ..Doing::default() }; trace.workers.len()];
     let (mut losses, mut last, mut in_state) =
         (Losses::default(), extent.start, [0, 0, 0, workers]);

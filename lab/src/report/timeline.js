@@ -9,7 +9,7 @@
  */
 /**
  * What `columns.rs` writes. Each string is a little-endian array in base 64; times are in ns.
- * @typedef {{length: number, workers: [number, number, number][], merged: boolean,
+ * @typedef {{length: number, workers: [number, number, number, number][], merged: boolean,
  *   names: string[], colours: string,
  *   lanes: Lane[], start: string, took: string, name: string, id: string, local: string,
  *   chain: string, chainRows: string}} Packed
@@ -48,6 +48,7 @@
   const SPAN_STYLES = [
     ["asleep", css("sleep")], ["submitting", css("submit")], ["half of a join", css("other")],
     ["steal", "#000"], ["transfer", css("kind4")], ["waiting for a device", css("between")],
+    ["holding a permit", css("kind2")], ["upload", css("submit")], ["download", css("other")], ["spill", "#000"],
   ];
   const LOCAL_COLOURS = [...Array(101).keys()].map((percent) => {
     const [end, weight] = [percent < 50 ? [213, 94, 0] : [0, 114, 178], Math.abs(percent - 50) / 50];
@@ -64,7 +65,8 @@
   /** @param {number} row */
   const groupOf = (row) => {
     const site = packed.workers[row];
-    if (!site) return "other threads";
+    if (!site) return ["other threads", "device: waits", "device: permits"][row - packed.workers.length];
+    if (site[3]) return packed.merged ? `rank ${site[2]}, device` : "device";
     return `${packed.merged ? `rank ${site[2]}` : `socket ${site[0]}`}, zone ${site[1]}`;
   };
   const tops = [TOP];
@@ -234,7 +236,7 @@
       const item = firstWhere(lane.from, lane.to, (i) => end(i) >= timeAt(x - 0.5));
       if (item === lane.to || start[item] > timeAt(x + 0.5)) continue;
       const when = `${timeText(took[item])}, from ${timeText(start[item], span / 1000)}`;
-      const where = row < packed.workers.length ? `worker ${row}, ${groupOf(row)}` : groupOf(row);
+      const where = row < packed.workers.length ? `${packed.workers[row][3] ? "thread" : "worker"} ${row}, ${groupOf(row)}` : groupOf(row);
       if (name[item] < 0) return [SPAN_STYLES[-1 - name[item]][0], when, where].join("\n");
       const bytes = local[item] === NO_BYTES ? "no placed data" : `${local[item]}% of bytes local`;
       const isCritical = chain[firstWhere(0, chain.length, (at) => id[chain[at]] >= id[item])] === item;

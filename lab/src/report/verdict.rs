@@ -47,6 +47,7 @@ pub(super) fn sentences(trace: &Trace, analysis: &Analysis) -> Vec<String> {
         .chain(causes)
         .chain(locality(trace, analysis))
         .chain(transfers(trace))
+        .chain(super::device::sentences(trace))
         .chain(cut)
         .collect()
 }

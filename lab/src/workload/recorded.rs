@@ -112,7 +112,7 @@ impl Workload {
         if ids.is_empty() {
             return Err(Error::Input("the trace has no tasks".into()));
         }
-        let (workers, extent) = (trace.workers.len(), trace.extent());
+        let (workers, extent) = (trace.cpu_workers(), trace.extent());
         let default_window = (neardag::WINDOW_PER_WORKER * workers) as u64;
         let mut recorded = Recorded {
             workers,

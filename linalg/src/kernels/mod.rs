@@ -1,5 +1,7 @@
 //! The single-threaded routines that tasks run on tiles.
 
+mod clblast;
+pub(crate) mod device;
 pub(crate) mod faer;
 mod micro;
 pub(crate) mod openblas;
@@ -12,7 +14,7 @@ use std::fmt;
 
 pub(crate) use self::micro::prefetch;
 pub(crate) use self::options::Shape;
-pub use self::options::{Backend, Diagonal, Op, Side, Triangle};
+pub use self::options::{Backend, Diagonal, Offload, Op, Side, Triangle};
 pub(crate) use self::packed::{Factor, Packing};
 pub(crate) use self::panels::Panels;
 use self::view::{View, ViewMut};
@@ -46,6 +48,7 @@ pub struct Kernels<T: Scalar> {
     name: &'static str,
     library: &'static dyn Routines<T>,
     packing: Option<&'static dyn Packing<T>>,
+    pub(crate) device: Option<device::OnDevice>,
 }
 
 impl<T: Scalar> Kernels<T> {
@@ -54,7 +57,8 @@ impl<T: Scalar> Kernels<T> {
     /// # Errors
     /// If OpenBLAS is asked for by name and cannot be loaded.
     pub fn new(backend: Backend, tile: usize) -> Result<Self, Error> {
-        let faer = Self { name: Backend::Faer.name(), library: T::faer(), packing: None };
+        let faer =
+            Self { name: Backend::Faer.name(), library: T::faer(), packing: None, device: None };
         Ok(match (backend, T::packing()) {
             (Backend::Auto, packing @ Some(_)) if tile >= PACKS_FROM_TILE => {
                 Self { name: "packed", packing, ..faer }

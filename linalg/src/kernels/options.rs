@@ -45,6 +45,17 @@ impl FromStr for Backend {
     }
 }
 
+/// Which products go to the device; see [`Kernels::on_device`](crate::Kernels::on_device).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Offload {
+    /// All of them, so results repeat.
+    #[default]
+    All,
+    /// Those that should end sooner there than on a worker, by measured times.
+    Measured,
+}
+
 /// How an operand is used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Op {

@@ -126,19 +126,27 @@ macro_rules! tuple {
         };
     };
 }
-tuple!();
-tuple!(A 0);
-tuple!(A 0 B 1);
-tuple!(A 0 B 1 C 2);
-tuple!(A 0 B 1 C 2 D 3);
-tuple!(A 0 B 1 C 2 D 3 E 4);
-tuple!(A 0 B 1 C 2 D 3 E 4 F 5);
-tuple!(A 0 B 1 C 2 D 3 E 4 F 5 G 6);
-tuple!(A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7);
-tuple!(A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7 I 8);
-tuple!(A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7 I 8 J 9);
-tuple!(A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7 I 8 J 9 K 10);
-tuple!(A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7 I 8 J 9 K 10 L 11);
+
+/// Calls a macro for each size of tuple, with the names and indices of its members.
+macro_rules! for_each_tuple {
+    ($tuple:ident) => {
+        $tuple!();
+        $tuple!(A 0);
+        $tuple!(A 0 B 1);
+        $tuple!(A 0 B 1 C 2);
+        $tuple!(A 0 B 1 C 2 D 3);
+        $tuple!(A 0 B 1 C 2 D 3 E 4);
+        $tuple!(A 0 B 1 C 2 D 3 E 4 F 5);
+        $tuple!(A 0 B 1 C 2 D 3 E 4 F 5 G 6);
+        $tuple!(A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7);
+        $tuple!(A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7 I 8);
+        $tuple!(A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7 I 8 J 9);
+        $tuple!(A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7 I 8 J 9 K 10);
+        $tuple!(A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7 I 8 J 9 K 10 L 11);
+    };
+}
+pub(crate) use for_each_tuple;
+for_each_tuple!(tuple);
 
 macro_rules! collection {
     ($list:ty, [$($generics:tt)*], $view:ty, |$this:ident, $worker:ident| $make:expr) => {

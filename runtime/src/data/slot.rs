@@ -146,13 +146,15 @@ pub(crate) struct Unusual {
     pub(crate) unwritten: bool,
     /// It is ours, and each write can change its size.
     pub(crate) measured: bool,
+    /// The device may have a copy.
+    pub(crate) on_device: bool,
 }
 
 impl Unusual {
     fn is_empty(&self) -> bool {
         let related = self.parent.is_some() || !self.partitions.is_empty();
         let reduces = self.reducing.is_some() || self.lane_of.is_some();
-        !(related || reduces || self.commuting || self.unwritten || self.measured)
+        !(related || reduces || self.commuting || self.unwritten || self.measured || self.on_device)
     }
 }
 

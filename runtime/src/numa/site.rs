@@ -1,6 +1,5 @@
 //! What a worker notes about a task's data as it starts it: how many bytes are local, and whether
 //! a datum should come to this zone.
-#![forbid(unsafe_code)]
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,6 +9,7 @@ use neardag_topology::{WorkerId, ZoneId};
 
 use super::zones::Zones;
 use crate::arena::Stable;
+use crate::core::Core;
 use crate::data::access::sealed::Uses;
 use crate::data::slot::{Mode, SlotPtr};
 use crate::stats::Counters;
@@ -24,6 +24,18 @@ pub(crate) struct Site {
 }
 
 impl Site {
+    pub(crate) fn new(core: Stable<Core>, worker: WorkerId, zone: ZoneId) -> Self {
+        // SAFETY: A1; they are the core's.
+        let counters = unsafe { Stable::new(&*core.counters[worker.0]) };
+        Self {
+            worker,
+            zone,
+            zones: Arc::clone(&core.zones),
+            counters,
+            only_zone: !core.zones.are_several(),
+        }
+    }
+
     /// Notes the accesses of a task that is about to run, and so has what it writes to itself.
     #[inline(always)]
     pub(crate) fn visit(&self, accesses: &impl Uses) {

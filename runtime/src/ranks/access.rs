@@ -4,6 +4,7 @@
 use neardag_comm::protocol::{Need, Region, Request};
 
 use super::{Shareable, Shared};
+use crate::data::access::for_each_tuple;
 use crate::data::access::sealed::Uses;
 use crate::data::slot::{SlotPtr, Use};
 use crate::{Access, Commute, Data, Read, Write};
@@ -23,7 +24,7 @@ pub(super) type Whereabouts<'a> = dyn Fn(Claim) -> SlotPtr + 'a;
 #[expect(missing_debug_implementations, reason = "no program can name it")]
 pub struct Finder<'a>(pub(super) &'a Whereabouts<'a>);
 
-/// What a task of a shared scope touches: `()`, one access, or a tuple (of up to eight), array,
+/// What a task of a shared scope touches: `()`, one access, or a tuple (of up to twelve), array,
 /// `Option` or `Vec` of such lists. A read, write or commute of local data counts only where the task runs. This
 /// trait is sealed.
 pub trait SharedAccess<'s>: sealed::Claims + 's {
@@ -118,15 +119,7 @@ macro_rules! tuple {
         };
     };
 }
-tuple!();
-tuple!(A 0);
-tuple!(A 0 B 1);
-tuple!(A 0 B 1 C 2);
-tuple!(A 0 B 1 C 2 D 3);
-tuple!(A 0 B 1 C 2 D 3 E 4);
-tuple!(A 0 B 1 C 2 D 3 E 4 F 5);
-tuple!(A 0 B 1 C 2 D 3 E 4 F 5 G 6);
-tuple!(A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7);
+for_each_tuple!(tuple);
 
 macro_rules! collection {
     ($list:ty, [$($generics:tt)*], $local:ty, |$this:ident, $one:ident| $make:expr) => {

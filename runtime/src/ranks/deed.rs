@@ -26,9 +26,11 @@ impl fmt::Display for Deed {
 }
 
 /// The kinds that keep their class on other ranks, by their number on the wire.
-const KINDS: [ErrorKind; 8] = {
-    use ErrorKind::{Budget, Cancelled, Failed, Misuse, OutOfMemory, Panicked, Policy, System};
-    [Failed, Panicked, Cancelled, Misuse, Budget, OutOfMemory, Policy, System]
+const KINDS: [ErrorKind; 9] = {
+    use ErrorKind::{
+        Budget, Cancelled, Device, Failed, Misuse, OutOfMemory, Panicked, Policy, System,
+    };
+    [Failed, Panicked, Cancelled, Misuse, Budget, OutOfMemory, Policy, System, Device]
 };
 
 /// What the other ranks are told of an error on `rank`.

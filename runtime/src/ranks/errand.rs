@@ -8,17 +8,15 @@ use std::sync::Arc;
 
 use neardag_comm::protocol::ScopeId;
 use neardag_schedulers::{Placed, Task as _, ZoneId};
-use smallvec::SmallVec;
 
 use super::mailbox::{Command, Mailbox, Purpose};
-use crate::arena::Stable;
 use crate::core::Core;
 use crate::data::slot::Use;
 use crate::error::BoxError;
 use crate::numa::site::Site;
 use crate::scope::graph::Graph;
-use crate::task::block::{Job, Spec, TaskPtr, TaskRef, each_successor, flag};
-use crate::task::token::Token;
+use crate::task::block::{Job, Spec, TaskPtr, TaskRef, flag};
+use crate::worker::outside::{self, Ready};
 
 pub(super) struct Errand {
     pub(super) mailbox: Arc<Mailbox>,
@@ -86,37 +84,26 @@ impl Underway {
     /// Releases its successors. For an arrival, `zone` is where its data are: what it makes ready
     /// is counted, and goes there unless it has a better place.
     pub(super) fn finish(self, zone: Option<ZoneId>, activations: &mut Activations) {
-        let (scope, mut finished) = (self.0.scope, SmallVec::<[_; 4]>::from_elem(self.0, 1));
-        let core = scope.core;
-        while let Some(task) = finished.pop() {
-            let closed = task.edges.close();
-            each_successor(&closed, |next| match next.edges.release().then(|| next.flags()) {
-                None => {}
-                // SAFETY: we found it ready.
-                Some(flags) if flags & flag::ERRAND != 0 => unsafe { hand_over(next) },
-                Some(flags) if flags & flag::BODILESS != 0 => finished.push(next),
-                Some(flags) => {
-                    // SAFETY: T1; we found it ready, and so it has not run.
-                    let token = unsafe { Token::new(next) };
-                    let zone =
-                        zone.map(|zone| token.best_zone().unwrap_or(core.costs.nearest(zone)));
-                    zone.filter(|_| flags & flag::INTERNAL == 0)
-                        .inspect(|&zone| core.count_activation(zone));
-                    let from = zone.and_then(|zone| core.crew.workers_of(zone).next());
-                    let bound = flags & flag::BOUND != 0;
-                    let placed =
-                        if bound { core.bound.push(token) } else { core.inlet.push(token, from) };
-                    activations
-                        .placed
-                        .extend((!activations.placed.contains(&placed)).then_some(placed));
-                }
-            });
-            let watched = closed.is_watched();
-            // SAFETY: the stack holds only blocks, as `Stable::as_ptr` gave them.
-            let link = |top| task.next.set(unsafe { Stable::from_ptr(top) });
-            if scope.returns.give(task.as_ptr(), 1, link) || watched {
-                scope.wake();
+        let core = self.0.scope.core;
+        let ready = |ready| match ready {
+            // SAFETY: we were given it.
+            Ready::Errand(next) => unsafe { hand_over(next) },
+            // SAFETY: likewise.
+            Ready::Device(next) => unsafe { core.station().hand_over(next) },
+            Ready::Task(token) => {
+                let zone = zone.map(|zone| token.best_zone().unwrap_or(core.costs.nearest(zone)));
+                zone.filter(|_| !token.task().has(flag::INTERNAL))
+                    .inspect(|&zone| core.count_activation(zone));
+                let placed = outside::enqueue(
+                    token,
+                    zone.and_then(|zone| core.crew.workers_of(zone).next()),
+                );
+                activations
+                    .placed
+                    .extend((!activations.placed.contains(&placed)).then_some(placed));
             }
-        }
+        };
+        // SAFETY: `self` stands for the ownership.
+        drop(unsafe { outside::finish(self.0, ready) });
     }
 }

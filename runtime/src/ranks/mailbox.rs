@@ -154,7 +154,7 @@ impl Mailbox {
     }
 
     /// A submitter does so. It may hold a lock that packing takes, so it leaves that to the thread.
-    pub(super) fn rouse(&self, urgent: bool) {
+    pub(crate) fn rouse(&self, urgent: bool) {
         self.change(urgent, |_| {});
     }
 

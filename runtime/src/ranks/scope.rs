@@ -169,6 +169,7 @@ impl<'s, 'env> SharedScope<'s, 'env> {
             Context { spec: &Spec::named("the scope's end"), claims: &[], beside: &Weighed::new };
         self.carry_out(&context, Replicas::handle_end, &mut || {});
         graph.merge_all();
+        graph.recall_all();
         if self.errand(Purpose::Checkpoint { last: true }, None).is_some() {
             _ = graph.wait(Until::Returned(graph.submitted() - 1));
             self.state.post(Command::Drained);

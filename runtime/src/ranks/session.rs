@@ -21,7 +21,7 @@ use super::{ReceiveNear, landing};
 use crate::arena::Stable;
 use crate::error::catch;
 use crate::scope::shared::Shared;
-use crate::trace::tracer::{Deed as Traced, Mark};
+use crate::trace::Activity;
 use crate::{Error, ErrorKind};
 
 /// A stall report names this many of what is waiting.
@@ -260,8 +260,7 @@ impl Session {
     pub(super) fn complete(&mut self, load: Load, whole: bool, office: &mut Office) {
         self.loads -= 1;
         if let Some(tracer) = &self.state.core.tracer {
-            let deed = Traced::Transfer { end: tracer.now(), bytes: load.bytes() as u64 };
-            tracer.mark(Mark { scope: 0, serials: 0..0, start: load.start, deed });
+            tracer.span(Activity::Transfer(load.bytes() as u64), None, load.start);
         }
         match load.way {
             Way::Out { bytes, tickets, version } => {
@@ -305,11 +304,12 @@ impl Session {
         self.exchange.handle_drained();
     }
 
-    /// Whether the submitter and every worker sleep, and no data are on their way.
+    /// Whether the submitter, every worker and the device sleep, and no data are on their way.
     pub(super) fn is_idle(&self) -> bool {
         self.loads == 0
             && self.state.core.sleep.is_everyone_parked()
             && self.state.is_waiter_parked()
+            && self.state.core.device.as_ref().is_none_or(|device| device.is_idle())
     }
 
     pub(super) fn tasks_finished(&self) -> u64 {

@@ -124,7 +124,7 @@ impl<'s> SharedTask<'s> {
     }
 
     /// Does this rank's part, and calls `run` if that includes the task itself.
-    pub(super) fn launch<A: SharedAccess<'s>>(
+    pub(crate) fn launch<A: SharedAccess<'s>>(
         self,
         access: &A,
         run: impl FnOnce(TaskBuilder<'s>, A::Local),

@@ -120,7 +120,10 @@ fn settle(graph: &Graph, data: &[Use], spec: &Spec<'_>) -> Result<Vec<Use>, Erro
     }
     let mut leaves = Vec::new();
     family::resolve(&subjects, &mut leaves);
-    leaves.iter().for_each(|leaf| graph.set_commuting(leaf.slot, false, true));
+    for leaf in &leaves {
+        graph.recall(leaf.slot, Mode::Write);
+        graph.set_commuting(leaf.slot, false, true);
+    }
     Ok(leaves)
 }
 

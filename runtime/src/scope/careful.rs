@@ -108,7 +108,7 @@ impl Graph {
 
     /// Hands the history of `whole` to another partition, or back to itself. A task that follows
     /// every earlier access does so, and runs `then`.
-    pub(super) fn switch(
+    pub(crate) fn switch(
         &self,
         whole: SlotPtr,
         partition: Option<usize>,
@@ -118,7 +118,11 @@ impl Graph {
         let old = family::leaves(whole);
         whole.ledger.update(|unusual| unusual.active = partition);
         let new = family::leaves(whole);
-        let both: Vec<_> = old.iter().chain(&new).map(|&leaf| Use::of(leaf, Mode::Write)).collect();
+        let both: Vec<_> = old
+            .iter()
+            .chain(new.iter().filter(|_| new != old))
+            .map(|&leaf| Use::of(leaf, Mode::Write))
+            .collect();
         self.chore("split", flag::ALWAYS, both.into_iter(), move || {
             let failure = old.iter().find_map(|leaf| leaf.spoiled_by());
             new.iter().for_each(|leaf| leaf.set_spoiled_by(failure));
@@ -153,8 +157,14 @@ impl Graph {
         task.add_flags(flag::CAREFUL);
     }
 
-    /// Records one access to undivided data, and returns how many edges now lead to `task`.
-    pub(crate) fn link_leaf(&self, task: TaskPtr, Use { slot, mode, .. }: Use) -> u32 {
+    /// Records one access on the host to undivided data, and returns how many edges now lead to `task`.
+    pub(crate) fn link_leaf(&self, task: TaskPtr, leaf: Use) -> u32 {
+        self.recall(leaf.slot, leaf.mode);
+        self.link_in_history(task, leaf)
+    }
+
+    /// The same for an access that takes the datum wherever it is.
+    pub(crate) fn link_in_history(&self, task: TaskPtr, Use { slot, mode, .. }: Use) -> u32 {
         // Commuting tasks are ordered as readers are, but must not mix with real readers.
         self.set_commuting(slot, mode == Mode::Commute, !matches!(mode, Mode::Write | Mode::Lane));
         match mode {

@@ -6,7 +6,7 @@ use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use neardag_schedulers::placement::Place;
-use neardag_schedulers::{Placed, WorkerId, ZoneId};
+use neardag_schedulers::{WorkerId, ZoneId};
 
 use super::burst::Burst;
 use super::learn::Lessons;
@@ -15,12 +15,14 @@ use super::shared::Shared;
 use crate::arena::{Arena, Stable};
 use crate::data::reduction::{ReductionPtr, ReductionState};
 use crate::data::slot::{Mode, Slot, SlotPtr, Use};
+use crate::device::residence::Residence;
 use crate::error::BoxError;
 use crate::numa::site::Site;
 use crate::sync::lock;
 use crate::task::block::{Job, Spec, TaskPtr, TaskRef, flag};
 use crate::task::pool::Pool;
 use crate::task::token::Token;
+use crate::worker::outside;
 use crate::{Error, ErrorKind};
 
 /// A bodiless task that is still collecting predecessors. It is outside the window until closed.
@@ -68,6 +70,7 @@ pub(crate) struct Graph {
     pub(super) inspected: RefCell<Vec<SlotPtr>>,
     pub(super) reduction_states: Arena<ReductionState>,
     pub(super) reductions: RefCell<Vec<ReductionPtr>>,
+    pub(crate) residence: Residence,
     /// Values that must last until the scope ends.
     pub(super) kept: RefCell<Vec<Box<dyn Send>>>,
     /// Lists that are kept only so that they need not be allocated again.
@@ -112,6 +115,7 @@ impl Graph {
             inspected: RefCell::default(),
             reduction_states: Arena::default(),
             reductions: RefCell::default(),
+            residence: Residence::default(),
             kept: RefCell::default(),
             named: Cell::default(),
             leaves: Cell::default(),
@@ -319,16 +323,7 @@ impl Graph {
 
     #[inline(never)]
     fn launch(&self, token: Token) {
-        let core = &self.shared.core;
-        let placed = if self.shared.is_nested() {
-            self.shared.ready.push(token);
-            Placed::near(self.home.get().unwrap_or(WorkerId(0)))
-        } else if token.task().has(flag::BOUND) {
-            core.bound.push(token)
-        } else {
-            core.inlet.push(token, self.home.get())
-        };
-        core.announce(placed);
+        self.shared.core.announce(outside::enqueue(token, self.home.get()));
     }
 
     /// Gives a task a zone, as `flag::HINTED` or `flag::BOUND`, or fails the scope if it cannot.

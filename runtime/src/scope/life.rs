@@ -88,6 +88,7 @@ fn drain(graph: &Graph, panic: Option<&Error>) -> Result<(), Error> {
     shared.core.check_process()?;
     panic.inspect(|&error| shared.failures.fail(error.clone()));
     graph.merge_all();
+    graph.recall_all();
     graph.slots.for_each(|slot| slot.ledger.history.clear(graph));
     graph.mark_last_burst();
     graph.wait(Until::Returned(graph.submitted.get()))?;

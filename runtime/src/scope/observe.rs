@@ -46,6 +46,7 @@ impl<'s> Scope<'s, '_> {
         graph.enter(Location::caller())?;
         let leaves = graph.ready_to_read(data.used(Mode::Read), &Spec::named("inspect"))?;
         for &leaf in &leaves {
+            graph.recall(leaf, Mode::Read);
             graph.set_commuting(leaf, false, true);
             leaf.ledger
                 .history

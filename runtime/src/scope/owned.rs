@@ -154,6 +154,7 @@ impl Graph {
         let lasts = |slot: &SlotPtr| !slot.ledger.is_last_generation();
         let reusable: Slots = slots.iter().copied().filter(lasts).collect();
         let retired = slots.clone();
+        after.iter().for_each(|&leaf| self.recall_for_good(leaf));
         let writes = after.iter().map(|&leaf| Use::of(leaf, Mode::Write));
         self.chore("discard", flag::ALWAYS, writes, move || {
             // Dropped last, so that the budget never has room for memory that is still in use.

@@ -72,8 +72,8 @@ impl<'s> Scope<'s, '_> {
 /// A task that is being described; see [`Scope::task`].
 #[must_use = "a task does nothing until it is submitted"]
 pub struct TaskBuilder<'s> {
-    graph: &'s Graph,
-    spec: Spec<'s>,
+    pub(crate) graph: &'s Graph,
+    pub(crate) spec: Spec<'s>,
     invariant: std::marker::PhantomData<*mut &'s ()>,
 }
 

@@ -65,6 +65,8 @@ pub(crate) mod flag {
     pub(crate) const BOUND: u32 = 1 << 9;
     /// With `BODILESS`: the communication thread finishes it; see `ranks::errand`.
     pub(crate) const ERRAND: u32 = 1 << 10;
+    /// With `BODILESS`: the device's threads take it; see `device::job`.
+    pub(crate) const DEVICE: u32 = 1 << 11;
     /// The flags that matter to the worker that runs the task.
     pub(crate) const NEEDS_CARE: u32 = CAREFUL | COMMUTES | ALWAYS | INTERNAL;
 }
@@ -352,6 +354,10 @@ impl Task {
     #[inline]
     pub(crate) fn add_flags(&self, flags: u32) {
         self.flags.set(self.flags() | flags);
+    }
+
+    pub(crate) fn remove_flags(&self, flags: u32) {
+        self.flags.set(self.flags() & !flags);
     }
 
     #[inline]

@@ -84,14 +84,9 @@ impl Logs {
     }
 
     fn span(&self, mark: &Mark, keys: &[Key]) -> Option<Span> {
-        if let Deed::Transfer { end, bytes } = mark.deed {
+        if let Deed::Span { end, activity, row } = &mark.deed {
             let start = self.ns(mark.start);
-            return Some(Span::new(
-                Activity::Transfer(bytes),
-                None,
-                start,
-                self.ns(end).max(start),
-            ));
+            return Some(Span::new(activity.clone(), *row, start, self.ns(*end).max(start)));
         }
         let Deed::Submit { end, awaits, last, seat } = mark.deed else { return None };
         let first_from = |serial: u64| {

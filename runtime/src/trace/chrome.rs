@@ -22,7 +22,8 @@ impl Trace {
     /// If `out` fails.
     pub fn write_json(&self, out: &mut dyn Write) -> io::Result<()> {
         let sites = self.workers.iter().map(|site| {
-            Show(move |f| write!(f, r#"{{"socket":{},"zone":{}}}"#, site.socket, site.zone))
+            let device = if site.device { r#","device":true"# } else { "" };
+            Show(move |f| write!(f, r#"{{"socket":{},"zone":{}{device}}}"#, site.socket, site.zone))
         });
         write!(
             out,
@@ -67,7 +68,7 @@ impl Trace {
                 let name = format!("socket {}, zone {}", site.socket, site.zone);
                 write!(out, ",\n{}", label("process", site.zone + 1, 0, &name))?;
             }
-            let name = format!("worker {worker}");
+            let name = format!("{} {worker}", if site.device { "device" } else { "worker" });
             write!(out, ",\n{}", label("thread", site.zone + 1, worker + 1, &name))?;
         }
         Ok(())
@@ -131,6 +132,10 @@ fn describe(activity: &Activity) -> (&'static str, String) {
         }
         Activity::Transfer(bytes) => ("transfer", format!(r#""bytes":{bytes}"#)),
         Activity::DeviceWait => ("device_wait", String::new()),
+        Activity::DeviceHold => ("device_hold", String::new()),
+        Activity::Upload(bytes) => ("upload", format!(r#""bytes":{bytes}"#)),
+        Activity::Download(bytes) => ("download", format!(r#""bytes":{bytes}"#)),
+        Activity::Spill(bytes) => ("spill", format!(r#""bytes":{bytes}"#)),
     }
 }
 

@@ -25,7 +25,7 @@ pub struct Trace {
     pub window: u64,
     /// How many zones the machine has, with workers or not.
     pub zones: usize,
-    /// Where each worker is.
+    /// Where each worker is, and each thread of a device.
     pub workers: Vec<WorkerSite>,
     /// The tasks' names, each once.
     pub names: Vec<String>,
@@ -47,6 +47,8 @@ pub struct WorkerSite {
     pub socket: usize,
     /// Its zone's id.
     pub zone: usize,
+    /// Whether it is no worker, but one of the threads that run a device's tasks and transfers.
+    pub device: bool,
 }
 
 /// One run of a task's body.
@@ -151,10 +153,18 @@ pub enum Activity {
     Join,
     /// A scope's opener went on without waiting.
     Submit(Submission),
-    /// This many bytes travelled between ranks or devices.
+    /// This many bytes travelled between ranks.
     Transfer(u64),
     /// A task waited to be admitted to a device.
     DeviceWait,
+    /// A task or a stage held one of a device's permits.
+    DeviceHold,
+    /// This many bytes went to a device.
+    Upload(u64),
+    /// This many bytes came from one.
+    Download(u64),
+    /// A copy of this many bytes was freed on a device, to make room.
+    Spill(u64),
 }
 
 /// The tasks that a scope's opener submitted between two waits.
@@ -178,10 +188,15 @@ impl Trace {
         let site = |worker| {
             let mut parts = topology.ancestors(crew.vp(worker)).map(|vp| topology.vp(vp));
             let socket = parts.find(|vp| vp.level == Level::Socket).map_or(0, |vp| vp.index);
-            WorkerSite { rank: 0, socket, zone: crew.zone(worker).0 }
+            WorkerSite { rank: 0, socket, zone: crew.zone(worker).0, device: false }
         };
         let workers = crew.workers().map(site).collect();
         Self { ranks: 1, zones: topology.zones().len(), workers, ..Self::default() }
+    }
+
+    /// How many of [`workers`](Self::workers) really are workers.
+    pub fn cpu_workers(&self) -> usize {
+        self.workers.iter().filter(|site| !site.device).count()
     }
 
     /// A task's name.

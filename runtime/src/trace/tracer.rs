@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex};
 use crossbeam_utils::CachePadded;
 use neardag_topology::WorkerId;
 
+use super::Activity;
 use super::clock::Clock;
 use crate::protocol::page::Page;
 use crate::sync::lock;
@@ -49,8 +50,8 @@ pub(crate) struct Mark {
 pub(crate) enum Deed {
     /// Every iteration of these tasks comes before the next of any.
     Launch,
-    /// Not a submitter's, but the communication thread's.
-    Transfer { end: u64, bytes: u64 },
+    /// Not a submitter's, but the communication thread's or the device's.
+    Span { end: u64, activity: Activity, row: Option<u32> },
     /// `seat` is the worker whose place the submitter had.
     Submit { end: u64, awaits: Option<u64>, last: bool, seat: Option<WorkerId> },
 }
@@ -142,6 +143,16 @@ impl Tracer {
             store.marks.push(mark);
             self.charge(&mut store, size_of::<Mark>());
         }
+    }
+
+    /// Records what has gone on from `start` until now, on a lane's row or on none.
+    pub(crate) fn span(&self, activity: Activity, row: Option<u32>, start: u64) {
+        self.mark(Mark {
+            scope: 0,
+            serials: 0..0,
+            start,
+            deed: Deed::Span { end: self.now(), activity, row },
+        });
     }
 
     /// Forgets what has been recorded, and records from now on.

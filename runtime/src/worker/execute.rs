@@ -201,6 +201,9 @@ impl Worker {
             released.errands = true;
             // SAFETY: T1; we found it ready.
             unsafe { errand::hand_over(task) }
+        } else if task.has(flag::DEVICE) {
+            // SAFETY: likewise.
+            unsafe { self.core.station().hand_over(task) }
         } else {
             self.finish_aside(task, released)
         }

@@ -6,7 +6,8 @@ pub(crate) mod bound;
 mod execute;
 pub(crate) mod join;
 pub(crate) mod nest;
-mod screen;
+pub(crate) mod outside;
+pub(crate) mod screen;
 mod search;
 pub(crate) mod seat;
 
@@ -77,14 +78,7 @@ impl Worker {
             queue: RefCell::new(queue),
             watchers: (u32::from(timed) * TIMED) | (u32::from(core.tracer.is_some()) * TRACED),
             pen: core.tracer.as_ref().map(|tracer| Pen::new(tracer, id)),
-            site: Site {
-                worker: id,
-                zone: core.crew.zone(id),
-                zones: std::sync::Arc::clone(&core.zones),
-                // SAFETY: A1; they are the core's.
-                counters: unsafe { Stable::new(&*core.counters[id.0]) },
-                only_zone: !core.zones.are_several(),
-            },
+            site: Site::new(core, id, core.crew.zone(id)),
             context: Context::default(),
             batch: Batch::default(),
             spare_graphs: RefCell::default(),

@@ -14,7 +14,7 @@ use crate::task::token::Token;
 use crate::{Error, ErrorKind, Extent};
 
 /// Readies the task's data, and returns whether the task is to run.
-pub(super) fn before(token: &Token, site: &Site) -> bool {
+pub(crate) fn before(token: &Token, site: &Site) -> bool {
     let task = token.task();
     let failures = &task.scope.failures;
     if task.has(flag::ALWAYS) {
@@ -104,17 +104,17 @@ fn locate(extent: Extent, site: &Site) -> Place {
 }
 
 #[cold]
-pub(super) fn failed(task: TaskPtr, error: BoxError) {
+pub(crate) fn failed(task: TaskPtr, error: BoxError) {
     report(task, Error::task_failed(task.origin(), error));
 }
 
 #[cold]
-pub(super) fn panicked(task: TaskPtr, message: &str) {
+pub(crate) fn panicked(task: TaskPtr, message: &str) {
     let predicate = format_args!("panicked: {message}");
     report(task, Error::of_task(ErrorKind::Panicked, task.origin(), predicate));
 }
 
-fn report(task: TaskPtr, error: Error) {
+pub(crate) fn report(task: TaskPtr, error: Error) {
     let Some(id) = fail_section(task, &error) else { return task.scope.failures.fail(error) };
     task.rare().uses.borrow().iter().for_each(|&used| spoil(used, id));
     // Unless it was the section's first, this drops the user's error.

@@ -1,0 +1,58 @@
+//! The example's hash join, with permits for a task and for stages.
+
+use std::time::Instant;
+
+use neardag::Runtime;
+
+use crate::table::{Row, Series, Table};
+use crate::{Options, Result};
+
+#[path = "../../examples/examples/hash_join.rs"]
+#[expect(unreachable_pub, dead_code, reason = "the example is a program of its own too")]
+mod hash_join;
+
+const BATCHES: usize = 256;
+
+pub(crate) fn measure(options: &Options, table: &mut Table) -> Result<()> {
+    let ways = [("per task", None), ("a stage per batch", Some(1)), ("one stage", Some(BATCHES))];
+    for (measure, room) in [
+        ("hash join, a quarter fits", hash_join::bytes(BATCHES) / 4),
+        ("hash join, 4 batches fit", hash_join::bytes(4)),
+    ] {
+        let rt = Runtime::builder()
+            .workers(options.workers)
+            .device("opencl")
+            .device_memory(room)
+            .build()?;
+        let (answer, mut runs) =
+            (hash_join::join(&rt, BATCHES, None)?, vec![Vec::new(); ways.len()]);
+        for (_, way) in
+            (0..options.rounds).flat_map(|round| (0..ways.len()).map(move |way| (round, way)))
+        {
+            let (before, start) = (rt.stats(), Instant::now());
+            (hash_join::join(&rt, BATCHES, ways[way].1)? == answer)
+                .then_some(())
+                .ok_or("the join's answer changed")?;
+            runs[way].push((
+                start.elapsed().as_secs_f64() * 1e3,
+                rt.stats().since(&before).device.ok_or("no device")?.spills as f64,
+            ));
+        }
+        let millis = |way: usize| Series::from_iter(runs[way].iter().map(|run| run.0));
+        for (way, (contender, _)) in ways.into_iter().enumerate() {
+            let figure = format!(
+                "{}; {:.0} spills",
+                millis(way).show(" ms"),
+                Series::from_iter(runs[way].iter().map(|run| run.1)).median()
+            );
+            table.add(Row {
+                measure,
+                contender,
+                figure,
+                lead: (way > 0).then(|| millis(way).over(&millis(0))),
+                least_share: None,
+            });
+        }
+    }
+    Ok(())
+}

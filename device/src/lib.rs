@@ -1,0 +1,11 @@
+//! Accelerator memory, admission and the OpenCL back end. It knows no graphs.
+//!
+//! A [`Backend`] moves bytes and launches kernels. [`admission`] decides, with no I/O, which task may
+//! use the device next and which copies must make room for it. Programs use both through `neardag`.
+
+pub mod admission;
+mod backend;
+mod opencl;
+
+pub use backend::{Argument, Backend, Description, Error, Handle, Kernel, Stream};
+pub use opencl::OpenCl;

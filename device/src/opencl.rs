@@ -1,0 +1,351 @@
+//! The OpenCL 1.2 back end. The system's loader is opened when a device is first asked for.
+//!
+//! H1. A `Handle` that reaches a stream is a live `cl_mem` of its context, as its callers promise.
+//! H2. A stream's staging buffer stays mapped while the stream lives, and only blocking commands of
+//!     that stream use it.
+
+use std::cell::RefCell;
+use std::ffi::c_void;
+use std::ptr::{NonNull, null, null_mut};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use opencl3::command_queue::{self as queue, CommandQueue};
+use opencl3::context::Context;
+use opencl3::device::{CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, Device};
+use opencl3::error_codes::{self as codes, ClError};
+use opencl3::event::Event;
+use opencl3::kernel::{Kernel as Entry, set_kernel_arg};
+use opencl3::memory::{self, CL_MAP_READ, CL_MAP_WRITE, CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_WRITE};
+use opencl3::program::Program;
+use opencl3::types::{CL_BLOCKING, cl_event, cl_mem};
+use rustc_hash::FxHashMap;
+
+use crate::{Argument, Backend, Description, Error, Handle, Kernel, Stream};
+
+/// At 25 GB/s this takes 170 µs, some ten times a command's latency. It has not been measured.
+const STAGING_BYTES: usize = 4 << 20;
+
+/// A device of the system's OpenCL drivers.
+#[derive(Debug)]
+pub struct OpenCl(Arc<Shared>);
+
+/// A build takes long, so it holds up only those who want the same source.
+type Build = Arc<OnceLock<Result<Program, Error>>>;
+
+#[derive(Debug)]
+struct Shared {
+    programs: Mutex<FxHashMap<String, Build>>,
+    context: Context,
+    description: Description,
+}
+
+fn refusal<C: Into<ClError>>(what: &str) -> impl Fn(C) -> Error {
+    move |code| match code.into() {
+        ClError(codes::CL_MEM_OBJECT_ALLOCATION_FAILURE) => Error::OutOfMemory,
+        code => Error::Driver(format!("OpenCL cannot {what}: {code}")),
+    }
+}
+
+/// Drivers disagree on the code with which they refuse to commit memory.
+fn commit_refusal(what: &str) -> impl Fn(i32) -> Error {
+    move |code| match code {
+        codes::CL_OUT_OF_RESOURCES | codes::CL_OUT_OF_HOST_MEMORY => Error::OutOfMemory,
+        _ => refusal(what)(code),
+    }
+}
+
+impl OpenCl {
+    /// Opens a device. They are counted from zero over all platforms, with CPUs last.
+    ///
+    /// # Errors
+    /// If OpenCL is not installed, or has no such device.
+    pub fn open(index: usize) -> Result<Self, Error> {
+        // While PoCL 3.1 starts, it tells other threads that it has no devices, or crashes them.
+        static STARTING: Mutex<()> = Mutex::new(());
+        let _turn = STARTING.lock();
+        let platforms = opencl3::platform::get_platforms().unwrap_or_default();
+        let ids =
+            platforms.iter().flat_map(|p| p.get_devices(CL_DEVICE_TYPE_ALL).unwrap_or_default());
+        let mut devices: Vec<_> = ids.map(Device::new).collect();
+        devices.sort_by_key(|device| {
+            device.dev_type().is_ok_and(|kind| kind & CL_DEVICE_TYPE_CPU != 0)
+        });
+        let Some(device) = devices.get(index) else {
+            let listed = devices
+                .iter()
+                .enumerate()
+                .map(|(i, d)| format!("{i}, {}", d.name().unwrap_or_default()));
+            return Err(Error::Driver(match &*listed.collect::<Vec<_>>().join("; ") {
+                "" => "there is no OpenCL device; install a driver and libOpenCL.so.1 (Debian's pocl-opencl-icd runs on CPUs)".into(),
+                listed => format!("there is no OpenCL device {index}, only {listed}"),
+            }));
+        };
+        let describe = || {
+            let mut description = Description::new(device.name()?, device.global_mem_size()?);
+            (description.largest_bytes, description.os_zone) =
+                (device.max_mem_alloc_size()?, os_zone(device));
+            Ok::<_, ClError>(description)
+        };
+        Ok(Self(Arc::new(Shared {
+            description: describe().map_err(refusal("describe its device"))?,
+            context: Context::from_device(device).map_err(refusal("open its device"))?,
+            programs: Mutex::default(),
+        })))
+    }
+}
+
+/// The zone of the device's PCI slot, if the driver tells the slot and the kernel the zone.
+fn os_zone(device: &Device) -> Option<usize> {
+    let extensions = device.extensions().ok()?;
+    let [domain, bus, slot, function] = if extensions.contains("cl_khr_pci_bus_info") {
+        let at = device.pcibusinfokhr_intel().ok()?;
+        [at.pci_domain, at.pci_bus, at.pci_device, at.pci_function]
+    } else if extensions.contains("cl_nv_device_attribute_query") {
+        let slot = device.pci_slot_id_nv().ok()?;
+        [0, device.pci_bus_id_nv().ok()?, slot >> 3, slot & 7]
+    } else {
+        return None;
+    };
+    let file =
+        format!("/sys/bus/pci/devices/{domain:04x}:{bus:02x}:{slot:02x}.{function:x}/numa_node");
+    std::fs::read_to_string(file).ok()?.trim().parse().ok()
+}
+
+impl Shared {
+    fn allocate(&self, flags: u64, bytes: usize) -> Result<Handle, Error> {
+        // SAFETY: the context is live, and no host memory is given.
+        let made = unsafe {
+            memory::create_buffer(self.context.get(), CL_MEM_READ_WRITE | flags, bytes, null_mut())
+        };
+        NonNull::new(made.map_err(commit_refusal("allocate"))?)
+            .map(Handle)
+            .ok_or(Error::OutOfMemory)
+    }
+
+    fn entry(&self, Kernel { source, name, .. }: Kernel<'_>) -> Result<Entry, Error> {
+        // opencl3 panics on either.
+        if source.is_empty() || source.contains('\0') || name.contains('\0') {
+            return Err(Error::Build("its source is empty, or it holds a zero byte".into()));
+        }
+        let build = Arc::clone(
+            self.programs
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .entry(source.into())
+                .or_default(),
+        );
+        let program = build.get_or_init(|| {
+            Program::create_and_build_from_source(&self.context, source, "").map_err(Error::Build)
+        });
+        Entry::create(program.as_ref().map_err(Error::clone)?, name)
+            .map_err(refusal(&format!("find the kernel {name:?}")))
+    }
+}
+
+// SAFETY: H1; every handle is OpenCL's own.
+unsafe impl Backend for OpenCl {
+    fn description(&self) -> Description {
+        self.0.description.clone()
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Handle, Error> {
+        self.0.allocate(0, bytes)
+    }
+
+    unsafe fn free(&self, memory: Handle) {
+        // SAFETY: the caller's promise.
+        _ = unsafe { memory::release_mem_object(memory.0.as_ptr()) };
+    }
+
+    fn open_stream(&self) -> Result<Box<dyn Stream>, Error> {
+        let queue =
+            CommandQueue::create_default(&self.0.context, 0).map_err(refusal("open a queue"))?;
+        let buffer = self.0.allocate(CL_MEM_ALLOC_HOST_PTR, STAGING_BYTES)?.0.as_ptr();
+        let mut stream = ClStream {
+            entries: RefCell::default(),
+            queue,
+            buffer,
+            staging: null_mut(),
+            shared: Arc::clone(&self.0),
+        };
+        let (queue, flags) = (stream.queue.get(), CL_MAP_READ | CL_MAP_WRITE);
+        // SAFETY: the buffer has that many bytes.
+        let mapped = unsafe {
+            queue::enqueue_map_buffer(
+                queue,
+                buffer,
+                CL_BLOCKING,
+                flags,
+                0,
+                STAGING_BYTES,
+                &mut stream.staging,
+                0,
+                null(),
+            )
+        };
+        wait(mapped, "map a staging buffer")?;
+        Ok(Box::new(stream))
+    }
+}
+
+fn wait(command: Result<cl_event, i32>, what: &str) -> Result<(), Error> {
+    Event::new(command.map_err(commit_refusal(what))?).wait().map_err(refusal(what))
+}
+
+struct ClStream {
+    /// By source and name. A kernel object holds its arguments, so streams cannot share one.
+    entries: RefCell<FxHashMap<String, FxHashMap<String, Entry>>>,
+    queue: CommandQueue,
+    /// Pinned host memory, whose pages this stream's thread is the first to touch.
+    buffer: cl_mem,
+    staging: *mut c_void,
+    shared: Arc<Shared>,
+}
+
+impl Stream for ClStream {
+    unsafe fn upload(&self, from: &[u8], to: Handle) -> Result<(), Error> {
+        from.chunks(STAGING_BYTES).zip((0..).step_by(STAGING_BYTES)).try_for_each(|(piece, at)| {
+            // SAFETY: H1 and H2; the piece fits both.
+            let command = unsafe {
+                self.staging.cast::<u8>().copy_from_nonoverlapping(piece.as_ptr(), piece.len());
+                queue::enqueue_write_buffer(
+                    self.queue.get(),
+                    to.0.as_ptr(),
+                    CL_BLOCKING,
+                    at,
+                    piece.len(),
+                    self.staging,
+                    0,
+                    null(),
+                )
+            };
+            wait(command, "upload")
+        })
+    }
+
+    unsafe fn download(&self, from: Handle, to: &mut [u8]) -> Result<(), Error> {
+        to.chunks_mut(STAGING_BYTES).zip((0..).step_by(STAGING_BYTES)).try_for_each(
+            |(piece, at)| {
+                // SAFETY: H1 and H2; the piece fits both, and the read has filled what is copied.
+                unsafe {
+                    wait(
+                        queue::enqueue_read_buffer(
+                            self.queue.get(),
+                            from.0.as_ptr(),
+                            CL_BLOCKING,
+                            at,
+                            piece.len(),
+                            self.staging,
+                            0,
+                            null(),
+                        ),
+                        "download",
+                    )?;
+                    piece.as_mut_ptr().copy_from_nonoverlapping(self.staging.cast(), piece.len());
+                }
+                Ok(())
+            },
+        )
+    }
+
+    unsafe fn zero(&self, memory: Handle, bytes: usize) -> Result<(), Error> {
+        // Drivers fill a pattern at a time, and its length must divide the whole.
+        let (zeros, pattern) = ([0_u64; 16], 1 << bytes.trailing_zeros().min(7));
+        // SAFETY: H1; the pattern is copied before the call returns.
+        let command = unsafe {
+            queue::enqueue_fill_buffer(
+                self.queue.get(),
+                memory.0.as_ptr(),
+                zeros.as_ptr().cast(),
+                pattern,
+                0,
+                bytes,
+                0,
+                null(),
+            )
+        };
+        wait(command, "clear memory")
+    }
+
+    unsafe fn launch(
+        &self,
+        kernel: Kernel<'_>,
+        size: &[usize],
+        arguments: &[Argument<'_>],
+    ) -> Result<(), Error> {
+        let (Kernel { source, name, group }, mut entries) = (kernel, self.entries.borrow_mut());
+        if !entries.get(source).is_some_and(|named| named.contains_key(name)) {
+            let entry = self.shared.entry(kernel)?;
+            entries.entry(source.into()).or_default().insert(name.into(), entry);
+        }
+        let entry = &entries[source][name];
+        let expected = entry.num_args().map_err(refusal("describe a kernel"))? as usize;
+        if expected != arguments.len() {
+            return Err(Error::Driver(format!(
+                "the kernel {name:?} takes {expected} arguments, not {}",
+                arguments.len()
+            )));
+        }
+        for (argument, index) in arguments.iter().zip(0..) {
+            let (bytes, value) = match argument {
+                Argument::Memory(handle) => {
+                    (size_of::<cl_mem>(), std::ptr::from_ref(handle).cast())
+                }
+                Argument::Value(bytes) => (bytes.len(), bytes.as_ptr().cast()),
+            };
+            // SAFETY: H1, and the caller's promise; the value is copied before the call returns.
+            unsafe { set_kernel_arg(entry.get(), index, bytes, value) }
+                .map_err(|code| refusal(&format!("set argument {index} of {name:?}"))(code))?;
+        }
+        let mut all = size.to_vec();
+        all.iter_mut()
+            .zip(group)
+            .for_each(|(all, &group)| *all = all.next_multiple_of(group.max(1)));
+        let group = if group.len() == size.len() { group.as_ptr() } else { null() };
+        // SAFETY: the caller's promise; both lists have an entry per dimension.
+        let command = unsafe {
+            self.queue.enqueue_nd_range_kernel(
+                entry.get(),
+                size.len() as u32,
+                null(),
+                all.as_ptr(),
+                group,
+                &[],
+            )
+        };
+        command.map(drop).map_err(|code| refusal(&format!("launch {name:?}"))(code))
+    }
+
+    fn finish(&self) -> Result<(), Error> {
+        self.queue.finish().map_err(refusal("finish a task's commands"))
+    }
+
+    fn interface(&self) -> &'static str {
+        "opencl"
+    }
+
+    fn handle(&self) -> Handle {
+        Handle(NonNull::new(self.queue.get()).expect("the queue was made"))
+    }
+}
+
+impl Drop for ClStream {
+    fn drop(&mut self) {
+        // SAFETY: H2; nothing uses the buffer any more.
+        unsafe {
+            if !self.staging.is_null() {
+                _ = wait(
+                    queue::enqueue_unmap_mem_object(
+                        self.queue.get(),
+                        self.buffer,
+                        self.staging,
+                        0,
+                        null(),
+                    ),
+                    "unmap",
+                );
+            }
+            _ = memory::release_mem_object(self.buffer);
+        }
+    }
+}

@@ -1,0 +1,217 @@
+//! The host's and the device's copies give what a sequential run gives.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use neardag::device::{Error, Queue};
+use neardag::{Data, ErrorKind, Runtime, Scope};
+use neardag_tests::job::on_ranks;
+
+use crate::{NOTHING, at_rest, builder, mix, mix_on_cpu, runtime};
+
+const DATA: usize = 5;
+const LEN: usize = 64;
+
+/// A datum, and which half of it if not the whole.
+type Piece = (usize, Option<usize>);
+
+fn range((_, half): Piece) -> std::ops::Range<usize> {
+    half.map_or(0..LEN, |half| half * LEN / 2..(half + 1) * LEN / 2)
+}
+
+fn step<'s>(s: &'s Scope<'s, '_>, way: u8, to: Data<'s, [u32]>, from: Data<'s, [u32]>, salt: u32) {
+    let (access, task) = ((to.write(), from.read()), s.task("mix"));
+    let on_cpu = move |(to, from): (&mut [u32], &[u32])| {
+        mix_on_cpu(to, from, salt);
+        Ok::<_, Error>(())
+    };
+    match way {
+        0 => task.try_submit(access, on_cpu),
+        1 => task.try_submit((to.commute(), from.read()), on_cpu),
+        2 => s.replay(&s.record(|r| r.try_submit(access, move |views, _| on_cpu(views))), 1),
+        3 | 4 => {
+            task.device().submit_either(access, on_cpu, move |q, (to, from)| mix(q, to, from, salt))
+        }
+        _ => task.device().submit(access, move |q, (to, from)| mix(q, to, from, salt)),
+    }
+}
+
+fn random_program(rt: &Runtime, seed: u64) {
+    let (mut rng, mut plain, mut lent) =
+        (Rng::with_seed(seed), [[0_u32; LEN]; DATA], [[0_u32; LEN]; DATA - 1]);
+    let outcome = rt.scope(|s| {
+        let wholes: Vec<_> =
+            lent.iter_mut().map(|x| s.lend(&mut x[..])).chain([s.scratch(LEN)]).collect();
+        let mut halves = vec![Vec::new(); DATA];
+        for salt in 0..60 {
+            let (first, apart) = (rng.usize(..DATA), rng.usize(1..DATA));
+            let [to, from] = [first, (first + apart) % DATA]
+                .map(|datum| (datum, (rng.u8(..4) == 0).then(|| rng.usize(..2))));
+            let [into, out_of] = [to, from].map(|(datum, half)| {
+                if half.is_some() && halves[datum].is_empty() {
+                    halves[datum] = s.split(wholes[datum], LEN / 2);
+                }
+                half.map_or(wholes[datum], |half| halves[datum][half])
+            });
+            let (way, source) = (rng.u8(..9), plain[from.0]);
+            mix_on_cpu(&mut plain[to.0][range(to)], &source[range(from)], salt);
+            if rng.bool() {
+                step(s, way, into, out_of, salt)
+            } else {
+                s.stage(|| step(s, way, into, out_of, salt))
+            }
+            match rng.u8(..24) {
+                0 => s.inspect(into, |seen| assert_eq!(*seen, plain[to.0][range(to)])).unwrap(),
+                1 => assert_eq!(s.fetch(wholes[to.0]).wait().unwrap(), plain[to.0]),
+                2 => {
+                    s.unsplit(wholes[to.0]);
+                    halves[to.0].clear();
+                }
+                3 => {
+                    let sum = s.reduction(
+                        wholes[to.0],
+                        || [0; LEN],
+                        |a, b| a[0] = a[0].wrapping_add(b[0]),
+                    );
+                    s.submit(sum.reduce(), |part| part[0] += 1);
+                    plain[to.0][0] = plain[to.0][0].wrapping_add(1);
+                }
+                _ => {}
+            }
+        }
+        s.discard(wholes[0]);
+    });
+    assert_eq!(outcome.map(|()| &lent[..]).unwrap(), &plain[..DATA - 1], "with seed {seed}");
+}
+
+#[test]
+fn random_programs_in_several_scopes_at_once_match_a_sequential_run() {
+    for (data_that_fit, permits) in [(2, 1), (3, 4), (20, 2)] {
+        let Some((builder, watch)) = builder(data_that_fit * 4 * LEN as u64) else { return };
+        let rt = &builder.device_permits(permits).window(16).build().unwrap();
+        std::thread::scope(|threads| {
+            threads.spawn(|| (0..30).for_each(|seed| random_program(rt, seed)));
+            rt.scope(|s| {
+                (30..60).for_each(|seed| s.submit((), move |()| random_program(rt, seed)))
+            })
+            .unwrap();
+        });
+        let stats = at_rest(rt, watch);
+        assert!(stats.cpu_tasks > 0 && (stats.spills > 0) == (data_that_fit < 20), "{stats:?}");
+    }
+}
+
+#[test]
+fn data_move_only_when_they_must() {
+    let Some((rt, watch)) = runtime(1 << 30) else { return };
+    // More than a staging buffer holds, and not a multiple of it.
+    let (mut x, table) = (vec![1_u32; 1_500_001], [1_u32, 2, 3]);
+    let mut plain = x.clone();
+    let outcome = rt.scope(|s| {
+        let (x, table, between) =
+            (s.lend(&mut x[..]), s.lend_shared(&table[..]), s.scratch::<u32>(7));
+        for _ in 0..3 {
+            s.task("")
+                .device()
+                .submit((between.write(), table), |q, (to, from)| mix(q, to, from, 0));
+            s.task("")
+                .device()
+                .submit((x.write(), between.read()), |q, (to, from)| mix(q, to, from, 0));
+        }
+        (0..3).for_each(|_| s.submit((x.read(), table), |_| {}));
+        s.task("")
+            .device()
+            .submit((x.read(), x.read(), s.scratch::<u32>(0).read()), |_, _| NOTHING);
+    });
+    let (stats, mut between) = (outcome.map(|()| at_rest(&rt, watch)).unwrap(), [0; 7]);
+    for _ in 0..3 {
+        mix_on_cpu(&mut between, &table, 0);
+        mix_on_cpu(&mut plain, &between, 0);
+    }
+    assert!(x == plain && [stats.uploads, stats.downloads] == [2, 1], "{stats:?}");
+}
+
+#[test]
+fn a_failure_in_a_section_spoils_only_what_its_task_writes() {
+    let Some((rt, watch)) = runtime(1000) else { return };
+    let [mut x, mut y] = [[1_u32]; 2];
+    let outcome = rt.scope(|s| {
+        let (x, y) = (s.lend(&mut x[..]), s.lend(&mut y[..]));
+        let attempt = s.section(0, || {
+            s.task("").device().submit(x.write(), |_, _| Err("no"));
+            [x, y]
+                .into_iter()
+                .for_each(|data| s.task("").device().submit(data.write(), |q, x| mix(q, x, x, 0)));
+        });
+        assert!(attempt.wait().is_err());
+        s.recover(x);
+        s.task("").device().submit(x.write(), |q, x| mix(q, x, x, 3));
+    });
+    assert_eq!(outcome.map(|()| (x, y, at_rest(&rt, watch).tasks)).unwrap(), ([7], [4], 3));
+    let outcome = rt.scope(|s| {
+        let whole = s.scratch::<u32>(4);
+        s.task("").device().submit((whole.read(), s.split(whole, 2)[0].read()), |_, _| NOTHING);
+    });
+    assert_eq!(outcome.unwrap_err().kind(), ErrorKind::Misuse);
+}
+
+#[test]
+fn a_task_with_two_bodies_goes_to_the_side_that_has_proved_faster() {
+    for slow_device in [false, true] {
+        let Some((rt, watch)) = runtime(1000) else { return };
+        let body = |slow: bool| {
+            std::thread::sleep(Duration::from_millis(if slow { 200 } else { 0 }));
+            Ok::<_, Error>(())
+        };
+        let outcome = rt.scope(|s| {
+            let x = s.scratch::<u32>(1);
+            (0..40).for_each(|_| {
+                s.task("").device().submit_either(
+                    x.write(),
+                    move |_| body(!slow_device),
+                    move |_, _| body(slow_device),
+                )
+            });
+        });
+        let stats = outcome.map(|()| at_rest(&rt, watch)).unwrap();
+        let on_the_slow_side = if slow_device { stats.tasks } else { stats.cpu_tasks };
+        assert!(
+            (2..10).contains(&on_the_slow_side) && stats.tasks + stats.cpu_tasks == 40,
+            "{stats:?}"
+        );
+    }
+}
+
+#[test]
+fn device_data_go_between_ranks_and_a_long_kernel_is_no_deadlock() {
+    if neardag_tests::opencl().is_none() {
+        return;
+    }
+    on_ranks(2, |_| {
+        let (rt, watch) = runtime(2 * 4 * LEN as u64).unwrap();
+        let mut plain = [[0; LEN]; 4];
+        let outcome = rt.world().unwrap().scope(|s| {
+            let x = s.slices::<u32>("x", |key| key as usize % 2, |_| LEN);
+            let long = |_: &Queue<'_>, _: neardag::device::Slice<'_, u32>| {
+                std::thread::sleep(Duration::from_secs(4));
+                Ok::<_, Error>(())
+            };
+            s.task("long").device().submit(x.get(1).write(), long);
+            for salt in 0..40 {
+                let (to, from) =
+                    (salt as usize % 4, (salt as usize + 1 + salt as usize / 4 % 3) % 4);
+                let (task, source) =
+                    (s.task("mix").on_rank(salt as usize / 3 % 2).device(), plain[from]);
+                task.submit(
+                    (x.get(to as u64).write(), x.get(from as u64).read()),
+                    move |q, (to, from)| mix(q, to, from, salt),
+                );
+                mix_on_cpu(&mut plain[to], &source, salt);
+            }
+            (0..4).for_each(|key| {
+                s.inspect(x.get(key), |seen| assert_eq!(*seen, plain[key as usize])).unwrap()
+            });
+        });
+        assert!(outcome.map(|()| at_rest(&rt, watch)).unwrap().tasks > 15);
+    });
+}
