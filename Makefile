@@ -1,6 +1,9 @@
 # `make run` and `make test` each install the system packages that they lack.
 
-.PHONY: run test test-numa test-new-ucx check bench
+PREFIX ?= /usr/local
+RELEASE = $(or $(CARGO_TARGET_DIR),target)/release
+
+.PHONY: run test install test-numa test-new-ucx test-packages check bench
 
 run:
 	scripts/need build openblas
@@ -9,9 +12,15 @@ run:
 	cargo run --locked --release --quiet -p neardag-cli -- solve
 
 test:
-	scripts/need build openblas opencl ranks browser
+	scripts/need build openblas opencl ranks languages browser
 	cargo test --locked --workspace
 	$(MAKE) test-numa
+
+# DESTDIR stages the files for a package.
+install:
+	scripts/need build
+	cargo build --locked --release -p neardag-cli -p neardag-capi
+	scripts/install "$(RELEASE)/neardag" "$(RELEASE)" "$(DESTDIR)$(PREFIX)"
 
 # Placement, checked against a real kernel on an emulated machine with several zones.
 test-numa:
@@ -20,6 +29,11 @@ test-numa:
 # The tests of many ranks again, on a recent UCX.
 test-new-ucx:
 	scripts/test-new-ucx
+
+# Builds outside the checkout, from a git URL and from the packaged crates.
+test-packages:
+	scripts/need build
+	scripts/test-packages
 
 check:
 	scripts/need build lint
@@ -32,5 +46,6 @@ check:
 # BENCH='metg --rounds 3' chooses parts and options; see `BENCH=--help`.
 bench:
 	scripts/need build openblas opencl ranks peers
+	cargo build --locked --release -p neardag-benches -p neardag-capi
 	$(MAKE) -C benches/peers
-	cargo run --locked --release -p neardag-benches -- $(BENCH)
+	$(RELEASE)/neardag-benches $(BENCH)

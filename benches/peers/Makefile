@@ -3,7 +3,7 @@ OUT ?= ../../target/peers
 FLAGS = -O2 -Wall -Wextra -Werror -ffp-contract=off
 COMMON = $(OUT)/main.o -lopenblas -lm
 
-all: $(addprefix $(OUT)/,plain openmp-gcc openmp-llvm starpu starpu-mpi tbb scalapack)
+all: $(addprefix $(OUT)/,plain openmp-gcc openmp-llvm starpu starpu-mpi tbb scalapack neardag-c loops-gcc loops-llvm)
 
 $(OUT)/main.o: main.c peer.h
 	mkdir -p $(OUT)
@@ -31,5 +31,15 @@ $(OUT)/scalapack: scalapack.c $(OUT)/main.o
 
 $(OUT)/tbb: tbb.cpp $(OUT)/main.o
 	g++ -std=c++17 $(FLAGS) $< $(COMMON) -ltbb -o $@
+
+$(OUT)/neardag-c: neardag.c ../../capi/include/neardag.h $(OUT)/main.o $(OUT)/../release/libneardag_capi.so
+	ln -sf ../release/libneardag_capi.so $(OUT)/libneardag.so.0
+	gcc $(FLAGS) -I../../capi/include $< $(OUT)/libneardag.so.0 -Wl,-rpath,'$$ORIGIN' -o $@
+
+$(OUT)/loops-gcc: loops.c $(OUT)/main.o
+	gcc $(FLAGS) -O3 -fopenmp $< -o $@
+
+$(OUT)/loops-llvm: loops.c $(OUT)/main.o
+	clang $(FLAGS) -O3 -fopenmp $< -o $@
 
 .PHONY: all

@@ -41,6 +41,14 @@ impl Contender {
         Self { family, setting: String::new(), program, prefix: Vec::new(), variables: Vec::new() }
     }
 
+    /// A peer whose threads are pinned, and spin while they wait.
+    pub(crate) fn openmp(options: &Options, family: &'static str, file: &str) -> Self {
+        Self::peer(options, family, file)
+            .with("OMP_PROC_BIND", "true")
+            .with("OMP_PLACES", "cores")
+            .with("OMP_WAIT_POLICY", "active")
+    }
+
     pub(crate) fn with(mut self, name: &'static str, value: impl ToString) -> Self {
         self.variables.push((name, value.to_string()));
         self
@@ -60,8 +68,7 @@ impl Contender {
         let mut all = vec![Self::built_in("neardag", "neardag")?];
         for (family, file) in [("OpenMP, GCC", "openmp-gcc"), ("OpenMP, LLVM", "openmp-llvm")] {
             for (setting, priorities) in [("", 0), ("priorities", 256)] {
-                let openmp = Self::peer(options, family, file).with("OMP_PROC_BIND", "true");
-                let openmp = openmp.with("OMP_PLACES", "cores").with("OMP_WAIT_POLICY", "active");
+                let openmp = Self::openmp(options, family, file);
                 all.push(Self {
                     setting: setting.into(),
                     ..openmp.with("OMP_MAX_TASK_PRIORITY", priorities)

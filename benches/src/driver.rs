@@ -14,6 +14,9 @@ pub(crate) fn run(words: &[&str]) -> Result<()> {
     let (workers, replay) = (workers.parse()?, *driver == "replay");
     let rt = || Runtime::builder().workers(workers).build();
     match (*driver, job) {
+        (_, [job @ ("heat" | "cg"), size, steps]) => {
+            crate::applications::drive(driver, workers, job, size.parse()?, steps.parse()?)
+        }
         ("rayon", _) => rayon_driver::run(workers, job),
         (_, ["factor", method, rows, cols, runs]) => {
             dense_driver::run(driver, workers, [method, rows, cols, runs])

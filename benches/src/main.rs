@@ -3,6 +3,7 @@
 //! Every timing is taken in a process of its own, so that no runtime's idle threads disturb
 //! another's. The contenders take turns, round after round, and ratios are formed within a round.
 
+mod applications;
 mod contender;
 mod dense;
 mod dense_driver;
@@ -41,6 +42,7 @@ enum Part {
     Requests,
     Links,
     Permits,
+    Applications,
 }
 
 /// Measures neardag beside its peers.
@@ -83,7 +85,7 @@ fn main() -> Result<()> {
         if options.parts.is_empty() || options.parts.contains(&part) {
             eprintln!("measuring {}", part.to_possible_value().ok_or("a hidden part")?.get_name());
             match part {
-                Part::Instructions => overhead::instructions(&mut table),
+                Part::Instructions => overhead::instructions(&options, &mut table),
                 Part::Metg => granularity::measure(&options, &mut table),
                 Part::Join => overhead::join(&options, &mut table),
                 Part::Memory => overhead::memory(&options, &mut table),
@@ -98,6 +100,7 @@ fn main() -> Result<()> {
                 Part::Requests => network::requests(&options, &mut table),
                 Part::Links => network::links(&options, &mut table),
                 Part::Permits => permits::measure(&options, &mut table),
+                Part::Applications => applications::measure(&options, &mut table),
             }?;
         }
     }

@@ -9,14 +9,17 @@ use crate::{Options, Result};
 
 /// The instructions of a whole process that runs `graph`, a pattern with its width, steps and
 /// radix: on one worker or, for the job `placed`, on two, leaving out their idle searches.
-fn count_instructions(driver: &str, job: &str, graph: &str) -> Result<f64> {
+fn count_instructions(options: &Options, driver: &str, job: &str, graph: &str) -> Result<f64> {
     let mut valgrind = Command::new("valgrind");
     valgrind.args(["--tool=callgrind", "--callgrind-out-file=/dev/null"]);
     if job == "placed" {
         // valgrind runs one thread at a time, so a worker that waits for the other spins in vain.
         valgrind.args(["--toggle-collect=*Worker>::search", "--collect-atstart=yes"]);
     }
-    valgrind.arg(std::env::current_exe()?).args(["driver", driver, "1", job]);
+    match driver {
+        "c" => valgrind.arg(options.peers.join("neardag-c")),
+        _ => valgrind.arg(std::env::current_exe()?).args(["driver", driver, "1", job]),
+    };
     let output = valgrind.args(graph.split(' ')).output().map_err(|e| format!("valgrind: {e}"))?;
     let log = String::from_utf8(output.stderr)?;
     let count =
@@ -24,17 +27,19 @@ fn count_instructions(driver: &str, job: &str, graph: &str) -> Result<f64> {
     Ok(count.ok_or(format!("valgrind failed: {log}"))?.1.trim().replace(',', "").parse()?)
 }
 
-pub(crate) fn instructions(table: &mut Table) -> Result<()> {
+pub(crate) fn instructions(options: &Options, table: &mut Table) -> Result<()> {
     for (contender, driver, job, (pattern, width, steps, radix)) in [
         ("neardag", "neardag", "empty", ("stencil_1d", 16, 20_000, 3)),
+        ("neardag, from C", "c", "empty", ("stencil_1d", 16, 20_000, 3)),
         ("neardag, replayed", "replay", "empty", ("stencil_1d", 16, 20_000, 3)),
         ("neardag, with locality at work", "neardag", "placed", ("stencil_1d", 16, 20_000, 3)),
         ("neardag, recording a trace", "neardag", "traced", ("stencil_1d", 16, 20_000, 3)),
         ("neardag, at 10× the tasks", "neardag", "empty", ("stencil_1d", 16, 200_000, 3)),
         ("neardag, at 10× the data", "neardag", "empty", ("stencil_1d", 160, 2_000, 3)),
     ] {
-        let count =
-            |steps| count_instructions(driver, job, &format!("{pattern} {width} {steps} {radix}"));
+        let count = |steps| {
+            count_instructions(options, driver, job, &format!("{pattern} {width} {steps} {radix}"))
+        };
         let extra = count(steps + steps / 10)? - count(steps / 10)?;
         let figure = format!("{:.0}", extra / f64::from(width * steps));
         table.add(Row {

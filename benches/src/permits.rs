@@ -8,7 +8,7 @@ use crate::table::{Row, Series, Table};
 use crate::{Options, Result};
 
 #[path = "../../examples/examples/hash_join.rs"]
-#[expect(unreachable_pub, dead_code, reason = "the example is a program of its own too")]
+#[allow(dead_code, reason = "the example is a program of its own too")]
 mod hash_join;
 
 const BATCHES: usize = 256;

@@ -36,11 +36,14 @@ impl Pool {
     }
 }
 
-pub(crate) fn run(workers: usize, job: &[&str]) -> Result<()> {
+pub(crate) fn pinned(workers: usize) -> Result<ThreadPool> {
     let cores = core_affinity::get_core_ids().ok_or("cannot list the cores")?;
     let pin = move |thread: usize| _ = core_affinity::set_for_current(cores[thread % cores.len()]);
-    let threads =
-        rayon::ThreadPoolBuilder::new().num_threads(workers).start_handler(pin).build()?;
+    Ok(rayon::ThreadPoolBuilder::new().num_threads(workers).start_handler(pin).build()?)
+}
+
+pub(crate) fn run(workers: usize, job: &[&str]) -> Result<()> {
+    let threads = pinned(workers)?;
     let pool = Pool { threads, counts: (0..workers).map(|_| Padded::default()).collect() };
     match job {
         ["stencil", width, points @ ..] => stencil(&pool, width.parse()?, points),

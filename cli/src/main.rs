@@ -3,6 +3,7 @@
 
 mod bench;
 mod failure;
+mod manual;
 mod net;
 mod options;
 mod output;
@@ -15,7 +16,7 @@ mod topo;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// Runs graphs of tasks near their data.
 #[derive(Parser)]
@@ -47,6 +48,10 @@ enum Command {
     Report(report::Report),
     /// Measure the network between ranks, and say what slows it down
     Net(net::Net),
+    /// Print a script that lets a shell complete these commands
+    Completions(manual::Completions),
+    /// Write the manual pages
+    Manual(manual::Manual),
 }
 
 fn main() -> ExitCode {
@@ -66,6 +71,8 @@ fn main() -> ExitCode {
         Command::Simulate(simulate) => simulate.run(json),
         Command::Report(report) => report.run(json),
         Command::Net(net) => net.run(json),
+        Command::Completions(completions) => completions.run(Arguments::command()),
+        Command::Manual(manual) => manual.run(Arguments::command()),
     };
     outcome.map_or_else(|failure| failure.report(json), |()| ExitCode::SUCCESS)
 }

@@ -7,7 +7,7 @@ use neardag::ranks::Group;
 use neardag::topology::available_memory_bytes;
 use neardag::{Runtime, Stats};
 use neardag_linalg::files::{Format, MatrixFile};
-use neardag_linalg::system::{Method, Solution, Source, System};
+use neardag_linalg::system::{Method, RESIDUAL_LIMIT, Solution, Source, System};
 use neardag_linalg::{self as linalg, Backend, Complex, Kernels, Pivoting, Sample, Scalar};
 use serde_json::json;
 
@@ -20,8 +20,6 @@ const DEFAULT_ORDER: usize = 4096;
 /// Below this, a task takes far longer to start on a device than to run.
 const SMALLEST_DEVICE_TILE: usize = 16;
 const SEED: u64 = 1;
-/// The bound that LAPACK's and HPL's own tests put on a scaled residual.
-const RESIDUAL_LIMIT: f64 = 16.0;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum MethodName {
@@ -186,9 +184,17 @@ impl Solve {
         Err(self.matrix.as_deref().map_or(Failure::input(&cause), |path| fault(path, &cause)))
     }
 
-    fn kernels<T: Scalar>(&self, rt: &Runtime, tile: usize) -> Result<Kernels<T>, linalg::Error> {
+    fn kernels<T: Scalar>(
+        &self,
+        rt: &Runtime,
+        Sizes { rows, cols, tile, .. }: Sizes,
+    ) -> Result<Kernels<T>, linalg::Error> {
         let kernels = Kernels::new(self.kernels, tile)?;
         match rt.stats().device {
+            Some(_) if rows != cols || matches!(self.method, Some(MethodName::Qr)) => {
+                output::note("warning: QR does not use the device");
+                Ok(kernels)
+            }
             Some(_) => progress::show(rt, "building kernels", || {
                 kernels.on_device(rt, tile, self.device.offload())
             }),
@@ -205,7 +211,7 @@ impl Solve {
     ) -> Result<(), Failure> {
         let (rt, Sizes { rows, cols, rhs_cols, tile }) = (world.runtime(), sizes);
         let kernels =
-            self.check_memory::<T>(world, sizes).and_then(|()| Ok(self.kernels::<T>(rt, tile)?));
+            self.check_memory::<T>(world, sizes).and_then(|()| Ok(self.kernels::<T>(rt, sizes)?));
         let kernels = ranks::all_or_none(world, kernels)?;
         let [name, rhs_name] = [&self.matrix, &self.rhs]
             .map(|path| path.as_ref().map(|path| path.display().to_string()));

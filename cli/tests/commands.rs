@@ -1,48 +1,13 @@
 //! The program, run as a user runs it.
 
+mod common;
+
 use std::fs;
-use std::path::Path;
-use std::process::Command;
 
 use neardag_tests::shared_data;
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
-/// A folder in which to run the program.
-struct Folder(TempDir);
-
-impl Folder {
-    fn with(files: &[(&str, &str)]) -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        files.iter().for_each(|(name, text)| fs::write(folder.path().join(name), text).unwrap());
-        Self(folder)
-    }
-
-    /// The exit status, standard output and standard error of a shell command.
-    fn run(&self, command: &str) -> (i32, String, String) {
-        let programs = Path::new(env!("CARGO_BIN_EXE_neardag")).parent().unwrap();
-        let path = format!("{}:{}", programs.display(), std::env::var("PATH").unwrap());
-        let output = Command::new("sh")
-            .args(["-c", command])
-            .env("PATH", path)
-            .current_dir(&self.0)
-            .output()
-            .unwrap();
-        let [out, err] =
-            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        (output.status.code().unwrap(), out, err)
-    }
-
-    fn json(&self, command: &str) -> Value {
-        let (status, out, err) = self.run(&format!("{command} --json"));
-        assert_eq!(status, 0, "{command}: {err}");
-        serde_json::from_str(&out).unwrap()
-    }
-
-    fn read(&self, name: &str) -> String {
-        fs::read_to_string(self.0.path().join(name)).unwrap()
-    }
-}
+use crate::common::{Folder, MPIRUN};
 
 const SMALL: (&str, &str) =
     ("a.mtx", "%%MatrixMarket matrix array real symmetric\n2 2\n4\n2\n10\n");
@@ -382,9 +347,6 @@ fn simulate_and_report_refuse_bad_input_and_keep_their_input() {
     assert_eq!(folder.read("g.stg"), "1\n1 3 0\n");
 }
 
-const MPIRUN: &str = "UCX_NET_DEVICES=lo timeout 200 mpirun --allow-run-as-root --oversubscribe --bind-to none \
-                      --mca oob_tcp_if_include lo";
-
 #[test]
 fn mpirun_gives_the_one_rank_answer_and_one_report() {
     let folder = Folder::with(&[]);
@@ -458,7 +420,7 @@ fn solve_uses_a_small_device_with_either_kernels_and_on_two_ranks() {
         return;
     }
     let on_cpu = folder.json("neardag solve --size 400")["log_abs_det"].as_f64().unwrap();
-    let ranks = "NEARDAG_CLBLAST=none mpirun --allow-run-as-root --oversubscribe -n 2";
+    let ranks = &*format!("NEARDAG_CLBLAST=none {MPIRUN} -n 2");
     for (launcher, kernels) in
         [("", "clblast"), ("NEARDAG_CLBLAST=none", "opencl"), (ranks, "opencl")]
     {

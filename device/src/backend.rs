@@ -8,7 +8,7 @@ use std::ptr::NonNull;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Error {
-    /// The device has no room. The runtime spills what it can, and tries once more.
+    /// The device has no room. If that is before a task's body, the runtime spills all else and tries once more.
     OutOfMemory,
     /// A kernel did not build. This is the compiler's log.
     Build(String),

@@ -175,6 +175,10 @@ impl World<'_> {
                             "a retry has the whole device"
                         );
                     }
+                    assert!(
+                        self.running.iter().all(|&other| !self.tasks[other].refused),
+                        "a retry has company"
+                    );
                     self.seen.overlaps += self.running.len();
                     self.running.insert(id);
                     self.tasks[id].phase = Phase::Underway;

@@ -1,10 +1,8 @@
 //! Tasks in order, with their dependencies inferred from what they read and write.
-#![forbid(unsafe_code)]
 
 fn main() -> Result<(), neardag::Error> {
     let rt = neardag::Runtime::new()?;
-    let (mut x, mut y) = (rt.buffer::<f64>(1 << 20)?, rt.buffer::<f64>(1 << 20)?);
-    let mut dot = 0.0;
+    let (mut x, mut y, mut dot) = (vec![0.0; 1000], vec![0.0; 1000], 0.0);
     rt.scope(|s| {
         let (x, y, dot) = (s.lend(&mut x[..]), s.lend(&mut y[..]), s.lend(&mut dot));
         // These two run at the same time, and the third waits for both.
@@ -14,8 +12,7 @@ fn main() -> Result<(), neardag::Error> {
             *dot = x.iter().zip(y).map(|(x, y)| x * y).sum();
         });
     })?;
-    assert_eq!(dot, 1_048_576.0);
-    println!("x · y = {dot}");
+    assert_eq!(dot, (0..1000).map(|_| 2.0 * 0.5).sum::<f64>());
     Ok(())
 }
 

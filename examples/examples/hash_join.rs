@@ -35,7 +35,7 @@ fn weigh(value: u32) -> u64 {
 }
 
 /// Submits the building of the table.
-pub fn build<'s>(s: &'s Scope<'s, '_>) -> Data<'s, [[u32; 2]]> {
+pub(crate) fn build<'s>(s: &'s Scope<'s, '_>) -> Data<'s, [[u32; 2]]> {
     let table = s.scratch::<[u32; 2]>(SLOTS);
     s.task("build").submit(table.write(), |table| {
         for (key, value) in (1..=2 * SLOTS as u32).filter_map(|key| Some((key, value_of(key)?))) {
@@ -47,7 +47,7 @@ pub fn build<'s>(s: &'s Scope<'s, '_>) -> Data<'s, [[u32; 2]]> {
 }
 
 /// Submits one batch.
-pub fn probe<'s>(
+pub(crate) fn probe<'s>(
     s: &'s Scope<'s, '_>,
     table: Data<'s, [[u32; 2]]>,
     batch: usize,
@@ -81,10 +81,7 @@ pub fn probe<'s>(
 }
 
 /// Joins some batches. With `per_stage`, that many at a time share a permit.
-///
-/// # Errors
-/// If the device fails.
-pub fn join(rt: &Runtime, batches: usize, per_stage: Option<usize>) -> Result<u64, Error> {
+pub(crate) fn join(rt: &Runtime, batches: usize, per_stage: Option<usize>) -> Result<u64, Error> {
     let mut total = 0;
     rt.scope(|s| {
         let (table, total) = (build(s), s.lend(&mut total));
@@ -97,12 +94,12 @@ pub fn join(rt: &Runtime, batches: usize, per_stage: Option<usize>) -> Result<u6
 }
 
 /// The same with a plain loop.
-pub fn plain(batches: usize) -> u64 {
+pub(crate) fn plain(batches: usize) -> u64 {
     (0..batches * ROWS).map(|row| weigh(value_of(key_of(row)).unwrap_or(0))).sum()
 }
 
 /// The size of the table and of all the batches.
-pub fn bytes(batches: usize) -> u64 {
+pub(crate) fn bytes(batches: usize) -> u64 {
     8 * (SLOTS + batches * ROWS) as u64
 }
 
@@ -111,4 +108,9 @@ fn main() -> Result<(), Error> {
     assert_eq!(join(&rt, 32, None)?, plain(32));
     println!("{:#?}", rt.stats().device.expect("it was asked for"));
     Ok(())
+}
+
+#[test]
+fn gives_the_right_answer() {
+    neardag_tests::opencl().inspect(|_| main().unwrap());
 }

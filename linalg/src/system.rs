@@ -11,9 +11,12 @@ use neardag::ErrorKind;
 use crate::condition::Condition;
 use crate::files::MatrixFile;
 use crate::{
-    Error, Grid, Home, Kernels, Op, Pivoting, Pivots, Reflectors, Sample, Scalar, TiledMatrix,
-    checks,
+    Complex, Error, Grid, Home, Kernels, Op, Pivoting, Pivots, Reflectors, Sample, Scalar,
+    TiledMatrix, checks,
 };
+
+/// A [residual](crate::residual) passes below this, as in LAPACK's and HPL's own tests.
+pub const RESIDUAL_LIMIT: f64 = 16.0;
 
 /// A factorisation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,13 +45,26 @@ impl Method {
 }
 
 /// Where a matrix comes from.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 #[non_exhaustive]
 pub enum Source<'a> {
     /// A file, which only rank 0 need have, and its name for messages.
     File(Option<&'a MatrixFile>, &'a str),
     /// A seeded one.
     Sample(Sample),
+    /// The entry in each row and column, and a name for messages.
+    Function(&'a (dyn Fn(usize, usize) -> Complex<f64> + Sync), &'a str),
+}
+
+impl std::fmt::Debug for Source<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::File(_, name) | Self::Function(_, name) => {
+                f.debug_tuple("Source").field(name).finish()
+            }
+            Self::Sample(sample) => sample.fmt(f),
+        }
+    }
 }
 
 impl Source<'_> {
@@ -61,26 +77,32 @@ impl Source<'_> {
     ) -> Result<(), Error> {
         let (rows, _) = op.apply((into.rows(), into.cols()));
         let conjugated = |value: T| if op == Op::Adjoint { value.conjugate() } else { value };
-        let (file, name) = match self {
-            Self::File(file, name) => (file, name),
+        let (name, fault) = match self {
             Self::Sample(sample) => {
                 let entry = |(row, col)| conjugated(sample.entry(rows, row, col));
                 return into.change(home, |row, col, _| entry(op.apply((row, col))));
             }
+            Self::Function(entry, name) => {
+                let entry = |(row, col)| conjugated(T::from_complex(entry(row, col)));
+                into.change(home, |row, col, _| entry(op.apply((row, col))))?;
+                (name, "is not finite")
+            }
+            Self::File(file, name) => {
+                into.change(home, |_, _, _| T::default())?;
+                into.add_entries(home, |add| {
+                    let read =
+                        file.ok_or("rank 0 has no file")?.for_each(&mut |row, col, value| {
+                            let (row, col) = op.apply((row, col));
+                            add(row, col, conjugated(T::from_complex(value)));
+                        });
+                    read.map_err(|cause| format!("{name}: {cause}"))
+                })?;
+                (name, "has entries with no finite sum")
+            }
         };
-        into.change(home, |_, _, _| T::default())?;
-        into.add_entries(home, |add| {
-            let read = file.ok_or("rank 0 has no file")?.for_each(&mut |row, col, value| {
-                let (row, col) = op.apply((row, col));
-                add(row, col, conjugated(T::from_complex(value)));
-            });
-            read.map_err(|cause| format!("{name}: {cause}"))
-        })?;
         checks::non_finite(home, into)?.map_or(Ok(()), |[row, col]| {
             let (row, col) = op.apply((row + 1, col + 1));
-            Err(Error::Input(format!(
-                "{name}: the entries for row {row}, column {col} have no finite sum"
-            )))
+            Err(Error::Input(format!("{name}: row {row}, column {col} {fault}")))
         })
     }
 }

@@ -67,6 +67,7 @@ pub use neardag_topology::ZoneId;
 
 pub use crate::builder::{Builder, WINDOW_PER_WORKER};
 pub use crate::data::access::{Access, Commute, Lend, Read, Views, Write};
+pub use crate::data::any::{AnyAccess, AnyView};
 pub use crate::data::block::Block;
 pub use crate::data::handle::Data;
 pub use crate::data::reduction::{Reduce, Reduction};

@@ -3,8 +3,10 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-/// The first run of a kind builds its kernels and warms the caches, so the second replaces it.
+/// The first runs of a kind wait for its kernels to be built. They count as one, which the next replaces.
 const RUNS_TO_TRUST: u32 = 2;
+/// The slower side is measured again once the other has worked this many times as long as that takes.
+const WORK_PER_RETRIAL: f64 = 50.0;
 /// The weight of a new measurement. It is not tuned.
 const NEWEST_WEIGHT: f64 = 0.25;
 /// PCIe 3's rate, until a transfer has been measured.
@@ -42,6 +44,8 @@ struct Record {
     seconds: f64,
     runs: u32,
     underway: u32,
+    /// The seconds that the other side has been sent since this one last was.
+    passed_over: f64,
 }
 
 /// A task's share of its side's backlog; see [`Forecasts::book`].
@@ -51,6 +55,7 @@ pub struct Booking {
     key: u64,
     side: Side,
     seconds: f64,
+    cold: bool,
 }
 
 /// The measured times of each kind of task on each side, and what each has yet to do. A kind's `key`
@@ -90,7 +95,11 @@ impl Forecasts {
         // A side that is being measured already gets no more than its share.
         let load = |side: usize| f64::from(records[side].underway) / self.width[side];
         let on_cpu = match (cpu, device) {
-            (Some(cpu), Some(device)) => cpu < device,
+            (Some(cpu), Some(device)) => {
+                let loser = records[usize::from(cpu < device)];
+                (cpu < device)
+                    != (loser.passed_over > WORK_PER_RETRIAL * cpu.max(device).as_secs_f64())
+            }
             (_, None) if records[1].underway == 0 => false,
             (None, _) if records[0].underway == 0 => true,
             _ => load(0) < load(1),
@@ -103,21 +112,27 @@ impl Forecasts {
         if self.kinds.len() >= MOST_KINDS {
             self.kinds.clear();
         }
-        let record = &mut self.kinds.entry(key).or_default()[side as usize];
-        record.underway += 1;
+        let records = self.kinds.entry(key).or_default();
+        records[1 - side as usize].passed_over += records[side as usize].seconds;
+        let record = &mut records[side as usize];
+        (record.underway, record.passed_over) = (record.underway + 1, 0.0);
         self.backlog[side as usize] += record.seconds;
-        Booking { key, side, seconds: record.seconds }
+        Booking { key, side, seconds: record.seconds, cold: record.runs == 0 }
     }
 
     /// Ends a booking, with the time that the task's body `took` if it ran.
-    pub fn settle(&mut self, Booking { key, side, seconds }: Booking, took: Option<Duration>) {
+    pub fn settle(
+        &mut self,
+        Booking { key, side, seconds, cold }: Booking,
+        took: Option<Duration>,
+    ) {
         self.backlog[side as usize] -= seconds;
         let Some(record) = self.kinds.get_mut(&key).map(|records| &mut records[side as usize])
         else {
             return;
         };
         record.underway = record.underway.saturating_sub(1);
-        if let Some(took) = took {
+        if let Some(took) = took.filter(|_| !cold || record.runs == 0) {
             let weight = if record.runs < RUNS_TO_TRUST { 1.0 } else { NEWEST_WEIGHT };
             record.seconds += weight * (took.as_secs_f64() - record.seconds);
             record.runs = record.runs.saturating_add(1);
@@ -149,6 +164,23 @@ mod tests {
     fn both_sides_are_measured_and_then_the_faster_wins() {
         assert_eq!(taught([1, 9]).outlook("", 0, [0, 0]).advice, Side::Cpu);
         assert_eq!(taught([9, 1]).outlook("", 0, [0, 0]).advice, Side::Device);
+    }
+
+    #[test]
+    fn neither_a_slow_build_nor_one_slow_run_condemns_a_side() {
+        let mut forecasts = Forecasts::new(2, 4);
+        for booking in [(); 4].map(|()| forecasts.book(0, Side::Device)) {
+            forecasts.settle(booking, Some(Duration::from_secs(20)));
+        }
+        assert_eq!(forecasts.outlook("", 0, [0, 0]).device, None);
+        let (mut forecasts, mut on_device) = (taught([2, 9]), 0);
+        for _ in 0..2000 {
+            let side = forecasts.outlook("", 0, [0, 0]).advice;
+            let booking = forecasts.book(0, side);
+            forecasts.settle(booking, Some(Duration::from_millis([2, 1][side as usize])));
+            on_device += side as usize;
+        }
+        assert!(on_device > 900, "{on_device}");
     }
 
     #[test]

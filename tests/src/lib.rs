@@ -37,6 +37,16 @@ pub fn shared_data(path: &str) -> Option<PathBuf> {
     full.exists().then_some(full)
 }
 
+/// Whether these are all installed. If not, the test is skipped or, in CI, fails.
+pub fn has_programs(programs: &[&str]) -> bool {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let missing = programs
+        .iter()
+        .find(|program| !std::env::split_paths(&path).any(|folder| folder.join(program).exists()));
+    assert!(missing.is_none() || std::env::var_os("CI").is_none(), "there is no {missing:?}");
+    missing.inspect(|program| skip(&format!("there is no {program}"))).is_none()
+}
+
 /// The first OpenCL device. Without one the test is skipped or, in CI, fails.
 pub fn opencl() -> Option<OpenCl> {
     let device = OpenCl::open(0);
@@ -133,14 +143,20 @@ pub fn cpu_time() -> Duration {
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
-/// The README's example is compiled and run with the tests.
+/// The Rust in the README and the guide is compiled and run with the tests.
 #[cfg(doctest)]
-#[doc = include_str!("../../README.md")]
-mod readme {}
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/linear-algebra.md")]
-mod linear_algebra {}
+mod guide {
+    macro_rules! pages {
+        ($($name:ident $file:literal)*) => {$(
+            #[doc = include_str!(concat!("../../", $file, ".md"))]
+            mod $name {}
+        )*};
+    }
+    pages! {
+        readme "README" tutorial "docs/tutorial" ranks "docs/ranks" devices "docs/devices"
+        policies "docs/policies" migrating "docs/migrating" linear_algebra "docs/linear-algebra"
+    }
+}
 
 /// The node of each page of `bytes`, or a negative number for one that does not exist.
 pub fn page_nodes(bytes: &[u8]) -> Vec<i32> {

@@ -152,6 +152,8 @@ pub struct Admission {
     scratch_bytes: u64,
     peak_bytes: u64,
     running: usize,
+    /// Whether the one that is running has the device to itself.
+    taken: bool,
     clock: u64,
     copies: Copies,
     permits: Permits,
@@ -172,6 +174,7 @@ impl Admission {
             scratch_bytes,
             peak_bytes,
             running,
+            taken: false,
             clock,
             copies,
             permits,
@@ -286,6 +289,7 @@ impl Admission {
     }
 
     fn unreserve(&mut self, task: TaskId, again: bool) {
+        self.taken = false;
         let claim = &self.tasks[&task].claim;
         (self.running, self.scratch_bytes, self.clock) =
             (self.running - 1, self.scratch_bytes - claim.scratch_bytes, self.clock + 1);
@@ -339,6 +343,7 @@ impl Admission {
     /// The next thing to do. Call it until there is none, after any events.
     pub fn poll(&mut self) -> Option<Action> {
         if self.actions.is_empty()
+            && !self.taken
             && let Some(task) = self.permits.next()
             && self.make_room(task)
         {
@@ -403,7 +408,7 @@ impl Admission {
     }
 
     fn start(&mut self, task: TaskId) {
-        let (Entry { claim, ticket, .. }, mut loads) = (&self.tasks[&task], Vec::new());
+        let (Entry { claim, ticket, alone }, mut loads) = (&self.tasks[&task], Vec::new());
         for need in &claim.needs {
             self.copies.change(need.datum, |copy| {
                 (copy.waiting, copy.running) = (copy.waiting - 1, copy.running + 1);
@@ -414,6 +419,7 @@ impl Admission {
             });
         }
         let holder = claim.holder(task);
+        self.taken = *alone;
         self.permits.take(*ticket, holder);
         (self.running, self.scratch_bytes) =
             (self.running + 1, self.scratch_bytes + claim.scratch_bytes);

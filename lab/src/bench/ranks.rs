@@ -61,19 +61,15 @@ impl Bench {
                 }
                 let recording = s.record(|recorder| {
                     for (access, from, stamps) in tasks(steps) {
-                        recorder.try_submit_as(
-                            s.task(""),
-                            access,
-                            move |(inputs, output), iteration| {
-                                work.run(
-                                    stamps,
-                                    iteration * stride,
-                                    &from,
-                                    &inputs.collect::<Vec<_>>(),
-                                    output,
-                                )
-                            },
-                        );
+                        recorder.try_submit(access, move |(inputs, output), iteration| {
+                            work.run(
+                                stamps,
+                                iteration * stride,
+                                &from,
+                                &inputs.collect::<Vec<_>>(),
+                                output,
+                            )
+                        });
                     }
                 });
                 s.replay(&recording, times.into());

@@ -23,13 +23,20 @@ fn common_time<const N: usize>(lists: [&[(u64, u64)]; N]) -> f64 {
     total
 }
 
+/// When each task ran, on the device or off it.
+fn tasks(trace: &Trace, device: bool) -> Vec<(u64, u64)> {
+    let there =
+        trace.tasks.iter().filter(|task| trace.workers[task.worker as usize].device == device);
+    there.map(|task| (task.start, task.end)).collect()
+}
+
+/// The share of the run in which a device was in a task.
+pub(super) fn busy_share(trace: &Trace) -> f64 {
+    common_time([&tasks(trace, true)]) / (trace.extent().end - trace.extent().start).max(1) as f64
+}
+
 pub(super) fn sentences(trace: &Trace) -> Vec<String> {
-    let tasks = |device: bool| -> Vec<_> {
-        let there =
-            trace.tasks.iter().filter(|task| trace.workers[task.worker as usize].device == device);
-        there.map(|task| (task.start, task.end)).collect()
-    };
-    let on_device = tasks(true);
+    let on_device = tasks(trace, true);
     if on_device.is_empty() {
         return Vec::new();
     }
@@ -61,8 +68,8 @@ pub(super) fn sentences(trace: &Trace) -> Vec<String> {
             "The device ran {} of the tasks. It was in one for {} of the time, and beside CPU tasks for {}. \
              Waiting for it counts as dependencies.",
             on_device.len(),
-            percent(common_time([&on_device]) / length),
-            percent(common_time([&on_device, &tasks(false)]) / length),
+            percent(busy_share(trace)),
+            percent(common_time([&on_device, &tasks(trace, false)]) / length),
         ),
         format!(
             "Its waits for admission: {waits}; holds of a permit: {holds}; uploads: {uploads}; downloads: {downloads}; spills: {spills}."

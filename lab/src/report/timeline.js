@@ -48,7 +48,7 @@
   const SPAN_STYLES = [
     ["asleep", css("sleep")], ["submitting", css("submit")], ["half of a join", css("other")],
     ["steal", "#000"], ["transfer", css("kind4")], ["waiting for a device", css("between")],
-    ["holding a permit", css("kind2")], ["upload", css("submit")], ["download", css("other")], ["spill", "#000"],
+    ["holding a permit", css("kind2")], ["upload", css("kind4")], ["download", css("kind4")], ["spill", "#000"],
   ];
   const LOCAL_COLOURS = [...Array(101).keys()].map((percent) => {
     const [end, weight] = [percent < 50 ? [213, 94, 0] : [0, 114, 178], Math.abs(percent - 50) / 50];

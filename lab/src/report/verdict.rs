@@ -5,7 +5,7 @@ use neardag::trace::{Activity, Trace};
 use super::analysis::Analysis;
 use crate::{NOTABLE_SHARE, seconds_text};
 
-/// A run whose critical path is this much of it could hardly be shortened by any schedule.
+/// A run whose critical path, or whose device's work, is this much of it could hardly be shortened by any schedule.
 const CRITICAL_SHARE: f64 = 0.8;
 /// With this share of its bytes remote, a run is worth a word on locality.
 const REMOTE_SHARE: f64 = 0.25;
@@ -23,7 +23,12 @@ pub(super) fn sentences(trace: &Trace, analysis: &Analysis) -> Vec<String> {
     causes.sort_by(|a, b| b.0.total_cmp(&a.0));
     causes.retain(|cause| cause.0 >= NOTABLE_SHARE);
     let busy = percent(analysis.busy_share());
+    let on_device = super::device::busy_share(trace);
+    causes.retain(|_| on_device < CRITICAL_SHARE);
     let opening = match causes.len() {
+        0 if on_device >= CRITICAL_SHARE => {
+            format!("The device limited this run. Workers were in tasks for {busy} of the time.")
+        }
         0 if analysis.busy_share() >= 1.0 - NOTABLE_SHARE => format!(
             "The tasks themselves limited this run: workers were in them for {busy} of the time, \
              most of all in “{}”.",

@@ -60,7 +60,7 @@ fn transposes<T>(product: &Product<T>) -> [c_int; 2] {
 fn check(status: c_int) -> Result<(), Error> {
     (status == 0)
         .then_some(())
-        .ok_or_else(|| Error::Driver(format!("CLBlast failed with status {status}")))
+        .ok_or_else(|| Error::Driver(format!("CLBlast failed with status {status}, which clblast_c.h names; NEARDAG_CLBLAST=none does without it")))
 }
 
 impl ClBlast {

@@ -1,6 +1,7 @@
 //! Data: the handles that programs hold, and the records behind them.
 
 pub(crate) mod access;
+pub(crate) mod any;
 pub(crate) mod block;
 pub(crate) mod contents;
 pub(crate) mod family;

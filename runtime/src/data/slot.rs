@@ -146,6 +146,8 @@ pub(crate) struct Unusual {
     pub(crate) unwritten: bool,
     /// It is ours, and each write can change its size.
     pub(crate) measured: bool,
+    /// It is ours, so nobody can see it once it is discarded. This alone does not make it unusual.
+    pub(crate) owned: bool,
     /// The device may have a copy.
     pub(crate) on_device: bool,
 }

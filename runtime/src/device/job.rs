@@ -29,7 +29,6 @@ pub(super) fn datum_id(slot: SlotPtr) -> DatumId {
 /// Brings one datum back to the host. It is ordered as a write.
 pub(super) struct Recall {
     pub(super) slot: SlotPtr,
-    /// `Forget` holds only if the scope owns the datum, which is known when this is ready.
     pub(super) fate: Fate,
 }
 

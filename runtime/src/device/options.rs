@@ -46,7 +46,7 @@ impl Builder {
         self
     }
 
-    /// The most device memory to use (`NEARDAG_DEVICE_MEMORY`). The default is three quarters of it.
+    /// The most device memory to use (`NEARDAG_DEVICE_MEMORY`). The default is three quarters of it, and the limit all.
     pub fn device_memory(mut self, bytes: u64) -> Self {
         self.device.memory_bytes = Some(bytes);
         self

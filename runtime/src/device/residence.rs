@@ -9,6 +9,7 @@ use neardag_device::admission::{Fate, StageId};
 use rustc_hash::FxHashMap;
 
 use super::job::Recall;
+use crate::data::family;
 use crate::data::slot::{Mode, SlotPtr, Use};
 use crate::scope::graph::Graph;
 use crate::task::block::{Spec, flag};
@@ -33,25 +34,26 @@ impl Graph {
     /// Readies an undivided datum for an access on the host.
     #[inline]
     pub(crate) fn recall(&self, slot: SlotPtr, mode: Mode) {
-        self.recall_as(slot, if mode.writes() { Fate::Free } else { Fate::Keep });
+        if slot.ledger.get(|unusual| unusual.on_device) {
+            self.submit_recall(slot, if mode.writes() { Fate::Free } else { Fate::Keep });
+        }
     }
 
     /// The same for one that no task will use again.
     pub(crate) fn recall_for_good(&self, slot: SlotPtr) {
-        self.recall_as(slot, Fate::Forget);
+        if slot.ledger.get(|unusual| unusual.on_device) {
+            let whole = family::ancestors(slot).last().map_or(slot, |(whole, _)| whole);
+            self.submit_recall(
+                slot,
+                if whole.ledger.get(|unusual| unusual.owned) { Fate::Forget } else { Fate::Free },
+            );
+        }
     }
 
     /// The same for all, at the scope's end.
     pub(crate) fn recall_all(&self) {
         let slots: Vec<_> = self.residence.data.borrow().keys().copied().collect();
         slots.into_iter().for_each(|slot| self.recall_for_good(slot));
-    }
-
-    #[inline]
-    fn recall_as(&self, slot: SlotPtr, fate: Fate) {
-        if slot.ledger.get(|unusual| unusual.on_device) {
-            self.submit_recall(slot, fate);
-        }
     }
 
     #[cold]

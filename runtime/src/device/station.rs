@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use neardag_device::admission::{Action, Admission, DatumId, Fate, Holder, TaskId};
+use neardag_device::admission::{Action, Admission, DatumId, Holder, TaskId};
 use neardag_schedulers::sides::Forecasts;
 use neardag_topology::{Crew, ZoneId};
 use rustc_hash::FxHashMap;
@@ -170,9 +170,6 @@ impl Station {
         }
         // SAFETY: Q1, and the caller's promise.
         let Recall { slot, fate } = unsafe { task.job::<Recall>().read() };
-        // SAFETY: D2; a recall is ordered as a write.
-        let lent = unsafe { slot.contents() }.is_none();
-        let fate = if fate == Fate::Forget && lent { Fate::Free } else { fate };
         self.change(|books| {
             let id = books.deposit(task);
             books.admission.handle_recall(id, vec![(datum_id(slot), fate)]);

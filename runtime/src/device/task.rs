@@ -84,17 +84,28 @@ impl<'s> DeviceTask<TaskBuilder<'s>> {
                 used.mode == Mode::Write && used.slot.ledger.get(|unusual| unusual.unwritten);
             Datum { slot: used.slot, locate, fresh }
         };
+        let data = named.iter().zip(locates).map(datum).collect();
+        if !graph.succeeded(graph.prepare_for_device(&named, &task.spec)) {
+            return;
+        }
+        if named.iter().any(|used| family::leaves(used.slot)[..] != [used.slot]) {
+            let fault = "has only a device body, and names a datum with a part of it, or parts of two splits";
+            return match freedom {
+                Freedom::OnlyDevice => {
+                    graph.fail(Error::of_task(ErrorKind::Misuse, task.spec.origin(), fault))
+                }
+                _ => task.try_submit(access, cpu),
+            };
+        }
         let job = Offloaded {
-            data: named.iter().zip(locates).map(datum).collect(),
+            data,
             bodies: Box::new(Both { access, cpu, device, scope: PhantomData }),
             claim: Claim { needs: Vec::new(), scratch_bytes, stage: graph.residence.stage.get() },
             freedom,
             timing: Timing { core, booking: None, took: None },
         };
-        if graph.succeeded(graph.prepare_for_device(&named, &task.spec)) {
-            // SAFETY: T3; all that they borrow outlives `'s`.
-            unsafe { graph.offload(task.spec, &named, job) }
-        }
+        // SAFETY: T3; all that they borrow outlives `'s`.
+        unsafe { graph.offload(task.spec, &named, job) }
     }
 }
 
@@ -136,7 +147,7 @@ impl<'s> DeviceTask<SharedTask<'s>> {
 impl Scope<'_, '_> {
     /// Makes the device tasks that `submit` submits share one permit, and run one at a time.
     ///
-    /// The stage keeps the permit from each task to the next, so nothing comes between them. It gives
+    /// The stage keeps the permit from each task to the next, so none waits for one. It gives
     /// that up whenever none of them is ready, as during CPU work. A scope's stages get their first
     /// permits in submission order. A stage inside another is part of it.
     pub fn stage<R>(&self, submit: impl FnOnce() -> R) -> R {
@@ -155,7 +166,7 @@ impl Scope<'_, '_> {
 }
 
 impl Graph {
-    /// Checks a task, and makes each of its data one piece: the device has no views of parts.
+    /// Checks a task, and makes each of its data one piece if it can: the device has no views of parts.
     fn prepare_for_device(&self, named: &[Use], spec: &Spec<'_>) -> Result<(), Error> {
         self.admit(spec.location)?;
         if self.shared.core.device.is_none() {
@@ -167,11 +178,6 @@ impl Graph {
             named.iter().filter(|used| used.slot.ledger.get(|unusual| unusual.active.is_some()))
         {
             self.switch(used.slot, None, || {});
-        }
-        if named.iter().any(|used| family::leaves(used.slot)[..] != [used.slot]) {
-            let fault =
-                "has a device body, and names a datum with a part of it, or parts of two splits";
-            return Err(Error::of_task(ErrorKind::Misuse, spec.origin(), fault));
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use super::{Shareable, Shared};
 use crate::data::access::for_each_tuple;
 use crate::data::access::sealed::Uses;
 use crate::data::slot::{SlotPtr, Use};
-use crate::{Access, Commute, Data, Read, Write};
+use crate::{Access, AnyAccess, Commute, Data, Read, Write};
 
 /// One access to a shared datum, without its type. It is public only to be named by a sealed trait.
 #[derive(Clone, Copy, Debug)]
@@ -97,7 +97,7 @@ macro_rules! local {
         }
     )*};
 }
-local!(Read Write Commute);
+local!(Read Write Commute AnyAccess);
 
 macro_rules! tuple {
     ($($A:ident $i:tt)*) => {

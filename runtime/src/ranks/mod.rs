@@ -51,7 +51,7 @@ pub use group::Group;
 pub use neardag_comm::{LinkStats, PeerStats, Protocol, Thresholds, Traffic, Tuning, parse_bytes};
 pub use options::ReceiveNear;
 pub use reduce::{SharedReduce, SharedReduction};
-pub use replay::{SharedRecorder, SharedRecording};
+pub use replay::{SharedRecordedTask, SharedRecorder, SharedRecording};
 pub use scope::{SharedScope, SharedTicket};
 pub use task::SharedTask;
 

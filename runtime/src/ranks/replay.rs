@@ -1,6 +1,7 @@
 //! Records a graph over shared data, and submits it again and again.
 #![forbid(unsafe_code)]
 
+use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
 use std::fmt;
 
@@ -52,20 +53,66 @@ impl<'s> SharedRecorder<'s> {
     where
         F: for<'t> Fn(View<'s, 't, A>, u64) + Send + Sync + 's,
     {
-        self.try_submit_as(self.scope.task(""), access, move |views, iteration| {
+        self.task("").submit(access, body);
+    }
+
+    /// Records a task that can fail.
+    #[track_caller]
+    pub fn try_submit<A: SharedAccess<'s>, F, E>(&self, access: A, body: F)
+    where
+        F: for<'t> Fn(View<'s, 't, A>, u64) -> Result<(), E> + Send + Sync + 's,
+        E: Into<Box<dyn std::error::Error + Send + Sync>>,
+    {
+        self.task("").try_submit(access, body);
+    }
+
+    /// Starts to describe a task with a name.
+    #[track_caller]
+    pub fn task(&self, name: impl Into<Cow<'s, str>>) -> SharedRecordedTask<'_, 's> {
+        SharedRecordedTask { recorder: self, task: self.scope.task(name) }
+    }
+}
+
+/// A task that is being described for a recording; see [`SharedRecorder::task`].
+#[derive(Debug)]
+#[must_use = "a task is not recorded until it is submitted"]
+pub struct SharedRecordedTask<'r, 's> {
+    recorder: &'r SharedRecorder<'s>,
+    task: SharedTask<'s>,
+}
+
+impl<'s> SharedRecordedTask<'_, 's> {
+    /// As [`SharedTask::priority`].
+    pub fn priority(self, priority: i64) -> Self {
+        Self { task: self.task.priority(priority), ..self }
+    }
+
+    /// As [`SharedTask::on_rank`].
+    #[track_caller]
+    pub fn on_rank(self, rank: usize) -> Self {
+        Self { task: self.task.on_rank(rank), ..self }
+    }
+
+    /// As [`SharedRecorder::submit`].
+    pub fn submit<A: SharedAccess<'s>, F>(self, access: A, body: F)
+    where
+        F: for<'t> Fn(View<'s, 't, A>, u64) + Send + Sync + 's,
+    {
+        self.try_submit(access, move |views, iteration| {
             body(views, iteration);
             Ok::<_, std::convert::Infallible>(())
         });
     }
 
-    /// Records a task that can fail, with the name, priority and rank that `task` has been given.
-    pub fn try_submit_as<A: SharedAccess<'s>, F, E>(&self, task: SharedTask<'s>, access: A, body: F)
+    /// As [`SharedRecorder::try_submit`].
+    pub fn try_submit<A: SharedAccess<'s>, F, E>(self, access: A, body: F)
     where
         F: for<'t> Fn(View<'s, 't, A>, u64) -> Result<(), E> + Send + Sync + 's,
         E: Into<Box<dyn std::error::Error + Send + Sync>>,
     {
-        let body = self.scope.local.keep(body);
-        self.nodes.borrow_mut().push(Box::new(move |iteration| {
+        let Self { recorder, task } = self;
+        let body = recorder.scope.local.keep(body);
+        recorder.nodes.borrow_mut().push(Box::new(move |iteration| {
             task.clone().launch(&access, |task, local| {
                 task.try_submit(local, move |views| body(views, iteration))
             });

@@ -137,8 +137,14 @@ impl Failures {
     }
 
     /// The scope's failure, if it has failed.
+    #[inline]
     pub(crate) fn check(&self) -> Result<(), Error> {
-        self.has_failed().then(|| lock(&self.log).first.clone()).flatten().map_or(Ok(()), Err)
+        if self.has_failed() { self.first() } else { Ok(()) }
+    }
+
+    #[cold]
+    fn first(&self) -> Result<(), Error> {
+        lock(&self.log).first.clone().map_or(Ok(()), Err)
     }
 
     /// Why `leaves` cannot be read, if they cannot.

@@ -26,7 +26,7 @@ use self::shared::Shared;
 use crate::blas::SingleThreadedBlas;
 use crate::data::contents::Boxed;
 use crate::data::slot::AnyPointer;
-use crate::{Data, Read};
+use crate::{Data, Error, Read};
 
 /// One graph being submitted and run; see [`Runtime::scope`](crate::Runtime::scope).
 ///
@@ -138,6 +138,16 @@ impl<'s> Scope<'s, '_> {
     /// A long submitting loop can use this to stop early.
     pub fn has_failed(&self) -> bool {
         self.graph.shared.failures.has_failed() || self.graph.shared.core.check_process().is_err()
+    }
+
+    /// The scope's failure so far, without waiting for anything.
+    ///
+    /// # Errors
+    /// If it [has failed](Self::has_failed).
+    #[inline]
+    pub fn check(&self) -> Result<(), Error> {
+        self.graph.shared.core.check_process()?;
+        self.graph.shared.failures.check()
     }
 
     /// Holds every BLAS that is loaded to one thread, until the scope ends.

@@ -42,7 +42,7 @@ impl<'s> Scope<'s, '_> {
     /// ```
     pub fn scratch<T: Plain>(&'s self, len: usize) -> Data<'s, [T]> {
         let slot = self.graph.new_slot((len as u64).saturating_mul(size_of::<T>() as u64));
-        slot.ledger.update(|unusual| unusual.unwritten = true);
+        slot.ledger.update(|unusual| (unusual.unwritten, unusual.owned) = (true, true));
         // SAFETY: D2, as no task names the slot. D3 holds because the first task to name it
         // prepares it, and fails the scope if it cannot.
         unsafe {

@@ -251,12 +251,17 @@ fn a_refused_allocation_spills_and_retries_and_only_then_fails() {
     watch.real_bytes.store(1000, Relaxed);
     let mut rows = [[1_u32; 100]; 8];
     let outcome = rt.scope(|s| {
-        rows.iter_mut().for_each(|row| {
-            s.task("").device().submit(s.lend(&mut row[..]).write(), |q, x| mix(q, x, x, 0))
-        })
+        for row in rows.iter_mut().map(|row| s.lend(&mut row[..])) {
+            s.section(0, || s.task("").device().submit(row.write(), |q, x| mix(q, x, x, 0)))
+                .wait()
+                .unwrap();
+        }
     });
     let stats = outcome.map(|()| at_rest(&rt, watch)).unwrap();
     assert!(rows == [[4; 100]; 8] && stats.retries > 0 && stats.spills > 0, "{stats:?}");
+    rt.scope(|s| (0..50).for_each(|_| s.task("").device().scratch(800).submit((), |_, _| NOTHING)))
+        .unwrap();
+    let stats = at_rest(&rt, watch);
     let error =
         rt.scope(|s| s.task("").device().scratch(1001).submit((), |_, _| NOTHING)).unwrap_err();
     assert!(

@@ -118,6 +118,7 @@ fn data_move_only_when_they_must() {
                 .device()
                 .submit((x.write(), between.read()), |q, (to, from)| mix(q, to, from, 0));
         }
+        s.task("").device().submit(s.split(s.scratch::<u32>(4), 2)[0].write(), |_, _| NOTHING);
         (0..3).for_each(|_| s.submit((x.read(), table), |_| {}));
         s.task("")
             .device()
@@ -128,7 +129,7 @@ fn data_move_only_when_they_must() {
         mix_on_cpu(&mut between, &table, 0);
         mix_on_cpu(&mut plain, &between, 0);
     }
-    assert!(x == plain && [stats.uploads, stats.downloads] == [2, 1], "{stats:?}");
+    assert!(x == plain && [stats.uploads, stats.downloads] == [3, 1], "{stats:?}");
 }
 
 #[test]

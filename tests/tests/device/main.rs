@@ -4,7 +4,7 @@ mod admission;
 mod coherence;
 mod dense;
 #[path = "../../../examples/examples/hash_join.rs"]
-#[expect(unreachable_pub, dead_code, reason = "the example is a program of its own too")]
+#[allow(dead_code, reason = "the example is a program of its own too")]
 mod hash_join;
 mod watched;
 

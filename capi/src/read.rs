@@ -1,0 +1,85 @@
+//! The submitter's ways of reading a datum.
+
+use std::ffi::{c_int, c_void};
+
+use crate::data::neardag_data;
+use crate::scope::{Scope, neardag_scope, within};
+use crate::status::{Result, array, give, misuse};
+use crate::table::Entry;
+
+/// A copy of a datum that is going to be made.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct neardag_ticket {
+    /// Private.
+    pub id: u64,
+}
+
+fn fetch(s: &Scope, handle: neardag_data) -> Result<neardag_ticket> {
+    let local = if let Entry::Local { data, .. } = *s.table.borrow().get(handle.id)? {
+        Some(data)
+    } else {
+        None
+    };
+    let entry = match (local, s.shared_datum(handle)?) {
+        (Some(data), _) => Entry::Ticket(s.local.fetch(data)),
+        (_, Some((shared, datum, _))) => Entry::SharedTicket(shared.fetch(datum)),
+        _ => return Err(misuse("this needs a datum that tasks can write")),
+    };
+    Ok(neardag_ticket { id: s.add(entry) })
+}
+
+unsafe fn redeem(s: &Scope, ticket: neardag_ticket, into: *mut c_void, bytes: usize) -> Result {
+    let into = array(into.cast::<u8>(), bytes, "the place for the copy")?;
+    if !matches!(s.table.borrow().get(ticket.id)?, Entry::Ticket(_) | Entry::SharedTicket(_)) {
+        return Err(misuse("the handle is no ticket"));
+    }
+    let entry = s.table.borrow_mut().remove(ticket.id);
+    let copy = match entry {
+        Entry::Ticket(ticket) => ticket.wait(),
+        Entry::SharedTicket(ticket) => ticket.wait(),
+        _ => unreachable!("it was just looked at"),
+    }?;
+    if copy.len() != bytes {
+        return Err(misuse(format!("the datum has {} bytes, not {bytes}", copy.len())));
+    }
+    // SAFETY: F1.
+    unsafe { into.cast::<u8>().copy_from_nonoverlapping(copy.as_ptr(), bytes) };
+    Ok(())
+}
+
+/// Waits for the tasks so far that write a datum, and copies all its `bytes`. Other tasks go on. For a
+/// shared datum, every rank must call it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn neardag_copy(
+    scope: *mut neardag_scope,
+    data: neardag_data,
+    into: *mut c_void,
+    bytes: usize,
+) -> c_int {
+    // SAFETY: F1.
+    within(scope, "neardag_copy", |s| unsafe { redeem(s, fetch(s, data)?, into, bytes) })
+}
+
+/// The first half of `neardag_copy`, which does not wait: later tasks do not change the copy.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn neardag_fetch(
+    scope: *mut neardag_scope,
+    data: neardag_data,
+    ticket: *mut neardag_ticket,
+) -> c_int {
+    // SAFETY: F1.
+    within(scope, "neardag_fetch", |s| unsafe { give(ticket, || fetch(s, data)) })
+}
+
+/// The second half, which ends the ticket.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn neardag_wait(
+    scope: *mut neardag_scope,
+    ticket: neardag_ticket,
+    into: *mut c_void,
+    bytes: usize,
+) -> c_int {
+    // SAFETY: F1.
+    within(scope, "neardag_wait", |s| unsafe { redeem(s, ticket, into, bytes) })
+}

@@ -1,0 +1,159 @@
+//! The dense solvers, on column-major arrays.
+
+use std::ffi::{c_int, c_void};
+
+use neardag::Runtime;
+use neardag_linalg::system::{Method, RESIDUAL_LIMIT, Source, System};
+use neardag_linalg::{self as linalg, Backend, Complex, Kernels, Scalar};
+
+use crate::runtime::{find, neardag_runtime};
+use crate::status::{Failure, NEARDAG_MATRIX, Result, array, guard, misuse};
+
+/// `float`.
+pub const NEARDAG_FLOAT: c_int = 1;
+/// `double`.
+pub const NEARDAG_DOUBLE: c_int = 2;
+/// Pairs of `float`, as `float _Complex` is.
+pub const NEARDAG_COMPLEX_FLOAT: c_int = 3;
+/// Pairs of `double`.
+pub const NEARDAG_COMPLEX_DOUBLE: c_int = 4;
+
+/// Cholesky if the matrix is Hermitian and that succeeds; else LU; and QR if it is not square.
+pub const NEARDAG_ANY_METHOD: c_int = 0;
+/// For a Hermitian positive definite matrix. Both its triangles must be there.
+pub const NEARDAG_CHOLESKY: c_int = 1;
+/// For a square one.
+pub const NEARDAG_LU: c_int = 2;
+/// For any: the least squares of a tall system, and the least solution of a wide one.
+pub const NEARDAG_QR: c_int = 3;
+
+/// How a system was solved.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct neardag_solution {
+    /// The method that was taken.
+    pub method: c_int,
+    /// The scaled residual, which is below 16.
+    pub residual: f64,
+    /// The logarithm of the determinant's absolute value; NaN unless the matrix is square.
+    pub log_abs_det: f64,
+    /// What the factorisation took.
+    pub seconds: f64,
+}
+
+const METHODS: [(c_int, Method); 3] =
+    [(NEARDAG_CHOLESKY, Method::Cholesky), (NEARDAG_LU, Method::Lu), (NEARDAG_QR, Method::Qr)];
+
+/// A column-major array, with the distance between its columns.
+#[derive(Clone, Copy)]
+struct Array(*const c_void, usize);
+
+impl Array {
+    fn checked<T>(self, rows: usize, cols: usize, name: &str) -> Result<*mut [T]> {
+        if self.1 < rows || !self.0.cast::<T>().is_aligned() {
+            return Err(misuse(format!(
+                "{name} needs {rows} rows and aligned values, and its leading dimension is {}",
+                self.1
+            )));
+        }
+        array(self.0.cast(), (cols - 1).saturating_mul(self.1).saturating_add(rows), name)
+    }
+}
+
+impl From<linalg::Error> for Failure {
+    fn from(error: linalg::Error) -> Self {
+        match error {
+            linalg::Error::Runtime(error) => error.into(),
+            linalg::Error::Shape(_) => misuse(error),
+            _ => Self::new(NEARDAG_MATRIX, error),
+        }
+    }
+}
+
+unsafe fn solve<T: Scalar>(
+    rt: &Runtime,
+    method: Option<Method>,
+    [rows, cols, sides]: [usize; 3],
+    a: Array,
+    b: Array,
+) -> Result<neardag_solution> {
+    let (matrix, right) =
+        (a.checked::<T>(rows, cols, "a")?, b.checked::<T>(rows.max(cols), sides, "b")?);
+    let tile = linalg::automatic_tile(rows.min(cols), rt.workers()).max(96).min(rows.max(cols));
+    let solution = {
+        // SAFETY: F1; nothing writes them in this block.
+        let (matrix, right) = unsafe { (&*matrix, &*right) };
+        let (lda, ldb) = (a.1, b.1);
+        let (of_a, of_b) = (
+            |row: usize, col: usize| matrix[col * lda + row].to_complex(),
+            |row: usize, col: usize| right[col * ldb + row].to_complex(),
+        );
+        let mut system = System::new(Source::Function(&of_a, "a"), rows, cols, tile);
+        (system.method, system.right) = (method, Some((Source::Function(&of_b, "b"), sides)));
+        system.solve(rt, Kernels::<T>::new(Backend::Auto, tile)?, &mut |attempt| attempt())?
+    };
+    if solution.residual >= RESIDUAL_LIMIT || solution.residual.is_nan() {
+        return Err(Failure::new(
+            NEARDAG_MATRIX,
+            format!(
+                "the residual is {:.2e}, so the solution is not to be trusted",
+                solution.residual
+            ),
+        ));
+    }
+    for ((row, col), value) in solution.x.entries().filter(|&((row, _), _)| row < cols) {
+        // SAFETY: F1; the array has been checked for that many rows.
+        unsafe { (*right)[col * b.1 + row] = value };
+    }
+    let method = METHODS
+        .iter()
+        .find(|(_, method)| *method == solution.method)
+        .map_or(NEARDAG_ANY_METHOD, |(code, _)| *code);
+    Ok(neardag_solution {
+        method,
+        residual: solution.residual,
+        log_abs_det: solution.log_abs_det.unwrap_or(f64::NAN),
+        seconds: solution.seconds,
+    })
+}
+
+/// Solves `A X = B` in this process, and checks the answer. `a` is `rows` by `cols`, and is left as it is. `b` has
+/// `sides` columns, and room for the larger of `rows` and `cols` in each: on success `X` replaces it, and otherwise it is unchanged.
+/// `lda` and `ldb` are the leading dimensions, in values. `solution` may be NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn neardag_solve(
+    runtime: *mut neardag_runtime,
+    scalar: c_int,
+    method: c_int,
+    rows: usize,
+    cols: usize,
+    sides: usize,
+    a: *const c_void,
+    lda: usize,
+    b: *mut c_void,
+    ldb: usize,
+    solution: *mut neardag_solution,
+) -> c_int {
+    guard(|| {
+        let solve = match scalar {
+            NEARDAG_FLOAT => solve::<f32>,
+            NEARDAG_DOUBLE => solve::<f64>,
+            NEARDAG_COMPLEX_FLOAT => solve::<Complex<f32>>,
+            NEARDAG_COMPLEX_DOUBLE => solve::<Complex<f64>>,
+            _ => return Err(misuse(format!("{scalar} is no type of scalar"))),
+        };
+        let chosen = METHODS.iter().find(|(code, _)| *code == method).map(|(_, method)| *method);
+        if chosen.is_none() && method != NEARDAG_ANY_METHOD || [rows, cols, sides].contains(&0) {
+            return Err(misuse(format!(
+                "method {method} cannot solve a {rows} x {cols} system for {sides} right-hand sides"
+            )));
+        }
+        // SAFETY: F1.
+        unsafe {
+            let solved =
+                solve(&*find(runtime)?, chosen, [rows, cols, sides], Array(a, lda), Array(b, ldb))?;
+            (!solution.is_null()).then(|| solution.write(solved));
+        }
+        Ok(())
+    })
+}

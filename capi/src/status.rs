@@ -1,0 +1,174 @@
+//! Statuses and their messages, and the checks that every call makes of its pointers.
+
+use std::cell::RefCell;
+use std::ffi::{CStr, CString, c_char, c_int};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use neardag::ErrorKind;
+
+/// Success.
+pub const NEARDAG_OK: c_int = 0;
+/// The program asked for something that the model forbids, or gave a bad handle or argument.
+pub const NEARDAG_MISUSE: c_int = 1;
+/// An option, or its variable, is not acceptable.
+pub const NEARDAG_CONFIG: c_int = 2;
+/// A task or a callback returned something other than zero.
+pub const NEARDAG_FAILED: c_int = 3;
+/// The scope was cancelled.
+pub const NEARDAG_CANCELLED: c_int = 4;
+/// The system refused memory, or a scope's data cannot fit in its budget.
+pub const NEARDAG_NO_MEMORY: c_int = 5;
+/// Another rank cannot be reached, or is lost.
+pub const NEARDAG_RANK: c_int = 6;
+/// The ranks did not submit the same tasks.
+pub const NEARDAG_MISMATCH: c_int = 7;
+/// The matrix is singular, does not suit the method, or has no accurate solution.
+pub const NEARDAG_MATRIX: c_int = 8;
+/// Anything else, such as a refused thread or a runtime from before a fork.
+pub const NEARDAG_OTHER: c_int = 9;
+
+/// Boxed, so that a result fits in a register.
+#[derive(Clone, Debug)]
+pub(crate) struct Failure(Box<(c_int, String)>);
+
+pub(crate) type Result<T = ()> = std::result::Result<T, Failure>;
+
+impl Failure {
+    #[cold]
+    pub(crate) fn new(status: c_int, message: impl std::fmt::Display) -> Self {
+        Self(Box::new((status, message.to_string())))
+    }
+
+    /// What a callback meant by returning `status`.
+    #[cold]
+    pub(crate) fn of_callback(status: c_int) -> String {
+        EXCUSE.take().unwrap_or_else(|| format!("it returned {status}"))
+    }
+
+    pub(crate) fn within(self, call: &str) -> Self {
+        if self.0.0 == NEARDAG_MISUSE { misuse(format!("{call}: {}", self.0.1)) } else { self }
+    }
+}
+
+pub(crate) fn misuse(message: impl std::fmt::Display) -> Failure {
+    Failure::new(NEARDAG_MISUSE, message)
+}
+
+impl From<neardag::Error> for Failure {
+    #[cold]
+    fn from(error: neardag::Error) -> Self {
+        let status = match error.kind() {
+            ErrorKind::Misuse => NEARDAG_MISUSE,
+            ErrorKind::Config => NEARDAG_CONFIG,
+            ErrorKind::Failed => NEARDAG_FAILED,
+            ErrorKind::Cancelled => NEARDAG_CANCELLED,
+            ErrorKind::OutOfMemory | ErrorKind::Budget => NEARDAG_NO_MEMORY,
+            ErrorKind::Rank => NEARDAG_RANK,
+            ErrorKind::Mismatch => NEARDAG_MISMATCH,
+            _ => NEARDAG_OTHER,
+        };
+        Self::new(status, without_our_places(&error.to_string()))
+    }
+}
+
+/// Every task is submitted from this crate, which tells its user nothing.
+fn without_our_places(message: &str) -> String {
+    let folder = file!().trim_end_matches("status.rs");
+    let mut message = message.to_owned();
+    for (opening, closing, instead) in
+        [(" (submitted at ", ")", ""), ("the task submitted at ", "", "a task")]
+    {
+        while let Some(start) = message.find(&format!("{opening}{folder}")) {
+            let place = start + opening.len() + folder.len();
+            let end = message[place..]
+                .find([' ', ',', ')'])
+                .map_or(message.len(), |length| place + length + closing.len());
+            message.replace_range(start..end, instead);
+        }
+    }
+    message
+}
+
+thread_local! {
+    static MESSAGE: RefCell<CString> = RefCell::default();
+    /// What `neardag_fail` was last told.
+    static EXCUSE: RefCell<Option<String>> = const { RefCell::new(None) };
+}
+
+/// Keeps text for C to read, until this thread's next error.
+pub(crate) fn publish(text: &str) -> *const c_char {
+    let text = CString::new(text.replace('\0', " ")).unwrap_or_default();
+    let kept = MESSAGE.try_with(|message| {
+        message.replace(text);
+        message.borrow().as_ptr()
+    });
+    kept.unwrap_or(c"".as_ptr())
+}
+
+/// The body of every exported function.
+#[inline(always)]
+pub(crate) fn guard(body: impl FnOnce() -> Result) -> c_int {
+    match catch_unwind(AssertUnwindSafe(body)) {
+        Ok(Ok(())) => NEARDAG_OK,
+        Ok(Err(failure)) => report(failure),
+        Err(panic) => report(of_panic(&*panic)),
+    }
+}
+
+#[cold]
+pub(crate) fn of_panic(panic: &(dyn std::any::Any + Send)) -> Failure {
+    let text = panic
+        .downcast_ref::<String>()
+        .map(String::as_str)
+        .or(panic.downcast_ref::<&str>().copied());
+    Failure::new(NEARDAG_OTHER, format!("neardag panicked: {}", text.unwrap_or_default()))
+}
+
+#[cold]
+fn report(failure: Failure) -> c_int {
+    publish(&failure.0.1);
+    failure.0.0
+}
+
+/// The cause of this thread's last error. The text lasts until its next.
+#[unsafe(no_mangle)]
+pub extern "C" fn neardag_message() -> *const c_char {
+    MESSAGE.try_with(|message| message.borrow().as_ptr()).unwrap_or(c"".as_ptr())
+}
+
+/// For a task or a callback to fail with a message: `return neardag_fail("no pivot");`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn neardag_fail(message: *const c_char) -> c_int {
+    // SAFETY: F1.
+    let message = unsafe { text(message) }.into_owned();
+    _ = EXCUSE.try_with(|excuse| excuse.replace(Some(message)));
+    NEARDAG_FAILED
+}
+
+/// A string, where null is an empty one.
+pub(crate) unsafe fn text<'a>(text: *const c_char) -> std::borrow::Cow<'a, str> {
+    // SAFETY: F1.
+    if text.is_null() { "".into() } else { unsafe { CStr::from_ptr(text) }.to_string_lossy() }
+}
+
+/// Stores what `make` gives. It is not called if there is nowhere to store that.
+pub(crate) unsafe fn give<T>(out: *mut T, make: impl FnOnce() -> Result<T>) -> Result {
+    if out.is_null() {
+        return Err(misuse("the place for the result is NULL"));
+    }
+    // SAFETY: F1.
+    make().map(|value| unsafe { out.write(value) })
+}
+
+/// Checks that `count` values at `start` could be a slice, and returns a pointer that one can have.
+#[inline]
+pub(crate) fn array<T>(start: *const T, count: usize, what: &str) -> Result<*mut [T]> {
+    match count {
+        0 => Ok(std::ptr::slice_from_raw_parts_mut(std::ptr::dangling_mut(), 0)),
+        _ if start.is_null() => Err(misuse(format_args!("{what} is NULL"))),
+        _ if count > isize::MAX as usize / 2 / size_of::<T>() => {
+            Err(misuse(format_args!("{what} cannot have a size of {count}")))
+        }
+        _ => Ok(std::ptr::slice_from_raw_parts_mut(start.cast_mut(), count)),
+    }
+}

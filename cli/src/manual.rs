@@ -1,0 +1,37 @@
+//! `neardag completions` and `neardag manual`, which are made from the definitions of the arguments.
+
+use std::path::PathBuf;
+
+use clap::{Args, Command};
+use clap_complete::Shell;
+
+use crate::failure::Failure;
+use crate::output;
+
+#[derive(Args)]
+pub(crate) struct Completions {
+    /// The shell to write them for
+    shell: Shell,
+}
+
+#[derive(Args)]
+pub(crate) struct Manual {
+    /// A folder, which gets a page for each command
+    folder: PathBuf,
+}
+
+impl Completions {
+    pub(crate) fn run(self, mut command: Command) -> Result<(), Failure> {
+        let mut script = Vec::new();
+        clap_complete::generate(self.shell, &mut command, "neardag", &mut script);
+        output::print(&String::from_utf8_lossy(&script))
+    }
+}
+
+impl Manual {
+    pub(crate) fn run(self, command: Command) -> Result<(), Failure> {
+        let refusal =
+            |cause| Failure::input(format!("cannot write to {}: {cause}", self.folder.display()));
+        clap_mangen::generate_to(command, &self.folder).map_err(refusal)
+    }
+}

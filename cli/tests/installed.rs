@@ -1,0 +1,127 @@
+//! Programs in C, C++ and Fortran, built against an installed prefix that has been moved since.
+
+#[expect(dead_code, reason = "other tests use the rest")]
+mod common;
+
+use std::path::Path;
+
+use neardag_tests::has_programs;
+
+use crate::common::{Folder, MPIRUN};
+
+const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+const STRICT: &str = "-g -Wall -Wextra -Wpedantic -Werror";
+const FLAGS: &str = "$(pkg-config --cflags --libs neardag)";
+/// hwloc's x86 back end only says that it cannot work under valgrind.
+const VALGRIND: &str = "env HWLOC_COMPONENTS=-x86 valgrind -q --error-exitcode=9 --leak-check=full --fair-sched=yes --num-callers=60";
+
+struct Prefix(Folder);
+
+impl Prefix {
+    /// `None` if one of the `programs` that a test needs is missing.
+    fn with(programs: &[&str]) -> Option<Self> {
+        let (prefix, program) = (
+            has_programs(programs).then(|| Self(Folder::with(&[])))?,
+            env!("CARGO_BIN_EXE_neardag"),
+        );
+        let libraries = Path::new(program).with_file_name("deps");
+        prefix.run(&format!(
+            "'{ROOT}/scripts/install' '{program}' '{}' staged && mv staged prefix",
+            libraries.display()
+        ));
+        Some(prefix)
+    }
+
+    #[track_caller]
+    fn run(&self, command: &str) -> String {
+        let (status, out, err) = self.0.run(&format!(
+            "export PKG_CONFIG_PATH=$PWD/prefix/lib/pkgconfig; unset LD_LIBRARY_PATH; {command}"
+        ));
+        assert_eq!(status, 0, "{command}\n{out}{err}");
+        out
+    }
+}
+
+#[test]
+fn the_program_comes_with_its_manual_and_completions() {
+    let Some(prefix) = Prefix::with(&["bash"]) else { return };
+    assert!(prefix.run("prefix/bin/neardag solve --size 50").contains("residual"));
+    assert!(prefix.0.read("prefix/share/man/man1/neardag-solve.1").contains("device\\-memory"));
+    let complete =
+        "COMP_WORDS=(neardag so) COMP_CWORD=1; _neardag neardag so neardag; echo $COMPREPLY";
+    assert_eq!(
+        prefix.run(&format!(
+            "bash -c '. prefix/share/bash-completion/completions/neardag; {complete}'"
+        )),
+        "solve\n"
+    );
+}
+
+#[test]
+fn a_cmake_project_builds_every_example_and_a7_a_host_keeps_its_mpi() {
+    let Some(prefix) = Prefix::with(&["cmake", "c++", "gfortran", "mpicc", "mpirun"]) else {
+        return;
+    };
+    let flags = format!(
+        "-DCMAKE_C_FLAGS='{STRICT}' -DCMAKE_CXX_FLAGS='{STRICT}' -DCMAKE_Fortran_FLAGS='-std=f2008 -fcheck=bounds'"
+    );
+    prefix.run(&format!("cmake -S '{ROOT}/examples' -B build -DCMAKE_PREFIX_PATH=$PWD/prefix {flags} && cmake --build build"));
+    assert!(
+        prefix
+            .run("build/first && build/particles && build/kernel_fit")
+            .contains("task \"advance\" failed: a particle has flown off")
+    );
+    // The rank that is left out could not load UCX if it tried.
+    let ranks =
+        format!("{MPIRUN} -n 1 env NEARDAG_UCX=missing.so build/with_mpi : -n 3 build/with_mpi");
+    assert_eq!(prefix.run(&ranks), "0 values differ from a plain loop's\n");
+}
+
+#[test]
+fn every_call_works_or_names_its_misuse_on_one_rank_and_on_two() {
+    let Some(prefix) = Prefix::with(&["valgrind", "mpirun", "c++"]) else { return };
+    prefix.run(&format!("cc {STRICT} -Wno-missing-field-initializers '{ROOT}/capi/tests/calls.c' {FLAGS} -lm -pthread -o calls"));
+    assert_eq!(
+        prefix.run(&format!("{VALGRIND} ./calls && {MPIRUN} -n 2 ./calls")),
+        "passed on 1\npassed on 2\npassed on 2\n"
+    );
+    prefix.run(&format!(
+        "c++ -std=c++17 {STRICT} '{ROOT}/capi/tests/lambdas.cpp' {FLAGS} && {VALGRIND} ./a.out"
+    ));
+}
+
+#[test]
+fn the_c_examples_build_with_pkg_config_and_are_clean_under_valgrind() {
+    let Some(prefix) = Prefix::with(&["valgrind", "mpicc", "mpirun"]) else { return };
+    prefix.run(&format!("cc {STRICT} '{ROOT}/examples/c/first.c' {FLAGS} && {VALGRIND} ./a.out"));
+    let theirs = format!("--keep-debuginfo=yes --suppressions='{ROOT}/capi/tests/open-mpi.supp'");
+    prefix.run(&format!("mpicc {STRICT} '{ROOT}/examples/c/with_mpi.c' {FLAGS} && {MPIRUN} -n 3 {VALGRIND} {theirs} ./a.out"));
+}
+
+#[test]
+fn the_guides_programs_compile_and_run_and_its_job_scripts_parse() {
+    let Some(prefix) = Prefix::with(&["c++", "gfortran"]) else { return };
+    let mut count = 0;
+    for page in
+        std::fs::read_dir(format!("{ROOT}/docs")).unwrap().map(|entry| entry.unwrap().path())
+    {
+        let text = std::fs::read_to_string(&page).unwrap_or_default();
+        for (language, code) in
+            text.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'))
+        {
+            let command = match language {
+                "c" => format!("cc {STRICT} -fopenmp -x c code {FLAGS} && ./a.out"),
+                "cpp" => format!("c++ -std=c++17 {STRICT} -x c++ code {FLAGS} && ./a.out"),
+                "fortran" => format!(
+                    "gfortran -std=f2008 -ffree-form $(pkg-config --variable=fortran_module neardag) -x f95 code {FLAGS} && ./a.out"
+                ),
+                "sh" => "bash -n code".into(),
+                _ => continue,
+            };
+            std::fs::write(prefix.0.0.path().join("code"), code).unwrap();
+            prefix.run(&format!("{command} # {}", page.display()));
+            count += usize::from(language != "sh");
+        }
+    }
+    assert!(count >= 4);
+}

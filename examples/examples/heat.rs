@@ -1,0 +1,145 @@
+//! Heat flows into a plate from its top edge, on any number of ranks: `mpirun -n 4 heat`.
+//!
+//! The plate is cut into strips of rows. A step reads one row of each neighbour, and only those travel.
+//! Convergence is judged a round late, so that the workers never wait for the verdict.
+#![forbid(unsafe_code)]
+
+use neardag::ranks::Group;
+use neardag::{Buffer, Error};
+
+/// The steps between two measurements of the change. It is even, as two grids take turns.
+pub(crate) const ROUND: usize = 20;
+
+/// The sizes of a plate, and when to stop.
+#[derive(Clone, Copy)]
+pub(crate) struct Plate {
+    pub(crate) cols: usize,
+    pub(crate) strips: usize,
+    pub(crate) strip_rows: usize,
+    pub(crate) tolerance: f64,
+    pub(crate) most_rounds: usize,
+}
+
+/// A step of some rows, given those above and below them. The left and right edges stay cold.
+pub(crate) fn relax(above: &[f64], old: &[f64], below: &[f64], new: &mut [f64]) {
+    let (cols, rows) = (above.len(), || old.chunks(above.len()));
+    let around = [above].into_iter().chain(rows()).zip(rows().skip(1).chain([below]));
+    for ((new, row), (up, down)) in new.chunks_mut(cols).zip(rows()).zip(around) {
+        let neighbours = row.iter().zip(&row[2..]).zip(up[1..].iter().zip(&down[1..]));
+        for (new, ((left, right), (up, down))) in new[1..].iter_mut().zip(neighbours) {
+            *new = 0.25 * (left + right + up + down);
+        }
+    }
+}
+
+pub(crate) fn change(old: &[f64], new: &[f64]) -> f64 {
+    old.iter()
+        .zip(new)
+        .map(|(old, new)| (new - old).abs())
+        .fold(0.0, |a, b| if b > a { b } else { a })
+}
+
+/// This rank's strips, each with its number and its two grids.
+pub(crate) type Strips = Vec<(u64, [Buffer<f64>; 2])>;
+
+impl Plate {
+    fn owner(self, strip: u64, ranks: usize) -> usize {
+        strip as usize * ranks / self.strips
+    }
+
+    pub(crate) fn cold(self, world: &Group<'_>) -> Result<Strips, Error> {
+        let own = (0..self.strips as u64)
+            .filter(|&strip| self.owner(strip, world.size()) == world.rank());
+        let grid = || world.runtime().buffer(self.strip_rows * self.cols);
+        own.map(|strip| Ok((strip, [grid()?, grid()?]))).collect()
+    }
+
+    /// Returns the number of rounds. The result is in each strip's first grid.
+    pub(crate) fn heat(self, world: &Group<'_>, own: &mut Strips) -> Result<usize, Error> {
+        let (Self { cols, strips, .. }, len, ranks) =
+            (self, self.strip_rows * self.cols, world.size());
+        let (hot, cold) = (&vec![1.0; cols], &vec![0.0; cols]);
+        world.scope(|s| {
+            let grids = ["even", "odd"]
+                .map(|name| s.slices::<f64>(name, move |k| self.owner(k, ranks), move |_| len));
+            for (strip, buffers) in own {
+                grids.iter().zip(buffers).for_each(|(grid, buffer)| grid.lend(*strip, buffer));
+            }
+            let total = s.values::<f64>("change", |_| 0).get(0);
+            let largest = s.reduction(total, || 0.0, |a, b| *a = a.max(*b));
+            let [two_steps, two_and_measure] = [false, true].map(|measures| {
+                s.record(|r| {
+                    for (old, new, measures) in
+                        [(grids[0], grids[1], false), (grids[1], grids[0], measures)]
+                    {
+                        for k in 0..strips as u64 {
+                            let above = (k > 0).then(|| old.get(k - 1).read_range(len - cols..len));
+                            let below =
+                                (k + 1 < strips as u64).then(|| old.get(k + 1).read_range(0..cols));
+                            let access = (
+                                above,
+                                old.get(k).read(),
+                                below,
+                                new.get(k).write(),
+                                measures.then(|| largest.reduce()),
+                            );
+                            r.task("step").submit(
+                                access,
+                                |(above, old, below, new, largest), _| {
+                                    relax(above.unwrap_or(hot), old, below.unwrap_or(cold), new);
+                                    largest.into_iter().for_each(|largest| {
+                                        *largest = largest.max(change(old, new))
+                                    });
+                                },
+                            );
+                        }
+                    }
+                })
+            });
+            let mut pending = None;
+            for round in 1..=self.most_rounds {
+                s.replay(&two_steps, ROUND as u64 / 2 - 1);
+                s.submit(total.write(), |total| *total = 0.0);
+                s.replay(&two_and_measure, 1);
+                if let Some(earlier) = pending.replace(s.fetch(total))
+                    && earlier.wait()? < self.tolerance
+                {
+                    return Ok(round);
+                }
+            }
+            Ok(self.most_rounds)
+        })?
+    }
+}
+
+fn main() -> Result<(), Error> {
+    let plate = Plate { cols: 48, strips: 6, strip_rows: 8, tolerance: 1e-4, most_rounds: 1000 };
+    let rt = neardag::Runtime::new()?;
+    let world = rt.world()?;
+    let mut own = plate.cold(&world)?;
+    let rounds = plate.heat(&world, &mut own)?;
+
+    let len = plate.strip_rows * plate.cols;
+    let (mut old, mut new, mut changes) =
+        (vec![0.0; plate.strips * len], vec![0.0; plate.strips * len], Vec::new());
+    for _ in 0..rounds * ROUND {
+        relax(&[1.0; 48], &old, &[0.0; 48], &mut new);
+        changes.push(change(&old, &new));
+        std::mem::swap(&mut old, &mut new);
+    }
+    let settled = changes.chunks(ROUND).position(|round| round[ROUND - 1] < plate.tolerance);
+    assert_eq!(settled, Some(rounds - 2));
+    assert!(own.iter().all(|(strip, [grid, _])| grid[..] == old[*strip as usize * len..][..len]));
+    println!("rank {} of {}: settled after {} steps", world.rank(), world.size(), rounds * ROUND);
+    Ok(())
+}
+
+#[test]
+fn gives_the_right_answer() {
+    main().unwrap();
+}
+
+#[test]
+fn gives_it_on_four_ranks_too() {
+    neardag_tests::job::on_ranks(4, |_| main().unwrap());
+}

@@ -1,0 +1,85 @@
+//! An access whose kind is chosen as the program runs.
+
+use std::fmt;
+
+use neardag_topology::WorkerId;
+
+use super::access::sealed::Uses;
+use super::slot::{Mode, Use};
+use crate::{Access, Commute, Lend, Read, Write};
+
+/// A [`Read`], a [`Write`] or a [`Commute`], so that one list can mix them. Make it with `into`.
+///
+/// ```
+/// use neardag::{AnyAccess, AnyView};
+///
+/// let (mut a, mut b) = (1, 2);
+/// neardag::Runtime::new()?.scope(|s| {
+///     let list: Vec<AnyAccess<_>> = vec![s.lend(&mut a).read().into(), s.lend(&mut b).write().into()];
+///     s.submit(list, |views| views.for_each(|view| if let AnyView::Exclusive(x) = view { *x = 0 }));
+/// })?;
+/// assert_eq!((a, b), (1, 0));
+/// # Ok::<(), neardag::Error>(())
+/// ```
+pub struct AnyAccess<'s, T: ?Sized>(Use, std::marker::PhantomData<Write<'s, T>>);
+
+/// What a body gets for an [`AnyAccess`].
+#[derive(Debug)]
+pub enum AnyView<'t, T: ?Sized> {
+    /// For a read.
+    Shared(&'t T),
+    /// For any other access.
+    Exclusive(&'t mut T),
+}
+
+macro_rules! from {
+    ($($name:ident)*) => {$(
+        impl<'s, T: ?Sized> From<$name<'s, T>> for AnyAccess<'s, T> {
+            #[inline]
+            fn from(access: $name<'s, T>) -> Self {
+                Self(access.0.used(Mode::$name), std::marker::PhantomData)
+            }
+        }
+    )*};
+}
+from!(Read Write Commute);
+
+impl<T: ?Sized> Uses for AnyAccess<'_, T> {
+    #[inline]
+    fn each_use(&self, visit: &mut impl FnMut(Use)) {
+        visit(self.0);
+    }
+}
+
+impl<'t, T: ?Sized> Lend<'t> for AnyAccess<'_, T> {
+    type View = AnyView<'t, T>;
+
+    #[inline]
+    unsafe fn view(&'t self, _: WorkerId) -> Self::View {
+        // SAFETY: V1 and D3, as for the access that this was made from.
+        unsafe {
+            let value = self.0.slot.pointer::<T>();
+            if self.0.mode.writes() {
+                AnyView::Exclusive(&mut *value)
+            } else {
+                AnyView::Shared(&*value)
+            }
+        }
+    }
+}
+
+impl<'s, T: ?Sized + 's> Access<'s> for AnyAccess<'s, T> {}
+
+impl<T: ?Sized> Clone for AnyAccess<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T: ?Sized> Copy for AnyAccess<'_, T> {}
+
+impl<T: ?Sized> fmt::Debug for AnyAccess<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("AnyAccess").field(&self.0.mode).finish()
+    }
+}
