@@ -1,5 +1,5 @@
 /* The loops of the heat and conjugate gradient examples, under OpenMP: loops WORKERS heat|cg SIZE STEPS.
- * It prints the seconds and a checksum of each run but the first. */
+ * It prints the seconds and a checksum of each run but the first. Without `monotonic`, clang 14 gets the sums wrong. */
 #include <math.h>
 #include <omp.h>
 #include <stdint.h>
@@ -34,7 +34,7 @@ static void heat(int run, long n, long steps) {
     double start = omp_get_wtime();
     for (long step = 1; step <= steps; step++) {
         double change = 0;
-#pragma omp parallel for schedule(runtime) reduction(max : change)
+#pragma omp parallel for schedule(monotonic : runtime) reduction(max : change)
         for (long i = 1; i <= n; i++) {
             relax(old + i * n, new + i * n, n);
             if (step % ROUND == 0)
@@ -61,21 +61,18 @@ static void conjugate_gradients(int run, long side, long steps) {
     for (long i = 0; i < n; i++) rr += r[i] * r[i];
     for (long step = 0; step < steps && rr > 0; step++) {
         double pq = 0, next = 0;
-#pragma omp parallel
-        {
-#pragma omp for schedule(runtime) reduction(+ : pq)
-            for (long i = 0; i < n; i++) {
-                double sum = 0;
-                for (long k = starts[i]; k < starts[i + 1]; k++) sum += values[k] * p[cols[k]];
-                pq += (q[i] = sum) * p[i];
-            }
-            double alpha = rr / pq;
-#pragma omp for schedule(runtime) reduction(+ : next)
-            for (long i = 0; i < n; i++) x[i] += alpha * p[i], r[i] -= alpha * q[i], next += r[i] * r[i];
-            double beta = next / rr;
-#pragma omp for schedule(runtime) nowait
-            for (long i = 0; i < n; i++) p[i] = r[i] + beta * p[i];
+#pragma omp parallel for schedule(monotonic : runtime) reduction(+ : pq)
+        for (long i = 0; i < n; i++) {
+            double sum = 0;
+            for (long k = starts[i]; k < starts[i + 1]; k++) sum += values[k] * p[cols[k]];
+            pq += (q[i] = sum) * p[i];
         }
+        double alpha = rr / pq;
+#pragma omp parallel for schedule(monotonic : runtime) reduction(+ : next)
+        for (long i = 0; i < n; i++) x[i] += alpha * p[i], r[i] -= alpha * q[i], next += r[i] * r[i];
+        double beta = next / rr;
+#pragma omp parallel for schedule(monotonic : runtime)
+        for (long i = 0; i < n; i++) p[i] = r[i] + beta * p[i];
         rr = next;
     }
     report(run, start, x, n);

@@ -22,18 +22,20 @@ static int body(const neardag_call *call) {
 }
 
 static int submit(neardag_scope *s, void *context) {
-    const struct stencil *g = context;
-    for (uint64_t i = 0; i < 2 * g->width; i++) neardag_lend(s, &g->cells[16 * i], 16, &g->handles[i]);
-    for (uint64_t step = 0; step < g->steps; step++) {
-        const neardag_data *last = g->handles + step % 2 * g->width, *next = g->handles + (1 - step % 2) * g->width;
-        for (uint64_t point = 0; point < g->width; point++) {
-            uint64_t first = point - (point > 0), end = step == 0 ? first : point + 1 + (point + 1 < g->width);
-            struct stamps stamps = {step * g->width + first, (step + 1) * g->width + point};
-            neardag_access uses[4];
+    const struct stencil g = *(struct stencil *)context;
+    struct stamps stamps;
+    neardag_access uses[4];
+    neardag_task task = {.body = body, .accesses = uses, .argument = &stamps, .argument_bytes = sizeof stamps};
+    for (uint64_t i = 0; i < 2 * g.width; i++) neardag_lend(s, &g.cells[16 * i], 16, &g.handles[i]);
+    for (uint64_t step = 0; step < g.steps; step++) {
+        const neardag_data *last = g.handles + step % 2 * g.width, *next = g.handles + (1 - step % 2) * g.width;
+        for (uint64_t point = 0; point < g.width; point++) {
+            uint64_t first = point - (point > 0), end = step == 0 ? first : point + 1 + (point + 1 < g.width);
+            stamps = (struct stamps){step * g.width + first, (step + 1) * g.width + point};
             for (uint64_t from = first; from < end; from++) uses[from - first] = (neardag_access){last[from], NEARDAG_READ};
             uses[end - first] = (neardag_access){next[point], NEARDAG_WRITE};
-            neardag_submit(s, &(neardag_task){.body = body, .accesses = uses, .count = end - first + 1,
-                                              .argument = &stamps, .argument_bytes = sizeof stamps});
+            task.count = end - first + 1;
+            neardag_submit(s, &task);
         }
     }
     return 0;

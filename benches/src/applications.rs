@@ -21,12 +21,16 @@ mod conjugate_gradients;
 mod heat;
 
 const RUNS: usize = 3;
-/// The parts that a plate or a vector has for each worker.
-const PARTS_PER_WORKER: usize = 8;
 
 pub(crate) fn measure(options: &Options, table: &mut Table) -> Result<()> {
-    let mut all =
-        vec![Contender::built_in("neardag", "neardag")?, Contender::built_in("rayon", "rayon")?];
+    let mut all = Vec::new();
+    for (family, parts) in
+        ["neardag", "rayon"].into_iter().flat_map(|family| [1, 4, 16].map(|parts| (family, parts)))
+    {
+        let mut contender = Contender::built_in(family, family)?.with("PARTS_PER_WORKER", parts);
+        contender.setting = format!("{parts} per worker");
+        all.push(contender);
+    }
     for (family, file) in [("OpenMP, GCC", "loops-gcc"), ("OpenMP, LLVM", "loops-llvm")] {
         for schedule in ["static", "guided"] {
             let mut openmp =
@@ -53,12 +57,15 @@ pub(crate) fn measure(options: &Options, table: &mut Table) -> Result<()> {
         }
         let millis: Vec<Series> =
             turns.iter().map(|runs| runs.iter().map(|run| 1e3 * run.seconds).collect()).collect();
-        for best in best_of_families(
+        let bests = best_of_families(
             &all.iter().map(|contender| contender.family).collect::<Vec<_>>(),
             &millis,
-        ) {
-            let (figure, lead) =
-                (millis[best].show(" ms"), (best > 0).then(|| millis[best].over(&millis[0])));
+        );
+        for &best in &bests {
+            let (figure, lead) = (
+                millis[best].show(" ms"),
+                (best != bests[0]).then(|| millis[best].over(&millis[bests[0]])),
+            );
             table.add(Row {
                 measure,
                 contender: &all[best].name(),
@@ -81,8 +88,10 @@ pub(crate) fn drive(
 ) -> Result<()> {
     let pool = (driver == "rayon").then(|| rayon_driver::pinned(workers)).transpose()?;
     let rt = pool.is_none().then(|| Runtime::builder().workers(workers).build()).transpose()?;
-    let (parts, a) =
-        (PARTS_PER_WORKER * workers, Sparse::laplacian(if job == "cg" { size } else { 1 }));
+    let (parts, a) = (
+        std::env::var("PARTS_PER_WORKER")?.parse::<usize>()? * workers,
+        Sparse::laplacian(if job == "cg" { size } else { 1 }),
+    );
     for run in 0..=RUNS {
         let mut vectors = [0.0, 1.0, 1.0, 0.0].map(|value| touched(a.order(), value));
         let start = Instant::now();
@@ -94,6 +103,7 @@ pub(crate) fn drive(
                     rt,
                     &a,
                     vectors.each_mut().map(|v| &mut v[..]),
+                    parts,
                     0.0,
                     steps as u64,
                 )?;

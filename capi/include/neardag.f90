@@ -6,7 +6,6 @@
 module neardag
   use, intrinsic :: iso_c_binding
   implicit none
-  private :: message_pointer, length_of
 
   integer(c_int), parameter :: NEARDAG_OK = 0, NEARDAG_MISUSE = 1, NEARDAG_CONFIG = 2, NEARDAG_FAILED = 3, &
     NEARDAG_CANCELLED = 4, NEARDAG_NO_MEMORY = 5, NEARDAG_RANK = 6, NEARDAG_MISMATCH = 7, NEARDAG_MATRIX = 8, &
@@ -179,7 +178,7 @@ module neardag
       type(c_ptr), value :: scope
       type(neardag_data), value :: data
       integer(c_size_t), value :: part_bytes
-      type(neardag_data), intent(out) :: parts(*)
+      type(neardag_data), intent(inout) :: parts(*)
       integer(c_size_t), value :: count
     end function
 
@@ -307,11 +306,11 @@ module neardag
       type(neardag_solution), intent(out) :: solution
     end function
 
-    type(c_ptr) function message_pointer() bind(c, name="neardag_message")
+    type(c_ptr) function neardag_message() bind(c, name="neardag_message")
       import
     end function
 
-    integer(c_size_t) function length_of(text) bind(c, name="strlen")
+    integer(c_size_t) function neardag_strlen(text) bind(c, name="strlen")
       import
       type(c_ptr), value :: text
     end function
@@ -323,7 +322,7 @@ contains
   recursive function neardag_error() result(message)
     character(len=:), allocatable :: message
     character(kind=c_char), pointer :: letters(:)
-    call c_f_pointer(message_pointer(), letters, [length_of(message_pointer())])
+    call c_f_pointer(neardag_message(), letters, [neardag_strlen(neardag_message())])
     allocate(character(len=size(letters)) :: message)
     if (size(letters) > 0) message = transfer(letters, message)
   end function

@@ -47,7 +47,19 @@ thread_local! {
 /// Every open scope, so that any thread can cancel it; with the first call that it refused.
 static OPEN: Mutex<BTreeMap<usize, (Canceller, Option<Failure>)>> = Mutex::new(BTreeMap::new());
 
+/// The scope that a handle names, if it is the one that this thread has opened last. The result must not
+/// outlive the exported call that asked (F3).
+#[inline(always)]
+pub(crate) unsafe fn innermost<'a>(handle: *mut neardag_scope) -> Option<&'a Scope> {
+    // SAFETY: F3.
+    unsafe { INNERMOST.get().as_ref() }.filter(|scope| scope.number == handle.addr())
+}
+
 impl Scope {
+    pub(crate) fn handle(&self) -> *mut neardag_scope {
+        std::ptr::without_provenance_mut(self.number)
+    }
+
     pub(crate) fn add(&self, entry: Entry) -> u64 {
         self.table.borrow_mut().add(entry)
     }

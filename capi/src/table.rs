@@ -2,15 +2,17 @@
 //! there, so that one which has ended, or is another scope's, is an error.
 #![forbid(unsafe_code)]
 
+use std::ffi::c_int;
 use std::rc::Rc;
 
 use neardag::ranks::{SharedReduction, SharedTicket};
-use neardag::{Data, Read, Reduction, Ticket};
+use neardag::{AnyAccess, Data, Read, Reduction, Ticket};
 
 use crate::replay::Recording;
 use crate::runtime::new_number;
 use crate::shared::{Collection, Region};
 use crate::status::{Result, misuse};
+use crate::task::{NEARDAG_COMMUTE, NEARDAG_READ, NEARDAG_WRITE, neardag_access};
 
 pub(crate) enum Entry {
     Ended,
@@ -31,26 +33,67 @@ pub(crate) enum Entry {
     SharedTicket(SharedTicket<'static, Vec<u8>>),
 }
 
+/// An access of local data, ready for a task; and the sum of the handle and the mode that ask for it.
+#[derive(Clone, Copy)]
+#[repr(C, align(32))]
+struct Shortcut(Option<AnyAccess<'static, [u8]>>, u64);
+
+/// No sum that leads here can be this.
+const NO_SHORTCUT: Shortcut = Shortcut(None, u64::MAX);
+/// A handle's lower half is its place times this, so that adding a mode gives a shortcut's.
+const MODES: usize = 4;
+
 #[derive(Default)]
 pub(crate) struct Table {
     entries: Vec<(u64, Entry)>,
-    free: Vec<u32>,
+    shortcuts: Vec<Shortcut>,
+    free: Vec<usize>,
+}
+
+fn place_of(id: u64) -> usize {
+    id as u32 as usize / MODES
 }
 
 impl Table {
     pub(crate) fn add(&mut self, entry: Entry) -> u64 {
         let place = self.free.pop().unwrap_or_else(|| {
             self.entries.push((0, Entry::Ended));
-            self.entries.len() as u32 - 1
+            self.shortcuts.extend([NO_SHORTCUT; MODES]);
+            self.entries.len() - 1
         });
-        let id = (new_number() as u64) << 32 | u64::from(place);
-        self.entries[place as usize] = (id, entry);
+        assert!(place < 1 << 29, "a scope cannot have 2^29 handles at once");
+        let id = (new_number() as u64) << 32 | (place * MODES) as u64;
+        let mut allow = |mode: c_int, access| {
+            self.shortcuts[place * MODES + mode as usize] = Shortcut(Some(access), id + mode as u64)
+        };
+        match entry {
+            Entry::Local { data, .. } => {
+                allow(NEARDAG_READ, data.read().into());
+                allow(NEARDAG_WRITE, data.write().into());
+                allow(NEARDAG_COMMUTE, data.commute().into());
+            }
+            Entry::ReadOnly(read) => allow(NEARDAG_READ, read.into()),
+            _ => {}
+        }
+        self.entries[place] = (id, entry);
         id
     }
 
-    #[inline]
-    pub(crate) fn find(&self, id: u64) -> Option<&Entry> {
-        self.entries.get(id as u32 as usize).filter(|(own, _)| *own == id).map(|(_, entry)| entry)
+    /// A read, a write or a commuting access of local data. What this points to is always there.
+    #[inline(always)]
+    pub(crate) fn plain(
+        &self,
+        access: &neardag_access,
+    ) -> Option<&Option<AnyAccess<'static, [u8]>>> {
+        let sum = access.data.id.wrapping_add((access.mode as u32).into());
+        self.shortcuts
+            .get(sum as u32 as usize)
+            .filter(|shortcut| shortcut.1 == sum)
+            .map(|shortcut| &shortcut.0)
+    }
+
+    fn find(&self, id: u64) -> Option<&Entry> {
+        self.entries.get(place_of(id)).filter(|(own, _)| *own == id).map(|(_, entry)| entry)
     }
 
     pub(crate) fn get(&self, id: u64) -> Result<&Entry> {
@@ -63,7 +106,7 @@ impl Table {
     /// The handles of a local datum's parts.
     pub(crate) fn parts(&mut self, id: u64) -> Option<&mut Vec<u64>> {
         self.find(id)?;
-        if let Entry::Local { parts, .. } = &mut self.entries[id as u32 as usize].1 {
+        if let Entry::Local { parts, .. } = &mut self.entries[place_of(id)].1 {
             Some(parts)
         } else {
             None
@@ -79,7 +122,8 @@ impl Table {
 
     pub(crate) fn remove(&mut self, id: u64) -> Entry {
         self.remove_parts(id);
-        self.free.push(id as u32);
-        std::mem::replace(&mut self.entries[id as u32 as usize], (0, Entry::Ended)).1
+        self.free.push(place_of(id));
+        self.shortcuts[place_of(id) * MODES..][..MODES].fill(NO_SHORTCUT);
+        std::mem::replace(&mut self.entries[place_of(id)], (0, Entry::Ended)).1
     }
 }

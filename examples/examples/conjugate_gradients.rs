@@ -94,11 +94,11 @@ pub(crate) fn solve(
     rt: &Runtime,
     a: &Sparse,
     vectors: [&mut [f64]; 4],
+    parts: usize,
     tolerance: f64,
     most: u64,
 ) -> Result<u64, neardag::Error> {
-    let (part, rr) =
-        (a.order().div_ceil(8 * rt.workers()), vectors[1].iter().map(|r| r * r).sum::<f64>());
+    let (part, rr) = (a.order().div_ceil(parts), vectors[1].iter().map(|r| r * r).sum::<f64>());
     let (mut state, mut dots) = (State { rr, beta: 0.0, iterations: 0, done: rr == 0.0 }, [0.0; 2]);
     rt.scope(|s| {
         let (vectors, state) = (vectors.map(|vector| s.lend(vector)), s.lend(&mut state));
@@ -158,8 +158,14 @@ fn run(a: &Sparse) -> Result<(), Failure> {
     let (n, tolerance) = (a.order(), 1e-10);
     let start = || [0.0, 1.0, 1.0, 0.0].map(|value| vec![value; n]);
     let mut ours = start();
-    let iterations =
-        solve(&Runtime::new()?, a, ours.each_mut().map(|v| &mut v[..]), tolerance, 20 * n as u64)?;
+    let iterations = solve(
+        &Runtime::new()?,
+        a,
+        ours.each_mut().map(|v| &mut v[..]),
+        8,
+        tolerance,
+        20 * n as u64,
+    )?;
 
     let ([mut x, mut r, mut p, mut q], mut rr) = (start(), n as f64);
     for _ in 0..iterations {

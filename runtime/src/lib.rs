@@ -57,6 +57,7 @@ mod scope;
 mod stats;
 mod sync;
 mod task;
+mod threads;
 pub mod trace;
 mod worker;
 

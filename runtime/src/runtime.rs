@@ -2,22 +2,21 @@
 
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::{Arc, OnceLock, mpsc};
+use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
-use std::time::Duration;
 
 use corosensei::stack::DefaultStack;
 use neardag_schedulers::Costs;
-use neardag_topology::{Crew, Topology, WorkerId, ZoneId, cpu_list};
+use neardag_topology::{Crew, Topology, ZoneId, cpu_list};
 
 use crate::arena::Stable;
-use crate::builder::{Settings, StartHook};
+use crate::builder::Settings;
 use crate::core::{Core, workers_by_cpu};
 use crate::device::station::Station;
-use crate::error::catch;
 use crate::ranks::Group;
 use crate::ranks::options::Options;
 use crate::ranks::world::World;
+use crate::threads::Starter;
 use crate::trace::{Destination, Trace, WorkerSite};
 use crate::worker::Worker;
 use crate::worker::bound::Bound;
@@ -58,17 +57,20 @@ impl Runtime {
 
     pub(crate) fn start(settings: Settings) -> Result<Self, Error> {
         let Settings { crew, scheduler, stack_bytes, .. } = settings;
-        let system = |what, cause| Error::new(ErrorKind::System, format!("cannot {what}: {cause}"));
         let stack = settings.submitter_works.then(|| DefaultStack::new(stack_bytes)).transpose();
-        let stack =
-            stack.map_err(|cause| system(format!("map a stack of {stack_bytes} bytes"), cause))?;
+        let stack = stack.map_err(|cause| {
+            Error::new(
+                ErrorKind::System,
+                format!("cannot map a stack of {stack_bytes} bytes: {cause}"),
+            )
+        })?;
         let workers = crew.workers().len();
         platform::watch_forks();
         let core = Arc::new(Core {
             zones: Arc::new(settings.zones),
             costs: Costs::new(&crew),
             bound: Bound::new(&crew),
-            inlet: scheduler.inlet,
+            inlet: Arc::clone(&scheduler.inlet),
             sleep: settings.sleep,
             nests: Nests::new(workers),
             seat: Seat::new(workers, stack),
@@ -98,55 +100,12 @@ impl Runtime {
             rank_options: settings.rank_options,
             world: OnceLock::new(),
         };
-        let (report, reports) = mpsc::channel();
-        for id in runtime.core.crew.workers() {
-            let policy = runtime.policy_name.clone();
-            let make_queue = Arc::clone(&scheduler.make_queue);
-            let (core, hook, report) =
-                (runtime.core(), settings.on_worker_start.clone(), report.clone());
-            let thread = std::thread::Builder::new().name(format!("neardag-{}", id.0));
-            let thread = thread.stack_size(stack_bytes).spawn(move || {
-                let started = settle_in(&core.crew, id, hook).and_then(|refusal| {
-                    let queue = catch(|| make_queue(id)).map_err(|panic| {
-                        Error::new(
-                            ErrorKind::Policy,
-                            format!("policy {policy:?} panicked in making a queue: {panic}"),
-                        )
-                    })?;
-                    Ok((refusal, Worker::new(id, core, queue, scheduler.wants_completions)))
-                });
-                _ = report.send(
-                    started.as_ref().map(|(refusal, _)| refusal.clone()).map_err(Error::clone),
-                );
-                drop(report);
-                _ = started.map(|(_, worker)| core.seat.attend(Box::new(worker)));
-            });
-            let thread = thread.map_err(|cause| system(format!("start worker {}", id.0), cause))?;
-            runtime.threads.push(thread);
-        }
-        for lane in 0..runtime.core.device.as_ref().map_or(0, |device| device.lanes) {
-            let (core, report) = (runtime.core(), report.clone());
-            let started = move |result: Result<(), Error>| _ = report.send(result.map(|()| None));
-            let thread = std::thread::Builder::new()
-                .name(format!("neardag-dev-{lane}"))
-                .stack_size(stack_bytes);
-            let thread = thread.spawn(move || crate::device::serve(core, lane, started));
-            runtime
-                .threads
-                .push(thread.map_err(|cause| system("start the device's threads".into(), cause))?);
-        }
-        drop(report);
-        let refusals: Vec<_> = reports.iter().collect::<Result<_, _>>()?;
-        let refusal = refusals.into_iter().flatten().next();
+        let mut starter = Starter::new(runtime.core(), stack_bytes, &mut runtime.threads);
+        starter.workers(&scheduler, &runtime.policy_name, settings.on_worker_start)?;
+        starter.lanes()?;
+        let refusal = starter.wait()?;
+        scheduler.maintenance.map_or(Ok(()), |period| starter.helper(period))?;
         runtime.warnings.extend(refusal.map(|cause| format!("workers are not pinned: {cause}")));
-        if let Some(period) = scheduler.maintenance {
-            let (core, helper) =
-                (runtime.core(), std::thread::Builder::new().name("neardag-helper".into()));
-            let thread = helper.spawn(move || maintain(&core, period));
-            runtime
-                .threads
-                .push(thread.map_err(|cause| system("start the helper thread".into(), cause))?);
-        }
         runtime.trace_file = settings.trace_file;
         Ok(runtime)
     }
@@ -411,35 +370,6 @@ impl Runtime {
         });
         self.trace_file.iter().try_for_each(|file| file.of_rank(rank).write(&trace))?;
         Ok(Some(trace))
-    }
-}
-
-/// Binds a new pool thread and runs the hook. Returns the kernel's refusal to bind, if any.
-fn settle_in(
-    crew: &Crew,
-    id: WorkerId,
-    hook: Option<Arc<StartHook>>,
-) -> Result<Option<String>, Error> {
-    let refusal = crew.topology().bind_this_thread(&crew.cpus(id)).err();
-    catch(|| hook.map(|hook| hook(id))).map_err(|panic| {
-        Error::new(
-            ErrorKind::Panicked,
-            format!("the start hook of worker {} panicked: {panic}", id.0),
-        )
-    })?;
-    Ok(refusal.map(|cause| cause.to_string()))
-}
-
-/// The helper thread: does the policy's upkeep, and ever less often while there is none to do.
-fn maintain(core: &Core, period: Duration) {
-    const LONGEST_PAUSE: Duration = Duration::from_millis(100);
-    let mut pause = period;
-    while !core.seat.is_shut() {
-        std::thread::park_timeout(pause);
-        let moved = core.inlet.maintain().inspect(|&placed| core.announce(placed));
-        let idle = moved.is_none() && core.sleep.asleep() + 1 >= core.crew.workers().len();
-        let longer = (pause.saturating_mul(2) + Duration::from_micros(1)).min(LONGEST_PAUSE);
-        pause = if idle { longer.max(period) } else { period };
     }
 }
 

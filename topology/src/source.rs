@@ -18,6 +18,10 @@ pub const MAX_SYNTHETIC_CPUS: u64 = 16_384;
 /// The largest XML topology file. That of a 256-CPU machine takes 0.3 MB.
 pub const MAX_XML_BYTES: u64 = 64 << 20;
 
+/// hwloc's plugins that a good guest leaves off. The first connects to X displays, and the second only
+/// names the PCI devices that Linux lists anyway. The rest start GPUs' drivers.
+const PLUGINS: [&str; 7] = ["gl", "pci", "opencl", "cuda", "nvml", "rsmi", "levelzero"];
+
 impl Topology {
     /// Reads this machine, as far as the calling thread's CPU mask and its cgroup allow.
     ///
@@ -26,9 +30,29 @@ impl Topology {
     /// # Errors
     /// If hwloc cannot examine the machine.
     pub fn detect() -> Result<Self, Error> {
+        Self::detect_without(&PLUGINS)
+    }
+
+    /// As [`detect`](Self::detect), with the GPUs. hwloc finds those by starting their drivers, which
+    /// can take seconds, and start threads and take signals.
+    ///
+    /// # Errors
+    /// If hwloc cannot examine the machine.
+    pub fn detect_with_gpus() -> Result<Self, Error> {
+        Self::detect_without(&PLUGINS[..2])
+    }
+
+    fn detect_without(plugins: &[&str]) -> Result<Self, Error> {
         // hwloc's x86 probe would otherwise move this thread to every CPU in turn.
         let builder = hwlocality::Topology::builder()
             .with_flags(BuildFlags::DONT_CHANGE_BINDING)
+            .map_err(|cause| Error::Discovery(cause.to_string()))?;
+        // Naming one that is not installed is an error, which uses the builder up.
+        let installed =
+            plugins.iter().filter(|name| TopologyBuilder::new().without_component(name).is_ok());
+        let builder = installed
+            .copied()
+            .try_fold(builder, TopologyBuilder::without_component)
             .map_err(|cause| Error::Discovery(cause.to_string()))?;
         let system = load(builder).map_err(Error::Discovery)?;
         if !system.is_this_system() {

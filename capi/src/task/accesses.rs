@@ -7,7 +7,7 @@ use neardag::{AnyAccess, Reduce};
 use super::{NEARDAG_COMMUTE, NEARDAG_READ, NEARDAG_REDUCE, NEARDAG_WRITE, neardag_access};
 use crate::scope::Scope;
 use crate::status::{Result, misuse};
-use crate::table::{Entry, Table};
+use crate::table::Entry;
 
 /// In each of these, just one member is there.
 pub(crate) type Local = (Option<AnyAccess<'static, [u8]>>, Option<Reduce<'static, [u8]>>);
@@ -20,22 +20,11 @@ pub(crate) type Shared = (
 
 pub(crate) struct Accesses(Vec<(Option<Reduce<'static, [u8]>>, Shared)>);
 
-/// A read, a write or a commuting access of local data.
-#[inline(always)]
-pub(super) fn plain(table: &Table, access: neardag_access) -> Option<AnyAccess<'static, [u8]>> {
-    match (table.find(access.data.id)?, access.mode) {
-        (Entry::Local { data, .. }, NEARDAG_READ) => Some(data.read().into()),
-        (Entry::Local { data, .. }, NEARDAG_WRITE) => Some(data.write().into()),
-        (Entry::Local { data, .. }, NEARDAG_COMMUTE) => Some(data.commute().into()),
-        (&Entry::ReadOnly(read), NEARDAG_READ) => Some(read.into()),
-        _ => None,
-    }
-}
-
 fn one(s: &Scope, access: neardag_access) -> Result<(Option<Reduce<'static, [u8]>>, Shared)> {
     let (datum, table) =
         (s.shared_datum(access.data)?.map(|(_, datum, _)| datum), s.table.borrow());
-    let (mut reduce, mut shared) = (None, (plain(&table, access), None, None, None));
+    let (mut reduce, mut shared) =
+        (None, (table.plain(&access).copied().flatten(), None, None, None));
     match (table.get(access.data.id)?, access.mode) {
         _ if shared.0.is_some() => {}
         (Entry::Reduction(reduction), NEARDAG_REDUCE) => reduce = Some(reduction.reduce()),

@@ -14,11 +14,8 @@ type Function = unsafe extern "C" fn(*const neardag_call) -> c_int;
 type Word = MaybeUninit<u128>;
 type Outcome = std::result::Result<(), String>;
 
-/// With four accesses, this fills a task's block.
-const SMALL_WORDS: usize = 3;
-
 #[inline(always)]
-pub(super) fn view(view: AnyView<'_, [u8]>) -> neardag_view {
+fn view(view: AnyView<'_, [u8]>) -> neardag_view {
     match view {
         AnyView::Shared(bytes) => {
             neardag_view { data: bytes.as_ptr().cast_mut().cast(), bytes: bytes.len() }
@@ -45,55 +42,56 @@ fn call(
     }
 }
 
-/// One whose argument is small, and needs no cleanup.
-pub(super) struct SmallBody {
+/// One whose argument is small, and needs no cleanup. With three words and four accesses, it fills a task's block.
+pub(super) struct SmallBody<const WORDS: usize> {
     function: Function,
-    /// Null if there is a copy.
-    pointer: *mut c_void,
-    copy: [Word; SMALL_WORDS],
+    /// Whether `words` has a copy of the argument, and not a pointer to it.
+    copied: bool,
+    words: [Word; WORDS],
 }
 
 // SAFETY: F1; the header says that a body runs on any thread.
-unsafe impl Send for SmallBody {}
+unsafe impl<const WORDS: usize> Send for SmallBody<WORDS> {}
 
-impl SmallBody {
-    /// Stands for a null pointer that is to be passed on. Nothing lies there.
-    const NO_ARGUMENT: *mut c_void = std::ptr::without_provenance_mut(usize::MAX);
-
+impl<const WORDS: usize> SmallBody<WORDS> {
     #[inline(always)]
     pub(super) unsafe fn new(task: &neardag_task) -> Option<Self> {
-        let mut body = Self {
-            function: task.body.filter(|_| task.cleanup.is_none())?,
-            pointer: std::ptr::null_mut(),
-            copy: [Word::uninit(); SMALL_WORDS],
-        };
-        match (task.argument_bytes, task.argument.is_null()) {
-            (0, true) => body.pointer = Self::NO_ARGUMENT,
-            (0, false) if task.argument != Self::NO_ARGUMENT => {
-                body.pointer = task.argument.cast_mut()
+        let (function, bytes, mut words) =
+            (task.body?, task.argument_bytes, [Word::uninit(); WORDS]);
+        let (from, to) = (task.argument.cast::<u8>(), words.as_mut_ptr().cast::<u8>());
+        // SAFETY: F1, and it fits. Sizes that are known here need no call of `memcpy`.
+        unsafe {
+            match bytes {
+                _ if task.cleanup.is_some() => return None,
+                0 => to.cast::<*const u8>().write(from),
+                _ if from.is_null() => return None,
+                16 => to.copy_from_nonoverlapping(from, 16),
+                8 => to.copy_from_nonoverlapping(from, 8),
+                _ if bytes <= size_of_val(&words) => words = copy_of(from, bytes),
+                _ => return None,
             }
-            // SAFETY: F1, and it fits.
-            (bytes @ 1..=48, false) => unsafe {
-                body.copy
-                    .as_mut_ptr()
-                    .cast::<u8>()
-                    .copy_from_nonoverlapping(task.argument.cast(), bytes)
-            },
-            _ => return None,
         }
-        const { assert!(size_of::<[Word; SMALL_WORDS]>() == 48) };
-        Some(body)
+        Some(Self { function, copied: bytes > 0, words })
     }
 
     #[inline(always)]
-    pub(super) fn call(mut self, views: &[neardag_view]) -> Outcome {
-        let argument = match self.pointer.addr() {
-            0 => self.copy.as_mut_ptr().cast(),
-            usize::MAX => std::ptr::null_mut(),
-            _ => self.pointer,
-        };
-        call(self.function, views, argument, 0)
+    pub(super) fn call<const N: usize>(&mut self, given: [AnyView<'_, [u8]>; N]) -> Outcome {
+        let (words, mut views) =
+            (self.words.as_mut_ptr(), [neardag_view { data: std::ptr::null_mut(), bytes: 0 }; N]);
+        views.iter_mut().zip(given).for_each(|(place, given)| *place = view(given));
+        // SAFETY: unless it was copied, `new` wrote the pointer there.
+        let argument = if self.copied { words.cast() } else { unsafe { *words.cast() } };
+        call(self.function, &views, argument, 0)
     }
+}
+
+/// Apart, so that its caller's words can stay in registers.
+#[inline(never)]
+unsafe fn copy_of<const WORDS: usize>(from: *const u8, bytes: usize) -> [Word; WORDS] {
+    let mut words = [Word::uninit(); WORDS];
+    // SAFETY: F1; the caller has seen that it fits.
+    unsafe { words.as_mut_ptr().cast::<u8>().copy_from_nonoverlapping(from, bytes) };
+    words
 }
 
 /// Any other.

@@ -3,18 +3,19 @@
 mod accesses;
 mod body;
 mod names;
+mod small;
 
 use std::borrow::Cow;
 use std::ffi::{c_char, c_int, c_void};
 
-use neardag::{AnyAccess, ZoneId};
+use neardag::ZoneId;
 
 use self::accesses::Accesses;
-use self::body::{Body, SmallBody};
+use self::body::Body;
 pub(crate) use self::names::Names;
 use crate::data::neardag_data;
-use crate::scope::{Scope, neardag_scope, within};
-use crate::status::{Result, array, misuse};
+use crate::scope::{Scope, innermost, neardag_scope, within};
+use crate::status::{Result, array, misuse, text};
 
 /// The task runs after the datum's last writer, beside other readers.
 pub const NEARDAG_READ: c_int = 1;
@@ -131,7 +132,9 @@ impl Prepared {
         // SAFETY: F1.
         let (name, accesses) = unsafe {
             (
-                s.names.keep(s.local, task.name),
+                s.names
+                    .keep(s.local, task.name)
+                    .map_or_else(|| text(task.name).into_owned().into(), Cow::Borrowed),
                 &*array(task.accesses, task.count, "the array of accesses")?,
             )
         };
@@ -187,55 +190,6 @@ impl Prepared {
     }
 }
 
-/// Submits a task of `N` accesses, if they are all to local data and in order.
-#[inline(always)]
-unsafe fn submit_small<const N: usize>(
-    s: &Scope,
-    task: &neardag_task,
-    body: SmallBody,
-) -> Option<()> {
-    let mut list = [None::<AnyAccess<'_, [u8]>>; N];
-    {
-        let table = s.table.borrow();
-        for (index, place) in list.iter_mut().enumerate() {
-            // SAFETY: F1; the caller has seen that there is an array.
-            *place = Some(accesses::plain(&table, unsafe { *task.accesses.add(index) })?);
-        }
-    }
-    // SAFETY: F1.
-    let name = unsafe { s.names.keep(s.local, task.name) };
-    let list = list.map(|access| access.expect("each was just set"));
-    s.local
-        .task(name)
-        .priority(task.priority)
-        .try_submit(list, move |views| body.call(&views.map(body::view)));
-    Some(())
-}
-
-#[inline(always)]
-unsafe fn try_small(s: &Scope, task: &neardag_task) -> Option<()> {
-    if s.is_recording.get()
-        || task.steering != NEARDAG_ANYWHERE
-        || task.accesses.is_null() && task.count > 0
-    {
-        return None;
-    }
-    // SAFETY: F1.
-    unsafe {
-        let body = SmallBody::new(task)?;
-        match task.count {
-            0 => submit_small::<0>(s, task, body),
-            1 => submit_small::<1>(s, task, body),
-            2 => submit_small::<2>(s, task, body),
-            3 => submit_small::<3>(s, task, body),
-            4 => submit_small::<4>(s, task, body),
-            5 => submit_small::<5>(s, task, body),
-            6 => submit_small::<6>(s, task, body),
-            _ => None,
-        }
-    }
-}
-
 /// Submits a task, which runs once the earlier tasks that it depends on have finished. This waits if
 /// the scope's window is full. In a shared scope, a task with no shared data is this rank's own.
 ///
@@ -246,22 +200,24 @@ pub unsafe extern "C" fn neardag_submit(
     task: *const neardag_task,
 ) -> c_int {
     // SAFETY: F1.
-    let (task, mut taken) = (unsafe { task.as_ref() }, false);
-    let status = within(scope, "neardag_submit", |s| {
-        let task = task.ok_or_else(|| misuse("the task is NULL"))?;
-        taken = true;
-        // SAFETY: F1.
-        unsafe { try_small(s, task).map_or_else(|| submit_any(s, task), Ok) }
-    });
-    if let Some(task) = task.filter(|_| !taken) {
-        // SAFETY: F1. Dropping it cleans up.
-        drop(unsafe { Body::new(task) });
+    unsafe {
+        if let Some((s, task)) = innermost(scope).zip(task.as_ref())
+            && let Some(submit) = small::path(s, task)
+        {
+            return submit(s, task);
+        }
+        submit_any(scope, task)
     }
-    status
 }
 
+#[cold]
 #[inline(never)]
-unsafe fn submit_any(s: &Scope, task: &neardag_task) -> Result {
-    // SAFETY: F1.
-    unsafe { Prepared::new(s, task, Body::new(task)?) }?.submit(s)
+unsafe extern "C" fn submit_any(scope: *mut neardag_scope, task: *const neardag_task) -> c_int {
+    // SAFETY: F1. Even if the scope is refused, dropping the body cleans up.
+    let task = unsafe { task.as_ref().map(|task| (task, Body::new(task))) };
+    within(scope, "neardag_submit", |s| {
+        let (task, body) = task.ok_or_else(|| misuse("the task is NULL"))?;
+        // SAFETY: F1.
+        unsafe { Prepared::new(s, task, body?) }?.submit(s)
+    })
 }

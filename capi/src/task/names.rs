@@ -1,6 +1,5 @@
 //! Keeps tasks' names, so that one which comes again and again is copied only once.
 
-use std::borrow::Cow;
 use std::cell::Cell;
 use std::ffi::{CStr, c_char};
 
@@ -18,30 +17,26 @@ pub(crate) struct Names {
 }
 
 impl Names {
+    /// `None` once too many have been kept.
     #[inline(always)]
     pub(super) unsafe fn keep(
         &self,
         s: &'static Scope<'static, 'static>,
         name: *const c_char,
-    ) -> Cow<'static, str> {
+    ) -> Option<&'static str> {
         if name.is_null() {
-            Cow::Borrowed("")
-        } else {
-            // SAFETY: F1.
-            self.find(s, unsafe { CStr::from_ptr(name) })
+            return Some("");
         }
+        // SAFETY: F1.
+        self.find(s, unsafe { CStr::from_ptr(name) })
     }
 
-    fn find(&self, s: &'static Scope<'static, 'static>, name: &CStr) -> Cow<'static, str> {
+    fn find(&self, s: &'static Scope<'static, 'static>, name: &CStr) -> Option<&'static str> {
         let place = &self.recent[name.as_ptr().addr() % PLACES];
         if place.get().as_bytes() != name.to_bytes() {
-            let name = name.to_string_lossy().into_owned();
-            if self.kept.get() == MOST_KEPT {
-                return name.into();
-            }
-            self.kept.update(|kept| kept + 1);
-            place.set(s.keep(name).as_str());
+            self.kept.set(Some(self.kept.get() + 1).filter(|&kept| kept <= MOST_KEPT)?);
+            place.set(s.keep(name.to_string_lossy().into_owned()).as_str());
         }
-        place.get().into()
+        Some(place.get())
     }
 }

@@ -7,6 +7,7 @@ mod text;
 use std::path::PathBuf;
 
 use clap::Args;
+use neardag::topology::Topology;
 
 use crate::failure::Failure;
 use crate::options::TopologyOption;
@@ -25,6 +26,11 @@ pub(crate) struct Topo {
 impl Topo {
     pub(crate) fn run(self, json: bool) -> Result<(), Failure> {
         let topology = self.topology.builder().read_topology()?;
+        let topology = if topology.is_this_machine() {
+            Topology::detect_with_gpus().map_err(Failure::job)?.into()
+        } else {
+            topology
+        };
         if let Some(path) = &self.svg {
             OutputFile::check(path)?.write(|out| out.write_all(svg::draw(&topology).as_bytes()))?;
         }

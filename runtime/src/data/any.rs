@@ -1,11 +1,12 @@
 //! An access whose kind is chosen as the program runs.
 
 use std::fmt;
+use std::marker::PhantomData;
 
 use neardag_topology::WorkerId;
 
 use super::access::sealed::Uses;
-use super::slot::{Mode, Use};
+use super::slot::{Mode, SlotPtr, Use};
 use crate::{Access, Commute, Lend, Read, Write};
 
 /// A [`Read`], a [`Write`] or a [`Commute`], so that one list can mix them. Make it with `into`.
@@ -21,7 +22,25 @@ use crate::{Access, Commute, Lend, Read, Write};
 /// assert_eq!((a, b), (1, 0));
 /// # Ok::<(), neardag::Error>(())
 /// ```
-pub struct AnyAccess<'s, T: ?Sized>(Use, std::marker::PhantomData<Write<'s, T>>);
+pub struct AnyAccess<'s, T: ?Sized>(SlotPtr, u64, PhantomData<Write<'s, T>>);
+
+/// The second word is the generation, and above it one of these. With no padding, it is cheap to move.
+const READ: u64 = 0;
+const WRITE: u64 = 1 << 32;
+const COMMUTE: u64 = 2 << 32;
+
+impl<T: ?Sized> AnyAccess<'_, T> {
+    #[inline(always)]
+    fn mode(self) -> Mode {
+        if self.1 < WRITE {
+            Mode::Read
+        } else if self.1 < COMMUTE {
+            Mode::Write
+        } else {
+            Mode::Commute
+        }
+    }
+}
 
 /// What a body gets for an [`AnyAccess`].
 #[derive(Debug)]
@@ -33,21 +52,22 @@ pub enum AnyView<'t, T: ?Sized> {
 }
 
 macro_rules! from {
-    ($($name:ident)*) => {$(
+    ($($name:ident $kind:ident)*) => {$(
         impl<'s, T: ?Sized> From<$name<'s, T>> for AnyAccess<'s, T> {
             #[inline]
             fn from(access: $name<'s, T>) -> Self {
-                Self(access.0.used(Mode::$name), std::marker::PhantomData)
+                let Use { slot, generation, .. } = access.0.used(Mode::$name);
+                Self(slot, $kind | u64::from(generation), PhantomData)
             }
         }
     )*};
 }
-from!(Read Write Commute);
+from!(Read READ Write WRITE Commute COMMUTE);
 
 impl<T: ?Sized> Uses for AnyAccess<'_, T> {
     #[inline]
     fn each_use(&self, visit: &mut impl FnMut(Use)) {
-        visit(self.0);
+        visit(Use { slot: self.0, generation: self.1 as u32, mode: self.mode() });
     }
 }
 
@@ -58,8 +78,8 @@ impl<'t, T: ?Sized> Lend<'t> for AnyAccess<'_, T> {
     unsafe fn view(&'t self, _: WorkerId) -> Self::View {
         // SAFETY: V1 and D3, as for the access that this was made from.
         unsafe {
-            let value = self.0.slot.pointer::<T>();
-            if self.0.mode.writes() {
+            let value = self.0.pointer::<T>();
+            if self.mode().writes() {
                 AnyView::Exclusive(&mut *value)
             } else {
                 AnyView::Shared(&*value)
@@ -80,6 +100,6 @@ impl<T: ?Sized> Copy for AnyAccess<'_, T> {}
 
 impl<T: ?Sized> fmt::Debug for AnyAccess<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("AnyAccess").field(&self.0.mode).finish()
+        f.debug_tuple("AnyAccess").field(&self.mode()).finish()
     }
 }

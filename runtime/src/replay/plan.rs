@@ -170,8 +170,11 @@ fn link_across(steps: &mut [Step<'_>], borders: &[Border]) {
 /// Gives a priority, by the length of the path ahead, to each step that has less slack than the
 /// mean. The rest keep the default, which is cheaper; so do all, where all are equally critical.
 fn prioritise(steps: &mut [Step<'_>]) {
-    let cost =
-        |step: &Step<'_>| step.node.spec.cost.filter(|c| c.is_finite() && *c >= 0.0).unwrap_or(1.0);
+    let cost = |step: &Step<'_>| {
+        Some(step.node.spec.cost.unwrap_or(1.0))
+            .filter(|c| c.is_finite() && *c >= 0.0)
+            .unwrap_or(1.0)
+    };
     let (mut behind, mut ahead) = (vec![0.0_f64; steps.len()], vec![0.0_f64; steps.len()]);
     for (index, step) in steps.iter().enumerate() {
         for &next in &step.successors {

@@ -136,6 +136,7 @@ impl<'s> Scope<'s, '_> {
 
     /// Whether the scope has failed or been cancelled, so that further tasks are only dropped.
     /// A long submitting loop can use this to stop early.
+    #[inline]
     pub fn has_failed(&self) -> bool {
         self.graph.shared.failures.has_failed() || self.graph.shared.core.check_process().is_err()
     }

@@ -246,7 +246,7 @@ impl Task {
     ///
     /// # Safety
     /// The caller must own the block (T1), and T3 must hold for `spec` and `job`.
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn fill<J: Job>(&self, spec: Spec<'_>, job: J) {
         self.kind.set(&const { Kind::of::<J>() });
         self.priority.set(spec.priority);

@@ -217,3 +217,13 @@ fn starting_and_stopping_leaks_no_thread_or_descriptor() {
         assert_eq!(count("/proc/self/fd"), before.1);
     });
 }
+
+#[test]
+fn starting_a_runtime_starts_no_driver_and_takes_no_signal() {
+    in_own_process(&[], || {
+        let handled = || neardag_tests::status_field("/proc/self/status", "SigCgt");
+        let (before, _rt) = (handled(), runtime(2));
+        assert_eq!(handled(), before);
+        assert!(!std::fs::read_to_string("/proc/self/maps").unwrap().contains("libpocl"));
+    });
+}

@@ -1,0 +1,69 @@
+//! The path of a small task: few accesses, all to local data, and a short argument. It allocates nothing.
+//!
+//! It only declines what is not in order, and the general path then says what is wrong.
+
+use std::ffi::c_int;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use super::body::SmallBody;
+use super::{NEARDAG_ANYWHERE, neardag_task, submit_any};
+use crate::scope::{Scope, within};
+use crate::status::{NEARDAG_OK, of_panic};
+
+/// It cannot unwind, so a call of it can be a jump.
+type Submit = unsafe extern "C" fn(&Scope, &neardag_task) -> c_int;
+
+/// The function for tasks of this shape, if there is one.
+#[inline(always)]
+pub(super) fn path(s: &Scope, task: &neardag_task) -> Option<Submit> {
+    macro_rules! by_count {
+        ($($count:literal)*) => { [$([submit::<$count, 1> as Submit, submit::<$count, 3>]),*] };
+    }
+    static PATHS: [[Submit; 2]; 7] = by_count!(0 1 2 3 4 5 6);
+    let both = PATHS
+        .get(task.count)
+        .filter(|_| !s.is_recording.get() && task.steering == NEARDAG_ANYWHERE)?;
+    Some(both[usize::from(task.argument_bytes > 16)])
+}
+
+unsafe extern "C" fn submit<const N: usize, const WORDS: usize>(
+    s: &Scope,
+    task: &neardag_task,
+) -> c_int {
+    // SAFETY: F1.
+    catch_unwind(AssertUnwindSafe(|| unsafe { try_submit::<N, WORDS>(s, task) }))
+        .unwrap_or_else(|panic| report(s, Some(panic)))
+}
+
+#[cold]
+#[inline(never)]
+fn report(s: &Scope, panic: Option<Box<dyn std::any::Any + Send>>) -> c_int {
+    within(s.handle(), "neardag_submit", |_| panic.map_or(Ok(()), |panic| Err(of_panic(&*panic))))
+}
+
+/// For `N` accesses, and up to `WORDS` of argument.
+#[inline(always)]
+unsafe fn try_submit<const N: usize, const WORDS: usize>(s: &Scope, task: &neardag_task) -> c_int {
+    // SAFETY: F1.
+    let decline = || unsafe { submit_any(s.handle(), task) };
+    if N > 0 && task.accesses.is_null() {
+        return decline();
+    }
+    // SAFETY: F1.
+    let Some(name) = (unsafe { s.names.keep(s.local, task.name) }) else { return decline() };
+    // SAFETY: F1.
+    let Some(mut body) = (unsafe { SmallBody::<WORDS>::new(task) }) else { return decline() };
+    // SAFETY: none of the program's code runs while the table is being changed, nor during this loop.
+    let (table, mut list) = (unsafe { &*s.table.as_ptr() }, [None; N]);
+    for (index, place) in list.iter_mut().enumerate() {
+        // SAFETY: F1.
+        let Some(access) = table.plain(unsafe { &*task.accesses.add(index) }) else {
+            return decline();
+        };
+        *place = *access;
+    }
+    // SAFETY: the table has given only accesses that are there.
+    let list: [_; N] = std::array::from_fn(|index| unsafe { list[index].unwrap_unchecked() });
+    s.local.task(name).priority(task.priority).try_submit(list, move |views| body.call(views));
+    if s.local.has_failed() { report(s, None) } else { NEARDAG_OK }
+}
