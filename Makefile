@@ -1,9 +1,11 @@
 # `make run` and `make test` each install the system packages that they lack.
 
 PREFIX ?= /usr/local
+SECONDS ?= 1800
+ROUNDS ?= 1000000
 RELEASE = $(or $(CARGO_TARGET_DIR),target)/release
 
-.PHONY: run test install test-numa test-new-ucx test-packages check bench
+.PHONY: run test install test-numa test-new-ucx test-api test-packages soak fuzz check bench
 
 run:
 	scripts/need build openblas
@@ -30,10 +32,22 @@ test-numa:
 test-new-ucx:
 	scripts/test-new-ucx
 
+test-api:
+	scripts/need build
+	scripts/test-api
+
 # Builds outside the checkout, from a git URL and from the packaged crates.
 test-packages:
 	scripts/need build
 	scripts/test-packages
+
+soak:
+	scripts/need build ranks
+	NEARDAG_SOAK_SECONDS=$(SECONDS) cargo test --locked --workspace --test soak -- --test-threads=2
+
+fuzz:
+	scripts/need build
+	NEARDAG_FUZZ_ROUNDS=$(ROUNDS) cargo test --locked --workspace --lib --test fuzz -- damaged_
 
 check:
 	scripts/need build lint

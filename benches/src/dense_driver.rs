@@ -65,12 +65,15 @@ fn ours(
     system.method = Some(method);
     for run in 0..=runs {
         let (mut stats, mut bytes) = (rt.stats(), Ok(0.0));
-        let solution =
-            system.solve(&world, Kernels::<f64>::new(Backend::Auto, tile)?, &mut |attempt| {
+        let solution = system.solve_watched(
+            &world,
+            Kernels::<f64>::new(Backend::Auto, tile)?,
+            &mut |attempt| {
                 let (before, outcome) = (rt.stats(), attempt());
                 (stats, bytes) = (rt.stats().since(&before), peak_bytes());
                 outcome
-            })?;
+            },
+        )?;
         (solution.residual < 16.0).then_some(()).ok_or("a wrong solution")?;
         let bytes = world.all_gather(bytes? - idle)?.into_iter().sum();
         if (run > 0 || runs == 0) && world.rank() == 0 {

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use neardag::Builder;
-use neardag::ranks::parse_bytes;
+use neardag::parse_bytes;
 
 use crate::status::{Failure, NEARDAG_CONFIG, Result};
 

@@ -89,8 +89,8 @@ unsafe fn solve<T: Scalar>(
             |row: usize, col: usize| right[col * ldb + row].to_complex(),
         );
         let mut system = System::new(Source::Function(&of_a, "a"), rows, cols, tile);
-        (system.method, system.right) = (method, Some((Source::Function(&of_b, "b"), sides)));
-        system.solve(rt, Kernels::<T>::new(Backend::Auto, tile)?, &mut |attempt| attempt())?
+        (system.method, system.rhs) = (method, Some((Source::Function(&of_b, "b"), sides)));
+        system.solve(rt, Kernels::<T>::new(Backend::Auto, tile)?)?
     };
     if solution.residual >= RESIDUAL_LIMIT || solution.residual.is_nan() {
         return Err(Failure::new(

@@ -48,8 +48,8 @@ pub(crate) struct Bench {
     task_ns: Option<u64>,
 
     /// The size of a task's output
-    #[arg(long, value_name = "B", default_value = "16")]
-    bytes: usize,
+    #[arg(long, value_name = "B", default_value = "16", value_parser = crate::options::size)]
+    bytes: u64,
 
     /// Also sweep the task's length, to find the shortest that runs at 50% and 70% efficiency
     #[arg(long)]
@@ -73,8 +73,9 @@ impl Bench {
                 "the empty kernel has no length; choose compute, memory or sleep",
             ));
         }
-        let with =
-            |kernel| neardag_lab::Bench::new(graph, kernel).bytes(self.bytes).replay(self.replay);
+        let with = |kernel| {
+            neardag_lab::Bench::new(graph, kernel).bytes(self.bytes as usize).replay(self.replay)
+        };
         let mut bench = with(kernel);
         let rt = self.runtime.start(&Default::default())?;
         let world = ranks::join(&rt)?;

@@ -30,7 +30,7 @@ pub(crate) struct Net {
 }
 
 fn message_bytes(text: &str) -> Result<usize, &'static str> {
-    let bytes = neardag::ranks::parse_bytes(text).filter(|bytes| MESSAGE_BYTES.contains(bytes));
+    let bytes = neardag::parse_bytes(text).filter(|bytes| MESSAGE_BYTES.contains(bytes));
     bytes.ok_or("it must be a size from 1 to 1GiB")
 }
 

@@ -1,6 +1,8 @@
 //! The options that every command that runs tasks has.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::sync::Mutex;
 
 use clap::{Args, ValueEnum};
 use neardag::ranks::ReceiveNear;
@@ -88,8 +90,8 @@ pub(crate) struct DeviceOptions {
     offload: Option<OffloadName>,
 }
 
-fn size(text: &str) -> Result<u64, &'static str> {
-    neardag::ranks::parse_bytes(text)
+pub(crate) fn size(text: &str) -> Result<u64, &'static str> {
+    neardag::parse_bytes(text)
         .map(|bytes| bytes as u64)
         .ok_or("expected a size such as 4096, 64k or 1.5GiB")
 }
@@ -114,7 +116,7 @@ impl RuntimeOptions {
         let builder = self.placement.into_iter().fold(builder, Builder::placement);
         let builder = self.trace.iter().fold(builder, Builder::trace);
         let builder = self.receive_near.into_iter().fold(builder, Builder::receive_near);
-        let builder = builder.on_stall(|report| output::note(&format!("warning: {report}")));
+        let builder = builder.on_stall(warn_once);
         let rt = self.scheduler.iter().fold(builder, Builder::scheduler).build()?;
         if rt.stats().device.is_none()
             && (device.device_memory.is_some()
@@ -123,21 +125,23 @@ impl RuntimeOptions {
         {
             return Err(Failure::input("a device's options need a device; add --device opencl"));
         }
-        rt.warnings().iter().for_each(|warning| output::note(&format!("warning: {warning}")));
+        rt.warnings().iter().for_each(|warning| warn_once(warning));
         Ok(rt)
+    }
+}
+
+fn warn_once(warning: &str) {
+    static SHOWN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    if SHOWN.lock().is_ok_and(|mut shown| shown.insert(warning.into())) {
+        output::note(&format!("warning: {warning}"));
     }
 }
 
 /// Runs `job` as the whole of the trace, if there is one.
 pub(crate) fn traced<R>(rt: &Runtime, job: impl FnOnce() -> R) -> Result<R, Failure> {
     rt.restart_trace();
-    let known = rt.warnings();
     let result = job();
-    let new = rt
-        .warnings()
-        .into_iter()
-        .filter(|w| !known.contains(w) && !w.starts_with("nothing has finished"));
-    new.for_each(|warning| output::note(&format!("warning: {warning}")));
+    rt.warnings().iter().for_each(|warning| warn_once(warning));
     rt.finish_trace()?;
     Ok(result)
 }

@@ -60,7 +60,7 @@ fn peer_json(peer: &PeerStats) -> Value {
     json!({
         "rank": peer.rank, "transport": peer.transport, "reason": peer.reason,
         "messages": peer.sent().messages, "bytes": peer.sent().bytes,
-        "copied": traffic(peer.copied), "zero_copy": traffic(peer.zero_copy), "rendezvous": traffic(peer.rendezvous),
+        "copy": traffic(peer.copy), "zero_copy": traffic(peer.zero_copy), "rendezvous": traffic(peer.rendezvous),
         "control": traffic(peer.control), "received": traffic(peer.received),
         "rails": rails_json(peer),
     })
@@ -68,8 +68,8 @@ fn peer_json(peer: &PeerStats) -> Value {
 
 /// Each link's name and traffic, and its share of the bytes.
 pub(crate) fn rails(peer: &PeerStats) -> impl Iterator<Item = (&str, Traffic, f64)> {
-    let total = peer.links.iter().map(|link| link.sent.bytes).sum::<u64>().max(1) as f64;
-    peer.links.iter().map(move |link| (&link.name[..], link.sent, link.sent.bytes as f64 / total))
+    let total = peer.rails.iter().map(|link| link.sent.bytes).sum::<u64>().max(1) as f64;
+    peer.rails.iter().map(move |link| (&link.name[..], link.sent, link.sent.bytes as f64 / total))
 }
 
 pub(crate) fn rails_json(peer: &PeerStats) -> Value {

@@ -226,7 +226,7 @@ impl Solve {
             _ => Source::Sample(Sample::General(SEED)),
         };
         let mut system = System::new(source, rows, cols, tile);
-        system.right =
+        system.rhs =
             rhs_name.as_ref().map(|name| (Source::File(files.rhs.as_ref(), name), rhs_cols));
         (system.method, system.pivoting) = (
             method,
@@ -234,7 +234,7 @@ impl Solve {
                 [self.pivoting.map_or(0, |name| name as usize)],
         );
         let (mut stats, mut trace) = (rt.stats(), Ok(()));
-        let mut solution = system.solve(world, kernels, &mut |attempt| {
+        let mut solution = system.solve_watched(world, kernels, &mut |attempt| {
             let (before, mut outcome) = (rt.stats(), Ok(()));
             trace = traced(rt, || outcome = progress::show(rt, "factoring", attempt));
             stats = rt.stats().since(&before);

@@ -394,7 +394,7 @@ fn a_job_that_cannot_start_says_why() {
         ("NEARDAG_COPY_BYTES=few neardag net".into(), 2, "NEARDAG_COPY_BYTES must be a size"),
         (two("neardag net --plot none/a.svg"), 2, "its folder does not exist"),
         (two("neardag solve none.mtx"), 2, "on rank 0, none.mtx: No such file"),
-        ("NEARDAG_RANK=0 NEARDAG_SIZE=2 NEARDAG_DIRECTORY=job NEARDAG_TIMEOUT=0.1 neardag bench fft".into(), 1, "rank 1 of 2 has not come"),
+        ("NEARDAG_RANK=0 NEARDAG_SIZE=2 NEARDAG_DIRECTORY=job NEARDAG_PEER_TIMEOUT=0.1 neardag bench fft".into(), 1, "rank 1 of 2 has not come"),
         ("mkdir -m 755 open; NEARDAG_RANK=0 NEARDAG_SIZE=2 NEARDAG_DIRECTORY=open neardag bench fft".into(), 1, "open to other users"),
         ("NEARDAG_RANK=2 NEARDAG_SIZE=2 NEARDAG_DIRECTORY=job neardag bench fft".into(), 2, "there is no rank 2 of 2"),
         ("PMI_SIZE=2 neardag bench fft".into(), 2, "offers no PMIx"),

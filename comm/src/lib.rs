@@ -1,4 +1,4 @@
-//! Bytes between ranks. Programs use it through `neardag`.
+//! Bytes between ranks. This crate is a part of `neardag`, and only what that exports of it is promised.
 //!
 //! Ranks find each other through a [`Launch`], and then exchange messages over a [`Network`], which
 //! is UCX's active messages. [`protocol`] has what they say to each other, as state machines without
@@ -22,7 +22,7 @@ mod wire;
 pub use cargo::Cargo;
 pub use launch::{AllGather, Launch};
 pub use network::{Body, Event, Gather, Network, Settings, Sleep, Waker};
-pub use stats::{LinkStats, PeerStats, Traffic};
+pub use stats::{PeerStats, RailStats, Traffic};
 pub use thresholds::{Protocol, Thresholds, Tuning, parse_bytes};
 
 /// A process's number, counted from zero.

@@ -16,7 +16,7 @@ pub struct PeerStats {
     /// The sizes at which the protocol changes.
     pub thresholds: Thresholds,
     /// Data that were copied into their message.
-    pub copied: Traffic,
+    pub copy: Traffic,
     /// Data that were sent at once, from their own memory.
     pub zero_copy: Traffic,
     /// Data that waited until they were asked for, and went into their final buffer.
@@ -26,13 +26,13 @@ pub struct PeerStats {
     /// Data that were received, by any protocol.
     pub received: Traffic,
     /// What was sent over each of this rank's interfaces.
-    pub links: Vec<LinkStats>,
+    pub rails: Vec<RailStats>,
 }
 
 /// What was sent to a peer over one interface.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct LinkStats {
+pub struct RailStats {
     /// Such as `eth0`, or `memory`.
     pub name: String,
     /// UCX's messages, each of which may hold many of ours, or a stripe of one.
@@ -69,24 +69,24 @@ impl Traffic {
 impl PeerStats {
     /// The data that were sent, by any protocol.
     pub fn sent(&self) -> Traffic {
-        self.copied.plus(self.zero_copy).plus(self.rendezvous)
+        self.copy.plus(self.zero_copy).plus(self.rendezvous)
     }
 
     /// What has passed since an `earlier` reading.
     #[must_use]
     pub fn since(&self, earlier: &Self) -> Self {
-        let less = |link: &LinkStats| {
-            let before = earlier.links.iter().find(|before| before.name == link.name);
+        let less = |link: &RailStats| {
+            let before = earlier.rails.iter().find(|before| before.name == link.name);
             let sent = before.map_or(link.sent, |before| link.sent.minus(before.sent));
-            LinkStats { name: link.name.clone(), sent }
+            RailStats { name: link.name.clone(), sent }
         };
         Self {
-            copied: self.copied.minus(earlier.copied),
+            copy: self.copy.minus(earlier.copy),
             zero_copy: self.zero_copy.minus(earlier.zero_copy),
             rendezvous: self.rendezvous.minus(earlier.rendezvous),
             control: self.control.minus(earlier.control),
             received: self.received.minus(earlier.received),
-            links: self.links.iter().map(less).collect(),
+            rails: self.rails.iter().map(less).collect(),
             ..self.clone()
         }
     }

@@ -3,6 +3,7 @@
 
 /// How a datum travels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Protocol {
     /// It is copied into a message, with whatever else waits for its peer.
     Copy,
@@ -14,6 +15,7 @@ pub enum Protocol {
 
 impl Protocol {
     /// From the one for the smallest data to the one for the largest.
+    #[doc(hidden)]
     pub const ALL: [Self; 3] = [Self::Copy, Self::ZeroCopy, Self::Rendezvous];
 
     /// `copy`, `zero-copy` or `rendezvous`.
@@ -68,6 +70,7 @@ pub struct Tuning {
 
 impl Tuning {
     /// Sends data of every size by one protocol.
+    #[doc(hidden)]
     pub fn forcing(protocol: Protocol) -> Self {
         let up_to =
             |last: Protocol| Some(if protocol as u8 <= last as u8 { usize::MAX } else { 0 });

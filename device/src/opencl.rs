@@ -163,6 +163,7 @@ unsafe impl Backend for OpenCl {
         let buffer = self.0.allocate(CL_MEM_ALLOC_HOST_PTR, STAGING_BYTES)?.0.as_ptr();
         let mut stream = ClStream {
             entries: RefCell::default(),
+            launched: RefCell::default(),
             queue,
             buffer,
             staging: null_mut(),
@@ -189,12 +190,21 @@ unsafe impl Backend for OpenCl {
 }
 
 fn wait(command: Result<cl_event, i32>, what: &str) -> Result<(), Error> {
-    Event::new(command.map_err(commit_refusal(what))?).wait().map_err(refusal(what))
+    outcome(&Event::new(command.map_err(commit_refusal(what))?)).map_err(commit_refusal(what))
+}
+
+/// Waiting tells only that a command has failed, and its status why.
+fn outcome(event: &Event) -> Result<(), i32> {
+    event.wait().map_err(|error| {
+        event.command_execution_status().map_or(error.0, |status| status.0.min(-1))
+    })
 }
 
 struct ClStream {
     /// By source and name. A kernel object holds its arguments, so streams cannot share one.
     entries: RefCell<FxHashMap<String, FxHashMap<String, Entry>>>,
+    /// `clFinish` does not say whether these have succeeded.
+    launched: RefCell<Vec<Event>>,
     queue: CommandQueue,
     /// Pinned host memory, whose pages this stream's thread is the first to touch.
     buffer: cl_mem,
@@ -313,11 +323,15 @@ impl Stream for ClStream {
                 &[],
             )
         };
-        command.map(drop).map_err(|code| refusal(&format!("launch {name:?}"))(code))
+        command
+            .map(|event| self.launched.borrow_mut().push(event))
+            .map_err(|code| refusal(&format!("launch {name:?}"))(code))
     }
 
     fn finish(&self) -> Result<(), Error> {
-        self.queue.finish().map_err(refusal("finish a task's commands"))
+        let launched = self.launched.take();
+        self.queue.finish().map_err(refusal("finish a task's commands"))?;
+        launched.iter().try_for_each(outcome).map_err(refusal("run a kernel"))
     }
 
     fn interface(&self) -> &'static str {

@@ -73,9 +73,15 @@ impl Plate {
                         [(grids[0], grids[1], false), (grids[1], grids[0], measures)]
                     {
                         for k in 0..strips as u64 {
-                            let above = (k > 0).then(|| old.get(k - 1).read_range(len - cols..len));
-                            let below =
-                                (k + 1 < strips as u64).then(|| old.get(k + 1).read_range(0..cols));
+                            // A region is a copy, which a neighbour on the same rank does not need.
+                            let halo = |of: u64, row| match self.owner(of, ranks)
+                                == self.owner(k, ranks)
+                            {
+                                true => old.get(of).read(),
+                                false => old.get(of).read_range(row),
+                            };
+                            let above = (k > 0).then(|| halo(k - 1, len - cols..len));
+                            let below = (k + 1 < strips as u64).then(|| halo(k + 1, 0..cols));
                             let access = (
                                 above,
                                 old.get(k).read(),
@@ -85,8 +91,10 @@ impl Plate {
                             );
                             r.task("step").submit(
                                 access,
-                                |(above, old, below, new, largest), _| {
-                                    relax(above.unwrap_or(hot), old, below.unwrap_or(cold), new);
+                                move |(above, old, below, new, largest), _| {
+                                    let (above, below) =
+                                        (above.unwrap_or(hot), below.unwrap_or(cold));
+                                    relax(&above[above.len() - cols..], old, &below[..cols], new);
                                     largest.into_iter().for_each(|largest| {
                                         *largest = largest.max(change(old, new))
                                     });

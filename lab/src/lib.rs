@@ -19,6 +19,7 @@ mod kernel;
 mod merge;
 pub mod metg;
 mod pattern;
+#[doc(hidden)]
 pub mod plot;
 mod report;
 mod sim;
@@ -26,14 +27,16 @@ mod text;
 mod workload;
 
 pub use bench::{Bench, Run};
-pub use files::{LARGEST_FILE_BYTES, read_trace};
+pub use files::read_trace;
 pub use kernel::Kernel;
 pub use merge::read_job_trace;
 pub use pattern::{Graph, Pattern};
 pub use report::Report;
 pub use sim::{Outcome, Parameters, Simulator};
+#[doc(hidden)]
 pub use text::{bytes_text, number_text, seconds_text};
-pub use workload::{MOST_LINKS, MOST_TASKS, RecordedRun, Unit, Workload};
+pub(crate) use workload::MOST_TASKS;
+pub use workload::{RecordedRun, Unit, Workload};
 
 /// A cause that takes this share of the workers' time is said to limit a run.
 const NOTABLE_SHARE: f64 = 0.1;

@@ -9,7 +9,7 @@ use crate::{Error, read_trace};
 /// As [`read_trace`]; but rank 0's trace of a job is joined with the other ranks', from beside it.
 ///
 /// # Errors
-/// Also if one of those is missing, or is of another job.
+/// Also if one of those is missing, or is of a job of another size.
 pub fn read_job_trace(path: impl AsRef<Path>) -> Result<Trace, Error> {
     let mut traces = vec![read_trace(&path)?];
     let ranks = if traces[0].rank == 0 { traces[0].ranks } else { 1 };

@@ -71,12 +71,14 @@ impl Grid {
     }
 
     /// The most tiles of one panel that a rank needs, when there are `tiles` a side.
+    #[doc(hidden)]
     pub fn panel_tiles(self, tiles: usize) -> usize {
         tiles.div_ceil(self.rows) + tiles.div_ceil(self.cols) + 1
     }
 
     /// Visits what concerns `rank` in a right-looking factorisation of `tiles` tiles a side, and
     /// nothing else: every turn of an innermost loop is a visit.
+    #[doc(hidden)]
     pub fn cholesky_steps(self, rank: usize, tiles: usize, mut visit: impl FnMut(CholeskyStep)) {
         use CholeskyStep::{Copy, Finish, Panel, Release, Spread, Update};
         let col = rank % self.cols;

@@ -31,7 +31,7 @@ pub mod files;
 mod grid;
 mod home;
 mod interop;
-pub mod kernels;
+mod kernels;
 mod layout;
 mod lu;
 mod matrix;
@@ -49,9 +49,13 @@ mod triangular;
 mod update;
 
 pub use checks::residual;
-pub use cholesky::{cholesky, cholesky_solve, cholesky_tasks};
+#[doc(hidden)]
+pub use cholesky::cholesky_tasks;
+pub use cholesky::{cholesky, cholesky_solve};
 pub use error::Error;
-pub use grid::{CholeskyStep, Grid};
+#[doc(hidden)]
+pub use grid::CholeskyStep;
+pub use grid::Grid;
 pub use home::Home;
 pub use kernels::{Backend, Diagonal, Kernels, Offload, Op, Side, Triangle};
 pub use layout::automatic_tile;

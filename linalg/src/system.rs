@@ -112,9 +112,9 @@ impl Source<'_> {
 #[non_exhaustive]
 pub struct System<'a> {
     /// `A`, with its rows and columns.
-    pub matrix: (Source<'a>, usize, usize),
+    matrix: (Source<'a>, usize, usize),
     /// `B`, with its columns. By default it is that of a known solution.
-    pub right: Option<(Source<'a>, usize)>,
+    pub rhs: Option<(Source<'a>, usize)>,
     /// By default: Cholesky if `A` is Hermitian to rounding and that succeeds; else LU; and QR if `A`
     /// is not square.
     pub method: Option<Method>,
@@ -143,6 +143,7 @@ pub struct Solution<T: Scalar> {
 }
 
 /// Is given each attempt to factor and solve, to run it: under a trace, for instance.
+#[doc(hidden)]
 pub type Watch<'a> = dyn FnMut(&mut dyn FnMut() -> Result<(), Error>) -> Result<(), Error> + 'a;
 
 /// What a task failed with, on every rank. Only its own has that at first.
@@ -169,7 +170,7 @@ impl<'a> System<'a> {
     pub fn new(matrix: Source<'a>, rows: usize, cols: usize, tile: usize) -> Self {
         Self {
             matrix: (matrix, rows, cols),
-            right: None,
+            rhs: None,
             method: None,
             pivoting: Pivoting::Partial,
             tile,
@@ -182,6 +183,15 @@ impl<'a> System<'a> {
     /// If a source cannot be read; the matrix does not suit the method; or it is singular to working
     /// precision, which is when its condition, with rows and columns scaled, is estimated over 0.1 / ε.
     pub fn solve<'h, T: Scalar>(
+        &self,
+        home: impl Into<Home<'h>>,
+        kernels: Kernels<T>,
+    ) -> Result<Solution<T>, Error> {
+        self.solve_watched(home, kernels, &mut |attempt| attempt())
+    }
+
+    #[doc(hidden)]
+    pub fn solve_watched<'h, T: Scalar>(
         &self,
         home: impl Into<Home<'h>>,
         kernels: Kernels<T>,
@@ -236,9 +246,8 @@ impl<'a> System<'a> {
         (op, a): (Op, &mut TiledMatrix<T>),
     ) -> Result<TiledMatrix<T>, Error> {
         let (_, rows, cols) = self.matrix;
-        let mut b =
-            TiledMatrix::zeros(home, rows, self.right.map_or(1, |right| right.1), self.tile)?;
-        if let Some((source, _)) = self.right {
+        let mut b = TiledMatrix::zeros(home, rows, self.rhs.map_or(1, |right| right.1), self.tile)?;
+        if let Some((source, _)) = self.rhs {
             source.load(home, Op::Plain, &mut b)?;
         } else {
             let (mut known, one) =

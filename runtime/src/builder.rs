@@ -11,9 +11,10 @@ use neardag_schedulers::{Crew, Policy, Scheduler, WorkerId};
 use neardag_topology::Topology;
 
 use crate::numa::zones::Zones;
+use crate::parse_bytes;
 use crate::protocol::sleep::Sleep;
 use crate::ranks::options::{Host, Options, StallHook};
-use crate::ranks::{ReceiveNear, Tuning, parse_bytes};
+use crate::ranks::{ReceiveNear, Tuning};
 use crate::task::token::Token;
 use crate::trace::Destination;
 use crate::trace::tracer::Tracer;
@@ -195,7 +196,7 @@ impl Builder {
 
     /// Makes this process `rank` of `size`, whatever its launcher says, for a host application that
     /// has its own way of reaching the others. `all_gather` takes this rank's bytes and returns every
-    /// rank's, in order. It is called twice, by the thread that first calls [`Runtime::world`].
+    /// rank's, in order and unchanged, since UCX trusts the addresses in them. It is called twice, by the thread that first calls [`Runtime::world`].
     pub fn ranks<E: Into<Box<dyn std::error::Error + Send + Sync>>>(
         self,
         rank: usize,
@@ -212,14 +213,14 @@ impl Builder {
         Self { receive_near: Some(rule), ..self }
     }
 
-    /// How long another rank may be silent before it counts as lost (`NEARDAG_TIMEOUT`, in seconds).
+    /// How long another rank may be silent before it counts as lost (`NEARDAG_PEER_TIMEOUT`, in seconds).
     /// A rank answers however busy its workers are. The default is a minute.
     pub fn peer_timeout(self, timeout: Duration) -> Self {
         Self { peer_timeout: Some(timeout), ..self }
     }
 
     /// How long a shared scope may finish nothing before a warning says what it waits for
-    /// (`NEARDAG_STALL`, in seconds). The default is a minute.
+    /// (`NEARDAG_STALL_AFTER`, in seconds). The default is a minute.
     pub fn stall_after(self, patience: Duration) -> Self {
         Self { stall_after: Some(patience), ..self }
     }
@@ -309,8 +310,8 @@ impl Builder {
             tuning,
             host: self.host.clone(),
             receive_near,
-            peer_timeout: patience(self.peer_timeout, "NEARDAG_TIMEOUT")?,
-            stall_after: patience(self.stall_after, "NEARDAG_STALL")?,
+            peer_timeout: patience(self.peer_timeout, "NEARDAG_PEER_TIMEOUT")?,
+            stall_after: patience(self.stall_after, "NEARDAG_STALL_AFTER")?,
             on_stall: self.on_stall.clone(),
         })
     }
@@ -327,7 +328,7 @@ impl Builder {
                 within("the trace's budget in bytes", Some(bytes), bytes, TRACE_BYTES)?
             }
             (None, Some(text)) => {
-                within("NEARDAG_TRACE_BUDGET", text.parse().ok(), &text, TRACE_BYTES)?
+                within("NEARDAG_TRACE_BUDGET", parse_bytes(&text), &text, TRACE_BYTES)?
             }
             (None, None) => DEFAULT_TRACE_BYTES,
         };

@@ -176,6 +176,8 @@ impl Drop for Claim {
     }
 }
 
+impl neardag_schedulers::Sealed for Claim {}
+
 impl Task for Claim {
     fn priority(&self) -> i64 {
         self.priority

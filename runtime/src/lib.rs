@@ -61,12 +61,15 @@ mod threads;
 pub mod trace;
 mod worker;
 
+pub use neardag_comm::parse_bytes;
 pub use neardag_schedulers as policy;
 pub use neardag_schedulers::placement::Placement;
 pub use neardag_topology as topology;
 pub use neardag_topology::ZoneId;
 
-pub use crate::builder::{Builder, WINDOW_PER_WORKER};
+pub use crate::builder::Builder;
+#[doc(hidden)]
+pub use crate::builder::WINDOW_PER_WORKER;
 pub use crate::data::access::{Access, Commute, Lend, Read, Views, Write};
 pub use crate::data::any::{AnyAccess, AnyView};
 pub use crate::data::block::Block;

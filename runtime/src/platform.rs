@@ -254,3 +254,9 @@ impl Library {
         NonNull::new(unsafe { libc::dlsym(self.0.as_ptr(), name.as_ptr()) })
     }
 }
+
+/// Unlike `thread::current`, this allocates nothing for a thread that Rust has not started.
+pub(crate) fn is_this_thread(thread: &std::thread::JoinHandle<()>) -> bool {
+    // SAFETY: it has no conditions.
+    std::os::unix::thread::JoinHandleExt::as_pthread_t(thread) == unsafe { libc::pthread_self() }
+}

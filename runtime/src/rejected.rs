@@ -121,3 +121,11 @@ rejected!(
     "));
      }).unwrap();"
 );
+
+rejected!(
+    keeping_what_borrows_something_that_is_kept,
+    "rt.scope(|s| { let first = s.keep(String::new()); s.keep(",
+    "first.len()",
+    "first",
+    "); }).unwrap();"
+);

@@ -401,6 +401,10 @@ impl Drop for Runtime {
         self.core.seat.shut(&self.core);
         self.core.device.iter().for_each(Station::shut);
         self.threads.iter().for_each(|thread| thread.thread().unpark());
+        if self.threads.iter().any(platform::is_this_thread) {
+            // A policy has dropped us on a thread that still uses the core, and that others may wait for.
+            return std::mem::forget(Arc::clone(&self.core));
+        }
         self.threads.drain(..).for_each(|thread| _ = thread.join());
         if self.trace_file.is_some() {
             _ = self.finish_trace();

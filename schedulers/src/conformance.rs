@@ -77,6 +77,8 @@ impl Probe {
     }
 }
 
+impl crate::Sealed for Probe {}
+
 impl Task for Probe {
     fn priority(&self) -> i64 {
         self.priority

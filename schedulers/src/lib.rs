@@ -20,6 +20,8 @@ pub mod sides;
 pub use costs::{Costs, SMALLEST_LOCATED_BYTES};
 pub use neardag_topology::{Crew, Level, WorkerId, ZoneId};
 pub use policies::{NAMES, by_name};
+#[doc(hidden)]
+pub use policy::Sealed;
 pub use policy::{
     Completion, DataUse, Inlet, MakeQueue, Pick, Placed, Policy, Queue, Scheduler, Search, Task,
 };

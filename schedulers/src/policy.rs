@@ -12,7 +12,9 @@ use crate::sides::{Outlook, Side};
 ///
 /// [`priority`](Self::priority) is one load. The rest is worked out when it is asked for, so a
 /// policy pays only for what it uses.
-pub trait Task: Send + 'static {
+///
+/// Only the runtime and the simulator implement it, so it can gain methods.
+pub trait Task: Sealed + Send + 'static {
     /// Higher runs first. The default is zero.
     fn priority(&self) -> i64;
 
@@ -59,6 +61,10 @@ pub trait Task: Send + 'static {
         });
     }
 }
+
+/// Marks our own tokens.
+#[doc(hidden)]
+pub trait Sealed {}
 
 /// One access of a task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -122,6 +128,7 @@ impl Search {
     pub const LAST: Self = Self(u32::MAX);
 
     /// A worker makes its last search after this many have failed.
+    #[doc(hidden)]
     pub const MOST_FAILURES: u32 = 400;
 
     /// The search that follows `failures` fruitless ones.

@@ -51,6 +51,7 @@ struct Record {
 /// A task's share of its side's backlog; see [`Forecasts::book`].
 #[derive(Debug)]
 #[must_use = "a booking must be settled"]
+#[doc(hidden)]
 pub struct Booking {
     key: u64,
     side: Side,
@@ -60,6 +61,7 @@ pub struct Booking {
 
 /// The measured times of each kind of task on each side, and what each has yet to do. A kind's `key`
 /// is the caller's hash of whatever makes tasks alike.
+#[doc(hidden)]
 #[derive(Debug)]
 pub struct Forecasts {
     /// By side: how many tasks run at once, and the seconds of those that are underway.

@@ -1,5 +1,6 @@
 //! What the cross-crate tests share.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Condvar, Mutex};
@@ -12,6 +13,7 @@ use neardag::topology::Topology;
 /// A test that is still waiting after this has hung. Nothing asserts that anything is fast.
 const HUNG: Duration = Duration::from_secs(120);
 
+pub mod fuse;
 pub mod hosts;
 pub mod job;
 
@@ -22,7 +24,6 @@ pub fn runtime(workers: usize) -> Runtime {
 
 /// Says that the calling test is skipped, past the test harness's capture.
 pub fn skip(why: &str) {
-    use std::io::Write;
     _ = writeln!(
         std::io::stderr(),
         "SKIPPED {}: {why}",
@@ -97,15 +98,17 @@ impl Event {
 /// Runs the calling test's `body` alone in a new process, for a test that looks at the whole
 /// process. `launcher` is a command, such as `taskset`, to start it under.
 pub fn in_own_process(launcher: &[&str], body: impl FnOnce()) {
+    in_own_process_for(5 * HUNG, launcher, body);
+}
+
+/// The same, for a test that may take up to `longest`. What it says past the harness is passed on.
+pub fn in_own_process_for(longest: Duration, launcher: &[&str], body: impl FnOnce()) {
     const INSIDE: &str = "NEARDAG_TEST_IN_OWN_PROCESS";
     if std::env::var_os(INSIDE).is_some() {
         return body();
     }
     let mut command = Command::new("timeout");
-    command
-        .arg((5 * HUNG.as_secs()).to_string())
-        .args(launcher)
-        .arg(std::env::current_exe().unwrap());
+    command.arg(longest.as_secs().to_string()).args(launcher).arg(std::env::current_exe().unwrap());
     command.args([
         std::thread::current().name().unwrap(),
         "--exact",
@@ -116,6 +119,9 @@ pub fn in_own_process(launcher: &[&str], body: impl FnOnce()) {
     let log =
         [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
     assert!(output.status.success() && log[0].contains("1 passed"), "{}", log.concat());
+    let said =
+        log[1].lines().filter(|line| line.starts_with("SKIPPED") || line.starts_with("soak"));
+    said.for_each(|line| _ = writeln!(std::io::stderr(), "{line}"));
 }
 
 /// A field of a `status` file under `/proc`.

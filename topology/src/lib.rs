@@ -24,9 +24,10 @@ mod sharing;
 mod source;
 mod topology;
 
-pub use cgroup::{Quota, available_memory_bytes};
+pub use cgroup::Quota;
+#[doc(hidden)]
+pub use cgroup::available_memory_bytes;
 pub use crew::{Crew, WorkerId};
 pub use error::Error;
 pub use parts::{Core, CoreId, CoreKind, Device, DeviceKind, Level, Vp, VpId, Zone, ZoneId};
-pub use source::{MAX_SYNTHETIC_CPUS, MAX_XML_BYTES};
 pub use topology::{Topology, cpu_list};

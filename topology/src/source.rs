@@ -13,10 +13,10 @@ use crate::{Error, Quota, Topology, read, sharing};
 
 /// The most CPUs in a synthetic topology, since a slip of the finger can describe billions.
 /// Real machines and XML files have no limit.
-pub const MAX_SYNTHETIC_CPUS: u64 = 16_384;
+pub(crate) const MAX_SYNTHETIC_CPUS: u64 = 16_384;
 
 /// The largest XML topology file. That of a 256-CPU machine takes 0.3 MB.
-pub const MAX_XML_BYTES: u64 = 64 << 20;
+pub(crate) const MAX_XML_BYTES: u64 = 64 << 20;
 
 /// hwloc's plugins that a good guest leaves off. The first connects to X displays, and the second only
 /// names the PCI devices that Linux lists anyway. The rest start GPUs' drivers.
@@ -76,7 +76,7 @@ impl Topology {
     /// Reads an XML file, as `lstopo FILE.xml` writes it.
     ///
     /// # Errors
-    /// If the file is unreadable, over [`MAX_XML_BYTES`] or not a topology.
+    /// If the file is unreadable, over 64 MiB or not a topology.
     pub fn from_xml_file(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         parse_xml(path).map_err(|cause| Error::File { path: path.to_owned(), cause })
@@ -85,7 +85,7 @@ impl Topology {
     /// Builds the machine that an hwloc synthetic string describes.
     ///
     /// # Errors
-    /// If the string is malformed or describes over [`MAX_SYNTHETIC_CPUS`].
+    /// If the string is malformed or describes over 16,384 CPUs.
     pub fn synthetic(description: &str) -> Result<Self, Error> {
         parse_synthetic(description)
             .map_err(|cause| Error::Synthetic { description: description.to_owned(), cause })

@@ -116,6 +116,7 @@ impl Topology {
 
     /// The same machine under another quota.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_quota(self, quota: Option<Quota>) -> Self {
         Self { quota, ..self }
     }

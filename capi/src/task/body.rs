@@ -17,10 +17,10 @@ type Outcome = std::result::Result<(), String>;
 #[inline(always)]
 fn view(view: AnyView<'_, [u8]>) -> neardag_view {
     match view {
-        AnyView::Shared(bytes) => {
+        AnyView::Read(bytes) => {
             neardag_view { data: bytes.as_ptr().cast_mut().cast(), bytes: bytes.len() }
         }
-        AnyView::Exclusive(bytes) => {
+        AnyView::Write(bytes) => {
             neardag_view { data: bytes.as_mut_ptr().cast(), bytes: bytes.len() }
         }
     }
@@ -139,7 +139,7 @@ impl Body {
         views: impl Iterator<Item = (Option<AnyView<'t, [u8]>>, Option<&'t mut [u8]>)>,
         iteration: u64,
     ) -> Outcome {
-        self.call(views.map(|(plain, reduce)| plain.or(reduce.map(AnyView::Exclusive))), iteration)
+        self.call(views.map(|(plain, reduce)| plain.or(reduce.map(AnyView::Write))), iteration)
     }
 
     pub(crate) fn call_shared<'t>(
@@ -156,7 +156,7 @@ impl Body {
     ) -> Outcome {
         self.call(
             views.map(|(plain, read, write, reduce)| {
-                plain.or(read.map(AnyView::Shared)).or(write.or(reduce).map(AnyView::Exclusive))
+                plain.or(read.map(AnyView::Read)).or(write.or(reduce).map(AnyView::Write))
             }),
             iteration,
         )

@@ -119,7 +119,7 @@ impl Meeting<'_> {
         let absent = |kind| (0..self.size).find(|&rank| !self.file(kind, rank).exists());
         let rank = absent("entry").or_else(|| absent("answer")).unwrap_or(0);
         format!(
-            "rank {rank} of {} has not come within {patience:?}; see NEARDAG_TIMEOUT",
+            "rank {rank} of {} has not come within {patience:?}; see NEARDAG_PEER_TIMEOUT",
             self.size
         )
     }

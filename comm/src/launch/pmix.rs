@@ -11,6 +11,7 @@ use crate::system::{self, functions};
 use crate::{Error, Rank};
 
 const BOOL: u16 = 1;
+const UINT32: u16 = 14;
 const BYTES: u16 = 27;
 const GLOBAL: u8 = 3;
 const ALL_RANKS: u32 = u32::MAX - 1;
@@ -116,7 +117,14 @@ impl Job {
                     &mut found,
                 ),
             )?;
-            let value = found.read();
+            // Only the member that the kind names has been set.
+            let (kind, data) = ((*found).kind, &raw const (*found).data);
+            let data = match kind {
+                BYTES => [(*data)[0], (*data)[1], 0],
+                UINT32 => [data.cast::<u32>().read() as usize, 0, 0],
+                _ => [0; 3],
+            };
+            let value = Value { kind, data };
             libc::free(found.cast());
             Ok(value)
         }

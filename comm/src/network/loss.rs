@@ -103,7 +103,8 @@ impl<C: Cargo> Network<C> {
                 None if peer.links.len() > 1 => " over any link".into(),
                 _ => format!(" over the link {name}"),
             };
-            let cause = format!("it has not answered{over} for {timeout:?}; see NEARDAG_TIMEOUT");
+            let cause =
+                format!("it has not answered{over} for {timeout:?}; see NEARDAG_PEER_TIMEOUT");
             self.fail_link(rank, link, cause);
         }
         for link in 0..self.peer(rank).links.len() {

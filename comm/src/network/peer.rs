@@ -12,13 +12,13 @@ use super::connect::Site;
 use super::outbox::Outbox;
 use crate::liveness::Liveness;
 use crate::pace::Pace;
-use crate::{Cargo, LinkStats, PeerStats};
+use crate::{Cargo, PeerStats, RailStats};
 
 pub(super) struct Link {
     pub(super) port: usize,
     /// The peer's port.
     pub(super) site: Site,
-    pub(super) stats: LinkStats,
+    pub(super) stats: RailStats,
     pub(super) pace: Pace,
     pub(super) heard: bool,
     pub(super) open: bool,
@@ -27,7 +27,7 @@ pub(super) struct Link {
 
 impl Link {
     pub(super) fn new(port: usize, site: Site, name: String, speed: usize) -> Self {
-        let (stats, pace) = (LinkStats { name, ..LinkStats::default() }, Pace::new(speed));
+        let (stats, pace) = (RailStats { name, ..RailStats::default() }, Pace::new(speed));
         Self { port, site, stats, pace, heard: false, open: true, silent_beats: 0 }
     }
 
@@ -93,7 +93,7 @@ impl<C: Cargo> Peer<C> {
 
     pub(super) fn stats(&self) -> PeerStats {
         PeerStats {
-            links: self.links.iter().map(|link| link.stats.clone()).collect(),
+            rails: self.links.iter().map(|link| link.stats.clone()).collect(),
             ..self.stats.clone()
         }
     }

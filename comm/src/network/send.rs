@@ -21,7 +21,7 @@ impl<C: Cargo> Network<C> {
             let bytes = cargo.bytes();
             let (protocol, copied) = peer.outbox.push(message, cargo, bytes, &mut self.spares);
             match protocol {
-                Protocol::Copy => peer.stats.copied.add(bytes),
+                Protocol::Copy => peer.stats.copy.add(bytes),
                 Protocol::ZeroCopy => peer.stats.zero_copy.add(bytes),
                 Protocol::Rendezvous => peer.stats.rendezvous.add(bytes),
             }

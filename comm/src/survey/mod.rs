@@ -128,7 +128,7 @@ fn facts(rank: Rank, probe: &Probe, before: &BTreeMap<String, u64>) -> Facts {
     let neighbour_by_tcp =
         peers.iter().find(is_neighbour).map(|peer| (peer.rank, peer.reason.clone()));
     let (devices, interfaces) = (ucx::variable("NET_DEVICES"), system::interfaces());
-    let links = || peers.iter().flat_map(|peer| &peer.links);
+    let links = || peers.iter().flat_map(|peer| &peer.rails);
     let listed = links::listed(devices.as_deref()).unwrap_or_default();
     let names = listed.into_iter().chain(links().map(|link| &link.name[..]));
     let names: std::collections::BTreeSet<_> =

@@ -15,16 +15,25 @@ const TURN: Duration = Duration::from_millis(8);
 /// Only copied data can be merged, which a round trip does not show. So they get this much credit.
 const COPY_CREDIT: f64 = 0.95;
 
-/// The round trips of a request of one size, in microseconds, by [`Protocol::ALL`].
+/// The round trips of a request of one size.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Point {
     /// The request's size. The reply is empty.
     pub bytes: usize,
     /// In one piece.
+    #[doc(hidden)]
     pub contiguous_us: [f64; 3],
     /// In [`SEGMENTS`] pieces.
+    #[doc(hidden)]
     pub segmented_us: [f64; 3],
+}
+
+impl Point {
+    /// The round trip in microseconds by a protocol, in one piece or `segmented`.
+    pub fn round_trip_us(&self, protocol: Protocol, segmented: bool) -> f64 {
+        (if segmented { self.segmented_us } else { self.contiguous_us })[protocol as usize]
+    }
 }
 
 /// How the protocols compare on the way to one peer.

@@ -173,6 +173,10 @@ impl Api {
         let api = unsafe {
             system::load(&name.unwrap_or("libucp.so.0".into())).and_then(|ucx| Self::find(ucx))
         };
+        let api = api.map_err(|cause| cause.to_string()).and_then(|api| match api.version() {
+            (major, minor) if (major, minor) < (1, 13) => Err(format!("this is {major}.{minor}")),
+            _ => Ok(api),
+        });
         let api = api.map_err(|cause| {
             Error(format!(
                 "several ranks need UCX 1.13 or later, which cannot be loaded ({cause}); install \

@@ -13,6 +13,7 @@ use std::ffi::{CStr, c_void};
 use std::os::fd::RawFd;
 use std::ptr::{null, null_mut};
 use std::rc::Rc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rustc_hash::FxHashMap;
 
@@ -28,7 +29,8 @@ const MESSAGE_ID: u32 = 1;
 /// Bytes that a peer holds until they are fetched or declined.
 pub(crate) struct Offer {
     descriptor: *mut c_void,
-    worker: Handle,
+    /// Its port's number. A worker's address could be that of one which has gone.
+    port: u64,
     pub(crate) bytes: usize,
 }
 
@@ -67,6 +69,7 @@ pub(crate) struct Port<C> {
     api: &'static Api,
     context: Context,
     worker: Handle,
+    number: u64,
     pub(crate) descriptor: RawFd,
     endpoints: FxHashMap<Rank, Handle>,
     closing: Vec<Handle>,
@@ -80,9 +83,19 @@ impl<C: Cargo> Port<C> {
         let refusal = |cause| {
             Error(format!("UCX cannot start: {cause}. {}", super::take_warnings().join(". ")))
         };
+        static PORTS: AtomicU64 = AtomicU64::new(1);
         let (context, worker) = (Context::new(api, reach, tuning).map_err(refusal)?, null_mut());
-        let mut port =
-            Self { api, context, worker, descriptor: -1, endpoints, closing, inbox, underway };
+        let mut port = Self {
+            api,
+            context,
+            worker,
+            number: PORTS.fetch_add(1, Relaxed),
+            descriptor: -1,
+            endpoints,
+            closing,
+            inbox,
+            underway,
+        };
         port.start().map(|()| port).map_err(refusal)
     }
 
@@ -240,7 +253,7 @@ impl<C: Cargo> Port<C> {
         if self.worker.is_null() {
             return Some((cargo, false));
         }
-        assert!(offer.worker == self.worker, "an offer goes back to its own port");
+        assert!(offer.port == self.number, "an offer goes back to its own port");
         let operation = self.begin(peer, Vec::new(), Some(cargo));
         let params = RequestParams::new(0, on_fetched::<C> as *const c_void, operation.cast());
         // SAFETY: U1 and U3; an offer is used once, and UCX writes no more than the room given.
@@ -263,7 +276,7 @@ impl<C: Cargo> Port<C> {
         if self.worker.is_null() {
             return;
         }
-        assert!(offer.worker == self.worker, "an offer goes back to its own port");
+        assert!(offer.port == self.number, "an offer goes back to its own port");
         // SAFETY: U1; an offer is used once.
         unsafe { (self.api.ucp_am_data_release)(self.worker, offer.descriptor) };
     }
@@ -287,7 +300,7 @@ impl<C: Cargo> Port<C> {
             let event = self.inbox.borrow_mut().pop_front()?;
             return Some(match event {
                 PortEvent::Offered { header, offer } => {
-                    PortEvent::Offered { header, offer: Offer { worker: self.worker, ..offer } }
+                    PortEvent::Offered { header, offer: Offer { port: self.number, ..offer } }
                 }
                 PortEvent::Broken(endpoint, status) => {
                     let Some((&peer, _)) = self.endpoints.iter().find(|(_, own)| **own == endpoint)
@@ -427,7 +440,7 @@ unsafe extern "C" fn on_message<C>(
         inbox.borrow_mut().push_back(PortEvent::Eager { header, body: copy(data.cast(), bytes) });
         return api::OK;
     }
-    let offer = Offer { descriptor: data, worker: null_mut(), bytes };
+    let offer = Offer { descriptor: data, port: 0, bytes };
     inbox.borrow_mut().push_back(PortEvent::Offered { header, offer });
     api::IN_PROGRESS
 }

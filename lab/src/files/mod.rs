@@ -19,7 +19,7 @@ use crate::workload::unordered::MOST_WORK;
 use crate::{Error, Workload};
 
 /// The largest file that is read. A trace takes about 250 bytes per task.
-pub const LARGEST_FILE_BYTES: u64 = 4 << 30;
+pub(crate) const LARGEST_FILE_BYTES: u64 = 4 << 30;
 
 /// Reads a trace that a runtime or the simulator wrote.
 ///

@@ -34,6 +34,8 @@ pub(super) struct Token {
     pub(super) world: Arc<World>,
 }
 
+impl neardag::policy::Sealed for Token {}
+
 impl Task for Token {
     fn priority(&self) -> i64 {
         self.world.workload.0.jobs[self.task].priority

@@ -13,9 +13,9 @@ pub(crate) use self::recorded::{Awaited, Hold, Recorded, arrivals};
 use crate::{Error, Parameters, files};
 
 /// The most tasks that a workload may have.
-pub const MOST_TASKS: usize = 1 << 24;
+pub(crate) const MOST_TASKS: usize = 1 << 24;
 /// The most dependencies and accesses together.
-pub const MOST_LINKS: usize = 1 << 27;
+pub(crate) const MOST_LINKS: usize = 1 << 27;
 
 /// A graph of tasks with their work and data. Cloning it is cheap.
 #[derive(Clone, Debug)]

@@ -46,6 +46,25 @@ impl Format {
         Ok(Self { kind, gzip })
     }
 
+    /// Writes a matrix that this rank holds whole, so that it reads back exactly.
+    ///
+    /// # Errors
+    /// If `out` fails.
+    pub fn write_matrix<T: crate::Scalar>(
+        self,
+        matrix: &crate::TiledMatrix<T>,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        self.write(
+            matrix.rows(),
+            matrix.cols(),
+            T::IS_COMPLEX,
+            false,
+            &|i, j| matrix[(i, j)].to_complex(),
+            out,
+        )
+    }
+
     /// Writes the dense matrix that `entry(row, column)` gives, counting from zero, so that it
     /// reads back exactly. The output is buffered here, and flushed at the end.
     ///
@@ -54,6 +73,7 @@ impl Format {
     ///
     /// # Errors
     /// If `out` fails.
+    #[doc(hidden)]
     pub fn write(
         self,
         rows: usize,

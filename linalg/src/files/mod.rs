@@ -10,8 +10,9 @@
 //! let folder = tempfile::tempdir()?;
 //! let path = folder.path().join("a.npy.gz");
 //! let rows = [[4.0, -1.5], [2.0, 0.0]];
+//! let a = neardag_linalg::TiledMatrix::from_fn(&neardag::Runtime::new()?, 2, 2, 2, |i, j| rows[i][j])?;
 //! let mut out = std::fs::File::create(&path)?;
-//! Format::of_name(&path)?.write(2, 2, false, false, &|i, j| rows[i][j].into(), &mut out)?;
+//! Format::of_name(&path)?.write_matrix::<f64>(&a, &mut out)?;
 //!
 //! let mut dense = [[0.0; 2]; 2];
 //! MatrixFile::open(&path)?.for_each(&mut |i, j, value| dense[i][j] += value.re)?;

@@ -75,8 +75,8 @@ impl OnDevice {
         ]) {
             assert!(cols == 0 || (cols - 1) * stride + rows <= slice.len(), "a tile is too short");
         }
-        if let Some(library) =
-            clblast::library().filter(|_| self.clblast.is_some() && !lower && queue.is_opencl())
+        if let Some(library) = clblast::library()
+            .filter(|_| self.clblast.is_some() && !lower && queue.interface() == "opencl")
         {
             // SAFETY: the queue is OpenCL's, and only real types are given CLBlast.
             unsafe {
@@ -144,7 +144,7 @@ impl<T: Scalar> Kernels<T> {
                     .flat_map(|a| [[a, Op::Plain], [a, Op::Adjoint]]);
                 // SAFETY: the queue is OpenCL's.
                 let sizes = ops
-                    .filter(|_| queue.is_opencl())
+                    .filter(|_| queue.interface() == "opencl")
                     .map(|ops| unsafe { library.scratch_bytes(queue, &product(ops, false)) });
                 *clblast.lock().expect("nothing panics under it") =
                     sizes.collect::<Result<Vec<_>, _>>()?.into_iter().max();

@@ -84,18 +84,24 @@ pub(crate) struct Product<'a, T> {
     pub(crate) lower: bool,
 }
 
-impl<T: Real> WithSimd for Product<'_, T> {
-    type Output = ();
+/// Runs a kernel with the shape of sums that the instruction set's registers hold.
+macro_rules! in_registers {
+    ($kernel:ident) => {
+        impl<T: Real> WithSimd for $kernel<'_, T> {
+            type Output = ();
 
-    #[inline(always)]
-    fn with_simd<S: Simd>(self, simd: S) {
-        if const { shape::<S>()[1] == 8 } {
-            self.run::<S, 3, 8>(simd)
-        } else {
-            self.run::<S, 2, 6>(simd)
+            #[inline(always)]
+            fn with_simd<S: Simd>(self, simd: S) {
+                if const { shape::<S>()[1] == 8 } {
+                    self.run::<S, 3, 8>(simd)
+                } else {
+                    self.run::<S, 2, 6>(simd)
+                }
+            }
         }
-    }
+    };
 }
+in_registers!(Product);
 
 impl<T: Real> Product<'_, T> {
     pub(crate) fn add(self) {
@@ -165,18 +171,7 @@ pub(crate) struct Solve<'a, T> {
     pub(crate) reciprocals: &'a [T],
 }
 
-impl<T: Real> WithSimd for Solve<'_, T> {
-    type Output = ();
-
-    #[inline(always)]
-    fn with_simd<S: Simd>(self, simd: S) {
-        if const { shape::<S>()[1] == 8 } {
-            self.run::<S, 3, 8>(simd)
-        } else {
-            self.run::<S, 2, 6>(simd)
-        }
-    }
-}
+in_registers!(Solve);
 
 impl<T: Real> Solve<'_, T> {
     pub(crate) fn solve(self) {

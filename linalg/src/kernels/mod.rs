@@ -132,9 +132,10 @@ impl<T: Scalar> Kernels<T> {
     }
 }
 
-/// The steps of a Cholesky factorisation, for a program that orders them itself. A tile is a
+/// The steps of a Cholesky factorisation, for the benchmarks' peers, which order them themselves. A tile is a
 /// column-major slice with no gaps. Each panics if the lengths do not fit together. Outside a scope,
 /// OpenBLAS's kernels use as many threads as the host has set.
+#[doc(hidden)]
 impl<T: Scalar> Kernels<T> {
     /// `c -= a bᴴ`, where `c` has `rows` rows.
     pub fn gemm(self, rows: usize, a: &[T], b: &[T], c: &mut [T]) {

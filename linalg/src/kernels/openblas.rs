@@ -15,8 +15,9 @@ use super::{Diagonal, Op, Operand, Routines, Shape, Side, Triangle};
 use crate::Scalar;
 
 const FILE: &str = "libopenblas.so.0";
-/// What `openblas_get_parallel` gives for a build on OpenMP.
+/// What `openblas_get_parallel` gives for a build on OpenMP, and for one with no threads.
 const OPENMP_BUILD: c_int = 2;
+const SERIAL_BUILD: c_int = 0;
 
 type Flag<'a> = &'a u8;
 type Int<'a> = &'a c_int;
@@ -76,6 +77,11 @@ fn load() -> Result<OpenBlas, String> {
         }
         let parallel: extern "C" fn() -> c_int = symbol(library, "openblas_get_parallel")?;
         let openmp = match parallel() {
+            SERIAL_BUILD => {
+                return Err(
+                    "this is a serial build, which several threads cannot safely call".into()
+                );
+            }
             OPENMP_BUILD => Some(OpenMp {
                 get_threads: symbol(library, "omp_get_max_threads")?,
                 set_threads: symbol(library, "omp_set_num_threads")?,

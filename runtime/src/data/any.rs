@@ -17,7 +17,7 @@ use crate::{Access, Commute, Lend, Read, Write};
 /// let (mut a, mut b) = (1, 2);
 /// neardag::Runtime::new()?.scope(|s| {
 ///     let list: Vec<AnyAccess<_>> = vec![s.lend(&mut a).read().into(), s.lend(&mut b).write().into()];
-///     s.submit(list, |views| views.for_each(|view| if let AnyView::Exclusive(x) = view { *x = 0 }));
+///     s.submit(list, |views| views.for_each(|view| if let AnyView::Write(x) = view { *x = 0 }));
 /// })?;
 /// assert_eq!((a, b), (1, 0));
 /// # Ok::<(), neardag::Error>(())
@@ -46,9 +46,9 @@ impl<T: ?Sized> AnyAccess<'_, T> {
 #[derive(Debug)]
 pub enum AnyView<'t, T: ?Sized> {
     /// For a read.
-    Shared(&'t T),
+    Read(&'t T),
     /// For any other access.
-    Exclusive(&'t mut T),
+    Write(&'t mut T),
 }
 
 macro_rules! from {
@@ -79,11 +79,7 @@ impl<'t, T: ?Sized> Lend<'t> for AnyAccess<'_, T> {
         // SAFETY: V1 and D3, as for the access that this was made from.
         unsafe {
             let value = self.0.pointer::<T>();
-            if self.mode().writes() {
-                AnyView::Exclusive(&mut *value)
-            } else {
-                AnyView::Shared(&*value)
-            }
+            if self.mode().writes() { AnyView::Write(&mut *value) } else { AnyView::Read(&*value) }
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The jobs of the tasks that go to the device's threads.
 //!
-//! Q1. A task with the flag `DEVICE` has a `Recall` for its job if it is `INTERNAL`, and otherwise an
+//! M1. A task with the flag `DEVICE` has a `Recall` for its job if it is `INTERNAL`, and otherwise an
 //!     `Offloaded`.
 
 use std::marker::PhantomData;

@@ -316,7 +316,7 @@ impl Lane<'_> {
         spill: bool,
     ) {
         let (since, bytes) = (self.station.now(), to.0.len() as u64);
-        // SAFETY: Q2; the device has the newer version, so every use on the host waits for this, and
+        // SAFETY: M2; the device has the newer version, so every use on the host waits for this, and
         // the admission starts no writer of a copy that is saving.
         if let Err(cause) = guarded(|| unsafe { self.stream.download(from, &mut *to.0) }) {
             let what = if spill { "spill" } else { "download" };

@@ -98,9 +98,9 @@ impl<'t> Queue<'t> {
         self.scratch.map(Slice::new)
     }
 
-    /// Whether handles are OpenCL's.
-    pub fn is_opencl(&self) -> bool {
-        self.stream.interface() == "opencl"
+    /// Which interface handles belong to: `opencl`, for instance.
+    pub fn interface(&self) -> &'static str {
+        self.stream.interface()
     }
 
     /// The driver's name for the queue, to give to a library. What that allocates is not counted.

@@ -17,6 +17,7 @@ use super::options::Settings;
 use super::queue::Memory;
 use super::{Backend, DeviceStats, Error, Handle};
 use crate::arena::Stable;
+use crate::error::catch;
 use crate::scope::shared::Shared;
 use crate::sync::lock;
 use crate::task::block::{TaskPtr, flag};
@@ -62,11 +63,11 @@ impl Drop for Allocation {
     fn drop(&mut self) {
         // SAFETY: it came from this back end; the admission frees no copy that is reserved or saving,
         // and a lane waits for its stream before it drops anything.
-        unsafe { self.backend.free(self.memory.0) }
+        _ = catch(|| unsafe { self.backend.free(self.memory.0) });
     }
 }
 
-/// A datum on the host. Q2: it stays there until its copy has been recalled.
+/// A datum on the host. M2: it stays there until its copy has been recalled.
 #[derive(Clone, Copy)]
 pub(super) struct HostBytes(pub(super) *mut [u8]);
 
@@ -168,7 +169,7 @@ impl Station {
         if !task.has(flag::INTERNAL) {
             return self.change(|books| books.chores.push_back(Chore::Direct(task)));
         }
-        // SAFETY: Q1, and the caller's promise.
+        // SAFETY: M1, and the caller's promise.
         let Recall { slot, fate } = unsafe { task.job::<Recall>().read() };
         self.change(|books| {
             let id = books.deposit(task);

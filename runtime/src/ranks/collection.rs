@@ -23,6 +23,12 @@ impl Slice {
         self.0.len * self.0.runs * self.1
     }
 
+    /// Where its last run ends, in the bytes of the whole.
+    pub(super) fn end_bytes(self) -> usize {
+        (self.0.start + self.0.runs.saturating_sub(1) * self.0.stride + self.0.len)
+            .saturating_mul(self.1)
+    }
+
     /// Copies the region out of the bytes of the whole.
     pub(super) fn gather(self, whole: &[u8], into: &mut [u8]) {
         for (index, into) in into.chunks_mut((self.0.len * self.1).max(1)).enumerate() {
@@ -91,7 +97,7 @@ impl<'s> SharedScope<'s, '_> {
         let mut kinds = self.state.kinds.borrow_mut();
         let hash = mix(hash_text(name), T::CODEC.value_bytes.unwrap_or(0) as u64);
         kinds.push(Kind { name: name.into(), hash, codec: T::CODEC, make });
-        let (owner, len) = (self.local.keep(owner), self.local.keep(len));
+        let (owner, len) = (self.local.hold(owner), self.local.hold(len));
         Collection {
             scope: self.narrowed(),
             index: kinds.len() as u32 - 1,

@@ -48,7 +48,7 @@ pub use access::{SharedAccess, SharedRead, SharedWrite};
 pub use codec::Shareable;
 pub use collection::{Collection, Shared};
 pub use group::Group;
-pub use neardag_comm::{LinkStats, PeerStats, Protocol, Thresholds, Traffic, Tuning, parse_bytes};
+pub use neardag_comm::{PeerStats, Protocol, RailStats, Thresholds, Traffic, Tuning};
 pub use options::ReceiveNear;
 pub use reduce::{SharedReduce, SharedReduction};
 pub use replay::{SharedRecordedTask, SharedRecorder, SharedRecording};

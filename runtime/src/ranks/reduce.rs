@@ -34,8 +34,8 @@ impl<'s> SharedScope<'s, '_> {
         identity: impl Fn() -> P + Send + Sync + 's,
         merge: impl Fn(&mut T, &T) + Send + Sync + 's,
     ) -> SharedReduction<'s, T> {
-        let (identity, merge) = (self.local.keep(identity), self.local.keep(merge));
-        let total = self.local.lend(self.local.keep_mut(identity()).borrow_mut());
+        let (identity, merge) = (self.local.hold(identity), self.local.hold(merge));
+        let total = self.local.lend(self.local.hold_mut(identity()).borrow_mut());
         let apply = move |into: Option<SlotPtr>, from: SlotPtr| {
             // SAFETY: S1; the caller's task writes both slots.
             let (into, from) =
@@ -50,7 +50,7 @@ impl<'s> SharedScope<'s, '_> {
         // SAFETY: A1; only the lifetime changes, and the scope keeps it until it has run all its tasks.
         let ops = unsafe {
             Stable::new(std::mem::transmute::<&PartialOps<'s>, &PartialOps<'static>>(
-                self.local.keep(apply),
+                self.local.hold(apply),
             ))
         };
         let mut partials = self.state.partials.borrow_mut();

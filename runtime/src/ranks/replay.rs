@@ -111,7 +111,7 @@ impl<'s> SharedRecordedTask<'_, 's> {
         E: Into<Box<dyn std::error::Error + Send + Sync>>,
     {
         let Self { recorder, task } = self;
-        let body = recorder.scope.local.keep(body);
+        let body = recorder.scope.local.hold(body);
         recorder.nodes.borrow_mut().push(Box::new(move |iteration| {
             task.clone().launch(&access, |task, local| {
                 task.try_submit(local, move |views| body(views, iteration))

@@ -133,6 +133,12 @@ impl Session {
                     .as_ref()
                     .map_or(transfer.tag.into(), |slice| hasher.hash_one(slice.0));
                 let version = (transfer.slot.address() as u128) << 64 | u128::from(region);
+                // Its receiver could not tell that it is spoiled, as sections stay on one rank.
+                let failures = &self.state.failures;
+                transfer
+                    .slot
+                    .spoiled_by()
+                    .inspect(|&spoiler| failures.fail(failures.error(spoiler)));
                 pending.bytes = (!self.state.failures.has_failed())
                     .then(|| self.bytes_of(&transfer, version))
                     .flatten();

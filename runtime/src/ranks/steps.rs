@@ -296,6 +296,11 @@ impl Stepper<'_, '_> {
         };
         let mut transfer = self.transfer(stop, true, datum, freight, slot)?;
         transfer.slice = self.slice(datum, region).map(Box::new);
+        if transfer.slice.as_ref().is_some_and(|slice| slice.end_bytes() as u64 > slot.bytes()) {
+            let fault =
+                "reads a region beyond its datum, whose collection has given two lengths for it";
+            return Err(Error::of_task(ErrorKind::Misuse, self.context.spec.origin(), fault));
+        }
         self.scope.local.graph.prepare(&[Use::of(slot, Mode::Read)], self.context.spec)?;
         self.scope.errand(Purpose::Send(transfer), Some(Use::of(slot, Mode::Read)));
         match freight {

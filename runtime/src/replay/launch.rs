@@ -98,7 +98,7 @@ impl<'s> Scope<'s, '_> {
     }
 
     fn merge_node(&'s self, reduction: ReductionPtr) -> Node<'s> {
-        let body = self.keep(Merging { reduction, core: self.graph.shared.core });
+        let body = self.hold(Merging { reduction, core: self.graph.shared.core });
         let spec = Spec { location: reduction.location, ..Spec::named("merge") };
         Node { spec, body, uses: reduction.merge_uses().collect() }
     }

@@ -120,7 +120,7 @@ impl<'s, 'env> Recorder<'s, 'env> {
         // Every replay can then borrow the name.
         let name = match name.into() {
             Cow::Borrowed(name) => name,
-            Cow::Owned(name) => self.scope.keep(name),
+            Cow::Owned(name) => self.scope.hold(name),
         };
         RecordedTask { recorder: self, spec: Spec::named(name) }
     }
@@ -187,7 +187,7 @@ impl<'s> RecordedTask<'_, 's, '_> {
         let mut uses = Vec::new();
         body.each_use(&mut |used| uses.push(used));
         if scope.graph.succeeded(scope.graph.check_alone(&uses, &spec)) {
-            nodes.borrow_mut().push(Node { spec, body: scope.keep(body), uses });
+            nodes.borrow_mut().push(Node { spec, body: scope.hold(body), uses });
         }
     }
 }

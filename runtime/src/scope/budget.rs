@@ -25,14 +25,10 @@ pub(crate) struct Budget {
 
 impl Budget {
     pub(crate) fn reset(&self, limit: u64) {
-        self.set_limit(limit);
+        // Half the range is more than any machine has, and leaves the count room to overshoot.
+        self.limit.store(limit.min(u64::MAX / 2), Relaxed);
         self.reserved.store(0, Relaxed);
         self.peak.store(0, Relaxed);
-    }
-
-    pub(crate) fn set_limit(&self, bytes: u64) {
-        // Half the range is more than any machine has, and leaves the count room to overshoot.
-        self.limit.store(bytes.min(u64::MAX / 2), Relaxed);
     }
 
     pub(crate) fn has_room(&self, bytes: u64) -> bool {

@@ -72,6 +72,8 @@ pub(crate) struct Graph {
     pub(super) reductions: RefCell<Vec<ReductionPtr>>,
     pub(crate) residence: Residence,
     /// Values that must last until the scope ends.
+    pub(super) held: RefCell<Vec<Box<dyn Send>>>,
+    /// Those that the program can borrow, and that are therefore dropped last.
     pub(super) kept: RefCell<Vec<Box<dyn Send>>>,
     /// Lists that are kept only so that they need not be allocated again.
     pub(super) named: Cell<Vec<Use>>,
@@ -116,6 +118,7 @@ impl Graph {
             reduction_states: Arena::default(),
             reductions: RefCell::default(),
             residence: Residence::default(),
+            held: RefCell::default(),
             kept: RefCell::default(),
             named: Cell::default(),
             leaves: Cell::default(),
@@ -323,7 +326,11 @@ impl Graph {
 
     #[inline(never)]
     fn launch(&self, token: Token) {
+        // A user's policy runs here, in the middle of a call on the scope, and must not make another.
+        let (phase, room_until) = (self.phase.replace(Phase::Waiting), self.room_until.take());
         self.shared.core.announce(outside::enqueue(token, self.home.get()));
+        self.phase.set(phase);
+        self.room_until.set(room_until);
     }
 
     /// Gives a task a zone, as `flag::HINTED` or `flag::BOUND`, or fails the scope if it cannot.

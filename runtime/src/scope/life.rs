@@ -108,7 +108,9 @@ fn drain(graph: &Graph, panic: Option<&Error>) -> Result<(), Error> {
     };
     // SAFETY: D2; no task is left.
     graph.slots.for_each(|slot| drop_value(unsafe { slot.contents() }.take().map(|c| c as _)));
-    graph.kept.borrow_mut().drain(..).map(Some).for_each(drop_value);
+    for values in [&graph.held, &graph.kept] {
+        values.borrow_mut().drain(..).map(Some).for_each(drop_value);
+    }
     graph.reductions.borrow_mut().clear();
     graph.free_slots.borrow_mut().clear();
     lock(&shared.freed).clear();

@@ -78,21 +78,31 @@ impl<'s> Scope<'s, '_> {
         unsafe { &*std::ptr::from_ref(self).cast() }
     }
 
-    /// Moves `value` to where it stays until the scope has run all its tasks, so that they can
-    /// borrow it.
-    pub fn keep<T: Send + 's>(&'s self, value: T) -> &'s T {
-        self.keep_mut(value)
-    }
-
-    #[expect(clippy::mut_from_ref, reason = "each call has a value of its own")]
-    pub(crate) fn keep_mut<T: Send + 's>(&'s self, value: T) -> &'s mut T {
+    /// Moves `value` to where it stays until the scope has ended, so that its tasks can borrow it.
+    pub fn keep<T: Send + 'static>(&'s self, value: T) -> &'s T {
         self.graph.assert_not_ending();
         let boxed = Boxed::new(value);
         let pointer = boxed.as_raw();
-        // SAFETY: only the lifetime changes, and the scope drops what it keeps within `'s`.
+        self.graph.kept.borrow_mut().push(Box::new(boxed));
+        // SAFETY: it is dropped after all that the scope holds, and nothing that is kept can borrow it.
+        unsafe { &*pointer }
+    }
+
+    /// The same for a value that may borrow. The reference must not reach the program, whose
+    /// destructors could read through it after the value has gone.
+    pub(crate) fn hold<T: Send + 's>(&'s self, value: T) -> &'s T {
+        self.hold_mut(value)
+    }
+
+    #[expect(clippy::mut_from_ref, reason = "each call has a value of its own")]
+    pub(crate) fn hold_mut<T: Send + 's>(&'s self, value: T) -> &'s mut T {
+        self.graph.assert_not_ending();
+        let boxed = Boxed::new(value);
+        let pointer = boxed.as_raw();
+        // SAFETY: only the lifetime changes, and the scope drops what it holds within `'s`.
         let boxed =
             unsafe { std::mem::transmute::<Box<dyn Send + 's>, Box<dyn Send>>(Box::new(boxed)) };
-        self.graph.kept.borrow_mut().push(boxed);
+        self.graph.held.borrow_mut().push(boxed);
         // SAFETY: the value stays until the scope ends, when nothing reads through it any more.
         unsafe { &mut *pointer }
     }

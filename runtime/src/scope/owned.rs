@@ -124,12 +124,6 @@ impl<'s> Scope<'s, '_> {
         self.discard(data.0);
     }
 
-    /// Sets this scope's budget, in place of the runtime's
-    /// [`memory_budget`](crate::Builder::memory_budget).
-    pub fn set_memory_budget(&self, bytes: u64) {
-        self.graph.shared.budget.set_limit(bytes);
-    }
-
     /// Waits until the data that the scope owns take at most `bytes`; or until nothing is left that
     /// could free any. A loop calls this to bound how far it runs ahead.
     #[track_caller]

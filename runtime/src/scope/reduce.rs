@@ -97,7 +97,7 @@ impl<'s> Scope<'s, '_> {
     ) -> Reduction<'s, T> {
         let graph = self.graph;
         let copy_count = lanes.unwrap_or(self.workers());
-        let copies = self.keep(Copies::new(copy_count, identity, merge));
+        let copies = self.hold(Copies::new(copy_count, identity, merge));
         let state = graph.reduction_states.add(ReductionState {
             target: target.used(Mode::Write),
             lanes: (0..lanes.unwrap_or(1)).map(|_| graph.slots.add(Slot::new())).collect(),

@@ -257,12 +257,12 @@ pub struct Blocks<'s, T> {
 
 impl<T> Blocks<'_, T> {
     /// The number of rows of blocks.
-    pub fn rows(&self) -> usize {
+    pub fn block_rows(&self) -> usize {
         self.rows
     }
 
     /// The number of columns of blocks.
-    pub fn cols(&self) -> usize {
+    pub fn block_cols(&self) -> usize {
         self.cols
     }
 }

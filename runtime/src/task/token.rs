@@ -23,6 +23,8 @@ impl Token {
     }
 }
 
+impl neardag_schedulers::Sealed for Token {}
+
 impl neardag_schedulers::Task for Token {
     #[inline]
     fn priority(&self) -> i64 {

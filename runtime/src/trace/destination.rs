@@ -16,6 +16,7 @@ pub(crate) struct Destination(PathBuf);
 impl Trace {
     /// Where a rank writes when the job is to trace to `path`: rank 0 there, and the others to
     /// `name.rank1.json` and so on.
+    #[doc(hidden)]
     pub fn file_of_rank(path: &Path, rank: usize) -> PathBuf {
         let extension = path.extension().map(|e| format!(".{}", e.display())).unwrap_or_default();
         if rank == 0 { path.into() } else { path.with_extension(format!("rank{rank}{extension}")) }
@@ -35,11 +36,15 @@ impl Destination {
     /// Fails now, rather than after the run, if the file could not be written.
     pub(crate) fn check(path: &Path) -> Result<Self, Error> {
         // Links stay links, and the program may change its folder before the trace is written.
-        let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path));
+        let target = if is_stream(path) {
+            Ok(path.into())
+        } else {
+            fs::canonicalize(path).or_else(|_| std::path::absolute(path))
+        };
         let checked = target.map(Self).and_then(|file| {
             match fs::metadata(&file.0) {
                 Ok(old) if old.is_dir() => return Err(io::ErrorKind::IsADirectory.into()),
-                Ok(old) if !old.is_file() => return Ok(file),
+                Ok(_) if is_stream(&file.0) => return Ok(file),
                 Ok(_) => drop(File::options().append(true).open(&file.0)?),
                 Err(_) => {}
             }
@@ -64,8 +69,7 @@ impl Destination {
 
     /// The file of one rank of a job.
     pub(crate) fn of_rank(&self, rank: usize) -> Self {
-        let is_device = fs::metadata(&self.0).is_ok_and(|old| !old.is_file());
-        Self(if is_device { self.0.clone() } else { Trace::file_of_rank(&self.0, rank) })
+        Self(if is_stream(&self.0) { self.0.clone() } else { Trace::file_of_rank(&self.0, rank) })
     }
 
     fn draft(&self) -> io::Result<(PathBuf, File)> {
@@ -78,21 +82,35 @@ impl Destination {
     pub(crate) fn write(&self, trace: &Trace) -> Result<(), Error> {
         let extension = self.0.extension().unwrap_or_default().to_ascii_lowercase();
         let graph_only = extension == "dot" || extension == "gv";
-        let fill = |file: File| {
+        let fill = |file: &File| {
             let mut out = BufWriter::with_capacity(1 << 16, file);
             if graph_only { trace.write_dot(&mut out) } else { trace.write_json(&mut out) }?;
             out.flush()
         };
         let written = match fs::metadata(&self.0) {
-            // A device or a pipe cannot be replaced.
-            Ok(old) if !old.is_file() => File::options().append(true).open(&self.0).and_then(fill),
-            _ => self.draft().and_then(|(draft, file)| {
-                let done = fill(file).and_then(|()| fs::rename(&draft, &self.0));
+            _ if is_stream(&self.0) => {
+                File::options().append(true).open(&self.0).and_then(|file| fill(&file))
+            }
+            old => self.draft().and_then(|(draft, file)| {
+                let filled = fill(&file).and_then(|()| {
+                    old.map_or(Ok(()), |old| file.set_permissions(old.permissions()))
+                });
+                let done = filled
+                    .and_then(|()| file.sync_all())
+                    .and_then(|()| fs::rename(&draft, &self.0));
                 done.inspect_err(|_| _ = fs::remove_file(&draft))
             }),
         };
         written.map_err(|cause| refusal(ErrorKind::System, &self.0, &cause))
     }
+}
+
+/// A device or a pipe cannot be replaced; nor can a file that is open as a standard stream.
+fn is_stream(path: &Path) -> bool {
+    let is_open = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"]
+        .iter()
+        .any(|name| path.starts_with(name));
+    is_open || fs::metadata(path).is_ok_and(|old| !old.is_file() && !old.is_dir())
 }
 
 fn refusal(kind: ErrorKind, path: &Path, cause: &io::Error) -> Error {

@@ -28,4 +28,5 @@ pub(crate) mod tracer;
 pub use chrome::{FORMAT, FORMAT_VERSION};
 pub(crate) use destination::Destination;
 pub use model::{Activity, Home, Span, Submission, TaskRun, Touch, Trace, Usage, WorkerSite};
+#[doc(hidden)]
 pub use order::Precedence;

@@ -183,6 +183,7 @@ pub struct Submission {
 
 impl Trace {
     /// A trace of `crew` in which nothing has happened.
+    #[doc(hidden)]
     pub fn of(crew: &Crew) -> Self {
         let topology = crew.topology();
         let site = |worker| {
@@ -195,6 +196,7 @@ impl Trace {
     }
 
     /// How many of [`workers`](Self::workers) really are workers.
+    #[doc(hidden)]
     pub fn cpu_workers(&self) -> usize {
         self.workers.iter().filter(|site| !site.device).count()
     }
@@ -220,6 +222,7 @@ impl Trace {
     }
 
     /// The zones that have workers.
+    #[doc(hidden)]
     pub fn zones_in_use(&self) -> Vec<ZoneId> {
         let mut zones: Vec<_> = self.workers.iter().map(|site| ZoneId(site.zone)).collect();
         zones.sort_unstable();
@@ -230,6 +233,7 @@ impl Trace {
 
 impl TaskRun {
     /// Visits the bytes of each access on each zone, given [`Trace::zones_in_use`].
+    #[doc(hidden)]
     pub fn each_share(&self, in_use: &[ZoneId], mut visit: impl FnMut(ZoneId, u64)) {
         for touch in &self.data {
             match touch.home {

@@ -35,7 +35,12 @@ impl Worker {
                 match self.pop(Search::FIRST).or_else(|| self.search(only, &stop)) {
                     Some(Work::Task(token)) => {
                         let scope = token.task().scope;
-                        if only.is_some_and(|only| only != scope) && !scope.is_nested() {
+                        if scope.is_nested() {
+                            // Its lineage may lead into a frame that ends with it (N1).
+                            self.aside(None, || self.run_chain(token, &stop));
+                            continue;
+                        }
+                        if only.is_some_and(|only| only != scope) {
                             self.core.announce(self.enqueue(token));
                             break;
                         }

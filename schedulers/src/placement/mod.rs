@@ -8,10 +8,14 @@ mod place;
 use std::fmt;
 use std::str::FromStr;
 
+#[doc(hidden)]
 pub use affinity::Affinities;
+#[doc(hidden)]
 pub use dealer::{Dealer, Layout};
+#[doc(hidden)]
 pub use learner::{Learner, Sighting};
 use neardag_topology::ZoneId;
+#[doc(hidden)]
 pub use place::{MOST_ZONES, Place, Tenure};
 
 /// A rule for placing buffers. Only zones that have workers get data, unless one is named.
@@ -88,6 +92,7 @@ impl FromStr for Placement {
 /// ```
 /// assert_eq!(neardag_schedulers::placement::runs(&[4, 1, 1, 1, 1], 2), [0, 1, 1, 1, 1]);
 /// ```
+#[doc(hidden)]
 pub fn runs(weights: &[u64], shares: usize) -> Vec<usize> {
     let (total, mut before) = (weights.iter().map(|&weight| u128::from(weight)).sum::<u128>(), 0);
     let run = |&weight: &u64| {
@@ -109,6 +114,7 @@ pub fn runs(weights: &[u64], shares: usize) -> Vec<usize> {
 ///
 /// # Panics
 /// If there are no zones.
+#[doc(hidden)]
 pub fn block_cyclic(zones: &[ZoneId], i: usize, j: usize) -> ZoneId {
     let cols = (1..=zones.len().isqrt())
         .rfind(|&cols| zones.len().is_multiple_of(cols))
@@ -122,6 +128,7 @@ pub fn block_cyclic(zones: &[ZoneId], i: usize, j: usize) -> ZoneId {
 /// A write from another zone counts one for that zone, and any other write one against it. So a
 /// datum moves only if one zone writes it far more often than all the rest, and not for the steals
 /// that balance a load.
+#[doc(hidden)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Votes {
     /// The low bits of the leading zone's id.

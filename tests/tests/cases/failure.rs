@@ -248,3 +248,20 @@ fn a_failed_contribution_loses_no_earlier_ones_and_later_ones_are_not_lost_in_si
         }
     }
 }
+
+#[test]
+fn what_a_scope_keeps_outlasts_the_destructors_that_borrow_it() {
+    struct Looks<'a>(&'a std::sync::Arc<()>, &'a std::sync::Weak<()>);
+    impl Drop for Looks<'_> {
+        fn drop(&mut self) {
+            assert!(self.1.upgrade().is_some_and(|alive| std::sync::Arc::ptr_eq(&alive, self.0)));
+        }
+    }
+    let value = std::sync::Arc::new(());
+    let watcher = std::sync::Arc::downgrade(&value);
+    let outcome = runtime(1).scope(|s| {
+        let looks = Looks(s.keep(value), &watcher);
+        s.record(|r| r.submit((), move |(), _| _ = std::hint::black_box(&looks)));
+    });
+    assert!(outcome.is_ok() && watcher.strong_count() == 0);
+}

@@ -249,9 +249,8 @@ impl<T: Scalar> Case<'_, T> {
         for (m, n) in [(long, short), (short, long)] {
             let [sample, right] = [1, 2].map(Sample::General);
             let mut system = System::new(Source::Sample(sample), m, n, self.tile);
-            system.right = Some((Source::Sample(right), rhs));
-            let solution =
-                system.solve(self.group, self.kernels, &mut |attempt| attempt()).unwrap();
+            system.rhs = Some((Source::Sample(right), rhs));
+            let solution = system.solve(self.group, self.kernels).unwrap();
             assert!(solution.method == Method::Qr && solution.residual < 16.0);
             let plain = |sample: Sample, cols| {
                 Plain::new(m, cols, |i, j| sample.entry::<T>(m, i, j).to_complex())

@@ -84,6 +84,6 @@ fn cholesky_and_lu_fit_a_quarter_of_their_matrix() {
     assert!(stats.spills > 0 && stats.cpu_tasks > 0, "{stats:?}");
     let mut system = System::new(Source::Sample(Sample::General(1)), order, order, tile);
     system.method = Some(Method::Lu);
-    assert!(system.solve(&rt, all, &mut |attempt| attempt()).unwrap().residual < 1.0);
+    assert!(system.solve(&rt, all).unwrap().residual < 1.0);
     assert!(at_rest(&rt, watch).tasks >= stats.tasks + 140);
 }

@@ -20,7 +20,10 @@ fn check(rt: &Runtime, seed: usize, programs: u32) {
         Config { cases, failure_persistence: None, max_shrink_iters: 2000, ..Config::default() };
     let rng = TestRng::from_seed(RngAlgorithm::ChaCha, &[seed as u8; 32]);
     let result = TestRunner::new_with_rng(config, rng).run(&program::program(), |program| {
-        assert_eq!(parallel::run(rt, &program), sequential::run(&program));
+        assert_eq!(
+            parallel::run(rt, &program, &Default::default()).unwrap(),
+            sequential::run(&program)
+        );
         Ok(())
     });
     result.unwrap_or_else(|failure| panic!("{rt:?}, seed {seed}: {failure}"));

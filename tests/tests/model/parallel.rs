@@ -6,9 +6,13 @@ use neardag::{
     Block, Commute, Data, Lend, Read, Recording, Reduce, Reduction, Runtime, Scope, Write,
 };
 
+use neardag_tests::fuse::Fuse;
+
 use crate::program::{
     ARRAYS, Access, LEN, Mode, Outcome, Part, Program, Step, Style, Task, digest, inspected, mix,
 };
+
+type Setting<'a> = (&'a Runtime, &'a Fuse, &'a neardag::Canceller);
 
 type Slice<'s> = Data<'s, [u64]>;
 
@@ -85,7 +89,13 @@ fn accesses<'s>(s: &'s Scope<'s, '_>, arrays: &mut [Array<'s>], task: &Task) -> 
     list
 }
 
-fn body(rt: &Runtime, task: &Task, iteration: u64, views: <Accesses<'_> as Lend<'_>>::View) {
+fn body(
+    (rt, fuse, scope): Setting<'_>,
+    task: &Task,
+    iteration: u64,
+    views: <Accesses<'_> as Lend<'_>>::View,
+) {
+    fuse.burn(scope);
     let (reads, read_blocks, writes, written_blocks, commutes, reduces) = views;
     let reads = reads.map(|values| digest(task.salt, values.iter().copied()));
     let read_blocks =
@@ -125,10 +135,11 @@ fn body(rt: &Runtime, task: &Task, iteration: u64, views: <Accesses<'_> as Lend<
     }
 }
 
-pub(crate) fn run(rt: &Runtime, program: &Program) -> Outcome {
+pub(crate) fn run(rt: &Runtime, program: &Program, fuse: &Fuse) -> Result<Outcome, neardag::Error> {
     let mut storage: [[u64; LEN]; ARRAYS] =
         std::array::from_fn(|a| std::array::from_fn(|i| (a * LEN + i) as u64));
-    let outcome = rt.scope(|s| {
+    rt.scope(|s| {
+        let setting = (rt, fuse, s.keep(s.canceller()));
         let mut arrays = storage.each_mut().map(|values| Array::new(s.lend(&mut values[..])));
         let (mut seen, mut tickets, mut iterations) = (Vec::new(), Vec::new(), [0; 2]);
         let mut recordings: [Option<Recording<'_>>; 2] = [None, None];
@@ -137,7 +148,7 @@ pub(crate) fn run(rt: &Runtime, program: &Program) -> Outcome {
                 let list = accesses(s, &mut arrays, task);
                 s.task("")
                     .priority(task.priority)
-                    .submit(list, move |views| body(rt, task, 0, views));
+                    .submit(list, move |views| body(setting, task, 0, views));
             };
             match *step {
                 Step::Submit(ref task) => submit(task),
@@ -148,7 +159,9 @@ pub(crate) fn run(rt: &Runtime, program: &Program) -> Outcome {
                         s.record(|r| {
                             for task in &program.recordings[index] {
                                 let list = accesses(s, &mut arrays, task);
-                                r.submit(list, move |views, i| body(rt, task, first + i, views));
+                                r.submit(list, move |views, i| {
+                                    body(setting, task, first + i, views)
+                                });
                             }
                         })
                     });
@@ -156,10 +169,7 @@ pub(crate) fn run(rt: &Runtime, program: &Program) -> Outcome {
                     iterations[index] += times;
                 }
                 Step::Inspect(array, part) => {
-                    seen.push(
-                        s.inspect(arrays[array].slice(s, inspected(part)), <[u64]>::to_vec)
-                            .unwrap(),
-                    );
+                    seen.push(s.inspect(arrays[array].slice(s, inspected(part)), <[u64]>::to_vec)?);
                 }
                 Step::Fetch(array) => tickets.push(s.fetch(arrays[array].whole)),
                 Step::Unsplit(array) => {
@@ -175,8 +185,6 @@ pub(crate) fn run(rt: &Runtime, program: &Program) -> Outcome {
             }
         }
         tickets.extend(arrays.iter().map(|array| s.fetch(array.whole)));
-        seen.extend(tickets.into_iter().map(|ticket| ticket.wait().unwrap()));
-        seen
-    });
-    outcome.unwrap()
+        seen.into_iter().map(Ok).chain(tickets.into_iter().map(|ticket| ticket.wait())).collect()
+    })?
 }

@@ -264,3 +264,34 @@ fn r7_starting_and_stopping_with_messages_in_flight_leaks_nothing() {
         }
     });
 }
+
+#[test]
+fn a_spoiled_datum_is_never_sent_as_good_and_two_lengths_are_an_error() {
+    Job { ranks: 2, victim: None, over_tcp: false }.run(|_| {
+        let (rt, submitted) = (builder().build().unwrap(), neardag_tests::Event::default());
+        let outcome = rt.world().unwrap().scope(|s| {
+            let (x, own) = (words(s, 4), s.local().scratch::<u8>(1));
+            let fail = |_: &mut [u8]| {
+                submitted.wait(1);
+                Err("no")
+            };
+            let section = s.local().section(0, || s.local().try_submit(own.write(), fail));
+            s.submit((x.get(0).write(), own.read()), |_| {});
+            s.submit((x.get(1).write(), x.get(0).read()), |_| panic!("it has the old version"));
+            submitted.raise();
+            section.wait().is_err()
+        });
+        assert_eq!(outcome.unwrap_err().kind(), ErrorKind::Failed);
+        let calls = std::sync::atomic::AtomicUsize::new(0);
+        let outcome = rt.world().unwrap().scope(|s| {
+            let x = s.slices::<u8>(
+                "x",
+                |_| 0,
+                |_| 4 + 100 * calls.fetch_add(1, std::sync::atomic::Ordering::Relaxed),
+            );
+            s.submit(x.get(0).write(), |_| {});
+            s.task("").on_rank(1).submit(x.get(0).read_range(50..60), |_| {});
+        });
+        assert!(outcome.unwrap_err().to_string().contains("two lengths"));
+    });
+}

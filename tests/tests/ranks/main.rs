@@ -3,6 +3,7 @@
 mod data;
 mod failure;
 mod model;
+mod program;
 mod progress;
 mod scale;
 mod wire;

@@ -52,7 +52,7 @@ fn check_protocols(rt: &Runtime, rank: usize, expected: &[(usize, usize)]) {
         let peer = sent_during(rt, |world| stream(world, (len, runs), 20, |_| {}).unwrap());
         let mut counts = [0; 3];
         counts[protocol] = if rank == 0 { 20 } else { 0 };
-        let found = [peer.copied, peer.zero_copy, peer.rendezvous].map(|sent| sent.messages);
+        let found = [peer.copy, peer.zero_copy, peer.rendezvous].map(|sent| sent.messages);
         assert_eq!(found, counts, "{len} words in {runs} runs");
     }
 }
@@ -105,7 +105,7 @@ fn messages_that_queue_for_one_peer_are_merged_unless_that_is_turned_off() {
                 });
                 outcome.unwrap();
             });
-            peer.links.iter().map(|link| link.sent.messages).sum::<u64>()
+            peer.rails.iter().map(|link| link.sent.messages).sum::<u64>()
         };
         let [merged, alone] =
             [builder(), builder().merge_bytes(0)].map(|b| packets(b.build().unwrap()));
@@ -156,7 +156,7 @@ fn both_links_carry_small_and_large_data_and_the_faster_carries_more() {
             let peer = sent_during(&rt, |world| stream(world, (len, 1), count, |_| {}).unwrap());
             let (after, total) = (counters(), 8 * len as u64 * count);
             let carried = [0, 1].map(|wire| after[wire] - before[wire]);
-            let counted = [0, 1].map(|wire| peer.links[wire].sent.bytes);
+            let counted = [0, 1].map(|wire| peer.rails[wire].sent.bytes);
             if rank == 0 {
                 assert!(carried[0] > carried[1] && carried[1] > total / 20, "{carried:?}");
                 let agree = |wire: usize| carried[wire].abs_diff(counted[wire]) < total / 8;
@@ -190,7 +190,7 @@ fn one_good_link_is_found_beside_an_address_that_both_hosts_have() {
         change_own_host("ip addr flush dev wire0 && ip addr add 172.17.0.1/16 dev wire0 && ip route add default dev wire0");
         let rt = builder().build().unwrap();
         let peer = sent_during(&rt, |world| stream(world, (1 << 17, 1), 5, |_| {}).unwrap());
-        assert_eq!(peer.links.iter().map(|link| &link.name[..]).collect::<Vec<_>>(), ["wire1"]);
+        assert_eq!(peer.rails.iter().map(|link| &link.name[..]).collect::<Vec<_>>(), ["wire1"]);
     });
 }
 
@@ -212,7 +212,7 @@ fn the_default_route_serves_if_no_interface_in_a_common_subnet_answers() {
         ));
         let rt = builder().build().unwrap();
         let peer = sent_during(&rt, |world| stream(world, (1 << 17, 1), 5, |_| {}).unwrap());
-        let used = peer.links.iter().filter(|link| link.sent.bytes > 0);
+        let used = peer.rails.iter().filter(|link| link.sent.bytes > 0);
         assert_eq!(used.map(|link| &link.name[..]).collect::<Vec<_>>(), ["wire2"]);
     });
 }
@@ -225,6 +225,6 @@ fn a_link_that_never_answers_is_left_alone() {
         // Long enough for the link to be given up.
         let pause = |_| std::thread::sleep(Duration::from_millis(200));
         let peer = sent_during(&rt, |world| stream(world, (1 << 17, 1), 25, pause).unwrap());
-        assert_eq!((&peer.links[1].name[..], peer.links[1].sent.bytes), ("wire1", 0));
+        assert_eq!((&peer.rails[1].name[..], peer.rails[1].sent.bytes), ("wire1", 0));
     });
 }

@@ -1,0 +1,147 @@
+//! What users rely on is listed in `promises/`, so that no change to it goes unnoticed.
+
+#[expect(dead_code, reason = "other tests use the rest")]
+mod common;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+use crate::common::{Folder, MPIRUN};
+
+const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+/// The crates whose API is promised. The others' is only as far as these export it.
+const CRATES: [&str; 5] =
+    ["neardag", "neardag_topology", "neardag_schedulers", "neardag_linalg", "neardag_lab"];
+
+fn promise(name: &str) -> PathBuf {
+    [ROOT, "promises", name].iter().collect()
+}
+
+#[track_caller]
+fn assert_listed(name: &str, now: &str) {
+    if std::env::var_os("NEARDAG_BLESS").is_some() {
+        std::fs::write(promise(name), now).unwrap();
+    }
+    let listed = std::fs::read_to_string(promise(name)).unwrap();
+    let [old, new] = [&*listed, now].map(|text| BTreeSet::from_iter(text.lines()));
+    let [gone, added] = [old.difference(&new), new.difference(&old)].map(Vec::from_iter);
+    assert!(
+        listed == now,
+        "promises/{name} has lost {gone:#?} and gained {added:#?}; see CONTRIBUTING.md"
+    );
+}
+
+#[test]
+fn the_help_is_as_listed() {
+    let commands = "for c in '' topo solve bench simulate report net completions manual; do echo \"## neardag $c\"; neardag $c -h; done";
+    assert_listed("help.txt", &Folder::with(&[]).run(commands).1);
+}
+
+fn add_keys(value: &Value, path: &str, keys: &mut BTreeSet<String>) {
+    match value {
+        Value::Array(items) => {
+            items.iter().for_each(|item| add_keys(item, &format!("{path}[]"), keys))
+        }
+        // The tree only repeats itself further down.
+        Value::Object(fields) if !path.ends_with("children[]") => {
+            fields.iter().for_each(|(key, field)| add_keys(field, &format!("{path}.{key}"), keys))
+        }
+        _ => _ = keys.insert(format!("{path}\n")),
+    }
+}
+
+#[test]
+fn the_json_keys_are_as_listed() {
+    if neardag_tests::opencl().is_none() || !neardag_tests::has_programs(&["mpirun"]) {
+        return;
+    }
+    let (folder, mut keys, two) =
+        (Folder::with(&[]), BTreeSet::new(), format!("NEARDAG_CLBLAST=none {MPIRUN} -n 2"));
+    for (launcher, command) in [
+        ("", "topo --topology 'pack:2 [numa] core:1 pu:1'"),
+        (&*two, "solve --size 200 --device opencl --trace t.json"),
+        ("", "report t.json --output t.html"),
+        ("", "bench fft --width 2 --steps 4 --metg"),
+        ("", "simulate cholesky:64/16 --workers 2"),
+        ("", "simulate t.json --scheduler all"),
+        (&*two, "net --bytes 4k"),
+    ] {
+        add_keys(
+            &folder.json(&format!("{launcher} neardag {command}")),
+            command.split(' ').next().unwrap(),
+            &mut keys,
+        );
+    }
+    // These have entries only on some machines.
+    assert_listed(
+        "json-keys.txt",
+        &String::from_iter(keys.into_iter().filter(|key| !key.starts_with("net.findings"))),
+    );
+}
+
+#[test]
+fn a_stored_trace_of_each_format_version_opens_whole() {
+    for version in 1..=neardag::trace::FORMAT_VERSION {
+        let file = promise(&format!("trace-{version}.json"));
+        let (trace, text) =
+            (neardag_lab::read_trace(&file).unwrap(), std::fs::read_to_string(&file).unwrap());
+        let events = |kind: &str| text.matches(&format!("\"cat\":\"{kind}")).count();
+        assert_eq!(
+            (trace.tasks.len(), trace.spans.len()),
+            (events("task"), events("") - events("task") - events("dependency"))
+        );
+        let folder = Folder::with(&[]);
+        assert_eq!(
+            folder.json(&format!("neardag report '{}' --output t.html", file.display()))["tasks"],
+            events("task")
+        );
+        assert!(
+            folder.json(&format!("neardag simulate '{}'", file.display()))["makespan"].as_f64()
+                > Some(0.0)
+        );
+    }
+}
+
+#[test]
+fn the_reference_has_every_variable_that_the_library_reads() {
+    let sources = format!(
+        "cd '{ROOT}' && grep -rhoE '\"NEARDAG_[A-Z_]+\"' topology/src comm/src runtime/src linalg/src | tr -d '\"'"
+    );
+    let (variables, reference) = (
+        Folder::with(&[]).run(&sources).1,
+        std::fs::read_to_string(format!("{ROOT}/docs/reference.md")).unwrap(),
+    );
+    assert!(variables.lines().count() > 20);
+    assert_eq!(variables.lines().find(|name| !reference.contains(&format!("`{name}`"))), None);
+}
+
+#[test]
+#[ignore = "needs rustdoc's JSON; see `make test-api`"]
+fn the_rust_api_is_as_listed() {
+    for name in CRATES {
+        let json = PathBuf::from(std::env::var_os("NEARDAG_RUSTDOC").unwrap())
+            .join(name)
+            .with_extension("json");
+        let api = public_api::Builder::from_rustdoc_json(json)
+            .omit_blanket_impls(true)
+            .omit_auto_trait_impls(true)
+            .omit_auto_derived_impls(false)
+            .build()
+            .unwrap();
+        // A trait's methods say nothing that its `impl` line does not.
+        let is_usual = |line: &String| {
+            ["::fmt(&self", "::clone(&self", "::eq(&self", "cmp(&self", "::hash<"]
+                .iter()
+                .any(|method| line.contains(method))
+        };
+        assert_listed(
+            &format!("{name}.txt"),
+            &api.items()
+                .map(|item| format!("{item}\n"))
+                .filter(|line| !is_usual(line))
+                .collect::<String>(),
+        );
+    }
+}

@@ -1,0 +1,188 @@
+//! Damages good input at random, for every parser of ours. Each must accept or refuse it, and never panic.
+//!
+//! `make fuzz` searches for longer. Messages between ranks are fuzzed in `comm`, where their types are.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use fastrand::Rng;
+use neardag::ranks::ReceiveNear;
+use neardag::{Payload, Placement};
+use neardag_lab::{Parameters, Report, Simulator, Workload};
+use neardag_linalg::files::{Format, MatrixFile};
+
+const WORDS: [&str; 34] = [
+    "0",
+    "1",
+    "-1",
+    "2",
+    "65535",
+    "4294967295",
+    "4294967296",
+    "18446744073709551615",
+    "99999999999999999999",
+    "1e308",
+    "-1e308",
+    "1e-320",
+    "nan",
+    "inf",
+    "0.5",
+    "",
+    "\"",
+    "\n",
+    "\r",
+    ",",
+    ";",
+    "\t",
+    "é",
+    "\u{feff}",
+    "\0",
+    "{",
+    "}",
+    "[",
+    "]",
+    "(",
+    "->",
+    "null",
+    "true",
+    "\\",
+];
+
+/// The runs of letters and digits, and each other byte.
+fn token(rng: &mut Rng, input: &[u8]) -> std::ops::Range<usize> {
+    let (at, is_word) =
+        (rng.usize(..input.len()), |byte: &&u8| byte.is_ascii_alphanumeric() || **byte == b'.');
+    let after = input[at..].iter().take_while(is_word).count();
+    at - if after > 0 { input[..at].iter().rev().take_while(is_word).count() } else { 0 }
+        ..at + after.max(1)
+}
+
+fn damage(rng: &mut Rng, mut input: Vec<u8>) -> Vec<u8> {
+    for _ in 0..rng.u8(1..4) {
+        if input.is_empty() {
+            break;
+        }
+        let (one, other) = (token(rng, &input), token(rng, &input));
+        let new = match rng.u8(..16) {
+            0 => vec![rng.u8(..)],
+            1 => input[one.start.min(other.start)..one.end.max(other.end)].to_vec(),
+            2 => return input[..one.start].to_vec(),
+            3 => [&input[one.clone()], rng.choice(WORDS).unwrap().as_bytes()].concat(),
+            4..9 => input[other].to_vec(),
+            _ => rng.choice(WORDS).unwrap().into(),
+        };
+        input.splice(one, new);
+    }
+    input
+}
+
+/// `parse` says whether it has accepted its input.
+fn fuzz<S: AsRef<[u8]>>(samples: &[S], parse: impl Fn(&[u8]) -> bool) {
+    let rounds =
+        std::env::var("NEARDAG_FUZZ_ROUNDS").map_or(1000, |rounds| rounds.parse().unwrap());
+    let (mut rng, mut accepted) =
+        (Rng::with_seed(1), Vec::from_iter(samples.iter().map(|sample| sample.as_ref().to_vec())));
+    accepted.iter().for_each(|sample| assert!(parse(sample), "{}", sample.escape_ascii()));
+    let mut refused = 0;
+    for _ in 0..rounds {
+        // What has been accepted is damaged further, so that faults can pile up.
+        let from =
+            if rng.bool() { rng.usize(..samples.len()) } else { rng.usize(..accepted.len()) };
+        let input = damage(&mut rng, accepted[from].clone());
+        match catch_unwind(AssertUnwindSafe(|| parse(&input))) {
+            Ok(true) if input.len() < 1 << 16 && accepted.len() < 1 << 12 => accepted.push(input),
+            Ok(passed) => refused += usize::from(!passed),
+            Err(_) => panic!("with b\"{}\"", input.escape_ascii()),
+        }
+    }
+    assert!(refused > 0 && accepted.len() > samples.len());
+}
+
+fn in_file<R>(input: &[u8], read: impl FnOnce(&std::path::Path) -> R) -> R {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, input).unwrap();
+    read(file.path())
+}
+
+fn simulate(workload: Result<Workload, neardag_lab::Error>) -> bool {
+    // A large one would only take long.
+    let small =
+        workload.as_ref().ok().filter(|workload| workload.tasks() + workload.edges() < 5000);
+    small.inspect(|workload| {
+        ["near", "heft"]
+            .into_iter()
+            .for_each(|name| _ = Simulator::with_cores(3).scheduler(name).run(workload))
+    });
+    workload.is_ok()
+}
+
+#[test]
+fn damaged_matrices() {
+    let mut samples: Vec<Vec<u8>> = [
+        "%%MatrixMarket matrix coordinate complex hermitian\n% note\n2 2 2\n1 1 4 0\n2 1 1D0 -2\n",
+        "%%MatrixMarket matrix coordinate pattern general\n2 3 1\n1 3\n",
+        "%%MatrixMarket matrix array real skew-symmetric\n3 3\n1\n2\n3\n",
+        "Title\n,a,b\nx,1.5,\"2\"\ny,(1+2j),4e1\n",
+        "sep=;\n# note\n1,5;2\n3;4\n",
+    ]
+    .map(Vec::from)
+    .into();
+    for (name, complex) in [("a.npy", false), ("a.npy", true), ("a.mtx.gz", false)] {
+        let mut bytes = Vec::new();
+        Format::of_name(name.as_ref())
+            .unwrap()
+            .write(2, 3, complex, false, &|i, j| ((i + j) as f64).into(), &mut bytes)
+            .unwrap();
+        samples.push(bytes);
+    }
+    fuzz(&samples, |input| {
+        let within = |file: MatrixFile| {
+            file.for_each(&mut |i, j, value| {
+                assert!(i < file.rows() && j < file.cols() && value.is_finite())
+            })
+        };
+        in_file(input, |path| MatrixFile::open(path).and_then(within).is_ok())
+    });
+}
+
+#[test]
+fn damaged_graphs() {
+    let samples = [
+        "2\n0 0 0\n1 3 1 0\n2 4 1 1\n3 0 1 2\n# note\n",
+        "strict digraph g { node [cost=2]; a [label=\"x\\\"y\" cost=1.5]; a -> {b c} -> d [bytes=4096]; /* note */ subgraph s { e:p -> a } }",
+        r#"{"workflow":{"specification":{"tasks":[{"id":"a","name":"a","parents":[],"children":["b"],"outputFiles":["f"]},{"id":"b","name":"b","parents":["a"],"children":[],"inputFiles":["f"]}],"files":[{"id":"f","sizeInBytes":9}]},"execution":{"tasks":[{"id":"a","runtimeInSeconds":1},{"id":"b","runtimeInSeconds":2.5}]}}}"#,
+    ];
+    fuzz(&samples, |input| simulate(Workload::parse(&String::from_utf8_lossy(input))));
+}
+
+#[test]
+fn damaged_traces() {
+    fuzz(&[include_bytes!("../../promises/trace-1.json")], |input| {
+        let Ok(trace) = in_file(input, |path| neardag_lab::read_trace(path)) else { return false };
+        Report::new(&trace)
+            .iter()
+            .for_each(|report| report.write_html("", &mut std::io::sink()).unwrap());
+        simulate(Workload::from_trace(&trace))
+    });
+}
+
+#[test]
+fn damaged_sizes_names_and_parameters() {
+    let samples =
+        ["1.5 MiB", "zone:1", "cholesky:64/16", "nearest:4x3/4KiB/2us/r2", "link_gb_s = 50\n"];
+    fuzz(&samples, |input| {
+        let text = &*String::from_utf8_lossy(input);
+        let sizes = neardag::parse_bytes(text).is_some()
+            | text.parse::<Placement>().is_ok()
+            | text.parse::<ReceiveNear>().is_ok();
+        sizes
+            | Parameters::parse(text).is_ok()
+            | simulate(Workload::built_in(text, &Parameters::default()))
+    });
+}
+
+#[test]
+fn damaged_payloads() {
+    let mut packed = Vec::new();
+    vec![vec![String::from("né"), String::new()], Vec::new()].pack(&mut packed);
+    fuzz(&[packed], |mut input| Vec::<Vec<String>>::unpack(&mut input).is_some());
+}
