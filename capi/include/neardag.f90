@@ -346,7 +346,7 @@ contains
       task%name = c_loc(letters)
     end if
     if (present(integers)) then
-      words = [int(integers, c_int), 0_c_int]
+      words = int([size(integers), integers], c_int)
       task%argument = c_loc(words)
       task%argument_bytes = size(words, kind=c_size_t) * c_sizeof(words(1))
     end if
@@ -358,8 +358,11 @@ contains
     type(neardag_call), intent(in) :: task
     integer, intent(in) :: number
     integer(c_int), pointer :: words(:)
-    call c_f_pointer(task%argument, words, [number])
-    neardag_integer = words(number)
+    if (.not. c_associated(task%argument)) error stop "neardag_integer: the task was given no integers"
+    call c_f_pointer(task%argument, words, [1])
+    if (number < 1 .or. number > words(1)) error stop "neardag_integer: the task has no such integer"
+    call c_f_pointer(task%argument, words, [number + 1])
+    neardag_integer = words(number + 1)
   end function
 
   ! In a body: the datum of an access, counted from one.
@@ -367,6 +370,7 @@ contains
     type(neardag_call), intent(in) :: task
     integer, intent(in) :: number
     type(neardag_view), pointer :: views(:)
+    if (number < 1 .or. number > task%count) error stop "neardag_view_of: the task has no such access"
     call c_f_pointer(task%views, views, [task%count])
     view = views(number)
   end function

@@ -1,8 +1,8 @@
 /* The C interface of neardag. docs/c.md is its guide.
  *
  * Every function but neardag_message returns a status: NEARDAG_OK, or an error whose cause
- * neardag_message gives. A call that a scope refuses fails that scope too, so it is enough to check
- * the scope's own status. A runtime can be used from any thread, and a scope only from its opener's.
+ * neardag_message gives. A call that a scope refuses fails that scope too, so its status gives the
+ * first; but check those that give a result. A runtime can be used from any thread, and a scope only from its opener's.
  */
 
 #ifndef NEARDAG_H
@@ -230,7 +230,7 @@ int neardag_lend(struct neardag_scope *scope,
                  size_t bytes,
                  struct neardag_data *data);
 
-// Lends memory that tasks can only read. Such loans may overlap.
+// Lends memory that tasks can only read. Such loans may overlap, so lend its parts in place of splitting it.
 int neardag_lend_const(struct neardag_scope *scope,
                        const void *memory,
                        size_t bytes,

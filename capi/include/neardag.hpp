@@ -79,21 +79,45 @@ template <class T> Span<T> span(const neardag_view &view) noexcept {
     return {static_cast<T *>(view.data), view.bytes / sizeof(T)};
 }
 
+// A body returns nothing or, as in C, a status.
+template <class Body, class... Argument> int status_of(Body &body, Argument... arguments) {
+    using Result = std::invoke_result_t<Body &, Argument...>;
+    static_assert(std::is_void_v<Result> || std::is_same_v<Result, int>, "a body returns nothing, or a status");
+    if constexpr (std::is_void_v<Result>) {
+        return body(arguments...), 0;
+    } else {
+        return body(arguments...);
+    }
+}
+
 template <class Body, class... T, std::size_t... I>
-void apply(const neardag_call &call, std::index_sequence<I...>) {
+int apply(const neardag_call &call, std::index_sequence<I...>) {
     Body &body = *static_cast<Body *>(call.argument);
     if constexpr (std::is_invocable_v<Body &, Span<T>...>) {
-        body(span<T>(call.views[I])...);
+        return status_of(body, span<T>(call.views[I])...);
     } else {
-        body(span<T>(call.views[I])..., call.iteration);
+        return status_of(body, span<T>(call.views[I])..., call.iteration);
     }
+}
+
+template <class Merge, class T> void combine(Merge &merge, T &into, const T &from) {
+    if constexpr (std::is_void_v<std::invoke_result_t<Merge &, T &, const T &>>) {
+        static_assert(!std::is_invocable_v<Merge &, T, const T &>, "a merge that returns nothing must take T& first");
+        merge(into, from);
+    } else {
+        into = merge(into, from);
+    }
+}
+
+template <class T> std::size_t bytes_of(std::size_t size) {
+    if (size > SIZE_MAX / sizeof(T)) throw std::bad_array_new_length();
+    return size * sizeof(T);
 }
 
 // An exception must not pass through the library, so it becomes the task's failure.
 template <class Body, class... T> int run(const neardag_call *call) noexcept {
     try {
-        apply<Body, T...>(*call, std::index_sequence_for<T...>{});
-        return 0;
+        return apply<Body, T...>(*call, std::index_sequence_for<T...>{});
     } catch (const std::exception &error) {
         return neardag_fail(error.what());
     } catch (...) {
@@ -113,7 +137,7 @@ template <> inline constexpr int scalar<std::complex<double>> = NEARDAG_COMPLEX_
 
 } // namespace detail
 
-// A task that is being described; see Scope::task.
+// A task that is being described; see Scope::task. It only points to its name, so it is submitted at once.
 class [[nodiscard]] Task {
   public:
     Task(neardag_scope *scope, const char *name) noexcept : scope_(scope) { raw_.name = name; }
@@ -128,7 +152,7 @@ class [[nodiscard]] Task {
     Task on_rank(int rank) const noexcept { return steered(NEARDAG_ON_RANK, rank); }
 
     // `body` takes a Span for each access and, if it likes, the iteration of a replay.
-    template <class Body, class... T> void submit(Body body, Access<T>... accesses) const {
+    template <class Body, class... T> void submit(Body body, Access<T>... accesses) && {
         const neardag_access list[sizeof...(T) + 1] = {accesses.raw...};
         neardag_task task = raw_;
         task.body = detail::run<Body, T...>;
@@ -169,9 +193,9 @@ class Scope {
     template <class T> Data<T> lend(T *values, std::size_t size = 1) {
         Data<T> data{{}, size};
         if constexpr (std::is_const_v<T>) {
-            check(neardag_lend_const(raw_, values, size * sizeof(T), &data.raw));
+            check(neardag_lend_const(raw_, values, detail::bytes_of<T>(size), &data.raw));
         } else {
-            check(neardag_lend(raw_, values, size * sizeof(T), &data.raw));
+            check(neardag_lend(raw_, values, detail::bytes_of<T>(size), &data.raw));
         }
         return data;
     }
@@ -183,14 +207,14 @@ class Scope {
     template <class T> Data<T> scratch(std::size_t size) {
         detail::expect_plain<T>();
         Data<T> data{{}, size};
-        check(neardag_scratch(raw_, size * sizeof(T), &data.raw));
+        check(neardag_scratch(raw_, detail::bytes_of<T>(size), &data.raw));
         return data;
     }
 
     // Parts of `size` values, of which the last may be shorter.
     template <class T> std::vector<Data<T>> split(Data<T> whole, std::size_t size) {
         std::vector<neardag_data> handles(size == 0 ? 0 : (whole.size + size - 1) / size);
-        check(neardag_split(raw_, whole.raw, size * sizeof(T), handles.data(), handles.size()));
+        check(neardag_split(raw_, whole.raw, detail::bytes_of<T>(size), handles.data(), handles.size()));
         std::vector<Data<T>> parts;
         for (const neardag_data &handle : handles) {
             const std::size_t left = whole.size - parts.size() * size;
@@ -201,12 +225,12 @@ class Scope {
 
     template <class T> void discard(Data<T> data) { check(neardag_discard(raw_, data.raw)); }
 
-    // `merge(into, from)` combines two values, and must not throw.
+    // `merge(into, from)` returns the two combined, as std::plus does, or changes the first. It must not throw.
     template <class T, class Merge> Reduction<T> reduction(Data<T> target, const T &identity, Merge merge) {
         detail::expect_plain<T>();
         const neardag_merge each = [](void *into, const void *from, std::size_t bytes, void *context) noexcept {
             for (std::size_t i = 0; i < bytes / sizeof(T); i++)
-                (*static_cast<Merge *>(context))(static_cast<T *>(into)[i], static_cast<const T *>(from)[i]);
+                detail::combine(*static_cast<Merge *>(context), static_cast<T *>(into)[i], static_cast<const T *>(from)[i]);
         };
         const std::vector<T> start(target.size, identity);
         Reduction<T> made{};
@@ -261,7 +285,7 @@ struct Free {
 // Zeroed values on a zone; see Runtime::buffer.
 template <class T> using Buffer = std::unique_ptr<T[], Free>;
 
-// A pool of workers, which ends when this is destroyed.
+// A pool of workers, which ends when this is destroyed. Only neardag_destroy(raw()) can report a lost trace.
 class Runtime {
   public:
     explicit Runtime(const std::string &options = "") {
@@ -269,6 +293,8 @@ class Runtime {
         check(neardag_create(options.c_str(), &made));
         raw_.reset(made);
     }
+
+    explicit Runtime(std::nullptr_t) : Runtime() {}
 
     // Takes over a runtime from neardag_create or neardag_create_on_ranks.
     explicit Runtime(neardag_runtime *made) noexcept : raw_(made) {}
@@ -284,9 +310,8 @@ class Runtime {
 
     template <class T> Buffer<T> buffer(std::size_t size, const char *placement = nullptr) const {
         detail::expect_plain<T>();
-        if (size > SIZE_MAX / sizeof(T)) throw std::bad_array_new_length();
         void *memory = nullptr;
-        check(neardag_allocate(raw(), size * sizeof(T), placement, &memory));
+        check(neardag_allocate(raw(), detail::bytes_of<T>(size), placement, &memory));
         return Buffer<T>(static_cast<T *>(memory));
     }
 

@@ -41,9 +41,17 @@ pub(crate) struct Loans {
     buffers: BTreeMap<usize, Arc<Buffer<u8>>>,
 }
 
+fn overlap(ranges: &BTreeMap<usize, usize>, start: usize, end: usize) -> Option<(usize, usize)> {
+    ranges.range(..end).next_back().map(|(&from, &to)| (from, to)).filter(|&(_, to)| to > start)
+}
+
 impl Loans {
-    /// Checks a loan as the borrow checker would.
-    pub(crate) fn take(
+    pub(crate) fn conflict(&self, start: usize, bytes: usize, writes: bool) -> bool {
+        let overlaps = |ranges| overlap(ranges, start, start.saturating_add(bytes)).is_some();
+        bytes > 0 && self.ranges[..1 + usize::from(writes)].iter().any(overlaps)
+    }
+
+    pub(crate) fn add(
         &mut self,
         memory: *const c_void,
         bytes: usize,
@@ -53,21 +61,6 @@ impl Loans {
         let (mut start, mut end) = (memory.addr(), memory.addr().saturating_add(bytes));
         if bytes == 0 {
             return Ok(slice);
-        }
-        let overlap = |ranges: &BTreeMap<usize, usize>, start, end| {
-            ranges
-                .range(..end)
-                .next_back()
-                .map(|(&from, &to)| (from, to))
-                .filter(|&(_, to)| to > start)
-        };
-        if self.ranges[..1 + usize::from(writable)]
-            .iter()
-            .any(|ranges| overlap(ranges, start, end).is_some())
-        {
-            return Err(misuse(
-                "this memory overlaps some that has been lent to the scope; use that handle, or split it",
-            ));
         }
         if let Some((left, buffer)) = buffer::around(start) {
             if bytes > left {
@@ -136,16 +129,12 @@ pub unsafe extern "C" fn neardag_lend(
     // SAFETY: F1 and F2; no other loan overlaps it.
     within(scope, "neardag_lend", |s| unsafe {
         give(data, || {
-            Ok(s.add_local(
-                s.local.lend(&mut *s.loans.borrow_mut().take(memory, bytes, true)?),
-                bytes,
-                false,
-            ))
+            Ok(s.add_local(s.local.lend(&mut *s.borrow(memory, bytes, true)?), bytes, false))
         })
     })
 }
 
-/// Lends memory that tasks can only read. Such loans may overlap.
+/// Lends memory that tasks can only read. Such loans may overlap, so lend its parts in place of splitting it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn neardag_lend_const(
     scope: *mut neardag_scope,
@@ -156,7 +145,7 @@ pub unsafe extern "C" fn neardag_lend_const(
     // SAFETY: F1 and F2; no loan that can be written overlaps it.
     within(scope, "neardag_lend_const", |s| unsafe {
         give(data, || {
-            let read = s.local.lend_shared(&*s.loans.borrow_mut().take(memory, bytes, false)?);
+            let read = s.local.lend_shared(&*s.borrow(memory, bytes, false)?);
             Ok(neardag_data { id: s.add(Entry::ReadOnly(read)), key: 0 })
         })
     })

@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_void};
 
 use crate::data::neardag_data;
-use crate::scope::{Scope, neardag_scope, within};
+use crate::scope::{Scope, check_unlent, neardag_scope, within};
 use crate::status::{Result, array, give, misuse};
 use crate::table::Entry;
 
@@ -30,6 +30,7 @@ fn fetch(s: &Scope, handle: neardag_data) -> Result<neardag_ticket> {
 }
 
 unsafe fn redeem(s: &Scope, ticket: neardag_ticket, into: *mut c_void, bytes: usize) -> Result {
+    check_unlent(into, bytes, true)?;
     let into = array(into.cast::<u8>(), bytes, "the place for the copy")?;
     if !matches!(s.table.borrow().get(ticket.id)?, Entry::Ticket(_) | Entry::SharedTicket(_)) {
         return Err(misuse("the handle is no ticket"));

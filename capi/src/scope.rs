@@ -55,7 +55,34 @@ pub(crate) unsafe fn innermost<'a>(handle: *mut neardag_scope) -> Option<&'a Sco
     unsafe { INNERMOST.get().as_ref() }.filter(|scope| scope.number == handle.addr())
 }
 
+/// Refuses memory that has been lent to a scope whose callback this thread is in, unless both only read
+/// it. A task has the right to its own data, so this looks no further out than a scope that is waiting.
+pub(crate) fn check_unlent(memory: *const c_void, bytes: usize, writes: bool) -> Result {
+    // SAFETY: F3.
+    let outer = |scope: &&Scope| unsafe { scope.outer.as_ref() };
+    // SAFETY: F3.
+    let mut open = std::iter::successors(unsafe { INNERMOST.get().as_ref() }, outer)
+        .take_while(|scope| !scope.local.is_waiting());
+    if open.any(|scope| scope.loans.borrow().conflict(memory.addr(), bytes, writes)) {
+        return Err(misuse(
+            "this memory overlaps some that is lent until its scope ends, even if discarded; use one handle, or split it",
+        ));
+    }
+    Ok(())
+}
+
 impl Scope {
+    /// Checks a loan as the borrow checker would, and enters it.
+    pub(crate) fn borrow(
+        &self,
+        memory: *const c_void,
+        bytes: usize,
+        writable: bool,
+    ) -> Result<*mut [u8]> {
+        check_unlent(memory, bytes, writable)?;
+        self.loans.borrow_mut().add(memory, bytes, writable)
+    }
+
     pub(crate) fn handle(&self) -> *mut neardag_scope {
         std::ptr::without_provenance_mut(self.number)
     }
@@ -72,7 +99,7 @@ fn refuse(number: usize, failure: Failure) -> Failure {
         lock(&OPEN).get_mut(&number).filter(|(scope, _)| !scope.is_cancelled())
     {
         *first = Some(failure.clone());
-        scope.cancel();
+        scope.cancel_because(failure.message());
     }
     failure
 }

@@ -136,8 +136,7 @@ pub unsafe extern "C" fn neardag_lend_shared(
     bytes: usize,
 ) -> c_int {
     within(scope, "neardag_lend_shared", |s| {
-        let (collection, memory) =
-            (s.collection(data)?, s.loans.borrow_mut().take(memory, bytes, true)?);
+        let (collection, memory) = (s.collection(data)?, s.borrow(memory, bytes, true)?);
         // SAFETY: F1 and F2; no other loan overlaps it.
         collection.data.lend(data.key, unsafe { &mut *memory });
         Ok(())

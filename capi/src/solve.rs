@@ -7,6 +7,7 @@ use neardag_linalg::system::{Method, RESIDUAL_LIMIT, Source, System};
 use neardag_linalg::{self as linalg, Backend, Complex, Kernels, Scalar};
 
 use crate::runtime::{find, neardag_runtime};
+use crate::scope::check_unlent;
 use crate::status::{Failure, NEARDAG_MATRIX, Result, array, guard, misuse};
 
 /// `float`.
@@ -79,6 +80,8 @@ unsafe fn solve<T: Scalar>(
 ) -> Result<neardag_solution> {
     let (matrix, right) =
         (a.checked::<T>(rows, cols, "a")?, b.checked::<T>(rows.max(cols), sides, "b")?);
+    check_unlent(a.0, matrix.len() * size_of::<T>(), false)?;
+    check_unlent(b.0, right.len() * size_of::<T>(), true)?;
     let tile = linalg::automatic_tile(rows.min(cols), rt.workers()).max(96).min(rows.max(cols));
     let solution = {
         // SAFETY: F1; nothing writes them in this block.

@@ -1,6 +1,6 @@
 //! Statuses and their messages, and the checks that every call makes of its pointers.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -42,7 +42,15 @@ impl Failure {
     /// What a callback meant by returning `status`.
     #[cold]
     pub(crate) fn of_callback(status: c_int) -> String {
-        EXCUSE.take().unwrap_or_else(|| format!("it returned {status}"))
+        if LAST_STATUS.take() == status {
+            MESSAGE.with_borrow(|message| message.to_string_lossy().into_owned())
+        } else {
+            format!("it returned {status}")
+        }
+    }
+
+    pub(crate) fn message(&self) -> &str {
+        &self.0.1
     }
 
     pub(crate) fn within(self, call: &str) -> Self {
@@ -91,8 +99,8 @@ fn without_our_places(message: &str) -> String {
 
 thread_local! {
     static MESSAGE: RefCell<CString> = RefCell::default();
-    /// What `neardag_fail` was last told.
-    static EXCUSE: RefCell<Option<String>> = const { RefCell::new(None) };
+    /// That message's, so that a callback which passes the status on passes the message on too.
+    static LAST_STATUS: Cell<c_int> = const { Cell::new(NEARDAG_OK) };
 }
 
 /// Keeps text for C to read, until this thread's next error.
@@ -126,7 +134,8 @@ pub(crate) fn of_panic(panic: &(dyn std::any::Any + Send)) -> Failure {
 
 #[cold]
 fn report(failure: Failure) -> c_int {
-    publish(&failure.0.1);
+    publish(failure.message());
+    LAST_STATUS.set(failure.0.0);
     failure.0.0
 }
 
@@ -140,9 +149,7 @@ pub extern "C" fn neardag_message() -> *const c_char {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn neardag_fail(message: *const c_char) -> c_int {
     // SAFETY: F1.
-    let message = unsafe { text(message) }.into_owned();
-    _ = EXCUSE.try_with(|excuse| excuse.replace(Some(message)));
-    NEARDAG_FAILED
+    report(Failure::new(NEARDAG_FAILED, unsafe { text(message) }))
 }
 
 /// A string, where null is an empty one.

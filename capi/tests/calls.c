@@ -35,7 +35,7 @@ static void larger(void *into, const void *from, size_t bytes, void *context) {
 
 static int inner(neardag_scope *s, void *memory) {
     neardag_data x;
-    OK(neardag_lend(s, memory, sizeof(long), &x));
+    if (neardag_lend(s, memory, sizeof(long), &x)) return 1;
     return SUBMIT(s, add, USES({x, NEARDAG_WRITE}), .argument = &(long){1000}, .argument_bytes = sizeof(long));
 }
 
@@ -111,6 +111,9 @@ static int mistake(neardag_scope *s, void *context) {
     case 19: SUBMIT(s, .body = give_up); break;
     case 20: return neardag_fail("no input");
     case 21: SUBMIT(s, cancel, .argument = s); break;
+    case 23: return neardag_run(rt, inner, cells);
+    case 24: neardag_copy(s, x, cells, 16); break;
+    case 25: return neardag_statistic(rt, "speed", 0, NULL);
     case 22: neardag_scratch(s, (size_t)1 << 50, &y), SUBMIT(s, add, USES({y, NEARDAG_WRITE})); break;
     default:
         OK(neardag_allocate(rt, 64, "zone:0", &memory));
@@ -129,9 +132,9 @@ static void mistakes(void) {
         "16 bytes do not make 2 parts of 3", "has ended", "0 is no mode", "reduction's handle", "body is NULL", "has 16 bytes, not 8",
         "neardag_wait: the handle has ended", "another thread", "task", "not followed", "whole shared datum", "memory is NULL",
         "a task asks for zone 9999", "task \"pivot\" failed: it is zero", "a task failed: it returned 42", "no input", "cancelled",
-        "budget", "their buffer has 32"};
-    for (int which = 0; which < 24; which++) {
-        int status = which < 18 || which == 23 ? NEARDAG_MISUSE : which < 21 ? NEARDAG_FAILED : which == 21 ? NEARDAG_CANCELLED : NEARDAG_NO_MEMORY;
+        "budget", "overlaps", "overlaps", "result is NULL", "their buffer has 32"};
+    for (int which = 0; which < 27; which++) {
+        int status = which < 18 || which == 24 || which == 26 ? NEARDAG_MISUSE : which < 21 || which > 22 ? NEARDAG_FAILED : which == 21 ? NEARDAG_CANCELLED : NEARDAG_NO_MEMORY;
         GIVES(neardag_run(rt, mistake, &which), status, causes[which]);
     }
     void *memory;
@@ -198,7 +201,7 @@ int main(void) {
     OK(neardag_world(rt, &rank, &ranks));
     OK(neardag_run_shared(rt, shared_tasks, NULL) || neardag_statistic(rt, "sent_bytes", 0, &sent));
     HOLDS((sent > 0) == (ranks > 1));
-    HOLDS(neardag_run_shared(rt, shared_tasks, cells) != NEARDAG_OK && (ranks > 1 || strstr(neardag_message(), "key 100 is given to rank 1")));
+    HOLDS(neardag_run_shared(rt, shared_tasks, cells) != NEARDAG_OK && strstr(neardag_message(), "key 100 is given to rank"));
     OK(neardag_destroy(rt));
     GIVES(neardag_run(rt, local_tasks, cells), NEARDAG_MISUSE, "has been destroyed");
     printf("passed on %d\n", ranks);

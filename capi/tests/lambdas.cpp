@@ -45,6 +45,14 @@ int main() {
     assert(throwing(1).find("no std::exception") != std::string::npos);
     assert(failure([&] { rt.scope([](auto &) { throw std::logic_error("mine"); }); }) == "mine");
     assert(counted.use_count() == 1);
+    assert(failure([&] { rt.scope([](auto &s) { s.submit([] { return neardag_fail("as in C"); }); }); }) == "a task failed: as in C");
+
+    int total = 0;
+    rt.scope([&](neardag::Scope &s) {
+        auto sum = s.reduction(s.lend(&total), 0, std::plus<>());
+        for (int i = 0; i < 10; i++) s.submit([i](auto sum) { *sum += i; }, sum.reduce());
+    });
+    assert(total == 45);
 
     std::complex<float> a = {0, 2}, b = 4;
     assert(rt.solve(1, 1, 1, &a, 1, &b, 1).method == NEARDAG_LU && std::abs(b - std::complex<float>(0, -2)) < 1e-6);

@@ -32,6 +32,8 @@ impl Manual {
     pub(crate) fn run(self, command: Command) -> Result<(), Failure> {
         let refusal =
             |cause| Failure::input(format!("cannot write to {}: {cause}", self.folder.display()));
-        clap_mangen::generate_to(command, &self.folder).map_err(refusal)
+        std::fs::create_dir_all(&self.folder)
+            .and_then(|()| clap_mangen::generate_to(command, &self.folder))
+            .map_err(refusal)
     }
 }

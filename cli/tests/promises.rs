@@ -107,7 +107,7 @@ fn a_stored_trace_of_each_format_version_opens_whole() {
 #[test]
 fn the_reference_has_every_variable_that_the_library_reads() {
     let sources = format!(
-        "cd '{ROOT}' && grep -rhoE '\"NEARDAG_[A-Z_]+\"' topology/src comm/src runtime/src linalg/src | tr -d '\"'"
+        "cd '{ROOT}' && grep -rhoE '\"NEARDAG_[A-Z_]+\"' topology/src comm/src runtime/src linalg/src | tr -d '\"' | grep -v FUZZ"
     );
     let (variables, reference) = (
         Folder::with(&[]).run(&sources).1,

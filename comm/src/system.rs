@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::mem::ManuallyDrop;
 use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 use std::time::Duration;
 
@@ -137,7 +138,9 @@ pub(crate) fn poll(descriptors: &[RawFd], timeout: Duration) -> Vec<bool> {
 ///
 /// # Safety
 /// The library's initialiser must be sound to run.
-pub(crate) unsafe fn load(name: &std::ffi::OsStr) -> Result<&'static Library, libloading::Error> {
+pub(crate) unsafe fn load(
+    name: &std::ffi::OsStr,
+) -> Result<ManuallyDrop<Library>, libloading::Error> {
     let signals = [libc::SIGHUP, libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL];
     // SAFETY: a zeroed `sigaction` is valid, and each handler that is set was there a moment ago.
     unsafe {
@@ -150,7 +153,7 @@ pub(crate) unsafe fn load(name: &std::ffi::OsStr) -> Result<&'static Library, li
         for (signal, action) in saved {
             libc::sigaction(signal, &action, std::ptr::null_mut());
         }
-        library.map(|library| &*Box::leak(Box::new(library)))
+        library.map(ManuallyDrop::new)
     }
 }
 
@@ -165,7 +168,7 @@ macro_rules! functions {
         impl $api {
             /// # Safety
             /// The library's functions must have the declared signatures.
-            unsafe fn find(library: &'static libloading::Library) -> Result<Self, libloading::Error> {
+            unsafe fn find(library: std::mem::ManuallyDrop<libloading::Library>) -> Result<Self, libloading::Error> {
                 // SAFETY: the caller's promise, and the library stays loaded.
                 unsafe { Ok(Self { $($name: *library.get(stringify!($name).as_bytes())?,)* }) }
             }

@@ -148,7 +148,7 @@ fn damaged_matrices() {
 fn damaged_graphs() {
     let samples = [
         "2\n0 0 0\n1 3 1 0\n2 4 1 1\n3 0 1 2\n# note\n",
-        "strict digraph g { node [cost=2]; a [label=\"x\\\"y\" cost=1.5]; a -> {b c} -> d [bytes=4096]; /* note */ subgraph s { e:p -> a } }",
+        "strict digraph g { node [size=2]; a [label=\"x\\\"y\" size=1.5]; a -> {b c} -> d [size=4096]; /* note */ subgraph s { e:p -> a } }",
         r#"{"workflow":{"specification":{"tasks":[{"id":"a","name":"a","parents":[],"children":["b"],"outputFiles":["f"]},{"id":"b","name":"b","parents":["a"],"children":[],"inputFiles":["f"]}],"files":[{"id":"f","sizeInBytes":9}]},"execution":{"tasks":[{"id":"a","runtimeInSeconds":1},{"id":"b","runtimeInSeconds":2.5}]}}}"#,
     ];
     fuzz(&samples, |input| simulate(Workload::parse(&String::from_utf8_lossy(input))));

@@ -129,7 +129,7 @@ fn in_one_process() {
     let mut until = |end: Duration| loop {
         let rt = any_runtime(&mut rng, 8).build().unwrap();
         std::thread::scope(|threads| {
-            threads.spawn(|| some(if rt.workers() % 2 == 0 { &rt } else { &lasting }));
+            threads.spawn(|| some(if rt.workers().is_multiple_of(2) { &rt } else { &lasting }));
             some(&rt);
         });
         if start.elapsed() > end {

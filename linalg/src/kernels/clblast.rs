@@ -3,6 +3,7 @@
 //! C1. Each pointer has the signature of `clblast_c.h`, for its type.
 
 use std::ffi::{c_int, c_void};
+use std::mem::ManuallyDrop;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use libloading::Library;
@@ -36,7 +37,7 @@ pub(super) fn library() -> Option<&'static ClBlast> {
             .unwrap_or(FILE.into());
         // SAFETY: its initialisers only fill tables; and C1.
         unsafe {
-            let library = &*Box::leak(Box::new(Library::new(file).ok()?));
+            let library = ManuallyDrop::new(Library::new(file).ok()?);
             Some(ClBlast {
                 single: (
                     *library.get(b"CLBlastSgemmWithTempBuffer").ok()?,

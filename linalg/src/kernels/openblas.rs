@@ -5,6 +5,7 @@
 //! O2. `sizes` has checked that each slice holds its whole matrix, and the caller that they fit together.
 
 use std::ffi::{CStr, c_char, c_int};
+use std::mem::ManuallyDrop;
 use std::sync::OnceLock;
 
 use libloading::Library;
@@ -60,7 +61,7 @@ pub(crate) fn library() -> Result<&'static OpenBlas, String> {
 
 /// # Safety
 /// `F` must be the symbol's type.
-unsafe fn symbol<F: Copy>(library: &'static Library, name: &str) -> Result<F, String> {
+unsafe fn symbol<F: Copy>(library: &ManuallyDrop<Library>, name: &str) -> Result<F, String> {
     // SAFETY: the caller's promise; the library is never unloaded.
     unsafe { library.get::<F>(name.as_bytes()) }.map(|found| *found).map_err(|e| e.to_string())
 }
@@ -68,7 +69,7 @@ unsafe fn symbol<F: Copy>(library: &'static Library, name: &str) -> Result<F, St
 fn load() -> Result<OpenBlas, String> {
     // SAFETY: its initialiser only chooses kernels and starts its threads.
     let library = unsafe { Library::new(FILE) }.map_err(|cause| cause.to_string())?;
-    let library = &*Box::leak(Box::new(library));
+    let library = &ManuallyDrop::new(library);
     // SAFETY: these are the types in OpenBLAS's and OpenMP's headers, and O1.
     unsafe {
         let config: extern "C" fn() -> *const c_char = symbol(library, "openblas_get_config")?;
@@ -101,7 +102,7 @@ impl<T: Scalar> Typed<T> {
     /// # Safety
     /// `prefix` must be the BLAS's letter for `T`.
     unsafe fn load(
-        library: &'static Library,
+        library: &ManuallyDrop<Library>,
         prefix: char,
         openmp: Option<OpenMp>,
     ) -> Result<Self, String> {

@@ -101,12 +101,7 @@ impl Failures {
         self.fail_if(|_| true, error);
     }
 
-    /// Cancels the scope that [`scope_number`](Self::scope_number) named, unless it has ended.
-    pub(crate) fn cancel(&self, scope: u64) {
-        self.fail_scope(scope, Error::new(ErrorKind::Cancelled, "the scope was cancelled"));
-    }
-
-    /// Fails that scope, unless it has ended.
+    /// Fails the scope that [`scope_number`](Self::scope_number) named, unless it has ended.
     pub(crate) fn fail_scope(&self, scope: u64, error: Error) {
         self.fail_if(|log| log.scope == scope, error);
     }

@@ -151,6 +151,12 @@ impl<'s> Scope<'s, '_> {
         self.graph.shared.failures.has_failed() || self.graph.shared.core.check_process().is_err()
     }
 
+    /// Whether its submitter is inside a wait, where it may be running tasks.
+    #[doc(hidden)]
+    pub fn is_waiting(&self) -> bool {
+        self.graph.phase.get() != graph::Phase::Submitting
+    }
+
     /// The scope's failure so far, without waiting for anything.
     ///
     /// # Errors
@@ -185,7 +191,12 @@ pub struct Canceller {
 impl Canceller {
     /// Cancels the scope. Once that has ended, this does nothing.
     pub fn cancel(&self) {
-        self.shared.failures.cancel(self.scope);
+        self.cancel_because("the scope was cancelled");
+    }
+
+    /// The same, with a cause for the scope's error to give, on every rank.
+    pub fn cancel_because(&self, cause: impl fmt::Display) {
+        self.shared.failures.fail_scope(self.scope, Error::new(crate::ErrorKind::Cancelled, cause));
     }
 
     /// Whether the scope has been cancelled, has failed or has ended. A long task can poll this.

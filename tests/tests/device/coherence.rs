@@ -27,7 +27,11 @@ fn step<'s>(s: &'s Scope<'s, '_>, way: u8, to: Data<'s, [u32]>, from: Data<'s, [
     };
     match way {
         0 => task.try_submit(access, on_cpu),
-        1 => task.try_submit((to.commute(), from.read()), on_cpu),
+        1 => {
+            task.try_submit((to.commute(), from.read()), on_cpu);
+            // Mixing does not commute, so the next such task must not overtake this one.
+            s.submit(to.read(), |_| {});
+        }
         2 => s.replay(&s.record(|r| r.try_submit(access, move |views, _| on_cpu(views))), 1),
         3 | 4 => {
             task.device().submit_either(access, on_cpu, move |q, (to, from)| mix(q, to, from, salt))
