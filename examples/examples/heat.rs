@@ -25,9 +25,12 @@ pub(crate) fn relax(above: &[f64], old: &[f64], below: &[f64], new: &mut [f64]) 
     let (cols, rows) = (above.len(), || old.chunks(above.len()));
     let around = [above].into_iter().chain(rows()).zip(rows().skip(1).chain([below]));
     for ((new, row), (up, down)) in new.chunks_mut(cols).zip(rows()).zip(around) {
-        let neighbours = row.iter().zip(&row[2..]).zip(up[1..].iter().zip(&down[1..]));
-        for (new, ((left, right), (up, down))) in new[1..].iter_mut().zip(neighbours) {
+        // Carried along, as loading them again is slow just after a store at the same offset in another page.
+        let (mut left, mut here) = (row[0], row[1]);
+        let ahead = row[2..].iter().zip(up[1..].iter().zip(&down[1..]));
+        for (new, (&right, (up, down))) in new[1..].iter_mut().zip(ahead) {
             *new = 0.25 * (left + right + up + down);
+            (left, here) = (here, right);
         }
     }
 }

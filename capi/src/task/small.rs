@@ -13,23 +13,27 @@ use crate::status::{NEARDAG_OK, of_panic};
 /// It cannot unwind, so a call of it can be a jump.
 type Submit = unsafe extern "C" fn(&Scope, &neardag_task) -> c_int;
 
-/// The function for tasks of this shape, if there is one.
+/// The function for tasks with this many accesses, if there is one.
 #[inline(always)]
 pub(super) fn path(s: &Scope, task: &neardag_task) -> Option<Submit> {
     macro_rules! by_count {
-        ($($count:literal)*) => { [$([submit::<$count, 1> as Submit, submit::<$count, 3>]),*] };
+        ($($count:literal)*) => { [$(submit::<$count, 1> as Submit),*] };
     }
-    static PATHS: [[Submit; 2]; 7] = by_count!(0 1 2 3 4 5 6);
-    let both = PATHS
-        .get(task.count)
-        .filter(|_| !s.is_recording.get() && task.steering == NEARDAG_ANYWHERE)?;
-    Some(both[usize::from(task.argument_bytes > 16)])
+    static PATHS: [Submit; 7] = by_count!(0 1 2 3 4 5 6);
+    let is_plain = (c_int::from(s.is_recording.get()) | task.steering) == NEARDAG_ANYWHERE;
+    PATHS.get(task.count).copied().filter(|_| is_plain)
 }
 
+/// It passes a longer argument on, so that a short one is not copied at that length.
+#[inline(never)]
 unsafe extern "C" fn submit<const N: usize, const WORDS: usize>(
     s: &Scope,
     task: &neardag_task,
 ) -> c_int {
+    if WORDS == 1 && task.argument_bytes > 16 {
+        // SAFETY: F1.
+        return unsafe { submit::<N, 3>(s, task) };
+    }
     // SAFETY: F1.
     catch_unwind(AssertUnwindSafe(|| unsafe { try_submit::<N, WORDS>(s, task) }))
         .unwrap_or_else(|panic| report(s, Some(panic)))
