@@ -14,7 +14,8 @@ run:
 	cargo run --locked --release --quiet -p neardag-cli -- solve
 
 test:
-	scripts/need build openblas opencl ranks languages browser
+	scripts/need build openblas ranks browser
+	scripts/need opencl languages || echo 'The tests that need those will be skipped.'
 	cargo test --locked --workspace
 	$(MAKE) test-numa
 

@@ -37,7 +37,7 @@ pub enum Error {
     /// The sizes, tile sizes or grids of the arguments do not suit the routine.
     #[error("{0}")]
     Shape(String),
-    /// A matrix could not be read, or is not finite.
+    /// A matrix could not be read or is not finite, or a file's name gives no format.
     #[error("{0}")]
     Input(String),
     /// The kernels that were asked for cannot be had.

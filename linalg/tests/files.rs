@@ -354,7 +354,7 @@ fn the_name_chooses_what_is_written() {
         let full = format.write(1, 2, false, false, &|_, _| 1.5.into(), &mut &mut [0; 4][..]);
         assert!(full.is_err(), "{name}");
     }
-    assert!(Format::of_name(Path::new("a.txt.gz")).unwrap_err().contains(".npy, .csv"));
+    assert!(Format::of_name(Path::new("a.txt.gz")).unwrap_err().to_string().contains(".npy, .csv"));
 }
 
 #[test]

@@ -63,7 +63,7 @@ mod worker;
 
 pub use neardag_comm::parse_bytes;
 pub use neardag_schedulers as policy;
-pub use neardag_schedulers::placement::Placement;
+pub use neardag_schedulers::placement::{Placement, UnknownPlacement};
 pub use neardag_topology as topology;
 pub use neardag_topology::ZoneId;
 

@@ -56,5 +56,5 @@ fn placements_read_back_from_their_names() {
     {
         assert_eq!(name.parse::<Placement>().unwrap().to_string(), name);
     }
-    assert!("zone:-1".parse::<Placement>().unwrap_err().contains("zone:N"));
+    assert!("zone:-1".parse::<Placement>().unwrap_err().to_string().contains("zone:N"));
 }

@@ -28,8 +28,8 @@ impl Format {
     /// case, and with gzip if `.gz` follows. No extension, as in `/dev/stdout`, is Matrix Market.
     ///
     /// # Errors
-    /// For any other extension, a message that lists the known ones.
-    pub fn of_name(path: &Path) -> Result<Self, String> {
+    /// For any other extension, one that lists the known ones.
+    pub fn of_name(path: &Path) -> Result<Self, crate::Error> {
         let (extension, gzip) = extension(path);
         let kind = match extension.as_deref() {
             None | Some("mtx" | "mm") => Kind::Market,
@@ -37,10 +37,10 @@ impl Format {
             Some("csv") => Kind::Csv { separator: ',' },
             Some("tsv") => Kind::Csv { separator: '\t' },
             Some(other) => {
-                return Err(format!(
+                return Err(crate::Error::Input(format!(
                     "the extension .{other} names no known format; use .mtx, .mm, .npy, .csv or \
                      .tsv, with or without .gz after it"
-                ));
+                )));
             }
         };
         Ok(Self { kind, gzip })

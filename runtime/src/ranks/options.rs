@@ -9,6 +9,9 @@ use std::time::Duration;
 use neardag_comm::{AllGather, Settings, Tuning};
 use neardag_topology::ZoneId;
 
+use crate::Error;
+use crate::builder::config;
+
 /// On which zone the buffers of data from other ranks are put.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -24,17 +27,17 @@ pub enum ReceiveNear {
 }
 
 impl FromStr for ReceiveNear {
-    type Err = String;
+    type Err = Error;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Error> {
         let name = text.to_lowercase();
         match (&name[..], name.strip_prefix("zone:").and_then(|zone| zone.parse().ok())) {
             ("consumer", _) => Ok(Self::Consumer),
             ("nic", _) => Ok(Self::Nic),
             (_, Some(zone)) => Ok(Self::Zone(ZoneId(zone))),
-            _ => Err(format!(
+            _ => Err(config(format!(
                 "data cannot be received near {text:?}; choose from: consumer, nic, zone:N"
-            )),
+            ))),
         }
     }
 }

@@ -70,22 +70,31 @@ impl fmt::Display for Placement {
 }
 
 impl FromStr for Placement {
-    type Err = String;
+    type Err = UnknownPlacement;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, UnknownPlacement> {
         let name = text.to_lowercase().replace('_', "-");
         let zone = name
             .strip_prefix("zone:")
             .and_then(|zone| zone.parse().ok())
             .map(|zone| Self::Zone(ZoneId(zone)));
-        zone.or_else(|| Some(Self::NAMED.iter().find(|named| named.0 == name)?.1)).ok_or_else(
-            || {
-                let names = Self::NAMED.map(|named| named.0).join(", ");
-                format!("there is no placement {text:?}; choose from: {names}, zone:N")
-            },
-        )
+        zone.or_else(|| Some(Self::NAMED.iter().find(|named| named.0 == name)?.1))
+            .ok_or_else(|| UnknownPlacement(text.into()))
     }
 }
+
+/// A name that is not a [`Placement`]'s. Its message lists those that are.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct UnknownPlacement(String);
+
+impl fmt::Display for UnknownPlacement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names = Placement::NAMED.map(|named| named.0).join(", ");
+        write!(f, "there is no placement {:?}; choose from: {names}, zone:N", self.0)
+    }
+}
+
+impl std::error::Error for UnknownPlacement {}
 
 /// Cuts a row of items into `shares` runs of about equal weight, and gives each item's run.
 ///
