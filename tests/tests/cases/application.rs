@@ -194,7 +194,7 @@ fn a_second_scope_runs_while_the_first_ones_opener_is_blocked_elsewhere() {
 fn the_opener_runs_tasks_unless_it_is_kept_out_of_the_seat() {
     let (sender, receiver) = mpsc::channel();
     let report = |()| sender.send(thread::current().id()).unwrap();
-    runtime(1).scope(|s| s.submit((), report)).unwrap();
+    crate::opener_alone().scope(|s| s.submit((), report)).unwrap();
     assert_eq!(receiver.recv(), Ok(thread::current().id()));
     let rt = Runtime::builder().workers(1).submitter_works(false).build().unwrap();
     let ran_on = rt.scope(|s| {

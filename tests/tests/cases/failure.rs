@@ -146,7 +146,7 @@ fn another_thread_cancels_an_endless_replay_and_a_late_cancel_does_nothing() {
 
 #[test]
 fn re_entering_a_scope_from_its_own_task_is_an_error() {
-    let rt = runtime(1);
+    let rt = crate::opener_alone();
     let result = rt.scope(|s| {
         let smuggled = SendWrapper::new(s);
         s.submit((), move |()| smuggled.submit((), |()| unreachable!()));

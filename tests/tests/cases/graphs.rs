@@ -109,7 +109,7 @@ fn g6_extreme_priorities_keep_their_order() {
     descending.sort_by(|a, b| b.cmp(a));
     for released_by_a_task in [false, true] {
         let (order, mut gate) = (&Mutex::new(Vec::new()), 0);
-        let result = runtime(1).scope(|s| {
+        let result = crate::opener_alone().scope(|s| {
             let gate = s.lend(&mut gate);
             if released_by_a_task {
                 s.submit(gate.write(), |_| {});
@@ -126,7 +126,7 @@ fn g6_extreme_priorities_keep_their_order() {
 #[test]
 fn a_sections_offset_adds_to_its_tasks_priorities_without_overflow() {
     let order = &Mutex::new(Vec::new());
-    let result = runtime(1).scope(|s| {
+    let result = crate::opener_alone().scope(|s| {
         let task = |p, name: &'static str| {
             s.task(name).priority(p).submit((), move |()| order.lock().unwrap().push(name))
         };
@@ -240,7 +240,7 @@ fn inspect_allows_reads_but_refuses_every_way_of_changing_its_datum() {
 #[test]
 fn a_replay_starts_with_its_critical_path() {
     let (order, mut chain) = (&Mutex::new(String::new()), 0);
-    let result = runtime(1).scope(|s| {
+    let result = crate::opener_alone().scope(|s| {
         let chain = s.lend(&mut chain);
         let recording = s.record(|r| {
             (0..3).for_each(|_| r.submit((), |(), _| order.lock().unwrap().push('.')));
