@@ -429,10 +429,11 @@ fn solve_uses_a_small_device_with_either_kernels_and_on_two_ranks() {
         ));
         let count = |key: &str| solved["stats"]["device"][key].as_u64().unwrap();
         assert!(
-            count("peak_bytes") <= 320_000
-                && ["tasks", "uploads", "spills"].map(count).iter().all(|&count| count > 0),
+            count("peak_bytes") <= 320_000 && count("tasks") * count("uploads") > 0,
             "{solved}"
         );
+        // One rank's share may fit, depending on when the host takes its tiles back.
+        assert!(count("spills") > 0 || launcher == ranks, "{solved}");
         assert!(
             solved["device_kernels"] == kernels
                 && (solved["log_abs_det"].as_f64().unwrap() - on_cpu).abs() < 1e-8,

@@ -186,7 +186,8 @@ impl Graph {
         self.prepare(&[Use { mode: Mode::Read, ..whole }], &spec)
     }
 
-    /// Makes a slot for each region or, if the scope fails, one for all that no task can ever use.
+    /// Makes a slot for each region or, if the scope fails, one for each size that no task can ever use.
+    /// Those keep their sizes, since the program may go on to split them.
     #[track_caller]
     fn split(
         &self,
@@ -195,10 +196,13 @@ impl Graph {
         regions: impl Iterator<Item = Region>,
         locate: Locate,
     ) -> Vec<SlotPtr> {
-        if !self.succeeded(self.ready_to_restructure(whole, "split")) {
-            return vec![self.new_slot(0); regions.count()];
-        }
         let slot = |region: Region| self.new_slot((region.rows * region.cols * value_bytes) as u64);
+        if !self.succeeded(self.ready_to_restructure(whole, "split")) {
+            let mut by_size = std::collections::BTreeMap::new();
+            return regions
+                .map(|r| *by_size.entry(r.rows * r.cols).or_insert_with(|| slot(r)))
+                .collect();
+        }
         let placed: Vec<_> = regions.map(|region| (slot(region), region)).collect();
         let parts: Vec<_> = placed.iter().map(|&(part, _)| part).collect();
         if !parts.is_empty() {

@@ -145,6 +145,19 @@ fn another_thread_cancels_an_endless_replay_and_a_late_cancel_does_nothing() {
 }
 
 #[test]
+fn a_failed_scope_still_splits_parts_as_the_program_expects() {
+    let (rt, mut x, mut counts) = (runtime(1), [0_u8; 11], Vec::new());
+    let result = rt.scope(|s| {
+        let x = s.lend(&mut x[..]);
+        s.canceller().cancel();
+        counts.extend(s.split(x, 4).into_iter().map(|part| s.split(part, 1).len()));
+        counts.push(s.split(s.split_at(s.split_at(x, 5).1, 2).1, 1).len());
+    });
+    assert_fails(&rt, result, ErrorKind::Cancelled, &["cancelled"]);
+    assert_eq!(counts, [4, 4, 3, 4]);
+}
+
+#[test]
 fn re_entering_a_scope_from_its_own_task_is_an_error() {
     let rt = crate::opener_alone();
     let result = rt.scope(|s| {
