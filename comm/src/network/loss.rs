@@ -162,9 +162,20 @@ impl<C: Cargo> Network<C> {
         });
         peers.into_iter().for_each(|peer| self.disconnect(peer, false));
         settle(&mut self, &|_| true);
-        // The same goes for the handshake of a peer that has only just called.
-        while start.elapsed() < CLOSING && self.progress_ports() {
-            std::thread::sleep(BUSY_NAP);
+        self.finish_handshakes();
+    }
+
+    /// A peer's call may come after we have closed our end, and UCX then connects back to answer it.
+    /// Version 1.13 aborts if the worker goes before that answer has. It takes calls only during
+    /// progress, so none may follow the last flush.
+    fn finish_handshakes(&mut self) {
+        let start = Instant::now();
+        let is_flushed =
+            |(_, port): &mut (_, crate::ucx::Port<_>)| port.is_quiet() && port.flush();
+        while !self.ports.iter_mut().all(is_flushed) && start.elapsed() < CLOSING {
+            if !self.progress_ports() {
+                std::thread::sleep(BUSY_NAP);
+            }
         }
     }
 }

@@ -146,6 +146,7 @@ functions!(Api {
     fn ucp_worker_release_address(Handle, *mut u8);
     fn ucp_worker_set_am_recv_handler(Handle, *const c_void) -> Status;
     fn ucp_worker_progress(Handle) -> c_uint;
+    fn ucp_worker_flush_nbx(Handle, *const c_void) -> Handle;
     fn ucp_worker_get_efd(Handle, *mut c_int) -> Status;
     fn ucp_worker_arm(Handle) -> Status;
     fn ucp_ep_create(Handle, *const c_void, *mut Handle) -> Status;

@@ -332,7 +332,22 @@ impl<C: Cargo> Port<C> {
         self.closing.extend(api::at_once(request).is_none().then_some(request));
     }
 
-    /// Whether UCX holds no cargo, and no endpoint is closing.
+    /// Whether UCX has nothing left to send, not even a handshake of its own. If it has, the port is
+    /// not quiet until that has gone.
+    pub(crate) fn flush(&mut self) -> bool {
+        if self.worker.is_null() {
+            return true;
+        }
+        let params = RequestParams::new(0, null(), null_mut());
+        // SAFETY: U1 and U2.
+        let request =
+            unsafe { (self.api.ucp_worker_flush_nbx)(self.worker, (&raw const params).cast()) };
+        let is_pending = api::at_once(request).is_none();
+        self.closing.extend(is_pending.then_some(request));
+        !is_pending
+    }
+
+    /// Whether UCX holds no cargo, and nothing is being closed or flushed.
     pub(crate) fn is_quiet(&self) -> bool {
         self.closing.is_empty() && !self.holds(|_, _| true)
     }
