@@ -7,6 +7,7 @@ use super::packet::Packet;
 use super::parcel::Parcel;
 use super::sleep::BUSY_NAP;
 use super::{Event, Network};
+use crate::ucx::Port;
 use crate::{Cargo, Rank};
 
 /// How long a clean close is waited for, once every peer has said that it is leaving.
@@ -170,8 +171,7 @@ impl<C: Cargo> Network<C> {
     /// progress, so none may follow the last flush.
     fn finish_handshakes(&mut self) {
         let start = Instant::now();
-        let is_flushed =
-            |(_, port): &mut (_, crate::ucx::Port<_>)| port.is_quiet() && port.flush();
+        let is_flushed = |(_, port): &mut (_, Port<_>)| port.is_quiet() && port.flush();
         while !self.ports.iter_mut().all(is_flushed) && start.elapsed() < CLOSING {
             if !self.progress_ports() {
                 std::thread::sleep(BUSY_NAP);
