@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use super::{Backend, OpenCl};
-use crate::builder::{config, size_variable, variable, within};
+use crate::builder::variables::{self, config, variable};
 use crate::{Builder, Error};
 
 /// One task can upload and one download while two compute. It is not tuned on a GPU.
@@ -73,17 +73,14 @@ fn open(name: &str) -> Result<Option<Arc<dyn Backend>>, String> {
 
 impl Options {
     pub(crate) fn settle(self) -> Result<Option<Settings>, Error> {
-        let permits = match (self.permits, variable("NEARDAG_DEVICE_PERMITS")) {
-            (Some(permits), _) => {
-                within("the number of permits", Some(permits), permits, 1..=MOST_PERMITS)?
-            }
-            (None, Some(text)) => {
-                within("NEARDAG_DEVICE_PERMITS", text.parse().ok(), &text, 1..=MOST_PERMITS)?
-            }
-            (None, None) => DEFAULT_PERMITS,
-        };
-        let asked =
-            size_variable(self.memory_bytes.map(|bytes| bytes as usize), "NEARDAG_DEVICE_MEMORY")?;
+        let (given, allowed) = ((self.permits, "the number of permits"), 1..=MOST_PERMITS);
+        let permits =
+            variables::number(given, "NEARDAG_DEVICE_PERMITS", |text| text.parse().ok(), allowed)?
+                .unwrap_or(DEFAULT_PERMITS);
+        let asked = variables::size(
+            self.memory_bytes.map(|bytes| bytes as usize),
+            "NEARDAG_DEVICE_MEMORY",
+        )?;
         if asked == Some(0) {
             return Err(config("the device's memory must be at least one byte"));
         }

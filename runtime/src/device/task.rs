@@ -29,18 +29,22 @@ pub struct DeviceTask<T> {
 impl<'s> TaskBuilder<'s> {
     /// Goes on to give the task a [device](crate::device) body.
     pub fn device(self) -> DeviceTask<Self> {
-        DeviceTask { task: self, scratch_bytes: 0, freedom: Freedom::Either }
+        DeviceTask::of(self)
     }
 }
 
 impl SharedTask<'_> {
     /// As [`TaskBuilder::device`]. Data go between ranks by way of their hosts.
     pub fn device(self) -> DeviceTask<Self> {
-        DeviceTask { task: self, scratch_bytes: 0, freedom: Freedom::Either }
+        DeviceTask::of(self)
     }
 }
 
 impl<T> DeviceTask<T> {
+    fn of(task: T) -> Self {
+        Self { task, scratch_bytes: 0, freedom: Freedom::Either }
+    }
+
     /// Reserves more device memory, together with the task's data, for [`Queue::scratch`].
     pub fn scratch(self, bytes: u64) -> Self {
         Self { scratch_bytes: bytes, ..self }

@@ -10,7 +10,7 @@ use neardag_comm::{AllGather, Settings, Tuning};
 use neardag_topology::ZoneId;
 
 use crate::Error;
-use crate::builder::config;
+use crate::builder::variables::config;
 
 /// On which zone the buffers of data from other ranks are put.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
