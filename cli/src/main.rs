@@ -7,6 +7,7 @@ mod manual;
 mod net;
 mod options;
 mod output;
+mod output_file;
 mod progress;
 mod ranks;
 mod report;

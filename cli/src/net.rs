@@ -11,7 +11,8 @@ use neardag_lab::plot::{self, Axes, Curve};
 use serde_json::{Map, Value, json};
 
 use crate::failure::Failure;
-use crate::output::{self, OutputFile, bytes_text};
+use crate::output::{self, bytes_text};
+use crate::output_file::OutputFile;
 use crate::ranks;
 
 #[derive(Args)]

@@ -1,10 +1,6 @@
-//! Standard output, standard error and output files.
+//! Standard output and standard error.
 
-use std::fs::{self, File, Permissions};
-use std::io::{self, BufWriter, Write};
-use std::os::fd::AsFd;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use neardag::Stats;
@@ -13,7 +9,6 @@ use neardag::ranks::{Group, PeerStats, Traffic};
 use neardag::topology::Level;
 pub(crate) use neardag_lab::bytes_text;
 use serde_json::{Map, Value, json};
-use tempfile::NamedTempFile;
 
 use crate::failure::Failure;
 
@@ -171,111 +166,4 @@ pub(crate) fn crew_text(world: &Group<'_>) -> String {
 /// "1 zone" or "2 zones".
 pub(crate) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
-/// Standard output or standard error, if it is this file.
-fn standard_stream(file: &fs::Metadata) -> Option<File> {
-    let streams =
-        [io::stdout().as_fd().try_clone_to_owned(), io::stderr().as_fd().try_clone_to_owned()];
-    let is_it = |stream: &File| {
-        stream.metadata().is_ok_and(|own| (own.dev(), own.ino()) == (file.dev(), file.ino()))
-    };
-    streams.into_iter().flatten().map(File::from).find(is_it)
-}
-
-/// A file that is written whole or not at all.
-pub(crate) struct OutputFile {
-    name: PathBuf,
-    /// With links followed, so that they stay links.
-    target: PathBuf,
-}
-
-impl OutputFile {
-    /// Checks that the file could be written, so that a long job is not run for nothing.
-    pub(crate) fn check(name: &Path) -> Result<Self, Failure> {
-        let target = fs::canonicalize(name).unwrap_or_else(|_| name.to_owned());
-        let file = Self { name: name.to_owned(), target };
-        let checked = match fs::metadata(&file.name) {
-            Ok(old) if old.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
-            Ok(old) if !old.is_file() => Ok(()),
-            Ok(_) => {
-                File::options().append(true).open(&file.name).and_then(|_| file.draft()).map(drop)
-            }
-            Err(_) => file.draft().map(drop),
-        };
-        checked.map_err(|cause| Failure::input(file.refusal(&cause)))?;
-        Ok(file)
-    }
-
-    /// The same for several, none of which may replace another or one of the command's `inputs`.
-    pub(crate) fn check_all<const N: usize>(
-        names: [Option<&Path>; N],
-        inputs: &[Option<&Path>],
-    ) -> Result<[Option<Self>; N], Failure> {
-        let whole =
-            |name: &Path| fs::canonicalize(name).or_else(|_| std::path::absolute(name)).ok();
-        let mut taken: Vec<_> =
-            inputs.iter().flatten().map(|&name| (whole(name), "an input")).collect();
-        let mut files = [const { None }; N];
-        for (file, name) in
-            files.iter_mut().zip(names).filter_map(|(file, name)| Some((file, name?)))
-        {
-            let is_device = fs::metadata(name).is_ok_and(|old| !old.is_file());
-            if let Some((_, role)) =
-                taken.iter().find(|(other, _)| *other == whole(name) && !is_device)
-            {
-                return Err(Failure::input(format!(
-                    "cannot write {}: it is {role}",
-                    name.display()
-                )));
-            }
-            taken.push((whole(name), "another output too"));
-            *file = Some(Self::check(name)?);
-        }
-        Ok(files)
-    }
-
-    pub(crate) fn write(
-        self,
-        fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-    ) -> Result<(), Failure> {
-        let through = |file: &File| {
-            let mut buffered = BufWriter::new(file);
-            fill(&mut buffered).and_then(|()| buffered.flush())
-        };
-        // Others write to such a stream too, before and after.
-        if let Some(stream) = fs::metadata(&self.name).ok().as_ref().and_then(standard_stream) {
-            return through(&stream).map_err(|cause| Failure::job(self.refusal(&cause)));
-        }
-        let written = match fs::metadata(&self.name) {
-            // A device or a pipe cannot be replaced.
-            Ok(old) if !old.is_file() => {
-                File::options().append(true).open(&self.name).and_then(|f| through(&f))
-            }
-            old => self.draft().and_then(|draft| {
-                through(draft.as_file())?;
-                old.map_or(Ok(()), |old| draft.as_file().set_permissions(old.permissions()))?;
-                draft.as_file().sync_all()?;
-                Ok(draft.persist(&self.target).map(drop)?)
-            }),
-        };
-        written.map_err(|cause| Failure::job(self.refusal(&cause)))
-    }
-
-    fn draft(&self) -> io::Result<NamedTempFile> {
-        let folder = self.target.parent().filter(|folder| !folder.as_os_str().is_empty());
-        let mut draft = tempfile::Builder::new();
-        // The kernel applies the umask to these, as for any new file.
-        draft.prefix(".neardag-").permissions(Permissions::from_mode(0o666));
-        // The error would name the draft, which the user never asked for.
-        draft.tempfile_in(folder.unwrap_or(Path::new("."))).map_err(|error| error.kind().into())
-    }
-
-    fn refusal(&self, cause: &io::Error) -> String {
-        let cause = match cause.kind() {
-            io::ErrorKind::NotFound => "its folder does not exist".into(),
-            _ => cause.to_string(),
-        };
-        format!("cannot write {}: {cause}", self.name.display())
-    }
 }

@@ -6,7 +6,8 @@ use clap::Args;
 use serde_json::json;
 
 use crate::failure::Failure;
-use crate::output::{self, OutputFile};
+use crate::output;
+use crate::output_file::OutputFile;
 
 #[derive(Args)]
 pub(crate) struct Report {

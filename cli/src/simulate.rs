@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 
 use crate::failure::Failure;
 use crate::options::TopologyOption;
-use crate::output::{self, OutputFile, count};
+use crate::output::{self, count};
+use crate::output_file::OutputFile;
 
 #[derive(Args)]
 pub(crate) struct Simulate {

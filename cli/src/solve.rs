@@ -13,7 +13,8 @@ use serde_json::json;
 
 use crate::failure::Failure;
 use crate::options::{DeviceOptions, RuntimeOptions, traced};
-use crate::output::{self, OutputFile, bytes_text};
+use crate::output::{self, bytes_text};
+use crate::output_file::OutputFile;
 use crate::{progress, ranks};
 
 const DEFAULT_ORDER: usize = 4096;

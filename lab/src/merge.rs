@@ -24,7 +24,7 @@ pub fn read_job_trace(path: impl AsRef<Path>) -> Result<Trace, Error> {
         }
         traces.push(trace);
     }
-    let began = traces.iter().map(|trace| trace.began).min().unwrap_or(0);
+    let began = traces.iter().map(|trace| trace.began_ns).min().unwrap_or(0);
     let mut job = traces.remove(0);
     shift(&mut job, began, &Trace::default());
     for mut trace in traces {
@@ -42,13 +42,13 @@ pub fn read_job_trace(path: impl AsRef<Path>) -> Result<Trace, Error> {
             u16::MAX
         )));
     }
-    job.spans.sort_by_key(|span| span.start);
+    job.spans.sort_by_key(|span| span.start_ns);
     Ok(job)
 }
 
 /// Counts a trace's time from `began`, and numbers its parts after those of `before`.
 fn shift(trace: &mut Trace, began: u64, before: &Trace) {
-    let later = trace.began.saturating_sub(began).min(1 << 60);
+    let later = trace.began_ns.saturating_sub(began).min(1 << 60);
     let [workers, names, ids] =
         [before.workers.len(), before.names.len(), before.tasks.len()].map(|count| count as u32);
     for site in &mut trace.workers {
@@ -56,7 +56,7 @@ fn shift(trace: &mut Trace, began: u64, before: &Trace) {
     }
     for task in &mut trace.tasks {
         (task.worker, task.name) = (task.worker + workers, task.name + names);
-        (task.start, task.end) = (task.start + later, task.end + later);
+        (task.start_ns, task.end_ns) = (task.start_ns + later, task.end_ns + later);
         task.after.iter_mut().for_each(|id| *id += ids);
         for touch in &mut task.data {
             // Interleaving over one rank's zones cannot be told among all the job's.
@@ -68,8 +68,8 @@ fn shift(trace: &mut Trace, began: u64, before: &Trace) {
         }
     }
     for span in &mut trace.spans {
-        (span.start, span.end, span.worker) =
-            (span.start + later, span.end + later, span.worker.map(|w| w + workers));
+        (span.start_ns, span.end_ns, span.worker) =
+            (span.start_ns + later, span.end_ns + later, span.worker.map(|w| w + workers));
         if let Activity::Submit(submission) = &mut span.activity {
             submission.tasks = submission.tasks.start + ids..submission.tasks.end + ids;
             submission.awaits = submission.awaits.map(|id| id + ids);

@@ -80,16 +80,17 @@ fn every_policy_and_placement_keeps_the_rules_and_repeats_itself() {
             );
             let mut tasks = outcome.trace.unwrap().tasks;
             assert!(
-                tasks
+                tasks.iter().all(|task| task
+                    .after
                     .iter()
-                    .all(|task| task.after.iter().all(|&t| tasks[t as usize].end <= task.start)),
+                    .all(|&t| tasks[t as usize].end_ns <= task.start_ns)),
                 "{case}"
             );
-            tasks.sort_by_key(|task| (task.worker, task.start, task.end));
+            tasks.sort_by_key(|task| (task.worker, task.start_ns, task.end_ns));
             assert!(
                 tasks
                     .windows(2)
-                    .all(|two| two[0].worker != two[1].worker || two[0].end <= two[1].start),
+                    .all(|two| two[0].worker != two[1].worker || two[0].end_ns <= two[1].start_ns),
                 "{case}"
             );
         }
@@ -170,7 +171,7 @@ fn m8_slow_cores_get_their_speed_and_near_keeps_the_critical_path_off_them() {
     let durations = |extra| {
         let tasks = run(&with(extra), "trivial:14x1/39ms").trace.unwrap().tasks;
         let mut ms: Vec<_> =
-            tasks.iter().map(|task| (task.end - task.start + 500_000) / 1_000_000).collect();
+            tasks.iter().map(|task| (task.end_ns - task.start_ns + 500_000) / 1_000_000).collect();
         ms.sort_unstable();
         ms
     };

@@ -59,6 +59,7 @@ mod sync;
 mod task;
 mod threads;
 pub mod trace;
+mod whole_file;
 mod worker;
 
 pub use neardag_comm::parse_bytes;
@@ -88,3 +89,5 @@ pub use crate::scope::split::Blocks;
 pub use crate::scope::submit::TaskBuilder;
 pub use crate::scope::{Canceller, Scope};
 pub use crate::stats::{LocalitySource, Stats};
+#[doc(hidden)]
+pub use crate::whole_file::WholeFile;

@@ -11,7 +11,8 @@ use neardag::topology::Topology;
 
 use crate::failure::Failure;
 use crate::options::TopologyOption;
-use crate::output::{self, OutputFile};
+use crate::output;
+use crate::output_file::OutputFile;
 
 #[derive(Args)]
 pub(crate) struct Topo {

@@ -165,7 +165,8 @@ impl Events {
             return Ok(());
         }
         let mut task = TaskRun::default();
-        (task.worker, task.start, task.end) = (worker.ok_or("a task is on no worker")?, start, end);
+        (task.worker, task.start_ns, task.end_ns) =
+            (worker.ok_or("a task is on no worker")?, start, end);
         self.add_task(task, &name, args)
     }
 
@@ -209,14 +210,14 @@ impl Events {
                 if id < due { format!("task {id} twice") } else { format!("no task {due}") };
             return Err(Error::Input(format!("the trace has {cause}")));
         }
-        self.spans.sort_by_key(|span| span.start);
+        self.spans.sort_by_key(|span| span.start_ns);
         let mut trace = Trace::default();
         trace.names = vec![String::new(); self.names.len()];
         self.names.into_iter().for_each(|(name, index)| trace.names[index as usize] = name);
         (trace.tasks, trace.spans) =
             (self.tasks.into_iter().map(|(_, task)| task).collect(), self.spans);
         (trace.simulated, trace.locality_assumed) = (header.simulated, header.locality_assumed);
-        (trace.rank, trace.ranks, trace.began) =
+        (trace.rank, trace.ranks, trace.began_ns) =
             (header.rank, header.ranks, header.began.parse().unwrap_or(0));
         (trace.scheduler, trace.placement) = (header.scheduler, header.placement);
         (trace.window, trace.dropped, trace.zones) = (header.window, header.dropped, header.zones);

@@ -44,7 +44,7 @@ pub(super) struct Kind {
 
 impl Analysis {
     pub(super) fn new(trace: &Trace) -> Result<Self, Error> {
-        let (parts, extent) = (Workload::from_trace(trace)?.0, trace.extent());
+        let (parts, extent) = (Workload::from_trace(trace)?.0, trace.extent_ns());
         let ids = parts.recorded.as_ref().map_or(&[][..], |recorded| &recorded.ids);
         let (seconds, chain) = parts.longest_chain(|task| parts.jobs[task].work);
         let chain: Vec<_> = chain.into_iter().map(|task| ids[task as usize]).collect();
@@ -108,7 +108,7 @@ fn kinds(trace: &Trace, chain: &[u32]) -> (Vec<Kind>, Vec<usize>) {
     let mut chain = chain.iter().peekable();
     for (task, id) in trace.tasks.iter().zip(0..) {
         let (kind, time) =
-            (&mut kinds[of_name[task.name as usize]], (task.end - task.start) as f64);
+            (&mut kinds[of_name[task.name as usize]], (task.end_ns - task.start_ns) as f64);
         (kind.tasks, kind.time, kind.longest) =
             (kind.tasks + 1, kind.time + time, kind.longest.max(time));
         if chain.next_if_eq(&&id).is_some() {

@@ -40,8 +40,8 @@ fn items(trace: &Trace) -> Vec<Item> {
         Item {
             row: task.worker,
             layer: TASKS,
-            start: task.start,
-            end: task.end,
+            start: task.start_ns,
+            end: task.end_ns,
             name: task.name as i32,
             id,
             local,
@@ -70,7 +70,15 @@ fn items(trace: &Trace) -> Vec<Item> {
                     _ => 0,
                 },
         );
-        Some(Item { row, layer, start: span.start, end: span.end, name, id: 0, local: NO_BYTES })
+        Some(Item {
+            row,
+            layer,
+            start: span.start_ns,
+            end: span.end_ns,
+            name,
+            id: 0,
+            local: NO_BYTES,
+        })
     });
     let mut items: Vec<_> = tasks.chain(spans).collect();
     items.sort_unstable_by_key(|item| (item.row, item.layer, item.start, u64::MAX - item.end));
@@ -103,7 +111,7 @@ fn packed<T, const N: usize>(values: &[T], bytes: impl Fn(&T) -> [u8; N]) -> Str
 
 /// The script's `Packed`.
 pub(super) fn pack(trace: &Trace, analysis: &Analysis) -> Value {
-    let (items, origin) = (items(trace), trace.extent().start as f64);
+    let (items, origin) = (items(trace), trace.extent_ns().start as f64);
     let (mut lanes, mut from) = (Vec::new(), 0);
     for lane in items.chunk_by(|a, b| (a.row, a.layer) == (b.row, b.layer)) {
         lanes.push(json!({ "row": lane[0].row, "layer": lane[0].layer, "from": from, "to": from + lane.len() }));

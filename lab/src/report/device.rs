@@ -27,12 +27,13 @@ fn common_time<const N: usize>(lists: [&[(u64, u64)]; N]) -> f64 {
 fn tasks(trace: &Trace, device: bool) -> Vec<(u64, u64)> {
     let there =
         trace.tasks.iter().filter(|task| trace.workers[task.worker as usize].device == device);
-    there.map(|task| (task.start, task.end)).collect()
+    there.map(|task| (task.start_ns, task.end_ns)).collect()
 }
 
 /// The share of the run in which a device was in a task.
 pub(super) fn busy_share(trace: &Trace) -> f64 {
-    common_time([&tasks(trace, true)]) / (trace.extent().end - trace.extent().start).max(1) as f64
+    common_time([&tasks(trace, true)])
+        / (trace.extent_ns().end - trace.extent_ns().start).max(1) as f64
 }
 
 pub(super) fn sentences(trace: &Trace) -> Vec<String> {
@@ -44,8 +45,8 @@ pub(super) fn sentences(trace: &Trace) -> Vec<String> {
     let mut totals = [(0, 0.0); 5];
     for span in &trace.spans {
         let (kind, amount) = match span.activity {
-            Activity::DeviceWait => (0, span.end - span.start),
-            Activity::DeviceHold => (1, span.end - span.start),
+            Activity::DeviceWait => (0, span.end_ns - span.start_ns),
+            Activity::DeviceHold => (1, span.end_ns - span.start_ns),
             Activity::Upload(bytes) => (2, bytes),
             Activity::Download(bytes) => (3, bytes),
             Activity::Spill(bytes) => (4, bytes),
@@ -62,7 +63,7 @@ pub(super) fn sentences(trace: &Trace) -> Vec<String> {
     });
     let [uploads, downloads, spills] =
         [2, 3, 4].map(|kind| format!("{} ({})", totals[kind].0, bytes_text(totals[kind].1)));
-    let length = (trace.extent().end - trace.extent().start).max(1) as f64;
+    let length = (trace.extent_ns().end - trace.extent_ns().start).max(1) as f64;
     vec![
         format!(
             "The device ran {} of the tasks. It was in one for {} of the time, and beside CPU tasks for {}. \

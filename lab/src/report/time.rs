@@ -45,8 +45,8 @@ fn changes(trace: &Trace) -> Vec<(u64, i8, Count)> {
     for (task, arrival) in trace.tasks.iter().zip(arrivals(trace)) {
         add(arrival.unblocked, arrival.submitted, Count::Unsubmitted);
         if !trace.workers[task.worker as usize].device {
-            add(task.start, task.end, Count::Worker(task.worker, 0));
-            add(arrival.ready(), task.start, Count::Ready);
+            add(task.start_ns, task.end_ns, Count::Worker(task.worker, 0));
+            add(arrival.ready(), task.start_ns, Count::Ready);
         }
     }
     for span in &trace.spans {
@@ -58,11 +58,11 @@ fn changes(trace: &Trace) -> Vec<(u64, i8, Count)> {
         };
         span.worker
             .filter(|&worker| !trace.workers[worker as usize].device)
-            .inspect(|&worker| add(span.start, span.end, Count::Worker(worker, state)));
+            .inspect(|&worker| add(span.start_ns, span.end_ns, Count::Worker(worker, state)));
     }
     for (span, submission) in trace.submissions() {
-        let ends = submission.tasks.clone().map(|id| trace.tasks[id as usize].end);
-        add(span.start, ends.fold(span.end, u64::max), Count::Scopes);
+        let ends = submission.tasks.clone().map(|id| trace.tasks[id as usize].end_ns);
+        add(span.start_ns, ends.fold(span.end_ns, u64::max), Count::Scopes);
     }
     changes.sort_unstable_by_key(|change| change.0);
     changes
@@ -88,7 +88,7 @@ impl Doing {
 }
 
 pub(super) fn account(trace: &Trace) -> (Vec<Spent>, Losses) {
-    let (extent, workers) = (trace.extent(), trace.cpu_workers() as i64);
+    let (extent, workers) = (trace.extent_ns(), trace.cpu_workers() as i64);
     let mut doing = vec![Doing { since: extent.start, ..Doing::default() }; trace.workers.len()];
     let (mut losses, mut last, mut in_state) =
         (Losses::default(), extent.start, [0, 0, 0, workers]);

@@ -156,7 +156,7 @@ impl Engine<'_> {
         self.workers[worker].state = State::Free;
         let times = (worker as u32, self.ns(start), self.ns(self.now));
         if let Some(run) = self.trace.as_mut().map(|trace| &mut trace.tasks[task]) {
-            (run.worker, run.start, run.end) = times;
+            (run.worker, run.start_ns, run.end_ns) = times;
         }
         if self.scheduler.wants_completions {
             let (token, took) = (self.token(task), Duration::from_nanos(times.2 - times.1));

@@ -55,20 +55,22 @@ impl Arrival {
 
 /// Tasks are taken to be submitted at an even pace within each of the submitter's spans.
 pub(crate) fn arrivals(trace: &Trace) -> Vec<Arrival> {
-    let unknown =
-        |task: &neardag::trace::TaskRun| Arrival { unblocked: task.start, submitted: task.start };
+    let unknown = |task: &neardag::trace::TaskRun| Arrival {
+        unblocked: task.start_ns,
+        submitted: task.start_ns,
+    };
     let mut arrivals: Vec<_> = trace.tasks.iter().map(unknown).collect();
     let mut free_since = None;
     for (span, submission) in trace.submissions() {
-        let since = *free_since.get_or_insert(span.start);
-        let pace = (span.end - span.start) as f64
+        let since = *free_since.get_or_insert(span.start_ns);
+        let pace = (span.end_ns - span.start_ns) as f64
             / (submission.tasks.len() as f64 + submission.missing as f64);
         for (id, nth) in submission.tasks.clone().zip(1..) {
             let task = &trace.tasks[id as usize];
-            let ends = task.after.iter().map(|&earlier| trace.tasks[earlier as usize].end);
+            let ends = task.after.iter().map(|&earlier| trace.tasks[earlier as usize].end_ns);
             arrivals[id as usize] = Arrival {
-                unblocked: ends.fold(since, u64::max).min(task.start),
-                submitted: (span.start + (pace * f64::from(nth)) as u64).min(task.start),
+                unblocked: ends.fold(since, u64::max).min(task.start_ns),
+                submitted: (span.start_ns + (pace * f64::from(nth)) as u64).min(task.start_ns),
             };
         }
         free_since.take_if(|_| submission.last || submission.awaits.is_some());
@@ -94,7 +96,7 @@ impl Workload {
         let (mut index, mut ids, mut accesses) = (vec![0], Vec::new(), Vec::new());
         for (task, id) in trace.tasks.iter().zip(0..) {
             if !task.nested {
-                let (name, work) = (task.name, seconds(task.end - task.start));
+                let (name, work) = (task.name, seconds(task.end_ns - task.start_ns));
                 let after =
                     task.after.iter().filter(|&&earlier| !trace.tasks[earlier as usize].nested);
                 accesses.clear();
@@ -112,7 +114,7 @@ impl Workload {
         if ids.is_empty() {
             return Err(Error::Input("the trace has no tasks".into()));
         }
-        let (workers, extent) = (trace.cpu_workers(), trace.extent());
+        let (workers, extent) = (trace.cpu_workers(), trace.extent_ns());
         let default_window = (neardag::WINDOW_PER_WORKER * workers) as u64;
         let mut recorded = Recorded {
             workers,
@@ -136,7 +138,7 @@ impl Recorded {
     fn follow_submitter(&mut self, trace: &Trace, index: &[u32]) {
         let mut spans: Vec<_> = trace.submissions().collect();
         spans.sort_by_key(|(span, submission)| {
-            (submission.tasks.start, submission.tasks.end, span.start)
+            (submission.tasks.start, submission.tasks.end, span.start_ns)
         });
         // When the last scope's submitter began its last wait, and when its tasks had all ended.
         let (mut closing, mut all_ended) = (None, 0);
@@ -146,27 +148,27 @@ impl Recorded {
             let mut hold =
                 |before, awaits, ns| self.holds.push(Hold { before, awaits, pause: seconds(ns) });
             if let Some(closed) =
-                closing.take().map(|at: u64| at.max(all_ended)).filter(|&at| at <= span.start)
+                closing.take().map(|at: u64| at.max(all_ended)).filter(|&at| at <= span.start_ns)
             {
-                hold(first, Awaited::All, span.start - closed);
+                hold(first, Awaited::All, span.start_ns - closed);
             }
             if first == end && submission.missing == 0 {
-                hold(first, Awaited::Nothing, span.end - span.start);
+                hold(first, Awaited::Nothing, span.end_ns - span.start_ns);
             }
             if let Some(awaited) =
                 submission.awaits.map(|id| index[id as usize]).filter(|&task| task < end)
             {
                 hold(end, Awaited::Task(awaited), 0);
             }
-            let each = seconds(span.end - span.start)
+            let each = seconds(span.end_ns - span.start_ns)
                 / (f64::from(end - first) + submission.missing as f64);
             self.submit[first as usize..end as usize].fill(each);
             all_ended = submission
                 .tasks
                 .clone()
-                .map(|id| trace.tasks[id as usize].end)
+                .map(|id| trace.tasks[id as usize].end_ns)
                 .fold(all_ended, u64::max);
-            closing = submission.last.then_some(span.end);
+            closing = submission.last.then_some(span.end_ns);
         }
         self.holds.sort_by_key(|hold| hold.before);
         self.holds.retain(|hold| (hold.before as usize) < self.ids.len());
@@ -175,10 +177,10 @@ impl Recorded {
 
 fn dispatch(trace: &Trace) -> f64 {
     let tasks = trace.tasks.iter().zip(arrivals(trace)).filter(|(task, _)| !task.nested);
-    let tasks =
-        tasks.map(|(task, arrival)| (task.worker, task.start, task.end, Some(arrival.ready())));
+    let tasks = tasks
+        .map(|(task, arrival)| (task.worker, task.start_ns, task.end_ns, Some(arrival.ready())));
     let others = trace.spans.iter().filter(|span| !matches!(span.activity, Activity::Steal(_)));
-    let others = others.filter_map(|span| Some((span.worker?, span.start, span.end, None)));
+    let others = others.filter_map(|span| Some((span.worker?, span.start_ns, span.end_ns, None)));
     let mut all: Vec<_> = tasks.chain(others).collect();
     all.sort_unstable();
     let gaps = all.windows(2).filter_map(|pair| match *pair {

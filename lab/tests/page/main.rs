@@ -131,10 +131,10 @@ fn a_real_run_with_nested_work_and_a_resting_submitter_is_drawn() {
     let outer = |()| rt.scope(|s| s.task("inner").submit((), nap));
     rt.scope(|s| s.task("outer").try_submit((), outer)).unwrap();
     let trace = rt.finish_trace().unwrap().unwrap();
-    let (inner, extent) = (&trace.tasks[1], trace.extent());
+    let (inner, extent) = (&trace.tasks[1], trace.extent_ns());
     visit(&trace, "nested", |browser| {
         let width = browser.eval("timeline.clientWidth").as_f64().unwrap() - 178.0;
-        let share = (inner.start.midpoint(inner.end) - extent.start) as f64
+        let share = (inner.start_ns.midpoint(inner.end_ns) - extent.start) as f64
             / (extent.end - extent.start) as f64;
         let point = [170.0 + width * share, 55.0 + 40.0 * f64::from(inner.worker)];
         assert!(tip_at(browser, point).starts_with("inner\n"));

@@ -52,8 +52,8 @@ impl Logs {
             task.after = precedence.add(task.data.iter().map(|touch| (touch.datum, touch.usage)));
         }
         trace.spans.extend(self.marks.iter().filter_map(|mark| self.span(mark, &keys)));
-        trace.spans.sort_by_key(|span| span.start);
-        Trace { dropped: self.dropped, began: self.began, ..trace }
+        trace.spans.sort_by_key(|span| span.start_ns);
+        Trace { dropped: self.dropped, began_ns: self.began, ..trace }
     }
 
     fn ns(&self, tick: u64) -> u64 {
@@ -64,7 +64,10 @@ impl Logs {
         let mut close = |record, end: u64| match record {
             Record::Task(run) if self.ticks.contains(&run.start) && end <= self.ticks.end => {
                 let (start, end) = (self.ns(run.start), self.ns(end.max(run.start)));
-                into.add_task(run, TaskRun { worker, start, end, ..TaskRun::default() });
+                into.add_task(
+                    run,
+                    TaskRun { worker, start_ns: start, end_ns: end, ..TaskRun::default() },
+                );
             }
             Record::Other(activity, start) if end >= self.ticks.start => {
                 let (start, end) = (self.ns(start), self.ns(end.max(start)));

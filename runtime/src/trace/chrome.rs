@@ -30,7 +30,7 @@ impl Trace {
             r#"{{"displayTimeUnit":"ns","otherData":{{"format":"{FORMAT}","version":{FORMAT_VERSION},"rank":{},"ranks":{},"began":"{}","simulated":{},"locality_assumed":{},"scheduler":{},"placement":{},"window":{},"dropped":{},"zones":{},"workers":[{}]}},"#,
             self.rank,
             self.ranks,
-            self.began,
+            self.began_ns,
             self.simulated,
             self.locality_assumed,
             quoted(&self.scheduler),
@@ -45,7 +45,7 @@ impl Trace {
         let names: Vec<_> = self.names.iter().map(|name| quoted(name).to_string()).collect();
         let in_use = self.zones_in_use();
         for (id, task) in self.tasks.iter().enumerate() {
-            let (name, when) = (&names[task.name as usize], interval(task.start, task.end));
+            let (name, when) = (&names[task.name as usize], interval(task.start_ns, task.end_ns));
             let (track, args) = (self.track(task.worker), task_args(id, task, &in_use));
             write!(out, ",\n{{\"name\":{name},\"cat\":\"task\",{when},{track},\"args\":{args}}}")?;
         }
@@ -77,7 +77,7 @@ impl Trace {
     fn write_spans(&self, out: &mut dyn Write) -> io::Result<()> {
         // When each of the tracks for spans that have no worker is next free.
         let mut free_at: Vec<u64> = Vec::new();
-        for Span { activity, worker, start, end } in &self.spans {
+        for Span { activity, worker, start_ns: start, end_ns: end } in &self.spans {
             let (name, mut args) = describe(activity);
             write!(out, ",\n{{\"name\":\"{name}\",\"cat\":\"{name}\",")?;
             match activity {
@@ -107,7 +107,8 @@ impl Trace {
         });
         for (id, ends) in edges.enumerate() {
             for (task, phase) in ends.into_iter().zip([r#""s""#, r#""f","bp":"e""#]) {
-                let (at, track) = (micros(task.start.midpoint(task.end)), self.track(task.worker));
+                let (at, track) =
+                    (micros(task.start_ns.midpoint(task.end_ns)), self.track(task.worker));
                 let arrow = r#""name":"after","cat":"dependency""#;
                 write!(out, ",\n{{{arrow},\"ph\":{phase},\"id\":{id},\"ts\":{at},{track}}}")?;
             }

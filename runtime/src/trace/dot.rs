@@ -15,7 +15,7 @@ impl Trace {
         let labels: Vec<_> = self.names.iter().map(|name| label(name)).collect();
         writeln!(out, "digraph neardag {{\nunit=\"ns\";")?;
         for (id, task) in self.tasks.iter().enumerate() {
-            let (label, ns) = (&labels[task.name as usize], task.end - task.start);
+            let (label, ns) = (&labels[task.name as usize], task.end_ns - task.start_ns);
             writeln!(out, "{id} [label=\"{label}\" size=\"{ns}\"];")?;
             let mut data: Vec<_> = task.data.iter().map(|touch| touch.datum).collect();
             data.sort_unstable();

@@ -1,4 +1,5 @@
-//! The plain values that a trace is made of. Times are nanoseconds from its start.
+//! The plain values that a trace is made of. Times count from its start. Zones and workers are
+//! numbers of the trace's own, since one that is merged from several ranks has no single topology.
 #![forbid(unsafe_code)]
 
 use neardag_topology::{Crew, Level, ZoneId};
@@ -13,8 +14,8 @@ pub struct Trace {
     pub rank: usize,
     /// The number of ranks in that one's job.
     pub ranks: usize,
-    /// When it began, in nanoseconds from 1970 by its host's clock.
-    pub began: u64,
+    /// When it began, from 1970 by its host's clock.
+    pub began_ns: u64,
     /// Whether the zones of its data are assumed, as on an imposed topology.
     pub locality_assumed: bool,
     /// The policy's name.
@@ -45,7 +46,7 @@ pub struct WorkerSite {
     pub rank: usize,
     /// Its socket, counted from zero.
     pub socket: usize,
-    /// Its zone's id.
+    /// Its zone, below [`Trace::zones`].
     pub zone: usize,
     /// Whether it is no worker, but one of the threads that run a device's tasks and transfers.
     pub device: bool,
@@ -57,12 +58,12 @@ pub struct WorkerSite {
 pub struct TaskRun {
     /// An index into [`Trace::names`]. A task without a name has that of its file and line.
     pub name: u32,
-    /// Who ran it.
+    /// Who ran it, as an index into [`Trace::workers`].
     pub worker: u32,
     /// When it started.
-    pub start: u64,
+    pub start_ns: u64,
     /// When it ended. That includes any nested work that it waited for.
-    pub end: u64,
+    pub end_ns: u64,
     /// Its priority.
     pub priority: i64,
     /// Whether it belongs to a scope that was opened inside another task.
@@ -116,7 +117,7 @@ pub enum Home {
     Unknown,
     /// Evenly on all the zones that have workers.
     Spread,
-    /// On the zone with this id.
+    /// On this zone, below [`Trace::zones`].
     Zone(u16),
 }
 
@@ -129,15 +130,15 @@ pub struct Span {
     /// Whose time it took, if a worker's.
     pub worker: Option<u32>,
     /// When it started.
-    pub start: u64,
+    pub start_ns: u64,
     /// When it ended.
-    pub end: u64,
+    pub end_ns: u64,
 }
 
 impl Span {
     /// Describes an activity.
-    pub fn new(activity: Activity, worker: Option<u32>, start: u64, end: u64) -> Self {
-        Self { activity, worker, start, end }
+    pub fn new(activity: Activity, worker: Option<u32>, start_ns: u64, end_ns: u64) -> Self {
+        Self { activity, worker, start_ns, end_ns }
     }
 }
 
@@ -207,10 +208,11 @@ impl Trace {
     }
 
     /// The time from the first submission or task to the end of the last task.
-    pub fn extent(&self) -> std::ops::Range<u64> {
-        let submissions = self.submissions().map(|(span, _)| span.start);
-        let start = self.tasks.iter().map(|task| task.start).chain(submissions).min().unwrap_or(0);
-        start..self.tasks.iter().map(|task| task.end).max().unwrap_or(start)
+    pub fn extent_ns(&self) -> std::ops::Range<u64> {
+        let submissions = self.submissions().map(|(span, _)| span.start_ns);
+        let start =
+            self.tasks.iter().map(|task| task.start_ns).chain(submissions).min().unwrap_or(0);
+        start..self.tasks.iter().map(|task| task.end_ns).max().unwrap_or(start)
     }
 
     /// The spans that are submissions.

@@ -119,10 +119,15 @@ fn steals_sleeps_joins_and_nested_tasks_are_recorded_and_times_are_real() {
     let steals: u64 = rt.stats().steals.iter().map(|(_, steals)| steals).sum();
     assert!(steals > 0 && count(|a| matches!(a, Activity::Steal(_))) as u64 == steals);
     assert_eq!(count(|a| *a == Activity::Join), 1);
-    let took = Duration::from_nanos(trace.tasks[0].end - trace.tasks[0].start);
+    let took = Duration::from_nanos(trace.tasks[0].end_ns - trace.tasks[0].start_ns);
     assert!(pause.mul_f64(0.9) < took && took < elapsed.mul_f64(1.1), "{took:?}");
     let [.., outer, inner] = &trace.tasks[..] else { panic!() };
-    assert!(inner.nested && !outer.nested && outer.start <= inner.start && inner.end <= outer.end);
+    assert!(
+        inner.nested
+            && !outer.nested
+            && outer.start_ns <= inner.start_ns
+            && inner.end_ns <= outer.end_ns
+    );
     assert_eq!(rt.finish_trace().unwrap(), None);
 
     // An idle worker is bound to sleep in the end, and shows as asleep while it still is.

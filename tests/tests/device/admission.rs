@@ -140,7 +140,7 @@ fn a_trace_shows_cpu_work_beside_the_devices_and_the_report_counts_it() {
     });
     let trace = outcome.and_then(|()| rt.finish_trace()).unwrap().unwrap();
     let (sum, probe) = (&trace.tasks[1], &trace.tasks[4]);
-    assert!(sum.start < probe.end && probe.start < sum.end && sum.after == [0]);
+    assert!(sum.start_ns < probe.end_ns && probe.start_ns < sum.end_ns && sum.after == [0]);
     assert!(
         trace.workers[probe.worker as usize].device && !trace.workers[sum.worker as usize].device
     );

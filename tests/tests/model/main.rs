@@ -63,7 +63,11 @@ fn traces_of_random_programs_are_whole_and_true_and_can_be_read_back_and_simulat
         for task in &trace.tasks {
             let mut earlier = task.after.iter().map(|&id| &trace.tasks[id as usize]);
             // Two cores' clocks may differ by a little.
-            assert_eq!(earlier.find(|earlier| earlier.end > task.start + 100), None, "{task:?}");
+            assert_eq!(
+                earlier.find(|earlier| earlier.end_ns > task.start_ns + 100),
+                None,
+                "{task:?}"
+            );
         }
         let read = neardag_lab::read_trace(&file).unwrap();
         assert!(read.spans == trace.spans && read.tasks.len() == trace.tasks.len());
