@@ -13,7 +13,12 @@ const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 const STRICT: &str = "-g -Wall -Wextra -Wpedantic -Werror";
 const FLAGS: &str = "$(pkg-config --cflags --libs neardag)";
 /// hwloc's x86 back end only says that it cannot work under valgrind.
-const VALGRIND: &str = "env HWLOC_COMPONENTS=-x86 valgrind -q --error-exitcode=9 --leak-check=full --fair-sched=yes --num-callers=60";
+const VALGRIND: &str = concat!(
+    "env HWLOC_COMPONENTS=-x86 valgrind -q --error-exitcode=9 --leak-check=full --fair-sched=yes --num-callers=60 ",
+    "--suppressions='",
+    env!("CARGO_MANIFEST_DIR"),
+    "/../capi/tests/crossbeam.supp'"
+);
 
 struct Prefix(Folder);
 
