@@ -85,7 +85,7 @@ fn stencil(pool: &Pool, width: usize, points: &[&str]) -> Result<()> {
         })
     };
     run(100, 0);
-    let kernel_ns = |amount| neardag_lab::Kernel::Compute.time(amount, 0, 2);
+    let kernel_ns = |amount| neardag_lab::Kernel::Compute.time_ns(amount, 0, 2);
     let iteration_ns = kernel_ns(1 << 14) / f64::from(1 << 14);
     for text in points {
         let (steps, ns) = point(text)?;

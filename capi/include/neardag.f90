@@ -59,11 +59,13 @@ module neardag
     type(c_ptr) :: name = c_null_ptr
     integer(c_int64_t) :: priority = 0
     integer(c_int) :: steering = 0, place = 0
+    type(c_ptr) :: reserved = c_null_ptr
   end type
 
   type, bind(c) :: neardag_solution
     integer(c_int) :: method
     real(c_double) :: residual, log_abs_det, seconds
+    integer(c_int64_t) :: reserved(8)
   end type
 
   abstract interface

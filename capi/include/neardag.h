@@ -149,6 +149,8 @@ typedef struct neardag_solution {
     double log_abs_det;
     // What the factorisation took.
     double seconds;
+    // Zeros, where a later version can put more.
+    uint64_t reserved[8];
 } neardag_solution;
 
 // A datum, for as long as a task runs.
@@ -207,6 +209,8 @@ typedef struct neardag_task {
     int steering;
     // That zone or rank.
     int place;
+    // Must be NULL. A later version can take more options through it.
+    const void *reserved;
 } neardag_task;
 
 #ifdef __cplusplus

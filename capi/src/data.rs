@@ -145,7 +145,7 @@ pub unsafe extern "C" fn neardag_lend_const(
     // SAFETY: F1 and F2; no loan that can be written overlaps it.
     within(scope, "neardag_lend_const", |s| unsafe {
         give(data, || {
-            let read = s.local.lend_shared(&*s.borrow(memory, bytes, false)?);
+            let read = s.local.lend_const(&*s.borrow(memory, bytes, false)?);
             Ok(neardag_data { id: s.add(Entry::ReadOnly(read)), key: 0 })
         })
     })
@@ -213,7 +213,7 @@ pub extern "C" fn neardag_discard(scope: *mut neardag_scope, data: neardag_data)
         let entry = s.table.borrow_mut().remove(data.id);
         match entry {
             Entry::Local { data, .. } => s.local.discard(data),
-            Entry::ReadOnly(read) => s.local.discard_shared(read),
+            Entry::ReadOnly(read) => s.local.discard_const(read),
             _ => {}
         }
         Ok(())

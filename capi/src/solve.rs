@@ -40,6 +40,8 @@ pub struct neardag_solution {
     pub log_abs_det: f64,
     /// What the factorisation took.
     pub seconds: f64,
+    /// Zeros, where a later version can put more.
+    pub reserved: [u64; 8],
 }
 
 const METHODS: [(c_int, Method); 3] =
@@ -117,6 +119,7 @@ unsafe fn solve<T: Scalar>(
         residual: solution.residual,
         log_abs_det: solution.log_abs_det.unwrap_or(f64::NAN),
         seconds: solution.seconds,
+        reserved: [0; 8],
     })
 }
 

@@ -114,6 +114,7 @@ static int mistake(neardag_scope *s, void *context) {
     case 23: return neardag_run(rt, inner, cells);
     case 24: neardag_copy(s, x, cells, 16); break;
     case 25: return neardag_statistic(rt, "speed", 0, NULL);
+    case 26: SUBMIT(s, add, USES({x, NEARDAG_WRITE}), .reserved = &x); break;
     case 22: neardag_scratch(s, (size_t)1 << 50, &y), SUBMIT(s, add, USES({y, NEARDAG_WRITE})); break;
     default:
         OK(neardag_allocate(rt, 64, "zone:0", &memory));
@@ -132,9 +133,9 @@ static void mistakes(void) {
         "16 bytes do not make 2 parts of 3", "has ended", "0 is no mode", "reduction's handle", "body is NULL", "has 16 bytes, not 8",
         "neardag_wait: the handle has ended", "another thread", "task", "not followed", "whole shared datum", "memory is NULL",
         "a task asks for zone 9999", "task \"pivot\" failed: it is zero", "a task failed: it returned 42", "no input", "cancelled",
-        "budget", "overlaps", "overlaps", "result is NULL", "their buffer has 32"};
-    for (int which = 0; which < 27; which++) {
-        int status = which < 18 || which == 24 || which == 26 ? NEARDAG_MISUSE : which < 21 || which > 22 ? NEARDAG_FAILED : which == 21 ? NEARDAG_CANCELLED : NEARDAG_NO_MEMORY;
+        "budget", "overlaps", "overlaps", "result is NULL", "`reserved` is not NULL", "their buffer has 32"};
+    for (int which = 0; which < 28; which++) {
+        int status = which < 18 || which == 24 || which >= 26 ? NEARDAG_MISUSE : which < 21 || which > 22 ? NEARDAG_FAILED : which == 21 ? NEARDAG_CANCELLED : NEARDAG_NO_MEMORY;
         GIVES(neardag_run(rt, mistake, &which), status, causes[which]);
     }
     void *memory;

@@ -77,7 +77,7 @@ impl Bench {
             neardag_lab::Bench::new(graph, kernel).bytes(self.bytes as usize).replay(self.replay)
         };
         let mut bench = with(kernel);
-        let rt = self.runtime.start(&Default::default())?;
+        let rt = self.runtime.start(&Default::default(), None, &[])?;
         let world = ranks::join(&rt)?;
         ranks::all_or_none(
             &world,

@@ -59,12 +59,16 @@ fn main() -> ExitCode {
     let Arguments { json, command } = match Arguments::try_parse() {
         Ok(arguments) => arguments,
         Err(error) if error.use_stderr() && std::env::args_os().any(|word| word == "--json") => {
+            ranks::defer_to_rank_zero();
             let message = error.to_string();
             return failure::Failure::input(message.trim().trim_start_matches("error: "))
                 .report(true);
         }
         Err(error) => error.exit(),
     };
+    if matches!(command, Command::Solve(_) | Command::Bench(_) | Command::Net(_)) {
+        ranks::defer_to_rank_zero();
+    }
     let outcome = match command {
         Command::Topo(topo) => topo.run(json),
         Command::Solve(solve) => solve.run(json),
@@ -72,8 +76,8 @@ fn main() -> ExitCode {
         Command::Simulate(simulate) => simulate.run(json),
         Command::Report(report) => report.run(json),
         Command::Net(net) => net.run(json),
-        Command::Completions(completions) => completions.run(Arguments::command()),
-        Command::Manual(manual) => manual.run(Arguments::command()),
+        Command::Completions(completions) => completions.run(Arguments::command(), json),
+        Command::Manual(manual) => manual.run(Arguments::command(), json),
     };
     outcome.map_or_else(|failure| failure.report(json), |()| ExitCode::SUCCESS)
 }

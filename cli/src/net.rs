@@ -4,13 +4,13 @@ use std::fmt::Write;
 use std::path::PathBuf;
 
 use clap::Args;
-use neardag::Runtime;
 use neardag::ranks::survey::{Finding, MESSAGE_BYTES, Path, Plan, Point, SEGMENTS, Survey, Sweep};
 use neardag::ranks::{Protocol, Thresholds};
 use neardag_lab::plot::{self, Axes, Curve};
 use serde_json::{Map, Value, json};
 
 use crate::failure::Failure;
+use crate::options::{RuntimeOptions, traced};
 use crate::output::{self, bytes_text};
 use crate::output_file::OutputFile;
 use crate::ranks;
@@ -37,7 +37,8 @@ fn message_bytes(text: &str) -> Result<usize, &'static str> {
 
 impl Net {
     pub(crate) fn run(self, json: bool) -> Result<(), Failure> {
-        let rt = Runtime::builder().workers(1).build()?;
+        let rt =
+            RuntimeOptions::one_worker().start(&Default::default(), self.plot.as_deref(), &[])?;
         let world = ranks::join(&rt)?;
         if world.size() == 1 {
             return Err(Failure::input("this needs several ranks, as in: mpirun -n 2 neardag net"));
@@ -46,7 +47,7 @@ impl Net {
         let file = ranks::all_or_none(&world, file.transpose())?;
         let mut plan = Plan::default();
         (plan.bytes, plan.sweep) = (self.bytes, self.sweep || self.plot.is_some());
-        let survey = crate::options::traced(&rt, || world.survey(plan))??;
+        let survey = traced(&rt, || world.survey(plan))??;
         file.map(|file| file.write(|out| draw(&survey, out))).transpose()?;
         if json {
             output::print_json(&survey_json(&survey, plan))

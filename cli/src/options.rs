@@ -1,7 +1,8 @@
 //! The options that every command that runs tasks has.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use clap::{Args, ValueEnum};
@@ -11,8 +12,19 @@ use neardag_linalg::Offload;
 
 use crate::failure::Failure;
 use crate::output;
+use crate::output_file::refuse_overlap;
 
-#[derive(Args)]
+/// A variable's value. An empty one counts as not set, as in the library.
+pub(crate) fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+/// The trace's file, by its option or else its variable.
+pub(crate) fn trace_file(option: Option<&Path>) -> Option<PathBuf> {
+    option.map(PathBuf::from).or_else(|| variable("NEARDAG_TRACE").map(PathBuf::from))
+}
+
+#[derive(Args, Default)]
 pub(crate) struct TopologyOption {
     /// Use another machine's shape: an hwloc XML file, or a string such as
     /// "pack:2 [numa] core:4 pu:1" [env: NEARDAG_TOPOLOGY]
@@ -21,8 +33,9 @@ pub(crate) struct TopologyOption {
 }
 
 impl TopologyOption {
-    pub(crate) fn is_given(&self) -> bool {
-        self.topology.is_some()
+    /// The file or the string, by the option or else its variable.
+    pub(crate) fn name(&self) -> Option<PathBuf> {
+        self.topology.clone().or_else(|| variable("NEARDAG_TOPOLOGY")).map(PathBuf::from)
     }
 
     pub(crate) fn builder(&self) -> Builder {
@@ -30,7 +43,7 @@ impl TopologyOption {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(next_help_heading = "Runtime options")]
 pub(crate) struct RuntimeOptions {
     /// Threads that compute [default: one per usable core] [env: NEARDAG_WORKERS]
@@ -106,9 +119,37 @@ impl DeviceOptions {
     }
 }
 
+/// A runtime whose trace is written only by [`traced`], so that a refused command leaves an old one alone.
+pub(crate) struct Started(Runtime);
+
+impl Deref for Started {
+    type Target = Runtime;
+
+    fn deref(&self) -> &Runtime {
+        &self.0
+    }
+}
+
+impl Drop for Started {
+    fn drop(&mut self) {
+        self.0.discard_trace();
+    }
+}
+
 impl RuntimeOptions {
-    /// Starts the runtime. The library itself reads the variables.
-    pub(crate) fn start(&self, device: &DeviceOptions) -> Result<Runtime, Failure> {
+    pub(crate) fn one_worker() -> Self {
+        Self { workers: Some(1), ..Self::default() }
+    }
+
+    /// Starts the runtime for a command with these files of its own. The library itself reads the variables.
+    pub(crate) fn start(
+        &self,
+        device: &DeviceOptions,
+        output: Option<&Path>,
+        inputs: &[Option<&Path>],
+    ) -> Result<Started, Failure> {
+        let (trace, topology) = (trace_file(self.trace.as_deref()), self.topology.name());
+        refuse_overlap(&[output, trace.as_deref()], &[inputs, &[topology.as_deref()]].concat())?;
         let builder = self.workers.into_iter().fold(self.topology.builder(), Builder::workers);
         let builder = device.device.iter().fold(builder, Builder::device);
         let builder = device.device_memory.into_iter().fold(builder, Builder::device_memory);
@@ -117,7 +158,7 @@ impl RuntimeOptions {
         let builder = self.trace.iter().fold(builder, Builder::trace);
         let builder = self.receive_near.into_iter().fold(builder, Builder::receive_near);
         let builder = builder.on_stall(warn_once);
-        let rt = self.scheduler.iter().fold(builder, Builder::scheduler).build()?;
+        let rt = Started(self.scheduler.iter().fold(builder, Builder::scheduler).build()?);
         if rt.stats().device.is_none()
             && (device.device_memory.is_some()
                 || device.device_permits.is_some()

@@ -14,9 +14,9 @@ use crate::failure::Failure;
 
 static QUIET: AtomicBool = AtomicBool::new(false);
 
-/// Leaves results to another rank.
-pub(crate) fn keep_quiet() {
-    QUIET.store(true, Relaxed);
+/// Whether to leave results to another rank.
+pub(crate) fn set_quiet(quiet: bool) {
+    QUIET.store(quiet, Relaxed);
 }
 
 pub(crate) fn is_quiet() -> bool {

@@ -26,25 +26,10 @@ impl OutputFile {
         names: [Option<&Path>; N],
         inputs: &[Option<&Path>],
     ) -> Result<[Option<Self>; N], Failure> {
-        let whole =
-            |name: &Path| fs::canonicalize(name).or_else(|_| std::path::absolute(name)).ok();
-        let mut taken: Vec<_> =
-            inputs.iter().flatten().map(|&name| (whole(name), "an input")).collect();
+        refuse_overlap(&names, inputs)?;
         let mut files = [const { None }; N];
-        for (file, name) in
-            files.iter_mut().zip(names).filter_map(|(file, name)| Some((file, name?)))
-        {
-            let is_device = fs::metadata(name).is_ok_and(|old| !old.is_file());
-            if let Some((_, role)) =
-                taken.iter().find(|(other, _)| *other == whole(name) && !is_device)
-            {
-                return Err(Failure::input(format!(
-                    "cannot write {}: it is {role}",
-                    name.display()
-                )));
-            }
-            taken.push((whole(name), "another output too"));
-            *file = Some(Self::check(name)?);
+        for (file, name) in files.iter_mut().zip(names) {
+            *file = name.map(Self::check).transpose()?;
         }
         Ok(files)
     }
@@ -55,6 +40,24 @@ impl OutputFile {
     ) -> Result<(), Failure> {
         self.file.write(|out| fill(out)).map_err(|cause| Failure::job(refusal(&self.name, &cause)))
     }
+}
+
+/// Fails if one of `outputs` would replace another, or one of `inputs`.
+pub(crate) fn refuse_overlap(
+    outputs: &[Option<&Path>],
+    inputs: &[Option<&Path>],
+) -> Result<(), Failure> {
+    let inputs = inputs.iter().flatten().filter(|name| name.exists());
+    let mut taken: Vec<_> = inputs.map(|name| (WholeFile::target(name), "an input")).collect();
+    let is_device = |name: &Path| fs::metadata(name).is_ok_and(|old| !old.is_file());
+    for name in outputs.iter().flatten().filter(|name| !is_device(name)) {
+        let target = WholeFile::target(name);
+        if let Some((_, role)) = taken.iter().find(|(other, _)| *other == target) {
+            return Err(Failure::input(format!("cannot write {}: it is {role}", name.display())));
+        }
+        taken.push((target, "another output too"));
+    }
+    Ok(())
 }
 
 fn refusal(name: &Path, cause: &io::Error) -> String {

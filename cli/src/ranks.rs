@@ -4,14 +4,19 @@ use neardag::Runtime;
 use neardag::ranks::Group;
 
 use crate::failure::Failure;
+use crate::options::variable;
 use crate::output;
+
+/// Leaves the result to rank 0 even if this rank fails before it has joined the job.
+pub(crate) fn defer_to_rank_zero() {
+    let rank = ["NEARDAG_RANK", "PMIX_RANK"].into_iter().find_map(variable);
+    output::set_quiet(rank.and_then(|rank| rank.parse::<u32>().ok()) > Some(0));
+}
 
 /// Joins the job. From then on, only rank 0 prints results.
 pub(crate) fn join(rt: &Runtime) -> Result<Group<'_>, Failure> {
     let world = rt.world()?;
-    if world.rank() > 0 {
-        output::keep_quiet();
-    }
+    output::set_quiet(world.rank() > 0);
     Ok(world)
 }
 

@@ -27,8 +27,11 @@ impl Report {
     pub(crate) fn run(self, json: bool) -> Result<(), Failure> {
         let name = self.output.clone().unwrap_or_else(|| self.trace.with_extension("html"));
         let trace = neardag_lab::read_job_trace(&self.trace)?;
-        let [page, dot] =
-            OutputFile::check_all([Some(&name), self.dot.as_deref()], &[Some(&self.trace)])?;
+        let of_rank = |rank| neardag::trace::Trace::file_of_rank(&self.trace, rank);
+        let inputs: Vec<_> =
+            (0..=trace.workers.last().map_or(0, |site| site.rank)).map(of_rank).collect();
+        let inputs: Vec<_> = inputs.iter().map(|name| Some(&**name)).collect();
+        let [page, dot] = OutputFile::check_all([Some(&name), self.dot.as_deref()], &inputs)?;
         let named = |error| Failure::input(format!("{}: {error}", self.trace.display()));
         let report = neardag_lab::Report::new(&trace).map_err(named)?;
         let title = self.trace.file_name().unwrap_or_default().to_string_lossy();

@@ -8,7 +8,7 @@ use neardag_lab::{Outcome, Parameters, Simulator, Unit, Workload, comparison, nu
 use serde_json::{Value, json};
 
 use crate::failure::Failure;
-use crate::options::TopologyOption;
+use crate::options::{TopologyOption, trace_file, variable};
 use crate::output::{self, count};
 use crate::output_file::OutputFile;
 
@@ -57,11 +57,6 @@ pub(crate) struct Simulate {
     plot: Option<PathBuf>,
 }
 
-/// A variable's value. An empty one counts as not set, as in the library.
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
-}
-
 /// The names that an option or else its variable gives, each once. The first of `all` is the default.
 fn names(given: &[String], variable_name: &str, all: &[String]) -> Vec<String> {
     let listed = if given.is_empty() { variable(variable_name) } else { Some(given.join(",")) };
@@ -80,12 +75,14 @@ impl Simulate {
         let mut parameters =
             self.parameters.as_ref().map(Parameters::read).transpose()?.unwrap_or_default();
         parameters.seed = self.seed.unwrap_or(parameters.seed);
-        let trace_file =
-            self.trace.clone().or_else(|| variable("NEARDAG_TRACE").map(PathBuf::from));
-        let inputs = [Some(&*self.graph), self.parameters.as_deref()];
+        let (trace_file, topology) = (trace_file(self.trace.as_deref()), self.topology.name());
+        let inputs = [Some(&*self.graph), self.parameters.as_deref(), topology.as_deref()];
         let outputs = [&trace_file, &self.csv, &self.plot].map(Option::as_deref);
         let [trace, csv, plot] = OutputFile::check_all(outputs, &inputs)?;
         let workload = Workload::open(&self.graph, &parameters)?;
+        if let Some(run) = workload.recorded_run().filter(|run| run.ranks > 1) {
+            output::note(&format!("warning: this is one of {} ranks, simulated alone", run.ranks));
+        }
         let (machine, has_topology) = self.machine(&workload)?;
         let runs =
             self.variants(&machine.parameters(parameters.clone()).tracing(trace.is_some()))?;
@@ -132,7 +129,7 @@ impl Simulate {
                 })
             });
         let workers = self.workers.or(from_variable.transpose()?);
-        let imposed = self.topology.is_given() || variable("NEARDAG_TOPOLOGY").is_some();
+        let imposed = self.topology.name().is_some();
         match workers.or(workload.recorded_run().map(|run| run.workers)).filter(|_| !imposed) {
             Some(cores) => Ok((Simulator::with_cores(cores), false)),
             None => {

@@ -110,7 +110,8 @@ struct Sizes {
 
 impl Solve {
     pub(crate) fn run(self, json: bool) -> Result<(), Failure> {
-        let rt = self.runtime.start(&self.device)?;
+        let inputs = [self.matrix.as_deref(), self.rhs.as_deref()];
+        let rt = self.runtime.start(&self.device, self.output.as_deref(), &inputs)?;
         let world = ranks::join(&rt)?;
         let opened = if world.rank() == 0 { self.open(&world) } else { Ok(Default::default()) };
         let (files, sizes) = ranks::all_or_none(&world, opened)?;
@@ -121,7 +122,7 @@ impl Solve {
 
     fn open(&self, world: &Group<'_>) -> Result<(Files, [usize; 5]), Failure> {
         let (matrix, rhs) = (self.matrix.as_deref(), self.rhs.as_deref());
-        let [output] = OutputFile::check_all([self.output.as_deref()], &[matrix, rhs])?;
+        let output = self.output.as_deref().map(OutputFile::check).transpose()?;
         let format = self
             .output
             .as_deref()

@@ -263,6 +263,46 @@ fn an_output_file_is_written_whole_or_not_at_all() {
 }
 
 #[test]
+fn no_output_replaces_an_input_or_another_and_a_refused_command_keeps_the_old_trace() {
+    let folder = Folder::with(&[("a.csv", "2"), ("m.xml", "old"), ("t.json", "old")]);
+    for (command, cause) in [
+        ("neardag solve a.csv --trace a.csv", "it is an input"),
+        ("NEARDAG_TRACE=a.csv neardag solve a.csv", "it is an input"),
+        ("neardag solve a.csv --output x.csv --trace x.csv", "another output"),
+        ("neardag bench fft --topology m.xml --trace m.xml", "it is an input"),
+        ("NEARDAG_TOPOLOGY=m.xml neardag simulate fft:2x2 --csv m.xml", "it is an input"),
+        ("neardag topo --topology m.xml --svg m.xml", "it is an input"),
+        ("mkdir d; neardag simulate fft:2x2 --csv d/../x --plot x", "another output"),
+        ("neardag solve typo.mtx --trace t.json", "typo.mtx"),
+        ("neardag solve a.csv --device-permits 2 --trace t.json", "need a device"),
+        ("NEARDAG_TRACE=t.json neardag net", "several ranks"),
+    ] {
+        let (status, _, err) = folder.run(command);
+        assert!(status == 2 && err.contains(cause), "{command}: {status}: {err}");
+        assert_eq!(["a.csv", "m.xml", "t.json"].map(|name| folder.read(name)), ["2", "old", "old"]);
+    }
+}
+
+#[test]
+fn ranks_trace_beside_the_name_given_and_only_the_first_writes_to_a_stream() {
+    let (folder, bench) = (Folder::with(&[]), format!("{MPIRUN} -n 2 neardag bench fft --width 2"));
+    folder.run("mkdir store; ln -s store/real.dot t.json; mkfifo pipe");
+    folder.json(&format!("{bench} --steps 9 --trace t.json"));
+    let job = neardag_lab::read_job_trace(folder.0.path().join("t.json")).unwrap();
+    assert!(job.tasks.iter().any(|task| job.workers[task.worker as usize].rank == 1));
+    assert!(folder.run("neardag report t.json -o t.rank1.json").2.contains("it is an input"));
+    assert!(folder.run("neardag simulate t.json").2.contains("one of 2 ranks"));
+    let (_, _, err) =
+        folder.run(&format!("cat pipe >got & {bench} --steps 400 --trace pipe; wait"));
+    assert!(err.contains("only rank 0 writes a trace to a stream"), "{err}");
+    assert_eq!(neardag_lab::read_trace(folder.0.path().join("got")).unwrap().rank, 0);
+    for early in ["--workers 0", "--no-such-option"] {
+        let out = folder.run(&format!("{bench} {early} --json")).1;
+        assert!(serde_json::from_str::<Value>(&out).unwrap()["error"].is_string());
+    }
+}
+
+#[test]
 fn bench_runs_each_kernel_plainly_and_replayed() {
     let folder = Folder::with(&[]);
     for options in

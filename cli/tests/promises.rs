@@ -15,6 +15,17 @@ const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 const CRATES: [&str; 5] =
     ["neardag", "neardag_topology", "neardag_schedulers", "neardag_linalg", "neardag_lab"];
 
+/// Those others.
+const PARTS: [&str; 2] = ["neardag_comm", "neardag_device"];
+
+/// A machine of one core and one network card.
+const NIC: &str = r#"<topology version="2.0">
+<object type="Machine" cpuset="0x1" complete_cpuset="0x1" allowed_cpuset="0x1" nodeset="0x1" complete_nodeset="0x1" allowed_nodeset="0x1">
+<object type="NUMANode" os_index="0" cpuset="0x1" complete_cpuset="0x1" nodeset="0x1" complete_nodeset="0x1"/>
+<object type="PU" os_index="0" cpuset="0x1" complete_cpuset="0x1" nodeset="0x1" complete_nodeset="0x1"/>
+<object type="PCIDev" pci_busid="0000:01:00.0" pci_type="0200 [8086:10c9] [8086:0000] 01">
+<object type="OSDev" name="eth0" osdev_type="2"/></object></object></topology>"#;
+
 fn promise(name: &str) -> PathBuf {
     [ROOT, "promises", name].iter().collect()
 }
@@ -44,8 +55,9 @@ fn add_keys(value: &Value, path: &str, keys: &mut BTreeSet<String>) {
         Value::Array(items) => {
             items.iter().for_each(|item| add_keys(item, &format!("{path}[]"), keys))
         }
-        // The tree only repeats itself further down.
-        Value::Object(fields) if !path.ends_with("children[]") => {
+        Value::Object(fields) => {
+            // The tree only repeats itself further down.
+            let path = path.replace("children[].children[]", "children[]");
             fields.iter().for_each(|(key, field)| add_keys(field, &format!("{path}.{key}"), keys))
         }
         _ => _ = keys.insert(format!("{path}\n")),
@@ -57,16 +69,22 @@ fn the_json_keys_are_as_listed() {
     if neardag_tests::opencl().is_none() || !neardag_tests::has_programs(&["mpirun"]) {
         return;
     }
-    let (folder, mut keys, two) =
-        (Folder::with(&[]), BTreeSet::new(), format!("NEARDAG_CLBLAST=none {MPIRUN} -n 2"));
+    let (folder, mut keys, two) = (
+        Folder::with(&[("nic.xml", NIC)]),
+        BTreeSet::new(),
+        format!("NEARDAG_CLBLAST=none {MPIRUN} -n 2"),
+    );
     for (launcher, command) in [
-        ("", "topo --topology 'pack:2 [numa] core:1 pu:1'"),
+        ("", "topo --topology 'pack:2 [numa] l3:2 core:2 pu:1'"),
         (&*two, "solve --size 200 --device opencl --trace t.json"),
         ("", "report t.json --output t.html"),
         ("", "bench fft --width 2 --steps 4 --metg"),
         ("", "simulate cholesky:64/16 --workers 2"),
         ("", "simulate t.json --scheduler all"),
-        (&*two, "net --bytes 4k"),
+        (&*two, "net --bytes 4k --sweep"),
+        ("", "topo --topology nic.xml"),
+        ("", "completions bash"),
+        ("", "manual man"),
     ] {
         add_keys(
             &folder.json(&format!("{launcher} neardag {command}")),
@@ -74,6 +92,8 @@ fn the_json_keys_are_as_listed() {
             &mut keys,
         );
     }
+    let failure = serde_json::from_str(&folder.run("neardag report none --json").1).unwrap();
+    add_keys(&failure, "any", &mut keys);
     // These have entries only on some machines.
     assert_listed(
         "json-keys.txt",
@@ -120,7 +140,17 @@ fn the_reference_has_every_variable_that_the_library_reads() {
 #[test]
 #[ignore = "needs rustdoc's JSON; see `make test-api`"]
 fn the_rust_api_is_as_listed() {
-    for name in CRATES {
+    for name in CRATES.into_iter().chain(PARTS) {
+        let exports = std::fs::read_to_string(promise("neardag.txt")).unwrap();
+        let is_its = |line: &&str| line.contains("::device::") == (name == "neardag_device");
+        let exports = exports.lines().filter(|line| line.starts_with("pub use ")).filter(is_its);
+        let exports: BTreeSet<_> = exports.filter_map(|line| line.rsplit("::").next()).collect();
+        // An item's own path comes first in its line.
+        let is_exported = |line: &String| {
+            let path = line.split_once(&format!("{name}::")).map_or("", |(_, path)| path);
+            let mut words = path.trim_start_matches("survey::").split([':', ' ', '<', '(', '>']);
+            words.next().is_some_and(|word| exports.contains(word))
+        };
         let json = PathBuf::from(std::env::var_os("NEARDAG_RUSTDOC").unwrap())
             .join(name)
             .with_extension("json");
@@ -140,7 +170,7 @@ fn the_rust_api_is_as_listed() {
             &format!("{name}.txt"),
             &api.items()
                 .map(|item| format!("{item}\n"))
-                .filter(|line| !is_usual(line))
+                .filter(|line| !is_usual(line) && (CRATES.contains(&name) || is_exported(line)))
                 .collect::<String>(),
         );
     }

@@ -69,7 +69,7 @@ impl Kernel {
 
     /// The nanoseconds that `amount` takes on this thread, with `inputs` inputs of `words` words.
     /// It is the best of a few timings, since noise only ever adds.
-    pub fn time(self, amount: u64, inputs: usize, words: usize) -> f64 {
+    pub fn time_ns(self, amount: u64, inputs: usize, words: usize) -> f64 {
         const TIMING: Duration = Duration::from_micros(300);
         if matches!(self, Self::Empty | Self::Sleep) {
             return if self == Self::Sleep { amount as f64 } else { 0.0 };

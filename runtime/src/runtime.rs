@@ -321,7 +321,10 @@ impl Runtime {
     /// What works, but not as well as it could. The runtime itself never prints.
     pub fn warnings(&self) -> Vec<String> {
         let trace = self.core.tracer.as_ref().and_then(|tracer| tracer.warning());
-        let later = [self.core.zones.steering.warning(), trace];
+        let unwritten = (self.trace_file.as_ref().zip(self.joined()))
+            .filter(|(file, world)| file.of_rank(world.rank as usize).is_none())
+            .map(|_| "only rank 0 writes a trace to a stream; name a file to get them all".into());
+        let later = [self.core.zones.steering.warning(), trace, unwritten];
         self.warnings
             .iter()
             .cloned()
@@ -368,8 +371,16 @@ impl Runtime {
             window: self.core.window,
             ..crew
         });
-        self.trace_file.iter().try_for_each(|file| file.of_rank(rank).write(&trace))?;
+        let file = self.trace_file.as_ref().and_then(|file| file.of_rank(rank));
+        file.map_or(Ok(()), |file| file.write(&trace))?;
         Ok(Some(trace))
+    }
+
+    /// Stops recording, and leaves the trace's file as it is.
+    pub fn discard_trace(&self) {
+        if let (Some(tracer), Ok(())) = (&self.core.tracer, self.core.check_process()) {
+            tracer.finish();
+        }
     }
 }
 

@@ -4,9 +4,13 @@
 use std::fs::{self, File, Metadata};
 use std::io::{self, BufWriter, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// As many links in a row as Linux follows.
+const MOST_LINKS: usize = 40;
 
 /// A file that is written as a draft, which then replaces it. A stream is appended to instead.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,16 +22,30 @@ impl WholeFile {
     /// # Errors
     /// If it could not.
     pub fn check(path: &Path) -> io::Result<Self> {
-        let given = Self(path.into());
-        if given.is_stream() {
-            return Ok(given);
+        // The program may change its folder before the file is written.
+        let file = Self(std::path::absolute(path)?);
+        if file.is_stream() {
+            return Ok(file);
         }
-        // Links stay links, and the program may change its folder before the file is written.
-        let file = Self(fs::canonicalize(path).or_else(|_| std::path::absolute(path))?);
-        if file.0.exists() {
-            File::options().append(true).open(&file.0)?;
+        if file.is_descriptor() {
+            return Err(io::Error::other("that descriptor is not open"));
         }
-        fs::remove_file(file.draft()?.0).map(|()| file)
+        if [&b"/"[..], b"/."].iter().any(|end| path.as_os_str().as_bytes().ends_with(end)) {
+            return Err(io::ErrorKind::IsADirectory.into());
+        }
+        match File::options().append(true).open(path) {
+            Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(cause),
+            _ => fs::remove_file(draft_beside(&Self::target(path))?.0).map(|()| file),
+        }
+    }
+
+    /// The one name of what `path` leads to, whether or not that exists. Links to it stay links.
+    pub fn target(path: &Path) -> PathBuf {
+        let follow = |link: &PathBuf| Some(link.parent()?.join(fs::read_link(link).ok()?));
+        let links = std::iter::successors(std::path::absolute(path).ok(), follow);
+        let last = links.take(MOST_LINKS + 1).last().unwrap_or_default();
+        let folder = last.parent().and_then(|folder| fs::canonicalize(folder).ok());
+        folder.zip(last.file_name()).map_or(last.clone(), |(folder, name)| folder.join(name))
     }
 
     /// Writes it.
@@ -47,36 +65,46 @@ impl WholeFile {
             let reopen = || File::options().append(true).open(&self.0);
             return fill(&old.as_ref().and_then(standard_stream).map_or_else(reopen, Ok)?);
         }
-        let (draft, file) = self.draft()?;
-        fill(&file)
-            .and_then(|()| old.map_or(Ok(()), |old| file.set_permissions(old.permissions())))
+        let target = Self::target(&self.0);
+        let (draft, file) = draft_beside(&target)?;
+        let inherit = |old: Metadata| {
+            // Only root can give a file away.
+            _ = fchown(&file, Some(old.uid()), Some(old.gid()));
+            file.set_permissions(old.permissions())
+        };
+        old.map_or(Ok(()), inherit)
+            .and_then(|()| fill(&file))
             .and_then(|()| file.sync_all())
-            .and_then(|()| fs::rename(&draft, &self.0))
+            .and_then(|()| fs::rename(&draft, target))
             .inspect_err(|_| _ = fs::remove_file(&draft))
     }
 
     /// A device or a pipe cannot be replaced; nor can a file that others write to through a descriptor.
     pub(crate) fn is_stream(&self) -> bool {
-        let is_open = ["/dev/fd", "/proc/self/fd"].iter().any(|folder| self.0.starts_with(folder));
         fs::metadata(&self.0).is_ok_and(|old| {
-            !old.is_dir() && (is_open || !old.is_file() || standard_stream(&old).is_some())
+            let is_shared = self.is_descriptor() || standard_stream(&old).is_some();
+            !old.is_dir() && (is_shared || !old.is_file())
         })
     }
 
-    fn draft(&self) -> io::Result<(PathBuf, File)> {
-        static DRAFTS: AtomicU64 = AtomicU64::new(0);
-        loop {
-            let name = format!(".neardag-{}-{}", std::process::id(), DRAFTS.fetch_add(1, Relaxed));
-            let path = self.0.with_file_name(name);
-            return match File::create_new(&path) {
-                // A process on another host, or one that was killed, may have had our id.
-                Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => continue,
-                Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
-                    Err(io::Error::new(cause.kind(), "its folder does not exist"))
-                }
-                made => made.map(|file| (path, file)),
-            };
-        }
+    fn is_descriptor(&self) -> bool {
+        ["/dev/fd", "/proc/self/fd"].iter().any(|folder| self.0.starts_with(folder))
+    }
+}
+
+fn draft_beside(target: &Path) -> io::Result<(PathBuf, File)> {
+    static DRAFTS: AtomicU64 = AtomicU64::new(0);
+    loop {
+        let name = format!(".neardag-{}-{}", std::process::id(), DRAFTS.fetch_add(1, Relaxed));
+        let path = target.with_file_name(name);
+        return match File::create_new(&path) {
+            // A process on another host, or one that was killed, may have had our id.
+            Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => continue,
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
+                Err(io::Error::new(cause.kind(), "its folder does not exist"))
+            }
+            made => made.map(|file| (path, file)),
+        };
     }
 }
 
@@ -108,5 +136,19 @@ mod tests {
         file.write(|out| out.write_all(b"new").and(out.flush()).and(full())).unwrap_err();
         assert_eq!(fs::read(path).unwrap(), b"old");
         assert_eq!(fs::read_dir(&folder).unwrap().count(), 101);
+    }
+
+    #[test]
+    fn links_stay_links_and_names_that_cannot_be_files_are_refused_at_once() {
+        let folder = tempfile::tempdir().unwrap();
+        let at = |name: &str| folder.path().join(name);
+        for (link, target) in [("link", "new"), ("loop", "loop"), ("astray", "no/new")] {
+            std::os::unix::fs::symlink(target, at(link)).unwrap();
+        }
+        WholeFile::check(&at("link")).unwrap().write(|out| out.write_all(b"text")).unwrap();
+        assert!(at("link").is_symlink() && fs::read(at("new")).unwrap() == b"text");
+        for name in ["loop", "astray", "", "no/", "no/.", "new/", &"n".repeat(300), "/dev/fd/999"] {
+            assert!(WholeFile::check(&at(name)).is_err(), "{name}");
+        }
     }
 }

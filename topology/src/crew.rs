@@ -83,12 +83,14 @@ impl Crew {
     }
 
     /// By worker, the place of its zone in [`zones`](Self::zones).
+    #[doc(hidden)]
     pub fn zone_indices(&self) -> Vec<usize> {
         let zones = self.zones();
         self.workers().map(|worker| zones.partition_point(|&z| z < self.zone(worker))).collect()
     }
 
     /// For each place in [`zones`](Self::zones), all the places: itself, and then ever farther.
+    #[doc(hidden)]
     pub fn zones_outward(&self) -> Vec<Vec<usize>> {
         let zones = self.zones();
         let outward = |own: usize| {

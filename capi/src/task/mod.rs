@@ -98,6 +98,8 @@ pub struct neardag_task {
     pub steering: c_int,
     /// That zone or rank.
     pub place: c_int,
+    /// Must be NULL. A later version can take more options through it.
+    pub reserved: *const c_void,
 }
 
 #[derive(Clone, Copy)]
@@ -119,6 +121,9 @@ pub(crate) struct Prepared {
 
 impl Prepared {
     unsafe fn new(s: &Scope, task: &neardag_task, body: Body) -> Result<Self> {
+        if !task.reserved.is_null() {
+            return Err(misuse("a task's `reserved` is not NULL; start from a task of zeros"));
+        }
         let place = usize::try_from(task.place)
             .map_err(|_| misuse(format!("there is no zone or rank {}", task.place)));
         let steer = match task.steering {

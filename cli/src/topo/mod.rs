@@ -26,15 +26,17 @@ pub(crate) struct Topo {
 
 impl Topo {
     pub(crate) fn run(self, json: bool) -> Result<(), Failure> {
+        let [file] =
+            OutputFile::check_all([self.svg.as_deref()], &[self.topology.name().as_deref()])?;
         let topology = self.topology.builder().read_topology()?;
         let topology = if topology.is_this_machine() {
             Topology::detect_with_gpus().map_err(Failure::job)?.into()
         } else {
             topology
         };
-        if let Some(path) = &self.svg {
-            OutputFile::check(path)?.write(|out| out.write_all(svg::draw(&topology).as_bytes()))?;
-        }
+        file.map_or(Ok(()), |file| {
+            file.write(|out| out.write_all(svg::draw(&topology).as_bytes()))
+        })?;
         if json {
             output::print_json(&json::describe(&topology))
         } else {

@@ -72,7 +72,7 @@ impl Bench {
     /// The time of one task's kernel when it runs alone, measured now.
     pub fn kernel_ns(&self) -> f64 {
         let inputs = self.graph.inputs(self.graph.steps() / 2, self.graph.width() / 2).len();
-        self.kernel.time(self.amount(), inputs, self.words)
+        self.kernel.time_ns(self.amount(), inputs, self.words)
     }
 
     /// The bytes that the buffers take.

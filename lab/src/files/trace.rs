@@ -185,7 +185,7 @@ impl Events {
             let usage =
                 usages.iter().find(|known| known.0 == usage).ok_or("an access is not r, w or c")?.1;
             let home = match zone {
-                -2 => Home::Spread,
+                -2 => Home::Interleaved,
                 _ => u16::try_from(zone).map_or(Home::Unknown, Home::Zone),
             };
             task.data.push(Touch::new(datum, bytes, usage, home));

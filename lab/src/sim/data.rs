@@ -98,7 +98,8 @@ impl Data {
             self.migrations += u64::from(place.zone().is_some());
             return (Home::Zone(zone.0 as u16), place.zone());
         }
-        let spread = if place.tenure() == Tenure::Spread { Home::Spread } else { Home::Unknown };
+        let spread =
+            if place.tenure() == Tenure::Spread { Home::Interleaved } else { Home::Unknown };
         (place.zone().map_or(spread, |zone| Home::Zone(zone.0 as u16)), None)
     }
 }

@@ -104,7 +104,7 @@ impl Engine<'_> {
             let single = [if let Home::Zone(zone) = home { ZoneId(zone.into()) } else { own }];
             let zones = match home {
                 Home::Zone(_) => &single,
-                Home::Spread => self.data.dealer.in_use(),
+                Home::Interleaved => self.data.dealer.in_use(),
                 _ => &[],
             };
             let (bytes, share) = (access.bytes as f64, access.bytes as f64 / zones.len() as f64);

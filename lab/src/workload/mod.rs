@@ -201,8 +201,9 @@ impl Workload {
 
     /// For a trace, how its own run went.
     pub fn recorded_run(&self) -> Option<RecordedRun> {
-        let &Recorded { workers, seconds, simulated, dropped, .. } = self.0.recorded.as_ref()?;
-        Some(RecordedRun { workers, seconds, simulated, dropped })
+        let &Recorded { workers, ranks, seconds, simulated, dropped, .. } =
+            self.0.recorded.as_ref()?;
+        Some(RecordedRun { workers, ranks, seconds, simulated, dropped })
     }
 }
 
@@ -212,6 +213,8 @@ impl Workload {
 pub struct RecordedRun {
     /// Its number of workers.
     pub workers: usize,
+    /// The number of ranks in its job. The workload is one rank's part.
+    pub ranks: usize,
     /// The time that the recorded tasks took.
     pub seconds: f64,
     /// Whether it was itself simulated.

@@ -12,6 +12,7 @@ pub(crate) struct Recorded {
     pub(crate) seconds: f64,
     pub(crate) simulated: bool,
     pub(crate) dropped: u64,
+    pub(crate) ranks: usize,
     /// The window, unless it was the default for that many workers.
     pub(crate) window: Option<u64>,
     /// Whether the submitter had a worker's place.
@@ -120,6 +121,7 @@ impl Workload {
             workers,
             simulated: trace.simulated,
             dropped: trace.dropped,
+            ranks: trace.ranks,
             seconds: seconds(extent.end - extent.start),
             window: Some(trace.window).filter(|&window| window != default_window && window > 0),
             seated: trace.submissions().any(|(span, _)| span.worker.is_some()),

@@ -113,7 +113,9 @@ impl Builder {
     fn tracing(&self, workers: usize) -> Result<(Option<Arc<Tracer>>, Option<Destination>), Error> {
         let file = match (&self.trace, std::env::var_os("NEARDAG_TRACE")) {
             (Some(file), _) => file.as_deref().map(Destination::check).transpose()?,
-            (None, Some(file)) if !file.is_empty() => Some(Destination::next_of(file.as_ref())?),
+            (None, Some(file)) if variable("NEARDAG_TRACE").is_some() => {
+                Some(Destination::next_of(file.as_ref())?)
+            }
             (None, _) => return Ok((None, None)),
         };
         let given = (self.trace_bytes, "the trace's budget in bytes");

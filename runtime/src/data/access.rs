@@ -93,7 +93,7 @@ access!(
 );
 
 impl<T: ?Sized> Read<'_, T> {
-    /// Itself, so that what [`Scope::lend_shared`](crate::Scope::lend_shared) gives reads like
+    /// Itself, so that what [`Scope::lend_const`](crate::Scope::lend_const) gives reads like
     /// any other datum.
     #[must_use]
     pub fn read(self) -> Self {

@@ -55,8 +55,8 @@ impl<'s> Scope<'s, '_> {
     /// Lends a value that tasks can only read.
     ///
     /// A body could simply capture the reference; lending it lets the policy see the data.
-    /// Lend it once, or else [discard](Self::discard_shared) each handle.
-    pub fn lend_shared<T: ?Sized + Sync>(&'s self, value: &'s T) -> Read<'s, T> {
+    /// Lend it once, or else [discard](Self::discard_const) each handle.
+    pub fn lend_const<T: ?Sized + Sync>(&'s self, value: &'s T) -> Read<'s, T> {
         self.lend_pointer(size_of_val(value), std::ptr::from_ref(value).cast_mut()).read()
     }
 

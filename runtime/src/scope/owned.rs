@@ -118,9 +118,9 @@ impl<'s> Scope<'s, '_> {
         }
     }
 
-    /// As [`discard`](Self::discard), for what [`lend_shared`](Self::lend_shared) gave.
+    /// As [`discard`](Self::discard), for what [`lend_const`](Self::lend_const) gave.
     #[track_caller]
-    pub fn discard_shared<T: ?Sized>(&'s self, data: Read<'s, T>) {
+    pub fn discard_const<T: ?Sized>(&'s self, data: Read<'s, T>) {
         self.discard(data.0);
     }
 

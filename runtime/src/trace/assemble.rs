@@ -143,7 +143,7 @@ impl Assembly {
 fn home(access: &Access, own_zone: u16) -> Home {
     match (access.place.zone(), access.place.tenure()) {
         (Some(zone), _) => Home::Zone(zone.0 as u16),
-        (_, Tenure::Spread) => Home::Spread,
+        (_, Tenure::Spread) => Home::Interleaved,
         (_, Tenure::Untouched) if access.usage != Usage::Read => Home::Zone(own_zone),
         _ => Home::Unknown,
     }

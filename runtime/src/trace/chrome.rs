@@ -155,7 +155,7 @@ fn task_args(id: usize, task: &TaskRun, in_use: &[ZoneId]) -> impl Display {
             };
             let zone = match touch.home {
                 Home::Unknown => -1,
-                Home::Spread => -2,
+                Home::Interleaved => -2,
                 Home::Zone(zone) => i32::from(zone),
             };
             Show(move |f| write!(f, r#"[{},"{usage}",{},{zone}]"#, touch.datum, touch.bytes))

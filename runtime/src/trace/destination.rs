@@ -50,10 +50,10 @@ impl Destination {
         Self::check(&path.with_extension(format!("{count}{extension}")))
     }
 
-    /// The file of one rank of a job.
-    pub(crate) fn of_rank(&self, rank: usize) -> Self {
-        let own = || WholeFile(Trace::file_of_rank(&self.0.0, rank));
-        Self(if self.0.is_stream() { self.0.clone() } else { own() })
+    /// The file of one rank of a job. A stream is rank 0's alone, as several traces would mingle in it.
+    pub(crate) fn of_rank(&self, rank: usize) -> Option<Self> {
+        let own = || Self(WholeFile(Trace::file_of_rank(&self.0.0, rank)));
+        (rank == 0 || !self.0.is_stream()).then(own)
     }
 
     pub(crate) fn write(&self, trace: &Trace) -> Result<(), Error> {

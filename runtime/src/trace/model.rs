@@ -116,7 +116,7 @@ pub enum Home {
     /// Too small to be placed, or not known to be anywhere.
     Unknown,
     /// Evenly on all the zones that have workers.
-    Spread,
+    Interleaved,
     /// On this zone, below [`Trace::zones`].
     Zone(u16),
 }
@@ -241,7 +241,7 @@ impl TaskRun {
             match touch.home {
                 Home::Unknown => {}
                 Home::Zone(zone) => visit(ZoneId(zone.into()), touch.bytes),
-                Home::Spread => {
+                Home::Interleaved => {
                     in_use.iter().for_each(|&zone| visit(zone, touch.bytes / in_use.len() as u64));
                 }
             }

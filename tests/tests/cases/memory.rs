@@ -245,12 +245,12 @@ fn handled_failures_shared_loans_and_a_refused_split_stay_in_flat_memory() {
             let result = rt.scope(|s| {
                 let x = s.lend(&mut x);
                 for _ in 0..100_000 {
-                    let table = s.lend_shared(&table);
+                    let table = s.lend_const(&table);
                     s.section(0, || s.try_submit((table, x.write()), |_| Err("no")))
                         .wait()
                         .unwrap_err();
                     s.recover(x);
-                    s.discard_shared(table);
+                    s.discard_const(table);
                 }
                 s.split(s.scratch::<u8>(1 << 27), 1 << 10);
             });

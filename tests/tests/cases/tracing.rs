@@ -79,7 +79,7 @@ fn a_task_has_its_name_its_worker_and_its_bytes_on_each_zone() {
         first.data.iter().map(|touch| (touch.bytes, touch.usage, touch.home)).collect();
     let expected = [
         (8192, Usage::Read, Home::Zone(0)),
-        (8192, Usage::Write, Home::Spread),
+        (8192, Usage::Write, Home::Interleaved),
         (4, Usage::Write, Home::Unknown),
     ];
     assert_eq!(data, expected);

@@ -15,7 +15,7 @@ fn d1_a_task_that_is_too_large_runs_on_the_cpu_or_gives_the_bytes() {
     let Some((rt, watch)) = runtime(1000) else { return };
     let (mut x, ones) = ([0_u32; 300], [1_u32; 2]);
     let outcome = rt.scope(|s| {
-        let access = (s.lend(&mut x[..]).write(), s.lend_shared(&ones[..]));
+        let access = (s.lend(&mut x[..]).write(), s.lend_const(&ones[..]));
         let on_cpu = |(x, ones): (&mut [u32], &[u32])| {
             mix_on_cpu(x, ones, 1);
             Ok(())

@@ -113,7 +113,7 @@ fn data_move_only_when_they_must() {
     let mut plain = x.clone();
     let outcome = rt.scope(|s| {
         let (x, table, between) =
-            (s.lend(&mut x[..]), s.lend_shared(&table[..]), s.scratch::<u32>(7));
+            (s.lend(&mut x[..]), s.lend_const(&table[..]), s.scratch::<u32>(7));
         for _ in 0..3 {
             s.task("")
                 .device()
