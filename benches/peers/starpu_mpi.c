@@ -25,6 +25,9 @@ static double play(starpu_data_handle_t words[2], long hops) {
 int main(int argc, char **argv) {
     enum { WARM_UP = 100 };
     long hops = argc == 2 ? atol(argv[1]) / 2 * 2 : 0;
+    /* StarPU names its calibration files after the host, and two ranks would rewrite them at once. */
+    const char *name = getenv("OMPI_COMM_WORLD_RANK");
+    if (name) setenv("STARPU_HOSTNAME", name, 1);
     struct starpu_conf conf;
     starpu_conf_init(&conf);
     conf.ncpus = 1;

@@ -80,11 +80,12 @@ fn main() -> Result<()> {
         _ => {}
     }
     let options = Options::parse();
-    let mut table = Table::default();
+    let (mut table, mut failed) = (Table::default(), Vec::new());
     for &part in Part::value_variants() {
         if options.parts.is_empty() || options.parts.contains(&part) {
-            eprintln!("measuring {}", part.to_possible_value().ok_or("a hidden part")?.get_name());
-            match part {
+            let name = part.to_possible_value().ok_or("a hidden part")?.get_name().to_owned();
+            eprintln!("measuring {name}");
+            let outcome = match part {
                 Part::Instructions => overhead::instructions(&options, &mut table),
                 Part::Metg => granularity::measure(&options, &mut table),
                 Part::Join => overhead::join(&options, &mut table),
@@ -101,9 +102,14 @@ fn main() -> Result<()> {
                 Part::Links => network::links(&options, &mut table),
                 Part::Permits => permits::measure(&options, &mut table),
                 Part::Applications => applications::measure(&options, &mut table),
-            }?;
+            };
+            // The other parts take many minutes, so their figures are kept.
+            if let Err(cause) = outcome {
+                eprintln!("{name} failed: {cause}");
+                failed.push(name);
+            }
         }
     }
     println!("{table}");
-    Ok(())
+    if failed.is_empty() { Ok(()) } else { Err(format!("failed: {}", failed.join(", ")).into()) }
 }
