@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 const MOST_LINKS: usize = 40;
 
 /// A file that is written as a draft, which then replaces it. A stream is appended to instead.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Debug)]
 pub struct WholeFile(pub(crate) PathBuf);
 
 impl WholeFile {

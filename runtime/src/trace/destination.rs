@@ -39,10 +39,11 @@ impl Destination {
     /// As [`check`](Self::check) for a name that every runtime of the process is given. The second
     /// gets `name.1.json`, and so on.
     pub(crate) fn next_of(path: &Path) -> Result<Self, Error> {
-        static GIVEN: Mutex<Vec<(WholeFile, u64)>> = Mutex::new(Vec::new());
+        static GIVEN: Mutex<Vec<(PathBuf, u64)>> = Mutex::new(Vec::new());
         let (first, mut given) = (Self::check(path)?, lock(&GIVEN));
-        let Some((_, count)) = given.iter_mut().find(|(earlier, _)| *earlier == first.0) else {
-            given.push((first.0.clone(), 0));
+        let target = WholeFile::target(path);
+        let Some((_, count)) = given.iter_mut().find(|(earlier, _)| *earlier == target) else {
+            given.push((target, 0));
             return Ok(first);
         };
         *count += 1;
