@@ -12,8 +12,14 @@ use crate::common::{Folder, MPIRUN};
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 /// The crates whose API is promised. The others' is only as far as these export it.
-const CRATES: [&str; 5] =
-    ["neardag", "neardag_topology", "neardag_schedulers", "neardag_linalg", "neardag_lab"];
+const CRATES: [&str; 6] = [
+    "neardag",
+    "neardag_topology",
+    "neardag_schedulers",
+    "neardag_formats",
+    "neardag_linalg",
+    "neardag_lab",
+];
 
 /// Those others.
 const PARTS: [&str; 2] = ["neardag_comm", "neardag_device"];
@@ -127,7 +133,7 @@ fn a_stored_trace_of_each_format_version_opens_whole() {
 #[test]
 fn the_reference_has_every_variable_that_the_library_reads() {
     let sources = format!(
-        "cd '{ROOT}' && grep -rhoE '\"NEARDAG_[A-Z_]+\"' topology/src comm/src runtime/src linalg/src | tr -d '\"' | grep -v FUZZ"
+        "cd '{ROOT}' && grep -rhoE '\"NEARDAG_[A-Z_]+\"' topology/src comm/src runtime/src formats/src linalg/src | tr -d '\"' | grep -v FUZZ"
     );
     let (variables, reference) = (
         Folder::with(&[]).run(&sources).1,

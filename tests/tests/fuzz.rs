@@ -8,7 +8,7 @@ use fastrand::Rng;
 use neardag::ranks::ReceiveNear;
 use neardag::{Payload, Placement};
 use neardag_lab::{Parameters, Report, Simulator, Workload};
-use neardag_linalg::files::{Format, MatrixFile};
+use neardag_linalg::files::{Format, InputFormat, MatrixFile, ReadError};
 
 const WORDS: [&str; 34] = [
     "0",
@@ -122,6 +122,7 @@ fn damaged_matrices() {
         "%%MatrixMarket matrix coordinate pattern general\n2 3 1\n1 3\n",
         "%%MatrixMarket matrix array real skew-symmetric\n3 3\n1\n2\n3\n",
         "Title\n,a,b\nx,1.5,\"2\"\ny,(1+2j),4e1\n",
+        "(0,2) ( 1.5, 0.1-119)\n(3,0) (4,-1)\n",
         "sep=;\n# note\n1,5;2\n3;4\n",
     ]
     .map(Vec::from)
@@ -134,13 +135,56 @@ fn damaged_matrices() {
             .unwrap();
         samples.push(bytes);
     }
+    fuzz(&samples, |input| in_file(input, |path| has_sound_entries(MatrixFile::open(path))));
+}
+
+/// Whether a file reads whole. Its entries must be within its sizes, and finite.
+fn has_sound_entries(file: Result<MatrixFile, ReadError>) -> bool {
+    let Ok(file) = file else { return false };
+    let mut check = |row, col, value: neardag_linalg::Complex<f64>| {
+        assert!(row < file.rows() && col < file.cols() && value.is_finite())
+    };
+    file.for_each(&mut check).is_ok()
+}
+
+#[test]
+fn damaged_octave_files() {
+    let samples = [
+        "complex matrix\n# rows: 2\n# columns: 2\n (0,2) (1,0)\n (3,-1) 4\n",
+        "int8 matrix\n# ndims: 2\n 2 1\n 7\n -8\n",
+        "sparse matrix\n# nnz: 2\n# rows: 3\n# columns: 2\n3 1 4\n1 2 2.5\n",
+        "float diagonal matrix\n# rows: 2\n# columns: 3\n2\n4\n",
+        "permutation matrix\n# size: 2\n# orient: c\n2\n1\n",
+        "double_range\n# base, limit, increment\n1 2 0.5\n",
+        "lazy_index\n# name: index_value\n# type: scalar\n2\n",
+    ]
+    .map(|rest| format!("# Created by Octave\n# name: A\n# type: {rest}"));
+    fuzz(&samples, |input| in_file(input, |path| has_sound_entries(MatrixFile::open(path))));
+}
+
+#[test]
+fn damaged_harwell_boeing_files() {
+    let samples = [
+        "Title\n4 1 1 1 1\nRUA 2 2 3 0\n(3I1) (3I1) (1P,3D8.1) (2F4.1)\nF 1 0\n134\n122\n 1.0D+00-2.0D-01 0.1-119\n 1.0 2.0\n",
+        "Title\n4 1 1 2\ncha 2 2 2 0\n(8I3) (2(1X,I2)) (2(2X,ES9.1E3))\n  1  3  3\n  1  2\n1.0 0.0\n2.0 -3.0\n",
+        "\n2 1 1 0\nPRA 3 1 2\n(2I2) (2I2)\n 1 3\n 1 3\n",
+        "Title\n3 1 1 1\nIZA 2 2 1 0\n(3I2) (1I2) (1F4.2)\n 1 2 2\n 2\n 125\n",
+    ];
+    fuzz(&samples, |input| in_file(input, |path| has_sound_entries(MatrixFile::open(path))));
+}
+
+#[test]
+fn damaged_triplets() {
+    let samples = [
+        "% note\n2 2 3\n1 1 2\n2 2 4\n1 2 0.1-119\n",
+        "row,col,value\n0,0,1.5\n1,2,2j\n",
+        "1;1;2,5;0\n2;2;0;-1\n",
+    ];
     fuzz(&samples, |input| {
-        let within = |file: MatrixFile| {
-            file.for_each(&mut |i, j, value| {
-                assert!(i < file.rows() && j < file.cols() && value.is_finite())
-            })
-        };
-        in_file(input, |path| MatrixFile::open(path).and_then(within).is_ok())
+        in_file(input, |path| {
+            has_sound_entries(MatrixFile::open(path));
+            has_sound_entries(MatrixFile::open_as(path, InputFormat::Triplets))
+        })
     });
 }
 

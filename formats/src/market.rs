@@ -4,9 +4,10 @@ use std::io::{self, Write};
 
 use num_complex::Complex;
 
-use super::error::{bad_value, quote};
-use super::lines::Lines;
-use super::{Add, Entry, ReadError, Shape, number};
+use crate::error::quote;
+use crate::lines::Lines;
+use crate::symmetry::{Mirror, Symmetry};
+use crate::{Add, Entry, ReadError, Shape, number};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Field {
@@ -15,28 +16,28 @@ enum Field {
     Complex,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Symmetry {
-    General,
-    Symmetric,
-    Skew,
-    Hermitian,
-}
-
-/// A file whose header has been read.
-pub(super) struct Reader<'a> {
-    lines: Lines<'a>,
-    pub(super) shape: Shape,
-    /// The number of entries of a coordinate file; `None` for an array.
-    coordinates: Option<u64>,
+/// The first line of a file.
+struct Banner {
+    /// Each entry has its row and column. Otherwise the values come column by column.
+    coordinate: bool,
     field: Field,
     symmetry: Symmetry,
 }
 
+/// A file whose header has been read.
+pub(crate) struct Reader<'a> {
+    lines: Lines<'a>,
+    pub(crate) shape: Shape,
+    /// The number of entries of a coordinate file; `None` for an array.
+    coordinates: Option<u64>,
+    field: Field,
+    mirror: Mirror,
+}
+
 impl<'a> Reader<'a> {
     /// Reads the banner, which is the current line, and the sizes.
-    pub(super) fn new(mut lines: Lines<'a>) -> Result<Self, ReadError> {
-        let (coordinate, field, symmetry) =
+    pub(crate) fn new(mut lines: Lines<'a>) -> Result<Self, ReadError> {
+        let Banner { coordinate, field, symmetry } =
             banner(lines.text()).map_err(|cause| lines.error(cause))?;
         if !next_data(&mut lines)? {
             return Err(lines.error("the file ends before the line with the sizes"));
@@ -52,53 +53,30 @@ impl<'a> Reader<'a> {
                 return Err(lines.error(format!("expected the numbers of {wanted}, found {found}")));
             }
         };
-        if symmetry != Symmetry::General && rows != cols {
-            return Err(lines.error(format!("a symmetric matrix cannot be {rows} x {cols}")));
-        }
-        let shape = Shape { rows, cols, complex: field == Field::Complex, vector: false };
-        let shape = shape.nonempty().map_err(|cause| lines.error(cause))?;
-        Ok(Self { lines, shape, coordinates, field, symmetry })
+        let in_sizes = |cause| lines.error(cause);
+        let shape = Shape::new(rows, cols, field == Field::Complex).map_err(in_sizes)?;
+        let mirror = Mirror::new(symmetry, shape).map_err(in_sizes)?;
+        Ok(Self { lines, shape, coordinates, field, mirror })
     }
 
     /// Gives each entry, and the mirror image that symmetry implies.
-    pub(super) fn read(mut self, add: &mut Add) -> Result<(), ReadError> {
-        let symmetry = self.symmetry;
-        let mut mirrored = |row, col, value: Complex<f64>| {
-            add(row, col, value);
-            match symmetry {
-                _ if row == col => {}
-                Symmetry::General => {}
-                Symmetry::Symmetric => add(col, row, value),
-                Symmetry::Skew => add(col, row, -value),
-                Symmetry::Hermitian => add(col, row, value.conj()),
-            }
-        };
+    pub(crate) fn read(mut self, add: &mut Add) -> Result<(), ReadError> {
         match self.coordinates {
-            Some(entries) => self.read_coordinates(entries, &mut mirrored),
-            None => self.read_array(&mut mirrored),
+            Some(entries) => self.read_coordinates(entries, add),
+            None => self.read_array(add),
         }
     }
 
     fn read_coordinates(&mut self, entries: u64, add: &mut Add) -> Result<(), ReadError> {
-        let mut triangle = None;
         for read in 0..entries {
             if !next_data(&mut self.lines)? {
                 return Err(self
                     .lines
                     .error(format!("the file ends after {read} of its {entries} entries")));
             }
-            let (row, col, value) = self.coordinate().map_err(|cause| self.fault(cause))?;
-            // With both triangles present, mirroring would silently double the entries.
-            if self.symmetry != Symmetry::General
-                && row != col
-                && *triangle.get_or_insert(row > col) != (row > col)
-            {
-                return Err(self.lines.error(
-                    "the file has entries on both sides of the diagonal, but a symmetric one \
-                     stores one triangle; if it holds the whole matrix, call it \"general\"",
-                ));
-            }
-            add(row, col, value);
+            let (row, col, value) =
+                self.coordinate().map_err(|cause| self.lines.entry_error(cause))?;
+            self.mirror.add(row, col, value, add).map_err(|cause| self.lines.error(cause))?;
         }
         if next_data(&mut self.lines)? {
             return Err(self
@@ -125,17 +103,14 @@ impl<'a> Reader<'a> {
                 return Err(format!("expected {wanted}, found {}", quote(self.lines.text())));
             }
         };
-        let index = |what, word: &str, count| match word.parse::<usize>() {
-            Ok(index) if (1..=count).contains(&index) => Ok(index - 1),
-            _ => Err(format!("the {what} must be from 1 to {count}, not {}", quote(word))),
-        };
-        let Shape { rows, cols, .. } = self.shape;
-        let (row, col) = (index("row", row, rows)?, index("column", col, cols)?);
+        let row = number::index("row", row, self.shape.rows)?;
+        let col = number::index("column", col, self.shape.cols)?;
         Ok((row, col, value(re, im, row, col)?))
     }
 
     fn read_array(&mut self, add: &mut Add) -> Result<(), ReadError> {
-        let (Shape { rows, cols, complex, .. }, symmetry) = (self.shape, self.symmetry);
+        let Shape { rows, cols, complex, .. } = self.shape;
+        let symmetry = self.mirror.symmetry;
         let first_row = move |col: usize| match symmetry {
             Symmetry::General => 0,
             Symmetry::Symmetric | Symmetry::Hermitian => col,
@@ -151,7 +126,7 @@ impl<'a> Reader<'a> {
                 _ => {
                     let wanted = if complex { "a real and an imaginary part" } else { "one value" };
                     let found = quote(self.lines.text());
-                    return Err(self.fault(format!(
+                    return Err(self.lines.entry_error(format!(
                         "expected {wanted} a line, column by column, found {found}"
                     )));
                 }
@@ -159,32 +134,24 @@ impl<'a> Reader<'a> {
             let Some((row, col)) = places.next() else {
                 return Err(self.lines.error("there are more values than the sizes allow"));
             };
-            add(row, col, value(re, im, row, col).map_err(|cause| self.fault(cause))?);
+            let value = value(re, im, row, col).map_err(|cause| self.lines.entry_error(cause))?;
+            self.mirror.add(row, col, value, add).map_err(|cause| self.lines.error(cause))?;
         }
-        places.next().map_or(Ok(()), |(row, col)| {
-            let (row, col) = (row + 1, col + 1);
-            Err(self
-                .lines
-                .error(format!("the file ends before the value in row {row}, column {col}")))
-        })
-    }
-
-    /// An error in an entry.
-    fn fault(&self, cause: String) -> ReadError {
-        let cut =
-            if self.lines.was_ended() { "" } else { "; the file ends in the middle of this line" };
-        self.lines.error(cause + cut)
+        if let Some((row, col)) = places.next() {
+            let place = format!("row {}, column {}", row + 1, col + 1);
+            return Err(self.lines.error(format!("the file ends before the value in {place}")));
+        }
+        Ok(())
     }
 }
 
 /// Whether a line is meant as a banner, well formed or not.
-pub(super) fn is_banner(line: &str) -> bool {
+pub(crate) fn is_banner(line: &str) -> bool {
     let start = line.trim_start_matches('%').trim_start().get(.."matrixmarket".len());
     start.is_some_and(|start| start.eq_ignore_ascii_case("matrixmarket"))
 }
 
-/// Whether the file has coordinates, its field and its symmetry.
-fn banner(line: &str) -> Result<(bool, Field, Symmetry), String> {
+fn banner(line: &str) -> Result<Banner, String> {
     let lower = line.to_lowercase();
     let words: Vec<_> = lower.trim_start_matches('%').split_whitespace().collect();
     let ["matrixmarket", "matrix", format, field, symmetry] = words[..] else {
@@ -219,7 +186,7 @@ fn banner(line: &str) -> Result<(bool, Field, Symmetry), String> {
             ));
         }
     };
-    Ok((coordinate, field, symmetry))
+    Ok(Banner { coordinate, field, symmetry })
 }
 
 /// The words of a line, up to any comment.
@@ -238,20 +205,12 @@ fn next_data(lines: &mut Lines) -> Result<bool, ReadError> {
 }
 
 fn value(re: &str, im: Option<&str>, row: usize, col: usize) -> Result<Complex<f64>, String> {
-    let part = |word| {
-        let fault = match number::real(word) {
-            Some(part) if part.is_finite() => return Ok(part),
-            Some(_) => "is not finite",
-            None if word.contains(',') => "has a comma; use a decimal point",
-            None => "is not a number",
-        };
-        Err(bad_value(row, col, word, fault))
-    };
+    let part = |word| number::finite(word, row, col);
     Ok(Complex::new(part(re)?, im.map_or(Ok(0.0), part)?))
 }
 
 /// Writes a general array.
-pub(super) fn write(shape: Shape, entry: &Entry, out: &mut impl Write) -> io::Result<()> {
+pub(crate) fn write(shape: Shape, entry: &Entry, out: &mut impl Write) -> io::Result<()> {
     let Shape { rows, cols, complex, .. } = shape;
     let field = if complex { "complex" } else { "real" };
     writeln!(out, "%%MatrixMarket matrix array {field} general\n{rows} {cols}")?;

@@ -1,16 +1,22 @@
 //! Reads the rows of a table, and refuses those that could mean other numbers.
 
+use std::borrow::Cow;
+
 use num_complex::Complex;
 
-use super::cells::{Cell, cells, could_be_grouped, is_empty_row};
+use super::cells::{Cell, could_be_grouped};
 use super::layout::{Labels, Layout, counts_from};
-use crate::files::error::{bad_value, quote};
-use crate::files::{Add, ReadError, Shape, number};
+use super::{Row, TakeRow};
+use crate::error::{bad_value, quote};
+use crate::{ReadError, Shape, number};
 
 /// What the rows so far have shown.
 pub(super) struct Table {
-    layout: Layout,
-    shape: Shape,
+    pub(super) shape: Shape,
+    /// The values of the current row.
+    values: Vec<Complex<f64>>,
+    /// How the first value is written. A table that has pairs has nothing else.
+    notation: Option<Notation>,
     mark: Option<Mark>,
     /// The number of values that are written with neither a decimal mark nor an exponent.
     whole: usize,
@@ -18,6 +24,13 @@ pub(super) struct Table {
     first_row_counts: bool,
     /// The first column is 0, 1, 2 and so on; and the same from 1.
     first_col_counts: [bool; 2],
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Notation {
+    Plain,
+    /// As `(0,2)`.
+    Pair,
 }
 
 /// The decimal mark, and where it first occurs.
@@ -30,28 +43,48 @@ struct Mark {
 }
 
 impl Table {
-    pub(super) fn new(layout: Layout) -> Self {
-        let shape = Shape { rows: 0, cols: 0, complex: false, vector: false };
-        let (first_row_counts, first_col_counts) = (false, [true; 2]);
-        Self { layout, shape, mark: None, whole: 0, first_row_counts, first_col_counts }
+    pub(super) fn new() -> Self {
+        Self {
+            shape: Shape::default(),
+            values: Vec::new(),
+            notation: None,
+            mark: None,
+            whole: 0,
+            first_row_counts: false,
+            first_col_counts: [true; 2],
+        }
     }
 
-    /// Takes the line with that number, which is no comment.
-    pub(super) fn take(&mut self, line: u64, text: &str, add: &mut Add) -> Result<(), ReadError> {
-        if line < self.layout.first_line || is_empty_row(text, self.layout.separator) {
+    /// Reads the line with that number, which is no comment, and gives its row to `take`.
+    pub(super) fn read_line(
+        &mut self,
+        layout: &Layout,
+        line: u64,
+        text: &str,
+        take: &mut TakeRow,
+    ) -> Result<(), ReadError> {
+        if line < layout.first_line || layout.splitter.is_empty_row(text) {
             return Ok(());
         }
-        self.row(line, text, add).map_err(|cause| ReadError::on_line(line, cause))
+        let on_line = |cause| ReadError::on_line(line, cause);
+        let index = self.shape.rows;
+        let whole_before = self.whole;
+        self.row(layout, line, text).map_err(on_line)?;
+        let in_digits = self.whole - whole_before == self.values.len();
+        take(Row { index, line, values: &self.values, in_digits }).map_err(on_line)
     }
 
-    fn row(&mut self, line: u64, text: &str, add: &mut Add) -> Result<(), String> {
-        let (row, mut cells) = (self.shape.rows, cells(text, self.layout.separator));
-        if let Some(cell) = cells.by_ref().take(self.layout.margin).find(|cell| !cell.is_empty()) {
+    fn row(&mut self, layout: &Layout, line: u64, text: &str) -> Result<(), String> {
+        let row = self.shape.rows;
+        let mut cells = layout.splitter.cells(text);
+        if let Some(cell) = cells.by_ref().take(layout.margin).find(|cell| !cell.is_empty()) {
             let found = quote(cell.text);
             return Err(format!("{found} is in a column that is empty above; fill that with 0"));
         }
-        if self.layout.labels != Labels::None {
-            cells.next().map_or(Ok(()), |label| self.check_label(label))?;
+        if layout.labels != Labels::None
+            && let Some(label) = cells.next()
+        {
+            self.check_label(layout.labels, label)?;
         }
         for (base, counts) in self.first_col_counts.iter_mut().enumerate() {
             *counts = *counts && counts_from(base + row, cells.clone().take(1));
@@ -59,7 +92,8 @@ impl Table {
         if row == 0 {
             self.first_row_counts = counts_from(0, cells.clone());
         }
-        let (mut count, mut gap) = (0, None);
+        self.values.clear();
+        let mut gap = None;
         for (col, cell) in cells.enumerate() {
             if cell.is_empty() {
                 gap.get_or_insert(col);
@@ -69,28 +103,37 @@ impl Table {
                 return Err(empty_cell(row, col));
             }
             let value = self.value(line, cell.text);
-            add(row, col, value.map_err(|fault| bad_value(row, col, cell.text, &fault))?);
-            count += 1;
+            self.values.push(value.map_err(|fault| bad_value(row, col, cell.text, &fault))?);
         }
+        let count = self.values.len();
         if count == 0 {
             return Err(empty_cell(row, 0));
         }
-        let (cols, first) = (self.shape.cols, self.layout.first_line);
+        if count == 1 && self.notation == Some(Notation::Pair) && is_python_tuple(text) {
+            return Err(format!(
+                "{} could be a complex number or a row of two values; remove the space if it is \
+                 a number, and the brackets if it is a row",
+                quote(text)
+            ));
+        }
+        let cols = self.shape.cols;
+        let first = layout.first_line;
         if row > 0 && count != cols {
             let commas =
-                if self.layout.separator == ',' { ", and no comma in a number" } else { "" };
+                if layout.splitter.separator == ',' { ", and no comma in a number" } else { "" };
             return Err(format!(
                 "the row {} has length {count}, but that on line {first} has {cols}; give every \
                  row the same length, with 0 in an empty cell{commas}",
                 quote(text)
             ));
         }
-        (self.shape.rows, self.shape.cols) = (row + 1, count);
+        self.shape.rows = row + 1;
+        self.shape.cols = count;
         Ok(())
     }
 
-    fn check_label(&self, label: Cell) -> Result<(), String> {
-        let wanted = match self.layout.labels {
+    fn check_label(&self, labels: Labels, label: Cell) -> Result<(), String> {
+        let wanted = match labels {
             Labels::Names if !label.is_name() => "a row's name".to_owned(),
             Labels::Counting(base) if label.text.parse() != Ok(base + self.shape.rows) => {
                 format!("the row number {}", base + self.shape.rows)
@@ -105,9 +148,23 @@ impl Table {
     }
 
     fn value(&mut self, line: u64, text: &str) -> Result<Complex<f64>, String> {
-        let (point, comma) = (text.contains('.'), text.contains(','));
-        let respelt = comma.then(|| text.replace(',', "."));
-        let plain = respelt.as_deref().unwrap_or(text);
+        let pair = number::pair(text);
+        let notation = if pair.is_some() { Notation::Pair } else { Notation::Plain };
+        // Beside plain numbers, "(1,5)" is as likely an accountant's -1,5 or an entry's place.
+        if *self.notation.get_or_insert(notation) != notation {
+            return Err("is not written like the first value; write every value as a pair \
+                        (re,im), or none, with a minus sign for a negative number"
+                .into());
+        }
+        if let Some(pair) = pair {
+            self.shape.complex = true;
+            return if pair.is_finite() { Ok(pair) } else { Err("is not finite".into()) };
+        }
+
+        let point = text.contains('.');
+        let comma = text.contains(',');
+        let respelt = if comma { Cow::from(text.replace(',', ".")) } else { Cow::from(text) };
+        let plain = &*respelt;
         let parsed = number::real(plain).map(Complex::from).or_else(|| {
             self.shape.complex = true;
             number::complex(plain)
@@ -145,20 +202,26 @@ impl Table {
         }
     }
 
-    /// The shape of the matrix, unless the table as a whole can be read in two ways.
-    pub(super) fn finish(self) -> Result<Shape, ReadError> {
-        let Layout { separator, first_line, labels, names, .. } = self.layout;
-        let Shape { rows, cols, .. } = self.shape;
+    /// Refuses a whole table whose decimal mark could as well separate thousands.
+    pub(super) fn check_mark(&self, layout: &Layout) -> Result<(), ReadError> {
+        let separator = layout.splitter.separator;
         let (usual, name) = if separator == ';' { (',', "comma") } else { ('.', "point") };
-        if let Some(Mark { mark, line, example, could_group: true }) = self.mark
-            && mark != usual
+        if let Some(Mark { mark, line, example, could_group: true }) = &self.mark
+            && *mark != usual
         {
             let cause = format!(
                 "{example} could have a decimal mark or a thousands separator; use a decimal \
                  {name}, and no thousands separators"
             );
-            return Err(ReadError::on_line(line, cause));
+            return Err(ReadError::on_line(*line, cause));
         }
+        Ok(())
+    }
+
+    /// Refuses a whole table whose first row or column could be labels.
+    pub(super) fn check_labels(&self, layout: &Layout) -> Result<(), ReadError> {
+        let Layout { first_line, labels, names, .. } = *layout;
+        let Shape { rows, cols, .. } = self.shape;
         let bare = labels == Labels::None && rows > 1;
         let doubt = if bare
             && self.first_row_counts
@@ -174,7 +237,7 @@ impl Table {
             "the first column counts from \"0\" and no other has a whole number, so it could be \
              labels or values; remove it (in pandas, index=False), or write its 0 as 0.0"
         } else {
-            return Ok(self.shape);
+            return Ok(());
         };
         Err(ReadError::on_line(first_line, doubt))
     }
@@ -185,6 +248,11 @@ fn empty_cell(row: usize, col: usize) -> String {
         (0, 0) => ", or, if this is a header with numbers for names, save the values alone",
         _ => "",
     };
-    let (row, col) = (row + 1, col + 1);
-    format!("the cell in row {row}, column {col} is empty; write 0 if it is zero{corner}")
+    let place = format!("row {}, column {}", row + 1, col + 1);
+    format!("the cell in {place} is empty; write 0 if it is zero{corner}")
+}
+
+/// Whether a line that is one pair is spaced as Python prints a tuple: `(1, 2)`.
+fn is_python_tuple(line: &str) -> bool {
+    line.starts_with('(') && line.contains(", ") && line.trim_end().matches(' ').count() == 1
 }

@@ -1,8 +1,8 @@
 //! Works out from the first lines of a table what separates its cells and where its numbers are.
 
-use super::cells::{BLANKS, Cell, cells, could_be_grouped, is_empty_row};
-use crate::files::ReadError;
-use crate::files::error::quote;
+use super::cells::{BLANKS, Cell, Splitter, could_be_grouped};
+use crate::ReadError;
+use crate::error::quote;
 
 /// In order of preference. The comma is late because it can also be a decimal mark.
 const SEPARATORS: [char; 5] = [';', '\t', '|', ',', BLANKS];
@@ -25,8 +25,17 @@ pub(super) enum Labels {
     Counting(usize),
 }
 
+/// Whether the header names a column of rows and a column of columns, as that of a triplet list does.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum IndexNames {
+    Absent,
+    /// The first two columns of values, in that order.
+    RowThenColumn,
+    Elsewhere,
+}
+
 pub(super) struct Layout {
-    pub(super) separator: char,
+    pub(super) splitter: Splitter,
     /// The number of the line with the first row of values.
     pub(super) first_line: u64,
     /// The number of empty columns on the left.
@@ -34,6 +43,7 @@ pub(super) struct Layout {
     pub(super) labels: Labels,
     /// The number of cells in the header or title just above the values.
     pub(super) names: usize,
+    pub(super) index_names: IndexNames,
 }
 
 impl Layout {
@@ -41,41 +51,44 @@ impl Layout {
     pub(super) fn new(head: &[Line]) -> Result<Option<Self>, ReadError> {
         let declared = head.first().and_then(|line| declared_separator(&line.text));
         let head = &head[usize::from(declared.is_some())..];
-        let separator = declared.unwrap_or_else(|| likeliest_separator(head));
-        let lines: Vec<_> = head.iter().filter(|l| !is_empty_row(&l.text, separator)).collect();
+        let splitter = Splitter::new(declared.unwrap_or_else(|| likeliest_separator(head)));
+        let lines: Vec<_> = head.iter().filter(|l| !splitter.is_empty_row(&l.text)).collect();
         let has_values =
-            |line: &&Line| cells(&line.text, separator).any(|c| !c.is_empty() && !c.is_name());
+            |line: &&Line| splitter.cells(&line.text).any(|c| !c.is_empty() && !c.is_name());
         let Some(start) = lines.iter().position(has_values) else { return Ok(None) };
         // A lone "" is a missing value below the header, and an empty row above it.
-        let has_text = |line: &&Line| !cells(&line.text, separator).all(Cell::is_empty);
+        let has_text = |line: &&Line| !splitter.cells(&line.text).all(Cell::is_empty);
         let start = lines[..start].iter().rposition(has_text).map_or(0, |header| header + 1);
-        let indent = |l: &&Line| cells(&l.text, separator).take_while(|c| c.is_empty()).count();
+        let indent = |l: &&Line| splitter.cells(&l.text).take_while(|c| c.is_empty()).count();
         let margin = lines[start..].iter().map(indent).min().unwrap_or(0);
         let row = |index: usize| {
-            Row::new(lines.get(index).map_or("", |line| &line.text), separator, margin)
+            Outline::new(lines.get(index).map_or("", |line| &line.text), &splitter, margin)
         };
-        let (first, second) = (row(start), row(start + 1));
-        let layout = |line: &Line, labels, names| {
-            Ok(Some(Self { separator, first_line: line.number, margin, labels, names }))
-        };
+        let first = row(start);
+        let second = row(start + 1);
 
         // A header of column numbers with an empty corner, as pandas writes by default.
-        let numbers = cells(&lines[start].text, separator).skip(margin + 1);
-        if let Some(base) = (0..2).find(|&base| counts_from(base, numbers.clone()))
+        let counts = |base| counts_from(base, splitter.cells(&lines[start].text).skip(margin + 1));
+        if let Some(base) = (0..2).find(|&base| counts(base))
             && let (Some(corner), Some(label)) = (first.first, second.first)
             && corner.is_empty()
             && first.width == second.width
         {
             let labels = if label.is_name() { Labels::Names } else { Labels::Counting(base) };
-            return layout(lines[start + 1], labels, first.width);
+            let first_line = lines[start + 1].number;
+            let names = first.width;
+            let index_names = IndexNames::Absent;
+            return Ok(Some(Self { splitter, first_line, margin, labels, names, index_names }));
         }
 
-        let header = start.checked_sub(1).map_or_else(Row::default, row);
+        let header = start.checked_sub(1).map_or_else(Outline::default, row);
         let labels = labels(header, first, second);
         let fits = header.width == first.width
             || labels != Labels::None && header.width + 1 == first.width;
-        if header.width > 1 && !fits && separator != BLANKS {
-            let (names, values, line) = (header.width, first.width, lines[start].number);
+        if header.width > 1 && !fits && splitter.separator != BLANKS {
+            let names = header.width;
+            let values = first.width;
+            let line = lines[start].number;
             return Err(ReadError::on_line(
                 lines[start - 1].number,
                 format!(
@@ -85,32 +98,52 @@ impl Layout {
                 ),
             ));
         }
-        layout(lines[start], labels, header.width)
+        let first_line = lines[start].number;
+        let header_text = start.checked_sub(1).map_or("", |header| &lines[header].text);
+        let has_corner = labels != Labels::None && header.width == first.width;
+        let index_names =
+            IndexNames::of(splitter.cells(header_text).skip(margin + usize::from(has_corner)));
+        Ok(Some(Self { splitter, first_line, margin, labels, names: header.width, index_names }))
+    }
+}
+
+impl IndexNames {
+    fn of<'a>(names: impl Iterator<Item = Cell<'a>> + Clone) -> Self {
+        let place = |known: &[&str]| {
+            names.clone().position(|name| known.iter().any(|k| name.text.eq_ignore_ascii_case(k)))
+        };
+        match (place(&["row", "rows", "i"]), place(&["col", "cols", "column", "columns", "j"])) {
+            (Some(0), Some(1)) => Self::RowThenColumn,
+            (Some(_), Some(_)) => Self::Elsewhere,
+            _ => Self::Absent,
+        }
     }
 }
 
 /// The outline of a line, to the right of the margin.
 #[derive(Clone, Copy, Default)]
-struct Row<'a> {
+struct Outline<'a> {
     first: Option<Cell<'a>>,
     width: usize,
     /// The first cell is quoted and no other is, as R writes row names.
     named: bool,
 }
 
-impl<'a> Row<'a> {
-    fn new(line: &'a str, separator: char, margin: usize) -> Self {
-        let mut cells = cells(line, separator).skip(margin);
-        let (width, first) = (cells.clone().count(), cells.next());
+impl<'a> Outline<'a> {
+    fn new(line: &'a str, splitter: &Splitter, margin: usize) -> Self {
+        let mut cells = splitter.cells(line).skip(margin);
+        let width = cells.clone().count();
+        let first = cells.next();
         let named = first.is_some_and(|cell| cell.quoted) && cells.all(|cell| !cell.quoted);
         Self { first, width, named }
     }
 }
 
 /// Tells what the first column holds from the header and the first two rows.
-fn labels(header: Row, first: Row, second: Row) -> Labels {
+fn labels(header: Outline, first: Outline, second: Outline) -> Labels {
     let Some(label) = first.first.filter(|_| first.width > 1) else { return Labels::None };
-    let (full, short) = (header.width == first.width, header.width + 1 == first.width);
+    let full = header.width == first.width;
+    let short = header.width + 1 == first.width;
     let no_corner = header.first.is_some_and(|cell| matches!(cell.text, "" | "Unnamed: 0"));
     // One cell is more likely a title, and the row below it a header with numbers for names.
     let above = full || short && header.width > 1;
@@ -140,27 +173,42 @@ fn declared_separator(line: &str) -> Option<char> {
 
 /// The separator that gives the most numbers or, if none gives any, one that occurs.
 fn likeliest_separator(head: &[Line]) -> char {
-    let score = |separator| head.iter().map(|line| numbers(&line.text, separator)).sum::<usize>();
+    let tabs = Splitter::new('\t');
+    let score = |separator| {
+        let splitter = Splitter::new(separator);
+        let is_misread = |line: &str| separator == BLANKS && has_spaced_thousands(line, &tabs);
+        let lines = head.iter().filter(|line| !is_misread(&line.text));
+        lines.map(|line| numbers(&line.text, &splitter)).sum::<usize>()
+    };
     let best = SEPARATORS.into_iter().rev().map(|s| (score(s), s)).max_by_key(|&(score, _)| score);
     if let Some((1.., separator)) = best {
         return separator;
     }
     let last = head.last().map_or("", |line| &line.text);
-    let splits = |&separator: &char| cells(last, separator).nth(1).is_some();
+    let splits = |&separator: &char| Splitter::new(separator).cells(last).nth(1).is_some();
     SEPARATORS.into_iter().find(splits).unwrap_or(',')
 }
 
-/// The number of numbers in a line, if the separator makes it a label and nothing but numbers.
-fn numbers(line: &str, separator: char) -> usize {
-    // Between tabs, "1 234" is one number with a space after its thousands, and not two.
-    let spaced =
+/// Whether a line has a cell such as "1 234" between tabs, which is one number and not two.
+fn has_spaced_thousands(line: &str, tabs: &Splitter) -> bool {
+    let is_spaced =
         |cell: Cell| could_be_grouped(cell.text.split(['.', ',']).next().unwrap_or(""), ' ');
-    let misread =
-        separator == BLANKS && line.trim().contains('\t') && cells(line, '\t').any(spaced);
-    if misread || !line.contains(separator) {
+    line.trim().contains('\t') && tabs.cells(line).any(is_spaced)
+}
+
+/// The number of numbers in a line, if the separator makes it a label and nothing but numbers.
+fn numbers(line: &str, splitter: &Splitter) -> usize {
+    if !line.contains(splitter.separator) {
         return 0;
     }
-    let mut cells = cells(line, separator).filter(|cell| !cell.is_empty()).peekable();
+    let mut cells = splitter.cells(line).filter(|cell| !cell.is_empty()).peekable();
     cells.next_if(|cell| cell.is_name());
-    cells.try_fold(0, |count, cell| cell.is_number().then_some(count + 1)).unwrap_or(0)
+    let mut count = 0;
+    for cell in cells {
+        if !cell.is_number() {
+            return 0;
+        }
+        count += 1;
+    }
+    count
 }

@@ -7,11 +7,14 @@ use std::sync::{Mutex, PoisonError};
 
 use flate2::read::MultiGzDecoder;
 
+use crate::ReadError;
+use crate::lines::Lines;
+
 /// The bytes of one pass over a file.
-pub(super) type Input<'a> = Box<dyn Read + 'a>;
+pub(crate) type Input<'a> = Box<dyn Read + 'a>;
 
 #[derive(Debug)]
-pub(super) struct Source(Mutex<Store>);
+pub(crate) struct Source(Mutex<Store>);
 
 #[derive(Debug)]
 struct Store {
@@ -24,44 +27,50 @@ struct Store {
 }
 
 /// The start of a file, and all of it.
-pub(super) struct Pass<'a> {
+pub(crate) struct Pass<'a> {
     /// Enough to tell the format by.
-    pub(super) start: Vec<u8>,
-    pub(super) input: Input<'a>,
+    pub(crate) start: Vec<u8>,
+    pub(crate) input: Input<'a>,
     /// The number of bytes, if that is known without reading them.
-    pub(super) bytes: Option<u64>,
+    pub(crate) bytes: Option<u64>,
 }
 
 impl Source {
-    pub(super) fn open(path: &Path) -> io::Result<Self> {
-        let input = File::open(path)?;
-        let (file, pipe) = if input.metadata()?.is_file() {
-            (input, None)
+    pub(crate) fn open(path: &Path) -> Result<Self, ReadError> {
+        let input = File::open(path).map_err(ReadError::io)?;
+        let store = if input.metadata().map_err(ReadError::io)?.is_file() {
+            Store { file: input, pipe: None, lost: false }
         } else {
-            (tempfile::tempfile().map_err(unkept)?, Some(input))
+            let file = tempfile::tempfile().map_err(|error| ReadError::io(unkept(error)))?;
+            Store { file, pipe: Some(input), lost: false }
         };
-        Ok(Self(Mutex::new(Store { file, pipe, lost: false })))
+        Ok(Self(Mutex::new(store)))
     }
 
     /// Starts from the first byte. Passes do not disturb each other.
-    pub(super) fn pass(&self) -> io::Result<Pass<'_>> {
-        let mut pass = Pass::new(Raw { source: self, offset: 0 })?;
+    pub(crate) fn pass(&self) -> Result<Pass<'_>, ReadError> {
+        let mut pass = Pass::new(Box::new(Raw { source: self, offset: 0 }))?;
         if pass.start.starts_with(b"\x1f\x8b") {
-            return Pass::new(Gzip(MultiGzDecoder::new(pass.input)));
+            return Pass::new(Box::new(Gzip(MultiGzDecoder::new(pass.input))));
         }
         let store = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if store.pipe.is_none() {
-            pass.bytes = Some(store.file.metadata()?.len());
+            pass.bytes = Some(store.file.metadata().map_err(ReadError::io)?.len());
         }
         Ok(pass)
+    }
+
+    /// Starts a pass as text, at the first line that is not blank.
+    pub(crate) fn lines(&self) -> Result<Lines<'_>, ReadError> {
+        Lines::at_first(self.pass()?.input)
     }
 }
 
 impl<'a> Pass<'a> {
-    fn new(mut input: impl Read + 'a) -> io::Result<Self> {
+    fn new(mut input: Input<'a>) -> Result<Self, ReadError> {
         let mut start = Vec::new();
         // One block of a tar archive, whose mark lies furthest in.
-        input.by_ref().take(512).read_to_end(&mut start)?;
+        input.by_ref().take(512).read_to_end(&mut start).map_err(ReadError::io)?;
         Ok(Self { input: Box::new(Cursor::new(start.clone()).chain(input)), start, bytes: None })
     }
 }
@@ -81,7 +90,10 @@ impl Store {
         if count == 0 {
             self.pipe = None;
         }
-        self.file.write_all(&buffer[..count]).inspect_err(|_| self.lost = true).map_err(unkept)?;
+        if let Err(error) = self.file.write_all(&buffer[..count]) {
+            self.lost = true;
+            return Err(unkept(error));
+        }
         Ok(count)
     }
 }
@@ -101,7 +113,11 @@ impl Read for Raw<'_> {
         loop {
             match store.read_at(self.offset, buffer) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                result => return result.inspect(|&count| self.offset += count as u64),
+                Err(error) => return Err(error),
+                Ok(count) => {
+                    self.offset += count as u64;
+                    return Ok(count);
+                }
             }
         }
     }

@@ -7,14 +7,22 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use num_complex::Complex;
 
-use super::{Entry, Shape, csv, market, npy};
+use crate::{Entry, Shape, csv, market, npy};
 
 /// How a matrix is written: as Matrix Market, `.npy` or CSV, each with or without gzip.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Format {
+pub struct OutputFormat {
     kind: Kind,
     gzip: bool,
 }
+
+/// A file's name ends in an extension that no format has.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the extension .{0} names no known format; use .mtx, .mm, .npy, .csv or .tsv, with or without \
+     .gz after it"
+)]
+pub struct UnknownExtension(String);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kind {
@@ -23,46 +31,22 @@ enum Kind {
     Csv { separator: char },
 }
 
-impl Format {
+impl OutputFormat {
     /// The format that a name asks for: `.mtx` or `.mm`, `.npy`, `.csv` or `.tsv`, in any letter
     /// case, and with gzip if `.gz` follows. No extension, as in `/dev/stdout`, is Matrix Market.
     ///
     /// # Errors
     /// For any other extension, one that lists the known ones.
-    pub fn of_name(path: &Path) -> Result<Self, crate::Error> {
+    pub fn of_name(path: &Path) -> Result<Self, UnknownExtension> {
         let (extension, gzip) = extension(path);
         let kind = match extension.as_deref() {
             None | Some("mtx" | "mm") => Kind::Market,
             Some("npy") => Kind::Npy,
             Some("csv") => Kind::Csv { separator: ',' },
             Some("tsv") => Kind::Csv { separator: '\t' },
-            Some(other) => {
-                return Err(crate::Error::Input(format!(
-                    "the extension .{other} names no known format; use .mtx, .mm, .npy, .csv or \
-                     .tsv, with or without .gz after it"
-                )));
-            }
+            Some(other) => return Err(UnknownExtension(other.to_owned())),
         };
         Ok(Self { kind, gzip })
-    }
-
-    /// Writes a matrix that this rank holds whole, so that it reads back exactly.
-    ///
-    /// # Errors
-    /// If `out` fails.
-    pub fn write_matrix<T: crate::Scalar>(
-        self,
-        matrix: &crate::TiledMatrix<T>,
-        out: &mut dyn Write,
-    ) -> io::Result<()> {
-        self.write(
-            matrix.rows(),
-            matrix.cols(),
-            T::IS_COMPLEX,
-            false,
-            &|i, j| matrix[(i, j)].to_complex(),
-            out,
-        )
     }
 
     /// Writes the dense matrix that `entry(row, column)` gives, counting from zero, so that it
@@ -73,7 +57,6 @@ impl Format {
     ///
     /// # Errors
     /// If `out` fails.
-    #[doc(hidden)]
     pub fn write(
         self,
         rows: usize,
@@ -108,7 +91,7 @@ impl Kind {
 }
 
 /// Whether a name has one of Matrix Market's extensions.
-pub(super) fn names_market(path: &Path) -> bool {
+pub(crate) fn names_market(path: &Path) -> bool {
     matches!(extension(path).0.as_deref(), Some("mtx" | "mm"))
 }
 

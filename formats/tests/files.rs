@@ -1,52 +1,14 @@
-//! Reading and writing matrix files.
+//! Reading and writing Matrix Market, `.npy` and CSV.
+
+mod common;
 
 use std::io::Write;
 use std::path::Path;
 
-use neardag_linalg::files::{Format, MatrixFile, ReadError};
+use neardag_formats::{MatrixFile, OutputFormat};
 use num_complex::Complex;
-use tempfile::NamedTempFile;
 
-type Rows<T> = Vec<Vec<T>>;
-
-fn save(suffix: &str, bytes: &[u8]) -> NamedTempFile {
-    let mut file = NamedTempFile::with_suffix(suffix).unwrap();
-    file.write_all(bytes).unwrap();
-    file
-}
-
-fn dense(file: &MatrixFile) -> Result<Rows<Complex<f64>>, ReadError> {
-    let mut rows = vec![vec![Complex::ZERO; file.cols()]; file.rows()];
-    file.for_each(&mut |row, col, value| rows[row][col] += value)?;
-    Ok(rows)
-}
-
-#[track_caller]
-fn open(bytes: &[u8]) -> MatrixFile {
-    MatrixFile::open(save("", bytes).path())
-        .unwrap_or_else(|error| panic!("{:?}: {error}", String::from_utf8_lossy(bytes)))
-}
-
-#[track_caller]
-fn read(bytes: &[u8]) -> Result<Rows<f64>, ReadError> {
-    let file = open(bytes);
-    assert!(!file.is_complex());
-    Ok(dense(&file)?.iter().map(|row| row.iter().map(|value| value.re).collect()).collect())
-}
-
-#[track_caller]
-fn assert_refused(suffix: &str, bytes: &[u8], start: &str, cause: &str) {
-    let result = MatrixFile::open(save(suffix, bytes).path()).and_then(|file| dense(&file));
-    let message = result.map_or_else(|error| error.to_string(), |rows| format!("read {rows:?}"));
-    let text = String::from_utf8_lossy(bytes);
-    assert!(message.starts_with(start) && message.contains(cause), "{text:?}: {message}");
-}
-
-fn gzip(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Default::default());
-    encoder.write_all(bytes).unwrap();
-    encoder.finish().unwrap()
-}
+use crate::common::{Rows, assert_refused, dense, gzip, open, read, save};
 
 fn npy(version: u8, descr: &str, order: &str, shape: &str, data: &[u8]) -> Vec<u8> {
     let header = format!("{{'descr': {descr}, 'fortran_order': {order}, 'shape': {shape}, }}\n");
@@ -77,7 +39,7 @@ fn every_real_kind_gives_its_matrix() {
 fn files_as_people_save_them_read_like_clean_ones() {
     let clean = file("coordinate real general", "% café\n2 2 2\n1 1 1.5e2\n2 2 -.5\n");
     let utf16 = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let unmarked = clean.encode_utf16().flat_map(u16::to_be_bytes).collect();
+    let big_endian = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_be_bytes).collect();
     let members = [gzip(&clean.as_bytes()[..9]), gzip(&clean.as_bytes()[9..])].concat();
     let latin1 = clean.chars().map(|c| c as u8).collect();
     let texts = [
@@ -91,7 +53,8 @@ fn files_as_people_save_them_read_like_clean_ones() {
         clean.trim_end().to_owned(),
         format!("\u{feff}\n{clean}"),
     ];
-    for bytes in texts.map(String::into_bytes).into_iter().chain([utf16, unmarked, latin1, members])
+    for bytes in
+        texts.map(String::into_bytes).into_iter().chain([utf16, big_endian, latin1, members])
     {
         assert_eq!(
             read(&bytes).unwrap(),
@@ -126,6 +89,7 @@ fn a_bad_file_gives_its_line_and_the_cause() {
         (general("2 2 1\n1 2 1,5\n"), 3, "decimal point"),
         (general("2 2 1\n1 2 1 0\n"), 3, "a row, a column and a value"),
         (file("coordinate real symmetric", "2 2 2\n1 2 1\n2 1 1\n"), 4, "both sides"),
+        (file("coordinate real skew-symmetric", "2 2 1\n2 2 1\n"), 3, "diagonal has 1 in row 2"),
         (file("array real symmetric", "2 3\n"), 2, "cannot be 2 x 3"),
         (file("array real general", "2 2\n1\n2\n3\n"), 5, "row 2, column 2"),
         (file("array real general", "2 2\n1 2\n3 4\n"), 3, "one value a line"),
@@ -222,6 +186,8 @@ fn a_bad_binary_file_gives_the_cause() {
         (gzip(&[&[0; 257][..], b"ustar"].concat()), "tar archive"),
         (packed[..packed.len() - 3].to_vec(), "gzip data is damaged"),
         (vec![0; 64], "binary"),
+        (b"1\0,\x002\0\n\0".to_vec(), "UTF-16 without a byte-order mark"),
+        (npy(1, &"[".repeat(9000), "False", "(1,)", &[]), "structured"),
     ] {
         assert_refused(".npy", &bytes, "", cause);
     }
@@ -248,6 +214,11 @@ fn tables_as_programs_and_people_save_them_give_their_matrix() {
         "\"\",\"V1\",\"V2\"\n\"1\",1.5,2\n\"2\",-3,40\n",
         "\"V1\" \"V2\"\n\"1\" 1.5 2\n\"2\" -3 40\n",
         "\"1\" 1.5 2\n\"2\" -3 40\n",
+        "a, \"b, c\"\n1.5, \"2\"\n-3, 40\n",
+        "# name: trial\n# type: matrix\n1.5,2\n-3,40\n",
+        "# name: trial\n# type: measured\n# rows: 2\n# columns: a, b\n1.5,2\n-3,40\n",
+        "P1\n1.5 2\n-3 40\n",
+        "CDF,mustard\n1.5,2\n-3,40\n",
         ",,\n,a,b\n,1.5,2\n,-3,40\n",
     ] {
         assert_eq!(read(text.as_bytes()).unwrap(), [[1.5, 2.0], [-3.0, 40.0]], "{text:?}");
@@ -282,7 +253,16 @@ fn a_table_that_could_mean_other_numbers_is_refused() {
         ("name,1,2\nx,3,4\ny,5,6\n", 1, "\"name\""),
         ("Title\nname,1\nx,3\ny,5\n", 2, "\"name\""),
         ("$1,$2\n3,4\n", 1, "\"$1\""),
-        ("(1,2) (3,4)\n", 1, "not a number"),
+        ("(1,5);2\n", 1, "as a pair"),
+        ("(0, 0)\t2.5\n(1, 1)\t4.5\n", 1, "as a pair"),
+        ("(1, 2)\n(3, 4)\n", 1, "a complex number or a row"),
+        ("(1,2) (inf,0)\n", 1, "not finite"),
+        ("1,\"2\"3\n", 1, "not a number"),
+        ("1 2\n10-200 4\n", 2, "not a number"),
+        ("1 2\n1.5-20 4\n", 2, "not a number"),
+        ("# rows: 3\n# columns: 2\n1,2\n3,4\n", 1, "declares 3 rows, but the matrix has 2"),
+        ("# rows: 2\n# columns: 3\n1,2\n3,4\n", 2, "declares 3 columns"),
+        ("3 2\n1.5 2\n3 4\n5 6\n", 1, "the sizes of the rows below"),
         ("2;1.234,5\n", 1, "thousands"),
         ("1 234\t5 678\n", 1, "thousands"),
         ("1.234;2,5\n", 1, "another decimal mark"),
@@ -299,6 +279,52 @@ fn a_table_that_could_mean_other_numbers_is_refused() {
         ("% first\n%%MatrixMarket matrix array real general\n1 1\n", 2, "first line"),
     ] {
         assert_refused(".csv", text.as_bytes(), &format!("line {line}: "), cause);
+    }
+}
+
+#[test]
+fn e3_fortran_exponents_without_a_letter_are_read() {
+    let table = "  0.2000000E+01  0.0000000E+00\n  0.1000000-119 -4.0000000+200\n";
+    assert_eq!(read(table.as_bytes()).unwrap(), [[2.0, 0.0], [1e-120, -4e200]]);
+    let market = file("array real general", "1 1\n-.25-101\n");
+    assert_eq!(read(market.as_bytes()).unwrap(), [[-0.25e-101]]);
+}
+
+#[test]
+fn e3_pairs_in_a_table_are_complex_numbers() {
+    let rows = [[Complex::new(0.0, 2.0), Complex::ZERO], [Complex::new(-1.5, 1e-120), 4.0.into()]];
+    for text in [
+        "(0,2) (0,0)\n(-1.5,1e-120) (4,0)\n",
+        "(0,2),(0,0)\n(-1.5,1e-120),(4,0)\n",
+        "a;b\n(0,2);(0,0)\n(-1.5,1e-120);(4,0)\n",
+        "\"(0,2)\",\"(0,0)\"\n\"(-1.5,1e-120)\",\"(4,0)\"\n",
+        " (  0.0,  2.0) (  0.0,  0.0)\n ( -1.5,  0.1-119) (  4.0D0,  0.0)\n",
+    ] {
+        let file = open(text.as_bytes());
+        assert!(file.is_complex());
+        assert_eq!(dense(&file).unwrap(), rows, "{text:?}");
+    }
+    assert_eq!(dense(&open(b"(0,2)\n(0,0)\n")).unwrap(), [[rows[0][0]], [rows[0][1]]]);
+}
+
+#[test]
+fn other_programs_formats_are_refused_by_name() {
+    for (bytes, name) in [
+        (&b"ARMA_MAT_TXT_FN008\n1 2\n1.5 2.5\n"[..], "Armadillo"),
+        (b"A\n3\n262914\n197888\n5\n", "R's format"),
+        (b"P2\n2 1\n7 9\n", "Netpbm"),
+        (b"# Directed graph\n# Nodes: 3 Edges: 2\n5\t7\n7\t9\n", "SNAP"),
+        (b"Vec Object: 1 MPI process\n  type: seq\n1.\n2.\n", "PETSc"),
+        (b"[[1, 2],\n [3, 4]]\n", "JSON"),
+        (b"<?xml version=\"1.0\"?>\n<a>\n1 2\n", "XML"),
+        (b"version https://git-lfs.github.com/spec/v1\nsize 12\n", "Git LFS"),
+        (b"Octave-1-L\0\x01\0\0\0A", "save -text"),
+        (b"CDF\x01\0\0\0\0", "NetCDF"),
+        (b"PAR1\x15\0", "Parquet"),
+        (b"\x80\x04\x95\x10", "pickle"),
+        (b"\xd0\xcf\x11\xe0", "Excel"),
+    ] {
+        assert_refused("", bytes, "the file is", name);
     }
 }
 
@@ -348,13 +374,18 @@ fn the_name_chooses_what_is_written() {
         ("a.tsv", b"1.5\t1.5\n"),
         ("a.csv.GZ", b"\x1f\x8b"),
     ] {
-        let (format, mut out) = (Format::of_name(name.as_ref()).unwrap(), Vec::new());
+        let (format, mut out) = (OutputFormat::of_name(name.as_ref()).unwrap(), Vec::new());
         format.write(1, 2, false, false, &|_, _| 1.5.into(), &mut out).unwrap();
         assert!(out.starts_with(start), "{name}");
         let full = format.write(1, 2, false, false, &|_, _| 1.5.into(), &mut &mut [0; 4][..]);
         assert!(full.is_err(), "{name}");
     }
-    assert!(Format::of_name(Path::new("a.txt.gz")).unwrap_err().to_string().contains(".npy, .csv"));
+    assert!(
+        OutputFormat::of_name(Path::new("a.txt.gz"))
+            .unwrap_err()
+            .to_string()
+            .contains(".npy, .csv")
+    );
 }
 
 #[test]
@@ -365,7 +396,7 @@ fn what_is_written_reads_back_exactly() {
             let entry = |i: usize, j: usize| {
                 Complex::new(parts[i][j], if complex { -parts[3 - i][1 - j] } else { 0.0 })
             };
-            let (format, mut out) = (Format::of_name(name.as_ref()).unwrap(), Vec::new());
+            let (format, mut out) = (OutputFormat::of_name(name.as_ref()).unwrap(), Vec::new());
             format.write(4, cols, complex, true, &entry, &mut out).unwrap();
             let file = open(&out);
             let rows: Rows<_> = (0..4).map(|i| (0..cols).map(|j| entry(i, j)).collect()).collect();
