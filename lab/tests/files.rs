@@ -49,6 +49,22 @@ fn files_read_alike_however_they_were_saved() {
 }
 
 #[test]
+fn bytes_that_are_not_text_pass_in_a_comment_and_never_merge_two_names() {
+    let read = |text: &str| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, Vec::from_iter(text.chars().map(|latin1| latin1 as u8))).unwrap();
+        Workload::read(file.path()).map_err(|error| error.to_string())
+    };
+    let labelled = read("// Müller\ndigraph { a [size=1 label=\"é\"] b [size=2] a -> b }").unwrap();
+    assert_eq!((labelled.tasks(), labelled.critical_path()), (2, 3.0));
+
+    let message = read("digraph {\n é [size=1] è [size=2] }").unwrap_err();
+    assert!(message.contains("line 2") && message.contains("save the file as UTF-8"), "{message}");
+    let message = read(&WORKFLOW.replace("\"f\"", "\"é\"")).unwrap_err();
+    assert!(message.contains("save the file as UTF-8"), "{message}");
+}
+
+#[test]
 fn every_variant_of_a_standard_task_graph_reads_alike() {
     let counted = STG.replacen('4', "6", 1);
     let dropped = "4\n1 1 1 0\n2 2 1 1\n3 4 1 1\n4 8 2 2 3\n";

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 
 use super::dot_tokens::{Token, Tokens};
-use super::{at_line, excerpt, parse_work};
+use super::{at_line, check_id, excerpt, parse_work};
 use crate::workload::Access;
 use crate::workload::unordered::Unordered;
 use crate::{Error, Unit};
@@ -140,6 +140,7 @@ impl<'t> Parser<'t> {
 
     /// Passes a task's name and returns true, or else an attribute of the graph.
     fn task(&mut self, defaults: &Defaults<'t>) -> Result<bool, Error> {
+        let line = self.tokens.line();
         let name = self.tokens.name("a task or `}`")?;
         if self.tokens.skip("=")? {
             let mut attributes = Attributes::default();
@@ -152,6 +153,7 @@ impl<'t> Parser<'t> {
         let task = match self.index.get(&name) {
             Some(&task) => task,
             None => {
+                check_id(&name).map_err(|cause| at_line(line, cause))?;
                 let task = self.graph.declare(&name)?;
                 self.index.insert(name, task);
                 self.describe(task, &defaults.task).map(|()| task)?

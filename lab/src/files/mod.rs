@@ -1,4 +1,4 @@
-//! Reads graph files and traces, however they were saved. The format is told from the contents.
+//! Reads graph files and traces, in UTF-8 or in UTF-16 with a byte-order mark. The format is told from the contents.
 
 mod dot;
 mod dot_tokens;
@@ -8,9 +8,10 @@ mod trace;
 mod wfformat;
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
+use encoding_rs::UTF_8;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use neardag::trace::Trace;
 
@@ -28,10 +29,12 @@ pub(crate) const LARGEST_FILE_BYTES: u64 = 4 << 30;
 pub fn read_trace(path: impl AsRef<Path>) -> Result<Trace, Error> {
     let wrong = || Error::Input("this is not a trace; record one with --trace FILE.json".into());
     read(path.as_ref(), |text| {
-        match text.trim_start().starts_with('{').then(|| json::parse(text)) {
-            Some(Ok(Document::Trace(trace))) => Ok(trace),
-            Some(Err(error)) => Err(error),
-            _ => Err(wrong()),
+        if !text.trim_start().starts_with('{') {
+            return Err(wrong());
+        }
+        match json::parse(text)? {
+            Document::Trace(trace) => Ok(trace),
+            Document::Workflow(_) => Err(wrong()),
         }
     })
 }
@@ -50,33 +53,39 @@ fn text_of(path: &Path) -> std::io::Result<String> {
     let too_large =
         || std::io::Error::other(format!("the file is over {LARGEST_FILE_BYTES} bytes"));
     let file = File::open(path)?;
-    let size = Some(file.metadata()?.len())
-        .filter(|&size| size <= LARGEST_FILE_BYTES)
-        .ok_or_else(too_large)?;
-    let mut decoded =
-        DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
-    let mut bytes = Vec::with_capacity(size as usize + 1);
-    decoded.by_ref().take(1024).read_to_end(&mut bytes)?;
-    if bytes.contains(&0) || bytes.starts_with(&[0x1f, 0x8b]) {
-        return Err(std::io::Error::other(
-            "this is not text; if it is compressed, unpack it first",
-        ));
-    }
-    decoded.take(LARGEST_FILE_BYTES).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > LARGEST_FILE_BYTES {
+    let size = file.metadata()?.len();
+    if size > LARGEST_FILE_BYTES {
         return Err(too_large());
     }
-    // What is not UTF-8 is most likely Latin-1.
-    Ok(String::from_utf8(bytes)
-        .unwrap_or_else(|e| e.as_bytes().iter().map(|&b| char::from(b)).collect()))
+    let decoded =
+        DecodeReaderBytesBuilder::new().encoding(Some(UTF_8)).bom_override(true).build(file);
+    let mut input = BufReader::new(decoded.take(LARGEST_FILE_BYTES + 1));
+    // An endless device is refused here, and not once it has filled the memory.
+    if input.fill_buf()?.contains(&0) {
+        return Err(std::io::Error::other(
+            "this is not text; if it is compressed, unpack it first, and if it is UTF-16 without a \
+             byte-order mark, save it as UTF-8",
+        ));
+    }
+    let mut text = String::with_capacity(size as usize);
+    input.read_to_string(&mut text)?;
+    if text.len() as u64 > LARGEST_FILE_BYTES {
+        return Err(too_large());
+    }
+    Ok(text)
+}
+
+/// Refuses a name that tells one thing from another, if it had bytes that are not text.
+///
+/// All such bytes have become U+FFFD, so two names that differ in the file could now be equal.
+fn check_id(id: &str) -> Result<(), String> {
+    if id.contains(char::REPLACEMENT_CHARACTER) {
+        return Err(format!("the name `{}` is not UTF-8; save the file as UTF-8", excerpt(id)));
+    }
+    Ok(())
 }
 
 pub(crate) fn with_plain_line_ends(text: String) -> String {
-    let text = if text.starts_with('\u{feff}') {
-        text.trim_start_matches('\u{feff}').into()
-    } else {
-        text
-    };
     if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text }
 }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde::Deserialize;
 
-use super::{at_line, excerpt, is_work};
+use super::{at_line, check_id, excerpt, is_work};
 use crate::workload::Access;
 use crate::workload::unordered::Unordered;
 use crate::{Error, Unit};
@@ -75,7 +75,12 @@ impl Workflow {
             }
         };
         let Specification { tasks, files } = &self.specification;
-        let (mut graph, mut index) = (Unordered::new(Unit::Seconds), HashMap::new());
+        let file_ids = files.iter().flatten().map(|file| &file.id);
+        for id in tasks.iter().map(|task| &task.id).chain(file_ids) {
+            check_id(id).map_err(Error::Input)?;
+        }
+        let mut graph = Unordered::new(Unit::Seconds);
+        let mut index = HashMap::new();
         let timings = self.execution.tasks.iter();
         let times: HashMap<_, _> =
             timings.map(|task| (&task.id, task.runtime_in_seconds.0)).collect();

@@ -171,6 +171,8 @@ impl Workload {
     /// # Errors
     /// As [`read`](Self::read).
     pub fn parse(text: &str) -> Result<Self, Error> {
+        // `fs::read_to_string` leaves a byte-order mark in the text.
+        let text = text.trim_start_matches('\u{feff}');
         files::parse_workload(&files::with_plain_line_ends(text.to_owned()))
     }
 
