@@ -3,10 +3,12 @@
 pub(crate) mod card;
 mod directory;
 mod pmix;
+mod signs;
 
 use std::fmt;
 use std::time::Duration;
 
+use self::signs::Signs;
 use crate::{Error, Rank};
 
 /// More ranks than this is taken for a mistake.
@@ -45,7 +47,8 @@ impl Launch {
     /// `NEARDAG_DIRECTORY`; or through PMIx; or else this process alone.
     ///
     /// # Errors
-    /// If those variables are incomplete, or a launcher has started several ranks without PMIx.
+    /// If those variables are incomplete, or any launcher has left a sign of ranks that PMIx does
+    /// not join.
     pub fn detect(patience: Duration) -> Result<Self, Error> {
         let alone = || Self::hosted(0, 1, Box::new(|own| Ok(vec![own.to_vec()])));
         let names = ["NEARDAG_RANK", "NEARDAG_SIZE"];
@@ -70,21 +73,25 @@ impl Launch {
                 }),
             );
         }
-        let counts = ["OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS", "PMI_SIZE"];
-        let count = counts.into_iter().find_map(|name| Some((name, variable(name)?)));
-        match (variable("PMIX_RANK"), count) {
-            (_, Some((_, one))) if one == "1" => alone(),
-            (Some(_), _) => {
-                let job = pmix::Job::get()?;
-                Self::hosted(job.rank(), job.size, Box::new(|own| Ok(job.gather(own)?)))
+        let signs = Signs::new(&variable);
+        if signs.offer_pmix() {
+            match pmix::Job::get() {
+                Ok(job) if job.size > 1 => {
+                    signs.check_job(job.rank(), job.size)?;
+                    return Self::hosted(
+                        job.rank(),
+                        job.size,
+                        Box::new(|own| Ok(job.gather(own)?)),
+                    );
+                }
+                Ok(_) => {}
+                // One rank needs no PMIx, so the library may be missing.
+                Err(_) if signs.open_mpi_has_one_rank() => {}
+                Err(error) => return Err(error),
             }
-            (None, Some((name, count))) => Err(Error(format!(
-                "{name} says that this is one of {count} ranks, but the launcher offers no PMIx; \
-                 use Open MPI's mpirun or srun --mpi=pmix, or set NEARDAG_RANK, NEARDAG_SIZE and \
-                 NEARDAG_DIRECTORY"
-            ))),
-            (None, None) => alone(),
         }
+        signs.check_alone()?;
+        alone()
     }
 
     /// This process's number.
