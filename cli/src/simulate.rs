@@ -133,7 +133,11 @@ impl Simulate {
         match workers.or(workload.recorded_run().map(|run| run.workers)).filter(|_| !imposed) {
             Some(cores) => Ok((Simulator::with_cores(cores), false)),
             None => {
-                let machine = Simulator::on(self.topology.builder().read_topology()?);
+                let topology = self.topology.builder().read_topology()?;
+                for warning in topology.warnings() {
+                    output::note(&format!("warning: {warning}"));
+                }
+                let machine = Simulator::on(topology);
                 Ok((workers.into_iter().fold(machine, Simulator::workers), true))
             }
         }

@@ -80,6 +80,8 @@ pub use crate::error::{Error, ErrorKind};
 pub use crate::memory::buffer::Buffer;
 pub use crate::memory::payload::{Extent, Payload};
 pub use crate::memory::plain::Plain;
+#[doc(hidden)]
+pub use crate::numa::abilities::Abilities;
 pub use crate::replay::record::{RecordedTask, Recorder, Recording};
 pub use crate::runtime::Runtime;
 pub use crate::scope::budget::MemoryUse;

@@ -89,7 +89,8 @@ impl Runtime {
             scope_states: Default::default(),
             crew,
         });
-        let warnings = crowding(&core.crew).into_iter().collect();
+        let mut warnings = core.crew.topology().warnings().to_vec();
+        warnings.extend(crowding(&core.crew));
         // From here on, an early return drops the runtime, which ends the threads started so far.
         let mut runtime = Self {
             core,

@@ -56,7 +56,13 @@ impl<'a> Starter<'a> {
         let thread = std::thread::Builder::new()
             .name(name.clone())
             .stack_size(self.stack_bytes)
-            .spawn(move || body(core, &reports));
+            .spawn(move || {
+                // A thread inherits its starter's mask, which OpenMP may have narrowed to one core.
+                // If the kernel refuses, it refuses the workers too, and they say so.
+                let topology = core.crew.topology();
+                _ = topology.bind_this_thread(&topology.cpus());
+                body(core, &reports)
+            });
         self.threads.push(thread.map_err(|cause| {
             Error::new(ErrorKind::System, format!("cannot start the thread {name}: {cause}"))
         })?);

@@ -316,6 +316,21 @@ in_the_guest! {
             assert!(counts(claimed).keys().eq(&nodes_with_cpus()));
         }
     }
+
+    fn e6_without_move_pages_alone_the_kernel_still_places_buffers() {
+        let confined = std::thread::spawn(|| {
+            neardag_tests::refuse_calls(&[libc::SYS_move_pages], libc::EPERM);
+            let rt = pinned().placement(Placement::Deal).build().unwrap();
+            let [warning] = &rt.warnings()[..] else { panic!("{:?}", rt.warnings()) };
+            assert!(warning.contains("move_pages") && !warning.contains("first touch"), "{warning}");
+            let buffers = filled(&rt, 8, 64 * KIB);
+            let claimed: Vec<_> = buffers.iter().map(|buffer| os_index(&rt, buffer.zone().unwrap())).collect();
+            (buffers, claimed)
+        });
+        let (buffers, claimed) = confined.join().unwrap();
+        assert!(buffers.iter().map(|buffer| node(buffer)).eq(claimed.clone()));
+        assert!(counts(claimed).keys().eq(&nodes_with_cpus()));
+    }
 }
 
 /// A driver on node 2 that only says where its streams are opened.

@@ -12,17 +12,22 @@
 //! assert_eq!(machine.default_workers(), 8);
 //! # Ok::<(), neardag_topology::Error>(())
 //! ```
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
+mod affinity;
 mod cgroup;
 mod crew;
+mod detect;
+mod distances;
 mod error;
+mod kernel;
+mod openmp;
 mod parts;
-
 mod read;
 mod sharing;
 mod source;
 mod topology;
+mod xml;
 
 pub use cgroup::Quota;
 #[doc(hidden)]
@@ -31,3 +36,9 @@ pub use crew::{Crew, WorkerId};
 pub use error::Error;
 pub use parts::{Core, CoreId, CoreKind, Device, DeviceKind, Level, Vp, VpId, Zone, ZoneId};
 pub use topology::{Topology, cpu_list};
+
+/// A variable's value. An empty one counts as not set.
+fn variable(name: &str) -> Option<String> {
+    let value = std::env::var_os(name)?.to_string_lossy().trim().to_owned();
+    Some(value).filter(|value| !value.is_empty())
+}

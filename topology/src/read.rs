@@ -3,18 +3,17 @@
 use std::collections::HashMap;
 use std::ffi::CStr;
 
-use hwlocality::cpu::cpuset::CpuSet;
 use hwlocality::object::TopologyObject;
 use hwlocality::object::attributes::ObjectAttributes;
-use hwlocality::object::distance::DistancesKind;
 use hwlocality::object::types::{OSDeviceType, ObjectType};
 
+use crate::distances;
 use crate::{Core, CoreId, CoreKind, Device, DeviceKind, Level, Topology, Vp, VpId, Zone, ZoneId};
 
-/// Converts `hwloc`, keeping only the CPUs in `mask` if there is one.
+/// Converts `hwloc`, keeping only the CPUs in `mask`, a sorted list, if there is one.
 pub(crate) fn topology(
     hwloc: &hwlocality::Topology,
-    mask: Option<&CpuSet>,
+    mask: Option<&[usize]>,
 ) -> Result<Topology, String> {
     let topology = Topology {
         vps: Vec::new(),
@@ -24,7 +23,8 @@ pub(crate) fn topology(
         devices: Vec::new(),
         distances: None,
         quota: None,
-        system: None,
+        is_this_machine: false,
+        warnings: Vec::new(),
     };
     let mut walk = Walk { topology, mask, counts: HashMap::new() };
     let machine = walk.add(Level::Machine, None, 0);
@@ -35,14 +35,20 @@ pub(crate) fn topology(
     }
     assign_zones(&mut topology);
     assign_core_kinds(&mut topology, hwloc);
-    topology.distances = distances(&topology.zones, hwloc);
+    match distances::read(&topology.zones, hwloc) {
+        Ok(table) => topology.distances = table,
+        Err(fault) => topology.warnings.push(format!(
+            "the table of distances cannot be right ({fault}), so they are assumed from the \
+             machine's tree"
+        )),
+    }
     topology.devices = devices(&topology.zones, hwloc);
     Ok(topology)
 }
 
 struct Walk<'a> {
     topology: Topology,
-    mask: Option<&'a CpuSet>,
+    mask: Option<&'a [usize]>,
     counts: HashMap<Level, usize>,
 }
 
@@ -93,7 +99,7 @@ impl Walk<'_> {
 
     fn usable_cpus(&self, object: &TopologyObject) -> Vec<usize> {
         let Some(cpus) = object.cpuset() else { return Vec::new() };
-        let usable = |&cpu: &usize| self.mask.is_none_or(|mask| mask.is_set(cpu));
+        let usable = |&cpu: &usize| self.mask.is_none_or(|mask| mask.binary_search(&cpu).is_ok());
         cpus.iter_set().map(usize::from).filter(usable).collect()
     }
 
@@ -179,21 +185,6 @@ fn assign_core_kinds(topology: &mut Topology, hwloc: &hwlocality::Topology) {
     if topology.core_kinds.is_empty() {
         topology.core_kinds.push(CoreKind::default());
     }
-}
-
-/// The first latency table that covers every zone, in our order of zones.
-fn distances(zones: &[Zone], hwloc: &hwlocality::Topology) -> Option<Vec<u64>> {
-    let tables =
-        hwloc.distances_with_type(Some(DistancesKind::MEANS_LATENCY), ObjectType::NUMANode);
-    tables.ok()?.iter().find_map(|table| {
-        let row = |zone: &Zone| {
-            let is_zone = |node: &TopologyObject| node.os_index() == Some(zone.os_index);
-            table.objects().position(|node| node.is_some_and(is_zone))
-        };
-        let rows: Vec<_> = zones.iter().map(row).collect::<Option<_>>()?;
-        let (values, width) = (table.distances(), table.num_objects());
-        Some(rows.iter().flat_map(|i| rows.iter().map(move |j| values[i * width + j])).collect())
-    })
 }
 
 fn devices(zones: &[Zone], hwloc: &hwlocality::Topology) -> Vec<Device> {

@@ -3,30 +3,67 @@
 use std::fs;
 use std::ops::Range;
 
+use crate::kernel::{parse_list, status};
+use crate::variable;
+
+const OWN_VARIABLES: [&str; 2] = ["NEARDAG_LOCAL_RANK", "NEARDAG_LOCAL_SIZE"];
+
 /// Where launchers put a rank's number on its host, and the number of ranks there.
 const LAUNCHERS: [[&str; 2]; 5] = [
-    ["NEARDAG_LOCAL_RANK", "NEARDAG_LOCAL_SIZE"],
+    OWN_VARIABLES,
     ["OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE"],
     ["MPI_LOCALRANKID", "MPI_LOCALNRANKS"],
     ["PALS_LOCAL_RANKID", "PALS_LOCAL_SIZE"],
     ["SLURM_LOCALID", "SLURM_STEP_TASKS_PER_NODE"],
 ];
 
-/// This rank's share of `cores` cores, if its launcher left all the host's ranks on one mask.
-pub(crate) fn own_cores(cores: usize) -> Option<Range<usize>> {
-    let variable = |name| std::env::var(name).ok();
-    let (name, rank, ranks) = LAUNCHERS.iter().find_map(|&[rank, ranks]| {
-        let host = variable("SLURM_NODEID")
-            .filter(|_| ranks.starts_with("SLURM"))
-            .and_then(|n| n.parse().ok());
-        let count = ranks_on_host(&variable(ranks)?, host.unwrap_or(0))?;
-        Some((rank, variable(rank)?.parse::<usize>().ok()?, count))
-    })?;
-    let shares = rank < ranks
-        && ranks > 1
-        && launcher_mask(name)? == status("thread-self", "Cpus_allowed_list")?;
+/// This rank's share of the `cores` cores of its `mask`, if its launcher left all the host's ranks
+/// on that mask.
+pub(crate) fn own_cores(
+    cores: usize,
+    mask: &[usize],
+    warnings: &mut Vec<String>,
+) -> Option<Range<usize>> {
+    warnings.extend(fault_in_own_variables());
+    let LocalRank { variable, rank, ranks } = LAUNCHERS.into_iter().find_map(LocalRank::read)?;
+    if ranks == 1 || launcher_mask(variable)? != mask {
+        return None;
+    }
     let cut = |rank: usize| (rank as u128 * cores as u128 / ranks as u128) as usize;
-    shares.then(|| cut(rank)..cut(rank + 1).max(cut(rank) + 1))
+    Some(cut(rank)..cut(rank + 1).max(cut(rank) + 1))
+}
+
+/// A rank's place among those of its host.
+struct LocalRank {
+    /// The variable that holds `rank`.
+    variable: &'static str,
+    rank: usize,
+    ranks: usize,
+}
+
+impl LocalRank {
+    fn read([rank_name, ranks_name]: [&'static str; 2]) -> Option<Self> {
+        let host = if ranks_name.starts_with("SLURM") { variable("SLURM_NODEID") } else { None };
+        let host = host.and_then(|host| host.parse().ok()).unwrap_or(0);
+        let ranks = ranks_on_host(&variable(ranks_name)?, host)?;
+        let rank = variable(rank_name)?.parse().ok().filter(|&rank| rank < ranks)?;
+        Some(Self { variable: rank_name, rank, ranks })
+    }
+}
+
+/// The warning for our own pair of variables, if one is set and the two name no rank.
+fn fault_in_own_variables() -> Option<String> {
+    let [rank_name, ranks_name] = OWN_VARIABLES;
+    let fault = match OWN_VARIABLES.map(variable) {
+        [None, None] => return None,
+        _ if LocalRank::read(OWN_VARIABLES).is_some() => return None,
+        [Some(_), None] => format!("{rank_name} is ignored, because {ranks_name} is not set"),
+        [None, Some(_)] => format!("{ranks_name} is ignored, because {rank_name} is not set"),
+        [Some(rank), Some(ranks)] => format!(
+            "{rank_name} and {ranks_name} are ignored, because there is no rank {rank} of {ranks}"
+        ),
+    };
+    Some(format!("{fault}; to share a host's cores out, set both, and count ranks from 0"))
 }
 
 /// Reads a plain count, or Slurm's list for all hosts, such as `4(x2),3`.
@@ -41,19 +78,9 @@ fn ranks_on_host(list: &str, mut host: usize) -> Option<usize> {
     None
 }
 
-fn status(process: &str, field: &str) -> Option<String> {
-    let text = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-    Some(
-        text.lines()
-            .find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))?
-            .trim()
-            .to_owned(),
-    )
-}
-
 /// The CPU mask of the nearest ancestor that does not have `variable`: the launcher, behind any
 /// wrapper scripts. If it has bound this rank, the two masks differ.
-fn launcher_mask(variable: &str) -> Option<String> {
+fn launcher_mask(variable: &str) -> Option<Vec<usize>> {
     let is_rank = |process: &String| {
         let environment = fs::read(format!("/proc/{process}/environ")).unwrap_or_default();
         environment
@@ -62,7 +89,14 @@ fn launcher_mask(variable: &str) -> Option<String> {
     };
     let mut ancestors =
         std::iter::successors(status("self", "PPid"), |process| status(process, "PPid"));
-    status(&ancestors.find(|process| !is_rank(process))?, "Cpus_allowed_list")
+    let launcher = ancestors.find(|process| !is_rank(process))?;
+    let mut mask = parse_list(&status(&launcher, "Cpus_allowed_list")?)?;
+    // This list may have offline CPUs, which the mask that a thread is told of never has.
+    let online = fs::read_to_string("/sys/devices/system/cpu/online").ok();
+    if let Some(online) = online.as_deref().and_then(parse_list) {
+        mask.retain(|cpu| online.binary_search(cpu).is_ok());
+    }
+    Some(mask)
 }
 
 #[cfg(test)]

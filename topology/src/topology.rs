@@ -1,10 +1,6 @@
 //! The immutable description of one machine, and the questions that it answers.
 
-use std::sync::Arc;
-
-use hwlocality::cpu::{binding::CpuBindingFlags, cpuset::CpuSet};
-
-use crate::{Core, CoreKind, Device, Error, Level, Quota, Vp, VpId, Zone, ZoneId};
+use crate::{Core, CoreKind, Device, Error, Level, Quota, Vp, VpId, Zone, ZoneId, affinity};
 
 /// A machine as a tree of virtual processes.
 #[derive(Clone, Debug)]
@@ -14,11 +10,12 @@ pub struct Topology {
     pub(crate) cores: Vec<Core>,
     pub(crate) core_kinds: Vec<CoreKind>,
     pub(crate) devices: Vec<Device>,
-    /// The firmware's table, row by row, if it gave one.
+    /// The firmware's table, row by row, if it gave one that can be true.
     pub(crate) distances: Option<Vec<u64>>,
     pub(crate) quota: Option<Quota>,
-    /// Kept for binding. `None` on an imposed topology, where hwloc would only pretend to bind.
-    pub(crate) system: Option<Arc<hwlocality::Topology>>,
+    /// False for an imposed topology, by which no thread is bound.
+    pub(crate) is_this_machine: bool,
+    pub(crate) warnings: Vec<String>,
 }
 
 impl Topology {
@@ -74,7 +71,7 @@ impl Topology {
 
     /// The relative cost of reaching memory on `to` from `from`, where local memory costs 10.
     ///
-    /// Without a table from the firmware, it is 12 inside a socket and 21 between sockets,
+    /// Without a plausible table from the firmware, it is 12 inside a socket and 21 between sockets,
     /// which is what most firmware reports.
     pub fn distance(&self, from: ZoneId, to: ZoneId) -> u64 {
         if let Some(table) = &self.distances {
@@ -106,7 +103,13 @@ impl Topology {
 
     /// Whether this describes the machine that we run on, so that threads can be bound.
     pub fn is_this_machine(&self) -> bool {
-        self.system.is_some()
+        self.is_this_machine
+    }
+
+    /// What was inherited or read that could not be trusted, and what was done instead. A runtime
+    /// has these among its own warnings.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
     }
 
     /// The cgroup's limit on CPU time, if there is one.
@@ -132,11 +135,10 @@ impl Topology {
     /// # Errors
     /// If the kernel refuses.
     pub fn bind_this_thread(&self, cpus: &[usize]) -> Result<(), Error> {
-        let Some(system) = &self.system else { return Ok(()) };
-        let mut set = CpuSet::new();
-        cpus.iter().for_each(|&cpu| set.set(cpu));
-        system
-            .bind_cpu(&set, CpuBindingFlags::THREAD)
+        if !self.is_this_machine {
+            return Ok(());
+        }
+        affinity::set(cpus)
             .map_err(|cause| Error::Binding { cpus: cpu_list(cpus), cause: cause.to_string() })
     }
 }

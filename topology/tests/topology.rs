@@ -75,7 +75,7 @@ fn odd_machine() -> String {
     )
 }
 
-fn read_xml(text: &str) -> Result<Topology, neardag_topology::Error> {
+fn read_xml(text: impl AsRef<[u8]>) -> Result<Topology, neardag_topology::Error> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, text).unwrap();
     Topology::from_xml_file(&file)
@@ -112,6 +112,67 @@ fn bad_topologies_are_refused_with_the_cause_and_what_is_accepted() {
     ] {
         let message = result.unwrap_err().to_string();
         assert!(message.contains(cause) && message.contains("pack:2 [numa]"), "{message}");
+    }
+}
+
+#[test]
+fn xml_is_read_in_the_encoding_of_its_byte_order_mark() {
+    let text = format!("\u{feff}{}", odd_machine().replace("UTF-8", "UTF-16"));
+    for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+        let bytes: Vec<_> = text.encode_utf16().flat_map(to_bytes).collect();
+        assert_eq!(read_xml(bytes).unwrap().cores().len(), 6);
+    }
+}
+
+#[test]
+fn e4_a_newer_xml_format_loads_or_is_named_with_the_way_to_export_version_2() {
+    let with_version = |version: &str| read_xml(odd_machine().replace("\"2.0\"", version));
+    let names = |message: String, version: &str| {
+        assert!(
+            message.contains(version) && message.contains("--export-xml-flags v2"),
+            "{message}"
+        );
+    };
+    // Recent releases of hwloc 2 can read version 3.
+    match with_version("\"3.0\"") {
+        Ok(topology) => assert_eq!(topology.cores().len(), 6),
+        Err(error) => names(error.to_string(), "version 3 of"),
+    }
+    names(with_version("\"17.2\"").unwrap_err().to_string(), "version 17 of");
+}
+
+/// The odd machine, with a table of `values` between `nodes`.
+fn with_distances(nodes: &str, values: &str) -> Topology {
+    let table = format!(
+        "<distances2 type=\"NUMANode\" nbobjs=\"{}\" kind=\"5\" indexing=\"os\">\n\
+         <indexes length=\"{}\">{nodes}</indexes>\n\
+         <u64values length=\"{}\">{values}</u64values>\n</distances2>\n</topology>",
+        nodes.split(' ').count(),
+        nodes.len(),
+        values.len()
+    );
+    read_xml(odd_machine().replace("</topology>", &table)).unwrap()
+}
+
+#[test]
+fn w14_a_table_of_distances_that_cannot_be_true_gives_way_to_the_tree_with_a_warning() {
+    let first_row =
+        |topology: &Topology| [0, 1, 2].map(|to| topology.distance(ZoneId(0), ZoneId(to)));
+    let sound = with_distances("252 8 0", "10 32 255 30 10 11 255 11 10");
+    assert_eq!((first_row(&sound), sound.warnings().len()), ([10, 32, 255], 0));
+    for (nodes, values, fault) in [
+        ("252 8 0", "10 0 20 0 10 20 20 20 10", "0 from zone 0 to zone 1"),
+        ("252 8 0", "10 20 20 20 0 20 20 20 10", "0 from zone 1 to zone 1"),
+        ("252 8 0", "10 10 10 10 10 10 10 10 10", "but 10 within zone 0"),
+        ("252 8 0", "20 10 10 10 20 10 10 10 20", "but 20 within zone 0"),
+        ("252 8 0", "10 20 20 200 100 200 20 200 10", "but 100 within zone 1"),
+        ("252 8 0", "10 20 20 20 10 20 9999999999999 20 10", "9999999999999 from zone 2"),
+        ("252 8", "10 20 20 10", "leaves a zone out"),
+    ] {
+        let topology = with_distances(nodes, values);
+        assert_eq!((first_row(&topology), topology.has_distance_table()), ([10, 21, 21], false));
+        let [warning] = topology.warnings() else { panic!("{values}: {:?}", topology.warnings()) };
+        assert!(warning.contains(fault), "{warning}");
     }
 }
 

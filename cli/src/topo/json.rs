@@ -1,9 +1,10 @@
 //! A topology as JSON.
 
+use neardag::Abilities;
 use neardag::topology::{DeviceKind, Level, Topology, VpId, ZoneId};
 use serde_json::{Value, json};
 
-pub(super) fn describe(topology: &Topology) -> Value {
+pub(super) fn describe(topology: &Topology, abilities: &Abilities) -> Value {
     let zones = || (0..topology.zones().len()).map(ZoneId);
     let row = |from| zones().map(|to| topology.distance(from, to)).collect::<Vec<_>>();
     let count = |kind| topology.devices().iter().filter(|device| device.kind == kind).count();
@@ -27,11 +28,21 @@ pub(super) fn describe(topology: &Topology) -> Value {
         "workers": topology.default_workers(),
         "workers_reason": super::text::workers_reason(topology),
         "this_machine": topology.is_this_machine(),
+        "abilities": {
+            "binding": ability(&abilities.binding),
+            "placement": ability(&abilities.placement),
+            "migration": ability(&abilities.migration),
+        },
+        "warnings": topology.warnings(),
         "distances": zones().map(row).collect::<Vec<_>>(),
         "core_kinds": kinds.collect::<Vec<_>>(),
         "devices": devices.collect::<Vec<_>>(),
         "tree": tree(topology, Topology::MACHINE),
     })
+}
+
+fn ability(outcome: &Result<(), String>) -> Value {
+    json!({ "works": outcome.is_ok(), "reason": outcome.as_ref().err() })
 }
 
 fn tree(topology: &Topology, id: VpId) -> Value {

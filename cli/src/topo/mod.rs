@@ -7,6 +7,7 @@ mod text;
 use std::path::PathBuf;
 
 use clap::Args;
+use neardag::Abilities;
 use neardag::topology::Topology;
 
 use crate::failure::Failure;
@@ -37,10 +38,14 @@ impl Topo {
         file.map_or(Ok(()), |file| {
             file.write(|out| out.write_all(svg::draw(&topology).as_bytes()))
         })?;
+        for warning in topology.warnings() {
+            output::note(&format!("warning: {warning}"));
+        }
+        let abilities = Abilities::probe(&topology);
         if json {
-            output::print_json(&json::describe(&topology))
+            output::print_json(&json::describe(&topology, &abilities))
         } else {
-            output::print(&text::describe(&topology))
+            output::print(&text::describe(&topology, &abilities))
         }
     }
 }

@@ -1,5 +1,6 @@
 //! A topology as text for people.
 
+use neardag::Abilities;
 use neardag::topology::{Device, DeviceKind, Level, Topology, Vp, VpId, ZoneId, cpu_list};
 
 use crate::output::{bytes_text, count};
@@ -7,7 +8,7 @@ use crate::output::{bytes_text, count};
 /// A larger table of distances would not fit a terminal; `--json` has it.
 const WIDEST_TABLE: usize = 32;
 
-pub(super) fn describe(topology: &Topology) -> String {
+pub(super) fn describe(topology: &Topology, abilities: &Abilities) -> String {
     let mut lines = vec![summary(topology)];
     branches(topology, Topology::MACHINE, "", &mut lines);
     lines.push(String::new());
@@ -39,8 +40,21 @@ pub(super) fn describe(topology: &Topology) -> String {
         }
     }
     lines.extend(topology.devices().iter().map(device));
+    // Nothing works on an imposed topology, as the line about the workers says.
+    if topology.is_this_machine() {
+        lines.push(ability("binding", &abilities.binding));
+        lines.push(ability("placement", &abilities.placement));
+        lines.push(ability("migration", &abilities.migration));
+    }
     lines.push(format!("workers: {} ({})", topology.default_workers(), workers_reason(topology)));
     lines.join("\n")
+}
+
+fn ability(name: &str, outcome: &Result<(), String>) -> String {
+    match outcome {
+        Ok(()) => format!("{name}: works"),
+        Err(reason) => format!("{name}: does not work; {reason}"),
+    }
 }
 
 pub(super) fn summary(topology: &Topology) -> String {
@@ -155,7 +169,8 @@ mod tests {
             std::fs::write(file, text).unwrap();
         }
         let machine = Topology::synthetic("core:64 pu:1").unwrap();
-        let text = describe(&machine.with_quota(Quota::read(root.path())));
+        let machine = machine.with_quota(Quota::read(root.path()));
+        let text = describe(&machine, &Abilities::probe(&machine));
         assert!(text.contains("workers: 2 (the cgroup "), "{text}");
         assert!(text.contains("a quota of 2.5 CPUs, though 64 cores are visible"), "{text}");
     }

@@ -2,6 +2,7 @@
 //!
 //! `neardag_schedulers::placement` makes the decisions; this carries them out.
 
+pub(crate) mod abilities;
 mod books;
 mod moves;
 pub(crate) mod pages;

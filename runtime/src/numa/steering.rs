@@ -1,12 +1,11 @@
 //! Puts pages on zones and asks where they are, by whatever means this process has.
 #![forbid(unsafe_code)]
 
-use std::io;
 use std::ops::Range;
-use std::sync::OnceLock;
 
 use neardag_topology::{Crew, ZoneId};
 
+use super::abilities::Refusals;
 use crate::platform::{self, Binding};
 
 /// How many of a foreign datum's pages the kernel is asked about.
@@ -16,17 +15,14 @@ const MOVED_PAGES: usize = 1024;
 
 pub(crate) struct Steering {
     crew: Crew,
-    /// Why the kernel will not place pages for us.
-    refusal: OnceLock<String>,
+    refusals: Refusals,
 }
 
 impl Steering {
     pub(crate) fn new(crew: &Crew) -> Self {
-        let steering = Self { crew: crew.clone(), refusal: OnceLock::new() };
+        let mut steering = Self { crew: crew.clone(), refusals: Refusals::default() };
         if steering.is_needed() {
-            // Container profiles refuse these calls outright, so harmless ones find that out.
-            let probe = platform::bind(0..0, Binding::Prefer(steering.node(ZoneId(0))));
-            steering.went_well(probe.and_then(|()| platform::page_nodes(&[], None).map(drop)));
+            steering.refusals = Refusals::probe(crew.topology());
         }
         steering
     }
@@ -38,29 +34,25 @@ impl Steering {
 
     /// Whether what this reports is what the kernel did.
     pub(crate) fn is_exact(&self) -> bool {
-        self.crew.topology().is_this_machine() && !self.is_refused()
+        self.crew.topology().is_this_machine() && self.refusals.of_migration().is_none()
     }
 
+    /// Whether the kernel will not place pages, so that only first touch can.
     pub(crate) fn is_refused(&self) -> bool {
-        self.refusal.get().is_some()
+        self.refusals.of_placement().is_some()
     }
 
     pub(crate) fn warning(&self) -> Option<String> {
-        let effect = "new buffers are placed by first touch, and no data is located or moved";
-        self.refusal
-            .get()
-            .map(|cause| format!("the kernel refuses to place memory ({cause}), so {effect}"))
+        let effect = if self.is_refused() {
+            "new buffers are placed by first touch, and no data is located or moved"
+        } else {
+            "memory that the runtime has not allocated is neither located nor moved"
+        };
+        self.refusals.of_migration().map(|refusal| format!("{refusal}, so {effect}"))
     }
 
     fn node(&self, zone: ZoneId) -> usize {
         self.crew.topology().zones()[zone.0].os_index
-    }
-
-    fn went_well<T>(&self, result: io::Result<T>) -> Option<T> {
-        let forbidden = |e: &io::Error| {
-            matches!(e.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::Unsupported)
-        };
-        result.map_err(|error| forbidden(&error).then(|| self.refusal.set(error.to_string()))).ok()
     }
 
     /// Sends our own pages, present and future, to `zones` in turn. Returns whether that worked.
@@ -71,8 +63,7 @@ impl Steering {
         } else {
             Binding::Interleave(&nodes)
         };
-        !self.is_needed()
-            || self.is_exact() && self.went_well(platform::bind(pages, binding)).is_some()
+        !self.is_needed() || !self.is_refused() && self.refusals.bind(pages, binding).is_some()
     }
 
     /// Places new pages without the kernel's help: `touch(n)` must touch the pages for `zones[n]`,
@@ -97,13 +88,15 @@ impl Steering {
         if !self.is_needed() {
             return Some(Vec::new());
         }
+        if !self.is_exact() {
+            return None;
+        }
         let (page, step) = (platform::page_bytes(), bytes.len() / SAMPLED_PAGES);
         // An odd number of pages apart, so that interleaved memory does not look like one zone's.
         let step = ((step / page).saturating_sub(1) | 1) * page;
         let pages: Vec<_> =
             (bytes.start + page / 2..bytes.end).step_by(step).map(|at| at / page * page).collect();
-        let nodes =
-            self.is_exact().then(|| self.went_well(platform::page_nodes(&pages, None)))??;
+        let nodes = self.refusals.page_nodes(&pages, None)?;
         let zone =
             |node| self.crew.topology().zones().iter().position(|zone| zone.os_index == node);
         Some(nodes.into_iter().flatten().filter_map(zone).map(ZoneId).collect())
@@ -118,9 +111,7 @@ impl Steering {
         let (page, node) = (platform::page_bytes(), self.node(to));
         let pages: Vec<_> =
             (bytes.start.div_ceil(page)..bytes.end / page).map(|number| number * page).collect();
-        pages
-            .chunks(MOVED_PAGES)
-            .all(|pages| self.went_well(platform::page_nodes(pages, Some(node))).is_some())
+        pages.chunks(MOVED_PAGES).all(|pages| self.refusals.page_nodes(pages, Some(node)).is_some())
             && self.sample(bytes).is_some_and(|zones| {
                 2 * zones.iter().filter(|&&zone| zone == to).count() >= zones.len()
             })

@@ -8,12 +8,12 @@ use neardag::{ErrorKind, Runtime};
 use neardag_lab::{Bench, Graph, Kernel, Pattern};
 use neardag_tests::{Event, in_own_process, own_cpu_mask, real_topologies, runtime, status_field};
 
-fn last_cpu() -> String {
+pub(crate) fn last_cpu() -> String {
     Topology::detect().unwrap().cpus().last().unwrap().to_string()
 }
 
 /// Runs a task on every worker at once, and returns what `ask` gives in each.
-fn on_every_worker<T: Send>(rt: &Runtime, ask: impl Fn() -> T + Sync) -> Vec<T> {
+pub(crate) fn on_every_worker<T: Send>(rt: &Runtime, ask: impl Fn() -> T + Sync) -> Vec<T> {
     let (all_running, answers) = (Event::default(), Mutex::new(Vec::new()));
     let task = |()| {
         all_running.meet(rt.workers());
@@ -77,6 +77,7 @@ fn m4_threads_that_the_submitter_starts_get_its_whole_mask() {
 fn runs_a_graph_and_uses_every_core(topology: Topology) {
     let cores = topology.cores().len();
     let rt = Runtime::builder().machine(topology).build().unwrap();
+    assert_eq!(rt.warnings(), [""; 0]);
     assert_eq!(on_every_worker(&rt, || ()).len(), cores);
     assert_eq!(rt.stats().tasks_per_worker, vec![1; cores]);
     let graph = Graph::new(Pattern::Stencil1d, 64, 20, 3).unwrap();

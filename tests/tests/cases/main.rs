@@ -4,6 +4,7 @@
 mod application;
 mod failure;
 mod graphs;
+mod inherited;
 mod machine;
 mod memory;
 mod nesting;

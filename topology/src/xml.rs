@@ -1,0 +1,55 @@
+//! Reads a topology from a file of hwloc's XML.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use hwlocality::topology::builder::TopologyBuilder;
+
+use crate::{Topology, source};
+
+/// The largest XML topology file. That of a 256-CPU machine takes 0.3 MB.
+const MAX_XML_BYTES: u64 = 64 << 20;
+/// The newest format that every hwloc that we build with can read.
+const SAFE_VERSION: u32 = 2;
+const INCOMPLETE: &str = "it is not a complete hwloc XML topology";
+
+pub(crate) fn read(path: &Path) -> Result<Topology, String> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_XML_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|cause| cause.to_string())?;
+    if bytes.len() as u64 > MAX_XML_BYTES {
+        return Err(format!("it is larger than {} MiB", MAX_XML_BYTES >> 20));
+    }
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    parse(&text)
+}
+
+fn parse(document: &str) -> Result<Topology, String> {
+    let root = root_element(document).ok_or(INCOMPLETE)?;
+    // XML asks a parser to turn each line's end into a line feed, but hwloc's built-in one does not.
+    let builder = TopologyBuilder::new().from_xml(&root.replace('\r', "\n")).ok();
+    match (builder.and_then(|builder| source::load(builder).ok()), major_version(root)) {
+        (Some(hwloc), _) => source::imposed(&hwloc),
+        (None, Some(version)) if version > SAFE_VERSION => Err(format!(
+            "it is version {version} of hwloc's XML, which the installed hwloc cannot read; export \
+             version 2 with the hwloc that wrote it: `lstopo --export-xml-flags v2 FILE.xml`"
+        )),
+        (None, _) => Err(INCOMPLETE.into()),
+    }
+}
+
+/// The `topology` element. What comes before it may declare an encoding that the text has left.
+fn root_element(document: &str) -> Option<&str> {
+    const END: &str = "</topology>";
+    let end = document.find(END)?;
+    let start = document[..end].rfind("<topology")?;
+    Some(&document[start..end + END.len()])
+}
+
+fn major_version(root: &str) -> Option<u32> {
+    let (tag, _) = root.split_once('>')?;
+    let (_, version) = tag.split_once("version=")?;
+    version.split(['"', '\'', '.']).nth(1)?.parse().ok()
+}
