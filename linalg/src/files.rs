@@ -29,7 +29,9 @@ use num_complex::Complex;
 
 /// How a matrix is written: as Matrix Market, `.npy` or CSV, each with or without gzip.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Format(OutputFormat);
+pub struct Format {
+    output: OutputFormat,
+}
 
 impl Format {
     /// The format that a name asks for: `.mtx` or `.mm`, `.npy`, `.csv` or `.tsv`, in any letter
@@ -38,8 +40,10 @@ impl Format {
     /// # Errors
     /// For any other extension, one that lists the known ones.
     pub fn of_name(path: &Path) -> Result<Self, crate::Error> {
-        let format = OutputFormat::of_name(path);
-        format.map(Self).map_err(|unknown| crate::Error::Input(unknown.to_string()))
+        match OutputFormat::of_name(path) {
+            Ok(output) => Ok(Self { output }),
+            Err(unknown) => Err(crate::Error::Input(unknown.to_string())),
+        }
     }
 
     /// Writes a matrix that this rank holds whole, so that it reads back exactly.
@@ -55,7 +59,7 @@ impl Format {
         self.write(matrix.rows(), matrix.cols(), T::IS_COMPLEX, false, &entry, out)
     }
 
-    /// Writes the dense matrix that `entry(row, column)` gives; see [`OutputFormat::write`].
+    /// Writes the dense matrix that `entry(row, column)` gives, as `OutputFormat::write` does.
     #[doc(hidden)]
     pub fn write(
         self,
@@ -66,6 +70,6 @@ impl Format {
         entry: &dyn Fn(usize, usize) -> Complex<f64>,
         out: &mut dyn Write,
     ) -> io::Result<()> {
-        self.0.write(rows, cols, complex, vector, entry, out)
+        self.output.write(rows, cols, complex, vector, entry, out)
     }
 }
