@@ -1,18 +1,24 @@
 //! A file that is written whole or not at all.
-#![forbid(unsafe_code)]
+
+mod draft;
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, BufWriter, Write};
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, fchown};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use self::draft::Draft;
 
 /// As many links in a row as Linux follows.
 const MOST_LINKS: usize = 40;
 
+type Fill<'a> = Box<dyn FnOnce(&mut BufWriter<&File>) -> io::Result<()> + 'a>;
+
 /// A file that is written as a draft, which then replaces it. A stream is appended to instead.
+///
+/// On most local file systems the draft has no name, so none stays even if the process is killed.
 #[derive(Debug)]
 pub struct WholeFile(pub(crate) PathBuf);
 
@@ -35,7 +41,7 @@ impl WholeFile {
         }
         match File::options().append(true).open(path) {
             Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(cause),
-            _ => fs::remove_file(draft_beside(&Self::target(path))?.0).map(|()| file),
+            _ => Draft::of(&Self::target(path)).map(|_| file),
         }
     }
 
@@ -56,27 +62,37 @@ impl WholeFile {
         &self,
         fill: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
     ) -> io::Result<()> {
+        self.write_boxed(Box::new(fill))
+    }
+
+    /// The part of [`write`](Self::write) that is compiled only once.
+    fn write_boxed(&self, fill: Fill<'_>) -> io::Result<()> {
         let fill = |file: &File| {
             let mut out = BufWriter::with_capacity(1 << 16, file);
             fill(&mut out).and_then(|()| out.flush())
         };
-        let old = fs::metadata(&self.0).ok();
         if self.is_stream() {
+            let standard = fs::metadata(&self.0).ok().as_ref().and_then(standard_stream);
             let reopen = || File::options().append(true).open(&self.0);
-            return fill(&old.as_ref().and_then(standard_stream).map_or_else(reopen, Ok)?);
+            return fill(&standard.map_or_else(reopen, Ok)?);
         }
         let target = Self::target(&self.0);
-        let (draft, file) = draft_beside(&target)?;
-        let inherit = |old: Metadata| {
-            // Only root can give a file away.
-            _ = fchown(&file, Some(old.uid()), Some(old.gid()));
-            file.set_permissions(old.permissions())
-        };
-        old.map_or(Ok(()), inherit)
-            .and_then(|()| fill(&file))
-            .and_then(|()| file.sync_all())
-            .and_then(|()| fs::rename(&draft, target))
-            .inspect_err(|_| _ = fs::remove_file(&draft))
+        let draft = Draft::of(&target)?;
+        fill(&draft.file)?;
+        draft.publish()
+    }
+
+    /// From now on, lists the drafts that have a name, for [`abandon_drafts`](Self::abandon_drafts).
+    #[doc(hidden)]
+    pub fn list_drafts() {
+        draft::start_listing();
+    }
+
+    /// Removes the listed drafts, in a process that is about to die: threads that write may then wait
+    /// for ever. It takes a lock, so it is not for a signal handler.
+    #[doc(hidden)]
+    pub fn abandon_drafts() {
+        draft::abandon_all();
     }
 
     /// A device or a pipe cannot be replaced; nor can a file that others write to through a descriptor.
@@ -89,22 +105,6 @@ impl WholeFile {
 
     fn is_descriptor(&self) -> bool {
         ["/dev/fd", "/proc/self/fd"].iter().any(|folder| self.0.starts_with(folder))
-    }
-}
-
-fn draft_beside(target: &Path) -> io::Result<(PathBuf, File)> {
-    static DRAFTS: AtomicU64 = AtomicU64::new(0);
-    loop {
-        let name = format!(".neardag-{}-{}", std::process::id(), DRAFTS.fetch_add(1, Relaxed));
-        let path = target.with_file_name(name);
-        return match File::create_new(&path) {
-            // A process on another host, or one that was killed, may have had our id.
-            Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => continue,
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
-                Err(io::Error::new(cause.kind(), "its folder does not exist"))
-            }
-            made => made.map(|file| (path, file)),
-        };
     }
 }
 
