@@ -231,8 +231,11 @@ impl<'s, T: Scalar> Tiles<'s, T> {
                 "the matrix that is written cannot be another operand too".into(),
             ));
         }
-        // It may have been loaded since the scope opened.
-        kernels.use_openblas().then(|| self.site.local.limit_blas_threads());
+        if kernels.use_openblas() {
+            // OpenBLAS may have been loaded since the scope opened.
+            self.site.local.limit_blas_threads();
+            crate::kernels::openblas::make_room_for(self.site.local.workers());
+        }
         Ok(())
     }
 }

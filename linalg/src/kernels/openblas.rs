@@ -4,13 +4,16 @@
 //!     written in C, so it takes no hidden string lengths.
 //! O2. `sizes` has checked that each slice holds its whole matrix, and the caller that they fit together.
 
+mod buffers;
+
 use std::ffi::{CStr, c_char, c_int};
 use std::mem::ManuallyDrop;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use libloading::Library;
 use num_complex::Complex;
 
+use self::buffers::{Buffers, Pool};
 use super::view::{View, ViewMut};
 use super::{Diagonal, Op, Operand, Routines, Shape, Side, Triangle};
 use crate::Scalar;
@@ -52,11 +55,29 @@ struct OpenMp {
     set_threads: extern "C" fn(c_int),
 }
 
+static LOADED: OnceLock<OpenBlas> = OnceLock::new();
+/// Set before the library is used, if the address space is limited.
+static BUFFERS: OnceLock<Buffers> = OnceLock::new();
+
+/// A failure is not remembered, since there may be more room the next time.
 pub(crate) fn library() -> Result<&'static OpenBlas, String> {
-    static LOADED: OnceLock<Result<OpenBlas, String>> = OnceLock::new();
-    LOADED.get_or_init(load).as_ref().map_err(|cause| {
-        format!("cannot use OpenBLAS (Debian's package is libopenblas0-pthread): {cause}")
-    })
+    static LOADING: Mutex<()> = Mutex::new(());
+    if let Some(library) = LOADED.get() {
+        return Ok(library);
+    }
+    let _alone = LOADING.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(library) = LOADED.get() {
+        return Ok(library);
+    }
+    let library = load().map_err(|cause| format!("cannot use OpenBLAS: {cause}"))?;
+    Ok(LOADED.get_or_init(|| library))
+}
+
+/// Lets up to `workers` calls run at a time, as far as a limited address space allows.
+pub(crate) fn make_room_for(workers: usize) {
+    if let Some(buffers) = BUFFERS.get() {
+        buffers.grow(workers);
+    }
 }
 
 /// # Safety
@@ -66,11 +87,20 @@ unsafe fn symbol<F: Copy>(library: &ManuallyDrop<Library>, name: &str) -> Result
     unsafe { library.get::<F>(name.as_bytes()) }.map(|found| *found).map_err(|e| e.to_string())
 }
 
+fn is_loaded() -> bool {
+    let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD;
+    // SAFETY: with NOLOAD nothing is loaded, so no initialiser runs.
+    unsafe { libloading::os::unix::Library::open(Some(FILE), flags) }.is_ok()
+}
+
 fn load() -> Result<OpenBlas, String> {
+    let is_limited = buffers::is_memory_limited();
+    let pool = if is_limited && !is_loaded() { Some(Pool::check_room()?) } else { None };
     // SAFETY: its initialiser only chooses kernels and starts its threads.
-    let library = unsafe { Library::new(FILE) }.map_err(|cause| cause.to_string())?;
+    let library = unsafe { Library::new(FILE) }
+        .map_err(|cause| format!("{cause} (Debian's package is libopenblas0-pthread)"))?;
     let library = &ManuallyDrop::new(library);
-    // SAFETY: these are the types in OpenBLAS's and OpenMP's headers, and O1.
+    // SAFETY: these are the types in OpenBLAS's and OpenMP's headers, O1, and U1 of `buffers`.
     unsafe {
         let config: extern "C" fn() -> *const c_char = symbol(library, "openblas_get_config")?;
         if CStr::from_ptr(config()).to_string_lossy().contains("USE64BITINT") {
@@ -79,9 +109,9 @@ fn load() -> Result<OpenBlas, String> {
         let parallel: extern "C" fn() -> c_int = symbol(library, "openblas_get_parallel")?;
         let openmp = match parallel() {
             SERIAL_BUILD => {
-                return Err(
-                    "this is a serial build, which several threads cannot safely call".into()
-                );
+                return Err("this is a serial build, which several threads cannot safely call \
+                     (Debian's package is libopenblas0-pthread)"
+                    .into());
             }
             OPENMP_BUILD => Some(OpenMp {
                 get_threads: symbol(library, "omp_get_max_threads")?,
@@ -89,6 +119,17 @@ fn load() -> Result<OpenBlas, String> {
             }),
             _ => None,
         };
+        if let Some(pool) = pool {
+            let team: extern "C" fn() -> c_int = symbol(library, "openblas_get_num_threads")?;
+            pool.wait_for_buffers(team() as usize);
+        }
+        // A build that hides these two cannot be steered, and has only had its room checked.
+        if is_limited
+            && let Ok(take) = symbol(library, "blas_memory_alloc")
+            && let Ok(give_back) = symbol(library, "blas_memory_free")
+        {
+            _ = BUFFERS.set(Buffers::new(take, give_back)?);
+        }
         Ok(OpenBlas {
             s: Typed::load(library, 's', openmp)?,
             d: Typed::load(library, 'd', openmp)?,
@@ -121,7 +162,9 @@ impl<T: Scalar> Typed<T> {
         }
     }
 
+    /// Makes a call on this thread alone, once there is a buffer for it.
     fn alone(&self, call: impl FnOnce()) {
+        let _permit = BUFFERS.get().map(Buffers::permit);
         let Some(OpenMp { get_threads, set_threads }) = self.openmp else { return call() };
         let threads = get_threads();
         set_threads(1);
