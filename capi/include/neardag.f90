@@ -64,8 +64,8 @@ module neardag
 
   type, bind(c) :: neardag_solution
     integer(c_int) :: method
-    real(c_double) :: residual, log_abs_det, seconds
-    integer(c_int64_t) :: reserved(8)
+    real(c_double) :: residual, log_abs_det, seconds, condition, digits
+    integer(c_int64_t) :: reserved(6)
   end type
 
   abstract interface

@@ -25,7 +25,7 @@
 // Pairs of `double`.
 #define NEARDAG_COMPLEX_DOUBLE 4
 
-// Cholesky if the matrix is Hermitian and that succeeds; else LU; and QR if it is not square.
+// Cholesky if the matrix is Hermitian and that succeeds; else LU; and QR if it is not square, or pivot growth spoils LU.
 #define NEARDAG_ANY_METHOD 0
 
 // For a Hermitian positive definite matrix. Both its triangles must be there.
@@ -149,8 +149,12 @@ typedef struct neardag_solution {
     double log_abs_det;
     // What the factorisation took.
     double seconds;
+    // An estimate of the condition number in the 1-norm, once rows and columns have been scaled.
+    double condition;
+    // About how many decimal digits of the solution's largest entries are right. Warn if they are few.
+    double digits;
     // Zeros, where a later version can put more.
-    uint64_t reserved[8];
+    uint64_t reserved[6];
 } neardag_solution;
 
 // A datum, for as long as a task runs.

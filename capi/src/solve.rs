@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_void};
 
 use neardag::Runtime;
-use neardag_linalg::system::{Method, RESIDUAL_LIMIT, Source, System};
+use neardag_linalg::system::{Method, RESIDUAL_LIMIT, Source, System, tile_for};
 use neardag_linalg::{self as linalg, Backend, Complex, Kernels, Scalar};
 
 use crate::runtime::{find, neardag_runtime};
@@ -19,7 +19,7 @@ pub const NEARDAG_COMPLEX_FLOAT: c_int = 3;
 /// Pairs of `double`.
 pub const NEARDAG_COMPLEX_DOUBLE: c_int = 4;
 
-/// Cholesky if the matrix is Hermitian and that succeeds; else LU; and QR if it is not square.
+/// Cholesky if the matrix is Hermitian and that succeeds; else LU; and QR if it is not square, or pivot growth spoils LU.
 pub const NEARDAG_ANY_METHOD: c_int = 0;
 /// For a Hermitian positive definite matrix. Both its triangles must be there.
 pub const NEARDAG_CHOLESKY: c_int = 1;
@@ -40,8 +40,12 @@ pub struct neardag_solution {
     pub log_abs_det: f64,
     /// What the factorisation took.
     pub seconds: f64,
+    /// An estimate of the condition number in the 1-norm, once rows and columns have been scaled.
+    pub condition: f64,
+    /// About how many decimal digits of the solution's largest entries are right. Warn if they are few.
+    pub digits: f64,
     /// Zeros, where a later version can put more.
-    pub reserved: [u64; 8],
+    pub reserved: [u64; 6],
 }
 
 const METHODS: [(c_int, Method); 3] =
@@ -84,7 +88,7 @@ unsafe fn solve<T: Scalar>(
         (a.checked::<T>(rows, cols, "a")?, b.checked::<T>(rows.max(cols), sides, "b")?);
     check_unlent(a.0, matrix.len() * size_of::<T>(), false)?;
     check_unlent(b.0, right.len() * size_of::<T>(), true)?;
-    let tile = linalg::automatic_tile(rows.min(cols), rt.workers()).max(96).min(rows.max(cols));
+    let tile = tile_for(rows, cols, sides, rt.workers());
     let solution = {
         // SAFETY: F1; nothing writes them in this block.
         let (matrix, right) = unsafe { (&*matrix, &*right) };
@@ -97,7 +101,11 @@ unsafe fn solve<T: Scalar>(
         (system.method, system.rhs) = (method, Some((Source::Function(&of_b, "b"), sides)));
         system.solve(rt, Kernels::<T>::new(Backend::Auto, tile)?)?
     };
-    if solution.residual >= RESIDUAL_LIMIT || solution.residual.is_nan() {
+    if solution.residual.is_nan() {
+        let cause = "the solution overflows or underflows; scale the system";
+        return Err(Failure::new(NEARDAG_MATRIX, cause));
+    }
+    if solution.residual >= RESIDUAL_LIMIT {
         return Err(Failure::new(
             NEARDAG_MATRIX,
             format!(
@@ -119,7 +127,9 @@ unsafe fn solve<T: Scalar>(
         residual: solution.residual,
         log_abs_det: solution.log_abs_det.unwrap_or(f64::NAN),
         seconds: solution.seconds,
-        reserved: [0; 8],
+        condition: solution.condition,
+        digits: solution.digits,
+        reserved: [0; 6],
     })
 }
 
@@ -158,7 +168,9 @@ pub unsafe extern "C" fn neardag_solve(
         unsafe {
             let solved =
                 solve(&*find(runtime)?, chosen, [rows, cols, sides], Array(a, lda), Array(b, ldb))?;
-            (!solution.is_null()).then(|| solution.write(solved));
+            if !solution.is_null() {
+                solution.write(solved);
+            }
         }
         Ok(())
     })

@@ -186,6 +186,32 @@ static void solvers(void) {
     HOLDS(how.method == NEARDAG_LU && cabs(y[0] + I) + cabs(y[1] - 1) < 1e-12);
 }
 
+static void e1_scaled_and_subnormal_systems_are_solved(void) {
+    neardag_solution how;
+    double a[] = {3, -1, 0, -1e18, 3e18, -1e18, 0, -1, 3}, b[] = {2, 1, 2};
+    OK(neardag_solve(rt, NEARDAG_DOUBLE, NEARDAG_ANY_METHOD, 3, 3, 1, a, 3, b, 3, &how));
+    HOLDS(fabs(b[0] - 1) + fabs(b[1] * 1e18 - 1) + fabs(b[2] - 1) < 1e-14);
+    HOLDS(how.condition > 1 && how.condition < 10 && how.digits > 13);
+    float tiny[] = {0x1p-140f, 0, 0, -0x1p-140f}, y[] = {0x3p-140f, 0x5p-140f};
+    OK(neardag_solve(rt, NEARDAG_FLOAT, NEARDAG_ANY_METHOD, 2, 2, 1, tiny, 2, y, 2, NULL));
+    HOLDS(y[0] == 3 && y[1] == -5);
+}
+
+static void e2_pivot_growth_leads_to_qr(void) {
+    enum { ORDER = 80 };
+    static double a[ORDER * ORDER], b[ORDER];
+    neardag_solution how;
+    for (int col = 0; col < ORDER; col++)
+        for (int row = 0; row < ORDER; row++) {
+            a[col * ORDER + row] = row == col || col == ORDER - 1 ? 1 : -(row > col);
+            b[row] += a[col * ORDER + row] * sin(col);
+        }
+    GIVES(neardag_solve(rt, NEARDAG_DOUBLE, NEARDAG_LU, ORDER, ORDER, 1, a, ORDER, b, ORDER, NULL), NEARDAG_MATRIX, "pivot growth");
+    OK(neardag_solve(rt, NEARDAG_DOUBLE, NEARDAG_ANY_METHOD, ORDER, ORDER, 1, a, ORDER, b, ORDER, &how));
+    HOLDS(how.method == NEARDAG_QR);
+    for (int row = 0; row < ORDER; row++) HOLDS(fabs(b[row] - sin(row)) < 1e-12);
+}
+
 int main(void) {
     uint64_t tasks, sent;
     const char *warnings;
@@ -199,6 +225,8 @@ int main(void) {
     GIVES(neardag_statistic(rt, "tasks_per_worker", 2, &tasks), NEARDAG_MISUSE, "no index 2");
     mistakes();
     solvers();
+    e1_scaled_and_subnormal_systems_are_solved();
+    e2_pivot_growth_leads_to_qr();
     OK(neardag_world(rt, &rank, &ranks));
     OK(neardag_run_shared(rt, shared_tasks, NULL) || neardag_statistic(rt, "sent_bytes", 0, &sent));
     HOLDS((sent > 0) == (ranks > 1));

@@ -105,9 +105,10 @@ fn solve_chooses_its_method_and_writes_the_format_that_is_named() {
         log.starts_with("a\n%%MatrixMarket") && log.contains("\nresidual") && log.ends_with("z\n"),
         "{log}"
     );
-    let huge =
-        "printf '1e308,1e308\\n-1e308,1e308\\n' | neardag solve /dev/stdin --rhs b2.csv --json";
-    assert!(matches!(folder.run(huge), (1, out, _) if out.contains("\"error\"")));
+    let huge = "printf '1e308,1e308\\n-1e308,1e308\\n' | neardag solve /dev/stdin --rhs b2.csv";
+    folder.json(&format!("{huge} --output x.csv"));
+    let x: Vec<f64> = folder.read("x.csv").lines().map(|line| line.parse().unwrap()).collect();
+    assert!((x[0] * 1e308 + 1.5).abs() + (x[1] * 1e308 - 4.5).abs() < 1e-14, "{x:?}");
     let (_, out, _) = folder
         .run(&format!("{MPIRUN} -n 2 neardag solve bad.mtx --method cholesky --tile 1 --json"));
     assert!(

@@ -3,6 +3,7 @@
 
 use std::sync::{Mutex, PoisonError};
 
+use crate::entries::column_sizes;
 use crate::norm::larger;
 use crate::site::Job;
 use crate::{Backend, Error, Home, Kernels, Norm, Op, Scalar, TiledMatrix, gemm, norm};
@@ -20,39 +21,28 @@ pub fn residual<'a, T: Scalar>(
     x: &mut TiledMatrix<T>,
     b: &mut TiledMatrix<T>,
 ) -> Result<f64, Error> {
-    let (home, (rows, cols)) =
-        (Home { grid: a.grid, ..home.into() }, op.apply((a.rows(), a.cols())));
+    let home = Home { grid: a.grid, ..home.into() };
+    let (rows, cols) = op.apply((a.rows(), a.cols()));
     // These share no products with the automatic kernels that they judge.
-    let (kernels, one) = (Kernels::new(Backend::Faer, a.tile_size())?, T::from_f64(1.0));
-    let (size_x, size_b) = (column_sizes(home, x, cols)?, column_sizes(home, b, rows)?);
-    let norms = home.scope(|s, _| {
-        let (a, x) = (a.lend(s), x.lend(s));
-        let norms = [norm(Norm::Infinity, &a)?, norm(Norm::One, &a)?];
-        gemm(
-            kernels,
-            -one,
-            (op, &a),
-            (Op::Plain, &x.corner(cols.min(x.rows()), x.cols())),
-            one,
-            &b.lend(s),
-        )?;
-        let [by_rows, by_cols] = norms.map(|ticket| ticket.wait());
-        Ok(if op == Op::Plain { (by_rows?, by_cols?) } else { (by_cols?, by_rows?) })
-    })?;
+    let kernels = Kernels::new(Backend::Faer, a.tile_size())?;
+    let size_x = column_sizes(home, x, cols)?;
+    let size_b = column_sizes(home, b, rows)?;
+    let stored = norms(home, a)?;
+    let norms =
+        if op == Op::Plain { stored } else { Norms { one: stored.infinity, infinity: stored.one } };
+    add_product(home, kernels, -1.0, (op, a), x, b)?;
     let errors = if rows > cols {
-        b.change(home, |_, _, value| T::from_complex(value.to_complex() / norms.1))?;
+        b.change(home, |_, _, value| T::from_complex(value.to_complex() / norms.one))?;
         let mut normal = TiledMatrix::zeros(home, cols, b.cols(), b.tile_size())?;
         let back = if op == Op::Plain { Op::Adjoint } else { Op::Plain };
-        home.scope(|s, _| {
-            gemm(kernels, one, (back, &a.lend(s)), (Op::Plain, &b.lend(s)), one, &normal.lend(s))
-        })?;
+        add_product(home, kernels, 1.0, (back, a), b, &mut normal)?;
         column_sizes(home, &normal, cols)?
     } else {
         column_sizes(home, b, rows)?
     };
     // Divided in two steps, so that tiny entries do not underflow.
     let scaled = |(col, &error): (usize, &f64)| {
-        let scale = norms.0 * size_x[col] + size_b[col];
+        let scale = norms.infinity * size_x[col] + size_b[col];
         match error {
             _ if !scale.is_finite() => f64::NAN,
             0.0 => 0.0,
@@ -62,16 +52,38 @@ pub fn residual<'a, T: Scalar>(
     Ok(errors.iter().enumerate().map(scaled).fold(0.0, larger))
 }
 
-/// The largest magnitude in the first `rows` of each column.
-pub(crate) fn column_sizes<T: Scalar>(
+/// `b += alpha op(a) x`, where `x` may have more rows than are needed.
+pub(crate) fn add_product<T: Scalar>(
     home: Home<'_>,
-    a: &TiledMatrix<T>,
-    rows: usize,
-) -> Result<Vec<f64>, Error> {
-    let mut sizes = vec![0.0; a.cols()];
-    let entries = a.entries().filter(|((row, _), _)| *row < rows);
-    entries.for_each(|((_, col), value)| sizes[col] = larger(value.magnitude(), sizes[col]));
-    home.combine(sizes, larger)
+    kernels: Kernels<T>,
+    alpha: f64,
+    (op, a): (Op, &mut TiledMatrix<T>),
+    x: &mut TiledMatrix<T>,
+    b: &mut TiledMatrix<T>,
+) -> Result<(), Error> {
+    let (_, terms) = op.apply((a.rows(), a.cols()));
+    home.scope(|s, _| {
+        let x = x.lend(s);
+        let x = x.corner(terms.min(x.rows()), x.cols());
+        let alpha = T::from_f64(alpha);
+        gemm(kernels, alpha, (op, &a.lend(s)), (Op::Plain, &x), T::from_f64(1.0), &b.lend(s))
+    })
+}
+
+/// The largest sums of magnitudes in a column, and in a row.
+#[derive(Clone, Copy)]
+pub(crate) struct Norms {
+    pub(crate) one: f64,
+    pub(crate) infinity: f64,
+}
+
+pub(crate) fn norms<T: Scalar>(home: Home<'_>, a: &mut TiledMatrix<T>) -> Result<Norms, Error> {
+    home.scope(|s, _| {
+        let a = a.lend(s);
+        let one = norm(Norm::One, &a)?;
+        let infinity = norm(Norm::Infinity, &a)?;
+        Ok(Norms { one: one.wait()?, infinity: infinity.wait()? })
+    })
 }
 
 /// The magnitudes on the diagonal.

@@ -34,6 +34,12 @@ pub enum Error {
         /// The first such.
         row: usize,
     },
+    /// The entries of an LU factorisation have grown so much that it cannot be trusted.
+    #[error("LU is unstable on this matrix, with a pivot growth of {growth:.1e}; use qr")]
+    PivotGrowth {
+        /// The largest entry of `U`, over that of the matrix.
+        growth: f64,
+    },
     /// The sizes, tile sizes or grids of the arguments do not suit the routine.
     #[error("{0}")]
     Shape(String),

@@ -25,7 +25,7 @@
 
 mod checks;
 mod cholesky;
-mod condition;
+mod entries;
 mod error;
 pub mod files;
 mod grid;

@@ -13,6 +13,9 @@ use crate::{Error, Grid, Home, Scalar, Site, Tiles};
 /// Entries are sent to their ranks so many at a time.
 const BATCH_ENTRIES: usize = 1 << 16;
 
+/// Takes the rows and the column of a part of a column, and the values there.
+type ChangeColumn<'a, T> = dyn Fn(Range<usize>, usize, &mut [T]) + Sync + 'a;
+
 /// A dense matrix, stored as column-major tiles that are dealt block-cyclically over a [`Grid`].
 ///
 /// It is indexed by `(row, column)`, which panics for another rank's entry.
@@ -96,14 +99,27 @@ impl<T: Scalar> TiledMatrix<T> {
         home: impl Into<Home<'a>>,
         entry: impl Fn(usize, usize, T) -> T + Sync,
     ) -> Result<(), Error> {
-        let (layout, entry) = (self.layout, &entry);
-        Ok(home.into().rt.scope(|s| {
+        self.change_columns(home.into(), &|rows, col, values| {
+            for (value, row) in values.iter_mut().zip(rows) {
+                *value = entry(row, col, *value);
+            }
+        })
+    }
+
+    /// Changes each column of this rank's tiles, in tasks. This is not generic over `change`, so that
+    /// its scope and its task are compiled once for each scalar type.
+    pub(crate) fn change_columns(
+        &mut self,
+        home: Home<'_>,
+        change: &ChangeColumn<'_, T>,
+    ) -> Result<(), Error> {
+        let layout = self.layout;
+        Ok(home.rt.scope(|s| {
             for &mut ((i, j), ref mut tile) in &mut self.tiles {
                 s.task("fill").submit(s.lend(&mut tile[..]).write(), move |values| {
                     for (column, col) in values.chunks_mut(layout.stride(i)).zip(layout.cols_of(j))
                     {
-                        let places = column.iter_mut().zip(layout.rows_of(i));
-                        places.for_each(|(value, row)| *value = entry(row, col, *value));
+                        change(layout.rows_of(i), col, column);
                     }
                 });
             }

@@ -102,15 +102,12 @@ pub fn norm<'s, T: Scalar>(which: Norm, a: &Tiles<'s, T>) -> Result<NormTicket<'
                 site.submit(
                     Job { name: "norm", rank, reads, parcels: vec![sums], ..Job::default() },
                     move |mut views| {
-                        let mut sums = vec![
-                            0.0;
-                            if which == Norm::Infinity {
-                                layout.rows_of(line)
-                            } else {
-                                layout.cols_of(line)
-                            }
-                            .len()
-                        ];
+                        let across = if which == Norm::Infinity {
+                            layout.rows_of(line)
+                        } else {
+                            layout.cols_of(line)
+                        };
+                        let mut sums = vec![0.0; across.len()];
                         let tiles = tiles
                             .into_iter()
                             .zip(views.reads)
@@ -123,6 +120,11 @@ pub fn norm<'s, T: Scalar>(which: Norm, a: &Tiles<'s, T>) -> Result<NormTicket<'
                                     .for_each(|(sum, value)| *sum += value.magnitude()),
                                 _ => sums[col] = which.within(sums[col], which.of_column(column)),
                             }
+                        }
+                        // Whole lines are joined at once. A sum for each row of a tall matrix could
+                        // otherwise wait in the parcels, and take as much memory as a column.
+                        if length.min(period) == 1 {
+                            sums = vec![sums.iter().fold(0.0, |a, &b| which.between(a, b))];
                         }
                         views.parcels[0].values = sums.into_iter().map(T::from_f64).collect();
                     },

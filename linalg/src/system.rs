@@ -1,19 +1,22 @@
-//! Solves a whole system: it chooses the method, factors, solves and checks.
+//! Solves a whole system: it chooses the method, scales, factors, solves and checks.
 //!
-//! The matrix is factored in place, and is read again for the check. So it is held only once, and no
-//! rank holds more than its share.
+//! The matrix is factored in place, and is read again for the check; so are the right-hand sides. Each
+//! is therefore held only once, and no rank holds more than its share.
 #![forbid(unsafe_code)]
 
-use std::time::Instant;
+mod condition;
+mod load;
+mod memory;
+mod problem;
+mod scaling;
+mod solver;
 
-use neardag::ErrorKind;
-
-use crate::condition::Condition;
+#[doc(hidden)]
+pub use self::memory::tile_for;
+use self::problem::Matrices;
+use self::solver::{Outcome, Solver};
 use crate::files::MatrixFile;
-use crate::{
-    Complex, Error, Grid, Home, Kernels, Op, Pivoting, Pivots, Reflectors, Sample, Scalar,
-    TiledMatrix, checks,
-};
+use crate::{Complex, Error, Grid, Home, Kernels, Op, Pivoting, Sample, Scalar, TiledMatrix};
 
 /// A [residual](crate::residual) passes below this, as in LAPACK's and HPL's own tests.
 pub const RESIDUAL_LIMIT: f64 = 16.0;
@@ -67,46 +70,6 @@ impl std::fmt::Debug for Source<'_> {
     }
 }
 
-impl Source<'_> {
-    /// Makes `into` the matrix, or its adjoint.
-    fn load<T: Scalar>(
-        self,
-        home: Home<'_>,
-        op: Op,
-        into: &mut TiledMatrix<T>,
-    ) -> Result<(), Error> {
-        let (rows, _) = op.apply((into.rows(), into.cols()));
-        let conjugated = |value: T| if op == Op::Adjoint { value.conjugate() } else { value };
-        let (name, fault) = match self {
-            Self::Sample(sample) => {
-                let entry = |(row, col)| conjugated(sample.entry(rows, row, col));
-                return into.change(home, |row, col, _| entry(op.apply((row, col))));
-            }
-            Self::Function(entry, name) => {
-                let entry = |(row, col)| conjugated(T::from_complex(entry(row, col)));
-                into.change(home, |row, col, _| entry(op.apply((row, col))))?;
-                (name, "is not finite")
-            }
-            Self::File(file, name) => {
-                into.change(home, |_, _, _| T::default())?;
-                into.add_entries(home, |add| {
-                    let read =
-                        file.ok_or("rank 0 has no file")?.for_each(&mut |row, col, value| {
-                            let (row, col) = op.apply((row, col));
-                            add(row, col, conjugated(T::from_complex(value)));
-                        });
-                    read.map_err(|cause| format!("{name}: {cause}"))
-                })?;
-                (name, "has entries with no finite sum")
-            }
-        };
-        checks::non_finite(home, into)?.map_or(Ok(()), |[row, col]| {
-            let (row, col) = op.apply((row + 1, col + 1));
-            Err(Error::Input(format!("{name}: row {row}, column {col} {fault}")))
-        })
-    }
-}
-
 /// A system `A X = B`, and how to solve it. Every rank describes the same one.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
@@ -116,7 +79,7 @@ pub struct System<'a> {
     /// `B`, with its columns. By default it is that of a known solution.
     pub rhs: Option<(Source<'a>, usize)>,
     /// By default: Cholesky if `A` is Hermitian to rounding and that succeeds; else LU; and QR if `A`
-    /// is not square.
+    /// is not square, or pivot growth spoils LU.
     pub method: Option<Method>,
     /// For LU.
     pub pivoting: Pivoting,
@@ -132,38 +95,25 @@ pub struct Solution<T: Scalar> {
     pub x: TiledMatrix<T>,
     /// The method that gave it.
     pub method: Method,
-    /// Why Cholesky was passed over for a square matrix, if it was.
+    /// For a square matrix, why the method before this one was passed over: Cholesky for LU, or LU for QR.
     pub passed_over: Option<Error>,
     /// What the factorisation took.
     pub seconds: f64,
-    /// See [`residual`](crate::residual).
+    /// The scaled system's [`residual`](crate::residual). It is NaN if `X` is beyond the range of `T`.
     pub residual: f64,
     /// For a square matrix.
     pub log_abs_det: Option<f64>,
+    /// An estimate of the condition number in the 1-norm, once rows and columns have been scaled as for
+    /// the factorisation. If the matrix is not square, it is that of the factor `R`.
+    pub condition: f64,
+    /// About how many decimal digits are right in the largest entries of each column of `X`. It allows
+    /// for the condition, the scaling and underflow, and is usually too low rather than too high.
+    pub digits: f64,
 }
 
 /// Is given each attempt to factor and solve, to run it: under a trace, for instance.
 #[doc(hidden)]
 pub type Watch<'a> = dyn FnMut(&mut dyn FnMut() -> Result<(), Error>) -> Result<(), Error> + 'a;
-
-/// What a task failed with, on every rank. Only its own has that at first.
-fn cause(home: Home<'_>, error: Error) -> Error {
-    let own = match &error {
-        Error::Runtime(failure) if failure.kind() == ErrorKind::Failed => {
-            match failure.downcast_ref() {
-                Some(&Error::NotPositiveDefinite { row }) => vec![[row, 0]],
-                Some(&Error::Singular { col }) => vec![[col, 1]],
-                _ => Vec::new(),
-            }
-        }
-        _ => return error,
-    };
-    match home.all_gather(own).map(|all| all.into_iter().flatten().min()) {
-        Ok(Some([row, 0])) => Error::NotPositiveDefinite { row },
-        Ok(Some([col, _])) => Error::Singular { col },
-        _ => error,
-    }
-}
 
 impl<'a> System<'a> {
     /// A system that is solved by default, in tiles of `tile`.
@@ -177,11 +127,13 @@ impl<'a> System<'a> {
         }
     }
 
-    /// Solves it on the grid that suits its shape.
+    /// Solves it on the grid that suits its shape. Rows and columns of very different sizes are first
+    /// scaled by powers of two.
     ///
     /// # Errors
     /// If a source cannot be read; the matrix does not suit the method; or it is singular to working
-    /// precision, which is when its condition, with rows and columns scaled, is estimated over 0.1 / ε.
+    /// precision, which is when it magnifies random right-hand sides by over 0.1 / ε under every
+    /// scaling that is tried.
     pub fn solve<'h, T: Scalar>(
         &self,
         home: impl Into<Home<'h>>,
@@ -197,150 +149,50 @@ impl<'a> System<'a> {
         kernels: Kernels<T>,
         watch: &mut Watch<'_>,
     ) -> Result<Solution<T>, Error> {
-        let (home, (source, rows, cols), tile) = (home.into(), self.matrix, self.tile);
-        if let Some(method) = self.method.filter(|&method| method != Method::Qr && rows != cols) {
-            return Err(Error::Shape(format!(
+        self.check_method()?;
+        let home = home.into();
+        let home = Home { grid: self.grid(home), ..home };
+        let mut matrices = Matrices::new(self, home, kernels)?;
+        let Outcome {
+            method, passed_over, seconds, residual, log_abs_det, condition, digits, ..
+        } = Solver::new(self, home, T::EPSILON, &mut matrices, watch).solve()?;
+        let x = matrices.x;
+        Ok(Solution { x, method, passed_over, seconds, residual, log_abs_det, condition, digits })
+    }
+
+    fn check_method(&self) -> Result<(), Error> {
+        let (_, rows, cols) = self.matrix;
+        match self.method {
+            Some(method) if method != Method::Qr && rows != cols => Err(Error::Shape(format!(
                 "{} needs a square matrix, not {rows} x {cols}; use qr",
                 method.name()
-            )));
+            ))),
+            _ => Ok(()),
         }
-        // A wide matrix is stored as its adjoint.
-        let (op, long, short) =
-            (if rows < cols { Op::Adjoint } else { Op::Plain }, rows.max(cols), rows.min(cols));
-        let home = Home { grid: Grid::like(home.ranks(), long, short), ..home };
-        let mut a = TiledMatrix::zeros(home, long, short, tile)?;
-        source.load(home, op, &mut a)?;
-        let mut b = self.right_hand_side(home, kernels, (op, &mut a))?;
-        let (mut method, mut passed_over) =
-            (self.method.unwrap_or(if rows == cols { Method::Cholesky } else { Method::Qr }), None);
-        let (mut x, seconds, pivots) = loop {
-            let attempt = self
-                .attempt(home, kernels, method, (op, &mut a), &mut b, watch)
-                .map_err(|error| cause(home, error));
-            let refusal = match attempt {
-                Ok(solved) => break solved,
-                Err(Error::Singular { col }) if op == Op::Adjoint => {
-                    return Err(Error::DependentRow { row: col });
-                }
-                Err(error) if self.method.is_some() || method != Method::Cholesky => {
-                    return Err(error);
-                }
-                Err(error @ Error::NotSymmetric { .. }) => error,
-                Err(error @ Error::NotPositiveDefinite { .. }) => {
-                    source.load(home, op, &mut a).map(|()| error)?
-                }
-                Err(error) => return Err(error),
-            };
-            (method, passed_over) = (Method::Lu, Some(refusal));
-        };
-        source.load(home, op, &mut a)?;
-        let residual = checks::residual(home, (op, &mut a), &mut x, &mut b)?;
-        let log_abs_det = (rows == cols).then(|| pivots.iter().map(|pivot| pivot.ln()).sum());
-        Ok(Solution { x, method, passed_over, seconds, residual, log_abs_det })
     }
 
-    fn right_hand_side<T: Scalar>(
-        &self,
-        home: Home<'_>,
-        kernels: Kernels<T>,
-        (op, a): (Op, &mut TiledMatrix<T>),
-    ) -> Result<TiledMatrix<T>, Error> {
+    /// What gives `A` from the stored matrix. A wide matrix is stored as its adjoint.
+    fn op(&self) -> Op {
         let (_, rows, cols) = self.matrix;
-        let mut b = TiledMatrix::zeros(home, rows, self.rhs.map_or(1, |right| right.1), self.tile)?;
-        if let Some((source, _)) = self.rhs {
-            source.load(home, Op::Plain, &mut b)?;
-        } else {
-            let (mut known, one) =
-                (Sample::Solution.matrix(home, cols, 1, self.tile)?, T::from_f64(1.0));
-            home.scope(|s, _| {
-                crate::gemm(
-                    kernels,
-                    one,
-                    (op, &a.lend(s)),
-                    (Op::Plain, &known.lend(s)),
-                    one,
-                    &b.lend(s),
-                )
-            })?;
-        }
-        Ok(b)
+        if rows < cols { Op::Adjoint } else { Op::Plain }
     }
 
-    /// Gives the solution, the seconds that the factorisation took, and the sizes of the pivots.
-    fn attempt<T: Scalar>(
-        &self,
-        home: Home<'_>,
-        kernels: Kernels<T>,
-        method: Method,
-        (op, a): (Op, &mut TiledMatrix<T>),
-        b: &mut TiledMatrix<T>,
-        watch: &mut Watch<'_>,
-    ) -> Result<(TiledMatrix<T>, f64, Vec<f64>), Error> {
-        let scales = if method == Method::Qr {
-            checks::column_sizes(home, a, a.rows())
-        } else {
-            checks::diagonal(home, a)
-        }?;
-        if method == Method::Cholesky
-            && let Some((row, col)) = checks::asymmetry(home, a, &scales)?
-        {
-            return Err(Error::NotSymmetric { row, col });
-        }
-        let mut x = TiledMatrix::zeros(home, a.rows(), b.cols(), self.tile)?;
-        home.scope(|s, _| {
-            let b = b.lend(s);
-            crate::copy(&b, &x.lend(s).corner(b.rows(), b.cols()))
-        })?;
-        let (mut pivots, mut seconds) = (Pivots::of(a), 0.0);
-        let mut reflectors = (method == Method::Qr).then(|| Reflectors::of(home, a)).transpose()?;
-        let condition = Condition::before(home, (op, a), method != Method::Qr)?;
-        let solve = |a: &mut TiledMatrix<T>,
-                     pivots: &mut Pivots,
-                     reflectors: &mut Option<Reflectors<T>>,
-                     x: &mut TiledMatrix<T>| {
-            home.scope(|s, _| match reflectors {
-                Some(reflectors) => {
-                    crate::qr_solve(kernels, op, &a.lend(s), &reflectors.lend(s), &x.lend(s))
-                }
-                None if method == Method::Lu => {
-                    crate::lu_solve(kernels, &a.lend(s), &pivots.lend(s), &x.lend(s))
-                }
-                None => crate::cholesky_solve(kernels, &a.lend(s), &x.lend(s)),
-            })
-        };
-        watch(&mut || {
-            let start = Instant::now();
-            home.scope(|s, _| match &mut reflectors {
-                Some(reflectors) => crate::qr(kernels, &a.lend(s), &reflectors.lend(s)),
-                None if method == Method::Lu => {
-                    crate::lu(kernels, self.pivoting, &a.lend(s), &pivots.lend(s))
-                }
-                None => crate::cholesky(kernels, &a.lend(s)),
-            })?;
-            seconds = start.elapsed().as_secs_f64();
-            solve(a, &mut pivots, &mut reflectors, &mut x)
-        })?;
-        let mut sizes = checks::diagonal(home, a)?;
-        (method == Method::Cholesky).then(|| sizes.iter_mut().for_each(|size| *size *= *size));
-        if !condition
-            .is_singular(home, a, |a, probes| solve(a, &mut pivots, &mut reflectors, probes))?
-        {
-            return Ok((x, seconds, sizes));
-        }
-        // The column to name is the one whose pivot has lost most of what it started from.
-        let scales = if method == Method::Lu { checks::cancelled(home, a)? } else { scales };
-        let kept = |&at: &usize| {
-            if sizes[at] > 0.0 {
-                (sizes[at] / scales[at]).max(a.rows() as f64 * T::EPSILON)
-            } else {
-                0.0
-            }
-        };
-        let at = (0..sizes.len()).min_by(|a, b| kept(a).total_cmp(&kept(b))).unwrap_or(0);
-        Err(if method == Method::Cholesky {
-            Error::NotPositiveDefinite { row: at }
-        } else {
-            Error::Singular { col: at }
-        })
+    /// The rows of the stored matrix.
+    fn long(&self) -> usize {
+        self.matrix.1.max(self.matrix.2)
+    }
+
+    /// The columns of the stored matrix.
+    fn short(&self) -> usize {
+        self.matrix.1.min(self.matrix.2)
+    }
+
+    /// The number of right-hand sides.
+    fn sides(&self) -> usize {
+        self.rhs.map_or(1, |(_, sides)| sides)
+    }
+
+    fn grid(&self, home: Home<'_>) -> Grid {
+        Grid::like(home.ranks(), self.long(), self.short())
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 /// A rank reduces so many of its tiles at once. They then fit a last-level cache, and merging the
 /// results adds a sixteenth to the work.
-const GROUP_TILES: usize = 16;
+pub(crate) const GROUP_TILES: usize = 16;
 
 /// Some rows of tiles that are reduced together, into the first.
 pub(crate) struct Group {

@@ -1,11 +1,13 @@
 //! Dense linear algebra, on one rank and on grids of real processes.
 
+mod limited;
 mod plain;
 mod properties;
+mod scaled;
 
 use neardag::Runtime;
 use neardag_linalg::{
-    self as linalg, Backend, Grid, Kernels, Pivoting, Pivots, Sample, TiledMatrix,
+    self as linalg, Backend, Complex, Grid, Kernels, Pivoting, Pivots, Sample, TiledMatrix,
 };
 use neardag_tests::job::Job;
 
@@ -65,4 +67,53 @@ fn lu_sends_the_pivot_rows_and_no_others() {
             "{swapped} - {unswapped}, {most}"
         );
     });
+}
+
+/// Calls a function of `scaled` for each scalar type.
+macro_rules! for_each_type {
+    ($check:ident $arguments:tt) => {
+        scaled::$check::<f64> $arguments;
+        scaled::$check::<f32> $arguments;
+        scaled::$check::<Complex<f64>> $arguments;
+        scaled::$check::<Complex<f32>> $arguments;
+    };
+}
+
+#[test]
+fn e1_badly_scaled_and_subnormal_systems_are_solved() {
+    let rt = neardag_tests::runtime(1);
+    let world = &rt.world().unwrap();
+    for_each_type!(scaled_systems_are_solved(world, 0..60));
+    for_each_type!(the_ends_of_the_range_are_solved(world));
+    for_each_type!(weighted_rectangles_are_solved(world));
+}
+
+#[test]
+fn e1_singular_systems_are_refused_however_they_are_scaled() {
+    let rt = neardag_tests::runtime(1);
+    let world = &rt.world().unwrap();
+    for_each_type!(singular_systems_are_refused(world, 0..60));
+}
+
+#[test]
+fn e1_ranks_solve_badly_scaled_systems_and_refuse_singular_ones() {
+    on_ranks(4, |world| {
+        scaled::scaled_systems_are_solved::<f64>(world, 12..14);
+        scaled::scaled_systems_are_solved::<Complex<f32>>(world, 15..16);
+        scaled::the_ends_of_the_range_are_solved::<Complex<f64>>(world);
+        scaled::weighted_rectangles_are_solved::<f64>(world);
+        scaled::singular_systems_are_refused::<f64>(world, 10..12);
+    });
+}
+
+#[test]
+fn e2_pivot_growth_leads_to_qr() {
+    let rt = neardag_tests::runtime(2);
+    let world = &rt.world().unwrap();
+    for_each_type!(pivot_growth_leads_to_qr(world));
+}
+
+#[test]
+fn e2_pivot_growth_leads_to_qr_on_ranks() {
+    on_ranks(4, scaled::pivot_growth_leads_to_qr::<Complex<f64>>);
 }

@@ -1,0 +1,170 @@
+//! Predicts the most memory that a solve takes on a rank, and chooses tiles that waste little of it.
+//!
+//! The figures are floating-point numbers, since a file may declare any size.
+
+use super::scaling::ROWS_AT_ONCE;
+use super::{Method, Source, System};
+use crate::tree::GROUP_TILES;
+use crate::{Grid, Home, Op, automatic_tile};
+
+/// The side of the smallest tile that is worth a task and a record.
+const SMALLEST_TILE: usize = 96;
+/// What a matrix and a scope keep about each tile, beside its values: about 500 were measured.
+const TILE_RECORD_BYTES: f64 = 640.0;
+/// Freed tiles that the runtime keeps, a file's buffers, and code that has yet to be paged in.
+const FIXED_BYTES: f64 = 40.0 * MIB;
+/// A worker's stack, heap and packed tiles, and its part of the window of tasks.
+const WORKER_BYTES: f64 = 6.0 * MIB;
+/// What even the smallest solve takes.
+const LEAST_BYTES: f64 = 8.0 * MIB;
+const MIB: f64 = (1 << 20) as f64;
+const PAGE_BYTES: f64 = 4096.0;
+
+/// A tile size for a system of `rows` by `cols` with `sides` right-hand sides, on `workers` in all.
+#[doc(hidden)]
+pub fn tile_for(rows: usize, cols: usize, sides: usize, workers: usize) -> usize {
+    let short = rows.min(cols);
+    let long = rows.max(cols);
+    // If all the matrices are thin, their tiles are made longer, so that each still has enough entries.
+    let thickness = short.max(sides).min(long).max(1);
+    let lengthened = SMALLEST_TILE * (SMALLEST_TILE / thickness).max(1);
+    automatic_tile(short, workers).max(lengthened).min(long.max(sides))
+}
+
+/// How one rank holds tiles.
+#[derive(Clone, Copy)]
+struct Holder {
+    grid: Grid,
+    rank: usize,
+    tile: f64,
+    scalar_bytes: f64,
+}
+
+impl Holder {
+    /// What a tile takes: the heap aligns a small one, and the runtime has eight sizes of block per doubling.
+    fn tile_bytes(self, rows: f64, cols: f64) -> f64 {
+        let bytes = rows * cols * self.scalar_bytes;
+        if bytes == 0.0 {
+            return 0.0;
+        }
+        let step = if bytes < PAGE_BYTES {
+            256.0
+        } else if bytes < 2.0 * MIB {
+            (bytes.log2().ceil().exp2() / 16.0).max(PAGE_BYTES)
+        } else {
+            PAGE_BYTES
+        };
+        (bytes / step).ceil() * step + TILE_RECORD_BYTES
+    }
+
+    /// How many of `size` rows or columns fall to the `own`th of `period` ranks.
+    fn extent(self, size: f64, period: usize, own: usize) -> f64 {
+        let round = self.tile * period as f64;
+        let rest = size % round - self.tile * own as f64;
+        (size / round).floor() * self.tile + rest.clamp(0.0, self.tile)
+    }
+
+    /// What this rank's share of a matrix takes.
+    fn share_bytes(self, rows: f64, cols: f64) -> f64 {
+        let rows = self.extent(rows, self.grid.rows, self.rank / self.grid.cols);
+        let cols = self.extent(cols, self.grid.cols, self.rank % self.grid.cols);
+        self.whole_bytes(rows, cols)
+    }
+
+    fn whole_bytes(self, rows: f64, cols: f64) -> f64 {
+        let line = |height: f64| {
+            (cols / self.tile).floor() * self.tile_bytes(height, self.tile)
+                + self.tile_bytes(height, cols % self.tile)
+        };
+        (rows / self.tile).floor() * line(self.tile) + line(rows % self.tile)
+    }
+}
+
+impl System<'_> {
+    /// A bound on what solving adds to this rank's memory, with scalars of `scalar_bytes`. If the
+    /// solution is `gathered`, that includes rank 0's copy.
+    #[doc(hidden)]
+    pub fn peak_bytes(&self, home: Home<'_>, scalar_bytes: usize, gathered: bool) -> f64 {
+        let holder = Holder {
+            grid: self.grid(home),
+            rank: home.rank(),
+            tile: self.tile.max(1) as f64,
+            scalar_bytes: scalar_bytes as f64,
+        };
+        let long = self.long() as f64;
+        let short = self.short() as f64;
+        let sides = self.sides() as f64;
+        let workers = home.rt.workers() as f64;
+        let ranks = home.ranks() as f64;
+
+        let matrix = holder.share_bytes(long, short);
+        // The right-hand sides and the solution; and for least squares, the normal equations' residual.
+        let short_copies = if long > short && self.op() == Op::Plain { 2.0 } else { 1.0 };
+        let solution =
+            holder.share_bytes(long, sides) + short_copies * holder.share_bytes(short, sides);
+        // Each row's scale, the probes, and vectors that every rank combines with every other's.
+        let combined = short + sides + long.min(ROWS_AT_ONCE as f64);
+        let vectors = 4.0 * long + 512.0 * short + 8.0 * combined * (5.0 + 3.0 * ranks);
+        let unknowns = self.matrix.2 as f64;
+        let is_gatherer = gathered && holder.rank == 0 && ranks > 1.0;
+        let copy = if is_gatherer { holder.whole_bytes(unknowns, sides) } else { 0.0 };
+        let data = matrix + solution + self.workspace_bytes(holder, workers) + vectors + copy;
+        // A small system neither fills the runtime's caches nor keeps many workers busy.
+        data + (FIXED_BYTES + workers * WORKER_BYTES).min(LEAST_BYTES + 4.0 * data)
+    }
+
+    /// What the most demanding of the methods that may be tried holds beside the matrices.
+    fn workspace_bytes(&self, holder: Holder, workers: f64) -> f64 {
+        let long = self.long() as f64;
+        let short = self.short() as f64;
+        let sides = self.sides() as f64;
+        let tile = holder.tile;
+        let width = short.min(tile);
+        let group = GROUP_TILES as f64;
+        let grid_rows = holder.grid.rows as f64;
+        let is_spread = holder.grid.size() > 1;
+
+        let tile_rows = (long / tile).ceil();
+        let tiles = tile_rows * ((short / tile).ceil() + (sides / tile).ceil());
+        let busy = workers.min(tiles);
+        let one_tile = holder.tile_bytes(long.min(tile), short.max(sides).min(tile));
+        let panel = holder.whole_bytes((tile_rows / grid_rows).ceil() * tile.min(long), width);
+        // Two steps' worth of packed tiles; and as much again of replicas, with the rows that they meet.
+        let mut operands = 0.0;
+        if short > tile || sides >= crate::kernels::NARROW as f64 {
+            operands += 2.0 * panel;
+        }
+        if holder.grid.cols > 1 {
+            operands += 2.0 * panel;
+        }
+        if is_spread {
+            let row = holder.whole_bytes(width, (short + sides) / holder.grid.cols as f64 + width);
+            operands += 4.0 * row + 2.0 * group * one_tile;
+        }
+        let products = operands + 2.0 * busy * one_tile;
+
+        let lu = {
+            // A panel is factored in a copy, on one rank, which first receives the others' tiles.
+            let copies = if is_spread { 3.0 } else { 2.0 };
+            copies * holder.whole_bytes(long, width)
+        };
+        let qr = {
+            let turns = (tile_rows / grid_rows / (group - 1.0)).ceil() + 2.0 + grid_rows.log2();
+            let rows = if tile_rows > 1.0 { turns.ceil() * grid_rows * tile } else { long };
+            let stacked = holder.whole_bytes(long.min(group * tile), width);
+            let panels = workers.min((tile_rows / group).ceil() + 1.0);
+            holder.share_bytes(rows, short) + panels * stacked + 4.0 * busy * one_tile
+        };
+        let is_definite =
+            matches!(self.matrix.0, Source::Sample(crate::Sample::PositiveDefinite(_)));
+        products
+            + match self.method {
+                _ if long > short => qr,
+                Some(Method::Cholesky) => 0.0,
+                None if is_definite => 0.0,
+                Some(Method::Lu) => lu,
+                Some(Method::Qr) => qr,
+                None => lu + qr,
+            }
+    }
+}
