@@ -9,6 +9,7 @@ use neardag_lab::metg::{self, Sample};
 use neardag_lab::{Graph, Kernel, Pattern, Run};
 use serde_json::json;
 
+use crate::agreement::Request;
 use crate::failure::Failure;
 use crate::options::{RuntimeOptions, traced};
 use crate::output::{self, bytes_text, count};
@@ -64,6 +65,33 @@ pub(crate) struct Bench {
 }
 
 impl Bench {
+    /// `kernel` and `task_ns` are those options with their defaults filled in.
+    fn request(&self, kernel: Kernel, task_ns: Option<u64>) -> Request {
+        // Every field is named, so that a new option cannot be overlooked.
+        let Self {
+            pattern,
+            width,
+            steps,
+            radix,
+            bytes,
+            metg,
+            replay,
+            kernel: _,
+            task_ns: _,
+            runtime: _,
+        } = self;
+        Request::new("bench")
+            .option("the pattern", Some(pattern.name()))
+            .option("--width", Some(width))
+            .option("--steps", Some(steps))
+            .option("--radix", Some(radix))
+            .flag("--metg", *metg)
+            .option("--kernel", Some(kernel.name()))
+            .option("--task-ns", task_ns)
+            .option("--bytes", Some(bytes))
+            .flag("--replay", *replay)
+    }
+
     pub(crate) fn run(self, json: bool) -> Result<(), Failure> {
         let graph = Graph::new(self.pattern, self.width, self.steps, self.radix)?;
         let works = self.metg || self.task_ns.is_some_and(|ns| ns > 0);
@@ -73,18 +101,19 @@ impl Bench {
                 "the empty kernel has no length; choose compute, memory or sleep",
             ));
         }
+        let has_length = matches!(kernel, Kernel::Compute | Kernel::Sleep);
+        let task_ns = self.task_ns.or(has_length.then_some(DEFAULT_TASK_NS));
         let with = |kernel| {
             neardag_lab::Bench::new(graph, kernel).bytes(self.bytes as usize).replay(self.replay)
         };
         let mut bench = with(kernel);
         let rt = self.runtime.start(&Default::default(), None, &[])?;
-        let world = ranks::join(&rt)?;
+        let world = ranks::join(&rt, &self.request(kernel, task_ns))?;
         ranks::all_or_none(
             &world,
             check_memory(bench.memory_bytes() as f64 / world.size() as f64),
         )?;
-        let has_length = matches!(kernel, Kernel::Compute | Kernel::Sleep);
-        if let Some(ns) = self.task_ns.or(has_length.then_some(DEFAULT_TASK_NS)) {
+        if let Some(ns) = task_ns {
             bench = bench.task_ns(ns as f64);
         }
         let Run { seconds, stats, .. } = traced(&rt, || bench.run_on(&world))??;

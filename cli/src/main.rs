@@ -1,6 +1,7 @@
 //! The `neardag` program: it parses arguments and prints, and the libraries do the rest.
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
+mod agreement;
 mod bench;
 mod failure;
 mod manual;
@@ -8,6 +9,7 @@ mod net;
 mod options;
 mod output;
 mod output_file;
+mod process;
 mod progress;
 mod ranks;
 mod report;
@@ -56,6 +58,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    process::prepare();
     let Arguments { json, command } = match Arguments::try_parse() {
         Ok(arguments) => arguments,
         Err(error) if error.use_stderr() && std::env::args_os().any(|word| word == "--json") => {

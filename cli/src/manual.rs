@@ -1,9 +1,12 @@
 //! `neardag completions` and `neardag manual`, which are made from the definitions of the arguments.
 
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, Command};
 use clap_complete::Shell;
+use clap_mangen::Man;
+use neardag::WholeFile;
 use serde_json::json;
 
 use crate::failure::Failure;
@@ -34,10 +37,21 @@ impl Manual {
     pub(crate) fn run(self, command: Command, json: bool) -> Result<(), Failure> {
         let refusal =
             |cause| Failure::input(format!("cannot write to {}: {cause}", self.folder.display()));
+        let mut command = command.disable_help_subcommand(true);
+        command.build();
         std::fs::create_dir_all(&self.folder)
-            .and_then(|()| clap_mangen::generate_to(command, &self.folder))
+            .and_then(|()| write_pages(&command, &self.folder))
             .map_err(refusal)?;
         let report = json!({ "output": self.folder.to_string_lossy() });
         if json { output::print_json(&report) } else { Ok(()) }
     }
+}
+
+/// Writes the pages of a command and of its subcommands, each whole or not at all.
+fn write_pages(command: &Command, folder: &Path) -> io::Result<()> {
+    for subcommand in command.get_subcommands() {
+        write_pages(subcommand, folder)?;
+    }
+    let page = Man::new(command.clone());
+    WholeFile::check(&folder.join(page.get_filename()))?.write(|out| page.render(out))
 }

@@ -9,6 +9,7 @@ use neardag::ranks::{Protocol, Thresholds};
 use neardag_lab::plot::{self, Axes, Curve};
 use serde_json::{Map, Value, json};
 
+use crate::agreement::Request;
 use crate::failure::Failure;
 use crate::options::{RuntimeOptions, traced};
 use crate::output::{self, bytes_text};
@@ -36,10 +37,18 @@ fn message_bytes(text: &str) -> Result<usize, &'static str> {
 }
 
 impl Net {
+    fn request(&self) -> Request {
+        let Self { bytes, sweep, plot } = self;
+        Request::new("net")
+            .option("--bytes", Some(bytes))
+            .output("--plot", plot.as_deref())
+            .flag("--sweep", *sweep || plot.is_some())
+    }
+
     pub(crate) fn run(self, json: bool) -> Result<(), Failure> {
         let rt =
             RuntimeOptions::one_worker().start(&Default::default(), self.plot.as_deref(), &[])?;
-        let world = ranks::join(&rt)?;
+        let world = ranks::join(&rt, &self.request())?;
         if world.size() == 1 {
             return Err(Failure::input("this needs several ranks, as in: mpirun -n 2 neardag net"));
         }

@@ -3,6 +3,7 @@
 use neardag::Runtime;
 use neardag::ranks::Group;
 
+use crate::agreement::Request;
 use crate::failure::Failure;
 use crate::options::variable;
 use crate::output;
@@ -13,10 +14,11 @@ pub(crate) fn defer_to_rank_zero() {
     output::set_quiet(rank.and_then(|rank| rank.parse::<u32>().ok()) > Some(0));
 }
 
-/// Joins the job. From then on, only rank 0 prints results.
-pub(crate) fn join(rt: &Runtime) -> Result<Group<'_>, Failure> {
+/// Joins the job, if every rank has the same `request`. From then on, only rank 0 prints results.
+pub(crate) fn join<'rt>(rt: &'rt Runtime, request: &Request) -> Result<Group<'rt>, Failure> {
     let world = rt.world()?;
     output::set_quiet(world.rank() > 0);
+    request.check(&world)?;
     Ok(world)
 }
 

@@ -1,16 +1,21 @@
 //! `neardag solve`.
 
+mod memory;
+mod report;
+
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
+use neardag::Runtime;
 use neardag::ranks::Group;
-use neardag::topology::available_memory_bytes;
-use neardag::{Runtime, Stats};
 use neardag_linalg::files::{Format, MatrixFile};
-use neardag_linalg::system::{Method, RESIDUAL_LIMIT, Solution, Source, System};
-use neardag_linalg::{self as linalg, Backend, Complex, Kernels, Pivoting, Sample, Scalar};
-use serde_json::json;
+use neardag_linalg::system::{Method, RESIDUAL_LIMIT, Source, System, tile_for};
+use neardag_linalg::{
+    self as linalg, Backend, Complex, Kernels, Pivoting, Sample, Scalar, TiledMatrix,
+};
 
+use self::report::Report;
+use crate::agreement::Request;
 use crate::failure::Failure;
 use crate::options::{DeviceOptions, RuntimeOptions, traced};
 use crate::output::{self, bytes_text};
@@ -112,12 +117,54 @@ impl Solve {
     pub(crate) fn run(self, json: bool) -> Result<(), Failure> {
         let inputs = [self.matrix.as_deref(), self.rhs.as_deref()];
         let rt = self.runtime.start(&self.device, self.output.as_deref(), &inputs)?;
-        let world = ranks::join(&rt)?;
+        let world = ranks::join(&rt, &self.request())?;
         let opened = if world.rank() == 0 { self.open(&world) } else { Ok(Default::default()) };
         let (files, sizes) = ranks::all_or_none(&world, opened)?;
         let [rows, cols, rhs_cols, tile, complex] = world.all_gather(sizes)?[0];
         let solve = if complex == 1 { Self::solve::<Complex<f64>> } else { Self::solve::<f64> };
         solve(&self, &world, files, Sizes { rows, cols, rhs_cols, tile }, json)
+    }
+
+    fn request(&self) -> Request {
+        // Every field is named, so that a new option cannot be overlooked.
+        let Self {
+            matrix,
+            size,
+            tile,
+            rhs,
+            output,
+            method: _,
+            pivoting: _,
+            kernels: _,
+            runtime: _,
+            device: _,
+        } = self;
+        let [rows, cols] = size.unwrap_or([DEFAULT_ORDER; 2]);
+        let pivoting = if self.pivoting() == Pivoting::Partial { "partial" } else { "tournament" };
+        Request::new("solve")
+            .input("the matrix", matrix.as_deref())
+            .option("--size", Some(format!("{rows}x{cols}")))
+            .option("--pivoting", Some(pivoting))
+            .option("--method", self.method().map(Method::name))
+            .option("--tile", *tile)
+            .input("--rhs", rhs.as_deref())
+            .output("--output", output.as_deref())
+    }
+
+    fn method(&self) -> Option<Method> {
+        match self.method {
+            Some(MethodName::Cholesky) => Some(Method::Cholesky),
+            Some(MethodName::Lu) => Some(Method::Lu),
+            Some(MethodName::Qr) => Some(Method::Qr),
+            None => self.pivoting.map(|_| Method::Lu),
+        }
+    }
+
+    fn pivoting(&self) -> Pivoting {
+        match self.pivoting {
+            Some(PivotingName::Tournament) => Pivoting::Tournament,
+            Some(PivotingName::Partial) | None => Pivoting::Partial,
+        }
     }
 
     fn open(&self, world: &Group<'_>) -> Result<(Files, [usize; 5]), Failure> {
@@ -147,8 +194,7 @@ impl Solve {
             ));
         }
         let complex = files.matrix.iter().chain(&files.rhs).any(MatrixFile::is_complex);
-        let automatic =
-            || linalg::automatic_tile(rows.min(cols), world.runtime().workers() * world.size());
+        let automatic = tile_for(rows, cols, rhs_cols, world.runtime().workers() * world.size());
         // A device is to have room for the three tiles of each task that it runs at a time.
         let fitting = world.runtime().stats().device.map_or(usize::MAX, |device| {
             (device.capacity_bytes as usize
@@ -156,34 +202,43 @@ impl Solve {
             .isqrt()
             .max(SMALLEST_DEVICE_TILE)
         });
-        // A matrix of a few columns is still cut into tiles of many rows.
-        let tile =
-            self.tile.unwrap_or_else(|| automatic().max(96).min(fitting)).min(rows.max(cols));
+        let tile = self.tile.unwrap_or(automatic.min(fitting)).min(rows.max(cols).max(rhs_cols));
         Ok((files, [rows, cols, rhs_cols, tile, complex.into()]))
     }
 
-    /// Refuses at once if the share of this host's ranks does not fit.
-    fn check_memory<T>(
+    /// Fails if there is a `shortage` of memory for a matrix of these sizes.
+    fn refuse_shortage(
         &self,
-        world: &Group<'_>,
-        Sizes { rows, cols, rhs_cols, .. }: Sizes,
+        Sizes { rows, cols, .. }: Sizes,
+        scalar_bytes: usize,
+        shortage: Option<String>,
     ) -> Result<(), Failure> {
-        let bytes = |rows: usize, cols: usize| size_of::<T>() as f64 * rows as f64 * cols as f64;
-        // Beside the matrix: panels in the making; and the right-hand side, the solution and its check.
-        let (dense, beside) = (bytes(rows, cols), 3.0 * bytes(rows.max(cols), rhs_cols));
-        let host = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-        let here = world.all_gather(host.clone())?.iter().filter(|other| **other == host).count();
-        let needed = (1.1 * dense + beside) * here as f64 / world.size() as f64;
-        let available = available_memory_bytes(Path::new("/")).unwrap_or(u64::MAX / 2) as f64;
-        if needed <= available {
-            return Ok(());
-        }
-        let [dense, needed, available] = [dense, needed, available].map(bytes_text);
-        let cause = format!(
-            "a dense {rows} x {cols} matrix takes {dense}; the solve needs {needed} of memory on this \
-             host, but {available} is available"
-        );
+        let Some(shortage) = shortage else { return Ok(()) };
+        let dense = bytes_text(scalar_bytes as f64 * rows as f64 * cols as f64);
+        let cause = format!("a dense {rows} x {cols} matrix takes {dense}; {shortage}");
         Err(self.matrix.as_deref().map_or(Failure::input(&cause), |path| fault(path, &cause)))
+    }
+
+    /// `names` are those of the matrix's file and of the right-hand sides'.
+    fn system<'a>(
+        &self,
+        files: &'a Files,
+        [name, rhs_name]: &'a [Option<String>; 2],
+        Sizes { rows, cols, rhs_cols, tile }: Sizes,
+    ) -> System<'a> {
+        let source = match (name, self.method()) {
+            (Some(name), _) => Source::File(files.matrix.as_ref(), name),
+            (_, None | Some(Method::Cholesky)) if rows == cols => {
+                Source::Sample(Sample::PositiveDefinite(SEED))
+            }
+            _ => Source::Sample(Sample::General(SEED)),
+        };
+        let mut system = System::new(source, rows, cols, tile);
+        system.rhs =
+            rhs_name.as_ref().map(|name| (Source::File(files.rhs.as_ref(), name), rhs_cols));
+        system.method = self.method();
+        system.pivoting = self.pivoting();
+        system
     }
 
     fn kernels<T: Scalar>(
@@ -211,145 +266,65 @@ impl Solve {
         sizes: Sizes,
         json: bool,
     ) -> Result<(), Failure> {
-        let (rt, Sizes { rows, cols, rhs_cols, tile }) = (world.runtime(), sizes);
-        let kernels =
-            self.check_memory::<T>(world, sizes).and_then(|()| Ok(self.kernels::<T>(rt, sizes)?));
-        let kernels = ranks::all_or_none(world, kernels)?;
-        let [name, rhs_name] = [&self.matrix, &self.rhs]
+        let rt = world.runtime();
+        let names = [&self.matrix, &self.rhs]
             .map(|path| path.as_ref().map(|path| path.display().to_string()));
-        let method =
-            self.method.map(|name| [Method::Cholesky, Method::Lu, Method::Qr][name as usize]);
-        let method = method.or(self.pivoting.map(|_| Method::Lu));
-        let source = match (&name, method) {
-            (Some(name), _) => Source::File(files.matrix.as_ref(), name),
-            (_, None | Some(Method::Cholesky)) if rows == cols => {
-                Source::Sample(Sample::PositiveDefinite(SEED))
-            }
-            _ => Source::Sample(Sample::General(SEED)),
-        };
-        let mut system = System::new(source, rows, cols, tile);
-        system.rhs =
-            rhs_name.as_ref().map(|name| (Source::File(files.rhs.as_ref(), name), rhs_cols));
-        (system.method, system.pivoting) = (
-            method,
-            [Pivoting::Partial, Pivoting::Tournament]
-                [self.pivoting.map_or(0, |name| name as usize)],
-        );
-        let (mut stats, mut trace) = (rt.stats(), Ok(()));
+        let system = self.system(&files, &names, sizes);
+        let peak_bytes = system.peak_bytes(world.into(), size_of::<T>(), self.output.is_some());
+        let refuse = |shortage| self.refuse_shortage(sizes, size_of::<T>(), shortage);
+        let kernels = refuse(memory::host_shortage(world, peak_bytes)?).and_then(|()| {
+            // A library of kernels takes address space of its own, so it is loaded first.
+            let kernels = self.kernels::<T>(rt, sizes)?;
+            refuse(memory::process_shortage(peak_bytes)).map(|()| kernels)
+        });
+        let kernels = ranks::all_or_none(world, kernels)?;
+
+        let mut stats = rt.stats();
+        let mut trace = Ok(());
         let mut solution = system.solve_watched(world, kernels, &mut |attempt| {
-            let (before, mut outcome) = (rt.stats(), Ok(()));
+            let before = rt.stats();
+            let mut outcome = Ok(());
             trace = traced(rt, || outcome = progress::show(rt, "factoring", attempt));
             stats = rt.stats().since(&before);
             outcome
         })?;
         ranks::all_or_none(world, trace)?;
-        let (accurate, tasks_per_rank) =
-            (solution.residual < RESIDUAL_LIMIT, world.all_gather(stats.tasks)?);
-        let x = self
-            .output
-            .as_ref()
-            .filter(|_| accurate)
-            .map(|_| solution.x.gather(world))
-            .transpose()?;
-        if let Some((x, (file, format))) = x.flatten().zip(files.output) {
-            let vector = files.rhs.as_ref().is_none_or(MatrixFile::is_vector);
-            file.write(|out| {
-                format.write(
-                    cols,
-                    rhs_cols,
-                    T::IS_COMPLEX,
-                    vector,
-                    &|i, j| x[(i, j)].to_complex(),
-                    out,
-                )
-            })?;
+        let tasks_per_rank = world.all_gather(stats.tasks)?;
+        if self.output.is_some() && solution.residual < RESIDUAL_LIMIT {
+            write_solution(world, files, &mut solution.x)?;
         }
+
         let report = Report { world, sizes, kernels, solution: &solution, stats };
-        let fault = (!accurate).then(|| distrust(&solution));
+        let fault = report.fault();
         if json {
-            let mut report = report.json(&tasks_per_rank);
-            fault.iter().for_each(|fault| report["error"] = fault.as_str().into());
-            output::print_json(&report)?;
+            let mut object = report.json(&tasks_per_rank);
+            if let Some(fault) = &fault {
+                object["error"] = fault.as_str().into();
+            }
+            output::print_json(&object)?;
         } else {
-            output::print(&report.text(name.as_deref().unwrap_or("random")))?;
+            output::print(&report.text(names[0].as_deref().unwrap_or("random")))?;
         }
-        fault.map_or(Ok(()), |fault| Err(Failure::job(fault).after_result()))
+        if let Some(fault) = fault {
+            return Err(Failure::job(fault).after_result());
+        }
+        if let Some(warning) = report.warning().filter(|_| world.rank() == 0) {
+            output::note(&warning);
+        }
+        Ok(())
     }
 }
 
-fn distrust<T: Scalar>(Solution { residual, method, .. }: &Solution<T>) -> String {
-    if residual.is_nan() {
-        return "the solution or its check overflows; scale the system".into();
-    }
-    let advice = if *method == Method::Lu { "; try --method qr" } else { "" };
-    format!("the residual is {residual:.2e}, so the solution is not to be trusted{advice}")
-}
-
-struct Report<'a, T: Scalar> {
-    world: &'a Group<'a>,
-    sizes: Sizes,
-    kernels: Kernels<T>,
-    solution: &'a Solution<T>,
-    stats: Stats,
-}
-
-impl<T: Scalar> Report<'_, T> {
-    fn gflops(&self) -> f64 {
-        self.solution.method.operations::<T>(self.sizes.rows, self.sizes.cols)
-            / self.solution.seconds
-            / 1e9
-    }
-
-    fn json(&self, tasks_per_rank: &[u64]) -> serde_json::Value {
-        let (Self { world, sizes, solution, .. }, rt) = (self, self.world.runtime());
-        let mut report = json!({
-            "method": solution.method.name(), "rows": sizes.rows, "cols": sizes.cols, "tile": sizes.tile,
-            "complex": T::IS_COMPLEX, "kernels": self.kernels.name(), "ranks": world.size(),
-            "tasks_per_rank": tasks_per_rank, "workers": rt.workers(),
-            "scheduler": rt.scheduler(), "placement": rt.placement().to_string(),
-            "seconds": solution.seconds, "gflops": self.gflops(), "residual": solution.residual,
-        });
-        solution.log_abs_det.inspect(|&value| report["log_abs_det"] = value.into());
-        self.kernels.device_name().inspect(|&name| report["device_kernels"] = name.into());
-        report["stats"] = output::stats_json(&self.stats);
-        report
-    }
-
-    fn text(&self, source: &str) -> String {
-        let (Sizes { rows, cols, tile, .. }, Solution { seconds, residual, .. }) =
-            (self.sizes, self.solution);
-        let method = match (self.solution.method, &self.solution.passed_over) {
-            (Method::Cholesky, _) => "Cholesky",
-            (Method::Lu, None) => "LU",
-            (Method::Lu, Some(linalg::Error::NotSymmetric { .. })) => "LU, as it is not symmetric",
-            (Method::Lu, _) => "LU, as it is not positive definite",
-            _ if rows > cols => "QR, for the least squares",
-            _ if rows < cols => "QR, for the least solution",
-            _ => "QR",
-        };
-        let device = self.stats.device.as_ref().zip(self.kernels.device_name());
-        let device = device.map(|(device, name)| {
-            format!("\ndevice     {}; {name} kernels", output::device_text(device))
-        });
-        format!(
-            "matrix     {source}, {rows} x {cols}{}\n\
-             method     {method}; tiles of {tile}, {} kernels, {}\n\
-             tasks      {}\n\
-             data       {}\n\
-             time       {seconds:.4} s to factor, {:.1} GFLOP/s\n\
-             residual   {residual:.2e} (passes below {RESIDUAL_LIMIT})\n{}",
-            if T::IS_COMPLEX { ", complex" } else { "" },
-            self.kernels.name(),
-            output::crew_text(self.world),
-            output::tasks_text(&self.stats),
-            output::locality_text(&self.stats)
-                + &device.unwrap_or_default()
-                + &output::peers_text(&self.stats, "peer       "),
-            self.gflops(),
-            self.solution
-                .log_abs_det
-                .map(|value| format!("log |det|  {value:.6}"))
-                .unwrap_or_default(),
-        )
-    }
+/// Every rank calls this, and rank 0 writes.
+fn write_solution<T: Scalar>(
+    world: &Group<'_>,
+    files: Files,
+    x: &mut TiledMatrix<T>,
+) -> Result<(), Failure> {
+    let gathered = if world.size() > 1 { x.gather(world)? } else { None };
+    let Some((file, format)) = files.output else { return Ok(()) };
+    let x = gathered.as_ref().unwrap_or(x);
+    let vector = files.rhs.as_ref().is_none_or(MatrixFile::is_vector);
+    let entry = |row, col| x[(row, col)].to_complex();
+    file.write(|out| format.write(x.rows(), x.cols(), T::IS_COMPLEX, vector, &entry, out))
 }

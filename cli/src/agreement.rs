@@ -1,0 +1,130 @@
+//! Checks that the ranks of a job have been asked to do one and the same thing.
+//!
+//! Ranks may differ in how they work: their workers, kernels, devices and traces. They may not differ
+//! in what they work on, since rank 0's wishes would then win without a word.
+
+use std::fmt::Display;
+use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hasher};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use neardag::WholeFile;
+use neardag::ranks::Group;
+use serde_json::{Value, json};
+
+use crate::failure::Failure;
+
+/// A command, with those of its arguments that every rank must be given.
+pub(crate) struct Request {
+    terms: Vec<Term>,
+    /// The files that rank 0 reads.
+    inputs: Vec<PathBuf>,
+}
+
+struct Term {
+    /// As a message calls it.
+    name: &'static str,
+    value: Option<String>,
+    /// For a file, what its name leads to. Two names for one file are no difference.
+    target: Option<String>,
+}
+
+impl Request {
+    pub(crate) fn new(command: &str) -> Self {
+        Self { terms: Vec::new(), inputs: Vec::new() }
+            .option("the version of neardag", Some(env!("CARGO_PKG_VERSION")))
+            .option("the command", Some(command))
+    }
+
+    pub(crate) fn option(mut self, name: &'static str, value: Option<impl Display>) -> Self {
+        self.terms.push(Term { name, value: value.map(|value| value.to_string()), target: None });
+        self
+    }
+
+    pub(crate) fn flag(self, name: &'static str, is_given: bool) -> Self {
+        self.option(name, Some("given").filter(|_| is_given))
+    }
+
+    pub(crate) fn output(mut self, name: &'static str, path: Option<&Path>) -> Self {
+        let value = path.map(|path| path.display().to_string());
+        let target = path.map(|path| WholeFile::target(path).display().to_string());
+        self.terms.push(Term { name, value, target });
+        self
+    }
+
+    pub(crate) fn input(mut self, name: &'static str, path: Option<&Path>) -> Self {
+        self.inputs.extend(path.map(PathBuf::from));
+        self.output(name, path)
+    }
+
+    /// Fails on every rank if any rank's request differs from rank 0's. Every command calls this before
+    /// it exchanges anything else, so it also pairs up ranks that run different commands.
+    pub(crate) fn check(&self, world: &Group<'_>) -> Result<(), Failure> {
+        if world.size() == 1 {
+            return Ok(());
+        }
+        let own = self.terms.iter().map(|term| json!([term.value, term.target])).collect();
+        let all = gather(world, &own)?;
+        for (place, Term { name, .. }) in self.terms.iter().enumerate() {
+            let first = &all[0][place];
+            let agrees =
+                |own: &Value| own[0] == first[0] || own[1].is_string() && own[1] == first[1];
+            if let Some(rank) = all.iter().position(|terms| !agrees(&terms[place])) {
+                let [first, other] =
+                    [first, &all[rank][place]].map(|term| term[0].as_str().unwrap_or("not given"));
+                return Err(difference(format!(
+                    "{name} is {first} on rank 0, but {other} on rank {rank}"
+                )));
+            }
+        }
+        self.inputs.iter().try_for_each(|path| check_contents(world, path))
+    }
+}
+
+fn difference(what: String) -> Failure {
+    Failure::input(format!(
+        "the ranks were not given the same job: {what}; together they do one job, so start different \
+         ones apart"
+    ))
+}
+
+fn gather(world: &Group<'_>, own: &Value) -> Result<Vec<Value>, Failure> {
+    let all = world.all_gather(own.to_string())?;
+    Ok(all.iter().map(|text| serde_json::from_str(text).unwrap_or_default()).collect())
+}
+
+/// One name may lead to different files, from different folders or on different hosts. A rank need not
+/// have the file, but if it has another in its place, that was probably meant to be read.
+fn check_contents(world: &Group<'_>, path: &Path) -> Result<(), Failure> {
+    let target = WholeFile::target(path);
+    let found = fs::metadata(path).ok().filter(fs::Metadata::is_file);
+    let own = found.map(|found| {
+        let changed = found.modified().ok().map(|time| format!("{time:?}"));
+        json!([target.display().to_string(), found.len(), changed])
+    });
+    let files = gather(world, &own.unwrap_or_default())?;
+    if files[0].is_null() || files.iter().all(|file| file.is_null() || *file == files[0]) {
+        return Ok(());
+    }
+    // Each distinct file is read once, by the first rank that has it.
+    let own = &files[world.rank()];
+    let reads = !own.is_null() && !files[..world.rank()].contains(own);
+    let hashes = gather(world, &if reads { json!(hash(path).ok()) } else { Value::Null })?;
+    let differs = |hash: &Value| !hashes[0].is_null() && !hash.is_null() && *hash != hashes[0];
+    let Some(rank) = hashes.iter().position(differs) else { return Ok(()) };
+    let [first, other] = [0, rank].map(|rank| files[rank][0].as_str().unwrap_or_default());
+    Err(difference(format!("{first} on rank 0 and {other} on rank {rank} have different contents")))
+}
+
+fn hash(path: &Path) -> io::Result<u64> {
+    const BLOCK_BYTES: u64 = 1 << 16;
+    let mut file = File::open(path)?;
+    let mut hasher = DefaultHasher::new();
+    let mut block = Vec::new();
+    while file.by_ref().take(BLOCK_BYTES).read_to_end(&mut block)? > 0 {
+        hasher.write(&block);
+        block.clear();
+    }
+    Ok(hasher.finish())
+}
