@@ -65,6 +65,14 @@ fn bytes_that_are_not_text_pass_in_a_comment_and_never_merge_two_names() {
 }
 
 #[test]
+fn a_compressed_file_is_refused_as_not_text() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, b"\x1f\x8b\x08\x08\x51\x22\x33\x64\0\x03g.dot\0").unwrap();
+    let message = Workload::read(file.path()).unwrap_err().to_string();
+    assert!(message.contains("unpack it first"), "{message}");
+}
+
+#[test]
 fn every_variant_of_a_standard_task_graph_reads_alike() {
     let counted = STG.replacen('4', "6", 1);
     let dropped = "4\n1 1 1 0\n2 2 1 1\n3 4 1 1\n4 8 2 2 3\n";

@@ -8,7 +8,7 @@ mod trace;
 mod wfformat;
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
+use std::io::Read;
 use std::path::Path;
 
 use encoding_rs::UTF_8;
@@ -59,20 +59,21 @@ fn text_of(path: &Path) -> std::io::Result<String> {
     }
     let decoded =
         DecodeReaderBytesBuilder::new().encoding(Some(UTF_8)).bom_override(true).build(file);
-    let mut input = BufReader::new(decoded.take(LARGEST_FILE_BYTES + 1));
+    let mut input = decoded.take(LARGEST_FILE_BYTES + 1);
+    let mut bytes = Vec::with_capacity(size as usize + 1);
+    input.by_ref().take(1024).read_to_end(&mut bytes)?;
     // An endless device is refused here, and not once it has filled the memory.
-    if input.fill_buf()?.contains(&0) {
+    if bytes.contains(&0) {
         return Err(std::io::Error::other(
             "this is not text; if it is compressed, unpack it first, and if it is UTF-16 without a \
              byte-order mark, save it as UTF-8",
         ));
     }
-    let mut text = String::with_capacity(size as usize);
-    input.read_to_string(&mut text)?;
-    if text.len() as u64 > LARGEST_FILE_BYTES {
+    input.read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > LARGEST_FILE_BYTES {
         return Err(too_large());
     }
-    Ok(text)
+    String::from_utf8(bytes).map_err(std::io::Error::other)
 }
 
 /// Refuses a name that tells one thing from another, if it had bytes that are not text.
