@@ -5,6 +5,7 @@ mod agreement;
 mod bench;
 mod failure;
 mod manual;
+mod matrix_format;
 mod net;
 mod options;
 mod output;

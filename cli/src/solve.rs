@@ -17,6 +17,7 @@ use neardag_linalg::{
 use self::report::Report;
 use crate::agreement::Request;
 use crate::failure::Failure;
+use crate::matrix_format::{FormatName, open_matrix, open_rhs};
 use crate::options::{DeviceOptions, RuntimeOptions, traced};
 use crate::output::{self, bytes_text};
 use crate::output_file::OutputFile;
@@ -45,8 +46,12 @@ enum PivotingName {
 
 #[derive(Args)]
 pub(crate) struct Solve {
-    /// A Matrix Market, NumPy or CSV file, gzipped or not [default: a seeded random matrix]
+    /// A Matrix Market, NumPy, CSV, Octave or Harwell-Boeing file, gzipped or not [default: a seeded random matrix]
     matrix: Option<PathBuf>,
+
+    /// The format of the matrix's file, but not of --rhs [default: told from its content]
+    #[arg(long, value_enum, value_name = "NAME", requires = "matrix", conflicts_with = "size")]
+    format: Option<FormatName>,
 
     /// The order of the random matrix, or its shape such as 100000x256 [default: 4096]
     #[arg(long, value_name = "N", conflicts_with = "matrix", value_parser = shape)]
@@ -129,6 +134,7 @@ impl Solve {
         // Every field is named, so that a new option cannot be overlooked.
         let Self {
             matrix,
+            format,
             size,
             tile,
             rhs,
@@ -143,6 +149,7 @@ impl Solve {
         let pivoting = if self.pivoting() == Pivoting::Partial { "partial" } else { "tournament" };
         Request::new("solve")
             .input("the matrix", matrix.as_deref())
+            .option("--format", *format)
             .option("--size", Some(format!("{rows}x{cols}")))
             .option("--pivoting", Some(pivoting))
             .option("--method", self.method().map(Method::name))
@@ -175,10 +182,9 @@ impl Solve {
             .as_deref()
             .map(|path| Format::of_name(path).map_err(|cause| fault(path, cause)));
         let output = output.zip(format.transpose()?);
-        let open = |path| MatrixFile::open(path).map_err(|cause| fault(path, cause));
         let files = Files {
-            matrix: matrix.map(open).transpose()?,
-            rhs: rhs.map(open).transpose()?,
+            matrix: matrix.map(|path| open_matrix(path, self.format)).transpose()?,
+            rhs: rhs.map(open_rhs).transpose()?,
             output,
         };
         let shape = |file: &MatrixFile| [file.rows(), file.cols()];
