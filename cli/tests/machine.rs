@@ -50,6 +50,17 @@ fn w7_variables_that_still_lead_to_this_machine_change_nothing() {
 }
 
 #[test]
+fn w7_an_empty_file_system_for_hwloc_gives_this_machines_workers_or_a_warning() {
+    let folder = Folder::with(&[]);
+    let [usual, report] = ["", "HWLOC_FSROOT=."].map(|v| folder.json(&format!("{v} neardag topo")));
+    if report["this_machine"] == true {
+        assert_eq!((&report["workers"], &report["zones"]), (&usual["workers"], &usual["zones"]));
+    } else {
+        assert!(only_warning(&report).contains("HWLOC_FSROOT"));
+    }
+}
+
+#[test]
 fn w7_a_variable_that_makes_hwloc_fail_is_named() {
     let folder = Folder::with(&[("new.xml", "<topology version=\"9.0\">\n</topology>\n")]);
     for (setting, cause) in

@@ -45,6 +45,10 @@ impl Topology {
     /// # Errors
     /// If hwloc cannot examine the machine.
     pub fn detect_with_gpus() -> Result<Self, Error> {
+        // Drivers use hwloc too, and PoCL aborts if this variable hides the machine's memory.
+        if variable("HWLOC_FSROOT").is_some() {
+            return Self::detect();
+        }
         detect_without(&PLUGINS[..2]).map_err(blame_variables)
     }
 }
