@@ -3,9 +3,10 @@
 PREFIX ?= /usr/local
 SECONDS ?= 1800
 ROUNDS ?= 1000000
-RELEASE = $(or $(CARGO_TARGET_DIR),target)/release
+BUILD = $(or $(CARGO_TARGET_DIR),target)
+RELEASE = $(BUILD)/release
 
-.PHONY: run test install test-numa test-new-ucx test-api test-packages soak fuzz check bench
+.PHONY: run test install test-numa test-new-ucx test-api test-packages soak fuzz check bench bundle test-bundle
 
 run:
 	scripts/need build openblas
@@ -56,7 +57,7 @@ check:
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	RUSTDOCFLAGS='-D warnings' cargo doc --locked --workspace --no-deps
 	tsc --noEmit --allowJs --checkJs --strict --target es2020 lab/src/report/timeline.js
-	shellcheck .ci/run scripts/*
+	shellcheck .ci/run scripts/* benches/bundle/measure
 
 # BENCH='metg --rounds 3' chooses parts and options; see `BENCH=--help`.
 bench:
@@ -64,3 +65,16 @@ bench:
 	cargo build --locked --release -p neardag-benches -p neardag-capi
 	$(MAKE) -C benches/peers
 	$(RELEASE)/neardag-benches $(BENCH)
+
+# A folder that measures any x86-64 Linux machine; see docs/bundle.md.
+bundle:
+	scripts/need build bundle
+	cargo build --locked --release -p neardag-cli -p neardag-benches
+	scripts/bundle "$(RELEASE)" "$(BUILD)/bundle" 50
+
+# Naming a test gives the dependencies the features that `make test` has built them with.
+test-bundle:
+	scripts/need build bundle opencl
+	cargo build --locked --workspace --bins --test machine
+	scripts/bundle "$(BUILD)/debug" "$(BUILD)/debug/bundle"
+	scripts/test-bundle "$(BUILD)/debug/bundle"

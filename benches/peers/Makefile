@@ -1,13 +1,14 @@
-# Builds a driver for each peer into $(OUT).
+# Builds a driver for each peer into $(OUT). With BLAS= they leave Cholesky out, and need no OpenBLAS.
 OUT ?= ../../target/peers
 FLAGS = -O2 -Wall -Wextra -Werror -ffp-contract=off
-COMMON = $(OUT)/main.o -lopenblas -lm
+BLAS ?= -lopenblas
+COMMON = $(OUT)/main.o $(BLAS) -lm
 
 all: $(addprefix $(OUT)/,plain openmp-gcc openmp-llvm starpu starpu-mpi tbb scalapack neardag-c loops-gcc loops-llvm)
 
 $(OUT)/main.o: main.c peer.h
 	mkdir -p $(OUT)
-	gcc $(FLAGS) -c $< -o $@
+	gcc $(FLAGS) $(if $(BLAS),,-DWITHOUT_BLAS) -c $< -o $@
 
 $(OUT)/plain: plain.c $(OUT)/main.o
 	gcc $(FLAGS) $< $(COMMON) -o $@

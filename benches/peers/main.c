@@ -3,7 +3,8 @@
  *   WORKERS stencil WIDTH STEPS:KERNEL_NS...
  *   WORKERS cholesky ORDER TILE left|right RUNS
  *
- * Each run prints its seconds, its kernel's nanoseconds, and the tasks of each worker. */
+ * Each run prints its seconds, its kernel's nanoseconds, and the tasks of each worker.
+ * With WITHOUT_BLAS defined there is only the stencil, since OpenBLAS is too large for a bundle. */
 #include <math.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -135,6 +136,7 @@ static void stencil(int count, char **points) {
     }
 }
 
+#ifndef WITHOUT_BLAS
 /* Cholesky, with the tasks and priorities of linalg/src/cholesky.rs, in either order of loops. */
 
 static int tile, tiles, left_looking;
@@ -199,6 +201,7 @@ static void cholesky(int order, int runs) {
         if (done >= 0) report(seconds, 0);
     }
 }
+#endif
 
 int main(int count, char **words) {
     if (count < 5) fail("usage: see main.c");
@@ -208,10 +211,12 @@ int main(int count, char **words) {
     if (!strcmp(words[2], "stencil")) {
         width = atoi(words[3]);
         stencil(count - 4, words + 4);
+#ifndef WITHOUT_BLAS
     } else if (!strcmp(words[2], "cholesky") && count == 7) {
         tile = atoi(words[4]);
         left_looking = !strcmp(words[5], "left");
         cholesky(atoi(words[3]), atoi(words[6]));
+#endif
     } else {
         fail("usage: see main.c");
     }

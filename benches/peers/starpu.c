@@ -1,5 +1,6 @@
 /* StarPU, through its leanest interface: tasks made directly, with registered variables. */
 #include <starpu.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "peer.h"
@@ -22,6 +23,10 @@ void peer_start(int workers) {
     conf.global_sched_ctx_min_priority = 0;
     conf.global_sched_ctx_max_priority = HIGHEST_PRIORITY;
     if (starpu_init(&conf)) exit(1);
+    if (starpu_cpu_worker_get_count() != (unsigned)workers) {
+        fprintf(stderr, "StarPU has started %u workers; this build allows %d\n", starpu_cpu_worker_get_count(), STARPU_MAXCPUS);
+        exit(1);
+    }
     for (int inputs = 0; inputs <= MOST_INPUTS; inputs++) {
         struct starpu_codelet *codelet = &codelets[inputs];
         starpu_codelet_init(codelet);

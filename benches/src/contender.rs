@@ -1,17 +1,21 @@
 //! Who is measured, with which settings, and how a driver's output is read.
 
+use std::path::PathBuf;
 use std::process::Command;
+use std::time::Instant;
 
 use crate::table::Series;
-use crate::{Options, Result};
+use crate::{Options, Result, child};
 
 /// A runtime with one choice of its settings. A family is credited with its best choice.
+#[derive(Clone)]
 pub(crate) struct Contender {
     pub(crate) family: &'static str,
     pub(crate) setting: String,
-    program: std::path::PathBuf,
+    program: PathBuf,
     prefix: Vec<String>,
     variables: Vec<(&'static str, String)>,
+    deadline: Option<Instant>,
 }
 
 /// One line of a driver's output.
@@ -32,13 +36,25 @@ impl Timing {
 impl Contender {
     /// One of the drivers in this program.
     pub(crate) fn built_in(family: &'static str, driver: &str) -> Result<Self> {
-        let (program, prefix) = (std::env::current_exe()?, vec!["driver".into(), driver.into()]);
-        Ok(Self { family, setting: String::new(), program, prefix, variables: Vec::new() })
+        // In a bundle, the running executable is the loader, and only this name starts us again.
+        let program = std::env::args_os().next().ok_or("this program has no name")?;
+        let prefix = vec!["driver".into(), driver.into()];
+        Ok(Self { prefix, ..Self::new(family, program.into()) })
     }
 
     pub(crate) fn peer(options: &Options, family: &'static str, file: &str) -> Self {
-        let program = options.peers.join(file);
-        Self { family, setting: String::new(), program, prefix: Vec::new(), variables: Vec::new() }
+        Self::new(family, options.peers.join(file))
+    }
+
+    fn new(family: &'static str, program: PathBuf) -> Self {
+        Self {
+            family,
+            setting: String::new(),
+            program,
+            prefix: Vec::new(),
+            variables: Vec::new(),
+            deadline: None,
+        }
     }
 
     /// A peer whose threads are pinned, and spin while they wait.
@@ -52,6 +68,11 @@ impl Contender {
     pub(crate) fn with(mut self, name: &'static str, value: impl ToString) -> Self {
         self.variables.push((name, value.to_string()));
         self
+    }
+
+    /// This contender, with each run killed if it lasts beyond `deadline`.
+    pub(crate) fn until(&self, deadline: Instant) -> Self {
+        Self { deadline: Some(deadline), ..self.clone() }
     }
 
     /// The same on two ranks, each bound to a core.
@@ -91,21 +112,17 @@ impl Contender {
         if setting.is_empty() { family.to_string() } else { format!("{family} ({setting})") }
     }
 
+    /// What the program prints when it is given these `words`.
+    pub(crate) fn output(&self, words: &str) -> Result<String> {
+        let mut command = Command::new(&self.program);
+        command.args(&self.prefix).args(words.split_whitespace());
+        command.env("OPENBLAS_NUM_THREADS", "1").envs(self.variables.iter().cloned());
+        child::output(&self.name(), command, self.deadline)
+    }
+
     /// Runs the driver, which checks its own results.
     pub(crate) fn run(&self, workers: usize, job: &str) -> Result<Vec<Timing>> {
-        let mut command = Command::new(&self.program);
-        command.args(&self.prefix).arg(workers.to_string()).args(job.split_whitespace());
-        command.env("OPENBLAS_NUM_THREADS", "1").envs(self.variables.iter().cloned());
-        let output =
-            command.output().map_err(|e| format!("cannot run {}: {e}", self.program.display()))?;
-        if !output.status.success() {
-            return Err(format!(
-                "{} failed: {}",
-                self.name(),
-                String::from_utf8_lossy(&output.stderr)
-            )
-            .into());
-        }
+        let output = self.output(&format!("{workers} {job}"))?;
         let timing = |line: &str| -> Result<Timing> {
             let mut words = line.split_whitespace();
             let mut number = || -> Result<f64> { Ok(words.next().ok_or("a short line")?.parse()?) };
@@ -116,7 +133,7 @@ impl Contender {
                 tasks_per_worker: words.map(str::parse).collect::<std::result::Result<_, _>>()?,
             })
         };
-        String::from_utf8(output.stdout)?.lines().map(timing).collect()
+        output.lines().map(timing).collect()
     }
 }
 

@@ -46,6 +46,7 @@ pub(crate) fn run(words: &[&str]) -> Result<()> {
             let rt = rt()?;
             time_fib(runs.parse()?, |n| fib(&rt, n))
         }
+        (_, ["join", batches]) => crate::permits::check(workers, batches.parse()?),
         (_, ["chain", tasks]) => chain(&rt()?, tasks.parse()?),
         _ => Err(format!("unknown job {job:?}").into()),
     }

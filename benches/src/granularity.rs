@@ -13,26 +13,33 @@ const LONGEST_KERNEL_NS: f64 = 600_000.0;
 /// A point of a sweep, and the idlest worker's share of its tasks.
 type Point = (Sample, f64);
 
-/// Steps for a run of about 30 ms of kernels, kept to what the slowest peer gets through quickly.
-fn steps(width: u32, kernel_ns: f64) -> u32 {
-    (30e6 / kernel_ns).clamp(320.0, 16_000.0) as u32 / width
+/// Steps for a run of about 15 ms on each worker, kept to what the slowest peer gets through quickly.
+fn steps(workers: usize, width: u32, kernel_ns: f64) -> u32 {
+    let fewest_tasks = 160.0 * workers as f64;
+    let tasks = (15e6 * workers as f64 / kernel_ns).min(16_000.0).max(fewest_tasks);
+    tasks as u32 / width
 }
 
-fn sweep(options: &Options, contender: &Contender, width: u32) -> Result<Vec<Point>> {
-    let lengths: Vec<_> =
-        metg::kernel_lengths().filter(|ns| (100.0..LONGEST_KERNEL_NS).contains(ns)).collect();
+/// Runs the stencil with ever longer kernels, until it is efficient.
+pub(crate) fn sweep(
+    contender: &Contender,
+    workers: usize,
+    width: u32,
+    lengths_ns: &[f64],
+) -> Result<Vec<Point>> {
+    let steps = |ns| steps(workers, width, ns);
     let mut points: Vec<Point> = Vec::new();
-    for lengths in lengths.chunks(7) {
-        let job: String = lengths.iter().map(|&ns| format!(" {}:{ns}", steps(width, ns))).collect();
+    for lengths in lengths_ns.chunks(7) {
+        let job: String = lengths.iter().map(|&ns| format!(" {}:{ns}", steps(ns))).collect();
         for (timing, &ns) in
-            contender.run(options.workers, &format!("stencil {width}{job}"))?.iter().zip(lengths)
+            contender.run(workers, &format!("stencil {width}{job}"))?.iter().zip(lengths)
         {
-            let tasks = u64::from(steps(width, ns) * width);
+            let tasks = u64::from(steps(ns) * width);
             if timing.tasks_per_worker.iter().sum::<u64>() != tasks {
                 return Err(format!("{} did not run {tasks} tasks", contender.name()).into());
             }
             points.push((
-                Sample::new(timing.kernel_ns, timing.seconds, tasks, options.workers),
+                Sample::new(timing.kernel_ns, timing.seconds, tasks, workers),
                 timing.least_share(),
             ));
         }
@@ -43,7 +50,7 @@ fn sweep(options: &Options, contender: &Contender, width: u32) -> Result<Vec<Poi
     Ok(points)
 }
 
-fn metg_us(points: &[Point]) -> f64 {
+pub(crate) fn metg_us(points: &[Point]) -> f64 {
     let samples: Vec<_> = points.iter().map(|point| point.0).collect();
     metg::at(&samples, EFFICIENCY).map_or(f64::INFINITY, |ns| ns / 1e3)
 }
@@ -65,9 +72,13 @@ pub(crate) fn measure(options: &Options, table: &mut Table) -> Result<()> {
     contenders.retain(|contender| !contender.setting.starts_with("prio"));
     contenders.insert(1, Contender::built_in("neardag, replayed", "replay")?);
     let families: Vec<_> = contenders.iter().map(|contender| contender.family).collect();
+    let lengths: Vec<_> =
+        metg::kernel_lengths().filter(|ns| (100.0..LONGEST_KERNEL_NS).contains(ns)).collect();
     let mut panels = Vec::new();
     for width in [16, 2] {
-        let sweeps = alternate(options, &contenders, |contender| sweep(options, contender, width))?;
+        let sweeps = alternate(options, &contenders, |contender| {
+            sweep(contender, options.workers, width, &lengths)
+        })?;
         let metgs: Vec<Series> =
             sweeps.iter().map(|rounds| rounds.iter().map(|p| metg_us(p)).collect()).collect();
         let best = best_of_families(&families, &metgs);

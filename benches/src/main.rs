@@ -4,6 +4,7 @@
 //! another's. The contenders take turns, round after round, and ratios are formed within a round.
 
 mod applications;
+mod child;
 mod contender;
 mod dense;
 mod dense_driver;
@@ -11,6 +12,7 @@ mod driver;
 mod granularity;
 mod network;
 mod overhead;
+mod page;
 mod permits;
 mod rank_driver;
 mod rayon_driver;
@@ -70,6 +72,19 @@ struct Options {
     /// Where to draw efficiency against task length
     #[arg(long, default_value = "target/efficiency.svg")]
     plot: PathBuf,
+
+    /// Instead, measure from 1 worker to all cores and write a Markdown page, as a bundle does
+    #[arg(long, value_name = "FILE", conflicts_with = "parts")]
+    page: Option<PathBuf>,
+
+    /// Make the page from tiny problems, only to see that everything runs
+    #[arg(long, requires = "page")]
+    quick: bool,
+
+    /// The time that the page's sections share
+    // A bundle promises eight minutes. The rest is for ending a child that holds much memory.
+    #[arg(long, default_value = "430", requires = "page")]
+    seconds: u32,
 }
 
 fn main() -> Result<()> {
@@ -80,6 +95,9 @@ fn main() -> Result<()> {
         _ => {}
     }
     let options = Options::parse();
+    if let Some(file) = &options.page {
+        return page::write(&options, file);
+    }
     let (mut table, mut failed) = (Table::default(), Vec::new());
     for &part in Part::value_variants() {
         if options.parts.is_empty() || options.parts.contains(&part) {

@@ -56,3 +56,18 @@ pub(crate) fn measure(options: &Options, table: &mut Table) -> Result<()> {
     }
     Ok(())
 }
+
+/// Joins on a device that holds a quarter of the data, and compares the answer with a plain loop's.
+/// In place of a kernel's time, it reports the spills.
+pub(crate) fn check(workers: usize, batches: usize) -> Result<()> {
+    let room = hash_join::bytes(batches) / 4;
+    let rt = Runtime::builder().workers(workers).device("opencl").device_memory(room).build()?;
+    let start = Instant::now();
+    let answer = hash_join::join(&rt, batches, None)?;
+    let seconds = start.elapsed().as_secs_f64();
+    if answer != hash_join::plain(batches) {
+        return Err("a wrong join".into());
+    }
+    crate::driver::report(seconds, rt.stats().device.ok_or("no device")?.spills as f64, &[]);
+    Ok(())
+}

@@ -1,0 +1,128 @@
+//! Fills a table of worker counts and contenders within a deadline.
+
+use std::time::Instant;
+
+use super::Page;
+use crate::Result;
+use crate::child::OutOfTime;
+use crate::contender::Contender;
+use crate::table::Series;
+
+/// A cell may take this many times an even share of the time that is left, since cells differ.
+const LEEWAY: u32 = 3;
+
+/// A contender's figures with one number of workers.
+#[derive(Default)]
+struct Cell {
+    figures: Vec<f64>,
+    remark: String,
+    error: Option<Box<dyn std::error::Error>>,
+}
+
+/// One round's result for a cell.
+pub(super) struct Measured {
+    pub(super) figure: f64,
+    /// Shown after the figure.
+    pub(super) remark: String,
+}
+
+impl From<f64> for Measured {
+    fn from(figure: f64) -> Self {
+        Self { figure, remark: String::new() }
+    }
+}
+
+/// What a table shows. Its first contender is ours.
+pub(super) struct Grid<'a> {
+    pub(super) contenders: Vec<Contender>,
+    /// Describes the problem for a number of workers.
+    pub(super) problem: &'a dyn Fn(usize) -> String,
+    pub(super) measure: &'a dyn Fn(&Contender, usize) -> Result<Measured>,
+    /// Whether figures are rates, so that a column can give our gain over one worker.
+    pub(super) are_rates: bool,
+}
+
+/// 1, 2, 4 and so on, and then all the `cores`.
+fn worker_counts(cores: usize) -> Vec<usize> {
+    let doubling = std::iter::successors(Some(1), |count| Some(2 * count));
+    doubling.take_while(|&count| count < cores).chain([cores]).collect()
+}
+
+impl Grid<'_> {
+    /// Measures round after round while the time lasts, and adds the table to the page.
+    pub(super) fn add_to(self, page: &mut Page<'_>, deadline: Instant) {
+        let mut counts = worker_counts(page.topology.default_workers());
+        if page.options.quick && counts.len() > 2 {
+            counts.drain(1..counts.len() - 1);
+        }
+        let row = |_| self.contenders.iter().map(|_| Cell::default()).collect();
+        let mut rows: Vec<Vec<Cell>> = counts.iter().map(row).collect();
+        for _ in 0..page.options.rounds {
+            let start = Instant::now();
+            self.round(&counts, &mut rows, deadline);
+            if page.options.quick || Instant::now() + start.elapsed() > deadline {
+                break;
+            }
+        }
+        self.show(page, &counts, &rows);
+    }
+
+    fn round(&self, counts: &[usize], rows: &mut [Vec<Cell>], deadline: Instant) {
+        let mut cells_left =
+            rows.iter().flatten().filter(|cell| cell.error.is_none()).count() as u32;
+        // If time runs short, the rows to lose are the small ones between the two ends.
+        for row in [0].into_iter().chain((1..counts.len()).rev()) {
+            for (contender, cell) in self.contenders.iter().zip(&mut rows[row]) {
+                if cell.error.is_some() {
+                    continue;
+                }
+                let now = Instant::now();
+                let share = deadline.saturating_duration_since(now) / cells_left;
+                cells_left -= 1;
+                let limited = contender.until(deadline.min(now + LEEWAY * share));
+                match (self.measure)(&limited, counts[row]) {
+                    Ok(Measured { figure, remark }) => {
+                        cell.figures.push(figure);
+                        cell.remark = remark;
+                    }
+                    Err(cause) if cause.is::<OutOfTime>() && !cell.figures.is_empty() => {}
+                    Err(cause) => cell.error = Some(cause),
+                }
+            }
+        }
+    }
+
+    fn show(&self, page: &mut Page<'_>, counts: &[usize], rows: &[Vec<Cell>]) {
+        let series = |cell: &Cell| Series::from_iter(cell.figures.iter().copied());
+        let mut head = vec!["workers".to_owned(), "problem".to_owned()];
+        head.extend(self.contenders.iter().map(Contender::name));
+        if self.are_rates {
+            head.push("neardag over 1 worker".into());
+        }
+        let mut table = vec![head];
+        for (&workers, cells) in counts.iter().zip(rows) {
+            let mut line = vec![workers.to_string(), (self.problem)(workers)];
+            for (contender, cell) in self.contenders.iter().zip(cells) {
+                line.push(match &cell.error {
+                    Some(cause) => {
+                        let plural = if workers == 1 { "" } else { "s" };
+                        let what = format!("{} on {workers} worker{plural}", contender.name());
+                        page.note_error(&what, &**cause).into()
+                    }
+                    None => series(cell).show("") + &cell.remark,
+                });
+            }
+            if self.are_rates {
+                let [ours, alone] = [&cells[0], &rows[0][0]];
+                let are_known = ours.error.is_none() && alone.error.is_none();
+                line.push(if are_known {
+                    format!("{:.1}×", series(ours).median() / series(alone).median())
+                } else {
+                    String::new()
+                });
+            }
+            table.push(line);
+        }
+        page.table(&table);
+    }
+}

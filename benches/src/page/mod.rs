@@ -1,0 +1,188 @@
+//! Measures a machine from 1 worker to all its cores, and writes one Markdown page.
+//!
+//! A bundle's script runs this on machines that we have never seen. So every child process has a
+//! deadline, and whatever cannot be measured is said on the page and stops nothing else.
+
+mod device;
+mod grid;
+mod scaling;
+
+use std::fmt::Write;
+use std::fs;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use neardag::Runtime;
+use neardag::topology::{Topology, available_memory_bytes};
+
+use crate::child::OutOfTime;
+use crate::contender::Contender;
+use crate::{Options, Result};
+
+/// The prefixes of the variables that change what a contender does.
+const SETTINGS: [&str; 9] =
+    ["NEARDAG_", "HWLOC_", "OMP_", "GOMP_", "KMP_", "OPENBLAS_", "RAYON_", "OCL_", "POCL_"];
+
+/// A section of the page.
+struct Section {
+    title: &'static str,
+    /// Its share of the time. What a section does not use goes to the later ones.
+    weight: u32,
+    measure: fn(&mut Page<'_>, Instant) -> Result<()>,
+}
+
+/// Those that a machine may lack come first, so that the others get their time.
+const SECTIONS: [Section; 6] = [
+    Section { title: "Machine", weight: 3, measure: machine },
+    Section { title: "Device", weight: 18, measure: device::check },
+    Section { title: "Placement", weight: 12, measure: scaling::placement },
+    Section { title: "Cholesky", weight: 20, measure: scaling::cholesky },
+    Section { title: "Heat", weight: 20, measure: scaling::heat },
+    Section { title: "Granularity", weight: 27, measure: scaling::granularity },
+];
+
+/// The page so far, and what its sections need to know.
+struct Page<'a> {
+    options: &'a Options,
+    topology: Arc<Topology>,
+    /// The most memory that one problem may take.
+    problem_bytes: f64,
+    section: &'static str,
+    text: String,
+    skipped: Vec<String>,
+    failed: Vec<String>,
+}
+
+pub(crate) fn write(options: &Options, file: &Path) -> Result<()> {
+    let start = Instant::now();
+    let budget = Duration::from_secs(options.seconds.into());
+    let mut page = Page {
+        options,
+        topology: Runtime::builder().read_topology()?,
+        problem_bytes: available_memory_bytes(Path::new("/")).unwrap_or(4 << 30) as f64 / 4.0,
+        section: "",
+        text: format!("# neardag {} on this machine\n", env!("CARGO_PKG_VERSION")),
+        skipped: Vec::new(),
+        failed: Vec::new(),
+    };
+    if options.quick {
+        page.paragraph(
+            "**This was a quick run.** It shows what works, and its figures mean little.",
+        );
+    }
+    // Saving after each section keeps the figures of a run that is cut short.
+    let save = |text: &str| {
+        fs::write(file, text).map_err(|cause| format!("cannot write {}: {cause}", file.display()))
+    };
+    for (index, section) in SECTIONS.iter().enumerate() {
+        save(&format!("{}\nThe run has not got beyond this point.\n", page.text))?;
+        eprintln!("{:3} s: {}", start.elapsed().as_secs(), section.title);
+        let weight_left: u32 = SECTIONS[index..].iter().map(|section| section.weight).sum();
+        let share = budget.saturating_sub(start.elapsed()) * section.weight / weight_left;
+        page.section = section.title;
+        page.paragraph(&format!("## {}", section.title));
+        if let Err(cause) = (section.measure)(&mut page, Instant::now() + share) {
+            page.note_error("all of it", &*cause);
+        }
+    }
+    page.list("Skipped", &page.skipped.clone());
+    page.list("Failed", &page.failed.clone());
+    page.paragraph(&format!("The run took {} s.", start.elapsed().as_secs()));
+    save(&page.text)?;
+    eprintln!("{:3} s: wrote {}", start.elapsed().as_secs(), file.display());
+    if !page.failed.is_empty() {
+        return Err(format!("{} failed; the page says why", page.failed.len()).into());
+    }
+    Ok(())
+}
+
+fn machine(page: &mut Page<'_>, deadline: Instant) -> Result<()> {
+    let cpuinfo = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let model = cpuinfo.lines().find_map(|line| line.strip_prefix("model name")?.split_once(": "));
+    let first_word = |file| {
+        let text = fs::read_to_string(file).unwrap_or_default();
+        text.split_whitespace().next().unwrap_or("unknown").to_owned()
+    };
+    page.paragraph(&format!(
+        "{}, with Linux {} and a load of {} at the start. The bundle is of {}.",
+        model.map_or("An unknown processor", |(_, name)| name),
+        first_word("/proc/sys/kernel/osrelease"),
+        first_word("/proc/loadavg"),
+        fs::read_to_string(page.options.peers.join("../VERSION"))?.trim(),
+    ));
+    let settings: Vec<_> = std::env::vars_os()
+        .map(|(name, value)| format!("{}={}", name.display(), value.display()))
+        .filter(|setting| SETTINGS.iter().any(|prefix| setting.starts_with(prefix)))
+        .filter(|setting| !setting.ends_with('='))
+        .collect();
+    if !settings.is_empty() {
+        page.paragraph(&format!("Inherited settings: `{}`.", settings.join("`, `")));
+    }
+    for warning in page.topology.clone().warnings() {
+        page.paragraph(&format!("Warning: {warning}."));
+    }
+    let tree = page.program().until(deadline).output("topo")?;
+    page.paragraph(&format!("```text\n{tree}```"));
+    page.paragraph(
+        "Each figure is the median of its rounds, with their range. Each is taken in a process of \
+         its own, which checks its result.",
+    );
+    Ok(())
+}
+
+impl Page<'_> {
+    /// The `neardag` program.
+    fn program(&self) -> Contender {
+        Contender::peer(self.options, "neardag", "neardag")
+    }
+
+    fn paragraph(&mut self, text: &str) {
+        _ = writeln!(self.text, "\n{text}");
+    }
+
+    /// Adds a table whose first row is its head.
+    fn table(&mut self, rows: &[Vec<String>]) {
+        let mut lines: Vec<_> = rows.iter().map(|row| format!("| {} |", row.join(" | "))).collect();
+        lines.insert(1, format!("{}|", "|---".repeat(rows[0].len())));
+        self.paragraph(&lines.join("\n"));
+    }
+
+    fn list(&mut self, title: &str, items: &[String]) {
+        let lines: Vec<_> = items.iter().map(|item| format!("- {item}")).collect();
+        let body = if lines.is_empty() { "Nothing.".into() } else { lines.join("\n") };
+        self.paragraph(&format!("## {title}\n\n{body}"));
+    }
+
+    fn skip(&mut self, what: &str, why: &str) {
+        self.skipped.push(format!("{}, {what}: {why}.", self.section));
+    }
+
+    fn skip_section(&mut self, why: &str) {
+        self.paragraph(&format!("Skipped: {why}."));
+        self.skipped.push(format!("{}: {why}.", self.section));
+    }
+
+    /// Lists `what` as skipped or failed, and returns the word for its cell of a table.
+    fn note_error(
+        &mut self,
+        what: &str,
+        cause: &(dyn std::error::Error + 'static),
+    ) -> &'static str {
+        if cause.is::<OutOfTime>() {
+            self.skip(what, &cause.to_string());
+            return "skipped";
+        }
+        let cause = cause.to_string().replace('\n', " ");
+        self.failed.push(format!("{}, {what}: {cause:.600}", self.section));
+        "**failed**"
+    }
+}
+
+/// A contender that may load a library of the host's, under each C library that could suit that.
+///
+/// The bundle's own C library suits libraries that were built for an older one. A newer library
+/// needs the host's, under which the bundle's programs then run too.
+fn under_each_c_library(contender: &Contender) -> [Contender; 2] {
+    [contender.clone(), contender.clone().with("BUNDLE_LIBC", "host")]
+}
