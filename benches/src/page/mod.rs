@@ -92,7 +92,7 @@ pub(crate) fn write(options: &Options, file: &Path) -> Result<()> {
     save(&page.text)?;
     eprintln!("{:3} s: wrote {}", start.elapsed().as_secs(), file.display());
     if !page.failed.is_empty() {
-        return Err(format!("{} failed; the page says why", page.failed.len()).into());
+        return Err("not every measurement has succeeded; the page says why".into());
     }
     Ok(())
 }
