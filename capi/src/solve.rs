@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_void};
 
 use neardag::Runtime;
-use neardag_linalg::system::{Method, RESIDUAL_LIMIT, Source, System, tile_for};
+use neardag_linalg::system::{Method, RESIDUAL_LIMIT, Solution, Source, System, tile_for};
 use neardag_linalg::{self as linalg, Backend, Complex, Kernels, Scalar};
 
 use crate::runtime::{find, neardag_runtime};
@@ -106,13 +106,12 @@ unsafe fn solve<T: Scalar>(
         return Err(Failure::new(NEARDAG_MATRIX, cause));
     }
     if solution.residual >= RESIDUAL_LIMIT {
-        return Err(Failure::new(
-            NEARDAG_MATRIX,
-            format!(
-                "the residual is {:.2e}, so the solution is not to be trusted",
-                solution.residual
-            ),
-        ));
+        let Solution { residual, method, .. } = solution;
+        let advice =
+            if method == Method::Lu { "; against pivot growth, use NEARDAG_QR" } else { "" };
+        let cause =
+            format!("the residual is {residual:.2e}, so the solution is not to be trusted{advice}");
+        return Err(Failure::new(NEARDAG_MATRIX, cause));
     }
     for ((row, col), value) in solution.x.entries().filter(|&((row, _), _)| row < cols) {
         // SAFETY: F1; the array has been checked for that many rows.
