@@ -290,6 +290,7 @@ int neardag_wait(struct neardag_scope *scope,
                  size_t bytes);
 
 // Makes `neardag_submit` record its tasks in place of running them, until `neardag_record_end`.
+// Meanwhile a datum that they write cannot be copied or fetched, since they have not run.
 int neardag_record_begin(struct neardag_scope *scope);
 
 // Ends a recording. It and its tasks' arguments are kept until the scope ends.
@@ -310,7 +311,8 @@ int neardag_create_on_ranks(const char *options,
                             void *context,
                             struct neardag_runtime **runtime);
 
-// Ends a runtime that no other call is using, and writes its trace if it has one. NULL is ignored.
+// Ends a runtime that no other call is using, and writes its trace if it has one. If that cannot be
+// written, the runtime has still ended, and the status says why. NULL is ignored.
 int neardag_destroy(struct neardag_runtime *runtime);
 
 // Gives this rank's number and the number of ranks. The first call connects them, so all must make it.

@@ -90,12 +90,22 @@ template <class Body, class... Argument> int status_of(Body &body, Argument... a
     }
 }
 
+// Whether a body's parameter after its Spans can hold 0.5. Braces keep it from becoming an integer, or an `auto`.
+template <class Body, class... Spans>
+constexpr auto takes_a_fraction(int) -> decltype(void(std::declval<Body &>()(std::declval<Spans>()..., {0.5})), true) {
+    return true;
+}
+template <class Body, class... Spans> constexpr bool takes_a_fraction(long) { return false; }
+
 template <class Body, class... T, std::size_t... I>
 int apply(const neardag_call &call, std::index_sequence<I...>) {
     Body &body = *static_cast<Body *>(call.argument);
     if constexpr (std::is_invocable_v<Body &, Span<T>...>) {
         return status_of(body, span<T>(call.views[I])...);
     } else {
+        static_assert(!takes_a_fraction<Body, Span<T>...>(0),
+                      "this body has more parameters than the task has accesses; one more may only be a replay's "
+                      "iteration, which is an integer");
         return status_of(body, span<T>(call.views[I])..., call.iteration);
     }
 }
@@ -128,6 +138,61 @@ template <class Body, class... T> int run(const neardag_call *call) noexcept {
 template <class T> constexpr void expect_plain() {
     static_assert(std::is_trivially_copyable_v<T> && alignof(T) <= 16, "the library copies these as bytes");
 }
+
+// Whether `Expression<T>` compiles.
+template <template <class> class Expression, class T, class = void> constexpr bool has = false;
+template <template <class> class Expression, class T>
+constexpr bool has<Expression, T, std::void_t<Expression<T>>> = true;
+
+template <class View> using Strides = decltype(std::declval<View &>().innerStride(), std::declval<View &>().outerSize());
+template <class View> using Addressable = decltype(std::addressof(*std::next(std::begin(std::declval<View &>()))));
+template <class View> using Stride = decltype(std::declval<View &>().stride() == 1);
+template <class View> using Contiguity = decltype(std::declval<View &>().span_is_contiguous());
+
+// The address of each value of a view that skips some, such as a block of an Eigen matrix. It is empty
+// if the values are just the `size()` from `data()` on.
+template <class T, class View> std::vector<T *> scattered_values(View &view) {
+    T *const first = std::data(view);
+    const std::ptrdiff_t size = static_cast<std::ptrdiff_t>(std::size(view));
+    std::vector<T *> values;
+    if (size == 0) return values;
+    if constexpr (has<Strides, View>) {
+        const std::ptrdiff_t inner = view.innerSize(), outer = view.outerSize();
+        if ((inner == 1 || view.innerStride() == 1) && (outer == 1 || view.outerStride() == inner)) return values;
+        for (std::ptrdiff_t j = 0; j < outer; j++)
+            for (std::ptrdiff_t i = 0; i < inner; i++) values.push_back(first + j * view.outerStride() + i * view.innerStride());
+    } else if constexpr (has<Addressable, View>) {
+        if constexpr (std::is_convertible_v<Addressable<View>, T *>) {
+            const T *const front = std::addressof(*std::begin(view));
+            if (front == first && std::addressof(*std::next(std::begin(view), size - 1)) == first + (size - 1)) return values;
+            for (auto &value : view) values.push_back(std::addressof(value));
+        }
+    } else if constexpr (has<Stride, View>) {
+        if (view.stride() == 1) return values;
+        for (std::ptrdiff_t i = 0; i < size; i++) values.push_back(first + i * static_cast<std::ptrdiff_t>(view.stride()));
+    } else if constexpr (has<Contiguity, View>) {
+        if (!view.span_is_contiguous()) throw Error(NEARDAG_MISUSE, "lend: this view is not contiguous; lend its contiguous parts");
+    }
+    return values;
+}
+
+// A contiguous copy of scattered values, which go back to their places when it is destroyed.
+template <class T> class Gathered {
+  public:
+    explicit Gathered(std::vector<T *> places) : places_(std::move(places)), values_(new Value[places_.size()]) {
+        for (std::size_t i = 0; i < places_.size(); i++) values_[i] = *places_[i];
+    }
+    ~Gathered() {
+        if constexpr (!std::is_const_v<T>)
+            for (std::size_t i = 0; i < places_.size(); i++) *places_[i] = values_[i];
+    }
+    T *data() const noexcept { return values_.get(); }
+
+  private:
+    using Value = std::remove_const_t<T>;
+    std::vector<T *> places_;
+    std::unique_ptr<Value[]> values_;
+};
 
 template <class T> constexpr int scalar = 0;
 template <> inline constexpr int scalar<float> = NEARDAG_FLOAT;
@@ -190,7 +255,7 @@ class Scope {
     neardag_scope *raw() const noexcept { return raw_; }
 
     // What is lent must outlive the call that opened the scope.
-    template <class T> Data<T> lend(T *values, std::size_t size = 1) {
+    template <class T> Data<T> lend(T *values, std::size_t size) {
         Data<T> data{{}, size};
         if constexpr (std::is_const_v<T>) {
             check(neardag_lend_const(raw_, values, detail::bytes_of<T>(size), &data.raw));
@@ -200,8 +265,15 @@ class Scope {
         return data;
     }
 
+    // One value. The pointer is taken by reference, so that an array does not decay to it.
+    template <class T> Data<T> lend(T *const &value) { return lend(value, 1); }
+
+    // An array, a container or a view. If its values are not contiguous, tasks get a copy, which is put
+    // back when the scope ends.
     template <class Container> auto lend(Container &values) -> decltype(lend(std::data(values), std::size(values))) {
-        return lend(std::data(values), std::size(values));
+        using T = std::remove_pointer_t<decltype(std::data(values))>;
+        std::vector<T *> scattered = detail::scattered_values<T>(values);
+        return scattered.empty() ? lend(std::data(values), std::size(values)) : lend_copy(std::move(scattered));
     }
 
     template <class T> Data<T> scratch(std::size_t size) {
@@ -269,6 +341,23 @@ class Scope {
     friend class Runtime;
     Scope() = default;
 
+    template <class T> Data<T> lend_copy(std::vector<T *> places) {
+        if constexpr (std::is_trivially_copyable_v<T> && std::is_default_constructible_v<T> &&
+                      std::is_copy_assignable_v<std::remove_const_t<T>>) {
+            // The originals are lent too, run by run, so that a second loan of any of them is refused.
+            const std::size_t size = places.size();
+            for (std::size_t start = 0, end = 1; start < size; start = end++) {
+                while (end < size && places[end] == places[end - 1] + 1) end++;
+                discard(lend(places[start], end - start));
+            }
+            const auto copy = std::make_shared<detail::Gathered<T>>(std::move(places));
+            kept_.push_back(copy);
+            return lend(copy->data(), size);
+        } else {
+            throw Error(NEARDAG_MISUSE, "lend: this view is not contiguous, and its values cannot be copied as bytes");
+        }
+    }
+
     template <class T> T *keep(T value) {
         kept_.push_back(std::make_shared<T>(std::move(value)));
         return static_cast<T *>(kept_.back().get());
@@ -285,7 +374,7 @@ struct Free {
 // Zeroed values on a zone; see Runtime::buffer.
 template <class T> using Buffer = std::unique_ptr<T[], Free>;
 
-// A pool of workers, which ends when this is destroyed. Only neardag_destroy(raw()) can report a lost trace.
+// A pool of workers, which ends when this is destroyed. Only close() can report a trace that is lost.
 class Runtime {
   public:
     explicit Runtime(const std::string &options = "") {
@@ -300,6 +389,9 @@ class Runtime {
     explicit Runtime(neardag_runtime *made) noexcept : raw_(made) {}
 
     neardag_runtime *raw() const noexcept { return raw_.get(); }
+
+    // Ends the runtime now, and throws if its trace cannot be written. Destroying it afterwards does nothing.
+    void close() { check(neardag_destroy(raw())); }
 
     // Calls `submit(scope)`, and waits for all the tasks. An exception from it cancels those that have not
     // started, and goes on once the others have ended. Tasks must not use its local variables.

@@ -10,7 +10,7 @@ use neardag::{Buffer, Data};
 use crate::buffer;
 use crate::runtime::Context;
 use crate::scope::{Scope, neardag_scope, within};
-use crate::status::{Result, array, give, misuse};
+use crate::status::{Result, array, call_back, give, misuse};
 use crate::table::Entry;
 
 /// A datum, a region of one, or a reduction. It is a plain value, which only its own scope knows.
@@ -99,9 +99,14 @@ impl BorrowMut<[u8]> for Private {
 }
 
 impl Scope {
-    fn add_local(&self, data: Data<'static, [u8]>, bytes: usize, is_part: bool) -> neardag_data {
+    fn add_local(
+        &self,
+        data: Data<'static, [u8]>,
+        bytes: usize,
+        within: Option<(u64, usize)>,
+    ) -> neardag_data {
         neardag_data {
-            id: self.add(Entry::Local { data, bytes, parts: Vec::new(), is_part }),
+            id: self.add(Entry::Local { data, bytes, parts: Vec::new(), within }),
             key: 0,
         }
     }
@@ -129,7 +134,7 @@ pub unsafe extern "C" fn neardag_lend(
     // SAFETY: F1 and F2; no other loan overlaps it.
     within(scope, "neardag_lend", |s| unsafe {
         give(data, || {
-            Ok(s.add_local(s.local.lend(&mut *s.borrow(memory, bytes, true)?), bytes, false))
+            Ok(s.add_local(s.local.lend(&mut *s.borrow(memory, bytes, true)?), bytes, None))
         })
     })
 }
@@ -160,7 +165,7 @@ pub unsafe extern "C" fn neardag_scratch(
 ) -> c_int {
     // SAFETY: F1.
     within(scope, "neardag_scratch", |s| unsafe {
-        give(data, || Ok(s.add_local(s.local.scratch(bytes), bytes, false)))
+        give(data, || Ok(s.add_local(s.local.scratch(bytes), bytes, None)))
     })
 }
 
@@ -180,8 +185,17 @@ pub unsafe extern "C" fn neardag_split(
         if part_bytes == 0 || bytes.div_ceil(part_bytes) != count {
             return Err(misuse(format!("{bytes} bytes do not make {count} parts of {part_bytes}")));
         }
+        let (outermost, start) = match *s.table.borrow().get(data.id)? {
+            Entry::Local { within: Some(within), .. } => within,
+            _ => (data.id, 0),
+        };
         for (index, part) in s.local.split(whole, part_bytes).into_iter().enumerate().take(count) {
-            let handle = s.add_local(part, part_bytes.min(bytes - index * part_bytes), true);
+            let offset = index * part_bytes;
+            let handle = s.add_local(
+                part,
+                part_bytes.min(bytes - offset),
+                Some((outermost, start + offset)),
+            );
             s.table.borrow_mut().parts(data.id).into_iter().for_each(|parts| parts.push(handle.id));
             // SAFETY: F1.
             unsafe { handles.cast::<neardag_data>().add(index).write(handle) };
@@ -206,7 +220,7 @@ pub extern "C" fn neardag_discard(scope: *mut neardag_scope, data: neardag_data)
     within(scope, "neardag_discard", |s| {
         if !matches!(
             s.table.borrow().get(data.id)?,
-            Entry::Local { is_part: false, .. } | Entry::ReadOnly(_) | Entry::Region(..)
+            Entry::Local { within: None, .. } | Entry::ReadOnly(_) | Entry::Region(..)
         ) {
             return Err(misuse("only a whole local datum, or a region, can be discarded"));
         }
@@ -234,9 +248,11 @@ pub unsafe extern "C" fn neardag_reduction(
 ) -> c_int {
     let declare = |s: &Scope| {
         let (merge, context) = (merge.ok_or_else(|| misuse("merge is NULL"))?, Context(context));
-        // SAFETY: F1; both have the target's size.
-        let merge = move |into: &mut [u8], from: &[u8]| unsafe {
-            merge(into.as_mut_ptr().cast(), from.as_ptr().cast(), into.len(), context.get())
+        let merge = move |into: &mut [u8], from: &[u8]| {
+            // SAFETY: F1; both have the target's size.
+            call_back(|| unsafe {
+                merge(into.as_mut_ptr().cast(), from.as_ptr().cast(), into.len(), context.get())
+            });
         };
         let copier = |bytes: usize| {
             let mut first = Private(Vec::new(), bytes);
@@ -259,10 +275,10 @@ pub unsafe extern "C" fn neardag_reduction(
         };
         let entry = match s.shared_datum(target)? {
             Some((shared, datum, bytes)) => {
-                Entry::SharedReduction(shared.reduction(datum, copier(bytes)?, merge))
+                Entry::SharedReduction(shared.reduction(datum, copier(bytes)?, merge), target)
             }
             None => s.local_datum(target).and_then(|(datum, bytes)| {
-                Ok(Entry::Reduction(s.local.reduction(datum, copier(bytes)?, merge)))
+                Ok(Entry::Reduction(s.local.reduction(datum, copier(bytes)?, merge), target))
             })?,
         };
         Ok(neardag_data { id: s.add(entry), key: 0 })

@@ -16,6 +16,13 @@ pub struct neardag_ticket {
 }
 
 fn fetch(s: &Scope, handle: neardag_data) -> Result<neardag_ticket> {
+    if let Some(read) = s.table.borrow().bytes(handle)
+        && s.recorded_writes.borrow().iter().any(|written| written.overlap(&read))
+    {
+        return Err(misuse(
+            "a task of the open recording writes this datum, and has not run; read it after a replay",
+        ));
+    }
     let local = if let Entry::Local { data, .. } = *s.table.borrow().get(handle.id)? {
         Some(data)
     } else {

@@ -56,12 +56,14 @@ fn record(s: &Scope, tasks: Vec<Prepared>) -> Result<Recording> {
 }
 
 /// Makes `neardag_submit` record its tasks in place of running them, until `neardag_record_end`.
+/// Meanwhile a datum that they write cannot be copied or fetched, since they have not run.
 #[unsafe(no_mangle)]
 pub extern "C" fn neardag_record_begin(scope: *mut neardag_scope) -> c_int {
     within(scope, "neardag_record_begin", |s| {
         if s.is_recording.replace(true) {
             Err(misuse("a recording has begun already"))
         } else {
+            s.is_roundabout.set(true);
             Ok(())
         }
     })
@@ -77,6 +79,8 @@ pub unsafe extern "C" fn neardag_record_end(
         if !s.is_recording.replace(false) {
             return Err(misuse("no recording has begun"));
         }
+        s.is_roundabout.set(neardag::binding::is_sanitized());
+        s.recorded_writes.take();
         Ok(neardag_recording {
             id: s.add(Entry::Recording(Rc::new(record(s, s.recorded.take())?))),
         })

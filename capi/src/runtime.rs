@@ -8,7 +8,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use neardag::{Runtime, Stats};
 
 use crate::options;
-use crate::status::{Failure, NEARDAG_CONFIG, Result, give, guard, misuse, publish, text};
+use crate::status::{
+    Failure, NEARDAG_CONFIG, Result, call_back, give, guard, misuse, publish, text,
+};
 
 /// A pool of workers.
 #[derive(Debug)]
@@ -64,12 +66,18 @@ fn register(rt: Runtime) -> *mut neardag_runtime {
     std::ptr::without_provenance_mut(number)
 }
 
+/// Every task is submitted from this crate, so a place in it would tell the user nothing.
+fn declare_binding() {
+    neardag::binding::declare_binding(file!().trim_end_matches("runtime.rs"));
+}
+
 /// Starts a runtime. `options` is NULL, or text such as `"workers=2; scheduler=ws"`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn neardag_create(
     options: *const c_char,
     runtime: *mut *mut neardag_runtime,
 ) -> c_int {
+    declare_binding();
     // SAFETY: F1.
     guard(|| unsafe { give(runtime, || Ok(register(options::builder(&text(options))?.build()?))) })
 }
@@ -85,6 +93,7 @@ pub unsafe extern "C" fn neardag_create_on_ranks(
     context: *mut c_void,
     runtime: *mut *mut neardag_runtime,
 ) -> c_int {
+    declare_binding();
     let create = || {
         let (all_gather, context) =
             (all_gather.ok_or_else(|| misuse("all_gather is NULL"))?, Context(context));
@@ -97,9 +106,9 @@ pub unsafe extern "C" fn neardag_create_on_ranks(
         let evenly = move |own: &[u8]| {
             let mut all = vec![0; own.len() * size as usize];
             // SAFETY: F1; there is room for every rank's bytes.
-            match unsafe {
+            match call_back(|| unsafe {
                 all_gather(context.get(), own.as_ptr().cast(), all.as_mut_ptr().cast(), own.len())
-            } {
+            }) {
                 0 => Ok(all),
                 status => Err(format!("all_gather failed: {}", Failure::of_callback(status))),
             }
@@ -132,7 +141,8 @@ pub unsafe extern "C" fn neardag_create_on_ranks(
     guard(|| unsafe { give(runtime, create) })
 }
 
-/// Ends a runtime that no other call is using, and writes its trace if it has one. NULL is ignored.
+/// Ends a runtime that no other call is using, and writes its trace if it has one. If that cannot be
+/// written, the runtime has still ended, and the status says why. NULL is ignored.
 #[unsafe(no_mangle)]
 pub extern "C" fn neardag_destroy(runtime: *mut neardag_runtime) -> c_int {
     guard(|| {

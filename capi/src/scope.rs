@@ -13,8 +13,8 @@ use neardag::ranks::SharedScope;
 
 use crate::data::Loans;
 use crate::runtime::{find, lock, neardag_runtime, new_number};
-use crate::status::{Failure, NEARDAG_FAILED, Result, guard, misuse, of_panic};
-use crate::table::{Entry, Table};
+use crate::status::{Failure, NEARDAG_FAILED, Result, call_back, guard, misuse, of_panic};
+use crate::table::{Bytes, Entry, Table};
 use crate::task::{Names, Prepared};
 
 /// One graph that is being submitted and run.
@@ -38,6 +38,10 @@ pub(crate) struct Scope {
     /// The tasks so far, while a recording is being made.
     pub(crate) recorded: RefCell<Vec<Prepared>>,
     pub(crate) is_recording: Cell<bool>,
+    /// The bytes that those tasks write.
+    pub(crate) recorded_writes: RefCell<Vec<Bytes>>,
+    /// Whether small tasks must take the general path: in a recording, and under ThreadSanitizer.
+    pub(crate) is_roundabout: Cell<bool>,
 }
 
 thread_local! {
@@ -157,10 +161,12 @@ unsafe fn serve(
         names,
         recorded,
         is_recording,
+        recorded_writes: RefCell::default(),
+        is_roundabout: Cell::new(neardag::binding::is_sanitized()),
     };
     lock(&OPEN).insert(number, (local.canceller(), None));
     INNERMOST.set(&raw const scope);
-    let status = submit();
+    let status = call_back(submit);
     INNERMOST.set(scope.outer);
     if status != 0 {
         refuse(

@@ -7,7 +7,7 @@ use neardag::ranks::{self, Shared, SharedRead, SharedScope};
 use crate::data::neardag_data;
 use crate::runtime::Context;
 use crate::scope::{Scope, neardag_scope, within};
-use crate::status::{Result, give, misuse, text};
+use crate::status::{Result, call_back, give, misuse, text};
 use crate::table::Entry;
 
 /// Shared data, each with a key and an owner.
@@ -100,8 +100,8 @@ pub unsafe extern "C" fn neardag_collect(
         let (name, owner, bytes) = unsafe {
             (
                 text(name),
-                s.local.keep(move |key| owner(key, context.get())),
-                s.local.keep(move |key| bytes(key, context.get())),
+                s.local.keep(move |key| call_back(|| owner(key, context.get()))),
+                s.local.keep(move |key| call_back(|| bytes(key, context.get()))),
             )
         };
         let data = s.shared()?.slices(&name, |key| owner(key) as usize, bytes);
@@ -136,7 +136,21 @@ pub unsafe extern "C" fn neardag_lend_shared(
     bytes: usize,
 ) -> c_int {
     within(scope, "neardag_lend_shared", |s| {
-        let (collection, memory) = (s.collection(data)?, s.borrow(memory, bytes, true)?);
+        let (scope, datum, datum_bytes) = s.expect_shared(data)?;
+        let key = data.key;
+        if scope.owner(datum) != scope.rank() {
+            return Err(misuse(format!(
+                "the datum of key {key} belongs to rank {}",
+                scope.owner(datum)
+            )));
+        }
+        if bytes != datum_bytes {
+            return Err(misuse(format!(
+                "{bytes} bytes are lent, but the datum of key {key} has {datum_bytes} bytes"
+            )));
+        }
+        let collection = s.collection(data)?;
+        let memory = s.borrow(memory, bytes, true)?;
         // SAFETY: F1 and F2; no other loan overlaps it.
         collection.data.lend(data.key, unsafe { &mut *memory });
         Ok(())

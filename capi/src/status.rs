@@ -5,6 +5,7 @@ use std::ffi::{CStr, CString, c_char, c_int};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use neardag::ErrorKind;
+use neardag::binding::Stretch;
 
 /// Success.
 pub const NEARDAG_OK: c_int = 0;
@@ -75,26 +76,8 @@ impl From<neardag::Error> for Failure {
             ErrorKind::Mismatch => NEARDAG_MISMATCH,
             _ => NEARDAG_OTHER,
         };
-        Self::new(status, without_our_places(&error.to_string()))
+        Self::new(status, error)
     }
-}
-
-/// Every task is submitted from this crate, which tells its user nothing.
-fn without_our_places(message: &str) -> String {
-    let folder = file!().trim_end_matches("status.rs");
-    let mut message = message.to_owned();
-    for (opening, closing, instead) in
-        [(" (submitted at ", ")", ""), ("the task submitted at ", "", "a task")]
-    {
-        while let Some(start) = message.find(&format!("{opening}{folder}")) {
-            let place = start + opening.len() + folder.len();
-            let end = message[place..]
-                .find([' ', ',', ')'])
-                .map_or(message.len(), |length| place + length + closing.len());
-            message.replace_range(start..end, instead);
-        }
-    }
-    message
 }
 
 thread_local! {
@@ -116,11 +99,19 @@ pub(crate) fn publish(text: &str) -> *const c_char {
 /// The body of every exported function.
 #[inline(always)]
 pub(crate) fn guard(body: impl FnOnce() -> Result) -> c_int {
+    let _ours = Stretch::in_library();
     match catch_unwind(AssertUnwindSafe(body)) {
         Ok(Ok(())) => NEARDAG_OK,
         Ok(Err(failure)) => report(failure),
         Err(panic) => report(of_panic(&*panic)),
     }
+}
+
+/// Calls one of the program's functions, which ThreadSanitizer is to check.
+#[inline]
+pub(crate) fn call_back<R>(call: impl FnOnce() -> R) -> R {
+    let _theirs = Stretch::in_program();
+    call()
 }
 
 #[cold]
@@ -149,7 +140,7 @@ pub extern "C" fn neardag_message() -> *const c_char {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn neardag_fail(message: *const c_char) -> c_int {
     // SAFETY: F1.
-    report(Failure::new(NEARDAG_FAILED, unsafe { text(message) }))
+    guard(|| Err(Failure::new(NEARDAG_FAILED, unsafe { text(message) })))
 }
 
 /// A string, where null is an empty one.

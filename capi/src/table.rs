@@ -8,6 +8,7 @@ use std::rc::Rc;
 use neardag::ranks::{SharedReduction, SharedTicket};
 use neardag::{AnyAccess, Data, Read, Reduction, Ticket};
 
+use crate::data::neardag_data;
 use crate::replay::Recording;
 use crate::runtime::new_number;
 use crate::shared::{Collection, Region};
@@ -19,18 +20,34 @@ pub(crate) enum Entry {
     Local {
         data: Data<'static, [u8]>,
         bytes: usize,
+        /// For a part, the handle of its outermost whole, and where it starts there.
+        within: Option<(u64, usize)>,
         parts: Vec<u64>,
-        is_part: bool,
     },
     ReadOnly(Read<'static, [u8]>),
-    Reduction(Reduction<'static, [u8]>),
+    /// With its target.
+    Reduction(Reduction<'static, [u8]>, neardag_data),
     /// Its data are told apart by the keys of their handles.
     Collection(Collection),
     Region(Collection, Region),
-    SharedReduction(SharedReduction<'static, [u8]>),
+    SharedReduction(SharedReduction<'static, [u8]>, neardag_data),
     Recording(Rc<Recording>),
     Ticket(Ticket<'static, Vec<u8>>),
     SharedTicket(SharedTicket<'static, Vec<u8>>),
+}
+
+/// Some bytes of a datum that is no part of another.
+pub(crate) struct Bytes {
+    whole: (u64, u64),
+    range: std::ops::Range<usize>,
+}
+
+impl Bytes {
+    pub(crate) fn overlap(&self, other: &Self) -> bool {
+        self.whole == other.whole
+            && self.range.start < other.range.end
+            && other.range.start < self.range.end
+    }
 }
 
 /// An access of local data, ready for a task; and the sum of the handle and the mode that ask for it.
@@ -101,6 +118,21 @@ impl Table {
         entry.ok_or_else(|| {
             misuse("the handle has ended, belongs to another scope, or was never set")
         })
+    }
+
+    /// The bytes that tasks can change through a handle, if any.
+    pub(crate) fn bytes(&self, handle: neardag_data) -> Option<Bytes> {
+        match *self.find(handle.id)? {
+            Entry::Local { bytes, within, .. } => {
+                let (whole, start) = within.unwrap_or((handle.id, 0));
+                Some(Bytes { whole: (whole, 0), range: start..start + bytes })
+            }
+            Entry::Collection(_) => {
+                Some(Bytes { whole: (handle.id, handle.key), range: 0..usize::MAX })
+            }
+            Entry::Reduction(_, target) | Entry::SharedReduction(_, target) => self.bytes(target),
+            _ => None,
+        }
     }
 
     /// The handles of a local datum's parts.

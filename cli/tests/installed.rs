@@ -130,3 +130,57 @@ fn the_guides_programs_compile_and_run_and_its_job_scripts_parse() {
     }
     assert!(count >= 4);
 }
+
+#[test]
+fn w5_a_large_frame_gets_its_stack_or_an_explanation_and_overwrites_nothing() {
+    let Some(prefix) = Prefix::with(&["gfortran"]) else { return };
+    let module = "$(pkg-config --variable=fortran_module neardag)";
+    prefix.run(&format!("gfortran -frecursive {module} '{ROOT}/capi/tests/big_frame.f90' {FLAGS}"));
+    for options in ["workers=1", "workers=1; submitter_works=false"] {
+        assert_eq!(prefix.run(&format!("OMP_STACKSIZE=32M ./a.out '{options}'")), "1000 0\n");
+        let said = prefix.run(&format!("ulimit -c 0; ulimit -s 8192; ! ./a.out '{options}' 2>&1"));
+        let line = "neardag: task \"kernel\" has overflowed its stack of 16777216 bytes; raise the option stack_size";
+        assert!(said.starts_with(line), "{said}");
+    }
+}
+
+#[test]
+fn e5_e11_w2_w15_a_c_program_is_told_each_cause_in_its_own_words() {
+    let Some(prefix) = Prefix::with(&["mpirun"]) else { return };
+    prefix.run(&format!("cc {STRICT} '{ROOT}/capi/tests/causes.c' {FLAGS}"));
+    prefix.run(&format!("mkdir traces && ./a.out traces && {MPIRUN} -n 2 ./a.out unused"));
+}
+
+#[test]
+fn e10_thread_sanitizer_reports_only_an_undeclared_access() {
+    let Some(prefix) = Prefix::with(&["setarch", "mpirun"]) else { return };
+    // GCC 12's sanitizer cannot start in every layout that a recent kernel may draw.
+    let build = format!("cc {STRICT} -Wno-missing-field-initializers -fsanitize=thread -pthread");
+    prefix.run(&format!("{build} '{ROOT}/capi/tests/sanitized.c' {FLAGS}"));
+    assert_eq!(prefix.run("setarch -R ./a.out 2>&1"), "60 90 465 465\n");
+    let report = prefix.run("! setarch -R ./a.out race 2>&1");
+    assert!(report.contains("data race") && report.contains("global 'undeclared'"), "{report}");
+    prefix.run(&format!("{build} '{ROOT}/capi/tests/calls.c' {FLAGS} -lm"));
+    assert_eq!(prefix.run("setarch -R ./a.out 2>&1"), "passed on 1\n");
+}
+
+#[test]
+fn w11_cpp_lends_just_a_views_values_and_refuses_a_parameter_too_many() {
+    let Some(prefix) = Prefix::with(&["c++"]) else { return };
+    let eigen = "$(pkg-config --cflags eigen3 | sed s/-I/-isystem/)";
+    prefix.run(&format!("c++ -std=c++17 {STRICT} {eigen} '{ROOT}/capi/tests/views.cpp' {FLAGS} && mkdir traces && ./a.out traces"));
+    let program = "#include <neardag.hpp>
+        void step(neardag::Scope &s, double *y) { s.submit([](auto y, EXTRA more) { *y += more; }, s.lend(y).write()); }";
+    std::fs::write(prefix.0.0.path().join("step.cpp"), program).unwrap();
+    let compile = |extra| {
+        format!(
+            "c++ -std=c++17 -fsyntax-only -DEXTRA={extra} step.cpp $(pkg-config --cflags neardag) 2>&1"
+        )
+    };
+    prefix.run(&["uint64_t", "int", "auto"].map(compile).join(" && "));
+    assert!(
+        prefix
+            .run(&format!("! {}", compile("double")))
+            .contains("more parameters than the task has accesses")
+    );
+}

@@ -1,12 +1,16 @@
 //! Holds any threaded BLAS in the process to one thread while a scope is open.
 //!
 //! Otherwise each worker's call would start a team as large as the machine. The setting is global
-//! to the process, so holds are counted, and the last puts the host's setting back.
+//! to the process, so holds are counted, and the last puts the host's setting back. Several
+//! libraries may export one setting, as MKL's do, so the settings go back in reverse order.
+//!
+//! MKL also has a setting for each thread, and an OpenBLAS that is built on OpenMP follows the
+//! calling thread's. A hold sets those for its own thread.
 
 use std::ffi::{CStr, c_int, c_void};
 use std::ptr::NonNull;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::{Mutex, OnceLock};
 
 use crate::platform::{self, Library};
 use crate::sync::lock;
@@ -21,22 +25,45 @@ const SYMBOLS: &[[&CStr; 2]] = &[
     [c"MKL_Get_Max_Threads", c"MKL_Set_Num_Threads"],
     [c"flexiblas_get_num_threads", c"flexiblas_set_num_threads"],
 ];
+/// What `openblas_get_parallel` gives for a build on OpenMP.
+const ON_OPENMP: c_int = 2;
 
 type Get = extern "C" fn() -> c_int;
 type Set = extern "C" fn(c_int);
+type Swap = extern "C" fn(c_int) -> c_int;
 
-struct Blas {
+#[derive(Clone, Copy)]
+struct Setting {
     get: Get,
     set: Set,
-    /// The host's setting, while we hold ours.
-    saved: Option<c_int>,
+}
+
+/// OpenMP's thread count, once a BLAS has been found that follows it.
+static OPENMP: OnceLock<Setting> = OnceLock::new();
+/// Sets MKL's count for the calling thread, where zero means the global one, and returns the old.
+static SWAP_MKLS_LOCAL: OnceLock<Swap> = OnceLock::new();
+
+/// # Safety
+/// `F` must be the type of the function that `name` has in the library's header.
+unsafe fn function<F: Copy>(library: &Library, name: &CStr) -> Option<F> {
+    // SAFETY: the caller's promise.
+    Some(unsafe { std::mem::transmute_copy::<NonNull<c_void>, F>(&library.symbol(name)?) })
+}
+
+impl Setting {
+    fn of(library: &Library, [get, set]: [&CStr; 2]) -> Option<Self> {
+        // SAFETY: every getter and setter that is named in this file has these types.
+        unsafe { Some(Self { get: function(library, get)?, set: function(library, set)? }) }
+    }
 }
 
 #[derive(Default)]
 struct State {
     holds: usize,
     libraries_seen: u64,
-    found: Vec<Blas>,
+    found: Vec<Setting>,
+    /// The host's value of each of the first settings, while we hold ours.
+    saved: Vec<c_int>,
 }
 
 impl State {
@@ -46,27 +73,36 @@ impl State {
             return;
         }
         for library in Library::loaded(|name| name.contains("blas") || name.contains("mkl")) {
-            for [get, set] in SYMBOLS {
-                let Some(pair) = library.symbol(get).zip(library.symbol(set)) else { continue };
-                // SAFETY: these are the signatures that the libraries' headers give.
-                let (get, set) = unsafe {
-                    (
-                        std::mem::transmute::<NonNull<c_void>, Get>(pair.0),
-                        std::mem::transmute::<NonNull<c_void>, Set>(pair.1),
-                    )
-                };
-                if !self.found.iter().any(|known| std::ptr::fn_addr_eq(known.set, set)) {
-                    self.found.push(Blas { get, set, saved: None });
+            for setting in SYMBOLS.iter().filter_map(|&names| Setting::of(&library, names)) {
+                if !self.found.iter().any(|known| std::ptr::fn_addr_eq(known.set, setting.set)) {
+                    self.found.push(setting);
                 }
+            }
+            // SAFETY: this is its type in MKL's header.
+            if let Some(swap) = unsafe { function(&library, c"MKL_Set_Num_Threads_Local") } {
+                _ = SWAP_MKLS_LOCAL.set(swap);
+            }
+            // SAFETY: this is its type in OpenBLAS's header.
+            let threading = unsafe { function::<Get>(&library, c"openblas_get_parallel") };
+            if threading.is_some_and(|threading| threading() == ON_OPENMP)
+                && let Some(openmp) =
+                    Setting::of(&library, [c"omp_get_max_threads", c"omp_set_num_threads"])
+            {
+                _ = OPENMP.set(openmp);
             }
         }
     }
 
     fn limit(&mut self) {
-        self.discover();
-        for blas in self.found.iter_mut().filter(|blas| blas.saved.is_none()) {
-            blas.saved = Some((blas.get)());
-            (blas.set)(1);
+        for setting in &self.found[self.saved.len()..] {
+            self.saved.push((setting.get)());
+            (setting.set)(1);
+        }
+    }
+
+    fn restore(&mut self) {
+        while let Some(threads) = self.saved.pop() {
+            (self.found[self.saved.len()].set)(threads);
         }
     }
 }
@@ -88,19 +124,45 @@ fn state() -> &'static Mutex<State> {
     }
 }
 
-/// While one of these lives, every BLAS that it has seen uses one thread.
+/// Holds a BLAS that follows OpenMP to one thread on the calling one, which is about to run tasks.
+/// An opener's hold puts the count back; a pool thread keeps it.
+#[inline]
+pub(crate) fn limit_this_thread() {
+    if let Some(openmp) = OPENMP.get() {
+        (openmp.set)(1);
+    }
+}
+
+/// While one of these lives, every BLAS that it has seen uses one thread. It stays on its thread.
 pub(crate) struct SingleThreadedBlas {
     state: &'static Mutex<State>,
     generation: u64,
+    /// The thread's own counts, from before the hold.
+    openmp_threads: Option<c_int>,
+    mkl_threads: Option<c_int>,
 }
 
 impl SingleThreadedBlas {
     pub(crate) fn hold() -> Self {
-        let hold = Self { state: state(), generation: platform::fork_generation() };
-        let mut state = lock(hold.state);
-        state.holds += 1;
-        state.limit();
+        let state = state();
+        lock(state).holds += 1;
+        let generation = platform::fork_generation();
+        let mut hold = Self { state, generation, openmp_threads: None, mkl_threads: None };
+        hold.extend();
         hold
+    }
+
+    /// Also holds the libraries that have been loaded since.
+    pub(crate) fn extend(&mut self) {
+        if self.generation != platform::fork_generation() {
+            return;
+        }
+        let mut state = lock(self.state);
+        state.discover();
+        self.openmp_threads = self.openmp_threads.or_else(|| Some((OPENMP.get()?.get)()));
+        // MKL's getter would give the thread's own count in place of the global one.
+        self.mkl_threads = self.mkl_threads.or_else(|| Some(SWAP_MKLS_LOCAL.get()?(0)));
+        state.limit();
     }
 }
 
@@ -112,9 +174,13 @@ impl Drop for SingleThreadedBlas {
         let mut state = lock(self.state);
         state.holds -= 1;
         if state.holds == 0 {
-            for blas in &mut state.found {
-                blas.saved.take().inspect(|&threads| (blas.set)(threads));
-            }
+            state.restore();
+        }
+        if let Some((openmp, threads)) = OPENMP.get().zip(self.openmp_threads) {
+            (openmp.set)(threads);
+        }
+        if let Some((swap, threads)) = SWAP_MKLS_LOCAL.get().zip(self.mkl_threads) {
+            swap(threads);
         }
     }
 }

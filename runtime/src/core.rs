@@ -15,8 +15,12 @@ use crate::ranks::mailbox::Mailbox;
 use crate::scope::graph::Graph;
 use crate::scope::shared::Shared;
 use crate::stats::Counters;
+use crate::support::overflow::Handler;
+use crate::support::stack::StackSize;
 use crate::task::token::Token;
 use crate::trace::tracer::Tracer;
+use crate::warnings::Warnings;
+use crate::worker::Worker;
 use crate::worker::bound::Bound;
 use crate::worker::nest::Nests;
 use crate::worker::seat::Seat;
@@ -44,6 +48,10 @@ pub(crate) struct Core {
     /// By CPU number, the nearest worker.
     pub(crate) worker_on_cpu: Vec<Option<WorkerId>>,
     pub(crate) fork_generation: u64,
+    pub(crate) stack: StackSize,
+    /// Unless the host handles a stack's overflow itself.
+    pub(crate) overflow_handler: Option<Handler>,
+    pub(crate) warnings: Warnings,
     #[expect(clippy::vec_box, reason = "a graph is large, and goes in and out whole")]
     pub(crate) spare_graphs: CachePadded<Mutex<Vec<Box<Graph>>>>,
     /// Every scope state ever made, so that none is freed while a worker may touch it (A1).
@@ -68,6 +76,24 @@ impl Core {
             self.sleep.wake_neighbour(near.0);
         }
         if confined { self.sleep.notify_group(near.0) } else { self.sleep.notify(near.0) }
+    }
+
+    /// Runs `code`, on the stack whose guard has these addresses, so that an overflow is explained.
+    #[inline]
+    pub(crate) fn watch_stack(&self, guard: std::ops::Range<usize>, code: impl FnOnce()) {
+        let explain = |out: &mut dyn std::fmt::Write| {
+            out.write_str("neardag: ")?;
+            Worker::describe_running_task(out)?;
+            write!(
+                out,
+                " has overflowed its stack of {} bytes; raise the option stack_size, or NEARDAG_STACK_SIZE",
+                self.stack.bytes
+            )
+        };
+        match &self.overflow_handler {
+            Some(handler) => handler.watch(guard, &explain, code),
+            None => code(),
+        }
     }
 
     /// The device, for code that only a runtime with one can reach.

@@ -5,6 +5,8 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, Location, catch_unwind};
 use std::sync::Arc;
 
+use crate::support::foreign;
+
 pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// The class of an [`Error`].
@@ -57,6 +59,8 @@ struct Inner {
 #[derive(Clone)]
 pub(crate) struct Origin {
     pub(crate) name: String,
+    /// Whether `name` is that of one of our methods, and not of a task.
+    pub(crate) is_call: bool,
     pub(crate) location: &'static Location<'static>,
 }
 
@@ -120,10 +124,24 @@ impl Error {
 
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &*self.name {
-            "" => write!(f, "the task submitted at {}", self.location),
-            name => write!(f, "task {name:?} (submitted at {})", self.location),
-        }
+        describe(f, &self.name, self.is_call, self.location)
+    }
+}
+
+/// Names a task or a call, with its place if that is in the user's code. It allocates nothing.
+pub(crate) fn describe(
+    out: &mut dyn fmt::Write,
+    name: &str,
+    is_call: bool,
+    location: &Location<'_>,
+) -> fmt::Result {
+    match (name, is_call, foreign::is_users(location)) {
+        (name, true, true) => write!(out, "the call of `{name}` at {location}"),
+        (name, true, false) => write!(out, "the call of `{name}`"),
+        ("", false, true) => write!(out, "the task submitted at {location}"),
+        ("", false, false) => write!(out, "a task"),
+        (name, false, true) => write!(out, "task {name:?} (submitted at {location})"),
+        (name, false, false) => write!(out, "task {name:?}"),
     }
 }
 

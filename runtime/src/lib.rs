@@ -54,11 +54,14 @@ mod rejected;
 mod replay;
 mod runtime;
 mod scope;
+mod stall;
 mod stats;
+mod support;
 mod sync;
 mod task;
 mod threads;
 pub mod trace;
+mod warnings;
 mod whole_file;
 mod worker;
 
@@ -93,3 +96,10 @@ pub use crate::scope::{Canceller, Scope};
 pub use crate::stats::{LocalitySource, Stats};
 #[doc(hidden)]
 pub use crate::whole_file::WholeFile;
+
+/// What a binding for another language needs beside the public interface.
+#[doc(hidden)]
+pub mod binding {
+    pub use crate::support::foreign::declare_binding;
+    pub use crate::support::sanitizer::{Stretch, is_present as is_sanitized};
+}

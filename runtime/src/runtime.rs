@@ -5,7 +5,6 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 
-use corosensei::stack::DefaultStack;
 use neardag_schedulers::Costs;
 use neardag_topology::{Crew, Topology, ZoneId, cpu_list};
 
@@ -16,6 +15,8 @@ use crate::device::station::Station;
 use crate::ranks::Group;
 use crate::ranks::options::Options;
 use crate::ranks::world::World;
+use crate::support::overflow::Handler;
+use crate::support::stack::SpareStack;
 use crate::threads::Starter;
 use crate::trace::{Destination, Trace, WorkerSite};
 use crate::worker::Worker;
@@ -56,12 +57,12 @@ impl Runtime {
     }
 
     pub(crate) fn start(settings: Settings) -> Result<Self, Error> {
-        let Settings { crew, scheduler, stack_bytes, .. } = settings;
-        let stack = settings.submitter_works.then(|| DefaultStack::new(stack_bytes)).transpose();
+        let Settings { crew, scheduler, .. } = settings;
+        let stack = settings.submitter_works.then(|| SpareStack::new(settings.stack)).transpose();
         let stack = stack.map_err(|cause| {
             Error::new(
                 ErrorKind::System,
-                format!("cannot map a stack of {stack_bytes} bytes: {cause}"),
+                format!("cannot map a stack of {} bytes: {cause}; lower the option stack_size, or NEARDAG_STACK_SIZE", settings.stack.bytes),
             )
         })?;
         let workers = crew.workers().len();
@@ -85,12 +86,16 @@ impl Runtime {
             budget_bytes: settings.budget_bytes,
             worker_on_cpu: workers_by_cpu(&crew),
             fork_generation: platform::fork_generation(),
+            stack: settings.stack,
+            overflow_handler: Handler::install(),
+            warnings: Default::default(),
             spare_graphs: Default::default(),
             scope_states: Default::default(),
             crew,
         });
         let mut warnings = core.crew.topology().warnings().to_vec();
         warnings.extend(crowding(&core.crew));
+        warnings.extend(settings.warnings);
         // From here on, an early return drops the runtime, which ends the threads started so far.
         let mut runtime = Self {
             core,
@@ -101,11 +106,12 @@ impl Runtime {
             rank_options: settings.rank_options,
             world: OnceLock::new(),
         };
-        let mut starter = Starter::new(runtime.core(), stack_bytes, &mut runtime.threads);
+        let mut starter = Starter::new(runtime.core(), &mut runtime.threads);
         starter.workers(&scheduler, &runtime.policy_name, settings.on_worker_start)?;
         starter.lanes()?;
         let refusal = starter.wait()?;
         scheduler.maintenance.map_or(Ok(()), |period| starter.helper(period))?;
+        starter.watchdog(runtime.rank_options.patience.clone())?;
         runtime.warnings.extend(refusal.map(|cause| format!("workers are not pinned: {cause}")));
         runtime.trace_file = settings.trace_file;
         Ok(runtime)
@@ -330,7 +336,7 @@ impl Runtime {
             .iter()
             .cloned()
             .chain(later.into_iter().flatten())
-            .chain(self.joined().into_iter().flat_map(World::warnings))
+            .chain(self.core.check_process().into_iter().flat_map(|()| self.core.warnings.all()))
             .collect()
     }
 
@@ -344,6 +350,15 @@ impl Runtime {
 
     /// Stops recording, writes the trace to its file if it has one, and returns it; or `None` if
     /// there is none, or it has been finished already. Tasks that are still running are left out.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// let rt = neardag::Runtime::builder().trace(folder.path().join("run.json")).build()?;
+    /// rt.scope(|s| s.submit((), |()| {}))?;
+    /// folder.close().unwrap();
+    /// assert!(rt.finish_trace().unwrap_err().to_string().contains("cannot write the trace"));
+    /// # Ok::<(), neardag::Error>(())
+    /// ```
     ///
     /// # Errors
     /// If the file cannot be written, which dropping the runtime has no way to report.

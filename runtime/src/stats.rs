@@ -1,13 +1,15 @@
 //! What a runtime counts. Each worker has counters of its own, on a cache line of their own.
 #![forbid(unsafe_code)]
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicU64};
 
 use neardag_topology::Level;
 
 use crate::core::Core;
 use crate::device::DeviceStats;
 use crate::ranks::PeerStats;
+use crate::task::block::Task;
 
 /// What a runtime has done since it started; see [`Runtime::stats`](crate::Runtime::stats).
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -127,6 +129,8 @@ impl Stats {
 #[derive(Default)]
 pub(crate) struct Counters {
     tasks: AtomicU64,
+    /// The task whose body the worker is in, or null.
+    running: AtomicPtr<Task>,
     local_bytes: AtomicU64,
     remote_bytes: AtomicU64,
     steals: [AtomicU64; Level::ALL.len()],
@@ -138,6 +142,21 @@ fn add(counter: &AtomicU64, amount: u64) {
 }
 
 impl Counters {
+    pub(crate) fn tasks(&self) -> u64 {
+        self.tasks.load(Relaxed)
+    }
+
+    pub(crate) fn running(&self) -> *mut Task {
+        // Acquire: pairs with `set_running`, so that the task's name can be read.
+        self.running.load(Acquire)
+    }
+
+    #[inline]
+    pub(crate) fn set_running(&self, task: *mut Task) {
+        // Release: pairs with `running`.
+        self.running.store(task, Release);
+    }
+
     #[inline]
     pub(crate) fn count_task(&self) {
         add(&self.tasks, 1);

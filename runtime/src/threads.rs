@@ -12,6 +12,9 @@ use crate::arena::Stable;
 use crate::builder::StartHook;
 use crate::core::Core;
 use crate::error::catch;
+use crate::stall::{self, Patience};
+use crate::support::sanitizer::Stretch;
+use crate::support::stack::Guard;
 use crate::sync::lock;
 use crate::task::token::Token;
 use crate::worker::Worker;
@@ -33,18 +36,13 @@ impl Reports {
 
 pub(crate) struct Starter<'a> {
     core: Stable<Core>,
-    stack_bytes: usize,
     threads: &'a mut Vec<JoinHandle<()>>,
     reports: Arc<Reports>,
 }
 
 impl<'a> Starter<'a> {
-    pub(crate) fn new(
-        core: Stable<Core>,
-        stack_bytes: usize,
-        threads: &'a mut Vec<JoinHandle<()>>,
-    ) -> Self {
-        Self { core, stack_bytes, threads, reports: Arc::default() }
+    pub(crate) fn new(core: Stable<Core>, threads: &'a mut Vec<JoinHandle<()>>) -> Self {
+        Self { core, threads, reports: Arc::default() }
     }
 
     fn spawn(
@@ -52,19 +50,36 @@ impl<'a> Starter<'a> {
         name: String,
         body: impl FnOnce(Stable<Core>, &Reports) + Send + 'static,
     ) -> Result<(), Error> {
-        let (core, reports) = (self.core, Arc::clone(&self.reports));
-        let thread = std::thread::Builder::new()
-            .name(name.clone())
-            .stack_size(self.stack_bytes)
-            .spawn(move || {
-                // A thread inherits its starter's mask, which OpenMP may have narrowed to one core.
-                // If the kernel refuses, it refuses the workers too, and they say so.
-                let topology = core.crew.topology();
-                _ = topology.bind_this_thread(&topology.cpus());
-                body(core, &reports)
-            });
+        let core = self.core;
+        // A thread that cannot be started drops its closure, and the next try needs the body again.
+        let body = Arc::new(Mutex::new(Some(body)));
+        let thread = core.stack.narrowing(|size| {
+            let body = Arc::clone(&body);
+            let reports = Arc::clone(&self.reports);
+            let serve = move || {
+                let _ours = Stretch::in_library();
+widen_mask(&core.crew);
+                let body = lock(&body).take().expect("only one try starts a thread");
+                Guard::on_this_thread(size, |guard| match guard {
+                    Ok(guard) => core.watch_stack(guard.addresses(), || body(core, &reports)),
+                    Err(cause) => {
+                        core.warnings
+                            .add(format!("a thread's stack has only a page to guard it: {cause}"));
+                        body(core, &reports);
+                    }
+                });
+            };
+            std::thread::Builder::new()
+                .name(name.clone())
+                .stack_size(size.mapped_bytes())
+                .spawn(serve)
+        });
         self.threads.push(thread.map_err(|cause| {
-            Error::new(ErrorKind::System, format!("cannot start the thread {name}: {cause}"))
+            let cause = format!(
+                "cannot start the thread {name}, with a stack of {} bytes (NEARDAG_STACK_SIZE): {cause}",
+                core.stack.bytes
+            );
+            Error::new(ErrorKind::System, cause)
         })?);
         Ok(())
     }
@@ -120,6 +135,26 @@ impl<'a> Starter<'a> {
     pub(crate) fn helper(&mut self, period: Duration) -> Result<(), Error> {
         self.spawn("neardag-helper".into(), move |core, _| maintain(&core, period))
     }
+
+    /// The watchdog runs no task, and so has an ordinary stack.
+    pub(crate) fn watchdog(&mut self, patience: Patience) -> Result<(), Error> {
+        let core = self.core;
+        let thread = std::thread::Builder::new().name("neardag-watch".into()).spawn(move || {
+            let _ours = Stretch::in_library();
+widen_mask(&core.crew);
+            stall::watch(&core, &patience);
+        });
+        self.threads.push(thread.map_err(|cause| {
+            Error::new(ErrorKind::System, format!("cannot start the thread neardag-watch: {cause}"))
+        })?);
+        Ok(())
+    }
+}
+
+/// A thread inherits its starter's mask, which OpenMP may have narrowed to one core.
+fn widen_mask(crew: &Crew) {
+    // If the kernel refuses, it refuses the workers too, and they say so.
+    _ = crew.topology().bind_this_thread(&crew.topology().cpus());
 }
 
 /// Binds a new pool thread and runs the hook. Returns the kernel's refusal to bind, if any.

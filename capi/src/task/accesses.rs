@@ -27,13 +27,15 @@ fn one(s: &Scope, access: neardag_access) -> Result<(Option<Reduce<'static, [u8]
         (None, (table.plain(&access).copied().flatten(), None, None, None));
     match (table.get(access.data.id)?, access.mode) {
         _ if shared.0.is_some() => {}
-        (Entry::Reduction(reduction), NEARDAG_REDUCE) => reduce = Some(reduction.reduce()),
+        (Entry::Reduction(reduction, _), NEARDAG_REDUCE) => reduce = Some(reduction.reduce()),
         (Entry::Collection(_), NEARDAG_READ) => shared.1 = datum.map(|datum| datum.read()),
         (Entry::Collection(_), NEARDAG_WRITE) => shared.2 = datum.map(|datum| datum.write()),
         (Entry::Region(collection, region), NEARDAG_READ) => {
             shared.1 = Some(region.of(collection.data.get(access.data.key)))
         }
-        (Entry::SharedReduction(reduction), NEARDAG_REDUCE) => shared.3 = Some(reduction.reduce()),
+        (Entry::SharedReduction(reduction, _), NEARDAG_REDUCE) => {
+            shared.3 = Some(reduction.reduce())
+        }
         (_, mode) if !(NEARDAG_READ..=NEARDAG_REDUCE).contains(&mode) => {
             return Err(misuse(format!("{mode} is no mode of access")));
         }

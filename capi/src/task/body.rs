@@ -7,7 +7,7 @@ use std::mem::MaybeUninit;
 use neardag::AnyView;
 
 use super::{neardag_call, neardag_cleanup, neardag_task, neardag_view};
-use crate::status::{Failure, Result, array, misuse};
+use crate::status::{Failure, Result, array, call_back, misuse};
 
 type Function = unsafe extern "C" fn(*const neardag_call) -> c_int;
 /// A copied argument is kept in these, which are aligned for any C type.
@@ -131,7 +131,9 @@ impl Body {
         iteration: u64,
     ) -> Outcome {
         let views: Vec<_> = views.flatten().map(view).collect();
-        self.function.map_or(Ok(()), |function| call(function, &views, self.argument, iteration))
+        self.function.map_or(Ok(()), |function| {
+            call_back(|| call(function, &views, self.argument, iteration))
+        })
     }
 
     pub(crate) fn call_local<'t>(
@@ -165,7 +167,9 @@ impl Body {
 
 impl Drop for Body {
     fn drop(&mut self) {
-        // SAFETY: F1; this is the one call.
-        self.cleanup.inspect(|cleanup| unsafe { cleanup(self.argument) });
+        if let Some(cleanup) = self.cleanup {
+            // SAFETY: F1; this is the one call.
+            call_back(|| unsafe { cleanup(self.argument) });
+        }
     }
 }

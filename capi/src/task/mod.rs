@@ -143,6 +143,13 @@ impl Prepared {
                 &*array(task.accesses, task.count, "the array of accesses")?,
             )
         };
+        if s.is_recording.get() {
+            let table = s.table.borrow();
+            let writes = accesses.iter().filter(|access| access.mode != NEARDAG_READ);
+            s.recorded_writes
+                .borrow_mut()
+                .extend(writes.filter_map(|write| table.bytes(write.data)));
+        }
         Ok(Self {
             name,
             priority: task.priority,
@@ -218,8 +225,11 @@ pub unsafe extern "C" fn neardag_submit(
 #[cold]
 #[inline(never)]
 unsafe extern "C" fn submit_any(scope: *mut neardag_scope, task: *const neardag_task) -> c_int {
-    // SAFETY: F1. Even if the scope is refused, dropping the body cleans up.
-    let task = unsafe { task.as_ref().map(|task| (task, Body::new(task))) };
+    let task = {
+        let _ours = neardag::binding::Stretch::in_library();
+        // SAFETY: F1. Even if the scope is refused, dropping the body cleans up.
+        unsafe { task.as_ref().map(|task| (task, Body::new(task))) }
+    };
     within(scope, "neardag_submit", |s| {
         let (task, body) = task.ok_or_else(|| misuse("the task is NULL"))?;
         // SAFETY: F1.

@@ -20,7 +20,7 @@ pub(super) fn path(s: &Scope, task: &neardag_task) -> Option<Submit> {
         ($($count:literal)*) => { [$(submit::<$count, 1> as Submit),*] };
     }
     static PATHS: [Submit; 7] = by_count!(0 1 2 3 4 5 6);
-    let is_plain = (c_int::from(s.is_recording.get()) | task.steering) == NEARDAG_ANYWHERE
+    let is_plain = (c_int::from(s.is_roundabout.get()) | task.steering) == NEARDAG_ANYWHERE
         && task.reserved.is_null();
     PATHS.get(task.count).copied().filter(|_| is_plain)
 }

@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod settings;
+mod stack_size;
 pub(crate) mod variables;
 
 use std::fmt;
@@ -15,8 +16,9 @@ use neardag_topology::Topology;
 pub(crate) use self::settings::Settings;
 pub use self::settings::WINDOW_PER_WORKER;
 use crate::protocol::sleep::Sleep;
-use crate::ranks::options::{Host, StallHook};
+use crate::ranks::options::Host;
 use crate::ranks::{ReceiveNear, Tuning};
+use crate::stall::StallHook;
 use crate::task::token::Token;
 use crate::{Error, Placement, Runtime, custody, device};
 
@@ -120,7 +122,8 @@ impl Builder {
         Self { budget_bytes: Some(bytes), ..self }
     }
 
-    /// The stack that tasks get, on whichever thread they run. The default is 16 MiB.
+    /// The stack that tasks get, on whichever thread they run (`NEARDAG_STACK_SIZE`). The default is
+    /// the largest of 16 MiB, `ulimit -s` and `OMP_STACKSIZE`; an unlimited stack counts as 1 GiB.
     pub fn stack_size(self, bytes: usize) -> Self {
         Self { stack_bytes: Some(bytes), ..self }
     }
@@ -142,6 +145,8 @@ impl Builder {
     /// Records what the runtime does (`NEARDAG_TRACE`), and writes it to a file at
     /// [`Runtime::finish_trace`] or else when the runtime is dropped. The file is JSON for Perfetto
     /// and `neardag report`; or just the graph, if its name ends in `.dot`.
+    ///
+    /// Call `finish_trace` to learn whether the file could be written; dropping cannot say.
     pub fn trace(self, file: impl Into<PathBuf>) -> Self {
         Self { trace: Some(Some(file.into())), ..self }
     }
@@ -182,13 +187,13 @@ impl Builder {
         Self { peer_timeout: Some(timeout), ..self }
     }
 
-    /// How long a shared scope may finish nothing before a warning says what it waits for
+    /// How long nothing may finish before a warning names the tasks that run and those that wait
     /// (`NEARDAG_STALL_AFTER`, in seconds). The default is a minute.
     pub fn stall_after(self, patience: Duration) -> Self {
         Self { stall_after: Some(patience), ..self }
     }
 
-    /// Also gives each such warning to `hook`, at once, on the communication thread.
+    /// Also gives each such warning to `hook`, at once, on a thread of the runtime's.
     pub fn on_stall(self, hook: impl Fn(&str) + Send + Sync + 'static) -> Self {
         Self { on_stall: Some(Arc::new(hook)), ..self }
     }

@@ -9,11 +9,13 @@ use neardag_schedulers::{Crew, Scheduler};
 use neardag_topology::Topology;
 
 use super::variables::{self, config, variable, within};
-use super::{Builder, Machine, Scheduling, StartHook};
+use super::{Builder, Machine, Scheduling, StartHook, stack_size};
 use crate::numa::zones::Zones;
 use crate::protocol::sleep::Sleep;
 use crate::ranks::ReceiveNear;
 use crate::ranks::options::Options;
+use crate::stall::Patience;
+use crate::support::stack::StackSize;
 use crate::task::token::Token;
 use crate::trace::Destination;
 use crate::trace::tracer::Tracer;
@@ -30,9 +32,6 @@ pub const WINDOW_PER_WORKER: usize = 1024;
 const DEFAULT_TRACE_BYTES: usize = 256 << 20;
 /// The most keeps the number of tasks and data within 32 bits.
 const TRACE_BYTES: std::ops::RangeInclusive<usize> = 1..=1 << 36;
-/// Twice what Linux gives a main thread. Only the pages that are used take memory.
-const DEFAULT_STACK_BYTES: usize = 16 << 20;
-const STACK_BYTES: std::ops::RangeInclusive<usize> = 128 << 10..=1 << 36;
 
 /// The default for both how long a peer may be silent, and how long a stall goes unreported.
 const DEFAULT_PATIENCE: Duration = Duration::from_secs(60);
@@ -47,7 +46,9 @@ pub(crate) struct Settings {
     pub(crate) zones: Zones,
     pub(crate) window: u64,
     pub(crate) budget_bytes: u64,
-    pub(crate) stack_bytes: usize,
+    pub(crate) stack: StackSize,
+    /// What is amiss in the settings, but stops nothing.
+    pub(crate) warnings: Vec<String>,
     pub(crate) submitter_works: bool,
     pub(crate) tracer: Option<Arc<Tracer>>,
     pub(crate) trace_file: Option<Destination>,
@@ -104,8 +105,10 @@ impl Builder {
             host: self.host.clone(),
             receive_near,
             peer_timeout: patience(self.peer_timeout, "NEARDAG_PEER_TIMEOUT")?,
-            stall_after: patience(self.stall_after, "NEARDAG_STALL_AFTER")?,
-            on_stall: self.on_stall.clone(),
+            patience: Patience {
+                stall_after: patience(self.stall_after, "NEARDAG_STALL_AFTER")?,
+                on_stall: self.on_stall.clone(),
+            },
         })
     }
 
@@ -135,7 +138,13 @@ impl Builder {
         let (tracer, trace_file) =
             self.tracing(workers + device.as_ref().map_or(0, |device| device.lanes()))?;
         let window = self.window.unwrap_or((WINDOW_PER_WORKER * workers).min(LARGEST_WINDOW));
-        let stack_bytes = self.stack_bytes.unwrap_or(DEFAULT_STACK_BYTES);
+        let available_bytes = neardag_topology::available_memory_bytes(Path::new("/"));
+        let mut warnings = Vec::new();
+        // The opener and the helper thread have a stack each too.
+        let threads = workers + 2 + device.as_ref().map_or(0, |device| device.lanes());
+        let memory_bytes = available_bytes.unwrap_or(u64::MAX);
+        let stack_bytes =
+            stack_size::choose(self.stack_bytes, threads, memory_bytes, &mut warnings)?;
         let zones = topology.zones().len();
         within("the number of zones", Some(zones), zones, 1..=MOST_ZONES)?;
         let crew = Crew::new(topology, workers);
@@ -159,7 +168,6 @@ impl Builder {
             (None, Some(name)) => built_in("NEARDAG_SCHEDULER: ", name, &crew)?,
             (None, None) => built_in("", neardag_schedulers::NAMES[0].into(), &crew)?,
         };
-        let available = || neardag_topology::available_memory_bytes(Path::new("/"));
         Ok(Settings {
             crew,
             policy_name,
@@ -169,14 +177,10 @@ impl Builder {
             window: within("the window", Some(window), window, 1..=LARGEST_WINDOW)? as u64,
             budget_bytes: self
                 .budget_bytes
-                .or_else(|| Some(available()? / 4 * 3))
+                .or_else(|| Some(available_bytes? / 4 * 3))
                 .unwrap_or(u64::MAX),
-            stack_bytes: within(
-                "the stack size in bytes",
-                Some(stack_bytes),
-                stack_bytes,
-                STACK_BYTES,
-            )?,
+            stack: StackSize::new(stack_bytes, threads),
+            warnings,
             submitter_works: !self.submitter_rests,
             tracer,
             trace_file,

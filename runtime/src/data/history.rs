@@ -23,7 +23,9 @@ const NAMED_READERS: usize = INLINE_READERS + 10 * PAGE_READERS;
 #[derive(Default)]
 #[repr(C)]
 pub(crate) struct History {
-    writer: Cell<Option<TaskRef>>,
+    /// The last writer's block, unless that is known to have been reused; and its serial number.
+    writer: Cell<Option<TaskPtr>>,
+    last_write: Cell<u64>,
     named: Cell<usize>,
     newest_page: Cell<Option<Stable<Page>>>,
     readers: [Cell<Option<TaskRef>>; INLINE_READERS],
@@ -62,8 +64,14 @@ impl Pages {
 }
 
 impl History {
+    #[inline]
     pub(crate) fn writer(&self) -> Option<TaskRef> {
-        self.writer.get()
+        Some(TaskRef::in_block(self.writer.get()?, self.last_write.get()))
+    }
+
+    /// The serial number of the last writer, or zero.
+    pub(crate) fn last_write(&self) -> u64 {
+        self.last_write.get()
     }
 
     pub(crate) fn has_readers(&self) -> bool {
@@ -89,7 +97,7 @@ impl History {
 
     #[inline]
     pub(crate) fn follow_writer(&self, task: TaskPtr, graph: &Graph) -> u32 {
-        let Some(writer) = self.writer.get() else { return 0 };
+        let Some(writer) = self.writer() else { return 0 };
         let Some(writer) = writer.get() else {
             // Its block is likely to be in no cache, so later readers had better not look again.
             self.writer.set(None);
@@ -131,7 +139,8 @@ impl History {
 
     #[inline]
     pub(crate) fn set_writer(&self, task: TaskPtr) {
-        self.writer.set(Some(TaskRef::new(task)));
+        self.writer.set(Some(task));
+        self.last_write.set(task.serial.get());
     }
 
     #[inline]

@@ -21,6 +21,8 @@ use smallvec::SmallVec;
 use super::access::{Access, Lend, sealed::Uses};
 use super::slot::{Mode, SlotPtr, Use};
 use crate::arena::Stable;
+use crate::scope::held::Held;
+use crate::support::sanitizer;
 use crate::sync::lock;
 use crate::worker::join::join_here;
 
@@ -169,7 +171,8 @@ where
         let cells = self.cells.iter().map(|cell| Mutex::new(unsafe { (*cell.get()).take() }));
         let cells: SmallVec<[_; 16]> = cells.collect();
         let Some(target) = target else { return };
-        let parallel = target.bytes() >= PARALLEL_MERGE_BYTES;
+        // ThreadSanitizer is not told of joins.
+        let parallel = target.bytes() >= PARALLEL_MERGE_BYTES && !sanitizer::is_present();
         let total = match crew {
             Some(crew) => self.fold_vp(&cells, crew, Topology::MACHINE, parallel),
             None => self.fold_cells(&cells, parallel),
@@ -194,18 +197,20 @@ where
 /// A way of accumulating into a datum, from [`Scope::reduction`](crate::Scope::reduction).
 pub struct Reduction<'s, T: ?Sized> {
     state: ReductionPtr,
-    copies: &'s dyn Contribute<T>,
+    copies: Stable<dyn Contribute<T> + 's>,
     /// Invariant in `'s`, and tied to the submitter's thread.
     submitter: PhantomData<*mut &'s ()>,
 }
 
 impl<'s, T: ?Sized> Reduction<'s, T> {
-    pub(crate) fn new<P, I, M>(state: ReductionPtr, copies: &'s Copies<T, P, I, M>) -> Self
+    pub(crate) fn new<P, I, M>(state: ReductionPtr, copies: Held<Copies<T, P, I, M>>) -> Self
     where
+        Copies<T, P, I, M>: 's,
         P: BorrowMut<T> + Send,
         I: Fn() -> P + Sync,
         M: Sync,
     {
+        let copies = copies.map(|copies| copies as &(dyn Contribute<T> + 's)).for_tasks();
         Self { state, copies, submitter: PhantomData }
     }
 
@@ -241,7 +246,7 @@ impl<T: ?Sized> fmt::Debug for Reduction<'_, T> {
 pub struct Reduce<'s, T: ?Sized> {
     slot: SlotPtr,
     lane: Option<u32>,
-    copies: &'s dyn Contribute<T>,
+    copies: Stable<dyn Contribute<T> + 's>,
     invariant: PhantomData<fn(&'s ()) -> &'s ()>,
 }
 

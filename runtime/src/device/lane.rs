@@ -271,6 +271,7 @@ impl Lane<'_> {
         replicas: Vec<(DatumId, Replica)>,
         scratch: Option<Allocation>,
     ) {
+        task.scope.float_mode().apply();
         let pen = self.pen.as_ref().filter(|pen| pen.wants_task());
         // SAFETY: the caller's promise.
         pen.inspect(|pen| pen.begin_task(&unsafe { Token::new(task) }, true));

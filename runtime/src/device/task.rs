@@ -173,6 +173,7 @@ impl Graph {
     /// Checks a task, and makes each of its data one piece if it can: the device has no views of parts.
     fn prepare_for_device(&self, named: &[Use], spec: &Spec<'_>) -> Result<(), Error> {
         self.admit(spec.location)?;
+        self.check_not_recording(spec)?;
         if self.shared.core.device.is_none() {
             let fault = "needs a device, and the runtime has none; see `Builder::device` and NEARDAG_DEVICE";
             return Err(Error::of_task(ErrorKind::Device, spec.origin(), fault));

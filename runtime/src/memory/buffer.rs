@@ -14,6 +14,7 @@ use neardag_topology::ZoneId;
 
 use super::plain::Plain;
 use crate::numa::zones::{Lease, Zones};
+use crate::support::sanitizer;
 use crate::{Error, ErrorKind, platform};
 
 /// Buffers never share a cache line, nor the pair of lines that processors fetch together.
@@ -57,6 +58,8 @@ impl<T: Plain> Buffer<T> {
                     && layout.align() <= platform::page_bytes() =>
             {
                 let lease = zones.allocate(bytes, own, writer)?;
+                // The pages may have been another buffer's, and ThreadSanitizer sees no `free` of them.
+                sanitizer::acquire(Arc::as_ptr(zones).addr());
                 Some((lease.pages.start.cast(), Source::Zone(Arc::clone(zones), lease)))
             }
             _ => {
@@ -95,8 +98,11 @@ impl<T: Plain> Drop for Buffer<T> {
         match &self.source {
             // SAFETY: B1.
             Source::Heap(layout) => unsafe { alloc::dealloc(self.start.as_ptr().cast(), *layout) },
-            // SAFETY: B1.
-            Source::Zone(zones, lease) => unsafe { zones.release(lease) },
+            Source::Zone(zones, lease) => {
+                sanitizer::release(Arc::as_ptr(zones).addr());
+                // SAFETY: B1.
+                unsafe { zones.release(lease) }
+            }
             Source::Nothing => {}
         }
     }

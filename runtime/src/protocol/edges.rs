@@ -27,7 +27,7 @@
 use std::cell::RefCell;
 use std::ptr::null_mut;
 
-use crate::sync::Ordering::{AcqRel, Acquire, Relaxed};
+use crate::sync::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use crate::sync::{AtomicPtr, AtomicU32, CHUNK_EDGES, INLINE_EDGES};
 
 const CLOSED: u32 = 1;
@@ -162,6 +162,12 @@ impl<T> Edges<T> {
         self.state.load(Acquire) & CLOSED != 0
     }
 
+    /// Whether the task has been sealed, and still waits for a predecessor.
+    pub(crate) fn is_waiting(&self) -> bool {
+        // Acquire: pairs with `seal` and `rearm`, so that the task's fields can be read.
+        self.pending.load(Acquire).cast_signed() > 0
+    }
+
     /// How many successors there are so far.
     pub(crate) fn len(&self) -> usize {
         length(self.state.load(Relaxed))
@@ -198,7 +204,8 @@ impl<T> Edges<T> {
     /// be ordered after a release that the caller makes later.
     #[inline]
     pub(crate) fn rearm(&self, edges: u32) {
-        self.pending.store(edges, Relaxed);
+        // Release: pairs with `is_waiting`.
+        self.pending.store(edges, Release);
     }
 }
 

@@ -11,6 +11,7 @@ use neardag_comm::protocol::{Datum, Need, Region, Request, mix};
 use super::access::Claim;
 use super::steps::{Kind, Part, hash_text};
 use super::{Shareable, SharedRead, SharedScope, SharedWrite};
+use crate::scope::held::Held;
 use crate::task::block::Spec;
 use crate::{Error, ErrorKind, Payload, Plain};
 
@@ -43,14 +44,14 @@ impl Slice {
     }
 }
 
-type ByKey<'s> = &'s (dyn Fn(u64) -> usize + Sync);
+type ByKey<'s> = dyn Fn(u64) -> usize + Sync + 's;
 
 /// Shared data of one type, each with a key and an owner; see [`SharedScope::slices`].
 pub struct Collection<'s, T: ?Sized> {
     scope: SharedScope<'s, 's>,
     index: u32,
-    owner: ByKey<'s>,
-    len: ByKey<'s>,
+    owner: Held<ByKey<'s>>,
+    len: Held<ByKey<'s>>,
     kind: PhantomData<fn(*mut T) -> *mut T>,
 }
 
@@ -97,7 +98,8 @@ impl<'s> SharedScope<'s, '_> {
         let mut kinds = self.state.kinds.borrow_mut();
         let hash = mix(hash_text(name), T::CODEC.value_bytes.unwrap_or(0) as u64);
         kinds.push(Kind { name: name.into(), hash, codec: T::CODEC, make });
-        let (owner, len) = (self.local.hold(owner), self.local.hold(len));
+        let owner = self.local.hold(owner).map(|owner| owner as &ByKey<'s>);
+        let len = self.local.hold(len).map(|len| len as &ByKey<'s>);
         Collection {
             scope: self.narrowed(),
             index: kinds.len() as u32 - 1,
@@ -112,14 +114,16 @@ impl<'s, T: ?Sized + Shareable> Collection<'s, T> {
     /// The datum of a key. This costs nothing but the collection's functions.
     ///
     /// # Panics
-    /// If its owner is no rank of the group.
+    /// If its owner is no rank of the group; or in a destructor, once the ending scope has dropped
+    /// the collection's functions.
     #[track_caller]
     pub fn get(self, key: u64) -> Shared<'s, T> {
-        let home = self.scope.rank_of((self.owner)(key));
+        let held = &self.scope.local.graph.held;
+        let home = self.scope.rank_of(held.get(&self.owner)(key));
         Shared {
             datum: Datum { collection: self.index, key },
             home,
-            len: (self.len)(key),
+            len: held.get(&self.len)(key),
             invariant: PhantomData,
         }
     }
@@ -138,11 +142,10 @@ impl<'s, T: ?Sized + Shareable> Collection<'s, T> {
             || state.owner(datum, home) != home
         {
             "is in use already".into()
-        } else if T::CODEC
-            .value_bytes
-            .is_some_and(|size| Some(size_of_val(value)) != size.checked_mul(len))
+        } else if let Some(size) = T::CODEC.value_bytes
+            && Some(size_of_val(value)) != size.checked_mul(len)
         {
-            format!("has {len} values, unlike the slice")
+            format!("has {len} values, from a slice of {}", size_of_val(value) / size.max(1))
         } else {
             state.slots.borrow_mut().insert((datum, Part::Master), local.lend(value).slot());
             return;
@@ -151,7 +154,7 @@ impl<'s, T: ?Sized + Shareable> Collection<'s, T> {
             "lends {}[{key}], which {fault}",
             state.kinds.borrow()[self.index as usize].name
         );
-        local.graph.fail(Error::of_task(ErrorKind::Misuse, Spec::named("lend").origin(), fault));
+        local.graph.fail(Error::of_task(ErrorKind::Misuse, Spec::of_call("lend").origin(), fault));
     }
 }
 

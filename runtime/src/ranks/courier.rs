@@ -241,7 +241,7 @@ impl Courier {
 
     /// Reports each scope in which nothing has finished for long.
     fn look_for_stalls(&mut self) -> Duration {
-        let patience = self.options.stall_after;
+        let patience = self.options.patience.stall_after;
         for session in self.sessions.values_mut() {
             let (finished, (seen, since, reported)) = (session.tasks_finished(), session.progress);
             // In this order, since a worker posts its last command before it sleeps.
@@ -255,7 +255,8 @@ impl Courier {
             if finished != seen {
                 session.progress = (finished, Instant::now(), false);
             } else if !reported && since.elapsed() >= patience {
-                let lines = session.stall_lines();
+                let mut lines = session.stall_lines();
+                lines.extend(crate::stall::describe_tasks(&self.core));
                 session.progress.2 = !lines.is_empty();
                 if !lines.is_empty() {
                     let report = format!(
@@ -263,11 +264,7 @@ impl Courier {
                         self.rank,
                         lines.join("; ")
                     );
-                    self.options
-                        .on_stall
-                        .as_ref()
-                        .map(|hook| crate::error::catch(|| hook(&report)));
-                    self.office.mailbox.warn(report);
+                    self.options.patience.report(&self.core, report);
                 }
             }
         }

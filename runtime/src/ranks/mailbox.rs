@@ -33,7 +33,6 @@ use crate::data::slot::SlotPtr;
 use crate::scope::shared::Shared;
 use crate::sync::lock;
 
-const MOST_WARNINGS: usize = 64;
 /// Data that are finished within this of the last that left form a queue, and leave together. It is
 /// what two sends over TCP take.
 const QUEUE_GAP: Duration = Duration::from_micros(20);
@@ -106,13 +105,12 @@ pub(crate) struct Mailbox {
     open_scopes: AtomicUsize,
     pub(super) waker: Waker,
     pub(super) peers: Mutex<Vec<PeerStats>>,
-    pub(super) warnings: Mutex<Vec<String>>,
 }
 
 impl Mailbox {
     pub(super) fn new(waker: Waker) -> Self {
-        let (queue, courier, attended, open_scopes, peers, warnings) = Default::default();
-        Self { queue, courier, attended, open_scopes, waker, peers, warnings }
+        let (queue, courier, attended, open_scopes, peers) = Default::default();
+        Self { queue, courier, attended, open_scopes, waker, peers }
     }
 
     /// Changes the queue, and wakes the thread if it sleeps or, if that is `urgent`, naps. Returns
@@ -222,12 +220,5 @@ impl Mailbox {
 
     pub(super) fn is_empty(&self) -> bool {
         lock(&self.queue).commands.is_empty()
-    }
-
-    pub(super) fn warn(&self, warning: String) {
-        let mut warnings = lock(&self.warnings);
-        if warnings.len() < MOST_WARNINGS && !warnings.contains(&warning) {
-            warnings.push(warning);
-        }
     }
 }

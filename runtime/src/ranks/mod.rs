@@ -27,6 +27,7 @@ mod codec;
 mod collection;
 mod courier;
 mod deed;
+mod dropped;
 pub(crate) mod errand;
 mod group;
 mod landing;

@@ -11,6 +11,7 @@ use neardag_topology::ZoneId;
 
 use crate::Error;
 use crate::builder::variables::config;
+use crate::stall::Patience;
 
 /// On which zone the buffers of data from other ranks are put.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -52,8 +53,6 @@ impl fmt::Display for ReceiveNear {
     }
 }
 
-pub(crate) type StallHook = dyn Fn(&str) + Send + Sync;
-
 /// A rank, the number of ranks, and the host application's way of gathering from them.
 pub(crate) type Host = (usize, usize, Arc<Mutex<Box<AllGather>>>);
 
@@ -62,8 +61,7 @@ pub(crate) struct Options {
     pub(crate) host: Option<Host>,
     pub(crate) receive_near: ReceiveNear,
     pub(crate) peer_timeout: Duration,
-    pub(crate) stall_after: Duration,
-    pub(crate) on_stall: Option<Arc<StallHook>>,
+    pub(crate) patience: Patience,
     pub(crate) tuning: Tuning,
 }
 

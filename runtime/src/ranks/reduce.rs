@@ -34,8 +34,11 @@ impl<'s> SharedScope<'s, '_> {
         identity: impl Fn() -> P + Send + Sync + 's,
         merge: impl Fn(&mut T, &T) + Send + Sync + 's,
     ) -> SharedReduction<'s, T> {
-        let (identity, merge) = (self.local.hold(identity), self.local.hold(merge));
-        let total = self.local.lend(self.local.hold_mut(identity()).borrow_mut());
+        let (identity, merge) =
+            (self.local.hold(identity).for_tasks(), self.local.hold(merge).for_tasks());
+        let total = self.local.hold(identity()).for_tasks();
+        // SAFETY: H1; nothing else refers to the value, and a datum is reached only while tasks can run.
+        let total = self.local.lend(unsafe { &mut *total.as_ptr() }.borrow_mut());
         let apply = move |into: Option<SlotPtr>, from: SlotPtr| {
             // SAFETY: S1; the caller's task writes both slots.
             let (into, from) =
@@ -50,15 +53,17 @@ impl<'s> SharedScope<'s, '_> {
         // SAFETY: A1; only the lifetime changes, and the scope keeps it until it has run all its tasks.
         let ops = unsafe {
             Stable::new(std::mem::transmute::<&PartialOps<'s>, &PartialOps<'static>>(
-                self.local.hold(apply),
+                &*self.local.hold(apply).for_tasks(),
             ))
         };
         let mut partials = self.state.partials.borrow_mut();
         partials.push(Partial { total: total.slot(), ops });
+        #[expect(clippy::redundant_closure, reason = "the pointer is moved, and not the function")]
+        let identity = move || identity();
         SharedReduction {
             target,
             number: partials.len() as u32 - 1,
-            local: self.local.reduction(total, identity, merge),
+            local: self.local.reduction(total, identity, move |into, from| merge(into, from)),
         }
     }
 }

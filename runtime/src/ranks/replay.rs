@@ -5,14 +5,18 @@ use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
 use std::fmt;
 
+use neardag_comm::protocol::Need;
+
 use super::task::View;
 use super::{SharedAccess, SharedScope, SharedTask};
+use crate::replay::record::OpenRecording;
 
 type Node<'s> = Box<dyn Fn(u64) + 's>;
 
 /// Takes the tasks of a recording; see [`SharedScope::record`].
 pub struct SharedRecorder<'s> {
     scope: SharedScope<'s, 's>,
+    depth: usize,
     nodes: RefCell<Vec<Node<'s>>>,
 }
 
@@ -29,8 +33,12 @@ impl<'s> SharedScope<'s, '_> {
     /// Each iteration has replicas of its own, so its dependencies are inferred afresh: a replay
     /// here costs what submitting does.
     pub fn record(self, submit: impl FnOnce(&SharedRecorder<'s>)) -> SharedRecording<'s> {
-        let recorder = SharedRecorder { scope: self.narrowed(), nodes: RefCell::default() };
+        let open = OpenRecording::on(self.local.graph);
+        let recorder =
+            SharedRecorder { scope: self.narrowed(), depth: open.depth, nodes: RefCell::default() };
         submit(&recorder);
+        drop(open);
+        self.state.recorded_writes.borrow_mut().retain(|&(depth, _)| depth < recorder.depth);
         SharedRecording { nodes: recorder.nodes.into_inner(), iterations: Cell::new(0) }
     }
 
@@ -70,6 +78,23 @@ impl<'s> SharedRecorder<'s> {
     #[track_caller]
     pub fn task(&self, name: impl Into<Cow<'s, str>>) -> SharedRecordedTask<'_, 's> {
         SharedRecordedTask { recorder: self, task: self.scope.task(name) }
+    }
+
+    fn note_writes(&self, access: &impl SharedAccess<'s>) {
+        let mut shared = self.scope.state.recorded_writes.borrow_mut();
+        let local = &mut self.scope.local.graph.recordings.borrow_mut()[self.depth];
+        access.each_claim(
+            &mut |claim| {
+                if !matches!(claim.request.need, Need::Read(_)) {
+                    shared.push((self.depth, claim.request.datum));
+                }
+            },
+            &mut |used| {
+                if used.mode.writes() {
+                    local.push(used);
+                }
+            },
+        );
     }
 }
 
@@ -111,7 +136,8 @@ impl<'s> SharedRecordedTask<'_, 's> {
         E: Into<Box<dyn std::error::Error + Send + Sync>>,
     {
         let Self { recorder, task } = self;
-        let body = recorder.scope.local.hold(body);
+        recorder.note_writes(&access);
+        let body = recorder.scope.local.hold(body).for_tasks();
         recorder.nodes.borrow_mut().push(Box::new(move |iteration| {
             task.clone().launch(&access, |task, local| {
                 task.try_submit(local, move |views| body(views, iteration))

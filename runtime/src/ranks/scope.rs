@@ -10,9 +10,10 @@ use super::mailbox::{Command, Purpose, Weighed};
 use super::steps::{Context, Part, State};
 use super::{Shareable, Shared, SharedRead};
 use crate::arena::Stable;
+use crate::scope::READS_RECORDED;
 use crate::scope::wait::Until;
 use crate::task::block::{Spec, TaskRef};
-use crate::{Data, Error, Scope, Ticket};
+use crate::{Data, Error, ErrorKind, Scope, Ticket};
 
 /// One graph that a group of ranks submits and runs; see [`Group::scope`](super::Group::scope).
 ///
@@ -77,7 +78,7 @@ impl<'s, 'env> SharedScope<'s, 'env> {
         let copy = |replicas: &mut Replicas| {
             replicas.handle_copy(claim.request.datum, claim.request.home, read.1, rank)
         };
-        self.tend(&Spec::named("copy_to"), claim, copy);
+        self.tend(&Spec::of_call("copy_to"), claim, copy);
     }
 
     /// Frees every replica of a datum, each after its last use. Otherwise one stays until the
@@ -85,7 +86,7 @@ impl<'s, 'env> SharedScope<'s, 'env> {
     #[track_caller]
     pub fn release<T: ?Sized>(self, data: Shared<'s, T>) {
         let claim = data.claim(Need::Write);
-        self.tend(&Spec::named("release"), claim, |replicas| {
+        self.tend(&Spec::of_call("release"), claim, |replicas| {
             replicas.handle_release(claim.request.datum)
         });
     }
@@ -102,7 +103,7 @@ impl<'s, 'env> SharedScope<'s, 'env> {
             self.make_master(claim);
         }
         let request = claim.request;
-        self.tend(&Spec::named("move_to"), claim, |replicas| {
+        self.tend(&Spec::of_call("move_to"), claim, |replicas| {
             replicas.handle_move(request.datum, request.home, to)
         });
     }
@@ -116,6 +117,9 @@ impl<'s, 'env> SharedScope<'s, 'env> {
         let (claim, State { rank, size, .. }) = (data.claim(Need::Read(None)), &*self.state);
         let (datum, home, owns) =
             (claim.request.datum, claim.request.home, self.owner(data) == self.rank());
+        if self.state.recorded_writes.borrow().iter().any(|&(_, written)| written == datum) {
+            self.local.graph.fail(Error::of_task(ErrorKind::Misuse, spec.origin(), READS_RECORDED));
+        }
         let readers = if owns { 0..*size } else { *rank..rank + 1 };
         self.tend(spec, claim, |replicas| {
             readers.for_each(|reader| replicas.handle_copy(datum, home, None, reader))
@@ -137,7 +141,7 @@ impl<'s, 'env> SharedScope<'s, 'env> {
         data: Shared<'s, T>,
         look: impl FnOnce(&T) -> R,
     ) -> Result<R, Error> {
-        let (local, checkpoint) = self.read_out(&Spec::named("inspect"), data)?;
+        let (local, checkpoint) = self.read_out(&Spec::of_call("inspect"), data)?;
         checkpoint.map_or(Ok(()), |task| self.local.graph.wait(Until::Finished(task)))?;
         self.local.inspect(local, look)
     }
@@ -148,7 +152,7 @@ impl<'s, 'env> SharedScope<'s, 'env> {
         self,
         data: Shared<'s, T>,
     ) -> SharedTicket<'s, T::Owned> {
-        let parts = self.read_out(&Spec::named("fetch"), data);
+        let parts = self.read_out(&Spec::of_call("fetch"), data);
         SharedTicket {
             scope: self.narrowed(),
             parts: parts.map(|(local, checkpoint)| (self.local.fetch(local), checkpoint)),

@@ -29,6 +29,7 @@ const NAMED_IN_STALL: usize = 8;
 
 /// What every session uses.
 pub(super) struct Office {
+    pub(super) core: Stable<crate::core::Core>,
     pub(super) network: Network<Load>,
     /// After the network, which is to go first (Q1).
     pub(super) pool: Pool,
@@ -42,7 +43,10 @@ pub(super) struct Office {
 impl Office {
     pub(super) fn publish(&mut self) {
         *crate::sync::lock(&self.mailbox.peers) = self.network.stats();
-        self.network.take_warnings().into_iter().for_each(|warning| self.mailbox.warn(warning));
+        self.network
+            .take_warnings()
+            .into_iter()
+            .for_each(|warning| self.core.warnings.add(warning));
     }
 }
 

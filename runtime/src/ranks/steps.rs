@@ -14,6 +14,7 @@ use super::access::Claim;
 use super::codec::Codec;
 use super::collection::Slice;
 use super::deed::Deed;
+use super::dropped::DroppedWrites;
 use super::errand::Errand;
 use super::landing;
 use super::mailbox::{Command, Mailbox, Purpose, Transfer, Weighed};
@@ -68,6 +69,9 @@ pub(super) struct State {
     pub(super) kinds: RefCell<Vec<Kind>>,
     pub(super) partials: RefCell<Vec<Partial>>,
     pub(super) slots: RefCell<FxHashMap<(Datum, Part), SlotPtr>>,
+    pub(super) dropped: RefCell<DroppedWrites>,
+    /// The shared data that the recordings being made change, each with its recording's depth.
+    pub(super) recorded_writes: RefCell<Vec<(usize, Datum)>>,
     steps: Cell<Vec<Step>>,
     entries: Cell<usize>,
     /// The last task that had an entry, with a hash of its name. The next is often the same.
@@ -85,6 +89,8 @@ impl State {
             kinds,
             partials,
             slots,
+            dropped: RefCell::default(),
+            recorded_writes: RefCell::default(),
             steps,
             entries,
             origin,
@@ -105,7 +111,7 @@ impl State {
         Ref::map(self.kinds.borrow(), |kinds| &kinds[datum.collection as usize])
     }
 
-    fn origin(&self, spec: &Spec<'_>) -> (Arc<Origin>, u64) {
+    pub(super) fn origin(&self, spec: &Spec<'_>) -> (Arc<Origin>, u64) {
         let same = self.origin.take().filter(|(origin, _)| {
             std::ptr::eq(origin.location, spec.location) && origin.name == spec.name
         });
@@ -148,7 +154,7 @@ impl<'s> SharedScope<'s, '_> {
         if graph.enter(context.spec.location).is_err() || self.local.has_failed() {
             return;
         }
-        if graph.restrictions.get() > 0 {
+        if graph.is_in_section_or_inspection() {
             let fault =
                 "uses shared data inside a section or an inspection, which cannot span ranks";
             return graph.fail(Error::of_task(ErrorKind::Misuse, context.spec.origin(), fault));

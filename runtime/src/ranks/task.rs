@@ -10,6 +10,7 @@ use neardag_schedulers::Costs;
 use smallvec::SmallVec;
 
 use super::access::{Claim, Finder};
+use super::dropped::DroppedWriter;
 use super::mailbox::Weighed;
 use super::steps::{Context, Part};
 use super::{SharedAccess, SharedScope};
@@ -102,8 +103,45 @@ impl<'s> SharedTask<'s> {
 
     /// As [`SharedScope::concerns`], for a task that may have been told its rank.
     pub fn concerns(&self, access: &impl SharedAccess<'s>) -> bool {
-        let (runner, _, requests) = self.plan(access);
-        self.scope.state.replicas.borrow().concerns(runner, &requests)
+        let (runner, claims, requests) = self.plan(access);
+        let concerns = self.scope.state.replicas.borrow().concerns(runner, &requests);
+        if !concerns {
+            // The program will now leave the task out, and so `launch` will never see it.
+            self.note_dropped(access, runner, &claims);
+        }
+        concerns
+    }
+
+    /// Remembers the local data that the task writes on `runner`, which is another rank.
+    fn note_dropped(&self, access: &impl SharedAccess<'s>, runner: Rank, claims: &[Claim]) {
+        let SharedScope { local, state } = self.scope;
+        access.each_claim(&mut |_| {}, &mut |used| {
+            if used.mode.writes() {
+                let writer = DroppedWriter {
+                    origin: state.origin(&self.spec).0,
+                    runner,
+                    by_default: claims.is_empty() && self.rank.is_none(),
+                    after_serial: local.graph.pool.serial(),
+                };
+                state.dropped.borrow_mut().note_dropped(used, writer);
+            }
+        });
+    }
+
+    /// Refuses a task that runs on this rank, if its local data lack another rank's write.
+    fn check_local_data(&self, access: &impl SharedAccess<'s>) -> Result<(), Error> {
+        let state = self.scope.state;
+        let mut missed = None;
+        access.each_claim(&mut |_| {}, &mut |used| {
+            missed = missed.take().or(state.dropped.borrow_mut().note_run(used));
+        });
+        let Some(DroppedWriter { origin, runner, .. }) = missed else { return Ok(()) };
+        let fault = format!(
+            "uses local data on rank {}, but {origin} wrote them only on rank {runner}; submit that \
+             task to `local()`, so that every rank runs it, or make the data shared",
+            state.rank
+        );
+        Err(Error::of_task(ErrorKind::Misuse, self.spec.origin(), fault))
     }
 
     /// As [`SharedScope::submit`].
@@ -131,6 +169,14 @@ impl<'s> SharedTask<'s> {
     ) {
         let ((runner, claims, requests), SharedScope { local, state }) =
             (self.plan(access), self.scope);
+        if !local.graph.succeeded(local.graph.check_not_recording(&self.spec)) {
+            return;
+        }
+        if runner != state.rank {
+            self.note_dropped(access, runner, &claims);
+        } else if state.size > 1 && !local.graph.succeeded(self.check_local_data(access)) {
+            return;
+        }
         if !state.replicas.borrow().concerns(runner, &requests) {
             return;
         }

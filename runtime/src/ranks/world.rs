@@ -16,6 +16,7 @@ use super::options::Options;
 use super::session::Office;
 use crate::arena::Stable;
 use crate::core::Core;
+use crate::support::sanitizer::Stretch;
 use crate::sync::lock;
 use crate::{Error, ErrorKind};
 
@@ -56,6 +57,7 @@ impl World {
             (Arc::new(Mailbox::new(network.waker())), card_zone(core.crew.topology()));
         let receive_near = options.receive_near;
         let mut office = Office {
+            core,
             network,
             pool: Default::default(),
             data_sent: 0,
@@ -68,8 +70,9 @@ impl World {
         let courier = Courier::new(core, rank, options.clone(), office);
         let own = Arc::clone(&mailbox);
         let serve = move || {
+            let _ours = Stretch::in_library();
             bind_near(core.crew.topology(), card).unwrap_or_else(|cause| {
-                own.warn(format!("the communication thread is not pinned: {cause}"))
+                core.warnings.add(format!("the communication thread is not pinned: {cause}"))
             });
             *lock(&own.courier) = Some((courier, Instant::now()));
             crate::error::never_unwind(|| super::thread::serve(&own));
@@ -85,10 +88,6 @@ impl World {
 
     pub(crate) fn peers(&self) -> Vec<PeerStats> {
         self.mailbox.iter().flat_map(|mailbox| lock(&mailbox.peers).clone()).collect()
-    }
-
-    pub(crate) fn warnings(&self) -> Vec<String> {
-        self.mailbox.iter().flat_map(|mailbox| lock(&mailbox.warnings).clone()).collect()
     }
 
     /// Tells the other ranks, and ends the thread.

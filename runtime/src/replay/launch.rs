@@ -34,7 +34,7 @@ impl<'s> Scope<'s, '_> {
     /// workers then run them with no help from the submitter.
     #[track_caller]
     pub fn replay(&'s self, recording: &Recording<'s>, times: u64) {
-        let spec = Spec::named("replay");
+        let spec = Spec::of_call("replay");
         let first = recording.iterations.replace(recording.iterations.get().saturating_add(times));
         self.graph.succeeded(self.try_replay(recording, first..recording.iterations.get(), &spec));
     }
@@ -47,6 +47,7 @@ impl<'s> Scope<'s, '_> {
     ) -> Result<(), Error> {
         let graph = self.graph;
         graph.enter(spec.location)?;
+        graph.check_not_recording(spec)?;
         graph.shared.failures.check()?;
         if iterations.is_empty() || recording.nodes.is_empty() {
             return Ok(());
@@ -99,6 +100,7 @@ impl<'s> Scope<'s, '_> {
 
     fn merge_node(&'s self, reduction: ReductionPtr) -> Node<'s> {
         let body = self.hold(Merging { reduction, core: self.graph.shared.core });
+        let body = body.map(|body| body as &(dyn Repeatable + 's)).for_tasks();
         let spec = Spec { location: reduction.location, ..Spec::named("merge") };
         Node { spec, body, uses: reduction.merge_uses().collect() }
     }

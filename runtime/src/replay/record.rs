@@ -7,10 +7,12 @@ use std::marker::PhantomData;
 
 use super::plan::Plan;
 use super::recurrence::Repeatable;
+use crate::arena::Stable;
 use crate::data::access::Outcome;
 use crate::data::slot::Use;
 use crate::error::BoxError;
 use crate::numa::site::Site;
+use crate::scope::graph::Graph;
 use crate::task::block::{Spec, flag};
 use crate::{Access, Lend, Scope, ZoneId};
 
@@ -18,7 +20,7 @@ use crate::{Access, Lend, Scope, ZoneId};
 #[derive(Clone)]
 pub(super) struct Node<'s> {
     pub(super) spec: Spec<'s>,
-    pub(super) body: &'s dyn Repeatable,
+    pub(super) body: Stable<dyn Repeatable + 's>,
     pub(super) uses: Vec<Use>,
 }
 
@@ -58,6 +60,9 @@ impl<'s, 'env> Scope<'s, 'env> {
     /// [costs](RecordedTask::cost). Commuting tasks run in their recorded order. Reductions are
     /// merged in every iteration. The bodies are kept until the scope ends.
     ///
+    /// `submit` may make data, but the scope fails if it is given a task, a replay or a section
+    /// meanwhile, or is asked for a datum that a recorded task writes.
+    ///
     /// ```
     /// let rt = neardag::Runtime::new()?;
     /// let (mut a, mut sum) = (0, 0);
@@ -75,8 +80,10 @@ impl<'s, 'env> Scope<'s, 'env> {
     /// # Ok::<(), neardag::Error>(())
     /// ```
     pub fn record(&'s self, submit: impl FnOnce(&Recorder<'s, 'env>)) -> Recording<'s> {
-        let recorder = Recorder { scope: self, nodes: RefCell::default() };
+        let open = OpenRecording::on(self.graph);
+        let recorder = Recorder { scope: self, depth: open.depth, nodes: RefCell::default() };
         submit(&recorder);
+        drop(open);
         let nodes = recorder.nodes.into_inner();
         let mut data: Vec<_> = nodes.iter().flat_map(|node| &node.uses).copied().collect();
         data.sort_by_key(|used| {
@@ -88,9 +95,33 @@ impl<'s, 'env> Scope<'s, 'env> {
     }
 }
 
+/// While this lives, its graph refuses what would be mistaken for a part of a recording.
+pub(crate) struct OpenRecording<'s> {
+    graph: &'s Graph,
+    /// Its place in `Graph::recordings`.
+    pub(crate) depth: usize,
+}
+
+impl<'s> OpenRecording<'s> {
+    pub(crate) fn on(graph: &'s Graph) -> Self {
+        graph.restrictions.update(|count| count + 1);
+        let mut recordings = graph.recordings.borrow_mut();
+        recordings.push(Vec::new());
+        Self { graph, depth: recordings.len() - 1 }
+    }
+}
+
+impl Drop for OpenRecording<'_> {
+    fn drop(&mut self) {
+        self.graph.recordings.borrow_mut().pop();
+        self.graph.restrictions.update(|count| count - 1);
+    }
+}
+
 /// Takes the tasks of a recording; see [`Scope::record`].
 pub struct Recorder<'s, 'env> {
     scope: &'s Scope<'s, 'env>,
+    depth: usize,
     nodes: RefCell<Vec<Node<'s>>>,
 }
 
@@ -120,7 +151,7 @@ impl<'s, 'env> Recorder<'s, 'env> {
         // Every replay can then borrow the name.
         let name = match name.into() {
             Cow::Borrowed(name) => name,
-            Cow::Owned(name) => self.scope.hold(name),
+            Cow::Owned(name) => self.scope.keep(name),
         };
         RecordedTask { recorder: self, spec: Spec::named(name) }
     }
@@ -183,11 +214,14 @@ impl<'s> RecordedTask<'_, 's, '_> {
     }
 
     fn record(self, body: impl Repeatable + 's) {
-        let (Recorder { scope, nodes }, spec) = (self.recorder, self.spec);
+        let (Recorder { scope, depth, nodes }, spec) = (self.recorder, self.spec);
         let mut uses = Vec::new();
         body.each_use(&mut |used| uses.push(used));
         if scope.graph.succeeded(scope.graph.check_alone(&uses, &spec)) {
-            nodes.borrow_mut().push(Node { spec, body: scope.hold(body), uses });
+            let writes = uses.iter().filter(|used| used.mode.writes());
+            scope.graph.recordings.borrow_mut()[*depth].extend(writes);
+            let body = scope.hold(body).map(|body| body as &(dyn Repeatable + 's)).for_tasks();
+            nodes.borrow_mut().push(Node { spec, body, uses });
         }
     }
 }

@@ -13,6 +13,7 @@
 
 use std::ops::Range;
 
+use crate::arena::Stable;
 use crate::data::slot::Use;
 use crate::error::BoxError;
 use crate::numa::site::Site;
@@ -34,7 +35,7 @@ const INLINE_SUCCESSORS: usize = 10;
 
 #[repr(C)]
 pub(crate) struct Recurrence<'s> {
-    body: &'s dyn Repeatable,
+    body: Stable<dyn Repeatable + 's>,
     iteration: u64,
     last_iteration: u64,
     predecessors: u32,
@@ -48,7 +49,7 @@ impl<'s> Recurrence<'s> {
     #[inline]
     pub(super) fn new(
         task: TaskPtr,
-        body: &'s dyn Repeatable,
+        body: Stable<dyn Repeatable + 's>,
         iterations: Range<u64>,
         successors: impl ExactSizeIterator<Item = TaskPtr>,
         successors_within: u32,

@@ -10,8 +10,12 @@ use super::graph::Graph;
 use super::wait::Until;
 use crate::data::family;
 use crate::data::slot::{Mode, SlotPtr, Use};
+use crate::support::sanitizer;
 use crate::task::block::{Spec, TaskPtr, flag};
 use crate::{Error, ErrorKind};
+
+pub(crate) const READS_RECORDED: &str = "reads a datum inside `record` that a recorded task writes, though that \
+    task has not run; read it after a replay";
 
 impl Graph {
     /// Refuses accesses that one task may never have.
@@ -38,6 +42,33 @@ impl Graph {
         Ok(())
     }
 
+    /// Refuses work that is given to the scope itself while a recording is being made. It would be
+    /// done once, and not in each replay.
+    pub(crate) fn check_not_recording(&self, spec: &Spec<'_>) -> Result<(), Error> {
+        if self.recordings.borrow().is_empty() {
+            return Ok(());
+        }
+        misuse(
+            spec,
+            "was given to the scope inside `record`, and so would not be replayed; give tasks to the recorder, and do the rest outside",
+        )
+    }
+
+    /// Refuses the submitter a look at a datum whose writer has only been recorded so far.
+    pub(crate) fn check_not_recorded(&self, read: Use, spec: &Spec<'_>) -> Result<(), Error> {
+        let overlaps = |&write: &Use| family::conflict([write, read].into_iter(), self.new_stamp());
+        if self.recordings.borrow().iter().flatten().any(overlaps) {
+            return misuse(spec, READS_RECORDED);
+        }
+        Ok(())
+    }
+
+    /// Whether a section or an inspection is open.
+    pub(crate) fn is_in_section_or_inspection(&self) -> bool {
+        self.restrictions.get() > 0
+            && !(self.sections.borrow().is_empty() && self.inspected.borrow().is_empty())
+    }
+
     /// Checks a task and readies its data, which may mean waiting for the budget.
     pub(crate) fn prepare(&self, named: &[Use], spec: &Spec<'_>) -> Result<(), Error> {
         self.check(named, spec)?;
@@ -62,7 +93,7 @@ impl Graph {
         let budget = &self.shared.budget;
         while !budget.has_room(needed()) {
             self.shared.failures.check()?;
-            let idle = self.shared.returns.count() == self.submitted.get();
+            let idle = self.shared.returns.count() == self.submitted();
             // Copies that crowd the budget would leave room for only a task or two at a time.
             let crowding = if idle { 0 } else { budget.report().budget_bytes / 2 };
             if self.merge_copies_above(crowding) {
@@ -80,7 +111,7 @@ impl Graph {
                 );
                 return Err(Error::of_task(ErrorKind::Budget, spec.origin(), cause));
             }
-            self.wait(Until::Budget { bytes: needed(), or_returned: self.submitted.get() })?;
+            self.wait(Until::Budget { bytes: needed(), or_returned: self.submitted() })?;
         }
         Ok(())
     }
@@ -155,6 +186,7 @@ impl Graph {
         task.rare().section.replace(section);
         task.rare().answers_for.set(0);
         task.add_flags(flag::CAREFUL);
+        sanitizer::release(task.address());
     }
 
     /// Records one access on the host to undivided data, and returns how many edges now lead to `task`.

@@ -4,11 +4,13 @@
 
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use neardag_schedulers::placement::Place;
 use neardag_schedulers::{WorkerId, ZoneId};
 
 use super::burst::Burst;
+use super::held::HeldValues;
 use super::learn::Lessons;
 use super::section::OpenSection;
 use super::shared::Shared;
@@ -18,6 +20,7 @@ use crate::data::slot::{Mode, Slot, SlotPtr, Use};
 use crate::device::residence::Residence;
 use crate::error::BoxError;
 use crate::numa::site::Site;
+use crate::support::sanitizer;
 use crate::sync::lock;
 use crate::task::block::{Job, Spec, TaskPtr, TaskRef, flag};
 use crate::task::pool::Pool;
@@ -48,13 +51,14 @@ pub(crate) struct Graph {
     pub(crate) shared: Stable<Shared>,
     pub(crate) shared_owner: Arc<Shared>,
     pub(crate) pool: Pool,
-    /// Tasks sealed, by this scope and those that it has served before.
-    pub(super) submitted: Cell<u64>,
     /// The window has room while `submitted` is below this. Zero forces a closer look.
     pub(super) room_until: Cell<u64>,
     stamp: Cell<u64>,
-    /// The number of open sections and inspections, which keep tasks off the common path.
+    /// The number of open sections, inspections and recordings, which keep tasks off the common
+    /// path. ThreadSanitizer counts as one more.
     pub(crate) restrictions: Cell<usize>,
+    /// For each recording that is being made, the writes that it has so far.
+    pub(crate) recordings: RefCell<Vec<Vec<Use>>>,
     pub(super) phase: Cell<Phase>,
     /// The worker whose place the submitter has, or is nearest to.
     pub(super) home: Cell<Option<WorkerId>>,
@@ -72,9 +76,9 @@ pub(crate) struct Graph {
     pub(super) reductions: RefCell<Vec<ReductionPtr>>,
     pub(crate) residence: Residence,
     /// Values that must last until the scope ends.
-    pub(super) held: RefCell<Vec<Box<dyn Send>>>,
+    pub(crate) held: HeldValues,
     /// Those that the program can borrow, and that are therefore dropped last.
-    pub(super) kept: RefCell<Vec<Box<dyn Send>>>,
+    pub(super) kept: HeldValues,
     /// Lists that are kept only so that they need not be allocated again.
     pub(super) named: Cell<Vec<Use>>,
     pub(super) leaves: Cell<Vec<Use>>,
@@ -99,12 +103,12 @@ impl Graph {
         Self {
             // SAFETY: A1; the core keeps every scope state.
             shared: unsafe { Stable::new(&*shared) },
-            submitted: Cell::new(shared.returns.count()),
             shared_owner: shared,
             pool: Pool::default(),
             room_until: Cell::new(0),
             stamp: Cell::new(0),
-            restrictions: Cell::new(0),
+            restrictions: Cell::new(sanitizer::is_present().into()),
+            recordings: RefCell::default(),
             phase: Cell::new(Phase::Submitting),
             home: Cell::new(None),
             unseated: Cell::new(false),
@@ -118,8 +122,8 @@ impl Graph {
             reduction_states: Arena::default(),
             reductions: RefCell::default(),
             residence: Residence::default(),
-            held: RefCell::default(),
-            kept: RefCell::default(),
+            held: HeldValues::default(),
+            kept: HeldValues::default(),
             named: Cell::default(),
             leaves: Cell::default(),
             launching: Cell::default(),
@@ -169,7 +173,7 @@ impl Graph {
     /// T3: what `spec` and `job` borrow must outlive the scope.
     #[inline]
     pub(crate) unsafe fn submit<J: Job>(&self, spec: Spec<'_>, job: J) {
-        let full = self.submitted.get() >= self.room_until.get();
+        let full = self.submitted() >= self.room_until.get();
         if (full || self.shared.failures.has_failed()) && self.admit(spec.location).is_err() {
             return;
         }
@@ -208,7 +212,7 @@ impl Graph {
         let mut named = self.named.take();
         named.clear();
         job.each_use(&mut |used| named.push(used));
-        match self.prepare(&named, &spec) {
+        match self.check_not_recording(&spec).and_then(|()| self.prepare(&named, &spec)) {
             Ok(()) => {
                 let task = self.pool.take(self.shared);
                 let spec = Spec { priority: self.offset(spec.priority), ..spec };
@@ -253,8 +257,9 @@ impl Graph {
         task.add_flags(flags | flag::INTERNAL);
         if task.has(flag::CAREFUL) {
             self.describe(task, leaves, None);
-        } else if self.shared.core.tracer.is_some() {
+        } else if self.shared.core.tracer.is_some() || sanitizer::is_present() {
             task.rare().uses.replace(leaves.collect());
+            sanitizer::release(task.address());
         }
         task
     }
@@ -311,12 +316,19 @@ impl Graph {
     /// The same, but if the task is ready, it returns true and the task is still the caller's.
     #[inline]
     pub(crate) fn seal_quietly(&self, task: TaskPtr, edges: u32) -> bool {
-        self.submitted.set(self.submitted.get() + 1);
+        self.count_submitted();
         task.edges.seal(edges)
     }
 
+    /// Tasks sealed, by this scope and those that it has served before.
+    #[inline]
     pub(crate) fn submitted(&self) -> u64 {
-        self.submitted.get()
+        self.shared.submitted.load(Relaxed)
+    }
+
+    #[inline]
+    fn count_submitted(&self) {
+        self.shared.submitted.store(self.submitted() + 1, Relaxed);
     }
 
     /// Submits the merge of every open reduction.
@@ -380,7 +392,7 @@ impl Graph {
             self.pool.put_back(task);
             return None;
         }
-        self.submitted.set(self.submitted.get() + 1);
+        self.count_submitted();
         Some(closed)
     }
 

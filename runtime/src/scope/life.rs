@@ -12,6 +12,8 @@ use super::wait::Until;
 use crate::arena::Stable;
 use crate::core::Core;
 use crate::error::{catch, never_unwind};
+use crate::support::float_mode::FloatMode;
+use crate::support::sanitizer;
 use crate::sync::lock;
 use crate::worker::Worker;
 use crate::worker::nest::Nest;
@@ -63,6 +65,7 @@ fn open(core: Stable<Core>, worker: Option<&Worker>) -> Box<Graph> {
     graph.phase.set(Phase::Submitting);
     graph.room_until.set(0);
     shared.budget.reset(core.budget_bytes);
+    shared.set_float_mode(FloatMode::current());
     shared.nested.store(worker.is_some(), Relaxed);
     shared.lineage.move_under(worker.and_then(Worker::lineage));
     // All the workers together hold back at most a quarter of the window.
@@ -91,7 +94,9 @@ fn drain(graph: &Graph, panic: Option<&Error>) -> Result<(), Error> {
     graph.recall_all();
     graph.slots.for_each(|slot| slot.ledger.history.clear(graph));
     graph.mark_last_burst();
-    graph.wait(Until::Returned(graph.submitted.get()))?;
+    graph.wait(Until::Returned(graph.submitted()))?;
+    shared.blocks.wait_for_census();
+    sanitizer::acquire(shared.address());
 
     graph.slots.for_each(|slot| {
         if slot.votes().lead > 0 {
@@ -109,8 +114,10 @@ fn drain(graph: &Graph, panic: Option<&Error>) -> Result<(), Error> {
     // SAFETY: D2; no task is left.
     graph.slots.for_each(|slot| drop_value(unsafe { slot.contents() }.take().map(|c| c as _)));
     for values in [&graph.held, &graph.kept] {
-        values.borrow_mut().drain(..).map(Some).for_each(drop_value);
+        values.drop_all(|value| drop_value(Some(value)));
     }
+    graph.held.reset();
+    graph.kept.reset();
     graph.reductions.borrow_mut().clear();
     graph.free_slots.borrow_mut().clear();
     lock(&shared.freed).clear();
@@ -126,6 +133,7 @@ fn close(mut graph: Box<Graph>, worker: Option<&Worker>) -> Result<(), Error> {
     let (shared, core) = (graph.shared, graph.shared.core);
     if graph.pool.size() as u64 > 4 * core.window.max(LARGEST_BATCH) {
         // A large replay, or the readers of many data, went far beyond the window.
+        shared.blocks.clear();
         shared.returns.take();
         graph.pool = Default::default();
     }

@@ -5,6 +5,7 @@ mod burst;
 mod careful;
 pub(crate) mod failure;
 pub(crate) mod graph;
+pub(crate) mod held;
 mod learn;
 pub(crate) mod life;
 pub(crate) mod observe;
@@ -21,10 +22,11 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+pub(crate) use self::careful::READS_RECORDED;
 use self::graph::Graph;
+use self::held::Held;
 use self::shared::Shared;
 use crate::blas::SingleThreadedBlas;
-use crate::data::contents::Boxed;
 use crate::data::slot::AnyPointer;
 use crate::{Data, Error, Read};
 
@@ -81,30 +83,16 @@ impl<'s> Scope<'s, '_> {
     /// Moves `value` to where it stays until the scope has ended, so that its tasks can borrow it.
     pub fn keep<T: Send + 'static>(&'s self, value: T) -> &'s T {
         self.graph.assert_not_ending();
-        let boxed = Boxed::new(value);
-        let pointer = boxed.as_raw();
-        self.graph.kept.borrow_mut().push(Box::new(boxed));
-        // SAFETY: it is dropped after all that the scope holds, and nothing that is kept can borrow it.
-        unsafe { &*pointer }
+        // SAFETY: it borrows nothing. It is dropped after all that the scope holds or owns, and nothing
+        // else that is kept can borrow it.
+        unsafe { &*self.graph.kept.add(value).for_tasks().as_ptr() }
     }
 
-    /// The same for a value that may borrow. The reference must not reach the program, whose
-    /// destructors could read through it after the value has gone.
-    pub(crate) fn hold<T: Send + 's>(&'s self, value: T) -> &'s T {
-        self.hold_mut(value)
-    }
-
-    #[expect(clippy::mut_from_ref, reason = "each call has a value of its own")]
-    pub(crate) fn hold_mut<T: Send + 's>(&'s self, value: T) -> &'s mut T {
+    /// Moves a value that may borrow to where it stays until the scope's tasks have ended.
+    pub(crate) fn hold<T: Send + 's>(&'s self, value: T) -> Held<T> {
         self.graph.assert_not_ending();
-        let boxed = Boxed::new(value);
-        let pointer = boxed.as_raw();
-        // SAFETY: only the lifetime changes, and the scope drops what it holds within `'s`.
-        let boxed =
-            unsafe { std::mem::transmute::<Box<dyn Send + 's>, Box<dyn Send>>(Box::new(boxed)) };
-        self.graph.held.borrow_mut().push(boxed);
-        // SAFETY: the value stays until the scope ends, when nothing reads through it any more.
-        unsafe { &mut *pointer }
+        // SAFETY: the scope drops what it holds within `'s`.
+        unsafe { self.graph.held.add(value) }
     }
 
     /// The number of workers.
@@ -171,7 +159,14 @@ impl<'s> Scope<'s, '_> {
     ///
     /// A scope does this when it opens. Call it again after loading a BLAS inside the scope.
     pub fn limit_blas_threads(&self) {
-        self.blas.set(Some(SingleThreadedBlas::hold()));
+        let hold = match self.blas.take() {
+            Some(mut hold) => {
+                hold.extend();
+                hold
+            }
+            None => SingleThreadedBlas::hold(),
+        };
+        self.blas.set(Some(hold));
     }
 }
 

@@ -9,8 +9,10 @@ use super::graph::Graph;
 use super::wait::Until;
 use crate::data::family::{self, Slots};
 use crate::data::slot::{Mode, Use};
+use crate::support::sanitizer;
 use crate::sync::lock;
 use crate::task::block::{Spec, TaskRef, flag};
+use crate::worker::sanitized;
 use crate::{Data, Error};
 
 impl<'s> Scope<'s, '_> {
@@ -44,7 +46,7 @@ impl<'s> Scope<'s, '_> {
     ) -> Result<R, Error> {
         let graph = self.graph;
         graph.enter(Location::caller())?;
-        let leaves = graph.ready_to_read(data.used(Mode::Read), &Spec::named("inspect"))?;
+        let leaves = graph.ready_to_read(data.used(Mode::Read), &Spec::of_call("inspect"))?;
         for &leaf in &leaves {
             graph.recall(leaf, Mode::Read);
             graph.set_commuting(leaf, false, true);
@@ -52,6 +54,7 @@ impl<'s> Scope<'s, '_> {
                 .history
                 .writer()
                 .map_or(Ok(()), |task| graph.wait(Until::Finished(task)))?;
+            sanitized::follow_writers(leaf);
         }
         graph.shared.failures.check_data(&leaves)?;
 
@@ -90,7 +93,7 @@ impl<'s> Scope<'s, '_> {
         T: ?Sized + ToOwned<Owned: Send> + Sync + 's,
     {
         let graph = self.graph;
-        let spec = Spec::named("fetch");
+        let spec = Spec::of_call("fetch");
         let copy = Arc::new(Mutex::new(None));
         let admitted = graph.admit(spec.location);
         let task = match admitted.and_then(|()| graph.ready_to_read(data.used(Mode::Read), &spec)) {
@@ -101,6 +104,7 @@ impl<'s> Scope<'s, '_> {
                     // SAFETY: D3; this task reads the datum, and nothing has spoiled it.
                     let read = |()| unsafe { &*data.slot().pointer::<T>() }.to_owned();
                     *lock(&copy) = Some(shared.failures.check_data(&leaves).map(read));
+                    sanitizer::release(Arc::as_ptr(&copy).addr());
                 };
                 // SAFETY: T3; `T` outlives `'s`.
                 Ok(unsafe { graph.borrowing_chore("fetch", flag::ALWAYS, uses.into_iter(), chore) })
@@ -115,7 +119,10 @@ impl Graph {
     /// Prepares a datum for the submitter to read, and gives its leaves.
     fn ready_to_read(&self, used: Use, spec: &Spec<'_>) -> Result<Slots, Error> {
         self.shared.failures.check()?;
-        self.prepare(&[used], spec).inspect_err(|error| self.fail(error.clone()))?;
+        let checked = self.check_not_recorded(used, spec);
+        checked
+            .and_then(|()| self.prepare(&[used], spec))
+            .inspect_err(|error| self.fail(error.clone()))?;
         Ok(family::leaves(used.slot))
     }
 }
@@ -144,6 +151,7 @@ impl<T> Ticket<'_, T> {
     pub fn wait(self) -> Result<T, Error> {
         self.graph.enter(Location::caller())?;
         self.graph.wait(Until::Finished(self.task?))?;
+        sanitizer::acquire(Arc::as_ptr(&self.copy).addr());
         let copy = lock(&self.copy).take();
         copy.unwrap_or_else(|| {
             Err(self.graph.shared.failures.check().expect_err("copying panicked"))

@@ -76,7 +76,7 @@ impl<'s> Scope<'s, '_> {
     /// real size. This lets the budget hold back producers that start from an empty value.
     #[track_caller]
     pub fn own_expecting<T: Payload + 's>(&'s self, value: T, bytes: u64) -> Data<'s, T> {
-        let (graph, spec) = (self.graph, Spec::named("own"));
+        let (graph, spec) = (self.graph, Spec::of_call("own"));
         let size = payload_bytes(&value);
         let charge = size.max(bytes);
         let reserved =
@@ -101,7 +101,7 @@ impl<'s> Scope<'s, '_> {
     /// after its last use. Any later use of the handle fails the scope, as does discarding a part.
     #[track_caller]
     pub fn discard<T: ?Sized>(&'s self, data: Data<'s, T>) {
-        let (graph, spec) = (self.graph, Spec::named("discard"));
+        let (graph, spec) = (self.graph, Spec::of_call("discard"));
         // Unlike a task this goes on in a failed scope, so that a loop there stays in flat memory.
         let checked = graph.enter(spec.location).and_then(|()| {
             graph.check(&[data.used(Mode::Write)], &spec)?;

@@ -104,7 +104,9 @@ impl<'s> Scope<'s, '_> {
             deterministic: lanes.is_some(),
             copy_count,
             // SAFETY: A1; the scope keeps the copies until it has run all its tasks.
-            copies: unsafe { Stable::new(std::mem::transmute::<&dyn Merge, &dyn Merge>(copies)) },
+            copies: unsafe {
+                Stable::new(std::mem::transmute::<&dyn Merge, &dyn Merge>(&*copies.for_tasks()))
+            },
             accesses: Cell::new(0),
             reserved: Cell::new((0, 0)),
             open: Cell::new(false),

@@ -12,7 +12,7 @@ use super::graph::{Gather, Graph};
 use super::wait::Until;
 use crate::data::family;
 use crate::data::slot::{Mode, Use};
-use crate::task::block::{TaskPtr, TaskRef, flag};
+use crate::task::block::{Spec, TaskPtr, TaskRef, flag};
 use crate::{Data, Error};
 
 pub(crate) struct OpenSection {
@@ -60,6 +60,7 @@ impl<'s> Scope<'s, '_> {
             }
         }
         let graph = self.graph;
+        graph.succeeded(graph.check_not_recording(&Spec::of_call("section")));
         let outer = graph.sections.borrow().last().map(|outer| Arc::clone(&outer.state));
         let (state, offset) = (SectionState::inside(outer), graph.offset(priority));
         let open = OpenSection {
@@ -84,7 +85,9 @@ impl<'s> Scope<'s, '_> {
     #[track_caller]
     pub fn recover<T: ?Sized>(&'s self, data: Data<'s, T>) {
         let graph = self.graph;
-        if graph.succeeded(graph.ready_to_restructure(data.used(Mode::Write), "recover")) {
+        if graph.succeeded(graph.check_not_recording(&Spec::of_call("recover")))
+            && graph.succeeded(graph.ready_to_restructure(data.used(Mode::Write), "recover"))
+        {
             graph.reset_reductions(data.slot());
             let leaves = family::leaves(data.slot());
             let writes: Vec<_> = leaves.iter().map(|&leaf| Use::of(leaf, Mode::Write)).collect();

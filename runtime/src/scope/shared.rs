@@ -18,8 +18,10 @@ use crate::core::Core;
 use crate::data::slot::SlotPtr;
 use crate::protocol::parker::Parker;
 use crate::protocol::returns::Returns;
+use crate::support::float_mode::FloatMode;
 use crate::sync::lock;
 use crate::task::block::Task;
+use crate::task::pool::Blocks;
 use crate::task::token::Token;
 use crate::worker::nest::Lineage;
 
@@ -41,6 +43,11 @@ pub(crate) struct Shared {
     pub(crate) number: AtomicU64,
     /// How many finished blocks a worker may hold before it returns them.
     pub(crate) batch: AtomicU32,
+    /// The opener's floating-point mode, which the tasks get.
+    float_mode: AtomicU64,
+    /// Tasks sealed, by this scope and those that it has served before. Only the submitter writes it.
+    pub(crate) submitted: CachePadded<AtomicU64>,
+    pub(crate) blocks: CachePadded<Blocks>,
     pub(crate) ready: Injector<Token>,
     pub(crate) returns: CachePadded<Returns<Task>>,
     pub(crate) budget: CachePadded<Budget>,
@@ -59,6 +66,9 @@ impl Shared {
             nested: AtomicBool::new(false),
             number: AtomicU64::new(0),
             batch: AtomicU32::new(1),
+            float_mode: AtomicU64::new(0),
+            submitted: CachePadded::default(),
+            blocks: CachePadded::default(),
             ready: Injector::new(),
             returns: CachePadded::new(Returns::new()),
             budget: CachePadded::default(),
@@ -71,6 +81,26 @@ impl Shared {
     #[inline]
     pub(crate) fn is_nested(&self) -> bool {
         self.nested.load(Relaxed)
+    }
+
+    /// Relaxed, here and below: it is set before any of the scope's tasks is published.
+    #[inline]
+    pub(crate) fn float_mode(&self) -> FloatMode {
+        FloatMode(self.float_mode.load(Relaxed))
+    }
+
+    pub(crate) fn set_float_mode(&self, mode: FloatMode) {
+        self.float_mode.store(mode.0, Relaxed);
+    }
+
+    /// Whether some task had not been returned a moment ago.
+    pub(crate) fn has_tasks(&self) -> bool {
+        self.submitted.load(Relaxed) > self.returns.count()
+    }
+
+    /// Whether the submitter is inside a wait.
+    pub(crate) fn has_waiter(&self) -> bool {
+        lock(&self.waiter).is_some()
     }
 
     /// The submitter calls this before it tests what it waits for. The lock orders the two

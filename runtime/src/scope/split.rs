@@ -180,7 +180,7 @@ impl Graph {
     /// Checks a change to a datum's parts as a write, and makes sure that the datum exists.
     #[track_caller]
     pub(super) fn ready_to_restructure(&self, whole: Use, name: &'static str) -> Result<(), Error> {
-        let spec = Spec::named(name);
+        let spec = Spec::of_call(name);
         self.admit(spec.location)?;
         self.check(&[whole], &spec)?;
         self.prepare(&[Use { mode: Mode::Read, ..whole }], &spec)

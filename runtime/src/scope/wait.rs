@@ -60,7 +60,7 @@ impl Graph {
     /// one replay of a large graph can overlap the next.
     pub(crate) fn make_room(&self, tasks: u64) -> Result<(), Error> {
         let window = self.shared.core.window.max(if tasks > 1 { 2 * tasks } else { 0 });
-        let wanted = self.submitted.get() + tasks;
+        let wanted = self.submitted() + tasks;
         if wanted > self.shared.returns.count() + window {
             // Waiting for a quarter of the window lets submission go on in bursts.
             let spare = (window / 4).saturating_sub(tasks);

@@ -14,6 +14,7 @@ use std::cell::{Cell, OnceCell, RefCell, UnsafeCell};
 use std::mem::MaybeUninit;
 use std::panic::Location;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use neardag_schedulers::placement::Place;
 use neardag_schedulers::{Costs, ZoneId};
@@ -75,6 +76,8 @@ pub(crate) mod flag {
 #[derive(Clone)]
 pub(crate) struct Spec<'s> {
     pub(crate) name: Cow<'s, str>,
+    /// Whether it describes a call on the scope, for that call's errors.
+    pub(crate) is_call: bool,
     pub(crate) priority: i64,
     pub(crate) cost: Option<f64>,
     /// With `flag::HINTED` or `flag::BOUND`.
@@ -88,6 +91,7 @@ impl<'s> Spec<'s> {
     pub(crate) fn named(name: impl Into<Cow<'s, str>>) -> Self {
         Self {
             name: name.into(),
+            is_call: false,
             priority: 0,
             cost: None,
             zone: None,
@@ -95,8 +99,14 @@ impl<'s> Spec<'s> {
         }
     }
 
+    /// Describes a call of the method `name`.
+    #[track_caller]
+    pub(crate) fn of_call(name: &'static str) -> Self {
+        Self { is_call: true, ..Self::named(name) }
+    }
+
     pub(crate) fn origin(&self) -> Origin {
-        Origin { name: self.name.to_string(), location: self.location }
+        Origin { name: self.name.to_string(), is_call: self.is_call, location: self.location }
     }
 }
 
@@ -119,7 +129,8 @@ pub(crate) struct Task {
     kind: Cell<&'static Kind>,
     pub(crate) scope: Stable<Shared>,
     priority: Cell<i64>,
-    flags: Cell<u32>,
+    /// Atomic only so that a stall report may read them; the owner alone writes.
+    flags: AtomicU32,
     zone: Cell<u16>,
     payload: UnsafeCell<Payload>,
 
@@ -233,7 +244,7 @@ impl Task {
             kind: Cell::new(&const { Kind::of::<()>() }),
             scope,
             priority: Cell::new(0),
-            flags: Cell::new(0),
+            flags: AtomicU32::new(0),
             zone: Cell::new(0),
             payload: UnsafeCell::new(Payload([MaybeUninit::uninit(); PAYLOAD_BYTES])),
             name: Cell::new(""),
@@ -251,7 +262,7 @@ impl Task {
         self.kind.set(&const { Kind::of::<J>() });
         self.priority.set(spec.priority);
         self.location.set(spec.location);
-        self.flags.set(0);
+        self.flags.store(0, Relaxed);
         match spec.name {
             Cow::Borrowed(name) => self.name.set(name),
             Cow::Owned(name) => {
@@ -343,7 +354,7 @@ impl Task {
 
     #[inline]
     pub(crate) fn flags(&self) -> u32 {
-        self.flags.get()
+        self.flags.load(Relaxed)
     }
 
     #[inline]
@@ -353,11 +364,11 @@ impl Task {
 
     #[inline]
     pub(crate) fn add_flags(&self, flags: u32) {
-        self.flags.set(self.flags() | flags);
+        self.flags.store(self.flags() | flags, Relaxed);
     }
 
     pub(crate) fn remove_flags(&self, flags: u32) {
-        self.flags.set(self.flags() & !flags);
+        self.flags.store(self.flags() & !flags, Relaxed);
     }
 
     #[inline]
@@ -393,7 +404,7 @@ impl Task {
     }
 
     pub(crate) fn origin(&self) -> Origin {
-        Origin { name: self.name().to_owned(), location: self.location() }
+        Origin { name: self.name().to_owned(), is_call: false, location: self.location() }
     }
 
     /// Makes `successor` wait for this task, and returns how many edges that took: one or none.
@@ -451,6 +462,12 @@ impl TaskRef {
     #[inline]
     pub(crate) fn new(block: TaskPtr) -> Self {
         Self { block, serial: block.serial.get() }
+    }
+
+    /// The task numbered `serial`, which `block` holds or once held.
+    #[inline]
+    pub(crate) fn in_block(block: TaskPtr, serial: u64) -> Self {
+        Self { block, serial }
     }
 
     /// The task, unless it finished so long ago that its block has been reused.

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use neardag_schedulers::{Completion, Placed, Task as _};
 
-use super::{TIMED, Worker, screen};
+use super::{SANITIZED, TIMED, Worker, sanitized, screen};
 use crate::arena::Stable;
 use crate::data::turn;
 use crate::error::{BoxError, catch};
@@ -69,6 +69,8 @@ impl Worker {
     fn enter(&self, scope: Stable<Shared>) {
         self.return_batch();
         self.context.scope.set(Some(scope));
+        scope.float_mode().apply();
+        crate::blas::limit_this_thread();
         // SAFETY: A1; it is part of the scope's state.
         self.context.lineage.set(Some(unsafe { Stable::new(&scope.lineage) }));
     }
@@ -95,7 +97,7 @@ impl Worker {
         self.site.counters.count_task();
         match Iteration::of(token) {
             Ok(mut iteration) => {
-                run_body(task, || iteration.run(&self.site));
+                self.run_body(task, || iteration.run(&self.site));
                 ran();
                 if iteration.end(|next| self.release(next, released)).is_none() {
                     return;
@@ -104,7 +106,7 @@ impl Worker {
             Err(_) => {
                 task.prefetch_successors();
                 // SAFETY: T1 and T2; the token is spent.
-                run_body(task, || unsafe { task.run(&self.site) });
+                self.run_body(task, || unsafe { task.run(&self.site) });
                 ran();
             }
         }
@@ -117,7 +119,7 @@ impl Worker {
         let task = token.task();
         let care = task.flags() & flag::NEEDS_CARE | task.scope.failures.status();
         match &self.pen {
-            Some(pen) if care | self.watchers & TIMED == 0 && pen.is_recording() => {
+            Some(pen) if care | self.watchers & (TIMED | SANITIZED) == 0 && pen.is_recording() => {
                 pen.begin_task(&token, false);
                 self.execute_plainly(token, released, || pen.end());
             }
@@ -140,17 +142,24 @@ impl Worker {
         let pen = self.pen.as_ref().filter(|pen| runs && pen.wants_task());
         pen.inspect(|pen| pen.begin_task(&token, true));
         let mut iteration = Iteration::of(token).ok();
-        run_body(task, || match &mut iteration {
-            Some(iteration) if runs => iteration.run(&self.site),
-            Some(_) => Ok(()),
-            // SAFETY: T1 and T2; the token is spent.
-            None if runs => unsafe { task.run(&self.site) },
-            None => {
+        let mut run = || {
+            self.run_body(task, || match &mut iteration {
+                Some(iteration) if runs => iteration.run(&self.site),
+                Some(_) => Ok(()),
                 // SAFETY: T1 and T2; the token is spent.
-                unsafe { task.discard() };
-                Ok(())
-            }
-        });
+                None if runs => unsafe { task.run(&self.site) },
+                None => {
+                    // SAFETY: T1 and T2; the token is spent.
+                    unsafe { task.discard() };
+                    Ok(())
+                }
+            })
+        };
+        if self.watchers & SANITIZED == 0 {
+            run();
+        } else {
+            sanitized::around(task, &self.site, run);
+        }
         pen.inspect(|pen| pen.end());
         if let Some((bytes, started)) = started {
             self.queue.borrow_mut().completed(&Completion::new(
@@ -261,6 +270,7 @@ impl Worker {
     /// Gives the finished blocks back to their submitter.
     #[inline(never)]
     pub(super) fn return_batch(&self) {
+        self.context.scope.set(None);
         let Some((first, last)) = self.batch.first.take().zip(self.batch.last.get()) else {
             return;
         };
@@ -271,14 +281,19 @@ impl Worker {
             scope.wake();
         }
     }
-}
 
-/// Runs `body` for `task`, and reports its error or panic.
-#[inline(always)]
-fn run_body(task: TaskPtr, body: impl FnOnce() -> Result<(), BoxError>) {
-    match catch(body) {
-        Ok(Ok(())) => {}
-        Ok(Err(error)) => screen::failed(task, error),
-        Err(panic) => screen::panicked(task, &panic),
+    /// Runs `body` for `task`, and reports its error or panic.
+    #[inline(always)]
+    fn run_body(&self, task: TaskPtr, body: impl FnOnce() -> Result<(), BoxError>) {
+        let counters = self.site.counters;
+        // An earlier task may have left another mode.
+        task.scope.float_mode().restore();
+        counters.set_running(task.as_ptr());
+        match catch(body) {
+            Ok(Ok(())) => {}
+            Ok(Err(error)) => screen::failed(task, error),
+            Err(panic) => screen::panicked(task, &panic),
+        }
+        counters.set_running(std::ptr::null_mut());
     }
 }

@@ -16,6 +16,7 @@ use super::Worker;
 use super::nest::{Forks, Lineage, Nest};
 use crate::arena::Stable;
 use crate::protocol::latch::Latch;
+use crate::support::float_mode::FloatMode;
 use crate::trace::record::Brief;
 
 /// The start of every `Half`.
@@ -24,6 +25,7 @@ struct Header {
     run: unsafe fn(NonNull<Header>),
     lineage: Lineage,
     owner: WorkerId,
+    float_mode: FloatMode,
     latch: Latch,
 }
 
@@ -114,6 +116,7 @@ impl Worker {
                 run: Half::<F, B>::run_stolen,
                 lineage: Lineage::under(self.lineage()),
                 owner: self.id,
+                float_mode: FloatMode::current(),
                 latch: Latch::new(),
             },
             closure: UnsafeCell::new(ManuallyDrop::new(b)),
@@ -154,8 +157,9 @@ impl Worker {
     pub(super) fn run_fork(&self, Fork(header): Fork) {
         // SAFETY: J1; the half lives until its latch is set, which is the last that we do to it.
         unsafe {
-            let Header { run, owner, .. } = *header.as_ptr();
+            let Header { run, owner, float_mode, .. } = *header.as_ptr();
             self.aside(Some(Stable::new(&(*header.as_ptr()).lineage)), || {
+                float_mode.apply();
                 self.during(Brief::Join, || run(header))
             });
             Latch::set(&raw const (*header.as_ptr()).latch, self.core.sleep.parker(owner.0));

@@ -7,6 +7,7 @@ mod execute;
 pub(crate) mod join;
 pub(crate) mod nest;
 pub(crate) mod outside;
+pub(crate) mod sanitized;
 pub(crate) mod screen;
 mod search;
 pub(crate) mod seat;
@@ -23,6 +24,8 @@ use crate::core::Core;
 use crate::numa::site::Site;
 use crate::scope::graph::Graph;
 use crate::scope::shared::Shared;
+use crate::support::float_mode::FloatMode;
+use crate::support::sanitizer;
 use crate::task::token::Token;
 use crate::trace::pen::Pen;
 use crate::trace::record::Brief;
@@ -30,6 +33,7 @@ use crate::trace::record::Brief;
 /// The policy wants each task's duration.
 const TIMED: u32 = 1;
 const TRACED: u32 = 2;
+const SANITIZED: u32 = 4;
 
 thread_local! {
     static CURRENT: Cell<*const Worker> = const { Cell::new(std::ptr::null()) };
@@ -40,7 +44,7 @@ pub(crate) struct Worker {
     pub(crate) id: WorkerId,
     core: Stable<Core>,
     queue: RefCell<Box<dyn Queue<Token>>>,
-    /// `TIMED` and `TRACED`, as a number that can be or-ed with a task's flags.
+    /// `TIMED`, `TRACED` and `SANITIZED`, as a number that can be or-ed with a task's flags.
     watchers: u32,
     pen: Option<Pen>,
     site: Site,
@@ -55,7 +59,8 @@ pub(crate) struct Worker {
 /// What the worker is in the middle of. Helping with other work sets it aside.
 #[derive(Default)]
 struct Context {
-    /// The scope of the running task, and of the batch.
+    /// The scope of the batch, for which the thread has been readied. Returning the batch clears it,
+    /// since the scope may then end, and its state serve another.
     scope: Cell<Option<Stable<Shared>>>,
     lineage: Cell<Option<Stable<Lineage>>>,
     /// The deque of the running job's joins, while it is in one.
@@ -76,7 +81,9 @@ impl Worker {
             id,
             core,
             queue: RefCell::new(queue),
-            watchers: (u32::from(timed) * TIMED) | (u32::from(core.tracer.is_some()) * TRACED),
+            watchers: (u32::from(timed) * TIMED)
+                | (u32::from(core.tracer.is_some()) * TRACED)
+                | (u32::from(sanitizer::is_present()) * SANITIZED),
             pen: core.tracer.as_ref().map(|tracer| Pen::new(tracer, id)),
             site: Site::new(core, id, core.crew.zone(id)),
             context: Context::default(),
@@ -121,11 +128,25 @@ impl Worker {
     fn aside(&self, lineage: Option<Stable<Lineage>>, code: impl FnOnce()) {
         self.return_batch();
         let context = &self.context;
-        let saved = (context.scope.take(), context.lineage.replace(lineage), context.forks.take());
+        let outer_lineage = context.lineage.replace(lineage);
+        let outer_forks = context.forks.take();
+        let outer_task = self.site.counters.running();
+        let tasks_mode = FloatMode::current();
         crate::error::never_unwind(code);
         self.return_batch();
-        context.scope.set(saved.0);
-        context.lineage.set(saved.1);
-        context.forks.set(saved.2);
+        context.lineage.set(outer_lineage);
+        context.forks.set(outer_forks);
+        self.site.counters.set_running(outer_task);
+        tasks_mode.apply();
+    }
+
+    /// Names the task that this thread is in. It neither allocates nor locks.
+    pub(crate) fn describe_running_task(out: &mut dyn std::fmt::Write) -> std::fmt::Result {
+        let running = Self::with_any(|worker| worker.map(|worker| worker.site.counters.running()));
+        // SAFETY: T1; this thread owns the task whose body it is in.
+        match running.and_then(|task| unsafe { task.as_ref() }) {
+            Some(task) => crate::error::describe(out, task.name(), false, task.location()),
+            None => out.write_str("a task"),
+        }
     }
 }

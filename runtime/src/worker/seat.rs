@@ -10,13 +10,15 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Condvar, Mutex, PoisonError};
 
-use corosensei::stack::DefaultStack;
 use neardag_topology::WorkerId;
 
 use super::Worker;
 use crate::arena::Stable;
 use crate::core::Core;
 use crate::scope::shared::Shared;
+use crate::support::float_mode::FloatMode;
+use crate::support::sanitizer;
+use crate::support::stack::SpareStack;
 use crate::sync::lock;
 
 const NOBODY: usize = usize::MAX;
@@ -37,7 +39,7 @@ struct State {
     /// Whether openers take a seat at all.
     lends: bool,
     /// The stack for an opener's tasks, unless one is using it.
-    stack: Option<DefaultStack>,
+    stack: Option<SpareStack>,
     /// The scope whose opener found its seat still taken.
     claimant: Option<Stable<Shared>>,
 }
@@ -45,20 +47,27 @@ struct State {
 /// A worker in an opener's hands.
 pub(crate) struct Loan {
     pub(crate) worker: Box<Worker>,
-    stack: DefaultStack,
+    stack: SpareStack,
 }
 
 impl Loan {
-    /// Runs `code` on a stack as large as a pool thread's.
+    /// Runs `code` on a stack as large as a pool thread's, and leaves the opener's mode as it was.
     #[inline]
     pub(crate) fn run(&mut self, code: impl FnOnce(&Worker)) {
-        corosensei::on_stack(&mut self.stack, || code(&self.worker));
+        let own_mode = FloatMode::current();
+        let guard = self.stack.guard().addresses();
+        let worker = &*self.worker;
+        // Tasks' frames lie where those of another opener's tasks did.
+        sanitizer::acquire(guard.start);
+        self.stack.run(|| worker.core.watch_stack(guard.clone(), || code(worker)));
+        sanitizer::release(guard.start);
+        own_mode.apply();
     }
 }
 
 impl Seat {
     /// Without a stack, no worker is ever lent.
-    pub(crate) fn new(workers: usize, stack: Option<DefaultStack>) -> Self {
+    pub(crate) fn new(workers: usize, stack: Option<SpareStack>) -> Self {
         let (vacant, lends) = ((0..workers).map(|_| None).collect(), stack.is_some());
         Self {
             lent: AtomicUsize::new(NOBODY),
@@ -70,6 +79,10 @@ impl Seat {
     #[inline]
     pub(crate) fn is_lent(&self, worker: WorkerId) -> bool {
         self.lent.load(Relaxed) == worker.0
+    }
+
+    pub(crate) fn is_any_lent(&self) -> bool {
+        self.lent.load(Relaxed) < CLOSED
     }
 
     #[inline]

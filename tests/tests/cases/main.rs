@@ -1,5 +1,5 @@
 //! Situations that break task runtimes. A test's prefix is its case: `m` for the machine, `a` for
-//! life inside an application, and `g` for graphs.
+//! life inside an application, `g` for graphs, `w` for a wrong result and `e` for a wrong cause.
 
 mod application;
 mod failure;
@@ -7,9 +7,12 @@ mod graphs;
 mod inherited;
 mod machine;
 mod memory;
+mod misuse;
 mod nesting;
 mod numa;
 mod policy;
+mod stalls;
+mod surroundings;
 mod tracing;
 
 /// A runtime whose only worker is this thread, so that no task starts before it waits. On a new runtime,

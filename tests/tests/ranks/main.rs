@@ -2,6 +2,7 @@
 
 mod data;
 mod failure;
+mod local_data;
 mod model;
 mod program;
 mod progress;

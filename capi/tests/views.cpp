@@ -1,0 +1,61 @@
+// A task writes just the values of the view that was lent, however those lie in memory.
+#include <Eigen/Core>
+#include <neardag.hpp>
+
+#include <cassert>
+#include <numeric>
+#include <unistd.h>
+
+// Some view of another library's, which says nothing of its layout but this.
+struct EveryOther {
+    double *first;
+    double *data() const { return first; }
+    std::size_t size() const { return 4; }
+    std::size_t stride() const { return 2; }
+};
+
+static const auto number = [](auto values) { std::iota(values.begin(), values.end(), 1); };
+
+// Whether numbering a view in a task does what numbering it directly does.
+template <class Matrix, class Pick> static bool is_exact(const neardag::Runtime &rt, Pick pick) {
+    Matrix lent = Matrix::Zero(4, 4), expected = Matrix::Zero(4, 4);
+    auto view = pick(lent), direct = pick(expected);
+    rt.scope([&](neardag::Scope &s) { s.submit(number, s.lend(view).write()); });
+    number(direct.template reshaped<Eigen::AutoOrder>());
+    return lent == expected;
+}
+
+template <class Code> static bool throws(const char *words, Code code) {
+    try {
+        code();
+    } catch (const neardag::Error &error) {
+        return std::string(error.what()).find(words) != std::string::npos;
+    }
+    return false;
+}
+
+int main(int, char **arguments) {
+    using ByColumn = Eigen::MatrixXd;
+    using ByRow = Eigen::Matrix<double, -1, -1, Eigen::RowMajor>;
+    neardag::Runtime rt(std::string("trace=") + arguments[1] + "/run.json");
+    assert(is_exact<ByColumn>(rt, [](auto &a) { return a.block(2, 0, 2, 2); }));
+    assert(is_exact<ByRow>(rt, [](auto &a) { return a.block(1, 1, 3, 2); }));
+    assert(is_exact<ByColumn>(rt, [](auto &a) { return a.row(1); }));
+    assert(is_exact<ByColumn>(rt, [](auto &a) { return a.diagonal(); }));
+
+    ByColumn a = ByColumn::Zero(4, 4);
+    auto columns = a.block(0, 1, 4, 2);
+    double array[8] = {}, spaced[8] = {};
+    EveryOther every_other{spaced};
+    rt.scope([&](neardag::Scope &s) {
+        s.submit([&](auto values) { assert(values.data() == &a(0, 1) && values.size() == 8); }, s.lend(columns).read());
+        s.submit(number, s.lend(array).write());
+        s.submit(number, s.lend(every_other).write());
+    });
+    assert(array[7] == 8 && spaced[6] == 4 && spaced[1] == 0);
+
+    auto block = a.block(0, 0, 2, 2), overlapping = a.block(1, 1, 2, 2);
+    assert(throws("overlaps", [&] { rt.scope([&](neardag::Scope &s) { s.lend(block), s.lend(overlapping); }); }));
+
+    assert(rmdir(arguments[1]) == 0 && throws("cannot write the trace", [&] { rt.close(); }));
+}

@@ -1,0 +1,30 @@
+//! What changes when the host is written in another language, and reaches us through a binding.
+#![forbid(unsafe_code)]
+
+use std::panic::Location;
+use std::sync::OnceLock;
+
+use super::sanitizer;
+
+static BINDING_FOLDER: OnceLock<&'static str> = OnceLock::new();
+
+/// Says that the program calls us through a binding, whose source is in `folder`. Messages then
+/// give no place in that folder, and a program that was built with ThreadSanitizer is told how its
+/// tasks are ordered. It must come before the first runtime.
+pub fn declare_binding(folder: &'static str) {
+    BINDING_FOLDER.get_or_init(|| {
+        sanitizer::look_for_it();
+        folder
+    });
+}
+
+pub(crate) fn is_host_foreign() -> bool {
+    BINDING_FOLDER.get().is_some()
+}
+
+/// Whether `location` is in the user's code, and not in ours or a binding's.
+pub(crate) fn is_users(location: &Location<'_>) -> bool {
+    let own_folder = file!().trim_end_matches("support/foreign.rs");
+    let is_within = |folder: &str| location.file().starts_with(folder);
+    !is_within(own_folder) && !BINDING_FOLDER.get().is_some_and(|folder| is_within(folder))
+}

@@ -1,0 +1,260 @@
+//! Explains a task's stack overflow in one line, before the process dies of it.
+//!
+//! This is the only signal that the library takes, and it leaves a host's own handler alone. The
+//! handlers that Rust and gfortran install in every program only report a crash, so ours goes in
+//! front of those. It puts the earlier handler back and returns, and the fault then happens again.
+//!
+//! X1. A thread's value for `WATCH_KEY` is null, or points to a `Watch` in one of its live frames.
+//! X2. `PREVIOUS` is written only while our handler is not installed.
+
+use std::cell::{OnceCell, UnsafeCell};
+use std::ffi::{CStr, c_int, c_void};
+use std::fmt;
+use std::mem::zeroed;
+use std::ops::Range;
+use std::ptr::{null, null_mut};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicUsize};
+
+use corosensei::stack::{DefaultStack, Stack};
+
+/// Room for our handler, and for any other that asks for the signal stack.
+const SIGNAL_STACK_BYTES: usize = 256 << 10;
+const NO_KEY: u32 = u32::MAX;
+
+/// Unlike a `thread_local!` of a loaded library, a key is read without allocating.
+static WATCH_KEY: AtomicU32 = AtomicU32::new(NO_KEY);
+/// How many `Handler`s live; or `CHANGING`, while the first or the last calls `sigaction`.
+static USERS: AtomicUsize = AtomicUsize::new(0);
+const CHANGING: usize = usize::MAX;
+
+struct Previous(UnsafeCell<libc::sigaction>);
+
+// SAFETY: X2.
+unsafe impl Sync for Previous {}
+
+// SAFETY: zeros are the default action.
+static PREVIOUS: Previous = Previous(UnsafeCell::new(unsafe { zeroed() }));
+
+/// Writes the line. It runs in a signal handler, so it must neither allocate nor lock.
+pub(crate) type Explain<'a> = dyn Fn(&mut dyn fmt::Write) -> fmt::Result + 'a;
+
+struct Watch<'a> {
+    guard: Range<usize>,
+    explain: &'a Explain<'a>,
+}
+
+/// While one of these lives, our handler is installed.
+pub(crate) struct Handler(());
+
+impl Handler {
+    /// `None` if the host handles SIGSEGV itself.
+    pub(crate) fn install() -> Option<Self> {
+        let users = begin_change()?;
+        let installed = users > 0 || take_signal();
+        // Release: pairs with `begin_change`.
+        USERS.store(users + usize::from(installed), Release);
+        installed.then(|| Self(()))
+    }
+
+    /// Runs `code`, during which a fault in `guard` on this thread calls `explain`.
+    #[inline]
+    pub(crate) fn watch(&self, guard: Range<usize>, explain: &Explain<'_>, code: impl FnOnce()) {
+        _ = SIGNAL_STACK.try_with(|stack| _ = stack.get_or_init(SignalStack::unless_there_is_one));
+        let key = WATCH_KEY.load(Relaxed);
+        let watch = Watch { guard, explain };
+        // SAFETY: X1; the value is put back before `watch` ends, as `code` cannot unwind.
+        unsafe {
+            let outer = libc::pthread_getspecific(key);
+            libc::pthread_setspecific(key, (&raw const watch).cast());
+            crate::error::never_unwind(code);
+            libc::pthread_setspecific(key, outer);
+        }
+    }
+}
+
+impl Drop for Handler {
+    fn drop(&mut self) {
+        let Some(users) = begin_change() else { return };
+        if users == 1 && action_on(libc::SIGSEGV).sa_sigaction == our_handler() {
+            put_previous_back();
+        }
+        // Release: pairs with `begin_change`.
+        USERS.store(users - 1, Release);
+    }
+}
+
+/// Takes `USERS` for the caller alone. It gives up in a child that was forked during a change.
+fn begin_change() -> Option<usize> {
+    const MOST_TRIES: usize = 100_000;
+    (0..MOST_TRIES).find_map(|_| {
+        // Acquire: pairs with the store that ended the last change.
+        let users = USERS.swap(CHANGING, Acquire);
+        if users == CHANGING {
+            std::thread::yield_now();
+        }
+        (users != CHANGING).then_some(users)
+    })
+}
+
+fn our_handler() -> libc::sighandler_t {
+    on_fault as extern "C" fn(_, _, _) as _
+}
+
+fn action_on(signal: c_int) -> libc::sigaction {
+    // SAFETY: zeros are a valid action, and this only reads the present one.
+    unsafe {
+        let mut action = zeroed();
+        libc::sigaction(signal, null(), &mut action);
+        action
+    }
+}
+
+/// Installs our handler, and returns whether it has.
+fn take_signal() -> bool {
+    let previous = action_on(libc::SIGSEGV);
+    if previous.sa_sigaction == our_handler() {
+        // A host that replaced ours for a while has put it back.
+        return true;
+    }
+    if previous.sa_sigaction != libc::SIG_DFL && !is_of_a_language(&previous) {
+        return false;
+    }
+    // SAFETY: X2, and each pointer is to a valid value.
+    unsafe {
+        if WATCH_KEY.load(Relaxed) == NO_KEY {
+            let mut key = 0;
+            if libc::pthread_key_create(&mut key, None) != 0 {
+                return false;
+            }
+            WATCH_KEY.store(key, Relaxed);
+        }
+        PREVIOUS.0.get().write(previous);
+        let flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
+        let ours = libc::sigaction { sa_sigaction: our_handler(), sa_flags: flags, ..zeroed() };
+        libc::sigaction(libc::SIGSEGV, &ours, null_mut()) == 0
+    }
+}
+
+fn put_previous_back() {
+    // SAFETY: X2; the kernel gave us this action.
+    unsafe { libc::sigaction(libc::SIGSEGV, PREVIOUS.0.get(), null_mut()) };
+}
+
+/// Whether `action` is the one that gfortran's or Rust's runtime installs before `main`.
+fn is_of_a_language(action: &libc::sigaction) -> bool {
+    let object_of = |address: usize| {
+        // SAFETY: zeros are valid here, and the loader only compares the address.
+        unsafe {
+            let mut object: libc::Dl_info = zeroed();
+            let found = libc::dladdr(std::ptr::without_provenance(address), &mut object) != 0;
+            (found && !object.dli_fname.is_null()).then_some(object)
+        }
+    };
+    let Some(object) = object_of(action.sa_sigaction) else { return false };
+    // SAFETY: the loader's names are C strings.
+    let file = unsafe { CStr::from_ptr(object.dli_fname) }.to_string_lossy();
+    if file.rsplit('/').next().is_some_and(|name| name.starts_with("libgfortran")) {
+        return true;
+    }
+    // Rust's has no symbol. It lies beside the rest of `std`, and serves SIGBUS too.
+    let rusts_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
+    let standard_library = object_of(std::process::abort as fn() -> ! as usize);
+    !super::foreign::is_host_foreign()
+        && action.sa_flags & rusts_flags == rusts_flags
+        && action.sa_sigaction == action_on(libc::SIGBUS).sa_sigaction
+        && standard_library.is_some_and(|library| library.dli_fbase == object.dli_fbase)
+}
+
+extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
+    // SAFETY: the kernel passes a valid record; X1.
+    let (info, watch) = unsafe {
+        (&*info, libc::pthread_getspecific(WATCH_KEY.load(Relaxed)).cast::<Watch<'_>>().as_ref())
+    };
+    let was_sent = info.si_code <= 0;
+    // SAFETY: the record is valid, though only a fault's address means anything.
+    let address = unsafe { info.si_addr() }.addr();
+    if let Some(watch) = watch.filter(|watch| !was_sent && watch.guard.contains(&address)) {
+        let mut line = Line { bytes: [0; _], len: 0 };
+        _ = (watch.explain)(&mut line);
+        line.print();
+    }
+    put_previous_back();
+    if was_sent {
+        // SAFETY: it has no conditions. A signal from `kill` would not come again by itself.
+        unsafe { libc::raise(signal) };
+    }
+}
+
+/// Text that is written with one call, so that it does not mingle with another thread's.
+struct Line {
+    bytes: [u8; 1024],
+    len: usize,
+}
+
+impl Line {
+    fn print(mut self) {
+        self.bytes[self.len] = b'\n';
+        // SAFETY: that many bytes have been filled.
+        unsafe { libc::write(libc::STDERR_FILENO, self.bytes.as_ptr().cast(), self.len + 1) };
+    }
+}
+
+impl fmt::Write for Line {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        let fitting = text.len().min(self.bytes.len() - 1 - self.len);
+        self.bytes[self.len..][..fitting].copy_from_slice(&text.as_bytes()[..fitting]);
+        self.len += fitting;
+        Ok(())
+    }
+}
+
+thread_local! {
+    static SIGNAL_STACK: OnceCell<Option<SignalStack>> = const { OnceCell::new() };
+}
+
+/// Where the handler runs, since the thread's own stack is full. It lasts as long as its thread.
+struct SignalStack(DefaultStack);
+
+fn present_signal_stack() -> libc::stack_t {
+    // SAFETY: zeros are valid here, and this only reads the present setting.
+    unsafe {
+        let mut present = zeroed();
+        libc::sigaltstack(null(), &mut present);
+        present
+    }
+}
+
+impl SignalStack {
+    #[cold]
+    fn unless_there_is_one() -> Option<Self> {
+        if present_signal_stack().ss_flags & libc::SS_DISABLE == 0 {
+            return None;
+        }
+        let stack = Self(DefaultStack::new(SIGNAL_STACK_BYTES).ok()?);
+        let setting =
+            libc::stack_t { ss_sp: stack.start(), ss_flags: 0, ss_size: SIGNAL_STACK_BYTES };
+        // SAFETY: the memory stays until `drop` has withdrawn it.
+        unsafe { libc::sigaltstack(&setting, null_mut()) };
+        Some(stack)
+    }
+
+    fn start(&self) -> *mut c_void {
+        std::ptr::without_provenance_mut(self.0.base().get() - SIGNAL_STACK_BYTES)
+    }
+}
+
+impl Drop for SignalStack {
+    fn drop(&mut self) {
+        let present = present_signal_stack();
+        if present.ss_sp == self.start() {
+            // SAFETY: it only withdraws our own stack.
+            unsafe {
+                libc::sigaltstack(
+                    &libc::stack_t { ss_flags: libc::SS_DISABLE, ..present },
+                    null_mut(),
+                )
+            };
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! Talks to the ThreadSanitizer of a C, C++ or Fortran host.
+//!
+//! This library is not instrumented, so the sanitizer sees none of its atomics, but does see its
+//! calls of `memcpy` and `free`. We therefore state each ordering that the program may rely on, and
+//! have the sanitizer ignore a thread while that is in our code. Without one, every call here does
+//! nothing.
+//!
+//! Y1. `CALLS` holds the sanitizer's functions, with the signatures of its public interface.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::marker::PhantomData;
+use std::ptr::{NonNull, without_provenance};
+use std::sync::OnceLock;
+
+use crate::platform::Library;
+
+type Synchronise = extern "C" fn(address: *const c_void);
+type Annotate = extern "C" fn(file: *const c_char, line: c_int);
+
+struct Calls {
+    acquire: Synchronise,
+    release: Synchronise,
+    begin_ignoring: Annotate,
+    end_ignoring: Annotate,
+}
+
+static CALLS: OnceLock<Calls> = OnceLock::new();
+
+pub(super) fn look_for_it() {
+    let program = Library::loaded(|_| false);
+    let find = |name: &CStr| program.first()?.symbol(name);
+    // SAFETY: Y1.
+    let synchronise =
+        |name| Some(unsafe { std::mem::transmute::<NonNull<c_void>, Synchronise>(find(name)?) });
+    // SAFETY: Y1.
+    let annotate =
+        |name| Some(unsafe { std::mem::transmute::<NonNull<c_void>, Annotate>(find(name)?) });
+    let calls = || {
+        Some(Calls {
+            acquire: synchronise(c"__tsan_acquire")?,
+            release: synchronise(c"__tsan_release")?,
+            // The sanitizer has one count for ignored reads and writes.
+            begin_ignoring: annotate(c"AnnotateIgnoreWritesBegin")?,
+            end_ignoring: annotate(c"AnnotateIgnoreWritesEnd")?,
+        })
+    };
+    if let Some(calls) = calls() {
+        _ = CALLS.set(calls);
+    }
+}
+
+/// Whether the program runs under ThreadSanitizer.
+#[inline]
+pub fn is_present() -> bool {
+    CALLS.get().is_some()
+}
+
+/// Orders what this thread has done before whatever follows an [`acquire`] of `address`.
+#[inline]
+pub(crate) fn release(address: usize) {
+    if let Some(calls) = CALLS.get() {
+        (calls.release)(without_provenance(address));
+    }
+}
+
+/// Orders what this thread will do after every [`release`] of `address` so far.
+#[inline]
+pub(crate) fn acquire(address: usize) {
+    if let Some(calls) = CALLS.get() {
+        (calls.acquire)(without_provenance(address));
+    }
+}
+
+/// Marks a stretch of one thread as being in the library, or as a call back into the program.
+#[derive(Debug)]
+#[must_use = "the stretch ends when this is dropped"]
+pub struct Stretch {
+    end: Option<Annotate>,
+    thread: PhantomData<*const ()>,
+}
+
+impl Stretch {
+    /// The thread comes from the program's code into ours, which the sanitizer is to ignore.
+    #[inline]
+    pub fn in_library() -> Self {
+        Self::begin(CALLS.get().map(|calls| [calls.begin_ignoring, calls.end_ignoring]))
+    }
+
+    /// The thread goes from our code to the program's, which the sanitizer is to check.
+    #[inline]
+    pub fn in_program() -> Self {
+        Self::begin(CALLS.get().map(|calls| [calls.end_ignoring, calls.begin_ignoring]))
+    }
+
+    #[inline]
+    fn begin(calls: Option<[Annotate; 2]>) -> Self {
+        if let Some([begin, _]) = calls {
+            begin(c"neardag".as_ptr(), 0);
+        }
+        Self { end: calls.map(|[_, end]| end), thread: PhantomData }
+    }
+}
+
+impl Drop for Stretch {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(end) = self.end {
+            end(c"neardag".as_ptr(), 0);
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! Shared tasks that write local data, which each rank has for itself.
+
+use neardag::ranks::SharedScope;
+use neardag::{Data, Error, ErrorKind, Runtime};
+use neardag_tests::job::Job;
+
+use crate::{builder, words};
+
+const THREE: Job = Job { ranks: 3, victim: None, over_tcp: false };
+
+type Prelude = for<'s, 'env> fn(SharedScope<'s, 'env>, Data<'s, [u64]>);
+
+/// Lets `prelude` write two local words, of which a task on each rank then copies the last.
+fn spread(rt: &Runtime, prelude: Prelude) -> Result<Vec<u64>, Error> {
+    let mut local = [0; 2];
+    rt.world()?.scope(|s| {
+        let local = s.local().lend(&mut local[..]);
+        prelude(s, local);
+        let x = words(s, 1);
+        for key in 0..3 {
+            s.task("reader")
+                .submit((local.read(), x.get(key).write()), |(local, x)| x[0] = local[1]);
+        }
+        (0..3).map(|key| s.inspect(x.get(key), |x| x[0])).collect()
+    })?
+}
+
+#[test]
+fn w3_a_rank_may_not_use_local_data_whose_writer_it_dropped() {
+    let preludes: [Prelude; 7] = [
+        |s, local| s.task("writer").submit(local.write(), |local| local[1] = 2),
+        |s, local| {
+            s.task("writer").submit(s.local().split(local, 1)[1].write(), |part| part[0] = 2)
+        },
+        |s, local| s.task("writer").on_rank(1).submit(local.commute(), |local| local[1] = 2),
+        |s, local| {
+            s.task("writer")
+                .submit((words(s, 1).get(2).read(), local.write()), |(_, local)| local[1] = 2)
+        },
+        |s, local| {
+            s.replay(
+                &s.record(|r| r.task("writer").submit(local.write(), |local, _| local[1] = 2)),
+                2,
+            )
+        },
+        |s, local| {
+            let task = s.task("writer");
+            if task.concerns(&local.write()) {
+                task.submit(local.write(), |local| local[1] = 2);
+            }
+        },
+        |s, local| {
+            s.task("writer").submit(local.write(), |local| local[0] = 2);
+            let x = words(s, 1).get(1);
+            s.task("reader").submit((x.write(), local.write()), |(_, local)| local[1] = local[0]);
+        },
+    ];
+    THREE.run(|_| {
+        let rt = builder().build().unwrap();
+        for prelude in preludes {
+            let error = spread(&rt, prelude).unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::Misuse, "{error}");
+            for words in ["\"reader\"", "uses local data on rank", "\"writer\"", "`local()`"] {
+                assert!(error.to_string().contains(words), "{error}");
+            }
+        }
+    });
+}
+
+#[test]
+fn w3_each_ranks_own_writes_and_tasks_for_rank_zero_alone_still_work() {
+    let preludes: [Prelude; 4] = [
+        |s, local| s.local().submit(local.write(), |local| local[1] = 2),
+        |s, local| {
+            (0..3).for_each(|rank| {
+                s.task("").on_rank(rank).submit(local.write(), |local| local[1] = 2)
+            })
+        },
+        |s, local| {
+            let x = words(s, 1);
+            (0..6).for_each(|key| {
+                s.submit((x.get(key).read(), local.write()), |(_, count)| count[1] += 1)
+            });
+        },
+        |s, local| {
+            s.submit(local.write(), |log| log[0] = 7);
+            s.submit(local.read(), |log| assert_eq!(log[0], 7));
+            assert_eq!(
+                s.local().inspect(local, |log| log[0]).unwrap(),
+                if s.rank() == 0 { 7 } else { 0 }
+            );
+            s.local().submit(local.write(), |local| local.fill(2));
+        },
+    ];
+    THREE.run(|_| {
+        let rt = builder().build().unwrap();
+        for prelude in preludes {
+            assert_eq!(spread(&rt, prelude).unwrap(), [2; 3]);
+        }
+    });
+}
