@@ -1,30 +1,26 @@
-//! Kernels from faer.
+//! Kernels that rest on faer's matrix product. A solve and a Cholesky factorisation halve their triangle
+//! until it is small, so that most of the work is in products.
 #![forbid(unsafe_code)]
 
-use std::ops::Range;
+use pulp::Arch;
 
-use faer::dyn_stack::{MemBuffer, MemStack};
-use faer::linalg::cholesky::llt::factor::{LltError, cholesky_in_place, cholesky_in_place_scratch};
-use faer::linalg::matmul::matmul_with_conj;
-use faer::linalg::triangular_solve as solve;
-use faer::traits::ComplexField;
-use faer::{Accum, Conj, MatMut, MatRef, Par};
-
+use super::columns::{self, Combine, Lanes, entry};
 use super::view::{View, ViewMut};
-use super::{Diagonal, Op, Operand, Routines, Shape, Side};
-use crate::Scalar;
+use super::{Diagonal, Op, Operand, Routines, Shape, Side, engine};
 
 /// A triangle is updated so many columns at a time.
 const STRIP: usize = 16;
+/// The engine packs a transposed left operand, which for so few rows costs more than the product.
+const FEW_ROWS: usize = 4;
+
+/// Up to this order, a triangle is solved or factored a column at a time. It is not tuned.
+const SMALL_ORDER: usize = 16;
+/// Up to this order, transposing the right-hand sides costs more than vectors gain.
+const TINY_ORDER: usize = 4;
 
 pub(crate) struct Faer;
 
-fn operand<T>((op, view): Operand<'_, T>) -> (MatRef<'_, T>, Conj) {
-    let conjugate = if op == Op::Adjoint { Conj::Yes } else { Conj::No };
-    (if op == Op::Plain { view.matrix() } else { view.matrix().transpose() }, conjugate)
-}
-
-impl<T: Scalar + ComplexField> Routines<T> for Faer {
+impl<T: Lanes> Routines<T> for Faer {
     fn multiply(
         &self,
         alpha: T,
@@ -33,53 +29,246 @@ impl<T: Scalar + ComplexField> Routines<T> for Faer {
         c: ViewMut<'_, T>,
         lower: bool,
     ) {
-        let ((a, conj_a), (b, conj_b), mut c) = (operand(a), operand(b), c.matrix());
-        let add = |c: MatMut<'_, T>, rows, cols| {
-            let (a, b) = (a.get::<Range<_>, _>(rows, ..), b.get::<_, Range<_>>(.., cols));
-            matmul_with_conj(c, Accum::Add, a, conj_a, b, conj_b, alpha, Par::Seq);
-        };
-        let (rows, cols) = c.shape();
-        if !lower {
-            return add(c, 0..rows, 0..cols);
-        }
-        // faer 0.24's own product into a triangle gives wrong entries for complex types.
-        for strip in (0..cols).step_by(STRIP).map(|first| first..cols.min(first + STRIP)) {
-            let mut square = [T::default(); STRIP * STRIP];
-            let mut square = MatMut::from_column_major_slice_mut(
-                &mut square[..strip.len().pow(2)],
-                strip.len(),
-                strip.len(),
-            );
-            let mut corner = c.as_mut().get_mut(strip.clone(), strip.clone());
-            square.copy_from_triangular_lower(corner.as_ref());
-            add(square.as_mut(), strip.clone(), strip.clone());
-            corner.copy_from_triangular_lower(square.as_ref());
-            add(c.as_mut().get_mut(strip.end.., strip.clone()), strip.end..rows, strip);
-        }
+        let (rows, terms) = a.0.apply((a.1.rows, a.1.cols));
+        assert!(rows == c.rows && b.0.apply((b.1.rows, b.1.cols)) == (terms, c.cols));
+        if lower { add_to_triangle(alpha, a, b, c) } else { add(alpha, a, b, c) }
     }
 
     fn solve(&self, shape: Shape, a: View<'_, T>, b: ViewMut<'_, T>) {
-        let ((a, conjugate), b) = (operand((shape.op, a)), b.matrix());
-        // `X A = B` is `Aᵀ Xᵀ = Bᵀ`.
-        let (a, b) =
-            if shape.side == Side::Left { (a, b) } else { (a.transpose(), b.transpose_mut()) };
-        let solve = match (shape.acts_as_lower(), shape.diagonal) {
-            (true, Diagonal::Stored) => solve::solve_lower_triangular_in_place_with_conj,
-            (true, Diagonal::Unit) => solve::solve_unit_lower_triangular_in_place_with_conj,
-            (false, Diagonal::Stored) => solve::solve_upper_triangular_in_place_with_conj,
-            (false, Diagonal::Unit) => solve::solve_unit_upper_triangular_in_place_with_conj,
-        };
-        solve(a, conjugate, b, Par::Seq);
+        let order = if shape.side == Side::Left { b.rows } else { b.cols };
+        assert!((a.rows, a.cols) == (order, order));
+        match shape.side {
+            Side::Right => solve_from_right(shape, (shape.op, a), b),
+            Side::Left if order <= TINY_ORDER => substitute_each(shape, a, b),
+            Side::Left if b.cols == 1 => solve_column(shape, a, &mut b.values[..order]),
+            Side::Left => {
+                let mut turned = vec![T::default(); order * b.cols];
+                let mut turned = ViewMut::of(&mut turned, b.cols);
+                transpose(b.as_view(), turned.reborrow());
+                solve_transposed(shape, a, turned.reborrow());
+                transpose(turned.as_view(), b);
+            }
+        }
     }
 
     fn cholesky(&self, a: ViewMut<'_, T>) -> Result<(), usize> {
-        let needed = cholesky_in_place_scratch::<T>(a.rows, Par::Seq, Default::default());
-        let mut scratch = MemBuffer::new(needed);
-        let stack = MemStack::new(&mut scratch);
-        match cholesky_in_place(a.matrix(), Default::default(), Par::Seq, stack, Default::default())
-        {
-            Ok(_) => Ok(()),
-            Err(LltError::NonPositivePivot { index }) => Err(index),
+        assert!(a.rows == a.cols);
+        cholesky(a)
+    }
+}
+
+/// `c += alpha a b`.
+fn add<T: Lanes>(alpha: T, a: Operand<'_, T>, b: Operand<'_, T>, c: ViewMut<'_, T>) {
+    let is_thin = c.cols == 1 || !engine::is_available();
+    match a.0 {
+        Op::Plain if is_thin || a.1.cols == 1 => columns::add_columns(alpha, a.1, b, c),
+        Op::Transposed | Op::Adjoint if is_thin || c.rows <= FEW_ROWS => {
+            columns::add_dots(alpha, a, b, c)
+        }
+        _ => engine::multiply(alpha, a, b, c),
+    }
+}
+
+/// The part of an operand that has `size` rows and columns, from the entry `corner` on.
+fn part<T>(
+    (op, view): Operand<'_, T>,
+    corner: (usize, usize),
+    size: (usize, usize),
+) -> Operand<'_, T> {
+    let (row, col) = op.apply(corner);
+    let (rows, cols) = op.apply(size);
+    (op, View { values: &view.values[col * view.stride + row..], rows, cols, stride: view.stride })
+}
+
+/// `c += alpha a b` in the lower triangle. The engine's own product into a triangle gives wrong
+/// entries for complex types.
+fn add_to_triangle<T: Lanes>(alpha: T, a: Operand<'_, T>, b: Operand<'_, T>, c: ViewMut<'_, T>) {
+    let (_, terms) = a.0.apply((a.1.rows, a.1.cols));
+    let mut above = [T::default(); STRIP * STRIP];
+    for first in (0..c.cols).step_by(STRIP) {
+        let rows = c.rows - first;
+        let cols = STRIP.min(c.cols - first);
+        let values = &mut c.values[first * c.stride + first..];
+        // The product overwrites the strip's corner above the diagonal, which is then put back.
+        for col in 1..cols {
+            above[col * STRIP..][..col].copy_from_slice(&values[col * c.stride..][..col]);
+        }
+        let strip = ViewMut { values, rows, cols, stride: c.stride };
+        add(alpha, part(a, (first, 0), (rows, terms)), part(b, (0, first), (terms, cols)), strip);
+        for col in 1..cols {
+            values[col * c.stride..][..col].copy_from_slice(&above[col * STRIP..][..col]);
         }
     }
+}
+
+fn transpose<T: Lanes>(from: View<'_, T>, to: ViewMut<'_, T>) {
+    const BLOCK: usize = 8;
+    for first in (0..to.rows).step_by(BLOCK) {
+        let rows = BLOCK.min(to.rows - first);
+        for col in 0..to.cols {
+            for (row, value) in to.values[col * to.stride + first..][..rows].iter_mut().enumerate()
+            {
+                *value = from.values[(first + row) * from.stride + col];
+            }
+        }
+    }
+}
+
+/// Solves `op(A) X = B` as `Xᵀ op(A)ᵀ = Bᵀ`, given `Bᵀ`.
+fn solve_transposed<T: Lanes>(shape: Shape, a: View<'_, T>, b: ViewMut<'_, T>) {
+    // No operand is conjugated without being transposed, so an adjoint's equation is conjugated whole.
+    let conjugate = |values: &mut [T]| {
+        if T::IS_COMPLEX && shape.op == Op::Adjoint {
+            values.iter_mut().for_each(|value| *value = value.conjugate());
+        }
+    };
+    let values = &mut b.values[..b.rows * b.cols];
+    let op = if shape.op == Op::Plain { Op::Transposed } else { Op::Plain };
+    conjugate(values);
+    solve_from_right(shape, (op, a), ViewMut { values, ..b });
+    conjugate(values);
+}
+
+/// Where to cut a triangle, so that the registers divide the first part.
+fn half(order: usize) -> usize {
+    (order / 2).next_multiple_of(STRIP)
+}
+
+/// Solves `X a = B`. Of `shape`, only the diagonal and the order of the unknowns count.
+fn solve_from_right<T: Lanes>(shape: Shape, a: Operand<'_, T>, b: ViewMut<'_, T>) {
+    let order = b.cols;
+    if order <= SMALL_ORDER {
+        return substitute(shape, a, b);
+    }
+    let cut = half(order);
+    let (left, right) = b.split(cut);
+    let mut halves = [(0, left), (cut, right)];
+    if !shape.acts_as_lower() {
+        halves.reverse();
+    }
+    let [(first, mut known), (second, mut rest)] = halves;
+    solve_from_right(shape, part(a, (first, first), (known.cols, known.cols)), known.reborrow());
+    let coupling = part(a, (first, second), (known.cols, rest.cols));
+    add(T::from_f64(-1.0), (Op::Plain, known.as_view()), coupling, rest.reborrow());
+    solve_from_right(shape, part(a, (second, second), (rest.cols, rest.cols)), rest);
+}
+
+/// Solves `X a = B` for a small triangle, one column of `X` after another.
+fn substitute<T: Lanes>(shape: Shape, a: Operand<'_, T>, b: ViewMut<'_, T>) {
+    let ViewMut { values, rows, cols: order, stride } = b;
+    let arch = Arch::new();
+    let is_forward = shape.acts_as_lower();
+    let mut weights = [T::default(); SMALL_ORDER];
+    for solved in 0..order {
+        let col = if is_forward { solved } else { order - 1 - solved };
+        let first_known = if is_forward { 0 } else { col + 1 };
+        let weights = &mut weights[..solved];
+        for (term, weight) in weights.iter_mut().enumerate() {
+            *weight = -entry(a, first_known + term, col);
+        }
+        let scale = (shape.diagonal == Diagonal::Stored).then(|| reciprocal(entry(a, col, col)));
+        let (before, rest) = values.split_at_mut(col * stride);
+        let (column, after) = rest.split_at_mut(stride.min(rest.len()));
+        let others = if is_forward { before } else { after };
+        Combine { column: &mut column[..rows], others, stride, weights, scale }.run(arch);
+    }
+}
+
+/// Solves `op(A) x = b` for one column.
+fn solve_column<T: Lanes>(shape: Shape, a: View<'_, T>, b: &mut [T]) {
+    let order = b.len();
+    if order <= SMALL_ORDER / 2 {
+        return substitute_each(shape, a, ViewMut::of(b, order));
+    }
+    let cut = (order / 2).next_multiple_of(SMALL_ORDER / 2);
+    let (top, bottom) = b.split_at_mut(cut);
+    let mut halves = [(0, top), (cut, bottom)];
+    if !shape.acts_as_lower() {
+        halves.reverse();
+    }
+    let [(first, known), (second, rest)] = halves;
+    let sizes = (rest.len(), known.len());
+    solve_column(shape, part((shape.op, a), (first, first), (sizes.1, sizes.1)).1, known);
+    let coupling = part((shape.op, a), (second, first), sizes);
+    add(
+        T::from_f64(-1.0),
+        coupling,
+        (Op::Plain, View::of(known, sizes.1)),
+        ViewMut::of(rest, sizes.0),
+    );
+    solve_column(shape, part((shape.op, a), (second, second), (sizes.0, sizes.0)).1, rest);
+}
+
+/// Solves `op(A) X = B` for a small triangle, one entry of `X` after another.
+fn substitute_each<T: Lanes>(shape: Shape, a: View<'_, T>, b: ViewMut<'_, T>) {
+    let order = b.rows;
+    let is_forward = shape.acts_as_lower();
+    for solved in 0..order {
+        let row = if is_forward { solved } else { order - 1 - solved };
+        if shape.diagonal == Diagonal::Stored {
+            let scale = reciprocal(entry((shape.op, a), row, row));
+            for col in 0..b.cols {
+                b.values[col * b.stride + row] = b.values[col * b.stride + row] * scale;
+            }
+        }
+        for later in if is_forward { row + 1..order } else { 0..row } {
+            let weight = entry((shape.op, a), later, row);
+            for col in 0..b.cols {
+                let column = &mut b.values[col * b.stride..];
+                column[later] = column[later] - weight * column[row];
+            }
+        }
+    }
+}
+
+fn reciprocal<T: Lanes>(value: T) -> T {
+    let value = value.to_complex();
+    if !T::IS_COMPLEX {
+        return T::from_f64(value.re.recip());
+    }
+    T::from_complex(if value.norm_sqr().is_normal() { value.inv() } else { value.finv() })
+}
+
+/// An error has the row of the first pivot that is not positive and finite.
+fn cholesky<T: Lanes>(a: ViewMut<'_, T>) -> Result<(), usize> {
+    if a.rows <= SMALL_ORDER {
+        return cholesky_by_columns(a);
+    }
+    let cut = half(a.rows);
+    let (mut left, right) = a.split(cut);
+    cholesky(left.reborrow().above(cut))?;
+    // The factor and the rows below it share their columns, and so cannot both be borrowed.
+    let mut factor = vec![T::default(); cut * cut];
+    ViewMut::of(&mut factor, cut).copy_from(left.as_view().square());
+    let mut below = left.below(cut);
+    solve_from_right(Shape::CHOLESKY, (Op::Adjoint, View::of(&factor, cut)), below.reborrow());
+    let below = below.as_view();
+    let mut rest = right.below(cut);
+    add_to_triangle(T::from_f64(-1.0), (Op::Plain, below), (Op::Adjoint, below), rest.reborrow());
+    cholesky(rest).map_err(|row| cut + row)
+}
+
+fn cholesky_by_columns<T: Lanes>(a: ViewMut<'_, T>) -> Result<(), usize> {
+    let ViewMut { values, rows: order, stride, .. } = a;
+    let arch = Arch::new();
+    let mut weights = [T::default(); SMALL_ORDER];
+    for col in 0..order {
+        let (before, rest) = values.split_at_mut(col * stride + col);
+        let weights = &mut weights[..col];
+        let mut pivot = rest[0].to_complex().re;
+        for (term, weight) in weights.iter_mut().enumerate() {
+            *weight = -before[term * stride + col].conjugate();
+            let value = weight.to_complex();
+            pivot -= if T::IS_COMPLEX { value.norm_sqr() } else { value.re * value.re };
+        }
+        if !(pivot > 0.0 && pivot.is_finite()) {
+            return Err(col);
+        }
+        let diagonal = pivot.sqrt();
+        rest[0] = T::from_f64(diagonal);
+        let others = before.get(col + 1..).unwrap_or_default();
+        let scale = Some(T::from_f64(diagonal.recip()));
+        Combine { column: &mut rest[1..order - col], others, stride, weights, scale }.run(arch);
+    }
+    Ok(())
 }

@@ -7,50 +7,20 @@
 
 use std::ops::AddAssign;
 
-use pulp::bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
+use pulp::bytemuck::{Zeroable, cast_slice, cast_slice_mut};
 use pulp::{Arch, Simd, WithSimd};
+
+use super::columns::{Lanes, lanes};
 
 /// So many terms of a right sliver stay in the first-level cache while the left ones go by.
 const MOST_TERMS: usize = 384;
 /// And so much of the left tile stays in the second-level cache while the right ones do.
 const BLOCK_BYTES: usize = 256 << 10;
 
-pub(crate) trait Real: Pod + AddAssign {
-    type Vector<S: Simd>: Pod;
-
-    fn splat<S: Simd>(simd: S, value: Self) -> Self::Vector<S>;
-    fn add<S: Simd>(simd: S, terms: [Self::Vector<S>; 2]) -> Self::Vector<S>;
-    fn mul_add<S: Simd>(simd: S, terms: [Self::Vector<S>; 3]) -> Self::Vector<S>;
-}
-
-macro_rules! real {
-    ($type:ty, $vector:ident, $splat:ident, $add:ident, $mul_add:ident) => {
-        impl Real for $type {
-            type Vector<S: Simd> = S::$vector;
-
-            #[inline(always)]
-            fn splat<S: Simd>(simd: S, value: Self) -> S::$vector {
-                simd.$splat(value)
-            }
-
-            #[inline(always)]
-            fn add<S: Simd>(simd: S, [a, b]: [S::$vector; 2]) -> S::$vector {
-                simd.$add(a, b)
-            }
-
-            #[inline(always)]
-            fn mul_add<S: Simd>(simd: S, [a, b, c]: [S::$vector; 3]) -> S::$vector {
-                simd.$mul_add(a, b, c)
-            }
-        }
-    };
-}
-real!(f32, f32s, splat_f32s, add_f32s, mul_add_e_f32s);
-real!(f64, f64s, splat_f64s, add_f64s, mul_add_e_f64s);
-
-const fn lanes<T: Real, S: Simd>() -> usize {
-    size_of::<T::Vector<S>>() / size_of::<T>()
-}
+/// A type whose products are packed.
+pub(crate) trait Real: Lanes + AddAssign {}
+impl Real for f32 {}
+impl Real for f64 {}
 
 /// A left sliver's height in vectors, and a right one's width. The sums fill three quarters of the
 /// registers. With 3 × 4 in place of 2 × 6, the compiler spills one, and halves the rate.
@@ -146,7 +116,7 @@ impl<T: Real> Product<'_, T> {
                             let c: &mut [T::Vector<S>] =
                                 cast_slice_mut(&mut c[col * stride..][..height]);
                             for (c, &sum) in c.iter_mut().zip(sums) {
-                                *c = T::add(simd, [*c, sum]);
+                                *c = T::plus(simd, [*c, sum]);
                             }
                         }
                         continue;
@@ -195,7 +165,7 @@ impl<T: Real> Solve<'_, T> {
                     for (vector, x) in x.iter_mut().enumerate() {
                         *x = T::mul_add(
                             simd,
-                            [T::add(simd, [*x, sums[col][vector]]), reciprocal, zero],
+                            [T::plus(simd, [*x, sums[col][vector]]), reciprocal, zero],
                         );
                         for (sums, &u) in sums.iter_mut().zip(&corner[col]).skip(col + 1) {
                             sums[vector] = T::mul_add(simd, [*x, T::splat(simd, u), sums[vector]]);

@@ -1,7 +1,9 @@
 //! The single-threaded routines that tasks run on tiles.
 
 mod clblast;
+mod columns;
 pub(crate) mod device;
+mod engine;
 pub(crate) mod faer;
 mod micro;
 pub(crate) mod openblas;

@@ -175,7 +175,7 @@ impl<T: Scalar> Typed<T> {
 
 /// The rows, columns and stride of a matrix.
 fn sizes<T: Copy>(view: View<'_, T>) -> [c_int; 3] {
-    view.matrix();
+    view.assert_whole();
     assert!(view.stride >= view.rows.max(1));
     [view.rows, view.cols, view.stride]
         .map(|size| size.try_into().expect("a tile has fewer than 2^31 rows and columns"))

@@ -13,7 +13,7 @@ pub enum Backend {
     /// The rule measures nothing, so results repeat.
     #[default]
     Auto,
-    /// faer, which is built in.
+    /// faer's matrix product, which is built in, with our own solves and factorisations on it.
     Faer,
     /// The system's OpenBLAS, which is loaded when it is first needed.
     OpenBlas,

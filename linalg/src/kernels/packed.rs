@@ -128,7 +128,7 @@ pub(crate) struct Packed;
 /// A left operand is packed so many rows at a time, which then stay in cache.
 const BLOCK_ROWS: usize = 240;
 
-impl<T: Scalar + Real> Packing<T> for Packed {
+impl<T: Real> Packing<T> for Packed {
     fn left_len(&self, rows: usize, terms: usize) -> usize {
         rows.next_multiple_of(slivers::<T>()[0]) * terms
     }

@@ -2,10 +2,9 @@
 //! products. Neither skips a column that is zero, as faer's would: a part of a panel often has one.
 #![forbid(unsafe_code)]
 
-use faer::ColRef;
-use faer::traits::ComplexField;
 use num_complex::Complex;
 
+use super::columns::{Lanes, norm};
 use super::faer::Faer;
 use super::view::{View, ViewMut};
 use super::{Kernels, Op, Shape};
@@ -31,7 +30,7 @@ pub trait Panels<T>: Send + Sync {
         T: Scalar;
 }
 
-impl<T: Scalar + ComplexField<Real: Into<f64>>> Panels<T> for Faer {
+impl<T: Lanes> Panels<T> for Faer {
     fn lu(
         &self,
         kernels: Kernels<T>,
@@ -141,9 +140,9 @@ fn lu<T: Scalar>(kernels: Kernels<T>, a: ViewMut<'_, T>, swaps: &mut [usize], pi
 
 /// Turns `x` into the `v` of a reflector `I − τ v vᴴ` whose adjoint leaves only its first entry. Returns
 /// that entry, and `τ`.
-fn reflector<T: Scalar + ComplexField<Real: Into<f64>>>(x: &mut [T]) -> [T; 2] {
-    let first = std::mem::replace(&mut x[0], <T as Scalar>::from_f64(1.0)).to_complex();
-    let rest: f64 = ColRef::from_slice(&x[1..]).norm_l2().into();
+fn reflector<T: Lanes>(x: &mut [T]) -> [T; 2] {
+    let first = std::mem::replace(&mut x[0], T::from_f64(1.0)).to_complex();
+    let rest = norm(&x[1..]);
     if rest == 0.0 && first.im == 0.0 {
         return [T::from_complex(first), T::default()];
     }
@@ -152,12 +151,7 @@ fn reflector<T: Scalar + ComplexField<Real: Into<f64>>>(x: &mut [T]) -> [T; 2] {
     [left.into(), (left - first) / left].map(T::from_complex)
 }
 
-fn qr<T: Scalar + ComplexField<Real: Into<f64>>>(
-    kernels: Kernels<T>,
-    a: ViewMut<'_, T>,
-    r: ViewMut<'_, T>,
-    t: ViewMut<'_, T>,
-) {
+fn qr<T: Lanes>(kernels: Kernels<T>, a: ViewMut<'_, T>, r: ViewMut<'_, T>, t: ViewMut<'_, T>) {
     if a.cols == 1 {
         [r.values[0], t.values[0]] = reflector(&mut a.values[..a.rows]);
         return;

@@ -1,8 +1,6 @@
 //! A column-major matrix in a slice.
 #![forbid(unsafe_code)]
 
-use faer::{MatMut, MatRef};
-
 /// It is public only to be named by a sealed trait.
 #[derive(Clone, Copy, Debug)]
 pub struct View<'a, T> {
@@ -43,9 +41,13 @@ impl<'a, T> View<'a, T> {
         (0..self.cols).map(move |col| self.column(col))
     }
 
-    /// It panics if the slice is too short.
-    pub(super) fn matrix(self) -> MatRef<'a, T> {
-        MatRef::from_column_major_slice_with_stride(self.values, self.rows, self.cols, self.stride)
+    /// Panics unless the slice holds every column, and those do not overlap.
+    pub(super) fn assert_whole(&self) {
+        let end = self
+            .cols
+            .checked_sub(1)
+            .map_or(Some(0), |last| last.checked_mul(self.stride)?.checked_add(self.rows));
+        assert!(self.rows <= self.stride && end.is_some_and(|end| end <= self.values.len()));
     }
 }
 
@@ -95,16 +97,6 @@ impl<'a, T> ViewMut<'a, T> {
         T: Copy,
     {
         self.columns().zip(from.columns()).for_each(|(to, from)| to.copy_from_slice(from));
-    }
-
-    /// It panics if the slice is too short.
-    pub(super) fn matrix(self) -> MatMut<'a, T> {
-        MatMut::from_column_major_slice_with_stride_mut(
-            self.values,
-            self.rows,
-            self.cols,
-            self.stride,
-        )
     }
 }
 
