@@ -38,7 +38,7 @@ impl OutputFile {
         self,
         fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> Result<(), Failure> {
-        self.file.write(|out| fill(out)).map_err(|cause| Failure::job(refusal(&self.name, &cause)))
+        self.file.write(fill).map_err(|cause| Failure::job(refusal(&self.name, &cause)))
     }
 }
 

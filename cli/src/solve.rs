@@ -331,6 +331,6 @@ fn write_solution<T: Scalar>(
     let Some((file, format)) = files.output else { return Ok(()) };
     let x = gathered.as_ref().unwrap_or(x);
     let vector = files.rhs.as_ref().is_none_or(MatrixFile::is_vector);
-    let entry = |row, col| x[(row, col)].to_complex();
+    let entry = |row, col| x.complex_entry(row, col);
     file.write(|out| format.write(x.rows(), x.cols(), T::IS_COMPLEX, vector, &entry, out))
 }

@@ -49,12 +49,14 @@ fn cell(text: &str) -> String {
 ///
 /// # Errors
 /// If `out` fails.
+#[inline] // See `plot::write_svg`.
 pub fn write_svg(title: &str, outcomes: &[Outcome], out: &mut dyn Write) -> io::Result<()> {
     let mut svg = String::new();
     draw(title, outcomes, &mut svg).map_err(|cause| io::Error::other(cause.to_string()))?;
     out.write_all(svg.as_bytes())
 }
 
+#[inline]
 fn draw(
     title: &str,
     outcomes: &[Outcome],

@@ -42,7 +42,7 @@ pub fn read_job_trace(path: impl AsRef<Path>) -> Result<Trace, Error> {
             u16::MAX
         )));
     }
-    job.spans.sort_by_key(|span| span.start_ns);
+    job.spans.sort_by_cached_key(|span| span.start_ns);
     Ok(job)
 }
 

@@ -39,6 +39,7 @@ pub struct Axes {
 ///
 /// # Errors
 /// If `out` fails.
+#[inline] // So that plotters is compiled only in a program that draws, and as lightly as that is.
 pub fn write_svg(
     axes: &Axes,
     panels: &[(String, Vec<Curve>)],

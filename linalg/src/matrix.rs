@@ -217,6 +217,12 @@ impl<T: Scalar> TiledMatrix<T> {
         Ok(Some(whole).filter(|_| home.rank() == 0))
     }
 
+    /// As indexing does, for a caller that is compiled without optimisation.
+    #[doc(hidden)]
+    pub fn complex_entry(&self, row: usize, col: usize) -> crate::Complex<f64> {
+        T::entry(self, row, col)
+    }
+
     /// The number of rows.
     pub fn rows(&self) -> usize {
         self.layout.rows

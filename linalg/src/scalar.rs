@@ -50,7 +50,7 @@ pub trait Scalar:
 pub(crate) mod sealed {
     use super::{Packing, Panels, Routines};
 
-    /// Each is a table of code that has been compiled here, once.
+    /// Each gives code that has been compiled here, once.
     pub trait Sealed: Sized + 'static {
         fn faer() -> &'static dyn Routines<Self>;
 
@@ -59,11 +59,22 @@ pub(crate) mod sealed {
         fn packing() -> Option<&'static dyn Packing<Self>>;
 
         fn panels() -> &'static dyn Panels<Self>;
+
+        /// One of this rank's entries of a matrix.
+        fn entry(matrix: &crate::TiledMatrix<Self>, row: usize, col: usize) -> super::Complex<f64>
+        where
+            Self: super::Scalar;
+
+        /// A whole solver is large, so that of a type in single precision is compiled only in a
+        /// crate that calls it.
+        fn solver() -> crate::system::Solve<Self>
+        where
+            Self: super::Scalar;
     }
 }
 
 macro_rules! scalar {
-    ($type:ty, $real:ty, $field:ident, $packing:expr, $from:expr, $to:expr) => {
+    ($type:ty, $real:ty, $field:ident, #[$solver:meta], $packing:expr, $from:expr, $to:expr) => {
         impl Scalar for $type {
             const EPSILON: f64 = <$real>::EPSILON as f64;
             const IS_COMPLEX: bool = size_of::<Self>() > size_of::<$real>();
@@ -80,26 +91,41 @@ macro_rules! scalar {
             }
         }
 
+        // Were these inlined, each crate that calls them would compile the tables again.
         impl sealed::Sealed for $type {
+            #[inline(never)]
             fn faer() -> &'static dyn Routines<Self> {
                 &Faer
             }
 
+            #[inline(never)]
             fn openblas() -> Result<&'static dyn Routines<Self>, String> {
                 Ok(&openblas::library()?.$field)
             }
 
+            #[inline(never)]
             fn packing() -> Option<&'static dyn Packing<Self>> {
                 $packing
             }
 
+            #[inline(never)]
             fn panels() -> &'static dyn Panels<Self> {
                 &Faer
+            }
+
+            #[inline(never)]
+            fn entry(matrix: &crate::TiledMatrix<Self>, row: usize, col: usize) -> Complex<f64> {
+                matrix[(row, col)].to_complex()
+            }
+
+            #[$solver]
+            fn solver() -> crate::system::Solve<Self> {
+                |system, home, kernels, watch| system.solve_as(home, kernels, watch)
             }
         }
     };
 }
-scalar!(f32, f32, s, Some(&Packed), |value: Complex<f32>| value.re, Complex::from);
-scalar!(f64, f64, d, Some(&Packed), |value: Complex<f64>| value.re, Complex::from);
-scalar!(Complex<f32>, f32, c, None, std::convert::identity, std::convert::identity);
-scalar!(Complex<f64>, f64, z, None, std::convert::identity, std::convert::identity);
+scalar!(f32, f32, s, #[inline], Some(&Packed), |value: Complex<f32>| value.re, Complex::from);
+scalar!(f64, f64, d, #[inline(never)], Some(&Packed), |value: Complex<f64>| value.re, Complex::from);
+scalar!(Complex<f32>, f32, c, #[inline], None, std::convert::identity, std::convert::identity);
+scalar!(Complex<f64>, f64, z, #[inline(never)], None, std::convert::identity, std::convert::identity);

@@ -115,6 +115,10 @@ pub struct Solution<T: Scalar> {
 #[doc(hidden)]
 pub type Watch<'a> = dyn FnMut(&mut dyn FnMut() -> Result<(), Error>) -> Result<(), Error> + 'a;
 
+/// [`System::solve_as`] for one type.
+pub(crate) type Solve<T> =
+    fn(&System<'_>, Home<'_>, Kernels<T>, &mut Watch<'_>) -> Result<Solution<T>, Error>;
+
 impl<'a> System<'a> {
     /// A system that is solved by default, in tiles of `tile`.
     pub fn new(matrix: Source<'a>, rows: usize, cols: usize, tile: usize) -> Self {
@@ -149,8 +153,17 @@ impl<'a> System<'a> {
         kernels: Kernels<T>,
         watch: &mut Watch<'_>,
     ) -> Result<Solution<T>, Error> {
+        T::solver()(self, home.into(), kernels, watch)
+    }
+
+    /// Reached through [`Solve`], so that it need not be compiled again in each crate that solves.
+    pub(crate) fn solve_as<T: Scalar>(
+        &self,
+        home: Home<'_>,
+        kernels: Kernels<T>,
+        watch: &mut Watch<'_>,
+    ) -> Result<Solution<T>, Error> {
         self.check_method()?;
-        let home = home.into();
         let home = Home { grid: self.grid(home), ..home };
         let mut matrices = Matrices::new(self, home, kernels)?;
         let Outcome {

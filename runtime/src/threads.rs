@@ -58,7 +58,7 @@ impl<'a> Starter<'a> {
             let reports = Arc::clone(&self.reports);
             let serve = move || {
                 let _ours = Stretch::in_library();
-widen_mask(&core.crew);
+                widen_mask(&core.crew);
                 let body = lock(&body).take().expect("only one try starts a thread");
                 Guard::on_this_thread(size, |guard| match guard {
                     Ok(guard) => core.watch_stack(guard.addresses(), || body(core, &reports)),
@@ -141,7 +141,7 @@ widen_mask(&core.crew);
         let core = self.core;
         let thread = std::thread::Builder::new().name("neardag-watch".into()).spawn(move || {
             let _ours = Stretch::in_library();
-widen_mask(&core.crew);
+            widen_mask(&core.crew);
             stall::watch(&core, &patience);
         });
         self.threads.push(thread.map_err(|cause| {

@@ -14,7 +14,7 @@ use self::draft::Draft;
 /// As many links in a row as Linux follows.
 const MOST_LINKS: usize = 40;
 
-type Fill<'a> = Box<dyn FnOnce(&mut BufWriter<&File>) -> io::Result<()> + 'a>;
+type Fill<'a> = Box<dyn FnOnce(&mut dyn Write) -> io::Result<()> + 'a>;
 
 /// A file that is written as a draft, which then replaces it. A stream is appended to instead.
 ///
@@ -58,10 +58,7 @@ impl WholeFile {
     ///
     /// # Errors
     /// If `fill` or the system fails. The old file then stays.
-    pub fn write(
-        &self,
-        fill: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
-    ) -> io::Result<()> {
+    pub fn write(&self, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
         self.write_boxed(Box::new(fill))
     }
 

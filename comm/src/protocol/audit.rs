@@ -7,6 +7,8 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use rustc_hash::FxHashMap;
+
 use crate::Rank;
 
 /// The most entries in a frame, so that any transport's header holds them.
@@ -22,7 +24,7 @@ struct Pair<D> {
     own: VecDeque<(Entry, D)>,
     theirs: VecDeque<Entry>,
     /// Theirs that came out of order, by the index of the first.
-    ahead: BTreeMap<u64, Vec<Entry>>,
+    ahead: FxHashMap<u64, Vec<Entry>>,
     /// Ours that they have not been sent, and the index of the first.
     unsent: (u64, Vec<Entry>),
 }

@@ -6,7 +6,9 @@
 //! equal, rank 0 asks again; and if no count has changed, no rank has been busy in between and no
 //! frame is on its way.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
+
+use rustc_hash::FxHashMap;
 
 use super::{Action, Frame};
 use crate::Rank;
@@ -21,7 +23,7 @@ pub(super) struct Deadlock {
     wave: u64,
     reported: Option<(u64, Counts)>,
     /// On rank 0, each rank's newest report; and the counts that the newest wave is to confirm.
-    reports: BTreeMap<Rank, (u64, Counts)>,
+    reports: FxHashMap<Rank, (u64, Counts)>,
     suspected: Vec<Counts>,
 }
 

@@ -4,6 +4,8 @@ use std::collections::{BTreeSet, VecDeque};
 use std::fmt::{self, Display};
 use std::sync::Arc;
 
+use rustc_hash::FxHashSet;
+
 use super::agreement::Agreement;
 use super::audit::{Audit, Difference};
 use super::deadlock::Deadlock;
@@ -56,7 +58,7 @@ pub struct Exchange<B, D> {
     /// A ticket that is done when no more than so many entries are unmatched.
     throttle: Option<(Ticket, usize)>,
     /// The peers that have been asked for their side of a difference.
-    asked: BTreeSet<Rank>,
+    asked: FxHashSet<Rank>,
     drained: bool,
     failed: bool,
     actions: VecDeque<Action<B>>,
@@ -80,7 +82,7 @@ impl<B, D: Display> Exchange<B, D> {
             members,
             uninformed: BTreeSet::new(),
             throttle: None,
-            asked: BTreeSet::new(),
+            asked: FxHashSet::default(),
             drained: false,
             failed: false,
             actions: VecDeque::new(),
@@ -232,7 +234,7 @@ impl<B, D: Display> Exchange<B, D> {
             Frame::Differs { index, own } => {
                 let mut sides = [(self.rank, self.describe(from, index)), (from, own)]
                     .map(|(rank, deed)| (self.members[rank as usize], deed));
-                sides.sort();
+                sides.sort_unstable();
                 let [(a, a_does), (b, b_does)] = sides;
                 let nth = index.saturating_add(1);
                 self.mismatch(format!(

@@ -4,7 +4,7 @@
 //! what it holds itself. Each thing that a task causes involves the owner and one other rank, and
 //! both work it out alike, in the same order; so neither needs the tasks that concern only others.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -131,10 +131,15 @@ pub struct Replicas {
     /// Each with its owner; and only while there is something to know.
     copies: FxHashMap<Datum, (Rank, Copies)>,
     /// The owner and the home of each datum that is away from home. Every rank knows these.
-    moved: BTreeMap<Datum, (Rank, Rank)>,
+    moved: FxHashMap<Datum, (Rank, Rank)>,
     /// By peer, how many transfers there have been to it and from it.
-    counts: BTreeMap<Rank, [u64; 2]>,
+    counts: FxHashMap<Rank, [u64; 2]>,
     steps: Vec<Step>,
+}
+
+fn sorted(mut data: Vec<Datum>) -> Vec<Datum> {
+    data.sort_unstable();
+    data
 }
 
 impl Replicas {
@@ -143,8 +148,8 @@ impl Replicas {
         Self {
             rank,
             copies: FxHashMap::default(),
-            moved: BTreeMap::new(),
-            counts: BTreeMap::new(),
+            moved: FxHashMap::default(),
+            counts: FxHashMap::default(),
             steps: Vec::new(),
         }
     }
@@ -250,9 +255,12 @@ impl Replicas {
 
     /// Merges all reductions, and sends every datum home.
     pub fn handle_end(&mut self) {
-        let data: BTreeSet<_> = self.copies.keys().copied().collect();
-        data.into_iter().for_each(|datum| self.merge(datum));
-        for (datum, (_, home)) in self.moved.clone() {
+        // Every rank must go through the data in the same order.
+        for datum in sorted(self.copies.keys().copied().collect()) {
+            self.merge(datum);
+        }
+        for datum in sorted(self.moved.keys().copied().collect()) {
+            let (_, home) = self.moved[&datum];
             self.handle_move(datum, home, home);
         }
     }

@@ -52,8 +52,8 @@ struct Peer<B> {
     credit_used: u64,
     /// How many receives we have submitted; those that wait; and the data that came before theirs.
     posted: u64,
-    receives: BTreeMap<u64, (Ticket, u32)>,
-    early: BTreeMap<u64, (u32, B, u64)>,
+    receives: FxHashMap<u64, (Ticket, u32)>,
+    early: FxHashMap<u64, (u32, B, u64)>,
     early_bytes: u64,
 }
 
@@ -65,7 +65,7 @@ struct Version {
 
 pub(super) struct Transfers<B> {
     rank: Rank,
-    peers: BTreeMap<Rank, Peer<B>>,
+    peers: FxHashMap<Rank, Peer<B>>,
     versions: FxHashMap<u128, Version>,
     /// The versions that may be able to leave.
     stirred: BTreeSet<u128>,
@@ -88,7 +88,7 @@ impl<B> Transfers<B> {
     pub(super) fn new(rank: Rank) -> Self {
         Self {
             rank,
-            peers: BTreeMap::new(),
+            peers: FxHashMap::default(),
             versions: FxHashMap::default(),
             stirred: BTreeSet::new(),
         }

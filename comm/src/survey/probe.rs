@@ -1,8 +1,9 @@
 //! Times exchanges of messages. Rank 0 leads, and every other rank answers.
 
-use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
+
+use rustc_hash::FxHashMap;
 
 use crate::protocol::Message;
 use crate::{Cargo, Error, Event, Gather, Network, PeerStats, Rank, Settings, Tuning};
@@ -68,7 +69,7 @@ enum Heard {
 pub struct Probe {
     networks: Vec<Network<Load>>,
     /// By peer, the network that it listens to.
-    listening: BTreeMap<Rank, usize>,
+    listening: FxHashMap<Rank, usize>,
     rooms: Vec<Vec<u8>>,
     reply: Rc<[Vec<u8>]>,
 }

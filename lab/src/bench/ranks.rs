@@ -86,7 +86,7 @@ impl Bench {
     pub fn sample(&self, group: &Group<'_>, runs: usize) -> Result<Sample, Error> {
         let seconds = (0..runs.max(1)).map(|_| Ok(self.run_on(group)?.seconds));
         let mut seconds = seconds.collect::<Result<Vec<_>, Error>>()?;
-        seconds.sort_by(f64::total_cmp);
+        seconds.sort_unstable_by(f64::total_cmp);
         let all = group.all_gather([self.kernel_ns(), group.runtime().workers() as f64])?;
         let [kernel_ns, workers] =
             [0, 1].map(|figure| all.iter().map(|rank| rank[figure]).sum::<f64>());

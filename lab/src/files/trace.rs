@@ -204,13 +204,13 @@ impl Events {
     }
 
     pub(super) fn into_trace(mut self, header: Header) -> Result<Trace, Error> {
-        self.tasks.sort_by_key(|&(id, _)| id);
+        self.tasks.sort_by_cached_key(|&(id, _)| u64::from(id));
         if let Some((&(id, _), due)) = self.tasks.iter().zip(0..).find(|((id, _), due)| id != due) {
             let cause =
                 if id < due { format!("task {id} twice") } else { format!("no task {due}") };
             return Err(Error::Input(format!("the trace has {cause}")));
         }
-        self.spans.sort_by_key(|span| span.start_ns);
+        self.spans.sort_by_cached_key(|span| span.start_ns);
         let mut trace = Trace::default();
         trace.names = vec![String::new(); self.names.len()];
         self.names.into_iter().for_each(|(name, index)| trace.names[index as usize] = name);

@@ -117,8 +117,12 @@ fn kinds(trace: &Trace, chain: &[u32]) -> (Vec<Kind>, Vec<usize>) {
         }
     }
     let (mut order, mut place): (Vec<_>, _) = ((0..kinds.len()).collect(), vec![0; kinds.len()]);
-    order.sort_by(|&a, &b| {
-        kinds[b].time.total_cmp(&kinds[a].time).then(kinds[b].tasks.cmp(&kinds[a].tasks))
+    order.sort_unstable_by(|&a, &b| {
+        kinds[b]
+            .time
+            .total_cmp(&kinds[a].time)
+            .then(kinds[b].tasks.cmp(&kinds[a].tasks))
+            .then(a.cmp(&b))
     });
     order.iter().enumerate().for_each(|(rank, &kind)| place[kind] = rank);
     let sorted = order.into_iter().map(|kind| std::mem::take(&mut kinds[kind]));

@@ -20,8 +20,9 @@ pub(super) fn duration(ns: f64) -> String {
 
 pub(super) fn sentences(trace: &Trace, analysis: &Analysis) -> Vec<String> {
     let mut causes = causes(trace, analysis);
-    causes.sort_by(|a, b| b.0.total_cmp(&a.0));
     causes.retain(|cause| cause.0 >= NOTABLE_SHARE);
+    // Positive numbers are ordered as their bits are.
+    causes.sort_by_cached_key(|cause| !cause.0.to_bits());
     let busy = percent(analysis.busy_share());
     let on_device = super::device::busy_share(trace);
     causes.retain(|_| on_device < CRITICAL_SHARE);

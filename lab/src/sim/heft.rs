@@ -63,7 +63,9 @@ fn plan(model: &Model, data: &Data) -> Vec<Vec<usize>> {
     // What the submitter holds back cannot be planned to come before what it waits for.
     let stage = |task: usize| parts.holds().partition_point(|hold| hold.before as usize <= task);
     let mut order: Vec<_> = (0..parts.jobs.len()).collect();
-    order.sort_by(|&a, &b| stage(a).cmp(&stage(b)).then(ahead[b].total_cmp(&ahead[a])));
+    order.sort_unstable_by(|&a, &b| {
+        stage(a).cmp(&stage(b)).then(ahead[b].total_cmp(&ahead[a])).then(a.cmp(&b))
+    });
 
     let (zones, zone_of) = (crew.zones(), crew.zone_indices());
     let (mut agendas, mut lists) =

@@ -234,7 +234,7 @@ impl Simulator {
     fn outcome(&self, Engine { model, tally, data, mut trace, .. }: Engine<'_>) -> Outcome {
         let Tally { makespan, local_bytes, remote_bytes, steals, lost_to_submission } = tally;
         let workers = model.crew.workers().len();
-        trace.iter_mut().for_each(|trace| trace.spans.sort_by_key(|span| span.start_ns));
+        trace.iter_mut().for_each(|trace| trace.spans.sort_by_cached_key(|span| span.start_ns));
         Outcome {
             scheduler: self.name.clone(),
             placement: self.placement,

@@ -85,6 +85,7 @@ impl Parameters {
     ///
     /// # Errors
     /// If it cannot be read, or has a key or a value that is not acceptable.
+    #[inline]
     pub fn read(path: impl AsRef<Path>) -> Result<Self, Error> {
         files::read(path.as_ref(), Self::parse)
     }
@@ -93,6 +94,7 @@ impl Parameters {
     ///
     /// # Errors
     /// As [`read`](Self::read).
+    #[inline] // So that the parser is compiled only in a program that uses it, and as lightly as that is.
     pub fn parse(text: &str) -> Result<Self, Error> {
         let parameters: Self = toml::from_str(text).map_err(|error| {
             let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();

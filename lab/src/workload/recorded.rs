@@ -172,7 +172,7 @@ impl Recorded {
                 .fold(all_ended, u64::max);
             closing = submission.last.then_some(span.end_ns);
         }
-        self.holds.sort_by_key(|hold| hold.before);
+        self.holds.sort_by_cached_key(|hold| u64::from(hold.before));
         self.holds.retain(|hold| (hold.before as usize) < self.ids.len());
     }
 }

@@ -1,6 +1,6 @@
 //! A system's matrices, and the steps of a solve that depend on their scalar type.
 //!
-//! This is compiled for each type in each crate that solves, so it takes no decisions.
+//! This is compiled for each type, so it takes no decisions.
 
 use super::scaling::{Scaling, scale_within_range};
 use super::{Method, System};

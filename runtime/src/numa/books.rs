@@ -4,6 +4,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use rustc_hash::FxHashMap;
+
 use neardag_schedulers::placement::Votes;
 use neardag_schedulers::placement::{Place, Tenure};
 
@@ -23,7 +25,7 @@ pub(super) struct Books {
     /// The buffers that await their blocks, in the order that they were allocated.
     pub(super) awaiting_blocks: Vec<Range<usize>>,
     /// By start, the votes that data had when their last scope ended.
-    pub(super) votes: BTreeMap<usize, Votes>,
+    pub(super) votes: FxHashMap<usize, Votes>,
 }
 
 impl Record {

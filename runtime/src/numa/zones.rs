@@ -47,7 +47,7 @@ impl Zones {
             let mut zones: Vec<_> = all()
                 .filter(|&zone| zone == from || !topology.zones()[zone.0].cores.is_empty())
                 .collect();
-            zones.sort_by_key(|&zone| (zone != from, topology.distance(from, zone)));
+            zones.sort_unstable_by_key(|&zone| (zone != from, topology.distance(from, zone), zone));
             zones
         };
         // A tenth is left, since the kernel starts to spill before a zone is quite full.

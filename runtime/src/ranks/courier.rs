@@ -1,11 +1,13 @@
 //! The courier serves every shared scope: it takes their commands, and the network's events.
 #![forbid(unsafe_code)]
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use neardag_comm::protocol::{self, Failure, FailureKind, Frame, Message, ScopeId};
 use neardag_comm::{Body, Event, Network, Rank};
+
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::load::Load;
 use super::mailbox::Command;
@@ -31,21 +33,21 @@ pub(super) struct Courier {
     options: Options,
     office: Office,
     commands: Vec<(ScopeId, Command)>,
-    sessions: BTreeMap<ScopeId, Session>,
+    sessions: FxHashMap<ScopeId, Session>,
     /// By group, the generation of the next scope that will be opened here.
-    opened: BTreeMap<u64, u64>,
+    opened: FxHashMap<u64, u64>,
     /// The frames of scopes that have not been opened here yet. Their senders' credit bounds them.
     early: HashMap<ScopeId, Vec<(Rank, Frame, Body)>>,
     /// The ranks that are lost, and why; and those that have left, with their groups' next scopes.
-    lost: BTreeMap<Rank, String>,
-    left: BTreeMap<Rank, Vec<ScopeId>>,
+    lost: FxHashMap<Rank, String>,
+    left: FxHashMap<Rank, Vec<ScopeId>>,
     /// The ranks that could not be reached in the first place, and why.
-    unreached: BTreeMap<Rank, String>,
+    unreached: FxHashMap<Rank, String>,
     /// By scope, since when it has had such a member.
-    doubts: BTreeMap<ScopeId, Instant>,
+    doubts: FxHashMap<ScopeId, Instant>,
     /// The ranks that have been told that we are leaving, and those that have answered.
-    told: BTreeSet<Rank>,
-    answered: BTreeSet<Rank>,
+    told: FxHashSet<Rank>,
+    answered: FxHashSet<Rank>,
 }
 
 impl Courier {
@@ -206,8 +208,9 @@ impl Courier {
             let lost = self.lost.iter().chain(self.unreached.iter().filter(is_certain));
             let lost = lost.filter(|(rank, _)| !self.left.contains_key(rank));
             let lost = lost.map(|(&rank, cause)| (rank, format!("rank {rank} is lost: {cause}")));
+            let is_member = |(rank, _): &(Rank, String)| session.places.contains_key(rank);
             if let Some((rank, text)) =
-                lost.chain(left).find(|(rank, _)| session.places.contains_key(rank))
+                lost.filter(is_member).min().or(left.filter(is_member).min())
             {
                 session.exchange.handle_failure(Failure { rank, kind: FailureKind::Lost {}, text });
             }

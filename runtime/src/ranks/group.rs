@@ -86,6 +86,18 @@ impl<'rt> Group<'rt> {
         &self,
         submit: impl for<'s> FnOnce(SharedScope<'s, 'env>) -> R,
     ) -> Result<R, Error> {
+        let mut submit = Some(submit);
+        let mut value = None;
+        self.scope_erased(&mut |scope| value = submit.take().map(|submit| submit(scope)))?;
+        Ok(value.expect("a scope whose closure did not return has failed"))
+    }
+
+    /// The part of [`scope`](Self::scope) that is compiled once, and not for each closure.
+    #[track_caller]
+    fn scope_erased<'env>(
+        &self,
+        submit: &mut dyn for<'s> FnMut(SharedScope<'s, 'env>),
+    ) -> Result<(), Error> {
         let (mut state, world_rank) = (None, self.world.rank);
         let result = self.rt.scope(|local| {
             if local.graph.shared.is_nested() {
@@ -97,9 +109,9 @@ impl<'rt> Group<'rt> {
             let state = state.insert(self.open(local.graph.shared));
             // SAFETY: A1; the state outlasts the local scope, and `'s` keeps every copy inside that.
             let scope = SharedScope { local, state: unsafe { Stable::new(state) } };
-            let value = submit(scope);
+            submit(scope);
             scope.end();
-            Ok(value)
+            Ok(())
         });
         state.inspect(|state| {
             state.post(Command::Close(

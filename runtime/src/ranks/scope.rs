@@ -3,13 +3,14 @@
 use std::fmt;
 
 use neardag_comm::Rank;
-use neardag_comm::protocol::{Need, Replicas};
+use neardag_comm::protocol::{Need, Replicas, Request};
 
 use super::access::Claim;
 use super::mailbox::{Command, Purpose, Weighed};
 use super::steps::{Context, Part, State};
 use super::{Shareable, Shared, SharedRead};
 use crate::arena::Stable;
+use crate::data::slot::SlotPtr;
 use crate::scope::READS_RECORDED;
 use crate::scope::wait::Until;
 use crate::task::block::{Spec, TaskRef};
@@ -59,7 +60,7 @@ impl<'s, 'env> SharedScope<'s, 'env> {
     }
 
     /// Carries out what `decide` makes of one claim.
-    fn tend(self, spec: &Spec<'_>, claim: Claim, decide: impl FnOnce(&mut Replicas)) {
+    fn tend(self, spec: &Spec<'_>, claim: Claim, decide: &dyn Fn(&mut Replicas)) {
         self.carry_out(
             &Context { spec, claims: &[claim], beside: &Weighed::new },
             decide,
@@ -78,7 +79,7 @@ impl<'s, 'env> SharedScope<'s, 'env> {
         let copy = |replicas: &mut Replicas| {
             replicas.handle_copy(claim.request.datum, claim.request.home, read.1, rank)
         };
-        self.tend(&Spec::of_call("copy_to"), claim, copy);
+        self.tend(&Spec::of_call("copy_to"), claim, &copy);
     }
 
     /// Frees every replica of a datum, each after its last use. Otherwise one stays until the
@@ -86,7 +87,7 @@ impl<'s, 'env> SharedScope<'s, 'env> {
     #[track_caller]
     pub fn release<T: ?Sized>(self, data: Shared<'s, T>) {
         let claim = data.claim(Need::Write);
-        self.tend(&Spec::of_call("release"), claim, |replicas| {
+        self.tend(&Spec::of_call("release"), claim, &|replicas| {
             replicas.handle_release(claim.request.datum)
         });
     }
@@ -103,7 +104,7 @@ impl<'s, 'env> SharedScope<'s, 'env> {
             self.make_master(claim);
         }
         let request = claim.request;
-        self.tend(&Spec::of_call("move_to"), claim, |replicas| {
+        self.tend(&Spec::of_call("move_to"), claim, &|replicas| {
             replicas.handle_move(request.datum, request.home, to)
         });
     }
@@ -114,20 +115,25 @@ impl<'s, 'env> SharedScope<'s, 'env> {
         spec: &Spec<'_>,
         data: Shared<'s, T>,
     ) -> Result<(Data<'s, T>, Option<TaskRef>), Error> {
-        let (claim, State { rank, size, .. }) = (data.claim(Need::Read(None)), &*self.state);
-        let (datum, home, owns) =
-            (claim.request.datum, claim.request.home, self.owner(data) == self.rank());
+        let (slot, checkpoint) = self.replicate(spec, data.claim(Need::Read(None)))?;
+        Ok((Data::new(slot), checkpoint))
+    }
+
+    fn replicate(self, spec: &Spec<'_>, claim: Claim) -> Result<(SlotPtr, Option<TaskRef>), Error> {
+        let State { rank, size, .. } = &*self.state;
+        let Request { datum, home, .. } = claim.request;
+        let owns = self.state.owner(datum, home) == *rank;
         if self.state.recorded_writes.borrow().iter().any(|&(_, written)| written == datum) {
             self.local.graph.fail(Error::of_task(ErrorKind::Misuse, spec.origin(), READS_RECORDED));
         }
         let readers = if owns { 0..*size } else { *rank..rank + 1 };
-        self.tend(spec, claim, |replicas| {
-            readers.for_each(|reader| replicas.handle_copy(datum, home, None, reader))
+        self.tend(spec, claim, &|replicas| {
+            readers.clone().for_each(|reader| replicas.handle_copy(datum, home, None, reader))
         });
         self.local.graph.admit(spec.location)?;
         let slot = self.state.slots.borrow()
             [&(datum, if owns { Part::Master } else { Part::Replica(None) })];
-        Ok((Data::new(slot), self.errand(Purpose::Checkpoint { last: false }, None)))
+        Ok((slot, self.errand(Purpose::Checkpoint { last: false }, None)))
     }
 
     /// As [`Scope::inspect`], on every rank. Every rank must call it. It returns only once it is
@@ -171,7 +177,7 @@ impl<'s, 'env> SharedScope<'s, 'env> {
         let graph = self.local.graph;
         let context =
             Context { spec: &Spec::named("the scope's end"), claims: &[], beside: &Weighed::new };
-        self.carry_out(&context, Replicas::handle_end, &mut || {});
+        self.carry_out(&context, &Replicas::handle_end, &mut || {});
         graph.merge_all();
         graph.recall_all();
         if self.errand(Purpose::Checkpoint { last: true }, None).is_some() {

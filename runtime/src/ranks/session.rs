@@ -329,7 +329,7 @@ impl Session {
     /// What waits for which rank, oldest first; empty if nothing waits for another.
     pub(super) fn stall_lines(&self) -> Vec<String> {
         let mut waiting: Vec<_> = self.exchange.waiting().collect();
-        waiting.sort_unstable_by_key(|&(ticket, _)| ticket);
+        waiting.sort_by_cached_key(|&(ticket, _)| ticket);
         let line = |&(ticket, waiting): &(Ticket, Waiting)| {
             let deed = self.pending[&ticket]
                 .transfer

@@ -147,7 +147,7 @@ impl<'s> SharedScope<'s, '_> {
     pub(super) fn carry_out(
         self,
         context: &Context<'_>,
-        decide: impl FnOnce(&mut Replicas),
+        decide: &dyn Fn(&mut Replicas),
         run: &mut dyn FnMut(),
     ) {
         let (graph, state) = (self.local.graph, self.state);

@@ -9,6 +9,7 @@ use neardag_comm::protocol::{Need, Request};
 use neardag_schedulers::Costs;
 use smallvec::SmallVec;
 
+use super::access::sealed::Claims as EachClaim;
 use super::access::{Claim, Finder};
 use super::dropped::DroppedWriter;
 use super::mailbox::Weighed;
@@ -88,7 +89,7 @@ impl<'s> SharedTask<'s> {
         Self { rank: Some(self.scope.rank_of(rank)), ..self }
     }
 
-    fn plan(&self, access: &impl SharedAccess<'s>) -> (Rank, Claims, SmallVec<[Request; 4]>) {
+    fn plan(&self, access: &dyn EachClaim) -> (Rank, Claims, SmallVec<[Request; 4]>) {
         let mut claims = Claims::new();
         access.each_claim(&mut |claim| claims.push(claim), &mut |_| {});
         let requests: SmallVec<[_; 4]> = claims.iter().map(|claim| claim.request).collect();
@@ -103,6 +104,10 @@ impl<'s> SharedTask<'s> {
 
     /// As [`SharedScope::concerns`], for a task that may have been told its rank.
     pub fn concerns(&self, access: &impl SharedAccess<'s>) -> bool {
+        self.concerns_erased(access)
+    }
+
+    fn concerns_erased(&self, access: &dyn EachClaim) -> bool {
         let (runner, claims, requests) = self.plan(access);
         let concerns = self.scope.state.replicas.borrow().concerns(runner, &requests);
         if !concerns {
@@ -113,7 +118,7 @@ impl<'s> SharedTask<'s> {
     }
 
     /// Remembers the local data that the task writes on `runner`, which is another rank.
-    fn note_dropped(&self, access: &impl SharedAccess<'s>, runner: Rank, claims: &[Claim]) {
+    fn note_dropped(&self, access: &dyn EachClaim, runner: Rank, claims: &[Claim]) {
         let SharedScope { local, state } = self.scope;
         access.each_claim(&mut |_| {}, &mut |used| {
             if used.mode.writes() {
@@ -129,7 +134,7 @@ impl<'s> SharedTask<'s> {
     }
 
     /// Refuses a task that runs on this rank, if its local data lack another rank's write.
-    fn check_local_data(&self, access: &impl SharedAccess<'s>) -> Result<(), Error> {
+    fn check_local_data(&self, access: &dyn EachClaim) -> Result<(), Error> {
         let state = self.scope.state;
         let mut missed = None;
         access.each_claim(&mut |_| {}, &mut |used| {
@@ -166,6 +171,18 @@ impl<'s> SharedTask<'s> {
         self,
         access: &A,
         run: impl FnOnce(TaskBuilder<'s>, A::Local),
+    ) {
+        let mut run = Some(run);
+        self.launch_erased(access, &mut |task, finder| {
+            run.take().expect("a task runs once")(task, access.localise(finder));
+        });
+    }
+
+    /// The part of [`launch`](Self::launch) that is compiled once, and not for each task.
+    fn launch_erased(
+        &self,
+        access: &dyn EachClaim,
+        run: &mut dyn FnMut(TaskBuilder<'s>, &Finder<'_>),
     ) {
         let ((runner, claims, requests), SharedScope { local, state }) =
             (self.plan(access), self.scope);
@@ -207,15 +224,12 @@ impl<'s> SharedTask<'s> {
             shared.extend(own);
             shared
         };
-        let mut run = Some(run);
-        let mut run = || {
-            let access = access.localise(&Finder(&|claim| state.slots.borrow()[&part(claim)]));
-            run.take().expect("a task runs once")(local.task_of(self.spec.clone()), access);
-        };
+        let find = |claim| state.slots.borrow()[&part(claim)];
+        let mut run = || run(local.task_of(self.spec.clone()), &Finder(&find));
         let context = Context { spec: &self.spec, claims: &claims, beside: &beside };
         self.scope.carry_out(
             &context,
-            |replicas| replicas.handle_task(runner, &requests),
+            &|replicas| replicas.handle_task(runner, &requests),
             &mut run,
         );
     }

@@ -182,7 +182,8 @@ fn prioritise(steps: &mut [Step<'_>]) {
         }
     }
     for (index, step) in steps.iter_mut().enumerate().rev() {
-        step.successors.sort_by(|&a, &b| ahead[b].total_cmp(&ahead[a]));
+        // Lengths are not negative, so their bits are ordered as they are.
+        step.successors.sort_by_cached_key(|&next| !ahead[next].to_bits());
         ahead[index] = cost(step) + step.successors.first().map_or(0.0, |&next| ahead[next]);
     }
     if steps.iter().any(|step| step.node.spec.priority != 0) {
@@ -192,7 +193,7 @@ fn prioritise(steps: &mut [Step<'_>]) {
     // The margin keeps rounding from telling equal paths apart.
     let mean = (0..steps.len()).map(through).sum::<f64>() / steps.len() as f64 * (1.0 + 1e-6);
     let mut critical: Vec<_> = (0..steps.len()).filter(|&index| through(index) > mean).collect();
-    critical.sort_by(|&a, &b| ahead[a].total_cmp(&ahead[b]));
+    critical.sort_by_cached_key(|&index| ahead[index].to_bits());
     for (equals, priority) in critical.chunk_by(|&a, &b| ahead[a] == ahead[b]).zip(1..) {
         equals.iter().for_each(|&index| steps[index].node.spec.priority = priority);
     }

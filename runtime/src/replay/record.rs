@@ -86,7 +86,7 @@ impl<'s, 'env> Scope<'s, 'env> {
         drop(open);
         let nodes = recorder.nodes.into_inner();
         let mut data: Vec<_> = nodes.iter().flat_map(|node| &node.uses).copied().collect();
-        data.sort_by_key(|used| {
+        data.sort_unstable_by_key(|used| {
             (used.slot.address(), used.generation, std::cmp::Reverse(used.mode))
         });
         data.dedup_by_key(|used| (used.slot, used.generation));

@@ -29,25 +29,38 @@ pub(crate) fn run<'env, R>(
     core: Stable<Core>,
     submit: impl for<'s> FnOnce(&'s Scope<'s, 'env>) -> R,
 ) -> Result<R, Error> {
+    let mut submit = Some(submit);
+    let mut value = None;
+    run_erased(core, &mut |scope| value = submit.take().map(|submit| submit(scope)))?;
+    Ok(value.expect("a scope whose closure did not return has failed"))
+}
+
+/// The part of [`run`] that is compiled once, and not for each closure.
+#[track_caller]
+fn run_erased<'env>(
+    core: Stable<Core>,
+    submit: &mut dyn for<'s> FnMut(&'s Scope<'s, 'env>),
+) -> Result<(), Error> {
     core.check_process()?;
     let location = std::panic::Location::caller();
     Worker::with_current(&core, |worker| {
-        let (graph, blas) = (open(core, worker), Cell::new(None));
+        let graph = open(core, worker);
+        let blas = Cell::new(None);
         let scope = Scope { graph: &graph, blas: &blas, life: PhantomData };
         if worker.is_none() {
             scope.limit_blas_threads();
         }
-        let value = catch(|| submit(&scope)).map_err(|panic| {
+        let submitted = catch(|| submit(&scope)).map_err(|panic| {
             let cause = format!("the closure of the scope opened at {location} panicked: {panic}");
             Error::new(ErrorKind::Panicked, cause)
         });
-        if let Err(forked) = never_unwind(|| drain(&graph, value.as_ref().err())) {
+        if let Err(forked) = never_unwind(|| drain(&graph, submitted.as_ref().err())) {
             // The parent's threads may have held any of its locks.
             std::mem::forget(graph);
             return Err(forked);
         }
         drop(blas);
-        close(graph, worker).and(value)
+        close(graph, worker).and(submitted)
     })
 }
 

@@ -198,7 +198,7 @@ impl Graph {
     ) -> Vec<SlotPtr> {
         let slot = |region: Region| self.new_slot((region.rows * region.cols * value_bytes) as u64);
         if !self.succeeded(self.ready_to_restructure(whole, "split")) {
-            let mut by_size = std::collections::BTreeMap::new();
+            let mut by_size = rustc_hash::FxHashMap::default();
             return regions
                 .map(|r| *by_size.entry(r.rows * r.cols).or_insert_with(|| slot(r)))
                 .collect();

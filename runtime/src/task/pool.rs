@@ -91,7 +91,7 @@ impl Blocks {
         };
         let mut waiting: Vec<_> =
             blocks.iter().filter(|block| block.edges.is_waiting()).filter(is_programs).collect();
-        waiting.sort_by_key(|task| task.serial.get());
+        waiting.sort_by_cached_key(|task| task.serial.get());
         Census {
             running: running.map(|task| task.origin()).collect(),
             oldest_waiting: waiting.iter().take(most_named).map(|task| task.origin()).collect(),

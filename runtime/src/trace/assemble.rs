@@ -52,7 +52,7 @@ impl Logs {
             task.after = precedence.add(task.data.iter().map(|touch| (touch.datum, touch.usage)));
         }
         trace.spans.extend(self.marks.iter().filter_map(|mark| self.span(mark, &keys)));
-        trace.spans.sort_by_key(|span| span.start_ns);
+        trace.spans.sort_by_cached_key(|span| span.start_ns);
         Trace { dropped: self.dropped, began_ns: self.began, ..trace }
     }
 
