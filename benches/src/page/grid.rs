@@ -10,6 +10,8 @@ use crate::table::Series;
 
 /// A cell may take this many times an even share of the time that is left, since cells differ.
 const LEEWAY: u32 = 3;
+/// The row for all cores matters most, and has the largest problems. Neither leeway is measured.
+const LEEWAY_ON_ALL_CORES: u32 = 6;
 
 /// A contender's figures with one number of workers.
 #[derive(Default)]
@@ -72,6 +74,7 @@ impl Grid<'_> {
             rows.iter().flatten().filter(|cell| cell.error.is_none()).count() as u32;
         // If time runs short, the rows to lose are the small ones between the two ends.
         for row in [0].into_iter().chain((1..counts.len()).rev()) {
+            let leeway = if row == counts.len() - 1 { LEEWAY_ON_ALL_CORES } else { LEEWAY };
             for (contender, cell) in self.contenders.iter().zip(&mut rows[row]) {
                 if cell.error.is_some() {
                     continue;
@@ -79,7 +82,7 @@ impl Grid<'_> {
                 let now = Instant::now();
                 let share = deadline.saturating_duration_since(now) / cells_left;
                 cells_left -= 1;
-                let limited = contender.until(deadline.min(now + LEEWAY * share));
+                let limited = contender.until(deadline.min(now + leeway * share));
                 match (self.measure)(&limited, counts[row]) {
                     Ok(Measured { figure, remark }) => {
                         cell.figures.push(figure);

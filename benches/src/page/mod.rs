@@ -23,6 +23,7 @@ use crate::{Options, Result};
 /// The prefixes of the variables that change what a contender does.
 const SETTINGS: [&str; 9] =
     ["NEARDAG_", "HWLOC_", "OMP_", "GOMP_", "KMP_", "OPENBLAS_", "RAYON_", "OCL_", "POCL_"];
+const SET_BY_SCRIPT: [&str; 2] = ["NEARDAG_RANK=0", "NEARDAG_SIZE=1"];
 
 /// A section of the page.
 struct Section {
@@ -114,7 +115,7 @@ fn machine(page: &mut Page<'_>, deadline: Instant) -> Result<()> {
     let settings: Vec<_> = std::env::vars_os()
         .map(|(name, value)| format!("{}={}", name.display(), value.display()))
         .filter(|setting| SETTINGS.iter().any(|prefix| setting.starts_with(prefix)))
-        .filter(|setting| !setting.ends_with('='))
+        .filter(|setting| !setting.ends_with('=') && !SET_BY_SCRIPT.contains(&setting.as_str()))
         .collect();
     if !settings.is_empty() {
         page.paragraph(&format!("Inherited settings: `{}`.", settings.join("`, `")));

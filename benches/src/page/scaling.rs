@@ -1,4 +1,4 @@
-//! The page's four tables. Problems grow with the workers, so that each run takes about a second.
+//! The page's four tables. Problems grow with the workers, so that no run takes many seconds.
 
 use std::time::Instant;
 
@@ -85,7 +85,7 @@ pub(super) fn heat(page: &mut Page<'_>, deadline: Instant) -> Result<()> {
         in_strips("rayon")?,
     ];
     let first_side = if page.options.quick { 256.0 } else { 4096.0 };
-    let largest_side = (page.problem_bytes / 16.0).sqrt().min(3.0 * first_side);
+    let largest_side = (page.problem_bytes / 16.0).sqrt().min(2.5 * first_side);
     let side = |workers: usize| {
         let side = (first_side * (workers as f64).powf(0.25)).min(largest_side);
         (side as usize).next_multiple_of(STRIPS_PER_WORKER * workers)
