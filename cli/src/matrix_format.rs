@@ -74,7 +74,8 @@ fn refusal(path: &Path, error: &ReadError) -> Failure {
         .collect();
     let mut message = format!("{}: {error}", path.display());
     if !options.is_empty() {
-        message += &format!("; to read it as it is, give {}", options.join(" or "));
+        let purpose = if options.len() == 1 { "read it as it is" } else { "say which" };
+        message += &format!("; to {purpose}, give {}", options.join(" or "));
     }
     Failure::input(message)
 }

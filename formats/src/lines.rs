@@ -51,6 +51,17 @@ impl<'a> Lines<'a> {
         self.error(cause + cut)
     }
 
+    /// Refuses a current line whose last number runs into the end of the file.
+    pub(crate) fn require_ending(&self) -> Result<(), ReadError> {
+        if self.ended || self.text.ends_with(char::is_whitespace) {
+            return Ok(());
+        }
+        Err(self.error(
+            "the file ends in the middle of this line, so its last number may be cut short; if \
+             the file is whole, end the line",
+        ))
+    }
+
     /// The current line, trimmed. It is empty at the end of the file, and only there.
     pub(crate) fn text(&self) -> &str {
         self.text.trim()

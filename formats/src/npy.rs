@@ -30,8 +30,8 @@ impl<'a> Reader<'a> {
     pub(crate) fn new(pass: Pass<'a>) -> Result<Self, ReadError> {
         let fault = |cause| ReadError::new(format!("in the .npy header: {cause}"));
         let mut input = BufReader::with_capacity(1 << 16, pass.input);
-        let bytes = header_bytes(&pass.start, &mut input).map_err(fault)?;
-        let header = NpyHeader::from_reader(&bytes[..]).map_err(|e| fault(first_line(&e)))?;
+        let (text, header_bytes) = header_text(&pass.start, &mut input).map_err(fault)?;
+        let header = parse_header(&text).map_err(fault)?;
         let dtype = header.dtype();
         let next_value = value_reader(&dtype).map_err(fault)?;
         let shape = shape(&header).map_err(fault)?;
@@ -40,7 +40,7 @@ impl<'a> Reader<'a> {
         if let Some(file_bytes) = pass.bytes
             && let Some(value_bytes) = dtype.num_bytes()
         {
-            let stored = file_bytes.saturating_sub(bytes.len() as u64) / value_bytes as u64;
+            let stored = file_bytes.saturating_sub(header_bytes as u64) / value_bytes as u64;
             if stored < header.len() {
                 return Err(reader.cut_short(stored as usize));
             }
@@ -89,11 +89,10 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// Reads all that precedes the values of a file that begins with `start`, and makes it fit for `npyz`.
+/// Reads the header of a file that begins with `start`, and counts the bytes before the values.
 ///
-/// `npyz` allocates whatever length a header declares, backtracks through nested brackets, and
-/// multiplies the sizes unchecked. No matrix of numbers needs any of that.
-fn header_bytes(start: &[u8], input: &mut dyn Read) -> Result<Vec<u8>, String> {
+/// `npyz` would allocate whatever length the header declares.
+fn header_text(start: &[u8], input: &mut dyn Read) -> Result<(String, usize), String> {
     let (text_at, length) = match *start.strip_prefix(MAGIC).ok_or("its first bytes are missing")? {
         [1, _, a, b, ..] => (10, usize::from(u16::from_le_bytes([a, b]))),
         [2 | 3, _, a, b, c, d, ..] => (12, u32::from_le_bytes([a, b, c, d]) as usize),
@@ -108,31 +107,48 @@ fn header_bytes(start: &[u8], input: &mut dyn Read) -> Result<Vec<u8>, String> {
         io::ErrorKind::UnexpectedEof => "the file ends early".to_owned(),
         _ => error.to_string(),
     })?;
-
-    let text = &mut bytes[text_at..];
-    if text.iter().filter(|byte| b"([{".contains(byte)).count() > 2 {
-        return Err("the dtype is structured, or has a unit; save a plain array of numbers".into());
-    }
-    let open = text.iter().position(|byte| b"([".contains(byte)).unwrap_or(0);
-    let sizes = text[open..].split_mut(|byte| b")]".contains(byte)).next().unwrap_or_default();
-    // Python 2 puts an L after long integers.
-    for byte in sizes.iter_mut().filter(|byte| **byte == b'L') {
-        *byte = b' ';
-    }
-    let sizes = String::from_utf8_lossy(sizes.get(1..).unwrap_or_default());
-    let mut values = 1_usize;
-    for size in sizes.split(',').map(str::trim).filter(|size| !size.is_empty()) {
-        let size: usize = size.parse().map_err(|_| format!("'shape' has {}", quote(size)))?;
-        let too_many = || format!("no file can hold the values of the shape {}", quote(&sizes));
-        values = values.checked_mul(size.max(1)).ok_or_else(too_many)?;
-    }
-    Ok(bytes)
+    let text = String::from_utf8_lossy(&bytes[text_at..]).replace('\0', " ");
+    Ok((text.split_whitespace().collect::<Vec<_>>().join(" "), bytes.len()))
 }
 
-/// The cause that `npyz` gives, without the drawing of a syntax error's place.
-fn first_line(error: &io::Error) -> String {
-    let cause = error.to_string();
-    cause.lines().next().unwrap_or_default().chars().take(200).collect()
+/// Has `npyz` parse a header, within our limits.
+fn parse_header(text: &str) -> Result<NpyHeader, String> {
+    let malformed = || {
+        let start: String = text.chars().take(200).collect();
+        format!("expected a dtype such as '<f8', 'fortran_order' and 'shape', found {start:?}")
+    };
+    let text = respelt(text);
+    // `npyz` backtracks through nested brackets, and multiplies the sizes unchecked.
+    if text.matches(['(', '[', '{']).count() > 2 {
+        return Err("the dtype is structured, or has a unit; save a plain array of numbers".into());
+    }
+    let sizes = text.split(['(', '[', ')', ']']).nth(1).unwrap_or_default();
+    let mut values = 1_usize;
+    for size in sizes.split(',').map(str::trim).filter(|size| !size.is_empty()) {
+        let size: usize = size.parse().map_err(|_| malformed())?;
+        let too_many = || format!("no file can hold the values of the shape {}", quote(sizes));
+        values = values.checked_mul(size.max(1)).ok_or_else(too_many)?;
+    }
+    let length = (text.len() as u32).to_le_bytes();
+    let bytes = [MAGIC, &[3, 0], &length, text.as_bytes()].concat();
+    NpyHeader::from_reader(&bytes[..]).map_err(|_| malformed())
+}
+
+/// A header without the spellings that NumPy reads and `npyz` does not: Python 2's `2L` and
+/// `u'shape'`, and a dtype that leaves its byte order to the machine.
+fn respelt(header: &str) -> String {
+    let native = if cfg!(target_endian = "big") { '>' } else { '<' };
+    let mut parts: Vec<String> = header.split(['\'', '"']).map(String::from).collect();
+    for between_strings in parts.iter_mut().step_by(2) {
+        *between_strings = between_strings.trim_end_matches('u').replace('L', "");
+    }
+    if let Some(key) = parts.iter().position(|part| part == "descr")
+        && let Some(dtype) = parts.get_mut(key + 2)
+        && !dtype.starts_with(['<', '>'])
+    {
+        *dtype = format!("{native}{}", dtype.trim_start_matches(['=', '|']));
+    }
+    parts.join("'")
 }
 
 fn shape(header: &NpyHeader) -> Result<Shape, String> {
@@ -150,7 +166,10 @@ fn value_reader(dtype: &DType) -> Result<NextValue, String> {
         return Err("the dtype is structured; save a plain array of numbers".into());
     };
     match (code.type_char(), code.size_field()) {
-        (TypeChar::Bool, 1) => converting(dtype, |value: bool| f64::from(value).into()),
+        (TypeChar::Bool, 1) => {
+            // Any byte but 0 is true to NumPy, while `npyz` takes only 1.
+            converting(&plain("|u1"), |byte: u8| f64::from(byte != 0).into())
+        }
         (TypeChar::Int, 1) => converting(dtype, |value: i8| f64::from(value).into()),
         (TypeChar::Int, 2) => converting(dtype, |value: i16| f64::from(value).into()),
         (TypeChar::Int, 4) => converting(dtype, |value: i32| f64::from(value).into()),
@@ -162,8 +181,7 @@ fn value_reader(dtype: &DType) -> Result<NextValue, String> {
         (TypeChar::Float, 2) => {
             // Reading the bits saves building the `half` crate and its procedural macros.
             let bits = if code.endianness() == Endianness::Big { ">u2" } else { "<u2" };
-            let bits = DType::Plain(bits.parse().expect("it is a type of NumPy's"));
-            converting(&bits, |bits: u16| half(bits).into())
+            converting(&plain(bits), |bits: u16| half(bits).into())
         }
         (TypeChar::Float, 4) => converting(dtype, |value: f32| f64::from(value).into()),
         (TypeChar::Float, 8) => converting(dtype, |value: f64| value.into()),
@@ -179,6 +197,10 @@ fn value_reader(dtype: &DType) -> Result<NextValue, String> {
             ))
         }
     }
+}
+
+fn plain(code: &'static str) -> DType {
+    DType::Plain(code.parse().expect("the code is one of NumPy's"))
 }
 
 fn converting<T: Deserialize + 'static>(

@@ -49,7 +49,8 @@ impl MatrixFile {
         Self::open_by_content(path, csv::Lookalikes::Accept)
     }
 
-    /// As [`open`](Self::open), for a file that is known to be in `format`.
+    /// As [`open`](Self::open), for a file that is known to be in `format`. A full matrix under
+    /// Octave's header may be named a CSV table.
     ///
     /// # Errors
     /// If the file cannot be read, its header announces another format, the part that is read is
@@ -58,6 +59,9 @@ impl MatrixFile {
         let source = Source::open(path)?;
         if let Some(announced) = detect::announced(&source, false)?
             && announced != format
+            && !(format == InputFormat::Csv
+                && announced == InputFormat::Octave
+                && octave::Keywords::read(&mut source.lines()?)?.describe_table())
         {
             return Err(ReadError::new(format!(
                 "by its header this is {}, not {}",

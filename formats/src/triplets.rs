@@ -41,8 +41,8 @@ struct Survey {
     last_col: usize,
     /// A line after the first has row or column 0.
     has_zero: bool,
-    /// A later line has the row and the column of the first.
-    repeats_first: bool,
+    /// The number of later lines whose row and column are at most those of the first.
+    enclosed: usize,
     /// The lines have a fourth column, for the imaginary part.
     has_four_columns: bool,
 }
@@ -51,8 +51,31 @@ struct Survey {
 struct First {
     triplet: Triplet,
     line: u64,
-    /// The third number, if the line is three positive numbers in digits alone, as sizes are.
-    count: Option<usize>,
+    sizes: Option<Sizes>,
+}
+
+/// What a size line declares.
+#[derive(Clone, Copy)]
+pub(crate) struct Sizes {
+    pub(crate) rows: usize,
+    pub(crate) cols: usize,
+    pub(crate) entries: usize,
+}
+
+impl Sizes {
+    /// What a first line would declare, if it can be a size line.
+    pub(crate) fn of(row: Row) -> Option<Self> {
+        // `3 3 5.0` sets its value apart from its indices. `3.0 3.0 5.0` does not: a program that
+        // saves the list as one array writes the sizes so, and pads them to four columns with 0.
+        if row.leading_in_digits == 2 {
+            return None;
+        }
+        let (&[rows, cols, entries] | &[rows, cols, entries, Complex::ZERO]) = row.values else {
+            return None;
+        };
+        let positive = |value| as_index(value).filter(|&size| size > 0);
+        Some(Self { rows: positive(rows)?, cols: positive(cols)?, entries: positive(entries)? })
+    }
 }
 
 impl Numbering {
@@ -118,18 +141,15 @@ impl Survey {
     fn take(&mut self, row: Row, triplet: Triplet) {
         let Some(first) = self.first else {
             self.has_four_columns = row.values.len() == 4;
-            let could_be_sizes = row.in_digits
-                && !self.has_four_columns
-                && row.values.iter().all(|value| value.re > 0.0);
-            let count = if could_be_sizes { Some(triplet.value.re as usize) } else { None };
-            self.first = Some(First { triplet, line: row.line, count });
+            self.first = Some(First { triplet, line: row.line, sizes: Sizes::of(row) });
             return;
         };
         self.others += 1;
         self.last_row = self.last_row.max(triplet.row);
         self.last_col = self.last_col.max(triplet.col);
         self.has_zero |= triplet.row == 0 || triplet.col == 0;
-        self.repeats_first |= triplet.row == first.triplet.row && triplet.col == first.triplet.col;
+        self.enclosed +=
+            usize::from(triplet.row <= first.triplet.row && triplet.col <= first.triplet.col);
     }
 
     fn numbering(&self, complex: bool) -> Result<Numbering, ReadError> {
@@ -148,23 +168,26 @@ impl Survey {
 
     /// Whether the first line gives the sizes. It is an error if the line only might.
     fn starts_with_sizes(&self, first: First, base: usize) -> Result<bool, ReadError> {
-        let Some(count) = first.count.filter(|_| self.others > 0) else { return Ok(false) };
-        let Triplet { row: rows, col: cols, .. } = first.triplet;
+        let Some(Sizes { rows, cols, entries }) = first.sizes else { return Ok(false) };
+        if self.others == 0 && [rows, cols] == [1, 1] {
+            return Ok(false);
+        }
         let used_rows = self.last_row + 1 - base;
         let used_cols = self.last_col + 1 - base;
-        let counts_others = count == self.others;
+        let counts_others = entries == self.others;
         if counts_others && used_rows == rows && used_cols == cols {
             return Ok(true);
         }
         // Sizes that the list contradicts, as when it was cut short, must not become an entry.
-        let encloses_others = used_rows <= rows && used_cols <= cols;
-        let is_doubtful = encloses_others || counts_others && self.repeats_first;
-        if is_doubtful && count <= rows.saturating_mul(cols) {
+        let encloses_all = self.enclosed == self.others;
+        let nearly_fits = 2 * self.enclosed > self.others && 2 * entries >= self.others;
+        let could_fill = (rows.max(cols)..=rows.saturating_mul(cols)).contains(&entries);
+        if encloses_all || nearly_fits || counts_others && could_fill {
             let cause = format!(
-                "this line could declare a {rows} x {cols} matrix with {count} entries, but {} \
+                "this line could declare a {rows} x {cols} matrix with {entries} entries, but {} \
                  follow, and they span {used_rows} x {used_cols}; if it has the sizes, correct \
                  them or replace it by an entry of 0 in the last row and column, and if it is an \
-                 entry, write its value as {count}.0",
+                 entry, write its row and column in digits and its value as {entries}.0",
                 self.others
             );
             return Err(ReadError::on_line(first.line, cause));

@@ -119,3 +119,15 @@ fn e3_a_file_that_contradicts_its_header_is_refused() {
         assert_refused("", text.as_bytes(), &format!("line {line}: "), cause);
     }
 }
+
+#[test]
+fn e3_a_file_cut_inside_its_last_number_is_refused() {
+    let fixed = lower("(3E12.4)", "  0.1500E+01 -0.2000E+02  2.5000E-01\n");
+    assert_eq!(read(fixed.trim_end().as_bytes()).unwrap(), LOWER);
+    for text in [fixed, lower("(3E25.16)", "1.5 -20. 0.25000000000\n")] {
+        for lost in 2..10 {
+            let cut = &text.as_bytes()[..text.len() - lost];
+            assert_refused("", cut, "line 7: ", "in the middle of this line");
+        }
+    }
+}

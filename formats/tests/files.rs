@@ -126,6 +126,7 @@ fn complex_values_are_read_and_mirrored() {
 fn every_real_dtype_is_read_in_either_byte_order() {
     for (code, little, value) in [
         ("b1", &[1][..], 1.0),
+        ("b1", &[255], 1.0),
         ("i1", &[0xfe], -2.0),
         ("u1", &[0xfe], 254.0),
         ("i2", &(-300_i16).to_le_bytes(), -300.0),
@@ -162,6 +163,18 @@ fn npy_versions_orders_and_ranks_give_their_matrix() {
 }
 
 #[test]
+fn npy_headers_as_other_writers_spell_them_are_read() {
+    let value = 0.1_f64.to_ne_bytes();
+    for descr in ["'=f8'", "'|f8'", "'f8'", "\"f8\"", "u'f8'", "\n 'f8'"] {
+        let mut bytes = npy(1, descr, "False", "(1,)", &value);
+        assert_eq!(read(&bytes).unwrap(), [[0.1]], "{descr}");
+        let header_end = bytes.len() - value.len();
+        bytes[header_end - 1] = 0;
+        assert_eq!(read(&bytes).unwrap(), [[0.1]], "{descr}, padded with NUL");
+    }
+}
+
+#[test]
 fn a_bad_binary_file_gives_the_cause() {
     let halves = |shape, data: &[u8]| npy(1, "'<f2'", "False", shape, data);
     let packed = gzip(&halves("(2, 2)", &[0; 8]));
@@ -180,6 +193,8 @@ fn a_bad_binary_file_gives_the_cause() {
         (npy(1, "'|O'", "False", "(1,)", &[]), "dtype object"),
         (npy(1, "'<U3'", "False", "(1,)", &[]), "dtype \"<U3\""),
         (npy(1, "[('a', '<f8')]", "False", "(1,)", &[]), "structured"),
+        (npy(1, "'<d'", "False", "(1,)", &[]), "found \"{'descr': '<d', 'fortran_order'"),
+        (npy(1, "'<f8'", "no", "(1,)", &[]), "'fortran_order': no, 'shape': (1,), }\""),
         (npy(4, "'<f8'", "False", "(1,)", &[]), "version"),
         (b"\x93NUMPY\x02\0\xff\xff\xff\xff".to_vec(), "over the limit"),
         (b"PK\x03\x04".to_vec(), ".npz"),

@@ -2,9 +2,10 @@
 
 mod common;
 
+use neardag_formats::{InputFormat, MatrixFile};
 use num_complex::Complex;
 
-use crate::common::{assert_refused, dense, gzip, open, read};
+use crate::common::{assert_refused, dense, gzip, open, read, save};
 
 /// A variable of some type, whose header goes on in `rest`.
 fn variable(kind: &str, rest: &str) -> String {
@@ -91,6 +92,7 @@ fn w12_a_file_that_contradicts_its_header_or_is_not_one_matrix_is_refused() {
         (sized("matrix", 1, 1, " (1,2)\n"), 6, "the matrix is real"),
         (sized("matrix", 1, 2, " 1 Inf\n"), 6, "column 2, \"Inf\", is not finite"),
         (sized("complex matrix", 1, 1, " (1,NaN)\n"), 6, "not finite"),
+        (sized("matrix", 1, 2, " 1 2.5").trim_end().into(), 6, "may be cut short"),
         (sized("matrix", 0, 3, ""), 3, "empty: 0 x 3"),
         (sized("diagonal matrix", 2, 2, "1\n2\n3\n"), 8, "more values"),
         (sparse("sparse matrix", 2, "1 1 1\n"), 9, "after 1 of its 2 entries"),
@@ -107,4 +109,27 @@ fn w12_a_file_that_contradicts_its_header_or_is_not_one_matrix_is_refused() {
         assert_refused("", text.as_bytes(), &format!("line {line}: "), cause);
     }
     assert_refused("", sized("sparse matrix", 1, 1, "").as_bytes(), "Octave", "# nnz:");
+}
+
+#[test]
+fn a_table_under_comments_like_octaves_is_a_table() {
+    let rows = [[1.0, 2.0], [3.0, 5.0]];
+    for text in [
+        "# name: data\n# type: matrix\n# rows: 2\n# columns: 2\n1,2\n3,5\n",
+        "# type: matrix\n# rows: 2\n# columns: 2\na b\n1 2\n3 5\n",
+        "# type: matrix\n# size: 2x2\n1 2\n3 5\n",
+        "# type: matrix\n# rows: 2\n1 2\n3 5\n",
+        "# type: sparse matrix\n# rows: 2\n# columns: 2\n1;2\n3;5\n",
+    ] {
+        assert_eq!(read(text.as_bytes()).unwrap(), rows, "{text}");
+    }
+}
+
+#[test]
+fn naming_csv_overrides_the_header_of_a_full_matrix() {
+    for body in ["1,2\n3,5\n", " 1 2\n 3 5\n"] {
+        let saved = save("", sized("matrix", 2, 2, body).as_bytes());
+        let file = MatrixFile::open_as(saved.path(), InputFormat::Csv).unwrap();
+        assert_eq!(dense(&file).unwrap(), [[1.0, 2.0], [3.0, 5.0]].map(|r| r.map(Complex::from)));
+    }
 }

@@ -52,6 +52,11 @@ impl Format {
         self.fields.len()
     }
 
+    /// The number of columns up to the end of the first `count` fields.
+    pub(super) fn width(&self, count: usize) -> usize {
+        self.fields[count - 1].columns.end
+    }
+
     /// The first `count` fields of a line, each with its text.
     pub(super) fn cut<'a>(
         &'a self,

@@ -153,6 +153,10 @@ impl<'a, T> Numbers<'a, T> {
                 let number = number.map_err(|cause| fault(format!("{} {cause}", quote(text))))?;
                 self.waiting.push_back(number);
             }
+            // A line that fills its fields shows by itself that it is whole.
+            if self.lines.untrimmed().len() < format.width(count) {
+                self.lines.require_ending()?;
+            }
             self.read += count;
         }
     }

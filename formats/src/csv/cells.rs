@@ -98,6 +98,8 @@ impl Splitter {
                 None => (rest.trim(), ""),
             };
             rest = after;
+            // `csv_core` accepts any quoting, and would make 12 of `"1"2`. Taking off only a whole
+            // pair of quotes leaves such a cell no number, and needs no copy.
             let inner = text.strip_prefix('"').and_then(|text| text.strip_suffix('"'));
             Some(Cell { text: inner.map_or(text, str::trim), quoted: inner.is_some() })
         })
@@ -107,7 +109,7 @@ impl Splitter {
     fn next_separator(&self, text: &str) -> Option<usize> {
         let mut reader = self.reader.borrow_mut();
         reader.reset();
-        // The reader's copy of the cell is dropped, since it makes 12 of the malformed `"1"2`.
+        // The reader's copy of the cell is dropped, since cells borrow from their line.
         let mut copy = [0; 64];
         let mut at = closing_bracket_of_pair(text).unwrap_or(0);
         while at < text.len() {

@@ -25,15 +25,6 @@ pub(super) enum Labels {
     Counting(usize),
 }
 
-/// Whether the header names a column of rows and a column of columns, as that of a triplet list does.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum IndexNames {
-    Absent,
-    /// The first two columns of values, in that order.
-    RowThenColumn,
-    Elsewhere,
-}
-
 pub(super) struct Layout {
     pub(super) splitter: Splitter,
     /// The number of the line with the first row of values.
@@ -43,7 +34,8 @@ pub(super) struct Layout {
     pub(super) labels: Labels,
     /// The number of cells in the header or title just above the values.
     pub(super) names: usize,
-    pub(super) index_names: IndexNames,
+    /// The columns of values that the header calls the row and the column, as a triplet list's does.
+    pub(super) index_columns: Option<[usize; 2]>,
 }
 
 impl Layout {
@@ -77,8 +69,8 @@ impl Layout {
             let labels = if label.is_name() { Labels::Names } else { Labels::Counting(base) };
             let first_line = lines[start + 1].number;
             let names = first.width;
-            let index_names = IndexNames::Absent;
-            return Ok(Some(Self { splitter, first_line, margin, labels, names, index_names }));
+            let index_columns = None;
+            return Ok(Some(Self { splitter, first_line, margin, labels, names, index_columns }));
         }
 
         let header = start.checked_sub(1).map_or_else(Outline::default, row);
@@ -101,23 +93,18 @@ impl Layout {
         let first_line = lines[start].number;
         let header_text = start.checked_sub(1).map_or("", |header| &lines[header].text);
         let has_corner = labels != Labels::None && header.width == first.width;
-        let index_names =
-            IndexNames::of(splitter.cells(header_text).skip(margin + usize::from(has_corner)));
-        Ok(Some(Self { splitter, first_line, margin, labels, names: header.width, index_names }))
+        let index_columns =
+            index_columns(splitter.cells(header_text).skip(margin + usize::from(has_corner)));
+        Ok(Some(Self { splitter, first_line, margin, labels, names: header.width, index_columns }))
     }
 }
 
-impl IndexNames {
-    fn of<'a>(names: impl Iterator<Item = Cell<'a>> + Clone) -> Self {
-        let place = |known: &[&str]| {
-            names.clone().position(|name| known.iter().any(|k| name.text.eq_ignore_ascii_case(k)))
-        };
-        match (place(&["row", "rows", "i"]), place(&["col", "cols", "column", "columns", "j"])) {
-            (Some(0), Some(1)) => Self::RowThenColumn,
-            (Some(_), Some(_)) => Self::Elsewhere,
-            _ => Self::Absent,
-        }
-    }
+/// The places of the names of a row and of a column, if a header has both.
+fn index_columns<'a>(names: impl Iterator<Item = Cell<'a>> + Clone) -> Option<[usize; 2]> {
+    let place = |known: &[&str]| {
+        names.clone().position(|name| known.iter().any(|k| name.text.eq_ignore_ascii_case(k)))
+    };
+    Some([place(&["row", "rows", "i"])?, place(&["col", "cols", "column", "columns", "j"])?])
 }
 
 /// The outline of a line, to the right of the margin.

@@ -2,8 +2,8 @@
 
 use super::Row;
 use super::cells::BLANKS;
-use super::layout::{IndexNames, Layout};
-use crate::triplets::as_index;
+use super::layout::Layout;
+use crate::triplets::{Sizes, as_index};
 use crate::{InputFormat, ReadError, Shape};
 
 /// A table with a larger index is not taken for triplets: no dense matrix has such an order.
@@ -13,12 +13,16 @@ const LARGEST_INDEX: usize = 1 << 24;
 /// that can be solved has one in each. The margin is a guess, for a few empty rows in least squares.
 const USED_PERCENT: usize = 90;
 
-/// What the first two columns of a table have shown.
+/// What the rows of a table have shown.
 #[derive(Default)]
 pub(super) struct Lookalike {
     /// The first two values, if the first row is two numbers in digits alone.
     first_pair: Option<[usize; 2]>,
-    /// A row has shown that the table is no list of triplets.
+    /// What the first row declares, if it is the size line of a list.
+    sizes: Option<Sizes>,
+    /// Which of the first four columns have a value that can be no row or column.
+    has_non_index: [bool; 4],
+    /// A row has shown that the table is no list with its rows and columns first.
     ruled_out: bool,
     rows: Indices,
     cols: Indices,
@@ -38,12 +42,18 @@ struct Indices {
 
 impl Lookalike {
     pub(super) fn take(&mut self, row: Row) {
+        for (found, &value) in self.has_non_index.iter_mut().zip(row.values) {
+            *found = *found || as_index(value).is_none();
+        }
+        if row.index == 0 {
+            self.sizes = Sizes::of(row);
+        }
         let index = |col| as_index(*row.values.get(col)?).filter(|&index| index <= LARGEST_INDEX);
         let (Some(i), Some(j)) = (index(0), index(1)) else {
             self.ruled_out = true;
             return;
         };
-        if row.index == 0 && row.in_digits && row.values.len() == 2 {
+        if row.index == 0 && row.leading_in_digits == 2 && row.values.len() == 2 {
             self.first_pair = Some([i, j]);
         }
         self.ruled_out |= !matches!(row.values.len(), 3 | 4);
@@ -61,8 +71,16 @@ impl Lookalike {
     /// Refuses a table that could be a list of triplets, or could start with its own sizes.
     pub(super) fn check(&self, layout: &Layout, shape: Shape) -> Result<(), ReadError> {
         let line = layout.first_line;
-        let is_named_so = !self.ruled_out && layout.index_names == IndexNames::RowThenColumn;
-        if is_named_so || self.could_be_triplets(shape) {
+        let holds_indices = |col: usize| col < shape.cols && !self.has_non_index[col];
+        let named = layout
+            .index_columns
+            .filter(|&[i, j]| matches!(shape.cols, 3 | 4) && holds_indices(i) && holds_indices(j));
+        if named.is_some_and(|columns| columns != [0, 1]) {
+            let cause = "by the header above this line, this could be a list of triplets in \
+                         another order; if it is, put the row first, then the column, then the value";
+            return Err(ReadError::on_line(line, cause).with_possible_formats(&[InputFormat::Csv]));
+        }
+        if named.is_some() || self.could_be_triplets(shape) {
             let cause = format!(
                 "the first two columns look like the rows and columns of a matrix's entries, so \
                  this could be a list of triplets or a {} x {} table",
@@ -86,6 +104,13 @@ impl Lookalike {
         if self.ruled_out || shape.rows <= shape.cols {
             return false;
         }
+        if let Some(Sizes { rows, cols, entries }) = self.sizes
+            && entries + 1 == shape.rows
+            && [rows, cols] == [self.rows.largest, self.cols.largest]
+            && rows.min(cols) > 1
+        {
+            return true;
+        }
         let base = if self.rows.has_zero() || self.cols.has_zero() { 0 } else { 1 };
         let rows = self.rows.largest + 1 - base;
         let cols = self.cols.largest + 1 - base;
@@ -93,9 +118,9 @@ impl Lookalike {
             && self.cols.distinct * 100 >= cols * USED_PERCENT;
         // Columns of categories repeat their pairs far more often than an assembled matrix does.
         let has_room = shape.rows <= rows * cols + 1;
-        // Tables of zeros and ones, and those with four columns, need more to be doubted.
+        // Tables of zeros and ones need more to be doubted.
         let is_sorted = !self.unsorted_by_row || !self.unsorted_by_col;
-        let is_telling = is_sorted || shape.cols == 3 && rows.min(cols) > 2;
+        let is_telling = is_sorted || rows.min(cols) > 2;
         rows.min(cols) > 1 && is_filled && has_room && is_telling
     }
 }

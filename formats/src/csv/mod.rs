@@ -13,7 +13,7 @@ use num_complex::Complex;
 
 use crate::lines::Lines;
 use crate::{Add, Entry, ReadError, Shape, market, octave};
-use layout::{IndexNames, Layout, Line};
+use layout::{Layout, Line};
 use lookalike::Lookalike;
 use table::Table;
 
@@ -30,8 +30,8 @@ pub(crate) struct Row<'a> {
     pub(crate) index: usize,
     pub(crate) line: u64,
     pub(crate) values: &'a [Complex<f64>],
-    /// Every value is written with neither a decimal mark nor an exponent.
-    pub(crate) in_digits: bool,
+    /// How many values, from the first on, have neither a decimal mark nor an exponent.
+    pub(crate) leading_in_digits: usize,
 }
 
 /// Takes a row, or says what is wrong with it.
@@ -79,7 +79,7 @@ pub(crate) fn read(lines: Lines, add: &mut Add) -> Result<Shape, ReadError> {
 /// Gives each row of a table that is a list of triplets, and returns the shape of the table.
 pub(crate) fn read_list(lines: Lines, take: &mut TakeRow) -> Result<Shape, ReadError> {
     let (layout, table) = scan(lines, Comments::HashOrPercent, take)?;
-    if layout.index_names == IndexNames::Elsewhere {
+    if layout.index_columns.is_some_and(|columns| columns != [0, 1]) {
         let cause = "by the header above this line, the columns are in another order; put the row \
                      first, then the column, then the value";
         return Err(ReadError::on_line(layout.first_line, cause));
@@ -130,7 +130,7 @@ fn head(lines: &mut Lines, comments: Comments) -> Result<Vec<Line>, ReadError> {
         if market::is_banner(lines.text()) {
             return Err(lines.error("a Matrix Market banner must be on the first line"));
         }
-        if octave::declares_other_than_rows(lines.text()) {
+        if !head.is_empty() && octave::declares_other_than_rows(lines.text()) {
             return Err(lines.error("only comments may be above an Octave header"));
         }
         if !cells::is_comment(lines.text(), comments) {

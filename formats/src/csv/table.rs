@@ -15,6 +15,8 @@ pub(super) struct Table {
     pub(super) shape: Shape,
     /// The values of the current row.
     values: Vec<Complex<f64>>,
+    /// How many values at the start of the current row are in digits alone.
+    leading_in_digits: usize,
     /// How the first value is written. A table that has pairs has nothing else.
     notation: Option<Notation>,
     mark: Option<Mark>,
@@ -47,6 +49,7 @@ impl Table {
         Self {
             shape: Shape::default(),
             values: Vec::new(),
+            leading_in_digits: 0,
             notation: None,
             mark: None,
             whole: 0,
@@ -68,10 +71,9 @@ impl Table {
         }
         let on_line = |cause| ReadError::on_line(line, cause);
         let index = self.shape.rows;
-        let whole_before = self.whole;
         self.row(layout, line, text).map_err(on_line)?;
-        let in_digits = self.whole - whole_before == self.values.len();
-        take(Row { index, line, values: &self.values, in_digits }).map_err(on_line)
+        let leading_in_digits = self.leading_in_digits;
+        take(Row { index, line, values: &self.values, leading_in_digits }).map_err(on_line)
     }
 
     fn row(&mut self, layout: &Layout, line: u64, text: &str) -> Result<(), String> {
@@ -93,6 +95,7 @@ impl Table {
             self.first_row_counts = counts_from(0, cells.clone());
         }
         self.values.clear();
+        self.leading_in_digits = 0;
         let mut gap = None;
         for (col, cell) in cells.enumerate() {
             if cell.is_empty() {
@@ -173,7 +176,10 @@ impl Table {
         if !value.is_finite() {
             return Err("is not finite".into());
         }
-        self.whole += usize::from(text.parse::<i64>().is_ok());
+        if text.parse::<i64>().is_ok() {
+            self.whole += 1;
+            self.leading_in_digits += usize::from(self.leading_in_digits == self.values.len());
+        }
         for (mark, _) in [('.', point), (',', comma)].into_iter().filter(|&(_, found)| found) {
             let first = || Mark { mark, line, example: quote(text), could_group: true };
             let first = self.mark.get_or_insert_with(first);

@@ -1,9 +1,9 @@
 //! Reads the comments, such as `# rows: 3`, in which Octave describes a variable.
 
-use super::kind::Kind;
+use super::kind::{Kind, Storage};
 use crate::error::quote;
 use crate::lines::Lines;
-use crate::{ReadError, Shape};
+use crate::{ReadError, Shape, number};
 
 /// The keywords that are kept. Any other comment is only a comment.
 const KNOWN: [&str; 8] = ["name", "type", "rows", "columns", "nnz", "ndims", "size", "orient"];
@@ -26,7 +26,10 @@ const OTHER_TYPES: [&str; 9] = [
 pub(crate) struct Keywords {
     found: Vec<Keyword>,
     /// A comment says that Octave has written the file.
-    signed: bool,
+    pub(super) signed: bool,
+    /// The line below the comments has more than numbers between blanks, which is all that Octave
+    /// writes for a matrix.
+    has_foreign_body: bool,
 }
 
 pub(super) struct Keyword {
@@ -53,17 +56,33 @@ impl Keywords {
             }
             lines.advance()?;
         }
+        let is_value = |word| number::real(word).is_some() || number::pair(word).is_some();
+        keywords.has_foreign_body =
+            comment(lines.text()).is_none() && !lines.text().split_whitespace().all(is_value);
         Ok(keywords)
     }
 
     /// Whether these are Octave's keywords, and not a table's comments that resemble them.
     pub(crate) fn are_octaves(&self) -> bool {
         let Some(name) = self.text("type") else { return false };
-        let has_sizes = ["rows", "ndims", "size"].iter().any(|key| self.get(key).is_some());
-        let is_known = Kind::parse(name).is_some() || OTHER_TYPES.contains(&name);
-        let is_named = self.get("name").is_some();
-        // A person might well write "type: matrix" above a table, but Octave adds the sizes.
-        self.signed || is_known && (has_sizes || is_named && name != "matrix")
+        let has = |key| self.get(key).is_some();
+        let is_described = ["name", "rows", "ndims", "size"].into_iter().any(has);
+        let is_like_octaves = match Kind::parse(name) {
+            None => OTHER_TYPES.contains(&name) && is_described,
+            Some(_) if self.has_foreign_body => false,
+            // A person might well write "type: matrix" above a table, but Octave adds these sizes.
+            Some(Kind { storage: Storage::Full, .. }) => {
+                has("rows") && has("columns") || has("ndims")
+            }
+            Some(_) => is_described,
+        };
+        self.signed || is_like_octaves
+    }
+
+    /// Whether the variable has a row on each line, so that it is a table too.
+    pub(crate) fn describe_table(&self) -> bool {
+        let kind = self.text("type").and_then(Kind::parse);
+        kind.is_some_and(|kind| kind.storage == Storage::Full) && self.get("ndims").is_none()
     }
 
     /// Refuses a table whose comments give other sizes than those that were read.

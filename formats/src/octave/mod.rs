@@ -39,6 +39,8 @@ pub(crate) struct Reader<'a> {
     lines: Lines<'a>,
     pub(crate) shape: Shape,
     body: Body,
+    /// Octave itself has written the file, and so has ended every line.
+    signed: bool,
 }
 
 impl<'a> Reader<'a> {
@@ -64,12 +66,15 @@ impl<'a> Reader<'a> {
             Storage::Permutation => (permutation(&keywords)?, [keywords.count("size")?; 2]),
             Storage::Range => {
                 let (body, length) = range(lines.text()).map_err(|cause| lines.error(cause))?;
+                if keywords.signed {
+                    lines.require_ending()?;
+                }
                 lines.advance()?;
                 (body, [1, length])
             }
         };
         let shape = Shape::new(rows, cols, kind.complex).map_err(fault)?;
-        Ok(Self { lines, shape, body })
+        Ok(Self { lines, shape, body, signed: keywords.signed })
     }
 
     pub(crate) fn read(mut self, add: &mut Add) -> Result<(), ReadError> {
@@ -157,6 +162,9 @@ impl<'a> Reader<'a> {
                     return Err(lines.error(cause));
                 }
                 take(read, lines.text()).map_err(|cause| lines.entry_error(cause))?;
+                if self.signed {
+                    lines.require_ending()?;
+                }
                 read += 1;
             }
             lines.advance()?;
