@@ -218,6 +218,12 @@ module neardag
       type(c_ptr), value :: scope
     end function
 
+    integer(c_int) function neardag_is_recording(scope, answer) bind(c, name="neardag_is_recording")
+      import
+      type(c_ptr), value :: scope
+      integer(c_int), intent(out) :: answer
+    end function
+
     integer(c_int) function neardag_record_end(scope, recording) bind(c, name="neardag_record_end")
       import
       type(c_ptr), value :: scope

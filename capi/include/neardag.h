@@ -293,6 +293,9 @@ int neardag_wait(struct neardag_scope *scope,
 // Meanwhile a datum that they write cannot be copied or fetched, since they have not run.
 int neardag_record_begin(struct neardag_scope *scope);
 
+// Gives 1 if a recording has begun and not ended, and otherwise 0.
+int neardag_is_recording(neardag_scope *scope, int *answer);
+
 // Ends a recording. It and its tasks' arguments are kept until the scope ends.
 int neardag_record_end(struct neardag_scope *scope, struct neardag_recording *recording);
 

@@ -68,6 +68,100 @@ template <class T> struct Data {
     }
 };
 
+// Where the values of a strided view lie: in `runs` runs of `run_size` values.
+struct Layout {
+    std::ptrdiff_t run_size, step, runs, run_step;
+
+    std::ptrdiff_t offset(std::ptrdiff_t index) const noexcept { return index / run_size * run_step + index % run_size * step; }
+    bool is_contiguous() const noexcept {
+        return run_size * runs == 0 || ((run_size == 1 || step == 1) && (runs == 1 || run_step == run_size));
+    }
+    void expect_contiguous() const {
+        if (!is_contiguous()) throw Error(NEARDAG_MISUSE, "this view skips values, so it can only be given to tasks, as a StridedSpan");
+    }
+};
+
+// What a body gets for a view that may skip values, such as a block of an Eigen matrix. It gives them
+// in storage order.
+template <class T> class StridedSpan {
+  public:
+    class iterator {
+      public:
+        using iterator_category = std::random_access_iterator_tag;
+        using value_type = std::remove_const_t<T>;
+        using difference_type = std::ptrdiff_t;
+        using pointer = T *;
+        using reference = T &;
+
+        iterator() = default;
+        iterator(T *first, Layout layout, std::ptrdiff_t index) noexcept : first_(first), layout_(layout), index_(index) {}
+        T &operator[](std::ptrdiff_t ahead) const noexcept { return first_[layout_.offset(index_ + ahead)]; }
+        T &operator*() const noexcept { return (*this)[0]; }
+        T *operator->() const noexcept { return std::addressof(**this); }
+        iterator &operator+=(std::ptrdiff_t ahead) noexcept { return index_ += ahead, *this; }
+        iterator &operator-=(std::ptrdiff_t back) noexcept { return *this += -back; }
+        iterator &operator++() noexcept { return *this += 1; }
+        iterator &operator--() noexcept { return *this -= 1; }
+        iterator operator++(int) noexcept { return std::exchange(*this, *this + 1); }
+        iterator operator--(int) noexcept { return std::exchange(*this, *this - 1); }
+        friend iterator operator+(iterator from, std::ptrdiff_t ahead) noexcept { return from += ahead; }
+        friend iterator operator+(std::ptrdiff_t ahead, iterator from) noexcept { return from += ahead; }
+        friend iterator operator-(iterator from, std::ptrdiff_t back) noexcept { return from -= back; }
+        friend std::ptrdiff_t operator-(const iterator &a, const iterator &b) noexcept { return a.index_ - b.index_; }
+        friend bool operator==(const iterator &a, const iterator &b) noexcept { return a - b == 0; }
+        friend bool operator!=(const iterator &a, const iterator &b) noexcept { return a - b != 0; }
+        friend bool operator<(const iterator &a, const iterator &b) noexcept { return a - b < 0; }
+        friend bool operator>(const iterator &a, const iterator &b) noexcept { return a - b > 0; }
+        friend bool operator<=(const iterator &a, const iterator &b) noexcept { return a - b <= 0; }
+        friend bool operator>=(const iterator &a, const iterator &b) noexcept { return a - b >= 0; }
+
+      private:
+        T *first_ = nullptr;
+        Layout layout_{};
+        std::ptrdiff_t index_ = 0;
+    };
+
+    StridedSpan(T *first, Layout layout) noexcept : first_(first), layout_(layout) {}
+    // The first value. The others need not follow it.
+    T *data() const noexcept { return first_; }
+    const Layout &layout() const noexcept { return layout_; }
+    std::size_t size() const noexcept { return static_cast<std::size_t>(layout_.run_size * layout_.runs); }
+    iterator begin() const noexcept { return {first_, layout_, 0}; }
+    iterator end() const noexcept { return {first_, layout_, layout_.run_size * layout_.runs}; }
+    T &operator[](std::size_t index) const noexcept { return begin()[static_cast<std::ptrdiff_t>(index)]; }
+    T &operator*() const noexcept { return *first_; }
+    T *operator->() const noexcept { return first_; }
+    // A body that asks for a Span fails its task, unless the view happens to be contiguous.
+    operator Span<T>() const {
+        layout_.expect_contiguous();
+        return {first_, size()};
+    }
+
+  private:
+    T *first_;
+    Layout layout_;
+};
+
+template <class T> struct StridedAccess : Access<T> {
+    neardag_data first_run;
+    Layout layout;
+};
+
+// A view that may skip values. As a plain Data it is valid only if it does not.
+template <class T> struct StridedData : Data<T> {
+    // Tasks are ordered through this, since no other handle can name any of the runs.
+    neardag_data first_run;
+    Layout layout;
+
+    StridedAccess<const T> read() const noexcept { return {Data<T>::read(), first_run, layout}; }
+    StridedAccess<T> write() const noexcept { return {Data<T>::write(), first_run, layout}; }
+    StridedAccess<T> commute() const noexcept { return {Data<T>::commute(), first_run, layout}; }
+    Data<T> contiguous() const {
+        layout.expect_contiguous();
+        return *this;
+    }
+};
+
 template <class T> struct Reduction {
     neardag_data raw;
     Access<T> reduce() const noexcept { return {{raw, NEARDAG_REDUCE}}; }
@@ -97,18 +191,59 @@ constexpr auto takes_a_fraction(int) -> decltype(void(std::declval<Body &>()(std
 }
 template <class Body, class... Spans> constexpr bool takes_a_fraction(long) { return false; }
 
-template <class Body, class... T, std::size_t... I>
-int apply(const neardag_call &call, std::index_sequence<I...>) {
-    Body &body = *static_cast<Body *>(call.argument);
-    if constexpr (std::is_invocable_v<Body &, Span<T>...>) {
-        return status_of(body, span<T>(call.views[I])...);
-    } else {
-        static_assert(!takes_a_fraction<Body, Span<T>...>(0),
-                      "this body has more parameters than the task has accesses; one more may only be a replay's "
-                      "iteration, which is an integer");
-        return status_of(body, span<T>(call.views[I])..., call.iteration);
+// Converts to the type of a replay's iteration, and to no other.
+struct Iteration {
+    template <class U, std::enable_if_t<std::is_same_v<U, uint64_t>, int> = 0> operator U() const;
+};
+
+template <class Body, class... Spans>
+constexpr auto asks_for_iteration(int) -> decltype(void(std::declval<Body &>()(std::declval<Spans>()..., {Iteration{}})), true) {
+    return true;
+}
+template <class Body, class... Spans> constexpr bool asks_for_iteration(long) { return false; }
+
+// Outside a recording, a last parameter that is not plainly the iteration means a forgotten access.
+template <class Body, class... Spans> void check_parameters([[maybe_unused]] neardag_scope *scope) {
+    if constexpr (!std::is_invocable_v<Body &, Spans...>) {
+        if constexpr (!asks_for_iteration<Body, Spans...>(0)) {
+            int is_recording = 0;
+            check(neardag_is_recording(scope, &is_recording));
+            if (!is_recording)
+                throw Error(NEARDAG_MISUSE, "this body has more parameters than the task has accesses; outside a "
+                                            "recording, one more must be a uint64_t, for the iteration");
+        }
     }
 }
+
+template <class Body, class... Spans> int invoke(Body &body, [[maybe_unused]] uint64_t iteration, Spans... spans) {
+    if constexpr (std::is_invocable_v<Body &, Spans...>) {
+        return status_of(body, spans...);
+    } else {
+        static_assert(!takes_a_fraction<Body, Spans...>(0),
+                      "this body has more parameters than the task has accesses; one more may only be a replay's "
+                      "iteration, which is an integer");
+        return status_of(body, spans..., iteration);
+    }
+}
+
+template <class Body, class... T, std::size_t... I>
+int apply(const neardag_call &call, std::index_sequence<I...>) {
+    return detail::invoke(*static_cast<Body *>(call.argument), call.iteration, span<T>(call.views[I])...);
+}
+
+// The access that the library is given, and what the body gets in place of that one's Span.
+template <class T> Access<T> submitted(Access<T> access) noexcept { return access; }
+template <class T> Access<T> submitted(StridedAccess<T> access) noexcept { return {{access.first_run, access.raw.mode}}; }
+template <class T> Span<T> whole(Access<T>, Span<T> values) noexcept { return values; }
+template <class T> StridedSpan<T> whole(StridedAccess<T> access, Span<T> run) noexcept { return {run.data(), access.layout}; }
+
+template <class T> Span<T> span_for(Access<T>);
+template <class A> using SpanFor = decltype(span_for(std::declval<A>()));
+template <class A> using WholeFor = decltype(whole(std::declval<A>(), std::declval<SpanFor<A>>()));
+
+template <class A> constexpr bool is_strided = false;
+template <class T> constexpr bool is_strided<StridedAccess<T>> = true;
+template <class... A> using IfAnyIsStrided = std::enable_if_t<(is_strided<A> || ...), int>;
 
 template <class Merge, class T> void combine(Merge &merge, T &into, const T &from) {
     if constexpr (std::is_void_v<std::invoke_result_t<Merge &, T &, const T &>>) {
@@ -144,55 +279,46 @@ template <template <class> class Expression, class T, class = void> constexpr bo
 template <template <class> class Expression, class T>
 constexpr bool has<Expression, T, std::void_t<Expression<T>>> = true;
 
-template <class View> using Strides = decltype(std::declval<View &>().innerStride(), std::declval<View &>().outerSize());
-template <class View> using Addressable = decltype(std::addressof(*std::next(std::begin(std::declval<View &>()))));
+template <class View> using EigenStrides = decltype(std::declval<View &>().innerStride(), View::InnerStrideAtCompileTime);
 template <class View> using Stride = decltype(std::declval<View &>().stride() == 1);
+template <class View> using Addressable = decltype(std::addressof(*std::next(std::begin(std::declval<View &>()))));
 template <class View> using Contiguity = decltype(std::declval<View &>().span_is_contiguous());
 
-// The address of each value of a view that skips some, such as a block of an Eigen matrix. It is empty
-// if the values are just the `size()` from `data()` on.
-template <class T, class View> std::vector<T *> scattered_values(View &view) {
-    T *const first = std::data(view);
-    const std::ptrdiff_t size = static_cast<std::ptrdiff_t>(std::size(view));
-    std::vector<T *> values;
-    if (size == 0) return values;
-    if constexpr (has<Strides, View>) {
-        const std::ptrdiff_t inner = view.innerSize(), outer = view.outerSize();
-        if ((inner == 1 || view.innerStride() == 1) && (outer == 1 || view.outerStride() == inner)) return values;
-        for (std::ptrdiff_t j = 0; j < outer; j++)
-            for (std::ptrdiff_t i = 0; i < inner; i++) values.push_back(first + j * view.outerStride() + i * view.innerStride());
-    } else if constexpr (has<Addressable, View>) {
-        if constexpr (std::is_convertible_v<Addressable<View>, T *>) {
-            const T *const front = std::addressof(*std::begin(view));
-            if (front == first && std::addressof(*std::next(std::begin(view), size - 1)) == first + (size - 1)) return values;
-            for (auto &value : view) values.push_back(std::addressof(value));
-        }
-    } else if constexpr (has<Stride, View>) {
-        if (view.stride() == 1) return values;
-        for (std::ptrdiff_t i = 0; i < size; i++) values.push_back(first + i * static_cast<std::ptrdiff_t>(view.stride()));
-    } else if constexpr (has<Contiguity, View>) {
-        if (!view.span_is_contiguous()) throw Error(NEARDAG_MISUSE, "lend: this view is not contiguous; lend its contiguous parts");
+// Whether a view of this type has strides that may make it skip values.
+template <class View> constexpr bool has_strides() {
+    if constexpr (has<EigenStrides, View>) {
+        constexpr unsigned linear_access_bit = 0x10;
+        return View::InnerStrideAtCompileTime != 1 || !(View::Flags & linear_access_bit);
+    } else {
+        return has<Stride, View> && !has<Addressable, View>;
     }
-    return values;
 }
 
-// A contiguous copy of scattered values, which go back to their places when it is destroyed.
-template <class T> class Gathered {
-  public:
-    explicit Gathered(std::vector<T *> places) : places_(std::move(places)), values_(new Value[places_.size()]) {
-        for (std::size_t i = 0; i < places_.size(); i++) values_[i] = *places_[i];
+template <class View> Layout layout_of(View &view) {
+    if constexpr (has<EigenStrides, View>) {
+        return {view.innerSize(), view.innerStride(), view.outerSize(), view.outerStride()};
+    } else {
+        return {static_cast<std::ptrdiff_t>(std::size(view)), static_cast<std::ptrdiff_t>(view.stride()), 1, 0};
     }
-    ~Gathered() {
-        if constexpr (!std::is_const_v<T>)
-            for (std::size_t i = 0; i < places_.size(); i++) *places_[i] = values_[i];
-    }
-    T *data() const noexcept { return values_.get(); }
+}
 
-  private:
-    using Value = std::remove_const_t<T>;
-    std::vector<T *> places_;
-    std::unique_ptr<Value[]> values_;
-};
+// Whether a view without such strides shows that its values are not the `size()` from `data()` on.
+template <class View> bool skips_values(View &view) {
+    const auto first = std::data(view);
+    const std::ptrdiff_t size = static_cast<std::ptrdiff_t>(std::size(view));
+    if (size == 0) return false;
+    if constexpr (has<EigenStrides, View>) {
+        return false;
+    } else if constexpr (has<Contiguity, View>) {
+        return !view.span_is_contiguous();
+    } else if constexpr (has<Addressable, View>) {
+        if constexpr (std::is_convertible_v<Addressable<View>, decltype(first)>)
+            return std::addressof(*std::begin(view)) != first ||
+                   std::addressof(*std::next(std::begin(view), size - 1)) != first + (size - 1);
+    }
+    static_cast<void>(first);
+    return false;
+}
 
 template <class T> constexpr int scalar = 0;
 template <> inline constexpr int scalar<float> = NEARDAG_FLOAT;
@@ -218,6 +344,7 @@ class [[nodiscard]] Task {
 
     // `body` takes a Span for each access and, if it likes, the iteration of a replay.
     template <class Body, class... T> void submit(Body body, Access<T>... accesses) && {
+        detail::check_parameters<Body, Span<T>...>(scope_);
         const neardag_access list[sizeof...(T) + 1] = {accesses.raw...};
         neardag_task task = raw_;
         task.body = detail::run<Body, T...>;
@@ -231,6 +358,15 @@ class [[nodiscard]] Task {
             task.cleanup = [](void *argument) noexcept { delete static_cast<Body *>(argument); };
         }
         check(neardag_submit(scope_, &task));
+    }
+
+    // For the access of a StridedData, `body` takes a StridedSpan.
+    template <class Body, class... A, detail::IfAnyIsStrided<A...> = 0> void submit(Body body, A... accesses) && {
+        detail::check_parameters<Body, detail::WholeFor<A>...>(scope_);
+        auto on_wholes = [inner = std::move(body), accesses...](detail::SpanFor<A>... spans, uint64_t iteration) mutable {
+            return detail::invoke(inner, iteration, detail::whole(accesses, spans)...);
+        };
+        std::move(*this).submit(std::move(on_wholes), detail::submitted(accesses)...);
     }
 
   private:
@@ -268,12 +404,15 @@ class Scope {
     // One value. The pointer is taken by reference, so that an array does not decay to it.
     template <class T> Data<T> lend(T *const &value) { return lend(value, 1); }
 
-    // An array, a container or a view. If its values are not contiguous, tasks get a copy, which is put
-    // back when the scope ends.
-    template <class Container> auto lend(Container &values) -> decltype(lend(std::data(values), std::size(values))) {
-        using T = std::remove_pointer_t<decltype(std::data(values))>;
-        std::vector<T *> scattered = detail::scattered_values<T>(values);
-        return scattered.empty() ? lend(std::data(values), std::size(values)) : lend_copy(std::move(scattered));
+    // An array, a container or a view. One with strides gives a StridedData.
+    template <class Container, class = decltype(std::data(std::declval<Container &>()) + std::size(std::declval<Container &>()))>
+    auto lend(Container &values) {
+        if constexpr (detail::has_strides<Container>()) {
+            return lend_strided(std::data(values), detail::layout_of(values));
+        } else {
+            if (detail::skips_values(values)) throw Error(NEARDAG_MISUSE, "lend: this view is not contiguous; lend its contiguous parts");
+            return lend(std::data(values), std::size(values));
+        }
     }
 
     template <class T> Data<T> scratch(std::size_t size) {
@@ -295,7 +434,10 @@ class Scope {
         return parts;
     }
 
+    template <class T> std::vector<Data<T>> split(StridedData<T> whole, std::size_t size) { return split(whole.contiguous(), size); }
+
     template <class T> void discard(Data<T> data) { check(neardag_discard(raw_, data.raw)); }
+    template <class T> void discard(StridedData<T> data) { check(neardag_discard(raw_, data.first_run)); }
 
     // `merge(into, from)` returns the two combined, as std::plus does, or changes the first. It must not throw.
     template <class T, class Merge> Reduction<T> reduction(Data<T> target, const T &identity, Merge merge) {
@@ -310,9 +452,17 @@ class Scope {
         return made;
     }
 
+    template <class T, class Merge> Reduction<T> reduction(StridedData<T> target, const T &identity, Merge merge) {
+        return reduction(target.contiguous(), identity, std::move(merge));
+    }
+
     Task task(const char *name) const noexcept { return {raw_, name}; }
 
     template <class Body, class... T> void submit(Body body, Access<T>... accesses) {
+        task(nullptr).submit(std::move(body), accesses...);
+    }
+
+    template <class Body, class... A, detail::IfAnyIsStrided<A...> = 0> void submit(Body body, A... accesses) {
         task(nullptr).submit(std::move(body), accesses...);
     }
 
@@ -335,27 +485,26 @@ class Scope {
         return copy;
     }
 
+    template <class T> std::vector<T> read(StridedData<T> data) { return read(data.contiguous()); }
+
     void cancel() { check(neardag_cancel(raw_)); }
 
   private:
     friend class Runtime;
     Scope() = default;
 
-    template <class T> Data<T> lend_copy(std::vector<T *> places) {
-        if constexpr (std::is_trivially_copyable_v<T> && std::is_default_constructible_v<T> &&
-                      std::is_copy_assignable_v<std::remove_const_t<T>>) {
-            // The originals are lent too, run by run, so that a second loan of any of them is refused.
-            const std::size_t size = places.size();
-            for (std::size_t start = 0, end = 1; start < size; start = end++) {
-                while (end < size && places[end] == places[end - 1] + 1) end++;
-                discard(lend(places[start], end - start));
-            }
-            const auto copy = std::make_shared<detail::Gathered<T>>(std::move(places));
-            kept_.push_back(copy);
-            return lend(copy->data(), size);
-        } else {
-            throw Error(NEARDAG_MISUSE, "lend: this view is not contiguous, and its values cannot be copied as bytes");
+    template <class T> StridedData<T> lend_strided(T *first, Layout layout) {
+        const std::ptrdiff_t size = layout.run_size * layout.runs;
+        if (layout.is_contiguous()) {
+            const Data<T> all = lend(first, static_cast<std::size_t>(size));
+            return {all, all.raw, layout};
         }
+        // Every stretch is lent, so that a second loan of any of the values is refused.
+        const std::ptrdiff_t stretch = layout.step == 1 ? layout.run_size : 1;
+        const Data<T> first_run = lend(first, static_cast<std::size_t>(stretch));
+        for (std::ptrdiff_t index = stretch; index < size; index += stretch)
+            discard(lend(first + layout.offset(index), static_cast<std::size_t>(stretch)));
+        return {{{}, static_cast<std::size_t>(size)}, first_run.raw, layout};
     }
 
     template <class T> T *keep(T value) {

@@ -69,6 +69,18 @@ pub extern "C" fn neardag_record_begin(scope: *mut neardag_scope) -> c_int {
     })
 }
 
+/// Gives 1 if a recording has begun and not ended, and otherwise 0.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn neardag_is_recording(
+    scope: *mut neardag_scope,
+    answer: *mut c_int,
+) -> c_int {
+    // SAFETY: F1.
+    within(scope, "neardag_is_recording", |s| unsafe {
+        give(answer, || Ok(s.is_recording.get().into()))
+    })
+}
+
 /// Ends a recording. It and its tasks' arguments are kept until the scope ends.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn neardag_record_end(

@@ -2,6 +2,7 @@
 #include <Eigen/Core>
 #include <neardag.hpp>
 
+#include <algorithm>
 #include <cassert>
 #include <numeric>
 #include <unistd.h>
@@ -53,6 +54,35 @@ int main(int, char **arguments) {
         s.submit(number, s.lend(every_other).write());
     });
     assert(array[7] == 8 && spaced[6] == 4 && spaced[1] == 0);
+
+    // Tasks work on the matrix itself, so a body may also reach it through the view that it captures.
+    auto corner = a.block(2, 2, 2, 2);
+    double sum = 0;
+    rt.scope([&](neardag::Scope &s) {
+        const auto lent = s.lend(corner);
+        s.submit([&](auto) { corner << 4, 2, 3, 1; }, lent.write());
+        s.submit([](auto values) { std::sort(values.begin(), values.end()); }, lent.commute());
+        const auto add = [](auto values, auto total, auto iteration) { *total += values[2] * static_cast<double>(iteration); };
+        const auto total = s.lend(&sum);
+        s.replay(s.record([&] { s.submit(add, lent.read(), total.write()); }), 3);
+        s.discard(lent);
+    });
+    assert(a(3, 2) == 2 && a(2, 3) == 3 && sum == 9);
+
+    const auto fill = [](neardag::Span<double> values) { std::fill(values.begin(), values.end(), 7); };
+    rt.scope([&](neardag::Scope &s) {
+        const auto lent = s.lend(columns);
+        s.submit(fill, lent.write());
+        assert(s.split(lent, 4).size() == 2 && s.read(lent)[7] == 7);
+    });
+    assert(throws("skips values", [&] { rt.scope([&](neardag::Scope &s) { s.submit(fill, s.lend(corner).write()); }); }));
+    assert(throws("skips values", [&] { rt.scope([&](neardag::Scope &s) { s.split(s.lend(corner), 2); }); }));
+
+    const auto with_one_more = [&](auto body) { rt.scope([&](neardag::Scope &s) { s.submit(body, s.lend(&sum).write()); }); };
+    assert(throws("more parameters", [&] { with_one_more([](auto y, auto dt) { *y += static_cast<double>(dt); }); }));
+    assert(throws("more parameters", [&] { with_one_more([](auto y, int steps) { *y += steps; }); }));
+    with_one_more([](auto y, uint64_t iteration) { *y = static_cast<double>(iteration); });
+    assert(sum == 0);
 
     auto block = a.block(0, 0, 2, 2), overlapping = a.block(1, 1, 2, 2);
     assert(throws("overlaps", [&] { rt.scope([&](neardag::Scope &s) { s.lend(block), s.lend(overlapping); }); }));
