@@ -73,6 +73,7 @@ pub(crate) mod sealed {
     }
 }
 
+/// `$solver` is the inlining of `Sealed::solver`, which decides in which crate that is compiled.
 macro_rules! scalar {
     ($type:ty, $real:ty, $field:ident, #[$solver:meta], $packing:expr, $from:expr, $to:expr) => {
         impl Scalar for $type {

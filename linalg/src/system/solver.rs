@@ -19,6 +19,8 @@ const SINGULAR_FROM: f64 = 0.1;
 const STILL_SINGULAR_FROM: f64 = 1e-3;
 /// The most scalings that are tried on a square matrix. Each costs a factorisation.
 const MOST_SCALINGS: usize = 4;
+/// With fewer digits than this, which get a warning, other scalings are worth their factorisations.
+const FEW_DIGITS: f64 = 5.0;
 /// A pivot growth of more than this times the order may be what made a matrix look singular. That of
 /// a random matrix is below the order.
 const SUSPECT_GROWTH: f64 = 8.0;
@@ -144,7 +146,7 @@ impl<'a, 'w> Solver<'a, 'w> {
             let Some(scaling) = next.take() else { break };
             let limit = if first_fault.is_none() { SINGULAR_FROM } else { STILL_SINGULAR_FROM };
             let fault = match self.attempt(method, scaling, limit)? {
-                Verdict::Regular(factored) => return self.finish(factored),
+                Verdict::Regular(factored) => return self.finish_with_best(factored, candidates),
                 Verdict::Singular(fault) => fault,
             };
             if self.is_suspect(fault.growth) {
@@ -160,6 +162,44 @@ impl<'a, 'w> Solver<'a, 'w> {
             };
         }
         Err(Error::Singular { col: first_fault.unwrap_or(0) })
+    }
+
+    /// Finishes a square system. If its scaling leaves few digits, the `others` are tried, and then no
+    /// scaling at all: one that balances the entries can still lead to poor pivots.
+    fn finish_with_best(
+        &mut self,
+        factored: Factored,
+        others: impl Iterator<Item = Scaling>,
+    ) -> Result<Outcome, Error> {
+        let method = factored.method;
+        let mut best_scaling = factored.scaling.clone();
+        let mut best = self.finish(factored)?;
+        if best_scaling == Scaling::default() {
+            return Ok(best);
+        }
+        let mut holds_best = true;
+        for scaling in others.chain([Scaling::default()]) {
+            if best.digits >= FEW_DIGITS {
+                break;
+            }
+            holds_best = false;
+            if let Verdict::Regular(factored) =
+                self.attempt(method, scaling.clone(), SINGULAR_FROM)?
+            {
+                let outcome = self.finish(factored)?;
+                if outcome.digits > best.digits && outcome.residual < RESIDUAL_LIMIT {
+                    best = outcome;
+                    best_scaling = scaling;
+                    holds_best = true;
+                }
+            }
+        }
+        if !holds_best
+            && let Verdict::Regular(factored) = self.attempt(method, best_scaling, f64::INFINITY)?
+        {
+            return self.finish(factored);
+        }
+        Ok(best)
     }
 
     fn solve_rectangular(&mut self) -> Result<Outcome, Error> {

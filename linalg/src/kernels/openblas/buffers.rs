@@ -57,7 +57,7 @@ fn has_room(bytes: usize) -> bool {
 fn no_room(bytes: usize) -> String {
     format!(
         "it needs {} MiB more of address space than is in use, which the limit on memory (ulimit -v or \
-         -d) does not leave; raise that, or use fewer workers or other kernels",
+         -d) does not leave; raise that, or use other kernels",
         bytes / MIB
     )
 }
