@@ -20,6 +20,8 @@ pub(crate) struct Request {
     terms: Vec<Term>,
     /// The files that rank 0 reads.
     inputs: Vec<PathBuf>,
+    /// The files that rank 0 writes.
+    outputs: Vec<PathBuf>,
 }
 
 struct Term {
@@ -32,7 +34,7 @@ struct Term {
 
 impl Request {
     pub(crate) fn new(command: &str) -> Self {
-        Self { terms: Vec::new(), inputs: Vec::new() }
+        Self { terms: Vec::new(), inputs: Vec::new(), outputs: Vec::new() }
             .option("the version of neardag", Some(env!("CARGO_PKG_VERSION")))
             .option("the command", Some(command))
     }
@@ -47,6 +49,11 @@ impl Request {
     }
 
     pub(crate) fn output(mut self, name: &'static str, path: Option<&Path>) -> Self {
+        self.outputs.extend(path.map(PathBuf::from));
+        self.file(name, path)
+    }
+
+    fn file(mut self, name: &'static str, path: Option<&Path>) -> Self {
         let value = path.map(|path| path.display().to_string());
         let target = path.map(|path| WholeFile::target(path).display().to_string());
         self.terms.push(Term { name, value, target });
@@ -55,7 +62,7 @@ impl Request {
 
     pub(crate) fn input(mut self, name: &'static str, path: Option<&Path>) -> Self {
         self.inputs.extend(path.map(PathBuf::from));
-        self.output(name, path)
+        self.file(name, path)
     }
 
     /// Fails on every rank if any rank's request differs from rank 0's. Every command calls this before
@@ -78,6 +85,7 @@ impl Request {
                 )));
             }
         }
+        self.outputs.iter().try_for_each(|path| check_target(world, path))?;
         self.inputs.iter().try_for_each(|path| check_contents(world, path))
     }
 }
@@ -92,6 +100,23 @@ fn difference(what: String) -> Failure {
 fn gather(world: &Group<'_>, own: &Value) -> Result<Vec<Value>, Failure> {
     let all = world.all_gather(own.to_string())?;
     Ok(all.iter().map(|text| serde_json::from_str(text).unwrap_or_default()).collect())
+}
+
+/// Ranks on rank 0's host that start in other folders would each expect an output of their own. On
+/// other hosts, folders may differ for no such reason.
+fn check_target(world: &Group<'_>, path: &Path) -> Result<(), Failure> {
+    let host = fs::read_to_string("/proc/sys/kernel/hostname").ok();
+    let target = path.is_relative().then(|| WholeFile::target(path).display().to_string());
+    let all = gather(world, &json!([host, target]))?;
+    let first = &all[0];
+    let differs = |own: &Value| own[0] == first[0] && own[1].is_string() && own[1] != first[1];
+    match all.iter().position(differs).filter(|_| first[1].is_string()) {
+        Some(rank) => Err(difference(format!(
+            "the output is {} on rank 0, but {} on rank {rank}",
+            first[1], all[rank][1]
+        ))),
+        None => Ok(()),
+    }
 }
 
 /// One name may lead to different files, from different folders or on different hosts. A rank need not

@@ -46,6 +46,14 @@ fn w10_one_name_for_files_with_different_contents_is_a_difference() {
 }
 
 #[test]
+fn w10_one_name_for_outputs_in_different_folders_is_a_difference() {
+    let solve = "neardag solve --size 4 --output x.csv";
+    let (status, _, err) =
+        folder().run(&format!("{MPIRUN} -n 1 {solve} : -n 1 -wdir other {solve}"));
+    assert!(status == 2 && err.contains("other/x.csv\" on rank 1"), "{err}");
+}
+
+#[test]
 fn w10_ranks_may_differ_in_how_they_work_and_in_how_they_spell_the_job() {
     let folder = folder();
     for (first, last) in [
