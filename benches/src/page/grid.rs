@@ -1,6 +1,6 @@
 //! Fills a table of worker counts and contenders within a deadline.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::Page;
 use crate::Result;
@@ -13,11 +13,17 @@ const LEEWAY: u32 = 3;
 /// The row for all cores matters most, and has the largest problems. Neither leeway is measured.
 const LEEWAY_ON_ALL_CORES: u32 = 6;
 
+/// A run that is stopped after this many times its earlier rounds' length has probably hung.
+const HUNG_AFTER: u32 = 5;
+
 /// A contender's figures with one number of workers.
 #[derive(Default)]
 struct Cell {
     figures: Vec<f64>,
     remark: String,
+    longest_round: Duration,
+    /// Whether a later round ran out of time, though not for long enough to count as hung.
+    was_cut_short: bool,
     error: Option<Box<dyn std::error::Error>>,
 }
 
@@ -87,8 +93,20 @@ impl Grid<'_> {
                     Ok(Measured { figure, remark }) => {
                         cell.figures.push(figure);
                         cell.remark = remark;
+                        cell.longest_round = cell.longest_round.max(now.elapsed());
                     }
-                    Err(cause) if cause.is::<OutOfTime>() && !cell.figures.is_empty() => {}
+                    Err(cause) if cause.is::<OutOfTime>() && !cell.figures.is_empty() => {
+                        if now.elapsed() > HUNG_AFTER * cell.longest_round {
+                            let cause = format!(
+                                "a round was stopped after {:.1?}, though the earlier ones took at most {:.1?}",
+                                now.elapsed(),
+                                cell.longest_round
+                            );
+                            cell.error = Some(cause.into());
+                        } else {
+                            cell.was_cut_short = true;
+                        }
+                    }
                     Err(cause) => cell.error = Some(cause),
                 }
             }
@@ -106,12 +124,13 @@ impl Grid<'_> {
         for (&workers, cells) in counts.iter().zip(rows) {
             let mut line = vec![workers.to_string(), (self.problem)(workers)];
             for (contender, cell) in self.contenders.iter().zip(cells) {
+                let plural = if workers == 1 { "" } else { "s" };
+                let what = format!("{} on {workers} worker{plural}", contender.name());
+                if cell.was_cut_short {
+                    page.skip(&format!("a later round of {what}"), &OutOfTime.to_string());
+                }
                 line.push(match &cell.error {
-                    Some(cause) => {
-                        let plural = if workers == 1 { "" } else { "s" };
-                        let what = format!("{} on {workers} worker{plural}", contender.name());
-                        page.note_error(&what, &**cause).into()
-                    }
+                    Some(cause) => page.note_error(&what, &**cause).into(),
                     None => series(cell).show("") + &cell.remark,
                 });
             }
