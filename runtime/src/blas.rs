@@ -2,10 +2,11 @@
 //!
 //! Otherwise each worker's call would start a team as large as the machine. The setting is global
 //! to the process, so holds are counted, and the last puts the host's setting back. Several
-//! libraries may export one setting, as MKL's do, so the settings go back in reverse order.
+//! libraries may export one setting, so the settings go back in reverse order.
 //!
-//! MKL also has a setting for each thread, and an OpenBLAS that is built on OpenMP follows the
-//! calling thread's. A hold sets those for its own thread.
+//! MKL has a setting for each thread, and an OpenBLAS that is built on OpenMP follows the calling
+//! thread's. Those are set on each thread that runs tasks. MKL's global setting is left alone, since
+//! putting back what its getter gives would not undo the setter.
 
 use std::ffi::{CStr, c_int, c_void};
 use std::ptr::NonNull;
@@ -22,7 +23,6 @@ const SYMBOLS: &[[&CStr; 2]] = &[
     [c"openblas_get_num_threads64_", c"openblas_set_num_threads64_"],
     [c"scipy_openblas_get_num_threads", c"scipy_openblas_set_num_threads"],
     [c"scipy_openblas_get_num_threads64_", c"scipy_openblas_set_num_threads64_"],
-    [c"MKL_Get_Max_Threads", c"MKL_Set_Num_Threads"],
     [c"flexiblas_get_num_threads", c"flexiblas_set_num_threads"],
 ];
 /// What `openblas_get_parallel` gives for a build on OpenMP.
@@ -124,12 +124,15 @@ fn state() -> &'static Mutex<State> {
     }
 }
 
-/// Holds a BLAS that follows OpenMP to one thread on the calling one, which is about to run tasks.
+/// Holds each BLAS with a count per thread to one on the calling thread, which is about to run tasks.
 /// An opener's hold puts the count back; a pool thread keeps it.
 #[inline]
 pub(crate) fn limit_this_thread() {
     if let Some(openmp) = OPENMP.get() {
         (openmp.set)(1);
+    }
+    if let Some(swap) = SWAP_MKLS_LOCAL.get() {
+        swap(1);
     }
 }
 
@@ -160,8 +163,7 @@ impl SingleThreadedBlas {
         let mut state = lock(self.state);
         state.discover();
         self.openmp_threads = self.openmp_threads.or_else(|| Some((OPENMP.get()?.get)()));
-        // MKL's getter would give the thread's own count in place of the global one.
-        self.mkl_threads = self.mkl_threads.or_else(|| Some(SWAP_MKLS_LOCAL.get()?(0)));
+        self.mkl_threads = self.mkl_threads.or_else(|| Some(SWAP_MKLS_LOCAL.get()?(1)));
         state.limit();
     }
 }

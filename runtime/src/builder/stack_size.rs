@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::variables::{self, variable};
-use crate::support::stack::inherited_bytes;
+use crate::support::stack::{affordable_bytes, inherited_bytes};
 use crate::{Error, parse_bytes};
 
 /// Twice what Linux gives a main thread. Only the pages that are used take memory.
@@ -25,17 +25,25 @@ pub(super) fn choose(
     {
         return Ok(bytes);
     }
-    let mut bytes = LEAST_DEFAULT_BYTES.max(inherited_bytes(threads, memory_bytes));
+    let most =
+        affordable_bytes(threads, memory_bytes).clamp(LEAST_DEFAULT_BYTES, *ALLOWED_BYTES.end());
+    let mut bytes = inherited_bytes().clamp(LEAST_DEFAULT_BYTES, most);
     for name in OPENMP_VARIABLES {
         let Some(text) = variable(name) else { continue };
         match parse_openmp_size(&text) {
+            Some(asked) if asked > most => {
+                warnings.push(format!(
+                    "{name} is {text}, but the memory and `ulimit -v` leave tasks a stack of only {most} bytes"
+                ));
+                bytes = most;
+            }
             Some(asked) => bytes = bytes.max(asked),
             // The variable is another library's, so a fault in it does not stop this one.
             None => warnings
                 .push(format!("{name} is ignored, since {text:?} is not a size such as 64M")),
         }
     }
-    Ok(bytes.min(*ALLOWED_BYTES.end()))
+    Ok(bytes)
 }
 
 /// In OpenMP a bare number counts kibibytes, and a space may stand before the unit.

@@ -6,10 +6,11 @@
 #![forbid(unsafe_code)]
 
 use std::num::NonZeroU32;
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::slot::{SlotPtr, Use};
+use super::slot::{Refusal, SlotPtr, Use};
 
 /// A list that is usually of one slot.
 pub(crate) type Slots = SmallVec<[SlotPtr; 2]>;
@@ -82,6 +83,29 @@ pub(crate) fn subject(used: Use) -> Use {
         Some(reduction) => reduction.target,
         None => used,
     }
+}
+
+/// Refuses all later use of `slot`, and of the data that may share its bytes.
+pub(crate) fn refuse(slot: SlotPtr, fault: &Arc<str>) {
+    let wholes = ancestors(slot).map(|(whole, partition)| (whole, Some(partition)));
+    for (slot, within) in wholes.chain([(slot, None)]) {
+        slot.ledger.update(|unusual| {
+            let refusal =
+                unusual.refusal.get_or_insert_with(|| Refusal { fault: Arc::clone(fault), within });
+            if refusal.within != within {
+                refusal.within = None;
+            }
+        });
+    }
+}
+
+/// Why `slot` may not be used, if it has been [refused](refuse).
+pub(crate) fn refusal(slot: SlotPtr) -> Option<Arc<str>> {
+    let wholes = ancestors(slot).map(|(whole, partition)| (whole, Some(partition)));
+    wholes.chain([(slot, None)]).find_map(|(slot, partition)| {
+        let refusal = slot.ledger.get(|unusual| unusual.refusal.clone())?;
+        (partition.is_none() || refusal.within != partition).then_some(refusal.fault)
+    })
 }
 
 /// What the accesses checked under the current stamp have done at one datum.

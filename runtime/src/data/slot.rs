@@ -150,13 +150,29 @@ pub(crate) struct Unusual {
     pub(crate) owned: bool,
     /// The device may have a copy.
     pub(crate) on_device: bool,
+    pub(crate) refusal: Option<Refusal>,
+}
+
+/// Why no task, and no read by the submitter, may use a datum any more.
+#[derive(Clone)]
+pub(crate) struct Refusal {
+    /// Continues a sentence whose subject is the task.
+    pub(crate) fault: std::sync::Arc<str>,
+    /// If the cause lies only in parts of this partition, its other parts can still be used.
+    pub(crate) within: Option<usize>,
 }
 
 impl Unusual {
     fn is_empty(&self) -> bool {
         let related = self.parent.is_some() || !self.partitions.is_empty();
         let reduces = self.reducing.is_some() || self.lane_of.is_some();
-        !(related || reduces || self.commuting || self.unwritten || self.measured || self.on_device)
+        let is_ours = self.unwritten || self.measured;
+        !(related
+            || reduces
+            || is_ours
+            || self.commuting
+            || self.on_device
+            || self.refusal.is_some())
     }
 }
 

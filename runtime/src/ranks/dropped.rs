@@ -1,14 +1,10 @@
 //! Remembers the local data whose writer this rank dropped, because that task ran on another.
 //!
 //! Each rank has its own local data, so a shared task that writes some changes one rank's copy.
-//! That suits a log on rank 0, or a workspace or a count on each rank. It does not suit a value that
-//! other ranks' tasks go on to use, and so a shared task is refused on a rank that
-//!
-//! - dropped a writer of its local data that had no shared data and no rank, and ran on rank 0 only
-//!   by default; or
-//! - dropped every shared task that wrote local data that this one only reads.
-//!
-//! A later write by one of the rank's own tasks makes the datum the rank's own again.
+//! That suits a workspace or a count on each rank. It does not suit a value that other ranks' tasks
+//! go on to read, and so a shared task is refused on a rank that dropped every shared task that wrote
+//! local data that this one only reads. A later write by one of the rank's own tasks makes the datum
+//! the rank's own again.
 #![forbid(unsafe_code)]
 
 use std::sync::Arc;
@@ -25,8 +21,6 @@ use crate::error::Origin;
 pub(super) struct DroppedWriter {
     pub(super) origin: Arc<Origin>,
     pub(super) runner: Rank,
-    /// Whether neither its data nor the program chose its rank.
-    pub(super) by_default: bool,
     /// The serial number of this rank's newest task at the time.
     pub(super) after_serial: u64,
 }
@@ -43,8 +37,7 @@ pub(super) struct DroppedWrites {
 impl DroppedWrites {
     pub(super) fn note_dropped(&mut self, written: Use, writer: DroppedWriter) {
         let has_run_one = matches!(self.writers.get(&written.slot), Some(&(generation, None)) if generation == written.generation);
-        let is_missed_already = self.missed(written.slot).is_some_and(|earlier| earlier.by_default);
-        if !writer.by_default && (has_run_one || is_missed_already) {
+        if has_run_one {
             return;
         }
         self.writers.insert(written.slot, (written.generation, Some(writer)));
@@ -53,13 +46,11 @@ impl DroppedWrites {
 
     /// Notes an access of a shared task that runs here, and returns the writer that it would miss.
     pub(super) fn note_run(&mut self, used: Use) -> Option<DroppedWriter> {
-        let matters = |writer: &&DroppedWriter| writer.by_default || !used.mode.writes();
-        let missed =
-            self.overlapping(used.slot).find_map(|slot| self.missed(slot).filter(matters)).cloned();
         if used.mode.writes() {
             self.writers.insert(used.slot, (used.generation, None));
+            return None;
         }
-        missed
+        self.overlapping(used.slot).find_map(|slot| self.missed(slot)).cloned()
     }
 
     /// The datum itself, the wholes that it is a part of, and parts that may share its bytes.

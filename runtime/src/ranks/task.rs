@@ -15,6 +15,8 @@ use super::dropped::DroppedWriter;
 use super::mailbox::Weighed;
 use super::steps::{Context, Part};
 use super::{SharedAccess, SharedScope};
+use crate::data::family;
+use crate::error::Origin;
 use crate::task::block::Spec;
 use crate::{Error, ErrorKind, Lend, TaskBuilder};
 
@@ -120,15 +122,21 @@ impl<'s> SharedTask<'s> {
     /// Remembers the local data that the task writes on `runner`, which is another rank.
     fn note_dropped(&self, access: &dyn EachClaim, runner: Rank, claims: &[Claim]) {
         let SharedScope { local, state } = self.scope;
+        // With no shared data and no rank, nothing shows that the program meant one rank to run it.
+        let runs_by_default = claims.is_empty() && self.rank.is_none();
         access.each_claim(&mut |_| {}, &mut |used| {
-            if used.mode.writes() {
-                let writer = DroppedWriter {
-                    origin: state.origin(&self.spec).0,
-                    runner,
-                    by_default: claims.is_empty() && self.rank.is_none(),
-                    after_serial: local.graph.pool.serial(),
-                };
+            if !used.mode.writes() || used.is_stale() {
+                return;
+            }
+            let origin = state.origin(&self.spec).0;
+            if !runs_by_default {
+                let after_serial = local.graph.pool.serial();
+                let writer = DroppedWriter { origin, runner, after_serial };
                 state.dropped.borrow_mut().note_dropped(used, writer);
+            } else if !used.slot.ledger.get(|unusual| {
+                unusual.refusal.as_ref().is_some_and(|refusal| refusal.within.is_none())
+            }) {
+                family::refuse(used.slot, &missed_write(state.rank, &origin, runner).into());
             }
         });
     }
@@ -141,11 +149,7 @@ impl<'s> SharedTask<'s> {
             missed = missed.take().or(state.dropped.borrow_mut().note_run(used));
         });
         let Some(DroppedWriter { origin, runner, .. }) = missed else { return Ok(()) };
-        let fault = format!(
-            "uses local data on rank {}, but {origin} wrote them only on rank {runner}; submit that \
-             task to `local()`, so that every rank runs it, or make the data shared",
-            state.rank
-        );
+        let fault = missed_write(state.rank, &origin, runner);
         Err(Error::of_task(ErrorKind::Misuse, self.spec.origin(), fault))
     }
 
@@ -233,6 +237,13 @@ impl<'s> SharedTask<'s> {
             &mut run,
         );
     }
+}
+
+fn missed_write(rank: Rank, writer: &Origin, runner: Rank) -> String {
+    format!(
+        "uses local data on rank {rank}, but {writer} wrote them only on rank {runner}; submit that \
+         task to `local()`, so that every rank runs it, or make the data shared"
+    )
 }
 
 fn names_a_changed_datum_twice(requests: &[Request]) -> bool {

@@ -72,6 +72,16 @@ impl Graph {
     /// Checks a task and readies its data, which may mean waiting for the budget.
     pub(crate) fn prepare(&self, named: &[Use], spec: &Spec<'_>) -> Result<(), Error> {
         self.check(named, spec)?;
+        if let Some(fault) =
+            named.iter().find_map(|&used| family::refusal(family::subject(used).slot))
+        {
+            return misuse(spec, &fault);
+        }
+        self.reserve_and_settle(named, spec)
+    }
+
+    /// Readies data whose accesses have been checked.
+    pub(crate) fn reserve_and_settle(&self, named: &[Use], spec: &Spec<'_>) -> Result<(), Error> {
         let needed =
             || named.iter().map(|&used| bytes_to_reserve(used)).fold(0, u64::saturating_add);
         self.wait_for_budget(needed, spec)?;

@@ -137,7 +137,12 @@ impl<'s> Scope<'s, '_> {
                         whole.set_place(core.zones.locate(whole.extent()));
                     }
                 });
-                whole.ledger.update(|unusual| unusual.partitions.clear());
+                whole.ledger.update(|unusual| {
+                    unusual.partitions.clear();
+                    if let Some(refusal) = &mut unusual.refusal {
+                        refusal.within = None;
+                    }
+                });
                 graph.retire(Slots::from_vec(parts), &[whole]);
             }
         }
@@ -183,7 +188,7 @@ impl Graph {
         let spec = Spec::of_call(name);
         self.admit(spec.location)?;
         self.check(&[whole], &spec)?;
-        self.prepare(&[Use { mode: Mode::Read, ..whole }], &spec)
+        self.reserve_and_settle(&[Use { mode: Mode::Read, ..whole }], &spec)
     }
 
     /// Makes a slot for each region or, if the scope fails, one for each size that no task can ever use.

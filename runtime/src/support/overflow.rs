@@ -1,7 +1,7 @@
 //! Explains a task's stack overflow in one line, before the process dies of it.
 //!
 //! This is the only signal that the library takes, and it leaves a host's own handler alone. The
-//! handlers that Rust and gfortran install in every program only report a crash, so ours goes in
+//! handlers that Rust, gfortran, Open MPI and UCX install only report a crash, so ours goes in
 //! front of those. It puts the earlier handler back and returns, and the fault then happens again.
 //!
 //! X1. A thread's value for `WATCH_KEY` is null, or points to a `Watch` in one of its live frames.
@@ -117,7 +117,7 @@ fn take_signal() -> bool {
         // A host that replaced ours for a while has put it back.
         return true;
     }
-    if previous.sa_sigaction != libc::SIG_DFL && !is_of_a_language(&previous) {
+    if previous.sa_sigaction != libc::SIG_DFL && !only_reports_crashes(&previous) {
         return false;
     }
     // SAFETY: X2, and each pointer is to a valid value.
@@ -141,8 +141,8 @@ fn put_previous_back() {
     unsafe { libc::sigaction(libc::SIGSEGV, PREVIOUS.0.get(), null_mut()) };
 }
 
-/// Whether `action` is the one that gfortran's or Rust's runtime installs before `main`.
-fn is_of_a_language(action: &libc::sigaction) -> bool {
+/// Whether `action` is one that a language or a library installs without the host's asking.
+fn only_reports_crashes(action: &libc::sigaction) -> bool {
     let object_of = |address: usize| {
         // SAFETY: zeros are valid here, and the loader only compares the address.
         unsafe {
@@ -154,7 +154,8 @@ fn is_of_a_language(action: &libc::sigaction) -> bool {
     let Some(object) = object_of(action.sa_sigaction) else { return false };
     // SAFETY: the loader's names are C strings.
     let file = unsafe { CStr::from_ptr(object.dli_fname) }.to_string_lossy();
-    if file.rsplit('/').next().is_some_and(|name| name.starts_with("libgfortran")) {
+    let name = file.rsplit('/').next().unwrap_or_default();
+    if ["libgfortran", "libopen-pal", "libucs"].iter().any(|library| name.starts_with(library)) {
         return true;
     }
     // Rust's has no symbol. It lies beside the rest of `std`, and serves SIGBUS too.

@@ -40,11 +40,15 @@ fn address_space(share: usize, threads: usize) -> usize {
     limit_on(libc::RLIMIT_AS as c_int).map_or(usize::MAX, |bytes| bytes / share / threads)
 }
 
-/// The stack that `ulimit -s` gives the main thread, as far as `threads` can all have one.
-pub(crate) fn inherited_bytes(threads: usize, memory_bytes: u64) -> usize {
-    let bytes = limit_on(libc::RLIMIT_STACK as c_int).unwrap_or(UNLIMITED_STACK_BYTES);
+/// The stack that `ulimit -s` gives the main thread.
+pub(crate) fn inherited_bytes() -> usize {
+    limit_on(libc::RLIMIT_STACK as c_int).unwrap_or(UNLIMITED_STACK_BYTES)
+}
+
+/// The largest stack that `threads` can all have.
+pub(crate) fn affordable_bytes(threads: usize, memory_bytes: u64) -> usize {
     // The kernel refuses a mapping that is larger than the memory.
-    bytes.min(address_space(4, threads)).min((memory_bytes / 2) as usize)
+    address_space(4, threads).min((memory_bytes / 2) as usize)
 }
 
 impl StackSize {

@@ -4,7 +4,8 @@
 //! T1. A block has one owner at a time: the submitter until it seals the task; then no one; then
 //!     the thread that finds the task ready, or to which that thread hands it; and the submitter
 //!     again once the block is returned. Only the owner writes fields other than `edges`. `serial`
-//!     is written by the submitter alone, which may therefore read it at any time.
+//!     is written by the submitter alone, which may therefore read it at any time. A stall report
+//!     may read the name, place and flags of a task that waits or runs; see `pool::Blocks`.
 //! T2. From `fill` until the job is run or discarded, `payload` holds a job of the type that
 //!     `kind` describes.
 //! T3. What a job or a name borrows outlives its scope, which ends after all its tasks.

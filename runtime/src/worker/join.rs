@@ -160,6 +160,7 @@ impl Worker {
             let Header { run, owner, float_mode, .. } = *header.as_ptr();
             self.aside(Some(Stable::new(&(*header.as_ptr()).lineage)), || {
                 float_mode.apply();
+                crate::blas::limit_this_thread();
                 self.during(Brief::Join, || run(header))
             });
             Latch::set(&raw const (*header.as_ptr()).latch, self.core.sleep.parker(owner.0));

@@ -114,6 +114,15 @@ fn w5_a_size_that_openmp_would_refuse_is_a_warning() {
 }
 
 #[test]
+fn w5_a_size_for_openmp_that_no_machine_has_is_cut_down_with_a_warning() {
+    in_own_process(&["env", "KMP_STACKSIZE=100000G"], || {
+        let rt = runtime(2);
+        assert!(rt.warnings().concat().contains("KMP_STACKSIZE is 100000G, but"));
+        on_both_threads(&rt, || black_box(use_stack(40)));
+    });
+}
+
+#[test]
 fn w5_an_overflow_names_the_task_and_the_setting_on_any_thread() {
     const ON_OPENER: &str = "NEARDAG_TEST_ON_OPENER";
     if let Ok(on_opener) = std::env::var(ON_OPENER) {
@@ -197,9 +206,10 @@ fn w8_a_setting_that_several_libraries_export_is_put_back() {
         let folder = tempfile::tempdir().unwrap();
         let state = "int global = 6; _Thread_local int own;";
         stand_in(folder.path(), "libstate.so", state, &[]);
+        // The real setter also changes what the getter does not show, so this one cannot be undone.
         let interface = "extern int global; extern _Thread_local int own;
             int MKL_Get_Max_Threads(void) { return own ? own : global; }
-            void MKL_Set_Num_Threads(int n) { global = n; }
+            void MKL_Set_Num_Threads(int n) { global = -n; }
             int MKL_Set_Num_Threads_Local(int n) { int old = own; own = n; return old; }";
         let load = |name| stand_in(folder.path(), name, interface, &["-L.", "-lstate"]);
         let mkl = load("libmkl_rt.so");

@@ -27,7 +27,7 @@ fn spread(rt: &Runtime, prelude: Prelude) -> Result<Vec<u64>, Error> {
 
 #[test]
 fn w3_a_rank_may_not_use_local_data_whose_writer_it_dropped() {
-    let preludes: [Prelude; 7] = [
+    let preludes: [Prelude; 8] = [
         |s, local| s.task("writer").submit(local.write(), |local| local[1] = 2),
         |s, local| {
             s.task("writer").submit(s.local().split(local, 1)[1].write(), |part| part[0] = 2)
@@ -53,6 +53,12 @@ fn w3_a_rank_may_not_use_local_data_whose_writer_it_dropped() {
             s.task("writer").submit(local.write(), |local| local[0] = 2);
             let x = words(s, 1).get(1);
             s.task("reader").submit((x.write(), local.write()), |(_, local)| local[1] = local[0]);
+        },
+        |s, local| {
+            let halves = s.local().split(local, 1);
+            s.task("writer").submit(halves[0].write(), |half| half[0] = 2);
+            s.local().submit(halves[1].write(), |half| half[0] = 2);
+            s.local().task("reader").submit(local.write(), |local| local[1] += local[0]);
         },
     ];
     THREE.run(|_| {
@@ -83,12 +89,13 @@ fn w3_each_ranks_own_writes_and_tasks_for_rank_zero_alone_still_work() {
             });
         },
         |s, local| {
-            s.submit(local.write(), |log| log[0] = 7);
-            s.submit(local.read(), |log| assert_eq!(log[0], 7));
-            assert_eq!(
-                s.local().inspect(local, |log| log[0]).unwrap(),
-                if s.rank() == 0 { 7 } else { 0 }
-            );
+            let log = s.local().own(0_u64);
+            s.submit(log.write(), |log| *log = 7);
+            s.submit(log.read(), |log| assert_eq!(*log, 7));
+            if s.rank() == 0 {
+                assert_eq!(s.local().inspect(log, |log| *log).unwrap(), 7);
+            }
+            s.local().discard(log);
             s.local().submit(local.write(), |local| local.fill(2));
         },
     ];
@@ -97,5 +104,17 @@ fn w3_each_ranks_own_writes_and_tasks_for_rank_zero_alone_still_work() {
         for prelude in preludes {
             assert_eq!(spread(&rt, prelude).unwrap(), [2; 3]);
         }
+    });
+}
+
+#[test]
+fn w3_the_submitter_may_not_read_local_data_whose_writer_its_rank_dropped() {
+    THREE.run(|_| {
+        let rt = builder().build().unwrap();
+        let read = spread(&rt, |s, local| {
+            s.task("writer").submit(local.write(), |local| local[1] = 2);
+            assert!(s.local().inspect(local, |_| ()).is_err() || s.rank() == 0);
+        });
+        assert!(read.unwrap_err().to_string().contains("uses local data on rank"));
     });
 }
