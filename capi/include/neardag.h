@@ -294,7 +294,7 @@ int neardag_wait(struct neardag_scope *scope,
 int neardag_record_begin(struct neardag_scope *scope);
 
 // Gives 1 if a recording has begun and not ended, and otherwise 0.
-int neardag_is_recording(neardag_scope *scope, int *answer);
+int neardag_is_recording(struct neardag_scope *scope, int *answer);
 
 // Ends a recording. It and its tasks' arguments are kept until the scope ends.
 int neardag_record_end(struct neardag_scope *scope, struct neardag_recording *recording);

@@ -84,6 +84,12 @@ fn interrupt(folder: &Folder, mut child: Child, signal: c_int) -> (ExitStatus, S
     loop {
         assert_eq!(child.try_wait().unwrap(), None, "it ended before it was seen to write");
         send(SIGSTOP);
+        // Until the program has stopped, a descriptor could lead to one file and then to another.
+        // SAFETY: zeros are a valid record to fill, and `WNOWAIT` leaves the child to be waited for.
+        unsafe {
+            let events = libc::WSTOPPED | libc::WEXITED | libc::WNOWAIT;
+            libc::waitid(libc::P_PID, id, &mut std::mem::zeroed(), events);
+        }
         if fs::read_dir(format!("/proc/{id}/fd")).unwrap().flatten().any(is_draft) {
             break;
         }

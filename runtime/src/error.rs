@@ -136,8 +136,8 @@ pub(crate) fn describe(
     location: &Location<'_>,
 ) -> fmt::Result {
     match (name, is_call, foreign::is_users(location)) {
-        (name, true, true) => write!(out, "the call of `{name}` at {location}"),
-        (name, true, false) => write!(out, "the call of `{name}`"),
+        (name, true, true) => write!(out, "the call of {name:?} at {location}"),
+        (name, true, false) => write!(out, "the call of {name:?}"),
         ("", false, true) => write!(out, "the task submitted at {location}"),
         ("", false, false) => write!(out, "a task"),
         (name, false, true) => write!(out, "task {name:?} (submitted at {location})"),

@@ -152,6 +152,6 @@ fn e11_a_loan_of_the_wrong_length_names_the_call_and_both_lengths() {
     let mut values = [0.0; 3];
     let outcome =
         rt.world().unwrap().scope(|s| s.slices("x", |_| 0, |_| 8).lend(4, &mut values[..]));
-    assert_fails(outcome.clone(), ErrorKind::Misuse, "the call of `lend` at tests/");
+    assert_fails(outcome.clone(), ErrorKind::Misuse, "the call of \"lend\" at tests/");
     assert_fails(outcome, ErrorKind::Misuse, "x[4], which has 8 values, from a slice of 3");
 }
