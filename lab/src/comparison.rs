@@ -26,7 +26,8 @@ pub fn write_csv(outcomes: &[Outcome], out: &mut dyn Write) -> io::Result<()> {
             submission_share,
             ..
         } = outcome;
-        let (scheduler, unit) = (cell(&outcome.scheduler), outcome.unit.name());
+        let scheduler = cell(&outcome.scheduler);
+        let unit = outcome.unit.name();
         let steals: u64 = outcome.steals.iter().map(|(_, steals)| steals).sum();
         write!(out, "{scheduler},{placement},{workers},{unit},{makespan},{lower_bound},")?;
         writeln!(out, "{local_share},{steals},{migrations},{submission_share}")?;
@@ -49,7 +50,8 @@ fn cell(text: &str) -> String {
 ///
 /// # Errors
 /// If `out` fails.
-#[inline] // See `plot::write_svg`.
+// Inlined so that plotters is compiled only in a program that draws.
+#[inline]
 pub fn write_svg(title: &str, outcomes: &[Outcome], out: &mut dyn Write) -> io::Result<()> {
     let mut svg = String::new();
     draw(title, outcomes, &mut svg).map_err(|cause| io::Error::other(cause.to_string()))?;
@@ -87,7 +89,8 @@ fn draw(
         .draw()?;
     let font = |side| TextStyle::from(("sans-serif", 15)).pos(Pos::new(side, VPos::Center));
     for (row, outcome) in outcomes.iter().enumerate() {
-        let (row, Outcome { makespan, lower_bound, .. }) = (row as f64, outcome);
+        let row = row as f64;
+        let Outcome { makespan, lower_bound, .. } = outcome;
         let bar = [(0.0, row + 0.15), (*makespan, row + 0.85)];
         chart.draw_series([Rectangle::new(bar, RGBColor(86, 160, 211).filled())])?;
         let bound = [(*lower_bound, row), (*lower_bound, row + 1.0)];

@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::str::FromStr;
 use std::time::{Duration, Instant};
 
-use crate::Error;
+use crate::error::{Error, choose};
 
 /// The work of a task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,7 +44,8 @@ impl Kernel {
         match self {
             Self::Empty => {}
             Self::Compute => {
-                // It starts from the last call's result, so that calls in a row cannot overlap.
+                // The chain starts from the last call's result, so that the processor cannot
+                // overlap calls in a row.
                 let start = f64::from_bits(output[1]);
                 output[1] = (0..amount).fold(start, |x, _| x * 0.999_999 + 1e-6).to_bits();
             }
@@ -68,20 +69,22 @@ impl Kernel {
     }
 
     /// The nanoseconds that `amount` takes on this thread, with `inputs` inputs of `words` words.
-    /// It is the best of a few timings, since noise only ever adds.
+    /// The figure is the best of a few timings, since noise only ever adds.
     pub fn time_ns(self, amount: u64, inputs: usize, words: usize) -> f64 {
         const TIMING: Duration = Duration::from_micros(300);
         if matches!(self, Self::Empty | Self::Sleep) {
             return if self == Self::Sleep { amount as f64 } else { 0.0 };
         }
         let words = if self == Self::Memory { words } else { 2 };
-        let (input, mut output) = (vec![1; words], vec![0; words]);
+        let input = vec![1; words];
+        let mut output = vec![0; words];
         let inputs = vec![&input[..]; inputs];
         let mut time = |calls: u32| {
             let start = Instant::now();
             (0..calls).for_each(|_| self.run(amount, &inputs, &mut output));
             start.elapsed()
         };
+        // Enough calls in one timing that the clock's own cost does not count.
         let calls =
             (0..31).map(|power| 1 << power).find(|&calls| time(calls) >= TIMING).unwrap_or(1);
         (0..5).map(|_| time(calls)).min().unwrap_or_default().as_nanos() as f64 / f64::from(calls)
@@ -92,6 +95,6 @@ impl FromStr for Kernel {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self, Error> {
-        crate::choose("kernel", name, Self::ALL, Self::name)
+        choose("kernel", name, Self::ALL, Self::name)
     }
 }

@@ -6,10 +6,11 @@ use neardag::trace::{Activity, Home, Trace};
 
 use crate::{Error, read_trace};
 
-/// As [`read_trace`]; but rank 0's trace of a job is joined with the other ranks', from beside it.
+/// As [`read_trace`]; but rank 0's trace of a job is joined with the other ranks'
+/// traces, which lie in the same folder.
 ///
 /// # Errors
-/// Also if one of those is missing, or is of a job of another size.
+/// As [`read_trace`], and if another rank's trace is missing, or is of a job of another size.
 pub fn read_job_trace(path: impl AsRef<Path>) -> Result<Trace, Error> {
     let mut traces = vec![read_trace(&path)?];
     let ranks = if traces[0].rank == 0 { traces[0].ranks } else { 1 };
@@ -29,7 +30,8 @@ pub fn read_job_trace(path: impl AsRef<Path>) -> Result<Trace, Error> {
     shift(&mut job, began, &Trace::default());
     for mut trace in traces {
         shift(&mut trace, began, &job);
-        (job.zones, job.dropped) = (job.zones + trace.zones, job.dropped + trace.dropped);
+        job.zones += trace.zones;
+        job.dropped += trace.dropped;
         job.workers.append(&mut trace.workers);
         job.names.append(&mut trace.names);
         job.tasks.append(&mut trace.tasks);
@@ -49,15 +51,21 @@ pub fn read_job_trace(path: impl AsRef<Path>) -> Result<Trace, Error> {
 /// Counts a trace's time from `began`, and numbers its parts after those of `before`.
 fn shift(trace: &mut Trace, began: u64, before: &Trace) {
     let later = trace.began_ns.saturating_sub(began).min(1 << 60);
-    let [workers, names, ids] =
-        [before.workers.len(), before.names.len(), before.tasks.len()].map(|count| count as u32);
-    for site in &mut trace.workers {
-        (site.rank, site.zone) = (trace.rank, site.zone + before.zones);
+    let workers = before.workers.len() as u32;
+    let names = before.names.len() as u32;
+    let ids = before.tasks.len() as u32;
+    for worker in &mut trace.workers {
+        worker.rank = trace.rank;
+        worker.zone += before.zones;
     }
     for task in &mut trace.tasks {
-        (task.worker, task.name) = (task.worker + workers, task.name + names);
-        (task.start_ns, task.end_ns) = (task.start_ns + later, task.end_ns + later);
-        task.after.iter_mut().for_each(|id| *id += ids);
+        task.worker += workers;
+        task.name += names;
+        task.start_ns += later;
+        task.end_ns += later;
+        for id in &mut task.after {
+            *id += ids;
+        }
         for touch in &mut task.data {
             // Interleaving over one rank's zones cannot be told among all the job's.
             touch.home = match touch.home {
@@ -68,8 +76,9 @@ fn shift(trace: &mut Trace, began: u64, before: &Trace) {
         }
     }
     for span in &mut trace.spans {
-        (span.start_ns, span.end_ns, span.worker) =
-            (span.start_ns + later, span.end_ns + later, span.worker.map(|w| w + workers));
+        span.start_ns += later;
+        span.end_ns += later;
+        span.worker = span.worker.map(|w| w + workers);
         if let Activity::Submit(submission) = &mut span.activity {
             submission.tasks = submission.tasks.start + ids..submission.tasks.end + ids;
             submission.awaits = submission.awaits.map(|id| id + ids);

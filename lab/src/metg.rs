@@ -6,7 +6,7 @@
 pub struct Sample {
     /// The mean length of a task, overhead and idling included: seconds × workers / tasks.
     pub task_ns: f64,
-    /// The share of that which the kernel takes when it runs alone.
+    /// The share of `task_ns` that the kernel takes when it runs alone.
     pub efficiency: f64,
 }
 

@@ -5,7 +5,7 @@
 use std::ops::Range;
 use std::str::FromStr;
 
-use crate::Error;
+use crate::error::{Error, choose};
 
 const WIDEST: u32 = 1 << 22;
 const MOST_EDGES_PER_STEP: u64 = 1 << 26;
@@ -20,7 +20,7 @@ pub enum Pattern {
     NoComm,
     /// `p − 1`, `p` and `p + 1`.
     Stencil1d,
-    /// The same, modulo the width.
+    /// `p − 1`, `p` and `p + 1`, modulo the width.
     Stencil1dPeriodic,
     /// `p − 1` and `p`, in a sweep that widens and narrows.
     Dom,
@@ -72,7 +72,7 @@ impl FromStr for Pattern {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self, Error> {
-        crate::choose("pattern", name, Self::ALL, Self::name)
+        choose("pattern", name, Self::ALL, Self::name)
     }
 }
 
@@ -83,6 +83,13 @@ pub struct Graph {
     width: u32,
     steps: u32,
     radix: u32,
+}
+
+/// The steps of a graph whose shapes repeat. Each step before and after has a shape of its own.
+pub(crate) struct Repetition {
+    pub(crate) steps: Range<u32>,
+    /// The number of steps after which a shape comes again.
+    pub(crate) period: u32,
 }
 
 impl Graph {
@@ -174,8 +181,7 @@ impl Graph {
         self.width.next_power_of_two().ilog2().max(1)
     }
 
-    /// The steps that repeat, and after how many. Those before and after each have their own shape.
-    pub(crate) fn repetition(self) -> (Range<u32>, u32) {
+    pub(crate) fn repetition(self) -> Repetition {
         let (first, end, period) = match self.pattern {
             Pattern::Dom => (self.width, self.steps.saturating_sub(self.width - 1), 1),
             Pattern::Tree => (self.fft_levels() + 1, self.steps, 1),
@@ -184,12 +190,12 @@ impl Graph {
             _ => (1, self.steps, 1),
         };
         let first = first.min(self.steps);
-        (first..end.clamp(first, self.steps), period)
+        Repetition { steps: first..end.clamp(first, self.steps), period }
     }
 
-    /// Sums `count` over the steps, asking once for those that repeat.
+    /// Sums `count` over the steps, calling it only once for each shape that repeats.
     fn total(self, count: impl Fn(u32) -> u64) -> u64 {
-        let (repeating, period) = self.repetition();
+        let Repetition { steps: repeating, period } = self.repetition();
         let single = (0..repeating.start).chain(repeating.end..self.steps).map(&count);
         let times = |step: u32| u64::from((repeating.end - step).div_ceil(period));
         single

@@ -20,9 +20,9 @@ const COLOURS: [RGBColor; 7] = [
 /// A line, and its entry in the legend.
 #[derive(Clone, Debug)]
 pub struct Curve {
-    /// For the legend.
+    /// The line's name in the legend.
     pub name: String,
-    /// From left to right.
+    /// The line's points, from left to right.
     pub points: Vec<(f64, f64)>,
 }
 
@@ -31,7 +31,7 @@ pub struct Curve {
 pub struct Axes {
     /// The horizontal axis's title and range.
     pub x: (&'static str, Range<f64>),
-    /// The vertical one's. It is logarithmic too, unless it starts at zero.
+    /// The vertical axis's title and range. This axis is logarithmic too, unless it starts at zero.
     pub y: (&'static str, Range<f64>),
 }
 
@@ -39,13 +39,15 @@ pub struct Axes {
 ///
 /// # Errors
 /// If `out` fails.
-#[inline] // So that plotters is compiled only in a program that draws, and as lightly as that is.
+// Inlined so that plotters is compiled only in a program that draws, at that program's opt-level.
+#[inline]
 pub fn write_svg(
     axes: &Axes,
     panels: &[(String, Vec<Curve>)],
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let (mut svg, y) = (String::new(), axes.y.1.clone());
+    let mut svg = String::new();
+    let y = axes.y.1.clone();
     let drawn = if y.start > 0.0 {
         draw(axes, || y.clone().log_scale(), panels, &mut svg)
     } else {

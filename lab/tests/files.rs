@@ -3,7 +3,7 @@
 use neardag_lab::{Simulator, Unit, Workload};
 use neardag_tests::shared_data;
 
-/// Its tasks, edges, work and critical path.
+/// A graph's tasks, edges, work and critical path.
 fn outline(text: &str) -> (usize, usize, f64, f64) {
     let workload = Workload::parse(text).unwrap_or_else(|error| panic!("{error}: {text}"));
     (workload.tasks(), workload.edges(), workload.work(), workload.critical_path())
@@ -150,7 +150,8 @@ fn a_cycle_is_refused_with_its_tasks_and_no_others() {
 fn a_damaged_trace_is_refused_and_an_exported_graph_reads_back() {
     let workload = Workload::parse(WORKFLOW).unwrap();
     let trace = Simulator::with_cores(2).tracing(true).run(&workload).unwrap().trace.unwrap();
-    let (mut json, mut dot) = (Vec::new(), Vec::new());
+    let mut json = Vec::new();
+    let mut dot = Vec::new();
     trace.write_json(&mut json).and_then(|()| trace.write_dot(&mut dot)).unwrap();
     let [json, dot] = [json, dot].map(|bytes| String::from_utf8(bytes).unwrap());
     assert_eq!([outline(&json), outline(&dot)], [DIAMOND; 2]);

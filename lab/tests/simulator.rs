@@ -51,8 +51,9 @@ fn submission_costs_its_time_and_the_window_holds_it_back() {
             "trivial:80x1/1ms",
         )
     };
-    let (free, slow, narrow) =
-        (with("submit_ns = 0"), with("submit_ns = 500000"), with("submit_ns = 0\nwindow = 2"));
+    let free = with("submit_ns = 0");
+    let slow = with("submit_ns = 500000");
+    let narrow = with("submit_ns = 0\nwindow = 2");
     assert_close(free.makespan, 0.010);
     assert_close(slow.makespan, 0.081);
     assert!((0.040..0.081).contains(&narrow.makespan));
@@ -70,8 +71,8 @@ fn every_policy_and_placement_keeps_the_rules_and_repeats_itself() {
             parameters.window = (placement == Placement::Deal).then_some(3);
             let machine = on("pack:2 group:2 [numa] l3:1 core:3 pu:1").parameters(parameters);
             let simulator = machine.scheduler(scheduler).placement(placement).tracing(true);
-            let (outcome, case) =
-                (run(&simulator, graph), format!("{scheduler}, {placement}, {graph}"));
+            let outcome = run(&simulator, graph);
+            let case = format!("{scheduler}, {placement}, {graph}");
             assert!(outcome == run(&simulator, graph), "{case}");
             assert!(
                 outcome.critical_path <= outcome.lower_bound
@@ -103,7 +104,8 @@ fn every_policy_and_placement_keeps_the_rules_and_repeats_itself() {
 
 #[test]
 fn the_defaults_keep_a_stencil_local_and_a_cholesky_near_its_bound() {
-    let (stencil, lfq) = ("stencil_1d:1024x100/4MiB", on(ROME).scheduler("lfq"));
+    let stencil = "stencil_1d:1024x100/4MiB";
+    let lfq = on(ROME).scheduler("lfq");
     let near = run(&on(ROME), stencil);
     let behind =
         |placement| run(&lfq.clone().placement(placement), stencil).makespan / near.makespan;
@@ -240,7 +242,9 @@ fn a_users_policy_decides_the_schedule_and_is_named_when_it_fails() {
         "policy \"panics\" panicked: on purpose"
     );
 
-    let (mut csv, mut svg, outcomes) = (Vec::new(), Vec::new(), [stack]);
+    let mut csv = Vec::new();
+    let mut svg = Vec::new();
+    let outcomes = [stack];
     comparison::write_csv(&outcomes, &mut csv).unwrap();
     comparison::write_svg("<title>", &outcomes, &mut svg).unwrap();
     let [csv, svg] = [csv, svg].map(|bytes| String::from_utf8(bytes).unwrap());

@@ -5,7 +5,8 @@ use std::time::Instant;
 
 use neardag::ranks::Group;
 
-use super::{Bench, Run, Stamps, Work};
+use super::body::{Stamps, Work};
+use super::{Bench, Run, Stretch};
 use crate::Error;
 use crate::metg::Sample;
 
@@ -14,29 +15,36 @@ impl Bench {
     /// statistics are this rank's.
     ///
     /// # Errors
-    /// Also if a rank fails or is lost.
+    /// As [`run`](Self::run), and if a rank fails or is lost.
     pub fn run_on(&self, group: &Group<'_>) -> Result<Run, Error> {
-        let (rt, graph, words) = (group.runtime(), self.graph, self.words);
+        let rt = group.runtime();
+        let graph = self.graph;
+        let words = self.words;
         if group.size() == 1 {
             return self.run(rt);
         }
-        let (width, ranks) = (u64::from(graph.width()), group.size() as u64);
+        let width = u64::from(graph.width());
+        let ranks = group.size() as u64;
         let owner = move |key: u64| (key % width * ranks / width) as usize;
         let own = (0..2 * width).filter(|&key| owner(key) == group.rank());
         let mut buffers = own
             .map(|key| Ok((key, rt.buffer::<u64>(words)?)))
             .collect::<Result<Vec<_>, Error>>()?;
         let work = &Work { kernel: self.kernel, amount: self.amount() };
-        // So that all start together.
+        // The gather is a barrier, so that all ranks start their clocks together.
         group.all_gather(0_u8)?;
-        let (before, start) = (rt.stats(), Instant::now());
+        let before = rt.stats();
+        let start = Instant::now();
         group.scope(|s| {
             let cells = s.slices::<u64>("cell", owner, move |_| words);
-            buffers.iter_mut().for_each(|(key, buffer)| cells.lend(*key, buffer));
+            for (key, buffer) in &mut buffers {
+                cells.lend(*key, buffer);
+            }
             let cell =
                 |step: u32, point: u32| cells.get(u64::from(step % 2) * width + u64::from(point));
             let task = |step: u32, point: u32| {
-                let (from, before) = (graph.inputs(step, point), u64::from(step) * width);
+                let from = graph.inputs(step, point);
+                let before = u64::from(step) * width;
                 let reads: Vec<_> = from.iter().map(|&input| cell(step, input).read()).collect();
                 (
                     (reads, cell(step + 1, point).write()),
@@ -47,7 +55,7 @@ impl Bench {
             let tasks = |steps: Range<u32>| {
                 steps.flat_map(|step| graph.points(step).map(move |point| task(step, point)))
             };
-            for (steps, times) in self.stretches() {
+            for Stretch { steps, times } in self.stretches() {
                 let stride = steps.len() as u64 * width;
                 if !self.replay {
                     for (access, from, stamps) in
@@ -75,7 +83,8 @@ impl Bench {
                 s.replay(&recording, times.into());
             }
         })?;
-        let (seconds, stats) = (start.elapsed().as_secs_f64(), rt.stats().since(&before));
+        let seconds = start.elapsed().as_secs_f64();
+        let stats = rt.stats().since(&before);
         Ok(Run { seconds: group.all_gather(seconds)?.into_iter().fold(0.0, f64::max), stats })
     }
 
@@ -88,8 +97,8 @@ impl Bench {
         let mut seconds = seconds.collect::<Result<Vec<_>, Error>>()?;
         seconds.sort_unstable_by(f64::total_cmp);
         let all = group.all_gather([self.kernel_ns(), group.runtime().workers() as f64])?;
-        let [kernel_ns, workers] =
-            [0, 1].map(|figure| all.iter().map(|rank| rank[figure]).sum::<f64>());
+        let kernel_ns: f64 = all.iter().map(|[kernel_ns, _]| kernel_ns).sum();
+        let workers: f64 = all.iter().map(|[_, workers]| workers).sum();
         Ok(Sample::new(
             kernel_ns / all.len() as f64,
             seconds[seconds.len() / 2],

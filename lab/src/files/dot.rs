@@ -4,7 +4,8 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 
 use super::dot_tokens::{Token, Tokens};
-use super::{at_line, check_id, excerpt, parse_work};
+use super::fields::{check_id, parse_work};
+use crate::error::{at_line, excerpt};
 use crate::workload::Access;
 use crate::workload::unordered::Unordered;
 use crate::{Error, Unit};
@@ -13,14 +14,27 @@ use crate::{Error, Unit};
 const DEEPEST: usize = 100;
 const MOST_BYTES: f64 = (1_u64 << 60) as f64;
 
-/// The attributes that matter to us.
+/// An attribute's value, with its line for an error.
+#[derive(Clone)]
+struct Value<'t> {
+    text: Cow<'t, str>,
+    line: usize,
+}
+
+/// The attributes that a workload uses. All others are passed over.
 #[derive(Clone, Default)]
 struct Attributes<'t> {
-    /// With its line.
-    size: Option<(Cow<'t, str>, usize)>,
+    size: Option<Value<'t>>,
     label: Option<Cow<'t, str>>,
-    /// It counts only for the graph.
-    unit: Option<(Cow<'t, str>, usize)>,
+    /// The unit of the tasks' sizes. Only the graph's own `unit` counts.
+    unit: Option<Value<'t>>,
+}
+
+/// What a name at the start of a statement turned out to be.
+#[derive(PartialEq)]
+enum Named {
+    Task,
+    GraphAttribute,
 }
 
 /// What `node [...]` and `edge [...]` have set.
@@ -28,6 +42,7 @@ struct Attributes<'t> {
 struct Defaults<'t> {
     task: Attributes<'t>,
     edge: Attributes<'t>,
+    /// How many subgraphs are open.
     depth: usize,
 }
 
@@ -37,8 +52,9 @@ struct Parser<'t> {
     index: HashMap<Cow<'t, str>, u32>,
     /// The tasks named so far within the open subgraphs.
     named: Vec<u32>,
+    /// How many data the edges have made so far.
     data: u32,
-    /// The graph's `unit`, if that is a time.
+    /// The graph's `unit` in seconds. Without one, work is in floating-point operations.
     seconds: Option<f64>,
 }
 
@@ -54,7 +70,9 @@ pub(super) fn parse(text: &str) -> Result<Unordered, Error> {
     if !tokens.skip("digraph")? {
         return Err(tokens.expected("a DOT digraph, a Standard Task Graph, WfFormat or a trace"));
     }
-    let (graph, index, named) = (Unordered::new(Unit::Flops), HashMap::new(), Vec::new());
+    let graph = Unordered::new(Unit::Flops);
+    let index = HashMap::new();
+    let named = Vec::new();
     let mut parser = Parser { tokens, graph, index, named, data: 0, seconds: None };
     parser.block(Defaults::default())?;
     parser.tokens.skip(";")?;
@@ -62,13 +80,15 @@ pub(super) fn parse(text: &str) -> Result<Unordered, Error> {
         return Err(parser.tokens.expected("the end of the file"));
     }
     if !parser.graph.tasks.is_empty() && parser.graph.tasks.iter().all(|task| task.work == 0.0) {
-        // A cycle is the graver fault.
+        // A graph that has a cycle too is refused for the cycle, which is the graver fault.
         parser.graph.into_workload()?;
         return Err(Error::Input("no task has any work; give each a `size`".into()));
     }
     if let Some(seconds) = parser.seconds {
         parser.graph.unit = Unit::Seconds;
-        parser.graph.tasks.iter_mut().for_each(|task| task.work *= seconds);
+        for task in &mut parser.graph.tasks {
+            task.work *= seconds;
+        }
     }
     Ok(parser.graph)
 }
@@ -104,7 +124,8 @@ impl<'t> Parser<'t> {
             return self.attributes(&mut defaults.edge);
         } else if self.tokens.skip("graph")? {
             let mut attributes = Attributes::default();
-            return self.attributes(&mut attributes).and_then(|()| self.set_unit(attributes));
+            self.attributes(&mut attributes)?;
+            return self.set_unit(attributes);
         }
         let is_subgraph = self.tokens.current.is("{") || self.tokens.current.is("subgraph");
         let mut ends = vec![self.end(defaults)?];
@@ -130,7 +151,7 @@ impl<'t> Parser<'t> {
         if self.tokens.skip("subgraph")? || self.tokens.current.is("{") {
             self.block(Defaults { depth: defaults.depth + 1, ..defaults.clone() })?;
         } else {
-            while self.task(defaults)? && self.tokens.skip(",")? {}
+            while self.task_or_attribute(defaults)? == Named::Task && self.tokens.skip(",")? {}
         }
         let mut tasks = self.named[first..].to_vec();
         tasks.sort_unstable();
@@ -138,14 +159,15 @@ impl<'t> Parser<'t> {
         Ok(tasks)
     }
 
-    /// Passes a task's name and returns true, or else an attribute of the graph.
-    fn task(&mut self, defaults: &Defaults<'t>) -> Result<bool, Error> {
+    /// Reads a task's name, or a `key = value` that sets an attribute of the graph.
+    fn task_or_attribute(&mut self, defaults: &Defaults<'t>) -> Result<Named, Error> {
         let line = self.tokens.line();
         let name = self.tokens.name("a task or `}`")?;
         if self.tokens.skip("=")? {
             let mut attributes = Attributes::default();
             self.value(&name, &mut attributes)?;
-            return self.set_unit(attributes).map(|()| false);
+            self.set_unit(attributes)?;
+            return Ok(Named::GraphAttribute);
         }
         while self.tokens.skip(":")? {
             self.tokens.name("a port")?;
@@ -156,11 +178,12 @@ impl<'t> Parser<'t> {
                 check_id(&name).map_err(|cause| at_line(line, cause))?;
                 let task = self.graph.declare(&name)?;
                 self.index.insert(name, task);
-                self.describe(task, &defaults.task).map(|()| task)?
+                self.describe(task, &defaults.task)?;
+                task
             }
         };
         self.named.push(task);
-        Ok(true)
+        Ok(Named::Task)
     }
 
     fn attributes(&mut self, attributes: &mut Attributes<'t>) -> Result<(), Error> {
@@ -169,26 +192,30 @@ impl<'t> Parser<'t> {
                 let key = self.tokens.name("an attribute or `]`")?;
                 self.tokens.expect("=")?;
                 self.value(&key, attributes)?;
-                _ = self.tokens.skip(",")? || self.tokens.skip(";")?;
+                // At most one separator follows an attribute.
+                if !self.tokens.skip(",")? {
+                    self.tokens.skip(";")?;
+                }
             }
         }
         Ok(())
     }
 
     fn value(&mut self, key: &str, attributes: &mut Attributes<'t>) -> Result<(), Error> {
-        let (line, value) = (self.tokens.line(), self.tokens.name("a value")?);
+        let line = self.tokens.line();
+        let text = self.tokens.name("a value")?;
         if key.eq_ignore_ascii_case("size") {
-            attributes.size = Some((value, line));
+            attributes.size = Some(Value { text, line });
         } else if key.eq_ignore_ascii_case("label") {
-            attributes.label = Some(value);
+            attributes.label = Some(text);
         } else if key.eq_ignore_ascii_case("unit") {
-            attributes.unit = Some((value, line));
+            attributes.unit = Some(Value { text, line });
         }
         Ok(())
     }
 
     fn set_unit(&mut self, attributes: Attributes<'t>) -> Result<(), Error> {
-        let Some((name, line)) = attributes.unit else { return Ok(()) };
+        let Some(Value { text: name, line }) = attributes.unit else { return Ok(()) };
         let units = [("ns", 1e-9), ("us", 1e-6), ("ms", 1e-3), ("s", 1.0)];
         let unit = units.iter().find(|unit| unit.0.eq_ignore_ascii_case(&name));
         let unknown =
@@ -199,7 +226,7 @@ impl<'t> Parser<'t> {
 
     fn describe(&mut self, task: u32, attributes: &Attributes<'t>) -> Result<(), Error> {
         let task = &mut self.graph.tasks[task as usize];
-        if let Some((size, line)) = &attributes.size {
+        if let Some(Value { text: size, line }) = &attributes.size {
             task.work = parse_work(size).map_err(|cause| at_line(*line, cause))?;
         }
         if let Some(label) = attributes.label.as_deref() {
@@ -208,19 +235,16 @@ impl<'t> Parser<'t> {
         Ok(())
     }
 
-    /// An edge with bytes is a datum of its own. SimGrid writes −1 for one without.
+    /// Adds an edge from each task of `from` to each of `to`. An edge with bytes is a datum of its
+    /// own. SimGrid writes a size of −1 for an edge without bytes.
     fn connect(
         &mut self,
         from: &[u32],
         to: &[u32],
         attributes: &Attributes<'t>,
     ) -> Result<(), Error> {
-        let bytes = attributes.size.as_ref().map_or(Ok(0), |(size, line)| {
-            let bytes = size.trim().parse::<f64>().ok().filter(|&bytes| bytes <= MOST_BYTES);
-            let refusal =
-                || format!("an edge's size must be a number of bytes, not `{}`", excerpt(size));
-            bytes.map(|bytes| bytes as u64).ok_or_else(|| at_line(*line, refusal()))
-        })?;
+        let bytes = attributes.size.as_ref().map_or(Ok(0), edge_bytes)?;
+        // An edge with bytes is a dependency and two accesses.
         let links = from.len() as u128 * to.len() as u128 * if bytes > 0 { 3 } else { 1 };
         self.graph.check_room(links).map_err(|cause| at_line(self.tokens.line(), cause))?;
         for (&earlier, &later) in
@@ -234,5 +258,16 @@ impl<'t> Parser<'t> {
             }
         }
         Ok(())
+    }
+}
+
+/// The bytes that an edge's `size` gives. A negative size is zero bytes.
+fn edge_bytes(Value { text, line }: &Value<'_>) -> Result<u64, Error> {
+    match text.trim().parse::<f64>() {
+        Ok(bytes) if bytes <= MOST_BYTES => Ok(bytes as u64),
+        _ => {
+            let found = excerpt(text);
+            Err(at_line(*line, format!("an edge's size must be a number of bytes, not `{found}`")))
+        }
     }
 }

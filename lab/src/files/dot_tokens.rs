@@ -2,8 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{at_line, excerpt};
-use crate::Error;
+use crate::error::{Error, at_line, excerpt};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Token<'t> {
@@ -22,8 +21,9 @@ impl Token<'_> {
 
 pub(super) struct Tokens<'t> {
     rest: &'t str,
-    /// The line that `rest` starts on, and that of the current token.
+    /// The line that `rest` starts on.
     rest_line: usize,
+    /// The line of the current token.
     line: usize,
     pub(super) current: Token<'t>,
 }
@@ -31,7 +31,8 @@ pub(super) struct Tokens<'t> {
 impl<'t> Tokens<'t> {
     pub(super) fn new(text: &'t str) -> Result<Self, Error> {
         let mut tokens = Self { rest: text, rest_line: 1, line: 1, current: Token::End };
-        tokens.advance().map(|_| tokens)
+        tokens.advance()?;
+        Ok(tokens)
     }
 
     pub(super) fn line(&self) -> usize {
@@ -49,7 +50,11 @@ impl<'t> Tokens<'t> {
 
     /// Passes the current token if it is `text`, and says whether it was.
     pub(super) fn skip(&mut self, text: &str) -> Result<bool, Error> {
-        self.current.is(text).then(|| self.advance()).transpose().map(|passed| passed.is_some())
+        let is_there = self.current.is(text);
+        if is_there {
+            self.advance()?;
+        }
+        Ok(is_there)
     }
 
     pub(super) fn expect(&mut self, text: &str) -> Result<(), Error> {
@@ -71,12 +76,14 @@ impl<'t> Tokens<'t> {
             Token::Quoted(text) => text.clone(),
             _ => return Err(self.expected(what)),
         };
-        self.advance().map(|()| piece)
+        self.advance()?;
+        Ok(piece)
     }
 
     fn take(&mut self, bytes: usize) -> &'t str {
         let (taken, rest) = self.rest.split_at(bytes);
-        (self.rest, self.rest_line) = (rest, self.rest_line + taken.matches('\n').count());
+        self.rest = rest;
+        self.rest_line += taken.matches('\n').count();
         taken
     }
 
@@ -99,7 +106,8 @@ impl<'t> Tokens<'t> {
             '<' => Token::Quoted(self.markup()?.into()),
             '-' if self.rest[1..].starts_with(['>', '-']) => Token::Sign(self.take(2)),
             _ if first == '-' || in_word(first) => {
-                let (text, numeric) = (self.rest, first.is_ascii_digit() || "-.".contains(first));
+                let text = self.rest;
+                let numeric = first.is_ascii_digit() || "-.".contains(first);
                 // The sign of an exponent, which generators write although the language has none.
                 let in_exponent = |at: usize| {
                     let sign = text[at..].strip_prefix(['+', '-']);
@@ -142,7 +150,8 @@ impl<'t> Tokens<'t> {
         if !text.contains('\\') {
             return Ok(text.into());
         }
-        let (mut plain, mut chars) = (String::new(), text.chars());
+        let mut plain = String::new();
+        let mut chars = text.chars();
         while let Some(c) = chars.next() {
             match if c == '\\' { chars.next() } else { None } {
                 None => plain.push(c),
@@ -154,6 +163,7 @@ impl<'t> Tokens<'t> {
         Ok(plain.into())
     }
 
+    /// Passes an HTML string, in which `<` and `>` nest, and returns what its outer pair encloses.
     fn markup(&mut self) -> Result<&'t str, Error> {
         let mut depth = 0_i64;
         let end = self.rest.find(|c| {

@@ -3,21 +3,21 @@
 use neardag::trace::Trace;
 use serde::Deserialize;
 
-use super::trace::{Events, Header, Stamp};
+use super::trace::{Events, FormatTag, Header};
 use super::wfformat::Workflow;
-use super::{at_line, excerpt};
-use crate::Error;
+use crate::error::{Error, at_line, excerpt};
 
 pub(super) enum Document {
     Trace(Trace),
     Workflow(Workflow),
 }
 
-/// What a file says that it is. It is read first, as a later format may not fit our fields.
+/// What a file says that it is. The preamble is decoded before the rest, as a later version of a
+/// format may not fit our fields.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "an object")]
-struct Cover {
-    other_data: Option<Stamp>,
+struct Preamble {
+    other_data: Option<FormatTag>,
     schema_version: Option<serde_json::Value>,
 }
 
@@ -35,12 +35,13 @@ struct WorkflowFile {
 
 fn decode<'t, T: Deserialize<'t>>(text: &'t str) -> Result<T, Error> {
     serde_json::from_str(text).map_err(|error| {
-        let (message, column) = (error.to_string(), error.column());
+        let message = error.to_string();
+        let column = error.column();
         let cause = message.rsplit_once(" at line ").map_or(&message[..], |(cause, _)| cause);
         let cause = if error.is_eof() { "the file ends too soon" } else { cause };
         let cause = if cause.len() > 300 { excerpt(cause) } else { cause.into() };
         match column {
-            // It had passed the end of the line that is at fault.
+            // At column 0, the parser has just passed the end of the line that is at fault.
             0 => at_line(error.line().saturating_sub(1).max(1), cause),
             _ => at_line(error.line(), format!("{cause} (column {column})")),
         }
@@ -52,8 +53,10 @@ pub(super) fn parse(text: &str) -> Result<Document, Error> {
     if text.trim_start().starts_with('[') {
         return Err(unknown());
     }
-    let Cover { other_data, schema_version } = decode(text)?;
-    if other_data.as_ref().map_or(Ok(false), Stamp::is_ours)? {
+    let Preamble { other_data, schema_version } = decode(text)?;
+    if let Some(tag) = other_data
+        && tag.is_ours()?
+    {
         let TraceFile { other_data, trace_events } = decode(text)?;
         return trace_events.into_trace(other_data).map(Document::Trace);
     }

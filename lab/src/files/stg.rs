@@ -1,13 +1,15 @@
 //! The Standard Task Graph format: a count, and then `id cost k` and `k` predecessors on each line.
 //!
 //! The set's own files have an entry and an exit task that cost nothing and are not in the count.
-//! Copies count them, or drop them. All read alike, without them.
+//! Some copies count those two tasks, and others drop them. Every variant is read without them.
 
 use std::collections::HashMap;
 
-use super::{at_line, excerpt, parse_work};
+use super::fields::parse_work;
+use crate::error::{at_line, excerpt};
+use crate::workload::MOST_TASKS;
 use crate::workload::unordered::Unordered;
-use crate::{Error, MOST_TASKS, Unit};
+use crate::{Error, Unit};
 
 struct Row {
     line: usize,
@@ -40,7 +42,8 @@ pub(super) fn parse(text: &str) -> Result<Unordered, Error> {
     let has_both = has_entry && is_free(rows.last());
     // Without an exit, a file with an entry and `count` lines has lost its last two.
     if rows.len() != count + 2 && (rows.len() != count || has_entry && !has_both) {
-        let (line, found) = (rows.last().map_or(first, |row| row.line), rows.len());
+        let line = rows.last().map_or(first, |row| row.line);
+        let found = rows.len();
         let cause = match found {
             _ if found > count + 2 => "more follow".to_owned(),
             _ if has_entry => format!("the file ends after {} and the entry", found - 1),
@@ -48,17 +51,25 @@ pub(super) fn parse(text: &str) -> Result<Unordered, Error> {
         };
         return Err(at_line(line, format!("line {first} promises {count} tasks, but {cause}")));
     }
-    let (mut graph, mut index) = (Unordered::new(Unit::Unnamed), HashMap::new());
+    let mut graph = Unordered::new(Unit::Unnamed);
+    let mut index = HashMap::new();
     let exit = rows.last().map(|row| row.id);
+    // A last task that another waits for is no exit.
     let has_both = has_both && rows.iter().flat_map(|row| &row.after).all(|&id| Some(id) != exit);
     for (place, row) in rows.iter().enumerate() {
         let dropped = has_both && (place == 0 || place + 1 == rows.len());
-        let task = (!dropped).then(|| graph.declare(&row.id.to_string())).transpose()?;
-        task.inspect(|&task| graph.tasks[task as usize].work = row.cost);
+        let task = if dropped {
+            None
+        } else {
+            let task = graph.declare(&row.id.to_string())?;
+            graph.tasks[task as usize].work = row.cost;
+            Some(task)
+        };
         if index.insert(row.id, task).is_some() {
             return Err(at_line(row.line, format!("there is a task {} already", row.id)));
         }
     }
+    // A file that has dropped the entry may still name it, as task 0, among the predecessors.
     index.entry(0).or_insert(None);
     for row in &rows {
         for earlier in &row.after {
@@ -78,10 +89,12 @@ fn row(line: usize, text: &str) -> Result<Row, String> {
         word.parse::<u64>().map_err(|_| format!("`{}` is not a whole number", excerpt(word)))
     };
     let mut words = text.split_whitespace();
-    let [Some(id), Some(cost), Some(count)] = [(); 3].map(|()| words.next()) else {
+    let (Some(id), Some(cost), Some(count)) = (words.next(), words.next(), words.next()) else {
         return Err("expected a task's id, its cost and its number of predecessors".into());
     };
-    let (id, cost, count) = (whole(id)?, parse_work(cost)?, whole(count)?);
+    let id = whole(id)?;
+    let cost = parse_work(cost)?;
+    let count = whole(count)?;
     let after = words.map(whole).collect::<Result<Vec<_>, _>>()?;
     if after.len() as u64 != count {
         return Err(format!("task {id} is to have {count} predecessors, but has {}", after.len()));

@@ -13,21 +13,24 @@ use neardag::trace::{
 use serde::de::{Error as _, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use crate::{Error, MOST_TASKS};
+use crate::Error;
+use crate::workload::MOST_TASKS;
 
-/// 146 years, so that no sum of two times overflows.
+/// The latest time in a trace is 146 years, so that no sum of two times overflows.
 const LONGEST_NS: f64 = (1_u64 << 62) as f64;
 
+/// The format and the version that a JSON file claims to have.
 #[derive(Deserialize)]
-pub(super) struct Stamp {
+pub(super) struct FormatTag {
     format: Option<serde_json::Value>,
     version: Option<serde_json::Value>,
 }
 
-impl Stamp {
+impl FormatTag {
+    /// Whether the file is a neardag trace. A trace of another version is an error.
     pub(super) fn is_ours(&self) -> Result<bool, Error> {
-        let (ours, version) =
-            (self.format == Some(FORMAT.into()), self.version.clone().unwrap_or_default());
+        let ours = self.format == Some(FORMAT.into());
+        let version = self.version.clone().unwrap_or_default();
         if ours && version != FORMAT_VERSION {
             return Err(Error::Input(format!(
                 "the trace has format version {version}, and this neardag reads version {FORMAT_VERSION}"
@@ -41,7 +44,7 @@ impl Stamp {
 pub(super) struct Header {
     rank: usize,
     ranks: usize,
-    /// A string, as JavaScript would round the number.
+    /// When the trace began, in nanoseconds. It is a string, as JavaScript would round the number.
     began: String,
     simulated: bool,
     locality_assumed: bool,
@@ -50,11 +53,11 @@ pub(super) struct Header {
     window: u64,
     dropped: u64,
     zones: usize,
-    workers: Vec<Site>,
+    workers: Vec<WorkerEntry>,
 }
 
 #[derive(Deserialize)]
-struct Site {
+struct WorkerEntry {
     socket: usize,
     zone: usize,
     #[serde(default)]
@@ -82,6 +85,7 @@ struct Event<'t> {
 struct Args {
     id: Option<u32>,
     after: Vec<u32>,
+    /// For each access: the datum, `r`, `w` or `c`, the bytes, and the zone.
     data: Vec<(u32, char, u64, i16)>,
     priority: i64,
     nested: bool,
@@ -91,7 +95,9 @@ struct Args {
     count: u32,
     last: bool,
     awaits: Option<u32>,
-    seat: Option<u32>,
+    /// The worker whose slot the submitting caller had.
+    #[serde(rename = "seat")]
+    caller_slot: Option<u32>,
     missing: u64,
     bytes: u64,
 }
@@ -134,7 +140,8 @@ impl Events {
             let ns = us.map(|us| (us * 1e3).round()).filter(|ns| (0.0..LONGEST_NS).contains(ns));
             ns.map(|ns| ns as u64).ok_or("an event's time is missing or out of range")
         };
-        let worker = tid.checked_sub(1).filter(|_| pid > 0).or(args.seat);
+        // Process 0 has the rows that are no worker's. In the others, thread ids count from 1.
+        let worker = tid.checked_sub(1).filter(|_| pid > 0).or(args.caller_slot);
         let activity = match &*cat {
             "task" => None,
             "sleep" => Some(Activity::Sleep),
@@ -152,7 +159,8 @@ impl Events {
             "submit" => {
                 let mut submission = Submission::default();
                 submission.tasks = args.first..args.first.saturating_add(args.count);
-                (submission.awaits, submission.last) = (args.awaits, args.last);
+                submission.awaits = args.awaits;
+                submission.last = args.last;
                 submission.missing = args.missing;
                 Some(Activity::Submit(submission))
             }
@@ -165,8 +173,9 @@ impl Events {
             return Ok(());
         }
         let mut task = TaskRun::default();
-        (task.worker, task.start_ns, task.end_ns) =
-            (worker.ok_or("a task is on no worker")?, start, end);
+        task.worker = worker.ok_or("a task is on no worker")?;
+        task.start_ns = start;
+        task.end_ns = end;
         self.add_task(task, &name, args)
     }
 
@@ -197,8 +206,10 @@ impl Events {
             .get(name)
             .copied()
             .unwrap_or_else(|| *self.names.entry(name.into()).or_insert(count));
-        (task.priority, task.nested, task.internal, task.after) =
-            (args.priority, args.nested, args.internal, args.after);
+        task.priority = args.priority;
+        task.nested = args.nested;
+        task.internal = args.internal;
+        task.after = args.after;
         self.tasks.push((id, task));
         Ok(())
     }
@@ -213,29 +224,43 @@ impl Events {
         self.spans.sort_by_cached_key(|span| span.start_ns);
         let mut trace = Trace::default();
         trace.names = vec![String::new(); self.names.len()];
-        self.names.into_iter().for_each(|(name, index)| trace.names[index as usize] = name);
-        (trace.tasks, trace.spans) =
-            (self.tasks.into_iter().map(|(_, task)| task).collect(), self.spans);
-        (trace.simulated, trace.locality_assumed) = (header.simulated, header.locality_assumed);
-        (trace.rank, trace.ranks, trace.began_ns) =
-            (header.rank, header.ranks, header.began.parse().unwrap_or(0));
-        (trace.scheduler, trace.placement) = (header.scheduler, header.placement);
-        (trace.window, trace.dropped, trace.zones) = (header.window, header.dropped, header.zones);
+        for (name, index) in self.names {
+            trace.names[index as usize] = name;
+        }
+        trace.tasks = self.tasks.into_iter().map(|(_, task)| task).collect();
+        trace.spans = self.spans;
+        trace.simulated = header.simulated;
+        trace.locality_assumed = header.locality_assumed;
+        trace.rank = header.rank;
+        trace.ranks = header.ranks;
+        trace.began_ns = header.began.parse().unwrap_or(0);
+        trace.scheduler = header.scheduler;
+        trace.placement = header.placement;
+        trace.window = header.window;
+        trace.dropped = header.dropped;
+        trace.zones = header.zones;
         trace.workers.extend(header.workers.iter().map(|given| {
-            let mut site = WorkerSite::default();
-            (site.socket, site.zone, site.device) = (given.socket, given.zone, given.device);
-            site
+            let mut worker = WorkerSite::default();
+            worker.socket = given.socket;
+            worker.zone = given.zone;
+            worker.device = given.device;
+            worker
         }));
-        fault(&trace).map_or(Ok(trace), |cause| Err(Error::Input(cause)))
+        match fault(&trace) {
+            Some(cause) => Err(Error::Input(cause)),
+            None => Ok(trace),
+        }
     }
 }
 
 /// The first thing that the trace names but does not have.
 fn fault(trace: &Trace) -> Option<String> {
-    let (workers, zones, tasks) = (trace.workers.len(), trace.zones, trace.tasks.len());
+    let workers = trace.workers.len();
+    let zones = trace.zones;
+    let tasks = trace.tasks.len();
     if trace.cpu_workers() == 0
         || zones > MOST_ZONES
-        || trace.workers.iter().any(|site| site.zone >= zones)
+        || trace.workers.iter().any(|worker| worker.zone >= zones)
     {
         return Some(format!(
             "the trace must have workers, on up to {MOST_ZONES} zones that it has"

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use serde::Deserialize;
 
-use super::{at_line, check_id, excerpt, is_work};
+use super::fields::{check_id, is_work};
+use crate::error::{at_line, excerpt};
 use crate::workload::Access;
 use crate::workload::unordered::Unordered;
 use crate::{Error, Unit};
@@ -59,12 +60,17 @@ impl TryFrom<f64> for Amount {
     type Error = String;
 
     fn try_from(value: f64) -> Result<Self, String> {
-        Some(value).filter(is_work).map(Self).ok_or(format!("{value:e} cannot be a time or a size"))
+        if is_work(&value) {
+            Ok(Self(value))
+        } else {
+            Err(format!("{value:e} cannot be a time or a size"))
+        }
     }
 }
 
 impl Workflow {
-    /// `text` is searched for the line of a name that is at fault.
+    /// Makes the workflow's graph. `text` is the file, which is searched for the line of a name
+    /// that is at fault.
     pub(super) fn into_graph(self, text: &str) -> Result<Unordered, Error> {
         let fault = |name: &str, cause: &str| {
             let quoted = serde_json::Value::from(name).to_string();
@@ -99,8 +105,12 @@ impl Workflow {
         for (task, place) in tasks.iter().zip(0..) {
             let other =
                 |id: &String| index.get(id).copied().ok_or_else(|| fault(id, "is not a task's id"));
-            task.parents.iter().flatten().try_for_each(|id| graph.link(other(id)?, place))?;
-            task.children.iter().flatten().try_for_each(|id| graph.link(place, other(id)?))?;
+            for parent in task.parents.iter().flatten() {
+                graph.link(other(parent)?, place)?;
+            }
+            for child in task.children.iter().flatten() {
+                graph.link(place, other(child)?)?;
+            }
             // The list of files is optional, and a file that is not in it has no size.
             for (names, writes) in [(&task.input_files, false), (&task.output_files, true)] {
                 for &(datum, bytes) in names.iter().flatten().filter_map(|name| files.get(name)) {

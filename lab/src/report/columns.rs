@@ -7,16 +7,17 @@ use serde_json::{Value, json};
 
 use super::analysis::{Analysis, COLOURED_KINDS};
 
-/// The layers of a row. In each, things do not overlap, so the page can search them by time.
+// The layers of a row. Within a layer, items do not overlap, so the page can search them by time.
 const SPANS: u8 = 0;
 const TASKS: u8 = 1;
-/// Tasks that are nested deeper than this show only as part of those that hold them.
+/// Tasks that are nested deeper than this show only as part of the tasks that hold them.
 const DEEPEST: u8 = 3;
 const STEALS: u8 = TASKS + DEEPEST + 1;
 
-/// For the share of a task's bytes that is local, in percent.
+/// The value of [`Item::local`] for an item with no placed bytes.
 const NO_BYTES: u8 = 255;
 
+/// A box or a tick on the timeline.
 struct Item {
     row: u32,
     layer: u8,
@@ -25,16 +26,22 @@ struct Item {
     /// An index into the names; or, below zero, into `SPAN_STYLES` of the script, from −1 down.
     name: i32,
     id: u32,
+    /// The share of a task's bytes that was local, in percent.
     local: u8,
 }
 
 fn items(trace: &Trace) -> Vec<Item> {
-    let (in_use, extra_row) = (trace.zones_in_use(), trace.workers.len() as u32);
+    let in_use = trace.zones_in_use();
+    let extra_row = trace.workers.len() as u32;
     let tasks = trace.tasks.iter().zip(0..).map(|(task, id)| {
-        let (own, mut local, mut all) = (trace.workers[task.worker as usize].zone, 0.0, 0.0);
+        let own = trace.workers[task.worker as usize].zone;
+        let mut local = 0.0;
+        let mut all = 0.0;
         task.each_share(&in_use, |zone, bytes| {
             all += bytes as f64;
-            local += if zone.0 == own { bytes as f64 } else { 0.0 };
+            if zone.0 == own {
+                local += bytes as f64;
+            }
         });
         let local = if all > 0.0 { (100.0 * local / all).round() as u8 } else { NO_BYTES };
         Item {
@@ -62,14 +69,12 @@ fn items(trace: &Trace) -> Vec<Item> {
             _ => return None,
         };
         // Waits and holds overlap each other and all else, so each kind has a row.
-        let row = span.worker.unwrap_or(
-            extra_row
-                + match name {
-                    -6 => 1,
-                    -7 | -10 => 2,
-                    _ => 0,
-                },
-        );
+        let rows_down = match span.activity {
+            Activity::DeviceWait => 1,
+            Activity::DeviceHold | Activity::Spill(_) => 2,
+            _ => 0,
+        };
+        let row = span.worker.unwrap_or(extra_row + rows_down);
         Some(Item {
             row,
             layer,
@@ -82,23 +87,28 @@ fn items(trace: &Trace) -> Vec<Item> {
     });
     let mut items: Vec<_> = tasks.chain(spans).collect();
     items.sort_unstable_by_key(|item| (item.row, item.layer, item.start, u64::MAX - item.end));
-    for lane in items.chunk_by_mut(|a, b| (a.row, a.layer) == (b.row, b.layer)) {
-        separate(lane);
+    for track in items.chunk_by_mut(|a, b| (a.row, a.layer) == (b.row, b.layer)) {
+        separate(track);
     }
+    // `separate` has put the tasks that are nested too deep beyond the last layer.
     items.retain(|item| item.layer <= STEALS);
     items.sort_by_key(|item| (item.row, item.layer));
     items
 }
 
 /// Moves nested tasks to layers of their own, and cuts spans that overlap.
-fn separate(lane: &mut [Item]) {
+fn separate(track: &mut [Item]) {
+    // The ends of the items that enclose the current one.
     let mut open: Vec<u64> = Vec::new();
-    for item in lane {
+    for item in track {
         while open.pop_if(|end| *end <= item.start).is_some() {}
         match (item.layer, open.last()) {
             (TASKS, Some(_)) if open.len() > usize::from(DEEPEST) => item.layer = u8::MAX,
             (TASKS, _) => item.layer += open.len() as u8,
-            (_, Some(&end)) => (item.start, item.end) = (end, item.end.max(end)),
+            (_, Some(&end)) => {
+                item.start = end;
+                item.end = item.end.max(end);
+            }
             _ => {}
         }
         open.push(item.end);
@@ -109,26 +119,34 @@ fn packed<T, const N: usize>(values: &[T], bytes: impl Fn(&T) -> [u8; N]) -> Str
     STANDARD.encode(values.iter().flat_map(bytes).collect::<Vec<_>>())
 }
 
-/// The script's `Packed`.
+/// The object that `timeline.js` calls `Packed`.
 pub(super) fn pack(trace: &Trace, analysis: &Analysis) -> Value {
-    let (items, origin) = (items(trace), trace.extent_ns().start as f64);
-    let (mut lanes, mut from) = (Vec::new(), 0);
-    for lane in items.chunk_by(|a, b| (a.row, a.layer) == (b.row, b.layer)) {
-        lanes.push(json!({ "row": lane[0].row, "layer": lane[0].layer, "from": from, "to": from + lane.len() }));
-        from += lane.len();
+    let items = items(trace);
+    let origin = trace.extent_ns().start as f64;
+    let mut tracks = Vec::new();
+    let mut from = 0;
+    for track in items.chunk_by(|a, b| (a.row, a.layer) == (b.row, b.layer)) {
+        let to = from + track.len();
+        tracks
+            .push(json!({ "row": track[0].row, "layer": track[0].layer, "from": from, "to": to }));
+        from = to;
     }
     let mut place = vec![None; trace.tasks.len()];
     for (item, index) in items.iter().zip(0_u32..).filter(|(item, _)| item.name >= 0) {
         place[item.id as usize] = Some((index, item.row));
     }
     let chain: Vec<_> = analysis.chain.iter().filter_map(|&id| place[id as usize]).collect();
+    let workers = trace
+        .workers
+        .iter()
+        .map(|worker| [worker.socket, worker.zone, worker.rank, worker.device.into()]);
     json!({
         "length": analysis.length,
-        "workers": trace.workers.iter().map(|site| [site.socket, site.zone, site.rank, site.device.into()]).collect::<Vec<_>>(),
-        "merged": trace.workers.iter().any(|site| site.rank > 0),
+        "workers": workers.collect::<Vec<_>>(),
+        "merged": trace.workers.iter().any(|worker| worker.rank > 0),
         "names": trace.names,
         "colours": packed(&analysis.kind_of_name, |&kind| [kind.min(COLOURED_KINDS) as u8]),
-        "lanes": lanes,
+        "tracks": tracks,
         "start": packed(&items, |item| (item.start as f64 - origin).to_le_bytes()),
         "took": packed(&items, |item| ((item.end - item.start) as f32).to_le_bytes()),
         "name": packed(&items, |item| item.name.to_le_bytes()),

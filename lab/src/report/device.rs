@@ -1,39 +1,71 @@
 //! Says in plain sentences what a device did in a run.
 
+use std::ops::Range;
+
 use neardag::trace::{Activity, Trace};
 
-use super::verdict::{duration, percent};
+use super::figures::{duration, percent};
 use crate::bytes_text;
 
-/// The time in which each of some lists of intervals has one.
-fn common_time<const N: usize>(lists: [&[(u64, u64)]; N]) -> f64 {
-    let ends = |(list, intervals): (usize, &'_ [(u64, u64)])| {
-        intervals
-            .iter()
-            .flat_map(|&(start, end)| [(start, list, 1), (end, list, -1)])
-            .collect::<Vec<_>>()
-    };
-    let mut changes: Vec<_> = lists.into_iter().enumerate().flat_map(ends).collect();
+/// The time during which every one of `lists` has an interval open.
+fn common_time<const N: usize>(lists: [&[Range<u64>]; N]) -> f64 {
+    let mut changes = Vec::new();
+    for (list, intervals) in lists.into_iter().enumerate() {
+        for interval in intervals {
+            changes.extend([(interval.start, list, 1), (interval.end, list, -1)]);
+        }
+    }
     changes.sort_unstable();
-    let (mut open, mut last, mut total) = ([0_i64; N], 0, 0.0);
+    let mut open = [0_i64; N];
+    let mut last = 0;
+    let mut total = 0.0;
     for (time, list, step) in changes {
-        total += if open.iter().all(|&open| open > 0) { (time - last) as f64 } else { 0.0 };
-        (open[list], last) = (open[list] + step, time);
+        if open.iter().all(|&open| open > 0) {
+            total += (time - last) as f64;
+        }
+        open[list] += step;
+        last = time;
     }
     total
 }
 
-/// When each task ran, on the device or off it.
-fn tasks(trace: &Trace, device: bool) -> Vec<(u64, u64)> {
+/// When each task ran: those of the device if `device` is true, and otherwise those of the CPUs.
+fn tasks(trace: &Trace, device: bool) -> Vec<Range<u64>> {
     let there =
         trace.tasks.iter().filter(|task| trace.workers[task.worker as usize].device == device);
-    there.map(|task| (task.start_ns, task.end_ns)).collect()
+    there.map(|task| task.start_ns..task.end_ns).collect()
+}
+
+fn run_length(trace: &Trace) -> f64 {
+    let extent = trace.extent_ns();
+    (extent.end - extent.start).max(1) as f64
 }
 
 /// The share of the run in which a device was in a task.
 pub(super) fn busy_share(trace: &Trace) -> f64 {
-    common_time([&tasks(trace, true)])
-        / (trace.extent_ns().end - trace.extent_ns().start).max(1) as f64
+    common_time([&tasks(trace, true)]) / run_length(trace)
+}
+
+/// How many spans of one kind there were, and the sum of their nanoseconds or bytes.
+#[derive(Default)]
+struct Total {
+    count: u32,
+    sum: f64,
+}
+
+impl Total {
+    fn add(&mut self, amount: u64) {
+        self.count += 1;
+        self.sum += amount as f64;
+    }
+
+    fn with_mean_time(&self) -> String {
+        format!("{} (mean {})", self.count, duration(self.sum / f64::from(self.count.max(1))))
+    }
+
+    fn with_bytes(&self) -> String {
+        format!("{} ({})", self.count, bytes_text(self.sum))
+    }
 }
 
 pub(super) fn sentences(trace: &Trace) -> Vec<String> {
@@ -41,39 +73,36 @@ pub(super) fn sentences(trace: &Trace) -> Vec<String> {
     if on_device.is_empty() {
         return Vec::new();
     }
-    // The count and the sum of waits, holds, uploads, downloads and spills.
-    let mut totals = [(0, 0.0); 5];
+    let mut waits = Total::default();
+    let mut holds = Total::default();
+    let mut uploads = Total::default();
+    let mut downloads = Total::default();
+    let mut spills = Total::default();
     for span in &trace.spans {
-        let (kind, amount) = match span.activity {
-            Activity::DeviceWait => (0, span.end_ns - span.start_ns),
-            Activity::DeviceHold => (1, span.end_ns - span.start_ns),
-            Activity::Upload(bytes) => (2, bytes),
-            Activity::Download(bytes) => (3, bytes),
-            Activity::Spill(bytes) => (4, bytes),
-            _ => continue,
-        };
-        totals[kind] = (totals[kind].0 + 1, totals[kind].1 + amount as f64);
+        match span.activity {
+            Activity::DeviceWait => waits.add(span.end_ns - span.start_ns),
+            Activity::DeviceHold => holds.add(span.end_ns - span.start_ns),
+            Activity::Upload(bytes) => uploads.add(bytes),
+            Activity::Download(bytes) => downloads.add(bytes),
+            Activity::Spill(bytes) => spills.add(bytes),
+            _ => {}
+        }
     }
-    let [waits, holds] = [0, 1].map(|kind| {
-        format!(
-            "{} (mean {})",
-            totals[kind].0,
-            duration(totals[kind].1 / f64::from(totals[kind].0.max(1)))
-        )
-    });
-    let [uploads, downloads, spills] =
-        [2, 3, 4].map(|kind| format!("{} ({})", totals[kind].0, bytes_text(totals[kind].1)));
-    let length = (trace.extent_ns().end - trace.extent_ns().start).max(1) as f64;
     vec![
         format!(
             "The device ran {} of the tasks. It was in one for {} of the time, and beside CPU tasks for {}. \
              Waiting for it counts as dependencies.",
             on_device.len(),
             percent(busy_share(trace)),
-            percent(common_time([&on_device, &tasks(trace, false)]) / length),
+            percent(common_time([&on_device, &tasks(trace, false)]) / run_length(trace)),
         ),
         format!(
-            "Its waits for admission: {waits}; holds of a permit: {holds}; uploads: {uploads}; downloads: {downloads}; spills: {spills}."
+            "Its waits for admission: {}; holds of a permit: {}; uploads: {}; downloads: {}; spills: {}.",
+            waits.with_mean_time(),
+            holds.with_mean_time(),
+            uploads.with_bytes(),
+            downloads.with_bytes(),
+            spills.with_bytes(),
         ),
     ]
 }

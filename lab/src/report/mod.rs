@@ -3,6 +3,7 @@
 mod analysis;
 mod columns;
 mod device;
+mod figures;
 mod page;
 mod time;
 mod verdict;
@@ -39,7 +40,7 @@ impl<'t> Report<'t> {
     /// Analyses a trace.
     ///
     /// # Errors
-    /// If it has no tasks, or too many.
+    /// If the trace has no tasks, or too many.
     pub fn new(trace: &'t Trace) -> Result<Self, Error> {
         Ok(Self { trace, analysis: Analysis::new(trace)? })
     }
@@ -59,6 +60,6 @@ impl<'t> Report<'t> {
     /// # Errors
     /// If `out` fails.
     pub fn write_html(&self, title: &str, out: &mut dyn Write) -> io::Result<()> {
-        page::write(self, title, out)
+        page::write(self.trace, &self.analysis, &self.findings(), title, out)
     }
 }

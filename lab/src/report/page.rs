@@ -6,25 +6,31 @@ use std::io::{self, Write};
 use neardag::trace::Trace;
 
 use super::analysis::{Analysis, COLOURED_KINDS, Kind};
-use super::verdict::{duration, percent};
-use super::{Report, columns};
+use super::columns;
+use super::figures::{duration, percent};
 use crate::bytes_text;
 
 const LISTED_KINDS: usize = 20;
-/// A larger matrix could not be read.
+/// A table of traffic between more zones than this would be too large to read.
 const LISTED_ZONES: usize = 64;
 /// The page may run its own script, and fetch nothing.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
 
+/// Escapes a user's text for HTML.
 fn text(user: &str) -> String {
     user.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }
 
-pub(super) fn write(report: &Report<'_>, title: &str, out: &mut dyn Write) -> io::Result<()> {
-    let (Report { trace, analysis }, title) = (report, text(title));
-    let findings: String =
-        report.findings().iter().map(|s| format!("<li>{}</li>", text(s))).collect();
-    // No `<` may be left in a script, or a name could end it.
+pub(super) fn write(
+    trace: &Trace,
+    analysis: &Analysis,
+    findings: &[String],
+    title: &str,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let title = text(title);
+    let findings: String = findings.iter().map(|s| format!("<li>{}</li>", text(s))).collect();
+    // No `<` may be left in a script, or a task's name could end the script.
     let packed = columns::pack(trace, analysis).to_string().replace('<', "\\u003c");
     write!(
         out,
@@ -85,25 +91,25 @@ fn figures(trace: &Trace, analysis: &Analysis) -> String {
     figures.map(|(name, figure)| format!("<div><dt>{name}</dt><dd>{figure}</dd></div>")).concat()
 }
 
-fn swatch(rank: usize) -> String {
-    let colour = if rank < COLOURED_KINDS { format!("kind{rank}") } else { "other".into() };
+fn swatch(position: usize) -> String {
+    let colour = if position < COLOURED_KINDS { format!("kind{position}") } else { "other".into() };
     format!(r#"<i style="background:var(--{colour})"></i>"#)
 }
 
 fn legend(kinds: &[Kind]) -> String {
-    let entry = |(rank, kind): (usize, &Kind)| {
-        let name = if rank < COLOURED_KINDS { text(&kind.name) } else { "others".into() };
-        format!("{}<bdi>{name}</bdi> ", swatch(rank))
+    let entry = |(position, kind): (usize, &Kind)| {
+        let name = if position < COLOURED_KINDS { text(&kind.name) } else { "others".into() };
+        format!("{}<bdi>{name}</bdi> ", swatch(position))
     };
     kinds.iter().enumerate().take(COLOURED_KINDS + 1).map(entry).collect()
 }
 
 fn kinds(analysis: &Analysis) -> String {
     let all: f64 = analysis.kinds.iter().map(|kind| kind.time).sum();
-    let row = |(rank, kind): (usize, &Kind)| {
+    let row = |(position, kind): (usize, &Kind)| {
         format!(
             "<tr><th>{}<bdi>{}</bdi></th><td>{}<td>{}<td>{}<td>{}<td>{}<td>{}</tr>",
-            swatch(rank),
+            swatch(position),
             text(&kind.name),
             kind.tasks,
             duration(kind.time / kind.tasks as f64),
@@ -141,12 +147,9 @@ fn traffic(trace: &Trace, analysis: &Analysis) -> String {
         let cell = |&data: &usize| {
             let bytes = analysis.traffic.get(&(task, data)).copied().unwrap_or(0.0);
             let colour = if task == data { "0 114 178" } else { "213 94 0" };
-            let (shade, figure) =
-                (0.55 * (bytes / most).sqrt(), (bytes > 0.0).then(|| bytes_text(bytes)));
-            format!(
-                r#"<td style="background:rgb({colour}/{shade:.2})">{}"#,
-                figure.unwrap_or_default()
-            )
+            let shade = 0.55 * (bytes / most).sqrt();
+            let figure = if bytes > 0.0 { bytes_text(bytes) } else { String::new() };
+            format!(r#"<td style="background:rgb({colour}/{shade:.2})">{figure}"#)
         };
         format!("<tr><th>zone {task}</th>{}</tr>", listed().map(cell).collect::<String>())
     };
@@ -171,7 +174,8 @@ fn workers(trace: &Trace, analysis: &Analysis) -> String {
         let shares = [spent.in_tasks, spent.submitting, spent.between, spent.asleep]
             .map(|time| time / analysis.length);
         let part = |((state, colour), share): (&(&str, &str), f64)| {
-            let (width, figure) = (100.0 * share, percent(share));
+            let width = 100.0 * share;
+            let figure = percent(share);
             format!(
                 r#"<span style="width:{width:.2}%;background:var(--{colour})" title="{figure} {state}"></span>"#
             )

@@ -5,13 +5,13 @@
 
 /**
  * A range of the columns whose items share a row and a layer, in order of time.
- * @typedef {{row: number, layer: number, from: number, to: number}} Lane
+ * @typedef {{row: number, layer: number, from: number, to: number}} Track
  */
 /**
  * What `columns.rs` writes. Each string is a little-endian array in base 64; times are in ns.
  * @typedef {{length: number, workers: [number, number, number, number][], merged: boolean,
  *   names: string[], colours: string,
- *   lanes: Lane[], start: string, took: string, name: string, id: string, local: string,
+ *   tracks: Track[], start: string, took: string, name: string, id: string, local: string,
  *   chain: string, chainRows: string}} Packed
  */
 
@@ -60,7 +60,7 @@
   const [colourBy, critical] = [find("colour", HTMLSelectElement), find("critical", HTMLInputElement)];
   const tip = find("tip", HTMLElement);
 
-  const rows = packed.lanes.reduce((rows, lane) => Math.max(rows, lane.row + 1), packed.workers.length);
+  const rows = packed.tracks.reduce((rows, track) => Math.max(rows, track.row + 1), packed.workers.length);
   const rowHeight = Math.max(3, Math.min(40, Math.floor(520 / rows)));
   /** @param {number} row */
   const groupOf = (row) => {
@@ -113,32 +113,32 @@
     return local[item] === NO_BYTES ? KIND_COLOURS[9] : LOCAL_COLOURS[local[item]];
   };
 
-  /** @param {Lane} lane */
-  const drawLane = (lane) => {
+  /** @param {Track} track */
+  const drawTrack = (track) => {
     const full = rowHeight - (rowHeight > 5 ? 2 : 0);
-    const inset = lane.layer === STEALS ? full * 0.75 : Math.max(0, lane.layer - TASKS) * full * 0.25;
-    const [y, height, pixel] = [tops[lane.row] + inset, full - inset, span / width()];
+    const inset = track.layer === STEALS ? full * 0.75 : Math.max(0, track.layer - TASKS) * full * 0.25;
+    const [y, height, pixel] = [tops[track.row] + inset, full - inset, span / width()];
     const strength = critical.checked ? 0.3 : 1;
     // Steals would bury the tasks, unless there is room to see both.
-    const visible = (/** @type {number} */ time) => firstWhere(lane.from, lane.to, (i) => end(i) >= time);
+    const visible = (/** @type {number} */ time) => firstWhere(track.from, track.to, (i) => end(i) >= time);
     let item = visible(from);
-    if (lane.layer === STEALS && (rowHeight < 8 || visible(from + span) - item > width() / 8)) return;
-    while (item < lane.to && start[item] <= from + span) {
+    if (track.layer === STEALS && (rowHeight < 8 || visible(from + span) - item > width() / 8)) return;
+    while (item < track.to && start[item] <= from + span) {
       const [x, right] = [Math.max(LEFT, xOf(start[item])), Math.min(LEFT + width(), xOf(end(item)))];
-      if (right - x >= 1 || lane.layer === STEALS) {
+      if (right - x >= 1 || track.layer === STEALS) {
         pen.globalAlpha = strength;
         pen.fillStyle = colourOf(item);
-        pen.fillRect(x, y, Math.max(1, right - x - (right - x > 4 && lane.layer !== SPANS ? 1 : 0)), height);
+        pen.fillRect(x, y, Math.max(1, right - x - (right - x > 4 && track.layer !== SPANS ? 1 : 0)), height);
         if (name[item] >= 0 && right - x > 40 && height > 13) drawName(item, x, right, y);
         item++;
         continue;
       }
       // All that lies in this pixel is drawn at once, as strongly as it fills it.
       const limit = timeAt(Math.floor(x) + 1);
-      const next = firstWhere(item + 1, lane.to, (i) => start[i] >= limit || end(i) > limit + pixel);
+      const next = firstWhere(item + 1, track.to, (i) => start[i] >= limit || end(i) > limit + pixel);
       const filled = tookBefore[next] - tookBefore[item];
       const middle = firstWhere(item, next - 1, (i) => tookBefore[i + 1] >= tookBefore[item] + filled / 2);
-      pen.globalAlpha = strength * Math.min(1, Math.max(lane.layer === SPANS ? 0 : 0.15, filled / pixel));
+      pen.globalAlpha = strength * Math.min(1, Math.max(track.layer === SPANS ? 0 : 0.15, filled / pixel));
       pen.fillStyle = colourOf(middle);
       pen.fillRect(Math.floor(x), y, 1, height);
       item = next;
@@ -202,7 +202,7 @@
     drawFrame();
     pen.rect(LEFT, TOP, width(), tops[rows]);
     pen.clip();
-    packed.lanes.forEach(drawLane);
+    packed.tracks.forEach(drawTrack);
     if (critical.checked) drawChain();
     find("kind-legend", HTMLElement).hidden = colourBy.value !== "kind";
     find("locality-legend", HTMLElement).hidden = colourBy.value === "kind";
@@ -231,10 +231,10 @@
    */
   const describe = (x, y) => {
     const row = firstWhere(0, rows, (row) => tops[row] + rowHeight > y);
-    const lanes = packed.lanes.filter((lane) => lane.row === row && lane.layer !== STEALS).reverse();
-    for (const lane of x >= LEFT && y >= tops[row] ? lanes : []) {
-      const item = firstWhere(lane.from, lane.to, (i) => end(i) >= timeAt(x - 0.5));
-      if (item === lane.to || start[item] > timeAt(x + 0.5)) continue;
+    const tracks = packed.tracks.filter((track) => track.row === row && track.layer !== STEALS).reverse();
+    for (const track of x >= LEFT && y >= tops[row] ? tracks : []) {
+      const item = firstWhere(track.from, track.to, (i) => end(i) >= timeAt(x - 0.5));
+      if (item === track.to || start[item] > timeAt(x + 0.5)) continue;
       const when = `${timeText(took[item])}, from ${timeText(start[item], span / 1000)}`;
       const where = row < packed.workers.length ? `${packed.workers[row][3] ? "thread" : "worker"} ${row}, ${groupOf(row)}` : groupOf(row);
       if (name[item] < 0) return [SPAN_STYLES[-1 - name[item]][0], when, where].join("\n");

@@ -3,29 +3,34 @@
 use neardag::trace::{Activity, Trace};
 
 use super::analysis::Analysis;
-use crate::{NOTABLE_SHARE, seconds_text};
+use super::device;
+use super::figures::{duration, percent};
+use crate::NOTABLE_SHARE;
 
-/// A run whose critical path, or whose device's work, is this much of it could hardly be shortened by any schedule.
+/// No schedule could much shorten a run of which the critical path, or the device's work, takes
+/// this share.
 const CRITICAL_SHARE: f64 = 0.8;
 /// With this share of its bytes remote, a run is worth a word on locality.
 const REMOTE_SHARE: f64 = 0.25;
 
-pub(super) fn percent(share: f64) -> String {
-    format!("{:.0}%", 100.0 * share)
-}
-
-pub(super) fn duration(ns: f64) -> String {
-    seconds_text(ns / 1e9)
+/// Something that kept workers out of tasks.
+struct Cause {
+    /// The share of the workers' time that was lost.
+    share: f64,
+    sentence: String,
 }
 
 pub(super) fn sentences(trace: &Trace, analysis: &Analysis) -> Vec<String> {
     let mut causes = causes(trace, analysis);
-    causes.retain(|cause| cause.0 >= NOTABLE_SHARE);
-    // Positive numbers are ordered as their bits are.
-    causes.sort_by_cached_key(|cause| !cause.0.to_bits());
+    causes.retain(|cause| cause.share >= NOTABLE_SHARE);
+    // The largest share comes first. Positive numbers are ordered as their bits are.
+    causes.sort_by_cached_key(|cause| !cause.share.to_bits());
     let busy = percent(analysis.busy_share());
-    let on_device = super::device::busy_share(trace);
-    causes.retain(|_| on_device < CRITICAL_SHARE);
+    let on_device = device::busy_share(trace);
+    if on_device >= CRITICAL_SHARE {
+        // The workers lost their time in waiting for the device, so no other cause is to blame.
+        causes.clear();
+    }
     let opening = match causes.len() {
         0 if on_device >= CRITICAL_SHARE => {
             format!("The device limited this run. Workers were in tasks for {busy} of the time.")
@@ -40,26 +45,23 @@ pub(super) fn sentences(trace: &Trace, analysis: &Analysis) -> Vec<String> {
         ),
         _ => format!("Workers were in tasks for {busy} of the time."),
     };
-    let cut = (trace.dropped > 0).then(|| {
-        format!(
+    let mut sentences = vec![opening];
+    sentences.extend(causes.into_iter().map(|cause| cause.sentence));
+    sentences.extend(locality(trace, analysis));
+    sentences.extend(transfers(trace));
+    sentences.extend(device::sentences(trace));
+    if trace.dropped > 0 {
+        sentences.push(format!(
             "This is only the start of the run: {} later tasks did not fit the trace's budget \
              (NEARDAG_TRACE_BUDGET).",
             trace.dropped
-        )
-    });
-    let causes = causes.into_iter().map(|(_, sentence)| sentence);
-    [opening]
-        .into_iter()
-        .chain(causes)
-        .chain(locality(trace, analysis))
-        .chain(transfers(trace))
-        .chain(super::device::sentences(trace))
-        .chain(cut)
-        .collect()
+        ));
+    }
+    sentences
 }
 
-/// Each cause's share of the workers' time, and its sentence.
-fn causes(trace: &Trace, analysis: &Analysis) -> Vec<(f64, String)> {
+/// Every cause, however little time it took.
+fn causes(trace: &Trace, analysis: &Analysis) -> Vec<Cause> {
     let Analysis { losses, chain_length, length, .. } = analysis;
     let mean = duration(
         analysis.kinds.iter().map(|kind| kind.time).sum::<f64>() / trace.tasks.len() as f64,
@@ -90,24 +92,29 @@ fn causes(trace: &Trace, analysis: &Analysis) -> Vec<(f64, String)> {
     ]
     .map(|(time, cause, detail)| {
         let share = analysis.share(time);
-        (share, format!("{cause}: {} of the workers' time {detail}", percent(share)))
+        let sentence = format!("{cause}: {} of the workers' time {detail}", percent(share));
+        Cause { share, sentence }
     })
     .into()
 }
 
 fn transfers(trace: &Trace) -> Option<String> {
-    let sizes = trace.spans.iter().filter_map(|span| match span.activity {
-        Activity::Transfer(bytes) => Some(bytes as f64),
-        _ => None,
-    });
-    let (count, bytes) = sizes.fold((0, 0.0), |(count, sum), bytes| (count + 1, sum + bytes));
-    (count > 0).then(|| {
-        format!(
-            "There were {count} sends and receives, of {} in all. Waiting for another rank counts \
-             as dependencies, and the critical path stays within one rank.",
-            crate::bytes_text(bytes)
-        )
-    })
+    let mut count = 0;
+    let mut total = 0.0;
+    for span in &trace.spans {
+        if let Activity::Transfer(bytes) = span.activity {
+            count += 1;
+            total += bytes as f64;
+        }
+    }
+    if count == 0 {
+        return None;
+    }
+    Some(format!(
+        "There were {count} sends and receives, of {} in all. Waiting for another rank counts \
+         as dependencies, and the critical path stays within one rank.",
+        crate::bytes_text(total)
+    ))
 }
 
 fn locality(trace: &Trace, analysis: &Analysis) -> Option<String> {
@@ -122,13 +129,14 @@ fn locality(trace: &Trace, analysis: &Analysis) -> Option<String> {
     let on = |zone: usize| (analysis.traffic_share(|_, data| data == zone).unwrap_or(0.0), zone);
     let (most, zone) = in_use.iter().map(|zone| on(zone.0)).max_by(|a, b| a.0.total_cmp(&b.0))?;
     let crowded = most * in_use.len() as f64 > 1.5 && most > 0.5;
-    let detail = crowded.then(|| {
+    let detail = if crowded {
         format!(" Zone {zone} held {} of all bytes; try another placement.", percent(most))
-    });
+    } else {
+        String::new()
+    };
     Some(format!(
         "{} of the bytes were on another zone than their task, which slows tasks that are bound by \
-         memory.{}",
-        percent(remote),
-        detail.unwrap_or_default()
+         memory.{detail}",
+        percent(remote)
     ))
 }

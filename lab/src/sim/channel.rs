@@ -5,12 +5,15 @@ use std::collections::BinaryHeap;
 
 use super::timers::NEVER;
 
-/// All users advance alike, so one count of the bytes that each has had serves for all of them.
+/// A channel and the workers whose tasks use it. All users advance alike, so one count of the bytes
+/// that each has had serves for all of them.
 pub(super) struct Channel {
     rate: f64,
+    /// The bytes that each user has had since the channel was last idle, up to the time `as_of`.
     served: f64,
     as_of: f64,
-    /// The count at which each user is done, as bits that sort like it, and its worker.
+    /// For each user, the value of `served` at which it is done, and its worker. The value is kept
+    /// as bits, which sort as positive numbers do.
     users: BinaryHeap<Reverse<(u64, u32)>>,
 }
 
@@ -38,8 +41,9 @@ impl Channel {
 
     /// At [`next_end`](Self::next_end): lets the first user go, and returns its worker.
     pub(super) fn end(&mut self, now: f64) -> usize {
-        let Reverse((done, worker)) = self.users.pop().expect("its alarm was set");
-        (self.served, self.as_of) = (self.served.max(f64::from_bits(done)), now);
+        let Reverse((done, worker)) = self.users.pop().expect("a channel with an alarm has a user");
+        self.served = self.served.max(f64::from_bits(done));
+        self.as_of = now;
         worker as usize
     }
 }

@@ -9,33 +9,42 @@ use neardag::trace::Home;
 use smallvec::SmallVec;
 
 use super::model::Model;
-use super::token::World;
+use super::token::TokenContext;
 use crate::workload::Access;
 
-pub(super) struct Data {
-    pub(super) world: Arc<World>,
+/// Where a task that starts finds one of its data.
+pub(super) struct Visit {
+    pub(super) home: Home,
+    /// The zone from which the task first fetches the datum, if the datum migrates.
+    pub(super) moved_from: Option<ZoneId>,
+}
+
+pub(super) struct DataPlacement {
+    pub(super) context: Arc<TokenContext>,
     pub(super) dealer: Dealer,
     learner: Learner,
     votes: Vec<Votes>,
     pub(super) migrations: u64,
 }
 
-impl Data {
+impl DataPlacement {
     /// Allocates each datum as a buffer, in the order of their numbers, and lends them all.
     pub(super) fn new(model: &Model, placement: Placement) -> Self {
-        let (parts, dealer) = (model.parts(), Dealer::new(&model.crew, placement));
+        let dag = model.dag();
+        let dealer = Dealer::new(&model.crew, placement);
         let only_zone = model.crew.topology().zones().len() == 1;
-        let mut sizes = vec![0; parts.data];
-        for access in parts.accesses.items() {
+        let mut sizes = vec![0; dag.data];
+        for access in dag.accesses.items() {
             sizes[access.datum as usize] = access.bytes.max(sizes[access.datum as usize]);
         }
         let allocate = |&bytes: &u64| {
-            let placed = only_zone || bytes >= SMALLEST_LOCATED_BYTES;
-            match placed.then(|| dealer.layout(bytes, None, None)) {
-                None => Place::UNKNOWN,
-                Some(Layout::Whole(zone, tenure)) => Place::on(zone, tenure),
-                Some(Layout::Blocks(_) | Layout::Interleaved) => Place::nowhere(Tenure::Spread),
-                Some(Layout::Untouched) => Place::nowhere(Tenure::Untouched),
+            if !only_zone && bytes < SMALLEST_LOCATED_BYTES {
+                return Place::UNKNOWN;
+            }
+            match dealer.layout(bytes, None, None) {
+                Layout::Whole(zone, tenure) => Place::on(zone, tenure),
+                Layout::Blocks(_) | Layout::Interleaved => Place::nowhere(Tenure::Spread),
+                Layout::Untouched => Place::nowhere(Tenure::Untouched),
             }
         };
         let mut places: Vec<_> = sizes.iter().map(allocate).collect();
@@ -46,8 +55,10 @@ impl Data {
             places[datum] = Place::on(zone, Tenure::Fixed);
         }
         let mut learner = Learner::default();
-        places.iter().zip(&sizes).for_each(|(&place, &bytes)| learner.enter(&dealer, place, bytes));
-        let world = World {
+        for (&place, &bytes) in places.iter().zip(&sizes) {
+            learner.enter(&dealer, place, bytes);
+        }
+        let context = TokenContext {
             workload: model.workload.clone(),
             costs: Costs::new(&model.crew),
             places: places.iter().map(|place| place.0.into()).collect(),
@@ -55,10 +66,10 @@ impl Data {
             only_zone,
         };
         Self {
-            world: Arc::new(world),
+            context: Arc::new(context),
             dealer,
             learner,
-            votes: vec![Votes::default(); parts.data],
+            votes: vec![Votes::default(); dag.data],
             migrations: 0,
         }
     }
@@ -72,7 +83,7 @@ impl Data {
             id: datum as usize,
             bytes,
             writes,
-            place: self.world.place(datum),
+            place: self.context.place(datum),
         };
         let mut task: SmallVec<[_; 8]> = accesses.iter().map(sighting).collect();
         if self.learner.observe(&self.dealer, &mut task) {
@@ -80,26 +91,27 @@ impl Data {
         }
     }
 
-    /// The buffers are taken to be untouched still, so that this moves no bytes.
+    /// Puts each provisional datum on the zone that the learner chose. The buffers are taken to be
+    /// untouched still, so no bytes move.
     pub(super) fn place_learned(&mut self) {
         for (datum, zone) in self.learner.divide(&self.dealer) {
-            if self.world.place(datum as u32).tenure() == Tenure::Provisional {
-                self.world.set_place(datum as u32, Place::on(zone, Tenure::Movable));
+            if self.context.place(datum as u32).tenure() == Tenure::Provisional {
+                self.context.set_place(datum as u32, Place::on(zone, Tenure::Movable));
             }
         }
     }
 
-    /// Where a task that starts on `zone` finds a datum; and where it first fetches it from, if
-    /// the datum migrates.
-    pub(super) fn visit(&mut self, access: &Access, zone: ZoneId) -> (Home, Option<ZoneId>) {
-        let place = self.world.place(access.datum);
+    /// Finds a datum for a task that starts on `zone`, and migrates the datum if it is due to.
+    pub(super) fn visit(&mut self, access: &Access, zone: ZoneId) -> Visit {
+        let place = self.context.place(access.datum);
         if access.writes && place.follows(zone, &mut self.votes[access.datum as usize]) {
-            self.world.set_place(access.datum, Place::on(zone, Tenure::Movable));
+            self.context.set_place(access.datum, Place::on(zone, Tenure::Movable));
             self.migrations += u64::from(place.zone().is_some());
-            return (Home::Zone(zone.0 as u16), place.zone());
+            return Visit { home: Home::Zone(zone.0 as u16), moved_from: place.zone() };
         }
         let spread =
             if place.tenure() == Tenure::Spread { Home::Interleaved } else { Home::Unknown };
-        (place.zone().map_or(spread, |zone| Home::Zone(zone.0 as u16)), None)
+        let home = place.zone().map_or(spread, |zone| Home::Zone(zone.0 as u16));
+        Visit { home, moved_from: None }
     }
 }

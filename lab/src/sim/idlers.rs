@@ -2,7 +2,7 @@
 
 use neardag::policy::{Crew, Placed};
 
-/// Workers are grouped by zone.
+/// The idle workers, in a group for each zone.
 pub(super) struct Idlers {
     groups: Vec<Group>,
     group_of: Vec<usize>,
@@ -11,15 +11,20 @@ pub(super) struct Idlers {
 
 #[derive(Default)]
 struct Group {
-    /// The newest last.
+    /// The searching workers, with the newest last.
     searchers: Vec<usize>,
     sleepers: Vec<usize>,
-    /// Those that have been woken count as searching before they can look.
+    /// How many workers have been woken and cannot look yet. They count as searching.
     waking: usize,
+    /// The indices of all the groups, from this one outward.
     outward: Vec<usize>,
 }
 
 impl Group {
+    fn has_searcher(&self) -> bool {
+        !self.searchers.is_empty() || self.waking > 0
+    }
+
     fn sleeper_nearest(&self, near: usize) -> Option<usize> {
         self.sleepers.iter().copied().min_by_key(|sleeper| sleeper.abs_diff(near))
     }
@@ -40,11 +45,13 @@ impl Idlers {
         self.group(worker).searchers.push(worker);
     }
 
-    /// Returns whether it was the last searcher of its zone, which is then to wake another.
-    pub(super) fn stop_searching(&mut self, worker: usize) -> bool {
-        let group = self.group(worker);
-        group.searchers.retain(|&searcher| searcher != worker);
-        group.searchers.is_empty() && group.waking == 0
+    pub(super) fn stop_searching(&mut self, worker: usize) {
+        self.group(worker).searchers.retain(|&searcher| searcher != worker);
+    }
+
+    /// Whether any worker in the zone of `worker` is searching, or waking to search.
+    pub(super) fn has_searcher_beside(&self, worker: usize) -> bool {
+        self.groups[self.group_of[worker]].has_searcher()
     }
 
     pub(super) fn fall_asleep(&mut self, worker: usize) {
@@ -65,10 +72,13 @@ impl Idlers {
 
     /// The sleeper to wake for new work: the nearest, unless someone at least as near searches.
     pub(super) fn sleeper_for(&self, placed: Placed) -> Option<usize> {
-        let (near, reach) = (placed.near.0, if placed.confined { 1 } else { usize::MAX });
-        let outward = self.outward(near).take(if self.asleep > 0 { reach } else { 0 });
+        if self.asleep == 0 {
+            return None;
+        }
+        let near = placed.near.0;
+        let reach = if placed.confined { 1 } else { usize::MAX };
         let mut unattended =
-            outward.take_while(|group| group.searchers.is_empty() && group.waking == 0);
+            self.outward(near).take(reach).take_while(|group| !group.has_searcher());
         unattended.find_map(|group| group.sleeper_nearest(near))
     }
 

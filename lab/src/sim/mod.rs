@@ -1,12 +1,14 @@
 //! A deterministic discrete-event simulator that drives the runtime's own policies and placement.
 
+mod actors;
 mod channel;
 mod data;
-mod engine;
+mod event_loop;
 mod heft;
 mod idlers;
 mod model;
-mod parameters;
+mod outcome;
+mod simulation;
 mod submitter;
 mod timers;
 mod token;
@@ -22,12 +24,13 @@ use neardag::policy::{self, Crew, Level, Policy, Scheduler};
 use neardag::topology::Topology;
 use neardag::trace::{TaskRun, Trace};
 
-use self::data::Data;
-use self::engine::{Engine, Tally};
+use self::data::DataPlacement;
+use self::event_loop::LostTasks;
 use self::model::Model;
-pub use self::parameters::Parameters;
+pub use self::outcome::Outcome;
+use self::simulation::{Counters, Simulation};
 use self::token::Token;
-use crate::{Error, Unit, Workload};
+use crate::{Error, Parameters, Workload};
 
 const HEFT: &str = "heft";
 const MOST_WORKERS: usize = 4096;
@@ -58,46 +61,6 @@ pub struct Simulator {
 }
 
 type StartPolicy = dyn Fn(&Crew) -> Scheduler<Token> + Send + Sync;
-
-/// What a simulation came to. Times are in its [`unit`](Self::unit).
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Outcome {
-    /// The policy's name.
-    pub scheduler: String,
-    /// The placement.
-    pub placement: Placement,
-    /// The number of workers.
-    pub workers: usize,
-    /// The workload's own without a topology, and otherwise seconds.
-    pub unit: Unit,
-    /// The work of all the tasks on the fastest kind of core, before noise and memory.
-    pub work: f64,
-    /// The same, of the longest chain.
-    pub critical_path: f64,
-    /// What no policy or placement can beat, given the chain, the cores and the zones' bandwidth.
-    pub lower_bound: f64,
-    /// When the last task ended.
-    pub makespan: f64,
-    /// The share of placed bytes that lay on the zone where their task ran; one if there were none.
-    pub local_share: f64,
-    /// Steals, by the smallest part of the machine that holds both thief and victim.
-    pub steals: Vec<(Level, u64)>,
-    /// How many data moved because they kept being written from another zone.
-    pub migrations: u64,
-    /// The share of the workers' time that went to submitting, or to waiting for a task that
-    /// lacked nothing but its submission.
-    pub submission_share: f64,
-    /// The run's trace, if [`Simulator::tracing`] asked for it.
-    pub trace: Option<Trace>,
-}
-
-impl Outcome {
-    /// Whether submission took a tenth of the workers' time or more.
-    pub fn is_limited_by_submission(&self) -> bool {
-        self.submission_share >= crate::NOTABLE_SHARE
-    }
-}
 
 impl Simulator {
     /// Equal cores with free communication, under the default policy.
@@ -133,7 +96,7 @@ impl Simulator {
         Self { name: name.trim().to_lowercase(), custom: None, ..self }
     }
 
-    /// A policy of your own: the same that [`neardag::Builder::policy`] takes.
+    /// A policy of your own: any that [`neardag::Builder::policy`] takes.
     pub fn policy(self, policy: impl Policy) -> Self {
         let name = policy.name().to_owned();
         Self { name, custom: Some(Arc::new(move |crew| policy.start(crew))), ..self }
@@ -157,7 +120,7 @@ impl Simulator {
     /// Checks the options, as [`run`](Self::run) does first.
     ///
     /// # Errors
-    /// If one is not acceptable.
+    /// If an option is not acceptable.
     pub fn check(&self) -> Result<(), Error> {
         self.crew().map(drop)
     }
@@ -172,7 +135,8 @@ impl Simulator {
             )));
         }
         let cores = self.topology.as_ref().map_or(0, |topology| topology.cores().len());
-        let (workers, most) = (self.workers.unwrap_or(cores), MOST_WORKERS.max(cores));
+        let workers = self.workers.unwrap_or(cores);
+        let most = MOST_WORKERS.max(cores);
         if !(1..=most).contains(&workers) {
             return Err(Error::Input(format!(
                 "the number of workers must be from 1 to {most}, not {workers}"
@@ -185,8 +149,10 @@ impl Simulator {
             return Err(Error::Input(format!("the simulator takes up to {MOST_ZONES} zones")));
         }
         let crew = Crew::new(topology, workers);
-        let objection = Dealer::new(&crew, self.placement).objection(self.placement);
-        objection.map_or(Ok(crew), |objection| Err(Error::Input(objection)))
+        if let Some(objection) = Dealer::new(&crew, self.placement).objection(self.placement) {
+            return Err(Error::Input(objection));
+        }
+        Ok(crew)
     }
 
     /// Simulates a run. The same options and workload always give the same outcome.
@@ -199,15 +165,18 @@ impl Simulator {
             Model::new(workload, self.crew()?, &self.parameters, self.topology.is_some(), offline)?;
         let blame = |fault: String| Error::Policy(format!("policy {:?} {fault}", self.name));
         let simulate = || {
-            let mut data = Data::new(&model, self.placement);
+            let mut data = DataPlacement::new(&model, self.placement);
             let custom = self.custom.as_ref().map(|start| start(&model.crew));
             let scheduler = custom.or_else(|| policy::by_name(&self.name, &model.crew));
             let scheduler = scheduler.unwrap_or_else(|| heft::start(&model, &mut data));
             let trace = self.tracing.then(|| self.blank_trace(&model));
-            let mut engine = Engine::new(&model, scheduler, data, trace);
-            let lost =
-                |tasks| blame(format!("never gave out {tasks} of the tasks that it was given"));
-            engine.run().map_err(lost).map(|()| self.outcome(engine))
+            let mut simulation = Simulation::new(&model, scheduler, data, trace);
+            match simulation.run() {
+                Ok(()) => Ok(self.outcome(simulation)),
+                Err(LostTasks(tasks)) => {
+                    Err(blame(format!("never gave out {tasks} of the tasks that it was given")))
+                }
+            }
         };
         catch_unwind(AssertUnwindSafe(simulate)).unwrap_or_else(|panic| {
             let text = panic.downcast_ref::<String>().map(String::as_str);
@@ -218,23 +187,37 @@ impl Simulator {
 
     /// A trace with every task, but none of their times or data.
     fn blank_trace(&self, model: &Model) -> Trace {
-        let (parts, mut trace) = (model.parts(), Trace::of(&model.crew));
-        (trace.simulated, trace.locality_assumed) = (true, true);
-        (trace.scheduler, trace.placement) = (self.name.clone(), self.placement.to_string());
-        (trace.window, trace.names) = (model.window, parts.names.clone());
-        trace.tasks.extend(parts.jobs.iter().enumerate().map(|(task, job)| {
+        let dag = model.dag();
+        let mut trace = Trace::of(&model.crew);
+        trace.simulated = true;
+        trace.locality_assumed = true;
+        trace.scheduler = self.name.clone();
+        trace.placement = self.placement.to_string();
+        trace.window = model.window;
+        trace.names = dag.names.clone();
+        trace.tasks.extend(dag.tasks.iter().enumerate().map(|(task, spec)| {
             let mut run = TaskRun::default();
-            (run.name, run.priority, run.after) =
-                (job.name, job.priority, parts.after[task].to_vec());
+            run.name = spec.name;
+            run.priority = spec.priority;
+            run.after = dag.after[task].to_vec();
             run
         }));
         trace
     }
 
-    fn outcome(&self, Engine { model, tally, data, mut trace, .. }: Engine<'_>) -> Outcome {
-        let Tally { makespan, local_bytes, remote_bytes, steals, lost_to_submission } = tally;
+    fn outcome(
+        &self,
+        Simulation { model, counters, data, mut trace, .. }: Simulation<'_>,
+    ) -> Outcome {
+        let Counters { makespan, local_bytes, remote_bytes, steals, lost_to_submission } = counters;
         let workers = model.crew.workers().len();
-        trace.iter_mut().for_each(|trace| trace.spans.sort_by_cached_key(|span| span.start_ns));
+        if let Some(trace) = &mut trace {
+            trace.spans.sort_by_cached_key(|span| span.start_ns);
+        }
+        // The bound and the makespan are sums in different orders, so rounding alone can put the
+        // bound just above the makespan.
+        let bound = model.lower_bound();
+        let is_rounding = (makespan..=makespan * (1.0 + 1e-9)).contains(&bound);
         Outcome {
             scheduler: self.name.clone(),
             placement: self.placement,
@@ -242,10 +225,7 @@ impl Simulator {
             unit: model.unit,
             work: model.workload.work() * model.work_unit,
             critical_path: model.workload.critical_path() * model.work_unit,
-            // Sums in another order can differ in the last place.
-            lower_bound: Some(model.lower_bound())
-                .filter(|bound| !(makespan..=makespan * (1.0 + 1e-9)).contains(bound))
-                .unwrap_or(makespan),
+            lower_bound: if is_rounding { makespan } else { bound },
             makespan,
             local_share: if remote_bytes > 0.0 {
                 local_bytes / (local_bytes + remote_bytes)

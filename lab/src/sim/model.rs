@@ -3,37 +3,39 @@
 use neardag::policy::{Crew, Level, SMALLEST_LOCATED_BYTES, WorkerId, ZoneId};
 use neardag::topology::{Topology, VpId};
 
-use super::Parameters;
-use crate::workload::Parts;
-use crate::{Error, Unit, Workload};
+use crate::workload::TaskGraph;
+use crate::{Error, Parameters, Unit, Workload};
 
 pub(super) struct Model {
     pub(super) workload: Workload,
     pub(super) crew: Crew,
     pub(super) unit: Unit,
-    /// A second, and a unit of the workload's work.
+    /// The simulated time that one second is.
     pub(super) second: f64,
+    /// The simulated time that one unit of the workload's work takes at speed 1.
     pub(super) work_unit: f64,
-    /// By task, how much chance lengthens it.
-    pub(super) luck: Vec<f32>,
-    /// By worker.
+    /// By task, the factor by which noise lengthens it.
+    pub(super) noise_factors: Vec<f32>,
+    /// By worker, its relative speed.
     pub(super) speeds: Vec<f64>,
-    /// `None` if communication is free.
+    /// The rates of memory, or `None` if communication is free.
     pub(super) memory: Option<Memory>,
     /// The submitter's time for a task and for each access, unless a trace gives its own.
     submit: Option<f64>,
-    pub(super) seated: bool,
+    /// Whether the submitter uses the caller's slot, which is worker 0.
+    pub(super) uses_caller_slot: bool,
     pub(super) window: u64,
     pub(super) dispatch: f64,
+    /// The time that a steal adds: within a zone, within a socket, and between sockets.
     steal: [f64; 3],
     pub(super) search: f64,
     pub(super) wake: f64,
 }
 
-/// Rates are in bytes per unit of time.
+/// The machine's memory. Rates are in bytes per unit of time.
 pub(super) struct Memory {
     pub(super) core_rate: f64,
-    /// Those of the zones, and then of the link from each socket to each.
+    /// By channel, its rate: first the zones, and then the link from each socket to each.
     pub(super) rates: Vec<f64>,
     sockets: usize,
     socket_of_zone: Vec<usize>,
@@ -42,10 +44,11 @@ pub(super) struct Memory {
 
 impl Memory {
     fn new(crew: &Crew, parameters: &Parameters, second: f64) -> Self {
-        let (topology, rate) = (crew.topology(), |gb_s: f64| gb_s * 1e9 / second);
+        let topology = crew.topology();
+        let rate = |gb_s: f64| gb_s * 1e9 / second;
         let socket = |vp: VpId| {
-            let mut parts = topology.ancestors(vp).map(|vp| topology.vp(vp));
-            parts.find(|vp| vp.level == Level::Socket).map(|vp| vp.index)
+            let mut dag = topology.ancestors(vp).map(|vp| topology.vp(vp));
+            dag.find(|vp| vp.level == Level::Socket).map(|vp| vp.index)
         };
         let sockets = topology.count(Level::Socket).max(1);
         let zones = topology.zones().iter().map(|zone| {
@@ -56,7 +59,7 @@ impl Memory {
             }
         });
         let links = std::iter::repeat_n(parameters.link_gb_s, sockets * sockets);
-        // A zone that spans sockets is as near to one as to another, so no link leads to it.
+        // A zone that spans sockets is as near to one as to another, so no link leads to the zone.
         let socket_of_zone =
             topology.zones().iter().map(|zone| socket(zone.vp).unwrap_or(usize::MAX));
         Self {
@@ -70,14 +73,16 @@ impl Memory {
 
     /// The link that an access crosses, if any: towards the worker if it reads, and otherwise away.
     pub(super) fn link(&self, worker: usize, zone: ZoneId, writes: bool) -> Option<usize> {
-        let (core, data) = (self.socket_of_worker[worker], self.socket_of_zone[zone.0]);
+        let core = self.socket_of_worker[worker];
+        let data = self.socket_of_zone[zone.0];
         let (from, to) = if writes { (core, data) } else { (data, core) };
         (data != usize::MAX && from != to)
             .then(|| self.socket_of_zone.len() + from * self.sockets + to)
     }
 }
 
-/// More links than this would take more memory than any real machine warrants.
+/// Each pair of sockets has a link, so more sockets would take more memory than any real machine
+/// warrants.
 const MOST_SOCKETS: usize = 256;
 
 impl Model {
@@ -93,14 +98,17 @@ impl Model {
         if crew.topology().count(Level::Socket) > MOST_SOCKETS {
             return Err(Error::Input(format!("the simulator takes up to {MOST_SOCKETS} sockets")));
         }
-        let (parts, recorded) = (&*workload.0, workload.0.recorded.as_ref());
-        let (unit, second, work_unit) = match (parts.unit, has_memory) {
+        let dag = &*workload.0;
+        let recorded = workload.0.recorded.as_ref();
+        let (unit, second, work_unit) = match (dag.unit, has_memory) {
             (Unit::Flops, false) => (Unit::Flops, parameters.core_gflops * 1e9, 1.0),
             (Unit::Flops, true) => (Unit::Seconds, 1.0, 1e-9 / parameters.core_gflops),
             (_, true) => (Unit::Seconds, 1.0, 1.0),
             (unit, false) => (unit, 1.0, 1.0),
         };
-        let (ns, ideal) = (second * 1e-9, parts.from_file && !has_memory);
+        let ns = second * 1e-9;
+        // A bare graph on equal cores is the textbook's model, in which the runtime costs nothing.
+        let ideal = dag.from_file && !has_memory;
         let cost = |given: Option<f64>, default: f64| {
             ns * given.unwrap_or(if ideal { 0.0 } else { default })
         };
@@ -119,15 +127,16 @@ impl Model {
             unit,
             second,
             work_unit,
-            luck: parts
-                .jobs
+            // The noise is exponentially distributed, with the mean `noise`.
+            noise_factors: dag
+                .tasks
                 .iter()
                 .map(|_| (1.0 - noise * (1.0 - chance.f64()).ln()) as f32)
                 .collect(),
             speeds: speeds(&crew, parameters)?,
             memory: has_memory.then(|| Memory::new(&crew, parameters, second)),
             submit: (!measured).then(|| cost(parameters.submit_ns, Parameters::SUBMIT_NS)),
-            seated: recorded.is_none_or(|recorded| recorded.seated),
+            uses_caller_slot: recorded.is_none_or(|recorded| recorded.uses_caller_slot),
             window: window.unwrap_or(if ideal { u64::MAX } else { default_window }),
             dispatch: cost(
                 parameters.dispatch_ns,
@@ -145,14 +154,14 @@ impl Model {
         })
     }
 
-    pub(super) fn parts(&self) -> &Parts {
+    pub(super) fn dag(&self) -> &TaskGraph {
         &self.workload.0
     }
 
     pub(super) fn submit_time(&self, task: usize) -> f64 {
-        match (self.submit, &self.parts().recorded) {
+        match (self.submit, &self.dag().recorded) {
             (None, Some(recorded)) => recorded.submit[task] * self.second,
-            (each, _) => each.unwrap_or(0.0) * (1 + self.parts().accesses[task].len()) as f64,
+            (each, _) => each.unwrap_or(0.0) * (1 + self.dag().accesses[task].len()) as f64,
         }
     }
 
@@ -166,7 +175,7 @@ impl Model {
 
     /// The bytes of a task that are too many to come from a cache.
     fn traffic(&self, task: usize) -> f64 {
-        let accesses = self.parts().accesses[task].iter();
+        let accesses = self.dag().accesses[task].iter();
         accesses.filter(|a| a.bytes >= SMALLEST_LOCATED_BYTES).map(|a| a.bytes as f64).sum()
     }
 
@@ -174,8 +183,8 @@ impl Model {
     pub(super) fn time_alone(&self, task: usize, speed: f64) -> f64 {
         let moving =
             self.memory.as_ref().map_or(0.0, |memory| self.traffic(task) / memory.core_rate);
-        let computing = self.parts().jobs[task].work * self.work_unit / speed;
-        computing.max(moving) * f64::from(self.luck[task])
+        let computing = self.dag().tasks[task].work * self.work_unit / speed;
+        computing.max(moving) * f64::from(self.noise_factors[task])
     }
 
     pub(super) fn fastest(&self) -> f64 {
@@ -184,16 +193,17 @@ impl Model {
 
     /// No schedule can beat the longest chain, the cores' total speed, or the zones' total rate.
     pub(super) fn lower_bound(&self) -> f64 {
-        let (tasks, fastest) = (0..self.parts().jobs.len(), self.fastest());
-        let lucky = |task: usize, amount: f64| amount * f64::from(self.luck[task]);
-        let work: f64 = tasks.clone().map(|t| lucky(t, self.parts().jobs[t].work)).sum();
+        let tasks = 0..self.dag().tasks.len();
+        let fastest = self.fastest();
+        let with_noise = |task: usize, amount: f64| amount * f64::from(self.noise_factors[task]);
+        let work: f64 = tasks.clone().map(|t| with_noise(t, self.dag().tasks[t].work)).sum();
         let occupied: f64 = tasks.clone().map(|task| self.time_alone(task, fastest)).sum();
         let moving = self.memory.as_ref().map_or(0.0, |memory| {
             let zones = &memory.rates[..self.crew.topology().zones().len()];
-            tasks.map(|task| lucky(task, self.traffic(task))).sum::<f64>()
+            tasks.map(|task| with_noise(task, self.traffic(task))).sum::<f64>()
                 / zones.iter().sum::<f64>()
         });
-        let chain = self.parts().longest_chain(|task| self.time_alone(task, fastest)).0;
+        let chain = self.dag().longest_chain(|task| self.time_alone(task, fastest)).length;
         let computing = work * self.work_unit / self.speeds.iter().sum::<f64>();
         [chain, computing, occupied / self.speeds.len() as f64, moving]
             .into_iter()
@@ -201,7 +211,7 @@ impl Model {
     }
 }
 
-/// Workers that share a core share its speed.
+/// By worker, its relative speed. Workers that share a core share its speed.
 fn speeds(crew: &Crew, parameters: &Parameters) -> Result<Vec<f64>, Error> {
     let topology = crew.topology();
     let kinds = match (&parameters.core_speeds, topology.core_kinds().len()) {
@@ -215,7 +225,9 @@ fn speeds(crew: &Crew, parameters: &Parameters) -> Result<Vec<f64>, Error> {
         }
     };
     let mut sharers = vec![0.0; topology.cores().len()];
-    crew.workers().for_each(|worker| sharers[crew.core(worker).0] += 1.0);
+    for worker in crew.workers() {
+        sharers[crew.core(worker).0] += 1.0;
+    }
     let speed = |worker: WorkerId| {
         let core = crew.core(worker).0;
         kinds[topology.cores()[core].kind] / sharers[core]

@@ -1,53 +1,17 @@
-//! The simulated submitter. It has the first worker's place, and runs tasks when it has to wait.
+//! The simulated submitter. It uses the caller's slot, which is worker 0, and runs tasks there
+//! while it has to wait.
 
 use std::sync::atomic::Ordering::Relaxed;
 
 use neardag::policy::WorkerId;
 use neardag::trace::{Activity, Submission};
 
-use super::engine::Engine;
+use super::actors::{Burst, Phase, Submitter};
+use super::simulation::Simulation;
 use super::timers::NEVER;
 use crate::workload::Awaited;
 
-#[derive(Default)]
-pub(super) struct Submitter {
-    phase: Phase,
-    /// The next task, and the next of the workload's holds.
-    pub(super) next: usize,
-    hold: usize,
-    /// The end of the tasks that it can submit without passing a hold.
-    horizon: usize,
-    /// How many of those lack only their submission.
-    pub(super) starved: usize,
-    /// When it last stopped waiting, and the task that was then next.
-    burst: (f64, usize),
-}
-
-#[derive(Clone, Copy, Default, PartialEq)]
-enum Phase {
-    /// The alarm is when the next task will have been submitted.
-    #[default]
-    Submitting,
-    /// The program is doing something else, until the alarm.
-    Pausing,
-    /// Until this many tasks have finished.
-    AwaitingRoom(usize),
-    AwaitingHold,
-    Finished,
-}
-
-impl Submitter {
-    pub(super) fn is_at_work(&self) -> bool {
-        self.phase == Phase::Submitting
-    }
-
-    /// Notes that a task that has not been submitted has no predecessors left.
-    pub(super) fn note_unblocked(&mut self, task: usize) {
-        self.starved += usize::from(task < self.horizon);
-    }
-}
-
-impl Engine<'_> {
+impl Simulation<'_> {
     pub(super) fn start_submitting(&mut self) {
         self.look_ahead();
         self.resume_submitting();
@@ -57,33 +21,36 @@ impl Engine<'_> {
     pub(super) fn submitter_may_go_on(&self) -> bool {
         match self.submitter.phase {
             Phase::AwaitingRoom(done) => self.done >= done,
-            Phase::AwaitingHold => match self.model.parts().holds()[self.submitter.hold].awaits {
-                Awaited::Nothing => true,
-                Awaited::Task(task) => self.is_done[task as usize],
-                Awaited::All => self.done == self.submitter.next,
-            },
+            Phase::AtSyncPoint => {
+                match self.model.dag().sync_points()[self.submitter.sync_point].awaits {
+                    Awaited::Nothing => true,
+                    Awaited::Task(task) => self.is_done[task as usize],
+                    Awaited::All => self.done == self.submitter.next,
+                }
+            }
             _ => false,
         }
     }
 
-    /// Its worker, if it has one, must not be running a task.
+    /// Ends the submitter's wait. If it uses the caller's slot, no task may be running there.
     pub(super) fn resume_submitting(&mut self) {
-        if self.model.seated {
-            self.seat_submitter();
+        if self.model.uses_caller_slot {
+            self.claim_caller_slot();
         }
-        if self.submitter.phase == Phase::AwaitingHold {
-            let pause = self.model.parts().holds()[self.submitter.hold].pause * self.model.second;
+        if self.submitter.phase == Phase::AtSyncPoint {
+            let pause =
+                self.model.dag().sync_points()[self.submitter.sync_point].pause * self.model.second;
             self.submitter.phase = Phase::Pausing;
-            return self.timers.set(self.submitter_slot(), self.now + pause);
+            return self.timers.set(self.submitter_timer(), self.now + pause);
         }
-        self.submitter.burst = (self.now, self.submitter.next);
+        self.submitter.start_burst(self.now);
         self.go_on();
     }
 
     pub(super) fn submitter_alarm(&mut self) {
         if self.submitter.phase == Phase::Pausing {
-            self.submitter.hold += 1;
-            self.submitter.burst = (self.now, self.submitter.next);
+            self.submitter.sync_point += 1;
+            self.submitter.start_burst(self.now);
             self.look_ahead();
         } else {
             self.submit();
@@ -91,49 +58,53 @@ impl Engine<'_> {
         self.go_on();
     }
 
+    /// Moves the horizon to the next sync point, and counts the starved tasks before it.
     fn look_ahead(&mut self) {
-        let (parts, submitter) = (self.model.parts(), &mut self.submitter);
-        let hold = parts.holds().get(submitter.hold);
-        submitter.horizon = hold.map_or(parts.jobs.len(), |hold| hold.before as usize);
+        let dag = self.model.dag();
+        let submitter = &mut self.submitter;
+        let sync_point = dag.sync_points().get(submitter.sync_point);
+        submitter.horizon =
+            sync_point.map_or(dag.tasks.len(), |sync_point| sync_point.before as usize);
         let ahead = &self.waits[submitter.next..submitter.horizon];
         submitter.starved = ahead.iter().filter(|&&waits| waits == 0).count();
     }
 
     /// Submits whatever takes no time, and then sets the alarm or starts to wait.
     fn go_on(&mut self) {
-        let (window, tasks) = (self.model.window, self.is_done.len());
+        let window = self.model.window;
+        let tasks = self.is_done.len();
         self.submitter.phase = loop {
             let next = self.submitter.next;
             if next == tasks {
                 break Phase::Finished;
             } else if next == self.submitter.horizon {
-                break Phase::AwaitingHold;
+                break Phase::AtSyncPoint;
             } else if (next - self.done) as u64 >= window {
-                // As in the runtime, it waits for a quarter of the window.
+                // As in the runtime, the submitter waits until a quarter of the window is free.
                 break Phase::AwaitingRoom(next + (window as usize / 4).max(1) - window as usize);
             }
             let time = self.model.submit_time(next);
             if time > 0.0 {
                 self.submitter.phase = Phase::Submitting;
-                return self.timers.set(self.submitter_slot(), self.now + time);
+                return self.timers.set(self.submitter_timer(), self.now + time);
             }
             self.submit();
         };
-        self.timers.set(self.submitter_slot(), NEVER);
+        self.timers.set(self.submitter_timer(), NEVER);
         self.data.place_learned();
         self.note_burst();
         if self.submitter_may_go_on() {
             self.resume_submitting();
-        } else if self.model.seated {
+        } else if self.model.uses_caller_slot {
             self.seek(0);
         }
     }
 
     fn submit(&mut self) {
         let task = self.submitter.next;
-        self.data.observe(&self.model.parts().accesses[task]);
+        self.data.observe(&self.model.dag().accesses[task]);
         self.submitter.next += 1;
-        self.data.world.submitted.store(self.submitter.next as u32, Relaxed);
+        self.data.context.submitted.store(self.submitter.next as u32, Relaxed);
         if self.waits[task] == 0 {
             self.submitter.starved -= 1;
             let placed = self.scheduler.inlet.push(self.token(task), Some(WorkerId(0)));
@@ -142,15 +113,18 @@ impl Engine<'_> {
         }
     }
 
+    /// Puts the burst that has just ended in the trace.
     fn note_burst(&mut self) {
-        let Submitter { phase, next, hold, burst: (start, first), .. } = self.submitter;
-        let hold = self.model.parts().holds().get(hold).filter(|_| phase == Phase::AwaitingHold);
+        let Submitter { phase, next, sync_point, burst, .. } = self.submitter;
+        let Burst { start, first_task } = burst;
+        let sync_point =
+            self.model.dag().sync_points().get(sync_point).filter(|_| phase == Phase::AtSyncPoint);
         let mut submission = Submission::default();
-        submission.tasks = first as u32..next as u32;
-        match hold.map(|hold| hold.awaits) {
+        submission.tasks = first_task as u32..next as u32;
+        match sync_point.map(|sync_point| sync_point.awaits) {
             Some(Awaited::Task(task)) => submission.awaits = Some(task),
             awaits => submission.last = awaits == Some(Awaited::All) || phase == Phase::Finished,
         }
-        self.note(Activity::Submit(submission), self.model.seated.then_some(0), start);
+        self.note(Activity::Submit(submission), self.model.uses_caller_slot.then_some(0), start);
     }
 }

@@ -11,15 +11,18 @@ use smallvec::SmallVec;
 use crate::Workload;
 
 /// What tokens can see. One thread runs a simulation, but a token has to be `Send`.
-pub(super) struct World {
+pub(super) struct TokenContext {
     pub(super) workload: Workload,
     pub(super) costs: Costs,
+    /// By datum, the bits of its [`Place`].
     pub(super) places: Vec<AtomicU16>,
+    /// How many tasks have been submitted.
     pub(super) submitted: AtomicU32,
+    /// Whether the machine has only one zone.
     pub(super) only_zone: bool,
 }
 
-impl World {
+impl TokenContext {
     pub(super) fn place(&self, datum: u32) -> Place {
         Place(self.places[datum as usize].load(Relaxed))
     }
@@ -31,41 +34,44 @@ impl World {
 
 pub(super) struct Token {
     pub(super) task: usize,
-    pub(super) world: Arc<World>,
+    pub(super) context: Arc<TokenContext>,
 }
 
 impl neardag::policy::Sealed for Token {}
 
 impl Task for Token {
     fn priority(&self) -> i64 {
-        self.world.workload.0.jobs[self.task].priority
+        self.context.workload.0.tasks[self.task].priority
     }
 
     fn kind(&self) -> &str {
-        let parts = &self.world.workload.0;
-        &parts.names[parts.jobs[self.task].kind as usize]
+        let dag = &self.context.workload.0;
+        &dag.names[dag.tasks[self.task].kind as usize]
     }
 
     fn cost(&self) -> Option<f64> {
-        Some(self.world.workload.0.jobs[self.task].work)
+        Some(self.context.workload.0.tasks[self.task].work)
     }
 
     fn successors(&self) -> usize {
-        let submitted = self.world.submitted.load(Relaxed);
-        self.world.workload.0.before[self.task].partition_point(|&later| later < submitted)
+        let submitted = self.context.submitted.load(Relaxed);
+        self.context.workload.0.before[self.task].partition_point(|&later| later < submitted)
     }
 
     fn best_zone(&self) -> Option<ZoneId> {
-        let world = Some(&self.world).filter(|world| !world.only_zone)?;
-        let located = world.workload.0.accesses[self.task].iter().filter_map(|access| {
-            Some((world.place(access.datum).zone()?, Costs::weight(access.bytes, access.writes)))
+        let context = &self.context;
+        if context.only_zone {
+            return None;
+        }
+        let located = context.workload.0.accesses[self.task].iter().filter_map(|access| {
+            Some((context.place(access.datum).zone()?, Costs::weight(access.bytes, access.writes)))
         });
-        world.costs.best(&located.collect::<SmallVec<[_; 8]>>())
+        context.costs.best(&located.collect::<SmallVec<[_; 8]>>())
     }
 
     fn for_each_datum(&self, visit: &mut dyn FnMut(DataUse)) {
-        for access in &self.world.workload.0.accesses[self.task] {
-            let zone = self.world.place(access.datum).zone();
+        for access in &self.context.workload.0.accesses[self.task] {
+            let zone = self.context.place(access.datum).zone();
             visit(DataUse::new(access.datum as usize, access.bytes, access.writes, zone));
         }
     }

@@ -8,49 +8,17 @@ use neardag::policy::{
 use neardag::trace::{Activity, Home, Touch, Usage};
 use smallvec::SmallVec;
 
-use super::engine::Engine;
+use super::actors::{Worker, WorkerState};
+use super::data::Visit;
+use super::simulation::Simulation;
 use super::timers::NEVER;
 use super::token::Token;
 
-pub(super) struct Worker {
-    pub(super) state: State,
-    zone: ZoneId,
-    /// The round in which it last looked in vain.
-    looked: u64,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum State {
-    /// `parts` counts the core and the channels that the task is not yet done with.
-    Running {
-        task: usize,
-        start: f64,
-        parts: u32,
-    },
-    /// At its alarm it will have failed `due` times.
-    Searching {
-        since: f64,
-        due: u32,
-    },
-    Asleep {
-        since: f64,
-    },
-    Waking {
-        since: f64,
-    },
-    Submitting,
-    /// Between two of the above, within one event.
-    Free,
-}
-
-impl Worker {
-    pub(super) fn new(zone: ZoneId) -> Self {
-        Self { state: State::Free, zone, looked: 0 }
-    }
-}
-
 /// The bytes that a task needs of each channel.
 type Demands = SmallVec<[(usize, f64); 16]>;
+
+/// How many searchers are listed at a time. A task is nearly always found by one of the first.
+const SEARCHERS_AT_A_TIME: usize = 16;
 
 fn demand(demands: &mut Demands, channel: usize, bytes: f64) {
     match demands.iter_mut().find(|demand| demand.0 == channel) {
@@ -59,13 +27,13 @@ fn demand(demands: &mut Demands, channel: usize, bytes: f64) {
     }
 }
 
-impl Engine<'_> {
+impl Simulation<'_> {
     pub(super) fn worker_alarm(&mut self, worker: usize) {
         self.timers.set(worker, NEVER);
         match self.workers[worker].state {
-            State::Running { .. } => self.part_done(worker),
-            State::Searching { due, .. } => _ = self.look(worker, due),
-            State::Waking { .. } => {
+            WorkerState::Running { .. } => self.resource_done(worker),
+            WorkerState::Searching { due, .. } => _ = self.look(worker, due),
+            WorkerState::Waking { .. } => {
                 self.note_sleep(worker);
                 self.idlers.has_woken(worker);
                 self.idle(worker);
@@ -79,57 +47,66 @@ impl Engine<'_> {
 
     /// Starts a task, after the time that it took to get.
     fn start(&mut self, worker: usize, token: &Token, stolen_within: Option<Level>) {
-        let (task, model) = (token.task, self.model);
+        let task = token.task;
+        let model = self.model;
         let start =
             self.now + model.dispatch + stolen_within.map_or(0.0, |level| model.steal_time(level));
         if let Some(level) = stolen_within {
-            self.tally.steals[level as usize] += 1;
+            self.counters.steals[level as usize] += 1;
             self.note(Activity::Steal(level), Some(worker), self.now);
         }
         let demands = self.visit_data(worker, task);
         for &(channel, bytes) in &demands {
-            self.channels[channel].add(self.now, worker, bytes * f64::from(model.luck[task]));
-            self.timers.set(self.channel_slot(channel), self.channels[channel].next_end());
+            self.channels[channel].add(
+                self.now,
+                worker,
+                bytes * f64::from(model.noise_factors[task]),
+            );
+            self.timers.set(self.channel_timer(channel), self.channels[channel].next_end());
         }
         self.timers.set(worker, start + model.time_alone(task, model.speeds[worker]));
         self.workers[worker].state =
-            State::Running { task, start, parts: 1 + demands.len() as u32 };
+            WorkerState::Running { task, start, resources: 1 + demands.len() as u32 };
         self.running += 1;
     }
 
+    /// Counts and traces a starting task's accesses, and returns the traffic that they cause.
     fn visit_data(&mut self, worker: usize, task: usize) -> Demands {
-        let (own, mut demands) = (self.workers[worker].zone, Demands::new());
-        for access in &self.model.parts().accesses[task] {
-            let (home, came_from) = self.data.visit(access, own);
+        let own = self.workers[worker].zone;
+        let mut demands = Demands::new();
+        for access in &self.model.dag().accesses[task] {
+            let Visit { home, moved_from } = self.data.visit(access, own);
             let single = [if let Home::Zone(zone) = home { ZoneId(zone.into()) } else { own }];
             let zones = match home {
                 Home::Zone(_) => &single,
                 Home::Interleaved => self.data.dealer.in_use(),
                 _ => &[],
             };
-            let (bytes, share) = (access.bytes as f64, access.bytes as f64 / zones.len() as f64);
+            let bytes = access.bytes as f64;
+            let share = access.bytes as f64 / zones.len() as f64;
             for &zone in zones {
-                *if zone == own {
-                    &mut self.tally.local_bytes
+                if zone == own {
+                    self.counters.local_bytes += share;
                 } else {
-                    &mut self.tally.remote_bytes
-                } += share;
+                    self.counters.remote_bytes += share;
+                }
             }
-            if let Some(memory) =
-                self.model.memory.as_ref().filter(|_| access.bytes >= SMALLEST_LOCATED_BYTES)
+            if let Some(memory) = &self.model.memory
+                && access.bytes >= SMALLEST_LOCATED_BYTES
             {
                 // A page that has never been written is read from whichever zone asks.
                 let (zones, share) =
                     if zones.is_empty() { (&single[..], bytes) } else { (zones, share) };
                 let used = zones.iter().map(|&zone| (zone, share, access.writes));
-                let moved = came_from
+                // A migration reads the whole datum from its old zone, and writes it to the new.
+                let moved = moved_from
                     .into_iter()
                     .flat_map(|from| [(from, bytes, false), (own, bytes, true)]);
                 for (zone, bytes, writes) in used.chain(moved) {
                     demand(&mut demands, zone.0, bytes);
-                    memory
-                        .link(worker, zone, writes)
-                        .inspect(|&link| demand(&mut demands, link, bytes));
+                    if let Some(link) = memory.link(worker, zone, writes) {
+                        demand(&mut demands, link, bytes);
+                    }
                 }
             }
             if let Some(trace) = &mut self.trace {
@@ -141,45 +118,59 @@ impl Engine<'_> {
     }
 
     /// The worker's task is done with its core, or with a channel.
-    pub(super) fn part_done(&mut self, worker: usize) {
-        let State::Running { task, start, parts } = &mut self.workers[worker].state else {
-            unreachable!("only a running task has parts");
+    pub(super) fn resource_done(&mut self, worker: usize) {
+        let WorkerState::Running { task, start, ref mut resources } = self.workers[worker].state
+        else {
+            unreachable!("only a running task uses resources");
         };
-        *parts -= 1;
-        if let (0, task, start) = (*parts, *task, *start) {
+        *resources -= 1;
+        if *resources == 0 {
             self.finish(worker, task, start);
         }
     }
 
     fn finish(&mut self, worker: usize, task: usize, start: f64) {
-        (self.is_done[task], self.done, self.running) = (true, self.done + 1, self.running - 1);
-        self.workers[worker].state = State::Free;
-        let times = (worker as u32, self.ns(start), self.ns(self.now));
-        if let Some(run) = self.trace.as_mut().map(|trace| &mut trace.tasks[task]) {
-            (run.worker, run.start_ns, run.end_ns) = times;
+        debug_assert!(!self.is_done[task]);
+        self.is_done[task] = true;
+        self.done += 1;
+        self.running -= 1;
+        self.workers[worker].state = WorkerState::Free;
+        let start_ns = self.ns(start);
+        let end_ns = self.ns(self.now);
+        if let Some(trace) = &mut self.trace {
+            let run = &mut trace.tasks[task];
+            run.worker = worker as u32;
+            run.start_ns = start_ns;
+            run.end_ns = end_ns;
         }
         if self.scheduler.wants_completions {
-            let (token, took) = (self.token(task), Duration::from_nanos(times.2 - times.1));
+            let token = self.token(task);
+            let took = Duration::from_nanos(end_ns - start_ns);
             self.queues[worker].completed(&Completion::new(token.kind(), token.bytes(), took));
         }
         let mut last = None;
         let best = self.release(worker, task, &mut last);
-        let leaves = worker == 0 && self.model.seated && self.submitter_may_go_on();
-        let next = best.and_then(|best| {
-            if !leaves && self.queues[worker].may_run_next(&best) {
-                return Some(best);
+        // The caller takes its slot back as soon as it can go on submitting.
+        let leaves = worker == 0 && self.model.uses_caller_slot && self.submitter_may_go_on();
+        let next = match best {
+            Some(best) if !leaves && self.queues[worker].may_run_next(&best) => Some(best),
+            Some(best) => {
+                self.enqueue(worker, best, &mut last);
+                None
             }
-            self.enqueue(worker, best, &mut last);
-            None
-        });
-        last.inspect(|&placed| self.announce(placed));
+            None => None,
+        };
+        if let Some(placed) = last {
+            self.announce(placed);
+        }
         match next {
             Some(next) => self.start(worker, &next, None),
             None if leaves => {}
             None => self.seek(worker),
         }
-        let is_held = self.model.seated && matches!(self.workers[0].state, State::Running { .. });
-        if !is_held && self.submitter_may_go_on() {
+        let slot_is_busy = self.model.uses_caller_slot
+            && matches!(self.workers[0].state, WorkerState::Running { .. });
+        if !slot_is_busy && self.submitter_may_go_on() {
             self.resume_submitting();
         }
     }
@@ -187,7 +178,7 @@ impl Engine<'_> {
     /// Queues the tasks that `task` has made ready, except for the best, which it returns.
     fn release(&mut self, worker: usize, task: usize, last: &mut Option<Placed>) -> Option<Token> {
         let mut best: Option<Token> = None;
-        for later in self.model.parts().before[task].iter().map(|&later| later as usize) {
+        for later in self.model.dag().before[task].iter().map(|&later| later as usize) {
             self.waits[later] -= 1;
             if self.waits[later] > 0 {
                 continue;
@@ -208,22 +199,28 @@ impl Engine<'_> {
         best
     }
 
-    /// Tasks that go to one place in a row share a wake-up.
+    /// Queues a task. `last` is where the task before went, which has not been announced yet, so
+    /// that tasks that go to one place in a row share a wake-up.
     fn enqueue(&mut self, worker: usize, token: Token, last: &mut Option<Placed>) {
         let placed = self.queues[worker].push(token);
         self.count_queued();
-        last.replace(placed).filter(|&last| last != placed).inspect(|&last| self.announce(last));
+        if let Some(earlier) = last.replace(placed)
+            && earlier != placed
+        {
+            self.announce(earlier);
+        }
     }
 
     pub(super) fn count_queued(&mut self) {
         self.queued += 1;
-        self.ask_for_upkeep();
+        self.schedule_maintenance();
     }
 
+    /// Tells searchers where a task was queued, and wakes a sleeper if none of them is near.
     pub(super) fn announce(&mut self, placed: Placed) {
         assert!(placed.near.0 < self.workers.len(), "it put a task near worker {}", placed.near.0);
-        if self.news.last() != Some(&placed) {
-            self.news.push(placed);
+        if self.announced.last() != Some(&placed) {
+            self.announced.push(placed);
         }
         if placed.insistent {
             self.wake_neighbour(placed.near.0);
@@ -232,22 +229,26 @@ impl Engine<'_> {
     }
 
     fn wake_for(&mut self, placed: Placed) {
-        self.idlers.sleeper_for(placed).inspect(|&worker| self.wake(worker));
+        if let Some(worker) = self.idlers.sleeper_for(placed) {
+            self.wake(worker);
+        }
     }
 
     fn wake_neighbour(&mut self, near: usize) {
-        self.idlers.neighbour_asleep(near).inspect(|&worker| self.wake(worker));
+        if let Some(worker) = self.idlers.neighbour_asleep(near) {
+            self.wake(worker);
+        }
     }
 
     fn wake(&mut self, worker: usize) {
-        if let State::Asleep { since } = self.workers[worker].state {
+        if let WorkerState::Asleep { since } = self.workers[worker].state {
             self.idlers.rouse(worker);
-            self.workers[worker].state = State::Waking { since };
+            self.workers[worker].state = WorkerState::Waking { since };
             self.timers.set(worker, self.now + self.model.wake);
         }
     }
 
-    /// Asks the policy for a task, and starts it.
+    /// Asks the policy for a task, and starts the task. Returns whether there was one.
     fn take(&mut self, worker: usize, search: Search) -> bool {
         let search = if self.model.search == 0.0 { Search::LAST } else { search };
         let Some(pick) = self.queues[worker].pop(search) else { return false };
@@ -271,30 +272,37 @@ impl Engine<'_> {
         self.search_on(worker, self.now, 0);
     }
 
-    /// A real searcher looks all the time. Ours looks when a task is queued; and then, while any
-    /// is, whenever it has failed a quarter more often, as patience may have run out.
+    /// Sets the alarm for a searcher's next look.
+    ///
+    /// A real searcher looks all the time. A simulated one looks when a task is queued. While any
+    /// task stays queued, it also looks whenever its failures have grown by a quarter, since a
+    /// policy may let it steal from further away by then.
     fn search_on(&mut self, worker: usize, since: f64, failures: u32) {
         let last = Search::MOST_FAILURES + 1;
         let due = if self.queued > 0 { last.min(failures + (failures / 4).max(2)) } else { last };
-        self.workers[worker].state = State::Searching { since, due };
+        self.workers[worker].state = WorkerState::Searching { since, due };
         self.workers[worker].looked = self.round;
         let alarm = (since + f64::from(due) * self.model.search).max(self.now);
         self.timers.set(worker, if self.model.search == 0.0 { NEVER } else { alarm });
     }
 
-    /// A searcher looks, having failed so often, and says whether it found a task.
+    /// Lets a searcher that has failed `failures` times look once more. Returns whether it found a
+    /// task.
     fn look(&mut self, worker: usize, failures: u32) -> bool {
-        let State::Searching { since, .. } = self.workers[worker].state else { return false };
-        let tired = failures > Search::MOST_FAILURES;
-        let found = self.take(worker, if tired { Search::LAST } else { Search::after(failures) });
+        let WorkerState::Searching { since, .. } = self.workers[worker].state else { return false };
+        let gives_up = failures > Search::MOST_FAILURES;
+        let found =
+            self.take(worker, if gives_up { Search::LAST } else { Search::after(failures) });
         if found {
-            if self.idlers.stop_searching(worker) {
+            self.idlers.stop_searching(worker);
+            // The last searcher of a zone wakes another, as more tasks may be queued.
+            if !self.idlers.has_searcher_beside(worker) {
                 self.wake_for(Placed::near(WorkerId(worker)));
             }
-        } else if tired {
+        } else if gives_up {
             self.idlers.stop_searching(worker);
             self.idlers.fall_asleep(worker);
-            self.workers[worker].state = State::Asleep { since: self.now };
+            self.workers[worker].state = WorkerState::Asleep { since: self.now };
         } else {
             self.search_on(worker, since, failures);
         }
@@ -303,13 +311,16 @@ impl Engine<'_> {
 
     /// Lets searchers look for what has been queued. The nearest wins the race for each task.
     pub(super) fn send_searchers(&mut self) {
-        while let Some(near) = self.news.first().map(|placed| placed.near.0) {
+        while let Some(near) = self.announced.first().map(|placed| placed.near.0) {
             self.round += 1;
-            let mut news = std::mem::take(&mut self.news);
-            news.drain(..).for_each(|placed| _ = self.send_one(placed.near.0));
+            let mut announced = std::mem::take(&mut self.announced);
+            for placed in announced.drain(..) {
+                self.send_one(placed.near.0);
+            }
             while self.send_one(near) {}
-            if self.news.is_empty() {
-                self.news = news;
+            if self.announced.is_empty() {
+                // Reuses the allocation.
+                self.announced = announced;
             }
         }
     }
@@ -321,27 +332,31 @@ impl Engine<'_> {
         }
         let is_fresh = |worker: &usize| {
             let Worker { state, looked, .. } = &self.workers[*worker];
-            matches!(state, State::Searching { .. }) && *looked != self.round
+            matches!(state, WorkerState::Searching { .. }) && *looked != self.round
         };
         let searchers =
             [near].into_iter().chain(self.idlers.searchers_from(near).filter(|&w| w != near));
-        let fresh: SmallVec<[_; 16]> = searchers.filter(is_fresh).take(16).collect();
-        let more = fresh.len() == 16;
+        let fresh: SmallVec<[_; SEARCHERS_AT_A_TIME]> =
+            searchers.filter(is_fresh).take(SEARCHERS_AT_A_TIME).collect();
+        let more = fresh.len() == SEARCHERS_AT_A_TIME;
         let found = fresh.into_iter().any(|worker| {
-            let State::Searching { since, .. } = self.workers[worker].state else { return false };
+            let WorkerState::Searching { since, .. } = self.workers[worker].state else {
+                return false;
+            };
             let failures = ((self.now - since) / self.model.search) as u32;
             self.look(worker, failures.clamp(1, Search::MOST_FAILURES))
         });
         found || more && self.send_one(near)
     }
 
-    /// Gives the first worker, which must not be running a task, to the submitter.
-    pub(super) fn seat_submitter(&mut self) {
+    /// Gives the caller's slot, which is worker 0, to the submitter.
+    pub(super) fn claim_caller_slot(&mut self) {
+        debug_assert!(!matches!(self.workers[0].state, WorkerState::Running { .. }));
         self.note_sleep(0);
-        match std::mem::replace(&mut self.workers[0].state, State::Submitting) {
-            State::Searching { .. } => _ = self.idlers.stop_searching(0),
-            State::Waking { .. } => self.idlers.has_woken(0),
-            State::Asleep { .. } => {
+        match std::mem::replace(&mut self.workers[0].state, WorkerState::Submitting) {
+            WorkerState::Searching { .. } => self.idlers.stop_searching(0),
+            WorkerState::Waking { .. } => self.idlers.has_woken(0),
+            WorkerState::Asleep { .. } => {
                 self.idlers.rouse(0);
                 self.idlers.has_woken(0);
             }
@@ -352,7 +367,9 @@ impl Engine<'_> {
     }
 
     pub(super) fn note_sleep(&mut self, worker: usize) {
-        if let State::Asleep { since } | State::Waking { since } = self.workers[worker].state {
+        if let WorkerState::Asleep { since } | WorkerState::Waking { since } =
+            self.workers[worker].state
+        {
             self.note(Activity::Sleep, Some(worker), since);
         }
     }

@@ -2,17 +2,18 @@
 
 use neardag::trace::{Precedence, Usage};
 
-use super::{Access, Job, Parts, Workload, check_size};
+use super::graph::{Access, TaskGraph, TaskSpec, Workload, check_size};
 use crate::{Error, Graph, Parameters, Pattern};
 
 const FORMS: &str = "write cholesky:ORDER/TILE, or PATTERN:WIDTHxSTEPS and then any of /BYTES, \
                      /TIME and /rRADIX, as in stencil_1d:1024x100/4MiB/200us";
 const LARGEST_DATUM_BYTES: f64 = (1_u64 << 40) as f64;
-/// The same defaults as `neardag bench` has.
+// A pattern's defaults are those of `neardag bench`.
 const DEFAULT_BYTES: u64 = 16;
 const DEFAULT_SECONDS: f64 = 1e-6;
 const DEFAULT_RADIX: u32 = 3;
 
+/// Whether `text` is meant to describe a built-in graph, and not to name a file.
 pub(super) fn looks_like_one(text: &str) -> bool {
     let name = text.split(':').next().unwrap_or_default();
     let known = name.eq_ignore_ascii_case("cholesky") || name.parse::<Pattern>().is_ok();
@@ -21,16 +22,16 @@ pub(super) fn looks_like_one(text: &str) -> bool {
 
 /// A graph whose dependencies follow from its accesses, as the runtime's do.
 #[derive(Default)]
-struct Submitter {
-    parts: Parts,
+struct GraphBuilder {
+    dag: TaskGraph,
     precedence: Precedence,
 }
 
-impl Submitter {
+impl GraphBuilder {
     fn submit(&mut self, name: u32, work: f64, priority: i64, accesses: &[Access]) {
         let usage = |access: &Access| if access.writes { Usage::Write } else { Usage::Read };
         let after = self.precedence.add(accesses.iter().map(|a| (a.datum, usage(a))));
-        self.parts.push(Job { name, kind: name, work, priority }, after, accesses);
+        self.dag.push(TaskSpec { name, kind: name, work, priority }, after, accesses);
     }
 }
 
@@ -52,8 +53,8 @@ impl Workload {
                 pattern(name.parse().map_err(unknown)?, &sizes, parameters)
             }
         };
-        let submitter = made.unwrap_or_else(|| Err(Error::Input(FORMS.into())));
-        Ok(submitter.map_err(|error| Error::Input(format!("{text}: {error}")))?.parts.finish())
+        let builder = made.unwrap_or_else(|| Err(Error::Input(FORMS.into())));
+        Ok(builder.map_err(|error| Error::Input(format!("{text}: {error}")))?.dag.finish())
     }
 }
 
@@ -61,7 +62,7 @@ fn whole(text: &str) -> Option<u32> {
     text.parse().ok().filter(|&number| number > 0)
 }
 
-/// A number and one of `units`.
+/// The value of a number that is followed by one of `units`, each a name and a factor.
 fn quantity(text: &str, units: &[(&str, f64)]) -> Option<f64> {
     let (number, unit) = text.split_at(text.trim_end_matches(char::is_alphabetic).len());
     let factor = units.iter().find(|known| known.0 == unit)?.1;
@@ -69,11 +70,12 @@ fn quantity(text: &str, units: &[(&str, f64)]) -> Option<f64> {
         .filter(|value| (0.0..=LARGEST_DATUM_BYTES).contains(value))
 }
 
+/// Builds a pattern's graph, or gives `None` if `sizes` are malformed.
 fn pattern(
     pattern: Pattern,
     sizes: &[&str],
     parameters: &Parameters,
-) -> Option<Result<Submitter, Error>> {
+) -> Option<Result<GraphBuilder, Error>> {
     const K: f64 = 1024.0;
     let binary =
         [("k", K), ("kib", K), ("m", K * K), ("mib", K * K), ("g", K * K * K), ("gib", K * K * K)];
@@ -81,14 +83,18 @@ fn pattern(
         [&binary[..], &[("", 1.0), ("b", 1.0), ("kb", 1e3), ("mb", 1e6), ("gb", 1e9)]].concat();
     let time_units = [("ns", 1e-9), ("us", 1e-6), ("µs", 1e-6), ("ms", 1e-3), ("s", 1.0)];
     let (width, steps) = sizes[0].split_once('x')?;
-    let (mut bytes, mut seconds, mut radix) = (None, None, None);
+    let mut bytes = None;
+    let mut seconds = None;
+    let mut radix = None;
     for size in &sizes[1..] {
         let repeated = match (size.strip_prefix('r'), quantity(size, &time_units)) {
             (Some(number), _) => radix.replace(whole(number)?).is_some(),
             (_, Some(time)) => seconds.replace(time).is_some(),
             _ => bytes.replace(quantity(size, &byte_units)? as u64).is_some(),
         };
-        (!repeated).then_some(())?;
+        if repeated {
+            return None;
+        }
     }
     let graph = Graph::new(pattern, whole(width)?, whole(steps)?, radix.unwrap_or(DEFAULT_RADIX));
     let work = |accesses: usize| match (seconds, bytes) {
@@ -99,12 +105,14 @@ fn pattern(
 }
 
 /// Two rows of buffers alternate, as in [`Bench`](crate::Bench).
-fn steps_of(graph: Graph, bytes: u64, work: impl Fn(usize) -> f64) -> Result<Submitter, Error> {
+fn steps_of(graph: Graph, bytes: u64, work: impl Fn(usize) -> f64) -> Result<GraphBuilder, Error> {
     check_size(graph.tasks().into(), 0)?;
     // An input is an access and a dependency, and the next writer depends on its reader.
     check_size(0, u128::from(graph.tasks()) + 3 * u128::from(graph.edges()))?;
-    let (mut submitter, mut accesses, width) = (Submitter::default(), Vec::new(), graph.width());
-    submitter.parts.names.push(graph.pattern().name().into());
+    let mut builder = GraphBuilder::default();
+    let mut accesses = Vec::new();
+    let width = graph.width();
+    builder.dag.names.push(graph.pattern().name().into());
     for step in 0..graph.steps() {
         let (last, next) = if step % 2 == 0 { (0, width) } else { (width, 0) };
         for point in graph.points(step) {
@@ -112,26 +120,35 @@ fn steps_of(graph: Graph, bytes: u64, work: impl Fn(usize) -> f64) -> Result<Sub
             accesses.clear();
             accesses.extend(graph.inputs(step, point).into_iter().map(read));
             accesses.push(Access { datum: next + point, writes: true, bytes });
-            submitter.submit(0, work(accesses.len()), 0, &accesses);
+            builder.submit(0, work(accesses.len()), 0, &accesses);
         }
     }
-    Ok(submitter)
+    Ok(builder)
 }
 
 /// The tasks, order and priorities of `neardag_linalg::cholesky`, which a test compares them with.
+/// Gives `None` if a size is missing, or a tile would be too large.
 fn cholesky(
     order: Option<u32>,
     tile: Option<u32>,
     parameters: &Parameters,
-) -> Option<Result<Submitter, Error>> {
-    let (order, tile) = (order?, tile?.min(order?));
-    let (tiles, mut submitter) = (order.div_ceil(tile), Submitter::default());
+) -> Option<Result<GraphBuilder, Error>> {
+    const POTRF: u32 = 0;
+    const TRSM: u32 = 1;
+    const SYRK: u32 = 2;
+    const GEMM: u32 = 3;
+    let order = order?;
+    let tile = tile?.min(order);
+    let tiles = order.div_ceil(tile);
+    let mut builder = GraphBuilder::default();
     let tasks = u128::from(tiles) * (u128::from(tiles) + 1) * (u128::from(tiles) + 2) / 6;
     if let Err(error) = check_size(tasks, 6 * tasks) {
         return Some(Err(error));
     }
-    (8.0 * f64::from(tile).powi(2) <= LARGEST_DATUM_BYTES).then_some(())?;
-    submitter.parts.names.extend(["potrf", "trsm", "syrk", "gemm"].map(String::from));
+    if 8.0 * f64::from(tile).powi(2) > LARGEST_DATUM_BYTES {
+        return None;
+    }
+    builder.dag.names.extend(["potrf", "trsm", "syrk", "gemm"].map(String::from));
     let side = |i: u32| f64::from(tile.min(order - i * tile));
     let access = |i: u32, j: u32, writes| Access {
         datum: i * (i + 1) / 2 + j,
@@ -139,27 +156,29 @@ fn cholesky(
         bytes: (8.0 * side(i) * side(j)) as u64,
     };
     let mut submit = |name, flops: f64, priority, accesses: &[Access]| {
-        submitter.submit(name, flops / (parameters.core_gflops * 1e9), priority, accesses);
+        builder.submit(name, flops / (parameters.core_gflops * 1e9), priority, accesses);
     };
     for j in 0..tiles {
         for i in j..tiles {
-            let (target, area) = (access(i, j, true), side(i) * side(j));
+            let target = access(i, j, true);
+            let area = side(i) * side(j);
             let urgency = i64::from(2 * tiles - i - j);
             for k in 0..j {
                 let priority = if k + 1 == j { urgency } else { 0 };
-                let (left, right) = (access(i, k, false), access(j, k, false));
+                let left = access(i, k, false);
+                let right = access(j, k, false);
                 if i == j {
-                    submit(2, area * side(k), priority, &[left, target]);
+                    submit(SYRK, area * side(k), priority, &[left, target]);
                 } else {
-                    submit(3, 2.0 * area * side(k), priority, &[left, right, target]);
+                    submit(GEMM, 2.0 * area * side(k), priority, &[left, right, target]);
                 }
             }
             if i == j {
-                submit(0, area * side(j) / 3.0, urgency, &[target]);
+                submit(POTRF, area * side(j) / 3.0, urgency, &[target]);
             } else {
-                submit(1, area * side(j), urgency, &[access(j, j, false), target]);
+                submit(TRSM, area * side(j), urgency, &[access(j, j, false), target]);
             }
         }
     }
-    Some(Ok(submitter))
+    Some(Ok(builder))
 }

@@ -32,12 +32,18 @@ impl<T> Lists<T> {
 }
 
 impl Lists<u32> {
-    /// For each index, the lists that have it, in order.
+    /// For each index, the numbers of the lists that contain the index, in increasing order.
     pub(crate) fn inverse(&self) -> Self {
+        // A counting sort: count each index, sum the counts into bounds, and then fill the lists.
         let mut bounds = vec![0; self.bounds.len()];
-        self.items.iter().for_each(|&item| bounds[item as usize + 1] += 1);
-        (1..bounds.len()).for_each(|index| bounds[index] += bounds[index - 1]);
-        let (mut next, mut items) = (bounds.clone(), vec![0; self.items.len()]);
+        for &item in &self.items {
+            bounds[item as usize + 1] += 1;
+        }
+        for index in 1..bounds.len() {
+            bounds[index] += bounds[index - 1];
+        }
+        let mut next = bounds.clone();
+        let mut items = vec![0; self.items.len()];
         for list in 0..self.bounds.len() - 1 {
             for &item in &self[list] {
                 items[next[item as usize] as usize] = list as u32;

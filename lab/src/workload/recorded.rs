@@ -2,48 +2,15 @@
 
 use neardag::trace::{Activity, Trace, Usage};
 
-use super::{Access, Job, Parts, Workload, check_size};
+use super::graph::{
+    Access, Awaited, Recorded, SyncPoint, TaskGraph, TaskSpec, Workload, check_size,
+};
 use crate::Error;
 
-/// What a trace says of its program, beyond the graph. Times are in seconds.
-#[derive(Debug)]
-pub(crate) struct Recorded {
-    pub(crate) workers: usize,
-    pub(crate) seconds: f64,
-    pub(crate) simulated: bool,
-    pub(crate) dropped: u64,
-    pub(crate) ranks: usize,
-    /// The window, unless it was the default for that many workers.
-    pub(crate) window: Option<u64>,
-    /// Whether the submitter had a worker's place.
-    pub(crate) seated: bool,
-    /// By task, the submitter's time, and its id in the trace.
-    pub(crate) submit: Vec<f64>,
-    pub(crate) ids: Vec<u32>,
-    /// A worker's mean time from one task to the next, when that was there to be had.
-    pub(crate) dispatch: f64,
-    pub(crate) holds: Vec<Hold>,
-}
-
-/// A point at which the submitter waits, and then pauses.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Hold {
-    /// The task that it submits next.
-    pub(crate) before: u32,
-    pub(crate) awaits: Awaited,
-    pub(crate) pause: f64,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Awaited {
-    Nothing,
-    Task(u32),
-    All,
-}
-
-/// When a task of a trace could have been submitted and run, and when it was submitted.
+/// The times, in nanoseconds, of the two things that a task of a trace needed before it could run.
 #[derive(Clone, Copy)]
 pub(crate) struct Arrival {
+    /// When the task lacked nothing but its submission.
     pub(crate) unblocked: u64,
     pub(crate) submitted: u64,
 }
@@ -54,13 +21,15 @@ impl Arrival {
     }
 }
 
-/// Tasks are taken to be submitted at an even pace within each of the submitter's spans.
+/// Each task's arrival, by id. Tasks are taken to be submitted at an even pace within each of the
+/// submitter's spans.
 pub(crate) fn arrivals(trace: &Trace) -> Vec<Arrival> {
     let unknown = |task: &neardag::trace::TaskRun| Arrival {
         unblocked: task.start_ns,
         submitted: task.start_ns,
     };
     let mut arrivals: Vec<_> = trace.tasks.iter().map(unknown).collect();
+    // Since when the submitter has not had to wait for a task or for a scope's end.
     let mut free_since = None;
     for (span, submission) in trace.submissions() {
         let since = *free_since.get_or_insert(span.start_ns);
@@ -74,7 +43,9 @@ pub(crate) fn arrivals(trace: &Trace) -> Vec<Arrival> {
                 submitted: (span.start_ns + (pace * f64::from(nth)) as u64).min(task.start_ns),
             };
         }
-        free_since.take_if(|_| submission.last || submission.awaits.is_some());
+        if submission.last || submission.awaits.is_some() {
+            free_since = None;
+        }
     }
     arrivals
 }
@@ -85,19 +56,23 @@ fn seconds(ns: u64) -> f64 {
 
 impl Workload {
     /// The graph of a run, with its measured durations and costs. Tasks of nested scopes count as
-    /// part of the tasks that opened those.
+    /// part of the tasks that opened the scopes.
     ///
     /// # Errors
     /// If the trace has no tasks, or too many.
     pub fn from_trace(trace: &Trace) -> Result<Self, Error> {
         let links = trace.tasks.iter().map(|task| (task.after.len() + task.data.len()) as u128);
         check_size(trace.tasks.len() as u128, links.sum())?;
-        let mut parts = Parts { names: trace.names.clone(), ..Parts::default() };
-        // By id, how many of the tasks before it are not nested.
-        let (mut index, mut ids, mut accesses) = (vec![0], Vec::new(), Vec::new());
+        let mut dag = TaskGraph { names: trace.names.clone(), ..TaskGraph::default() };
+        // By id in the trace, the task's index in the workload: how many earlier tasks are not
+        // nested.
+        let mut index = vec![0];
+        let mut ids = Vec::new();
+        let mut accesses = Vec::new();
         for (task, id) in trace.tasks.iter().zip(0..) {
             if !task.nested {
-                let (name, work) = (task.name, seconds(task.end_ns - task.start_ns));
+                let name = task.name;
+                let work = seconds(task.end_ns - task.start_ns);
                 let after =
                     task.after.iter().filter(|&&earlier| !trace.tasks[earlier as usize].nested);
                 accesses.clear();
@@ -106,8 +81,8 @@ impl Workload {
                     writes: touch.usage != Usage::Read,
                     bytes: touch.bytes,
                 }));
-                let job = Job { name, kind: name, work, priority: task.priority };
-                parts.push(job, after.map(|&earlier| index[earlier as usize]), &accesses);
+                let spec = TaskSpec { name, kind: name, work, priority: task.priority };
+                dag.push(spec, after.map(|&earlier| index[earlier as usize]), &accesses);
                 ids.push(id);
             }
             index.push(ids.len() as u32);
@@ -115,7 +90,8 @@ impl Workload {
         if ids.is_empty() {
             return Err(Error::Input("the trace has no tasks".into()));
         }
-        let (workers, extent) = (trace.cpu_workers(), trace.extent_ns());
+        let workers = trace.cpu_workers();
+        let extent = trace.extent_ns();
         let default_window = (neardag::WINDOW_PER_WORKER * workers) as u64;
         let mut recorded = Recorded {
             workers,
@@ -124,43 +100,48 @@ impl Workload {
             ranks: trace.ranks,
             seconds: seconds(extent.end - extent.start),
             window: Some(trace.window).filter(|&window| window != default_window && window > 0),
-            seated: trace.submissions().any(|(span, _)| span.worker.is_some()),
+            uses_caller_slot: trace.submissions().any(|(span, _)| span.worker.is_some()),
             submit: vec![0.0; ids.len()],
             ids,
             dispatch: dispatch(trace),
-            holds: Vec::new(),
+            sync_points: Vec::new(),
         };
         recorded.follow_submitter(trace, &index);
-        Ok(Parts { recorded: Some(recorded), ..parts }.finish())
+        Ok(TaskGraph { recorded: Some(recorded), ..dag }.finish())
     }
 }
 
 impl Recorded {
+    /// Fills in the time to submit each task, and the points at which the submitter waited.
+    ///
     /// Scopes that were open at the same time are submitted one after the other, with no wait.
     fn follow_submitter(&mut self, trace: &Trace, index: &[u32]) {
         let mut spans: Vec<_> = trace.submissions().collect();
         spans.sort_by_key(|(span, submission)| {
             (submission.tasks.start, submission.tasks.end, span.start_ns)
         });
-        // When the last scope's submitter began its last wait, and when its tasks had all ended.
-        let (mut closing, mut all_ended) = (None, 0);
+        // When the last scope's submitter began its last wait.
+        let mut closing = None;
+        // When all the tasks so far had ended.
+        let mut all_ended = 0;
         for (span, submission) in spans {
-            let [first, end] =
-                [submission.tasks.start, submission.tasks.end].map(|id| index[id as usize]);
-            let mut hold =
-                |before, awaits, ns| self.holds.push(Hold { before, awaits, pause: seconds(ns) });
+            let first = index[submission.tasks.start as usize];
+            let end = index[submission.tasks.end as usize];
+            let mut sync_point = |before, awaits, ns| {
+                self.sync_points.push(SyncPoint { before, awaits, pause: seconds(ns) })
+            };
             if let Some(closed) =
                 closing.take().map(|at: u64| at.max(all_ended)).filter(|&at| at <= span.start_ns)
             {
-                hold(first, Awaited::All, span.start_ns - closed);
+                sync_point(first, Awaited::All, span.start_ns - closed);
             }
             if first == end && submission.missing == 0 {
-                hold(first, Awaited::Nothing, span.end_ns - span.start_ns);
+                sync_point(first, Awaited::Nothing, span.end_ns - span.start_ns);
             }
             if let Some(awaited) =
                 submission.awaits.map(|id| index[id as usize]).filter(|&task| task < end)
             {
-                hold(end, Awaited::Task(awaited), 0);
+                sync_point(end, Awaited::Task(awaited), 0);
             }
             let each = seconds(span.end_ns - span.start_ns)
                 / (f64::from(end - first) + submission.missing as f64);
@@ -172,27 +153,59 @@ impl Recorded {
                 .fold(all_ended, u64::max);
             closing = submission.last.then_some(span.end_ns);
         }
-        self.holds.sort_by_cached_key(|hold| u64::from(hold.before));
-        self.holds.retain(|hold| (hold.before as usize) < self.ids.len());
+        self.sync_points.sort_by_cached_key(|sync_point| u64::from(sync_point.before));
+        self.sync_points.retain(|sync_point| (sync_point.before as usize) < self.ids.len());
     }
 }
 
+/// A stretch of one worker's time. The order of the fields is the order of sorting.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Interval {
+    worker: u32,
+    start: u64,
+    end: u64,
+    /// For a task, when it became ready. `None` for any other activity.
+    ready: Option<u64>,
+}
+
+/// The mean seconds between a worker's tasks, where the second was ready when the first ended.
 fn dispatch(trace: &Trace) -> f64 {
-    let tasks = trace.tasks.iter().zip(arrivals(trace)).filter(|(task, _)| !task.nested);
-    let tasks = tasks
-        .map(|(task, arrival)| (task.worker, task.start_ns, task.end_ns, Some(arrival.ready())));
-    let others = trace.spans.iter().filter(|span| !matches!(span.activity, Activity::Steal(_)));
-    let others = others.filter_map(|span| Some((span.worker?, span.start_ns, span.end_ns, None)));
-    let mut all: Vec<_> = tasks.chain(others).collect();
-    all.sort_unstable();
-    let gaps = all.windows(2).filter_map(|pair| match *pair {
-        [(worker, _, end, Some(_)), (same, start, _, Some(ready))]
-            if worker == same && ready <= end =>
-        {
-            start.checked_sub(end)
+    let mut intervals = Vec::new();
+    for (task, arrival) in trace.tasks.iter().zip(arrivals(trace)) {
+        if !task.nested {
+            let ready = Some(arrival.ready());
+            intervals.push(Interval {
+                worker: task.worker,
+                start: task.start_ns,
+                end: task.end_ns,
+                ready,
+            });
         }
-        _ => None,
-    });
-    let (sum, count) = gaps.fold((0.0, 0.0), |(sum, count), gap| (sum + seconds(gap), count + 1.0));
+    }
+    for span in &trace.spans {
+        if let Some(worker) = span.worker
+            && !matches!(span.activity, Activity::Steal(_))
+        {
+            intervals.push(Interval {
+                worker,
+                start: span.start_ns,
+                end: span.end_ns,
+                ready: None,
+            });
+        }
+    }
+    intervals.sort_unstable();
+    let mut sum = 0.0;
+    let mut count = 0.0;
+    for (first, second) in intervals.iter().zip(intervals.iter().skip(1)) {
+        if first.worker == second.worker
+            && first.ready.is_some()
+            && second.ready.is_some_and(|ready| ready <= first.end)
+            && let Some(gap) = second.start.checked_sub(first.end)
+        {
+            sum += seconds(gap);
+            count += 1.0;
+        }
+    }
     if count > 0.0 { sum / count } else { 0.0 }
 }

@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 
-use super::{Access, Job, Lists, Parts, Unit, Workload, check_size, kind_of};
-use crate::Error;
+use super::graph::{Access, TaskGraph, TaskSpec, Unit, Workload, check_size, kind_of};
+use super::lists::Lists;
+use crate::error::{Error, excerpt};
 
 /// No sum of this much work can overflow.
 pub(crate) const MOST_WORK: f64 = 1e30;
@@ -15,14 +16,15 @@ const NAMED_IN_CYCLE: usize = 20;
 pub(crate) struct Unordered {
     pub(crate) tasks: Vec<Declared>,
     pub(crate) unit: Unit,
+    /// How many dependencies and accesses there are.
     links: usize,
 }
 
 #[derive(Default)]
 pub(crate) struct Declared {
-    /// What the file calls it.
+    /// What the file calls the task.
     pub(crate) id: String,
-    /// What it is to be shown as, if not that.
+    /// The name to show, if it differs from the id.
     pub(crate) label: Option<String>,
     pub(crate) work: f64,
     after: Vec<u32>,
@@ -52,7 +54,7 @@ impl Unordered {
         self.check_room(0)
     }
 
-    /// Data must be numbered from zero, without gaps.
+    /// Adds an access to a task. Data must be numbered from zero, without gaps.
     pub(crate) fn access(&mut self, task: u32, access: Access) -> Result<(), Error> {
         self.links += 1;
         self.tasks[task as usize].accesses.push(access);
@@ -69,36 +71,42 @@ impl Unordered {
             task.after.sort_unstable();
             task.after.dedup();
         }
-        let (order, mut place) = (self.order()?, vec![0; self.tasks.len()]);
-        order.iter().zip(0..).for_each(|(&task, index)| place[task] = index);
-        let mut parts = Parts { unit: self.unit, from_file: true, ..Parts::default() };
+        let order = self.order()?;
+        let mut place = vec![0; self.tasks.len()];
+        for (&task, index) in order.iter().zip(0..) {
+            place[task] = index;
+        }
+        let mut dag = TaskGraph { unit: self.unit, from_file: true, ..TaskGraph::default() };
         let mut names = HashMap::new();
         for task in order.into_iter().map(|task| &self.tasks[task]) {
             let shown = task.label.as_ref().unwrap_or(&task.id);
             let [name, kind] = [shown, kind_of(shown)].map(|name| {
                 *names.entry(name).or_insert_with(|| {
-                    parts.names.push(name.to_owned());
-                    parts.names.len() as u32 - 1
+                    dag.names.push(name.to_owned());
+                    dag.names.len() as u32 - 1
                 })
             });
             let mut after: Vec<_> =
                 task.after.iter().map(|&earlier| place[earlier as usize]).collect();
             after.sort_unstable();
-            parts.push(Job { name, kind, work: task.work, priority: 0 }, after, &task.accesses);
+            dag.push(TaskSpec { name, kind, work: task.work, priority: 0 }, after, &task.accesses);
         }
-        let ahead = parts.lengths_ahead(|task| parts.jobs[task].work);
+        let ahead = dag.lengths_ahead(|task| dag.tasks[task].work);
         let mut lengths = ahead.clone();
         lengths.sort_unstable_by(f64::total_cmp);
         lengths.dedup();
-        for (job, ahead) in parts.jobs.iter_mut().zip(ahead) {
-            job.priority = lengths.partition_point(|&length| length <= ahead) as i64;
+        for (spec, ahead) in dag.tasks.iter_mut().zip(ahead) {
+            spec.priority = lengths.partition_point(|&length| length <= ahead) as i64;
         }
-        Ok(parts.finish())
+        Ok(dag.finish())
     }
 
+    /// The topological order in which the first task of the file that is ready always comes next.
     fn order(&self) -> Result<Vec<usize>, Error> {
         let mut after = Lists::default();
-        self.tasks.iter().for_each(|task| after.push(task.after.iter().copied()));
+        for task in &self.tasks {
+            after.push(task.after.iter().copied());
+        }
         let before = after.inverse();
         let mut waits: Vec<_> = self.tasks.iter().map(|task| task.after.len()).collect();
         let mut ready: BinaryHeap<_> =
@@ -108,7 +116,9 @@ impl Unordered {
             order.push(task);
             for later in before[task].iter().map(|&later| later as usize) {
                 waits[later] -= 1;
-                ready.extend((waits[later] == 0).then_some(Reverse(later)));
+                if waits[later] == 0 {
+                    ready.push(Reverse(later));
+                }
             }
         }
         match waits.iter().position(|&waits| waits > 0) {
@@ -117,23 +127,29 @@ impl Unordered {
         }
     }
 
-    /// Walks back from a task that can never start until the walk meets itself.
+    /// The error that names a cycle. Walks back from a task that can never start until the walk
+    /// meets itself.
     fn cycle(&self, mut task: usize, waits: &[usize]) -> Error {
-        let (mut walk, mut seen_at) = (Vec::new(), HashMap::new());
+        let mut walk = Vec::new();
+        let mut seen_at = HashMap::new();
         while !seen_at.contains_key(&task) {
             seen_at.insert(task, walk.len());
             walk.push(task);
             let mut earlier = self.tasks[task].after.iter().map(|&earlier| earlier as usize);
-            task = earlier.find(|&earlier| waits[earlier] > 0).expect("it waits for something");
+            task = earlier
+                .find(|&earlier| waits[earlier] > 0)
+                .expect("a stuck task waits for another");
         }
         let cycle = &mut walk[seen_at[&task]..];
         cycle.reverse();
         let first = (0..cycle.len()).min_by_key(|&place| cycle[place]).unwrap_or(0);
         cycle.rotate_left(first);
-        let name = |&task: &usize| crate::files::excerpt(&self.tasks[task].id);
+        let name = |&task: &usize| excerpt(&self.tasks[task].id);
         let mut names: Vec<_> = cycle.iter().take(NAMED_IN_CYCLE).map(name).collect();
         let unnamed = cycle.len() - names.len();
-        names.extend((unnamed > 0).then(|| format!("{unnamed} more")));
+        if unnamed > 0 {
+            names.push(format!("{unnamed} more"));
+        }
         Error::Input(format!("the graph has a cycle: {} -> {}", names.join(" -> "), names[0]))
     }
 }

@@ -108,7 +108,9 @@ impl Browser {
     pub(crate) fn mouse(&mut self, kind: &str, [x, y]: [f64; 2], mut more: Value) {
         let corner = self.eval("timeline.getBoundingClientRect().toJSON()");
         let [left, top] = ["x", "y"].map(|axis| corner[axis].as_f64().unwrap());
-        (more["type"], more["x"], more["y"]) = (json!(kind), json!(left + x), json!(top + y));
+        more["type"] = json!(kind);
+        more["x"] = json!(left + x);
+        more["y"] = json!(top + y);
         self.call("Input.dispatchMouseEvent", more);
         self.eval("0");
     }

@@ -52,9 +52,11 @@ fn the_timeline_zooms_moves_and_recolours_and_names_stay_text() {
     let graph = "digraph { unit=s; a [size=6] b [size=4] c [size=1]; a -> b [size=1e6] }";
     let mut trace = simulate("pack:2 [numa] core:1 pu:1", &Workload::parse(graph).unwrap());
     trace.names[trace.tasks[0].name as usize] = name.into();
-    (trace.scheduler, trace.placement) = (name.into(), name.into());
+    trace.scheduler = name.into();
+    trace.placement = name.into();
     let row = |task: usize| 55.0 + 45.0 * f64::from(trace.tasks[task].worker);
-    let (long, short) = ([600.0, row(0)], [200.0, row(2)]);
+    let long = [600.0, row(0)];
+    let short = [200.0, row(2)];
     visit(&trace, name, |browser| {
         assert!(
             tip_at(browser, long).starts_with(&format!("{name}\ntask 0, on the critical path\n"))
@@ -131,7 +133,8 @@ fn a_real_run_with_nested_work_and_a_resting_submitter_is_drawn() {
     let outer = |()| rt.scope(|s| s.task("inner").submit((), nap));
     rt.scope(|s| s.task("outer").try_submit((), outer)).unwrap();
     let trace = rt.finish_trace().unwrap().unwrap();
-    let (inner, extent) = (&trace.tasks[1], trace.extent_ns());
+    let inner = &trace.tasks[1];
+    let extent = trace.extent_ns();
     visit(&trace, "nested", |browser| {
         let width = browser.eval("timeline.clientWidth").as_f64().unwrap() - 178.0;
         let share = (inner.start_ns.midpoint(inner.end_ns) - extent.start) as f64

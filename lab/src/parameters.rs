@@ -4,12 +4,12 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, files};
+use crate::{Error, text_file};
 
 /// The simulator's figures. `docs/simulator.md` gives the source of each default.
 ///
-/// One that is `None` depends on the graph: a trace brings its own costs, and a graph file that is
-/// simulated without a topology has none.
+/// A figure that is `None` depends on the graph: a trace brings its own costs, and a graph file
+/// that is simulated without a topology has none.
 ///
 /// ```
 /// let parameters = neardag_lab::Parameters::parse("link_gb_s = 25\nseed = 7")?;
@@ -28,9 +28,9 @@ pub struct Parameters {
     pub core_gb_s: f64,
     /// What a zone's memory delivers, shared among the tasks that use it.
     pub zone_gb_s: f64,
-    /// The same for a zone of HBM or MCDRAM.
+    /// What a zone of HBM or MCDRAM delivers, shared among the tasks that use it.
     pub high_bandwidth_gb_s: f64,
-    /// What the link between two sockets carries each way, shared likewise.
+    /// What the link between two sockets carries each way, shared among the tasks that use it.
     pub link_gb_s: f64,
     /// The submitter's time for each access of a task, and once more for the task itself.
     pub submit_ns: Option<f64>,
@@ -47,7 +47,7 @@ pub struct Parameters {
     pub window: Option<u64>,
     /// The mean share by which chance lengthens a task.
     pub noise: Option<f64>,
-    /// The seed of that chance.
+    /// The seed of the noise.
     pub seed: u64,
 }
 
@@ -73,42 +73,48 @@ impl Default for Parameters {
 }
 
 impl Parameters {
-    pub(super) const SUBMIT_NS: f64 = 25.0;
-    pub(super) const DISPATCH_NS: f64 = 100.0;
-    pub(super) const STEAL_NS: [f64; 3] = [330.0, 360.0, 630.0];
-    pub(super) const SEARCH_NS: f64 = 150.0;
-    pub(super) const NOISE: f64 = 0.02;
+    pub(crate) const SUBMIT_NS: f64 = 25.0;
+    pub(crate) const DISPATCH_NS: f64 = 100.0;
+    pub(crate) const STEAL_NS: [f64; 3] = [330.0, 360.0, 630.0];
+    pub(crate) const SEARCH_NS: f64 = 150.0;
+    pub(crate) const NOISE: f64 = 0.02;
     /// The speed of each kind of core against the next faster, where clock rates are not known.
-    pub(super) const SLOWER_KIND: f64 = 0.7;
+    pub(crate) const SLOWER_KIND: f64 = 0.7;
 
     /// The defaults, with what a TOML file overrides.
     ///
     /// # Errors
-    /// If it cannot be read, or has a key or a value that is not acceptable.
+    /// If the file cannot be read, or has a key or a value that is not acceptable.
     #[inline]
     pub fn read(path: impl AsRef<Path>) -> Result<Self, Error> {
-        files::read(path.as_ref(), Self::parse)
+        text_file::read(path.as_ref(), Self::parse)
     }
 
     /// As [`read`](Self::read), from text.
     ///
     /// # Errors
     /// As [`read`](Self::read).
-    #[inline] // So that the parser is compiled only in a program that uses it, and as lightly as that is.
+    // Inlined so that the TOML parser is compiled only in a program that uses it, at that
+    // program's opt-level.
+    #[inline]
     pub fn parse(text: &str) -> Result<Self, Error> {
         let parameters: Self = toml::from_str(text).map_err(|error| {
             let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
             Error::Input(format!("line {}: {}", before.matches('\n').count() + 1, error.message()))
         })?;
-        parameters.check().map(|()| parameters)
+        parameters.check()?;
+        Ok(parameters)
     }
 
-    pub(super) fn check(&self) -> Result<(), Error> {
-        let within = |name: &str, values: &[f64], least: f64, most: f64| {
-            let wrong = values.iter().find(|value| !(least..=most).contains(value));
-            wrong.map_or(Ok(()), |value| {
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        let within = |name: &str, values: &[f64], least: f64, most: f64| match values
+            .iter()
+            .find(|value| !(least..=most).contains(value))
+        {
+            None => Ok(()),
+            Some(value) => {
                 Err(Error::Input(format!("{name} must be from {least} to {most}, not {value}")))
-            })
+            }
         };
         let rate = |name, value| within(name, &[value], 1e-6, 1e9);
         let time = |name, values: &[f64]| within(name, values, 0.0, 1e10);
