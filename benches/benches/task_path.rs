@@ -13,11 +13,12 @@ use neardag::topology::Topology;
 const TASKS: u64 = 1000;
 
 /// Submits a chain that fits in the window, on one worker, so that none of it runs until the
-/// scope's closure returns. Gives the time to submit it, and the time to run and release it.
+/// scope's closure returns. Gives the time to submit the chain, and the time to run and release it.
 fn chain(rt: &Runtime) -> [Duration; 2] {
     let mut count = 0;
     let times = rt.scope(|s| {
-        let (count, start) = (s.lend(&mut count), Instant::now());
+        let count = s.lend(&mut count);
+        let start = Instant::now();
         (0..TASKS).for_each(|_| s.submit(count.write(), |count| *count += 1));
         (start.elapsed(), Instant::now())
     });
@@ -38,7 +39,8 @@ fn submit_and_release(criterion: &mut Criterion) {
     }
 }
 
-/// One thread plays thief and victim, so this is the search and its atomics without cache misses.
+/// Times a steal. One thread plays thief and victim, so the time has the search and its atomics,
+/// and no cache misses.
 fn steal(criterion: &mut Criterion) {
     let machine =
         Topology::synthetic("pack:2 group:4 [numa] l3:4 core:4 pu:1").expect("it is well formed");
@@ -58,7 +60,7 @@ fn steal(criterion: &mut Criterion) {
     }
 }
 
-/// From submitting a task until a worker that was asleep has started it.
+/// Times the way from submitting a task to its start on a worker that was asleep.
 fn wake(criterion: &mut Criterion) {
     let rt = Runtime::builder().workers(2).build().expect("a runtime starts");
     let once = || {

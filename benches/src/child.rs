@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use crate::Result;
 
-/// A measurement was stopped at its deadline, or not begun because that had passed.
+/// A measurement was stopped at its deadline, or not begun because the deadline had passed.
 #[derive(Debug)]
 pub(crate) struct OutOfTime;
 
@@ -35,8 +35,8 @@ pub(crate) fn output(
         .stderr(Stdio::piped())
         .spawn()
         .map_err(|cause| format!("cannot run {}: {cause}", command.get_program().display()))?;
-    let out = read_in_background(child.stdout.take().expect("it is piped"));
-    let err = read_in_background(child.stderr.take().expect("it is piped"));
+    let out = read_in_background(child.stdout.take().expect("standard output is piped"));
+    let err = read_in_background(child.stderr.take().expect("standard error is piped"));
     let (Some(out), Some(err)) = (receive(&out, deadline), receive(&err, deadline)) else {
         child.kill()?;
         child.wait()?;

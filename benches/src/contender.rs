@@ -21,6 +21,8 @@ pub(crate) struct Contender {
 /// One line of a driver's output.
 pub(crate) struct Timing {
     pub(crate) seconds: f64,
+    /// The time of a task's kernel alone. A job with no kernel gives another figure here, such as a
+    /// checksum or a peak of memory.
     pub(crate) kernel_ns: f64,
     pub(crate) tasks_per_worker: Vec<u64>,
 }
@@ -36,7 +38,8 @@ impl Timing {
 impl Contender {
     /// One of the drivers in this program.
     pub(crate) fn built_in(family: &'static str, driver: &str) -> Result<Self> {
-        // In a bundle, the running executable is the loader, and only this name starts us again.
+        // In a bundle, the running executable is the loader, and only `argv[0]` starts this
+        // program.
         let program = std::env::args_os().next().ok_or("this program has no name")?;
         let prefix = vec!["driver".into(), driver.into()];
         Ok(Self { prefix, ..Self::new(family, program.into()) })
@@ -75,13 +78,21 @@ impl Contender {
         Self { deadline: Some(deadline), ..self.clone() }
     }
 
-    /// The same on two ranks, each bound to a core.
+    /// This contender on two ranks, each bound to a core.
     pub(crate) fn on_two_ranks(self) -> Self {
         let options = "--allow-run-as-root --mca oob_tcp_if_include lo --mca btl self,vader -n 2 --bind-to core";
         let launch =
             options.split(' ').map(String::from).chain([self.program.display().to_string()]);
         Self { program: "mpirun".into(), prefix: launch.chain(self.prefix).collect(), ..self }
             .with("UCX_NET_DEVICES", "lo")
+    }
+
+    /// This contender under each C library that could suit a library of the host's that it loads.
+    ///
+    /// The bundle's own C library suits libraries that were built for an older one. A newer library
+    /// needs the host's, under which the bundle's programs then run too.
+    pub(crate) fn under_each_c_library(&self) -> [Self; 2] {
+        [self.clone(), self.clone().with("BUNDLE_LIBC", "host")]
     }
 
     /// neardag first, and then every peer with each setting that might be its best.
@@ -126,7 +137,8 @@ impl Contender {
         let timing = |line: &str| -> Result<Timing> {
             let mut words = line.split_whitespace();
             let mut number = || -> Result<f64> { Ok(words.next().ok_or("a short line")?.parse()?) };
-            let (seconds, kernel_ns) = (number()?, number()?);
+            let seconds = number()?;
+            let kernel_ns = number()?;
             Ok(Timing {
                 seconds,
                 kernel_ns,

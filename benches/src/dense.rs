@@ -14,7 +14,7 @@ struct Entry<'a> {
     remark: String,
 }
 
-/// The median run of one turn.
+/// The median of the runs that one start of a driver has reported.
 pub(crate) fn median_run(mut runs: Vec<Timing>) -> Result<Timing> {
     runs.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
     let middle = runs.len() / 2;
@@ -84,12 +84,10 @@ pub(crate) fn factorisations(options: &Options, table: &mut Table) -> Result<()>
         Contender::built_in(family, "openblas")
             .map(|c| c.with("OPENBLAS_NUM_THREADS", options.workers))
     };
-    let (ours, faer) = (
-        Contender::built_in("neardag", "neardag")?,
-        Contender::built_in("faer, threaded", "faer")?,
-    );
-    let (usual, upper) =
-        (openblas("OpenBLAS, threaded")?, openblas("OpenBLAS, threaded")?.with("UPPER", 1));
+    let ours = Contender::built_in("neardag", "neardag")?;
+    let faer = Contender::built_in("faer, threaded", "faer")?;
+    let usual = openblas("OpenBLAS, threaded")?;
+    let upper = openblas("OpenBLAS, threaded")?.with("UPPER", 1);
     let recursive = openblas("OpenBLAS, threaded, by dgeqrt")?.with("BLOCK", 128);
     let mut runtimes = Contender::all(options)?;
     runtimes.retain(|peer| {
@@ -102,28 +100,22 @@ pub(crate) fn factorisations(options: &Options, table: &mut Table) -> Result<()>
         ("QR", Qr, 100_000, 256),
     ] {
         let job = format!("factor {} {rows} {cols} 1", method.name());
-        let other = [(&upper, " (upper)"), (&recursive, "")]
-            .into_iter()
-            .zip([Cholesky, Qr])
-            .filter(|other| other.1 == method);
-        let libraries = [(&ours, ""), (&usual, "")]
-            .into_iter()
-            .chain(other.map(|other| other.0))
-            .chain([(&faer, "")]);
-        let mut entries: Vec<_> = libraries
-            .map(|(library, remark)| entry(library, options.workers, &job, remark))
-            .collect();
-        for (runtime, tile) in runtimes
-            .iter()
-            .filter(|_| method == Cholesky)
-            .flat_map(|peer| [(peer, 256), (peer, 512)])
-        {
-            entries.push(entry(
-                runtime,
-                options.workers,
-                &format!("cholesky {ORDER} {tile} right 1"),
-                &format!(", tile {tile}"),
-            ));
+        let workers = options.workers;
+        let mut entries = vec![entry(&ours, workers, &job, ""), entry(&usual, workers, &job, "")];
+        match method {
+            Cholesky => entries.push(entry(&upper, workers, &job, " (upper)")),
+            Qr => entries.push(entry(&recursive, workers, &job, "")),
+            _ => {}
+        }
+        entries.push(entry(&faer, workers, &job, ""));
+        // The other task runtimes have drivers only for Cholesky.
+        if method == Cholesky {
+            for runtime in &runtimes {
+                for tile in [256, 512] {
+                    let job = format!("cholesky {ORDER} {tile} right 1");
+                    entries.push(entry(runtime, workers, &job, &format!(", tile {tile}")));
+                }
+            }
         }
         compare(
             options,
@@ -137,15 +129,13 @@ pub(crate) fn factorisations(options: &Options, table: &mut Table) -> Result<()>
 }
 
 pub(crate) fn two_ranks(options: &Options, table: &mut Table) -> Result<()> {
-    let (ours, alone) = (
-        Contender::built_in("neardag", "neardag")?.on_two_ranks(),
-        Contender::built_in("neardag, in one process", "neardag")?,
-    );
+    let ours = Contender::built_in("neardag", "neardag")?.on_two_ranks();
+    let alone = Contender::built_in("neardag, in one process", "neardag")?;
     let scalapack = Contender::peer(options, "ScaLAPACK", "scalapack").on_two_ranks();
     for (name, method) in [("Cholesky", Method::Cholesky), ("LU", Method::Lu)] {
         let job = format!("factor {} {ORDER} {ORDER} 1", method.name());
         let mut entries = vec![entry(&ours, 1, &job, ""), entry(&alone, 2, &job, "")];
-        // Its driver takes the grid's rows where others take their workers.
+        // ScaLAPACK's driver takes the grid's rows where other drivers take their workers.
         for (rows, block) in [(1, 64), (1, 128), (1, 192), (1, 256), (2, 128)] {
             let job = format!("{} {ORDER} {block} 1", method.name());
             entries.push(entry(
@@ -172,6 +162,7 @@ pub(crate) fn two_ranks(options: &Options, table: &mut Table) -> Result<()> {
         for method in [Method::Cholesky, Method::Lu, Method::Qr] {
             let run =
                 contender.run(workers, &format!("factor {} {ORDER} {ORDER} 0", method.name()))?;
+            // In place of a kernel's time, the driver has given the peak bytes.
             let figure = format!("{:.2}×", median_run(run)?.kernel_ns / (8 * ORDER * ORDER) as f64);
             table.add(Row {
                 measure,

@@ -13,7 +13,7 @@ use neardag_linalg::system::{Method, Source, System};
 use neardag_linalg::{Backend, Kernels, Sample, automatic_tile};
 
 use crate::Result;
-use crate::driver::{peak_bytes, report};
+use crate::driver_common::{peak_bytes, report};
 
 #[derive(Clone, Copy)]
 struct Problem {
@@ -32,8 +32,8 @@ pub(crate) fn run(
     let method = all.into_iter().find(|known| known.name() == method).ok_or("an unknown method")?;
     let sample =
         if method == Method::Cholesky { Sample::PositiveDefinite(1) } else { Sample::General(1) };
-    let (problem, runs) =
-        (Problem { method, sample, rows: rows.parse()?, cols: cols.parse()? }, runs.parse()?);
+    let problem = Problem { method, sample, rows: rows.parse()?, cols: cols.parse()? };
+    let runs = runs.parse()?;
     match driver {
         "neardag" => ours(problem, workers, runs),
         "faer" => {
@@ -48,7 +48,8 @@ pub(crate) fn run(
     }
 }
 
-/// In place of a kernel's time, it reports all ranks' peak memory beyond that of an idle process.
+/// Factors with neardag. In place of a kernel's time, it reports all ranks' peak memory beyond that
+/// of an idle process.
 fn ours(
     Problem { method, sample, rows, cols }: Problem,
     workers: usize,
@@ -58,23 +59,29 @@ fn ours(
     let world = rt.world()?;
     let tile = std::env::var("TILE")
         .map_or(Ok(automatic_tile(cols, workers * world.size())), |tile| tile.parse())?;
-    let (mut system, idle) = (
-        System::new(Source::Sample(sample), rows, cols, tile),
-        (world.all_gather(0)?, peak_bytes()?).1,
-    );
+    let mut system = System::new(Source::Sample(sample), rows, cols, tile);
+    // The ranks talk once first, so that their connections count as an idle process's memory.
+    world.all_gather(0)?;
+    let idle = peak_bytes()?;
     system.method = Some(method);
     for run in 0..=runs {
-        let (mut stats, mut bytes) = (rt.stats(), Ok(0.0));
+        let mut stats = rt.stats();
+        let mut bytes = Ok(0.0);
         let solution = system.solve_watched(
             &world,
             Kernels::<f64>::new(Backend::Auto, tile)?,
             &mut |attempt| {
-                let (before, outcome) = (rt.stats(), attempt());
-                (stats, bytes) = (rt.stats().since(&before), peak_bytes());
+                let before = rt.stats();
+                let outcome = attempt();
+                stats = rt.stats().since(&before);
+                bytes = peak_bytes();
                 outcome
             },
         )?;
-        (solution.residual < 16.0).then_some(()).ok_or("a wrong solution")?;
+        let is_right = solution.residual < 16.0;
+        if !is_right {
+            return Err("a wrong solution".into());
+        }
         let bytes = world.all_gather(bytes? - idle)?.into_iter().sum();
         if (run > 0 || runs == 0) && world.rank() == 0 {
             report(solution.seconds, bytes, &stats.tasks_per_worker);
@@ -83,23 +90,29 @@ fn ours(
     Ok(())
 }
 
-/// Checks the last entry of the factors' product, or for QR the last column's length.
+/// Times another library's `factor`, which returns the order of the rows. Checks the last entry of
+/// the factors' product, or for QR the last column's length.
 fn theirs(
     problem: Problem,
     runs: usize,
     factor: impl Fn(&mut [f64], usize) -> Result<Vec<usize>>,
 ) -> Result<()> {
     let Problem { method, sample, rows, cols } = problem;
-    // In a buffer of ours, so that it has the same huge pages; and with columns in different cache sets.
-    let (stride, entry) = (rows + 8, |row, col| sample.entry::<f64>(rows, row, col));
+    // The matrix is in a neardag buffer, so that it has huge pages as neardag's has. The stride
+    // puts its columns in different cache sets.
+    let stride = rows + 8;
+    let entry = |row, col| sample.entry::<f64>(rows, row, col);
     let mut a = Runtime::builder().workers(1).build()?.buffer::<f64>(stride * cols)?;
     for run in 0..=runs {
         for (column, col) in a.chunks_mut(stride).zip(0..) {
-            column.iter_mut().zip(0..rows).for_each(|(value, row)| *value = entry(row, col));
+            for (value, row) in column.iter_mut().zip(0..rows) {
+                *value = entry(row, col);
+            }
         }
         let start = Instant::now();
         let order = factor(&mut a, stride)?;
-        let (seconds, last) = (start.elapsed().as_secs_f64(), cols - 1);
+        let seconds = start.elapsed().as_secs_f64();
+        let last = cols - 1;
         let at = |row: usize, col: usize| a[col * stride + row];
         let (found, expected): (f64, f64) = match method {
             Method::Lu => (
@@ -116,22 +129,28 @@ fn theirs(
             _ => ((0..cols).map(|k| at(last, k).powi(2)).sum(), entry(last, last)),
         };
         let is_triangular = at(last, last) != entry(last, last);
-        (is_triangular && (found - expected).abs() < 1e-8).then_some(()).ok_or("a wrong factor")?;
-        (run > 0).then(|| report(seconds, 0.0, &[]));
+        let is_right = is_triangular && (found - expected).abs() < 1e-8;
+        if !is_right {
+            return Err("a wrong factor".into());
+        }
+        if run > 0 {
+            report(seconds, 0.0, &[]);
+        }
     }
     Ok(())
 }
 
-/// Returns the order of the rows.
+/// Factors `a` with faer, and returns the order of the rows.
 fn by_faer(
     Problem { method, rows, cols, .. }: Problem,
     a: &mut [f64],
     stride: usize,
 ) -> Result<Vec<usize>> {
-    let (a, par) =
-        (MatMut::from_column_major_slice_with_stride_mut(a, rows, cols, stride), Par::rayon(0));
-    let (mut order, mut back, block) =
-        (vec![0; rows], vec![0; rows], qr::recommended_block_size::<f64>(rows, cols));
+    let a = MatMut::from_column_major_slice_with_stride_mut(a, rows, cols, stride);
+    let par = Par::rayon(0);
+    let mut order = vec![0; rows];
+    let mut back = vec![0; rows];
+    let block = qr::recommended_block_size::<f64>(rows, cols);
     let mut scratch = MemBuffer::new(match method {
         Method::Lu => lu::lu_in_place_scratch::<usize, f64>(rows, cols, par, Default::default()),
         Method::Qr => qr::qr_in_place_scratch::<f64>(rows, cols, block, par, Default::default()),
@@ -154,8 +173,10 @@ fn by_faer(
     Ok(order)
 }
 
-/// Likewise. Cholesky takes the lower triangle or, with `UPPER` set, the upper. QR is `dgeqrf` or,
-/// with `BLOCK` set, `dgeqrt`.
+/// Factors `a` with OpenBLAS, and returns the order of the rows.
+///
+/// Cholesky takes the lower triangle or, with `UPPER` set, the upper. QR is `dgeqrf` or, with
+/// `BLOCK` set, `dgeqrt`.
 fn by_openblas(
     library: &libloading::Library,
     problem: Problem,
@@ -168,12 +189,15 @@ fn by_openblas(
     type Geqrf = unsafe extern "C" fn(Int, Int, *mut f64, Int, *mut f64, *mut f64, Int, &mut c_int);
     type Geqrt =
         unsafe extern "C" fn(Int, Int, Int, *mut f64, Int, *mut f64, Int, *mut f64, &mut c_int);
-    let ([m, n, lda], a, mut info) =
-        ([problem.rows, problem.cols, stride].map(|size| size as c_int), a.as_mut_ptr(), 0);
+    let [m, n, lda] = [problem.rows, problem.cols, stride].map(|size| size as c_int);
+    let a = a.as_mut_ptr();
+    let mut info = 0;
     let block = std::env::var("BLOCK").ok().map(|block| block.parse::<c_int>()).transpose()?;
-    let (room, mut swaps) = (n * block.unwrap_or(0).max(256), vec![0; problem.cols]);
+    let room = n * block.unwrap_or(0).max(256);
+    let mut swaps = vec![0; problem.cols];
     let [mut factors, mut work] = [(); 2].map(|()| vec![0.0; room as usize]);
-    let (factors, work) = (factors.as_mut_ptr(), work.as_mut_ptr());
+    let factors = factors.as_mut_ptr();
+    let work = work.as_mut_ptr();
     let triangle = if std::env::var_os("UPPER").is_some() { b'U' } else { b'L' };
     // SAFETY: these are LAPACK's signatures, and every array has the size that it asks for.
     unsafe {
@@ -191,10 +215,11 @@ fn by_openblas(
         }
     }
     let mut order: Vec<_> = (0..problem.rows).collect();
-    swaps
-        .iter()
-        .enumerate()
-        .filter(|(_, other)| **other > 0)
-        .for_each(|(row, &other)| order.swap(row, other as usize - 1));
+    // LAPACK counts rows from 1, and only LU fills `swaps`.
+    for (row, &other) in swaps.iter().enumerate() {
+        if other > 0 {
+            order.swap(row, other as usize - 1);
+        }
+    }
     Ok(order)
 }

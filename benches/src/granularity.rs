@@ -10,8 +10,12 @@ use crate::{Options, Result};
 const EFFICIENCY: f64 = 0.7;
 const LONGEST_KERNEL_NS: f64 = 600_000.0;
 
-/// A point of a sweep, and the idlest worker's share of its tasks.
-type Point = (Sample, f64);
+/// A point of a sweep.
+pub(crate) struct Point {
+    sample: Sample,
+    /// The idlest worker's share of the run's tasks.
+    least_share: f64,
+}
 
 /// Steps for a run of about 15 ms on each worker, kept to what the slowest peer gets through quickly.
 fn steps(workers: usize, width: u32, kernel_ns: f64) -> u32 {
@@ -38,12 +42,12 @@ pub(crate) fn sweep(
             if timing.tasks_per_worker.iter().sum::<u64>() != tasks {
                 return Err(format!("{} did not run {tasks} tasks", contender.name()).into());
             }
-            points.push((
-                Sample::new(timing.kernel_ns, timing.seconds, tasks, workers),
-                timing.least_share(),
-            ));
+            points.push(Point {
+                sample: Sample::new(timing.kernel_ns, timing.seconds, tasks, workers),
+                least_share: timing.least_share(),
+            });
         }
-        if points.last().is_some_and(|(sample, _)| sample.efficiency > 0.85) {
+        if points.last().is_some_and(|point| point.sample.efficiency > 0.85) {
             break;
         }
     }
@@ -51,14 +55,14 @@ pub(crate) fn sweep(
 }
 
 pub(crate) fn metg_us(points: &[Point]) -> f64 {
-    let samples: Vec<_> = points.iter().map(|point| point.0).collect();
+    let samples: Vec<_> = points.iter().map(|point| point.sample).collect();
     metg::at(&samples, EFFICIENCY).map_or(f64::INFINITY, |ns| ns / 1e3)
 }
 
-/// The median over the rounds at each length that all of them reached.
+/// The median over the rounds at each length that every round reached.
 fn curve(name: String, rounds: &[Vec<Point>]) -> Curve {
     let median = |index: usize, figure: fn(Sample) -> f64| {
-        rounds.iter().map(|points| figure(points[index].0)).collect::<Series>().median()
+        rounds.iter().map(|points| figure(points[index].sample)).collect::<Series>().median()
     };
     let lengths = rounds.iter().map(Vec::len).min().unwrap_or(0);
     let points =
@@ -84,7 +88,7 @@ pub(crate) fn measure(options: &Options, table: &mut Table) -> Result<()> {
         let best = best_of_families(&families, &metgs);
         for &index in &best {
             let at_metg = |points: &Vec<Point>| {
-                points.iter().find(|p| p.0.efficiency >= EFFICIENCY).map(|p| p.1)
+                points.iter().find(|p| p.sample.efficiency >= EFFICIENCY).map(|p| p.least_share)
             };
             table.add(Row {
                 measure: &format!("METG at 70%, width {width}"),

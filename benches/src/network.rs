@@ -29,8 +29,10 @@ fn both(mut commands: [Command; 2]) -> Result<String> {
     Ok(String::from_utf8_lossy(&outputs[0].stdout).into_owned())
 }
 
+/// Runs a job of `rank_driver.rs` on two ranks, and returns rank 0's figures.
 fn ours(hosts: Option<&Hosts>, job: &str, variables: &[(&str, &str)]) -> Result<Vec<f64>> {
-    let (folder, program) = (tempfile::tempdir()?, std::env::current_exe()?);
+    let folder = tempfile::tempdir()?;
+    let program = std::env::current_exe()?;
     let output = both([0, 1].map(|rank| {
         let mut command = rank_command(hosts, "taskset", (rank, 2), folder.path());
         command.args(["-c", &rank.to_string()]).arg(&program).arg("rank").args(job.split(' '));
@@ -40,15 +42,17 @@ fn ours(hosts: Option<&Hosts>, job: &str, variables: &[(&str, &str)]) -> Result<
     Ok(output.split_whitespace().map(str::parse).collect::<std::result::Result<_, _>>()?)
 }
 
-/// The mean seconds per message. Shared memory is used within the first host, with UCX's defaults.
+/// The mean seconds per message of `ucx_perftest`. Without `tcp`, both ends are on the first host,
+/// and use shared memory with UCX's defaults.
 fn perftest(hosts: &Hosts, tcp: bool, test: &str, bytes: usize, count: u64) -> Result<f64> {
     let options = format!("-t {test} -s {bytes} -n {count} -w {} -f -v", count / 8);
     let [mut client, mut server] = [0, usize::from(tcp)].map(|side| hosts.command(side, "sh"));
     let address = if tcp { "10.77.0.2" } else { "127.0.0.1" };
     client.args(["-c", &format!("sleep 0.3; ucx_perftest {address} -c 0 {options} 2>/dev/null")]);
     server.args(["-c", "ucx_perftest -c 1 >/dev/null 2>&1"]);
-    for command in [&mut client, &mut server] {
-        command.envs(tcp.then_some(("UCX_TLS", "tcp")));
+    if tcp {
+        client.env("UCX_TLS", "tcp");
+        server.env("UCX_TLS", "tcp");
     }
     let output = both([client, server])?;
     let overall = output.lines().last().and_then(|line| line.split(',').nth(3));
@@ -169,8 +173,8 @@ pub(crate) fn links(options: &Options, table: &mut Table) -> Result<()> {
             // Each stream takes about a second.
             let over = |megabits: &[u32]| -> Result<f64> {
                 let count = (megabits.iter().sum::<u32>() as usize * 125_000).div_ceil(bytes);
-                let (hosts, job) =
-                    (hosts(&Cable::shaped(megabits))?, format!("stream {bytes} {count}"));
+                let hosts = hosts(&Cable::shaped(megabits))?;
+                let job = format!("stream {bytes} {count}");
                 Ok(ours(Some(&hosts), &job, &[("NEARDAG_UCX", library)])?[0])
             };
             let all: [(_, Measure<'_>); 3] = [

@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use neardag::Runtime;
 
+use crate::driver_common::report;
 use crate::table::{Row, Series, Table};
 use crate::{Options, Result};
 
@@ -24,32 +25,29 @@ pub(crate) fn measure(options: &Options, table: &mut Table) -> Result<()> {
             .device("opencl")
             .device_memory(room)
             .build()?;
-        let (answer, mut runs) =
-            (hash_join::join(&rt, BATCHES, None)?, vec![Vec::new(); ways.len()]);
-        for (_, way) in
-            (0..options.rounds).flat_map(|round| (0..ways.len()).map(move |way| (round, way)))
-        {
-            let (before, start) = (rt.stats(), Instant::now());
-            (hash_join::join(&rt, BATCHES, ways[way].1)? == answer)
-                .then_some(())
-                .ok_or("the join's answer changed")?;
-            runs[way].push((
-                start.elapsed().as_secs_f64() * 1e3,
-                rt.stats().since(&before).device.ok_or("no device")?.spills as f64,
-            ));
+        let answer = hash_join::join(&rt, BATCHES, None)?;
+        let mut millis = vec![Vec::new(); ways.len()];
+        let mut spills = vec![Vec::new(); ways.len()];
+        for _ in 0..options.rounds {
+            for (way, &(_, per_stage)) in ways.iter().enumerate() {
+                let before = rt.stats();
+                let start = Instant::now();
+                if hash_join::join(&rt, BATCHES, per_stage)? != answer {
+                    return Err("the join's answer changed".into());
+                }
+                millis[way].push(start.elapsed().as_secs_f64() * 1e3);
+                spills[way]
+                    .push(rt.stats().since(&before).device.ok_or("no device")?.spills as f64);
+            }
         }
-        let millis = |way: usize| Series::from_iter(runs[way].iter().map(|run| run.0));
+        let millis: Vec<Series> = millis.into_iter().map(Series::from_iter).collect();
+        let spills: Vec<Series> = spills.into_iter().map(Series::from_iter).collect();
         for (way, (contender, _)) in ways.into_iter().enumerate() {
-            let figure = format!(
-                "{}; {:.0} spills",
-                millis(way).show(" ms"),
-                Series::from_iter(runs[way].iter().map(|run| run.1)).median()
-            );
             table.add(Row {
                 measure,
                 contender,
-                figure,
-                lead: (way > 0).then(|| millis(way).over(&millis(0))),
+                figure: format!("{}; {:.0} spills", millis[way].show(" ms"), spills[way].median()),
+                lead: (way > 0).then(|| millis[way].over(&millis[0])),
                 least_share: None,
             });
         }
@@ -68,6 +66,6 @@ pub(crate) fn check(workers: usize, batches: usize) -> Result<()> {
     if answer != hash_join::plain(batches) {
         return Err("a wrong join".into());
     }
-    crate::driver::report(seconds, rt.stats().device.ok_or("no device")?.spills as f64, &[]);
+    report(seconds, rt.stats().device.ok_or("no device")?.spills as f64, &[]);
     Ok(())
 }

@@ -8,17 +8,26 @@ use neardag_comm::Launch;
 use neardag_comm::survey::{Drill, Probe};
 
 use crate::Result;
+use crate::table::Series;
+
+/// What one rank has measured. Only rank 0's figures count.
+struct Measured {
+    rank: usize,
+    figures: Vec<f64>,
+}
 
 pub(crate) fn run(job: &[&str]) -> Result<()> {
     let on_tasks = |job: &dyn Fn(&Group<'_>, u64) -> Result<()>, count: u64| -> Result<_> {
         let rt = Runtime::builder().workers(1).build()?;
         let world = rt.world()?;
+        // A short run first warms the connections up.
         job(&world, count / 16 * 2 + 2)?;
         let start = Instant::now();
         job(&world, count)?;
-        Ok((world.rank(), vec![start.elapsed().as_secs_f64() / count as f64]))
+        let seconds_each = start.elapsed().as_secs_f64() / count as f64;
+        Ok(Measured { rank: world.rank(), figures: vec![seconds_each] })
     };
-    let (rank, figures) = match job {
+    let Measured { rank, figures } = match job {
         ["hop", chains, hops] => {
             let chains = chains.parse()?;
             on_tasks(&|world, hops| hop(world, chains, hops), hops.parse()?)?
@@ -46,7 +55,10 @@ fn hop(world: &Group<'_>, chains: u64, hops: u64) -> Result<()> {
         }
         s.inspect(x.get(hops % 2), |x| x[0])
     })??;
-    (last == hops).then_some(()).ok_or("a hop was lost".into())
+    if last != hops {
+        return Err("a hop was lost".into());
+    }
+    Ok(())
 }
 
 /// Rank 0 makes new versions of some data, and rank 1 reads each. Like `ucx_perftest`, the tasks
@@ -54,11 +66,15 @@ fn hop(world: &Group<'_>, chains: u64, hops: u64) -> Result<()> {
 fn stream(world: &Group<'_>, words: usize, count: u64) -> Result<()> {
     let sources = if words < 1 << 16 { 64 } else { 3 };
     let whole = world.scope(|s| {
-        let (x, seen) =
-            (s.slices::<u64>("x", |_| 0, move |_| words), s.values::<u64>("seen", |_| 1));
+        let x = s.slices::<u64>("x", |_| 0, move |_| words);
+        let seen = s.values::<u64>("seen", |_| 1);
         for version in 0..count {
-            let (x, seen) = (x.get(version % sources), seen.get(version % sources));
-            s.submit(x.write(), move |x| (x[0], x[words - 1]) = (version, version));
+            let x = x.get(version % sources);
+            let seen = seen.get(version % sources);
+            s.submit(x.write(), move |x| {
+                x[0] = version;
+                x[words - 1] = version;
+            });
             s.submit((x.read(), seen.write()), move |(x, seen)| {
                 *seen += u64::from(x[0] == version && x[words - 1] == version);
             });
@@ -69,32 +85,49 @@ fn stream(world: &Group<'_>, words: usize, count: u64) -> Result<()> {
         }
         s.inspect(total, |total| *total == count)
     })??;
-    whole.then_some(()).ok_or("a version was damaged".into())
+    if !whole {
+        return Err("a version was damaged".into());
+    }
+    Ok(())
 }
 
 /// The round trip of a request in six segments, by default and by each forced protocol; and then the
 /// time per request at depth 64, with and without merging.
-fn request() -> Result<(usize, Vec<f64>)> {
+fn request() -> Result<Measured> {
     const TURNS: usize = 9;
     let mut unmerged = Tuning::default();
     unmerged.merge_bytes = Some(0);
     let tunings =
         [&[Tuning::default()][..], &Protocol::ALL.map(Tuning::forcing), &[unmerged]].concat();
     let mut launch = Launch::detect(Duration::from_secs(60))?;
-    let (rank, gather) = (launch.rank(), &mut |own: &[u8]| launch.gather(own));
+    let rank = launch.rank();
+    let gather = &mut |own: &[u8]| launch.gather(own);
     let mut probe = Probe::join(rank, gather, Duration::from_secs(60), &tunings)?;
+    // Each case is an index into the tunings, and the number of requests in flight.
     let cases = [(0, 1), (1, 1), (2, 1), (3, 1), (0, 64), (4, 64)];
     let mut turns = cases.map(|_| Vec::new());
-    for _ in (0..TURNS).filter(|_| rank == 0) {
-        for (&(tuning, depth), turns) in cases.iter().zip(&mut turns) {
-            let (segments, duration) = (&[16, 100, 64, 64, 64, 64][..], Duration::from_millis(15));
-            let timing =
-                probe.drill(1, Drill { tuning, segments, reply_bytes: 32, depth, duration })?;
-            turns.push(if depth == 1 { timing.median.as_secs_f64() } else { 1.0 / timing.rate });
+    if rank == 0 {
+        let segments = &[16, 100, 64, 64, 64, 64][..];
+        let duration = Duration::from_millis(15);
+        for _ in 0..TURNS {
+            for (&(tuning, depth), turns) in cases.iter().zip(&mut turns) {
+                let timing =
+                    probe.drill(1, Drill { tuning, segments, reply_bytes: 32, depth, duration })?;
+                turns.push(if depth == 1 {
+                    timing.median.as_secs_f64()
+                } else {
+                    1.0 / timing.rate
+                });
+            }
         }
+        probe.dismiss()?;
+    } else {
+        probe.serve()?;
     }
-    if rank == 0 { probe.dismiss() } else { probe.serve() }?;
     probe.close(gather)?;
-    let median = |turns: Vec<f64>| turns.into_iter().collect::<crate::table::Series>().median();
-    Ok((rank as usize, turns.into_iter().filter(|_| rank == 0).map(median).collect()))
+    let figures = match rank {
+        0 => turns.map(|turns| Series::from_iter(turns).median()).into(),
+        _ => Vec::new(),
+    };
+    Ok(Measured { rank: rank as usize, figures })
 }

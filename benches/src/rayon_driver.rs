@@ -1,4 +1,5 @@
-//! rayon's side of each benchmark. It has no dependencies, so parallel loops stand in for them.
+//! rayon's side of each benchmark. rayon has no dependencies between tasks, so parallel loops with
+//! barriers stand in for them.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
@@ -8,7 +9,7 @@ use rayon::ThreadPool;
 use rayon::prelude::*;
 
 use crate::Result;
-use crate::driver::{check_factor, original, point, report, time_fib};
+use crate::driver_common::{SweepPoint, check_factor, original, report, time_fib};
 
 #[derive(Default)]
 #[repr(align(128))]
@@ -19,20 +20,28 @@ struct Pool {
     counts: Vec<Padded<AtomicU64>>,
 }
 
+/// What one job in the pool took.
+struct Timed {
+    seconds: f64,
+    tasks_per_thread: Vec<u64>,
+}
+
 impl Pool {
     fn count_task(&self) {
+        // Only this thread writes its count, so no locked instruction is needed.
         let count = &self.counts[rayon::current_thread_index().unwrap_or(0)].0;
         count.store(count.load(Relaxed) + 1, Relaxed);
     }
 
-    /// The seconds that `job` takes inside the pool, and the tasks of each thread.
-    fn time(&self, job: impl FnOnce() + Send) -> (f64, Vec<u64>) {
+    /// Times `job` inside the pool, and resets the counts of tasks.
+    fn time(&self, job: impl FnOnce() + Send) -> Timed {
         let seconds = self.threads.install(|| {
             let start = Instant::now();
             job();
             start.elapsed().as_secs_f64()
         });
-        (seconds, self.counts.iter().map(|count| count.0.swap(0, Relaxed)).collect())
+        let tasks_per_thread = self.counts.iter().map(|count| count.0.swap(0, Relaxed)).collect();
+        Timed { seconds, tasks_per_thread }
     }
 }
 
@@ -88,29 +97,34 @@ fn stencil(pool: &Pool, width: usize, points: &[&str]) -> Result<()> {
     let kernel_ns = |amount| neardag_lab::Kernel::Compute.time_ns(amount, 0, 2);
     let iteration_ns = kernel_ns(1 << 14) / f64::from(1 << 14);
     for text in points {
-        let (steps, ns) = point(text)?;
+        let SweepPoint { steps, kernel_ns: ns } = text.parse()?;
         let amount = (ns / iteration_ns).round() as u64;
-        let (seconds, tasks) = run(steps, amount);
-        report(seconds, kernel_ns(amount), &tasks);
+        let Timed { seconds, tasks_per_thread } = run(steps, amount);
+        report(seconds, kernel_ns(amount), &tasks_per_thread);
     }
     Ok(())
 }
 
-/// Column by column, with one parallel loop over the tiles below the diagonal.
+/// Factors column by column, with one parallel loop over the tiles below the diagonal.
 fn cholesky(pool: &Pool, order: usize, tile: usize, runs: usize) -> Result<()> {
-    let (kernels, tiles) = (Kernels::<f64>::new(Backend::OpenBlas, tile)?, order / tile);
+    let kernels = Kernels::<f64>::new(Backend::OpenBlas, tile)?;
+    let tiles = order / tile;
     let rt = neardag::Runtime::builder().workers(1).build()?;
-    // Laid out as a neardag matrix is: in huge pages, with a skew after each column of tiles.
-    let (area, column_area) = (tile * tile, order * tile + 1024);
+    // The matrix is laid out as neardag's is: in huge pages, with a skew after each column of
+    // tiles.
+    let area = tile * tile;
+    let column_area = order * tile + 1024;
     let mut a = rt.buffer::<f64>(tiles * column_area)?;
     let place = |row: usize, col: usize| {
         col / tile * column_area + row / tile * area + col % tile * tile + row % tile
     };
     for run in 0..=runs {
-        (0..order).for_each(|col| {
-            (col..order).for_each(|row| a[place(row, col)] = original(row, col, order))
-        });
-        let (seconds, tasks) = pool.time(|| {
+        for col in 0..order {
+            for row in col..order {
+                a[place(row, col)] = original(row, col, order);
+            }
+        }
+        let Timed { seconds, tasks_per_thread } = pool.time(|| {
             for j in 0..tiles {
                 let (done, rest) = a.split_at_mut(j * column_area);
                 let l = |i: usize, k: usize| &done[k * column_area + i * area..][..area];
@@ -127,7 +141,7 @@ fn cholesky(pool: &Pool, order: usize, tile: usize, runs: usize) -> Result<()> {
         });
         check_factor(order, |row, col| a[place(row, col)])?;
         if run > 0 {
-            report(seconds, 0.0, &tasks);
+            report(seconds, 0.0, &tasks_per_thread);
         }
     }
     Ok(())

@@ -13,7 +13,7 @@ use crate::table::{Row, Series, Table};
 use crate::{Options, Result};
 
 const ROME: &str = "topologies/amd-rome-2s-nps4.xml";
-/// Bound by computing and by memory, with long tasks and short, wide and narrow.
+/// Graphs that are bound by computing and by memory, with long tasks and short, wide and narrow.
 const GRAPHS: &str = "cholesky:32768/512 cholesky:16384/512 cholesky:8192/256 cholesky:4096/128 \
     cholesky:2048/64 stencil_1d:1024x30/4MiB stencil_1d:256x50/256KiB stencil_1d:128x50/256KiB/1ms \
     stencil_1d:512x40/64KiB/200us stencil_1d:256x100/20us fft:512x27/1MiB fft:256x40/64KiB/300us \
@@ -31,7 +31,8 @@ fn built_in(graph: &str) -> Result<Workload> {
 /// A graph file that is bound by memory, in which every task has a priority.
 fn layered(at_random: bool) -> Result<Workload> {
     const WIDTH: usize = 300;
-    let (mut chance, mut text) = (fastrand::Rng::with_seed(1), String::from("digraph {"));
+    let mut chance = fastrand::Rng::with_seed(1);
+    let mut text = String::from("digraph {");
     for task in 0..20 * WIDTH {
         text += &format!("{task} [size={}]\n", chance.u32(1_000_000..10_000_000));
         let Some(above) = task.checked_sub(WIDTH) else { continue };
@@ -103,7 +104,8 @@ pub(crate) fn policies(options: &Options, table: &mut Table) -> Result<()> {
             ));
         }
     }
-    let (mut ratios, mut behind) = (Vec::new(), Vec::new());
+    let mut ratios = Vec::new();
+    let mut behind = Vec::new();
     for file in files(&data.join("topologies"), ".xml")? {
         let machine = Simulator::on(Topology::from_xml_file(&file)?);
         for (graph, workload) in &graphs {
@@ -113,7 +115,9 @@ pub(crate) fn policies(options: &Options, table: &mut Table) -> Result<()> {
                 times[1..].iter().min_by(|a, b| a.0.total_cmp(&b.0)).ok_or("no other policy")?;
             let ratio = times[0].0 / best.0;
             let case = format!("{}, {graph}", file.file_stem().unwrap_or_default().display());
-            behind.extend((ratio > 1.03).then(|| (case, format!("{ratio:.3}× {}", best.1))));
+            if ratio > 1.03 {
+                behind.push((case, format!("{ratio:.3}× {}", best.1)));
+            }
             ratios.push(ratio);
         }
     }
@@ -124,12 +128,15 @@ pub(crate) fn policies(options: &Options, table: &mut Table) -> Result<()> {
         &format!("all {} cases", ratios.len()),
         Series::from_iter(ratios).show("×"),
     );
-    behind.into_iter().for_each(|(case, figure)| add(table, measure, &case, figure));
+    for (case, figure) in behind {
+        add(table, measure, &case, figure);
+    }
     Ok(())
 }
 
 fn rome(options: &Options, rome: &Simulator, table: &mut Table) -> Result<()> {
-    let (stencil, measure) = (built_in("stencil_1d:1024x100/4MiB")?, "Rome, stencil, simulated");
+    let stencil = built_in("stencil_1d:1024x100/4MiB")?;
+    let measure = "Rome, stencil, simulated";
     for link_gb_s in [50.0, 25.0, 100.0] {
         let mut parameters = Parameters::default();
         parameters.link_gb_s = link_gb_s;

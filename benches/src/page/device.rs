@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use serde_json::Value;
 
-use super::{Page, under_each_c_library};
+use super::document::Page;
 use crate::Result;
 use crate::contender::Contender;
 use crate::dense::median_run;
@@ -38,7 +38,7 @@ impl Solved {
 fn ways(contender: &Contender) -> Vec<Contender> {
     // Containers often have NVIDIA's driver without the file that announces it.
     let unannounced = contender.clone().with("OCL_ICD_VENDORS", "libnvidia-opencl.so.1");
-    [contender, &unannounced].into_iter().flat_map(under_each_c_library).collect()
+    [contender, &unannounced].into_iter().flat_map(Contender::under_each_c_library).collect()
 }
 
 fn solve(program: &Contender, options: &str) -> Result<Solved> {

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::Page;
+use super::document::Page;
 use crate::Result;
 use crate::child::OutOfTime;
 use crate::contender::Contender;
@@ -135,7 +135,8 @@ impl Grid<'_> {
                 });
             }
             if self.are_rates {
-                let [ours, alone] = [&cells[0], &rows[0][0]];
+                let ours = &cells[0];
+                let alone = &rows[0][0];
                 let are_known = ours.error.is_none() && alone.error.is_none();
                 line.push(if are_known {
                     format!("{:.1}×", series(ours).median() / series(alone).median())

@@ -4,20 +4,18 @@
 //! deadline, and whatever cannot be measured is said on the page and stops nothing else.
 
 mod device;
+mod document;
 mod grid;
 mod scaling;
 
-use std::fmt::Write;
 use std::fs;
 use std::path::Path;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use neardag::Runtime;
-use neardag::topology::{Topology, available_memory_bytes};
+use neardag::topology::available_memory_bytes;
 
-use crate::child::OutOfTime;
-use crate::contender::Contender;
+use self::document::Page;
 use crate::{Options, Result};
 
 /// The prefixes of the variables that change what a contender does.
@@ -28,12 +26,12 @@ const SET_BY_SCRIPT: [&str; 2] = ["NEARDAG_RANK=0", "NEARDAG_SIZE=1"];
 /// A section of the page.
 struct Section {
     title: &'static str,
-    /// Its share of the time. What a section does not use goes to the later ones.
+    /// The section's share of the time. What a section does not use goes to the later ones.
     weight: u32,
     measure: fn(&mut Page<'_>, Instant) -> Result<()>,
 }
 
-/// Those that a machine may lack come first, so that the others get their time.
+/// The sections that a machine may have to skip come first, so that the others get their time.
 const SECTIONS: [Section; 6] = [
     Section { title: "Machine", weight: 3, measure: machine },
     Section { title: "Device", weight: 18, measure: device::check },
@@ -42,18 +40,6 @@ const SECTIONS: [Section; 6] = [
     Section { title: "Heat", weight: 20, measure: scaling::heat },
     Section { title: "Granularity", weight: 27, measure: scaling::granularity },
 ];
-
-/// The page so far, and what its sections need to know.
-struct Page<'a> {
-    options: &'a Options,
-    topology: Arc<Topology>,
-    /// The most memory that one problem may take.
-    problem_bytes: f64,
-    section: &'static str,
-    text: String,
-    skipped: Vec<String>,
-    failed: Vec<String>,
-}
 
 pub(crate) fn write(options: &Options, file: &Path) -> Result<()> {
     let start = Instant::now();
@@ -130,60 +116,4 @@ fn machine(page: &mut Page<'_>, deadline: Instant) -> Result<()> {
          its own, which checks its result.",
     );
     Ok(())
-}
-
-impl Page<'_> {
-    /// The `neardag` program.
-    fn program(&self) -> Contender {
-        Contender::peer(self.options, "neardag", "neardag")
-    }
-
-    fn paragraph(&mut self, text: &str) {
-        _ = writeln!(self.text, "\n{text}");
-    }
-
-    /// Adds a table whose first row is its head.
-    fn table(&mut self, rows: &[Vec<String>]) {
-        let mut lines: Vec<_> = rows.iter().map(|row| format!("| {} |", row.join(" | "))).collect();
-        lines.insert(1, format!("{}|", "|---".repeat(rows[0].len())));
-        self.paragraph(&lines.join("\n"));
-    }
-
-    fn list(&mut self, title: &str, items: &[String]) {
-        let lines: Vec<_> = items.iter().map(|item| format!("- {item}")).collect();
-        let body = if lines.is_empty() { "Nothing.".into() } else { lines.join("\n") };
-        self.paragraph(&format!("## {title}\n\n{body}"));
-    }
-
-    fn skip(&mut self, what: &str, why: &str) {
-        self.skipped.push(format!("{}, {what}: {why}.", self.section));
-    }
-
-    fn skip_section(&mut self, why: &str) {
-        self.paragraph(&format!("Skipped: {why}."));
-        self.skipped.push(format!("{}: {why}.", self.section));
-    }
-
-    /// Lists `what` as skipped or failed, and returns the word for its cell of a table.
-    fn note_error(
-        &mut self,
-        what: &str,
-        cause: &(dyn std::error::Error + 'static),
-    ) -> &'static str {
-        if cause.is::<OutOfTime>() {
-            self.skip(what, &cause.to_string());
-            return "skipped";
-        }
-        let cause = cause.to_string().replace('\n', " ");
-        self.failed.push(format!("{}, {what}: {cause:.600}", self.section));
-        "**failed**"
-    }
-}
-
-/// A contender that may load a library of the host's, under each C library that could suit that.
-///
-/// The bundle's own C library suits libraries that were built for an older one. A newer library
-/// needs the host's, under which the bundle's programs then run too.
-fn under_each_c_library(contender: &Contender) -> [Contender; 2] {
-    [contender.clone(), contender.clone().with("BUNDLE_LIBC", "host")]
 }

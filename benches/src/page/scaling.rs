@@ -6,8 +6,8 @@ use neardag_lab::metg;
 use neardag_linalg::system::Method;
 use serde_json::Value;
 
+use super::document::Page;
 use super::grid::{Grid, Measured};
-use super::{Page, under_each_c_library};
 use crate::Result;
 use crate::contender::Contender;
 use crate::dense::median_run;
@@ -45,7 +45,7 @@ pub(super) fn cholesky(page: &mut Page<'_>, deadline: Instant) -> Result<()> {
     ];
     let openblas = Contender::built_in("the host's OpenBLAS, threaded", "openblas")?;
     let loads = |way: &Contender| way.until(deadline).run(1, "factor cholesky 64 64 1").is_ok();
-    match under_each_c_library(&openblas).into_iter().find(loads) {
+    match openblas.under_each_c_library().into_iter().find(loads) {
         Some(openblas) => contenders.push(openblas),
         None => {
             page.skip("OpenBLAS", "it is too large to travel, and the host has none that loads")
