@@ -24,8 +24,9 @@ pub(crate) struct Request {
     outputs: Vec<PathBuf>,
 }
 
+/// One argument on which the ranks must agree.
 struct Term {
-    /// As a message calls it.
+    /// The argument's name in an error message.
     name: &'static str,
     value: Option<String>,
     /// For a file, what its name leads to. Two names for one file are no difference.
@@ -45,11 +46,13 @@ impl Request {
     }
 
     pub(crate) fn flag(self, name: &'static str, is_given: bool) -> Self {
-        self.option(name, Some("given").filter(|_| is_given))
+        self.option(name, is_given.then_some("given"))
     }
 
     pub(crate) fn output(mut self, name: &'static str, path: Option<&Path>) -> Self {
-        self.outputs.extend(path.map(PathBuf::from));
+        if let Some(path) = path {
+            self.outputs.push(path.into());
+        }
         self.file(name, path)
     }
 
@@ -61,7 +64,9 @@ impl Request {
     }
 
     pub(crate) fn input(mut self, name: &'static str, path: Option<&Path>) -> Self {
-        self.inputs.extend(path.map(PathBuf::from));
+        if let Some(path) = path {
+            self.inputs.push(path.into());
+        }
         self.file(name, path)
     }
 
@@ -85,8 +90,13 @@ impl Request {
                 )));
             }
         }
-        self.outputs.iter().try_for_each(|path| check_target(world, path))?;
-        self.inputs.iter().try_for_each(|path| check_contents(world, path))
+        for path in &self.outputs {
+            check_target(world, path)?;
+        }
+        for path in &self.inputs {
+            check_contents(world, path)?;
+        }
+        Ok(())
     }
 }
 
@@ -102,6 +112,8 @@ fn gather(world: &Group<'_>, own: &Value) -> Result<Vec<Value>, Failure> {
     Ok(all.iter().map(|text| serde_json::from_str(text).unwrap_or_default()).collect())
 }
 
+/// Fails if the output's `path` leads to another file on another rank of rank 0's host.
+///
 /// Ranks on rank 0's host that start in other folders would each expect an output of their own. On
 /// other hosts, folders may differ for no such reason.
 fn check_target(world: &Group<'_>, path: &Path) -> Result<(), Failure> {
@@ -119,8 +131,10 @@ fn check_target(world: &Group<'_>, path: &Path) -> Result<(), Failure> {
     }
 }
 
+/// Fails if the input's `path` leads to other contents on any rank than on rank 0.
+///
 /// One name may lead to different files, from different folders or on different hosts. A rank need not
-/// have the file, but if it has another in its place, that was probably meant to be read.
+/// have the file, but if it has another in its place, the user probably meant that other file.
 fn check_contents(world: &Group<'_>, path: &Path) -> Result<(), Failure> {
     let target = WholeFile::target(path);
     let found = fs::metadata(path).ok().filter(fs::Metadata::is_file);

@@ -13,7 +13,7 @@ use crate::agreement::Request;
 use crate::failure::Failure;
 use crate::options::{RuntimeOptions, traced};
 use crate::output::{self, bytes_text, count};
-use crate::ranks;
+use crate::{ranks, stats};
 
 /// The length of a task of the compute or sleep kernel, if none is given.
 const DEFAULT_TASK_NS: u64 = 1000;
@@ -65,7 +65,8 @@ pub(crate) struct Bench {
 }
 
 impl Bench {
-    /// `kernel` and `task_ns` are those options with their defaults filled in.
+    /// What all ranks must agree on. `kernel` and `task_ns` are the options with their defaults
+    /// filled in.
     fn request(&self, kernel: Kernel, task_ns: Option<u64>) -> Request {
         // Every field is named, so that a new option cannot be overlooked.
         let Self {
@@ -119,10 +120,11 @@ impl Bench {
         let Run { seconds, stats, .. } = traced(&rt, || bench.run_on(&world))??;
         // An empty task has no efficiency, so its sweep computes.
         let swept = with(if kernel == Kernel::Empty { Kernel::Compute } else { kernel });
-        let sweep = self.metg.then(|| sweep(&world, swept)).transpose()?;
+        let sweep = if self.metg { Some(sweep(&world, swept)?) } else { None };
 
         let tasks_per_rank = world.all_gather(stats.tasks)?;
-        let (tasks, edges) = (graph.tasks(), graph.edges());
+        let tasks = graph.tasks();
+        let edges = graph.edges();
         let ns_per_task = seconds * 1e9 / tasks as f64;
         if json {
             let mut report = json!({
@@ -131,7 +133,7 @@ impl Bench {
                 "ranks": world.size(), "tasks_per_rank": tasks_per_rank,
                 "scheduler": rt.scheduler(), "placement": rt.placement().to_string(),
                 "tasks": tasks, "edges": edges, "seconds": seconds,
-                "ns_per_task": ns_per_task, "stats": output::stats_json(&stats),
+                "ns_per_task": ns_per_task, "stats": stats::stats_json(&stats),
             });
             if let Some(sweep) = sweep {
                 let point =
@@ -154,9 +156,9 @@ impl Bench {
             if self.replay { ", replayed" } else { "" },
             kernel.name(),
             rt.scheduler(),
-            output::crew_text(&world),
-            output::tasks_text(&stats),
-            output::locality_text(&stats) + &output::peers_text(&stats, "peer    "),
+            stats::crew_text(&world),
+            stats::tasks_text(&stats),
+            stats::locality_text(&stats) + &stats::peers_text(&stats, "peer    "),
             sweep.as_deref().map(sweep_text).unwrap_or_default(),
         ))
     }

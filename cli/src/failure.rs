@@ -1,21 +1,15 @@
 //! How a command fails, and the exit status for each way.
 
 use std::fmt::Display;
-use std::process::ExitCode;
 
 use neardag::ErrorKind;
-use serde_json::json;
-
-use crate::output;
-
-/// A launcher kills the job when any rank fails, so the others give rank 0 this long to print why.
-const LINGER: std::time::Duration = std::time::Duration::from_millis(500);
 
 pub(crate) struct Failure {
-    status: u8,
-    message: String,
+    /// The process's exit status.
+    pub(crate) status: u8,
+    pub(crate) message: String,
     /// Whether standard output has had its one JSON object.
-    reported: bool,
+    pub(crate) reported: bool,
 }
 
 impl Failure {
@@ -29,33 +23,23 @@ impl Failure {
         Self { status: 1, ..Self::input(message) }
     }
 
-    /// The same failure, of a command that has printed its result already.
+    /// Marks this failure as that of a command that has printed its result already.
     pub(crate) fn after_result(self) -> Self {
         Self { reported: true, ..self }
     }
 
-    /// Its status and message, for another rank.
+    /// The failure's status and message as bytes, for another rank.
     pub(crate) fn pack(&self) -> Vec<u8> {
         [self.status].into_iter().chain(self.message.bytes()).collect()
     }
 
+    /// The failure that `rank` has packed, or `None` if it has sent no bytes.
     pub(crate) fn unpack(packed: &[u8], rank: usize) -> Option<Self> {
         let (&status, message) = packed.split_first()?;
         Some(Self {
             status,
             ..Self::input(format!("on rank {rank}, {}", String::from_utf8_lossy(message)))
         })
-    }
-
-    pub(crate) fn report(self, json: bool) -> ExitCode {
-        output::note(&format!("error: {}", self.message));
-        if json && !self.reported {
-            _ = output::print_json(&json!({ "error": self.message }));
-        }
-        if json && output::is_quiet() {
-            std::thread::sleep(LINGER);
-        }
-        ExitCode::from(self.status)
     }
 }
 

@@ -16,6 +16,7 @@ mod ranks;
 mod report;
 mod simulate;
 mod solve;
+mod stats;
 mod topo;
 
 use std::process::ExitCode;
@@ -65,8 +66,8 @@ fn main() -> ExitCode {
         Err(error) if error.use_stderr() && std::env::args_os().any(|word| word == "--json") => {
             ranks::defer_to_rank_zero();
             let message = error.to_string();
-            return failure::Failure::input(message.trim().trim_start_matches("error: "))
-                .report(true);
+            let failure = failure::Failure::input(message.trim().trim_start_matches("error: "));
+            return output::report_failure(&failure, true);
         }
         Err(error) => error.exit(),
     };
@@ -83,5 +84,8 @@ fn main() -> ExitCode {
         Command::Completions(completions) => completions.run(Arguments::command(), json),
         Command::Manual(manual) => manual.run(Arguments::command(), json),
     };
-    outcome.map_or_else(|failure| failure.report(json), |()| ExitCode::SUCCESS)
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => output::report_failure(&failure, json),
+    }
 }

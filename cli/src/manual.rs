@@ -39,9 +39,8 @@ impl Manual {
             |cause| Failure::input(format!("cannot write to {}: {cause}", self.folder.display()));
         let mut command = command.disable_help_subcommand(true);
         command.build();
-        std::fs::create_dir_all(&self.folder)
-            .and_then(|()| write_pages(&command, &self.folder))
-            .map_err(refusal)?;
+        std::fs::create_dir_all(&self.folder).map_err(refusal)?;
+        write_pages(&command, &self.folder).map_err(refusal)?;
         let report = json!({ "output": self.folder.to_string_lossy() });
         if json { output::print_json(&report) } else { Ok(()) }
     }

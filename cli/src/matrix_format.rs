@@ -59,8 +59,8 @@ pub(crate) fn open_matrix(path: &Path, name: Option<FormatName>) -> Result<Matri
     opened.map_err(|error| refusal(path, &error))
 }
 
-/// Opens the right-hand sides. `--format` is not theirs, so a table cannot be doubted here; a list of
-/// triplets shows by having other rows than the matrix.
+/// Opens the right-hand sides. `--format` does not apply to them, so a file that could be a table
+/// or a list of triplets is read as a table. Triplets are then refused for their number of rows.
 pub(crate) fn open_rhs(path: &Path) -> Result<MatrixFile, Failure> {
     MatrixFile::open_trusting_tables(path).map_err(|error| refusal(path, &error))
 }

@@ -14,7 +14,7 @@ use crate::failure::Failure;
 use crate::options::{RuntimeOptions, traced};
 use crate::output::{self, bytes_text};
 use crate::output_file::OutputFile;
-use crate::ranks;
+use crate::{ranks, stats};
 
 #[derive(Args)]
 pub(crate) struct Net {
@@ -55,9 +55,12 @@ impl Net {
         let file = self.plot.as_deref().filter(|_| world.rank() == 0).map(OutputFile::check);
         let file = ranks::all_or_none(&world, file.transpose())?;
         let mut plan = Plan::default();
-        (plan.bytes, plan.sweep) = (self.bytes, self.sweep || self.plot.is_some());
+        plan.bytes = self.bytes;
+        plan.sweep = self.sweep || self.plot.is_some();
         let survey = traced(&rt, || world.survey(plan))??;
-        file.map(|file| file.write(|out| draw(&survey, out))).transpose()?;
+        if let Some(file) = file {
+            file.write(|out| draw(&survey, out))?;
+        }
         if json {
             output::print_json(&survey_json(&survey, plan))
         } else {
@@ -76,7 +79,7 @@ fn survey_json(survey: &Survey, plan: Plan) -> Value {
         json!({
             "rank": stats.rank, "transport": stats.transport, "reason": stats.reason,
             "latency_us": latency.as_secs_f64() * 1e6, "bandwidth_mb_s": bytes_per_second / 1e6,
-            "rails": output::rails_json(stats), "copy_bytes": copy_bytes,
+            "rails": stats::rails_json(stats), "copy_bytes": copy_bytes,
             "rendezvous_bytes": rendezvous_bytes, "merge_bytes": merge_bytes,
         })
     };
@@ -95,7 +98,11 @@ fn survey_json(survey: &Survey, plan: Plan) -> Value {
             "points": sweep.points.iter().map(point).collect::<Value>(),
         })
     };
-    let finding = |Finding { rank, kind, cause, cure, .. }: &Finding| json!({ "rank": rank, "kind": kind, "cause": cause, "cure": cure });
+    let finding = |Finding { rank, kind, cause, cure, .. }: &Finding| {
+        json!({
+            "rank": rank, "kind": kind, "cause": cause, "cure": cure,
+        })
+    };
     json!({
         "bytes": plan.bytes,
         "peers": survey.paths.iter().map(peer).collect::<Value>(),
@@ -112,14 +119,19 @@ fn survey_text(survey: &Survey, plan: Plan) -> String {
         "rank", "transport", "latency", "bandwidth"
     );
     for Path { stats, latency, bytes_per_second, .. } in &survey.paths {
-        let links: Vec<_> = output::rails(stats)
-            .map(|(name, _, share)| format!("{name} {:.0}%", 100.0 * share))
+        let links: Vec<_> = stats::rails(stats)
+            .map(|rail| format!("{} {:.0}%", rail.name, 100.0 * rail.share))
             .collect();
-        let (us, mb_s) = (latency.as_secs_f64() * 1e6, bytes_per_second / 1e6);
-        let (rank, transport, links) = (stats.rank, &stats.transport, links.join(", "));
+        let us = latency.as_secs_f64() * 1e6;
+        let mb_s = bytes_per_second / 1e6;
+        let rank = stats.rank;
+        let transport = &stats.transport;
+        let links = links.join(", ");
         _ = writeln!(text, "{rank:5}  {transport:9}  {us:7.2} µs  {mb_s:7.1} MB/s  {links}");
     }
-    survey.sweeps.iter().for_each(|sweep| text += &sweep_text(sweep, path_of(survey, sweep)));
+    for sweep in &survey.sweeps {
+        text += &sweep_text(sweep, path_of(survey, sweep));
+    }
     for Finding { rank, cause, cure, .. } in &survey.findings {
         _ = write!(text, "\nOn rank {rank}, {cause}.\n  Cure: {cure}.\n");
     }

@@ -39,7 +39,10 @@ impl TopologyOption {
     }
 
     pub(crate) fn builder(&self) -> Builder {
-        self.topology.iter().fold(Runtime::builder(), Builder::topology)
+        match &self.topology {
+            Some(topology) => Runtime::builder().topology(topology),
+            None => Runtime::builder(),
+        }
     }
 }
 
@@ -110,6 +113,20 @@ pub(crate) fn size(text: &str) -> Result<u64, &'static str> {
 }
 
 impl DeviceOptions {
+    /// Adds the options that were given to `builder`.
+    fn apply(&self, mut builder: Builder) -> Builder {
+        if let Some(device) = &self.device {
+            builder = builder.device(device);
+        }
+        if let Some(bytes) = self.device_memory {
+            builder = builder.device_memory(bytes);
+        }
+        if let Some(permits) = self.device_permits {
+            builder = builder.device_permits(permits);
+        }
+        builder
+    }
+
     pub(crate) fn offload(&self) -> Offload {
         if let Some(OffloadName::Measured) = self.offload {
             Offload::Measured
@@ -119,7 +136,8 @@ impl DeviceOptions {
     }
 }
 
-/// A runtime whose trace is written only by [`traced`], so that a refused command leaves an old one alone.
+/// A runtime whose trace is written only by [`traced`], so that a refused command leaves an old
+/// trace alone.
 pub(crate) struct Started(Runtime);
 
 impl Deref for Started {
@@ -141,24 +159,38 @@ impl RuntimeOptions {
         Self { workers: Some(1), ..Self::default() }
     }
 
-    /// Starts the runtime for a command with these files of its own. The library itself reads the variables.
+    /// A builder with the options that were given. The library itself reads the variables.
+    fn builder(&self) -> Builder {
+        let mut builder = self.topology.builder();
+        if let Some(workers) = self.workers {
+            builder = builder.workers(workers);
+        }
+        if let Some(scheduler) = &self.scheduler {
+            builder = builder.scheduler(scheduler);
+        }
+        if let Some(placement) = self.placement {
+            builder = builder.placement(placement);
+        }
+        if let Some(trace) = &self.trace {
+            builder = builder.trace(trace);
+        }
+        if let Some(receive_near) = self.receive_near {
+            builder = builder.receive_near(receive_near);
+        }
+        builder
+    }
+
+    /// Starts the runtime for a command that writes `output` and reads `inputs`.
     pub(crate) fn start(
         &self,
         device: &DeviceOptions,
         output: Option<&Path>,
         inputs: &[Option<&Path>],
     ) -> Result<Started, Failure> {
-        let (trace, topology) = (trace_file(self.trace.as_deref()), self.topology.name());
+        let trace = trace_file(self.trace.as_deref());
+        let topology = self.topology.name();
         refuse_overlap(&[output, trace.as_deref()], &[inputs, &[topology.as_deref()]].concat())?;
-        let builder = self.workers.into_iter().fold(self.topology.builder(), Builder::workers);
-        let builder = device.device.iter().fold(builder, Builder::device);
-        let builder = device.device_memory.into_iter().fold(builder, Builder::device_memory);
-        let builder = device.device_permits.into_iter().fold(builder, Builder::device_permits);
-        let builder = self.placement.into_iter().fold(builder, Builder::placement);
-        let builder = self.trace.iter().fold(builder, Builder::trace);
-        let builder = self.receive_near.into_iter().fold(builder, Builder::receive_near);
-        let builder = builder.on_stall(warn_once);
-        let rt = Started(self.scheduler.iter().fold(builder, Builder::scheduler).build()?);
+        let rt = Started(device.apply(self.builder()).on_stall(warn_once).build()?);
         if rt.stats().device.is_none()
             && (device.device_memory.is_some()
                 || device.device_permits.is_some()
@@ -166,7 +198,9 @@ impl RuntimeOptions {
         {
             return Err(Failure::input("a device's options need a device; add --device opencl"));
         }
-        rt.warnings().iter().for_each(|warning| warn_once(warning));
+        for warning in rt.warnings().iter() {
+            warn_once(warning);
+        }
         Ok(rt)
     }
 }
@@ -182,7 +216,9 @@ fn warn_once(warning: &str) {
 pub(crate) fn traced<R>(rt: &Runtime, job: impl FnOnce() -> R) -> Result<R, Failure> {
     rt.restart_trace();
     let result = job();
-    rt.warnings().iter().for_each(|warning| warn_once(warning));
+    for warning in rt.warnings().iter() {
+        warn_once(warning);
+    }
     rt.finish_trace()?;
     Ok(result)
 }

@@ -1,31 +1,31 @@
 //! Standard output and standard error.
 
 use std::io::{self, Write};
+use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use neardag::Stats;
-use neardag::device::DeviceStats;
-use neardag::ranks::{Group, PeerStats, Traffic};
-use neardag::topology::Level;
 pub(crate) use neardag_lab::bytes_text;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::failure::Failure;
 
+/// A launcher kills the job when any rank fails, so the others give rank 0 this long to print why.
+const LINGER: std::time::Duration = std::time::Duration::from_millis(500);
+
 static QUIET: AtomicBool = AtomicBool::new(false);
 
-/// Whether to leave results to another rank.
+/// Sets whether this process leaves the printing of results to another rank.
 pub(crate) fn set_quiet(quiet: bool) {
     QUIET.store(quiet, Relaxed);
 }
 
-pub(crate) fn is_quiet() -> bool {
+fn is_quiet() -> bool {
     QUIET.load(Relaxed)
 }
 
 /// Prints a result. A reader that has gone, such as `head`, is no failure.
 pub(crate) fn print(text: &str) -> Result<(), Failure> {
-    if QUIET.load(Relaxed) {
+    if is_quiet() {
         return Ok(());
     }
     match writeln!(io::stdout(), "{}", text.trim_end()) {
@@ -40,127 +40,22 @@ pub(crate) fn print_json(value: &Value) -> Result<(), Failure> {
     print(&format!("{value:#}"))
 }
 
+/// Prints why the command failed, and returns the process's exit status.
+pub(crate) fn report_failure(failure: &Failure, json: bool) -> ExitCode {
+    note(&format!("error: {}", failure.message));
+    if json && !failure.reported {
+        _ = print_json(&json!({ "error": failure.message }));
+    }
+    if json && is_quiet() {
+        std::thread::sleep(LINGER);
+    }
+    ExitCode::from(failure.status)
+}
+
+/// Prints a line on standard error.
 pub(crate) fn note(text: &str) {
-    // In one write, as several ranks may share the stream.
+    // The line goes out in one write, as several ranks may share the stream.
     _ = io::stderr().write_all(format!("neardag: {text}\n").as_bytes());
-}
-
-pub(crate) fn steals_json(steals: &[(Level, u64)]) -> Value {
-    steals.iter().map(|(level, n)| (level.to_string(), json!(n))).collect::<Map<_, _>>().into()
-}
-
-fn peer_json(peer: &PeerStats) -> Value {
-    let traffic =
-        |traffic: Traffic| json!({ "messages": traffic.messages, "bytes": traffic.bytes });
-    json!({
-        "rank": peer.rank, "transport": peer.transport, "reason": peer.reason,
-        "messages": peer.sent().messages, "bytes": peer.sent().bytes,
-        "copy": traffic(peer.copy), "zero_copy": traffic(peer.zero_copy), "rendezvous": traffic(peer.rendezvous),
-        "control": traffic(peer.control), "received": traffic(peer.received),
-        "rails": rails_json(peer),
-    })
-}
-
-/// Each link's name and traffic, and its share of the bytes.
-pub(crate) fn rails(peer: &PeerStats) -> impl Iterator<Item = (&str, Traffic, f64)> {
-    let total = peer.rails.iter().map(|link| link.sent.bytes).sum::<u64>().max(1) as f64;
-    peer.rails.iter().map(move |link| (&link.name[..], link.sent, link.sent.bytes as f64 / total))
-}
-
-pub(crate) fn rails_json(peer: &PeerStats) -> Value {
-    let rail = |(name, sent, share): (&str, Traffic, f64)| json!({ "name": name, "messages": sent.messages, "bytes": sent.bytes, "share": share });
-    rails(peer).map(rail).collect()
-}
-
-/// A line for each of the first few peers, each starting with a line feed and then `label`.
-pub(crate) fn peers_text(stats: &Stats, label: &str) -> String {
-    let line = |peer: &PeerStats| {
-        let [sent, received] =
-            [peer.sent(), peer.received].map(|traffic| bytes_text(traffic.bytes as f64));
-        let PeerStats { rank, transport, reason, .. } = peer;
-        format!(
-            "\n{label}rank {rank} by {transport}, as {reason}: {sent} sent, {received} received"
-        )
-    };
-    stats.peers.iter().take(8).map(line).collect()
-}
-
-fn device_json(device: &DeviceStats) -> Value {
-    json!({
-        "name": device.name, "capacity_bytes": device.capacity_bytes, "permits": device.permits,
-        "tasks": device.tasks, "cpu_tasks": device.cpu_tasks, "peak_bytes": device.peak_bytes,
-        "uploads": device.uploads, "upload_bytes": device.upload_bytes,
-        "downloads": device.downloads, "download_bytes": device.download_bytes,
-        "spills": device.spills, "spill_bytes": device.spill_bytes, "retries": device.retries,
-        "waits": device.waits, "wait_seconds": device.wait_time.as_secs_f64(),
-        "holds": device.holds, "hold_seconds": device.hold_time.as_secs_f64(),
-    })
-}
-
-/// "pthread: 12 tasks, at most 1 MiB of 2 MiB; 5 uploads, 3 downloads, 0 spills".
-pub(crate) fn device_text(device: &DeviceStats) -> String {
-    let counts = [
-        (device.tasks, "task"),
-        (device.uploads, "upload"),
-        (device.downloads, "download"),
-        (device.spills, "spill"),
-    ];
-    let [tasks, uploads, downloads, spills] =
-        counts.map(|(number, noun)| count(number as usize, noun));
-    let [peak, capacity] =
-        [device.peak_bytes, device.capacity_bytes].map(|bytes| bytes_text(bytes as f64));
-    format!(
-        "{}: {tasks}, at most {peak} of {capacity}; {uploads}, {downloads}, {spills}",
-        device.name
-    )
-}
-
-pub(crate) fn stats_json(stats: &Stats) -> Value {
-    let steals = steals_json(&stats.steals);
-    json!({
-        "tasks": stats.tasks, "tasks_per_worker": stats.tasks_per_worker, "steals": steals,
-        "local_bytes": stats.local_bytes, "remote_bytes": stats.remote_bytes,
-        "locality_source": stats.locality_source.name(), "migrations": stats.migrations,
-        "activations_per_zone": stats.activations_per_zone,
-        "device": stats.device.as_ref().map(device_json),
-        "peers": stats.peers.iter().map(peer_json).collect::<Value>(),
-    })
-}
-
-/// "97.5% of bytes local (kernel), 12 steals, 0 migrations".
-pub(crate) fn locality_text(stats: &Stats) -> String {
-    let share = stats.local_share().map_or("no data large enough to place".into(), |share| {
-        format!("{:.1}% of bytes local ({})", 100.0 * share, stats.locality_source.name())
-    });
-    let steals: u64 = stats.steals.iter().map(|(_, steals)| steals).sum();
-    format!(
-        "{share}, {}, {}",
-        count(steals as usize, "steal"),
-        count(stats.migrations as usize, "migration")
-    )
-}
-
-/// "12 (5 + 7)", or the range for many workers.
-pub(crate) fn tasks_text(stats: &Stats) -> String {
-    let counts = &stats.tasks_per_worker;
-    match (counts.len(), counts.iter().min().zip(counts.iter().max())) {
-        (9.., Some((least, most))) => format!("{} ({least} to {most} per worker)", stats.tasks),
-        (2.., _) => {
-            let counts: Vec<_> = counts.iter().map(u64::to_string).collect();
-            format!("{} ({})", stats.tasks, counts.join(" + "))
-        }
-        _ => stats.tasks.to_string(),
-    }
-}
-
-/// "2 workers", or "4 ranks; on rank 0, 2 workers".
-pub(crate) fn crew_text(world: &Group<'_>) -> String {
-    let workers = count(world.runtime().workers(), "worker");
-    if world.size() == 1 {
-        workers
-    } else {
-        format!("{} ranks; on rank 0, {workers}", world.size())
-    }
 }
 
 /// "1 zone" or "2 zones".

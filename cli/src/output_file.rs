@@ -21,7 +21,8 @@ impl OutputFile {
         Ok(Self { name: name.to_owned(), file })
     }
 
-    /// The same for several, none of which may replace another or one of the command's `inputs`.
+    /// Checks that several files could be written, and that none would replace another or one of
+    /// the command's `inputs`.
     pub(crate) fn check_all<const N: usize>(
         names: [Option<&Path>; N],
         inputs: &[Option<&Path>],

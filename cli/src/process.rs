@@ -16,10 +16,10 @@ use neardag::WholeFile;
 /// write beyond `ulimit -f` fails with an error instead.
 const ENDINGS: [c_int; 6] =
     [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT, libc::SIGXCPU, libc::SIGXFSZ];
-/// Enough for the thread that waits for them, and little of a limited address space.
+/// The stack of the thread that waits for signals: enough, and little of a limited address space.
 const STACK_BYTES: usize = 256 << 10;
 
-/// Must be called before any thread is started (P1).
+/// Sets the process up. Must be called before any thread is started (P1).
 pub(crate) fn prepare() {
     // Every call into OpenBLAS is made by one worker. A pool would only take 128 MiB of address space
     // for each core.

@@ -19,6 +19,7 @@ pub(crate) fn show<R>(rt: &Runtime, label: &'static str, job: impl FnOnce() -> R
     bar.set_style(style.expect("the template is well formed"));
     let before = rt.stats().tasks;
     thread::scope(|threads| {
+        // The channel closes when `job` returns or panics, which ends the drawing thread.
         let (_running, ended) = mpsc::channel::<()>();
         threads.spawn(move || {
             while ended.recv_timeout(REFRESH) == Err(RecvTimeoutError::Timeout) {

@@ -26,8 +26,10 @@ pub(crate) fn join<'rt>(rt: &'rt Runtime, request: &Request) -> Result<Group<'rt
 pub(crate) fn all_or_none<T>(world: &Group<'_>, own: Result<T, Failure>) -> Result<T, Failure> {
     let all = world.all_gather(own.as_ref().err().map_or(Vec::new(), Failure::pack))?;
     let own = own?;
-    all.iter()
-        .enumerate()
-        .find_map(|(rank, packed)| Failure::unpack(packed, rank))
-        .map_or(Ok(own), Err)
+    for (rank, packed) in all.iter().enumerate() {
+        if let Some(failure) = Failure::unpack(packed, rank) {
+            return Err(failure);
+        }
+    }
+    Ok(own)
 }

@@ -29,14 +29,18 @@ impl Report {
         let trace = neardag_lab::read_job_trace(&self.trace)?;
         let of_rank = |rank| neardag::trace::Trace::file_of_rank(&self.trace, rank);
         let inputs: Vec<_> =
-            (0..=trace.workers.last().map_or(0, |site| site.rank)).map(of_rank).collect();
+            (0..=trace.workers.last().map_or(0, |worker| worker.rank)).map(of_rank).collect();
         let inputs: Vec<_> = inputs.iter().map(|name| Some(&**name)).collect();
         let [page, dot] = OutputFile::check_all([Some(&name), self.dot.as_deref()], &inputs)?;
         let named = |error| Failure::input(format!("{}: {error}", self.trace.display()));
         let report = neardag_lab::Report::new(&trace).map_err(named)?;
         let title = self.trace.file_name().unwrap_or_default().to_string_lossy();
-        page.map_or(Ok(()), |file| file.write(|out| report.write_html(&title, out)))?;
-        dot.map_or(Ok(()), |file| file.write(|out| trace.write_dot(out)))?;
+        if let Some(file) = page {
+            file.write(|out| report.write_html(&title, out))?;
+        }
+        if let Some(file) = dot {
+            file.write(|out| trace.write_dot(out))?;
+        }
         let findings = report.findings();
         if json {
             return output::print_json(&json!({

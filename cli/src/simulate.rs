@@ -11,6 +11,7 @@ use crate::failure::Failure;
 use crate::options::{TopologyOption, trace_file, variable};
 use crate::output::{self, count};
 use crate::output_file::OutputFile;
+use crate::stats;
 
 #[derive(Args)]
 pub(crate) struct Simulate {
@@ -65,9 +66,20 @@ fn names(given: &[String], variable_name: &str, all: &[String]) -> Vec<String> {
         listed.as_deref().unwrap_or(&all[0]).split(',').map(|name| name.trim().to_lowercase())
     {
         let meant = if name == "all" { all.to_vec() } else { vec![name] };
-        names.extend(meant.into_iter().filter(|name| !names.contains(name)).collect::<Vec<_>>());
+        for name in meant {
+            if !names.contains(&name) {
+                names.push(name);
+            }
+        }
     }
     names
+}
+
+/// The machine to simulate.
+struct Machine {
+    simulator: Simulator,
+    /// False for equal cores with free communication.
+    has_topology: bool,
 }
 
 impl Simulate {
@@ -75,7 +87,8 @@ impl Simulate {
         let mut parameters =
             self.parameters.as_ref().map(Parameters::read).transpose()?.unwrap_or_default();
         parameters.seed = self.seed.unwrap_or(parameters.seed);
-        let (trace_file, topology) = (trace_file(self.trace.as_deref()), self.topology.name());
+        let trace_file = trace_file(self.trace.as_deref());
+        let topology = self.topology.name();
         let inputs = [Some(&*self.graph), self.parameters.as_deref(), topology.as_deref()];
         let outputs = [&trace_file, &self.csv, &self.plot].map(Option::as_deref);
         let [trace, csv, plot] = OutputFile::check_all(outputs, &inputs)?;
@@ -83,9 +96,9 @@ impl Simulate {
         if let Some(run) = workload.recorded_run().filter(|run| run.ranks > 1) {
             output::note(&format!("warning: this is one of {} ranks, simulated alone", run.ranks));
         }
-        let (machine, has_topology) = self.machine(&workload)?;
+        let Machine { simulator, has_topology } = self.machine(&workload)?;
         let runs =
-            self.variants(&machine.parameters(parameters.clone()).tracing(trace.is_some()))?;
+            self.variants(&simulator.parameters(parameters.clone()).tracing(trace.is_some()))?;
         if trace.is_some() && runs.len() > 1 {
             return Err(Failure::input(
                 "a trace is of one run; choose one scheduler and one placement",
@@ -102,10 +115,12 @@ impl Simulate {
             .filter(|_| self.graph.exists())
             .unwrap_or(self.graph.as_os_str());
         let title = format!("{} on {}", title.display(), count(outcomes[0].workers, "worker"));
-        csv.map_or(Ok(()), |file| file.write(|out| comparison::write_csv(&outcomes, out)))?;
-        plot.map_or(Ok(()), |file| {
-            file.write(|out| comparison::write_svg(&title, &outcomes, out))
-        })?;
+        if let Some(file) = csv {
+            file.write(|out| comparison::write_csv(&outcomes, out))?;
+        }
+        if let Some(file) = plot {
+            file.write(|out| comparison::write_svg(&title, &outcomes, out))?;
+        }
         if json {
             let mut report = outcome_json(&workload, &outcomes[0]);
             report["recorded_seconds"] = json!(workload.recorded_run().map(|run| run.seconds));
@@ -120,27 +135,36 @@ impl Simulate {
         )
     }
 
-    /// The machine, and whether it has a topology.
-    fn machine(&self, workload: &Workload) -> Result<(Simulator, bool), Failure> {
-        let from_variable =
-            variable("NEARDAG_WORKERS").filter(|_| self.workers.is_none()).map(|text| {
-                text.parse().map_err(|_| {
-                    Failure::input(format!("NEARDAG_WORKERS must be a whole number, not {text:?}"))
-                })
-            });
-        let workers = self.workers.or(from_variable.transpose()?);
-        let imposed = self.topology.name().is_some();
-        match workers.or(workload.recorded_run().map(|run| run.workers)).filter(|_| !imposed) {
-            Some(cores) => Ok((Simulator::with_cores(cores), false)),
-            None => {
-                let topology = self.topology.builder().read_topology()?;
-                for warning in topology.warnings() {
-                    output::note(&format!("warning: {warning}"));
-                }
-                let machine = Simulator::on(topology);
-                Ok((workers.into_iter().fold(machine, Simulator::workers), true))
+    /// The number of workers, by its option or else its variable.
+    fn workers(&self) -> Result<Option<usize>, Failure> {
+        if self.workers.is_some() {
+            return Ok(self.workers);
+        }
+        let Some(text) = variable("NEARDAG_WORKERS") else { return Ok(None) };
+        match text.parse() {
+            Ok(workers) => Ok(Some(workers)),
+            Err(_) => {
+                Err(Failure::input(format!("NEARDAG_WORKERS must be a whole number, not {text:?}")))
             }
         }
+    }
+
+    fn machine(&self, workload: &Workload) -> Result<Machine, Failure> {
+        let workers = self.workers()?;
+        if self.topology.name().is_none()
+            && let Some(cores) = workers.or(workload.recorded_run().map(|run| run.workers))
+        {
+            return Ok(Machine { simulator: Simulator::with_cores(cores), has_topology: false });
+        }
+        let topology = self.topology.builder().read_topology()?;
+        for warning in topology.warnings() {
+            output::note(&format!("warning: {warning}"));
+        }
+        let mut simulator = Simulator::on(topology);
+        if let Some(workers) = workers {
+            simulator = simulator.workers(workers);
+        }
+        Ok(Machine { simulator, has_topology: true })
     }
 
     /// Each policy with each placement, all checked before any is run.
@@ -197,14 +221,16 @@ fn steals(outcome: &Outcome) -> u64 {
 }
 
 fn results(workload: &Workload, outcomes: &[Outcome]) -> String {
-    let recorded = workload.recorded_run().map(|run| {
+    let mut text = String::new();
+    if let Some(run) = workload.recorded_run() {
+        let time = time_text(run.seconds, Unit::Seconds);
         let label = if run.simulated { " (simulated)" } else { "" };
-        let cut = (run.dropped > 0)
-            .then(|| format!("; {} later tasks are not in the trace", run.dropped));
-        let (time, workers) = (time_text(run.seconds, Unit::Seconds), count(run.workers, "worker"));
-        format!("recorded   {time}{label} on {workers}{}\n", cut.unwrap_or_default())
-    });
-    let mut text = recorded.unwrap_or_default();
+        text += &format!("recorded   {time}{label} on {}", count(run.workers, "worker"));
+        if run.dropped > 0 {
+            text += &format!("; {} later tasks are not in the trace", run.dropped);
+        }
+        text.push('\n');
+    }
     let [outcome] = outcomes else { return text + &table(outcomes) };
     text += &format!(
         "makespan   {} (simulated), {:.3}× the bound, with {} and {}\n\
@@ -257,7 +283,7 @@ fn outcome_json(workload: &Workload, outcome: &Outcome) -> Value {
         "placement": outcome.placement.to_string(), "unit": outcome.unit.name(),
         "work": outcome.work, "critical_path": outcome.critical_path,
         "lower_bound": outcome.lower_bound, "makespan": outcome.makespan,
-        "local_share": outcome.local_share, "steals": output::steals_json(&outcome.steals),
+        "local_share": outcome.local_share, "steals": stats::steals_json(&outcome.steals),
         "migrations": outcome.migrations, "submission_share": outcome.submission_share,
         "submission_limited": outcome.is_limited_by_submission(),
     })

@@ -2,6 +2,7 @@
 
 mod memory;
 mod report;
+mod sizes;
 
 use std::path::{Path, PathBuf};
 
@@ -15,6 +16,7 @@ use neardag_linalg::{
 };
 
 use self::report::Report;
+use self::sizes::Sizes;
 use crate::agreement::Request;
 use crate::failure::Failure;
 use crate::matrix_format::{FormatName, open_matrix, open_rhs};
@@ -109,13 +111,11 @@ struct Files {
     output: Option<(OutputFile, Format)>,
 }
 
-/// What rank 0 tells the others.
-#[derive(Clone, Copy)]
-struct Sizes {
-    rows: usize,
-    cols: usize,
-    rhs_cols: usize,
-    tile: usize,
+/// What opening the files gives rank 0. The other ranks have the default.
+#[derive(Default)]
+struct Opened {
+    files: Files,
+    sizes: Sizes,
 }
 
 impl Solve {
@@ -123,11 +123,14 @@ impl Solve {
         let inputs = [self.matrix.as_deref(), self.rhs.as_deref()];
         let rt = self.runtime.start(&self.device, self.output.as_deref(), &inputs)?;
         let world = ranks::join(&rt, &self.request())?;
-        let opened = if world.rank() == 0 { self.open(&world) } else { Ok(Default::default()) };
-        let (files, sizes) = ranks::all_or_none(&world, opened)?;
-        let [rows, cols, rhs_cols, tile, complex] = world.all_gather(sizes)?[0];
-        let solve = if complex == 1 { Self::solve::<Complex<f64>> } else { Self::solve::<f64> };
-        solve(&self, &world, files, Sizes { rows, cols, rhs_cols, tile }, json)
+        let opened = if world.rank() == 0 { self.open(&world) } else { Ok(Opened::default()) };
+        let Opened { files, sizes } = ranks::all_or_none(&world, opened)?;
+        let sizes = sizes.of_rank_zero(&world)?;
+        if sizes.is_complex {
+            self.solve::<Complex<f64>>(&world, files, sizes, json)
+        } else {
+            self.solve::<f64>(&world, files, sizes, json)
+        }
     }
 
     fn request(&self) -> Request {
@@ -174,8 +177,9 @@ impl Solve {
         }
     }
 
-    fn open(&self, world: &Group<'_>) -> Result<(Files, [usize; 5]), Failure> {
-        let (matrix, rhs) = (self.matrix.as_deref(), self.rhs.as_deref());
+    fn open(&self, world: &Group<'_>) -> Result<Opened, Failure> {
+        let matrix = self.matrix.as_deref();
+        let rhs = self.rhs.as_deref();
         let output = self.output.as_deref().map(OutputFile::check).transpose()?;
         let format = self
             .output
@@ -191,7 +195,9 @@ impl Solve {
         let [rows, cols] =
             files.matrix.as_ref().map(shape).or(self.size).unwrap_or([DEFAULT_ORDER; 2]);
         let [rhs_rows, rhs_cols] = files.rhs.as_ref().map_or([rows, 1], shape);
-        if let Some(path) = rhs.filter(|_| rhs_rows != rows) {
+        if let Some(path) = rhs
+            && rhs_rows != rows
+        {
             return Err(fault(
                 path,
                 format!(
@@ -199,17 +205,17 @@ impl Solve {
                 ),
             ));
         }
-        let complex = files.matrix.iter().chain(&files.rhs).any(MatrixFile::is_complex);
+        let is_complex = files.matrix.iter().chain(&files.rhs).any(MatrixFile::is_complex);
         let automatic = tile_for(rows, cols, rhs_cols, world.runtime().workers() * world.size());
         // A device is to have room for the three tiles of each task that it runs at a time.
         let fitting = world.runtime().stats().device.map_or(usize::MAX, |device| {
-            (device.capacity_bytes as usize
-                / (3 * device.permits * size_of::<f64>() * (1 + usize::from(complex))))
-            .isqrt()
-            .max(SMALLEST_DEVICE_TILE)
+            let scalar_bytes =
+                if is_complex { size_of::<Complex<f64>>() } else { size_of::<f64>() };
+            let entries = device.capacity_bytes as usize / (3 * device.permits * scalar_bytes);
+            entries.isqrt().max(SMALLEST_DEVICE_TILE)
         });
         let tile = self.tile.unwrap_or(automatic.min(fitting)).min(rows.max(cols).max(rhs_cols));
-        Ok((files, [rows, cols, rhs_cols, tile, complex.into()]))
+        Ok(Opened { files, sizes: Sizes { rows, cols, rhs_cols, tile, is_complex } })
     }
 
     /// Fails if there is a `shortage` of memory for a matrix of these sizes.
@@ -225,12 +231,12 @@ impl Solve {
         Err(self.matrix.as_deref().map_or(Failure::input(&cause), |path| fault(path, &cause)))
     }
 
-    /// `names` are those of the matrix's file and of the right-hand sides'.
+    /// The system to solve. `name` is the matrix's file, and `rhs_name` the right-hand sides'.
     fn system<'a>(
         &self,
         files: &'a Files,
         [name, rhs_name]: &'a [Option<String>; 2],
-        Sizes { rows, cols, rhs_cols, tile }: Sizes,
+        Sizes { rows, cols, rhs_cols, tile, .. }: Sizes,
     ) -> System<'a> {
         let source = match (name, self.method()) {
             (Some(name), _) => Source::File(files.matrix.as_ref(), name),
@@ -278,13 +284,20 @@ impl Solve {
         let system = self.system(&files, &names, sizes);
         let peak_bytes = system.peak_bytes(world.into(), size_of::<T>(), self.output.is_some());
         let refuse = |shortage| self.refuse_shortage(sizes, size_of::<T>(), shortage);
-        let kernels = refuse(memory::host_shortage(world, peak_bytes)?).and_then(|()| {
-            // A library of kernels takes address space of its own, so it is loaded first.
+        let host_shortage = memory::host_shortage(world, peak_bytes)?;
+        // A failure must reach the other ranks, so it is not returned from here at once.
+        let load_kernels = || {
+            refuse(host_shortage)?;
+            // A library of kernels takes address space of its own, so it is loaded before the
+            // check.
             let kernels = self.kernels::<T>(rt, sizes)?;
-            refuse(memory::process_shortage(peak_bytes)).map(|()| kernels)
-        });
-        let kernels = ranks::all_or_none(world, kernels)?;
+            refuse(memory::process_shortage(peak_bytes))?;
+            Ok(kernels)
+        };
+        let kernels = ranks::all_or_none(world, load_kernels())?;
 
+        // The solver may try several factorisations. The statistics and the trace are the last
+        // one's.
         let mut stats = rt.stats();
         let mut trace = Ok(());
         let mut solution = system.solve_watched(world, kernels, &mut |attempt| {
@@ -314,14 +327,16 @@ impl Solve {
         if let Some(fault) = fault {
             return Err(Failure::job(fault).after_result());
         }
-        if let Some(warning) = report.warning().filter(|_| world.rank() == 0) {
+        if let Some(warning) = report.warning()
+            && world.rank() == 0
+        {
             output::note(&warning);
         }
         Ok(())
     }
 }
 
-/// Every rank calls this, and rank 0 writes.
+/// Gathers the solution on rank 0, which writes it. Every rank must call this function.
 fn write_solution<T: Scalar>(
     world: &Group<'_>,
     files: Files,

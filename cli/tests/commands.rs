@@ -286,7 +286,8 @@ fn no_output_replaces_an_input_or_another_and_a_refused_command_keeps_the_old_tr
 
 #[test]
 fn ranks_trace_beside_the_name_given_and_only_the_first_writes_to_a_stream() {
-    let (folder, bench) = (Folder::with(&[]), format!("{MPIRUN} -n 2 neardag bench fft --width 2"));
+    let folder = Folder::with(&[]);
+    let bench = format!("{MPIRUN} -n 2 neardag bench fft --width 2");
     folder.run("mkdir store; ln -s store/real.dot t.json; mkfifo pipe");
     folder.json(&format!("{bench} --steps 9 --trace t.json"));
     let job = neardag_lab::read_job_trace(folder.0.path().join("t.json")).unwrap();

@@ -99,7 +99,7 @@ fn e2_the_program_says_that_pivot_growth_made_it_take_qr() {
     for ranks in [1, 3] {
         let (report, _, x) = solve(&folder, ranks, "a.csv --rhs b.csv");
         assert!(x.iter().zip(0..).all(|(x, j)| (x - f64::from(j).sin()).abs() < 1e-11), "{x:?}");
-        // It is 200 in the 1-norm.
+        // The condition is 200 in the 1-norm.
         let condition = report["condition"].as_f64().unwrap();
         assert!(report["method"] == "qr" && (40.0..201.0).contains(&condition), "{report}");
     }

@@ -76,7 +76,7 @@ fn w13_a_table_that_looks_like_triplets_gets_a_message_naming_the_option() {
         let message = refusal(list, "");
         assert!(message.contains("--format triplets or --format csv"), "{message}");
     }
-    // As a table it has five rows, and these are their sums.
+    // Read as a table, the list has five rows, and the right-hand side has their sums.
     assert_solves(LISTS[0], "--format csv", "5\n10\n7\n5\n14\n", &[1.0; 3]);
 }
 

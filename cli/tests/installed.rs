@@ -23,12 +23,14 @@ const VALGRIND: &str = concat!(
 struct Prefix(Folder);
 
 impl Prefix {
-    /// `None` if one of the `programs` that a test needs is missing.
+    /// Installs into a new prefix, or gives `None` if one of the `programs` that a test needs is
+    /// missing.
     fn with(programs: &[&str]) -> Option<Self> {
-        let (prefix, program) = (
-            has_programs(programs).then(|| Self(Folder::with(&[])))?,
-            env!("CARGO_BIN_EXE_neardag"),
-        );
+        if !has_programs(programs) {
+            return None;
+        }
+        let prefix = Self(Folder::with(&[]));
+        let program = env!("CARGO_BIN_EXE_neardag");
         let libraries = Path::new(program).with_file_name("deps");
         prefix.run(&format!(
             "'{ROOT}/scripts/install' '{program}' '{}' staged && mv staged prefix",

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::common::{Folder, MPIRUN};
 
 const BENCH: &str = "neardag bench trivial --width 6 --steps 2";
-/// No real machine numbers its NUMA nodes so.
+/// A machine whose NUMA nodes have numbers that no real machine's have.
 const ELSEWHERE: &str = "pack:2 [numa(indexes=700,701)] core:3 pu:1";
 
 fn only_warning(report: &Value) -> &str {

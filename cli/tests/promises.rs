@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::common::{Folder, MPIRUN};
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
-/// The crates whose API is promised. The others' is only as far as these export it.
+/// The crates whose API is promised. Other crates' API is promised only where these export it.
 const CRATES: [&str; 6] = [
     "neardag",
     "neardag_topology",
@@ -21,7 +21,7 @@ const CRATES: [&str; 6] = [
     "neardag_lab",
 ];
 
-/// Those others.
+/// The crates whose API is promised only where one of [`CRATES`] exports it.
 const PARTS: [&str; 2] = ["neardag_comm", "neardag_device"];
 
 /// A machine of one core and one network card.
@@ -75,11 +75,9 @@ fn the_json_keys_are_as_listed() {
     if neardag_tests::opencl().is_none() || !neardag_tests::has_programs(&["mpirun"]) {
         return;
     }
-    let (folder, mut keys, two) = (
-        Folder::with(&[("nic.xml", NIC)]),
-        BTreeSet::new(),
-        format!("NEARDAG_CLBLAST=none {MPIRUN} -n 2"),
-    );
+    let folder = Folder::with(&[("nic.xml", NIC)]);
+    let mut keys = BTreeSet::new();
+    let two = format!("NEARDAG_CLBLAST=none {MPIRUN} -n 2");
     for (launcher, command) in [
         ("", "topo --topology 'pack:2 [numa] l3:2 core:2 pu:1'"),
         (&*two, "solve --size 200 --device opencl --trace t.json"),
@@ -100,7 +98,7 @@ fn the_json_keys_are_as_listed() {
     }
     let failure = serde_json::from_str(&folder.run("neardag report none --json").1).unwrap();
     add_keys(&failure, "any", &mut keys);
-    // These have entries only on some machines.
+    // The keys under `net.findings` have entries only on some machines.
     assert_listed(
         "json-keys.txt",
         &String::from_iter(keys.into_iter().filter(|key| !key.starts_with("net.findings"))),
@@ -111,8 +109,8 @@ fn the_json_keys_are_as_listed() {
 fn a_stored_trace_of_each_format_version_opens_whole() {
     for version in 1..=neardag::trace::FORMAT_VERSION {
         let file = promise(&format!("trace-{version}.json"));
-        let (trace, text) =
-            (neardag_lab::read_trace(&file).unwrap(), std::fs::read_to_string(&file).unwrap());
+        let trace = neardag_lab::read_trace(&file).unwrap();
+        let text = std::fs::read_to_string(&file).unwrap();
         let events = |kind: &str| text.matches(&format!("\"cat\":\"{kind}")).count();
         assert_eq!(
             (trace.tasks.len(), trace.spans.len()),
@@ -135,10 +133,8 @@ fn the_reference_has_every_variable_that_the_library_reads() {
     let sources = format!(
         "cd '{ROOT}' && grep -rhoE '\"NEARDAG_[A-Z_]+\"' topology/src comm/src runtime/src formats/src linalg/src | tr -d '\"' | grep -v FUZZ"
     );
-    let (variables, reference) = (
-        Folder::with(&[]).run(&sources).1,
-        std::fs::read_to_string(format!("{ROOT}/docs/reference.md")).unwrap(),
-    );
+    let variables = Folder::with(&[]).run(&sources).1;
+    let reference = std::fs::read_to_string(format!("{ROOT}/docs/reference.md")).unwrap();
     assert!(variables.lines().count() > 20);
     assert_eq!(variables.lines().find(|name| !reference.contains(&format!("`{name}`"))), None);
 }

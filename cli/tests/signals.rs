@@ -24,7 +24,7 @@ const WRITERS: [&str; 3] = [
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Lacks {
     Nothing,
-    /// As NFS does.
+    /// Files without a name, which NFS lacks.
     UnnamedFiles,
     Links,
 }
@@ -33,7 +33,7 @@ enum Lacks {
 fn filter(lacks: Lacks) -> [libc::sock_filter; 6] {
     let step = |code: u32, k, jf| libc::sock_filter { code: code as u16, jt: 0, jf, k };
     let load = |offset| step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset, 0);
-    // Each is a call, the place of its argument of flags, and the flag to refuse.
+    // Each arm gives a call, the place of its argument of flags, and the flag to refuse.
     let (call, argument, flag) = match lacks {
         Lacks::Nothing => (libc::SYS_linkat, 4, 0),
         Lacks::UnnamedFiles => (libc::SYS_openat, 2, libc::O_TMPFILE & !libc::O_DIRECTORY),
@@ -71,10 +71,10 @@ fn start(folder: &Folder, arguments: &str, lacks: Lacks) -> Child {
 }
 
 /// Lets the program run a moment at a time until it has begun to write in `folder`, and then signals
-/// it. Also returns what the folder held at that time.
+/// the program. Also returns what the folder held at that time.
 fn interrupt(folder: &Folder, mut child: Child, signal: c_int) -> (ExitStatus, String) {
     let id = child.id();
-    // SAFETY: it takes no pointers, and the child has not been waited for.
+    // SAFETY: `kill` takes no pointers, and the child has not been waited for.
     let send = |signal| assert_eq!(unsafe { libc::kill(id as i32, signal) }, 0);
     let path = fs::canonicalize(&folder.0).unwrap();
     let is_draft = |descriptor: fs::DirEntry| {

@@ -6,8 +6,8 @@ use neardag_linalg::system::{Method, RESIDUAL_LIMIT, Solution};
 use neardag_linalg::{Error, Kernels, Scalar};
 use serde_json::json;
 
-use super::Sizes;
-use crate::output;
+use super::sizes::Sizes;
+use crate::{output, stats};
 
 /// A solution that may have fewer right digits than this gets a warning.
 const FEW_DIGITS: f64 = 5.0;
@@ -80,7 +80,7 @@ impl<T: Scalar> Report<'_, T> {
         if let Some(name) = self.kernels.device_name() {
             report["device_kernels"] = name.into();
         }
-        report["stats"] = output::stats_json(&self.stats);
+        report["stats"] = stats::stats_json(&self.stats);
         report
     }
 
@@ -106,7 +106,7 @@ impl<T: Scalar> Report<'_, T> {
         let Solution { seconds, residual, condition, .. } = self.solution;
         let device = self.stats.device.as_ref().zip(self.kernels.device_name());
         let device = device.map(|(device, name)| {
-            format!("\ndevice     {}; {name} kernels", output::device_text(device))
+            format!("\ndevice     {}; {name} kernels", stats::device_text(device))
         });
         format!(
             "matrix     {source}, {rows} x {cols}{}\n\
@@ -119,11 +119,11 @@ impl<T: Scalar> Report<'_, T> {
             if T::IS_COMPLEX { ", complex" } else { "" },
             self.method(),
             self.kernels.name(),
-            output::crew_text(self.world),
-            output::tasks_text(&self.stats),
-            output::locality_text(&self.stats)
+            stats::crew_text(self.world),
+            stats::tasks_text(&self.stats),
+            stats::locality_text(&self.stats)
                 + &device.unwrap_or_default()
-                + &output::peers_text(&self.stats, "peer       "),
+                + &stats::peers_text(&self.stats, "peer       "),
             self.gflops(),
             self.solution
                 .log_abs_det

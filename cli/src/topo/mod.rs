@@ -35,9 +35,9 @@ impl Topo {
         } else {
             topology
         };
-        file.map_or(Ok(()), |file| {
-            file.write(|out| out.write_all(svg::draw(&topology).as_bytes()))
-        })?;
+        if let Some(file) = file {
+            file.write(|out| out.write_all(svg::draw(&topology).as_bytes()))?;
+        }
         for warning in topology.warnings() {
             output::note(&format!("warning: {warning}"));
         }

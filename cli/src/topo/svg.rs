@@ -50,15 +50,19 @@ fn vp(topology: &Topology, id: VpId) -> Drawing {
     };
     let of_cores = this.children.iter().all(|&child| topology.vp(child).level == Level::Core);
     let per_row = if of_cores { CORES_PER_ROW } else { this.children.len().isqrt().max(2) };
-    let (mut width, mut y) = (label.chars().count() * CHARACTER + 2 * GAP, LINE + GAP / 2);
+    let mut width = label.chars().count() * CHARACTER + 2 * GAP;
+    let mut y = LINE + GAP / 2;
     let mut inside = String::new();
     for row in this.children.chunks(per_row) {
-        let (mut x, mut tallest) = (GAP, 0);
+        let mut x = GAP;
+        let mut tallest = 0;
         for child in row.iter().map(|&child| vp(topology, child)) {
             inside += &format!("<g transform=\"translate({x} {y})\">\n{}</g>\n", child.markup);
-            (x, tallest) = (x + child.width + GAP, tallest.max(child.height));
+            x += child.width + GAP;
+            tallest = tallest.max(child.height);
         }
-        (width, y) = (width.max(x), y + tallest + GAP);
+        width = width.max(x);
+        y += tallest + GAP;
     }
     let label = format!("<text x=\"{GAP}\" y=\"{}\">{}</text>", LINE - GAP / 2, escape(&label));
     Drawing { width, height: y, markup: format!("{}{label}\n{inside}", rectangle(width, y, fill)) }
@@ -84,7 +88,7 @@ fn rectangle(width: usize, height: usize, fill: &str) -> String {
     )
 }
 
-/// Names come from the topology file, and must stay text.
+/// Escapes text for SVG. Names come from the topology file, and must not become markup.
 fn escape(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }

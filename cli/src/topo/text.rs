@@ -108,10 +108,16 @@ pub(super) fn label(topology: &Topology, vp: &Vp) -> String {
     if vp.level == Level::Zone {
         let zone = &topology.zones()[vp.index];
         facts.push(format!("NUMA node {}", zone.os_index));
-        facts.extend(zone.memory_kind.as_deref().map(printable));
+        if let Some(kind) = &zone.memory_kind {
+            facts.push(printable(kind));
+        }
     }
-    facts.extend((vp.bytes > 0).then(|| bytes_text(vp.bytes as f64)));
-    facts.extend(vp.cores.is_empty().then(|| "no cores".into()));
+    if vp.bytes > 0 {
+        facts.push(bytes_text(vp.bytes as f64));
+    }
+    if vp.cores.is_empty() {
+        facts.push("no cores".into());
+    }
     let name = if vp.level == Level::L3 { "L3" } else { vp.level.name() };
     let facts = if facts.is_empty() { String::new() } else { format!(" ({})", facts.join(", ")) };
     format!("{name} {}{facts}", vp.index)
@@ -143,7 +149,9 @@ fn cores_label(topology: &Topology, ids: &[usize]) -> String {
     cpus.sort_unstable();
     let plural = |many: usize| if many > 1 { "s" } else { "" };
     let mut facts = vec![format!("CPU{} {}", plural(cpus.len()), cpu_list(&cpus))];
-    facts.extend((topology.core_kinds().len() > 1).then(|| kind_name(topology, first.kind)));
+    if topology.core_kinds().len() > 1 {
+        facts.push(kind_name(topology, first.kind));
+    }
     if !topology.ancestors(first.vp).any(|vp| topology.vp(vp).level == Level::Zone) {
         facts.push(format!("nearest memory: zone {}", first.zone.0));
     }
