@@ -35,7 +35,8 @@ fn main() -> Result<(), neardag::Error> {
         .filter(|(_, i)| i % 17 != 0)
         .map(|(&x, i)| if i % 29 == 0 { b'A' } else { x })
         .collect();
-    let (mut tops, mut lefts) = (edges(&b, TILE), edges(&a, TILE));
+    let mut tops = edges(&b, TILE);
+    let mut lefts = edges(&a, TILE);
     neardag::Runtime::new()?.scope(|s| {
         let tops: Vec<_> = tops.iter_mut().map(|top| s.lend(&mut top[..])).collect();
         for (a, left) in a.chunks(TILE).zip(&mut lefts) {

@@ -16,7 +16,7 @@ fn main() -> Result<(), neardag::Error> {
     let mut x: Vec<u64> = (0..32 * CHUNK as u64).into_par_iter().map(|i| i * i % 1009).collect();
     let mut plain = x.clone();
 
-    // Each chunk needs the one before it from the same sweep, so rayon could only run these in turn.
+    // Each chunk needs the one before it from the same sweep, so rayon could only run them in turn.
     // Here the sweeps overlap.
     neardag::Runtime::new()?.scope(|s| {
         let chunks = s.split(s.lend(&mut x[..]), CHUNK);

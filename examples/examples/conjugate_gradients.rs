@@ -1,7 +1,7 @@
 //! Conjugate gradients on a sparse matrix: `conjugate_gradients [FILE.mtx]`.
 //!
 //! One iteration is recorded. Its dot products are reductions, and a task judges convergence; after
-//! that the iterations that have been submitted do nothing.
+//! convergence, the iterations that have been submitted do nothing.
 #![forbid(unsafe_code)]
 
 use neardag::Runtime;
@@ -37,7 +37,8 @@ impl Sparse {
     /// The five-point Laplacian of a square grid.
     pub(crate) fn laplacian(side: usize) -> Self {
         Self::from_rows((0..side * side).map(|i| {
-            let (row, col) = (i / side, i % side);
+            let row = i / side;
+            let col = i % side;
             let all = [
                 (row > 0, i.wrapping_sub(side)),
                 (col > 0, i.wrapping_sub(1)),
@@ -71,7 +72,8 @@ impl Sparse {
 /// `x += alpha p` and `r -= alpha q`. Returns `r · r`.
 pub(crate) fn advance(alpha: f64, p: &[f64], q: &[f64], x: &mut [f64], r: &mut [f64]) -> f64 {
     x.iter_mut().zip(r).zip(p.iter().zip(q)).fold(0.0, |dot, ((x, r), (p, q))| {
-        (*x, *r) = (*x + alpha * p, *r - alpha * q);
+        *x += alpha * p;
+        *r -= alpha * q;
         dot + *r * *r
     })
 }
@@ -98,10 +100,13 @@ pub(crate) fn solve(
     tolerance: f64,
     most: u64,
 ) -> Result<u64, neardag::Error> {
-    let (part, rr) = (a.order().div_ceil(parts), vectors[1].iter().map(|r| r * r).sum::<f64>());
-    let (mut state, mut dots) = (State { rr, beta: 0.0, iterations: 0, done: rr == 0.0 }, [0.0; 2]);
+    let part = a.order().div_ceil(parts);
+    let rr = vectors[1].iter().map(|r| r * r).sum::<f64>();
+    let mut state = State { rr, beta: 0.0, iterations: 0, done: rr == 0.0 };
+    let mut dots = [0.0; 2];
     rt.scope(|s| {
-        let (vectors, state) = (vectors.map(|vector| s.lend(vector)), s.lend(&mut state));
+        let vectors = vectors.map(|vector| s.lend(vector));
+        let state = s.lend(&mut state);
         let [x, r, p, q] = vectors.map(|vector| s.split(vector, part));
         let dots @ [pq, new_rr] = dots.each_mut().map(|dot| s.lend(dot));
         let [sum_pq, sum_rr] = dots.map(|dot| s.reduction(dot, || 0.0, |a, b| *a += b));
@@ -129,8 +134,8 @@ pub(crate) fn solve(
                 (state.write(), pq.write(), new_rr.write()),
                 move |(state, pq, new), _| {
                     if !state.done {
-                        let (iterations, goes_on) =
-                            (state.iterations + 1, *new > tolerance * tolerance * rr);
+                        let iterations = state.iterations + 1;
+                        let goes_on = *new > tolerance * tolerance * rr;
                         *state = State {
                             rr: *new,
                             beta: *new / state.rr,
@@ -138,12 +143,15 @@ pub(crate) fn solve(
                             done: !goes_on || iterations == most,
                         };
                     }
-                    (*pq, *new) = (0.0, 0.0);
+                    *pq = 0.0;
+                    *new = 0.0;
                 },
             );
             for (r, p) in r.iter().zip(&p) {
                 rec.task("turn").submit((state.read(), r.read(), p.write()), |(state, r, p), _| {
-                    _ = (!state.done).then(|| turn(state.beta, r, p))
+                    if !state.done {
+                        turn(state.beta, r, p);
+                    }
                 });
             }
         });
@@ -155,7 +163,8 @@ pub(crate) fn solve(
 }
 
 fn run(a: &Sparse) -> Result<(), Failure> {
-    let (n, tolerance) = (a.order(), 1e-10);
+    let n = a.order();
+    let tolerance = 1e-10;
     let start = || [0.0, 1.0, 1.0, 0.0].map(|value| vec![value; n]);
     let mut ours = start();
     let iterations = solve(
@@ -167,7 +176,8 @@ fn run(a: &Sparse) -> Result<(), Failure> {
         20 * n as u64,
     )?;
 
-    let ([mut x, mut r, mut p, mut q], mut rr) = (start(), n as f64);
+    let [mut x, mut r, mut p, mut q] = start();
+    let mut rr = n as f64;
     for _ in 0..iterations {
         let new = advance(rr / a.multiply(0, &p, &mut q), &p, &q, &mut x, &mut r);
         turn(new / std::mem::replace(&mut rr, new), &r, &mut p);

@@ -8,8 +8,8 @@ const TILE: usize = 16;
 
 fn main() -> Result<(), Error> {
     let rt = neardag::Runtime::new()?;
-    let (mut a, kernels) =
-        (TiledMatrix::zeros(&rt, ORDER, ORDER, TILE)?, Kernels::new(Backend::Auto, TILE)?);
+    let mut a = TiledMatrix::zeros(&rt, ORDER, ORDER, TILE)?;
+    let kernels = Kernels::new(Backend::Auto, TILE)?;
     let shift = rt.scope(|s| {
         let a = a.lend(s);
         let mut shift = 0.25;

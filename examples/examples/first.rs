@@ -2,10 +2,14 @@
 
 fn main() -> Result<(), neardag::Error> {
     let rt = neardag::Runtime::new()?;
-    let (mut x, mut y, mut dot) = (vec![0.0; 1000], vec![0.0; 1000], 0.0);
+    let mut x = vec![0.0; 1000];
+    let mut y = vec![0.0; 1000];
+    let mut dot = 0.0;
     rt.scope(|s| {
-        let (x, y, dot) = (s.lend(&mut x[..]), s.lend(&mut y[..]), s.lend(&mut dot));
-        // These two run at the same time, and the third waits for both.
+        let x = s.lend(&mut x[..]);
+        let y = s.lend(&mut y[..]);
+        let dot = s.lend(&mut dot);
+        // The first two tasks run at the same time, and the third waits for both.
         s.submit(x.write(), |x| x.fill(2.0));
         s.submit(y.write(), |y| y.fill(0.5));
         s.submit((x.read(), y.read(), dot.write()), |(x, y, dot)| {

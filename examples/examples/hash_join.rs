@@ -53,7 +53,8 @@ pub(crate) fn probe<'s>(
     batch: usize,
     total: Data<'s, u64>,
 ) {
-    let (keys, found) = (s.scratch::<u32>(ROWS), s.scratch::<u32>(ROWS));
+    let keys = s.scratch::<u32>(ROWS);
+    let found = s.scratch::<u32>(ROWS);
     s.task("scan").submit(keys.write(), move |keys| {
         keys.iter_mut().zip(batch * ROWS..).for_each(|(key, row)| *key = key_of(row))
     });
@@ -61,7 +62,8 @@ pub(crate) fn probe<'s>(
     s.task("hash").device().submit((keys.read(), found.write()), |queue, (keys, found)| unsafe {
         queue.launch(Kernel::new(SOURCE, "hash"), &[ROWS], &[&keys, &found])
     });
-    // SAFETY: likewise, and the mask keeps it within the table.
+    // SAFETY: each work item reads and writes its own row, and the mask keeps its probes within the
+    // table.
     s.task("probe").device().submit(
         (table.read(), keys.read(), found.write()),
         |queue, (table, keys, found)| unsafe {
@@ -73,7 +75,7 @@ pub(crate) fn probe<'s>(
         },
     );
     s.discard(keys);
-    // Ahead of the scans, so that finished batches do not pile up.
+    // Sums run ahead of the scans, so that finished batches do not pile up.
     s.task("sum").priority(1).submit((found.read(), total.commute()), |(found, total)| {
         *total += found.iter().map(|&value| weigh(value)).sum::<u64>()
     });
@@ -84,7 +86,8 @@ pub(crate) fn probe<'s>(
 pub(crate) fn join(rt: &Runtime, batches: usize, per_stage: Option<usize>) -> Result<u64, Error> {
     let mut total = 0;
     rt.scope(|s| {
-        let (table, total) = (build(s), s.lend(&mut total));
+        let table = build(s);
+        let total = s.lend(&mut total);
         for group in Vec::from_iter(0..batches).chunks(per_stage.unwrap_or(1)) {
             let submit = || group.iter().for_each(|&batch| probe(s, table, batch, total));
             if per_stage.is_some() { s.stage(submit) } else { submit() }
@@ -93,7 +96,7 @@ pub(crate) fn join(rt: &Runtime, batches: usize, per_stage: Option<usize>) -> Re
     Ok(total)
 }
 
-/// The same with a plain loop.
+/// Joins some batches with a plain loop, to check [`join`] against.
 pub(crate) fn plain(batches: usize) -> u64 {
     (0..batches * ROWS).map(|row| weigh(value_of(key_of(row)).unwrap_or(0))).sum()
 }
@@ -112,5 +115,7 @@ fn main() -> Result<(), Error> {
 
 #[test]
 fn gives_the_right_answer() {
-    neardag_tests::opencl().inspect(|_| main().unwrap());
+    if neardag_tests::opencl().is_some() {
+        main().unwrap();
+    }
 }

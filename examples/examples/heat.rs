@@ -1,7 +1,7 @@
 //! Heat flows into a plate from its top edge, on any number of ranks: `mpirun -n 4 heat`.
 //!
-//! The plate is cut into strips of rows. A step reads one row of each neighbour, and only those travel.
-//! Convergence is judged a round late, so that the workers never wait for the verdict.
+//! The plate is cut into strips of rows. A step reads one row of each neighbour, and only those
+//! rows travel. Convergence is judged a round late, so that the workers never wait for the verdict.
 #![forbid(unsafe_code)]
 
 use neardag::ranks::Group;
@@ -22,15 +22,19 @@ pub(crate) struct Plate {
 
 /// A step of some rows, given those above and below them. The left and right edges stay cold.
 pub(crate) fn relax(above: &[f64], old: &[f64], below: &[f64], new: &mut [f64]) {
-    let (cols, rows) = (above.len(), || old.chunks(above.len()));
+    let cols = above.len();
+    let rows = || old.chunks(above.len());
     let around = [above].into_iter().chain(rows()).zip(rows().skip(1).chain([below]));
     for ((new, row), (up, down)) in new.chunks_mut(cols).zip(rows()).zip(around) {
-        // Carried along, as loading them again is slow just after a store at the same offset in another page.
-        let (mut left, mut here) = (row[0], row[1]);
+        // `left` and `here` are carried along, as loading them again is slow just after a store at
+        // the same offset in another page.
+        let mut left = row[0];
+        let mut here = row[1];
         let ahead = row[2..].iter().zip(up[1..].iter().zip(&down[1..]));
         for (new, (&right, (up, down))) in new[1..].iter_mut().zip(ahead) {
             *new = 0.25 * (left + right + up + down);
-            (left, here) = (here, right);
+            left = here;
+            here = right;
         }
     }
 }
@@ -57,11 +61,13 @@ impl Plate {
         own.map(|strip| Ok((strip, [grid()?, grid()?]))).collect()
     }
 
-    /// Returns the number of rounds. The result is in each strip's first grid.
+    /// Runs the steps, and returns the number of rounds. The result is in each strip's first grid.
     pub(crate) fn heat(self, world: &Group<'_>, own: &mut Strips) -> Result<usize, Error> {
-        let (Self { cols, strips, .. }, len, ranks) =
-            (self, self.strip_rows * self.cols, world.size());
-        let (hot, cold) = (&vec![1.0; cols], &vec![0.0; cols]);
+        let Self { cols, strips, .. } = self;
+        let len = self.strip_rows * self.cols;
+        let ranks = world.size();
+        let hot = &vec![1.0; cols];
+        let cold = &vec![0.0; cols];
         world.scope(|s| {
             let grids = ["even", "odd"]
                 .map(|name| s.slices::<f64>(name, move |k| self.owner(k, ranks), move |_| len));
@@ -95,12 +101,12 @@ impl Plate {
                             r.task("step").submit(
                                 access,
                                 move |(above, old, below, new, largest), _| {
-                                    let (above, below) =
-                                        (above.unwrap_or(hot), below.unwrap_or(cold));
+                                    let above = above.unwrap_or(hot);
+                                    let below = below.unwrap_or(cold);
                                     relax(&above[above.len() - cols..], old, &below[..cols], new);
-                                    largest.into_iter().for_each(|largest| {
-                                        *largest = largest.max(change(old, new))
-                                    });
+                                    if let Some(largest) = largest {
+                                        *largest = largest.max(change(old, new));
+                                    }
                                 },
                             );
                         }
@@ -131,8 +137,9 @@ fn main() -> Result<(), Error> {
     let rounds = plate.heat(&world, &mut own)?;
 
     let len = plate.strip_rows * plate.cols;
-    let (mut old, mut new, mut changes) =
-        (vec![0.0; plate.strips * len], vec![0.0; plate.strips * len], Vec::new());
+    let mut old = vec![0.0; plate.strips * len];
+    let mut new = vec![0.0; plate.strips * len];
+    let mut changes = Vec::new();
     for _ in 0..rounds * ROUND {
         relax(&[1.0; 48], &old, &[0.0; 48], &mut new);
         changes.push(change(&old, &new));

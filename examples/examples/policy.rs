@@ -61,7 +61,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     assert_eq!(buffers.iter().flat_map(|buffer| buffer.iter()).sum::<u64>(), 8 * 1024);
     println!("{:?}", rt.stats());
 
-    // The same policy, on a machine that we do not have.
+    // The simulator runs the policy unchanged, on a machine that we do not have.
     let large = neardag::topology::Topology::synthetic("pack:2 group:4 [numa] core:16 pu:1")?;
     let graph = neardag_lab::Workload::built_in("stencil_1d:512x20/1MiB", &Default::default())?;
     let outcome = neardag_lab::Simulator::on(large).policy(ZoneStacks).run(&graph)?;

@@ -6,7 +6,8 @@ const PART: usize = 8;
 
 fn main() -> Result<(), neardag::Error> {
     let rt = neardag::Runtime::new()?;
-    let (mut line, mut change) = ([0.0_f64; PARTS * PART], 0.0_f64);
+    let mut line = [0.0_f64; PARTS * PART];
+    let mut change = 0.0_f64;
     let sweeps = rt.scope(|s| {
         let rows = [s.lend(&mut line[..]), s.scratch(PARTS * PART)].map(|row| s.split(row, PART));
         let change = s.lend(&mut change);
@@ -20,8 +21,8 @@ fn main() -> Result<(), neardag::Error> {
                     let accesses = (sides, old[p].read(), new[p].write(), largest.reduce());
                     r.submit(accesses, |([left, right], old, new, largest), _| {
                         // The ends are held at 0 and 1.
-                        let (left, right) =
-                            (left.map_or(0.0, |l| l[PART - 1]), right.map_or(1.0, |r| r[0]));
+                        let left = left.map_or(0.0, |l| l[PART - 1]);
+                        let right = right.map_or(1.0, |r| r[0]);
                         for i in 0..PART {
                             let before = old.get(i.wrapping_sub(1)).unwrap_or(&left);
                             new[i] = (before + old.get(i + 1).unwrap_or(&right)) / 2.0;

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use neardag::{Canceller, ErrorKind};
 
-/// By default it never does.
+/// Fails one task after some number of them. The default fuse never blows.
 #[derive(Debug)]
 pub struct Fuse(AtomicI64, ErrorKind);
 
@@ -20,17 +20,17 @@ impl Fuse {
         Self(tasks.into(), kind)
     }
 
-    /// Each task calls this.
+    /// Counts a task, and fails it if the fuse is due to blow. Each task calls this method.
     pub fn burn(&self, scope: &Canceller) {
         match (self.0.fetch_sub(1, Relaxed), self.1) {
             (0, ErrorKind::Cancelled) => scope.cancel(),
-            // This way, no hook prints it.
+            // Unlike `panic!`, `resume_unwind` runs no hook that would print the panic.
             (0, _) => std::panic::resume_unwind(Box::new("an injected panic")),
             _ => {}
         }
     }
 
-    /// The kind of failure that it has caused, if it has.
+    /// The kind of failure that the fuse has caused, if it has blown.
     pub fn blown(&self) -> Option<ErrorKind> {
         (self.0.load(Relaxed) < 0).then_some(self.1)
     }

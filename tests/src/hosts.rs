@@ -7,16 +7,16 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 /// One cable.
 #[derive(Clone, Copy, Debug)]
 pub struct Cable {
-    /// Its ends are in 10.77.SUBNET.0/24.
+    /// The cable's ends are in 10.77.SUBNET.0/24.
     pub subnet: u8,
-    /// The rate that it is held to, if any.
+    /// The rate that the cable is held to, if any.
     pub megabits: Option<u32>,
 }
 
 impl Cable {
-    /// One, and two in separate subnets, as fast as the kernel.
+    /// One cable, as fast as the kernel.
     pub const ONE: &[Self] = &[Self { subnet: 0, megabits: None }];
-    /// See [`ONE`](Self::ONE).
+    /// Two cables in separate subnets, as fast as the kernel.
     pub const TWO: &[Self] = &[Self::ONE[0], Self { subnet: 1, megabits: None }];
 
     /// Cables of these rates, in separate subnets.
@@ -42,7 +42,7 @@ fn ip(arguments: &str) -> Option<String> {
 }
 
 impl Hosts {
-    /// `None` where namespaces cannot be made, or cables shaped.
+    /// Makes the namespaces, or gives `None` where namespaces cannot be made, or cables shaped.
     pub fn new(cables: &[Cable]) -> Option<Self> {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let stem = format!("neardag-{}-{}", std::process::id(), COUNT.fetch_add(1, Relaxed));
@@ -53,7 +53,8 @@ impl Hosts {
                 .and_then(|_| ip(&format!("-n {name} link set lo up")))?;
         }
         for (index, Cable { subnet, megabits }) in cables.iter().enumerate() {
-            let (wire, other) = (format!("wire{index}"), &hosts.names[1]);
+            let wire = format!("wire{index}");
+            let other = &hosts.names[1];
             hosts
                 .run(0, &format!("ip link add {wire} type veth peer name {wire} netns {other}"))?;
             for side in 0..2 {
@@ -74,7 +75,7 @@ impl Hosts {
         (0..2).all(|side| (0..1000).any(|_| is_up(side))).then_some(hosts)
     }
 
-    /// The same, but says so if the calling test has to be skipped.
+    /// As [`new`](Self::new), but on failure also says that the calling test is skipped.
     pub fn or_skip(cables: &[Cable]) -> Option<Self> {
         Self::new(cables).or_else(|| {
             let test = std::thread::current().name().unwrap_or_default().to_owned();

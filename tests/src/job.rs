@@ -15,11 +15,12 @@ const EXPECTED: &str = "NEARDAG_TEST_TRANSPORT";
 /// How to run a test on several ranks.
 #[derive(Clone, Copy, Debug)]
 pub struct Job {
-    /// How many.
+    /// The number of ranks.
     pub ranks: usize,
     /// A rank that is meant to die or stop. It is neither reaped nor killed until the rest are done.
     pub victim: Option<usize>,
-    /// Whether to run it again with the odd ranks in another network namespace, by one link and by two.
+    /// Whether to run the test again with the odd ranks in another network namespace, by one link
+    /// and by two.
     pub over_tcp: bool,
 }
 
@@ -64,8 +65,8 @@ impl Job {
         self.run_on(true, wirings, &[], body);
     }
 
-    /// The same within one host if `near`, and then on two with each of `wirings`; always with
-    /// these `variables`.
+    /// Runs the calling test's `body` on every rank: within one host if `near`, and then on two
+    /// hosts with each of `wirings`. Every run has these `variables`.
     pub fn run_on(
         self,
         near: bool,
@@ -77,15 +78,17 @@ impl Job {
             return body(std::env::var("NEARDAG_RANK").unwrap().parse().unwrap());
         }
         let _turn = ONE_AT_A_TIME.lock();
-        near.then(|| self.launch(None, variables));
+        if near {
+            self.launch(None, variables);
+        }
         for hosts in wirings.iter().map_while(|cables| Hosts::or_skip(cables)) {
             self.launch(Some(&hosts), variables);
         }
     }
 
     fn launch(self, hosts: Option<&Hosts>, variables: &[(&str, &str)]) {
-        let (folder, transport) =
-            (tempfile::tempdir().unwrap(), if hosts.is_some() { "tcp" } else { "shm" });
+        let folder = tempfile::tempdir().unwrap();
+        let transport = if hosts.is_some() { "tcp" } else { "shm" };
         let log = |rank: usize| folder.path().join(format!("log.{rank}"));
         let start = |rank: usize| {
             let program = std::env::current_exe().unwrap();
@@ -95,8 +98,8 @@ impl Job {
             let log = std::fs::File::create(log(rank)).unwrap();
             command.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap()
         };
-        let (mut children, began): (Vec<Child>, _) =
-            ((0..self.ranks).map(start).collect(), Instant::now());
+        let mut children: Vec<Child> = (0..self.ranks).map(start).collect();
+        let began = Instant::now();
         let survivors = || (0..self.ranks).filter(|&rank| Some(rank) != self.victim);
         while began.elapsed() < LONGEST
             && survivors().any(|rank| children[rank].try_wait().unwrap().is_none())

@@ -31,28 +31,37 @@ pub fn skip(why: &str) {
     );
 }
 
-/// A path in the public test data beside the checkout. Without them, the test is skipped.
+/// A path in the public test data beside the checkout. Without the data, the test is skipped.
 pub fn shared_data(path: &str) -> Option<PathBuf> {
     let full = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/data").join(path);
-    (!full.exists()).then(|| skip(&format!("there is no ../shared/data/{path}")));
-    full.exists().then_some(full)
+    if !full.exists() {
+        skip(&format!("there is no ../shared/data/{path}"));
+        return None;
+    }
+    Some(full)
 }
 
-/// Whether these are all installed. If not, the test is skipped or, in CI, fails.
+/// Whether the `programs` are all installed. If not, the test is skipped or, in CI, fails.
 pub fn has_programs(programs: &[&str]) -> bool {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let missing = programs
         .iter()
         .find(|program| !std::env::split_paths(&path).any(|folder| folder.join(program).exists()));
     assert!(missing.is_none() || std::env::var_os("CI").is_none(), "there is no {missing:?}");
-    missing.inspect(|program| skip(&format!("there is no {program}"))).is_none()
+    if let Some(program) = missing {
+        skip(&format!("there is no {program}"));
+    }
+    missing.is_none()
 }
 
 /// The first OpenCL device. Without one the test is skipped or, in CI, fails.
 pub fn opencl() -> Option<OpenCl> {
     let device = OpenCl::open(0);
     assert!(device.is_ok() || std::env::var_os("CI").is_none(), "{device:?}");
-    device.inspect_err(|cause| skip(&cause.to_string())).ok()
+    if let Err(cause) = &device {
+        skip(&cause.to_string());
+    }
+    device.ok()
 }
 
 /// The real machines in the public test data.
@@ -73,7 +82,7 @@ pub struct Event {
 }
 
 impl Event {
-    /// Adds one.
+    /// Adds one to the count.
     pub fn raise(&self) {
         *self.count.lock().unwrap() += 1;
         self.raised.notify_all();
@@ -101,7 +110,8 @@ pub fn in_own_process(launcher: &[&str], body: impl FnOnce()) {
     in_own_process_for(5 * HUNG, launcher, body);
 }
 
-/// The same, for a test that may take up to `longest`. What it says past the harness is passed on.
+/// As [`in_own_process`], for a test that may take up to `longest`. What the test says past the
+/// harness is passed on.
 pub fn in_own_process_for(longest: Duration, launcher: &[&str], body: impl FnOnce()) {
     const INSIDE: &str = "NEARDAG_TEST_IN_OWN_PROCESS";
     if std::env::var_os(INSIDE).is_some() {

@@ -49,8 +49,8 @@ const WORDS: [&str; 34] = [
 
 /// The runs of letters and digits, and each other byte.
 fn token(rng: &mut Rng, input: &[u8]) -> std::ops::Range<usize> {
-    let (at, is_word) =
-        (rng.usize(..input.len()), |byte: &&u8| byte.is_ascii_alphanumeric() || **byte == b'.');
+    let at = rng.usize(..input.len());
+    let is_word = |byte: &&u8| byte.is_ascii_alphanumeric() || **byte == b'.';
     let after = input[at..].iter().take_while(is_word).count();
     at - if after > 0 { input[..at].iter().rev().take_while(is_word).count() } else { 0 }
         ..at + after.max(1)
@@ -61,7 +61,8 @@ fn damage(rng: &mut Rng, mut input: Vec<u8>) -> Vec<u8> {
         if input.is_empty() {
             break;
         }
-        let (one, other) = (token(rng, &input), token(rng, &input));
+        let one = token(rng, &input);
+        let other = token(rng, &input);
         let new = match rng.u8(..16) {
             0 => vec![rng.u8(..)],
             1 => input[one.start.min(other.start)..one.end.max(other.end)].to_vec(),
@@ -75,12 +76,12 @@ fn damage(rng: &mut Rng, mut input: Vec<u8>) -> Vec<u8> {
     input
 }
 
-/// `parse` says whether it has accepted its input.
+/// Feeds `parse` damaged copies of the `samples`. `parse` says whether it has accepted its input.
 fn fuzz<S: AsRef<[u8]>>(samples: &[S], parse: impl Fn(&[u8]) -> bool) {
     let rounds =
         std::env::var("NEARDAG_FUZZ_ROUNDS").map_or(1000, |rounds| rounds.parse().unwrap());
-    let (mut rng, mut accepted) =
-        (Rng::with_seed(1), Vec::from_iter(samples.iter().map(|sample| sample.as_ref().to_vec())));
+    let mut rng = Rng::with_seed(1);
+    let mut accepted = Vec::from_iter(samples.iter().map(|sample| sample.as_ref().to_vec()));
     accepted.iter().for_each(|sample| assert!(parse(sample), "{}", sample.escape_ascii()));
     let mut refused = 0;
     for _ in 0..rounds {
@@ -104,14 +105,14 @@ fn in_file<R>(input: &[u8], read: impl FnOnce(&std::path::Path) -> R) -> R {
 }
 
 fn simulate(workload: Result<Workload, neardag_lab::Error>) -> bool {
-    // A large one would only take long.
-    let small =
-        workload.as_ref().ok().filter(|workload| workload.tasks() + workload.edges() < 5000);
-    small.inspect(|workload| {
-        ["near", "heft"]
-            .into_iter()
-            .for_each(|name| _ = Simulator::with_cores(3).scheduler(name).run(workload))
-    });
+    // A large workload would only take long to simulate.
+    if let Ok(workload) = &workload
+        && workload.tasks() + workload.edges() < 5000
+    {
+        for name in ["near", "heft"] {
+            _ = Simulator::with_cores(3).scheduler(name).run(workload);
+        }
+    }
     workload.is_ok()
 }
 

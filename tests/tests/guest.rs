@@ -37,7 +37,7 @@ fn nodes_with_cpus() -> Vec<i32> {
 }
 
 fn cpu() -> usize {
-    // SAFETY: it has no conditions.
+    // SAFETY: `sched_getcpu` has no conditions.
     unsafe { libc::sched_getcpu() as usize }
 }
 
@@ -74,7 +74,8 @@ fn filled(rt: &Runtime, count: usize, bytes: usize) -> Vec<Buffer<u8>> {
 }
 
 fn cpus_of_all_workers(rt: &Runtime) -> BTreeMap<String, usize> {
-    let (all, cpus) = (Event::default(), Mutex::new(BTreeMap::new()));
+    let all = Event::default();
+    let cpus = Mutex::new(BTreeMap::new());
     let report = |()| {
         all.meet(rt.workers());
         cpus.lock().unwrap().insert(std::thread::current().name().unwrap().to_owned(), cpu());
@@ -85,8 +86,9 @@ fn cpus_of_all_workers(rt: &Runtime) -> BTreeMap<String, usize> {
 
 /// Runs a stencil over two rows, and gives the local and remote bytes by the kernel's account.
 fn stencil(rt: &Runtime, buffers: &mut [Buffer<u8>], steps: usize) -> [u64; 2] {
-    let (totals, node_of_cpu, width) =
-        (&[0, 0].map(AtomicU64::new), node_of_cpu(), buffers.len() / 2);
+    let totals = &[0, 0].map(AtomicU64::new);
+    let node_of_cpu = node_of_cpu();
+    let width = buffers.len() / 2;
     let account = move |bytes: &[u8]| {
         for node in page_nodes(bytes) {
             totals[usize::from(node != node_of_cpu[cpu()])].fetch_add(PAGE as u64, Relaxed);
@@ -95,8 +97,8 @@ fn stencil(rt: &Runtime, buffers: &mut [Buffer<u8>], steps: usize) -> [u64; 2] {
     rt.scope(|s| {
         let cells: Vec<_> = buffers.iter_mut().map(|buffer| s.lend(&mut buffer[..])).collect();
         for (step, p) in (0..steps).flat_map(|step| (0..width).map(move |p| (step, p))) {
-            let (last, next) =
-                (&cells[step % 2 * width..][..width], cells[(step + 1) % 2 * width + p]);
+            let last = &cells[step % 2 * width..][..width];
+            let next = cells[(step + 1) % 2 * width + p];
             let reads: Vec<_> = last[p.saturating_sub(1)..width.min(p + 2)]
                 .iter()
                 .map(|cell| cell.read())
@@ -149,7 +151,8 @@ in_the_guest! {
     }
 
     fn blocks_keeps_neighbouring_pages_and_buffers_together() {
-        let (rt, zones) = (pinned().placement(Placement::Blocks).build().unwrap(), nodes_with_cpus());
+        let rt = pinned().placement(Placement::Blocks).build().unwrap();
+        let zones = nodes_with_cpus();
         for bytes in [MIB, 32 * MIB] {
             let mut whole = rt.buffer_placed(bytes, Placement::Blocks).unwrap();
             touch(&mut whole);
@@ -163,7 +166,8 @@ in_the_guest! {
     fn first_touch_and_scratch_data_go_where_the_first_writer_runs() {
         let rt = pinned().placement(Placement::FirstTouch).build().unwrap();
         for &zone in rt.zones() {
-            let (mut buffer, expected) = (filled(&rt, 1, 64 * KIB).remove(0), os_index(&rt, zone));
+            let mut buffer = filled(&rt, 1, 64 * KIB).remove(0);
+            let expected = os_index(&rt, zone);
             rt.scope(|s| {
                 for data in [s.lend(&mut buffer[..]), s.scratch(64 * KIB), s.scratch(2 * MIB)] {
                     s.task("").bound_to(zone).submit(data.write(), move |data| {
@@ -213,7 +217,8 @@ in_the_guest! {
 
     fn data_that_keep_being_written_from_afar_migrate_but_not_at_once() {
         let rt = pinned().build().unwrap();
-        let (near, far) = (rt.zones()[0], rt.zones()[rt.zones().len() - 1]);
+        let near = rt.zones()[0];
+        let far = rt.zones()[rt.zones().len() - 1];
         let write = |bytes: &mut [u8], zone, times| {
             rt.scope(|s| {
                 let bytes = s.lend(bytes);
@@ -221,7 +226,8 @@ in_the_guest! {
             })
             .unwrap();
         };
-        let (mut own, mut foreign) = (rt.buffer(128 * KIB).unwrap(), vec![0_u8; 40 * MIB]);
+        let mut own = rt.buffer(128 * KIB).unwrap();
+        let mut foreign = vec![0_u8; 40 * MIB];
         // Whole huge pages of someone else's mapping, which no one has touched.
         let start = foreign.as_ptr().align_offset(2 * MIB);
         for bytes in [&mut own[..], &mut foreign[start..][..2 * MIB]] {
@@ -247,8 +253,10 @@ in_the_guest! {
         for placement in [Placement::Auto, Placement::FirstTouch] {
             for part in [256 * KIB, 2 * MIB] {
                 let rt = pinned().placement(placement).build().unwrap();
-                let (mut buffers, local) = (filled(&rt, 2, 16 * MIB), &AtomicU64::new(0));
-                let (zones, node_of_cpu) = (rt.zones(), node_of_cpu());
+                let mut buffers = filled(&rt, 2, 16 * MIB);
+                let local = &AtomicU64::new(0);
+                let zones = rt.zones();
+                let node_of_cpu = node_of_cpu();
                 let account = move |bytes: &[u8]| {
                     let here = page_nodes(bytes).into_iter().filter(|&node| node == node_of_cpu[cpu()]);
                     local.fetch_add((here.count() * PAGE) as u64, Relaxed);
@@ -298,7 +306,8 @@ in_the_guest! {
             let confined = std::thread::spawn(move || {
                 neardag_tests::refuse_calls(&[libc::SYS_mbind, libc::SYS_move_pages], errno);
                 let rt = pinned().placement(placement).build().unwrap();
-                let (mut buffers, mut foreign) = (filled(&rt, 8, 64 * KIB), vec![1_u8; MIB]);
+                let mut buffers = filled(&rt, 8, 64 * KIB);
+                let mut foreign = vec![1_u8; MIB];
                 rt.scope(|s| s.submit(s.lend(&mut foreign[..]).write(), touch)).unwrap();
                 assert_eq!((rt.stats().local_bytes, rt.stats().remote_bytes), (0, 0));
                 rt.scope(|s| {
@@ -336,7 +345,7 @@ in_the_guest! {
 /// A driver on node 2 that only says where its streams are opened.
 struct Scout(std::sync::mpsc::Sender<(usize, Vec<i32>)>);
 
-// SAFETY: it gives out no handle.
+// SAFETY: the scout gives out no handle.
 unsafe impl device::Backend for Scout {
     fn description(&self) -> device::Description {
         let mut description = device::Description::new("scout", 1);
@@ -361,7 +370,7 @@ in_the_guest! {
         let (report, reports) = std::sync::mpsc::channel();
         let refusal = Runtime::builder().device_backend(Scout(report)).build().unwrap_err();
         assert!(refusal.to_string().ends_with("it has seen enough"));
-        let lanes: Vec<_> = reports.try_iter().collect();
-        assert!(lanes.len() == 6 && lanes.iter().all(|(cpu, staging)| node_of_cpu()[*cpu] == 2 && staging[1..].iter().all(|&node| node == 2)));
+        let device_threads: Vec<_> = reports.try_iter().collect();
+        assert!(device_threads.len() == 6 && device_threads.iter().all(|(cpu, staging)| node_of_cpu()[*cpu] == 2 && staging[1..].iter().all(|&node| node == 2)));
     }
 }

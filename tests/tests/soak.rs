@@ -37,7 +37,7 @@ fn duration() -> Duration {
     Duration::from_secs(number("NEARDAG_SOAK_SECONDS", 2))
 }
 
-/// Past the test harness's capture.
+/// Prints a line past the test harness's capture.
 fn say(line: &str) {
     _ = writeln!(std::io::stderr(), "{line}");
 }
@@ -62,9 +62,11 @@ impl Holdings {
         }
     }
 
-    /// A sanitizer holds freed memory back, so `scripts/sanitize` gives more slack.
+    /// Checks that nothing has grown. A sanitizer holds freed memory back, so `scripts/sanitize`
+    /// gives more slack.
     fn check_growth(self) -> Self {
-        let (now, slack) = (Self::now(), number("NEARDAG_SOAK_SLACK_KIB", SLACK_KIB));
+        let now = Self::now();
+        let slack = number("NEARDAG_SOAK_SLACK_KIB", SLACK_KIB);
         assert!(
             now.resident_kib <= self.resident_kib + slack
                 && now.threads <= self.threads
@@ -88,16 +90,14 @@ fn any_fuse(rng: &mut Rng, one_in: u8) -> Fuse {
     if rng.u8(..one_in) == 0 { Fuse::new(rng.i64(0..60), kind) } else { Fuse::default() }
 }
 
-/// Returns whether it failed, which it must do just if its fuse has blown.
+/// Runs a random program, and returns whether it failed, which it must just if its fuse has blown.
 fn run_program(rt: &Runtime, seed: u64) -> bool {
     let mut runner = TestRunner::new_with_rng(
         Config::default(),
         TestRng::from_seed(RngAlgorithm::ChaCha, &seed.to_le_bytes().repeat(4)),
     );
-    let (program, fuse) = (
-        program::program().new_tree(&mut runner).unwrap().current(),
-        any_fuse(&mut Rng::with_seed(seed), 3),
-    );
+    let program = program::program().new_tree(&mut runner).unwrap().current();
+    let fuse = any_fuse(&mut Rng::with_seed(seed), 3);
     let outcome = parallel::run(rt, &program, &fuse).map_err(|error| error.kind());
     match fuse.blown() {
         // A task that is skipped for a failed section's data can be what ends the scope.
@@ -118,8 +118,9 @@ fn in_one_process() {
         say(&format!("a program with a seed just below {seen} has hung"));
         std::process::abort();
     });
-    let (lasting, start, failures) =
-        (Runtime::builder().workers(5).build().unwrap(), Instant::now(), AtomicU64::new(0));
+    let lasting = Runtime::builder().workers(5).build().unwrap();
+    let start = Instant::now();
+    let failures = AtomicU64::new(0);
     let some = |rt: &Runtime| {
         (0..20).for_each(|_| {
             _ = failures.fetch_add(run_program(rt, NEXT_SEED.fetch_add(1, Relaxed)).into(), Relaxed)
@@ -148,10 +149,13 @@ fn in_one_process() {
 
 /// One rank's life: random scopes with failures, and in the end rank 1 is killed in the middle of one.
 fn as_a_rank(rank: usize) {
-    let (job, millis) = (number("NEARDAG_SOAK_JOB", 0), number("NEARDAG_SOAK_JOB_MILLIS", 0));
+    let job = number("NEARDAG_SOAK_JOB", 0);
+    let millis = number("NEARDAG_SOAK_JOB_MILLIS", 0);
     let mut rng = Rng::with_seed(3 * job + rank as u64);
     let rt = any_runtime(&mut rng, 3).peer_timeout(Duration::from_secs(20)).build().unwrap();
-    let (world, start, mut seeds) = (rt.world().unwrap(), Instant::now(), job << 32..);
+    let world = rt.world().unwrap();
+    let start = Instant::now();
+    let mut seeds = job << 32..;
     let mut scope = |rng: &mut Rng| {
         let fuse = any_fuse(rng, 8);
         let outcome = on_ranks::check(&world, seeds.next().unwrap(), &fuse);
@@ -176,8 +180,10 @@ fn as_a_rank(rank: usize) {
     let delay = Duration::from_micros(rng.u64(500_000..550_000));
     std::thread::spawn(move || {
         std::thread::sleep(delay);
-        // SAFETY: it only signals this process.
-        (rank == 1).then(|| unsafe { libc::raise(libc::SIGKILL) });
+        if rank == 1 {
+            // SAFETY: `raise` only signals this process.
+            unsafe { libc::raise(libc::SIGKILL) };
+        }
     });
     let lost = std::iter::repeat_with(|| scope(&mut rng)).find_map(Result::err).unwrap();
     assert_eq!(lost.kind(), ErrorKind::Rank, "{lost}");
@@ -190,9 +196,10 @@ fn programs_in_one_process() {
 
 #[test]
 fn jobs_of_three_ranks_of_which_one_is_killed() {
-    let (start, mut jobs) = (Instant::now(), 0);
+    let start = Instant::now();
+    let mut jobs = 0;
     loop {
-        // Most are short, for the sake of the kills; and some long, to show growth.
+        // Most jobs are short, for the sake of the kills; and some long, to show growth.
         let length = if jobs % 16 == 15 {
             LONGEST_JOB.min(duration() / 16)
         } else {

@@ -12,7 +12,8 @@ use neardag_tests::{Event, cpu_time, in_own_process, runtime};
 
 /// The share of one CPU that the process uses during `during`.
 fn cpu_share(during: impl FnOnce()) -> f64 {
-    let (cpu, start) = (cpu_time(), Instant::now());
+    let cpu = cpu_time();
+    let start = Instant::now();
     during();
     (cpu_time() - cpu).as_secs_f64() / start.elapsed().as_secs_f64()
 }
@@ -82,7 +83,7 @@ fn fork() -> bool {
 }
 
 fn exit_child(passed: bool) -> ! {
-    // SAFETY: it only ends the process.
+    // SAFETY: `_exit` only ends the process.
     unsafe { libc::_exit(if passed { 0 } else { 1 }) }
 }
 
@@ -102,8 +103,9 @@ fn a3_a_forked_child_gets_a_prompt_error_and_can_drop_the_runtime_and_make_anoth
             drop(rt);
             exit_child(refused && count(&runtime(2)) == Ok(1));
         }
-        // With a scope open, and its task running on a thread that the child has not.
-        let (mut in_child, (started, forked)) = (false, <(Event, Event)>::default());
+        // Fork with a scope open, and its task running on a thread that the child does not have.
+        let mut in_child = false;
+        let (started, forked) = <(Event, Event)>::default();
         let result = rt.scope(|s| {
             s.submit((), |()| {
                 started.raise();
@@ -137,7 +139,8 @@ fn a6_tasks_get_the_configured_stack_on_any_thread() {
     for (builder, kib) in
         [(Runtime::builder(), 4 << 10), (Runtime::builder().stack_size(128 << 20), 40 << 10)]
     {
-        let (rt, both) = (builder.workers(2).build().unwrap(), Event::default());
+        let rt = builder.workers(2).build().unwrap();
+        let both = Event::default();
         let deep = |()| {
             both.meet(2);
             assert_eq!(use_stack(kib), kib);
@@ -153,7 +156,8 @@ fn a6_tasks_get_the_configured_stack_on_any_thread() {
 fn many_threads_open_scopes_and_no_more_than_the_workers_compute() {
     for workers in [1, 2, 3] {
         let rt = Runtime::builder().workers(workers).window(8).build().unwrap();
-        let (running, most) = (&AtomicUsize::new(0), &AtomicUsize::new(0));
+        let running = &AtomicUsize::new(0);
+        let most = &AtomicUsize::new(0);
         let opener = || {
             let own = thread::current().id();
             for _ in 0..200 {
@@ -184,7 +188,8 @@ fn many_threads_open_scopes_and_no_more_than_the_workers_compute() {
 
 #[test]
 fn a_second_scope_runs_while_the_first_ones_opener_is_blocked_elsewhere() {
-    let (rt, mut x) = (runtime(1), 0);
+    let rt = runtime(1);
+    let mut x = 0;
     let second = || rt.scope(|s| s.submit(s.lend(&mut x).write(), |x| *x = 1)).unwrap();
     rt.scope(|_| thread::scope(|threads| _ = threads.spawn(second))).unwrap();
     assert_eq!(x, 1);
@@ -222,7 +227,8 @@ fn starting_and_stopping_leaks_no_thread_or_descriptor() {
 fn starting_a_runtime_starts_no_driver_and_takes_no_signal() {
     in_own_process(&[], || {
         let handled = || neardag_tests::status_field("/proc/self/status", "SigCgt");
-        let (before, _rt) = (handled(), runtime(2));
+        let before = handled();
+        let _rt = runtime(2);
         assert_eq!(handled(), before);
         assert!(!std::fs::read_to_string("/proc/self/maps").unwrap().contains("libpocl"));
     });

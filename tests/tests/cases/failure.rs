@@ -43,7 +43,9 @@ fn assert_fails(rt: &Runtime, result: Result<(), neardag::Error>, kind: ErrorKin
 #[test]
 fn g7_a_panic_in_a_diamond_skips_its_dependants_and_drops_their_closures() {
     for workers in [1, 2, 4] {
-        let (rt, drops, mut data) = (runtime(workers), AtomicUsize::new(0), [0; 4]);
+        let rt = runtime(workers);
+        let drops = AtomicUsize::new(0);
+        let mut data = [0; 4];
         let result = rt.scope(|s| {
             let [top, left, right, bottom] = data.each_mut().map(|datum| s.lend(datum));
             s.submit(top.write(), |top| *top = 1);
@@ -70,7 +72,8 @@ fn g7_a_panic_in_a_diamond_skips_its_dependants_and_drops_their_closures() {
 
 #[test]
 fn g7_panics_in_destructors_are_errors_too() {
-    let (rt, mut x) = (runtime(2), 0);
+    let rt = runtime(2);
+    let mut x = 0;
     let holding = |bomb: PanicsOnDrop| move |_: &mut i32| _ = std::hint::black_box(&bomb);
     let result = rt.scope(|s| s.submit(s.lend(&mut x).write(), holding(PanicsOnDrop)));
     assert_fails(&rt, result, ErrorKind::Panicked, &["in a destructor"]);
@@ -93,7 +96,9 @@ fn g7_panics_in_destructors_are_errors_too() {
 
 #[test]
 fn g7_a_panic_in_the_submitting_closure_waits_for_the_running_task() {
-    let (rt, [started, unwinding], mut x) = (runtime(2), <[Event; 2]>::default(), 0);
+    let rt = runtime(2);
+    let [started, unwinding] = <[Event; 2]>::default();
+    let mut x = 0;
     let result = rt.scope(|s| {
         let x = s.lend(&mut x);
         s.submit(x.write(), |x| {
@@ -125,11 +130,15 @@ fn a_tasks_error_can_be_downcast_through_a_nested_scope() {
 
 #[test]
 fn another_thread_cancels_an_endless_replay_and_a_late_cancel_does_nothing() {
-    let (rt, running, mut x) = (runtime(2), Event::default(), 0_u64);
+    let rt = runtime(2);
+    let running = Event::default();
+    let mut x = 0_u64;
     let mut late = None;
     let result = std::thread::scope(|threads| {
         rt.scope(|s| {
-            let (x, canceller, running) = (s.lend(&mut x), s.canceller(), &running);
+            let x = s.lend(&mut x);
+            let canceller = s.canceller();
+            let running = &running;
             late = Some(s.canceller());
             threads.spawn(move || {
                 running.wait(100);
@@ -146,7 +155,9 @@ fn another_thread_cancels_an_endless_replay_and_a_late_cancel_does_nothing() {
 
 #[test]
 fn a_failed_scope_still_splits_parts_as_the_program_expects() {
-    let (rt, mut x, mut counts) = (runtime(1), [0_u8; 11], Vec::new());
+    let rt = runtime(1);
+    let mut x = [0_u8; 11];
+    let mut counts = Vec::new();
     let result = rt.scope(|s| {
         let x = s.lend(&mut x[..]);
         s.canceller().cancel();
@@ -194,7 +205,8 @@ fn a_sections_failure_skips_only_its_dependants_even_long_afterwards() {
 
 #[test]
 fn a_sections_failure_is_never_lost() {
-    let (rt, mut x) = (runtime(2), 0);
+    let rt = runtime(2);
+    let mut x = 0;
     let fail = |_: &mut i32| Err("no pivot");
     let unseen = rt.scope(|s| _ = s.section(0, || s.try_submit(s.lend(&mut x).write(), fail)));
     assert_fails(&rt, unseen, ErrorKind::Failed, &["no pivot"]);
@@ -212,10 +224,13 @@ fn a_sections_failure_is_never_lost() {
 
 #[test]
 fn spoiling_follows_parts_reductions_and_replays_and_recovery_undoes_it() {
-    let (rt, mut total) = (runtime(2), 0);
+    let rt = runtime(2);
+    let mut total = 0;
     let result = rt.scope(|s| {
-        let (values, total) = (s.scratch::<u32>(4), s.lend(&mut total));
-        let (sum, halves) = (s.reduction(total, || 0, |a, b| *a += b), s.split(values, 2));
+        let values = s.scratch::<u32>(4);
+        let total = s.lend(&mut total);
+        let sum = s.reduction(total, || 0, |a, b| *a += b);
+        let halves = s.split(values, 2);
         let fail_second = s.record(|r| {
             r.try_submit(
                 halves[0].write(),

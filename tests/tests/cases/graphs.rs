@@ -73,8 +73,9 @@ fn g5_other_workers_take_urgent_tasks_at_their_next_pick() {
     for machine in ["core:4 pu:1", "pack:2 [numa] l3:2 core:1 pu:1"] {
         let rt = Runtime::builder().topology(machine).build().unwrap();
         let [all_busy, released, urgent_running] = <[Event; 3]>::default();
-        let (routine_started, urgent_started, mut gate) =
-            (AtomicUsize::new(0), AtomicUsize::new(0), 0);
+        let routine_started = AtomicUsize::new(0);
+        let urgent_started = AtomicUsize::new(0);
+        let mut gate = 0;
         rt.scope(|s| {
             let gate = s.lend(&mut gate);
             // One worker holds the gate, while the three others are each inside a routine task.
@@ -108,7 +109,8 @@ fn g6_extreme_priorities_keep_their_order() {
     let mut descending = priorities;
     descending.sort_by(|a, b| b.cmp(a));
     for released_by_a_task in [false, true] {
-        let (order, mut gate) = (&Mutex::new(Vec::new()), 0);
+        let order = &Mutex::new(Vec::new());
+        let mut gate = 0;
         let result = crate::opener_alone().scope(|s| {
             let gate = s.lend(&mut gate);
             if released_by_a_task {
@@ -143,7 +145,8 @@ fn a_sections_offset_adds_to_its_tasks_priorities_without_overflow() {
 
 /// Two tasks that each wait for the other to start, so that the scope ends only if they overlap.
 fn overlap(submit: impl for<'s> FnOnce(&'s Scope<'s, '_>, Slice<'s>, &'s (dyn Fn() + Sync))) {
-    let (both, mut values) = (Event::default(), [0; 8]);
+    let both = Event::default();
+    let mut values = [0; 8];
     let meet = || both.meet(2);
     runtime(2).scope(|s| submit(s, s.lend(&mut values[..]), &meet)).unwrap();
 }
@@ -175,7 +178,9 @@ fn sections_and_replays_are_no_barriers() {
             let recording = s.record(|r| {
                 for (part, when) in s.split(x, 4).into_iter().zip(0..) {
                     r.submit(part.write(), move |_, iteration| {
-                        (iteration == when).then(meet).unwrap_or(())
+                        if iteration == when {
+                            meet();
+                        }
                     });
                 }
             });
@@ -186,9 +191,12 @@ fn sections_and_replays_are_no_barriers() {
 
 #[test]
 fn a_commuting_task_overtakes_one_that_is_not_ready() {
-    let (overtaken, mut order, mut slow) = (Event::default(), Vec::new(), 0);
+    let overtaken = Event::default();
+    let mut order = Vec::new();
+    let mut slow = 0;
     let result = runtime(2).scope(|s| {
-        let (order, slow) = (s.lend(&mut order), s.lend(&mut slow));
+        let order = s.lend(&mut order);
+        let slow = s.lend(&mut slow);
         s.submit(slow.write(), |_| overtaken.wait(1));
         s.submit((slow.read(), order.commute()), |(_, order)| order.push("first"));
         s.submit(order.commute(), |order| {
@@ -202,7 +210,8 @@ fn a_commuting_task_overtakes_one_that_is_not_ready() {
 
 #[test]
 fn inspect_fetch_and_a_full_window_do_not_wait_for_an_unrelated_task() {
-    let ([started, finished], mut x) = (<[Event; 2]>::default(), 0);
+    let [started, finished] = <[Event; 2]>::default();
+    let mut x = 0;
     let result = Runtime::builder().workers(2).window(4).build().unwrap().scope(|s| {
         s.submit((), |()| {
             started.raise();
@@ -239,7 +248,8 @@ fn inspect_allows_reads_but_refuses_every_way_of_changing_its_datum() {
 
 #[test]
 fn a_replay_starts_with_its_critical_path() {
-    let (order, mut chain) = (&Mutex::new(String::new()), 0);
+    let order = &Mutex::new(String::new());
+    let mut chain = 0;
     let result = crate::opener_alone().scope(|s| {
         let chain = s.lend(&mut chain);
         let recording = s.record(|r| {
@@ -257,7 +267,9 @@ fn a_replay_starts_with_its_critical_path() {
 fn a_reduction_merges_nearest_first() {
     let rt =
         Runtime::builder().topology("pack:3 core:2 pu:1").submitter_works(false).build().unwrap();
-    let (all, merges, mut workers) = (Event::default(), Mutex::new(Vec::new()), 0_u32);
+    let all = Event::default();
+    let merges = Mutex::new(Vec::new());
+    let mut workers = 0_u32;
     let result = rt.scope(|s| {
         let merge = |into: &mut u32, from: &u32| {
             *into |= from;

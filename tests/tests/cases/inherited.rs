@@ -111,7 +111,8 @@ fn w6_the_helper_thread_does_not_inherit_openmps_pinning() {
             status_field(&status, "Name") == "neardag-helper"
                 && status_field(&status, "Cpus_allowed_list") == whole
         };
-        // The helper binds itself as it starts. If it never does, the process's time-out ends this.
+        // The helper binds itself as it starts. If it never does, the process's time-out ends the
+        // loop.
         while !std::fs::read_dir("/proc/self/task").unwrap().any(is_free) {
             std::thread::yield_now();
         }

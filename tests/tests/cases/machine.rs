@@ -14,7 +14,8 @@ pub(crate) fn last_cpu() -> String {
 
 /// Runs a task on every worker at once, and returns what `ask` gives in each.
 pub(crate) fn on_every_worker<T: Send>(rt: &Runtime, ask: impl Fn() -> T + Sync) -> Vec<T> {
-    let (all_running, answers) = (Event::default(), Mutex::new(Vec::new()));
+    let all_running = Event::default();
+    let answers = Mutex::new(Vec::new());
     let task = |()| {
         all_running.meet(rt.workers());
         answers.lock().unwrap().push(ask());
@@ -27,7 +28,8 @@ pub(crate) fn on_every_worker<T: Send>(rt: &Runtime, ask: impl Fn() -> T + Sync)
 fn m1_under_taskset_every_thread_stays_in_the_mask_and_there_is_one_worker() {
     let cpu = last_cpu();
     in_own_process(&["taskset", "-c", &cpu], || {
-        let (default, crowded) = (Runtime::new().unwrap(), runtime(3));
+        let default = Runtime::new().unwrap();
+        let crowded = runtime(3);
         assert_eq!((default.workers(), default.warnings().len()), (1, 0));
         assert_eq!(on_every_worker(&crowded, own_cpu_mask), [&*cpu; 3]);
         let threads: Vec<_> = std::fs::read_dir("/proc/self/task").unwrap().collect();
@@ -60,9 +62,11 @@ fn m3_more_workers_than_cpus_run_with_one_warning_that_names_the_mask() {
 #[test]
 fn m4_threads_that_the_submitter_starts_get_its_whole_mask() {
     in_own_process(&[], || {
-        let (before, rt, mut x) = (own_cpu_mask(), Runtime::new().unwrap(), 0);
+        let before = own_cpu_mask();
+        let rt = Runtime::new().unwrap();
+        let mut x = 0;
         rt.scope(|s| {
-            // It has been a worker by the time that it starts them.
+            // This thread has been a worker by the time that it starts the other threads.
             let x = s.lend(&mut x);
             (0..10_000).for_each(|_| s.submit(x.write(), |x| *x += 1));
             s.inspect(x, |_| ()).unwrap();
@@ -118,7 +122,8 @@ fn m7_two_ranks_on_one_mask_take_different_cores_unless_their_launcher_bound_the
     let (first, second) = all.cores().split_at(all.cores().len() / 2);
     let second = cpus_of(second);
     let first = if first.is_empty() { second.clone() } else { cpus_of(first) };
-    let (unbound, bound) = (own_cpu_mask(), &second);
+    let unbound = own_cpu_mask();
+    let bound = &second;
     for (rank, mask, expected) in
         [(0, &unbound, &first), (1, &unbound, &second), (0, bound, &second)]
     {

@@ -18,7 +18,8 @@ mod tracing;
 /// A runtime whose only worker is this thread, so that no task starts before it waits. On a new runtime,
 /// the pool thread can still take a task while it is being asked to leave.
 fn opener_alone() -> neardag::Runtime {
-    let (rt, opener) = (neardag_tests::runtime(1), std::thread::current().id());
+    let rt = neardag_tests::runtime(1);
+    let opener = std::thread::current().id();
     let has_left = |_| {
         let mut ran_on = None;
         let note = |ran_on: &mut _| *ran_on = Some(std::thread::current().id());

@@ -13,7 +13,7 @@ struct Counting;
 static COUNTING: AtomicBool = AtomicBool::new(false);
 static ALLOCATIONS: AtomicU64 = AtomicU64::new(0);
 
-// SAFETY: it only counts, and passes each call on.
+// SAFETY: the allocator only counts, and passes each call on.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         if COUNTING.load(Relaxed) {
@@ -44,7 +44,9 @@ fn a_task_of_any_kind_costs_under_a_twentieth_of_an_allocation() {
     const TASKS: usize = 200_000;
     in_own_process(&[], || {
         for workers in [1, 2] {
-            let (rt, mut cells, mut total) = (runtime(workers), [0_u64; 16], 0_u64);
+            let rt = runtime(workers);
+            let mut cells = [0_u64; 16];
+            let mut total = 0_u64;
             rt.scope(|s| {
                 let cells = cells.each_mut().map(|cell| s.lend(cell));
                 let sum = s.reduction(s.lend(&mut total), || 0, |a, b| *a += b);
@@ -91,12 +93,14 @@ fn a_task_of_any_kind_costs_under_a_twentieth_of_an_allocation() {
 #[test]
 fn g1_fifty_million_tiny_tasks_run_in_flat_memory() {
     in_own_process(&[], || {
-        let (rt, mut counts, mut constant) = (runtime(2), [0_u64; 4], 1);
+        let rt = runtime(2);
+        let mut counts = [0_u64; 4];
+        let mut constant = 1;
         let grown = growth(|| {
             rt.scope(|s| {
                 // One datum has all fifty million as its readers.
-                let (counts, constant) =
-                    (counts.each_mut().map(|c| s.lend(c)), s.lend(&mut constant));
+                let counts = counts.each_mut().map(|c| s.lend(c));
+                let constant = s.lend(&mut constant);
                 for i in 0..50_000_000 {
                     s.submit((constant.read(), counts[i % 4].write()), |(one, count)| {
                         *count += one
@@ -113,11 +117,13 @@ fn g1_fifty_million_tiny_tasks_run_in_flat_memory() {
 #[test]
 fn g9_fifty_million_discarded_data_run_in_flat_memory_and_a_stale_handle_is_an_error() {
     in_own_process(&[], || {
-        let (rt, mut sum) = (runtime(1), 0);
+        let rt = runtime(1);
+        let mut sum = 0;
         let mut result = Ok(());
         let grown = growth(|| {
             result = rt.scope(|s| {
-                let (sum, first) = (s.lend(&mut sum), s.scratch::<u64>(1));
+                let sum = s.lend(&mut sum);
+                let first = s.scratch::<u64>(1);
                 s.discard(first);
                 for i in 0..50_000_000 {
                     let datum = s.scratch::<u64>(1);
@@ -142,7 +148,8 @@ fn g9_fifty_million_discarded_data_run_in_flat_memory_and_a_stale_handle_is_an_e
 #[test]
 fn splitting_again_and_again_runs_in_flat_memory_with_unsplit() {
     in_own_process(&[], || {
-        let (rt, mut values) = (runtime(2), [0_u32; 8]);
+        let rt = runtime(2);
+        let mut values = [0_u32; 8];
         let split_often = || {
             rt.scope(|s| {
                 let values = s.lend(&mut values[..]);
@@ -214,7 +221,7 @@ fn a_payloads_size_follows_its_versions_and_holds_back_new_data() {
         let reserved = || s.inspect(list, |_| s.memory().reserved_bytes).unwrap();
         s.submit(list.write(), |list| *list = vec![vec![0; 300_000]; 3]);
         assert_eq!(reserved(), 24 + 3 * (24 + 300_000));
-        // This fits only once the list has shrunk.
+        // The scratch buffer fits only once the list has shrunk.
         s.submit(list.write(), |list| *list = Vec::new());
         s.submit(s.scratch::<u8>(500_000).write(), |_| {});
         assert_eq!(reserved(), 24 + 500_000);
@@ -239,8 +246,9 @@ fn memory_that_cannot_be_had_is_an_error() {
 #[test]
 fn handled_failures_shared_loans_and_a_refused_split_stay_in_flat_memory() {
     in_own_process(&[], || {
-        let (rt, mut x, table) =
-            (Runtime::builder().workers(1).memory_budget(MB).build().unwrap(), 0, [1; 4]);
+        let rt = Runtime::builder().workers(1).memory_budget(MB).build().unwrap();
+        let mut x = 0;
+        let table = [1; 4];
         let grown = growth(|| {
             let result = rt.scope(|s| {
                 let x = s.lend(&mut x);

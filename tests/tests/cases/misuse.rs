@@ -131,7 +131,8 @@ fn w2_a_shared_scope_refuses_them_too() {
 
 #[test]
 fn w2_data_can_be_made_and_others_read_inside_record() {
-    let (mut count, mut x) = (2, [0; 2]);
+    let mut count = 2;
+    let mut x = [0; 2];
     let outcome = runtime(2).scope(|s| {
         let count = s.lend(&mut count);
         let step = s.record(|r| {

@@ -33,14 +33,15 @@ fn joined_leaves(rt: &Runtime, depth: u32) -> u64 {
 #[test]
 fn a4_a_mutex_held_across_nested_work_does_not_deadlock_with_those_who_want_it() {
     for workers in [1, 2, 4] {
-        let (rt, total) = (runtime(workers), Mutex::new(0));
+        let rt = runtime(workers);
+        let total = Mutex::new(0);
         let locked = || {
             let mut total = total.lock().unwrap();
             *total += leaves(&rt, 4) + joined_leaves(&rt, 6);
         };
         let siblings = || rt.scope(|s| (0..100).for_each(|_| s.submit((), |()| locked()))).unwrap();
         siblings();
-        // The same among the tasks of nested scopes, and among the halves of joins.
+        // Now the tasks of nested scopes, and the halves of joins, contend for the lock too.
         rt.join(siblings, || rt.for_each_chunk(&mut [(); 100], 1, |_, _| locked()));
         assert_eq!(*total.lock().unwrap(), 300 * (16 + 64));
     }
@@ -63,7 +64,8 @@ fn g3_a_window_of_one_task_finishes_with_nested_submission() {
 
 #[test]
 fn idle_workers_take_nested_tasks_and_a_waiter_helps_its_thief() {
-    let (rt, [nested, stolen, helped]) = (runtime(2), <[Event; 3]>::default());
+    let rt = runtime(2);
+    let [nested, stolen, helped] = <[Event; 3]>::default();
     let two_at_once = |()| rt.scope(|s| (0..2).for_each(|_| s.submit((), |()| nested.meet(2))));
     rt.scope(|s| s.try_submit((), two_at_once)).unwrap();
     rt.join(|| stolen.wait(1), || (stolen.raise(), rt.join(|| helped.meet(2), || helped.meet(2))));
@@ -71,7 +73,9 @@ fn idle_workers_take_nested_tasks_and_a_waiter_helps_its_thief() {
 
 #[test]
 fn a_panic_in_a_join_comes_out_only_after_the_other_half_has_stopped() {
-    let (rt, started, finished) = (runtime(2), Event::default(), Mutex::new(false));
+    let rt = runtime(2);
+    let started = Event::default();
+    let finished = Mutex::new(false);
     let slow = || {
         started.raise();
         std::thread::sleep(std::time::Duration::from_millis(50));

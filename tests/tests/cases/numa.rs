@@ -19,7 +19,7 @@ fn the_defaults_keep_a_stencil_far_more_local_than_random_stealing_does() {
     let stolen = stencil(four_zones().scheduler("ws"), false);
     assert_eq!(stolen.locality_source, LocalitySource::Assumed);
     assert_eq!(stolen.local_bytes + stolen.remote_bytes, (6400 + 49 * 382) * 262_144);
-    // How often a zone steals depends on the load on this machine, so this has a wide margin.
+    // How often a zone steals depends on the load on this machine, so the check has a wide margin.
     for replay in [false, true] {
         let local = stencil(four_zones(), replay).local_share().unwrap();
         assert!(local > 0.7 && stolen.local_share().unwrap() < 0.5, "{local}, {stolen:?}");
@@ -46,7 +46,8 @@ fn on_one_zone_every_byte_is_local() {
 fn a_bound_task_runs_on_its_zone_under_every_policy_and_a_hint_steers() {
     let on_zone_two = |stats: &Stats| stats.tasks_per_worker[8..12].iter().sum::<u64>();
     for &name in policy::NAMES {
-        let (rt, mut x) = (four_zones().scheduler(name).build().unwrap(), 0);
+        let rt = four_zones().scheduler(name).build().unwrap();
+        let mut x = 0;
         rt.scope(|s| {
             let x = s.lend(&mut x);
             (0..50).for_each(|_| s.task("").bound_to(ZoneId(2)).submit((), |()| {}));

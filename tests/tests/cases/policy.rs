@@ -98,7 +98,8 @@ fn a_users_policy_runs_graphs_and_sees_what_it_asks_for() {
     let run = Bench::new(graph, Kernel::Empty).run(&builder.clone().build().unwrap()).unwrap();
     assert_eq!(run.stats.tasks, 3200);
 
-    let (rt, mut values) = (builder.workers(1).build().unwrap(), [0_u64; 100]);
+    let rt = builder.workers(1).build().unwrap();
+    let mut values = [0_u64; 100];
     rt.scope(|s| {
         let values = s.lend(&mut values);
         s.submit(values.write(), |_| {});
@@ -117,8 +118,8 @@ fn g8_a_policy_that_loses_a_task_is_named_and_nothing_hangs() {
     for fault in [Fault::Drops, Fault::Leaks, Fault::Hoards, Fault::Panics] {
         for (workers, submitter_works) in [(1, true), (1, false), (3, true)] {
             let builder = Runtime::builder().workers(workers).submitter_works(submitter_works);
-            let (rt, mut x) =
-                (builder.policy(Fifo { fault, notes: Arc::default() }).build().unwrap(), 0);
+            let rt = builder.policy(Fifo { fault, notes: Arc::default() }).build().unwrap();
+            let mut x = 0;
             let result = rt.scope(|s| {
                 let x = s.lend(&mut x);
                 s.submit(x.write(), |x| *x += 1);

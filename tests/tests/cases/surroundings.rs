@@ -157,7 +157,7 @@ fn w5_an_overflow_names_the_task_and_the_setting_on_any_thread() {
 fn w5_a_hosts_handler_stays_and_rusts_is_put_back() {
     extern "C" fn hosts(_: c_int) {}
     in_own_process(&[], || {
-        // SAFETY: it only reads the present action, into a valid one.
+        // SAFETY: `sigaction` only reads the present action, into a valid one.
         let handler = || unsafe {
             let mut action: libc::sigaction = std::mem::zeroed();
             libc::sigaction(libc::SIGSEGV, std::ptr::null(), &mut action);
@@ -187,7 +187,7 @@ fn stand_in(
     let mut cc = Command::new("cc");
     cc.current_dir(folder).args(["-shared", "-fPIC", "source.c", "-Wl,-rpath,$ORIGIN", "-o", name]);
     assert!(cc.args(flags).status().unwrap().success());
-    // SAFETY: it has no initialiser of its own.
+    // SAFETY: the library has no initialiser of its own.
     Box::leak(Box::new(unsafe { Library::new(folder.join(name)) }.unwrap()))
 }
 

@@ -66,7 +66,9 @@ fn a_task_has_its_name_its_worker_and_its_bytes_on_each_zone() {
         let [mut a, mut b] = [Placement::Zone(ZoneId(0)), Placement::Interleave].map(buffer);
         let mut small = 0_u32;
         rt.scope(|s| {
-            let (a, b, small) = (s.lend(&mut a[..]), s.lend(&mut b[..]), s.lend(&mut small));
+            let a = s.lend(&mut a[..]);
+            let b = s.lend(&mut b[..]);
+            let small = s.lend(&mut small);
             let task = s.task(name.clone()).priority(-7).bound_to(ZoneId(1));
             task.submit((a.read(), b.write(), small.write()), |_| {});
             s.submit(small.read(), |_| {});
@@ -99,8 +101,11 @@ fn a_task_has_its_name_its_worker_and_its_bytes_on_each_zone() {
 fn steals_sleeps_joins_and_nested_tasks_are_recorded_and_times_are_real() {
     let pause = Duration::from_millis(20);
     let rt = Runtime::builder().workers(2).trace_in_memory().build().unwrap();
-    let (both, halves, start) = (Event::default(), Event::default(), std::time::Instant::now());
-    let (submitted, mut x) = (Event::default(), 0);
+    let both = Event::default();
+    let halves = Event::default();
+    let start = std::time::Instant::now();
+    let submitted = Event::default();
+    let mut x = 0;
     rt.scope(|s| {
         let x = s.lend(&mut x);
         s.task("pause").submit(x.write(), |_| (submitted.wait(1), std::thread::sleep(pause)).1);
@@ -113,7 +118,8 @@ fn steals_sleeps_joins_and_nested_tasks_are_recorded_and_times_are_real() {
         submitted.raise();
     })
     .unwrap();
-    let (elapsed, trace) = (start.elapsed(), rt.finish_trace().unwrap().unwrap());
+    let elapsed = start.elapsed();
+    let trace = rt.finish_trace().unwrap().unwrap();
     let count =
         |wanted: fn(&Activity) -> bool| trace.spans.iter().filter(|s| wanted(&s.activity)).count();
     let steals: u64 = rt.stats().steals.iter().map(|(_, steals)| steals).sum();

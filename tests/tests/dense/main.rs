@@ -31,9 +31,9 @@ fn every_routine_meets_lapacks_bounds_on_any_grid() {
         {
             let ranks: Vec<_> = (0..rows * cols).collect();
             let group = world.subset("grid", &ranks).unwrap();
-            group.inspect(|group| {
-                properties::check_all(group, Grid::new(rows, cols), first..first + 11)
-            });
+            if let Some(group) = &group {
+                properties::check_all(group, Grid::new(rows, cols), first..first + 11);
+            }
         }
     });
 }
@@ -41,11 +41,14 @@ fn every_routine_meets_lapacks_bounds_on_any_grid() {
 #[test]
 fn lu_sends_the_pivot_rows_and_no_others() {
     on_ranks(2, |world| {
-        let (home, tile, order) = ((world, Grid::new(2, 1)), 8, 256);
+        let home = (world, Grid::new(2, 1));
+        let tile = 8;
+        let order = 256;
         let kernels = Kernels::<f64>::new(Backend::Faer, tile).unwrap();
         let bytes = |sample: Sample| {
             let mut a: TiledMatrix<f64> = sample.matrix(home, order, order, tile).unwrap();
-            let (mut pivots, before) = (Pivots::of(&a), world.runtime().stats());
+            let mut pivots = Pivots::of(&a);
+            let before = world.runtime().stats();
             world
                 .scope(|s| linalg::lu(kernels, Pivoting::Partial, &a.lend(s), &pivots.lend(s)))
                 .unwrap()
@@ -58,8 +61,8 @@ fn lu_sends_the_pivot_rows_and_no_others() {
                 .filter(|&(row, other)| (row / tile + other / tile) % 2 == 1);
             (world.all_gather(own).unwrap().iter().sum::<u64>(), remote.count() as u64)
         };
-        let ((unswapped, none), (swapped, rows)) =
-            (bytes(Sample::PositiveDefinite(1)), bytes(Sample::General(1)));
+        let (unswapped, none) = bytes(Sample::PositiveDefinite(1));
+        let (swapped, rows) = bytes(Sample::General(1));
         // Each such row goes there and back, with its number for each tile.
         let most = 2 * rows * (8 * order + 8 * order / tile) as u64;
         assert!(

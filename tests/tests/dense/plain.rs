@@ -27,7 +27,8 @@ impl Plain {
 
     /// Every rank's entries.
     pub(crate) fn of<T: Scalar>(group: &Group<'_>, matrix: &TiledMatrix<T>) -> Self {
-        let (rows, cols) = (matrix.rows(), matrix.cols());
+        let rows = matrix.rows();
+        let cols = matrix.cols();
         let mut own = vec![T::default(); rows * cols];
         matrix.to_column_major(&mut own, rows).unwrap();
         let all = group.all_gather(own).unwrap();

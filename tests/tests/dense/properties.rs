@@ -98,11 +98,16 @@ impl<T: Scalar> Case<'_, T> {
     }
 
     fn products(&mut self) {
-        let ([m, n, k], [op_a, op_b]) = ([(); 3].map(|()| self.size()), [self.op(), self.op()]);
-        let (a, b, c) = (self.random(m, k), self.random(k, n), self.random(m, n));
+        let [m, n, k] = [(); 3].map(|()| self.size());
+        let op_a = self.op();
+        let op_b = self.op();
+        let a = self.random(m, k);
+        let b = self.random(k, n);
+        let c = self.random(m, n);
         let [alpha, beta] = [Complex::new(0.5, 2.0), Complex::new(-2.0, 1.0)].map(T::from_complex);
-        let (mut ta, mut tb, mut tc) =
-            (self.tiled(&a.op(op_a)), self.tiled(&b.op(op_b)), self.tiled(&c));
+        let mut ta = self.tiled(&a.op(op_a));
+        let mut tb = self.tiled(&b.op(op_b));
+        let mut tc = self.tiled(&c);
         in_scope!(self, |s| linalg::gemm(
             self.kernels,
             alpha,
@@ -117,7 +122,8 @@ impl<T: Scalar> Case<'_, T> {
 
         let op = if self.random.bool() { Op::Plain } else { Op::Adjoint };
         let old = Plain::new(m, m, |i, j| if i < j { 7.0 } else { f64::NAN }.into());
-        let (mut ta, mut tc) = (self.tiled(&a.op(op)), self.tiled(&old));
+        let mut ta = self.tiled(&a.op(op));
+        let mut tc = self.tiled(&old);
         in_scope!(self, |s| linalg::syrk(self.kernels, 2.0, (op, &ta.lend(s)), 0.0, &tc.lend(s)));
         let expected =
             a.times(&a.op(Op::Adjoint)).map(|i, j, sum| if i < j { 7.0.into() } else { 2.0 * sum });
@@ -125,12 +131,15 @@ impl<T: Scalar> Case<'_, T> {
     }
 
     fn triangular(&mut self) {
-        let (n, other, op) = (self.size(), self.size(), self.op());
+        let n = self.size();
+        let other = self.size();
+        let op = self.op();
         let [left, lower, unit] = [(); 3].map(|()| self.random.bool());
         let stored =
             self.random(n, n).map(|i, j, value| if i == j { value + 2.0 } else { value / 4.0 });
         let b = if left { self.random(n, other) } else { self.random(other, n) };
-        let (mut ta, mut x) = (self.tiled(&stored), self.tiled(&b));
+        let mut ta = self.tiled(&stored);
+        let mut x = self.tiled(&b);
         let side = if left { Side::Left } else { Side::Right };
         let shape = (
             if lower { Triangle::Lower } else { Triangle::Upper },
@@ -138,15 +147,14 @@ impl<T: Scalar> Case<'_, T> {
         );
         in_scope!(self, |s| linalg::trsm(self.kernels, side, shape, (op, &ta.lend(s)), &x.lend(s)));
         let a = stored.part(n, n, |i, j| i == j || (i > j) == lower);
-        let (a, x) = (
-            a.map(|i, j, value| if unit && i == j { 1.0.into() } else { value }).op(op),
-            self.plain(&x),
-        );
+        let a = a.map(|i, j, value| if unit && i == j { 1.0.into() } else { value }).op(op);
+        let x = self.plain(&x);
         if left { a.times(&x) } else { x.times(&a) }.assert_near::<T>(&b, a.norm() * x.norm());
     }
 
     fn norms(&mut self) {
-        let (m, n) = (self.size(), self.size());
+        let m = self.size();
+        let n = self.size();
         let a = self.random(m, n);
         let frobenius = a.sizes().fold(0.0, f64::hypot);
         let expected =
@@ -174,41 +182,50 @@ impl<T: Scalar> Case<'_, T> {
     }
 
     fn cholesky(&mut self) {
-        let (n, rhs) = (self.size(), self.size());
-        let (root, b) = (self.random(n, n), self.random(n, rhs));
+        let n = self.size();
+        let rhs = self.size();
+        let root = self.random(n, n);
+        let b = self.random(n, rhs);
         let a = root.times(&root.op(Op::Adjoint)).map(|i, j, value| value + f64::from(i == j));
-        let (mut l, mut x) = (
-            self.tiled(&a.map(|i, j, value| if i < j { f64::NAN.into() } else { value })),
-            self.tiled(&b),
-        );
+        let mut l = self.tiled(&a.map(|i, j, value| if i < j { f64::NAN.into() } else { value }));
+        let mut x = self.tiled(&b);
         in_scope!(self, |s| {
             let l = l.lend(s);
             linalg::cholesky(self.kernels, &l)
                 .and_then(|()| linalg::cholesky_solve(self.kernels, &l, &x.lend(s)))
         });
-        let (l, x) = (self.plain(&l).part(n, n, |i, j| i >= j), self.plain(&x));
+        let l = self.plain(&l).part(n, n, |i, j| i >= j);
+        let x = self.plain(&x);
         l.times(&l.op(Op::Adjoint)).assert_near::<T>(&a, a.norm());
         a.times(&x).assert_near::<T>(&b, a.norm() * x.norm());
     }
 
     fn lu(&mut self, pivoting: Pivoting) {
-        let (m, rhs) = (self.size(), self.size());
-        let (n, tile) = (if self.random.bool() { m } else { self.size() }, self.tile);
+        let m = self.size();
+        let rhs = self.size();
+        let n = if self.random.bool() { m } else { self.size() };
+        let tile = self.tile;
         // No pivot for the first columns lies in their own tile.
         let hollow = if m >= 2 * tile { tile } else { 0 };
-        let (a, b) =
-            (self.random(m, n).part(m, n, |i, j| i >= hollow || j >= hollow), self.random(m, rhs));
-        let (mut factors, mut x, size) = (self.tiled(&a), self.tiled(&b), m.min(n));
+        let a = self.random(m, n).part(m, n, |i, j| i >= hollow || j >= hollow);
+        let b = self.random(m, rhs);
+        let mut factors = self.tiled(&a);
+        let mut x = self.tiled(&b);
+        let size = m.min(n);
         let mut pivots = Pivots::of(&factors);
         in_scope!(self, |s| {
-            let (factors, pivots) = (factors.lend(s), pivots.lend(s));
+            let factors = factors.lend(s);
+            let pivots = pivots.lend(s);
             linalg::lu(self.kernels, pivoting, &factors, &pivots)?;
-            (m == n)
-                .then(|| linalg::lu_solve(self.kernels, &factors, &pivots, &x.lend(s)))
-                .transpose()
+            if m == n {
+                linalg::lu_solve(self.kernels, &factors, &pivots, &x.lend(s))
+            } else {
+                Ok(())
+            }
         });
-        let (factors, x, mut order) =
-            (self.plain(&factors), self.plain(&x), (0..m).collect::<Vec<_>>());
+        let factors = self.plain(&factors);
+        let x = self.plain(&x);
+        let mut order = (0..m).collect::<Vec<_>>();
         pivots.swaps().iter().enumerate().for_each(|(row, &other)| order.swap(row, other));
         let l = factors.part(m, size, |i, j| i > j).map(|i, j, value| value + f64::from(i == j));
         l.times(&factors.part(size, n, |i, j| i <= j))
@@ -221,22 +238,29 @@ impl<T: Scalar> Case<'_, T> {
             1.0001
         };
         assert!(l.sizes().all(|size| size <= bound));
-        (m == n).then(|| a.times(&x).assert_near::<T>(&b, a.norm() * x.norm()));
+        if m == n {
+            a.times(&x).assert_near::<T>(&b, a.norm() * x.norm());
+        }
     }
 
     fn qr(&mut self) {
-        let (m, n, zero) = (self.size(), self.size(), self.size());
+        let m = self.size();
+        let n = self.size();
+        let zero = self.size();
         let a = self.random(m, n).part(m, n, |_, j| j != zero);
-        let (mut factors, mut q, mut back) =
-            (self.tiled(&a), self.tiled(&Plain::identity(m)), self.tiled(&a));
+        let mut factors = self.tiled(&a);
+        let mut q = self.tiled(&Plain::identity(m));
+        let mut back = self.tiled(&a);
         let mut reflectors = Reflectors::of(self.group, &factors).unwrap();
         in_scope!(self, |s| {
-            let (factors, reflectors) = (factors.lend(s), reflectors.lend(s));
+            let factors = factors.lend(s);
+            let reflectors = reflectors.lend(s);
             linalg::qr(self.kernels, &factors, &reflectors)?;
             linalg::apply_q(self.kernels, Op::Plain, &factors, &reflectors, &q.lend(s))?;
             linalg::apply_q(self.kernels, Op::Adjoint, &factors, &reflectors, &back.lend(s))
         });
-        let (q, r) = (self.plain(&q), self.plain(&factors).part(m, n, |i, j| i <= j));
+        let q = self.plain(&q);
+        let r = self.plain(&factors).part(m, n, |i, j| i <= j);
         q.op(Op::Adjoint).times(&q).assert_near::<T>(&Plain::identity(m), 1.0);
         q.times(&r).assert_near::<T>(&a, a.norm());
         self.plain(&back).assert_near::<T>(&r, a.norm());
@@ -244,7 +268,8 @@ impl<T: Scalar> Case<'_, T> {
 
     /// A tall system's residual is orthogonal to its columns, and a wide one's solution is the least.
     fn system(&mut self) {
-        let (short, rhs) = (self.size(), self.size());
+        let short = self.size();
+        let rhs = self.size();
         let long = 2 * short + self.size();
         for (m, n) in [(long, short), (short, long)] {
             let [sample, right] = [1, 2].map(Sample::General);
@@ -255,12 +280,11 @@ impl<T: Scalar> Case<'_, T> {
             let plain = |sample: Sample, cols| {
                 Plain::new(m, cols, |i, j| sample.entry::<T>(m, i, j).to_complex())
             };
-            let (a, b, x) = (
-                plain(sample, n),
-                plain(right, rhs),
-                self.plain(&solution.x).part(n, rhs, |_, _| true),
-            );
-            let (adjoint, scale) = (a.op(Op::Adjoint), a.norm() * x.norm() + b.norm());
+            let a = plain(sample, n);
+            let b = plain(right, rhs);
+            let x = self.plain(&solution.x).part(n, rhs, |_, _| true);
+            let adjoint = a.op(Op::Adjoint);
+            let scale = a.norm() * x.norm() + b.norm();
             if m > n {
                 adjoint
                     .times(&a.times(&x))
@@ -268,7 +292,8 @@ impl<T: Scalar> Case<'_, T> {
             } else {
                 a.times(&x).assert_near::<T>(&b, scale);
                 // Nothing in the kernel of `a` is part of `x`, if `x` is `aᴴ y` for some `y`.
-                let (mut gram, mut y) = (self.tiled(&a.times(&adjoint)), self.tiled(&b));
+                let mut gram = self.tiled(&a.times(&adjoint));
+                let mut y = self.tiled(&b);
                 in_scope!(self, |s| {
                     let gram = gram.lend(s);
                     linalg::cholesky(self.kernels, &gram)

@@ -13,7 +13,8 @@ use crate::{NOTHING, at_rest, builder, hash_join, mix, mix_on_cpu, runtime};
 #[test]
 fn d1_a_task_that_is_too_large_runs_on_the_cpu_or_gives_the_bytes() {
     let Some((rt, watch)) = runtime(1000) else { return };
-    let (mut x, ones) = ([0_u32; 300], [1_u32; 2]);
+    let mut x = [0_u32; 300];
+    let ones = [1_u32; 2];
     let outcome = rt.scope(|s| {
         let access = (s.lend(&mut x[..]).write(), s.lend_const(&ones[..]));
         let on_cpu = |(x, ones): (&mut [u32], &[u32])| {
@@ -37,7 +38,8 @@ fn d1_a_task_that_is_too_large_runs_on_the_cpu_or_gives_the_bytes() {
 
 #[test]
 fn with_no_device_the_cpu_body_runs_and_a_task_without_one_says_so() {
-    let (rt, mut x) = (Runtime::builder().device("none").build().unwrap(), [0_u32]);
+    let rt = Runtime::builder().device("none").build().unwrap();
+    let mut x = [0_u32];
     let outcome = rt.scope(|s| {
         let x = s.lend(&mut x[..]);
         let on_cpu = |x: &mut [u32]| {
@@ -62,7 +64,8 @@ fn with_no_device_the_cpu_body_runs_and_a_task_without_one_says_so() {
 #[test]
 fn d3_tasks_run_together_unless_their_peaks_would_not_fit() {
     let Some((rt, watch)) = runtime(1000) else { return };
-    let (together, inside) = (Event::default(), AtomicUsize::new(0));
+    let together = Event::default();
+    let inside = AtomicUsize::new(0);
     let meet = |_: &Queue<'_>, ()| {
         together.meet(4);
         Ok::<_, Error>(())
@@ -96,7 +99,8 @@ fn d4_the_table_is_uploaded_once_unless_other_work_makes_it_spill() {
         let Some((rt, watch)) = runtime(capacity) else { return };
         let mut total = 0;
         let outcome = rt.scope(|s| {
-            let (table, total) = (hash_join::build(s), s.lend(&mut total));
+            let table = hash_join::build(s);
+            let total = s.lend(&mut total);
             for batch in 0..4 {
                 hash_join::probe(s, table, batch, total);
                 if crowded && s.inspect(total, |_| ()).is_ok() {
@@ -122,24 +126,30 @@ fn d4_the_table_is_uploaded_once_unless_other_work_makes_it_spill() {
 fn a_trace_shows_cpu_work_beside_the_devices_and_the_report_counts_it() {
     let Some((builder, _)) = builder(8) else { return };
     let folder = tempfile::tempdir().unwrap();
-    let (rt, both) = (
-        builder.device_permits(1).trace(folder.path().join("t.json")).build().unwrap(),
-        Event::default(),
-    );
+    let rt = builder.device_permits(1).trace(folder.path().join("t.json")).build().unwrap();
+    let both = Event::default();
     let mut batches = [[1_u32; 2]; 3];
     let outcome = rt.scope(|s| {
         for (batch, number) in batches.iter_mut().zip(0..) {
-            let (batch, both) = (s.lend(&mut batch[..]), &both);
+            let batch = s.lend(&mut batch[..]);
+            let both = &both;
             // The first batch's CPU stage cannot end until the last batch has the only permit.
             s.task("probe").device().submit(batch.write(), move |_, _| {
-                (number == 2).then(|| both.meet(2));
+                if number == 2 {
+                    both.meet(2);
+                }
                 Ok::<_, Error>(())
             });
-            s.task("sum").submit(batch.read(), move |_| _ = (number == 0).then(|| both.meet(2)));
+            s.task("sum").submit(batch.read(), move |_| {
+                if number == 0 {
+                    both.meet(2);
+                }
+            });
         }
     });
     let trace = outcome.and_then(|()| rt.finish_trace()).unwrap().unwrap();
-    let (sum, probe) = (&trace.tasks[1], &trace.tasks[4]);
+    let sum = &trace.tasks[1];
+    let probe = &trace.tasks[4];
     assert!(sum.start_ns < probe.end_ns && probe.start_ns < sum.end_ns && sum.after == [0]);
     assert!(
         trace.workers[probe.worker as usize].device && !trace.workers[sum.worker as usize].device
@@ -166,8 +176,9 @@ fn a_trace_shows_cpu_work_beside_the_devices_and_the_report_counts_it() {
 #[test]
 fn stages_go_in_order_and_keep_their_permit_but_not_through_cpu_work() {
     let Some((builder, watch)) = builder(1000) else { return };
-    let (rt, order, submitted) =
-        (builder.device_permits(1).build().unwrap(), Mutex::new(String::new()), Event::default());
+    let rt = builder.device_permits(1).build().unwrap();
+    let order = Mutex::new(String::new());
+    let submitted = Event::default();
     let outcome = rt.scope(|s| {
         let [a, b] = [(); 2].map(|()| s.scratch::<u32>(1));
         let order = &order;
@@ -184,7 +195,7 @@ fn stages_go_in_order_and_keep_their_permit_but_not_through_cpu_work() {
             s.stage(|| {
                 "bc".chars().for_each(|name| s.task("").device().submit(a.write(), note(name)))
             });
-            // This ends only once the second stage has had the permit.
+            // This task ends only once the second stage has had the permit.
             s.submit(a.write(), |_| submitted.wait(2));
             s.task("").device().submit(a.write(), note('d'));
         });
@@ -205,7 +216,8 @@ fn an_error_a_panic_and_a_cancellation_each_release_everything_and_lose_no_resul
     for kind in [ErrorKind::Failed, ErrorKind::Panicked, ErrorKind::Cancelled] {
         let mut x = [1_u32; 4];
         let outcome = rt.scope(|s| {
-            let (x, stop) = (s.lend(&mut x[..]), s.canceller());
+            let x = s.lend(&mut x[..]);
+            let stop = s.canceller();
             s.stage(|| {
                 s.task("").device().submit(x.write(), |queue, x| mix(queue, x, x, 0));
                 s.task("").device().scratch(100).submit(x.write(), move |_, _| match kind {
@@ -227,7 +239,7 @@ fn an_error_a_panic_and_a_cancellation_each_release_everything_and_lose_no_resul
 fn a_kernel_that_does_not_build_gives_its_log() {
     let Some((rt, _)) = runtime(1000) else { return };
     let failure = |source, name, size: &'static [usize]| {
-        // SAFETY: none of these runs.
+        // SAFETY: none of these launches runs.
         let launch = move |queue: &Queue<'_>, ()| unsafe {
             queue.launch(Kernel::new(source, name), size, &[])
         };

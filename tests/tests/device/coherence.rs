@@ -20,7 +20,8 @@ fn range((_, half): Piece) -> std::ops::Range<usize> {
 }
 
 fn step<'s>(s: &'s Scope<'s, '_>, way: u8, to: Data<'s, [u32]>, from: Data<'s, [u32]>, salt: u32) {
-    let (access, task) = ((to.write(), from.read()), s.task("mix"));
+    let access = (to.write(), from.read());
+    let task = s.task("mix");
     let on_cpu = move |(to, from): (&mut [u32], &[u32])| {
         mix_on_cpu(to, from, salt);
         Ok::<_, Error>(())
@@ -41,14 +42,16 @@ fn step<'s>(s: &'s Scope<'s, '_>, way: u8, to: Data<'s, [u32]>, from: Data<'s, [
 }
 
 fn random_program(rt: &Runtime, seed: u64) {
-    let (mut rng, mut plain, mut lent) =
-        (Rng::with_seed(seed), [[0_u32; LEN]; DATA], [[0_u32; LEN]; DATA - 1]);
+    let mut rng = Rng::with_seed(seed);
+    let mut plain = [[0_u32; LEN]; DATA];
+    let mut lent = [[0_u32; LEN]; DATA - 1];
     let outcome = rt.scope(|s| {
         let wholes: Vec<_> =
             lent.iter_mut().map(|x| s.lend(&mut x[..])).chain([s.scratch(LEN)]).collect();
         let mut halves = vec![Vec::new(); DATA];
         for salt in 0..60 {
-            let (first, apart) = (rng.usize(..DATA), rng.usize(1..DATA));
+            let first = rng.usize(..DATA);
+            let apart = rng.usize(1..DATA);
             let [to, from] = [first, (first + apart) % DATA]
                 .map(|datum| (datum, (rng.u8(..4) == 0).then(|| rng.usize(..2))));
             let [into, out_of] = [to, from].map(|(datum, half)| {
@@ -57,7 +60,8 @@ fn random_program(rt: &Runtime, seed: u64) {
                 }
                 half.map_or(wholes[datum], |half| halves[datum][half])
             });
-            let (way, source) = (rng.u8(..9), plain[from.0]);
+            let way = rng.u8(..9);
+            let source = plain[from.0];
             mix_on_cpu(&mut plain[to.0][range(to)], &source[range(from)], salt);
             if rng.bool() {
                 step(s, way, into, out_of, salt)
@@ -109,11 +113,13 @@ fn random_programs_in_several_scopes_at_once_match_a_sequential_run() {
 fn data_move_only_when_they_must() {
     let Some((rt, watch)) = runtime(1 << 30) else { return };
     // More than a staging buffer holds, and not a multiple of it.
-    let (mut x, table) = (vec![1_u32; 1_500_001], [1_u32, 2, 3]);
+    let mut x = vec![1_u32; 1_500_001];
+    let table = [1_u32, 2, 3];
     let mut plain = x.clone();
     let outcome = rt.scope(|s| {
-        let (x, table, between) =
-            (s.lend(&mut x[..]), s.lend_const(&table[..]), s.scratch::<u32>(7));
+        let x = s.lend(&mut x[..]);
+        let table = s.lend_const(&table[..]);
+        let between = s.scratch::<u32>(7);
         for _ in 0..3 {
             s.task("")
                 .device()
@@ -128,7 +134,8 @@ fn data_move_only_when_they_must() {
             .device()
             .submit((x.read(), x.read(), s.scratch::<u32>(0).read()), |_, _| NOTHING);
     });
-    let (stats, mut between) = (outcome.map(|()| at_rest(&rt, watch)).unwrap(), [0; 7]);
+    let stats = outcome.map(|()| at_rest(&rt, watch)).unwrap();
+    let mut between = [0; 7];
     for _ in 0..3 {
         mix_on_cpu(&mut between, &table, 0);
         mix_on_cpu(&mut plain, &between, 0);
@@ -141,7 +148,8 @@ fn a_failure_in_a_section_spoils_only_what_its_task_writes() {
     let Some((rt, watch)) = runtime(1000) else { return };
     let [mut x, mut y] = [[1_u32]; 2];
     let outcome = rt.scope(|s| {
-        let (x, y) = (s.lend(&mut x[..]), s.lend(&mut y[..]));
+        let x = s.lend(&mut x[..]);
+        let y = s.lend(&mut y[..]);
         let attempt = s.section(0, || {
             s.task("").device().submit(x.write(), |_, _| Err("no"));
             [x, y]
@@ -203,10 +211,10 @@ fn device_data_go_between_ranks_and_a_long_kernel_is_no_deadlock() {
             };
             s.task("long").device().submit(x.get(1).write(), long);
             for salt in 0..40 {
-                let (to, from) =
-                    (salt as usize % 4, (salt as usize + 1 + salt as usize / 4 % 3) % 4);
-                let (task, source) =
-                    (s.task("mix").on_rank(salt as usize / 3 % 2).device(), plain[from]);
+                let to = salt as usize % 4;
+                let from = (salt as usize + 1 + salt as usize / 4 % 3) % 4;
+                let task = s.task("mix").on_rank(salt as usize / 3 % 2).device();
+                let source = plain[from];
                 task.submit(
                     (x.get(to as u64).write(), x.get(from as u64).read()),
                     move |q, (to, from)| mix(q, to, from, salt),

@@ -17,7 +17,10 @@ fn assert_close<T: Scalar>(ours: &TiledMatrix<T>, theirs: &TiledMatrix<T>) {
 }
 
 fn gemm_in_three_tiles<T: Scalar>() {
-    let (tile, (rows, terms, cols)) = (16, (40, 37, 35));
+    let tile = 16;
+    let rows = 40;
+    let terms = 37;
+    let cols = 35;
     let Some((rt, watch)) = runtime((3 * tile * tile * size_of::<T>()) as u64) else { return };
     let on_cpu = Kernels::<T>::new(Backend::Auto, tile).unwrap();
     let on_device = on_cpu.on_device(&rt, tile, Offload::All).unwrap();
@@ -35,11 +38,12 @@ fn gemm_in_three_tiles<T: Scalar>() {
             let (rows, cols) = if op == Op::Plain { (rows, cols) } else { (cols, rows) };
             Sample::General(seed).matrix::<T>(&rt, rows, cols, tile).unwrap()
         };
-        let (mut a, mut b, before) =
-            (matrix(1, ops[0], (rows, terms)), matrix(2, ops[1], (terms, cols)), rt.stats());
+        let mut a = matrix(1, ops[0], (rows, terms));
+        let mut b = matrix(2, ops[1], (terms, cols));
+        let before = rt.stats();
         let [ours, theirs] = [on_device, on_cpu].map(|kernels| {
-            let (mut c, alpha) =
-                (matrix(3, Op::Plain, (rows, cols)), T::from_complex(Complex::new(0.5, -2.0)));
+            let mut c = matrix(3, Op::Plain, (rows, cols));
+            let alpha = T::from_complex(Complex::new(0.5, -2.0));
             rt.scope(|s| {
                 linalg::gemm(
                     kernels,
@@ -68,7 +72,8 @@ fn d2_gemm_finishes_on_a_device_that_holds_exactly_three_tiles() {
 
 #[test]
 fn cholesky_and_lu_fit_a_quarter_of_their_matrix() {
-    let (order, tile) = (250, 32);
+    let order = 250;
+    let tile = 32;
     let Some((rt, watch)) = runtime((order * order * 8 / 4) as u64) else { return };
     let on_cpu = Kernels::<f64>::new(Backend::Auto, tile).unwrap();
     let [all, measured] = [Offload::All, Offload::Measured]

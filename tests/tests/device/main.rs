@@ -31,7 +31,8 @@ fn mix(
     from: Slice<'_, u32>,
     salt: u32,
 ) -> Result<(), Error> {
-    // SAFETY: these are its types, it stays within both, and the callers write `to`.
+    // SAFETY: the arguments have the kernel's types, the kernel stays within both buffers, and the
+    // callers write `to`.
     unsafe {
         queue.launch(
             Kernel::new(SOURCE, "stir"),
@@ -57,10 +58,11 @@ fn runtime(capacity_bytes: u64) -> Option<(Runtime, &'static Watch)> {
     builder(capacity_bytes).map(|(builder, watch)| (builder.build().unwrap(), watch))
 }
 
-/// The statistics of a device that is at rest, has leaked NOTHING, and has never passed its cap.
+/// The statistics of a device that is at rest, has leaked nothing, and has never passed its cap.
 #[track_caller]
 fn at_rest(rt: &Runtime, watch: &Watch) -> DeviceStats {
-    let (stats, (live, peak)) = (rt.stats().device.unwrap(), watch.bytes());
+    let stats = rt.stats().device.unwrap();
+    let (live, peak) = watch.bytes();
     assert_eq!((stats.permits_held, stats.used_bytes, live), (0, 0, 0));
     assert!(
         peak <= stats.peak_bytes && stats.peak_bytes <= stats.capacity_bytes,

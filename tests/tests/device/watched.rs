@@ -7,9 +7,16 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use neardag::device::{Argument, Backend, Description, Error, Handle, Kernel, OpenCl, Stream};
 
 #[derive(Default)]
+struct Allocations {
+    /// By address, the bytes of each live allocation.
+    live: HashMap<usize, u64>,
+    /// The most bytes that have been live at once.
+    peak_bytes: u64,
+}
+
+#[derive(Default)]
 pub(crate) struct Watch {
-    /// By address the live allocations, and the most bytes that there have been.
-    books: Mutex<(HashMap<usize, u64>, u64)>,
+    allocations: Mutex<Allocations>,
     /// Unless zero, the driver refuses to go beyond this, as if another program had the rest.
     pub(crate) real_bytes: AtomicU64,
     pub(crate) downloads_fail: AtomicBool,
@@ -18,8 +25,8 @@ pub(crate) struct Watch {
 impl Watch {
     /// The bytes now, and at most.
     pub(crate) fn bytes(&self) -> (u64, u64) {
-        let books = self.books.lock().unwrap();
-        (books.0.values().sum(), books.1)
+        let allocations = self.allocations.lock().unwrap();
+        (allocations.live.values().sum(), allocations.peak_bytes)
     }
 }
 
@@ -32,26 +39,28 @@ impl Watched<OpenCl> {
     }
 }
 
-// SAFETY: it passes every call on, or fails.
+// SAFETY: the wrapper passes every call on, or fails.
 unsafe impl Backend for Watched<OpenCl> {
     fn description(&self) -> Description {
         self.0.description()
     }
 
     fn allocate(&self, bytes: usize) -> Result<Handle, Error> {
-        let mut books = self.1.books.lock().unwrap();
+        let mut allocations = self.1.allocations.lock().unwrap();
         // An empty datum is given a byte.
         let counted = if bytes == 1 { 0 } else { bytes as u64 };
-        let all = books.0.values().sum::<u64>() + counted;
+        let all = allocations.live.values().sum::<u64>() + counted;
         if (1..all).contains(&self.1.real_bytes.load(Relaxed)) {
             return Err(Error::OutOfMemory);
         }
-        books.1 = books.1.max(all);
-        self.0.allocate(bytes).inspect(|handle| _ = books.0.insert(handle.0.addr().get(), counted))
+        allocations.peak_bytes = allocations.peak_bytes.max(all);
+        let handle = self.0.allocate(bytes)?;
+        allocations.live.insert(handle.0.addr().get(), counted);
+        Ok(handle)
     }
 
     unsafe fn free(&self, memory: Handle) {
-        self.1.books.lock().unwrap().0.remove(&memory.0.addr().get()).unwrap();
+        self.1.allocations.lock().unwrap().live.remove(&memory.0.addr().get()).unwrap();
         // SAFETY: the caller's promise.
         unsafe { self.0.free(memory) }
     }

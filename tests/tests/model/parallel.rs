@@ -59,7 +59,8 @@ impl<'s> Array<'s> {
                 list.3.push(block.write())
             };
         }
-        let (data, len) = (self.slice(s, access.part), access.part.indices().len());
+        let data = self.slice(s, access.part);
+        let len = access.part.indices().len();
         let zeros = move || vec![0; len];
         let add = |into: &mut [u64], from: &[u64]| {
             into.iter_mut().zip(from).for_each(|(a, b)| *a = a.wrapping_add(*b))
@@ -101,8 +102,12 @@ fn body(
     let read_blocks =
         read_blocks.map(|b| digest(task.salt, (0..2).flat_map(|col| b.col(col)).copied()));
     let input = reads.chain(read_blocks).fold(mix(task.salt, iteration), u64::wrapping_add);
-    // A missing edge or turn has time to show while this task is off its core.
-    let dawdle = || task.salt.is_multiple_of(8).then(std::thread::yield_now);
+    // A missing edge or commute lock has time to show while this task is off its core.
+    let dawdle = || {
+        if task.salt.is_multiple_of(8) {
+            std::thread::yield_now();
+        }
+    };
     let write = move |value: &mut u64| *value = mix(*value, input);
     dawdle();
     for values in writes {
@@ -111,7 +116,8 @@ fn body(
             Style::Joins => rt.for_each_chunk(values, 1, |_, chunk| write(&mut chunk[0])),
             Style::NestedScope => {
                 rt.scope(|s| {
-                    let (values, later) = (s.lend(values), s.scratch::<u64>(1));
+                    let values = s.lend(values);
+                    let later = s.scratch::<u64>(1);
                     s.submit(later.write(), move |later| later[0] = input);
                     for part in s.split(values, 3) {
                         s.submit((later.read(), part.write()), |(input, part)| {
@@ -141,7 +147,9 @@ pub(crate) fn run(rt: &Runtime, program: &Program, fuse: &Fuse) -> Result<Outcom
     rt.scope(|s| {
         let setting = (rt, fuse, s.keep(s.canceller()));
         let mut arrays = storage.each_mut().map(|values| Array::new(s.lend(&mut values[..])));
-        let (mut seen, mut tickets, mut iterations) = (Vec::new(), Vec::new(), [0; 2]);
+        let mut seen = Vec::new();
+        let mut tickets = Vec::new();
+        let mut iterations = [0; 2];
         let mut recordings: [Option<Recording<'_>>; 2] = [None, None];
         for step in &program.steps {
             let mut submit = |task| {
@@ -174,13 +182,16 @@ pub(crate) fn run(rt: &Runtime, program: &Program, fuse: &Fuse) -> Result<Outcom
                 Step::Fetch(array) => tickets.push(s.fetch(arrays[array].whole)),
                 Step::Unsplit(array) => {
                     s.unsplit(arrays[array].whole);
-                    (arrays[array], recordings) = (Array::new(arrays[array].whole), [None, None]);
+                    arrays[array] = Array::new(arrays[array].whole);
+                    recordings = [None, None];
                 }
                 Step::Move(array) => {
-                    let (old, new) = (arrays[array].whole, s.scratch(LEN));
+                    let old = arrays[array].whole;
+                    let new = s.scratch(LEN);
                     s.submit((old.read(), new.write()), |(old, new)| new.copy_from_slice(old));
                     s.discard(old);
-                    (arrays[array], recordings) = (Array::new(new), [None, None]);
+                    arrays[array] = Array::new(new);
+                    recordings = [None, None];
                 }
             }
         }

@@ -24,7 +24,9 @@ fn run_task(arrays: &mut Arrays, task: &Task, iteration: u64) {
 
 pub(crate) fn run(program: &Program) -> Outcome {
     let mut arrays: Arrays = std::array::from_fn(|a| std::array::from_fn(|i| (a * LEN + i) as u64));
-    let (mut inspections, mut fetches, mut iterations) = (Vec::new(), Vec::new(), [0; 2]);
+    let mut inspections = Vec::new();
+    let mut fetches = Vec::new();
+    let mut iterations = [0; 2];
     for step in &program.steps {
         match *step {
             Step::Submit(ref task) => run_task(&mut arrays, task, 0),

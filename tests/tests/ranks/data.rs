@@ -18,7 +18,8 @@ fn sent(rt: &Runtime) -> u64 {
 fn a_version_travels_once_a_region_travels_alone_and_ucx_takes_no_signal() {
     on_ranks(2, |rank| {
         let handled = || neardag_tests::status_field("/proc/self/status", "SigCgt");
-        let (rt, before) = (builder().build().unwrap(), handled());
+        let rt = builder().build().unwrap();
+        let before = handled();
         assert!(!std::fs::read_to_string("/proc/self/maps").unwrap().contains("libucp"));
         let outcome = rt.world().unwrap().scope(|s| {
             let x = words(s, 10_000);
@@ -92,11 +93,11 @@ fn a_version_that_many_ranks_wait_for_spreads_along_a_tree() {
                     assert!(x.iter().all(|&x| x == 7))
                 })
             });
-            // Once this returns, rank 0 has heard from every reader.
+            // Once `inspect` returns, rank 0 has heard from every reader.
             s.inspect(s.values::<u8>("nothing", |_| 0).get(0), |_| submitted.raise())
         });
         outcome.unwrap().unwrap();
-        // Two may leave alone before the rest are ready, and those take three.
+        // Two copies may leave alone before the other sends are ready, and those sends take three.
         assert!(rank > 0 || sent(&rt) >> 18 <= 5, "{} copies", sent(&rt) >> 18);
     });
 }
@@ -110,7 +111,9 @@ fn replicas_count_against_the_budget_until_they_are_released() {
                 let x = words(s, 1 << 17);
                 for key in (0..40).step_by(2) {
                     s.task("").on_rank(1).submit(x.get(key).read(), |_| {});
-                    release.then(|| s.release(x.get(key)));
+                    if release {
+                        s.release(x.get(key));
+                    }
                 }
                 s.local().memory().peak_bytes
             })
@@ -139,7 +142,9 @@ fn activations_split_between_the_zones_as_the_data_do() {
                     s.submit(x.get(key).write(), |_| submitted.wait(1));
                     s.submit((x.get(key).read(), x.get(key + 1).write()), |_| {});
                 }
-                (rank == 1).then(|| neardag_tests::job::signal(&rule.to_string()));
+                if rank == 1 {
+                    neardag_tests::job::signal(&rule.to_string());
+                }
                 neardag_tests::job::wait_for(&rule.to_string());
                 submitted.raise();
             });
@@ -159,7 +164,8 @@ fn activations_split_between_the_zones_as_the_data_do() {
 fn l3_the_factor_is_the_same_bit_for_bit_on_any_number_of_ranks_and_l2_all_name_a_bad_pivot() {
     on_ranks(4, |rank| {
         let rt = Runtime::builder().workers(1 + rank % 2).build().unwrap();
-        let (world, sample) = (rt.world().unwrap(), Sample::PositiveDefinite(3));
+        let world = rt.world().unwrap();
+        let sample = Sample::PositiveDefinite(3);
         for (order, tile) in [(150, 16), (290, 48)] {
             let kernels = Kernels::<f64>::new(Backend::Auto, tile).unwrap();
             let mut alone = sample.matrix(&rt, order, order, tile).unwrap();
@@ -175,7 +181,8 @@ fn l3_the_factor_is_the_same_bit_for_bit_on_any_number_of_ranks_and_l2_all_name_
         let Some(group) = world.subset("bad", &[0, 2, 1]).unwrap() else { return };
         let mut l = sample.matrix(&group, 150, 150, 16).unwrap();
         l.change(&group, |i, j, value| if (i, j) == (40, 40) { -1.0 } else { value }).unwrap();
-        let (before, kernels) = (rt.stats().tasks, Kernels::new(Backend::Faer, 16).unwrap());
+        let before = rt.stats().tasks;
+        let kernels = Kernels::new(Backend::Faer, 16).unwrap();
         let error = group.scope(|s| linalg::cholesky(kernels, &l.lend(s))).unwrap_err();
         assert!(
             error.to_string().contains("row 41") && error.rank() == (rank != 1).then_some(1),
@@ -189,8 +196,8 @@ fn l3_the_factor_is_the_same_bit_for_bit_on_any_number_of_ranks_and_l2_all_name_
 fn a_host_application_can_do_the_gathering_and_versions_refuse_each_other() {
     Job { ranks: 1, victim: None, over_tcp: false }.run(|_| {
         let join = |tamper: bool| {
-            let ((to_0, at_0), (to_1, at_1)) =
-                (std::sync::mpsc::channel(), std::sync::mpsc::channel::<Vec<u8>>());
+            let (to_0, at_0) = std::sync::mpsc::channel();
+            let (to_1, at_1) = std::sync::mpsc::channel::<Vec<u8>>();
             let ranks = [(0, to_1, at_0), (1, to_0, at_1)].map(|(rank, to, from)| {
                 let gather = move |own: &[u8]| {
                     to.send(
@@ -246,7 +253,7 @@ fn a_move_does_not_share_a_tree_with_replicas_of_the_same_version() {
         let rt = builder().build().unwrap();
         let outcome = rt.world().unwrap().scope(|s| {
             let x = words(s, 1 << 14);
-            // Slow, so that all three sends are ready together.
+            // The writer is slow, so that all three sends are ready together.
             s.submit(x.get(0).write(), |x| {
                 std::thread::sleep(std::time::Duration::from_millis(200));
                 x.fill(7);

@@ -14,8 +14,10 @@ fn ring(world: &Group<'_>, fate: i32) -> Error {
         let x = words(s, 1 << 17);
         for key in (1..).take_while(|_| !s.local().has_failed()) {
             s.submit((x.get((key - 1) % 30).read(), x.get(key % 30).write()), move |_| {
-                // SAFETY: it only signals this process.
-                (key == 13).then(|| unsafe { libc::raise(fate) });
+                if key == 13 {
+                    // SAFETY: `raise` only signals this process.
+                    unsafe { libc::raise(fate) };
+                }
             });
             s.throttle(32 << 20);
         }
@@ -27,7 +29,8 @@ fn ring(world: &Group<'_>, fate: i32) -> Error {
 fn r1_a_killed_rank_is_named_without_waiting_for_the_time_out() {
     Job { ranks: 3, victim: Some(1), over_tcp: true }.run(|_| {
         let rt = builder().peer_timeout(Duration::from_secs(1000)).build().unwrap();
-        let (world, start) = (rt.world().unwrap(), Instant::now());
+        let world = rt.world().unwrap();
+        let start = Instant::now();
         let error = ring(&world, libc::SIGKILL);
         println!("noticed after {:?}", start.elapsed());
         assert!(
@@ -59,8 +62,10 @@ fn r1_a_rank_that_dies_amid_large_transfers_leaves_nobody_waiting() {
             let world = rt.world().unwrap();
             std::thread::spawn(move || {
                 std::thread::sleep(Duration::from_millis(200));
-                // SAFETY: it only signals this process.
-                (rank == 1).then(|| unsafe { libc::raise(libc::SIGKILL) });
+                if rank == 1 {
+                    // SAFETY: `raise` only signals this process.
+                    unsafe { libc::raise(libc::SIGKILL) };
+                }
             });
             let outcome = world.scope(|s| {
                 let x = words(s, 1 << 18);
@@ -113,7 +118,8 @@ fn r3_r4_the_first_difference_is_located_and_other_captured_values_are_none() {
         let rt = builder().build().unwrap();
         let run = |keys_of_rank_1: &[u64]| {
             let outcome = rt.world().unwrap().scope(|s| {
-                let (x, own) = (words(s, 4), Box::new(rank));
+                let x = words(s, 4);
+                let own = Box::new(rank);
                 for &key in if rank == 1 { keys_of_rank_1 } else { &[0, 3, 6] } {
                     let own = own.clone();
                     s.task("pass").submit((x.get(key).read(), x.get(1).write()), move |(_, x)| {
@@ -154,8 +160,11 @@ fn r3_a_stale_replica_never_reaches_a_result() {
         let outcome = rt.world().unwrap().scope(|s| {
             let x = words(s, 1);
             for version in 1..3 {
-                // Rank 1 holds a replica by the second round, and so should not leave this out.
-                (rank != 1).then(|| s.submit(x.get(0).write(), move |x| x[0] = version));
+                // Rank 1 holds a replica by the second round, and so should not leave this write
+                // out.
+                if rank != 1 {
+                    s.submit(x.get(0).write(), move |x| x[0] = version);
+                }
                 s.submit((x.get(0).read(), x.get(1).write()), |(from, to)| to[0] = from[0]);
             }
             s.submit((x.get(1).read(), x.get(2).write()), |(from, to)| to[0] = from[0]);
@@ -198,7 +207,14 @@ fn a_rank_that_leaves_or_cancels_fails_the_others_at_once() {
         let rt = builder().peer_timeout(Duration::from_secs(1000)).build().unwrap();
         let world = rt.world().unwrap();
         assert_eq!(
-            world.scope(|s| _ = (rank == 1).then(|| s.local().cancel())).unwrap_err().kind(),
+            world
+                .scope(|s| {
+                    if rank == 1 {
+                        s.local().cancel();
+                    }
+                })
+                .unwrap_err()
+                .kind(),
             ErrorKind::Cancelled
         );
         if rank == 2 {
@@ -214,7 +230,7 @@ fn a_rank_that_leaves_or_cancels_fails_the_others_at_once() {
     });
 }
 
-/// Rank 1 has never been connected to rank 2, and so only rank 0 can tell why that is gone.
+/// Rank 1 has never been connected to rank 2, and so only rank 0 can tell it why rank 2 is gone.
 #[test]
 fn a_rank_that_has_left_is_not_taken_for_lost_by_one_that_never_met_it() {
     on_ranks(3, |rank| {
@@ -228,7 +244,9 @@ fn a_rank_that_has_left_is_not_taken_for_lost_by_one_that_never_met_it() {
         let outcome = world.scope(|s| {
             s.task("").on_rank(1).submit(words(s, 1).get(2).read(), |_| {});
             std::thread::sleep(Duration::from_millis(100));
-            (rank == 1).then(|| signal("asked"));
+            if rank == 1 {
+                signal("asked");
+            }
         });
         let error = outcome.unwrap_err().to_string();
         assert!(error.contains("rank 2 has ended its runtime"), "{error}");
@@ -250,7 +268,9 @@ fn r7_starting_and_stopping_with_messages_in_flight_leaks_nothing() {
                 (0..8).for_each(|key| {
                     s.task("").on_rank((key as usize + 1) % 2).submit(x.get(key).read(), |_| {})
                 });
-                (cycle % 3 == rank).then(|| s.local().cancel());
+                if cycle % 3 == rank {
+                    s.local().cancel();
+                }
             });
             assert_eq!(
                 outcome.map_err(|error| error.kind()),
@@ -268,9 +288,11 @@ fn r7_starting_and_stopping_with_messages_in_flight_leaks_nothing() {
 #[test]
 fn a_spoiled_datum_is_never_sent_as_good_and_two_lengths_are_an_error() {
     Job { ranks: 2, victim: None, over_tcp: false }.run(|_| {
-        let (rt, submitted) = (builder().build().unwrap(), neardag_tests::Event::default());
+        let rt = builder().build().unwrap();
+        let submitted = neardag_tests::Event::default();
         let outcome = rt.world().unwrap().scope(|s| {
-            let (x, own) = (words(s, 4), s.local().scratch::<u8>(1));
+            let x = words(s, 4);
+            let own = s.local().scratch::<u8>(1);
             let fail = |_: &mut [u8]| {
                 submitted.wait(1);
                 Err("no")

@@ -33,7 +33,8 @@ fn mix(a: &mut [u64], b: &mut [u64], seed: u64) {
 fn program(seed: u64, ranks: usize) -> Vec<Op> {
     let mut chance = fastrand::Rng::with_seed(seed);
     let op = |_| {
-        let (mut keys, rank): (Vec<_>, _) = ((0..KEYS).collect(), chance.usize(..ranks));
+        let mut keys: Vec<_> = (0..KEYS).collect();
+        let rank = chance.usize(..ranks);
         chance.shuffle(&mut keys);
         match chance.u8(..16) {
             0..8 => Op::Mix([keys[0], keys[1], keys[2], keys[3]], chance.bool().then_some(rank)),
@@ -48,8 +49,8 @@ fn program(seed: u64, ranks: usize) -> Vec<Op> {
 }
 
 fn in_order(program: &[Op]) -> (Vec<Vec<u64>>, Vec<u64>) {
-    let (mut data, mut seen): (Vec<_>, _) =
-        ((0..KEYS).map(|key| vec![key; len(key)]).collect(), Vec::new());
+    let mut data: Vec<_> = (0..KEYS).map(|key| vec![key; len(key)]).collect();
+    let mut seen = Vec::new();
     for op in program {
         let of = |key: u64, step| fold(data[key as usize].iter().step_by(step).copied());
         match *op {
@@ -70,10 +71,11 @@ fn in_order(program: &[Op]) -> (Vec<Vec<u64>>, Vec<u64>) {
 
 /// Panics if the scope succeeds with a wrong result.
 pub(crate) fn check(group: &Group<'_>, seed: u64, fuse: &Fuse) -> Result<(), neardag::Error> {
-    let (program, ranks) = (program(seed, group.size()), group.size());
+    let program = program(seed, group.size());
+    let ranks = group.size();
     let own = (0..KEYS).filter(|&key| key as usize % ranks == group.rank());
-    let (mut own, mut seen): (Vec<_>, _) =
-        (own.map(|key| (key, vec![key; len(key)])).collect(), Vec::new());
+    let mut own: Vec<_> = own.map(|key| (key, vec![key; len(key)])).collect();
+    let mut seen = Vec::new();
     group.scope(|s| {
         let scope = s.local().keep(s.local().canceller());
         let x = s.slices::<u64>("x", move |key| key as usize % ranks, len);
@@ -86,8 +88,10 @@ pub(crate) fn check(group: &Group<'_>, seed: u64, fuse: &Fuse) -> Result<(), nea
         for op in &program {
             match *op {
                 Op::Mix([a, b, c, d], rank) => {
-                    let task =
-                        rank.into_iter().fold(s.task("mix"), |task, rank| task.on_rank(rank));
+                    let task = match rank {
+                        Some(rank) => s.task("mix").on_rank(rank),
+                        None => s.task("mix"),
+                    };
                     let access = (
                         x.get(a).write(),
                         x.get(b).write(),

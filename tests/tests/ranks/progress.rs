@@ -10,13 +10,18 @@ use crate::{builder, words};
 #[test]
 fn r5_a_late_rank_changes_nothing_and_early_data_are_bounded() {
     on_ranks(2, |rank| {
-        let dawdle = || _ = (rank == 1).then(|| std::thread::sleep(Duration::from_secs(1)));
+        let dawdle = || {
+            if rank == 1 {
+                std::thread::sleep(Duration::from_secs(1));
+            }
+        };
         let rt = builder().window(4096).build().unwrap();
         dawdle();
         let world = rt.world().unwrap();
         dawdle();
         let sum = world.scope(|s| {
-            let (x, sum) = (words(s, 1024), s.values::<u64>("sum", |_| 1).get(0));
+            let x = words(s, 1024);
+            let sum = s.values::<u64>("sum", |_| 1).get(0);
             dawdle();
             for key in (0..2000).step_by(2) {
                 s.submit(x.get(key).write(), move |x| x.fill(key));
@@ -46,14 +51,17 @@ fn r5_a_late_rank_changes_nothing_and_early_data_are_bounded() {
 #[test]
 fn r8_finished_data_leave_while_every_worker_is_busy() {
     on_ranks(2, |_| {
-        let (rt, busy) = (builder().submitter_works(false).build().unwrap(), Event::default());
+        let rt = builder().submitter_works(false).build().unwrap();
+        let busy = Event::default();
         let outcome = rt.world().unwrap().scope(|s| {
             let x = words(s, 1 << 17);
             s.submit(x.get(0).write(), |x| x.fill(5));
             s.submit((x.get(0).read(), x.get(2).write()), |_| {
                 (busy.raise(), wait_for("arrived")).1
             });
-            (s.rank() == 0).then(|| busy.wait(1));
+            if s.rank() == 0 {
+                busy.wait(1);
+            }
             s.submit((x.get(0).read(), x.get(1).write()), |(x, _)| {
                 (assert_eq!(x[9], 5), signal("arrived")).1
             });
@@ -77,10 +85,14 @@ fn r9_a_flood_from_one_peer_does_not_stop_the_others() {
                         for turn in (0..).take_while(|_| !s.local().has_failed()) {
                             s.submit(x.get(1).write(), |_| {});
                             s.task("").on_rank(0).submit(x.get(1).read(), move |_| {
-                                _ = (turn == 2000).then(|| signal("flooding"))
+                                if turn == 2000 {
+                                    signal("flooding");
+                                }
                             });
-                            (turn % 512 == 0 && neardag_tests::job::folder().join("done").exists())
-                                .then(|| s.local().cancel());
+                            if turn % 512 == 0 && neardag_tests::job::folder().join("done").exists()
+                            {
+                                s.local().cancel();
+                            }
                         }
                     });
                     assert_eq!(outcome.unwrap_err().kind(), neardag::ErrorKind::Cancelled);
@@ -96,7 +108,9 @@ fn r9_a_flood_from_one_peer_does_not_stop_the_others() {
                 s.inspect(x.get(39), |x| x[0])
             });
             assert_eq!(outcome.unwrap().unwrap(), 39);
-            (rank == 0).then(|| signal("done"));
+            if rank == 0 {
+                signal("done");
+            }
         });
     });
 }
@@ -119,7 +133,8 @@ fn r10_a1_a_waiting_rank_is_idle_and_says_what_it_waits_for() {
             s.task("hungry").submit((x.get(0).read(), x.get(1).write()), |_| {});
         });
         outcome.unwrap();
-        let (used, warnings) = (cpu_time() - before, rt.warnings().concat());
+        let used = cpu_time() - before;
+        let warnings = rt.warnings().concat();
         assert!(rank == 0 || used < Duration::from_millis(30), "{used:?}");
         assert!(
             rank == 0

@@ -8,14 +8,17 @@ use neardag_linalg::{CholeskyStep, Grid, cholesky_tasks};
 /// Every rank's loop iterations, tasks, own tiles and most replicas; having checked that the two
 /// ends of every transfer agree.
 fn count(ranks: usize, tiles: usize) -> Vec<[usize; 4]> {
-    let (grid, mut transfers) = (Grid::of(ranks), BTreeMap::new());
+    let grid = Grid::of(ranks);
+    let mut transfers = BTreeMap::new();
     let request = |tile @ (i, j), need| Request {
         datum: Datum { collection: 0, key: (i * tiles + j) as u64 },
         home: grid.owner(tile) as u32,
         need,
     };
     let counts = (0..ranks as u32).map(|rank| {
-        let (mut replicas, mut iterations, mut steps) = (Replicas::new(rank), 0, Vec::new());
+        let mut replicas = Replicas::new(rank);
+        let mut iterations = 0;
+        let mut steps = Vec::new();
         let read = |tile| request(tile, Need::Read(None));
         grid.cholesky_steps(rank as usize, tiles, |step| {
             iterations += 1;
@@ -36,7 +39,9 @@ fn count(ranks: usize, tiles: usize) -> Vec<[usize; 4]> {
             }
         });
         replicas.take_steps(&mut steps);
-        let (mut tasks, mut held, mut most) = (0, 0, 0);
+        let mut tasks = 0;
+        let mut held = 0;
+        let mut most = 0;
         for step in steps {
             match step {
                 Step::Run => tasks += 1,
@@ -45,7 +50,8 @@ fn count(ranks: usize, tiles: usize) -> Vec<[usize; 4]> {
                 }
                 Step::Receive { peer, count, datum, .. } => {
                     transfers.entry((peer, rank, count)).or_insert_with(Vec::new).push(datum);
-                    (held, most) = (held + 1, most.max(held + 1));
+                    held += 1;
+                    most = most.max(held);
                 }
                 Step::Expire { held: true, .. } => held -= 1,
                 _ => {}
@@ -69,12 +75,13 @@ fn count(ranks: usize, tiles: usize) -> Vec<[usize; 4]> {
 
 #[test]
 fn a_rank_of_an_8_by_8_grid_loops_and_holds_in_proportion_to_its_own_share() {
-    let (mut loops, mut memory) = (0.0_f64, 0.0_f64);
+    let mut loops = 0.0_f64;
+    let mut memory = 0.0_f64;
     for [iterations, tasks, own, replicas] in count(64, 64) {
         // Beside the panel that it is submitting, the throttle lets it keep under two.
         let held = own + replicas + 2 * Grid::of(64).panel_tiles(64);
-        (loops, memory) =
-            (loops.max(iterations as f64 / tasks as f64), memory.max(held as f64 / own as f64));
+        loops = loops.max(iterations as f64 / tasks as f64);
+        memory = memory.max(held as f64 / own as f64);
     }
     println!("at most {loops:.2} iterations per task, and {memory:.2} times its share");
     assert!(loops <= 4.0 && memory <= 3.0, "{loops}, {memory}");

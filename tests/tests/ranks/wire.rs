@@ -20,11 +20,13 @@ fn stream(
     count: u64,
     meanwhile: impl Fn(u64) + Sync,
 ) -> Result<(), Error> {
-    let (run, meanwhile) = (len / runs, &meanwhile);
+    let run = len / runs;
+    let meanwhile = &meanwhile;
     world.scope(|s| {
         let x = words(s, len + runs);
         for version in (0..count).take_while(|_| !s.local().has_failed()) {
-            let (x, stamp) = (x.get(version % 8 * 2), move |place| version << 32 | place as u64);
+            let x = x.get(version % 8 * 2);
+            let stamp = move |place| version << 32 | place as u64;
             s.submit(x.write(), move |x| x.iter_mut().enumerate().for_each(|(i, x)| *x = stamp(i)));
             s.task("check").on_rank(1).submit(x.read_runs(0..run, runs, run + 1), move |x| {
                 let expected = (0..run * runs).map(|i| stamp(i + i / run));
@@ -154,7 +156,8 @@ fn both_links_carry_small_and_large_data_and_the_faster_carries_more() {
         for (len, count) in [(4096, 300), (1 << 19, 3)] {
             let before = counters();
             let peer = sent_during(&rt, |world| stream(world, (len, 1), count, |_| {}).unwrap());
-            let (after, total) = (counters(), 8 * len as u64 * count);
+            let after = counters();
+            let total = 8 * len as u64 * count;
             let carried = [0, 1].map(|wire| after[wire] - before[wire]);
             let counted = [0, 1].map(|wire| peer.rails[wire].sent.bytes);
             if rank == 0 {
@@ -172,12 +175,15 @@ fn change_own_host(command: &str) {
 
 #[test]
 fn a_link_that_goes_down_in_mid_run_is_named_on_both_sides() {
-    let (one, two) = (Cable::shaped(&[200]), Cable::shaped(&[200, 200]));
+    let one = Cable::shaped(&[200]);
+    let two = Cable::shaped(&[200, 200]);
     PAIR.run_on(false, &[&two, &one], &[], |_| {
         let wire = std::env::var("UCX_NET_DEVICES").unwrap().rsplit(',').next().unwrap().to_owned();
         let rt = builder().peer_timeout(Duration::from_secs(3)).build().unwrap();
         let cut = |version| {
-            _ = (version == 5).then(|| change_own_host(&format!("ip link set {wire} down")))
+            if version == 5 {
+                change_own_host(&format!("ip link set {wire} down"));
+            }
         };
         let error = stream(&rt.world().unwrap(), (1 << 17, 1), u64::MAX, cut).unwrap_err();
         assert!(error.kind() == ErrorKind::Rank && error.to_string().contains(&wire), "{error}");
