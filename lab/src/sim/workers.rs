@@ -17,7 +17,7 @@ use super::token::Token;
 /// The bytes that a task needs of each channel.
 type Demands = SmallVec<[(usize, f64); 16]>;
 
-/// How many searchers are listed at a time. A task is nearly always found by one of the first.
+/// How many searchers are listed at a time. No measurement is behind the number.
 const SEARCHERS_AT_A_TIME: usize = 16;
 
 fn demand(demands: &mut Demands, channel: usize, bytes: f64) {

@@ -114,8 +114,8 @@ impl TaskGraph {
         self.recorded.as_ref().map_or(&[], |recorded| &recorded.sync_points)
     }
 
-    /// The longest chain, when each task takes `time`. A chain also
-    /// leads from a task that the submitter waits for to the tasks that it then submits.
+    /// The longest chain, when each task takes `time`. A chain also leads from a task that the
+    /// submitter waits for to the tasks that it then submits.
     pub(crate) fn longest_chain(&self, time: impl Fn(usize) -> f64) -> Chain {
         // By task, the length of the longest chain that ends with it, and its predecessor there.
         let mut ends: Vec<(f64, Option<u32>)> = Vec::with_capacity(self.tasks.len());
