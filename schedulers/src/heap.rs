@@ -7,11 +7,12 @@ use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering::Relaxed};
 
 use crossbeam_utils::CachePadded;
 
-use crate::policies::lock;
+use crate::sync::lock;
 
 /// Gives out the highest priority first, and equal ones in the order that they came.
 pub(crate) struct Heap<T> {
     entries: BinaryHeap<Entry<T>>,
+    /// How many tasks have been pushed, which numbers them.
     arrivals: u64,
 }
 
@@ -24,7 +25,7 @@ impl<T> Default for Heap<T> {
 impl<T> Heap<T> {
     pub(crate) fn push(&mut self, priority: i64, task: T) {
         self.arrivals += 1;
-        self.entries.push(Entry { key: (priority, Reverse(self.arrivals)), task });
+        self.entries.push(Entry { priority, arrival: self.arrivals, task });
     }
 
     pub(crate) fn pop(&mut self) -> Option<T> {
@@ -33,26 +34,30 @@ impl<T> Heap<T> {
 
     /// The first task's priority.
     pub(crate) fn best(&self) -> Option<i64> {
-        self.entries.peek().map(|entry| entry.key.0)
+        self.entries.peek().map(|entry| entry.priority)
     }
 
     pub(crate) fn len(&self) -> usize {
         self.entries.len()
     }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
 }
 
 /// How many of a scheduler's shared heaps hold urgent (positive) tasks, and how many hold any.
 ///
-/// Every pick reads this, and it changes only when a heap enters or leaves a class. Like each
-/// heap's `best`, it is relaxed: the runtime fences between a push and its wake-up, and before a
-/// worker's last search, so that search sees both.
+/// Every search reads these counts, and they change only when a heap enters or leaves a class. They
+/// are relaxed, as is each heap's `best`: the runtime fences between a push and its wake-up, and
+/// before a worker's last search, so the last search sees both the count and the heap's `best`.
 #[derive(Default)]
-pub(crate) struct Census {
+pub(crate) struct HeapCounts {
     urgent: CachePadded<AtomicUsize>,
     occupied: CachePadded<AtomicUsize>,
 }
 
-impl Census {
+impl HeapCounts {
     #[inline]
     pub(crate) fn any_urgent(&self) -> bool {
         self.urgent.load(Relaxed) > 0
@@ -64,9 +69,9 @@ impl Census {
     }
 }
 
-/// A heap for priorities other than zero, whose best can be read without its lock.
+/// A heap for priorities other than zero, whose best priority can be read without its lock.
 pub(crate) struct SharedHeap<T> {
-    /// The first task's priority, or zero when there is none.
+    /// The first task's priority, or zero when there is none. Only the holder of the lock writes it.
     best: CachePadded<AtomicI64>,
     heap: Mutex<Heap<T>>,
 }
@@ -76,49 +81,60 @@ impl<T> SharedHeap<T> {
         Self { best: CachePadded::default(), heap: Mutex::default() }
     }
 
+    /// The first task's priority, which another thread may be changing.
     pub(crate) fn best(&self) -> Option<i64> {
-        Some(self.best.load(Relaxed)).filter(|&priority| priority != 0)
+        let priority = self.best.load(Relaxed);
+        (priority != 0).then_some(priority)
     }
 
-    pub(crate) fn push(&self, priority: i64, task: T, census: &Census) {
+    pub(crate) fn push(&self, priority: i64, task: T, counts: &HeapCounts) {
+        debug_assert_ne!(priority, 0, "zero stands for an empty heap");
         let mut heap = lock(&self.heap);
         heap.push(priority, task);
-        self.publish(&heap, census);
+        self.publish(&heap, counts);
     }
 
     /// Takes the first task, unless its priority is below `floor`.
-    pub(crate) fn pop(&self, floor: i64, census: &Census) -> Option<T> {
+    pub(crate) fn pop(&self, floor: i64, counts: &HeapCounts) -> Option<T> {
         let mut heap = lock(&self.heap);
-        heap.best().filter(|&best| best >= floor)?;
+        if heap.best()? < floor {
+            return None;
+        }
         let task = heap.pop();
-        self.publish(&heap, census);
+        self.publish(&heap, counts);
         task
     }
 
-    fn publish(&self, heap: &Heap<T>, census: &Census) {
-        let (old, new) = (self.best.load(Relaxed), heap.best().unwrap_or(0));
+    /// Brings `best` and `counts` up to date with `heap`, whose lock the caller holds.
+    fn publish(&self, heap: &Heap<T>, counts: &HeapCounts) {
+        let old = self.best.load(Relaxed);
+        let new = heap.best().unwrap_or(0);
         if new == old {
             return;
         }
         self.best.store(new, Relaxed);
-        let recount = |count: &AtomicUsize, was, is| match (was, is) {
-            (false, true) => _ = count.fetch_add(1, Relaxed),
-            (true, false) => _ = count.fetch_sub(1, Relaxed),
-            _ => {}
+        let recount = |count: &AtomicUsize, was_counted: bool, is_counted: bool| {
+            if is_counted && !was_counted {
+                count.fetch_add(1, Relaxed);
+            } else if was_counted && !is_counted {
+                count.fetch_sub(1, Relaxed);
+            }
         };
-        recount(&census.urgent, old > 0, new > 0);
-        recount(&census.occupied, old != 0, new != 0);
+        recount(&counts.urgent, old > 0, new > 0);
+        recount(&counts.occupied, old != 0, new != 0);
     }
 }
 
+/// A task in a heap. The greater entry comes out first.
 struct Entry<T> {
-    key: (i64, Reverse<u64>),
+    priority: i64,
+    arrival: u64,
     task: T,
 }
 
 impl<T> Ord for Entry<T> {
     fn cmp(&self, other: &Self) -> Ordering {
-        self.key.cmp(&other.key)
+        (self.priority, Reverse(self.arrival)).cmp(&(other.priority, Reverse(other.arrival)))
     }
 }
 
@@ -130,7 +146,7 @@ impl<T> PartialOrd for Entry<T> {
 
 impl<T> PartialEq for Entry<T> {
     fn eq(&self, other: &Self) -> bool {
-        self.key == other.key
+        self.priority == other.priority && self.arrival == other.arrival
     }
 }
 

@@ -16,6 +16,7 @@ pub mod placement;
 pub mod policies;
 mod policy;
 pub mod sides;
+mod sync;
 
 pub use costs::{Costs, SMALLEST_LOCATED_BYTES};
 pub use neardag_topology::{Crew, Level, WorkerId, ZoneId};

@@ -45,9 +45,11 @@ pub trait Task: Sealed + Send + 'static {
     /// The largest datum that the task only reads or, if there is none, that it writes.
     fn largest_input(&self) -> Option<DataUse> {
         let mut best: Option<DataUse> = None;
-        let rank = |datum: DataUse| (!datum.writes, datum.bytes);
+        let preference = |datum: DataUse| (!datum.writes, datum.bytes);
         self.for_each_datum(&mut |datum| {
-            best = best.filter(|&best| rank(best) >= rank(datum)).or(Some(datum));
+            if best.is_none_or(|best| preference(datum) > preference(best)) {
+                best = Some(datum);
+            }
         });
         best
     }
@@ -62,7 +64,7 @@ pub trait Task: Sealed + Send + 'static {
     }
 }
 
-/// Marks our own tokens.
+/// Keeps programs from implementing [`Task`]. The runtime and the simulator implement both.
 #[doc(hidden)]
 pub trait Sealed {}
 
@@ -74,9 +76,9 @@ pub struct DataUse {
     pub id: usize,
     /// The size of the datum's current version.
     pub bytes: u64,
-    /// Whether the task may change it.
+    /// Whether the task may change the datum.
     pub writes: bool,
-    /// Where it lies, if that is known.
+    /// The zone on which the datum lies, if known.
     pub zone: Option<ZoneId>,
 }
 
@@ -93,9 +95,9 @@ impl DataUse {
 pub struct Placed {
     /// The worker that is best placed to run the task.
     pub near: WorkerId,
-    /// Whether only the workers of that worker's zone can take the task.
+    /// Whether only the workers in the zone of [`near`](field@Self::near) can take the task.
     pub confined: bool,
-    /// Whether to wake the sleeper nearest to that worker even if others are searching.
+    /// Whether to wake the sleeper nearest to [`near`](field@Self::near) even if other workers are searching.
     pub insistent: bool,
 }
 
@@ -110,7 +112,7 @@ impl Placed {
         Self { near: worker, confined: true, insistent: false }
     }
 
-    /// The same place, for a task that searching workers may pass over in favour of that worker.
+    /// Asks for the nearest sleeper to be woken, for a task that searching workers may pass over.
     #[must_use]
     pub fn insisting(self) -> Self {
         Self { insistent: true, ..self }
@@ -124,10 +126,10 @@ pub struct Search(u32);
 impl Search {
     /// The worker has just finished a task.
     pub const FIRST: Self = Self(0);
-    /// The worker sleeps if this fails, so it must find any task that this worker may take.
+    /// The worker sleeps if this search fails, so the search must find any task that it may take.
     pub const LAST: Self = Self(u32::MAX);
 
-    /// A worker makes its last search after this many have failed.
+    /// A worker makes its last search after this many searches have failed.
     #[doc(hidden)]
     pub const MOST_FAILURES: u32 = 400;
 
@@ -155,19 +157,19 @@ impl<T> Pick<T> {
         Self { task, stolen_within: None, moved_others: false }
     }
 
-    /// A task from another's queue, which shares no more than `level` with the worker.
+    /// A task from another worker's queue, which shares no more than `level` with the worker.
     pub fn stolen(task: T, level: Level) -> Self {
         Self { task, stolen_within: Some(level), moved_others: false }
     }
 
-    /// The same pick, of another form of the task.
+    /// Converts the pick's task with `change`, and keeps where it came from.
     pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Pick<U> {
         let Self { task, stolen_within, moved_others } = self;
         Pick { task: change(task), stolen_within, moved_others }
     }
 
     /// Says that other tasks moved between queues too. A worker may have gone to sleep while
-    /// they were in neither, so the runtime wakes one.
+    /// those tasks were in neither queue, so the runtime wakes one.
     #[must_use]
     pub fn moving_others(self) -> Self {
         Self { moved_others: true, ..self }
@@ -178,11 +180,11 @@ impl<T> Pick<T> {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Completion<'a> {
-    /// Its name.
+    /// The task's name.
     pub kind: &'a str,
-    /// The size of all its data when it started.
+    /// The size of all the task's data when it started.
     pub bytes: u64,
-    /// How long its body ran.
+    /// How long the task's body ran.
     pub took: Duration,
 }
 
@@ -226,7 +228,7 @@ pub trait Queue<T>: Send {
         false
     }
 
-    /// Reports a task that this worker ran, if [`Scheduler::with_completions`] asked for it.
+    /// Reports a task that this worker ran, if [`Scheduler::with_completions`] asked for reports.
     fn completed(&mut self, task: &Completion<'_>) {
         let _ = task;
     }

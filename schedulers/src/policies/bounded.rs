@@ -5,8 +5,9 @@ use std::sync::{Arc, Mutex};
 
 use crossbeam_utils::CachePadded;
 
-use super::{lock, victims};
+use super::victims::{Victim, victims};
 use crate::heap::Heap;
+use crate::sync::lock;
 use crate::{Crew, Inlet, Level, Pick, Placed, Policy, Queue, Scheduler, Search, Task, WorkerId};
 
 /// A bounded queue holds this many tasks for each worker that it serves.
@@ -26,6 +27,15 @@ pub struct Pbq;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Lhq;
 
+/// What tells the three policies apart.
+#[derive(Clone, Copy)]
+struct Variant {
+    /// Whether each queue is in order of priority, and not of arrival.
+    by_priority: bool,
+    /// Whether each part of the machine has a bounded queue, and not only each worker.
+    every_level: bool,
+}
+
 macro_rules! policy {
     ($policy:ident, $name:literal, by_priority: $by_priority:expr, every_level: $every_level:expr) => {
         impl Policy for $policy {
@@ -34,7 +44,8 @@ macro_rules! policy {
             }
 
             fn start<T: Task>(&self, crew: &Crew) -> Scheduler<T> {
-                Scheduler::new(Queues::new(crew, $by_priority, $every_level), BoundedQueue::new)
+                let variant = Variant { by_priority: $by_priority, every_level: $every_level };
+                Scheduler::new(BoundedState::new(crew, variant), BoundedQueue::new)
             }
         }
     };
@@ -43,90 +54,110 @@ policy!(Lfq, "lfq", by_priority: false, every_level: false);
 policy!(Pbq, "pbq", by_priority: true, every_level: false);
 policy!(Lhq, "lhq", by_priority: true, every_level: true);
 
-struct Bounded<T> {
+/// A bounded queue, and the workers that it serves.
+struct LocalHeap<T> {
     workers: Range<usize>,
     tasks: CachePadded<Mutex<Heap<T>>>,
 }
 
-struct Queues<T> {
+/// What all workers share.
+struct BoundedState<T> {
     crew: Crew,
     by_priority: bool,
-    /// The workers' own, then those of ever larger parts of the machine.
-    bounded: Vec<Bounded<T>>,
+    /// The workers' own queues, then those of ever larger parts of the machine.
+    bounded: Vec<LocalHeap<T>>,
     system: Mutex<Heap<T>>,
 }
 
-impl<T: Task> Queues<T> {
-    fn new(crew: &Crew, by_priority: bool, every_level: bool) -> Self {
-        let vps =
-            (0..crew.topology().vps().len()).map(|vp| crew.workers_in(neardag_topology::VpId(vp)));
-        let branches =
-            vps.filter(|workers| every_level && (2..crew.workers().len()).contains(&workers.len()));
-        let mut served: Vec<_> =
-            crew.workers().map(|worker| worker.0..worker.0 + 1).chain(branches).collect();
+impl<T: Task> BoundedState<T> {
+    fn new(crew: &Crew, Variant { by_priority, every_level }: Variant) -> Self {
+        let mut served: Vec<_> = crew.workers().map(|worker| worker.0..worker.0 + 1).collect();
+        if every_level {
+            for vp in 0..crew.topology().vps().len() {
+                let workers = crew.workers_in(neardag_topology::VpId(vp));
+                // One worker has its own queue already, and all of them have the system queue.
+                if (2..crew.workers().len()).contains(&workers.len()) {
+                    served.push(workers);
+                }
+            }
+        }
         served.sort_by_key(|workers| (workers.len(), workers.start));
         served.dedup();
         let bounded = served
             .into_iter()
-            .map(|workers| Bounded { workers, tasks: Default::default() })
+            .map(|workers| LocalHeap { workers, tasks: Default::default() })
             .collect();
         Self { crew: crew.clone(), by_priority, bounded, system: Mutex::default() }
     }
 
-    fn rank(&self, task: &T) -> i64 {
+    /// The priority under which `task` is queued.
+    fn priority(&self, task: &T) -> i64 {
         if self.by_priority { task.priority() } else { 0 }
     }
 }
 
-impl<T: Task> Inlet<T> for Queues<T> {
+impl<T: Task> Inlet<T> for BoundedState<T> {
     fn push(&self, task: T, from: Option<WorkerId>) -> Placed {
-        lock(&self.system).push(self.rank(&task), task);
+        lock(&self.system).push(self.priority(&task), task);
         Placed::near(from.unwrap_or(WorkerId(0)))
     }
 }
 
+/// A bounded queue that serves only other workers.
+struct RemoteHeap {
+    index: usize,
+    /// The level of the smallest part of the machine that holds both the thief and the queue.
+    level: Level,
+}
+
+/// One worker's side of the policy.
 struct BoundedQueue<T> {
-    queues: Arc<Queues<T>>,
+    shared: Arc<BoundedState<T>>,
     worker: WorkerId,
     /// The bounded queues that serve this worker, smallest first.
     branch: Vec<usize>,
-    /// The rest, nearest first.
-    others: Vec<(usize, Level)>,
+    /// The other bounded queues, nearest first.
+    others: Vec<RemoteHeap>,
 }
 
 impl<T: Task> BoundedQueue<T> {
-    fn new(queues: Arc<Queues<T>>, worker: WorkerId) -> Self {
+    fn new(shared: Arc<BoundedState<T>>, worker: WorkerId) -> Self {
         let serving = |worker: usize| {
-            let all = queues.bounded.iter().enumerate();
+            let all = shared.bounded.iter().enumerate();
             all.filter(move |(_, queue)| queue.workers.contains(&worker)).map(|(index, _)| index)
         };
         let branch: Vec<_> = serving(worker.0).collect();
         let mut seen: std::collections::HashSet<_> = branch.iter().copied().collect();
-        let theirs = |(victim, level)| serving(victim).map(move |queue| (queue, level));
-        let others = victims(&queues.crew, worker).into_iter().flat_map(theirs);
-        let others = others.filter(|&(queue, _)| seen.insert(queue)).collect();
-        Self { queues, worker, branch, others }
+        let mut others = Vec::new();
+        for Victim { worker: victim, level } in victims(&shared.crew, worker) {
+            for index in serving(victim.0) {
+                if seen.insert(index) {
+                    others.push(RemoteHeap { index, level });
+                }
+            }
+        }
+        Self { shared, worker, branch, others }
     }
 }
 
 impl<T: Task> Queue<T> for BoundedQueue<T> {
     fn push(&mut self, task: T) -> Placed {
-        let rank = self.queues.rank(&task);
-        for queue in self.branch.iter().map(|&queue| &self.queues.bounded[queue]) {
+        let priority = self.shared.priority(&task);
+        for queue in self.branch.iter().map(|&queue| &self.shared.bounded[queue]) {
             let mut tasks = lock(&queue.tasks);
             if tasks.len() < TASKS_PER_WORKER * queue.workers.len() {
-                tasks.push(rank, task);
+                tasks.push(priority, task);
                 return Placed::near(self.worker);
             }
         }
-        self.queues.push(task, Some(self.worker))
+        self.shared.push(task, Some(self.worker))
     }
 
     fn pop(&mut self, _: Search) -> Option<Pick<T>> {
-        let from = |queue: usize| lock(&self.queues.bounded[queue].tasks).pop();
-        let system = || lock(&self.queues.system).pop().map(Pick::own);
+        let from = |queue: usize| lock(&self.shared.bounded[queue].tasks).pop();
+        let system = || lock(&self.shared.system).pop().map(Pick::own);
         let steal = || {
-            self.others.iter().find_map(|&(queue, level)| Some(Pick::stolen(from(queue)?, level)))
+            self.others.iter().find_map(|other| Some(Pick::stolen(from(other.index)?, other.level)))
         };
         let own = self.branch.iter().find_map(|&queue| from(queue)).map(Pick::own);
         // With a queue at every level, the system queue is the top of the worker's own branch.

@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use super::{lock, victims};
+use super::victims::{Victim, victims};
 use crate::heap::Heap;
+use crate::sync::lock;
 use crate::{
-    Completion, Crew, Inlet, Level, Pick, Placed, Policy, Queue, Scheduler, Search, Task, WorkerId,
+    Completion, Crew, Inlet, Pick, Placed, Policy, Queue, Scheduler, Search, Task, WorkerId,
 };
 
 /// The guess for a kind and size that has not run yet.
@@ -15,9 +16,10 @@ const UNKNOWN_NS: f64 = 10_000.0;
 const LOCAL_BYTE_NS: f64 = 0.05;
 /// The weight of the newest timing in a mean.
 const NEWEST_WEIGHT: f64 = 0.25;
-/// Programs that name every task differently would otherwise grow the model without end.
+/// The model keeps at most this many names, since a program may name every task differently.
 const MOST_KINDS: usize = 4096;
-/// A worker steals only when a forecast has gone wrong, or its victim is away.
+/// The first search that may steal. A worker steals only when a forecast has gone wrong, or its
+/// victim is away.
 const STEALS_FROM: Search = Search::after(64);
 
 /// `dmdas`: the expected finish is the work queued at a worker, plus the task's own time as learned
@@ -32,52 +34,72 @@ impl Policy for Dmdas {
     }
 
     fn start<T: Task>(&self, crew: &Crew) -> Scheduler<T> {
-        let lanes = crew.workers().map(|_| Lane {
+        let workers = crew.workers().map(|_| WorkerPlan {
             tasks: Heap::default(),
             queued_ns: 0.0,
             running_ns: 0.0,
         });
-        let state = Mutex::new(State { lanes: lanes.collect(), model: HashMap::new() });
-        let queue = |shared: Arc<Shared<T>>, worker| DmdasQueue {
+        let plan = Mutex::new(Plan { workers: workers.collect(), model: HashMap::new() });
+        let queue = |shared: Arc<DmdasState<T>>, worker| DmdasQueue {
             victims: victims(&shared.crew, worker),
             shared,
             worker,
         };
-        Scheduler::new(Shared { crew: crew.clone(), state }, queue).with_completions()
+        Scheduler::new(DmdasState { crew: crew.clone(), plan }, queue).with_completions()
     }
 }
 
-struct Lane<T> {
-    /// Each with its expected time.
-    tasks: Heap<(T, f64)>,
+/// A task, and how long it is expected to take on the worker that it was given to.
+struct Assigned<T> {
+    task: T,
+    ns: f64,
+}
+
+/// The work that one worker has been given.
+struct WorkerPlan<T> {
+    tasks: Heap<Assigned<T>>,
+    /// The expected time of all of `tasks`.
     queued_ns: f64,
+    /// The expected time of the task that the worker is running.
     running_ns: f64,
 }
 
-struct State<T> {
-    lanes: Vec<Lane<T>>,
+impl<T> WorkerPlan<T> {
+    fn pop(&mut self) -> Option<Assigned<T>> {
+        let assigned = self.tasks.pop()?;
+        // An empty queue starts again from zero, so that rounding errors do not add up.
+        self.queued_ns = if self.tasks.is_empty() { 0.0 } else { self.queued_ns - assigned.ns };
+        Some(assigned)
+    }
+}
+
+/// Every worker's work, and the model of how long tasks take.
+struct Plan<T> {
+    workers: Vec<WorkerPlan<T>>,
     /// By name, and by the number of bits in the size, the mean time.
     model: HashMap<String, HashMap<u32, f64>>,
 }
 
-struct Shared<T> {
+struct DmdasState<T> {
     crew: Crew,
-    state: Mutex<State<T>>,
+    plan: Mutex<Plan<T>>,
 }
 
 struct DmdasQueue<T> {
-    shared: Arc<Shared<T>>,
+    shared: Arc<DmdasState<T>>,
     worker: WorkerId,
-    victims: Vec<(usize, Level)>,
+    victims: Vec<Victim>,
 }
 
+/// The number of bits in `bytes`. Tasks of one name and class are taken to last equally long.
 fn size_class(bytes: u64) -> u32 {
     u64::BITS - bytes.leading_zeros()
 }
 
-impl<T: Task> Inlet<T> for Shared<T> {
+impl<T: Task> Inlet<T> for DmdasState<T> {
     fn push(&self, task: T, from: Option<WorkerId>) -> Placed {
         let topology = self.crew.topology();
+        // By the zone that would run the task, the extra time to reach its data.
         let mut fetch_ns = vec![0.0; topology.zones().len()];
         task.for_each_datum(&mut |datum| {
             let Some(home) = datum.zone else { return };
@@ -87,21 +109,23 @@ impl<T: Task> Inlet<T> for Shared<T> {
                 *ns += datum.bytes as f64 * LOCAL_BYTE_NS * (slowdown - 1.0);
             }
         });
-        let (class, mut state) = (size_class(task.bytes()), lock(&self.state));
-        let own_ns = state
+        let class = size_class(task.bytes());
+        let mut plan = lock(&self.plan);
+        let own_ns = plan
             .model
             .get(task.kind())
             .and_then(|sizes| sizes.get(&class))
             .map_or(UNKNOWN_NS, |&ns| ns);
         let task_ns = |worker| own_ns + fetch_ns[self.crew.zone(worker).0];
         let finish = |worker: WorkerId| {
-            state.lanes[worker.0].queued_ns + state.lanes[worker.0].running_ns + task_ns(worker)
+            plan.workers[worker.0].queued_ns + plan.workers[worker.0].running_ns + task_ns(worker)
         };
+        // `from` comes first, so that it wins a tie.
         let candidates = from.into_iter().chain(self.crew.workers());
         let best =
             candidates.min_by(|&a, &b| finish(a).total_cmp(&finish(b))).unwrap_or(WorkerId(0));
-        state.lanes[best.0].queued_ns += task_ns(best);
-        state.lanes[best.0].tasks.push(task.priority(), (task, task_ns(best)));
+        plan.workers[best.0].queued_ns += task_ns(best);
+        plan.workers[best.0].tasks.push(task.priority(), Assigned { task, ns: task_ns(best) });
         Placed::near(best)
     }
 }
@@ -112,28 +136,25 @@ impl<T: Task> Queue<T> for DmdasQueue<T> {
     }
 
     fn pop(&mut self, search: Search) -> Option<Pick<T>> {
-        let lanes = &mut lock(&self.shared.state).lanes;
-        let mut take = |worker: usize| {
-            let (task, ns) = lanes[worker].tasks.pop()?;
-            lanes[worker].queued_ns =
-                if lanes[worker].tasks.len() == 0 { 0.0 } else { lanes[worker].queued_ns - ns };
-            Some((task, ns))
-        };
-        let pick = take(self.worker.0).map(Pick::own).or_else(|| {
-            let mut victims = self.victims.iter().take_while(|_| search >= STEALS_FROM);
-            victims.find_map(|&(victim, level)| Some(Pick::stolen(take(victim)?, level)))
-        });
-        lanes[self.worker.0].running_ns = pick.as_ref().map_or(0.0, |pick| pick.task.1);
-        pick.map(|pick| pick.map(|(task, _)| task))
+        let workers = &mut lock(&self.shared.plan).workers;
+        let mut pick = workers[self.worker.0].pop().map(Pick::own);
+        if pick.is_none() && search >= STEALS_FROM {
+            pick = self.victims.iter().find_map(|victim| {
+                Some(Pick::stolen(workers[victim.worker.0].pop()?, victim.level))
+            });
+        }
+        workers[self.worker.0].running_ns = pick.as_ref().map_or(0.0, |pick| pick.task.ns);
+        Some(pick?.map(|assigned| assigned.task))
     }
 
     fn completed(&mut self, task: &Completion<'_>) {
-        let (ns, mut state) = (task.took.as_nanos() as f64, lock(&self.shared.state));
-        state.lanes[self.worker.0].running_ns = 0.0;
-        if !state.model.contains_key(task.kind) && state.model.len() < MOST_KINDS {
-            state.model.insert(task.kind.to_owned(), HashMap::new());
+        let ns = task.took.as_nanos() as f64;
+        let mut plan = lock(&self.shared.plan);
+        plan.workers[self.worker.0].running_ns = 0.0;
+        if !plan.model.contains_key(task.kind) && plan.model.len() < MOST_KINDS {
+            plan.model.insert(task.kind.to_owned(), HashMap::new());
         }
-        if let Some(sizes) = state.model.get_mut(task.kind) {
+        if let Some(sizes) = plan.model.get_mut(task.kind) {
             let mean = sizes.entry(size_class(task.bytes)).or_insert(ns);
             *mean += NEWEST_WEIGHT * (ns - *mean);
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crossbeam_deque::Injector;
 
-use super::insist;
+use crate::sync::retry_steal;
 use crate::{Crew, Inlet, Pick, Placed, Policy, Queue, Scheduler, Search, Task, WorkerId};
 
 /// `fifo`: tasks run in the order that they become ready, whatever their priority.
@@ -17,25 +17,35 @@ impl Policy for Fifo {
     }
 
     fn start<T: Task>(&self, _: &Crew) -> Scheduler<T> {
-        Scheduler::new(Line(Injector::new()), |line, worker| (line, worker))
+        Scheduler::new(FifoState { tasks: Injector::new() }, |shared, worker| FifoQueue {
+            shared,
+            worker,
+        })
     }
 }
 
-struct Line<T>(Injector<T>);
+struct FifoState<T> {
+    tasks: Injector<T>,
+}
 
-impl<T: Task> Inlet<T> for Line<T> {
+struct FifoQueue<T> {
+    shared: Arc<FifoState<T>>,
+    worker: WorkerId,
+}
+
+impl<T: Task> Inlet<T> for FifoState<T> {
     fn push(&self, task: T, from: Option<WorkerId>) -> Placed {
-        self.0.push(task);
+        self.tasks.push(task);
         Placed::near(from.unwrap_or(WorkerId(0)))
     }
 }
 
-impl<T: Task> Queue<T> for (Arc<Line<T>>, WorkerId) {
+impl<T: Task> Queue<T> for FifoQueue<T> {
     fn push(&mut self, task: T) -> Placed {
-        self.0.push(task, Some(self.1))
+        self.shared.push(task, Some(self.worker))
     }
 
     fn pop(&mut self, _: Search) -> Option<Pick<T>> {
-        insist(|| self.0.0.steal()).map(Pick::own)
+        retry_steal(|| self.shared.tasks.steal()).map(Pick::own)
     }
 }

@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 
-use super::{lock, victims};
+use super::victims::{Victim, victims};
 use crate::heap::Heap;
-use crate::{Crew, Inlet, Level, Pick, Placed, Policy, Queue, Scheduler, Search, Task, WorkerId};
+use crate::sync::lock;
+use crate::{Crew, Inlet, Pick, Placed, Policy, Queue, Scheduler, Search, Task, WorkerId};
 
-/// Long enough for tasks to collect, and for the helper thread to cost next to nothing.
+/// How often tasks are regrouped: seldom enough for tasks to collect, and for the helper thread to
+/// cost next to nothing.
 const PERIOD: Duration = Duration::from_millis(1);
 
 /// `gather`: a ready task waits loose with the worker that released it. A helper thread regroups
@@ -25,9 +27,10 @@ impl Policy for Gather {
     }
 
     fn start<T: Task>(&self, crew: &Crew) -> Scheduler<T> {
-        let benches = crew.workers().map(|_| CachePadded::new(Mutex::new(Bench::new()))).collect();
-        let shared = Shared { crew: crew.clone(), benches, groups: Mutex::new(Groups::new()) };
-        let queue = |shared: Arc<Shared<T>>, worker| GatherQueue {
+        let workers =
+            crew.workers().map(|_| CachePadded::new(Mutex::new(WorkerTasks::new()))).collect();
+        let shared = GatherState { crew: crew.clone(), workers, groups: Mutex::new(Groups::new()) };
+        let queue = |shared: Arc<GatherState<T>>, worker| GatherQueue {
             victims: victims(&shared.crew, worker),
             shared,
             worker,
@@ -37,20 +40,24 @@ impl Policy for Gather {
 }
 
 /// What one worker holds.
-struct Bench<T> {
+struct WorkerTasks<T> {
+    /// What is left of the group that the worker took last.
     group: Heap<T>,
+    /// The tasks that the worker has released since the last regrouping.
     loose: VecDeque<T>,
 }
 
-impl<T> Bench<T> {
+impl<T> WorkerTasks<T> {
     fn new() -> Self {
         Self { group: Heap::default(), loose: VecDeque::new() }
     }
 }
 
+/// The groups that no worker has taken yet.
 struct Groups<T> {
+    /// By the id of their largest input. Tasks with no data form one group.
     by_input: BTreeMap<Option<usize>, Heap<T>>,
-    /// The same inputs, by the priority and the time of their group's first task.
+    /// The keys of `by_input`, by the priority and the time of their group's first task.
     order: Heap<Option<usize>>,
 }
 
@@ -64,29 +71,29 @@ impl<T> Groups<T> {
     }
 }
 
-struct Shared<T> {
+struct GatherState<T> {
     crew: Crew,
-    benches: Vec<CachePadded<Mutex<Bench<T>>>>,
+    workers: Vec<CachePadded<Mutex<WorkerTasks<T>>>>,
     groups: Mutex<Groups<T>>,
 }
 
 struct GatherQueue<T> {
-    shared: Arc<Shared<T>>,
+    shared: Arc<GatherState<T>>,
     worker: WorkerId,
-    victims: Vec<(usize, Level)>,
+    victims: Vec<Victim>,
 }
 
-impl<T: Task> Inlet<T> for Shared<T> {
+impl<T: Task> Inlet<T> for GatherState<T> {
     fn push(&self, task: T, from: Option<WorkerId>) -> Placed {
         let worker = from.unwrap_or(WorkerId(0));
-        lock(&self.benches[worker.0]).loose.push_back(task);
+        lock(&self.workers[worker.0]).loose.push_back(task);
         Placed::near(worker)
     }
 
     fn maintain(&self) -> Option<Placed> {
         let mut moved = None;
-        for (worker, bench) in self.crew.workers().zip(&self.benches) {
-            let loose = std::mem::take(&mut lock(bench).loose);
+        for (worker, held) in self.crew.workers().zip(&self.workers) {
+            let loose = std::mem::take(&mut lock(held).loose);
             for task in loose {
                 let input = task.largest_input().map(|datum| datum.id);
                 let Groups { by_input, order } = &mut *lock(&self.groups);
@@ -108,8 +115,8 @@ impl<T: Task> Queue<T> for GatherQueue<T> {
     }
 
     fn pop(&mut self, _: Search) -> Option<Pick<T>> {
-        let Shared { benches, groups, .. } = &*self.shared;
-        let mut own = lock(&benches[self.worker.0]);
+        let GatherState { workers, groups, .. } = &*self.shared;
+        let mut own = lock(&workers[self.worker.0]);
         if let Some(task) = own.group.pop() {
             return Some(Pick::own(task));
         }
@@ -117,13 +124,15 @@ impl<T: Task> Queue<T> for GatherQueue<T> {
             own.group = group;
             return own.group.pop().map(|task| Pick::own(task).moving_others());
         }
-        let loose = own.loose.pop_front().map(Pick::own);
+        if let Some(task) = own.loose.pop_front() {
+            return Some(Pick::own(task));
+        }
+        // Two thieves that each held their own lock could wait for each other.
         drop(own);
-        loose.or_else(|| {
-            self.victims.iter().find_map(|&(victim, level)| {
-                let mut bench = lock(&benches[victim]);
-                Some(Pick::stolen(bench.loose.pop_front().or_else(|| bench.group.pop())?, level))
-            })
+        self.victims.iter().find_map(|victim| {
+            let mut held = lock(&workers[victim.worker.0]);
+            let task = held.loose.pop_front().or_else(|| held.group.pop())?;
+            Some(Pick::stolen(task, victim.level))
         })
     }
 }

@@ -5,11 +5,13 @@ use std::sync::{Arc, Mutex};
 
 use crossbeam_utils::CachePadded;
 
-use super::{lock, victims};
+use super::victims::{Victim, victims};
 use crate::heap::Heap;
-use crate::{Crew, Inlet, Level, Pick, Placed, Policy, Queue, Scheduler, Search, Task, WorkerId};
+use crate::sync::lock;
+use crate::{Crew, Inlet, Pick, Placed, Policy, Queue, Scheduler, Search, Task, WorkerId};
 
-/// Searching them all would make a wide fan-out take the square of its width.
+/// A new task is compared with this many of its worker's newest groups. Searching all groups would
+/// make a wide fan-out take the square of its width.
 const GROUPS_SEARCHED: usize = 32;
 
 /// `ltq`: the tasks that one task releases form a heap for each input that they share. A worker
@@ -25,7 +27,7 @@ impl Policy for Ltq {
     fn start<T: Task>(&self, crew: &Crew) -> Scheduler<T> {
         let heaps = crew.workers().map(|_| CachePadded::default()).collect();
         Scheduler::new(
-            Shared { crew: crew.clone(), heaps, system: Mutex::default() },
+            LtqState { crew: crew.clone(), heaps, system: Mutex::default() },
             |shared, worker| LtqQueue {
                 victims: victims(&shared.crew, worker),
                 shared,
@@ -36,28 +38,41 @@ impl Policy for Ltq {
     }
 }
 
-/// Never empty.
+/// Tasks that were released together and share an input. A group is never empty.
 struct Group<T> {
+    /// The [`LtqQueue::release`] at which the group was made; zero once it has been stolen.
     release: u64,
+    /// The ids of the data that the group's first task only reads.
     inputs: Vec<usize>,
     tasks: Heap<T>,
 }
 
-struct Shared<T> {
+/// Takes the best task of the newest group, and drops the group if that empties it.
+fn pop_newest<T>(groups: &mut VecDeque<Group<T>>) -> Option<T> {
+    let newest = groups.back_mut()?;
+    let task = newest.tasks.pop();
+    debug_assert!(task.is_some(), "a group is never empty");
+    if newest.tasks.is_empty() {
+        groups.pop_back();
+    }
+    task
+}
+
+struct LtqState<T> {
     crew: Crew,
     heaps: Vec<CachePadded<Mutex<VecDeque<Group<T>>>>>,
     system: Mutex<Heap<T>>,
 }
 
 struct LtqQueue<T> {
-    shared: Arc<Shared<T>>,
+    shared: Arc<LtqState<T>>,
     worker: WorkerId,
-    victims: Vec<(usize, Level)>,
+    victims: Vec<Victim>,
     /// Counts this worker's picks: tasks pushed between two of them were released together.
     release: u64,
 }
 
-impl<T: Task> Inlet<T> for Shared<T> {
+impl<T: Task> Inlet<T> for LtqState<T> {
     fn push(&self, task: T, from: Option<WorkerId>) -> Placed {
         lock(&self.system).push(task.priority(), task);
         Placed::near(from.unwrap_or(WorkerId(0)))
@@ -67,7 +82,11 @@ impl<T: Task> Inlet<T> for Shared<T> {
 impl<T: Task> Queue<T> for LtqQueue<T> {
     fn push(&mut self, task: T) -> Placed {
         let mut inputs = Vec::new();
-        task.for_each_datum(&mut |datum| inputs.extend((!datum.writes).then_some(datum.id)));
+        task.for_each_datum(&mut |datum| {
+            if !datum.writes {
+                inputs.push(datum.id);
+            }
+        });
         let mut groups = lock(&self.shared.heaps[self.worker.0]);
         let mut fresh = groups
             .iter_mut()
@@ -87,22 +106,17 @@ impl<T: Task> Queue<T> for LtqQueue<T> {
 
     fn pop(&mut self, _: Search) -> Option<Pick<T>> {
         self.release += 1;
-        let Shared { heaps, system, .. } = &*self.shared;
+        let LtqState { heaps, system, .. } = &*self.shared;
         let own = &heaps[self.worker.0];
-        let take = |groups: &mut VecDeque<Group<T>>| {
-            let task = groups.back_mut()?.tasks.pop();
-            groups.truncate(groups.len() - usize::from(groups.back()?.tasks.len() == 0));
-            task
-        };
-        let at_hand = take(&mut lock(own)).map(Pick::own);
-        let steal = |&(victim, level): &(usize, Level)| {
-            let group = lock(&heaps[victim]).pop_front()?;
+        if let Some(task) = pop_newest(&mut lock(own)) {
+            return Some(Pick::own(task));
+        }
+        let steal = |victim: &Victim| {
+            let group = lock(&heaps[victim.worker.0]).pop_front()?;
             let mut own = lock(own);
             own.push_back(Group { release: 0, ..group });
-            Some(Pick::stolen(take(&mut own)?, level).moving_others())
+            Some(Pick::stolen(pop_newest(&mut own)?, victim.level).moving_others())
         };
-        at_hand
-            .or_else(|| self.victims.iter().find_map(steal))
-            .or_else(|| lock(system).pop().map(Pick::own))
+        self.victims.iter().find_map(steal).or_else(|| lock(system).pop().map(Pick::own))
     }
 }

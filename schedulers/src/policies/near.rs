@@ -1,9 +1,9 @@
 //! The default policy: send a task to its data, and steal nearest first.
 //!
-//! A task whose data lie on some zone is *heavy*, and waits in one line for that whole zone. Any
-//! other is *light*, and stays where it became ready, in its worker's deque. Each zone, and each L3
-//! at which a zone's workers branch, has a *station*: an inlet for light tasks from outside, and a
-//! heap for those with a priority. A worker takes
+//! A task whose data lie on some zone is *heavy*, and waits in one queue for that whole zone. Any
+//! other task is *light*, and stays where it became ready, in its worker's deque. Each zone, and
+//! each L3 at which a zone's workers branch, has a *queue group*: an injector for tasks from
+//! outside, and a heap for tasks with a priority. A worker takes
 //!
 //! 1. the most urgent task with a positive priority that is light or of its own zone; or, if there
 //!    is none, of any zone. Keeping one order across zones made a graph in which every task has a
@@ -11,8 +11,8 @@
 //! 2. else the oldest heavy task of its zone. Taking the newest let some chains run ahead while
 //!    others were left for a narrow end, which cost up to 7% in simulation;
 //! 3. else the newest task in its deque, whose data is likeliest to be in its cache;
-//! 4. else a task from the rings around it: its L3, its zone, and the other zones by distance. It
-//!    goes farther only after it has failed for longer, and there takes light tasks first;
+//! 4. else a task from the *rings* around it: its L3, its zone, and the other zones by distance. A
+//!    worker goes farther only after it has failed for longer, and there takes light tasks first;
 //! 5. else the best task with a negative priority.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -22,29 +22,33 @@ use crossbeam_deque::{Injector, Stealer, Worker};
 use crossbeam_utils::CachePadded;
 use neardag_topology::{Crew, Level, VpId, WorkerId, ZoneId};
 
-use super::{insist, level_between};
-use crate::heap::{Census, SharedHeap};
+use super::victims::level_between;
+use crate::heap::{HeapCounts, SharedHeap};
+use crate::sync::retry_steal;
 use crate::{Inlet, Pick, Placed, Policy, Queue, Scheduler, Search, Task};
 
-/// A thief fails this many searches, of about 0.15 µs each, per four units of distance beyond the
-/// local one before it takes a light task, and a heavy one. So it waits 2 µs for a heavy task in its
-/// own socket and 25 µs for one in another. Simulated, a wavefront took 1.7× as long with no wait
-/// for heavy tasks. Not measured on real zones.
-const PATIENCE: [u64; 2] = [1, 32];
-/// It has tried everywhere well before it sleeps.
-const MOST_PATIENCE: u64 = 256;
-
-/// More go to the station, since a deque would allocate each time that it grew and shrank.
-const DEQUE_TASKS: usize = 64;
-
-/// After this many tasks in a row, a chain goes to the back of its zone's line if a few tasks wait.
-/// Otherwise three chains on two workers would take as long as four.
-const LONGEST_TURN: u32 = 16;
-/// With more waiting, the last chains matter little, and a turn would only cool the cache.
-const FEW_PER_WORKER: usize = 2;
-
+/// The two weights of task, as indices of the arrays that have an entry for each.
 const LIGHT: usize = 0;
 const HEAVY: usize = 1;
+
+/// By weight, how many searches a thief must fail, per four units of distance beyond the local one,
+/// before it takes a task from another zone. A search takes about 0.15 µs, so a thief waits 2 µs for
+/// a heavy task in its own socket and 25 µs for one in another. Simulated, a wavefront took 1.7× as
+/// long with no wait for heavy tasks. Not measured on real zones.
+const PATIENCE: [u64; 2] = [1, 32];
+/// The most searches that a thief waits for, so that it has tried everywhere well before it sleeps.
+const MOST_PATIENCE: u32 = 256;
+
+/// A worker's deque holds this many tasks. Further ones go to its queue group, since a deque would
+/// allocate each time that it grew and shrank.
+const DEQUE_TASKS: usize = 64;
+
+/// After this many tasks in a row, a chain goes to the back of its zone's injector if a few tasks
+/// wait. Otherwise three chains on two workers would take as long as four.
+const TIME_SLICE_TASKS: u32 = 16;
+/// A chain yields only to this many waiting tasks per worker. With more waiting, the last chains
+/// matter little, and yielding would only cool the cache.
+const FEW_PER_WORKER: usize = 2;
 
 /// The default policy, `near`.
 #[derive(Clone, Copy, Debug, Default)]
@@ -60,7 +64,7 @@ impl Policy for Near {
     }
 
     fn start<T: Task>(&self, crew: &Crew) -> Scheduler<T> {
-        Scheduler::new(Shared::new(crew, false), NearQueue::new)
+        Scheduler::new(NearState::new(crew, Stealing::AcrossZones), NearQueue::new)
     }
 }
 
@@ -70,369 +74,482 @@ impl Policy for Isolated {
     }
 
     fn start<T: Task>(&self, crew: &Crew) -> Scheduler<T> {
-        Scheduler::new(Shared::new(crew, true), NearQueue::new)
+        Scheduler::new(NearState::new(crew, Stealing::WithinZone), NearQueue::new)
     }
 }
 
-struct Station<T> {
+/// How far a thief may go.
+#[derive(Clone, Copy, PartialEq)]
+enum Stealing {
+    AcrossZones,
+    WithinZone,
+}
+
+/// The queues that the workers of one zone, or of one L3, share.
+struct QueueGroup<T> {
     zone: ZoneId,
-    /// The L3 that it serves; `None` for a zone's own station.
+    /// The L3 that the group serves; `None` for a zone's own group.
     l3: Option<VpId>,
     workers: Vec<WorkerId>,
-    /// For either kind of task. Only a zone's own station has heavy ones.
-    inlets: [Injector<T>; 2],
+    /// By weight, the tasks of priority zero. Only a zone's own group has heavy tasks.
+    injectors: [Injector<T>; 2],
+    /// By weight, the tasks of any other priority.
     heaps: [SharedHeap<T>; 2],
 }
 
-struct Shared<T> {
+/// What all workers share.
+struct NearState<T> {
     crew: Crew,
-    isolated: bool,
-    /// Whether there are zones to choose between.
-    weighs: bool,
-    stations: Vec<Station<T>>,
-    /// By zone, its station. That of a zone without workers is never asked for.
-    of_zone: Vec<usize>,
-    /// By worker, its innermost station.
-    homes: Vec<usize>,
+    stealing: Stealing,
+    /// Whether there are zones to choose between. If not, every task is light.
+    has_several_zones: bool,
+    groups: Vec<QueueGroup<T>>,
+    /// By zone, the index of its own group. A zone without workers is never looked up.
+    zone_groups: Vec<usize>,
+    /// By worker, the index of its innermost group.
+    home_groups: Vec<usize>,
     stealers: Vec<OnceLock<Stealer<T>>>,
-    census: Census,
-    /// The workers on the fastest kind of core, unless all are; and how many of them are idle.
-    fast: Vec<WorkerId>,
-    fast_and_idle: CachePadded<AtomicUsize>,
+    heap_counts: HeapCounts,
+    /// The workers on the fastest kind of core; empty if all cores are of one kind.
+    fast_workers: Vec<WorkerId>,
+    /// How many of `fast_workers` found nothing in their last search. It is only a hint.
+    idle_fast_workers: CachePadded<AtomicUsize>,
     /// Deals out the light tasks from outside that `isolated` would otherwise keep on one zone.
-    turn: AtomicUsize,
+    round_robin: AtomicUsize,
 }
 
-impl<T: Task> Shared<T> {
-    fn new(crew: &Crew, isolated: bool) -> Self {
-        let topology = crew.topology();
-        let l3_of = |worker| {
-            topology.ancestors(crew.vp(worker)).find(|&vp| topology.vp(vp).level == Level::L3)
+/// The workers on the fastest kind of core, or none if every worker is on that kind.
+fn fast_workers(crew: &Crew) -> Vec<WorkerId> {
+    let kind = |worker| crew.topology().cores()[crew.core(worker).0].kind;
+    let fastest = crew.workers().map(kind).max();
+    let fast: Vec<_> = crew.workers().filter(|&worker| Some(kind(worker)) == fastest).collect();
+    if fast.len() < crew.workers().len() { fast } else { Vec::new() }
+}
+
+/// The L3 above `worker`, if the machine has any.
+fn l3_of(crew: &Crew, worker: WorkerId) -> Option<VpId> {
+    let topology = crew.topology();
+    topology.ancestors(crew.vp(worker)).find(|&vp| topology.vp(vp).level == Level::L3)
+}
+
+impl<T: Task> NearState<T> {
+    fn new(crew: &Crew, stealing: Stealing) -> Self {
+        let mut state = Self {
+            crew: crew.clone(),
+            stealing,
+            has_several_zones: crew.zones().len() > 1,
+            groups: Vec::new(),
+            zone_groups: vec![0; crew.topology().zones().len()],
+            home_groups: vec![0; crew.workers().len()],
+            stealers: crew.workers().map(|_| OnceLock::new()).collect(),
+            heap_counts: HeapCounts::default(),
+            fast_workers: fast_workers(crew),
+            idle_fast_workers: CachePadded::default(),
+            round_robin: AtomicUsize::new(0),
         };
-        let (mut stations, mut of_zone) = (Vec::new(), vec![0; topology.zones().len()]);
-        let mut homes = vec![0; crew.workers().len()];
         for zone in crew.zones() {
-            of_zone[zone.0] = stations.len();
-            let all: Vec<_> = crew.workers_of(zone).collect();
-            let l3s = all
-                .chunk_by(|&a, &b| l3_of(a) == l3_of(b))
-                .filter(|l3| (2..all.len()).contains(&l3.len()));
-            for (l3, workers) in
-                [(None, &all[..])].into_iter().chain(l3s.map(|l3| (l3_of(l3[0]), l3)))
-            {
-                workers.iter().for_each(|worker| homes[worker.0] = stations.len());
-                let (workers, inlets) = (workers.to_vec(), Default::default());
-                stations.push(Station {
-                    zone,
-                    l3,
-                    workers,
-                    inlets,
-                    heaps: [(); 2].map(|()| SharedHeap::new()),
-                });
+            let in_zone: Vec<_> = crew.workers_of(zone).collect();
+            state.zone_groups[zone.0] = state.groups.len();
+            state.add_group(zone, None, &in_zone);
+            for in_l3 in in_zone.chunk_by(|&a, &b| l3_of(crew, a) == l3_of(crew, b)) {
+                // A group for a lone worker, or for the whole zone again, would bring nothing nearer.
+                if (2..in_zone.len()).contains(&in_l3.len()) {
+                    state.add_group(zone, l3_of(crew, in_l3[0]), in_l3);
+                }
             }
         }
-        let kind = |worker| topology.cores()[crew.core(worker).0].kind;
-        let fastest = crew.workers().map(kind).max();
-        let mut fast: Vec<_> = crew.workers().filter(|&w| Some(kind(w)) == fastest).collect();
-        fast.truncate(if fast.len() < homes.len() { fast.len() } else { 0 });
-        Self {
-            fast,
-            fast_and_idle: CachePadded::default(),
-            crew: crew.clone(),
-            isolated,
-            weighs: crew.zones().len() > 1,
-            stations,
-            of_zone,
-            homes,
-            stealers: crew.workers().map(|_| OnceLock::new()).collect(),
-            census: Census::default(),
-            turn: 0.into(),
-        }
+        state
     }
 
+    /// Adds a queue group, and makes it the home group of `workers`.
+    fn add_group(&mut self, zone: ZoneId, l3: Option<VpId>, workers: &[WorkerId]) {
+        debug_assert!(!workers.is_empty());
+        for worker in workers {
+            self.home_groups[worker.0] = self.groups.len();
+        }
+        self.groups.push(QueueGroup {
+            zone,
+            l3,
+            workers: workers.to_vec(),
+            injectors: [Injector::new(), Injector::new()],
+            heaps: [SharedHeap::new(), SharedHeap::new()],
+        });
+    }
+
+    /// The zone that makes `task` heavy, if any.
     #[inline]
     fn best_zone(&self, task: &(impl Task + ?Sized)) -> Option<ZoneId> {
-        if self.weighs { task.best_zone() } else { None }
+        if self.has_several_zones { task.best_zone() } else { None }
     }
 
+    /// Tells the runtime that a task waits near `worker`.
     #[inline]
     fn placed(&self, worker: WorkerId) -> Placed {
-        if self.isolated { Placed::in_zone_of(worker) } else { Placed::near(worker) }
+        match self.stealing {
+            Stealing::AcrossZones => Placed::near(worker),
+            Stealing::WithinZone => Placed::in_zone_of(worker),
+        }
     }
 
-    /// Puts a heavy task in its zone's station, and a light one in the home station of `from`.
+    /// Puts a heavy task in the group of its `zone`, and a light one in the home group of `from`.
     #[inline(never)]
-    fn send(&self, task: T, zone: Option<ZoneId>, from: WorkerId) -> Placed {
-        let station = &self.stations[zone.map_or(self.homes[from.0], |zone| self.of_zone[zone.0])];
-        let is_there = |&worker: &WorkerId| self.crew.zone(worker) == station.zone;
+    fn push_to_group(&self, task: T, zone: Option<ZoneId>, from: WorkerId) -> Placed {
+        let group = match zone {
+            Some(zone) => &self.groups[self.zone_groups[zone.0]],
+            None => &self.groups[self.home_groups[from.0]],
+        };
+        let weight = if zone.is_some() { HEAVY } else { LIGHT };
         let priority = task.priority();
-        match priority {
-            0 => station.inlets[usize::from(zone.is_some())].push(task),
-            _ => station.heaps[usize::from(zone.is_some())].push(priority, task, &self.census),
+        if priority == 0 {
+            group.injectors[weight].push(task);
+        } else {
+            group.heaps[weight].push(priority, task, &self.heap_counts);
         }
-        let wanted = |_: &WorkerId| priority > 0 && self.fast_and_idle.load(Relaxed) > 0;
-        match self.fast.iter().copied().find(is_there).filter(wanted) {
-            Some(fast) => self.placed(fast).insisting(),
-            None => self.placed(Some(from).filter(is_there).unwrap_or(station.workers[0])),
+
+        let is_in_zone = |&worker: &WorkerId| self.crew.zone(worker) == group.zone;
+        // Slow cores leave an urgent task to an idle fast one, which must therefore be woken.
+        if priority > 0
+            && let Some(fast) = self.fast_workers.iter().copied().find(is_in_zone)
+            && self.idle_fast_workers.load(Relaxed) > 0
+        {
+            return self.placed(fast).insisting();
         }
+        self.placed(if is_in_zone(&from) { from } else { group.workers[0] })
     }
 }
 
-impl<T: Task> Inlet<T> for Shared<T> {
+impl<T: Task> Inlet<T> for NearState<T> {
     fn push(&self, task: T, from: Option<WorkerId>) -> Placed {
-        let from = match from {
-            _ if self.isolated => WorkerId(self.turn.fetch_add(1, Relaxed) % self.homes.len()),
-            from => from.unwrap_or(WorkerId(0)),
+        let from = match self.stealing {
+            Stealing::AcrossZones => from.unwrap_or(WorkerId(0)),
+            Stealing::WithinZone => {
+                WorkerId(self.round_robin.fetch_add(1, Relaxed) % self.home_groups.len())
+            }
         };
         let zone = self.best_zone(&task);
-        self.send(task, zone, from)
+        self.push_to_group(task, zone, from)
     }
 }
 
-/// Queues that are equally far from a worker.
+/// The queues that are equally far from one worker.
 struct Ring {
-    /// What holds both the worker and them.
+    /// The level of the smallest part of the machine that holds both the worker and these queues.
     level: Level,
-    /// A station that the worker belongs to, from which taking is no steal.
-    own: Option<usize>,
-    stations: Vec<usize>,
-    /// The station whose workers these are, and where among them to start.
-    workers_of: usize,
-    first: usize,
-    /// The search from which a task of either kind may be taken.
+    /// A group that the worker belongs to, from which taking is no steal. Only the rings inside the
+    /// worker's zone have one.
+    own_group: Option<usize>,
+    /// The groups to steal from.
+    other_groups: Vec<usize>,
+    /// The group whose workers' deques are in the ring.
+    victims_group: usize,
+    /// Where among the workers of `victims_group` to start stealing.
+    first_victim: usize,
+    /// By weight, the first search that may take a task from the ring.
     opens_at: [Search; 2],
 }
 
-fn rings<T>(shared: &Shared<T>, worker: WorkerId) -> Vec<Ring> {
-    let Shared { crew, stations, .. } = shared;
-    let (home, own_zone) = (shared.homes[worker.0], crew.zone(worker));
-    let distance = |zone| {
-        crew.topology()
-            .distance(own_zone, zone)
-            .saturating_sub(crew.topology().distance(own_zone, own_zone))
-    };
-    let ring = |main: usize| {
-        let Station { zone, l3, workers, .. } = &stations[main];
-        let inside = |&s: &usize| s == main || (l3.is_none() && stations[s].zone == *zone);
-        let own = Some(main).filter(|_| *zone == own_zone);
-        // Thieves start at different places, so that they do not all meet at one victim.
-        let first = workers.binary_search(&worker).map_or(worker.0, |place| place + 1);
-        let widest = |end: &WorkerId| crew.common_vp(worker, *end);
-        let vp = workers.first().map(widest).min(workers.last().map(widest));
-        Ring {
-            level: vp
-                .map_or(level_between(crew, worker, worker), |vp| crew.topology().vp(vp).level),
-            own,
-            stations: (0..stations.len())
-                .filter(inside)
-                .filter(|&s| s != home && Some(s) != own)
-                .collect(),
-            workers_of: main,
-            first: first % workers.len(),
-            opens_at: PATIENCE.map(|patience| match own {
-                Some(_) => Search::FIRST,
-                None => Search::after(
-                    distance(*zone).max(1).saturating_mul(patience).div_ceil(4).min(MOST_PATIENCE)
-                        as u32,
-                ),
-            }),
+impl<T> NearState<T> {
+    /// How much farther `zone` is from `worker` than the worker's own zone.
+    fn extra_distance(&self, worker: WorkerId, zone: ZoneId) -> u64 {
+        let topology = self.crew.topology();
+        let own_zone = self.crew.zone(worker);
+        topology.distance(own_zone, zone).saturating_sub(topology.distance(own_zone, own_zone))
+    }
+
+    /// The rings around `worker`, nearest first.
+    fn rings(&self, worker: WorkerId) -> Vec<Ring> {
+        let own_zone = self.crew.zone(worker);
+        let mut zones = self.crew.zones();
+        zones.retain(|&zone| zone == own_zone || self.stealing == Stealing::AcrossZones);
+        zones.sort_by_key(|&zone| {
+            (zone != own_zone, self.extra_distance(worker, zone), zone.0.abs_diff(own_zone.0))
+        });
+
+        let mut rings = Vec::new();
+        let home = self.home_groups[worker.0];
+        if self.groups[home].l3.is_some() {
+            rings.push(self.ring(worker, home));
         }
-    };
-    let mut zones = crew.zones();
-    zones.retain(|&zone| zone == own_zone || !shared.isolated);
-    zones.sort_by_key(|&zone| (zone != own_zone, distance(zone), zone.0.abs_diff(own_zone.0)));
-    let l3 = Some(home).filter(|&home| stations[home].l3.is_some());
-    l3.into_iter().chain(zones.into_iter().map(|zone| shared.of_zone[zone.0])).map(ring).collect()
+        for zone in zones {
+            rings.push(self.ring(worker, self.zone_groups[zone.0]));
+        }
+        rings
+    }
+
+    /// The ring that the group `main`, and the groups inside it, form around `worker`.
+    fn ring(&self, worker: WorkerId, main: usize) -> Ring {
+        let Self { crew, groups, .. } = self;
+        let QueueGroup { zone, l3, workers, .. } = &groups[main];
+        let own_group = (*zone == crew.zone(worker)).then_some(main);
+        let is_inside =
+            |group: usize| group == main || (l3.is_none() && groups[group].zone == *zone);
+        let is_own = |group| group == self.home_groups[worker.0] || Some(group) == own_group;
+        // Thieves start at different places, so that they do not all meet at one victim.
+        let first_victim = workers.binary_search(&worker).map_or(worker.0, |place| place + 1);
+        // Workers are numbered in the tree's order, so the farthest is at one end. Of two ancestors,
+        // the wider has the lower number.
+        let ancestor = |end: &WorkerId| crew.common_vp(worker, *end);
+        let level = match workers.first().map(ancestor).min(workers.last().map(ancestor)) {
+            Some(widest) => crew.topology().vp(widest).level,
+            None => level_between(crew, worker, worker),
+        };
+        let opens_at = PATIENCE.map(|patience| {
+            if own_group.is_some() {
+                return Search::FIRST;
+            }
+            let distance = self.extra_distance(worker, *zone).max(1);
+            let failures = distance.saturating_mul(patience).div_ceil(4);
+            Search::after(failures.min(MOST_PATIENCE.into()) as u32)
+        });
+        Ring {
+            level,
+            own_group,
+            other_groups: (0..groups.len()).filter(|&g| is_inside(g) && !is_own(g)).collect(),
+            victims_group: main,
+            first_victim: first_victim % workers.len(),
+            opens_at,
+        }
+    }
 }
 
-/// A heap whose first task has this priority.
+/// A heap that a worker could take from.
 #[derive(Clone, Copy)]
-struct Lead<'q> {
+struct Candidate<'q> {
+    /// The priority of the heap's first task, when the worker looked.
     priority: i64,
-    station: usize,
-    kind: usize,
+    group: usize,
+    weight: usize,
     ring: &'q Ring,
 }
 
-/// How a worker's core compares with the others'.
+/// How a worker's core compares with the other workers' cores.
 #[derive(Clone, Copy, PartialEq)]
-enum Pace {
+enum CoreSpeed {
+    /// All cores are of one kind.
     Even,
     Slow,
-    Fast { idle: bool },
+    Fast {
+        /// Whether the worker is counted in [`NearState::idle_fast_workers`].
+        idle: bool,
+    },
 }
 
+/// One worker's side of the policy.
 struct NearQueue<T> {
     worker: WorkerId,
     zone: ZoneId,
     deque: Worker<T>,
-    pace: Pace,
-    /// How many more tasks may run next before others get their turn; zero once one has been refused.
-    turn: u32,
+    speed: CoreSpeed,
+    /// How many more tasks of a chain may run before the chain yields to waiting tasks. It is zero
+    /// from the moment that a chain yields until the next search.
+    slice_left: u32,
+    /// Nearest first, so the rings inside the worker's zone come before the others.
     rings: Vec<Ring>,
-    shared: Arc<Shared<T>>,
+    shared: Arc<NearState<T>>,
 }
 
 impl<T: Task> NearQueue<T> {
-    fn new(shared: Arc<Shared<T>>, worker: WorkerId) -> Self {
+    fn new(shared: Arc<NearState<T>>, worker: WorkerId) -> Self {
         let deque = Worker::new_lifo();
         shared.stealers[worker.0].get_or_init(|| deque.stealer());
-        let slow = if shared.fast.is_empty() { Pace::Even } else { Pace::Slow };
-        let pace = if shared.fast.contains(&worker) { Pace::Fast { idle: false } } else { slow };
-        Self {
-            worker,
-            zone: shared.crew.zone(worker),
-            deque,
-            pace,
-            turn: LONGEST_TURN,
-            rings: rings(&shared, worker),
-            shared,
-        }
+        let speed = if shared.fast_workers.is_empty() {
+            CoreSpeed::Even
+        } else if shared.fast_workers.contains(&worker) {
+            CoreSpeed::Fast { idle: false }
+        } else {
+            CoreSpeed::Slow
+        };
+        let rings = shared.rings(worker);
+        debug_assert!(rings.is_sorted_by_key(|ring| ring.own_group.is_none()));
+        let zone = shared.crew.zone(worker);
+        Self { worker, zone, deque, speed, slice_left: TIME_SLICE_TASKS, rings, shared }
     }
 
-    /// The best priority in the heaps of a kind in `rings`, at the nearest station that has it.
-    fn best_of<'q>(&self, rings: &'q [Ring], kind: usize) -> Option<Lead<'q>> {
-        let mut best: Option<Lead<'_>> = None;
+    /// How many of the rings are inside this worker's zone.
+    fn local_ring_count(&self) -> usize {
+        self.rings.partition_point(|ring| ring.own_group.is_some())
+    }
+
+    /// Of the heaps of one weight in `rings`, the nearest that has the best priority.
+    fn best_heap_in<'q>(&self, rings: &'q [Ring], weight: usize) -> Option<Candidate<'q>> {
+        let mut best: Option<Candidate<'_>> = None;
         for ring in rings {
-            for &station in ring.own.iter().chain(&ring.stations) {
-                let priority = self.shared.stations[station].heaps[kind].best();
-                if priority > best.map(|best| best.priority) {
-                    best = priority.map(|priority| Lead { priority, station, kind, ring });
+            for &group in ring.own_group.iter().chain(&ring.other_groups) {
+                if let Some(priority) = self.shared.groups[group].heaps[weight].best()
+                    && best.is_none_or(|best| priority > best.priority)
+                {
+                    best = Some(Candidate { priority, group, weight, ring });
                 }
             }
         }
         best
     }
 
-    /// The heap to take from, of those whose best is at least `floor`.
-    fn best_heap(&self, floor: i64) -> Option<Lead<'_>> {
-        let counts = |lead: &Lead<'_>| lead.priority >= floor;
-        let light = self.best_of(&self.rings, LIGHT).filter(counts);
-        if !self.shared.weighs {
+    /// The heap to take from, of those whose best priority is at least `floor`.
+    fn best_heap(&self, floor: i64) -> Option<Candidate<'_>> {
+        let reaches_floor = |heap: &Candidate<'_>| heap.priority >= floor;
+        let light = self.best_heap_in(&self.rings, LIGHT).filter(reaches_floor);
+        if !self.shared.has_several_zones {
             return light;
         }
-        let (inside, outside) = self.rings_inside_and_outside();
-        let heavy = self.best_of(inside, HEAVY).filter(counts);
-        let at_hand = light.into_iter().chain(heavy).max_by_key(|lead| lead.priority);
-        at_hand.or_else(|| self.best_of(outside, HEAVY).filter(counts))
+        let (local, remote) = self.rings.split_at(self.local_ring_count());
+        match (light, self.best_heap_in(local, HEAVY).filter(reaches_floor)) {
+            (Some(light), Some(heavy)) if light.priority > heavy.priority => Some(light),
+            (_, Some(heap)) | (Some(heap), None) => Some(heap),
+            (None, None) => self.best_heap_in(remote, HEAVY).filter(reaches_floor),
+        }
     }
 
-    fn rings_inside_and_outside(&self) -> (&[Ring], &[Ring]) {
-        self.rings.split_at(self.rings.partition_point(|ring| ring.own.is_some()))
-    }
-
-    /// Whether `task` belongs on this zone, and no waiting task outranks it.
+    /// Whether `task` belongs on this worker's zone and kind of core, and no waiting task outranks it.
     #[inline(never)]
     fn nothing_is_better_than(&self, task: &dyn Task) -> bool {
         let priority = task.priority();
         priority >= 0
-            && !(priority > 0 && self.gives_way())
-            && !(self.shared.census.any_urgent() && self.is_outranked(priority))
+            && !(priority > 0 && self.faster_core_is_idle())
+            && !(self.shared.heap_counts.any_urgent() && self.is_outranked(priority))
             && self.shared.best_zone(task).is_none_or(|zone| zone == self.zone)
     }
 
-    /// Whether an urgent task had better go to a faster core.
-    fn gives_way(&self) -> bool {
-        self.pace == Pace::Slow && self.shared.fast_and_idle.load(Relaxed) > 0
+    /// Whether an urgent task had better go to a faster core than this worker's.
+    fn faster_core_is_idle(&self) -> bool {
+        self.speed == CoreSpeed::Slow && self.shared.idle_fast_workers.load(Relaxed) > 0
     }
 
+    /// Whether this search leaves the heaps to a faster core. That core may fail to come, so a slow
+    /// one holds back only for as long as waking takes.
+    fn holds_back(&self, search: Search) -> bool {
+        self.faster_core_is_idle() && search < Search::after(MOST_PATIENCE)
+    }
+
+    /// Whether a task in some heap should run on this worker before one of `priority`.
     #[inline(never)]
     fn is_outranked(&self, priority: i64) -> bool {
+        let Some(heap) = self.best_heap(1) else { return false };
         // Another zone's heavy task outranks only a task that has no priority.
-        let is_ours = |lead: &Lead<'_>| lead.kind == LIGHT || lead.ring.own.is_some();
-        self.best_heap(1)
-            .is_some_and(|lead| lead.priority > priority && (priority == 0 || is_ours(&lead)))
+        let belongs_here = heap.weight == LIGHT || heap.ring.own_group.is_some();
+        heap.priority > priority && (priority == 0 || belongs_here)
     }
 
+    /// Takes the best task in the heaps whose priority is at least `floor`.
     #[inline(never)]
     fn pop_by_priority(&self, floor: i64) -> Option<Pick<T>> {
+        // Another worker may empty the chosen heap before this one locks it; then choose again.
         loop {
-            let Lead { station, kind, ring, .. } = self.best_heap(floor)?;
-            if let Some(task) =
-                self.shared.stations[station].heaps[kind].pop(floor, &self.shared.census)
-            {
-                let own = Some(station) == ring.own;
-                return Some(if own { Pick::own(task) } else { Pick::stolen(task, ring.level) });
+            let Candidate { group, weight, ring, .. } = self.best_heap(floor)?;
+            let heap = &self.shared.groups[group].heaps[weight];
+            if let Some(task) = heap.pop(floor, &self.shared.heap_counts) {
+                let is_own = Some(group) == ring.own_group;
+                return Some(if is_own { Pick::own(task) } else { Pick::stolen(task, ring.level) });
             }
         }
     }
 
-    /// Takes a task of one kind from a ring.
-    fn take(&self, ring: &Ring, kind: usize) -> Option<Pick<T>> {
-        let Shared { stations, stealers, .. } = &*self.shared;
-        // `is_empty` is far cheaper than a steal that fails.
-        let inlet = |station: usize| {
-            Some(&stations[station].inlets[kind]).filter(|inlet| !inlet.is_empty())
-        };
-        let batch = |inlet: &Injector<T>| insist(|| inlet.steal_batch_and_pop(&self.deque));
-        if let Some(task) = ring.own.filter(|_| kind == LIGHT).and_then(inlet).and_then(batch) {
+    /// Takes a task of one weight, and of priority zero, from a ring.
+    ///
+    /// Each steal follows an `is_empty`, which is far cheaper than a steal that fails.
+    fn take_from_ring(&self, ring: &Ring, weight: usize) -> Option<Pick<T>> {
+        let NearState { groups, stealers, .. } = &*self.shared;
+        if weight == LIGHT
+            && let Some(own) = ring.own_group
+            && let injector = &groups[own].injectors[LIGHT]
+            && !injector.is_empty()
+            && let Some(task) = retry_steal(|| injector.steal_batch_and_pop(&self.deque))
+        {
             return Some(Pick::own(task).moving_others());
         }
-        // Only one at a time, so that tasks leave their zone no sooner than they must.
-        let mut inlets = ring.stations.iter().copied().filter_map(inlet);
-        let (later, sooner) = stations[ring.workers_of].workers.split_at(ring.first);
-        let victims = sooner.iter().chain(later).take_while(|_| kind == LIGHT);
-        let mut deques =
-            victims.filter_map(|victim| stealers[victim.0].get()).filter(|d| !d.is_empty());
-        let stolen = inlets.find_map(|inlet| insist(|| inlet.steal()));
-        let stolen = stolen.or_else(|| deques.find_map(|deque| insist(|| deque.steal())));
-        stolen.map(|task| Pick::stolen(task, ring.level))
+        // Steals take one task at a time, so that tasks leave their zone no sooner than they must.
+        for &group in &ring.other_groups {
+            let injector = &groups[group].injectors[weight];
+            if !injector.is_empty()
+                && let Some(task) = retry_steal(|| injector.steal())
+            {
+                return Some(Pick::stolen(task, ring.level));
+            }
+        }
+        // Deques hold only light tasks.
+        if weight == HEAVY {
+            return None;
+        }
+        let (later, sooner) = groups[ring.victims_group].workers.split_at(ring.first_victim);
+        for victim in sooner.iter().chain(later) {
+            if let Some(deque) = stealers[victim.0].get()
+                && !deque.is_empty()
+                && let Some(task) = retry_steal(|| deque.steal())
+            {
+                return Some(Pick::stolen(task, ring.level));
+            }
+        }
+        None
     }
 
-    /// The inlets of this worker's zone.
-    fn lines(&self) -> &[Injector<T>; 2] {
-        &self.shared.stations[self.shared.of_zone[self.zone.0]].inlets
+    /// By weight, the injectors of this worker's zone.
+    fn zone_injectors(&self) -> &[Injector<T>; 2] {
+        &self.shared.groups[self.shared.zone_groups[self.zone.0]].injectors
     }
 
-    /// Whether a chain that has had its turn is to give way to other tasks.
+    /// Decides whether a chain that has used up its time slice yields, with `task`, to the waiting
+    /// tasks. If it does not, the chain gets a new slice.
     #[inline(never)]
-    fn ends_turn(&mut self, task: &dyn Task) -> bool {
-        let home = &self.shared.stations[self.shared.homes[self.worker.0]].inlets[LIGHT];
-        let waiting = self.lines().iter().chain([home]).map(Injector::len).sum::<usize>();
-        let few = 1..=FEW_PER_WORKER * self.shared.homes.len();
-        let yields = task.priority() == 0 && few.contains(&(waiting + self.deque.len()));
-        self.turn = if yields { 0 } else { LONGEST_TURN };
-        self.turn == 0
+    fn chain_yields(&mut self, task: &dyn Task) -> bool {
+        let home = &self.shared.groups[self.shared.home_groups[self.worker.0]];
+        let [light, heavy] = self.zone_injectors();
+        let waiting = light.len() + heavy.len() + home.injectors[LIGHT].len() + self.deque.len();
+        let few = 1..=FEW_PER_WORKER * self.shared.home_groups.len();
+        let yields = task.priority() == 0 && few.contains(&waiting);
+        self.slice_left = if yields { 0 } else { TIME_SLICE_TASKS };
+        yields
     }
 
+    /// Takes the oldest heavy task of this worker's zone.
     #[inline(never)]
     fn pop_heavy(&self) -> Option<T> {
-        let line = &self.lines()[HEAVY];
-        (!line.is_empty()).then(|| insist(|| line.steal()))?
+        let injector = &self.zone_injectors()[HEAVY];
+        if injector.is_empty() { None } else { retry_steal(|| injector.steal()) }
     }
 
+    /// Steps 4 and 5 of the search: the rings, and then the tasks with a negative priority.
     #[inline(never)]
     fn look_outward(&self, search: Search) -> Option<Pick<T>> {
-        let (inside, outside) = self.rings_inside_and_outside();
-        let at_home = || inside.iter().find_map(|ring| self.take(ring, LIGHT));
-        let abroad = |kind: usize| {
-            let mut open = outside.iter().take_while(|ring| search >= ring.opens_at[kind]);
-            open.find_map(|ring| self.take(ring, kind))
-        };
-        let last_resort = || {
-            let everywhere = outside.last().is_none_or(|ring| search >= ring.opens_at[HEAVY]);
-            let at_hand = || self.best_heap(i64::MIN).is_some_and(|lead| lead.ring.own.is_some());
-            (self.shared.census.any() && (everywhere || at_hand()) && !self.holds_back(search))
-                .then(|| self.pop_by_priority(i64::MIN))?
-        };
-        at_home().or_else(|| abroad(LIGHT)).or_else(|| abroad(HEAVY)).or_else(last_resort)
+        let (local, remote) = self.rings.split_at(self.local_ring_count());
+        for ring in local {
+            if let Some(pick) = self.take_from_ring(ring, LIGHT) {
+                return Some(pick);
+            }
+        }
+        for weight in [LIGHT, HEAVY] {
+            for ring in remote.iter().take_while(|ring| search >= ring.opens_at[weight]) {
+                if let Some(pick) = self.take_from_ring(ring, weight) {
+                    return Some(pick);
+                }
+            }
+        }
+        if !self.shared.heap_counts.any() {
+            return None;
+        }
+        // Another zone's heap waits until every ring is open, as its injectors do.
+        let may_take = remote.last().is_none_or(|ring| search >= ring.opens_at[HEAVY])
+            || self.best_heap(i64::MIN).is_some_and(|heap| heap.ring.own_group.is_some());
+        if may_take && !self.holds_back(search) { self.pop_by_priority(i64::MIN) } else { None }
     }
 
-    /// A fast core may fail to come, so a slow one gives way only for as long as waking takes.
-    fn holds_back(&self, search: Search) -> bool {
-        self.gives_way() && search < Search::after(MOST_PATIENCE as u32)
-    }
-
+    /// Searches in the order that the module's header lists.
     #[inline]
     fn find(&self, search: Search) -> Option<Pick<T>> {
-        if self.shared.census.any_urgent()
+        if self.shared.heap_counts.any_urgent()
             && !self.holds_back(search)
             && let Some(pick) = self.pop_by_priority(1)
         {
             return Some(pick);
         }
-        let own = self.shared.weighs.then(|| self.pop_heavy()).flatten();
-        own.or_else(|| self.deque.pop()).map(Pick::own).or_else(|| self.look_outward(search))
+        if self.shared.has_several_zones
+            && let Some(task) = self.pop_heavy()
+        {
+            return Some(Pick::own(task));
+        }
+        match self.deque.pop() {
+            Some(task) => Some(Pick::own(task)),
+            None => self.look_outward(search),
+        }
     }
 }
 
@@ -440,33 +557,43 @@ impl<T: Task> Queue<T> for NearQueue<T> {
     fn push(&mut self, task: T) -> Placed {
         let zone = self.shared.best_zone(&task);
         if zone.is_some() || task.priority() != 0 || self.deque.len() >= DEQUE_TASKS {
-            return self.shared.send(task, zone, self.worker);
+            return self.shared.push_to_group(task, zone, self.worker);
         }
-        match self.turn {
-            0 => self.lines()[LIGHT].push(task),
-            _ => self.deque.push(task),
+        if self.slice_left == 0 {
+            // The chain has yielded. From the deque, its task would come straight back.
+            self.zone_injectors()[LIGHT].push(task);
+        } else {
+            self.deque.push(task);
         }
         self.shared.placed(self.worker)
     }
 
     fn pop(&mut self, search: Search) -> Option<Pick<T>> {
         let pick = self.find(search);
-        self.turn = LONGEST_TURN;
-        if self.pace == (Pace::Fast { idle: pick.is_some() }) {
-            self.pace = Pace::Fast { idle: pick.is_none() };
-            let change = if pick.is_none() { 1 } else { 1_usize.wrapping_neg() };
-            self.shared.fast_and_idle.fetch_add(change, Relaxed);
+        self.slice_left = TIME_SLICE_TASKS;
+        if let CoreSpeed::Fast { idle } = &mut self.speed
+            && *idle != pick.is_none()
+        {
+            *idle = pick.is_none();
+            if *idle {
+                self.shared.idle_fast_workers.fetch_add(1, Relaxed);
+            } else {
+                self.shared.idle_fast_workers.fetch_sub(1, Relaxed);
+            }
         }
         pick
     }
 
     fn may_run_next(&mut self, task: &dyn Task) -> bool {
-        if self.turn > 1 {
-            self.turn -= 1;
-        } else if self.ends_turn(task) {
+        if self.slice_left > 1 {
+            self.slice_left -= 1;
+        } else if self.chain_yields(task) {
             return false;
         }
-        if self.shared.weighs || self.shared.census.any_urgent() || self.pace == Pace::Slow {
+        if self.shared.has_several_zones
+            || self.shared.heap_counts.any_urgent()
+            || self.speed == CoreSpeed::Slow
+        {
             return self.nothing_is_better_than(task);
         }
         task.priority() >= 0

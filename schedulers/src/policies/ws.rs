@@ -4,7 +4,8 @@ use std::sync::{Arc, OnceLock};
 
 use crossbeam_deque::{Injector, Stealer, Worker};
 
-use super::{insist, level_between};
+use super::victims::level_between;
+use crate::sync::retry_steal;
 use crate::{Crew, Inlet, Pick, Placed, Policy, Queue, Scheduler, Search, Task, WorkerId};
 
 /// `ws`: a worker runs its newest task, and steals the oldest of a random victim. It ignores
@@ -20,7 +21,7 @@ impl Policy for Ws {
     fn start<T: Task>(&self, crew: &Crew) -> Scheduler<T> {
         let stealers = crew.workers().map(|_| OnceLock::new()).collect();
         Scheduler::new(
-            Shared { crew: crew.clone(), inlet: Injector::new(), stealers },
+            WsState { crew: crew.clone(), injector: Injector::new(), stealers },
             |shared, worker| {
                 let deque = Worker::new_lifo();
                 shared.stealers[worker.0].get_or_init(|| deque.stealer());
@@ -30,22 +31,22 @@ impl Policy for Ws {
     }
 }
 
-struct Shared<T> {
+struct WsState<T> {
     crew: Crew,
-    inlet: Injector<T>,
+    injector: Injector<T>,
     stealers: Vec<OnceLock<Stealer<T>>>,
 }
 
 struct WsQueue<T> {
-    shared: Arc<Shared<T>>,
+    shared: Arc<WsState<T>>,
     worker: WorkerId,
     deque: Worker<T>,
     random: fastrand::Rng,
 }
 
-impl<T: Task> Inlet<T> for Shared<T> {
+impl<T: Task> Inlet<T> for WsState<T> {
     fn push(&self, task: T, from: Option<WorkerId>) -> Placed {
-        self.inlet.push(task);
+        self.injector.push(task);
         Placed::near(from.unwrap_or(WorkerId(0)))
     }
 }
@@ -57,14 +58,15 @@ impl<T: Task> Queue<T> for WsQueue<T> {
     }
 
     fn pop(&mut self, _: Search) -> Option<Pick<T>> {
-        let Shared { crew, inlet, stealers } = &*self.shared;
-        self.deque.pop().or_else(|| insist(|| inlet.steal())).map(Pick::own).or_else(|| {
-            let first = self.random.usize(..stealers.len());
-            (first..stealers.len()).chain(0..first).find_map(|victim| {
-                let deque = stealers[victim].get().filter(|deque| !deque.is_empty())?;
-                let task = insist(|| deque.steal())?;
-                Some(Pick::stolen(task, level_between(crew, self.worker, WorkerId(victim))))
-            })
+        let WsState { crew, injector, stealers } = &*self.shared;
+        if let Some(task) = self.deque.pop().or_else(|| retry_steal(|| injector.steal())) {
+            return Some(Pick::own(task));
+        }
+        let first = self.random.usize(..stealers.len());
+        (first..stealers.len()).chain(0..first).find_map(|victim| {
+            let deque = stealers[victim].get().filter(|deque| !deque.is_empty())?;
+            let task = retry_steal(|| deque.steal())?;
+            Some(Pick::stolen(task, level_between(crew, self.worker, WorkerId(victim))))
         })
     }
 
