@@ -21,7 +21,8 @@ use crate::{
     ZoneId,
 };
 
-/// Flat and deep, with spare zones, an L3 over two zones, and more workers than cores.
+/// The machines to check on, each with its number of workers: flat and deep, with spare zones, an L3
+/// over two zones, and more workers than cores.
 const MACHINES: [(&str, usize); 6] = [
     ("core:1 pu:1", 1),
     ("core:4 pu:1", 4),
@@ -66,7 +67,7 @@ impl Probe {
         Self { id, priority, ..Self::default() }
     }
 
-    /// The same task with one more access, and the best zone for all of them.
+    /// Adds an access to the task, and works out the best zone for all its accesses.
     #[must_use]
     pub fn using(mut self, datum: DataUse, costs: &Costs) -> Self {
         self.data.push(datum);
@@ -101,7 +102,9 @@ impl Task for Probe {
     }
 
     fn for_each_datum(&self, visit: &mut dyn FnMut(DataUse)) {
-        self.data.iter().copied().for_each(visit);
+        for &datum in &self.data {
+            visit(datum);
+        }
     }
 }
 
@@ -110,20 +113,21 @@ impl Task for Probe {
 /// # Errors
 /// As [`check_on`].
 pub fn check(policy: &impl Policy) -> Result<(), Violation> {
-    MACHINES.into_iter().try_for_each(|(machine, workers)| {
+    for (machine, workers) in MACHINES {
         let topology =
             Topology::synthetic(machine).map_err(|error| Violation(error.to_string()))?;
-        let result = check_on(&Crew::new(topology.into(), workers), |crew| policy.start(crew));
-        result.map_err(|broken| {
-            Violation(format!("policy {:?}, on {machine:?}: {broken}", policy.name()))
-        })
-    })
+        let crew = Crew::new(topology.into(), workers);
+        if let Err(broken) = check_on(&crew, |crew| policy.start(crew)) {
+            return Err(Violation(format!("policy {:?}, on {machine:?}: {broken}", policy.name())));
+        }
+    }
+    Ok(())
 }
 
 /// Checks the scheduler that `start` makes for `crew`.
 ///
 /// # Errors
-/// The first rule that it breaks: each task comes out once; the worker that a push names exists;
+/// The first rule that is broken: each task comes out once; the worker that a push names exists;
 /// and a worker's last search finds any task that is not confined to another zone, with no help
 /// from other workers or from maintenance.
 pub fn check_on(
@@ -140,21 +144,26 @@ pub fn check_on(
         waiting: BTreeMap::new(),
         made: 0,
     };
-    (0..ROUNDS)
-        .try_for_each(|seed| trial.round(&mut fastrand::Rng::with_seed(seed)))
-        .map_err(Violation)
+    for seed in 0..ROUNDS {
+        trial.round(&mut fastrand::Rng::with_seed(seed)).map_err(Violation)?;
+    }
+    Ok(())
 }
 
+/// One scheduler under test.
 struct Trial<'a> {
     crew: &'a Crew,
     costs: Costs,
     scheduler: Scheduler<Probe>,
     queues: Vec<Box<dyn Queue<Probe>>>,
+    /// By id, where the policy said it put each task that has not come out yet.
     waiting: BTreeMap<usize, Placed>,
+    /// How many tasks have been made, which numbers them.
     made: usize,
 }
 
 impl Trial<'_> {
+    /// Mixes pushes and searches at random, and then checks that last searches find all that is left.
     fn round(&mut self, random: &mut fastrand::Rng) -> Result<(), String> {
         let workers = self.queues.len();
         // Sometimes one worker releases a flood, as the end of a much-read task does.
@@ -164,8 +173,8 @@ impl Trial<'_> {
             match random.u32(..20) {
                 0 if self.scheduler.maintenance.is_some() => _ = self.scheduler.inlet.maintain(),
                 0..6 => {
-                    _ = self
-                        .pop(WorkerId(random.usize(..workers)), Search::after(random.u32(..400)))?
+                    let thief = WorkerId(random.usize(..workers));
+                    self.pop(thief, Search::after(random.u32(..400)))?;
                 }
                 _ => self.push(worker, random)?,
             }
@@ -203,13 +212,16 @@ impl Trial<'_> {
         };
         self.waiting.insert(self.made, placed);
         self.made += 1;
-        let exists = placed.near.0 < self.queues.len();
-        exists
-            .then_some(())
-            .ok_or(format!("a task was placed near worker {}, which does not exist", placed.near.0))
+        if placed.near.0 >= self.queues.len() {
+            return Err(format!(
+                "a task was placed near worker {}, which does not exist",
+                placed.near.0
+            ));
+        }
+        Ok(())
     }
 
-    /// Whether the worker found a task.
+    /// Has `worker` search, and returns whether it found a task.
     fn pop(&mut self, worker: WorkerId, search: Search) -> Result<bool, String> {
         let Some(pick) = self.queues[worker.0].pop(search) else { return Ok(false) };
         let Probe { id, kind, .. } = pick.task;

@@ -5,8 +5,9 @@ use neardag_topology::{Crew, ZoneId};
 /// Data smaller than a page cannot be placed by themselves, and soon sit in some cache anyway.
 pub const SMALLEST_LOCATED_BYTES: u64 = 4096;
 
-/// A written byte is fetched and then written back, and pins the next version too. So a task
-/// with up to three inputs of its output's size follows the output. Not measured on real zones.
+/// How many read bytes a written byte weighs. A written byte is fetched and then written back, and
+/// pins the next version too. So a task with up to three inputs of its output's size follows the
+/// output. Not measured on real zones.
 const WRITE_WEIGHT: u64 = 4;
 
 /// Chooses the zone from which a task's data cost least: the least sum of bytes × distance, with
@@ -23,14 +24,16 @@ pub struct Costs {
 impl Costs {
     /// The costs for a crew.
     pub fn new(crew: &Crew) -> Self {
-        let (topology, with_workers) = (crew.topology(), crew.zones());
+        let topology = crew.topology();
+        let with_workers = crew.zones();
         let all = || (0..topology.zones().len()).map(ZoneId);
-        let row = |to| with_workers.iter().map(|&from| topology.distance(from, to)).collect();
+        let distances_to =
+            |to| with_workers.iter().map(|&from| topology.distance(from, to)).collect();
         // Without a table, memory beside a zone is as far as any in its socket, so the tree decides.
         let apart = |from: ZoneId, to: ZoneId| (topology.distance(from, to), from.0.abs_diff(to.0));
         let nearest = |to| with_workers.iter().copied().min_by_key(|&from| apart(from, to));
         let nearest = all().filter_map(nearest).collect();
-        Self { distances: all().map(row).collect(), nearest, with_workers }
+        Self { distances: all().map(distances_to).collect(), nearest, with_workers }
     }
 
     /// The zone with workers that is nearest to `zone`.

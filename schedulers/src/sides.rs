@@ -3,15 +3,18 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-/// The first runs of a kind wait for its kernels to be built. They count as one, which the next replaces.
+/// A side's time is trusted after this many runs. The first runs of a kind wait for its kernels to be
+/// built, so they count as one run, whose time the next replaces.
 const RUNS_TO_TRUST: u32 = 2;
-/// The slower side is measured again once the other has worked this many times as long as that takes.
+/// The slower side is measured again once the other has worked this many times as long as one task
+/// takes on the slower side.
 const WORK_PER_RETRIAL: f64 = 50.0;
 /// The weight of a new measurement. It is not tuned.
 const NEWEST_WEIGHT: f64 = 0.25;
 /// PCIe 3's rate, until a transfer has been measured.
 const ASSUMED_BYTES_PER_SECOND: f64 = 12e9;
-/// A program that names every task differently has no kinds to learn, and must not fill memory.
+/// The times of at most this many kinds are kept. A program that names every task differently has
+/// no kinds to learn, and must not fill memory.
 const MOST_KINDS: usize = 4096;
 
 /// Where a task runs.
@@ -24,25 +27,43 @@ pub enum Side {
     Device,
 }
 
+impl Side {
+    fn other(self) -> Self {
+        match self {
+            Self::Cpu => Self::Device,
+            Self::Device => Self::Cpu,
+        }
+    }
+}
+
 /// What is known of a ready task that can run on either side.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Outlook<'a> {
-    /// Its name.
+    /// The task's name.
     pub kind: &'a str,
-    /// How soon it would end on a worker, with its downloads and what else has been sent there; if
-    /// its kind has been measured there.
+    /// How soon the task would end on a worker, with its downloads and what else has been sent to the
+    /// workers; if its kind has been measured there.
     pub cpu: Option<Duration>,
-    /// Likewise on the device.
+    /// How soon the task would end on the device, with its uploads and what else has been sent to the
+    /// device; if its kind has been measured there.
     pub device: Option<Duration>,
-    /// The earlier of those or, while one is unknown, the side that would learn most.
+    /// The side on which the task would end sooner or, while a time is unknown, the side that would
+    /// teach most.
     pub advice: Side,
 }
 
+/// The sides as indices of the arrays that have an entry for each.
+const CPU: usize = Side::Cpu as usize;
+const DEVICE: usize = Side::Device as usize;
+
+/// How one kind of task has fared on one side.
 #[derive(Clone, Copy, Debug, Default)]
-struct Record {
+struct SideHistory {
+    /// A running mean of the body's time.
     seconds: f64,
     runs: u32,
+    /// How many tasks have been booked, and not yet settled.
     underway: u32,
     /// The seconds that the other side has been sent since this one last was.
     passed_over: f64,
@@ -56,6 +77,7 @@ pub struct Booking {
     key: u64,
     side: Side,
     seconds: f64,
+    /// Whether the kind had never run on the side when the task was booked.
     cold: bool,
 }
 
@@ -64,19 +86,28 @@ pub struct Booking {
 #[doc(hidden)]
 #[derive(Debug)]
 pub struct Forecasts {
-    /// By side: how many tasks run at once, and the seconds of those that are underway.
+    /// By side, how many tasks run at once.
     width: [f64; 2],
+    /// By side, the expected seconds of the tasks that are underway.
     backlog: [f64; 2],
-    kinds: HashMap<u64, [Record; 2]>,
-    moved: (f64, f64),
+    kinds: HashMap<u64, [SideHistory; 2]>,
+    /// The totals of all transfers so far, in either direction.
+    moved_bytes: f64,
+    moved_seconds: f64,
 }
 
 impl Forecasts {
     /// For `workers` workers, and a device that runs `permits` tasks at a time.
     pub fn new(workers: usize, permits: usize) -> Self {
-        let (width, moved) =
-            ([workers as f64, permits as f64], (1e6, 1e6 / ASSUMED_BYTES_PER_SECOND));
-        Self { width, backlog: [0.0; 2], kinds: HashMap::new(), moved }
+        // One imagined transfer stands in for the rate until real ones outweigh it.
+        const ASSUMED_BYTES: f64 = 1e6;
+        Self {
+            width: [workers as f64, permits as f64],
+            backlog: [0.0; 2],
+            kinds: HashMap::new(),
+            moved_bytes: ASSUMED_BYTES,
+            moved_seconds: ASSUMED_BYTES / ASSUMED_BYTES_PER_SECOND,
+        }
     }
 
     /// The outlook of a task, given the bytes that it would upload and download.
@@ -86,27 +117,31 @@ impl Forecasts {
         key: u64,
         [upload, download]: [u64; 2],
     ) -> Outlook<'a> {
-        let records = self.kinds.get(&key).copied().unwrap_or_default();
+        let histories = self.kinds.get(&key).copied().unwrap_or_default();
         let end = |side: usize, bytes: u64| {
             let seconds = self.backlog[side] / self.width[side]
-                + records[side].seconds
-                + bytes as f64 * self.moved.1 / self.moved.0;
-            (records[side].runs >= RUNS_TO_TRUST).then(|| Duration::from_secs_f64(seconds.max(0.0)))
+                + histories[side].seconds
+                + bytes as f64 * self.moved_seconds / self.moved_bytes;
+            (histories[side].runs >= RUNS_TO_TRUST)
+                .then(|| Duration::from_secs_f64(seconds.max(0.0)))
         };
-        let (cpu, device) = (end(0, download), end(1, upload));
-        // A side that is being measured already gets no more than its share.
-        let load = |side: usize| f64::from(records[side].underway) / self.width[side];
-        let on_cpu = match (cpu, device) {
+        let cpu = end(CPU, download);
+        let device = end(DEVICE, upload);
+        let load = |side: usize| f64::from(histories[side].underway) / self.width[side];
+        let advice = match (cpu, device) {
             (Some(cpu), Some(device)) => {
-                let loser = records[usize::from(cpu < device)];
-                (cpu < device)
-                    != (loser.passed_over > WORK_PER_RETRIAL * cpu.max(device).as_secs_f64())
+                let faster = if cpu < device { Side::Cpu } else { Side::Device };
+                let slower = faster.other();
+                let retrial_cost = WORK_PER_RETRIAL * cpu.max(device).as_secs_f64();
+                if histories[slower as usize].passed_over > retrial_cost { slower } else { faster }
             }
-            (_, None) if records[1].underway == 0 => false,
-            (None, _) if records[0].underway == 0 => true,
-            _ => load(0) < load(1),
+            (_, None) if histories[DEVICE].underway == 0 => Side::Device,
+            (None, _) if histories[CPU].underway == 0 => Side::Cpu,
+            // A side that is being measured already gets no more than its share.
+            _ if load(CPU) < load(DEVICE) => Side::Cpu,
+            _ => Side::Device,
         };
-        Outlook { kind, cpu, device, advice: if on_cpu { Side::Cpu } else { Side::Device } }
+        Outlook { kind, cpu, device, advice }
     }
 
     /// Counts a task that has been sent to `side`.
@@ -114,12 +149,13 @@ impl Forecasts {
         if self.kinds.len() >= MOST_KINDS {
             self.kinds.clear();
         }
-        let records = self.kinds.entry(key).or_default();
-        records[1 - side as usize].passed_over += records[side as usize].seconds;
-        let record = &mut records[side as usize];
-        (record.underway, record.passed_over) = (record.underway + 1, 0.0);
-        self.backlog[side as usize] += record.seconds;
-        Booking { key, side, seconds: record.seconds, cold: record.runs == 0 }
+        let histories = self.kinds.entry(key).or_default();
+        histories[side.other() as usize].passed_over += histories[side as usize].seconds;
+        let history = &mut histories[side as usize];
+        history.underway += 1;
+        history.passed_over = 0.0;
+        self.backlog[side as usize] += history.seconds;
+        Booking { key, side, seconds: history.seconds, cold: history.runs == 0 }
     }
 
     /// Ends a booking, with the time that the task's body `took` if it ran.
@@ -129,21 +165,25 @@ impl Forecasts {
         took: Option<Duration>,
     ) {
         self.backlog[side as usize] -= seconds;
-        let Some(record) = self.kinds.get_mut(&key).map(|records| &mut records[side as usize])
+        let Some(history) = self.kinds.get_mut(&key).map(|histories| &mut histories[side as usize])
         else {
             return;
         };
-        record.underway = record.underway.saturating_sub(1);
-        if let Some(took) = took.filter(|_| !cold || record.runs == 0) {
-            let weight = if record.runs < RUNS_TO_TRUST { 1.0 } else { NEWEST_WEIGHT };
-            record.seconds += weight * (took.as_secs_f64() - record.seconds);
-            record.runs = record.runs.saturating_add(1);
+        history.underway = history.underway.saturating_sub(1);
+        // Of the tasks that were booked before any had run, only the first to end is counted.
+        if let Some(took) = took
+            && (!cold || history.runs == 0)
+        {
+            let weight = if history.runs < RUNS_TO_TRUST { 1.0 } else { NEWEST_WEIGHT };
+            history.seconds += weight * (took.as_secs_f64() - history.seconds);
+            history.runs = history.runs.saturating_add(1);
         }
     }
 
     /// Learns from a transfer in either direction.
     pub fn transferred(&mut self, bytes: u64, took: Duration) {
-        self.moved = (self.moved.0 + bytes as f64, self.moved.1 + took.as_secs_f64());
+        self.moved_bytes += bytes as f64;
+        self.moved_seconds += took.as_secs_f64();
     }
 }
 
@@ -175,7 +215,8 @@ mod tests {
             forecasts.settle(booking, Some(Duration::from_secs(20)));
         }
         assert_eq!(forecasts.outlook("", 0, [0, 0]).device, None);
-        let (mut forecasts, mut on_device) = (taught([2, 9]), 0);
+        let mut forecasts = taught([2, 9]);
+        let mut on_device = 0;
         for _ in 0..2000 {
             let side = forecasts.outlook("", 0, [0, 0]).advice;
             let booking = forecasts.book(0, side);

@@ -13,7 +13,8 @@ use neardag_topology::Topology;
 
 const DEEP: &str = "pack:2 group:2 [numa] l3:2 core:2 pu:1";
 
-struct Bench {
+/// A started policy, with every worker's queue.
+struct Harness {
     inlet: Arc<dyn Inlet<Probe>>,
     queues: Vec<Box<dyn Queue<Probe>>>,
     costs: Costs,
@@ -23,7 +24,7 @@ fn crew(machine: &str, workers: usize) -> Crew {
     Crew::new(Topology::synthetic(machine).unwrap().into(), workers)
 }
 
-impl Bench {
+impl Harness {
     fn new(policy: impl Policy, machine: &str, workers: usize) -> Self {
         let crew = crew(machine, workers);
         let scheduler = policy.start(&crew);
@@ -37,6 +38,7 @@ impl Bench {
             .using(DataUse::new(input, 1 << 20, false, Some(ZoneId(zone))), &self.costs)
     }
 
+    /// The id of the task that `worker` finds, and the level within which it was stolen.
     fn pop(&mut self, worker: usize, search: Search) -> Option<(usize, Option<Level>)> {
         self.queues[worker].pop(search).map(|pick| (pick.task.id, pick.stolen_within))
     }
@@ -93,7 +95,7 @@ fn the_conformance_suite_notices_a_policy_that_keeps_tasks_from_other_workers() 
 
 #[test]
 fn near_steals_outward_waits_longer_for_farther_zones_and_takes_light_tasks_first() {
-    let mut near = Bench::new(Near, DEEP, 16);
+    let mut near = Harness::new(Near, DEEP, 16);
     for (id, zone) in [(104, 1), (108, 2)] {
         let task = near.reading(id, id, zone);
         assert_eq!(near.queues[0].push(task).near, WorkerId(4 * zone));
@@ -124,7 +126,7 @@ fn near_gives_any_worker_every_task_in_order_of_priority() {
         ("pack:2 l3:1 group:2 [numa] core:1 pu:1", 4),
     ] {
         for thief in 0..workers {
-            let mut near = Bench::new(Near, machine, workers);
+            let mut near = Harness::new(Near, machine, workers);
             let task = |id: usize| Probe::new(id, (id * 7 % 5) as i64 - 2);
             for (worker, queue) in near.queues.iter_mut().enumerate() {
                 queue.push(task(3 * worker));
@@ -139,7 +141,7 @@ fn near_gives_any_worker_every_task_in_order_of_priority() {
 
 #[test]
 fn near_runs_a_task_next_unless_it_is_outranked_or_belongs_elsewhere() {
-    let mut near = Bench::new(Near, DEEP, 16);
+    let mut near = Harness::new(Near, DEEP, 16);
     let tasks = [Probe::new(0, -1), Probe::new(0, 0), near.reading(0, 0, 0), near.reading(0, 0, 1)];
     assert_eq!(tasks.map(|task| near.queues[0].may_run_next(&task)), [false, true, true, false]);
     near.queues[15].push(Probe::new(0, 5));
@@ -151,7 +153,7 @@ fn near_runs_a_task_next_unless_it_is_outranked_or_belongs_elsewhere() {
 
 #[test]
 fn a_task_follows_its_output_unless_its_inputs_are_far_larger() {
-    let near = Bench::new(Near, DEEP, 16);
+    let near = Harness::new(Near, DEEP, 16);
     let best = |written| {
         let inputs = near
             .reading(0, 0, 2)
@@ -163,7 +165,7 @@ fn a_task_follows_its_output_unless_its_inputs_are_far_larger() {
 
 #[test]
 fn isolated_never_lets_a_task_leave_its_zone() {
-    let mut isolated = Bench::new(Isolated, DEEP, 16);
+    let mut isolated = Harness::new(Isolated, DEEP, 16);
     let task = isolated.reading(7, 0, 1);
     assert!(isolated.queues[0].push(task).confined);
     assert_eq!([0, 8, 7].map(|worker| isolated.drain(worker)), [vec![], vec![], vec![7]]);
@@ -173,10 +175,12 @@ fn isolated_never_lets_a_task_leave_its_zone() {
 fn bounded_queues_overflow_and_differ_in_order() {
     fn orders(policy: impl Policy + Copy) -> [Vec<usize>; 2] {
         [0, 15].map(|worker| {
-            let mut bench = Bench::new(policy, DEEP, 16);
-            (0..10).for_each(|id| _ = bench.queues[0].push(Probe::new(id, id as i64)));
-            bench.queues[1].push(Probe::new(99, 99));
-            bench.drain(worker)
+            let mut harness = Harness::new(policy, DEEP, 16);
+            for id in 0..10 {
+                harness.queues[0].push(Probe::new(id, id as i64));
+            }
+            harness.queues[1].push(Probe::new(99, 99));
+            harness.drain(worker)
         })
     }
     assert_eq!(orders(Lfq)[0], [0, 1, 2, 3, 4, 5, 6, 7, 99, 8, 9]);
@@ -188,7 +192,7 @@ fn bounded_queues_overflow_and_differ_in_order() {
 
 #[test]
 fn ltq_lets_a_thief_take_all_the_tasks_that_were_released_with_one_input() {
-    let mut ltq = Bench::new(Ltq, DEEP, 16);
+    let mut ltq = Harness::new(Ltq, DEEP, 16);
     for id in 0..6 {
         let task = ltq.reading(id, id % 2, 0);
         ltq.queues[0].push(task);
@@ -200,11 +204,13 @@ fn ltq_lets_a_thief_take_all_the_tasks_that_were_released_with_one_input() {
 
 #[test]
 fn gather_regroups_tasks_that_became_ready_apart() {
-    let mut gather = Bench::new(Gather, DEEP, 16);
+    let mut gather = Harness::new(Gather, DEEP, 16);
     for id in 0..6 {
         let task = gather.reading(id, id % 2, 0);
         gather.queues[id].push(task);
-        assert!(id % 3 < 2 || gather.inlet.maintain().is_some());
+        if id % 3 == 2 {
+            assert!(gather.inlet.maintain().is_some());
+        }
     }
     assert_eq!(gather.drain(9), [0, 2, 4, 1, 3, 5]);
 }
@@ -212,7 +218,7 @@ fn gather_regroups_tasks_that_became_ready_apart() {
 #[test]
 fn dmdas_learns_times_and_weighs_them_against_moving_data() {
     for (micros, spreads) in [(1, false), (100_000, true)] {
-        let mut dmdas = Bench::new(Dmdas, "pack:2 [numa] core:1 pu:1", 2);
+        let mut dmdas = Harness::new(Dmdas, "pack:2 [numa] core:1 pu:1", 2);
         dmdas.queues[0].completed(&Completion::new("", 1 << 20, Duration::from_micros(micros)));
         let workers = [0, 1, 2].map(|id| dmdas.inlet.push(dmdas.reading(id, id, 1), None).near.0);
         assert_eq!(workers, if spreads { [1, 0, 1] } else { [1; 3] });
@@ -222,9 +228,11 @@ fn dmdas_learns_times_and_weighs_them_against_moving_data() {
 #[test]
 fn ws_runs_its_newest_and_fifo_the_oldest() {
     fn order(policy: impl Policy) -> Vec<usize> {
-        let mut bench = Bench::new(policy, DEEP, 2);
-        (0..3).for_each(|id| _ = bench.queues[0].push(Probe::new(id, -(id as i64))));
-        bench.drain(0)
+        let mut harness = Harness::new(policy, DEEP, 2);
+        for id in 0..3 {
+            harness.queues[0].push(Probe::new(id, -(id as i64)));
+        }
+        harness.drain(0)
     }
     assert_eq!([order(Ws), order(Fifo)], [[2, 1, 0], [0, 1, 2]]);
 }

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use neardag_topology::{Crew, ZoneId};
 
-use super::{Placement, Tenure, runs};
+use super::{Placement, PlacementState};
 
 /// Under `auto`, a buffer this large is likely to be split, so it starts out in blocks.
 const SPLIT_LIKELY_BYTES: u64 = 64 << 20;
@@ -16,9 +16,9 @@ const MOVABLE_SCRATCH_BYTES: u64 = 2 << 20;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Layout {
     /// All on one zone.
-    Whole(ZoneId, Tenure),
+    Whole(ZoneId, PlacementState),
     /// One run of its pages on each zone.
-    Blocks(Tenure),
+    Blocks(PlacementState),
     /// Page by page on the zones in turn.
     Interleaved,
     /// Nowhere, until it is written.
@@ -32,11 +32,12 @@ pub struct Dealer {
     zones: usize,
     in_use: Vec<ZoneId>,
     high_bandwidth: Vec<ZoneId>,
-    turn: AtomicUsize,
+    /// How many buffers have been dealt.
+    dealt: AtomicUsize,
 }
 
 impl Dealer {
-    /// Starts at the first zone.
+    /// A dealer that starts at the first zone.
     pub fn new(crew: &Crew, placement: Placement) -> Self {
         let all = crew.topology().zones();
         let high_bandwidth = (0..all.len()).filter(|&zone| all[zone].is_high_bandwidth());
@@ -45,7 +46,7 @@ impl Dealer {
             zones: all.len(),
             in_use: crew.zones(),
             high_bandwidth: high_bandwidth.map(ZoneId).collect(),
-            turn: AtomicUsize::new(0),
+            dealt: AtomicUsize::new(0),
         }
     }
 
@@ -75,35 +76,59 @@ impl Dealer {
     }
 
     fn next_of(&self, zones: &[ZoneId]) -> ZoneId {
-        zones[self.turn.fetch_add(1, Relaxed) % zones.len()]
+        zones[self.dealt.fetch_add(1, Relaxed) % zones.len()]
     }
 
-    /// `own` is a buffer's own placement; `writer` is the zone of the first writer of a datum that
-    /// a scope owns.
+    /// Decides where a new buffer goes. `own` is the buffer's own placement; `writer` is the zone of
+    /// the first writer of a datum that a scope owns.
     pub fn layout(&self, bytes: u64, own: Option<Placement>, writer: Option<ZoneId>) -> Layout {
-        let dealt = |tenure| Layout::Whole(self.deal(), tenure);
+        let dealt = |state| Layout::Whole(self.deal(), state);
         match (own.unwrap_or(self.placement), writer) {
-            _ if self.zones == 1 => Layout::Whole(ZoneId(0), Tenure::Fixed),
-            (Placement::Zone(zone), _) => Layout::Whole(zone, Tenure::Fixed),
+            _ if self.zones == 1 => Layout::Whole(ZoneId(0), PlacementState::Fixed),
+            (Placement::Zone(zone), _) => Layout::Whole(zone, PlacementState::Fixed),
             (Placement::Interleave, _) => Layout::Interleaved,
             (Placement::HighBandwidth, _) if !self.high_bandwidth.is_empty() => {
-                Layout::Whole(self.next_of(&self.high_bandwidth), Tenure::Fixed)
+                Layout::Whole(self.next_of(&self.high_bandwidth), PlacementState::Fixed)
             }
-            (Placement::Deal | Placement::HighBandwidth, _) => dealt(Tenure::Fixed),
-            (_, Some(zone)) if bytes < MOVABLE_SCRATCH_BYTES => Layout::Whole(zone, Tenure::Fixed),
-            (_, Some(zone)) => Layout::Whole(zone, Tenure::Movable),
+            (Placement::Deal | Placement::HighBandwidth, _) => dealt(PlacementState::Fixed),
+            (_, Some(zone)) if bytes < MOVABLE_SCRATCH_BYTES => {
+                Layout::Whole(zone, PlacementState::Fixed)
+            }
+            (_, Some(zone)) => Layout::Whole(zone, PlacementState::Movable),
             (Placement::FirstTouch, _) => Layout::Untouched,
             (Placement::Blocks, _) if own.is_some() || bytes >= SPLIT_LIKELY_BYTES => {
-                Layout::Blocks(Tenure::Fixed)
+                Layout::Blocks(PlacementState::Fixed)
             }
-            (Placement::Blocks, _) => dealt(Tenure::AwaitingBlock),
-            _ if bytes >= SPLIT_LIKELY_BYTES => Layout::Blocks(Tenure::Provisional),
-            _ => dealt(Tenure::Provisional),
+            (Placement::Blocks, _) => dealt(PlacementState::AwaitingBlock),
+            _ if bytes >= SPLIT_LIKELY_BYTES => Layout::Blocks(PlacementState::Provisional),
+            _ => dealt(PlacementState::Provisional),
         }
     }
 
     /// Gives each zone in use one run of items of these sizes.
     pub fn in_runs(&self, sizes: &[u64]) -> Vec<ZoneId> {
         runs(sizes, self.in_use.len()).into_iter().map(|run| self.in_use[run]).collect()
+    }
+}
+
+/// Cuts a row of items into `shares` runs of about equal weight, and gives each item's run.
+fn runs(weights: &[u64], shares: usize) -> Vec<usize> {
+    let total: u128 = weights.iter().map(|&weight| u128::from(weight)).sum();
+    let mut runs = Vec::with_capacity(weights.len());
+    let mut before = 0;
+    for &weight in weights {
+        // An item belongs to the run in which its middle falls.
+        let middle = before + u128::from(weight) / 2;
+        runs.push(((middle * shares as u128 / total.max(1)) as usize).min(shares - 1));
+        before += u128::from(weight);
+    }
+    runs
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn runs_have_equal_weights_and_not_equal_lengths() {
+        assert_eq!(super::runs(&[4, 1, 1, 1, 1], 2), [0, 1, 1, 1, 1]);
     }
 }

@@ -5,22 +5,23 @@ use std::collections::HashMap;
 
 use neardag_topology::ZoneId;
 
-use super::{Affinities, Dealer, Place, Tenure};
+use super::affinity::{Affinities, Assignment, TaskDatum};
+use super::{Dealer, Place, PlacementState};
 
-/// It watches this many tasks for each datum that it is waiting to learn about, and then gives up,
-/// so that data that are only ever used alone do not slow submission for good.
+/// A learner watches this many tasks for each datum that it is waiting to learn about, and then gives
+/// up, so that data that are only ever used alone do not slow submission for good.
 const TASKS_PER_DATUM: u64 = 64;
 
 /// One access of a task that is being submitted.
 #[derive(Clone, Copy, Debug)]
-pub struct Sighting {
+pub struct AccessSample {
     /// Any number that stands for the datum.
     pub id: usize,
-    /// Its size.
+    /// The datum's size.
     pub bytes: u64,
-    /// Whether the task may change it.
+    /// Whether the task may change the datum.
     pub writes: bool,
-    /// Where it lies now.
+    /// Where the datum lies now.
     pub place: Place,
 }
 
@@ -28,15 +29,26 @@ pub struct Sighting {
 #[derive(Clone, Debug, Default)]
 pub struct Learner {
     affinities: Affinities,
+    /// How many provisional data have been entered, and not yet given a zone.
     provisional: usize,
-    /// The zone and size of each provisional datum that has been seen.
-    dealt: HashMap<usize, (usize, u64)>,
+    /// By id, the provisional data that have been seen.
+    dealt: HashMap<usize, Dealt>,
     tasks_to_watch: u64,
     /// By index among the zones in use, the bytes of the settled data.
     loads: Vec<u64>,
-    task: Vec<(usize, u64, Option<usize>)>,
+    /// The data of the task that is being observed. It is kept only to save an allocation per task.
+    task: Vec<TaskDatum>,
 }
 
+/// Where a provisional datum lies until a division moves it.
+#[derive(Clone, Copy, Debug)]
+struct Dealt {
+    /// The index of the datum's zone among the zones in use.
+    zone: usize,
+    bytes: u64,
+}
+
+/// The index of a place's zone among the zones in use.
 fn zone_index(dealer: &Dealer, place: Place) -> Option<usize> {
     dealer.in_use().binary_search(&place.zone()?).ok()
 }
@@ -45,7 +57,7 @@ impl Learner {
     /// Enters a datum in the zones' loads, or among those still to be placed.
     pub fn enter(&mut self, dealer: &Dealer, place: Place, bytes: u64) {
         self.loads.resize(dealer.in_use().len(), 0);
-        if place.tenure() == Tenure::Provisional {
+        if place.state() == PlacementState::Provisional {
             self.provisional += 1;
             self.tasks_to_watch += TASKS_PER_DATUM;
         } else if let Some(zone) = zone_index(dealer, place) {
@@ -53,44 +65,52 @@ impl Learner {
         }
     }
 
-    /// Whether it wants to see the next task.
+    /// Whether the learner wants to see the next task.
     pub fn is_watching(&self) -> bool {
         self.tasks_to_watch > 0
     }
 
     /// Learns from a task, and says whether it is time to [`divide`](Self::divide).
-    pub fn observe(&mut self, dealer: &Dealer, task: &mut [Sighting]) -> bool {
+    pub fn observe(&mut self, dealer: &Dealer, task: &mut [AccessSample]) -> bool {
         self.tasks_to_watch = self.tasks_to_watch.saturating_sub(1);
         task.sort_by_key(|seen| Reverse((seen.writes, seen.bytes)));
         self.task.clear();
-        self.task.extend(task.iter().filter_map(|seen| {
-            let zone = zone_index(dealer, seen.place)?;
-            let provisional = seen.place.tenure() == Tenure::Provisional;
-            self.dealt.extend(provisional.then_some((seen.id, (zone, seen.bytes))));
-            Some((seen.id, seen.bytes, (!provisional).then_some(zone)))
-        }));
+        for &AccessSample { id, bytes, place, .. } in &*task {
+            let Some(zone) = zone_index(dealer, place) else { continue };
+            let is_provisional = place.state() == PlacementState::Provisional;
+            if is_provisional {
+                self.dealt.insert(id, Dealt { zone, bytes });
+            }
+            self.task.push(TaskDatum { id, bytes, settled_on: (!is_provisional).then_some(zone) });
+        }
         self.affinities.observe(&self.task);
         self.affinities.has_settled() || !self.is_watching()
     }
 
-    /// Gives a zone to each provisional datum that has been seen with another. A submitter also
-    /// calls this whenever it has to wait.
+    /// Gives a zone to each provisional datum that has been seen with another, and returns their ids
+    /// with those zones. A submitter also calls this whenever it has to wait.
     pub fn divide(&mut self, dealer: &Dealer) -> Vec<(usize, ZoneId)> {
         if self.affinities.is_empty() {
             return Vec::new();
         }
-        let (zones, dealt) = (dealer.in_use(), dealer.deal());
+        let zones = dealer.in_use();
+        // Dealing the first zone keeps every small scope from choosing zone 0.
+        let first = dealer.deal();
         let placed =
-            self.affinities.divide(&mut self.loads, zones.partition_point(|&zone| zone < dealt));
+            self.affinities.divide(&mut self.loads, zones.partition_point(|&zone| zone < first));
         self.provisional = self.provisional.saturating_sub(placed.len());
         if self.provisional == 0 {
             self.tasks_to_watch = 0;
         }
-        let settle = |(id, zone): (usize, Option<usize>)| {
-            let (dealt, bytes) = self.dealt.remove(&id)?;
-            self.loads[dealt] += if zone.is_none() { bytes } else { 0 };
-            Some((id, zones[zone.unwrap_or(dealt)]))
-        };
-        placed.into_iter().filter_map(settle).collect()
+        let mut settled = Vec::new();
+        for Assignment { id, zone } in placed {
+            let Some(dealt) = self.dealt.remove(&id) else { continue };
+            // The division has counted only the data that it gave a zone.
+            if zone.is_none() {
+                self.loads[dealt.zone] += dealt.bytes;
+            }
+            settled.push((id, zones[zone.unwrap_or(dealt.zone)]));
+        }
+        settled
     }
 }

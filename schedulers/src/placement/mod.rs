@@ -1,22 +1,23 @@
-//! On which zones data lie. This only decides; the runtime moves the pages.
+//! On which zones data lie. This module only decides; the runtime moves the pages.
 
 mod affinity;
 mod dealer;
 mod learner;
 mod place;
+mod votes;
 
 use std::fmt;
 use std::str::FromStr;
 
 #[doc(hidden)]
-pub use affinity::Affinities;
-#[doc(hidden)]
 pub use dealer::{Dealer, Layout};
 #[doc(hidden)]
-pub use learner::{Learner, Sighting};
+pub use learner::{AccessSample, Learner};
 use neardag_topology::ZoneId;
 #[doc(hidden)]
-pub use place::{MOST_ZONES, Place, Tenure};
+pub use place::{MOST_ZONES, Place, PlacementState};
+#[doc(hidden)]
+pub use votes::Votes;
 
 /// A rule for placing buffers. Only zones that have workers get data, unless one is named.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -53,7 +54,7 @@ impl Placement {
 
     /// One placement of each kind, the default first. `zone:0` stands for `zone:N`.
     pub fn each_kind() -> impl Iterator<Item = Self> {
-        Self::NAMED.into_iter().map(|named| named.1).chain([Self::Zone(ZoneId(0))])
+        Self::NAMED.into_iter().map(|(_, placement)| placement).chain([Self::Zone(ZoneId(0))])
     }
 }
 
@@ -61,10 +62,10 @@ impl fmt::Display for Placement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Zone(zone) => write!(f, "zone:{}", zone.0),
-            _ => Self::NAMED
-                .iter()
-                .filter(|named| named.1 == *self)
-                .try_for_each(|named| f.write_str(named.0)),
+            _ => {
+                let named = Self::NAMED.iter().find(|(_, placement)| placement == self);
+                f.write_str(named.map_or("", |(name, _)| name))
+            }
         }
     }
 }
@@ -74,12 +75,15 @@ impl FromStr for Placement {
 
     fn from_str(text: &str) -> Result<Self, UnknownPlacement> {
         let name = text.to_lowercase().replace('_', "-");
-        let zone = name
-            .strip_prefix("zone:")
-            .and_then(|zone| zone.parse().ok())
-            .map(|zone| Self::Zone(ZoneId(zone)));
-        zone.or_else(|| Some(Self::NAMED.iter().find(|named| named.0 == name)?.1))
-            .ok_or_else(|| UnknownPlacement(text.into()))
+        if let Some(number) = name.strip_prefix("zone:")
+            && let Ok(zone) = number.parse()
+        {
+            return Ok(Self::Zone(ZoneId(zone)));
+        }
+        match Self::NAMED.into_iter().find(|(known, _)| *known == name) {
+            Some((_, placement)) => Ok(placement),
+            None => Err(UnknownPlacement(text.into())),
+        }
     }
 }
 
@@ -89,28 +93,12 @@ pub struct UnknownPlacement(String);
 
 impl fmt::Display for UnknownPlacement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let names = Placement::NAMED.map(|named| named.0).join(", ");
+        let names = Placement::NAMED.map(|(name, _)| name).join(", ");
         write!(f, "there is no placement {:?}; choose from: {names}, zone:N", self.0)
     }
 }
 
 impl std::error::Error for UnknownPlacement {}
-
-/// Cuts a row of items into `shares` runs of about equal weight, and gives each item's run.
-///
-/// ```
-/// assert_eq!(neardag_schedulers::placement::runs(&[4, 1, 1, 1, 1], 2), [0, 1, 1, 1, 1]);
-/// ```
-#[doc(hidden)]
-pub fn runs(weights: &[u64], shares: usize) -> Vec<usize> {
-    let (total, mut before) = (weights.iter().map(|&weight| u128::from(weight)).sum::<u128>(), 0);
-    let run = |&weight: &u64| {
-        let middle = before + u128::from(weight) / 2;
-        before += u128::from(weight);
-        ((middle * shares as u128 / total.max(1)) as usize).min(shares - 1)
-    };
-    weights.iter().map(run).collect()
-}
 
 /// The zone of tile `(i, j)` when tiles are dealt over the squarest grid of `zones`.
 ///
@@ -132,35 +120,13 @@ pub fn block_cyclic(zones: &[ZoneId], i: usize, j: usize) -> ZoneId {
     zones[i % rows + j % cols * rows]
 }
 
-/// Decides when a datum that is written from afar should move.
-///
-/// A write from another zone counts one for that zone, and any other write one against it. So a
-/// datum moves only if one zone writes it far more often than all the rest, and not for the steals
-/// that balance a load.
+// ALIASES
 #[doc(hidden)]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Votes {
-    /// The low bits of the leading zone's id.
-    pub leader: u8,
-    /// By how much it leads.
-    pub lead: u8,
-}
-
-impl Votes {
-    /// Moving a page costs about as much as this many remote passes over it save. Not measured on
-    /// real zones.
-    const TO_MOVE: u8 = 16;
-
-    /// Counts a write from `writer` to a datum on `home`, and says whether it is to move there.
+pub use {learner::AccessSample as Sighting, place::PlacementState as Tenure};
+impl Place {
+    #[doc(hidden)]
     #[inline]
-    pub fn count(&mut self, writer: ZoneId, home: ZoneId) -> bool {
-        if writer != home && (self.lead == 0 || self.leader == writer.0 as u8) {
-            *self = Self { leader: writer.0 as u8, lead: self.lead + 1 };
-        } else {
-            self.lead = self.lead.saturating_sub(1);
-        }
-        let moves = self.lead >= Self::TO_MOVE;
-        self.lead = if moves { 0 } else { self.lead };
-        moves
+    pub fn tenure(self) -> PlacementState {
+        self.state()
     }
 }
