@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Quota {
-    /// How many CPUs' worth of time it allows.
+    /// How many CPUs' worth of time the quota allows.
     pub cpus: f64,
-    /// The directory of the cgroup that sets it.
+    /// The directory of the cgroup that sets the quota.
     pub cgroup: PathBuf,
 }
 
@@ -18,13 +18,17 @@ impl Quota {
     #[doc(hidden)]
     pub fn read(root: &Path) -> Option<Self> {
         let quota = |cgroup: PathBuf| {
-            let (time, period) = match read_to_string(cgroup.join("cpu.max")) {
-                Ok(both) => both.split_once(' ').and_then(|(a, b)| number(a).zip(number(b)))?,
-                Err(_) => (
-                    read_number(&cgroup, "cpu.cfs_quota_us")?,
-                    read_number(&cgroup, "cpu.cfs_period_us")?,
-                ),
-            };
+            let time;
+            let period;
+            // Version 2 has both numbers in one file, and version 1 has a file for each.
+            if let Ok(both) = read_to_string(cgroup.join("cpu.max")) {
+                let (first, second) = both.split_once(' ')?;
+                time = number(first)?;
+                period = number(second)?;
+            } else {
+                time = read_number(&cgroup, "cpu.cfs_quota_us")?;
+                period = read_number(&cgroup, "cpu.cfs_period_us")?;
+            }
             Some(Self { cpus: time as f64 / period as f64, cgroup })
         };
         let quotas = cgroups(root, "cpu").into_iter().filter_map(quota);
@@ -62,8 +66,9 @@ fn read_number(cgroup: &Path, file: &str) -> Option<u64> {
 /// The directories of our cgroups for `controller`, with all their visible ancestors.
 fn cgroups(root: &Path, controller: &str) -> Vec<PathBuf> {
     let read = |file| read_to_string(root.join(file)).unwrap_or_default();
-    let (memberships, mounts) = (read("proc/self/cgroup"), read("proc/self/mountinfo"));
-    let lists_it = |list: &str| list.split(',').any(|name| name == controller);
+    let memberships = read("proc/self/cgroup");
+    let mounts = read("proc/self/mountinfo");
+    let lists_controller = |list: &str| list.split(',').any(|name| name == controller);
     let mut found = Vec::new();
     for membership in memberships.lines() {
         let [_, controllers, path] = membership.splitn(3, ':').collect::<Vec<_>>()[..] else {
@@ -74,11 +79,11 @@ fn cgroups(root: &Path, controller: &str) -> Vec<PathBuf> {
             let [_, _, _, top, point, .., kind, _, options] = fields[..] else { continue };
             let matches = match kind {
                 "cgroup2" => controllers.is_empty(),
-                "cgroup" => lists_it(controllers) && lists_it(options),
+                "cgroup" => lists_controller(controllers) && lists_controller(options),
                 _ => false,
             };
             // A container may see only a subtree, mounted from `top`.
-            if let (true, Ok(inside)) = (matches, Path::new(path).strip_prefix(top)) {
+            if matches && let Ok(inside) = Path::new(path).strip_prefix(top) {
                 let point = root.join(point.trim_start_matches('/'));
                 found.extend(inside.ancestors().map(|ancestor| point.join(ancestor)));
             }

@@ -28,6 +28,7 @@ impl Crew {
         let all = topology.cores();
         let at_least =
             |kind| -> Vec<_> { (0..all.len()).filter(|&c| all[c].kind >= kind).collect() };
+        // Kinds are numbered slowest first, so this leaves out as many slow kinds as it can.
         let usable = (0..topology.core_kinds().len())
             .rev()
             .map(at_least)
@@ -89,7 +90,8 @@ impl Crew {
         self.workers().map(|worker| zones.partition_point(|&z| z < self.zone(worker))).collect()
     }
 
-    /// For each place in [`zones`](Self::zones), all the places: itself, and then ever farther.
+    /// For each place in [`zones`](Self::zones), all the places in order of distance from it, starting
+    /// with its own.
     #[doc(hidden)]
     pub fn zones_outward(&self) -> Vec<Vec<usize>> {
         let zones = self.zones();

@@ -6,9 +6,9 @@ use hwlocality::memory::nodeset::NodeSet;
 use hwlocality::topology::builder::{BuildFlags, TopologyBuilder};
 use hwlocality::topology::editor::RestrictFlags;
 
-use crate::{
-    Error, Quota, Topology, affinity, kernel, openmp, read, sharing, source, variable, xml,
-};
+use crate::environment::variable;
+use crate::load::load;
+use crate::{Error, Quota, Topology, affinity, kernel, openmp, read, sharing, xml};
 
 /// hwloc's plugins that a good guest leaves off. The first connects to X displays, and the second
 /// only names the PCI devices that Linux lists anyway. The rest start GPUs' drivers.
@@ -39,7 +39,7 @@ impl Topology {
         detect_without(&PLUGINS).map_err(blame_variables)
     }
 
-    /// As [`detect`](Self::detect), with the GPUs. hwloc finds those by starting their drivers, which
+    /// As [`detect`](Self::detect), with the GPUs. hwloc finds GPUs by starting their drivers, which
     /// can take seconds, and start threads and take signals.
     ///
     /// # Errors
@@ -53,6 +53,7 @@ impl Topology {
     }
 }
 
+/// Reads this machine with hwloc's `plugins` left off, and narrows it to the process's share.
 fn detect_without(plugins: &[&str]) -> Result<Topology, String> {
     let mut hwloc = discover(plugins)?;
     let described = read::topology(&hwloc, None)?;
@@ -95,6 +96,7 @@ fn detect_without(plugins: &[&str]) -> Result<Topology, String> {
     Ok(Topology { quota: Quota::read(Path::new("/")), is_this_machine: true, ..topology })
 }
 
+/// Has hwloc examine the machine, with its `plugins` left off.
 fn discover(plugins: &[&str]) -> Result<hwlocality::Topology, String> {
     // hwloc's x86 probe would otherwise move this thread to every CPU in turn.
     let mut builder = TopologyBuilder::new()
@@ -108,7 +110,7 @@ fn discover(plugins: &[&str]) -> Result<hwlocality::Topology, String> {
                 .map_err(|_| format!("hwloc will not leave its plugin {name} off"))?;
         }
     }
-    source::load(builder)
+    load(builder)
 }
 
 /// Drops the NUMA nodes that the cgroup withholds, which a description made outside it still has.
@@ -130,6 +132,7 @@ fn redirections() -> Option<String> {
     if settings.is_empty() { None } else { Some(settings.join(" and ")) }
 }
 
+/// Turns the `cause` of a failed discovery into an error that names any redirecting variables.
 fn blame_variables(cause: String) -> Error {
     let Some(variables) = redirections() else { return Error::Discovery(cause) };
     let fault_of_file = variable("HWLOC_XMLFILE").and_then(|file| xml::read(file.as_ref()).err());

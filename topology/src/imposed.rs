@@ -1,15 +1,13 @@
 //! Asks hwloc for an imposed topology: a file's or a synthetic string's.
 
-use std::io;
 use std::path::Path;
 
-use hwlocality::topology::builder::{TopologyBuilder, TypeFilter};
-
-use crate::{Error, Topology, read, variable, xml};
+use crate::load::{imposed, load};
+use crate::{Error, Topology, xml};
 
 /// The most CPUs in a synthetic topology, since a slip of the finger can describe billions.
 /// Real machines and XML files have no limit.
-pub(crate) const MAX_SYNTHETIC_CPUS: u64 = 16_384;
+const MAX_SYNTHETIC_CPUS: u64 = 16_384;
 
 impl Topology {
     /// Reads an XML file, as `lstopo FILE.xml` writes it.
@@ -45,30 +43,6 @@ impl Topology {
     }
 }
 
-/// Has hwloc read what `builder` names, with the devices.
-pub(crate) fn load(builder: TopologyBuilder) -> Result<hwlocality::Topology, String> {
-    let builder = builder
-        .with_io_type_filter(TypeFilter::KeepImportant)
-        .map_err(|_| "hwloc will not list devices")?;
-    builder.build().map_err(|cause| match cause.errno {
-        Some(errno) => format!("hwloc has failed: {}", io::Error::from_raw_os_error(errno.0)),
-        None => "hwloc has failed".into(),
-    })
-}
-
-/// Converts a topology that the program has named.
-pub(crate) fn imposed(hwloc: &hwlocality::Topology) -> Result<Topology, String> {
-    const CUT: &str = "HWLOC_THISSYSTEM_ALLOWED_RESOURCES";
-    let mut topology = read::topology(hwloc, None)?;
-    if hwloc.is_this_system() && variable(CUT).is_some_and(|value| value != "0") {
-        topology.warnings.push(format!(
-            "with HWLOC_THISSYSTEM and {CUT}, hwloc cuts the imposed topology down to this \
-             process's cgroup"
-        ));
-    }
-    Ok(topology)
-}
-
 fn parse_synthetic(description: &str) -> Result<Topology, String> {
     const MALFORMED: &str = "it is neither a file nor a synthetic string that hwloc accepts";
     if description.trim().is_empty() {
@@ -85,18 +59,16 @@ fn parse_synthetic(description: &str) -> Result<Topology, String> {
 fn synthetic_cpus(description: &str) -> u64 {
     // Attributes and attached memory stand in brackets, and hold numbers that are not arities.
     let mut depth = 0_usize;
-    let outside: String = description
-        .chars()
-        .map(|c| {
-            match c {
-                '(' | '[' => depth += 1,
-                ')' | ']' => depth = depth.saturating_sub(1),
-                _ if depth == 0 && c.is_ascii_alphanumeric() => return c.to_ascii_lowercase(),
-                _ => {}
-            }
-            ' '
-        })
-        .collect();
+    let mut outside = String::new();
+    for c in description.chars() {
+        match c {
+            '(' | '[' => depth += 1,
+            ')' | ']' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        let is_kept = depth == 0 && c.is_ascii_alphanumeric();
+        outside.push(if is_kept { c.to_ascii_lowercase() } else { ' ' });
+    }
     let arity = |word: &str| {
         let (digits, radix) = word.strip_prefix("0x").map_or((word, 10), |hex| (hex, 16));
         let digits = digits.chars().map_while(|c| c.to_digit(radix));

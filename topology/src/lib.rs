@@ -19,13 +19,16 @@ mod cgroup;
 mod crew;
 mod detect;
 mod distances;
+mod environment;
 mod error;
+mod imposed;
 mod kernel;
+mod load;
 mod openmp;
 mod parts;
 mod read;
 mod sharing;
-mod source;
+
 mod topology;
 mod xml;
 
@@ -36,9 +39,3 @@ pub use crew::{Crew, WorkerId};
 pub use error::Error;
 pub use parts::{Core, CoreId, CoreKind, Device, DeviceKind, Level, Vp, VpId, Zone, ZoneId};
 pub use topology::{Topology, cpu_list};
-
-/// A variable's value. An empty one counts as not set.
-fn variable(name: &str) -> Option<String> {
-    let value = std::env::var_os(name)?.to_string_lossy().trim().to_owned();
-    Some(value).filter(|value| !value.is_empty())
-}

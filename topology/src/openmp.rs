@@ -15,7 +15,8 @@ use std::path::Path;
 
 use libloading::os::unix::{Library, RTLD_LAZY};
 
-use crate::{cpu_list, variable};
+use crate::cpu_list;
+use crate::environment::variable;
 
 /// No OpenMP runtime pins a thread unless one of these is set.
 const BINDING_VARIABLES: [&str; 4] =
@@ -36,8 +37,8 @@ struct Places {
     started_with: usize,
 }
 
-/// The CPUs of the process, given the calling thread's `mask`. They are more than the mask only if
-/// that is one of OpenMP's places.
+/// The CPUs of the process, given the calling thread's `mask`. The process has more CPUs than the
+/// mask only if the mask is one of OpenMP's places.
 pub(crate) fn process_cpus(mask: Vec<usize>, warnings: &mut Vec<String>) -> Vec<usize> {
     if BINDING_VARIABLES.iter().all(|name| variable(name).is_none()) {
         return mask;

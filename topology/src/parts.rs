@@ -57,15 +57,15 @@ impl fmt::Display for Level {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Vp {
-    /// What it mirrors.
+    /// The part of the machine that the virtual process mirrors.
     pub level: Level,
-    /// Its position among those of its level. For zones and cores this is their id.
+    /// The position among the virtual processes of its level. A zone's or core's is its id.
     pub index: usize,
-    /// `None` for the machine.
+    /// `None` for the machine, and otherwise the part directly around this one.
     pub parent: Option<VpId>,
-    /// The parts directly inside it.
+    /// The parts directly inside this one.
     pub children: Vec<VpId>,
-    /// The ids of the cores inside it.
+    /// The ids of the cores inside this part.
     pub cores: Range<usize>,
     /// The size of a zone's memory or of an L3; zero elsewhere or when unknown.
     pub bytes: u64,
@@ -75,9 +75,9 @@ pub struct Vp {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Zone {
-    /// The kernel's number for it. These can be sparse.
+    /// The kernel's number for the zone. These numbers can be sparse.
     pub os_index: usize,
-    /// Its place in the tree.
+    /// The zone's place in the tree.
     pub vp: VpId,
     /// hwloc's name for special memory, such as `MCDRAM` or `HBM`.
     pub memory_kind: Option<String>,
@@ -86,7 +86,7 @@ pub struct Zone {
 }
 
 impl Zone {
-    /// Whether it is HBM or MCDRAM.
+    /// Whether the zone is HBM or MCDRAM.
     pub fn is_high_bandwidth(&self) -> bool {
         matches!(self.memory_kind.as_deref(), Some("HBM" | "MCDRAM"))
     }
@@ -96,11 +96,11 @@ impl Zone {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Core {
-    /// The kernel's numbers for its usable hardware threads.
+    /// The kernel's numbers for the core's usable hardware threads.
     pub cpus: Vec<usize>,
-    /// Its place in the tree.
+    /// The core's place in the tree.
     pub vp: VpId,
-    /// Its own zone or, if it has none, the nearest.
+    /// The core's own zone or, if it has none, the nearest.
     pub zone: ZoneId,
     /// An index into [`Topology::core_kinds`](crate::Topology::core_kinds).
     pub kind: usize,
@@ -110,9 +110,9 @@ pub struct Core {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct CoreKind {
-    /// The maker's name for it, such as `IntelAtom`.
+    /// The maker's name for the kind, such as `IntelAtom`.
     pub name: Option<String>,
-    /// Its highest clock rate.
+    /// The kind's highest clock rate.
     pub max_mhz: Option<u32>,
 }
 
@@ -130,10 +130,10 @@ pub enum DeviceKind {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Device {
-    /// What it is for.
+    /// What the device is for.
     pub kind: DeviceKind,
-    /// The system's names for it, such as `ib0` and `mlx5_0`.
+    /// The system's names for the device, such as `ib0` and `mlx5_0`.
     pub names: Vec<String>,
-    /// The zones that it is attached to; several when the machine does not say which.
+    /// The zones that the device is attached to; several when the machine does not say which.
     pub zones: Vec<ZoneId>,
 }

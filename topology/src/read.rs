@@ -46,18 +46,22 @@ pub(crate) fn topology(
     Ok(topology)
 }
 
+/// A walk down hwloc's tree that builds ours.
 struct Walk<'a> {
     topology: Topology,
     mask: Option<&'a [usize]>,
+    /// How many virtual processes of each level have been added.
     counts: HashMap<Level, usize>,
 }
 
 impl Walk<'_> {
+    /// Adds a virtual process that has no cores yet.
     fn add(&mut self, level: Level, parent: Option<VpId>, bytes: u64) -> VpId {
         let id = VpId(self.topology.vps.len());
         let count = self.counts.entry(level).or_default();
         let first = self.topology.cores.len();
-        let (index, cores) = (*count, first..first);
+        let index = *count;
+        let cores = first..first;
         *count += 1;
         self.topology.vps.push(Vp { level, index, parent, children: Vec::new(), cores, bytes });
         if let Some(parent) = parent {
@@ -66,6 +70,7 @@ impl Walk<'_> {
         id
     }
 
+    /// Adds what `object` and its descendants stand for below `parent`.
     fn object(&mut self, object: &TopologyObject, mut parent: VpId) {
         let cpus = self.usable_cpus(object);
         if cpus.is_empty() && !holds_memory(object) {
@@ -79,22 +84,30 @@ impl Walk<'_> {
         let mut nodes = numa_nodes(object).into_iter();
         let innermost = !object.normal_children().any(holds_memory);
         let own = if innermost { nodes.next() } else { None };
-        let inside = own.map_or(parent, |node| self.zone(node, parent));
+        let inside = match own {
+            Some(node) => self.zone(node, parent),
+            None => parent,
+        };
         match object.object_type() {
             ObjectType::Core | ObjectType::PU => {
                 self.core(cpus, inside);
-                let threads = object.normal_children().flat_map(numa_nodes);
-                threads.for_each(|node| _ = self.zone(node, parent));
+                for node in object.normal_children().flat_map(numa_nodes) {
+                    self.zone(node, parent);
+                }
             }
             kind => {
                 let inside = match kind {
                     ObjectType::L3Cache => self.add(Level::L3, Some(inside), cache_bytes(object)),
                     _ => inside,
                 };
-                object.normal_children().for_each(|child| self.object(child, inside));
+                for child in object.normal_children() {
+                    self.object(child, inside);
+                }
             }
         }
-        nodes.for_each(|node| _ = self.zone(node, parent));
+        for node in nodes {
+            self.zone(node, parent);
+        }
     }
 
     fn usable_cpus(&self, object: &TopologyObject) -> Vec<usize> {
@@ -116,6 +129,7 @@ impl Walk<'_> {
             return;
         }
         let vp = self.add(Level::Core, Some(parent), 0);
+        // The zone and the kind are assigned once the whole tree is known.
         self.topology.cores.push(Core { cpus, vp, zone: ZoneId(0), kind: 0 });
         for id in self.topology.ancestors(vp).collect::<Vec<_>>() {
             self.topology.vps[id.0].cores.end += 1;
@@ -170,11 +184,16 @@ fn assign_zones(topology: &mut Topology) {
     }
 }
 
+/// Gives each core its kind, and lists the kinds that a usable core has, slowest first.
 fn assign_core_kinds(topology: &mut Topology, hwloc: &hwlocality::Topology) {
     for kind in hwloc.cpu_kinds().into_iter().flatten() {
         let id = topology.core_kinds.len();
-        let cores = topology.cores.iter_mut().filter(|core| kind.cpuset.is_set(core.cpus[0]));
-        if cores.map(|core| core.kind = id).count() > 0 {
+        let mut is_used = false;
+        for core in topology.cores.iter_mut().filter(|core| kind.cpuset.is_set(core.cpus[0])) {
+            core.kind = id;
+            is_used = true;
+        }
+        if is_used {
             let info = |name: &CStr| {
                 kind.infos.iter().find(|info| info.name() == name).map(|info| text(info.value()))
             };

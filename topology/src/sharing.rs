@@ -3,8 +3,8 @@
 use std::fs;
 use std::ops::Range;
 
+use crate::environment::variable;
 use crate::kernel::{parse_list, status};
-use crate::variable;
 
 const OWN_VARIABLES: [&str; 2] = ["NEARDAG_LOCAL_RANK", "NEARDAG_LOCAL_SIZE"];
 
@@ -24,12 +24,15 @@ pub(crate) fn own_cores(
     mask: &[usize],
     warnings: &mut Vec<String>,
 ) -> Option<Range<usize>> {
-    warnings.extend(fault_in_own_variables());
+    if let Some(fault) = fault_in_own_variables() {
+        warnings.push(fault);
+    }
     let LocalRank { variable, rank, ranks } = LAUNCHERS.into_iter().find_map(LocalRank::read)?;
     if ranks == 1 || launcher_mask(variable)? != mask {
         return None;
     }
     let cut = |rank: usize| (rank as u128 * cores as u128 / ranks as u128) as usize;
+    // With more ranks than cores, each rank still gets one core.
     Some(cut(rank)..cut(rank + 1).max(cut(rank) + 1))
 }
 
@@ -42,6 +45,7 @@ struct LocalRank {
 }
 
 impl LocalRank {
+    /// Reads one launcher's pair of variables, if both are set and name a rank.
     fn read([rank_name, ranks_name]: [&'static str; 2]) -> Option<Self> {
         let host = if ranks_name.starts_with("SLURM") { variable("SLURM_NODEID") } else { None };
         let host = host.and_then(|host| host.parse().ok()).unwrap_or(0);
@@ -79,7 +83,7 @@ fn ranks_on_host(list: &str, mut host: usize) -> Option<usize> {
 }
 
 /// The CPU mask of the nearest ancestor that does not have `variable`: the launcher, behind any
-/// wrapper scripts. If it has bound this rank, the two masks differ.
+/// wrapper scripts. If the launcher has bound this rank, its mask differs from the rank's.
 fn launcher_mask(variable: &str) -> Option<Vec<usize>> {
     let is_rank = |process: &String| {
         let environment = fs::read(format!("/proc/{process}/environ")).unwrap_or_default();

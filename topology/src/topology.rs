@@ -71,8 +71,8 @@ impl Topology {
 
     /// The relative cost of reaching memory on `to` from `from`, where local memory costs 10.
     ///
-    /// Without a plausible table from the firmware, it is 12 inside a socket and 21 between sockets,
-    /// which is what most firmware reports.
+    /// Without a plausible table from the firmware, the cost is 12 inside a socket and 21 between
+    /// sockets, which is what most firmware reports.
     pub fn distance(&self, from: ZoneId, to: ZoneId) -> u64 {
         if let Some(table) = &self.distances {
             return table[from.0 * self.zones.len() + to.0];
@@ -80,17 +80,22 @@ impl Topology {
         let socket = |zone: ZoneId| {
             self.ancestors(self.zones[zone.0].vp).find(|&vp| self.vp(vp).level == Level::Socket)
         };
-        match (from == to, socket(from) == socket(to)) {
-            (true, _) => 10,
-            (false, true) => 12,
-            (false, false) => 21,
+        if from == to {
+            10
+        } else if socket(from) == socket(to) {
+            12
+        } else {
+            21
         }
     }
 
     /// The memory that is free on a zone now; `None` on an imposed topology.
     pub fn free_bytes(&self, zone: ZoneId) -> Option<u64> {
+        if !self.is_this_machine {
+            return None;
+        }
         let file = format!("/sys/devices/system/node/node{}/meminfo", self.zones[zone.0].os_index);
-        let text = self.is_this_machine().then(|| std::fs::read_to_string(file))?.ok()?;
+        let text = std::fs::read_to_string(file).ok()?;
         let kib =
             text.lines().find_map(|line| line.split_once("MemFree:")?.1.strip_suffix("kB"))?;
         Some(kib.trim().parse::<u64>().ok()? << 10)
@@ -117,7 +122,7 @@ impl Topology {
         self.quota.as_ref()
     }
 
-    /// The same machine under another quota.
+    /// Replaces the machine's quota, so that a test can impose one.
     #[must_use]
     #[doc(hidden)]
     pub fn with_quota(self, quota: Option<Quota>) -> Self {
@@ -130,7 +135,7 @@ impl Topology {
         self.cores.len().min(allowed)
     }
 
-    /// Confines the calling thread to `cpus`. On an imposed topology this does nothing.
+    /// Confines the calling thread to `cpus`. On an imposed topology the call does nothing.
     ///
     /// # Errors
     /// If the kernel refuses.

@@ -6,7 +6,8 @@ use std::path::Path;
 
 use hwlocality::topology::builder::TopologyBuilder;
 
-use crate::{Topology, source};
+use crate::Topology;
+use crate::load::{self, load};
 
 /// The largest XML topology file. That of a 256-CPU machine takes 0.3 MB.
 const MAX_XML_BYTES: u64 = 64 << 20;
@@ -14,6 +15,7 @@ const MAX_XML_BYTES: u64 = 64 << 20;
 const SAFE_VERSION: u32 = 2;
 const INCOMPLETE: &str = "it is not a complete hwloc XML topology";
 
+/// Reads the topology in the file at `path`. An error says what is wrong with the file.
 pub(crate) fn read(path: &Path) -> Result<Topology, String> {
     let mut bytes = Vec::new();
     File::open(path)
@@ -22,6 +24,7 @@ pub(crate) fn read(path: &Path) -> Result<Topology, String> {
     if bytes.len() as u64 > MAX_XML_BYTES {
         return Err(format!("it is larger than {} MiB", MAX_XML_BYTES >> 20));
     }
+    // A byte order mark overrides UTF-8, so this reads UTF-16 too.
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
     parse(&text)
 }
@@ -30,8 +33,8 @@ fn parse(document: &str) -> Result<Topology, String> {
     let root = root_element(document).ok_or(INCOMPLETE)?;
     // XML asks a parser to turn each line's end into a line feed, but hwloc's built-in one does not.
     let builder = TopologyBuilder::new().from_xml(&root.replace('\r', "\n")).ok();
-    match (builder.and_then(|builder| source::load(builder).ok()), major_version(root)) {
-        (Some(hwloc), _) => source::imposed(&hwloc),
+    match (builder.and_then(|builder| load(builder).ok()), major_version(root)) {
+        (Some(hwloc), _) => load::imposed(&hwloc),
         (None, Some(version)) if version > SAFE_VERSION => Err(format!(
             "it is version {version} of hwloc's XML, which the installed hwloc cannot read; export \
              version 2 with the hwloc that wrote it: `lstopo --export-xml-flags v2 FILE.xml`"
