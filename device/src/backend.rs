@@ -8,11 +8,12 @@ use std::ptr::NonNull;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Error {
-    /// The device has no room. If that is before a task's body, the runtime spills all else and tries once more.
+    /// The device has no room. If the driver says so before a task's body, the runtime spills all
+    /// other data and tries once more.
     OutOfMemory,
     /// A kernel did not build. This is the compiler's log.
     Build(String),
-    /// Anything else.
+    /// The driver failed in any other way.
     Driver(String),
 }
 
@@ -32,13 +33,13 @@ impl std::error::Error for Error {}
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Description {
-    /// Its name.
+    /// The device's name.
     pub name: String,
-    /// All its memory.
+    /// The size of all the device's memory.
     pub memory_bytes: u64,
     /// The most that one allocation can have.
     pub largest_bytes: u64,
-    /// The kernel's number for the zone that it is attached to, if that is known.
+    /// The kernel's number for the zone that the device is attached to, if known.
     pub os_zone: Option<usize>,
 }
 
@@ -54,18 +55,18 @@ impl Description {
 #[repr(transparent)]
 pub struct Handle(pub NonNull<c_void>);
 
-// SAFETY: it is only a name; the calls that use it state their terms.
+// SAFETY: a handle is only a name; the calls that use it state their terms.
 unsafe impl Send for Handle {}
-// SAFETY: as above.
+// SAFETY: a handle is only a name, as for `Send`; sharing it gives no access.
 unsafe impl Sync for Handle {}
 
 /// A kernel, as source in the back end's language. Each source is built once, when first launched.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Kernel<'a> {
-    /// The program that holds it.
+    /// The program that holds the kernel.
     pub source: &'a str,
-    /// Its name there.
+    /// The kernel's name in the program.
     pub name: &'a str,
     /// The size of a work group in each dimension; or nothing, for the driver to choose.
     pub group: &'a [usize],
@@ -97,7 +98,7 @@ pub enum Argument<'a> {
 /// A device's driver. The runtime calls it from threads of its own, which may block.
 ///
 /// # Safety
-/// It and its streams must do as their methods say, since libraries are given their handles.
+/// The back end and its streams must do as their methods say, since libraries are given their handles.
 pub unsafe trait Backend: Send + Sync + 'static {
     /// What the device is.
     fn description(&self) -> Description;
@@ -108,6 +109,8 @@ pub unsafe trait Backend: Send + Sync + 'static {
     /// If the driver refuses.
     fn allocate(&self, bytes: usize) -> Result<Handle, Error>;
 
+    /// Frees an allocation.
+    ///
     /// # Safety
     /// `memory` must come from [`allocate`](Self::allocate), and nothing may use it any more.
     unsafe fn free(&self, memory: Handle);
@@ -122,19 +125,19 @@ pub unsafe trait Backend: Send + Sync + 'static {
 
 /// Commands that run in order, and beside those of other streams. Each fails if the driver refuses.
 pub trait Stream {
-    /// Copies bytes to the start of an allocation, and waits for that.
+    /// Copies bytes to the start of an allocation, and waits until the command has ended.
     ///
     /// # Safety
     /// The allocation must be this device's and long enough, and no other stream may be using it.
     unsafe fn upload(&self, from: &[u8], to: Handle) -> Result<(), Error>;
 
-    /// Copies bytes from the start of an allocation, and waits for that.
+    /// Copies bytes from the start of an allocation, and waits until the command has ended.
     ///
     /// # Safety
     /// As for [`upload`](Self::upload), except that other streams may be reading it.
     unsafe fn download(&self, from: Handle, to: &mut [u8]) -> Result<(), Error>;
 
-    /// Sets the first bytes of an allocation to zero, and waits for that.
+    /// Sets the first bytes of an allocation to zero, and waits until the command has ended.
     ///
     /// # Safety
     /// As for [`upload`](Self::upload).
@@ -143,7 +146,7 @@ pub trait Stream {
     /// Starts a kernel over one to three dimensions of `size`, none of them zero.
     ///
     /// # Safety
-    /// The arguments must be of the kernel's types, and it must stay within what it may use.
+    /// The arguments must be of the kernel's types, and the kernel must stay within what it may use.
     unsafe fn launch(
         &self,
         kernel: Kernel<'_>,
@@ -157,6 +160,6 @@ pub trait Stream {
     /// The driver's own name for the stream, for libraries that take one.
     fn handle(&self) -> Handle;
 
-    /// Which interface that name, and those of allocations, belong to: `opencl`, for instance.
+    /// The interface that the handles of streams and allocations belong to: `opencl`, for instance.
     fn interface(&self) -> &'static str;
 }

@@ -1,8 +1,8 @@
-//! Accelerator memory, admission and the OpenCL back end. It knows no graphs.
+//! Accelerator memory, admission and the OpenCL back end. The crate knows no graphs.
 //!
 //! A [`Backend`] moves bytes and launches kernels. [`admission`] decides, with no I/O, which task may
 //! use the device next and which copies must make room for it. This crate is a part of `neardag`, and
-//! only what that exports of it is promised.
+//! only what `neardag` exports of it is promised.
 
 pub mod admission;
 mod backend;

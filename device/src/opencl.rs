@@ -14,7 +14,7 @@ use opencl3::context::Context;
 use opencl3::device::{CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, Device};
 use opencl3::error_codes::{self as codes, ClError};
 use opencl3::event::Event;
-use opencl3::kernel::{Kernel as Entry, set_kernel_arg};
+use opencl3::kernel::{Kernel as ClKernel, set_kernel_arg};
 use opencl3::memory::{self, CL_MAP_READ, CL_MAP_WRITE, CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_WRITE};
 use opencl3::program::Program;
 use opencl3::types::{CL_BLOCKING, cl_event, cl_mem};
@@ -22,23 +22,28 @@ use rustc_hash::FxHashMap;
 
 use crate::{Argument, Backend, Description, Error, Handle, Kernel, Stream};
 
-/// At 25 GB/s this takes 170 µs, some ten times a command's latency. It has not been measured.
+/// The size of a stream's staging buffer. At 25 GB/s it takes 170 µs to send, some ten times a
+/// command's latency. It has not been measured.
 const STAGING_BYTES: usize = 4 << 20;
 
 /// A device of the system's OpenCL drivers.
 #[derive(Debug)]
-pub struct OpenCl(Arc<Shared>);
+pub struct OpenCl(Arc<OpenDevice>);
 
-/// A build takes long, so it holds up only those who want the same source.
+/// The program of one source. A build takes long, so it holds up only the threads that want the same
+/// source.
 type Build = Arc<OnceLock<Result<Program, Error>>>;
 
+/// What a device's back end and its streams share.
 #[derive(Debug)]
-struct Shared {
+struct OpenDevice {
+    /// By source.
     programs: Mutex<FxHashMap<String, Build>>,
     context: Context,
     description: Description,
 }
 
+/// Turns the code of a call that failed to do `what` into an error.
 fn refusal<C: Into<ClError>>(what: &str) -> impl Fn(C) -> Error {
     move |code| match code.into() {
         ClError(codes::CL_MEM_OBJECT_ALLOCATION_FAILURE) => Error::OutOfMemory,
@@ -46,7 +51,8 @@ fn refusal<C: Into<ClError>>(what: &str) -> impl Fn(C) -> Error {
     }
 }
 
-/// Drivers disagree on the code with which they refuse to commit memory.
+/// As [`refusal`], for a call that may commit memory. Drivers disagree on the code with which they
+/// refuse to commit.
 fn commit_refusal(what: &str) -> impl Fn(i32) -> Error {
     move |code| match code {
         codes::CL_OUT_OF_RESOURCES | codes::CL_OUT_OF_HOST_MEMORY => Error::OutOfMemory,
@@ -55,14 +61,14 @@ fn commit_refusal(what: &str) -> impl Fn(i32) -> Error {
 }
 
 impl OpenCl {
-    /// Opens a device. They are counted from zero over all platforms, with CPUs last.
+    /// Opens a device. Devices are counted from zero over all platforms, with CPUs last.
     ///
     /// # Errors
     /// If OpenCL is not installed, or has no such device.
     pub fn open(index: usize) -> Result<Self, Error> {
         // While PoCL 3.1 starts, it tells other threads that it has no devices, or crashes them.
         static STARTING: Mutex<()> = Mutex::new(());
-        let _turn = STARTING.lock();
+        let _one_at_a_time = STARTING.lock();
         let platforms = opencl3::platform::get_platforms().unwrap_or_default();
         let ids =
             platforms.iter().flat_map(|p| p.get_devices(CL_DEVICE_TYPE_ALL).unwrap_or_default());
@@ -71,27 +77,33 @@ impl OpenCl {
             device.dev_type().is_ok_and(|kind| kind & CL_DEVICE_TYPE_CPU != 0)
         });
         let Some(device) = devices.get(index) else {
-            let listed = devices
-                .iter()
-                .enumerate()
-                .map(|(i, d)| format!("{i}, {}", d.name().unwrap_or_default()));
-            return Err(Error::Driver(match &*listed.collect::<Vec<_>>().join("; ") {
-                "" => "there is no OpenCL device; install a driver and libOpenCL.so.1 (Debian's pocl-opencl-icd runs on CPUs)".into(),
-                listed => format!("there is no OpenCL device {index}, only {listed}"),
-            }));
+            return Err(no_such_device(index, &devices));
         };
         let describe = || {
             let mut description = Description::new(device.name()?, device.global_mem_size()?);
-            (description.largest_bytes, description.os_zone) =
-                (device.max_mem_alloc_size()?, os_zone(device));
+            description.largest_bytes = device.max_mem_alloc_size()?;
+            description.os_zone = os_zone(device);
             Ok::<_, ClError>(description)
         };
-        Ok(Self(Arc::new(Shared {
+        Ok(Self(Arc::new(OpenDevice {
             description: describe().map_err(refusal("describe its device"))?,
             context: Context::from_device(device).map_err(refusal("open its device"))?,
             programs: Mutex::default(),
         })))
     }
+}
+
+/// The error for an `index` beyond `devices`, which lists them.
+fn no_such_device(index: usize, devices: &[Device]) -> Error {
+    if devices.is_empty() {
+        let cause = "there is no OpenCL device; install a driver and libOpenCL.so.1 (Debian's \
+            pocl-opencl-icd runs on CPUs)";
+        return Error::Driver(cause.into());
+    }
+    let describe =
+        |(i, device): (usize, &Device)| format!("{i}, {}", device.name().unwrap_or_default());
+    let listed: Vec<_> = devices.iter().enumerate().map(describe).collect();
+    Error::Driver(format!("there is no OpenCL device {index}, only {}", listed.join("; ")))
 }
 
 /// The zone of the device's PCI slot, if the driver tells the slot and the kernel the zone.
@@ -111,7 +123,7 @@ fn os_zone(device: &Device) -> Option<usize> {
     std::fs::read_to_string(file).ok()?.trim().parse().ok()
 }
 
-impl Shared {
+impl OpenDevice {
     fn allocate(&self, flags: u64, bytes: usize) -> Result<Handle, Error> {
         // SAFETY: the context is live, and no host memory is given.
         let made = unsafe {
@@ -122,8 +134,9 @@ impl Shared {
             .ok_or(Error::OutOfMemory)
     }
 
-    fn entry(&self, Kernel { source, name, .. }: Kernel<'_>) -> Result<Entry, Error> {
-        // opencl3 panics on either.
+    /// Makes a kernel object, and first builds its source unless another call has.
+    fn create_kernel(&self, Kernel { source, name, .. }: Kernel<'_>) -> Result<ClKernel, Error> {
+        // opencl3 panics on an empty source or a zero byte.
         if source.is_empty() || source.contains('\0') || name.contains('\0') {
             return Err(Error::Build("its source is empty, or it holds a zero byte".into()));
         }
@@ -137,7 +150,7 @@ impl Shared {
         let program = build.get_or_init(|| {
             Program::create_and_build_from_source(&self.context, source, "").map_err(Error::Build)
         });
-        Entry::create(program.as_ref().map_err(Error::clone)?, name)
+        ClKernel::create(program.as_ref().map_err(Error::clone)?, name)
             .map_err(refusal(&format!("find the kernel {name:?}")))
     }
 }
@@ -162,14 +175,15 @@ unsafe impl Backend for OpenCl {
             CommandQueue::create_default(&self.0.context, 0).map_err(refusal("open a queue"))?;
         let buffer = self.0.allocate(CL_MEM_ALLOC_HOST_PTR, STAGING_BYTES)?.0.as_ptr();
         let mut stream = ClStream {
-            entries: RefCell::default(),
+            kernels: RefCell::default(),
             launched: RefCell::default(),
             queue,
             buffer,
             staging: null_mut(),
-            shared: Arc::clone(&self.0),
+            device: Arc::clone(&self.0),
         };
-        let (queue, flags) = (stream.queue.get(), CL_MAP_READ | CL_MAP_WRITE);
+        let queue = stream.queue.get();
+        let flags = CL_MAP_READ | CL_MAP_WRITE;
         // SAFETY: the buffer has that many bytes.
         let mapped = unsafe {
             queue::enqueue_map_buffer(
@@ -189,11 +203,12 @@ unsafe impl Backend for OpenCl {
     }
 }
 
+/// Waits for a command that has been enqueued in order to do `what`.
 fn wait(command: Result<cl_event, i32>, what: &str) -> Result<(), Error> {
     outcome(&Event::new(command.map_err(commit_refusal(what))?)).map_err(commit_refusal(what))
 }
 
-/// Waiting tells only that a command has failed, and its status why.
+/// Waits for a command. Waiting tells only that the command has failed; its status tells why.
 fn outcome(event: &Event) -> Result<(), i32> {
     event.wait().map_err(|error| {
         event.command_execution_status().map_or(error.0, |status| status.0.min(-1))
@@ -201,21 +216,22 @@ fn outcome(event: &Event) -> Result<(), i32> {
 }
 
 struct ClStream {
-    /// By source and name. A kernel object holds its arguments, so streams cannot share one.
-    entries: RefCell<FxHashMap<String, FxHashMap<String, Entry>>>,
-    /// `clFinish` does not say whether these have succeeded.
+    /// The kernel objects, by source and name. Each holds its arguments, so streams cannot share one.
+    kernels: RefCell<FxHashMap<String, FxHashMap<String, ClKernel>>>,
+    /// The launches since the last `finish`, as `clFinish` does not say whether they have succeeded.
     launched: RefCell<Vec<Event>>,
     queue: CommandQueue,
     /// Pinned host memory, whose pages this stream's thread is the first to touch.
     buffer: cl_mem,
+    /// Where `buffer` is mapped; null until it is.
     staging: *mut c_void,
-    shared: Arc<Shared>,
+    device: Arc<OpenDevice>,
 }
 
 impl Stream for ClStream {
     unsafe fn upload(&self, from: &[u8], to: Handle) -> Result<(), Error> {
-        from.chunks(STAGING_BYTES).zip((0..).step_by(STAGING_BYTES)).try_for_each(|(piece, at)| {
-            // SAFETY: H1 and H2; the piece fits both.
+        for (piece, at) in from.chunks(STAGING_BYTES).zip((0..).step_by(STAGING_BYTES)) {
+            // SAFETY: H1 and H2; the piece fits both buffers.
             let command = unsafe {
                 self.staging.cast::<u8>().copy_from_nonoverlapping(piece.as_ptr(), piece.len());
                 queue::enqueue_write_buffer(
@@ -229,38 +245,36 @@ impl Stream for ClStream {
                     null(),
                 )
             };
-            wait(command, "upload")
-        })
+            wait(command, "upload")?;
+        }
+        Ok(())
     }
 
     unsafe fn download(&self, from: Handle, to: &mut [u8]) -> Result<(), Error> {
-        to.chunks_mut(STAGING_BYTES).zip((0..).step_by(STAGING_BYTES)).try_for_each(
-            |(piece, at)| {
-                // SAFETY: H1 and H2; the piece fits both, and the read has filled what is copied.
-                unsafe {
-                    wait(
-                        queue::enqueue_read_buffer(
-                            self.queue.get(),
-                            from.0.as_ptr(),
-                            CL_BLOCKING,
-                            at,
-                            piece.len(),
-                            self.staging,
-                            0,
-                            null(),
-                        ),
-                        "download",
-                    )?;
-                    piece.as_mut_ptr().copy_from_nonoverlapping(self.staging.cast(), piece.len());
-                }
-                Ok(())
-            },
-        )
+        for (piece, at) in to.chunks_mut(STAGING_BYTES).zip((0..).step_by(STAGING_BYTES)) {
+            // SAFETY: H1 and H2; the piece fits both buffers, and the read has filled what is copied.
+            unsafe {
+                let command = queue::enqueue_read_buffer(
+                    self.queue.get(),
+                    from.0.as_ptr(),
+                    CL_BLOCKING,
+                    at,
+                    piece.len(),
+                    self.staging,
+                    0,
+                    null(),
+                );
+                wait(command, "download")?;
+                piece.as_mut_ptr().copy_from_nonoverlapping(self.staging.cast(), piece.len());
+            }
+        }
+        Ok(())
     }
 
     unsafe fn zero(&self, memory: Handle, bytes: usize) -> Result<(), Error> {
         // Drivers fill a pattern at a time, and its length must divide the whole.
-        let (zeros, pattern) = ([0_u64; 16], 1 << bytes.trailing_zeros().min(7));
+        let zeros = [0_u64; 16];
+        let pattern = 1 << bytes.trailing_zeros().min(7);
         // SAFETY: H1; the pattern is copied before the call returns.
         let command = unsafe {
             queue::enqueue_fill_buffer(
@@ -283,13 +297,14 @@ impl Stream for ClStream {
         size: &[usize],
         arguments: &[Argument<'_>],
     ) -> Result<(), Error> {
-        let (Kernel { source, name, group }, mut entries) = (kernel, self.entries.borrow_mut());
-        if !entries.get(source).is_some_and(|named| named.contains_key(name)) {
-            let entry = self.shared.entry(kernel)?;
-            entries.entry(source.into()).or_default().insert(name.into(), entry);
+        let Kernel { source, name, group } = kernel;
+        let mut kernels = self.kernels.borrow_mut();
+        if !kernels.get(source).is_some_and(|named| named.contains_key(name)) {
+            let object = self.device.create_kernel(kernel)?;
+            kernels.entry(source.into()).or_default().insert(name.into(), object);
         }
-        let entry = &entries[source][name];
-        let expected = entry.num_args().map_err(refusal("describe a kernel"))? as usize;
+        let object = &kernels[source][name];
+        let expected = object.num_args().map_err(refusal("describe a kernel"))? as usize;
         if expected != arguments.len() {
             return Err(Error::Driver(format!(
                 "the kernel {name:?} takes {expected} arguments, not {}",
@@ -304,18 +319,18 @@ impl Stream for ClStream {
                 Argument::Value(bytes) => (bytes.len(), bytes.as_ptr().cast()),
             };
             // SAFETY: H1, and the caller's promise; the value is copied before the call returns.
-            unsafe { set_kernel_arg(entry.get(), index, bytes, value) }
+            unsafe { set_kernel_arg(object.get(), index, bytes, value) }
                 .map_err(|code| refusal(&format!("set argument {index} of {name:?}"))(code))?;
         }
         let mut all = size.to_vec();
-        all.iter_mut()
-            .zip(group)
-            .for_each(|(all, &group)| *all = all.next_multiple_of(group.max(1)));
+        for (all, &group) in all.iter_mut().zip(group) {
+            *all = all.next_multiple_of(group.max(1));
+        }
         let group = if group.len() == size.len() { group.as_ptr() } else { null() };
         // SAFETY: the caller's promise; both lists have an entry per dimension.
         let command = unsafe {
             self.queue.enqueue_nd_range_kernel(
-                entry.get(),
+                object.get(),
                 size.len() as u32,
                 null(),
                 all.as_ptr(),
@@ -323,15 +338,18 @@ impl Stream for ClStream {
                 &[],
             )
         };
-        command
-            .map(|event| self.launched.borrow_mut().push(event))
-            .map_err(|code| refusal(&format!("launch {name:?}"))(code))
+        let event = command.map_err(|code| refusal(&format!("launch {name:?}"))(code))?;
+        self.launched.borrow_mut().push(event);
+        Ok(())
     }
 
     fn finish(&self) -> Result<(), Error> {
         let launched = self.launched.take();
         self.queue.finish().map_err(refusal("finish a task's commands"))?;
-        launched.iter().try_for_each(outcome).map_err(refusal("run a kernel"))
+        for event in &launched {
+            outcome(event).map_err(refusal("run a kernel"))?;
+        }
+        Ok(())
     }
 
     fn interface(&self) -> &'static str {

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 use neardag_device::admission::{
-    Action, Admission, Claim, DatumId, Fate, Holder, Need, StageId, TaskId,
+    Action, Admission, AfterWriteBack, DataRequirement, DatumId, Holder, Requirements, StageId,
+    TaskId,
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -17,7 +18,7 @@ enum Phase {
 }
 
 struct Task {
-    claim: Claim,
+    requirements: Requirements,
     on_host: bool,
     after: Vec<usize>,
     phase: Phase,
@@ -51,9 +52,11 @@ struct World<'a> {
     sizes: Vec<u64>,
     tasks: Vec<Task>,
     events: Vec<Event>,
-    /// Versions: the true ones, the host's and the device's.
+    /// By datum, the version that the next task must see.
     latest: Vec<u64>,
+    /// By datum, the version that the host has.
     host: Vec<u64>,
+    /// The version of each copy on the device.
     device: BTreeMap<DatumId, u64>,
     running: BTreeSet<usize>,
     holders: Vec<Holder>,
@@ -66,36 +69,37 @@ struct World<'a> {
 const DATA_PER_SCOPE: u64 = 6;
 
 fn scope_of(task: &Task) -> u64 {
-    task.claim.needs[0].datum.0 / DATA_PER_SCOPE
+    task.requirements.needs[0].datum.0 / DATA_PER_SCOPE
 }
 
+/// Adds the random tasks of one scope to `tasks`.
 fn graph(rng: &mut Rng, sizes: &[u64], scope: u64, tasks: &mut Vec<Task>) {
-    let (first, mut stage) = (tasks.len(), None);
+    let first = tasks.len();
+    let mut stage = None;
     for number in 0..rng.u64(1..30) {
         if rng.u8(..4) == 0 {
             stage = rng.bool().then_some(StageId { scope, number });
         }
         let data: BTreeSet<_> =
             (0..rng.u8(1..4)).map(|_| scope * DATA_PER_SCOPE + rng.u64(..DATA_PER_SCOPE)).collect();
-        let need = |datum: u64| Need {
+        let need = |datum: u64| DataRequirement {
             datum: DatumId(datum),
             bytes: sizes[datum as usize],
             writes: rng.u8(..3) == 0,
         };
-        let claim = Claim {
+        let requirements = Requirements {
             needs: data.into_iter().map(need).collect(),
             scratch_bytes: rng.u64(..3) * 20,
             stage,
         };
-        let conflicts =
-            |earlier: &Task| {
-                earlier.claim.needs.iter().any(|a| {
-                    claim.needs.iter().any(|b| a.datum == b.datum && (a.writes || b.writes))
-                })
-            };
+        let conflicts = |earlier: &Task| {
+            earlier.requirements.needs.iter().any(|a| {
+                requirements.needs.iter().any(|b| a.datum == b.datum && (a.writes || b.writes))
+            })
+        };
         let after = (first..tasks.len()).filter(|&earlier| conflicts(&tasks[earlier])).collect();
         tasks.push(Task {
-            claim,
+            requirements,
             on_host: rng.u8(..4) == 0,
             after,
             phase: Phase::Unsubmitted,
@@ -114,48 +118,66 @@ impl World<'_> {
             {
                 continue;
             }
-            let (claim, skipped) = (task.claim.clone(), self.cancelled == Some(scope_of(task)));
+            let requirements = task.requirements.clone();
+            let skipped = self.cancelled == Some(scope_of(task));
             if skipped {
-                self.admission.handle_withdrawn(&claim);
+                self.admission.handle_withdrawn(&requirements);
                 self.tasks[id].phase = Phase::Done;
-            } else if task.on_host || claim.bytes() > self.capacity {
-                let fate =
-                    |need: &Need| (need.datum, if need.writes { Fate::Free } else { Fate::Keep });
-                self.admission.handle_withdrawn(&claim);
-                self.admission
-                    .handle_recall(TaskId(id as u64), claim.needs.iter().map(fate).collect());
+            } else if task.on_host || requirements.bytes() > self.capacity {
+                let after = |need: &DataRequirement| {
+                    (
+                        need.datum,
+                        if need.writes { AfterWriteBack::Free } else { AfterWriteBack::Keep },
+                    )
+                };
+                self.admission.handle_withdrawn(&requirements);
+                self.admission.handle_write_back(
+                    TaskId(id as u64),
+                    requirements.needs.iter().map(after).collect(),
+                );
                 self.tasks[id].phase = Phase::Underway;
             } else {
-                self.admission.handle_ready(TaskId(id as u64), claim);
+                self.admission.handle_ready(TaskId(id as u64), requirements);
                 self.arrivals += 1;
-                (self.tasks[id].phase, self.tasks[id].arrival) = (Phase::Waiting, self.arrivals);
+                self.tasks[id].phase = Phase::Waiting;
+                self.tasks[id].arrival = self.arrivals;
             }
         }
     }
 
-    fn check_turn(&mut self, id: usize, holder: Holder) {
+    /// Checks that task `id` may start now under the permit of `holder`.
+    fn check_order(&mut self, id: usize, holder: Holder) {
         let kept = self.holders.contains(&holder);
         if !kept || self.holders.len() < self.permits {
             let passed = |task: &Task| {
                 task.phase == Phase::Waiting
-                    && task.claim.stage.is_none()
+                    && task.requirements.stage.is_none()
                     && task.arrival < self.tasks[id].arrival
             };
             assert!(!self.tasks.iter().any(passed), "a task was passed over");
         }
         if let Holder::Stage(stage) = holder {
             let unserved = |task: &Task| {
-                let earlier =
-                    task.claim.stage.filter(|other| other.scope == stage.scope && *other < stage);
+                let earlier = task
+                    .requirements
+                    .stage
+                    .filter(|other| other.scope == stage.scope && *other < stage);
                 matches!(task.phase, Phase::Submitted | Phase::Waiting)
                     && earlier.is_some_and(|other| !self.served.contains(&other))
             };
             assert!(!self.tasks.iter().any(unserved), "a stage went before an earlier one");
-            assert!(self.running.iter().all(|&other| self.tasks[other].claim.stage != Some(stage)));
+            assert!(
+                self.running
+                    .iter()
+                    .all(|&other| self.tasks[other].requirements.stage != Some(stage))
+            );
             self.served.insert(stage);
         }
-        self.holders.extend((!kept).then_some(holder));
-        self.seen.kept_permits += usize::from(kept);
+        if kept {
+            self.seen.kept_permits += 1;
+        } else {
+            self.holders.push(holder);
+        }
     }
 
     fn take_actions(&mut self) {
@@ -163,13 +185,12 @@ impl World<'_> {
             match action {
                 Action::Start { task, holder, loads } => {
                     let id = task.0 as usize;
-                    self.check_turn(id, holder);
-                    assert!(
-                        loads.iter().all(|&datum| self.device.insert(datum, u64::MAX).is_none()),
-                        "loaded twice"
-                    );
+                    self.check_order(id, holder);
+                    for &datum in &loads {
+                        assert!(self.device.insert(datum, u64::MAX).is_none(), "loaded twice");
+                    }
                     if self.tasks[id].refused {
-                        let own = self.tasks[id].claim.needs.len();
+                        let own = self.tasks[id].requirements.needs.len();
                         assert!(
                             self.running.is_empty() && self.device.len() == own,
                             "a retry has the whole device"
@@ -187,7 +208,7 @@ impl World<'_> {
                 Action::Save { datum, .. } => self.events.push(Event::Save(datum)),
                 Action::Free { datum, spill } => {
                     let uses = |&id: &usize| {
-                        self.tasks[id].claim.needs.iter().any(|need| need.datum == datum)
+                        self.tasks[id].requirements.needs.iter().any(|need| need.datum == datum)
                     };
                     assert!(!self.running.iter().any(uses), "a reserved copy was freed");
                     assert_eq!(
@@ -201,9 +222,9 @@ impl World<'_> {
                     let place = self.holders.iter().position(|&held| held == holder);
                     self.holders.swap_remove(place.expect("released twice"));
                 }
-                Action::Recalled(task) => self.events.push(Event::RunOnHost(task.0 as usize)),
+                Action::WrittenBack(task) => self.events.push(Event::RunOnHost(task.0 as usize)),
             }
-            let scratch = self.running.iter().map(|&id| self.tasks[id].claim.scratch_bytes);
+            let scratch = self.running.iter().map(|&id| self.tasks[id].requirements.scratch_bytes);
             let used: u64 =
                 self.device.keys().map(|datum| self.sizes[datum.0 as usize]).chain(scratch).sum();
             assert!(
@@ -220,27 +241,33 @@ impl World<'_> {
         self.events.push(Event::Leave(id));
     }
 
+    /// Ends a task's loads. Two in sixteen fail for want of memory, and one for another reason.
     fn load(&mut self, id: usize, loads: Vec<DatumId>) {
-        let (task, fault) = (TaskId(id as u64), self.rng.u8(..16));
+        let task = TaskId(id as u64);
+        let fault = self.rng.u8(..16);
         if fault > 2 {
             self.device.extend(loads.into_iter().map(|datum| (datum, self.host[datum.0 as usize])));
             self.admission.handle_loaded(task);
             return self.events.push(Event::Run(id));
         }
-        loads.iter().for_each(|datum| _ = self.device.remove(datum));
+        for datum in &loads {
+            self.device.remove(datum);
+        }
         if self.admission.handle_unloaded(task, fault > 0) {
             assert!(!std::mem::replace(&mut self.tasks[id].refused, true), "it has had its retry");
             self.running.remove(&id);
-            (self.tasks[id].phase, self.seen.retries) = (Phase::Waiting, self.seen.retries + 1);
+            self.tasks[id].phase = Phase::Waiting;
+            self.seen.retries += 1;
         } else {
-            self.cancelled =
-                self.cancelled.or((self.rng.u8(..4) == 0).then(|| scope_of(&self.tasks[id])));
+            if self.rng.u8(..4) == 0 && self.cancelled.is_none() {
+                self.cancelled = Some(scope_of(&self.tasks[id]));
+            }
             self.finish(id);
         }
     }
 
     fn run(&mut self, id: usize, on_host: bool) {
-        for need in self.tasks.get(id).iter().flat_map(|task| &task.claim.needs) {
+        for need in self.tasks.get(id).iter().flat_map(|task| &task.requirements.needs) {
             let at = need.datum.0 as usize;
             let version = if on_host {
                 &mut self.host[at]
@@ -262,7 +289,7 @@ impl World<'_> {
                     .find(|t| t.phase == Phase::Unsubmitted && scope_of(t) == scope)
                 {
                     task.phase = Phase::Submitted;
-                    self.admission.handle_expected(&task.claim);
+                    self.admission.handle_expected(&task.requirements);
                     self.events.push(Event::Submit(scope));
                 }
             }
@@ -279,7 +306,10 @@ impl World<'_> {
             }
             Event::RunOnHost(id) => {
                 self.run(id, true);
-                self.tasks.get_mut(id).into_iter().for_each(|task| task.phase = Phase::Done);
+                // The last write-back, of all data, belongs to no task.
+                if let Some(task) = self.tasks.get_mut(id) {
+                    task.phase = Phase::Done;
+                }
             }
         }
     }
@@ -298,36 +328,36 @@ impl World<'_> {
 
 fn case(seed: u64, seen: &mut Seen) {
     let mut rng = Rng::with_seed(seed);
-    let (scopes, capacity, permits) = (rng.u64(1..4), rng.u64(60..500), rng.usize(1..5));
+    let scopes = rng.u64(1..4);
+    let capacity = rng.u64(60..500);
+    let permits = rng.usize(1..5);
     let sizes: Vec<_> = (0..scopes * DATA_PER_SCOPE).map(|_| rng.u64(1..80)).collect();
     let mut tasks = Vec::new();
-    (0..scopes).for_each(|scope| graph(&mut rng, &sizes, scope, &mut tasks));
-    let (device, running, holders, served, arrivals, cancelled) = Default::default();
-    let (admission, events) =
-        (Admission::new(capacity, permits), (0..scopes).map(Event::Submit).collect());
-    let (latest, host) = (vec![0; sizes.len()], vec![0; sizes.len()]);
+    for scope in 0..scopes {
+        graph(&mut rng, &sizes, scope, &mut tasks);
+    }
     let mut world = World {
         rng,
-        admission,
+        admission: Admission::new(capacity, permits),
         capacity,
         permits,
-        sizes,
         tasks,
-        events,
-        latest,
-        host,
-        device,
-        running,
-        holders,
-        served,
-        arrivals,
-        cancelled,
+        events: (0..scopes).map(Event::Submit).collect(),
+        latest: vec![0; sizes.len()],
+        host: vec![0; sizes.len()],
+        sizes,
+        device: BTreeMap::new(),
+        running: BTreeSet::new(),
+        holders: Vec::new(),
+        served: BTreeSet::new(),
+        arrivals: 0,
+        cancelled: None,
         seen,
     };
     world.settle();
     assert!(world.tasks.iter().all(|task| task.phase == Phase::Done), "deadlock");
-    let all = (0..world.sizes.len() as u64).map(|datum| (DatumId(datum), Fate::Free));
-    world.admission.handle_recall(TaskId(u64::MAX), all.collect());
+    let all = (0..world.sizes.len() as u64).map(|datum| (DatumId(datum), AfterWriteBack::Free));
+    world.admission.handle_write_back(TaskId(u64::MAX), all.collect());
     world.settle();
     assert_eq!(world.host, world.latest);
     assert!(
@@ -354,20 +384,26 @@ fn ten_thousand_graphs_with_failures_never_overshoot_deadlock_starve_or_leak() {
 
 #[test]
 fn what_nobody_wants_spills_first_and_clean_copies_before_dirty_ones() {
-    let claim = |datum, writes| Claim {
-        needs: vec![Need { datum: DatumId(datum), bytes: 1, writes }],
-        ..Claim::default()
+    let requirements = |datum, writes| Requirements {
+        needs: vec![DataRequirement { datum: DatumId(datum), bytes: 1, writes }],
+        ..Requirements::default()
     };
-    let (mut admission, mut spilled) = (Admission::new(4, 1), Vec::new());
+    let mut admission = Admission::new(4, 1);
+    let mut spilled = Vec::new();
     // 0 is wanted again, 1 is dirty, and 2 has lain longer than 3.
-    admission.handle_expected(&claim(0, false));
-    let whole = Claim { scratch_bytes: 4, ..Claim::default() };
-    for claim in [claim(0, false), claim(1, true), claim(2, false), claim(3, false)]
-        .into_iter()
-        .chain((1..=4).map(|bytes| Claim { scratch_bytes: bytes, ..whole.clone() }))
+    admission.handle_expected(&requirements(0, false));
+    let whole = Requirements { scratch_bytes: 4, ..Requirements::default() };
+    for requirements in [
+        requirements(0, false),
+        requirements(1, true),
+        requirements(2, false),
+        requirements(3, false),
+    ]
+    .into_iter()
+    .chain((1..=4).map(|bytes| Requirements { scratch_bytes: bytes, ..whole.clone() }))
     {
-        admission.handle_expected(&claim);
-        admission.handle_ready(TaskId(0), claim);
+        admission.handle_expected(&requirements);
+        admission.handle_ready(TaskId(0), requirements);
         while let Some(action) = admission.poll() {
             match action {
                 Action::Start { task, .. } => {

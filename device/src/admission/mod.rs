@@ -9,7 +9,7 @@
 //!
 //! **No deadlock.** Only a running task holds anything that cannot be taken from it, and it waits for
 //! nothing: other copies can spill, and a stage gives its permit up unless its next task is ready. So
-//! once running tasks and saves have ended, the first in line fits. A stage that waits for its turn
+//! once running tasks and saves have ended, the first in the queue fits. A stage that waits for its turn
 //! waits for an earlier one of its scope, which cannot depend on it.
 //!
 //! **No starvation.** Of the tasks that can have a permit, the one that has waited longest is next,
@@ -19,168 +19,83 @@
 //! task, a nested scope, or a task of another rank that depends on either.
 #![forbid(unsafe_code)]
 
+mod action;
 mod copies;
 mod permits;
+mod requirements;
 
 use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
 
+pub use self::action::{Action, AfterWriteBack};
 use self::copies::{Copies, State};
-use self::permits::{Permits, Ticket};
+use self::permits::{Arrival, Leaving, Permit, Permits};
+pub use self::requirements::{DataRequirement, DatumId, Holder, Requirements, StageId, TaskId};
 
-/// Names a datum for as long as it has a copy, or an expected task uses it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct DatumId(pub u64);
-
-/// Names a task, or a recall, until it has left.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct TaskId(pub u64);
-
-/// Names a chain of tasks that share a permit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct StageId {
-    /// The stages of one scope get their first permits in the order of their numbers.
-    pub scope: u64,
-    /// It rises with submission.
-    pub number: u64,
-}
-
-/// Who has a permit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Holder {
-    /// A task outside any stage.
-    Task(TaskId),
-    /// A stage.
-    Stage(StageId),
-}
-
-/// One datum of a task.
-#[derive(Clone, Copy, Debug)]
-pub struct Need {
-    /// Which.
-    pub datum: DatumId,
-    /// Its size.
-    pub bytes: u64,
-    /// Whether the task may change it.
-    pub writes: bool,
-}
-
-/// All that a task wants of the device.
-#[derive(Clone, Debug, Default)]
-pub struct Claim {
-    /// Its data, each once.
-    pub needs: Vec<Need>,
-    /// Memory for the task alone.
-    pub scratch_bytes: u64,
-    /// Its stage, if it is in one.
-    pub stage: Option<StageId>,
-}
-
-impl Claim {
-    /// The size of its data and scratch.
-    pub fn bytes(&self) -> u64 {
-        self.needs.iter().map(|need| need.bytes).fold(self.scratch_bytes, u64::saturating_add)
-    }
-
-    fn holder(&self, task: TaskId) -> Holder {
-        self.stage.map_or(Holder::Task(task), Holder::Stage)
-    }
-}
-
-/// What becomes of a copy when the host recalls its datum.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
-    /// The host will read the datum: it is saved, and stays.
-    Keep,
-    /// The host will write it: it is saved, and freed.
-    Free,
-    /// Nobody will look at it again: it is only freed.
-    Forget,
-}
-
-/// What the driver of an [`Admission`] must do. It must begin these in order.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Action {
-    /// Allocate and fill `loads`, and the scratch. Then call [`Admission::handle_loaded`], or else
-    /// [`Admission::handle_unloaded`].
-    Start {
-        /// Which task.
-        task: TaskId,
-        /// Whose permit it runs under.
-        holder: Holder,
-        /// Its data that have no copy.
-        loads: Vec<DatumId>,
-    },
-    /// Download a copy, and call [`Admission::handle_saved`].
-    Save {
-        /// Whose.
-        datum: DatumId,
-        /// Whether that is to make room.
-        spill: bool,
-    },
-    /// Free a copy.
-    Free {
-        /// Whose.
-        datum: DatumId,
-        /// Whether that is to make room.
-        spill: bool,
-    },
-    /// Nothing: a permit has been released.
-    Released(Holder),
-    /// Let the host go on: it has all that it recalled.
-    Recalled(TaskId),
-}
-
+/// A task that is waiting or running.
 #[derive(Debug)]
-struct Entry {
-    claim: Claim,
-    ticket: Ticket,
-    /// The driver has refused it memory, so it is to have the whole device.
+struct ReadyTask {
+    requirements: Requirements,
+    arrival: Arrival,
+    /// Whether the driver has refused the task memory, so that it is to have the whole device.
     alone: bool,
 }
 
-type Recall = (TaskId, Vec<(DatumId, Fate)>);
+/// A write-back that waits for a save.
+#[derive(Debug)]
+struct WriteBack {
+    id: TaskId,
+    /// The data that are still to be dealt with, the next one last.
+    data: Vec<(DatumId, AfterWriteBack)>,
+}
 
-/// The books of one device.
+/// Why a copy is saved or freed.
+#[derive(Clone, Copy, PartialEq)]
+enum Reason {
+    Spill,
+    WriteBack,
+}
+
+/// The state of one device: its copies, its permits and its ready tasks.
 ///
 /// The caller keeps conflicting uses apart, as a task graph does: a task that writes a datum, or a
-/// recall that frees it, is never in here beside another that names it.
+/// write-back that frees it, is never in here beside another that names it.
 #[derive(Debug)]
 pub struct Admission {
     capacity_bytes: u64,
+    /// The scratch of all running tasks.
     scratch_bytes: u64,
     peak_bytes: u64,
+    /// How many tasks are running.
     running: usize,
-    /// Whether the one that is running has the device to itself.
-    taken: bool,
+    /// Whether the running task has the device to itself.
+    exclusive: bool,
+    /// Counts arrivals and departures of tasks, to order them.
     clock: u64,
     copies: Copies,
     permits: Permits,
-    tasks: FxHashMap<TaskId, Entry>,
-    /// By the copy whose save they wait for.
-    recalls: FxHashMap<DatumId, Vec<Recall>>,
+    tasks: FxHashMap<TaskId, ReadyTask>,
+    /// The write-backs that wait, by the copy whose save they wait for.
+    write_backs: FxHashMap<DatumId, Vec<WriteBack>>,
     actions: VecDeque<Action>,
 }
 
 impl Admission {
     /// For a device of which `capacity_bytes` may be used, by `permits` tasks at a time.
     pub fn new(capacity_bytes: u64, permits: usize) -> Self {
-        let (scratch_bytes, peak_bytes, running, clock, copies, tasks, recalls, actions) =
-            Default::default();
-        let permits = Permits::new(permits);
         Self {
             capacity_bytes,
-            scratch_bytes,
-            peak_bytes,
-            running,
-            taken: false,
-            clock,
-            copies,
-            permits,
-            tasks,
-            recalls,
-            actions,
+            scratch_bytes: 0,
+            peak_bytes: 0,
+            running: 0,
+            exclusive: false,
+            clock: 0,
+            copies: Copies::default(),
+            permits: Permits::new(permits),
+            tasks: FxHashMap::default(),
+            write_backs: FxHashMap::default(),
+            actions: VecDeque::new(),
         }
     }
 
@@ -189,7 +104,7 @@ impl Admission {
         self.copies.resident_bytes + self.scratch_bytes
     }
 
-    /// The most that there have been.
+    /// The most that [`used_bytes`](Self::used_bytes) has been.
     pub fn peak_bytes(&self) -> u64 {
         self.peak_bytes
     }
@@ -202,16 +117,16 @@ impl Admission {
     /// Whether there is no record of any task, stage or copy.
     pub fn is_empty(&self) -> bool {
         self.tasks.is_empty()
-            && self.recalls.is_empty()
+            && self.write_backs.is_empty()
             && self.copies.is_empty()
             && self.permits.is_empty()
     }
 
     /// The bytes that would have to be uploaded to run a task on the device, and those that would
     /// have to be downloaded to run it on the host.
-    pub fn transfers(&self, claim: &Claim) -> [u64; 2] {
+    pub fn transfers(&self, requirements: &Requirements) -> [u64; 2] {
         [State::Absent, State::Dirty].map(|state| {
-            claim
+            requirements
                 .needs
                 .iter()
                 .filter(|need| self.copies.get(need.datum).state == state)
@@ -221,82 +136,95 @@ impl Admission {
     }
 
     /// A task has been submitted. It will become ready, or be withdrawn.
-    pub fn handle_expected(&mut self, claim: &Claim) {
-        claim
-            .needs
-            .iter()
-            .for_each(|need| self.copies.change(need.datum, |copy| copy.expected += 1));
-        claim.stage.inspect(|&stage| self.permits.expect(stage));
+    pub fn handle_expected(&mut self, requirements: &Requirements) {
+        for need in &requirements.needs {
+            self.copies.change(need.datum, |copy| copy.expected += 1);
+        }
+        if let Some(stage) = requirements.stage {
+            self.permits.expect(stage);
+        }
     }
 
     /// An expected task is skipped, or runs on the host.
-    pub fn handle_withdrawn(&mut self, claim: &Claim) {
-        claim
-            .needs
-            .iter()
-            .for_each(|need| self.copies.change(need.datum, |copy| copy.expected -= 1));
-        claim.stage.inspect(|&stage| self.permits.forget(stage));
+    pub fn handle_withdrawn(&mut self, requirements: &Requirements) {
+        for need in &requirements.needs {
+            self.copies.change(need.datum, |copy| copy.expected -= 1);
+        }
+        if let Some(stage) = requirements.stage {
+            self.permits.forget(stage);
+        }
     }
 
     /// An expected task is ready.
     ///
     /// # Panics
-    /// If it needs more than the capacity.
-    pub fn handle_ready(&mut self, task: TaskId, claim: Claim) {
-        assert!(claim.bytes() <= self.capacity_bytes, "a task that can never fit is not to wait");
+    /// If the task needs more than the capacity.
+    pub fn handle_ready(&mut self, task: TaskId, requirements: Requirements) {
+        assert!(
+            requirements.bytes() <= self.capacity_bytes,
+            "a task that can never fit is not to wait"
+        );
         self.clock += 1;
-        self.enqueue(task, Entry { claim, ticket: self.clock, alone: false });
+        self.enqueue(task, ReadyTask { requirements, arrival: self.clock, alone: false });
     }
 
-    fn enqueue(&mut self, task: TaskId, entry: Entry) {
-        entry
-            .claim
-            .needs
-            .iter()
-            .for_each(|need| self.copies.change(need.datum, |copy| copy.waiting += 1));
-        self.permits.enter(entry.ticket, task, entry.claim.stage);
+    fn enqueue(&mut self, task: TaskId, entry: ReadyTask) {
+        for need in &entry.requirements.needs {
+            self.copies.change(need.datum, |copy| copy.waiting += 1);
+        }
+        self.permits.enter(entry.arrival, task, entry.requirements.stage);
         self.tasks.insert(task, entry);
     }
 
     /// A task's loads have arrived. When its body has run, call [`handle_ran`](Self::handle_ran).
     pub fn handle_loaded(&mut self, task: TaskId) {
-        for need in &self.tasks[&task].claim.needs {
-            self.copies.change(need.datum, |copy| match copy.state {
-                _ if need.writes => copy.state = State::Dirty,
-                State::Loading => copy.state = State::Clean,
-                _ => {}
+        for need in &self.tasks[&task].requirements.needs {
+            self.copies.change(need.datum, |copy| {
+                if need.writes {
+                    copy.state = State::Dirty;
+                } else if copy.state == State::Loading {
+                    copy.state = State::Clean;
+                }
             });
         }
     }
 
     /// A task's body has ended, well or not, and its scratch is freed.
     pub fn handle_ran(&mut self, task: TaskId) {
-        self.unreserve(task, false);
+        self.unreserve(task, Leaving::ForGood);
     }
 
-    /// A task has not run, and all that was allocated for it is freed. If that was `for_want_of_memory`
-    /// and its first attempt, this returns true and it waits again, to have the device to itself.
+    /// A task has not run, and all that was allocated for it is freed. Returns whether the task
+    /// waits again, to have the device to itself: it does if its first attempt failed `for_want_of_memory`.
     pub fn handle_unloaded(&mut self, task: TaskId, for_want_of_memory: bool) -> bool {
-        let again = for_want_of_memory && !self.tasks[&task].alone;
-        self.unreserve(task, again);
-        if again {
-            let entry = self.tasks.remove(&task).expect("it was just looked at");
-            let holder = entry.claim.holder(task);
-            self.enqueue(task, Entry { alone: true, ..entry });
-            self.release(holder, true);
+        if !for_want_of_memory || self.tasks[&task].alone {
+            self.unreserve(task, Leaving::ForGood);
+            return false;
         }
-        again
+        self.unreserve(task, Leaving::ToRetry);
+        let entry = self.tasks.remove(&task).expect("the task was just looked at");
+        let holder = entry.requirements.holder(task);
+        // The task keeps its arrival, and so its place in the queue.
+        self.enqueue(task, ReadyTask { alone: true, ..entry });
+        self.release(holder, Leaving::ToRetry);
+        true
     }
 
-    fn unreserve(&mut self, task: TaskId, again: bool) {
-        self.taken = false;
-        let claim = &self.tasks[&task].claim;
-        (self.running, self.scratch_bytes, self.clock) =
-            (self.running - 1, self.scratch_bytes - claim.scratch_bytes, self.clock + 1);
-        for need in &claim.needs {
+    /// Lets go of a running task's scratch and copies, but not of its permit.
+    fn unreserve(&mut self, task: TaskId, leaving: Leaving) {
+        self.exclusive = false;
+        let requirements = &self.tasks[&task].requirements;
+        self.running -= 1;
+        self.scratch_bytes -= requirements.scratch_bytes;
+        self.clock += 1;
+        for need in &requirements.needs {
             self.copies.change(need.datum, |copy| {
-                (copy.running, copy.expected, copy.last_use) =
-                    (copy.running - 1, copy.expected - u32::from(!again), self.clock);
+                copy.running -= 1;
+                copy.last_use = self.clock;
+                if leaving == Leaving::ForGood {
+                    copy.expected -= 1;
+                }
+                // A copy that is still loading was allocated for this task, and has been freed with it.
                 if copy.state == State::Loading {
                     copy.state = State::Absent;
                 }
@@ -305,45 +233,51 @@ impl Admission {
     }
 
     /// A task that has run, or will not try again, gives up its permit. The tasks that it has made
-    /// ready should be reported first, so that its stage can keep that.
+    /// ready should be reported first, so that its stage can keep the permit.
     pub fn handle_left(&mut self, task: TaskId) {
         let entry = self.tasks.remove(&task).expect("only a task that has started can leave");
-        self.release(entry.claim.holder(task), false);
+        self.release(entry.requirements.holder(task), Leaving::ForGood);
     }
 
-    fn release(&mut self, holder: Holder, again: bool) {
-        if self.permits.leave(holder, again) {
+    fn release(&mut self, holder: Holder, leaving: Leaving) {
+        if self.permits.leave(holder, leaving) == Permit::Released {
             self.actions.push_back(Action::Released(holder));
         }
     }
 
-    /// The host wants the current versions of some data.
-    pub fn handle_recall(&mut self, recall: TaskId, mut data: Vec<(DatumId, Fate)>) {
-        while let Some(&(datum, fate)) = data.last() {
+    /// The host wants the current versions of some data. [`Action::WrittenBack`] follows with `id`.
+    pub fn handle_write_back(&mut self, id: TaskId, mut data: Vec<(DatumId, AfterWriteBack)>) {
+        // Each turn of the loop takes the last datum one step further, until nothing is left to do for it.
+        while let Some(&(datum, after)) = data.last() {
             match self.copies.get(datum).state {
-                State::Dirty if fate != Fate::Forget => self.save(datum, false),
-                State::Saving => {
-                    return self.recalls.entry(datum).or_default().push((recall, data));
+                State::Dirty if after != AfterWriteBack::Forget => {
+                    self.save(datum, Reason::WriteBack)
                 }
-                State::Clean | State::Dirty if fate != Fate::Keep => self.free(datum, false),
+                State::Saving => {
+                    self.write_backs.entry(datum).or_default().push(WriteBack { id, data });
+                    return;
+                }
+                State::Clean | State::Dirty if after != AfterWriteBack::Keep => {
+                    self.free(datum, Reason::WriteBack)
+                }
                 _ => _ = data.pop(),
             }
         }
-        self.actions.push_back(Action::Recalled(recall));
+        self.actions.push_back(Action::WrittenBack(id));
     }
 
     /// A save has ended. If it failed, the caller must see that nobody uses the datum.
     pub fn handle_saved(&mut self, datum: DatumId) {
         self.copies.change(datum, |copy| copy.state = State::Clean);
-        for (recall, data) in self.recalls.remove(&datum).unwrap_or_default() {
-            self.handle_recall(recall, data);
+        for WriteBack { id, data } in self.write_backs.remove(&datum).unwrap_or_default() {
+            self.handle_write_back(id, data);
         }
     }
 
     /// The next thing to do. Call it until there is none, after any events.
     pub fn poll(&mut self) -> Option<Action> {
         if self.actions.is_empty()
-            && !self.taken
+            && !self.exclusive
             && let Some(task) = self.permits.next()
             && self.make_room(task)
         {
@@ -352,26 +286,33 @@ impl Admission {
         self.actions.pop_front()
     }
 
-    fn save(&mut self, datum: DatumId, spill: bool) {
-        self.copies.change(datum, |copy| copy.state = State::Saving);
-        self.actions.push_back(Action::Save { datum, spill });
+    fn save(&mut self, datum: DatumId, reason: Reason) {
+        self.copies.change(datum, |copy| {
+            debug_assert_eq!(copy.state, State::Dirty);
+            copy.state = State::Saving;
+        });
+        self.actions.push_back(Action::Save { datum, spill: reason == Reason::Spill });
     }
 
-    fn free(&mut self, datum: DatumId, spill: bool) {
+    fn free(&mut self, datum: DatumId, reason: Reason) {
         self.copies.change(datum, |copy| copy.state = State::Absent);
-        self.actions.push_back(Action::Free { datum, spill });
+        self.actions.push_back(Action::Free { datum, spill: reason == Reason::Spill });
     }
 
-    /// Spills towards the task's start, and returns whether that can be now.
+    /// Spills copies to make room for `task`, and returns whether the task can start now.
     fn make_room(&mut self, task: TaskId) -> bool {
-        let Entry { claim, alone, .. } = &self.tasks[&task];
-        let (mut wanted, mut spillable) = (claim.scratch_bytes, self.copies.idle_bytes);
-        for need in &claim.needs {
+        let ReadyTask { requirements, alone, .. } = &self.tasks[&task];
+        let mut wanted = requirements.scratch_bytes;
+        let mut spillable = self.copies.idle_bytes;
+        for need in &requirements.needs {
             let copy = self.copies.get(need.datum);
             match copy.state {
                 State::Absent => wanted += need.bytes,
+                // Another task is filling the copy, and may yet fail to.
                 State::Loading => return false,
+                // A write would tear the version that is on its way to the host.
                 State::Saving if need.writes => return false,
+                // The task's own copies must not spill.
                 _ if copy.running == 0 => spillable -= copy.bytes,
                 _ => {}
             }
@@ -385,45 +326,60 @@ impl Admission {
         if excess > spillable || *alone && self.running > 0 {
             return false;
         }
-        let others = self
-            .copies
-            .in_spilling_order()
-            .filter(|&id| claim.needs.iter().all(|need| need.datum != id));
-        let victims: Vec<_> = others
-            .map(|id| (id, self.copies.get(id)))
-            .take_while(|(_, copy)| {
-                let rest = excess.saturating_sub(copy.bytes);
-                std::mem::replace(&mut excess, rest) > 0
-            })
-            .collect();
+        let mut victims = Vec::new();
+        for id in self.copies.in_spilling_order() {
+            if excess == 0 {
+                break;
+            }
+            if requirements.needs.iter().all(|need| need.datum != id) {
+                let copy = self.copies.get(id);
+                excess = excess.saturating_sub(copy.bytes);
+                victims.push((id, copy));
+            }
+        }
+        // No victim is freed until all can be, since another task might use one meanwhile.
         let ready = victims.iter().all(|(_, copy)| copy.state == State::Clean);
         for (id, copy) in victims {
-            match copy.state {
-                State::Dirty => self.save(id, true),
-                _ if ready => self.free(id, true),
-                _ => {}
+            if ready {
+                self.free(id, Reason::Spill);
+            } else if copy.state == State::Dirty {
+                self.save(id, Reason::Spill);
             }
         }
         ready
     }
 
+    /// Gives `task` its permit and all its bytes, for which there must be room.
     fn start(&mut self, task: TaskId) {
-        let (Entry { claim, ticket, alone }, mut loads) = (&self.tasks[&task], Vec::new());
-        for need in &claim.needs {
+        let ReadyTask { requirements, arrival, alone } = &self.tasks[&task];
+        let mut loads = Vec::new();
+        for need in &requirements.needs {
             self.copies.change(need.datum, |copy| {
-                (copy.waiting, copy.running) = (copy.waiting - 1, copy.running + 1);
+                copy.waiting -= 1;
+                copy.running += 1;
                 if copy.state == State::Absent {
-                    (copy.state, copy.bytes) = (State::Loading, need.bytes);
+                    copy.state = State::Loading;
+                    copy.bytes = need.bytes;
                     loads.push(need.datum);
                 }
             });
         }
-        let holder = claim.holder(task);
-        self.taken = *alone;
-        self.permits.take(*ticket, holder);
-        (self.running, self.scratch_bytes) =
-            (self.running + 1, self.scratch_bytes + claim.scratch_bytes);
+        let holder = requirements.holder(task);
+        self.exclusive = *alone;
+        self.permits.take(*arrival, holder);
+        self.running += 1;
+        self.scratch_bytes += requirements.scratch_bytes;
+        debug_assert!(self.used_bytes() <= self.capacity_bytes, "no overshoot");
         self.peak_bytes = self.peak_bytes.max(self.used_bytes());
         self.actions.push_back(Action::Start { task, holder, loads });
+    }
+}
+
+// ALIASES
+pub use {AfterWriteBack as Fate, DataRequirement as Need, Requirements as Claim};
+impl Admission {
+    #[doc(hidden)]
+    pub fn handle_recall(&mut self, id: TaskId, data: Vec<(DatumId, AfterWriteBack)>) {
+        self.handle_write_back(id, data);
     }
 }

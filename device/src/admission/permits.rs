@@ -1,4 +1,4 @@
-//! Who holds a permit, and whose turn is next.
+//! Who holds a permit, and which task gets one next.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,25 +7,41 @@ use rustc_hash::FxHashMap;
 use super::{Holder, StageId, TaskId};
 
 /// A ready task's place in the order of arrival.
-pub(super) type Ticket = u64;
+pub(super) type Arrival = u64;
+
+/// Whether a task that leaves the device will come back.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Leaving {
+    ForGood,
+    ToRetry,
+}
+
+/// What became of a permit when its task left.
+#[derive(PartialEq)]
+pub(super) enum Permit {
+    Released,
+    /// The task's stage keeps the permit for its next task.
+    Kept,
+}
 
 #[derive(Debug, Default)]
 struct Stage {
-    /// Its tasks that have been submitted, and have not left.
+    /// How many of the stage's tasks have been submitted, and have not left.
     unfinished: usize,
-    ready: BTreeMap<Ticket, TaskId>,
-    /// Whether one of them has the device.
+    ready: BTreeMap<Arrival, TaskId>,
+    /// Whether one of the stage's tasks has the device.
     busy: bool,
-    /// Its entry in the line.
-    listed: Option<Ticket>,
+    /// The stage's entry in [`Permits::queue`], if it has one.
+    queued: Option<Arrival>,
 }
 
 #[derive(Debug)]
 pub(super) struct Permits {
+    /// How many permits there are.
     most: usize,
     holders: Vec<Holder>,
     /// The ready tasks outside stages, and the first of each stage that is free to go on.
-    line: BTreeMap<Ticket, TaskId>,
+    queue: BTreeMap<Arrival, TaskId>,
     stages: FxHashMap<StageId, Stage>,
     /// The stages that have yet to get their first permit.
     unserved: BTreeSet<StageId>,
@@ -33,8 +49,13 @@ pub(super) struct Permits {
 
 impl Permits {
     pub(super) fn new(most: usize) -> Self {
-        let (holders, line, stages, unserved) = Default::default();
-        Self { most, holders, line, stages, unserved }
+        Self {
+            most,
+            holders: Vec::new(),
+            queue: BTreeMap::new(),
+            stages: FxHashMap::default(),
+            unserved: BTreeSet::new(),
+        }
     }
 
     pub(super) fn held(&self) -> usize {
@@ -42,9 +63,10 @@ impl Permits {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.holders.is_empty() && self.line.is_empty() && self.stages.is_empty()
+        self.holders.is_empty() && self.queue.is_empty() && self.stages.is_empty()
     }
 
+    /// A task of `stage` has been submitted.
     pub(super) fn expect(&mut self, stage: StageId) {
         if !self.stages.contains_key(&stage) {
             self.unserved.insert(stage);
@@ -52,49 +74,53 @@ impl Permits {
         self.stages.entry(stage).or_default().unfinished += 1;
     }
 
-    pub(super) fn enter(&mut self, ticket: Ticket, task: TaskId, stage: Option<StageId>) {
+    /// A task is ready, and waits for a permit.
+    pub(super) fn enter(&mut self, arrival: Arrival, task: TaskId, stage: Option<StageId>) {
         match stage {
-            None => _ = self.line.insert(ticket, task),
-            Some(stage) => self.change(stage, |stage| _ = stage.ready.insert(ticket, task)),
+            None => _ = self.queue.insert(arrival, task),
+            Some(stage) => self.change(stage, |stage| _ = stage.ready.insert(arrival, task)),
         }
     }
 
     /// The task that has waited longest, of those that have a permit or can get one.
     pub(super) fn next(&self) -> Option<TaskId> {
         if self.holders.len() < self.most {
-            return self.line.values().next().copied();
+            return self.queue.values().next().copied();
         }
-        let listed = self.holders.iter().filter_map(|holder| match holder {
-            Holder::Stage(stage) => self.stages[stage].listed,
+        // Every permit is held, so only a stage that has kept its own can go on.
+        let queued = self.holders.iter().filter_map(|holder| match holder {
+            Holder::Stage(stage) => self.stages[stage].queued,
             Holder::Task(_) => None,
         });
-        listed.min().map(|ticket| self.line[&ticket])
+        queued.min().map(|arrival| self.queue[&arrival])
     }
 
     /// Gives the device to the task that [`next`](Self::next) named.
-    pub(super) fn take(&mut self, ticket: Ticket, holder: Holder) {
-        self.line.remove(&ticket);
+    pub(super) fn take(&mut self, arrival: Arrival, holder: Holder) {
+        self.queue.remove(&arrival);
         if !self.holders.contains(&holder) {
+            debug_assert!(self.holders.len() < self.most);
             self.holders.push(holder);
         }
         if let Holder::Stage(id) = holder {
-            self.change(id, |stage| stage.busy = stage.ready.remove(&ticket).is_some());
+            self.change(id, |stage| stage.busy = stage.ready.remove(&arrival).is_some());
             self.serve(id);
         }
     }
 
-    /// A task has done with the device, for good unless it is to try `again`. Returns whether that
-    /// has freed a permit: a stage keeps its own only if its next task is ready.
-    pub(super) fn leave(&mut self, holder: Holder, again: bool) -> bool {
+    /// A task has done with the device. A stage keeps its permit only if its next task is ready.
+    pub(super) fn leave(&mut self, holder: Holder, leaving: Leaving) -> Permit {
         if let Holder::Stage(id) = holder {
             self.change(id, |stage| stage.busy = false);
-            (!again).then(|| self.forget(id));
+            if leaving == Leaving::ForGood {
+                self.forget(id);
+            }
             if self.stages.get(&id).is_some_and(|stage| !stage.ready.is_empty()) {
-                return false;
+                return Permit::Kept;
             }
         }
         self.holders.retain(|&other| other != holder);
-        true
+        Permit::Released
     }
 
     /// One task of the stage will not come again.
@@ -106,10 +132,12 @@ impl Permits {
         }
     }
 
-    /// Passes the turn to the next stage of the scope.
+    /// Counts a stage as served, which lets the next stage of its scope into the queue.
     fn serve(&mut self, id: StageId) {
         self.unserved.remove(&id);
-        self.first_unserved(id.scope).inspect(|&next| self.change(next, |_| {}));
+        if let Some(next) = self.first_unserved(id.scope) {
+            self.change(next, |_| {});
+        }
     }
 
     fn first_unserved(&self, scope: u64) -> Option<StageId> {
@@ -120,16 +148,20 @@ impl Permits {
             .filter(|first| first.scope == scope)
     }
 
-    /// Changes a stage, and brings its entry in the line up to date.
+    /// Changes a stage, and brings its entry in the queue up to date.
     fn change(&mut self, id: StageId, change: impl FnOnce(&mut Stage)) {
         let due = !self.unserved.contains(&id) || self.first_unserved(id.scope) == Some(id);
         let stage = self.stages.get_mut(&id).expect("a stage lasts until its last task leaves");
-        stage.listed.take().and_then(|ticket| self.line.remove(&ticket));
+        if let Some(arrival) = stage.queued.take() {
+            self.queue.remove(&arrival);
+        }
         change(stage);
-        if let Some((&ticket, &task)) = stage.ready.first_key_value().filter(|_| due && !stage.busy)
+        if due
+            && !stage.busy
+            && let Some((&arrival, &task)) = stage.ready.first_key_value()
         {
-            stage.listed = Some(ticket);
-            self.line.insert(ticket, task);
+            stage.queued = Some(arrival);
+            self.queue.insert(arrival, task);
         }
     }
 }
