@@ -1,4 +1,4 @@
-//! Decides which TCP interfaces of two ranks may form links. Both work it out alike.
+//! Decides which TCP interfaces of two ranks may form links. Both ranks work that out alike.
 #![forbid(unsafe_code)]
 
 use crate::wire::wire;
@@ -12,9 +12,9 @@ pub(crate) struct Interface {
     pub(crate) name: String,
     pub(crate) address: u32,
     pub(crate) mask: u32,
-    /// Its nominal speed; zero if that is unknown.
+    /// The interface's nominal speed; zero if it is unknown.
     pub(crate) megabits: u32,
-    /// Whether it has the default route.
+    /// Whether the interface has the default route.
     pub(crate) is_default: bool,
 }
 wire!(struct Interface { name, address, mask, megabits, is_default });
@@ -31,8 +31,9 @@ pub(crate) fn listed(devices: Option<&str>) -> Option<Vec<&str>> {
     Some(devices.split(',').map(str::trim).collect())
 }
 
-/// Those of `all` that we may drive one by one. None, if UCX has RDMA to use, or the user has told
-/// it how many rails to use, or to do without TCP. `variable` reads one of UCX's.
+/// The interfaces of `all` that we may drive one by one. There are none if UCX has RDMA to use, or
+/// if the user has told UCX how many rails to use, or to do without TCP. `variable` reads one of
+/// UCX's variables.
 pub(crate) fn usable(
     mut all: Vec<Interface>,
     has_rdma: bool,
@@ -45,7 +46,9 @@ pub(crate) fn usable(
             None => list == "all" || names(list, name),
         })
     };
-    let (devices, transports) = (variable("NET_DEVICES"), variable("TLS"));
+    let devices = variable("NET_DEVICES");
+    let transports = variable("TLS");
+    // Only an RDMA device has a colon in its name, as `mlx5_0:1` does.
     let only_tcp = listed(devices.as_deref()).is_some_and(|all| !all.concat().contains(':'))
         || listed(transports.as_deref())
             .is_some_and(|all| all.iter().all(|name| ["tcp", "self", "sm", "shm"].contains(name)));
@@ -55,10 +58,16 @@ pub(crate) fn usable(
     all
 }
 
-/// Pairs a lower rank's interfaces with a higher one's in the same subnet, each at most once, by
-/// their places; and those with the default routes. An address that both have, as container bridges do, leads nowhere. Only if neither
-/// has a choice is it left to UCX, which would take a bridge as readily as a card.
+/// Pairs a lower rank's interfaces with a higher rank's, each at most once, and gives their indices.
+///
+/// Interfaces in one subnet pair up, and so do the two with the default routes. An address that both
+/// ranks have, as container bridges do, leads nowhere. The result is empty, which leaves the choice
+/// to UCX, if neither rank has more than one interface. Otherwise UCX would take a bridge as
+/// readily as a card.
 pub(crate) fn pair(lower: &[Interface], higher: &[Interface]) -> Vec<[usize; 2]> {
+    if lower.len() <= 1 && higher.len() <= 1 {
+        return Vec::new();
+    }
     let has = |side: &[Interface], own: &Interface| side.iter().any(|i| i.address == own.address);
     let mut pairs: Vec<[usize; 2]> = Vec::new();
     for (a, own) in lower.iter().enumerate().filter(|(_, own)| !has(higher, own)) {
@@ -67,7 +76,9 @@ pub(crate) fn pair(lower: &[Interface], higher: &[Interface]) -> Vec<[usize; 2]>
                 && !has(lower, &higher[b])
                 && pairs.iter().all(|pair| pair[1] != b)
         };
-        pairs.extend((0..higher.len()).find(fits).map(|b| [a, b]));
+        if let Some(b) = (0..higher.len()).find(fits) {
+            pairs.push([a, b]);
+        }
     }
     let routed = [lower, higher].map(|side| side.iter().position(|own| own.is_default));
     if let [Some(a), Some(b)] = routed
@@ -76,7 +87,7 @@ pub(crate) fn pair(lower: &[Interface], higher: &[Interface]) -> Vec<[usize; 2]>
     {
         pairs.push([a, b]);
     }
-    pairs.truncate(if lower.len().max(higher.len()) > 1 { MOST_LINKS } else { 0 });
+    pairs.truncate(MOST_LINKS);
     pairs
 }
 

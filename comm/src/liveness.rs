@@ -1,41 +1,47 @@
 //! Notices a link that has gone silent. It has no clock: the time is passed in.
 //!
 //! UCX reports a closed connection at once, but a stopped process or a dead link only after many
-//! minutes. So each side of a link says something several times within the time-out. Silence is
-//! counted in beats, and not in time, so that a rank that was itself stopped does not blame its
-//! peers when it goes on.
+//! minutes. So each side of a link sends several heartbeats within the time-out. Silence is
+//! counted in a rank's own heartbeats, and not in time, so that a rank that was itself stopped does
+//! not blame its peers when it goes on.
 #![forbid(unsafe_code)]
 
 use std::time::Duration;
 
-const BEATS_PER_TIMEOUT: u32 = 4;
-/// So that ranks with different time-outs still hear each other in time, within reason.
-const LONGEST_BEAT: Duration = Duration::from_secs(1);
+const HEARTBEATS_PER_TIMEOUT: u32 = 4;
+/// The longest time between heartbeats, so that ranks with different time-outs still hear each other
+/// in time, within reason.
+const LONGEST_PERIOD: Duration = Duration::from_secs(1);
 
 pub(crate) struct Liveness {
     pub(crate) timeout: Duration,
-    next_beat: Duration,
+    next_heartbeat: Duration,
 }
 
 impl Liveness {
     pub(crate) fn new(timeout: Duration) -> Self {
-        Self { timeout, next_beat: Duration::ZERO }
+        Self { timeout, next_heartbeat: Duration::ZERO }
     }
 
     fn period(&self) -> Duration {
-        (self.timeout / BEATS_PER_TIMEOUT).min(LONGEST_BEAT)
+        (self.timeout / HEARTBEATS_PER_TIMEOUT).min(LONGEST_PERIOD)
     }
 
-    pub(crate) fn until_next_beat(&self, now: Duration) -> Duration {
-        self.next_beat.saturating_sub(now)
+    pub(crate) fn until_next_heartbeat(&self, now: Duration) -> Duration {
+        self.next_heartbeat.saturating_sub(now)
     }
 
-    /// Whether a beat is due, in which case it counts as made.
-    pub(crate) fn beat(&mut self, now: Duration) -> bool {
-        (now >= self.next_beat).then(|| self.next_beat = now + self.period()).is_some()
+    /// Whether a heartbeat is due. If one is, it counts as made.
+    pub(crate) fn take_heartbeat(&mut self, now: Duration) -> bool {
+        let is_due = now >= self.next_heartbeat;
+        if is_due {
+            self.next_heartbeat = now + self.period();
+        }
+        is_due
     }
 
-    pub(crate) fn is_too_long(&self, silent_beats: u32) -> bool {
-        self.period() * silent_beats > self.timeout
+    /// Whether a link that has missed so many heartbeats has timed out.
+    pub(crate) fn is_too_long(&self, missed_heartbeats: u32) -> bool {
+        self.period() * missed_heartbeats > self.timeout
     }
 }

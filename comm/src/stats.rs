@@ -11,7 +11,7 @@ pub struct PeerStats {
     pub rank: Rank,
     /// `shm`, `tcp`, or UCX's own name for another.
     pub transport: String,
-    /// Why that one.
+    /// Why the peer is reached by that transport.
     pub reason: String,
     /// The sizes at which the protocol changes.
     pub thresholds: Thresholds,
@@ -33,7 +33,7 @@ pub struct PeerStats {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct RailStats {
-    /// Such as `eth0`, or `memory`.
+    /// The interface's name, such as `eth0`, or `memory`.
     pub name: String,
     /// UCX's messages, each of which may hold many of ours, or a stripe of one.
     pub sent: Traffic,
@@ -43,9 +43,9 @@ pub struct RailStats {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Traffic {
-    /// How many.
+    /// The number of messages.
     pub messages: u64,
-    /// Their total size.
+    /// The total size of the messages.
     pub bytes: u64,
 }
 

@@ -12,18 +12,18 @@ use crate::links::Interface;
 
 pub(crate) fn random() -> io::Result<u128> {
     let mut bytes = [0; 16];
-    File::open("/dev/urandom")?.read_exact(&mut bytes).map(|()| u128::from_le_bytes(bytes))
+    File::open("/dev/urandom")?.read_exact(&mut bytes)?;
+    Ok(u128::from_le_bytes(bytes))
 }
 
 pub(crate) fn user() -> u32 {
-    // SAFETY: it takes no arguments and cannot fail.
+    // SAFETY: the call takes no arguments and cannot fail.
     unsafe { libc::geteuid() }
 }
 
 /// Names the running kernel.
 pub(crate) fn host() -> String {
-    let read = |file| fs::read_to_string(format!("/proc/sys/kernel/{file}")).unwrap_or_default();
-    read("random/boot_id")
+    fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default()
 }
 
 /// Names this thread's namespaces of the given kinds.
@@ -38,7 +38,8 @@ pub(crate) fn has_rdma() -> bool {
 
 /// The interfaces that are up, other than the loopback, each with its first IPv4 address.
 pub(crate) fn interfaces() -> Vec<Interface> {
-    let (mut list, mut found) = (std::ptr::null_mut(), Vec::<Interface>::new());
+    let mut list = std::ptr::null_mut();
+    let mut found = Vec::<Interface>::new();
     let routes = fs::read_to_string("/proc/thread-self/net/route").unwrap_or_default();
     let up = (libc::IFF_UP | libc::IFF_RUNNING) as u32;
     // SAFETY: the list is valid until it is freed, and an address is what its family says.
@@ -47,17 +48,20 @@ pub(crate) fn interfaces() -> Vec<Interface> {
             return found;
         }
         let ipv4 = |address: *mut libc::sockaddr| {
-            address.as_ref().filter(|address| i32::from(address.sa_family) == libc::AF_INET)?;
+            if i32::from(address.as_ref()?.sa_family) != libc::AF_INET {
+                return None;
+            }
             Some(u32::from_be(address.cast::<libc::sockaddr_in>().read_unaligned().sin_addr.s_addr))
         };
         for entry in std::iter::successors(list.as_ref(), |entry| entry.ifa_next.as_ref()) {
             let name = std::ffi::CStr::from_ptr(entry.ifa_name).to_string_lossy().into_owned();
-            // A name with a colon is a further address of another.
+            // A name with a colon is a further address of another interface.
             let wanted = entry.ifa_flags & (up | libc::IFF_LOOPBACK as u32) == up
                 && !name.contains(':')
                 && found.iter().all(|known| known.name != name);
-            if let (true, Some(address), Some(mask)) =
-                (wanted, ipv4(entry.ifa_addr), ipv4(entry.ifa_netmask))
+            if wanted
+                && let Some(address) = ipv4(entry.ifa_addr)
+                && let Some(mask) = ipv4(entry.ifa_netmask)
             {
                 let megabits = number(&format!("/sys/class/net/{name}/speed")).unwrap_or(0);
                 let is_default = routes
@@ -89,38 +93,47 @@ pub(crate) fn transmitted_bytes(interface: &str) -> Option<u64> {
     row.split_whitespace().nth(8)?.parse().ok()
 }
 
+/// Takes over the descriptor that a system call has just returned, or gives the call's error.
 fn owned(descriptor: i64) -> io::Result<OwnedFd> {
-    let descriptor = RawFd::try_from(descriptor).ok().filter(|&descriptor| descriptor >= 0);
-    // SAFETY: the callers have just been given it.
-    descriptor.map(|own| unsafe { OwnedFd::from_raw_fd(own) }).ok_or_else(io::Error::last_os_error)
+    let Ok(descriptor @ 0..) = RawFd::try_from(descriptor) else {
+        return Err(io::Error::last_os_error());
+    };
+    // SAFETY: the callers have just been given the descriptor, and nothing else owns it.
+    Ok(unsafe { OwnedFd::from_raw_fd(descriptor) })
 }
 
 /// A descriptor that is readable once it has been written to.
-pub(crate) fn bell() -> io::Result<File> {
-    // SAFETY: it only makes a descriptor.
+pub(crate) fn eventfd() -> io::Result<File> {
+    // SAFETY: the call only makes a descriptor.
     owned(unsafe { libc::eventfd(0, libc::EFD_CLOEXEC | libc::EFD_NONBLOCK) }.into())
         .map(File::from)
 }
 
 /// A descriptor that is readable once the process has ended, even if nobody has reaped it.
 pub(crate) fn watch_process(pid: u32) -> io::Result<OwnedFd> {
-    // SAFETY: it only makes a descriptor.
+    // SAFETY: the call only makes a descriptor.
     owned(unsafe { libc::syscall(libc::SYS_pidfd_open, pid, 0) })
 }
 
-/// Copies from addresses in another process, in order, and returns whether all could be.
-pub(crate) fn read_process(pid: u32, mut parts: [(u64, &mut [u8]); 2]) -> bool {
+/// Whether the processor keeps loads in program order, so that [`read_process`] sees each part no
+/// earlier than the part before.
+pub(crate) const LOADS_ARE_ORDERED: bool = cfg!(target_arch = "x86_64");
+
+/// Fills each part from its address in the process `pid`, one after another. Returns whether all
+/// could be filled.
+pub(crate) fn read_process<const N: usize>(pid: u32, mut parts: [(u64, &mut [u8]); N]) -> bool {
     let local = parts
         .each_mut()
         .map(|(_, into)| libc::iovec { iov_base: into.as_mut_ptr().cast(), iov_len: into.len() });
-    let remote = [0, 1].map(|part| libc::iovec {
+    let remote: [_; N] = std::array::from_fn(|part| libc::iovec {
         iov_base: std::ptr::without_provenance_mut(parts[part].0 as usize),
         ..local[part]
     });
-    // SAFETY: the kernel writes only to the parts, and checks the other's addresses.
-    let read =
-        unsafe { libc::process_vm_readv(pid as _, local.as_ptr(), 2, remote.as_ptr(), 2, 0) };
-    usize::try_from(read) == Ok(local[0].iov_len + local[1].iov_len)
+    // SAFETY: the kernel writes only to the parts, and checks the other process's addresses.
+    let read = unsafe {
+        libc::process_vm_readv(pid as _, local.as_ptr(), N as _, remote.as_ptr(), N as _, 0)
+    };
+    usize::try_from(read) == Ok(local.iter().map(|part| part.iov_len).sum())
 }
 
 /// Waits until some of `descriptors` are readable, and says which.
@@ -129,7 +142,8 @@ pub(crate) fn poll(descriptors: &[RawFd], timeout: Duration) -> Vec<bool> {
     let mut entries: Vec<_> = descriptors.iter().map(entry).collect();
     let timeout =
         libc::timespec { tv_sec: timeout.as_secs() as _, tv_nsec: timeout.subsec_nanos().into() };
-    // SAFETY: the pointers are to values that outlast the call. An interruption only ends it early.
+    // SAFETY: the pointers are to values that outlast the call. An interruption only ends the wait
+    // early.
     unsafe { libc::ppoll(entries.as_mut_ptr(), entries.len() as _, &timeout, std::ptr::null()) };
     entries.iter().map(|entry| entry.revents != 0).collect()
 }

@@ -5,16 +5,16 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Protocol {
-    /// It is copied into a message, with whatever else waits for its peer.
+    /// The datum is copied into a message, with whatever else waits for its peer.
     Copy,
-    /// UCX sends it at once, from its own memory.
+    /// UCX sends the datum at once, from its own memory.
     ZeroCopy,
-    /// It waits until its receiver asks for it, and goes into its final buffer.
+    /// The datum waits until its receiver asks for it, and goes into its final buffer.
     Rendezvous,
 }
 
 impl Protocol {
-    /// From the one for the smallest data to the one for the largest.
+    /// Every protocol, from the one for the smallest data to the one for the largest.
     #[doc(hidden)]
     pub const ALL: [Self; 3] = [Self::Copy, Self::ZeroCopy, Self::Rendezvous];
 
@@ -74,15 +74,18 @@ impl Tuning {
     pub fn forcing(protocol: Protocol) -> Self {
         let up_to =
             |last: Protocol| Some(if protocol as u8 <= last as u8 { usize::MAX } else { 0 });
-        let (copy_bytes, rendezvous_bytes) = (up_to(Protocol::Copy), up_to(Protocol::ZeroCopy));
+        let copy_bytes = up_to(Protocol::Copy);
+        let rendezvous_bytes = up_to(Protocol::ZeroCopy);
         Self { copy_bytes, rendezvous_bytes, merge_bytes: None }
     }
 
     /// Lets `UCX_ZCOPY_THRESH` and `UCX_RNDV_THRESH` win, where they give a size. `variable` reads
     /// one of UCX's, and `near` chooses between the parts of `intra:A,inter:B`.
     pub(crate) fn under(self, variable: impl Fn(&str) -> Option<String>, near: bool) -> Self {
+        // UCX's threshold is the first size for the next protocol, and ours is the last before it.
         let last_before = |name| {
-            let (text, side) = (variable(name)?, if near { "intra:" } else { "inter:" });
+            let text = variable(name)?;
+            let side = if near { "intra:" } else { "inter:" };
             let own = text.split(',').find_map(|part| part.strip_prefix(side));
             let size = own.or_else(|| text.split(',').find(|part| !part.contains(':')))?;
             Some(parse_bytes(size)?.saturating_sub(1))
@@ -94,18 +97,24 @@ impl Tuning {
         }
     }
 
-    /// The defaults for `shm` and `tcp` are from `neardag net --sweep`; see docs/network.md. Those
-    /// for RDMA have never been measured.
+    /// The thresholds on `transport`, with its defaults for whatever is not tuned. The defaults for
+    /// `shm` and `tcp` are from `neardag net --sweep`; see docs/network.md. Those for RDMA have never
+    /// been measured.
     pub(crate) fn on(self, transport: &str) -> Thresholds {
-        let [copy, rendezvous, merge] = match transport {
-            "shm" => [512, 32 << 10, 8000],
-            "tcp" => [2 << 10, 128 << 10, 32 << 10],
-            _ => [1 << 10, 16 << 10, 8000],
+        let sizes = |copy_bytes, rendezvous_bytes, merge_bytes| Thresholds {
+            copy_bytes,
+            rendezvous_bytes,
+            merge_bytes,
+        };
+        let default = match transport {
+            "shm" => sizes(512, 32 << 10, 8000),
+            "tcp" => sizes(2 << 10, 128 << 10, 32 << 10),
+            _ => sizes(1 << 10, 16 << 10, 8000),
         };
         Thresholds {
-            copy_bytes: self.copy_bytes.unwrap_or(copy),
-            rendezvous_bytes: self.rendezvous_bytes.unwrap_or(rendezvous),
-            merge_bytes: self.merge_bytes.unwrap_or(merge),
+            copy_bytes: self.copy_bytes.unwrap_or(default.copy_bytes),
+            rendezvous_bytes: self.rendezvous_bytes.unwrap_or(default.rendezvous_bytes),
+            merge_bytes: self.merge_bytes.unwrap_or(default.merge_bytes),
         }
     }
 }
@@ -117,11 +126,11 @@ pub fn parse_bytes(text: &str) -> Option<usize> {
     if number.is_empty() {
         return (unit == "inf").then_some(usize::MAX);
     }
-    let is_it = |prefix: &&str| {
+    let is_unit = |prefix: &&str| {
         let rest = unit.strip_prefix(prefix);
         rest.is_some_and(|rest| matches!(rest, "" | "b") || rest == "ib" && !prefix.is_empty())
     };
-    let power = ["", "k", "m", "g", "t"].iter().position(is_it)?;
+    let power = ["", "k", "m", "g", "t"].iter().position(is_unit)?;
     let bytes = number.trim().parse::<f64>().ok()? * 1024_f64.powi(power as i32);
     (bytes >= 0.0 && (power > 0 || bytes.fract() == 0.0)).then_some(bytes as usize)
 }

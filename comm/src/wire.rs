@@ -1,9 +1,12 @@
 //! Values as little-endian bytes. Reading checks every length against what is there.
 #![forbid(unsafe_code)]
 
+/// A value that can be sent between ranks.
 pub(crate) trait Wire: Sized {
+    /// Appends the value's bytes to `out`.
     fn put(&self, out: &mut Vec<u8>);
 
+    /// Reads a value from the front of `bytes`, and leaves the rest; `None` if they are malformed.
     fn take(bytes: &mut &[u8]) -> Option<Self>;
 
     fn to_bytes(&self) -> Vec<u8> {
@@ -57,11 +60,14 @@ impl<A: Wire, B: Wire> Wire for (A, B) {
 impl<T: Wire> Wire for Vec<T> {
     fn put(&self, out: &mut Vec<u8>) {
         (self.len() as u32).put(out);
-        self.iter().for_each(|item| item.put(out));
+        for item in self {
+            item.put(out);
+        }
     }
 
     fn take(bytes: &mut &[u8]) -> Option<Self> {
         let count = u32::take(bytes)? as usize;
+        // The count is the sender's word, so it reserves no more than the bytes could hold.
         let mut items = Self::with_capacity(count.min(bytes.len()));
         for _ in 0..count {
             items.push(T::take(bytes)?);

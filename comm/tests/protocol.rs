@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use neardag_comm::Rank;
 use neardag_comm::protocol::{
-    Action, Datum, EARLY_BYTES, Exchange, Failure, FailureKind, Frame, Freight, Message, Need,
-    Outgoing, Replicas, Request, ScopeId, Step, mix,
+    Action, AuditEntry, Datum, EARLY_BYTES, Exchange, Failure, FailureKind, Frame, Message, Need,
+    Outgoing, Region, Replicas, Request, ScopeId, Step, TransferKind, mix,
 };
 
 /// A datum is one number. Each key has a size for the protocol's sake: small, or large.
@@ -23,7 +23,7 @@ enum Op {
 }
 
 fn program(seed: u64, ranks: u32, keys: u64, ops: usize) -> Vec<Op> {
-    let mut chance = fastrand::Rng::with_seed(seed);
+    let mut rng = fastrand::Rng::with_seed(seed);
     let request = |key: u64, need| Request {
         datum: Datum { collection: 0, key },
         home: (key * 7 % u64::from(ranks)) as Rank,
@@ -31,11 +31,12 @@ fn program(seed: u64, ranks: u32, keys: u64, ops: usize) -> Vec<Op> {
     };
     let op = |_| {
         // The first keys are read far more often, and so by many ranks.
-        let (read, changed, rank) =
-            (chance.u64(..keys / 2).min(chance.u64(..4)), chance.u64(4..keys), chance.u32(..ranks));
-        let changed = if chance.u8(..200) == 0 { (read + 1) % 4 } else { changed };
+        let read = rng.u64(..keys / 2).min(rng.u64(..4));
+        let changed = rng.u64(4..keys);
+        let rank = rng.u32(..ranks);
+        let changed = if rng.u8(..200) == 0 { (read + 1) % 4 } else { changed };
         let other = request(4 + (changed + 1) % (keys - 4), Need::Read(None));
-        match chance.u16(..1000) {
+        match rng.u16(..1000) {
             0..3 => Op::Checkpoint,
             3..20 => Op::Move(request(changed, Need::Write), rank),
             20..40 => Op::Release(other.datum),
@@ -43,7 +44,9 @@ fn program(seed: u64, ranks: u32, keys: u64, ops: usize) -> Vec<Op> {
                 let change =
                     request(changed, if kind % 4 == 0 { Need::Reduce(0) } else { Need::Write });
                 let mut requests = vec![request(read, Need::Read(None)), change];
-                requests.extend((other.datum != change.datum).then_some(other));
+                if other.datum != change.datum {
+                    requests.push(other);
+                }
                 Op::Task(rank, requests)
             }
         }
@@ -51,7 +54,7 @@ fn program(seed: u64, ranks: u32, keys: u64, ops: usize) -> Vec<Op> {
     (0..ops).map(op).collect()
 }
 
-/// Runs a task, given each access's value.
+/// Runs a task. `value` gives an access's value, and first replaces it if it is passed a new one.
 fn run(requests: &[Request], mut value: impl FnMut(&Request, Option<u64>) -> u64) {
     let inputs = requests
         .iter()
@@ -87,10 +90,21 @@ struct Process {
     tickets: u64,
     values: HashMap<(Datum, Part), u64>,
     /// By ticket, what has arrived, or is to be sent.
-    parcels: HashMap<u64, u64>,
+    transferred: HashMap<u64, u64>,
     awaited: Option<u64>,
     ended: bool,
     failure: Option<Failure>,
+}
+
+/// A message on its way.
+struct InFlight {
+    from: Rank,
+    to: Rank,
+    message: Vec<u8>,
+    /// The datum that is the message's body.
+    value: u64,
+    /// The size that the body is said to have.
+    bytes: u64,
 }
 
 struct Job<'p> {
@@ -98,8 +112,8 @@ struct Job<'p> {
     /// An op that a rank wrongly leaves out.
     skipped: Option<(usize, Rank)>,
     processes: Vec<Process>,
-    wire: Vec<(Rank, Rank, Vec<u8>, u64, u64)>,
-    chance: fastrand::Rng,
+    wire: Vec<InFlight>,
+    rng: fastrand::Rng,
     relayed: usize,
 }
 
@@ -107,7 +121,8 @@ const SCOPE: ScopeId = ScopeId { group: 0, generation: 0 };
 
 impl Job<'_> {
     fn submit(&mut self, rank: Rank) {
-        let (process, mut steps) = (&mut self.processes[rank as usize], Vec::new());
+        let process = &mut self.processes[rank as usize];
+        let mut steps = Vec::new();
         let index = process.next_op;
         process.next_op += 1;
         match self.program.get(index) {
@@ -126,24 +141,24 @@ impl Job<'_> {
         for step in steps {
             process.tickets += 1;
             let entry = match step {
-                Step::Send { peer, datum, freight, .. } => {
-                    Some((peer, mix(freight.tag(datum), rank.into())))
+                Step::Send { peer, datum, kind, .. } => {
+                    Some((peer, mix(kind.tag(datum), rank.into())))
                 }
-                Step::Receive { peer, datum, freight, count } => {
+                Step::Receive { peer, datum, kind, count } => {
                     process.exchange.handle_receive(
                         process.tickets,
                         (peer, count),
-                        freight.tag(datum) as u32,
+                        kind.tag(datum) as u32,
                     );
-                    Some((peer, mix(freight.tag(datum), peer.into())))
+                    Some((peer, mix(kind.tag(datum), peer.into())))
                 }
                 Step::Expire { peer, datum, .. } => peer.map(|peer| (peer, mix(1, datum.key))),
                 Step::Contribute { peer, datum, .. } => Some((peer, mix(2, datum.key))),
                 _ => None,
             };
-            entry.inspect(|&(peer, hash)| {
-                process.exchange.handle_entry(peer, hash as u32, format!("op {index},"))
-            });
+            if let Some((peer, hash)) = entry {
+                process.exchange.handle_entry(peer, hash as u32, format!("op {index},"));
+            }
             process.steps.push_back((process.tickets, step, index));
         }
         if matches!(self.program.get(index), None | Some(Op::Checkpoint)) {
@@ -153,43 +168,40 @@ impl Job<'_> {
         }
     }
 
-    /// Carries out the oldest step, unless it waits for data.
-    fn step(&mut self, rank: Rank) -> Option<()> {
-        let Process { steps, values, parcels, exchange, .. } = &mut self.processes[rank as usize];
-        let &(ticket, step, index) = steps.front()?;
+    /// Carries out the oldest step, unless it waits for data. Returns whether a step was carried out.
+    fn step(&mut self, rank: Rank) -> bool {
+        let Process { steps, values, transferred, exchange, .. } =
+            &mut self.processes[rank as usize];
+        let Some(&(ticket, step, index)) = steps.front() else { return false };
         match step {
-            Step::Send { peer, count, datum, freight } => {
-                let value = match freight {
-                    Freight::Replica(_) => *values.entry((datum, Part::Master)).or_default(),
-                    Freight::Moved => values.remove(&(datum, Part::Master)).unwrap_or(0),
-                    Freight::Written => values.remove(&(datum, Part::Private)).unwrap(),
-                    Freight::Partial(_) => values.remove(&(datum, Part::Partial)).unwrap(),
+            Step::Send { peer, count, datum, kind } => {
+                let value = match kind {
+                    TransferKind::Replica(_) => *values.entry((datum, Part::Master)).or_default(),
+                    TransferKind::Moved => values.remove(&(datum, Part::Master)).unwrap_or(0),
+                    TransferKind::Written => values.remove(&(datum, Part::Private)).unwrap(),
+                    TransferKind::Partial(_) => values.remove(&(datum, Part::Partial)).unwrap(),
                 };
-                parcels.insert(ticket, value);
-                let version = u128::from(freight.tag(datum)) << 64 | u128::from(value);
+                transferred.insert(ticket, value);
+                let version = u128::from(kind.tag(datum)) << 64 | u128::from(value);
                 exchange.handle_ready(Outgoing {
                     ticket,
-                    stop: (peer, count),
-                    tag: freight.tag(datum) as u32,
+                    destination: (peer, count),
+                    tag: kind.tag(datum) as u32,
                     version,
                     bytes: bytes(datum),
                     eager: true,
                 });
             }
-            Step::Receive { datum, freight, .. } => {
-                let value = parcels.remove(&ticket)?;
-                let own = values
-                    .entry((
-                        datum,
-                        if let Freight::Replica(_) = freight {
-                            Part::Replica
-                        } else {
-                            Part::Master
-                        },
-                    ))
-                    .or_default();
-                *own =
-                    if let Freight::Partial(_) = freight { own.wrapping_add(value) } else { value };
+            Step::Receive { datum, kind, .. } => {
+                let Some(value) = transferred.remove(&ticket) else { return false };
+                let part =
+                    if let TransferKind::Replica(_) = kind { Part::Replica } else { Part::Master };
+                let own = values.entry((datum, part)).or_default();
+                *own = if let TransferKind::Partial(_) = kind {
+                    own.wrapping_add(value)
+                } else {
+                    value
+                };
             }
             Step::Expire { held: true, datum, .. } => {
                 _ = values.remove(&(datum, Part::Replica)).unwrap()
@@ -220,36 +232,43 @@ impl Job<'_> {
             }
             _ => {}
         }
-        steps.pop_front().map(drop)
+        steps.pop_front();
+        true
     }
 
-    /// Returns whether there was anything to do.
+    /// Takes a rank's actions, and returns whether there were any.
     fn act(&mut self, rank: Rank) -> bool {
         let mut acted = false;
         let process = &mut self.processes[rank as usize];
         let mut send = |to, frame, value, bytes| {
-            self.wire.push((rank, to, Message::Scope { id: SCOPE, frame }.encode(), value, bytes))
+            let message = Message::Scope { id: SCOPE, frame }.encode();
+            self.wire.push(InFlight { from: rank, to, message, value, bytes });
         };
         while let Some(action) = process.exchange.poll() {
             acted = true;
             match action {
-                Action::Say { to, frame } => send(to, frame, 0, 0),
-                Action::Transmit { to, frame, tickets, version } => {
+                Action::SendFrame { to, frame } => send(to, frame, 0, 0),
+                Action::SendData { to, frame, tickets, version } => {
                     let values: Vec<_> = tickets
                         .iter()
-                        .map(|ticket| process.parcels.remove(ticket).unwrap())
+                        .map(|ticket| process.transferred.remove(ticket).unwrap())
                         .collect();
                     // Only what leaves early is measured, and that is small.
                     send(to, frame, values[0], 16_000);
-                    version.inspect(|&version| process.exchange.handle_sent(version));
+                    if let Some(version) = version {
+                        process.exchange.handle_sent(version);
+                    }
                 }
-                Action::Land { ticket, body, relays } => {
+                Action::Receive { ticket, body, relays } => {
                     self.relayed += relays.len();
-                    relays.into_iter().for_each(|(to, frame)| send(to, frame, body, 16_000));
-                    process.parcels.insert(ticket, body);
+                    for (to, frame) in relays {
+                        send(to, frame, body, 16_000);
+                    }
+                    process.transferred.insert(ticket, body);
                 }
                 Action::Done(ticket) if process.awaited == Some(ticket) => {
-                    (process.awaited, process.ended) = (None, process.next_op > self.program.len());
+                    process.awaited = None;
+                    process.ended = process.next_op > self.program.len();
                 }
                 Action::Fail(failure) => process.failure = Some(failure),
                 Action::Done(_) | Action::Decline(_) => {}
@@ -260,21 +279,27 @@ impl Job<'_> {
 
     /// Lets a rank go on for a while, and returns whether it did anything.
     fn turn(&mut self, rank: Rank) -> bool {
-        let (window, mut moved) = (1 + rank as usize % 5 * 20, false);
-        for _ in 0..self.chance.usize(1..2000) {
+        let window = 1 + rank as usize % 5 * 20;
+        let mut moved = false;
+        for _ in 0..self.rng.usize(1..2000) {
             let process = &self.processes[rank as usize];
             let may_submit = process.awaited.is_none()
                 && process.next_op <= self.program.len()
                 && process.steps.len() < window;
-            if process.failure.is_some() || !may_submit && self.step(rank).is_none() {
+            if process.failure.is_some() {
                 break;
             }
-            may_submit.then(|| self.submit(rank));
+            if may_submit {
+                self.submit(rank);
+            } else if !self.step(rank) {
+                break;
+            }
             moved = true;
         }
         let process = &mut self.processes[rank as usize];
-        (process.next_op > self.program.len() && process.steps.is_empty())
-            .then(|| process.exchange.handle_drained());
+        if process.next_op > self.program.len() && process.steps.is_empty() {
+            process.exchange.handle_drained();
+        }
         moved |= self.act(rank);
         if !moved {
             self.processes[rank as usize].exchange.handle_idle();
@@ -284,44 +309,43 @@ impl Job<'_> {
 
     fn run(program: &[Op], ranks: u32, seed: u64, skipped: Option<(usize, Rank)>) -> Job<'_> {
         let members: Arc<[Rank]> = (0..ranks).collect();
-        let process = |rank| {
-            let (replicas, exchange) =
-                (Replicas::new(rank), Exchange::new(rank, Arc::clone(&members)));
-            let (next_op, steps, tickets, values, parcels, awaited, ended, failure) =
-                Default::default();
-            Process {
-                replicas,
-                exchange,
-                next_op,
-                steps,
-                tickets,
-                values,
-                parcels,
-                awaited,
-                ended,
-                failure,
-            }
+        let process = |rank| Process {
+            replicas: Replicas::new(rank),
+            exchange: Exchange::new(rank, Arc::clone(&members)),
+            next_op: 0,
+            steps: VecDeque::new(),
+            tickets: 0,
+            values: HashMap::new(),
+            transferred: HashMap::new(),
+            awaited: None,
+            ended: false,
+            failure: None,
         };
-        let (processes, chance) =
-            ((0..ranks).map(process).collect(), fastrand::Rng::with_seed(seed));
-        let mut job = Job { program, skipped, processes, wire: Vec::new(), chance, relayed: 0 };
+        let processes = (0..ranks).map(process).collect();
+        let rng = fastrand::Rng::with_seed(seed);
+        let mut job = Job { program, skipped, processes, wire: Vec::new(), rng, relayed: 0 };
         let mut stalls = 0;
         while !job.processes.iter().all(|process| process.ended || process.failure.is_some()) {
             // Each round, a third of the ranks dawdle, and half the messages are held back.
             let everyone = job.wire.is_empty();
-            let turns: Vec<_> = (0..ranks).filter(|_| everyone || job.chance.u8(..3) > 0).collect();
-            let moved = turns.into_iter().filter(|&rank| job.turn(rank)).count();
-            if moved == 0 && everyone && job.wire.is_empty() {
+            let turns: Vec<_> = (0..ranks).filter(|_| everyone || job.rng.u8(..3) > 0).collect();
+            let mut moved = false;
+            for rank in turns {
+                moved |= job.turn(rank);
+            }
+            if !moved && everyone && job.wire.is_empty() {
                 stalls += 1;
                 assert!(skipped.is_some() && stalls < 10, "seed {seed}: a hang");
             }
-            job.chance.shuffle(&mut job.wire);
-            for (from, to, bytes, value, size) in job.wire.split_off(job.wire.len() / 2) {
-                let Some(Message::Scope { frame, .. }) = Message::decode(&bytes) else {
-                    panic!("{bytes:?}")
+            job.rng.shuffle(&mut job.wire);
+            for InFlight { from, to, message, value, bytes } in
+                job.wire.split_off(job.wire.len() / 2)
+            {
+                let Some(Message::Scope { frame, .. }) = Message::decode(&message) else {
+                    panic!("{message:?}")
                 };
-                assert!(bytes.len() < 2000);
-                job.processes[to as usize].exchange.handle_frame(from, frame, value, size);
+                assert!(message.len() < 2000);
+                job.processes[to as usize].exchange.handle_frame(from, frame, value, bytes);
             }
         }
         job
@@ -335,7 +359,8 @@ fn random_graphs_give_the_sequential_result_on_up_to_1024_ranks() {
     {
         let mut relayed = 0;
         for seed in 0..seeds {
-            let (program, mut expected) = (program(seed, ranks, keys, ops), BTreeMap::new());
+            let program = program(seed, ranks, keys, ops);
+            let mut expected = BTreeMap::new();
             for op in &program {
                 let Op::Task(_, requests) = op else { continue };
                 run(requests, |request, new| {
@@ -357,6 +382,68 @@ fn random_graphs_give_the_sequential_result_on_up_to_1024_ranks() {
         }
         assert!(ranks < 64 || relayed > 0);
     }
+}
+
+#[test]
+fn a_datum_is_plain_only_on_its_owner_and_while_it_has_no_replica_or_contribution() {
+    let datum = Datum { collection: 0, key: 0 };
+    let other = Datum { collection: 0, key: 1 };
+    let request = |need| [Request { datum, home: 0, need }];
+    let region = Region { start: 0, len: 1, runs: 1, stride: 1 };
+    let mut replicas = Replicas::new(0);
+    assert!(replicas.is_plain_at_home(datum, 0));
+    assert!(!replicas.is_plain_at_home(datum, 1));
+    for (runner, need) in [
+        (1, Need::Read(None)),
+        (0, Need::Read(Some(region))),
+        (1, Need::Reduce(0)),
+        (0, Need::Reduce(0)),
+    ] {
+        replicas.handle_task(runner, &request(need));
+        assert!(!replicas.is_plain_at_home(datum, 0), "{need:?} on rank {runner}");
+        assert!(replicas.is_plain_at_home(other, 0));
+        // A write drops the replicas, and merges the contributions.
+        replicas.handle_task(0, &request(Need::Write));
+        assert!(replicas.is_plain_at_home(datum, 0));
+    }
+    replicas.handle_move(datum, 0, 1);
+    replicas.handle_move(other, 1, 0);
+    assert!(!replicas.is_plain_at_home(datum, 0));
+    assert!(replicas.is_plain_at_home(other, 1));
+}
+
+#[test]
+fn a_datum_is_plain_exactly_when_a_read_and_a_write_of_it_only_run_the_task() {
+    let program = program(1, 3, 8, 300);
+    let state_after = |ops: &[Op]| {
+        let mut replicas = Replicas::new(0);
+        for op in ops {
+            match op {
+                Op::Task(runner, requests) => replicas.handle_task(*runner, requests),
+                Op::Move(request, to) => replicas.handle_move(request.datum, request.home, *to),
+                Op::Release(datum) => replicas.handle_release(*datum),
+                Op::Checkpoint => {}
+            }
+        }
+        replicas.take_steps(&mut Vec::new());
+        replicas
+    };
+    let mut plain = 0;
+    for (index, op) in program.iter().enumerate() {
+        let Op::Task(_, requests) = op else { continue };
+        for &Request { datum, home, .. } in requests {
+            let mut replicas = state_after(&program[..index]);
+            let is_plain = replicas.is_plain_at_home(datum, home);
+            for need in [Need::Read(None), Need::Write] {
+                replicas.handle_task(0, &[Request { datum, home, need }]);
+            }
+            let mut steps = Vec::new();
+            replicas.take_steps(&mut steps);
+            assert_eq!(is_plain, steps == [Step::Run; 2], "before op {index}: {steps:?}");
+            plain += usize::from(is_plain);
+        }
+    }
+    assert!(plain > 0);
 }
 
 #[test]
@@ -390,15 +477,21 @@ fn damaged_messages_are_refused_and_frames_out_of_turn_fail_the_scope() {
     let data = |origin, count| Frame::Data { origin, count, tag: 0, beyond: Vec::new() };
     let whole = Message::Scope {
         id: SCOPE,
-        frame: Frame::Progress { posted: 1, first: 2, entries: vec![(3, 4)] },
+        frame: Frame::Progress {
+            posted: 1,
+            first: 2,
+            entries: vec![AuditEntry { epoch: 3, hash: 4 }],
+        },
     }
     .encode();
     assert!((0..whole.len()).all(|end| Message::decode(&whole[..end]).is_none()));
-    let mut chance = fastrand::Rng::with_seed(1);
+    let mut rng = fastrand::Rng::with_seed(1);
     for _ in 0..20_000 {
-        let (mut bytes, mut exchange) =
-            (whole.clone(), Exchange::<(), String>::new(1, (0..3).collect()));
-        (0..3).for_each(|_| bytes[chance.usize(..whole.len())] = chance.u8(..) >> chance.u8(..8));
+        let mut bytes = whole.clone();
+        let mut exchange = Exchange::<(), String>::new(1, (0..3).collect());
+        for _ in 0..3 {
+            bytes[rng.usize(..whole.len())] = rng.u8(..) >> rng.u8(..8);
+        }
         if let Some(Message::Scope { frame, .. }) = Message::decode(&bytes) {
             exchange.handle_frame(0, frame, (), 0);
             while exchange.poll().is_some() {}
@@ -411,7 +504,9 @@ fn damaged_messages_are_refused_and_frames_out_of_turn_fail_the_scope() {
         ((0..EARLY_BYTES / 1000).map(|count| data(0, count)).collect(), "beyond its credit"),
     ] {
         let mut exchange = Exchange::<(), String>::new(1, (0..3).collect());
-        frames.into_iter().for_each(|frame| exchange.handle_frame(0, frame, (), 1000));
+        for frame in frames {
+            exchange.handle_frame(0, frame, (), 1000);
+        }
         assert!(
             std::iter::from_fn(|| exchange.poll())
                 .any(|action| matches!(action, Action::Fail(f) if f.text.contains(fault))),

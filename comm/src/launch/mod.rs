@@ -1,14 +1,15 @@
 //! How the ranks of a job find each other.
 
-pub(crate) mod card;
 mod directory;
+mod launcher;
 mod pmix;
-mod signs;
+pub(crate) mod rank_info;
 
 use std::fmt;
 use std::time::Duration;
 
-use self::signs::Signs;
+use self::launcher::LauncherVariables;
+pub use self::rank_info::GatherFn;
 use crate::{Error, Rank};
 
 /// More ranks than this is taken for a mistake.
@@ -25,20 +26,25 @@ pub struct Launch {
     gather: Box<AllGather>,
 }
 
+/// A variable's value, trimmed. An empty one counts as not set.
 fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+/// The number that the variable `name` must hold.
+fn number(name: &'static str) -> Result<u32, Error> {
+    let text = variable(name).unwrap_or_default();
+    text.parse().map_err(|_| Error::NotANumber { name, text })
 }
 
 impl Launch {
     /// A job whose host application can gather bytes, for instance over an MPI communicator.
     ///
     /// # Errors
-    /// If `rank` is not below `size`, or that is over 2²⁰.
+    /// If `rank` is not below `size`, or `size` is over 2²⁰.
     pub fn hosted(rank: Rank, size: u32, gather: Box<AllGather>) -> Result<Self, Error> {
         if rank >= size || size > MOST_RANKS {
-            return Err(Error(format!(
-                "there is no rank {rank} of {size}; ranks count from 0, and number up to {MOST_RANKS}"
-            )));
+            return Err(Error::NoSuchRank { rank, size, most: MOST_RANKS });
         }
         Ok(Self { rank, size, gather })
     }
@@ -51,20 +57,13 @@ impl Launch {
     /// not join.
     pub fn detect(patience: Duration) -> Result<Self, Error> {
         let alone = || Self::hosted(0, 1, Box::new(|own| Ok(vec![own.to_vec()])));
-        let names = ["NEARDAG_RANK", "NEARDAG_SIZE"];
-        if names.iter().any(|name| variable(name).is_some()) {
-            let [rank, size] = names.map(|name| {
-                let text = variable(name).unwrap_or_default();
-                text.parse::<u32>()
-                    .map_err(|_| Error(format!("{name} must be a whole number, not {text:?}")))
-            });
-            let (rank, size) = (rank?, size?);
-            if (rank, size) == (0, 1) {
+        if variable("NEARDAG_RANK").is_some() || variable("NEARDAG_SIZE").is_some() {
+            let rank = number("NEARDAG_RANK")?;
+            let size = number("NEARDAG_SIZE")?;
+            if rank == 0 && size == 1 {
                 return alone();
             }
-            let unset =
-                || Error("several ranks need NEARDAG_DIRECTORY, a folder that they share".into());
-            let folder = variable("NEARDAG_DIRECTORY").ok_or_else(unset)?;
+            let folder = variable("NEARDAG_DIRECTORY").ok_or(Error::NoDirectory)?;
             return Self::hosted(
                 rank,
                 size,
@@ -73,11 +72,11 @@ impl Launch {
                 }),
             );
         }
-        let signs = Signs::new(&variable);
-        if signs.offer_pmix() {
+        let launcher = LauncherVariables::new(&variable);
+        if launcher.offers_pmix() {
             match pmix::Job::get() {
                 Ok(job) if job.size > 1 => {
-                    signs.check_job(job.rank(), job.size)?;
+                    launcher.check_job(job.rank(), job.size)?;
                     return Self::hosted(
                         job.rank(),
                         job.size,
@@ -86,11 +85,11 @@ impl Launch {
                 }
                 Ok(_) => {}
                 // One rank needs no PMIx, so the library may be missing.
-                Err(_) if signs.open_mpi_has_one_rank() => {}
+                Err(_) if launcher.open_mpi_has_one_rank() => {}
                 Err(error) => return Err(error),
             }
         }
-        signs.check_alone()?;
+        launcher.check_alone()?;
         alone()
     }
 
@@ -110,12 +109,9 @@ impl Launch {
     /// If the ranks cannot meet.
     pub fn gather(&mut self, own: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
         let all =
-            (self.gather)(own).map_err(|cause| Error(format!("the ranks cannot meet: {cause}")))?;
+            (self.gather)(own).map_err(|cause| Error::AllGather { cause: cause.to_string() })?;
         if all.len() != self.size as usize || all[self.rank as usize] != own {
-            return Err(Error(format!(
-                "the all-gather must return the bytes of all {} ranks, in order",
-                self.size
-            )));
+            return Err(Error::AllGatherMalformed { size: self.size });
         }
         Ok(all)
     }

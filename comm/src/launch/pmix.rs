@@ -56,12 +56,14 @@ pub(super) struct Job {
 
 static JOB: OnceLock<Result<Job, Error>> = OnceLock::new();
 
-/// A launcher takes a process that ends without this for one that has crashed.
+/// Leaves the job at exit. A launcher takes a process that ends without leaving for one that has
+/// crashed.
 extern "C" fn finalize() {
-    if let Some(job) =
-        JOB.get().and_then(|job| job.as_ref().ok()).filter(|job| job.pid == std::process::id())
+    // A forked child inherits the exit handler, but not the membership.
+    if let Some(Ok(job)) = JOB.get()
+        && job.pid == std::process::id()
     {
-        // SAFETY: X1; it is paired with our one call to start, and a host's own are counted apart.
+        // SAFETY: X1; this call pairs with our one `PMIx_Init`; a host's own calls are counted apart.
         unsafe { (job.api.PMIx_Finalize)(null(), 0) };
     }
 }
@@ -75,7 +77,7 @@ impl Job {
     fn join() -> Result<Self, Error> {
         // SAFETY: PMIx's initialiser is sound, and X1.
         let api = unsafe { system::load("libpmix.so.2".as_ref()).and_then(|pmix| Api::find(pmix)) };
-        let api = api.map_err(|cause| Error(format!("the launcher offers PMIx, which cannot be loaded ({cause}); install the package libpmix2")))?;
+        let api = api.map_err(|cause| Error::PmixUnavailable { cause: cause.to_string() })?;
         let mut job = Self {
             api,
             own: Process { namespace: [0; 256], rank: 0 },
@@ -96,16 +98,20 @@ impl Job {
         self.own.rank
     }
 
-    fn check(&self, what: &str, status: c_int) -> Result<(), Error> {
-        // SAFETY: X1; it returns a string that lasts for ever.
-        let cause =
-            || unsafe { CStr::from_ptr((self.api.PMIx_Error_string)(status)) }.to_string_lossy();
-        if status == 0 { Ok(()) } else { Err(Error(format!("PMIx cannot {what}: {}", cause()))) }
+    /// Turns the status of a call that was to do `action` into a result.
+    fn check(&self, action: &'static str, status: c_int) -> Result<(), Error> {
+        if status == 0 {
+            return Ok(());
+        }
+        // SAFETY: X1; the call returns a string that lasts for ever.
+        let cause = unsafe { CStr::from_ptr((self.api.PMIx_Error_string)(status)) };
+        Err(Error::Pmix { action, cause: cause.to_string_lossy().into_owned() })
     }
 
+    /// The value that `rank` has put under `key`.
     fn value(&self, rank: Rank, key: &CStr) -> Result<Value, Error> {
         let mut found = null_mut();
-        // SAFETY: X1; on success it gives a value from `malloc`, which is ours.
+        // SAFETY: X1; on success the call gives a value from `malloc`, which is ours.
         unsafe {
             self.check(
                 "get a rank's address",
@@ -118,7 +124,8 @@ impl Job {
                 ),
             )?;
             // Only the member that the kind names has been set.
-            let (kind, data) = ((*found).kind, &raw const (*found).data);
+            let kind = (*found).kind;
+            let data = &raw const (*found).data;
             let data = match kind {
                 BYTES => [(*data)[0], (*data)[1], 0],
                 UINT32 => [data.cast::<u32>().read() as usize, 0, 0],
@@ -131,6 +138,7 @@ impl Job {
     }
 
     pub(super) fn gather(&self, own: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
+        // Each all-gather has a key of its own, as PMIx may keep the first value of a key for good.
         static ROUNDS: AtomicU64 = AtomicU64::new(0);
         let key =
             CString::new(format!("neardag.{}", ROUNDS.fetch_add(1, Relaxed))).unwrap_or_default();
@@ -138,7 +146,7 @@ impl Job {
         let mut collect =
             Info { key: [0; 512], flags: 0, value: Value { kind: BOOL, data: [1, 0, 0] } };
         collect.key[..12].copy_from_slice(b"pmix.collect");
-        // SAFETY: X1; it copies what it is given.
+        // SAFETY: X1; PMIx copies what it is given.
         unsafe {
             self.check("take our address", (self.api.PMIx_Put)(GLOBAL, key.as_ptr(), &value))?;
             self.check("take our address", (self.api.PMIx_Commit)())?;
@@ -150,7 +158,7 @@ impl Job {
         let bytes_of = |rank| {
             let Value { kind: BYTES, data: [start @ (1..), len, _] } = self.value(rank, &key)?
             else {
-                return Err(Error(format!("PMIx has no address for rank {rank}")));
+                return Err(Error::PmixNoAddress { rank });
             };
             let start = std::ptr::with_exposed_provenance_mut::<u8>(start);
             // SAFETY: X1; the bytes come from `malloc`, and are ours.

@@ -2,20 +2,23 @@
 //!
 //! N1. A peer's address came through the job's own all-gather, from `Port::address` there.
 
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
-use super::outbox::{Large, Outbox};
+use rustc_hash::FxHashMap;
+
+use super::body::{BufferPool, PacketBody};
+use super::outbox::{Outbox, RendezvousMode};
 use super::packet::Packet;
-use super::peer::{Link, Peer};
-use super::{Network, Waker};
-use crate::launch::card::Card;
+use super::peer::{Link, Peer, PortAddress, PortId};
+use super::pull;
+use super::state::Network;
+use super::waker::Waker;
+use crate::launch::rank_info::RankInfo;
 use crate::liveness::Liveness;
 use crate::ucx::{self, Port, Reach, Route};
 use crate::wire::{Wire, wire};
-use crate::{Cargo, Error, PeerStats, Rank, Tuning, links, system};
-
-/// Takes this rank's bytes, and returns every rank's in order.
-pub type Gather<'a> = dyn FnMut(&[u8]) -> Result<Vec<Vec<u8>>, Error> + 'a;
+use crate::{Error, GatherFn, PeerStats, Rank, TransferBuffer, Tuning, links, system};
 
 /// How a network is to behave.
 #[derive(Clone, Copy, Debug)]
@@ -26,112 +29,128 @@ pub struct Settings {
     pub tuning: Tuning,
 }
 
-/// Which of a rank's ports.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Site {
-    Near {},
-    Far {},
-    /// For one interface alone, by its place on the rank's card.
-    Interface {
-        place: u32,
-    },
+/// The two ports that a link joins.
+#[derive(Clone, Copy)]
+struct Ends {
+    own: PortId,
+    remote: PortId,
 }
-wire!(enum Site { 0 Near {}, 1 Far {}, 2 Interface { place } });
 
-pub(super) type Address = (Site, Vec<u8>);
-
-/// For each link between two ranks, the port on `own`'s side and that on `peer`'s.
-fn sites(cards: &[Card], own: Rank, peer: Rank) -> Vec<[Site; 2]> {
-    let [lower, higher] = [own.min(peer), own.max(peer)].map(|rank| &cards[rank as usize]);
-    if lower.distance_to(higher).is_none() {
-        return vec![[Site::Near {}; 2]];
+/// The links between two ranks, as `own` sees them. There is at least one.
+fn links_between(ranks: &[RankInfo], own: Rank, peer: Rank) -> Vec<Ends> {
+    // Both ranks must find the same links, so both look from the lower rank's side.
+    let lower = &ranks[own.min(peer) as usize];
+    let higher = &ranks[own.max(peer) as usize];
+    if lower.separation_from(higher).is_none() {
+        return vec![Ends { own: PortId::Near {}, remote: PortId::Near {} }];
     }
-    let pairs = links::pair(&lower.interfaces, &higher.interfaces).into_iter();
-    let pairs = pairs.map(|[a, b]| if own < peer { [a, b] } else { [b, a] });
-    let pairs = pairs.map(|places| places.map(|place| Site::Interface { place: place as u32 }));
-    Some(pairs.collect::<Vec<_>>())
-        .filter(|pairs| !pairs.is_empty())
-        .unwrap_or_else(|| vec![[Site::Far {}; 2]])
+    let pairs = links::pair(&lower.interfaces, &higher.interfaces);
+    if pairs.is_empty() {
+        return vec![Ends { own: PortId::Far {}, remote: PortId::Far {} }];
+    }
+    let ends = |pair: [usize; 2]| {
+        let [low, high] = pair.map(|index| PortId::Interface { index: index as u32 });
+        if own < peer { Ends { own: low, remote: high } } else { Ends { own: high, remote: low } }
+    };
+    pairs.into_iter().map(ends).collect()
 }
 
-impl<C: Cargo> Network<C> {
+/// What a rank tells the others once it has tried to start UCX.
+struct StartReport {
+    /// The message of the rank's error; empty if it has started.
+    fault: String,
+    addresses: Vec<PortAddress>,
+}
+wire!(struct StartReport { fault, addresses });
+
+/// By rank, the addresses in every rank's [`StartReport`].
+fn read_addresses(reports: &[Vec<u8>]) -> Result<Vec<Vec<PortAddress>>, Error> {
+    let mut all = Vec::with_capacity(reports.len());
+    for (peer, bytes) in (0..).zip(reports) {
+        let report = StartReport::from_bytes(bytes).ok_or(Error::DamagedAddress { peer })?;
+        if !report.fault.is_empty() {
+            return Err(Error::PeerStart { peer, cause: report.fault });
+        }
+        all.push(report.addresses);
+    }
+    Ok(all)
+}
+
+/// What a rank starts by itself, before it knows the others' addresses.
+struct Started<B> {
+    ports: Vec<Port<PacketBody<B>>>,
+    /// The address of each of `ports`.
+    addresses: Vec<PortAddress>,
+    waker: Waker,
+}
+
+impl<B: TransferBuffer> Started<B> {
+    /// Opens every port that a link of `rank` will need.
+    fn new(ranks: &[RankInfo], rank: Rank, tuning: Tuning) -> Result<Self, Error> {
+        let others = (0..ranks.len() as Rank).filter(|&peer| peer != rank);
+        let wanted: BTreeSet<_> =
+            others.flat_map(|peer| links_between(ranks, rank, peer)).map(|ends| ends.own).collect();
+        let mut ports = Vec::new();
+        let mut addresses = Vec::new();
+        for id in wanted {
+            let reach = match id {
+                PortId::Near {} => Reach::Near,
+                PortId::Far {} => Reach::Far,
+                PortId::Interface { index } => {
+                    Reach::Through(&ranks[rank as usize].interfaces[index as usize].name)
+                }
+            };
+            let port = Port::open(reach, tuning)?;
+            addresses.push(PortAddress { port: id, bytes: port.address()? });
+            ports.push(port);
+        }
+        Ok(Self { ports, addresses, waker: Waker::new()? })
+    }
+}
+
+impl<B: TransferBuffer> Network<B> {
     /// Starts UCX as `rank`, and exchanges addresses.
     ///
     /// # Errors
     /// If the ranks cannot meet, speak different protocols, or one of them cannot start UCX.
-    pub fn join(rank: Rank, gather: &mut Gather<'_>, settings: Settings) -> Result<Self, Error> {
-        let cards = Card::exchange(rank, gather)?;
-        let others = (0..cards.len() as Rank).filter(|&peer| peer != rank);
-        let wanted = others.flat_map(|peer| sites(&cards, rank, peer)).map(|[own, _]| own);
-        let wanted: std::collections::BTreeSet<_> = wanted.collect();
-        let open = |&site| {
-            let reach = match site {
-                Site::Near {} => Reach::Near,
-                Site::Far {} => Reach::Far,
-                Site::Interface { place } => {
-                    Reach::Through(&cards[rank as usize].interfaces[place as usize].name)
-                }
-            };
-            Ok((site, Port::open(reach, settings.tuning)?))
+    pub fn join(rank: Rank, gather: &mut GatherFn<'_>, settings: Settings) -> Result<Self, Error> {
+        let ranks = RankInfo::exchange(rank, gather)?;
+        let started = Started::<B>::new(&ranks, rank, settings.tuning);
+        // A rank that cannot start takes part in the all-gather too, lest the others wait for it.
+        let report = match &started {
+            Ok(started) => {
+                StartReport { fault: String::new(), addresses: started.addresses.clone() }
+            }
+            Err(error) => StartReport { fault: error.to_string(), addresses: Vec::new() },
         };
-        let start = || {
-            let ports = wanted.iter().map(open).collect::<Result<Vec<_>, Error>>()?;
-            let addresses = ports.iter().map(|(site, port)| Ok((*site, port.address()?)));
-            Ok::<_, Error>((addresses.collect::<Result<Vec<_>, Error>>()?, ports, Waker::new()?))
-        };
-        // A rank that cannot start says so, lest the others wait for it.
-        let started = start();
-        let fault = started.as_ref().err().map(|error| error.0.clone()).unwrap_or_default();
-        let own = (fault, started.as_ref().map(|started| started.0.clone()).unwrap_or_default());
-        let all = gather(&own.to_bytes());
-        let (_, ports, bell) = started?;
-        let read = |(peer, bytes): (usize, &Vec<u8>)| match <(String, _)>::from_bytes(bytes) {
-            Some((fault, addresses)) if fault.is_empty() => Ok(addresses),
-            other => Err(Error(format!(
-                "rank {peer}: {}",
-                other.map_or("a damaged address".into(), |other| other.0)
-            ))),
-        };
-        let (peers, stirred, events, pulls, spares) = Default::default();
-        let ucx_chooses = ucx::variable("RNDV_THRESH").is_some();
+        let reports = gather(&report.to_bytes());
+        let Started { ports, addresses, waker } = started?;
         Ok(Self {
             rank,
-            addresses: all?.iter().enumerate().map(read).collect::<Result<_, _>>()?,
-            cards,
+            ranks,
+            addresses: read_addresses(&reports?)?,
             ports,
-            peers,
-            stirred,
-            events,
-            pulls,
-            spares,
+            port_ids: addresses.iter().map(|address| address.port).collect(),
+            peers: BTreeMap::new(),
+            dirty: Vec::new(),
+            events: VecDeque::new(),
+            pulls: VecDeque::new(),
+            pool: BufferPool::default(),
             tuning: settings.tuning,
-            ucx_chooses,
+            ucx_chooses: ucx::variable("RNDV_THRESH").is_some(),
             stripes_by_rendezvous: ucx::variable("RNDV_SCHEME").is_some(),
             liveness: Liveness::new(settings.timeout),
-            born: Instant::now(),
-            bell,
+            started: Instant::now(),
+            waker,
             active: false,
             rounds: 0,
-            strangers: 0,
+            has_dropped_foreign: false,
             has_lost: false,
             reclaim_at: None,
         })
     }
 
-    /// The number of ranks.
-    pub fn size(&self) -> u32 {
-        self.cards.len() as u32
-    }
-
-    fn distance_to(&self, peer: Rank) -> Option<&'static str> {
-        self.cards[self.rank as usize].distance_to(&self.cards[peer as usize])
-    }
-
-    pub(crate) fn card(&self, rank: Rank) -> &Card {
-        &self.cards[rank as usize]
-    }
-
-    /// Connects to another rank, unless that has been done, and watches it from then on.
+    /// Connects to another rank, unless it is connected already, and watches it from then on.
     #[inline]
     pub fn watch(&mut self, peer: Rank) {
         if !self.peers.contains_key(&peer) {
@@ -139,69 +158,95 @@ impl<C: Cargo> Network<C> {
         }
     }
 
+    /// Adds `peer` to the known peers. If no link to it opens, the peer is lost at once.
     fn connect(&mut self, peer: Rank) {
-        let distance = self.distance_to(peer);
-        let process = distance.is_none().then(|| system::watch_process(self.card(peer).pid));
-        let gone = process.as_ref().is_some_and(|process| {
-            process.as_ref().is_err_and(|e| e.raw_os_error() == Some(libc::ESRCH))
-        });
-        let sites = sites(&self.cards, self.rank, peer);
-        let speeds: Vec<_> = sites.iter().map(|&sites| self.megabits(peer, sites)).collect();
-        let slowest = speeds.iter().copied().filter(|&speed| speed > 0).min().unwrap_or(1);
-        let link = |([own, its], speed): ([Site; 2], u32)| {
-            let port = self.ports.iter().position(|port| port.0 == own).expect("`join` opened it");
-            let name = match own {
-                Site::Interface { place } => &self.card(self.rank).interfaces[place as usize].name,
-                _ => "",
-            };
-            Link::new(port, its, name.into(), (speed / slowest) as usize)
-        };
-        let mut links: Vec<_> = sites.into_iter().zip(speeds).map(link).collect();
-        let open = |link: &mut Link| {
-            let route =
-                if gone { Err("its process has ended".into()) } else { self.open(peer, link) };
-            link.open = route.is_ok();
-            route
-        };
-        let route = links.iter_mut().map(open).reduce(Result::or).expect("there is a link");
+        let separation = self.info(self.rank).separation_from(self.info(peer));
+        let mut process = None;
+        let mut has_ended = false;
+        if separation.is_none() {
+            match system::watch_process(self.info(peer).pid) {
+                Ok(descriptor) => process = Some(descriptor),
+                // After any other error, such as an old kernel's, heartbeats alone watch the peer.
+                Err(error) => has_ended = error.raw_os_error() == Some(libc::ESRCH),
+            }
+        }
+
+        let mut links = self.plan_links(peer);
+        // The transport of the first link that opens, or else the last link's error.
+        let mut route = Err(String::new());
+        for link in &mut links {
+            let opened =
+                if has_ended { Err("its process has ended".into()) } else { self.open(peer, link) };
+            link.open = opened.is_ok();
+            route = route.or(opened);
+        }
+
         let transport = route.as_deref().unwrap_or_default();
-        let reason = match (ucx::variable("TLS"), distance, transport) {
+        let reason = match (ucx::variable("TLS"), separation, transport) {
             (Some(allowed), ..) => format!("UCX_TLS is {allowed}"),
-            (_, Some(distance), _) => distance.into(),
+            (_, Some(separation), _) => separation.into(),
             (.., "shm") => "it is on this host".into(),
             _ => "it is on this host, but UCX found no shared memory that detects failure".into(),
         };
-        let thresholds = self.tuning.under(ucx::variable, distance.is_none()).on(transport);
-        let large = match transport {
-            "shm" if super::pull::is_allowed(ucx::variable) => Large::Pulled,
-            _ if links.len() > 1 => Large::Striped,
-            "tcp" => Large::StripedIfHuge,
-            _ => Large::Whole,
+        let thresholds = self.tuning.under(ucx::variable, separation.is_none()).on(transport);
+        let link_count = links.len();
+        let mode = match transport {
+            "shm" if pull::is_allowed(ucx::variable) => RendezvousMode::Pulled,
+            _ if link_count > 1 => RendezvousMode::Striped,
+            "tcp" => RendezvousMode::StripedIfHuge,
+            _ => RendezvousMode::Whole,
         };
-        let (transport, count) = (transport.into(), links.len());
+        let transport = transport.to_owned();
         let state = Peer {
             stats: PeerStats { rank: peer, transport, reason, thresholds, ..PeerStats::default() },
-            process: process.and_then(Result::ok),
+            process,
             lost: false,
             has_spoken: false,
-            outbox: Outbox::new(thresholds, large),
+            outbox: Outbox::new(thresholds, mode),
             links,
-            stirred: false,
-            landing: Default::default(),
+            dirty: false,
+            receives: FxHashMap::default(),
         };
         self.peers.insert(peer, state);
         match route {
-            Ok(_) => (0..count).for_each(|link| self.signal(peer, link, Packet::Beat {})),
+            // The first heartbeat makes the peer connect back, and shows it which links work.
+            Ok(_) => {
+                for link in 0..link_count {
+                    self.signal(peer, link, Packet::Heartbeat {});
+                }
+            }
             Err(cause) => self.lose(peer, cause),
         }
     }
 
+    /// The links to `peer`, which are yet to be connected.
+    fn plan_links(&self, peer: Rank) -> Vec<Link> {
+        let all = links_between(&self.ranks, self.rank, peer);
+        let speeds: Vec<_> = all.iter().map(|&ends| self.megabits(peer, ends)).collect();
+        let slowest = speeds.iter().copied().filter(|&speed| speed > 0).min().unwrap_or(1);
+        let link = |(Ends { own, remote }, speed): (Ends, u32)| {
+            let port =
+                self.port_ids.iter().position(|&id| id == own).expect("`join` opened the port");
+            let name = match own {
+                PortId::Interface { index } => {
+                    &self.info(self.rank).interfaces[index as usize].name
+                }
+                _ => "",
+            };
+            Link::new(port, remote, name.into(), (speed / slowest) as usize)
+        };
+        all.into_iter().zip(speeds).map(link).collect()
+    }
+
     /// Connects a link, and returns the name of its transport.
     fn open(&mut self, peer: Rank, link: &mut Link) -> Result<String, String> {
-        let address = self.addresses[peer as usize].iter().find(|address| address.0 == link.site);
-        let (_, address) = address.ok_or("it has no address for this rank")?;
+        let address = self.addresses[peer as usize]
+            .iter()
+            .find(|address| address.port == link.remote_port)
+            .ok_or("it has no address for this rank")?;
         // SAFETY: N1.
-        let Route { transport, device } = unsafe { self.ports[link.port].1.connect(peer, address) }
+        let route = unsafe { self.ports[link.port].connect(peer, &address.bytes) };
+        let Route { transport, device } = route
             .map_err(|cause| format!("{cause}; UCX_NET_DEVICES can name the interface to use"))?;
         if link.stats.name.is_empty() {
             link.stats.name = device;
@@ -209,12 +254,12 @@ impl<C: Cargo> Network<C> {
         Ok(transport)
     }
 
-    /// The nominal speed of a link's slower end; zero if that is unknown.
-    fn megabits(&self, peer: Rank, sites: [Site; 2]) -> u32 {
-        let end = |(rank, site)| match site {
-            Site::Interface { place } => self.card(rank).interfaces[place as usize].megabits,
+    /// The nominal speed of a link's slower end; zero if the speed is unknown.
+    fn megabits(&self, peer: Rank, ends: Ends) -> u32 {
+        let speed = |rank, port| match port {
+            PortId::Interface { index } => self.info(rank).interfaces[index as usize].megabits,
             _ => 0,
         };
-        [self.rank, peer].into_iter().zip(sites).map(end).min().unwrap_or(0)
+        speed(self.rank, ends.own).min(speed(peer, ends.remote))
     }
 }

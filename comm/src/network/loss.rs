@@ -1,108 +1,133 @@
-//! Notices a peer or a link that has failed, gives it up, and closes the rest in good order.
+//! Notices a peer or a link that has failed, and gives it up.
 #![forbid(unsafe_code)]
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use super::body::PacketBody;
+use super::event::Event;
 use super::packet::Packet;
-use super::parcel::Parcel;
-use super::sleep::BUSY_NAP;
-use super::{Event, Network};
-use crate::ucx::Port;
-use crate::{Cargo, Rank};
+use super::state::Network;
+use crate::ucx::CloseMode;
+use crate::{Rank, TransferBuffer};
 
-/// How long a clean close is waited for, once every peer has said that it is leaving.
-const CLOSING: Duration = Duration::from_secs(2);
 /// How long UCX is given to fail the transfers with a lost peer.
 const GRACE: Duration = Duration::from_secs(1);
+/// How many rounds of progress look for a lost peer's last messages. Not tuned.
+const LAST_ROUNDS: usize = 64;
 
-impl<C: Cargo> Network<C> {
+impl<B: TransferBuffer> Network<B> {
     /// Gives a peer up, and fails whatever is on its way there.
     pub(super) fn lose(&mut self, rank: Rank, mut cause: String) {
         let Some(peer) = self.peers.get_mut(&rank).filter(|peer| !peer.lost) else { return };
-        (peer.lost, peer.process) = (true, None);
-        if let Some(link) = peer.quietest_link().filter(|link| !cause.contains(&link.stats.name)) {
+        // Marking the peer first keeps the progress below from losing it a second time.
+        peer.lost = true;
+        peer.process = None;
+        if let Some(link) = peer.quietest_link()
+            && !cause.contains(&link.stats.name)
+        {
             cause += &format!(", after the link {} had gone silent", link.stats.name);
         }
-        // What it said before it went may tell why.
-        for _ in 0..64 {
+        // What the peer said before it went may tell why.
+        for _ in 0..LAST_ROUNDS {
             self.progress_ports();
         }
         let was_heard = self.peer(rank).has_spoken;
-        // The loss comes before the transfers that failed of it, as it knows the cause.
-        let has_failed = |event: &Event<C>| matches!(event, Event::Complete { whole: false, .. });
+        // The loss is reported before the transfers that failed of it, as only the loss has the
+        // cause.
+        let has_failed = |event: &Event<B>| matches!(event, Event::Complete { whole: false, .. });
         let (failed, others): (Vec<_>, Vec<_>) = self.events.drain(..).partition(has_failed);
-        let lost = Event::Lost { peer: rank, cause, was_heard };
-        self.events.extend(others.into_iter().chain([lost]).chain(failed));
-        self.disconnect(rank, true);
-        (self.has_lost, self.reclaim_at) = (true, Some(self.born.elapsed() + GRACE));
+        self.events.extend(others);
+        self.events.push_back(Event::Lost { peer: rank, cause, was_heard });
+        self.events.extend(failed);
+        self.disconnect(rank, CloseMode::Force);
+        self.has_lost = true;
+        self.reclaim_at = Some(self.started.elapsed() + GRACE);
     }
 
-    fn disconnect(&mut self, rank: Rank, force: bool) {
-        let peer = self.peers.get_mut(&rank).expect("it was connected");
-        (peer.lost, peer.process) = (true, None);
-        for index in 0..peer.links.len() {
-            peer.links[index].open = false;
-            self.ports[peer.links[index].port].1.close(rank, force || !peer.relies_on(index));
+    /// Closes a peer's links, and fails the transfers that UCX has not been given.
+    pub(super) fn disconnect(&mut self, rank: Rank, mode: CloseMode) {
+        let peer = self.peers.get_mut(&rank).expect("the peer was connected");
+        peer.lost = true;
+        peer.process = None;
+        for link in 0..peer.links.len() {
+            peer.links[link].open = false;
+            // A link that has never answered has no data to deliver, and might never finish flushing.
+            let mode = if peer.relies_on(link) { mode } else { CloseMode::Force };
+            self.ports[peer.links[link].port].close(rank, mode);
         }
-        let landing = peer.landing.drain().map(|(_, (cargo, _))| Parcel::In(cargo));
-        let unfinished: Vec<_> = landing.chain(peer.outbox.clear()).collect();
-        unfinished.into_iter().for_each(|parcel| self.take_back(rank, parcel, false));
+        let receives =
+            peer.receives.drain().map(|(_, receive)| PacketBody::Receive(receive.buffer));
+        let unfinished: Vec<_> = receives.chain(peer.outbox.clear()).collect();
+        for body in unfinished {
+            self.take_back(rank, body, false);
+        }
     }
 
-    /// UCX says that a connection has broken.
+    /// UCX says that the connection from `port` to a peer has broken.
     pub(super) fn lose_link(&mut self, rank: Rank, port: usize, cause: &str) {
         let peer = self.peer(rank);
-        let Some(link) = peer.links.iter().position(|link| link.port == port) else { return };
-        let over = match &peer.links[link].stats.name[..] {
-            name if peer.stats.transport == "tcp" => format!(" over the link {name}"),
-            _ => String::new(),
+        let Some(link) = peer.link_at(port) else { return };
+        let over = if peer.stats.transport == "tcp" {
+            format!(" over the link {}", peer.links[link].stats.name)
+        } else {
+            String::new()
         };
         self.fail_link(rank, link, format!("its connection{over} broke ({cause})"));
     }
 
-    /// What was on its way over a link cannot be sent again, so the peer is lost with it.
+    /// Gives a link up. What was on its way over the link cannot be sent again, so the peer is lost
+    /// too, unless the link has never carried data and another remains.
     fn fail_link(&mut self, rank: Rank, link: usize, cause: String) {
         let peer = self.peer(rank);
         if !peer.relies_on(link) {
             peer.links[link].open = false;
-            let (port, is_last) = (peer.links[link].port, peer.links.iter().all(|link| !link.open));
-            self.ports[port].1.close(rank, true);
-            if is_last {
+            let port = peer.links[link].port;
+            let was_last = peer.links.iter().all(|link| !link.open);
+            self.ports[port].close(rank, CloseMode::Force);
+            if was_last {
                 self.lose(rank, cause + "; UCX_NET_DEVICES can name the interfaces to use");
             }
             return;
         }
-        // The peer would otherwise blame the healthy link, which we are about to close.
-        if let Some(name) =
-            peer.quietest_link().filter(|_| !peer.lost).map(|l| l.stats.name.clone())
+        // The peer would otherwise blame a healthy link, which we are about to close.
+        if !peer.lost
+            && let Some(quietest) = peer.quietest_link()
         {
-            for healthy in 0..peer.links.len() {
-                self.signal(rank, healthy, Packet::Parting { link: name.clone() });
+            let name = quietest.stats.name.clone();
+            for link in 0..peer.links.len() {
+                self.signal(rank, link, Packet::LinkFailed { link: name.clone() });
             }
         }
         self.lose(rank, cause);
     }
 
+    /// Does what the passing of time calls for: heartbeats, and reclaiming a lost peer's buffers.
     pub(super) fn look_for_losses(&mut self) {
-        let now = self.born.elapsed();
-        if self.liveness.beat(now) {
+        let now = self.started.elapsed();
+        if self.liveness.take_heartbeat(now) {
             self.check_processes();
-            self.connected().collect::<Vec<_>>().into_iter().for_each(|peer| self.beat(peer));
+            for peer in self.connected().collect::<Vec<_>>() {
+                self.heartbeat(peer);
+            }
         }
-        if self.reclaim_at.take_if(|at| now >= *at).is_some() {
+        if self.reclaim_at.is_some_and(|due| now >= due) {
+            self.reclaim_at = None;
             self.reclaim();
         }
     }
 
-    fn beat(&mut self, rank: Rank) {
-        let peer = self.peers.get_mut(&rank).expect("it is connected");
-        for link in peer.count_beat(&self.liveness) {
-            let (timeout, peer) = (self.liveness.timeout, self.peer(rank));
-            let name = &peer.links[link].stats.name;
-            let over = match peer.quietest_link() {
-                _ if peer.stats.transport == "shm" => String::new(),
-                None if peer.links.len() > 1 => " over any link".into(),
-                _ => format!(" over the link {name}"),
+    /// Fails a peer's links that have been silent for too long, and sends a heartbeat on the rest.
+    fn heartbeat(&mut self, rank: Rank) {
+        let timeout = self.liveness.timeout;
+        let peer = self.peers.get_mut(&rank).expect("the peer is connected");
+        for link in peer.count_heartbeat(&self.liveness) {
+            let peer = self.peer(rank);
+            let over = if peer.stats.transport == "shm" {
+                String::new()
+            } else if peer.links.len() > 1 && peer.quietest_link().is_none() {
+                " over any link".into()
+            } else {
+                format!(" over the link {}", peer.links[link].stats.name)
             };
             let cause =
                 format!("it has not answered{over} for {timeout:?}; see NEARDAG_PEER_TIMEOUT");
@@ -110,72 +135,25 @@ impl<C: Cargo> Network<C> {
         }
         for link in 0..self.peer(rank).links.len() {
             if self.peer(rank).relies_on(link) {
-                self.signal(rank, link, Packet::Beat {});
+                self.signal(rank, link, Packet::Heartbeat {});
             }
         }
     }
 
-    /// A peer that ends in the middle of a write to shared memory can block our queue for good,
-    /// and UCX then completes nothing. The cargoes come back only if its worker goes.
+    /// Abandons each port on which UCX still holds the caller's buffers for a lost peer.
+    ///
+    /// A peer that ends in the middle of a write to shared memory can block our queue for good, and
+    /// UCX then completes nothing. The buffers come back only if the port's worker is destroyed.
     fn reclaim(&mut self) {
-        let ports = self.ports.iter_mut().map(|(_, port)| port);
-        let blocked = ports.filter(|port| port.has_orphans(Parcel::is_borrowed));
-        for peer in blocked.flat_map(|port| port.abandon()).collect::<Vec<_>>() {
+        let mut cut_off = Vec::new();
+        for port in &mut self.ports {
+            if port.has_orphans(PacketBody::is_borrowed) {
+                cut_off.extend(port.abandon());
+            }
+        }
+        for peer in cut_off {
             self.lose(peer, "the loss of another rank has blocked the connection".into());
         }
         self.progress_ports();
-    }
-
-    /// Makes progress until everything that was sent has left, or its peer is lost.
-    pub(crate) fn drain(&mut self) {
-        while !(self.is_quiet() && self.peers.values().all(|peer| peer.outbox.is_empty())) {
-            self.progress();
-            std::thread::yield_now();
-        }
-    }
-
-    /// Delivers what has been sent, if the peers still listen, and closes every connection.
-    pub fn close(mut self) {
-        let start = Instant::now();
-        let settle = |network: &mut Self, is_done: &dyn Fn(&Self) -> bool| {
-            while !(network.is_quiet() && is_done(network)) && start.elapsed() < CLOSING {
-                network.progress();
-                while let Some(event) = network.next_event() {
-                    if let Event::Message(_, _, body) = event {
-                        network.decline(body);
-                    }
-                }
-                network.sleep(BUSY_NAP);
-            }
-        };
-        let all = |network: &Self, test: &dyn Fn(&super::Peer<C>) -> bool| {
-            network.peers.values().all(|peer| peer.lost || test(peer))
-        };
-        settle(&mut self, &|network| all(network, &|peer| peer.outbox.is_empty()));
-        // A peer that sees one link close gives up the others, with whatever is still on them. And
-        // UCX 1.13 aborts if a link is closed in the middle of its handshake.
-        let peers: Vec<_> = self.connected().collect();
-        peers.iter().for_each(|&peer| self.ask_for_acknowledgements(peer));
-        settle(&mut self, &|network| {
-            all(network, &|peer| {
-                peer.links.iter().all(|link| link.pace.is_acknowledged() || link.seems_dead())
-            })
-        });
-        peers.into_iter().for_each(|peer| self.disconnect(peer, false));
-        settle(&mut self, &|_| true);
-        self.finish_handshakes();
-    }
-
-    /// A peer's call may come after we have closed our end, and UCX then connects back to answer it.
-    /// Version 1.13 aborts if the worker goes before that answer has. It takes calls only during
-    /// progress, so none may follow the last flush.
-    fn finish_handshakes(&mut self) {
-        let start = Instant::now();
-        let is_flushed = |(_, port): &mut (_, Port<_>)| port.is_quiet() && port.flush();
-        while !self.ports.iter_mut().all(is_flushed) && start.elapsed() < CLOSING {
-            if !self.progress_ports() {
-                std::thread::sleep(BUSY_NAP);
-            }
-        }
     }
 }

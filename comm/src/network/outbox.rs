@@ -1,186 +1,234 @@
-//! What waits to go to one peer, and in which packets. It does no I/O.
+//! What waits to go to one peer, and in which packets. An outbox does no I/O.
 #![forbid(unsafe_code)]
 
 use std::collections::VecDeque;
 use std::rc::Rc;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use rustc_hash::FxHashMap;
 
-use super::packet::{Packet, Record};
-use super::parcel::{Freight, Parcel, Spares};
+use super::body::{BufferPool, PacketBody, SendBuffer};
+use super::lease::Lease;
+use super::packet::{Packet, Record, RemoteAddress};
 use crate::protocol::Message;
 use crate::wire::Wire;
-use crate::{Cargo, Protocol, Thresholds};
+use crate::{Protocol, Thresholds, TransferBuffer};
 
 /// With its header, a stripe fits even UCX's default TCP segment, and so needs no reassembly.
 pub(super) const STRIPE_BYTES: usize = 56 << 10;
-/// UCX tells nothing of a datum until all has come, and beats wait behind it. So on a slow link, a
-/// larger one than this would pass for silence.
+/// A larger datum than this is striped even on a single TCP link. UCX tells nothing of a datum until
+/// all has come, and heartbeats wait behind it, so on a slow link it would pass for silence.
 const HUGE_BYTES: usize = 8 << 20;
-/// What an outbox's word holds while its offers stand.
-pub(super) const STANDING: u64 = 0x7374_616e_6469_6e67;
 /// About what a record takes beside its datum.
 const RECORD_BYTES: usize = 48;
 
-/// What becomes of data that go by rendezvous.
+/// How the data that go by rendezvous travel.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Large {
-    /// UCX sees to them.
+pub(super) enum RendezvousMode {
+    /// In one packet, by UCX's own rendezvous.
     Whole,
+    /// In stripes, which several links can share.
     Striped,
+    /// In stripes beyond [`HUGE_BYTES`], and otherwise whole.
     StripedIfHuge,
-    /// The peer reads them out of our memory.
+    /// The peer reads the data out of our memory.
     Pulled,
 }
 
-pub(super) struct Outbox<C> {
-    pub(super) thresholds: Thresholds,
-    large: Large,
-    /// The records that have collected since the last batch left.
-    batch: Vec<u8>,
-    /// How many batches UCX has not finished with. More records collect meanwhile.
-    batches_out: usize,
-    ready: VecDeque<(Packet, Parcel<C>)>,
-    offers_made: u64,
-    /// A peer reads this after a datum, in case we have given it up and reused the memory.
-    standing: Box<AtomicU64>,
-    offered: FxHashMap<u64, Rc<Freight<C>>>,
-    /// The offers that were taken up, each with how much of it has left.
-    wanted: VecDeque<(u64, Rc<Freight<C>>, usize)>,
+/// How a datum has been queued.
+pub(super) struct Queued<B> {
+    pub(super) protocol: Protocol,
+    /// The caller's buffer, if its bytes have been copied so that it is free already.
+    pub(super) copied: Option<B>,
 }
 
-impl<C: Cargo> Outbox<C> {
-    pub(super) fn new(thresholds: Thresholds, large: Large) -> Self {
-        let (batch, batches_out, ready, offers_made, offered, wanted) = Default::default();
-        let standing = Box::new(STANDING.into());
+/// An offered datum that the peer has asked for in stripes.
+struct StripedSend<B> {
+    offer: u64,
+    send: Rc<SendBuffer<B>>,
+    bytes_sent: usize,
+}
+
+pub(super) struct Outbox<B> {
+    pub(super) thresholds: Thresholds,
+    mode: RendezvousMode,
+    /// The records that have collected since the last batch was sealed.
+    batch: Vec<u8>,
+    /// How many batches UCX has not finished with. More records collect meanwhile.
+    batches_in_flight: usize,
+    ready: VecDeque<(Packet, PacketBody<B>)>,
+    /// How many offers have been made, which numbers them.
+    offers_made: u64,
+    /// Tells a peer that pulls whether `offered` still holds its data. It is declared first, so that
+    /// dropping the outbox revokes the lease before it frees those data.
+    lease: Lease,
+    /// By offer, the data for which the peer has not answered yet.
+    offered: FxHashMap<u64, Rc<SendBuffer<B>>>,
+    striped: VecDeque<StripedSend<B>>,
+}
+
+impl<B: TransferBuffer> Outbox<B> {
+    pub(super) fn new(thresholds: Thresholds, mode: RendezvousMode) -> Self {
         Self {
             thresholds,
-            large,
-            batch,
-            batches_out,
-            ready,
-            offers_made,
-            standing,
-            offered,
-            wanted,
+            mode,
+            batch: Vec::new(),
+            batches_in_flight: 0,
+            ready: VecDeque::new(),
+            offers_made: 0,
+            lease: Lease::new(),
+            offered: FxHashMap::default(),
+            striped: VecDeque::new(),
         }
     }
 
-    /// Adds a record, and the cargo that it announces. Returns their size.
+    /// Adds a record to the batch, with the bytes of the `datum` that it announces. Returns the size
+    /// of both.
     pub(super) fn record(
         &mut self,
         record: &Record,
-        cargo: Option<&C>,
-        spares: &mut Spares,
+        datum: Option<&B>,
+        pool: &mut BufferPool,
     ) -> usize {
         let bytes = if let Record::Whole { bytes, .. } = record { *bytes as usize } else { 0 };
         if self.batch.len().saturating_add(bytes + RECORD_BYTES) > self.thresholds.merge_bytes {
             self.seal();
         }
         if self.batch.capacity() == 0 {
-            self.batch = spares.take();
+            self.batch = pool.take();
         }
         let before = self.batch.len();
         record.put(&mut self.batch);
-        cargo.inspect(|cargo| cargo.pack(&mut self.batch));
+        if let Some(datum) = datum {
+            datum.pack(&mut self.batch);
+        }
         self.batch.len() - before
     }
 
+    /// Makes a packet of the records that have collected.
     fn seal(&mut self) {
         if !self.batch.is_empty() {
-            let batch = Parcel::Batch(std::mem::take(&mut self.batch));
+            let batch = PacketBody::Batch(std::mem::take(&mut self.batch));
             self.ready.push_back((Packet::Batch {}, batch));
         }
     }
 
-    /// Queues a message with a datum of `bytes`. The cargo comes back if it has been copied.
+    /// Queues a message with the datum in `buffer`, whose size is `bytes`.
     pub(super) fn push(
         &mut self,
         message: Message,
-        cargo: C,
+        buffer: B,
         bytes: usize,
-        spares: &mut Spares,
-    ) -> (Protocol, Option<C>) {
+        pool: &mut BufferPool,
+    ) -> Queued<B> {
         let protocol = self.thresholds.choose(bytes);
-        if let (Protocol::Copy, Ok(bytes)) = (protocol, u32::try_from(bytes)) {
-            self.record(&Record::Whole { message, bytes }, Some(&cargo), spares);
-            return (protocol, Some(cargo));
+        if protocol == Protocol::Copy
+            && let Ok(bytes) = u32::try_from(bytes)
+        {
+            self.record(&Record::Whole { message, bytes }, Some(&buffer), pool);
+            return Queued { protocol, copied: Some(buffer) };
         }
-        let packs = self.thresholds.packs(bytes, cargo.segments());
-        let packed = packs.then(|| spares.take()).map(|mut packed| {
-            cargo.pack(&mut packed);
-            packed
-        });
-        let freight = Freight { cargo, packed };
-        let whole =
-            self.large == Large::Whole || self.large == Large::StripedIfHuge && bytes <= HUGE_BYTES;
-        if protocol == Protocol::Rendezvous && !whole {
-            self.offers_made += 1;
-            let (offer, bytes, freight) = (self.offers_made, bytes as u64, Rc::new(freight));
-            let start = freight.segment(0).as_ptr().expose_provenance() as u64;
-            let word = self.standing.as_ptr().expose_provenance() as u64;
-            let address = if self.large == Large::Pulled { (start, word) } else { (0, 0) };
-            self.offered.insert(offer, freight);
-            self.record(&Record::Offer { message, offer, bytes, address }, None, spares);
+        let mut send = SendBuffer { buffer, packed: None };
+        if self.thresholds.packs(bytes, send.buffer.segments()) {
+            send.buffer.pack(send.packed.insert(pool.take()));
+        }
+        let goes_whole = match self.mode {
+            RendezvousMode::Whole => true,
+            RendezvousMode::StripedIfHuge => bytes <= HUGE_BYTES,
+            RendezvousMode::Striped | RendezvousMode::Pulled => false,
+        };
+        if protocol == Protocol::Rendezvous && !goes_whole {
+            self.offer(message, Rc::new(send), pool);
         } else {
-            self.ready.push_back((Packet::Single { message }, Parcel::Out(freight)));
+            self.ready.push_back((Packet::Single { message }, PacketBody::Send(send)));
         }
-        (protocol, None)
+        Queued { protocol, copied: None }
     }
 
-    /// The peer has answered an offer. The freight comes back if it is not wanted.
-    pub(super) fn answer(&mut self, offer: u64, wanted: bool) -> Option<Freight<C>> {
-        let freight = self.offered.remove(&offer)?;
+    /// Queues a message alone, and keeps its datum until the peer answers.
+    fn offer(&mut self, message: Message, send: Rc<SendBuffer<B>>, pool: &mut BufferPool) {
+        debug_assert_eq!(send.segments(), 1, "data that go by rendezvous have been packed");
+        let datum = send.segment(0);
+        let bytes = datum.len() as u64;
+        let address = if self.mode == RendezvousMode::Pulled {
+            RemoteAddress {
+                datum: datum.as_ptr().expose_provenance() as u64,
+                lease: self.lease.word().as_ptr().expose_provenance() as u64,
+            }
+        } else {
+            RemoteAddress::NONE
+        };
+        self.offers_made += 1;
+        let offer = self.offers_made;
+        self.offered.insert(offer, send);
+        self.record(&Record::Offer { message, offer, bytes, address }, None, pool);
+    }
+
+    /// The peer has answered an offer. The datum comes back unless its stripes are `wanted`.
+    pub(super) fn answer(&mut self, offer: u64, wanted: bool) -> Option<SendBuffer<B>> {
+        let send = self.offered.remove(&offer)?;
         if !wanted {
-            return Rc::into_inner(freight);
+            return Rc::into_inner(send);
         }
-        if self.large == Large::Pulled {
-            self.large = Large::Whole;
+        // A peer that could pull asks for stripes only if its kernel refuses, as it would again.
+        if self.mode == RendezvousMode::Pulled {
+            self.mode = RendezvousMode::Whole;
         }
-        self.wanted.push_back((offer, freight, 0));
+        self.striped.push_back(StripedSend { offer, send, bytes_sent: 0 });
         None
     }
 
     /// About the size of the packet that [`pop`](Self::pop) would give, if there is one.
     pub(super) fn peek(&mut self) -> Option<usize> {
-        if self.ready.is_empty() && (self.batches_out == 0 || self.large == Large::Striped) {
+        // Records merge while an earlier batch is in flight. With several links, another link may be
+        // free for them meanwhile.
+        if self.ready.is_empty()
+            && (self.batches_in_flight == 0 || self.mode == RendezvousMode::Striped)
+        {
             self.seal();
         }
-        let stripe = || self.wanted.front().map(|_| STRIPE_BYTES);
-        self.ready.front().map(|(_, parcel)| parcel.bytes()).or_else(stripe)
+        match self.ready.front() {
+            Some((_, body)) => Some(body.bytes()),
+            None if self.striped.is_empty() => None,
+            None => Some(STRIPE_BYTES),
+        }
     }
 
     /// The next packet. Stripes come last, so that they hold up nothing small.
-    pub(super) fn pop(&mut self) -> Option<(Packet, Parcel<C>)> {
-        if let Some(next) = self.ready.pop_front() {
-            self.batches_out += usize::from(matches!(next.1, Parcel::Batch(_)));
-            return Some(next);
+    pub(super) fn pop(&mut self) -> Option<(Packet, PacketBody<B>)> {
+        if let Some((packet, body)) = self.ready.pop_front() {
+            if let PacketBody::Batch(_) = body {
+                self.batches_in_flight += 1;
+            }
+            return Some((packet, body));
         }
-        let (offer, freight, start) = self.wanted.pop_front()?;
-        let bytes = freight.segment(0).len();
+        let StripedSend { offer, send, bytes_sent: start } = self.striped.pop_front()?;
+        let bytes = send.segment(0).len();
         let end = bytes.min(start + STRIPE_BYTES);
         if end < bytes {
-            self.wanted.push_front((offer, Rc::clone(&freight), end));
+            self.striped.push_front(StripedSend { offer, send: Rc::clone(&send), bytes_sent: end });
         }
-        Some((Packet::Stripe { offer, offset: start as u64 }, Parcel::Stripe(freight, start..end)))
+        Some((Packet::Stripe { offer, offset: start as u64 }, PacketBody::Stripe(send, start..end)))
     }
 
+    /// UCX has finished with a batch that [`pop`](Self::pop) gave.
     pub(super) fn batch_has_left(&mut self) {
-        self.batches_out -= 1;
+        self.batches_in_flight -= 1;
     }
 
+    /// Whether nothing waits to leave. Offers that wait for an answer do not count.
     pub(super) fn is_empty(&self) -> bool {
-        self.batch.is_empty() && self.ready.is_empty() && self.wanted.is_empty()
+        self.batch.is_empty() && self.ready.is_empty() && self.striped.is_empty()
     }
 
-    /// Gives up everything that has not left.
-    pub(super) fn clear(&mut self) -> Vec<Parcel<C>> {
-        self.standing.store(0, SeqCst);
+    /// Gives up, for good, everything that has not left. Returns the caller's buffers.
+    pub(super) fn clear(&mut self) -> Vec<PacketBody<B>> {
+        // The peer may be pulling from `offered` even now; see `lease`.
+        self.lease.revoke();
         self.batch.clear();
-        let ready = self.ready.drain(..).map(|(_, parcel)| parcel).filter(Parcel::is_borrowed);
-        let offered = self.offered.drain().map(|(_, freight)| Parcel::Stripe(freight, 0..0));
-        let wanted = self.wanted.drain(..).map(|(_, freight, _)| Parcel::Stripe(freight, 0..0));
-        ready.chain(offered).chain(wanted).collect()
+        let ready = self.ready.drain(..).map(|(_, body)| body).filter(PacketBody::is_borrowed);
+        // Stripes in flight may share a datum, so it goes back as one more, empty, stripe.
+        let offered = self.offered.drain().map(|(_, send)| PacketBody::Stripe(send, 0..0));
+        let striped = self.striped.drain(..).map(|striped| PacketBody::Stripe(striped.send, 0..0));
+        ready.chain(offered).chain(striped).collect()
     }
 }

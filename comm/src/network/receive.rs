@@ -1,224 +1,268 @@
 //! Checks the packets that arrive, turns them into events, and fetches the data that they offer.
 #![forbid(unsafe_code)]
 
-use super::packet::{Header, Packet, Record};
-use super::parcel::Parcel;
-use super::pull::Pull;
-use super::{Body, Contents, Event, Network};
+use super::body::PacketBody;
+use super::event::{Body, Contents, Event};
+use super::outbox::STRIPE_BYTES;
+use super::packet::{Arrival, Header, Packet, Record};
+use super::peer::StripedReceive;
+use super::state::{Network, Pull};
 use crate::protocol::Message;
-use crate::ucx::{Offer, PortEvent};
+use crate::ucx::{Completed, Offer, PortEvent};
 use crate::wire::Wire;
-use crate::{Cargo, Rank};
+use crate::{Rank, TransferBuffer};
 
-const MALFORMED: &str = "it sent a malformed message";
+/// A packet's body breaks the protocol.
+struct Malformed;
 
-impl<C: Cargo> Network<C> {
-    /// Puts a message's body in `cargo`, which must have room of just its size. An
+impl<B: TransferBuffer> Network<B> {
+    /// Puts a message's body in `buffer`, which must have room of just the body's size. An
     /// [`Event::Complete`] follows.
-    pub fn fetch(&mut self, body: Body, mut cargo: C) {
-        assert_eq!(cargo.room().len(), body.bytes());
+    pub fn fetch(&mut self, body: Body, mut buffer: B) {
+        assert_eq!(buffer.room().len(), body.bytes());
         if body.holder().is_some_and(|peer| self.peer(peer).lost) {
             self.decline(body);
-            return self.events.push_back(Event::Complete { cargo, whole: false });
+            self.events.push_back(Event::Complete { buffer, whole: false });
+            return;
         }
         match body.0 {
-            Contents::Here(bytes) => {
-                cargo.room().copy_from_slice(&bytes);
-                self.events.push_back(Event::Complete { cargo, whole: true });
+            Contents::Arrived(bytes) => {
+                buffer.room().copy_from_slice(&bytes);
+                self.events.push_back(Event::Complete { buffer, whole: true });
             }
-            Contents::There(peer, port, offer) => {
-                self.fetch_into(peer, port, offer, Parcel::In(cargo))
+            Contents::Rendezvous { peer, port, offer } => {
+                self.fetch_into(peer, port, offer, PacketBody::Receive(buffer));
             }
-            Contents::Offered { peer, offer, address: (0, _), .. } => {
-                self.ask_for_stripes(peer, offer, cargo)
+            Contents::Offered { peer, offer, address, .. } if address.can_be_pulled() => {
+                self.pulls.push_back(Pull { peer, offer, address, buffer, bytes_read: 0 });
             }
-            Contents::Offered { peer, offer, address, .. } => {
-                self.pulls.push_back(Pull { peer, offer, address, cargo, done: 0 });
-            }
+            Contents::Offered { peer, offer, .. } => self.ask_for_stripes(peer, offer, buffer),
         }
     }
 
-    pub(super) fn ask_for_stripes(&mut self, peer: Rank, offer: u64, mut cargo: C) {
-        let bytes = cargo.room().len();
-        let twin = self.peer(peer).landing.insert(offer, (cargo, bytes));
-        self.answer(peer, offer, true);
-        if let Some((cargo, _)) = twin {
-            self.events.push_back(Event::Complete { cargo, whole: false });
-            self.lose(peer, MALFORMED.into());
+    /// Asks a peer to send the datum of one of its offers, in stripes, for `buffer`.
+    pub(super) fn ask_for_stripes(&mut self, peer: Rank, offer: u64, mut buffer: B) {
+        let missing_bytes = buffer.room().len();
+        let earlier =
+            self.peer(peer).receives.insert(offer, StripedReceive { buffer, missing_bytes });
+        self.queue_record(peer, &Record::Answer { offer, wanted: true });
+        // The peer has given two offers one number.
+        if let Some(StripedReceive { buffer, .. }) = earlier {
+            self.events.push_back(Event::Complete { buffer, whole: false });
+            self.lose_as_malformed(peer);
         }
     }
 
-    fn fetch_into(&mut self, peer: Rank, port: usize, offer: Offer, parcel: Parcel<C>) {
-        if let Some((parcel, whole)) = self.ports[port].1.fetch(peer, offer, parcel) {
-            self.take_back(peer, parcel, whole);
+    /// Tells a peer that the datum of one of its offers is no longer needed.
+    pub(super) fn release_offer(&mut self, peer: Rank, offer: u64) {
+        self.queue_record(peer, &Record::Answer { offer, wanted: false });
+    }
+
+    /// Queues a record that announces no datum, unless its peer is lost.
+    fn queue_record(&mut self, to: Rank, record: &Record) {
+        if let Some(peer) = self.peers.get_mut(&to).filter(|peer| !peer.lost) {
+            peer.outbox.record(record, None, &mut self.pool);
+            self.mark_dirty(to);
+        }
+    }
+
+    /// Has UCX fetch what it has offered into `body`.
+    fn fetch_into(&mut self, peer: Rank, port: usize, offer: Offer, body: PacketBody<B>) {
+        if let Some(Completed { buffer, whole }) = self.ports[port].fetch(peer, offer, body) {
+            self.take_back(peer, buffer, whole);
         }
     }
 
     /// Drops a message's body.
     pub fn decline(&mut self, body: Body) {
         match body.0 {
-            Contents::Here(_) => {}
-            Contents::There(_, port, offer) => self.ports[port].1.decline(offer),
-            Contents::Offered { peer, offer, .. } => self.answer(peer, offer, false),
+            Contents::Arrived(_) => {}
+            Contents::Rendezvous { port, offer, .. } => self.ports[port].decline(offer),
+            Contents::Offered { peer, offer, .. } => self.release_offer(peer, offer),
         }
     }
 
-    pub(super) fn answer(&mut self, to: Rank, offer: u64, wanted: bool) {
-        if let Some(peer) = self.peers.get_mut(&to).filter(|peer| !peer.lost) {
-            peer.outbox.record(&Record::Answer { offer, wanted }, None, &mut self.spares);
-            self.stir(to);
-        }
+    fn lose_as_malformed(&mut self, peer: Rank) {
+        self.lose(peer, "it sent a malformed message".into());
     }
 
-    /// Returns whether anything was done.
+    /// Lets UCX make progress on each port, and handles the ports' events. Returns whether UCX did
+    /// anything.
     pub(super) fn progress_ports(&mut self) -> bool {
         let mut progressed = false;
         for port in 0..self.ports.len() {
-            progressed |= self.ports[port].1.progress();
-            while let Some(event) = self.ports[port].1.next_event() {
-                match event {
-                    PortEvent::Eager { header, body } => {
-                        if let Some((link, header)) = self.admit(&header, port) {
-                            self.unpack(header.from, link, header, body);
-                        }
-                    }
-                    PortEvent::Offered { header, offer } => self.consider(&header, port, offer),
-                    PortEvent::Complete { peer, cargo, whole } => {
-                        let links = self.peer(peer).links.iter_mut();
-                        let fetched = whole && matches!(cargo, Parcel::In(_));
-                        links
-                            .filter(|link| fetched && link.port == port)
-                            .for_each(|link| link.silent_beats = 0);
-                        (!whole).then(|| self.lose_link(peer, port, "a transfer failed"));
-                        self.take_back(peer, cargo, whole);
-                    }
-                    PortEvent::Lost(peer, cause) => self.lose_link(peer, port, &cause),
-                    PortEvent::Broken(..) => {}
-                }
+            progressed |= self.ports[port].progress();
+            while let Some(event) = self.ports[port].next_event() {
+                self.handle_port_event(port, event);
             }
         }
         self.active |= progressed;
         progressed
     }
 
-    /// Checks a header that came in by `port`, and gives it with its link.
-    fn admit(&mut self, bytes: &[u8], port: usize) -> Option<(usize, Header)> {
+    fn handle_port_event(&mut self, port: usize, event: PortEvent<PacketBody<B>>) {
+        match event {
+            PortEvent::Eager { header, body } => {
+                if let Some(arrival) = self.admit(&header, port) {
+                    self.unpack(arrival, body);
+                }
+            }
+            PortEvent::Offered { header, offer } => self.handle_rendezvous(&header, port, offer),
+            PortEvent::Complete { peer, buffer: body, whole } => {
+                if !whole {
+                    self.lose_link(peer, port, "a transfer failed");
+                } else if let PacketBody::Receive(_) = body {
+                    // A fetched datum is a sign of life too, and heartbeats may have waited behind
+                    // it.
+                    for link in self.peer(peer).links.iter_mut().filter(|link| link.port == port) {
+                        link.missed_heartbeats = 0;
+                    }
+                }
+                self.take_back(peer, body, whole);
+            }
+            PortEvent::Lost(peer, cause) => self.lose_link(peer, port, &cause),
+            PortEvent::Broken(..) => {}
+        }
+    }
+
+    /// Checks a header that came in by `port`, and counts it as a sign of life on its link.
+    fn admit(&mut self, bytes: &[u8], port: usize) -> Option<Arrival> {
+        // The token and the sender are read alone first, so that only a rank of this job can be
+        // blamed for a malformed header.
         let is_ours = |&(token, from): &(u128, Rank)| {
-            token == self.cards[0].nonce && from != self.rank && (from as usize) < self.cards.len()
+            token == self.token() && from != self.rank && from < self.size()
         };
-        let Some((_, from)) = <(u128, Rank)>::take(&mut { bytes }).filter(is_ours) else {
-            self.strangers += 1;
+        let mut start = bytes;
+        let Some((_, from)) = <(u128, Rank)>::take(&mut start).filter(is_ours) else {
+            self.has_dropped_foreign = true;
             return None;
         };
         self.watch(from);
         let peer = self.peer(from);
-        let link = peer.links.iter().position(|link| link.port == port);
-        let Some((link, header)) = link.zip(Header::from_bytes(bytes)) else {
-            self.lose(from, MALFORMED.into());
+        let Some((link, header)) = peer.link_at(port).zip(Header::from_bytes(bytes)) else {
+            self.lose_as_malformed(from);
             return None;
         };
-        peer.links[link].silent_beats = 0;
+        peer.links[link].missed_heartbeats = 0;
+        // A paced link carries data only once it has been heard from, so packets may be waiting.
         if !std::mem::replace(&mut peer.links[link].heard, true) {
-            self.stir(from);
+            self.mark_dirty(from);
         }
-        Some((link, header))
+        Some(Arrival { link, header })
     }
 
-    /// Only a datum waits to be asked for. Anything else is fetched at once.
-    fn consider(&mut self, header: &[u8], port: usize, offer: Offer) {
-        match self.admit(header, port) {
-            Some((link, Header { from, marked, packet: Packet::Single { message }, .. })) => {
-                marked.then(|| self.signal(from, link, Packet::Acknowledgement {}));
-                self.deliver(from, message, Contents::There(from, port, offer));
-            }
-            Some((link, header)) if offer.bytes <= super::outbox::STRIPE_BYTES => {
-                let (from, room) = (header.from, vec![0; offer.bytes]);
-                self.fetch_into(
-                    from,
-                    port,
-                    offer,
-                    Parcel::Awaited(Box::new((from, link, header)), room),
-                );
-            }
-            other => {
-                self.ports[port].1.decline(offer);
-                other.inspect(|(_, header)| self.lose(header.from, MALFORMED.into()));
-            }
-        }
-    }
-
-    pub(super) fn unpack(&mut self, from: Rank, link: usize, header: Header, body: Vec<u8>) {
-        header.marked.then(|| self.signal(from, link, Packet::Acknowledgement {}));
-        let understood = match header.packet {
-            Packet::Batch {} => self.unpack_batch(from, body),
-            Packet::Single { message } => {
-                self.deliver(from, message, Contents::Here(body));
-                Some(())
-            }
-            Packet::Stripe { offer, offset } => self.land_stripe(from, offer, offset, &body),
-            Packet::Beat {} => Some(()),
-            Packet::Acknowledgement {} => {
-                let now = self.born.elapsed();
-                self.peer(from).links[link].pace.acknowledge(now);
-                self.stir(from);
-                Some(())
-            }
-            Packet::Parting { link } => {
-                self.lose(from, format!("it reports that its link {link:.64} has failed"));
-                Some(())
-            }
+    /// Handles a packet whose body waits at its sender, for UCX's rendezvous. Only a datum waits
+    /// until the caller asks for it. Any other body is fetched at once.
+    fn handle_rendezvous(&mut self, header: &[u8], port: usize, offer: Offer) {
+        let Some(arrival) = self.admit(header, port) else {
+            self.ports[port].decline(offer);
+            return;
         };
-        understood.unwrap_or_else(|| self.lose(from, MALFORMED.into()));
+        let from = arrival.header.from;
+        if let Packet::Single { message } = arrival.header.packet {
+            if arrival.header.marked {
+                self.signal(from, arrival.link, Packet::Acknowledgement {});
+            }
+            self.deliver(from, message, Contents::Rendezvous { peer: from, port, offer });
+        } else if offer.bytes <= STRIPE_BYTES {
+            let body = PacketBody::Awaited(Box::new(arrival), vec![0; offer.bytes]);
+            self.fetch_into(from, port, offer, body);
+        } else {
+            self.ports[port].decline(offer);
+            self.lose_as_malformed(from);
+        }
     }
 
-    fn unpack_batch(&mut self, from: Rank, mut body: Vec<u8>) -> Option<()> {
+    /// Acts on a packet whose body has come.
+    pub(super) fn unpack(&mut self, Arrival { link, header }: Arrival, body: Vec<u8>) {
+        let from = header.from;
+        if header.marked {
+            self.signal(from, link, Packet::Acknowledgement {});
+        }
+        match header.packet {
+            Packet::Batch {} => {
+                if self.unpack_batch(from, body).is_err() {
+                    self.lose_as_malformed(from);
+                }
+            }
+            Packet::Single { message } => self.deliver(from, message, Contents::Arrived(body)),
+            Packet::Stripe { offer, offset } => {
+                if self.store_stripe(from, offer, offset, &body).is_err() {
+                    self.lose_as_malformed(from);
+                }
+            }
+            Packet::Heartbeat {} => {}
+            Packet::Acknowledgement {} => {
+                let now = self.started.elapsed();
+                self.peer(from).links[link].window.acknowledge(now);
+                self.mark_dirty(from);
+            }
+            Packet::LinkFailed { link } => {
+                self.lose(from, format!("it reports that its link {link:.64} has failed"));
+            }
+        }
+    }
+
+    fn unpack_batch(&mut self, from: Rank, mut body: Vec<u8>) -> Result<(), Malformed> {
         let mut batch = &body[..];
         while !batch.is_empty() {
-            match Record::take(&mut batch)? {
+            match Record::take(&mut batch).ok_or(Malformed)? {
+                // The last datum keeps the batch's own allocation.
                 Record::Whole { message, bytes } if bytes as usize == batch.len() => {
                     body.drain(..body.len() - bytes as usize);
-                    self.deliver(from, message, Contents::Here(body));
+                    self.deliver(from, message, Contents::Arrived(body));
                     break;
                 }
                 Record::Whole { message, bytes } => {
-                    let datum = batch.split_off(..bytes as usize)?;
-                    self.deliver(from, message, Contents::Here(datum.to_vec()));
+                    let datum = batch.split_off(..bytes as usize).ok_or(Malformed)?;
+                    self.deliver(from, message, Contents::Arrived(datum.to_vec()));
                 }
                 Record::Offer { message, offer, bytes, address } => {
-                    let bytes = usize::try_from(bytes).ok().filter(|&bytes| bytes > 0)?;
-                    self.deliver(
-                        from,
-                        message,
-                        Contents::Offered { peer: from, offer, bytes, address },
-                    );
+                    let Ok(bytes @ 1..) = usize::try_from(bytes) else { return Err(Malformed) };
+                    let contents = Contents::Offered { peer: from, offer, bytes, address };
+                    self.deliver(from, message, contents);
                 }
                 Record::Answer { offer, wanted } => {
-                    let unwanted = self.peer(from).outbox.answer(offer, wanted);
-                    unwanted.into_iter().for_each(|freight| self.give_back(freight, true));
-                    self.stir(from);
+                    if let Some(released) = self.peer(from).outbox.answer(offer, wanted) {
+                        self.give_back(released, true);
+                    }
+                    self.mark_dirty(from);
                 }
             }
         }
-        Some(())
+        Ok(())
     }
 
-    fn land_stripe(&mut self, from: Rank, offer: u64, offset: u64, stripe: &[u8]) -> Option<()> {
-        let landing = &mut self.peer(from).landing;
-        let (cargo, missing) = landing.get_mut(&offer)?;
-        let room = cargo.room().get_mut(usize::try_from(offset).ok()?..)?;
-        room.get_mut(..stripe.len())?.copy_from_slice(stripe);
-        *missing = missing.checked_sub(stripe.len())?;
-        if *missing == 0 {
-            let (cargo, _) = landing.remove(&offer)?;
-            self.events.push_back(Event::Complete { cargo, whole: true });
+    /// Copies a stripe into its receive buffer, and completes the buffer if nothing more is missing.
+    fn store_stripe(
+        &mut self,
+        from: Rank,
+        offer: u64,
+        offset: u64,
+        stripe: &[u8],
+    ) -> Result<(), Malformed> {
+        let receives = &mut self.peer(from).receives;
+        let StripedReceive { buffer, missing_bytes } = receives.get_mut(&offer).ok_or(Malformed)?;
+        let offset = usize::try_from(offset).map_err(|_| Malformed)?;
+        let rest = buffer.room().get_mut(offset..).ok_or(Malformed)?;
+        rest.get_mut(..stripe.len()).ok_or(Malformed)?.copy_from_slice(stripe);
+        *missing_bytes = missing_bytes.checked_sub(stripe.len()).ok_or(Malformed)?;
+        if *missing_bytes == 0
+            && let Some(StripedReceive { buffer, .. }) = receives.remove(&offer)
+        {
+            self.events.push_back(Event::Complete { buffer, whole: true });
         }
-        Some(())
+        Ok(())
     }
 
+    /// Gives a message to the caller.
     fn deliver(&mut self, from: Rank, message: Message, contents: Contents) {
         let body = Body(contents);
-        self.peer(from).has_spoken = true;
-        message.has_body().then(|| self.peer(from).stats.received.add(body.bytes()));
+        let peer = self.peer(from);
+        peer.has_spoken = true;
+        if message.has_body() {
+            peer.stats.received.add(body.bytes());
+        }
         self.events.push_back(Event::Message(from, message, body));
     }
 }

@@ -3,128 +3,159 @@
 
 use std::rc::Rc;
 
+use super::body::{PacketBody, SendBuffer};
+use super::event::Event;
+use super::outbox::Queued;
 use super::packet::{Header, Packet, Record};
-use super::parcel::{Freight, Parcel};
-use super::{Event, Network};
+use super::state::Network;
 use crate::protocol::Message;
+use crate::ucx::{Completed, SendMode};
 use crate::wire::Wire;
-use crate::{Cargo, Protocol, Rank};
+use crate::{Protocol, Rank, TransferBuffer};
 
-impl<C: Cargo> Network<C> {
-    /// Queues a message for another rank. With a cargo, an [`Event::Complete`] follows.
-    pub fn send(&mut self, to: Rank, message: Message, cargo: Option<C>) {
+impl<B: TransferBuffer> Network<B> {
+    /// Queues a message for another rank. With a buffer, an [`Event::Complete`] follows.
+    pub fn send(&mut self, to: Rank, message: Message, buffer: Option<B>) {
         self.watch(to);
         let Some(peer) = self.peers.get_mut(&to).filter(|peer| !peer.lost) else {
-            return self.events.extend(cargo.map(|cargo| Event::Complete { cargo, whole: false }));
+            if let Some(buffer) = buffer {
+                self.events.push_back(Event::Complete { buffer, whole: false });
+            }
+            return;
         };
-        if let Some(cargo) = cargo {
-            let bytes = cargo.bytes();
-            let (protocol, copied) = peer.outbox.push(message, cargo, bytes, &mut self.spares);
+        if let Some(buffer) = buffer {
+            let bytes = buffer.bytes();
+            let Queued { protocol, copied } =
+                peer.outbox.push(message, buffer, bytes, &mut self.pool);
             match protocol {
                 Protocol::Copy => peer.stats.copy.add(bytes),
                 Protocol::ZeroCopy => peer.stats.zero_copy.add(bytes),
                 Protocol::Rendezvous => peer.stats.rendezvous.add(bytes),
             }
-            self.events.extend(copied.map(|cargo| Event::Complete { cargo, whole: true }));
+            if let Some(buffer) = copied {
+                self.events.push_back(Event::Complete { buffer, whole: true });
+            }
         } else {
             let record = Record::Whole { message, bytes: 0 };
-            peer.stats.control.add(peer.outbox.record(&record, None, &mut self.spares));
+            let bytes = peer.outbox.record(&record, None, &mut self.pool);
+            peer.stats.control.add(bytes);
         }
-        self.stir(to);
+        self.mark_dirty(to);
     }
 
     /// Makes the next flush look at a peer.
-    pub(super) fn stir(&mut self, peer: Rank) {
-        if !std::mem::replace(&mut self.peer(peer).stirred, true) {
-            self.stirred.push(peer);
+    pub(super) fn mark_dirty(&mut self, peer: Rank) {
+        if !std::mem::replace(&mut self.peer(peer).dirty, true) {
+            self.dirty.push(peer);
         }
     }
 
     /// Sends whatever has been queued, as far as the links have room.
     pub fn flush(&mut self) {
-        while let Some(to) = self.stirred.pop() {
-            self.peer(to).stirred = false;
-            loop {
-                let peer = self.peer(to);
-                let Some(link) = peer.outbox.peek().and_then(|bytes| peer.choose_link(bytes))
-                else {
-                    break;
-                };
-                let Some((packet, parcel)) = peer.outbox.pop() else { break };
-                self.dispatch(to, link, packet, parcel);
+        while let Some(to) = self.dirty.pop() {
+            self.peer(to).dirty = false;
+            // If every link is full, the acknowledgement that makes room marks the peer again.
+            while let peer = self.peer(to)
+                && let Some(bytes) = peer.outbox.peek()
+                && let Some(link) = peer.choose_link(bytes)
+                && let Some((packet, body)) = peer.outbox.pop()
+            {
+                self.send_packet(to, link, packet, body);
             }
         }
     }
 
-    fn dispatch(&mut self, to: Rank, link: usize, packet: Packet, parcel: Parcel<C>) {
-        let (born, bytes, by_scheme) = (self.born, parcel.bytes(), self.stripes_by_rendezvous);
-        let leaves_choice = self.ucx_chooses && !matches!(packet, Packet::Batch {});
+    /// Hands a packet from a peer's outbox to UCX.
+    fn send_packet(&mut self, to: Rank, link: usize, packet: Packet, body: PacketBody<B>) {
+        let bytes = body.bytes();
+        let mode = self.send_mode(to, &packet, bytes);
+        let started = self.started;
         let peer = self.peer(to);
-        let rendezvous = match packet {
-            Packet::Single { .. } => peer.outbox.thresholds.choose(bytes) == Protocol::Rendezvous,
-            Packet::Stripe { .. } => by_scheme,
-            _ => false,
-        };
-        let (striped, link) = (peer.is_paced(), &mut peer.links[link]);
+        let is_paced = peer.is_paced();
+        let link = &mut peer.links[link];
+        let port = link.port;
         link.stats.sent.add(bytes);
-        let (marked, port) =
-            (striped && link.pace.send(bytes, false, || born.elapsed()), link.port);
-        let header = self.header(marked, packet);
+        let marked = is_paced && link.window.send(bytes, || started.elapsed());
+        let header = Header { marked, ..self.header(packet) }.to_bytes();
         self.active = true;
-        let rendezvous = Some(rendezvous).filter(|_| !leaves_choice);
-        if let Some((parcel, whole)) = self.ports[port].1.send(to, header, Some(parcel), rendezvous)
+        if let Some(Completed { buffer, whole }) =
+            self.ports[port].send(to, header, Some(body), mode)
         {
-            self.take_back(to, parcel, whole);
+            self.take_back(to, buffer, whole);
         }
     }
 
-    fn header(&self, marked: bool, packet: Packet) -> Vec<u8> {
-        Header { token: self.cards[0].nonce, from: self.rank, marked, packet }.to_bytes()
+    /// Which of UCX's protocols a packet with a body of `bytes` is to go by.
+    fn send_mode(&mut self, to: Rank, packet: &Packet, bytes: usize) -> SendMode {
+        let by_rendezvous = match packet {
+            Packet::Batch {} => false,
+            _ if self.ucx_chooses => return SendMode::Auto,
+            Packet::Single { .. } => {
+                self.peer(to).outbox.thresholds.choose(bytes) == Protocol::Rendezvous
+            }
+            Packet::Stripe { .. } => self.stripes_by_rendezvous,
+            _ => false,
+        };
+        if by_rendezvous { SendMode::Rendezvous } else { SendMode::Eager }
+    }
+
+    /// The header for `packet`, which asks for no acknowledgement.
+    fn header(&self, packet: Packet) -> Header {
+        Header { token: self.token(), from: self.rank, marked: false, packet }
     }
 
     /// Sends a packet without a body at once, whether or not the link has room.
     pub(super) fn signal(&mut self, to: Rank, link: usize, packet: Packet) {
-        let (header, port) = (self.header(false, packet), self.peer(to).links[link].port);
-        self.ports[port].1.send(to, header, None, Some(false));
+        let header = self.header(packet).to_bytes();
+        let port = self.peer(to).links[link].port;
+        self.ports[port].send(to, header, None, SendMode::Eager);
     }
 
-    /// Asks a peer to acknowledge all that it has been sent, if it has several links.
+    /// Asks a peer to acknowledge all that it has been sent, if its links are paced.
     pub(super) fn ask_for_acknowledgements(&mut self, to: Rank) {
-        let (born, header) = (self.born, self.header(true, Packet::Beat {}));
-        let links = self.peers.get_mut(&to).filter(|peer| peer.is_paced());
-        for link in
-            links.into_iter().flat_map(|peer| &mut peer.links).filter(|link| !link.seems_dead())
-        {
-            link.pace.send(0, true, || born.elapsed());
-            self.ports[link.port].1.send(to, header.clone(), None, Some(false));
+        let header = Header { marked: true, ..self.header(Packet::Heartbeat {}) }.to_bytes();
+        let Some(peer) = self.peers.get_mut(&to).filter(|peer| peer.is_paced()) else { return };
+        for link in peer.links.iter_mut().filter(|link| !link.seems_dead()) {
+            link.window.mark(self.started.elapsed());
+            self.ports[link.port].send(to, header.clone(), None, SendMode::Eager);
         }
     }
 
-    /// UCX has let go of a parcel, or will never have it.
-    pub(super) fn take_back(&mut self, peer: Rank, parcel: Parcel<C>, whole: bool) {
-        match parcel {
-            Parcel::Batch(buffer) => {
-                self.spares.give(buffer);
+    /// UCX has let go of a packet's body, or will never have it. `whole` says whether all its bytes
+    /// were transferred.
+    pub(super) fn take_back(&mut self, peer: Rank, body: PacketBody<B>, whole: bool) {
+        match body {
+            PacketBody::Batch(bytes) => {
+                self.pool.give(bytes);
                 let outbox = &mut self.peer(peer).outbox;
                 outbox.batch_has_left();
-                (!outbox.is_empty()).then(|| self.stir(peer));
+                // Records that collected behind this batch may leave now.
+                if !outbox.is_empty() {
+                    self.mark_dirty(peer);
+                }
             }
-            Parcel::Out(freight) => self.give_back(freight, whole),
-            Parcel::Stripe(freight, _) => {
+            PacketBody::Send(send) => self.give_back(send, whole),
+            PacketBody::Stripe(send, _) => {
+                // If another stripe of the datum has failed, the peer has been lost with it.
                 let whole = whole && !self.peer(peer).lost;
-                Rc::into_inner(freight).into_iter().for_each(|last| self.give_back(last, whole));
+                if let Some(send) = Rc::into_inner(send) {
+                    self.give_back(send, whole);
+                }
             }
-            Parcel::In(cargo) => self.events.push_back(Event::Complete { cargo, whole }),
-            Parcel::Awaited(awaited, body) if whole => {
-                let (from, link, header) = *awaited;
-                self.unpack(from, link, header, body);
+            PacketBody::Receive(buffer) => self.events.push_back(Event::Complete { buffer, whole }),
+            PacketBody::Awaited(arrival, bytes) => {
+                if whole {
+                    self.unpack(*arrival, bytes);
+                }
             }
-            Parcel::Awaited(..) => {}
         }
     }
 
-    pub(super) fn give_back(&mut self, Freight { cargo, packed }: Freight<C>, whole: bool) {
-        packed.into_iter().for_each(|buffer| self.spares.give(buffer));
-        self.events.push_back(Event::Complete { cargo, whole });
+    /// Returns a buffer that was to be sent to the caller.
+    pub(super) fn give_back(&mut self, SendBuffer { buffer, packed }: SendBuffer<B>, whole: bool) {
+        if let Some(packed) = packed {
+            self.pool.give(packed);
+        }
+        self.events.push_back(Event::Complete { buffer, whole });
     }
 }

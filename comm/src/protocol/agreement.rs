@@ -1,11 +1,16 @@
 //! Finds out, along a tree, that every rank has verified an epoch.
+//!
+//! A rank sends `Up` to its parent once it has verified the epoch and each child has sent it `Up`.
+//! When the root has come that far, `Down` goes back along the tree and ends each rank's checkpoint.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
+use super::message::Violation;
 use super::{Action, Frame, Ticket};
 use crate::Rank;
 
+/// How many children a rank has in the tree. Not tuned.
 const FAN_OUT: u32 = 4;
 
 fn parent(rank: Rank) -> Option<Rank> {
@@ -21,18 +26,34 @@ pub fn neighbours(rank: Rank, size: u32) -> impl Iterator<Item = Rank> {
     parent(rank).into_iter().chain(children(rank, size))
 }
 
+/// This rank's arrival at the end of an epoch.
+#[derive(Clone, Copy)]
+struct Checkpoint {
+    ticket: Ticket,
+    /// Whether the scope ends here.
+    last: bool,
+}
+
+/// The agreement on one epoch.
 #[derive(Default)]
 struct Round {
-    /// Our own ticket, and whether this is the scope's end.
-    own: Option<(Ticket, bool)>,
-    /// The same of the children that have reported.
+    own: Option<Checkpoint>,
+    /// The children that have reported, each with whether the scope ends here for it.
     below: BTreeMap<Rank, bool>,
+    /// Whether this rank has reported to its parent.
     reported: bool,
+}
+
+/// One rank ends the scope at a checkpoint at which another only reads a result.
+pub(super) struct EndMismatch {
+    pub(super) ends: Rank,
+    pub(super) reads: Rank,
 }
 
 pub(super) struct Agreement {
     rank: Rank,
     size: u32,
+    /// By epoch.
     rounds: BTreeMap<u32, Round>,
 }
 
@@ -41,62 +62,80 @@ impl Agreement {
         Self { rank, size, rounds: BTreeMap::new() }
     }
 
+    /// This rank has come to the end of `epoch`, which ends the scope if it is the `last`.
     pub(super) fn reach(&mut self, epoch: u32, ticket: Ticket, last: bool) {
-        self.rounds.entry(epoch).or_default().own = Some((ticket, last));
+        self.rounds.entry(epoch).or_default().own = Some(Checkpoint { ticket, last });
     }
 
-    /// Returns whether the sender had any business to send this.
-    pub(super) fn hear_up(&mut self, from: Rank, epoch: u32, last: bool) -> bool {
-        parent(from) == Some(self.rank)
-            && self.rounds.entry(epoch).or_default().below.insert(from, last).is_none()
+    /// Takes a [`Frame::Up`], which only a child may send, and only once for each epoch.
+    pub(super) fn hear_up(&mut self, from: Rank, epoch: u32, last: bool) -> Result<(), Violation> {
+        if parent(from) != Some(self.rank) {
+            return Err(Violation::OutOfTurn);
+        }
+        match self.rounds.entry(epoch).or_default().below.insert(from, last) {
+            Some(_) => Err(Violation::OutOfTurn),
+            None => Ok(()),
+        }
     }
 
-    /// The same.
+    /// Takes a [`Frame::Down`], which only the parent may send, and only after this rank has
+    /// reported.
     pub(super) fn hear_down<B>(
         &mut self,
         from: Rank,
         epoch: u32,
         actions: &mut VecDeque<Action<B>>,
-    ) -> bool {
-        let due = parent(self.rank) == Some(from)
-            && self.rounds.get(&epoch).is_some_and(|round| round.reported);
-        due.then(|| self.conclude(epoch, actions)).is_some()
+    ) -> Result<(), Violation> {
+        let has_reported = self.rounds.get(&epoch).is_some_and(|round| round.reported);
+        if parent(self.rank) != Some(from) || !has_reported {
+            return Err(Violation::OutOfTurn);
+        }
+        self.conclude(epoch, actions);
+        Ok(())
     }
 
     /// Reports each round that is complete below and that `is_ready`, given its epoch and whether
-    /// it is the last. An error is a child that ends the scope where this rank does not, or the
-    /// reverse, and whether it is the child that ends it.
+    /// it is the last. Rounds are reported in the order of their epochs.
     pub(super) fn advance<B>(
         &mut self,
         is_ready: impl Fn(u32, bool) -> bool,
         actions: &mut VecDeque<Action<B>>,
-    ) -> Result<(), (Rank, bool)> {
+    ) -> Result<(), EndMismatch> {
         let mut agreed = Vec::new();
         for (&epoch, round) in self.rounds.iter_mut().filter(|(_, round)| !round.reported) {
-            let Some((_, last)) = round.own else { break };
-            if let Some((&child, &ends)) = round.below.iter().find(|&(_, &ends)| ends != last) {
-                return Err((child, ends));
+            let Some(Checkpoint { last, .. }) = round.own else { break };
+            if let Some((&child, _)) = round.below.iter().find(|&(_, &ends)| ends != last) {
+                return Err(if last {
+                    EndMismatch { ends: self.rank, reads: child }
+                } else {
+                    EndMismatch { ends: child, reads: self.rank }
+                });
             }
             if round.below.len() < children(self.rank, self.size).len() || !is_ready(epoch, last) {
                 break;
             }
             round.reported = true;
             match parent(self.rank) {
-                Some(to) => actions.push_back(Action::Say { to, frame: Frame::Up { epoch, last } }),
+                Some(to) => {
+                    actions.push_back(Action::SendFrame { to, frame: Frame::Up { epoch, last } })
+                }
                 None => agreed.push(epoch),
             }
         }
-        agreed.into_iter().for_each(|epoch| self.conclude(epoch, actions));
+        for epoch in agreed {
+            self.conclude(epoch, actions);
+        }
         Ok(())
     }
 
+    /// Every rank has verified `epoch`: tells the children, and ends this rank's checkpoint.
     fn conclude<B>(&mut self, epoch: u32, actions: &mut VecDeque<Action<B>>) {
-        actions.extend(
-            children(self.rank, self.size)
-                .map(|to| Action::Say { to, frame: Frame::Down { epoch } }),
-        );
-        let own = self.rounds.remove(&epoch).and_then(|round| round.own);
-        actions.extend(own.map(|(ticket, _)| Action::Done(ticket)));
+        for to in children(self.rank, self.size) {
+            actions.push_back(Action::SendFrame { to, frame: Frame::Down { epoch } });
+        }
+        if let Some(Round { own: Some(checkpoint), .. }) = self.rounds.remove(&epoch) {
+            actions.push_back(Action::Done(checkpoint.ticket));
+        }
     }
 
     /// Each of our rounds that is not over, with a rank that it waits for, if it waits for one.
@@ -104,10 +143,11 @@ impl Agreement {
         self.rounds.values().filter_map(|round| {
             let silent =
                 children(self.rank, self.size).find(|child| !round.below.contains_key(child));
-            Some((round.own?.0, if round.reported { parent(self.rank) } else { silent }))
+            Some((round.own?.ticket, if round.reported { parent(self.rank) } else { silent }))
         })
     }
 
+    /// Ends every checkpoint without an agreement.
     pub(super) fn cancel<B>(&mut self, actions: &mut VecDeque<Action<B>>) {
         actions.extend(self.waiting().map(|(ticket, _)| Action::Done(ticket)));
         self.rounds.clear();

@@ -9,35 +9,46 @@ use std::collections::{BTreeMap, VecDeque};
 
 use rustc_hash::FxHashMap;
 
+use super::message::AuditEntry;
 use crate::Rank;
 
 /// The most entries in a frame, so that any transport's header holds them.
 const MOST_IN_FRAME: usize = 200;
 
-/// An epoch and a hash.
-type Entry = (u32, u32);
+/// Consecutive entries of one pair of ranks.
+#[derive(Default)]
+pub(super) struct EntryRun {
+    /// The index of the run's first entry among all those of the pair.
+    pub(super) first: u64,
+    pub(super) entries: Vec<AuditEntry>,
+}
 
+/// The entries that concern this rank and one peer.
 struct Pair<D> {
     /// How many entries have matched.
     matched: u64,
-    /// Those after them: ours, with what they stand for; and theirs.
-    own: VecDeque<(Entry, D)>,
-    theirs: VecDeque<Entry>,
-    /// Theirs that came out of order, by the index of the first.
-    ahead: FxHashMap<u64, Vec<Entry>>,
-    /// Ours that they have not been sent, and the index of the first.
-    unsent: (u64, Vec<Entry>),
+    /// Our entries that have not matched yet, each with its description.
+    own: VecDeque<(AuditEntry, D)>,
+    /// The peer's entries that have not matched yet.
+    theirs: VecDeque<AuditEntry>,
+    /// Runs of the peer's entries that came out of order, by the index of their first.
+    ahead: FxHashMap<u64, Vec<AuditEntry>>,
+    /// Our entries that the peer has not been sent.
+    unsent: EntryRun,
 }
 
 pub(super) struct Audit<D> {
     pairs: BTreeMap<Rank, Pair<D>>,
     epoch: u32,
-    /// By epoch, how many of our entries have not matched yet.
+    /// By epoch, how many of our entries have not matched yet; an epoch with none is left out.
     unmatched: BTreeMap<u32, usize>,
 }
 
-/// The peer with which the entry of this index differs.
-pub(super) type Difference = (Rank, u64);
+/// The first entry in which this rank and `peer` differ.
+pub(super) struct Difference {
+    pub(super) peer: Rank,
+    pub(super) index: u64,
+}
 
 impl<D> Audit<D> {
     pub(super) fn new() -> Self {
@@ -45,84 +56,100 @@ impl<D> Audit<D> {
     }
 
     fn pair(&mut self, peer: Rank) -> &mut Pair<D> {
-        self.pairs.entry(peer).or_insert_with(|| {
-            let (own, theirs, ahead, unsent) = Default::default();
-            Pair { matched: 0, own, theirs, ahead, unsent }
+        self.pairs.entry(peer).or_insert_with(|| Pair {
+            matched: 0,
+            own: VecDeque::new(),
+            theirs: VecDeque::new(),
+            ahead: FxHashMap::default(),
+            unsent: EntryRun::default(),
         })
     }
 
+    /// Adds our next entry with `peer`.
     pub(super) fn note(&mut self, peer: Rank, hash: u32, description: D) -> Result<(), Difference> {
-        let entry = (self.epoch, hash);
+        let entry = AuditEntry { epoch: self.epoch, hash };
         *self.unmatched.entry(self.epoch).or_default() += 1;
         let pair = self.pair(peer);
         pair.own.push_back((entry, description));
-        pair.unsent.1.push(entry);
+        pair.unsent.entries.push(entry);
         self.compare(peer)
     }
 
-    pub(super) fn hear(
-        &mut self,
-        peer: Rank,
-        first: u64,
-        entries: Vec<Entry>,
-    ) -> Result<(), Difference> {
+    /// Adds entries that `peer` has sent.
+    pub(super) fn hear(&mut self, peer: Rank, run: EntryRun) -> Result<(), Difference> {
         let pair = self.pair(peer);
-        pair.ahead.extend((!entries.is_empty()).then_some((first, entries)));
+        if !run.entries.is_empty() {
+            pair.ahead.insert(run.first, run.entries);
+        }
         while let Some(next) = pair.ahead.remove(&(pair.matched + pair.theirs.len() as u64)) {
             pair.theirs.extend(next);
         }
         self.compare(peer)
     }
 
-    /// Ends the epoch, and returns it.
-    pub(super) fn turn(&mut self) -> (u32, Result<(), Difference>) {
-        self.epoch += 1;
-        let behind: Vec<_> = self
-            .pairs
-            .iter()
-            .filter(|(_, pair)| !pair.theirs.is_empty())
-            .map(|(&peer, _)| peer)
-            .collect();
-        (self.epoch - 1, behind.into_iter().try_for_each(|peer| self.compare(peer)))
+    /// The epoch that new entries belong to.
+    pub(super) fn epoch(&self) -> u32 {
+        self.epoch
     }
 
+    /// Ends the epoch. Any entry of it that only a peer has is then a difference.
+    pub(super) fn end_epoch(&mut self) -> Result<(), Difference> {
+        self.epoch += 1;
+        let ahead_of_us = self.pairs.iter().filter(|(_, pair)| !pair.theirs.is_empty());
+        for peer in ahead_of_us.map(|(&peer, _)| peer).collect::<Vec<_>>() {
+            self.compare(peer)?;
+        }
+        Ok(())
+    }
+
+    /// Matches our entries with those of `peer`, as far as both have come.
     fn compare(&mut self, peer: Rank) -> Result<(), Difference> {
         let Some(pair) = self.pairs.get_mut(&peer) else { return Ok(()) };
         while let Some(&theirs) = pair.theirs.front() {
             match pair.own.front() {
-                None if theirs.0 >= self.epoch => break,
+                // We may yet add the entry, as we have not left its epoch.
+                None if theirs.epoch >= self.epoch => break,
                 Some((own, _)) if *own == theirs => {}
-                _ => return Err((peer, pair.matched)),
+                _ => return Err(Difference { peer, index: pair.matched }),
             }
-            (pair.matched, _, _) =
-                (pair.matched + 1, pair.own.pop_front(), pair.theirs.pop_front());
-            if *self.unmatched.entry(theirs.0).and_modify(|count| *count -= 1).or_default() == 0 {
-                self.unmatched.remove(&theirs.0);
+            pair.matched += 1;
+            pair.own.pop_front();
+            pair.theirs.pop_front();
+            let unmatched =
+                self.unmatched.get_mut(&theirs.epoch).expect("`note` counted our entry");
+            *unmatched -= 1;
+            if *unmatched == 0 {
+                self.unmatched.remove(&theirs.epoch);
             }
         }
         Ok(())
     }
 
-    /// The entries that a peer is yet to be sent, in frames, each with the index of its first.
-    pub(super) fn take_unsent(&mut self, peer: Rank) -> Vec<(u64, Vec<Entry>)> {
-        let (first, entries) = &mut self.pair(peer).unsent;
-        let frames = entries.chunks(MOST_IN_FRAME).zip((*first..).step_by(MOST_IN_FRAME));
-        let frames = frames.map(|(entries, first)| (first, entries.to_vec())).collect();
-        *first += entries.drain(..).len() as u64;
-        frames
+    /// The entries that a peer is yet to be sent, in runs that each fit a frame.
+    pub(super) fn take_unsent(&mut self, peer: Rank) -> Vec<EntryRun> {
+        let unsent = &mut self.pair(peer).unsent;
+        let mut runs = Vec::new();
+        for entries in unsent.entries.chunks(MOST_IN_FRAME) {
+            runs.push(EntryRun { first: unsent.first, entries: entries.to_vec() });
+            unsent.first += entries.len() as u64;
+        }
+        unsent.entries.clear();
+        runs
     }
 
-    /// Our entry with a peer at `index`, if we have it and it has not matched.
+    /// The description of our entry with a peer at `index`, if we have it and it has not matched.
     pub(super) fn own(&self, peer: Rank, index: u64) -> Option<&D> {
         let pair = self.pairs.get(&peer)?;
-        pair.own
-            .get(usize::try_from(index.checked_sub(pair.matched)?).ok()?)
-            .map(|(_, description)| description)
+        let place = usize::try_from(index.checked_sub(pair.matched)?).ok()?;
+        pair.own.get(place).map(|(_, description)| description)
     }
 
-    /// Our oldest entry with each peer that has not come so far.
+    /// Each peer that is behind us, with the description of our oldest entry that it lacks.
     pub(super) fn oldest(&self) -> impl Iterator<Item = (Rank, &D)> {
-        self.pairs.iter().filter_map(|(&peer, pair)| Some((peer, &pair.own.front()?.1)))
+        self.pairs.iter().filter_map(|(&peer, pair)| {
+            let (_, description) = pair.own.front()?;
+            Some((peer, description))
+        })
     }
 
     /// Whether all our entries up to the end of `epoch` have matched.
@@ -130,6 +157,7 @@ impl<D> Audit<D> {
         self.unmatched.range(..=epoch).next().is_none()
     }
 
+    /// How many of our entries have not matched yet.
     pub(super) fn unmatched(&self) -> usize {
         self.unmatched.values().sum()
     }

@@ -3,8 +3,8 @@
 //! Ranks that submit different tasks can fill their windows before any pair has a difference to
 //! compare. A rank that is idle can be set going only by a frame. So, as in Mattern's four-counter
 //! method, each idle rank tells rank 0 how many frames it has sent and received. If the totals are
-//! equal, rank 0 asks again; and if no count has changed, no rank has been busy in between and no
-//! frame is on its way.
+//! equal, rank 0 asks again, in a new *wave*; and if no count has changed, no rank has been busy in
+//! between and no frame is on its way.
 
 use std::collections::VecDeque;
 
@@ -13,64 +13,79 @@ use rustc_hash::FxHashMap;
 use super::{Action, Frame};
 use crate::Rank;
 
-/// Frames sent and received, other than this module's.
-type Counts = (u64, u64);
+/// How many frames a rank has sent and received, other than this module's.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Counts {
+    pub(super) sent: u64,
+    pub(super) received: u64,
+}
+
+/// What an idle rank tells rank 0. Of one rank's reports, the newer is the greater.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Report {
+    pub(super) wave: u64,
+    pub(super) counts: Counts,
+}
 
 #[derive(Default)]
 pub(super) struct Deadlock {
     pub(super) counts: Counts,
-    /// The newest wave that has been asked for, and what was last reported.
+    /// The newest wave that has been asked for.
     wave: u64,
-    reported: Option<(u64, Counts)>,
-    /// On rank 0, each rank's newest report; and the counts that the newest wave is to confirm.
-    reports: FxHashMap<Rank, (u64, Counts)>,
+    last_report: Option<Report>,
+    /// On rank 0, each rank's newest report.
+    reports: FxHashMap<Rank, Report>,
+    /// On rank 0, the counts that the newest wave is to confirm.
     suspected: Vec<Counts>,
 }
 
 impl Deadlock {
+    /// Rank 0 has asked for the reports of `wave`.
     pub(super) fn hear_probe(&mut self, wave: u64) {
         self.wave = self.wave.max(wave);
     }
 
-    pub(super) fn hear_report(&mut self, from: Rank, report: (u64, Counts)) {
+    pub(super) fn hear_report(&mut self, from: Rank, report: Report) {
         let newest = self.reports.entry(from).or_insert(report);
         *newest = report.max(*newest);
     }
 
-    /// This rank is idle. Returns whether all are, for good, which only rank 0 can tell.
+    /// This rank is idle. Returns whether all ranks are idle for good, which only rank 0 can tell.
     pub(super) fn idle<B>(
         &mut self,
         rank: Rank,
         size: u32,
         actions: &mut VecDeque<Action<B>>,
     ) -> bool {
-        let (wave, counts) = (self.wave, self.counts);
+        let wave = self.wave;
+        let own = Report { wave, counts: self.counts };
         if rank > 0 {
-            let is_news = self.reported.replace((wave, counts)) != Some((wave, counts));
-            actions.extend(
-                is_news.then_some(Action::Say { to: 0, frame: Frame::Idle { wave, counts } }),
-            );
+            if self.last_report != Some(own) {
+                self.last_report = Some(own);
+                let frame =
+                    Frame::Idle { wave, sent: own.counts.sent, received: own.counts.received };
+                actions.push_back(Action::SendFrame { to: 0, frame });
+            }
             return false;
         }
-        self.hear_report(0, (wave, counts));
-        let all: Vec<_> = self
-            .reports
-            .values()
-            .filter(|report| report.0 == wave)
-            .map(|report| report.1)
-            .collect();
-        let balance = all
+        self.hear_report(0, own);
+        let in_wave = self.reports.values().filter(|report| report.wave == wave);
+        let all: Vec<_> = in_wave.map(|report| report.counts).collect();
+        // The counts come from other ranks, and must not be able to overflow the sum.
+        let in_flight = all
             .iter()
-            .fold(0_u64, |sum, (sent, received)| sum.wrapping_add(*sent).wrapping_sub(*received));
-        if all.len() < size as usize || balance != 0 {
+            .fold(0_u64, |sum, counts| sum.wrapping_add(counts.sent).wrapping_sub(counts.received));
+        if all.len() < size as usize || in_flight != 0 {
             return false;
         }
         if all == self.suspected {
             return true;
         }
-        (self.suspected, self.wave) = (all, wave + 1);
-        actions
-            .extend((1..size).map(|to| Action::Say { to, frame: Frame::Probe { wave: wave + 1 } }));
+        self.suspected = all;
+        self.wave += 1;
+        for to in 1..size {
+            actions.push_back(Action::SendFrame { to, frame: Frame::Probe { wave: self.wave } });
+        }
         false
     }
 }

@@ -6,42 +6,23 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
-use super::agreement::Agreement;
-use super::audit::{Audit, Difference};
-use super::deadlock::Deadlock;
-use super::message::shorten;
-use super::transfers::Transfers;
-use super::{Failure, FailureKind, Frame, Outgoing, Stop, Ticket, Tickets};
+use super::agreement::{Agreement, EndMismatch, neighbours};
+use super::audit::{Audit, Difference, EntryRun};
+use super::deadlock::{Counts, Deadlock, Report};
+use super::message::{Violation, shorten};
+use super::transfers::{Incoming, Transfers};
+use super::{Action, Failure, FailureKind, Frame, Outgoing, Ticket, TransferId, Waiting};
 use crate::Rank;
 
-/// What the caller is to do. `B` is a message's body.
-#[derive(Debug)]
-#[expect(missing_docs, reason = "each variant describes its fields")]
-pub enum Action<B> {
-    /// Send a frame.
-    Say { to: Rank, frame: Frame },
-    /// Send a frame with the bytes of any of `tickets`, which are all done once that is complete.
-    /// Then pass the `version`, if there is one, to [`Exchange::handle_sent`].
-    Transmit { to: Rank, frame: Frame, tickets: Tickets, version: Option<u128> },
-    /// Take the body, which completes the receive `ticket`, and send it on with each of `relays`.
-    Land { ticket: Ticket, body: B, relays: Vec<(Rank, Frame)> },
-    /// Drop the body.
-    Decline(B),
-    /// An agreement has been reached or, after a failure, anything at all is over.
-    Done(Ticket),
-    /// The scope has failed. This comes once, before the tickets that it ends.
-    Fail(Failure),
-}
+/// The message of a deadlock names at most this many peers.
+const MOST_PEERS_NAMED: usize = 4;
 
-/// What a ticket waits for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Waiting {
-    /// A datum from this rank.
-    ToReceive(Rank),
-    /// That this rank submits the task that needs its datum.
-    ToSend(Rank),
-    /// That this rank, and those beyond it, come to the same point.
-    ToAgree(Rank),
+/// A submitter that waits for its peers to catch up.
+#[derive(Clone, Copy)]
+struct Throttle {
+    ticket: Ticket,
+    /// The ticket is done when no more than this many entries are unmatched.
+    entries: usize,
 }
 
 /// The protocol of one scope. `D` describes an entry to the user, if it turns out to differ.
@@ -55,10 +36,10 @@ pub struct Exchange<B, D> {
     deadlock: Deadlock,
     /// The peers that are yet to hear of new receives or entries.
     uninformed: BTreeSet<Rank>,
-    /// A ticket that is done when no more than so many entries are unmatched.
-    throttle: Option<(Ticket, usize)>,
+    throttle: Option<Throttle>,
     /// The peers that have been asked for their side of a difference.
     asked: FxHashSet<Rank>,
+    /// Whether all of this rank's tasks have finished.
     drained: bool,
     failed: bool,
     actions: VecDeque<Action<B>>,
@@ -71,7 +52,7 @@ impl<B, D> fmt::Debug for Exchange<B, D> {
 }
 
 impl<B, D: Display> Exchange<B, D> {
-    /// For the group's `rank`, of those whose ranks in the world are `members`.
+    /// The side of `rank` in the group whose ranks in the world are `members`.
     pub fn new(rank: Rank, members: Arc<[Rank]>) -> Self {
         Self {
             rank,
@@ -89,9 +70,21 @@ impl<B, D: Display> Exchange<B, D> {
         }
     }
 
-    /// Whether the scope goes on. If not, `ticket` is done.
+    /// The number of ranks in the group.
+    fn size(&self) -> u32 {
+        self.members.len() as u32
+    }
+
+    /// The world's number for a rank of the group.
+    fn in_world(&self, rank: Rank) -> Rank {
+        self.members[rank as usize]
+    }
+
+    /// Whether the scope goes on. If it has failed, `ticket` is done at once.
     fn accepts(&mut self, ticket: Ticket) -> bool {
-        self.actions.extend(self.failed.then_some(Action::Done(ticket)));
+        if self.failed {
+            self.actions.push_back(Action::Done(ticket));
+        }
         !self.failed
     }
 
@@ -100,14 +93,15 @@ impl<B, D: Display> Exchange<B, D> {
         if !self.failed {
             self.uninformed.insert(peer);
             let verdict = self.audit.note(peer, hash, description);
-            self.judge(verdict);
+            self.report_difference(verdict);
         }
     }
 
     /// A receive has been submitted. Those from one peer must come in the order of their numbers.
-    pub fn handle_receive(&mut self, ticket: Ticket, from: Stop, tag: u32) {
+    pub fn handle_receive(&mut self, ticket: Ticket, from: TransferId, tag: u32) {
         if self.accepts(ticket) {
-            self.uninformed.insert(from.0);
+            let (peer, _) = from;
+            self.uninformed.insert(peer);
             self.transfers.post(from, ticket, tag, &mut self.actions);
         }
     }
@@ -119,7 +113,7 @@ impl<B, D: Display> Exchange<B, D> {
         }
     }
 
-    /// An [`Action::Transmit`] is complete.
+    /// An [`Action::SendData`] is complete.
     pub fn handle_sent(&mut self, version: u128) {
         self.transfers.sent(version);
     }
@@ -128,9 +122,9 @@ impl<B, D: Display> Exchange<B, D> {
     /// when every rank has come this far with no difference and, if `last`, has drained.
     pub fn handle_checkpoint(&mut self, ticket: Ticket, last: bool) {
         if self.accepts(ticket) {
-            let (epoch, verdict) = self.audit.turn();
-            self.agreement.reach(epoch, ticket, last);
-            self.judge(verdict);
+            self.agreement.reach(self.audit.epoch(), ticket, last);
+            let verdict = self.audit.end_epoch();
+            self.report_difference(verdict);
         }
     }
 
@@ -139,29 +133,34 @@ impl<B, D: Display> Exchange<B, D> {
         self.drained = true;
     }
 
-    /// The ticket is done when the peers have caught up to within `entries`. One at a time.
+    /// The ticket is done when the peers have caught up to within `entries`. Only one throttle may
+    /// wait at a time.
     pub fn handle_throttle(&mut self, ticket: Ticket, entries: usize) {
-        self.throttle = self.accepts(ticket).then_some((ticket, entries));
-    }
-
-    /// Only a frame can give this rank anything to do: its submitter waits, no task is ready or
-    /// running, and every action has been taken and is complete. Call it now and then while that lasts.
-    pub fn handle_idle(&mut self) {
-        let size = self.members.len() as u32;
-        if !self.failed && self.deadlock.idle(self.rank, size, &mut self.actions) {
-            self.actions.extend((1..size).map(|to| Action::Say { to, frame: Frame::Stuck {} }));
-            self.stuck();
+        if self.accepts(ticket) {
+            self.throttle = Some(Throttle { ticket, entries });
         }
     }
 
-    /// Each rank tells its own side, as none can know whose wait came first.
-    fn stuck(&mut self) {
-        let (rank, mut text) = (self.members[self.rank as usize], String::new());
-        for (peer, own) in self.audit.oldest().take(4) {
-            text += &format!(
-                "; rank {rank} has {own}, but rank {} has not come to that",
-                self.members[peer as usize]
-            );
+    /// Only a frame can give this rank anything to do: its submitter waits, no task is ready or
+    /// running, and every action has been taken and is complete. Call this now and then for as long
+    /// as the rank stays idle.
+    pub fn handle_idle(&mut self) {
+        if !self.failed && self.deadlock.idle(self.rank, self.size(), &mut self.actions) {
+            for to in 1..self.size() {
+                self.actions.push_back(Action::SendFrame { to, frame: Frame::Stuck {} });
+            }
+            self.fail_as_stuck();
+        }
+    }
+
+    /// Fails the scope for a deadlock. Each rank tells its own side, as none can know whose wait
+    /// came first.
+    fn fail_as_stuck(&mut self) {
+        let rank = self.in_world(self.rank);
+        let mut text = String::new();
+        for (peer, own) in self.audit.oldest().take(MOST_PEERS_NAMED) {
+            let peer = self.in_world(peer);
+            text += &format!("; rank {rank} has {own}, but rank {peer} has not come to that");
         }
         let text =
             format!("every rank waits for another, so they do not submit the same tasks{text}");
@@ -170,70 +169,76 @@ impl<B, D: Display> Exchange<B, D> {
 
     /// The scope has failed here. Every other rank is told.
     pub fn handle_failure(&mut self, failure: Failure) {
+        if self.failed {
+            return;
+        }
         let failure = Failure { text: shorten(failure.text), ..failure };
-        let (rank, ranks) = (self.rank, if self.failed { 0 } else { self.members.len() as Rank });
-        self.fail_and_tell((0..ranks).filter(|&to| to != rank), failure);
+        let rank = self.rank;
+        self.fail_and_tell((0..self.size()).filter(|&to| to != rank), failure);
     }
 
     fn fail_and_tell(&mut self, others: impl Iterator<Item = Rank>, failure: Failure) {
-        let tell = |to| Action::Say { to, frame: Frame::Failed { failure: failure.clone() } };
-        self.actions.extend(others.map(tell));
+        for to in others {
+            let frame = Frame::Failed { failure: failure.clone() };
+            self.actions.push_back(Action::SendFrame { to, frame });
+        }
         self.fail(failure);
     }
 
+    /// Reports the scope's first failure, and ends every ticket that waits.
     fn fail(&mut self, failure: Failure) {
-        if !std::mem::replace(&mut self.failed, true) {
-            self.actions.push_back(Action::Fail(failure));
-            self.transfers.cancel(&mut self.actions);
-            self.agreement.cancel(&mut self.actions);
-            self.actions.extend(self.throttle.take().map(|(ticket, _)| Action::Done(ticket)));
+        if self.failed {
+            return;
+        }
+        self.failed = true;
+        self.actions.push_back(Action::Fail(failure));
+        self.transfers.cancel(&mut self.actions);
+        self.agreement.cancel(&mut self.actions);
+        if let Some(throttle) = self.throttle.take() {
+            self.actions.push_back(Action::Done(throttle.ticket));
         }
     }
 
-    /// A frame from another rank of the group, with its body and the size of that.
+    /// A frame from another rank of the group, with its body and the body's size.
     pub fn handle_frame(&mut self, from: Rank, frame: Frame, body: B, bytes: u64) {
-        self.deadlock.counts.1 += u64::from(frame.is_counted());
-        let is_peer = |rank: Rank| rank != self.rank && (rank as usize) < self.members.len();
+        if frame.is_counted() {
+            self.deadlock.counts.received += 1;
+        }
+        let is_peer = |rank: Rank| rank != self.rank && rank < self.size();
         let verdict = match frame {
             Frame::Data { origin, count, tag, beyond }
-                if !self.failed && is_peer(origin) && beyond.iter().all(|stop| is_peer(stop.0)) =>
+                if !self.failed && is_peer(origin) && beyond.iter().all(|&(to, _)| is_peer(to)) =>
             {
-                self.transfers.arrive(
-                    (origin, count),
-                    tag,
-                    &beyond,
-                    (body, bytes),
-                    &mut self.actions,
-                )
+                let datum = Incoming { tag, body, bytes };
+                self.transfers.arrive((origin, count), datum, &beyond, &mut self.actions)
             }
             frame => {
                 self.actions.push_back(Action::Decline(body));
-                (self.failed || self.hear(from, frame))
-                    .then_some(())
-                    .ok_or("sent a frame out of turn")
+                if self.failed { Ok(()) } else { self.hear(from, frame) }
             }
         };
-        if let Err(fault) = verdict {
-            let rank = self.members[from as usize];
-            self.handle_failure(Failure {
-                rank,
-                kind: FailureKind::Lost {},
-                text: format!("rank {rank} {fault}"),
-            });
+        if let Err(violation) = verdict {
+            let rank = self.in_world(from);
+            let text = format!("rank {rank} {violation}");
+            self.handle_failure(Failure { rank, kind: FailureKind::Lost {}, text });
         }
     }
 
-    /// Returns whether the frame makes sense.
-    fn hear(&mut self, from: Rank, frame: Frame) -> bool {
+    /// Acts on a frame that brings no datum for this rank.
+    fn hear(&mut self, from: Rank, frame: Frame) -> Result<(), Violation> {
         match frame {
             Frame::Progress { posted, first, entries } => {
                 self.transfers.hear(from, posted);
-                let verdict = self.audit.hear(from, first, entries);
-                self.judge(verdict);
+                let verdict = self.audit.hear(from, EntryRun { first, entries });
+                self.report_difference(verdict);
             }
             Frame::Differs { index, own } => {
-                let mut sides = [(self.rank, self.describe(from, index)), (from, own)]
-                    .map(|(rank, deed)| (self.members[rank as usize], deed));
+                let mut sides = [
+                    (self.in_world(self.rank), self.describe(from, index)),
+                    (self.in_world(from), own),
+                ];
+                // The lower rank comes first, so that the message is the same whichever side writes
+                // it.
                 sides.sort_unstable();
                 let [(a, a_does), (b, b_does)] = sides;
                 let nth = index.saturating_add(1);
@@ -242,38 +247,43 @@ impl<B, D: Display> Exchange<B, D> {
                      of those that concern both, where rank {a} has {a_does}, and rank {b} has {b_does}"
                 ));
             }
-            Frame::Up { epoch, last } => return self.agreement.hear_up(from, epoch, last),
-            Frame::Down { epoch } => {
-                return self.agreement.hear_down(from, epoch, &mut self.actions);
+            Frame::Up { epoch, last } => self.agreement.hear_up(from, epoch, last)?,
+            Frame::Down { epoch } => self.agreement.hear_down(from, epoch, &mut self.actions)?,
+            Frame::Idle { wave, sent, received } => {
+                self.deadlock.hear_report(from, Report { wave, counts: Counts { sent, received } });
             }
-            Frame::Idle { wave, counts } => self.deadlock.hear_report(from, (wave, counts)),
             Frame::Probe { wave } => self.deadlock.hear_probe(wave),
-            Frame::Stuck {} => self.stuck(),
+            Frame::Stuck {} => self.fail_as_stuck(),
             Frame::Failed { failure } => {
-                // Its sender may end before it has reached everyone.
-                let others = super::neighbours(self.rank, self.members.len() as u32);
+                // The failure is passed on, as its sender may end before it has reached every rank.
+                let others = neighbours(self.rank, self.size());
                 self.fail_and_tell(others.filter(|&to| to != from), failure);
             }
-            Frame::Data { .. } => return false,
+            Frame::Data { .. } => return Err(Violation::OutOfTurn),
         }
-        true
+        Ok(())
     }
 
+    /// This rank's entry with `peer` at `index`, in words.
     fn describe(&self, peer: Rank, index: u64) -> String {
         let none = || "nothing before it next reads a result or ends the scope".into();
         shorten(self.audit.own(peer, index).map_or_else(none, |own| format!("{own}")))
     }
 
-    /// The peer has the other half of the story, so it is the one to tell it.
-    fn judge(&mut self, verdict: Result<(), Difference>) {
-        if let Some((to, index)) = verdict.err().filter(|&(peer, _)| self.asked.insert(peer)) {
+    /// Sends this rank's side of a difference to the peer, once. The peer then has both sides, and
+    /// fails the scope with a message that names them.
+    fn report_difference(&mut self, verdict: Result<(), Difference>) {
+        if let Err(Difference { peer: to, index }) = verdict
+            && self.asked.insert(to)
+        {
             let frame = Frame::Differs { index, own: self.describe(to, index) };
-            self.actions.push_back(Action::Say { to, frame });
+            self.actions.push_back(Action::SendFrame { to, frame });
         }
     }
 
+    /// Fails the scope because the ranks do not submit the same tasks.
     fn mismatch(&mut self, text: String) {
-        let rank = self.members[self.rank as usize];
+        let rank = self.in_world(self.rank);
         self.handle_failure(Failure { rank, kind: FailureKind::Mismatch {}, text });
     }
 
@@ -283,46 +293,57 @@ impl<B, D: Display> Exchange<B, D> {
             self.flush();
         }
         let action = self.actions.pop_front()?;
-        self.deadlock.counts.0 += match &action {
-            Action::Say { frame, .. } | Action::Transmit { frame, .. } => frame.is_counted().into(),
-            Action::Land { relays, .. } => relays.len() as u64,
+        self.deadlock.counts.sent += match &action {
+            Action::SendFrame { frame, .. } | Action::SendData { frame, .. } => {
+                frame.is_counted().into()
+            }
+            Action::Receive { relays, .. } => relays.len() as u64,
             _ => 0,
         };
         Some(action)
     }
 
+    /// Turns what has collected into actions: sends, news for peers, and the ends of waits.
     fn flush(&mut self) {
         self.transfers.flush(&mut self.actions);
         while let Some(to) = self.uninformed.pop_first() {
-            let (posted, mut frames) = (self.transfers.posted(to), self.audit.take_unsent(to));
-            frames.resize_with(frames.len().max(1), Default::default);
-            let progress = |(first, entries)| Action::Say {
-                to,
-                frame: Frame::Progress { posted, first, entries },
-            };
-            self.actions.extend(frames.into_iter().map(progress));
+            let posted = self.transfers.posted(to);
+            let mut runs = self.audit.take_unsent(to);
+            // With no new entries, the peer must still hear of new receives.
+            if runs.is_empty() {
+                runs.push(EntryRun::default());
+            }
+            for EntryRun { first, entries } in runs {
+                let frame = Frame::Progress { posted, first, entries };
+                self.actions.push_back(Action::SendFrame { to, frame });
+            }
         }
-        let caught_up = self.throttle.take_if(|(_, entries)| self.audit.unmatched() <= *entries);
-        self.actions.extend(caught_up.map(|(ticket, _)| Action::Done(ticket)));
+        if let Some(Throttle { ticket, entries }) = self.throttle
+            && self.audit.unmatched() <= entries
+        {
+            self.throttle = None;
+            self.actions.push_back(Action::Done(ticket));
+        }
         let is_ready = |epoch, last: bool| {
             self.asked.is_empty() && self.audit.has_verified(epoch) && (self.drained || !last)
         };
-        if let Err((child, child_ends)) = self.agreement.advance(is_ready, &mut self.actions) {
-            let [ends, reads] = if child_ends { [child, self.rank] } else { [self.rank, child] }
-                .map(|rank| self.members[rank as usize]);
-            self.mismatch(format!("rank {ends} ends the scope where rank {reads} reads a result; every rank must read each"));
+        if let Err(EndMismatch { ends, reads }) =
+            self.agreement.advance(is_ready, &mut self.actions)
+        {
+            let ends = self.in_world(ends);
+            let reads = self.in_world(reads);
+            self.mismatch(format!(
+                "rank {ends} ends the scope where rank {reads} reads a result; every rank must read each"
+        ));
         }
     }
 
     /// The tickets that wait for other ranks.
     pub fn waiting(&self) -> impl Iterator<Item = (Ticket, Waiting)> {
-        let transfers = self.transfers.waiting().map(|(ticket, peer, sends)| {
-            (ticket, if sends { Waiting::ToSend(peer) } else { Waiting::ToReceive(peer) })
-        });
-        transfers.chain(
-            self.agreement
-                .waiting()
-                .filter_map(|(ticket, peer)| Some((ticket, Waiting::ToAgree(peer?)))),
-        )
+        let checkpoints = self
+            .agreement
+            .waiting()
+            .filter_map(|(ticket, peer)| Some((ticket, Waiting::ToAgree(peer?))));
+        self.transfers.waiting().chain(checkpoints)
     }
 }

@@ -24,7 +24,7 @@ pub enum Message {
     Drill { reply: u32, answer: bool },
     /// The sender will open no more scopes; `opened` has its groups' next ones.
     Bye { opened: Vec<ScopeId> },
-    /// The answer to that.
+    /// The answer to `Bye`.
     Farewell {},
     /// Something about a scope.
     Scope { id: ScopeId, frame: Frame },
@@ -32,12 +32,12 @@ pub enum Message {
 wire!(enum Message { 0 Drill { reply, answer }, 1 Bye { opened }, 2 Farewell {}, 3 Scope { id, frame } });
 
 impl Message {
-    /// Whether it carries a datum.
+    /// Whether the message carries a datum.
     pub fn has_body(&self) -> bool {
         matches!(self, Self::Scope { frame: Frame::Data { .. }, .. } | Self::Drill { .. })
     }
 
-    /// Its bytes.
+    /// The message's bytes.
     pub fn encode(&self) -> Vec<u8> {
         self.to_bytes()
     }
@@ -48,28 +48,39 @@ impl Message {
     }
 }
 
-/// A rank, and which of the origin's transfers to it this is.
-pub type Stop = (Rank, u64);
+/// Names a transfer from one of its ends: the rank at the other end, and the transfer's number among
+/// those in the same direction between the two.
+pub type TransferId = (Rank, u64);
+
+/// One thing that concerns two ranks, which both must do alike.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AuditEntry {
+    /// How many results the rank had read out when it made the entry.
+    pub epoch: u32,
+    /// A hash of what the ranks do.
+    pub hash: u32,
+}
+wire!(struct AuditEntry { epoch, hash });
 
 /// A message within a scope. Ranks are numbered within the group.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[expect(missing_docs, reason = "each variant describes its fields")]
 pub enum Frame {
-    /// The `count`th transfer from `origin`, to be passed on to the stops `beyond`. `tag` is a hash
-    /// of what it is.
-    Data { origin: Rank, count: u64, tag: u32, beyond: Vec<Stop> },
-    /// The sender has submitted so many receives from this rank, and these further `entries`, each
-    /// an epoch and a hash, from the `first`th that concerns the two.
-    Progress { posted: u64, first: u64, entries: Vec<(u32, u32)> },
+    /// The `count`th transfer from `origin`, to be passed on to the destinations `beyond`. `tag` is a
+    /// hash of what is transferred.
+    Data { origin: Rank, count: u64, tag: u32, beyond: Vec<TransferId> },
+    /// The sender has submitted `posted` receives from this rank. `entries` are its next entries that
+    /// concern the two ranks, from the `first`th on.
+    Progress { posted: u64, first: u64, entries: Vec<AuditEntry> },
     /// The sender's entry at `index` is not this rank's, but as `own` says.
     Differs { index: u64, own: String },
     /// The sender and the ranks below it have verified an epoch; `last` if it ends the scope.
     Up { epoch: u32, last: bool },
-    /// All ranks have.
+    /// All ranks have verified the epoch.
     Down { epoch: u32 },
-    /// The sender is idle, having sent and received these `counts` of other frames.
-    Idle { wave: u64, counts: (u64, u64) },
-    /// Rank 0 asks for that again.
+    /// The sender is idle, having `sent` and `received` so many frames other than `Idle` and `Probe`.
+    Idle { wave: u64, sent: u64, received: u64 },
+    /// Rank 0 asks each rank to send `Idle` again, for a new wave.
     Probe { wave: u64 },
     /// Every rank waits for another.
     Stuck {},
@@ -82,17 +93,28 @@ wire!(enum Frame {
     2 Differs { index, own },
     3 Up { epoch, last },
     4 Down { epoch },
-    5 Idle { wave, counts },
+    5 Idle { wave, sent, received },
     6 Probe { wave },
     7 Stuck {},
     8 Failed { failure }
 });
 
 impl Frame {
-    /// Whether it can give an idle rank something to do.
+    /// Whether the frame can give an idle rank something to do.
     pub(super) fn is_counted(&self) -> bool {
         !matches!(self, Self::Idle { .. } | Self::Probe { .. })
     }
+}
+
+/// How a peer's frame has broken the protocol. The message follows the words "rank N".
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Violation {
+    #[error("sent a frame out of turn")]
+    OutOfTurn,
+    #[error("sent a datum twice")]
+    Duplicate,
+    #[error("sent data beyond its credit")]
+    BeyondCredit,
 }
 
 /// Why a scope failed, as every rank is told.
@@ -116,12 +138,13 @@ pub enum FailureKind {
     Lost {},
     /// A rank's own scope failed.
     Local {
-        /// The caller's own number for how.
+        /// The caller's own number for how the scope failed.
         code: u8,
     },
 }
 wire!(enum FailureKind { 0 Mismatch {}, 1 Lost {}, 2 Local { code } });
 
+/// Cuts `text` to at most [`LONGEST_TEXT`] bytes, between two characters.
 pub(super) fn shorten(mut text: String) -> String {
     let end = (0..=LONGEST_TEXT.min(text.len())).rfind(|&end| text.is_char_boundary(end));
     text.truncate(end.unwrap_or(0));

@@ -15,9 +15,9 @@ use crate::Rank;
 /// Names a datum on every rank.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Datum {
-    /// Its collection's place among the scope's.
+    /// The index of the datum's collection among the scope's collections.
     pub collection: u32,
-    /// Its key there.
+    /// The datum's key in its collection.
     pub key: u64,
 }
 
@@ -34,9 +34,9 @@ pub struct Region {
 /// What a task does with a datum.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Need {
-    /// Reads it, or a region.
+    /// Reads the datum, or a region of it.
     Read(Option<Region>),
-    /// Changes it.
+    /// Changes the datum.
     Write,
     /// Contributes to the reduction of this number.
     Reduce(u32),
@@ -45,17 +45,17 @@ pub enum Need {
 /// One access.
 #[derive(Clone, Copy, Debug)]
 pub struct Request {
-    /// To what.
+    /// The datum that is accessed.
     pub datum: Datum,
-    /// Its owner, unless it has been moved.
+    /// The datum's owner, unless the datum has been moved.
     pub home: Rank,
-    /// Of which kind.
+    /// What the task does with the datum.
     pub need: Need,
 }
 
 /// What a transfer carries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Freight {
+pub enum TransferKind {
     /// The owner's version, or a region of it, to be kept as a replica.
     Replica(Option<Region>),
     /// What a task wrote, back to the owner.
@@ -66,7 +66,7 @@ pub enum Freight {
     Partial(u32),
 }
 
-impl Freight {
+impl TransferKind {
     /// A hash of a transfer of `datum`, which both ends can work out.
     pub fn tag(self, datum: Datum) -> u64 {
         let of = |kind: u64| mix(mix(kind << 32, datum.collection.into()), datum.key);
@@ -87,9 +87,9 @@ impl Freight {
 #[expect(missing_docs, reason = "each variant describes its fields")]
 pub enum Step {
     /// The `count`th transfer to `peer`.
-    Send { peer: Rank, count: u64, datum: Datum, freight: Freight },
+    Send { peer: Rank, count: u64, datum: Datum, kind: TransferKind },
     /// The `count`th transfer from `peer`.
-    Receive { peer: Rank, count: u64, datum: Datum, freight: Freight },
+    Receive { peer: Rank, count: u64, datum: Datum, kind: TransferKind },
     /// A replica is out of date or released. It is this rank's if `held`; and `peer` is the owner
     /// or holder that also knows, unless this rank is both.
     Expire { peer: Option<Rank>, held: bool, datum: Datum, region: Option<Region> },
@@ -105,35 +105,73 @@ pub enum Step {
     Run,
 }
 
-#[derive(Debug, Default)]
+/// A replica of a datum, or of a region of it, on one rank.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Replica {
+    holder: Rank,
+    region: Option<Region>,
+}
+
+/// One rank's unmerged contributions to a reduction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Contribution {
+    contributor: Rank,
+    reduction: u32,
+}
+
+/// What this rank knows to exist of a datum beside its owner's version: replicas or contributions,
+/// but never both.
+#[derive(Debug)]
 struct Copies {
-    /// In order.
-    holders: SmallVec<[(Rank, Option<Region>); 1]>,
-    contributors: BTreeSet<(Rank, u32)>,
+    owner: Rank,
+    /// Sorted.
+    replicas: SmallVec<[Replica; 1]>,
+    contributions: BTreeSet<Contribution>,
 }
 
 impl Copies {
-    /// Returns whether the holder is new.
-    fn hold(&mut self, holder: (Rank, Option<Region>)) -> bool {
-        self.holders.binary_search(&holder).map_err(|at| self.holders.insert(at, holder)).is_err()
+    fn has(&self, replica: Replica) -> bool {
+        self.replicas.binary_search(&replica).is_ok()
     }
 
-    /// All contributions since the last merge are to one reduction.
-    fn has_other_than(&self, reduction: u32) -> bool {
-        self.contributors.first().is_some_and(|&(_, own)| own != reduction)
+    /// Records a replica, and returns whether it is new.
+    fn add(&mut self, replica: Replica) -> bool {
+        debug_assert!(self.contributions.is_empty(), "contributions are merged before a read");
+        let Err(place) = self.replicas.binary_search(&replica) else { return false };
+        self.replicas.insert(place, replica);
+        true
     }
+
+    /// Whether there are contributions to a reduction other than `reduction`. All contributions since
+    /// the last merge are to one reduction, so the first tells.
+    fn has_other_than(&self, reduction: u32) -> bool {
+        self.contributions.first().is_some_and(|first| first.reduction != reduction)
+    }
+}
+
+/// A datum that has been moved away from its home.
+#[derive(Clone, Copy, Debug)]
+struct Moved {
+    owner: Rank,
+    home: Rank,
+}
+
+/// How many transfers there have been to one peer, and from it.
+#[derive(Debug, Default)]
+struct TransferCounts {
+    sent: u64,
+    received: u64,
 }
 
 /// One rank's knowledge of a scope's data.
 #[derive(Debug)]
 pub struct Replicas {
     rank: Rank,
-    /// Each with its owner; and only while there is something to know.
-    copies: FxHashMap<Datum, (Rank, Copies)>,
-    /// The owner and the home of each datum that is away from home. Every rank knows these.
-    moved: FxHashMap<Datum, (Rank, Rank)>,
-    /// By peer, how many transfers there have been to it and from it.
-    counts: FxHashMap<Rank, [u64; 2]>,
+    /// A datum has an entry only while this rank knows of a replica of it, or of a contribution.
+    copies: FxHashMap<Datum, Copies>,
+    /// The data that are away from home. Every rank knows all of them.
+    moved: FxHashMap<Datum, Moved>,
+    counts: FxHashMap<Rank, TransferCounts>,
     steps: Vec<Step>,
 }
 
@@ -143,7 +181,7 @@ fn sorted(mut data: Vec<Datum>) -> Vec<Datum> {
 }
 
 impl Replicas {
-    /// For a scope in which nothing has happened.
+    /// The knowledge of `rank` about a scope in which nothing has happened.
     pub fn new(rank: Rank) -> Self {
         Self {
             rank,
@@ -155,39 +193,59 @@ impl Replicas {
     }
 
     /// Who owns a datum now.
+    #[inline]
     pub fn owner(&self, datum: Datum, home: Rank) -> Rank {
-        self.moved.get(&datum).map_or(home, |moved| moved.0)
+        // Few scopes move any datum, and the others are spared the hash.
+        if self.moved.is_empty() {
+            return home;
+        }
+        self.moved.get(&datum).map_or(home, |moved| moved.owner)
+    }
+
+    /// Whether this rank owns `datum` now, and no replica of it or contribution to it is recorded.
+    ///
+    /// If so, a task that runs on this rank can read the whole datum or write it with no step but
+    /// [`Step::Run`], and changes nothing here. A task whose accesses are all of that sort need not
+    /// be passed to [`handle_task`](Self::handle_task).
+    #[inline]
+    pub fn is_plain_at_home(&self, datum: Datum, home: Rank) -> bool {
+        self.owner(datum, home) == self.rank
+            && (self.copies.is_empty() || !self.copies.contains_key(&datum))
     }
 
     /// Whether this rank has anything to do for a task that runs on `runner`.
     pub fn concerns(&self, runner: Rank, requests: &[Request]) -> bool {
         let has_part = |&Request { datum, home, need }: &Request| {
-            let (owns, copies) =
-                (self.owner(datum, home) == self.rank, self.copies.get(&datum).map(|own| &own.1));
-            let has = |test: &dyn Fn(&Copies) -> bool| copies.is_some_and(test);
+            let owns = self.owner(datum, home) == self.rank;
+            let copies = self.copies.get(&datum);
             match need {
+                // The owner must send the runner a replica, unless the runner has one.
                 Need::Read(region) if owns => {
-                    !has(&|copies| copies.holders.binary_search(&(runner, region)).is_ok())
+                    !copies.is_some_and(|copies| copies.has(Replica { holder: runner, region }))
                 }
-                Need::Read(_) => has(&|copies| !copies.contributors.is_empty()),
-                Need::Reduce(id) if owns => {
-                    !has(&|copies| copies.contributors.contains(&(runner, id)))
+                // Another rank must hand in its contributions.
+                Need::Read(_) => copies.is_some_and(|copies| !copies.contributions.is_empty()),
+                // The owner must record the runner's first contribution.
+                Need::Reduce(reduction) if owns => {
+                    let contribution = Contribution { contributor: runner, reduction };
+                    !copies.is_some_and(|copies| copies.contributions.contains(&contribution))
                 }
-                Need::Reduce(id) => {
-                    has(&|copies| !copies.holders.is_empty() || copies.has_other_than(id))
-                }
+                // Another rank must drop its replicas, or hand in its share of an earlier reduction.
+                Need::Reduce(reduction) => copies.is_some_and(|copies| {
+                    !copies.replicas.is_empty() || copies.has_other_than(reduction)
+                }),
                 Need::Write => owns || copies.is_some(),
             }
         };
         runner == self.rank || requests.iter().any(has_part)
     }
 
-    /// The steps that the calls so far have caused.
+    /// Moves the steps that the calls so far have caused to the end of `into`.
     pub fn take_steps(&mut self, into: &mut Vec<Step>) {
         into.append(&mut self.steps);
     }
 
-    /// A task that runs on `runner`. It may name a datum twice only to read it.
+    /// A task that runs on `runner`. The task may name a datum twice only to read it.
     pub fn handle_task(&mut self, runner: Rank, requests: &[Request]) {
         let runs = runner == self.rank;
         for &Request { datum, home, need } in requests {
@@ -197,60 +255,64 @@ impl Replicas {
                 Need::Reduce(reduction) => self.contribute(datum, owner, runner, reduction),
                 Need::Write => {
                     self.handle_copy(datum, home, None, runner);
-                    self.steps.extend((runs && runner != owner).then_some(Step::Borrow { datum }));
+                    if runs && runner != owner {
+                        self.steps.push(Step::Borrow { datum });
+                    }
                     self.handle_release(datum);
                 }
             }
         }
-        self.steps.extend(runs.then_some(Step::Run));
-        for request in requests.iter().filter(|request| request.need == Need::Write) {
-            self.transfer(
-                runner,
-                self.owner(request.datum, request.home),
-                request.datum,
-                Freight::Written,
-            );
+        if runs {
+            self.steps.push(Step::Run);
+        }
+        for &Request { datum, home, need } in requests {
+            if need == Need::Write {
+                self.transfer(runner, self.owner(datum, home), datum, TransferKind::Written);
+            }
         }
     }
 
-    /// Gives `reader` the current version of a datum or a region, unless it has that.
+    /// Gives `reader` the current version of a datum or a region, unless it has that version.
     pub fn handle_copy(&mut self, datum: Datum, home: Rank, region: Option<Region>, reader: Rank) {
         let owner = self.owner(datum, home);
         self.merge(datum);
-        if (reader, region) == (owner, None)
-            || !self.enter(datum, owner, reader).is_some_and(|c| c.hold((reader, region)))
-        {
+        if reader == owner && region.is_none() {
             return;
         }
-        match region.filter(|_| reader == owner) {
-            Some(region) => self.steps.push(Step::Gather { datum, region }),
-            None => self.transfer(owner, reader, datum, Freight::Replica(region)),
+        let Some(copies) = self.enter(datum, owner, reader) else { return };
+        if !copies.add(Replica { holder: reader, region }) {
+            return;
+        }
+        match region {
+            Some(region) if reader == owner => self.steps.push(Step::Gather { datum, region }),
+            _ => self.transfer(owner, reader, datum, TransferKind::Replica(region)),
         }
     }
 
     /// Drops every replica of a datum.
     pub fn handle_release(&mut self, datum: Datum) {
-        let Some((owner, copies)) = self.copies.get_mut(&datum) else { return };
-        for (holder, region) in std::mem::take(&mut copies.holders) {
+        let Some(copies) = self.copies.get_mut(&datum) else { return };
+        for Replica { holder, region } in std::mem::take(&mut copies.replicas) {
             let held = holder == self.rank;
-            let peer = Some(if held { *owner } else { holder }).filter(|_| holder != *owner);
+            let other_end = if held { copies.owner } else { holder };
+            let peer = (holder != copies.owner).then_some(other_end);
             self.steps.push(Step::Expire { peer, held, datum, region });
         }
-        if copies.contributors.is_empty() {
+        if copies.contributions.is_empty() {
             self.copies.remove(&datum);
         }
     }
 
-    /// Gives a datum to another owner. This concerns every rank.
+    /// Gives a datum to another owner. A move concerns every rank.
     pub fn handle_move(&mut self, datum: Datum, home: Rank, to: Rank) {
         self.merge(datum);
         self.handle_release(datum);
-        self.transfer(self.owner(datum, home), to, datum, Freight::Moved);
+        self.transfer(self.owner(datum, home), to, datum, TransferKind::Moved);
         if to == home {
-            self.moved.remove(&datum)
+            self.moved.remove(&datum);
         } else {
-            self.moved.insert(datum, (to, home))
-        };
+            self.moved.insert(datum, Moved { owner: to, home });
+        }
     }
 
     /// Merges all reductions, and sends every datum home.
@@ -260,60 +322,66 @@ impl Replicas {
             self.merge(datum);
         }
         for datum in sorted(self.moved.keys().copied().collect()) {
-            let (_, home) = self.moved[&datum];
+            let home = self.moved[&datum].home;
             self.handle_move(datum, home, home);
         }
     }
 
     /// The copies of a datum, if what `other` does with it is this rank's business.
     fn enter(&mut self, datum: Datum, owner: Rank, other: Rank) -> Option<&mut Copies> {
-        [owner, other]
-            .contains(&self.rank)
-            .then(|| &mut self.copies.entry(datum).or_insert((owner, Copies::default())).1)
+        if self.rank != owner && self.rank != other {
+            return None;
+        }
+        let none = || Copies { owner, replicas: SmallVec::new(), contributions: BTreeSet::new() };
+        Some(self.copies.entry(datum).or_insert_with(none))
     }
 
-    /// Replicas go at the first contribution, since their holders will not hear of the merge.
+    /// Records that a task on `runner` contributes to a reduction into `datum`.
     fn contribute(&mut self, datum: Datum, owner: Rank, runner: Rank, reduction: u32) {
-        if self.copies.get(&datum).is_some_and(|(_, copies)| copies.has_other_than(reduction)) {
+        if self.copies.get(&datum).is_some_and(|copies| copies.has_other_than(reduction)) {
             self.merge(datum);
         }
+        // Replicas go at the first contribution, since their holders will not hear of the merge.
         self.handle_release(datum);
-        let first = self
-            .enter(datum, owner, runner)
-            .is_some_and(|copies| copies.contributors.insert((runner, reduction)));
-        let peer = if runner == self.rank { owner } else { runner };
-        self.steps.extend((first && runner != owner).then_some(Step::Contribute {
-            peer,
-            datum,
-            reduction,
-        }));
+        let Some(copies) = self.enter(datum, owner, runner) else { return };
+        let is_first = copies.contributions.insert(Contribution { contributor: runner, reduction });
+        if is_first && runner != owner {
+            let peer = if runner == self.rank { owner } else { runner };
+            self.steps.push(Step::Contribute { peer, datum, reduction });
+        }
     }
 
-    /// Contributions are merged in the order of their ranks.
+    /// Brings all contributions to `datum` to its owner, in the order of their ranks.
     fn merge(&mut self, datum: Datum) {
-        if self.copies.get(&datum).is_none_or(|(_, copies)| copies.contributors.is_empty()) {
+        if self.copies.get(&datum).is_none_or(|copies| copies.contributions.is_empty()) {
             return;
         }
-        // While there are contributions, there are no replicas.
-        let Some((owner, copies)) = self.copies.remove(&datum) else { return };
-        for (contributor, reduction) in copies.contributors {
-            self.steps.extend((contributor == owner).then_some(Step::Merge { datum, reduction }));
-            self.transfer(contributor, owner, datum, Freight::Partial(reduction));
+        let Some(Copies { owner, replicas, contributions }) = self.copies.remove(&datum) else {
+            return;
+        };
+        debug_assert!(replicas.is_empty(), "the first contribution dropped the replicas");
+        for Contribution { contributor, reduction } in contributions {
+            if contributor == owner {
+                self.steps.push(Step::Merge { datum, reduction });
+            } else {
+                self.transfer(contributor, owner, datum, TransferKind::Partial(reduction));
+            }
         }
     }
 
-    fn transfer(&mut self, from: Rank, to: Rank, datum: Datum, freight: Freight) {
-        let receives = to == self.rank;
-        if from == to || !receives && from != self.rank {
+    /// Adds this rank's step of a transfer, if it is at either end and the ends differ.
+    fn transfer(&mut self, from: Rank, to: Rank, datum: Datum, kind: TransferKind) {
+        if from == to {
             return;
         }
-        let peer = if receives { from } else { to };
-        let next = &mut self.counts.entry(peer).or_default()[usize::from(receives)];
-        let count = std::mem::replace(next, *next + 1);
-        self.steps.push(if receives {
-            Step::Receive { peer, count, datum, freight }
-        } else {
-            Step::Send { peer, count, datum, freight }
-        });
+        if to == self.rank {
+            let counts = self.counts.entry(from).or_default();
+            self.steps.push(Step::Receive { peer: from, count: counts.received, datum, kind });
+            counts.received += 1;
+        } else if from == self.rank {
+            let counts = self.counts.entry(to).or_default();
+            self.steps.push(Step::Send { peer: to, count: counts.sent, datum, kind });
+            counts.sent += 1;
+        }
     }
 }

@@ -2,86 +2,121 @@
 //!
 //! The transfers between two ranks are numbered in submission order, and a receiver tells the sender
 //! how many it has submitted. A datum leaves once it is ready and its receive has been submitted. A
-//! small one may leave before that, within a credit that the same number gives back.
+//! small one may leave before that, within a credit that the receiver's count gives back.
 //!
 //! A version that several ranks are waiting for goes along a binomial tree. Only ranks whose receives
-//! have been submitted are in it, since a late one would hold up all below it, and they might be
-//! what it is waiting for.
+//! have been submitted are in the tree, since a late rank would hold up all below it, and they might
+//! be what it is waiting for.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::mem;
 
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
-use super::{Action, Frame, Stop, Ticket};
+use super::message::Violation;
+use super::{Action, Frame, Ticket, TransferId, Waiting};
 use crate::Rank;
 
 /// Data up to this size may leave early. Not tuned.
 pub const EAGER_BYTES: u64 = 16 << 10;
 /// The most that one rank sends to another in a scope ahead of its receives.
 pub const EARLY_BYTES: u64 = 256 << 10;
-/// What a message counts for, beside its bytes.
+/// What a message counts for against the credit, beside its bytes.
 const ENVELOPE_BYTES: u64 = 128;
-/// The most stops that a message names, so that any transport's header holds them.
+/// The most further destinations that a message names, so that any transport's header holds them.
 const MOST_BEYOND: usize = 127;
-/// While a version is on this many ways, further receivers collect to form a tree.
-const MOST_WAYS: usize = 2;
+/// While a version has this many sends in flight, further receivers collect to form a tree.
+const MOST_IN_FLIGHT: usize = 2;
 
 /// A send whose datum is ready.
 #[derive(Clone, Copy, Debug)]
 pub struct Outgoing {
     /// What to report as done.
     pub ticket: Ticket,
-    /// Where it goes, and its number.
-    pub stop: Stop,
-    /// A hash of what it is.
+    /// The rank that the datum goes to, and the transfer's number.
+    pub destination: TransferId,
+    /// A hash of what is transferred.
     pub tag: u32,
     /// Equal for unfinished sends of the same bytes, and for no others.
     pub version: u128,
-    /// Their number.
+    /// The datum's size.
     pub bytes: u64,
-    /// Whether they travel with their message. If not, they would wait for their receive anyway.
+    /// Whether the bytes travel with their message. If not, they would wait for their receive anyway.
     pub eager: bool,
 }
 
+/// A datum that has come.
+pub(super) struct Incoming<B> {
+    /// The sender's hash of what is transferred.
+    pub(super) tag: u32,
+    pub(super) body: B,
+    pub(super) bytes: u64,
+}
+
+/// What a datum of this size counts for against the credit.
+fn credit_for(bytes: u64) -> u64 {
+    bytes.saturating_add(ENVELOPE_BYTES)
+}
+
+/// A receive that has been submitted, and waits for its datum.
+#[derive(Clone, Copy)]
+struct PostedReceive {
+    ticket: Ticket,
+    tag: u32,
+}
+
+/// The transfers with one peer. Each map is by the transfer's number.
 struct Peer<B> {
-    /// How many receives it has submitted; the sends that wait for more; and those that did not.
+    /// How many receives from this rank the peer is known to have submitted.
     its_posted: u64,
+    /// The sends that wait for the peer to submit their receives.
     held: BTreeMap<u64, Outgoing>,
+    /// The credit that each send has used by leaving ahead of its receive.
     sent_early: BTreeMap<u64, u64>,
+    /// The sum of `sent_early`.
     credit_used: u64,
-    /// How many receives we have submitted; those that wait; and the data that came before theirs.
+    /// How many receives from the peer this rank has submitted.
     posted: u64,
-    receives: FxHashMap<u64, (Ticket, u32)>,
-    early: FxHashMap<u64, (u32, B, u64)>,
+    receives: FxHashMap<u64, PostedReceive>,
+    /// The data that have come ahead of their receives.
+    early: FxHashMap<u64, Incoming<B>>,
+    /// The credit that the peer has used for `early`.
     early_bytes: u64,
 }
 
+/// The sends of one version of a datum.
 #[derive(Default)]
 struct Version {
+    /// The sends whose receives have been submitted, and that have not left.
     waiting: SmallVec<[Outgoing; 1]>,
-    ways: usize,
+    in_flight: usize,
 }
 
 pub(super) struct Transfers<B> {
     rank: Rank,
     peers: FxHashMap<Rank, Peer<B>>,
     versions: FxHashMap<u128, Version>,
-    /// The versions that may be able to leave.
-    stirred: BTreeSet<u128>,
+    /// The versions that the next flush is to look at.
+    dirty: BTreeSet<u128>,
 }
 
-/// Cuts stops into the subtrees of a binomial tree, largest first, each led by its first.
-fn subtrees<T>(mut stops: &[T]) -> impl Iterator<Item = &[T]> {
+/// Cuts destinations into the subtrees of a binomial tree, largest first, each led by its first.
+fn subtrees<T>(mut rest: &[T]) -> impl Iterator<Item = &[T]> {
     std::iter::from_fn(move || {
-        let size =
-            if stops.len() <= MOST_WAYS { 1 } else { stops.len().div_ceil(2).min(MOST_BEYOND + 1) };
-        stops.split_off(..size)
+        let size = if rest.len() <= MOST_IN_FLIGHT {
+            1
+        } else {
+            rest.len().div_ceil(2).min(MOST_BEYOND + 1)
+        };
+        rest.split_off(..size)
     })
 }
 
-fn data(origin: Rank, tag: u32, subtree: &[Stop]) -> (Rank, Frame) {
-    (subtree[0].0, Frame::Data { origin, count: subtree[0].1, tag, beyond: subtree[1..].to_vec() })
+/// The rank that leads a subtree, and the frame that takes a datum to it.
+fn frame_for(origin: Rank, tag: u32, subtree: &[TransferId]) -> (Rank, Frame) {
+    let (to, count) = subtree[0];
+    (to, Frame::Data { origin, count, tag, beyond: subtree[1..].to_vec() })
 }
 
 impl<B> Transfers<B> {
@@ -90,41 +125,41 @@ impl<B> Transfers<B> {
             rank,
             peers: FxHashMap::default(),
             versions: FxHashMap::default(),
-            stirred: BTreeSet::new(),
+            dirty: BTreeSet::new(),
         }
     }
 
     fn peer(&mut self, peer: Rank) -> &mut Peer<B> {
-        self.peers.entry(peer).or_insert_with(|| {
-            let (held, sent_early, receives, early) = Default::default();
-            Peer {
-                its_posted: 0,
-                held,
-                sent_early,
-                credit_used: 0,
-                posted: 0,
-                receives,
-                early,
-                early_bytes: 0,
-            }
+        self.peers.entry(peer).or_insert_with(|| Peer {
+            its_posted: 0,
+            held: BTreeMap::new(),
+            sent_early: BTreeMap::new(),
+            credit_used: 0,
+            posted: 0,
+            receives: FxHashMap::default(),
+            early: FxHashMap::default(),
+            early_bytes: 0,
         })
     }
 
+    /// How many receives from `peer` this rank has submitted.
     pub(super) fn posted(&mut self, peer: Rank) -> u64 {
         self.peer(peer).posted
     }
 
+    /// A send's datum is ready.
     pub(super) fn ready(&mut self, send: Outgoing, actions: &mut VecDeque<Action<B>>) {
-        let ((to, count), origin, cost) = (send.stop, self.rank, send.bytes + ENVELOPE_BYTES);
+        let (to, count) = send.destination;
+        let cost = credit_for(send.bytes);
         let peer = self.peer(to);
         if count < peer.its_posted {
-            self.enlist(send);
+            self.enqueue(send);
         } else if send.eager && send.bytes <= EAGER_BYTES && peer.credit_used + cost <= EARLY_BYTES
         {
             peer.credit_used += cost;
             peer.sent_early.insert(count, cost);
-            let frame = data(origin, send.tag, &[send.stop]).1;
-            actions.push_back(Action::Transmit {
+            let (to, frame) = frame_for(self.rank, send.tag, &[send.destination]);
+            actions.push_back(Action::SendData {
                 to,
                 frame,
                 tickets: smallvec![send.ticket],
@@ -135,124 +170,147 @@ impl<B> Transfers<B> {
         }
     }
 
-    fn enlist(&mut self, send: Outgoing) {
+    /// Leaves a send whose receive has been submitted for the next flush.
+    fn enqueue(&mut self, send: Outgoing) {
         self.versions.entry(send.version).or_default().waiting.push(send);
-        self.stirred.insert(send.version);
+        self.dirty.insert(send.version);
     }
 
     /// A peer has submitted `posted` receives.
     pub(super) fn hear(&mut self, from: Rank, posted: u64) {
         let peer = self.peer(from);
+        // Frames may overtake each other, so the count can be an old one.
         peer.its_posted = peer.its_posted.max(posted);
-        let (unposted, still_early) =
-            (peer.held.split_off(&posted), peer.sent_early.split_off(&posted));
-        peer.credit_used -=
-            std::mem::replace(&mut peer.sent_early, still_early).into_values().sum::<u64>();
-        std::mem::replace(&mut peer.held, unposted)
-            .into_values()
-            .for_each(|send| self.enlist(send));
+        let still_early = peer.sent_early.split_off(&posted);
+        let repaid = mem::replace(&mut peer.sent_early, still_early);
+        peer.credit_used -= repaid.into_values().sum::<u64>();
+        let still_held = peer.held.split_off(&posted);
+        for send in mem::replace(&mut peer.held, still_held).into_values() {
+            self.enqueue(send);
+        }
     }
 
-    pub(super) fn sent(&mut self, version: u128) {
-        self.versions.entry(version).and_modify(|version| version.ways -= 1);
-        self.stirred.insert(version);
+    /// One send of the version `key` is complete.
+    pub(super) fn sent(&mut self, key: u128) {
+        // After a failure, the version has been forgotten.
+        if let Some(version) = self.versions.get_mut(&key) {
+            version.in_flight -= 1;
+        }
+        self.dirty.insert(key);
     }
 
     /// Sends off whatever has collected.
     pub(super) fn flush(&mut self, actions: &mut VecDeque<Action<B>>) {
-        while let Some(key) = self.stirred.pop_first() {
-            let Some(version) =
-                self.versions.get_mut(&key).filter(|version| version.ways < MOST_WAYS)
-            else {
+        while let Some(key) = self.dirty.pop_first() {
+            let Some(version) = self.versions.get_mut(&key) else { continue };
+            if version.in_flight >= MOST_IN_FLIGHT {
                 continue;
-            };
-            let mut waiting = std::mem::take(&mut version.waiting);
-            waiting.sort_by_key(|send| send.stop);
-            // A rank that has released a version and needs it again cannot pass it on to itself.
-            waiting.dedup_by(|later, first| {
-                (later.stop.0 == first.stop.0).then(|| version.waiting.push(*later)).is_some()
-            });
-            for subtree in subtrees(&waiting) {
-                let stops: SmallVec<[_; 2]> = subtree.iter().map(|send| send.stop).collect();
-                let (to, frame) = data(self.rank, subtree[0].tag, &stops);
-                let tickets = subtree.iter().map(|send| send.ticket).collect();
-                actions.push_back(Action::Transmit { to, frame, tickets, version: Some(key) });
-                version.ways += 1;
             }
-            if version.ways == 0 {
+            let mut leaving = mem::take(&mut version.waiting);
+            leaving.sort_by_key(|send| send.destination);
+            // A rank that has released a version and needs it again cannot pass it on to itself, so
+            // its later sends wait for the next tree.
+            let mut last_rank = None;
+            leaving.retain(|send| {
+                let (rank, _) = send.destination;
+                let is_first = last_rank.replace(rank) != Some(rank);
+                if !is_first {
+                    version.waiting.push(*send);
+                }
+                is_first
+            });
+            for subtree in subtrees(&leaving) {
+                let destinations: SmallVec<[_; 2]> =
+                    subtree.iter().map(|send| send.destination).collect();
+                let (to, frame) = frame_for(self.rank, subtree[0].tag, &destinations);
+                let tickets = subtree.iter().map(|send| send.ticket).collect();
+                actions.push_back(Action::SendData { to, frame, tickets, version: Some(key) });
+                version.in_flight += 1;
+            }
+            if version.in_flight == 0 {
+                debug_assert!(version.waiting.is_empty());
                 self.versions.remove(&key);
             }
         }
     }
 
-    /// Receives from one peer must come in the order of their numbers.
+    /// A receive has been submitted. Those from one peer must come in the order of their numbers.
     pub(super) fn post(
         &mut self,
-        (from, count): Stop,
+        (from, count): TransferId,
         ticket: Ticket,
         tag: u32,
         actions: &mut VecDeque<Action<B>>,
     ) {
         let peer = self.peer(from);
         peer.posted = count + 1;
-        peer.receives.insert(count, (ticket, tag));
-        if let Some((tag, body, cost)) = peer.early.remove(&count) {
-            peer.early_bytes -= cost;
-            _ = self.arrive((from, count), tag, &[], (body, 0), actions);
+        peer.receives.insert(count, PostedReceive { ticket, tag });
+        if let Some(datum) = peer.early.remove(&count) {
+            peer.early_bytes -= credit_for(datum.bytes);
+            let verdict = self.arrive((from, count), datum, &[], actions);
+            debug_assert!(verdict.is_ok(), "a datum whose receive waits breaks no rule");
         }
     }
 
-    /// An error says how the sender broke the protocol.
+    /// A datum has come, to be passed on to the destinations `beyond`.
     pub(super) fn arrive(
         &mut self,
-        (origin, count): Stop,
-        tag: u32,
-        beyond: &[Stop],
-        (body, bytes): (B, u64),
+        (origin, count): TransferId,
+        datum: Incoming<B>,
+        beyond: &[TransferId],
         actions: &mut VecDeque<Action<B>>,
-    ) -> Result<(), &'static str> {
-        let (peer, cost) = (self.peer(origin), bytes.saturating_add(ENVELOPE_BYTES));
+    ) -> Result<(), Violation> {
+        let peer = self.peer(origin);
+        let cost = credit_for(datum.bytes);
+        // A tree has only ranks whose receives have been submitted.
         let may_be_early =
             beyond.is_empty() && peer.early_bytes.saturating_add(cost) <= EARLY_BYTES;
         let verdict = match peer.receives.get(&count) {
-            Some(&(ticket, expected)) if expected == tag => {
+            Some(&PostedReceive { ticket, tag }) if tag == datum.tag => {
                 peer.receives.remove(&count);
-                let relays = subtrees(beyond).map(|subtree| data(origin, tag, subtree)).collect();
-                actions.push_back(Action::Land { ticket, body, relays });
+                let relays =
+                    subtrees(beyond).map(|subtree| frame_for(origin, tag, subtree)).collect();
+                actions.push_back(Action::Receive { ticket, body: datum.body, relays });
                 return Ok(());
             }
             // The ranks disagree on what this transfer is, and the audit is about to say where.
             Some(_) => Ok(()),
             None if count < peer.posted || peer.early.contains_key(&count) => {
-                Err("sent a datum twice")
+                Err(Violation::Duplicate)
             }
             None if may_be_early => {
                 peer.early_bytes += cost;
-                peer.early.insert(count, (tag, body, cost));
+                peer.early.insert(count, datum);
                 return Ok(());
             }
-            None => Err("sent data beyond its credit"),
+            None => Err(Violation::BeyondCredit),
         };
-        actions.push_back(Action::Decline(body));
+        actions.push_back(Action::Decline(datum.body));
         verdict
     }
 
-    /// The sends and receives that wait for a peer, each with the peer and whether it is a send.
-    pub(super) fn waiting(&self) -> impl Iterator<Item = (Ticket, Rank, bool)> {
+    /// The sends and receives that wait for a peer.
+    pub(super) fn waiting(&self) -> impl Iterator<Item = (Ticket, Waiting)> {
         self.peers.iter().flat_map(|(&rank, peer)| {
-            let sends = peer.held.values().map(move |send| (send.ticket, rank, true));
-            peer.receives.values().map(move |&(ticket, _)| (ticket, rank, false)).chain(sends)
+            let receives = peer
+                .receives
+                .values()
+                .map(move |receive| (receive.ticket, Waiting::ToReceive(rank)));
+            let sends = peer.held.values().map(move |send| (send.ticket, Waiting::ToSend(rank)));
+            receives.chain(sends)
         })
     }
 
     /// Gives up everything that has not been started.
     pub(super) fn cancel(&mut self, actions: &mut VecDeque<Action<B>>) {
-        let enlisted =
-            self.versions.values().flat_map(|version| &version.waiting).map(|send| send.ticket);
-        actions.extend(self.waiting().map(|(ticket, ..)| ticket).chain(enlisted).map(Action::Done));
-        let early =
-            std::mem::take(&mut self.peers).into_values().flat_map(|peer| peer.early.into_values());
-        actions.extend(early.map(|(_, body, _)| Action::Decline(body)));
-        self.versions.clear();
+        for (ticket, _) in self.waiting() {
+            actions.push_back(Action::Done(ticket));
+        }
+        for (_, version) in self.versions.drain() {
+            actions.extend(version.waiting.iter().map(|send| Action::Done(send.ticket)));
+        }
+        for (_, peer) in self.peers.drain() {
+            actions.extend(peer.early.into_values().map(|datum| Action::Decline(datum.body)));
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! Tells, from what a rank has seen, what is wrong with its network. It does no I/O.
+//! Tells, from what a rank has seen, what is wrong with its network. Nothing here does I/O.
 
 use crate::Rank;
 use crate::links::Interface;
@@ -13,7 +13,7 @@ const TELLING_BYTES: u64 = 1 << 20;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Finding {
-    /// The rank that found it.
+    /// The rank that made the finding.
     pub rank: Rank,
     /// `tcp-on-one-host`, `idle-link`, `shared-subnet`, `arp-filter` or `far-thread`.
     pub kind: String,
@@ -27,15 +27,17 @@ wire!(struct Finding { rank, kind, cause, cure });
 /// An interface that the user has listed, or that has a link.
 pub(super) struct Candidate {
     pub(super) name: String,
-    /// Unless it is down, missing or without an address.
+    /// `None` if the interface is down, missing or without an address.
     pub(super) interface: Option<Interface>,
     pub(super) has_link: bool,
-    /// What we have sent on its link, and what the kernel has sent by it meanwhile.
+    /// What we have sent on the interface's link.
     pub(super) given_bytes: u64,
+    /// What the kernel has sent by the interface meanwhile.
     pub(super) carried_bytes: u64,
     pub(super) filters_arp: bool,
 }
 
+/// What one rank has seen during a survey.
 #[derive(Default)]
 pub(super) struct Facts {
     pub(super) rank: Rank,
@@ -46,6 +48,7 @@ pub(super) struct Facts {
     pub(super) far_thread: Option<(usize, usize)>,
 }
 
+/// Everything that `facts` show to be wrong.
 pub(super) fn diagnose(facts: &Facts) -> Vec<Finding> {
     let mut findings = Vec::new();
     let mut find = |kind: &str, cause: String, cure: String| {
@@ -63,16 +66,17 @@ pub(super) fn diagnose(facts: &Facts) -> Vec<Finding> {
         find("tcp-on-one-host", cause, cure.into());
     }
     let all = &facts.candidates;
-    let telling = all.iter().map(|own| own.given_bytes).sum::<u64>() >= TELLING_BYTES;
-    for own in all.iter().filter(|_| telling) {
-        let (name, idle) = (&own.name, own.carried_bytes < IDLE_BYTES);
+    let is_telling = all.iter().map(|own| own.given_bytes).sum::<u64>() >= TELLING_BYTES;
+    let judged = if is_telling { &all[..] } else { &[] };
+    for own in judged {
+        let name = &own.name;
+        let idle = own.carried_bytes < IDLE_BYTES;
         let shares = |other: &&Candidate| match (&own.interface, &other.interface) {
             (Some(a), Some(b)) => a != b && a.shares_subnet(b),
             _ => false,
         };
-        let twin =
-            all.iter().find(shares).filter(|_| idle || 2 * own.carried_bytes < own.given_bytes);
-        if let Some(Candidate { name: twin, .. }) = twin {
+        let is_bypassed = idle || 2 * own.carried_bytes < own.given_bytes;
+        if is_bypassed && let Some(Candidate { name: twin, .. }) = all.iter().find(shares) {
             let cause = format!(
                 "{name} and {twin} are in one subnet without source routing that works, so what is \
                  meant for {name} leaves by {twin}"

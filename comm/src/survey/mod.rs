@@ -13,7 +13,7 @@ use self::findings::{Candidate, Facts};
 pub use self::probe::{Drill, Probe, Timing};
 pub use self::sweep::{Point, SEGMENTS, Sweep};
 use crate::wire::Wire;
-use crate::{Error, Gather, PeerStats, Protocol, Rank, Settings, Tuning, links, system, ucx};
+use crate::{Error, GatherFn, PeerStats, Protocol, Rank, Settings, Tuning, links, system, ucx};
 
 /// The sizes that bandwidth can be measured with.
 pub const MESSAGE_BYTES: std::ops::RangeInclusive<usize> = 1..=1 << 30;
@@ -46,7 +46,7 @@ pub struct Path {
     pub stats: PeerStats,
     /// Half the median round trip of eight bytes.
     pub latency: Duration,
-    /// Of a stream of messages.
+    /// The bandwidth of a stream of messages.
     pub bytes_per_second: f64,
 }
 
@@ -54,41 +54,46 @@ pub struct Path {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Survey {
-    /// To each other rank.
+    /// The path to each other rank.
     pub paths: Vec<Path>,
-    /// If they were asked for.
+    /// A sweep for each transport, if the plan asked for sweeps.
     pub sweeps: Vec<Sweep>,
-    /// Every rank's.
+    /// Every rank's findings.
     pub findings: Vec<Finding>,
 }
 
-/// Every rank calls this with the same `plan`. `far_thread` has the zones of the network card and of
-/// the communication thread, if they differ.
+/// Surveys the network. Every rank calls this with the same `plan`. `far_thread` has the zones of the
+/// network card and of the communication thread, if they differ.
 ///
 /// # Errors
 /// If the ranks cannot meet, or one is lost.
 pub fn run(
     rank: Rank,
-    gather: &mut Gather<'_>,
+    gather: &mut GatherFn<'_>,
     settings: Settings,
     plan: Plan,
     far_thread: Option<(usize, usize)>,
 ) -> Result<Survey, Error> {
-    let forced = Protocol::ALL.into_iter().filter(|_| plan.sweep).map(Tuning::forcing);
-    let tunings: Vec<_> = std::iter::once(settings.tuning).chain(forced).collect();
+    let mut tunings = vec![settings.tuning];
+    if plan.sweep {
+        tunings.extend(Protocol::ALL.map(Tuning::forcing));
+    }
     let before = counters();
     let mut probe = Probe::join(rank, gather, settings.timeout, &tunings)?;
     let mut survey = if rank == 0 {
         lead(&mut probe, plan)?
     } else {
-        probe.serve().map(|()| Survey::default())?
+        probe.serve()?;
+        Survey::default()
     };
     let own = findings::diagnose(&Facts { far_thread, ..facts(rank, &probe, &before) });
     let all = gather(&own.to_bytes())?;
     survey.findings = all.iter().filter_map(|bytes| Vec::from_bytes(bytes)).flatten().collect();
-    probe.close(gather).map(|()| survey)
+    probe.close(gather)?;
+    Ok(survey)
 }
 
+/// Rank 0's part of a survey: measures the path to each other rank.
 fn lead(probe: &mut Probe, plan: Plan) -> Result<Survey, Error> {
     let mut survey = Survey::default();
     let ping =
@@ -98,21 +103,25 @@ fn lead(probe: &mut Probe, plan: Plan) -> Result<Survey, Error> {
         Drill { segments: &[plan.bytes], reply_bytes: 0, depth, duration: STREAM_TIME, ..ping };
     for rank in 1..probe.first().size() {
         let stats = |probe: &Probe| probe.stats(0).swap_remove(rank as usize - 1);
-        let (latency, before) = (probe.drill(rank, ping)?.median / 2, stats(probe));
+        let latency = probe.drill(rank, ping)?.median / 2;
+        let before = stats(probe);
         let bytes_per_second = probe.drill(rank, stream)?.rate * plan.bytes as f64;
         let stats = stats(probe).since(&before);
         // Each side can tell only from its own traffic whether its links work.
         for (request, reply_bytes) in [(1 << 20, 0), (0, 1 << 20)] {
-            let (segments, duration) = (&[request][..], Duration::ZERO);
+            let segments = &[request][..];
+            let duration = Duration::ZERO;
             probe.drill(rank, Drill { segments, reply_bytes, depth: 2, duration, ..ping })?;
         }
         if plan.sweep && survey.paths.iter().all(|path| path.stats.transport != stats.transport) {
             survey.sweeps.push(sweep::measure(probe, rank)?);
+            // This brings the peer back to the first tuning's network.
             probe.drill(rank, Drill { duration: Duration::ZERO, ..ping })?;
         }
         survey.paths.push(Path { stats, latency, bytes_per_second });
     }
-    probe.dismiss().map(|()| survey)
+    probe.dismiss()?;
+    Ok(survey)
 }
 
 /// By interface, the bytes that the kernel has sent.
@@ -121,13 +130,17 @@ fn counters() -> BTreeMap<String, u64> {
     names.filter_map(|name| Some((name.clone(), system::transmitted_bytes(&name)?))).collect()
 }
 
+/// What this rank has seen of its TCP links, given the kernel's counters from `before` the survey.
 fn facts(rank: Rank, probe: &Probe, before: &BTreeMap<String, u64>) -> Facts {
-    let (network, mut peers, after) = (probe.first(), probe.stats(0), counters());
+    let network = probe.first();
+    let mut peers = probe.stats(0);
+    let after = counters();
     peers.retain(|peer| peer.transport == "tcp");
-    let is_neighbour = |peer: &&PeerStats| network.card(peer.rank).host == network.card(rank).host;
+    let is_neighbour = |peer: &&PeerStats| network.info(peer.rank).host == network.info(rank).host;
     let neighbour_by_tcp =
         peers.iter().find(is_neighbour).map(|peer| (peer.rank, peer.reason.clone()));
-    let (devices, interfaces) = (ucx::variable("NET_DEVICES"), system::interfaces());
+    let devices = ucx::variable("NET_DEVICES");
+    let interfaces = system::interfaces();
     let links = || peers.iter().flat_map(|peer| &peer.rails);
     let listed = links::listed(devices.as_deref()).unwrap_or_default();
     let names = listed.into_iter().chain(links().map(|link| &link.name[..]));

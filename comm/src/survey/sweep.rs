@@ -5,14 +5,16 @@ use std::time::Duration;
 use super::{Drill, Probe};
 use crate::{Error, Protocol, Rank, Tuning};
 
-/// From 64 bytes to 4 MiB.
+/// The sizes that are measured, as powers of two: from 64 bytes to 4 MiB.
 const SIZES: std::ops::RangeInclusive<u32> = 6..=22;
-/// A segmented request is cut into this many.
+/// A segmented request is cut into this many segments.
 pub const SEGMENTS: usize = 6;
-/// The protocols take turns so many times, each for so long, and the best turn counts.
+/// Each protocol is measured this many times, in rotation with the others, and its best time counts.
 const ROUNDS: usize = 3;
-const TURN: Duration = Duration::from_millis(8);
-/// Only copied data can be merged, which a round trip does not show. So they get this much credit.
+/// How long one measurement lasts.
+const ROUND_TIME: Duration = Duration::from_millis(8);
+/// The time of a copy is multiplied by this, since only copied data can be merged, which a round trip
+/// does not show.
 const COPY_CREDIT: f64 = 0.95;
 
 /// The round trips of a request of one size.
@@ -21,10 +23,10 @@ const COPY_CREDIT: f64 = 0.95;
 pub struct Point {
     /// The request's size. The reply is empty.
     pub bytes: usize,
-    /// In one piece.
+    /// By protocol, the round trip of a request in one piece.
     #[doc(hidden)]
     pub contiguous_us: [f64; 3],
-    /// In [`SEGMENTS`] pieces.
+    /// By protocol, the round trip of a request in [`SEGMENTS`] pieces.
     #[doc(hidden)]
     pub segmented_us: [f64; 3],
 }
@@ -40,15 +42,16 @@ impl Point {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Sweep {
-    /// Which.
+    /// The peer's rank.
     pub rank: Rank,
-    /// By size.
+    /// The measurements, in order of size.
     pub points: Vec<Point>,
     /// The thresholds that would have been fastest.
     pub suggested: Tuning,
 }
 
-/// The probe's tunings after the first must force each of [`Protocol::ALL`].
+/// Sweeps the path to `rank`. The probe's tunings after the first must force each of
+/// [`Protocol::ALL`].
 pub(super) fn measure(probe: &mut Probe, rank: Rank) -> Result<Sweep, Error> {
     let unmeasured = [f64::INFINITY; 3];
     let point = |power: u32| Point {
@@ -66,7 +69,7 @@ pub(super) fn measure(probe: &mut Probe, rank: Rank) -> Result<Sweep, Error> {
                     segments,
                     reply_bytes: 0,
                     depth: 1,
-                    duration: TURN,
+                    duration: ROUND_TIME,
                 };
                 let took = probe.drill(rank, drill)?.median.as_secs_f64() * 1e6;
                 best[protocol] = best[protocol].min(took);
@@ -79,6 +82,7 @@ pub(super) fn measure(probe: &mut Probe, rank: Rank) -> Result<Sweep, Error> {
 /// The two thresholds with the least product of times, so that every size counts alike and one
 /// noisy point moves neither far.
 fn suggest(points: &[Point]) -> Tuning {
+    // A split is how many of the sizes are copied, and how many are sent without a rendezvous.
     let cost = |&(copied, eager): &(usize, usize)| -> f64 {
         let time = |(index, point): (usize, &Point)| match index {
             _ if index < copied => COPY_CREDIT * point.contiguous_us[Protocol::Copy as usize],

@@ -24,6 +24,11 @@ pub(super) const SEND_RENDEZVOUS: u32 = 1 << 2;
 pub(super) const RECEIVED_RENDEZVOUS: u64 = 1 << 17;
 pub(super) const CLOSE_FORCE: u32 = 1;
 
+/// The mask of [`EndpointParams`]: the address, the error mode and the error handler.
+pub(super) const ENDPOINT_FIELDS: u64 = 0b111;
+/// The mask of [`HandlerParams`]: the id, the flags, the callback and its argument.
+pub(super) const HANDLER_FIELDS: u64 = 0b1111;
+
 /// `ucp_params_t` with `features`, and `ucp_worker_params_t` with `thread_mode`.
 #[repr(C)]
 pub(super) struct FirstField<T> {
@@ -77,23 +82,30 @@ pub(super) struct RequestParams {
 }
 
 impl RequestParams {
-    /// A null `callback` is none.
+    /// The parameters of an operation, which calls `callback` at its end unless that is null.
     pub(super) fn new(flags: u32, callback: *const c_void, user_data: *mut c_void) -> Self {
         const CALLBACK_AND_USER_DATA: u32 = 1 << 1 | 1 << 2;
         const FLAGS: u32 = 1 << 4;
         let mask = FLAGS | if callback.is_null() { 0 } else { CALLBACK_AND_USER_DATA };
-        let (unset, registration) = ([0; 3], std::ptr::null_mut());
+        let unset = [0; 3];
+        let registration = std::ptr::null_mut();
         Self { mask, flags, request: 0, callback, datatype: 0, user_data, unset, registration }
     }
 
-    /// For bytes that lie within a registration, unless that is null.
+    /// Says that the bytes lie within `registration`, unless it is null.
     pub(super) fn within(self, registration: Handle) -> Self {
-        Self { mask: self.mask | u32::from(!registration.is_null()) << 8, registration, ..self }
+        const REGISTRATION: u32 = 1 << 8;
+        if registration.is_null() {
+            return self;
+        }
+        Self { mask: self.mask | REGISTRATION, registration, ..self }
     }
 
-    /// For a buffer that is a list of [`Segment`]s.
+    /// Says that the buffer is a list of [`Segment`]s.
     pub(super) fn in_segments(self) -> Self {
-        Self { mask: self.mask | 1 << 3, datatype: 2, ..self }
+        const DATATYPE: u32 = 1 << 3;
+        const DATATYPE_IOV: u64 = 2;
+        Self { mask: self.mask | DATATYPE, datatype: DATATYPE_IOV, ..self }
     }
 }
 
@@ -117,7 +129,8 @@ pub(super) struct MapParams {
 
 impl MapParams {
     pub(super) fn new(memory: *mut [u8]) -> Self {
-        Self { mask: 0b11, start: memory.cast(), bytes: memory.len(), rest: [0; 8] }
+        const START_AND_BYTES: u64 = 0b11;
+        Self { mask: START_AND_BYTES, start: memory.cast(), bytes: memory.len(), rest: [0; 8] }
     }
 }
 
@@ -174,36 +187,35 @@ impl Api {
         let api = unsafe {
             system::load(&name.unwrap_or("libucp.so.0".into())).and_then(|ucx| Self::find(ucx))
         };
-        let api = api.map_err(|cause| cause.to_string()).and_then(|api| match api.version() {
-            (major, minor) if (major, minor) < (1, 13) => Err(format!("this is {major}.{minor}")),
-            _ => Ok(api),
-        });
-        let api = api.map_err(|cause| {
-            Error(format!(
-                "several ranks need UCX 1.13 or later, which cannot be loaded ({cause}); install \
-                 the package libucx0 on Debian or Ubuntu, or ucx elsewhere"
-            ))
-        })?;
+        let api = api.map_err(|cause| Error::UcxUnavailable { cause: cause.to_string() })?;
+        let (major, minor) = api.version();
+        if (major, minor) < (1, 13) {
+            return Err(Error::UcxUnavailable { cause: format!("this is {major}.{minor}") });
+        }
         // SAFETY: the handler has the right signature, and lasts for ever.
         unsafe { (api.ucs_log_push_handler)(super::log::keep) };
         Ok(api)
     }
 
+    /// The major and the minor number of the loaded library's version.
     pub(super) fn version(&self) -> (u32, u32) {
-        let [mut major, mut minor, mut patch] = [0; 3];
-        // SAFETY: it writes three numbers.
+        let mut major = 0;
+        let mut minor = 0;
+        let mut patch = 0;
+        // SAFETY: the call writes three numbers.
         unsafe { (self.ucp_get_version)(&mut major, &mut minor, &mut patch) };
         (major, minor)
     }
 
     pub(super) fn check(&self, status: Status) -> Result<(), String> {
-        // SAFETY: it returns a string that lasts for ever, for any status.
+        // SAFETY: the call returns a string that lasts for ever, for any status.
         let text = || unsafe { CStr::from_ptr((self.ucs_status_string)(status)) };
         if status == OK { Ok(()) } else { Err(text().to_string_lossy().into_owned()) }
     }
 }
 
-/// The status of a call that returns a request, unless it really did.
+/// The status of a call that has ended at once; `None` if it has returned a real request. UCX returns
+/// a status as a pointer that is null or slightly negative.
 pub(super) fn at_once(request: Handle) -> Option<Status> {
     (-100..=0).contains(&(request.addr() as isize)).then_some(request.addr() as Status)
 }

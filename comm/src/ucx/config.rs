@@ -6,10 +6,11 @@ use crate::Tuning;
 /// Which peers a port is for.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Reach<'a> {
-    /// Those that share this process's host and namespaces.
+    /// The peers that share this process's host and namespaces.
     Near,
+    /// All other peers.
     Far,
-    /// Far ones, over TCP on the interface of this name, which the user's variables allow.
+    /// Far peers, over TCP on the interface of this name, which the user's variables allow.
     Through(&'a str),
 }
 
@@ -50,7 +51,7 @@ pub(super) fn settings(
             set(&tcp("CONN_NB"), "y", &["TCP_CONN_NB"]);
         }
     }
-    // A mebibyte then takes 30% less time on 1.13, and a third of the time on 1.22.
+    // With larger segments, a mebibyte takes 30% less time on UCX 1.13, and a third on 1.22.
     if reach != Reach::Near {
         for key in ["TX_SEG_SIZE", "RX_SEG_SIZE"] {
             set(&tcp(key), "256k", &["TCP_TX_SEG_SIZE", "TCP_RX_SEG_SIZE"]);

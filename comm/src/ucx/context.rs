@@ -1,6 +1,6 @@
 //! A UCX context, and the memory that is registered with it.
 //!
-//! Y1. The handle is valid until this is dropped, and each registration until it is removed.
+//! Y1. The handle is valid until the context is dropped, and each registration until it is removed.
 
 use std::collections::BTreeMap;
 use std::ffi::CString;
@@ -10,16 +10,23 @@ use super::api::{self, Api, FirstField, Handle, MapParams};
 use super::config::{self, Reach};
 use crate::{Tuning, system};
 
+/// A range of memory that has been registered.
+struct Registration {
+    end: usize,
+    handle: Handle,
+}
+
 pub(super) struct Context {
     api: &'static Api,
     pub(super) handle: Handle,
-    /// By its start, each registered range's end and handle.
-    registered: BTreeMap<usize, (usize, Handle)>,
+    /// By the address at which each range starts.
+    registered: BTreeMap<usize, Registration>,
 }
 
 impl Context {
     pub(super) fn new(api: &'static Api, reach: Reach<'_>, tuning: Tuning) -> Result<Self, String> {
-        let (mut config, mut handle) = (null_mut(), null_mut());
+        let mut config = null_mut();
+        let mut handle = null_mut();
         let features = FirstField::new(api::FEATURE_AM | api::FEATURE_WAKEUP);
         let is_set = |name: &str| config::variable(name).is_some();
         let settings = config::settings(reach, api.version(), tuning, system::has_rdma(), is_set);
@@ -27,7 +34,9 @@ impl Context {
         unsafe {
             api.check((api.ucp_config_read)(null(), null(), &mut config))?;
             for (key, value) in settings {
-                if let (Ok(key), Ok(value)) = (CString::new(key), CString::new(value)) {
+                if let Ok(key) = CString::new(key)
+                    && let Ok(value) = CString::new(value)
+                {
                     (api.ucp_config_modify)(config, key.as_ptr(), value.as_ptr());
                 }
             }
@@ -39,24 +48,29 @@ impl Context {
         Ok(Self { api, handle, registered: BTreeMap::new() })
     }
 
-    /// If UCX refuses, each transfer registers its own bytes.
+    /// Registers `memory` with the network cards. If UCX refuses, each transfer registers its own
+    /// bytes.
     ///
     /// # Safety
-    /// The memory must stay mapped until it is unregistered, or this is dropped.
+    /// The memory must stay mapped until it is unregistered, or the context is dropped.
     pub(super) unsafe fn register(&mut self, memory: *mut [u8]) {
-        let (params, mut handle) = (MapParams::new(memory), null_mut());
+        let params = MapParams::new(memory);
+        let mut handle = null_mut();
         // SAFETY: Y1, and the caller's promise.
-        if unsafe { (self.api.ucp_mem_map)(self.handle, (&raw const params).cast(), &mut handle) }
-            == api::OK
-        {
-            self.registered.insert(memory.addr(), (memory.addr() + memory.len(), handle));
+        let status =
+            unsafe { (self.api.ucp_mem_map)(self.handle, (&raw const params).cast(), &mut handle) };
+        if status == api::OK {
+            self.registered
+                .insert(memory.addr(), Registration { end: memory.addr() + memory.len(), handle });
         }
     }
 
+    /// Removes the registration of the memory at `start`, if there is one.
+    ///
     /// # Safety
     /// No operation may be using the memory.
     pub(super) unsafe fn unregister(&mut self, start: usize) {
-        if let Some((_, handle)) = self.registered.remove(&start) {
+        if let Some(Registration { handle, .. }) = self.registered.remove(&start) {
             // SAFETY: Y1, and the caller's promise.
             unsafe { (self.api.ucp_mem_unmap)(self.handle, handle) };
         }
@@ -65,8 +79,10 @@ impl Context {
     /// The registration that covers `bytes`, or null.
     pub(super) fn registration(&self, bytes: &[u8]) -> Handle {
         let start = bytes.as_ptr().addr();
-        let before = self.registered.range(..=start).next_back().map(|(_, found)| *found);
-        before.filter(|(end, _)| start + bytes.len() <= *end).map_or(null_mut(), |found| found.1)
+        match self.registered.range(..=start).next_back() {
+            Some((_, before)) if start + bytes.len() <= before.end => before.handle,
+            _ => null_mut(),
+        }
     }
 }
 

@@ -16,6 +16,8 @@ unsafe extern "C" {
     ) -> c_int;
 }
 
+/// UCX's log handler: keeps a warning or an error for [`take_warnings`].
+///
 /// # Safety
 /// `format` and `values` must be as for `vprintf`.
 pub(super) unsafe extern "C" fn keep(
@@ -28,22 +30,24 @@ pub(super) unsafe extern "C" fn keep(
     values: *mut c_void,
 ) -> c_int {
     const ERROR_OR_WARNING: std::ops::RangeInclusive<c_int> = 1..=2;
-    let [handled, pass_on] = [0, 1];
+    const HANDLED: c_int = 0;
+    const PASS_ON: c_int = 1;
     // Whoever asks for UCX's log gets it.
     if !ERROR_OR_WARNING.contains(&level) || std::env::var_os("UCX_LOG_LEVEL").is_some() {
-        return pass_on;
+        return PASS_ON;
     }
     let mut text = [0_u8; 512];
-    // SAFETY: the caller's promise; it writes at most the length, with a terminator.
+    // SAFETY: the caller's promise; the call writes at most the length, with a terminator.
     unsafe { vsnprintf(text.as_mut_ptr().cast(), text.len(), format, values) };
     let text = CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy();
     let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
     if kept.len() < MOST_KEPT {
         kept.push(format!("UCX: {text}"));
     }
-    handled
+    HANDLED
 }
 
+/// The warnings and errors that UCX has logged since the last call.
 pub(crate) fn take_warnings() -> Vec<String> {
     std::mem::take(&mut KEPT.lock().unwrap_or_else(PoisonError::into_inner))
 }

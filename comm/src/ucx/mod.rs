@@ -8,4 +8,4 @@ mod port;
 
 pub(crate) use config::{Reach, variable};
 pub(crate) use log::take_warnings;
-pub(crate) use port::{Offer, Port, PortEvent, Route};
+pub(crate) use port::{CloseMode, Completed, Offer, Port, PortEvent, Route, SendMode};

@@ -22,19 +22,19 @@ use super::api::{
     self, Api, EndpointParams, FirstField, Handle, HandlerParams, RequestParams, Segment, Status,
 };
 use super::context::Context;
-use crate::{Cargo, Error, Rank, Tuning};
+use crate::{Error, Rank, TransferBuffer, Tuning};
 
 const MESSAGE_ID: u32 = 1;
 
 /// Bytes that a peer holds until they are fetched or declined.
 pub(crate) struct Offer {
     descriptor: *mut c_void,
-    /// Its port's number. A worker's address could be that of one which has gone.
+    /// The number of the offer's port. A worker's address could be that of one which has gone.
     port: u64,
     pub(crate) bytes: usize,
 }
 
-// SAFETY: only its own port looks behind its pointers (U1).
+// SAFETY: only an offer's own port looks behind its pointer (U1).
 unsafe impl Send for Offer {}
 
 /// What UCX has chosen for a peer's messages.
@@ -43,72 +43,114 @@ pub(crate) struct Route {
     pub(crate) device: String,
 }
 
-pub(crate) enum PortEvent<C> {
+/// Which of UCX's protocols a message goes by.
+#[derive(Clone, Copy)]
+pub(crate) enum SendMode {
+    Eager,
+    Rendezvous,
+    /// UCX chooses by the message's size.
+    Auto,
+}
+
+/// What closing an endpoint does with the messages that have not left.
+#[derive(Clone, Copy)]
+pub(crate) enum CloseMode {
+    /// The messages are delivered first.
+    Flush,
+    /// The messages fail.
+    Force,
+}
+
+/// A buffer whose operation has ended at once.
+pub(crate) struct Completed<B> {
+    pub(crate) buffer: B,
+    /// Whether all the bytes were transferred.
+    pub(crate) whole: bool,
+}
+
+pub(crate) enum PortEvent<B> {
+    /// A message has come with its body.
     Eager { header: Vec<u8>, body: Vec<u8> },
+    /// A message has come, whose body waits at its sender.
     Offered { header: Vec<u8>, offer: Offer },
-    Complete { peer: Rank, cargo: C, whole: bool },
+    /// A send or a fetch has ended.
+    Complete { peer: Rank, buffer: B, whole: bool },
+    /// An endpoint has failed. Only the inbox holds this; [`Port::next_event`] makes it `Lost`.
     Broken(Handle, Status),
+    /// The connection to a peer has failed, for this cause.
     Lost(Rank, String),
 }
 
-type Inbox<C> = RefCell<VecDeque<PortEvent<C>>>;
+/// Where UCX's callbacks leave their events.
+type Inbox<B> = RefCell<VecDeque<PortEvent<B>>>;
 
 /// The operations that UCX has, each with its peer.
-type Underway<C> = RefCell<FxHashMap<*mut Operation<C>, Rank>>;
+type Underway<B> = RefCell<FxHashMap<*mut Operation<B>, Rank>>;
 
-struct Operation<C> {
-    inbox: Rc<Inbox<C>>,
-    underway: Rc<Underway<C>>,
+/// A send or a fetch, with all the memory that UCX may touch for it (U3).
+struct Operation<B> {
+    inbox: Rc<Inbox<B>>,
+    underway: Rc<Underway<B>>,
     peer: Rank,
     header: Vec<u8>,
-    cargo: Option<C>,
+    buffer: Option<B>,
     segments: Vec<Segment>,
 }
 
-pub(crate) struct Port<C> {
+pub(crate) struct Port<B> {
     api: &'static Api,
     context: Context,
     worker: Handle,
+    /// Unique among the ports that this process has ever opened.
     number: u64,
+    /// Becomes readable at the next event, once the port is [armed](Self::arm).
     pub(crate) descriptor: RawFd,
     endpoints: FxHashMap<Rank, Handle>,
+    /// The requests of the closes and flushes that have not ended.
     closing: Vec<Handle>,
-    inbox: Rc<Inbox<C>>,
-    underway: Rc<Underway<C>>,
+    inbox: Rc<Inbox<B>>,
+    underway: Rc<Underway<B>>,
 }
 
-impl<C: Cargo> Port<C> {
+impl<B: TransferBuffer> Port<B> {
     pub(crate) fn open(reach: Reach<'_>, tuning: Tuning) -> Result<Self, Error> {
-        let (api, (endpoints, closing, inbox, underway)) = (Api::get()?, Default::default());
-        let refusal = |cause| {
-            Error(format!("UCX cannot start: {cause}. {}", super::take_warnings().join(". ")))
-        };
         static PORTS: AtomicU64 = AtomicU64::new(1);
-        let (context, worker) = (Context::new(api, reach, tuning).map_err(refusal)?, null_mut());
+        let api = Api::get()?;
+        let refusal = |cause| Error::UcxStart { cause, warnings: super::take_warnings() };
         let mut port = Self {
             api,
-            context,
-            worker,
+            context: Context::new(api, reach, tuning).map_err(refusal)?,
+            worker: null_mut(),
             number: PORTS.fetch_add(1, Relaxed),
             descriptor: -1,
-            endpoints,
-            closing,
-            inbox,
-            underway,
+            endpoints: FxHashMap::default(),
+            closing: Vec::new(),
+            inbox: Rc::default(),
+            underway: Rc::default(),
         };
-        port.start().map(|()| port).map_err(refusal)
+        match port.start() {
+            Ok(()) => Ok(port),
+            Err(cause) => {
+                // Whatever UCX logs while it cleans up belongs among the error's warnings.
+                drop(port);
+                Err(refusal(cause))
+            }
+        }
     }
 
+    /// Makes the worker, and has it deliver messages to the inbox.
     fn start(&mut self) -> Result<(), String> {
-        let (api, mode) = (self.api, FirstField::new(api::THREAD_MODE_SERIALIZED));
+        let api = self.api;
+        let mode = FirstField::new(api::THREAD_MODE_SERIALIZED);
         let handler = HandlerParams {
-            mask: 0b1111,
+            mask: api::HANDLER_FIELDS,
             id: MESSAGE_ID,
             flags: api::AM_WHOLE_MESSAGE,
-            on_message: on_message::<C>,
+            on_message: on_message::<B>,
             argument: Rc::as_ptr(&self.inbox).cast_mut().cast(),
         };
-        let (mode, handler) = ((&raw const mode).cast(), (&raw const handler).cast());
+        let mode = (&raw const mode).cast();
+        let handler = (&raw const handler).cast();
         // SAFETY: each call gets the handle that the one before made, and parameters that outlast
         // it; the handler's argument is as U2 says.
         unsafe {
@@ -132,13 +174,15 @@ impl<C: Cargo> Port<C> {
         unsafe { self.context.unregister(memory.addr()) }
     }
 
+    /// The bytes with which other processes [`connect`](Self::connect) to this port.
     pub(crate) fn address(&self) -> Result<Vec<u8>, Error> {
-        let (mut start, mut bytes) = (null_mut(), 0);
+        let mut start = null_mut();
+        let mut bytes = 0;
         // SAFETY: U1; the address is copied before it is released.
         unsafe {
             self.api
                 .check((self.api.ucp_worker_get_address)(self.worker, &mut start, &mut bytes))
-                .map_err(Error)?;
+                .map_err(|cause| Error::UcxAddress { cause })?;
             let address = std::slice::from_raw_parts(start, bytes).to_vec();
             (self.api.ucp_worker_release_address)(self.worker, start);
             Ok(address)
@@ -154,10 +198,10 @@ impl<C: Cargo> Port<C> {
             return Err("UCX was given up after the loss of another rank".into());
         }
         let params = EndpointParams {
-            mask: 0b111,
+            mask: api::ENDPOINT_FIELDS,
             address: address.as_ptr(),
             error_mode: api::ERROR_MODE_PEER,
-            on_error: on_error::<C>,
+            on_error: on_error::<B>,
             argument: Rc::as_ptr(&self.inbox).cast_mut().cast(),
             rest: [0; 8],
         };
@@ -171,10 +215,11 @@ impl<C: Cargo> Port<C> {
         Ok(self.route(endpoint).unwrap_or_else(unknown))
     }
 
-    /// UCX 1.13 tells only in print: `lane[0]:  2:posix/memory.0 md[1] -> md[1]/posix am`.
+    /// The transport and device that UCX has chosen for an endpoint's messages. UCX 1.13 tells them
+    /// only in print: `lane[0]:  2:posix/memory.0 md[1] -> md[1]/posix am`.
     fn route(&self, endpoint: Handle) -> Option<Route> {
         let mut text = vec![0_u8; 1 << 14];
-        // SAFETY: U1; the stream writes within `text`, and is closed before that is read.
+        // SAFETY: U1; the stream writes within `text`, and is closed before `text` is read.
         unsafe {
             let stream =
                 libc::fmemopen(text.as_mut_ptr().cast(), text.len() - 1, c"w".as_ptr()).as_mut()?;
@@ -190,30 +235,35 @@ impl<C: Cargo> Port<C> {
         Some(Route { transport: transport.into(), device: device.rsplit_once('.')?.0.into() })
     }
 
-    /// `rendezvous` forces a protocol. The cargo comes back here, with whether it was sent, if that
-    /// is known at once; and otherwise as an event.
+    /// Sends a message with the body in `buffer`. The buffer comes back here if the send ends at
+    /// once, and otherwise as an event.
     pub(crate) fn send(
         &mut self,
         peer: Rank,
         header: Vec<u8>,
-        cargo: Option<C>,
-        rendezvous: Option<bool>,
-    ) -> Option<(C, bool)> {
-        let Some(&endpoint) = self.endpoints.get(&peer) else { return Some((cargo?, false)) };
-        let flags = rendezvous
-            .map_or(0, |forced| if forced { api::SEND_RENDEZVOUS } else { api::SEND_EAGER });
-        let operation = self.begin(peer, header, cargo);
-        let params = RequestParams::new(flags, on_sent::<C> as *const c_void, operation.cast());
+        buffer: Option<B>,
+        mode: SendMode,
+    ) -> Option<Completed<B>> {
+        let Some(&endpoint) = self.endpoints.get(&peer) else {
+            return Some(Completed { buffer: buffer?, whole: false });
+        };
+        let flags = match mode {
+            SendMode::Eager => api::SEND_EAGER,
+            SendMode::Rendezvous => api::SEND_RENDEZVOUS,
+            SendMode::Auto => 0,
+        };
+        let operation = self.begin(peer, header, buffer);
+        let params = RequestParams::new(flags, on_sent::<B> as *const c_void, operation.cast());
         // SAFETY: U1 and U3.
         unsafe {
-            let Operation { header, cargo, segments, .. } = &mut *operation;
-            let (start, count, params) = match cargo {
-                Some(cargo) if cargo.segments() > 1 => {
-                    segments.extend((0..cargo.segments()).map(|i| Segment::of(cargo.segment(i))));
+            let Operation { header, buffer, segments, .. } = &mut *operation;
+            let (start, count, params) = match buffer {
+                Some(buffer) if buffer.segments() > 1 => {
+                    segments.extend((0..buffer.segments()).map(|i| Segment::of(buffer.segment(i))));
                     (segments.as_ptr().cast(), segments.len(), params.in_segments())
                 }
-                Some(cargo) => {
-                    let body = cargo.segment(0);
+                Some(buffer) => {
+                    let body = buffer.segment(0);
                     (body.as_ptr(), body.len(), params.within(self.context.registration(body)))
                 }
                 None => (null(), 0, params),
@@ -231,34 +281,43 @@ impl<C: Cargo> Port<C> {
         }
     }
 
-    fn begin(&self, peer: Rank, header: Vec<u8>, cargo: Option<C>) -> *mut Operation<C> {
-        let (inbox, underway) = (Rc::clone(&self.inbox), Rc::clone(&self.underway));
-        let operation = Operation { inbox, underway, peer, header, cargo, segments: Vec::new() };
+    /// Makes the box of an operation that is about to be given to UCX.
+    fn begin(&self, peer: Rank, header: Vec<u8>, buffer: Option<B>) -> *mut Operation<B> {
+        let inbox = Rc::clone(&self.inbox);
+        let underway = Rc::clone(&self.underway);
+        let operation = Operation { inbox, underway, peer, header, buffer, segments: Vec::new() };
         let operation = Box::into_raw(Box::new(operation));
         self.underway.borrow_mut().insert(operation, peer);
         operation
     }
 
+    /// Ends an operation if UCX has finished it at once, and then gives its buffer back.
+    ///
     /// # Safety
     /// `request` must be what UCX returned for `operation`.
-    unsafe fn started(&self, operation: *mut Operation<C>, request: Handle) -> Option<(C, bool)> {
+    unsafe fn started(
+        &self,
+        operation: *mut Operation<B>,
+        request: Handle,
+    ) -> Option<Completed<B>> {
         let whole = api::at_once(request)? == api::OK;
         // SAFETY: U3; UCX does not call back for an operation that ends at once.
-        Some((unsafe { end(operation) }.cargo?, whole))
+        let ended = unsafe { end(operation) };
+        Some(Completed { buffer: ended.buffer?, whole })
     }
 
-    /// Fetches what was offered straight into `cargo`, which must be of its size. That comes back
-    /// as it does from [`send`](Self::send).
-    pub(crate) fn fetch(&mut self, peer: Rank, offer: Offer, cargo: C) -> Option<(C, bool)> {
+    /// Fetches what was offered straight into `buffer`, which must be of the offer's size. The buffer
+    /// comes back as it does from [`send`](Self::send).
+    pub(crate) fn fetch(&mut self, peer: Rank, offer: Offer, buffer: B) -> Option<Completed<B>> {
         if self.worker.is_null() {
-            return Some((cargo, false));
+            return Some(Completed { buffer, whole: false });
         }
         assert!(offer.port == self.number, "an offer goes back to its own port");
-        let operation = self.begin(peer, Vec::new(), Some(cargo));
-        let params = RequestParams::new(0, on_fetched::<C> as *const c_void, operation.cast());
+        let operation = self.begin(peer, Vec::new(), Some(buffer));
+        let params = RequestParams::new(0, on_fetched::<B> as *const c_void, operation.cast());
         // SAFETY: U1 and U3; an offer is used once, and UCX writes no more than the room given.
         unsafe {
-            let room = (*operation).cargo.as_mut().map_or(&mut [][..], C::room);
+            let room = (*operation).buffer.as_mut().map_or(&mut [][..], B::room);
             let params = params.within(self.context.registration(room));
             let request = (self.api.ucp_am_recv_data_nbx)(
                 self.worker,
@@ -281,40 +340,48 @@ impl<C: Cargo> Port<C> {
         unsafe { (self.api.ucp_am_data_release)(self.worker, offer.descriptor) };
     }
 
-    /// Returns whether anything happened.
+    /// Lets UCX run, and returns whether anything happened.
     pub(crate) fn progress(&mut self) -> bool {
         let api = self.api;
         // SAFETY: U1 and U2; a request is freed once, when it is complete.
         unsafe {
             self.closing.retain(|&request| {
                 let pending = (api.ucp_request_check_status)(request) == api::IN_PROGRESS;
-                (!pending).then(|| (api.ucp_request_free)(request)).is_none()
+                if !pending {
+                    (api.ucp_request_free)(request);
+                }
+                pending
             });
             !self.worker.is_null() && (api.ucp_worker_progress)(self.worker) > 0
         }
     }
 
     /// The next event, which is never `Broken`.
-    pub(crate) fn next_event(&mut self) -> Option<PortEvent<C>> {
+    pub(crate) fn next_event(&mut self) -> Option<PortEvent<B>> {
         loop {
             let event = self.inbox.borrow_mut().pop_front()?;
-            return Some(match event {
+            match event {
+                // The callback that made the offer does not know its port.
                 PortEvent::Offered { header, offer } => {
-                    PortEvent::Offered { header, offer: Offer { port: self.number, ..offer } }
+                    let offer = Offer { port: self.number, ..offer };
+                    return Some(PortEvent::Offered { header, offer });
                 }
                 PortEvent::Broken(endpoint, status) => {
-                    let Some((&peer, _)) = self.endpoints.iter().find(|(_, own)| **own == endpoint)
-                    else {
-                        continue;
-                    };
-                    PortEvent::Lost(peer, self.api.check(status).err().unwrap_or_default())
+                    // An endpoint that has been closed since it broke is no news.
+                    if let Some((&peer, _)) =
+                        self.endpoints.iter().find(|(_, own)| **own == endpoint)
+                    {
+                        let cause = self.api.check(status).err().unwrap_or_default();
+                        return Some(PortEvent::Lost(peer, cause));
+                    }
                 }
-                other => other,
-            });
+                other => return Some(other),
+            }
         }
     }
 
-    /// Whether the descriptor will become readable at the next event, so that it is safe to sleep.
+    /// Asks for the descriptor to become readable at the next event. Returns whether it will, so that
+    /// it is safe to sleep.
     pub(crate) fn arm(&mut self) -> bool {
         // SAFETY: U1.
         self.inbox.borrow().is_empty()
@@ -322,18 +389,23 @@ impl<C: Cargo> Port<C> {
                 || unsafe { (self.api.ucp_worker_arm)(self.worker) } == api::OK)
     }
 
-    /// Closes an endpoint: after delivering what has been sent, or else failing it by `force`.
-    pub(crate) fn close(&mut self, peer: Rank, force: bool) {
+    /// Closes the endpoint for `peer`, if there is one.
+    pub(crate) fn close(&mut self, peer: Rank, mode: CloseMode) {
         let Some(endpoint) = self.endpoints.remove(&peer) else { return };
-        let params =
-            RequestParams::new(if force { api::CLOSE_FORCE } else { 0 }, null(), null_mut());
+        let flags = match mode {
+            CloseMode::Flush => 0,
+            CloseMode::Force => api::CLOSE_FORCE,
+        };
+        let params = RequestParams::new(flags, null(), null_mut());
         // SAFETY: U1 and U2; the endpoint is not used again.
         let request = unsafe { (self.api.ucp_ep_close_nbx)(endpoint, (&raw const params).cast()) };
-        self.closing.extend(api::at_once(request).is_none().then_some(request));
+        if api::at_once(request).is_none() {
+            self.closing.push(request);
+        }
     }
 
-    /// Whether UCX has nothing left to send, not even a handshake of its own. If it has, the port is
-    /// not quiet until that has gone.
+    /// Starts a flush, and returns whether UCX has nothing left to send, not even a handshake of its
+    /// own. If something is left, the port is not quiet until the flush has ended.
     pub(crate) fn flush(&mut self) -> bool {
         if self.worker.is_null() {
             return true;
@@ -343,36 +415,41 @@ impl<C: Cargo> Port<C> {
         let request =
             unsafe { (self.api.ucp_worker_flush_nbx)(self.worker, (&raw const params).cast()) };
         let is_pending = api::at_once(request).is_none();
-        self.closing.extend(is_pending.then_some(request));
+        if is_pending {
+            self.closing.push(request);
+        }
         !is_pending
     }
 
-    /// Whether UCX holds no cargo, and nothing is being closed or flushed.
+    /// Whether UCX holds no buffer, and nothing is being closed or flushed.
     pub(crate) fn is_quiet(&self) -> bool {
         self.closing.is_empty() && !self.holds(|_, _| true)
     }
 
-    /// Whether UCX still holds a cargo that `matters`, for a peer whose endpoint has been closed.
-    pub(crate) fn has_orphans(&self, matters: impl Fn(&C) -> bool) -> bool {
-        self.holds(|peer, cargo| !self.endpoints.contains_key(&peer) && matters(cargo))
+    /// Whether UCX still holds a buffer that `matters`, for a peer whose endpoint has been closed.
+    pub(crate) fn has_orphans(&self, matters: impl Fn(&B) -> bool) -> bool {
+        self.holds(|peer, buffer| !self.endpoints.contains_key(&peer) && matters(buffer))
     }
 
-    fn holds(&self, test: impl Fn(Rank, &C) -> bool) -> bool {
+    /// Whether UCX holds a buffer that passes `test`, which is also given the buffer's peer.
+    fn holds(&self, test: impl Fn(Rank, &B) -> bool) -> bool {
         self.underway.borrow().iter().any(|(&operation, &peer)| {
             // SAFETY: U3; the box is alive, and UCX does not run meanwhile.
-            unsafe { &(*operation).cargo }.as_ref().is_some_and(|cargo| test(peer, cargo))
+            unsafe { &(*operation).buffer }.as_ref().is_some_and(|buffer| test(peer, buffer))
         })
     }
 }
 
-impl<C> Port<C> {
+impl<B> Port<B> {
     /// Destroys the worker, and fails every operation. Returns the peers that it was connected to.
     pub(crate) fn abandon(&mut self) -> Vec<Rank> {
         let worker = std::mem::replace(&mut self.worker, null_mut());
         self.descriptor = -1;
         // SAFETY: U1; nothing is used again. What has not completed by then never will (U3).
         unsafe {
-            self.closing.drain(..).for_each(|request| (self.api.ucp_request_free)(request));
+            for request in self.closing.drain(..) {
+                (self.api.ucp_request_free)(request);
+            }
             if !worker.is_null() {
                 (self.api.ucp_worker_destroy)(worker);
             }
@@ -384,55 +461,63 @@ impl<C> Port<C> {
     }
 }
 
-impl<C> Drop for Port<C> {
+impl<B> Drop for Port<B> {
     fn drop(&mut self) {
         self.abandon();
     }
 }
 
+/// Takes an operation's box back from UCX.
+///
 /// # Safety
 /// UCX must be done with the operation (U3).
-unsafe fn end<C>(operation: *mut Operation<C>) -> Box<Operation<C>> {
+unsafe fn end<B>(operation: *mut Operation<B>) -> Box<Operation<B>> {
     // SAFETY: the caller's promise.
     let ended = unsafe { Box::from_raw(operation) };
     ended.underway.borrow_mut().remove(&operation);
     ended
 }
 
+/// Ends an operation, and reports its buffer, if it has one, as an event.
+///
 /// # Safety
 /// As for [`end`].
-unsafe fn complete<C>(operation: *mut Operation<C>, whole: bool) {
+unsafe fn complete<B>(operation: *mut Operation<B>, whole: bool) {
     // SAFETY: the caller's promise.
-    let Operation { inbox, peer, cargo, .. } = *unsafe { end(operation) };
-    inbox.borrow_mut().extend(cargo.map(|cargo| PortEvent::Complete { peer, cargo, whole }));
-}
-
-unsafe extern "C" fn on_sent<C>(request: Handle, status: Status, operation: *mut c_void) {
-    // SAFETY: U3; UCX calls this once, and the request is then ours to free.
-    unsafe {
-        complete::<C>(operation.cast(), status == api::OK);
-        _ = Api::get().map(|api| (api.ucp_request_free)(request));
+    let Operation { inbox, peer, buffer, .. } = *unsafe { end(operation) };
+    if let Some(buffer) = buffer {
+        inbox.borrow_mut().push_back(PortEvent::Complete { peer, buffer, whole });
     }
 }
 
-unsafe extern "C" fn on_fetched<C>(
+unsafe extern "C" fn on_sent<B>(request: Handle, status: Status, operation: *mut c_void) {
+    // SAFETY: U3; UCX calls this once, and the request is then ours to free.
+    unsafe {
+        complete::<B>(operation.cast(), status == api::OK);
+        if let Ok(api) = Api::get() {
+            (api.ucp_request_free)(request);
+        }
+    }
+}
+
+unsafe extern "C" fn on_fetched<B>(
     request: Handle,
     status: Status,
     _: usize,
     operation: *mut c_void,
 ) {
-    // SAFETY: as there.
-    unsafe { on_sent::<C>(request, status, operation) }
+    // SAFETY: the terms are those of `on_sent`.
+    unsafe { on_sent::<B>(request, status, operation) }
 }
 
-unsafe extern "C" fn on_error<C>(inbox: *mut c_void, endpoint: Handle, status: Status) {
+unsafe extern "C" fn on_error<B>(inbox: *mut c_void, endpoint: Handle, status: Status) {
     // SAFETY: U2.
-    unsafe { &*inbox.cast::<Inbox<C>>() }
+    unsafe { &*inbox.cast::<Inbox<B>>() }
         .borrow_mut()
         .push_back(PortEvent::Broken(endpoint, status));
 }
 
-unsafe extern "C" fn on_message<C>(
+unsafe extern "C" fn on_message<B>(
     inbox: *mut c_void,
     header: *const u8,
     header_bytes: usize,
@@ -448,8 +533,10 @@ unsafe extern "C" fn on_message<C>(
             unsafe { std::slice::from_raw_parts(start, len) }.to_vec()
         }
     };
-    // SAFETY: U2, and the attributes are the first field of what UCX points to.
-    let (inbox, attributes) = unsafe { (&*inbox.cast::<Inbox<C>>(), *attributes) };
+    // SAFETY: the attributes are the first field of what UCX points to.
+    let attributes = unsafe { *attributes };
+    // SAFETY: U2.
+    let inbox = unsafe { &*inbox.cast::<Inbox<B>>() };
     let header = copy(header, header_bytes);
     if attributes & api::RECEIVED_RENDEZVOUS == 0 {
         inbox.borrow_mut().push_back(PortEvent::Eager { header, body: copy(data.cast(), bytes) });
@@ -457,5 +544,6 @@ unsafe extern "C" fn on_message<C>(
     }
     let offer = Offer { descriptor: data, port: 0, bytes };
     inbox.borrow_mut().push_back(PortEvent::Offered { header, offer });
+    // This status keeps the descriptor alive until the offer is fetched or declined.
     api::IN_PROGRESS
 }

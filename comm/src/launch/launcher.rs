@@ -34,15 +34,12 @@ const RANKS: [&str; 10] = [
     "SLURM_PROCID",
 ];
 
-const CURES: &str = "use Open MPI's mpirun or srun --mpi=pmix, or set NEARDAG_RANK, NEARDAG_SIZE \
-    and NEARDAG_DIRECTORY; to run alone, set NEARDAG_RANK=0 and NEARDAG_SIZE=1";
-
 /// The launchers' variables.
-pub(super) struct Signs<'a> {
+pub(super) struct LauncherVariables<'a> {
     variable: &'a dyn Fn(&str) -> Option<String>,
 }
 
-impl<'a> Signs<'a> {
+impl<'a> LauncherVariables<'a> {
     pub(super) fn new(variable: &'a dyn Fn(&str) -> Option<String>) -> Self {
         Self { variable }
     }
@@ -57,7 +54,7 @@ impl<'a> Signs<'a> {
     }
 
     /// Whether there is a PMIx server that may know of other ranks.
-    pub(super) fn offer_pmix(&self) -> bool {
+    pub(super) fn offers_pmix(&self) -> bool {
         // Slurm's count describes the PMIx job only if that job is Slurm's own.
         let is_slurms =
             (self.variable)("PMIX_NAMESPACE").is_some_and(|name| name.starts_with("slurm."));
@@ -83,7 +80,7 @@ impl<'a> Signs<'a> {
             Some(format!("{name} says that this is rank {}", self.other_than(name, "0")?))
         });
         match count.or(rank) {
-            Some(sign) => Err(Error(format!("{sign}, but that launcher offers no PMIx; {CURES}"))),
+            Some(evidence) => Err(Error::LauncherWithoutPmix { evidence }),
             None => Ok(()),
         }
     }
@@ -97,10 +94,7 @@ impl<'a> Signs<'a> {
         let agrees =
             self.is("PMI_RANK", &rank.to_string()) && self.is("PMI_SIZE", &size.to_string());
         if has_several && !agrees {
-            return Err(Error(format!(
-                "PMIx says that this is rank {rank} of {size}, but MPI_LOCALNRANKS and PMI_SIZE \
-                 come from an mpiexec with other ranks, which offers no PMIx; {CURES}"
-            )));
+            return Err(Error::NestedLauncher { rank, size });
         }
         Ok(())
     }
@@ -110,19 +104,19 @@ impl<'a> Signs<'a> {
 mod tests {
     use super::*;
 
-    fn with<R>(settings: &str, ask: impl FnOnce(Signs<'_>) -> R) -> R {
+    fn with<R>(settings: &str, ask: impl FnOnce(LauncherVariables<'_>) -> R) -> R {
         let variable = |name: &str| {
             let mut settings = settings.split(' ');
             settings.find_map(|setting| Some(setting.strip_prefix(name)?.strip_prefix('=')?.into()))
         };
-        ask(Signs::new(&variable))
+        ask(LauncherVariables::new(&variable))
     }
 
     #[test]
     fn w9_pmix_is_asked_unless_it_is_that_of_a_slurm_step_of_one_task() {
         let step = "PMIX_RANK=0 SLURM_STEP_NUM_TASKS=1 PMIX_NAMESPACE";
-        assert!(with(&format!("{step}=prterun-host-7@1"), |signs| signs.offer_pmix()));
-        assert!(!with(&format!("{step}=slurm.pmix.7.0"), |signs| signs.offer_pmix()));
+        assert!(with(&format!("{step}=prterun-host-7@1"), |launcher| launcher.offers_pmix()));
+        assert!(!with(&format!("{step}=slurm.pmix.7.0"), |launcher| launcher.offers_pmix()));
     }
 
     #[test]
@@ -136,7 +130,7 @@ mod tests {
             ("MPI_LOCALNRANKS=3 PMI_ID=1", false),
         ] {
             assert_eq!(
-                with(settings, |signs| signs.check_job(1, 4).is_ok()),
+                with(settings, |launcher| launcher.check_job(1, 4).is_ok()),
                 is_sound,
                 "{settings}"
             );

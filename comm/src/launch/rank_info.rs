@@ -1,0 +1,66 @@
+//! What ranks tell each other before they connect.
+#![forbid(unsafe_code)]
+
+use crate::links::{self, Interface};
+use crate::wire::{Wire, wire};
+use crate::{Error, Rank, system, ucx};
+
+/// An all-gather that a caller lends: it takes this rank's bytes, and returns every rank's in order.
+pub type GatherFn<'a> = dyn FnMut(&[u8]) -> Result<Vec<Vec<u8>>, Error> + 'a;
+
+/// Every version sends such a string before its [`RankInfo`], so that any two versions can refuse
+/// each other by name.
+const PROTOCOL: &str = "neardag protocol 1";
+
+/// Where one rank runs, and which interfaces it has.
+pub(crate) struct RankInfo {
+    /// The id of the running kernel; empty if it is unknown.
+    pub(crate) host: String,
+    /// The namespaces that shared memory and its wake-ups need to have in common.
+    namespaces: String,
+    pub(crate) pid: u32,
+    /// A random number. Rank 0's is the job's token.
+    pub(crate) nonce: u128,
+    /// The interfaces that the rank may drive one by one.
+    pub(crate) interfaces: Vec<Interface>,
+}
+wire!(struct RankInfo { host, namespaces, pid, nonce, interfaces });
+
+impl RankInfo {
+    /// Tells the other ranks about this one, and returns what every rank has told.
+    pub(crate) fn exchange(rank: Rank, gather: &mut GatherFn<'_>) -> Result<Vec<Self>, Error> {
+        let own = Self {
+            host: system::host(),
+            namespaces: system::namespaces(&["net", "ipc", "pid"]),
+            pid: std::process::id(),
+            interfaces: links::usable(system::interfaces(), system::has_rdma(), ucx::variable),
+            nonce: system::random().map_err(|cause| Error::System {
+                action: "make a token",
+                cause: cause.to_string(),
+            })?,
+        };
+        let all = gather(&(PROTOCOL.to_owned(), own).to_bytes())?;
+        let mut infos = Vec::with_capacity(all.len());
+        for (peer, bytes) in (0..).zip(&all) {
+            let mut bytes = bytes.as_slice();
+            let theirs =
+                String::take(&mut bytes).unwrap_or_else(|| "no protocol that we know".into());
+            match Self::from_bytes(bytes) {
+                Some(info) if theirs == PROTOCOL => infos.push(info),
+                _ => return Err(Error::VersionMismatch { peer, theirs, rank, ours: PROTOCOL }),
+            }
+        }
+        Ok(infos)
+    }
+
+    /// Why shared memory cannot reach the process of the `other` rank, if it cannot.
+    pub(crate) fn separation_from(&self, other: &Self) -> Option<&'static str> {
+        if self.host != other.host || self.host.is_empty() {
+            Some("it is on another host")
+        } else if self.namespaces != other.namespaces {
+            Some("it is on this host, but in other namespaces")
+        } else {
+            None
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! What a network reports to its caller.
+#![forbid(unsafe_code)]
+
+use std::fmt;
+
+use super::packet::RemoteAddress;
+use crate::Rank;
+use crate::protocol::Message;
+use crate::ucx::Offer;
+
+/// The bytes that came with a message, or wait at its sender.
+pub struct Body(pub(super) Contents);
+
+pub(super) enum Contents {
+    Arrived(Vec<u8>),
+    /// UCX will fetch the bytes by its own rendezvous, through `port`.
+    Rendezvous {
+        peer: Rank,
+        port: usize,
+        offer: Offer,
+    },
+    /// The peer's outbox holds the bytes, to be pulled from `address` or asked for in stripes.
+    Offered {
+        peer: Rank,
+        offer: u64,
+        bytes: usize,
+        address: RemoteAddress,
+    },
+}
+
+impl Body {
+    /// The rank at which the bytes wait, unless they have come.
+    pub fn holder(&self) -> Option<Rank> {
+        match self.0 {
+            Contents::Arrived(_) => None,
+            Contents::Rendezvous { peer, .. } | Contents::Offered { peer, .. } => Some(peer),
+        }
+    }
+
+    /// The size of the body.
+    pub fn bytes(&self) -> usize {
+        match &self.0 {
+            Contents::Arrived(bytes) => bytes.len(),
+            Contents::Rendezvous { offer, .. } => offer.bytes,
+            Contents::Offered { bytes, .. } => *bytes,
+        }
+    }
+}
+
+impl fmt::Debug for Body {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} bytes", self.bytes())
+    }
+}
+
+/// What has happened on a network whose buffers are of type `B`.
+#[derive(Debug)]
+pub enum Event<B> {
+    /// A message has come. Its body must be given to [`fetch`](crate::Network::fetch) or
+    /// [`decline`](crate::Network::decline).
+    Message(Rank, Message, Body),
+    /// The network has let go of a buffer.
+    Complete {
+        /// What was sent, or fetched into.
+        buffer: B,
+        /// Whether all the bytes were transferred. If not, the peer is lost or about to be.
+        whole: bool,
+    },
+    /// A peer cannot be reached, and never will be again.
+    Lost {
+        /// The peer's rank.
+        peer: Rank,
+        /// Why the peer was given up.
+        cause: String,
+        /// Whether the peer has ever sent a message. If not, it may have left in good order before.
+        was_heard: bool,
+    },
+}
