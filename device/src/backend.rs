@@ -98,12 +98,14 @@ pub enum Argument<'a> {
 /// A device's driver. The runtime calls it from threads of its own, which may block.
 ///
 /// # Safety
-/// The back end and its streams must do as their methods say, since libraries are given their handles.
+/// The back end and its streams must do as their methods say, since libraries are given their
+/// handles.
 pub unsafe trait Backend: Send + Sync + 'static {
     /// What the device is.
     fn description(&self) -> Description;
 
-    /// Allocates at least one byte. A driver that commits memory late may refuse its first use instead.
+    /// Allocates at least one byte. A driver that commits memory late may refuse its first use
+    /// instead.
     ///
     /// # Errors
     /// If the driver refuses.

@@ -1,4 +1,5 @@
-//! Runs seeded graphs against the admission logic, on a pretend device whose commands end in any order.
+//! Runs seeded graphs against the admission logic, on a pretend device whose commands end in any
+//! order.
 
 use std::collections::{BTreeMap, BTreeSet};
 

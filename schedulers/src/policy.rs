@@ -97,7 +97,8 @@ pub struct Placed {
     pub near: WorkerId,
     /// Whether only the workers in the zone of [`near`](field@Self::near) can take the task.
     pub confined: bool,
-    /// Whether to wake the sleeper nearest to [`near`](field@Self::near) even if other workers are searching.
+    /// Whether to wake the sleeper nearest to [`near`](field@Self::near) even if other workers are
+    /// searching.
     pub insistent: bool,
 }
 

@@ -90,8 +90,8 @@ impl Crew {
         self.workers().map(|worker| zones.partition_point(|&z| z < self.zone(worker))).collect()
     }
 
-    /// For each place in [`zones`](Self::zones), all the places in order of distance from it, starting
-    /// with its own.
+    /// For each place in [`zones`](Self::zones), all the places in order of distance from it,
+    /// starting with its own.
     #[doc(hidden)]
     pub fn zones_outward(&self) -> Vec<Vec<usize>> {
         let zones = self.zones();

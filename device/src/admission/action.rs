@@ -16,7 +16,8 @@ pub enum AfterWriteBack {
 /// What the driver of an [`Admission`](super::Admission) must do. It must begin the actions in order.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Action {
-    /// Allocate and fill `loads`, and the scratch. Then call `handle_loaded`, or else `handle_unloaded`.
+    /// Allocate and fill `loads`, and the scratch. Then call `handle_loaded`, or else
+    /// `handle_unloaded`.
     Start {
         /// The task to start.
         task: TaskId,

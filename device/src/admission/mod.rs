@@ -9,8 +9,8 @@
 //!
 //! **No deadlock.** Only a running task holds anything that cannot be taken from it, and it waits for
 //! nothing: other copies can spill, and a stage gives its permit up unless its next task is ready. So
-//! once running tasks and saves have ended, the first in the queue fits. A stage that waits for its turn
-//! waits for an earlier one of its scope, which cannot depend on it.
+//! once running tasks and saves have ended, the first in the queue fits. A stage that waits for its
+//! turn waits for an earlier one of its scope, which cannot depend on it.
 //!
 //! **No starvation.** Of the tasks that can have a permit, the one that has waited longest is next,
 //! and none passes it, however small.
@@ -195,7 +195,8 @@ impl Admission {
     }
 
     /// A task has not run, and all that was allocated for it is freed. Returns whether the task
-    /// waits again, to have the device to itself: it does if its first attempt failed `for_want_of_memory`.
+    /// waits again, to have the device to itself: it does if its first attempt failed
+    /// `for_want_of_memory`.
     pub fn handle_unloaded(&mut self, task: TaskId, for_want_of_memory: bool) -> bool {
         if !for_want_of_memory || self.tasks[&task].alone {
             self.unreserve(task, Leaving::ForGood);
@@ -224,7 +225,8 @@ impl Admission {
                 if leaving == Leaving::ForGood {
                     copy.expected -= 1;
                 }
-                // A copy that is still loading was allocated for this task, and has been freed with it.
+                // A copy that is still loading was allocated for this task, and has been freed with
+                // it.
                 if copy.state == State::Loading {
                     copy.state = State::Absent;
                 }
@@ -247,7 +249,8 @@ impl Admission {
 
     /// The host wants the current versions of some data. [`Action::WrittenBack`] follows with `id`.
     pub fn handle_write_back(&mut self, id: TaskId, mut data: Vec<(DatumId, AfterWriteBack)>) {
-        // Each turn of the loop takes the last datum one step further, until nothing is left to do for it.
+        // Each turn of the loop takes the last datum one step further, until nothing is left to do
+        // for it.
         while let Some(&(datum, after)) = data.last() {
             match self.copies.get(datum).state {
                 State::Dirty if after != AfterWriteBack::Forget => {

@@ -400,7 +400,8 @@ impl<T: Task> NearQueue<T> {
         }
     }
 
-    /// Whether `task` belongs on this worker's zone and kind of core, and no waiting task outranks it.
+    /// Whether `task` belongs on this worker's zone and kind of core, and no waiting task outranks
+    /// it.
     #[inline(never)]
     fn nothing_is_better_than(&self, task: &dyn Task) -> bool {
         let priority = task.priority();
