@@ -232,7 +232,7 @@ impl Station {
                 books.stats.holds += 1;
                 books.stats.hold_time += self.note(Activity::DeviceHold, None, since);
             }
-            Action::Recalled(task) => {
+            Action::WrittenBack(task) => {
                 let (task, _) = books.withdraw(task);
                 books.chores.push_back(Chore::Recalled(task));
             }

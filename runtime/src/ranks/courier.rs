@@ -161,7 +161,7 @@ impl Courier {
                 }
             }
             // With no session it was only being passed on, as any other load keeps its scope open.
-            Event::Complete { cargo, whole } => {
+            Event::Complete { buffer: cargo, whole } => {
                 if let Some(session) = self.sessions.get_mut(&cargo.scope) {
                     session.complete(cargo, whole, &mut self.office);
                 }

@@ -183,7 +183,8 @@ impl<'rt> Group<'rt> {
             return Ok(survey::Survey::default());
         }
         let mut gather = |own: &[u8]| {
-            self.all_gather(own.to_vec()).map_err(|cause| neardag_comm::Error(cause.to_string()))
+            self.all_gather(own.to_vec())
+                .map_err(|cause| neardag_comm::Error::HostGather(cause.to_string()))
         };
         let (settings, far) =
             (self.rt.rank_options.network(), distance_from_card(self.rt.topology()));

@@ -152,7 +152,7 @@ impl Session {
                     office.network.protocol(self.members[transfer.stop.0 as usize], bytes);
                 self.exchange.handle_ready(Outgoing {
                     ticket,
-                    stop: transfer.stop,
+                    destination: transfer.stop,
                     tag: transfer.tag,
                     version,
                     bytes: bytes as u64,
@@ -213,15 +213,15 @@ impl Session {
     pub(super) fn act(&mut self, office: &mut Office) {
         while let Some(action) = self.exchange.poll() {
             match action {
-                Action::Say { to, frame } => self.send(office, to, frame, None),
-                Action::Transmit { to, frame, tickets, version } => {
+                Action::SendFrame { to, frame } => self.send(office, to, frame, None),
+                Action::SendData { to, frame, tickets, version } => {
                     let bytes = self.pending[&tickets[0]]
                         .bytes
                         .clone()
                         .expect("only a failed scope has none");
                     self.send(office, to, frame, Some(Way::Out { bytes, tickets, version }));
                 }
-                Action::Land { ticket, body, relays } => self.land(ticket, body, relays, office),
+                Action::Receive { ticket, body, relays } => self.land(ticket, body, relays, office),
                 Action::Decline(body) => office.network.decline(body),
                 Action::Done(ticket) => self.finish(ticket, None, office),
                 Action::Fail(failure) => {

@@ -200,8 +200,10 @@ impl Stepper<'_, '_> {
     fn take(&self, step: Step) -> Result<(), Error> {
         let state = self.scope.state;
         match step {
-            Step::Send { peer, count, datum, freight } => self.send((peer, count), datum, freight),
-            Step::Receive { peer, count, datum, freight } => {
+            Step::Send { peer, count, datum, kind: freight } => {
+                self.send((peer, count), datum, freight)
+            }
+            Step::Receive { peer, count, datum, kind: freight } => {
                 self.receive((peer, count), datum, freight)
             }
             Step::Expire { peer, held, datum, region } => {
