@@ -33,7 +33,9 @@ pub unsafe extern "C" fn neardag_allocate(
 ) -> c_int {
     let allocate = || {
         // SAFETY: F1.
-        let (rt, placement, bytes) = (find(runtime)?, unsafe { text(placement) }, bytes.max(1));
+        let rt = find(runtime)?;
+        let placement = unsafe { text(placement) };
+        let bytes = bytes.max(1);
         let mut buffer = match &*placement {
             "" => rt.buffer::<u8>(bytes),
             name => rt.buffer_placed(

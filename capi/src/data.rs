@@ -58,7 +58,8 @@ impl Loans {
         writable: bool,
     ) -> Result<*mut [u8]> {
         let slice = array(memory.cast::<u8>(), bytes, "the memory")?;
-        let (mut start, mut end) = (memory.addr(), memory.addr().saturating_add(bytes));
+        let mut start = memory.addr();
+        let mut end = memory.addr().saturating_add(bytes);
         if bytes == 0 {
             return Ok(slice);
         }
@@ -180,8 +181,8 @@ pub unsafe extern "C" fn neardag_split(
     count: usize,
 ) -> c_int {
     within(scope, "neardag_split", |s| {
-        let ((whole, bytes), handles) =
-            (s.local_datum(data)?, array(parts, count, "the array of parts")?);
+        let (whole, bytes) = s.local_datum(data)?;
+        let handles = array(parts, count, "the array of parts")?;
         if part_bytes == 0 || bytes.div_ceil(part_bytes) != count {
             return Err(misuse(format!("{bytes} bytes do not make {count} parts of {part_bytes}")));
         }
@@ -247,7 +248,8 @@ pub unsafe extern "C" fn neardag_reduction(
     reduction: *mut neardag_data,
 ) -> c_int {
     let declare = |s: &Scope| {
-        let (merge, context) = (merge.ok_or_else(|| misuse("merge is NULL"))?, Context(context));
+        let merge = merge.ok_or_else(|| misuse("merge is NULL"))?;
+        let context = Context(context);
         let merge = move |into: &mut [u8], from: &[u8]| {
             // SAFETY: F1; both have the target's size.
             call_back(|| unsafe {

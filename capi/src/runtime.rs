@@ -95,8 +95,8 @@ pub unsafe extern "C" fn neardag_create_on_ranks(
 ) -> c_int {
     declare_binding();
     let create = || {
-        let (all_gather, context) =
-            (all_gather.ok_or_else(|| misuse("all_gather is NULL"))?, Context(context));
+        let all_gather = all_gather.ok_or_else(|| misuse("all_gather is NULL"))?;
+        let context = Context(context);
         if !(0..size).contains(&rank) {
             return Err(Failure::new(
                 NEARDAG_CONFIG,
@@ -149,7 +149,8 @@ pub extern "C" fn neardag_destroy(runtime: *mut neardag_runtime) -> c_int {
         if runtime.is_null() {
             return Ok(());
         }
-        let (rt, mut all) = (find(runtime)?, lock(&RUNTIMES));
+        let rt = find(runtime)?;
+        let mut all = lock(&RUNTIMES);
         if Arc::strong_count(&rt) > 2 {
             return Err(misuse(
                 "the runtime cannot be destroyed while a scope or another call is using it",

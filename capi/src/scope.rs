@@ -188,14 +188,12 @@ unsafe fn open(
     submit: neardag_submitter,
     context: *mut c_void,
 ) -> Result {
-    let (rt, submit, number) = (
-        find(runtime)?,
-        submit.ok_or_else(|| misuse("the scope's callback is NULL"))?,
-        new_number(),
-    );
+    let rt = find(runtime)?;
+    let submit = submit.ok_or_else(|| misuse("the scope's callback is NULL"))?;
+    let number = new_number();
     // SAFETY: F1.
-    let (submit, mut _loans) =
-        (|| unsafe { submit(std::ptr::without_provenance_mut(number), context) }, None);
+    let submit = || unsafe { submit(std::ptr::without_provenance_mut(number), context) };
+    let mut _loans = None;
     // SAFETY: F2; the callback returns before either closure does.
     let outcome = unsafe {
         match shared {

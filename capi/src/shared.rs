@@ -56,7 +56,8 @@ impl Scope {
         let Entry::Collection(collection) = *self.table.borrow().get(handle.id)? else {
             return Ok(None);
         };
-        let (shared, owner) = (self.shared()?, (collection.owner)(handle.key));
+        let shared = self.shared()?;
+        let owner = (collection.owner)(handle.key);
         if !(0..shared.size() as c_int).contains(&owner) {
             return Err(misuse(format!(
                 "key {} is given to rank {owner}, of {}",
@@ -92,10 +93,9 @@ pub unsafe extern "C" fn neardag_collect(
     collection: *mut neardag_collection,
 ) -> c_int {
     let make = |s: &Scope| {
-        let ((owner, bytes), context) = (
-            owner.zip(bytes).ok_or_else(|| misuse("a collection's function is NULL"))?,
-            Context(context),
-        );
+        let (owner, bytes) =
+            owner.zip(bytes).ok_or_else(|| misuse("a collection's function is NULL"))?;
+        let context = Context(context);
         // SAFETY: F1.
         let (name, owner, bytes) = unsafe {
             (

@@ -84,15 +84,16 @@ unsafe fn solve<T: Scalar>(
     a: Array,
     b: Array,
 ) -> Result<neardag_solution> {
-    let (matrix, right) =
-        (a.checked::<T>(rows, cols, "a")?, b.checked::<T>(rows.max(cols), sides, "b")?);
+    let matrix = a.checked::<T>(rows, cols, "a")?;
+    let right = b.checked::<T>(rows.max(cols), sides, "b")?;
     check_unlent(a.0, matrix.len() * size_of::<T>(), false)?;
     check_unlent(b.0, right.len() * size_of::<T>(), true)?;
     let tile = tile_for(rows, cols, sides, rt.workers());
     let solution = {
         // SAFETY: F1; nothing writes them in this block.
         let (matrix, right) = unsafe { (&*matrix, &*right) };
-        let (lda, ldb) = (a.1, b.1);
+        let lda = a.1;
+        let ldb = b.1;
         let (of_a, of_b) = (
             |row: usize, col: usize| matrix[col * lda + row].to_complex(),
             |row: usize, col: usize| right[col * ldb + row].to_complex(),

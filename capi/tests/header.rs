@@ -13,7 +13,8 @@ fn the_c_header_is_current_and_the_fortran_module_has_all_of_it() {
         .generate()
         .unwrap()
         .write(&mut made);
-    let (made, header) = (String::from_utf8(made).unwrap(), folder.join("include/neardag.h"));
+    let made = String::from_utf8(made).unwrap();
+    let header = folder.join("include/neardag.h");
     if std::env::var_os("NEARDAG_BLESS").is_some() {
         std::fs::write(&header, &made).unwrap();
     }

@@ -101,8 +101,11 @@ fn a_bad_file_gives_its_line_and_the_cause() {
 
 #[test]
 fn complex_values_are_read_and_mirrored() {
-    let (a, b, c) = (Complex::new(1.0, 0.0), Complex::new(0.02, -3.0), Complex::new(0.0, 4.0));
-    let (zero, lower) = (Complex::ZERO, "2 2 2\n1 1 1 0\n2 1 .02 -3\n");
+    let a = Complex::new(1.0, 0.0);
+    let b = Complex::new(0.02, -3.0);
+    let c = Complex::new(0.0, 4.0);
+    let zero = Complex::ZERO;
+    let lower = "2 2 2\n1 1 1 0\n2 1 .02 -3\n";
     let parts = [1.0_f32, 0.0, 0.0, 4.0, 0.0, -4.0, 1.0, 0.0].map(f32::to_be_bytes).concat();
     let texts = [
         (file("coordinate complex general", lower), [[a, zero], [b, zero]]),
@@ -389,7 +392,8 @@ fn the_name_chooses_what_is_written() {
         ("a.tsv", b"1.5\t1.5\n"),
         ("a.csv.GZ", b"\x1f\x8b"),
     ] {
-        let (format, mut out) = (OutputFormat::of_name(name.as_ref()).unwrap(), Vec::new());
+        let format = OutputFormat::of_name(name.as_ref()).unwrap();
+        let mut out = Vec::new();
         format.write(1, 2, false, false, &|_, _| 1.5.into(), &mut out).unwrap();
         assert!(out.starts_with(start), "{name}");
         let full = format.write(1, 2, false, false, &|_, _| 1.5.into(), &mut &mut [0; 4][..]);
@@ -411,7 +415,8 @@ fn what_is_written_reads_back_exactly() {
             let entry = |i: usize, j: usize| {
                 Complex::new(parts[i][j], if complex { -parts[3 - i][1 - j] } else { 0.0 })
             };
-            let (format, mut out) = (OutputFormat::of_name(name.as_ref()).unwrap(), Vec::new());
+            let format = OutputFormat::of_name(name.as_ref()).unwrap();
+            let mut out = Vec::new();
             format.write(4, cols, complex, true, &entry, &mut out).unwrap();
             let file = open(&out);
             let rows: Rows<_> = (0..4).map(|i| (0..cols).map(|j| entry(i, j)).collect()).collect();

@@ -113,16 +113,21 @@ fn fold_mirrored<T: Scalar>(
     of: impl Fn(usize, usize, T, T) -> f64 + Sync,
     merge: fn(f64, f64) -> f64,
 ) -> Result<Vec<f64>, Error> {
-    let (layout, all) = (a.layout, Mutex::new(vec![0.0; a.rows()]));
+    let layout = a.layout;
+    let all = Mutex::new(vec![0.0; a.rows()]);
     home.scope(|s, _| {
-        let (a, allowance, all, of) = (a.lend(s), s.allowance(0), &all, &of);
+        let a = a.lend(s);
+        let allowance = s.allowance(0);
+        let all = &all;
+        let of = &of;
         let pairs: std::collections::BTreeSet<_> =
             a.own_tiles().map(|(i, j)| (i.max(j), i.min(j))).collect();
         for (i, j) in pairs.into_iter().take_while(|_| allowance.wait()) {
-            let (reads, rank) = (vec![a.handle((i, j)), a.handle((j, i))], a.owner((i, j)));
+            let reads = vec![a.handle((i, j)), a.handle((j, i))];
+            let rank = a.owner((i, j));
             s.submit(Job { name: "check", rank, reads, ..Job::default() }, move |views| {
-                let (below, above) =
-                    (layout.view((i, j), views.reads[0]), layout.view((j, i), views.reads[1]));
+                let below = layout.view((i, j), views.reads[0]);
+                let above = layout.view((j, i), views.reads[1]);
                 let fold = |(row, r): (usize, usize)| {
                     let entries = layout
                         .cols_of(j)

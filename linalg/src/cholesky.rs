@@ -46,7 +46,8 @@ fn factor_tile<T: Scalar>(
 
 /// The lightest way, for small tiles in one process.
 fn left_looking<T: Scalar>(kernels: Kernels<T>, a: &Tiles<'_, T>) {
-    let (s, tiles) = (a.site.local, a.tile_rows());
+    let s = a.site.local;
+    let tiles = a.tile_rows();
     // By reference, so that each body fits in its task's block.
     let both @ &(kernels, layout) = s.keep((kernels, a.layout));
     // Tiles are finished column by column, so that each one's updates form a chain that keeps it
@@ -55,10 +56,12 @@ fn left_looking<T: Scalar>(kernels: Kernels<T>, a: &Tiles<'_, T>) {
     for (i, j) in
         (0..tiles).flat_map(|j| (j..tiles).map(move |i| (i, j))).take_while(|_| !s.has_failed())
     {
-        let (target, urgency) = (a.tile(i, j).write(), (2 * tiles - i - j) as i64);
+        let target = a.tile(i, j).write();
+        let urgency = (2 * tiles - i - j) as i64;
         for k in 0..j {
             let priority = if k + 1 == j { urgency } else { 0 };
-            let (left, right) = (a.tile(i, k).read(), a.tile(j, k).read());
+            let left = a.tile(i, k).read();
+            let right = a.tile(j, k).read();
             if i == j {
                 s.task("syrk").priority(priority).submit((left, target), move |(left, c)| {
                     let (kernels, layout) = both;
@@ -69,8 +72,8 @@ fn left_looking<T: Scalar>(kernels: Kernels<T>, a: &Tiles<'_, T>) {
                     (left, right, target),
                     move |(l, r, c)| {
                         let (kernels, layout) = both;
-                        let (l, r) =
-                            ((Plain, layout.view((i, k), l)), (Adjoint, layout.view((j, k), r)));
+                        let l = (Plain, layout.view((i, k), l));
+                        let r = (Adjoint, layout.view((j, k), r));
                         kernels.subtract(l, r, layout.view_mut((i, j), c));
                     },
                 );
@@ -97,8 +100,13 @@ fn left_looking<T: Scalar>(kernels: Kernels<T>, a: &Tiles<'_, T>) {
 }
 
 fn right_looking<T: Scalar>(kernels: Kernels<T>, a: &Tiles<'_, T>) {
-    let (site, layout, grid, steps) = (a.site, a.layout, a.grid, a.tile_rows());
-    let (allowance, mut runs, mut goes_on) = (a.allowance(true), None, true);
+    let site = a.site;
+    let layout = a.layout;
+    let grid = a.grid;
+    let steps = a.tile_rows();
+    let allowance = a.allowance(true);
+    let mut runs = None;
+    let mut goes_on = true;
     grid.cholesky_steps(site.rank(), steps, |step| match step {
         _ if !goes_on => {}
         CholeskyStep::Panel(_) => runs = None,
@@ -128,7 +136,8 @@ fn right_looking<T: Scalar>(kernels: Kernels<T>, a: &Tiles<'_, T>) {
             });
         }
         CholeskyStep::Update(at, k) => {
-            let (alpha, look_ahead) = (T::from_f64(-1.0), Some((steps, k + 1)));
+            let alpha = T::from_f64(-1.0);
+            let look_ahead = Some((steps, k + 1));
             let update = Update {
                 kernels,
                 alpha,

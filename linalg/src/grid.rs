@@ -82,8 +82,8 @@ impl Grid {
     pub fn cholesky_steps(self, rank: usize, tiles: usize, mut visit: impl FnMut(CholeskyStep)) {
         use CholeskyStep::{Copy, Finish, Panel, Release, Spread, Update};
         let col = rank % self.cols;
-        let (rows_from, cols_from) =
-            (|i| self.own_rows(rank, i..tiles), |j| self.own_cols(rank, j..tiles));
+        let rows_from = |i| self.own_rows(rank, i..tiles);
+        let cols_from = |j| self.own_cols(rank, j..tiles);
         let last_row = rows_from(0).next_back();
         for k in 0..tiles {
             visit(Panel(k));

@@ -39,7 +39,8 @@ impl Layout {
         if tile == 0 {
             return Err(Error::Shape("the tile size must be at least 1".into()));
         }
-        let (down, across) = (rows.div_ceil(tile), cols.div_ceil(tile));
+        let down = rows.div_ceil(tile);
+        let across = cols.div_ceil(tile);
         if down.saturating_mul(across) > MOST_TILES {
             return Err(Error::Shape(format!(
                 "a tile size of {tile} cuts a {rows} x {cols} matrix into {down} x {across} tiles, \

@@ -7,13 +7,18 @@
 //! use neardag_linalg::{self as linalg, Backend, Kernels, Pivoting, Pivots, TiledMatrix};
 //!
 //! let rt = neardag::Runtime::new()?;
-//! let (world, n, tile) = (rt.world()?, 100, 32);
+//! let world = rt.world()?;
+//! let n = 100;
+//! let tile = 32;
 //! let mut a = TiledMatrix::from_fn(&world, n, n, tile, |i, j| if i + j == 99 { 101.0 } else { 1.0 })?;
 //! let mut x = TiledMatrix::from_fn(&world, n, 1, tile, |_, _| 200.0_f64)?;
-//! let (kernels, mut pivots) = (Kernels::new(Backend::Auto, tile)?, Pivots::of(&a));
+//! let kernels = Kernels::new(Backend::Auto, tile)?;
+//! let mut pivots = Pivots::of(&a);
 //!
 //! world.scope(|s| {
-//!     let (a, x, pivots) = (a.lend(s), x.lend(s), pivots.lend(s));
+//!     let a = a.lend(s);
+//!     let x = x.lend(s);
+//!     let pivots = pivots.lend(s);
 //!     linalg::lu(kernels, Pivoting::Partial, &a, &pivots)?;
 //!     linalg::lu_solve(kernels, &a, &pivots, &x)
 //! })??;

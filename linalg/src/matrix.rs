@@ -57,7 +57,8 @@ impl<T: Scalar> TiledMatrix<T> {
     }
 
     fn allocate(home: Home<'_>, layout: Layout) -> Result<Self, Error> {
-        let (Home { rt, grid, .. }, rank) = (home, home.rank());
+        let Home { rt, grid, .. } = home;
+        let rank = home.rank();
         let cols = grid.own_cols(rank, 0..layout.tile_cols);
         let own = grid
             .own_rows(rank, 0..layout.tile_rows)
@@ -147,8 +148,10 @@ impl<T: Scalar> TiledMatrix<T> {
         feed: impl FnOnce(&mut dyn FnMut(usize, usize, T)) -> Result<(), String>,
     ) -> Result<(), Error> {
         let home = home.into();
-        let (mut batches, mut waiting) = (vec![Parcel::default(); home.ranks()], 0);
-        let (mut outside, mut sent) = (None, Ok(false));
+        let mut batches = vec![Parcel::default(); home.ranks()];
+        let mut waiting = 0;
+        let mut outside = None;
+        let mut sent = Ok(false);
         let mut add = |row, col, value| match self.layout {
             Layout { rows, cols, .. } if row >= rows || col >= cols => outside = Some((row, col)),
             Layout { tile, .. } => {
@@ -190,7 +193,8 @@ impl<T: Scalar> TiledMatrix<T> {
         // A row without its column marks the end.
         batches.iter_mut().filter(|_| last).for_each(|batch| batch.rows.push(0));
         group.scope(|s| {
-            let (all, own) = (s.values::<Parcel<T>>("entries", |_| 0), s.local().lend(self));
+            let all = s.values::<Parcel<T>>("entries", |_| 0);
+            let own = s.local().lend(self);
             let last = s.local().lend(&mut last);
             for (batch, rank) in
                 batches.iter_mut().zip(0..).filter(|&(_, rank)| s.rank() == 0 || s.rank() == rank)

@@ -85,11 +85,13 @@ impl<T: Scalar> NormTicket<'_, T> {
 /// If `a` has not been lent to a scope of its own ranks.
 pub fn norm<'s, T: Scalar>(which: Norm, a: &Tiles<'s, T>) -> Result<NormTicket<'s, T>, Error> {
     a.check_beside(a)?;
-    let (site, layout, parcels) = (a.site, a.layout, a.site.parcels::<T>("norm"));
+    let site = a.site;
+    let layout = a.layout;
+    let parcels = a.site.parcels::<T>("norm");
     // A line is a row of tiles for the one norm that sums rows, and otherwise a column.
     let turn = move |(x, y)| if which == Norm::Infinity { (y, x) } else { (x, y) };
-    let ((length, lines), (period, _)) =
-        (turn((a.tile_rows(), a.tile_cols())), turn((a.grid.rows, a.grid.cols)));
+    let (length, lines) = turn((a.tile_rows(), a.tile_cols()));
+    let (period, _) = turn((a.grid.rows, a.grid.cols));
     let total = parcels.get(lines, 0);
     for line in (0..lines).filter(|_| length > 0) {
         let part = |first: usize| {

@@ -41,8 +41,8 @@ pub fn syrk<'s, T: Scalar>(
             "a Hermitian update takes a complex matrix or its adjoint".into(),
         ));
     }
-    let (alpha, right) =
-        (T::from_f64(alpha), (if op == Op::Plain { Op::Adjoint } else { Op::Plain }, tiles));
+    let alpha = T::from_f64(alpha);
+    let right = (if op == Op::Plain { Op::Adjoint } else { Op::Plain }, tiles);
     accumulate(
         Update { kernels, alpha, left: a, right, k: 0, c, lower: true, look_ahead: None },
         T::from_f64(beta),
@@ -52,13 +52,15 @@ pub fn syrk<'s, T: Scalar>(
 fn accumulate<T: Scalar>(update: Update<'_, '_, T>, beta: T) -> Result<(), Error> {
     let Update { kernels, left, right, c, lower, .. } = update;
     c.begin(kernels, &[left.1, right.1])?;
-    let ((rows, terms), (inner, cols)) = (left.1.shape(left.0), right.1.shape(right.0));
+    let (rows, terms) = left.1.shape(left.0);
+    let (inner, cols) = right.1.shape(right.0);
     if (terms, rows, cols) != (inner, c.rows(), c.cols()) {
         return Err(Error::Shape(format!(
             "the product of {rows} x {terms} and {inner} x {cols} cannot go into {c}"
         )));
     }
-    let (layout, allowance) = (c.layout, c.allowance(true));
+    let layout = c.layout;
+    let allowance = c.allowance(true);
     for at @ (i, j) in c.own_tiles().filter(|(i, j)| beta != T::from_f64(1.0) && (!lower || i >= j))
     {
         c.site.submit(c.job("scale", 0, at), move |mut views| {
@@ -85,7 +87,8 @@ pub fn copy<'s, T: Scalar>(from: &Tiles<'s, T>, to: &Tiles<'s, T>) -> Result<(),
     if from.shape(Op::Plain) != to.shape(Op::Plain) {
         return Err(Error::Shape(format!("cannot copy {from} into {to}")));
     }
-    let (layouts, allowance) = ([from.layout, to.layout], to.site.allowance(0));
+    let layouts = [from.layout, to.layout];
+    let allowance = to.site.allowance(0);
     let own: std::collections::BTreeSet<At> = from.own_tiles().chain(to.own_tiles()).collect();
     for at in own.into_iter().take_while(|_| !from.is(to) && allowance.wait()) {
         to.site.submit(

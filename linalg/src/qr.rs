@@ -31,7 +31,8 @@ impl<T: Scalar> Reflectors<T> {
     /// # Errors
     /// If the memory cannot be had.
     pub fn of<'a>(home: impl Into<Home<'a>>, a: &TiledMatrix<T>) -> Result<Self, Error> {
-        let (layout @ Layout { tile, tile_rows, .. }, grid) = (a.layout, a.grid);
+        let layout @ Layout { tile, tile_rows, .. } = a.layout;
+        let grid = a.grid;
         let rows = if tile_rows > 1 {
             tree::most_turns(tile_rows, grid.rows) * grid.rows * tile
         } else {
@@ -50,7 +51,8 @@ impl<T: Scalar> Reflectors<T> {
 impl<'s, T: Scalar> LentReflectors<'s, T> {
     fn begin(&self, kernels: Kernels<T>, a: &Tiles<'s, T>) -> Result<(), Error> {
         a.begin(kernels, &[&self.0])?;
-        let (rows, cols) = (self.1.rows, self.1.cols);
+        let rows = self.1.rows;
+        let cols = self.1.cols;
         let refusal = || {
             Error::Shape(format!("the reflectors are for {rows} x {cols}, but the matrix is {a}"))
         };
@@ -74,11 +76,14 @@ pub fn qr<'s, T: Scalar>(
     reflectors: &LentReflectors<'s, T>,
 ) -> Result<(), Error> {
     reflectors.begin(kernels, a)?;
-    let (layout, work, steps, allowance) =
-        (a.layout, reflectors.0.layout, a.layout.steps(), a.allowance(false));
+    let layout = a.layout;
+    let work = reflectors.0.layout;
+    let steps = a.layout.steps();
+    let allowance = a.allowance(false);
     for k in (0..steps).take_while(|_| allowance.wait()) {
         for group in tree::groups(k..a.tile_rows(), a.grid.rows) {
-            let (place, rows) = (reflectors.place(&group, k), group.rows.clone());
+            let place = reflectors.place(&group, k);
+            let rows = group.rows.clone();
             if rows.iter().any(|&i| a.owns((i, k))) {
                 let mut writes = a.column(&rows, k);
                 writes.push(reflectors.0.handle(place));
@@ -112,8 +117,10 @@ fn factor_group<T: Scalar>(
     mut own: ViewMut<'_, T>,
 ) {
     stack(&mut tiles, |mut panel, tiles| {
-        let (size, cols) = (panel.rows.min(panel.cols), panel.cols);
-        let (mut r, mut t) = (vec![T::default(); size * cols], vec![T::default(); size * size]);
+        let size = panel.rows.min(panel.cols);
+        let cols = panel.cols;
+        let mut r = vec![T::default(); size * cols];
+        let mut t = vec![T::default(); size * size];
         kernels.qr(panel.reborrow(), ViewMut::of(&mut r, size), ViewMut::of(&mut t, size));
         unstack(panel.as_view(), tiles);
         for (((top, own), r), col) in
@@ -138,7 +145,8 @@ fn reflect<'s, T: Scalar>(
     (c, cols): (&Tiles<'s, T>, Range<usize>),
     priority: impl Fn(usize) -> usize,
 ) {
-    let (rows, place) = (&group.rows, reflectors.place(group, k));
+    let rows = &group.rows;
+    let place = reflectors.place(group, k);
     if rows.iter().all(|&i| c.own_rows(i..i + 1).len() == 0) {
         return;
     }
@@ -147,7 +155,8 @@ fn reflect<'s, T: Scalar>(
     let _loans: Vec<_> = below.chain([reflectors.0.share(place, ranks.clone())]).collect();
     let [factored, work, target] = [a.layout, reflectors.0.layout, c.layout];
     for j in c.own_cols(cols) {
-        let (mut reads, rows) = (a.column(&rows[1..], k), rows.clone());
+        let mut reads = a.column(&rows[1..], k);
+        let rows = rows.clone();
         reads.insert(0, reflectors.0.handle(place));
         let job =
             Job { reads, writes: c.column(&rows, j), ..c.job("apply", priority(j), (rows[0], j)) };
@@ -170,8 +179,11 @@ fn reflect_tiles<T: Scalar>(
     below: Vec<View<'_, T>>,
     tiles: Vec<ViewMut<'_, T>>,
 ) {
-    let (size, one, zero) = (own.rows.min(own.cols), T::from_f64(1.0), T::default());
-    let (mut top, mut t) = (vec![zero; own.rows * size], vec![zero; size * size]);
+    let size = own.rows.min(own.cols);
+    let one = T::from_f64(1.0);
+    let zero = T::default();
+    let mut top = vec![zero; own.rows * size];
+    let mut t = vec![zero; size * size];
     for (((own, top), t), col) in
         own.columns().zip(top.chunks_mut(own.rows)).zip(t.chunks_mut(size)).zip(0..)
     {
@@ -214,7 +226,8 @@ pub fn apply_q<'s, T: Scalar>(
     if T::IS_COMPLEX && op == Op::Transposed {
         return Err(Error::Shape("a complex Q can be applied as it is, or as its adjoint".into()));
     }
-    let (steps, allowance) = (a.layout.steps(), c.allowance(false));
+    let steps = a.layout.steps();
+    let allowance = c.allowance(false);
     for step in (0..steps).take_while(|_| allowance.wait()) {
         let k = if op == Op::Plain { steps - 1 - step } else { step };
         let mut groups = tree::groups(k..a.tile_rows(), a.grid.rows);
@@ -248,7 +261,8 @@ pub fn qr_solve<'s, T: Scalar>(
             "{rule}; but the matrix is {a}, and the right-hand side {b}"
         )));
     }
-    let (r, top) = (a.corner(a.cols(), a.cols()), b.corner(a.cols(), b.cols()));
+    let r = a.corner(a.cols(), a.cols());
+    let top = b.corner(a.cols(), b.cols());
     let with_r = || trsm(kernels, Side::Left, (Triangle::Upper, Diagonal::Stored), (op, &r), &top);
     if op == Op::Plain {
         apply_q(kernels, Op::Adjoint, a, reflectors, b).and_then(|()| with_r())

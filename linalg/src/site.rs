@@ -128,8 +128,8 @@ impl<'s> Site<'s> {
     }
 
     fn launch<T: Scalar>(self, job: Job<'s, T>, body: Body<'s, T>) {
-        let (priority, pivots) =
-            (job.priority as i64, job.pivots.iter().map(|p| p.read()).collect::<Vec<_>>());
+        let priority = job.priority as i64;
+        let pivots = job.pivots.iter().map(|p| p.read()).collect::<Vec<_>>();
         let Some(s) = self.shared else {
             let access = (
                 local!(job.reads, read),
@@ -139,7 +139,8 @@ impl<'s> Site<'s> {
             );
             let task = self.local.task(job.name).priority(priority);
             return task.try_submit(access, move |(reads, writes, parcels, pivots)| {
-                let (reads, writes) = (reads.into_iter().collect(), writes.into_iter().collect());
+                let reads = reads.into_iter().collect();
+                let writes = writes.into_iter().collect();
                 body(Views {
                     reads,
                     writes,
@@ -156,7 +157,9 @@ impl<'s> Site<'s> {
         );
         let task = s.task(job.name).priority(priority).on_rank(job.rank);
         task.try_submit(access, move |(reads, writes, parcels, pivots)| {
-            let (reads, writes, parcels) = (in_order(reads), in_order(writes), in_order(parcels));
+            let reads = in_order(reads);
+            let writes = in_order(writes);
+            let parcels = in_order(parcels);
             body(Views { reads, writes, parcels, pivots: pivots.into_iter().collect() })
         });
     }

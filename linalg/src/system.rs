@@ -41,7 +41,8 @@ impl Method {
 
     /// The floating-point operations that it takes by convention.
     pub fn operations<T: Scalar>(self, rows: usize, cols: usize) -> f64 {
-        let (long, short) = (rows.max(cols) as f64, rows.min(cols) as f64);
+        let long = rows.max(cols) as f64;
+        let short = rows.min(cols) as f64;
         let of_lu = short * short * (long - short / 3.0) * if T::IS_COMPLEX { 4.0 } else { 1.0 };
         of_lu * [0.5, 1.0, 2.0][self as usize]
     }

@@ -159,7 +159,8 @@ impl<'s, T: Scalar> Tiles<'s, T> {
     /// Sends a tile to some ranks, after which their tasks that read it concern nobody else. Its owner
     /// and each of them must call this, and any other rank may.
     pub(crate) fn share(&self, at: At, ranks: impl Iterator<Item = usize>) -> Loan<'s, T> {
-        let (own, owns) = (self.site.rank(), self.owns(at));
+        let own = self.site.rank();
+        let owns = self.owns(at);
         let Some(s) = self.site.shared.filter(|s| s.size() > 1) else { return Loan(None) };
         let mut ranks = ranks.filter(|&rank| owns != (rank == own)).peekable();
         let tile = ranks.peek().and_then(|_| self.handle(at).shared());
@@ -197,8 +198,9 @@ impl<'s, T: Scalar> Tiles<'s, T> {
 
     /// Checks that it was lent to a scope of its own ranks, as was `other`, with the same tiles.
     pub(crate) fn check_beside(&self, other: &Self) -> Result<(), Error> {
-        let (own, ranks, tiles) =
-            (self.site.rank(), self.site.ranks(), [self.layout.tile, other.layout.tile]);
+        let own = self.site.rank();
+        let ranks = self.site.ranks();
+        let tiles = [self.layout.tile, other.layout.tile];
         let fault = if self.grid.size() > ranks || self.holder != own {
             format!(
                 "rank {} of a {} grid has lent a matrix as rank {own} of {ranks}",
@@ -219,8 +221,8 @@ impl<'s, T: Scalar> Tiles<'s, T> {
         for other in [self].iter().chain(operands) {
             other.check_beside(self)?;
             if other.grid != self.grid || other.grid.size() != self.site.ranks() {
-                let (grids, ranks) =
-                    (format!("{} and {}", other.grid, self.grid), self.site.ranks());
+                let grids = format!("{} and {}", other.grid, self.grid);
+                let ranks = self.site.ranks();
                 return Err(Error::Shape(format!(
                     "matrices on grids of {grids} cannot meet on {ranks} ranks"
                 )));

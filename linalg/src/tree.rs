@@ -19,7 +19,8 @@ pub(crate) struct Group {
 /// The groups that reduce `rows` to their first, on a grid with `period` rows. Each rank reduces its
 /// own tiles, and then ranks meet in pairs.
 pub(crate) fn groups(rows: Range<usize>, period: usize) -> Vec<Group> {
-    let (mut groups, mut turns) = (Vec::new(), vec![0; period]);
+    let mut groups = Vec::new();
+    let mut turns = vec![0; period];
     let mut reduce = |mut left: Vec<usize>, size: usize, mut is_leaf: bool| {
         while is_leaf || left.len() > 1 {
             for rows in left.chunks(size).filter(|rows| is_leaf || rows.len() > 1) {

@@ -26,14 +26,15 @@ pub fn trsm<'s, T: Scalar>(
     if a.rows() != a.cols() || a.rows() != if side == Side::Left { b.rows() } else { b.cols() } {
         return Err(Error::Shape(format!("the matrix is {a}, but the right-hand side is {b}")));
     }
-    let (shape, steps, allowance) =
-        (Shape { side, triangle, diagonal, op }, a.tile_rows(), b.allowance(true));
+    let shape = Shape { side, triangle, diagonal, op };
+    let steps = a.tile_rows();
+    let allowance = b.allowance(true);
     let forward = shape.acts_as_lower();
     for step in (0..steps).take_while(|_| allowance.wait()) {
         let (k, rest) =
             if forward { (step, step + 1..steps) } else { (steps - 1 - step, 0..steps - 1 - step) };
-        let (alpha, all) =
-            (T::from_f64(-1.0), if side == Side::Left { b.tile_cols() } else { b.tile_rows() });
+        let alpha = T::from_f64(-1.0);
+        let all = if side == Side::Left { b.tile_cols() } else { b.tile_rows() };
         solve_line(kernels, shape, (a, k), b, 0..all, |_| 1);
         let update = Update {
             kernels,

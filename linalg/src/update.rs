@@ -73,20 +73,21 @@ impl<'a, 's, T: Scalar> Update<'a, 's, T> {
 
     /// Updates these rows and columns of tiles. Every rank must call it.
     pub(crate) fn submit(self, rows: Range<usize>, cols: Range<usize>) {
-        let (Self { left, right, k, c, lower, .. }, grid) = (self, self.c.grid);
+        let Self { left, right, k, c, lower, .. } = self;
+        let grid = self.c.grid;
         if self.is_narrow() && c.tile_cols() == 1 && !lower && !cols.is_empty() {
             return self.submit_at_left(rows);
         }
         let rows_in = |j: usize| if lower { j.max(rows.start) } else { rows.start }..rows.end;
         let cols_in = |i: usize| cols.start..if lower { cols.end.min(i + 1) } else { cols.end };
         let along = |i| {
-            let (at, ranks) =
-                (left.0.apply((i, k)), cols_in(i).take(grid.cols).map(|j| c.owner((i, j))));
+            let at = left.0.apply((i, k));
+            let ranks = cols_in(i).take(grid.cols).map(|j| c.owner((i, j)));
             ((false, at), left.1.share(at, ranks))
         };
         let down = |j| {
-            let (at, ranks) =
-                (right.0.apply((k, j)), rows_in(j).take(grid.rows).map(|i| c.owner((i, j))));
+            let at = right.0.apply((k, j));
+            let ranks = rows_in(j).take(grid.rows).map(|i| c.owner((i, j)));
             ((!right.1.is(left.1), at), right.1.share(at, ranks))
         };
         let mut loans: Vec<_> = rows.clone().map(along).chain(cols.clone().map(down)).collect();
@@ -111,16 +112,18 @@ impl<'a, 's, T: Scalar> Update<'a, 's, T> {
     /// Nothing is packed for the device, so a run is one tile.
     fn submit_to_device(&self, device: OnDevice, job: Job<'s, T>, (i, j): At) {
         let Self { kernels, alpha, k, c, left, right, .. } = *self;
-        let (ops, layouts) = ([left.0, right.0], [left.1.layout, right.1.layout, c.layout]);
+        let ops = [left.0, right.0];
+        let layouts = [left.1.layout, right.1.layout, c.layout];
         let at = [ops[0].apply((i, k)), ops[1].apply((k, j)), (i, j)];
         let (rows, terms) =
             ops[0].apply((layouts[0].rows_of(at[0].0).len(), layouts[0].cols_of(at[0].1).len()));
-        let (strides, lower) =
-            ([0, 1, 2].map(|tile| layouts[tile].stride(at[tile].0)), self.lower && i == j);
+        let strides = [0, 1, 2].map(|tile| layouts[tile].stride(at[tile].0));
+        let lower = self.lower && i == j;
         let product =
             Product { rows, cols: c.layout.cols_of(j).len(), terms, alpha, ops, strides, lower };
         c.site.submit_product(job, device, product, move |a, b, c| {
-            let (a, b) = (layouts[0].view(at[0], a), layouts[1].view(at[1], b));
+            let a = layouts[0].view(at[0], a);
+            let b = layouts[1].view(at[1], b);
             Factor::new(None, alpha, (ops[1], b)).add(
                 kernels,
                 (ops[0], a),
@@ -147,11 +150,13 @@ impl<'a, 's, T: Scalar> Update<'a, 's, T> {
             right: (right_op, right),
             ..
         } = *self;
-        let (is_packed, layouts) = (packed.is_some(), [left.layout, right.layout, c.layout]);
+        let is_packed = packed.is_some();
+        let layouts = [left.layout, right.layout, c.layout];
         let mut reads = packed.unwrap_or_else(|| vec![left.handle(left_op.apply((rows[0], k)))]);
         reads.push(right.handle(right_op.apply((k, j))));
         let name = if lower && rows == [j] { "syrk" } else { "gemm" };
-        let (priority, writes) = (self.priority(Some(j)), c.column(&rows, j));
+        let priority = self.priority(Some(j));
+        let writes = c.column(&rows, j);
         let job = Job { name, priority, rank, reads, writes, ..Job::default() };
         if let Some(device) = kernels.device.filter(|_| !self.is_narrow()) {
             return self.submit_to_device(device, job, (rows[0], j));
@@ -161,7 +166,8 @@ impl<'a, 's, T: Scalar> Update<'a, 's, T> {
             let right = (right_op, right.view(right_op.apply((k, j)), views.reads[rows.len()]));
             let right = Factor::new(kernels.packing().filter(|_| is_packed), alpha, right);
             for ((&i, values), target) in rows.iter().zip(views.reads).zip(views.writes) {
-                let (target, lower) = (c.view_mut((i, j), target), lower && i == j);
+                let target = c.view_mut((i, j), target);
+                let lower = lower && i == j;
                 if is_packed {
                     right.add_packed(values, target, lower);
                 } else {
@@ -196,7 +202,8 @@ impl<'s, T: Scalar> Runs<'_, 's, T> {
     }
 
     fn flush(&mut self) {
-        let (rows, update) = (std::mem::take(&mut self.run.0), self.update);
+        let rows = std::mem::take(&mut self.run.0);
+        let update = self.update;
         if !rows.is_empty() {
             let packed = rows.iter().map(|&i| self.pack(i)).collect();
             update.submit_run(update.c.site.rank(), rows, self.run.1, packed);
@@ -204,14 +211,15 @@ impl<'s, T: Scalar> Runs<'_, 's, T> {
     }
 
     fn pack(&mut self, i: usize) -> Option<Handle<'s, [T]>> {
-        let (update @ Update { left: (op, left), c: &Tiles { site, .. }, .. }, layout) =
-            (self.update, self.update.left.1.layout);
-        let (packing, at) =
-            (update.kernels.packing().filter(|_| !update.is_narrow())?, op.apply((i, update.k)));
+        let update @ Update { left: (op, left), c: &Tiles { site, .. }, .. } = self.update;
+        let layout = self.update.left.1.layout;
+        let packing = update.kernels.packing().filter(|_| !update.is_narrow())?;
+        let at = op.apply((i, update.k));
         let packed = self.packed.entry(i).or_insert_with(|| {
             let (rows, terms) = op.apply((layout.rows_of(at.0).len(), layout.cols_of(at.1).len()));
             let packed = site.local.scratch(packing.left_len(rows, terms));
-            let (reads, writes) = (vec![left.handle(at)], vec![Handle::Local(packed)]);
+            let reads = vec![left.handle(at)];
+            let writes = vec![Handle::Local(packed)];
             let job = Job {
                 name: "pack",
                 priority: update.priority(None),

@@ -33,10 +33,12 @@ fn residual<T: Scalar>(
     let b =
         TiledMatrix::from_fn(rt, order, 5, tile, |i, j| T::from_f64(((i + 3 * j) as f64).sin()))
             .unwrap();
-    let (mut l, mut x) = (a.duplicate(rt).unwrap(), b.duplicate(rt).unwrap());
+    let mut l = a.duplicate(rt).unwrap();
+    let mut x = b.duplicate(rt).unwrap();
     let kernels = Kernels::new(backend, tile).unwrap();
     let solved = rt.scope(|s| {
-        let (l, x) = (l.lend(s), x.lend(s));
+        let l = l.lend(s);
+        let x = x.lend(s);
         linalg::cholesky(kernels, &l).and_then(|()| linalg::cholesky_solve(kernels, &l, &x))
     });
     solved.unwrap().unwrap();
@@ -117,10 +119,12 @@ fn a_bad_pivot_gives_its_row_in_the_whole_matrix() {
 fn sizes_that_do_not_fit_are_refused_with_both() {
     let rt = Runtime::builder().workers(1).build().unwrap();
     let zeros = |rows, cols| TiledMatrix::<f64>::zeros(&rt, rows, cols, 4).unwrap();
-    let (mut square, mut oblong, kernels) =
-        (zeros(6, 6), zeros(5, 2), Kernels::new(Backend::Faer, 4).unwrap());
+    let mut square = zeros(6, 6);
+    let mut oblong = zeros(5, 2);
+    let kernels = Kernels::new(Backend::Faer, 4).unwrap();
     let errors = rt.scope(|s| {
-        let (square, oblong) = (square.lend(s), oblong.lend(s));
+        let square = square.lend(s);
+        let oblong = oblong.lend(s);
         [linalg::cholesky(kernels, &oblong), linalg::cholesky_solve(kernels, &square, &oblong)]
     });
     let [factor, solve] = errors.unwrap().map(|result| result.unwrap_err().to_string());

@@ -21,10 +21,10 @@ pub(crate) type Shared = (
 pub(crate) struct Accesses(Vec<(Option<Reduce<'static, [u8]>>, Shared)>);
 
 fn one(s: &Scope, access: neardag_access) -> Result<(Option<Reduce<'static, [u8]>>, Shared)> {
-    let (datum, table) =
-        (s.shared_datum(access.data)?.map(|(_, datum, _)| datum), s.table.borrow());
-    let (mut reduce, mut shared) =
-        (None, (table.plain(&access).copied().flatten(), None, None, None));
+    let datum = s.shared_datum(access.data)?.map(|(_, datum, _)| datum);
+    let table = s.table.borrow();
+    let mut reduce = None;
+    let mut shared = (table.plain(&access).copied().flatten(), None, None, None);
     match (table.get(access.data.id)?, access.mode) {
         _ if shared.0.is_some() => {}
         (Entry::Reduction(reduction, _), NEARDAG_REDUCE) => reduce = Some(reduction.reduce()),

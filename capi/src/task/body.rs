@@ -56,9 +56,11 @@ unsafe impl<const WORDS: usize> Send for SmallBody<WORDS> {}
 impl<const WORDS: usize> SmallBody<WORDS> {
     #[inline(always)]
     pub(super) unsafe fn new(task: &neardag_task) -> Option<Self> {
-        let (function, bytes, mut words) =
-            (task.body?, task.argument_bytes, [Word::uninit(); WORDS]);
-        let (from, to) = (task.argument.cast::<u8>(), words.as_mut_ptr().cast::<u8>());
+        let function = task.body?;
+        let bytes = task.argument_bytes;
+        let mut words = [Word::uninit(); WORDS];
+        let from = task.argument.cast::<u8>();
+        let to = words.as_mut_ptr().cast::<u8>();
         // SAFETY: F1, and it fits. Sizes that are known here need no call of `memcpy`.
         unsafe {
             match bytes {
@@ -76,8 +78,8 @@ impl<const WORDS: usize> SmallBody<WORDS> {
 
     #[inline(always)]
     pub(super) fn call<const N: usize>(&mut self, given: [AnyView<'_, [u8]>; N]) -> Outcome {
-        let (words, mut views) =
-            (self.words.as_mut_ptr(), [neardag_view { data: std::ptr::null_mut(), bytes: 0 }; N]);
+        let words = self.words.as_mut_ptr();
+        let mut views = [neardag_view { data: std::ptr::null_mut(), bytes: 0 }; N];
         views.iter_mut().zip(given).for_each(|(place, given)| *place = view(given));
         // SAFETY: unless it was copied, `new` wrote the pointer there.
         let argument = if self.copied { words.cast() } else { unsafe { *words.cast() } };
@@ -110,8 +112,8 @@ unsafe impl Sync for Body {}
 
 impl Body {
     pub(super) unsafe fn new(task: &neardag_task) -> Result<Self> {
-        let (given, mut copy) =
-            (array(task.argument.cast::<u8>(), task.argument_bytes, "the argument")?, Vec::new());
+        let given = array(task.argument.cast::<u8>(), task.argument_bytes, "the argument")?;
+        let mut copy = Vec::new();
         let words = given.len().div_ceil(size_of::<Word>());
         copy.try_reserve_exact(words)
             .map_err(|_| misuse(format!("an argument cannot have {} bytes", given.len())))?;

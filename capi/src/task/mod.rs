@@ -183,7 +183,8 @@ impl Prepared {
             s.recorded.borrow_mut().push(self);
         } else if self.is_shared() {
             self.check_for_sharing()?;
-            let (rank, Self { name, priority, accesses, body, .. }) = (self.rank(), self);
+            let rank = self.rank();
+            let Self { name, priority, accesses, body, .. } = self;
             let task = rank
                 .into_iter()
                 .fold(s.shared()?.task(name).priority(priority), |task, rank| task.on_rank(rank));

@@ -59,7 +59,8 @@ unsafe fn try_submit<const N: usize, const WORDS: usize>(s: &Scope, task: &neard
     // SAFETY: F1.
     let Some(mut body) = (unsafe { SmallBody::<WORDS>::new(task) }) else { return decline() };
     // SAFETY: none of the program's code runs while the table is being changed, nor during this loop.
-    let (table, mut list) = (unsafe { &*s.table.as_ptr() }, [None; N]);
+    let table = unsafe { &*s.table.as_ptr() };
+    let mut list = [None; N];
     for (index, place) in list.iter_mut().enumerate() {
         // SAFETY: F1.
         let Some(access) = table.plain(unsafe { &*task.accesses.add(index) }) else {

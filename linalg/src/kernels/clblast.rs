@@ -74,10 +74,10 @@ impl ClBlast {
         queue: &Queue<'_>,
         product: &Product<T>,
     ) -> Result<usize, Error> {
-        let (Product { rows, cols, terms, strides: [a, b, c], .. }, [op_a, op_b]) =
-            (*product, transposes(product));
-        let (room, mut bytes) =
-            (if size_of::<T>() == size_of::<f32>() { self.single.1 } else { self.double.1 }, 0);
+        let Product { rows, cols, terms, strides: [a, b, c], .. } = *product;
+        let [op_a, op_b] = transposes(product);
+        let room = if size_of::<T>() == size_of::<f32>() { self.single.1 } else { self.double.1 };
+        let mut bytes = 0;
         // SAFETY: C1, and the caller's promise.
         check(unsafe {
             room(
@@ -109,12 +109,10 @@ impl ClBlast {
         product: &Product<T>,
         [a, b, c]: [Handle; 3],
     ) -> Result<(), Error> {
-        let (
-            Product { rows, cols, terms, strides: [a_stride, b_stride, c_stride], .. },
-            [op_a, op_b],
-        ) = (*product, transposes(product));
-        let (alpha, scratch) =
-            (product.alpha.to_complex().re, queue.scratch().map(|scratch| scratch.handle()));
+        let Product { rows, cols, terms, strides: [a_stride, b_stride, c_stride], .. } = *product;
+        let [op_a, op_b] = transposes(product);
+        let alpha = product.alpha.to_complex().re;
+        let scratch = queue.scratch().map(|scratch| scratch.handle());
         let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
         macro_rules! call {
             ($gemm:expr, $alpha:expr) => {

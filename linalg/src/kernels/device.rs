@@ -89,8 +89,9 @@ impl OnDevice {
             let (down, across) = ops[at].apply((1, strides[at]));
             (down as u64, across as u64, if ops[at] == Op::Adjoint { -1_i32 } else { 1 })
         };
-        let (left, right, sizes) =
-            (steps(0), steps(1), [rows, cols, terms, strides[2]].map(|size| size as u64));
+        let left = steps(0);
+        let right = steps(1);
+        let sizes = [rows, cols, terms, strides[2]].map(|size| size as u64);
         #[rustfmt::skip]
         let arguments: [&dyn device::AsArgument; 15] = [
             &sizes[0], &sizes[1], &sizes[2], &alpha,

@@ -95,10 +95,8 @@ impl<T: Real> Product<'_, T> {
                     if lower && i + height <= j {
                         continue;
                     }
-                    let (left, c) = (
-                        &left[i * terms + first * height..][..depth * height],
-                        &mut c[j * stride + i..],
-                    );
+                    let left = &left[i * terms + first * height..][..depth * height];
+                    let c = &mut c[j * stride + i..];
                     let whole =
                         i + height <= rows && j + COLS <= cols && (!lower || i + 1 >= j + COLS);
                     if whole {
@@ -150,15 +148,16 @@ impl<T: Real> Solve<'_, T> {
 
     #[inline(always)]
     fn run<S: Simd, const VECTORS: usize, const COLS: usize>(self, simd: S) {
-        let (Self { x, minus_u, reciprocals }, zero) = (self, Zeroable::zeroed());
+        let Self { x, minus_u, reciprocals } = self;
+        let zero = Zeroable::zeroed();
         let order = reciprocals.len();
         for sliver in cast_slice_mut::<_, T::Vector<S>>(x).chunks_exact_mut(VECTORS * order) {
             for j in (0..order).step_by(COLS) {
                 let (known, unknown) = sliver.split_at_mut(j * VECTORS);
                 let (above, corner) = minus_u[j * order..][..order * COLS].split_at(j * COLS);
                 let mut sums = sums::<T, S, VECTORS, COLS>(simd, known, above);
-                let (unknown, corner) =
-                    (unknown.as_chunks_mut::<VECTORS>().0, corner.as_chunks::<COLS>().0);
+                let unknown = unknown.as_chunks_mut::<VECTORS>().0;
+                let corner = corner.as_chunks::<COLS>().0;
                 for col in 0..COLS {
                     let Some(x) = unknown.get_mut(col) else { break };
                     let reciprocal = T::splat(simd, reciprocals[j + col]);
@@ -212,7 +211,10 @@ mod tests {
     /// Most machines that run the tests have no vectors so wide, and so take the other shape.
     #[test]
     fn the_shape_for_many_registers_gives_the_product_on_emulated_vectors() {
-        let (rows, cols, terms, stride) = (53, 50, 400, 55);
+        let rows = 53;
+        let cols = 50;
+        let terms = 400;
+        let stride = 55;
         let entry = |line: usize, term: usize| ((7 * line + 3 * term) % 11) as f64;
         let pack = |lines: usize, height: usize| -> Vec<f64> {
             let value = |at: usize| {
@@ -221,7 +223,9 @@ mod tests {
             (0..lines.next_multiple_of(height) * terms).map(value).collect()
         };
         for lower in [false, true] {
-            let (left, right, mut c) = (&pack(rows, 24), &pack(cols, 8), vec![1.0; stride * cols]);
+            let left = &pack(rows, 24);
+            let right = &pack(cols, 8);
+            let mut c = vec![1.0; stride * cols];
             Product { left, right, c: &mut c, stride, rows, cols, terms, lower }
                 .run::<_, 3, 8>(pulp::Scalar512b);
             for (found, (i, j)) in c.into_iter().zip((0..).map(|at| (at % stride, at / stride))) {

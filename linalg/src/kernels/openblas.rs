@@ -204,10 +204,16 @@ impl<T: Scalar> Routines<T> for Typed<T> {
                 && b.0.apply((b.1.rows, b.1.cols)) == (terms, c.cols)
                 && (!lower || rows == c.cols)
         );
-        let ([m, n, ldc], [.., lda], [.., ldb]) = (sizes(c.as_view()), sizes(a.1), sizes(b.1));
-        let (op_a, op_b, k, one) =
-            (flag::<T>(a.0), flag::<T>(b.0), terms as c_int, T::from_f64(1.0));
-        let (a, b, c) = (a.1.values.as_ptr(), b.1.values.as_ptr(), c.values.as_mut_ptr());
+        let [m, n, ldc] = sizes(c.as_view());
+        let [.., lda] = sizes(a.1);
+        let [.., ldb] = sizes(b.1);
+        let op_a = flag::<T>(a.0);
+        let op_b = flag::<T>(b.0);
+        let k = terms as c_int;
+        let one = T::from_f64(1.0);
+        let a = a.1.values.as_ptr();
+        let b = b.1.values.as_ptr();
+        let c = c.values.as_mut_ptr();
         // SAFETY: O1, O2.
         self.alone(|| unsafe {
             if lower {
@@ -222,10 +228,13 @@ impl<T: Scalar> Routines<T> for Typed<T> {
         let (side, order) = if shape.side == Side::Left { (b'L', b.rows) } else { (b'R', b.cols) };
         assert!(a.rows == order && a.cols == order);
         let triangle = if shape.triangle == Triangle::Lower { b'L' } else { b'U' };
-        let (diagonal, op) =
-            (if shape.diagonal == Diagonal::Unit { b'U' } else { b'N' }, flag::<T>(shape.op));
-        let ([m, n, ldb], [.., lda], one) = (sizes(b.as_view()), sizes(a), T::from_f64(1.0));
-        let (a, b) = (a.values.as_ptr(), b.values.as_mut_ptr());
+        let diagonal = if shape.diagonal == Diagonal::Unit { b'U' } else { b'N' };
+        let op = flag::<T>(shape.op);
+        let [m, n, ldb] = sizes(b.as_view());
+        let [.., lda] = sizes(a);
+        let one = T::from_f64(1.0);
+        let a = a.values.as_ptr();
+        let b = b.values.as_mut_ptr();
         // SAFETY: O1, O2.
         self.alone(|| unsafe {
             (self.trsm)(&side, &triangle, &op, &diagonal, &m, &n, &one, a, &lda, b, &ldb)
@@ -233,7 +242,8 @@ impl<T: Scalar> Routines<T> for Typed<T> {
     }
 
     fn cholesky(&self, a: ViewMut<'_, T>) -> Result<(), usize> {
-        let ([m, n, lda], mut info) = (sizes(a.as_view()), 0);
+        let [m, n, lda] = sizes(a.as_view());
+        let mut info = 0;
         assert_eq!(m, n);
         // SAFETY: O1, O2.
         self.alone(|| unsafe { (self.potrf)(&b'L', &n, a.values.as_mut_ptr(), &lda, &mut info) });

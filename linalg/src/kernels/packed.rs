@@ -138,7 +138,8 @@ impl<T: Real> Packing<T> for Packed {
     }
 
     fn pack_right(&self, alpha: T, (op, b): Operand<'_, T>) -> Scratch {
-        let ((terms, cols), [_, width]) = (op.apply((b.rows, b.cols)), slivers::<T>());
+        let (terms, cols) = op.apply((b.rows, b.cols));
+        let [_, width] = slivers::<T>();
         let mut packed = Scratch::new::<T>(cols.next_multiple_of(width) * terms);
         pack_any(b, op == Op::Plain, alpha, width, packed.values_mut());
         packed
@@ -166,13 +167,12 @@ impl<T: Real> Packing<T> for Packed {
             return false;
         }
         // `A X = B` is `Xᵀ Aᵀ = Bᵀ`.
-        let (turned, [height, _]) = (shape.side == Side::Left, slivers::<T>());
+        let turned = shape.side == Side::Left;
+        let [height, _] = slivers::<T>();
         let (rows, order) = if turned { (b.cols, b.rows) } else { (b.rows, b.cols) };
         let op = if turned == (shape.op == Op::Plain) { Op::Transposed } else { Op::Plain };
-        let (minus_u, len) = (
-            self.pack_right(T::from_f64(-1.0), (op, a)),
-            Packing::<T>::left_len(self, rows, order),
-        );
+        let minus_u = self.pack_right(T::from_f64(-1.0), (op, a));
+        let len = Packing::<T>::left_len(self, rows, order);
         let mut x = Scratch::new::<T>(len);
         let x = &mut x.values_mut()[..len];
         pack_any(b.as_view(), turned, T::from_f64(1.0), height, x);

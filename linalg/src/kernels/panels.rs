@@ -74,7 +74,8 @@ fn product<T: Scalar>(kernels: Kernels<T>, a: (Op, View<'_, T>), b: View<'_, T>)
 
 /// Divides, even by a number whose reciprocal overflows.
 fn divide<T: Scalar>(values: &mut [T], by: Complex<f64>) {
-    let (size, turn) = (by.norm(), by.conj() / by.norm());
+    let size = by.norm();
+    let turn = by.conj() / by.norm();
     let reciprocal = T::from_complex(turn / size);
     if reciprocal.magnitude().is_normal() {
         values.iter_mut().for_each(|value| *value = *value * reciprocal);
@@ -124,13 +125,15 @@ fn lu<T: Scalar>(kernels: Kernels<T>, a: ViewMut<'_, T>, swaps: &mut [usize], pi
     }
     // What is beyond the last row's pivot is all `U`.
     let cut = if a.cols > a.rows { a.rows } else { half(a.cols) };
-    let ((mut left, mut right), (first, second)) = (a.split(cut), swaps.split_at_mut(cut));
+    let (mut left, mut right) = a.split(cut);
+    let (first, second) = swaps.split_at_mut(cut);
     lu(kernels, left.reborrow(), first, pivots);
     swap_rows(right.reborrow(), first);
     kernels.solve(Shape::WITH_L, left.as_view().square(), right.reborrow().above(cut));
     if !second.is_empty() {
         let u = right.as_view().columns().map(|column| &column[..cut]).collect::<Vec<_>>().concat();
-        let (left, mut right) = (left.below(cut), right.below(cut));
+        let left = left.below(cut);
+        let mut right = right.below(cut);
         multiply(kernels, -1.0, (Op::Plain, left.as_view()), View::of(&u, cut), right.reborrow());
         lu(kernels, right, second, pivots);
         swap_rows(left, second);
@@ -157,8 +160,9 @@ fn qr<T: Lanes>(kernels: Kernels<T>, a: ViewMut<'_, T>, r: ViewMut<'_, T>, t: Vi
         return;
     }
     let (cut, is_wide) = if a.cols > a.rows { (a.rows, true) } else { (half(a.cols), false) };
-    let ((mut v1, mut a2), (r1, mut r2), (mut t1, mut t2)) =
-        (a.split(cut), r.split(cut), t.split(cut));
+    let (mut v1, mut a2) = a.split(cut);
+    let (r1, mut r2) = r.split(cut);
+    let (mut t1, mut t2) = t.split(cut);
     qr(kernels, v1.reborrow(), r1, t1.reborrow());
     let t1 = t1.as_view().square();
     let sums = product(kernels, (Op::Adjoint, v1.as_view()), a2.as_view());
@@ -167,7 +171,8 @@ fn qr<T: Lanes>(kernels: Kernels<T>, a: ViewMut<'_, T>, r: ViewMut<'_, T>, t: Vi
     r2.reborrow().above(cut).copy_from(View { rows: cut, ..a2.as_view() });
     a2.reborrow().above(cut).columns().for_each(|column| column.fill(T::default()));
     if !is_wide {
-        let (v1, mut v2) = (v1.below(cut), a2.below(cut));
+        let v1 = v1.below(cut);
+        let mut v2 = a2.below(cut);
         qr(kernels, v2.reborrow(), r2.below(cut), t2.reborrow().below(cut));
         let overlap = product(kernels, (Op::Adjoint, v1.as_view()), v2.as_view());
         let scaled = product(

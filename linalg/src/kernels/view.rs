@@ -105,7 +105,8 @@ pub(crate) fn stack<'a, T: Copy + Default, R>(
     tiles: &mut [ViewMut<'a, T>],
     work: impl FnOnce(ViewMut<'_, T>, &mut [ViewMut<'a, T>]) -> R,
 ) -> R {
-    let (rows, cols) = (tiles.iter().map(|tile| tile.rows).sum::<usize>(), tiles[0].cols);
+    let rows = tiles.iter().map(|tile| tile.rows).sum::<usize>();
+    let cols = tiles[0].cols;
     // An odd number of cache lines keeps a row's values in different sets.
     let line = 64 / size_of::<T>();
     let stride = (rows.div_ceil(line) | 1) * line;

@@ -40,9 +40,11 @@ pub fn lu<'s, T: Scalar>(
     pivots: &LentPivots<'s>,
 ) -> Result<(), Error> {
     a.begin(kernels, &[]).and_then(|()| pivots.check(a))?;
-    let (steps, allowance, [rows, cols]) =
-        (a.layout.steps(), a.allowance(true), [a.tile_rows(), a.tile_cols()]);
-    let (proposals, swapped) = (a.site.parcels("pivots"), a.site.parcels("pivot rows"));
+    let steps = a.layout.steps();
+    let allowance = a.allowance(true);
+    let [rows, cols] = [a.tile_rows(), a.tile_cols()];
+    let proposals = a.site.parcels("pivots");
+    let swapped = a.site.parcels("pivot rows");
     for k in 0..steps {
         let urgency = |j| priority(steps, k, j <= k + 1);
         let chosen = match pivoting {
@@ -60,8 +62,9 @@ pub fn lu<'s, T: Scalar>(
         }
         swap_rows(a, k + 1..cols, (pivots, k..k + 1), swapped, urgency);
         solve_line(kernels, Shape::WITH_L, (a, k), a, k + 1..cols, urgency);
-        let (alpha, operand, look_ahead) =
-            (T::from_f64(-1.0), (Op::Plain, a), Some((steps, k + 1)));
+        let alpha = T::from_f64(-1.0);
+        let operand = (Op::Plain, a);
+        let look_ahead = Some((steps, k + 1));
         Update { kernels, alpha, left: operand, right: operand, k, c: a, lower: false, look_ahead }
             .submit(k + 1..rows, k + 1..cols);
     }
@@ -79,7 +82,8 @@ fn factor_panel<'s, T: Scalar>(
     k: usize,
     chosen: Handle<'s, Parcel<T>>,
 ) -> Handle<'s, Parcel<T>> {
-    let (layout, rows) = (a.layout, (k..a.tile_rows()).collect::<Vec<_>>());
+    let layout = a.layout;
+    let rows = (k..a.tile_rows()).collect::<Vec<_>>();
     if rows.iter().any(|&i| a.owns((i, k))) {
         let job = a.job("getrf", priority(layout.steps(), k, true), (k, k));
         a.site.try_submit(

@@ -61,7 +61,8 @@ impl<'s> LentPivots<'s> {
         chosen: Handle<'s, Parcel<T>>,
         priority: usize,
     ) {
-        let (own, priority) = (self.steps[k].write(), priority as i64);
+        let own = self.steps[k].write();
+        let priority = priority as i64;
         match (chosen, self.site.shared) {
             (Handle::Shared(chosen), Some(s)) => {
                 for rank in

@@ -21,7 +21,8 @@ pub(super) fn swap_rows<'s, T: Scalar>(
     parcels: Parcels<'s, T>,
     priority: impl Fn(usize) -> usize,
 ) {
-    let (layout, period) = (a.layout, a.grid.rows);
+    let layout = a.layout;
+    let period = a.grid.rows;
     // With nobody to exchange rows with, one task takes all the steps.
     let at_once = if period == 1 { steps.len().max(1) } else { 1 };
     for (j, k) in a.own_cols(cols).flat_map(|j| steps.clone().step_by(at_once).map(move |k| (j, k)))
@@ -85,7 +86,8 @@ struct Place {
 impl Column {
     /// The place of a row among these tiles; or else, how many rows of the grid further on it is.
     fn find(self, row: usize) -> Result<Place, usize> {
-        let (i, start) = (row / self.layout.tile, row % self.layout.tile);
+        let i = row / self.layout.tile;
+        let start = row % self.layout.tile;
         match (i + self.period - self.first) % self.period {
             0 => Ok(Place {
                 buffer: (i - self.first) / self.period,
@@ -149,7 +151,8 @@ fn swap<T: Scalar>(
 /// The same for several steps, and no parcels. Most rows move, so it copies whole columns.
 fn permute<T: Scalar>(Column { layout, first, j, .. }: Column, mut views: Views<'_, T>) {
     let top = first * layout.tile;
-    let (mut order, mut old) = ((0..layout.rows - top).collect::<Vec<_>>(), Vec::new());
+    let mut order = (0..layout.rows - top).collect::<Vec<_>>();
+    let mut old = Vec::new();
     views
         .pivots
         .concat()

@@ -16,7 +16,8 @@ pub(super) fn choose<'s, T: Scalar>(
     k: usize,
     parcels: Parcels<'s, T>,
 ) -> Handle<'s, Parcel<T>> {
-    let (layout, mut proposals) = (a.layout, BTreeMap::new());
+    let layout = a.layout;
+    let mut proposals = BTreeMap::new();
     let job = |i| Job {
         writes: Vec::new(),
         ..a.job("tournament", priority(layout.steps(), k, true), (i, k))
