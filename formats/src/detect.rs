@@ -4,16 +4,25 @@ use crate::lines::Lines;
 use crate::source::Source;
 use crate::{InputFormat, ReadError, boeing, foreign, market, npy, octave};
 
-/// The marks of text formats are within so many lines, not counting blank ones.
+/// The marks of text formats are within this many lines, not counting blank ones.
 const FIRST_LINES: usize = 4;
 
-/// No mark in a line of text goes beyond so many characters.
+/// No mark in a line of text goes beyond this many characters.
 const MARK_CHARACTERS: usize = 200;
 
+/// What becomes of a file that starts with the mark of a text format which is not read. Such a
+/// mark could also be a table's title.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum ForeignText {
+    Refuse,
+    Ignore,
+}
+
 /// The format that the content announces, or `None` for text that can only be tried as a table.
-///
-/// The marks of foreign text formats could be a table's title, so they count only if `wary`.
-pub(crate) fn announced(source: &Source, wary: bool) -> Result<Option<InputFormat>, ReadError> {
+pub(crate) fn announced(
+    source: &Source,
+    foreign_text: ForeignText,
+) -> Result<Option<InputFormat>, ReadError> {
     let pass = source.pass()?;
     if pass.start.starts_with(npy::MAGIC) {
         return Ok(Some(InputFormat::Npy));
@@ -37,7 +46,7 @@ pub(crate) fn announced(source: &Source, wary: bool) -> Result<Option<InputForma
     if octave::Keywords::read(&mut source.lines()?)?.are_octaves() {
         return Ok(Some(InputFormat::Octave));
     }
-    if wary {
+    if foreign_text == ForeignText::Refuse {
         foreign::refuse_text(&first)?;
     }
     Ok(None)

@@ -6,11 +6,11 @@ const SAVE: &str = "save the matrix as Matrix Market, .npy or CSV";
 const UNPACK: &str = "unpack it, or use gzip";
 const EXTRACT: &str = "unpack it and name the matrix inside";
 
-/// Where a mark is, the mark, what the file then is, and advice.
-type Mark = (usize, &'static [u8], &'static str, &'static str);
+/// The signature of a binary format: its offset, its bytes, what the file then is, and advice.
+type Signature = (usize, &'static [u8], &'static str, &'static str);
 
-/// Marks that no table has.
-const BINARY: [Mark; 17] = [
+/// Signatures that no table has.
+const BINARY: [Signature; 17] = [
     (0, b"PK\x03\x04", "a zip archive, such as .npz or .xlsx", "save one matrix as .npy or CSV"),
     (0, b"7z\xbc\xaf", "a 7z archive", EXTRACT),
     (4, b"1AY&SY", "compressed with bzip2", UNPACK),
@@ -30,8 +30,9 @@ const BINARY: [Mark; 17] = [
     (0, b"SIMPLE  =", "in FITS format", SAVE),
 ];
 
-/// Marks that text could have too, such as "mustard". They count only in a file with a zero byte.
-const BESIDE_ZERO: [Mark; 10] = [
+/// Signatures that text could have too, such as "mustard". They count only in a file with a zero
+/// byte.
+const BESIDE_ZERO: [Signature; 10] = [
     (257, b"ustar", "a tar archive", EXTRACT),
     (0, b"CDF", "in NetCDF format", SAVE),
     (0, b"PAR1", "in Parquet format", SAVE),
@@ -46,9 +47,9 @@ const BESIDE_ZERO: [Mark; 10] = [
 
 /// Refuses a file whose first bytes are those of a known binary format.
 pub(crate) fn refuse_binary(start: &[u8]) -> Result<(), ReadError> {
-    let doubtful: &[Mark] = if start.contains(&0) { &BESIDE_ZERO } else { &[] };
-    for &(at, mark, what, advice) in BINARY.iter().chain(doubtful) {
-        if start.get(at..at + mark.len()) == Some(mark) {
+    let doubtful: &[Signature] = if start.contains(&0) { &BESIDE_ZERO } else { &[] };
+    for &(at, signature, what, advice) in BINARY.iter().chain(doubtful) {
+        if start.get(at..at + signature.len()) == Some(signature) {
             return Err(ReadError::new(format!("the file is {what}; {advice}")));
         }
     }

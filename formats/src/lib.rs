@@ -40,48 +40,14 @@ mod number;
 mod octave;
 mod output_format;
 mod read;
+mod shape;
 mod source;
 mod symmetry;
+mod triplet_sizes;
 mod triplets;
-
-use std::fmt;
-
-use num_complex::Complex;
 
 pub use error::ReadError;
 pub use input_format::InputFormat;
 #[doc(hidden)]
 pub use output_format::{OutputFormat, UnknownExtension};
 pub use read::MatrixFile;
-
-/// Takes an entry: its row and column, from zero, and its value.
-type Add<'a> = dyn FnMut(usize, usize, Complex<f64>) + 'a;
-
-/// Gives the entry in a row and a column.
-type Entry<'a> = dyn Fn(usize, usize) -> Complex<f64> + 'a;
-
-/// All that a file says of its matrix, but for the entries.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-struct Shape {
-    rows: usize,
-    cols: usize,
-    complex: bool,
-    /// One column, stored with one dimension.
-    vector: bool,
-}
-
-impl Shape {
-    /// The shape of a matrix that has two dimensions, unless it is empty.
-    fn new(rows: usize, cols: usize, complex: bool) -> Result<Self, String> {
-        if rows == 0 || cols == 0 {
-            return Err(format!("the matrix is empty: {rows} x {cols}"));
-        }
-        Ok(Self { rows, cols, complex, vector: false })
-    }
-}
-
-impl fmt::Display for Shape {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} x {} {}", self.rows, self.cols, if self.complex { "complex" } else { "real" })
-    }
-}

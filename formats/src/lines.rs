@@ -6,18 +6,27 @@ use encoding_rs::UTF_8;
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 
 use crate::ReadError;
-use crate::source::Input;
+use crate::source::{Input, Source};
 
 /// The longest line that is read, in bytes: a CSV row of two million numbers with all their digits.
 const LONGEST_LINE: usize = 64 << 20;
 
+impl Source {
+    /// Starts a pass as text, at the first line that is not blank.
+    pub(crate) fn lines(&self) -> Result<Lines<'_>, ReadError> {
+        Lines::at_first(self.pass()?.input)
+    }
+}
+
+/// A cursor over the lines of one pass through a file.
 pub(crate) struct Lines<'a> {
     input: BufReader<DecodeReaderBytes<Input<'a>, Vec<u8>>>,
     text: String,
     number: u64,
-    /// The last line ended in a carriage return, so a line feed now is part of that ending.
+    /// Whether the last line ended in a carriage return. A line feed that follows is then part of
+    /// the ending.
     after_return: bool,
-    /// The current line had an ending, as the last line of a file that was cut has not.
+    /// Whether the current line had an ending. The last line of a file that was cut short has none.
     ended: bool,
 }
 
@@ -87,6 +96,7 @@ impl<'a> Lines<'a> {
         Ok(false)
     }
 
+    /// Moves to the next line, even a blank one, and returns whether there is one.
     fn read_line(&mut self) -> Result<bool, ReadError> {
         let next = self.number + 1;
         let mut bytes = std::mem::take(&mut self.text).into_bytes();

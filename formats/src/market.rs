@@ -6,8 +6,9 @@ use num_complex::Complex;
 
 use crate::error::quote;
 use crate::lines::Lines;
+use crate::shape::{Add, Entry, Shape};
 use crate::symmetry::{Mirror, Symmetry};
-use crate::{Add, Entry, ReadError, Shape, number};
+use crate::{ReadError, number};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Field {
@@ -18,7 +19,7 @@ enum Field {
 
 /// The first line of a file.
 struct Banner {
-    /// Each entry has its row and column. Otherwise the values come column by column.
+    /// Whether each entry has its row and column. Otherwise the values come column by column.
     coordinate: bool,
     field: Field,
     symmetry: Symmetry,
@@ -86,6 +87,7 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
+    /// Parses the current line of a coordinate file into a row, a column and a value.
     fn coordinate(&self) -> Result<(usize, usize, Complex<f64>), String> {
         let mut words = words(self.lines.text());
         let (row, col, re, im) = match (std::array::from_fn(|_| words.next()), self.field) {
@@ -204,6 +206,7 @@ fn next_data(lines: &mut Lines) -> Result<bool, ReadError> {
     Ok(false)
 }
 
+/// Parses the parts of the entry in a row and a column from zero.
 fn value(re: &str, im: Option<&str>, row: usize, col: usize) -> Result<Complex<f64>, String> {
     let part = |word| number::finite(word, row, col);
     Ok(Complex::new(part(re)?, im.map_or(Ok(0.0), part)?))

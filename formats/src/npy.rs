@@ -5,9 +5,10 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use npyz::{DType, Deserialize, Endianness, NpyHeader, Order, TypeChar, TypeRead};
 use num_complex::Complex;
 
+use crate::ReadError;
 use crate::error::{bad_value, quote};
+use crate::shape::{Add, Entry, Shape};
 use crate::source::{Input, Pass};
-use crate::{Add, Entry, ReadError, Shape};
 
 pub(crate) const MAGIC: &[u8] = b"\x93NUMPY";
 
@@ -30,7 +31,8 @@ impl<'a> Reader<'a> {
     pub(crate) fn new(pass: Pass<'a>) -> Result<Self, ReadError> {
         let fault = |cause| ReadError::new(format!("in the .npy header: {cause}"));
         let mut input = BufReader::with_capacity(1 << 16, pass.input);
-        let (text, header_bytes) = header_text(&pass.start, &mut input).map_err(fault)?;
+        let RawHeader { text, bytes: header_bytes } =
+            read_header(&pass.start, &mut input).map_err(fault)?;
         let header = parse_header(&text).map_err(fault)?;
         let dtype = header.dtype();
         let next_value = value_reader(&dtype).map_err(fault)?;
@@ -62,7 +64,7 @@ impl<'a> Reader<'a> {
             }
             add(row, col, value);
         }
-        // Reaching the end also checks the sum of a compressed file.
+        // Reaching the end also verifies the checksum of a compressed file.
         if !self.input.fill_buf().map_err(ReadError::io)?.is_empty() {
             return Err(ReadError::new("more data follows the last value; save one array a file"));
         }
@@ -78,6 +80,7 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// The error for a file that ends after `index` values.
     fn cut_short(&self, index: usize) -> ReadError {
         let (row, col) = self.place(index);
         ReadError::new(format!(
@@ -89,10 +92,18 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// Reads the header of a file that begins with `start`, and counts the bytes before the values.
+/// A file's header, before it is parsed.
+struct RawHeader {
+    /// The dictionary, with single blanks between its words.
+    text: String,
+    /// The number of bytes before the first value.
+    bytes: usize,
+}
+
+/// Reads the header of a file that begins with `start`.
 ///
-/// `npyz` would allocate whatever length the header declares.
-fn header_text(start: &[u8], input: &mut dyn Read) -> Result<(String, usize), String> {
+/// `npyz` is not given this job, since it would allocate whatever length the header declares.
+fn read_header(start: &[u8], input: &mut dyn Read) -> Result<RawHeader, String> {
     let (text_at, length) = match *start.strip_prefix(MAGIC).ok_or("its first bytes are missing")? {
         [1, _, a, b, ..] => (10, usize::from(u16::from_le_bytes([a, b]))),
         [2 | 3, _, a, b, c, d, ..] => (12, u32::from_le_bytes([a, b, c, d]) as usize),
@@ -108,7 +119,10 @@ fn header_text(start: &[u8], input: &mut dyn Read) -> Result<(String, usize), St
         _ => error.to_string(),
     })?;
     let text = String::from_utf8_lossy(&bytes[text_at..]).replace('\0', " ");
-    Ok((text.split_whitespace().collect::<Vec<_>>().join(" "), bytes.len()))
+    Ok(RawHeader {
+        text: text.split_whitespace().collect::<Vec<_>>().join(" "),
+        bytes: bytes.len(),
+    })
 }
 
 /// Has `npyz` parse a header, within our limits.
@@ -203,6 +217,7 @@ fn plain(code: &'static str) -> DType {
     DType::Plain(code.parse().expect("the code is one of NumPy's"))
 }
 
+/// A reader of values that are stored as `T`.
 fn converting<T: Deserialize + 'static>(
     dtype: &DType,
     convert: impl Fn(T) -> Complex<f64> + 'static,

@@ -29,6 +29,7 @@ fn without_exponent_letter(text: &str) -> Option<f64> {
 pub(crate) fn complex(text: &str) -> Option<Complex<f64>> {
     let text = in_brackets(text).unwrap_or(text);
     let text = text.strip_suffix("im").or_else(|| text.strip_suffix(['i', 'j', 'I', 'J']))?;
+    // The sign between the two parts is neither the first character nor that of an exponent.
     let is_between =
         |&(at, _): &(usize, &str)| at > 0 && !text[..at].ends_with(['e', 'E', 'd', 'D']);
     let Some((at, sign)) = text.match_indices(['+', '-', '\u{2212}']).find(is_between) else {

@@ -7,7 +7,8 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use num_complex::Complex;
 
-use crate::{Entry, Shape, csv, market, npy};
+use crate::shape::{Entry, Shape};
+use crate::{csv, market, npy};
 
 /// How a matrix is written: as Matrix Market, `.npy` or CSV, each with or without gzip.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,9 +37,9 @@ impl OutputFormat {
     /// case, and with gzip if `.gz` follows. No extension, as in `/dev/stdout`, is Matrix Market.
     ///
     /// # Errors
-    /// For any other extension, one that lists the known ones.
+    /// If the name has any other extension. The message lists the known ones.
     pub fn of_name(path: &Path) -> Result<Self, UnknownExtension> {
-        let (extension, gzip) = extension(path);
+        let Suffixes { extension, gzip } = suffixes(path);
         let kind = match extension.as_deref() {
             None | Some("mtx" | "mm") => Kind::Market,
             Some("npy") => Kind::Npy,
@@ -92,13 +93,22 @@ impl Kind {
 
 /// Whether a name has one of Matrix Market's extensions.
 pub(crate) fn names_market(path: &Path) -> bool {
-    matches!(extension(path).0.as_deref(), Some("mtx" | "mm"))
+    matches!(suffixes(path).extension.as_deref(), Some("mtx" | "mm"))
 }
 
-/// The extension before any `.gz`, in lower case, and whether there is a `.gz`.
-fn extension(path: &Path) -> (Option<String>, bool) {
+/// How a file's name ends.
+struct Suffixes {
+    /// The extension before any `.gz`, in lower case.
+    extension: Option<String>,
+    gzip: bool,
+}
+
+fn suffixes(path: &Path) -> Suffixes {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let plain = name.strip_suffix(".gz");
     let extension = Path::new(plain.unwrap_or(&name)).extension();
-    (extension.map(|extension| extension.to_string_lossy().into_owned()), plain.is_some())
+    Suffixes {
+        extension: extension.map(|extension| extension.to_string_lossy().into_owned()),
+        gzip: plain.is_some(),
+    }
 }

@@ -4,8 +4,9 @@ use std::path::Path;
 
 use num_complex::Complex;
 
+use crate::shape::Shape;
 use crate::source::Source;
-use crate::{InputFormat, ReadError, Shape};
+use crate::{InputFormat, ReadError};
 use crate::{boeing, csv, detect, market, npy, octave, output_format, triplets};
 
 /// A matrix in a file, whose sizes are known and whose entries can be read repeatedly.
@@ -34,8 +35,9 @@ impl MatrixFile {
     /// What is read from a pipe is kept in a temporary file that has no name.
     ///
     /// # Errors
-    /// If the file cannot be read, that part of it is malformed, or the matrix is empty. A table
-    /// that looks like a list of triplets is refused too; see [`ReadError::possible_formats`].
+    /// If the file cannot be read, the part that is read is malformed, or the matrix is empty. A
+    /// table that looks like a list of triplets is refused too; see
+    /// [`ReadError::possible_formats`].
     pub fn open(path: &Path) -> Result<Self, ReadError> {
         Self::open_by_content(path, csv::Lookalikes::Refuse)
     }
@@ -57,7 +59,7 @@ impl MatrixFile {
     /// malformed, or the matrix is empty.
     pub fn open_as(path: &Path, format: InputFormat) -> Result<Self, ReadError> {
         let source = Source::open(path)?;
-        if let Some(announced) = detect::announced(&source, false)?
+        if let Some(announced) = detect::announced(&source, detect::ForeignText::Ignore)?
             && announced != format
             && !(format == InputFormat::Csv
                 && announced == InputFormat::Octave
@@ -74,7 +76,7 @@ impl MatrixFile {
 
     fn open_by_content(path: &Path, lookalikes: csv::Lookalikes) -> Result<Self, ReadError> {
         let source = Source::open(path)?;
-        let format = match detect::announced(&source, true)? {
+        let format = match detect::announced(&source, detect::ForeignText::Refuse)? {
             Some(format) => format,
             // Without its banner, a Matrix Market file would pass for a table.
             None if output_format::names_market(path) => InputFormat::MatrixMarket,
@@ -107,6 +109,7 @@ impl MatrixFile {
             }
             InputFormat::HarwellBoeing => (Decoding::Boeing, boeing::Reader::new(&source)?.shape()),
         };
+        // Comments such as `# rows: 3` above a table reveal a file that has been cut short.
         if matches!(format, InputFormat::Csv | InputFormat::Triplets) {
             octave::Keywords::read(&mut source.lines()?)?.check_sizes(shape)?;
         }
@@ -136,8 +139,9 @@ impl MatrixFile {
     /// Calls `add(row, column, value)`, counting from zero, for each entry and for the mirror
     /// image that symmetry implies. An entry can come more than once, and is then to be summed.
     ///
-    /// It may be called any number of times, from any threads, and streams: memory holds a few lines,
-    /// and the indices of a permutation matrix. Every index is within the sizes and every value is finite.
+    /// This method may be called any number of times, from any threads, and streams: memory holds a
+    /// few lines, and the indices of a permutation matrix. Every index is within the sizes and
+    /// every value is finite.
     ///
     /// # Errors
     /// If an entry is malformed, out of range or not finite, there are too few or too many, or the
@@ -147,17 +151,18 @@ impl MatrixFile {
         add: &mut dyn FnMut(usize, usize, Complex<f64>),
     ) -> Result<(), ReadError> {
         let source = &self.source;
-        // A table shows only at its end that it has grown.
+        // A table that has grown since it was opened shows that only at its end. Until then,
+        // entries beyond the sizes must be kept from `add`.
         let mut add_within = |row, col, value| {
             if row < self.rows() && col < self.cols() {
                 add(row, col, value);
             }
         };
         match self.decoding {
-            Decoding::Csv => self.unchanged(csv::read(source.lines()?, &mut add_within)?),
+            Decoding::Csv => self.check_unchanged(csv::read(source.lines()?, &mut add_within)?),
             Decoding::Triplets(numbering) => {
                 let now = numbering.read(source.lines()?, &mut add_within)?;
-                self.unchanged(now.shape)?;
+                self.check_unchanged(now.shape)?;
                 if now != numbering {
                     return Err(ReadError::new("the file's numbering changed while it was open"));
                 }
@@ -165,28 +170,29 @@ impl MatrixFile {
             }
             Decoding::Market => {
                 let reader = market::Reader::new(source.lines()?)?;
-                self.unchanged(reader.shape)?;
+                self.check_unchanged(reader.shape)?;
                 reader.read(add)
             }
             Decoding::Npy => {
                 let reader = npy::Reader::new(source.pass()?)?;
-                self.unchanged(reader.shape)?;
+                self.check_unchanged(reader.shape)?;
                 reader.read(add)
             }
             Decoding::Octave => {
                 let reader = octave::Reader::new(source.lines()?)?;
-                self.unchanged(reader.shape)?;
+                self.check_unchanged(reader.shape)?;
                 reader.read(add)
             }
             Decoding::Boeing => {
                 let reader = boeing::Reader::new(source)?;
-                self.unchanged(reader.shape())?;
+                self.check_unchanged(reader.shape())?;
                 reader.read(add)
             }
         }
     }
 
-    fn unchanged(&self, now: Shape) -> Result<(), ReadError> {
+    /// Refuses a file whose shape is no longer the one that it had when it was opened.
+    fn check_unchanged(&self, now: Shape) -> Result<(), ReadError> {
         let was = self.shape;
         if now != was {
             return Err(ReadError::new(format!(

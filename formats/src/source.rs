@@ -8,11 +8,11 @@ use std::sync::{Mutex, PoisonError};
 use flate2::read::MultiGzDecoder;
 
 use crate::ReadError;
-use crate::lines::Lines;
 
 /// The bytes of one pass over a file.
 pub(crate) type Input<'a> = Box<dyn Read + 'a>;
 
+/// An open file or pipe.
 #[derive(Debug)]
 pub(crate) struct Source(Mutex<Store>);
 
@@ -22,13 +22,13 @@ struct Store {
     file: File,
     /// Input that cannot be read twice, until it ends.
     pipe: Option<File>,
-    /// Bytes from the pipe could not be kept, so no later pass would be whole.
+    /// Whether bytes from the pipe could not be kept, so that no later pass would be whole.
     lost: bool,
 }
 
-/// The start of a file, and all of it.
+/// One reading of a file from its first byte.
 pub(crate) struct Pass<'a> {
-    /// Enough to tell the format by.
+    /// A copy of the first bytes, enough to tell the format by.
     pub(crate) start: Vec<u8>,
     pub(crate) input: Input<'a>,
     /// The number of bytes, if that is known without reading them.
@@ -41,13 +41,13 @@ impl Source {
         let store = if input.metadata().map_err(ReadError::io)?.is_file() {
             Store { file: input, pipe: None, lost: false }
         } else {
-            let file = tempfile::tempfile().map_err(|error| ReadError::io(unkept(error)))?;
+            let file = tempfile::tempfile().map_err(|error| ReadError::io(spool_error(error)))?;
             Store { file, pipe: Some(input), lost: false }
         };
         Ok(Self(Mutex::new(store)))
     }
 
-    /// Starts from the first byte. Passes do not disturb each other.
+    /// Starts a pass from the first byte. Passes do not disturb each other.
     pub(crate) fn pass(&self) -> Result<Pass<'_>, ReadError> {
         let mut pass = Pass::new(Box::new(Raw { source: self, offset: 0 }))?;
         if pass.start.starts_with(b"\x1f\x8b") {
@@ -58,11 +58,6 @@ impl Source {
             pass.bytes = Some(store.file.metadata().map_err(ReadError::io)?.len());
         }
         Ok(pass)
-    }
-
-    /// Starts a pass as text, at the first line that is not blank.
-    pub(crate) fn lines(&self) -> Result<Lines<'_>, ReadError> {
-        Lines::at_first(self.pass()?.input)
     }
 }
 
@@ -76,32 +71,37 @@ impl<'a> Pass<'a> {
 }
 
 impl Store {
-    /// Copies a pipe only as far as it is read, so that endless garbage is refused at once.
+    /// Reads from `offset` on. A pipe is copied only as far as it is read, so that endless garbage
+    /// is refused at once.
     fn read_at(&mut self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
         if self.lost {
-            return Err(unkept(io::Error::other("an earlier write failed")));
+            return Err(spool_error(io::Error::other("an earlier write failed")));
         }
         self.file.seek(SeekFrom::Start(offset))?;
         let count = self.file.read(buffer)?;
-        let Some(pipe) = self.pipe.as_mut().filter(|_| count == 0 && !buffer.is_empty()) else {
+        if count > 0 || buffer.is_empty() {
             return Ok(count);
-        };
+        }
+        // The copy has run out, so the next bytes must come from the pipe, if there still is one.
+        let Some(pipe) = &mut self.pipe else { return Ok(0) };
         let count = pipe.read(buffer)?;
         if count == 0 {
             self.pipe = None;
         }
         if let Err(error) = self.file.write_all(&buffer[..count]) {
             self.lost = true;
-            return Err(unkept(error));
+            return Err(spool_error(error));
         }
         Ok(count)
     }
 }
 
-fn unkept(error: io::Error) -> io::Error {
+/// Says that a pipe's bytes could not be kept in a temporary file.
+fn spool_error(error: io::Error) -> io::Error {
     io::Error::other(format!("cannot copy the input to a temporary file (see TMPDIR): {error}"))
 }
 
+/// A reader of a source's bytes as they are stored, with a position of its own.
 struct Raw<'a> {
     source: &'a Source,
     offset: u64,

@@ -2,7 +2,7 @@
 
 use num_complex::Complex;
 
-use crate::{Add, Shape};
+use crate::shape::{Add, Shape};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Symmetry {
@@ -15,7 +15,8 @@ pub(crate) enum Symmetry {
 /// Adds the mirror image of each entry, and holds the entries to the declared symmetry.
 pub(crate) struct Mirror {
     pub(crate) symmetry: Symmetry,
-    /// Whether the stored triangle is the lower one, once an entry has shown that.
+    /// Whether the stored triangle is the lower one, or `None` before the first entry off the
+    /// diagonal.
     lower: Option<bool>,
 }
 
@@ -27,6 +28,7 @@ impl Mirror {
         Ok(Self { symmetry, lower: None })
     }
 
+    /// Gives `add` an entry, and then its mirror image if it has one.
     pub(crate) fn add(
         &mut self,
         row: usize,

@@ -5,12 +5,11 @@
 
 use num_complex::Complex;
 
+use crate::ReadError;
 use crate::csv::{self, Row};
 use crate::lines::Lines;
-use crate::{Add, ReadError, Shape};
-
-/// No index is larger, so that every index is exact as a double and no sum of two overflows.
-const LARGEST_INDEX: f64 = u32::MAX as f64;
+use crate::shape::{Add, Shape};
+use crate::triplet_sizes::{LARGEST_INDEX, Sizes, as_index};
 
 /// How the lines of a list become entries.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -18,7 +17,7 @@ pub(crate) struct Numbering {
     pub(crate) shape: Shape,
     /// The number of the first row and the first column: 0 or 1.
     base: usize,
-    /// The first line has the numbers of rows, columns and entries.
+    /// Whether the first line has the numbers of rows, columns and entries.
     has_sizes: bool,
 }
 
@@ -33,49 +32,26 @@ struct Triplet {
 /// What the lines of a list have shown.
 #[derive(Default)]
 struct Survey {
-    first: Option<First>,
+    first: Option<FirstLine>,
     /// The number of lines after the first.
     others: usize,
     /// The largest row and column after the first line.
     last_row: usize,
     last_col: usize,
-    /// A line after the first has row or column 0.
+    /// Whether a line after the first has row or column 0.
     has_zero: bool,
     /// The number of later lines whose row and column are at most those of the first.
     enclosed: usize,
-    /// The lines have a fourth column, for the imaginary part.
+    /// Whether the lines have a fourth column, for the imaginary part.
     has_four_columns: bool,
 }
 
+/// The first line of a list, which is an entry or gives the sizes.
 #[derive(Clone, Copy)]
-struct First {
+struct FirstLine {
     triplet: Triplet,
     line: u64,
     sizes: Option<Sizes>,
-}
-
-/// What a size line declares.
-#[derive(Clone, Copy)]
-pub(crate) struct Sizes {
-    pub(crate) rows: usize,
-    pub(crate) cols: usize,
-    pub(crate) entries: usize,
-}
-
-impl Sizes {
-    /// What a first line would declare, if it can be a size line.
-    pub(crate) fn of(row: Row) -> Option<Self> {
-        // `3 3 5.0` sets its value apart from its indices. `3.0 3.0 5.0` does not: a program that
-        // saves the list as one array writes the sizes so, and pads them to four columns with 0.
-        if row.leading_in_digits == 2 {
-            return None;
-        }
-        let (&[rows, cols, entries] | &[rows, cols, entries, Complex::ZERO]) = row.values else {
-            return None;
-        };
-        let positive = |value| as_index(value).filter(|&size| size > 0);
-        Some(Self { rows: positive(rows)?, cols: positive(cols)?, entries: positive(entries)? })
-    }
 }
 
 impl Numbering {
@@ -95,6 +71,7 @@ impl Numbering {
     }
 }
 
+/// Gives `take` each line of a list with its index, and returns how the list is numbered.
 fn scan(lines: Lines, take: &mut dyn FnMut(usize, Triplet)) -> Result<Numbering, ReadError> {
     let mut survey = Survey::default();
     let table = csv::read_list(lines, &mut |row| {
@@ -104,13 +81,6 @@ fn scan(lines: Lines, take: &mut dyn FnMut(usize, Triplet)) -> Result<Numbering,
         Ok(())
     })?;
     survey.numbering(table.complex)
-}
-
-/// The row or column that a value is, if it is a whole number that can be one.
-pub(crate) fn as_index(value: Complex<f64>) -> Option<usize> {
-    let is_index =
-        value.im == 0.0 && value.re.fract() == 0.0 && (0.0..=LARGEST_INDEX).contains(&value.re);
-    if is_index { Some(value.re as usize) } else { None }
 }
 
 impl Triplet {
@@ -141,7 +111,7 @@ impl Survey {
     fn take(&mut self, row: Row, triplet: Triplet) {
         let Some(first) = self.first else {
             self.has_four_columns = row.values.len() == 4;
-            self.first = Some(First { triplet, line: row.line, sizes: Sizes::of(row) });
+            self.first = Some(FirstLine { triplet, line: row.line, sizes: Sizes::of(row) });
             return;
         };
         self.others += 1;
@@ -166,8 +136,8 @@ impl Survey {
         Ok(Numbering { shape: shape.map_err(ReadError::new)?, base, has_sizes })
     }
 
-    /// Whether the first line gives the sizes. It is an error if the line only might.
-    fn starts_with_sizes(&self, first: First, base: usize) -> Result<bool, ReadError> {
+    /// Whether the first line gives the sizes. A line that could as well be an entry is an error.
+    fn starts_with_sizes(&self, first: FirstLine, base: usize) -> Result<bool, ReadError> {
         let Some(Sizes { rows, cols, entries }) = first.sizes else { return Ok(false) };
         if self.others == 0 && [rows, cols] == [1, 1] {
             return Ok(false);

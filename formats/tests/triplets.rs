@@ -34,7 +34,8 @@ fn w13_a_list_from_0_or_1_gives_its_matrix() {
     for text in LISTS {
         assert_eq!(read_as(text, InputFormat::Triplets).unwrap(), rows, "{text}");
     }
-    // An entry of zero gives the sizes, and a first entry that looks like column numbers is one.
+    // An entry of zero gives the sizes, and a first entry that looks like column numbers is still
+    // an entry.
     let padded = read_as("0 1 2\n1 2 0\n", InputFormat::Triplets).unwrap();
     assert_eq!(padded, [[0.0, 2.0, 0.0], [0.0; 3]].map(|row| row.map(Complex::from)));
 }

@@ -15,12 +15,13 @@ pub(super) struct Format {
     fields: Vec<Field>,
 }
 
+/// The place and the notation of one number on a line.
 #[derive(Clone)]
 pub(super) struct Field {
     columns: Range<usize>,
     /// `I`, `F`, `E`, `D` or `G`.
     letter: char,
-    /// The digits that follow the decimal point, if that is left out.
+    /// The digits that follow the decimal point, if the point is left out.
     decimals: usize,
     /// The power of ten by which a number without an exponent has been multiplied, from `kP`.
     scale: i64,
@@ -68,7 +69,7 @@ impl Format {
         let line = line.trim_end();
 
         // Many programs put blanks between numbers and heed no widths. Where the words are just
-        // the numbers wanted, cutting by the widths could only give the same, or split one.
+        // the numbers wanted, cutting by the widths could only give those words, or split one.
         let words: Vec<_> = line.split_whitespace().take(count + 1).collect();
         let is_one_number = |word: &&str| {
             Number::split(word).is_some() && (word.len() <= width || word.contains('.'))
@@ -109,7 +110,8 @@ impl Format {
 }
 
 impl Field {
-    /// The value that Fortran reads from this field when it has `text`, or what is wrong with that.
+    /// The value that Fortran reads from this field when it has `text`, or what is wrong with the
+    /// text.
     pub(super) fn real(&self, text: &str) -> Result<f64, &'static str> {
         let Some(Number { mantissa, exponent }) = Number::split(text) else {
             return Err("is not a finite number");
@@ -210,12 +212,14 @@ impl Parser<'_> {
         Some(())
     }
 
+    /// Takes the next `width` columns, unless the line would then be too wide.
     fn take_columns(&mut self, width: usize) -> Option<Range<usize>> {
         let start = self.column;
         self.column += width;
         if self.column > WIDEST_LINE { None } else { Some(start..self.column) }
     }
 
+    /// Takes `prefix` if it comes next, and returns whether it did.
     fn skip(&mut self, prefix: &str) -> bool {
         let Some(rest) = self.rest.strip_prefix(prefix) else { return false };
         self.rest = rest;

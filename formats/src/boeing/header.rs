@@ -3,8 +3,9 @@
 use super::fortran::Format;
 use crate::error::quote;
 use crate::lines::Lines;
+use crate::shape::Shape;
 use crate::symmetry::{Mirror, Symmetry};
-use crate::{ReadError, Shape, number};
+use crate::{ReadError, number};
 
 pub(super) struct Header {
     pub(super) shape: Shape,
@@ -12,7 +13,7 @@ pub(super) struct Header {
     pub(super) mirror: Mirror,
     pub(super) pointers: Section,
     pub(super) indices: Section,
-    /// A pattern has none.
+    /// The section of values, which a pattern lacks.
     pub(super) values: Option<Section>,
     /// The lines of right-hand sides that follow the matrix.
     pub(super) rhs_lines: usize,
@@ -59,7 +60,7 @@ impl Header {
         let mut counts_text = lines.text().to_owned();
         let mut counts_line = lines.number();
         next_line(lines)?;
-        // The first line was the title, unless that is blank.
+        // The first line was the title, unless the title is blank.
         if type_code(lines.text()).is_none() {
             counts_text = lines.text().to_owned();
             counts_line = lines.number();
@@ -161,7 +162,8 @@ impl Description {
     }
 }
 
-/// The outermost brackets of a line, each with what it encloses. An unclosed one runs to the end.
+/// The outermost brackets of a line, each with what it encloses. An unclosed bracket runs to the
+/// end.
 fn bracketed(mut line: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         line = &line[line.find('(')?..];

@@ -10,10 +10,11 @@ use std::collections::VecDeque;
 
 use num_complex::Complex;
 
+use crate::ReadError;
 use crate::error::quote;
 use crate::lines::Lines;
+use crate::shape::{Add, Shape};
 use crate::source::Source;
-use crate::{Add, ReadError, Shape};
 use fortran::Field;
 pub(crate) use header::is_header;
 use header::{Header, Section};

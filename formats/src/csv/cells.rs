@@ -4,7 +4,6 @@ use std::cell::RefCell;
 
 use csv_core::{ReadFieldResult, Reader, ReaderBuilder, Terminator};
 
-use super::Comments;
 use crate::number;
 
 /// The separator that stands for any run of spaces and tabs.
@@ -16,7 +15,7 @@ const MISSING: [&str; 10] =
 
 #[derive(Clone, Copy)]
 pub(super) struct Cell<'a> {
-    /// Without quotes or the space around it.
+    /// The cell's text, without quotes or the space around it.
     pub(super) text: &'a str,
     pub(super) quoted: bool,
 }
@@ -26,7 +25,7 @@ impl Cell<'_> {
         self.text.is_empty()
     }
 
-    /// Whether it is a number, with either decimal mark.
+    /// Whether the cell is a number, with either decimal mark.
     pub(super) fn is_number(self) -> bool {
         if number::pair(self.text).is_some() {
             return true;
@@ -36,7 +35,7 @@ impl Cell<'_> {
             && (number::real(&text).is_some() || number::complex(&text).is_some())
     }
 
-    /// Whether it can only be a name. A mistyped or missing number, such as `$5`, `1.2.3` or
+    /// Whether the cell can only be a name. A mistyped or missing number, such as `$5`, `1.2.3` or
     /// `NA`, is not one: its row must be refused, and not passed over as a header.
     pub(super) fn is_name(self) -> bool {
         let text = self.text;
@@ -47,33 +46,40 @@ impl Cell<'_> {
             && (has_word || !starts_with_digit)
             && !self.is_number()
             && !MISSING.iter().any(|missing| text.eq_ignore_ascii_case(missing))
-            && !is_failure(text)
+            && !is_spreadsheet_error(text)
     }
 }
 
 /// Whether the text starts with a spreadsheet's error, such as `#N/A`, `#DIV/0!` or `#WERT!`.
-fn is_failure(text: &str) -> bool {
+fn is_spreadsheet_error(text: &str) -> bool {
     let Some(text) = text.strip_prefix('#') else { return false };
     let rest = text.trim_start_matches(char::is_uppercase);
     let code = &text[..text.len() - rest.len()];
     code == "NV" || !code.is_empty() && rest.starts_with(['/', '!', '?'])
 }
 
+/// What starts a comment.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Comments {
+    Hash,
+    HashOrPercent,
+}
+
 pub(super) fn is_comment(line: &str, comments: Comments) -> bool {
     let line = line.trim_start();
-    line.starts_with('#') && !is_failure(line)
+    line.starts_with('#') && !is_spreadsheet_error(line)
         || comments == Comments::HashOrPercent && line.starts_with('%')
 }
 
 /// Cuts lines into cells at one separator.
 pub(super) struct Splitter {
     pub(super) separator: char,
-    /// It is reset for each cell, so any number of iterators can share it.
+    /// The reader is reset for each cell, so any number of iterators can share it.
     reader: RefCell<Reader>,
 }
 
 impl Splitter {
-    /// The separator must be ASCII.
+    /// A splitter at `separator`, which must be ASCII.
     pub(super) fn new(separator: char) -> Self {
         debug_assert!(separator.is_ascii());
         // A line has no line feed, so the reader's terminator is free to be the second blank.
@@ -124,7 +130,7 @@ impl Splitter {
         None
     }
 
-    /// Whether a line is an empty row. A lone `""` is not: pandas writes that for a missing value.
+    /// Whether a line is an empty row. A lone `""` is not: pandas writes `""` for a missing value.
     pub(super) fn is_empty_row(&self, line: &str) -> bool {
         self.cells(line).all(Cell::is_empty) && line.trim() != "\"\""
     }

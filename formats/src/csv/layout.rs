@@ -4,7 +4,8 @@ use super::cells::{BLANKS, Cell, Splitter, could_be_grouped};
 use crate::ReadError;
 use crate::error::quote;
 
-/// In order of preference. The comma is late because it can also be a decimal mark.
+/// The separators of cells, in order of preference. The comma is late because it can also be a
+/// decimal mark.
 const SEPARATORS: [char; 5] = [';', '\t', '|', ',', BLANKS];
 
 /// A line of the file that is neither blank nor a comment.
@@ -21,10 +22,11 @@ pub(super) enum Labels {
     Any,
     /// Names, which are not numbers.
     Names,
-    /// The number of the row, counting from this.
+    /// The number of the row, counting from the given base.
     Counting(usize),
 }
 
+/// Where a table's numbers are, and what separates them.
 pub(super) struct Layout {
     pub(super) splitter: Splitter,
     /// The number of the line with the first row of values.
@@ -39,7 +41,7 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    /// The layout of a table that starts with `head`, or `None` if that has no values.
+    /// The layout of a table that starts with `head`, or `None` if those lines have no values.
     pub(super) fn new(head: &[Line]) -> Result<Option<Self>, ReadError> {
         let declared = head.first().and_then(|line| declared_separator(&line.text));
         let head = &head[usize::from(declared.is_some())..];
@@ -112,7 +114,7 @@ fn index_columns<'a>(names: impl Iterator<Item = Cell<'a>> + Clone) -> Option<[u
 struct Outline<'a> {
     first: Option<Cell<'a>>,
     width: usize,
-    /// The first cell is quoted and no other is, as R writes row names.
+    /// Whether the first cell is quoted and no other is, as R writes row names.
     named: bool,
 }
 

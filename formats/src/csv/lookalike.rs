@@ -1,12 +1,14 @@
 //! Notices a table that may be something other than the rows of its matrix.
 
-use super::Row;
 use super::cells::BLANKS;
 use super::layout::Layout;
-use crate::triplets::{Sizes, as_index};
-use crate::{InputFormat, ReadError, Shape};
+use super::row::Row;
+use crate::shape::Shape;
+use crate::triplet_sizes::{Sizes, as_index};
+use crate::{InputFormat, ReadError};
 
-/// A table with a larger index is not taken for triplets: no dense matrix has such an order.
+/// A table with a larger index than this is not taken for triplets: no dense matrix has such an
+/// order.
 const LARGEST_INDEX: usize = 1 << 24;
 
 /// The share of its rows and columns, in percent, in which a list of triplets has an entry. A matrix
@@ -22,13 +24,15 @@ pub(super) struct Lookalike {
     sizes: Option<Sizes>,
     /// Which of the first four columns have a value that can be no row or column.
     has_non_index: [bool; 4],
-    /// A row has shown that the table is no list with its rows and columns first.
+    /// Whether a row has shown that the table is no list with its rows and columns first.
     ruled_out: bool,
     rows: Indices,
     cols: Indices,
+    /// The first two values of the last row.
     previous: Option<[usize; 2]>,
-    /// The pairs do not rise strictly when ordered by row; and when ordered by column.
+    /// Whether the index pairs fail to rise strictly when they are ordered by row.
     unsorted_by_row: bool,
+    /// Whether the index pairs fail to rise strictly when they are ordered by column.
     unsorted_by_col: bool,
 }
 
@@ -118,7 +122,7 @@ impl Lookalike {
             && self.cols.distinct * 100 >= cols * USED_PERCENT;
         // Columns of categories repeat their pairs far more often than an assembled matrix does.
         let has_room = shape.rows <= rows * cols + 1;
-        // Tables of zeros and ones need more to be doubted.
+        // A table of zeros and ones is doubted only if its pairs are sorted too.
         let is_sorted = !self.unsorted_by_row || !self.unsorted_by_col;
         let is_telling = is_sorted || rows.min(cols) > 2;
         rows.min(cols) > 1 && is_filled && has_room && is_telling

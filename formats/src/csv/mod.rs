@@ -1,48 +1,32 @@
 //! Reads and writes tables of numbers, a row to a line.
 //!
-//! The first lines settle the [`Layout`]. Every row is then held to it by a [`Table`].
+//! The first lines, called the head, settle the [`Layout`]. A [`Table`] then holds every row to
+//! that layout.
 
 mod cells;
 mod layout;
 mod lookalike;
+mod row;
 mod table;
 
 use std::io::{self, Write};
 
-use num_complex::Complex;
-
 use crate::lines::Lines;
-use crate::{Add, Entry, ReadError, Shape, market, octave};
+use crate::shape::{Add, Entry, Shape};
+use crate::{ReadError, market, octave};
+use cells::Comments;
 use layout::{Layout, Line};
 use lookalike::Lookalike;
+pub(crate) use row::Row;
+use row::TakeRow;
 use table::Table;
 
 /// The most lines that the layout is told from, and so the most that can be above the numbers.
 const HEAD_LINES: usize = 100;
 
-/// Long lines end the head early, once it has this many bytes and a header and two rows fit in.
+/// A head of long lines ends early, once it has this many bytes and enough lines for a header and
+/// two rows.
 const HEAD_BYTES: usize = 1 << 20;
-
-/// A row of a table, without its label.
-#[derive(Clone, Copy)]
-pub(crate) struct Row<'a> {
-    /// Its place among the rows, from zero.
-    pub(crate) index: usize,
-    pub(crate) line: u64,
-    pub(crate) values: &'a [Complex<f64>],
-    /// How many values, from the first on, have neither a decimal mark nor an exponent.
-    pub(crate) leading_in_digits: usize,
-}
-
-/// Takes a row, or says what is wrong with it.
-type TakeRow<'a> = dyn FnMut(Row) -> Result<(), String> + 'a;
-
-/// What starts a comment.
-#[derive(Clone, Copy, PartialEq)]
-enum Comments {
-    Hash,
-    HashOrPercent,
-}
 
 /// What becomes of a table that looks like a list of triplets, or seems to start with its sizes.
 #[derive(Clone, Copy, PartialEq)]

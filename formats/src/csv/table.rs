@@ -6,9 +6,10 @@ use num_complex::Complex;
 
 use super::cells::{Cell, could_be_grouped};
 use super::layout::{Labels, Layout, counts_from};
-use super::{Row, TakeRow};
+use super::row::{Row, TakeRow};
 use crate::error::{bad_value, quote};
-use crate::{ReadError, Shape, number};
+use crate::shape::Shape;
+use crate::{ReadError, number};
 
 /// What the rows so far have shown.
 pub(super) struct Table {
@@ -19,28 +20,28 @@ pub(super) struct Table {
     leading_in_digits: usize,
     /// How the first value is written. A table that has pairs has nothing else.
     notation: Option<Notation>,
-    mark: Option<Mark>,
+    mark: Option<DecimalMark>,
     /// The number of values that are written with neither a decimal mark nor an exponent.
     whole: usize,
-    /// The first row is 0, 1, 2 and so on.
+    /// Whether the first row is 0, 1, 2 and so on.
     first_row_counts: bool,
-    /// The first column is 0, 1, 2 and so on; and the same from 1.
+    /// For a base of 0 and of 1, whether the first column counts up from that base.
     first_col_counts: [bool; 2],
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Notation {
     Plain,
-    /// As `(0,2)`.
+    /// A complex number in brackets, such as `(0,2)`.
     Pair,
 }
 
 /// The decimal mark, and where it first occurs.
-struct Mark {
+struct DecimalMark {
     mark: char,
     line: u64,
     example: String,
-    /// Wherever it occurs, it could separate thousands.
+    /// Whether the mark could separate thousands wherever it has occurred.
     could_group: bool,
 }
 
@@ -58,7 +59,7 @@ impl Table {
         }
     }
 
-    /// Reads the line with that number, which is no comment, and gives its row to `take`.
+    /// Reads a line, which is no comment, and gives its row to `take`.
     pub(super) fn read_line(
         &mut self,
         layout: &Layout,
@@ -76,6 +77,7 @@ impl Table {
         take(Row { index, line, values: &self.values, leading_in_digits }).map_err(on_line)
     }
 
+    /// Parses a line into `values`, and counts it as a row.
     fn row(&mut self, layout: &Layout, line: u64, text: &str) -> Result<(), String> {
         let row = self.shape.rows;
         let mut cells = layout.splitter.cells(text);
@@ -150,6 +152,7 @@ impl Table {
         ))
     }
 
+    /// Parses a cell, and holds it to the notation and the decimal mark of the cells before it.
     fn value(&mut self, line: u64, text: &str) -> Result<Complex<f64>, String> {
         let pair = number::pair(text);
         let notation = if pair.is_some() { Notation::Pair } else { Notation::Plain };
@@ -168,20 +171,23 @@ impl Table {
         let comma = text.contains(',');
         let respelt = if comma { Cow::from(text.replace(',', ".")) } else { Cow::from(text) };
         let plain = &*respelt;
-        let parsed = number::real(plain).map(Complex::from).or_else(|| {
+        let mut parsed = number::real(plain).map(Complex::from);
+        if parsed.is_none() {
             self.shape.complex = true;
-            number::complex(plain)
-        });
+            parsed = number::complex(plain);
+        }
         let value = parsed.ok_or_else(|| self.why_no_number(text))?;
         if !value.is_finite() {
             return Err("is not finite".into());
         }
         if text.parse::<i64>().is_ok() {
             self.whole += 1;
-            self.leading_in_digits += usize::from(self.leading_in_digits == self.values.len());
+            if self.leading_in_digits == self.values.len() {
+                self.leading_in_digits += 1;
+            }
         }
         for (mark, _) in [('.', point), (',', comma)].into_iter().filter(|&(_, found)| found) {
-            let first = || Mark { mark, line, example: quote(text), could_group: true };
+            let first = || DecimalMark { mark, line, example: quote(text), could_group: true };
             let first = self.mark.get_or_insert_with(first);
             if first.mark != mark {
                 return Err(format!(
@@ -212,7 +218,7 @@ impl Table {
     pub(super) fn check_mark(&self, layout: &Layout) -> Result<(), ReadError> {
         let separator = layout.splitter.separator;
         let (usual, name) = if separator == ';' { (',', "comma") } else { ('.', "point") };
-        if let Some(Mark { mark, line, example, could_group: true }) = &self.mark
+        if let Some(DecimalMark { mark, line, example, could_group: true }) = &self.mark
             && *mark != usual
         {
             let cause = format!(

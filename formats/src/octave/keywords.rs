@@ -3,7 +3,8 @@
 use super::kind::{Kind, Storage};
 use crate::error::quote;
 use crate::lines::Lines;
-use crate::{ReadError, Shape, number};
+use crate::shape::Shape;
+use crate::{ReadError, number};
 
 /// The keywords that are kept. Any other comment is only a comment.
 const KNOWN: [&str; 8] = ["name", "type", "rows", "columns", "nnz", "ndims", "size", "orient"];
@@ -25,10 +26,10 @@ const OTHER_TYPES: [&str; 9] = [
 #[derive(Default)]
 pub(crate) struct Keywords {
     found: Vec<Keyword>,
-    /// A comment says that Octave has written the file.
+    /// Whether a comment says that Octave has written the file.
     pub(super) signed: bool,
-    /// The line below the comments has more than numbers between blanks, which is all that Octave
-    /// writes for a matrix.
+    /// Whether the line below the comments has more than numbers between blanks, which is all that
+    /// Octave writes for a matrix.
     has_foreign_body: bool,
 }
 

@@ -9,7 +9,8 @@ use num_complex::Complex;
 
 use crate::error::{bad_value, quote};
 use crate::lines::Lines;
-use crate::{Add, ReadError, Shape, number};
+use crate::shape::{Add, Shape};
+use crate::{ReadError, number};
 pub(crate) use keywords::Keywords;
 use kind::{Kind, Storage};
 
@@ -19,27 +20,27 @@ const LONGEST_RANGE: usize = 1 << 24;
 /// What the lines after the header hold.
 #[derive(Clone, Copy)]
 enum Body {
-    /// A row of the matrix each.
+    /// Each line has a row of the matrix.
     Rows,
-    /// A value each, column by column.
+    /// Each line has a value, column by column.
     Columns,
-    /// A value of the diagonal each.
+    /// Each line has a value of the diagonal.
     Diagonal,
-    /// For each column the row of its 1, or for each row the column.
+    /// Each line has the row of a column's 1, or else the column of a row's 1.
     Permutation { by_column: bool },
-    /// A row, a column and a value each.
+    /// Each line has a row, a column and a value.
     Sparse { entries: usize },
-    /// Nothing more: the matrix is one row of evenly spaced values.
+    /// No lines follow: the matrix is one row of evenly spaced values.
     Range { base: f64, limit: f64, step: f64 },
 }
 
 /// A file whose header has been read.
 pub(crate) struct Reader<'a> {
-    /// At the first line that has not been used.
+    /// The cursor, at the first line that has not been used.
     lines: Lines<'a>,
     pub(crate) shape: Shape,
     body: Body,
-    /// Octave itself has written the file, and so has ended every line.
+    /// Whether Octave itself has written the file, and so has ended every line.
     signed: bool,
 }
 
@@ -139,7 +140,8 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// Calls `take` with the index and the text of each remaining line. There must be `count`.
+    /// Calls `take` with the index and the text of each remaining line. There must be `count` such
+    /// lines.
     fn each_line(
         &mut self,
         count: usize,

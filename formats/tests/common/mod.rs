@@ -1,4 +1,4 @@
-//! Saves bytes as a file, and reads that as a dense matrix.
+//! Saves bytes as a file, and reads the file as a dense matrix.
 
 use std::io::Write;
 
