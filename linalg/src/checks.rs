@@ -5,13 +5,14 @@ use std::sync::{Mutex, PoisonError};
 
 use crate::entries::column_sizes;
 use crate::norm::larger;
-use crate::site::Job;
+use crate::site::TaskSpec;
 use crate::{Backend, Error, Home, Kernels, Norm, Op, Scalar, TiledMatrix, gemm, norm};
 
 /// `‖b − Ax‖∞ / (n ε (‖A‖∞ ‖x‖∞ + ‖b‖∞))` for the worst column, where `A` is `op(a)` and `n` its longer
 /// side. A stable solver stays under 16. For a tall `A` the numerator is `‖Aᴴ (b − Ax)‖∞ / ‖A‖₁`.
 ///
-/// It is NaN if a norm overflows. `b` is overwritten. `x` may have more rows than `A` has columns.
+/// The result is NaN if a norm overflows. `b` is overwritten. `x` may have more rows than `A` has
+/// columns.
 ///
 /// # Errors
 /// If the sizes do not fit, the memory cannot be had, or a rank is lost.
@@ -23,7 +24,7 @@ pub fn residual<'a, T: Scalar>(
 ) -> Result<f64, Error> {
     let home = Home { grid: a.grid, ..home.into() };
     let (rows, cols) = op.apply((a.rows(), a.cols()));
-    // These share no products with the automatic kernels that they judge.
+    // faer's kernels share no products with the automatic kernels whose result they judge.
     let kernels = Kernels::new(Backend::Faer, a.tile_size())?;
     let size_x = column_sizes(home, x, cols)?;
     let size_b = column_sizes(home, b, rows)?;
@@ -40,7 +41,7 @@ pub fn residual<'a, T: Scalar>(
     } else {
         column_sizes(home, b, rows)?
     };
-    // Divided in two steps, so that tiny entries do not underflow.
+    // The error is divided in two steps, so that tiny entries do not underflow.
     let scaled = |(col, &error): (usize, &f64)| {
         let scale = norms.infinity * size_x[col] + size_b[col];
         match error {
@@ -105,48 +106,51 @@ pub(crate) fn non_finite<T: Scalar>(
     Ok(home.all_gather(Vec::from_iter(own.min()))?.into_iter().flatten().min())
 }
 
-/// For each row of a square matrix, merges `of` each entry up to the diagonal: of its row, its column,
-/// its value, and that of its mirror image. It starts from zero.
+/// Folds each row of a square matrix up to the diagonal with `merge`, from zero. `term` makes a
+/// number of an entry's row, its column, its value, and the value of its mirror image.
 fn fold_mirrored<T: Scalar>(
     home: Home<'_>,
     a: &mut TiledMatrix<T>,
-    of: impl Fn(usize, usize, T, T) -> f64 + Sync,
+    term: impl Fn(usize, usize, T, T) -> f64 + Sync,
     merge: fn(f64, f64) -> f64,
 ) -> Result<Vec<f64>, Error> {
     let layout = a.layout;
     let all = Mutex::new(vec![0.0; a.rows()]);
     home.scope(|s, _| {
         let a = a.lend(s);
-        let allowance = s.allowance(0);
+        let throttle = s.throttle(0);
         let all = &all;
-        let of = &of;
+        let term = &term;
         let pairs: std::collections::BTreeSet<_> =
             a.own_tiles().map(|(i, j)| (i.max(j), i.min(j))).collect();
-        for (i, j) in pairs.into_iter().take_while(|_| allowance.wait()) {
+        for (i, j) in pairs {
+            if throttle.wait().is_break() {
+                break;
+            }
             let reads = vec![a.handle((i, j)), a.handle((j, i))];
             let rank = a.owner((i, j));
-            s.submit(Job { name: "check", rank, reads, ..Job::default() }, move |views| {
-                let below = layout.view((i, j), views.reads[0]);
-                let above = layout.view((j, i), views.reads[1]);
-                let fold = |(row, r): (usize, usize)| {
-                    let entries = layout
-                        .cols_of(j)
-                        .take_while(|&col| col <= row)
-                        .zip(above.column(r))
-                        .zip(0..);
-                    entries
-                        .map(|((col, &above), c)| {
-                            of(row, col, below.values[c * below.stride + r], above)
-                        })
-                        .fold(0.0, merge)
-                };
-                let own: Vec<_> = layout.rows_of(i).zip(0..).map(fold).collect();
-                let mut all = all.lock().unwrap_or_else(PoisonError::into_inner);
-                all[layout.rows_of(i)]
-                    .iter_mut()
-                    .zip(own)
-                    .for_each(|(all, own)| *all = merge(*all, own));
-            });
+            s.submit(
+                TaskSpec { name: "check", rank, reads, ..TaskSpec::default() },
+                move |views| {
+                    let below = layout.view((i, j), views.reads[0]);
+                    let above = layout.view((j, i), views.reads[1]);
+                    // `row` and `col` count in the whole matrix, and `r` and `c` in the tile `below`.
+                    let mut own = Vec::with_capacity(below.rows);
+                    for (r, row) in layout.rows_of(i).enumerate() {
+                        let cols = layout.cols_of(j).take_while(|&col| col <= row);
+                        let mut folded = 0.0;
+                        for (c, (col, &image)) in cols.zip(above.column(r)).enumerate() {
+                            let value = below.values[c * below.stride + r];
+                            folded = merge(folded, term(row, col, value, image));
+                        }
+                        own.push(folded);
+                    }
+                    let mut all = all.lock().unwrap_or_else(PoisonError::into_inner);
+                    for (all, own) in all[layout.rows_of(i)].iter_mut().zip(own) {
+                        *all = merge(*all, own);
+                    }
+                },
+            );
             a.release((j, i));
         }
         Ok(())
@@ -154,15 +158,16 @@ fn fold_mirrored<T: Scalar>(
     home.combine(all.into_inner().unwrap_or_else(PoisonError::into_inner), merge)
 }
 
-/// The row and column of an entry that differs from its mirror image's conjugate by more than rounding.
-/// That is 64 ε of the larger of the entry and the geometric mean of its two `diagonal` entries, which
-/// is the scale on which Cholesky's own errors fall.
+/// The row and column of an entry that differs from its mirror image's conjugate by more than
+/// rounding. Rounding is 64 ε of the larger of the entry and the geometric mean of its two
+/// `diagonal` entries, which is the scale on which Cholesky's own errors fall.
 pub(crate) fn asymmetry<T: Scalar>(
     home: Home<'_>,
     a: &mut TiledMatrix<T>,
     diagonal: &[f64],
 ) -> Result<Option<(usize, usize)>, Error> {
     let roots: Vec<_> = diagonal.iter().map(|entry| entry.sqrt()).collect();
+    // An entry that differs gives its column from one, so that zero can mean that none does.
     let differs = |row: usize, col: usize, below: T, above: T| {
         let scale = below.magnitude().max(roots[row] * roots[col]);
         if (below - above.conjugate()).magnitude() > 64.0 * T::EPSILON * scale {
@@ -180,7 +185,7 @@ pub(crate) fn asymmetry<T: Scalar>(
 }
 
 /// For each pivot of an LU factorisation, the size of what was subtracted to give it. Unlike the size
-/// of its column, that does not change when a row or a column is scaled.
+/// of its column, that size does not change when a row or a column is scaled.
 pub(crate) fn cancelled<T: Scalar>(
     home: Home<'_>,
     lu: &mut TiledMatrix<T>,

@@ -1,11 +1,12 @@
 //! The Cholesky factorisation, and solving with it.
 #![forbid(unsafe_code)]
 
+use crate::kernels::Equation;
 use crate::kernels::Op::{Adjoint, Plain};
-use crate::kernels::Shape;
 use crate::layout::Layout;
-use crate::site::Job;
-use crate::update::{Update, priority};
+use crate::site::TaskSpec;
+use crate::tiles::Operands;
+use crate::update::{LookAhead, Update, critical_priority};
 use crate::{CholeskyStep, Diagonal, Error, Kernels, Scalar, Side, Tiles, Triangle, trsm};
 
 /// How many tasks [`cholesky`] submits for `tiles` tiles a side, with kernels that pack nothing.
@@ -44,18 +45,20 @@ fn factor_tile<T: Scalar>(
     kernels.cholesky(layout.view_mut((k, k), tile)).map_err(refusal)
 }
 
-/// The lightest way, for small tiles in one process.
+/// Submits a left-looking factorisation straight to a local scope. It has the least overhead, which
+/// counts for small tiles.
 fn left_looking<T: Scalar>(kernels: Kernels<T>, a: &Tiles<'_, T>) {
     let s = a.site.local;
     let tiles = a.tile_rows();
-    // By reference, so that each body fits in its task's block.
-    let both @ &(kernels, layout) = s.keep((kernels, a.layout));
+    // The bodies capture these two by one reference, so that each body fits in its task's block.
+    let captured @ &(kernels, layout) = s.keep((kernels, a.layout));
     // Tiles are finished column by column, so that each one's updates form a chain that keeps it
     // in cache. The critical path runs through each column's last updates and its solves, and the
     // earlier the column and the nearer the diagonal, the longer the path ahead.
-    for (i, j) in
-        (0..tiles).flat_map(|j| (j..tiles).map(move |i| (i, j))).take_while(|_| !s.has_failed())
-    {
+    for (i, j) in (0..tiles).flat_map(|j| (j..tiles).map(move |i| (i, j))) {
+        if s.has_failed() {
+            break;
+        }
         let target = a.tile(i, j).write();
         let urgency = (2 * tiles - i - j) as i64;
         for k in 0..j {
@@ -64,14 +67,14 @@ fn left_looking<T: Scalar>(kernels: Kernels<T>, a: &Tiles<'_, T>) {
             let right = a.tile(j, k).read();
             if i == j {
                 s.task("syrk").priority(priority).submit((left, target), move |(left, c)| {
-                    let (kernels, layout) = both;
+                    let (kernels, layout) = captured;
                     kernels.subtract_square(layout.view((i, k), left), layout.view_mut((i, j), c));
                 });
             } else {
                 s.task("gemm").priority(priority).submit(
                     (left, right, target),
                     move |(l, r, c)| {
-                        let (kernels, layout) = both;
+                        let (kernels, layout) = captured;
                         let l = (Plain, layout.view((i, k), l));
                         let r = (Adjoint, layout.view((j, k), r));
                         kernels.subtract(l, r, layout.view_mut((i, j), c));
@@ -87,9 +90,9 @@ fn left_looking<T: Scalar>(kernels: Kernels<T>, a: &Tiles<'_, T>) {
             s.task("trsm").priority(urgency).submit(
                 (a.tile(j, j).read(), target),
                 move |(l, c)| {
-                    let (kernels, layout) = both;
+                    let (kernels, layout) = captured;
                     kernels.solve(
-                        Shape::CHOLESKY,
+                        Equation::CHOLESKY,
                         layout.view((j, j), l),
                         layout.view_mut((i, j), c),
                     );
@@ -99,37 +102,45 @@ fn left_looking<T: Scalar>(kernels: Kernels<T>, a: &Tiles<'_, T>) {
     }
 }
 
+/// Submits this rank's part of a right-looking factorisation, which suits many ranks, packed tiles
+/// and a device.
 fn right_looking<T: Scalar>(kernels: Kernels<T>, a: &Tiles<'_, T>) {
     let site = a.site;
     let layout = a.layout;
     let grid = a.grid;
     let steps = a.tile_rows();
-    let allowance = a.allowance(true);
+    let throttle = a.throttle(Operands::Packed);
+    // The update of the current step. Dropping it submits its last run, which must come before the
+    // next panel, and before its operands are released.
     let mut runs = None;
     let mut goes_on = true;
     grid.cholesky_steps(site.rank(), steps, |step| match step {
         _ if !goes_on => {}
         CholeskyStep::Panel(_) => runs = None,
-        CholeskyStep::Spread => goes_on = allowance.wait(),
+        CholeskyStep::Spread => goes_on = throttle.wait().is_continue(),
         CholeskyStep::Copy(at, rank) => {
-            site.shared.inspect(|s| s.copy_to(a.shared_tile(at.0, at.1).read(), rank));
+            if let Some(s) = site.shared {
+                s.copy_to(a.shared_tile(at.0, at.1).read(), rank);
+            }
         }
         CholeskyStep::Release(at) => {
             runs = None;
             a.release(at);
         }
         CholeskyStep::Finish(at @ (i, k)) if i == k => {
-            let job = a.job("potrf", priority(steps, k, true), at);
-            site.try_submit(job, move |mut views| factor_tile(kernels, layout, k, views.writes[0]));
+            let spec = a.spec("potrf", critical_priority(steps, k), at);
+            site.try_submit(spec, move |mut views| {
+                factor_tile(kernels, layout, k, views.writes[0])
+            });
         }
         CholeskyStep::Finish(at @ (_, k)) => {
-            let job = Job {
+            let spec = TaskSpec {
                 reads: vec![a.handle((k, k))],
-                ..a.job("trsm", priority(steps, k, true), at)
+                ..a.spec("trsm", critical_priority(steps, k), at)
             };
-            site.submit(job, move |mut views| {
+            site.submit(spec, move |mut views| {
                 kernels.solve(
-                    Shape::CHOLESKY,
+                    Equation::CHOLESKY,
                     layout.view((k, k), views.reads[0]),
                     layout.view_mut(at, views.writes[0]),
                 );
@@ -137,7 +148,7 @@ fn right_looking<T: Scalar>(kernels: Kernels<T>, a: &Tiles<'_, T>) {
         }
         CholeskyStep::Update(at, k) => {
             let alpha = T::from_f64(-1.0);
-            let look_ahead = Some((steps, k + 1));
+            let look_ahead = Some(LookAhead { steps, next_col: k + 1 });
             let update = Update {
                 kernels,
                 alpha,
@@ -164,5 +175,6 @@ pub fn cholesky_solve<'s, T: Scalar>(
     b: &Tiles<'s, T>,
 ) -> Result<(), Error> {
     let lower = (Triangle::Lower, Diagonal::Stored);
-    [Plain, Adjoint].into_iter().try_for_each(|op| trsm(kernels, Side::Left, lower, (op, l), b))
+    trsm(kernels, Side::Left, lower, (Plain, l), b)?;
+    trsm(kernels, Side::Left, lower, (Adjoint, l), b)
 }

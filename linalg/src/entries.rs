@@ -1,6 +1,6 @@
 //! The sizes of a matrix's entries, whatever its scalar type.
 //!
-//! Code that needs no more than these is compiled once, and not for each type in each crate.
+//! Code that needs no more than these sizes is compiled once, and not for each type in each crate.
 #![forbid(unsafe_code)]
 
 use std::ops::Range;
@@ -15,8 +15,8 @@ pub(crate) struct Exponents(pub(crate) Vec<i16>);
 
 impl Exponents {
     #[inline]
-    pub(crate) fn at(&self, place: usize) -> i32 {
-        self.0.get(place).map_or(0, |&exponent| exponent.into())
+    pub(crate) fn at(&self, index: usize) -> i32 {
+        self.0.get(index).map_or(0, |&exponent| exponent.into())
     }
 
     pub(crate) fn are_zeros(&self) -> bool {
@@ -68,7 +68,7 @@ pub(crate) type VisitSizes<'a> = dyn FnMut(Range<usize>, usize, &[f64]) + 'a;
 pub(crate) trait Entries {
     fn layout(&self) -> Layout;
 
-    /// Visits this rank's entries in `rows`.
+    /// Visits the magnitudes of this rank's entries in `rows`, a part of a column at a time.
     fn visit_sizes(&self, rows: Range<usize>, visit: &mut VisitSizes<'_>);
 
     /// Multiplies each entry by the powers of two of its row and its column.

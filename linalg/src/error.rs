@@ -1,6 +1,6 @@
 //! What can go wrong in a routine.
 
-/// Why a routine could not be submitted, or one of its tasks failed. The latter come from
+/// Why a routine could not be submitted, or one of its tasks failed. A task's error comes from
 /// [`neardag::Error::downcast_ref`]. Rows and columns count from zero, and in messages from one.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -17,21 +17,21 @@ pub enum Error {
          is not the conjugate of row {1}, column {0}", row + 1, col + 1
     )]
     NotSymmetric {
-        /// Its row.
+        /// The entry's row.
         row: usize,
-        /// Its column.
+        /// The entry's column.
         col: usize,
     },
     /// A column has no pivot.
     #[error("the matrix is singular: column {} is zero, or depends on those before it", col + 1)]
     Singular {
-        /// The first such.
+        /// The first column that has none.
         col: usize,
     },
-    /// The same of a row, in a system with fewer equations than unknowns.
+    /// A row has no pivot, in a system with fewer equations than unknowns.
     #[error("the matrix is singular: row {} is zero, or depends on those before it", row + 1)]
     DependentRow {
-        /// The first such.
+        /// The first row that has none.
         row: usize,
     },
     /// The entries of an LU factorisation have grown so much that it cannot be trusted.

@@ -38,7 +38,7 @@ impl Format {
     /// case, and with gzip if `.gz` follows. No extension, as in `/dev/stdout`, is Matrix Market.
     ///
     /// # Errors
-    /// For any other extension, one that lists the known ones.
+    /// If the name has any other extension. The message lists the known ones.
     pub fn of_name(path: &Path) -> Result<Self, crate::Error> {
         match OutputFormat::of_name(path) {
             Ok(output) => Ok(Self { output }),

@@ -11,6 +11,7 @@ use crate::{Error, Grid, Site};
 #[derive(Clone, Copy, Debug)]
 pub struct Home<'a> {
     pub(crate) rt: &'a Runtime,
+    /// The ranks, if there are more than one.
     pub(crate) group: Option<&'a Group<'a>>,
     pub(crate) grid: Grid,
 }
@@ -42,7 +43,8 @@ impl Home<'_> {
         self.group.map_or(1, Group::size)
     }
 
-    /// Opens a scope of the right kind. `'env` is what it may borrow.
+    /// Opens a scope of the right kind. `'env` is what the scope may borrow; the second argument of
+    /// `submit` only tells the compiler that `'env` outlives `'s`.
     pub(crate) fn scope<'env, R>(
         self,
         submit: impl for<'s> FnOnce(Site<'s>, &'s &'env ()) -> Result<R, Error>,
@@ -55,6 +57,7 @@ impl Home<'_> {
         }
     }
 
+    /// Every rank's value, in the order of the ranks.
     pub(crate) fn all_gather<T: Payload + Clone + Sync + 'static>(
         self,
         own: T,
@@ -65,7 +68,7 @@ impl Home<'_> {
         }
     }
 
-    /// Combines every rank's values, place by place.
+    /// Combines every rank's values, index by index.
     pub(crate) fn combine(
         self,
         own: Vec<f64>,

@@ -3,6 +3,7 @@
 
 use crate::{Error, Home, Scalar, TiledMatrix};
 
+/// Checks that `len` values can hold a column-major matrix whose columns start `leading` apart.
 fn check_slice(len: usize, (rows, cols): (usize, usize), leading: usize) -> Result<(), Error> {
     let needed =
         cols.checked_sub(1).map_or(0, |last| last.saturating_mul(leading).saturating_add(rows));
@@ -18,7 +19,7 @@ impl<T: Scalar> TiledMatrix<T> {
     /// A copy of a column-major matrix whose columns start `leading` apart, as in LAPACK.
     ///
     /// # Errors
-    /// If `values` cannot hold that, or as [`zeros`](Self::zeros).
+    /// If `values` cannot hold such a matrix, or as [`zeros`](Self::zeros).
     pub fn from_column_major<'a>(
         home: impl Into<Home<'a>>,
         (rows, cols): (usize, usize),
@@ -29,10 +30,11 @@ impl<T: Scalar> TiledMatrix<T> {
         Self::from_fn(home, rows, cols, tile, |row, col| values[col * leading + row])
     }
 
-    /// Copies this rank's entries to such a matrix, and leaves the rest of it alone.
+    /// Copies this rank's entries to a column-major matrix whose columns start `leading` apart, and
+    /// leaves the rest of `values` alone.
     ///
     /// # Errors
-    /// If `values` cannot hold it.
+    /// If `values` cannot hold the matrix.
     pub fn to_column_major(&self, values: &mut [T], leading: usize) -> Result<(), Error> {
         check_slice(values.len(), (self.rows(), self.cols()), leading)?;
         self.entries().for_each(|((row, col), value)| values[col * leading + row] = value);

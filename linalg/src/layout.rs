@@ -22,15 +22,18 @@ pub fn automatic_tile(order: usize, workers: usize) -> usize {
     (48 * (aim / 48.0).round().clamp(2.0, 7.0) as usize).min(order).max(1)
 }
 
-/// The last tile in each direction may be smaller.
+/// The sizes of a matrix and of its tiles. The last tile in each direction may be smaller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Layout {
     pub(crate) rows: usize,
     pub(crate) cols: usize,
+    /// The rows and columns of a full tile.
     pub(crate) tile: usize,
+    /// The number of rows of tiles.
     pub(crate) tile_rows: usize,
+    /// The number of columns of tiles.
     pub(crate) tile_cols: usize,
-    /// The rows of the matrix that is stored, of which this may be the top left corner.
+    /// The rows of the matrix that is stored, of which this layout may cover the top left corner.
     stored_rows: usize,
 }
 
@@ -50,12 +53,15 @@ impl Layout {
         Ok(Self { rows, cols, tile, tile_rows: down, tile_cols: across, stored_rows: rows })
     }
 
-    /// The top left corner, which must fit.
+    /// The layout of the top left corner, which must fit.
     pub(crate) fn corner(self, rows: usize, cols: usize) -> Self {
-        let [tile_rows, tile_cols] = [rows, cols].map(|size| size.div_ceil(self.tile));
+        debug_assert!(rows <= self.rows && cols <= self.cols);
+        let tile_rows = rows.div_ceil(self.tile);
+        let tile_cols = cols.div_ceil(self.tile);
         Self { rows, cols, tile_rows, tile_cols, ..self }
     }
 
+    /// What the `index`th tile covers of a side of length `of`.
     fn part(self, index: usize, of: usize) -> Range<usize> {
         index * self.tile..of.min((index * self.tile).saturating_add(self.tile))
     }
@@ -65,11 +71,12 @@ impl Layout {
         self.part(i, self.rows)
     }
 
+    /// The columns of the whole that the `j`th column of tiles covers.
     pub(crate) fn cols_of(self, j: usize) -> Range<usize> {
         self.part(j, self.cols)
     }
 
-    /// From one column to the next, in the `i`th row of tiles.
+    /// The distance from one column to the next, in the `i`th row of tiles.
     pub(crate) fn stride(self, i: usize) -> usize {
         self.part(i, self.stored_rows).len()
     }
@@ -79,16 +86,18 @@ impl Layout {
         self.stride(i).saturating_mul(self.cols_of(j).len())
     }
 
-    /// The steps of a factorisation.
+    /// The number of steps in a factorisation.
     pub(crate) fn steps(self) -> usize {
         self.tile_rows.min(self.tile_cols)
     }
 
+    /// Panics unless the matrix has a tile in this row and column.
     #[track_caller]
     pub(crate) fn check(self, (i, j): At) {
         assert!(i < self.tile_rows && j < self.tile_cols, "there is no tile ({i}, {j})");
     }
 
+    /// A tile's values as a matrix.
     pub(crate) fn view<T>(self, (i, j): At, values: &[T]) -> View<'_, T> {
         View {
             values,

@@ -30,6 +30,7 @@
 
 mod checks;
 mod cholesky;
+mod cholesky_steps;
 mod entries;
 mod error;
 pub mod files;
@@ -41,7 +42,7 @@ mod layout;
 mod lu;
 mod matrix;
 mod norm;
-mod parcel;
+mod payload;
 mod products;
 mod qr;
 mod sample;
@@ -57,9 +58,9 @@ pub use checks::residual;
 #[doc(hidden)]
 pub use cholesky::cholesky_tasks;
 pub use cholesky::{cholesky, cholesky_solve};
-pub use error::Error;
 #[doc(hidden)]
-pub use grid::CholeskyStep;
+pub use cholesky_steps::CholeskyStep;
+pub use error::Error;
 pub use grid::Grid;
 pub use home::Home;
 pub use kernels::{Backend, Diagonal, Kernels, Offload, Op, Side, Triangle};

@@ -7,11 +7,19 @@ use neardag::policy::placement::block_cyclic;
 use neardag::{Buffer, Placement};
 
 use crate::layout::{At, Layout};
-use crate::parcel::Parcel;
-use crate::{Error, Grid, Home, Scalar, Site, Tiles};
+use crate::payload::RowPayload;
+use crate::scalar::compiled_once;
+use crate::{Complex, Error, Grid, Home, Scalar, Site, Tiles};
 
-/// Entries are sent to their ranks so many at a time.
+/// Entries are sent to their ranks this many at a time.
 const BATCH_ENTRIES: usize = 1 << 16;
+
+/// Whether more batches of entries follow.
+#[derive(Clone, Copy, PartialEq)]
+enum Feed {
+    Continues,
+    Ended,
+}
 
 /// Takes the rows and the column of a part of a column, and the values there.
 type ChangeColumn<'a, T> = dyn Fn(Range<usize>, usize, &mut [T]) + Sync + 'a;
@@ -24,11 +32,28 @@ pub struct TiledMatrix<T: Scalar> {
     pub(crate) layout: Layout,
     pub(crate) grid: Grid,
     pub(crate) rank: usize,
-    /// Row by row, so that the inputs of a tile's updates lie together.
+    /// This rank's tiles, row by row, so that the inputs of a tile's updates lie together.
     tiles: Vec<(At, Buffer<T>)>,
-    /// How many are in a row.
-    across: usize,
+    /// How many of this rank's tiles are in a row.
+    tiles_per_row: usize,
 }
+
+/// Where an entry is stored.
+struct Location {
+    /// The index of its tile among this rank's.
+    tile: usize,
+    /// Its index in that tile.
+    offset: usize,
+}
+
+/// The functions behind [`TiledMatrix::complex_entry`].
+struct EntryReader;
+
+compiled_once!(
+    EntryReader,
+    T => fn(&TiledMatrix<T>, usize, usize) -> Complex<f64>,
+    |matrix, row, col| matrix[(row, col)].to_complex()
+);
 
 impl<T: Scalar> TiledMatrix<T> {
     /// A matrix of zeros, in tiles of `tile` rows and columns.
@@ -72,7 +97,7 @@ impl<T: Scalar> TiledMatrix<T> {
             _ => Ok((at, rt.buffer(layout.len(at))?)),
         };
         let tiles = own.map(tile).collect::<Result<_, Error>>()?;
-        Ok(Self { layout, grid, rank, tiles, across: cols.len() })
+        Ok(Self { layout, grid, rank, tiles, tiles_per_row: cols.len() })
     }
 
     /// A matrix whose entries are `entry(row, column)`.
@@ -88,7 +113,8 @@ impl<T: Scalar> TiledMatrix<T> {
     ) -> Result<Self, Error> {
         let home = home.into();
         let mut matrix = Self::zeros(home, rows, cols, tile)?;
-        matrix.change(home, |row, col, _| entry(row, col)).map(|()| matrix)
+        matrix.change(home, |row, col, _| entry(row, col))?;
+        Ok(matrix)
     }
 
     /// Replaces each of this rank's entries by `entry(row, column, old)`, in tasks.
@@ -133,12 +159,14 @@ impl<T: Scalar> TiledMatrix<T> {
     /// If the memory cannot be had.
     pub fn duplicate<'a>(&self, home: impl Into<Home<'a>>) -> Result<Self, Error> {
         let mut copy = Self::allocate(Home { grid: self.grid, ..home.into() }, self.layout)?;
-        copy.tiles.iter_mut().zip(&self.tiles).for_each(|(to, from)| to.1.copy_from_slice(&from.1));
+        for ((_, to), (_, from)) in copy.tiles.iter_mut().zip(&self.tiles) {
+            to.copy_from_slice(from);
+        }
         Ok(copy)
     }
 
-    /// Adds the entries that `feed` gives, as row, column and value. It is called on rank 0 only,
-    /// which passes them on to their owners as they come.
+    /// Adds the entries that `feed` gives, as row, column and value. `feed` is called on rank 0
+    /// only, which passes them on to their owners as they come.
     ///
     /// # Errors
     /// [`Error::Input`] on every rank, if `feed` fails or gives an entry outside the matrix.
@@ -148,66 +176,79 @@ impl<T: Scalar> TiledMatrix<T> {
         feed: impl FnOnce(&mut dyn FnMut(usize, usize, T)) -> Result<(), String>,
     ) -> Result<(), Error> {
         let home = home.into();
-        let mut batches = vec![Parcel::default(); home.ranks()];
-        let mut waiting = 0;
+        // A batch's `rows` has the row and the column of each of its values.
+        let mut batches = vec![RowPayload::default(); home.ranks()];
+        let mut count = 0;
         let mut outside = None;
-        let mut sent = Ok(false);
-        let mut add = |row, col, value| match self.layout {
-            Layout { rows, cols, .. } if row >= rows || col >= cols => outside = Some((row, col)),
-            Layout { tile, .. } => {
-                let batch = &mut batches[self.grid.owner((row / tile, col / tile))];
-                batch.rows.extend([row, col]);
-                batch.values.push(value);
-                waiting += 1;
-                if waiting % BATCH_ENTRIES == 0 {
-                    sent = std::mem::replace(&mut sent, Ok(false))
-                        .and_then(|_| self.deal(home, &mut batches, false));
-                    batches.fill(Parcel::default());
+        // `add` cannot fail, so a failure to send is kept until `feed` has returned.
+        let mut sent = Ok(Feed::Continues);
+        let mut add = |row: usize, col: usize, value| {
+            let Layout { rows, cols, tile, .. } = self.layout;
+            if row >= rows || col >= cols {
+                outside = Some((row, col));
+                return;
+            }
+            let batch = &mut batches[self.grid.owner((row / tile, col / tile))];
+            batch.rows.extend([row, col]);
+            batch.values.push(value);
+            count += 1;
+            if count % BATCH_ENTRIES == 0 {
+                if sent.is_ok() {
+                    sent = self.scatter_batches(home, &mut batches, Feed::Continues);
                 }
+                batches.fill(RowPayload::default());
             }
         };
         let fed = if home.rank() == 0 { feed(&mut add) } else { Ok(()) };
         sent?;
-        while !self.deal(home, &mut batches, true)? {}
+        // Rank 0 sends its last batches here. Every other rank receives all of its batches here.
+        while self.scatter_batches(home, &mut batches, Feed::Ended)? == Feed::Continues {}
         let outside = outside.map(|(row, col)| format!("there is no row {row}, column {col}"));
         let fault = home.all_gather(fed.err().or(outside).unwrap_or_default())?.swap_remove(0);
         if fault.is_empty() { Ok(()) } else { Err(Error::Input(fault)) }
     }
 
-    /// Adds rank 0's batches, each on its rank. Returns whether rank 0 has said that they are the last.
-    fn deal(
+    /// Adds rank 0's batches, each on its rank. Every rank gets back the `state` that rank 0 gave.
+    fn scatter_batches(
         &mut self,
         home: Home<'_>,
-        batches: &mut [Parcel<T>],
-        mut last: bool,
-    ) -> Result<bool, Error> {
-        let add = |matrix: &mut Self, batch: &Parcel<T>| {
+        batches: &mut [RowPayload<T>],
+        state: Feed,
+    ) -> Result<Feed, Error> {
+        let add = |matrix: &mut Self, batch: &RowPayload<T>| {
             for (&[row, col], &value) in batch.rows.as_chunks().0.iter().zip(&batch.values) {
                 matrix[(row, col)] = matrix[(row, col)] + value;
             }
         };
         let Some(group) = home.group else {
             add(self, &batches[0]);
-            return Ok(last);
+            return Ok(state);
         };
-        // A row without its column marks the end.
-        batches.iter_mut().filter(|_| last).for_each(|batch| batch.rows.push(0));
+        let mut is_last = state == Feed::Ended;
+        if is_last {
+            // A row without its column marks the end.
+            for batch in batches.iter_mut() {
+                batch.rows.push(0);
+            }
+        }
         group.scope(|s| {
-            let all = s.values::<Parcel<T>>("entries", |_| 0);
+            let all = s.values::<RowPayload<T>>("entries", |_| 0);
             let own = s.local().lend(self);
-            let last = s.local().lend(&mut last);
-            for (batch, rank) in
-                batches.iter_mut().zip(0..).filter(|&(_, rank)| s.rank() == 0 || s.rank() == rank)
-            {
-                (s.rank() == 0).then(|| all.lend(rank as u64, batch));
-                let access = (all.get(rank as u64).read(), own.write(), last.write());
-                s.task("add entries").on_rank(rank).submit(access, move |(batch, own, last)| {
+            let is_last = s.local().lend(&mut is_last);
+            for (rank, batch) in batches.iter_mut().enumerate() {
+                if s.rank() == 0 {
+                    all.lend(rank as u64, batch);
+                } else if s.rank() != rank {
+                    continue;
+                }
+                let access = (all.get(rank as u64).read(), own.write(), is_last.write());
+                s.task("add entries").on_rank(rank).submit(access, move |(batch, own, is_last)| {
                     add(own, batch);
-                    *last = batch.rows.len() % 2 == 1;
+                    *is_last = batch.rows.len() % 2 == 1;
                 });
             }
         })?;
-        Ok(last)
+        Ok(if is_last { Feed::Ended } else { Feed::Continues })
     }
 
     /// The whole matrix, on rank 0 alone. The others get `None`.
@@ -218,13 +259,13 @@ impl<T: Scalar> TiledMatrix<T> {
         let home = home.into();
         let mut whole = Self::allocate(Home { grid: Grid::of(1), ..home }, self.layout)?;
         home.scope(|s, _| crate::copy(&self.lend(s), &whole.lend(s)))?;
-        Ok(Some(whole).filter(|_| home.rank() == 0))
+        Ok((home.rank() == 0).then_some(whole))
     }
 
-    /// As indexing does, for a caller that is compiled without optimisation.
+    /// The entry in a row and a column, through code that is optimised even if the caller is not.
     #[doc(hidden)]
-    pub fn complex_entry(&self, row: usize, col: usize) -> crate::Complex<f64> {
-        T::entry(self, row, col)
+    pub fn complex_entry(&self, row: usize, col: usize) -> Complex<f64> {
+        T::look_up::<EntryReader>()(self, row, col)
     }
 
     /// The number of rows.
@@ -247,15 +288,17 @@ impl<T: Scalar> TiledMatrix<T> {
         self.grid
     }
 
+    /// The index of a tile among this rank's, if this rank has it.
     #[inline]
-    fn place(&self, (i, j): At) -> Option<usize> {
-        let place = i / self.grid.rows * self.across + j / self.grid.cols;
-        self.tiles.get(place).filter(|(at, _)| *at == (i, j)).map(|_| place)
+    fn tile_index(&self, (i, j): At) -> Option<usize> {
+        let index = i / self.grid.rows * self.tiles_per_row + j / self.grid.cols;
+        let (at, _) = self.tiles.get(index)?;
+        (*at == (i, j)).then_some(index)
     }
 
     /// The tile in the `i`th row and `j`th column of tiles, if this rank has it.
     pub fn tile(&self, i: usize, j: usize) -> Option<&[T]> {
-        Some(&self.tiles[self.place((i, j))?].1)
+        Some(&self.tiles[self.tile_index((i, j))?].1)
     }
 
     /// Each column of this rank's tiles, with its rows and its column in the whole.
@@ -278,19 +321,19 @@ impl<T: Scalar> TiledMatrix<T> {
     /// Every rank must lend the same matrices in the same order.
     pub fn lend<'s>(&'s mut self, s: impl Into<Site<'s>>) -> Tiles<'s, T> {
         let own = self.tiles.iter_mut().map(|(at, tile)| (*at, &mut tile[..]));
-        Tiles::new(s.into(), self.layout, (self.grid, self.rank), own)
+        Tiles::new(s.into(), self.layout, self.grid, self.rank, own)
     }
 
-    /// The tile that holds an entry, and its place there.
+    /// Finds an entry, and panics unless this rank has it.
     #[inline]
     #[track_caller]
-    fn locate(&self, (row, col): (usize, usize)) -> (usize, usize) {
+    fn locate(&self, (row, col): (usize, usize)) -> Location {
         let Layout { rows, cols, tile, .. } = self.layout;
         assert!(row < rows && col < cols, "({row}, {col}) is outside a {rows} x {cols} matrix");
-        let Some(place) = self.place((row / tile, col / tile)) else {
+        let Some(index) = self.tile_index((row / tile, col / tile)) else {
             panic!("({row}, {col}) is on another rank")
         };
-        (place, col % tile * self.layout.stride(row / tile) + row % tile)
+        Location { tile: index, offset: col % tile * self.layout.stride(row / tile) + row % tile }
     }
 }
 
@@ -299,15 +342,15 @@ impl<T: Scalar> Index<(usize, usize)> for TiledMatrix<T> {
 
     #[track_caller]
     fn index(&self, at: (usize, usize)) -> &T {
-        let (tile, place) = self.locate(at);
-        &self.tiles[tile].1[place]
+        let Location { tile, offset } = self.locate(at);
+        &self.tiles[tile].1[offset]
     }
 }
 
 impl<T: Scalar> IndexMut<(usize, usize)> for TiledMatrix<T> {
     #[track_caller]
     fn index_mut(&mut self, at: (usize, usize)) -> &mut T {
-        let (tile, place) = self.locate(at);
-        &mut self.tiles[tile].1[place]
+        let Location { tile, offset } = self.locate(at);
+        &mut self.tiles[tile].1[offset]
     }
 }

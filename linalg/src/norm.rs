@@ -4,8 +4,9 @@
 use neardag::Ticket;
 use neardag::ranks::SharedTicket;
 
-use crate::parcel::Parcel;
-use crate::site::{Handle, Job};
+use crate::kernels::view::View;
+use crate::payload::RowPayload;
+use crate::site::{Handle, TaskSpec};
 use crate::{Error, Scalar, Tiles};
 
 /// Which norm.
@@ -14,7 +15,7 @@ use crate::{Error, Scalar, Tiles};
 pub enum Norm {
     /// The largest sum of magnitudes in a column.
     One,
-    /// The largest in a row.
+    /// The largest sum of magnitudes in a row.
     Infinity,
     /// The largest magnitude.
     Max,
@@ -22,14 +23,14 @@ pub enum Norm {
     Frobenius,
 }
 
-/// The larger, or NaN if either is.
+/// The larger number, or NaN if either is.
 #[inline]
 pub(crate) fn larger(a: f64, b: f64) -> f64 {
     if a.is_nan() || a > b { a } else { b }
 }
 
 impl Norm {
-    /// Joins two parts of one line.
+    /// Joins the results for two parts of one row or column.
     fn within(self, a: f64, b: f64) -> f64 {
         match self {
             Self::One | Self::Infinity => a + b,
@@ -37,11 +38,13 @@ impl Norm {
         }
     }
 
-    /// Joins two lines.
+    /// Joins the results for two whole rows or columns.
     fn between(self, a: f64, b: f64) -> f64 {
         if self == Self::Frobenius && !(a + b).is_nan() { a.hypot(b) } else { larger(a, b) }
     }
 
+    /// The result for a part of a column. The root of squares is scaled, so that it does not
+    /// overflow.
     fn of_column<T: Scalar>(self, column: &[T]) -> f64 {
         let magnitudes = || column.iter().map(|value| value.magnitude());
         match (self, magnitudes().fold(0.0, larger)) {
@@ -50,6 +53,39 @@ impl Norm {
                 most * magnitudes().map(|size| (size / most).powi(2)).sum::<f64>().sqrt()
             }
             (_, most) => most,
+        }
+    }
+
+    /// The results for some tiles of one line: one for each row if the norm sums rows, and
+    /// otherwise one for each column.
+    fn of_tiles<T: Scalar>(self, tiles: &[View<'_, T>]) -> Vec<f64> {
+        let count = if self == Self::Infinity { tiles[0].rows } else { tiles[0].cols };
+        let mut sums = vec![0.0; count];
+        for tile in tiles {
+            for (col, column) in tile.columns().enumerate() {
+                if self == Self::Infinity {
+                    for (sum, value) in sums.iter_mut().zip(column) {
+                        *sum += value.magnitude();
+                    }
+                } else {
+                    sums[col] = self.within(sums[col], self.of_column(column));
+                }
+            }
+        }
+        sums
+    }
+
+    /// Joins the ranks' results for one line into the `total` so far, and frees them.
+    fn join<T: Scalar>(self, parts: &mut [&mut RowPayload<T>], total: &mut RowPayload<T>) {
+        let across_ranks = |index: usize| {
+            let sizes = parts.iter().map(|part| part.values[index].magnitude());
+            sizes.fold(0.0, |a, b| self.within(a, b))
+        };
+        let so_far = total.values.iter().map(|value| value.magnitude());
+        let sums = (0..parts[0].values.len()).map(across_ranks).chain(so_far);
+        total.values = vec![T::from_f64(sums.fold(0.0, |a, b| self.between(a, b)))];
+        for part in parts {
+            **part = RowPayload::default();
         }
     }
 }
@@ -61,12 +97,13 @@ pub struct NormTicket<'s, T>(Fetched<'s, T>);
 
 #[derive(Debug)]
 enum Fetched<'s, T> {
-    Local(Ticket<'s, Parcel<T>>),
-    Shared(SharedTicket<'s, Parcel<T>>),
+    Local(Ticket<'s, RowPayload<T>>),
+    Shared(SharedTicket<'s, RowPayload<T>>),
 }
 
 impl<T: Scalar> NormTicket<'_, T> {
-    /// Waits for the norm, and for nothing that it does not depend on. It is NaN if an entry is.
+    /// Waits for the norm, and for nothing that it does not depend on. The norm is NaN if an entry
+    /// is.
     ///
     /// # Errors
     /// If the scope has failed.
@@ -79,7 +116,7 @@ impl<T: Scalar> NormTicket<'_, T> {
     }
 }
 
-/// Submits the tasks that work out a norm of `a` as it is now. Every rank gets it.
+/// Submits the tasks that work out a norm of `a` as it is now. Every rank gets the norm.
 ///
 /// # Errors
 /// If `a` has not been lent to a scope of its own ranks.
@@ -87,70 +124,54 @@ pub fn norm<'s, T: Scalar>(which: Norm, a: &Tiles<'s, T>) -> Result<NormTicket<'
     a.check_beside(a)?;
     let site = a.site;
     let layout = a.layout;
-    let parcels = a.site.parcels::<T>("norm");
-    // A line is a row of tiles for the one norm that sums rows, and otherwise a column.
-    let turn = move |(x, y)| if which == Norm::Infinity { (y, x) } else { (x, y) };
-    let (length, lines) = turn((a.tile_rows(), a.tile_cols()));
-    let (period, _) = turn((a.grid.rows, a.grid.cols));
-    let total = parcels.get(lines, 0);
-    for line in (0..lines).filter(|_| length > 0) {
-        let part = |first: usize| {
-            let rank = a.owner(turn((first, line)));
-            let sums = parcels.get(line, rank);
-            if rank == site.rank() {
-                let tiles: Vec<_> =
-                    (first..length).step_by(period).map(|other| turn((other, line))).collect();
-                let reads = tiles.iter().map(|&at| a.handle(at)).collect();
-                site.submit(
-                    Job { name: "norm", rank, reads, parcels: vec![sums], ..Job::default() },
-                    move |mut views| {
-                        let across = if which == Norm::Infinity {
-                            layout.rows_of(line)
-                        } else {
-                            layout.cols_of(line)
-                        };
-                        let mut sums = vec![0.0; across.len()];
-                        let tiles = tiles
-                            .into_iter()
-                            .zip(views.reads)
-                            .map(|(at, tile)| layout.view(at, tile));
-                        for (col, column) in tiles.flat_map(|tile| tile.columns().enumerate()) {
-                            match which {
-                                Norm::Infinity => sums
-                                    .iter_mut()
-                                    .zip(column)
-                                    .for_each(|(sum, value)| *sum += value.magnitude()),
-                                _ => sums[col] = which.within(sums[col], which.of_column(column)),
-                            }
-                        }
-                        // Whole lines are joined at once. A sum for each row of a tall matrix could
-                        // otherwise wait in the parcels, and take as much memory as a column.
-                        if length.min(period) == 1 {
-                            sums = vec![sums.iter().fold(0.0, |a, &b| which.between(a, b))];
-                        }
-                        views.parcels[0].values = sums.into_iter().map(T::from_f64).collect();
-                    },
-                );
+    let payloads = a.site.payloads::<T>("norm");
+    // A line is a row of tiles for the one norm that sums rows, and otherwise a column. `orient`
+    // turns a position along a line, and the line's number, into a row and a column, or back.
+    let orient = move |(x, y)| if which == Norm::Infinity { (y, x) } else { (x, y) };
+    let (length, lines) = orient((a.tile_rows(), a.tile_cols()));
+    let (period, _) = orient((a.grid.rows, a.grid.cols));
+    let ranks_per_line = length.min(period);
+    let total = payloads.get(lines, 0);
+    let filled_lines = if length > 0 { lines } else { 0 };
+    for line in 0..filled_lines {
+        // Each rank that has tiles in the line sums them into a payload of its own.
+        let mut parts = Vec::new();
+        let mut takes_part = false;
+        for first in 0..ranks_per_line {
+            let rank = a.owner(orient((first, line)));
+            let part = payloads.get(line, rank);
+            parts.push(part);
+            if rank != site.rank() {
+                continue;
             }
-            (rank, sums)
-        };
-        let (ranks, mut parcels): (Vec<_>, Vec<_>) = (0..length.min(period)).map(part).unzip();
-        parcels.push(total);
-        if site.rank() == 0 || ranks.contains(&site.rank()) {
-            site.submit(Job { name: "norm", parcels, ..Job::default() }, move |mut views| {
-                let Some((total, parts)) = views.parcels.split_last_mut() else { return };
-                let sum = |place| {
-                    parts
-                        .iter()
-                        .map(|part| T::magnitude(part.values[place]))
-                        .fold(0.0, |a, b| which.within(a, b))
-                };
-                let sums = (0..parts[0].values.len())
-                    .map(sum)
-                    .chain(total.values.iter().map(|value| value.magnitude()));
-                total.values = vec![T::from_f64(sums.fold(0.0, |a, b| which.between(a, b)))];
-                parts.iter_mut().for_each(|part| **part = Parcel::default());
+            takes_part = true;
+            let tiles: Vec<_> =
+                (first..length).step_by(period).map(|other| orient((other, line))).collect();
+            let reads = tiles.iter().map(|&at| a.handle(at)).collect();
+            let spec =
+                TaskSpec { name: "norm", rank, reads, payloads: vec![part], ..TaskSpec::default() };
+            site.submit(spec, move |mut views| {
+                let tiles = tiles.into_iter().zip(views.reads);
+                let tiles: Vec<_> = tiles.map(|(at, tile)| layout.view(at, tile)).collect();
+                let mut sums = which.of_tiles(&tiles);
+                // A rank that has the whole line joins its sums at once. A sum for each row of a tall
+                // matrix could otherwise wait in the payloads, and take as much memory as a column.
+                if ranks_per_line == 1 {
+                    sums = vec![sums.iter().fold(0.0, |a, &b| which.between(a, b))];
+                }
+                views.payloads[0].values = sums.into_iter().map(T::from_f64).collect();
             });
+        }
+        // Rank 0 joins the parts into the total.
+        if site.rank() == 0 || takes_part {
+            parts.push(total);
+            site.submit(
+                TaskSpec { name: "norm", payloads: parts, ..TaskSpec::default() },
+                move |mut views| {
+                    let Some((total, parts)) = views.payloads.split_last_mut() else { return };
+                    which.join(parts, total);
+                },
+            );
         }
     }
     Ok(NormTicket(match (total, site.shared) {

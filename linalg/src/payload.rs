@@ -3,15 +3,16 @@
 
 use neardag::{Extent, Payload, Plain};
 
+/// A datum that holds row numbers and values, and whose size only its tasks know.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Parcel<T> {
-    /// Their numbers in the whole matrix.
+pub(crate) struct RowPayload<T> {
+    /// The rows' numbers in the whole matrix.
     pub(crate) rows: Vec<usize>,
-    /// Column by column.
+    /// The rows' values, column by column.
     pub(crate) values: Vec<T>,
 }
 
-impl<T: Plain> Payload for Parcel<T> {
+impl<T: Plain> Payload for RowPayload<T> {
     fn extents(&self, visit: &mut dyn FnMut(Extent)) {
         self.rows.extents(visit);
         self.values.extents(visit);

@@ -2,7 +2,8 @@
 #![forbid(unsafe_code)]
 
 use crate::layout::At;
-use crate::site::Job;
+use crate::site::TaskSpec;
+use crate::tiles::Operands;
 use crate::update::Update;
 use crate::{Error, Kernels, Op, Scalar, Tiles};
 
@@ -24,8 +25,8 @@ pub fn gemm<'s, T: Scalar>(
     )
 }
 
-/// Submits `C = alpha op(A) op(A)ᴴ + beta C`, in the lower triangle of `c` only. For a real type that
-/// is the symmetric rank-k update, and for a complex one the Hermitian.
+/// Submits `C = alpha op(A) op(A)ᴴ + beta C`, in the lower triangle of `c` only. For a real type
+/// this is the symmetric rank-k update, and for a complex one the Hermitian.
 ///
 /// # Errors
 /// As [`gemm`]; or if `op` is the transpose of a complex matrix, which is not Hermitian.
@@ -49,6 +50,7 @@ pub fn syrk<'s, T: Scalar>(
     )
 }
 
+/// Scales the target of `update` by `beta`, and then submits the update for every `k`.
 fn accumulate<T: Scalar>(update: Update<'_, '_, T>, beta: T) -> Result<(), Error> {
     let Update { kernels, left, right, c, lower, .. } = update;
     c.begin(kernels, &[left.1, right.1])?;
@@ -60,19 +62,24 @@ fn accumulate<T: Scalar>(update: Update<'_, '_, T>, beta: T) -> Result<(), Error
         )));
     }
     let layout = c.layout;
-    let allowance = c.allowance(true);
-    for at @ (i, j) in c.own_tiles().filter(|(i, j)| beta != T::from_f64(1.0) && (!lower || i >= j))
-    {
-        c.site.submit(c.job("scale", 0, at), move |mut views| {
-            for (column, col) in layout.view_mut(at, views.writes[0]).columns().zip(0..) {
-                let column = column.iter_mut().skip(if lower && i == j { col } else { 0 });
-                column.for_each(|value| {
-                    *value = if beta == T::default() { beta } else { beta * *value }
-                });
-            }
-        });
+    let throttle = c.throttle(Operands::Packed);
+    if beta != T::from_f64(1.0) {
+        for at @ (i, j) in c.own_tiles().filter(|(i, j)| !lower || i >= j) {
+            c.site.submit(c.spec("scale", 0, at), move |mut views| {
+                for (col, column) in layout.view_mut(at, views.writes[0]).columns().enumerate() {
+                    let first = if lower && i == j { col } else { 0 };
+                    for value in column.iter_mut().skip(first) {
+                        // A `beta` of zero must clear an infinity or a NaN too.
+                        *value = if beta == T::default() { beta } else { beta * *value };
+                    }
+                }
+            });
+        }
     }
-    for k in (0..terms.div_ceil(layout.tile)).take_while(|_| allowance.wait()) {
+    for k in 0..terms.div_ceil(layout.tile) {
+        if throttle.wait().is_break() {
+            break;
+        }
         Update { k, ..update }.submit(0..c.tile_rows(), 0..c.tile_cols());
     }
     Ok(())
@@ -83,22 +90,27 @@ fn accumulate<T: Scalar>(update: Update<'_, '_, T>, beta: T) -> Result<(), Error
 /// # Errors
 /// If their sizes or tile sizes differ.
 pub fn copy<'s, T: Scalar>(from: &Tiles<'s, T>, to: &Tiles<'s, T>) -> Result<(), Error> {
-    from.check_beside(to).and_then(|()| to.check_beside(from))?;
+    from.check_beside(to)?;
+    to.check_beside(from)?;
     if from.shape(Op::Plain) != to.shape(Op::Plain) {
         return Err(Error::Shape(format!("cannot copy {from} into {to}")));
     }
-    let layouts = [from.layout, to.layout];
-    let allowance = to.site.allowance(0);
+    if from.is(to) {
+        return Ok(());
+    }
+    let source = from.layout;
+    let target = to.layout;
+    let throttle = to.site.throttle(0);
+    // Both owners of a tile submit its copy, and the set gives every rank the same order.
     let own: std::collections::BTreeSet<At> = from.own_tiles().chain(to.own_tiles()).collect();
-    for at in own.into_iter().take_while(|_| !from.is(to) && allowance.wait()) {
-        to.site.submit(
-            Job { reads: vec![from.handle(at)], ..to.job("copy", 0, at) },
-            move |mut views| {
-                layouts[1]
-                    .view_mut(at, views.writes[0])
-                    .copy_from(layouts[0].view(at, views.reads[0]));
-            },
-        );
+    for at in own {
+        if throttle.wait().is_break() {
+            break;
+        }
+        let spec = TaskSpec { reads: vec![from.handle(at)], ..to.spec("copy", 0, at) };
+        to.site.submit(spec, move |mut views| {
+            target.view_mut(at, views.writes[0]).copy_from(source.view(at, views.reads[0]));
+        });
         from.release(at);
     }
     Ok(())

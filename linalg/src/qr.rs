@@ -10,14 +10,16 @@ use std::ops::Range;
 
 use crate::kernels::view::{View, ViewMut, stack, unstack};
 use crate::layout::{At, Layout};
-use crate::site::Job;
-use crate::tree::{self, Group};
-use crate::update::priority;
+use crate::site::TaskSpec;
+use crate::tiles::Operands;
+use crate::tree::{self, TileGroup};
+use crate::update::{critical_priority, trailing_priority};
 use crate::{
     Diagonal, Error, Home, Kernels, Op, Scalar, Side, Site, TiledMatrix, Tiles, Triangle, trsm,
 };
 
 /// The part of `Q` that does not fit in the factored matrix. It is about an eighth of that in size.
+// The fields are the reflectors' tiles, and the layout of the matrix that they were made for.
 #[derive(Debug)]
 pub struct Reflectors<T: Scalar>(TiledMatrix<T>, Layout);
 
@@ -26,7 +28,7 @@ pub struct Reflectors<T: Scalar>(TiledMatrix<T>, Layout);
 pub struct LentReflectors<'s, T>(Tiles<'s, T>, Layout);
 
 impl<T: Scalar> Reflectors<T> {
-    /// Room for those of `a`.
+    /// Room for the reflectors of `a`.
     ///
     /// # Errors
     /// If the memory cannot be had.
@@ -34,7 +36,7 @@ impl<T: Scalar> Reflectors<T> {
         let layout @ Layout { tile, tile_rows, .. } = a.layout;
         let grid = a.grid;
         let rows = if tile_rows > 1 {
-            tree::most_turns(tile_rows, grid.rows) * grid.rows * tile
+            tree::most_groups(tile_rows, grid.rows) * grid.rows * tile
         } else {
             a.rows()
         };
@@ -42,26 +44,34 @@ impl<T: Scalar> Reflectors<T> {
         Ok(Self(TiledMatrix::zeros(Home { grid, ..home.into() }, rows, cols, tile)?, layout))
     }
 
-    /// Lends them to the scope that has their matrix.
+    /// Lends the reflectors to the scope that has their matrix.
     pub fn lend<'s>(&'s mut self, s: impl Into<Site<'s>>) -> LentReflectors<'s, T> {
         LentReflectors(self.0.lend(s), self.1)
     }
 }
 
 impl<'s, T: Scalar> LentReflectors<'s, T> {
-    fn begin(&self, kernels: Kernels<T>, a: &Tiles<'s, T>) -> Result<(), Error> {
-        a.begin(kernels, &[&self.0])?;
-        let rows = self.1.rows;
-        let cols = self.1.cols;
-        let refusal = || {
-            Error::Shape(format!("the reflectors are for {rows} x {cols}, but the matrix is {a}"))
-        };
-        (a.shape(Op::Plain) == (rows, cols)).then_some(()).ok_or_else(refusal)
+    /// The tiles that hold the reflectors.
+    fn tiles(&self) -> &Tiles<'s, T> {
+        &self.0
     }
 
-    /// The tile of a group in step `k`, which is on the rank of its first.
-    fn place(&self, group: &Group, k: usize) -> At {
-        (group.turn * self.0.grid.rows + group.rows[0] % self.0.grid.rows, k)
+    /// Checks that these reflectors were made for `a`, and readies the scope for `kernels`.
+    fn begin(&self, kernels: Kernels<T>, a: &Tiles<'s, T>) -> Result<(), Error> {
+        let Self(tiles, Layout { rows, cols, .. }) = self;
+        a.begin(kernels, &[tiles])?;
+        if a.shape(Op::Plain) != (*rows, *cols) {
+            return Err(Error::Shape(format!(
+                "the reflectors are for {rows} x {cols}, but the matrix is {a}"
+            )));
+        }
+        Ok(())
+    }
+
+    /// The tile that holds a group's reflectors in step `k`. It is on the rank of the group's first
+    /// tile.
+    fn reflector_tile(&self, group: &TileGroup, k: usize) -> At {
+        (group.ordinal * self.0.grid.rows + group.rows[0] % self.0.grid.rows, k)
     }
 }
 
@@ -77,27 +87,35 @@ pub fn qr<'s, T: Scalar>(
 ) -> Result<(), Error> {
     reflectors.begin(kernels, a)?;
     let layout = a.layout;
-    let work = reflectors.0.layout;
+    let work = reflectors.tiles().layout;
     let steps = a.layout.steps();
-    let allowance = a.allowance(false);
-    for k in (0..steps).take_while(|_| allowance.wait()) {
+    let throttle = a.throttle(Operands::AsStored);
+    for k in 0..steps {
+        if throttle.wait().is_break() {
+            break;
+        }
         for group in tree::groups(k..a.tile_rows(), a.grid.rows) {
-            let place = reflectors.place(&group, k);
+            let reflector_tile = reflectors.reflector_tile(&group, k);
             let rows = group.rows.clone();
             if rows.iter().any(|&i| a.owns((i, k))) {
                 let mut writes = a.column(&rows, k);
-                writes.push(reflectors.0.handle(place));
+                writes.push(reflectors.tiles().handle(reflector_tile));
                 a.site.submit(
-                    Job { writes, ..a.job("geqrt", priority(steps, k, true), (rows[0], k)) },
+                    TaskSpec {
+                        writes,
+                        ..a.spec("geqrt", critical_priority(steps, k), (rows[0], k))
+                    },
                     move |mut views| {
                         let Some((own, tiles)) = views.writes.split_last_mut() else { return };
                         let tiles =
                             rows.iter().zip(tiles).map(|(&i, tile)| layout.view_mut((i, k), tile));
-                        factor_group(kernels, tiles.collect(), work.view_mut(place, own));
+                        factor_group(kernels, tiles.collect(), work.view_mut(reflector_tile, own));
                     },
                 );
             }
-            let priority = |j| priority(steps, k, j == k + 1);
+            let priority = |j| {
+                if j == k + 1 { critical_priority(steps, k) } else { trailing_priority(steps, k) }
+            };
             reflect(
                 kernels,
                 Op::Adjoint,
@@ -111,6 +129,7 @@ pub fn qr<'s, T: Scalar>(
     Ok(())
 }
 
+/// Factors a group's `tiles` as one panel. `own` is the group's tile of the reflectors.
 fn factor_group<T: Scalar>(
     kernels: Kernels<T>,
     mut tiles: Vec<ViewMut<'_, T>>,
@@ -123,6 +142,8 @@ fn factor_group<T: Scalar>(
         let mut t = vec![T::default(); size * size];
         kernels.qr(panel.reborrow(), ViewMut::of(&mut r, size), ViewMut::of(&mut t, size));
         unstack(panel.as_view(), tiles);
+        // The first tile makes way for `R`: its part of `V` moves to `own`, and `T` then goes above
+        // that.
         for (((top, own), r), col) in
             tiles[0].reborrow().columns().zip(own.reborrow().columns()).zip(r.chunks(size)).zip(0..)
         {
@@ -141,28 +162,36 @@ fn reflect<'s, T: Scalar>(
     kernels: Kernels<T>,
     op: Op,
     (a, reflectors): (&Tiles<'s, T>, &LentReflectors<'s, T>),
-    (k, group): (usize, &Group),
+    (k, group): (usize, &TileGroup),
     (c, cols): (&Tiles<'s, T>, Range<usize>),
     priority: impl Fn(usize) -> usize,
 ) {
     let rows = &group.rows;
-    let place = reflectors.place(group, k);
+    let reflector_tile = reflectors.reflector_tile(group, k);
     if rows.iter().all(|&i| c.own_rows(i..i + 1).len() == 0) {
         return;
     }
     let ranks = cols.clone().take(c.grid.cols).map(|j| c.owner((rows[0], j)));
     let below = rows[1..].iter().map(|&i| a.share((i, k), ranks.clone()));
-    let _loans: Vec<_> = below.chain([reflectors.0.share(place, ranks.clone())]).collect();
-    let [factored, work, target] = [a.layout, reflectors.0.layout, c.layout];
+    let _replicas: Vec<_> =
+        below.chain([reflectors.tiles().share(reflector_tile, ranks.clone())]).collect();
+    let factored = a.layout;
+    let work = reflectors.tiles().layout;
+    let target = c.layout;
     for j in c.own_cols(cols) {
         let mut reads = a.column(&rows[1..], k);
         let rows = rows.clone();
-        reads.insert(0, reflectors.0.handle(place));
-        let job =
-            Job { reads, writes: c.column(&rows, j), ..c.job("apply", priority(j), (rows[0], j)) };
-        c.site.submit(job, move |views| {
-            let own =
-                View { rows: factored.rows_of(rows[0]).len(), ..work.view(place, views.reads[0]) };
+        reads.insert(0, reflectors.tiles().handle(reflector_tile));
+        let spec = TaskSpec {
+            reads,
+            writes: c.column(&rows, j),
+            ..c.spec("apply", priority(j), (rows[0], j))
+        };
+        c.site.submit(spec, move |views| {
+            let own = View {
+                rows: factored.rows_of(rows[0]).len(),
+                ..work.view(reflector_tile, views.reads[0])
+            };
             let below =
                 rows.iter().zip(&views.reads).skip(1).map(|(&i, tile)| factored.view((i, k), tile));
             let tiles =
@@ -172,6 +201,8 @@ fn reflect<'s, T: Scalar>(
     }
 }
 
+/// `C −= V op(T) Vᴴ C`, where `C` is `tiles` below each other. `own` is the group's tile of the
+/// reflectors, and `below` has the rest of `V`.
 fn reflect_tiles<T: Scalar>(
     kernels: Kernels<T>,
     op: Op,
@@ -182,6 +213,7 @@ fn reflect_tiles<T: Scalar>(
     let size = own.rows.min(own.cols);
     let one = T::from_f64(1.0);
     let zero = T::default();
+    // Take `own` apart into `T` and the top of `V`, whose diagonal is ones.
     let mut top = vec![zero; own.rows * size];
     let mut t = vec![zero; size * size];
     for (((own, top), t), col) in
@@ -192,7 +224,8 @@ fn reflect_tiles<T: Scalar>(
         top[col] = one;
     }
     let basis = || std::iter::once(View::of(&top, own.rows)).chain(below.iter().copied());
-    let [mut sums, mut scaled] = [(); 2].map(|()| vec![zero; size * tiles[0].cols]);
+    let mut sums = vec![zero; size * tiles[0].cols];
+    let mut scaled = vec![zero; size * tiles[0].cols];
     for (v, c) in basis().zip(&tiles) {
         kernels.prepare(one, (Op::Plain, c.as_view())).add(
             kernels,
@@ -203,9 +236,12 @@ fn reflect_tiles<T: Scalar>(
     }
     let sums = kernels.prepare(one, (Op::Plain, View::of(&sums, size)));
     sums.add(kernels, (op, View::of(&t, size)), ViewMut::of(&mut scaled, size), false);
+    // The next operand can then be packed into the same buffer.
     drop(sums);
     let scaled = kernels.prepare(-one, (Op::Plain, View::of(&scaled, size)));
-    basis().zip(tiles).for_each(|(v, c)| scaled.add(kernels, (Op::Plain, v), c, false));
+    for (v, c) in basis().zip(tiles) {
+        scaled.add(kernels, (Op::Plain, v), c, false);
+    }
 }
 
 /// Submits `C = Q C`, or `C = Qᴴ C` if `op` is the adjoint, where `Q` comes from [`qr`] and is square.
@@ -219,7 +255,8 @@ pub fn apply_q<'s, T: Scalar>(
     reflectors: &LentReflectors<'s, T>,
     c: &Tiles<'s, T>,
 ) -> Result<(), Error> {
-    reflectors.begin(kernels, a).and_then(|()| c.begin(kernels, &[a]))?;
+    reflectors.begin(kernels, a)?;
+    c.begin(kernels, &[a])?;
     if c.rows() != a.rows() {
         return Err(Error::Shape(format!("the matrix is {a}, but the right-hand side is {c}")));
     }
@@ -227,11 +264,17 @@ pub fn apply_q<'s, T: Scalar>(
         return Err(Error::Shape("a complex Q can be applied as it is, or as its adjoint".into()));
     }
     let steps = a.layout.steps();
-    let allowance = c.allowance(false);
-    for step in (0..steps).take_while(|_| allowance.wait()) {
+    let throttle = c.throttle(Operands::AsStored);
+    for step in 0..steps {
+        if throttle.wait().is_break() {
+            break;
+        }
         let k = if op == Op::Plain { steps - 1 - step } else { step };
         let mut groups = tree::groups(k..a.tile_rows(), a.grid.rows);
-        (op == Op::Plain).then(|| groups.reverse());
+        // `Q` is the product of the reflectors in the order in which they were made.
+        if op == Op::Plain {
+            groups.reverse();
+        }
         for group in &groups {
             reflect(kernels, op, (a, reflectors), (k, group), (c, 0..c.tile_cols()), |_| 0);
         }
@@ -265,8 +308,10 @@ pub fn qr_solve<'s, T: Scalar>(
     let top = b.corner(a.cols(), b.cols());
     let with_r = || trsm(kernels, Side::Left, (Triangle::Upper, Diagonal::Stored), (op, &r), &top);
     if op == Op::Plain {
-        apply_q(kernels, Op::Adjoint, a, reflectors, b).and_then(|()| with_r())
+        apply_q(kernels, Op::Adjoint, a, reflectors, b)?;
+        with_r()
     } else {
-        with_r().and_then(|()| apply_q(kernels, Op::Plain, a, reflectors, b))
+        with_r()?;
+        apply_q(kernels, Op::Plain, a, reflectors, b)
     }
 }

@@ -1,16 +1,19 @@
 //! One way to submit a task, whether the scope is local or shared.
 #![forbid(unsafe_code)]
 
+use std::ops::ControlFlow;
+
 use neardag::ranks::{Collection, Shared, SharedScope};
 use neardag::{Data, Scope};
 
-use crate::kernels::device::{OnDevice, Product};
-use crate::parcel::Parcel;
+use crate::kernels::{DeviceProduct, OnDevice};
+use crate::payload::RowPayload;
 use crate::{Error, Offload, Scalar};
 
 /// A scope of either kind. Pass `&Scope` or `SharedScope`.
 #[derive(Clone, Copy, Debug)]
 pub struct Site<'s> {
+    /// This rank's scope, which a shared scope has too.
     pub(crate) local: &'s Scope<'s, 's>,
     pub(crate) shared: Option<SharedScope<'s, 's>>,
 }
@@ -53,30 +56,31 @@ impl<'s, X: ?Sized> Handle<'s, X> {
 
 /// What a task uses, and where it runs.
 #[derive(Default)]
-pub(crate) struct Job<'s, T: Scalar> {
+pub(crate) struct TaskSpec<'s, T: Scalar> {
     pub(crate) name: &'static str,
     pub(crate) priority: usize,
     pub(crate) rank: usize,
     pub(crate) reads: Vec<Handle<'s, [T]>>,
     pub(crate) writes: Vec<Handle<'s, [T]>>,
-    /// These are written too.
-    pub(crate) parcels: Vec<Handle<'s, Parcel<T>>>,
-    /// These are read, and each rank has its own.
+    /// The payloads that the task writes.
+    pub(crate) payloads: Vec<Handle<'s, RowPayload<T>>>,
+    /// The pivots that the task reads, of which each rank has its own copy.
     pub(crate) pivots: Vec<Data<'s, [usize]>>,
 }
 
-/// What its body gets.
+/// What a task's body gets: a view for each handle of its [`TaskSpec`], in order.
 pub(crate) struct Views<'t, T> {
     pub(crate) reads: Vec<&'t [T]>,
     pub(crate) writes: Vec<&'t mut [T]>,
-    pub(crate) parcels: Vec<&'t mut Parcel<T>>,
+    pub(crate) payloads: Vec<&'t mut RowPayload<T>>,
     pub(crate) pivots: Vec<&'t [usize]>,
 }
 
+/// A task's body. It is boxed so that submission is compiled once for each scalar type.
 type Body<'s, T> = Box<dyn for<'t> FnOnce(Views<'t, T>) -> Result<(), Error> + Send + 's>;
 
 /// Each of a list of handles as a local access or a shared one, in order.
-macro_rules! either {
+macro_rules! mixed_accesses {
     ($handles:expr, $how:ident) => {
         $handles
             .iter()
@@ -85,12 +89,14 @@ macro_rules! either {
     };
 }
 
-macro_rules! local {
+/// Each of a list of local handles as an access, in order.
+macro_rules! local_accesses {
     ($handles:expr, $how:ident) => {
         $handles.iter().filter_map(|handle| Some(handle.local()?.$how())).collect::<Vec<_>>()
     };
 }
 
+/// The views of a list from `mixed_accesses!`, whether each is local or shared.
 fn in_order<V>(views: impl IntoIterator<Item = (Option<V>, Option<V>)>) -> Vec<V> {
     views.into_iter().filter_map(|(local, shared)| local.or(shared)).collect()
 }
@@ -104,16 +110,17 @@ impl<'s> Site<'s> {
         self.shared.map_or(1, SharedScope::size)
     }
 
+    /// Whether both stand for one scope, and in the same way.
     pub(crate) fn is(self, other: Self) -> bool {
         std::ptr::eq(self.local, other.local) && self.shared.is_some() == other.shared.is_some()
     }
 
     pub(crate) fn submit<T: Scalar>(
         self,
-        job: Job<'s, T>,
+        spec: TaskSpec<'s, T>,
         body: impl FnOnce(Views<'_, T>) + Send + 's,
     ) {
-        self.try_submit(job, move |views| {
+        self.try_submit(spec, move |views| {
             body(views);
             Ok(())
         });
@@ -121,64 +128,65 @@ impl<'s> Site<'s> {
 
     pub(crate) fn try_submit<T: Scalar>(
         self,
-        job: Job<'s, T>,
+        spec: TaskSpec<'s, T>,
         body: impl FnOnce(Views<'_, T>) -> Result<(), Error> + Send + 's,
     ) {
-        self.launch(job, Box::new(body));
+        self.submit_boxed(spec, Box::new(body));
     }
 
-    fn launch<T: Scalar>(self, job: Job<'s, T>, body: Body<'s, T>) {
-        let priority = job.priority as i64;
-        let pivots = job.pivots.iter().map(|p| p.read()).collect::<Vec<_>>();
+    fn submit_boxed<T: Scalar>(self, spec: TaskSpec<'s, T>, body: Body<'s, T>) {
+        let priority = spec.priority as i64;
+        let pivots = spec.pivots.iter().map(|p| p.read()).collect::<Vec<_>>();
         let Some(s) = self.shared else {
             let access = (
-                local!(job.reads, read),
-                local!(job.writes, write),
-                local!(job.parcels, write),
+                local_accesses!(spec.reads, read),
+                local_accesses!(spec.writes, write),
+                local_accesses!(spec.payloads, write),
                 pivots,
             );
-            let task = self.local.task(job.name).priority(priority);
-            return task.try_submit(access, move |(reads, writes, parcels, pivots)| {
+            let task = self.local.task(spec.name).priority(priority);
+            return task.try_submit(access, move |(reads, writes, payloads, pivots)| {
                 let reads = reads.into_iter().collect();
                 let writes = writes.into_iter().collect();
                 body(Views {
                     reads,
                     writes,
-                    parcels: parcels.into_iter().collect(),
+                    payloads: payloads.into_iter().collect(),
                     pivots: pivots.into_iter().collect(),
                 })
             });
         };
         let access = (
-            either!(job.reads, read),
-            either!(job.writes, write),
-            either!(job.parcels, write),
+            mixed_accesses!(spec.reads, read),
+            mixed_accesses!(spec.writes, write),
+            mixed_accesses!(spec.payloads, write),
             pivots,
         );
-        let task = s.task(job.name).priority(priority).on_rank(job.rank);
-        task.try_submit(access, move |(reads, writes, parcels, pivots)| {
+        let task = s.task(spec.name).priority(priority).on_rank(spec.rank);
+        task.try_submit(access, move |(reads, writes, payloads, pivots)| {
             let reads = in_order(reads);
             let writes = in_order(writes);
-            let parcels = in_order(parcels);
-            body(Views { reads, writes, parcels, pivots: pivots.into_iter().collect() })
+            let payloads = in_order(payloads);
+            body(Views { reads, writes, payloads, pivots: pivots.into_iter().collect() })
         });
     }
 
-    /// Submits a job that reads two tiles and writes one, as `product` or else as `on_cpu`.
+    /// Submits a task that reads two tiles and writes one. It runs as `product` on the device, or
+    /// as `on_cpu` on a worker.
     pub(crate) fn submit_product<T: Scalar>(
         self,
-        job: Job<'s, T>,
+        spec: TaskSpec<'s, T>,
         device: OnDevice,
-        product: Product<T>,
+        product: DeviceProduct<T>,
         on_cpu: impl FnOnce(&[T], &[T], &mut [T]) + Send + 's,
     ) {
         macro_rules! submit {
             ($task:expr, $kind:ident) => {{
-                let tiles = [job.reads[0], job.reads[1], job.writes[0]];
+                let tiles = [spec.reads[0], spec.reads[1], spec.writes[0]];
                 let [a, b, c] =
                     tiles.map(|tile| tile.$kind().expect("a routine has checked its matrices"));
                 let task = $task
-                    .priority(job.priority as i64)
+                    .priority(spec.priority as i64)
                     .device()
                     .scratch(device.scratch_bytes(&product));
                 if device.offload == Offload::All { task.whenever_it_fits() } else { task }
@@ -193,45 +201,58 @@ impl<'s> Site<'s> {
             }};
         }
         match self.shared {
-            None => submit!(self.local.task(job.name), local),
-            Some(s) => submit!(s.task(job.name).on_rank(job.rank), shared),
+            None => submit!(self.local.task(spec.name), local),
+            Some(s) => submit!(s.task(spec.name).on_rank(spec.rank), shared),
         }
     }
 
-    /// Every rank must call this in the same order.
-    pub(crate) fn parcels<T: Scalar>(self, name: &str) -> Parcels<'s, T> {
+    /// Declares a set of payloads. Every rank must declare the same sets in the same order.
+    pub(crate) fn payloads<T: Scalar>(self, name: &str) -> RowPayloads<'s, T> {
         let ranks = self.ranks() as u64;
-        Parcels(self, self.shared.map(|s| s.values(name, move |key| (key % ranks) as usize)))
+        // A key's remainder is its owner; see `RowPayloads::get`.
+        let shared = self.shared.map(|s| s.values(name, move |key| (key % ranks) as usize));
+        RowPayloads { site: self, shared }
     }
 
-    /// Lets a routine hold `bytes` of replicas and packed tiles, beyond what the scope holds now.
-    pub(crate) fn allowance(self, bytes: usize) -> Allowance<'s> {
+    /// A throttle that lets a routine hold `bytes` of replicas and packed tiles, beyond what the
+    /// scope holds now.
+    pub(crate) fn throttle(self, bytes: usize) -> MemoryThrottle<'s> {
         // Below this, waiting would cost more than the memory is worth.
         const LEAST_BYTES: usize = 4 << 20;
-        Allowance(self.local, self.local.memory().reserved_bytes + bytes.max(LEAST_BYTES) as u64)
+        let limit_bytes = self.local.memory().reserved_bytes + bytes.max(LEAST_BYTES) as u64;
+        MemoryThrottle { scope: self.local, limit_bytes }
     }
 }
 
-pub(crate) struct Allowance<'s>(&'s Scope<'s, 's>, u64);
+/// Keeps a routine's submission from running so far ahead that its temporary data pile up.
+pub(crate) struct MemoryThrottle<'s> {
+    scope: &'s Scope<'s, 's>,
+    limit_bytes: u64,
+}
 
-impl Allowance<'_> {
-    /// Waits until no more is held. Returns whether the scope goes on.
-    pub(crate) fn wait(&self) -> bool {
-        self.0.throttle(self.1);
-        !self.0.has_failed()
+impl MemoryThrottle<'_> {
+    /// Waits until the scope holds no more than the limit. Breaks if the scope has failed, since
+    /// further tasks would only be skipped.
+    pub(crate) fn wait(&self) -> ControlFlow<()> {
+        self.scope.throttle(self.limit_bytes);
+        if self.scope.has_failed() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
 }
 
-/// A supply of parcels, which start empty.
+/// A supply of payloads, which start empty.
 #[derive(Clone, Copy)]
-pub(crate) struct Parcels<'s, T: Scalar>(Site<'s>, Option<Collection<'s, Parcel<T>>>);
+pub(crate) struct RowPayloads<'s, T: Scalar> {
+    site: Site<'s>,
+    /// In a shared scope, the collection that the payloads belong to.
+    shared: Option<Collection<'s, RowPayload<T>>>,
+}
 
-impl<'s, T: Scalar> Parcels<'s, T> {
-    /// A rank's parcel of this number. In a local scope it is a new one.
-    pub(crate) fn get(self, number: usize, rank: usize) -> Handle<'s, Parcel<T>> {
-        match self.1 {
-            Some(all) => Handle::Shared(all.get((number * self.0.ranks() + rank) as u64)),
-            None => Handle::Local(self.0.local.own(Parcel::default())),
+impl<'s, T: Scalar> RowPayloads<'s, T> {
+    /// A rank's payload of this number. In a local scope each call makes a new payload.
+    pub(crate) fn get(self, number: usize, rank: usize) -> Handle<'s, RowPayload<T>> {
+        match self.shared {
+            Some(all) => Handle::Shared(all.get((number * self.site.ranks() + rank) as u64)),
+            None => Handle::Local(self.site.local.own(RowPayload::default())),
         }
     }
 }

@@ -6,10 +6,10 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use neardag::Data;
-use neardag::ranks::{Collection, Shared};
+use neardag::ranks::{Collection, Shared, SharedScope};
 
 use crate::layout::{At, Layout};
-use crate::site::{Allowance, Handle, Job};
+use crate::site::{Handle, MemoryThrottle, TaskSpec};
 use crate::{Error, Grid, Kernels, Op, Scalar, Site};
 
 /// A matrix that has been lent to the scope `'s`.
@@ -19,10 +19,18 @@ pub struct Tiles<'s, T> {
     pub(crate) layout: Layout,
     pub(crate) grid: Grid,
     /// The rank whose tiles were lent.
-    holder: usize,
-    /// The tiles in a row of the matrix that is stored.
-    across: usize,
+    lender: usize,
+    /// The number of tiles in a row of the stored matrix, of which these tiles may be a corner.
+    tiles_per_row: usize,
     handles: Handles<'s, T>,
+}
+
+/// How a routine holds the tiles that it multiplies by.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Operands {
+    AsStored,
+    /// A tile from another rank is held twice: as a replica, and packed.
+    Packed,
 }
 
 #[derive(Clone, Debug)]
@@ -32,29 +40,36 @@ enum Handles<'s, T> {
 }
 
 impl<'s, T: Scalar> Tiles<'s, T> {
+    /// Lends `own`, the tiles of the rank `lender`, to a scope.
     pub(crate) fn new(
         site: Site<'s>,
         layout: Layout,
-        (grid, holder): (Grid, usize),
+        grid: Grid,
+        lender: usize,
         own: impl Iterator<Item = (At, &'s mut [T])>,
     ) -> Self {
-        let across = layout.tile_cols;
+        let tiles_per_row = layout.tile_cols;
         let handles = match site.shared {
             None => Handles::Local(own.map(|(_, tile)| site.local.lend(tile)).collect()),
             Some(s) => {
-                let at = move |key: u64| (key as usize / across, key as usize % across);
+                let at =
+                    move |key: u64| (key as usize / tiles_per_row, key as usize % tiles_per_row);
                 let tiles = s.slices(
                     "tile",
                     move |key| grid.owner(at(key)),
                     move |key| layout.len(at(key)),
                 );
-                // Otherwise every routine will refuse it.
-                let own = own.filter(|_| grid.size() <= s.size());
-                own.for_each(|((i, j), tile)| tiles.lend((i * across + j) as u64, tile));
+                // A grid that is too large has owners outside the scope. Nothing is lent then, and
+                // every routine will refuse the matrix.
+                if grid.size() <= s.size() {
+                    for ((i, j), tile) in own {
+                        tiles.lend((i * tiles_per_row + j) as u64, tile);
+                    }
+                }
                 Handles::Shared(tiles)
             }
         };
-        Self { site, layout, grid, holder, across, handles }
+        Self { site, layout, grid, lender, tiles_per_row, handles }
     }
 
     /// The number of rows.
@@ -94,16 +109,17 @@ impl<'s, T: Scalar> Tiles<'s, T> {
     /// The tile in the `i`th row and `j`th column of tiles, for the program's own tasks.
     ///
     /// # Panics
-    /// If there is none, or the scope is shared.
+    /// If there is no such tile, or the scope is shared.
     #[track_caller]
     pub fn tile(&self, i: usize, j: usize) -> Data<'s, [T]> {
         self.handle((i, j)).local().expect("in a shared scope, use `shared_tile`")
     }
 
-    /// The same in a shared scope.
+    /// The tile in the `i`th row and `j`th column of tiles, for the program's own tasks in a shared
+    /// scope.
     ///
     /// # Panics
-    /// If there is none, or the scope is local.
+    /// If there is no such tile, or the scope is local.
     #[track_caller]
     pub fn shared_tile(&self, i: usize, j: usize) -> Shared<'s, [T]> {
         self.handle((i, j)).shared().expect("in a local scope, use `tile`")
@@ -114,8 +130,10 @@ impl<'s, T: Scalar> Tiles<'s, T> {
     pub(crate) fn handle(&self, at @ (i, j): At) -> Handle<'s, [T]> {
         self.layout.check(at);
         match &self.handles {
-            Handles::Local(tiles) => Handle::Local(tiles[i * self.across + j]),
-            Handles::Shared(tiles) => Handle::Shared(tiles.get((i * self.across + j) as u64)),
+            Handles::Local(tiles) => Handle::Local(tiles[i * self.tiles_per_row + j]),
+            Handles::Shared(tiles) => {
+                Handle::Shared(tiles.get((i * self.tiles_per_row + j) as u64))
+            }
         }
     }
 
@@ -145,49 +163,61 @@ impl<'s, T: Scalar> Tiles<'s, T> {
         self.own_rows(0..self.tile_rows()).flat_map(move |i| cols.clone().map(move |j| (i, j)))
     }
 
-    /// A task that writes a tile, where that is.
-    pub(crate) fn job(&self, name: &'static str, priority: usize, at: At) -> Job<'s, T> {
-        Job {
+    /// A task that writes a tile, and runs on the tile's owner.
+    pub(crate) fn spec(&self, name: &'static str, priority: usize, at: At) -> TaskSpec<'s, T> {
+        TaskSpec {
             name,
             priority,
             rank: self.owner(at),
             writes: vec![self.handle(at)],
-            ..Job::default()
+            ..TaskSpec::default()
         }
     }
 
-    /// Sends a tile to some ranks, after which their tasks that read it concern nobody else. Its owner
-    /// and each of them must call this, and any other rank may.
-    pub(crate) fn share(&self, at: At, ranks: impl Iterator<Item = usize>) -> Loan<'s, T> {
+    /// Sends a tile to some ranks, after which their tasks that read it concern nobody else. The
+    /// tile's owner and each of them must call this, and any other rank may.
+    pub(crate) fn share(&self, at: At, ranks: impl Iterator<Item = usize>) -> ReplicaGuard<'s, T> {
         let own = self.site.rank();
         let owns = self.owns(at);
-        let Some(s) = self.site.shared.filter(|s| s.size() > 1) else { return Loan(None) };
+        let Some(scope) = self.site.shared.filter(|s| s.size() > 1) else {
+            return ReplicaGuard(None);
+        };
+        // The owner sends to every other rank in the list. Any other rank only receives.
         let mut ranks = ranks.filter(|&rank| owns != (rank == own)).peekable();
-        let tile = ranks.peek().and_then(|_| self.handle(at).shared());
-        tile.inspect(|tile| ranks.for_each(|rank| s.copy_to(tile.read(), rank)));
-        Loan(tile.map(|tile| (self.site, tile)))
+        if ranks.peek().is_none() {
+            return ReplicaGuard(None);
+        }
+        let tile = self.handle(at).shared().expect("a shared scope has shared tiles");
+        for rank in ranks {
+            scope.copy_to(tile.read(), rank);
+        }
+        ReplicaGuard(Some((scope, tile)))
     }
 
-    /// Frees the replicas of a tile. Its owner and their holders must call this.
+    /// Frees the replicas of a tile. The tile's owner and the replicas' holders must call this.
     pub(crate) fn release(&self, at: At) {
-        drop(Loan(self.handle(at).shared().map(|tile| (self.site, tile))));
+        if let Handle::Shared(tile) = self.handle(at)
+            && let Some(scope) = self.site.shared
+        {
+            scope.release(tile);
+        }
     }
 
-    /// Room for what one step of a routine that updates this matrix holds of its operands.
-    /// If it `packs` tiles that come from other ranks, it holds those twice.
-    pub(crate) fn allowance(&self, packs: bool) -> Allowance<'s> {
+    /// A throttle with room for the operands of one step of a routine that updates this matrix.
+    pub(crate) fn throttle(&self, operands: Operands) -> MemoryThrottle<'s> {
         let Layout { rows, cols, tile, .. } = self.layout;
         let others = if self.grid.rows > 1 { cols / self.grid.cols + tile } else { 0 };
-        let copies = 1 + usize::from(packs && self.grid.cols > 1);
+        let copies = 1 + usize::from(operands == Operands::Packed && self.grid.cols > 1);
         let values = (copies * (rows / self.grid.rows) + others).saturating_mul(tile);
-        self.site.allowance(values.saturating_mul(size_of::<T>()))
+        self.site.throttle(values.saturating_mul(size_of::<T>()))
     }
 
-    /// The sizes of `op` of it.
+    /// The rows and columns of `op` of this matrix.
     pub(crate) fn shape(&self, op: Op) -> (usize, usize) {
         op.apply((self.rows(), self.cols()))
     }
 
+    /// Whether both are the same lent matrix, or corners of it.
     pub(crate) fn is(&self, other: &Self) -> bool {
         match (&self.handles, &other.handles) {
             (Handles::Local(a), Handles::Local(b)) => Rc::ptr_eq(a, b),
@@ -196,15 +226,16 @@ impl<'s, T: Scalar> Tiles<'s, T> {
         }
     }
 
-    /// Checks that it was lent to a scope of its own ranks, as was `other`, with the same tiles.
+    /// Checks that this matrix was lent to a scope of its own ranks, and that `other` has the same
+    /// scope and tile size.
     pub(crate) fn check_beside(&self, other: &Self) -> Result<(), Error> {
         let own = self.site.rank();
         let ranks = self.site.ranks();
         let tiles = [self.layout.tile, other.layout.tile];
-        let fault = if self.grid.size() > ranks || self.holder != own {
+        let fault = if self.grid.size() > ranks || self.lender != own {
             format!(
                 "rank {} of a {} grid has lent a matrix as rank {own} of {ranks}",
-                self.holder, self.grid
+                self.lender, self.grid
             )
         } else if !self.site.is(other.site) {
             "the matrices have been lent to different scopes".into()
@@ -216,7 +247,8 @@ impl<'s, T: Scalar> Tiles<'s, T> {
         Err(Error::Shape(fault))
     }
 
-    /// Checks that a routine can write this and read `operands`, and readies the scope for `kernels`.
+    /// Checks that a routine can write this matrix and read `operands`, and readies the scope for
+    /// `kernels`.
     pub(crate) fn begin(&self, kernels: Kernels<T>, operands: &[&Self]) -> Result<(), Error> {
         for other in [self].iter().chain(operands) {
             other.check_beside(self)?;
@@ -233,7 +265,7 @@ impl<'s, T: Scalar> Tiles<'s, T> {
                 "the matrix that is written cannot be another operand too".into(),
             ));
         }
-        if kernels.use_openblas() {
+        if kernels.uses_openblas() {
             // OpenBLAS may have been loaded since the scope opened.
             self.site.local.limit_blas_threads();
             crate::kernels::openblas::make_room_for(self.site.local.workers());
@@ -248,14 +280,15 @@ impl<T> std::fmt::Display for Tiles<'_, T> {
     }
 }
 
-/// A tile's replicas, which are freed after the tasks that are submitted before this is dropped.
+/// A tile's replicas, which are freed after the tasks that are submitted before this guard is
+/// dropped.
 #[must_use]
-pub(crate) struct Loan<'s, T>(Option<(Site<'s>, Shared<'s, [T]>)>);
+pub(crate) struct ReplicaGuard<'s, T>(Option<(SharedScope<'s, 's>, Shared<'s, [T]>)>);
 
-impl<T> Drop for Loan<'_, T> {
+impl<T> Drop for ReplicaGuard<'_, T> {
     fn drop(&mut self) {
-        if let Some((Site { shared: Some(s), .. }, tile)) = self.0 {
-            s.release(tile);
+        if let Some((scope, tile)) = self.0 {
+            scope.release(tile);
         }
     }
 }

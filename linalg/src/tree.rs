@@ -3,35 +3,35 @@
 
 use std::ops::Range;
 
-/// A rank reduces so many of its tiles at once. They then fit a last-level cache, and merging the
+/// A rank reduces this many of its tiles at once. They then fit a last-level cache, and merging the
 /// results adds a sixteenth to the work.
 pub(crate) const GROUP_TILES: usize = 16;
 
 /// Some rows of tiles that are reduced together, into the first.
-pub(crate) struct Group {
+pub(crate) struct TileGroup {
     pub(crate) rows: Vec<usize>,
-    /// Whether its tiles are as they were, and not the results of earlier groups.
+    /// Whether the group's tiles are the panel's own, and not the results of earlier groups.
     pub(crate) is_leaf: bool,
     /// How many earlier groups have their first tile in the same row of the grid.
-    pub(crate) turn: usize,
+    pub(crate) ordinal: usize,
 }
 
 /// The groups that reduce `rows` to their first, on a grid with `period` rows. Each rank reduces its
 /// own tiles, and then ranks meet in pairs.
-pub(crate) fn groups(rows: Range<usize>, period: usize) -> Vec<Group> {
+pub(crate) fn groups(rows: Range<usize>, period: usize) -> Vec<TileGroup> {
     let mut groups = Vec::new();
-    let mut turns = vec![0; period];
+    let mut counts = vec![0; period];
+    // Reduces `left` to its first row, in levels of groups of `size`.
     let mut reduce = |mut left: Vec<usize>, size: usize, mut is_leaf: bool| {
+        // A lone leaf must still be factored, but a lone result needs no merging.
         while is_leaf || left.len() > 1 {
             for rows in left.chunks(size).filter(|rows| is_leaf || rows.len() > 1) {
-                let turn = &mut turns[rows[0] % period];
-                groups.push(Group {
-                    rows: rows.to_vec(),
-                    is_leaf,
-                    turn: std::mem::replace(turn, *turn + 1),
-                });
+                let count = &mut counts[rows[0] % period];
+                groups.push(TileGroup { rows: rows.to_vec(), is_leaf, ordinal: *count });
+                *count += 1;
             }
-            (left, is_leaf) = (left.into_iter().step_by(size).collect(), false);
+            left = left.into_iter().step_by(size).collect();
+            is_leaf = false;
         }
     };
     for first in rows.clone().take(period) {
@@ -41,7 +41,8 @@ pub(crate) fn groups(rows: Range<usize>, period: usize) -> Vec<Group> {
     groups
 }
 
-/// A bound on the turns in any panel of a matrix with `tile_rows`. Its first has the most of each kind.
-pub(crate) fn most_turns(tile_rows: usize, period: usize) -> usize {
-    groups(0..tile_rows, period).iter().map(|group| group.turn + 1).max().unwrap_or(0)
+/// A bound on the groups that one row of the grid has in any panel of a matrix with `tile_rows`.
+/// The first panel has the most of each kind.
+pub(crate) fn most_groups(tile_rows: usize, period: usize) -> usize {
+    groups(0..tile_rows, period).iter().map(|group| group.ordinal + 1).max().unwrap_or(0)
 }

@@ -3,9 +3,10 @@
 
 use std::ops::Range;
 
-use crate::kernels::Shape;
+use crate::kernels::Equation;
 use crate::layout::At;
-use crate::site::Job;
+use crate::site::TaskSpec;
+use crate::tiles::Operands;
 use crate::update::Update;
 use crate::{Diagonal, Error, Kernels, Op, Scalar, Side, Tiles, Triangle};
 
@@ -26,16 +27,20 @@ pub fn trsm<'s, T: Scalar>(
     if a.rows() != a.cols() || a.rows() != if side == Side::Left { b.rows() } else { b.cols() } {
         return Err(Error::Shape(format!("the matrix is {a}, but the right-hand side is {b}")));
     }
-    let shape = Shape { side, triangle, diagonal, op };
+    let equation = Equation { side, triangle, diagonal, op };
     let steps = a.tile_rows();
-    let allowance = b.allowance(true);
-    let forward = shape.acts_as_lower();
-    for step in (0..steps).take_while(|_| allowance.wait()) {
-        let (k, rest) =
-            if forward { (step, step + 1..steps) } else { (steps - 1 - step, 0..steps - 1 - step) };
+    let throttle = b.throttle(Operands::Packed);
+    let forward = equation.acts_as_lower();
+    for step in 0..steps {
+        if throttle.wait().is_break() {
+            break;
+        }
+        let k = if forward { step } else { steps - 1 - step };
+        // The rows or columns of tiles that are still unknown after this step.
+        let rest = if forward { k + 1..steps } else { 0..k };
         let alpha = T::from_f64(-1.0);
         let all = if side == Side::Left { b.tile_cols() } else { b.tile_rows() };
-        solve_line(kernels, shape, (a, k), b, 0..all, |_| 1);
+        solve_line(kernels, equation, (a, k), b, 0..all, |_| 1);
         let update = Update {
             kernels,
             alpha,
@@ -60,20 +65,23 @@ pub fn trsm<'s, T: Scalar>(
 /// column, if the triangle is on the right. Every rank may call it.
 pub(crate) fn solve_line<'s, T: Scalar>(
     kernels: Kernels<T>,
-    shape: Shape,
+    equation: Equation,
     (a, k): (&Tiles<'s, T>, usize),
     b: &Tiles<'s, T>,
     line: Range<usize>,
     priority: impl Fn(usize) -> usize,
 ) {
-    let at = |other| -> At { if shape.side == Side::Left { (k, other) } else { (other, k) } };
-    let _loan = a.share((k, k), line.clone().take(b.grid.size()).map(|other| b.owner(at(other))));
-    let layouts = [a.layout, b.layout];
+    let at = |other| -> At { if equation.side == Side::Left { (k, other) } else { (other, k) } };
+    let _replicas =
+        a.share((k, k), line.clone().take(b.grid.size()).map(|other| b.owner(at(other))));
+    let a_layout = a.layout;
+    let b_layout = b.layout;
     for (other, at) in line.map(|other| (other, at(other))).filter(|&(_, at)| b.owns(at)) {
-        let job = Job { reads: vec![a.handle((k, k))], ..b.job("trsm", priority(other), at) };
-        b.site.submit(job, move |mut views| {
-            let triangle = layouts[0].view((k, k), views.reads[0]).square();
-            kernels.solve(shape, triangle, layouts[1].view_mut(at, views.writes[0]));
+        let spec =
+            TaskSpec { reads: vec![a.handle((k, k))], ..b.spec("trsm", priority(other), at) };
+        b.site.submit(spec, move |mut views| {
+            let triangle = a_layout.view((k, k), views.reads[0]).square();
+            kernels.solve(equation, triangle, b_layout.view_mut(at, views.writes[0]));
         });
     }
 }

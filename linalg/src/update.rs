@@ -10,14 +10,14 @@ use std::ops::Range;
 
 use neardag::Data;
 
-use crate::kernels::device::{OnDevice, Product};
-use crate::kernels::{Factor, NARROW};
+use crate::kernels::{DeviceProduct, NARROW, OnDevice, RightOperand};
 use crate::layout::At;
-use crate::site::{Handle, Job};
+use crate::site::{Handle, TaskSpec};
 use crate::{Kernels, Op, Scalar, Tiles};
 
-/// The most tiles in a run; and fewer, if a worker would otherwise get fewer tasks than this.
+/// The most tiles in a run.
 const LONGEST_RUN: usize = 8;
+/// Runs are shortened until each worker gets this many tasks.
 const TASKS_PER_WORKER: usize = 6;
 
 /// `c += alpha op(left)[:, k] op(right)[k, :]`, in tiles.
@@ -30,35 +30,61 @@ pub(crate) struct Update<'a, 's, T: Scalar> {
     pub(crate) c: &'a Tiles<'s, T>,
     /// Whether to leave alone what is above the diagonal.
     pub(crate) lower: bool,
-    /// The number of steps, and the column that the next one waits for.
-    pub(crate) look_ahead: Option<(usize, usize)>,
+    /// In a factorisation, what gives the update's tasks their priorities.
+    pub(crate) look_ahead: Option<LookAhead>,
 }
 
-/// The priority of what the next step waits for, if it is `urgent`. Older steps come first.
-pub(crate) fn priority(steps: usize, k: usize, urgent: bool) -> usize {
-    (1 + usize::from(urgent)) * steps - k
+/// Lets the next step of a factorisation start before the update of this step has ended.
+#[derive(Clone, Copy)]
+pub(crate) struct LookAhead {
+    /// The number of steps in the factorisation.
+    pub(crate) steps: usize,
+    /// The column of tiles that the next step waits for.
+    pub(crate) next_col: usize,
 }
 
-/// An update that is being submitted tile by tile. It ends when this is dropped.
+/// The priority of a task of step `k`, out of `steps`, that the next step does not wait for. Older
+/// steps come first.
+pub(crate) fn trailing_priority(steps: usize, k: usize) -> usize {
+    debug_assert!(k < steps);
+    steps - k
+}
+
+/// The priority of a task of step `k` that the next step waits for. It is above every trailing one.
+pub(crate) fn critical_priority(steps: usize, k: usize) -> usize {
+    steps + trailing_priority(steps, k)
+}
+
+/// An update that is being submitted tile by tile. Dropping it submits the last run, and discards
+/// the packed tiles.
 pub(crate) struct Runs<'a, 's, T: Scalar> {
     update: Update<'a, 's, T>,
+    /// The most tiles in a run.
     longest: usize,
+    /// The packed tiles of the left operand, by their row.
     packed: BTreeMap<usize, Data<'s, [T]>>,
-    /// The rows of the run so far, and its column.
-    run: (Vec<usize>, usize),
+    /// The rows of the tiles in the run so far.
+    run_rows: Vec<usize>,
+    run_col: usize,
 }
 
 impl<'a, 's, T: Scalar> Update<'a, 's, T> {
+    /// Whether the target has too few columns for packing or a device to pay.
     fn is_narrow(&self) -> bool {
         self.c.cols() < NARROW
     }
 
+    /// The priority of a task for the `j`th column of tiles; or with `None`, for all columns.
     fn priority(&self, j: Option<usize>) -> usize {
-        self.look_ahead
-            .map_or(0, |(steps, next)| priority(steps, self.k, j.is_none_or(|j| j == next)))
+        let Some(LookAhead { steps, next_col }) = self.look_ahead else { return 0 };
+        if j.is_none_or(|j| j == next_col) {
+            critical_priority(steps, self.k)
+        } else {
+            trailing_priority(steps, self.k)
+        }
     }
 
-    /// For about `tiles` of this rank's own.
+    /// Starts to submit the update tile by tile, for about `tiles` tiles of this rank's own.
     pub(crate) fn in_runs(self, tiles: usize) -> Runs<'a, 's, T> {
         let packs = self.kernels.packing().is_some() && !self.is_narrow();
         let longest =
@@ -67,7 +93,8 @@ impl<'a, 's, T: Scalar> Update<'a, 's, T> {
             longest: if packs { longest } else { 1 },
             update: self,
             packed: BTreeMap::new(),
-            run: (Vec::new(), 0),
+            run_rows: Vec::new(),
+            run_col: 0,
         }
     }
 
@@ -80,6 +107,8 @@ impl<'a, 's, T: Scalar> Update<'a, 's, T> {
         }
         let rows_in = |j: usize| if lower { j.max(rows.start) } else { rows.start }..rows.end;
         let cols_in = |i: usize| cols.start..if lower { cols.end.min(i + 1) } else { cols.end };
+        // Each operand tile goes to the ranks that update from it. Its guard has a key for sorting:
+        // whether it is of a second matrix, and its position.
         let along = |i| {
             let at = left.0.apply((i, k));
             let ranks = cols_in(i).take(grid.cols).map(|j| c.owner((i, j)));
@@ -90,27 +119,31 @@ impl<'a, 's, T: Scalar> Update<'a, 's, T> {
             let ranks = rows_in(j).take(grid.rows).map(|i| c.owner((i, j)));
             ((!right.1.is(left.1), at), right.1.share(at, ranks))
         };
-        let mut loans: Vec<_> = rows.clone().map(along).chain(cols.clone().map(down)).collect();
+        let mut replicas: Vec<_> = rows.clone().map(along).chain(cols.clone().map(down)).collect();
         // A tile can be in both lists, and all its holders must release it at the same point.
-        loans.sort_by_key(|loan| loan.0);
+        replicas.sort_by_key(|&(key, _)| key);
         let mut runs =
             self.in_runs(rows.len() * cols.len() / grid.size() / (1 + usize::from(lower)));
         for j in c.own_cols(cols.clone()) {
-            c.own_rows(rows_in(j)).for_each(|i| runs.add((i, j)));
+            for i in c.own_rows(rows_in(j)) {
+                runs.add((i, j));
+            }
         }
     }
 
-    /// A few columns are less to move than the tiles that they are multiplied by.
+    /// Updates a narrow target on the ranks that own the left operand, since a few columns are less
+    /// to move than the tiles that they are multiplied by.
     fn submit_at_left(self, rows: Range<usize>) {
         let at = |i| self.left.1.owner(self.left.0.apply((i, self.k)));
-        let _loan = self.right.1.share(self.right.0.apply((self.k, 0)), rows.clone().map(at));
+        let _replicas = self.right.1.share(self.right.0.apply((self.k, 0)), rows.clone().map(at));
         for i in rows.filter(|&i| at(i) == self.c.site.rank() || self.c.owns((i, 0))) {
             self.submit_run(at(i), vec![i], 0, None);
         }
     }
 
-    /// Nothing is packed for the device, so a run is one tile.
-    fn submit_to_device(&self, device: OnDevice, job: Job<'s, T>, (i, j): At) {
+    /// Submits the update of one tile, which may run on the device. Nothing is packed for the
+    /// device, so its runs have one tile.
+    fn submit_to_device(&self, device: OnDevice, spec: TaskSpec<'s, T>, (i, j): At) {
         let Self { kernels, alpha, k, c, left, right, .. } = *self;
         let ops = [left.0, right.0];
         let layouts = [left.1.layout, right.1.layout, c.layout];
@@ -119,12 +152,19 @@ impl<'a, 's, T: Scalar> Update<'a, 's, T> {
             ops[0].apply((layouts[0].rows_of(at[0].0).len(), layouts[0].cols_of(at[0].1).len()));
         let strides = [0, 1, 2].map(|tile| layouts[tile].stride(at[tile].0));
         let lower = self.lower && i == j;
-        let product =
-            Product { rows, cols: c.layout.cols_of(j).len(), terms, alpha, ops, strides, lower };
-        c.site.submit_product(job, device, product, move |a, b, c| {
+        let product = DeviceProduct {
+            rows,
+            cols: c.layout.cols_of(j).len(),
+            terms,
+            alpha,
+            ops,
+            strides,
+            lower,
+        };
+        c.site.submit_product(spec, device, product, move |a, b, c| {
             let a = layouts[0].view(at[0], a);
             let b = layouts[1].view(at[1], b);
-            Factor::new(None, alpha, (ops[1], b)).add(
+            RightOperand::new(None, alpha, (ops[1], b)).add(
                 kernels,
                 (ops[0], a),
                 layouts[2].view_mut(at[2], c),
@@ -133,6 +173,8 @@ impl<'a, 's, T: Scalar> Update<'a, 's, T> {
         });
     }
 
+    /// Submits one task that updates the tiles in `rows` of the `j`th column. `packed` has a packed
+    /// left tile for each; without those, the run has one tile.
     fn submit_run(
         &self,
         rank: usize,
@@ -151,20 +193,24 @@ impl<'a, 's, T: Scalar> Update<'a, 's, T> {
             ..
         } = *self;
         let is_packed = packed.is_some();
+        debug_assert!(is_packed || rows.len() == 1);
         let layouts = [left.layout, right.layout, c.layout];
         let mut reads = packed.unwrap_or_else(|| vec![left.handle(left_op.apply((rows[0], k)))]);
         reads.push(right.handle(right_op.apply((k, j))));
         let name = if lower && rows == [j] { "syrk" } else { "gemm" };
         let priority = self.priority(Some(j));
         let writes = c.column(&rows, j);
-        let job = Job { name, priority, rank, reads, writes, ..Job::default() };
-        if let Some(device) = kernels.device.filter(|_| !self.is_narrow()) {
-            return self.submit_to_device(device, job, (rows[0], j));
+        let spec = TaskSpec { name, priority, rank, reads, writes, ..TaskSpec::default() };
+        if let Some(device) = kernels.device
+            && !self.is_narrow()
+        {
+            return self.submit_to_device(device, spec, (rows[0], j));
         }
-        c.site.submit(job, move |views| {
+        c.site.submit(spec, move |views| {
             let [left, right, c] = layouts;
             let right = (right_op, right.view(right_op.apply((k, j)), views.reads[rows.len()]));
-            let right = Factor::new(kernels.packing().filter(|_| is_packed), alpha, right);
+            let packing = if is_packed { kernels.packing() } else { None };
+            let right = RightOperand::new(packing, alpha, right);
             for ((&i, values), target) in rows.iter().zip(views.reads).zip(views.writes) {
                 let target = c.view_mut((i, j), target);
                 let lower = lower && i == j;
@@ -192,43 +238,49 @@ impl<T: Scalar> Clone for Update<'_, '_, T> {
 impl<T: Scalar> Copy for Update<'_, '_, T> {}
 
 impl<'s, T: Scalar> Runs<'_, 's, T> {
-    /// Updates a tile of this rank's, whose operands it has.
+    /// Updates a tile of this rank's, whose operands this rank has.
     pub(crate) fn add(&mut self, (i, j): At) {
-        if self.run.1 != j || self.run.0.len() == self.longest {
+        if self.run_col != j || self.run_rows.len() == self.longest {
             self.flush();
         }
-        self.run.0.push(i);
-        self.run.1 = j;
+        self.run_rows.push(i);
+        self.run_col = j;
     }
 
+    /// Submits the run so far.
     fn flush(&mut self) {
-        let rows = std::mem::take(&mut self.run.0);
+        let rows = std::mem::take(&mut self.run_rows);
         let update = self.update;
         if !rows.is_empty() {
             let packed = rows.iter().map(|&i| self.pack(i)).collect();
-            update.submit_run(update.c.site.rank(), rows, self.run.1, packed);
+            update.submit_run(update.c.site.rank(), rows, self.run_col, packed);
         }
     }
 
+    /// The packed left tile of row `i`, whose task is submitted on first use; or `None` if this
+    /// update packs nothing.
     fn pack(&mut self, i: usize) -> Option<Handle<'s, [T]>> {
         let update @ Update { left: (op, left), c: &Tiles { site, .. }, .. } = self.update;
         let layout = self.update.left.1.layout;
-        let packing = update.kernels.packing().filter(|_| !update.is_narrow())?;
+        if update.is_narrow() {
+            return None;
+        }
+        let packing = update.kernels.packing()?;
         let at = op.apply((i, update.k));
         let packed = self.packed.entry(i).or_insert_with(|| {
             let (rows, terms) = op.apply((layout.rows_of(at.0).len(), layout.cols_of(at.1).len()));
             let packed = site.local.scratch(packing.left_len(rows, terms));
             let reads = vec![left.handle(at)];
             let writes = vec![Handle::Local(packed)];
-            let job = Job {
+            let spec = TaskSpec {
                 name: "pack",
                 priority: update.priority(None),
                 rank: site.rank(),
                 reads,
                 writes,
-                ..Job::default()
+                ..TaskSpec::default()
             };
-            site.submit(job, move |mut views| {
+            site.submit(spec, move |mut views| {
                 packing.pack_left((op, layout.view(at, views.reads[0])), views.writes[0])
             });
             packed
@@ -240,6 +292,8 @@ impl<'s, T: Scalar> Runs<'_, 's, T> {
 impl<T: Scalar> Drop for Runs<'_, '_, T> {
     fn drop(&mut self) {
         self.flush();
-        self.packed.values().for_each(|&packed| self.update.c.site.local.discard(packed));
+        for &packed in self.packed.values() {
+            self.update.c.site.local.discard(packed);
+        }
     }
 }

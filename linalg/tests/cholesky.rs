@@ -23,11 +23,10 @@ fn residual<T: Scalar>(
     tile: usize,
     random: bool,
 ) -> f64 {
-    let a = match random {
-        true => linalg::Sample::PositiveDefinite(7).matrix(rt, order, order, tile),
-        false => {
-            TiledMatrix::from_fn(rt, order, order, tile, |i, j| T::from_f64(i.min(j) as f64 + 1.0))
-        }
+    let a = if random {
+        linalg::Sample::PositiveDefinite(7).matrix(rt, order, order, tile)
+    } else {
+        TiledMatrix::from_fn(rt, order, order, tile, |i, j| T::from_f64(i.min(j) as f64 + 1.0))
     };
     let mut a = a.unwrap();
     let b =

@@ -9,23 +9,33 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use libloading::Library;
 use neardag::device::{Error, Handle, Queue};
 
-use super::Op;
-use super::device::Product;
+use super::device_product::DeviceProduct;
+use super::options::Op;
 use crate::Scalar;
 
 const FILE: &str = "libclblast.so.1";
+/// The values of `clblast_c.h` for a layout, and for how an operand is used.
 const COLUMN_MAJOR: c_int = 102;
+const NOT_TRANSPOSED: c_int = 111;
+const TRANSPOSED: c_int = 112;
 
 #[rustfmt::skip]
 type Gemm<R> = unsafe extern "C" fn(c_int, c_int, c_int, usize, usize, usize, R, Handle, usize, usize, Handle, usize, usize, R, Handle, usize, usize, &Handle, *mut c_void, Option<Handle>) -> c_int;
 #[rustfmt::skip]
-type Room = unsafe extern "C" fn(c_int, c_int, c_int, usize, usize, usize, usize, usize, usize, usize, usize, usize, &Handle, &mut usize) -> c_int;
+type ScratchSize = unsafe extern "C" fn(c_int, c_int, c_int, usize, usize, usize, usize, usize, usize, usize, usize, usize, &Handle, &mut usize) -> c_int;
+
+/// CLBlast's functions for one real type.
+struct Functions<R> {
+    gemm: Gemm<R>,
+    scratch_size: ScratchSize,
+}
 
 pub(super) struct ClBlast {
-    single: (Gemm<f32>, Room),
-    double: (Gemm<f64>, Room),
-    /// The first call builds its kernels, which takes seconds; calls beside it would each do the same.
-    turn: Mutex<()>,
+    single: Functions<f32>,
+    double: Functions<f64>,
+    /// Held during a product. The first product builds CLBlast's kernels, which takes seconds, and
+    /// any product beside it would build them again.
+    call_lock: Mutex<()>,
 }
 
 /// The library, unless it is not installed or NEARDAG_CLBLAST names none.
@@ -35,33 +45,37 @@ pub(super) fn library() -> Option<&'static ClBlast> {
         let file = std::env::var_os("NEARDAG_CLBLAST")
             .filter(|file| !file.is_empty())
             .unwrap_or(FILE.into());
-        // SAFETY: its initialisers only fill tables; and C1.
+        // SAFETY: CLBlast's initialisers only fill tables; and C1.
         unsafe {
             let library = ManuallyDrop::new(Library::new(file).ok()?);
             Some(ClBlast {
-                single: (
-                    *library.get(b"CLBlastSgemmWithTempBuffer").ok()?,
-                    *library.get(b"CLBlastSGemmTempBufferSize").ok()?,
-                ),
-                double: (
-                    *library.get(b"CLBlastDgemmWithTempBuffer").ok()?,
-                    *library.get(b"CLBlastDGemmTempBufferSize").ok()?,
-                ),
-                turn: Mutex::new(()),
+                single: Functions {
+                    gemm: *library.get(b"CLBlastSgemmWithTempBuffer").ok()?,
+                    scratch_size: *library.get(b"CLBlastSGemmTempBufferSize").ok()?,
+                },
+                double: Functions {
+                    gemm: *library.get(b"CLBlastDgemmWithTempBuffer").ok()?,
+                    scratch_size: *library.get(b"CLBlastDGemmTempBufferSize").ok()?,
+                },
+                call_lock: Mutex::new(()),
             })
         }
     };
     LOADED.get_or_init(load).as_ref()
 }
 
-fn transposes<T>(product: &Product<T>) -> [c_int; 2] {
-    product.ops.map(|op| if op == Op::Plain { 111 } else { 112 })
+fn transposes<T>(product: &DeviceProduct<T>) -> [c_int; 2] {
+    product.ops.map(|op| if op == Op::Plain { NOT_TRANSPOSED } else { TRANSPOSED })
 }
 
 fn check(status: c_int) -> Result<(), Error> {
-    (status == 0)
-        .then_some(())
-        .ok_or_else(|| Error::Driver(format!("CLBlast failed with status {status}, which clblast_c.h names; NEARDAG_CLBLAST=none does without it")))
+    if status == 0 {
+        return Ok(());
+    }
+    Err(Error::Driver(format!(
+        "CLBlast failed with status {status}, which clblast_c.h names; NEARDAG_CLBLAST=none does \
+         without it"
+    )))
 }
 
 impl ClBlast {
@@ -72,15 +86,19 @@ impl ClBlast {
     pub(super) unsafe fn scratch_bytes<T: Scalar>(
         &self,
         queue: &Queue<'_>,
-        product: &Product<T>,
+        product: &DeviceProduct<T>,
     ) -> Result<usize, Error> {
-        let Product { rows, cols, terms, strides: [a, b, c], .. } = *product;
+        let DeviceProduct { rows, cols, terms, strides: [a, b, c], .. } = *product;
         let [op_a, op_b] = transposes(product);
-        let room = if size_of::<T>() == size_of::<f32>() { self.single.1 } else { self.double.1 };
+        let scratch_size = if size_of::<T>() == size_of::<f32>() {
+            self.single.scratch_size
+        } else {
+            self.double.scratch_size
+        };
         let mut bytes = 0;
         // SAFETY: C1, and the caller's promise.
         check(unsafe {
-            room(
+            scratch_size(
                 COLUMN_MAJOR,
                 op_a,
                 op_b,
@@ -96,24 +114,27 @@ impl ClBlast {
                 &queue.handle(),
                 &mut bytes,
             )
-        })
-        .map(|()| bytes)
+        })?;
+        Ok(bytes)
     }
 
+    /// Launches a product on the buffers of `a`, `b` and `c`.
+    ///
     /// # Safety
-    /// The queue must be OpenCL's, `T` real, and the three the task's slices of `T`, of which it writes
-    /// the last.
+    /// The queue must be OpenCL's, and `T` real. The handles must be those of the task's slices of
+    /// `T`, and the task must write the last.
     pub(super) unsafe fn multiply<T: Scalar>(
         &self,
         queue: &Queue<'_>,
-        product: &Product<T>,
+        product: &DeviceProduct<T>,
         [a, b, c]: [Handle; 3],
     ) -> Result<(), Error> {
-        let Product { rows, cols, terms, strides: [a_stride, b_stride, c_stride], .. } = *product;
+        let DeviceProduct { rows, cols, terms, strides: [a_stride, b_stride, c_stride], .. } =
+            *product;
         let [op_a, op_b] = transposes(product);
         let alpha = product.alpha.to_complex().re;
         let scratch = queue.scratch().map(|scratch| scratch.handle());
-        let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
+        let _calling = self.call_lock.lock().unwrap_or_else(PoisonError::into_inner);
         macro_rules! call {
             ($gemm:expr, $alpha:expr) => {
                 // SAFETY: C1, and the caller's promise; CLBlast checks the sizes against the buffers.
@@ -121,9 +142,9 @@ impl ClBlast {
             };
         }
         check(if size_of::<T>() == size_of::<f32>() {
-            call!(self.single.0, alpha as f32)
+            call!(self.single.gemm, alpha as f32)
         } else {
-            call!(self.double.0, alpha)
+            call!(self.double.gemm, alpha)
         })
     }
 }

@@ -6,14 +6,14 @@ use num_complex::Complex;
 use pulp::bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 use pulp::{Arch, Simd, WithSimd};
 
-use super::view::{View, ViewMut};
-use super::{Op, Operand};
+use super::options::Op;
+use super::view::{Operand, View, ViewMut};
 use crate::Scalar;
 
 /// A product adds this many columns of its left operand at a time, which is as many streams as a
 /// processor prefetches well.
 const STREAMS: usize = 8;
-/// So many sums are kept in registers, to hide the latency of each.
+/// This many sums are kept in registers, to hide the latency of each.
 const SUMS: usize = 4;
 
 /// A scalar's operations on SIMD vectors.
@@ -79,6 +79,7 @@ lanes!(f64, f64s, splat_f64s partial_load_f64s partial_store_f64s mul_add_e_f64s
 lanes!(Complex<f32>, c32s, splat_c32s partial_load_c32s partial_store_c32s mul_add_e_c32s conj_mul_add_e_c32s add_c32s reduce_sum_c32s);
 lanes!(Complex<f64>, c64s, splat_c64s partial_load_c64s partial_store_c64s mul_add_e_c64s conj_mul_add_e_c64s add_c64s reduce_sum_c64s);
 
+/// The number of values in a SIMD vector.
 pub(super) const fn lanes<T: Lanes, S: Simd>() -> usize {
     size_of::<T::Vector<S>>() / size_of::<T>()
 }
@@ -106,7 +107,7 @@ impl<T: Lanes> Combine<'_, T> {
         arch.dispatch(self);
     }
 
-    /// Does `VECTORS` vectors from row `top` on.
+    /// Updates `VECTORS` vectors of the column, from row `top` on.
     #[inline(always)]
     fn block<S: Simd, const VECTORS: usize>(&mut self, simd: S, top: usize) {
         let height = VECTORS * lanes::<T, S>();
@@ -167,7 +168,7 @@ impl<T: Lanes> WithSimd for Combine<'_, T> {
     }
 }
 
-/// The sum of `conj(left[i]) right[i]`. The two must have one length.
+/// The sum of `conj(left[i]) right[i]`. The two slices must have one length.
 pub(super) fn dot<T: Lanes>(arch: Arch, left: &[T], right: &[T]) -> T {
     struct Dot<'a, T>(&'a [T], &'a [T]);
 
@@ -254,7 +255,7 @@ pub(super) fn add_dots<T: Lanes>(
 /// The Euclidean norm, even of values whose squares overflow or vanish.
 pub(super) fn norm<T: Lanes>(values: &[T]) -> f64 {
     let squares = dot(Arch::new(), values, values).to_complex().re;
-    // Above this, the squares that vanished cannot have mattered, in either precision.
+    // Above ε⁴, the squares that vanished cannot have mattered, in either precision.
     if squares.is_finite() && squares > T::EPSILON.powi(4) {
         return squares.sqrt();
     }

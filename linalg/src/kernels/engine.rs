@@ -1,12 +1,12 @@
 //! faer's matrix product, called without the rest of faer, which takes minutes to compile.
 //!
-//! On x86-64 that is the crate `private-gemm-x86`, and elsewhere `gemm`.
+//! On x86-64 the product comes from the crate `private-gemm-x86`, and elsewhere from `gemm`.
 //!
 //! G1. A `Strided` has a value for each of its rows and columns within its slice. `multiply` checks
-//!     the same of its result, and that the three sizes fit together.
+//!     that its result has too, and that the three sizes fit together.
 
-use super::view::ViewMut;
-use super::{Op, Operand};
+use super::options::Op;
+use super::view::{Operand, ViewMut};
 use crate::Scalar;
 
 /// An operand, as the engines take it.

@@ -5,12 +5,16 @@
 use pulp::Arch;
 
 use super::columns::{self, Combine, Lanes, entry};
-use super::view::{View, ViewMut};
-use super::{Diagonal, Op, Operand, Routines, Shape, Side, engine};
+use super::engine;
+use super::options::{Diagonal, Equation, Op, Side};
+use super::routines::Routines;
+use super::view::{Operand, View, ViewMut};
+use crate::scalar::compiled_once;
 
-/// A triangle is updated so many columns at a time.
+/// A triangle is updated this many columns at a time.
 const STRIP: usize = 16;
-/// The engine packs a transposed left operand, which for so few rows costs more than the product.
+/// The engine packs a transposed left operand, which for up to this many rows costs more than the
+/// product.
 const FEW_ROWS: usize = 4;
 
 /// Up to this order, a triangle is solved or factored a column at a time. It is not tuned.
@@ -18,7 +22,10 @@ const SMALL_ORDER: usize = 16;
 /// Up to this order, transposing the right-hand sides costs more than vectors gain.
 const TINY_ORDER: usize = 4;
 
-pub(crate) struct Faer;
+/// The built-in library of kernels.
+pub(super) struct Faer;
+
+compiled_once!(Faer, T => &'static dyn Routines<T>, &Faer);
 
 impl<T: Lanes> Routines<T> for Faer {
     fn multiply(
@@ -34,19 +41,21 @@ impl<T: Lanes> Routines<T> for Faer {
         if lower { add_to_triangle(alpha, a, b, c) } else { add(alpha, a, b, c) }
     }
 
-    fn solve(&self, shape: Shape, a: View<'_, T>, b: ViewMut<'_, T>) {
-        let order = if shape.side == Side::Left { b.rows } else { b.cols };
+    fn solve(&self, equation: Equation, a: View<'_, T>, b: ViewMut<'_, T>) {
+        let order = if equation.side == Side::Left { b.rows } else { b.cols };
         assert!((a.rows, a.cols) == (order, order));
-        match shape.side {
-            Side::Right => solve_from_right(shape, (shape.op, a), b),
-            Side::Left if order <= TINY_ORDER => substitute_each(shape, a, b),
-            Side::Left if b.cols == 1 => solve_column(shape, a, &mut b.values[..order]),
+        match equation.side {
+            Side::Right => solve_from_right(equation, (equation.op, a), b),
+            Side::Left if order <= TINY_ORDER => substitute_each(equation, a, b),
+            Side::Left if b.cols == 1 => solve_column(equation, a, &mut b.values[..order]),
             Side::Left => {
-                let mut turned = vec![T::default(); order * b.cols];
-                let mut turned = ViewMut::of(&mut turned, b.cols);
-                transpose(b.as_view(), turned.reborrow());
-                solve_transposed(shape, a, turned.reborrow());
-                transpose(turned.as_view(), b);
+                // Vectors run down columns, so the equation is transposed for them to span many
+                // right-hand sides.
+                let mut transposed = vec![T::default(); order * b.cols];
+                let mut transposed = ViewMut::of(&mut transposed, b.cols);
+                transpose(b.as_view(), transposed.reborrow());
+                solve_transposed(equation, a, transposed.reborrow());
+                transpose(transposed.as_view(), b);
             }
         }
     }
@@ -115,17 +124,19 @@ fn transpose<T: Lanes>(from: View<'_, T>, to: ViewMut<'_, T>) {
 }
 
 /// Solves `op(A) X = B` as `Xᵀ op(A)ᵀ = Bᵀ`, given `Bᵀ`.
-fn solve_transposed<T: Lanes>(shape: Shape, a: View<'_, T>, b: ViewMut<'_, T>) {
+fn solve_transposed<T: Lanes>(equation: Equation, a: View<'_, T>, b: ViewMut<'_, T>) {
     // No operand is conjugated without being transposed, so an adjoint's equation is conjugated whole.
     let conjugate = |values: &mut [T]| {
-        if T::IS_COMPLEX && shape.op == Op::Adjoint {
-            values.iter_mut().for_each(|value| *value = value.conjugate());
+        if T::IS_COMPLEX && equation.op == Op::Adjoint {
+            for value in values {
+                *value = value.conjugate();
+            }
         }
     };
     let values = &mut b.values[..b.rows * b.cols];
-    let op = if shape.op == Op::Plain { Op::Transposed } else { Op::Plain };
+    let op = if equation.op == Op::Plain { Op::Transposed } else { Op::Plain };
     conjugate(values);
-    solve_from_right(shape, (op, a), ViewMut { values, ..b });
+    solve_from_right(equation, (op, a), ViewMut { values, ..b });
     conjugate(values);
 }
 
@@ -134,30 +145,30 @@ fn half(order: usize) -> usize {
     (order / 2).next_multiple_of(STRIP)
 }
 
-/// Solves `X a = B`. Of `shape`, only the diagonal and the order of the unknowns count.
-fn solve_from_right<T: Lanes>(shape: Shape, a: Operand<'_, T>, b: ViewMut<'_, T>) {
+/// Solves `X a = B`. Of `equation`, only the diagonal and the order of the unknowns count.
+fn solve_from_right<T: Lanes>(equation: Equation, a: Operand<'_, T>, b: ViewMut<'_, T>) {
     let order = b.cols;
     if order <= SMALL_ORDER {
-        return substitute(shape, a, b);
+        return substitute(equation, a, b);
     }
     let cut = half(order);
     let (left, right) = b.split(cut);
     let mut halves = [(0, left), (cut, right)];
-    if !shape.acts_as_lower() {
+    if !equation.acts_as_lower() {
         halves.reverse();
     }
     let [(first, mut known), (second, mut rest)] = halves;
-    solve_from_right(shape, part(a, (first, first), (known.cols, known.cols)), known.reborrow());
+    solve_from_right(equation, part(a, (first, first), (known.cols, known.cols)), known.reborrow());
     let coupling = part(a, (first, second), (known.cols, rest.cols));
     add(T::from_f64(-1.0), (Op::Plain, known.as_view()), coupling, rest.reborrow());
-    solve_from_right(shape, part(a, (second, second), (rest.cols, rest.cols)), rest);
+    solve_from_right(equation, part(a, (second, second), (rest.cols, rest.cols)), rest);
 }
 
 /// Solves `X a = B` for a small triangle, one column of `X` after another.
-fn substitute<T: Lanes>(shape: Shape, a: Operand<'_, T>, b: ViewMut<'_, T>) {
+fn substitute<T: Lanes>(equation: Equation, a: Operand<'_, T>, b: ViewMut<'_, T>) {
     let ViewMut { values, rows, cols: order, stride } = b;
     let arch = Arch::new();
-    let is_forward = shape.acts_as_lower();
+    let is_forward = equation.acts_as_lower();
     let mut weights = [T::default(); SMALL_ORDER];
     for solved in 0..order {
         let col = if is_forward { solved } else { order - 1 - solved };
@@ -166,7 +177,7 @@ fn substitute<T: Lanes>(shape: Shape, a: Operand<'_, T>, b: ViewMut<'_, T>) {
         for (term, weight) in weights.iter_mut().enumerate() {
             *weight = -entry(a, first_known + term, col);
         }
-        let scale = (shape.diagonal == Diagonal::Stored).then(|| reciprocal(entry(a, col, col)));
+        let scale = (equation.diagonal == Diagonal::Stored).then(|| reciprocal(entry(a, col, col)));
         let (before, rest) = values.split_at_mut(col * stride);
         let (column, after) = rest.split_at_mut(stride.min(rest.len()));
         let others = if is_forward { before } else { after };
@@ -175,44 +186,42 @@ fn substitute<T: Lanes>(shape: Shape, a: Operand<'_, T>, b: ViewMut<'_, T>) {
 }
 
 /// Solves `op(A) x = b` for one column.
-fn solve_column<T: Lanes>(shape: Shape, a: View<'_, T>, b: &mut [T]) {
+fn solve_column<T: Lanes>(equation: Equation, a: View<'_, T>, b: &mut [T]) {
     let order = b.len();
     if order <= SMALL_ORDER / 2 {
-        return substitute_each(shape, a, ViewMut::of(b, order));
+        return substitute_each(equation, a, ViewMut::of(b, order));
     }
     let cut = (order / 2).next_multiple_of(SMALL_ORDER / 2);
     let (top, bottom) = b.split_at_mut(cut);
     let mut halves = [(0, top), (cut, bottom)];
-    if !shape.acts_as_lower() {
+    if !equation.acts_as_lower() {
         halves.reverse();
     }
     let [(first, known), (second, rest)] = halves;
-    let sizes = (rest.len(), known.len());
-    solve_column(shape, part((shape.op, a), (first, first), (sizes.1, sizes.1)).1, known);
-    let coupling = part((shape.op, a), (second, first), sizes);
-    add(
-        T::from_f64(-1.0),
-        coupling,
-        (Op::Plain, View::of(known, sizes.1)),
-        ViewMut::of(rest, sizes.0),
-    );
-    solve_column(shape, part((shape.op, a), (second, second), (sizes.0, sizes.0)).1, rest);
+    let known_len = known.len();
+    let rest_len = rest.len();
+    let a = (equation.op, a);
+    solve_column(equation, part(a, (first, first), (known_len, known_len)).1, known);
+    let coupling = part(a, (second, first), (rest_len, known_len));
+    let known = (Op::Plain, View::of(known, known_len));
+    add(T::from_f64(-1.0), coupling, known, ViewMut::of(rest, rest_len));
+    solve_column(equation, part(a, (second, second), (rest_len, rest_len)).1, rest);
 }
 
 /// Solves `op(A) X = B` for a small triangle, one entry of `X` after another.
-fn substitute_each<T: Lanes>(shape: Shape, a: View<'_, T>, b: ViewMut<'_, T>) {
+fn substitute_each<T: Lanes>(equation: Equation, a: View<'_, T>, b: ViewMut<'_, T>) {
     let order = b.rows;
-    let is_forward = shape.acts_as_lower();
+    let is_forward = equation.acts_as_lower();
     for solved in 0..order {
         let row = if is_forward { solved } else { order - 1 - solved };
-        if shape.diagonal == Diagonal::Stored {
-            let scale = reciprocal(entry((shape.op, a), row, row));
+        if equation.diagonal == Diagonal::Stored {
+            let scale = reciprocal(entry((equation.op, a), row, row));
             for col in 0..b.cols {
                 b.values[col * b.stride + row] = b.values[col * b.stride + row] * scale;
             }
         }
         for later in if is_forward { row + 1..order } else { 0..row } {
-            let weight = entry((shape.op, a), later, row);
+            let weight = entry((equation.op, a), later, row);
             for col in 0..b.cols {
                 let column = &mut b.values[col * b.stride..];
                 column[later] = column[later] - weight * column[row];
@@ -221,6 +230,7 @@ fn substitute_each<T: Lanes>(shape: Shape, a: View<'_, T>, b: ViewMut<'_, T>) {
     }
 }
 
+/// `1 / value`, even for a complex value whose squared magnitude overflows or vanishes.
 fn reciprocal<T: Lanes>(value: T) -> T {
     let value = value.to_complex();
     if !T::IS_COMPLEX {
@@ -229,7 +239,8 @@ fn reciprocal<T: Lanes>(value: T) -> T {
     T::from_complex(if value.norm_sqr().is_normal() { value.inv() } else { value.finv() })
 }
 
-/// An error has the row of the first pivot that is not positive and finite.
+/// Factors the lower triangle of `a` as `L Lᴴ`. An error has the row of the first pivot that is not
+/// positive and finite.
 fn cholesky<T: Lanes>(a: ViewMut<'_, T>) -> Result<(), usize> {
     if a.rows <= SMALL_ORDER {
         return cholesky_by_columns(a);
@@ -241,13 +252,14 @@ fn cholesky<T: Lanes>(a: ViewMut<'_, T>) -> Result<(), usize> {
     let mut factor = vec![T::default(); cut * cut];
     ViewMut::of(&mut factor, cut).copy_from(left.as_view().square());
     let mut below = left.below(cut);
-    solve_from_right(Shape::CHOLESKY, (Op::Adjoint, View::of(&factor, cut)), below.reborrow());
+    solve_from_right(Equation::CHOLESKY, (Op::Adjoint, View::of(&factor, cut)), below.reborrow());
     let below = below.as_view();
     let mut rest = right.below(cut);
     add_to_triangle(T::from_f64(-1.0), (Op::Plain, below), (Op::Adjoint, below), rest.reborrow());
     cholesky(rest).map_err(|row| cut + row)
 }
 
+/// Does the work of [`cholesky`] for a small triangle, one column after another.
 fn cholesky_by_columns<T: Lanes>(a: ViewMut<'_, T>) -> Result<(), usize> {
     let ViewMut { values, rows: order, stride, .. } = a;
     let arch = Arch::new();

@@ -12,9 +12,9 @@ use pulp::{Arch, Simd, WithSimd};
 
 use super::columns::{Lanes, lanes};
 
-/// So many terms of a right sliver stay in the first-level cache while the left ones go by.
+/// This many terms of a right sliver stay in the first-level cache while the left slivers go by.
 const MOST_TERMS: usize = 384;
-/// And so much of the left tile stays in the second-level cache while the right ones do.
+/// This much of the left tile stays in the second-level cache while the right slivers go by.
 const BLOCK_BYTES: usize = 256 << 10;
 
 /// A type whose products are packed.
@@ -24,25 +24,35 @@ impl Real for f64 {}
 
 /// A left sliver's height in vectors, and a right one's width. The sums fill three quarters of the
 /// registers. With 3 × 4 in place of 2 × 6, the compiler spills one, and halves the rate.
-const fn shape<S: Simd>() -> [usize; 2] {
+const fn register_block<S: Simd>() -> [usize; 2] {
     if S::REGISTER_COUNT >= 32 { [3, 8] } else { [2, 6] }
 }
 
-/// The height of a left sliver and the width of a right one, on this processor.
-pub(crate) fn slivers<T: Real>() -> [usize; 2] {
+/// The sizes of slivers, in values.
+#[derive(Clone, Copy)]
+pub(super) struct SliverShape {
+    /// The rows of a left sliver.
+    pub(super) height: usize,
+    /// The columns of a right sliver.
+    pub(super) width: usize,
+}
+
+/// The sizes of slivers on this processor.
+pub(super) fn sliver_shape<T: Real>() -> SliverShape {
     struct Ask<T>(std::marker::PhantomData<T>);
     impl<T: Real> WithSimd for Ask<T> {
-        type Output = [usize; 2];
+        type Output = SliverShape;
 
-        fn with_simd<S: Simd>(self, _: S) -> [usize; 2] {
-            [shape::<S>()[0] * lanes::<T, S>(), shape::<S>()[1]]
+        fn with_simd<S: Simd>(self, _: S) -> SliverShape {
+            let [vectors, width] = register_block::<S>();
+            SliverShape { height: vectors * lanes::<T, S>(), width }
         }
     }
     Arch::new().dispatch(Ask::<T>(std::marker::PhantomData))
 }
 
 /// `c += left right`, where `c` is `rows × cols`, and the sums have `terms` terms.
-pub(crate) struct Product<'a, T> {
+pub(crate) struct PackedProduct<'a, T> {
     pub(crate) left: &'a [T],
     pub(crate) right: &'a [T],
     pub(crate) c: &'a mut [T],
@@ -62,7 +72,7 @@ macro_rules! in_registers {
 
             #[inline(always)]
             fn with_simd<S: Simd>(self, simd: S) {
-                if const { shape::<S>()[1] == 8 } {
+                if const { register_block::<S>()[1] == 8 } {
                     self.run::<S, 3, 8>(simd)
                 } else {
                     self.run::<S, 2, 6>(simd)
@@ -71,9 +81,9 @@ macro_rules! in_registers {
         }
     };
 }
-in_registers!(Product);
+in_registers!(PackedProduct);
 
-impl<T: Real> Product<'_, T> {
+impl<T: Real> PackedProduct<'_, T> {
     pub(crate) fn add(self) {
         Arch::new().dispatch(self);
     }
@@ -82,6 +92,7 @@ impl<T: Real> Product<'_, T> {
     fn run<S: Simd, const VECTORS: usize, const COLS: usize>(self, simd: S) {
         let Self { left, right, c, stride, rows, cols, terms, lower } = self;
         let height = VECTORS * lanes::<T, S>();
+        // Terms and rows are cut into blocks of about equal size that fit their caches.
         let depth = terms.div_ceil(terms.div_ceil(MOST_TERMS).max(1)).max(1);
         let blocks = (rows * depth * size_of::<T>()).div_ceil(BLOCK_BYTES).max(1);
         let block = rows.div_ceil(blocks).next_multiple_of(height).max(1);
@@ -97,6 +108,7 @@ impl<T: Real> Product<'_, T> {
                     }
                     let left = &left[i * terms + first * height..][..depth * height];
                     let c = &mut c[j * stride + i..];
+                    // A whole block lies within `c`, and for a triangle on or below its diagonal.
                     let whole =
                         i + height <= rows && j + COLS <= cols && (!lower || i + 1 >= j + COLS);
                     if whole {
@@ -119,6 +131,8 @@ impl<T: Real> Product<'_, T> {
                         }
                         continue;
                     }
+                    // The braces make a copy, so that only the copy needs an address, and the sums
+                    // themselves can stay in registers.
                     for (col, sums) in { sums }.iter().enumerate().take(cols - j) {
                         let skipped = if lower { (j + col).saturating_sub(i) } else { 0 };
                         let c = c[col * stride..].iter_mut().take(rows - i);
@@ -131,17 +145,17 @@ impl<T: Real> Product<'_, T> {
 }
 
 /// Solves `X U = B` for an upper triangle. `x` is packed as a left operand, and holds `B` at first.
-pub(crate) struct Solve<'a, T> {
+pub(crate) struct PackedSolve<'a, T> {
     pub(crate) x: &'a mut [T],
     /// `−U`, packed as a right operand. Only what is above its diagonal is read.
     pub(crate) minus_u: &'a [T],
-    /// Those of the diagonal of `U`.
+    /// The reciprocals of the diagonal of `U`.
     pub(crate) reciprocals: &'a [T],
 }
 
-in_registers!(Solve);
+in_registers!(PackedSolve);
 
-impl<T: Real> Solve<'_, T> {
+impl<T: Real> PackedSolve<'_, T> {
     pub(crate) fn solve(self) {
         Arch::new().dispatch(self);
     }
@@ -186,6 +200,7 @@ pub(crate) fn prefetch<T>(value: &T) {
     }
 }
 
+/// The product of a left sliver and a right sliver, as columns of vectors.
 #[inline(always)]
 fn sums<T: Real, S: Simd, const VECTORS: usize, const COLS: usize>(
     simd: S,
@@ -226,7 +241,7 @@ mod tests {
             let left = &pack(rows, 24);
             let right = &pack(cols, 8);
             let mut c = vec![1.0; stride * cols];
-            Product { left, right, c: &mut c, stride, rows, cols, terms, lower }
+            PackedProduct { left, right, c: &mut c, stride, rows, cols, terms, lower }
                 .run::<_, 3, 8>(pulp::Scalar512b);
             for (found, (i, j)) in c.into_iter().zip((0..).map(|at| (at % stride, at / stride))) {
                 let terms = if i < rows && (i >= j || !lower) { terms } else { 0 };

@@ -1,7 +1,7 @@
 //! Kernels from the system's OpenBLAS, loaded when first needed and never unloaded.
 //!
-//! O1. Each pointer has the signature of OpenBLAS's Fortran interface with 32-bit integers. It is
-//!     written in C, so it takes no hidden string lengths.
+//! O1. Each pointer has the signature of OpenBLAS's Fortran interface with 32-bit integers. OpenBLAS is
+//!     written in C, so that interface takes no hidden string lengths.
 //! O2. `sizes` has checked that each slice holds its whole matrix, and the caller that they fit together.
 
 mod buffers;
@@ -14,9 +14,10 @@ use libloading::Library;
 use num_complex::Complex;
 
 use self::buffers::{Buffers, Pool};
-use super::view::{View, ViewMut};
-use super::{Diagonal, Op, Operand, Routines, Shape, Side, Triangle};
-use crate::Scalar;
+use super::options::{Diagonal, Equation, Op, Side, Triangle};
+use super::routines::Routines;
+use super::view::{Operand, View, ViewMut};
+use crate::scalar::{Scalar, compiled_once};
 
 const FILE: &str = "libopenblas.so.0";
 /// What `openblas_get_parallel` gives for a build on OpenMP, and for one with no threads.
@@ -33,14 +34,22 @@ type Trsm<T> =
     unsafe extern "C" fn(Flag, Flag, Flag, Flag, Int, Int, &T, *const T, Int, *mut T, Int);
 type Potrf<T> = unsafe extern "C" fn(Flag, Int, *mut T, Int, &mut c_int);
 
-pub(crate) struct OpenBlas {
-    pub(crate) s: Typed<f32>,
-    pub(crate) d: Typed<f64>,
-    pub(crate) c: Typed<Complex<f32>>,
-    pub(crate) z: Typed<Complex<f64>>,
+/// The loaded library's functions, under the BLAS's letter for each type.
+pub(super) struct OpenBlas {
+    s: Typed<f32>,
+    d: Typed<f64>,
+    c: Typed<Complex<f32>>,
+    z: Typed<Complex<f64>>,
 }
 
-pub(crate) struct Typed<T> {
+compiled_once!(
+    OpenBlas,
+    T => Result<&'static dyn Routines<T>, String>,
+    [Ok(&library()?.s), Ok(&library()?.d), Ok(&library()?.c), Ok(&library()?.z)]
+);
+
+/// OpenBLAS's functions for one scalar type.
+struct Typed<T> {
     gemm: Gemm<T>,
     syrk: Syrk<T>,
     trsm: Trsm<T>,
@@ -56,16 +65,18 @@ struct OpenMp {
 }
 
 static LOADED: OnceLock<OpenBlas> = OnceLock::new();
-/// Set before the library is used, if the address space is limited.
+/// OpenBLAS's buffers. They are mapped before the library is used, and only if the address space is
+/// limited.
 static BUFFERS: OnceLock<Buffers> = OnceLock::new();
 
-/// A failure is not remembered, since there may be more room the next time.
-pub(crate) fn library() -> Result<&'static OpenBlas, String> {
+/// The library, which the first call loads. A failure is not remembered, since there may be more
+/// room the next time.
+fn library() -> Result<&'static OpenBlas, String> {
     static LOADING: Mutex<()> = Mutex::new(());
     if let Some(library) = LOADED.get() {
         return Ok(library);
     }
-    let _alone = LOADING.lock().unwrap_or_else(PoisonError::into_inner);
+    let _loading = LOADING.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some(library) = LOADED.get() {
         return Ok(library);
     }
@@ -96,7 +107,7 @@ fn is_loaded() -> bool {
 fn load() -> Result<OpenBlas, String> {
     let is_limited = buffers::is_memory_limited();
     let pool = if is_limited && !is_loaded() { Some(Pool::check_room()?) } else { None };
-    // SAFETY: its initialiser only chooses kernels and starts its threads.
+    // SAFETY: OpenBLAS's initialiser only chooses kernels and starts its threads.
     let library = unsafe { Library::new(FILE) }
         .map_err(|cause| format!("{cause} (Debian's package is libopenblas0-pthread)"))?;
     let library = &ManuallyDrop::new(library);
@@ -123,7 +134,8 @@ fn load() -> Result<OpenBlas, String> {
             let team: extern "C" fn() -> c_int = symbol(library, "openblas_get_num_threads")?;
             pool.wait_for_buffers(team() as usize);
         }
-        // A build that hides these two cannot be steered, and has only had its room checked.
+        // A build that hides its buffer functions cannot be made to map buffers in advance, so only
+        // the room for loading it has been checked.
         if is_limited
             && let Ok(take) = symbol(library, "blas_memory_alloc")
             && let Ok(give_back) = symbol(library, "blas_memory_free")
@@ -163,7 +175,7 @@ impl<T: Scalar> Typed<T> {
     }
 
     /// Makes a call on this thread alone, once there is a buffer for it.
-    fn alone(&self, call: impl FnOnce()) {
+    fn single_threaded(&self, call: impl FnOnce()) {
         let _permit = BUFFERS.get().map(Buffers::permit);
         let Some(OpenMp { get_threads, set_threads }) = self.openmp else { return call() };
         let threads = get_threads();
@@ -181,6 +193,7 @@ fn sizes<T: Copy>(view: View<'_, T>) -> [c_int; 3] {
         .map(|size| size.try_into().expect("a tile has fewer than 2^31 rows and columns"))
 }
 
+/// The BLAS's letter for how an operand is used.
 fn flag<T: Scalar>(op: Op) -> u8 {
     match op {
         Op::Plain => b'N',
@@ -215,7 +228,7 @@ impl<T: Scalar> Routines<T> for Typed<T> {
         let b = b.1.values.as_ptr();
         let c = c.values.as_mut_ptr();
         // SAFETY: O1, O2.
-        self.alone(|| unsafe {
+        self.single_threaded(|| unsafe {
             if lower {
                 (self.syrk)(&b'L', &op_a, &n, &k, &alpha, a, &lda, &one, c, &ldc);
             } else {
@@ -224,19 +237,20 @@ impl<T: Scalar> Routines<T> for Typed<T> {
         });
     }
 
-    fn solve(&self, shape: Shape, a: View<'_, T>, b: ViewMut<'_, T>) {
-        let (side, order) = if shape.side == Side::Left { (b'L', b.rows) } else { (b'R', b.cols) };
+    fn solve(&self, equation: Equation, a: View<'_, T>, b: ViewMut<'_, T>) {
+        let (side, order) =
+            if equation.side == Side::Left { (b'L', b.rows) } else { (b'R', b.cols) };
         assert!(a.rows == order && a.cols == order);
-        let triangle = if shape.triangle == Triangle::Lower { b'L' } else { b'U' };
-        let diagonal = if shape.diagonal == Diagonal::Unit { b'U' } else { b'N' };
-        let op = flag::<T>(shape.op);
+        let triangle = if equation.triangle == Triangle::Lower { b'L' } else { b'U' };
+        let diagonal = if equation.diagonal == Diagonal::Unit { b'U' } else { b'N' };
+        let op = flag::<T>(equation.op);
         let [m, n, ldb] = sizes(b.as_view());
         let [.., lda] = sizes(a);
         let one = T::from_f64(1.0);
         let a = a.values.as_ptr();
         let b = b.values.as_mut_ptr();
         // SAFETY: O1, O2.
-        self.alone(|| unsafe {
+        self.single_threaded(|| unsafe {
             (self.trsm)(&side, &triangle, &op, &diagonal, &m, &n, &one, a, &lda, b, &ldb)
         });
     }
@@ -246,7 +260,10 @@ impl<T: Scalar> Routines<T> for Typed<T> {
         let mut info = 0;
         assert_eq!(m, n);
         // SAFETY: O1, O2.
-        self.alone(|| unsafe { (self.potrf)(&b'L', &n, a.values.as_mut_ptr(), &lda, &mut info) });
+        self.single_threaded(|| unsafe {
+            (self.potrf)(&b'L', &n, a.values.as_mut_ptr(), &lda, &mut info)
+        });
+        // `info` is zero for success, and otherwise the failed pivot's row from one.
         usize::try_from(info - 1).map_or(Ok(()), Err)
     }
 }

@@ -49,10 +49,10 @@ impl FromStr for Backend {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Offload {
-    /// All of them, so results repeat.
+    /// All products, so results repeat.
     #[default]
     All,
-    /// Those that should end sooner there than on a worker, by measured times.
+    /// The products that should end sooner on the device than on a worker, by measured times.
     Measured,
 }
 
@@ -63,7 +63,7 @@ pub enum Op {
     Plain,
     /// Transposed.
     Transposed,
-    /// Transposed and conjugated, which for a real type is the same.
+    /// Transposed and conjugated, which for a real type is only transposed.
     Adjoint,
 }
 
@@ -95,22 +95,22 @@ pub enum Triangle {
 /// What a triangle has on its diagonal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Diagonal {
-    /// What is stored there.
+    /// The values that are stored on the diagonal.
     Stored,
     /// Ones, whatever is stored.
     Unit,
 }
 
-/// A triangular equation. It is public only to be named by a sealed trait.
+/// The form of a triangular equation.
 #[derive(Clone, Copy, Debug)]
-pub struct Shape {
+pub(crate) struct Equation {
     pub(crate) side: Side,
     pub(crate) triangle: Triangle,
     pub(crate) diagonal: Diagonal,
     pub(crate) op: Op,
 }
 
-impl Shape {
+impl Equation {
     /// `X Lᴴ = B`.
     pub(crate) const CHOLESKY: Self = Self {
         side: Side::Right,
@@ -118,13 +118,14 @@ impl Shape {
         diagonal: Diagonal::Stored,
         op: Op::Adjoint,
     };
-    /// `L X = B`, and `X U = B`, with the factors of LU.
+    /// `L X = B`, with the lower factor of LU.
     pub(crate) const WITH_L: Self = Self {
         side: Side::Left,
         triangle: Triangle::Lower,
         diagonal: Diagonal::Unit,
         op: Op::Plain,
     };
+    /// `X U = B`, with the upper factor of LU.
     pub(crate) const WITH_U: Self = Self {
         side: Side::Right,
         triangle: Triangle::Upper,

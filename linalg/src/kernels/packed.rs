@@ -1,47 +1,67 @@
-//! Packs tiles for `micro`, and multiplies by a tile that is packed or not.
+//! Packs tiles into the slivers that the kernels in `micro` read, and calls those kernels.
 #![forbid(unsafe_code)]
 
 use std::cell::RefCell;
 
 use pulp::bytemuck::{cast_slice, cast_slice_mut};
 
-use super::micro::{Product, Real, Solve, slivers};
-use super::view::{View, ViewMut};
-use super::{Diagonal, Kernels, NARROW, Op, Operand, Shape, Side};
-use crate::Scalar;
+use super::micro::{PackedProduct, PackedSolve, Real, sliver_shape};
+use super::options::{Diagonal, Equation, Op, Side};
+use super::view::{Operand, View, ViewMut};
+use crate::scalar::{Scalar, compiled_once};
 
-/// It is public only to be named by a sealed trait.
-#[doc(hidden)]
-pub trait Packing<T>: Send + Sync {
+/// Packing does not pay for a product with fewer columns than this.
+pub(crate) const NARROW: usize = 6;
+
+/// Products and solves on packed tiles.
+pub(crate) trait Packing<T>: Send + Sync {
     /// How many values a left operand of this size has when it is packed.
     fn left_len(&self, rows: usize, terms: usize) -> usize;
+
+    /// Packs a left operand into a slice of at least [`left_len`](Self::left_len) values.
     fn pack_left(&self, a: Operand<'_, T>, into: &mut [T]);
-    fn pack_right(&self, alpha: T, b: Operand<'_, T>) -> Scratch;
-    fn add_packed(&self, left: &[T], right: (&Scratch, usize), c: ViewMut<'_, T>, lower: bool);
-    /// Returns whether it could: it solves only from the first unknown on, and multiplies by reciprocals.
-    fn solve(&self, shape: Shape, a: View<'_, T>, b: &mut ViewMut<'_, T>) -> bool;
-    /// Packs the left operand as it goes.
-    fn add(&self, left: Operand<'_, T>, right: (&Scratch, usize), c: ViewMut<'_, T>, lower: bool);
+
+    /// Packs `alpha b` as a right operand.
+    fn pack_right(&self, alpha: T, b: Operand<'_, T>) -> PackedRight;
+
+    /// `c += left right`, where both operands are packed.
+    fn add_packed(&self, left: &[T], right: &PackedRight, c: ViewMut<'_, T>, lower: bool);
+
+    /// Solves a triangular equation in place of `b`, and returns whether it did. It declines if the
+    /// unknowns are found from the last to the first, or a diagonal entry has no normal reciprocal.
+    fn try_solve(&self, equation: Equation, a: View<'_, T>, b: &mut ViewMut<'_, T>) -> bool;
+
+    /// `c += left right`. The left operand is packed block by block on the way.
+    fn add(&self, left: Operand<'_, T>, right: &PackedRight, c: ViewMut<'_, T>, lower: bool);
+}
+
+/// A right operand that has been packed.
+pub(crate) struct PackedRight {
+    buffer: PackBuffer,
+    /// The operand's rows, which are the terms of each sum.
+    terms: usize,
 }
 
 /// Memory that a thread keeps from one product to the next, so that it is neither cleared nor cold.
-#[derive(Debug)]
-pub struct Scratch(Vec<u64>);
+struct PackBuffer(Vec<u64>);
 
 thread_local! {
+    /// The memory of this thread's dropped buffers.
     static SPARES: RefCell<Vec<Vec<u64>>> = const { RefCell::new(Vec::new()) };
 }
+/// The words in a cache line.
 const LINE_WORDS: usize = 8;
-/// No more is kept than an automatic tile needs.
+/// The largest buffer that a thread keeps for reuse, which is enough for an automatic tile.
 const MOST_KEPT_WORDS: usize = 1 << 18;
 
-impl Scratch {
+impl PackBuffer {
     fn new<T>(len: usize) -> Self {
         let mut words = SPARES.with_borrow_mut(Vec::pop).unwrap_or_default();
         words.resize(words.len().max((len * size_of::<T>()).div_ceil(8) + LINE_WORDS), 0);
         Self(words)
     }
 
+    /// The index of the first word that starts a cache line.
     fn start(&self) -> usize {
         self.0.as_ptr().align_offset(8 * LINE_WORDS).min(LINE_WORDS)
     }
@@ -56,7 +76,7 @@ impl Scratch {
     }
 }
 
-impl Drop for Scratch {
+impl Drop for PackBuffer {
     fn drop(&mut self) {
         if self.0.len() <= MOST_KEPT_WORDS {
             SPARES.with_borrow_mut(|spares| spares.push(std::mem::take(&mut self.0)));
@@ -70,7 +90,9 @@ fn pack<T: Scalar>(from: View<'_, T>, transposed: bool, scale: T, height: usize,
     let (rows, terms) = if transposed { (from.cols, from.rows) } else { (from.rows, from.cols) };
     for (sliver, top) in into.chunks_exact_mut(height * terms).zip((0..rows).step_by(height)) {
         let filled = height.min(rows - top);
-        (filled < height).then(|| sliver.fill(T::default()));
+        if filled < height {
+            sliver.fill(T::default());
+        }
         if transposed {
             for row in 0..filled {
                 let places = sliver.chunks_exact_mut(height).zip(from.column(top + row));
@@ -90,7 +112,8 @@ fn pack<T: Scalar>(from: View<'_, T>, transposed: bool, scale: T, height: usize,
     }
 }
 
-/// The same, with code of its own for the commonest heights.
+/// Calls [`pack`] with a constant for each of the commonest heights, so that its loops are
+/// unrolled.
 fn pack_any<T: Scalar>(
     from: View<'_, T>,
     transposed: bool,
@@ -123,63 +146,63 @@ fn unpack<T: Scalar>(from: &[T], transposed: bool, height: usize, into: &mut Vie
     }
 }
 
-pub(crate) struct Packed;
+/// Our own kernels on packed tiles, which only real types have.
+pub(super) struct Packed;
 
-/// A left operand is packed so many rows at a time, which then stay in cache.
+compiled_once!(Packed, T => Option<&'static dyn Packing<T>>, [Some(&Packed), Some(&Packed), None, None]);
+
+/// A left operand is packed this many rows at a time, which then stay in cache.
 const BLOCK_ROWS: usize = 240;
 
 impl<T: Real> Packing<T> for Packed {
     fn left_len(&self, rows: usize, terms: usize) -> usize {
-        rows.next_multiple_of(slivers::<T>()[0]) * terms
+        rows.next_multiple_of(sliver_shape::<T>().height) * terms
     }
 
     fn pack_left(&self, (op, a): Operand<'_, T>, into: &mut [T]) {
-        pack_any(a, op != Op::Plain, T::from_f64(1.0), slivers::<T>()[0], into);
+        pack_any(a, op != Op::Plain, T::from_f64(1.0), sliver_shape::<T>().height, into);
     }
 
-    fn pack_right(&self, alpha: T, (op, b): Operand<'_, T>) -> Scratch {
+    fn pack_right(&self, alpha: T, (op, b): Operand<'_, T>) -> PackedRight {
         let (terms, cols) = op.apply((b.rows, b.cols));
-        let [_, width] = slivers::<T>();
-        let mut packed = Scratch::new::<T>(cols.next_multiple_of(width) * terms);
-        pack_any(b, op == Op::Plain, alpha, width, packed.values_mut());
-        packed
+        let width = sliver_shape::<T>().width;
+        let mut buffer = PackBuffer::new::<T>(cols.next_multiple_of(width) * terms);
+        pack_any(b, op == Op::Plain, alpha, width, buffer.values_mut());
+        PackedRight { buffer, terms }
     }
 
-    fn add_packed(
-        &self,
-        left: &[T],
-        (right, terms): (&Scratch, usize),
-        c: ViewMut<'_, T>,
-        lower: bool,
-    ) {
+    fn add_packed(&self, left: &[T], right: &PackedRight, c: ViewMut<'_, T>, lower: bool) {
         let ViewMut { values: c, rows, cols, stride } = c;
-        Product { left, right: right.values(), c, stride, rows, cols, terms, lower }.add();
+        let terms = right.terms;
+        PackedProduct { left, right: right.buffer.values(), c, stride, rows, cols, terms, lower }
+            .add();
     }
 
-    fn solve(&self, shape: Shape, a: View<'_, T>, b: &mut ViewMut<'_, T>) -> bool {
+    fn try_solve(&self, equation: Equation, a: View<'_, T>, b: &mut ViewMut<'_, T>) -> bool {
         let diagonal = a.values.iter().step_by(a.stride + 1).take(a.rows);
         let reciprocal = |entry: &T| {
-            if shape.diagonal == Diagonal::Unit { 1.0 } else { entry.to_complex().re.recip() }
+            if equation.diagonal == Diagonal::Unit { 1.0 } else { entry.to_complex().re.recip() }
         };
         let reciprocals: Vec<_> = diagonal.map(reciprocal).map(T::from_f64).collect();
-        if !shape.acts_as_lower() || !reciprocals.iter().all(|value| value.magnitude().is_normal())
+        if !equation.acts_as_lower()
+            || !reciprocals.iter().all(|value| value.magnitude().is_normal())
         {
             return false;
         }
         // `A X = B` is `Xᵀ Aᵀ = Bᵀ`.
-        let turned = shape.side == Side::Left;
-        let [height, _] = slivers::<T>();
-        let (rows, order) = if turned { (b.cols, b.rows) } else { (b.rows, b.cols) };
-        let op = if turned == (shape.op == Op::Plain) { Op::Transposed } else { Op::Plain };
+        let transposed = equation.side == Side::Left;
+        let height = sliver_shape::<T>().height;
+        let (rows, order) = if transposed { (b.cols, b.rows) } else { (b.rows, b.cols) };
+        let op = if transposed == (equation.op == Op::Plain) { Op::Transposed } else { Op::Plain };
         let minus_u = self.pack_right(T::from_f64(-1.0), (op, a));
         let len = Packing::<T>::left_len(self, rows, order);
-        let mut x = Scratch::new::<T>(len);
+        let mut x = PackBuffer::new::<T>(len);
         let x = &mut x.values_mut()[..len];
-        pack_any(b.as_view(), turned, T::from_f64(1.0), height, x);
-        Solve { x, minus_u: minus_u.values(), reciprocals: &reciprocals }.solve();
+        pack_any(b.as_view(), transposed, T::from_f64(1.0), height, x);
+        PackedSolve { x, minus_u: minus_u.buffer.values(), reciprocals: &reciprocals }.solve();
         match height {
-            8 => unpack(x, turned, 8, b),
-            _ => unpack(x, turned, height, b),
+            8 => unpack(x, transposed, 8, b),
+            _ => unpack(x, transposed, height, b),
         }
         true
     }
@@ -187,12 +210,13 @@ impl<T: Real> Packing<T> for Packed {
     fn add(
         &self,
         (op, a): Operand<'_, T>,
-        right @ (_, terms): (&Scratch, usize),
+        right: &PackedRight,
         mut c: ViewMut<'_, T>,
         lower: bool,
     ) {
+        // The kernel finds the diagonal from the top of `c`, so a triangle is one block.
         let block = if lower { c.rows } else { BLOCK_ROWS.min(c.rows) }.max(1);
-        let mut packed = Scratch::new::<T>(Packing::<T>::left_len(self, block, terms));
+        let mut packed = PackBuffer::new::<T>(Packing::<T>::left_len(self, block, right.terms));
         for top in (0..c.rows).step_by(block) {
             let rows = block.min(c.rows - top);
             let part = match op {
@@ -202,50 +226,5 @@ impl<T: Real> Packing<T> for Packed {
             self.pack_left((op, part), packed.values_mut());
             self.add_packed(packed.values(), right, c.reborrow().below(top).above(rows), lower);
         }
-    }
-}
-
-/// The right operand of some products, with its factor.
-pub(crate) enum Factor<'a, T: 'static> {
-    Plain(T, Operand<'a, T>),
-    Packed(&'static dyn Packing<T>, Scratch, usize),
-}
-
-impl<'a, T: Scalar> Factor<'a, T> {
-    pub(crate) fn new(
-        packing: Option<&'static dyn Packing<T>>,
-        alpha: T,
-        right: Operand<'a, T>,
-    ) -> Self {
-        let (terms, _) = right.0.apply((right.1.rows, right.1.cols));
-        packing.map_or(Self::Plain(alpha, right), |packing| {
-            Self::Packed(packing, packing.pack_right(alpha, right), terms)
-        })
-    }
-
-    /// The same, unless it is too narrow to be worth packing.
-    pub(crate) fn if_wide(kernels: Kernels<T>, alpha: T, right: Operand<'a, T>) -> Self {
-        let (_, cols) = right.0.apply((right.1.rows, right.1.cols));
-        Self::new(kernels.packing.filter(|_| cols >= NARROW), alpha, right)
-    }
-
-    /// Adds `left` times this to `c`.
-    pub(crate) fn add(
-        &self,
-        kernels: Kernels<T>,
-        left: Operand<'_, T>,
-        c: ViewMut<'_, T>,
-        lower: bool,
-    ) {
-        match self {
-            Self::Plain(alpha, right) => kernels.library.multiply(*alpha, left, *right, c, lower),
-            Self::Packed(packing, right, terms) => packing.add(left, (right, *terms), c, lower),
-        }
-    }
-
-    /// The same, if both have been packed.
-    pub(crate) fn add_packed(&self, left: &[T], c: ViewMut<'_, T>, lower: bool) {
-        let Self::Packed(packing, right, terms) = self else { unreachable!("the kernels pack") };
-        packing.add_packed(left, (right, *terms), c, lower);
     }
 }

@@ -5,47 +5,67 @@
 use num_complex::Complex;
 
 use super::columns::{Lanes, norm};
-use super::faer::Faer;
+use super::options::{Equation, Op};
+use super::right_operand::RightOperand;
+use super::set::Kernels;
 use super::view::{View, ViewMut};
-use super::{Kernels, Op, Shape};
-use crate::Scalar;
+use crate::scalar::{Scalar, compiled_once};
 
 /// A product with fewer columns than this is left to the library, which does not pack it.
 const PACKS_FROM_COLS: usize = 24;
 
-/// It is public only to be named by a sealed trait.
-#[doc(hidden)]
-pub trait Panels<T>: Send + Sync {
-    fn lu(
-        &self,
-        kernels: Kernels<T>,
-        a: ViewMut<'_, T>,
-        pivots: bool,
-    ) -> (Vec<usize>, Option<usize>)
-    where
-        T: Scalar;
-
-    fn qr(&self, kernels: Kernels<T>, a: ViewMut<'_, T>, r: ViewMut<'_, T>, t: ViewMut<'_, T>)
-    where
-        T: Scalar;
+/// Whether the LU of a panel exchanges rows.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum RowSwaps {
+    /// Each pivot is the largest entry that is left in its column.
+    PartialPivoting,
+    /// The pivot rows are in place already.
+    None,
 }
 
-impl<T: Lanes> Panels<T> for Faer {
-    fn lu(
-        &self,
-        kernels: Kernels<T>,
-        mut a: ViewMut<'_, T>,
-        pivots: bool,
-    ) -> (Vec<usize>, Option<usize>) {
+/// What the LU of a panel gives, beside the factors.
+pub(crate) struct PanelLu {
+    /// For each row in phase, the row that it was swapped with.
+    pub(crate) swaps: Vec<usize>,
+    /// The first column whose pivot is zero.
+    pub(crate) zero_pivot: Option<usize>,
+}
+
+impl<T: Scalar> Kernels<T> {
+    /// Factors a panel in place as `P A = L U`.
+    pub(crate) fn lu(self, a: ViewMut<'_, T>, row_swaps: RowSwaps) -> PanelLu {
+        T::look_up::<Recursive>().lu(self, a, row_swaps)
+    }
+
+    /// Factors a panel as `(I − V T Vᴴ) R`. `V`, with its ones and zeros, replaces the first columns of
+    /// `a`. `r` and `t` must be zeros, with a row for each reflector.
+    pub(crate) fn qr(self, a: ViewMut<'_, T>, r: ViewMut<'_, T>, t: ViewMut<'_, T>) {
+        T::look_up::<Recursive>().qr(self, a, r, t);
+    }
+}
+
+/// The factorisations of a panel, behind a vtable so that they are compiled only in this crate.
+trait Panels<T: Scalar> {
+    fn lu(&self, kernels: Kernels<T>, a: ViewMut<'_, T>, row_swaps: RowSwaps) -> PanelLu;
+    fn qr(&self, kernels: Kernels<T>, a: ViewMut<'_, T>, r: ViewMut<'_, T>, t: ViewMut<'_, T>);
+}
+
+/// The recursive factorisations in this file.
+struct Recursive;
+
+compiled_once!(Recursive, T => &'static dyn Panels<T>, &Recursive);
+
+impl<T: Lanes> Panels<T> for Recursive {
+    fn lu(&self, kernels: Kernels<T>, mut a: ViewMut<'_, T>, row_swaps: RowSwaps) -> PanelLu {
         let mut swaps = vec![0; a.rows.min(a.cols)];
-        lu(kernels, a.reborrow(), &mut swaps, pivots);
-        let zero = a
+        lu(kernels, a.reborrow(), &mut swaps, row_swaps);
+        let zero_pivot = a
             .values
             .iter()
             .step_by(a.stride + 1)
             .take(swaps.len())
             .position(|&pivot| pivot == T::default());
-        (swaps, zero)
+        PanelLu { swaps, zero_pivot }
     }
 
     fn qr(&self, kernels: Kernels<T>, a: ViewMut<'_, T>, r: ViewMut<'_, T>, t: ViewMut<'_, T>) {
@@ -61,10 +81,12 @@ fn multiply<T: Scalar>(
     b: View<'_, T>,
     c: ViewMut<'_, T>,
 ) {
-    let packing = kernels.packing.filter(|_| c.cols >= PACKS_FROM_COLS && a.0 == Op::Plain);
-    super::Factor::new(packing, T::from_f64(alpha), (Op::Plain, b)).add(kernels, a, c, false);
+    let packs = c.cols >= PACKS_FROM_COLS && a.0 == Op::Plain;
+    let packing = if packs { kernels.packing } else { None };
+    RightOperand::new(packing, T::from_f64(alpha), (Op::Plain, b)).add(kernels, a, c, false);
 }
 
+/// `a b`, as a new column-major matrix.
 fn product<T: Scalar>(kernels: Kernels<T>, a: (Op, View<'_, T>), b: View<'_, T>) -> Vec<T> {
     let (rows, _) = a.0.apply((a.1.rows, a.1.cols));
     let mut c = vec![T::default(); rows * b.cols];
@@ -72,25 +94,28 @@ fn product<T: Scalar>(kernels: Kernels<T>, a: (Op, View<'_, T>), b: View<'_, T>)
     c
 }
 
-/// Divides, even by a number whose reciprocal overflows.
+/// Divides each value, even by a number whose reciprocal overflows.
 fn divide<T: Scalar>(values: &mut [T], by: Complex<f64>) {
     let size = by.norm();
-    let turn = by.conj() / by.norm();
-    let reciprocal = T::from_complex(turn / size);
+    let phase = by.conj() / by.norm();
+    let reciprocal = T::from_complex(phase / size);
     if reciprocal.magnitude().is_normal() {
-        values.iter_mut().for_each(|value| *value = *value * reciprocal);
+        for value in values {
+            *value = *value * reciprocal;
+        }
     } else {
-        values
-            .iter_mut()
-            .for_each(|value| *value = T::from_complex(value.to_complex() / size * turn));
+        for value in values {
+            *value = T::from_complex(value.to_complex() / size * phase);
+        }
     }
 }
 
-/// The place of the first of the largest values, by LAPACK's measure.
+/// The index of the first of the largest values, by LAPACK's measure: `|re| + |im|`.
 fn largest<T: Scalar>(values: &[T]) -> usize {
     const LANES: usize = 8;
     let size = |value: &T| value.to_complex().l1_norm();
     let (whole, rest) = values.as_chunks::<LANES>();
+    // Independent maxima let the compiler use vectors.
     let mut most = [0.0; LANES];
     for chunk in whole {
         most.iter_mut().zip(chunk).for_each(|(most, value)| {
@@ -102,9 +127,11 @@ fn largest<T: Scalar>(values: &[T]) -> usize {
 }
 
 fn swap_rows<T>(a: ViewMut<'_, T>, swaps: &[usize]) {
-    a.columns().for_each(|column| {
-        swaps.iter().enumerate().for_each(|(row, &other)| column.swap(row, other))
-    });
+    for column in a.columns() {
+        for (row, &other) in swaps.iter().enumerate() {
+            column.swap(row, other);
+        }
+    }
 }
 
 /// Where to cut `count` columns, so that the kernels' registers divide the first part.
@@ -112,10 +139,11 @@ fn half(count: usize) -> usize {
     if count >= 48 { (count / 2).next_multiple_of(24) } else { count / 2 }
 }
 
-fn lu<T: Scalar>(kernels: Kernels<T>, a: ViewMut<'_, T>, swaps: &mut [usize], pivots: bool) {
+/// Factors `a` in place, and fills `swaps` with each row's partner.
+fn lu<T: Scalar>(kernels: Kernels<T>, a: ViewMut<'_, T>, swaps: &mut [usize], row_swaps: RowSwaps) {
     if a.cols == 1 {
         let column = &mut a.values[..a.rows];
-        swaps[0] = if pivots { largest(column) } else { 0 };
+        swaps[0] = if row_swaps == RowSwaps::PartialPivoting { largest(column) } else { 0 };
         column.swap(0, swaps[0]);
         let pivot = column[0];
         if pivot != T::default() {
@@ -123,57 +151,73 @@ fn lu<T: Scalar>(kernels: Kernels<T>, a: ViewMut<'_, T>, swaps: &mut [usize], pi
         }
         return;
     }
-    // What is beyond the last row's pivot is all `U`.
+    // The columns of a wide panel that lie beyond the last row's pivot are all part of `U`.
     let cut = if a.cols > a.rows { a.rows } else { half(a.cols) };
     let (mut left, mut right) = a.split(cut);
     let (first, second) = swaps.split_at_mut(cut);
-    lu(kernels, left.reborrow(), first, pivots);
+    lu(kernels, left.reborrow(), first, row_swaps);
     swap_rows(right.reborrow(), first);
-    kernels.solve(Shape::WITH_L, left.as_view().square(), right.reborrow().above(cut));
+    kernels.solve(Equation::WITH_L, left.as_view().square(), right.reborrow().above(cut));
     if !second.is_empty() {
+        // `U` shares its columns with the rows that it updates, so it is copied.
         let u = right.as_view().columns().map(|column| &column[..cut]).collect::<Vec<_>>().concat();
         let left = left.below(cut);
         let mut right = right.below(cut);
         multiply(kernels, -1.0, (Op::Plain, left.as_view()), View::of(&u, cut), right.reborrow());
-        lu(kernels, right, second, pivots);
+        lu(kernels, right, second, row_swaps);
         swap_rows(left, second);
-        second.iter_mut().for_each(|row| *row += cut);
+        for row in second.iter_mut() {
+            *row += cut;
+        }
     }
 }
 
-/// Turns `x` into the `v` of a reflector `I − τ v vᴴ` whose adjoint leaves only its first entry. Returns
-/// that entry, and `τ`.
-fn reflector<T: Lanes>(x: &mut [T]) -> [T; 2] {
+/// The scalars of a Householder reflector `I − τ v vᴴ`.
+struct Householder<T> {
+    /// The only entry that the reflector's adjoint leaves of its column: a diagonal entry of `R`.
+    diagonal: T,
+    tau: T,
+}
+
+/// Turns `x` into the `v` of a reflector whose adjoint leaves only the first entry of `x`.
+fn reflector<T: Lanes>(x: &mut [T]) -> Householder<T> {
     let first = std::mem::replace(&mut x[0], T::from_f64(1.0)).to_complex();
     let rest = norm(&x[1..]);
     if rest == 0.0 && first.im == 0.0 {
-        return [T::from_complex(first), T::default()];
+        return Householder { diagonal: T::from_complex(first), tau: T::default() };
     }
     let left = -first.norm().hypot(rest).copysign(first.re);
     divide(&mut x[1..], first - left);
-    [left.into(), (left - first) / left].map(T::from_complex)
+    Householder { diagonal: T::from_f64(left), tau: T::from_complex((left - first) / left) }
 }
 
 fn qr<T: Lanes>(kernels: Kernels<T>, a: ViewMut<'_, T>, r: ViewMut<'_, T>, t: ViewMut<'_, T>) {
     if a.cols == 1 {
-        [r.values[0], t.values[0]] = reflector(&mut a.values[..a.rows]);
+        let Householder { diagonal, tau } = reflector(&mut a.values[..a.rows]);
+        r.values[0] = diagonal;
+        t.values[0] = tau;
         return;
     }
-    let (cut, is_wide) = if a.cols > a.rows { (a.rows, true) } else { (half(a.cols), false) };
+    let is_wide = a.cols > a.rows;
+    let cut = if is_wide { a.rows } else { half(a.cols) };
     let (mut v1, mut a2) = a.split(cut);
     let (r1, mut r2) = r.split(cut);
     let (mut t1, mut t2) = t.split(cut);
     qr(kernels, v1.reborrow(), r1, t1.reborrow());
     let t1 = t1.as_view().square();
+    // Apply the left half's reflectors to the right half: `A₂ −= V₁ T₁ᴴ V₁ᴴ A₂`.
     let sums = product(kernels, (Op::Adjoint, v1.as_view()), a2.as_view());
     let scaled = product(kernels, (Op::Adjoint, t1), View::of(&sums, cut));
     multiply(kernels, -1.0, (Op::Plain, v1.as_view()), View::of(&scaled, cut), a2.reborrow());
     r2.reborrow().above(cut).copy_from(View { rows: cut, ..a2.as_view() });
-    a2.reborrow().above(cut).columns().for_each(|column| column.fill(T::default()));
+    for column in a2.reborrow().above(cut).columns() {
+        column.fill(T::default());
+    }
     if !is_wide {
         let v1 = v1.below(cut);
         let mut v2 = a2.below(cut);
         qr(kernels, v2.reborrow(), r2.below(cut), t2.reborrow().below(cut));
+        // Join the two halves' reflectors: `T₁₂ = −T₁ V₁ᴴ V₂ T₂`.
         let overlap = product(kernels, (Op::Adjoint, v1.as_view()), v2.as_view());
         let scaled = product(
             kernels,

@@ -1,18 +1,23 @@
 //! A column-major matrix in a slice.
 #![forbid(unsafe_code)]
 
-/// It is public only to be named by a sealed trait.
+use super::options::Op;
+
+/// A matrix, and how it enters a product.
+pub(crate) type Operand<'a, T> = (Op, View<'a, T>);
+
+/// A matrix that is read. Its columns start `stride` values apart.
 #[derive(Clone, Copy, Debug)]
-pub struct View<'a, T> {
+pub(crate) struct View<'a, T> {
     pub(crate) values: &'a [T],
     pub(crate) rows: usize,
     pub(crate) cols: usize,
     pub(crate) stride: usize,
 }
 
-/// Likewise.
+/// A matrix that is written. Its columns start `stride` values apart.
 #[derive(Debug)]
-pub struct ViewMut<'a, T> {
+pub(crate) struct ViewMut<'a, T> {
     pub(crate) values: &'a mut [T],
     pub(crate) rows: usize,
     pub(crate) cols: usize,
@@ -20,7 +25,7 @@ pub struct ViewMut<'a, T> {
 }
 
 impl<'a, T> View<'a, T> {
-    /// All of `values`, with no gaps.
+    /// The matrix of `rows` rows that fills `values`, with no gaps.
     #[track_caller]
     pub(crate) fn of(values: &'a [T], rows: usize) -> Self {
         let fits = !values.is_empty() && values.len().is_multiple_of(rows);
@@ -41,7 +46,7 @@ impl<'a, T> View<'a, T> {
         (0..self.cols).map(move |col| self.column(col))
     }
 
-    /// Panics unless the slice holds every column, and those do not overlap.
+    /// Panics unless the slice holds every column, and the columns do not overlap.
     pub(super) fn assert_whole(&self) {
         let end = self
             .cols
@@ -52,6 +57,7 @@ impl<'a, T> View<'a, T> {
 }
 
 impl<'a, T> ViewMut<'a, T> {
+    /// The matrix of `rows` rows that fills `values`, with no gaps.
     #[track_caller]
     pub(crate) fn of(values: &'a mut [T], rows: usize) -> Self {
         let cols = View::of(values, rows).cols;
@@ -96,23 +102,28 @@ impl<'a, T> ViewMut<'a, T> {
     where
         T: Copy,
     {
-        self.columns().zip(from.columns()).for_each(|(to, from)| to.copy_from_slice(from));
+        for (to, from) in self.columns().zip(from.columns()) {
+            to.copy_from_slice(from);
+        }
     }
 }
 
-/// Calls `work` with a copy of some tiles below each other, and with the tiles.
+/// Copies some tiles below each other into one matrix, and calls `work` with that matrix and with
+/// the tiles.
 pub(crate) fn stack<'a, T: Copy + Default, R>(
     tiles: &mut [ViewMut<'a, T>],
     work: impl FnOnce(ViewMut<'_, T>, &mut [ViewMut<'a, T>]) -> R,
 ) -> R {
     let rows = tiles.iter().map(|tile| tile.rows).sum::<usize>();
     let cols = tiles[0].cols;
-    // An odd number of cache lines keeps a row's values in different sets.
+    // An odd number of cache lines keeps a row's values in different cache sets.
     let line = 64 / size_of::<T>();
     let stride = (rows.div_ceil(line) | 1) * line;
     let mut values = Vec::with_capacity(stride * cols);
     for col in 0..cols {
-        tiles.iter().for_each(|tile| values.extend_from_slice(tile.as_view().column(col)));
+        for tile in tiles.iter() {
+            values.extend_from_slice(tile.as_view().column(col));
+        }
         values.resize((col + 1) * stride, T::default());
     }
     work(ViewMut { values: &mut values, rows, cols, stride }, tiles)

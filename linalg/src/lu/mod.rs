@@ -7,19 +7,21 @@ mod tournament;
 
 pub use self::pivots::{LentPivots, Pivots};
 use self::swap::swap_rows;
-use crate::kernels::Shape;
 use crate::kernels::view::{stack, unstack};
-use crate::parcel::Parcel;
-use crate::site::{Handle, Job};
+use crate::kernels::{Equation, RowSwaps};
+use crate::payload::RowPayload;
+use crate::site::{Handle, TaskSpec};
+use crate::tiles::Operands;
 use crate::triangular::solve_line;
-use crate::update::{Update, priority};
+use crate::update::{LookAhead, Update, critical_priority, trailing_priority};
 use crate::{Error, Kernels, Op, Scalar, Side, Tiles, trsm};
 
 /// How the pivot rows of a column of tiles are chosen.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Pivoting {
-    /// Each is the largest in its column, as in LAPACK. One task does the whole column of tiles.
+    /// Each pivot is the largest entry in its column, as in LAPACK. One task does the whole column
+    /// of tiles.
     #[default]
     Partial,
     /// Groups of tiles propose rows, and the proposals meet along a tree. That runs in parallel and
@@ -39,14 +41,17 @@ pub fn lu<'s, T: Scalar>(
     a: &Tiles<'s, T>,
     pivots: &LentPivots<'s>,
 ) -> Result<(), Error> {
-    a.begin(kernels, &[]).and_then(|()| pivots.check(a))?;
+    a.begin(kernels, &[])?;
+    pivots.check(a)?;
     let steps = a.layout.steps();
-    let allowance = a.allowance(true);
-    let [rows, cols] = [a.tile_rows(), a.tile_cols()];
-    let proposals = a.site.parcels("pivots");
-    let swapped = a.site.parcels("pivot rows");
+    let throttle = a.throttle(Operands::Packed);
+    let rows = a.tile_rows();
+    let cols = a.tile_cols();
+    let proposals = a.site.payloads("pivots");
+    let swapped = a.site.payloads("pivot rows");
     for k in 0..steps {
-        let urgency = |j| priority(steps, k, j <= k + 1);
+        let urgency =
+            |j| if j <= k + 1 { critical_priority(steps, k) } else { trailing_priority(steps, k) };
         let chosen = match pivoting {
             Pivoting::Partial => factor_panel(kernels, a, k, proposals.get(k, a.owner((k, k)))),
             Pivoting::Tournament => tournament::choose(kernels, a, k, proposals),
@@ -55,48 +60,52 @@ pub fn lu<'s, T: Scalar>(
         if pivoting == Pivoting::Tournament {
             swap_rows(a, k..k + 1, (pivots, k..k + 1), swapped, urgency);
             tournament::factor_diagonal(kernels, a, k);
-            solve_line(kernels, Shape::WITH_U, (a, k), a, k + 1..rows, |_| urgency(k));
+            solve_line(kernels, Equation::WITH_U, (a, k), a, k + 1..rows, |_| urgency(k));
         }
-        if !allowance.wait() {
+        if throttle.wait().is_break() {
             return Ok(());
         }
         swap_rows(a, k + 1..cols, (pivots, k..k + 1), swapped, urgency);
-        solve_line(kernels, Shape::WITH_L, (a, k), a, k + 1..cols, urgency);
+        solve_line(kernels, Equation::WITH_L, (a, k), a, k + 1..cols, urgency);
         let alpha = T::from_f64(-1.0);
         let operand = (Op::Plain, a);
-        let look_ahead = Some((steps, k + 1));
+        let look_ahead = Some(LookAhead { steps, next_col: k + 1 });
         Update { kernels, alpha, left: operand, right: operand, k, c: a, lower: false, look_ahead }
             .submit(k + 1..rows, k + 1..cols);
     }
-    // Nothing waits for these, and each column takes all its swaps while it is in a cache.
+    // The swaps to the left of each panel come last. Nothing waits for them, and each column then
+    // takes all its swaps while it is in a cache.
     for j in a.own_cols(0..steps) {
         swap_rows(a, j..j + 1, (pivots, j + 1..steps), swapped, |_| 0);
     }
     Ok(())
 }
 
-/// Factors a column of tiles on the rank of its first, and leaves its swaps in `chosen`.
+/// Factors a column of tiles on the rank of its first tile, and leaves its swaps in `chosen`.
 fn factor_panel<'s, T: Scalar>(
     kernels: Kernels<T>,
     a: &Tiles<'s, T>,
     k: usize,
-    chosen: Handle<'s, Parcel<T>>,
-) -> Handle<'s, Parcel<T>> {
+    chosen: Handle<'s, RowPayload<T>>,
+) -> Handle<'s, RowPayload<T>> {
     let layout = a.layout;
     let rows = (k..a.tile_rows()).collect::<Vec<_>>();
     if rows.iter().any(|&i| a.owns((i, k))) {
-        let job = a.job("getrf", priority(layout.steps(), k, true), (k, k));
+        let spec = a.spec("getrf", critical_priority(layout.steps(), k), (k, k));
         a.site.try_submit(
-            Job { writes: a.column(&rows, k), parcels: vec![chosen], ..job },
+            TaskSpec { writes: a.column(&rows, k), payloads: vec![chosen], ..spec },
             move |mut views| {
                 let tiles =
                     rows.iter().zip(views.writes).map(|(&i, tile)| layout.view_mut((i, k), tile));
                 let first = k * layout.tile;
                 stack(&mut tiles.collect::<Vec<_>>(), |mut panel, tiles| {
-                    let (swaps, zero) = kernels.lu(panel.reborrow(), true);
-                    views.parcels[0].rows = swaps.into_iter().map(|row| first + row).collect();
+                    let lu = kernels.lu(panel.reborrow(), RowSwaps::PartialPivoting);
+                    views.payloads[0].rows = lu.swaps.into_iter().map(|row| first + row).collect();
                     unstack(panel.as_view(), tiles);
-                    zero.map_or(Ok(()), |col| Err(Error::Singular { col: first + col }))
+                    match lu.zero_pivot {
+                        Some(col) => Err(Error::Singular { col: first + col }),
+                        None => Ok(()),
+                    }
                 })
             },
         );
@@ -114,12 +123,20 @@ pub fn lu_solve<'s, T: Scalar>(
     pivots: &LentPivots<'s>,
     b: &Tiles<'s, T>,
 ) -> Result<(), Error> {
-    b.begin(kernels, &[a]).and_then(|()| pivots.check(a))?;
+    b.begin(kernels, &[a])?;
+    pivots.check(a)?;
     if a.rows() != a.cols() || a.rows() != b.rows() {
         return Err(Error::Shape(format!("the matrix is {a}, but the right-hand side is {b}")));
     }
-    swap_rows(b, 0..b.tile_cols(), (pivots, 0..a.tile_rows()), b.site.parcels("pivot rows"), |_| 0);
-    [Shape::WITH_L, Shape::WITH_U].into_iter().try_for_each(|with| {
-        trsm(kernels, Side::Left, (with.triangle, with.diagonal), (Op::Plain, a), b)
-    })
+    swap_rows(
+        b,
+        0..b.tile_cols(),
+        (pivots, 0..a.tile_rows()),
+        b.site.payloads("pivot rows"),
+        |_| 0,
+    );
+    for Equation { triangle, diagonal, .. } in [Equation::WITH_L, Equation::WITH_U] {
+        trsm(kernels, Side::Left, (triangle, diagonal), (Op::Plain, a), b)?;
+    }
+    Ok(())
 }

@@ -3,7 +3,7 @@
 use neardag::Data;
 
 use crate::layout::Layout;
-use crate::parcel::Parcel;
+use crate::payload::RowPayload;
 use crate::site::Handle;
 use crate::{Error, Op, Scalar, Site, TiledMatrix, Tiles};
 
@@ -19,11 +19,12 @@ pub struct Pivots {
 pub struct LentPivots<'s> {
     site: Site<'s>,
     layout: Layout,
+    /// The swaps of each step.
     pub(super) steps: Vec<Data<'s, [usize]>>,
 }
 
 impl Pivots {
-    /// Room for those of `a`.
+    /// Room for the pivots of `a`.
     pub fn of<T: Scalar>(a: &TiledMatrix<T>) -> Self {
         Self { swaps: (0..a.rows().min(a.cols())).collect(), layout: a.layout }
     }
@@ -33,7 +34,7 @@ impl Pivots {
         &self.swaps
     }
 
-    /// Lends them to the scope that has their matrix.
+    /// Lends the pivots to the scope that has their matrix.
     pub fn lend<'s>(&'s mut self, s: impl Into<Site<'s>>) -> LentPivots<'s> {
         let site = s.into();
         let steps =
@@ -43,6 +44,7 @@ impl Pivots {
 }
 
 impl<'s> LentPivots<'s> {
+    /// Checks that these pivots were made for a matrix like `a`.
     pub(super) fn check<T: Scalar>(&self, a: &Tiles<'s, T>) -> Result<(), Error> {
         let Layout { rows, cols, tile, .. } = self.layout;
         if (a.shape(Op::Plain), a.layout.tile) == ((rows, cols), tile) {
@@ -58,16 +60,16 @@ impl<'s> LentPivots<'s> {
     pub(super) fn publish<T: Scalar>(
         &self,
         k: usize,
-        chosen: Handle<'s, Parcel<T>>,
+        chosen: Handle<'s, RowPayload<T>>,
         priority: usize,
     ) {
         let own = self.steps[k].write();
         let priority = priority as i64;
         match (chosen, self.site.shared) {
             (Handle::Shared(chosen), Some(s)) => {
-                for rank in
-                    (0..s.size()).filter(|&rank| [rank, s.owner(chosen)].contains(&s.rank()))
-                {
+                // The owner submits every rank's task, and any other rank only its own.
+                let is_owner = s.owner(chosen) == s.rank();
+                for rank in (0..s.size()).filter(|&rank| is_owner || rank == s.rank()) {
                     let task = s.task("pivots").priority(priority).on_rank(rank);
                     task.submit((chosen.read(), own), |(chosen, own)| {
                         own.copy_from_slice(&chosen.rows)
@@ -75,13 +77,14 @@ impl<'s> LentPivots<'s> {
                 }
                 s.release(chosen);
             }
-            (chosen, _) => chosen.local().into_iter().for_each(|chosen| {
+            (Handle::Shared(_), None) => {}
+            (Handle::Local(chosen), _) => {
                 let task = self.site.local.task("pivots").priority(priority);
                 task.submit((chosen.read(), own), |(chosen, own)| {
                     own.copy_from_slice(&chosen.rows)
                 });
                 self.site.local.discard(chosen);
-            }),
+            }
         }
     }
 }

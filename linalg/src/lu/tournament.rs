@@ -3,42 +3,44 @@
 
 use std::collections::BTreeMap;
 
+use crate::kernels::RowSwaps;
 use crate::kernels::view::{View, ViewMut};
-use crate::parcel::Parcel;
-use crate::site::{Handle, Job, Parcels};
-use crate::update::priority;
+use crate::payload::RowPayload;
+use crate::site::{Handle, RowPayloads, TaskSpec};
+use crate::update::critical_priority;
 use crate::{Error, Kernels, Scalar, Tiles, tree};
 
-/// Chooses the pivot rows of step `k`, and gives the parcel that will hold their swaps.
+/// Chooses the pivot rows of step `k`, and gives the payload that will hold their swaps.
 pub(super) fn choose<'s, T: Scalar>(
     kernels: Kernels<T>,
     a: &Tiles<'s, T>,
     k: usize,
-    parcels: Parcels<'s, T>,
-) -> Handle<'s, Parcel<T>> {
+    payloads: RowPayloads<'s, T>,
+) -> Handle<'s, RowPayload<T>> {
     let layout = a.layout;
+    // The payload of each group that has proposed rows, by the group's first row of tiles.
     let mut proposals = BTreeMap::new();
-    let job = |i| Job {
+    let spec = |i| TaskSpec {
         writes: Vec::new(),
-        ..a.job("tournament", priority(layout.steps(), k, true), (i, k))
+        ..a.spec("tournament", critical_priority(layout.steps(), k), (i, k))
     };
-    for tree::Group { rows, is_leaf, .. } in tree::groups(k..a.tile_rows(), a.grid.rows) {
+    for tree::TileGroup { rows, is_leaf, .. } in tree::groups(k..a.tile_rows(), a.grid.rows) {
         let own = *proposals
             .entry(rows[0])
-            .or_insert_with(|| parcels.get(rows[0], a.owner((rows[0], k))));
+            .or_insert_with(|| payloads.get(rows[0], a.owner((rows[0], k))));
         if rows.iter().all(|&i| !a.owns((i, k))) {
             continue;
         }
         if is_leaf {
             a.site.submit(
-                Job { reads: a.column(&rows, k), parcels: vec![own], ..job(rows[0]) },
+                TaskSpec { reads: a.column(&rows, k), payloads: vec![own], ..spec(rows[0]) },
                 move |mut views| {
                     let tiles: Vec<_> = rows
                         .iter()
                         .zip(views.reads)
                         .map(|(&i, tile)| layout.view((i, k), tile))
                         .collect();
-                    *views.parcels[0] = best(
+                    *views.payloads[0] = best(
                         kernels,
                         &tiles,
                         rows.iter().flat_map(|&i| layout.rows_of(i)).collect(),
@@ -47,27 +49,27 @@ pub(super) fn choose<'s, T: Scalar>(
             );
         } else {
             a.site.submit(
-                Job { parcels: rows.iter().map(|i| proposals[i]).collect(), ..job(rows[0]) },
+                TaskSpec { payloads: rows.iter().map(|i| proposals[i]).collect(), ..spec(rows[0]) },
                 move |mut views| {
                     let all: Vec<_> =
-                        views.parcels.iter_mut().map(|parcel| std::mem::take(*parcel)).collect();
+                        views.payloads.iter_mut().map(|payload| std::mem::take(*payload)).collect();
                     let tiles: Vec<_> = all
                         .iter()
-                        .map(|parcel| View::of(&parcel.values, parcel.rows.len()))
+                        .map(|payload| View::of(&payload.values, payload.rows.len()))
                         .collect();
-                    *views.parcels[0] = best(
+                    *views.payloads[0] = best(
                         kernels,
                         &tiles,
-                        all.iter().flat_map(|parcel| parcel.rows.clone()).collect(),
+                        all.iter().flat_map(|payload| payload.rows.clone()).collect(),
                     );
                 },
             );
         }
     }
     if a.owns((k, k)) {
-        a.site.submit(Job { parcels: vec![proposals[&k]], ..job(k) }, move |mut views| {
-            *views.parcels[0] = Parcel {
-                rows: as_swaps(&views.parcels[0].rows, k * layout.tile),
+        a.site.submit(TaskSpec { payloads: vec![proposals[&k]], ..spec(k) }, move |mut views| {
+            *views.payloads[0] = RowPayload {
+                rows: as_swaps(&views.payloads[0].rows, k * layout.tile),
                 values: Vec::new(),
             };
         });
@@ -76,22 +78,26 @@ pub(super) fn choose<'s, T: Scalar>(
 }
 
 /// The rows that partial pivoting chooses among those of `tiles`, whose numbers are `rows`.
-fn best<T: Scalar>(kernels: Kernels<T>, tiles: &[View<'_, T>], rows: Vec<usize>) -> Parcel<T> {
+fn best<T: Scalar>(kernels: Kernels<T>, tiles: &[View<'_, T>], rows: Vec<usize>) -> RowPayload<T> {
     let columns = (0..tiles[0].cols).flat_map(|col| tiles.iter().map(move |tile| tile.column(col)));
     let original = columns.collect::<Vec<_>>().concat();
-    let (swaps, _) = kernels.lu(ViewMut::of(&mut original.clone(), rows.len()), true);
+    let swaps =
+        kernels.lu(ViewMut::of(&mut original.clone(), rows.len()), RowSwaps::PartialPivoting).swaps;
     let mut order: Vec<_> = (0..rows.len()).collect();
-    swaps.iter().enumerate().for_each(|(place, &other)| order.swap(place, other));
+    for (place, &other) in swaps.iter().enumerate() {
+        order.swap(place, other);
+    }
     order.truncate(swaps.len());
     let values =
         original.chunks(rows.len()).flat_map(|column| order.iter().map(|&row| column[row]));
-    Parcel { values: values.collect(), rows: order.iter().map(|&row| rows[row]).collect() }
+    RowPayload { values: values.collect(), rows: order.iter().map(|&row| rows[row]).collect() }
 }
 
-/// The swaps that bring `rows` to `first` and those after it.
+/// The swaps that bring `rows`, in order, to the row `first` and the rows after it.
 fn as_swaps(rows: &[usize], first: usize) -> Vec<usize> {
     let mut swaps: Vec<usize> = Vec::new();
     for &row in rows {
+        // An earlier swap may have moved the row.
         let follow = |now, (&other, place)| if now == place { other } else { now };
         swaps.push(swaps.iter().zip(first..).fold(row, follow));
     }
@@ -103,10 +109,13 @@ pub(super) fn factor_diagonal<T: Scalar>(kernels: Kernels<T>, a: &Tiles<'_, T>, 
     let layout = a.layout;
     if a.owns((k, k)) {
         a.site.try_submit(
-            a.job("getrf", priority(layout.steps(), k, true), (k, k)),
+            a.spec("getrf", critical_priority(layout.steps(), k), (k, k)),
             move |mut views| {
-                let (_, zero) = kernels.lu(layout.view_mut((k, k), views.writes[0]), false);
-                zero.map_or(Ok(()), |col| Err(Error::Singular { col: k * layout.tile + col }))
+                let tile = layout.view_mut((k, k), views.writes[0]);
+                match kernels.lu(tile, RowSwaps::None).zero_pivot {
+                    Some(col) => Err(Error::Singular { col: k * layout.tile + col }),
+                    None => Ok(()),
+                }
             },
         );
     }

@@ -1,9 +1,10 @@
 //! Estimates from a matrix's factors how near it is to singular, and how many digits a solution has.
 //!
-//! No test on the pivots tells that: rounding errors from earlier columns can leave a large one. So
-//! this solves with a few random right-hand sides, the probes, whose solutions grow with the inverse.
+//! No test on the pivots tells either: rounding errors from earlier columns can leave a large
+//! pivot. So this module solves with a few random right-hand sides, the probes, whose solutions
+//! grow with the inverse.
 
-use super::Method;
+use super::method::Method;
 use super::problem::{PROBES, Problem};
 use super::scaling::{balance_rows, column_tops};
 use crate::entries::{Entries, Exponents, exponent};
@@ -48,8 +49,8 @@ impl Response {
     /// A scaling of the columns, in place of `present`, under which all unknowns respond alike; or
     /// `None` if they do already, or the response has overflowed.
     ///
-    /// With the rows balanced anew, that is a step of the power method on `|A⁻¹| |A|`, whose Perron
-    /// vector gives the least condition of any scaling (Bauer's theorem).
+    /// With the rows balanced anew, such a scaling is a step of the power method on `|A⁻¹| |A|`,
+    /// whose Perron vector gives the least condition of any scaling (Bauer's theorem).
     pub(super) fn better_columns(&self, present: &Exponents) -> Option<Exponents> {
         if !self.sizes().all(f64::is_normal) {
             return None;

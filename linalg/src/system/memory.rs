@@ -2,8 +2,10 @@
 //!
 //! The figures are floating-point numbers, since a file may declare any size.
 
+use super::description::System;
+use super::method::Method;
 use super::scaling::ROWS_AT_ONCE;
-use super::{Method, Source, System};
+use super::source::Source;
 use crate::tree::GROUP_TILES;
 use crate::{Grid, Home, Op, automatic_tile};
 
@@ -31,16 +33,16 @@ pub fn tile_for(rows: usize, cols: usize, sides: usize, workers: usize) -> usize
     automatic_tile(short, workers).max(lengthened).min(long.max(sides))
 }
 
-/// How one rank holds tiles.
+/// Works out the memory that tiles take on one rank.
 #[derive(Clone, Copy)]
-struct Holder {
+struct Footprint {
     grid: Grid,
     rank: usize,
     tile: f64,
     scalar_bytes: f64,
 }
 
-impl Holder {
+impl Footprint {
     /// What a tile takes: the heap aligns a small one, and the runtime has eight sizes of block per doubling.
     fn tile_bytes(self, rows: f64, cols: f64) -> f64 {
         let bytes = rows * cols * self.scalar_bytes;
@@ -71,6 +73,7 @@ impl Holder {
         self.whole_bytes(rows, cols)
     }
 
+    /// What a matrix takes on a rank that has all of it.
     fn whole_bytes(self, rows: f64, cols: f64) -> f64 {
         let line = |height: f64| {
             (cols / self.tile).floor() * self.tile_bytes(height, self.tile)
@@ -82,10 +85,10 @@ impl Holder {
 
 impl System<'_> {
     /// A bound on what solving adds to this rank's memory, with scalars of `scalar_bytes`. If the
-    /// solution is `gathered`, that includes rank 0's copy.
+    /// solution is `gathered`, the bound includes rank 0's copy.
     #[doc(hidden)]
     pub fn peak_bytes(&self, home: Home<'_>, scalar_bytes: usize, gathered: bool) -> f64 {
-        let holder = Holder {
+        let footprint = Footprint {
             grid: self.grid(home),
             rank: home.rank(),
             tile: self.tile.max(1) as f64,
@@ -97,48 +100,49 @@ impl System<'_> {
         let workers = home.rt.workers() as f64;
         let ranks = home.ranks() as f64;
 
-        let matrix = holder.share_bytes(long, short);
+        let matrix = footprint.share_bytes(long, short);
         // The right-hand sides and the solution; and for least squares, the normal equations' residual.
         let short_copies = if long > short && self.op() == Op::Plain { 2.0 } else { 1.0 };
         let solution =
-            holder.share_bytes(long, sides) + short_copies * holder.share_bytes(short, sides);
+            footprint.share_bytes(long, sides) + short_copies * footprint.share_bytes(short, sides);
         // Each row's scale, the probes, and vectors that every rank combines with every other's.
         let combined = short + sides + long.min(ROWS_AT_ONCE as f64);
         let vectors = 4.0 * long + 512.0 * short + 8.0 * combined * (5.0 + 3.0 * ranks);
-        let unknowns = self.matrix.2 as f64;
-        let is_gatherer = gathered && holder.rank == 0 && ranks > 1.0;
-        let copy = if is_gatherer { holder.whole_bytes(unknowns, sides) } else { 0.0 };
-        let data = matrix + solution + self.workspace_bytes(holder, workers) + vectors + copy;
+        let unknowns = self.cols as f64;
+        let is_gatherer = gathered && footprint.rank == 0 && ranks > 1.0;
+        let copy = if is_gatherer { footprint.whole_bytes(unknowns, sides) } else { 0.0 };
+        let data = matrix + solution + self.workspace_bytes(footprint, workers) + vectors + copy;
         // A small system neither fills the runtime's caches nor keeps many workers busy.
         data + (FIXED_BYTES + workers * WORKER_BYTES).min(LEAST_BYTES + 4.0 * data)
     }
 
     /// What the most demanding of the methods that may be tried holds beside the matrices.
-    fn workspace_bytes(&self, holder: Holder, workers: f64) -> f64 {
+    fn workspace_bytes(&self, footprint: Footprint, workers: f64) -> f64 {
         let long = self.long() as f64;
         let short = self.short() as f64;
         let sides = self.sides() as f64;
-        let tile = holder.tile;
+        let tile = footprint.tile;
         let width = short.min(tile);
         let group = GROUP_TILES as f64;
-        let grid_rows = holder.grid.rows as f64;
-        let is_spread = holder.grid.size() > 1;
+        let grid_rows = footprint.grid.rows as f64;
+        let is_spread = footprint.grid.size() > 1;
 
         let tile_rows = (long / tile).ceil();
         let tiles = tile_rows * ((short / tile).ceil() + (sides / tile).ceil());
         let busy = workers.min(tiles);
-        let one_tile = holder.tile_bytes(long.min(tile), short.max(sides).min(tile));
-        let panel = holder.whole_bytes((tile_rows / grid_rows).ceil() * tile.min(long), width);
+        let one_tile = footprint.tile_bytes(long.min(tile), short.max(sides).min(tile));
+        let panel = footprint.whole_bytes((tile_rows / grid_rows).ceil() * tile.min(long), width);
         // Two steps' worth of packed tiles; and as much again of replicas, with the rows that they meet.
         let mut operands = 0.0;
         if short > tile || sides >= crate::kernels::NARROW as f64 {
             operands += 2.0 * panel;
         }
-        if holder.grid.cols > 1 {
+        if footprint.grid.cols > 1 {
             operands += 2.0 * panel;
         }
         if is_spread {
-            let row = holder.whole_bytes(width, (short + sides) / holder.grid.cols as f64 + width);
+            let row =
+                footprint.whole_bytes(width, (short + sides) / footprint.grid.cols as f64 + width);
             operands += 4.0 * row + 2.0 * group * one_tile;
         }
         let products = operands + 2.0 * busy * one_tile;
@@ -146,17 +150,16 @@ impl System<'_> {
         let lu = {
             // A panel is factored in a copy, on one rank, which first receives the others' tiles.
             let copies = if is_spread { 3.0 } else { 2.0 };
-            copies * holder.whole_bytes(long, width)
+            copies * footprint.whole_bytes(long, width)
         };
         let qr = {
-            let turns = (tile_rows / grid_rows / (group - 1.0)).ceil() + 2.0 + grid_rows.log2();
-            let rows = if tile_rows > 1.0 { turns.ceil() * grid_rows * tile } else { long };
-            let stacked = holder.whole_bytes(long.min(group * tile), width);
+            let groups = (tile_rows / grid_rows / (group - 1.0)).ceil() + 2.0 + grid_rows.log2();
+            let rows = if tile_rows > 1.0 { groups.ceil() * grid_rows * tile } else { long };
+            let stacked = footprint.whole_bytes(long.min(group * tile), width);
             let panels = workers.min((tile_rows / group).ceil() + 1.0);
-            holder.share_bytes(rows, short) + panels * stacked + 4.0 * busy * one_tile
+            footprint.share_bytes(rows, short) + panels * stacked + 4.0 * busy * one_tile
         };
-        let is_definite =
-            matches!(self.matrix.0, Source::Sample(crate::Sample::PositiveDefinite(_)));
+        let is_definite = matches!(self.matrix, Source::Sample(crate::Sample::PositiveDefinite(_)));
         products
             + match self.method {
                 _ if long > short => qr,

@@ -1,19 +1,21 @@
 //! A system's matrices, and the steps of a solve that depend on their scalar type.
 //!
-//! This is compiled for each type, so it takes no decisions.
+//! This module is compiled for each type, so it leaves all decisions to `solver`, which is compiled
+//! once.
 
+use super::description::System;
+use super::method::Method;
 use super::scaling::{Scaling, scale_within_range};
-use super::{Method, System};
 use crate::checks::{self, Norms};
 use crate::entries::{Entries, Exponents};
-use crate::kernels::Shape;
+use crate::kernels::Equation;
 use crate::{
     Complex, Diagonal, Error, Home, Kernels, Op, Pivots, Reflectors, Sample, Scalar, Side,
     TiledMatrix, Triangle,
 };
 
-/// The right-hand sides that judge a matrix. One alone could be nearly orthogonal to the direction
-/// that matters.
+/// The number of random right-hand sides that judge a matrix. One alone could be nearly orthogonal
+/// to the direction that matters.
 pub(super) const PROBES: usize = 4;
 
 /// Gives the entry in a row and a column.
@@ -29,6 +31,7 @@ pub(super) struct Precision {
 }
 
 impl Precision {
+    /// The precision of `f64` or of `f32`, whichever has this epsilon.
     pub(super) fn with_epsilon(epsilon: f64) -> Self {
         if epsilon == f64::EPSILON {
             Self { epsilon, least_exponent: -1074.0, greatest_exponent: 1023.0 }
@@ -69,8 +72,10 @@ pub(super) trait Problem {
     /// `scaling`. Returns the further power of two that each right-hand side has been given.
     fn prepare(&mut self, method: Method, scaling: &Scaling) -> Result<Exponents, Error>;
 
+    /// Factors the matrix in index, by the method that was prepared.
     fn factor(&mut self) -> Result<(), Error>;
 
+    /// Replaces the right-hand sides by the solution, with the factors.
     fn solve(&mut self) -> Result<(), Error>;
 
     /// Frees the rows below a least-squares solution.
@@ -84,6 +89,7 @@ pub(super) trait Problem {
     fn residual(&mut self, scaling: &Scaling) -> Result<f64, Error>;
 }
 
+/// What a factorisation keeps beside the matrix.
 enum Factors<T: Scalar> {
     Cholesky,
     Lu(Pivots),
@@ -97,6 +103,14 @@ enum Step<'a, T: Scalar> {
     Probe(Op, &'a mut TiledMatrix<T>),
 }
 
+/// Right-hand sides that have been scaled.
+struct ScaledSides<T: Scalar> {
+    b: TiledMatrix<T>,
+    /// The further power of two that each has been given.
+    shifts: Exponents,
+}
+
+/// The [`Problem`] for the scalar type `T`.
 pub(super) struct Matrices<'a, T: Scalar> {
     system: &'a System<'a>,
     home: Home<'a>,
@@ -104,7 +118,7 @@ pub(super) struct Matrices<'a, T: Scalar> {
     a: TiledMatrix<T>,
     factors: Factors<T>,
     /// The right-hand sides of a wide system, which are small beside its solution. Any other system's
-    /// are solved in place, and read again for the residual.
+    /// are solved in index, and read again for the residual.
     kept_sides: Option<TiledMatrix<T>>,
     pub(super) x: TiledMatrix<T>,
 }
@@ -124,23 +138,24 @@ impl<'a, T: Scalar> Matrices<'a, T> {
         TiledMatrix::zeros(self.home, rows, cols, self.system.tile)
     }
 
-    /// The scaled right-hand sides, and the further power of two that each has been given.
-    fn sides(&mut self, scaling: &Scaling) -> Result<(TiledMatrix<T>, Exponents), Error> {
+    /// Loads the right-hand sides, or makes those of the known solution, for a matrix with
+    /// `scaling`.
+    fn sides(&mut self, scaling: &Scaling) -> Result<ScaledSides<T>, Error> {
         let Self { system, home, kernels, .. } = *self;
-        let (_, rows, cols) = system.matrix;
+        let System { rows, cols, .. } = *system;
         let op = system.op();
         let highest = Precision::with_epsilon(T::EPSILON).highest_side();
         let mut b = self.zeros(rows, system.sides())?;
         if let Some((source, _)) = system.rhs {
             source.load(home, Op::Plain, &mut b)?;
             let shifts = scale_within_range(home, &mut b, scaling.equations(op), highest)?;
-            return Ok((b, shifts));
+            return Ok(ScaledSides { b, shifts });
         }
         let mut known = Sample::Solution.matrix(home, cols, 1, system.tile)?;
         let shifts =
             scale_within_range(home, &mut known, &scaling.unknowns(op).negated(), highest)?;
         checks::add_product(home, kernels, 1.0, (op, &mut self.a), &mut known, &mut b)?;
-        Ok((b, shifts))
+        Ok(ScaledSides { b, shifts })
     }
 
     /// The first `rows` of `from`, with zeros below if it has fewer.
@@ -158,6 +173,7 @@ impl<'a, T: Scalar> Matrices<'a, T> {
         Ok(to)
     }
 
+    /// Runs one step in a scope of its own.
     fn run(&mut self, step: Step<'_, T>) -> Result<(), Error> {
         let Self { system, home, kernels, ref mut a, ref mut factors, ref mut x, .. } = *self;
         home.scope(|s, _| {
@@ -180,11 +196,11 @@ impl<'a, T: Scalar> Matrices<'a, T> {
                 }
                 (Step::Probe(op, probes), Factors::Lu(_)) => {
                     let probes = probes.lend(s);
-                    let mut triangles = [Shape::WITH_L, Shape::WITH_U];
+                    let mut triangles = [Equation::WITH_L, Equation::WITH_U];
                     if op != Op::Plain {
                         triangles.reverse();
                     }
-                    for Shape { triangle, diagonal, .. } in triangles {
+                    for Equation { triangle, diagonal, .. } in triangles {
                         crate::trsm(kernels, Side::Left, (triangle, diagonal), (op, &a), &probes)?;
                     }
                     Ok(())
@@ -213,7 +229,7 @@ impl<T: Scalar> Problem for Matrices<'_, T> {
 
     fn load_matrix(&mut self) -> Result<(), Error> {
         self.factors = Factors::Cholesky;
-        self.system.matrix.0.load(self.home, self.system.op(), &mut self.a)
+        self.system.matrix.load(self.home, self.system.op(), &mut self.a)
     }
 
     fn diagonal(&self) -> Result<Vec<f64>, Error> {
@@ -236,7 +252,7 @@ impl<T: Scalar> Problem for Matrices<'_, T> {
         // What an earlier attempt left goes first, so that two solutions are never held.
         self.x = self.zeros(0, 0)?;
         self.kept_sides = None;
-        let (mut b, shifts) = self.sides(scaling)?;
+        let ScaledSides { mut b, shifts } = self.sides(scaling)?;
         if self.system.op() == Op::Plain {
             self.x = b;
         } else {
@@ -260,7 +276,7 @@ impl<T: Scalar> Problem for Matrices<'_, T> {
     }
 
     fn trim_solution(&mut self) -> Result<(), Error> {
-        let (_, _, unknowns) = self.system.matrix;
+        let unknowns = self.system.cols;
         if self.x.rows() > unknowns {
             self.x = Self::resized(self.home, &mut self.x, unknowns)?;
         }
@@ -283,13 +299,13 @@ impl<T: Scalar> Problem for Matrices<'_, T> {
     fn residual(&mut self, scaling: &Scaling) -> Result<f64, Error> {
         let mut b = match self.kept_sides.take() {
             Some(kept) => kept,
-            None => self.sides(scaling)?.0,
+            None => self.sides(scaling)?.b,
         };
         checks::residual(self.home, (self.system.op(), &mut self.a), &mut self.x, &mut b)
     }
 }
 
-/// Puts together every rank's entries, each of which is its place and then its two parts.
+/// Puts together every rank's entries, each of which is its index and then its two parts.
 fn gather_probes(
     home: Home<'_>,
     own: Vec<f64>,
@@ -297,8 +313,8 @@ fn gather_probes(
 ) -> Result<Vec<[Complex<f64>; PROBES]>, Error> {
     let mut rows = vec![[Complex::ZERO; PROBES]; order];
     for entries in home.all_gather(own)? {
-        for &[place, re, im] in entries.as_chunks().0 {
-            rows.as_flattened_mut()[place as usize] = Complex::new(re, im);
+        for &[index, re, im] in entries.as_chunks().0 {
+            rows.as_flattened_mut()[index as usize] = Complex::new(re, im);
         }
     }
     Ok(rows)

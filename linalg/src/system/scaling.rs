@@ -6,12 +6,12 @@
 use crate::entries::{Entries, Exponents, exponent};
 use crate::{Error, Home, Op};
 
-/// Lines whose exponents are this close together are left alone, much as LAPACK leaves those within
-/// a factor of ten.
+/// Rows or columns whose exponents are this close together are left alone, much as LAPACK leaves
+/// those within a factor of ten.
 const HARMLESS_SPREAD: i32 = 3;
 /// Sizes this near to one are far from underflow and overflow, even when squared in `f32`.
 const HARMLESS_EXPONENT: i32 = 20;
-/// Ranks combine what they know of about so many rows at a time, as a tall matrix has very many.
+/// Ranks combine what they know of about this many rows at a time, as a tall matrix has very many.
 pub(super) const ROWS_AT_ONCE: usize = 1 << 16;
 
 /// What the rows and the columns of the stored matrix are multiplied by.
@@ -86,13 +86,15 @@ impl Scaling {
     }
 }
 
+/// Whether a scaling is so even and so mild that it is not worth applying.
 fn is_harmless(exponents: &Exponents) -> bool {
     let least = exponents.least();
     let greatest = exponents.greatest();
     greatest - least <= HARMLESS_SPREAD && greatest.max(-least) <= HARMLESS_EXPONENT
 }
 
-/// The powers that bring lines with these exponents to one. A line of zeros is left alone.
+/// The powers that bring rows or columns with these exponents to one. A row or column of zeros is
+/// left alone.
 fn inverses(tops: impl IntoIterator<Item = f64>) -> Exponents {
     Exponents(tops.into_iter().map(|top| if top.is_finite() { -top as i16 } else { 0 }).collect())
 }
@@ -111,6 +113,7 @@ pub(super) fn column_tops(
     home.combine(tops, f64::max)
 }
 
+/// The powers that bring each column's largest entry to one, once the `rows` have been scaled.
 fn balance_columns(home: Home<'_>, a: &dyn Entries, rows: &Exponents) -> Result<Exponents, Error> {
     Ok(inverses(column_tops(home, a, rows)?))
 }

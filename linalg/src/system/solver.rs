@@ -5,17 +5,19 @@ use std::time::Instant;
 use neardag::ErrorKind;
 
 use super::condition::{Response, lost_bits};
+use super::description::System;
+use super::method::Method;
 use super::problem::{Precision, Problem};
 use super::scaling::{Scaling, column_tops};
-use super::{Method, RESIDUAL_LIMIT, System, Watch};
+use super::solution::RESIDUAL_LIMIT;
 use crate::entries::{Exponents, column_sizes, fold_upper_columns};
 use crate::norm::larger;
 use crate::{Error, Home, Op};
 
 /// A matrix is singular to working precision if it magnifies the probes by more than this over ε.
 const SINGULAR_FROM: f64 = 0.1;
-/// The same limit for a matrix that has failed once. It is lower, so that a singular matrix does not
-/// pass by the luck of its rounding errors.
+/// The limit on magnification for a matrix that has looked singular once. It is lower than
+/// `SINGULAR_FROM`, so that a singular matrix does not pass by the luck of its rounding errors.
 const STILL_SINGULAR_FROM: f64 = 1e-3;
 /// The most scalings that are tried on a square matrix. Each costs a factorisation.
 const MOST_SCALINGS: usize = 4;
@@ -24,6 +26,10 @@ const FEW_DIGITS: f64 = 5.0;
 /// A pivot growth of more than this times the order may be what made a matrix look singular. That of
 /// a random matrix is below the order.
 const SUSPECT_GROWTH: f64 = 8.0;
+
+/// A function that is given each attempt to factor and solve, and runs it.
+pub(super) type AttemptHook<'a> =
+    dyn FnMut(&mut dyn FnMut() -> Result<(), Error>) -> Result<(), Error> + 'a;
 
 /// A [`Solution`](super::Solution) without its values.
 pub(super) struct Outcome {
@@ -43,6 +49,7 @@ enum Verdict {
     Singular(Deficiency),
 }
 
+/// A factorisation that has passed, and whose solution is still scaled.
 struct Factored {
     method: Method,
     scaling: Scaling,
@@ -56,19 +63,22 @@ struct Factored {
     response: Response,
 }
 
+/// What is known of a matrix that has looked singular.
 struct Deficiency {
     /// The column that seems to depend on those before it.
     col: usize,
     growth: f64,
+    /// A scaling of the columns that the probes suggest for the next attempt.
     better_columns: Option<Exponents>,
 }
 
+/// Takes the decisions of a solve, whatever its scalar type.
 pub(super) struct Solver<'a, 'w> {
     system: &'a System<'a>,
     home: Home<'a>,
     precision: Precision,
     problem: &'a mut dyn Problem,
-    watch: &'a mut Watch<'w>,
+    hook: &'a mut AttemptHook<'w>,
     /// Whether the matrix is as its source gave it: neither scaled nor factored.
     is_loaded: bool,
 }
@@ -79,10 +89,10 @@ impl<'a, 'w> Solver<'a, 'w> {
         home: Home<'a>,
         epsilon: f64,
         problem: &'a mut dyn Problem,
-        watch: &'a mut Watch<'w>,
+        hook: &'a mut AttemptHook<'w>,
     ) -> Self {
         let precision = Precision::with_epsilon(epsilon);
-        Self { system, home, precision, problem, watch, is_loaded: false }
+        Self { system, home, precision, problem, hook, is_loaded: false }
     }
 
     pub(super) fn solve(&mut self) -> Result<Outcome, Error> {
@@ -96,6 +106,7 @@ impl<'a, 'w> Solver<'a, 'w> {
         }
     }
 
+    /// Tries Cholesky, then LU, then QR.
     fn solve_by_any(&mut self) -> Result<Outcome, Error> {
         let not_cholesky = match self.solve_by_cholesky() {
             Err(why @ (Error::NotSymmetric { .. } | Error::NotPositiveDefinite { .. })) => why,
@@ -120,6 +131,7 @@ impl<'a, 'w> Solver<'a, 'w> {
             || outcome.residual.is_nan() && self.is_suspect(outcome.growth)
     }
 
+    /// Whether a pivot growth is large enough to be what made a matrix look singular.
     fn is_suspect(&self, growth: f64) -> bool {
         growth > SUSPECT_GROWTH * self.system.short() as f64
     }
@@ -136,7 +148,8 @@ impl<'a, 'w> Solver<'a, 'w> {
         }
     }
 
-    /// A matrix is singular only if it is so under every scaling that is tried.
+    /// Solves by LU or QR. The matrix is called singular only if it looks singular under every
+    /// scaling that is tried.
     fn solve_square(&mut self, method: Method) -> Result<Outcome, Error> {
         self.load()?;
         let mut candidates = Scaling::candidates(self.home, self.problem.matrix())?.into_iter();
@@ -177,6 +190,8 @@ impl<'a, 'w> Solver<'a, 'w> {
         if best_scaling == Scaling::default() {
             return Ok(best);
         }
+        // Whether `problem` holds the best solution. Each attempt overwrites the one before, so the
+        // best scaling may have to be solved with again at the end.
         let mut holds_best = true;
         for scaling in others.chain([Scaling::default()]) {
             if best.digits >= FEW_DIGITS {
@@ -228,6 +243,7 @@ impl<'a, 'w> Solver<'a, 'w> {
         }
     }
 
+    /// Reads the matrix from its source, unless it is still as it was read.
     fn load(&mut self) -> Result<(), Error> {
         if !self.is_loaded {
             self.problem.load_matrix()?;
@@ -272,16 +288,16 @@ impl<'a, 'w> Solver<'a, 'w> {
         Ok(Verdict::Singular(Deficiency { col, growth, better_columns }))
     }
 
-    /// Returns the seconds that the factorisation took.
+    /// Factors and solves, under the hook. Returns the seconds that the factorisation took.
     fn factor_and_solve(&mut self) -> Result<f64, Error> {
         let mut seconds = 0.0;
-        let watched = (self.watch)(&mut || {
+        let outcome = (self.hook)(&mut || {
             let start = Instant::now();
             self.problem.factor()?;
             seconds = start.elapsed().as_secs_f64();
             self.problem.solve()
         });
-        watched.map_err(|error| cause(self.home, error))?;
+        outcome.map_err(|error| agree_on_cause(self.home, error))?;
         Ok(seconds)
     }
 
@@ -367,20 +383,23 @@ impl<'a, 'w> Solver<'a, 'w> {
     }
 }
 
-/// What a task failed with, on every rank. Only the task's own rank has that at first.
-fn cause(home: Home<'_>, error: Error) -> Error {
+/// What a task failed with, on every rank. Only the task's own rank has the cause at first.
+fn agree_on_cause(home: Home<'_>, error: Error) -> Error {
+    // A cause travels as its row or column, and one of these.
+    const NOT_POSITIVE_DEFINITE: usize = 0;
+    const SINGULAR: usize = 1;
     let own = match &error {
         Error::Runtime(failure) if failure.kind() == ErrorKind::Failed => {
             match failure.downcast_ref() {
-                Some(&Error::NotPositiveDefinite { row }) => vec![[row, 0]],
-                Some(&Error::Singular { col }) => vec![[col, 1]],
+                Some(&Error::NotPositiveDefinite { row }) => vec![[row, NOT_POSITIVE_DEFINITE]],
+                Some(&Error::Singular { col }) => vec![[col, SINGULAR]],
                 _ => Vec::new(),
             }
         }
         _ => return error,
     };
     match home.all_gather(own).map(|all| all.into_iter().flatten().min()) {
-        Ok(Some([row, 0])) => Error::NotPositiveDefinite { row },
+        Ok(Some([row, NOT_POSITIVE_DEFINITE])) => Error::NotPositiveDefinite { row },
         Ok(Some([col, _])) => Error::Singular { col },
         _ => error,
     }

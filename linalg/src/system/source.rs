@@ -1,7 +1,30 @@
-//! Fills a matrix from its source.
+//! Where a system's matrices come from, and how one is filled from there.
 
-use super::Source;
-use crate::{Error, Home, Op, Scalar, TiledMatrix, checks};
+use crate::files::MatrixFile;
+use crate::{Complex, Error, Home, Op, Sample, Scalar, TiledMatrix, checks};
+
+/// Where a matrix comes from.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub enum Source<'a> {
+    /// A file, which only rank 0 need have, and its name for messages.
+    File(Option<&'a MatrixFile>, &'a str),
+    /// A seeded random matrix.
+    Sample(Sample),
+    /// The entry in each row and column, and a name for messages.
+    Function(&'a (dyn Fn(usize, usize) -> Complex<f64> + Sync), &'a str),
+}
+
+impl std::fmt::Debug for Source<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::File(_, name) | Self::Function(_, name) => {
+                f.debug_tuple("Source").field(name).finish()
+            }
+            Self::Sample(sample) => sample.fmt(f),
+        }
+    }
+}
 
 impl Source<'_> {
     /// Makes `into` the matrix, or its adjoint.

@@ -19,25 +19,37 @@ const BUFFER_BYTES: usize = 129 * MIB;
 const LIBRARY_BYTES: usize = 48 * MIB;
 /// A thread's stack where `ulimit -s` has no limit.
 const DEFAULT_STACK_BYTES: usize = 8 * MIB;
-/// How long the pool's threads are given to map their buffers. With smaller ones, all of it is waited.
+/// How long the pool's threads are given to map their buffers. A build with smaller buffers never
+/// seems to finish, and so waits this long.
 const POOL_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(super) type Take = unsafe extern "C" fn(c_int) -> *mut c_void;
 pub(super) type GiveBack = unsafe extern "C" fn(*mut c_void);
 
-/// The process's limits on its stack, its address space and its data.
-fn limits() -> [Option<usize>; 3] {
-    [libc::RLIMIT_STACK, libc::RLIMIT_AS, libc::RLIMIT_DATA].map(|resource| {
+/// The process's limits, in bytes. `None` stands for no limit.
+struct Limits {
+    stack: Option<usize>,
+    address_space: Option<usize>,
+    data: Option<usize>,
+}
+
+fn limits() -> Limits {
+    let limit_of = |resource| {
         let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
         // SAFETY: the pointer is to a valid `rlimit`.
         unsafe { libc::getrlimit(resource, &mut limit) };
-        Some(limit.rlim_cur as usize).filter(|_| limit.rlim_cur != libc::RLIM_INFINITY)
-    })
+        (limit.rlim_cur != libc::RLIM_INFINITY).then_some(limit.rlim_cur as usize)
+    };
+    Limits {
+        stack: limit_of(libc::RLIMIT_STACK),
+        address_space: limit_of(libc::RLIMIT_AS),
+        data: limit_of(libc::RLIMIT_DATA),
+    }
 }
 
 /// Whether the kernel may refuse a mapping that is never touched.
 pub(super) fn is_memory_limited() -> bool {
-    let [_, address_space, data] = limits();
+    let Limits { address_space, data, .. } = limits();
     let is_strict =
         std::fs::read("/proc/sys/vm/overcommit_memory").is_ok_and(|mode| mode == b"2\n");
     address_space.is_some() || data.is_some() || is_strict
@@ -62,6 +74,7 @@ fn no_room(bytes: usize) -> String {
     )
 }
 
+/// The size of the process's address space now.
 fn mapped_bytes() -> Option<usize> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
     let size = status.lines().find_map(|line| line.strip_prefix("VmSize:")?.strip_suffix("kB"))?;
@@ -71,6 +84,7 @@ fn mapped_bytes() -> Option<usize> {
 /// The threads that OpenBLAS starts as it is loaded.
 pub(super) struct Pool {
     threads: usize,
+    /// The size of the address space before the library was loaded.
     mapped_before: Option<usize>,
 }
 
@@ -78,7 +92,7 @@ impl Pool {
     /// Checks that there is room to load the library, for its pool and for one call.
     pub(super) fn check_room() -> Result<Self, String> {
         let threads = Self::most_threads();
-        let [stack, ..] = limits();
+        let stack = limits().stack;
         let each = BUFFER_BYTES.saturating_add(stack.unwrap_or(DEFAULT_STACK_BYTES));
         let bytes = threads.saturating_mul(each).saturating_add(LIBRARY_BYTES + BUFFER_BYTES);
         if has_room(bytes) {
@@ -88,12 +102,13 @@ impl Pool {
         Err(no_room(bytes) + advice)
     }
 
-    /// OpenBLAS has a thread for each CPU, the caller's included, unless a variable asks for fewer.
+    /// The most threads that the pool can have. OpenBLAS has a thread for each CPU, the caller's
+    /// included, unless a variable asks for fewer.
     fn most_threads() -> usize {
         let asked = ["OPENBLAS_NUM_THREADS", "GOTO_NUM_THREADS", "OMP_NUM_THREADS"]
             .into_iter()
             .find_map(|name| std::env::var(name).ok()?.parse().ok().filter(|&count| count > 0));
-        // SAFETY: it only reads a figure of the system.
+        // SAFETY: `sysconf` only reads a figure of the system.
         let cpus = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_CONF) }.max(1) as usize;
         asked.unwrap_or(cpus).min(cpus) - 1
     }
@@ -115,6 +130,7 @@ pub(super) struct Buffers {
     take: Take,
     give_back: GiveBack,
     counts: Mutex<Counts>,
+    /// Signalled when a buffer may have become free.
     freed: Condvar,
 }
 
@@ -144,7 +160,8 @@ impl Buffers {
         self.counts.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Maps buffers for up to `calls` at a time. Beyond the first, they take at most half of the room.
+    /// Maps buffers for up to `calls` at a time. The buffers beyond the first take at most half of
+    /// the room.
     pub(super) fn grow(&self, calls: usize) {
         let counts = self.lock();
         if calls <= counts.asked {
@@ -170,7 +187,7 @@ impl Buffers {
         }
         counts.mapped = counts.mapped.max(taken.len());
         for buffer in taken {
-            // SAFETY: U1; it came from `take`, and nothing uses it.
+            // SAFETY: U1; the buffer came from `take`, and nothing uses it.
             unsafe { (self.give_back)(buffer) };
         }
         self.freed.notify_all();
@@ -179,7 +196,8 @@ impl Buffers {
     /// Waits until a buffer is free for a call.
     pub(super) fn permit(&self) -> Permit<'_> {
         let counts = self.freed.wait_while(self.lock(), |counts| counts.in_use >= counts.mapped);
-        counts.unwrap_or_else(PoisonError::into_inner).in_use += 1;
+        let mut counts = counts.unwrap_or_else(PoisonError::into_inner);
+        counts.in_use += 1;
         Permit(self)
     }
 }

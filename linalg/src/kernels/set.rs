@@ -1,0 +1,134 @@
+//! Chooses a set of kernels, and sends each call to the member that suits it.
+#![forbid(unsafe_code)]
+
+use std::fmt;
+
+use super::device::OnDevice;
+use super::faer::Faer;
+use super::openblas::OpenBlas;
+use super::options::{Backend, Equation, Op, Side};
+use super::packed::{NARROW, Packed, Packing};
+use super::routines::Routines;
+use super::view::{Operand, View, ViewMut};
+use crate::{Error, Scalar};
+
+/// Packing pays from this size of tile.
+const PACKS_FROM_TILE: usize = 48;
+
+/// A chosen set of kernels for the type `T`.
+#[derive(Clone, Copy)]
+pub struct Kernels<T: Scalar> {
+    pub(super) name: &'static str,
+    pub(super) library: &'static dyn Routines<T>,
+    /// Our own products and forward solves, which go before the library's where they pay.
+    pub(super) packing: Option<&'static dyn Packing<T>>,
+    /// How products go to the device, if they do.
+    pub(crate) device: Option<OnDevice>,
+}
+
+impl<T: Scalar> Kernels<T> {
+    /// Chooses kernels for tiles of `tile` rows and columns.
+    ///
+    /// # Errors
+    /// If OpenBLAS is asked for by name and cannot be loaded.
+    pub fn new(backend: Backend, tile: usize) -> Result<Self, Error> {
+        let faer = Self {
+            name: Backend::Faer.name(),
+            library: T::look_up::<Faer>(),
+            packing: None,
+            device: None,
+        };
+        Ok(match (backend, T::look_up::<Packed>()) {
+            (Backend::Auto, packing @ Some(_)) if tile >= PACKS_FROM_TILE => {
+                Self { name: "packed", packing, ..faer }
+            }
+            (Backend::Auto | Backend::Faer, _) => faer,
+            (Backend::OpenBlas, _) => Self {
+                name: backend.name(),
+                library: T::look_up::<OpenBlas>().map_err(Error::Backend)?,
+                ..faer
+            },
+        })
+    }
+
+    /// Whose kernels these are: `faer`, `openblas`, or `packed` for our own products and
+    /// forward solves, with faer's for the rest.
+    pub fn name(self) -> &'static str {
+        self.name
+    }
+
+    pub(crate) fn uses_openblas(self) -> bool {
+        self.name == Backend::OpenBlas.name()
+    }
+
+    pub(crate) fn packing(self) -> Option<&'static dyn Packing<T>> {
+        self.packing
+    }
+
+    /// `c -= a b`, with the library.
+    pub(crate) fn subtract(self, a: Operand<'_, T>, b: Operand<'_, T>, c: ViewMut<'_, T>) {
+        self.library.multiply(T::from_f64(-1.0), a, b, c, false);
+    }
+
+    /// `c -= a aᴴ` in the lower triangle, with the library.
+    pub(crate) fn subtract_square(self, a: View<'_, T>, c: ViewMut<'_, T>) {
+        self.library.multiply(T::from_f64(-1.0), (Op::Plain, a), (Op::Adjoint, a), c, true);
+    }
+
+    /// Solves an equation with a triangle of `a`. The solution replaces `b`.
+    pub(crate) fn solve(self, equation: Equation, a: View<'_, T>, mut b: ViewMut<'_, T>) {
+        let order = if equation.side == Side::Left { b.rows } else { b.cols };
+        let suits_packing = b.rows.min(b.cols) >= NARROW && (a.rows, a.cols) == (order, order);
+        let is_solved = suits_packing
+            && self.packing.is_some_and(|packing| packing.try_solve(equation, a, &mut b));
+        if !is_solved {
+            self.library.solve(equation, a, b);
+        }
+    }
+
+    /// Factors the lower triangle of `a` as `L Lᴴ`. An error has the row of the first pivot that is
+    /// not positive and finite.
+    pub(crate) fn cholesky(self, mut a: ViewMut<'_, T>) -> Result<(), usize> {
+        let refused = self.library.cholesky(a.reborrow()).err();
+        // OpenBLAS takes NaN for a positive pivot, so the pivots that it accepted are checked.
+        let mut pivots = a.values.iter().step_by(a.stride + 1).take(refused.unwrap_or(a.rows));
+        pivots.position(|pivot| !pivot.magnitude().is_finite()).or(refused).map_or(Ok(()), Err)
+    }
+}
+
+/// The steps of a Cholesky factorisation, for the benchmarks' peers, which order them themselves. A tile is a
+/// column-major slice with no gaps. Each panics if the lengths do not fit together. Outside a scope,
+/// OpenBLAS's kernels use as many threads as the host has set.
+#[doc(hidden)]
+impl<T: Scalar> Kernels<T> {
+    /// `c -= a bᴴ`, where `c` has `rows` rows.
+    pub fn gemm(self, rows: usize, a: &[T], b: &[T], c: &mut [T]) {
+        let c = ViewMut::of(c, rows);
+        self.subtract((Op::Plain, View::of(a, rows)), (Op::Adjoint, View::of(b, c.cols)), c);
+    }
+
+    /// `c -= a aᴴ` in the lower triangle of `c`, whose order is `order`.
+    pub fn syrk(self, order: usize, a: &[T], c: &mut [T]) {
+        self.subtract_square(View::of(a, order), ViewMut::of(c, order));
+    }
+
+    /// Solves `X Lᴴ = B` in place of `b`, which has `rows` rows.
+    pub fn trsm(self, rows: usize, l: &[T], b: &mut [T]) {
+        let b = ViewMut::of(b, rows);
+        self.solve(Equation::CHOLESKY, View::of(l, b.cols), b);
+    }
+
+    /// Factors the lower triangle of `a`, whose order is `order`, as `L Lᴴ`.
+    ///
+    /// # Errors
+    /// The row, from zero, of the first pivot that is not positive and finite.
+    pub fn potrf(self, order: usize, a: &mut [T]) -> Result<(), usize> {
+        self.cholesky(ViewMut::of(a, order))
+    }
+}
+
+impl<T: Scalar> fmt::Debug for Kernels<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Kernels").field(&self.name).finish()
+    }
+}
