@@ -31,10 +31,10 @@
 // For a Hermitian positive definite matrix. Both its triangles must be there.
 #define NEARDAG_CHOLESKY 1
 
-// For a square one.
+// For a square matrix.
 #define NEARDAG_LU 2
 
-// For any: the least squares of a tall system, and the least solution of a wide one.
+// For any matrix: the least squares of a tall system, and the least solution of a wide one.
 #define NEARDAG_QR 3
 
 // Success.
@@ -85,7 +85,7 @@
 // The task would best run on the zone `place`.
 #define NEARDAG_NEAR_ZONE 1
 
-// It must run on the zone `place`.
+// The task must run on the zone `place`.
 #define NEARDAG_ON_ZONE 2
 
 // It runs on the rank `place`, and not on the owner of the first shared datum that it writes or else reads.
@@ -159,17 +159,17 @@ typedef struct neardag_solution {
 
 // A datum, for as long as a task runs.
 typedef struct neardag_view {
-    // Its first byte. A read must not write through this.
+    // The datum's first byte. A read must not write through this.
     void *data;
-    // Its size.
+    // The datum's size.
     size_t bytes;
 } neardag_view;
 
 // What a task's body is given.
 typedef struct neardag_call {
-    // One for each access, in order.
+    // A view for each access, in order.
     const struct neardag_view *views;
-    // How many.
+    // The number of views.
     size_t count;
     // The task's argument, or a copy of it.
     void *argument;
@@ -182,7 +182,7 @@ typedef int (*neardag_body)(const struct neardag_call *call);
 
 // How a task uses one datum.
 typedef struct neardag_access {
-    // Which.
+    // The datum.
     struct neardag_data data;
     // `NEARDAG_READ`, `NEARDAG_WRITE`, `NEARDAG_COMMUTE` or `NEARDAG_REDUCE`.
     int mode;
@@ -193,25 +193,25 @@ typedef void (*neardag_cleanup)(void *argument);
 
 // A task. Zero is the default of every field but `body`.
 typedef struct neardag_task {
-    // What it does.
+    // What the task does.
     neardag_body body;
-    // What it touches. It may name a datum twice only to read it.
+    // What the task touches. It may name a datum twice only to read it.
     const struct neardag_access *accesses;
-    // How many.
+    // The number of accesses.
     size_t count;
-    // For the body.
+    // A pointer that is passed to the body.
     const void *argument;
     // If not zero, that many bytes of `argument` are copied now. Otherwise the body gets the pointer itself.
     size_t argument_bytes;
     // If not NULL, it is called once with what the body gets, even if the task is refused or never runs.
     neardag_cleanup cleanup;
-    // For errors, traces and policies. It is copied.
+    // The task's name, for errors, traces and policies. It is copied.
     const char *name;
     // Among ready tasks, higher runs first.
     int64_t priority;
     // `NEARDAG_ANYWHERE`, `NEARDAG_NEAR_ZONE`, `NEARDAG_ON_ZONE` or `NEARDAG_ON_RANK`.
     int steering;
-    // That zone or rank.
+    // The zone or rank that `steering` refers to.
     int place;
     // Must be NULL. A later version can take more options through it.
     const void *reserved;

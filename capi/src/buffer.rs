@@ -7,19 +7,24 @@ use std::sync::{Arc, Mutex};
 use neardag::Buffer;
 
 use crate::runtime::{find, lock, neardag_runtime};
-use crate::status::{Failure, NEARDAG_CONFIG, give, guard, misuse, text};
+use crate::status::{Failure, NEARDAG_CONFIG, entry_point, misuse, store_result, text};
 
-/// A number of bytes, and their buffer.
-type Held = (usize, Arc<Buffer<u8>>);
+/// A buffer, and the bytes from some address to its end.
+pub(crate) struct Remainder {
+    pub(crate) buffer: Arc<Buffer<u8>>,
+    pub(crate) bytes: usize,
+}
 
-/// By address. A scope that has been lent some of one holds it too.
-static BUFFERS: Mutex<BTreeMap<usize, Held>> = Mutex::new(BTreeMap::new());
+/// Every buffer that has not been freed, by its first address. A scope that has been lent some of a
+/// buffer holds a reference to it too.
+static BUFFERS: Mutex<BTreeMap<usize, Remainder>> = Mutex::new(BTreeMap::new());
 
-/// The buffer that an address is in, if it is in one, and how many bytes are left there.
-pub(crate) fn around(address: usize) -> Option<Held> {
+/// The buffer that an address is in, if it is in one.
+pub(crate) fn containing(address: usize) -> Option<Remainder> {
     let all = lock(&BUFFERS);
-    let (start, (bytes, buffer)) = all.range(..=address).next_back()?;
-    (address < start + bytes).then(|| (start + bytes - address, Arc::clone(buffer)))
+    let (start, Remainder { buffer, bytes }) = all.range(..=address).next_back()?;
+    let end = start + bytes;
+    (address < end).then(|| Remainder { buffer: Arc::clone(buffer), bytes: end - address })
 }
 
 /// Allocates zeroed memory, aligned to 128 bytes, which may outlive the runtime. `placement` is NULL
@@ -32,9 +37,10 @@ pub unsafe extern "C" fn neardag_allocate(
     memory: *mut *mut c_void,
 ) -> c_int {
     let allocate = || {
-        // SAFETY: F1.
         let rt = find(runtime)?;
+        // SAFETY: F1.
         let placement = unsafe { text(placement) };
+        // Even an empty buffer needs an address of its own, to be freed by.
         let bytes = bytes.max(1);
         let mut buffer = match &*placement {
             "" => rt.buffer::<u8>(bytes),
@@ -44,23 +50,24 @@ pub unsafe extern "C" fn neardag_allocate(
             ),
         }?;
         let start = buffer.as_mut_ptr();
-        lock(&BUFFERS).insert(start.addr(), (bytes, Arc::new(buffer)));
+        lock(&BUFFERS).insert(start.addr(), Remainder { buffer: Arc::new(buffer), bytes });
         Ok(start.cast())
     };
     // SAFETY: F1.
-    guard(|| unsafe { give(memory, allocate) })
+    entry_point(|| unsafe { store_result(memory, allocate) })
 }
 
 /// Frees what `neardag_allocate` gave, unless it is lent to a scope. NULL is ignored.
 #[unsafe(no_mangle)]
 pub extern "C" fn neardag_free(memory: *mut c_void) -> c_int {
-    guard(|| {
+    entry_point(|| {
         let mut all = lock(&BUFFERS);
-        match all.get(&memory.addr()).map(|(_, buffer)| Arc::strong_count(buffer)) {
+        match all.get(&memory.addr()).map(|whole| Arc::strong_count(&whole.buffer)) {
             None if memory.is_null() => {}
             None => {
                 return Err(misuse("this memory is not from neardag_allocate, or has been freed"));
             }
+            // An empty tree keeps its root, which leak checkers would report.
             Some(1) if all.len() == 1 => *all = BTreeMap::new(),
             Some(1) => drop(all.remove(&memory.addr())),
             Some(_) => return Err(misuse("memory cannot be freed while it is lent to a scope")),

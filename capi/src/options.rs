@@ -8,6 +8,7 @@ use neardag::parse_bytes;
 
 use crate::status::{Failure, NEARDAG_CONFIG, Result};
 
+/// Parses one option's value, and gives it to a builder.
 type Setter = fn(Builder, &str) -> std::result::Result<Builder, String>;
 
 fn parsed<T: std::str::FromStr<Err: std::fmt::Display>>(
@@ -43,19 +44,23 @@ const OPTIONS: [(&str, Setter); 16] = [
     ("merge_bytes", |b, v| Ok(b.merge_bytes(size(v)?))),
 ];
 
+/// A builder with the options in a text.
 pub(crate) fn builder(options: &str) -> Result<Builder> {
-    let mut options = options.split(';').map(str::trim).filter(|option| !option.is_empty());
-    // C has no device bodies, so a variable is not to start a device.
-    options.try_fold(Builder::default().device("none"), |builder, option| {
-        let (name, value) = option.split_once('=').unwrap_or((option, ""));
-        let set = OPTIONS.iter().find(|(known, _)| *known == name.trim());
-        let set =
-            set.ok_or_else(|| format!("choose from: {}", OPTIONS.map(|(name, _)| name).join(", ")));
-        set.and_then(|(_, set)| set(builder, value.trim())).map_err(|cause| {
+    // C has no device bodies, so an environment variable must not start a device.
+    let mut builder = Builder::default().device("none");
+    for option in options.split(';').map(str::trim).filter(|option| !option.is_empty()) {
+        let refusal = |cause: String| {
             Failure::new(
                 NEARDAG_CONFIG,
                 format!("the option {option:?} is not acceptable: {cause}"),
             )
-        })
-    })
+        };
+        let (name, value) = option.split_once('=').unwrap_or((option, ""));
+        let Some((_, set)) = OPTIONS.iter().find(|(known, _)| *known == name.trim()) else {
+            let names = OPTIONS.map(|(name, _)| name).join(", ");
+            return Err(refusal(format!("choose from: {names}")));
+        };
+        builder = set(builder, value.trim()).map_err(refusal)?;
+    }
+    Ok(builder)
 }

@@ -2,10 +2,11 @@
 
 use std::ffi::{c_int, c_void};
 
-use crate::data::neardag_data;
-use crate::scope::{Scope, check_unlent, neardag_scope, within};
-use crate::status::{Result, array, give, misuse};
+use crate::loans::Intent;
+use crate::scope::{ScopeState, check_unlent, neardag_scope, with_scope};
+use crate::status::{Result, checked_slice, misuse, store_result};
 use crate::table::Entry;
+use crate::types::neardag_data;
 
 /// A copy of a datum that is going to be made.
 #[derive(Clone, Copy, Debug)]
@@ -15,9 +16,10 @@ pub struct neardag_ticket {
     pub id: u64,
 }
 
-fn fetch(s: &Scope, handle: neardag_data) -> Result<neardag_ticket> {
+/// Asks for a copy of a datum as the tasks so far will leave it.
+fn fetch(s: &ScopeState, handle: neardag_data) -> Result<neardag_ticket> {
     if let Some(read) = s.table.borrow().bytes(handle)
-        && s.recorded_writes.borrow().iter().any(|written| written.overlap(&read))
+        && s.recorded_writes.borrow().iter().any(|written| written.overlaps(&read))
     {
         return Err(misuse(
             "a task of the open recording writes this datum, and has not run; read it after a replay",
@@ -30,18 +32,25 @@ fn fetch(s: &Scope, handle: neardag_data) -> Result<neardag_ticket> {
     };
     let entry = match (local, s.shared_datum(handle)?) {
         (Some(data), _) => Entry::Ticket(s.local.fetch(data)),
-        (_, Some((shared, datum, _))) => Entry::SharedTicket(shared.fetch(datum)),
+        (_, Some(shared)) => Entry::SharedTicket(shared.scope.fetch(shared.data)),
         _ => return Err(misuse("this needs a datum that tasks can write")),
     };
     Ok(neardag_ticket { id: s.add(entry) })
 }
 
-unsafe fn redeem(s: &Scope, ticket: neardag_ticket, into: *mut c_void, bytes: usize) -> Result {
-    check_unlent(into, bytes, true)?;
-    let into = array(into.cast::<u8>(), bytes, "the place for the copy")?;
+/// Waits for a ticket's copy, stores it at `into`, and ends the ticket.
+unsafe fn redeem(
+    s: &ScopeState,
+    ticket: neardag_ticket,
+    into: *mut c_void,
+    bytes: usize,
+) -> Result {
+    check_unlent(into, bytes, Intent::Write)?;
+    let into = checked_slice(into.cast::<u8>(), bytes, "the place for the copy")?;
     if !matches!(s.table.borrow().get(ticket.id)?, Entry::Ticket(_) | Entry::SharedTicket(_)) {
         return Err(misuse("the handle is no ticket"));
     }
+    // Waiting can run tasks, so the table must not be borrowed meanwhile.
     let entry = s.table.borrow_mut().remove(ticket.id);
     let copy = match entry {
         Entry::Ticket(ticket) => ticket.wait(),
@@ -66,7 +75,7 @@ pub unsafe extern "C" fn neardag_copy(
     bytes: usize,
 ) -> c_int {
     // SAFETY: F1.
-    within(scope, "neardag_copy", |s| unsafe { redeem(s, fetch(s, data)?, into, bytes) })
+    with_scope(scope, "neardag_copy", |s| unsafe { redeem(s, fetch(s, data)?, into, bytes) })
 }
 
 /// The first half of `neardag_copy`, which does not wait: later tasks do not change the copy.
@@ -77,10 +86,10 @@ pub unsafe extern "C" fn neardag_fetch(
     ticket: *mut neardag_ticket,
 ) -> c_int {
     // SAFETY: F1.
-    within(scope, "neardag_fetch", |s| unsafe { give(ticket, || fetch(s, data)) })
+    with_scope(scope, "neardag_fetch", |s| unsafe { store_result(ticket, || fetch(s, data)) })
 }
 
-/// The second half, which ends the ticket.
+/// The second half of `neardag_copy`: waits for a ticket's copy, and ends the ticket.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn neardag_wait(
     scope: *mut neardag_scope,
@@ -89,5 +98,5 @@ pub unsafe extern "C" fn neardag_wait(
     bytes: usize,
 ) -> c_int {
     // SAFETY: F1.
-    within(scope, "neardag_wait", |s| unsafe { redeem(s, ticket, into, bytes) })
+    with_scope(scope, "neardag_wait", |s| unsafe { redeem(s, ticket, into, bytes) })
 }

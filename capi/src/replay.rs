@@ -3,12 +3,10 @@
 use std::ffi::c_int;
 use std::rc::Rc;
 
-use neardag::ranks::SharedRecording;
-
-use crate::scope::{Scope, neardag_scope, within};
-use crate::status::{Result, give, misuse};
-use crate::table::Entry;
-use crate::task::{Prepared, Steer};
+use crate::scope::{ScopeState, neardag_scope, with_scope};
+use crate::status::{Result, misuse, store_result};
+use crate::table::{Entry, Recording};
+use crate::task::{PreparedTask, Steer};
 
 /// A graph that can be run many times.
 #[derive(Clone, Copy, Debug)]
@@ -18,15 +16,11 @@ pub struct neardag_recording {
     pub id: u64,
 }
 
-pub(crate) enum Recording {
-    Local(neardag::Recording<'static>),
-    Shared(SharedRecording<'static>),
-}
-
-fn record(s: &Scope, tasks: Vec<Prepared>) -> Result<Recording> {
-    if !tasks.iter().any(Prepared::is_shared) {
+/// Makes a recording of tasks. It is a shared one if any of them is shared.
+fn record(s: &ScopeState, tasks: Vec<PreparedTask>) -> Result<Recording> {
+    if !tasks.iter().any(PreparedTask::is_shared) {
         return Ok(Recording::Local(s.local.record(|r| {
-            for Prepared { name, priority, steer, accesses, body } in tasks {
+            for PreparedTask { name, priority, steer, accesses, body } in tasks {
                 let task = r.task(name).priority(priority);
                 let task = match steer {
                     Steer::Near(zone) => task.near(zone),
@@ -40,14 +34,16 @@ fn record(s: &Scope, tasks: Vec<Prepared>) -> Result<Recording> {
         })));
     }
     let shared = s.shared()?;
-    tasks.iter().try_for_each(Prepared::check_for_sharing)?;
+    tasks.iter().try_for_each(PreparedTask::check_for_sharing)?;
     Ok(Recording::Shared(shared.record(|r| {
         for prepared in tasks {
-            let rank = prepared.rank().or((!prepared.is_shared()).then(|| shared.rank()));
-            let Prepared { name, priority, accesses, body, .. } = prepared;
-            let task = rank
-                .into_iter()
-                .fold(r.task(name).priority(priority), |task, rank| task.on_rank(rank));
+            // A task with no shared data is this rank's own, as it would be outside a recording.
+            let rank = if prepared.is_shared() { prepared.rank() } else { Some(shared.rank()) };
+            let PreparedTask { name, priority, accesses, body, .. } = prepared;
+            let mut task = r.task(name).priority(priority);
+            if let Some(rank) = rank {
+                task = task.on_rank(rank);
+            }
             task.try_submit(accesses.shared(), move |views, iteration| {
                 body.call_shared(views, iteration)
             });
@@ -59,13 +55,12 @@ fn record(s: &Scope, tasks: Vec<Prepared>) -> Result<Recording> {
 /// Meanwhile a datum that they write cannot be copied or fetched, since they have not run.
 #[unsafe(no_mangle)]
 pub extern "C" fn neardag_record_begin(scope: *mut neardag_scope) -> c_int {
-    within(scope, "neardag_record_begin", |s| {
+    with_scope(scope, "neardag_record_begin", |s| {
         if s.is_recording.replace(true) {
-            Err(misuse("a recording has begun already"))
-        } else {
-            s.is_roundabout.set(true);
-            Ok(())
+            return Err(misuse("a recording has begun already"));
         }
+        s.needs_general_path.set(true);
+        Ok(())
     })
 }
 
@@ -76,8 +71,8 @@ pub unsafe extern "C" fn neardag_is_recording(
     answer: *mut c_int,
 ) -> c_int {
     // SAFETY: F1.
-    within(scope, "neardag_is_recording", |s| unsafe {
-        give(answer, || Ok(s.is_recording.get().into()))
+    with_scope(scope, "neardag_is_recording", |s| unsafe {
+        store_result(answer, || Ok(s.is_recording.get().into()))
     })
 }
 
@@ -87,18 +82,18 @@ pub unsafe extern "C" fn neardag_record_end(
     scope: *mut neardag_scope,
     recording: *mut neardag_recording,
 ) -> c_int {
-    let end = |s: &Scope| {
+    let end = |s: &ScopeState| {
         if !s.is_recording.replace(false) {
             return Err(misuse("no recording has begun"));
         }
-        s.is_roundabout.set(neardag::binding::is_sanitized());
+        s.needs_general_path.set(neardag::binding::is_sanitized());
         s.recorded_writes.take();
         Ok(neardag_recording {
             id: s.add(Entry::Recording(Rc::new(record(s, s.recorded.take())?))),
         })
     };
     // SAFETY: F1.
-    within(scope, "neardag_record_end", |s| unsafe { give(recording, || end(s)) })
+    with_scope(scope, "neardag_record_end", |s| unsafe { store_result(recording, || end(s)) })
 }
 
 /// Submits `times` more iterations of a recording. They overlap as far as their data allow.
@@ -108,7 +103,7 @@ pub extern "C" fn neardag_replay(
     recording: neardag_recording,
     times: u64,
 ) -> c_int {
-    within(scope, "neardag_replay", |s| {
+    with_scope(scope, "neardag_replay", |s| {
         let recording = match s.table.borrow().get(recording.id)? {
             _ if s.is_recording.get() => return Err(misuse("a replay cannot be recorded")),
             Entry::Recording(recording) => Rc::clone(recording),

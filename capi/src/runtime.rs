@@ -1,4 +1,5 @@
-//! Runtimes, and what they report. A handle is a number that is never used again, so a stale one is an error.
+//! Runtimes, and what they report. A handle is a number that is never used again, so a stale handle
+//! is an error.
 
 use std::collections::BTreeMap;
 use std::ffi::{c_char, c_int, c_void};
@@ -9,7 +10,7 @@ use neardag::{Runtime, Stats};
 
 use crate::options;
 use crate::status::{
-    Failure, NEARDAG_CONFIG, Result, call_back, give, guard, misuse, publish, text,
+    Failure, NEARDAG_CONFIG, Result, call_back, entry_point, misuse, publish, store_result, text,
 };
 
 /// A pool of workers.
@@ -38,21 +39,24 @@ pub(crate) fn new_number() -> usize {
     LAST.fetch_add(2, Relaxed) + 1
 }
 
-/// The program's own pointer, which it answers for on whichever thread it is given back.
+/// A pointer of the program's own. The program answers for its use, on whichever thread it is given
+/// back.
 #[derive(Clone, Copy)]
 pub(crate) struct Context(pub(crate) *mut c_void);
 
-// SAFETY: F1; we never look through it.
+// SAFETY: F1; the library never dereferences the pointer.
 unsafe impl Send for Context {}
-// SAFETY: likewise.
+// SAFETY: F1; the library never dereferences the pointer.
 unsafe impl Sync for Context {}
 
 impl Context {
+    /// The pointer. A closure that calls this captures the whole `Context`, and so is `Send`.
     pub(crate) fn get(self) -> *mut c_void {
         self.0
     }
 }
 
+/// The runtime that a handle stands for.
 pub(crate) fn find(runtime: *mut neardag_runtime) -> Result<Arc<Runtime>> {
     lock(&RUNTIMES)
         .get(&runtime.addr())
@@ -66,7 +70,8 @@ fn register(rt: Runtime) -> *mut neardag_runtime {
     std::ptr::without_provenance_mut(number)
 }
 
-/// Every task is submitted from this crate, so a place in it would tell the user nothing.
+/// Tells the runtime not to name source lines of this crate in errors. Every task is submitted from
+/// here, so such a line would tell the user nothing.
 fn declare_binding() {
     neardag::binding::declare_binding(file!().trim_end_matches("runtime.rs"));
 }
@@ -79,7 +84,9 @@ pub unsafe extern "C" fn neardag_create(
 ) -> c_int {
     declare_binding();
     // SAFETY: F1.
-    guard(|| unsafe { give(runtime, || Ok(register(options::builder(&text(options))?.build()?))) })
+    entry_point(|| unsafe {
+        store_result(runtime, || Ok(register(options::builder(&text(options))?.build()?)))
+    })
 }
 
 /// Starts a runtime as `rank` of `size`, whatever the launcher says, and connects those ranks. Each
@@ -103,7 +110,7 @@ pub unsafe extern "C" fn neardag_create_on_ranks(
                 format!("there is no rank {rank} among {size}"),
             ));
         }
-        let evenly = move |own: &[u8]| {
+        let gather_equal = move |own: &[u8]| {
             let mut all = vec![0; own.len() * size as usize];
             // SAFETY: F1; there is room for every rank's bytes.
             match call_back(|| unsafe {
@@ -113,8 +120,10 @@ pub unsafe extern "C" fn neardag_create_on_ranks(
                 status => Err(format!("all_gather failed: {}", Failure::of_callback(status))),
             }
         };
+        // The program's all-gather takes equal lengths, so the lengths go first, and then the
+        // bytes, padded to the longest.
         let gather = move |own: &[u8]| {
-            let lengths: Vec<_> = evenly(&(own.len() as u32).to_le_bytes())?
+            let lengths: Vec<_> = gather_equal(&(own.len() as u32).to_le_bytes())?
                 .as_chunks()
                 .0
                 .iter()
@@ -123,7 +132,7 @@ pub unsafe extern "C" fn neardag_create_on_ranks(
             let mut padded = own.to_vec();
             padded.resize(lengths.iter().copied().fold(1, usize::max), 0);
             Ok::<_, String>(
-                evenly(&padded)?
+                gather_equal(&padded)?
                     .chunks(padded.len())
                     .zip(lengths)
                     .map(|(bytes, length)| bytes[..length].to_vec())
@@ -138,19 +147,20 @@ pub unsafe extern "C" fn neardag_create_on_ranks(
         Ok(register(rt))
     };
     // SAFETY: F1.
-    guard(|| unsafe { give(runtime, create) })
+    entry_point(|| unsafe { store_result(runtime, create) })
 }
 
 /// Ends a runtime that no other call is using, and writes its trace if it has one. If that cannot be
 /// written, the runtime has still ended, and the status says why. NULL is ignored.
 #[unsafe(no_mangle)]
 pub extern "C" fn neardag_destroy(runtime: *mut neardag_runtime) -> c_int {
-    guard(|| {
+    entry_point(|| {
         if runtime.is_null() {
             return Ok(());
         }
         let rt = find(runtime)?;
         let mut all = lock(&RUNTIMES);
+        // One reference is the table's, and one is this call's.
         if Arc::strong_count(&rt) > 2 {
             return Err(misuse(
                 "the runtime cannot be destroyed while a scope or another call is using it",
@@ -176,17 +186,18 @@ pub unsafe extern "C" fn neardag_world(
     rank: *mut c_int,
     size: *mut c_int,
 ) -> c_int {
-    guard(|| {
+    entry_point(|| {
         let rt = find(runtime)?;
         let world = rt.world()?;
         // SAFETY: F1.
         unsafe {
-            give(rank, || Ok(world.rank() as c_int))
-                .and_then(|()| give(size, || Ok(world.size() as c_int)))
+            store_result(rank, || Ok(world.rank() as c_int))?;
+            store_result(size, || Ok(world.size() as c_int))
         }
     })
 }
 
+/// Takes one statistic from the runtime's, as a list that the caller indexes.
 type Figures = fn(&Stats) -> Vec<u64>;
 
 const STATISTICS: [(&str, Figures); 12] = [
@@ -229,16 +240,18 @@ pub unsafe extern "C" fn neardag_statistic(
             .ok_or_else(|| misuse(format!("{name} has no index {index}")))
     };
     // SAFETY: F1.
-    guard(|| unsafe { give(value, look_up) })
+    entry_point(|| unsafe { store_result(value, look_up) })
 }
 
 /// Gives what works but not as well as it could, a line each. The text lasts as `neardag_message`'s does,
-/// and replaces that.
+/// and replaces that message.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn neardag_warnings(
     runtime: *mut neardag_runtime,
     lines: *mut *const c_char,
 ) -> c_int {
     // SAFETY: F1.
-    guard(|| unsafe { give(lines, || Ok(publish(&find(runtime)?.warnings().join("\n")))) })
+    entry_point(|| unsafe {
+        store_result(lines, || Ok(publish(&find(runtime)?.warnings().join("\n"))))
+    })
 }

@@ -5,17 +5,20 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
+use std::mem::transmute;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
 
 use neardag::Canceller;
 use neardag::ranks::SharedScope;
 
-use crate::data::Loans;
+use crate::collection::SharedDatum;
+use crate::loans::{Intent, Loans};
 use crate::runtime::{find, lock, neardag_runtime, new_number};
-use crate::status::{Failure, NEARDAG_FAILED, Result, call_back, guard, misuse, of_panic};
-use crate::table::{Bytes, Entry, Table};
-use crate::task::{Names, Prepared};
+use crate::status::{Failure, NEARDAG_FAILED, Result, call_back, entry_point, misuse, of_panic};
+use crate::table::{ByteRange, Entry, Table};
+use crate::task::{Names, PreparedTask};
+use crate::types::neardag_data;
 
 /// One graph that is being submitted and run.
 #[derive(Debug)]
@@ -26,48 +29,59 @@ pub struct neardag_scope(());
 pub type neardag_submitter =
     Option<unsafe extern "C" fn(scope: *mut neardag_scope, context: *mut c_void) -> c_int>;
 
-pub(crate) struct Scope {
+/// What the library keeps for a scope while the scope's callback runs.
+pub(crate) struct ScopeState {
+    /// The number that is the scope's handle.
     number: usize,
-    outer: *const Scope,
+    /// The scope that was innermost on this thread before this one.
+    outer: *const ScopeState,
     pub(crate) local: &'static neardag::Scope<'static, 'static>,
     pub(crate) shared: Option<SharedScope<'static, 'static>>,
-    /// It is never borrowed across a call that can run tasks.
+    /// The scope's handles. The table is never borrowed across a call that can run tasks.
     pub(crate) table: RefCell<Table>,
     pub(crate) loans: RefCell<Loans>,
     pub(crate) names: Names,
     /// The tasks so far, while a recording is being made.
-    pub(crate) recorded: RefCell<Vec<Prepared>>,
+    pub(crate) recorded: RefCell<Vec<PreparedTask>>,
     pub(crate) is_recording: Cell<bool>,
-    /// The bytes that those tasks write.
-    pub(crate) recorded_writes: RefCell<Vec<Bytes>>,
+    /// The bytes that the recorded tasks write.
+    pub(crate) recorded_writes: RefCell<Vec<ByteRange>>,
     /// Whether small tasks must take the general path: in a recording, and under ThreadSanitizer.
-    pub(crate) is_roundabout: Cell<bool>,
+    pub(crate) needs_general_path: Cell<bool>,
 }
 
 thread_local! {
-    static INNERMOST: Cell<*const Scope> = const { Cell::new(std::ptr::null()) };
+    /// The scope that this thread has opened last.
+    static INNERMOST: Cell<*const ScopeState> = const { Cell::new(std::ptr::null()) };
 }
 
-/// Every open scope, so that any thread can cancel it; with the first call that it refused.
-static OPEN: Mutex<BTreeMap<usize, (Canceller, Option<Failure>)>> = Mutex::new(BTreeMap::new());
+/// What any thread can reach of an open scope.
+struct OpenScope {
+    canceller: Canceller,
+    /// The first call that the scope refused.
+    refusal: Option<Failure>,
+}
+
+/// Every open scope by its number, so that any thread can cancel it.
+static OPEN: Mutex<BTreeMap<usize, OpenScope>> = Mutex::new(BTreeMap::new());
 
 /// The scope that a handle names, if it is the one that this thread has opened last. The result must not
 /// outlive the exported call that asked (F3).
 #[inline(always)]
-pub(crate) unsafe fn innermost<'a>(handle: *mut neardag_scope) -> Option<&'a Scope> {
+pub(crate) unsafe fn innermost<'a>(handle: *mut neardag_scope) -> Option<&'a ScopeState> {
     // SAFETY: F3.
     unsafe { INNERMOST.get().as_ref() }.filter(|scope| scope.number == handle.addr())
 }
 
 /// Refuses memory that has been lent to a scope whose callback this thread is in, unless both only read
 /// it. A task has the right to its own data, so this looks no further out than a scope that is waiting.
-pub(crate) fn check_unlent(memory: *const c_void, bytes: usize, writes: bool) -> Result {
+pub(crate) fn check_unlent(memory: *const c_void, bytes: usize, intent: Intent) -> Result {
     // SAFETY: F3.
-    let outer = |scope: &&Scope| unsafe { scope.outer.as_ref() };
+    let outer = |scope: &&ScopeState| unsafe { scope.outer.as_ref() };
     // SAFETY: F3.
     let mut open = std::iter::successors(unsafe { INNERMOST.get().as_ref() }, outer)
         .take_while(|scope| !scope.local.is_waiting());
-    if open.any(|scope| scope.loans.borrow().conflict(memory.addr(), bytes, writes)) {
+    if open.any(|scope| scope.loans.borrow().conflicts(memory.addr(), bytes, intent)) {
         return Err(misuse(
             "this memory overlaps some that is lent until its scope ends, even if discarded; use one handle, or split it",
         ));
@@ -75,22 +89,47 @@ pub(crate) fn check_unlent(memory: *const c_void, bytes: usize, writes: bool) ->
     Ok(())
 }
 
-impl Scope {
-    /// Checks a loan as the borrow checker would, and enters it.
-    pub(crate) fn borrow(
+impl ScopeState {
+    /// Checks a loan as the borrow checker would, and records it.
+    pub(crate) fn register_loan(
         &self,
         memory: *const c_void,
         bytes: usize,
-        writable: bool,
+        intent: Intent,
     ) -> Result<*mut [u8]> {
-        check_unlent(memory, bytes, writable)?;
-        self.loans.borrow_mut().add(memory, bytes, writable)
+        check_unlent(memory, bytes, intent)?;
+        self.loans.borrow_mut().add(memory, bytes, intent)
     }
 
     pub(crate) fn handle(&self) -> *mut neardag_scope {
         std::ptr::without_provenance_mut(self.number)
     }
 
+    /// The scope as a shared one. A local scope is an error.
+    pub(crate) fn shared(&self) -> Result<SharedScope<'static, 'static>> {
+        self.shared.ok_or_else(|| misuse("this needs a scope from neardag_run_shared"))
+    }
+
+    /// The whole shared datum that a handle stands for, or `None` for any other live handle.
+    pub(crate) fn shared_datum(&self, handle: neardag_data) -> Result<Option<SharedDatum>> {
+        let Entry::Collection(collection) = *self.table.borrow().get(handle.id)? else {
+            return Ok(None);
+        };
+        let shared = self.shared()?;
+        let owner = (collection.owner)(handle.key);
+        if !(0..shared.size() as c_int).contains(&owner) {
+            return Err(misuse(format!(
+                "key {} is given to rank {owner}, of {}",
+                handle.key,
+                shared.size()
+            )));
+        }
+        let data = collection.data.get(handle.key);
+        let bytes = (collection.bytes)(handle.key);
+        Ok(Some(SharedDatum { scope: shared, collection, data, bytes }))
+    }
+
+    /// Enters something in the scope's table, and returns its handle.
     pub(crate) fn add(&self, entry: Entry) -> u64 {
         self.table.borrow_mut().add(entry)
     }
@@ -99,72 +138,72 @@ impl Scope {
 /// Fails a scope, unless it has failed already.
 #[cold]
 fn refuse(number: usize, failure: Failure) -> Failure {
-    if let Some((scope, first)) =
-        lock(&OPEN).get_mut(&number).filter(|(scope, _)| !scope.is_cancelled())
+    if let Some(scope) = lock(&OPEN).get_mut(&number)
+        && !scope.canceller.is_cancelled()
     {
-        *first = Some(failure.clone());
-        scope.cancel_because(failure.message());
+        scope.refusal = Some(failure.clone());
+        scope.canceller.cancel_because(failure.message());
     }
     failure
 }
 
-/// The body of every function that takes a scope. It gives the scope's failure, if that has one.
+/// Runs the `body` of the exported function `call` on the scope that `handle` names. An error from
+/// `body` fails the scope. If `body` succeeds in a scope that has failed, the status is the scope's
+/// failure.
 #[inline(always)]
-pub(crate) fn within(
+pub(crate) fn with_scope(
     handle: *mut neardag_scope,
     call: &'static str,
-    body: impl FnOnce(&Scope) -> Result,
+    body: impl FnOnce(&ScopeState) -> Result,
 ) -> c_int {
-    guard(|| {
+    entry_point(|| {
         // SAFETY: F3.
         let mut open = std::iter::successors(unsafe { INNERMOST.get().as_ref() }, |scope| unsafe {
             scope.outer.as_ref()
         });
-        let outcome = match open.find(|scope| scope.number == handle.addr()) {
-            Some(scope) => catch_unwind(AssertUnwindSafe(|| body(scope)))
-                .unwrap_or_else(|panic| Err(of_panic(&*panic)))
-                .map(|()| scope.local.check()),
-            None => Err(misuse(
+        let refused = |failure: Failure| refuse(handle.addr(), failure.prefixed(call));
+        let Some(scope) = open.find(|scope| scope.number == handle.addr()) else {
+            return Err(refused(misuse(
                 "the scope has ended, or is used from a task or from another thread than its opener's",
-            )),
+            )));
         };
-        Ok(outcome.map_err(|failure| refuse(handle.addr(), failure.within(call)))??)
+        catch_unwind(AssertUnwindSafe(|| body(scope)))
+            .unwrap_or_else(|panic| Err(of_panic(&*panic)))
+            .map_err(refused)?;
+        Ok(scope.local.check()?)
     })
 }
 
-/// Calls the program's callback, and then gives what must last until the tasks have ended.
-unsafe fn serve(
+/// Calls the program's callback with the scope as this thread's innermost. Returns the loans, which
+/// must last until the tasks have ended.
+unsafe fn run_submitter(
     number: usize,
     local: &neardag::Scope<'_, '_>,
     shared: Option<SharedScope<'_, '_>>,
     submit: impl FnOnce() -> c_int,
 ) -> Loans {
-    let (table, loans, names, recorded, is_recording) = Default::default();
     // SAFETY: F2; only the lifetimes change.
-    let (local, shared) = unsafe {
-        (
-            std::mem::transmute::<&neardag::Scope<'_, '_>, &'static neardag::Scope<'static, 'static>>(
-                local,
-            ),
-            std::mem::transmute::<Option<SharedScope<'_, '_>>, Option<SharedScope<'static, 'static>>>(
-                shared,
-            ),
-        )
+    let local = unsafe {
+        transmute::<&neardag::Scope<'_, '_>, &'static neardag::Scope<'static, 'static>>(local)
     };
-    let scope = Scope {
+    // SAFETY: F2; only the lifetimes change.
+    let shared = unsafe {
+        transmute::<Option<SharedScope<'_, '_>>, Option<SharedScope<'static, 'static>>>(shared)
+    };
+    let scope = ScopeState {
         number,
         outer: INNERMOST.get(),
         local,
         shared,
-        table,
-        loans,
-        names,
-        recorded,
-        is_recording,
+        table: RefCell::default(),
+        loans: RefCell::default(),
+        names: Names::default(),
+        recorded: RefCell::default(),
+        is_recording: Cell::new(false),
         recorded_writes: RefCell::default(),
-        is_roundabout: Cell::new(neardag::binding::is_sanitized()),
+        needs_general_path: Cell::new(neardag::binding::is_sanitized()),
     };
-    lock(&OPEN).insert(number, (local.canceller(), None));
+    lock(&OPEN).insert(number, OpenScope { canceller: local.canceller(), refusal: None });
     INNERMOST.set(&raw const scope);
     let status = call_back(submit);
     INNERMOST.set(scope.outer);
@@ -182,9 +221,16 @@ unsafe fn serve(
     scope.loans.take()
 }
 
+#[derive(Clone, Copy)]
+enum ScopeKind {
+    Local,
+    Shared,
+}
+
+/// Opens a scope, has the program fill it, and waits for its tasks.
 unsafe fn open(
     runtime: *mut neardag_runtime,
-    shared: bool,
+    kind: ScopeKind,
     submit: neardag_submitter,
     context: *mut c_void,
 ) -> Result {
@@ -193,20 +239,28 @@ unsafe fn open(
     let number = new_number();
     // SAFETY: F1.
     let submit = || unsafe { submit(std::ptr::without_provenance_mut(number), context) };
+    // The loans keep their buffers from being freed until the scope's tasks have ended.
     let mut _loans = None;
     // SAFETY: F2; the callback returns before either closure does.
     let outcome = unsafe {
-        match shared {
-            true => rt.world()?.scope(|s| _loans = Some(serve(number, s.local(), Some(s), submit))),
-            false => rt.scope(|s| _loans = Some(serve(number, s, None, submit))),
+        match kind {
+            ScopeKind::Shared => rt
+                .world()?
+                .scope(|s| _loans = Some(run_submitter(number, s.local(), Some(s), submit))),
+            ScopeKind::Local => rt.scope(|s| _loans = Some(run_submitter(number, s, None, submit))),
         }
     };
     let mut open = lock(&OPEN);
-    let refusal = open.remove(&number).and_then(|(_, first)| first);
+    let refusal = open.remove(&number).and_then(|scope| scope.refusal);
     if open.is_empty() {
+        // An empty tree keeps its root, which leak checkers would report.
         *open = BTreeMap::new();
     }
-    refusal.map_or_else(|| Ok(outcome?), Err)
+    // A refusal cancelled the scope, and says more than the cancellation does.
+    match refusal {
+        Some(refusal) => Err(refusal),
+        None => Ok(outcome?),
+    }
 }
 
 /// Opens a scope, calls `submit` to fill it, and waits for all its tasks. The result is that of running
@@ -218,10 +272,11 @@ pub unsafe extern "C" fn neardag_run(
     context: *mut c_void,
 ) -> c_int {
     // SAFETY: F1.
-    guard(|| unsafe { open(runtime, false, submit, context) })
+    entry_point(|| unsafe { open(runtime, ScopeKind::Local, submit, context) })
 }
 
-/// The same for a scope that all ranks share. Each must call it, and submit the same shared tasks.
+/// As `neardag_run`, for a scope that all ranks share. Each rank must call it, and submit the same
+/// shared tasks.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn neardag_run_shared(
     runtime: *mut neardag_runtime,
@@ -229,16 +284,16 @@ pub unsafe extern "C" fn neardag_run_shared(
     context: *mut c_void,
 ) -> c_int {
     // SAFETY: F1.
-    guard(|| unsafe { open(runtime, true, submit, context) })
+    entry_point(|| unsafe { open(runtime, ScopeKind::Shared, submit, context) })
 }
 
 /// Ends a scope early: running tasks finish, and no other starts. Any thread or task may call this.
 #[unsafe(no_mangle)]
 pub extern "C" fn neardag_cancel(scope: *mut neardag_scope) -> c_int {
-    guard(|| {
-        lock(&OPEN)
-            .get(&scope.addr())
-            .map(|(scope, _)| scope.cancel())
-            .ok_or_else(|| misuse("the scope has ended"))
+    entry_point(|| {
+        let open = lock(&OPEN);
+        let scope = open.get(&scope.addr()).ok_or_else(|| misuse("the scope has ended"))?;
+        scope.canceller.cancel();
+        Ok(())
     })
 }

@@ -2,13 +2,13 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
-use neardag::ranks::{self, Shared, SharedRead, SharedScope};
-
-use crate::data::neardag_data;
+use crate::collection::{Collection, Region, SharedDatum};
+use crate::loans::Intent;
 use crate::runtime::Context;
-use crate::scope::{Scope, neardag_scope, within};
-use crate::status::{Result, call_back, give, misuse, text};
+use crate::scope::{ScopeState, neardag_scope, with_scope};
+use crate::status::{Result, call_back, misuse, store_result, text};
 use crate::table::Entry;
+use crate::types::neardag_data;
 
 /// Shared data, each with a key and an owner.
 #[derive(Clone, Copy, Debug)]
@@ -23,61 +23,10 @@ pub type neardag_owner_of = Option<unsafe extern "C" fn(key: u64, context: *mut 
 /// Gives the size of a key's datum.
 pub type neardag_bytes_of = Option<unsafe extern "C" fn(key: u64, context: *mut c_void) -> usize>;
 
-#[derive(Clone, Copy)]
-pub(crate) struct Collection {
-    pub(crate) data: ranks::Collection<'static, [u8]>,
-    owner: &'static (dyn Fn(u64) -> c_int + Sync),
-    bytes: &'static (dyn Fn(u64) -> usize + Sync),
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Region {
-    start: usize,
-    bytes: usize,
-    runs: usize,
-    stride: usize,
-}
-
-impl Region {
-    pub(crate) fn of(self, datum: Shared<'static, [u8]>) -> SharedRead<'static, [u8]> {
-        datum.read_runs(self.start..self.start + self.bytes, self.runs, self.stride)
-    }
-}
-
-type Found = (SharedScope<'static, 'static>, Shared<'static, [u8]>, usize);
-
-impl Scope {
-    pub(crate) fn shared(&self) -> Result<SharedScope<'static, 'static>> {
-        self.shared.ok_or_else(|| misuse("this needs a scope from neardag_run_shared"))
-    }
-
-    /// A whole shared datum and its size; or `None` for any other handle.
-    pub(crate) fn shared_datum(&self, handle: neardag_data) -> Result<Option<Found>> {
-        let Entry::Collection(collection) = *self.table.borrow().get(handle.id)? else {
-            return Ok(None);
-        };
-        let shared = self.shared()?;
-        let owner = (collection.owner)(handle.key);
-        if !(0..shared.size() as c_int).contains(&owner) {
-            return Err(misuse(format!(
-                "key {} is given to rank {owner}, of {}",
-                handle.key,
-                shared.size()
-            )));
-        }
-        Ok(Some((shared, collection.data.get(handle.key), (collection.bytes)(handle.key))))
-    }
-
-    fn expect_shared(&self, handle: neardag_data) -> Result<Found> {
+impl ScopeState {
+    /// The whole shared datum that a handle stands for. Any other handle is an error.
+    fn expect_shared(&self, handle: neardag_data) -> Result<SharedDatum> {
         self.shared_datum(handle)?.ok_or_else(|| misuse("this needs a whole shared datum"))
-    }
-
-    fn collection(&self, handle: neardag_data) -> Result<Collection> {
-        self.expect_shared(handle)?;
-        let Entry::Collection(collection) = *self.table.borrow().get(handle.id)? else {
-            unreachable!("it was just found")
-        };
-        Ok(collection)
     }
 }
 
@@ -92,23 +41,21 @@ pub unsafe extern "C" fn neardag_collect(
     context: *mut c_void,
     collection: *mut neardag_collection,
 ) -> c_int {
-    let make = |s: &Scope| {
+    let make = |s: &ScopeState| {
         let (owner, bytes) =
             owner.zip(bytes).ok_or_else(|| misuse("a collection's function is NULL"))?;
         let context = Context(context);
         // SAFETY: F1.
-        let (name, owner, bytes) = unsafe {
-            (
-                text(name),
-                s.local.keep(move |key| call_back(|| owner(key, context.get()))),
-                s.local.keep(move |key| call_back(|| bytes(key, context.get()))),
-            )
-        };
+        let name = unsafe { text(name) };
+        // SAFETY: F1.
+        let owner = s.local.keep(move |key| call_back(|| unsafe { owner(key, context.get()) }));
+        // SAFETY: F1.
+        let bytes = s.local.keep(move |key| call_back(|| unsafe { bytes(key, context.get()) }));
         let data = s.shared()?.slices(&name, |key| owner(key) as usize, bytes);
         Ok(neardag_collection { id: s.add(Entry::Collection(Collection { data, owner, bytes })) })
     };
     // SAFETY: F1.
-    within(scope, "neardag_collect", |s| unsafe { give(collection, || make(s)) })
+    with_scope(scope, "neardag_collect", |s| unsafe { store_result(collection, || make(s)) })
 }
 
 /// Gives the datum of a key, on any rank. This takes no memory.
@@ -121,8 +68,8 @@ pub unsafe extern "C" fn neardag_get(
 ) -> c_int {
     let handle = neardag_data { id: collection.id, key };
     // SAFETY: F1.
-    within(scope, "neardag_get", |s| unsafe {
-        give(data, || s.expect_shared(handle).map(|_| handle))
+    with_scope(scope, "neardag_get", |s| unsafe {
+        store_result(data, || s.expect_shared(handle).map(|_| handle))
     })
 }
 
@@ -135,8 +82,9 @@ pub unsafe extern "C" fn neardag_lend_shared(
     memory: *mut c_void,
     bytes: usize,
 ) -> c_int {
-    within(scope, "neardag_lend_shared", |s| {
-        let (scope, datum, datum_bytes) = s.expect_shared(data)?;
+    with_scope(scope, "neardag_lend_shared", |s| {
+        let SharedDatum { scope, collection, data: datum, bytes: datum_bytes } =
+            s.expect_shared(data)?;
         let key = data.key;
         if scope.owner(datum) != scope.rank() {
             return Err(misuse(format!(
@@ -149,9 +97,8 @@ pub unsafe extern "C" fn neardag_lend_shared(
                 "{bytes} bytes are lent, but the datum of key {key} has {datum_bytes} bytes"
             )));
         }
-        let collection = s.collection(data)?;
-        let memory = s.borrow(memory, bytes, true)?;
-        // SAFETY: F1 and F2; no other loan overlaps it.
+        let memory = s.register_loan(memory, bytes, Intent::Write)?;
+        // SAFETY: F1 and F2; no other loan overlaps the memory.
         collection.data.lend(data.key, unsafe { &mut *memory });
         Ok(())
     })
@@ -169,8 +116,8 @@ pub unsafe extern "C" fn neardag_region(
     stride: usize,
     region: *mut neardag_data,
 ) -> c_int {
-    let make = |s: &Scope| {
-        let whole = s.expect_shared(data)?.2;
+    let make = |s: &ScopeState| {
+        let SharedDatum { collection, bytes: whole, .. } = s.expect_shared(data)?;
         let end = runs
             .saturating_sub(1)
             .saturating_mul(stride)
@@ -182,18 +129,20 @@ pub unsafe extern "C" fn neardag_region(
             )));
         }
         Ok(neardag_data {
-            id: s.add(Entry::Region(s.collection(data)?, Region { start, bytes, runs, stride })),
+            id: s.add(Entry::Region(collection, Region { start, bytes, runs, stride })),
             key: data.key,
         })
     };
     // SAFETY: F1.
-    within(scope, "neardag_region", |s| unsafe { give(region, || make(s)) })
+    with_scope(scope, "neardag_region", |s| unsafe { store_result(region, || make(s)) })
 }
 
 /// Frees the other ranks' copies of a shared datum, each after its last use. Otherwise they stay until it changes.
 #[unsafe(no_mangle)]
 pub extern "C" fn neardag_release(scope: *mut neardag_scope, data: neardag_data) -> c_int {
-    within(scope, "neardag_release", |s| {
-        s.expect_shared(data).map(|(shared, datum, _)| shared.release(datum))
+    with_scope(scope, "neardag_release", |s| {
+        let datum = s.expect_shared(data)?;
+        datum.scope.release(datum.data);
+        Ok(())
     })
 }

@@ -6,9 +6,10 @@ use neardag::Runtime;
 use neardag_linalg::system::{Method, RESIDUAL_LIMIT, Solution, Source, System, tile_for};
 use neardag_linalg::{self as linalg, Backend, Complex, Kernels, Scalar};
 
+use crate::loans::Intent;
 use crate::runtime::{find, neardag_runtime};
 use crate::scope::check_unlent;
-use crate::status::{Failure, NEARDAG_MATRIX, Result, array, guard, misuse};
+use crate::status::{Failure, NEARDAG_MATRIX, Result, checked_slice, entry_point, misuse};
 
 /// `float`.
 pub const NEARDAG_FLOAT: c_int = 1;
@@ -23,9 +24,9 @@ pub const NEARDAG_COMPLEX_DOUBLE: c_int = 4;
 pub const NEARDAG_ANY_METHOD: c_int = 0;
 /// For a Hermitian positive definite matrix. Both its triangles must be there.
 pub const NEARDAG_CHOLESKY: c_int = 1;
-/// For a square one.
+/// For a square matrix.
 pub const NEARDAG_LU: c_int = 2;
-/// For any: the least squares of a tall system, and the least solution of a wide one.
+/// For any matrix: the least squares of a tall system, and the least solution of a wide one.
 pub const NEARDAG_QR: c_int = 3;
 
 /// How a system was solved.
@@ -51,19 +52,29 @@ pub struct neardag_solution {
 const METHODS: [(c_int, Method); 3] =
     [(NEARDAG_CHOLESKY, Method::Cholesky), (NEARDAG_LU, Method::Lu), (NEARDAG_QR, Method::Qr)];
 
-/// A column-major array, with the distance between its columns.
+/// A column-major array.
 #[derive(Clone, Copy)]
-struct Array(*const c_void, usize);
+struct Array {
+    start: *const c_void,
+    /// The distance between columns, in values.
+    leading: usize,
+}
 
 impl Array {
+    /// The values that a `rows` by `cols` matrix spans. `name` is for messages.
     fn checked<T>(self, rows: usize, cols: usize, name: &str) -> Result<*mut [T]> {
-        if self.1 < rows || !self.0.cast::<T>().is_aligned() {
+        debug_assert!(cols > 0);
+        if self.leading < rows || !self.start.cast::<T>().is_aligned() {
             return Err(misuse(format!(
                 "{name} needs {rows} rows and aligned values, and its leading dimension is {}",
-                self.1
+                self.leading
             )));
         }
-        array(self.0.cast(), (cols - 1).saturating_mul(self.1).saturating_add(rows), name)
+        checked_slice(
+            self.start.cast(),
+            (cols - 1).saturating_mul(self.leading).saturating_add(rows),
+            name,
+        )
     }
 }
 
@@ -86,20 +97,21 @@ unsafe fn solve<T: Scalar>(
 ) -> Result<neardag_solution> {
     let matrix = a.checked::<T>(rows, cols, "a")?;
     let right = b.checked::<T>(rows.max(cols), sides, "b")?;
-    check_unlent(a.0, matrix.len() * size_of::<T>(), false)?;
-    check_unlent(b.0, right.len() * size_of::<T>(), true)?;
+    check_unlent(a.start, matrix.len() * size_of::<T>(), Intent::Read)?;
+    check_unlent(b.start, right.len() * size_of::<T>(), Intent::Write)?;
     let tile = tile_for(rows, cols, sides, rt.workers());
     let solution = {
-        // SAFETY: F1; nothing writes them in this block.
-        let (matrix, right) = unsafe { (&*matrix, &*right) };
-        let lda = a.1;
-        let ldb = b.1;
-        let (of_a, of_b) = (
-            |row: usize, col: usize| matrix[col * lda + row].to_complex(),
-            |row: usize, col: usize| right[col * ldb + row].to_complex(),
-        );
+        // SAFETY: F1; nothing writes `a` in this block.
+        let matrix = unsafe { &*matrix };
+        // SAFETY: F1; nothing writes `b` in this block.
+        let right = unsafe { &*right };
+        let lda = a.leading;
+        let ldb = b.leading;
+        let of_a = |row: usize, col: usize| matrix[col * lda + row].to_complex();
+        let of_b = |row: usize, col: usize| right[col * ldb + row].to_complex();
         let mut system = System::new(Source::Function(&of_a, "a"), rows, cols, tile);
-        (system.method, system.rhs) = (method, Some((Source::Function(&of_b, "b"), sides)));
+        system.method = method;
+        system.rhs = Some((Source::Function(&of_b, "b"), sides));
         system.solve(rt, Kernels::<T>::new(Backend::Auto, tile)?)?
     };
     if solution.residual.is_nan() {
@@ -116,7 +128,7 @@ unsafe fn solve<T: Scalar>(
     }
     for ((row, col), value) in solution.x.entries().filter(|&((row, _), _)| row < cols) {
         // SAFETY: F1; the array has been checked for that many rows.
-        unsafe { (*right)[col * b.1 + row] = value };
+        unsafe { (*right)[col * b.leading + row] = value };
     }
     let method = METHODS
         .iter()
@@ -150,7 +162,7 @@ pub unsafe extern "C" fn neardag_solve(
     ldb: usize,
     solution: *mut neardag_solution,
 ) -> c_int {
-    guard(|| {
+    entry_point(|| {
         let solve = match scalar {
             NEARDAG_FLOAT => solve::<f32>,
             NEARDAG_DOUBLE => solve::<f64>,
@@ -164,10 +176,11 @@ pub unsafe extern "C" fn neardag_solve(
                 "method {method} cannot solve a {rows} x {cols} system for {sides} right-hand sides"
             )));
         }
+        let a = Array { start: a, leading: lda };
+        let b = Array { start: b, leading: ldb };
         // SAFETY: F1.
         unsafe {
-            let solved =
-                solve(&*find(runtime)?, chosen, [rows, cols, sides], Array(a, lda), Array(b, ldb))?;
+            let solved = solve(&*find(runtime)?, chosen, [rows, cols, sides], a, b)?;
             if !solution.is_null() {
                 solution.write(solved);
             }

@@ -28,16 +28,22 @@ pub const NEARDAG_MATRIX: c_int = 8;
 /// Anything else, such as a refused thread or a runtime from before a fork.
 pub const NEARDAG_OTHER: c_int = 9;
 
-/// Boxed, so that a result fits in a register.
+/// Why a call failed. It is boxed, so that a result fits in a register.
 #[derive(Clone, Debug)]
-pub(crate) struct Failure(Box<(c_int, String)>);
+pub(crate) struct Failure(Box<Cause>);
+
+#[derive(Clone, Debug)]
+struct Cause {
+    status: c_int,
+    message: String,
+}
 
 pub(crate) type Result<T = ()> = std::result::Result<T, Failure>;
 
 impl Failure {
     #[cold]
     pub(crate) fn new(status: c_int, message: impl std::fmt::Display) -> Self {
-        Self(Box::new((status, message.to_string())))
+        Self(Box::new(Cause { status, message: message.to_string() }))
     }
 
     /// What a callback meant by returning `status`.
@@ -51,11 +57,16 @@ impl Failure {
     }
 
     pub(crate) fn message(&self) -> &str {
-        &self.0.1
+        &self.0.message
     }
 
-    pub(crate) fn within(self, call: &str) -> Self {
-        if self.0.0 == NEARDAG_MISUSE { misuse(format!("{call}: {}", self.0.1)) } else { self }
+    /// Puts the name of a call, or of its argument, before the message of a misuse.
+    pub(crate) fn prefixed(self, call: &str) -> Self {
+        if self.0.status == NEARDAG_MISUSE {
+            misuse(format!("{call}: {}", self.0.message))
+        } else {
+            self
+        }
     }
 }
 
@@ -81,8 +92,10 @@ impl From<neardag::Error> for Failure {
 }
 
 thread_local! {
+    /// The text that `neardag_message` gives.
     static MESSAGE: RefCell<CString> = RefCell::default();
-    /// That message's, so that a callback which passes the status on passes the message on too.
+    /// The status that went with `MESSAGE`, so that a callback which passes the status on passes
+    /// the message on too.
     static LAST_STATUS: Cell<c_int> = const { Cell::new(NEARDAG_OK) };
 }
 
@@ -96,10 +109,11 @@ pub(crate) fn publish(text: &str) -> *const c_char {
     kept.unwrap_or(c"".as_ptr())
 }
 
-/// The body of every exported function.
+/// Runs the `body` of an exported function, and turns its error or its panic into a status and a
+/// message.
 #[inline(always)]
-pub(crate) fn guard(body: impl FnOnce() -> Result) -> c_int {
-    let _ours = Stretch::in_library();
+pub(crate) fn entry_point(body: impl FnOnce() -> Result) -> c_int {
+    let _in_library = Stretch::in_library();
     match catch_unwind(AssertUnwindSafe(body)) {
         Ok(Ok(())) => NEARDAG_OK,
         Ok(Err(failure)) => report(failure),
@@ -110,7 +124,7 @@ pub(crate) fn guard(body: impl FnOnce() -> Result) -> c_int {
 /// Calls one of the program's functions, which ThreadSanitizer is to check.
 #[inline]
 pub(crate) fn call_back<R>(call: impl FnOnce() -> R) -> R {
-    let _theirs = Stretch::in_program();
+    let _in_program = Stretch::in_program();
     call()
 }
 
@@ -126,11 +140,11 @@ pub(crate) fn of_panic(panic: &(dyn std::any::Any + Send)) -> Failure {
 #[cold]
 fn report(failure: Failure) -> c_int {
     publish(failure.message());
-    LAST_STATUS.set(failure.0.0);
-    failure.0.0
+    LAST_STATUS.set(failure.0.status);
+    failure.0.status
 }
 
-/// The cause of this thread's last error. The text lasts until its next.
+/// The cause of this thread's last error. The text lasts until the thread's next error.
 #[unsafe(no_mangle)]
 pub extern "C" fn neardag_message() -> *const c_char {
     MESSAGE.try_with(|message| message.borrow().as_ptr()).unwrap_or(c"".as_ptr())
@@ -140,7 +154,7 @@ pub extern "C" fn neardag_message() -> *const c_char {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn neardag_fail(message: *const c_char) -> c_int {
     // SAFETY: F1.
-    guard(|| Err(Failure::new(NEARDAG_FAILED, unsafe { text(message) })))
+    entry_point(|| Err(Failure::new(NEARDAG_FAILED, unsafe { text(message) })))
 }
 
 /// A string, where null is an empty one.
@@ -149,18 +163,21 @@ pub(crate) unsafe fn text<'a>(text: *const c_char) -> std::borrow::Cow<'a, str> 
     if text.is_null() { "".into() } else { unsafe { CStr::from_ptr(text) }.to_string_lossy() }
 }
 
-/// Stores what `make` gives. It is not called if there is nowhere to store that.
-pub(crate) unsafe fn give<T>(out: *mut T, make: impl FnOnce() -> Result<T>) -> Result {
+/// Stores at `out` what `make` gives. If `out` is null, `make` is not called.
+pub(crate) unsafe fn store_result<T>(out: *mut T, make: impl FnOnce() -> Result<T>) -> Result {
     if out.is_null() {
         return Err(misuse("the place for the result is NULL"));
     }
+    let value = make()?;
     // SAFETY: F1.
-    make().map(|value| unsafe { out.write(value) })
+    unsafe { out.write(value) };
+    Ok(())
 }
 
-/// Checks that `count` values at `start` could be a slice, and returns a pointer that one can have.
+/// Checks that `count` values at `start` could be a slice, and returns a pointer that is valid for
+/// such a slice even if it is empty.
 #[inline]
-pub(crate) fn array<T>(start: *const T, count: usize, what: &str) -> Result<*mut [T]> {
+pub(crate) fn checked_slice<T>(start: *const T, count: usize, what: &str) -> Result<*mut [T]> {
     match count {
         0 => Ok(std::ptr::slice_from_raw_parts_mut(std::ptr::dangling_mut(), 0)),
         _ if start.is_null() => Err(misuse(format_args!("{what} is NULL"))),

@@ -1,33 +1,33 @@
-//! What a scope's handles stand for. A handle is a place in this table and a number that is checked
-//! there, so that one which has ended, or is another scope's, is an error.
+//! What a scope's handles stand for. A handle is a slot in this table and a number that is checked
+//! there, so that a handle which has ended, or is another scope's, is an error.
 #![forbid(unsafe_code)]
 
 use std::ffi::c_int;
 use std::rc::Rc;
 
-use neardag::ranks::{SharedReduction, SharedTicket};
+use neardag::ranks::{SharedRecording, SharedReduction, SharedTicket};
 use neardag::{AnyAccess, Data, Read, Reduction, Ticket};
 
-use crate::data::neardag_data;
-use crate::replay::Recording;
+use crate::collection::{Collection, Region};
 use crate::runtime::new_number;
-use crate::shared::{Collection, Region};
 use crate::status::{Result, misuse};
-use crate::task::{NEARDAG_COMMUTE, NEARDAG_READ, NEARDAG_WRITE, neardag_access};
+use crate::types::{NEARDAG_COMMUTE, NEARDAG_READ, NEARDAG_WRITE, neardag_access, neardag_data};
 
+/// What one handle stands for.
 pub(crate) enum Entry {
+    /// The slot is free.
     Ended,
     Local {
         data: Data<'static, [u8]>,
         bytes: usize,
-        /// For a part, the handle of its outermost whole, and where it starts there.
-        within: Option<(u64, usize)>,
+        part_of: Option<PartOf>,
+        /// The handles of the parts that the datum has been split into.
         parts: Vec<u64>,
     },
     ReadOnly(Read<'static, [u8]>),
-    /// With its target.
+    /// A reduction, with the handle of its target.
     Reduction(Reduction<'static, [u8]>, neardag_data),
-    /// Its data are told apart by the keys of their handles.
+    /// A collection, whose data are told apart by the keys of their handles.
     Collection(Collection),
     Region(Collection, Region),
     SharedReduction(SharedReduction<'static, [u8]>, neardag_data),
@@ -36,52 +36,77 @@ pub(crate) enum Entry {
     SharedTicket(SharedTicket<'static, Vec<u8>>),
 }
 
+/// Where a part of a split lies.
+#[derive(Clone, Copy)]
+pub(crate) struct PartOf {
+    /// The handle of the outermost whole.
+    pub(crate) root: u64,
+    /// The part's first byte in that whole.
+    pub(crate) offset: usize,
+}
+
+pub(crate) enum Recording {
+    Local(neardag::Recording<'static>),
+    Shared(SharedRecording<'static>),
+}
+
 /// Some bytes of a datum that is no part of another.
-pub(crate) struct Bytes {
-    whole: (u64, u64),
+pub(crate) struct ByteRange {
+    root: neardag_data,
     range: std::ops::Range<usize>,
 }
 
-impl Bytes {
-    pub(crate) fn overlap(&self, other: &Self) -> bool {
-        self.whole == other.whole
+impl ByteRange {
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        self.root.id == other.root.id
+            && self.root.key == other.root.key
             && self.range.start < other.range.end
             && other.range.start < self.range.end
     }
 }
 
-/// An access of local data, ready for a task; and the sum of the handle and the mode that ask for it.
+/// An access of local data, made in advance so that submitting a task only has to copy it.
 #[derive(Clone, Copy)]
 #[repr(C, align(32))]
-struct Shortcut(Option<AnyAccess<'static, [u8]>>, u64);
+struct CachedAccess {
+    access: Option<AnyAccess<'static, [u8]>>,
+    /// The sum of the handle and the mode that ask for the access. Its lower half is the index of
+    /// this entry, so one comparison checks both the handle and the mode.
+    tag: u64,
+}
 
-/// No sum that leads here can be this.
-const NO_SHORTCUT: Shortcut = Shortcut(None, u64::MAX);
-/// A handle's lower half is its place times this, so that adding a mode gives a shortcut's.
+/// No look-up matches this, because the lower half of its tag is beyond any index.
+const NOT_CACHED: CachedAccess = CachedAccess { access: None, tag: u64::MAX };
+/// A handle's lower half is its slot times this, so that adding a mode gives an index in the cache.
 const MODES: usize = 4;
 
 #[derive(Default)]
 pub(crate) struct Table {
+    /// Each slot's handle and entry.
     entries: Vec<(u64, Entry)>,
-    shortcuts: Vec<Shortcut>,
+    /// `MODES` accesses for each slot.
+    cache: Vec<CachedAccess>,
+    /// The slots whose handles have ended.
     free: Vec<usize>,
 }
 
-fn place_of(id: u64) -> usize {
+fn slot_of(id: u64) -> usize {
     id as u32 as usize / MODES
 }
 
 impl Table {
+    /// Enters something in the table, and returns its new handle.
     pub(crate) fn add(&mut self, entry: Entry) -> u64 {
-        let place = self.free.pop().unwrap_or_else(|| {
+        let slot = self.free.pop().unwrap_or_else(|| {
             self.entries.push((0, Entry::Ended));
-            self.shortcuts.extend([NO_SHORTCUT; MODES]);
+            self.cache.extend([NOT_CACHED; MODES]);
             self.entries.len() - 1
         });
-        assert!(place < 1 << 29, "a scope cannot have 2^29 handles at once");
-        let id = (new_number() as u64) << 32 | (place * MODES) as u64;
+        assert!(slot < 1 << 29, "a scope cannot have 2^29 handles at once");
+        let id = (new_number() as u64) << 32 | (slot * MODES) as u64;
         let mut allow = |mode: c_int, access| {
-            self.shortcuts[place * MODES + mode as usize] = Shortcut(Some(access), id + mode as u64)
+            self.cache[slot * MODES + mode as usize] =
+                CachedAccess { access: Some(access), tag: id + mode as u64 };
         };
         match entry {
             Entry::Local { data, .. } => {
@@ -92,27 +117,29 @@ impl Table {
             Entry::ReadOnly(read) => allow(NEARDAG_READ, read.into()),
             _ => {}
         }
-        self.entries[place] = (id, entry);
+        self.entries[slot] = (id, entry);
         id
     }
 
-    /// A read, a write or a commuting access of local data. What this points to is always there.
+    /// Looks up a read, a write or a commuting access of local data. The inner option is always
+    /// `Some`; it is left wrapped so that the caller copies it without a test.
     #[inline(always)]
     pub(crate) fn plain(
         &self,
         access: &neardag_access,
     ) -> Option<&Option<AnyAccess<'static, [u8]>>> {
-        let sum = access.data.id.wrapping_add((access.mode as u32).into());
-        self.shortcuts
-            .get(sum as u32 as usize)
-            .filter(|shortcut| shortcut.1 == sum)
-            .map(|shortcut| &shortcut.0)
+        let tag = access.data.id.wrapping_add((access.mode as u32).into());
+        self.cache
+            .get(tag as u32 as usize)
+            .filter(|cached| cached.tag == tag)
+            .map(|cached| &cached.access)
     }
 
     fn find(&self, id: u64) -> Option<&Entry> {
-        self.entries.get(place_of(id)).filter(|(own, _)| *own == id).map(|(_, entry)| entry)
+        self.entries.get(slot_of(id)).filter(|(own, _)| *own == id).map(|(_, entry)| entry)
     }
 
+    /// What a handle stands for. A handle that is not live in this table is an error.
     pub(crate) fn get(&self, id: u64) -> Result<&Entry> {
         let entry = self.find(id).filter(|entry| !matches!(entry, Entry::Ended));
         entry.ok_or_else(|| {
@@ -121,15 +148,15 @@ impl Table {
     }
 
     /// The bytes that tasks can change through a handle, if any.
-    pub(crate) fn bytes(&self, handle: neardag_data) -> Option<Bytes> {
+    pub(crate) fn bytes(&self, handle: neardag_data) -> Option<ByteRange> {
         match *self.find(handle.id)? {
-            Entry::Local { bytes, within, .. } => {
-                let (whole, start) = within.unwrap_or((handle.id, 0));
-                Some(Bytes { whole: (whole, 0), range: start..start + bytes })
+            Entry::Local { bytes, part_of, .. } => {
+                let PartOf { root, offset } =
+                    part_of.unwrap_or(PartOf { root: handle.id, offset: 0 });
+                let root = neardag_data { id: root, key: 0 };
+                Some(ByteRange { root, range: offset..offset + bytes })
             }
-            Entry::Collection(_) => {
-                Some(Bytes { whole: (handle.id, handle.key), range: 0..usize::MAX })
-            }
+            Entry::Collection(_) => Some(ByteRange { root: handle, range: 0..usize::MAX }),
             Entry::Reduction(_, target) | Entry::SharedReduction(_, target) => self.bytes(target),
             _ => None,
         }
@@ -138,7 +165,7 @@ impl Table {
     /// The handles of a local datum's parts.
     pub(crate) fn parts(&mut self, id: u64) -> Option<&mut Vec<u64>> {
         self.find(id)?;
-        if let Entry::Local { parts, .. } = &mut self.entries[place_of(id)].1 {
+        if let Entry::Local { parts, .. } = &mut self.entries[slot_of(id)].1 {
             Some(parts)
         } else {
             None
@@ -152,10 +179,12 @@ impl Table {
         }
     }
 
+    /// Ends a live handle and those of its parts, and returns what it stood for.
     pub(crate) fn remove(&mut self, id: u64) -> Entry {
+        debug_assert!(self.find(id).is_some());
         self.remove_parts(id);
-        self.free.push(place_of(id));
-        self.shortcuts[place_of(id) * MODES..][..MODES].fill(NO_SHORTCUT);
-        std::mem::replace(&mut self.entries[place_of(id)], (0, Entry::Ended)).1
+        self.free.push(slot_of(id));
+        self.cache[slot_of(id) * MODES..][..MODES].fill(NOT_CACHED);
+        std::mem::replace(&mut self.entries[slot_of(id)], (0, Entry::Ended)).1
     }
 }

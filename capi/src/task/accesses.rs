@@ -1,80 +1,62 @@
-//! Turns C's array of accesses into a list of the runtime's.
+//! Holds a task's accesses, and gives them in the forms that the runtime's builders take.
 #![forbid(unsafe_code)]
 
 use neardag::ranks::{SharedRead, SharedReduce, SharedWrite};
 use neardag::{AnyAccess, Reduce};
 
-use super::{NEARDAG_COMMUTE, NEARDAG_READ, NEARDAG_REDUCE, NEARDAG_WRITE, neardag_access};
-use crate::scope::Scope;
-use crate::status::{Result, misuse};
-use crate::table::Entry;
+/// An access of any kind.
+pub(super) enum Access {
+    /// A read, a write or a commuting access of local data.
+    Plain(AnyAccess<'static, [u8]>),
+    Reduce(Reduce<'static, [u8]>),
+    SharedRead(SharedRead<'static, [u8]>),
+    SharedWrite(SharedWrite<'static, [u8]>),
+    SharedReduce(SharedReduce<'static, [u8]>),
+}
 
-/// In each of these, just one member is there.
-pub(crate) type Local = (Option<AnyAccess<'static, [u8]>>, Option<Reduce<'static, [u8]>>);
-pub(crate) type Shared = (
+/// An access of a local task. The runtime takes a tuple of options as an access list, but no enum;
+/// so this has an option for each kind, of which just one is `Some`.
+pub(crate) type LocalAccess = (Option<AnyAccess<'static, [u8]>>, Option<Reduce<'static, [u8]>>);
+
+/// An access of a shared task, with an option for each kind, of which just one is `Some`.
+pub(crate) type SharedAccess = (
     Option<AnyAccess<'static, [u8]>>,
     Option<SharedRead<'static, [u8]>>,
     Option<SharedWrite<'static, [u8]>>,
     Option<SharedReduce<'static, [u8]>>,
 );
 
-pub(crate) struct Accesses(Vec<(Option<Reduce<'static, [u8]>>, Shared)>);
-
-fn one(s: &Scope, access: neardag_access) -> Result<(Option<Reduce<'static, [u8]>>, Shared)> {
-    let datum = s.shared_datum(access.data)?.map(|(_, datum, _)| datum);
-    let table = s.table.borrow();
-    let mut reduce = None;
-    let mut shared = (table.plain(&access).copied().flatten(), None, None, None);
-    match (table.get(access.data.id)?, access.mode) {
-        _ if shared.0.is_some() => {}
-        (Entry::Reduction(reduction, _), NEARDAG_REDUCE) => reduce = Some(reduction.reduce()),
-        (Entry::Collection(_), NEARDAG_READ) => shared.1 = datum.map(|datum| datum.read()),
-        (Entry::Collection(_), NEARDAG_WRITE) => shared.2 = datum.map(|datum| datum.write()),
-        (Entry::Region(collection, region), NEARDAG_READ) => {
-            shared.1 = Some(region.of(collection.data.get(access.data.key)))
-        }
-        (Entry::SharedReduction(reduction, _), NEARDAG_REDUCE) => {
-            shared.3 = Some(reduction.reduce())
-        }
-        (_, mode) if !(NEARDAG_READ..=NEARDAG_REDUCE).contains(&mode) => {
-            return Err(misuse(format!("{mode} is no mode of access")));
-        }
-        (Entry::ReadOnly(_) | Entry::Region(..), _) => {
-            return Err(misuse("a region, or memory from neardag_lend_const, can only be read"));
-        }
-        (Entry::Collection(_), NEARDAG_COMMUTE) => {
-            return Err(misuse("accesses to shared data cannot commute"));
-        }
-        _ => {
-            return Err(misuse(
-                "NEARDAG_REDUCE goes with a reduction's handle, and any other mode with a datum's",
-            ));
-        }
-    }
-    Ok((reduce, shared))
-}
+/// A task's accesses, in the program's order.
+pub(crate) struct Accesses(pub(super) Vec<Access>);
 
 impl Accesses {
-    pub(super) fn new(s: &Scope, accesses: &[neardag_access]) -> Result<Self> {
-        let checked = accesses.iter().enumerate().map(|(index, &access)| {
-            one(s, access).map_err(|failure| failure.within(&format!("access {index}")))
-        });
-        checked.collect::<Result<_>>().map(Self)
-    }
-
     pub(super) fn has_shared_data(&self) -> bool {
-        self.0.iter().any(|(reduce, shared)| reduce.is_none() && shared.0.is_none())
+        self.0.iter().any(|access| !matches!(access, Access::Plain(_) | Access::Reduce(_)))
     }
 
     pub(super) fn has_local_reduction(&self) -> bool {
-        self.0.iter().any(|(reduce, _)| reduce.is_some())
+        self.0.iter().any(|access| matches!(access, Access::Reduce(_)))
     }
 
-    pub(crate) fn local(self) -> Vec<Local> {
-        self.0.into_iter().map(|(reduce, shared)| (shared.0, reduce)).collect()
+    /// The list for a local task, which must have no shared data.
+    pub(crate) fn local(self) -> Vec<LocalAccess> {
+        let convert = |access| match access {
+            Access::Plain(plain) => (Some(plain), None),
+            Access::Reduce(reduce) => (None, Some(reduce)),
+            _ => unreachable!("a local task has no shared data"),
+        };
+        self.0.into_iter().map(convert).collect()
     }
 
-    pub(crate) fn shared(self) -> Vec<Shared> {
-        self.0.into_iter().map(|(_, shared)| shared).collect()
+    /// The list for a shared task, which must have no local reduction.
+    pub(crate) fn shared(self) -> Vec<SharedAccess> {
+        let convert = |access| match access {
+            Access::Plain(plain) => (Some(plain), None, None, None),
+            Access::SharedRead(read) => (None, Some(read), None, None),
+            Access::SharedWrite(write) => (None, None, Some(write), None),
+            Access::SharedReduce(reduce) => (None, None, None, Some(reduce)),
+            Access::Reduce(_) => unreachable!("a shared task has no local reduction"),
+        };
+        self.0.into_iter().map(convert).collect()
     }
 }

@@ -6,8 +6,8 @@ use std::mem::MaybeUninit;
 
 use neardag::AnyView;
 
-use super::{neardag_call, neardag_cleanup, neardag_task, neardag_view};
-use crate::status::{Failure, Result, array, call_back, misuse};
+use crate::status::{Failure, Result, call_back, checked_slice, misuse};
+use crate::types::{neardag_call, neardag_cleanup, neardag_task, neardag_view};
 
 type Function = unsafe extern "C" fn(*const neardag_call) -> c_int;
 /// A copied argument is kept in these, which are aligned for any C type.
@@ -42,7 +42,8 @@ fn call(
     }
 }
 
-/// One whose argument is small, and needs no cleanup. With three words and four accesses, it fills a task's block.
+/// A body whose argument is small, and needs no cleanup. With three words and four accesses, it
+/// fills a task's block.
 pub(super) struct SmallBody<const WORDS: usize> {
     function: Function,
     /// Whether `words` has a copy of the argument, and not a pointer to it.
@@ -54,6 +55,7 @@ pub(super) struct SmallBody<const WORDS: usize> {
 unsafe impl<const WORDS: usize> Send for SmallBody<WORDS> {}
 
 impl<const WORDS: usize> SmallBody<WORDS> {
+    /// The body of `task`, or `None` if the task must take the general path.
     #[inline(always)]
     pub(super) unsafe fn new(task: &neardag_task) -> Option<Self> {
         let function = task.body?;
@@ -61,7 +63,8 @@ impl<const WORDS: usize> SmallBody<WORDS> {
         let mut words = [Word::uninit(); WORDS];
         let from = task.argument.cast::<u8>();
         let to = words.as_mut_ptr().cast::<u8>();
-        // SAFETY: F1, and it fits. Sizes that are known here need no call of `memcpy`.
+        // SAFETY: F1, and the argument fits in the words. Sizes that are known here need no call of
+        // `memcpy`.
         unsafe {
             match bytes {
                 _ if task.cleanup.is_some() => return None,
@@ -81,38 +84,40 @@ impl<const WORDS: usize> SmallBody<WORDS> {
         let words = self.words.as_mut_ptr();
         let mut views = [neardag_view { data: std::ptr::null_mut(), bytes: 0 }; N];
         views.iter_mut().zip(given).for_each(|(place, given)| *place = view(given));
-        // SAFETY: unless it was copied, `new` wrote the pointer there.
+        // SAFETY: unless the argument was copied, `new` wrote its pointer in the first word.
         let argument = if self.copied { words.cast() } else { unsafe { *words.cast() } };
         call(self.function, &views, argument, 0)
     }
 }
 
-/// Apart, so that its caller's words can stay in registers.
+/// Copies an argument of any size that fits. It is not inlined, so that its caller's words can stay
+/// in registers.
 #[inline(never)]
 unsafe fn copy_of<const WORDS: usize>(from: *const u8, bytes: usize) -> [Word; WORDS] {
     let mut words = [Word::uninit(); WORDS];
-    // SAFETY: F1; the caller has seen that it fits.
+    // SAFETY: F1; the caller has seen that the argument fits.
     unsafe { words.as_mut_ptr().cast::<u8>().copy_from_nonoverlapping(from, bytes) };
     words
 }
 
-/// Any other.
+/// A body with any argument. Dropping it calls the task's cleanup.
 pub(crate) struct Body {
     function: Option<Function>,
     argument: *mut c_void,
+    /// What `argument` points to, if the argument was copied.
     _copy: Vec<UnsafeCell<Word>>,
     cleanup: neardag_cleanup,
 }
 
-// SAFETY: as above.
+// SAFETY: F1; the header says that a body and its cleanup run on any thread.
 unsafe impl Send for Body {}
-// SAFETY: the iterations of a recorded task share it. They run side by side only if they write nothing
-// that orders them, and then the program answers for its argument (F1).
+// SAFETY: the iterations of a recorded task share its body. They run side by side only if they
+// write nothing that orders them, and then the program answers for its argument (F1).
 unsafe impl Sync for Body {}
 
 impl Body {
     pub(super) unsafe fn new(task: &neardag_task) -> Result<Self> {
-        let given = array(task.argument.cast::<u8>(), task.argument_bytes, "the argument")?;
+        let given = checked_slice(task.argument.cast::<u8>(), task.argument_bytes, "the argument")?;
         let mut copy = Vec::new();
         let words = given.len().div_ceil(size_of::<Word>());
         copy.try_reserve_exact(words)
@@ -124,7 +129,11 @@ impl Body {
         };
         let argument = if words > 0 { copy.as_mut_ptr().cast() } else { task.argument.cast_mut() };
         let body = Self { function: task.body, argument, _copy: copy, cleanup: task.cleanup };
-        body.function.map(|_| body).ok_or_else(|| misuse("the task's body is NULL"))
+        // The check comes last, so that dropping the refused body calls the cleanup.
+        if body.function.is_none() {
+            return Err(misuse("the task's body is NULL"));
+        }
+        Ok(body)
     }
 
     fn call<'t>(
@@ -133,11 +142,11 @@ impl Body {
         iteration: u64,
     ) -> Outcome {
         let views: Vec<_> = views.flatten().map(view).collect();
-        self.function.map_or(Ok(()), |function| {
-            call_back(|| call(function, &views, self.argument, iteration))
-        })
+        let function = self.function.expect("`new` refuses a body that is NULL");
+        call_back(|| call(function, &views, self.argument, iteration))
     }
 
+    /// Runs the task on the views of a list of `LocalAccess`.
     pub(crate) fn call_local<'t>(
         &self,
         views: impl Iterator<Item = (Option<AnyView<'t, [u8]>>, Option<&'t mut [u8]>)>,
@@ -146,6 +155,7 @@ impl Body {
         self.call(views.map(|(plain, reduce)| plain.or(reduce.map(AnyView::Write))), iteration)
     }
 
+    /// Runs the task on the views of a list of `SharedAccess`.
     pub(crate) fn call_shared<'t>(
         &self,
         views: impl Iterator<
@@ -170,7 +180,7 @@ impl Body {
 impl Drop for Body {
     fn drop(&mut self) {
         if let Some(cleanup) = self.cleanup {
-            // SAFETY: F1; this is the one call.
+            // SAFETY: F1; this is the only call of the cleanup.
             call_back(|| unsafe { cleanup(self.argument) });
         }
     }

@@ -5,19 +5,23 @@ use std::ffi::{CStr, c_char};
 
 use neardag::Scope;
 
-/// Names are found again by where they lie, which for a literal never changes.
-const PLACES: usize = 31;
-/// Beyond this many, a program must be making them up as it goes, and each stays with its task.
+/// The size of the cache. Names are found again by their address, which for a literal never
+/// changes.
+const SLOTS: usize = 31;
+/// Beyond this many names, a program must be making them up as it goes, and each stays with its
+/// task.
 const MOST_KEPT: usize = 1024;
 
 #[derive(Default)]
 pub(crate) struct Names {
-    recent: [Cell<&'static str>; PLACES],
+    /// The last name that was kept for each slot.
+    recent: [Cell<&'static str>; SLOTS],
+    /// How many names the scope has been given to keep.
     kept: Cell<usize>,
 }
 
 impl Names {
-    /// `None` once too many have been kept.
+    /// A copy of `name` that lasts as long as the scope, or `None` once too many have been kept.
     #[inline(always)]
     pub(super) unsafe fn keep(
         &self,
@@ -32,11 +36,14 @@ impl Names {
     }
 
     fn find(&self, s: &'static Scope<'static, 'static>, name: &CStr) -> Option<&'static str> {
-        let place = &self.recent[name.as_ptr().addr() % PLACES];
-        if place.get().as_bytes() != name.to_bytes() {
-            self.kept.set(Some(self.kept.get() + 1).filter(|&kept| kept <= MOST_KEPT)?);
-            place.set(s.keep(name.to_string_lossy().into_owned()).as_str());
+        let slot = &self.recent[name.as_ptr().addr() % SLOTS];
+        if slot.get().as_bytes() != name.to_bytes() {
+            if self.kept.get() == MOST_KEPT {
+                return None;
+            }
+            self.kept.set(self.kept.get() + 1);
+            slot.set(s.keep(name.to_string_lossy().into_owned()).as_str());
         }
-        Some(place.get())
+        Some(slot.get())
     }
 }

@@ -1,34 +1,38 @@
 //! The path of a small task: few accesses, all to local data, and a short argument. It allocates nothing.
 //!
-//! It only declines what is not in order, and the general path then says what is wrong.
+//! This path reports no misuse. It declines any task that is not in order, and the general path
+//! then says what is wrong.
 
 use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::body::SmallBody;
-use super::{NEARDAG_ANYWHERE, neardag_task, submit_any};
-use crate::scope::{Scope, within};
+use super::general::submit_any;
+use crate::scope::{ScopeState, with_scope};
 use crate::status::{NEARDAG_OK, of_panic};
+use crate::types::{NEARDAG_ANYWHERE, neardag_task};
 
-/// It cannot unwind, so a call of it can be a jump.
-type Submit = unsafe extern "C" fn(&Scope, &neardag_task) -> c_int;
+/// Submits a task with a given number of accesses. It cannot unwind, so a call of it can be a jump.
+type Submit = unsafe extern "C" fn(&ScopeState, &neardag_task) -> c_int;
 
-/// The function for tasks with this many accesses, if there is one.
+/// The function that submits `task`, or `None` if the task must take the general path.
 #[inline(always)]
-pub(super) fn path(s: &Scope, task: &neardag_task) -> Option<Submit> {
+pub(super) fn path(s: &ScopeState, task: &neardag_task) -> Option<Submit> {
     macro_rules! by_count {
         ($($count:literal)*) => { [$(submit::<$count, 1> as Submit),*] };
     }
     static PATHS: [Submit; 7] = by_count!(0 1 2 3 4 5 6);
-    let is_plain = (c_int::from(s.is_roundabout.get()) | task.steering) == NEARDAG_ANYWHERE
+    // `NEARDAG_ANYWHERE` is zero, so one comparison tests both the flag and the steering.
+    let is_plain = (c_int::from(s.needs_general_path.get()) | task.steering) == NEARDAG_ANYWHERE
         && task.reserved.is_null();
     PATHS.get(task.count).copied().filter(|_| is_plain)
 }
 
-/// It passes a longer argument on, so that a short one is not copied at that length.
+/// Submits a task with `N` accesses. The instance for one word passes a longer argument on to that
+/// for three, so that a short argument is not copied at the greater length.
 #[inline(never)]
 unsafe extern "C" fn submit<const N: usize, const WORDS: usize>(
-    s: &Scope,
+    s: &ScopeState,
     task: &neardag_task,
 ) -> c_int {
     if WORDS == 1 && task.argument_bytes > 16 {
@@ -40,15 +44,22 @@ unsafe extern "C" fn submit<const N: usize, const WORDS: usize>(
         .unwrap_or_else(|panic| report(s, Some(panic)))
 }
 
+/// The status after a panic, or for a scope that has failed.
 #[cold]
 #[inline(never)]
-fn report(s: &Scope, panic: Option<Box<dyn std::any::Any + Send>>) -> c_int {
-    within(s.handle(), "neardag_submit", |_| panic.map_or(Ok(()), |panic| Err(of_panic(&*panic))))
+fn report(s: &ScopeState, panic: Option<Box<dyn std::any::Any + Send>>) -> c_int {
+    with_scope(s.handle(), "neardag_submit", |_| match panic {
+        Some(panic) => Err(of_panic(&*panic)),
+        None => Ok(()),
+    })
 }
 
-/// For `N` accesses, and up to `WORDS` of argument.
+/// Submits a task with `N` accesses and up to `WORDS` words of argument, or declines it.
 #[inline(always)]
-unsafe fn try_submit<const N: usize, const WORDS: usize>(s: &Scope, task: &neardag_task) -> c_int {
+unsafe fn try_submit<const N: usize, const WORDS: usize>(
+    s: &ScopeState,
+    task: &neardag_task,
+) -> c_int {
     // SAFETY: F1.
     let decline = || unsafe { submit_any(s.handle(), task) };
     if N > 0 && task.accesses.is_null() {
@@ -68,7 +79,7 @@ unsafe fn try_submit<const N: usize, const WORDS: usize>(s: &Scope, task: &neard
         };
         *place = *access;
     }
-    // SAFETY: the table has given only accesses that are there.
+    // SAFETY: the table has given only accesses that are `Some`, and the loop has filled the list.
     let list: [_; N] = std::array::from_fn(|index| unsafe { list[index].unwrap_unchecked() });
     s.local.task(name).priority(task.priority).try_submit(list, move |views| body.call(views));
     if s.local.has_failed() { report(s, None) } else { NEARDAG_OK }

@@ -1,0 +1,138 @@
+//! The path that any task can take. It checks everything, and says what is wrong.
+
+use std::borrow::Cow;
+use std::ffi::c_int;
+
+use neardag::ZoneId;
+
+use super::accesses::{Access, Accesses};
+use super::body::Body;
+use super::prepared::{PreparedTask, Steer};
+use crate::scope::{ScopeState, neardag_scope, with_scope};
+use crate::status::{Failure, Result, checked_slice, misuse, text};
+use crate::table::Entry;
+use crate::types::{
+    NEARDAG_ANYWHERE, NEARDAG_COMMUTE, NEARDAG_NEAR_ZONE, NEARDAG_ON_RANK, NEARDAG_ON_ZONE,
+    NEARDAG_READ, NEARDAG_REDUCE, NEARDAG_WRITE, neardag_access, neardag_task,
+};
+
+/// Does the work of `neardag_submit` for any task.
+#[cold]
+#[inline(never)]
+pub(super) unsafe extern "C" fn submit_any(
+    scope: *mut neardag_scope,
+    task: *const neardag_task,
+) -> c_int {
+    let task = {
+        let _in_library = neardag::binding::Stretch::in_library();
+        // SAFETY: F1. Even if the scope is refused, dropping the body cleans up.
+        unsafe { task.as_ref().map(|task| (task, Body::new(task))) }
+    };
+    with_scope(scope, "neardag_submit", |s| {
+        let (task, body) = task.ok_or_else(|| misuse("the task is NULL"))?;
+        // SAFETY: F1.
+        let prepared = unsafe { prepare(s, task, body?) }?;
+        submit(s, prepared)
+    })
+}
+
+/// Checks a task, and copies what is needed of it out of the caller's memory.
+unsafe fn prepare(s: &ScopeState, task: &neardag_task, body: Body) -> Result<PreparedTask> {
+    if !task.reserved.is_null() {
+        return Err(misuse("a task's `reserved` is not NULL; start from a task of zeros"));
+    }
+    let steer = steering(s, task)?;
+    // SAFETY: F1.
+    let name = match unsafe { s.names.keep(s.local, task.name) } {
+        Some(kept) => Cow::Borrowed(kept),
+        // SAFETY: F1.
+        None => Cow::Owned(unsafe { text(task.name) }.into_owned()),
+    };
+    // SAFETY: F1.
+    let given = unsafe { &*checked_slice(task.accesses, task.count, "the array of accesses")? };
+    if s.is_recording.get() {
+        let table = s.table.borrow();
+        let writes = given.iter().filter(|access| access.mode != NEARDAG_READ);
+        s.recorded_writes.borrow_mut().extend(writes.filter_map(|write| table.bytes(write.data)));
+    }
+    let mut accesses = Vec::new();
+    for (index, &access) in given.iter().enumerate() {
+        let in_access = |failure: Failure| failure.prefixed(&format!("access {index}"));
+        accesses.push(resolve(s, access).map_err(in_access)?);
+    }
+    Ok(PreparedTask { name, priority: task.priority, steer, accesses: Accesses(accesses), body })
+}
+
+fn steering(s: &ScopeState, task: &neardag_task) -> Result<Steer> {
+    let place = || {
+        usize::try_from(task.place)
+            .map_err(|_| misuse(format!("there is no zone or rank {}", task.place)))
+    };
+    Ok(match task.steering {
+        NEARDAG_ANYWHERE => Steer::Anywhere,
+        NEARDAG_NEAR_ZONE => Steer::Near(ZoneId(place()?)),
+        NEARDAG_ON_ZONE => Steer::Bound(ZoneId(place()?)),
+        NEARDAG_ON_RANK if (task.place as usize) < s.shared()?.size() => Steer::Rank(place()?),
+        NEARDAG_ON_RANK => return Err(misuse(format!("there is no rank {}", task.place))),
+        other => return Err(misuse(format!("{other} is no way of steering a task"))),
+    })
+}
+
+/// The runtime's access for a handle and a mode.
+fn resolve(s: &ScopeState, access: neardag_access) -> Result<Access> {
+    // This refuses a handle that has ended, and a key whose owner is no rank.
+    let shared = s.shared_datum(access.data)?;
+    let table = s.table.borrow();
+    if let Some(&Some(plain)) = table.plain(&access) {
+        return Ok(Access::Plain(plain));
+    }
+    match (table.get(access.data.id)?, shared, access.mode) {
+        (_, Some(shared), NEARDAG_READ) => Ok(Access::SharedRead(shared.data.read())),
+        (_, Some(shared), NEARDAG_WRITE) => Ok(Access::SharedWrite(shared.data.write())),
+        (_, Some(_), NEARDAG_COMMUTE) => Err(misuse("accesses to shared data cannot commute")),
+        (Entry::Region(collection, region), _, NEARDAG_READ) => {
+            Ok(Access::SharedRead(region.of(collection.data.get(access.data.key))))
+        }
+        (Entry::Reduction(reduction, _), _, NEARDAG_REDUCE) => {
+            Ok(Access::Reduce(reduction.reduce()))
+        }
+        (Entry::SharedReduction(reduction, _), _, NEARDAG_REDUCE) => {
+            Ok(Access::SharedReduce(reduction.reduce()))
+        }
+        (_, _, mode) if !(NEARDAG_READ..=NEARDAG_REDUCE).contains(&mode) => {
+            Err(misuse(format!("{mode} is no mode of access")))
+        }
+        (Entry::ReadOnly(_) | Entry::Region(..), _, _) => {
+            Err(misuse("a region, or memory from neardag_lend_const, can only be read"))
+        }
+        _ => Err(misuse(
+            "NEARDAG_REDUCE goes with a reduction's handle, and any other mode with a datum's",
+        )),
+    }
+}
+
+/// Gives a task to the open recording, or else to the scope.
+fn submit(s: &ScopeState, prepared: PreparedTask) -> Result {
+    if s.is_recording.get() {
+        s.recorded.borrow_mut().push(prepared);
+    } else if prepared.is_shared() {
+        prepared.check_for_sharing()?;
+        let rank = prepared.rank();
+        let PreparedTask { name, priority, accesses, body, .. } = prepared;
+        let mut task = s.shared()?.task(name).priority(priority);
+        if let Some(rank) = rank {
+            task = task.on_rank(rank);
+        }
+        task.try_submit(accesses.shared(), move |views| body.call_shared(views, 0));
+    } else {
+        let PreparedTask { name, priority, steer, accesses, body } = prepared;
+        let task = s.local.task(name).priority(priority);
+        let task = match steer {
+            Steer::Near(zone) => task.near(zone),
+            Steer::Bound(zone) => task.bound_to(zone),
+            _ => task,
+        };
+        task.try_submit(accesses.local(), move |views| body.call_local(views, 0));
+    }
+    Ok(())
+}
