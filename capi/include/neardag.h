@@ -88,7 +88,8 @@
 // The task must run on the zone `place`.
 #define NEARDAG_ON_ZONE 2
 
-// It runs on the rank `place`, and not on the owner of the first shared datum that it writes or else reads.
+// The task runs on the rank `place`, and not on the owner of the first shared datum that it writes
+// or else reads.
 #define NEARDAG_ON_RANK 3
 
 // A pool of workers.
@@ -203,7 +204,8 @@ typedef struct neardag_task {
     const void *argument;
     // If not zero, that many bytes of `argument` are copied now. Otherwise the body gets the pointer itself.
     size_t argument_bytes;
-    // If not NULL, it is called once with what the body gets, even if the task is refused or never runs.
+    // If not NULL, this is called once with what the body gets, even if the task is refused or
+    // never runs.
     neardag_cleanup cleanup;
     // The task's name, for errors, traces and policies. It is copied.
     const char *name;
@@ -283,7 +285,7 @@ int neardag_fetch(struct neardag_scope *scope,
                   struct neardag_data data,
                   struct neardag_ticket *ticket);
 
-// The second half, which ends the ticket.
+// The second half of `neardag_copy`: waits for a ticket's copy, and ends the ticket.
 int neardag_wait(struct neardag_scope *scope,
                  struct neardag_ticket ticket,
                  void *into,
@@ -332,7 +334,7 @@ int neardag_statistic(struct neardag_runtime *runtime,
                       uint64_t *value);
 
 // Gives what works but not as well as it could, a line each. The text lasts as `neardag_message`'s does,
-// and replaces that.
+// and replaces that message.
 int neardag_warnings(struct neardag_runtime *runtime,
                      const char **lines);
 
@@ -342,7 +344,8 @@ int neardag_run(struct neardag_runtime *runtime,
                 neardag_submitter submit,
                 void *context);
 
-// The same for a scope that all ranks share. Each must call it, and submit the same shared tasks.
+// As `neardag_run`, for a scope that all ranks share. Each rank must call it, and submit the same
+// shared tasks.
 int neardag_run_shared(struct neardag_runtime *runtime, neardag_submitter submit, void *context);
 
 // Ends a scope early: running tasks finish, and no other starts. Any thread or task may call this.
@@ -399,7 +402,7 @@ int neardag_solve(struct neardag_runtime *runtime,
                   size_t ldb,
                   struct neardag_solution *solution);
 
-// The cause of this thread's last error. The text lasts until its next.
+// The cause of this thread's last error. The text lasts until the thread's next error.
 const char *neardag_message(void);
 
 // For a task or a callback to fail with a message: `return neardag_fail("no pivot");`.
