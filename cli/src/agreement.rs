@@ -9,8 +9,8 @@ use std::hash::{DefaultHasher, Hasher};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use neardag::WholeFile;
 use neardag::ranks::Group;
+use neardag_support::WholeFile;
 use serde_json::{Value, json};
 
 use crate::failure::Failure;

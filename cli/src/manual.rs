@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::{Args, Command};
 use clap_complete::Shell;
 use clap_mangen::Man;
-use neardag::WholeFile;
+use neardag_support::WholeFile;
 use serde_json::json;
 
 use crate::failure::Failure;

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use neardag::WholeFile;
+use neardag_support::WholeFile;
 
 use crate::failure::Failure;
 

@@ -10,7 +10,7 @@ use std::ffi::{c_int, c_void};
 use std::mem::zeroed;
 use std::ptr::{null, null_mut};
 
-use neardag::WholeFile;
+use neardag_support::WholeFile;
 
 /// The signals by which a user, a terminal or a batch system ends a job. While `SIGXFSZ` is blocked, a
 /// write beyond `ulimit -f` fails with an error instead.

@@ -25,12 +25,10 @@ mod wire;
 pub use buffer::TransferBuffer;
 pub use error::Error;
 pub use launch::{AllGather, GatherFn, Launch};
+pub use neardag_support::parse_bytes;
 pub use network::{Body, Event, Network, Settings, Sleep, Waker};
 pub use stats::{PeerStats, RailStats, Traffic};
-pub use thresholds::{Protocol, Thresholds, Tuning, parse_bytes};
+pub use thresholds::{Protocol, Thresholds, Tuning};
 
 /// A process's number, counted from zero.
 pub type Rank = u32;
-
-// ALIASES
-pub use TransferBuffer as Cargo;

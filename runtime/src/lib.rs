@@ -36,66 +36,54 @@
 //! | see what a run did | [`Builder::trace`], [`trace`] |
 //! | write a scheduler | [`policy`], [`Builder::policy`] |
 
-mod arena;
-mod blas;
-mod builder;
-mod core;
-mod custody;
-mod data;
-pub mod device;
-mod error;
-mod memory;
-mod numa;
-mod platform;
-mod protocol;
-pub mod ranks;
-#[cfg(doctest)]
-mod rejected;
-mod replay;
-mod runtime;
-mod scope;
-mod stall;
-mod stats;
-mod support;
-mod sync;
-mod task;
-mod threads;
-pub mod trace;
-mod warnings;
-mod whole_file;
-mod worker;
+// The layers, from the top down. Each imports only from those after it; see docs/architecture.md.
+mod api;
 
-pub use neardag_comm::parse_bytes;
+mod engines;
+
+mod observers;
+
+mod graph;
+
+mod workers;
+
+mod memory;
+
+mod kernel;
+
+mod support;
+
 pub use neardag_schedulers as policy;
 pub use neardag_schedulers::placement::{Placement, UnknownPlacement};
+pub use neardag_support::parse_bytes;
 pub use neardag_topology as topology;
 pub use neardag_topology::ZoneId;
 
-pub use crate::builder::Builder;
+pub use crate::api::builder::Builder;
 #[doc(hidden)]
-pub use crate::builder::WINDOW_PER_WORKER;
-pub use crate::data::access::{Access, Commute, Lend, Read, Views, Write};
-pub use crate::data::any::{AnyAccess, AnyView};
-pub use crate::data::block::Block;
-pub use crate::data::handle::Data;
-pub use crate::data::reduction::{Reduce, Reduction};
-pub use crate::error::{Error, ErrorKind};
+pub use crate::api::builder::settings::WINDOW_PER_WORKER;
+pub use crate::api::read::Ticket;
+pub use crate::api::record::{RecordedTask, Recorder, Recording};
+pub use crate::api::runtime::Runtime;
+pub use crate::api::scope::{Canceller, Scope};
+pub use crate::api::section::Section;
+pub use crate::api::split::Blocks;
+pub use crate::api::stats::{LocalitySource, Stats};
+pub use crate::api::task::TaskBuilder;
+pub use crate::api::{device, ranks};
+pub use crate::graph::access::{Access, Commute, Lend, Read, Views, Write};
+pub use crate::graph::any_access::{AnyAccess, AnyView};
+pub use crate::graph::block::Block;
+pub use crate::graph::handle::Data;
+pub use crate::graph::reduction::{Reduce, Reduction};
+pub use crate::kernel::budget::MemoryUse;
+#[doc(hidden)]
+pub use crate::memory::abilities::Abilities;
 pub use crate::memory::buffer::Buffer;
 pub use crate::memory::payload::{Extent, Payload};
-pub use crate::memory::plain::Plain;
-#[doc(hidden)]
-pub use crate::numa::abilities::Abilities;
-pub use crate::replay::record::{RecordedTask, Recorder, Recording};
-pub use crate::runtime::Runtime;
-pub use crate::scope::budget::MemoryUse;
-pub use crate::scope::observe::Ticket;
-pub use crate::scope::section::Section;
-pub use crate::scope::split::Blocks;
-pub use crate::scope::submit::TaskBuilder;
-pub use crate::scope::{Canceller, Scope};
-pub use crate::stats::{LocalitySource, Stats};
-#[doc(hidden)]
-pub use crate::whole_file::WholeFile;
+pub use crate::observers::trace;
+pub use crate::support::error::{Error, ErrorKind};
+pub use crate::support::plain::Plain;
 
 /// What a binding for another language needs beside the public interface.
 #[doc(hidden)]

@@ -23,6 +23,3 @@ pub use hash::mix;
 pub use message::{AuditEntry, Failure, FailureKind, Frame, Message, ScopeId, TransferId};
 pub use replicas::{Datum, Need, Region, Replicas, Request, Step, TransferKind};
 pub use transfers::{EAGER_BYTES, EARLY_BYTES, Outgoing};
-
-// ALIASES
-pub use {TransferId as Stop, TransferKind as Freight};

@@ -377,12 +377,3 @@ impl Admission {
         self.actions.push_back(Action::Start { task, holder, loads });
     }
 }
-
-// ALIASES
-pub use {AfterWriteBack as Fate, DataRequirement as Need, Requirements as Claim};
-impl Admission {
-    #[doc(hidden)]
-    pub fn handle_recall(&mut self, id: TaskId, data: Vec<(DatumId, AfterWriteBack)>) {
-        self.handle_write_back(id, data);
-    }
-}

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use neardag::Placement;
-use neardag::policy::placement::{Dealer, Layout, Learner, Place, Sighting, Tenure, Votes};
+use neardag::policy::placement::{
+    AccessSample, Dealer, Layout, Learner, Place, PlacementState, Votes,
+};
 use neardag::policy::{Costs, SMALLEST_LOCATED_BYTES, ZoneId};
 use neardag::trace::Home;
 use smallvec::SmallVec;
@@ -42,17 +44,18 @@ impl DataPlacement {
                 return Place::UNKNOWN;
             }
             match dealer.layout(bytes, None, None) {
-                Layout::Whole(zone, tenure) => Place::on(zone, tenure),
-                Layout::Blocks(_) | Layout::Interleaved => Place::nowhere(Tenure::Spread),
-                Layout::Untouched => Place::nowhere(Tenure::Untouched),
+                Layout::Whole(zone, state) => Place::on(zone, state),
+                Layout::Blocks(_) | Layout::Interleaved => Place::nowhere(PlacementState::Spread),
+                Layout::Untouched => Place::nowhere(PlacementState::Untouched),
             }
         };
         let mut places: Vec<_> = sizes.iter().map(allocate).collect();
-        let awaiting = (0..places.len()).filter(|&d| places[d].tenure() == Tenure::AwaitingBlock);
+        let awaiting =
+            (0..places.len()).filter(|&d| places[d].state() == PlacementState::AwaitingBlock);
         let (awaiting, weights): (Vec<_>, Vec<_>) =
             awaiting.map(|datum| (datum, sizes[datum])).unzip();
         for (datum, zone) in awaiting.into_iter().zip(dealer.in_runs(&weights)) {
-            places[datum] = Place::on(zone, Tenure::Fixed);
+            places[datum] = Place::on(zone, PlacementState::Fixed);
         }
         let mut learner = Learner::default();
         for (&place, &bytes) in places.iter().zip(&sizes) {
@@ -79,7 +82,7 @@ impl DataPlacement {
         if !self.learner.is_watching() {
             return;
         }
-        let sighting = |&Access { datum, writes, bytes }: &Access| Sighting {
+        let sighting = |&Access { datum, writes, bytes }: &Access| AccessSample {
             id: datum as usize,
             bytes,
             writes,
@@ -95,8 +98,8 @@ impl DataPlacement {
     /// untouched still, so no bytes move.
     pub(super) fn place_learned(&mut self) {
         for (datum, zone) in self.learner.divide(&self.dealer) {
-            if self.context.place(datum as u32).tenure() == Tenure::Provisional {
-                self.context.set_place(datum as u32, Place::on(zone, Tenure::Movable));
+            if self.context.place(datum as u32).state() == PlacementState::Provisional {
+                self.context.set_place(datum as u32, Place::on(zone, PlacementState::Movable));
             }
         }
     }
@@ -105,12 +108,12 @@ impl DataPlacement {
     pub(super) fn visit(&mut self, access: &Access, zone: ZoneId) -> Visit {
         let place = self.context.place(access.datum);
         if access.writes && place.follows(zone, &mut self.votes[access.datum as usize]) {
-            self.context.set_place(access.datum, Place::on(zone, Tenure::Movable));
+            self.context.set_place(access.datum, Place::on(zone, PlacementState::Movable));
             self.migrations += u64::from(place.zone().is_some());
             return Visit { home: Home::Zone(zone.0 as u16), moved_from: place.zone() };
         }
         let spread =
-            if place.tenure() == Tenure::Spread { Home::Interleaved } else { Home::Unknown };
+            if place.state() == PlacementState::Spread { Home::Interleaved } else { Home::Unknown };
         let home = place.zone().map_or(spread, |zone| Home::Zone(zone.0 as u16));
         Visit { home, moved_from: None }
     }

@@ -12,10 +12,10 @@ use neardag_schedulers::SMALLEST_LOCATED_BYTES;
 use neardag_schedulers::placement::Placement;
 use neardag_topology::ZoneId;
 
-use super::plain::Plain;
-use crate::numa::zones::{Lease, Zones};
-use crate::support::sanitizer;
-use crate::{Error, ErrorKind, platform};
+use super::zones::{Lease, Zones};
+use crate::support::error::{Error, ErrorKind};
+use crate::support::plain::Plain;
+use crate::support::{platform, sanitizer};
 
 /// Buffers never share a cache line, nor the pair of lines that processors fetch together.
 const ALIGNMENT: usize = 128;
@@ -28,7 +28,7 @@ pub struct Buffer<T: Plain> {
     source: Source,
 }
 
-// SAFETY: B1; it owns its values, which are `Send`.
+// SAFETY: B1; a buffer owns its values, which are `Send`.
 unsafe impl<T: Plain> Send for Buffer<T> {}
 // SAFETY: B1; a shared buffer gives only shared values, which are `Sync`.
 unsafe impl<T: Plain> Sync for Buffer<T> {}
@@ -43,48 +43,54 @@ enum Source {
 }
 
 impl<T: Plain> Buffer<T> {
-    /// `own` is the buffer's own placement, and `writer` the zone of the task that needs it.
+    /// `own` is the buffer's own placement, and `writer` the zone of the task that needs the buffer.
     pub(crate) fn zeroed(
         zones: &Arc<Zones>,
         len: usize,
         own: Option<Placement>,
         writer: Option<ZoneId>,
     ) -> Result<Self, Error> {
-        let layout = Layout::array::<T>(len).and_then(|layout| layout.align_to(ALIGNMENT));
-        let made = layout.ok().and_then(|layout| match layout.size() {
-            0 => Some((NonNull::dangling(), Source::Nothing)),
-            bytes
-                if bytes as u64 >= SMALLEST_LOCATED_BYTES
-                    && layout.align() <= platform::page_bytes() =>
-            {
-                let lease = zones.allocate(bytes, own, writer)?;
-                // The pages may have been another buffer's, and ThreadSanitizer sees no `free` of them.
-                sanitizer::acquire(Arc::as_ptr(zones).addr());
-                Some((lease.pages.start.cast(), Source::Zone(Arc::clone(zones), lease)))
-            }
-            _ => {
-                let layout = layout.pad_to_align();
-                // SAFETY: the layout is not empty.
-                Some((
-                    NonNull::new(unsafe { alloc::alloc_zeroed(layout) })?.cast(),
-                    Source::Heap(layout),
-                ))
-            }
-        });
-        made.map(|(start, source)| Self { start, len, source }).ok_or_else(|| {
+        Self::allocate(zones, len, own, writer).ok_or_else(|| {
             let bytes = len as u128 * size_of::<T>() as u128;
             Error::new(ErrorKind::OutOfMemory, format_args!("cannot allocate {bytes} bytes"))
         })
     }
 
+    fn allocate(
+        zones: &Arc<Zones>,
+        len: usize,
+        own: Option<Placement>,
+        writer: Option<ZoneId>,
+    ) -> Option<Self> {
+        let layout = Layout::array::<T>(len).ok()?.align_to(ALIGNMENT).ok()?;
+        let bytes = layout.size();
+        if bytes == 0 {
+            return Some(Self { start: NonNull::dangling(), len, source: Source::Nothing });
+        }
+        if bytes as u64 >= SMALLEST_LOCATED_BYTES && layout.align() <= platform::page_bytes() {
+            let lease = zones.allocate(bytes, own, writer)?;
+            // The pages may have been another buffer's, and ThreadSanitizer sees no `free` of them.
+            sanitizer::acquire(Arc::as_ptr(zones).addr());
+            let start = lease.pages.start.cast();
+            return Some(Self { start, len, source: Source::Zone(Arc::clone(zones), lease) });
+        }
+        let layout = layout.pad_to_align();
+        // SAFETY: the layout is not empty.
+        let start = NonNull::new(unsafe { alloc::alloc_zeroed(layout) })?.cast();
+        Some(Self { start, len, source: Source::Heap(layout) })
+    }
+
     /// The zone that the buffer lies on, by the runtime's own records.
     ///
-    /// It is `None` for one that is under a page, lies on several zones, or waits for its first
-    /// writer; and for all if there is only one zone.
+    /// The result is `None` for a buffer that is under a page, lies on several zones, or waits for its
+    /// first writer; and for every buffer if there is only one zone.
     pub fn zone(&self) -> Option<ZoneId> {
         let Source::Zone(zones, _) = &self.source else { return None };
+        if !zones.are_several() {
+            return None;
+        }
         let start = self.start.addr().get();
-        zones.are_several().then(|| zones.locate(start..start + size_of_val::<[T]>(self)).zone())?
+        zones.locate(start..start + size_of_val::<[T]>(self)).zone()
     }
 
     /// The values, without borrowing them.

@@ -1,5 +1,14 @@
-//! The memory that the runtime hands out, and the traits of what it may hold.
+//! Memory on zones: where pages come from, where they are, and how they move.
+//!
+//! `neardag_schedulers::placement` makes the decisions; this layer carries them out.
 
+pub(crate) mod abilities;
+mod allocation_table;
 pub(crate) mod buffer;
+pub(crate) mod contents;
+pub(crate) mod locality;
+mod moves;
+mod pages;
 pub(crate) mod payload;
-pub(crate) mod plain;
+mod steering;
+pub(crate) mod zones;

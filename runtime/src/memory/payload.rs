@@ -1,7 +1,7 @@
 //! Irregular data: values that keep some of their bytes on the heap.
 #![forbid(unsafe_code)]
 
-use super::plain::{self, Plain};
+use crate::support::plain::{self, Plain};
 
 /// One run of heap memory that a [`Payload`] owns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -28,15 +28,16 @@ impl FloatMode {
     #[inline]
     pub(crate) fn current() -> Self {
         let mut x87 = 0_u16;
-        // SAFETY: it only stores two bytes in `x87`.
+        // SAFETY: the instruction only stores two bytes in `x87`.
         unsafe { asm!("fnstcw [{}]", in(reg) &raw mut x87, options(nostack, preserves_flags)) };
         Self(u64::from(x87) << 32 | u64::from(Self::mxcsr() & !Self::FLAGS))
     }
 
-    /// Puts this mode back if the code that has just run left another. It looks only at MXCSR,
-    /// which `fesetround` and its kin change whenever they change the x87 word.
+    /// Puts this mode back if the code that has just run left another. Only MXCSR is looked
+    /// at, which `fesetround` and its kin change whenever they change the x87 word.
     #[inline(always)]
     pub(crate) fn restore(self) {
+        // The flags are the lowest bits, so a larger difference is one in the mode.
         if Self::mxcsr() ^ self.0 as u32 > Self::FLAGS {
             self.write();
         }
@@ -45,7 +46,7 @@ impl FloatMode {
     #[inline(always)]
     fn mxcsr() -> u32 {
         let mut mxcsr = std::mem::MaybeUninit::uninit();
-        // SAFETY: it only stores four bytes, which fill `mxcsr`.
+        // SAFETY: the instruction only stores four bytes, which fill `mxcsr`.
         unsafe {
             asm!("stmxcsr [{}]", in(reg) mxcsr.as_mut_ptr(), options(nostack, preserves_flags));
             mxcsr.assume_init()
@@ -67,13 +68,13 @@ impl FloatMode {
 
 #[cfg(not(target_arch = "x86_64"))]
 impl FloatMode {
-    /// The calling thread's mode. It is known only on x86-64 and AArch64.
+    /// The calling thread's mode on AArch64, and zero on processors whose mode we do not know.
     #[inline]
     pub(crate) fn current() -> Self {
         #[allow(unused_mut, reason = "other processors leave it zero")]
         let mut fpcr = 0;
         #[cfg(target_arch = "aarch64")]
-        // SAFETY: it only reads a register.
+        // SAFETY: the instruction only reads a register.
         unsafe {
             asm!("mrs {}, fpcr", out(reg) fpcr, options(nostack, preserves_flags));
         }

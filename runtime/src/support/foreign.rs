@@ -10,10 +10,10 @@ static BINDING_FOLDER: OnceLock<&'static str> = OnceLock::new();
 
 /// Says that the program calls us through a binding, whose source is in `folder`. Messages then
 /// give no place in that folder, and a program that was built with ThreadSanitizer is told how its
-/// tasks are ordered. It must come before the first runtime.
+/// tasks are ordered. This call must come before the first runtime is built.
 pub fn declare_binding(folder: &'static str) {
     BINDING_FOLDER.get_or_init(|| {
-        sanitizer::look_for_it();
+        sanitizer::find_calls();
         folder
     });
 }

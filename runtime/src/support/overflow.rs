@@ -1,8 +1,8 @@
 //! Explains a task's stack overflow in one line, before the process dies of it.
 //!
-//! This is the only signal that the library takes, and it leaves a host's own handler alone. The
+//! SIGSEGV is the only signal that the library takes, and a host's own handler is left alone. The
 //! handlers that Rust, gfortran, Open MPI and UCX install only report a crash, so ours goes in
-//! front of those. It puts the earlier handler back and returns, and the fault then happens again.
+//! front of those. Ours puts the earlier handler back and returns, and the fault then happens again.
 //!
 //! X1. A thread's value for `WATCH_KEY` is null, or points to a `Watch` in one of its live frames.
 //! X2. `PREVIOUS` is written only while our handler is not installed.
@@ -17,6 +17,9 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 
 use corosensei::stack::{DefaultStack, Stack};
+
+use super::error::never_unwind;
+use super::foreign;
 
 /// Room for our handler, and for any other that asks for the signal stack.
 const SIGNAL_STACK_BYTES: usize = 256 << 10;
@@ -36,7 +39,7 @@ unsafe impl Sync for Previous {}
 // SAFETY: zeros are the default action.
 static PREVIOUS: Previous = Previous(UnsafeCell::new(unsafe { zeroed() }));
 
-/// Writes the line. It runs in a signal handler, so it must neither allocate nor lock.
+/// Writes the line that explains an overflow. This runs in a signal handler, so it must neither allocate nor lock.
 pub(crate) type Explain<'a> = dyn Fn(&mut dyn fmt::Write) -> fmt::Result + 'a;
 
 struct Watch<'a> {
@@ -44,7 +47,7 @@ struct Watch<'a> {
     explain: &'a Explain<'a>,
 }
 
-/// While one of these lives, our handler is installed.
+/// While any `Handler` lives, our handler is installed.
 pub(crate) struct Handler(());
 
 impl Handler {
@@ -54,12 +57,13 @@ impl Handler {
         let installed = users > 0 || take_signal();
         // Release: pairs with `begin_change`.
         USERS.store(users + usize::from(installed), Release);
-        installed.then(|| Self(()))
+        if installed { Some(Self(())) } else { None }
     }
 
     /// Runs `code`, during which a fault in `guard` on this thread calls `explain`.
     #[inline]
     pub(crate) fn watch(&self, guard: Range<usize>, explain: &Explain<'_>, code: impl FnOnce()) {
+        // A thread that is ending has no thread-local variables left, and goes without a signal stack.
         _ = SIGNAL_STACK.try_with(|stack| _ = stack.get_or_init(SignalStack::unless_there_is_one));
         let key = WATCH_KEY.load(Relaxed);
         let watch = Watch { guard, explain };
@@ -67,7 +71,7 @@ impl Handler {
         unsafe {
             let outer = libc::pthread_getspecific(key);
             libc::pthread_setspecific(key, (&raw const watch).cast());
-            crate::error::never_unwind(code);
+            never_unwind(code);
             libc::pthread_setspecific(key, outer);
         }
     }
@@ -84,17 +88,19 @@ impl Drop for Handler {
     }
 }
 
-/// Takes `USERS` for the caller alone. It gives up in a child that was forked during a change.
+/// Takes `USERS` for the caller alone, and returns the count that it had. Returns `None` in a child
+/// that was forked during a change, where no thread will end that change.
 fn begin_change() -> Option<usize> {
     const MOST_TRIES: usize = 100_000;
-    (0..MOST_TRIES).find_map(|_| {
+    for _ in 0..MOST_TRIES {
         // Acquire: pairs with the store that ended the last change.
         let users = USERS.swap(CHANGING, Acquire);
-        if users == CHANGING {
-            std::thread::yield_now();
+        if users != CHANGING {
+            return Some(users);
         }
-        (users != CHANGING).then_some(users)
-    })
+        std::thread::yield_now();
+    }
+    None
 }
 
 fn our_handler() -> libc::sighandler_t {
@@ -110,7 +116,7 @@ fn action_on(signal: c_int) -> libc::sigaction {
     }
 }
 
-/// Installs our handler, and returns whether it has.
+/// Installs our handler, and returns whether the handler is now installed.
 fn take_signal() -> bool {
     let previous = action_on(libc::SIGSEGV);
     if previous.sa_sigaction == our_handler() {
@@ -137,7 +143,7 @@ fn take_signal() -> bool {
 }
 
 fn put_previous_back() {
-    // SAFETY: X2; the kernel gave us this action.
+    // SAFETY: X2; the system gave us this action.
     unsafe { libc::sigaction(libc::SIGSEGV, PREVIOUS.0.get(), null_mut()) };
 }
 
@@ -158,20 +164,22 @@ fn only_reports_crashes(action: &libc::sigaction) -> bool {
     if ["libgfortran", "libopen-pal", "libucs"].iter().any(|library| name.starts_with(library)) {
         return true;
     }
-    // Rust's has no symbol. It lies beside the rest of `std`, and serves SIGBUS too.
+    // Rust's handler has no symbol. It lies beside the rest of `std`, and serves SIGBUS too.
     let rusts_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
     let standard_library = object_of(std::process::abort as fn() -> ! as usize);
-    !super::foreign::is_host_foreign()
+    !foreign::is_host_foreign()
         && action.sa_flags & rusts_flags == rusts_flags
         && action.sa_sigaction == action_on(libc::SIGBUS).sa_sigaction
         && standard_library.is_some_and(|library| library.dli_fbase == object.dli_fbase)
 }
 
 extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
-    // SAFETY: the kernel passes a valid record; X1.
-    let (info, watch) = unsafe {
-        (&*info, libc::pthread_getspecific(WATCH_KEY.load(Relaxed)).cast::<Watch<'_>>().as_ref())
-    };
+    // SAFETY: the system passes a valid record.
+    let info = unsafe { &*info };
+    // SAFETY: X1.
+    let watch =
+        unsafe { libc::pthread_getspecific(WATCH_KEY.load(Relaxed)).cast::<Watch<'_>>().as_ref() };
+    // A signal that a process has sent, as opposed to a fault, has such a code.
     let was_sent = info.si_code <= 0;
     // SAFETY: the record is valid, though only a fault's address means anything.
     let address = unsafe { info.si_addr() }.addr();
@@ -182,7 +190,7 @@ extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void
     }
     put_previous_back();
     if was_sent {
-        // SAFETY: it has no conditions. A signal from `kill` would not come again by itself.
+        // SAFETY: `raise` has no conditions. A signal from `kill` would not come again by itself.
         unsafe { libc::raise(signal) };
     }
 }
@@ -196,7 +204,7 @@ struct Line {
 impl Line {
     fn print(mut self) {
         self.bytes[self.len] = b'\n';
-        // SAFETY: that many bytes have been filled.
+        // SAFETY: `len` bytes and the newline have been filled.
         unsafe { libc::write(libc::STDERR_FILENO, self.bytes.as_ptr().cast(), self.len + 1) };
     }
 }
@@ -214,7 +222,8 @@ thread_local! {
     static SIGNAL_STACK: OnceCell<Option<SignalStack>> = const { OnceCell::new() };
 }
 
-/// Where the handler runs, since the thread's own stack is full. It lasts as long as its thread.
+/// Where the handler runs, since the thread's own stack is full. A signal stack lasts as long as its
+/// thread.
 struct SignalStack(DefaultStack);
 
 fn present_signal_stack() -> libc::stack_t {
@@ -249,7 +258,7 @@ impl Drop for SignalStack {
     fn drop(&mut self) {
         let present = present_signal_stack();
         if present.ss_sp == self.start() {
-            // SAFETY: it only withdraws our own stack.
+            // SAFETY: the call only withdraws our own stack.
             unsafe {
                 libc::sigaltstack(
                     &libc::stack_t { ss_flags: libc::SS_DISABLE, ..present },

@@ -2,8 +2,8 @@
 //!
 //! This library is not instrumented, so the sanitizer sees none of its atomics, but does see its
 //! calls of `memcpy` and `free`. We therefore state each ordering that the program may rely on, and
-//! have the sanitizer ignore a thread while that is in our code. Without one, every call here does
-//! nothing.
+//! have the sanitizer ignore a thread while the thread is in our code. Without a sanitizer, every call
+//! here does nothing.
 //!
 //! Y1. `CALLS` holds the sanitizer's functions, with the signatures of its public interface.
 
@@ -12,7 +12,7 @@ use std::marker::PhantomData;
 use std::ptr::{NonNull, without_provenance};
 use std::sync::OnceLock;
 
-use crate::platform::Library;
+use super::platform::Library;
 
 type Synchronise = extern "C" fn(address: *const c_void);
 type Annotate = extern "C" fn(file: *const c_char, line: c_int);
@@ -26,7 +26,8 @@ struct Calls {
 
 static CALLS: OnceLock<Calls> = OnceLock::new();
 
-pub(super) fn look_for_it() {
+/// Looks for the sanitizer's functions in the program.
+pub(super) fn find_calls() {
     let program = Library::loaded(|_| false);
     let find = |name: &CStr| program.first()?.symbol(name);
     // SAFETY: Y1.
@@ -83,21 +84,22 @@ impl Stretch {
     /// The thread comes from the program's code into ours, which the sanitizer is to ignore.
     #[inline]
     pub fn in_library() -> Self {
-        Self::begin(CALLS.get().map(|calls| [calls.begin_ignoring, calls.end_ignoring]))
+        Self::begin(|calls| calls.begin_ignoring, |calls| calls.end_ignoring)
     }
 
     /// The thread goes from our code to the program's, which the sanitizer is to check.
     #[inline]
     pub fn in_program() -> Self {
-        Self::begin(CALLS.get().map(|calls| [calls.end_ignoring, calls.begin_ignoring]))
+        Self::begin(|calls| calls.end_ignoring, |calls| calls.begin_ignoring)
     }
 
     #[inline]
-    fn begin(calls: Option<[Annotate; 2]>) -> Self {
-        if let Some([begin, _]) = calls {
-            begin(c"neardag".as_ptr(), 0);
+    fn begin(at_start: fn(&Calls) -> Annotate, at_end: fn(&Calls) -> Annotate) -> Self {
+        let calls = CALLS.get();
+        if let Some(calls) = calls {
+            at_start(calls)(c"neardag".as_ptr(), 0);
         }
-        Self { end: calls.map(|[_, end]| end), thread: PhantomData }
+        Self { end: calls.map(at_end), thread: PhantomData }
     }
 }
 

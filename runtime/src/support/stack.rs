@@ -1,6 +1,6 @@
 //! The stacks that tasks run on: their size, and the wide guard below each.
 //!
-//! C and Fortran do not probe a large frame, so one can reach over a guard of a page and into other
+//! C and Fortran do not probe a large frame, so a frame can reach over a guard of a page and into other
 //! memory. Each stack is therefore mapped with room to spare, and that room is made inaccessible.
 //!
 //! K1. A `Guard` covers the far end of a live stack, which no frame has reached.
@@ -12,9 +12,9 @@ use std::ops::Range;
 
 use corosensei::stack::{DefaultStack, Stack};
 
-use crate::platform::page_bytes;
+use super::platform::page_bytes;
 
-/// A guard takes address space and no memory. This is beyond any local array that we have met.
+/// A guard takes address space and no memory. This width is beyond any local array that we have met.
 const WIDEST_GUARD_BYTES: usize = 1 << 30;
 const NARROWEST_GUARD_BYTES: usize = 64 << 10;
 /// What `ulimit -s unlimited` stands for.
@@ -35,7 +35,7 @@ fn limit_on(resource: c_int) -> Option<usize> {
     (limit.rlim_cur != libc::RLIM_INFINITY).then_some(limit.rlim_cur as usize)
 }
 
-/// Each thread's part of one `share` of the address space that `ulimit -v` allows.
+/// Each thread's equal part of `1 / share` of the address space that `ulimit -v` allows.
 fn address_space(share: usize, threads: usize) -> usize {
     limit_on(libc::RLIMIT_AS as c_int).map_or(usize::MAX, |bytes| bytes / share / threads)
 }
@@ -47,7 +47,7 @@ pub(crate) fn inherited_bytes() -> usize {
 
 /// The largest stack that `threads` can all have.
 pub(crate) fn affordable_bytes(threads: usize, memory_bytes: u64) -> usize {
-    // The kernel refuses a mapping that is larger than the memory.
+    // Linux refuses a mapping that is larger than the memory.
     address_space(4, threads).min((memory_bytes / 2) as usize)
 }
 
@@ -80,8 +80,8 @@ impl StackSize {
     }
 }
 
-/// The inaccessible end of a stack. Dropping it gives the pages back to the stack, since the C
-/// library may keep that for another thread.
+/// The inaccessible end of a stack. Dropping the guard gives its pages back to the stack, since the
+/// C library may keep the stack for another thread.
 pub(crate) struct Guard {
     pages: Range<usize>,
 }
@@ -90,7 +90,7 @@ impl Guard {
     /// # Safety
     /// K1 must hold for `pages` until the guard is dropped.
     unsafe fn over(pages: Range<usize>) -> io::Result<Self> {
-        // A new mapping, unlike `mprotect`, also ends the pages' claim on swap space.
+        // A new mapping, unlike `mprotect`, also ends the pages' reservation of swap space.
         let kind = libc::MAP_PRIVATE | libc::MAP_ANON | libc::MAP_FIXED | libc::MAP_NORESERVE;
         let start = std::ptr::without_provenance_mut(pages.start);
         // SAFETY: K1.
@@ -106,7 +106,7 @@ impl Guard {
     pub(crate) fn on_this_thread(size: StackSize, code: impl FnOnce(io::Result<&Self>)) {
         let guard = end_of_own_stack().and_then(|end| {
             let pages = end..end + size.guard_bytes;
-            // Thread-local variables are taken from the stack, and may have left too little of it.
+            // Thread-local variables are taken from the stack, and may have left too little room.
             if (&raw const size).addr() < pages.end + NARROWEST_GUARD_BYTES {
                 return Err(io::Error::other("the program's thread-local data fill its stack"));
             }
@@ -150,7 +150,7 @@ fn end_of_own_stack() -> io::Result<usize> {
 
 /// A stack that any thread can switch to for a while.
 pub(crate) struct SpareStack {
-    /// Dropped before the memory that it covers (K1).
+    /// The guard is dropped before the memory that it covers (K1).
     guard: Guard,
     memory: DefaultStack,
 }

@@ -119,14 +119,3 @@ pub fn block_cyclic(zones: &[ZoneId], i: usize, j: usize) -> ZoneId {
     let rows = zones.len() / cols;
     zones[i % rows + j % cols * rows]
 }
-
-// ALIASES
-#[doc(hidden)]
-pub use {learner::AccessSample as Sighting, place::PlacementState as Tenure};
-impl Place {
-    #[doc(hidden)]
-    #[inline]
-    pub fn tenure(self) -> PlacementState {
-        self.state()
-    }
-}

@@ -1,0 +1,122 @@
+//! Submits empty tasks of one kind to one worker, so that their instructions can be counted.
+//!
+//! `make bench BENCH=instructions` builds this outside the workspace, with Cargo's default release
+//! profile, as a user's program would be. The graph is a stencil: a task reads three cells of one row,
+//! and writes one of the other.
+
+use neardag::{Data, Error, Runtime, Scope};
+
+const WIDTH: usize = 16;
+
+type Rows<H> = [[H; WIDTH]; 2];
+
+/// The cells of one task: its left, middle and right inputs, and its output.
+struct Cells<H>(H, H, H, H);
+
+fn stencil<H: Copy>(rows: &Rows<H>, steps: usize, mut task: impl FnMut(Cells<H>)) {
+    for step in 0..steps {
+        let from = &rows[step % 2];
+        let to = &rows[(step + 1) % 2];
+        for i in 0..WIDTH {
+            task(Cells(from[(i + WIDTH - 1) % WIDTH], from[i], from[(i + 1) % WIDTH], to[i]));
+        }
+    }
+}
+
+fn plain<'s, T: ?Sized + Send + Sync + 's>(
+    s: &'s Scope<'s, '_>,
+    rows: &Rows<Data<'s, T>>,
+    steps: usize,
+) {
+    stencil(rows, steps, |Cells(a, b, c, out)| {
+        s.submit((a.read(), b.read(), c.read(), out.write()), |_| {});
+    });
+}
+
+fn local<'s>(s: &'s Scope<'s, '_>, cells: &'s mut Rows<u64>, kind: &str, steps: usize) {
+    if kind == "parts" {
+        let rows = cells.each_mut().map(|row| {
+            let parts = s.split(s.lend(&mut row[..]), 1);
+            std::array::from_fn(|i| parts[i])
+        });
+        return plain(s, &rows, steps);
+    }
+    let rows = &cells.each_mut().map(|row| row.each_mut().map(|cell| s.lend(cell)));
+    match kind {
+        "plain" => plain(s, rows, steps),
+        "section" => s.section(0, || plain(s, rows, steps)).wait().expect("no task fails"),
+        "read-twice" => stencil(rows, steps, |Cells(a, b, _, out)| {
+            s.submit((a.read(), b.read(), b.read(), out.write()), |_| {});
+        }),
+        "priority" => stencil(rows, steps, |Cells(a, b, c, out)| {
+            s.task("").priority(1).submit((a.read(), b.read(), c.read(), out.write()), |_| {});
+        }),
+        "commuting" => stencil(rows, steps, |Cells(a, b, c, out)| {
+            s.submit((a.read(), b.read(), c.read(), out.commute()), |_| {});
+        }),
+        "commuting-together" => stencil(&[rows[0]; 2], steps, |Cells(a, b, c, _)| {
+            s.submit((a.read(), b.read(), c.read(), rows[1][0].commute()), |_| {});
+        }),
+        "reducing" => {
+            let sum = s.reduction(s.own(0_u64), || 0, |into, from| *into += from);
+            stencil(rows, steps, |Cells(a, b, _, out)| {
+                s.submit((a.read(), b.read(), sum.reduce(), out.write()), |_| {});
+            });
+        }
+        "scratch" => stencil(rows, steps / 2, |Cells(_, input, _, out)| {
+            let scratch = s.scratch::<u64>(8);
+            s.submit((input.read(), scratch.write()), |_| {});
+            s.submit((scratch.read(), out.write()), |_| {});
+            s.discard(scratch);
+        }),
+        "replayed" => {
+            let two_steps = s.record(|r| {
+                stencil(rows, 2, |Cells(a, b, c, out)| {
+                    r.submit((a.read(), b.read(), c.read(), out.write()), |_, _| {});
+                });
+            });
+            s.replay(&two_steps, steps as u64 / 2);
+        }
+        _ => panic!("there is no kind of task {kind:?}"),
+    }
+}
+
+fn shared(rt: &Runtime, steps: usize) -> Result<(), Error> {
+    let keys = [0, 1].map(|row| std::array::from_fn(|i| (row * WIDTH + i) as u64));
+    rt.world()?.scope(|s| {
+        let ranks = s.size() as u64;
+        let x = s.slices::<u64>("x", move |key| (key % ranks) as usize, |_| 1);
+        stencil(&keys, steps, |Cells(a, b, c, out)| {
+            s.submit(
+                (x.get(a).read(), x.get(b).read(), x.get(c).read(), x.get(out).write()),
+                |_| {},
+            );
+        });
+    })
+}
+
+fn scopes_of_one_task(rt: &Runtime, scopes: usize) -> Result<(), Error> {
+    let mut cells = [0_u64; 4];
+    for _ in 0..scopes {
+        rt.scope(|s| {
+            let [a, b, c, out] = cells.each_mut().map(|cell| s.lend(cell));
+            s.submit((a.read(), b.read(), c.read(), out.write()), |_| {});
+        })?;
+    }
+    Ok(())
+}
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    let [kind, steps] = &arguments[..] else { return Err("usage: task_costs KIND STEPS".into()) };
+    let steps: usize = steps.parse()?;
+    let rt = Runtime::builder().workers(1).build()?;
+    let mut cells = [[0; WIDTH]; 2];
+    match kind.as_str() {
+        "shared" => shared(&rt, steps)?,
+        "scope" => scopes_of_one_task(&rt, WIDTH * steps)?,
+        kind => rt.scope(|s| local(s, &mut cells, kind, steps))?,
+    }
+    assert_eq!(rt.stats().tasks, (WIDTH * steps) as u64);
+    Ok(())
+}

@@ -1,0 +1,159 @@
+//! A scope that a group of ranks has in common: what it offers beside tasks.
+#![forbid(unsafe_code)]
+
+use std::fmt;
+use std::panic::Location;
+
+use super::handle::{Shared, SharedRead};
+use crate::api::read::Ticket;
+use crate::api::scope::Scope;
+use crate::engines::ranks::calls::{self, Checkpoint, ReadOut};
+use crate::engines::ranks::codec::Shareable;
+use crate::engines::ranks::shared_graph::SharedGraph;
+use crate::graph::handle::Data;
+use crate::support::arena::Stable;
+use crate::support::error::Error;
+
+/// One graph that a group of ranks submits and runs; see [`Group::scope`](super::Group::scope).
+///
+/// It is a small `Copy` value that stays on the submitter's thread.
+#[derive(Clone, Copy)]
+pub struct SharedScope<'s, 'env: 's> {
+    pub(super) local: &'s Scope<'s, 'env>,
+    pub(super) shared: Stable<SharedGraph>,
+}
+
+impl<'s, 'env> SharedScope<'s, 'env> {
+    /// As [`Scope::narrowed`].
+    pub fn narrowed(self) -> SharedScope<'s, 's> {
+        SharedScope { local: self.local.narrowed(), shared: self.shared }
+    }
+
+    /// This rank's own side of the scope: for local data and tasks, the budget, and cancelling,
+    /// which ends the scope on every rank.
+    pub fn local(self) -> &'s Scope<'s, 'env> {
+        self.local
+    }
+
+    /// This rank's number in the group.
+    #[inline]
+    pub fn rank(self) -> usize {
+        self.shared.rank as usize
+    }
+
+    /// The number of ranks in the group.
+    #[inline]
+    pub fn size(self) -> usize {
+        self.shared.size as usize
+    }
+
+    /// The rank that owns a datum now.
+    pub fn owner<T: ?Sized>(self, data: Shared<'s, T>) -> usize {
+        self.shared.owner(data.target) as usize
+    }
+
+    /// Gives a rank a replica, as a task there that reads it would. Until the datum is changed or
+    /// released, that rank's reads concern nobody else. It concerns the ranks that such a task would.
+    ///
+    /// # Panics
+    /// If there is no such rank.
+    #[track_caller]
+    pub fn copy_to<T: ?Sized>(self, read: SharedRead<'s, T>, rank: usize) {
+        let SharedRead(data, region) = read;
+        let reader = self.shared.checked_rank(rank);
+        calls::copy_to(self.local.graph, &self.shared, data.target, region, reader);
+    }
+
+    /// Frees every replica of a datum, each after its last use. Otherwise one stays until the
+    /// datum is changed. This concerns its owner and the ranks that hold one.
+    #[track_caller]
+    pub fn release<T: ?Sized>(self, data: Shared<'s, T>) {
+        calls::release(self.local.graph, &self.shared, data.target);
+    }
+
+    /// Makes another rank a datum's owner, for the tasks that are submitted from now on. It goes
+    /// back when the scope ends. Every rank must call this.
+    ///
+    /// # Panics
+    /// If there is no such rank.
+    #[track_caller]
+    pub fn move_to<T: ?Sized>(self, data: Shared<'s, T>, rank: usize) {
+        let owner = self.shared.checked_rank(rank);
+        calls::move_to(self.local.graph, &self.shared, data.target, owner);
+    }
+
+    /// As [`Scope::inspect`], on every rank. Every rank must call it. It returns only once it is
+    /// known that no rank has left out a task that the value might depend on.
+    ///
+    /// # Errors
+    /// If the scope has failed on any rank.
+    #[track_caller]
+    pub fn inspect<T: ?Sized + Shareable, R>(
+        self,
+        data: Shared<'s, T>,
+        look: impl FnOnce(&T) -> R,
+    ) -> Result<R, Error> {
+        let graph = self.local.graph;
+        let ReadOut { slot, checkpoint } =
+            calls::read_out(graph, &self.shared, data.target, "inspect")?;
+        checkpoint.wait(graph)?;
+        self.local.inspect(Data::<T>::new(slot), look)
+    }
+
+    /// As [`Scope::fetch`], on every rank: it does not wait. Every rank must call it.
+    #[track_caller]
+    pub fn fetch<T: ?Sized + Shareable + ToOwned<Owned: Send>>(
+        self,
+        data: Shared<'s, T>,
+    ) -> SharedTicket<'s, T::Owned> {
+        let scope = self.narrowed();
+        match calls::read_out(self.local.graph, &self.shared, data.target, "fetch") {
+            Ok(ReadOut { slot, checkpoint }) => {
+                let local = self.local.fetch(Data::<T>::new(slot));
+                SharedTicket { scope, local: Ok(local), checkpoint }
+            }
+            Err(error) => {
+                SharedTicket { scope, local: Err(error), checkpoint: Checkpoint::default() }
+            }
+        }
+    }
+
+    /// As [`Scope::throttle`]. This rank's replicas count among the scope's own data.
+    #[track_caller]
+    pub fn throttle(self, bytes: u64) {
+        self.local.throttle(bytes);
+    }
+}
+
+impl fmt::Debug for SharedScope<'_, '_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "SharedScope(rank {} of {})", self.rank(), self.size())
+    }
+}
+
+/// A copy of a shared datum that is on its way; see [`SharedScope::fetch`].
+#[derive(Debug)]
+#[must_use = "the copy is made for nothing unless the ticket is redeemed"]
+pub struct SharedTicket<'s, T> {
+    scope: SharedScope<'s, 's>,
+    /// For the copy of this rank's replica.
+    local: Result<Ticket<'s, T>, Error>,
+    checkpoint: Checkpoint,
+}
+
+impl<T> SharedTicket<'_, T> {
+    /// Waits for the copy, and for every rank to have asked for it.
+    ///
+    /// # Errors
+    /// If the scope has failed on any rank.
+    #[track_caller]
+    pub fn wait(self) -> Result<T, Error> {
+        let local = self.local?;
+        let graph = self.scope.local.graph;
+        graph.submitter.enter(Location::caller())?;
+        self.checkpoint.wait(graph)?;
+        // A failure also ends the checkpoint, and the copy may then lack another rank's task.
+        graph.submitter.scope().failures.check()?;
+        local.wait()
+    }
+}

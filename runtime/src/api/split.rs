@@ -1,0 +1,186 @@
+//! The calls that split slices and matrices into disjoint parts. P1 is in `graph::split`.
+
+use std::ops::{Index, Range};
+
+use super::scope::Scope;
+use crate::graph::block::{Block, Shape, ShapeHolder};
+use crate::graph::handle::Data;
+use crate::graph::split::{self, Region};
+use crate::kernel::access::Mode;
+use crate::kernel::slot::{AnyPointer, SlotPtr};
+
+impl<'s> Scope<'s, '_> {
+    /// Splits a slice into parts of `len` values; the last may be shorter.
+    ///
+    /// Tasks on different parts run at the same time, and the whole can be used again at any
+    /// point: a task on it waits for just the tasks on parts that it conflicts with. The split
+    /// itself is ordered like a write of the whole. Parts can be split further. A datum can have
+    /// several splits; going from one to another is also ordered like a write.
+    ///
+    /// ```
+    /// let rt = neardag::Runtime::new()?;
+    /// let mut x = [0; 6];
+    /// rt.scope(|s| {
+    ///     let x = s.lend(&mut x[..]);
+    ///     for (i, part) in s.split(x, 2).into_iter().enumerate() {
+    ///         s.submit(part.write(), move |part| part.fill(i));
+    ///     }
+    ///     s.submit(x.write(), |x| x.reverse());
+    /// })?;
+    /// assert_eq!(x, [2, 2, 1, 1, 0, 0]);
+    /// # Ok::<(), neardag::Error>(())
+    /// ```
+    ///
+    /// # Panics
+    /// If `len` is zero.
+    #[track_caller]
+    pub fn split<T>(&'s self, data: Data<'s, [T]>, len: usize) -> Vec<Data<'s, [T]>> {
+        assert!(len > 0, "cannot split into parts of no values");
+        self.split_ranges(data, cuts(slice_len(data), len))
+    }
+
+    /// Splits a slice in two, before the value at `mid`; otherwise as [`split`](Self::split).
+    ///
+    /// # Panics
+    /// If `mid` is beyond the end.
+    #[track_caller]
+    pub fn split_at<T>(
+        &'s self,
+        data: Data<'s, [T]>,
+        mid: usize,
+    ) -> (Data<'s, [T]>, Data<'s, [T]>) {
+        let len = slice_len(data);
+        assert!(mid <= len, "cannot split {len} values at {mid}");
+        let parts = self.split_ranges(data, [0..mid, mid..len].into_iter());
+        (parts[0], parts[1])
+    }
+
+    /// Splits a slice that holds a column-major matrix of `shape` (rows, columns) into blocks of
+    /// `block` (rows, columns); otherwise as [`split`](Self::split). For a row-major matrix, give
+    /// both the other way round.
+    ///
+    /// ```
+    /// let rt = neardag::Runtime::new()?;
+    /// let mut a = [0; 16];
+    /// rt.scope(|s| {
+    ///     let blocks = s.split_matrix(s.lend(&mut a[..]), (4, 4), (2, 2));
+    ///     s.submit(blocks[(1, 0)].write(), |block| block[(0, 1)] = 7);
+    /// })?;
+    /// assert_eq!(a[2 + 4], 7); // row 2, column 1
+    /// # Ok::<(), neardag::Error>(())
+    /// ```
+    ///
+    /// # Panics
+    /// If `shape` is not the slice's length, or `block` is empty.
+    #[track_caller]
+    pub fn split_matrix<T>(
+        &'s self,
+        data: Data<'s, [T]>,
+        shape: (usize, usize),
+        block: (usize, usize),
+    ) -> Blocks<'s, T> {
+        let (rows, cols) = shape;
+        let len = slice_len(data);
+        assert!(rows.checked_mul(cols) == Some(len), "{len} values are not {rows} x {cols}");
+        assert!(block.0 > 0 && block.1 > 0, "cannot split into blocks of no values");
+        unsafe fn point<T>(whole: SlotPtr, part: SlotPtr, region: Region) {
+            let Region { offset, rows, cols, stride } = region;
+            // SAFETY: P1 gives D2, D3 and K1.
+            unsafe {
+                let start = whole.pointer::<[T]>().cast::<T>().wrapping_add(offset);
+                let holder = ShapeHolder::new(Shape { start, rows, cols, stride });
+                part.point_to(holder.pointer());
+                *part.contents() = Some(Box::new(holder));
+            }
+        }
+        let mut regions = cuts(cols, block.1).flat_map(|c| {
+            cuts(rows, block.0).map(move |r| Region {
+                offset: c.start * rows + r.start,
+                rows: r.len(),
+                cols: c.len(),
+                stride: rows,
+            })
+        });
+        let whole = data.used(Mode::Write);
+        // SAFETY: P1; the regions tile the slice, whose values are of type `T`.
+        let parts =
+            unsafe { split::split(self.graph, whole, size_of::<T>(), &mut regions, point::<T>) };
+        let rows = rows.div_ceil(block.0);
+        let cols = cols.div_ceil(block.1);
+        Blocks { parts: parts.into_iter().map(Data::new).collect(), rows, cols }
+    }
+
+    /// Ends every split of `data`, so that the parts' records can be reused. Using the whole does
+    /// not need this; a loop that splits again and again does, to stay in flat memory.
+    #[track_caller]
+    pub fn unsplit<T: ?Sized>(&'s self, data: Data<'s, T>) {
+        split::unsplit(self.graph, data.used(Mode::Write));
+    }
+
+    #[track_caller]
+    fn split_ranges<T>(
+        &'s self,
+        data: Data<'s, [T]>,
+        ranges: impl Iterator<Item = Range<usize>>,
+    ) -> Vec<Data<'s, [T]>> {
+        unsafe fn point<T>(whole: SlotPtr, part: SlotPtr, region: Region) {
+            // SAFETY: P1 gives D2 and D3.
+            unsafe {
+                let start = whole.pointer::<[T]>().cast::<T>().wrapping_add(region.offset);
+                part.point_to(AnyPointer::new(std::ptr::slice_from_raw_parts_mut(
+                    start,
+                    region.rows,
+                )));
+            }
+        }
+        let mut regions =
+            ranges.map(|r| Region { offset: r.start, rows: r.len(), cols: 1, stride: 0 });
+        let whole = data.used(Mode::Write);
+        // SAFETY: P1; the regions tile the slice, whose values are of type `T`.
+        let parts =
+            unsafe { split::split(self.graph, whole, size_of::<T>(), &mut regions, point::<T>) };
+        parts.into_iter().map(Data::new).collect()
+    }
+}
+
+/// The length of a slice. For a stale handle it is meaningless, but the split is then refused.
+fn slice_len<T>(data: Data<'_, [T]>) -> usize {
+    const { assert!(size_of::<T>() > 0, "a slice of zero-sized values cannot be split") };
+    data.slot().bytes() as usize / size_of::<T>()
+}
+
+/// `0..len` in steps of `step`.
+fn cuts(len: usize, step: usize) -> impl Iterator<Item = Range<usize>> {
+    (0..len).step_by(step).map(move |start| start..len.min(start.saturating_add(step)))
+}
+
+/// The parts from [`Scope::split_matrix`], indexed by `(block row, block column)`.
+#[derive(Debug)]
+pub struct Blocks<'s, T> {
+    parts: Vec<Data<'s, Block<T>>>,
+    rows: usize,
+    cols: usize,
+}
+
+impl<T> Blocks<'_, T> {
+    /// The number of rows of blocks.
+    pub fn block_rows(&self) -> usize {
+        self.rows
+    }
+
+    /// The number of columns of blocks.
+    pub fn block_cols(&self) -> usize {
+        self.cols
+    }
+}
+
+impl<'s, T> Index<(usize, usize)> for Blocks<'s, T> {
+    type Output = Data<'s, Block<T>>;
+
+    #[track_caller]
+    fn index(&self, (row, col): (usize, usize)) -> &Self::Output {
+        let Self { rows, cols, .. } = *self;
+        assert!(row < rows && col < cols, "no block ({row}, {col}) among {rows} x {cols}");
+        &self.parts[col * rows + row]
+    }
+}

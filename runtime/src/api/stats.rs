@@ -1,0 +1,122 @@
+//! What a runtime has done, read from its workers' counters and from its engines.
+#![forbid(unsafe_code)]
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use neardag_comm::PeerStats;
+use neardag_topology::Level;
+
+use crate::engines::device::stats::DeviceStats;
+use crate::kernel::counters::Counters;
+use crate::workers::team::Team;
+
+/// What a runtime has done since it started; see [`Runtime::stats`](crate::Runtime::stats).
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// The program's tasks that workers have run. Skipped tasks and halves of joins do not count.
+    pub tasks: u64,
+    /// Those tasks, by worker.
+    pub tasks_per_worker: Vec<u64>,
+    /// Steals, by the smallest part of the machine that holds both thief and victim.
+    pub steals: Vec<(Level, u64)>,
+    /// The bytes of tasks' data that lay on the zone where the task ran. With several zones, data
+    /// under a page, or not known to be anywhere, count as neither local nor remote.
+    pub local_bytes: u64,
+    /// The bytes that lay on another.
+    pub remote_bytes: u64,
+    /// What those two rest on.
+    pub locality_source: LocalitySource,
+    /// How many data have moved because they kept being written from another zone.
+    pub migrations: u64,
+    /// By zone, the tasks that messages from other ranks made ready; none in a single process.
+    pub activations_per_zone: Vec<u64>,
+    /// The other ranks that this one has been connected to, as of when a shared scope last ended
+    /// or gave a result.
+    pub peers: Vec<PeerStats>,
+    /// The device, if there is one.
+    pub device: Option<DeviceStats>,
+}
+
+/// What a runtime's knowledge of where data lie rests on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum LocalitySource {
+    /// The kernel placed the pages as it was asked, or said where they are.
+    Kernel,
+    /// The topology is imposed, or the kernel refuses to place pages or to say.
+    Assumed,
+}
+
+impl LocalitySource {
+    /// `kernel` or `assumed`.
+    pub fn name(self) -> &'static str {
+        if self == Self::Kernel { "kernel" } else { "assumed" }
+    }
+}
+
+impl Stats {
+    /// What the workers have counted, with nothing from the engines.
+    pub(super) fn of_workers(team: &Team) -> Self {
+        let total = |counter: &dyn Fn(&Counters) -> u64| {
+            team.counters.iter().map(|own| counter(own)).fold(0, u64::wrapping_add)
+        };
+        let steals = |level| (level, total(&|counters| counters.steals(level)));
+        let tasks_per_worker: Vec<_> = team.counters.iter().map(|own| own.tasks()).collect();
+        let is_exact = team.zones.steering.is_exact();
+        Self {
+            tasks: tasks_per_worker.iter().sum(),
+            tasks_per_worker,
+            steals: Level::ALL.iter().copied().map(steals).collect(),
+            local_bytes: total(&Counters::local_bytes),
+            remote_bytes: total(&Counters::remote_bytes),
+            locality_source: if is_exact {
+                LocalitySource::Kernel
+            } else {
+                LocalitySource::Assumed
+            },
+            migrations: team.zones.migrations.load(Relaxed),
+            activations_per_zone: vec![0; team.machine.crew.topology().zones().len()],
+            peers: Vec::new(),
+            device: None,
+        }
+    }
+
+    /// What has happened since `earlier`, a reading from the same runtime.
+    #[must_use]
+    pub fn since(&self, earlier: &Self) -> Self {
+        let tasks = self.tasks_per_worker.iter().zip(&earlier.tasks_per_worker);
+        let steals = self.steals.iter().zip(&earlier.steals);
+        let activations = self.activations_per_zone.iter().zip(&earlier.activations_per_zone);
+        let then = |rank| earlier.peers.iter().find(|peer| peer.rank == rank);
+        Self {
+            tasks: self.tasks.saturating_sub(earlier.tasks),
+            tasks_per_worker: tasks.map(|(now, then)| now.saturating_sub(*then)).collect(),
+            steals: steals.map(|(now, then)| (now.0, now.1.saturating_sub(then.1))).collect(),
+            local_bytes: self.local_bytes.wrapping_sub(earlier.local_bytes),
+            remote_bytes: self.remote_bytes.wrapping_sub(earlier.remote_bytes),
+            migrations: self.migrations.saturating_sub(earlier.migrations),
+            activations_per_zone: activations
+                .map(|(now, then)| now.saturating_sub(*then))
+                .collect(),
+            peers: self
+                .peers
+                .iter()
+                .map(|peer| then(peer.rank).map_or(peer.clone(), |then| peer.since(then)))
+                .collect(),
+            device: self
+                .device
+                .as_ref()
+                .zip(earlier.device.as_ref())
+                .map(|(now, then)| now.since(then)),
+            ..self.clone()
+        }
+    }
+
+    /// The local share of the bytes that were counted, from zero to one, if any were.
+    pub fn local_share(&self) -> Option<f64> {
+        let local = self.local_bytes as f64;
+        let remote = self.remote_bytes as f64;
+        (local + remote > 0.0).then(|| local / (local + remote))
+    }
+}

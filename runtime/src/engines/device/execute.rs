@@ -1,0 +1,146 @@
+//! Runs a task that has been admitted to the device: uploads what is missing, runs the body, and
+//! gives the permit up.
+
+use std::time::Instant;
+
+use neardag_device::Error as DriverError;
+use neardag_device::admission::DatumId;
+
+use super::job::Operand;
+use super::queue::Queue;
+use super::replica::{Allocation, Replica, datum_id};
+use super::state::task_id;
+use super::thread::{DeviceThread, call_backend};
+use crate::kernel::token::Token;
+use crate::support::error::catch;
+use crate::workers::prologue;
+
+/// The device memory that has been allocated and filled for one task.
+struct Inputs {
+    replicas: Vec<(DatumId, Replica)>,
+    scratch: Option<Allocation>,
+}
+
+/// What becomes of an admitted task whose body has not run.
+enum Retry {
+    /// The task waits for admission again, to have the device to itself.
+    Pending,
+    Refused(Token),
+}
+
+impl DeviceThread<'_> {
+    /// # Safety
+    /// The admission must have started the task, with these data `missing`.
+    pub(super) unsafe fn execute(&self, mut token: Token, missing: &[DatumId]) {
+        let task = token.task();
+        // The error is `None` if the scope has failed while the task waited for admission.
+        let inputs = if task.scope.failures.has_failed() {
+            Err(None)
+        } else {
+            // SAFETY: the caller's promise.
+            call_backend(|| unsafe { self.make_inputs(&mut token, missing) }).map_err(Some)
+        };
+        match inputs {
+            Ok(inputs) => self.run_body(token, inputs),
+            Err(refusal) => match self.ask_to_retry(token, refusal.as_ref()) {
+                Retry::Pending => return,
+                Retry::Refused(token) => self.give_up(token, refusal),
+            },
+        }
+        // SAFETY: T1; the token is spent, and the job is gone.
+        let finished = unsafe { self.finish_and_route(task) };
+        self.manager.update(|state| state.admission.handle_left(task_id(task)));
+        // The block goes back last: the admission knows the task by its address, and a scope that has
+        // ended must hold no permit.
+        drop(finished);
+    }
+
+    /// # Safety
+    /// As for [`execute`](Self::execute).
+    unsafe fn make_inputs(
+        &self,
+        token: &mut Token,
+        missing: &[DatumId],
+    ) -> Result<Inputs, DriverError> {
+        let scope = token.task().scope;
+        let job = self.job(token);
+        let mut replicas = Vec::with_capacity(missing.len());
+        for &datum in missing {
+            let operand = job.operands.iter().find(|operand| datum_id(operand.used.slot) == datum);
+            let operand = *operand.expect("a task names each datum that it misses");
+            // SAFETY: the caller's promise; `route` asks for admission only after the prologue.
+            replicas.push((datum, unsafe { self.make_replica(operand, scope) }?));
+        }
+        let scratch = match job.claim.scratch_bytes {
+            0 => None,
+            bytes => Some(self.allocate_zeroed(bytes as usize)?),
+        };
+        Ok(Inputs { replicas, scratch })
+    }
+
+    /// Tells the admission that the task has not run. A task that was refused memory may try once more.
+    fn ask_to_retry(&self, token: Token, refusal: Option<&DriverError>) -> Retry {
+        let lacked_memory = refusal == Some(&DriverError::OutOfMemory);
+        self.manager.update(|state| {
+            if !state.admission.handle_unloaded(task_id(token.task()), lacked_memory) {
+                return Retry::Refused(token);
+            }
+            state.stats.retries += 1;
+            state.add_pending(token);
+            Retry::Pending
+        })
+    }
+
+    /// Drops the job of a task that will not run, and reports the driver's refusal if that is why.
+    fn give_up(&self, mut token: Token, refusal: Option<DriverError>) {
+        if let Some(refusal) = refusal {
+            let bytes = self.job(&mut token).claim.bytes();
+            let tried_alone = refusal == DriverError::OutOfMemory;
+            let alone = if tried_alone { ", even with all else spilled" } else { "" };
+            let fault = format!("cannot put its {bytes} bytes on the device{alone}: {refusal}");
+            self.fail(&token, &fault);
+        }
+        self.drop_job(token);
+    }
+
+    /// Runs the device body, waits for its kernels, and drops the job.
+    fn run_body(&self, mut token: Token, Inputs { replicas, scratch }: Inputs) {
+        let task = token.task();
+        task.scope.float_mode().apply();
+        let begun = self.observers.task_begins(&token, true);
+        let job = self.job(&mut token);
+        let memories: Vec<_> = self.manager.update(|state| {
+            state.replicas.extend(replicas);
+            state.admission.handle_loaded(task_id(task));
+            let memory =
+                |operand: &Operand| state.replicas[&datum_id(operand.used.slot)].allocation.memory;
+            job.operands.iter().map(memory).collect()
+        });
+        let queue = Queue {
+            stream: &*self.stream,
+            scratch: scratch.as_ref().map(|scratch| scratch.memory),
+        };
+        let mut memories = memories.into_iter();
+        let mut next_memory = || memories.next().expect("each access has an operand");
+        let bodies = job.take_bodies();
+        let started = Instant::now();
+        let launched = catch(|| bodies.run_on_device(&queue, &mut next_memory));
+        // Kernels that were launched before a failure still use the data, so the stream is always drained.
+        let drained = call_backend(|| self.stream.finish());
+        self.observers.end(begun);
+        match launched.map(|launched| launched.and(drained.map_err(Into::into))) {
+            Ok(Ok(())) => job.timing.took = Some(started.elapsed()),
+            // SAFETY: T1; a device task is `LISTED`.
+            Ok(Err(error)) => unsafe { prologue::report_error(task, error) },
+            // SAFETY: T1; a device task is `LISTED`.
+            Err(panic) => unsafe { prologue::report_panic(task, &panic) },
+        }
+        drop(scratch);
+        // SAFETY: T1 and T2; the token is spent, and the bodies are gone.
+        unsafe { task.drop_accesses() };
+        self.manager.update(|state| {
+            state.stats.tasks += 1;
+            state.admission.handle_ran(task_id(task));
+        });
+    }
+}

@@ -1,0 +1,121 @@
+//! What a device body is given: a queue to launch kernels on, and its data.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use neardag_device::{Argument, Error, Handle, Kernel, Stream};
+use smallvec::SmallVec;
+
+use crate::support::plain::{Plain, as_bytes};
+
+/// An allocation and its size. It is public only to be named by a sealed trait.
+#[derive(Clone, Copy, Debug)]
+pub struct Memory {
+    pub(super) handle: Handle,
+    pub(super) bytes: usize,
+}
+
+/// A datum's copy on the device, for as long as a task runs.
+#[derive(Clone, Copy, Debug)]
+pub struct Slice<'t, T>(Memory, PhantomData<&'t T>);
+
+impl<T: Plain> Slice<'_, T> {
+    pub(super) fn new(memory: Memory) -> Self {
+        Self(memory, PhantomData)
+    }
+
+    /// The number of values.
+    pub fn len(self) -> usize {
+        self.0.bytes.checked_div(size_of::<T>()).unwrap_or(0)
+    }
+
+    /// Whether the slice has no values.
+    pub fn is_empty(self) -> bool {
+        self.len() == 0
+    }
+
+    /// The driver's name for the slice's memory, to give to a library.
+    pub fn handle(self) -> Handle {
+        self.0.handle
+    }
+}
+
+/// A [`Slice`] or a [`Plain`] value, as an argument of a kernel.
+pub trait AsArgument {
+    /// What the kernel is given.
+    fn as_argument(&self) -> Argument<'_>;
+}
+
+impl<T: Plain> AsArgument for T {
+    fn as_argument(&self) -> Argument<'_> {
+        Argument::Value(as_bytes(std::slice::from_ref(self)))
+    }
+}
+
+impl<T: Plain> AsArgument for Slice<'_, T> {
+    fn as_argument(&self) -> Argument<'_> {
+        Argument::Memory(self.handle())
+    }
+}
+
+/// Runs one task's kernels in order. The task ends when all its kernels have ended.
+pub struct Queue<'t> {
+    pub(super) stream: &'t dyn Stream,
+    pub(super) scratch: Option<Memory>,
+}
+
+impl<'t> Queue<'t> {
+    /// Starts a kernel over one to three dimensions of `size`, and does not wait for it. If any
+    /// dimension is zero, nothing runs.
+    ///
+    /// # Safety
+    /// The arguments must be of the kernel's types. The kernel must stay within this task's slices,
+    /// and change only those that the task writes.
+    ///
+    /// # Errors
+    /// With the compiler's log, if the kernel does not build; or if the driver refuses.
+    pub unsafe fn launch(
+        &self,
+        kernel: Kernel<'_>,
+        size: &[usize],
+        arguments: &[&dyn AsArgument],
+    ) -> Result<(), Error> {
+        let name = kernel.name;
+        let group = kernel.group.len();
+        let dimensions = size.len();
+        if !(1..=3).contains(&dimensions) || ![0, dimensions].contains(&group) {
+            return Err(Error::Driver(format!(
+                "the kernel {name:?} has a size of {dimensions} dimensions and groups of {group}; both must have the same one to three"
+            )));
+        }
+        if size.contains(&0) {
+            return Ok(());
+        }
+        let arguments: SmallVec<[_; 16]> =
+            arguments.iter().map(|argument| argument.as_argument()).collect();
+        // SAFETY: the caller's promise.
+        unsafe { self.stream.launch(kernel, size, &arguments) }
+    }
+
+    /// The zeroed bytes that [`scratch`](crate::device::DeviceTask::scratch) declared, if any.
+    pub fn scratch(&self) -> Option<Slice<'t, u8>> {
+        self.scratch.map(Slice::new)
+    }
+
+    /// Which interface handles belong to: `opencl`, for instance.
+    pub fn interface(&self) -> &'static str {
+        self.stream.interface()
+    }
+
+    /// The driver's name for the queue, to give to a library. Device memory that the library
+    /// allocates is not counted.
+    pub fn handle(&self) -> Handle {
+        self.stream.handle()
+    }
+}
+
+impl fmt::Debug for Queue<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Queue").field(&self.handle()).finish()
+    }
+}

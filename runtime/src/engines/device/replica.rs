@@ -1,0 +1,63 @@
+//! Memory on the device, and a datum's replica in it.
+//!
+//! # Invariants
+//! M2. A datum stays where it is on the host until its replica has been freed.
+
+use std::sync::Arc;
+
+use neardag_device::admission::DatumId;
+use neardag_device::{Backend, Error};
+
+use super::queue::Memory;
+use crate::kernel::scope_state::ScopeState;
+use crate::kernel::slot::SlotPtr;
+use crate::support::arena::Stable;
+use crate::support::error::catch;
+
+/// The admission's name for a datum. A slot serves another datum only after its replica has been
+/// freed, so the slot's address will do.
+pub(super) fn datum_id(slot: SlotPtr) -> DatumId {
+    DatumId(slot.address() as u64)
+}
+
+/// Device memory, which is freed when this is dropped.
+pub(super) struct Allocation {
+    backend: Arc<dyn Backend>,
+    pub(super) memory: Memory,
+}
+
+impl Allocation {
+    pub(super) fn new(backend: &Arc<dyn Backend>, bytes: usize) -> Result<Self, Error> {
+        // Drivers refuse an allocation of no bytes.
+        let handle = backend.allocate(bytes.max(1))?;
+        Ok(Self { backend: Arc::clone(backend), memory: Memory { handle, bytes } })
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        // SAFETY: the memory came from this back end. The admission frees no replica that is reserved
+        // or being downloaded, and a device thread waits for its stream before it drops anything.
+        _ = catch(|| unsafe { self.backend.free(self.memory.handle) });
+    }
+}
+
+/// A datum's bytes on the host (M2).
+#[derive(Clone, Copy)]
+pub(super) struct HostBytes(pub(super) *mut [u8]);
+
+// SAFETY: the values are `Plain`, and the task graph and the admission give the exclusion.
+unsafe impl Send for HostBytes {}
+
+impl HostBytes {
+    pub(super) fn size(self) -> u64 {
+        self.0.len() as u64
+    }
+}
+
+pub(super) struct Replica {
+    pub(super) allocation: Allocation,
+    pub(super) host: HostBytes,
+    /// The scope that fails if the replica cannot be downloaded.
+    pub(super) scope: Stable<ScopeState>,
+}

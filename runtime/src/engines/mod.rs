@@ -1,0 +1,4 @@
+//! Engines run tasks that no worker can, and keep data where no worker is. None knows of another.
+
+pub(crate) mod device;
+pub(crate) mod ranks;

@@ -1,0 +1,93 @@
+//! Remembers the ranks that are lost or have left, and decides which scopes that fails.
+//!
+//! Every rank here is one of the world's.
+#![forbid(unsafe_code)]
+
+use std::time::{Duration, Instant};
+
+use neardag_comm::Rank;
+use neardag_comm::protocol::{Failure, FailureKind, ScopeId};
+use rustc_hash::FxHashMap;
+
+use super::open_scope::OpenScope;
+
+/// A rank that this one never reached may have left in good order, or be lost to all. Its neighbours
+/// know which, and have at most this long to say so.
+const LONGEST_DOUBT: Duration = Duration::from_secs(5);
+
+pub(super) struct Absences {
+    /// The ranks that were heard from and then lost, each with the cause.
+    lost: FxHashMap<Rank, String>,
+    /// The ranks that could not be reached in the first place, each with the cause.
+    unreached: FxHashMap<Rank, String>,
+    /// The ranks that have said goodbye, each with the next scope that each of its groups would open.
+    left: FxHashMap<Rank, Vec<ScopeId>>,
+    /// By scope, since when it has had a member that is unreached.
+    doubted_since: FxHashMap<ScopeId, Instant>,
+    longest_doubt: Duration,
+}
+
+impl Absences {
+    pub(super) fn new(peer_timeout: Duration) -> Self {
+        Self {
+            lost: FxHashMap::default(),
+            unreached: FxHashMap::default(),
+            left: FxHashMap::default(),
+            doubted_since: FxHashMap::default(),
+            longest_doubt: LONGEST_DOUBT.min(peer_timeout),
+        }
+    }
+
+    pub(super) fn note_lost(&mut self, peer: Rank, cause: String) {
+        self.lost.insert(peer, cause);
+    }
+
+    pub(super) fn note_unreached(&mut self, peer: Rank, cause: String) {
+        self.unreached.insert(peer, cause);
+    }
+
+    pub(super) fn note_left(&mut self, peer: Rank, next_scopes: Vec<ScopeId>) {
+        self.left.insert(peer, next_scopes);
+    }
+
+    pub(super) fn note_closed(&mut self, scope: ScopeId) {
+        self.doubted_since.remove(&scope);
+    }
+
+    pub(super) fn has_left(&self, peer: Rank) -> bool {
+        self.left.contains_key(&peer)
+    }
+
+    /// Whether the passing of time alone could fail a scope.
+    pub(super) fn has_doubts(&self) -> bool {
+        !self.doubted_since.is_empty()
+    }
+
+    /// The failure of a scope that needs an absent rank. It names the lowest lost member if there is
+    /// one, and otherwise the lowest that left too early.
+    pub(super) fn failure_of(&mut self, id: ScopeId, scope: &OpenScope) -> Option<Failure> {
+        let is_member = |rank: Rank| scope.group_rank(rank).is_some();
+        let mut is_doubt_over = false;
+        if self.unreached.keys().any(|&rank| is_member(rank)) {
+            let since = self.doubted_since.entry(id).or_insert_with(Instant::now);
+            is_doubt_over = since.elapsed() >= self.longest_doubt;
+        }
+        // No other rank can know better about a neighbour of this one.
+        let is_given_up = |rank: Rank| is_doubt_over || scope.neighbours().any(|own| own == rank);
+        let given_up = self.unreached.iter().filter(|&(&rank, _)| is_given_up(rank));
+        let lost = self.lost.iter().chain(given_up);
+        let lowest_lost = lost.filter(|&(&rank, _)| is_member(rank) && !self.has_left(rank)).min();
+        if let Some((&rank, cause)) = lowest_lost {
+            let text = format!("rank {rank} is lost: {cause}");
+            return Some(Failure { rank, kind: FailureKind::Lost {}, text });
+        }
+
+        let has_opened = |next_scopes: &[ScopeId]| {
+            next_scopes.iter().any(|next| next.group == id.group && next.generation > id.generation)
+        };
+        let left_early = self.left.iter().filter(|(_, next_scopes)| !has_opened(next_scopes));
+        let rank = left_early.map(|(&rank, _)| rank).filter(|&rank| is_member(rank)).min()?;
+        let text = format!("rank {rank} has ended its runtime without opening this scope");
+        Some(Failure { rank, kind: FailureKind::Lost {}, text })
+    }
+}

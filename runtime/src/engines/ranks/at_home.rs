@@ -1,0 +1,117 @@
+//! The fast path for a shared task that needs nothing of another rank.
+//!
+//! A task is *at home* if it runs on this rank, and the replica protocol would have no step for it but
+//! to run it. That is so if each of its shared accesses is
+//!
+//! - a whole read or a write of a datum that this rank owns, with no replica or contribution recorded; or
+//! - a contribution to a reduction that this rank has contributed to since the last merge.
+//!
+//! This path reports no fault and changes no table. A task that might be refused, or whose master
+//! copies have yet to be made, is simply not at home, and so is planned.
+#![forbid(unsafe_code)]
+
+use std::any::Any;
+use std::cell::Ref;
+
+use neardag_comm::Rank;
+use neardag_comm::protocol::{Datum, Need, Replicas};
+use rustc_hash::FxHashMap;
+
+use super::shared_graph::SharedGraph;
+use super::shared_use::{SharedDatum, SharedUse, SlotList};
+use crate::graph::state::Graph;
+use crate::graph::submitter::Phase;
+use crate::kernel::access::{AccessList, Use, Visitor};
+use crate::kernel::slot::{SlotPtr, Stamp};
+
+/// Whether a task is at home. If so, its slots have been appended to `slots`; if not, some may have.
+/// `chosen_rank` is the rank that the program has told the task to run on.
+#[inline(always)]
+pub(super) fn find_slots(
+    graph: &Graph,
+    shared: &SharedGraph,
+    chosen_rank: Option<Rank>,
+    access: &impl AccessList,
+    slots: &mut SlotList,
+) -> bool {
+    if !accepts_shared_tasks(graph) {
+        return false;
+    }
+    let mut lookup = Lookup {
+        shared,
+        replicas: shared.replicas.borrow(),
+        masters: shared.masters.borrow(),
+        stamp: graph.submitter.new_stamp(),
+        slots,
+        is_at_home: true,
+        default_runner: None,
+    };
+    access.each_access(&mut lookup);
+    lookup.is_at_home && chosen_rank.or(lookup.default_runner).unwrap_or(0) == shared.rank
+}
+
+/// Whether nothing about the scope itself could refuse a shared task.
+fn accepts_shared_tasks(graph: &Graph) -> bool {
+    graph.submitter.phase.get() == Phase::Submitting
+        && !graph.submitter.has_failed()
+        && !graph.is_recording()
+        && !graph.is_in_section_or_inspection()
+}
+
+struct Lookup<'a> {
+    shared: &'a SharedGraph,
+    replicas: Ref<'a, Replicas>,
+    masters: Ref<'a, FxHashMap<Datum, SlotPtr>>,
+    /// Marks the slots that the task has named, so as to notice a changed datum that is named twice.
+    stamp: Stamp,
+    slots: &'a mut SlotList,
+    /// Whether each access so far is at home.
+    is_at_home: bool,
+    /// The rank that the accesses so far would give the task.
+    default_runner: Option<Rank>,
+}
+
+/// The `add` methods are compiled once, and not for each access list. Each returns whether its access
+/// is at home.
+impl Lookup<'_> {
+    #[inline(never)]
+    fn add_whole(&mut self, datum: Datum, home: Rank, writes: bool) -> bool {
+        if !self.replicas.is_plain_at_home(datum, home) {
+            return false;
+        }
+        let Some(&master) = self.masters.get(&datum) else { return false };
+        // A read or a write decides the runner before any contribution does.
+        self.default_runner = Some(self.shared.rank);
+        self.slots.push(master);
+        master.dependencies.name_once(self.stamp, writes)
+    }
+
+    #[inline(never)]
+    fn add_contribution(&mut self, datum: Datum, home: Rank, reduction: u32) -> bool {
+        if self.default_runner.is_none() {
+            self.default_runner = Some(self.replicas.owner(datum, home));
+        }
+        // While the contribution is recorded, no other access to its target is at home but a second
+        // contribution to this reduction, which the total's stamp shows.
+        let partial = self.shared.partials.borrow()[reduction as usize];
+        partial.has_contributed && partial.total.dependencies.name_once(self.stamp, true)
+    }
+}
+
+impl Visitor for Lookup<'_> {
+    #[inline(always)]
+    fn visit(&mut self, _: Use) {}
+
+    #[inline(always)]
+    fn visit_unresolved(&mut self, access: &dyn Any) {
+        let SharedUse { target: SharedDatum { datum, home, .. }, need } =
+            *SharedUse::downcast(access);
+        self.is_at_home = self.is_at_home
+            && match need {
+                Need::Read(None) => self.add_whole(datum, home, false),
+                Need::Read(Some(_)) => false,
+                Need::Write => self.add_whole(datum, home, true),
+                Need::Reduce(reduction) => self.add_contribution(datum, home, reduction),
+            };
+    }
+}

@@ -1,0 +1,130 @@
+//! Turns shared data into bytes and back, with their type erased.
+//!
+//! S1. A codec is given only slots whose pointer is to the codec's own type. Its caller's task may
+//!     read those slots, and may write the ones that are changed (D2, D3).
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use neardag_topology::ZoneId;
+
+use super::receive_buffer::ReceiveBuffer;
+use crate::kernel::slot::{AnyPointer, Contents, SlotPtr};
+use crate::memory::payload::Payload;
+use crate::support::boxed::Boxed;
+use crate::support::error::Error;
+use crate::support::plain::{Plain, as_bytes};
+
+/// What can cross ranks: a slice of [`Plain`] values, or a [`Payload`]. This trait is sealed.
+pub trait Shareable: Sealed + Send + Sync + 'static {}
+impl<T: Payload + Sync + 'static> Shareable for T {}
+impl<T: Plain> Shareable for [T] {}
+
+/// It is public only to seal [`Shareable`].
+pub trait Sealed {
+    const CODEC: &'static Codec;
+
+    /// Takes the value of `from`. Returns false, and does nothing, if the two are slices of
+    /// different lengths.
+    fn assign(&mut self, from: &mut Self) -> bool;
+}
+
+/// A value that has come as bytes.
+pub(super) struct Decoded {
+    pub(super) pointer: AnyPointer,
+    _storage: Storage,
+}
+
+#[expect(dead_code, reason = "the storage is only kept alive")]
+enum Storage {
+    Value(Box<dyn Send>),
+    Buffer(Arc<ReceiveBuffer>),
+}
+
+// SAFETY: the pointer is into the storage, which is `Send`.
+unsafe impl Send for Decoded {}
+
+impl Contents for Decoded {
+    fn prepare(&mut self, _: ZoneId) -> Result<AnyPointer, Error> {
+        Ok(self.pointer)
+    }
+}
+
+/// The functions for one type of shared data. It is public only to be named by a sealed trait.
+#[expect(missing_debug_implementations, reason = "no program can name it")]
+pub struct Codec {
+    /// For a slice, the size of a value.
+    pub(super) value_bytes: Option<usize>,
+    /// Gives a datum's bytes. A slice's are borrowed, and may be used only while S1 holds.
+    pub(super) encode: unsafe fn(SlotPtr) -> Cow<'static, [u8]>,
+    /// Gives `None` if the bytes are no value of the type. A slice stays in the buffer, and may be
+    /// written only if nothing else holds the buffer.
+    pub(super) decode: fn(Arc<ReceiveBuffer>) -> Option<Decoded>,
+    /// [`Sealed::assign`], into the first slot from the second.
+    pub(super) assign: unsafe fn(SlotPtr, SlotPtr) -> bool,
+}
+
+/// # Safety
+/// S1, for two different slots.
+unsafe fn assign<T: ?Sized + Sealed>(into: SlotPtr, from: SlotPtr) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe { (*into.pointer::<T>()).assign(&mut *from.pointer::<T>()) }
+}
+
+impl<T: Payload + 'static> Sealed for T {
+    const CODEC: &'static Codec = &Codec {
+        value_bytes: None,
+        encode: |slot| {
+            let mut bytes = Vec::new();
+            // SAFETY: S1.
+            unsafe { &*slot.pointer::<T>() }.pack(&mut bytes);
+            bytes.into()
+        },
+        decode: |buffer| {
+            let mut unread = &buffer[..];
+            let value = Boxed::new(T::unpack(&mut unread).filter(|_| unread.is_empty())?);
+            let pointer = AnyPointer::new(value.as_raw());
+            Some(Decoded { pointer, _storage: Storage::Value(Box::new(value)) })
+        },
+        assign: assign::<T>,
+    };
+
+    fn assign(&mut self, from: &mut Self) -> bool {
+        std::mem::swap(self, from);
+        true
+    }
+}
+
+impl<T: Plain> Sealed for [T] {
+    const CODEC: &'static Codec = &Codec {
+        value_bytes: Some(size_of::<T>()),
+        // SAFETY: S1.
+        encode: |slot| as_bytes(unsafe { &*slot.pointer::<[T]>() }).into(),
+        decode: |buffer| {
+            const {
+                assert!(
+                    size_of::<T>() > 0 && align_of::<T>() <= 128,
+                    "buffers cannot hold this type"
+                )
+            };
+            if !buffer.len().is_multiple_of(size_of::<T>()) {
+                return None;
+            }
+            let len = buffer.len() / size_of::<T>();
+            // An empty buffer need not be aligned for `T`.
+            let start =
+                if len == 0 { std::ptr::dangling_mut() } else { buffer.start().cast::<T>() };
+            let pointer = AnyPointer::new(std::ptr::slice_from_raw_parts_mut(start, len));
+            Some(Decoded { pointer, _storage: Storage::Buffer(buffer) })
+        },
+        assign: assign::<[T]>,
+    };
+
+    fn assign(&mut self, from: &mut Self) -> bool {
+        if self.len() != from.len() {
+            return false;
+        }
+        self.copy_from_slice(from);
+        true
+    }
+}

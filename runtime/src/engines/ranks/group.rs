@@ -1,0 +1,103 @@
+//! Who is in a group of ranks, and how one of the group's scopes is opened and closed.
+#![forbid(unsafe_code)]
+
+use std::sync::Arc;
+
+use neardag_comm::Rank;
+use neardag_comm::protocol::{ScopeId, mix};
+
+use super::command::{Command, Opening};
+use super::failure;
+use super::mailbox::Mailbox;
+use super::shared_graph::{EngineHandle, SharedGraph, hash_text};
+use super::world::World;
+use crate::kernel::scope_state::ScopeState;
+use crate::support::arena::Stable;
+use crate::support::error::{Error, ErrorKind};
+use crate::support::sync::lock;
+
+/// A group that this rank is in.
+#[derive(Clone)]
+pub(crate) struct Membership<'w> {
+    world: &'w World,
+    /// Names the group on all its ranks.
+    id: u64,
+    /// By rank in the group, the rank in the world.
+    members: Arc<[Rank]>,
+    /// This rank's number in the group.
+    pub(crate) rank: Rank,
+}
+
+impl<'w> Membership<'w> {
+    /// The group of all the world's ranks.
+    pub(crate) fn of_all(world: &'w World) -> Self {
+        Self { world, id: 0, members: (0..world.size).collect(), rank: world.rank }
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.members.len()
+    }
+
+    /// The group of some of this group's `ranks`; or `None` if this rank is not among them.
+    pub(crate) fn subset(&self, name: &str, ranks: &[usize]) -> Result<Option<Self>, Error> {
+        let size = self.size();
+        let mut is_named = vec![false; size];
+        for &rank in ranks {
+            if rank >= size || is_named[rank] {
+                let cause = format!(
+                    "the group {name:?} names rank {rank} twice, or it is not below {size}"
+                );
+                return Err(Error::new(ErrorKind::Misuse, cause));
+            }
+            is_named[rank] = true;
+        }
+        let Some(rank) = ranks.iter().position(|&rank| rank == self.rank as usize) else {
+            return Ok(None);
+        };
+        let members: Arc<[_]> = ranks.iter().map(|&rank| self.members[rank]).collect();
+        let seed = mix(self.id, hash_text(name));
+        let id = members.iter().fold(seed, |id, &member| mix(id, member.into()));
+        Ok(Some(Self { world: self.world, id, members, rank: rank as Rank }))
+    }
+
+    /// Makes the local scope with `state` this rank's side of the group's next shared scope.
+    /// [`close_scope`](Self::close_scope) must follow once the local scope has returned.
+    pub(crate) fn open_scope(&self, state: Stable<ScopeState>) -> Result<SharedGraph, Error> {
+        if state.is_nested() {
+            let cause = "a shared scope cannot be opened inside a task";
+            return Err(Error::new(ErrorKind::Misuse, cause));
+        }
+        let engine = match &self.world.mailbox {
+            Some(mailbox) if self.size() > 1 => Some(self.open_in_engine(mailbox, state)),
+            _ => None,
+        };
+        Ok(SharedGraph::new(self.rank, self.size() as u32, engine))
+    }
+
+    fn open_in_engine(&self, mailbox: &Arc<Mailbox>, state: Stable<ScopeState>) -> EngineHandle {
+        // The lock is held until the command is posted, so that generations open in order.
+        let mut generations = lock(&self.world.generations);
+        let generation = generations.entry(self.id).or_default();
+        let scope = ScopeId { group: self.id, generation: *generation };
+        *generation += 1;
+        let opening = Opening {
+            rank: self.rank,
+            members: Arc::clone(&self.members),
+            state,
+            scope_number: state.failures.scope_number(),
+        };
+        mailbox.post(scope, Command::Open(opening));
+
+        let alarmed = Arc::clone(mailbox);
+        let world_rank = self.world.rank;
+        state.failures.set_alarm(Box::new(move |error| {
+            alarmed.post(scope, Command::Fail(failure::from_error(error, world_rank)));
+        }));
+        EngineHandle { mailbox: Arc::clone(mailbox), scope }
+    }
+
+    /// Tells the progress engine that the local scope has returned, with `error` if it failed.
+    pub(crate) fn close_scope(&self, shared: &SharedGraph, error: Option<&Error>) {
+        shared.post(Command::Close(error.map(|error| failure::from_error(error, self.world.rank))));
+    }
+}

@@ -1,0 +1,108 @@
+//! The memory of a send or a receive, for as long as the network holds it.
+#![forbid(unsafe_code)]
+
+use std::sync::Arc;
+
+use neardag_comm::protocol::{Frame, ScopeId, Ticket, Tickets};
+use neardag_comm::{Rank, TransferBuffer};
+use neardag_topology::ZoneId;
+
+use super::receive_buffer::ReceiveBuffer;
+use super::region::SizedRegion;
+
+/// Bytes that stay as they are for as long as this is held.
+#[derive(Clone)]
+pub(super) enum SendBuffer {
+    /// A slice's own bytes, or a region of them, which an unfinished transfer task reads.
+    InPlace { whole: &'static [u8], region: Option<Box<SizedRegion>> },
+    /// A `Payload`, packed.
+    Packed(Arc<Vec<u8>>),
+    /// A replica that has arrived, and goes on down a broadcast's tree.
+    Relayed(Arc<ReceiveBuffer>),
+}
+
+impl SendBuffer {
+    pub(super) fn bytes(&self) -> usize {
+        match self {
+            Self::InPlace { region: Some(region), .. } => region.bytes(),
+            _ => self.segment(0).len(),
+        }
+    }
+
+    fn segments(&self) -> usize {
+        match self {
+            Self::InPlace { region: Some(sized), .. } => sized.region.runs,
+            _ => 1,
+        }
+    }
+
+    fn segment(&self, index: usize) -> &[u8] {
+        match self {
+            Self::InPlace { whole, region: Some(region) } => region.run(whole, index),
+            Self::InPlace { whole, region: None } => whole,
+            Self::Packed(bytes) => bytes,
+            Self::Relayed(bytes) => bytes,
+        }
+    }
+}
+
+pub(super) struct InFlight {
+    pub(super) scope: ScopeId,
+    /// When the network was given the memory, by the trace's clock.
+    pub(super) started_at: u64,
+    pub(super) direction: Direction,
+}
+
+pub(super) enum Direction {
+    Send(SendInFlight),
+    Receive(ReceiveInFlight),
+}
+
+pub(super) struct SendInFlight {
+    pub(super) buffer: SendBuffer,
+    /// The transfer tasks that end with this send. A relay has none.
+    pub(super) tickets: Tickets,
+    /// The version to report to the exchange when the send is complete, if it has asked for that.
+    pub(super) version: Option<u128>,
+}
+
+pub(super) struct ReceiveInFlight {
+    pub(super) buffer: ReceiveBuffer,
+    /// The zone that was chosen for the buffer.
+    pub(super) zone: ZoneId,
+    pub(super) ticket: Ticket,
+    /// The ranks to send the bytes on to, each with its frame.
+    pub(super) relays: Vec<(Rank, Frame)>,
+    /// The world's rank that the bytes have yet to be fetched from, if they have.
+    pub(super) holder: Option<Rank>,
+}
+
+impl TransferBuffer for InFlight {
+    fn segments(&self) -> usize {
+        match &self.direction {
+            Direction::Send(send) => send.buffer.segments(),
+            Direction::Receive(_) => 1,
+        }
+    }
+
+    fn segment(&self, index: usize) -> &[u8] {
+        match &self.direction {
+            Direction::Send(send) => send.buffer.segment(index),
+            Direction::Receive(receive) => &receive.buffer,
+        }
+    }
+
+    fn bytes(&self) -> usize {
+        match &self.direction {
+            Direction::Send(send) => send.buffer.bytes(),
+            Direction::Receive(receive) => receive.buffer.len(),
+        }
+    }
+
+    fn room(&mut self) -> &mut [u8] {
+        match &mut self.direction {
+            Direction::Send(_) => &mut [],
+            Direction::Receive(receive) => &mut receive.buffer,
+        }
+    }
+}

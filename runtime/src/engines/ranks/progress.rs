@@ -1,0 +1,297 @@
+//! The progress engine: it takes the commands of every shared scope and the network's events, and
+//! gives each to its scope.
+//!
+//! Every rank here is one of the world's.
+#![forbid(unsafe_code)]
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use neardag_comm::protocol::{Frame, Message, ScopeId};
+use neardag_comm::{Body, Event, Network, Rank};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::absences::Absences;
+use super::command::{Command, Opening, ScopeCommand};
+use super::handover::{COMMANDS_PER_ROUND, RoundOutcome};
+use super::in_flight::InFlight;
+use super::open_scope::OpenScope;
+use super::options::Options;
+use super::resources::Resources;
+use crate::observers::stall;
+
+/// A round takes at most this many events, so that they do not starve the commands.
+const EVENTS_PER_ROUND: usize = 2 * COMMANDS_PER_ROUND;
+
+/// How often a scope in which nothing finishes is checked for being stuck for good.
+const IDLE_CHECK: Duration = Duration::from_millis(500);
+
+pub(super) struct ProgressEngine {
+    rank: Rank,
+    options: Options,
+    resources: Resources,
+    scopes: FxHashMap<ScopeId, WatchedScope>,
+    /// By group, the generation of the next scope that will be opened here.
+    next_generations: FxHashMap<u64, u64>,
+    /// The frames of scopes that have not been opened here yet. Their senders' credit bounds them.
+    early_frames: HashMap<ScopeId, Vec<ReceivedFrame>>,
+    absences: Absences,
+    /// The ranks that have been told that this one is leaving.
+    told_goodbye: FxHashSet<Rank>,
+    /// The ranks that have answered a goodbye, or said their own.
+    answered_goodbye: FxHashSet<Rank>,
+}
+
+struct WatchedScope {
+    scope: OpenScope,
+    last_advance: Advance,
+}
+
+/// When a scope was last seen to have finished more tasks.
+struct Advance {
+    tasks_finished: u64,
+    seen_at: Instant,
+    /// Whether a stall since then has been reported.
+    is_stall_reported: bool,
+}
+
+impl Advance {
+    fn now(tasks_finished: u64) -> Self {
+        Self { tasks_finished, seen_at: Instant::now(), is_stall_reported: false }
+    }
+}
+
+struct ReceivedFrame {
+    from: Rank,
+    frame: Frame,
+    body: Body,
+}
+
+impl ProgressEngine {
+    pub(super) fn new(rank: Rank, options: Options, resources: Resources) -> Self {
+        Self {
+            rank,
+            absences: Absences::new(options.peer_timeout),
+            options,
+            resources,
+            scopes: FxHashMap::default(),
+            next_generations: FxHashMap::default(),
+            early_frames: HashMap::new(),
+            told_goodbye: FxHashSet::default(),
+            answered_goodbye: FxHashSet::default(),
+        }
+    }
+
+    pub(super) fn network(&mut self) -> &mut Network<InFlight> {
+        &mut self.resources.network
+    }
+
+    /// Whether the network joins small messages to one peer into one.
+    pub(super) fn merges_messages(&self) -> bool {
+        self.options.tuning.merge_bytes != Some(0)
+    }
+
+    /// How many sends with data the network has been given.
+    pub(super) fn data_sends(&self) -> u64 {
+        self.resources.data_sends
+    }
+
+    /// Carries out and removes the `commands`, and then handles some of the network's events.
+    pub(super) fn round(&mut self, commands: &mut Vec<ScopeCommand>) -> RoundOutcome {
+        let mut is_busy = !commands.is_empty();
+        if is_busy {
+            for ScopeCommand { scope, command } in commands.drain(..) {
+                self.handle_command(scope, command);
+            }
+            self.act();
+        }
+        is_busy |= self.network().progress();
+        for handled in 1..=EVENTS_PER_ROUND {
+            let Some(event) = self.network().next_event() else { break };
+            is_busy = true;
+            self.handle_event(event);
+            // Acting is inside the loop since it may complete a transfer at once, which is an event.
+            if handled == EVENTS_PER_ROUND || !self.network().has_events() {
+                self.act();
+            }
+        }
+        self.network().flush();
+        if is_busy { RoundOutcome::Busy } else { RoundOutcome::Idle }
+    }
+
+    /// Does what every scope's exchange has decided, and wakes workers for the tasks that become ready.
+    fn act(&mut self) {
+        for watched in self.scopes.values_mut() {
+            watched.scope.act(&mut self.resources);
+        }
+        self.resources.announce();
+    }
+
+    fn handle_command(&mut self, id: ScopeId, command: Command) {
+        if let Command::Open(opening) = command {
+            return self.open(id, opening);
+        }
+        // Only a failure can come after its scope has closed, since a transfer task keeps its scope open.
+        let Some(WatchedScope { scope, .. }) = self.scopes.get_mut(&id) else { return };
+        match command {
+            Command::Open(_) => unreachable!("an opening has been dealt with"),
+            Command::Audit { peer, hash, description } => {
+                scope.exchange.handle_entry(peer, hash, description);
+            }
+            Command::Start(token, operation) => scope.start(token, operation, &mut self.resources),
+            Command::Drained => scope.handle_drained(),
+            Command::Fail(failure) => scope.exchange.handle_failure(failure),
+            Command::Close(failure) => {
+                if let Some(failure) = failure {
+                    scope.exchange.handle_failure(failure);
+                }
+                scope.act(&mut self.resources);
+                self.scopes.remove(&id);
+                self.absences.note_closed(id);
+            }
+        }
+    }
+
+    fn open(&mut self, id: ScopeId, opening: Opening) {
+        let scope = OpenScope::new(id, opening);
+        for neighbour in scope.neighbours() {
+            self.network().watch(neighbour);
+        }
+        self.scopes.insert(id, WatchedScope { scope, last_advance: Advance::now(0) });
+        self.next_generations.insert(id.group, id.generation + 1);
+        for received in self.early_frames.remove(&id).unwrap_or_default() {
+            self.deliver(id, received);
+        }
+        self.fail_scopes_with_absent_members();
+    }
+
+    fn handle_event(&mut self, event: Event<InFlight>) {
+        match event {
+            Event::Message(from, Message::Scope { id, frame }, body) => {
+                self.deliver(id, ReceivedFrame { from, frame, body });
+            }
+            Event::Message(from, message, body) => {
+                self.network().decline(body);
+                self.answered_goodbye.insert(from);
+                if let Message::Bye { opened } = message {
+                    self.network().send(from, Message::Farewell {}, None);
+                    self.absences.note_left(from, opened);
+                    self.fail_scopes_with_absent_members();
+                }
+            }
+            Event::Complete { buffer: done, whole } => {
+                // Only a relay can outlast its scope; any other transfer has a task that keeps it open.
+                if let Some(watched) = self.scopes.get_mut(&done.scope) {
+                    watched.scope.complete(done, whole, &mut self.resources);
+                }
+            }
+            Event::Lost { peer, cause, was_heard } => {
+                if was_heard {
+                    self.absences.note_lost(peer, cause);
+                } else {
+                    self.absences.note_unreached(peer, cause);
+                }
+                self.fail_scopes_with_absent_members();
+                self.act();
+            }
+        }
+    }
+
+    /// Gives a frame to its scope; or keeps it, if that scope has yet to be opened here.
+    fn deliver(&mut self, id: ScopeId, received: ReceivedFrame) {
+        if let Some(WatchedScope { scope, .. }) = self.scopes.get_mut(&id)
+            && let Some(from) = scope.group_rank(received.from)
+        {
+            let bytes = received.body.bytes() as u64;
+            scope.exchange.handle_frame(from, received.frame, received.body, bytes);
+        } else if id.generation >= self.next_generations.get(&id.group).copied().unwrap_or(0) {
+            self.early_frames.entry(id).or_default().push(received);
+        } else {
+            self.network().decline(received.body);
+        }
+    }
+
+    fn fail_scopes_with_absent_members(&mut self) {
+        for (&id, WatchedScope { scope, .. }) in &mut self.scopes {
+            if let Some(failure) = self.absences.failure_of(id, scope) {
+                scope.exchange.handle_failure(failure);
+            }
+        }
+    }
+
+    /// Says goodbye to each peer that has not been told, and returns whether all have answered. An
+    /// answer shows that the peer has had every earlier message too.
+    pub(super) fn say_goodbye(&mut self) -> bool {
+        let is_done =
+            |peer: &Rank| self.absences.has_left(*peer) && self.told_goodbye.contains(peer);
+        let peers: Vec<_> =
+            self.resources.network.connected().filter(|peer| !is_done(peer)).collect();
+        let generations = self.next_generations.iter();
+        let opened: Vec<_> =
+            generations.map(|(&group, &generation)| ScopeId { group, generation }).collect();
+        for &peer in &peers {
+            if self.told_goodbye.insert(peer) {
+                self.network().send(peer, Message::Bye { opened: opened.clone() }, None);
+            }
+        }
+        peers.iter().all(|peer| self.answered_goodbye.contains(peer))
+    }
+
+    pub(super) fn close(mut self) {
+        for received in std::mem::take(&mut self.early_frames).into_values().flatten() {
+            self.network().decline(received.body);
+        }
+        self.resources.network.close();
+    }
+
+    /// Looks for the faults that only the passing of time shows, and returns how soon to look again.
+    pub(super) fn check_timers(&mut self) -> Duration {
+        if self.absences.has_doubts() {
+            self.fail_scopes_with_absent_members();
+        }
+        self.check_for_stalls();
+        self.act();
+        if self.scopes.is_empty() {
+            Duration::MAX
+        } else {
+            IDLE_CHECK.min(self.options.patience.stall_after / 4)
+        }
+    }
+
+    /// For each scope in which nothing has finished for long, looks for a deadlock among the ranks, and
+    /// reports the stall once.
+    fn check_for_stalls(&mut self) {
+        let patience = &self.options.patience;
+        let services = &self.resources.services;
+        for WatchedScope { scope, last_advance } in self.scopes.values_mut() {
+            let tasks_finished = scope.tasks_finished();
+            if tasks_finished != last_advance.tasks_finished {
+                *last_advance = Advance::now(tasks_finished);
+                continue;
+            }
+            let stalled_for = last_advance.seen_at.elapsed();
+            // The queue is looked at last, since a worker posts its last command before it sleeps.
+            if stalled_for >= IDLE_CHECK
+                && scope.is_idle(&self.resources)
+                && self.resources.commands.is_empty()
+            {
+                scope.exchange.handle_idle();
+            }
+            if last_advance.is_stall_reported || stalled_for < patience.stall_after {
+                continue;
+            }
+            let mut lines = scope.describe_waits();
+            lines.extend(stall::describe_tasks(services));
+            if !lines.is_empty() {
+                last_advance.is_stall_reported = true;
+                let report = format!(
+                    "nothing has finished on rank {} for {:?}: {}",
+                    self.rank,
+                    patience.stall_after,
+                    lines.join("; ")
+                );
+                patience.report(services, report);
+            }
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! The tree of a datum and its parts.
+//!
+//! A datum can be split in several ways, but only one partition is *active*: its parts keep the
+//! history, and an access to the whole is an access to each of them. The undivided data at the
+//! bottom of the active partitions are the *leaves*. All others are `Traits::COVERED`.
+#![forbid(unsafe_code)]
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::relations::{self, Refusal, Split, Traits};
+use crate::kernel::access::Use;
+use crate::kernel::slot::{Named, SlotPtr, Stamp};
+
+/// A list that is usually of one slot.
+pub(crate) type Slots = SmallVec<[SlotPtr; 2]>;
+
+#[inline]
+pub(crate) fn parent(slot: SlotPtr) -> Option<Split> {
+    if relations::has(slot, Traits::PART) { relations::get(slot, |own| own.parent) } else { None }
+}
+
+/// Each split that leads down to `slot`, innermost first.
+pub(crate) fn ancestors(slot: SlotPtr) -> impl Iterator<Item = Split> {
+    std::iter::successors(parent(slot), |split| parent(split.whole))
+}
+
+/// The datum that `slot` is a part of at any depth; or `slot` itself.
+pub(crate) fn root(slot: SlotPtr) -> SlotPtr {
+    ancestors(slot).last().map_or(slot, |split| split.whole)
+}
+
+/// The outermost split towards `slot` that is not active.
+pub(crate) fn first_inactive(slot: SlotPtr) -> Option<Split> {
+    let is_inactive =
+        |split: &Split| relations::get(split.whole, |whole| whole.active) != Some(split.partition);
+    ancestors(slot).filter(is_inactive).last()
+}
+
+/// Visits leaves that cover `slot`: exactly, unless it is in a partition that is not active.
+#[inline]
+pub(super) fn each_leaf(slot: SlotPtr, visit: &mut dyn FnMut(SlotPtr)) {
+    if relations::has(slot, Traits::COVERED) {
+        descend(first_inactive(slot).map_or(slot, |split| split.whole), visit);
+    } else {
+        visit(slot);
+    }
+}
+
+/// Visits the undivided data below `slot`, going down each active partition.
+pub(super) fn descend(slot: SlotPtr, visit: &mut dyn FnMut(SlotPtr)) {
+    let is_divided = relations::has(slot, Traits::SPLIT)
+        && relations::get(slot, |own| {
+            let Some(active) = own.active else { return false };
+            for &part in &own.partitions[active] {
+                descend(part, visit);
+            }
+            true
+        });
+    if !is_divided {
+        visit(slot);
+    }
+}
+
+#[inline]
+pub(crate) fn leaves(slot: SlotPtr) -> Slots {
+    let mut leaves = Slots::new();
+    each_leaf(slot, &mut |leaf| leaves.push(leaf));
+    leaves
+}
+
+/// Every part of `slot`, at any depth and in any partition.
+pub(super) fn descendants(slot: SlotPtr) -> Slots {
+    let mut found = Slots::new();
+    let mut next = Some(slot);
+    let mut visited = 0;
+    while let Some(whole) = next {
+        if relations::has(whole, Traits::SPLIT) {
+            relations::get(whole, |own| found.extend(own.partitions.iter().flatten().copied()));
+        }
+        next = found.get(visited).copied();
+        visited += 1;
+    }
+    found
+}
+
+/// Replaces `leaves` with the leaves of `named`, each once with its strongest mode, by address.
+pub(crate) fn resolve(named: &[Use], leaves: &mut Vec<Use>) {
+    leaves.clear();
+    for used in named {
+        each_leaf(used.slot, &mut |leaf| leaves.push(Use::of(leaf, used.mode)));
+    }
+    leaves.sort_unstable_by_key(|leaf| (leaf.slot.address(), std::cmp::Reverse(leaf.mode)));
+    leaves.dedup_by_key(|leaf| leaf.slot);
+}
+
+/// The datum that an access is really about: for a reducing one, the reduction's target.
+#[inline]
+pub(crate) fn subject(used: Use) -> Use {
+    if used.mode.reduces()
+        && let Some(reduction) = relations::copy_of(used.slot)
+    {
+        return reduction.target;
+    }
+    used
+}
+
+/// Whether two of `uses` can touch the same bytes, one of them writing. Parts from different
+/// splits of one datum are taken to overlap. `stamp` must be new.
+pub(super) fn conflict(uses: impl Iterator<Item = Use>, stamp: Stamp) -> bool {
+    uses.map(subject).any(|used| {
+        let writes = used.mode.writes();
+        meets(used.slot, None, writes, stamp)
+            || ancestors(used.slot)
+                .any(|split| meets(split.whole, Some(split.partition), writes, stamp))
+    })
+}
+
+/// Notes an access at `slot`: to all of it, or down the partition `route`. Returns whether the
+/// access conflicts with one that was noted before.
+#[inline]
+fn meets(slot: SlotPtr, route: Option<usize>, writes: bool, stamp: Stamp) -> bool {
+    let before = slot.dependencies.name(stamp, writes);
+    let shares_route = relations::has(slot, Traits::SPLIT)
+        && relations::update(slot, |own| {
+            own.route =
+                if before == Named::Never { route } else { route.filter(|_| route == own.route) };
+            own.route.is_some()
+        });
+    before != Named::Never && !shares_route && (writes || before == Named::ToWrite)
+}
+
+/// Refuses all later use of `slot`, and of the data that may share its bytes.
+pub(super) fn refuse(slot: SlotPtr, fault: &Arc<str>) {
+    refuse_outside(slot, None, fault);
+    for split in ancestors(slot) {
+        refuse_outside(split.whole, Some(split.partition), fault);
+    }
+}
+
+/// Refuses `slot` itself, and all its parts but those of the partition `spared`.
+fn refuse_outside(slot: SlotPtr, spared: Option<usize>, fault: &Arc<str>) {
+    let parts: Vec<SlotPtr> = relations::update(slot, |own| {
+        let within = match &own.refusal {
+            None => spared,
+            Some(old) if old.within.is_none() || old.within == spared => return Vec::new(),
+            Some(_) => None,
+        };
+        own.refusal = Some(Refusal { fault: Arc::clone(fault), within });
+        let others = own.partitions.iter().enumerate().filter(|&(index, _)| Some(index) != within);
+        others.flat_map(|(_, parts)| parts).copied().collect()
+    });
+    relations::add_traits(slot, Traits::REFUSED);
+    for part in parts {
+        refuse_outside(part, None, fault);
+    }
+}
+
+/// Whether `slot` has been [refused](refuse) with all its parts.
+pub(crate) fn is_wholly_refused(slot: SlotPtr) -> bool {
+    relations::get(slot, |own| own.refusal.as_ref().is_some_and(|refusal| refusal.within.is_none()))
+}
+
+/// Why `slot` may not be used, if it has been [refused](refuse).
+#[inline]
+pub(crate) fn refusal(slot: SlotPtr) -> Option<Arc<str>> {
+    if !relations::has(slot, Traits::REFUSED) {
+        return None;
+    }
+    relations::get(slot, |own| Some(Arc::clone(&own.refusal.as_ref()?.fault)))
+}

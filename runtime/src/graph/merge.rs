@@ -1,0 +1,139 @@
+//! Submits a reduction's merge when its target is next needed, and keeps contributions direct until then.
+
+use super::family;
+use super::internal::{self, Duty};
+use super::reduction_state::{ReductionPtr, Reserved};
+use super::relations::{self, Traits};
+use super::state::Graph;
+use crate::kernel::access::{Mode, Use};
+use crate::kernel::scope_state::Refund;
+use crate::kernel::slot::SlotPtr;
+use crate::kernel::spec::Spec;
+
+/// Copies that take no more than this in all are reserved at once, if the budget has ample room.
+/// Otherwise a round of fewer contributions than workers would never have a direct one.
+const SMALL_COPIES_BYTES: u64 = 64 << 10;
+
+/// Opens `reduction`, whose target has been settled, for contributions.
+pub(super) fn open(reduction: ReductionPtr) {
+    for leaf in family::leaves(reduction.target.slot) {
+        relations::update(leaf, |relations| relations.reducing = Some(reduction));
+        relations::add_traits(leaf, Traits::REDUCING);
+    }
+    reduction.is_open.set(true);
+}
+
+/// Reserves a copy for one more contribution, for which the budget has room. Once every copy is
+/// reserved, further contributions are direct.
+pub(super) fn reserve_copy(graph: &Graph, reduction: ReductionPtr) {
+    let budget = &graph.submitter.scope().budget;
+    let copy_bytes = reduction.target.slot.bytes();
+    let unreserved = reduction.unreserved_copies();
+    let all_bytes = copy_bytes.saturating_mul(unreserved as u64);
+    let is_small = all_bytes <= SMALL_COPIES_BYTES && budget.has_room(16 * SMALL_COPIES_BYTES);
+    let copies = if is_small { unreserved } else { unreserved.min(1) };
+    let bytes = copy_bytes * copies as u64;
+    budget.charge(bytes);
+    reduction
+        .reserved
+        .update(|old| Reserved { copies: old.copies + copies, bytes: old.bytes + bytes });
+    if copies == unreserved && relations::has(reduction.copy_slots[0], Traits::CLOSED) {
+        for &slot in &reduction.copy_slots {
+            relations::remove_traits(slot, Traits::CLOSED);
+        }
+        if !reduction.is_listed_as_direct.replace(true) {
+            graph.reductions.direct.borrow_mut().push(reduction);
+        }
+    }
+}
+
+fn close_copy_slots(reduction: ReductionPtr) {
+    for &slot in &reduction.copy_slots {
+        relations::add_traits(slot, Traits::CLOSED);
+    }
+}
+
+/// Makes the next contribution to each reduction take a closer look, as the section has changed.
+pub(super) fn end_direct_contributions(graph: &Graph) {
+    for reduction in graph.reductions.direct.borrow_mut().drain(..) {
+        reduction.is_listed_as_direct.set(false);
+        close_copy_slots(reduction);
+    }
+}
+
+/// Submits the merge of `reduction`, if it awaits one.
+pub(super) fn one(graph: &Graph, reduction: ReductionPtr) {
+    if !reduction.is_open.replace(false) {
+        return;
+    }
+    close_copy_slots(reduction);
+    for leaf in family::leaves(reduction.target.slot) {
+        relations::remove_traits(leaf, Traits::REDUCING);
+    }
+    let mut leaves = Vec::new();
+    family::resolve(&reduction.merge_uses().collect::<Vec<_>>(), &mut leaves);
+    let refund = Refund { scope: graph.submitter.scope(), bytes: reduction.reserved.take().bytes };
+    // A section answers for its own contributions.
+    let answers_for =
+        if reduction.section.get() == 0 { reduction.newest_contributor.get() } else { 0 };
+    let spec = Spec { location: reduction.location, ..Spec::named("merge") };
+    internal::submit(graph, spec, Duty::Computes { answers_for }, &leaves, move || {
+        let refund = refund;
+        // SAFETY: this task holds the merge's uses.
+        unsafe { reduction.merge(&refund.scope.machine.crew) };
+    });
+}
+
+/// Submits the merges that any part of `slot` awaits.
+#[inline]
+pub(super) fn into(graph: &Graph, slot: SlotPtr) {
+    if !relations::has(slot, Traits::COVERED | Traits::REDUCING) {
+        return;
+    }
+    for leaf in family::leaves(slot) {
+        if relations::has(leaf, Traits::REDUCING)
+            && let Some(reduction) = relations::get(leaf, |relations| relations.reducing)
+        {
+            one(graph, reduction);
+        }
+    }
+}
+
+/// Submits the merge of every open reduction.
+pub(crate) fn all(graph: &Graph) {
+    for &reduction in graph.reductions.all.borrow().iter() {
+        one(graph, reduction);
+    }
+}
+
+/// Merges early, to free their copies, if the reductions that allow it hold over `bytes`. Returns
+/// whether they did.
+pub(super) fn unordered_above(graph: &Graph, bytes: u64) -> bool {
+    let reductions = graph.reductions.all.borrow();
+    let unordered = || reductions.iter().filter(|reduction| !reduction.deterministic);
+    let is_over = unordered().map(|reduction| reduction.reserved.get().bytes).sum::<u64>() > bytes;
+    if is_over {
+        unordered().for_each(|&reduction| one(graph, reduction));
+    }
+    is_over
+}
+
+/// Drops the copies that a failure left unmerged in the reductions that touch `slot`'s family.
+pub(super) fn drop_spoiled_copies(graph: &Graph, slot: SlotPtr) {
+    for &reduction in graph.reductions.all.borrow().iter() {
+        if reduction.target.is_stale() || family::root(reduction.target.slot) != family::root(slot)
+        {
+            continue;
+        }
+        one(graph, reduction);
+        let writes: Vec<_> =
+            reduction.copy_slots.iter().map(|&slot| Use::of(slot, Mode::Write)).collect();
+        internal::submit(graph, Spec::named("recover"), Duty::Tidies, &writes, move || {
+            for slot in &reduction.copy_slots {
+                slot.set_spoiled_by(None);
+            }
+            // SAFETY: this task writes every copy slot, and leaves the target alone.
+            unsafe { reduction.copies.merge(None, None) };
+        });
+    }
+}

@@ -1,0 +1,33 @@
+//! Submission: the window, parts, reductions, sections and replay. Nothing here knows of ranks or devices.
+//!
+//! `state::Graph` only holds a scope's tables. Each other file is one thing that can be done to them,
+//! and uses only those before it: `internal`, `merge`, `partition`, `prepare`, and then `submit` and
+//! the rest.
+
+pub(crate) mod access;
+pub(crate) mod any_access;
+pub(crate) mod block;
+mod copies;
+pub(crate) mod data;
+pub(crate) mod draft;
+pub(crate) mod family;
+pub(crate) mod handle;
+pub(crate) mod internal;
+pub(crate) mod life;
+pub(crate) mod merge;
+pub(crate) mod partition;
+pub(crate) mod prepare;
+pub(crate) mod read;
+pub(crate) mod reduction;
+mod reduction_state;
+pub(crate) mod relations;
+pub(crate) mod replay;
+pub(crate) mod section;
+mod section_stack;
+pub(crate) mod services;
+pub(crate) mod space;
+pub(crate) mod split;
+pub(crate) mod state;
+pub(crate) mod submit;
+pub(crate) mod submitter;
+pub(crate) mod wait;

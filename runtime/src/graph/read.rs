@@ -1,0 +1,98 @@
+//! The submitter's two ways of reading a datum: in place once its writers have ended, or by a task.
+
+use std::panic::Location;
+
+use super::family::{self, Slots};
+use super::internal::{self, Duty};
+use super::prepare::{self, READS_RECORDED};
+use super::space::HostUse;
+use super::state::Graph;
+use super::wait::{self, Until};
+use crate::kernel::access::{Mode, Use};
+use crate::kernel::failure::Failures;
+use crate::kernel::node::TaskRef;
+use crate::kernel::observer::ScopeEvent;
+use crate::kernel::slot::SlotPtr;
+use crate::kernel::spec::Spec;
+use crate::support::error::Error;
+
+/// While this lives, no task that writes its datum is accepted.
+pub(crate) struct Inspection<'a>(&'a Graph);
+
+impl Drop for Inspection<'_> {
+    fn drop(&mut self) {
+        self.0.restrictions.inspected.borrow_mut().pop();
+    }
+}
+
+/// Waits for the tasks so far that write a datum.
+#[track_caller]
+pub(crate) fn inspect(graph: &Graph, read: Use) -> Result<Inspection<'_>, Error> {
+    let submitter = &graph.submitter;
+    submitter.enter(Location::caller())?;
+    let leaves = prepare_leaves(graph, read, &Spec::of_call("inspect"))?;
+    for &leaf in &leaves {
+        graph.spaces.write_back(submitter, leaf, HostUse::Read);
+        let history = &leaf.dependencies.history;
+        history.close_commuters(&submitter.pool);
+        if let Some(writer) = history.writer() {
+            wait::until(submitter, Until::Finished(writer))?;
+        }
+        submitter.notify(|| ScopeEvent::DatumRead(leaf));
+    }
+    check_readable(&submitter.scope().failures, &leaves)?;
+    graph.restrictions.inspected.borrow_mut().push(read.slot);
+    submitter.room_until.set(0);
+    Ok(Inspection(graph))
+}
+
+/// Submits a task that reads a datum. It calls `take` in any case, with whether the datum may be read.
+///
+/// # Safety
+/// T3: what `take` borrows must outlive the scope.
+#[track_caller]
+pub(crate) unsafe fn fetch(
+    graph: &Graph,
+    read: Use,
+    take: impl FnOnce(Result<(), Error>) + Send,
+) -> Result<TaskRef, Error> {
+    let spec = Spec::of_call("fetch");
+    prepare::admit(graph, spec.location)?;
+    let leaves = prepare_leaves(graph, read, &spec)?;
+    let reads: Vec<_> = leaves.iter().map(|&leaf| Use::of(leaf, Mode::Read)).collect();
+    let scope = graph.submitter.scope();
+    let body = move || take(check_readable(&scope.failures, &leaves));
+    // SAFETY: the caller's promise.
+    Ok(unsafe { internal::submit_borrowing(graph, spec, Duty::Tidies, &reads, body) })
+}
+
+/// Prepares a datum for the submitter to read, and gives its leaves.
+fn prepare_leaves(graph: &Graph, read: Use, spec: &Spec<'_>) -> Result<Slots, Error> {
+    graph.submitter.scope().failures.check()?;
+    let prepared = check_not_recorded(graph, read, spec)
+        .and_then(|()| prepare::accesses(graph, &[read], spec));
+    if let Err(error) = prepared {
+        graph.submitter.fail(error.clone());
+        return Err(error);
+    }
+    Ok(family::leaves(read.slot))
+}
+
+/// Refuses the submitter a look at a datum whose writer has only been recorded so far.
+fn check_not_recorded(graph: &Graph, read: Use, spec: &Spec<'_>) -> Result<(), Error> {
+    let overlaps =
+        |&write: &Use| family::conflict([write, read].into_iter(), graph.submitter.new_stamp());
+    if graph.restrictions.recordings.borrow().iter().flatten().any(overlaps) {
+        return Err(spec.misuse(&READS_RECORDED));
+    }
+    Ok(())
+}
+
+/// Why `leaves` cannot be read, if they cannot.
+fn check_readable(failures: &Failures, leaves: &[SlotPtr]) -> Result<(), Error> {
+    failures.check()?;
+    match leaves.iter().find_map(|leaf| leaf.spoiled_by()) {
+        Some(failure) => Err(failures.error(failure)),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,124 @@
+//! What submission knows of a datum beside its history: why an access may not be direct, and how
+//! the datum is related to others.
+#![forbid(unsafe_code)]
+
+use std::sync::Arc;
+
+use super::reduction_state::ReductionPtr;
+use crate::kernel::slot::SlotPtr;
+
+bitflags::bitflags! {
+    #[derive(Clone, Copy, PartialEq)]
+    pub(crate) struct Traits: u32 {
+        /// Other slots keep the datum's history now: its parts do, or it is in a split that is not active.
+        const COVERED = 1;
+        /// A reduction's copies must be merged in before any other use.
+        const REDUCING = 1 << 1;
+        /// The slot stands for copies of a reduction that is not ready for more contributions.
+        const CLOSED = 1 << 2;
+        /// The scope owns the datum, and no writer has been submitted yet.
+        const UNALLOCATED = 1 << 3;
+        /// No task may use the datum; see [`Refusal`].
+        const REFUSED = 1 << 4;
+        /// Another space may have a copy.
+        const ELSEWHERE = 1 << 5;
+        /// Each write can change the datum's size.
+        const MEASURED = 1 << 6;
+        /// The scope owns the datum, so nobody can see it once it is discarded.
+        const OWNED = 1 << 7;
+        /// The datum is a part of another.
+        const PART = 1 << 8;
+        /// The datum has been split.
+        const SPLIT = 1 << 9;
+        /// The slot stands for copies of a reduction.
+        const COPY = 1 << 10;
+    }
+}
+
+/// The traits that keep a read off the direct path. `MEASURED` stops only the other accesses.
+const STOP_READS: Traits = Traits::COVERED
+    .union(Traits::REDUCING)
+    .union(Traits::CLOSED)
+    .union(Traits::UNALLOCATED)
+    .union(Traits::REFUSED)
+    .union(Traits::ELSEWHERE);
+
+#[inline]
+pub(crate) fn traits(slot: SlotPtr) -> Traits {
+    Traits::from_bits_retain(slot.dependencies.traits.get())
+}
+
+/// Whether the datum has any of `wanted`.
+#[inline]
+pub(crate) fn has(slot: SlotPtr, wanted: Traits) -> bool {
+    traits(slot).intersects(wanted)
+}
+
+#[inline]
+fn set_traits(slot: SlotPtr, traits: Traits) {
+    slot.dependencies.traits.set(traits.bits());
+    let reads = !traits.intersects(STOP_READS);
+    slot.dependencies.set_direct(reads, reads && !traits.contains(Traits::MEASURED));
+}
+
+#[inline]
+pub(crate) fn add_traits(slot: SlotPtr, added: Traits) {
+    set_traits(slot, traits(slot) | added);
+}
+
+#[inline]
+pub(crate) fn remove_traits(slot: SlotPtr, removed: Traits) {
+    set_traits(slot, traits(slot) - removed);
+}
+
+/// One of the ways in which a datum has been split.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Split {
+    pub(crate) whole: SlotPtr,
+    /// An index into the whole's `partitions`.
+    pub(crate) partition: usize,
+}
+
+#[derive(Default)]
+pub(crate) struct Relations {
+    /// The split that the datum is a part of.
+    pub(crate) parent: Option<Split>,
+    /// The parts from each of the datum's own splits.
+    pub(crate) partitions: Vec<Vec<SlotPtr>>,
+    /// The partition whose parts keep this datum's history, if the datum is in the active tree.
+    pub(crate) active: Option<usize>,
+    /// The partition that all the accesses being checked go down, if there is one; see `family::conflict`.
+    pub(super) route: Option<usize>,
+    /// With `Traits::REDUCING`, the reduction.
+    pub(super) reducing: Option<ReductionPtr>,
+    /// With `Traits::COPY`, the reduction.
+    pub(super) copy_of: Option<ReductionPtr>,
+    pub(super) refusal: Option<Refusal>,
+}
+
+/// Why no task, and no read by the submitter, may use a datum any more.
+#[derive(Clone)]
+pub(super) struct Refusal {
+    /// Continues a sentence whose subject is the task.
+    pub(super) fault: Arc<str>,
+    /// If the cause lies only in parts of this partition, its other parts can still be used.
+    pub(super) within: Option<usize>,
+}
+
+/// Reads from a datum's relations; a datum that has none gives the default.
+pub(crate) fn get<R: Default>(slot: SlotPtr, read: impl FnOnce(&Relations) -> R) -> R {
+    let extension = slot.dependencies.extension.borrow();
+    extension.as_ref().and_then(|relations| relations.downcast_ref()).map(read).unwrap_or_default()
+}
+
+pub(super) fn update<R>(slot: SlotPtr, change: impl FnOnce(&mut Relations) -> R) -> R {
+    let mut extension = slot.dependencies.extension.borrow_mut();
+    let relations = extension.get_or_insert_with(|| Box::new(Relations::default()));
+    change(relations.downcast_mut().expect("only this module sets the extension"))
+}
+
+/// The reduction whose copies `slot` stands for.
+#[inline]
+pub(super) fn copy_of(slot: SlotPtr) -> Option<ReductionPtr> {
+    if has(slot, Traits::COPY) { get(slot, |relations| relations.copy_of) } else { None }
+}

@@ -1,0 +1,83 @@
+//! Opens and closes sections, waits for one, and recovers the data that one has spoiled.
+#![forbid(unsafe_code)]
+
+use std::panic::Location;
+
+use super::internal::{self, Duty};
+pub(crate) use super::section_stack::ClosedSection;
+use super::state::Graph;
+use super::submitter::Annotations;
+use super::wait::{self, Until};
+use super::{family, merge, prepare};
+use crate::kernel::access::{Mode, Use};
+use crate::kernel::spec::Spec;
+use crate::support::error::Error;
+
+/// Calls `submit` in a new section, which adds `priority` to that of its tasks.
+#[track_caller]
+pub(crate) fn run(graph: &Graph, priority: i64, submit: impl FnOnce()) -> ClosedSection {
+    struct CloseOnPanic<'a>(&'a Graph);
+    impl Drop for CloseOnPanic<'_> {
+        fn drop(&mut self) {
+            close(self.0);
+        }
+    }
+    open(graph, priority);
+    let guard = CloseOnPanic(graph);
+    submit();
+    std::mem::forget(guard);
+    close(graph)
+}
+
+#[track_caller]
+fn open(graph: &Graph, priority: i64) {
+    graph.submitter.succeeded(prepare::check_not_recording(graph, &Spec::of_call("section")));
+    graph.sections.push(priority);
+    graph.submitter.set_annotation(Annotations::SECTION, true);
+    merge::end_direct_contributions(graph);
+}
+
+fn close(graph: &Graph) -> ClosedSection {
+    let section = graph.sections.pop();
+    graph.submitter.set_annotation(Annotations::SECTION, !graph.sections.is_empty());
+    merge::end_direct_contributions(graph);
+    section
+}
+
+pub(crate) fn is_finished(section: &ClosedSection) -> bool {
+    section.tasks.iter().rev().all(|task| task.is_finished())
+}
+
+/// Waits for a section's tasks, and gives its result.
+#[track_caller]
+pub(crate) fn wait(graph: &Graph, section: ClosedSection) -> Result<(), Error> {
+    let submitter = &graph.submitter;
+    submitter.enter(Location::caller())?;
+    if let Some(gate) = submitter.pool.gate_after(&section.tasks) {
+        wait::until(submitter, Until::Finished(gate))?;
+    }
+    let failures = &submitter.scope().failures;
+    failures.check()?;
+    // A merge must know whether it has a contribution from after this point.
+    merge::end_direct_contributions(graph);
+    failures.handle(section.numbers, submitter.pool.serial())
+}
+
+/// Declares a datum fit to use again.
+#[track_caller]
+pub(crate) fn recover(graph: &Graph, datum: Use) {
+    let submitter = &graph.submitter;
+    if !submitter.succeeded(prepare::check_not_recording(graph, &Spec::of_call("recover")))
+        || !submitter.succeeded(prepare::to_restructure(graph, datum, "recover"))
+    {
+        return;
+    }
+    merge::drop_spoiled_copies(graph, datum.slot);
+    let leaves = family::leaves(datum.slot);
+    let writes: Vec<_> = leaves.iter().map(|&leaf| Use::of(leaf, Mode::Write)).collect();
+    internal::submit(graph, Spec::named("recover"), Duty::Tidies, &writes, move || {
+        for leaf in leaves {
+            leaf.set_spoiled_by(None);
+        }
+    });
+}

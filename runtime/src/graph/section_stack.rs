@@ -1,0 +1,94 @@
+//! The sections that are open, and the tasks that each has so far.
+//!
+//! Sections are numbered from one as they open, so those inside a section have the numbers after its
+//! own. A task carries its innermost section's number, which is looked at only after a failure.
+#![forbid(unsafe_code)]
+
+use std::cell::{Cell, RefCell};
+use std::ops::RangeInclusive;
+
+use crate::kernel::node::TaskRef;
+use crate::kernel::task::{Flags, TaskPtr};
+
+#[derive(Default)]
+pub(super) struct SectionStack {
+    open: RefCell<Vec<OpenSection>>,
+    last_number: Cell<u64>,
+}
+
+struct OpenSection {
+    number: u64,
+    /// With the offsets of the sections around it.
+    priority_offset: i64,
+    /// All of the section's tasks that are unfinished, and some that are not.
+    tasks: Vec<TaskRef>,
+}
+
+/// A section whose tasks have all been submitted.
+#[derive(Debug)]
+pub(crate) struct ClosedSection {
+    /// The section's own number, and those of the sections inside it.
+    pub(super) numbers: RangeInclusive<u64>,
+    pub(super) tasks: Vec<TaskRef>,
+}
+
+impl OpenSection {
+    #[inline(always)]
+    fn add(&mut self, task: TaskRef) {
+        if self.tasks.len() == self.tasks.capacity() {
+            self.make_room();
+        }
+        self.tasks.push(task);
+    }
+
+    /// Forgets the finished tasks. With room for three times the rest, each is looked at 4/3 times.
+    #[cold]
+    fn make_room(&mut self) {
+        self.tasks.retain(|task| !task.is_finished());
+        self.tasks.reserve((3 * self.tasks.len()).max(8));
+    }
+}
+
+impl SectionStack {
+    pub(super) fn is_empty(&self) -> bool {
+        self.open.borrow().is_empty()
+    }
+
+    /// The number of the innermost open section, or zero.
+    pub(super) fn innermost(&self) -> u64 {
+        self.open.borrow().last().map_or(0, |section| section.number)
+    }
+
+    pub(super) fn push(&self, priority: i64) {
+        let mut open = self.open.borrow_mut();
+        let outer_offset = open.last().map_or(0, |outer| outer.priority_offset);
+        self.last_number.update(|number| number + 1);
+        open.push(OpenSection {
+            number: self.last_number.get(),
+            priority_offset: priority.saturating_add(outer_offset),
+            tasks: Vec::new(),
+        });
+    }
+
+    pub(super) fn pop(&self) -> ClosedSection {
+        let mut open = self.open.borrow_mut();
+        let OpenSection { number, tasks, .. } = open.pop().expect("a section is open");
+        if let Some(outer) = open.last_mut() {
+            for &task in &tasks {
+                outer.add(task);
+            }
+        }
+        ClosedSection { numbers: number..=self.last_number.get(), tasks }
+    }
+
+    /// Puts a filled task in the innermost section, if one is open.
+    #[inline]
+    pub(super) fn enrol(&self, task: TaskPtr) {
+        if let Some(section) = self.open.borrow_mut().last_mut() {
+            section.add(TaskRef::new(task.as_node()));
+            task.set_priority(task.priority().saturating_add(section.priority_offset));
+            task.rare().section.set(section.number);
+            task.add_flags(Flags::IN_SECTION);
+        }
+    }
+}

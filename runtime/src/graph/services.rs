@@ -1,0 +1,18 @@
+//! What a runtime gives each of its scopes.
+#![forbid(unsafe_code)]
+
+use std::sync::{Arc, Mutex};
+
+use crate::kernel::scope_state::ScopeState;
+use crate::workers::loan::WorkerSlot;
+use crate::workers::team::Team;
+
+pub(crate) struct Services {
+    pub(crate) team: Team,
+    pub(crate) caller_slot: WorkerSlot,
+    /// The most unfinished tasks that a scope holds.
+    pub(crate) window: u64,
+    pub(crate) budget_bytes: u64,
+    /// Every scope state ever made, so that none is freed while a worker may touch it (A1).
+    pub(crate) scope_states: Mutex<Vec<Arc<ScopeState>>>,
+}

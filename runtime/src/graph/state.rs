@@ -1,0 +1,125 @@
+//! The tables of one scope's graph. Only its submitter's thread uses them, so none is locked.
+
+use std::cell::{Cell, RefCell};
+use std::sync::Arc;
+
+use neardag_schedulers::placement::Place;
+
+use super::reduction_state::Reductions;
+use super::section_stack::SectionStack;
+use super::services::Services;
+use super::space::Spaces;
+use super::submitter::Submitter;
+use crate::kernel::access::Use;
+use crate::kernel::pool::Unsealed;
+use crate::kernel::scope_state::ScopeState;
+use crate::kernel::slot::{Slot, SlotPtr};
+use crate::support::arena::{Arena, Stable};
+use crate::support::held::{Held, HeldValues};
+use crate::support::sync::lock;
+
+pub(crate) struct Graph {
+    pub(crate) submitter: Submitter,
+    pub(super) slots: SlotTable,
+    pub(super) sections: SectionStack,
+    pub(super) reductions: Reductions,
+    pub(super) restrictions: Restrictions,
+    pub(crate) spaces: Spaces,
+    /// Values that must last until the scope ends.
+    pub(crate) held: HeldValues,
+    /// Those that the program can borrow, and that are therefore dropped last.
+    pub(crate) kept: HeldValues,
+    pub(super) spare: SpareLists,
+}
+
+#[derive(Default)]
+pub(super) struct SlotTable {
+    pub(super) all: Arena<Slot>,
+    pub(super) free: RefCell<Vec<SlotPtr>>,
+}
+
+/// The open calls that forbid some tasks. While there is one, no task is direct.
+#[derive(Default)]
+pub(super) struct Restrictions {
+    /// The data that the submitter is looking at.
+    pub(super) inspected: RefCell<Vec<SlotPtr>>,
+    /// For each recording that is being made, the writes that it has so far.
+    pub(super) recordings: RefCell<Vec<Vec<Use>>>,
+}
+
+/// Lists that are kept only so that they need not be allocated again.
+#[derive(Default)]
+pub(super) struct SpareLists {
+    pub(super) named: Cell<Vec<Use>>,
+    pub(super) leaves: Cell<Vec<Use>>,
+    pub(super) unsealed: Cell<Vec<Unsealed>>,
+}
+
+impl SlotTable {
+    /// A slot in its first generation.
+    pub(super) fn never_used(&self) -> SlotPtr {
+        self.all.add(Slot::new())
+    }
+}
+
+impl Restrictions {
+    #[inline]
+    pub(super) fn are_none(&self) -> bool {
+        self.inspected.borrow().is_empty() && self.recordings.borrow().is_empty()
+    }
+}
+
+impl Graph {
+    /// `scope` must also be in `services.scope_states`.
+    pub(super) fn new(services: Stable<Services>, scope: Arc<ScopeState>) -> Self {
+        Self {
+            submitter: Submitter::new(services, scope),
+            slots: SlotTable::default(),
+            sections: SectionStack::default(),
+            reductions: Reductions::default(),
+            restrictions: Restrictions::default(),
+            spaces: Spaces::default(),
+            held: HeldValues::default(),
+            kept: HeldValues::default(),
+            spare: SpareLists::default(),
+        }
+    }
+
+    /// A slot that no task uses, for a datum of `bytes`.
+    pub(crate) fn new_slot(&self, bytes: u64) -> SlotPtr {
+        self.submitter.assert_not_ending();
+        let mut free = self.slots.free.borrow_mut();
+        if free.is_empty() {
+            std::mem::swap(&mut *free, &mut *lock(&self.submitter.scope().freed));
+        }
+        let reused = free.pop().filter(|slot| !slot.dependencies.is_worn_out());
+        let slot = reused.unwrap_or_else(|| self.slots.never_used());
+        slot.set_bytes(bytes);
+        slot.set_place(Place::UNKNOWN);
+        slot.set_address(0);
+        slot.set_votes(Default::default());
+        slot
+    }
+
+    /// Moves a value that may borrow to where it stays until the scope's tasks have ended.
+    ///
+    /// # Safety
+    /// What the value borrows must outlive the scope.
+    pub(crate) unsafe fn hold<T: Send>(&self, value: T) -> Held<T> {
+        self.submitter.assert_not_ending();
+        // SAFETY: the caller's promise; the scope drops what it holds before it ends.
+        unsafe { self.held.add(value) }
+    }
+
+    /// Whether a recording is being made.
+    #[inline]
+    pub(crate) fn is_recording(&self) -> bool {
+        !self.restrictions.recordings.borrow().is_empty()
+    }
+
+    /// Whether a section or an inspection is open.
+    #[inline]
+    pub(crate) fn is_in_section_or_inspection(&self) -> bool {
+        !(self.sections.is_empty() && self.restrictions.inspected.borrow().is_empty())
+    }
+}

@@ -1,0 +1,128 @@
+//! The one path by which the program's tasks are submitted.
+//!
+//! Each access is checked with two comparisons: that it is *direct*, so that its slot's own history is
+//! all that it needs; and that the task does not also write the slot. Reads, writes, commuting and
+//! reducing accesses, parts of the active split and tasks in sections all pass. A task with any
+//! other access is first made direct by `prepare`, and is then linked in the same way.
+
+use std::panic::Location;
+
+use super::relations::{self, Traits};
+use super::state::Graph;
+use super::{family, internal, prepare};
+use crate::kernel::access::{Mode, Use};
+use crate::kernel::job::Job;
+use crate::kernel::pool::Unsealed;
+use crate::kernel::slot::Stamp;
+use crate::kernel::spec::Spec;
+use crate::kernel::task::{Flags, TaskPtr};
+use crate::support::error::Error;
+
+/// Submits one of the program's tasks, or drops it if the scope has failed or fails now.
+///
+/// # Safety
+/// T3: what `spec` and `job` borrow must outlive the scope. The job must have its body.
+#[inline(always)]
+pub(crate) unsafe fn task<J: Job>(graph: &Graph, spec: Spec<'_>, job: J) {
+    let submitter = &graph.submitter;
+    let has_room = submitter.pool.submitted() < submitter.room_until.get();
+    let mut is_direct =
+        has_room && !submitter.scope().failures.has_failed() || admit(graph, spec.location);
+    let stamp = submitter.new_stamp();
+    job.each_use(&mut |used| is_direct = is_direct && claim(used, stamp));
+    if !is_direct {
+        // SAFETY: the caller's promise.
+        return unsafe { indirect_task(graph, spec, job) };
+    }
+    let mut unsealed = submitter.pool.take();
+    job.each_use(&mut |used| submitter.pool.link(&mut unsealed, used));
+    // SAFETY: T1, as the task is not sealed; T3 is the caller's promise.
+    unsafe {
+        unsealed.task.fill(spec, unsealed.flags, job);
+        seal(graph, unsealed);
+    }
+}
+
+/// Waits for room, and returns whether the task may be direct. If the scope has failed it is not, and
+/// `indirect_task` drops it.
+#[cold]
+fn admit(graph: &Graph, location: &Location<'_>) -> bool {
+    prepare::admit(graph, location).is_ok() && graph.restrictions.are_none()
+}
+
+/// Whether an access of the task with `stamp` is direct, and conflicts with none of its earlier ones.
+#[inline(always)]
+fn claim(used: Use, stamp: Stamp) -> bool {
+    used.is_direct()
+        && used.slot.dependencies.name_once(stamp, used.mode.writes())
+        && (used.mode != Mode::ReduceInOrder || claim_target(used, stamp))
+}
+
+/// Two contributions to one deterministic reduction have different slots, and meet only at its target.
+#[inline(never)]
+fn claim_target(used: Use, stamp: Stamp) -> bool {
+    family::subject(used).slot.dependencies.name_once(stamp, true)
+}
+
+/// # Safety
+/// As for [`task`].
+#[inline(never)]
+unsafe fn indirect_task<J: Job>(graph: &Graph, spec: Spec<'_>, mut job: J) {
+    let mut named = graph.spare.named.take();
+    named.clear();
+    job.each_use(&mut |used| named.push(used));
+    let linked = prepare_and_link(graph, &named, &spec);
+    graph.spare.named.set(named);
+    // SAFETY: T1, as the task is not sealed; the rest is the caller's promise.
+    unsafe {
+        match linked {
+            Some(unsealed) => {
+                unsealed.task.fill(spec, unsealed.flags, job);
+                seal(graph, unsealed);
+            }
+            None => job.drop_body(),
+        }
+    }
+}
+
+/// `None` if the scope has failed, or fails now.
+fn prepare_and_link(graph: &Graph, named: &[Use], spec: &Spec<'_>) -> Option<Unsealed> {
+    let prepared = || -> Result<(), Error> {
+        prepare::check_not_recording(graph, spec)?;
+        prepare::accesses(graph, named, spec)
+    };
+    if graph.submitter.has_failed() || !graph.submitter.succeeded(prepared()) {
+        return None;
+    }
+    let mut resolved = graph.spare.leaves.take();
+    let leaves = if named.iter().any(|used| relations::has(used.slot, Traits::COVERED)) {
+        family::resolve(named, &mut resolved);
+        &resolved
+    } else {
+        named
+    };
+    let mut unsealed = internal::link_on_host(graph, leaves);
+    unsealed.task.list_leaves(leaves);
+    unsealed.flags |= Flags::LISTED | Flags::TENDS_DATA;
+    graph.spare.leaves.set(resolved);
+    Some(unsealed)
+}
+
+/// Gives up one of the program's tasks, after putting it in the open section and showing it to observers.
+///
+/// # Safety
+/// The task must have been filled.
+#[inline(always)]
+pub(crate) unsafe fn seal(graph: &Graph, unsealed: Unsealed) {
+    if !graph.submitter.annotations.get().is_empty() {
+        annotate(graph, unsealed.task);
+    }
+    // SAFETY: the caller's promise.
+    unsafe { graph.submitter.seal(unsealed) };
+}
+
+#[inline(never)]
+pub(super) fn annotate(graph: &Graph, task: TaskPtr) {
+    graph.sections.enrol(task);
+    graph.submitter.show(task);
+}

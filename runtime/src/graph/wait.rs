@@ -1,0 +1,134 @@
+//! How a submitter waits: for room in the window, for a task, or for the budget.
+#![forbid(unsafe_code)]
+
+use crossbeam_utils::Backoff;
+use neardag_topology::WorkerId;
+
+use super::submitter::{Phase, Submitter};
+use crate::kernel::node::TaskRef;
+use crate::kernel::observer::ScopeEvent;
+use crate::kernel::scope_state::{ScopeState, Waiter};
+use crate::support::error::Error;
+use crate::workers::loan::serve_on_loan;
+use crate::workers::worker::Worker;
+
+/// What a submitter waits for.
+#[derive(Clone, Copy)]
+pub(crate) enum Until {
+    /// This many blocks have come back in all.
+    Returned(u64),
+    Finished(TaskRef),
+    /// The budget has room for `bytes`, or so many blocks have come back.
+    Budget {
+        bytes: u64,
+        or_returned: u64,
+    },
+}
+
+impl Until {
+    #[inline(always)]
+    fn holds(self, scope: &ScopeState) -> bool {
+        match self {
+            Self::Returned(count) => scope.returns.count() >= count,
+            Self::Finished(task) => task.is_finished(),
+            Self::Budget { bytes, or_returned } => {
+                scope.budget.has_room(bytes) || scope.returns.count() >= or_returned
+            }
+        }
+    }
+}
+
+/// Waits until the window can take `tasks` more. Twice their number always fits, so that one
+/// replay of a large graph can overlap the next.
+#[inline]
+pub(super) fn for_room(submitter: &Submitter, tasks: u64) -> Result<(), Error> {
+    let window = submitter.services.window.max(if tasks > 1 { 2 * tasks } else { 0 });
+    let wanted = submitter.pool.submitted() + tasks;
+    if wanted > submitter.scope().returns.count() + window {
+        // Waiting for a quarter of the window lets submission go on in bursts.
+        let spare = (window / 4).saturating_sub(tasks);
+        until(submitter, Until::Returned(wanted + spare - window))?;
+    }
+    Ok(())
+}
+
+/// Waits, running the scope's tasks if this thread may. It fails only in a forked child.
+pub(crate) fn until(submitter: &Submitter, condition: Until) -> Result<(), Error> {
+    wait(submitter, condition, false)
+}
+
+/// Waits for every task, once the scope's closure has returned.
+pub(super) fn for_all(submitter: &Submitter) -> Result<(), Error> {
+    wait(submitter, Until::Returned(submitter.pool.submitted()), true)
+}
+
+fn wait(submitter: &Submitter, condition: Until, is_last: bool) -> Result<(), Error> {
+    let scope = submitter.scope();
+    scope.machine.check_process()?;
+    let next_serial = submitter.pool.serial() + 1;
+    submitter.notify(|| ScopeEvent::WaitBegins {
+        next_serial,
+        awaited: if let Until::Finished(task) = condition { Some(task.serial()) } else { None },
+        is_last,
+        in_place_of: submitter
+            .home
+            .get()
+            .filter(|home| submitter.services.caller_slot.is_lent(home.0)),
+    });
+    if !condition.holds(&scope) {
+        block(submitter, condition);
+    }
+    submitter.notify(|| ScopeEvent::WaitEnds { next_serial });
+    Ok(())
+}
+
+fn block(submitter: &Submitter, condition: Until) {
+    let scope = submitter.scope();
+    match condition {
+        Until::Returned(count) | Until::Budget { or_returned: count, .. } => {
+            scope.returns.wake_at(count);
+        }
+        Until::Finished(task) => {
+            if let Some(node) = task.get() {
+                node.edges.watch();
+            }
+        }
+    }
+    let phase = submitter.phase.replace(Phase::Waiting);
+    submitter.room_until.set(0);
+    if scope.is_nested() {
+        Worker::with_current(&submitter.services.team, |worker| {
+            let worker = worker.expect("a nested scope stays on the worker that opened it");
+            scope.set_waiter(Some(Waiter::As(worker.id)));
+            worker.help_within(&scope.ancestry, &|| condition.holds(&scope));
+        });
+    } else if let Until::Returned(count) = condition {
+        // This is tested between any two tasks, so the commonest wait gets a loop of its own.
+        block_as_opener(submitter, move || scope.returns.count() >= count);
+    } else {
+        block_as_opener(submitter, move || condition.holds(&scope));
+    }
+    scope.set_waiter(None);
+    scope.returns.wake_at(u64::MAX);
+    submitter.phase.set(phase);
+}
+
+fn block_as_opener(submitter: &Submitter, done: impl Fn() -> bool + Copy) {
+    let scope = submitter.scope();
+    let slot = &submitter.services.caller_slot;
+    let backoff = Backoff::new();
+    while !done() {
+        scope.set_waiter(Some(Waiter::Outside));
+        let nearest = submitter.services.team.worker_here().map(|worker| worker.0);
+        if let Some(mut loan) = slot.take(scope, nearest) {
+            submitter.home.set(Some(WorkerId(loan.id)));
+            scope.set_waiter(Some(Waiter::As(WorkerId(loan.id))));
+            serve_on_loan(slot, &mut loan, scope, done);
+            slot.leave(loan);
+        } else if !backoff.is_completed() {
+            backoff.snooze();
+        } else if !done() {
+            scope.parker.park(None);
+        }
+    }
+}

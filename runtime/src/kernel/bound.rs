@@ -1,0 +1,59 @@
+//! The queues of tasks that are strictly bound to a zone. They bypass the policy, so that none
+//! can break a binding.
+#![forbid(unsafe_code)]
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use crossbeam_deque::{Injector, Steal};
+use neardag_schedulers::{Crew, Placed, WorkerId, ZoneId};
+
+use super::token::Token;
+
+pub(crate) struct BoundQueues {
+    /// Spares other programs the look. Relaxed: a bound task is announced by `Sleep::notify_group`,
+    /// whose fence makes the flag visible to a worker's last look.
+    ever_used: AtomicBool,
+    by_zone: Vec<ZoneQueue>,
+}
+
+struct ZoneQueue {
+    /// `None` if the zone has no workers.
+    first_worker: Option<WorkerId>,
+    tasks: Injector<Token>,
+}
+
+impl BoundQueues {
+    pub(super) fn new(crew: &Crew) -> Self {
+        let queue = |zone| ZoneQueue {
+            first_worker: crew.workers_of(ZoneId(zone)).next(),
+            tasks: Injector::new(),
+        };
+        let by_zone = (0..crew.topology().zones().len()).map(queue).collect();
+        Self { ever_used: AtomicBool::new(false), by_zone }
+    }
+
+    #[cold]
+    pub(super) fn push(&self, token: Token) -> Placed {
+        if !self.ever_used.load(Relaxed) {
+            self.ever_used.store(true, Relaxed);
+        }
+        let queue = &self.by_zone[token.task().zone().expect("a bound task has a zone").0];
+        queue.tasks.push(token);
+        Placed::in_zone_of(queue.first_worker.expect("a task is bound only to a zone with workers"))
+    }
+
+    #[inline(always)]
+    pub(crate) fn pop(&self, zone: ZoneId) -> Option<Token> {
+        if self.ever_used.load(Relaxed) { self.pop_from(zone) } else { None }
+    }
+
+    #[inline(never)]
+    fn pop_from(&self, zone: ZoneId) -> Option<Token> {
+        steal_or_find_empty(|| self.by_zone[zone.0].tasks.steal())
+    }
+}
+
+/// Repeats a steal until it wins or finds the queue empty.
+pub(crate) fn steal_or_find_empty<T>(steal: impl FnMut() -> Steal<T>) -> Option<T> {
+    std::iter::repeat_with(steal).find(|outcome| !outcome.is_retry())?.success()
+}

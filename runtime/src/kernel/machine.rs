@@ -1,0 +1,37 @@
+//! What the kernel knows of the machine and the process.
+#![forbid(unsafe_code)]
+
+use std::sync::Arc;
+
+use neardag_schedulers::Costs;
+use neardag_topology::Crew;
+
+use super::protocol::sleep::Sleep;
+use crate::support::error::{Error, ErrorKind};
+use crate::support::platform;
+
+pub(crate) struct Machine {
+    pub(crate) crew: Crew,
+    pub(crate) costs: Costs,
+    pub(crate) sleep: Arc<Sleep>,
+    fork_generation: u64,
+}
+
+impl Machine {
+    pub(crate) fn new(crew: Crew, sleep: Arc<Sleep>) -> Self {
+        platform::watch_forks();
+        Self { costs: Costs::new(&crew), crew, sleep, fork_generation: platform::fork_generation() }
+    }
+
+    /// Fails in a forked child, which has none of the runtime's threads.
+    #[inline]
+    pub(crate) fn check_process(&self) -> Result<(), Error> {
+        if self.fork_generation == platform::fork_generation() { Ok(()) } else { Err(forked()) }
+    }
+}
+
+#[cold]
+fn forked() -> Error {
+    let cause = "this runtime was made before the process forked; make a new one in the child";
+    Error::new(ErrorKind::Forked, cause)
+}

@@ -1,0 +1,151 @@
+//! The observer seam: who wants to know what happened. With no observer, a task pays one test.
+#![forbid(unsafe_code)]
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use neardag_topology::{Level, WorkerId};
+
+use super::scope_state::ScopeState;
+use super::slot::SlotPtr;
+use super::task::TaskPtr;
+use super::token::Token;
+use crate::support::arena::Stable;
+
+/// Watches a runtime, through a part of its own for each thread and each submitter.
+pub(crate) trait Observer: Send + Sync {
+    /// `row` is a worker's number or, for an engine's thread, a higher one.
+    fn for_thread(self: Arc<Self>, _row: WorkerId) -> Option<Box<dyn ThreadObserver>> {
+        None
+    }
+
+    /// The result serves one scope after another, as `scope` does.
+    fn for_scope(self: Arc<Self>, _scope: Stable<ScopeState>) -> Option<Box<dyn ScopeObserver>> {
+        None
+    }
+}
+
+/// What a thread does beside running tasks.
+#[derive(Clone, Copy)]
+pub(crate) enum Interlude {
+    Sleep,
+    /// Running the stolen half of a join.
+    Join,
+}
+
+/// Watches one thread that runs tasks. A method that returns true gets its `ends` call later; such
+/// pairs nest.
+pub(crate) trait ThreadObserver: Send {
+    /// A task's body is about to be run or, unless it `runs`, dropped.
+    fn task_begins(&self, task: &Token, runs: bool) -> bool;
+
+    fn interlude_begins(&self, _interlude: Interlude) -> bool {
+        false
+    }
+
+    /// What began last has ended. For a task, no successor has been released yet.
+    fn ends(&self);
+
+    fn stole(&self, _within: Level) {}
+}
+
+/// All the observers of one thread.
+pub(crate) struct ThreadObservers(Box<[Box<dyn ThreadObserver>]>);
+
+/// A bit for each observer that waits for an `ends` call.
+#[derive(Clone, Copy)]
+#[must_use = "what has begun must be ended"]
+pub(crate) struct Begun(u32);
+
+impl ThreadObservers {
+    pub(crate) fn new(observers: &[Arc<dyn Observer>], row: WorkerId) -> Self {
+        assert!(observers.len() <= u32::BITS as usize, "`Begun` has a bit for each observer");
+        Self(observers.iter().filter_map(|observer| Arc::clone(observer).for_thread(row)).collect())
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    #[inline(always)]
+    fn begin(&self, begins: impl Fn(&dyn ThreadObserver) -> bool) -> Begun {
+        let mut begun = 0;
+        for observer in &self.0 {
+            begun = begun << 1 | u32::from(begins(&**observer));
+        }
+        Begun(begun)
+    }
+
+    #[inline(always)]
+    pub(crate) fn task_begins(&self, task: &Token, runs: bool) -> Begun {
+        self.begin(|observer| observer.task_begins(task, runs))
+    }
+
+    #[inline(always)]
+    pub(crate) fn end(&self, Begun(mut begun): Begun) {
+        for observer in self.0.iter().rev() {
+            if begun & 1 != 0 {
+                observer.ends();
+            }
+            begun >>= 1;
+        }
+    }
+
+    #[inline]
+    pub(crate) fn during(&self, interlude: Interlude, code: impl FnOnce()) {
+        let begun = self.begin(|observer| observer.interlude_begins(interlude));
+        code();
+        self.end(begun);
+    }
+
+    pub(crate) fn stole(&self, within: Level) {
+        for observer in &self.0 {
+            observer.stole(within);
+        }
+    }
+}
+
+/// What a submitter does.
+#[derive(Clone)]
+pub(crate) enum ScopeEvent {
+    /// The scope has opened, and its first task will have this serial number.
+    Opened {
+        next_serial: u64,
+    },
+    /// A new datum has been located.
+    DatumAdded(SlotPtr),
+    /// A task has been filled, and is still the submitter's (T1). This is sent only on request.
+    TaskMade(TaskPtr),
+    /// The tasks with these serial numbers, which are not yet sealed, will each run `iterations` times.
+    ReplayMade {
+        serials: Range<u64>,
+        iterations: u64,
+    },
+    /// The submitter is about to wait.
+    WaitBegins {
+        next_serial: u64,
+        /// The serial number of the task that the submitter waits for, if it waits for one.
+        awaited: Option<u64>,
+        /// Whether the scope's closure has returned.
+        is_last: bool,
+        /// The worker in whose place the submitter has been running.
+        in_place_of: Option<WorkerId>,
+    },
+    WaitEnds {
+        next_serial: u64,
+    },
+    /// The submitter has waited for the writers of this undivided datum, and is about to read it.
+    DatumRead(SlotPtr),
+    /// Every task has finished.
+    Drained,
+}
+
+/// Watches one submitter.
+pub(crate) trait ScopeObserver: Send {
+    fn notice(&self, event: &ScopeEvent);
+
+    /// Whether the observer wants `TaskMade`. It is asked again after each event.
+    fn wants_tasks(&self) -> bool {
+        false
+    }
+}

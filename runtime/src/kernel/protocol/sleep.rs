@@ -1,0 +1,180 @@
+//! Lets idle workers sleep without leaving ready work unattended.
+//!
+//! A worker is *busy*, *searching* or *asleep*. It starts and stops searching, and falls asleep,
+//! by itself; whoever wakes it counts it as searching. Workers are grouped by zone.
+//!
+//! What must never happen: a task is queued, a worker sleeps, and no one is going to look.
+//!
+//! - Whoever queues a task then calls `notify`, which fences and reads the counts.
+//! - A worker that is about to sleep counts itself asleep and not searching, fences, and looks
+//!   once more, everywhere.
+//!
+//! The dangerous moment is a task that is queued just as the last worker gives up. One of the two
+//! fences is first. If it is the notifier's, the last look finds the task. If it is the worker's,
+//! the notifier sees the sleeper, and wakes one unless it meets a searcher on its way out from the
+//! task's zone. That searcher has not yet passed its own fence, so it inherits the duty: either it
+//! makes a last look, or it stops searching for any other reason, and then the last searcher of
+//! its zone to stop calls `notify` in turn. This is also how one wake-up grows into as many as
+//! there is work for. Each `notify` tries its own zone first, so work that is confined to a zone
+//! needs only the searchers and sleepers there.
+//!
+//! That alone would wake a zone's workers one after another, which takes 32 wake-ups' time for 32
+//! of them. So one that finds work as soon as it wakes also wakes a neighbour. Nothing relies on it.
+//!
+//! A worker may look for work without counting itself as searching; that can only cause a
+//! wake-up too many. It does so while no one sleeps, so a busy crew shares no counter.
+//!
+//! We rejected waking a worker for every task, which is a system call each, and napping between
+//! polls, which costs either latency or idle CPU time.
+
+use crossbeam_utils::CachePadded;
+
+use super::parker::Parker;
+use crate::support::sync::Ordering::{Relaxed, SeqCst};
+use crate::support::sync::{AtomicUsize, Mutex, fence, lock};
+
+pub(crate) struct Sleep {
+    asleep: CachePadded<AtomicUsize>,
+    groups: Box<[CachePadded<Group>]>,
+    workers: Box<[CachePadded<Sleeper>]>,
+}
+
+struct Group {
+    searching: AtomicUsize,
+    /// The length of `sleepers`, for reading without the lock.
+    asleep: AtomicUsize,
+    sleepers: Mutex<Vec<usize>>,
+    /// Every group, nearest first.
+    outward: Vec<usize>,
+}
+
+struct Sleeper {
+    parker: Parker,
+    group: usize,
+}
+
+impl Sleep {
+    /// `group_of` gives each worker's group, and `outward` each group's order of all groups.
+    pub(crate) fn new(group_of: &[usize], outward: Vec<Vec<usize>>) -> Self {
+        let group = |outward| Group {
+            searching: AtomicUsize::new(0),
+            asleep: AtomicUsize::new(0),
+            sleepers: Mutex::new(Vec::new()),
+            outward,
+        };
+        let sleeper = |&group| Sleeper { parker: Parker::new(), group };
+        Self {
+            asleep: CachePadded::new(AtomicUsize::new(0)),
+            groups: outward.into_iter().map(group).map(CachePadded::new).collect(),
+            workers: group_of.iter().map(sleeper).map(CachePadded::new).collect(),
+        }
+    }
+
+    /// Where `worker` sleeps. Unparking it makes the worker look around, and nothing more.
+    pub(crate) fn parker(&self, worker: usize) -> &Parker {
+        &self.workers[worker].parker
+    }
+
+    /// How many workers sleep, or were about to a moment ago.
+    #[inline]
+    pub(crate) fn asleep(&self) -> usize {
+        self.asleep.load(Relaxed)
+    }
+
+    /// Whether every worker sleeps, and none has been woken.
+    pub(crate) fn is_everyone_parked(&self) -> bool {
+        self.asleep() == self.workers.len()
+            && self.workers.iter().all(|worker| worker.parker.is_parked())
+    }
+
+    /// Makes sure that someone will look for the work that was just queued close to `near`.
+    #[inline]
+    pub(crate) fn notify(&self, near: usize) {
+        self.notify_groups(near, usize::MAX);
+    }
+
+    /// As [`notify`](Self::notify), for work that only the workers of `near`'s group can take.
+    pub(crate) fn notify_group(&self, near: usize) {
+        self.notify_groups(near, 1);
+    }
+
+    #[inline]
+    fn notify_groups(&self, near: usize, groups: usize) {
+        // Opposite the fence in `sleep`.
+        fence(SeqCst);
+        if self.asleep() > 0 {
+            self.wake_one(near, groups);
+        }
+    }
+
+    #[inline(never)]
+    fn wake_one(&self, near: usize, groups: usize) {
+        for group in self.group(near).outward.iter().take(groups).map(|&group| &self.groups[group])
+        {
+            if group.searching.load(Relaxed) > 0 || self.wake_nearest(group, near) {
+                return;
+            }
+        }
+    }
+
+    /// Wakes the sleeper of `worker`'s group that is nearest to it, whether or not anyone is searching.
+    #[inline(never)]
+    pub(crate) fn wake_neighbour(&self, worker: usize) {
+        self.wake_nearest(self.group(worker), worker);
+    }
+
+    /// Returns whether the group had a sleeper.
+    fn wake_nearest(&self, group: &Group, near: usize) -> bool {
+        let nearest = |sleepers: &[usize]| {
+            (0..sleepers.len()).min_by_key(|&place| sleepers[place].abs_diff(near))
+        };
+        if group.asleep.load(Relaxed) == 0 {
+            return false;
+        }
+        let Some(worker) = self.rouse(group, nearest) else { return false };
+        self.parker(worker).unpark();
+        true
+    }
+
+    pub(crate) fn start_searching(&self, worker: usize) {
+        self.group(worker).searching.fetch_add(1, Relaxed);
+    }
+
+    pub(crate) fn stop_searching(&self, worker: usize) {
+        if self.group(worker).searching.fetch_sub(1, Relaxed) == 1 {
+            self.notify(worker);
+        }
+    }
+
+    /// Puts a searching worker to sleep by calling `last_look`, which must look everywhere and
+    /// park on the given parker only if it finds nothing. The worker is searching again afterwards.
+    pub(crate) fn sleep<R>(&self, worker: usize, last_look: impl FnOnce(&Parker) -> R) -> R {
+        let group = self.group(worker);
+        let mut sleepers = lock(&group.sleepers);
+        sleepers.push(worker);
+        group.asleep.store(sleepers.len(), Relaxed);
+        self.asleep.fetch_add(1, Relaxed);
+        group.searching.fetch_sub(1, Relaxed);
+        drop(sleepers);
+        // Opposite the fence in `notify`.
+        fence(SeqCst);
+        let found = last_look(self.parker(worker));
+        self.rouse(group, |sleepers| sleepers.iter().position(|&sleeper| sleeper == worker));
+        found
+    }
+
+    /// Counts the sleeper at the place that `choose` gives as searching, and returns it.
+    fn rouse(&self, group: &Group, choose: impl Fn(&[usize]) -> Option<usize>) -> Option<usize> {
+        let mut sleepers = lock(&group.sleepers);
+        let place = choose(&sleepers)?;
+        let worker = sleepers.swap_remove(place);
+        group.searching.fetch_add(1, Relaxed);
+        group.asleep.store(sleepers.len(), Relaxed);
+        self.asleep.fetch_sub(1, Relaxed);
+        Some(worker)
+    }
+
+    fn group(&self, worker: usize) -> &Group {
+        &self.groups[self.workers[worker].group]
+    }
+}

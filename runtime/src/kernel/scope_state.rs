@@ -1,0 +1,171 @@
+//! The part of a scope that its workers see.
+//!
+//! The state outlives the scope and serves later ones, so a worker may still call
+//! [`ScopeState::wake`] after it has returned the scope's last task.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
+
+use crossbeam_deque::Injector;
+use crossbeam_utils::CachePadded;
+use neardag_topology::WorkerId;
+
+use super::ancestry::Ancestry;
+use super::budget::Budget;
+use super::failure::Failures;
+use super::machine::Machine;
+use super::node::{Node, NodePtr};
+use super::protocol::parker::Parker;
+use super::protocol::returns::Returns;
+use super::slot::SlotPtr;
+use crate::support::arena::Stable;
+use crate::support::float_mode::FloatMode;
+use crate::support::sync::lock;
+
+/// Where a scope's submitter would sleep.
+#[derive(Clone, Copy)]
+pub(crate) enum Waiter {
+    /// On the scope's own parker.
+    Outside,
+    /// On the parker of the worker that it serves as.
+    As(WorkerId),
+}
+
+/// Whatever is not padded here changes rarely, and is read for every task.
+pub(crate) struct ScopeState {
+    pub(crate) machine: Stable<Machine>,
+    pub(crate) failures: Failures,
+    pub(crate) ancestry: Ancestry,
+    /// Whether the scope was opened inside a task, so that its tasks go to `nested_ready`.
+    pub(crate) nested: AtomicBool,
+    /// What observers call the scope.
+    pub(crate) label: AtomicU64,
+    /// How many finished blocks a worker may hold before it returns them.
+    pub(crate) batch: AtomicU32,
+    /// The opener's floating-point mode, which the tasks get.
+    float_mode: AtomicU64,
+    /// Tasks sealed, by this scope and those that it has served before. Only the submitter writes it.
+    pub(crate) submitted: CachePadded<AtomicU64>,
+    /// All the submitter's blocks, for another thread to look at.
+    ///
+    /// The submitter takes this lock to get finished blocks back, and before its scope ends. So a
+    /// task that is seen to wait or to run while the lock is held keeps its block and its name.
+    pub(crate) blocks: CachePadded<Mutex<Vec<NodePtr>>>,
+    /// Ready tasks, which the queue owns (T1).
+    pub(super) nested_ready: Injector<NodePtr>,
+    pub(crate) returns: CachePadded<Returns<Node>>,
+    pub(crate) budget: CachePadded<Budget>,
+    /// Slots of discarded data that no task uses any more.
+    pub(crate) freed: CachePadded<Mutex<Vec<SlotPtr>>>,
+    waiter: CachePadded<Mutex<Option<Waiter>>>,
+    pub(crate) parker: CachePadded<Parker>,
+}
+
+impl ScopeState {
+    pub(crate) fn new(machine: Stable<Machine>) -> Self {
+        Self {
+            machine,
+            failures: Failures::default(),
+            ancestry: Ancestry::under(None),
+            nested: AtomicBool::new(false),
+            label: AtomicU64::new(0),
+            batch: AtomicU32::new(1),
+            float_mode: AtomicU64::new(0),
+            submitted: CachePadded::default(),
+            blocks: CachePadded::default(),
+            nested_ready: Injector::new(),
+            returns: CachePadded::new(Returns::new()),
+            budget: CachePadded::default(),
+            freed: CachePadded::default(),
+            waiter: CachePadded::default(),
+            parker: CachePadded::new(Parker::new()),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_nested(&self) -> bool {
+        self.nested.load(Relaxed)
+    }
+
+    pub(crate) fn has_nested_ready(&self) -> bool {
+        !self.nested_ready.is_empty()
+    }
+
+    /// Returns `count` finished blocks to the submitter, and wakes it if it waits for them.
+    ///
+    /// # Safety
+    /// The caller must own the blocks (T1), which must be chained from `first` to `last`.
+    #[inline]
+    pub(crate) unsafe fn give_back(&self, first: NodePtr, last: NodePtr, count: u64) {
+        // SAFETY: the stack holds only nodes, as `Stable::as_ptr` gave them.
+        let link = |top| last.next.set(unsafe { Stable::from_ptr(top) });
+        if self.returns.give(first.as_ptr(), count, link) {
+            self.wake();
+        }
+    }
+
+    /// Relaxed, like the setter: the mode is set before any of the scope's tasks is published.
+    #[inline]
+    pub(crate) fn float_mode(&self) -> FloatMode {
+        FloatMode(self.float_mode.load(Relaxed))
+    }
+
+    pub(crate) fn set_float_mode(&self, mode: FloatMode) {
+        self.float_mode.store(mode.0, Relaxed);
+    }
+
+    /// Whether some task had not been returned a moment ago.
+    pub(crate) fn has_tasks(&self) -> bool {
+        self.submitted.load(Relaxed) > self.returns.count()
+    }
+
+    /// Whether the submitter is inside a wait.
+    pub(crate) fn has_waiter(&self) -> bool {
+        lock(&self.waiter).is_some()
+    }
+
+    /// The submitter calls this before it tests what it waits for. The lock orders that test
+    /// against [`wake`](Self::wake): the submitter sees the change, or is woken.
+    pub(crate) fn set_waiter(&self, waiter: Option<Waiter>) {
+        *lock(&self.waiter) = waiter;
+    }
+
+    /// Makes the submitter, if it waits, test again what it waits for.
+    pub(crate) fn wake(&self) {
+        let waiter = *lock(&self.waiter);
+        match waiter {
+            Some(Waiter::Outside) => self.parker.unpark(),
+            Some(Waiter::As(worker)) => self.machine.sleep.parker(worker.0).unpark(),
+            None => {}
+        }
+    }
+
+    /// Whether the submitter waits, and has not been woken.
+    pub(crate) fn is_waiter_parked(&self) -> bool {
+        match *lock(&self.waiter) {
+            Some(Waiter::Outside) => self.parker.is_parked(),
+            Some(Waiter::As(worker)) => self.machine.sleep.parker(worker.0).is_parked(),
+            None => false,
+        }
+    }
+
+    /// Gives bytes back to the budget.
+    pub(crate) fn refund(&self, bytes: u64) {
+        if bytes > 0 {
+            self.budget.refund(bytes);
+            self.wake();
+        }
+    }
+}
+
+/// Refunds bytes to the budget when it is dropped, whether or not its task ran.
+pub(crate) struct Refund {
+    pub(crate) scope: Stable<ScopeState>,
+    pub(crate) bytes: u64,
+}
+
+impl Drop for Refund {
+    fn drop(&mut self) {
+        self.scope.refund(self.bytes);
+    }
+}

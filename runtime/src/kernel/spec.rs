@@ -1,0 +1,62 @@
+//! What a program says about a task, beside its accesses and body.
+#![forbid(unsafe_code)]
+
+use std::borrow::Cow;
+use std::fmt::Display;
+use std::panic::Location;
+
+use neardag_topology::ZoneId;
+
+use crate::support::error::{Error, ErrorKind, Origin};
+
+/// The zone that a program asks for.
+#[derive(Clone, Copy)]
+pub(crate) enum Affinity {
+    /// The task would best run there.
+    Near(ZoneId),
+    /// The task must run there.
+    Bound(ZoneId),
+}
+
+#[derive(Clone)]
+pub(crate) struct Spec<'s> {
+    pub(crate) name: Cow<'s, str>,
+    /// Whether this describes a call on the scope, for that call's errors.
+    pub(crate) is_call: bool,
+    pub(crate) priority: i64,
+    pub(crate) cost: Option<f64>,
+    pub(crate) affinity: Option<Affinity>,
+    pub(crate) location: &'static Location<'static>,
+}
+
+impl<'s> Spec<'s> {
+    #[inline]
+    #[track_caller]
+    pub(crate) fn named(name: impl Into<Cow<'s, str>>) -> Self {
+        Self {
+            name: name.into(),
+            is_call: false,
+            priority: 0,
+            cost: None,
+            affinity: None,
+            location: Location::caller(),
+        }
+    }
+
+    /// Describes a call of the method `name`.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn of_call(name: &'static str) -> Self {
+        Self { is_call: true, ..Self::named(name) }
+    }
+
+    pub(crate) fn origin(&self) -> Origin {
+        Origin { name: self.name.to_string(), is_call: self.is_call, location: self.location }
+    }
+
+    /// An error about the task; `fault` continues a sentence whose subject is the task.
+    #[cold]
+    pub(crate) fn misuse(&self, fault: &dyn Display) -> Error {
+        Error::of_task(ErrorKind::Misuse, self.origin(), fault)
+    }
+}

@@ -1,0 +1,77 @@
+//! The two kinds of data that a scope owns: scratch, and values whose size can change.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use neardag_topology::ZoneId;
+
+use super::buffer::Buffer;
+use super::payload::{Extent, Payload};
+use super::zones::Zones;
+use crate::kernel::slot::{AnyPointer, Contents};
+use crate::support::arena::Stable;
+use crate::support::boxed::Boxed;
+use crate::support::error::Error;
+use crate::support::plain::Plain;
+
+/// Hides what `contents` borrows.
+///
+/// # Safety
+/// The result must be dropped before those borrows end.
+pub(crate) unsafe fn erase<'a>(contents: impl Contents + 'a) -> Box<dyn Contents> {
+    // SAFETY: only the lifetime changes, and the caller answers for that.
+    unsafe { std::mem::transmute::<Box<dyn Contents + 'a>, Box<dyn Contents>>(Box::new(contents)) }
+}
+
+/// A zeroed slice that takes no memory until its first writer starts.
+pub(crate) struct Scratch<T: Plain> {
+    pub(crate) zones: Stable<Arc<Zones>>,
+    pub(crate) len: usize,
+    pub(crate) buffer: Option<Buffer<T>>,
+}
+
+impl<T: Plain> Contents for Scratch<T> {
+    fn is_contiguous(&self) -> bool {
+        true
+    }
+
+    fn extent(&self) -> Option<Range<usize>> {
+        let start = self.buffer.as_ref()?.as_raw().addr();
+        Some(start..start + self.len * size_of::<T>())
+    }
+
+    fn prepare(&mut self, zone: ZoneId) -> Result<AnyPointer, Error> {
+        let buffer = match &mut self.buffer {
+            Some(buffer) => buffer,
+            none => none.insert(Buffer::zeroed(&self.zones, self.len, None, Some(zone))?),
+        };
+        Ok(AnyPointer::new(buffer.as_raw()))
+    }
+}
+
+pub(crate) fn payload_bytes<T: Payload>(value: &T) -> u64 {
+    (size_of::<T>() as u64).saturating_add(value.heap_bytes() as u64)
+}
+
+impl<T: Payload> Contents for Boxed<T> {
+    fn prepare(&mut self, _: ZoneId) -> Result<AnyPointer, Error> {
+        Ok(AnyPointer::new(self.as_raw()))
+    }
+
+    fn extent(&self) -> Option<Range<usize>> {
+        let mut largest = Extent::new(self.as_raw(), size_of::<T>());
+        // SAFETY: D2; whoever can reach the contents excludes every task that has a view.
+        let value = unsafe { &*self.as_raw() };
+        value.extents(&mut |extent| {
+            if extent.bytes >= largest.bytes {
+                largest = extent;
+            }
+        });
+        Some(largest.address..largest.address.saturating_add(largest.bytes))
+    }
+
+    fn measure(&self) -> Option<u64> {
+        // SAFETY: D2; whoever can reach the contents excludes every task that has a view.
+        Some(payload_bytes(unsafe { &*self.as_raw() }))
+    }
+}

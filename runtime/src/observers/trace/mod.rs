@@ -1,0 +1,33 @@
+//! What a run did: every task with its dependencies and data, and every steal and sleep.
+//!
+//! ```
+//! let rt = neardag::Runtime::builder().trace_in_memory().build()?;
+//! let mut x = 0;
+//! rt.scope(|s| {
+//!     let x = s.lend(&mut x);
+//!     s.task("set").submit(x.write(), |x| *x = 1);
+//!     s.task("check").submit(x.read(), |x| assert_eq!(*x, 1));
+//! })?;
+//! let trace = rt.finish_trace()?.expect("tracing was on");
+//! let check = &trace.tasks[1];
+//! assert_eq!((trace.name(check), &check.after[..]), ("check", &[0][..]));
+//! # Ok::<(), neardag::Error>(())
+//! ```
+
+mod assemble;
+mod chrome;
+mod clock;
+mod dot;
+pub(crate) mod file;
+mod model;
+mod observer;
+mod order;
+mod record;
+mod submission;
+pub(crate) mod tracer;
+mod writer;
+
+pub use chrome::{FORMAT, FORMAT_VERSION};
+pub use model::{Activity, Home, Span, Submission, TaskRun, Touch, Trace, Usage, WorkerSite};
+#[doc(hidden)]
+pub use order::Precedence;

@@ -1,0 +1,218 @@
+//! Holds any threaded BLAS in the process to one thread while a scope is open.
+//!
+//! Otherwise each worker's call would start a team as large as the machine. The setting is global
+//! to the process, so holds are counted, and the last hold puts the host's setting back. Several
+//! libraries may export one setting, so the settings go back in reverse order.
+//!
+//! MKL has a setting for each thread, and an OpenBLAS that is built on OpenMP follows the calling
+//! thread's OpenMP setting. Both settings are made on each thread that runs tasks. MKL's global setting
+//! is left alone, since putting back what its getter gives would not undo the setter.
+
+use std::ffi::{CStr, c_int, c_void};
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::{Mutex, OnceLock};
+
+use crate::support::platform::{self, Library};
+use crate::support::sync::lock;
+
+/// The getter and setter of each library's thread count, with the prefixes and suffixes that
+/// NumPy's and SciPy's copies have.
+const SYMBOLS: &[[&CStr; 2]] = &[
+    [c"openblas_get_num_threads", c"openblas_set_num_threads"],
+    [c"openblas_get_num_threads64_", c"openblas_set_num_threads64_"],
+    [c"scipy_openblas_get_num_threads", c"scipy_openblas_set_num_threads"],
+    [c"scipy_openblas_get_num_threads64_", c"scipy_openblas_set_num_threads64_"],
+    [c"flexiblas_get_num_threads", c"flexiblas_set_num_threads"],
+];
+/// What `openblas_get_parallel` gives for a build on OpenMP.
+const ON_OPENMP: c_int = 2;
+
+type Get = extern "C" fn() -> c_int;
+type Set = extern "C" fn(c_int);
+type Swap = extern "C" fn(c_int) -> c_int;
+
+#[derive(Clone, Copy)]
+struct Setting {
+    get: Get,
+    set: Set,
+}
+
+/// OpenMP's thread count, once a BLAS has been found that follows it.
+static OPENMP: OnceLock<Setting> = OnceLock::new();
+/// Sets MKL's count for the calling thread, where zero means the global count, and returns the old count.
+static SWAP_MKLS_LOCAL: OnceLock<Swap> = OnceLock::new();
+
+/// # Safety
+/// `F` must be the type of the function that `name` has in the library's header.
+unsafe fn function<F: Copy>(library: &Library, name: &CStr) -> Option<F> {
+    // SAFETY: the caller's promise.
+    Some(unsafe { std::mem::transmute_copy::<NonNull<c_void>, F>(&library.symbol(name)?) })
+}
+
+impl Setting {
+    fn of(library: &Library, [get, set]: [&CStr; 2]) -> Option<Self> {
+        // SAFETY: every getter and setter that is named in this file has these types.
+        unsafe { Some(Self { get: function(library, get)?, set: function(library, set)? }) }
+    }
+}
+
+#[derive(Default)]
+struct State {
+    holds: usize,
+    /// What `platform::libraries_loaded` gave when libraries were last looked for.
+    libraries_seen: u64,
+    found: Vec<Setting>,
+    /// The host's own value of each of the first settings in `found`, while those are held to one.
+    saved: Vec<c_int>,
+}
+
+impl State {
+    fn discover(&mut self) {
+        let loaded = platform::libraries_loaded();
+        if std::mem::replace(&mut self.libraries_seen, loaded) == loaded {
+            return;
+        }
+        for library in Library::loaded(|name| name.contains("blas") || name.contains("mkl")) {
+            for setting in SYMBOLS.iter().filter_map(|&names| Setting::of(&library, names)) {
+                if !self.found.iter().any(|known| std::ptr::fn_addr_eq(known.set, setting.set)) {
+                    self.found.push(setting);
+                }
+            }
+            // SAFETY: `Swap` is the function's type in MKL's header.
+            if let Some(swap) = unsafe { function(&library, c"MKL_Set_Num_Threads_Local") } {
+                _ = SWAP_MKLS_LOCAL.set(swap);
+            }
+            // SAFETY: `Get` is the function's type in OpenBLAS's header.
+            let threading = unsafe { function::<Get>(&library, c"openblas_get_parallel") };
+            if threading.is_some_and(|threading| threading() == ON_OPENMP)
+                && let Some(openmp) =
+                    Setting::of(&library, [c"omp_get_max_threads", c"omp_set_num_threads"])
+            {
+                _ = OPENMP.set(openmp);
+            }
+        }
+    }
+
+    fn limit(&mut self) {
+        for setting in &self.found[self.saved.len()..] {
+            self.saved.push((setting.get)());
+            (setting.set)(1);
+        }
+    }
+
+    fn restore(&mut self) {
+        while let Some(threads) = self.saved.pop() {
+            (self.found[self.saved.len()].set)(threads);
+        }
+    }
+}
+
+/// This process's state. A forked child starts anew, as its parent's lock may have been held.
+fn state() -> &'static Mutex<State> {
+    struct OfProcess {
+        generation: u64,
+        state: Mutex<State>,
+    }
+    static CURRENT: AtomicPtr<OfProcess> = AtomicPtr::new(std::ptr::null_mut());
+    let generation = platform::fork_generation();
+    loop {
+        // Acquire: pairs with the Release below.
+        let current = CURRENT.load(Ordering::Acquire);
+        // SAFETY: whatever `CURRENT` has pointed to is never freed.
+        if let Some(current) = unsafe { current.as_ref() }
+            && current.generation == generation
+        {
+            return &current.state;
+        }
+        let fresh = Box::into_raw(Box::new(OfProcess { generation, state: Mutex::default() }));
+        // Release: pairs with the Acquire above. A thread that loses the race leaks its own state.
+        _ = CURRENT.compare_exchange(current, fresh, Ordering::Release, Ordering::Relaxed);
+    }
+}
+
+/// Holds each BLAS with a count per thread to one on the calling thread, which is about to run tasks.
+/// An opener's hold puts the count back; a pool thread keeps the count at one.
+#[inline]
+pub(crate) fn limit_this_thread() {
+    if let Some(openmp) = OPENMP.get() {
+        (openmp.set)(1);
+    }
+    if let Some(swap) = SWAP_MKLS_LOCAL.get() {
+        swap(1);
+    }
+}
+
+/// While a hold lives, every BLAS that the hold has seen uses one thread. A hold stays on its thread.
+struct SingleThreadedBlas {
+    state: &'static Mutex<State>,
+    /// The process's fork generation. In a forked child the hold does nothing.
+    generation: u64,
+    /// The thread's own counts, from before the hold.
+    openmp_threads: Option<c_int>,
+    mkl_threads: Option<c_int>,
+}
+
+impl SingleThreadedBlas {
+    fn hold() -> Self {
+        let state = state();
+        lock(state).holds += 1;
+        let generation = platform::fork_generation();
+        let mut hold = Self { state, generation, openmp_threads: None, mkl_threads: None };
+        hold.extend();
+        hold
+    }
+
+    /// Also holds the libraries that have been loaded since the hold began.
+    fn extend(&mut self) {
+        if self.generation != platform::fork_generation() {
+            return;
+        }
+        let mut state = lock(self.state);
+        state.discover();
+        if self.openmp_threads.is_none()
+            && let Some(openmp) = OPENMP.get()
+        {
+            self.openmp_threads = Some((openmp.get)());
+        }
+        if self.mkl_threads.is_none()
+            && let Some(swap) = SWAP_MKLS_LOCAL.get()
+        {
+            self.mkl_threads = Some(swap(1));
+        }
+        state.limit();
+    }
+}
+
+impl Drop for SingleThreadedBlas {
+    fn drop(&mut self) {
+        if self.generation != platform::fork_generation() {
+            return;
+        }
+        let mut state = lock(self.state);
+        state.holds -= 1;
+        if state.holds == 0 {
+            state.restore();
+        }
+        if let Some((openmp, threads)) = OPENMP.get().zip(self.openmp_threads) {
+            (openmp.set)(threads);
+        }
+        if let Some((swap, threads)) = SWAP_MKLS_LOCAL.get().zip(self.mkl_threads) {
+            swap(threads);
+        }
+    }
+}
+
+/// A scope's [`SingleThreadedBlas`], if the scope has one yet.
+#[derive(Default)]
+pub(crate) struct BlasHold(std::cell::RefCell<Option<SingleThreadedBlas>>);
+
+impl BlasHold {
+    /// Holds every BLAS that is loaded now.
+    pub(crate) fn extend(&self) {
+        match &mut *self.0.borrow_mut() {
+            Some(hold) => hold.extend(),
+            none => *none = Some(SingleThreadedBlas::hold()),
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! Types that are nothing but their bytes.
+
+/// A type that can be zeroed, and copied as bytes.
+///
+/// # Safety
+/// Every bit pattern must be a valid value, and the type must have no padding and no pointers.
+pub unsafe trait Plain: Copy + Send + Sync + 'static {}
+
+macro_rules! plain {
+    ($($number:ty)*) => {$(
+        // SAFETY: a number has no padding and no invalid values.
+        unsafe impl Plain for $number {}
+    )*};
+}
+plain!(u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize f32 f64);
+
+// SAFETY: an array adds no padding between its elements.
+unsafe impl<T: Plain, const N: usize> Plain for [T; N] {}
+
+#[cfg(feature = "num-complex")]
+// SAFETY: a complex number is two values of one type, in C's layout.
+unsafe impl<T: Plain> Plain for num_complex::Complex<T> {}
+
+pub(crate) fn as_bytes<T: Plain>(values: &[T]) -> &[u8] {
+    // SAFETY: `Plain` has no padding, so every byte is initialised.
+    unsafe { std::slice::from_raw_parts(values.as_ptr().cast(), size_of_val(values)) }
+}
+
+/// Takes a value off the front of `bytes`, if they are enough for one.
+pub(crate) fn take<T: Plain>(bytes: &mut &[u8]) -> Option<T> {
+    let own = bytes.split_off(..size_of::<T>())?;
+    // SAFETY: there are enough bytes, and any bytes are a valid `Plain` value.
+    Some(unsafe { own.as_ptr().cast::<T>().read_unaligned() })
+}

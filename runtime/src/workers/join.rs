@@ -1,0 +1,96 @@
+//! `join`: runs two closures, the second perhaps on another worker.
+//!
+//! J2. Thieves take the oldest fork. So if the owner's pop finds one, it is the newest: its own.
+
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::ptr::NonNull;
+
+use super::fork::{Fork, Half, Header};
+use super::nested::{Forks, Source};
+use super::worker::Worker;
+use crate::support::arena::Stable;
+
+/// Joins on the worker that this thread serves as or, if there is none, runs one after the other.
+pub(crate) fn join_here<A: Send, B: Send>(
+    a: impl FnOnce() -> A + Send,
+    b: impl FnOnce() -> B + Send,
+) -> (A, B) {
+    Worker::with_any(|worker| match worker {
+        Some(worker) => worker.join(a, b),
+        None => (a(), b()),
+    })
+}
+
+impl Worker {
+    #[inline]
+    pub(crate) fn join<A, B: Send>(
+        &self,
+        a: impl FnOnce() -> A,
+        b: impl FnOnce() -> B + Send,
+    ) -> (A, B) {
+        // SAFETY: `outermost_join` owns the deque for as long as the frame points to it.
+        match unsafe { self.frame.forks.get().as_ref() } {
+            Some(forks) => self.fork(forks, a, b),
+            None => self.outermost_join(a, b),
+        }
+    }
+
+    /// Gives the running job a deque for this join and those inside it.
+    #[inline(never)]
+    fn outermost_join<A, B: Send>(
+        &self,
+        a: impl FnOnce() -> A,
+        b: impl FnOnce() -> B + Send,
+    ) -> (A, B) {
+        let forks = self.spare_forks.borrow_mut().pop().unwrap_or_default();
+        let ancestry = self.ancestry().expect("a worker runs only work that has an ancestry");
+        // SAFETY: N2; the source leaves its list below, whatever the closures do.
+        self.team
+            .nested
+            .push(self.id, Source::Forks(unsafe { Stable::new(&forks.stealer) }, ancestry));
+        self.frame.forks.set(&*forks);
+        let results = catch_unwind(AssertUnwindSafe(|| self.fork(&forks, a, b)));
+        self.frame.forks.take();
+        self.team.nested.pop(self.id);
+        self.spare_forks.borrow_mut().push(forks);
+        results.unwrap_or_else(|panic| resume_unwind(panic))
+    }
+
+    #[inline]
+    fn fork<A, B: Send, F>(&self, forks: &Forks, a: impl FnOnce() -> A, b: F) -> (A, B)
+    where
+        F: FnOnce() -> B + Send,
+    {
+        let half = Half::new(b, self.id, self.ancestry());
+        let was_empty = forks.deque.is_empty();
+        forks.deque.push(Fork(NonNull::from(&half).cast()));
+        // An older fork has been announced already, and the owner runs whatever no one steals, so
+        // the fence is worth its cost only for a first fork or a known sleeper.
+        if was_empty || self.team.machine.sleep.asleep() > 0 {
+            self.team.machine.sleep.notify(self.id.0);
+        }
+        let first = catch_unwind(AssertUnwindSafe(a));
+        if forks.deque.pop().is_some() {
+            // SAFETY: J2; we hold the fork again.
+            let b = unsafe { half.take() };
+            return match first {
+                Ok(first) => (first, b()),
+                Err(panic) => {
+                    drop(b);
+                    resume_unwind(panic)
+                }
+            };
+        }
+        self.wait_for_thief(&half.header);
+        // SAFETY: the latch is set.
+        match (first, unsafe { half.result.into_inner().assume_init() }) {
+            (Ok(first), Ok(second)) => (first, second),
+            (Err(panic), _) | (_, Err(panic)) => resume_unwind(panic),
+        }
+    }
+
+    #[cold]
+    fn wait_for_thief(&self, header: &Header) {
+        self.help_within(&header.ancestry, &|| header.latch.is_set());
+    }
+}

@@ -1,0 +1,17 @@
+//! Workers: how each finds a task, runs it and idles; the caller's slot; and nested work.
+//!
+//! Nothing here knows how a graph was made.
+
+pub(crate) mod caller_slot;
+mod execute;
+mod fork;
+mod idle_polling;
+pub(crate) mod join;
+pub(crate) mod loan;
+pub(crate) mod nested;
+pub(crate) mod policy_guard;
+pub(crate) mod prologue;
+mod search;
+mod source_lists;
+pub(crate) mod team;
+pub(crate) mod worker;

@@ -1,0 +1,177 @@
+//! How a worker finds its next piece of work, and when it gives up and sleeps.
+#![forbid(unsafe_code)]
+
+use std::time::Duration;
+
+use neardag_schedulers::Search;
+
+use super::idle_polling::{Advice, IdlePolling};
+use super::nested::Work;
+use super::worker::Worker;
+use crate::kernel::ancestry::Ancestry;
+use crate::kernel::observer::Interlude;
+use crate::kernel::scope_state::ScopeState;
+use crate::kernel::token::Token;
+use crate::support::arena::Stable;
+
+/// An idle worker looks this many times with a short pause, about 50 µs in all, which is what
+/// sleeping and being woken would cost. It then looks a few more times, yielding in between, in
+/// case the thread that it waits for needs this core.
+const SPINS: u32 = Search::MOST_FAILURES - YIELDS;
+const YIELDS: u32 = 16;
+/// After this many failed looks, a worker is idle enough to return its finished blocks.
+const RETURN_AFTER: u32 = 3;
+
+/// No one wakes a waiting task for work that it could merely help with, so it naps, for twice as
+/// long each time. The longest nap keeps an idle waiter near 0.1% of a CPU.
+const FIRST_NAP: Duration = Duration::from_micros(50);
+const LONGEST_NAP: Duration = Duration::from_millis(10);
+
+impl Worker {
+    /// Works until `stop`, which is tested between tasks and on waking. Given `only` one scope, the
+    /// worker runs nothing from any other, and returns if it meets such a task.
+    #[inline]
+    pub(crate) fn serve(&self, only: Option<Stable<ScopeState>>, stop: impl Fn() -> bool) {
+        self.as_current(|| {
+            while !stop() {
+                let token = match self.pop(Search::FIRST) {
+                    Some(token) => token,
+                    None => match self.search(only, &stop) {
+                        Some(Work::Task(token)) if !token.task().scope.is_nested() => token,
+                        Some(nested) => {
+                            // The work's ancestry may lead into a frame that ends with it (N1).
+                            self.aside(None, || self.run_nested(nested, &stop));
+                            continue;
+                        }
+                        None => continue,
+                    },
+                };
+                if only.is_some_and(|only| only != token.task().scope) {
+                    self.team.dispatcher.announce(self.enqueue(token));
+                    break;
+                }
+                self.run_chain(token, &stop);
+            }
+            self.return_batch();
+        });
+    }
+
+    #[inline(never)]
+    fn run_nested(&self, work: Work, stop: &dyn Fn() -> bool) {
+        match work {
+            Work::Task(token) => self.run_chain(token, &stop),
+            Work::Fork(fork) => self.run_fork(fork),
+        }
+    }
+
+    /// Takes a task that is bound to this zone, or else one from the policy.
+    #[inline(always)]
+    fn pop(&self, search: Search) -> Option<Token> {
+        if let Some(token) = self.team.dispatcher.bound.pop(self.context.zone) {
+            return Some(token);
+        }
+        let pick = self.queue.borrow_mut().pop(search)?;
+        if let Some(level) = pick.stolen_within {
+            self.context.counters.count_steal(level);
+            self.observers.stole(level);
+        }
+        if pick.moved_others {
+            self.team.machine.sleep.notify(self.id.0);
+        }
+        Some(pick.task)
+    }
+
+    /// Looks for work until there is some or `stop` holds, following `protocol::sleep`.
+    #[inline(never)]
+    fn search(&self, only: Option<Stable<ScopeState>>, stop: &dyn Fn() -> bool) -> Option<Work> {
+        let sleep = &*self.team.machine.sleep;
+        let id = self.id.0;
+        let within = only.as_ref().map(|scope| &scope.ancestry);
+        let look = |search| match self.pop(search) {
+            Some(token) => Some(Work::Task(token)),
+            None => self.team.nested.steal(self.id, within),
+        };
+        let mut counts_as_searching = false;
+        let mut has_slept = false;
+        let mut failures = 0;
+        let mut polling = IdlePolling::begin(&self.team);
+        let found = loop {
+            let advice = polling.as_mut().map_or(Advice::AsUsual, IdlePolling::poll);
+            // A worker that is asked to go on polling stays one failure short of sleep.
+            if failures < SPINS + YIELDS || advice == Advice::AsUsual {
+                failures += 1;
+            }
+            let is_tired = failures > SPINS + YIELDS;
+            if !counts_as_searching && (is_tired || sleep.asleep() > 0) {
+                sleep.start_searching(id);
+                counts_as_searching = true;
+            }
+            let found = if is_tired {
+                failures = 0;
+                has_slept = true;
+                if let Some(polling) = polling.take() {
+                    polling.end();
+                }
+                let found = sleep.sleep(id, |parker| {
+                    let found = look(Search::LAST);
+                    if found.is_none() && !stop() {
+                        self.observers.during(Interlude::Sleep, || parker.park(None));
+                    }
+                    found
+                });
+                polling = IdlePolling::begin(&self.team);
+                found
+            } else {
+                look(Search::after(failures))
+            };
+            if found.is_some() || stop() {
+                break found;
+            }
+            match advice {
+                Advice::Yield => std::thread::yield_now(),
+                Advice::Spin if failures > SPINS => {}
+                _ => self.pause(failures),
+            }
+        };
+        if counts_as_searching {
+            sleep.stop_searching(id);
+        }
+        if has_slept && failures == 1 && found.is_some() {
+            sleep.wake_neighbour(id);
+        }
+        found
+    }
+
+    fn pause(&self, failures: u32) {
+        match failures {
+            RETURN_AFTER => self.return_batch(),
+            ..=SPINS => std::hint::spin_loop(),
+            _ => std::thread::yield_now(),
+        }
+    }
+
+    /// Waits, inside a task, until `done`. The worker helps only with work that descends from `ancestry`:
+    /// anything else might want a lock that the task holds. Whoever makes `done` hold must unpark
+    /// this worker.
+    pub(crate) fn help_within(&self, ancestry: &Ancestry, done: &dyn Fn() -> bool) {
+        self.aside(None, || {
+            let mut failures = 0;
+            let mut nap = FIRST_NAP;
+            while !done() {
+                let Some(work) = self.team.nested.steal(self.id, Some(ancestry)) else {
+                    failures += 1;
+                    if failures <= SPINS + YIELDS {
+                        self.pause(failures);
+                    } else {
+                        self.team.machine.sleep.parker(self.id.0).park(Some(nap));
+                        nap = LONGEST_NAP.min(nap * 2);
+                    }
+                    continue;
+                };
+                failures = 0;
+                nap = FIRST_NAP;
+                self.run_nested(work, done);
+            }
+        });
+    }
+}
