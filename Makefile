@@ -64,6 +64,7 @@ bench:
 	scripts/need build openblas opencl ranks peers
 	cargo build --locked --release -p neardag-benches -p neardag-capi
 	$(MAKE) -C benches/peers
+	scripts/build-task-costs "$(BUILD)/peers"
 	$(RELEASE)/neardag-benches $(BENCH)
 
 # A folder that measures any x86-64 Linux machine; see docs/bundle.md.

@@ -7,11 +7,50 @@ use crate::dense::median_run;
 use crate::table::{Row, Series, Table};
 use crate::{Options, Result};
 
-/// The instructions of a whole process that runs `graph`, a pattern with its width, steps and
-/// radix: on one worker or, for the job `placed`, on two, leaving out their idle searches.
-fn count_instructions(options: &Options, driver: &str, job: &str, graph: &str) -> Result<f64> {
+/// Each kind of task that `examples/task_costs.rs` submits: its row's name, its argument, and how
+/// many steps are counted.
+const TASK_KINDS: [(&str, &str, u32); 12] = [
+    ("plain", "plain", 20_000),
+    ("on parts of a split", "parts", 20_000),
+    ("with a datum read twice", "read-twice", 20_000),
+    ("in a section", "section", 20_000),
+    ("with a priority", "priority", 20_000),
+    ("commuting", "commuting", 20_000),
+    ("commuting, all on one datum", "commuting-together", 20_000),
+    ("reducing", "reducing", 20_000),
+    ("in a shared scope of one rank", "shared", 20_000),
+    ("on scratch, made and discarded every two tasks", "scratch", 20_000),
+    ("a scope of one task", "scope", 2_000),
+    ("replayed", "replayed", 20_000),
+];
+/// The tasks in one step of `examples/task_costs.rs`.
+const TASK_COSTS_WIDTH: u32 = 16;
+
+fn callgrind() -> Command {
     let mut valgrind = Command::new("valgrind");
     valgrind.args(["--tool=callgrind", "--callgrind-out-file=/dev/null"]);
+    valgrind
+}
+
+/// The instructions of the whole process that `callgrind` has been told to run.
+fn count(callgrind: &mut Command) -> Result<f64> {
+    let output = callgrind.output().map_err(|e| format!("valgrind: {e}"))?;
+    let log = String::from_utf8(output.stderr)?;
+    let count =
+        log.lines().find_map(|line| line.split_once("refs:")).filter(|_| output.status.success());
+    Ok(count.ok_or(format!("valgrind failed: {log}"))?.1.trim().replace(',', "").parse()?)
+}
+
+/// The instructions per task, as the difference between a long run and a short one.
+fn per_task(width: u32, steps: u32, count_steps: impl Fn(u32) -> Result<f64>) -> Result<String> {
+    let extra = count_steps(steps + steps / 10)? - count_steps(steps / 10)?;
+    Ok(format!("{:.0}", extra / f64::from(width * steps)))
+}
+
+/// Counts a driver's stencil: on one worker or, for the job `placed`, on two, leaving out their idle
+/// searches.
+fn count_driver(options: &Options, driver: &str, job: &str, width: u32, steps: u32) -> Result<f64> {
+    let mut valgrind = callgrind();
     if job == "placed" {
         // valgrind runs one thread at a time, so a worker that waits for the other spins in vain.
         valgrind.args(["--toggle-collect=*Worker>::search", "--collect-atstart=yes"]);
@@ -20,34 +59,31 @@ fn count_instructions(options: &Options, driver: &str, job: &str, graph: &str) -
         "c" => valgrind.arg(options.peers.join("neardag-c")),
         _ => valgrind.arg(std::env::current_exe()?).args(["driver", driver, "1", job]),
     };
-    let output = valgrind.args(graph.split(' ')).output().map_err(|e| format!("valgrind: {e}"))?;
-    let log = String::from_utf8(output.stderr)?;
-    let count =
-        log.lines().find_map(|line| line.split_once("refs:")).filter(|_| output.status.success());
-    Ok(count.ok_or(format!("valgrind failed: {log}"))?.1.trim().replace(',', "").parse()?)
+    count(valgrind.args(["stencil_1d", &width.to_string(), &steps.to_string(), "3"]))
 }
 
 pub(crate) fn instructions(options: &Options, table: &mut Table) -> Result<()> {
-    for (contender, driver, job, (pattern, width, steps, radix)) in [
-        ("neardag", "neardag", "empty", ("stencil_1d", 16, 20_000, 3)),
-        ("neardag, from C", "c", "empty", ("stencil_1d", 16, 20_000, 3)),
-        ("neardag, replayed", "replay", "empty", ("stencil_1d", 16, 20_000, 3)),
-        ("neardag, with locality at work", "neardag", "placed", ("stencil_1d", 16, 20_000, 3)),
-        ("neardag, recording a trace", "neardag", "traced", ("stencil_1d", 16, 20_000, 3)),
-        ("neardag, at 10× the tasks", "neardag", "empty", ("stencil_1d", 16, 200_000, 3)),
-        ("neardag, at 10× the data", "neardag", "empty", ("stencil_1d", 160, 2_000, 3)),
+    let program = options.peers.join("task-costs");
+    for (contender, kind, steps) in TASK_KINDS {
+        let figure = per_task(TASK_COSTS_WIDTH, steps, |steps| {
+            count(callgrind().arg(&program).args([kind, &steps.to_string()]))
+        })?;
+        let measure = "instructions per empty task, in a user's build";
+        table.add(Row { measure, contender, figure, ..Row::default() });
+    }
+    for (contender, driver, job, width, steps) in [
+        ("neardag", "neardag", "empty", 16, 20_000),
+        ("neardag, from C", "c", "empty", 16, 20_000),
+        ("neardag, replayed", "replay", "empty", 16, 20_000),
+        ("neardag, with locality at work", "neardag", "placed", 16, 20_000),
+        ("neardag, recording a trace", "neardag", "traced", 16, 20_000),
+        ("neardag, at 10× the tasks", "neardag", "empty", 16, 200_000),
+        ("neardag, at 10× the data", "neardag", "empty", 160, 2_000),
     ] {
-        let count = |steps| {
-            count_instructions(options, driver, job, &format!("{pattern} {width} {steps} {radix}"))
-        };
-        let extra = count(steps + steps / 10)? - count(steps / 10)?;
-        let figure = format!("{:.0}", extra / f64::from(width * steps));
-        table.add(Row {
-            measure: "instructions per empty task",
-            contender,
-            figure,
-            ..Row::default()
-        });
+        let figure =
+            per_task(width, steps, |steps| count_driver(options, driver, job, width, steps))?;
+        let measure = "instructions per empty task, in the benchmark's driver";
+        table.add(Row { measure, contender, figure, ..Row::default() });
     }
     Ok(())
 }

@@ -2,8 +2,6 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use smallvec::SmallVec;
-
 use super::family::{self, Slots};
 use super::internal::{self, Duty};
 use super::relations::{self, Traits};
@@ -13,7 +11,7 @@ use super::{merge, prepare, wait};
 use crate::kernel::access::{Mode, Use};
 use crate::kernel::observer::ScopeEvent;
 use crate::kernel::scope_state::{Refund, ScopeState};
-use crate::kernel::slot::{AnyPointer, SlotPtr};
+use crate::kernel::slot::{AnyPointer, Contents, SlotPtr};
 use crate::kernel::spec::Spec;
 use crate::memory::contents::{self, Scratch, payload_bytes};
 use crate::memory::locality;
@@ -98,6 +96,10 @@ fn reserve_measured(graph: &Graph, bytes: u64, expected_bytes: u64) -> SlotPtr {
 #[track_caller]
 pub(crate) fn discard(graph: &Graph, whole: Use) {
     let submitter = &graph.submitter;
+    let has_room = submitter.pool.submitted() < submitter.room_until.get();
+    if has_room && whole.is_direct() && !relations::has(whole.slot, Traits::PART | Traits::SPLIT) {
+        return retire(graph, whole.slot);
+    }
     let spec = Spec::of_call("discard");
     let checked = submitter.enter(spec.location).and_then(|()| {
         prepare::check(graph, &[whole], &spec)?;
@@ -125,7 +127,7 @@ pub(crate) fn retire(graph: &Graph, slot: SlotPtr) {
     graph.spaces.write_back(&graph.submitter, slot, HostUse::Retire);
     let write = Use::of(slot, Mode::Write);
     // SAFETY: D2; the task follows all that use the slot.
-    let free = move || unsafe { free(scope, &[slot]) };
+    let free = move || unsafe { free(scope, slot) };
     internal::submit(graph, Spec::named("discard"), Duty::Tidies, &[write], free);
     forget(graph, slot);
 }
@@ -140,7 +142,7 @@ pub(super) fn retire_after(graph: &Graph, slots: Slots, leaves: &[SlotPtr]) {
     let writes: Vec<_> = leaves.iter().map(|&leaf| Use::of(leaf, Mode::Write)).collect();
     let retired = slots.clone();
     // SAFETY: D2; the task follows all that use the slots.
-    let free = move || unsafe { free(scope, &retired) };
+    let free = move || unsafe { free_all(scope, &retired) };
     internal::submit(graph, Spec::named("discard"), Duty::Tidies, &writes, free);
     for slot in slots {
         forget(graph, slot);
@@ -151,26 +153,50 @@ pub(super) fn retire_after(graph: &Graph, slots: Slots, leaves: &[SlotPtr]) {
 fn forget(graph: &Graph, slot: SlotPtr) {
     slot.dependencies.history.clear(&graph.submitter.pool);
     slot.dependencies.retire();
+    graph.slots.has_retired.set(true);
 }
 
-/// Drops what the scope owns of `slots`, and lets them serve other data.
+/// Drops what the scope owns of `slot`, and lets the slot serve another datum.
 ///
 /// # Safety
-/// No task may use the slots any more (D2).
+/// No task may use the slot any more (D2).
 #[inline]
-unsafe fn free(scope: Stable<ScopeState>, slots: &[SlotPtr]) {
-    // Dropped last, so that the budget never has room for memory that is still in use.
-    let mut refund = Refund { scope, bytes: 0 };
-    // The contents are dropped only once the slots are listed, since a destructor may panic.
-    let mut contents = SmallVec::<[_; 1]>::new();
-    for slot in slots {
-        refund.bytes += slot.charged_bytes.swap(0, Relaxed);
+unsafe fn free(scope: Stable<ScopeState>, slot: SlotPtr) {
+    // SAFETY: the caller's promise.
+    let remains = unsafe { Remains::of(scope, slot) };
+    lock(&scope.freed).push(slot);
+    // A destructor may panic, so the slot is listed first.
+    drop(remains);
+}
+
+/// As [`free`], for several slots.
+///
+/// # Safety
+/// As for [`free`].
+unsafe fn free_all(scope: Stable<ScopeState>, slots: &[SlotPtr]) {
+    // SAFETY: the caller's promise.
+    let remains: Vec<_> = slots.iter().map(|&slot| unsafe { Remains::of(scope, slot) }).collect();
+    lock(&scope.freed).extend_from_slice(slots);
+    drop(remains);
+}
+
+/// What a discarded datum leaves. The refund is dropped last, so that the budget never has room for
+/// memory that is still in use.
+struct Remains {
+    _contents: Option<Box<dyn Contents>>,
+    _refund: Refund,
+}
+
+impl Remains {
+    /// # Safety
+    /// As for [`free`].
+    #[inline]
+    unsafe fn of(scope: Stable<ScopeState>, slot: SlotPtr) -> Self {
         slot.set_spoiled_by(None);
-        // SAFETY: the caller's promise.
-        if let Some(own) = unsafe { slot.contents() }.take() {
-            contents.push(own);
+        Self {
+            // SAFETY: the caller's promise.
+            _contents: unsafe { slot.contents() }.take(),
+            _refund: Refund { scope, bytes: slot.charged_bytes.swap(0, Relaxed) },
         }
     }
-    lock(&scope.freed).extend_from_slice(slots);
-    drop(contents);
 }

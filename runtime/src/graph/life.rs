@@ -27,11 +27,13 @@ use crate::workers::worker::Worker;
 const LARGEST_BATCH: u64 = 32;
 
 /// The graphs of scopes that have ended, which serve later ones with all that they have allocated.
-#[expect(clippy::vec_box, reason = "a graph is large, and goes in and out whole")]
 pub(crate) struct SpareGraphs {
     /// A list for each worker's nested scopes, and a last one for all other threads.
-    lists: Box<[CachePadded<Mutex<Vec<Box<Graph>>>>]>,
+    lists: Box<[CachePadded<GraphList>]>,
 }
+
+/// A graph is boxed because it is large, and goes in and out whole.
+type GraphList = Mutex<Vec<Box<Graph>>>;
 
 impl SpareGraphs {
     pub(crate) fn new(workers: usize) -> Self {
@@ -157,8 +159,10 @@ fn drop_contents(graph: &Graph) {
     graph.kept.reset();
     graph.reductions.all.borrow_mut().clear();
     graph.reductions.direct.borrow_mut().clear();
-    graph.slots.free.borrow_mut().clear();
-    lock(&scope.freed).clear();
+    if graph.slots.has_retired.take() {
+        graph.slots.free.borrow_mut().clear();
+        lock(&scope.freed).clear();
+    }
     // SAFETY: A1; no task is left, and nothing that holds a handle.
     unsafe {
         graph.slots.all.clear();

@@ -33,6 +33,7 @@ pub(crate) fn admit(graph: &Graph, location: &Location<'_>) -> Result<(), Error>
 }
 
 /// Refuses accesses that one task may never have.
+#[inline]
 pub(super) fn check_alone(graph: &Graph, named: &[Use], spec: &Spec<'_>) -> Result<(), Error> {
     if named.iter().any(|&used| used.is_stale() || family::subject(used).is_stale()) {
         return Err(spec.misuse(&"uses a datum that was discarded, or a part that was unsplit"));
@@ -83,6 +84,38 @@ pub(crate) fn accesses(graph: &Graph, named: &[Use], spec: &Spec<'_>) -> Result<
         return Err(spec.misuse(&fault));
     }
     reserve_and_settle(graph, named, spec)
+}
+
+/// As [`accesses`], for a task whose accesses would all be direct if its new scratch data had been
+/// charged to the budget. For any other task, or if the budget is full, it returns false and does nothing.
+#[inline]
+pub(super) fn first_writes(graph: &Graph, named: &[Use]) -> bool {
+    let is_first_write = |used: Use| {
+        relations::traits(used.slot) == Traits::UNALLOCATED | Traits::OWNED
+            && used.mode == Mode::Write
+            && !used.is_stale()
+    };
+    let stamp = graph.submitter.new_stamp();
+    let mut bytes = 0_u64;
+    for &used in named {
+        if is_first_write(used) {
+            bytes = bytes.saturating_add(used.slot.bytes());
+        } else if !used.is_direct() || used.mode.reduces() {
+            return false;
+        }
+        if !used.slot.dependencies.name_once(stamp, used.mode.writes()) {
+            return false;
+        }
+    }
+    if !graph.restrictions.are_none() || !graph.submitter.scope().budget.has_room(bytes) {
+        return false;
+    }
+    for &used in named {
+        if !used.is_direct() {
+            reserve(graph, used);
+        }
+    }
+    true
 }
 
 /// Checks a change to a datum's parts as a write, and makes sure that the datum exists.
@@ -164,15 +197,21 @@ fn settle(graph: &Graph, used: Use) {
 }
 
 /// Charges the budget for a datum that its first writer is going to allocate.
+#[inline]
 fn reserve(graph: &Graph, Use { slot, mode, .. }: Use) {
     relations::remove_traits(slot, Traits::UNALLOCATED);
     slot.charged_bytes.store(slot.bytes(), Relaxed);
     graph.submitter.scope().budget.charge(slot.bytes());
     if mode != Mode::Write {
         // Later readers or commuters could run before this one, so an empty writer goes first.
-        let write = Use::of(slot, Mode::Write);
-        internal::submit(graph, Spec::named("allocate"), Duty::COMPUTES, &[write], || {});
+        submit_empty_writer(graph, slot);
     }
+}
+
+#[inline(never)]
+fn submit_empty_writer(graph: &Graph, slot: SlotPtr) {
+    let write = Use::of(slot, Mode::Write);
+    internal::submit(graph, Spec::named("allocate"), Duty::COMPUTES, &[write], || {});
 }
 
 fn activate_splits_above(graph: &Graph, slot: SlotPtr) {

@@ -36,6 +36,8 @@ pub(crate) struct Graph {
 pub(super) struct SlotTable {
     pub(super) all: Arena<Slot>,
     pub(super) free: RefCell<Vec<SlotPtr>>,
+    /// Whether the scope has retired a slot. Until then there is none to reuse.
+    pub(super) has_retired: Cell<bool>,
 }
 
 /// The open calls that forbid some tasks. While there is one, no task is direct.
@@ -57,8 +59,9 @@ pub(super) struct SpareLists {
 
 impl SlotTable {
     /// A slot in its first generation.
+    #[inline]
     pub(super) fn never_used(&self) -> SlotPtr {
-        self.all.add(Slot::new())
+        self.all.add_with(Slot::new)
     }
 }
 
@@ -88,17 +91,23 @@ impl Graph {
     /// A slot that no task uses, for a datum of `bytes`.
     pub(crate) fn new_slot(&self, bytes: u64) -> SlotPtr {
         self.submitter.assert_not_ending();
+        let reused = if self.slots.has_retired.get() { self.reuse_slot() } else { None };
+        let slot = reused.unwrap_or_else(|| self.slots.never_used());
+        slot.set_bytes(bytes);
+        slot
+    }
+
+    #[inline]
+    fn reuse_slot(&self) -> Option<SlotPtr> {
         let mut free = self.slots.free.borrow_mut();
         if free.is_empty() {
             std::mem::swap(&mut *free, &mut *lock(&self.submitter.scope().freed));
         }
-        let reused = free.pop().filter(|slot| !slot.dependencies.is_worn_out());
-        let slot = reused.unwrap_or_else(|| self.slots.never_used());
-        slot.set_bytes(bytes);
+        let slot = free.pop().filter(|slot| !slot.dependencies.is_worn_out())?;
         slot.set_place(Place::UNKNOWN);
         slot.set_address(0);
         slot.set_votes(Default::default());
-        slot
+        Some(slot)
     }
 
     /// Moves a value that may borrow to where it stays until the scope's tasks have ended.

@@ -16,7 +16,6 @@ use crate::kernel::pool::Unsealed;
 use crate::kernel::slot::Stamp;
 use crate::kernel::spec::Spec;
 use crate::kernel::task::{Flags, TaskPtr};
-use crate::support::error::Error;
 
 /// Submits one of the program's tasks, or drops it if the scope has failed or fails now.
 ///
@@ -87,25 +86,33 @@ unsafe fn indirect_task<J: Job>(graph: &Graph, spec: Spec<'_>, mut job: J) {
 
 /// `None` if the scope has failed, or fails now.
 fn prepare_and_link(graph: &Graph, named: &[Use], spec: &Spec<'_>) -> Option<Unsealed> {
-    let prepared = || -> Result<(), Error> {
-        prepare::check_not_recording(graph, spec)?;
-        prepare::accesses(graph, named, spec)
-    };
-    if graph.submitter.has_failed() || !graph.submitter.succeeded(prepared()) {
+    if graph.submitter.has_failed() {
         return None;
     }
-    let mut resolved = graph.spare.leaves.take();
-    let leaves = if named.iter().any(|used| relations::has(used.slot, Traits::COVERED)) {
-        family::resolve(named, &mut resolved);
-        &resolved
-    } else {
-        named
-    };
+    if prepare::first_writes(graph, named) {
+        return Some(link_leaves(graph, named));
+    }
+    let prepared = prepare::check_not_recording(graph, spec)
+        .and_then(|()| prepare::accesses(graph, named, spec));
+    if !graph.submitter.succeeded(prepared) {
+        return None;
+    }
+    if !named.iter().any(|used| relations::has(used.slot, Traits::COVERED)) {
+        return Some(link_leaves(graph, named));
+    }
+    let mut leaves = graph.spare.leaves.take();
+    family::resolve(named, &mut leaves);
+    let unsealed = link_leaves(graph, &leaves);
+    graph.spare.leaves.set(leaves);
+    Some(unsealed)
+}
+
+#[inline]
+fn link_leaves(graph: &Graph, leaves: &[Use]) -> Unsealed {
     let mut unsealed = internal::link_on_host(graph, leaves);
     unsealed.task.list_leaves(leaves);
     unsealed.flags |= Flags::LISTED | Flags::TENDS_DATA;
-    graph.spare.leaves.set(resolved);
-    Some(unsealed)
+    unsealed
 }
 
 /// Gives up one of the program's tasks, after putting it in the open section and showing it to observers.

@@ -104,20 +104,21 @@ fn block(submitter: &Submitter, condition: Until) {
         });
     } else if let Until::Returned(count) = condition {
         // This is tested between any two tasks, so the commonest wait gets a loop of its own.
-        block_as_opener(submitter, move || scope.returns.count() >= count);
+        block_as_opener(submitter, move |held_back| scope.returns.count() + held_back >= count);
     } else {
-        block_as_opener(submitter, move || condition.holds(&scope));
+        block_as_opener(submitter, move |_| condition.holds(&scope));
     }
     scope.set_waiter(None);
     scope.returns.wake_at(u64::MAX);
     submitter.phase.set(phase);
 }
 
-fn block_as_opener(submitter: &Submitter, done: impl Fn() -> bool + Copy) {
+/// See `serve_on_loan` for the argument of `done`.
+fn block_as_opener(submitter: &Submitter, done: impl Fn(u64) -> bool + Copy) {
     let scope = submitter.scope();
     let slot = &submitter.services.caller_slot;
     let backoff = Backoff::new();
-    while !done() {
+    while !done(0) {
         scope.set_waiter(Some(Waiter::Outside));
         let nearest = submitter.services.team.worker_here().map(|worker| worker.0);
         if let Some(mut loan) = slot.take(scope, nearest) {
@@ -127,7 +128,7 @@ fn block_as_opener(submitter: &Submitter, done: impl Fn() -> bool + Copy) {
             slot.leave(loan);
         } else if !backoff.is_completed() {
             backoff.snooze();
-        } else if !done() {
+        } else if !done(0) {
             scope.parker.park(None);
         }
     }

@@ -7,7 +7,7 @@
 //! conflict, and conflicting tasks alternate strictly: X(i), Y(i), X(i+1), Y(i+1), each after the
 //! one before through some path of edges. So every release meant for X(i+1) follows X(i)'s
 //! rearming; and X(i+1) follows every successor of X(i), so it cannot start, or touch the block,
-//! until X(i) has made its last release. `tests/loom.rs` checks this.
+//! until X(i) has made its last release. `tests/loom` checks this.
 //!
 //! C1. A task with the flag `RECURRING` has a `Recurrence` for its job.
 

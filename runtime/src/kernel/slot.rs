@@ -202,6 +202,7 @@ impl Dependencies {
 }
 
 impl Slot {
+    #[inline(always)]
     pub(crate) fn new() -> Self {
         Self {
             dependencies: Dependencies::default(),

@@ -68,11 +68,16 @@ struct State {
 }
 
 impl State {
+    #[inline]
     fn discover(&mut self) {
         let loaded = platform::libraries_loaded();
-        if std::mem::replace(&mut self.libraries_seen, loaded) == loaded {
-            return;
+        if std::mem::replace(&mut self.libraries_seen, loaded) != loaded {
+            self.search_libraries();
         }
+    }
+
+    #[cold]
+    fn search_libraries(&mut self) {
         for library in Library::loaded(|name| name.contains("blas") || name.contains("mkl")) {
             for setting in SYMBOLS.iter().filter_map(|&names| Setting::of(&library, names)) {
                 if !self.found.iter().any(|known| std::ptr::fn_addr_eq(known.set, setting.set)) {
@@ -156,19 +161,23 @@ struct SingleThreadedBlas {
 impl SingleThreadedBlas {
     fn hold() -> Self {
         let state = state();
-        lock(state).holds += 1;
         let generation = platform::fork_generation();
         let mut hold = Self { state, generation, openmp_threads: None, mkl_threads: None };
-        hold.extend();
+        let mut state = lock(state);
+        state.holds += 1;
+        hold.limit_loaded(&mut state);
         hold
     }
 
     /// Also holds the libraries that have been loaded since the hold began.
     fn extend(&mut self) {
-        if self.generation != platform::fork_generation() {
-            return;
+        if self.generation == platform::fork_generation() {
+            self.limit_loaded(&mut lock(self.state));
         }
-        let mut state = lock(self.state);
+    }
+
+    #[inline]
+    fn limit_loaded(&mut self, state: &mut State) {
         state.discover();
         if self.openmp_threads.is_none()
             && let Some(openmp) = OPENMP.get()

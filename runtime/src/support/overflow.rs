@@ -4,17 +4,18 @@
 //! handlers that Rust, gfortran, Open MPI and UCX install only report a crash, so ours goes in
 //! front of those. Ours puts the earlier handler back and returns, and the fault then happens again.
 //!
-//! X1. A thread's value for `WATCH_KEY` is null, or points to a `Watch` in one of its live frames.
+//! X1. A thread's value for `WATCH_KEY` is null, or points to its `WATCH`. That is null, or points to
+//!     a `Watch` in one of the thread's live frames.
 //! X2. `PREVIOUS` is written only while our handler is not installed.
 
-use std::cell::{OnceCell, UnsafeCell};
+use std::cell::{Cell, OnceCell, UnsafeCell};
 use std::ffi::{CStr, c_int, c_void};
 use std::fmt;
 use std::mem::zeroed;
 use std::ops::Range;
 use std::ptr::{null, null_mut};
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicUsize};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicU32, AtomicUsize, compiler_fence};
 
 use corosensei::stack::{DefaultStack, Stack};
 
@@ -64,17 +65,24 @@ impl Handler {
     #[inline]
     pub(crate) fn watch(&self, guard: Range<usize>, explain: &Explain<'_>, code: impl FnOnce()) {
         // A thread that is ending has no thread-local variables left, and goes without a signal stack.
-        _ = SIGNAL_STACK.try_with(|stack| _ = stack.get_or_init(SignalStack::unless_there_is_one));
-        let key = WATCH_KEY.load(Relaxed);
+        _ = SIGNAL_STACK.try_with(|stack| _ = stack.get_or_init(prepare_thread));
         let watch = Watch { guard, explain };
-        // SAFETY: X1; the value is put back before `watch` ends, as `code` cannot unwind.
-        unsafe {
-            let outer = libc::pthread_getspecific(key);
-            libc::pthread_setspecific(key, (&raw const watch).cast());
-            never_unwind(code);
-            libc::pthread_setspecific(key, outer);
-        }
+        // X1 holds, as `code` cannot unwind. The fences keep both stores for the handler to see.
+        let outer = WATCH.replace((&raw const watch).cast());
+        compiler_fence(SeqCst);
+        never_unwind(code);
+        compiler_fence(SeqCst);
+        WATCH.set(outer);
     }
+}
+
+/// Lets the handler find this thread's watch, and gives the handler a stack.
+#[cold]
+fn prepare_thread() -> Option<SignalStack> {
+    let watch = WATCH.with(Cell::as_ptr);
+    // SAFETY: X1; `WATCH` has no destructor, and so lasts as long as its thread.
+    unsafe { libc::pthread_setspecific(WATCH_KEY.load(Relaxed), watch.cast()) };
+    SignalStack::unless_there_is_one()
 }
 
 impl Drop for Handler {
@@ -177,8 +185,10 @@ extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void
     // SAFETY: the system passes a valid record.
     let info = unsafe { &*info };
     // SAFETY: X1.
-    let watch =
-        unsafe { libc::pthread_getspecific(WATCH_KEY.load(Relaxed)).cast::<Watch<'_>>().as_ref() };
+    let watch = unsafe {
+        let own = libc::pthread_getspecific(WATCH_KEY.load(Relaxed)).cast::<*const Watch<'_>>();
+        own.as_ref().and_then(|watch| watch.as_ref())
+    };
     // A signal that a process has sent, as opposed to a fault, has such a code.
     let was_sent = info.si_code <= 0;
     // SAFETY: the record is valid, though only a fault's address means anything.
@@ -219,6 +229,7 @@ impl fmt::Write for Line {
 }
 
 thread_local! {
+    static WATCH: Cell<*const c_void> = const { Cell::new(null()) };
     static SIGNAL_STACK: OnceCell<Option<SignalStack>> = const { OnceCell::new() };
 }
 
@@ -236,7 +247,6 @@ fn present_signal_stack() -> libc::stack_t {
 }
 
 impl SignalStack {
-    #[cold]
     fn unless_there_is_one() -> Option<Self> {
         if present_signal_stack().ss_flags & libc::SS_DISABLE == 0 {
             return None;

@@ -3,7 +3,7 @@
 //! C and Fortran do not probe a large frame, so a frame can reach over a guard of a page and into other
 //! memory. Each stack is therefore mapped with room to spare, and that room is made inaccessible.
 //!
-//! K1. A `Guard` covers the far end of a live stack, which no frame has reached.
+//! F1. A `Guard` covers the far end of a live stack, which no frame has reached.
 
 use std::ffi::c_int;
 use std::io;
@@ -88,12 +88,12 @@ pub(crate) struct Guard {
 
 impl Guard {
     /// # Safety
-    /// K1 must hold for `pages` until the guard is dropped.
+    /// F1 must hold for `pages` until the guard is dropped.
     unsafe fn over(pages: Range<usize>) -> io::Result<Self> {
         // A new mapping, unlike `mprotect`, also ends the pages' reservation of swap space.
         let kind = libc::MAP_PRIVATE | libc::MAP_ANON | libc::MAP_FIXED | libc::MAP_NORESERVE;
         let start = std::ptr::without_provenance_mut(pages.start);
-        // SAFETY: K1.
+        // SAFETY: F1.
         let mapped = unsafe { libc::mmap(start, pages.len(), libc::PROT_NONE, kind, -1, 0) };
         if mapped == libc::MAP_FAILED {
             Err(io::Error::last_os_error())
@@ -110,7 +110,7 @@ impl Guard {
             if (&raw const size).addr() < pages.end + NARROWEST_GUARD_BYTES {
                 return Err(io::Error::other("the program's thread-local data fill its stack"));
             }
-            // SAFETY: K1; the pages lie below this frame, and the guard ends with it.
+            // SAFETY: F1; the pages lie below this frame, and the guard ends with it.
             unsafe { Self::over(pages) }
         });
         match guard {
@@ -127,7 +127,7 @@ impl Guard {
 impl Drop for Guard {
     fn drop(&mut self) {
         let start = std::ptr::without_provenance_mut(self.pages.start);
-        // SAFETY: K1; the stack is still mapped.
+        // SAFETY: F1; the stack is still mapped.
         unsafe { libc::mprotect(start, self.pages.len(), libc::PROT_READ | libc::PROT_WRITE) };
     }
 }
@@ -150,7 +150,7 @@ fn end_of_own_stack() -> io::Result<usize> {
 
 /// A stack that any thread can switch to for a while.
 pub(crate) struct SpareStack {
-    /// The guard is dropped before the memory that it covers (K1).
+    /// The guard is dropped before the memory that it covers (F1).
     guard: Guard,
     memory: DefaultStack,
 }
@@ -161,7 +161,7 @@ impl SpareStack {
             let memory = DefaultStack::new(size.mapped_bytes())?;
             // The limit is below the one page that corosensei keeps inaccessible.
             let end = memory.limit().get() + page_bytes();
-            // SAFETY: K1; nothing has run on the stack.
+            // SAFETY: F1; nothing has run on the stack.
             let guard = unsafe { Guard::over(end..end + size.guard_bytes) }?;
             Ok(Self { guard, memory })
         })

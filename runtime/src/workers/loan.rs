@@ -25,18 +25,22 @@ pub(crate) fn serve_in_pool(slot: &WorkerSlot, worker: Box<Worker>) {
 
 /// Opener: runs the tasks of `scope` until `done`, or until the loan ends. They get a stack as large as
 /// a pool thread's, and the opener's floating-point mode is left as it was.
+///
+/// `done` is told how many finished blocks the worker will return as it stops. So a scope's last task
+/// ends the wait at once, with no search for more work.
 #[inline(always)]
 pub(crate) fn serve_on_loan(
     slot: &WorkerSlot,
     loan: &mut Loan<Box<Worker>, Box<SpareStack>>,
     scope: Stable<ScopeState>,
-    done: impl Fn() -> bool,
+    done: impl Fn(u64) -> bool,
 ) {
     let own_mode = FloatMode::current();
     let guard = loan.stack.guard().addresses();
     let worker = &*loan.worker;
     let id = loan.id;
-    let serve = move || worker.serve(Some(scope), move || done() || !slot.is_lent(id));
+    let stop = move || done(worker.held_back()) || !slot.is_lent(id);
+    let serve = move || worker.serve(Some(scope), stop);
     // Tasks' frames lie where those of another opener's tasks did.
     sanitizer::acquire(guard.start);
     loan.stack.run(|| watch_stack(&worker.team, guard.clone(), serve));

@@ -28,6 +28,12 @@ const FIRST_NAP: Duration = Duration::from_micros(50);
 const LONGEST_NAP: Duration = Duration::from_millis(10);
 
 impl Worker {
+    /// How many finished blocks the worker has yet to return.
+    #[inline(always)]
+    pub(super) fn held_back(&self) -> u64 {
+        self.batch.count.get().into()
+    }
+
     /// Works until `stop`, which is tested between tasks and on waking. Given `only` one scope, the
     /// worker runs nothing from any other, and returns if it meets such a task.
     #[inline]

@@ -90,9 +90,9 @@ impl Guard {
     }
 
     /// Searches and sleeps, until some worker's search ends as `awaited`.
-    fn work_until(&self, worker: usize, pop: Pop, awaited: Outcome) {
+    fn work_until(&self, worker: usize, awaited: Outcome) {
         let look = || {
-            let outcome = self.last_search(worker, pop);
+            let outcome = self.last_search(worker, Self::pop_any);
             if outcome == awaited {
                 self.end_other_workers(worker);
             } else {
@@ -112,21 +112,20 @@ impl Guard {
         }
     }
 
-    /// Begins a round while the model has one thread, which is counted asleep as both workers.
-    fn begin_round_for_two(&self) {
+    /// Gives up as the second worker while the calling thread is counted asleep as both workers.
+    /// That begins a round if the table has a token.
+    fn give_up_with_both_asleep(&self) {
         self.sleep.start_searching(0);
         self.sleep.start_searching(1);
-        let before = self.audit.round();
         self.sleep.sleep(0, |_| self.sleep.sleep(1, |_| self.last_search(1, |_, _| None)));
-        assert!(self.audit.round() != before);
     }
 }
 
 /// So many `workers` search and sleep, while `submit` pushes, until a search ends as `awaited`.
-fn work_while(workers: usize, pop: Pop, awaited: Outcome, submit: impl FnOnce(&Guard)) {
+fn work_while(workers: usize, awaited: Outcome, submit: impl FnOnce(&Guard)) {
     let guard = Guard::new(workers);
     let threads: Vec<_> = (0..workers)
-        .map(|worker| spawn(&guard, move |guard| guard.work_until(worker, pop, awaited)))
+        .map(|worker| spawn(&guard, move |guard| guard.work_until(worker, awaited)))
         .collect();
     submit(&guard);
     guard.sleep.notify(0);
@@ -140,35 +139,44 @@ fn leak(guard: &Guard) {
 
 #[test]
 fn a_task_in_transit_or_just_pushed_is_not_reported_lost() {
-    model(4, || work_while(1, Guard::pop_any, Outcome::Found, Guard::push_to_inlet));
+    model(4, || work_while(1, Outcome::Found, Guard::push_to_inlet));
 }
 
 #[test]
 fn a_task_that_one_worker_is_taking_is_not_reported_lost_by_another() {
-    model(2, || work_while(2, Guard::pop_any, Outcome::Found, Guard::push_to_inlet));
+    model(2, || work_while(2, Outcome::Found, Guard::push_to_inlet));
 }
 
 /// The first worker's search may have begun before the push, and must then not count.
 #[test]
 fn a_task_just_pushed_for_one_worker_is_not_reported_lost_by_another() {
-    model(2, || work_while(2, Guard::pop_confined, Outcome::Found, Guard::push_to_inlet));
+    model(4, || {
+        let guard = Guard::new(2);
+        let first = spawn(&guard, |guard| {
+            assert_ne!(guard.last_search(0, Guard::pop_confined), Outcome::Lost);
+        });
+        guard.push_to_inlet();
+        guard.give_up_with_both_asleep();
+        assert_eq!(guard.last_search(1, Guard::pop_confined), Outcome::Nothing);
+        first.join().unwrap();
+    });
 }
 
 #[test]
 fn a_task_that_the_policy_keeps_is_reported() {
-    model(4, || work_while(1, Guard::pop_any, Outcome::Lost, leak));
+    model(4, || work_while(1, Outcome::Lost, leak));
 }
 
 #[test]
 fn a_task_that_the_policy_keeps_is_reported_whichever_worker_sleeps_last() {
-    model(2, || work_while(2, Guard::pop_any, Outcome::Lost, leak));
+    model(2, || work_while(2, Outcome::Lost, leak));
 }
 
 /// The second task may be in transit just when a round would begin, and cancels one by being found.
 #[test]
 fn a_task_that_the_policy_keeps_is_reported_though_another_is_pushed_and_run() {
     model(3, || {
-        work_while(1, Guard::pop_any, Outcome::Lost, |guard| {
+        work_while(1, Outcome::Lost, |guard| {
             leak(guard);
             guard.sleep.notify(0);
             guard.push_to_inlet();
@@ -182,7 +190,7 @@ fn a_suspect_that_moves_in_a_batch_is_not_reported_lost() {
         let guard = Guard::new(2);
         guard.push_to_inlet();
         guard.push_to_inlet();
-        guard.begin_round_for_two();
+        guard.give_up_with_both_asleep();
         let search_twice = |guard: &Guard, worker| {
             for _ in 0..2 {
                 let outcome = guard.last_search(worker, Guard::pop_in_batches);
@@ -198,7 +206,7 @@ fn a_suspect_that_moves_in_a_batch_is_not_reported_lost() {
 #[test]
 fn a_task_that_the_policys_upkeep_is_moving_is_not_reported_lost() {
     model(4, || {
-        work_while(1, Guard::pop_any, Outcome::Found, |guard| {
+        work_while(1, Outcome::Found, |guard| {
             guard.push_to_inlet();
             guard.audit.between_rounds(|| {
                 let moved = lock(&guard.inlet).pop();

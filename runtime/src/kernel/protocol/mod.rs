@@ -1,5 +1,5 @@
 //! The lock-free protocols. Each file argues its own case and depends only on `sync`, so that
-//! `tests/loom.rs` can check the very code that ships.
+//! `tests/loom` can check the very code that ships.
 
 pub(crate) mod edges;
 pub(crate) mod latch;
