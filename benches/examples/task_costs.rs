@@ -99,8 +99,10 @@ fn scopes_of_one_task(rt: &Runtime, scopes: usize) -> Result<(), Error> {
     let mut cells = [0_u64; 4];
     for _ in 0..scopes {
         rt.scope(|s| {
-            let [a, b, c, out] = cells.each_mut().map(|cell| s.lend(cell));
-            s.submit((a.read(), b.read(), c.read(), out.write()), |_| {});
+            let [a, b, c, out] = &mut cells;
+            let access =
+                (s.lend(a).read(), s.lend(b).read(), s.lend(c).read(), s.lend(out).write());
+            s.submit(access, |_| {});
         })?;
     }
     Ok(())

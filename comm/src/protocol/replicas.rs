@@ -209,8 +209,15 @@ impl Replicas {
     /// be passed to [`handle_task`](Self::handle_task).
     #[inline]
     pub fn is_plain_at_home(&self, datum: Datum, home: Rank) -> bool {
-        self.owner(datum, home) == self.rank
-            && (self.copies.is_empty() || !self.copies.contains_key(&datum))
+        if self.moved.is_empty() && self.copies.is_empty() {
+            return home == self.rank;
+        }
+        self.is_plain_by_the_tables(datum, home)
+    }
+
+    #[inline(never)]
+    fn is_plain_by_the_tables(&self, datum: Datum, home: Rank) -> bool {
+        self.owner(datum, home) == self.rank && !self.copies.contains_key(&datum)
     }
 
     /// Whether this rank has anything to do for a task that runs on `runner`.

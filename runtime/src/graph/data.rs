@@ -125,10 +125,9 @@ pub(crate) fn discard(graph: &Graph, whole: Use) {
 pub(crate) fn retire(graph: &Graph, slot: SlotPtr) {
     let scope = graph.submitter.scope();
     graph.spaces.write_back(&graph.submitter, slot, HostUse::Retire);
-    let write = Use::of(slot, Mode::Write);
     // SAFETY: D2; the task follows all that use the slot.
     let free = move || unsafe { free(scope, slot) };
-    internal::submit(graph, Spec::named("discard"), Duty::Tidies, &[write], free);
+    internal::tidy_after(graph, Spec::named("discard"), slot, free);
     forget(graph, slot);
 }
 

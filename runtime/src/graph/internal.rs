@@ -4,11 +4,12 @@ use std::mem::ManuallyDrop;
 
 use super::space::HostUse;
 use super::state::Graph;
-use crate::kernel::access::Use;
+use crate::kernel::access::{Mode, Use};
 use crate::kernel::context::ExecutionContext;
 use crate::kernel::job::Job;
 use crate::kernel::node::TaskRef;
 use crate::kernel::pool::Unsealed;
+use crate::kernel::slot::SlotPtr;
 use crate::kernel::spec::Spec;
 use crate::kernel::task::Flags;
 use crate::support::error::BoxError;
@@ -80,8 +81,26 @@ pub(super) unsafe fn submit_borrowing(
     }
 }
 
+/// Submits a task that tidies up after every use so far of one undivided datum, which no other space has.
+#[inline]
+pub(super) fn tidy_after(
+    graph: &Graph,
+    spec: Spec<'static>,
+    slot: SlotPtr,
+    body: impl FnOnce() + Send + 'static,
+) {
+    let write = [Use::of(slot, Mode::Write)];
+    let unsealed = graph.submitter.pool.take_linked(&write);
+    // SAFETY: T1, as the task is not sealed; T3, as the body borrows nothing.
+    unsafe {
+        unsealed.task.fill(spec, Flags::INTERNAL, Internal(ManuallyDrop::new(body)));
+        seal(graph, unsealed, Duty::Tidies, &write);
+    }
+}
+
 /// # Safety
 /// The task must have been filled.
+#[inline]
 unsafe fn seal(graph: &Graph, unsealed: Unsealed, duty: Duty, leaves: &[Use]) -> TaskRef {
     let task = unsealed.task;
     match duty {
@@ -111,9 +130,5 @@ pub(crate) fn link_on_host(graph: &Graph, leaves: &[Use]) -> Unsealed {
         let host_use = if leaf.mode.writes() { HostUse::Write } else { HostUse::Read };
         graph.spaces.write_back(submitter, leaf.slot, host_use);
     }
-    let mut unsealed = submitter.pool.take();
-    for &leaf in leaves {
-        submitter.pool.link(&mut unsealed, leaf);
-    }
-    unsealed
+    submitter.pool.take_linked(leaves)
 }

@@ -122,7 +122,7 @@ fn drain(graph: &Graph, panic: Option<&Error>) -> Result<(), Error> {
         scope.failures.fail(error.clone());
     }
     submit_last_tasks(graph);
-    graph.slots.all.for_each(|slot| slot.dependencies.history.clear(&submitter.pool));
+    graph.slots.for_each(|slot| slot.dependencies.history.clear(&submitter.pool));
     wait::for_all(submitter)?;
     // A stall report may still be reading the names that the scope's tasks borrowed.
     drop(lock(&scope.blocks));
@@ -130,7 +130,7 @@ fn drain(graph: &Graph, panic: Option<&Error>) -> Result<(), Error> {
 
     let zones = &submitter.services.team.zones;
     if zones.are_several() {
-        graph.slots.all.for_each(|slot| locality::leave(zones, slot));
+        graph.slots.for_each(|slot| locality::leave(zones, slot));
     }
     submitter.phase.set(Phase::Ending);
     submitter.room_until.set(0);
@@ -147,26 +147,25 @@ fn drop_contents(graph: &Graph) {
             scope.failures.fail(Error::new(ErrorKind::Panicked, cause));
         }
     };
-    graph.slots.all.for_each(|slot| {
+    graph.slots.for_each(|slot| {
         // SAFETY: D2; no task is left.
         if let Some(contents) = unsafe { slot.contents() }.take() {
             drop_value(contents);
         }
     });
-    graph.held.drop_all(drop_value);
-    graph.kept.drop_all(drop_value);
-    graph.held.reset();
-    graph.kept.reset();
-    graph.reductions.all.borrow_mut().clear();
-    graph.reductions.direct.borrow_mut().clear();
-    if graph.slots.has_retired.take() {
-        graph.slots.free.borrow_mut().clear();
-        lock(&scope.freed).clear();
+    if !(graph.held.is_empty() && graph.kept.is_empty()) {
+        graph.held.drop_all(drop_value);
+        graph.kept.drop_all(drop_value);
+        graph.held.reset();
+        graph.kept.reset();
     }
     // SAFETY: A1; no task is left, and nothing that holds a handle.
-    unsafe {
-        graph.slots.all.clear();
-        graph.reductions.states.clear();
+    unsafe { graph.slots.clear(&scope) };
+    if !graph.reductions.all.borrow().is_empty() {
+        graph.reductions.all.borrow_mut().clear();
+        graph.reductions.direct.borrow_mut().clear();
+        // SAFETY: A1, as for the slots.
+        unsafe { graph.reductions.states.clear() };
     }
 }
 

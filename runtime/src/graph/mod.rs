@@ -25,6 +25,7 @@ pub(crate) mod replay;
 pub(crate) mod section;
 mod section_stack;
 pub(crate) mod services;
+mod slot_table;
 pub(crate) mod space;
 pub(crate) mod split;
 pub(crate) mod state;

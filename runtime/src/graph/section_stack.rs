@@ -50,6 +50,7 @@ impl OpenSection {
 }
 
 impl SectionStack {
+    #[inline]
     pub(super) fn is_empty(&self) -> bool {
         self.open.borrow().is_empty()
     }

@@ -71,6 +71,7 @@ impl Spaces {
     }
 
     /// Brings every datum back for good, at the scope's end.
+    #[inline]
     pub(crate) fn write_back_all(&self, submitter: &Submitter) {
         for space in self.0.iter() {
             for slot in space.residents() {

@@ -3,20 +3,18 @@
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
-use neardag_schedulers::placement::Place;
-
 use super::reduction_state::Reductions;
 use super::section_stack::SectionStack;
 use super::services::Services;
+use super::slot_table::SlotTable;
 use super::space::Spaces;
 use super::submitter::Submitter;
 use crate::kernel::access::Use;
 use crate::kernel::pool::Unsealed;
 use crate::kernel::scope_state::ScopeState;
-use crate::kernel::slot::{Slot, SlotPtr};
-use crate::support::arena::{Arena, Stable};
+use crate::kernel::slot::SlotPtr;
+use crate::support::arena::Stable;
 use crate::support::held::{Held, HeldValues};
-use crate::support::sync::lock;
 
 pub(crate) struct Graph {
     pub(crate) submitter: Submitter,
@@ -30,14 +28,6 @@ pub(crate) struct Graph {
     /// Those that the program can borrow, and that are therefore dropped last.
     pub(crate) kept: HeldValues,
     pub(super) spare: SpareLists,
-}
-
-#[derive(Default)]
-pub(super) struct SlotTable {
-    pub(super) all: Arena<Slot>,
-    pub(super) free: RefCell<Vec<SlotPtr>>,
-    /// Whether the scope has retired a slot. Until then there is none to reuse.
-    pub(super) has_retired: Cell<bool>,
 }
 
 /// The open calls that forbid some tasks. While there is one, no task is direct.
@@ -55,14 +45,6 @@ pub(super) struct SpareLists {
     pub(super) named: Cell<Vec<Use>>,
     pub(super) leaves: Cell<Vec<Use>>,
     pub(super) unsealed: Cell<Vec<Unsealed>>,
-}
-
-impl SlotTable {
-    /// A slot in its first generation.
-    #[inline]
-    pub(super) fn never_used(&self) -> SlotPtr {
-        self.all.add_with(Slot::new)
-    }
 }
 
 impl Restrictions {
@@ -91,23 +73,9 @@ impl Graph {
     /// A slot that no task uses, for a datum of `bytes`.
     pub(crate) fn new_slot(&self, bytes: u64) -> SlotPtr {
         self.submitter.assert_not_ending();
-        let reused = if self.slots.has_retired.get() { self.reuse_slot() } else { None };
-        let slot = reused.unwrap_or_else(|| self.slots.never_used());
+        let slot = self.slots.take(&self.submitter.scope());
         slot.set_bytes(bytes);
         slot
-    }
-
-    #[inline]
-    fn reuse_slot(&self) -> Option<SlotPtr> {
-        let mut free = self.slots.free.borrow_mut();
-        if free.is_empty() {
-            std::mem::swap(&mut *free, &mut *lock(&self.submitter.scope().freed));
-        }
-        let slot = free.pop().filter(|slot| !slot.dependencies.is_worn_out())?;
-        slot.set_place(Place::UNKNOWN);
-        slot.set_address(0);
-        slot.set_votes(Default::default());
-        Some(slot)
     }
 
     /// Moves a value that may borrow to where it stays until the scope's tasks have ended.

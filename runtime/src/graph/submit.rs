@@ -90,28 +90,36 @@ fn prepare_and_link(graph: &Graph, named: &[Use], spec: &Spec<'_>) -> Option<Uns
         return None;
     }
     if prepare::first_writes(graph, named) {
-        return Some(link_leaves(graph, named));
+        let unsealed = graph.submitter.pool.take_linked(named);
+        return Some(tending(unsealed, named, Flags::FIXED_SIZES));
     }
+    prepare_in_full(graph, named, spec)
+}
+
+#[inline(never)]
+fn prepare_in_full(graph: &Graph, named: &[Use], spec: &Spec<'_>) -> Option<Unsealed> {
+    let link =
+        |leaves: &[Use]| tending(internal::link_on_host(graph, leaves), leaves, Flags::empty());
     let prepared = prepare::check_not_recording(graph, spec)
         .and_then(|()| prepare::accesses(graph, named, spec));
     if !graph.submitter.succeeded(prepared) {
         return None;
     }
     if !named.iter().any(|used| relations::has(used.slot, Traits::COVERED)) {
-        return Some(link_leaves(graph, named));
+        return Some(link(named));
     }
     let mut leaves = graph.spare.leaves.take();
     family::resolve(named, &mut leaves);
-    let unsealed = link_leaves(graph, &leaves);
+    let unsealed = link(&leaves);
     graph.spare.leaves.set(leaves);
     Some(unsealed)
 }
 
+/// Has the task's worker tend the data that the scope owns among `leaves`.
 #[inline]
-fn link_leaves(graph: &Graph, leaves: &[Use]) -> Unsealed {
-    let mut unsealed = internal::link_on_host(graph, leaves);
+fn tending(mut unsealed: Unsealed, leaves: &[Use], more_flags: Flags) -> Unsealed {
     unsealed.task.list_leaves(leaves);
-    unsealed.flags |= Flags::LISTED | Flags::TENDS_DATA;
+    unsealed.flags |= Flags::LISTED | Flags::TENDS_DATA | more_flags;
     unsealed
 }
 

@@ -118,14 +118,19 @@ fn block_as_opener(submitter: &Submitter, done: impl Fn(u64) -> bool + Copy) {
     let scope = submitter.scope();
     let slot = &submitter.services.caller_slot;
     let backoff = Backoff::new();
+    let mut is_known_outside = false;
     while !done(0) {
-        scope.set_waiter(Some(Waiter::Outside));
         let nearest = submitter.services.team.worker_here().map(|worker| worker.0);
         if let Some(mut loan) = slot.take(scope, nearest) {
             submitter.home.set(Some(WorkerId(loan.id)));
             scope.set_waiter(Some(Waiter::As(WorkerId(loan.id))));
             serve_on_loan(slot, &mut loan, scope, done);
             slot.leave(loan);
+            is_known_outside = false;
+        } else if !is_known_outside {
+            // A wake-up that came before this has been lost, so the loop must test again.
+            scope.set_waiter(Some(Waiter::Outside));
+            is_known_outside = true;
         } else if !backoff.is_completed() {
             backoff.snooze();
         } else if !done(0) {

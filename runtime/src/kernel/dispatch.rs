@@ -203,8 +203,8 @@ impl Drop for Finished {
         for FinishedTask { task, is_watched } in self.0.drain(..) {
             let scope = task.scope;
             // SAFETY: T1; we have finished the task.
-            unsafe { scope.give_back(task.as_node(), task.as_node(), 1) };
-            if is_watched {
+            let is_awaited = unsafe { scope.give_back(task.as_node(), task.as_node(), 1) };
+            if is_awaited || is_watched {
                 scope.wake();
             }
         }

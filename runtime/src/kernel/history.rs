@@ -211,6 +211,12 @@ impl History {
     }
 
     #[inline]
+    pub(super) fn forget_serial(&self) {
+        debug_assert!(self.writer.get().is_none() && self.group.get() == Group::EMPTY);
+        self.writer_serial.set(0);
+    }
+
+    #[inline]
     pub(crate) fn set_writer(&self, node: NodePtr) {
         self.writer.set(Some(node));
         self.writer_serial.set(node.serial.get());

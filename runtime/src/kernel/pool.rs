@@ -94,6 +94,16 @@ impl Pool {
         };
     }
 
+    /// A block that is linked for accesses to undivided data.
+    #[inline(always)]
+    pub(crate) fn take_linked(&self, leaves: &[Use]) -> Unsealed {
+        let mut unsealed = self.take();
+        for &leaf in leaves {
+            self.link(&mut unsealed, leaf);
+        }
+        unsealed
+    }
+
     /// Gives up a task, unless it is ready: then the token says that it is still the caller's.
     ///
     /// # Safety

@@ -91,17 +91,16 @@ impl ScopeState {
         !self.nested_ready.is_empty()
     }
 
-    /// Returns `count` finished blocks to the submitter, and wakes it if it waits for them.
+    /// Returns `count` finished blocks to the submitter, and says whether that must now be woken.
     ///
     /// # Safety
     /// The caller must own the blocks (T1), which must be chained from `first` to `last`.
     #[inline]
-    pub(crate) unsafe fn give_back(&self, first: NodePtr, last: NodePtr, count: u64) {
+    #[must_use]
+    pub(crate) unsafe fn give_back(&self, first: NodePtr, last: NodePtr, count: u64) -> bool {
         // SAFETY: the stack holds only nodes, as `Stable::as_ptr` gave them.
         let link = |top| last.next.set(unsafe { Stable::from_ptr(top) });
-        if self.returns.give(first.as_ptr(), count, link) {
-            self.wake();
-        }
+        self.returns.give(first.as_ptr(), count, link)
     }
 
     /// Relaxed, like the setter: the mode is set before any of the scope's tasks is published.

@@ -202,7 +202,6 @@ impl Dependencies {
 }
 
 impl Slot {
-    #[inline(always)]
     pub(crate) fn new() -> Self {
         Self {
             dependencies: Dependencies::default(),
@@ -216,6 +215,29 @@ impl Slot {
             address: AtomicUsize::new(0),
             commute_lock: Mutex::default(),
         }
+    }
+
+    /// Makes the slot as good as new, once its scope has no task left and has cleared its history
+    /// and its contents.
+    #[inline]
+    pub(crate) fn renew(&self) {
+        let dependencies = &self.dependencies;
+        dependencies.generation.set(0);
+        dependencies.set_direct(true, true);
+        dependencies.traits.set(0);
+        dependencies.extension.take();
+        dependencies.history.forget_serial();
+        self.set_bytes(0);
+        self.charged_bytes.store(0, Relaxed);
+        self.set_spoiled_by(None);
+        self.forget_location();
+    }
+
+    #[inline]
+    pub(crate) fn forget_location(&self) {
+        self.set_place(Place::UNKNOWN);
+        self.set_address(0);
+        self.set_votes(Votes::default());
     }
 
     /// # Safety

@@ -65,6 +65,8 @@ bitflags::bitflags! {
         const OWNED_NAME = 1 << 11;
         /// `Rare::cost` is set.
         const HAS_COST = 1 << 12;
+        /// The task `TENDS_DATA`, but none of them can change its size.
+        const FIXED_SIZES = 1 << 13;
     }
 }
 

@@ -100,53 +100,25 @@ impl<T> Default for Arena<T> {
 
 impl<T> Arena<T> {
     pub(crate) fn add(&self, value: T) -> Stable<T> {
-        self.add_with(|| value)
-    }
-
-    /// As [`add`](Self::add), but the value is made in its place. `make` must not use the arena.
-    #[inline]
-    pub(crate) fn add_with(&self, make: impl FnOnce() -> T) -> Stable<T> {
         let mut chunks = self.chunks.borrow_mut();
-        let chunk = match chunks.last_mut() {
-            Some(chunk) if chunk.len() < chunk.capacity() => chunk,
-            _ => Self::add_chunk(&mut chunks),
-        };
-        let index = chunk.len();
-        // SAFETY: the chunk has room at `index`, and the value is written before it is counted.
-        unsafe {
-            let place = chunk.as_mut_ptr().add(index);
-            place.write(make());
-            chunk.set_len(index + 1);
-            Stable(NonNull::new_unchecked(place))
+        if chunks.last().is_none_or(|chunk| chunk.len() == chunk.capacity()) {
+            let capacity = chunks.last().map_or(FIRST_CHUNK, |last| last.len() * 2);
+            chunks.push(Vec::with_capacity(capacity.min(LARGEST_CHUNK)));
         }
-    }
-
-    #[cold]
-    fn add_chunk(chunks: &mut Vec<Vec<T>>) -> &mut Vec<T> {
-        let capacity = chunks.last().map_or(FIRST_CHUNK, |last| last.len() * 2);
-        chunks.push(Vec::with_capacity(capacity.min(LARGEST_CHUNK)));
-        chunks.last_mut().expect("a chunk was just added")
+        let chunk = chunks.last_mut().expect("a chunk with room was just ensured");
+        chunk.push(value);
+        // SAFETY: the chunk is not empty, so this is its last value.
+        Stable(unsafe { NonNull::new_unchecked(chunk.as_mut_ptr().add(chunk.len() - 1)) })
     }
 
     pub(crate) fn len(&self) -> usize {
         self.chunks.borrow().iter().map(Vec::len).sum()
     }
 
-    /// Visits every value. `visit` must not add one.
-    #[inline]
-    pub(crate) fn for_each(&self, mut visit: impl FnMut(&T)) {
-        for chunk in self.chunks.borrow().iter() {
-            for value in chunk {
-                visit(value);
-            }
-        }
-    }
-
     /// Drops every value, keeping the largest chunk for later values.
     ///
     /// # Safety
     /// No `Stable` that points into this arena may be used again (A1).
-    #[inline]
     pub(crate) unsafe fn clear(&self) {
         let mut chunks = self.chunks.borrow_mut();
         if chunks.len() > 1 {

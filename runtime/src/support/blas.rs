@@ -10,7 +10,7 @@
 
 use std::ffi::{CStr, c_int, c_void};
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
 use std::sync::{Mutex, OnceLock};
 
 use crate::support::platform::{self, Library};
@@ -38,6 +38,9 @@ struct Setting {
     set: Set,
 }
 
+/// A value of `platform::libraries_loaded` at which the process had no BLAS to hold. While it stays
+/// so, a scope takes no lock.
+static LOADED_WITHOUT_BLAS: AtomicU64 = AtomicU64::new(u64::MAX);
 /// OpenMP's thread count, once a BLAS has been found that follows it.
 static OPENMP: OnceLock<Setting> = OnceLock::new();
 /// Sets MKL's count for the calling thread, where zero means the global count, and returns the old count.
@@ -68,11 +71,15 @@ struct State {
 }
 
 impl State {
+    /// `loaded` is what `platform::libraries_loaded` has just given.
     #[inline]
-    fn discover(&mut self) {
-        let loaded = platform::libraries_loaded();
-        if std::mem::replace(&mut self.libraries_seen, loaded) != loaded {
-            self.search_libraries();
+    fn discover(&mut self, loaded: u64) {
+        if std::mem::replace(&mut self.libraries_seen, loaded) == loaded {
+            return;
+        }
+        self.search_libraries();
+        if self.found.is_empty() && OPENMP.get().is_none() && SWAP_MKLS_LOCAL.get().is_none() {
+            LOADED_WITHOUT_BLAS.store(loaded, Ordering::Relaxed);
         }
     }
 
@@ -159,26 +166,26 @@ struct SingleThreadedBlas {
 }
 
 impl SingleThreadedBlas {
-    fn hold() -> Self {
+    fn hold(loaded: u64) -> Self {
         let state = state();
         let generation = platform::fork_generation();
         let mut hold = Self { state, generation, openmp_threads: None, mkl_threads: None };
         let mut state = lock(state);
         state.holds += 1;
-        hold.limit_loaded(&mut state);
+        hold.limit_loaded(&mut state, loaded);
         hold
     }
 
     /// Also holds the libraries that have been loaded since the hold began.
-    fn extend(&mut self) {
+    fn extend(&mut self, loaded: u64) {
         if self.generation == platform::fork_generation() {
-            self.limit_loaded(&mut lock(self.state));
+            self.limit_loaded(&mut lock(self.state), loaded);
         }
     }
 
     #[inline]
-    fn limit_loaded(&mut self, state: &mut State) {
-        state.discover();
+    fn limit_loaded(&mut self, state: &mut State, loaded: u64) {
+        state.discover(loaded);
         if self.openmp_threads.is_none()
             && let Some(openmp) = OPENMP.get()
         {
@@ -219,9 +226,13 @@ pub(crate) struct BlasHold(std::cell::RefCell<Option<SingleThreadedBlas>>);
 impl BlasHold {
     /// Holds every BLAS that is loaded now.
     pub(crate) fn extend(&self) {
+        let loaded = platform::libraries_loaded();
+        if loaded == LOADED_WITHOUT_BLAS.load(Ordering::Relaxed) {
+            return;
+        }
         match &mut *self.0.borrow_mut() {
-            Some(hold) => hold.extend(),
-            none => *none = Some(SingleThreadedBlas::hold()),
+            Some(hold) => hold.extend(loaded),
+            none => *none = Some(SingleThreadedBlas::hold(loaded)),
         }
     }
 }

@@ -66,12 +66,13 @@ impl HeldValues {
         &held.value
     }
 
-    /// Gives each value to `drop_value`, oldest first. No value may be added meanwhile.
     #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.values.borrow().is_empty()
+    }
+
+    /// Gives each value to `drop_value`, oldest first. No value may be added meanwhile.
     pub(crate) fn drop_all(&self, mut drop_value: impl FnMut(Box<dyn Send>)) {
-        if self.values.borrow().is_empty() {
-            return;
-        }
         for value in self.values.borrow_mut().drain(..) {
             self.dropped.update(|count| count + 1);
             drop_value(value);

@@ -170,7 +170,7 @@ impl Worker {
                 let completion = Completion::new(task.name(), bytes, started.elapsed());
                 self.queue.borrow_mut().completed(&completion);
             }
-            if flags.contains(Flags::TENDS_DATA) {
+            if flags.contains(Flags::TENDS_DATA) && !flags.contains(Flags::FIXED_SIZES) {
                 prologue::measure(task, &self.team.zones);
             }
             if flags.contains(Flags::COMMUTES) {

@@ -58,7 +58,11 @@ impl Worker {
                 }
                 self.run_chain(token, &stop);
             }
-            self.return_batch();
+            // An opener is its scope's submitter, and need not wake itself.
+            if let Some(waiting) = self.return_batch_quietly().filter(|&scope| Some(scope) != only)
+            {
+                waiting.wake();
+            }
         });
     }
 

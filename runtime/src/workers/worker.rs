@@ -139,12 +139,19 @@ impl Worker {
     /// Gives the finished blocks back to their submitter.
     #[inline(never)]
     pub(super) fn return_batch(&self) {
-        self.frame.scope.set(None);
-        if let Some((newest, oldest)) = self.batch.newest.take().zip(self.batch.oldest.get()) {
-            let scope = newest.as_task().scope;
-            // SAFETY: T1; the worker has finished the tasks of its batch.
-            unsafe { scope.give_back(newest, oldest, self.batch.count.take().into()) };
+        if let Some(waiting) = self.return_batch_quietly() {
+            waiting.wake();
         }
+    }
+
+    /// As [`return_batch`](Self::return_batch), but returns the scope whose submitter is to be woken.
+    #[inline]
+    pub(super) fn return_batch_quietly(&self) -> Option<Stable<ScopeState>> {
+        self.frame.scope.set(None);
+        let (newest, oldest) = self.batch.newest.take().zip(self.batch.oldest.get())?;
+        let scope = newest.as_task().scope;
+        // SAFETY: T1; the worker has finished the tasks of its batch.
+        unsafe { scope.give_back(newest, oldest, self.batch.count.take().into()) }.then_some(scope)
     }
 }
 

@@ -51,6 +51,7 @@ pub(super) fn find_slots(
 }
 
 /// Whether nothing about the scope itself could refuse a shared task.
+#[inline]
 fn accepts_shared_tasks(graph: &Graph) -> bool {
     graph.submitter.phase.get() == Phase::Submitting
         && !graph.submitter.has_failed()
@@ -71,15 +72,14 @@ struct Lookup<'a> {
     default_runner: Option<Rank>,
 }
 
-/// The `add` methods are compiled once, and not for each access list. Each returns whether its access
-/// is at home.
+/// Each `add` method returns whether its access is at home.
 impl Lookup<'_> {
-    #[inline(never)]
+    #[inline]
     fn add_whole(&mut self, datum: Datum, home: Rank, writes: bool) -> bool {
         if !self.replicas.is_plain_at_home(datum, home) {
             return false;
         }
-        let Some(&master) = self.masters.get(&datum) else { return false };
+        let Some(master) = master_of(&self.masters, datum) else { return false };
         // A read or a write decides the runner before any contribution does.
         self.default_runner = Some(self.shared.rank);
         self.slots.push(master);
@@ -96,6 +96,12 @@ impl Lookup<'_> {
         let partial = self.shared.partials.borrow()[reduction as usize];
         partial.has_contributed && partial.total.dependencies.name_once(self.stamp, true)
     }
+}
+
+/// This is compiled once, and not for each access list.
+#[inline(never)]
+fn master_of(masters: &FxHashMap<Datum, SlotPtr>, datum: Datum) -> Option<SlotPtr> {
+    masters.get(&datum).copied()
 }
 
 impl Visitor for Lookup<'_> {

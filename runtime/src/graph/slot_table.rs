@@ -1,0 +1,89 @@
+//! A scope's slots: those in use, those of discarded data, and those kept from earlier scopes.
+
+use std::cell::{Cell, RefCell};
+
+use crate::kernel::scope_state::ScopeState;
+use crate::kernel::slot::{Slot, SlotPtr};
+use crate::support::arena::Arena;
+use crate::support::sync::lock;
+
+/// A scope with up to this many slots leaves them for the next, to which making one anew would matter.
+const MOST_KEPT: usize = 256;
+
+#[derive(Default)]
+pub(super) struct SlotTable {
+    arena: Arena<Slot>,
+    /// Every slot of the arena. The first `used` are this scope's, and the rest are as new.
+    all: RefCell<Vec<SlotPtr>>,
+    used: Cell<usize>,
+    /// Slots of discarded data that no task uses any more.
+    free: RefCell<Vec<SlotPtr>>,
+    /// Whether the scope has retired a slot. Until then none can be free.
+    pub(super) has_retired: Cell<bool>,
+}
+
+impl SlotTable {
+    /// A slot that no task uses.
+    #[inline]
+    pub(super) fn take(&self, scope: &ScopeState) -> SlotPtr {
+        if self.has_retired.get() { self.freed_or_never_used(scope) } else { self.never_used() }
+    }
+
+    /// A slot in its first generation.
+    #[inline]
+    pub(super) fn never_used(&self) -> SlotPtr {
+        let index = self.used.replace(self.used.get() + 1);
+        let kept = self.all.borrow().get(index).copied();
+        kept.unwrap_or_else(|| self.add())
+    }
+
+    #[inline(never)]
+    fn add(&self) -> SlotPtr {
+        let slot = self.arena.add(Slot::new());
+        self.all.borrow_mut().push(slot);
+        slot
+    }
+
+    #[inline(never)]
+    fn freed_or_never_used(&self, scope: &ScopeState) -> SlotPtr {
+        let mut free = self.free.borrow_mut();
+        if free.is_empty() {
+            std::mem::swap(&mut *free, &mut *lock(&scope.freed));
+        }
+        match free.pop() {
+            Some(slot) if !slot.dependencies.is_worn_out() => {
+                slot.forget_location();
+                slot
+            }
+            _ => self.never_used(),
+        }
+    }
+
+    /// Visits each of the scope's slots. `visit` must not take one.
+    #[inline]
+    pub(super) fn for_each(&self, mut visit: impl FnMut(&Slot)) {
+        for slot in &self.all.borrow()[..self.used.get()] {
+            visit(slot);
+        }
+    }
+
+    /// Readies the table for another scope. Every slot's history and contents must be empty.
+    ///
+    /// # Safety
+    /// No task may be left, and nothing that holds a handle (A1).
+    #[inline]
+    pub(super) unsafe fn clear(&self, scope: &ScopeState) {
+        if self.has_retired.take() {
+            self.free.borrow_mut().clear();
+            lock(&scope.freed).clear();
+        }
+        if self.used.get() <= MOST_KEPT {
+            self.for_each(Slot::renew);
+        } else {
+            self.all.take();
+            // SAFETY: the caller's promise.
+            unsafe { self.arena.clear() };
+        }
+        self.used.set(0);
+    }
+}
