@@ -40,7 +40,7 @@ use crate::workers::worker::Worker;
 ///
 /// Its threads sleep while it is idle, and end when it is dropped.
 pub struct Runtime {
-    /// Before the services, which its graphs point to (A1).
+    /// Declared first so that it is dropped before the services, which its graphs point to (A1).
     spare_graphs: Arc<SpareGraphs>,
     threads: Vec<JoinHandle<()>>,
     policy_name: String,

@@ -97,7 +97,8 @@ fn reserve_measured(graph: &Graph, bytes: u64, expected_bytes: u64) -> SlotPtr {
 pub(crate) fn discard(graph: &Graph, whole: Use) {
     let submitter = &graph.submitter;
     let has_room = submitter.pool.submitted() < submitter.room_until.get();
-    if has_room && whole.is_direct() && !relations::has(whole.slot, Traits::PART | Traits::SPLIT) {
+    let is_plain = whole.is_direct() && !relations::has(whole.slot, Traits::PART | Traits::SPLIT);
+    if has_room && is_plain && submitter.scope().machine.is_in_own_process() {
         return retire(graph, whole.slot);
     }
     let spec = Spec::of_call("discard");

@@ -147,7 +147,7 @@ fn refuse_outside(slot: SlotPtr, spared: Option<usize>, fault: &Arc<str>) {
             Some(old) if old.within.is_none() || old.within == spared => return Vec::new(),
             Some(_) => None,
         };
-        own.refusal = Some(Refusal { fault: Arc::clone(fault), within });
+        own.refusal.get_or_insert_with(|| Refusal { fault: Arc::clone(fault), within }).within = within;
         let others = own.partitions.iter().enumerate().filter(|&(index, _)| Some(index) != within);
         others.flat_map(|(_, parts)| parts).copied().collect()
     });
@@ -155,11 +155,6 @@ fn refuse_outside(slot: SlotPtr, spared: Option<usize>, fault: &Arc<str>) {
     for part in parts {
         refuse_outside(part, None, fault);
     }
-}
-
-/// Whether `slot` has been [refused](refuse) with all its parts.
-pub(crate) fn is_wholly_refused(slot: SlotPtr) -> bool {
-    relations::get(slot, |own| own.refusal.as_ref().is_some_and(|refusal| refusal.within.is_none()))
 }
 
 /// Why `slot` may not be used, if it has been [refused](refuse).

@@ -11,7 +11,8 @@ use crate::kernel::slot::SlotPtr;
 use crate::kernel::spec::Spec;
 
 /// Copies that take no more than this in all are reserved at once, if the budget has ample room.
-/// Otherwise a round of fewer contributions than workers would never have a direct one.
+/// Otherwise a round of fewer contributions than workers would never have a direct one. A
+/// deterministic reduction is left out, as it cannot merge early to give the room back.
 const SMALL_COPIES_BYTES: u64 = 64 << 10;
 
 /// Opens `reduction`, whose target has been settled, for contributions.
@@ -30,7 +31,9 @@ pub(super) fn reserve_copy(graph: &Graph, reduction: ReductionPtr) {
     let copy_bytes = reduction.target.slot.bytes();
     let unreserved = reduction.unreserved_copies();
     let all_bytes = copy_bytes.saturating_mul(unreserved as u64);
-    let is_small = all_bytes <= SMALL_COPIES_BYTES && budget.has_room(16 * SMALL_COPIES_BYTES);
+    let is_small = !reduction.deterministic
+        && all_bytes <= SMALL_COPIES_BYTES
+        && budget.has_room(16 * SMALL_COPIES_BYTES);
     let copies = if is_small { unreserved } else { unreserved.min(1) };
     let bytes = copy_bytes * copies as u64;
     budget.charge(bytes);
@@ -53,7 +56,8 @@ fn close_copy_slots(reduction: ReductionPtr) {
     }
 }
 
-/// Makes the next contribution to each reduction take a closer look, as the section has changed.
+/// Sends the next contribution to each reduction through `prepare`, which looks at its section and
+/// at any refusal of its target.
 pub(super) fn end_direct_contributions(graph: &Graph) {
     for reduction in graph.reductions.direct.borrow_mut().drain(..) {
         reduction.is_listed_as_direct.set(false);

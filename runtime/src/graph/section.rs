@@ -53,9 +53,9 @@ pub(crate) fn is_finished(section: &ClosedSection) -> bool {
 pub(crate) fn wait(graph: &Graph, section: ClosedSection) -> Result<(), Error> {
     let submitter = &graph.submitter;
     submitter.enter(Location::caller())?;
-    if let Some(gate) = submitter.pool.gate_after(&section.tasks) {
-        wait::until(submitter, Until::Finished(gate))?;
-    }
+    // Observers hear of the wait even if it is over at once.
+    let gate = submitter.pool.gate_after(&section.tasks);
+    wait::until(submitter, gate.map_or(Until::Returned(0), Until::Finished))?;
     let failures = &submitter.scope().failures;
     failures.check()?;
     // A merge must know whether it has a contribution from after this point.

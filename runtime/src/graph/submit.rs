@@ -1,9 +1,10 @@
-//! The one path by which the program's tasks are submitted.
+//! The one path by which the program's tasks for the workers are submitted, whatever their accesses.
 //!
 //! Each access is checked with two comparisons: that it is *direct*, so that its slot's own history is
 //! all that it needs; and that the task does not also write the slot. Reads, writes, commuting and
-//! reducing accesses, parts of the active split and tasks in sections all pass. A task with any
-//! other access is first made direct by `prepare`, and is then linked in the same way.
+//! reducing accesses, parts of the active split and tasks in sections all pass. For a task with
+//! any other access, `prepare` first readies the data; the task is then linked to their leaves in the
+//! same way.
 
 use std::panic::Location;
 

@@ -18,7 +18,8 @@ pub(crate) enum Releaser {
 
 pub(crate) trait Executor: Any + Send + Sync {
     /// Takes a ready task, and sees to it that `dispatch::finish` is called for it in the end; or that
-    /// it is given to the workers after all. This must neither block nor run users' code.
+    /// it is given to the workers after all. This must not wait for any task, and must not run
+    /// a task's body.
     fn accept(&self, task: Token, from: Releaser);
 
     /// Gets going the tasks that the calling worker has just handed over.

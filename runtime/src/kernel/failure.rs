@@ -48,7 +48,8 @@ struct Log {
     alarm: Option<Alarm>,
     /// The first failure of each section that has one, oldest first.
     of_sections: VecDeque<SectionFailure>,
-    /// The same failures, by their section's number.
+    /// The same failures by their section's number; and the forgotten ones whose section the program
+    /// may still wait for.
     by_section: BTreeMap<u64, FailureId>,
     /// How many older failures there were, all handled.
     forgotten: usize,
@@ -59,6 +60,8 @@ struct SectionFailure {
     error: Error,
     /// The serial number of the newest task when the program was given this error.
     handled_at: Option<u64>,
+    /// Whether the program has waited for this very section, and so cannot ask about it again.
+    was_waited_for: bool,
 }
 
 impl Log {
@@ -78,7 +81,7 @@ impl Log {
         let count = old.take_while(|failure| failure.handled_at.is_some()).count();
         self.forgotten += count;
         let old: Vec<_> = self.of_sections.drain(..count).collect();
-        for failure in &old {
+        for failure in old.iter().filter(|failure| failure.was_waited_for) {
             self.by_section.remove(&failure.section);
         }
         old
@@ -159,7 +162,7 @@ impl Failures {
         self.status.fetch_or(Status::SPOILED.bits(), Relaxed);
         let log = &mut *lock(&self.log);
         *log.by_section.entry(section).or_insert_with(|| {
-            let failure = SectionFailure { section, error: error.clone(), handled_at: None };
+            let failure = SectionFailure { section, error: error.clone(), handled_at: None, was_waited_for: false };
             log.of_sections.push_back(failure);
             FailureId::new((log.forgotten + log.of_sections.len()) as u32)
                 .expect("one was just added")
@@ -179,7 +182,8 @@ impl Failures {
         let ids: Vec<_> = log.by_section.range(sections).map(|(_, &id)| id).collect();
         let mut first_unseen = None;
         for id in ids {
-            let failure = log.get(id).expect("a forgotten failure leaves `by_section`");
+            let Some(failure) = log.get(id) else { continue };
+            failure.was_waited_for |= Some(id) == own;
             if failure.handled_at.is_none() {
                 failure.handled_at = Some(serial);
                 first_unseen = Some(id.min(first_unseen.unwrap_or(id)));

@@ -184,20 +184,24 @@ impl History {
     #[cold]
     fn close_group(&self, linker: &impl Linker) {
         debug_assert!(!self.group.get().is(Group::FIRST_COMMUTER));
-        let last = match self.group.get().named() {
-            0 => self.writer(),
-            1 => self.members[0].get(),
+        // The serial number is kept even if its task has finished, for `has_changed_since`.
+        match self.group.get().named() {
+            0 => {}
+            1 => {
+                let member = self.members[0].get();
+                self.writer.set(member.and_then(TaskRef::get));
+                self.writer_serial.set(member.map_or(0, TaskRef::serial));
+            }
             _ => {
                 let mut gate = linker.open_gate();
                 gate.edges += self.follow_group(gate.node, linker);
-                linker.close_gate(gate)
+                self.set_writer(gate.node);
+                if linker.close_gate(gate).is_none() {
+                    self.writer.set(None);
+                }
             }
-        };
-        self.group.set(Group::EMPTY);
-        match last.and_then(TaskRef::get) {
-            Some(last) => self.set_writer(last),
-            None => self.writer.set(None),
         }
+        self.group.set(Group::EMPTY);
     }
 
     #[inline]
@@ -205,9 +209,10 @@ impl History {
         Some(TaskRef::in_block(self.writer.get()?, self.writer_serial.get()))
     }
 
-    /// The serial number of the writer, or zero.
-    pub(crate) fn writer_serial(&self) -> u64 {
-        self.writer_serial.get()
+    /// Whether a writer or a commuter has come after the task numbered `serial`. When that task was the
+    /// newest, no group of commuters may have been open.
+    pub(crate) fn has_changed_since(&self, serial: u64) -> bool {
+        self.group.get().is(Group::COMMUTERS) || self.writer_serial.get() > serial
     }
 
     #[inline]

@@ -26,7 +26,13 @@ impl Machine {
     /// Fails in a forked child, which has none of the runtime's threads.
     #[inline]
     pub(crate) fn check_process(&self) -> Result<(), Error> {
-        if self.fork_generation == platform::fork_generation() { Ok(()) } else { Err(forked()) }
+        if self.is_in_own_process() { Ok(()) } else { Err(forked()) }
+    }
+
+    /// False in a forked child.
+    #[inline]
+    pub(crate) fn is_in_own_process(&self) -> bool {
+        self.fork_generation == platform::fork_generation()
     }
 }
 

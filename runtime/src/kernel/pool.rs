@@ -77,8 +77,8 @@ impl Pool {
         })
     }
 
-    /// Enters one access to an undivided datum in that datum's history. Every kind of task, and
-    /// every kind of access, is linked here.
+    /// Enters one access to an undivided datum in that datum's history. Every kind of access
+    /// is linked here, except those of a replay, which links only its borders.
     #[inline(always)]
     pub(crate) fn link(&self, unsealed: &mut Unsealed, Use { slot, mode, .. }: Use) {
         let history = &slot.dependencies.history;

@@ -1,4 +1,4 @@
-//! Places `auto`'s data once the scope has seen which are used together.
+//! Chooses zones for data whose placement is `auto`, once the scope has seen which are used together.
 
 use std::cell::RefCell;
 use std::sync::Arc;

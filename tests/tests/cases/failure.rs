@@ -293,3 +293,18 @@ fn what_a_scope_keeps_outlasts_the_destructors_that_borrow_it() {
     });
     assert!(outcome.is_ok() && watcher.strong_count() == 0);
 }
+
+#[test]
+fn an_inner_section_still_fails_long_after_the_outer_one_has_reported_it() {
+    let rt = runtime(1);
+    rt.scope(|s| {
+        let fail = || s.try_submit((), |()| Err("no"));
+        let mut inner = None;
+        assert!(s.section(0, || inner = Some(s.section(0, fail))).wait().is_err());
+        for _ in 0..2000 {
+            assert!(s.section(0, fail).wait().is_err());
+        }
+        assert_eq!(inner.unwrap().wait().unwrap_err().kind(), ErrorKind::Failed);
+    })
+    .unwrap();
+}

@@ -267,3 +267,17 @@ fn handled_failures_shared_loans_and_a_refused_split_stay_in_flat_memory() {
         assert!(grown < 8 * MB, "{grown}");
     });
 }
+
+#[test]
+fn a_deterministic_reduction_reserves_only_the_copies_that_it_has_used() {
+    let rt = Runtime::builder().workers(2).memory_budget(2 << 20).build().unwrap();
+    let mut total = [0_u64; 1024];
+    rt.scope(|s| {
+        let add = |into: &mut [u64; 1024], from: &[u64; 1024]| into[0] += from[0];
+        let sum = s.deterministic_reduction(s.lend(&mut total), 8, || [0; 1024], add);
+        s.submit(sum.reduce(), |sum| sum[0] += 1);
+        assert_eq!(s.memory().reserved_bytes, 8 << 10);
+    })
+    .unwrap();
+    assert_eq!(total[0], 1);
+}

@@ -108,6 +108,51 @@ fn w3_each_ranks_own_writes_and_tasks_for_rank_zero_alone_still_work() {
 }
 
 #[test]
+fn w3_a_part_is_refused_for_a_writer_in_another_split_whatever_was_refused_before() {
+    THREE.run(|_| {
+        let rt = builder().build().unwrap();
+        let read = spread(&rt, |s, local| {
+            let first = s.local().split(local, 1);
+            let second = s.local().split(local, 1);
+            s.task("writer").submit(first[0].write(), |half| half[0] = 2);
+            s.task("writer").submit(second[1].write(), |half| half[0] = 2);
+            s.local().task("early").submit(first[1].read(), |_| {});
+        });
+        let error = read.unwrap_err().to_string();
+        assert!(error.contains("\"early\"") && error.contains("uses local data on rank"), "{error}");
+    });
+}
+
+#[test]
+fn w3_commuters_count_as_a_ranks_own_writes_only_after_the_dropped_writer() {
+    fn commute<'s>(s: SharedScope<'s, '_>, local: Data<'s, [u64]>, times: usize) {
+        for _ in 0..times {
+            s.local().submit(local.commute(), |local| local[1] = 2);
+        }
+    }
+    fn write_on_rank_zero<'s>(s: SharedScope<'s, '_>, local: Data<'s, [u64]>) {
+        s.local().submit(local.read(), |_| {});
+        s.task("writer").on_rank(0).submit(local.write(), |local| local[1] = 2);
+    }
+    fn after<'s, const TIMES: usize>(s: SharedScope<'s, '_>, local: Data<'s, [u64]>) {
+        write_on_rank_zero(s, local);
+        commute(s, local, TIMES);
+    }
+    fn before<'s>(s: SharedScope<'s, '_>, local: Data<'s, [u64]>) {
+        commute(s, local, 3);
+        s.task("writer").on_rank(0).submit(local.write(), |local| local[1] = 2);
+        s.local().submit(local.read(), |_| {});
+    }
+    THREE.run(|_| {
+        let rt = builder().build().unwrap();
+        for prelude in [after::<1>, after::<2>, after::<5>] {
+            assert_eq!(spread(&rt, prelude).unwrap(), [2; 3]);
+        }
+        assert_eq!(spread(&rt, before).unwrap_err().kind(), ErrorKind::Misuse);
+    });
+}
+
+#[test]
 fn w3_the_submitter_may_not_read_local_data_whose_writer_its_rank_dropped() {
     THREE.run(|_| {
         let rt = builder().build().unwrap();

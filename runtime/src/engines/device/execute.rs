@@ -71,7 +71,7 @@ impl DeviceThread<'_> {
             // SAFETY: the caller's promise; `route` asks for admission only after the prologue.
             replicas.push((datum, unsafe { self.make_replica(operand, scope) }?));
         }
-        let scratch = match job.claim.scratch_bytes {
+        let scratch = match job.requirements.scratch_bytes {
             0 => None,
             bytes => Some(self.allocate_zeroed(bytes as usize)?),
         };
@@ -94,7 +94,7 @@ impl DeviceThread<'_> {
     /// Drops the job of a task that will not run, and reports the driver's refusal if that is why.
     fn give_up(&self, mut token: Token, refusal: Option<DriverError>) {
         if let Some(refusal) = refusal {
-            let bytes = self.job(&mut token).claim.bytes();
+            let bytes = self.job(&mut token).requirements.bytes();
             let tried_alone = refusal == DriverError::OutOfMemory;
             let alone = if tried_alone { ", even with all else spilled" } else { "" };
             let fault = format!("cannot put its {bytes} bytes on the device{alone}: {refusal}");

@@ -79,7 +79,7 @@ pub(super) struct DeviceJob<'s> {
     /// `None` once they have been run or dropped.
     pub(super) bodies: Option<Box<dyn Bodies + 's>>,
     pub(super) operands: Vec<Operand>,
-    pub(super) claim: Requirements,
+    pub(super) requirements: Requirements,
     pub(super) freedom: Freedom,
     pub(super) timing: Timing,
 }

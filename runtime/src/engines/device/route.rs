@@ -18,40 +18,40 @@ impl DeviceThread<'_> {
     pub(super) fn route(&self, mut token: Token) {
         let task = token.task();
         let job = self.job(&mut token);
-        for (need, leaf) in job.claim.needs.iter_mut().zip(task.rare().uses.borrow().iter()) {
+        for (need, leaf) in job.requirements.needs.iter_mut().zip(task.rare().uses.borrow().iter()) {
             need.bytes = leaf.slot.bytes();
         }
-        let misfit = self.misfit(&job.claim);
+        let misfit = self.misfit(&job.requirements);
         let side = match job.freedom {
             Freedom::OnlyDevice => Side::Device,
             _ if misfit.is_some() => Side::Cpu,
             Freedom::DeviceIfItFits => Side::Device,
             Freedom::Either => self.choose_side(task, job),
         };
-        let claim = job.claim.clone();
+        let requirements = job.requirements.clone();
         if side == Side::Cpu {
-            self.write_back_for_cpu(token, &claim);
+            self.write_back_for_cpu(token, &requirements);
         } else if !prologue::may_run(&token, &self.team.zones, self.zone) {
-            self.skip(token, &claim);
+            self.skip(token, &requirements);
         } else if let Some(misfit) = misfit {
             self.fail(&token, &misfit);
-            self.skip(token, &claim);
+            self.skip(token, &requirements);
         } else {
-            self.manager.update(|state| state.request_admission(token, claim));
+            self.manager.update(|state| state.request_admission(token, requirements));
         }
     }
 
     /// Why a task can never fit on the device, if it cannot.
-    fn misfit(&self, claim: &Requirements) -> Option<String> {
+    fn misfit(&self, requirements: &Requirements) -> Option<String> {
         let capacity = self.manager.capacity_bytes;
-        let all = claim.bytes();
+        let all = requirements.bytes();
         if all > capacity {
             return Some(format!(
                 "needs {all} bytes on the device, where {capacity} are available"
             ));
         }
         let limit = self.manager.largest_bytes;
-        let largest = claim.needs.iter().map(|need| need.bytes).fold(claim.scratch_bytes, u64::max);
+        let largest = requirements.needs.iter().map(|need| need.bytes).fold(requirements.scratch_bytes, u64::max);
         if largest > limit {
             return Some(format!(
                 "needs {largest} bytes in one piece on the device, where {limit} are available"
@@ -63,10 +63,10 @@ impl DeviceThread<'_> {
     /// Asks the policy where a task with two bodies should run, and books the task there.
     fn choose_side(&self, task: TaskPtr, job: &mut DeviceJob<'_>) -> Side {
         // Tasks are alike if they come from one line, with one name and sizes within a factor of two.
-        let size_class = job.claim.bytes().checked_ilog2();
+        let size_class = job.requirements.bytes().checked_ilog2();
         let key = FxBuildHasher.hash_one((task.location(), task.name(), size_class));
         let outlook = self.manager.update(|state| {
-            state.forecasts.outlook(task.name(), key, state.admission.transfers(&job.claim))
+            state.forecasts.outlook(task.name(), key, state.admission.transfers(&job.requirements))
         });
         // The policy may be a user's, so it is not called under the lock.
         let side = self.team.dispatcher.inlet.choose(&outlook);
@@ -75,14 +75,14 @@ impl DeviceThread<'_> {
     }
 
     /// Brings a task's data to the host, after which [`written_back`](Self::written_back) gets the task.
-    fn write_back_for_cpu(&self, token: Token, claim: &Requirements) {
+    fn write_back_for_cpu(&self, token: Token, requirements: &Requirements) {
         let fate = |need: &DataRequirement| {
             (need.datum, if need.writes { AfterWriteBack::Free } else { AfterWriteBack::Keep })
         };
-        let data = claim.needs.iter().map(fate).collect();
+        let data = requirements.needs.iter().map(fate).collect();
         self.manager.update(|state| {
             state.stats.cpu_tasks += 1;
-            state.admission.handle_withdrawn(claim);
+            state.admission.handle_withdrawn(requirements);
             state.request_write_back(token, data);
         });
     }
@@ -99,9 +99,9 @@ impl DeviceThread<'_> {
         }
     }
 
-    fn skip(&self, token: Token, claim: &Requirements) {
+    fn skip(&self, token: Token, requirements: &Requirements) {
         let task = token.task();
-        self.manager.update(|state| state.admission.handle_withdrawn(claim));
+        self.manager.update(|state| state.admission.handle_withdrawn(requirements));
         self.drop_job(token);
         // The successors go by way of the manager, lest a long chain be skipped by recursion.
         // SAFETY: T1; the token is spent, and the job is gone.

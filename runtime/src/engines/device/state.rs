@@ -92,9 +92,9 @@ impl DeviceState {
     }
 
     /// Asks for a permit and for room. The task comes back in a `Run` command.
-    pub(super) fn request_admission(&mut self, task: Token, claim: Requirements) {
+    pub(super) fn request_admission(&mut self, task: Token, requirements: Requirements) {
         let id = self.add_pending(task);
-        self.admission.handle_ready(id, claim);
+        self.admission.handle_ready(id, requirements);
     }
 
     /// Asks for the host's `data` to be made current. The task comes back in a `WrittenBack` command.

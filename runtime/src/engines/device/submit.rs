@@ -120,8 +120,8 @@ fn link_and_seal<'s>(
         writes: leaf.mode.writes(),
     };
     let needs = leaves.iter().map(need).collect();
-    let claim = Requirements { needs, scratch_bytes, stage: residence.open_stage() };
-    manager.update(|state| state.admission.handle_expected(&claim));
+    let requirements = Requirements { needs, scratch_bytes, stage: residence.open_stage() };
+    manager.update(|state| state.admission.handle_expected(&requirements));
 
     // The task takes its data wherever they are, so no write-back precedes it.
     let pool = &graph.submitter.pool;
@@ -131,7 +131,7 @@ fn link_and_seal<'s>(
         pool.link(&mut unsealed, leaf);
     }
     let timing = Timing { manager, booking: None, took: None };
-    let job = DeviceJob { bodies: Some(bodies), operands, claim, freedom, timing };
+    let job = DeviceJob { bodies: Some(bodies), operands, requirements, freedom, timing };
     let task = unsealed.task;
     // SAFETY: T1, as the task is not sealed; T3, as the name and the bodies outlive the draft's `'s`.
     unsafe {

@@ -1,6 +1,6 @@
 //! Remembers the ranks that are lost or have left, and decides which scopes that fails.
 //!
-//! Every rank here is one of the world's.
+//! Ranks are numbered within the world here.
 #![forbid(unsafe_code)]
 
 use std::time::{Duration, Instant};

@@ -103,7 +103,7 @@ impl DroppedWrites {
         }
         let writer = writes.dropped.as_ref()?;
         let is_rewritten =
-            |leaf: &SlotPtr| leaf.dependencies.history.writer_serial() > writer.after_serial;
+            |leaf: &SlotPtr| leaf.dependencies.history.has_changed_since(writer.after_serial);
         if family::leaves(slot).iter().all(is_rewritten) { None } else { Some(writer) }
     }
 }

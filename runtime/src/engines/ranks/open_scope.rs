@@ -34,7 +34,7 @@ struct StartedTransfer {
     send_buffer: Option<SendBuffer>,
 }
 
-/// A rank is one of the group's here, unless it is called the world's.
+/// Ranks are numbered within the scope's group here, unless they are called world ranks.
 pub(super) struct OpenScope {
     id: ScopeId,
     rank: Rank,

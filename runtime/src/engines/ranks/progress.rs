@@ -1,7 +1,7 @@
 //! The progress engine: it takes the commands of every shared scope and the network's events, and
 //! gives each to its scope.
 //!
-//! Every rank here is one of the world's.
+//! Ranks are numbered within the world here.
 #![forbid(unsafe_code)]
 
 use std::collections::HashMap;

@@ -20,7 +20,7 @@ use crate::kernel::spec::Spec;
 use crate::support::arena::Stable;
 use crate::support::error::Origin;
 
-/// A rank is one of the group's here.
+/// Ranks are numbered within the scope's group here.
 pub(crate) struct SharedGraph {
     pub(crate) rank: Rank,
     pub(crate) size: u32,

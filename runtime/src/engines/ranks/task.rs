@@ -192,12 +192,16 @@ impl<'s> SharedDraft<'s> {
                 continue;
             }
             let origin = self.shared.origin_of(&self.local.spec).origin;
+            // A group of commuters that is open from now on must have begun after this task.
+            for leaf in family::leaves(used.slot) {
+                leaf.dependencies.history.close_commuters(&graph.submitter.pool);
+            }
             let after_serial = graph.submitter.pool.serial();
             let writer = DroppedWriter { origin, runner, after_serial };
-            if !runs_by_default {
-                self.shared.dropped.borrow_mut().note_dropped(used, writer);
-            } else if !family::is_wholly_refused(used.slot) {
+            if runs_by_default {
                 prepare::refuse(graph, used.slot, &writer.fault(self.shared.rank).into());
+            } else {
+                self.shared.dropped.borrow_mut().note_dropped(used, writer);
             }
         }
     }

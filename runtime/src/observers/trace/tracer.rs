@@ -139,15 +139,20 @@ impl Tracer {
         }
     }
 
-    /// A page for at least `words`. A page is never refused, as what has begun must be ended.
-    pub(super) fn new_page(&self, worker: WorkerId, words: usize) -> Arc<Page> {
+    /// A page for at least `words`, which is not yet part of the trace.
+    pub(super) fn new_page(&self, words: usize) -> Page {
         let share = self.budget_bytes / size_of::<u64>() / self.dropped.len();
-        let words = words.max((share / 8).clamp(SMALLEST_PAGE_WORDS, LARGEST_PAGE_WORDS));
-        let page = Arc::new(Page::new(words));
+        let page = Page::new(words.max((share / 8).clamp(SMALLEST_PAGE_WORDS, LARGEST_PAGE_WORDS)));
         platform::populate(page.extent());
+        page
+    }
+
+    /// Charges for a page and adds it to a row. A page is never refused, as what has begun must be ended.
+    pub(super) fn add_page(&self, worker: WorkerId, page: Page) -> Arc<Page> {
+        let page = Arc::new(page);
         let mut store = lock(&self.store);
         store.pages[worker.0].push(Arc::clone(&page));
-        self.charge(&mut store, words * size_of::<u64>());
+        self.charge(&mut store, page.extent().len());
         page
     }
 

@@ -1,7 +1,7 @@
 //! One thread's means of writing to the trace.
 #![forbid(unsafe_code)]
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use neardag_topology::{Level, WorkerId};
@@ -16,13 +16,15 @@ pub(super) struct TraceWriter {
     tracer: Arc<Tracer>,
     worker: WorkerId,
     page: RefCell<Arc<Page>>,
+    /// The first page, until the thread writes. It is made early, since a thread that has started
+    /// must not map memory; see `api::threads`.
+    first_page: Cell<Option<Page>>,
 }
 
 impl TraceWriter {
     pub(super) fn new(tracer: Arc<Tracer>, worker: WorkerId) -> Self {
-        // The first page is made now, since a thread that has started must not map memory; see `api::threads`.
-        let page = RefCell::new(tracer.new_page(worker, 0));
-        Self { tracer, worker, page }
+        let first_page = Cell::new(Some(tracer.new_page(0)));
+        Self { tracer, worker, page: RefCell::new(Arc::new(Page::new(0))), first_page }
     }
 
     #[inline(always)]
@@ -41,7 +43,8 @@ impl TraceWriter {
     #[cold]
     #[inline(never)]
     fn turn_page(&self, words: usize) {
-        self.page.replace(self.tracer.new_page(self.worker, words));
+        let page = self.first_page.take().unwrap_or_else(|| self.tracer.new_page(words));
+        self.page.replace(self.tracer.add_page(self.worker, page));
     }
 
     #[inline(always)]
