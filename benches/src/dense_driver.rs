@@ -16,7 +16,7 @@ use crate::Result;
 use crate::driver_common::{peak_bytes, report};
 
 #[derive(Clone, Copy)]
-struct Problem {
+struct DenseCase {
     method: Method,
     sample: Sample,
     rows: usize,
@@ -32,7 +32,7 @@ pub(crate) fn run(
     let method = all.into_iter().find(|known| known.name() == method).ok_or("an unknown method")?;
     let sample =
         if method == Method::Cholesky { Sample::PositiveDefinite(1) } else { Sample::General(1) };
-    let problem = Problem { method, sample, rows: rows.parse()?, cols: cols.parse()? };
+    let problem = DenseCase { method, sample, rows: rows.parse()?, cols: cols.parse()? };
     let runs = runs.parse()?;
     match driver {
         "neardag" => ours(problem, workers, runs),
@@ -51,7 +51,7 @@ pub(crate) fn run(
 /// Factors with neardag. In place of a kernel's time, it reports all ranks' peak memory beyond that
 /// of an idle process.
 fn ours(
-    Problem { method, sample, rows, cols }: Problem,
+    DenseCase { method, sample, rows, cols }: DenseCase,
     workers: usize,
     runs: usize,
 ) -> Result<()> {
@@ -67,7 +67,8 @@ fn ours(
     for run in 0..=runs {
         let mut stats = rt.stats();
         let mut bytes = Ok(0.0);
-        let solution = system.solve_watched(
+        let solution = neardag_linalg::internal::solve_watched(
+            &system,
             &world,
             Kernels::<f64>::new(Backend::Auto, tile)?,
             &mut |attempt| {
@@ -93,11 +94,11 @@ fn ours(
 /// Times another library's `factor`, which returns the order of the rows. Checks the last entry of
 /// the factors' product, or for QR the last column's length.
 fn theirs(
-    problem: Problem,
+    problem: DenseCase,
     runs: usize,
     factor: impl Fn(&mut [f64], usize) -> Result<Vec<usize>>,
 ) -> Result<()> {
-    let Problem { method, sample, rows, cols } = problem;
+    let DenseCase { method, sample, rows, cols } = problem;
     // The matrix is in a neardag buffer, so that it has huge pages as neardag's has. The stride
     // puts its columns in different cache sets.
     let stride = rows + 8;
@@ -142,7 +143,7 @@ fn theirs(
 
 /// Factors `a` with faer, and returns the order of the rows.
 fn by_faer(
-    Problem { method, rows, cols, .. }: Problem,
+    DenseCase { method, rows, cols, .. }: DenseCase,
     a: &mut [f64],
     stride: usize,
 ) -> Result<Vec<usize>> {
@@ -179,7 +180,7 @@ fn by_faer(
 /// `BLOCK` set, `dgeqrt`.
 fn by_openblas(
     library: &libloading::Library,
-    problem: Problem,
+    problem: DenseCase,
     a: &mut [f64],
     stride: usize,
 ) -> Result<Vec<usize>> {

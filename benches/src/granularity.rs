@@ -1,7 +1,7 @@
 //! The shortest stencil task that each runtime runs at 70% efficiency.
 
+use neardag_lab::internal::{Axes, Curve, write_svg};
 use neardag_lab::metg::{self, Sample};
-use neardag_lab::plot::{self, Axes, Curve};
 
 use crate::contender::{Contender, alternate, best_of_families};
 use crate::table::{Row, Series, Table};
@@ -105,5 +105,5 @@ pub(crate) fn measure(options: &Options, table: &mut Table) -> Result<()> {
         ));
     }
     let axes = Axes { x: ("mean task length, µs", 0.1..500.0), y: ("efficiency, %", 0.0..100.0) };
-    Ok(plot::write_svg(&axes, &panels, &mut std::fs::File::create(&options.plot)?)?)
+    Ok(write_svg(&axes, &panels, &mut std::fs::File::create(&options.plot)?)?)
 }

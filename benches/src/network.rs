@@ -183,7 +183,8 @@ pub(crate) fn links(options: &Options, table: &mut Table) -> Result<()> {
                 ("200 + 100", &|| over(&[200, 100])),
             ];
             let all = take_turns(&options, &all)?;
-            let measure = format!("{} data, UCX {version}", neardag_lab::bytes_text(bytes as f64));
+            let measure =
+                format!("{} data, UCX {version}", neardag_support::bytes_text(bytes as f64));
             for (links, seconds) in &all {
                 let contender = &format!("{} Mbit/s", if links.is_empty() { "200" } else { links });
                 let lead = (!links.is_empty()).then(|| all[0].1.over(seconds));

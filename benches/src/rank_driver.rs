@@ -3,9 +3,10 @@
 use std::time::{Duration, Instant};
 
 use neardag::Runtime;
-use neardag::ranks::{Group, Protocol, Tuning};
+use neardag::internal::PROTOCOLS;
+use neardag::ranks::{Group, Tuning};
 use neardag_comm::Launch;
-use neardag_comm::survey::{Drill, Probe};
+use neardag_comm::survey::{Drill, ProbeNetworks};
 
 use crate::Result;
 use crate::table::Series;
@@ -97,12 +98,11 @@ fn request() -> Result<Measured> {
     const TURNS: usize = 9;
     let mut unmerged = Tuning::default();
     unmerged.merge_bytes = Some(0);
-    let tunings =
-        [&[Tuning::default()][..], &Protocol::ALL.map(Tuning::forcing), &[unmerged]].concat();
+    let tunings = [&[Tuning::default()][..], &PROTOCOLS.map(Tuning::forcing), &[unmerged]].concat();
     let mut launch = Launch::detect(Duration::from_secs(60))?;
     let rank = launch.rank();
     let gather = &mut |own: &[u8]| launch.gather(own);
-    let mut probe = Probe::join(rank, gather, Duration::from_secs(60), &tunings)?;
+    let mut probe = ProbeNetworks::join(rank, gather, Duration::from_secs(60), &tunings)?;
     // Each case is an index into the tunings, and the number of requests in flight.
     let cases = [(0, 1), (1, 1), (2, 1), (3, 1), (0, 64), (4, 64)];
     let mut turns = cases.map(|_| Vec::new());

@@ -4,6 +4,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
+use neardag_linalg::internal::{gemm, potrf, syrk, trsm};
 use neardag_linalg::{Backend, Kernels};
 use rayon::ThreadPool;
 use rayon::prelude::*;
@@ -15,7 +16,7 @@ use crate::driver_common::{SweepPoint, check_factor, original, report, time_fib}
 #[repr(align(128))]
 struct Padded<T>(T);
 
-struct Pool {
+struct CountingPool {
     threads: ThreadPool,
     counts: Vec<Padded<AtomicU64>>,
 }
@@ -26,7 +27,7 @@ struct Timed {
     tasks_per_thread: Vec<u64>,
 }
 
-impl Pool {
+impl CountingPool {
     fn count_task(&self) {
         // Only this thread writes its count, so no locked instruction is needed.
         let count = &self.counts[rayon::current_thread_index().unwrap_or(0)].0;
@@ -53,7 +54,7 @@ pub(crate) fn pinned(workers: usize) -> Result<ThreadPool> {
 
 pub(crate) fn run(workers: usize, job: &[&str]) -> Result<()> {
     let threads = pinned(workers)?;
-    let pool = Pool { threads, counts: (0..workers).map(|_| Padded::default()).collect() };
+    let pool = CountingPool { threads, counts: (0..workers).map(|_| Padded::default()).collect() };
     match job {
         ["stencil", width, points @ ..] => stencil(&pool, width.parse()?, points),
         ["cholesky", order, tile, _, runs] => {
@@ -72,7 +73,7 @@ fn fib(n: u32) -> u64 {
     a + b
 }
 
-fn stencil(pool: &Pool, width: usize, points: &[&str]) -> Result<()> {
+fn stencil(pool: &CountingPool, width: usize, points: &[&str]) -> Result<()> {
     let mut rows: [Vec<Padded<[u64; 2]>>; 2] =
         [(); 2].map(|()| (0..width).map(|_| Padded::default()).collect());
     let mut run = |steps: u32, amount: u64| {
@@ -106,7 +107,7 @@ fn stencil(pool: &Pool, width: usize, points: &[&str]) -> Result<()> {
 }
 
 /// Factors column by column, with one parallel loop over the tiles below the diagonal.
-fn cholesky(pool: &Pool, order: usize, tile: usize, runs: usize) -> Result<()> {
+fn cholesky(pool: &CountingPool, order: usize, tile: usize, runs: usize) -> Result<()> {
     let kernels = Kernels::<f64>::new(Backend::OpenBlas, tile)?;
     let tiles = order / tile;
     let rt = neardag::Runtime::builder().workers(1).build()?;
@@ -129,12 +130,12 @@ fn cholesky(pool: &Pool, order: usize, tile: usize, runs: usize) -> Result<()> {
                 let (done, rest) = a.split_at_mut(j * column_area);
                 let l = |i: usize, k: usize| &done[k * column_area + i * area..][..area];
                 let (diagonal, below) = rest[j * area..tiles * area].split_at_mut(area);
-                (0..j).for_each(|k| kernels.syrk(tile, l(j, k), diagonal));
-                kernels.potrf(tile, diagonal).expect("the matrix is positive definite");
+                (0..j).for_each(|k| syrk(kernels, tile, l(j, k), diagonal));
+                potrf(kernels, tile, diagonal).expect("the matrix is positive definite");
                 (0..=j).for_each(|_| pool.count_task());
                 below.par_chunks_mut(area).zip(j + 1..tiles).for_each(|(c, i)| {
-                    (0..j).for_each(|k| kernels.gemm(tile, l(i, k), l(j, k), c));
-                    kernels.trsm(tile, diagonal, c);
+                    (0..j).for_each(|k| gemm(kernels, tile, l(i, k), l(j, k), c));
+                    trsm(kernels, tile, diagonal, c);
                     (0..=j).for_each(|_| pool.count_task());
                 });
             }

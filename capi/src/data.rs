@@ -7,7 +7,7 @@ use neardag::Data;
 
 use crate::collection::SharedDatum;
 use crate::loans::Intent;
-use crate::runtime::Context;
+use crate::runtime::UserPointer;
 use crate::scope::{ScopeState, neardag_scope, with_scope};
 use crate::status::{Result, call_back, checked_slice, misuse, store_result};
 use crate::table::{Entry, PartOf};
@@ -218,7 +218,7 @@ pub unsafe extern "C" fn neardag_reduction(
 ) -> c_int {
     let declare = |s: &ScopeState| {
         let merge = merge.ok_or_else(|| misuse("merge is NULL"))?;
-        let context = Context(context);
+        let context = UserPointer(context);
         let merge = move |into: &mut [u8], from: &[u8]| {
             // SAFETY: F1; both slices have the target's size.
             call_back(|| unsafe {

@@ -86,7 +86,7 @@ pub unsafe extern "C" fn neardag_record_end(
         if !s.is_recording.replace(false) {
             return Err(misuse("no recording has begun"));
         }
-        s.needs_general_path.set(neardag::binding::is_sanitized());
+        s.needs_general_path.set(neardag::internal::is_sanitized());
         s.recorded_writes.take();
         Ok(neardag_recording {
             id: s.add(Entry::Recording(Rc::new(record(s, s.recorded.take())?))),

@@ -42,15 +42,15 @@ pub(crate) fn new_number() -> usize {
 /// A pointer of the program's own. The program answers for its use, on whichever thread it is given
 /// back.
 #[derive(Clone, Copy)]
-pub(crate) struct Context(pub(crate) *mut c_void);
+pub(crate) struct UserPointer(pub(crate) *mut c_void);
 
 // SAFETY: F1; the library never dereferences the pointer.
-unsafe impl Send for Context {}
+unsafe impl Send for UserPointer {}
 // SAFETY: F1; the library never dereferences the pointer.
-unsafe impl Sync for Context {}
+unsafe impl Sync for UserPointer {}
 
-impl Context {
-    /// The pointer. A closure that calls this captures the whole `Context`, and so is `Send`.
+impl UserPointer {
+    /// The pointer. A closure that calls this captures the whole `UserPointer`, and so is `Send`.
     pub(crate) fn get(self) -> *mut c_void {
         self.0
     }
@@ -73,7 +73,7 @@ fn register(rt: Runtime) -> *mut neardag_runtime {
 /// Tells the runtime not to name source lines of this crate in errors. Every task is submitted from
 /// here, so such a line would tell the user nothing.
 fn declare_binding() {
-    neardag::binding::declare_binding(file!().trim_end_matches("runtime.rs"));
+    neardag::internal::declare_binding(file!().trim_end_matches("runtime.rs"));
 }
 
 /// Starts a runtime. `options` is NULL, or text such as `"workers=2; scheduler=ws"`.
@@ -103,7 +103,7 @@ pub unsafe extern "C" fn neardag_create_on_ranks(
     declare_binding();
     let create = || {
         let all_gather = all_gather.ok_or_else(|| misuse("all_gather is NULL"))?;
-        let context = Context(context);
+        let context = UserPointer(context);
         if !(0..size).contains(&rank) {
             return Err(Failure::new(
                 NEARDAG_CONFIG,

@@ -80,7 +80,7 @@ pub(crate) fn check_unlent(memory: *const c_void, bytes: usize, intent: Intent) 
     let outer = |scope: &&ScopeState| unsafe { scope.outer.as_ref() };
     // SAFETY: F3.
     let mut open = std::iter::successors(unsafe { INNERMOST.get().as_ref() }, outer)
-        .take_while(|scope| !scope.local.is_waiting());
+        .take_while(|scope| !neardag::internal::is_waiting(scope.local));
     if open.any(|scope| scope.loans.borrow().conflicts(memory.addr(), bytes, intent)) {
         return Err(misuse(
             "this memory overlaps some that is lent until its scope ends, even if discarded; use one handle, or split it",
@@ -201,7 +201,7 @@ unsafe fn run_submitter(
         recorded: RefCell::default(),
         is_recording: Cell::new(false),
         recorded_writes: RefCell::default(),
-        needs_general_path: Cell::new(neardag::binding::is_sanitized()),
+        needs_general_path: Cell::new(neardag::internal::is_sanitized()),
     };
     lock(&OPEN).insert(number, OpenScope { canceller: local.canceller(), refusal: None });
     INNERMOST.set(&raw const scope);

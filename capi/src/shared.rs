@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_int, c_void};
 
 use crate::collection::{Collection, Region, SharedDatum};
 use crate::loans::Intent;
-use crate::runtime::Context;
+use crate::runtime::UserPointer;
 use crate::scope::{ScopeState, neardag_scope, with_scope};
 use crate::status::{Result, call_back, misuse, store_result, text};
 use crate::table::Entry;
@@ -44,7 +44,7 @@ pub unsafe extern "C" fn neardag_collect(
     let make = |s: &ScopeState| {
         let (owner, bytes) =
             owner.zip(bytes).ok_or_else(|| misuse("a collection's function is NULL"))?;
-        let context = Context(context);
+        let context = UserPointer(context);
         // SAFETY: F1.
         let name = unsafe { text(name) };
         // SAFETY: F1.

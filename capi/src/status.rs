@@ -5,7 +5,7 @@ use std::ffi::{CStr, CString, c_char, c_int};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use neardag::ErrorKind;
-use neardag::binding::Stretch;
+use neardag::internal::Stretch;
 
 /// Success.
 pub const NEARDAG_OK: c_int = 0;
@@ -30,10 +30,10 @@ pub const NEARDAG_OTHER: c_int = 9;
 
 /// Why a call failed. It is boxed, so that a result fits in a register.
 #[derive(Clone, Debug)]
-pub(crate) struct Failure(Box<Cause>);
+pub(crate) struct Failure(Box<FailureDetail>);
 
 #[derive(Clone, Debug)]
-struct Cause {
+struct FailureDetail {
     status: c_int,
     message: String,
 }
@@ -43,7 +43,7 @@ pub(crate) type Result<T = ()> = std::result::Result<T, Failure>;
 impl Failure {
     #[cold]
     pub(crate) fn new(status: c_int, message: impl std::fmt::Display) -> Self {
-        Self(Box::new(Cause { status, message: message.to_string() }))
+        Self(Box::new(FailureDetail { status, message: message.to_string() }))
     }
 
     /// What a callback meant by returning `status`.

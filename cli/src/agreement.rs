@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use crate::failure::Failure;
 
 /// A command, with those of its arguments that every rank must be given.
-pub(crate) struct Request {
+pub(crate) struct Invocation {
     terms: Vec<Term>,
     /// The files that rank 0 reads.
     inputs: Vec<PathBuf>,
@@ -33,7 +33,7 @@ struct Term {
     target: Option<String>,
 }
 
-impl Request {
+impl Invocation {
     pub(crate) fn new(command: &str) -> Self {
         Self { terms: Vec::new(), inputs: Vec::new(), outputs: Vec::new() }
             .option("the version of neardag", Some(env!("CARGO_PKG_VERSION")))

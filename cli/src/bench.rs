@@ -4,12 +4,12 @@ use std::path::Path;
 
 use clap::Args;
 use neardag::ranks::Group;
-use neardag::topology::available_memory_bytes;
+use neardag::topology::internal::available_memory_bytes;
 use neardag_lab::metg::{self, Sample};
 use neardag_lab::{Graph, Kernel, Pattern, Run};
 use serde_json::json;
 
-use crate::agreement::Request;
+use crate::agreement::Invocation;
 use crate::failure::Failure;
 use crate::options::{RuntimeOptions, traced};
 use crate::output::{self, bytes_text, count};
@@ -67,7 +67,7 @@ pub(crate) struct Bench {
 impl Bench {
     /// What all ranks must agree on. `kernel` and `task_ns` are the options with their defaults
     /// filled in.
-    fn request(&self, kernel: Kernel, task_ns: Option<u64>) -> Request {
+    fn request(&self, kernel: Kernel, task_ns: Option<u64>) -> Invocation {
         // Every field is named, so that a new option cannot be overlooked.
         let Self {
             pattern,
@@ -81,7 +81,7 @@ impl Bench {
             task_ns: _,
             runtime: _,
         } = self;
-        Request::new("bench")
+        Invocation::new("bench")
             .option("the pattern", Some(pattern.name()))
             .option("--width", Some(width))
             .option("--steps", Some(steps))

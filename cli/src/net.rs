@@ -4,12 +4,13 @@ use std::fmt::Write;
 use std::path::PathBuf;
 
 use clap::Args;
+use neardag::internal::PROTOCOLS;
 use neardag::ranks::survey::{Finding, MESSAGE_BYTES, Path, Plan, Point, SEGMENTS, Survey, Sweep};
 use neardag::ranks::{Protocol, Thresholds};
-use neardag_lab::plot::{self, Axes, Curve};
+use neardag_lab::internal::{Axes, Curve, write_svg};
 use serde_json::{Map, Value, json};
 
-use crate::agreement::Request;
+use crate::agreement::Invocation;
 use crate::failure::Failure;
 use crate::options::{RuntimeOptions, traced};
 use crate::output::{self, bytes_text};
@@ -37,9 +38,9 @@ fn message_bytes(text: &str) -> Result<usize, &'static str> {
 }
 
 impl Net {
-    fn request(&self) -> Request {
+    fn request(&self) -> Invocation {
         let Self { bytes, sweep, plot } = self;
-        Request::new("net")
+        Invocation::new("net")
             .option("--bytes", Some(bytes))
             .output("--plot", plot.as_deref())
             .flag("--sweep", *sweep || plot.is_some())
@@ -84,11 +85,11 @@ fn survey_json(survey: &Survey, plan: Plan) -> Value {
         })
     };
     let by_protocol = |times: [f64; 3]| -> Map<_, _> {
-        let keys = Protocol::ALL.map(|protocol| protocol.name().replace('-', "_"));
+        let keys = PROTOCOLS.map(|protocol| protocol.name().replace('-', "_"));
         keys.into_iter().zip(times.map(Value::from)).collect()
     };
     let point = |point: &Point| {
-        let [contiguous, segmented] = [point.contiguous_us, point.segmented_us].map(by_protocol);
+        let [contiguous, segmented] = round_trips_us(point).map(by_protocol);
         json!({ "bytes": point.bytes, "contiguous_us": contiguous, "segmented_us": segmented })
     };
     let sweep = |sweep: &Sweep| {
@@ -138,14 +139,20 @@ fn survey_text(survey: &Survey, plan: Plan) -> String {
     text + if survey.findings.is_empty() { "\nNothing was found wrong." } else { "" }
 }
 
+/// A point's round trips by each protocol: first in one piece, and then in segments.
+fn round_trips_us(point: &Point) -> [[f64; 3]; 2] {
+    [false, true]
+        .map(|segmented| PROTOCOLS.map(|protocol| point.round_trip_us(protocol, segmented)))
+}
+
 fn sweep_text(sweep: &Sweep, Path { stats, .. }: &Path) -> String {
     let mut text = format!("\nRound trips to rank {} by {}, in µs:\n", sweep.rank, stats.transport);
-    let names = Protocol::ALL.map(|protocol| format!("{:>11}", protocol.name())).concat();
+    let names = PROTOCOLS.map(|protocol| format!("{:>11}", protocol.name())).concat();
     _ = writeln!(text, "{:9}{:>33}  {:>33}", "", "contiguous", format!("in {SEGMENTS} segments"));
     _ = writeln!(text, "{:>9}{names}  {names}", "size");
     for point in &sweep.points {
-        let [contiguous, segmented] = [point.contiguous_us, point.segmented_us]
-            .map(|times| times.map(|us| format!("{us:11.2}")).concat());
+        let [contiguous, segmented] =
+            round_trips_us(point).map(|times| times.map(|us| format!("{us:11.2}")).concat());
         _ = writeln!(text, "{:>9}{contiguous}  {segmented}", bytes_text(point.bytes as f64));
     }
     let [copy, rendezvous] = [sweep.suggested.copy_bytes, sweep.suggested.rendezvous_bytes]
@@ -162,16 +169,14 @@ fn draw(survey: &Survey, out: &mut dyn std::io::Write) -> std::io::Result<()> {
     for (sweep, segmented) in survey.sweeps.iter().flat_map(|sweep| [(sweep, false), (sweep, true)])
     {
         let curve = |protocol: Protocol| {
-            let point = |point: &Point| {
-                let times = if segmented { point.segmented_us } else { point.contiguous_us };
-                (point.bytes as f64, times[protocol as usize])
-            };
+            let point =
+                |point: &Point| (point.bytes as f64, point.round_trip_us(protocol, segmented));
             Curve { name: protocol.name().into(), points: sweep.points.iter().map(point).collect() }
         };
         let layout =
             if segmented { format!("in {SEGMENTS} segments") } else { "contiguous".into() };
         let title = format!("{}, {layout}", path_of(survey, sweep).stats.transport);
-        panels.push((title, Vec::from(Protocol::ALL.map(curve))));
+        panels.push((title, Vec::from(PROTOCOLS.map(curve))));
     }
     let points = || panels.iter().flat_map(|panel| &panel.1).flat_map(|curve| &curve.points);
     let range = |of: fn(&(f64, f64)) -> f64| {
@@ -179,5 +184,5 @@ fn draw(survey: &Survey, out: &mut dyn std::io::Write) -> std::io::Result<()> {
     };
     let axes =
         Axes { x: ("request, bytes", range(|p| p.0)), y: ("round trip, µs", range(|p| p.1)) };
-    plot::write_svg(&axes, &panels, out)
+    write_svg(&axes, &panels, out)
 }

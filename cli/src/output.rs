@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-pub(crate) use neardag_lab::bytes_text;
+pub(crate) use neardag_support::bytes_text;
 use serde_json::{Value, json};
 
 use crate::failure::Failure;

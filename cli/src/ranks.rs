@@ -3,7 +3,7 @@
 use neardag::Runtime;
 use neardag::ranks::Group;
 
-use crate::agreement::Request;
+use crate::agreement::Invocation;
 use crate::failure::Failure;
 use crate::options::variable;
 use crate::output;
@@ -15,7 +15,7 @@ pub(crate) fn defer_to_rank_zero() {
 }
 
 /// Joins the job, if every rank has the same `request`. From then on, only rank 0 prints results.
-pub(crate) fn join<'rt>(rt: &'rt Runtime, request: &Request) -> Result<Group<'rt>, Failure> {
+pub(crate) fn join<'rt>(rt: &'rt Runtime, request: &Invocation) -> Result<Group<'rt>, Failure> {
     let world = rt.world()?;
     output::set_quiet(world.rank() > 0);
     request.check(&world)?;

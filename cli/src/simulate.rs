@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use clap::Args;
 use neardag::Placement;
-use neardag_lab::{Outcome, Parameters, Simulator, Unit, Workload, comparison, number_text};
+use neardag_lab::{Outcome, Parameters, Simulator, Unit, Workload, comparison};
+use neardag_support::number_text;
 use serde_json::{Value, json};
 
 use crate::failure::Failure;
@@ -76,7 +77,7 @@ fn names(given: &[String], variable_name: &str, all: &[String]) -> Vec<String> {
 }
 
 /// The machine to simulate.
-struct Machine {
+struct MachineOptions {
     simulator: Simulator,
     /// False for equal cores with free communication.
     has_topology: bool,
@@ -96,7 +97,7 @@ impl Simulate {
         if let Some(run) = workload.recorded_run().filter(|run| run.ranks > 1) {
             output::note(&format!("warning: this is one of {} ranks, simulated alone", run.ranks));
         }
-        let Machine { simulator, has_topology } = self.machine(&workload)?;
+        let MachineOptions { simulator, has_topology } = self.machine(&workload)?;
         let runs =
             self.variants(&simulator.parameters(parameters.clone()).tracing(trace.is_some()))?;
         if trace.is_some() && runs.len() > 1 {
@@ -149,12 +150,15 @@ impl Simulate {
         }
     }
 
-    fn machine(&self, workload: &Workload) -> Result<Machine, Failure> {
+    fn machine(&self, workload: &Workload) -> Result<MachineOptions, Failure> {
         let workers = self.workers()?;
         if self.topology.name().is_none()
             && let Some(cores) = workers.or(workload.recorded_run().map(|run| run.workers))
         {
-            return Ok(Machine { simulator: Simulator::with_cores(cores), has_topology: false });
+            return Ok(MachineOptions {
+                simulator: Simulator::with_cores(cores),
+                has_topology: false,
+            });
         }
         let topology = self.topology.builder().read_topology()?;
         for warning in topology.warnings() {
@@ -164,7 +168,7 @@ impl Simulate {
         if let Some(workers) = workers {
             simulator = simulator.workers(workers);
         }
-        Ok(Machine { simulator, has_topology: true })
+        Ok(MachineOptions { simulator, has_topology: true })
     }
 
     /// Each policy with each placement, all checked before any is run.
@@ -207,7 +211,7 @@ impl Simulate {
 
 fn time_text(time: f64, unit: Unit) -> String {
     match unit {
-        Unit::Seconds => neardag_lab::seconds_text(time),
+        Unit::Seconds => neardag_support::seconds_text(time),
         _ => format!("{} {}", number_text(time), unit.name()),
     }
 }

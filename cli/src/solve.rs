@@ -17,7 +17,7 @@ use neardag_linalg::{
 
 use self::report::Report;
 use self::sizes::Sizes;
-use crate::agreement::Request;
+use crate::agreement::Invocation;
 use crate::failure::Failure;
 use crate::matrix_format::{FormatName, open_matrix, open_rhs};
 use crate::options::{DeviceOptions, RuntimeOptions, traced};
@@ -133,7 +133,7 @@ impl Solve {
         }
     }
 
-    fn request(&self) -> Request {
+    fn request(&self) -> Invocation {
         // Every field is named, so that a new option cannot be overlooked.
         let Self {
             matrix,
@@ -150,7 +150,7 @@ impl Solve {
         } = self;
         let [rows, cols] = size.unwrap_or([DEFAULT_ORDER; 2]);
         let pivoting = if self.pivoting() == Pivoting::Partial { "partial" } else { "tournament" };
-        Request::new("solve")
+        Invocation::new("solve")
             .input("the matrix", matrix.as_deref())
             .option("--format", *format)
             .option("--size", Some(format!("{rows}x{cols}")))
@@ -282,7 +282,12 @@ impl Solve {
         let names = [&self.matrix, &self.rhs]
             .map(|path| path.as_ref().map(|path| path.display().to_string()));
         let system = self.system(&files, &names, sizes);
-        let peak_bytes = system.peak_bytes(world.into(), size_of::<T>(), self.output.is_some());
+        let peak_bytes = linalg::internal::peak_bytes(
+            &system,
+            world.into(),
+            size_of::<T>(),
+            self.output.is_some(),
+        );
         let refuse = |shortage| self.refuse_shortage(sizes, size_of::<T>(), shortage);
         let host_shortage = memory::host_shortage(world, peak_bytes)?;
         // A failure must reach the other ranks, so it is not returned from here at once.
@@ -300,13 +305,14 @@ impl Solve {
         // one's.
         let mut stats = rt.stats();
         let mut trace = Ok(());
-        let mut solution = system.solve_watched(world, kernels, &mut |attempt| {
-            let before = rt.stats();
-            let mut outcome = Ok(());
-            trace = traced(rt, || outcome = progress::show(rt, "factoring", attempt));
-            stats = rt.stats().since(&before);
-            outcome
-        })?;
+        let mut solution =
+            linalg::internal::solve_watched(&system, world, kernels, &mut |attempt| {
+                let before = rt.stats();
+                let mut outcome = Ok(());
+                trace = traced(rt, || outcome = progress::show(rt, "factoring", attempt));
+                stats = rt.stats().since(&before);
+                outcome
+            })?;
         ranks::all_or_none(world, trace)?;
         let tasks_per_rank = world.all_gather(stats.tasks)?;
         if self.output.is_some() && solution.residual < RESIDUAL_LIMIT {
@@ -346,6 +352,5 @@ fn write_solution<T: Scalar>(
     let Some((file, format)) = files.output else { return Ok(()) };
     let x = gathered.as_ref().unwrap_or(x);
     let vector = files.rhs.as_ref().is_none_or(MatrixFile::is_vector);
-    let entry = |row, col| x.complex_entry(row, col);
-    file.write(|out| format.write(x.rows(), x.cols(), T::IS_COMPLEX, vector, &entry, out))
+    file.write(|out| linalg::internal::write_matrix(format, x, vector, out))
 }

@@ -70,9 +70,22 @@ fn start(folder: &Folder, arguments: &str, lacks: Lacks) -> Child {
     command.spawn().unwrap()
 }
 
-/// Lets the program run a moment at a time until it has begun to write in `folder`, and then signals
-/// the program. Also returns what the folder held at that time.
-fn interrupt(folder: &Folder, mut child: Child, signal: c_int) -> (ExitStatus, String) {
+/// Signals the program while it writes `out`. Also returns what the folder held at that time.
+fn interrupt(folder: &Folder, writer: &str, lacks: Lacks, signal: c_int) -> (ExitStatus, String) {
+    // On a busy machine the program can write its whole file between two looks.
+    let attempt = |_| {
+        fs::write(fs::canonicalize(&folder.0).unwrap().join("out"), "old").unwrap();
+        try_to_interrupt(folder, start(folder, writer, lacks), signal)
+    };
+    (0..20).find_map(attempt).expect("the program was never seen to write")
+}
+
+/// Lets the program run a moment at a time until it has begun to write. `None` if it got further.
+fn try_to_interrupt(
+    folder: &Folder,
+    mut child: Child,
+    signal: c_int,
+) -> Option<(ExitStatus, String)> {
     let id = child.id();
     // SAFETY: `kill` takes no pointers, and the child has not been waited for.
     let send = |signal| assert_eq!(unsafe { libc::kill(id as i32, signal) }, 0);
@@ -82,13 +95,20 @@ fn interrupt(folder: &Folder, mut child: Child, signal: c_int) -> (ExitStatus, S
             && fs::metadata(descriptor.path()).is_ok_and(|file| file.len() > 0)
     };
     loop {
-        assert_eq!(child.try_wait().unwrap(), None, "it ended before it was seen to write");
+        if child.try_wait().unwrap().is_some() {
+            return None;
+        }
         send(SIGSTOP);
         // Until the program has stopped, a descriptor could lead to one file and then to another.
         // SAFETY: zeros are a valid record to fill, and `WNOWAIT` leaves the child to be waited for.
         unsafe {
             let events = libc::WSTOPPED | libc::WEXITED | libc::WNOWAIT;
             libc::waitid(libc::P_PID, id, &mut std::mem::zeroed(), events);
+        }
+        if fs::read(path.join("out")).unwrap() != b"old" {
+            child.kill().unwrap();
+            child.wait().unwrap();
+            return None;
         }
         if fs::read_dir(format!("/proc/{id}/fd")).unwrap().flatten().any(is_draft) {
             break;
@@ -99,7 +119,7 @@ fn interrupt(folder: &Folder, mut child: Child, signal: c_int) -> (ExitStatus, S
     let files = folder.run("ls -A").1;
     send(signal);
     send(SIGCONT);
-    (child.wait().unwrap(), files)
+    Some((child.wait().unwrap(), files))
 }
 
 #[test]
@@ -113,7 +133,7 @@ fn e9_a_signal_while_the_program_writes_leaves_the_old_file_and_no_draft() {
     ] {
         for writer in WRITERS {
             let folder = Folder::with(&[("out", "old")]);
-            let (status, during) = interrupt(&folder, start(&folder, writer, lacks), signal);
+            let (status, during) = interrupt(&folder, writer, lacks, signal);
             let case = format!("{writer}, {lacks:?}, signal {signal}: {status}, {during}");
             let had_name = during.contains(".neardag-");
             assert!(had_name || lacks == Lacks::Nothing, "{case}");
@@ -132,7 +152,7 @@ fn e9_an_ignored_signal_stays_ignored_and_any_file_system_gets_the_whole_file() 
     for lacks in [Lacks::Nothing, Lacks::UnnamedFiles, Lacks::Links] {
         let folder = Folder::with(&[("out", "old")]);
         folder.run("chmod 640 out");
-        let (status, _) = interrupt(&folder, start(&folder, WRITERS[0], lacks), SIGHUP);
+        let (status, _) = interrupt(&folder, WRITERS[0], lacks, SIGHUP);
         assert!(status.success(), "{lacks:?}: {status}");
         assert_eq!(folder.run("ls -A; stat -c %a out; wc -l < out").1, "out\n640\n1000002\n");
     }

@@ -26,9 +26,9 @@ pub use buffer::TransferBuffer;
 pub use error::Error;
 pub use launch::{AllGather, GatherFn, Launch};
 pub use neardag_support::parse_bytes;
-pub use network::{Body, Event, Network, Settings, Sleep, Waker};
+pub use network::{Body, Event, Network, PreparedWait, Settings, Waker};
 pub use stats::{PeerStats, RailStats, Traffic};
-pub use thresholds::{Protocol, Thresholds, Tuning};
+pub use thresholds::{PROTOCOLS, Protocol, Thresholds, Tuning};
 
 /// A process's number, counted from zero.
 pub type Rank = u32;

@@ -15,11 +15,10 @@ pub enum Protocol {
     Rendezvous,
 }
 
-impl Protocol {
-    /// Every protocol, from the one for the smallest data to the one for the largest.
-    #[doc(hidden)]
-    pub const ALL: [Self; 3] = [Self::Copy, Self::ZeroCopy, Self::Rendezvous];
+/// Every protocol, from the one for the smallest data to the one for the largest.
+pub const PROTOCOLS: [Protocol; 3] = [Protocol::Copy, Protocol::ZeroCopy, Protocol::Rendezvous];
 
+impl Protocol {
     /// `copy`, `zero-copy` or `rendezvous`.
     pub fn name(self) -> &'static str {
         ["copy", "zero-copy", "rendezvous"][self as usize]
@@ -71,8 +70,8 @@ pub struct Tuning {
 }
 
 impl Tuning {
-    /// Sends data of every size by one protocol.
-    #[doc(hidden)]
+    /// A tuning that sends data of every size by `protocol`, for comparing the protocols. Merging is
+    /// left at its default.
     pub fn forcing(protocol: Protocol) -> Self {
         let up_to =
             |last: Protocol| Some(if protocol as u8 <= last as u8 { usize::MAX } else { 0 });
@@ -127,7 +126,7 @@ mod tests {
 
     #[test]
     fn a_forced_protocol_takes_every_size_but_none() {
-        for protocol in Protocol::ALL {
+        for protocol in PROTOCOLS {
             let thresholds = Tuning::forcing(protocol).on("tcp");
             let chosen = [0, 1, 1 << 40].map(|bytes| thresholds.choose(bytes));
             assert_eq!(chosen, [Protocol::Copy, protocol, protocol]);

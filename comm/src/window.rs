@@ -20,7 +20,7 @@ const LEAST_WINDOW: usize = 128 << 10;
 const MOST_WINDOW: usize = 32 << 20;
 
 /// A marked packet that has not been acknowledged.
-struct Mark {
+struct MarkedPacket {
     sent_at: Duration,
     /// The bytes sent since the mark before, which this mark's acknowledgement covers.
     bytes: usize,
@@ -32,7 +32,7 @@ pub(crate) struct Window {
     unacknowledged: usize,
     /// What has been sent since the last mark.
     unmarked: usize,
-    marks: VecDeque<Mark>,
+    marks: VecDeque<MarkedPacket>,
     /// The shortest round trip of a mark so far, which is taken for that of an empty queue.
     fastest: Duration,
 }
@@ -69,12 +69,13 @@ impl Window {
 
     /// Counts a mark that leaves `now`, and covers all that has been sent since the last mark.
     pub(crate) fn mark(&mut self, now: Duration) {
-        self.marks.push_back(Mark { sent_at: now, bytes: std::mem::take(&mut self.unmarked) });
+        self.marks
+            .push_back(MarkedPacket { sent_at: now, bytes: std::mem::take(&mut self.unmarked) });
     }
 
     /// The oldest mark has been acknowledged.
     pub(crate) fn acknowledge(&mut self, now: Duration) {
-        let Some(Mark { sent_at, bytes }) = self.marks.pop_front() else { return };
+        let Some(MarkedPacket { sent_at, bytes }) = self.marks.pop_front() else { return };
         let took = now.saturating_sub(sent_at);
         self.fastest = self.fastest.min(took);
         if took > self.fastest + QUEUE_TIME {
@@ -98,7 +99,7 @@ mod tests {
     use super::*;
 
     /// A simulated link. Its times are in seconds.
-    struct Link {
+    struct SimulatedLink {
         window: Window,
         /// When the link will have carried all that it has been given.
         free_at: f64,
@@ -107,16 +108,20 @@ mod tests {
         packets: u32,
     }
 
-    struct Outcome {
+    struct TransferRates {
         megabytes_per_second: f64,
         /// Each link's share of the packets.
         shares: Vec<f64>,
     }
 
     /// Simulates a stream of packets of `packet` bytes over links of these MB/s.
-    fn stream(speeds: &[f64], packet: usize, packets: usize) -> Outcome {
-        let idle =
-            |_| Link { window: Window::new(1), free_at: 0.0, answers: VecDeque::new(), packets: 0 };
+    fn stream(speeds: &[f64], packet: usize, packets: usize) -> TransferRates {
+        let idle = |_| SimulatedLink {
+            window: Window::new(1),
+            free_at: 0.0,
+            answers: VecDeque::new(),
+            packets: 0,
+        };
         let mut links: Vec<_> = speeds.iter().map(idle).collect();
         let mut now = 0.0_f64;
         for _ in 0..packets {
@@ -143,7 +148,7 @@ mod tests {
         }
         let end = links.iter().map(|link| link.free_at).fold(0.0, f64::max);
         let shares = links.iter().map(|link| f64::from(link.packets) / packets as f64).collect();
-        Outcome { megabytes_per_second: (packet * packets) as f64 / end / 1e6, shares }
+        TransferRates { megabytes_per_second: (packet * packets) as f64 / end / 1e6, shares }
     }
 
     #[test]
@@ -151,7 +156,7 @@ mod tests {
         for speeds in [&[25.0, 25.0][..], &[25.0, 12.5], &[125.0, 12_500.0], &[10.0, 300.0, 90.0]] {
             let sum: f64 = speeds.iter().sum();
             for packet in [400, 32 << 10, 56 << 10] {
-                let Outcome { megabytes_per_second: rate, shares } =
+                let TransferRates { megabytes_per_second: rate, shares } =
                     stream(speeds, packet, (sum * 0.5e6) as usize / packet);
                 assert!(rate > 0.95 * sum, "{speeds:?} gave {rate} with packets of {packet}");
                 for (share, speed) in shares.iter().zip(speeds) {

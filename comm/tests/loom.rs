@@ -11,7 +11,7 @@ mod sync {
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use crate::lease::Lease;
+use crate::lease::SendLease;
 use crate::sync::AtomicU64;
 use crate::sync::Ordering::Relaxed;
 
@@ -24,7 +24,7 @@ const OVERWRITTEN: u64 = 2;
 fn a_pull_never_accepts_bytes_written_after_the_lease_was_revoked() {
     static HAS_ACCEPTED: AtomicBool = AtomicBool::new(false);
     loom::model(|| {
-        let lease = Arc::new(Lease::new());
+        let lease = Arc::new(SendLease::new());
         let datum = Arc::new(AtomicU64::new(OFFERED));
         let sender = loom::thread::spawn({
             let lease = Arc::clone(&lease);

@@ -48,6 +48,10 @@ mod triplets;
 
 pub use error::ReadError;
 pub use input_format::InputFormat;
-#[doc(hidden)]
-pub use output_format::{OutputFormat, UnknownExtension};
 pub use read::MatrixFile;
+
+/// The writers, which `neardag-linalg` offers as `files::Format`. Nothing here is promised.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::output_format::{OutputFormat, UnknownExtension};
+}

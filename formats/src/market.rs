@@ -11,7 +11,7 @@ use crate::symmetry::{Mirror, Symmetry};
 use crate::{ReadError, number};
 
 #[derive(Clone, Copy, PartialEq)]
-enum Field {
+enum ValueType {
     Pattern,
     Real,
     Complex,
@@ -21,7 +21,7 @@ enum Field {
 struct Banner {
     /// Whether each entry has its row and column. Otherwise the values come column by column.
     coordinate: bool,
-    field: Field,
+    field: ValueType,
     symmetry: Symmetry,
 }
 
@@ -31,7 +31,7 @@ pub(crate) struct Reader<'a> {
     pub(crate) shape: Shape,
     /// The number of entries of a coordinate file; `None` for an array.
     coordinates: Option<u64>,
-    field: Field,
+    field: ValueType,
     mirror: Mirror,
 }
 
@@ -55,7 +55,7 @@ impl<'a> Reader<'a> {
             }
         };
         let in_sizes = |cause| lines.error(cause);
-        let shape = Shape::new(rows, cols, field == Field::Complex).map_err(in_sizes)?;
+        let shape = Shape::new(rows, cols, field == ValueType::Complex).map_err(in_sizes)?;
         let mirror = Mirror::new(symmetry, shape).map_err(in_sizes)?;
         Ok(Self { lines, shape, coordinates, field, mirror })
     }
@@ -91,16 +91,16 @@ impl<'a> Reader<'a> {
     fn coordinate(&self) -> Result<(usize, usize, Complex<f64>), String> {
         let mut words = words(self.lines.text());
         let (row, col, re, im) = match (std::array::from_fn(|_| words.next()), self.field) {
-            ([Some(row), Some(col), None, _, _], Field::Pattern) => (row, col, "1", None),
-            ([Some(row), Some(col), Some(re), None, _], Field::Real) => (row, col, re, None),
-            ([Some(row), Some(col), Some(re), im @ Some(_), None], Field::Complex) => {
+            ([Some(row), Some(col), None, _, _], ValueType::Pattern) => (row, col, "1", None),
+            ([Some(row), Some(col), Some(re), None, _], ValueType::Real) => (row, col, re, None),
+            ([Some(row), Some(col), Some(re), im @ Some(_), None], ValueType::Complex) => {
                 (row, col, re, im)
             }
             (_, field) => {
                 let wanted = match field {
-                    Field::Pattern => "a row and a column",
-                    Field::Real => "a row, a column and a value",
-                    Field::Complex => "a row, a column, a real part and an imaginary part",
+                    ValueType::Pattern => "a row and a column",
+                    ValueType::Real => "a row, a column and a value",
+                    ValueType::Complex => "a row, a column, a real part and an imaginary part",
                 };
                 return Err(format!("expected {wanted}, found {}", quote(self.lines.text())));
             }
@@ -167,9 +167,9 @@ fn banner(line: &str) -> Result<Banner, String> {
         _ => return Err(unknown("format", format, "coordinate or array")),
     };
     let field = match field {
-        "real" | "double" | "integer" | "unsigned-integer" => Field::Real,
-        "complex" => Field::Complex,
-        "pattern" if coordinate => Field::Pattern,
+        "real" | "double" | "integer" | "unsigned-integer" => ValueType::Real,
+        "complex" => ValueType::Complex,
+        "pattern" if coordinate => ValueType::Pattern,
         _ => {
             let known = "real, integer, complex or, with coordinates, pattern";
             return Err(unknown("field", field, known));

@@ -14,10 +14,10 @@ pub(crate) type Input<'a> = Box<dyn Read + 'a>;
 
 /// An open file or pipe.
 #[derive(Debug)]
-pub(crate) struct Source(Mutex<Store>);
+pub(crate) struct Source(Mutex<InputStore>);
 
 #[derive(Debug)]
-struct Store {
+struct InputStore {
     /// The input itself, or as much of a pipe as has been read.
     file: File,
     /// Input that cannot be read twice, until it ends.
@@ -39,10 +39,10 @@ impl Source {
     pub(crate) fn open(path: &Path) -> Result<Self, ReadError> {
         let input = File::open(path).map_err(ReadError::io)?;
         let store = if input.metadata().map_err(ReadError::io)?.is_file() {
-            Store { file: input, pipe: None, lost: false }
+            InputStore { file: input, pipe: None, lost: false }
         } else {
             let file = tempfile::tempfile().map_err(|error| ReadError::io(spool_error(error)))?;
-            Store { file, pipe: Some(input), lost: false }
+            InputStore { file, pipe: Some(input), lost: false }
         };
         Ok(Self(Mutex::new(store)))
     }
@@ -70,7 +70,7 @@ impl<'a> Pass<'a> {
     }
 }
 
-impl Store {
+impl InputStore {
     /// Reads from `offset` on. A pipe is copied only as far as it is read, so that endless garbage
     /// is refused at once.
     fn read_at(&mut self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {

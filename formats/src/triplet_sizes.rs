@@ -12,13 +12,13 @@ pub(crate) const LARGEST_INDEX: f64 = u32::MAX as f64;
 
 /// What a size line declares.
 #[derive(Clone, Copy)]
-pub(crate) struct Sizes {
+pub(crate) struct DeclaredSizes {
     pub(crate) rows: usize,
     pub(crate) cols: usize,
     pub(crate) entries: usize,
 }
 
-impl Sizes {
+impl DeclaredSizes {
     /// What a first line would declare, if it can be a size line.
     pub(crate) fn of(row: Row) -> Option<Self> {
         // `3 3 5.0` sets its value apart from its indices. `3.0 3.0 5.0` does not: a program that

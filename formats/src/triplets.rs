@@ -9,7 +9,7 @@ use crate::ReadError;
 use crate::csv::{self, Row};
 use crate::lines::Lines;
 use crate::shape::{Add, Shape};
-use crate::triplet_sizes::{LARGEST_INDEX, Sizes, as_index};
+use crate::triplet_sizes::{DeclaredSizes, LARGEST_INDEX, as_index};
 
 /// How the lines of a list become entries.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -31,7 +31,7 @@ struct Triplet {
 
 /// What the lines of a list have shown.
 #[derive(Default)]
-struct Survey {
+struct ListSummary {
     first: Option<FirstLine>,
     /// The number of lines after the first.
     others: usize,
@@ -51,7 +51,7 @@ struct Survey {
 struct FirstLine {
     triplet: Triplet,
     line: u64,
-    sizes: Option<Sizes>,
+    sizes: Option<DeclaredSizes>,
 }
 
 impl Numbering {
@@ -73,7 +73,7 @@ impl Numbering {
 
 /// Gives `take` each line of a list with its index, and returns how the list is numbered.
 fn scan(lines: Lines, take: &mut dyn FnMut(usize, Triplet)) -> Result<Numbering, ReadError> {
-    let mut survey = Survey::default();
+    let mut survey = ListSummary::default();
     let table = csv::read_list(lines, &mut |row| {
         let triplet = Triplet::new(row.values)?;
         survey.take(row, triplet);
@@ -107,11 +107,11 @@ impl Triplet {
     }
 }
 
-impl Survey {
+impl ListSummary {
     fn take(&mut self, row: Row, triplet: Triplet) {
         let Some(first) = self.first else {
             self.has_four_columns = row.values.len() == 4;
-            self.first = Some(FirstLine { triplet, line: row.line, sizes: Sizes::of(row) });
+            self.first = Some(FirstLine { triplet, line: row.line, sizes: DeclaredSizes::of(row) });
             return;
         };
         self.others += 1;
@@ -138,7 +138,7 @@ impl Survey {
 
     /// Whether the first line gives the sizes. A line that could as well be an entry is an error.
     fn starts_with_sizes(&self, first: FirstLine, base: usize) -> Result<bool, ReadError> {
-        let Some(Sizes { rows, cols, entries }) = first.sizes else { return Ok(false) };
+        let Some(DeclaredSizes { rows, cols, entries }) = first.sizes else { return Ok(false) };
         if self.others == 0 && [rows, cols] == [1, 1] {
             return Ok(false);
         }

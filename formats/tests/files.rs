@@ -5,7 +5,8 @@ mod common;
 use std::io::Write;
 use std::path::Path;
 
-use neardag_formats::{MatrixFile, OutputFormat};
+use neardag_formats::MatrixFile;
+use neardag_formats::internal::OutputFormat;
 use num_complex::Complex;
 
 use crate::common::{Rows, assert_refused, dense, gzip, open, read, save};

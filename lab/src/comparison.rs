@@ -84,7 +84,7 @@ fn draw(
         .x_labels(7)
         .light_line_style(TRANSPARENT)
         .label_style(("sans-serif", 15))
-        .x_label_formatter(&|&time| crate::number_text(time))
+        .x_label_formatter(&|&time| neardag_support::number_text(time))
         .x_desc(format!("makespan in {unit}; the black line is the lower bound"))
         .draw()?;
     let font = |side| TextStyle::from(("sans-serif", 15)).pos(Pos::new(side, VPos::Center));
@@ -99,8 +99,11 @@ fn draw(
             [0.0, *makespan].map(|x| chart.backend_coord(&(x, row + 0.5)));
         let name = format!("{}, {}", plain(&outcome.scheduler), outcome.placement);
         page.draw_text(&name, &font(HPos::Right), (left - 8, y))?;
-        let figures =
-            format!("{}, {:.0}% local", crate::number_text(*makespan), 100.0 * outcome.local_share);
+        let figures = format!(
+            "{}, {:.0}% local",
+            neardag_support::number_text(*makespan),
+            100.0 * outcome.local_share
+        );
         page.draw_text(&figures, &font(HPos::Left), (right + 8, y))?;
     }
     Ok(page.present()?)

@@ -21,11 +21,9 @@ mod merge;
 pub mod metg;
 mod parameters;
 mod pattern;
-#[doc(hidden)]
-pub mod plot;
+mod plot;
 mod report;
 mod sim;
-mod text;
 mod text_file;
 mod workload;
 
@@ -38,9 +36,13 @@ pub use parameters::Parameters;
 pub use pattern::{Graph, Pattern};
 pub use report::Report;
 pub use sim::{Outcome, Simulator};
-#[doc(hidden)]
-pub use text::{bytes_text, number_text, seconds_text};
 pub use workload::{RecordedRun, Unit, Workload};
+
+/// The plots that the command line and the benchmarks draw. Nothing here is promised.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::plot::{Axes, Curve, write_svg};
+}
 
 /// A cause that takes this share of the workers' time is said to limit a run.
 const NOTABLE_SHARE: f64 = 0.1;

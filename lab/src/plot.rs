@@ -77,8 +77,8 @@ fn draw<Y: AsRangedCoord<Value = f64, CoordDescType: ValueFormatter<f64>>>(
             .configure_mesh()
             .light_line_style(TRANSPARENT)
             .label_style(("sans-serif", 15))
-            .x_label_formatter(&|&x| crate::number_text(x))
-            .y_label_formatter(&|&y| crate::number_text(y))
+            .x_label_formatter(&|&x| neardag_support::number_text(x))
+            .y_label_formatter(&|&y| neardag_support::number_text(y))
             .x_desc(axes.x.0)
             .y_desc(axes.y.0)
             .draw()?;

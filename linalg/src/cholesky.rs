@@ -1,18 +1,14 @@
 //! The Cholesky factorisation, and solving with it.
 #![forbid(unsafe_code)]
 
+use crate::cholesky_steps::{CholeskyStep, cholesky_steps};
 use crate::kernels::Equation;
 use crate::kernels::Op::{Adjoint, Plain};
 use crate::layout::Layout;
 use crate::site::TaskSpec;
 use crate::tiles::Operands;
 use crate::update::{LookAhead, Update, critical_priority};
-use crate::{CholeskyStep, Diagonal, Error, Kernels, Scalar, Side, Tiles, Triangle, trsm};
-
-/// How many tasks [`cholesky`] submits for `tiles` tiles a side, with kernels that pack nothing.
-pub fn cholesky_tasks(tiles: u64) -> u64 {
-    tiles * (tiles + 1) * (tiles + 2) / 6
-}
+use crate::{Diagonal, Error, Kernels, Scalar, Side, Tiles, Triangle, trsm};
 
 /// Submits the factorisation `A = L Lᴴ` of a Hermitian positive definite matrix.
 ///
@@ -114,7 +110,7 @@ fn right_looking<T: Scalar>(kernels: Kernels<T>, a: &Tiles<'_, T>) {
     // next panel, and before its operands are released.
     let mut runs = None;
     let mut goes_on = true;
-    grid.cholesky_steps(site.rank(), steps, |step| match step {
+    cholesky_steps(grid, site.rank(), steps, |step| match step {
         _ if !goes_on => {}
         CholeskyStep::Panel(_) => runs = None,
         CholeskyStep::Spread => goes_on = throttle.wait().is_continue(),

@@ -23,14 +23,13 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-use neardag_formats::OutputFormat;
+use neardag_formats::internal::OutputFormat;
 pub use neardag_formats::{InputFormat, MatrixFile, ReadError};
-use num_complex::Complex;
 
 /// How a matrix is written: as Matrix Market, `.npy` or CSV, each with or without gzip.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Format {
-    output: OutputFormat,
+    pub(crate) output: OutputFormat,
 }
 
 impl Format {
@@ -56,20 +55,6 @@ impl Format {
         out: &mut dyn Write,
     ) -> io::Result<()> {
         let entry = |i, j| matrix[(i, j)].to_complex();
-        self.write(matrix.rows(), matrix.cols(), T::IS_COMPLEX, false, &entry, out)
-    }
-
-    /// Writes the dense matrix that `entry(row, column)` gives, as `OutputFormat::write` does.
-    #[doc(hidden)]
-    pub fn write(
-        self,
-        rows: usize,
-        cols: usize,
-        complex: bool,
-        vector: bool,
-        entry: &dyn Fn(usize, usize) -> Complex<f64>,
-        out: &mut dyn Write,
-    ) -> io::Result<()> {
-        self.output.write(rows, cols, complex, vector, entry, out)
+        self.output.write(matrix.rows(), matrix.cols(), T::IS_COMPLEX, false, &entry, out)
     }
 }

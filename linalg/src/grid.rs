@@ -1,8 +1,10 @@
-//! Deals tiles over ranks.
+//! Deals tiles over ranks, and over a rank's zones.
 #![forbid(unsafe_code)]
 
 use std::iter::StepBy;
 use std::ops::Range;
+
+use neardag::ZoneId;
 
 /// A grid of ranks, over which tiles are dealt block-cyclically.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,5 +64,26 @@ fn every(period: usize, own: usize, range: Range<usize>) -> StepBy<Range<usize>>
 impl std::fmt::Display for Grid {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} x {}", self.rows, self.cols)
+    }
+}
+
+/// The zone of tile `(i, j)` when tiles are dealt over the squarest grid of `zones`.
+pub(crate) fn zone_of_tile(zones: &[ZoneId], i: usize, j: usize) -> ZoneId {
+    let cols = (1..=zones.len().isqrt())
+        .rfind(|&cols| zones.len().is_multiple_of(cols))
+        .expect("there is a zone");
+    let rows = zones.len() / cols;
+    zones[i % rows + j % cols * rows]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn four_zones_take_tiles_two_by_two() {
+        let zones = [0, 1, 2, 3].map(ZoneId);
+        let tiles = [(0, 0), (1, 0), (0, 1), (3, 3)];
+        assert_eq!(tiles.map(|(i, j)| zone_of_tile(&zones, i, j).0), [0, 1, 2, 3]);
     }
 }

@@ -36,6 +36,8 @@ mod error;
 pub mod files;
 mod grid;
 mod home;
+#[doc(hidden)]
+pub mod internal;
 mod interop;
 mod kernels;
 mod layout;
@@ -55,11 +57,7 @@ mod triangular;
 mod update;
 
 pub use checks::residual;
-#[doc(hidden)]
-pub use cholesky::cholesky_tasks;
 pub use cholesky::{cholesky, cholesky_solve};
-#[doc(hidden)]
-pub use cholesky_steps::CholeskyStep;
 pub use error::Error;
 pub use grid::Grid;
 pub use home::Home;

@@ -3,9 +3,9 @@
 
 use std::ops::{Index, IndexMut, Range};
 
-use neardag::policy::placement::block_cyclic;
 use neardag::{Buffer, Placement};
 
+use crate::grid::zone_of_tile;
 use crate::layout::{At, Layout};
 use crate::payload::RowPayload;
 use crate::scalar::compiled_once;
@@ -91,7 +91,7 @@ impl<T: Scalar> TiledMatrix<T> {
         let tile = |at @ (i, j): At| match rt.placement() {
             // Every step of a factorisation then has work on every zone.
             Placement::Auto => {
-                let zone = block_cyclic(rt.zones(), i / grid.rows, j / grid.cols);
+                let zone = zone_of_tile(rt.zones(), i / grid.rows, j / grid.cols);
                 Ok((at, rt.buffer_placed(layout.len(at), Placement::Zone(zone))?))
             }
             _ => Ok((at, rt.buffer(layout.len(at))?)),
@@ -263,8 +263,7 @@ impl<T: Scalar> TiledMatrix<T> {
     }
 
     /// The entry in a row and a column, through code that is optimised even if the caller is not.
-    #[doc(hidden)]
-    pub fn complex_entry(&self, row: usize, col: usize) -> Complex<f64> {
+    pub(crate) fn complex_entry(&self, row: usize, col: usize) -> Complex<f64> {
         T::look_up::<EntryReader>()(self, row, col)
     }
 

@@ -6,7 +6,7 @@ use neardag::ranks::SharedTicket;
 
 use crate::kernels::view::View;
 use crate::payload::RowPayload;
-use crate::site::{Handle, TaskSpec};
+use crate::site::{DatumHandle, TaskSpec};
 use crate::{Error, Scalar, Tiles};
 
 /// Which norm.
@@ -175,8 +175,8 @@ pub fn norm<'s, T: Scalar>(which: Norm, a: &Tiles<'s, T>) -> Result<NormTicket<'
         }
     }
     Ok(NormTicket(match (total, site.shared) {
-        (Handle::Local(total), _) => Fetched::Local(site.local.fetch(total)),
-        (Handle::Shared(total), s) => {
+        (DatumHandle::Local(total), _) => Fetched::Local(site.local.fetch(total)),
+        (DatumHandle::Shared(total), s) => {
             Fetched::Shared(s.expect("only such a scope has shared data").fetch(total))
         }
     }))

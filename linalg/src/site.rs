@@ -31,20 +31,20 @@ impl<'s> From<SharedScope<'s, '_>> for Site<'s> {
 }
 
 /// A datum of this rank's own, or one that all ranks can name.
-pub(crate) enum Handle<'s, X: ?Sized> {
+pub(crate) enum DatumHandle<'s, X: ?Sized> {
     Local(Data<'s, X>),
     Shared(Shared<'s, X>),
 }
 
-impl<X: ?Sized> Clone for Handle<'_, X> {
+impl<X: ?Sized> Clone for DatumHandle<'_, X> {
     fn clone(&self) -> Self {
         *self
     }
 }
 
-impl<X: ?Sized> Copy for Handle<'_, X> {}
+impl<X: ?Sized> Copy for DatumHandle<'_, X> {}
 
-impl<'s, X: ?Sized> Handle<'s, X> {
+impl<'s, X: ?Sized> DatumHandle<'s, X> {
     pub(crate) fn local(self) -> Option<Data<'s, X>> {
         if let Self::Local(data) = self { Some(data) } else { None }
     }
@@ -60,16 +60,16 @@ pub(crate) struct TaskSpec<'s, T: Scalar> {
     pub(crate) name: &'static str,
     pub(crate) priority: usize,
     pub(crate) rank: usize,
-    pub(crate) reads: Vec<Handle<'s, [T]>>,
-    pub(crate) writes: Vec<Handle<'s, [T]>>,
+    pub(crate) reads: Vec<DatumHandle<'s, [T]>>,
+    pub(crate) writes: Vec<DatumHandle<'s, [T]>>,
     /// The payloads that the task writes.
-    pub(crate) payloads: Vec<Handle<'s, RowPayload<T>>>,
+    pub(crate) payloads: Vec<DatumHandle<'s, RowPayload<T>>>,
     /// The pivots that the task reads, of which each rank has its own copy.
     pub(crate) pivots: Vec<Data<'s, [usize]>>,
 }
 
 /// What a task's body gets: a view for each handle of its [`TaskSpec`], in order.
-pub(crate) struct Views<'t, T> {
+pub(crate) struct TileViews<'t, T> {
     pub(crate) reads: Vec<&'t [T]>,
     pub(crate) writes: Vec<&'t mut [T]>,
     pub(crate) payloads: Vec<&'t mut RowPayload<T>>,
@@ -77,7 +77,7 @@ pub(crate) struct Views<'t, T> {
 }
 
 /// A task's body. It is boxed so that submission is compiled once for each scalar type.
-type Body<'s, T> = Box<dyn for<'t> FnOnce(Views<'t, T>) -> Result<(), Error> + Send + 's>;
+type Body<'s, T> = Box<dyn for<'t> FnOnce(TileViews<'t, T>) -> Result<(), Error> + Send + 's>;
 
 /// Each of a list of handles as a local access or a shared one, in order.
 macro_rules! mixed_accesses {
@@ -118,7 +118,7 @@ impl<'s> Site<'s> {
     pub(crate) fn submit<T: Scalar>(
         self,
         spec: TaskSpec<'s, T>,
-        body: impl FnOnce(Views<'_, T>) + Send + 's,
+        body: impl FnOnce(TileViews<'_, T>) + Send + 's,
     ) {
         self.try_submit(spec, move |views| {
             body(views);
@@ -129,7 +129,7 @@ impl<'s> Site<'s> {
     pub(crate) fn try_submit<T: Scalar>(
         self,
         spec: TaskSpec<'s, T>,
-        body: impl FnOnce(Views<'_, T>) -> Result<(), Error> + Send + 's,
+        body: impl FnOnce(TileViews<'_, T>) -> Result<(), Error> + Send + 's,
     ) {
         self.submit_boxed(spec, Box::new(body));
     }
@@ -148,7 +148,7 @@ impl<'s> Site<'s> {
             return task.try_submit(access, move |(reads, writes, payloads, pivots)| {
                 let reads = reads.into_iter().collect();
                 let writes = writes.into_iter().collect();
-                body(Views {
+                body(TileViews {
                     reads,
                     writes,
                     payloads: payloads.into_iter().collect(),
@@ -167,7 +167,7 @@ impl<'s> Site<'s> {
             let reads = in_order(reads);
             let writes = in_order(writes);
             let payloads = in_order(payloads);
-            body(Views { reads, writes, payloads, pivots: pivots.into_iter().collect() })
+            body(TileViews { reads, writes, payloads, pivots: pivots.into_iter().collect() })
         });
     }
 
@@ -249,10 +249,10 @@ pub(crate) struct RowPayloads<'s, T: Scalar> {
 
 impl<'s, T: Scalar> RowPayloads<'s, T> {
     /// A rank's payload of this number. In a local scope each call makes a new payload.
-    pub(crate) fn get(self, number: usize, rank: usize) -> Handle<'s, RowPayload<T>> {
+    pub(crate) fn get(self, number: usize, rank: usize) -> DatumHandle<'s, RowPayload<T>> {
         match self.shared {
-            Some(all) => Handle::Shared(all.get((number * self.site.ranks() + rank) as u64)),
-            None => Handle::Local(self.site.local.own(RowPayload::default())),
+            Some(all) => DatumHandle::Shared(all.get((number * self.site.ranks() + rank) as u64)),
+            None => DatumHandle::Local(self.site.local.own(RowPayload::default())),
         }
     }
 }

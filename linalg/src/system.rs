@@ -6,7 +6,7 @@
 
 mod condition;
 mod description;
-mod memory;
+pub(crate) mod memory;
 mod method;
 mod problem;
 mod scaling;
@@ -15,12 +15,12 @@ mod solver;
 mod source;
 
 pub use self::description::System;
-#[doc(hidden)]
 pub use self::memory::tile_for;
 pub use self::method::Method;
 use self::problem::Matrices;
 pub use self::solution::{RESIDUAL_LIMIT, Solution};
-use self::solver::{AttemptHook, Outcome, Solver};
+pub(crate) use self::solver::AttemptHook;
+use self::solver::{SolveSummary, Solver};
 pub use self::source::Source;
 use crate::scalar::sealed::PerScalar;
 use crate::{Complex, Error, Home, Kernels, Pivoting, Scalar};
@@ -79,8 +79,7 @@ impl<'a> System<'a> {
 
     /// As [`solve`](Self::solve), but gives `hook` each attempt to factor and solve, for `hook` to
     /// run: under a trace, for instance.
-    #[doc(hidden)]
-    pub fn solve_watched<'h, T: Scalar>(
+    pub(crate) fn solve_watched<'h, T: Scalar>(
         &self,
         home: impl Into<Home<'h>>,
         kernels: Kernels<T>,
@@ -100,8 +99,15 @@ impl<'a> System<'a> {
         self.check_method()?;
         let home = Home { grid: self.grid(home), ..home };
         let mut matrices = Matrices::new(self, home, kernels)?;
-        let Outcome {
-            method, passed_over, seconds, residual, log_abs_det, condition, digits, ..
+        let SolveSummary {
+            method,
+            passed_over,
+            seconds,
+            residual,
+            log_abs_det,
+            condition,
+            digits,
+            ..
         } = Solver::new(self, home, T::EPSILON, &mut matrices, hook).solve()?;
         let x = matrices.x;
         Ok(Solution { x, method, passed_over, seconds, residual, log_abs_det, condition, digits })

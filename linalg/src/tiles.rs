@@ -9,7 +9,7 @@ use neardag::Data;
 use neardag::ranks::{Collection, Shared, SharedScope};
 
 use crate::layout::{At, Layout};
-use crate::site::{Handle, MemoryThrottle, TaskSpec};
+use crate::site::{DatumHandle, MemoryThrottle, TaskSpec};
 use crate::{Error, Grid, Kernels, Op, Scalar, Site};
 
 /// A matrix that has been lent to the scope `'s`.
@@ -127,18 +127,18 @@ impl<'s, T: Scalar> Tiles<'s, T> {
 
     #[inline]
     #[track_caller]
-    pub(crate) fn handle(&self, at @ (i, j): At) -> Handle<'s, [T]> {
+    pub(crate) fn handle(&self, at @ (i, j): At) -> DatumHandle<'s, [T]> {
         self.layout.check(at);
         match &self.handles {
-            Handles::Local(tiles) => Handle::Local(tiles[i * self.tiles_per_row + j]),
+            Handles::Local(tiles) => DatumHandle::Local(tiles[i * self.tiles_per_row + j]),
             Handles::Shared(tiles) => {
-                Handle::Shared(tiles.get((i * self.tiles_per_row + j) as u64))
+                DatumHandle::Shared(tiles.get((i * self.tiles_per_row + j) as u64))
             }
         }
     }
 
     /// The tiles of some rows, in the `j`th column.
-    pub(crate) fn column(&self, rows: &[usize], j: usize) -> Vec<Handle<'s, [T]>> {
+    pub(crate) fn column(&self, rows: &[usize], j: usize) -> Vec<DatumHandle<'s, [T]>> {
         rows.iter().map(|&i| self.handle((i, j))).collect()
     }
 
@@ -196,7 +196,7 @@ impl<'s, T: Scalar> Tiles<'s, T> {
 
     /// Frees the replicas of a tile. The tile's owner and the replicas' holders must call this.
     pub(crate) fn release(&self, at: At) {
-        if let Handle::Shared(tile) = self.handle(at)
+        if let DatumHandle::Shared(tile) = self.handle(at)
             && let Some(scope) = self.site.shared
         {
             scope.release(tile);

@@ -12,7 +12,7 @@ use neardag::Data;
 
 use crate::kernels::{DeviceProduct, NARROW, OnDevice, RightOperand};
 use crate::layout::At;
-use crate::site::{Handle, TaskSpec};
+use crate::site::{DatumHandle, TaskSpec};
 use crate::{Kernels, Op, Scalar, Tiles};
 
 /// The most tiles in a run.
@@ -180,7 +180,7 @@ impl<'a, 's, T: Scalar> Update<'a, 's, T> {
         rank: usize,
         rows: Vec<usize>,
         j: usize,
-        packed: Option<Vec<Handle<'s, [T]>>>,
+        packed: Option<Vec<DatumHandle<'s, [T]>>>,
     ) {
         let Self {
             kernels,
@@ -259,7 +259,7 @@ impl<'s, T: Scalar> Runs<'_, 's, T> {
 
     /// The packed left tile of row `i`, whose task is submitted on first use; or `None` if this
     /// update packs nothing.
-    fn pack(&mut self, i: usize) -> Option<Handle<'s, [T]>> {
+    fn pack(&mut self, i: usize) -> Option<DatumHandle<'s, [T]>> {
         let update @ Update { left: (op, left), c: &Tiles { site, .. }, .. } = self.update;
         let layout = self.update.left.1.layout;
         if update.is_narrow() {
@@ -271,7 +271,7 @@ impl<'s, T: Scalar> Runs<'_, 's, T> {
             let (rows, terms) = op.apply((layout.rows_of(at.0).len(), layout.cols_of(at.1).len()));
             let packed = site.local.scratch(packing.left_len(rows, terms));
             let reads = vec![left.handle(at)];
-            let writes = vec![Handle::Local(packed)];
+            let writes = vec![DatumHandle::Local(packed)];
             let spec = TaskSpec {
                 name: "pack",
                 priority: update.priority(None),
@@ -285,7 +285,7 @@ impl<'s, T: Scalar> Runs<'_, 's, T> {
             });
             packed
         });
-        Some(Handle::Local(*packed))
+        Some(DatumHandle::Local(*packed))
     }
 }
 

@@ -87,7 +87,7 @@ fn the_factor_is_the_same_bit_for_bit_on_any_number_of_workers() {
                 linalg::Sample::PositiveDefinite(3).matrix::<f64>(&rt, 150, 150, 16).unwrap();
             let before = rt.stats();
             factor(&rt, backend, &mut a).unwrap();
-            assert_eq!(rt.stats().since(&before).tasks, linalg::cholesky_tasks(10));
+            assert_eq!(rt.stats().since(&before).tasks, 10 * 11 * 12 / 6);
             (0..150)
                 .flat_map(|j| (j..150).map(move |i| (i, j)))
                 .map(|at| a[at].to_bits())

@@ -60,8 +60,6 @@ pub use neardag_topology as topology;
 pub use neardag_topology::ZoneId;
 
 pub use crate::api::builder::Builder;
-#[doc(hidden)]
-pub use crate::api::builder::settings::WINDOW_PER_WORKER;
 pub use crate::api::read::Ticket;
 pub use crate::api::record::{RecordedTask, Recorder, Recording};
 pub use crate::api::runtime::Runtime;
@@ -77,17 +75,26 @@ pub use crate::graph::block::Block;
 pub use crate::graph::handle::Data;
 pub use crate::graph::reduction::{Reduce, Reduction};
 pub use crate::kernel::budget::MemoryUse;
-#[doc(hidden)]
-pub use crate::memory::abilities::Abilities;
 pub use crate::memory::buffer::Buffer;
 pub use crate::memory::payload::{Extent, Payload};
 pub use crate::observers::trace;
 pub use crate::support::error::{Error, ErrorKind};
 pub use crate::support::plain::Plain;
 
-/// What a binding for another language needs beside the public interface.
+/// What neardag's other crates need beside the public interface. Nothing here is promised.
 #[doc(hidden)]
-pub mod binding {
+pub mod internal {
+    // For the C interface.
+    pub use crate::api::scope::is_waiting;
     pub use crate::support::foreign::declare_binding;
     pub use crate::support::sanitizer::{Stretch, is_present as is_sanitized};
+
+    // For the simulator and the reports of `neardag-lab`.
+    pub use crate::api::builder::settings::WINDOW_PER_WORKER;
+    pub use crate::observers::trace::model::{each_share, empty_trace};
+    pub use crate::observers::trace::order::Precedence;
+
+    // For the command line and the benchmarks.
+    pub use crate::memory::abilities::Abilities;
+    pub use neardag_comm::PROTOCOLS;
 }

@@ -78,7 +78,7 @@ impl Probe {
     }
 }
 
-impl crate::Sealed for Probe {}
+impl crate::policy::Sealed for Probe {}
 
 impl Task for Probe {
     fn priority(&self) -> i64 {

@@ -11,6 +11,7 @@
 
 pub mod conformance;
 mod costs;
+mod forecasts;
 mod heap;
 pub mod placement;
 pub mod policies;
@@ -21,8 +22,18 @@ mod sync;
 pub use costs::{Costs, SMALLEST_LOCATED_BYTES};
 pub use neardag_topology::{Crew, Level, WorkerId, ZoneId};
 pub use policies::{NAMES, by_name};
-#[doc(hidden)]
-pub use policy::Sealed;
 pub use policy::{
     Completion, DataUse, Inlet, MakeQueue, Pick, Placed, Policy, Queue, Scheduler, Search, Task,
 };
+
+/// What the runtime and the simulator share beside the policies: the decisions about data and
+/// sides, and the seal on [`Task`]. Nothing here is promised.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::forecasts::{Booking, Forecasts};
+    pub use crate::placement::dealer::{Dealer, Layout};
+    pub use crate::placement::learner::{AccessSample, Learner};
+    pub use crate::placement::place::{MOST_ZONES, Place, PlacementState};
+    pub use crate::placement::votes::Votes;
+    pub use crate::policy::Sealed;
+}

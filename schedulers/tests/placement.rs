@@ -1,7 +1,8 @@
 //! The decisions about where data lie.
 
 use neardag_schedulers::ZoneId;
-use neardag_schedulers::placement::{Placement, Votes};
+use neardag_schedulers::internal::Votes;
+use neardag_schedulers::placement::Placement;
 
 #[test]
 fn a_datum_moves_for_one_steady_remote_writer_and_not_for_a_mixture() {

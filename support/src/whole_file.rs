@@ -9,7 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use self::draft::Draft;
+use self::draft::DraftFile;
 
 /// As many links in a row as Linux follows.
 const MOST_LINKS: usize = 40;
@@ -41,7 +41,7 @@ impl WholeFile {
         }
         match File::options().append(true).open(path) {
             Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(cause),
-            _ => Draft::of(&Self::target(path)).map(|_| file),
+            _ => DraftFile::of(&Self::target(path)).map(|_| file),
         }
     }
 
@@ -85,7 +85,7 @@ impl WholeFile {
             return fill(&standard.map_or_else(reopen, Ok)?);
         }
         let target = Self::target(&self.0);
-        let draft = Draft::of(&target)?;
+        let draft = DraftFile::of(&target)?;
         fill(&draft.file)?;
         draft.publish()
     }

@@ -7,8 +7,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use fastrand::Rng;
 use neardag::ranks::ReceiveNear;
 use neardag::{Payload, Placement};
+use neardag_formats::internal::OutputFormat;
 use neardag_lab::{Parameters, Report, Simulator, Workload};
-use neardag_linalg::files::{Format, InputFormat, MatrixFile, ReadError};
+use neardag_linalg::files::{InputFormat, MatrixFile, ReadError};
 
 const WORDS: [&str; 34] = [
     "0",
@@ -130,7 +131,7 @@ fn damaged_matrices() {
     .into();
     for (name, complex) in [("a.npy", false), ("a.npy", true), ("a.mtx.gz", false)] {
         let mut bytes = Vec::new();
-        Format::of_name(name.as_ref())
+        OutputFormat::of_name(name.as_ref())
             .unwrap()
             .write(2, 3, complex, false, &|i, j| ((i + j) as f64).into(), &mut bytes)
             .unwrap();

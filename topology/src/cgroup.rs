@@ -15,8 +15,7 @@ pub struct Quota {
 
 impl Quota {
     /// The tightest quota on this process, from the `proc` and `sys` trees under `root`.
-    #[doc(hidden)]
-    pub fn read(root: &Path) -> Option<Self> {
+    pub(crate) fn read(root: &Path) -> Option<Self> {
         let quota = |cgroup: PathBuf| {
             let time;
             let period;

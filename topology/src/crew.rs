@@ -83,26 +83,6 @@ impl Crew {
         zones
     }
 
-    /// By worker, the place of its zone in [`zones`](Self::zones).
-    #[doc(hidden)]
-    pub fn zone_indices(&self) -> Vec<usize> {
-        let zones = self.zones();
-        self.workers().map(|worker| zones.partition_point(|&z| z < self.zone(worker))).collect()
-    }
-
-    /// For each place in [`zones`](Self::zones), all the places in order of distance from it,
-    /// starting with its own.
-    #[doc(hidden)]
-    pub fn zones_outward(&self) -> Vec<Vec<usize>> {
-        let zones = self.zones();
-        let outward = |own: usize| {
-            let mut all: Vec<_> = (0..zones.len()).collect();
-            all.sort_by_key(|&to| (to != own, self.topology.distance(zones[own], zones[to])));
-            all
-        };
-        (0..zones.len()).map(outward).collect()
-    }
-
     /// The smallest virtual process that holds both workers.
     pub fn common_vp(&self, a: WorkerId, b: WorkerId) -> VpId {
         let holds_b = |&vp: &VpId| self.topology.vp(vp).cores.contains(&self.core(b).0);
@@ -125,4 +105,22 @@ impl Crew {
         cpus.sort_unstable();
         cpus
     }
+}
+
+/// By worker, the place of its zone in [`Crew::zones`].
+pub fn zone_indices(crew: &Crew) -> Vec<usize> {
+    let zones = crew.zones();
+    crew.workers().map(|worker| zones.partition_point(|&z| z < crew.zone(worker))).collect()
+}
+
+/// For each place in [`Crew::zones`], all the places in order of distance from it,
+/// starting with its own.
+pub fn zones_outward(crew: &Crew) -> Vec<Vec<usize>> {
+    let zones = crew.zones();
+    let outward = |own: usize| {
+        let mut all: Vec<_> = (0..zones.len()).collect();
+        all.sort_by_key(|&to| (to != own, crew.topology.distance(zones[own], zones[to])));
+        all
+    };
+    (0..zones.len()).map(outward).collect()
 }

@@ -33,9 +33,16 @@ mod topology;
 mod xml;
 
 pub use cgroup::Quota;
-#[doc(hidden)]
-pub use cgroup::available_memory_bytes;
 pub use crew::{Crew, WorkerId};
 pub use error::Error;
 pub use parts::{Core, CoreId, CoreKind, Device, DeviceKind, Level, Vp, VpId, Zone, ZoneId};
 pub use topology::{Topology, cpu_list};
+
+/// What the runtime, the simulator, the command line and the benchmarks need beside the public
+/// interface. Nothing here is promised.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::cgroup::available_memory_bytes;
+    pub use crate::crew::{zone_indices, zones_outward};
+    pub use crate::topology::with_quota_under;
+}

@@ -1,5 +1,7 @@
 //! The immutable description of one machine, and the questions that it answers.
 
+use std::path::Path;
+
 use crate::{Core, CoreKind, Device, Error, Level, Quota, Vp, VpId, Zone, ZoneId, affinity};
 
 /// A machine as a tree of virtual processes.
@@ -122,13 +124,6 @@ impl Topology {
         self.quota.as_ref()
     }
 
-    /// Replaces the machine's quota, so that a test can impose one.
-    #[must_use]
-    #[doc(hidden)]
-    pub fn with_quota(self, quota: Option<Quota>) -> Self {
-        Self { quota, ..self }
-    }
-
     /// One worker per usable core, but no more than the quota can keep running.
     pub fn default_workers(&self) -> usize {
         let allowed = self.quota.as_ref().map_or(usize::MAX, Quota::whole_cpus);
@@ -159,4 +154,11 @@ pub fn cpu_list(cpus: &[usize]) -> String {
         _ => run[0].to_string(),
     });
     runs.collect::<Vec<_>>().join(",")
+}
+
+/// `topology` with the quota that the `proc` and `sys` trees under `root` set, so that a test can
+/// impose one.
+#[must_use]
+pub fn with_quota_under(topology: Topology, root: &Path) -> Topology {
+    Topology { quota: Quota::read(root), ..topology }
 }

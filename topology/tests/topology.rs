@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use neardag_topology::{Crew, Level, Quota, Topology, WorkerId, ZoneId, available_memory_bytes};
+use neardag_topology::internal::{available_memory_bytes, with_quota_under};
+use neardag_topology::{Crew, Level, Topology, WorkerId, ZoneId};
 
 fn levels_above_first_core(topology: &Topology) -> Vec<Level> {
     topology.ancestors(topology.cores()[0].vp).map(|vp| topology.vp(vp).level).collect()
@@ -202,10 +203,8 @@ const V2: [(&str, &str); 2] = [
 #[test]
 fn m2_a_quota_limits_the_default_workers_under_either_version_of_cgroups() {
     let workers = |files: &[(&str, &str)]| {
-        Topology::synthetic("core:64 pu:1")
-            .unwrap()
-            .with_quota(with_files(files, Quota::read))
-            .default_workers()
+        let machine = Topology::synthetic("core:64 pu:1").unwrap();
+        with_files(files, |root| with_quota_under(machine, root)).default_workers()
     };
     let v2 = |own, parent| {
         workers(&[

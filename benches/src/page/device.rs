@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use serde_json::Value;
 
-use super::document::Page;
+use super::document::PerformancePage;
 use crate::Result;
 use crate::contender::Contender;
 use crate::dense::median_run;
@@ -65,18 +65,18 @@ fn solve(program: &Contender, options: &str) -> Result<Solved> {
 }
 
 /// A way to the device that works.
-struct Found {
+struct WorkingDevice {
     /// An index into [`ways`].
     way: usize,
     name: String,
 }
 
 /// Tries each way with a tiny system.
-fn find(program: &Contender) -> Result<Option<Found>> {
+fn find(program: &Contender) -> Result<Option<WorkingDevice>> {
     let mut first_failure = None;
     for (way, program) in ways(program).into_iter().enumerate() {
         match solve(&program.with("NEARDAG_CLBLAST", "none"), "--size 128 --tile 32") {
-            Ok(solved) => return Ok(Some(Found { way, name: solved.device })),
+            Ok(solved) => return Ok(Some(WorkingDevice { way, name: solved.device })),
             // Only the first way must start: the host's C library may be too old, or missing.
             Err(cause) if !cause.to_string().contains(NO_DEVICE) && way == 0 => {
                 first_failure = Some(cause);
@@ -87,9 +87,9 @@ fn find(program: &Contender) -> Result<Option<Found>> {
     first_failure.map_or(Ok(None), Err)
 }
 
-pub(super) fn check(page: &mut Page<'_>, deadline: Instant) -> Result<()> {
+pub(super) fn check(page: &mut PerformancePage<'_>, deadline: Instant) -> Result<()> {
     let program = page.program().until(deadline);
-    let Some(Found { way, name }) = find(&program)? else {
+    let Some(WorkingDevice { way, name }) = find(&program)? else {
         page.skip_section("the host has no OpenCL driver that loads and offers a device");
         return Ok(());
     };
@@ -134,7 +134,7 @@ pub(super) fn check(page: &mut Page<'_>, deadline: Instant) -> Result<()> {
 
 /// Factors with CLBlast, and then again at four times the order if the device is fast enough.
 fn with_clblast(
-    page: &mut Page<'_>,
+    page: &mut PerformancePage<'_>,
     program: &Contender,
     order: usize,
     deadline: Instant,

@@ -10,7 +10,7 @@ use crate::child::OutOfTime;
 use crate::contender::Contender;
 
 /// The page so far, and what its sections need to know.
-pub(super) struct Page<'a> {
+pub(super) struct PerformancePage<'a> {
     pub(super) options: &'a Options,
     pub(super) topology: Arc<Topology>,
     /// The most memory that one problem may take.
@@ -21,7 +21,7 @@ pub(super) struct Page<'a> {
     pub(super) failed: Vec<String>,
 }
 
-impl Page<'_> {
+impl PerformancePage<'_> {
     /// The `neardag` program.
     pub(super) fn program(&self) -> Contender {
         Contender::peer(self.options, "neardag", "neardag")

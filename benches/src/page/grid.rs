@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::document::Page;
+use super::document::PerformancePage;
 use crate::Result;
 use crate::child::OutOfTime;
 use crate::contender::Contender;
@@ -18,7 +18,7 @@ const HUNG_AFTER: u32 = 5;
 
 /// A contender's figures with one number of workers.
 #[derive(Default)]
-struct Cell {
+struct CellFigures {
     figures: Vec<f64>,
     remark: String,
     longest_round: Duration,
@@ -28,24 +28,24 @@ struct Cell {
 }
 
 /// One round's result for a cell.
-pub(super) struct Measured {
+pub(super) struct RoundResult {
     pub(super) figure: f64,
     /// Shown after the figure.
     pub(super) remark: String,
 }
 
-impl From<f64> for Measured {
+impl From<f64> for RoundResult {
     fn from(figure: f64) -> Self {
         Self { figure, remark: String::new() }
     }
 }
 
 /// What a table shows. Its first contender is ours.
-pub(super) struct Grid<'a> {
+pub(super) struct Comparison<'a> {
     pub(super) contenders: Vec<Contender>,
     /// Describes the problem for a number of workers.
     pub(super) problem: &'a dyn Fn(usize) -> String,
-    pub(super) measure: &'a dyn Fn(&Contender, usize) -> Result<Measured>,
+    pub(super) measure: &'a dyn Fn(&Contender, usize) -> Result<RoundResult>,
     /// Whether figures are rates, so that a column can give our gain over one worker.
     pub(super) are_rates: bool,
 }
@@ -56,15 +56,15 @@ fn worker_counts(cores: usize) -> Vec<usize> {
     doubling.take_while(|&count| count < cores).chain([cores]).collect()
 }
 
-impl Grid<'_> {
+impl Comparison<'_> {
     /// Measures round after round while the time lasts, and adds the table to the page.
-    pub(super) fn add_to(self, page: &mut Page<'_>, deadline: Instant) {
+    pub(super) fn add_to(self, page: &mut PerformancePage<'_>, deadline: Instant) {
         let mut counts = worker_counts(page.topology.default_workers());
         if page.options.quick && counts.len() > 2 {
             counts.drain(1..counts.len() - 1);
         }
-        let row = |_| self.contenders.iter().map(|_| Cell::default()).collect();
-        let mut rows: Vec<Vec<Cell>> = counts.iter().map(row).collect();
+        let row = |_| self.contenders.iter().map(|_| CellFigures::default()).collect();
+        let mut rows: Vec<Vec<CellFigures>> = counts.iter().map(row).collect();
         for _ in 0..page.options.rounds {
             let start = Instant::now();
             self.round(&counts, &mut rows, deadline);
@@ -75,7 +75,7 @@ impl Grid<'_> {
         self.show(page, &counts, &rows);
     }
 
-    fn round(&self, counts: &[usize], rows: &mut [Vec<Cell>], deadline: Instant) {
+    fn round(&self, counts: &[usize], rows: &mut [Vec<CellFigures>], deadline: Instant) {
         let mut cells_left =
             rows.iter().flatten().filter(|cell| cell.error.is_none()).count() as u32;
         // If time runs short, the rows to lose are the small ones between the two ends.
@@ -90,7 +90,7 @@ impl Grid<'_> {
                 cells_left -= 1;
                 let limited = contender.until(deadline.min(now + leeway * share));
                 match (self.measure)(&limited, counts[row]) {
-                    Ok(Measured { figure, remark }) => {
+                    Ok(RoundResult { figure, remark }) => {
                         cell.figures.push(figure);
                         cell.remark = remark;
                         cell.longest_round = cell.longest_round.max(now.elapsed());
@@ -113,8 +113,8 @@ impl Grid<'_> {
         }
     }
 
-    fn show(&self, page: &mut Page<'_>, counts: &[usize], rows: &[Vec<Cell>]) {
-        let series = |cell: &Cell| Series::from_iter(cell.figures.iter().copied());
+    fn show(&self, page: &mut PerformancePage<'_>, counts: &[usize], rows: &[Vec<CellFigures>]) {
+        let series = |cell: &CellFigures| Series::from_iter(cell.figures.iter().copied());
         let mut head = vec!["workers".to_owned(), "problem".to_owned()];
         head.extend(self.contenders.iter().map(Contender::name));
         if self.are_rates {

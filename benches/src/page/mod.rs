@@ -13,9 +13,9 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use neardag::Runtime;
-use neardag::topology::available_memory_bytes;
+use neardag::topology::internal::available_memory_bytes;
 
-use self::document::Page;
+use self::document::PerformancePage;
 use crate::{Options, Result};
 
 /// The prefixes of the variables that change what a contender does.
@@ -24,27 +24,27 @@ const SETTINGS: [&str; 9] =
 const SET_BY_SCRIPT: [&str; 2] = ["NEARDAG_RANK=0", "NEARDAG_SIZE=1"];
 
 /// A section of the page.
-struct Section {
+struct PageSection {
     title: &'static str,
     /// The section's share of the time. What a section does not use goes to the later ones.
     weight: u32,
-    measure: fn(&mut Page<'_>, Instant) -> Result<()>,
+    measure: fn(&mut PerformancePage<'_>, Instant) -> Result<()>,
 }
 
 /// The sections that a machine may have to skip come first, so that the others get their time.
-const SECTIONS: [Section; 6] = [
-    Section { title: "Machine", weight: 3, measure: machine },
-    Section { title: "Device", weight: 18, measure: device::check },
-    Section { title: "Placement", weight: 12, measure: scaling::placement },
-    Section { title: "Cholesky", weight: 20, measure: scaling::cholesky },
-    Section { title: "Heat", weight: 20, measure: scaling::heat },
-    Section { title: "Granularity", weight: 27, measure: scaling::granularity },
+const SECTIONS: [PageSection; 6] = [
+    PageSection { title: "Machine", weight: 3, measure: machine },
+    PageSection { title: "Device", weight: 18, measure: device::check },
+    PageSection { title: "Placement", weight: 12, measure: scaling::placement },
+    PageSection { title: "Cholesky", weight: 20, measure: scaling::cholesky },
+    PageSection { title: "Heat", weight: 20, measure: scaling::heat },
+    PageSection { title: "Granularity", weight: 27, measure: scaling::granularity },
 ];
 
 pub(crate) fn write(options: &Options, file: &Path) -> Result<()> {
     let start = Instant::now();
     let budget = Duration::from_secs(options.seconds.into());
-    let mut page = Page {
+    let mut page = PerformancePage {
         options,
         topology: Runtime::builder().read_topology()?,
         problem_bytes: available_memory_bytes(Path::new("/")).unwrap_or(4 << 30) as f64 / 4.0,
@@ -84,7 +84,7 @@ pub(crate) fn write(options: &Options, file: &Path) -> Result<()> {
     Ok(())
 }
 
-fn machine(page: &mut Page<'_>, deadline: Instant) -> Result<()> {
+fn machine(page: &mut PerformancePage<'_>, deadline: Instant) -> Result<()> {
     let cpuinfo = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
     let model = cpuinfo.lines().find_map(|line| line.strip_prefix("model name")?.split_once(": "));
     let first_word = |file| {

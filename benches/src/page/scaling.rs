@@ -6,14 +6,14 @@ use neardag_lab::metg;
 use neardag_linalg::system::Method;
 use serde_json::Value;
 
-use super::document::Page;
-use super::grid::{Grid, Measured};
+use super::document::PerformancePage;
+use super::grid::{Comparison, RoundResult};
 use crate::Result;
 use crate::contender::Contender;
 use crate::dense::median_run;
 use crate::granularity::{metg_us, sweep};
 
-pub(super) fn granularity(page: &mut Page<'_>, deadline: Instant) -> Result<()> {
+pub(super) fn granularity(page: &mut PerformancePage<'_>, deadline: Instant) -> Result<()> {
     page.paragraph(
         "The shortest task of a stencil that runs at 70% efficiency, in µs; lower is better. \
          \"never\" is beyond the sweep, whose kernels grow to about 1 ms.",
@@ -32,12 +32,12 @@ pub(super) fn granularity(page: &mut Page<'_>, deadline: Instant) -> Result<()> 
         Ok(metg_us(&sweep(contender, workers, width(workers), &lengths)?).into())
     };
     let problem = |workers| format!("width {}", width(workers));
-    Grid { contenders, problem: &problem, measure: &measure, are_rates: false }
+    Comparison { contenders, problem: &problem, measure: &measure, are_rates: false }
         .add_to(page, deadline);
     Ok(())
 }
 
-pub(super) fn cholesky(page: &mut Page<'_>, deadline: Instant) -> Result<()> {
+pub(super) fn cholesky(page: &mut PerformancePage<'_>, deadline: Instant) -> Result<()> {
     page.paragraph("GFLOP/s of a factorisation in `f64`.");
     let mut contenders = vec![
         Contender::built_in("neardag", "neardag")?,
@@ -68,12 +68,12 @@ pub(super) fn cholesky(page: &mut Page<'_>, deadline: Instant) -> Result<()> {
         Ok((Method::Cholesky.operations::<f64>(order, order) / 1e9 / run.seconds).into())
     };
     let problem = |workers| format!("order {}", order(workers));
-    Grid { contenders, problem: &problem, measure: &measure, are_rates: true }
+    Comparison { contenders, problem: &problem, measure: &measure, are_rates: true }
         .add_to(page, deadline);
     Ok(())
 }
 
-pub(super) fn heat(page: &mut Page<'_>, deadline: Instant) -> Result<()> {
+pub(super) fn heat(page: &mut PerformancePage<'_>, deadline: Instant) -> Result<()> {
     const STRIPS_PER_WORKER: usize = 4;
     page.paragraph("Billions of points a second, in steps of the heat equation on a square plate.");
     let in_strips = |family| {
@@ -107,12 +107,12 @@ pub(super) fn heat(page: &mut Page<'_>, deadline: Instant) -> Result<()> {
         Ok(((side * side * steps) as f64 / 1e9 / run.seconds).into())
     };
     let problem = |workers| format!("side {}, {} steps", side(workers), steps(workers));
-    Grid { contenders, problem: &problem, measure: &measure, are_rates: true }
+    Comparison { contenders, problem: &problem, measure: &measure, are_rates: true }
         .add_to(page, deadline);
     Ok(())
 }
 
-pub(super) fn placement(page: &mut Page<'_>, deadline: Instant) -> Result<()> {
+pub(super) fn placement(page: &mut PerformancePage<'_>, deadline: Instant) -> Result<()> {
     const BUFFERS_PER_WORKER: usize = 8;
     if page.topology.zones().iter().filter(|zone| !zone.cores.is_empty()).count() < 2 {
         page.skip_section("this process has cores in only one zone");
@@ -151,10 +151,10 @@ pub(super) fn placement(page: &mut Page<'_>, deadline: Instant) -> Result<()> {
         let placed = local + number("/stats/remote_bytes")?;
         let assumed = if report["stats"]["locality_source"] == "kernel" { "" } else { ", assumed" };
         let remark = format!("; {:.0}% local{assumed}", 100.0 * local / placed.max(1.0));
-        Ok(Measured { figure: bytes / 1e9 / number("/seconds")?, remark })
+        Ok(RoundResult { figure: bytes / 1e9 / number("/seconds")?, remark })
     };
     let problem = |workers| format!("width {}, {} KiB each", width(workers), kib(workers));
-    Grid { contenders, problem: &problem, measure: &measure, are_rates: true }
+    Comparison { contenders, problem: &problem, measure: &measure, are_rates: true }
         .add_to(page, deadline);
     Ok(())
 }

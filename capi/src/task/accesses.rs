@@ -5,7 +5,7 @@ use neardag::ranks::{SharedRead, SharedReduce, SharedWrite};
 use neardag::{AnyAccess, Reduce};
 
 /// An access of any kind.
-pub(super) enum Access {
+pub(super) enum TaskAccess {
     /// A read, a write or a commuting access of local data.
     Plain(AnyAccess<'static, [u8]>),
     Reduce(Reduce<'static, [u8]>),
@@ -27,22 +27,22 @@ pub(crate) type SharedAccess = (
 );
 
 /// A task's accesses, in the program's order.
-pub(crate) struct Accesses(pub(super) Vec<Access>);
+pub(crate) struct Accesses(pub(super) Vec<TaskAccess>);
 
 impl Accesses {
     pub(super) fn has_shared_data(&self) -> bool {
-        self.0.iter().any(|access| !matches!(access, Access::Plain(_) | Access::Reduce(_)))
+        self.0.iter().any(|access| !matches!(access, TaskAccess::Plain(_) | TaskAccess::Reduce(_)))
     }
 
     pub(super) fn has_local_reduction(&self) -> bool {
-        self.0.iter().any(|access| matches!(access, Access::Reduce(_)))
+        self.0.iter().any(|access| matches!(access, TaskAccess::Reduce(_)))
     }
 
     /// The list for a local task, which must have no shared data.
     pub(crate) fn local(self) -> Vec<LocalAccess> {
         let convert = |access| match access {
-            Access::Plain(plain) => (Some(plain), None),
-            Access::Reduce(reduce) => (None, Some(reduce)),
+            TaskAccess::Plain(plain) => (Some(plain), None),
+            TaskAccess::Reduce(reduce) => (None, Some(reduce)),
             _ => unreachable!("a local task has no shared data"),
         };
         self.0.into_iter().map(convert).collect()
@@ -51,11 +51,11 @@ impl Accesses {
     /// The list for a shared task, which must have no local reduction.
     pub(crate) fn shared(self) -> Vec<SharedAccess> {
         let convert = |access| match access {
-            Access::Plain(plain) => (Some(plain), None, None, None),
-            Access::SharedRead(read) => (None, Some(read), None, None),
-            Access::SharedWrite(write) => (None, None, Some(write), None),
-            Access::SharedReduce(reduce) => (None, None, None, Some(reduce)),
-            Access::Reduce(_) => unreachable!("a shared task has no local reduction"),
+            TaskAccess::Plain(plain) => (Some(plain), None, None, None),
+            TaskAccess::SharedRead(read) => (None, Some(read), None, None),
+            TaskAccess::SharedWrite(write) => (None, None, Some(write), None),
+            TaskAccess::SharedReduce(reduce) => (None, None, None, Some(reduce)),
+            TaskAccess::Reduce(_) => unreachable!("a shared task has no local reduction"),
         };
         self.0.into_iter().map(convert).collect()
     }

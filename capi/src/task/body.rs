@@ -101,7 +101,7 @@ unsafe fn copy_of<const WORDS: usize>(from: *const u8, bytes: usize) -> [Word; W
 }
 
 /// A body with any argument. Dropping it calls the task's cleanup.
-pub(crate) struct Body {
+pub(crate) struct TaskBody {
     function: Option<Function>,
     argument: *mut c_void,
     /// What `argument` points to, if the argument was copied.
@@ -110,12 +110,12 @@ pub(crate) struct Body {
 }
 
 // SAFETY: F1; the header says that a body and its cleanup run on any thread.
-unsafe impl Send for Body {}
+unsafe impl Send for TaskBody {}
 // SAFETY: the iterations of a recorded task share its body. They run side by side only if they
 // write nothing that orders them, and then the program answers for its argument (F1).
-unsafe impl Sync for Body {}
+unsafe impl Sync for TaskBody {}
 
-impl Body {
+impl TaskBody {
     pub(super) unsafe fn new(task: &neardag_task) -> Result<Self> {
         let given = checked_slice(task.argument.cast::<u8>(), task.argument_bytes, "the argument")?;
         let mut copy = Vec::new();
@@ -177,7 +177,7 @@ impl Body {
     }
 }
 
-impl Drop for Body {
+impl Drop for TaskBody {
     fn drop(&mut self) {
         if let Some(cleanup) = self.cleanup {
             // SAFETY: F1; this is the only call of the cleanup.

@@ -5,8 +5,8 @@ use std::ffi::c_int;
 
 use neardag::ZoneId;
 
-use super::accesses::{Access, Accesses};
-use super::body::Body;
+use super::accesses::{Accesses, TaskAccess};
+use super::body::TaskBody;
 use super::prepared::{PreparedTask, Steer};
 use crate::scope::{ScopeState, neardag_scope, with_scope};
 use crate::status::{Failure, Result, checked_slice, misuse, text};
@@ -24,9 +24,9 @@ pub(super) unsafe extern "C" fn submit_any(
     task: *const neardag_task,
 ) -> c_int {
     let task = {
-        let _in_library = neardag::binding::Stretch::in_library();
+        let _in_library = neardag::internal::Stretch::in_library();
         // SAFETY: F1. Even if the scope is refused, dropping the body cleans up.
-        unsafe { task.as_ref().map(|task| (task, Body::new(task))) }
+        unsafe { task.as_ref().map(|task| (task, TaskBody::new(task))) }
     };
     with_scope(scope, "neardag_submit", |s| {
         let (task, body) = task.ok_or_else(|| misuse("the task is NULL"))?;
@@ -37,7 +37,7 @@ pub(super) unsafe extern "C" fn submit_any(
 }
 
 /// Checks a task, and copies what is needed of it out of the caller's memory.
-unsafe fn prepare(s: &ScopeState, task: &neardag_task, body: Body) -> Result<PreparedTask> {
+unsafe fn prepare(s: &ScopeState, task: &neardag_task, body: TaskBody) -> Result<PreparedTask> {
     if !task.reserved.is_null() {
         return Err(misuse("a task's `reserved` is not NULL; start from a task of zeros"));
     }
@@ -79,25 +79,25 @@ fn steering(s: &ScopeState, task: &neardag_task) -> Result<Steer> {
 }
 
 /// The runtime's access for a handle and a mode.
-fn resolve(s: &ScopeState, access: neardag_access) -> Result<Access> {
+fn resolve(s: &ScopeState, access: neardag_access) -> Result<TaskAccess> {
     // This refuses a handle that has ended, and a key whose owner is no rank.
     let shared = s.shared_datum(access.data)?;
     let table = s.table.borrow();
     if let Some(&Some(plain)) = table.plain(&access) {
-        return Ok(Access::Plain(plain));
+        return Ok(TaskAccess::Plain(plain));
     }
     match (table.get(access.data.id)?, shared, access.mode) {
-        (_, Some(shared), NEARDAG_READ) => Ok(Access::SharedRead(shared.data.read())),
-        (_, Some(shared), NEARDAG_WRITE) => Ok(Access::SharedWrite(shared.data.write())),
+        (_, Some(shared), NEARDAG_READ) => Ok(TaskAccess::SharedRead(shared.data.read())),
+        (_, Some(shared), NEARDAG_WRITE) => Ok(TaskAccess::SharedWrite(shared.data.write())),
         (_, Some(_), NEARDAG_COMMUTE) => Err(misuse("accesses to shared data cannot commute")),
         (Entry::Region(collection, region), _, NEARDAG_READ) => {
-            Ok(Access::SharedRead(region.of(collection.data.get(access.data.key))))
+            Ok(TaskAccess::SharedRead(region.of(collection.data.get(access.data.key))))
         }
         (Entry::Reduction(reduction, _), _, NEARDAG_REDUCE) => {
-            Ok(Access::Reduce(reduction.reduce()))
+            Ok(TaskAccess::Reduce(reduction.reduce()))
         }
         (Entry::SharedReduction(reduction, _), _, NEARDAG_REDUCE) => {
-            Ok(Access::SharedReduce(reduction.reduce()))
+            Ok(TaskAccess::SharedReduce(reduction.reduce()))
         }
         (_, _, mode) if !(NEARDAG_READ..=NEARDAG_REDUCE).contains(&mode) => {
             Err(misuse(format!("{mode} is no mode of access")))

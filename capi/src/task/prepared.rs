@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use neardag::ZoneId;
 
 use super::accesses::Accesses;
-use super::body::Body;
+use super::body::TaskBody;
 use crate::status::{Result, misuse};
 
 /// Where a task is to run.
@@ -24,7 +24,7 @@ pub(crate) struct PreparedTask {
     pub(crate) priority: i64,
     pub(crate) steer: Steer,
     pub(crate) accesses: Accesses,
-    pub(crate) body: Body,
+    pub(crate) body: TaskBody,
 }
 
 impl PreparedTask {

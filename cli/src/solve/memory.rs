@@ -4,7 +4,7 @@ use std::fs::read_to_string;
 use std::path::Path;
 
 use neardag::ranks::Group;
-use neardag::topology::available_memory_bytes;
+use neardag::topology::internal::available_memory_bytes;
 
 use crate::failure::Failure;
 use crate::output::bytes_text;

@@ -1,6 +1,6 @@
 //! A topology as JSON.
 
-use neardag::Abilities;
+use neardag::internal::Abilities;
 use neardag::topology::{DeviceKind, Level, Topology, VpId, ZoneId};
 use serde_json::{Value, json};
 

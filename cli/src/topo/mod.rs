@@ -7,7 +7,7 @@ mod text;
 use std::path::PathBuf;
 
 use clap::Args;
-use neardag::Abilities;
+use neardag::internal::Abilities;
 use neardag::topology::Topology;
 
 use crate::failure::Failure;

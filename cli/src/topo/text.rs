@@ -1,6 +1,6 @@
 //! A topology as text for people.
 
-use neardag::Abilities;
+use neardag::internal::Abilities;
 use neardag::topology::{Device, DeviceKind, Level, Topology, Vp, VpId, ZoneId, cpu_list};
 
 use crate::output::{bytes_text, count};
@@ -160,7 +160,7 @@ fn cores_label(topology: &Topology, ids: &[usize]) -> String {
 
 #[cfg(test)]
 mod tests {
-    use neardag::topology::Quota;
+    use neardag::topology::internal::with_quota_under;
 
     use super::*;
 
@@ -177,7 +177,7 @@ mod tests {
             std::fs::write(file, text).unwrap();
         }
         let machine = Topology::synthetic("core:64 pu:1").unwrap();
-        let machine = machine.with_quota(Quota::read(root.path()));
+        let machine = with_quota_under(machine, root.path());
         let text = describe(&machine, &Abilities::probe(&machine));
         assert!(text.contains("workers: 2 (the cgroup "), "{text}");
         assert!(text.contains("a quota of 2.5 CPUs, though 64 cores are visible"), "{text}");

@@ -74,7 +74,7 @@ impl Launch {
         }
         let launcher = LauncherVariables::new(&variable);
         if launcher.offers_pmix() {
-            match pmix::Job::get() {
+            match pmix::PmixJob::get() {
                 Ok(job) if job.size > 1 => {
                     launcher.check_job(job.rank(), job.size)?;
                     return Self::hosted(

@@ -47,14 +47,14 @@ functions!(Api {
     fn PMIx_Error_string(c_int) -> *const c_char;
 });
 
-pub(super) struct Job {
+pub(super) struct PmixJob {
     api: Api,
     own: Process,
     pub(super) size: u32,
     pid: u32,
 }
 
-static JOB: OnceLock<Result<Job, Error>> = OnceLock::new();
+static JOB: OnceLock<Result<PmixJob, Error>> = OnceLock::new();
 
 /// Leaves the job at exit. A launcher takes a process that ends without leaving for one that has
 /// crashed.
@@ -68,7 +68,7 @@ extern "C" fn finalize() {
     }
 }
 
-impl Job {
+impl PmixJob {
     /// Joins the job, once for the life of the process.
     pub(super) fn get() -> Result<&'static Self, Error> {
         JOB.get_or_init(Self::join).as_ref().map_err(Error::clone)

@@ -77,14 +77,14 @@ fn read_addresses(reports: &[Vec<u8>]) -> Result<Vec<Vec<PortAddress>>, Error> {
 }
 
 /// What a rank starts by itself, before it knows the others' addresses.
-struct Started<B> {
+struct LocalPorts<B> {
     ports: Vec<Port<PacketBody<B>>>,
     /// The address of each of `ports`.
     addresses: Vec<PortAddress>,
     waker: Waker,
 }
 
-impl<B: TransferBuffer> Started<B> {
+impl<B: TransferBuffer> LocalPorts<B> {
     /// Opens every port that a link of `rank` will need.
     fn new(ranks: &[RankInfo], rank: Rank, tuning: Tuning) -> Result<Self, Error> {
         let others = (0..ranks.len() as Rank).filter(|&peer| peer != rank);
@@ -115,7 +115,7 @@ impl<B: TransferBuffer> Network<B> {
     /// If the ranks cannot meet, speak different protocols, or one of them cannot start UCX.
     pub fn join(rank: Rank, gather: &mut GatherFn<'_>, settings: Settings) -> Result<Self, Error> {
         let ranks = RankInfo::exchange(rank, gather)?;
-        let started = Started::<B>::new(&ranks, rank, settings.tuning);
+        let started = LocalPorts::<B>::new(&ranks, rank, settings.tuning);
         // A rank that cannot start takes part in the all-gather too, lest the others wait for it.
         let report = match &started {
             Ok(started) => {
@@ -124,7 +124,7 @@ impl<B: TransferBuffer> Network<B> {
             Err(error) => StartReport { fault: error.to_string(), addresses: Vec::new() },
         };
         let reports = gather(&report.to_bytes());
-        let Started { ports, addresses, waker } = started?;
+        let LocalPorts { ports, addresses, waker } = started?;
         Ok(Self {
             rank,
             ranks,

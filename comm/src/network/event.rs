@@ -9,9 +9,9 @@ use crate::protocol::Message;
 use crate::ucx::Offer;
 
 /// The bytes that came with a message, or wait at its sender.
-pub struct Body(pub(super) Contents);
+pub struct Body(pub(super) BodyBytes);
 
-pub(super) enum Contents {
+pub(super) enum BodyBytes {
     Arrived(Vec<u8>),
     /// UCX will fetch the bytes by its own rendezvous, through `port`.
     Rendezvous {
@@ -32,17 +32,17 @@ impl Body {
     /// The rank at which the bytes wait, unless they have come.
     pub fn holder(&self) -> Option<Rank> {
         match self.0 {
-            Contents::Arrived(_) => None,
-            Contents::Rendezvous { peer, .. } | Contents::Offered { peer, .. } => Some(peer),
+            BodyBytes::Arrived(_) => None,
+            BodyBytes::Rendezvous { peer, .. } | BodyBytes::Offered { peer, .. } => Some(peer),
         }
     }
 
     /// The size of the body.
     pub fn bytes(&self) -> usize {
         match &self.0 {
-            Contents::Arrived(bytes) => bytes.len(),
-            Contents::Rendezvous { offer, .. } => offer.bytes,
-            Contents::Offered { bytes, .. } => *bytes,
+            BodyBytes::Arrived(bytes) => bytes.len(),
+            BodyBytes::Rendezvous { offer, .. } => offer.bytes,
+            BodyBytes::Offered { bytes, .. } => *bytes,
         }
     }
 }

@@ -36,12 +36,12 @@ use crate::sync::{AtomicU64, Ordering, fence};
 pub(crate) const VALID: u64 = 0x7374_616e_6469_6e67;
 
 /// The sender's promise that the memory which it has offered to one peer is unchanged.
-pub(crate) struct Lease {
+pub(crate) struct SendLease {
     /// Boxed, because offers name its address.
     word: Box<AtomicU64>,
 }
 
-impl Lease {
+impl SendLease {
     pub(crate) fn new() -> Self {
         Self { word: Box::new(AtomicU64::new(VALID)) }
     }
@@ -60,7 +60,7 @@ impl Lease {
 }
 
 /// A network that is dropped without being closed frees its offered buffers too.
-impl Drop for Lease {
+impl Drop for SendLease {
     fn drop(&mut self) {
         self.revoke();
     }
@@ -69,7 +69,7 @@ impl Drop for Lease {
 /// R2 and R3: whether the bytes that the caller has just copied are the ones that were offered.
 /// `read_word` reads the sender's word, and gives `None` if it cannot.
 pub(crate) fn held_throughout(read_word: impl FnOnce() -> Option<u64>) -> bool {
-    // Acquire: pairs with the Release fence in `Lease::revoke`.
+    // Acquire: pairs with the Release fence in `SendLease::revoke`.
     fence(Ordering::Acquire);
     read_word() == Some(VALID)
 }

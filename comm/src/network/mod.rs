@@ -29,4 +29,4 @@ mod waker;
 pub use self::connect::Settings;
 pub use self::event::{Body, Event};
 pub use self::state::Network;
-pub use self::waker::{Sleep, Waker};
+pub use self::waker::{PreparedWait, Waker};

@@ -7,8 +7,8 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::body::{BufferPool, PacketBody, SendBuffer};
-use super::lease::Lease;
-use super::packet::{Packet, Record, RemoteAddress};
+use super::lease::SendLease;
+use super::packet::{BatchItem, Packet, RemoteAddress};
 use crate::protocol::Message;
 use crate::wire::Wire;
 use crate::{Protocol, Thresholds, TransferBuffer};
@@ -60,7 +60,7 @@ pub(super) struct Outbox<B> {
     offers_made: u64,
     /// Tells a peer that pulls whether `offered` still holds its data. It is declared first, so that
     /// dropping the outbox revokes the lease before it frees those data.
-    lease: Lease,
+    lease: SendLease,
     /// By offer, the data for which the peer has not answered yet.
     offered: FxHashMap<u64, Rc<SendBuffer<B>>>,
     striped: VecDeque<StripedSend<B>>,
@@ -75,7 +75,7 @@ impl<B: TransferBuffer> Outbox<B> {
             batches_in_flight: 0,
             ready: VecDeque::new(),
             offers_made: 0,
-            lease: Lease::new(),
+            lease: SendLease::new(),
             offered: FxHashMap::default(),
             striped: VecDeque::new(),
         }
@@ -85,11 +85,11 @@ impl<B: TransferBuffer> Outbox<B> {
     /// of both.
     pub(super) fn record(
         &mut self,
-        record: &Record,
+        record: &BatchItem,
         datum: Option<&B>,
         pool: &mut BufferPool,
     ) -> usize {
-        let bytes = if let Record::Whole { bytes, .. } = record { *bytes as usize } else { 0 };
+        let bytes = if let BatchItem::Whole { bytes, .. } = record { *bytes as usize } else { 0 };
         if self.batch.len().saturating_add(bytes + RECORD_BYTES) > self.thresholds.merge_bytes {
             self.seal();
         }
@@ -124,7 +124,7 @@ impl<B: TransferBuffer> Outbox<B> {
         if protocol == Protocol::Copy
             && let Ok(bytes) = u32::try_from(bytes)
         {
-            self.record(&Record::Whole { message, bytes }, Some(&buffer), pool);
+            self.record(&BatchItem::Whole { message, bytes }, Some(&buffer), pool);
             return Queued { protocol, copied: Some(buffer) };
         }
         let mut send = SendBuffer { buffer, packed: None };
@@ -160,7 +160,7 @@ impl<B: TransferBuffer> Outbox<B> {
         self.offers_made += 1;
         let offer = self.offers_made;
         self.offered.insert(offer, send);
-        self.record(&Record::Offer { message, offer, bytes, address }, None, pool);
+        self.record(&BatchItem::Offer { message, offer, bytes, address }, None, pool);
     }
 
     /// The peer has answered an offer. The datum comes back unless its stripes are `wanted`.

@@ -66,7 +66,7 @@ impl RemoteAddress {
 }
 
 /// One of the things in a batch.
-pub(super) enum Record {
+pub(super) enum BatchItem {
     /// A message, after which come the `bytes` of its datum.
     Whole { message: Message, bytes: u32 },
     /// A message whose datum will come in stripes if it is wanted. The datum may instead be pulled
@@ -76,7 +76,7 @@ pub(super) enum Record {
     /// datum.
     Answer { offer: u64, wanted: bool },
 }
-wire!(enum Record {
+wire!(enum BatchItem {
     0 Whole { message, bytes },
     1 Offer { message, offer, bytes, address },
     2 Answer { offer, wanted }
@@ -113,7 +113,7 @@ mod tests {
                 bytes[0] = rng.u8(..4);
                 bytes[21] = rng.u8(..7);
                 round_trip::<Header>(&bytes);
-                round_trip::<Record>(&bytes);
+                round_trip::<BatchItem>(&bytes);
                 // The tags of a message about a scope, and of its frame.
                 bytes[0] = 3;
                 bytes[17] = rng.u8(..9);

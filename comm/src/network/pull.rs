@@ -72,12 +72,12 @@ impl<B: TransferBuffer> Network<B> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::network::lease::Lease;
+    use crate::network::lease::SendLease;
 
     #[test]
     fn a_read_counts_only_until_the_lease_is_revoked() {
         let offered = [7_u8; 100];
-        let lease = Lease::new();
+        let lease = SendLease::new();
         let address = RemoteAddress {
             datum: offered.as_ptr().expose_provenance() as u64,
             lease: lease.word().as_ptr().expose_provenance() as u64,

@@ -2,9 +2,9 @@
 #![forbid(unsafe_code)]
 
 use super::body::PacketBody;
-use super::event::{Body, Contents, Event};
+use super::event::{Body, BodyBytes, Event};
 use super::outbox::STRIPE_BYTES;
-use super::packet::{Arrival, Header, Packet, Record};
+use super::packet::{Arrival, BatchItem, Header, Packet};
 use super::peer::StripedReceive;
 use super::state::{Network, Pull};
 use crate::protocol::Message;
@@ -26,17 +26,17 @@ impl<B: TransferBuffer> Network<B> {
             return;
         }
         match body.0 {
-            Contents::Arrived(bytes) => {
+            BodyBytes::Arrived(bytes) => {
                 buffer.room().copy_from_slice(&bytes);
                 self.events.push_back(Event::Complete { buffer, whole: true });
             }
-            Contents::Rendezvous { peer, port, offer } => {
+            BodyBytes::Rendezvous { peer, port, offer } => {
                 self.fetch_into(peer, port, offer, PacketBody::Receive(buffer));
             }
-            Contents::Offered { peer, offer, address, .. } if address.can_be_pulled() => {
+            BodyBytes::Offered { peer, offer, address, .. } if address.can_be_pulled() => {
                 self.pulls.push_back(Pull { peer, offer, address, buffer, bytes_read: 0 });
             }
-            Contents::Offered { peer, offer, .. } => self.ask_for_stripes(peer, offer, buffer),
+            BodyBytes::Offered { peer, offer, .. } => self.ask_for_stripes(peer, offer, buffer),
         }
     }
 
@@ -45,7 +45,7 @@ impl<B: TransferBuffer> Network<B> {
         let missing_bytes = buffer.room().len();
         let earlier =
             self.peer(peer).receives.insert(offer, StripedReceive { buffer, missing_bytes });
-        self.queue_record(peer, &Record::Answer { offer, wanted: true });
+        self.queue_record(peer, &BatchItem::Answer { offer, wanted: true });
         // The peer has given two offers one number.
         if let Some(StripedReceive { buffer, .. }) = earlier {
             self.events.push_back(Event::Complete { buffer, whole: false });
@@ -55,11 +55,11 @@ impl<B: TransferBuffer> Network<B> {
 
     /// Tells a peer that the datum of one of its offers is no longer needed.
     pub(super) fn release_offer(&mut self, peer: Rank, offer: u64) {
-        self.queue_record(peer, &Record::Answer { offer, wanted: false });
+        self.queue_record(peer, &BatchItem::Answer { offer, wanted: false });
     }
 
     /// Queues a record that announces no datum, unless its peer is lost.
-    fn queue_record(&mut self, to: Rank, record: &Record) {
+    fn queue_record(&mut self, to: Rank, record: &BatchItem) {
         if let Some(peer) = self.peers.get_mut(&to).filter(|peer| !peer.lost) {
             peer.outbox.record(record, None, &mut self.pool);
             self.mark_dirty(to);
@@ -76,9 +76,9 @@ impl<B: TransferBuffer> Network<B> {
     /// Drops a message's body.
     pub fn decline(&mut self, body: Body) {
         match body.0 {
-            Contents::Arrived(_) => {}
-            Contents::Rendezvous { port, offer, .. } => self.ports[port].decline(offer),
-            Contents::Offered { peer, offer, .. } => self.release_offer(peer, offer),
+            BodyBytes::Arrived(_) => {}
+            BodyBytes::Rendezvous { port, offer, .. } => self.ports[port].decline(offer),
+            BodyBytes::Offered { peer, offer, .. } => self.release_offer(peer, offer),
         }
     }
 
@@ -163,7 +163,7 @@ impl<B: TransferBuffer> Network<B> {
             if arrival.header.marked {
                 self.signal(from, arrival.link, Packet::Acknowledgement {});
             }
-            self.deliver(from, message, Contents::Rendezvous { peer: from, port, offer });
+            self.deliver(from, message, BodyBytes::Rendezvous { peer: from, port, offer });
         } else if offer.bytes <= STRIPE_BYTES {
             let body = PacketBody::Awaited(Box::new(arrival), vec![0; offer.bytes]);
             self.fetch_into(from, port, offer, body);
@@ -185,7 +185,7 @@ impl<B: TransferBuffer> Network<B> {
                     self.lose_as_malformed(from);
                 }
             }
-            Packet::Single { message } => self.deliver(from, message, Contents::Arrived(body)),
+            Packet::Single { message } => self.deliver(from, message, BodyBytes::Arrived(body)),
             Packet::Stripe { offer, offset } => {
                 if self.store_stripe(from, offer, offset, &body).is_err() {
                     self.lose_as_malformed(from);
@@ -206,23 +206,23 @@ impl<B: TransferBuffer> Network<B> {
     fn unpack_batch(&mut self, from: Rank, mut body: Vec<u8>) -> Result<(), Malformed> {
         let mut batch = &body[..];
         while !batch.is_empty() {
-            match Record::take(&mut batch).ok_or(Malformed)? {
+            match BatchItem::take(&mut batch).ok_or(Malformed)? {
                 // The last datum keeps the batch's own allocation.
-                Record::Whole { message, bytes } if bytes as usize == batch.len() => {
+                BatchItem::Whole { message, bytes } if bytes as usize == batch.len() => {
                     body.drain(..body.len() - bytes as usize);
-                    self.deliver(from, message, Contents::Arrived(body));
+                    self.deliver(from, message, BodyBytes::Arrived(body));
                     break;
                 }
-                Record::Whole { message, bytes } => {
+                BatchItem::Whole { message, bytes } => {
                     let datum = batch.split_off(..bytes as usize).ok_or(Malformed)?;
-                    self.deliver(from, message, Contents::Arrived(datum.to_vec()));
+                    self.deliver(from, message, BodyBytes::Arrived(datum.to_vec()));
                 }
-                Record::Offer { message, offer, bytes, address } => {
+                BatchItem::Offer { message, offer, bytes, address } => {
                     let Ok(bytes @ 1..) = usize::try_from(bytes) else { return Err(Malformed) };
-                    let contents = Contents::Offered { peer: from, offer, bytes, address };
+                    let contents = BodyBytes::Offered { peer: from, offer, bytes, address };
                     self.deliver(from, message, contents);
                 }
-                Record::Answer { offer, wanted } => {
+                BatchItem::Answer { offer, wanted } => {
                     if let Some(released) = self.peer(from).outbox.answer(offer, wanted) {
                         self.give_back(released, true);
                     }
@@ -256,7 +256,7 @@ impl<B: TransferBuffer> Network<B> {
     }
 
     /// Gives a message to the caller.
-    fn deliver(&mut self, from: Rank, message: Message, contents: Contents) {
+    fn deliver(&mut self, from: Rank, message: Message, contents: BodyBytes) {
         let body = Body(contents);
         let peer = self.peer(from);
         peer.has_spoken = true;

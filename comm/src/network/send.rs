@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::body::{PacketBody, SendBuffer};
 use super::event::Event;
 use super::outbox::Queued;
-use super::packet::{Header, Packet, Record};
+use super::packet::{BatchItem, Header, Packet};
 use super::state::Network;
 use crate::protocol::Message;
 use crate::ucx::{Completed, SendMode};
@@ -36,7 +36,7 @@ impl<B: TransferBuffer> Network<B> {
                 self.events.push_back(Event::Complete { buffer, whole: true });
             }
         } else {
-            let record = Record::Whole { message, bytes: 0 };
+            let record = BatchItem::Whole { message, bytes: 0 };
             let bytes = peer.outbox.record(&record, None, &mut self.pool);
             peer.stats.control.add(bytes);
         }

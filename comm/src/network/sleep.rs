@@ -5,7 +5,7 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::time::Duration;
 
 use super::state::Network;
-use super::waker::{Sleep, Waker};
+use super::waker::{PreparedWait, Waker};
 use crate::ucx::Port;
 use crate::{Rank, TransferBuffer, system};
 
@@ -21,7 +21,7 @@ impl<B: TransferBuffer> Network<B> {
 
     /// A sleep until something may have happened, or for at most `longest`; or `None` if something
     /// has happened already.
-    pub fn prepare_sleep(&mut self, longest: Duration) -> Option<Sleep> {
+    pub fn prepare_sleep(&mut self, longest: Duration) -> Option<PreparedWait> {
         self.look_for_losses();
         self.flush();
         if self.progress_ports()
@@ -43,7 +43,12 @@ impl<B: TransferBuffer> Network<B> {
         let mut descriptors: Vec<_> = self.processes().map(|(_, process)| process).collect();
         let processes = descriptors.len();
         descriptors.extend(self.ports.iter().map(|port| port.descriptor));
-        Some(Sleep { waker: self.waker(), descriptors, processes, timeout: timeout.min(longest) })
+        Some(PreparedWait {
+            waker: self.waker(),
+            descriptors,
+            processes,
+            timeout: timeout.min(longest),
+        })
     }
 
     /// Prepares a sleep of at most `longest` and waits for its end, while holding the network.

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use crate::{Error, system};
 
-/// Ends a [`Sleep`] from another thread.
+/// Ends a [`PreparedWait`] from another thread.
 #[derive(Clone, Debug)]
 pub struct Waker {
     eventfd: Arc<File>,
@@ -31,15 +31,15 @@ impl Waker {
     }
 
     /// A sleep that only this waker ends early.
-    pub fn nap(&self, timeout: Duration) -> Sleep {
-        Sleep { waker: self.clone(), descriptors: Vec::new(), processes: 0, timeout }
+    pub fn nap(&self, timeout: Duration) -> PreparedWait {
+        PreparedWait { waker: self.clone(), descriptors: Vec::new(), processes: 0, timeout }
     }
 }
 
 /// A wait that has been prepared. A thread that uses the network before the wait ends must wake it.
 #[derive(Debug)]
 #[must_use]
-pub struct Sleep {
+pub struct PreparedWait {
     pub(super) waker: Waker,
     /// What to wait on, beside the waker: the peers' processes, and then the ports.
     pub(super) descriptors: Vec<RawFd>,
@@ -48,7 +48,7 @@ pub struct Sleep {
     pub(super) timeout: Duration,
 }
 
-impl Sleep {
+impl PreparedWait {
     /// Waits. Returns whether [`check_processes`](crate::Network::check_processes) has something to
     /// find.
     pub fn wait(mut self) -> bool {

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
-use super::message::Violation;
+use super::message::ProtocolViolation;
 use super::{Action, Frame, Ticket};
 use crate::Rank;
 
@@ -28,7 +28,7 @@ pub fn neighbours(rank: Rank, size: u32) -> impl Iterator<Item = Rank> {
 
 /// This rank's arrival at the end of an epoch.
 #[derive(Clone, Copy)]
-struct Checkpoint {
+struct EpochEnd {
     ticket: Ticket,
     /// Whether the scope ends here.
     last: bool,
@@ -37,7 +37,7 @@ struct Checkpoint {
 /// The agreement on one epoch.
 #[derive(Default)]
 struct Round {
-    own: Option<Checkpoint>,
+    own: Option<EpochEnd>,
     /// The children that have reported, each with whether the scope ends here for it.
     below: BTreeMap<Rank, bool>,
     /// Whether this rank has reported to its parent.
@@ -64,16 +64,21 @@ impl Agreement {
 
     /// This rank has come to the end of `epoch`, which ends the scope if it is the `last`.
     pub(super) fn reach(&mut self, epoch: u32, ticket: Ticket, last: bool) {
-        self.rounds.entry(epoch).or_default().own = Some(Checkpoint { ticket, last });
+        self.rounds.entry(epoch).or_default().own = Some(EpochEnd { ticket, last });
     }
 
     /// Takes a [`Frame::Up`], which only a child may send, and only once for each epoch.
-    pub(super) fn hear_up(&mut self, from: Rank, epoch: u32, last: bool) -> Result<(), Violation> {
+    pub(super) fn hear_up(
+        &mut self,
+        from: Rank,
+        epoch: u32,
+        last: bool,
+    ) -> Result<(), ProtocolViolation> {
         if parent(from) != Some(self.rank) {
-            return Err(Violation::OutOfTurn);
+            return Err(ProtocolViolation::OutOfTurn);
         }
         match self.rounds.entry(epoch).or_default().below.insert(from, last) {
-            Some(_) => Err(Violation::OutOfTurn),
+            Some(_) => Err(ProtocolViolation::OutOfTurn),
             None => Ok(()),
         }
     }
@@ -85,10 +90,10 @@ impl Agreement {
         from: Rank,
         epoch: u32,
         actions: &mut VecDeque<Action<B>>,
-    ) -> Result<(), Violation> {
+    ) -> Result<(), ProtocolViolation> {
         let has_reported = self.rounds.get(&epoch).is_some_and(|round| round.reported);
         if parent(self.rank) != Some(from) || !has_reported {
-            return Err(Violation::OutOfTurn);
+            return Err(ProtocolViolation::OutOfTurn);
         }
         self.conclude(epoch, actions);
         Ok(())
@@ -103,7 +108,7 @@ impl Agreement {
     ) -> Result<(), EndMismatch> {
         let mut agreed = Vec::new();
         for (&epoch, round) in self.rounds.iter_mut().filter(|(_, round)| !round.reported) {
-            let Some(Checkpoint { last, .. }) = round.own else { break };
+            let Some(EpochEnd { last, .. }) = round.own else { break };
             if let Some((&child, _)) = round.below.iter().find(|&(_, &ends)| ends != last) {
                 return Err(if last {
                     EndMismatch { ends: self.rank, reads: child }

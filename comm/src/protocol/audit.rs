@@ -37,7 +37,7 @@ struct Pair<D> {
     unsent: EntryRun,
 }
 
-pub(super) struct Audit<D> {
+pub(super) struct TransferAudit<D> {
     pairs: BTreeMap<Rank, Pair<D>>,
     epoch: u32,
     /// By epoch, how many of our entries have not matched yet; an epoch with none is left out.
@@ -50,7 +50,7 @@ pub(super) struct Difference {
     pub(super) index: u64,
 }
 
-impl<D> Audit<D> {
+impl<D> TransferAudit<D> {
     pub(super) fn new() -> Self {
         Self { pairs: BTreeMap::new(), epoch: 0, unmatched: BTreeMap::new() }
     }

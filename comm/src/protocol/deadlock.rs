@@ -22,7 +22,7 @@ pub(super) struct Counts {
 
 /// What an idle rank tells rank 0. Of one rank's reports, the newer is the greater.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Report {
+pub(super) struct IdleReport {
     pub(super) wave: u64,
     pub(super) counts: Counts,
 }
@@ -32,9 +32,9 @@ pub(super) struct Deadlock {
     pub(super) counts: Counts,
     /// The newest wave that has been asked for.
     wave: u64,
-    last_report: Option<Report>,
+    last_report: Option<IdleReport>,
     /// On rank 0, each rank's newest report.
-    reports: FxHashMap<Rank, Report>,
+    reports: FxHashMap<Rank, IdleReport>,
     /// On rank 0, the counts that the newest wave is to confirm.
     suspected: Vec<Counts>,
 }
@@ -45,7 +45,7 @@ impl Deadlock {
         self.wave = self.wave.max(wave);
     }
 
-    pub(super) fn hear_report(&mut self, from: Rank, report: Report) {
+    pub(super) fn hear_report(&mut self, from: Rank, report: IdleReport) {
         let newest = self.reports.entry(from).or_insert(report);
         *newest = report.max(*newest);
     }
@@ -58,7 +58,7 @@ impl Deadlock {
         actions: &mut VecDeque<Action<B>>,
     ) -> bool {
         let wave = self.wave;
-        let own = Report { wave, counts: self.counts };
+        let own = IdleReport { wave, counts: self.counts };
         if rank > 0 {
             if self.last_report != Some(own) {
                 self.last_report = Some(own);

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 
 use super::agreement::{Agreement, EndMismatch, neighbours};
-use super::audit::{Audit, Difference, EntryRun};
-use super::deadlock::{Counts, Deadlock, Report};
-use super::message::{Violation, shorten};
+use super::audit::{Difference, EntryRun, TransferAudit};
+use super::deadlock::{Counts, Deadlock, IdleReport};
+use super::message::{ProtocolViolation, shorten};
 use super::transfers::{Incoming, Transfers};
 use super::{Action, Failure, FailureKind, Frame, Outgoing, Ticket, TransferId, Waiting};
 use crate::Rank;
@@ -31,7 +31,7 @@ pub struct Exchange<B, D> {
     /// By rank in the group, the rank in the world.
     members: Arc<[Rank]>,
     transfers: Transfers<B>,
-    audit: Audit<D>,
+    audit: TransferAudit<D>,
     agreement: Agreement,
     deadlock: Deadlock,
     /// The peers that are yet to hear of new receives or entries.
@@ -57,7 +57,7 @@ impl<B, D: Display> Exchange<B, D> {
         Self {
             rank,
             transfers: Transfers::new(rank),
-            audit: Audit::new(),
+            audit: TransferAudit::new(),
             agreement: Agreement::new(rank, members.len() as u32),
             deadlock: Deadlock::default(),
             members,
@@ -225,7 +225,7 @@ impl<B, D: Display> Exchange<B, D> {
     }
 
     /// Acts on a frame that brings no datum for this rank.
-    fn hear(&mut self, from: Rank, frame: Frame) -> Result<(), Violation> {
+    fn hear(&mut self, from: Rank, frame: Frame) -> Result<(), ProtocolViolation> {
         match frame {
             Frame::Progress { posted, first, entries } => {
                 self.transfers.hear(from, posted);
@@ -250,7 +250,8 @@ impl<B, D: Display> Exchange<B, D> {
             Frame::Up { epoch, last } => self.agreement.hear_up(from, epoch, last)?,
             Frame::Down { epoch } => self.agreement.hear_down(from, epoch, &mut self.actions)?,
             Frame::Idle { wave, sent, received } => {
-                self.deadlock.hear_report(from, Report { wave, counts: Counts { sent, received } });
+                self.deadlock
+                    .hear_report(from, IdleReport { wave, counts: Counts { sent, received } });
             }
             Frame::Probe { wave } => self.deadlock.hear_probe(wave),
             Frame::Stuck {} => self.fail_as_stuck(),
@@ -259,7 +260,7 @@ impl<B, D: Display> Exchange<B, D> {
                 let others = neighbours(self.rank, self.size());
                 self.fail_and_tell(others.filter(|&to| to != from), failure);
             }
-            Frame::Data { .. } => return Err(Violation::OutOfTurn),
+            Frame::Data { .. } => return Err(ProtocolViolation::OutOfTurn),
         }
         Ok(())
     }

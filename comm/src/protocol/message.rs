@@ -108,7 +108,7 @@ impl Frame {
 
 /// How a peer's frame has broken the protocol. The message follows the words "rank N".
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Violation {
+pub(super) enum ProtocolViolation {
     #[error("sent a frame out of turn")]
     OutOfTurn,
     #[error("sent a datum twice")]

@@ -122,14 +122,14 @@ struct Contribution {
 /// What this rank knows to exist of a datum beside its owner's version: replicas or contributions,
 /// but never both.
 #[derive(Debug)]
-struct Copies {
+struct KnownCopies {
     owner: Rank,
     /// Sorted.
     replicas: SmallVec<[Replica; 1]>,
     contributions: BTreeSet<Contribution>,
 }
 
-impl Copies {
+impl KnownCopies {
     fn has(&self, replica: Replica) -> bool {
         self.replicas.binary_search(&replica).is_ok()
     }
@@ -168,7 +168,7 @@ struct TransferCounts {
 pub struct Replicas {
     rank: Rank,
     /// A datum has an entry only while this rank knows of a replica of it, or of a contribution.
-    copies: FxHashMap<Datum, Copies>,
+    copies: FxHashMap<Datum, KnownCopies>,
     /// The data that are away from home. Every rank knows all of them.
     moved: FxHashMap<Datum, Moved>,
     counts: FxHashMap<Rank, TransferCounts>,
@@ -335,11 +335,12 @@ impl Replicas {
     }
 
     /// The copies of a datum, if what `other` does with it is this rank's business.
-    fn enter(&mut self, datum: Datum, owner: Rank, other: Rank) -> Option<&mut Copies> {
+    fn enter(&mut self, datum: Datum, owner: Rank, other: Rank) -> Option<&mut KnownCopies> {
         if self.rank != owner && self.rank != other {
             return None;
         }
-        let none = || Copies { owner, replicas: SmallVec::new(), contributions: BTreeSet::new() };
+        let none =
+            || KnownCopies { owner, replicas: SmallVec::new(), contributions: BTreeSet::new() };
         Some(self.copies.entry(datum).or_insert_with(none))
     }
 
@@ -363,7 +364,8 @@ impl Replicas {
         if self.copies.get(&datum).is_none_or(|copies| copies.contributions.is_empty()) {
             return;
         }
-        let Some(Copies { owner, replicas, contributions }) = self.copies.remove(&datum) else {
+        let Some(KnownCopies { owner, replicas, contributions }) = self.copies.remove(&datum)
+        else {
             return;
         };
         debug_assert!(replicas.is_empty(), "the first contribution dropped the replicas");

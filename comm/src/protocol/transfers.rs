@@ -14,7 +14,7 @@ use std::mem;
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
-use super::message::Violation;
+use super::message::ProtocolViolation;
 use super::{Action, Frame, Ticket, TransferId, Waiting};
 use crate::Rank;
 
@@ -259,7 +259,7 @@ impl<B> Transfers<B> {
         datum: Incoming<B>,
         beyond: &[TransferId],
         actions: &mut VecDeque<Action<B>>,
-    ) -> Result<(), Violation> {
+    ) -> Result<(), ProtocolViolation> {
         let peer = self.peer(origin);
         let cost = credit_for(datum.bytes);
         // A tree has only ranks whose receives have been submitted.
@@ -276,14 +276,14 @@ impl<B> Transfers<B> {
             // The ranks disagree on what this transfer is, and the audit is about to say where.
             Some(_) => Ok(()),
             None if count < peer.posted || peer.early.contains_key(&count) => {
-                Err(Violation::Duplicate)
+                Err(ProtocolViolation::Duplicate)
             }
             None if may_be_early => {
                 peer.early_bytes += cost;
                 peer.early.insert(count, datum);
                 return Ok(());
             }
-            None => Err(Violation::BeyondCredit),
+            None => Err(ProtocolViolation::BeyondCredit),
         };
         actions.push_back(Action::Decline(datum.body));
         verdict

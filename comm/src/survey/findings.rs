@@ -25,7 +25,7 @@ pub struct Finding {
 wire!(struct Finding { rank, kind, cause, cure });
 
 /// An interface that the user has listed, or that has a link.
-pub(super) struct Candidate {
+pub(super) struct CandidateInterface {
     pub(super) name: String,
     /// `None` if the interface is down, missing or without an address.
     pub(super) interface: Option<Interface>,
@@ -43,7 +43,7 @@ pub(super) struct Facts {
     pub(super) rank: Rank,
     /// A peer on this host that is reached over TCP, and why.
     pub(super) neighbour_by_tcp: Option<(Rank, String)>,
-    pub(super) candidates: Vec<Candidate>,
+    pub(super) candidates: Vec<CandidateInterface>,
     /// The card's zone, and the nearest that the rank has a core on, if they differ.
     pub(super) far_thread: Option<(usize, usize)>,
 }
@@ -71,12 +71,13 @@ pub(super) fn diagnose(facts: &Facts) -> Vec<Finding> {
     for own in judged {
         let name = &own.name;
         let idle = own.carried_bytes < IDLE_BYTES;
-        let shares = |other: &&Candidate| match (&own.interface, &other.interface) {
+        let shares = |other: &&CandidateInterface| match (&own.interface, &other.interface) {
             (Some(a), Some(b)) => a != b && a.shares_subnet(b),
             _ => false,
         };
         let is_bypassed = idle || 2 * own.carried_bytes < own.given_bytes;
-        if is_bypassed && let Some(Candidate { name: twin, .. }) = all.iter().find(shares) {
+        if is_bypassed && let Some(CandidateInterface { name: twin, .. }) = all.iter().find(shares)
+        {
             let cause = format!(
                 "{name} and {twin} are in one subnet without source routing that works, so what is \
                  meant for {name} leaves by {twin}"
@@ -88,15 +89,15 @@ pub(super) fn diagnose(facts: &Facts) -> Vec<Finding> {
             find("shared-subnet", cause, cure);
         } else if idle {
             let (why, cure) = match own {
-                Candidate { interface: None, .. } => (
+                CandidateInterface { interface: None, .. } => (
                     "it is missing, down or without an IPv4 address",
                     "bring it up, or take it out of UCX_NET_DEVICES",
                 ),
-                Candidate { has_link: false, .. } => (
+                CandidateInterface { has_link: false, .. } => (
                     "it has no link of its own",
                     "give the peers an interface in its subnet, and unset UCX_MAX_RNDV_RAILS and UCX_MAX_EAGER_RAILS",
                 ),
-                Candidate { given_bytes: ..IDLE_BYTES, .. } => {
+                CandidateInterface { given_bytes: ..IDLE_BYTES, .. } => {
                     ("no peer has answered over it", "check its cable, switch and firewall")
                 }
                 _ => (
@@ -107,7 +108,8 @@ pub(super) fn diagnose(facts: &Facts) -> Vec<Finding> {
             find("idle-link", format!("{name} carried nothing, as {why}"), cure.into());
         }
     }
-    for Candidate { name, .. } in all.iter().filter(|own| own.filters_arp && all.len() > 1) {
+    for CandidateInterface { name, .. } in all.iter().filter(|own| own.filters_arp && all.len() > 1)
+    {
         let cause = format!(
             "arp_filter is 1 on {name}, so it answers no ARP request that the kernel would route by another card"
         );
@@ -139,7 +141,7 @@ mod tests {
     fn kinds(links: &[(u8, u64, u64)]) -> Vec<String> {
         let addresses: Vec<_> = links.iter().zip(1..).map(|(link, host)| [link.0, host]).collect();
         let candidate =
-            |(interface, &(_, given, carried)): (Interface, &(u8, u64, u64))| Candidate {
+            |(interface, &(_, given, carried)): (Interface, &(u8, u64, u64))| CandidateInterface {
                 name: interface.name.clone(),
                 interface: Some(interface),
                 has_link: true,

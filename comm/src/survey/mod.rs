@@ -9,11 +9,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 pub use self::findings::Finding;
-use self::findings::{Candidate, Facts};
-pub use self::probe::{Drill, Probe, Timing};
+use self::findings::{CandidateInterface, Facts};
+pub use self::probe::{Drill, DrillTiming, ProbeNetworks};
 pub use self::sweep::{Point, SEGMENTS, Sweep};
 use crate::wire::Wire;
-use crate::{Error, GatherFn, PeerStats, Protocol, Rank, Settings, Tuning, links, system, ucx};
+use crate::{Error, GatherFn, PROTOCOLS, PeerStats, Rank, Settings, Tuning, links, system, ucx};
 
 /// The sizes that bandwidth can be measured with.
 pub const MESSAGE_BYTES: std::ops::RangeInclusive<usize> = 1..=1 << 30;
@@ -76,10 +76,10 @@ pub fn run(
 ) -> Result<Survey, Error> {
     let mut tunings = vec![settings.tuning];
     if plan.sweep {
-        tunings.extend(Protocol::ALL.map(Tuning::forcing));
+        tunings.extend(PROTOCOLS.map(Tuning::forcing));
     }
     let before = counters();
-    let mut probe = Probe::join(rank, gather, settings.timeout, &tunings)?;
+    let mut probe = ProbeNetworks::join(rank, gather, settings.timeout, &tunings)?;
     let mut survey = if rank == 0 {
         lead(&mut probe, plan)?
     } else {
@@ -94,7 +94,7 @@ pub fn run(
 }
 
 /// Rank 0's part of a survey: measures the path to each other rank.
-fn lead(probe: &mut Probe, plan: Plan) -> Result<Survey, Error> {
+fn lead(probe: &mut ProbeNetworks, plan: Plan) -> Result<Survey, Error> {
     let mut survey = Survey::default();
     let ping =
         Drill { tuning: 0, segments: &[8], reply_bytes: 8, depth: 1, duration: LATENCY_TIME };
@@ -102,7 +102,7 @@ fn lead(probe: &mut Probe, plan: Plan) -> Result<Survey, Error> {
     let stream =
         Drill { segments: &[plan.bytes], reply_bytes: 0, depth, duration: STREAM_TIME, ..ping };
     for rank in 1..probe.first().size() {
-        let stats = |probe: &Probe| probe.stats(0).swap_remove(rank as usize - 1);
+        let stats = |probe: &ProbeNetworks| probe.stats(0).swap_remove(rank as usize - 1);
         let latency = probe.drill(rank, ping)?.median / 2;
         let before = stats(probe);
         let bytes_per_second = probe.drill(rank, stream)?.rate * plan.bytes as f64;
@@ -131,7 +131,7 @@ fn counters() -> BTreeMap<String, u64> {
 }
 
 /// What this rank has seen of its TCP links, given the kernel's counters from `before` the survey.
-fn facts(rank: Rank, probe: &Probe, before: &BTreeMap<String, u64>) -> Facts {
+fn facts(rank: Rank, probe: &ProbeNetworks, before: &BTreeMap<String, u64>) -> Facts {
     let network = probe.first();
     let mut peers = probe.stats(0);
     let after = counters();
@@ -146,7 +146,7 @@ fn facts(rank: Rank, probe: &Probe, before: &BTreeMap<String, u64>) -> Facts {
     let names = listed.into_iter().chain(links().map(|link| &link.name[..]));
     let names: std::collections::BTreeSet<_> =
         names.filter(|&name| name != "lo" && !name.contains(':') && !peers.is_empty()).collect();
-    let candidate = |name: &str| Candidate {
+    let candidate = |name: &str| CandidateInterface {
         name: name.into(),
         interface: interfaces.iter().find(|interface| interface.name == name).cloned(),
         has_link: links().any(|link| link.name == name),

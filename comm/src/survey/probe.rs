@@ -35,7 +35,7 @@ pub struct Drill<'a> {
 /// What a [`Drill`] came to.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
-pub struct Timing {
+pub struct DrillTiming {
     /// Requests answered per second, from the first's start to the last's end.
     pub rate: f64,
     /// The median time between replies. At depth one this is the round trip.
@@ -73,7 +73,7 @@ enum Heard {
 }
 
 /// A network for each of some tunings, apart from the one that tasks use.
-pub struct Probe {
+pub struct ProbeNetworks {
     networks: Vec<Network<ProbeBuffer>>,
     /// By peer, the network that it listens to.
     listening: FxHashMap<Rank, usize>,
@@ -83,13 +83,13 @@ pub struct Probe {
     reply: Rc<[Vec<u8>]>,
 }
 
-impl std::fmt::Debug for Probe {
+impl std::fmt::Debug for ProbeNetworks {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("Probe").field(&self.networks).finish()
+        f.debug_tuple("ProbeNetworks").field(&self.networks).finish()
     }
 }
 
-impl Probe {
+impl ProbeNetworks {
     /// Starts a network for each of `tunings`, of which there must be one at least, and which every
     /// rank must give alike. Rank 0 then makes its drills while the others [`serve`](Self::serve),
     /// and all [`close`](Self::close).
@@ -196,7 +196,7 @@ impl Probe {
     ///
     /// # Errors
     /// If a rank is lost.
-    pub fn drill(&mut self, peer: Rank, drill: Drill<'_>) -> Result<Timing, Error> {
+    pub fn drill(&mut self, peer: Rank, drill: Drill<'_>) -> Result<DrillTiming, Error> {
         // Each `Farewell` moves the peer on to the next network.
         while self.listening[&peer] != drill.tuning {
             self.tell(peer, Message::Farewell {})?;
@@ -227,7 +227,10 @@ impl Probe {
             if now < drill.duration { ask(self) } else { under_way -= 1 }
         }
         gaps.sort_unstable();
-        Ok(Timing { rate: gaps.len() as f64 / last.as_secs_f64(), median: gaps[gaps.len() / 2] })
+        Ok(DrillTiming {
+            rate: gaps.len() as f64 / last.as_secs_f64(),
+            median: gaps[gaps.len() / 2],
+        })
     }
 
     /// On rank 0, lets every other rank return from [`serve`](Self::serve).

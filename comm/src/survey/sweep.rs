@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Drill, Probe};
+use super::{Drill, ProbeNetworks};
 use crate::{Error, Protocol, Rank, Tuning};
 
 /// The sizes that are measured, as powers of two: from 64 bytes to 4 MiB.
@@ -24,11 +24,9 @@ pub struct Point {
     /// The request's size. The reply is empty.
     pub bytes: usize,
     /// By protocol, the round trip of a request in one piece.
-    #[doc(hidden)]
-    pub contiguous_us: [f64; 3],
+    contiguous_us: [f64; 3],
     /// By protocol, the round trip of a request in [`SEGMENTS`] pieces.
-    #[doc(hidden)]
-    pub segmented_us: [f64; 3],
+    segmented_us: [f64; 3],
 }
 
 impl Point {
@@ -51,8 +49,8 @@ pub struct Sweep {
 }
 
 /// Sweeps the path to `rank`. The probe's tunings after the first must force each of
-/// [`Protocol::ALL`].
-pub(super) fn measure(probe: &mut Probe, rank: Rank) -> Result<Sweep, Error> {
+/// [`PROTOCOLS`](crate::PROTOCOLS).
+pub(super) fn measure(probe: &mut ProbeNetworks, rank: Rank) -> Result<Sweep, Error> {
     let unmeasured = [f64::INFINITY; 3];
     let point = |power: u32| Point {
         bytes: 1 << power,

@@ -85,10 +85,10 @@ pub(crate) enum PortEvent<B> {
 type Inbox<B> = RefCell<VecDeque<PortEvent<B>>>;
 
 /// The operations that UCX has, each with its peer.
-type Underway<B> = RefCell<FxHashMap<*mut Operation<B>, Rank>>;
+type Underway<B> = RefCell<FxHashMap<*mut PendingTransfer<B>, Rank>>;
 
 /// A send or a fetch, with all the memory that UCX may touch for it (U3).
-struct Operation<B> {
+struct PendingTransfer<B> {
     inbox: Rc<Inbox<B>>,
     underway: Rc<Underway<B>>,
     peer: Rank,
@@ -256,7 +256,7 @@ impl<B: TransferBuffer> Port<B> {
         let params = RequestParams::new(flags, on_sent::<B> as *const c_void, operation.cast());
         // SAFETY: U1 and U3.
         unsafe {
-            let Operation { header, buffer, segments, .. } = &mut *operation;
+            let PendingTransfer { header, buffer, segments, .. } = &mut *operation;
             let (start, count, params) = match buffer {
                 Some(buffer) if buffer.segments() > 1 => {
                     segments.extend((0..buffer.segments()).map(|i| Segment::of(buffer.segment(i))));
@@ -282,10 +282,11 @@ impl<B: TransferBuffer> Port<B> {
     }
 
     /// Makes the box of an operation that is about to be given to UCX.
-    fn begin(&self, peer: Rank, header: Vec<u8>, buffer: Option<B>) -> *mut Operation<B> {
+    fn begin(&self, peer: Rank, header: Vec<u8>, buffer: Option<B>) -> *mut PendingTransfer<B> {
         let inbox = Rc::clone(&self.inbox);
         let underway = Rc::clone(&self.underway);
-        let operation = Operation { inbox, underway, peer, header, buffer, segments: Vec::new() };
+        let operation =
+            PendingTransfer { inbox, underway, peer, header, buffer, segments: Vec::new() };
         let operation = Box::into_raw(Box::new(operation));
         self.underway.borrow_mut().insert(operation, peer);
         operation
@@ -297,7 +298,7 @@ impl<B: TransferBuffer> Port<B> {
     /// `request` must be what UCX returned for `operation`.
     unsafe fn started(
         &self,
-        operation: *mut Operation<B>,
+        operation: *mut PendingTransfer<B>,
         request: Handle,
     ) -> Option<Completed<B>> {
         let whole = api::at_once(request)? == api::OK;
@@ -471,7 +472,7 @@ impl<B> Drop for Port<B> {
 ///
 /// # Safety
 /// UCX must be done with the operation (U3).
-unsafe fn end<B>(operation: *mut Operation<B>) -> Box<Operation<B>> {
+unsafe fn end<B>(operation: *mut PendingTransfer<B>) -> Box<PendingTransfer<B>> {
     // SAFETY: the caller's promise.
     let ended = unsafe { Box::from_raw(operation) };
     ended.underway.borrow_mut().remove(&operation);
@@ -482,9 +483,9 @@ unsafe fn end<B>(operation: *mut Operation<B>) -> Box<Operation<B>> {
 ///
 /// # Safety
 /// As for [`end`].
-unsafe fn complete<B>(operation: *mut Operation<B>, whole: bool) {
+unsafe fn complete<B>(operation: *mut PendingTransfer<B>, whole: bool) {
     // SAFETY: the caller's promise.
-    let Operation { inbox, peer, buffer, .. } = *unsafe { end(operation) };
+    let PendingTransfer { inbox, peer, buffer, .. } = *unsafe { end(operation) };
     if let Some(buffer) = buffer {
         inbox.borrow_mut().push_back(PortEvent::Complete { peer, buffer, whole });
     }

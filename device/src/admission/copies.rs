@@ -64,7 +64,7 @@ impl DeviceCopy {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Copies {
+pub(super) struct CopyTable {
     all: FxHashMap<DatumId, DeviceCopy>,
     /// The copies that no running task has reserved.
     idle: BTreeSet<SpillKey>,
@@ -72,7 +72,7 @@ pub(super) struct Copies {
     pub(super) idle_bytes: u64,
 }
 
-impl Copies {
+impl CopyTable {
     pub(super) fn get(&self, id: DatumId) -> DeviceCopy {
         self.all.get(&id).copied().unwrap_or_default()
     }

@@ -29,7 +29,7 @@ use std::collections::VecDeque;
 use rustc_hash::FxHashMap;
 
 pub use self::action::{Action, AfterWriteBack};
-use self::copies::{Copies, State};
+use self::copies::{CopyTable, State};
 use self::permits::{Arrival, Leaving, Permit, Permits};
 pub use self::requirements::{DataRequirement, DatumId, Holder, Requirements, StageId, TaskId};
 
@@ -73,7 +73,7 @@ pub struct Admission {
     exclusive: bool,
     /// Counts arrivals and departures of tasks, to order them.
     clock: u64,
-    copies: Copies,
+    copies: CopyTable,
     permits: Permits,
     tasks: FxHashMap<TaskId, ReadyTask>,
     /// The write-backs that wait, by the copy whose save they wait for.
@@ -91,7 +91,7 @@ impl Admission {
             running: 0,
             exclusive: false,
             clock: 0,
-            copies: Copies::default(),
+            copies: CopyTable::default(),
             permits: Permits::new(permits),
             tasks: FxHashMap::default(),
             write_backs: FxHashMap::default(),

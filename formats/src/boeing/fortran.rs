@@ -11,7 +11,7 @@ const WIDEST_LINE: usize = 4096;
 const DEEPEST: usize = 4;
 
 /// The fields of a line.
-pub(super) struct Format {
+pub(super) struct LineFormat {
     fields: Vec<Field>,
 }
 
@@ -35,7 +35,7 @@ struct Parser<'a> {
     scale: i64,
 }
 
-impl Format {
+impl LineFormat {
     pub(super) fn parse(text: &str) -> Result<Self, String> {
         let compact: String = text.to_ascii_uppercase().split_whitespace().collect();
         let mut parser = Parser { rest: &compact, fields: Vec::new(), column: 0, scale: 0 };

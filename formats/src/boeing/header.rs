@@ -1,6 +1,6 @@
 //! Reads the header of a Harwell-Boeing or Rutherford-Boeing file, and checks it against itself.
 
-use super::fortran::Format;
+use super::fortran::LineFormat;
 use crate::error::quote;
 use crate::lines::Lines;
 use crate::shape::Shape;
@@ -11,24 +11,24 @@ pub(super) struct Header {
     pub(super) shape: Shape,
     pub(super) entries: usize,
     pub(super) mirror: Mirror,
-    pub(super) pointers: Section,
-    pub(super) indices: Section,
+    pub(super) pointers: ArrayLines,
+    pub(super) indices: ArrayLines,
     /// The section of values, which a pattern lacks.
-    pub(super) values: Option<Section>,
+    pub(super) values: Option<ArrayLines>,
     /// The lines of right-hand sides that follow the matrix.
     pub(super) rhs_lines: usize,
 }
 
 /// A run of lines that hold one array.
-pub(super) struct Section {
+pub(super) struct ArrayLines {
     pub(super) what: &'static str,
-    pub(super) format: Format,
+    pub(super) format: LineFormat,
     pub(super) numbers: usize,
     pub(super) lines: usize,
 }
 
 /// The third line of the header.
-struct Description {
+struct TypeLine {
     /// `R`, `C`, `I` or `P`: real, complex, integer or pattern.
     field: u8,
     symmetry: Symmetry,
@@ -70,8 +70,8 @@ impl Header {
         let [total, pointer_lines, index_lines, value_lines, rhs_lines] =
             line_counts(&counts_text).map_err(in_counts)?;
 
-        let Description { field, symmetry, shape, entries } =
-            Description::parse(lines.text()).map_err(|cause| lines.error(cause))?;
+        let TypeLine { field, symmetry, shape, entries } =
+            TypeLine::parse(lines.text()).map_err(|cause| lines.error(cause))?;
         let mirror = Mirror::new(symmetry, shape).map_err(|cause| lines.error(cause))?;
 
         next_line(lines)?;
@@ -79,7 +79,7 @@ impl Header {
         let mut formats = bracketed(&formats_text);
         let mut section = |what, numbers: usize, declared| {
             let missing = || format!("expected a Fortran format for the {what}, such as (10I8)");
-            let format = formats.next().ok_or_else(missing).and_then(Format::parse);
+            let format = formats.next().ok_or_else(missing).and_then(LineFormat::parse);
             let format = format.map_err(|cause| lines.error(cause))?;
             let needed = numbers.div_ceil(format.per_line());
             if needed != declared {
@@ -88,7 +88,7 @@ impl Header {
                      there are {numbers}, on {needed} lines"
                 )));
             }
-            Ok(Section { what, format, numbers, lines: declared })
+            Ok(ArrayLines { what, format, numbers, lines: declared })
         };
         let pointers = section("column pointers", shape.cols.saturating_add(1), pointer_lines)?;
         let indices = section("row indices", entries, index_lines)?;
@@ -133,7 +133,7 @@ fn line_counts(line: &str) -> Result<[usize; 5], String> {
     }
 }
 
-impl Description {
+impl TypeLine {
     fn parse(line: &str) -> Result<Self, String> {
         let malformed = || {
             format!(

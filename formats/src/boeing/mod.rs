@@ -17,7 +17,7 @@ use crate::shape::{Add, Shape};
 use crate::source::Source;
 use fortran::Field;
 pub(crate) use header::is_header;
-use header::{Header, Section};
+use header::{ArrayLines, Header};
 
 /// A file whose header has been read.
 pub(crate) struct Reader<'a> {
@@ -30,7 +30,7 @@ pub(crate) struct Reader<'a> {
 /// A pass over one array.
 struct Numbers<'a, T> {
     lines: Lines<'a>,
-    section: &'a Section,
+    section: &'a ArrayLines,
     parse: fn(&Field, &str) -> Result<T, &'static str>,
     /// The numbers of the current line that have not been taken.
     waiting: VecDeque<T>,
@@ -52,7 +52,7 @@ impl<'a> Reader<'a> {
     pub(crate) fn read(self, add: &mut Add) -> Result<(), ReadError> {
         let Header { shape, entries, mut mirror, ref pointers, ref indices, ref values, rhs_lines } =
             self.header;
-        let after = |sections: &[&Section]| lines_after(self.source, self.header_end, sections);
+        let after = |sections: &[&ArrayLines]| lines_after(self.source, self.header_end, sections);
         let mut starts = Numbers::new(after(&[])?, pointers, whole);
         let mut rows = Numbers::new(after(&[pointers])?, indices, whole);
         let mut values = match values {
@@ -104,7 +104,7 @@ impl<'a> Reader<'a> {
 fn lines_after<'a>(
     source: &'a Source,
     header_end: u64,
-    sections: &[&Section],
+    sections: &[&ArrayLines],
 ) -> Result<Lines<'a>, ReadError> {
     let mut lines = source.lines()?;
     while lines.number() < header_end {
@@ -132,7 +132,7 @@ fn whole(_: &Field, text: &str) -> Result<usize, &'static str> {
 impl<'a, T> Numbers<'a, T> {
     fn new(
         lines: Lines<'a>,
-        section: &'a Section,
+        section: &'a ArrayLines,
         parse: fn(&Field, &str) -> Result<T, &'static str>,
     ) -> Self {
         Self { lines, section, parse, waiting: VecDeque::new(), read: 0 }
@@ -144,7 +144,7 @@ impl<'a, T> Numbers<'a, T> {
             if let Some(number) = self.waiting.pop_front() {
                 return Ok(number);
             }
-            let Section { what, format, numbers, .. } = self.section;
+            let ArrayLines { what, format, numbers, .. } = self.section;
             debug_assert!(self.read < *numbers);
             skip(&mut self.lines, 1, what)?;
             let count = format.per_line().min(numbers - self.read);

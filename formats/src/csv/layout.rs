@@ -27,7 +27,7 @@ pub(super) enum Labels {
 }
 
 /// Where a table's numbers are, and what separates them.
-pub(super) struct Layout {
+pub(super) struct TableLayout {
     pub(super) splitter: Splitter,
     /// The number of the line with the first row of values.
     pub(super) first_line: u64,
@@ -40,7 +40,7 @@ pub(super) struct Layout {
     pub(super) index_columns: Option<[usize; 2]>,
 }
 
-impl Layout {
+impl TableLayout {
     /// The layout of a table that starts with `head`, or `None` if those lines have no values.
     pub(super) fn new(head: &[Line]) -> Result<Option<Self>, ReadError> {
         let declared = head.first().and_then(|line| declared_separator(&line.text));

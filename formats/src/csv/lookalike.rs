@@ -1,10 +1,10 @@
 //! Notices a table that may be something other than the rows of its matrix.
 
 use super::cells::BLANKS;
-use super::layout::Layout;
+use super::layout::TableLayout;
 use super::row::Row;
 use crate::shape::Shape;
-use crate::triplet_sizes::{Sizes, as_index};
+use crate::triplet_sizes::{DeclaredSizes, as_index};
 use crate::{InputFormat, ReadError};
 
 /// A table with a larger index than this is not taken for triplets: no dense matrix has such an
@@ -21,7 +21,7 @@ pub(super) struct Lookalike {
     /// The first two values, if the first row is two numbers in digits alone.
     first_pair: Option<[usize; 2]>,
     /// What the first row declares, if it is the size line of a list.
-    sizes: Option<Sizes>,
+    sizes: Option<DeclaredSizes>,
     /// Which of the first four columns have a value that can be no row or column.
     has_non_index: [bool; 4],
     /// Whether a row has shown that the table is no list with its rows and columns first.
@@ -50,7 +50,7 @@ impl Lookalike {
             *found = *found || as_index(value).is_none();
         }
         if row.index == 0 {
-            self.sizes = Sizes::of(row);
+            self.sizes = DeclaredSizes::of(row);
         }
         let index = |col| as_index(*row.values.get(col)?).filter(|&index| index <= LARGEST_INDEX);
         let (Some(i), Some(j)) = (index(0), index(1)) else {
@@ -73,7 +73,7 @@ impl Lookalike {
     }
 
     /// Refuses a table that could be a list of triplets, or could start with its own sizes.
-    pub(super) fn check(&self, layout: &Layout, shape: Shape) -> Result<(), ReadError> {
+    pub(super) fn check(&self, layout: &TableLayout, shape: Shape) -> Result<(), ReadError> {
         let line = layout.first_line;
         let holds_indices = |col: usize| col < shape.cols && !self.has_non_index[col];
         let named = layout
@@ -108,7 +108,7 @@ impl Lookalike {
         if self.ruled_out || shape.rows <= shape.cols {
             return false;
         }
-        if let Some(Sizes { rows, cols, entries }) = self.sizes
+        if let Some(DeclaredSizes { rows, cols, entries }) = self.sizes
             && entries + 1 == shape.rows
             && [rows, cols] == [self.rows.largest, self.cols.largest]
             && rows.min(cols) > 1

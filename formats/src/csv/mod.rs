@@ -1,6 +1,6 @@
 //! Reads and writes tables of numbers, a row to a line.
 //!
-//! The first lines, called the head, settle the [`Layout`]. A [`Table`] then holds every row to
+//! The first lines, called the head, settle the [`TableLayout`]. A [`Table`] then holds every row to
 //! that layout.
 
 mod cells;
@@ -15,7 +15,7 @@ use crate::lines::Lines;
 use crate::shape::{Add, Entry, Shape};
 use crate::{ReadError, market, octave};
 use cells::Comments;
-use layout::{Layout, Line};
+use layout::{Line, TableLayout};
 use lookalike::Lookalike;
 pub(crate) use row::Row;
 use row::TakeRow;
@@ -76,10 +76,10 @@ fn scan(
     mut lines: Lines,
     comments: Comments,
     take: &mut TakeRow,
-) -> Result<(Layout, Table), ReadError> {
+) -> Result<(TableLayout, Table), ReadError> {
     let head = head(&mut lines, comments)?;
     let mut more = !lines.text().is_empty();
-    let Some(layout) = Layout::new(&head)? else {
+    let Some(layout) = TableLayout::new(&head)? else {
         return Err(lines.error(if more {
             format!("the file is in no known format: {} lines have no values", head.len())
         } else {

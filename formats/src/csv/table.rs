@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use num_complex::Complex;
 
 use super::cells::{Cell, could_be_grouped};
-use super::layout::{Labels, Layout, counts_from};
+use super::layout::{Labels, TableLayout, counts_from};
 use super::row::{Row, TakeRow};
 use crate::error::{bad_value, quote};
 use crate::shape::Shape;
@@ -62,7 +62,7 @@ impl Table {
     /// Reads a line, which is no comment, and gives its row to `take`.
     pub(super) fn read_line(
         &mut self,
-        layout: &Layout,
+        layout: &TableLayout,
         line: u64,
         text: &str,
         take: &mut TakeRow,
@@ -78,7 +78,7 @@ impl Table {
     }
 
     /// Parses a line into `values`, and counts it as a row.
-    fn row(&mut self, layout: &Layout, line: u64, text: &str) -> Result<(), String> {
+    fn row(&mut self, layout: &TableLayout, line: u64, text: &str) -> Result<(), String> {
         let row = self.shape.rows;
         let mut cells = layout.splitter.cells(text);
         if let Some(cell) = cells.by_ref().take(layout.margin).find(|cell| !cell.is_empty()) {
@@ -215,7 +215,7 @@ impl Table {
     }
 
     /// Refuses a whole table whose decimal mark could as well separate thousands.
-    pub(super) fn check_mark(&self, layout: &Layout) -> Result<(), ReadError> {
+    pub(super) fn check_mark(&self, layout: &TableLayout) -> Result<(), ReadError> {
         let separator = layout.splitter.separator;
         let (usual, name) = if separator == ';' { (',', "comma") } else { ('.', "point") };
         if let Some(DecimalMark { mark, line, example, could_group: true }) = &self.mark
@@ -231,8 +231,8 @@ impl Table {
     }
 
     /// Refuses a whole table whose first row or column could be labels.
-    pub(super) fn check_labels(&self, layout: &Layout) -> Result<(), ReadError> {
-        let Layout { first_line, labels, names, .. } = *layout;
+    pub(super) fn check_labels(&self, layout: &TableLayout) -> Result<(), ReadError> {
+        let TableLayout { first_line, labels, names, .. } = *layout;
         let Shape { rows, cols, .. } = self.shape;
         let bare = labels == Labels::None && rows > 1;
         let doubt = if bare

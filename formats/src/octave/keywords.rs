@@ -1,6 +1,6 @@
 //! Reads the comments, such as `# rows: 3`, in which Octave describes a variable.
 
-use super::kind::{Kind, Storage};
+use super::kind::{Kind, MatrixStorage};
 use crate::error::quote;
 use crate::lines::Lines;
 use crate::shape::Shape;
@@ -72,7 +72,7 @@ impl Keywords {
             None => OTHER_TYPES.contains(&name) && is_described,
             Some(_) if self.has_foreign_body => false,
             // A person might well write "type: matrix" above a table, but Octave adds these sizes.
-            Some(Kind { storage: Storage::Full, .. }) => {
+            Some(Kind { storage: MatrixStorage::Full, .. }) => {
                 has("rows") && has("columns") || has("ndims")
             }
             Some(_) => is_described,
@@ -83,7 +83,7 @@ impl Keywords {
     /// Whether the variable has a row on each line, so that it is a table too.
     pub(crate) fn describe_table(&self) -> bool {
         let kind = self.text("type").and_then(Kind::parse);
-        kind.is_some_and(|kind| kind.storage == Storage::Full) && self.get("ndims").is_none()
+        kind.is_some_and(|kind| kind.storage == MatrixStorage::Full) && self.get("ndims").is_none()
     }
 
     /// Refuses a table whose comments give other sizes than those that were read.

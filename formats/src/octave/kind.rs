@@ -7,7 +7,7 @@ const QUALIFIERS: [&str; 12] = [
 ];
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Storage {
+pub(super) enum MatrixStorage {
     Scalar,
     Full,
     Diagonal,
@@ -18,7 +18,7 @@ pub(super) enum Storage {
 
 #[derive(Clone, Copy)]
 pub(super) struct Kind {
-    pub(super) storage: Storage,
+    pub(super) storage: MatrixStorage,
     pub(super) complex: bool,
 }
 
@@ -29,13 +29,13 @@ impl Kind {
         let has = |wanted| name.split_whitespace().any(|word| word == wanted);
         let words: Vec<_> = name.split_whitespace().filter(|w| !QUALIFIERS.contains(w)).collect();
         let storage = match words[..] {
-            [] if has("bool") => Storage::Scalar,
-            ["scalar"] => Storage::Scalar,
-            ["matrix"] => Storage::Full,
-            ["diagonal", "matrix"] => Storage::Diagonal,
-            ["permutation", "matrix"] => Storage::Permutation,
-            ["sparse", "matrix"] => Storage::Sparse,
-            ["range" | "double_range"] => Storage::Range,
+            [] if has("bool") => MatrixStorage::Scalar,
+            ["scalar"] => MatrixStorage::Scalar,
+            ["matrix"] => MatrixStorage::Full,
+            ["diagonal", "matrix"] => MatrixStorage::Diagonal,
+            ["permutation", "matrix"] => MatrixStorage::Permutation,
+            ["sparse", "matrix"] => MatrixStorage::Sparse,
+            ["range" | "double_range"] => MatrixStorage::Range,
             _ => return None,
         };
         Some(Self { storage, complex: has("complex") })

@@ -12,14 +12,14 @@ use crate::lines::Lines;
 use crate::shape::{Add, Shape};
 use crate::{ReadError, number};
 pub(crate) use keywords::Keywords;
-use kind::{Kind, Storage};
+use kind::{Kind, MatrixStorage};
 
 /// The most values of a range. Its file is tiny however many it has, so nothing else bounds the work.
 const LONGEST_RANGE: usize = 1 << 24;
 
 /// What the lines after the header hold.
 #[derive(Clone, Copy)]
-enum Body {
+enum ValueLines {
     /// Each line has a row of the matrix.
     Rows,
     /// Each line has a value, column by column.
@@ -39,7 +39,7 @@ pub(crate) struct Reader<'a> {
     /// The cursor, at the first line that has not been used.
     lines: Lines<'a>,
     pub(crate) shape: Shape,
-    body: Body,
+    body: ValueLines,
     /// Whether Octave itself has written the file, and so has ended every line.
     signed: bool,
 }
@@ -57,15 +57,17 @@ impl<'a> Reader<'a> {
         };
         let sizes = || Ok::<_, ReadError>([keywords.count("rows")?, keywords.count("columns")?]);
         let (body, [rows, cols]) = match kind.storage {
-            Storage::Scalar => (Body::Rows, [1, 1]),
-            Storage::Full if keywords.get("ndims").is_some() => {
-                (Body::Columns, dimensions(&keywords, &mut lines)?)
+            MatrixStorage::Scalar => (ValueLines::Rows, [1, 1]),
+            MatrixStorage::Full if keywords.get("ndims").is_some() => {
+                (ValueLines::Columns, dimensions(&keywords, &mut lines)?)
             }
-            Storage::Full => (Body::Rows, sizes()?),
-            Storage::Diagonal => (Body::Diagonal, sizes()?),
-            Storage::Sparse => (Body::Sparse { entries: keywords.count("nnz")? }, sizes()?),
-            Storage::Permutation => (permutation(&keywords)?, [keywords.count("size")?; 2]),
-            Storage::Range => {
+            MatrixStorage::Full => (ValueLines::Rows, sizes()?),
+            MatrixStorage::Diagonal => (ValueLines::Diagonal, sizes()?),
+            MatrixStorage::Sparse => {
+                (ValueLines::Sparse { entries: keywords.count("nnz")? }, sizes()?)
+            }
+            MatrixStorage::Permutation => (permutation(&keywords)?, [keywords.count("size")?; 2]),
+            MatrixStorage::Range => {
                 let (body, length) = range(lines.text()).map_err(|cause| lines.error(cause))?;
                 if keywords.signed {
                     lines.require_ending()?;
@@ -81,7 +83,7 @@ impl<'a> Reader<'a> {
     pub(crate) fn read(mut self, add: &mut Add) -> Result<(), ReadError> {
         let shape @ Shape { rows, cols, .. } = self.shape;
         match self.body {
-            Body::Rows => self.each_line(rows, "rows", &mut |row, line| {
+            ValueLines::Rows => self.each_line(rows, "rows", &mut |row, line| {
                 let found = line.split_whitespace().count();
                 if found != cols {
                     return Err(format!("the row has {found} values, but {cols} are declared"));
@@ -91,7 +93,7 @@ impl<'a> Reader<'a> {
                 }
                 Ok(())
             }),
-            Body::Columns => {
+            ValueLines::Columns => {
                 self.each_line(rows.saturating_mul(cols), "values", &mut |at, line| {
                     let row = at % rows;
                     let col = at / rows;
@@ -99,11 +101,11 @@ impl<'a> Reader<'a> {
                     Ok(())
                 })
             }
-            Body::Diagonal => self.each_line(rows.min(cols), "values", &mut |at, line| {
+            ValueLines::Diagonal => self.each_line(rows.min(cols), "values", &mut |at, line| {
                 add(at, at, value(line, at, at, shape)?);
                 Ok(())
             }),
-            Body::Permutation { by_column } => {
+            ValueLines::Permutation { by_column } => {
                 let mut taken = HashSet::new();
                 self.each_line(rows, "indices", &mut |at, line| {
                     let other = number::index("index", line, rows)?;
@@ -115,7 +117,7 @@ impl<'a> Reader<'a> {
                     Ok(())
                 })
             }
-            Body::Sparse { entries } => self.each_line(entries, "entries", &mut |_, line| {
+            ValueLines::Sparse { entries } => self.each_line(entries, "entries", &mut |_, line| {
                 let mut words = line.split_whitespace();
                 let [Some(row), Some(col), Some(word), None] =
                     std::array::from_fn(|_| words.next())
@@ -128,7 +130,7 @@ impl<'a> Reader<'a> {
                 add(row, col, value(word, row, col, shape)?);
                 Ok(())
             }),
-            Body::Range { base, limit, step } => {
+            ValueLines::Range { base, limit, step } => {
                 for col in 0..cols {
                     // Rounding may carry the last value past the limit, where Octave stops it.
                     let value = base + col as f64 * step;
@@ -182,7 +184,10 @@ impl<'a> Reader<'a> {
 pub(crate) fn declares_other_than_rows(line: &str) -> bool {
     match keywords::keyword(line) {
         Some(("type", name)) => Kind::parse(name).is_some_and(|kind| {
-            matches!(kind.storage, Storage::Diagonal | Storage::Permutation | Storage::Sparse)
+            matches!(
+                kind.storage,
+                MatrixStorage::Diagonal | MatrixStorage::Permutation | MatrixStorage::Sparse
+            )
         }),
         _ => false,
     }
@@ -202,11 +207,11 @@ fn dimensions(keywords: &Keywords, lines: &mut Lines) -> Result<[usize; 2], Read
     Ok([rows, cols])
 }
 
-fn permutation(keywords: &Keywords) -> Result<Body, ReadError> {
+fn permutation(keywords: &Keywords) -> Result<ValueLines, ReadError> {
     let orient = keywords.required("orient")?;
     match orient.value.as_str() {
-        "c" => Ok(Body::Permutation { by_column: true }),
-        "r" => Ok(Body::Permutation { by_column: false }),
+        "c" => Ok(ValueLines::Permutation { by_column: true }),
+        "r" => Ok(ValueLines::Permutation { by_column: false }),
         other => {
             let cause = format!("orient must be c or r, not {}", quote(other));
             Err(ReadError::on_line(orient.line, cause))
@@ -215,7 +220,7 @@ fn permutation(keywords: &Keywords) -> Result<Body, ReadError> {
 }
 
 /// The range whose base, limit and step a line has, and its length.
-fn range(line: &str) -> Result<(Body, usize), String> {
+fn range(line: &str) -> Result<(ValueLines, usize), String> {
     let finite = |word| number::real(word).filter(|value| value.is_finite());
     let numbers: Option<Vec<f64>> = line.split_whitespace().map(finite).collect();
     let Some(&[base, limit, step]) = numbers.as_deref() else {
@@ -230,7 +235,7 @@ fn range(line: &str) -> Result<(Body, usize), String> {
     if length > LONGEST_RANGE as f64 {
         return Err(format!("the range has over {LONGEST_RANGE} values"));
     }
-    Ok((Body::Range { base, limit, step }, length as usize))
+    Ok((ValueLines::Range { base, limit, step }, length as usize))
 }
 
 /// The value that `word` gives the entry in a row and a column of a matrix.

@@ -44,7 +44,7 @@ pub struct Run {
 }
 
 /// Steps that are submitted once, or recorded and then replayed.
-struct Stretch {
+struct StepBatch {
     steps: Range<u32>,
     times: u32,
 }
@@ -104,7 +104,7 @@ impl Bench {
         rt.scope(|s| {
             let cells: Vec<_> = buffers.iter_mut().map(|buffer| s.lend(&mut buffer[..])).collect();
             let mut steps = Steps::new(self.graph, &cells, work);
-            for Stretch { steps: range, times } in self.stretches() {
+            for StepBatch { steps: range, times } in self.stretches() {
                 if !self.replay {
                     steps.submit(s, range);
                     continue;
@@ -119,8 +119,8 @@ impl Bench {
     }
 
     /// The runs of steps to submit or record, each with how often it repeats.
-    fn stretches(&self) -> Vec<Stretch> {
-        let once = |steps| Stretch { steps, times: 1 };
+    fn stretches(&self) -> Vec<StepBatch> {
+        let once = |steps| StepBatch { steps, times: 1 };
         let steps = self.graph.steps();
         if !self.replay {
             return vec![once(0..steps)];
@@ -132,7 +132,7 @@ impl Bench {
         let times = repeating.len() as u32 / period;
         vec![
             once(0..first),
-            Stretch { steps: first..first + period * times.min(1), times },
+            StepBatch { steps: first..first + period * times.min(1), times },
             once(first + period * times..steps),
         ]
     }

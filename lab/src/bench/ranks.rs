@@ -6,7 +6,7 @@ use std::time::Instant;
 use neardag::ranks::Group;
 
 use super::body::{Stamps, Work};
-use super::{Bench, Run, Stretch};
+use super::{Bench, Run, StepBatch};
 use crate::Error;
 use crate::metg::Sample;
 
@@ -55,7 +55,7 @@ impl Bench {
             let tasks = |steps: Range<u32>| {
                 steps.flat_map(|step| graph.points(step).map(move |point| task(step, point)))
             };
-            for Stretch { steps, times } in self.stretches() {
+            for StepBatch { steps, times } in self.stretches() {
                 let stride = steps.len() as u64 * width;
                 if !self.replay {
                     for (access, from, stamps) in

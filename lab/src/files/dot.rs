@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use super::dot_tokens::{Token, Tokens};
+use super::dot_tokens::{DotToken, Tokens};
 use super::fields::{check_id, parse_work};
 use crate::error::{at_line, excerpt};
-use crate::workload::Access;
+use crate::workload::DatumAccess;
 use crate::workload::unordered::Unordered;
 use crate::{Error, Unit};
 
@@ -32,7 +32,7 @@ struct Attributes<'t> {
 
 /// What a name at the start of a statement turned out to be.
 #[derive(PartialEq)]
-enum Named {
+enum StatementName {
     Task,
     GraphAttribute,
 }
@@ -76,7 +76,7 @@ pub(super) fn parse(text: &str) -> Result<Unordered, Error> {
     let mut parser = Parser { tokens, graph, index, named, data: 0, seconds: None };
     parser.block(Defaults::default())?;
     parser.tokens.skip(";")?;
-    if parser.tokens.current != Token::End {
+    if parser.tokens.current != DotToken::End {
         return Err(parser.tokens.expected("the end of the file"));
     }
     if !parser.graph.tasks.is_empty() && parser.graph.tasks.iter().all(|task| task.work == 0.0) {
@@ -151,7 +151,9 @@ impl<'t> Parser<'t> {
         if self.tokens.skip("subgraph")? || self.tokens.current.is("{") {
             self.block(Defaults { depth: defaults.depth + 1, ..defaults.clone() })?;
         } else {
-            while self.task_or_attribute(defaults)? == Named::Task && self.tokens.skip(",")? {}
+            while self.task_or_attribute(defaults)? == StatementName::Task
+                && self.tokens.skip(",")?
+            {}
         }
         let mut tasks = self.named[first..].to_vec();
         tasks.sort_unstable();
@@ -160,14 +162,14 @@ impl<'t> Parser<'t> {
     }
 
     /// Reads a task's name, or a `key = value` that sets an attribute of the graph.
-    fn task_or_attribute(&mut self, defaults: &Defaults<'t>) -> Result<Named, Error> {
+    fn task_or_attribute(&mut self, defaults: &Defaults<'t>) -> Result<StatementName, Error> {
         let line = self.tokens.line();
         let name = self.tokens.name("a task or `}`")?;
         if self.tokens.skip("=")? {
             let mut attributes = Attributes::default();
             self.value(&name, &mut attributes)?;
             self.set_unit(attributes)?;
-            return Ok(Named::GraphAttribute);
+            return Ok(StatementName::GraphAttribute);
         }
         while self.tokens.skip(":")? {
             self.tokens.name("a port")?;
@@ -183,7 +185,7 @@ impl<'t> Parser<'t> {
             }
         };
         self.named.push(task);
-        Ok(Named::Task)
+        Ok(StatementName::Task)
     }
 
     fn attributes(&mut self, attributes: &mut Attributes<'t>) -> Result<(), Error> {
@@ -252,8 +254,9 @@ impl<'t> Parser<'t> {
         {
             self.graph.link(earlier, later)?;
             if bytes > 0 {
-                self.graph.access(earlier, Access { datum: self.data, writes: true, bytes })?;
-                self.graph.access(later, Access { datum: self.data, writes: false, bytes })?;
+                self.graph
+                    .access(earlier, DatumAccess { datum: self.data, writes: true, bytes })?;
+                self.graph.access(later, DatumAccess { datum: self.data, writes: false, bytes })?;
                 self.data += 1;
             }
         }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use crate::error::{Error, at_line, excerpt};
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Token<'t> {
+pub(super) enum DotToken<'t> {
     /// A name or a number without quotes, which may be a keyword.
     Word(&'t str),
     Quoted(Cow<'t, str>),
@@ -13,7 +13,7 @@ pub(super) enum Token<'t> {
     End,
 }
 
-impl Token<'_> {
+impl DotToken<'_> {
     pub(super) fn is(&self, text: &str) -> bool {
         matches!(self, Self::Word(own) | Self::Sign(own) if own.eq_ignore_ascii_case(text))
     }
@@ -25,12 +25,12 @@ pub(super) struct Tokens<'t> {
     rest_line: usize,
     /// The line of the current token.
     line: usize,
-    pub(super) current: Token<'t>,
+    pub(super) current: DotToken<'t>,
 }
 
 impl<'t> Tokens<'t> {
     pub(super) fn new(text: &'t str) -> Result<Self, Error> {
-        let mut tokens = Self { rest: text, rest_line: 1, line: 1, current: Token::End };
+        let mut tokens = Self { rest: text, rest_line: 1, line: 1, current: DotToken::End };
         tokens.advance()?;
         Ok(tokens)
     }
@@ -41,9 +41,9 @@ impl<'t> Tokens<'t> {
 
     pub(super) fn expected(&self, what: &str) -> Error {
         let found = match &self.current {
-            Token::Word(text) | Token::Sign(text) => format!("`{}`", excerpt(text)),
-            Token::Quoted(text) => format!("\"{}\"", excerpt(text)),
-            Token::End => "the end of the file".into(),
+            DotToken::Word(text) | DotToken::Sign(text) => format!("`{}`", excerpt(text)),
+            DotToken::Quoted(text) => format!("\"{}\"", excerpt(text)),
+            DotToken::End => "the end of the file".into(),
         };
         at_line(self.line, format!("expected {what}, but found {found}"))
     }
@@ -72,8 +72,8 @@ impl<'t> Tokens<'t> {
 
     fn piece(&mut self, what: &str) -> Result<Cow<'t, str>, Error> {
         let piece = match &self.current {
-            Token::Word(word) => Cow::Borrowed(*word),
-            Token::Quoted(text) => text.clone(),
+            DotToken::Word(word) => Cow::Borrowed(*word),
+            DotToken::Quoted(text) => text.clone(),
             _ => return Err(self.expected(what)),
         };
         self.advance()?;
@@ -94,7 +94,7 @@ impl<'t> Tokens<'t> {
     fn advance(&mut self) -> Result<(), Error> {
         self.pass_blanks()?;
         let Some(first) = self.rest.chars().next() else {
-            self.current = Token::End;
+            self.current = DotToken::End;
             return Ok(());
         };
         self.line = self.rest_line;
@@ -102,9 +102,9 @@ impl<'t> Tokens<'t> {
             c.is_alphanumeric() || "_.".contains(c) || !c.is_ascii() && !c.is_whitespace()
         };
         self.current = match first {
-            '"' => Token::Quoted(self.quoted()?),
-            '<' => Token::Quoted(self.markup()?.into()),
-            '-' if self.rest[1..].starts_with(['>', '-']) => Token::Sign(self.take(2)),
+            '"' => DotToken::Quoted(self.quoted()?),
+            '<' => DotToken::Quoted(self.markup()?.into()),
+            '-' if self.rest[1..].starts_with(['>', '-']) => DotToken::Sign(self.take(2)),
             _ if first == '-' || in_word(first) => {
                 let text = self.rest;
                 let numeric = first.is_ascii_digit() || "-.".contains(first);
@@ -117,9 +117,9 @@ impl<'t> Tokens<'t> {
                 };
                 let end =
                     text.char_indices().skip(1).find(|&(at, c)| !in_word(c) && !in_exponent(at));
-                Token::Word(self.take(end.map_or(text.len(), |(at, _)| at)))
+                DotToken::Word(self.take(end.map_or(text.len(), |(at, _)| at)))
             }
-            _ => Token::Sign(self.take(first.len_utf8())),
+            _ => DotToken::Sign(self.take(first.len_utf8())),
         };
         Ok(())
     }

@@ -23,7 +23,7 @@ struct Preamble {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct TraceFile {
+struct TraceDocument {
     other_data: Header,
     trace_events: Events,
 }
@@ -57,7 +57,7 @@ pub(super) fn parse(text: &str) -> Result<Document, Error> {
     if let Some(tag) = other_data
         && tag.is_ours()?
     {
-        let TraceFile { other_data, trace_events } = decode(text)?;
+        let TraceDocument { other_data, trace_events } = decode(text)?;
         return trace_events.into_trace(other_data).map(Document::Trace);
     }
     let version = schema_version.map(|version| version.to_string().replace('"', ""));

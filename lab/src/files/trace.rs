@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fmt;
 
-use neardag::policy::placement::MOST_ZONES;
+use neardag::policy::internal::MOST_ZONES;
 use neardag::topology::Level;
 use neardag::trace::{
     Activity, FORMAT, FORMAT_VERSION, Home, Span, Submission, TaskRun, Touch, Trace, Usage,
@@ -65,7 +65,7 @@ struct WorkerEntry {
 }
 
 #[derive(Deserialize)]
-struct Event<'t> {
+struct TraceEvent<'t> {
     #[serde(borrow, default)]
     name: Cow<'t, str>,
     #[serde(borrow, default)]
@@ -134,7 +134,7 @@ impl<'t> Visitor<'t> for Events {
 impl Events {
     fn add(
         &mut self,
-        Event { name, cat, ts, dur, pid, tid, args }: Event<'_>,
+        TraceEvent { name, cat, ts, dur, pid, tid, args }: TraceEvent<'_>,
     ) -> Result<(), String> {
         let ns = |us: Option<f64>| {
             let ns = us.map(|us| (us * 1e3).round()).filter(|ns| (0.0..LONGEST_NS).contains(ns));

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::fields::{check_id, is_work};
 use crate::error::{at_line, excerpt};
-use crate::workload::Access;
+use crate::workload::DatumAccess;
 use crate::workload::unordered::Unordered;
 use crate::{Error, Unit};
 
@@ -42,12 +42,12 @@ struct File {
 
 #[derive(Deserialize)]
 struct Execution {
-    tasks: Vec<Timing>,
+    tasks: Vec<TaskRuntime>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Timing {
+struct TaskRuntime {
     id: String,
     runtime_in_seconds: Amount,
 }
@@ -114,7 +114,7 @@ impl Workflow {
             // The list of files is optional, and a file that is not in it has no size.
             for (names, writes) in [(&task.input_files, false), (&task.output_files, true)] {
                 for &(datum, bytes) in names.iter().flatten().filter_map(|name| files.get(name)) {
-                    graph.access(place, Access { datum, writes, bytes })?;
+                    graph.access(place, DatumAccess { datum, writes, bytes })?;
                 }
             }
         }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use neardag::internal::each_share;
 use neardag::trace::{Activity, Trace};
 
 use super::time::{self, Account, Losses, Spent};
@@ -60,7 +61,7 @@ impl Analysis {
         let mut tasks = vec![0; trace.workers.len()];
         for task in &trace.tasks {
             let own = trace.workers[task.worker as usize].zone;
-            task.each_share(&in_use, |zone, bytes| {
+            each_share(task, &in_use, |zone, bytes| {
                 *traffic.entry((own, zone.0)).or_default() += bytes as f64
             });
             tasks[task.worker as usize] += 1;

@@ -2,6 +2,7 @@
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
+use neardag::internal::each_share;
 use neardag::trace::{Activity, Trace};
 use serde_json::{Value, json};
 
@@ -37,7 +38,7 @@ fn items(trace: &Trace) -> Vec<Item> {
         let own = trace.workers[task.worker as usize].zone;
         let mut local = 0.0;
         let mut all = 0.0;
-        task.each_share(&in_use, |zone, bytes| {
+        each_share(task, &in_use, |zone, bytes| {
             all += bytes as f64;
             if zone.0 == own {
                 local += bytes as f64;

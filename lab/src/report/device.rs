@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use neardag::trace::{Activity, Trace};
+use neardag_support::bytes_text;
 
 use super::figures::{duration, percent};
-use crate::bytes_text;
 
 /// The time during which every one of `lists` has an interval open.
 fn common_time<const N: usize>(lists: [&[Range<u64>]; N]) -> f64 {

@@ -1,6 +1,6 @@
 //! Shares and times, as a report writes them.
 
-use crate::seconds_text;
+use neardag_support::seconds_text;
 
 pub(super) fn percent(share: f64) -> String {
     format!("{:.0}%", 100.0 * share)

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use neardag::trace::Trace;
+use neardag_support::bytes_text;
 
 use super::analysis::{Analysis, COLOURED_KINDS, Kind};
 use super::columns;
 use super::figures::{duration, percent};
-use crate::bytes_text;
 
 const LISTED_KINDS: usize = 20;
 /// A table of traffic between more zones than this would be too large to read.

@@ -14,7 +14,7 @@ const CRITICAL_SHARE: f64 = 0.8;
 const REMOTE_SHARE: f64 = 0.25;
 
 /// Something that kept workers out of tasks.
-struct Cause {
+struct IdleCause {
     /// The share of the workers' time that was lost.
     share: f64,
     sentence: String,
@@ -61,7 +61,7 @@ pub(super) fn sentences(trace: &Trace, analysis: &Analysis) -> Vec<String> {
 }
 
 /// Every cause, however little time it took.
-fn causes(trace: &Trace, analysis: &Analysis) -> Vec<Cause> {
+fn causes(trace: &Trace, analysis: &Analysis) -> Vec<IdleCause> {
     let Analysis { losses, chain_length, length, .. } = analysis;
     let mean = duration(
         analysis.kinds.iter().map(|kind| kind.time).sum::<f64>() / trace.tasks.len() as f64,
@@ -93,7 +93,7 @@ fn causes(trace: &Trace, analysis: &Analysis) -> Vec<Cause> {
     .map(|(time, cause, detail)| {
         let share = analysis.share(time);
         let sentence = format!("{cause}: {} of the workers' time {detail}", percent(share));
-        Cause { share, sentence }
+        IdleCause { share, sentence }
     })
     .into()
 }
@@ -113,7 +113,7 @@ fn transfers(trace: &Trace) -> Option<String> {
     Some(format!(
         "There were {count} sends and receives, of {} in all. Waiting for another rank counts \
          as dependencies, and the critical path stays within one rank.",
-        crate::bytes_text(total)
+        neardag_support::bytes_text(total)
     ))
 }
 

@@ -42,7 +42,7 @@ impl Worker {
 
 #[derive(Default)]
 pub(super) struct Submitter {
-    pub(super) phase: Phase,
+    pub(super) phase: SubmitterState,
     /// The next task to submit.
     pub(super) next: usize,
     /// The index of the workload's next sync point.
@@ -62,7 +62,7 @@ pub(super) struct Burst {
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) enum Phase {
+pub(super) enum SubmitterState {
     /// The alarm is when the next task will have been submitted.
     #[default]
     Submitting,
@@ -76,7 +76,7 @@ pub(super) enum Phase {
 
 impl Submitter {
     pub(super) fn is_at_work(&self) -> bool {
-        self.phase == Phase::Submitting
+        self.phase == SubmitterState::Submitting
     }
 
     pub(super) fn start_burst(&mut self, now: f64) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use neardag::Placement;
-use neardag::policy::placement::{
+use neardag::policy::internal::{
     AccessSample, Dealer, Layout, Learner, Place, PlacementState, Votes,
 };
 use neardag::policy::{Costs, SMALLEST_LOCATED_BYTES, ZoneId};
@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 
 use super::model::Model;
 use super::token::TokenContext;
-use crate::workload::Access;
+use crate::workload::DatumAccess;
 
 /// Where a task that starts finds one of its data.
 pub(super) struct Visit {
@@ -78,11 +78,11 @@ impl DataPlacement {
     }
 
     /// Shows a task that is being submitted to the learner.
-    pub(super) fn observe(&mut self, accesses: &[Access]) {
+    pub(super) fn observe(&mut self, accesses: &[DatumAccess]) {
         if !self.learner.is_watching() {
             return;
         }
-        let sighting = |&Access { datum, writes, bytes }: &Access| AccessSample {
+        let sighting = |&DatumAccess { datum, writes, bytes }: &DatumAccess| AccessSample {
             id: datum as usize,
             bytes,
             writes,
@@ -105,7 +105,7 @@ impl DataPlacement {
     }
 
     /// Finds a datum for a task that starts on `zone`, and migrates the datum if it is due to.
-    pub(super) fn visit(&mut self, access: &Access, zone: ZoneId) -> Visit {
+    pub(super) fn visit(&mut self, access: &DatumAccess, zone: ZoneId) -> Visit {
         let place = self.context.place(access.datum);
         if access.writes && place.follows(zone, &mut self.votes[access.datum as usize]) {
             self.context.set_place(access.datum, Place::on(zone, PlacementState::Movable));

@@ -9,6 +9,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use neardag::policy::{Inlet, Pick, Placed, Queue, Scheduler, Search, WorkerId, ZoneId};
+use neardag::topology::internal::zone_indices;
 
 use super::data::DataPlacement;
 use super::model::Model;
@@ -28,7 +29,7 @@ struct FreeTime {
 
 /// A time at which a worker could run a task.
 #[derive(Clone, Copy)]
-struct Opening {
+struct FreeInterval {
     start: f64,
     end: f64,
     /// The index of the gap that holds the task, or `None` if the task would be the worker's last.
@@ -37,15 +38,15 @@ struct Opening {
 
 impl FreeTime {
     /// The earliest opening for a task that is ready at `ready` and takes `time`.
-    fn earliest(&self, ready: f64, time: f64) -> Opening {
+    fn earliest(&self, ready: f64, time: f64) -> FreeInterval {
         let later = self.gaps.partition_point(|gap| gap.end < ready + time);
         let gap = (later..self.gaps.len())
             .find(|&at| self.gaps[at].start.max(ready) + time <= self.gaps[at].end);
         let start = gap.map_or(self.free_from, |at| self.gaps[at].start).max(ready);
-        Opening { start, end: start + time, gap }
+        FreeInterval { start, end: start + time, gap }
     }
 
-    fn reserve(&mut self, Opening { start, end, gap }: Opening) {
+    fn reserve(&mut self, FreeInterval { start, end, gap }: FreeInterval) {
         let at = gap.unwrap_or(self.gaps.len());
         let free = self.gaps.remove(at).unwrap_or(self.free_from..end);
         // The later remainder is inserted first, so that the earlier one ends up before it.
@@ -90,7 +91,7 @@ fn plan(model: &Model, data: &DataPlacement) -> Vec<Vec<usize>> {
     });
 
     let zones = crew.zones();
-    let zone_of = crew.zone_indices();
+    let zone_of = zone_indices(crew);
     let mut free_times = vec![FreeTime::default(); zone_of.len()];
     let mut lists = vec![Vec::new(); zone_of.len()];
     let mut ends = vec![0.0_f64; order.len()];
@@ -109,7 +110,7 @@ fn plan(model: &Model, data: &DataPlacement) -> Vec<Vec<usize>> {
         let moving: Vec<_> =
             zones.iter().map(|&zone| moving_time(model, data, task, zone)).collect();
         let mut best_worker = 0;
-        let mut best = Opening { start: 0.0, end: f64::INFINITY, gap: None };
+        let mut best = FreeInterval { start: 0.0, end: f64::INFINITY, gap: None };
         // Neighbouring workers mostly have one speed, so the task's time at the last speed is kept.
         let mut speed = 0.0;
         let mut time_alone = 0.0;

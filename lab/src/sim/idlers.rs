@@ -1,16 +1,17 @@
 //! Which idle workers search and which sleep, by the rules of the runtime's sleep protocol.
 
 use neardag::policy::{Crew, Placed};
+use neardag::topology::internal::{zone_indices, zones_outward};
 
 /// The idle workers, in a group for each zone.
 pub(super) struct Idlers {
-    groups: Vec<Group>,
+    groups: Vec<IdleGroup>,
     group_of: Vec<usize>,
     asleep: usize,
 }
 
 #[derive(Default)]
-struct Group {
+struct IdleGroup {
     /// The searching workers, with the newest last.
     searchers: Vec<usize>,
     sleepers: Vec<usize>,
@@ -20,7 +21,7 @@ struct Group {
     outward: Vec<usize>,
 }
 
-impl Group {
+impl IdleGroup {
     fn has_searcher(&self) -> bool {
         !self.searchers.is_empty() || self.waking > 0
     }
@@ -32,12 +33,13 @@ impl Group {
 
 impl Idlers {
     pub(super) fn new(crew: &Crew) -> Self {
-        let groups =
-            crew.zones_outward().into_iter().map(|outward| Group { outward, ..Group::default() });
-        Self { groups: groups.collect(), group_of: crew.zone_indices(), asleep: 0 }
+        let groups = zones_outward(crew)
+            .into_iter()
+            .map(|outward| IdleGroup { outward, ..IdleGroup::default() });
+        Self { groups: groups.collect(), group_of: zone_indices(crew), asleep: 0 }
     }
 
-    fn group(&mut self, worker: usize) -> &mut Group {
+    fn group(&mut self, worker: usize) -> &mut IdleGroup {
         &mut self.groups[self.group_of[worker]]
     }
 
@@ -87,7 +89,7 @@ impl Idlers {
         self.groups[self.group_of[worker]].sleeper_nearest(worker)
     }
 
-    fn outward(&self, near: usize) -> impl Iterator<Item = &Group> {
+    fn outward(&self, near: usize) -> impl Iterator<Item = &IdleGroup> {
         self.groups[self.group_of[near]].outward.iter().map(|&group| &self.groups[group])
     }
 

@@ -19,7 +19,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use neardag::Placement;
-use neardag::policy::placement::{Dealer, MOST_ZONES};
+use neardag::policy::internal::{Dealer, MOST_ZONES};
 use neardag::policy::{self, Crew, Level, Policy, Scheduler};
 use neardag::topology::Topology;
 use neardag::trace::{TaskRun, Trace};
@@ -188,7 +188,7 @@ impl Simulator {
     /// A trace with every task, but none of their times or data.
     fn blank_trace(&self, model: &Model) -> Trace {
         let dag = model.dag();
-        let mut trace = Trace::of(&model.crew);
+        let mut trace = neardag::internal::empty_trace(&model.crew);
         trace.simulated = true;
         trace.locality_assumed = true;
         trace.scheduler = self.name.clone();

@@ -19,7 +19,7 @@ pub(super) struct Model {
     /// By worker, its relative speed.
     pub(super) speeds: Vec<f64>,
     /// The rates of memory, or `None` if communication is free.
-    pub(super) memory: Option<Memory>,
+    pub(super) memory: Option<MemoryModel>,
     /// The submitter's time for a task and for each access, unless a trace gives its own.
     submit: Option<f64>,
     /// Whether the submitter uses the caller's slot, which is worker 0.
@@ -33,7 +33,7 @@ pub(super) struct Model {
 }
 
 /// The machine's memory. Rates are in bytes per unit of time.
-pub(super) struct Memory {
+pub(super) struct MemoryModel {
     pub(super) core_rate: f64,
     /// By channel, its rate: first the zones, and then the link from each socket to each.
     pub(super) rates: Vec<f64>,
@@ -42,7 +42,7 @@ pub(super) struct Memory {
     pub(super) socket_of_worker: Vec<usize>,
 }
 
-impl Memory {
+impl MemoryModel {
     fn new(crew: &Crew, parameters: &Parameters, second: f64) -> Self {
         let topology = crew.topology();
         let rate = |gb_s: f64| gb_s * 1e9 / second;
@@ -112,7 +112,7 @@ impl Model {
         let cost = |given: Option<f64>, default: f64| {
             ns * given.unwrap_or(if ideal { 0.0 } else { default })
         };
-        let default_window = (neardag::WINDOW_PER_WORKER * crew.workers().len()) as u64;
+        let default_window = (neardag::internal::WINDOW_PER_WORKER * crew.workers().len()) as u64;
         let window = parameters.window.or(recorded.and_then(|recorded| recorded.window));
         let measured = recorded.is_some() && parameters.submit_ns.is_none();
         let noise = parameters.noise.unwrap_or(if has_memory && recorded.is_none() {
@@ -134,7 +134,7 @@ impl Model {
                 .map(|_| (1.0 - noise * (1.0 - chance.f64()).ln()) as f32)
                 .collect(),
             speeds: speeds(&crew, parameters)?,
-            memory: has_memory.then(|| Memory::new(&crew, parameters, second)),
+            memory: has_memory.then(|| MemoryModel::new(&crew, parameters, second)),
             submit: (!measured).then(|| cost(parameters.submit_ns, Parameters::SUBMIT_NS)),
             uses_caller_slot: recorded.is_none_or(|recorded| recorded.uses_caller_slot),
             window: window.unwrap_or(if ideal { u64::MAX } else { default_window }),

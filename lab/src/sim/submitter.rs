@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use neardag::policy::WorkerId;
 use neardag::trace::{Activity, Submission};
 
-use super::actors::{Burst, Phase, Submitter};
+use super::actors::{Burst, Submitter, SubmitterState};
 use super::simulation::Simulation;
 use super::timers::NEVER;
 use crate::workload::Awaited;
@@ -20,8 +20,8 @@ impl Simulation<'_> {
     /// Whether the submitter waits for something that has now happened.
     pub(super) fn submitter_may_go_on(&self) -> bool {
         match self.submitter.phase {
-            Phase::AwaitingRoom(done) => self.done >= done,
-            Phase::AtSyncPoint => {
+            SubmitterState::AwaitingRoom(done) => self.done >= done,
+            SubmitterState::AtSyncPoint => {
                 match self.model.dag().sync_points()[self.submitter.sync_point].awaits {
                     Awaited::Nothing => true,
                     Awaited::Task(task) => self.is_done[task as usize],
@@ -37,10 +37,10 @@ impl Simulation<'_> {
         if self.model.uses_caller_slot {
             self.claim_caller_slot();
         }
-        if self.submitter.phase == Phase::AtSyncPoint {
+        if self.submitter.phase == SubmitterState::AtSyncPoint {
             let pause =
                 self.model.dag().sync_points()[self.submitter.sync_point].pause * self.model.second;
-            self.submitter.phase = Phase::Pausing;
+            self.submitter.phase = SubmitterState::Pausing;
             return self.timers.set(self.submitter_timer(), self.now + pause);
         }
         self.submitter.start_burst(self.now);
@@ -48,7 +48,7 @@ impl Simulation<'_> {
     }
 
     pub(super) fn submitter_alarm(&mut self) {
-        if self.submitter.phase == Phase::Pausing {
+        if self.submitter.phase == SubmitterState::Pausing {
             self.submitter.sync_point += 1;
             self.submitter.start_burst(self.now);
             self.look_ahead();
@@ -76,16 +76,18 @@ impl Simulation<'_> {
         self.submitter.phase = loop {
             let next = self.submitter.next;
             if next == tasks {
-                break Phase::Finished;
+                break SubmitterState::Finished;
             } else if next == self.submitter.horizon {
-                break Phase::AtSyncPoint;
+                break SubmitterState::AtSyncPoint;
             } else if (next - self.done) as u64 >= window {
                 // As in the runtime, the submitter waits until a quarter of the window is free.
-                break Phase::AwaitingRoom(next + (window as usize / 4).max(1) - window as usize);
+                break SubmitterState::AwaitingRoom(
+                    next + (window as usize / 4).max(1) - window as usize,
+                );
             }
             let time = self.model.submit_time(next);
             if time > 0.0 {
-                self.submitter.phase = Phase::Submitting;
+                self.submitter.phase = SubmitterState::Submitting;
                 return self.timers.set(self.submitter_timer(), self.now + time);
             }
             self.submit();
@@ -117,13 +119,19 @@ impl Simulation<'_> {
     fn note_burst(&mut self) {
         let Submitter { phase, next, sync_point, burst, .. } = self.submitter;
         let Burst { start, first_task } = burst;
-        let sync_point =
-            self.model.dag().sync_points().get(sync_point).filter(|_| phase == Phase::AtSyncPoint);
+        let sync_point = self
+            .model
+            .dag()
+            .sync_points()
+            .get(sync_point)
+            .filter(|_| phase == SubmitterState::AtSyncPoint);
         let mut submission = Submission::default();
         submission.tasks = first_task as u32..next as u32;
         match sync_point.map(|sync_point| sync_point.awaits) {
             Some(Awaited::Task(task)) => submission.awaits = Some(task),
-            awaits => submission.last = awaits == Some(Awaited::All) || phase == Phase::Finished,
+            awaits => {
+                submission.last = awaits == Some(Awaited::All) || phase == SubmitterState::Finished
+            }
         }
         self.note(Activity::Submit(submission), self.model.uses_caller_slot.then_some(0), start);
     }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, AtomicU32, Ordering::Relaxed};
 
-use neardag::policy::placement::Place;
+use neardag::policy::internal::Place;
 use neardag::policy::{Costs, DataUse, Task, ZoneId};
 use smallvec::SmallVec;
 
@@ -37,7 +37,7 @@ pub(super) struct Token {
     pub(super) context: Arc<TokenContext>,
 }
 
-impl neardag::policy::Sealed for Token {}
+impl neardag::policy::internal::Sealed for Token {}
 
 impl Task for Token {
     fn priority(&self) -> i64 {

@@ -1,8 +1,9 @@
 //! The graphs that `neardag solve` and `neardag bench` submit, made from a short description.
 
-use neardag::trace::{Precedence, Usage};
+use neardag::internal::Precedence;
+use neardag::trace::Usage;
 
-use super::graph::{Access, TaskGraph, TaskSpec, Workload, check_size};
+use super::graph::{DatumAccess, TaskGraph, TaskSpec, Workload, check_size};
 use crate::{Error, Graph, Parameters, Pattern};
 
 const FORMS: &str = "write cholesky:ORDER/TILE, or PATTERN:WIDTHxSTEPS and then any of /BYTES, \
@@ -28,8 +29,8 @@ struct GraphBuilder {
 }
 
 impl GraphBuilder {
-    fn submit(&mut self, name: u32, work: f64, priority: i64, accesses: &[Access]) {
-        let usage = |access: &Access| if access.writes { Usage::Write } else { Usage::Read };
+    fn submit(&mut self, name: u32, work: f64, priority: i64, accesses: &[DatumAccess]) {
+        let usage = |access: &DatumAccess| if access.writes { Usage::Write } else { Usage::Read };
         let after = self.precedence.add(accesses.iter().map(|a| (a.datum, usage(a))));
         self.dag.push(TaskSpec { name, kind: name, work, priority }, after, accesses);
     }
@@ -116,10 +117,10 @@ fn steps_of(graph: Graph, bytes: u64, work: impl Fn(usize) -> f64) -> Result<Gra
     for step in 0..graph.steps() {
         let (last, next) = if step % 2 == 0 { (0, width) } else { (width, 0) };
         for point in graph.points(step) {
-            let read = |input| Access { datum: last + input, writes: false, bytes };
+            let read = |input| DatumAccess { datum: last + input, writes: false, bytes };
             accesses.clear();
             accesses.extend(graph.inputs(step, point).into_iter().map(read));
-            accesses.push(Access { datum: next + point, writes: true, bytes });
+            accesses.push(DatumAccess { datum: next + point, writes: true, bytes });
             builder.submit(0, work(accesses.len()), 0, &accesses);
         }
     }
@@ -150,12 +151,12 @@ fn cholesky(
     }
     builder.dag.names.extend(["potrf", "trsm", "syrk", "gemm"].map(String::from));
     let side = |i: u32| f64::from(tile.min(order - i * tile));
-    let access = |i: u32, j: u32, writes| Access {
+    let access = |i: u32, j: u32, writes| DatumAccess {
         datum: i * (i + 1) / 2 + j,
         writes,
         bytes: (8.0 * side(i) * side(j)) as u64,
     };
-    let mut submit = |name, flops: f64, priority, accesses: &[Access]| {
+    let mut submit = |name, flops: f64, priority, accesses: &[DatumAccess]| {
         builder.submit(name, flops / (parameters.core_gflops * 1e9), priority, accesses);
     };
     for j in 0..tiles {

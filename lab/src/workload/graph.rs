@@ -48,7 +48,7 @@ pub(crate) struct TaskGraph {
     pub(crate) after: Lists<u32>,
     /// By task, its successors, in increasing order.
     pub(crate) before: Lists<u32>,
-    pub(crate) accesses: Lists<Access>,
+    pub(crate) accesses: Lists<DatumAccess>,
     /// How many data there are.
     pub(crate) data: usize,
     pub(crate) unit: Unit,
@@ -68,7 +68,7 @@ pub(crate) struct TaskSpec {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Access {
+pub(crate) struct DatumAccess {
     pub(crate) datum: u32,
     pub(crate) writes: bool,
     pub(crate) bytes: u64,
@@ -98,7 +98,7 @@ impl TaskGraph {
         &mut self,
         spec: TaskSpec,
         after: impl IntoIterator<Item = u32>,
-        accesses: &[Access],
+        accesses: &[DatumAccess],
     ) {
         self.tasks.push(spec);
         self.after.push(after);

@@ -12,7 +12,7 @@ pub(crate) mod unordered;
 use std::path::Path;
 
 use self::graph::Recorded;
-pub(crate) use self::graph::{Access, Awaited, MOST_TASKS, TaskGraph, kind_of};
+pub(crate) use self::graph::{Awaited, DatumAccess, MOST_TASKS, TaskGraph, kind_of};
 pub use self::graph::{Unit, Workload};
 pub(crate) use self::recorded::arrivals;
 use crate::{Error, Parameters, files, text_file};

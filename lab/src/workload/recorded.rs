@@ -3,19 +3,19 @@
 use neardag::trace::{Activity, Trace, Usage};
 
 use super::graph::{
-    Access, Awaited, Recorded, SyncPoint, TaskGraph, TaskSpec, Workload, check_size,
+    Awaited, DatumAccess, Recorded, SyncPoint, TaskGraph, TaskSpec, Workload, check_size,
 };
 use crate::Error;
 
 /// The times, in nanoseconds, of the two things that a task of a trace needed before it could run.
 #[derive(Clone, Copy)]
-pub(crate) struct Arrival {
+pub(crate) struct ReadyTimes {
     /// When the task lacked nothing but its submission.
     pub(crate) unblocked: u64,
     pub(crate) submitted: u64,
 }
 
-impl Arrival {
+impl ReadyTimes {
     pub(crate) fn ready(self) -> u64 {
         self.unblocked.max(self.submitted)
     }
@@ -23,8 +23,8 @@ impl Arrival {
 
 /// Each task's arrival, by id. Tasks are taken to be submitted at an even pace within each of the
 /// submitter's spans.
-pub(crate) fn arrivals(trace: &Trace) -> Vec<Arrival> {
-    let unknown = |task: &neardag::trace::TaskRun| Arrival {
+pub(crate) fn arrivals(trace: &Trace) -> Vec<ReadyTimes> {
+    let unknown = |task: &neardag::trace::TaskRun| ReadyTimes {
         unblocked: task.start_ns,
         submitted: task.start_ns,
     };
@@ -38,7 +38,7 @@ pub(crate) fn arrivals(trace: &Trace) -> Vec<Arrival> {
         for (id, nth) in submission.tasks.clone().zip(1..) {
             let task = &trace.tasks[id as usize];
             let ends = task.after.iter().map(|&earlier| trace.tasks[earlier as usize].end_ns);
-            arrivals[id as usize] = Arrival {
+            arrivals[id as usize] = ReadyTimes {
                 unblocked: ends.fold(since, u64::max).min(task.start_ns),
                 submitted: (span.start_ns + (pace * f64::from(nth)) as u64).min(task.start_ns),
             };
@@ -76,7 +76,7 @@ impl Workload {
                 let after =
                     task.after.iter().filter(|&&earlier| !trace.tasks[earlier as usize].nested);
                 accesses.clear();
-                accesses.extend(task.data.iter().map(|touch| Access {
+                accesses.extend(task.data.iter().map(|touch| DatumAccess {
                     datum: touch.datum,
                     writes: touch.usage != Usage::Read,
                     bytes: touch.bytes,
@@ -92,7 +92,7 @@ impl Workload {
         }
         let workers = trace.cpu_workers();
         let extent = trace.extent_ns();
-        let default_window = (neardag::WINDOW_PER_WORKER * workers) as u64;
+        let default_window = (neardag::internal::WINDOW_PER_WORKER * workers) as u64;
         let mut recorded = Recorded {
             workers,
             simulated: trace.simulated,

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 
-use super::graph::{Access, TaskGraph, TaskSpec, Unit, Workload, check_size, kind_of};
+use super::graph::{DatumAccess, TaskGraph, TaskSpec, Unit, Workload, check_size, kind_of};
 use super::lists::Lists;
 use crate::error::{Error, excerpt};
 
@@ -14,21 +14,21 @@ const NAMED_IN_CYCLE: usize = 20;
 
 #[derive(Default)]
 pub(crate) struct Unordered {
-    pub(crate) tasks: Vec<Declared>,
+    pub(crate) tasks: Vec<DeclaredTask>,
     pub(crate) unit: Unit,
     /// How many dependencies and accesses there are.
     links: usize,
 }
 
 #[derive(Default)]
-pub(crate) struct Declared {
+pub(crate) struct DeclaredTask {
     /// What the file calls the task.
     pub(crate) id: String,
     /// The name to show, if it differs from the id.
     pub(crate) label: Option<String>,
     pub(crate) work: f64,
     after: Vec<u32>,
-    accesses: Vec<Access>,
+    accesses: Vec<DatumAccess>,
 }
 
 impl Unordered {
@@ -39,7 +39,7 @@ impl Unordered {
     /// Adds a task with no work, and returns its index.
     pub(crate) fn declare(&mut self, id: &str) -> Result<u32, Error> {
         check_size(self.tasks.len() as u128 + 1, 0)?;
-        self.tasks.push(Declared { id: id.to_owned(), ..Declared::default() });
+        self.tasks.push(DeclaredTask { id: id.to_owned(), ..DeclaredTask::default() });
         Ok(self.tasks.len() as u32 - 1)
     }
 
@@ -55,7 +55,7 @@ impl Unordered {
     }
 
     /// Adds an access to a task. Data must be numbered from zero, without gaps.
-    pub(crate) fn access(&mut self, task: u32, access: Access) -> Result<(), Error> {
+    pub(crate) fn access(&mut self, task: u32, access: DatumAccess) -> Result<(), Error> {
         self.links += 1;
         self.tasks[task as usize].accesses.push(access);
         self.check_room(0)

@@ -12,6 +12,7 @@ mod engine;
 mod faer;
 mod micro;
 mod offload;
+pub(crate) mod on_slices;
 pub(crate) mod openblas;
 mod options;
 mod packed;

@@ -13,7 +13,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use libloading::Library;
 use num_complex::Complex;
 
-use self::buffers::{Buffers, Pool};
+use self::buffers::{BlasThreads, Buffers};
 use super::options::{Diagonal, Equation, Op, Side, Triangle};
 use super::routines::Routines;
 use super::view::{Operand, View, ViewMut};
@@ -106,7 +106,7 @@ fn is_loaded() -> bool {
 
 fn load() -> Result<OpenBlas, String> {
     let is_limited = buffers::is_memory_limited();
-    let pool = if is_limited && !is_loaded() { Some(Pool::check_room()?) } else { None };
+    let pool = if is_limited && !is_loaded() { Some(BlasThreads::check_room()?) } else { None };
     // SAFETY: OpenBLAS's initialiser only chooses kernels and starts its threads.
     let library = unsafe { Library::new(FILE) }
         .map_err(|cause| format!("{cause} (Debian's package is libopenblas0-pthread)"))?;

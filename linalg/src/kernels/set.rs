@@ -96,37 +96,6 @@ impl<T: Scalar> Kernels<T> {
     }
 }
 
-/// The steps of a Cholesky factorisation, for the benchmarks' peers, which order them themselves. A tile is a
-/// column-major slice with no gaps. Each panics if the lengths do not fit together. Outside a scope,
-/// OpenBLAS's kernels use as many threads as the host has set.
-#[doc(hidden)]
-impl<T: Scalar> Kernels<T> {
-    /// `c -= a bᴴ`, where `c` has `rows` rows.
-    pub fn gemm(self, rows: usize, a: &[T], b: &[T], c: &mut [T]) {
-        let c = ViewMut::of(c, rows);
-        self.subtract((Op::Plain, View::of(a, rows)), (Op::Adjoint, View::of(b, c.cols)), c);
-    }
-
-    /// `c -= a aᴴ` in the lower triangle of `c`, whose order is `order`.
-    pub fn syrk(self, order: usize, a: &[T], c: &mut [T]) {
-        self.subtract_square(View::of(a, order), ViewMut::of(c, order));
-    }
-
-    /// Solves `X Lᴴ = B` in place of `b`, which has `rows` rows.
-    pub fn trsm(self, rows: usize, l: &[T], b: &mut [T]) {
-        let b = ViewMut::of(b, rows);
-        self.solve(Equation::CHOLESKY, View::of(l, b.cols), b);
-    }
-
-    /// Factors the lower triangle of `a`, whose order is `order`, as `L Lᴴ`.
-    ///
-    /// # Errors
-    /// The row, from zero, of the first pivot that is not positive and finite.
-    pub fn potrf(self, order: usize, a: &mut [T]) -> Result<(), usize> {
-        self.cholesky(ViewMut::of(a, order))
-    }
-}
-
 impl<T: Scalar> fmt::Debug for Kernels<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Kernels").field(&self.name).finish()

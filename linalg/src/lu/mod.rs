@@ -10,7 +10,7 @@ use self::swap::swap_rows;
 use crate::kernels::view::{stack, unstack};
 use crate::kernels::{Equation, RowSwaps};
 use crate::payload::RowPayload;
-use crate::site::{Handle, TaskSpec};
+use crate::site::{DatumHandle, TaskSpec};
 use crate::tiles::Operands;
 use crate::triangular::solve_line;
 use crate::update::{LookAhead, Update, critical_priority, trailing_priority};
@@ -86,8 +86,8 @@ fn factor_panel<'s, T: Scalar>(
     kernels: Kernels<T>,
     a: &Tiles<'s, T>,
     k: usize,
-    chosen: Handle<'s, RowPayload<T>>,
-) -> Handle<'s, RowPayload<T>> {
+    chosen: DatumHandle<'s, RowPayload<T>>,
+) -> DatumHandle<'s, RowPayload<T>> {
     let layout = a.layout;
     let rows = (k..a.tile_rows()).collect::<Vec<_>>();
     if rows.iter().any(|&i| a.owns((i, k))) {

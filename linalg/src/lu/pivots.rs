@@ -4,7 +4,7 @@ use neardag::Data;
 
 use crate::layout::Layout;
 use crate::payload::RowPayload;
-use crate::site::Handle;
+use crate::site::DatumHandle;
 use crate::{Error, Op, Scalar, Site, TiledMatrix, Tiles};
 
 /// The row swaps of an LU factorisation.
@@ -60,13 +60,13 @@ impl<'s> LentPivots<'s> {
     pub(super) fn publish<T: Scalar>(
         &self,
         k: usize,
-        chosen: Handle<'s, RowPayload<T>>,
+        chosen: DatumHandle<'s, RowPayload<T>>,
         priority: usize,
     ) {
         let own = self.steps[k].write();
         let priority = priority as i64;
         match (chosen, self.site.shared) {
-            (Handle::Shared(chosen), Some(s)) => {
+            (DatumHandle::Shared(chosen), Some(s)) => {
                 // The owner submits every rank's task, and any other rank only its own.
                 let is_owner = s.owner(chosen) == s.rank();
                 for rank in (0..s.size()).filter(|&rank| is_owner || rank == s.rank()) {
@@ -77,8 +77,8 @@ impl<'s> LentPivots<'s> {
                 }
                 s.release(chosen);
             }
-            (Handle::Shared(_), None) => {}
-            (Handle::Local(chosen), _) => {
+            (DatumHandle::Shared(_), None) => {}
+            (DatumHandle::Local(chosen), _) => {
                 let task = self.site.local.task("pivots").priority(priority);
                 task.submit((chosen.read(), own), |(chosen, own)| {
                     own.copy_from_slice(&chosen.rows)

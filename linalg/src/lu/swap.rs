@@ -10,7 +10,7 @@ use super::pivots::LentPivots;
 use crate::kernels::prefetch;
 use crate::layout::Layout;
 use crate::payload::RowPayload;
-use crate::site::{RowPayloads, TaskSpec, Views};
+use crate::site::{RowPayloads, TaskSpec, TileViews};
 use crate::{Scalar, Tiles};
 
 /// Applies the swaps of some steps to some columns of tiles. The ranks that own those columns must
@@ -116,7 +116,7 @@ impl Column {
 }
 
 /// Copies this rank's pivot rows into its payload.
-fn pick<T: Scalar>(column: Column, mut views: Views<'_, T>) {
+fn pick<T: Scalar>(column: Column, mut views: TileViews<'_, T>) {
     let RowPayload { rows, values } = &mut *views.payloads[0];
     rows.extend(views.pivots[0].iter().filter(|&&row| column.find(row).is_ok()));
     rows.sort_unstable();
@@ -125,7 +125,7 @@ fn pick<T: Scalar>(column: Column, mut views: Views<'_, T>) {
 }
 
 /// Copies the rows in a payload back to this rank's tiles, and empties the payload.
-fn put_back<T: Scalar>(column: Column, mut views: Views<'_, T>) {
+fn put_back<T: Scalar>(column: Column, mut views: TileViews<'_, T>) {
     let RowPayload { rows, values } = std::mem::take(views.payloads[0]);
     let mut values = values.into_iter();
     column
@@ -135,7 +135,7 @@ fn put_back<T: Scalar>(column: Column, mut views: Views<'_, T>) {
 /// Swaps the rows of one step, on the rank of the top tile. Other ranks' rows are in the payloads.
 fn swap<T: Scalar>(
     column: Column,
-    Views { writes: mut buffers, mut payloads, pivots, .. }: Views<'_, T>,
+    TileViews { writes: mut buffers, mut payloads, pivots, .. }: TileViews<'_, T>,
 ) {
     let place = |row| {
         column.find(row).unwrap_or_else(|further| {
@@ -163,7 +163,7 @@ fn swap<T: Scalar>(
 
 /// Swaps the rows of several steps, in a column of tiles that one rank has whole. Most rows move,
 /// so whole columns are copied.
-fn permute<T: Scalar>(Column { layout, first, j, .. }: Column, mut views: Views<'_, T>) {
+fn permute<T: Scalar>(Column { layout, first, j, .. }: Column, mut views: TileViews<'_, T>) {
     let top = first * layout.tile;
     let mut order = (0..layout.rows - top).collect::<Vec<_>>();
     let mut old = Vec::new();

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use crate::kernels::RowSwaps;
 use crate::kernels::view::{View, ViewMut};
 use crate::payload::RowPayload;
-use crate::site::{Handle, RowPayloads, TaskSpec};
+use crate::site::{DatumHandle, RowPayloads, TaskSpec};
 use crate::update::critical_priority;
 use crate::{Error, Kernels, Scalar, Tiles, tree};
 
@@ -16,7 +16,7 @@ pub(super) fn choose<'s, T: Scalar>(
     a: &Tiles<'s, T>,
     k: usize,
     payloads: RowPayloads<'s, T>,
-) -> Handle<'s, RowPayload<T>> {
+) -> DatumHandle<'s, RowPayload<T>> {
     let layout = a.layout;
     // The payload of each group that has proposed rows, by the group's first row of tiles.
     let mut proposals = BTreeMap::new();

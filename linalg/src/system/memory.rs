@@ -23,7 +23,14 @@ const MIB: f64 = (1 << 20) as f64;
 const PAGE_BYTES: f64 = 4096.0;
 
 /// A tile size for a system of `rows` by `cols` with `sides` right-hand sides, on `workers` in all.
-#[doc(hidden)]
+///
+/// Unlike [`automatic_tile`], it allows for thin matrices. The size is a hint for speed, and may
+/// differ between releases.
+///
+/// ```
+/// let tile = neardag_linalg::system::tile_for(1000, 1000, 1, 8);
+/// assert!((1..=1000).contains(&tile));
+/// ```
 pub fn tile_for(rows: usize, cols: usize, sides: usize, workers: usize) -> usize {
     let short = rows.min(cols);
     let long = rows.max(cols);
@@ -83,39 +90,38 @@ impl Footprint {
     }
 }
 
+/// A bound on what solving `system` adds to this rank's memory, with scalars of `scalar_bytes`. If the
+/// solution is `gathered`, the bound includes rank 0's copy.
+pub fn peak_bytes(system: &System<'_>, home: Home<'_>, scalar_bytes: usize, gathered: bool) -> f64 {
+    let footprint = Footprint {
+        grid: system.grid(home),
+        rank: home.rank(),
+        tile: system.tile.max(1) as f64,
+        scalar_bytes: scalar_bytes as f64,
+    };
+    let long = system.long() as f64;
+    let short = system.short() as f64;
+    let sides = system.sides() as f64;
+    let workers = home.rt.workers() as f64;
+    let ranks = home.ranks() as f64;
+
+    let matrix = footprint.share_bytes(long, short);
+    // The right-hand sides and the solution; and for least squares, the normal equations' residual.
+    let short_copies = if long > short && system.op() == Op::Plain { 2.0 } else { 1.0 };
+    let solution =
+        footprint.share_bytes(long, sides) + short_copies * footprint.share_bytes(short, sides);
+    // Each row's scale, the probes, and vectors that every rank combines with every other's.
+    let combined = short + sides + long.min(ROWS_AT_ONCE as f64);
+    let vectors = 4.0 * long + 512.0 * short + 8.0 * combined * (5.0 + 3.0 * ranks);
+    let unknowns = system.cols as f64;
+    let is_gatherer = gathered && footprint.rank == 0 && ranks > 1.0;
+    let copy = if is_gatherer { footprint.whole_bytes(unknowns, sides) } else { 0.0 };
+    let data = matrix + solution + system.workspace_bytes(footprint, workers) + vectors + copy;
+    // A small system neither fills the runtime's caches nor keeps many workers busy.
+    data + (FIXED_BYTES + workers * WORKER_BYTES).min(LEAST_BYTES + 4.0 * data)
+}
+
 impl System<'_> {
-    /// A bound on what solving adds to this rank's memory, with scalars of `scalar_bytes`. If the
-    /// solution is `gathered`, the bound includes rank 0's copy.
-    #[doc(hidden)]
-    pub fn peak_bytes(&self, home: Home<'_>, scalar_bytes: usize, gathered: bool) -> f64 {
-        let footprint = Footprint {
-            grid: self.grid(home),
-            rank: home.rank(),
-            tile: self.tile.max(1) as f64,
-            scalar_bytes: scalar_bytes as f64,
-        };
-        let long = self.long() as f64;
-        let short = self.short() as f64;
-        let sides = self.sides() as f64;
-        let workers = home.rt.workers() as f64;
-        let ranks = home.ranks() as f64;
-
-        let matrix = footprint.share_bytes(long, short);
-        // The right-hand sides and the solution; and for least squares, the normal equations' residual.
-        let short_copies = if long > short && self.op() == Op::Plain { 2.0 } else { 1.0 };
-        let solution =
-            footprint.share_bytes(long, sides) + short_copies * footprint.share_bytes(short, sides);
-        // Each row's scale, the probes, and vectors that every rank combines with every other's.
-        let combined = short + sides + long.min(ROWS_AT_ONCE as f64);
-        let vectors = 4.0 * long + 512.0 * short + 8.0 * combined * (5.0 + 3.0 * ranks);
-        let unknowns = self.cols as f64;
-        let is_gatherer = gathered && footprint.rank == 0 && ranks > 1.0;
-        let copy = if is_gatherer { footprint.whole_bytes(unknowns, sides) } else { 0.0 };
-        let data = matrix + solution + self.workspace_bytes(footprint, workers) + vectors + copy;
-        // A small system neither fills the runtime's caches nor keeps many workers busy.
-        data + (FIXED_BYTES + workers * WORKER_BYTES).min(LEAST_BYTES + 4.0 * data)
-    }
-
     /// What the most demanding of the methods that may be tried holds beside the matrices.
     fn workspace_bytes(&self, footprint: Footprint, workers: f64) -> f64 {
         let long = self.long() as f64;

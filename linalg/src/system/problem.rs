@@ -97,7 +97,7 @@ enum Factors<T: Scalar> {
 }
 
 /// What [`Matrices::run`] submits.
-enum Step<'a, T: Scalar> {
+enum SolveStage<'a, T: Scalar> {
     Factor,
     Solve,
     Probe(Op, &'a mut TiledMatrix<T>),
@@ -174,27 +174,29 @@ impl<'a, T: Scalar> Matrices<'a, T> {
     }
 
     /// Runs one step in a scope of its own.
-    fn run(&mut self, step: Step<'_, T>) -> Result<(), Error> {
+    fn run(&mut self, step: SolveStage<'_, T>) -> Result<(), Error> {
         let Self { system, home, kernels, ref mut a, ref mut factors, ref mut x, .. } = *self;
         home.scope(|s, _| {
             let a = a.lend(s);
             match (step, factors) {
-                (Step::Factor, Factors::Cholesky) => crate::cholesky(kernels, &a),
-                (Step::Factor, Factors::Lu(pivots)) => {
+                (SolveStage::Factor, Factors::Cholesky) => crate::cholesky(kernels, &a),
+                (SolveStage::Factor, Factors::Lu(pivots)) => {
                     crate::lu(kernels, system.pivoting, &a, &pivots.lend(s))
                 }
-                (Step::Factor, Factors::Qr(q)) => crate::qr(kernels, &a, &q.lend(s)),
-                (Step::Solve, Factors::Cholesky) => crate::cholesky_solve(kernels, &a, &x.lend(s)),
-                (Step::Solve, Factors::Lu(pivots)) => {
+                (SolveStage::Factor, Factors::Qr(q)) => crate::qr(kernels, &a, &q.lend(s)),
+                (SolveStage::Solve, Factors::Cholesky) => {
+                    crate::cholesky_solve(kernels, &a, &x.lend(s))
+                }
+                (SolveStage::Solve, Factors::Lu(pivots)) => {
                     crate::lu_solve(kernels, &a, &pivots.lend(s), &x.lend(s))
                 }
-                (Step::Solve, Factors::Qr(q)) => {
+                (SolveStage::Solve, Factors::Qr(q)) => {
                     crate::qr_solve(kernels, system.op(), &a, &q.lend(s), &x.lend(s))
                 }
-                (Step::Probe(_, probes), Factors::Cholesky) => {
+                (SolveStage::Probe(_, probes), Factors::Cholesky) => {
                     crate::cholesky_solve(kernels, &a, &probes.lend(s))
                 }
-                (Step::Probe(op, probes), Factors::Lu(_)) => {
+                (SolveStage::Probe(op, probes), Factors::Lu(_)) => {
                     let probes = probes.lend(s);
                     let mut triangles = [Equation::WITH_L, Equation::WITH_U];
                     if op != Op::Plain {
@@ -205,10 +207,10 @@ impl<'a, T: Scalar> Matrices<'a, T> {
                     }
                     Ok(())
                 }
-                (Step::Probe(op, probes), Factors::Qr(q)) if a.rows() == a.cols() => {
+                (SolveStage::Probe(op, probes), Factors::Qr(q)) if a.rows() == a.cols() => {
                     crate::qr_solve(kernels, op, &a, &q.lend(s), &probes.lend(s))
                 }
-                (Step::Probe(op, probes), Factors::Qr(_)) => {
+                (SolveStage::Probe(op, probes), Factors::Qr(_)) => {
                     let r = a.corner(a.cols(), a.cols());
                     let upper = (Triangle::Upper, Diagonal::Stored);
                     crate::trsm(kernels, Side::Left, upper, (op, &r), &probes.lend(s))
@@ -268,11 +270,11 @@ impl<T: Scalar> Problem for Matrices<'_, T> {
     }
 
     fn factor(&mut self) -> Result<(), Error> {
-        self.run(Step::Factor)
+        self.run(SolveStage::Factor)
     }
 
     fn solve(&mut self) -> Result<(), Error> {
-        self.run(Step::Solve)
+        self.run(SolveStage::Solve)
     }
 
     fn trim_solution(&mut self) -> Result<(), Error> {
@@ -287,7 +289,7 @@ impl<T: Scalar> Problem for Matrices<'_, T> {
         let order = self.a.cols();
         let mut solved = self.zeros(order, PROBES)?;
         solved.change(self.home, |row, col, _| T::from_complex(probes(row, col)))?;
-        self.run(Step::Probe(op, &mut solved))?;
+        self.run(SolveStage::Probe(op, &mut solved))?;
         let mut own = Vec::new();
         for ((row, col), value) in solved.entries() {
             let Complex { re, im } = value.to_complex();

@@ -28,11 +28,11 @@ const FEW_DIGITS: f64 = 5.0;
 const SUSPECT_GROWTH: f64 = 8.0;
 
 /// A function that is given each attempt to factor and solve, and runs it.
-pub(super) type AttemptHook<'a> =
+pub(crate) type AttemptHook<'a> =
     dyn FnMut(&mut dyn FnMut() -> Result<(), Error>) -> Result<(), Error> + 'a;
 
 /// A [`Solution`](super::Solution) without its values.
-pub(super) struct Outcome {
+pub(super) struct SolveSummary {
     pub(super) method: Method,
     pub(super) passed_over: Option<Error>,
     pub(super) seconds: f64,
@@ -95,7 +95,7 @@ impl<'a, 'w> Solver<'a, 'w> {
         Self { system, home, precision, problem, hook, is_loaded: false }
     }
 
-    pub(super) fn solve(&mut self) -> Result<Outcome, Error> {
+    pub(super) fn solve(&mut self) -> Result<SolveSummary, Error> {
         if self.system.long() != self.system.short() {
             return self.solve_rectangular();
         }
@@ -107,7 +107,7 @@ impl<'a, 'w> Solver<'a, 'w> {
     }
 
     /// Tries Cholesky, then LU, then QR.
-    fn solve_by_any(&mut self) -> Result<Outcome, Error> {
+    fn solve_by_any(&mut self) -> Result<SolveSummary, Error> {
         let not_cholesky = match self.solve_by_cholesky() {
             Err(why @ (Error::NotSymmetric { .. } | Error::NotPositiveDefinite { .. })) => why,
             other => return other,
@@ -116,16 +116,16 @@ impl<'a, 'w> Solver<'a, 'w> {
             Ok(outcome) if self.is_spoilt(&outcome) => {
                 Error::PivotGrowth { growth: outcome.growth }
             }
-            Ok(outcome) => return Ok(Outcome { passed_over: Some(not_cholesky), ..outcome }),
+            Ok(outcome) => return Ok(SolveSummary { passed_over: Some(not_cholesky), ..outcome }),
             Err(why @ Error::PivotGrowth { .. }) => why,
             Err(error) => return Err(error),
         };
-        Ok(Outcome { passed_over: Some(not_lu), ..self.solve_square(Method::Qr)? })
+        Ok(SolveSummary { passed_over: Some(not_lu), ..self.solve_square(Method::Qr)? })
     }
 
     /// Whether pivot growth has spoilt LU's solution, or half the digits of the factors from which the
     /// condition and the determinant come.
-    fn is_spoilt(&self, outcome: &Outcome) -> bool {
+    fn is_spoilt(&self, outcome: &SolveSummary) -> bool {
         outcome.residual >= RESIDUAL_LIMIT
             || outcome.growth * self.precision.epsilon.sqrt() > 1.0
             || outcome.residual.is_nan() && self.is_suspect(outcome.growth)
@@ -136,7 +136,7 @@ impl<'a, 'w> Solver<'a, 'w> {
         growth > SUSPECT_GROWTH * self.system.short() as f64
     }
 
-    fn solve_by_cholesky(&mut self) -> Result<Outcome, Error> {
+    fn solve_by_cholesky(&mut self) -> Result<SolveSummary, Error> {
         self.load()?;
         let diagonal = self.problem.diagonal()?;
         if let Some((row, col)) = self.problem.asymmetry(&diagonal)? {
@@ -150,7 +150,7 @@ impl<'a, 'w> Solver<'a, 'w> {
 
     /// Solves by LU or QR. The matrix is called singular only if it looks singular under every
     /// scaling that is tried.
-    fn solve_square(&mut self, method: Method) -> Result<Outcome, Error> {
+    fn solve_square(&mut self, method: Method) -> Result<SolveSummary, Error> {
         self.load()?;
         let mut candidates = Scaling::candidates(self.home, self.problem.matrix())?.into_iter();
         let mut next = candidates.next();
@@ -183,7 +183,7 @@ impl<'a, 'w> Solver<'a, 'w> {
         &mut self,
         factored: Factored,
         others: impl Iterator<Item = Scaling>,
-    ) -> Result<Outcome, Error> {
+    ) -> Result<SolveSummary, Error> {
         let method = factored.method;
         let mut best_scaling = factored.scaling.clone();
         let mut best = self.finish(factored)?;
@@ -217,7 +217,7 @@ impl<'a, 'w> Solver<'a, 'w> {
         Ok(best)
     }
 
-    fn solve_rectangular(&mut self) -> Result<Outcome, Error> {
+    fn solve_rectangular(&mut self) -> Result<SolveSummary, Error> {
         self.load()?;
         let scaling = Scaling::of_columns(self.home, self.problem.matrix())?;
         let col = match self.attempt(Method::Qr, scaling.clone(), SINGULAR_FROM)? {
@@ -325,7 +325,7 @@ impl<'a, 'w> Solver<'a, 'w> {
     }
 
     /// Takes from the factors what they can tell, checks the solution, and scales it back.
-    fn finish(&mut self, factored: Factored) -> Result<Outcome, Error> {
+    fn finish(&mut self, factored: Factored) -> Result<SolveSummary, Error> {
         let Factored { method, seconds, growth, ref scaling, ref shifts, .. } = factored;
         let home = self.home;
         let precision = self.precision;
@@ -349,7 +349,7 @@ impl<'a, 'w> Solver<'a, 'w> {
         let residual = if is_in_range { self.problem.residual(scaling)? } else { f64::NAN };
         self.problem.solution().scale(home, unknowns, &shifts.negated())?;
         let passed_over = None;
-        Ok(Outcome {
+        Ok(SolveSummary {
             method,
             passed_over,
             seconds,

@@ -24,6 +24,7 @@ use crate::memory::buffer::Buffer;
 use crate::observers::placement::PlacementLearning;
 use crate::observers::sanitizer::Sanitizer;
 use crate::observers::trace::file::TraceFile;
+use crate::observers::trace::model::empty_trace;
 use crate::observers::trace::tracer::Tracer;
 use crate::observers::trace::{Trace, WorkerSite};
 use crate::support::arena::Stable;
@@ -414,7 +415,7 @@ impl Runtime {
         };
         let (rank, ranks) =
             self.joined().map_or((0, 1), |world| (world.rank as usize, world.size as usize));
-        let mut crew = Trace::of(&self.services.team.machine.crew);
+        let mut crew = empty_trace(&self.services.team.machine.crew);
         if let Some(device) = &self.device {
             let nearest =
                 crew.workers.iter().find(|site| site.zone == device.nearest_zone().0).copied();

@@ -122,12 +122,6 @@ impl<'s> Scope<'s, '_> {
         self.graph.submitter.has_failed()
     }
 
-    /// Whether its submitter is inside a wait, where it may be running tasks.
-    #[doc(hidden)]
-    pub fn is_waiting(&self) -> bool {
-        self.graph.submitter.phase.get() != Phase::Submitting
-    }
-
     /// The scope's failure so far, without waiting for anything.
     ///
     /// # Errors
@@ -181,4 +175,9 @@ impl fmt::Debug for Canceller {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Canceller").field("cancelled", &self.is_cancelled()).finish()
     }
+}
+
+/// Whether the submitter of `scope` is inside a wait, where it may be running tasks.
+pub fn is_waiting(scope: &Scope<'_, '_>) -> bool {
+    scope.graph.submitter.phase.get() != Phase::Submitting
 }

@@ -3,7 +3,7 @@
 use std::ops::{Index, Range};
 
 use super::scope::Scope;
-use crate::graph::block::{Block, Shape, ShapeHolder};
+use crate::graph::block::{Block, RawBlock, ShapeHolder};
 use crate::graph::handle::Data;
 use crate::graph::split::{self, Region};
 use crate::kernel::access::Mode;
@@ -88,7 +88,7 @@ impl<'s> Scope<'s, '_> {
             // SAFETY: P1 gives D2, D3 and K1.
             unsafe {
                 let start = whole.pointer::<[T]>().cast::<T>().wrapping_add(offset);
-                let holder = ShapeHolder::new(Shape { start, rows, cols, stride });
+                let holder = ShapeHolder::new(RawBlock { start, rows, cols, stride });
                 part.point_to(holder.pointer());
                 *part.contents() = Some(Box::new(holder));
             }

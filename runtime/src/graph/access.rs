@@ -257,7 +257,7 @@ impl<A, F> Once<A, F> {
     }
 }
 
-impl<A, F, R: Outcome> Job for Once<A, F>
+impl<A, F, R: BodyResult> Job for Once<A, F>
 where
     A: for<'t> Lend<'t> + Send,
     F: for<'t> FnOnce(<A as Lend<'t>>::View) -> R + Send,
@@ -283,17 +283,17 @@ where
 }
 
 /// What a body may return.
-pub(crate) trait Outcome {
+pub(crate) trait BodyResult {
     fn into_result(self) -> Result<(), BoxError>;
 }
 
-impl Outcome for () {
+impl BodyResult for () {
     fn into_result(self) -> Result<(), BoxError> {
         Ok(())
     }
 }
 
-impl<E: Into<BoxError>> Outcome for Result<(), E> {
+impl<E: Into<BoxError>> BodyResult for Result<(), E> {
     fn into_result(self) -> Result<(), BoxError> {
         self.map_err(Into::into)
     }

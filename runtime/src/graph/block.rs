@@ -18,12 +18,12 @@ use crate::support::error::Error;
 /// that two tasks' blocks cannot be exchanged.
 #[repr(C)]
 pub struct Block<T> {
-    shape: Shape<T>,
+    shape: RawBlock<T>,
     _unsized: [()],
 }
 
 #[repr(C)]
-pub(crate) struct Shape<T> {
+pub(crate) struct RawBlock<T> {
     pub(crate) start: *mut T,
     pub(crate) rows: usize,
     pub(crate) cols: usize,
@@ -31,17 +31,17 @@ pub(crate) struct Shape<T> {
 }
 
 // SAFETY: K1; a shape gives access only as a block, which asks for what a slice would.
-unsafe impl<T: Send> Send for Shape<T> {}
+unsafe impl<T: Send> Send for RawBlock<T> {}
 // SAFETY: K1.
-unsafe impl<T: Sync> Sync for Shape<T> {}
+unsafe impl<T: Sync> Sync for RawBlock<T> {}
 
 /// Keeps a block's shape for its slot, as plain bytes, since `T` need not be `Send`.
-pub(crate) struct ShapeHolder(Boxed<Shape<u8>>);
+pub(crate) struct ShapeHolder(Boxed<RawBlock<u8>>);
 
 impl ShapeHolder {
-    pub(crate) fn new<T>(shape: Shape<T>) -> Self {
-        let Shape { start, rows, cols, stride } = shape;
-        Self(Boxed::new(Shape { start: start.cast(), rows, cols, stride }))
+    pub(crate) fn new<T>(shape: RawBlock<T>) -> Self {
+        let RawBlock { start, rows, cols, stride } = shape;
+        Self(Boxed::new(RawBlock { start: start.cast(), rows, cols, stride }))
     }
 
     /// A pointer to the shape as a `Block<T>`, whose layout is the same for every `T`.
@@ -105,7 +105,7 @@ impl<T> Block<T> {
 
     #[track_caller]
     fn raw_col(&self, col: usize) -> *mut [T] {
-        let Shape { start, rows, cols, stride } = self.shape;
+        let RawBlock { start, rows, cols, stride } = self.shape;
         assert!(col < cols, "column {col} is outside a block of {cols} columns");
         std::ptr::slice_from_raw_parts_mut(start.wrapping_add(col * stride), rows)
     }

@@ -25,7 +25,7 @@ pub(super) trait Contribute<T: ?Sized>: Sync {
     unsafe fn copy(&self, index: usize) -> *mut T;
 }
 
-pub(super) struct Copies<T: ?Sized, P, I, M> {
+pub(super) struct WorkerCopies<T: ?Sized, P, I, M> {
     cells: Box<[CachePadded<UnsafeCell<Option<P>>>]>,
     identity: I,
     merge: M,
@@ -33,9 +33,9 @@ pub(super) struct Copies<T: ?Sized, P, I, M> {
 }
 
 // SAFETY: R1 and R2 give each copy one user at a time.
-unsafe impl<T: ?Sized, P: Send, I: Sync, M: Sync> Sync for Copies<T, P, I, M> {}
+unsafe impl<T: ?Sized, P: Send, I: Sync, M: Sync> Sync for WorkerCopies<T, P, I, M> {}
 
-impl<T: ?Sized, P, I, M> Copies<T, P, I, M>
+impl<T: ?Sized, P, I, M> WorkerCopies<T, P, I, M>
 where
     P: BorrowMut<T> + Send,
     I: Fn() -> P + Send + Sync,
@@ -90,7 +90,7 @@ where
     }
 }
 
-impl<T: ?Sized, P, I, M> Merge for Copies<T, P, I, M>
+impl<T: ?Sized, P, I, M> Merge for WorkerCopies<T, P, I, M>
 where
     P: BorrowMut<T> + Send,
     I: Fn() -> P + Send + Sync,
@@ -115,7 +115,7 @@ where
     }
 }
 
-impl<T: ?Sized, P, I, M> Contribute<T> for Copies<T, P, I, M>
+impl<T: ?Sized, P, I, M> Contribute<T> for WorkerCopies<T, P, I, M>
 where
     P: BorrowMut<T> + Send,
     I: Fn() -> P + Sync,

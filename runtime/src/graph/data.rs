@@ -163,7 +163,7 @@ fn forget(graph: &Graph, slot: SlotPtr) {
 #[inline]
 unsafe fn free(scope: Stable<ScopeState>, slot: SlotPtr) {
     // SAFETY: the caller's promise.
-    let remains = unsafe { Remains::of(scope, slot) };
+    let remains = unsafe { DiscardedDatum::of(scope, slot) };
     lock(&scope.freed).push(slot);
     // A destructor may panic, so the slot is listed first.
     drop(remains);
@@ -175,19 +175,20 @@ unsafe fn free(scope: Stable<ScopeState>, slot: SlotPtr) {
 /// As for [`free`].
 unsafe fn free_all(scope: Stable<ScopeState>, slots: &[SlotPtr]) {
     // SAFETY: the caller's promise.
-    let remains: Vec<_> = slots.iter().map(|&slot| unsafe { Remains::of(scope, slot) }).collect();
+    let remains: Vec<_> =
+        slots.iter().map(|&slot| unsafe { DiscardedDatum::of(scope, slot) }).collect();
     lock(&scope.freed).extend_from_slice(slots);
     drop(remains);
 }
 
 /// What a discarded datum leaves. The refund is dropped last, so that the budget never has room for
 /// memory that is still in use.
-struct Remains {
+struct DiscardedDatum {
     _contents: Option<Box<dyn Contents>>,
     _refund: Refund,
 }
 
-impl Remains {
+impl DiscardedDatum {
     /// # Safety
     /// As for [`free`].
     #[inline]

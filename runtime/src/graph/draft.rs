@@ -2,7 +2,7 @@
 
 use neardag_topology::ZoneId;
 
-use super::access::{Access, Lend, Once, Outcome};
+use super::access::{Access, BodyResult, Lend, Once};
 use super::state::Graph;
 use super::submit;
 use crate::kernel::spec::{Affinity, Spec};
@@ -65,7 +65,7 @@ impl<'s> Draft<'s> {
     }
 
     #[inline(always)]
-    pub(crate) fn submit<A: Access<'s>, F, R: Outcome>(self, access: A, body: F)
+    pub(crate) fn submit<A: Access<'s>, F, R: BodyResult>(self, access: A, body: F)
     where
         F: for<'t> FnOnce(<A as Lend<'t>>::View) -> R + Send + 's,
     {

@@ -147,7 +147,8 @@ fn refuse_outside(slot: SlotPtr, spared: Option<usize>, fault: &Arc<str>) {
             Some(old) if old.within.is_none() || old.within == spared => return Vec::new(),
             Some(_) => None,
         };
-        own.refusal.get_or_insert_with(|| Refusal { fault: Arc::clone(fault), within }).within = within;
+        own.refusal.get_or_insert_with(|| Refusal { fault: Arc::clone(fault), within }).within =
+            within;
         let others = own.partitions.iter().enumerate().filter(|&(index, _)| Some(index) != within);
         others.flat_map(|(_, parts)| parts).copied().collect()
     });

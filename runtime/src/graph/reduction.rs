@@ -9,7 +9,7 @@ use std::panic::Location;
 use neardag_topology::WorkerId;
 
 use super::access::{Access, Lend};
-use super::copies::{Contribute, Copies};
+use super::copies::{Contribute, WorkerCopies};
 use super::handle::Data;
 use super::reduction_state::{Merge, ReductionPtr, ReductionState};
 use super::relations::{self, Traits};
@@ -32,7 +32,7 @@ pub(crate) unsafe fn declare<'s, T: ?Sized + Send + 's, P: BorrowMut<T> + Send +
 ) -> Reduction<'s, T> {
     let copy_count = lanes.unwrap_or(graph.submitter.services.team.size());
     // SAFETY: the caller's promise.
-    let copies = unsafe { graph.hold(Copies::new(copy_count, identity, merge)) };
+    let copies = unsafe { graph.hold(WorkerCopies::new(copy_count, identity, merge)) };
     // SAFETY: A1; only the lifetime changes, and the scope keeps the copies until it has run all its tasks.
     let erased =
         unsafe { Stable::new(std::mem::transmute::<&dyn Merge, &dyn Merge>(&*copies.for_tasks())) };

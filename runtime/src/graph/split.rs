@@ -3,7 +3,7 @@
 //! P1. The parts of one split cover disjoint values of the whole. Their pointers are set by the
 //!     task that first makes them active, which follows the whole's allocation.
 
-use neardag_schedulers::placement::Place;
+use neardag_schedulers::internal::Place;
 use rustc_hash::FxHashMap;
 
 use super::relations::{self, Refusal, Split, Traits};

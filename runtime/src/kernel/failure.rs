@@ -162,7 +162,12 @@ impl Failures {
         self.status.fetch_or(Status::SPOILED.bits(), Relaxed);
         let log = &mut *lock(&self.log);
         *log.by_section.entry(section).or_insert_with(|| {
-            let failure = SectionFailure { section, error: error.clone(), handled_at: None, was_waited_for: false };
+            let failure = SectionFailure {
+                section,
+                error: error.clone(),
+                handled_at: None,
+                was_waited_for: false,
+            };
             log.of_sections.push_back(failure);
             FailureId::new((log.forgotten + log.of_sections.len()) as u32)
                 .expect("one was just added")

@@ -31,7 +31,7 @@ const MOST_GATE_EDGES: u32 = 1 << 30;
 pub(crate) trait Linker {
     fn chunks(&self) -> &SpareChunks<Node>;
 
-    fn pages(&self) -> &Pages;
+    fn pages(&self) -> &MemberPages;
 
     fn open_gate(&self) -> OpenGate;
 
@@ -42,9 +42,9 @@ pub(crate) trait Linker {
 /// The open group's kind and its number of named members, in one word. An inline place is free for a
 /// reader exactly if the word is below `INLINE_MEMBERS`, so the common case takes one comparison.
 #[derive(Clone, Copy, Default, PartialEq)]
-struct Group(usize);
+struct OpenGroup(usize);
 
-impl Group {
+impl OpenGroup {
     const EMPTY: Self = Self(0);
     const COMMUTERS: usize = 1 << 8;
     /// The writer is a commuter, and the members are the tasks that it waited for.
@@ -66,35 +66,35 @@ pub(crate) struct History {
     /// The writer's block, unless that is known to have been reused.
     writer: Cell<Option<NodePtr>>,
     writer_serial: Cell<u64>,
-    group: Cell<Group>,
-    newest_page: Cell<Option<Stable<Page>>>,
+    group: Cell<OpenGroup>,
+    newest_page: Cell<Option<Stable<MemberPage>>>,
     members: [Cell<Option<TaskRef>>; INLINE_MEMBERS],
 }
 
 /// Further members of a group.
 #[derive(Default)]
-pub(crate) struct Page {
+pub(crate) struct MemberPage {
     members: [Cell<Option<TaskRef>>; PAGE_MEMBERS],
-    older: Cell<Option<Stable<Page>>>,
+    older: Cell<Option<Stable<MemberPage>>>,
     /// On the last page that a datum can have, the members that have no name.
     unnamed: Cell<Option<OpenGate>>,
 }
 
 /// A submitter's supply of pages.
 #[derive(Default)]
-pub(crate) struct Pages {
-    all: Arena<Page>,
-    free: Cell<Option<Stable<Page>>>,
+pub(crate) struct MemberPages {
+    all: Arena<MemberPage>,
+    free: Cell<Option<Stable<MemberPage>>>,
 }
 
-impl Pages {
-    fn take(&self) -> Stable<Page> {
-        let page = self.free.get().unwrap_or_else(|| self.all.add(Page::default()));
+impl MemberPages {
+    fn take(&self) -> Stable<MemberPage> {
+        let page = self.free.get().unwrap_or_else(|| self.all.add(MemberPage::default()));
         self.free.set(page.older.get());
         page
     }
 
-    fn put_back(&self, page: Stable<Page>) {
+    fn put_back(&self, page: Stable<MemberPage>) {
         page.older.set(self.free.replace(Some(page)));
     }
 
@@ -107,12 +107,12 @@ impl History {
     /// Records a reader, and returns how many edges now lead to it.
     #[inline(always)]
     pub(crate) fn read(&self, task: TaskRef, node: NodePtr, linker: &impl Linker) -> u32 {
-        let Group(count) = self.group.get();
+        let OpenGroup(count) = self.group.get();
         let Some(place) = self.members.get(count) else {
             return self.read_out_of_line(node, linker);
         };
         place.set(Some(task));
-        self.group.set(Group(count + 1));
+        self.group.set(OpenGroup(count + 1));
         self.follow_writer(node, linker)
     }
 
@@ -136,10 +136,10 @@ impl History {
     /// Records a commuter, and returns how many edges now lead to it.
     #[inline(never)]
     pub(crate) fn commute(&self, node: NodePtr, linker: &impl Linker) -> u32 {
-        if self.group.get().is(Group::FIRST_COMMUTER) {
+        if self.group.get().is(OpenGroup::FIRST_COMMUTER) {
             self.open_commuters(linker);
         }
-        if self.group.get().is(Group::COMMUTERS) {
+        if self.group.get().is(OpenGroup::COMMUTERS) {
             let edges = self.follow_writer(node, linker);
             self.add_member(node, linker);
             return edges;
@@ -147,13 +147,13 @@ impl History {
         if self.group.get().named() > INLINE_MEMBERS {
             self.close_group(linker);
         }
-        if self.group.get() == Group::EMPTY {
+        if self.group.get() == OpenGroup::EMPTY {
             self.members[0].set(self.writer());
-            self.group.set(Group(1));
+            self.group.set(OpenGroup(1));
         }
-        let Group(count) = self.group.get();
+        let OpenGroup(count) = self.group.get();
         let edges = self.follow_inline_members(count, node, linker);
-        self.group.set(Group(count | Group::FIRST_COMMUTER));
+        self.group.set(OpenGroup(count | OpenGroup::FIRST_COMMUTER));
         self.set_writer(node);
         edges
     }
@@ -162,9 +162,9 @@ impl History {
     #[cold]
     fn open_commuters(&self, linker: &impl Linker) {
         let first = self.writer.take().filter(|node| node.serial.get() == self.writer_serial.get());
-        self.group.update(|group| Group(group.named()));
+        self.group.update(|group| OpenGroup(group.named()));
         self.close_group(linker);
-        self.group.set(Group(Group::COMMUTERS));
+        self.group.set(OpenGroup(OpenGroup::COMMUTERS));
         if let Some(first) = first {
             self.add_member(first, linker);
         }
@@ -173,9 +173,9 @@ impl History {
     /// Closes the open group if it is of commuters, so that the writer stands for every change so far.
     #[inline]
     pub(crate) fn close_commuters(&self, linker: &impl Linker) {
-        if self.group.get().is(Group::FIRST_COMMUTER) {
-            self.group.set(Group::EMPTY);
-        } else if self.group.get().is(Group::COMMUTERS) {
+        if self.group.get().is(OpenGroup::FIRST_COMMUTER) {
+            self.group.set(OpenGroup::EMPTY);
+        } else if self.group.get().is(OpenGroup::COMMUTERS) {
             self.close_group(linker);
         }
     }
@@ -183,7 +183,7 @@ impl History {
     /// Makes the writer stand for the members too.
     #[cold]
     fn close_group(&self, linker: &impl Linker) {
-        debug_assert!(!self.group.get().is(Group::FIRST_COMMUTER));
+        debug_assert!(!self.group.get().is(OpenGroup::FIRST_COMMUTER));
         // The serial number is kept even if its task has finished, for `has_changed_since`.
         match self.group.get().named() {
             0 => {}
@@ -201,7 +201,7 @@ impl History {
                 }
             }
         }
-        self.group.set(Group::EMPTY);
+        self.group.set(OpenGroup::EMPTY);
     }
 
     #[inline]
@@ -212,12 +212,12 @@ impl History {
     /// Whether a writer or a commuter has come after the task numbered `serial`. When that task was the
     /// newest, no group of commuters may have been open.
     pub(crate) fn has_changed_since(&self, serial: u64) -> bool {
-        self.group.get().is(Group::COMMUTERS) || self.writer_serial.get() > serial
+        self.group.get().is(OpenGroup::COMMUTERS) || self.writer_serial.get() > serial
     }
 
     #[inline]
     pub(super) fn forget_serial(&self) {
-        debug_assert!(self.writer.get().is_none() && self.group.get() == Group::EMPTY);
+        debug_assert!(self.writer.get().is_none() && self.group.get() == OpenGroup::EMPTY);
         self.writer_serial.set(0);
     }
 
@@ -242,9 +242,9 @@ impl History {
     #[inline(always)]
     pub(crate) fn follow_all(&self, node: NodePtr, linker: &impl Linker) -> u32 {
         match self.group.get() {
-            Group::EMPTY => self.follow_writer(node, linker),
-            Group(count @ ..=INLINE_MEMBERS) => {
-                self.group.set(Group::EMPTY);
+            OpenGroup::EMPTY => self.follow_writer(node, linker),
+            OpenGroup(count @ ..=INLINE_MEMBERS) => {
+                self.group.set(OpenGroup::EMPTY);
                 self.follow_inline_members(count, node, linker)
             }
             _ => self.follow_group(node, linker),
@@ -254,7 +254,7 @@ impl History {
     #[inline(never)]
     fn follow_group(&self, node: NodePtr, linker: &impl Linker) -> u32 {
         let group = self.group.take();
-        if group.is(Group::FIRST_COMMUTER) || group.named() == 0 {
+        if group.is(OpenGroup::FIRST_COMMUTER) || group.named() == 0 {
             return self.follow_writer(node, linker);
         }
         let mut edges = self.follow_inline_members(group.named(), node, linker);
@@ -287,12 +287,12 @@ impl History {
     #[inline]
     pub(crate) fn add_member(&self, node: NodePtr, linker: &impl Linker) {
         let group = self.group.get();
-        debug_assert!(!group.is(Group::FIRST_COMMUTER));
+        debug_assert!(!group.is(OpenGroup::FIRST_COMMUTER));
         let Some(place) = self.members.get(group.named()) else {
             return self.add_to_page(node, linker);
         };
         place.set(Some(TaskRef::new(node)));
-        self.group.set(Group(group.0 + 1));
+        self.group.set(OpenGroup(group.0 + 1));
     }
 
     #[inline(never)]
@@ -310,19 +310,19 @@ impl History {
             }
         };
         page.members[place].set(Some(TaskRef::new(node)));
-        self.group.set(Group(group.0 + 1));
+        self.group.set(OpenGroup(group.0 + 1));
     }
 
     /// Forgets everything. Nothing will wait for the open group.
     #[inline]
     pub(crate) fn clear(&self, linker: &impl Linker) {
         self.drain_pages(linker, |_| {});
-        self.group.set(Group::EMPTY);
+        self.group.set(OpenGroup::EMPTY);
         self.writer.set(None);
     }
 }
 
-impl Page {
+impl MemberPage {
     fn add_unnamed(&self, node: NodePtr, linker: &impl Linker) {
         let mut gate = self.unnamed.get().unwrap_or_else(|| linker.open_gate());
         if gate.edges == MOST_GATE_EDGES {

@@ -1,6 +1,6 @@
 //! What a task does, with its type erased.
 
-use neardag_schedulers::placement::Place;
+use neardag_schedulers::internal::Place;
 use neardag_schedulers::{Costs, ZoneId};
 use smallvec::SmallVec;
 
@@ -50,7 +50,7 @@ pub(super) unsafe fn locate<J>(room: *mut u8) -> *mut J {
 
 /// Which part of a job is to be dropped.
 #[derive(Clone, Copy)]
-pub(super) enum Remains {
+pub(super) enum JobPart {
     Body,
     Accesses,
 }
@@ -59,7 +59,7 @@ pub(super) enum Remains {
 pub(super) struct JobMethods {
     /// Also drops the job, unless its body fails.
     pub(super) run: unsafe fn(*mut u8, &ExecutionContext) -> Result<(), BoxError>,
-    pub(super) drop: unsafe fn(*mut u8, Remains),
+    pub(super) drop: unsafe fn(*mut u8, JobPart),
     pub(super) each_use: unsafe fn(*mut u8, &mut dyn FnMut(Use)),
     pub(super) best_zone: unsafe fn(*mut u8, &Costs) -> Option<ZoneId>,
     pub(super) put_snapshots: unsafe fn(*mut u8, Room<'_>, usize) -> usize,
@@ -78,8 +78,8 @@ impl JobMethods {
             // SAFETY: T2; the caller gives that part up.
             drop: |room, remains| unsafe {
                 match remains {
-                    Remains::Body => (*locate::<J>(room)).drop_body(),
-                    Remains::Accesses => locate::<J>(room).drop_in_place(),
+                    JobPart::Body => (*locate::<J>(room)).drop_body(),
+                    JobPart::Accesses => locate::<J>(room).drop_in_place(),
                 }
             },
             // SAFETY: T2.

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::access::{Mode, Use};
-use super::history::{Linker, Pages};
+use super::history::{Linker, MemberPages};
 use super::node::{Node, NodePtr, OpenGate, TaskRef};
 use super::protocol::edges::SpareChunks;
 use super::scope_state::ScopeState;
@@ -21,7 +21,7 @@ pub(crate) struct Pool {
     free: Cell<Option<NodePtr>>,
     serial: Cell<u64>,
     chunks: SpareChunks<Node>,
-    pages: Pages,
+    pages: MemberPages,
 }
 
 /// A task that the submitter is still linking, and so owns (T1).
@@ -43,7 +43,7 @@ impl Pool {
             free: Cell::new(None),
             serial: Cell::new(0),
             chunks: SpareChunks::default(),
-            pages: Pages::default(),
+            pages: MemberPages::default(),
         }
     }
 
@@ -161,7 +161,7 @@ impl Linker for Pool {
     }
 
     #[inline(always)]
-    fn pages(&self) -> &Pages {
+    fn pages(&self) -> &MemberPages {
         &self.pages
     }
 

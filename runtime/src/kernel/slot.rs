@@ -15,10 +15,10 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use neardag_schedulers::ZoneId;
-use neardag_schedulers::placement::{Place, Votes};
+use neardag_schedulers::internal::{Place, Votes};
 
 use super::failure::FailureId;
-use super::history::{History, Page};
+use super::history::{History, MemberPage};
 use super::node::NodePtr;
 use crate::support::arena::Stable;
 use crate::support::error::Error;
@@ -91,7 +91,7 @@ unsafe impl Send for Slot {}
 unsafe impl Sync for Slot {}
 
 // SAFETY: D1; pages are part of histories.
-unsafe impl Sync for Page {}
+unsafe impl Sync for MemberPage {}
 
 /// See `commute`.
 #[derive(Default)]

@@ -20,7 +20,7 @@ use neardag_schedulers::{Costs, ZoneId};
 
 use super::access::Use;
 use super::context::ExecutionContext;
-use super::job::{INLINE_ALIGNMENT, INLINE_BYTES, Job, JobMethods, Remains, fits_inline, locate};
+use super::job::{INLINE_ALIGNMENT, INLINE_BYTES, Job, JobMethods, JobPart, fits_inline, locate};
 use super::node::{Node, NodePtr};
 use super::protocol::edges::Closed;
 use super::protocol::page::Room;
@@ -229,14 +229,14 @@ impl Task {
     /// As for [`run`](Self::run).
     pub(crate) unsafe fn drop_body(&self) {
         // SAFETY: T1, T2.
-        unsafe { (self.methods.get().drop)(self.room(), Remains::Body) }
+        unsafe { (self.methods.get().drop)(self.room(), JobPart::Body) }
     }
 
     /// # Safety
     /// The caller must own the task (T1), of whose job just the accesses must remain (T2).
     pub(crate) unsafe fn drop_accesses(&self) {
         // SAFETY: T1, T2.
-        unsafe { (self.methods.get().drop)(self.room(), Remains::Accesses) }
+        unsafe { (self.methods.get().drop)(self.room(), JobPart::Accesses) }
     }
 
     /// Visits the accesses as the program wrote them.

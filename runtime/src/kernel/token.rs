@@ -37,7 +37,7 @@ impl Token {
     }
 }
 
-impl neardag_schedulers::Sealed for Token {}
+impl neardag_schedulers::internal::Sealed for Token {}
 
 impl neardag_schedulers::Task for Token {
     #[inline]

@@ -4,11 +4,11 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use neardag_schedulers::placement::{Place, PlacementState, Votes};
+use neardag_schedulers::internal::{Place, PlacementState, Votes};
 use rustc_hash::FxHashMap;
 
 /// Where the pieces of one buffer lie.
-pub(super) struct Record {
+pub(super) struct BufferPlaces {
     pub(super) bytes: usize,
     pub(super) piece_bytes: usize,
     pub(super) pieces: Vec<Place>,
@@ -18,13 +18,13 @@ pub(super) struct Record {
 pub(super) struct Found<'a> {
     /// The buffer's first address.
     pub(super) start: usize,
-    pub(super) record: &'a mut Record,
+    pub(super) record: &'a mut BufferPlaces,
 }
 
 #[derive(Default)]
 pub(super) struct AllocationTable {
     /// By each buffer's first address. Only a machine with several zones keeps records.
-    pub(super) records: BTreeMap<usize, Record>,
+    pub(super) records: BTreeMap<usize, BufferPlaces>,
     /// By zone, the bytes that the runtime's buffers may still take.
     pub(super) room: Vec<i64>,
     /// The buffers that await their blocks, in the order that they were allocated.
@@ -33,7 +33,7 @@ pub(super) struct AllocationTable {
     pub(super) votes: FxHashMap<usize, Votes>,
 }
 
-impl Record {
+impl BufferPlaces {
     /// Whether `bytes` are too few to have a piece to themselves, and so cannot move.
     pub(super) fn shares_a_piece(&self, bytes: &Range<usize>) -> bool {
         bytes.len() < self.piece_bytes.min(self.bytes)

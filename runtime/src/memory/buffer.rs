@@ -12,7 +12,7 @@ use neardag_schedulers::SMALLEST_LOCATED_BYTES;
 use neardag_schedulers::placement::Placement;
 use neardag_topology::ZoneId;
 
-use super::zones::{Lease, Zones};
+use super::zones::{HeldPages, Zones};
 use crate::support::error::{Error, ErrorKind};
 use crate::support::plain::Plain;
 use crate::support::{platform, sanitizer};
@@ -25,7 +25,7 @@ const ALIGNMENT: usize = 128;
 pub struct Buffer<T: Plain> {
     start: NonNull<T>,
     len: usize,
-    source: Source,
+    source: Backing,
 }
 
 // SAFETY: B1; a buffer owns its values, which are `Send`.
@@ -36,11 +36,11 @@ unsafe impl<T: Plain> Sync for Buffer<T> {}
 impl<T: Plain> std::panic::UnwindSafe for Buffer<T> {}
 impl<T: Plain> std::panic::RefUnwindSafe for Buffer<T> {}
 
-enum Source {
+enum Backing {
     Nothing,
     /// A block that holds the values at its first aligned address.
     Heap(NonNull<u8>, Layout),
-    Zone(Arc<Zones>, Lease),
+    Zone(Arc<Zones>, HeldPages),
 }
 
 impl<T: Plain> Buffer<T> {
@@ -66,14 +66,14 @@ impl<T: Plain> Buffer<T> {
         let layout = Layout::array::<T>(len).ok()?.align_to(ALIGNMENT).ok()?;
         let bytes = layout.size();
         if bytes == 0 {
-            return Some(Self { start: NonNull::dangling(), len, source: Source::Nothing });
+            return Some(Self { start: NonNull::dangling(), len, source: Backing::Nothing });
         }
         if bytes as u64 >= SMALLEST_LOCATED_BYTES && layout.align() <= platform::page_bytes() {
             let lease = zones.allocate(bytes, own, writer)?;
             // The pages may have been another buffer's, and ThreadSanitizer sees no `free` of them.
             sanitizer::acquire(Arc::as_ptr(zones).addr());
             let start = lease.pages.start.cast();
-            return Some(Self { start, len, source: Source::Zone(Arc::clone(zones), lease) });
+            return Some(Self { start, len, source: Backing::Zone(Arc::clone(zones), lease) });
         }
         // Aligning by hand inside a larger block costs a fifth of what `posix_memalign` does.
         let padded = layout.pad_to_align().size().checked_add(layout.align())?;
@@ -84,7 +84,7 @@ impl<T: Plain> Buffer<T> {
             let block = NonNull::new(alloc::alloc(block_layout))?;
             let start = block.add(block.addr().get().wrapping_neg() % layout.align());
             start.write_bytes(0, bytes);
-            Some(Self { start: start.cast(), len, source: Source::Heap(block, block_layout) })
+            Some(Self { start: start.cast(), len, source: Backing::Heap(block, block_layout) })
         }
     }
 
@@ -93,7 +93,7 @@ impl<T: Plain> Buffer<T> {
     /// The result is `None` for a buffer that is under a page, lies on several zones, or waits for its
     /// first writer; and for every buffer if there is only one zone.
     pub fn zone(&self) -> Option<ZoneId> {
-        let Source::Zone(zones, _) = &self.source else { return None };
+        let Backing::Zone(zones, _) = &self.source else { return None };
         if !zones.are_several() {
             return None;
         }
@@ -111,13 +111,13 @@ impl<T: Plain> Drop for Buffer<T> {
     fn drop(&mut self) {
         match &self.source {
             // SAFETY: B1.
-            Source::Heap(block, layout) => unsafe { alloc::dealloc(block.as_ptr(), *layout) },
-            Source::Zone(zones, lease) => {
+            Backing::Heap(block, layout) => unsafe { alloc::dealloc(block.as_ptr(), *layout) },
+            Backing::Zone(zones, lease) => {
                 sanitizer::release(Arc::as_ptr(zones).addr());
                 // SAFETY: B1.
                 unsafe { zones.release(lease) }
             }
-            Source::Nothing => {}
+            Backing::Nothing => {}
         }
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use neardag_schedulers::SMALLEST_LOCATED_BYTES;
-use neardag_schedulers::placement::{Place, PlacementState};
+use neardag_schedulers::internal::{Place, PlacementState};
 
 use super::zones::Zones;
 use crate::kernel::access::Use;

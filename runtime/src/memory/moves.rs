@@ -5,10 +5,10 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use neardag_schedulers::SMALLEST_LOCATED_BYTES;
-use neardag_schedulers::placement::{Place, PlacementState, Votes};
+use neardag_schedulers::internal::{Place, PlacementState, Votes};
 use neardag_topology::ZoneId;
 
-use super::allocation_table::{Found, Record, commonest};
+use super::allocation_table::{BufferPlaces, Found, commonest};
 use super::zones::Zones;
 use crate::support::sync::lock;
 
@@ -135,7 +135,7 @@ impl Zones {
         // The pieces are worked on in a copy, so that the table is not locked while pages move.
         let own = record.pieces_of(bytes.start - start..bytes.end - start);
         let is_partial = own.len() < record.pieces.len();
-        let mut part = Record { pieces: record.pieces[own.clone()].to_vec(), ..*record };
+        let mut part = BufferPlaces { pieces: record.pieces[own.clone()].to_vec(), ..*record };
         drop(table);
         let base = start + own.start * part.piece_bytes;
         // Binding a part cuts a mapping in three, and a process has only so many.

@@ -53,7 +53,7 @@ impl Pages {
 }
 
 /// Pages that have been cut from an arena's chunk.
-pub(crate) struct Block {
+pub(crate) struct ArenaCut {
     pub(crate) pages: Pages,
     /// Whether the pages exist already, from an earlier use. In a free list they have its contents too.
     pub(crate) is_resident: bool,
@@ -66,7 +66,7 @@ pub(crate) struct PageArena {
     chunks: Vec<Pages>,
     used_of_last: usize,
     /// The free blocks, by size.
-    free: FxHashMap<usize, Vec<Block>>,
+    free: FxHashMap<usize, Vec<ArenaCut>>,
     cached_bytes: usize,
     /// How many blocks have been cut from the chunks.
     blocks: usize,
@@ -92,7 +92,11 @@ impl PageArena {
 
     /// A zeroed block of `bytes`, which must come from [`Pages::round`] and be under a huge page.
     /// `on_chunk` sees each new chunk before any of the chunk is used.
-    pub(crate) fn take(&mut self, bytes: usize, on_chunk: impl FnOnce(Pages)) -> io::Result<Block> {
+    pub(crate) fn take(
+        &mut self,
+        bytes: usize,
+        on_chunk: impl FnOnce(Pages),
+    ) -> io::Result<ArenaCut> {
         debug_assert!(bytes < HUGE_PAGE_BYTES);
         if let Some(block) = self.free.get_mut(&bytes).and_then(Vec::pop) {
             if block.is_resident {
@@ -114,7 +118,7 @@ impl PageArena {
         let start = unsafe { self.chunks[self.chunks.len() - 1].start.add(self.used_of_last) };
         self.used_of_last += bytes;
         self.blocks += 1;
-        Ok(Block { pages: Pages { start, bytes }, is_resident: false })
+        Ok(ArenaCut { pages: Pages { start, bytes }, is_resident: false })
     }
 
     /// # Safety
@@ -126,7 +130,7 @@ impl PageArena {
         if is_resident {
             self.cached_bytes += pages.bytes;
         }
-        self.free.entry(pages.bytes).or_default().push(Block { pages, is_resident });
+        self.free.entry(pages.bytes).or_default().push(ArenaCut { pages, is_resident });
     }
 }
 

@@ -69,8 +69,8 @@ pub trait Payload: Send + Sized {
         total
     }
 
-    /// Appends each of `values` to `out`.
-    #[doc(hidden)]
+    /// Appends each of `values` to `out`. A type may override this to be faster, but must write the
+    /// bytes that [`pack`](Self::pack) would write for each value in turn.
     fn pack_all(values: &[Self], out: &mut Vec<u8>) {
         values.iter().for_each(|value| value.pack(out));
     }

@@ -6,11 +6,12 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
-use neardag_schedulers::placement::{Dealer, Layout, Place, Placement, PlacementState};
+use neardag_schedulers::internal::{Dealer, Layout, Place, PlacementState};
+use neardag_schedulers::placement::Placement;
 use neardag_topology::{Crew, ZoneId};
 
-use super::allocation_table::{AllocationTable, Record};
-use super::pages::{Block, PageArena, Pages};
+use super::allocation_table::{AllocationTable, BufferPlaces};
+use super::pages::{ArenaCut, PageArena, Pages};
 use super::steering::Steering;
 use crate::support::platform::{self, HUGE_PAGE_BYTES};
 use crate::support::sync::lock;
@@ -19,7 +20,7 @@ use crate::support::sync::lock;
 const MOST_MOVABLE_BLOCKS: usize = 1 << 14;
 
 /// Pages in a buffer's hands.
-pub(crate) struct Lease {
+pub(crate) struct HeldPages {
     pub(crate) pages: Pages,
     /// The arena that the pages go back to, unless they are a mapping of their own.
     arena: Option<usize>,
@@ -81,7 +82,7 @@ impl Zones {
         bytes: usize,
         own: Option<Placement>,
         writer: Option<ZoneId>,
-    ) -> Option<Lease> {
+    ) -> Option<HeldPages> {
         let layout = self.dealer.layout(bytes as u64, own, writer);
         let asked = bytes;
         let bytes = Pages::round(bytes)?;
@@ -97,7 +98,7 @@ impl Zones {
             // A last, partly used huge page would take more than the budget has been told.
             let huge_bytes = if uses_huge_pages { asked - asked % HUGE_PAGE_BYTES } else { 0 };
             let start = platform::map(bytes, huge_bytes).ok()?;
-            Lease { pages: Pages { start, bytes }, arena: None }
+            HeldPages { pages: Pages { start, bytes }, arena: None }
         } else {
             let arena = self.arenas.len() - 1;
             if !is_interleaved && !lock(&self.arenas[arena]).can_give(bytes, MOST_MOVABLE_BLOCKS) {
@@ -107,7 +108,7 @@ impl Zones {
                 return self.allocate_from_zone(bytes, zone);
             }
             let block = lock(&self.arenas[arena]).take(bytes, |_| {}).ok()?;
-            Lease { pages: block.pages, arena: Some(arena) }
+            HeldPages { pages: block.pages, arena: Some(arena) }
         };
         if self.are_several() {
             let piece_bytes =
@@ -118,14 +119,14 @@ impl Zones {
     }
 
     /// Allocates a block that never moves. This is the common case, and takes no system call if a block can be recycled.
-    fn allocate_from_zone(&self, bytes: usize, wanted: ZoneId) -> Option<Lease> {
+    fn allocate_from_zone(&self, bytes: usize, wanted: ZoneId) -> Option<HeldPages> {
         let zone = if self.are_several() {
             self.reserve(&mut lock(&self.table), wanted, bytes)
         } else {
             wanted
         };
         let bind = |chunk: Pages| _ = self.steering.bind(chunk.range(), &[zone]);
-        let Block { pages, is_resident } = lock(&self.arenas[zone.0]).take(bytes, bind).ok()?;
+        let ArenaCut { pages, is_resident } = lock(&self.arenas[zone.0]).take(bytes, bind).ok()?;
         if self.are_several() {
             // If the system refuses to bind the chunk, only a first touch can place new pages.
             let is_there =
@@ -139,9 +140,11 @@ impl Zones {
             } else {
                 Place::UNKNOWN
             }];
-            table.records.insert(pages.range().start, Record { bytes, piece_bytes: bytes, pieces });
+            table
+                .records
+                .insert(pages.range().start, BufferPlaces { bytes, piece_bytes: bytes, pieces });
         }
-        Some(Lease { pages, arena: Some(zone.0) })
+        Some(HeldPages { pages, arena: Some(zone.0) })
     }
 
     /// Takes room on `wanted` or, if that zone is full, on the nearest one that has room.
@@ -187,7 +190,7 @@ impl Zones {
         // A piece that wants a zone is nowhere that is known, until `assign` has put it there.
         let initial =
             Place::nowhere(if wanted.is_empty() { state } else { PlacementState::Unknown });
-        let mut record = Record { bytes, piece_bytes, pieces: vec![initial; count] };
+        let mut record = BufferPlaces { bytes, piece_bytes, pieces: vec![initial; count] };
         self.assign(&mut record, &wanted, state, steer);
         let mut table = lock(&self.table);
         if state == PlacementState::AwaitingBlock {
@@ -200,7 +203,7 @@ impl Zones {
     /// `steer` with each run's offsets. A run that cannot be steered stays as it was.
     pub(super) fn assign(
         &self,
-        record: &mut Record,
+        record: &mut BufferPlaces,
         wanted: &[ZoneId],
         state: PlacementState,
         steer: impl Fn(Range<usize>, &[ZoneId]) -> bool,
@@ -232,7 +235,7 @@ impl Zones {
 
     /// # Safety
     /// The lease's pages must never be used again (Z1).
-    pub(crate) unsafe fn release(&self, &Lease { pages, arena }: &Lease) {
+    pub(crate) unsafe fn release(&self, &HeldPages { pages, arena }: &HeldPages) {
         // In a forked child, a lock may be held by a thread that is not there.
         let may_lock = self.fork_generation == platform::fork_generation();
         if may_lock && self.are_several() {

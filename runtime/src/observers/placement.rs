@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use neardag_schedulers::placement::{AccessSample, Learner, PlacementState};
+use neardag_schedulers::internal::{AccessSample, Learner, PlacementState};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 

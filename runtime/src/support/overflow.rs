@@ -194,7 +194,7 @@ extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void
     // SAFETY: the record is valid, though only a fault's address means anything.
     let address = unsafe { info.si_addr() }.addr();
     if let Some(watch) = watch.filter(|watch| !was_sent && watch.guard.contains(&address)) {
-        let mut line = Line { bytes: [0; _], len: 0 };
+        let mut line = StderrLine { bytes: [0; _], len: 0 };
         _ = (watch.explain)(&mut line);
         line.print();
     }
@@ -206,12 +206,12 @@ extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void
 }
 
 /// Text that is written with one call, so that it does not mingle with another thread's.
-struct Line {
+struct StderrLine {
     bytes: [u8; 1024],
     len: usize,
 }
 
-impl Line {
+impl StderrLine {
     fn print(mut self) {
         self.bytes[self.len] = b'\n';
         // SAFETY: `len` bytes and the newline have been filled.
@@ -219,7 +219,7 @@ impl Line {
     }
 }
 
-impl fmt::Write for Line {
+impl fmt::Write for StderrLine {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         let fitting = text.len().min(self.bytes.len() - 1 - self.len);
         self.bytes[self.len..][..fitting].copy_from_slice(&text.as_bytes()[..fitting]);

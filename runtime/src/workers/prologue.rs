@@ -3,7 +3,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use neardag_schedulers::placement::Place;
+use neardag_schedulers::internal::Place;
 use neardag_topology::ZoneId;
 
 use crate::kernel::access::Use;

@@ -43,7 +43,7 @@ pub(crate) struct Worker {
     pub(super) listeners: Listeners,
     pub(super) observers: ThreadObservers,
     pub(super) context: ExecutionContext,
-    pub(super) frame: Frame,
+    pub(super) frame: WorkerContext,
     pub(super) batch: Batch,
     #[expect(clippy::vec_box, reason = "thieves point to a deque that is in use")]
     pub(super) spare_forks: RefCell<Vec<Box<Forks>>>,
@@ -51,7 +51,7 @@ pub(crate) struct Worker {
 
 /// What the worker is in the middle of. Helping with other work sets the frame aside.
 #[derive(Default)]
-pub(super) struct Frame {
+pub(super) struct WorkerContext {
     /// The scope of the batch, for which the thread has been readied. Returning the batch clears this,
     /// since the scope may then end, and its state serve another.
     pub(super) scope: Cell<Option<Stable<ScopeState>>>,
@@ -61,7 +61,7 @@ pub(super) struct Frame {
 }
 
 // SAFETY: `forks` is null except while a thread serves as the worker; the rest is `Send`.
-unsafe impl Send for Frame {}
+unsafe impl Send for WorkerContext {}
 
 /// Finished blocks of the frame's scope, chained through `next` from the newest to the oldest.
 #[derive(Default)]
@@ -89,7 +89,7 @@ impl Worker {
             listeners,
             observers,
             context: team.context(id, team.machine.crew.zone(id)),
-            frame: Frame::default(),
+            frame: WorkerContext::default(),
             batch: Batch::default(),
             spare_forks: RefCell::default(),
         }

@@ -4,7 +4,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use neardag_topology::{Crew, ZoneId};
 
-use super::{Placement, PlacementState};
+use super::Placement;
+use super::place::PlacementState;
 
 /// Under `auto`, a buffer this large is likely to be split, so it starts out in blocks.
 const SPLIT_LIKELY_BYTES: u64 = 64 << 20;

@@ -6,7 +6,8 @@ use std::collections::HashMap;
 use neardag_topology::ZoneId;
 
 use super::affinity::{Affinities, Assignment, TaskDatum};
-use super::{Dealer, Place, PlacementState};
+use super::dealer::Dealer;
+use super::place::{Place, PlacementState};
 
 /// A learner watches this many tasks for each datum that it is waiting to learn about, and then gives
 /// up, so that data that are only ever used alone do not slow submission for good.

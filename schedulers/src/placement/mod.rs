@@ -1,23 +1,15 @@
 //! On which zones data lie. This module only decides; the runtime moves the pages.
 
 mod affinity;
-mod dealer;
-mod learner;
-mod place;
-mod votes;
+pub(crate) mod dealer;
+pub(crate) mod learner;
+pub(crate) mod place;
+pub(crate) mod votes;
 
 use std::fmt;
 use std::str::FromStr;
 
-#[doc(hidden)]
-pub use dealer::{Dealer, Layout};
-#[doc(hidden)]
-pub use learner::{AccessSample, Learner};
 use neardag_topology::ZoneId;
-#[doc(hidden)]
-pub use place::{MOST_ZONES, Place, PlacementState};
-#[doc(hidden)]
-pub use votes::Votes;
 
 /// A rule for placing buffers. Only zones that have workers get data, unless one is named.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -99,23 +91,3 @@ impl fmt::Display for UnknownPlacement {
 }
 
 impl std::error::Error for UnknownPlacement {}
-
-/// The zone of tile `(i, j)` when tiles are dealt over the squarest grid of `zones`.
-///
-/// ```
-/// use neardag_schedulers::{ZoneId, placement::block_cyclic};
-///
-/// let zones = [0, 1, 2, 3].map(ZoneId);
-/// assert_eq!([(0, 0), (1, 0), (0, 1), (3, 3)].map(|(i, j)| block_cyclic(&zones, i, j).0), [0, 1, 2, 3]);
-/// ```
-///
-/// # Panics
-/// If there are no zones.
-#[doc(hidden)]
-pub fn block_cyclic(zones: &[ZoneId], i: usize, j: usize) -> ZoneId {
-    let cols = (1..=zones.len().isqrt())
-        .rfind(|&cols| zones.len().is_multiple_of(cols))
-        .expect("there is a zone");
-    let rows = zones.len() / cols;
-    zones[i % rows + j % cols * rows]
-}

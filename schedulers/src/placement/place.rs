@@ -2,7 +2,7 @@
 
 use neardag_topology::ZoneId;
 
-use super::Votes;
+use super::votes::Votes;
 
 /// Linux has at most 1,024 zones; an imposed topology with more than this is refused.
 pub const MOST_ZONES: usize = 1 << 12;

@@ -39,7 +39,7 @@ impl Policy for Dmdas {
             queued_ns: 0.0,
             running_ns: 0.0,
         });
-        let plan = Mutex::new(Plan { workers: workers.collect(), model: HashMap::new() });
+        let plan = Mutex::new(WorkPlan { workers: workers.collect(), model: HashMap::new() });
         let queue = |shared: Arc<DmdasState<T>>, worker| DmdasQueue {
             victims: victims(&shared.crew, worker),
             shared,
@@ -74,7 +74,7 @@ impl<T> WorkerPlan<T> {
 }
 
 /// Every worker's work, and the model of how long tasks take.
-struct Plan<T> {
+struct WorkPlan<T> {
     workers: Vec<WorkerPlan<T>>,
     /// By name, and by the number of bits in the size, the mean time.
     model: HashMap<String, HashMap<u32, f64>>,
@@ -82,7 +82,7 @@ struct Plan<T> {
 
 struct DmdasState<T> {
     crew: Crew,
-    plan: Mutex<Plan<T>>,
+    plan: Mutex<WorkPlan<T>>,
 }
 
 struct DmdasQueue<T> {

@@ -39,7 +39,7 @@ impl Policy for Ltq {
 }
 
 /// Tasks that were released together and share an input. A group is never empty.
-struct Group<T> {
+struct TaskBundle<T> {
     /// The [`LtqQueue::release`] at which the group was made; zero once it has been stolen.
     release: u64,
     /// The ids of the data that the group's first task only reads.
@@ -48,7 +48,7 @@ struct Group<T> {
 }
 
 /// Takes the best task of the newest group, and drops the group if that empties it.
-fn pop_newest<T>(groups: &mut VecDeque<Group<T>>) -> Option<T> {
+fn pop_newest<T>(groups: &mut VecDeque<TaskBundle<T>>) -> Option<T> {
     let newest = groups.back_mut()?;
     let task = newest.tasks.pop();
     debug_assert!(task.is_some(), "a group is never empty");
@@ -60,7 +60,7 @@ fn pop_newest<T>(groups: &mut VecDeque<Group<T>>) -> Option<T> {
 
 struct LtqState<T> {
     crew: Crew,
-    heaps: Vec<CachePadded<Mutex<VecDeque<Group<T>>>>>,
+    heaps: Vec<CachePadded<Mutex<VecDeque<TaskBundle<T>>>>>,
     system: Mutex<Heap<T>>,
 }
 
@@ -98,7 +98,7 @@ impl<T: Task> Queue<T> for LtqQueue<T> {
             None => {
                 let mut tasks = Heap::default();
                 tasks.push(task.priority(), task);
-                groups.push_back(Group { release: self.release, inputs, tasks });
+                groups.push_back(TaskBundle { release: self.release, inputs, tasks });
             }
         }
         Placed::near(self.worker)
@@ -114,7 +114,7 @@ impl<T: Task> Queue<T> for LtqQueue<T> {
         let steal = |victim: &Victim| {
             let group = lock(&heaps[victim.worker.0]).pop_front()?;
             let mut own = lock(own);
-            own.push_back(Group { release: 0, ..group });
+            own.push_back(TaskBundle { release: 0, ..group });
             Some(Pick::stolen(pop_newest(&mut own)?, victim.level).moving_others())
         };
         self.victims.iter().find_map(steal).or_else(|| lock(system).pop().map(Pick::own))

@@ -314,7 +314,7 @@ impl<T> NearState<T> {
 
 /// A heap that a worker could take from.
 #[derive(Clone, Copy)]
-struct Candidate<'q> {
+struct CandidateHeap<'q> {
     /// The priority of the heap's first task, when the worker looked.
     priority: i64,
     group: usize,
@@ -371,14 +371,14 @@ impl<T: Task> NearQueue<T> {
     }
 
     /// Of the heaps of one weight in `rings`, the nearest that has the best priority.
-    fn best_heap_in<'q>(&self, rings: &'q [Ring], weight: usize) -> Option<Candidate<'q>> {
-        let mut best: Option<Candidate<'_>> = None;
+    fn best_heap_in<'q>(&self, rings: &'q [Ring], weight: usize) -> Option<CandidateHeap<'q>> {
+        let mut best: Option<CandidateHeap<'_>> = None;
         for ring in rings {
             for &group in ring.own_group.iter().chain(&ring.other_groups) {
                 if let Some(priority) = self.shared.groups[group].heaps[weight].best()
                     && best.is_none_or(|best| priority > best.priority)
                 {
-                    best = Some(Candidate { priority, group, weight, ring });
+                    best = Some(CandidateHeap { priority, group, weight, ring });
                 }
             }
         }
@@ -386,8 +386,8 @@ impl<T: Task> NearQueue<T> {
     }
 
     /// The heap to take from, of those whose best priority is at least `floor`.
-    fn best_heap(&self, floor: i64) -> Option<Candidate<'_>> {
-        let reaches_floor = |heap: &Candidate<'_>| heap.priority >= floor;
+    fn best_heap(&self, floor: i64) -> Option<CandidateHeap<'_>> {
+        let reaches_floor = |heap: &CandidateHeap<'_>| heap.priority >= floor;
         let light = self.best_heap_in(&self.rings, LIGHT).filter(reaches_floor);
         if !self.shared.has_several_zones {
             return light;
@@ -436,7 +436,7 @@ impl<T: Task> NearQueue<T> {
     fn pop_by_priority(&self, floor: i64) -> Option<Pick<T>> {
         // Another worker may empty the chosen heap before this one locks it; then choose again.
         loop {
-            let Candidate { group, weight, ring, .. } = self.best_heap(floor)?;
+            let CandidateHeap { group, weight, ring, .. } = self.best_heap(floor)?;
             let heap = &self.shared.groups[group].heaps[weight];
             if let Some(task) = heap.pop(floor, &self.shared.heap_counts) {
                 let is_own = Some(group) == ring.own_group;

@@ -81,13 +81,13 @@ impl Drop for HiddenName {
     }
 }
 
-pub(super) struct Draft<'a> {
+pub(super) struct DraftFile<'a> {
     target: &'a Path,
     pub(super) file: File,
     name: Option<HiddenName>,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> DraftFile<'a> {
     /// An empty draft in the folder of `target`, with the owner and permissions of the old file there.
     pub(super) fn of(target: &'a Path) -> io::Result<Self> {
         let folder = target.parent().unwrap_or(target);

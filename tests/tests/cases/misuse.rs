@@ -74,9 +74,9 @@ fn w2_work_for_the_scope_itself_is_refused_inside_record() {
         for<'s, 'e> fn(&'s Scope<'s, 'e>, &Recorder<'s, 'e>, Data<'s, [u64]>, &Recording<'s>);
     let slips: [(Slip, &str); 7] = [
         (|s, _, x, _| s.task("routine").submit(x.write(), |x| x[0] += 1), "\"routine\""),
-        (|s, _, _, earlier| s.replay(earlier, 1), "`replay`"),
-        (|s, r, x, _| _ = s.section(1, || r.submit(x.write(), |_, _| {})), "`section`"),
-        (|s, _, x, _| s.recover(x), "`recover`"),
+        (|s, _, _, earlier| s.replay(earlier, 1), "call of \"replay\""),
+        (|s, r, x, _| _ = s.section(1, || r.submit(x.write(), |_, _| {})), "call of \"section\""),
+        (|s, _, x, _| s.recover(x), "call of \"recover\""),
         (
             |s, _, x, _| s.task("offloaded").device().submit(x.write(), |_, _| Ok::<_, String>(())),
             "\"offloaded\"",
@@ -86,14 +86,14 @@ fn w2_work_for_the_scope_itself_is_refused_inside_record() {
                 r.submit(s.split(x, 1)[1].write(), |_, _| {});
                 assert!(s.inspect(x, |_| ()).is_err());
             },
-            "`inspect`",
+            "call of \"inspect\"",
         ),
         (
             |s, r, x, _| {
                 r.submit(x.write(), |_, _| {});
                 assert!(s.fetch(x).wait().is_err());
             },
-            "`fetch`",
+            "call of \"fetch\"",
         ),
     ];
     let rt = runtime(2);

@@ -221,11 +221,3 @@ fn a_recorded_run_is_simulated_with_its_waits_and_pauses() {
     let outcome = Simulator::with_cores(8).run(&workload).unwrap();
     assert!(outcome.makespan >= workload.work() + 0.9 * pause.as_secs_f64());
 }
-
-#[test]
-fn a_row_takes_nothing_of_the_budget_until_it_is_written() {
-    let rt = Runtime::builder().workers(1).trace_in_memory().trace_budget(16 << 10);
-    let rt = rt.device(neardag::device::Options::default()).build().unwrap();
-    rt.scope(|s| s.submit((), |()| {})).unwrap();
-    assert_eq!(rt.finish_trace().unwrap().unwrap().tasks.len(), 1);
-}

@@ -70,3 +70,11 @@ fn at_rest(rt: &Runtime, watch: &Watch) -> DeviceStats {
     );
     stats
 }
+
+#[test]
+fn the_rows_of_idle_device_threads_take_nothing_of_the_traces_budget() {
+    let Some((builder, _)) = builder(1 << 20) else { return };
+    let rt = builder.trace_in_memory().trace_budget(16 << 10).build().unwrap();
+    rt.scope(|s| s.submit((), |()| {})).unwrap();
+    assert_eq!(rt.finish_trace().unwrap().unwrap().tasks.len(), 1);
+}

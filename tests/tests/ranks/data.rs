@@ -228,7 +228,7 @@ fn a_host_application_can_do_the_gathering_and_versions_refuse_each_other() {
 
 #[test]
 fn r11_a_datum_of_two_and_a_half_gibibytes_arrives_whole() {
-    let available = neardag::topology::available_memory_bytes("/".as_ref()).unwrap_or(0);
+    let available = neardag::topology::internal::available_memory_bytes("/".as_ref()).unwrap_or(0);
     if available < 7 << 30 && std::env::var_os("NEARDAG_RANK").is_none() {
         use std::io::Write;
         _ = writeln!(std::io::stderr(), "SKIPPED r11: it needs 7 GiB of memory");

@@ -119,7 +119,10 @@ fn w3_a_part_is_refused_for_a_writer_in_another_split_whatever_was_refused_befor
             s.local().task("early").submit(first[1].read(), |_| {});
         });
         let error = read.unwrap_err().to_string();
-        assert!(error.contains("\"early\"") && error.contains("uses local data on rank"), "{error}");
+        assert!(
+            error.contains("\"early\"") && error.contains("uses local data on rank"),
+            "{error}"
+        );
     });
 }
 

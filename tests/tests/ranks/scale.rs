@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use neardag_comm::protocol::{Datum, Need, Replicas, Request, Step};
-use neardag_linalg::{CholeskyStep, Grid, cholesky_tasks};
+use neardag_linalg::Grid;
+use neardag_linalg::internal::{CholeskyStep, cholesky_steps};
 
 /// Every rank's loop iterations, tasks, own tiles and most replicas; having checked that the two
 /// ends of every transfer agree.
@@ -20,7 +21,7 @@ fn count(ranks: usize, tiles: usize) -> Vec<[usize; 4]> {
         let mut iterations = 0;
         let mut steps = Vec::new();
         let read = |tile| request(tile, Need::Read(None));
-        grid.cholesky_steps(rank as usize, tiles, |step| {
+        cholesky_steps(grid, rank as usize, tiles, |step| {
             iterations += 1;
             match step {
                 CholeskyStep::Finish((i, j)) if i == j => {
@@ -68,18 +69,20 @@ fn count(ranks: usize, tiles: usize) -> Vec<[usize; 4]> {
     );
     assert_eq!(
         counts.iter().map(|count| count[1] as u64).sum::<u64>(),
-        cholesky_tasks(tiles as u64)
+        (tiles * (tiles + 1) * (tiles + 2) / 6) as u64
     );
     counts
 }
 
 #[test]
 fn a_rank_of_an_8_by_8_grid_loops_and_holds_in_proportion_to_its_own_share() {
+    // The most tiles of one panel that a rank needs: for its rows, its columns and the diagonal.
+    let panel_tiles = 64 / 8 + 64 / 8 + 1;
     let mut loops = 0.0_f64;
     let mut memory = 0.0_f64;
     for [iterations, tasks, own, replicas] in count(64, 64) {
         // Beside the panel that it is submitting, the throttle lets it keep under two.
-        let held = own + replicas + 2 * Grid::of(64).panel_tiles(64);
+        let held = own + replicas + 2 * panel_tiles;
         loops = loops.max(iterations as f64 / tasks as f64);
         memory = memory.max(held as f64 / own as f64);
     }

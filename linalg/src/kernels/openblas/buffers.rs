@@ -82,13 +82,13 @@ fn mapped_bytes() -> Option<usize> {
 }
 
 /// The threads that OpenBLAS starts as it is loaded.
-pub(super) struct Pool {
+pub(super) struct BlasThreads {
     threads: usize,
     /// The size of the address space before the library was loaded.
     mapped_before: Option<usize>,
 }
 
-impl Pool {
+impl BlasThreads {
     /// Checks that there is room to load the library, for its pool and for one call.
     pub(super) fn check_room() -> Result<Self, String> {
         let threads = Self::most_threads();
@@ -129,13 +129,13 @@ impl Pool {
 pub(super) struct Buffers {
     take: Take,
     give_back: GiveBack,
-    counts: Mutex<Counts>,
+    counts: Mutex<BufferCounts>,
     /// Signalled when a buffer may have become free.
     freed: Condvar,
 }
 
 #[derive(Default)]
-struct Counts {
+struct BufferCounts {
     mapped: usize,
     in_use: usize,
     /// The most that [`Buffers::grow`] has been asked for.
@@ -143,7 +143,7 @@ struct Counts {
 }
 
 /// The right to be inside OpenBLAS.
-pub(super) struct Permit<'a>(&'a Buffers);
+pub(super) struct BlasPermit<'a>(&'a Buffers);
 
 impl Buffers {
     /// Maps the first buffer.
@@ -156,7 +156,7 @@ impl Buffers {
         if buffers.lock().mapped == 0 { Err(no_room(BUFFER_BYTES)) } else { Ok(buffers) }
     }
 
-    fn lock(&self) -> MutexGuard<'_, Counts> {
+    fn lock(&self) -> MutexGuard<'_, BufferCounts> {
         self.counts.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -194,15 +194,15 @@ impl Buffers {
     }
 
     /// Waits until a buffer is free for a call.
-    pub(super) fn permit(&self) -> Permit<'_> {
+    pub(super) fn permit(&self) -> BlasPermit<'_> {
         let counts = self.freed.wait_while(self.lock(), |counts| counts.in_use >= counts.mapped);
         let mut counts = counts.unwrap_or_else(PoisonError::into_inner);
         counts.in_use += 1;
-        Permit(self)
+        BlasPermit(self)
     }
 }
 
-impl Drop for Permit<'_> {
+impl Drop for BlasPermit<'_> {
     fn drop(&mut self) {
         self.0.lock().in_use -= 1;
         self.0.freed.notify_all();

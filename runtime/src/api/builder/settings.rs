@@ -4,10 +4,11 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use neardag_schedulers::placement::MOST_ZONES;
+use neardag_schedulers::internal::MOST_ZONES;
 use neardag_schedulers::{Crew, Scheduler};
 use neardag_support::parse_bytes;
 use neardag_topology::Topology;
+use neardag_topology::internal::{available_memory_bytes, zone_indices, zones_outward};
 
 use super::{Builder, Scheduling, TopologySource, stack_size};
 use crate::api::threads::StartHook;
@@ -140,7 +141,7 @@ impl Builder {
         let (tracer, trace_file) =
             self.tracing(workers + device.as_ref().map_or(0, |device| device.threads()))?;
         let window = self.window.unwrap_or((WINDOW_PER_WORKER * workers).min(LARGEST_WINDOW));
-        let available_bytes = neardag_topology::available_memory_bytes(Path::new("/"));
+        let available_bytes = available_memory_bytes(Path::new("/"));
         let mut warnings = Vec::new();
         // The opener and the helper thread have a stack each too.
         let threads = workers + 2 + device.as_ref().map_or(0, |device| device.threads());
@@ -165,7 +166,7 @@ impl Builder {
                 zone.0
             )));
         }
-        let sleep = Arc::new(Sleep::new(&crew.zone_indices(), crew.zones_outward()));
+        let sleep = Arc::new(Sleep::new(&zone_indices(&crew), zones_outward(&crew)));
         let (policy_name, scheduler) = match (self.scheduling, variable("NEARDAG_SCHEDULER")) {
             (Some(Scheduling::Custom(name, start)), _) => (name, start(&crew, &sleep)?),
             (Some(Scheduling::Named(name)), _) => built_in("", name, &crew)?,

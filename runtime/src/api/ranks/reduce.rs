@@ -8,7 +8,7 @@ use super::access::SharedAccess;
 use super::handle::{Shared, impl_handle};
 use super::scope::SharedScope;
 use crate::engines::ranks::codec::Shareable;
-use crate::engines::ranks::reduction::{self, Declared};
+use crate::engines::ranks::reduction::{self, DeclaredReduction};
 use crate::engines::ranks::shared_use::ResolvedSlots;
 use crate::graph::reduction::{Reduce, Reduction};
 use crate::kernel::access::{AccessList, Visitor};
@@ -38,7 +38,7 @@ impl<'s> SharedScope<'s, '_> {
         merge: impl Fn(&mut T, &T) + Send + Sync + 's,
     ) -> SharedReduction<'s, T> {
         // SAFETY: the scope ends within `'s`.
-        let Declared { number, local } =
+        let DeclaredReduction { number, local } =
             unsafe { reduction::declare(self.local.graph, &self.shared, identity, merge) };
         SharedReduction { target, number, local }
     }

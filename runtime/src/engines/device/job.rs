@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::time::{Duration, Instant};
 
 use neardag_device::admission::Requirements;
-use neardag_schedulers::sides::Booking;
+use neardag_schedulers::internal::Booking;
 
 use super::access::{DeviceAccess, HostAccessor};
 use super::manager::DeviceManager;
@@ -81,7 +81,7 @@ pub(super) struct DeviceJob<'s> {
     pub(super) operands: Vec<Operand>,
     pub(super) requirements: Requirements,
     pub(super) freedom: Freedom,
-    pub(super) timing: Timing,
+    pub(super) timing: BookingGuard,
 }
 
 impl<'s> DeviceJob<'s> {
@@ -111,14 +111,14 @@ impl Job for DeviceJob<'_> {
 }
 
 /// When dropped, tells the forecasts how long the task's body took, or that the body did not succeed.
-pub(super) struct Timing {
+pub(super) struct BookingGuard {
     pub(super) manager: Stable<DeviceManager>,
     /// Set only for a task whose side the forecasts chose.
     pub(super) booking: Option<Booking>,
     pub(super) took: Option<Duration>,
 }
 
-impl Drop for Timing {
+impl Drop for BookingGuard {
     fn drop(&mut self) {
         if let Some(booking) = self.booking.take() {
             // The admission is not touched, so this frees nothing, and runs none of a back end's code.

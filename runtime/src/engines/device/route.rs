@@ -18,7 +18,8 @@ impl DeviceThread<'_> {
     pub(super) fn route(&self, mut token: Token) {
         let task = token.task();
         let job = self.job(&mut token);
-        for (need, leaf) in job.requirements.needs.iter_mut().zip(task.rare().uses.borrow().iter()) {
+        for (need, leaf) in job.requirements.needs.iter_mut().zip(task.rare().uses.borrow().iter())
+        {
             need.bytes = leaf.slot.bytes();
         }
         let misfit = self.misfit(&job.requirements);
@@ -51,7 +52,11 @@ impl DeviceThread<'_> {
             ));
         }
         let limit = self.manager.largest_bytes;
-        let largest = requirements.needs.iter().map(|need| need.bytes).fold(requirements.scratch_bytes, u64::max);
+        let largest = requirements
+            .needs
+            .iter()
+            .map(|need| need.bytes)
+            .fold(requirements.scratch_bytes, u64::max);
         if largest > limit {
             return Some(format!(
                 "needs {largest} bytes in one piece on the device, where {limit} are available"

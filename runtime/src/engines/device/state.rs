@@ -10,7 +10,7 @@ use neardag_device::Handle;
 use neardag_device::admission::{
     Action, Admission, AfterWriteBack, DatumId, Holder, Requirements, TaskId,
 };
-use neardag_schedulers::sides::Forecasts;
+use neardag_schedulers::internal::Forecasts;
 use rustc_hash::FxHashMap;
 
 use super::replica::{HostBytes, Replica};

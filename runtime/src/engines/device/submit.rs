@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use neardag_device::admission::{DataRequirement, Requirements};
 
 use super::access::{DeviceAccess, HostAccessor};
-use super::job::{Bodies, DeviceJob, Freedom, Operand, Timing, TypedBodies};
+use super::job::{Bodies, BookingGuard, DeviceJob, Freedom, Operand, TypedBodies};
 use super::manager::DeviceManager;
 use super::queue::Queue;
 use super::replica::datum_id;
@@ -130,7 +130,7 @@ fn link_and_seal<'s>(
         residence.add(leaf);
         pool.link(&mut unsealed, leaf);
     }
-    let timing = Timing { manager, booking: None, took: None };
+    let timing = BookingGuard { manager, booking: None, took: None };
     let job = DeviceJob { bodies: Some(bodies), operands, requirements, freedom, timing };
     let task = unsealed.task;
     // SAFETY: T1, as the task is not sealed; T3, as the name and the bodies outlive the draft's `'s`.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use neardag_schedulers::placement::{Place, PlacementState};
+use neardag_schedulers::internal::{Place, PlacementState};
 use neardag_schedulers::{Costs, SMALLEST_LOCATED_BYTES};
 use neardag_topology::ZoneId;
 use smallvec::SmallVec;

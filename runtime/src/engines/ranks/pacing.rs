@@ -3,7 +3,7 @@
 
 use std::time::{Duration, Instant};
 
-use neardag_comm::Sleep;
+use neardag_comm::PreparedWait;
 
 use super::command::ScopeCommand;
 use super::handover::{Driver, Engine, Rest, RoundOutcome, Wakeup};
@@ -35,7 +35,7 @@ impl PacedEngine {
 
 impl Engine for PacedEngine {
     type Command = ScopeCommand;
-    type Sleep = Sleep;
+    type Sleep = PreparedWait;
 
     fn round(&mut self, commands: &mut Vec<ScopeCommand>, driver: Driver) -> RoundOutcome {
         let sent_before = self.engine.data_sends();
@@ -51,7 +51,7 @@ impl Engine for PacedEngine {
         self.engine.merges_messages() && self.worker_sent_at.elapsed() < MERGE_GAP
     }
 
-    fn plan_rest(&mut self, round: RoundOutcome) -> Rest<Sleep> {
+    fn plan_rest(&mut self, round: RoundOutcome) -> Rest<PreparedWait> {
         let next_check = self.engine.check_timers();
         if round == RoundOutcome::Busy {
             self.thread_was_busy_at = Instant::now();
@@ -63,7 +63,7 @@ impl Engine for PacedEngine {
         }
     }
 
-    fn sleep(sleep: Sleep) -> Wakeup {
+    fn sleep(sleep: PreparedWait) -> Wakeup {
         if sleep.wait() { Wakeup::PeerEnded } else { Wakeup::Other }
     }
 

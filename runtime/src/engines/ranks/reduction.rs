@@ -13,20 +13,20 @@ use crate::graph::state::Graph;
 use crate::kernel::slot::SlotPtr;
 use crate::support::arena::Stable;
 
-pub(crate) struct Declared<'s, T: ?Sized> {
+pub(crate) struct DeclaredReduction<'s, T: ?Sized> {
     /// Names the reduction on every rank.
     pub(crate) number: u32,
     /// The reduction into this rank's total.
     pub(crate) local: Reduction<'s, T>,
 }
 
-struct Functions<T: ?Sized, I, M> {
+struct ReductionFunctions<T: ?Sized, I, M> {
     identity: I,
     merge: M,
     value: PhantomData<fn(&mut T)>,
 }
 
-impl<T, P, I, M> Operator for Functions<T, I, M>
+impl<T, P, I, M> Operator for ReductionFunctions<T, I, M>
 where
     T: ?Sized + Shareable,
     P: BorrowMut<T>,
@@ -53,9 +53,10 @@ pub(crate) unsafe fn declare<'s, T: ?Sized + Shareable, P: BorrowMut<T> + Send +
     shared: &SharedGraph,
     identity: impl Fn() -> P + Send + Sync + 's,
     merge: impl Fn(&mut T, &T) + Send + Sync + 's,
-) -> Declared<'s, T> {
+) -> DeclaredReduction<'s, T> {
     // SAFETY: the caller's promise.
-    let functions = unsafe { graph.hold(Functions { identity, merge, value: PhantomData }) };
+    let functions =
+        unsafe { graph.hold(ReductionFunctions { identity, merge, value: PhantomData }) };
     let functions = functions.for_tasks();
     // SAFETY: the caller's promise.
     let held_total = unsafe { graph.hold((functions.identity)()) }.for_tasks();
@@ -74,7 +75,7 @@ pub(crate) unsafe fn declare<'s, T: ?Sized + Shareable, P: BorrowMut<T> + Send +
     let merge = move |into: &mut T, from: &T| (functions.merge)(into, from);
     // SAFETY: the caller's promise.
     let local = unsafe { reduction::declare(graph, Data::new(total), None, identity, merge) };
-    Declared { number, local }
+    DeclaredReduction { number, local }
 }
 
 /// Returns the number of the reduction.

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use super::plan::{Border, Plan, Recorded, is_at_rest};
+use super::plan::{Border, RecordedStep, ReplayPlan, is_at_rest};
 use super::recording::Tape;
 use crate::graph::reduction_state::ReductionPtr;
 use crate::graph::space::HostUse;
@@ -61,7 +61,7 @@ fn try_replay(
             let key = |leaf: &Use| (leaf.slot, leaf.generation);
             plan.take_if(|plan| !plan.leaves.iter().map(key).eq(leaves.iter().map(key)));
             plan.get_or_insert_with(|| {
-                Plan::new(&tape.tasks, leaves, |reduction| merging_task(graph, reduction))
+                ReplayPlan::new(&tape.tasks, leaves, |reduction| merging_task(graph, reduction))
             })
         }
     };
@@ -117,7 +117,12 @@ fn settle(graph: &Graph, data: &[Use], spec: &Spec<'_>) -> Result<Vec<Use>, Erro
 }
 
 /// Fills and links a recurring task for each step, and leaves those in `tasks`.
-fn make_stretch(graph: &Graph, plan: &Plan<'_>, iterations: Range<u64>, tasks: &mut Vec<Unsealed>) {
+fn make_stretch(
+    graph: &Graph,
+    plan: &ReplayPlan<'_>,
+    iterations: Range<u64>,
+    tasks: &mut Vec<Unsealed>,
+) {
     let submitter = &graph.submitter;
     let first_serial = submitter.pool.serial() + 1;
     for step in &plan.steps {
@@ -172,11 +177,11 @@ fn link_border(pool: &Pool, border: &Border, tasks: &mut [Unsealed]) {
     }
 }
 
-fn merging_task<'s>(graph: &Graph, reduction: ReductionPtr) -> Recorded<'s> {
+fn merging_task<'s>(graph: &Graph, reduction: ReductionPtr) -> RecordedStep<'s> {
     let machine = graph.submitter.scope().machine;
     // SAFETY: the body borrows nothing.
     let body = unsafe { graph.hold(Merging { reduction, machine }) };
-    Recorded {
+    RecordedStep {
         spec: Spec { location: reduction.location, ..Spec::named("merge") },
         body: body.map(|body| body as &(dyn Repeatable + 's)).for_tasks(),
         uses: reduction.merge_uses().collect(),

@@ -13,7 +13,7 @@ use crate::support::arena::Stable;
 
 /// One recorded task.
 #[derive(Clone)]
-pub(super) struct Recorded<'s> {
+pub(super) struct RecordedStep<'s> {
     pub(super) spec: Spec<'s>,
     pub(super) body: Stable<dyn Repeatable + 's>,
     pub(super) uses: Vec<Use>,
@@ -25,7 +25,7 @@ pub(super) fn is_at_rest(used: &Use) -> bool {
 }
 
 /// A recorded graph over its data's present leaves. Steps are named by their index.
-pub(super) struct Plan<'s> {
+pub(super) struct ReplayPlan<'s> {
     pub(super) steps: Vec<Step<'s>>,
     pub(super) borders: Vec<Border>,
     /// The leaves of all the recording's data. The plan holds for as long as these do.
@@ -35,7 +35,7 @@ pub(super) struct Plan<'s> {
 }
 
 pub(super) struct Step<'s> {
-    pub(super) task: Recorded<'s>,
+    pub(super) task: RecordedStep<'s>,
     pub(super) leaves: Vec<Use>,
     /// Whether the worker needs `leaves`, because they differ from the task's uses or must be measured.
     pub(super) is_indirect: bool,
@@ -59,12 +59,12 @@ pub(super) struct Border {
     pub(super) last_readers: Vec<usize>,
 }
 
-impl<'s> Plan<'s> {
+impl<'s> ReplayPlan<'s> {
     /// `merge` gives the task that merges a reduction.
     pub(super) fn new(
-        tasks: &[Recorded<'s>],
+        tasks: &[RecordedStep<'s>],
         leaves: Vec<Use>,
-        merge: impl Fn(ReductionPtr) -> Recorded<'s>,
+        merge: impl Fn(ReductionPtr) -> RecordedStep<'s>,
     ) -> Self {
         let mut steps = steps_with_merges(tasks, merge);
         let is_direct = steps.iter().all(|step| !step.is_indirect);
@@ -76,7 +76,7 @@ impl<'s> Plan<'s> {
 }
 
 impl<'s> Step<'s> {
-    fn new(task: Recorded<'s>, internal: bool) -> Self {
+    fn new(task: RecordedStep<'s>, internal: bool) -> Self {
         let mut leaves = Vec::new();
         family::resolve(&task.uses, &mut leaves);
         Self {
@@ -94,8 +94,8 @@ impl<'s> Step<'s> {
 
 /// A step per task, and a merge wherever a reduction's target is used and at the end.
 fn steps_with_merges<'s>(
-    tasks: &[Recorded<'s>],
-    merge: impl Fn(ReductionPtr) -> Recorded<'s>,
+    tasks: &[RecordedStep<'s>],
+    merge: impl Fn(ReductionPtr) -> RecordedStep<'s>,
 ) -> Vec<Step<'s>> {
     let mut steps = Vec::new();
     // Targets in a split that is not active resolve to the same leaves, so one can have several.

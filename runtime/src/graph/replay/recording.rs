@@ -2,8 +2,8 @@
 
 use std::cell::{Cell, RefCell};
 
-use super::plan::{Plan, Recorded};
-use crate::graph::access::{Access, Lend, Outcome};
+use super::plan::{RecordedStep, ReplayPlan};
+use crate::graph::access::{Access, BodyResult, Lend};
 use crate::graph::draft::Draft;
 use crate::graph::prepare;
 use crate::graph::state::Graph;
@@ -14,10 +14,10 @@ use crate::support::error::BoxError;
 
 /// A finished recording of the scope `'s`.
 pub(crate) struct Tape<'s> {
-    pub(super) tasks: Vec<Recorded<'s>>,
+    pub(super) tasks: Vec<RecordedStep<'s>>,
     /// Each datum that the tasks name, once, with its strongest mode.
     pub(super) data: Vec<Use>,
-    pub(super) plan: RefCell<Option<Plan<'s>>>,
+    pub(super) plan: RefCell<Option<ReplayPlan<'s>>>,
     /// How many iterations have been submitted.
     pub(crate) iterations: Cell<u64>,
 }
@@ -33,7 +33,7 @@ pub(crate) struct OpenRecording<'s> {
     graph: &'s Graph,
     /// How many recordings were open already.
     depth: usize,
-    tasks: RefCell<Vec<Recorded<'s>>>,
+    tasks: RefCell<Vec<RecordedStep<'s>>>,
 }
 
 impl<'s> OpenRecording<'s> {
@@ -60,7 +60,7 @@ impl<'s> OpenRecording<'s> {
     }
 
     /// Records a task. `draft` must have a borrowed name, so that each replay can copy it for nothing.
-    pub(crate) fn add<A: Access<'s>, F, R: Outcome>(&self, draft: Draft<'s>, access: A, body: F)
+    pub(crate) fn add<A: Access<'s>, F, R: BodyResult>(&self, draft: Draft<'s>, access: A, body: F)
     where
         F: for<'t> Fn(<A as Lend<'t>>::View, u64) -> R + Send + Sync + 's,
     {
@@ -76,7 +76,7 @@ impl<'s> OpenRecording<'s> {
         // SAFETY: the accesses and the body outlive `'s`, within which a draft's scope ends.
         let body = unsafe { graph.hold(Repeated { access, body }) };
         let body = body.map(|body| body as &(dyn Repeatable + 's)).for_tasks();
-        self.tasks.borrow_mut().push(Recorded { spec, body, uses });
+        self.tasks.borrow_mut().push(RecordedStep { spec, body, uses });
     }
 
     pub(crate) fn finish(self) -> Tape<'s> {
@@ -101,7 +101,7 @@ struct Repeated<A, F> {
     body: F,
 }
 
-impl<A, F, R: Outcome> Repeatable for Repeated<A, F>
+impl<A, F, R: BodyResult> Repeatable for Repeated<A, F>
 where
     A: for<'t> Lend<'t> + Send + Sync,
     F: for<'t> Fn(<A as Lend<'t>>::View, u64) -> R + Send + Sync,

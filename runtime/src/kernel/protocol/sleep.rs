@@ -35,11 +35,11 @@ use crate::support::sync::{AtomicUsize, Mutex, fence, lock};
 
 pub(crate) struct Sleep {
     asleep: CachePadded<AtomicUsize>,
-    groups: Box<[CachePadded<Group>]>,
+    groups: Box<[CachePadded<IdleGroup>]>,
     workers: Box<[CachePadded<Sleeper>]>,
 }
 
-struct Group {
+struct IdleGroup {
     searching: AtomicUsize,
     /// The length of `sleepers`, for reading without the lock.
     asleep: AtomicUsize,
@@ -56,7 +56,7 @@ struct Sleeper {
 impl Sleep {
     /// `group_of` gives each worker's group, and `outward` each group's order of all groups.
     pub(crate) fn new(group_of: &[usize], outward: Vec<Vec<usize>>) -> Self {
-        let group = |outward| Group {
+        let group = |outward| IdleGroup {
             searching: AtomicUsize::new(0),
             asleep: AtomicUsize::new(0),
             sleepers: Mutex::new(Vec::new()),
@@ -124,7 +124,7 @@ impl Sleep {
     }
 
     /// Returns whether the group had a sleeper.
-    fn wake_nearest(&self, group: &Group, near: usize) -> bool {
+    fn wake_nearest(&self, group: &IdleGroup, near: usize) -> bool {
         let nearest = |sleepers: &[usize]| {
             (0..sleepers.len()).min_by_key(|&place| sleepers[place].abs_diff(near))
         };
@@ -164,7 +164,11 @@ impl Sleep {
     }
 
     /// Counts the sleeper at the place that `choose` gives as searching, and returns it.
-    fn rouse(&self, group: &Group, choose: impl Fn(&[usize]) -> Option<usize>) -> Option<usize> {
+    fn rouse(
+        &self,
+        group: &IdleGroup,
+        choose: impl Fn(&[usize]) -> Option<usize>,
+    ) -> Option<usize> {
         let mut sleepers = lock(&group.sleepers);
         let place = choose(&sleepers)?;
         let worker = sleepers.swap_remove(place);
@@ -174,7 +178,7 @@ impl Sleep {
         Some(worker)
     }
 
-    fn group(&self, worker: usize) -> &Group {
+    fn group(&self, worker: usize) -> &IdleGroup {
         &self.groups[self.workers[worker].group]
     }
 }

@@ -4,16 +4,16 @@
 use std::collections::HashMap;
 use std::panic::Location;
 
-use neardag_schedulers::placement::PlacementState;
+use neardag_schedulers::internal::PlacementState;
 
 use super::model::{Activity, Home, Span, Submission, TaskRun, Touch, Trace, Usage};
 use super::order::Precedence;
-use super::record::{self, Access, Record, Run};
+use super::record::{self, AccessRecord, Record, RunRecord};
 use super::tracer::{Logs, Mark, MarkKind, is_nested};
 
 /// A task's place in submission order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Key {
+struct SubmissionOrder {
     scope: u64,
     /// The task's serial number or, in a replay, that of the replay's first task.
     first_serial: u64,
@@ -31,7 +31,7 @@ struct Replay {
 
 struct Assembly {
     trace: Trace,
-    tasks: Vec<(Key, TaskRun)>,
+    tasks: Vec<(SubmissionOrder, TaskRun)>,
     /// In order.
     replays: Vec<Replay>,
     /// Each name's index in the trace. Tasks that have no name are told apart by their locations.
@@ -120,7 +120,7 @@ impl Logs {
     }
 
     /// The span that a mark stands for, if any. `keys` are those of the trace's tasks, in order.
-    fn span(&self, mark: &Mark, keys: &[Key]) -> Option<Span> {
+    fn span(&self, mark: &Mark, keys: &[SubmissionOrder]) -> Option<Span> {
         if let MarkKind::Span { end, activity, row } = &mark.kind {
             let start = self.ns(mark.start);
             return Some(Span::new(activity.clone(), *row, start, self.ns(*end).max(start)));
@@ -135,7 +135,7 @@ impl Logs {
         // A replayed task ends with its last iteration.
         let last_run = |serial: u64| {
             let mut earlier = (0..first_from(serial + 1)).rev().map(|id| (id, keys[id as usize]));
-            let (_, Key { first_serial, .. }) = earlier.clone().next()?;
+            let (_, SubmissionOrder { first_serial, .. }) = earlier.clone().next()?;
             let (id, key) = earlier
                 .find(|(_, key)| key.serial == serial || key.first_serial != first_serial)?;
             ((key.scope, key.serial) == (mark.scope, serial)).then_some(id)
@@ -153,8 +153,8 @@ impl Logs {
 
 impl Assembly {
     /// `timed` has the task's worker and times.
-    fn add_task(&mut self, run: Run, timed: TaskRun) {
-        let Run { scope, serial, iteration, priority, internal, location, name, .. } = run;
+    fn add_task(&mut self, run: RunRecord, timed: TaskRun) {
+        let RunRecord { scope, serial, iteration, priority, internal, location, name, .. } = run;
         let later = self
             .replays
             .partition_point(|replay| (replay.scope, replay.first_serial) <= (scope, serial));
@@ -164,7 +164,7 @@ impl Assembly {
             }
             _ => serial,
         };
-        let key = Key { scope, first_serial, iteration, serial };
+        let key = SubmissionOrder { scope, first_serial, iteration, serial };
         let unnamed = name.is_empty().then_some(location);
         let name = *self.names.entry((name, unnamed)).or_insert_with_key(|(name, _)| {
             let file = location.file().rsplit('/').next().unwrap_or_default();
@@ -173,7 +173,7 @@ impl Assembly {
             self.trace.names.len() as u32 - 1
         });
         let own_zone = self.trace.workers[timed.worker as usize].zone as u16;
-        let touch = |access: &Access| {
+        let touch = |access: &AccessRecord| {
             let count = self.data.len() as u32;
             let datum = *self.data.entry((scope, access.datum)).or_insert(count);
             let home = if self.trace.zones == 1 { Home::Zone(0) } else { home(access, own_zone) };
@@ -185,7 +185,7 @@ impl Assembly {
     }
 }
 
-fn home(access: &Access, own_zone: u16) -> Home {
+fn home(access: &AccessRecord, own_zone: u16) -> Home {
     match (access.place.zone(), access.place.state()) {
         (Some(zone), _) => Home::Zone(zone.0 as u16),
         (_, PlacementState::Spread) => Home::Interleaved,

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 
 use neardag_topology::ZoneId;
 
-use super::model::{Activity, Home, Span, TaskRun, Trace, Usage};
+use super::model::{Activity, Home, Span, TaskRun, Trace, Usage, each_share};
 
 /// The value of `otherData.format` in a trace.
 pub const FORMAT: &str = "neardag-trace";
@@ -82,7 +82,7 @@ impl Trace {
         // When each of the tracks for spans that have no worker is next free.
         let mut free_at: Vec<u64> = Vec::new();
         for Span { activity, worker, start_ns: start, end_ns: end } in &self.spans {
-            let Description { name, mut args } = describe(activity);
+            let ActivityEvent { name, mut args } = describe(activity);
             write!(out, ",\n{{\"name\":\"{name}\",\"cat\":\"{name}\",")?;
             match activity {
                 Activity::Steal(_) => write!(out, r#""ph":"i","s":"t","ts":{}"#, micros(*start)),
@@ -124,13 +124,13 @@ impl Trace {
 }
 
 /// An activity as an event has it.
-struct Description {
+struct ActivityEvent {
     name: &'static str,
     /// The members of the event's `args`, without braces.
     args: String,
 }
 
-fn describe(activity: &Activity) -> Description {
+fn describe(activity: &Activity) -> ActivityEvent {
     let (name, args) = match activity {
         Activity::Sleep => ("sleep", String::new()),
         Activity::Steal(level) => ("steal", format!(r#""within":"{level}""#)),
@@ -154,12 +154,12 @@ fn describe(activity: &Activity) -> Description {
         Activity::Download(bytes) => ("download", format!(r#""bytes":{bytes}"#)),
         Activity::Spill(bytes) => ("spill", format!(r#""bytes":{bytes}"#)),
     };
-    Description { name, args }
+    ActivityEvent { name, args }
 }
 
 fn task_args(id: usize, task: &TaskRun, in_use: &[ZoneId]) -> impl Display {
     let mut per_zone: Vec<(usize, u64)> = Vec::new();
-    task.each_share(in_use, |ZoneId(zone), bytes| {
+    each_share(task, in_use, |ZoneId(zone), bytes| {
         match per_zone.iter_mut().find(|(known, _)| *known == zone) {
             Some((_, sum)) => *sum = sum.saturating_add(bytes),
             None => per_zone.push((zone, bytes)),

@@ -16,7 +16,13 @@ pub(crate) struct TraceFile(WholeFile);
 impl Trace {
     /// Where a rank writes when the job is to trace to `path`: rank 0 there, and the others to
     /// `name.rank1.json` and so on.
-    #[doc(hidden)]
+    ///
+    /// ```
+    /// use std::path::Path;
+    ///
+    /// let file = neardag::trace::Trace::file_of_rank(Path::new("run.json"), 2);
+    /// assert_eq!(file, Path::new("run.rank2.json"));
+    /// ```
     pub fn file_of_rank(path: &Path, rank: usize) -> PathBuf {
         if rank == 0 { path.into() } else { tagged(path, &format!("rank{rank}")) }
     }

@@ -19,9 +19,9 @@ mod chrome;
 mod clock;
 mod dot;
 pub(crate) mod file;
-mod model;
+pub(crate) mod model;
 mod observer;
-mod order;
+pub(crate) mod order;
 mod record;
 mod submission;
 pub(crate) mod tracer;
@@ -29,5 +29,3 @@ mod writer;
 
 pub use chrome::{FORMAT, FORMAT_VERSION};
 pub use model::{Activity, Home, Span, Submission, TaskRun, Touch, Trace, Usage, WorkerSite};
-#[doc(hidden)]
-pub use order::Precedence;

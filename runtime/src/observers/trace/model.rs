@@ -183,21 +183,7 @@ pub struct Submission {
 }
 
 impl Trace {
-    /// A trace of `crew` in which nothing has happened.
-    #[doc(hidden)]
-    pub fn of(crew: &Crew) -> Self {
-        let topology = crew.topology();
-        let site = |worker| {
-            let mut parts = topology.ancestors(crew.vp(worker)).map(|vp| topology.vp(vp));
-            let socket = parts.find(|vp| vp.level == Level::Socket).map_or(0, |vp| vp.index);
-            WorkerSite { rank: 0, socket, zone: crew.zone(worker).0, device: false }
-        };
-        let workers = crew.workers().map(site).collect();
-        Self { ranks: 1, zones: topology.zones().len(), workers, ..Self::default() }
-    }
-
-    /// How many of [`workers`](Self::workers) really are workers.
-    #[doc(hidden)]
+    /// How many of [`workers`](Self::workers) are on the CPU, and not a device's.
     pub fn cpu_workers(&self) -> usize {
         self.workers.iter().filter(|site| !site.device).count()
     }
@@ -223,8 +209,7 @@ impl Trace {
         })
     }
 
-    /// The zones that have workers.
-    #[doc(hidden)]
+    /// The zones that have workers, in increasing order.
     pub fn zones_in_use(&self) -> Vec<ZoneId> {
         let mut zones: Vec<_> = self.workers.iter().map(|site| ZoneId(site.zone)).collect();
         zones.sort_unstable();
@@ -233,18 +218,27 @@ impl Trace {
     }
 }
 
-impl TaskRun {
-    /// Visits the bytes of each access on each zone, given [`Trace::zones_in_use`].
-    #[doc(hidden)]
-    pub fn each_share(&self, in_use: &[ZoneId], mut visit: impl FnMut(ZoneId, u64)) {
-        for touch in &self.data {
-            match touch.home {
-                Home::Unknown => {}
-                Home::Zone(zone) => visit(ZoneId(zone.into()), touch.bytes),
-                Home::Interleaved => {
-                    for &zone in in_use {
-                        visit(zone, touch.bytes / in_use.len() as u64);
-                    }
+/// A trace of `crew` in which nothing has happened.
+pub fn empty_trace(crew: &Crew) -> Trace {
+    let topology = crew.topology();
+    let site = |worker| {
+        let mut parts = topology.ancestors(crew.vp(worker)).map(|vp| topology.vp(vp));
+        let socket = parts.find(|vp| vp.level == Level::Socket).map_or(0, |vp| vp.index);
+        WorkerSite { rank: 0, socket, zone: crew.zone(worker).0, device: false }
+    };
+    let workers = crew.workers().map(site).collect();
+    Trace { ranks: 1, zones: topology.zones().len(), workers, ..Trace::default() }
+}
+
+/// Visits the bytes of each of a task's accesses on each zone, given [`Trace::zones_in_use`].
+pub fn each_share(task: &TaskRun, in_use: &[ZoneId], mut visit: impl FnMut(ZoneId, u64)) {
+    for touch in &task.data {
+        match touch.home {
+            Home::Unknown => {}
+            Home::Zone(zone) => visit(ZoneId(zone.into()), touch.bytes),
+            Home::Interleaved => {
+                for &zone in in_use {
+                    visit(zone, touch.bytes / in_use.len() as u64);
                 }
             }
         }

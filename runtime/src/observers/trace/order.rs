@@ -13,7 +13,8 @@ const MOST_SHARED: usize = 64;
 /// Gives each task its predecessors, as the tasks are added in submission order.
 ///
 /// ```
-/// use neardag::trace::{Precedence, Usage::{Read, Write}};
+/// use neardag::internal::Precedence;
+/// use neardag::trace::Usage::{Read, Write};
 ///
 /// let mut precedence = Precedence::default();
 /// let after = [Write, Read, Read, Write].map(|usage| precedence.add([(0, usage)]));
@@ -22,12 +23,12 @@ const MOST_SHARED: usize = 64;
 #[derive(Clone, Debug, Default)]
 pub struct Precedence {
     tasks: u32,
-    data: Vec<History>,
+    data: Vec<AccessRuns>,
 }
 
 /// A datum's last two runs of accesses that need no order among themselves.
 #[derive(Clone, Debug, Default)]
-struct History {
+struct AccessRuns {
     usage: Option<Usage>,
     current: Vec<u32>,
     previous: Vec<u32>,
@@ -41,8 +42,8 @@ impl Precedence {
         let mut after = Vec::new();
         self.tasks += 1;
         for (datum, usage) in accesses {
-            self.data.resize_with(self.data.len().max(datum as usize + 1), History::default);
-            let History { usage: last, current, previous } = &mut self.data[datum as usize];
+            self.data.resize_with(self.data.len().max(datum as usize + 1), AccessRuns::default);
+            let AccessRuns { usage: last, current, previous } = &mut self.data[datum as usize];
             if last.replace(usage) != Some(usage) || usage == Usage::Write {
                 std::mem::swap(current, previous);
                 current.clear();

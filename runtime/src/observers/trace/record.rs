@@ -8,7 +8,7 @@
 use std::panic::Location;
 use std::sync::atomic::Ordering::Relaxed;
 
-use neardag_schedulers::placement::Place;
+use neardag_schedulers::internal::Place;
 use neardag_topology::Level;
 use rustc_hash::FxHashSet;
 
@@ -77,13 +77,13 @@ pub(super) fn put_task(room: Room<'_>, token: &Token, now: impl FnOnce() -> u64)
 
 /// A record, as it is read.
 pub(super) enum Record {
-    Task(Run),
+    Task(RunRecord),
     /// The start of a sleep or a join, or the moment of a steal.
     Other(Activity, u64),
     End(u64),
 }
 
-pub(super) struct Run {
+pub(super) struct RunRecord {
     pub(super) start: u64,
     /// Its scope's [number](super::tracer::Tracer::number_scope).
     pub(super) scope: u64,
@@ -93,10 +93,10 @@ pub(super) struct Run {
     pub(super) location: &'static Location<'static>,
     pub(super) internal: bool,
     pub(super) name: String,
-    pub(super) accesses: Vec<Access>,
+    pub(super) accesses: Vec<AccessRecord>,
 }
 
-pub(super) struct Access {
+pub(super) struct AccessRecord {
     /// Its slot's address and generation.
     pub(super) datum: (u64, u32),
     pub(super) bytes: u64,
@@ -121,7 +121,7 @@ pub(super) fn read(words: &mut impl Iterator<Item = u64>) -> Option<Record> {
     })
 }
 
-fn read_task(words: &mut impl Iterator<Item = u64>, flags: u32, start: u64) -> Run {
+fn read_task(words: &mut impl Iterator<Item = u64>, flags: u32, start: u64) -> RunRecord {
     let [scope, serial, iteration, priority, location, accesses_end, name_bytes] = take(words);
     let accesses = (TASK_WORDS..accesses_end as usize).step_by(Use::SNAPSHOT_WORDS).map(|_| {
         let [slot, bytes, version] = take(words);
@@ -129,7 +129,7 @@ fn read_task(words: &mut impl Iterator<Item = u64>, flags: u32, start: u64) -> R
         let shared =
             if is(Mode::Reduce) || is(Mode::Commute) { Usage::Commute } else { Usage::Write };
         let usage = if is(Mode::Read) { Usage::Read } else { shared };
-        Access {
+        AccessRecord {
             datum: (slot & !7, version as u32),
             bytes,
             place: Place((version >> 32) as u16),
@@ -145,7 +145,7 @@ fn read_task(words: &mut impl Iterator<Item = u64>, flags: u32, start: u64) -> R
         let [word] = take(words);
         name.extend_from_slice(&word.to_be_bytes()[8 - left.min(8)..]);
     }
-    Run {
+    RunRecord {
         start,
         scope,
         serial,

@@ -72,18 +72,18 @@ pub(crate) struct Logs {
 }
 
 /// What a store held.
-struct Recorded {
+struct StoreContents {
     pages: Vec<Vec<Arc<Page>>>,
     marks: Vec<Mark>,
 }
 
 impl Store {
     /// Takes everything out. A worker goes on writing in its newest page, so that page also stays.
-    fn take(&mut self) -> Recorded {
+    fn take(&mut self) -> StoreContents {
         let newest = self.pages.iter().map(|pages| Vec::from_iter(pages.last().cloned())).collect();
         self.bytes = 0;
         self.spent_at = None;
-        Recorded {
+        StoreContents {
             pages: std::mem::replace(&mut self.pages, newest),
             marks: std::mem::take(&mut self.marks),
         }
@@ -193,7 +193,7 @@ impl Tracer {
         let ticks = store.began.take()?..self.now();
         let dropped = self.dropped.iter().map(|dropped| dropped.load(Relaxed)).sum();
         self.recording.store(false, Relaxed);
-        let Recorded { pages, marks } = store.take();
+        let StoreContents { pages, marks } = store.take();
         let tick_ns = self.clock.tick_ns();
         let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
         let began = (now.as_nanos() as u64)

@@ -42,7 +42,7 @@ pub(crate) struct Audit {
 
 #[derive(Default)]
 struct State {
-    round: Round,
+    round: AuditRound,
     /// `None` between rounds.
     suspect: Option<Suspect>,
     /// The workers that have yet to give up in this round.
@@ -51,7 +51,7 @@ struct State {
 
 /// The number of a round.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(crate) struct Round(u64);
+pub(crate) struct AuditRound(u64);
 
 struct Suspect {
     table: usize,
@@ -62,7 +62,7 @@ struct Suspect {
 pub(crate) struct FailedSearch {
     pub(crate) worker: usize,
     /// What [`Audit::round`] gave before the search began.
-    pub(crate) round: Round,
+    pub(crate) round: AuditRound,
     /// Whether the policy has given the worker a task since the worker last gave up.
     pub(crate) follows_success: bool,
 }
@@ -72,7 +72,7 @@ impl Audit {
         Self { state: Mutex::new(State::default()), sleep, workers }
     }
 
-    pub(crate) fn round(&self) -> Round {
+    pub(crate) fn round(&self) -> AuditRound {
         lock(&self.state).round
     }
 

@@ -69,7 +69,7 @@ impl Drop for Proxy {
     }
 }
 
-impl neardag_schedulers::Sealed for Proxy {}
+impl neardag_schedulers::internal::Sealed for Proxy {}
 
 impl Task for Proxy {
     fn priority(&self) -> i64 {

@@ -19,12 +19,12 @@ pub(crate) struct Key {
 
 /// The tokens that one worker, or all the threads that are no workers, have pushed to the policy.
 pub(crate) struct TokenTable<T> {
-    entries: Mutex<Entries<T>>,
+    entries: Mutex<TokenEntries<T>>,
     /// How many of the tokens are in transit.
     in_transit: AtomicUsize,
 }
 
-struct Entries<T> {
+struct TokenEntries<T> {
     all: Vec<Entry<T>>,
     /// The indices of the entries that have no token.
     free: Vec<usize>,
@@ -36,7 +36,7 @@ struct Entry<T> {
     token: Option<T>,
 }
 
-impl<T> Entries<T> {
+impl<T> TokenEntries<T> {
     fn current(&mut self, key: Key) -> Option<&mut Entry<T>> {
         Some(&mut self.all[key.index]).filter(|entry| entry.generation == key.generation)
     }
@@ -44,7 +44,7 @@ impl<T> Entries<T> {
 
 impl<T> TokenTable<T> {
     pub(crate) fn new() -> Self {
-        let entries = Entries { all: Vec::new(), free: Vec::new() };
+        let entries = TokenEntries { all: Vec::new(), free: Vec::new() };
         Self { entries: Mutex::new(entries), in_transit: AtomicUsize::new(0) }
     }
 

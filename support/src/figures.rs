@@ -1,9 +1,10 @@
 //! Figures as people read them.
+#![forbid(unsafe_code)]
 
 /// A number to four significant digits, or to its units if it has more.
 ///
 /// ```
-/// assert_eq!([131.0, 0.012_345, 1e11].map(neardag_lab::number_text), ["131", "0.01235", "1.000e11"]);
+/// assert_eq!([131.0, 0.012_345, 1e11].map(neardag_support::number_text), ["131", "0.01235", "1.000e11"]);
 /// ```
 pub fn number_text(number: f64) -> String {
     if number != 0.0 && !(1e-4..1e9).contains(&number.abs()) {
@@ -17,7 +18,7 @@ pub fn number_text(number: f64) -> String {
 /// A time in the unit that suits it.
 ///
 /// ```
-/// assert_eq!(neardag_lab::seconds_text(0.0025), "2.5 ms");
+/// assert_eq!(neardag_support::seconds_text(0.0025), "2.5 ms");
 /// ```
 pub fn seconds_text(seconds: f64) -> String {
     let units = [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs")];
