@@ -64,6 +64,9 @@ impl Module {
                 TokenTree::Group(group) if group.to_string().replace(' ', "") == "[cfg(test)]" => {
                     length += to_item_end(&|token| is_group(token, Delimiter::Brace)).unwrap_or(0);
                 }
+                TokenTree::Group(group) if is_word(before(2), "mod") => {
+                    self.read_inline_module(group.stream());
+                }
                 TokenTree::Group(group) => self.read(group.stream()),
                 TokenTree::Ident(word) if word == "use" && !is_mark(tokens.get(at + 1), '<') => {
                     length = to_item_end(&|_| false).expect("a `use` ends with a semicolon");
@@ -84,6 +87,20 @@ impl Module {
                 _ => {}
             }
             at += length;
+        }
+    }
+
+    /// An inline module counts as part of its file, so its `super` is the file itself.
+    fn read_inline_module(&mut self, body: TokenStream) {
+        let mut inner = Self::default();
+        inner.read(body);
+        let from_file = |path: Segments| match path.split_first() {
+            Some((first, rest)) if first == "super" && !rest.is_empty() => rest.to_vec(),
+            _ => path,
+        };
+        self.mentions.extend(inner.mentions.into_iter().map(from_file));
+        for (name, path) in inner.imports {
+            self.imports.entry(name).or_insert(from_file(path));
         }
     }
 

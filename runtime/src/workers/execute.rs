@@ -7,6 +7,7 @@ use neardag_schedulers::{Completion, Placed, Task as _};
 
 use super::fork::{Fork, Header};
 use super::prologue;
+use super::reservation::Reservation;
 use super::worker::{Listeners, Worker};
 use crate::kernel::commute;
 use crate::kernel::dispatch::Unflushed;
@@ -52,19 +53,48 @@ impl Worker {
                 // SAFETY: T1 and T2; the token is spent.
                 unsafe { self.run_and_finish(token.task(), scope, &mut released, |_| {}) };
             }
-            let mut next = released.best.take();
-            if let Some(refused) = next.take_if(|best| stop() || !self.may_run_next(best, scope)) {
-                self.enqueue_released(refused, &mut released.queued);
-            }
-            if let Some(placed) = released.queued.take() {
-                self.team.dispatcher.announce(placed);
-            }
-            if !released.unflushed.is_empty() {
-                self.team.dispatcher.flush(std::mem::take(&mut released.unflushed));
-            }
-            let Some(next) = next else { return };
+            let Some(next) = self.pass_on_released(&mut released, scope, stop) else { return };
             token = next;
         }
+    }
+
+    /// Returns the task to run next, if there is one and `stop` does not hold, and announces the rest.
+    #[inline(always)]
+    fn pass_on_released(
+        &self,
+        released: &mut Released,
+        scope: Stable<ScopeState>,
+        stop: &impl Fn() -> bool,
+    ) -> Option<Token> {
+        let mut next = released.best.take();
+        if let Some(refused) = next.take_if(|best| stop() || !self.may_run_next(best, scope)) {
+            self.enqueue_released(refused, &mut released.queued);
+        }
+        if let Some(placed) = released.queued.take() {
+            self.team.dispatcher.announce(placed);
+        }
+        if !released.unflushed.is_empty() {
+            self.team.dispatcher.flush(std::mem::take(&mut released.unflushed));
+        }
+        next
+    }
+
+    /// Reserves a successor of the task that the worker finished last, if one is worth waiting for.
+    pub(super) fn reserve_successor(&self) -> Option<Reservation> {
+        // SAFETY: T1; the worker owns the blocks of its batch.
+        unsafe { Reservation::among_successors(self.batch.newest.get()?) }
+    }
+
+    /// Ends a reservation. A task that is ready is treated as if this worker had just released it; it
+    /// is returned if it may run next and the worker `is_free`. The batch must not have been returned
+    /// since the reservation was made.
+    pub(super) fn end_reservation(&self, reservation: Reservation, is_free: bool) -> Option<Token> {
+        let token = reservation.end()?;
+        let scope = token.task().scope;
+        debug_assert!(self.frame.scope.get() == Some(scope));
+        let mut released = Released::default();
+        self.take_ready(token, &mut released);
+        self.pass_on_released(&mut released, scope, &|| !is_free)
     }
 
     /// Readies the thread for the tasks of `scope`.
@@ -242,7 +272,12 @@ impl Worker {
             return;
         }
         // SAFETY: T1; we found the successor ready, and so it has not run.
-        let token = unsafe { Token::new(successor) };
+        self.take_ready(unsafe { Token::new(successor) }, released);
+    }
+
+    #[inline(always)]
+    fn take_ready(&self, token: Token, released: &mut Released) {
+        let successor = token.task();
         if successor.has(Flags::GATE | Flags::EXTERNAL) {
             return self.pass_on(token, released);
         }

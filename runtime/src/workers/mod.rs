@@ -11,6 +11,7 @@ pub(crate) mod loan;
 pub(crate) mod nested;
 pub(crate) mod policy_guard;
 pub(crate) mod prologue;
+mod reservation;
 mod search;
 mod source_lists;
 pub(crate) mod team;

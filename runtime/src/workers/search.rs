@@ -21,6 +21,9 @@ const SPINS: u32 = Search::MOST_FAILURES - YIELDS;
 const YIELDS: u32 = 16;
 /// After this many failed looks, a worker is idle enough to return its finished blocks.
 const RETURN_AFTER: u32 = 3;
+/// A reservation lasts for this many looks, which take a few microseconds. Tasks that take longer to
+/// become ready hardly notice a trip through a queue.
+const RESERVED_LOOKS: u32 = 8;
 
 /// No one wakes a waiting task for work that it could merely help with, so it naps, for twice as
 /// long each time. The longest nap keeps an idle waiter near 0.1% of a CPU.
@@ -101,10 +104,15 @@ impl Worker {
             Some(token) => Some(Work::Task(token)),
             None => self.team.nested.steal(self.id, within),
         };
+        let mut polling = IdlePolling::begin(&self.team);
+        if polling.is_none()
+            && let Some(work) = self.await_reserved(look, stop)
+        {
+            return Some(work);
+        }
         let mut counts_as_searching = false;
         let mut has_slept = false;
         let mut failures = 0;
-        let mut polling = IdlePolling::begin(&self.team);
         let found = loop {
             let advice = polling.as_mut().map_or(Advice::AsUsual, IdlePolling::poll);
             // A worker that is asked to go on polling stays one failure short of sleep.
@@ -150,6 +158,28 @@ impl Worker {
             sleep.wake_neighbour(id);
         }
         found
+    }
+
+    /// Waits a short while for a reserved task, or for any other work that `look` finds.
+    #[inline]
+    fn await_reserved(
+        &self,
+        look: impl Fn(Search) -> Option<Work>,
+        stop: &dyn Fn() -> bool,
+    ) -> Option<Work> {
+        let reservation = self.reserve_successor()?;
+        let mut other = None;
+        for failures in 1..=RESERVED_LOOKS {
+            if reservation.poll() || stop() {
+                break;
+            }
+            other = look(Search::after(failures));
+            if other.is_some() {
+                break;
+            }
+        }
+        let reserved = self.end_reservation(reservation, other.is_none() && !stop());
+        other.or(reserved.map(Work::Task))
     }
 
     fn pause(&self, failures: u32) {

@@ -65,6 +65,31 @@ fn edges_that_spill_into_chunks_race_a_completion_safely() {
 }
 
 #[test]
+fn a_task_that_two_workers_try_to_reserve_runs_once_and_after_its_predecessors() {
+    fn try_to_reserve(tasks: &[Task]) {
+        if tasks[2].edges.reserve() && tasks[2].edges.end_reservation() {
+            run(tasks, 2, 2);
+        }
+    }
+    model(3, || {
+        let tasks = tasks::<3>();
+        let spare = SpareChunks::default();
+        assert!(tasks[..2].iter().all(|task| task.edges.add(pointer_to(2), &spare)));
+        let workers = [0, 1].map(|index| {
+            spawn(&tasks, move |tasks| {
+                complete(tasks, index, 2);
+                try_to_reserve(tasks);
+            })
+        });
+        if tasks[2].edges.seal(2) {
+            run(&tasks[..], 2, 2);
+        }
+        join_all(workers.into());
+        assert_eq!(tasks[2].runs.get(), 1);
+    });
+}
+
+#[test]
 fn a_submitter_that_watches_a_task_is_woken_or_sees_it_finished() {
     model(4, || {
         let tasks = tasks::<1>();

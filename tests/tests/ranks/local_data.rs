@@ -27,7 +27,7 @@ fn spread(rt: &Runtime, prelude: Prelude) -> Result<Vec<u64>, Error> {
 
 #[test]
 fn w3_a_rank_may_not_use_local_data_whose_writer_it_dropped() {
-    let preludes: [Prelude; 8] = [
+    let preludes: [Prelude; 7] = [
         |s, local| s.task("writer").submit(local.write(), |local| local[1] = 2),
         |s, local| {
             s.task("writer").submit(s.local().split(local, 1)[1].write(), |part| part[0] = 2)
@@ -48,11 +48,6 @@ fn w3_a_rank_may_not_use_local_data_whose_writer_it_dropped() {
             if task.concerns(&local.write()) {
                 task.submit(local.write(), |local| local[1] = 2);
             }
-        },
-        |s, local| {
-            s.task("writer").submit(local.write(), |local| local[0] = 2);
-            let x = words(s, 1).get(1);
-            s.task("reader").submit((x.write(), local.write()), |(_, local)| local[1] = local[0]);
         },
         |s, local| {
             let halves = s.local().split(local, 1);
@@ -103,6 +98,23 @@ fn w3_each_ranks_own_writes_and_tasks_for_rank_zero_alone_still_work() {
         let rt = builder().build().unwrap();
         for prelude in preludes {
             assert_eq!(spread(&rt, prelude).unwrap(), [2; 3]);
+        }
+    });
+}
+
+#[test]
+fn w3_a_rank_may_not_update_local_data_whose_writer_it_dropped() {
+    THREE.run(|_| {
+        let rt = builder().build().unwrap();
+        let mut local = 0;
+        let updated = rt.world().unwrap().scope(|s| {
+            let local = s.local().lend(&mut local);
+            s.task("writer").submit(local.write(), |local| *local = 2);
+            s.task("updater").on_rank(1).submit(local.write(), |local| *local += 1);
+        });
+        let error = updated.unwrap_err().to_string();
+        for words in ["\"updater\"", "uses local data on rank 1", "\"writer\""] {
+            assert!(error.contains(words), "{error}");
         }
     });
 }

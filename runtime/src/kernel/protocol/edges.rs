@@ -18,6 +18,14 @@
 //! no release can take it from one to zero. Exactly one change ends on zero with the addition
 //! made, and that thread owns the ready task.
 //!
+//! # Reserving
+//! An idle worker may *reserve* a task that waits for exactly one more release, so as to start it
+//! without a trip through a queue. It changes the count from one to `RESERVED` plus one, which is as
+//! if one more edge led to the task. The last real release then leaves `RESERVED`, and does not own
+//! the task. The worker ends its reservation by subtracting `RESERVED`, and owns the task if that
+//! leaves zero. A count of one means that the task is sealed and not reserved, so there is one
+//! reservation at a time, and still exactly one change ends on zero.
+//!
 //! We rejected a linked list through the successors: its walk takes one cache miss after another,
 //! where an array lets the worker fetch all successors while the task still runs.
 //!
@@ -33,6 +41,7 @@ use crate::support::sync::{AtomicPtr, AtomicU32, CHUNK_EDGES, INLINE_EDGES};
 const CLOSED: u32 = 1;
 const WATCHED: u32 = 2;
 const ONE_EDGE: u32 = 4;
+const RESERVED: u32 = 1 << 30;
 
 #[repr(C)]
 pub(crate) struct Edges<T> {
@@ -206,6 +215,33 @@ impl<T> Edges<T> {
     pub(crate) fn release(&self) -> bool {
         // AcqRel: pairs with `seal` and with the other releases.
         self.pending.fetch_sub(1, AcqRel) == 1
+    }
+
+    /// Whether the task seems to wait for just one release. This is a hint only.
+    #[inline]
+    pub(crate) fn awaits_last_release(&self) -> bool {
+        self.pending.load(Relaxed) == 1
+    }
+
+    /// Worker: reserves the task if it waits for just one release, and returns whether it did. If so,
+    /// the task cannot start until the worker calls [`end_reservation`](Self::end_reservation).
+    #[inline]
+    pub(crate) fn reserve(&self) -> bool {
+        // Relaxed: `end_reservation` does all the ordering.
+        self.pending.compare_exchange(1, RESERVED + 1, Relaxed, Relaxed).is_ok()
+    }
+
+    /// Whether a task that the caller has reserved waits for nothing else.
+    #[inline]
+    pub(crate) fn is_only_reserved(&self) -> bool {
+        self.pending.load(Relaxed) == RESERVED
+    }
+
+    /// Worker: ends its reservation, and returns whether the task is now ready.
+    #[inline]
+    pub(crate) fn end_reservation(&self) -> bool {
+        // AcqRel: as in `release`.
+        self.pending.fetch_sub(RESERVED, AcqRel) == RESERVED
     }
 
     /// Worker: makes a task that has just run wait for `edges` more releases. Each of them must
