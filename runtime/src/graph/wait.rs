@@ -1,6 +1,8 @@
 //! How a submitter waits: for room in the window, for a task, or for the budget.
 #![forbid(unsafe_code)]
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use crossbeam_utils::Backoff;
 use neardag_topology::WorkerId;
 
@@ -94,6 +96,7 @@ fn block(submitter: &Submitter, condition: Until) {
             }
         }
     }
+    scope.awaits_budget.store(matches!(condition, Until::Budget { .. }), Relaxed);
     let phase = submitter.phase.replace(Phase::Waiting);
     submitter.room_until.set(0);
     if scope.is_nested() {

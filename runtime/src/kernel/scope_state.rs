@@ -58,6 +58,9 @@ pub(crate) struct ScopeState {
     /// Slots of discarded data that no task uses any more.
     pub(crate) freed: CachePadded<Mutex<Vec<SlotPtr>>>,
     waiter: CachePadded<Mutex<Option<Waiter>>>,
+    /// Whether the submitter's wait depends on the budget. It is set before the `waiter`, whose lock
+    /// carries it.
+    pub(crate) awaits_budget: CachePadded<AtomicBool>,
     pub(crate) parker: CachePadded<Parker>,
 }
 
@@ -78,6 +81,7 @@ impl ScopeState {
             budget: CachePadded::default(),
             freed: CachePadded::default(),
             waiter: CachePadded::default(),
+            awaits_budget: CachePadded::default(),
             parker: CachePadded::new(Parker::new()),
         }
     }
@@ -132,6 +136,10 @@ impl ScopeState {
     /// Makes the submitter, if it waits, test again what it waits for.
     pub(crate) fn wake(&self) {
         let waiter = *lock(&self.waiter);
+        self.unpark(waiter);
+    }
+
+    fn unpark(&self, waiter: Option<Waiter>) {
         match waiter {
             Some(Waiter::Outside) => self.parker.unpark(),
             Some(Waiter::As(worker)) => self.machine.sleep.parker(worker.0).unpark(),
@@ -148,11 +156,14 @@ impl ScopeState {
         }
     }
 
-    /// Gives bytes back to the budget.
+    /// Gives bytes back to the budget, and wakes a submitter that waits for room there.
     pub(crate) fn refund(&self, bytes: u64) {
         if bytes > 0 {
             self.budget.refund(bytes);
-            self.wake();
+            let waiter = *lock(&self.waiter);
+            if self.awaits_budget.load(Relaxed) {
+                self.unpark(waiter);
+            }
         }
     }
 }

@@ -84,7 +84,7 @@ fn a_task_that_two_workers_try_to_reserve_runs_once_and_after_its_predecessors()
         if tasks[2].edges.seal(2) {
             run(&tasks[..], 2, 2);
         }
-        join_all(workers.into());
+        join_all(workers);
         assert_eq!(tasks[2].runs.get(), 1);
     });
 }
