@@ -183,7 +183,8 @@ impl Failures {
             return Ok(());
         }
         let mut log = lock(&self.log);
-        let own = log.by_section.get(sections.start()).copied();
+        let own_number = *sections.start();
+        let own = log.by_section.get(&own_number).copied();
         let ids: Vec<_> = log.by_section.range(sections).map(|(_, &id)| id).collect();
         let mut first_unseen = None;
         for id in ids {
@@ -195,6 +196,9 @@ impl Failures {
             }
         }
         let result = own.or(first_unseen).map_or(Ok(()), |id| Err(log.error(id)));
+        if own.is_some_and(|id| log.get(id).is_none()) {
+            log.by_section.remove(&own_number);
+        }
         // Old failures may hold users' errors, which are not to be dropped under our lock.
         let old = log.forget_old();
         drop(log);

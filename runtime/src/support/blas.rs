@@ -10,7 +10,7 @@
 
 use std::ffi::{CStr, c_int, c_void};
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Mutex, OnceLock};
 
 use crate::support::platform::{self, Library};
@@ -38,9 +38,6 @@ struct Setting {
     set: Set,
 }
 
-/// A value of `platform::libraries_loaded` at which the process had no BLAS to hold. While it stays
-/// so, a scope takes no lock.
-static LOADED_WITHOUT_BLAS: AtomicU64 = AtomicU64::new(u64::MAX);
 /// OpenMP's thread count, once a BLAS has been found that follows it.
 static OPENMP: OnceLock<Setting> = OnceLock::new();
 /// Sets MKL's count for the calling thread, where zero means the global count, and returns the old count.
@@ -74,12 +71,8 @@ impl State {
     /// `loaded` is what `platform::libraries_loaded` has just given.
     #[inline]
     fn discover(&mut self, loaded: u64) {
-        if std::mem::replace(&mut self.libraries_seen, loaded) == loaded {
-            return;
-        }
-        self.search_libraries();
-        if self.found.is_empty() && OPENMP.get().is_none() && SWAP_MKLS_LOCAL.get().is_none() {
-            LOADED_WITHOUT_BLAS.store(loaded, Ordering::Relaxed);
+        if std::mem::replace(&mut self.libraries_seen, loaded) != loaded {
+            self.search_libraries();
         }
     }
 
@@ -227,9 +220,6 @@ impl BlasHold {
     /// Holds every BLAS that is loaded now.
     pub(crate) fn extend(&self) {
         let loaded = platform::libraries_loaded();
-        if loaded == LOADED_WITHOUT_BLAS.load(Ordering::Relaxed) {
-            return;
-        }
         match &mut *self.0.borrow_mut() {
             Some(hold) => hold.extend(loaded),
             none => *none = Some(SingleThreadedBlas::hold(loaded)),

@@ -91,7 +91,7 @@ impl Worker {
     pub(super) fn end_reservation(&self, reservation: Reservation, is_free: bool) -> Option<Token> {
         let token = reservation.end()?;
         let scope = token.task().scope;
-        debug_assert!(self.frame.scope.get() == Some(scope));
+        debug_assert!(self.batch.newest.get().is_some_and(|node| node.as_task().scope == scope));
         let mut released = Released::default();
         self.take_ready(token, &mut released);
         self.pass_on_released(&mut released, scope, &|| !is_free)

@@ -9,7 +9,6 @@ use crate::kernel::node::NodePtr;
 use crate::kernel::task::TaskPtr;
 use crate::kernel::token::Token;
 use crate::support::arena::Stable;
-use crate::support::sync::INLINE_EDGES;
 
 /// How many times the count is read between two searches for other work.
 const POLLS_PER_SEARCH: u32 = 8;
@@ -28,8 +27,8 @@ impl Reservation {
         let edges = &finished.edges;
         // SAFETY: A1; each entry is a block of this scope. A block may hold a later task by now, which
         // is as good to reserve.
-        let successors = (0..edges.len().min(INLINE_EDGES))
-            .filter_map(|index| unsafe { Stable::from_ptr(edges.peek(index)) });
+        let successors =
+            edges.first_successors().filter_map(|entry| unsafe { Stable::from_ptr(entry) });
         let mut nearly_ready = successors.filter(|node| node.edges.awaits_last_release());
         let first = nearly_ready.next()?;
         nearly_ready.next()?;

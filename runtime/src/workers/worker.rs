@@ -52,8 +52,8 @@ pub(crate) struct Worker {
 /// What the worker is in the middle of. Helping with other work sets the frame aside.
 #[derive(Default)]
 pub(super) struct WorkerContext {
-    /// The scope of the batch, for which the thread has been readied. Returning the batch clears this,
-    /// since the scope may then end, and its state serve another.
+    /// The scope for which the thread has been readied. Returning the batch clears this, since the scope
+    /// may then end, and its state serve another; a chain that goes on does not set it again.
     pub(super) scope: Cell<Option<Stable<ScopeState>>>,
     pub(super) ancestry: Cell<Option<Stable<Ancestry>>>,
     /// The deque of the running job's joins, while that job is in one.

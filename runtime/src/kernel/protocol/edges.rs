@@ -217,6 +217,15 @@ impl<T> Edges<T> {
         self.pending.fetch_sub(1, AcqRel) == 1
     }
 
+    /// Worker: the first few successors so far. An entry may have been added too late to wait for
+    /// this task.
+    #[inline]
+    pub(crate) fn first_successors(&self) -> impl Iterator<Item = *mut T> {
+        // Acquire: pairs with `add`, so that what the entries point to has been made.
+        let count = length(self.state.load(Acquire)).min(INLINE_EDGES);
+        self.inline[..count].iter().map(|entry| entry.load(Relaxed))
+    }
+
     /// Whether the task seems to wait for just one release. This is a hint only.
     #[inline]
     pub(crate) fn awaits_last_release(&self) -> bool {
