@@ -6,6 +6,7 @@ mod common;
 use std::ffi::c_int;
 use std::fs;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
@@ -91,7 +92,9 @@ fn try_to_interrupt(
     let send = |signal| assert_eq!(unsafe { libc::kill(id as i32, signal) }, 0);
     let path = fs::canonicalize(&folder.0).unwrap();
     let is_draft = |descriptor: fs::DirEntry| {
-        fs::read_link(descriptor.path()).is_ok_and(|file| file.parent() == Some(&path))
+        // The program also opens the old file for a moment, to see whether it may be written.
+        let is_new = |file: PathBuf| file.parent() == Some(&path) && !file.ends_with("out");
+        fs::read_link(descriptor.path()).is_ok_and(is_new)
             && fs::metadata(descriptor.path()).is_ok_and(|file| file.len() > 0)
     };
     loop {
