@@ -22,6 +22,7 @@ struct Solved {
     residual: f64,
     tasks: u64,
     spills: u64,
+    peak_bytes: usize,
 }
 
 impl Solved {
@@ -54,6 +55,7 @@ fn solve(program: &Contender, options: &str) -> Result<Solved> {
         residual: number("/residual")?,
         tasks: number("/stats/device/tasks")? as u64,
         spills: number("/stats/device/spills")? as u64,
+        peak_bytes: number("/stats/device/peak_bytes")? as usize,
     };
     if solved.residual >= LARGEST_RESIDUAL {
         return Err(format!("the residual is {}", solved.residual).into());
@@ -106,9 +108,12 @@ pub(super) fn check(page: &mut PerformancePage<'_>, deadline: Instant) -> Result
     let quarter_bytes = 2 * order * order;
     let cramped =
         solve(&own_kernel, &format!("--size {order} --method lu --device-memory {quarter_bytes}"));
-    let cramped = cramped.and_then(|solved| match solved.spills {
-        0 => Err("nothing spilled".into()),
-        _ => Ok(solved.text()),
+    // Whether anything spills depends on timing, but the limit must always hold.
+    let cramped = cramped.and_then(|solved| {
+        if solved.peak_bytes > quarter_bytes {
+            return Err(format!("the device held {} bytes", solved.peak_bytes).into());
+        }
+        Ok(solved.text())
     });
     outcomes.push((format!("LU, order {order}, with room for a quarter"), cramped));
 
