@@ -69,6 +69,9 @@ impl ThreadObservers {
 
     #[inline(always)]
     fn begin(&self, begins: impl Fn(&dyn ThreadObserver) -> bool) -> Begun {
+        if let [only] = &*self.0 {
+            return Begun(begins(&**only).into());
+        }
         let mut begun = 0;
         for observer in &self.0 {
             begun = begun << 1 | u32::from(begins(&**observer));
@@ -83,9 +86,11 @@ impl ThreadObservers {
 
     #[inline(always)]
     pub(crate) fn end(&self, Begun(mut begun): Begun) {
-        for observer in self.0.iter().rev() {
+        let mut index = self.0.len();
+        while begun != 0 {
+            index -= 1;
             if begun & 1 != 0 {
-                observer.ends();
+                self.0[index].ends();
             }
             begun >>= 1;
         }

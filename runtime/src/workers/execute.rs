@@ -47,7 +47,7 @@ impl Worker {
         let mut released = Released::default();
         loop {
             if self.needs_prologue(token.task(), scope) {
-                self.execute_with_prologue(token, &mut released);
+                self.execute_unusual(token, &mut released);
             } else {
                 self.context.counters.count_task();
                 // SAFETY: T1 and T2; the token is spent.
@@ -173,6 +173,29 @@ impl Worker {
             // SAFETY: T1 and T2; a body that panics leaves its accesses.
             Err(panic) => unsafe { body_failed(task, Err(panic)) },
         }
+    }
+
+    /// A traced run sends every task here, so one that is only observed is spared the prologue.
+    #[inline(always)]
+    fn execute_unusual(&self, token: Token, released: &mut Released) {
+        let task = token.task();
+        let is_only_observed = !task.has(NEEDS_PROLOGUE)
+            && task.scope.failures.status().is_empty()
+            && !self.listeners.contains(Listeners::POLICY);
+        if is_only_observed {
+            self.execute_observed(token, released);
+        } else {
+            self.execute_with_prologue(token, released);
+        }
+    }
+
+    #[inline(never)]
+    fn execute_observed(&self, token: Token, released: &mut Released) {
+        let task = token.task();
+        self.context.counters.count_task();
+        let begun = self.observers.task_begins(&token, true);
+        // SAFETY: T1 and T2; the token is spent.
+        unsafe { self.run_and_finish(task, task.scope, released, |_| self.observers.end(begun)) };
     }
 
     /// Runs or skips a task that is off the common path. Each step costs only a test unless it applies.
