@@ -259,7 +259,7 @@ impl Job<'_> {
                         process.exchange.handle_sent(version);
                     }
                 }
-                Action::Receive { ticket, body, relays } => {
+                Action::Receive { ticket, body, relays, .. } => {
                     self.relayed += relays.len();
                     for (to, frame) in relays {
                         send(to, frame, body, 16_000);

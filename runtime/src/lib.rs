@@ -25,12 +25,16 @@
 //! |---|---|
 //! | start workers | [`Runtime`], [`Builder`] |
 //! | give data to tasks | [`Scope::lend`], [`Scope::scratch`], [`Scope::own`], [`Scope::split`] |
-//! | say how a task uses it | [`Data::read`], [`Data::write`], [`Data::commute`], [`Scope::reduction`] |
+//! | say how a task uses it | [`Data::read`], [`Data::write`], [`Data::commute`], [`Data::reduce`] |
 //! | submit | [`Scope::submit`], [`Scope::task`], [`Scope::record`] |
+//! | write a routine once, for every kind of scope | [`Submit`], [`Handle`] |
+//! | keep data and graphs between calls | [`OwnedScope`] |
+//! | wait for MPI, a future or a file | [`DeferredTask`] |
+//! | ask about the worker, in a body | [`worker`], [`with_worker_scratch`] |
 //! | read a result early | [`Scope::inspect`], [`Scope::fetch`] |
 //! | handle failure | [`Scope::try_submit`], [`Scope::section`], [`Scope::cancel`], [`Error`] |
 //! | go parallel inside a task | [`Runtime::scope`], [`Runtime::join`], [`Runtime::for_each_chunk`] |
-//! | steer data and tasks to zones | [`Placement`], [`Runtime::buffer_placed`], [`TaskBuilder::near`] |
+//! | steer data and tasks to zones | [`Placement`], [`Runtime::buffer_placed`], [`Vector`], [`TaskBuilder::near`] |
 //! | run on many ranks | [`Runtime::world`], [`ranks`] |
 //! | use an accelerator | [`Builder::device`], [`device`] |
 //! | see what a run did | [`Builder::trace`], [`trace`] |
@@ -59,20 +63,36 @@ pub use neardag_support::parse_bytes;
 pub use neardag_topology as topology;
 pub use neardag_topology::ZoneId;
 
+pub use crate::api::any::balance::Balance;
+pub use crate::api::any::data::{AnyData, Handle, LocalOrShared};
+pub use crate::api::any::read::AnyTicket;
+pub use crate::api::any::recording::Recording;
+pub use crate::api::any::reduction::AnyReduction;
+pub use crate::api::any::scope::AnyScope;
+pub use crate::api::any::section::AnySection;
+pub use crate::api::any::submit::Submit;
+pub use crate::api::any::task::{FnBody, FnOnceBody, Takes, Task};
+pub use crate::api::body::{WorkerInfo, with_worker_scratch, worker};
 pub use crate::api::builder::Builder;
+pub use crate::api::completion::{Completer, Completion, completion};
+pub use crate::api::deferred::DeferredTask;
+pub use crate::api::owned_scope::{OwnedCollection, OwnedScope};
 pub use crate::api::read::Ticket;
-pub use crate::api::record::{RecordedTask, Recorder, Recording};
+pub use crate::api::record::{RecordedTask, Recorder};
 pub use crate::api::runtime::Runtime;
 pub use crate::api::scope::{Canceller, Scope};
 pub use crate::api::section::Section;
 pub use crate::api::split::Blocks;
 pub use crate::api::stats::{LocalitySource, Stats};
 pub use crate::api::task::TaskBuilder;
+pub use crate::api::vector::Vector;
 pub use crate::api::{device, ranks};
-pub use crate::graph::access::{Access, Commute, Lend, Read, Views, Write};
+pub use crate::graph::access::{Access, Commute, Lend, Outcome, Read, Views, Write};
 pub use crate::graph::any_access::{AnyAccess, AnyView};
 pub use crate::graph::block::Block;
+pub use crate::graph::deferred::AsyncBody;
 pub use crate::graph::handle::Data;
+pub use crate::graph::operator::{Max, Min, Operator, Reducible, Sum};
 pub use crate::graph::reduction::{Reduce, Reduction};
 pub use crate::kernel::budget::MemoryUse;
 pub use crate::memory::buffer::Buffer;

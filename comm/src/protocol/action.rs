@@ -18,8 +18,9 @@ pub enum Action<B> {
     /// Send a frame with the bytes of any of `tickets`, which are all done once the send is complete.
     /// Then pass the `version`, if there is one, to [`handle_sent`](super::Exchange::handle_sent).
     SendData { to: Rank, frame: Frame, tickets: Tickets, version: Option<u128> },
-    /// Take the body, which completes the receive `ticket`, and send it on with each of `relays`.
-    Receive { ticket: Ticket, body: B, relays: Vec<(Rank, Frame)> },
+    /// Take the body, which completes the receive `ticket`, and send it on with each of `relays`. If it
+    /// `is_notice`, the body says why the sender has no datum to give.
+    Receive { ticket: Ticket, body: B, is_notice: bool, relays: Vec<(Rank, Frame)> },
     /// Drop the body.
     Decline(B),
     /// The ticket's agreement has been reached or its throttle lifted. After a failure, every ticket

@@ -22,4 +22,4 @@ pub use exchange::Exchange;
 pub use hash::mix;
 pub use message::{AuditEntry, Failure, FailureKind, Frame, Message, ScopeId, TransferId};
 pub use replicas::{Datum, Need, Region, Replicas, Request, Step, TransferKind};
-pub use transfers::{EAGER_BYTES, EARLY_BYTES, Outgoing};
+pub use transfers::{EAGER_BYTES, EARLY_BYTES, NOTICE_BITS, Outgoing};

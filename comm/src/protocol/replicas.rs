@@ -153,6 +153,8 @@ impl KnownCopies {
 #[derive(Clone, Copy, Debug)]
 struct Moved {
     owner: Rank,
+    /// Where the datum goes when the scope ends: its home, unless it has been moved for good.
+    resting_rank: Rank,
     home: Rank,
 }
 
@@ -169,6 +171,8 @@ pub struct Replicas {
     rank: Rank,
     /// A datum has an entry only while this rank knows of a replica of it, or of a contribution.
     copies: FxHashMap<Datum, KnownCopies>,
+    /// Those of these data that have contributions.
+    unmerged: BTreeSet<Datum>,
     /// The data that are away from home. Every rank knows all of them.
     moved: FxHashMap<Datum, Moved>,
     counts: FxHashMap<Rank, TransferCounts>,
@@ -186,6 +190,7 @@ impl Replicas {
         Self {
             rank,
             copies: FxHashMap::default(),
+            unmerged: BTreeSet::new(),
             moved: FxHashMap::default(),
             counts: FxHashMap::default(),
             steps: Vec::new(),
@@ -310,27 +315,74 @@ impl Replicas {
         }
     }
 
-    /// Gives a datum to another owner. A move concerns every rank.
+    /// The rank that will own a datum when the scope ends.
+    pub fn resting_rank(&self, datum: Datum, home: Rank) -> Rank {
+        self.moved.get(&datum).map_or(home, |moved| moved.resting_rank)
+    }
+
+    /// Gives a datum to another owner until the scope ends. A move concerns every rank.
     pub fn handle_move(&mut self, datum: Datum, home: Rank, to: Rank) {
-        self.merge(datum);
-        self.handle_release(datum);
-        self.transfer(self.owner(datum, home), to, datum, TransferKind::Moved);
-        if to == home {
+        self.relocate(
+            datum,
+            Moved { owner: to, resting_rank: self.resting_rank(datum, home), home },
+        );
+    }
+
+    /// Gives a datum to another owner, with whom it stays.
+    pub fn handle_move_for_good(&mut self, datum: Datum, home: Rank, to: Rank) {
+        self.relocate(datum, Moved { owner: to, resting_rank: to, home });
+    }
+
+    fn relocate(&mut self, datum: Datum, moved: Moved) {
+        let Moved { owner, resting_rank, home } = moved;
+        self.handle_settle(datum);
+        self.transfer(self.owner(datum, home), owner, datum, TransferKind::Moved);
+        if owner == home && resting_rank == home {
             self.moved.remove(&datum);
         } else {
-            self.moved.insert(datum, Moved { owner: to, home });
+            self.moved.insert(datum, moved);
         }
     }
 
-    /// Merges all reductions, and sends every datum home.
-    pub fn handle_end(&mut self) {
+    /// Leaves the owner's version as the only one: contributions are merged, and replicas dropped.
+    pub fn handle_settle(&mut self, datum: Datum) {
+        self.merge(datum);
+        self.handle_release(datum);
+    }
+
+    /// Forgets a datum, whose key then names a new one at its home. If the datum has been moved, this
+    /// concerns every rank.
+    pub fn handle_discard(&mut self, datum: Datum) {
+        self.handle_settle(datum);
+        self.moved.remove(&datum);
+    }
+
+    /// Whether this rank knows of contributions that have not been merged.
+    pub fn has_unmerged(&self) -> bool {
+        !self.unmerged.is_empty()
+    }
+
+    /// Whether it knows of any to `datum`.
+    pub fn is_unmerged(&self, datum: Datum) -> bool {
+        self.unmerged.contains(&datum)
+    }
+
+    /// Merges all reductions. This concerns every rank.
+    pub fn handle_merge_all(&mut self) {
         // Every rank must go through the data in the same order.
-        for datum in sorted(self.copies.keys().copied().collect()) {
+        while let Some(datum) = self.unmerged.pop_first() {
             self.merge(datum);
         }
+    }
+
+    /// Merges all reductions, and sends every datum to its resting rank.
+    pub fn handle_end(&mut self) {
+        self.handle_merge_all();
         for datum in sorted(self.moved.keys().copied().collect()) {
-            let home = self.moved[&datum].home;
-            self.handle_move(datum, home, home);
+            let Moved { owner, resting_rank, home } = self.moved[&datum];
+            if owner != resting_rank {
+                self.handle_move(datum, home, resting_rank);
+            }
         }
     }
 
@@ -353,6 +405,7 @@ impl Replicas {
         self.handle_release(datum);
         let Some(copies) = self.enter(datum, owner, runner) else { return };
         let is_first = copies.contributions.insert(Contribution { contributor: runner, reduction });
+        self.unmerged.insert(datum);
         if is_first && runner != owner {
             let peer = if runner == self.rank { owner } else { runner };
             self.steps.push(Step::Contribute { peer, datum, reduction });
@@ -368,6 +421,7 @@ impl Replicas {
         else {
             return;
         };
+        self.unmerged.remove(&datum);
         debug_assert!(replicas.is_empty(), "the first contribution dropped the replicas");
         for Contribution { contributor, reduction } in contributions {
             if contributor == owner {

@@ -29,6 +29,9 @@ const MOST_BEYOND: usize = 127;
 /// While a version has this many sends in flight, further receivers collect to form a tree.
 const MOST_IN_FLIGHT: usize = 2;
 
+/// A transfer carries a *notice* in place of its datum if its tag is the receive's with these bits flipped.
+pub const NOTICE_BITS: u32 = 0x9e37_79b9;
+
 /// A send whose datum is ready.
 #[derive(Clone, Copy, Debug)]
 pub struct Outgoing {
@@ -266,11 +269,14 @@ impl<B> Transfers<B> {
         let may_be_early =
             beyond.is_empty() && peer.early_bytes.saturating_add(cost) <= EARLY_BYTES;
         let verdict = match peer.receives.get(&count) {
-            Some(&PostedReceive { ticket, tag }) if tag == datum.tag => {
+            Some(&PostedReceive { ticket, tag })
+                if [0, NOTICE_BITS].contains(&(tag ^ datum.tag)) =>
+            {
                 peer.receives.remove(&count);
                 let relays =
-                    subtrees(beyond).map(|subtree| frame_for(origin, tag, subtree)).collect();
-                actions.push_back(Action::Receive { ticket, body: datum.body, relays });
+                    subtrees(beyond).map(|subtree| frame_for(origin, datum.tag, subtree)).collect();
+                let is_notice = tag != datum.tag;
+                actions.push_back(Action::Receive { ticket, body: datum.body, is_notice, relays });
                 return Ok(());
             }
             // The ranks disagree on what this transfer is, and the audit is about to say where.

@@ -71,6 +71,9 @@ impl<'s> Scope<'s, '_> {
 
     /// Says that no further task will use `data` or its parts. If the scope owns it, it is freed
     /// after its last use. Any later use of the handle fails the scope, as does discarding a part.
+    ///
+    /// A datum that is made and discarded inside [`record`](Self::record) is the recording's temporary,
+    /// which each iteration finds new.
     #[track_caller]
     pub fn discard<T: ?Sized>(&'s self, data: Data<'s, T>) {
         data::discard(self.graph, data.used(Mode::Write));

@@ -93,8 +93,6 @@ pub struct Ticket<'s, T> {
 
 impl<T> Ticket<'_, T> {
     /// Whether [`wait`](Self::wait) would return at once.
-    ///
-    /// Do not spin on this: tasks need not start until their submitter waits.
     pub fn is_ready(&self) -> bool {
         self.task.as_ref().map_or(true, |task| task.is_finished())
     }

@@ -6,36 +6,12 @@ use std::marker::PhantomData;
 
 use neardag_topology::ZoneId;
 
+use super::any::recording::Recording;
+use super::any::scope::AnyScope;
+use super::any::submit::Submit;
+use super::any::task::Task;
 use super::scope::Scope;
 use crate::graph::access::{Access, Lend};
-use crate::graph::draft::Draft;
-use crate::graph::replay::launch;
-use crate::graph::replay::recording::{OpenRecording, Tape};
-use crate::kernel::spec::Affinity;
-
-/// A graph that can be run many times; see [`Scope::record`].
-pub struct Recording<'s> {
-    tape: Tape<'s>,
-    invariant: PhantomData<*mut &'s ()>,
-}
-
-impl Recording<'_> {
-    /// The number of tasks in one iteration.
-    pub fn tasks(&self) -> usize {
-        self.tape.len()
-    }
-
-    /// How many iterations have been submitted, which is the number of the next.
-    pub fn iterations(&self) -> u64 {
-        self.tape.iterations.get()
-    }
-}
-
-impl fmt::Debug for Recording<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Recording").field("tasks", &self.tasks()).finish_non_exhaustive()
-    }
-}
 
 impl<'s, 'env> Scope<'s, 'env> {
     /// Captures the tasks that `submit` gives the recorder, without running them, for
@@ -43,10 +19,11 @@ impl<'s, 'env> Scope<'s, 'env> {
     ///
     /// If no task has a priority, those on or near the critical path get one, from their
     /// [costs](RecordedTask::cost). Commuting tasks run in their recorded order. Reductions are
-    /// merged in every iteration. The bodies are kept until the scope ends.
+    /// merged in every iteration.
     ///
-    /// `submit` may make data, but the scope fails if it is given a task, a replay or a section
-    /// meanwhile, or is asked for a datum that a recorded task writes.
+    /// `submit` may make data. Scratch data that it also discards are zeros again in each iteration. The
+    /// scope fails if its own `submit` is called meanwhile, if it is given a replay or a section, or if it is
+    /// asked for a datum that a recorded task writes.
     ///
     /// ```
     /// let rt = neardag::Runtime::new()?;
@@ -67,9 +44,7 @@ impl<'s, 'env> Scope<'s, 'env> {
     /// # Ok::<(), neardag::Error>(())
     /// ```
     pub fn record(&'s self, submit: impl FnOnce(&Recorder<'s, 'env>)) -> Recording<'s> {
-        let recorder = Recorder { scope: self, open: OpenRecording::on(self.graph) };
-        submit(&recorder);
-        Recording { tape: recorder.open.finish(), invariant: PhantomData }
+        self.any().record_with(|scope| submit(&Recorder { scope, env: PhantomData }))
     }
 }
 
@@ -81,14 +56,24 @@ impl<'s> Scope<'s, '_> {
     /// workers then run them with no help from the submitter.
     #[track_caller]
     pub fn replay(&'s self, recording: &Recording<'s>, times: u64) {
-        launch::replay(self.graph, &recording.tape, times);
+        self.any().replay_times(recording, times);
     }
 }
 
 /// Takes the tasks of a recording; see [`Scope::record`].
 pub struct Recorder<'s, 'env> {
-    scope: &'s Scope<'s, 'env>,
-    open: OpenRecording<'s>,
+    scope: AnyScope<'s, 's>,
+    env: PhantomData<&'s Scope<'s, 'env>>,
+}
+
+impl<'s> Submit<'s> for &Recorder<'s, '_> {
+    #[inline]
+    fn any<'a>(self) -> AnyScope<'a, 's>
+    where
+        Self: 'a,
+    {
+        self.scope
+    }
 }
 
 impl<'s, 'env> Recorder<'s, 'env> {
@@ -114,48 +99,48 @@ impl<'s, 'env> Recorder<'s, 'env> {
     /// Starts to describe a task with a name.
     #[track_caller]
     pub fn task(&self, name: impl Into<Cow<'s, str>>) -> RecordedTask<'_, 's, 'env> {
-        // Every replay can then borrow the name.
-        let name: &'s str = match name.into() {
-            Cow::Borrowed(name) => name,
-            Cow::Owned(name) => self.scope.keep(name),
-        };
-        RecordedTask { recorder: self, draft: self.scope.draft(name) }
+        RecordedTask { task: Submit::task(self, name), recorder: PhantomData }
     }
 }
 
 impl fmt::Debug for Recorder<'_, '_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Recorder").field("tasks", &self.open.len()).finish()
+        f.debug_struct("Recorder").field("tasks", &self.scope.recorded_tasks()).finish()
     }
 }
 
 /// A task that is being described for a recording; see [`Recorder::task`].
 #[must_use = "a task is not recorded until it is submitted"]
 pub struct RecordedTask<'r, 's, 'env> {
-    recorder: &'r Recorder<'s, 'env>,
-    draft: Draft<'s>,
+    pub(super) task: Task<'r, 's>,
+    recorder: PhantomData<&'r Recorder<'s, 'env>>,
 }
 
 impl<'s> RecordedTask<'_, 's, '_> {
     /// As [`TaskBuilder::priority`](crate::TaskBuilder::priority). One priority other than zero
     /// turns the automatic ones off for the whole recording.
     pub fn priority(self, priority: i64) -> Self {
-        Self { draft: self.draft.priority(priority), ..self }
+        Self { task: self.task.priority(priority), ..self }
     }
 
     /// The task's length on the critical path, where a task without a cost counts as one.
     pub fn cost(self, cost: f64) -> Self {
-        Self { draft: self.draft.cost(cost), ..self }
+        Self { task: self.task.cost(cost), ..self }
     }
 
     /// As [`TaskBuilder::near`](crate::TaskBuilder::near).
     pub fn near(self, zone: ZoneId) -> Self {
-        Self { draft: self.draft.affinity(Affinity::Near(zone)), ..self }
+        Self { task: self.task.near(zone), ..self }
     }
 
     /// As [`TaskBuilder::bound_to`](crate::TaskBuilder::bound_to).
     pub fn bound_to(self, zone: ZoneId) -> Self {
-        Self { draft: self.draft.affinity(Affinity::Bound(zone)), ..self }
+        Self { task: self.task.bound_to(zone), ..self }
+    }
+
+    /// As [`TaskBuilder::on_worker`](crate::TaskBuilder::on_worker).
+    pub fn on_worker(self, worker: usize) -> Self {
+        Self { task: self.task.on_worker(worker), ..self }
     }
 
     /// As [`Recorder::submit`].
@@ -163,7 +148,7 @@ impl<'s> RecordedTask<'_, 's, '_> {
     where
         F: for<'t> Fn(<A as Lend<'t>>::View, u64) + Send + Sync + 's,
     {
-        self.recorder.open.add(self.draft, access, body);
+        self.task.record_local(access, body);
     }
 
     /// As [`Recorder::try_submit`].
@@ -172,12 +157,14 @@ impl<'s> RecordedTask<'_, 's, '_> {
         F: for<'t> Fn(<A as Lend<'t>>::View, u64) -> Result<(), E> + Send + Sync + 's,
         E: Into<Box<dyn std::error::Error + Send + Sync>>,
     {
-        self.recorder.open.add(self.draft, access, body);
+        self.task.record_local(access, body);
     }
 }
 
 impl fmt::Debug for RecordedTask<'_, '_, '_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RecordedTask").field("name", &self.draft.spec.name).finish_non_exhaustive()
+        f.debug_struct("RecordedTask")
+            .field("name", &self.task.draft.spec.name)
+            .finish_non_exhaustive()
     }
 }

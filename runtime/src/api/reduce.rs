@@ -4,20 +4,20 @@ use std::borrow::BorrowMut;
 
 use super::scope::Scope;
 use crate::graph::handle::Data;
-use crate::graph::reduction::{self, Reduction};
-
-/// The most copies of a deterministic reduction.
-const MOST_LANES: usize = 1 << 16;
+use crate::graph::reduction::{self, Lanes, Reduction};
 
 impl<'s> Scope<'s, '_> {
-    /// Declares how tasks can accumulate into `target` at the same time.
+    /// Declares how tasks can accumulate into `target` at the same time. A sum, or any other
+    /// [`Operator`](crate::Operator), needs no declaration; see [`Data::reduce`].
     ///
     /// Each worker adds to a private copy, which `identity` makes. When the target is next used,
     /// or the scope ends, `merge(into, from)` combines the copies, nearest first, and adds the
     /// total to the target. It must be associative and commutative. A copy is a `T` or, for a
     /// slice, a `Vec`; it counts against the budget at the target's size.
     ///
-    /// The declaration lasts until the scope ends, and can be used for any number of rounds.
+    /// The declaration lasts as long as its target, and can be used for any number of rounds. Repeating it
+    /// takes no more memory if the functions capture nothing; otherwise see
+    /// [`Submit::discard_reduction`](crate::Submit::discard_reduction).
     ///
     /// ```
     /// let rt = neardag::Runtime::new()?;
@@ -43,7 +43,7 @@ impl<'s> Scope<'s, '_> {
         merge: impl Fn(&mut T, &T) + Send + Sync + 's,
     ) -> Reduction<'s, T> {
         // SAFETY: the scope ends within `'s`.
-        unsafe { reduction::declare(self.graph, target, None, identity, merge) }
+        unsafe { reduction::declare(self.graph, target, Lanes::PER_WORKER, identity, merge) }
     }
 
     /// As [`reduction`](Self::reduction), but with the same result, bit for bit, on any number of
@@ -77,8 +77,7 @@ impl<'s> Scope<'s, '_> {
         identity: impl Fn() -> P + Send + Sync + 's,
         merge: impl Fn(&mut T, &T) + Send + Sync + 's,
     ) -> Reduction<'s, T> {
-        assert!((1..=MOST_LANES).contains(&lanes), "lanes must be 1 to {MOST_LANES}, not {lanes}");
         // SAFETY: the scope ends within `'s`.
-        unsafe { reduction::declare(self.graph, target, Some(lanes), identity, merge) }
+        unsafe { reduction::declare(self.graph, target, Lanes::of(lanes), identity, merge) }
     }
 }

@@ -129,3 +129,33 @@ rejected!(
     "first",
     "); }).unwrap();"
 );
+
+rejected!(
+    a_borrow_in_an_owned_scopes_task,
+    "let (scope, x) = (rt.owned_scope().unwrap(), 1);
+     scope.submit((), ",
+    "move ",
+    "",
+    "|()| assert!(x > 0));"
+);
+
+rejected!(
+    a_reference_that_escapes_modify,
+    "use neardag::Submit;
+     let scope = rt.owned_scope().unwrap();
+     let mut kept = &0;
+     scope.modify(scope.own(1), |x| kept = ",
+    "if *x > 0 { &1 } else { &0 }",
+    "x",
+    ").unwrap();"
+);
+
+rejected!(
+    a_view_that_escapes_an_async_body,
+    "let (mut x, mut kept) = (1, &0);
+     let kept = &mut kept;
+     rt.scope(|s| s.task(\"\").deferred().submit_async(s.lend(&mut x).read(), async move |x| *kept = ",
+    "if *x > 0 { &1 } else { &0 }",
+    "x",
+    ")).unwrap();"
+);

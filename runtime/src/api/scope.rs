@@ -10,6 +10,7 @@ use crate::graph::handle::Data;
 use crate::graph::state::Graph;
 use crate::graph::submitter::Phase;
 use crate::kernel::scope_state::ScopeState;
+use crate::memory::payload::Extent;
 use crate::support::blas::BlasHold;
 use crate::support::error::{Error, ErrorKind};
 use crate::support::held::Held;
@@ -20,18 +21,20 @@ use crate::support::held::Held;
 /// has one submitter, so its dependency state needs no lock.
 pub struct Scope<'s, 'env: 's> {
     pub(crate) graph: &'s Graph,
-    blas: &'s BlasHold,
+    /// An owned scope has none, since it holds the BLAS only while it has tasks.
+    blas: Option<&'s BlasHold>,
     life: PhantomData<*mut (&'s (), &'env ())>,
 }
 
 impl<'s> Scope<'s, '_> {
     /// # Safety
     /// The scope of `graph` must end before anything that outlives `'s` does. Every method relies on it.
-    pub(super) unsafe fn new(graph: &'s Graph, blas: &'s BlasHold) -> Self {
+    pub(super) unsafe fn new(graph: &'s Graph, blas: Option<&'s BlasHold>) -> Self {
         Self { graph, blas, life: PhantomData }
     }
 
-    /// Lends a value to the scope's tasks until the scope ends.
+    /// Lends a value to the scope's tasks until the scope ends. Lend a `Vec` as `&mut x[..]`, for the
+    /// runtime to see where its values are.
     ///
     /// ```
     /// let rt = neardag::Runtime::new()?;
@@ -41,7 +44,7 @@ impl<'s> Scope<'s, '_> {
     /// # Ok::<(), neardag::Error>(())
     /// ```
     pub fn lend<T: ?Sized>(&'s self, value: &'s mut T) -> Data<'s, T> {
-        self.lend_pointer(size_of_val(value), value)
+        self.lend_pointer(Extent::of_value(value), value)
     }
 
     /// Lends a value that tasks can only read.
@@ -49,15 +52,16 @@ impl<'s> Scope<'s, '_> {
     /// A body could simply capture the reference; lending it lets the policy see the data.
     /// Lend it once, or else [discard](Self::discard_const) each handle.
     pub fn lend_const<T: ?Sized + Sync>(&'s self, value: &'s T) -> Read<'s, T> {
-        self.lend_pointer(size_of_val(value), std::ptr::from_ref(value).cast_mut()).read()
+        self.lend_pointer(Extent::of_value(value), std::ptr::from_ref(value).cast_mut()).read()
     }
 
-    fn lend_pointer<T: ?Sized>(&'s self, bytes: usize, value: *mut T) -> Data<'s, T> {
+    fn lend_pointer<T: ?Sized>(&'s self, extent: Extent, value: *mut T) -> Data<'s, T> {
         // SAFETY: D3; the callers borrow the value for `'s`.
-        Data::new(unsafe { data::lend(self.graph, value, bytes) })
+        Data::new(unsafe { data::lend(self.graph, value, extent) })
     }
 
     /// The same scope with only one lifetime, for a library that stores it.
+    #[inline(always)]
     pub fn narrowed(&'s self) -> &'s Scope<'s, 's> {
         // SAFETY: the two types differ only in a lifetime that no field holds, and that no method
         // gives out.
@@ -137,7 +141,9 @@ impl<'s> Scope<'s, '_> {
     ///
     /// A scope does this when it opens. Call it again after loading a BLAS inside the scope.
     pub fn limit_blas_threads(&self) {
-        self.blas.extend();
+        if let Some(blas) = self.blas {
+            blas.extend();
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::fmt;
 
 use super::scope::Scope;
 use crate::graph::handle::Data;
-use crate::graph::section::{self, ClosedSection};
+use crate::graph::section::{self, ClosedSection, Reach};
 use crate::graph::state::Graph;
 use crate::kernel::access::Mode;
 use crate::support::error::Error;
@@ -38,7 +38,10 @@ impl<'s> Scope<'s, '_> {
     /// ```
     #[track_caller]
     pub fn section(&'s self, priority: i64, submit: impl FnOnce()) -> Section<'s> {
-        Section { graph: self.graph, closed: section::run(self.graph, priority, submit) }
+        Section {
+            graph: self.graph,
+            closed: section::run(self.graph, priority, Reach::Own, submit),
+        }
     }
 
     /// Declares `data` fit to use again, whatever a failed task left in it.
@@ -59,8 +62,6 @@ pub struct Section<'s> {
 
 impl Section<'_> {
     /// Whether all the section's tasks have finished or been skipped.
-    ///
-    /// Do not spin on this: tasks need not start until their submitter waits.
     pub fn is_finished(&self) -> bool {
         section::is_finished(&self.closed)
     }

@@ -1,21 +1,22 @@
 //! The calls that split slices and matrices into disjoint parts. P1 is in `graph::split`.
 
-use std::ops::{Index, Range};
+use std::ops::Index;
 
 use super::scope::Scope;
 use crate::graph::block::{Block, RawBlock, ShapeHolder};
 use crate::graph::handle::Data;
-use crate::graph::split::{self, Region};
+use crate::graph::relations::Cut;
+use crate::graph::split::{self, Region, slice_len, steps};
 use crate::kernel::access::Mode;
-use crate::kernel::slot::{AnyPointer, SlotPtr};
+use crate::kernel::slot::SlotPtr;
 
 impl<'s> Scope<'s, '_> {
     /// Splits a slice into parts of `len` values; the last may be shorter.
     ///
     /// Tasks on different parts run at the same time, and the whole can be used again at any
-    /// point: a task on it waits for just the tasks on parts that it conflicts with. The split
-    /// itself is ordered like a write of the whole. Parts can be split further. A datum can have
-    /// several splits; going from one to another is also ordered like a write.
+    /// point: a task on it waits for just the tasks on parts that it conflicts with. A new split
+    /// is ordered like a write of the whole, and repeating one gives the same parts. Parts can be split
+    /// further. A datum can have several splits; going from one to another is also ordered like a write.
     ///
     /// ```
     /// let rt = neardag::Runtime::new()?;
@@ -36,7 +37,7 @@ impl<'s> Scope<'s, '_> {
     #[track_caller]
     pub fn split<T>(&'s self, data: Data<'s, [T]>, len: usize) -> Vec<Data<'s, [T]>> {
         assert!(len > 0, "cannot split into parts of no values");
-        self.split_ranges(data, cuts(slice_len(data), len))
+        self.split_slice(data, Cut::Every(len))
     }
 
     /// Splits a slice in two, before the value at `mid`; otherwise as [`split`](Self::split).
@@ -49,9 +50,9 @@ impl<'s> Scope<'s, '_> {
         data: Data<'s, [T]>,
         mid: usize,
     ) -> (Data<'s, [T]>, Data<'s, [T]>) {
-        let len = slice_len(data);
+        let len = slice_len::<T>(data.slot());
         assert!(mid <= len, "cannot split {len} values at {mid}");
-        let parts = self.split_ranges(data, [0..mid, mid..len].into_iter());
+        let parts = self.split_slice(data, Cut::At(mid));
         (parts[0], parts[1])
     }
 
@@ -80,7 +81,7 @@ impl<'s> Scope<'s, '_> {
         block: (usize, usize),
     ) -> Blocks<'s, T> {
         let (rows, cols) = shape;
-        let len = slice_len(data);
+        let len = slice_len::<T>(data.slot());
         assert!(rows.checked_mul(cols) == Some(len), "{len} values are not {rows} x {cols}");
         assert!(block.0 > 0 && block.1 > 0, "cannot split into blocks of no values");
         unsafe fn point<T>(whole: SlotPtr, part: SlotPtr, region: Region) {
@@ -93,8 +94,8 @@ impl<'s> Scope<'s, '_> {
                 *part.contents() = Some(Box::new(holder));
             }
         }
-        let mut regions = cuts(cols, block.1).flat_map(|c| {
-            cuts(rows, block.0).map(move |r| Region {
+        let mut regions = steps(cols, block.1).flat_map(|c| {
+            steps(rows, block.0).map(move |r| Region {
                 offset: c.start * rows + r.start,
                 rows: r.len(),
                 cols: c.len(),
@@ -102,56 +103,29 @@ impl<'s> Scope<'s, '_> {
             })
         });
         let whole = data.used(Mode::Write);
+        let cut = Cut::Blocks { rows, block };
         // SAFETY: P1; the regions tile the slice, whose values are of type `T`.
-        let parts =
-            unsafe { split::split(self.graph, whole, size_of::<T>(), &mut regions, point::<T>) };
+        let parts = unsafe {
+            split::split(self.graph, whole, cut, size_of::<T>(), &mut regions, point::<T>)
+        };
         let rows = rows.div_ceil(block.0);
         let cols = cols.div_ceil(block.1);
         Blocks { parts: parts.into_iter().map(Data::new).collect(), rows, cols }
     }
 
     /// Ends every split of `data`, so that the parts' records can be reused. Using the whole does
-    /// not need this; a loop that splits again and again does, to stay in flat memory.
+    /// not need this; a loop that splits in ever new ways does, to stay in flat memory.
     #[track_caller]
     pub fn unsplit<T: ?Sized>(&'s self, data: Data<'s, T>) {
         split::unsplit(self.graph, data.used(Mode::Write));
     }
 
     #[track_caller]
-    fn split_ranges<T>(
-        &'s self,
-        data: Data<'s, [T]>,
-        ranges: impl Iterator<Item = Range<usize>>,
-    ) -> Vec<Data<'s, [T]>> {
-        unsafe fn point<T>(whole: SlotPtr, part: SlotPtr, region: Region) {
-            // SAFETY: P1 gives D2 and D3.
-            unsafe {
-                let start = whole.pointer::<[T]>().cast::<T>().wrapping_add(region.offset);
-                part.point_to(AnyPointer::new(std::ptr::slice_from_raw_parts_mut(
-                    start,
-                    region.rows,
-                )));
-            }
-        }
-        let mut regions =
-            ranges.map(|r| Region { offset: r.start, rows: r.len(), cols: 1, stride: 0 });
-        let whole = data.used(Mode::Write);
-        // SAFETY: P1; the regions tile the slice, whose values are of type `T`.
-        let parts =
-            unsafe { split::split(self.graph, whole, size_of::<T>(), &mut regions, point::<T>) };
+    fn split_slice<T>(&'s self, data: Data<'s, [T]>, cut: Cut) -> Vec<Data<'s, [T]>> {
+        // SAFETY: the handle shows the datum's type.
+        let parts = unsafe { split::split_slice::<T>(self.graph, data.used(Mode::Write), cut) };
         parts.into_iter().map(Data::new).collect()
     }
-}
-
-/// The length of a slice. For a stale handle it is meaningless, but the split is then refused.
-fn slice_len<T>(data: Data<'_, [T]>) -> usize {
-    const { assert!(size_of::<T>() > 0, "a slice of zero-sized values cannot be split") };
-    data.slot().bytes() as usize / size_of::<T>()
-}
-
-/// `0..len` in steps of `step`.
-fn cuts(len: usize, step: usize) -> impl Iterator<Item = Range<usize>> {
-    (0..len).step_by(step).map(move |start| start..len.min(start.saturating_add(step)))
 }
 
 /// The parts from [`Scope::split_matrix`], indexed by `(block row, block column)`.

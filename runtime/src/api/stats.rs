@@ -20,12 +20,13 @@ pub struct Stats {
     pub tasks_per_worker: Vec<u64>,
     /// Steals, by the smallest part of the machine that holds both thief and victim.
     pub steals: Vec<(Level, u64)>,
-    /// The bytes of tasks' data that lay on the zone where the task ran. With several zones, data
-    /// under a page, or not known to be anywhere, count as neither local nor remote.
+    /// The bytes of tasks' data that lay on the zone where the task ran.
     pub local_bytes: u64,
     /// The bytes that lay on another.
     pub remote_bytes: u64,
-    /// What those two rest on.
+    /// With several zones, the bytes that were neither: data under a page, or not known to be anywhere.
+    pub unplaced_bytes: u64,
+    /// What those three rest on.
     pub locality_source: LocalitySource,
     /// How many data have moved because they kept being written from another zone.
     pub migrations: u64,
@@ -70,6 +71,7 @@ impl Stats {
             steals: Level::ALL.iter().copied().map(steals).collect(),
             local_bytes: total(&Counters::local_bytes),
             remote_bytes: total(&Counters::remote_bytes),
+            unplaced_bytes: total(&Counters::unplaced_bytes),
             locality_source: if is_exact {
                 LocalitySource::Kernel
             } else {
@@ -95,6 +97,7 @@ impl Stats {
             steals: steals.map(|(now, then)| (now.0, now.1.saturating_sub(then.1))).collect(),
             local_bytes: self.local_bytes.wrapping_sub(earlier.local_bytes),
             remote_bytes: self.remote_bytes.wrapping_sub(earlier.remote_bytes),
+            unplaced_bytes: self.unplaced_bytes.wrapping_sub(earlier.unplaced_bytes),
             migrations: self.migrations.saturating_sub(earlier.migrations),
             activations_per_zone: activations
                 .map(|(now, then)| now.saturating_sub(*then))

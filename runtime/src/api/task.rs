@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use neardag_topology::ZoneId;
+use neardag_topology::{WorkerId, ZoneId};
 
 use super::scope::Scope;
 use crate::graph::access::{Access, Lend};
@@ -68,7 +68,7 @@ impl<'s> Scope<'s, '_> {
 
     #[inline]
     #[track_caller]
-    pub(super) fn draft(&'s self, name: impl Into<Cow<'s, str>>) -> Draft<'s> {
+    pub(crate) fn draft(&'s self, name: impl Into<Cow<'s, str>>) -> Draft<'s> {
         // SAFETY: the scope ends within `'s`.
         unsafe { Draft::new(self.graph, Spec::named(name)) }
     }
@@ -106,6 +106,12 @@ impl<'s> TaskBuilder<'s> {
     /// A zone without workers fails the scope, as does binding a task of a nested scope.
     pub fn bound_to(self, zone: ZoneId) -> Self {
         Self { draft: self.draft.affinity(Affinity::Bound(zone)) }
+    }
+
+    /// Lets only one worker run the task, and always on that worker's own thread; otherwise as
+    /// [`bound_to`](Self::bound_to). Workers are numbered from zero, as [`worker`](crate::worker) gives them.
+    pub fn on_worker(self, worker: usize) -> Self {
+        Self { draft: self.draft.affinity(Affinity::Worker(WorkerId(worker))) }
     }
 
     /// As [`Scope::submit`].

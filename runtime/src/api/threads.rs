@@ -11,11 +11,13 @@ use std::time::Duration;
 use neardag_schedulers::Scheduler;
 use neardag_topology::{Crew, WorkerId};
 
+use super::watchdog;
 use crate::graph::services::Services;
 use crate::kernel::token::Token;
-use crate::observers::stall::{self, Patience};
+use crate::observers::stall::Patience;
 use crate::support::arena::Stable;
 use crate::support::error::{Error, ErrorKind, catch};
+use crate::support::platform;
 use crate::support::sanitizer::Stretch;
 use crate::support::stack::Guard;
 use crate::support::sync::lock;
@@ -64,6 +66,7 @@ impl<'a> Starter<'a> {
             let reports = Arc::clone(&self.reports);
             let serve = move || {
                 let _ours = Stretch::in_library();
+                platform::mark_as_runtime_thread();
                 widen_mask(&services.team.machine.crew);
                 let body = lock(&body).take().expect("only one try starts a thread");
                 Guard::on_this_thread(size, |guard| match guard {
@@ -165,7 +168,7 @@ impl<'a> Starter<'a> {
             let _ours = Stretch::in_library();
             widen_mask(&services.team.machine.crew);
             reports.add(Ok(None));
-            stall::watch(&services, &patience);
+            watchdog::serve(&services, patience);
         });
         self.threads.push(thread.map_err(|cause| {
             Error::new(ErrorKind::System, format!("cannot start the thread neardag-watch: {cause}"))

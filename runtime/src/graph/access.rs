@@ -10,6 +10,7 @@ use std::mem::ManuallyDrop;
 use neardag_topology::WorkerId;
 
 use super::handle::Data;
+use super::state::Graph;
 use crate::kernel::access::{AccessList, Mode, Use, Visitor, for_each_tuple};
 use crate::kernel::context::ExecutionContext;
 use crate::kernel::job::Job;
@@ -18,6 +19,11 @@ use crate::support::error::BoxError;
 /// Gives the type that a task's body receives for an access list, while the task runs for `'t`.
 ///
 /// The second parameter only tells the compiler that the list outlives `'t`; leave it out.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an access list of this scope",
+    note = "give `x.read()`, `x.write()`, `x.commute()` or `x.reduce(Sum)`, or a tuple, array, `Option` or `Vec` of those",
+    note = "a task on shared data goes to the shared scope, and not to its `local()` side"
+)]
 pub trait Lend<'t, Implied = &'t Self>: AccessList {
     /// `&'t T` for a read, `&'t mut T` for any other access, and the same shape for a list.
     type View;
@@ -30,7 +36,22 @@ pub trait Lend<'t, Implied = &'t Self>: AccessList {
 
 /// What a task of the scope `'s` touches: `()`, one access, or a tuple (of up to twelve), array,
 /// `Option` or `Vec` of access lists. This trait is sealed.
-pub trait Access<'s>: for<'t> Lend<'t> + Send + Sync + 's {}
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an access list of this scope",
+    note = "give `x.read()`, `x.write()`, `x.commute()` or `x.reduce(Sum)`, or a tuple, array, `Option` or `Vec` of those",
+    note = "a task on shared data goes to the shared scope, and not to its `local()` side"
+)]
+pub trait Access<'s>: for<'t> Lend<'t> + Send + Sync + 's {
+    /// Gives each contribution its private copy. This comes before a list is put in a job.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn bind(&mut self, _scope: Binder<'_>) {}
+}
+
+/// The scope that a task is being submitted to. It is public only to be named by a sealed trait.
+#[derive(Clone, Copy)]
+#[expect(missing_debug_implementations, reason = "no program can name it")]
+pub struct Binder<'a>(pub(crate) &'a Graph);
 
 impl<'s, T: ?Sized> Data<'s, T> {
     /// An access that gives the body `&T`. The task runs after the last writer, and beside other
@@ -154,7 +175,12 @@ macro_rules! tuple {
                 }
             }
 
-            impl<'s, $($A: Access<'s>),*> Access<'s> for ($($A,)*) {}
+            impl<'s, $($A: Access<'s>),*> Access<'s> for ($($A,)*) {
+                #[inline(always)]
+                fn bind(&mut self, scope: Binder<'_>) {
+                    $(self.$i.bind(scope);)*
+                }
+            }
         };
     };
 }
@@ -173,7 +199,14 @@ macro_rules! collection {
             }
         }
 
-        impl<'s, A: Access<'s>, $($generics)*> Access<'s> for $list {}
+        impl<'s, A: Access<'s>, $($generics)*> Access<'s> for $list {
+            #[inline(always)]
+            fn bind(&mut self, scope: Binder<'_>) {
+                for access in self.iter_mut() {
+                    access.bind(scope);
+                }
+            }
+        }
     };
 }
 collection!([A; N], [const N: usize], [A::View; N], |list, worker| {
@@ -257,7 +290,7 @@ impl<A, F> Once<A, F> {
     }
 }
 
-impl<A, F, R: BodyResult> Job for Once<A, F>
+impl<A, F, R: Outcome> Job for Once<A, F>
 where
     A: for<'t> Lend<'t> + Send,
     F: for<'t> FnOnce(<A as Lend<'t>>::View) -> R + Send,
@@ -282,18 +315,28 @@ where
     }
 }
 
-/// What a body may return.
-pub(crate) trait BodyResult {
+/// What a body may return: `()`, or a `Result<(), E>` whose error fails the task. This trait is sealed.
+#[diagnostic::on_unimplemented(
+    message = "a task's body returns `()` or `Result<(), E>`, and not `{Self}`",
+    note = "to keep a value, write it to one of the task's data"
+)]
+pub trait Outcome: IntoResult {}
+
+impl Outcome for () {}
+impl<E: Into<BoxError>> Outcome for Result<(), E> {}
+
+/// It is public only to seal [`Outcome`].
+pub trait IntoResult {
     fn into_result(self) -> Result<(), BoxError>;
 }
 
-impl BodyResult for () {
+impl IntoResult for () {
     fn into_result(self) -> Result<(), BoxError> {
         Ok(())
     }
 }
 
-impl<E: Into<BoxError>> BodyResult for Result<(), E> {
+impl<E: Into<BoxError>> IntoResult for Result<(), E> {
     fn into_result(self) -> Result<(), BoxError> {
         self.map_err(Into::into)
     }

@@ -3,36 +3,39 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::family::{self, Slots};
-use super::internal::{self, Duty};
 use super::relations::{self, Traits};
+use super::replay::tape::{Discard, Renewal};
 use super::space::HostUse;
 use super::state::Graph;
-use super::{merge, prepare, wait};
+use super::{internal, merge, prepare, tidy, wait};
 use crate::kernel::access::{Mode, Use};
 use crate::kernel::observer::ScopeEvent;
 use crate::kernel::scope_state::{Refund, ScopeState};
 use crate::kernel::slot::{AnyPointer, Contents, SlotPtr};
 use crate::kernel::spec::Spec;
-use crate::memory::contents::{self, Scratch, payload_bytes};
+use crate::memory::contents::{self, Adopted, OwnedValue, Scratch, payload_bytes};
 use crate::memory::locality;
-use crate::memory::payload::Payload;
+use crate::memory::payload::{Extent, Payload};
 use crate::support::arena::Stable;
 use crate::support::boxed::Boxed;
 use crate::support::plain::Plain;
 use crate::support::sync::lock;
+use std::sync::Arc;
 
-/// A slot for the `bytes` at `value`.
+/// A slot for `value`, whose values are the `extent`.
 ///
 /// # Safety
 /// The value must be left to the scope's tasks until the scope ends (D3).
 #[inline]
-pub(crate) unsafe fn lend<T: ?Sized>(graph: &Graph, value: *mut T, bytes: usize) -> SlotPtr {
+pub(crate) unsafe fn lend<T: ?Sized>(graph: &Graph, value: *mut T, extent: Extent) -> SlotPtr {
+    let Extent { address, bytes } = extent;
     let slot = graph.new_slot(bytes as u64);
     // SAFETY: D2, as no task names the slot; D3 is the caller's promise.
     unsafe { slot.point_to(AnyPointer::new(value)) };
     if graph.submitter.services.team.zones.are_several() {
-        locate(graph, slot, value.addr());
+        locate(graph, slot, address);
     }
+    graph.recordings.note_made(slot, Renewal::Needless);
     slot
 }
 
@@ -54,6 +57,37 @@ pub(crate) fn scratch<T: Plain>(graph: &Graph, len: usize) -> SlotPtr {
         slot.point_to(AnyPointer::UNSET);
         *slot.contents() = Some(Box::new(Scratch::<T> { zones, len, buffer: None }));
     }
+    graph.recordings.note_made(slot, Renewal::Zeros);
+    slot
+}
+
+/// A slot that owns `holder`, for the value that `holder` points to.
+///
+/// # Safety
+/// What the holder borrows must outlive the scope.
+#[track_caller]
+pub(crate) unsafe fn adopt<P: Send, T: ?Sized>(
+    graph: &Graph,
+    holder: P,
+    value_in: impl FnOnce(&mut P) -> &mut T,
+) -> SlotPtr {
+    let holder = Boxed::new(holder);
+    // SAFETY: nothing else refers to the holder until it is dropped.
+    let value = value_in(unsafe { &mut *holder.as_raw() });
+    let extent = Extent::of_value(value);
+    let pointer = AnyPointer::new(std::ptr::from_mut(value));
+    let slot = reserve(graph, extent.bytes as u64, 0);
+    relations::add_traits(slot, Traits::OWNED);
+    // SAFETY: D2, as no task names the slot; D3, as the slot keeps the holder; the scope drops its
+    // contents before it ends.
+    unsafe {
+        slot.point_to(pointer);
+        *slot.contents() = Some(contents::erase(Adopted::new(holder, pointer)));
+    }
+    if graph.submitter.services.team.zones.are_several() {
+        locate(graph, slot, extent.address);
+    }
+    graph.recordings.note_made(slot, Renewal::Impossible);
     slot
 }
 
@@ -63,19 +97,50 @@ pub(crate) fn scratch<T: Plain>(graph: &Graph, len: usize) -> SlotPtr {
 /// What the value borrows must outlive the scope.
 #[track_caller]
 pub(crate) unsafe fn own<T: Payload>(graph: &Graph, value: T, expected_bytes: u64) -> SlotPtr {
-    let slot = reserve_measured(graph, payload_bytes(&value), expected_bytes);
-    let value = Boxed::new(value);
+    // SAFETY: the caller's promise.
+    unsafe { own_renewable(graph, value, expected_bytes, None) }
+}
+
+/// A slot that owns the default `T`.
+#[track_caller]
+pub(crate) fn own_default<T: Payload + Default + 'static>(graph: &Graph) -> SlotPtr {
+    // SAFETY: the value borrows nothing.
+    unsafe { own_renewable(graph, T::default(), 0, Some(T::default)) }
+}
+
+/// # Safety
+/// As for [`own`].
+#[track_caller]
+unsafe fn own_renewable<T: Payload>(
+    graph: &Graph,
+    value: T,
+    expected_bytes: u64,
+    make_new: Option<fn() -> T>,
+) -> SlotPtr {
+    let slot = reserve(graph, payload_bytes(&value), expected_bytes);
+    relations::add_traits(slot, Traits::MEASURED);
+    let value = OwnedValue { value: Boxed::new(value), make_new };
+    locality::follow_growable(
+        &graph.submitter.services.team.zones,
+        &slot,
+        &value,
+        slot.bytes(),
+        None,
+    );
     // SAFETY: D2, as no task names the slot; D3, as the slot keeps the value; the scope drops its
     // contents before it ends.
     unsafe {
-        slot.point_to(AnyPointer::new(value.as_raw()));
+        slot.point_to(AnyPointer::new(value.value.as_raw()));
         *slot.contents() = Some(contents::erase(value));
     }
+    let renewal = if make_new.is_some() { Renewal::Default } else { Renewal::Impossible };
+    graph.recordings.note_made(slot, renewal);
     slot
 }
 
+/// A slot for a datum of `bytes`, once the budget has room for it.
 #[track_caller]
-fn reserve_measured(graph: &Graph, bytes: u64, expected_bytes: u64) -> SlotPtr {
+fn reserve(graph: &Graph, bytes: u64, expected_bytes: u64) -> SlotPtr {
     let submitter = &graph.submitter;
     let spec = Spec::of_call("own");
     let charge = bytes.max(expected_bytes);
@@ -87,7 +152,6 @@ fn reserve_measured(graph: &Graph, bytes: u64, expected_bytes: u64) -> SlotPtr {
         submitter.scope().budget.charge(charge);
         slot.charged_bytes.store(charge, Relaxed);
     }
-    relations::add_traits(slot, Traits::MEASURED);
     slot
 }
 
@@ -97,9 +161,10 @@ fn reserve_measured(graph: &Graph, bytes: u64, expected_bytes: u64) -> SlotPtr {
 pub(crate) fn discard(graph: &Graph, whole: Use) {
     let submitter = &graph.submitter;
     let has_room = submitter.pool.submitted() < submitter.room_until.get();
-    let is_plain = whole.is_direct() && !relations::has(whole.slot, Traits::PART | Traits::SPLIT);
+    let is_plain = whole.is_direct()
+        && !relations::has(whole.slot, Traits::PART | Traits::SPLIT | Traits::TARGET);
     if has_room && is_plain && submitter.scope().machine.is_in_own_process() {
-        return retire(graph, whole.slot);
+        return retire_plain(graph, whole.slot);
     }
     let spec = Spec::of_call("discard");
     let checked = submitter.enter(spec.location).and_then(|()| {
@@ -107,46 +172,84 @@ pub(crate) fn discard(graph: &Graph, whole: Use) {
         if relations::has(whole.slot, Traits::PART) {
             return Err(spec.misuse(&"was given a part; discard the whole datum, or `unsplit` it"));
         }
-        wait::for_room(submitter, 1)
+        wait::for_room(submitter, 1)?;
+        graph.recordings.take_discard(whole.slot, &spec)
     });
-    if !submitter.succeeded(checked) {
-        return;
-    }
-    merge::into(graph, whole.slot);
-    if relations::has(whole.slot, Traits::SPLIT) {
-        let mut slots = family::descendants(whole.slot);
-        slots.push(whole.slot);
-        retire_after(graph, slots, &family::leaves(whole.slot));
-    } else {
-        retire(graph, whole.slot);
+    match checked {
+        Ok(Discard::Now) => retire(graph, whole.slot),
+        Ok(Discard::Recorded) => {}
+        Err(error) => submitter.fail(error),
     }
 }
 
-/// Makes the handles of an undivided datum stale now, and frees the datum after its last use.
+/// Makes the handles of a datum, its parts and its reductions stale now, and frees them after their
+/// last use. The datum must be no part.
 pub(crate) fn retire(graph: &Graph, slot: SlotPtr) {
+    if !relations::has(slot, Traits::SPLIT | Traits::TARGET) {
+        return retire_plain(graph, slot);
+    }
+    merge::into(graph, slot);
+    let mut slots = family::descendants(slot);
+    slots.push(slot);
+    retire_after(graph, slots, &family::leaves(slot));
+}
+
+/// [`retire`], for a datum that has neither parts nor reductions.
+fn retire_plain(graph: &Graph, slot: SlotPtr) {
     let scope = graph.submitter.scope();
     graph.spaces.write_back(&graph.submitter, slot, HostUse::Retire);
     // SAFETY: D2; the task follows all that use the slot.
     let free = move || unsafe { free(scope, slot) };
-    internal::tidy_after(graph, Spec::named("discard"), slot, free);
+    tidy::submit(&graph.submitter, Spec::named("discard"), &[Use::of(slot, Mode::Write)], free);
     forget(graph, slot);
 }
 
-/// Makes the handles of `slots` stale now, and frees them once the `leaves` that cover them are no
-/// longer in use.
-pub(super) fn retire_after(graph: &Graph, slots: Slots, leaves: &[SlotPtr]) {
-    let scope = graph.submitter.scope();
-    for &leaf in leaves {
-        graph.spaces.write_back(&graph.submitter, leaf, HostUse::Retire);
+/// Makes the handles of `slots` and of their reductions stale now, and frees them once the `leaves`
+/// that cover them are no longer in use.
+pub(super) fn retire_after(graph: &Graph, mut slots: Slots, leaves: &[SlotPtr]) {
+    let mut writes: Vec<_> = leaves.iter().map(|&leaf| Use::of(leaf, Mode::Write)).collect();
+    for reduction in slots.clone().into_iter().flat_map(relations::reductions_into) {
+        merge::one(graph, &reduction);
+        writes.extend(reduction.copy_slots.iter().map(|&slot| Use::of(slot, Mode::Write)));
+        slots.extend_from_slice(&reduction.copy_slots);
     }
-    let writes: Vec<_> = leaves.iter().map(|&leaf| Use::of(leaf, Mode::Write)).collect();
+    for &leaf in leaves {
+        internal::ready_on_host(graph, leaf, HostUse::Retire);
+    }
+    let scope = graph.submitter.scope();
     let retired = slots.clone();
     // SAFETY: D2; the task follows all that use the slots.
     let free = move || unsafe { free_all(scope, &retired) };
-    internal::submit(graph, Spec::named("discard"), Duty::Tidies, &writes, free);
+    tidy::submit(&graph.submitter, Spec::named("discard"), &writes, free);
     for slot in slots {
         forget(graph, slot);
     }
+}
+
+/// Merges a declared reduction, given its first copy slot, and ends it.
+#[track_caller]
+pub(crate) fn discard_reduction(graph: &Graph, first_copy: Use) {
+    let spec = Spec::of_call("discard_reduction");
+    let submitter = &graph.submitter;
+    let checked = submitter.enter(spec.location).and_then(|()| {
+        prepare::check(graph, &[Use { mode: Mode::Reduce, ..first_copy }], &spec)?;
+        wait::for_room(submitter, 1)
+    });
+    // A recording's tasks are going to use the reduction again.
+    if !submitter.succeeded(checked) || graph.is_recording() {
+        return;
+    }
+    let reduction = relations::copy_of(first_copy.slot).expect("the handle is a reduction's");
+    // Other declarations may have given the same reduction, which then costs nothing more.
+    if reduction.identity.is_some() {
+        return;
+    }
+    merge::one(graph, &reduction);
+    relations::update(reduction.target.slot, |own| {
+        let place = own.reductions.iter().rposition(|own| Arc::ptr_eq(own, &reduction));
+        own.reductions.remove(place.expect("a target lists its reductions"));
+    });
+    retire_after(graph, Slots::from_slice(&reduction.copy_slots), &reduction.copy_slots);
 }
 
 #[inline]

@@ -1,8 +1,6 @@
 //! The one task builder. Each of the public builders wraps a [`Draft`].
 
-use neardag_topology::ZoneId;
-
-use super::access::{Access, BodyResult, Lend, Once};
+use super::access::{Access, Binder, Lend, Once, Outcome};
 use super::state::Graph;
 use super::submit;
 use crate::kernel::spec::{Affinity, Spec};
@@ -35,40 +33,38 @@ impl<'s> Draft<'s> {
         self
     }
 
-    /// Gives the task a zone, or fails the scope if it cannot have that.
+    /// Gives the task a zone or a worker, or fails the scope if it cannot have that.
     pub(crate) fn affinity(mut self, affinity: Affinity) -> Self {
         let submitter = &self.graph.submitter;
         let crew = &submitter.services.team.machine.crew;
-        let (Affinity::Near(zone) | Affinity::Bound(zone)) = affinity;
-        let is_strict = matches!(affinity, Affinity::Bound(_));
-        if zone.0 >= crew.topology().zones().len() {
-            return self.refuse(zone, "does not exist");
-        }
-        if is_strict && crew.workers_of(zone).next().is_none() {
-            return self.refuse(zone, "has no workers");
-        }
-        if is_strict && submitter.scope().is_nested() {
-            return self.refuse(zone, "a nested scope cannot keep it on");
-        }
-        if is_strict && !submitter.has_renounced_slot.replace(true) {
-            // The caller's slot is lent only while one scope is open, so this counts as a second.
-            submitter.services.caller_slot.open(None);
-        }
-        self.spec.affinity = Some(affinity);
-        self
-    }
-
-    fn refuse(self, zone: ZoneId, fault: &str) -> Self {
-        let error = self.spec.misuse(&format_args!("asks for zone {}, which {fault}", zone.0));
-        self.graph.submitter.fail(error);
+        let is_strict = !matches!(affinity, Affinity::Near(_));
+        let fault = match affinity {
+            Affinity::Near(zone) | Affinity::Bound(zone)
+                if zone.0 >= crew.topology().zones().len() =>
+            {
+                "does not exist"
+            }
+            Affinity::Worker(worker) if worker.0 >= crew.workers().len() => "does not exist",
+            Affinity::Bound(zone) if crew.workers_of(zone).next().is_none() => "has no workers",
+            _ if is_strict && submitter.scope().is_nested() => "a nested scope cannot keep it on",
+            _ => {
+                if is_strict {
+                    submitter.renounce_slot();
+                }
+                self.spec.affinity = Some(affinity);
+                return self;
+            }
+        };
+        submitter.fail(self.spec.misuse(&format_args!("asks for {affinity}, which {fault}")));
         self
     }
 
     #[inline(always)]
-    pub(crate) fn submit<A: Access<'s>, F, R: BodyResult>(self, access: A, body: F)
+    pub(crate) fn submit<A: Access<'s>, F, R: Outcome>(self, mut access: A, body: F)
     where
         F: for<'t> FnOnce(<A as Lend<'t>>::View) -> R + Send + 's,
     {
+        access.bind(Binder(self.graph));
         // SAFETY: T3; the name, the accesses and the body all outlive `'s`.
         unsafe { submit::task(self.graph, self.spec, Once::new(access, body)) }
     }

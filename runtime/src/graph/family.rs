@@ -10,7 +10,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::relations::{self, Refusal, Split, Traits};
-use crate::kernel::access::Use;
+use crate::kernel::access::{Mode, Use};
 use crate::kernel::slot::{Named, SlotPtr, Stamp};
 
 /// A list that is usually of one slot.
@@ -50,16 +50,18 @@ pub(super) fn each_leaf(slot: SlotPtr, visit: &mut dyn FnMut(SlotPtr)) {
 
 /// Visits the undivided data below `slot`, going down each active partition.
 pub(super) fn descend(slot: SlotPtr, visit: &mut dyn FnMut(SlotPtr)) {
-    let is_divided = relations::has(slot, Traits::SPLIT)
-        && relations::get(slot, |own| {
-            let Some(active) = own.active else { return false };
-            for &part in &own.partitions[active] {
-                descend(part, visit);
-            }
-            true
-        });
-    if !is_divided {
-        visit(slot);
+    // Splitting each remainder makes a tree as deep as it has leaves, so this does not recurse.
+    let mut unvisited = SmallVec::<[_; 16]>::from_elem(slot, 1);
+    while let Some(slot) = unvisited.pop() {
+        let is_divided = relations::has(slot, Traits::SPLIT)
+            && relations::get(slot, |own| {
+                let Some(active) = own.active else { return false };
+                unvisited.extend(own.partitions[active].iter().rev().copied());
+                true
+            });
+        if !is_divided {
+            visit(slot);
+        }
     }
 }
 
@@ -71,7 +73,7 @@ pub(crate) fn leaves(slot: SlotPtr) -> Slots {
 }
 
 /// Every part of `slot`, at any depth and in any partition.
-pub(super) fn descendants(slot: SlotPtr) -> Slots {
+pub(crate) fn descendants(slot: SlotPtr) -> Slots {
     let mut found = Slots::new();
     let mut next = Some(slot);
     let mut visited = 0;
@@ -91,6 +93,29 @@ pub(crate) fn resolve(named: &[Use], leaves: &mut Vec<Use>) {
     for used in named {
         each_leaf(used.slot, &mut |leaf| leaves.push(Use::of(leaf, used.mode)));
     }
+    merge_repeated(leaves);
+}
+
+/// As [`resolve`], for a task that is about to be linked: a summarised datum that is only read
+/// stands for its leaves.
+pub(super) fn resolve_for_task(named: &[Use], leaves: &mut Vec<Use>) {
+    leaves.clear();
+    for &used in named {
+        if is_summarised_read(used) {
+            leaves.push(used);
+        } else {
+            each_leaf(used.slot, &mut |leaf| leaves.push(Use::of(leaf, used.mode)));
+        }
+    }
+    merge_repeated(leaves);
+}
+
+#[inline]
+pub(super) fn is_summarised_read(used: Use) -> bool {
+    used.mode == Mode::Read && relations::has(used.slot, Traits::SUMMARISED)
+}
+
+fn merge_repeated(leaves: &mut Vec<Use>) {
     leaves.sort_unstable_by_key(|leaf| (leaf.slot.address(), std::cmp::Reverse(leaf.mode)));
     leaves.dedup_by_key(|leaf| leaf.slot);
 }
@@ -99,21 +124,25 @@ pub(crate) fn resolve(named: &[Use], leaves: &mut Vec<Use>) {
 #[inline]
 pub(crate) fn subject(used: Use) -> Use {
     if used.mode.reduces()
-        && let Some(reduction) = relations::copy_of(used.slot)
+        && let Some(target) = relations::target_of(used.slot)
     {
-        return reduction.target;
+        return target;
     }
     used
 }
 
 /// Whether two of `uses` can touch the same bytes, one of them writing. Parts from different
 /// splits of one datum are taken to overlap. `stamp` must be new.
-pub(super) fn conflict(uses: impl Iterator<Item = Use>, stamp: Stamp) -> bool {
-    uses.map(subject).any(|used| {
+pub(super) fn conflict(uses: impl Iterator<Item = Use> + Clone, stamp: Stamp) -> bool {
+    let mut subjects = uses.map(subject);
+    // Two leaves share no bytes, however deep they lie.
+    let are_leaves = subjects.clone().all(|used| !relations::has(used.slot, Traits::COVERED));
+    subjects.any(|used| {
         let writes = used.mode.writes();
         meets(used.slot, None, writes, stamp)
-            || ancestors(used.slot)
-                .any(|split| meets(split.whole, Some(split.partition), writes, stamp))
+            || !are_leaves
+                && ancestors(used.slot)
+                    .any(|split| meets(split.whole, Some(split.partition), writes, stamp))
     })
 }
 

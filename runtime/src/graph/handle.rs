@@ -10,6 +10,7 @@ use crate::kernel::slot::SlotPtr;
 /// A datum of type `T` in the scope `'s`.
 ///
 /// It is a small `Copy` value. It is invariant in `'s`, so another scope's handle does not compile.
+/// Those of [owned scopes](crate::OwnedScope) are all `'static`, and are checked as they are used.
 pub struct Data<'s, T: ?Sized> {
     slot: SlotPtr,
     generation: u32,
@@ -23,6 +24,12 @@ impl<'s, T: ?Sized> Data<'s, T> {
     #[inline]
     pub(crate) fn new(slot: SlotPtr) -> Self {
         Self { slot, generation: slot.dependencies.generation(), invariant: PhantomData }
+    }
+
+    /// The handle that `used` was made from, which must have been to a `T`.
+    #[inline]
+    pub(crate) fn of(Use { slot, generation, .. }: Use) -> Self {
+        Self { slot, generation, invariant: PhantomData }
     }
 
     #[inline]

@@ -1,18 +1,15 @@
 //! Submits the runtime's own tasks: merges, changes of split, discards and the like.
 
-use std::mem::ManuallyDrop;
-
 use super::space::HostUse;
 use super::state::Graph;
-use crate::kernel::access::{Mode, Use};
-use crate::kernel::context::ExecutionContext;
-use crate::kernel::job::Job;
+use super::summary;
+use super::tidy::{self, Internal};
+use crate::kernel::access::Use;
 use crate::kernel::node::TaskRef;
 use crate::kernel::pool::Unsealed;
 use crate::kernel::slot::SlotPtr;
 use crate::kernel::spec::Spec;
 use crate::kernel::task::Flags;
-use crate::support::error::BoxError;
 
 /// How an internal task treats failure.
 #[derive(Clone, Copy)]
@@ -28,23 +25,6 @@ pub(crate) enum Duty {
 
 impl Duty {
     pub(crate) const COMPUTES: Self = Self::Computes { answers_for: 0 };
-}
-
-/// A body that names no data, because what it touches is resolved already.
-struct Internal<F>(ManuallyDrop<F>);
-
-impl<F: FnOnce() + Send> Job for Internal<F> {
-    unsafe fn run(&mut self, _: &ExecutionContext) -> Result<(), BoxError> {
-        // SAFETY: the caller promises that the body is still there.
-        let body = unsafe { ManuallyDrop::take(&mut self.0) };
-        body();
-        Ok(())
-    }
-
-    unsafe fn drop_body(&mut self) {
-        // SAFETY: the caller's promise.
-        unsafe { ManuallyDrop::drop(&mut self.0) }
-    }
 }
 
 /// Submits a task over undivided data that have been prepared, even if the window is full.
@@ -73,62 +53,38 @@ pub(super) unsafe fn submit_borrowing(
     body: impl FnOnce() + Send,
 ) -> TaskRef {
     let unsealed = link_on_host(graph, leaves);
-    let flags = unsealed.flags | Flags::INTERNAL;
+    let task = unsealed.task;
+    let reference = unsealed.reference;
     // SAFETY: T1, as the task is not sealed; T3 is the caller's promise.
     unsafe {
-        unsealed.task.fill(spec, flags, Internal(ManuallyDrop::new(body)));
-        seal(graph, unsealed, duty, leaves)
-    }
-}
-
-/// Submits a task that tidies up after every use so far of one undivided datum, which no other space has.
-#[inline]
-pub(super) fn tidy_after(
-    graph: &Graph,
-    spec: Spec<'static>,
-    slot: SlotPtr,
-    body: impl FnOnce() + Send + 'static,
-) {
-    let write = [Use::of(slot, Mode::Write)];
-    let unsealed = graph.submitter.pool.take_linked(&write);
-    // SAFETY: T1, as the task is not sealed; T3, as the body borrows nothing.
-    unsafe {
-        unsealed.task.fill(spec, Flags::INTERNAL, Internal(ManuallyDrop::new(body)));
-        seal(graph, unsealed, Duty::Tidies, &write);
-    }
-}
-
-/// # Safety
-/// The task must have been filled.
-#[inline]
-unsafe fn seal(graph: &Graph, unsealed: Unsealed, duty: Duty, leaves: &[Use]) -> TaskRef {
-    let task = unsealed.task;
-    match duty {
-        Duty::Tidies => {
-            task.add_flags(Flags::ALWAYS_RUNS);
-            if !graph.submitter.services.team.observers.is_empty() {
+        task.fill(spec, unsealed.flags | Flags::INTERNAL, Internal::new(body));
+        match duty {
+            Duty::Tidies => tidy::seal(&graph.submitter, unsealed, leaves),
+            Duty::Computes { answers_for } => {
+                task.add_flags(Flags::TENDS_DATA);
                 task.list_leaves(leaves);
+                task.rare().answers_for.set(answers_for);
+                graph.submitter.show(task);
+                graph.submitter.seal(unsealed);
             }
         }
-        Duty::Computes { answers_for } => {
-            task.add_flags(Flags::TENDS_DATA);
-            task.list_leaves(leaves);
-            task.rare().answers_for.set(answers_for);
-        }
     }
-    graph.submitter.show(task);
-    let reference = unsealed.reference;
-    // SAFETY: the caller's promise.
-    unsafe { graph.submitter.seal(unsealed) };
     reference
 }
 
 /// Takes a block, and links it for accesses on the host to undivided data that have been prepared.
 pub(crate) fn link_on_host(graph: &Graph, leaves: &[Use]) -> Unsealed {
-    let submitter = &graph.submitter;
     for leaf in leaves {
-        let host_use = if leaf.mode.writes() { HostUse::Write } else { HostUse::Read };
-        graph.spaces.write_back(submitter, leaf.slot, host_use);
+        ready_on_host(graph, leaf.slot, HostUse::of(leaf.mode));
     }
-    submitter.pool.take_linked(leaves)
+    graph.submitter.pool.take_linked(leaves)
+}
+
+/// Submits what must precede that use of an undivided datum on the host.
+#[inline]
+pub(super) fn ready_on_host(graph: &Graph, leaf: SlotPtr, host_use: HostUse) {
+    if host_use != HostUse::Read {
+        summary::close_over(graph, leaf);
+    }
+    graph.spaces.write_back(&graph.submitter, leaf, host_use);
 }

@@ -9,7 +9,7 @@ use neardag_topology::WorkerId;
 
 use super::services::Services;
 use super::state::Graph;
-use super::submitter::Phase;
+use super::submitter::{Phase, Submitter};
 use super::{merge, wait};
 use crate::kernel::observer::ScopeEvent;
 use crate::kernel::scope_state::ScopeState;
@@ -19,6 +19,7 @@ use crate::support::blas::BlasHold;
 use crate::support::error::{Error, ErrorKind, catch, never_unwind};
 use crate::support::float_mode::FloatMode;
 use crate::support::sync::lock;
+use crate::workers::caller_slot::Pace;
 use crate::workers::nested::Source;
 use crate::workers::worker::Worker;
 
@@ -39,6 +40,22 @@ impl SpareGraphs {
     pub(crate) fn new(workers: usize) -> Self {
         Self { lists: (0..=workers).map(|_| CachePadded::default()).collect() }
     }
+
+    #[inline]
+    pub(super) fn take(&self, services: Stable<Services>, worker: Option<&Worker>) -> Box<Graph> {
+        let reused = lock(self.list(worker)).pop();
+        reused.unwrap_or_else(|| new_graph(services))
+    }
+
+    #[inline]
+    pub(super) fn put_back(&self, graph: Box<Graph>, worker: Option<&Worker>) {
+        lock(self.list(worker)).push(graph);
+    }
+
+    #[inline]
+    fn list(&self, worker: Option<&Worker>) -> &GraphList {
+        &self.lists[worker.map_or(self.lists.len() - 1, |worker| worker.id.0)]
+    }
 }
 
 /// Opens a scope, calls `submit` in it, and returns once every task has finished or been skipped.
@@ -51,10 +68,11 @@ pub(crate) fn run(
     services.team.machine.check_process()?;
     let location = Location::caller();
     Worker::with_current(&services.team, |worker| {
-        let spare = &spare.lists[worker.map_or(services.team.size(), |worker| worker.id.0)];
-        let reused = lock(spare).pop();
-        let mut graph = reused.unwrap_or_else(|| new_graph(services));
+        let mut graph = spare.take(services, worker);
         open(&graph, worker);
+        if worker.is_none() {
+            take_place(&graph.submitter, Pace::Slow);
+        }
         let blas = BlasHold::default();
         if worker.is_none() {
             blas.extend();
@@ -69,8 +87,12 @@ pub(crate) fn run(
             return Err(forked);
         }
         drop(blas);
-        let result = close(&mut graph, worker);
-        lock(spare).push(graph);
+        match worker {
+            Some(worker) => services.team.nested.pop(worker.id),
+            None => services.caller_slot.close(),
+        }
+        let result = close(&mut graph);
+        spare.put_back(graph, worker);
         result.and(submitted)
     })
 }
@@ -87,7 +109,8 @@ fn new_graph(services: Stable<Services>) -> Box<Graph> {
 }
 
 /// `worker` is the one whose task opens the scope, if the scope is nested.
-fn open(graph: &Graph, worker: Option<&Worker>) {
+#[inline]
+pub(super) fn open(graph: &Graph, worker: Option<&Worker>) {
     let submitter = &graph.submitter;
     let scope = submitter.scope();
     let services = submitter.services;
@@ -100,11 +123,16 @@ fn open(graph: &Graph, worker: Option<&Worker>) {
     if let Some(worker) = worker {
         services.team.nested.push(worker.id, Source::Scope(scope));
         submitter.home.set(Some(worker.id));
-    } else {
-        let nearest = services.team.worker_here().map(|worker| worker.0);
-        submitter.home.set(services.caller_slot.open(nearest).or(nearest).map(WorkerId));
     }
     submitter.notify(|| ScopeEvent::Opened { next_serial: submitter.pool.serial() + 1 });
+}
+
+/// Counts a scope that is not nested as open in the caller's slot, which must be told when it closes.
+#[inline]
+pub(super) fn take_place(submitter: &Submitter, pace: Pace) {
+    let services = submitter.services;
+    let nearest = services.team.worker_here().map(|worker| worker.0);
+    submitter.home.set(services.caller_slot.open(nearest, pace).or(nearest).map(WorkerId));
 }
 
 /// Submits what the scope's data still need: their merges, and their return to the host.
@@ -114,7 +142,7 @@ pub(crate) fn submit_last_tasks(graph: &Graph) {
 }
 
 /// Waits for every task, and drops what the scope owns.
-fn drain(graph: &Graph, panic: Option<&Error>) -> Result<(), Error> {
+pub(super) fn drain(graph: &Graph, panic: Option<&Error>) -> Result<(), Error> {
     let submitter = &graph.submitter;
     let scope = submitter.scope();
     scope.machine.check_process()?;
@@ -135,6 +163,7 @@ fn drain(graph: &Graph, panic: Option<&Error>) -> Result<(), Error> {
     submitter.phase.set(Phase::Ending);
     submitter.room_until.set(0);
     drop_contents(graph);
+    scope.machine.nested_budget.leave(&scope.budget);
     Ok(())
 }
 
@@ -153,6 +182,7 @@ fn drop_contents(graph: &Graph) {
             drop_value(contents);
         }
     });
+    graph.recordings.drop_all(drop_value);
     if !(graph.held.is_empty() && graph.kept.is_empty()) {
         graph.held.drop_all(drop_value);
         graph.kept.drop_all(drop_value);
@@ -161,15 +191,14 @@ fn drop_contents(graph: &Graph) {
     }
     // SAFETY: A1; no task is left, and nothing that holds a handle.
     unsafe { graph.slots.clear(&scope) };
-    if !graph.reductions.all.borrow().is_empty() {
-        graph.reductions.all.borrow_mut().clear();
-        graph.reductions.direct.borrow_mut().clear();
-        // SAFETY: A1, as for the slots.
-        unsafe { graph.reductions.states.clear() };
-    }
+    graph.reductions.open.borrow_mut().clear();
+    graph.reductions.direct.borrow_mut().clear();
+    graph.sections.reset();
 }
 
-fn close(graph: &mut Graph, worker: Option<&Worker>) -> Result<(), Error> {
+/// Readies a graph that has been drained for another scope, and gives the scope's result.
+#[inline]
+pub(super) fn close(graph: &mut Graph) -> Result<(), Error> {
     let submitter = &mut graph.submitter;
     let services = submitter.services;
     if submitter.pool.size() as u64 > 4 * services.window.max(LARGEST_BATCH) {
@@ -178,10 +207,7 @@ fn close(graph: &mut Graph, worker: Option<&Worker>) -> Result<(), Error> {
     }
     if submitter.has_renounced_slot.take() {
         services.caller_slot.close();
-    }
-    match worker {
-        Some(worker) => services.team.nested.pop(worker.id),
-        None => services.caller_slot.close(),
+        submitter.has_tied_tasks.set(false);
     }
     submitter.scope().failures.conclude()
 }

@@ -3,9 +3,9 @@
 
 use super::family::{self, Slots};
 use super::internal::{self, Duty};
-use super::merge;
 use super::relations::{self, Traits};
 use super::state::Graph;
+use super::{merge, summary};
 use crate::kernel::access::{Mode, Use};
 use crate::kernel::slot::SlotPtr;
 use crate::kernel::spec::Spec;
@@ -18,9 +18,11 @@ pub(crate) fn activate(
     partition: Option<usize>,
     then: impl FnOnce() + Send + 'static,
 ) {
-    debug_assert!(family::first_inactive(whole).is_none());
     merge::into(graph, whole);
     let old = family::leaves(whole);
+    for &leaf in &old {
+        summary::close_over(graph, leaf);
+    }
     relations::update(whole, |relations| relations.active = partition);
     let mut new = Slots::new();
     family::descend(whole, &mut |leaf| new.push(leaf));

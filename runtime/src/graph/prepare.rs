@@ -9,9 +9,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::internal::{self, Duty};
 use super::reduction_state::ReductionPtr;
 use super::relations::{self, Traits};
+use super::space::HostUse;
 use super::state::Graph;
 use super::wait::{self, Until};
-use super::{family, merge, partition};
+use super::{family, merge, partition, summary};
 use crate::kernel::access::{Mode, Use};
 use crate::kernel::slot::SlotPtr;
 use crate::kernel::spec::Spec;
@@ -26,7 +27,7 @@ pub(crate) fn admit(graph: &Graph, location: &Location<'_>) -> Result<(), Error>
     let submitter = &graph.submitter;
     submitter.enter(location)?;
     wait::for_room(submitter, 1)?;
-    if graph.restrictions.are_none() {
+    if graph.is_unrestricted() {
         submitter.room_until.set(submitter.scope().returns.count() + submitter.services.window);
     }
     submitter.scope().failures.check()
@@ -47,12 +48,14 @@ pub(super) fn check_alone(graph: &Graph, named: &[Use], spec: &Spec<'_>) -> Resu
 /// Refuses accesses that one task may not have now.
 pub(super) fn check(graph: &Graph, named: &[Use], spec: &Spec<'_>) -> Result<(), Error> {
     check_alone(graph, named, spec)?;
-    let inspected = graph.restrictions.inspected.borrow();
-    let reads = inspected.iter().map(|&slot| Use::of(slot, Mode::Read));
-    if !inspected.is_empty()
-        && family::conflict(reads.chain(named.iter().copied()), graph.submitter.new_stamp())
-    {
-        return Err(spec.misuse(&"writes a datum from inside `inspect` of that datum"));
+    for &held in graph.held_by_host.borrow().iter() {
+        if family::conflict(named.iter().copied().chain([held]), graph.submitter.new_stamp()) {
+            return Err(spec.misuse(if held.mode.writes() {
+                &"uses a datum from inside `modify` of that datum"
+            } else {
+                &"writes a datum from inside `inspect` of that datum"
+            }));
+        }
     }
     Ok(())
 }
@@ -61,7 +64,7 @@ pub(super) fn check(graph: &Graph, named: &[Use], spec: &Spec<'_>) -> Result<(),
 /// done once, and not in each replay.
 #[inline]
 pub(crate) fn check_not_recording(graph: &Graph, spec: &Spec<'_>) -> Result<(), Error> {
-    if graph.restrictions.recordings.borrow().is_empty() {
+    if !graph.is_recording() {
         return Ok(());
     }
     Err(spec.misuse(
@@ -107,7 +110,7 @@ pub(super) fn first_writes(graph: &Graph, named: &[Use]) -> bool {
             return false;
         }
     }
-    if !graph.restrictions.are_none() || !graph.submitter.scope().budget.has_room(bytes) {
+    if !graph.is_unrestricted() || !graph.submitter.scope().may_take(bytes) {
         return false;
     }
     for &used in named {
@@ -120,7 +123,7 @@ pub(super) fn first_writes(graph: &Graph, named: &[Use]) -> bool {
 
 /// Checks a change to a datum's parts as a write, and makes sure that the datum exists.
 #[track_caller]
-pub(super) fn to_restructure(graph: &Graph, whole: Use, call: &'static str) -> Result<(), Error> {
+pub(crate) fn to_restructure(graph: &Graph, whole: Use, call: &'static str) -> Result<(), Error> {
     let spec = Spec::of_call(call);
     admit(graph, spec.location)?;
     check(graph, &[whole], &spec)?;
@@ -129,12 +132,12 @@ pub(super) fn to_restructure(graph: &Graph, whole: Use, call: &'static str) -> R
 
 fn reserve_and_settle(graph: &Graph, named: &[Use], spec: &Spec<'_>) -> Result<(), Error> {
     let needed = || named.iter().map(|&used| bytes_to_reserve(used)).fold(0, u64::saturating_add);
-    if !graph.submitter.scope().budget.has_room(needed()) {
+    if !graph.submitter.scope().may_take(needed()) {
         wait_for_budget(graph, &needed, spec)?;
     }
     for &used in named {
         match relations::copy_of(used.slot) {
-            Some(reduction) => contribute(graph, reduction),
+            Some(reduction) => contribute(graph, &reduction),
             None => settle(graph, used),
         }
     }
@@ -181,12 +184,15 @@ pub(crate) fn wait_for_budget(
         let or_returned = submitter.pool.submitted();
         wait::until(submitter, Until::Budget { bytes: needed(), or_returned })?;
     }
-    Ok(())
+    wait::for_nested_budget(submitter, needed())
 }
 
 /// Makes the leaves of a datum hold its whole state, ready for `used`.
 #[inline]
 fn settle(graph: &Graph, used: Use) {
+    if family::is_summarised_read(used) {
+        return;
+    }
     if relations::has(used.slot, Traits::UNALLOCATED) {
         reserve(graph, used);
     }
@@ -194,6 +200,26 @@ fn settle(graph: &Graph, used: Use) {
         activate_splits_above(graph, used.slot);
     }
     merge::into(graph, used.slot);
+}
+
+/// Spares the tasks after this one their links to every leaf of a settled datum, if many tasks name it.
+pub(super) fn shorten_streak(graph: &Graph, used: Use) {
+    if !relations::has(used.slot, Traits::COVERED)
+        || family::is_summarised_read(used)
+        || !summary::is_in_long_streak(graph, used)
+        // Another of the task's accesses may have changed the active split.
+        || family::first_inactive(used.slot).is_some()
+    {
+        return;
+    }
+    if used.mode.writes() {
+        // The access is ordered against every part anyway.
+        return partition::activate(graph, used.slot, None, || {});
+    }
+    for leaf in family::leaves(used.slot) {
+        internal::ready_on_host(graph, leaf, HostUse::Read);
+    }
+    summary::open(graph, used.slot);
 }
 
 /// Charges the budget for a datum that its first writer is going to allocate.
@@ -221,7 +247,7 @@ fn activate_splits_above(graph: &Graph, slot: SlotPtr) {
 }
 
 /// Readies `reduction` for one more contribution, for which the budget has room.
-fn contribute(graph: &Graph, reduction: ReductionPtr) {
+fn contribute(graph: &Graph, reduction: &ReductionPtr) {
     // A failed contribution spoils all the copies, so each section starts with fresh ones.
     let section = graph.sections.innermost();
     if reduction.section.get() != section {
@@ -231,7 +257,7 @@ fn contribute(graph: &Graph, reduction: ReductionPtr) {
     reduction.newest_contributor.set(graph.submitter.pool.serial() + 1);
     if !reduction.is_open.get() {
         settle(graph, Use { mode: Mode::Read, ..reduction.target });
-        merge::open(reduction);
+        merge::open(graph, reduction);
     }
     merge::reserve_copy(graph, reduction);
 }

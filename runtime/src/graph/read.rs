@@ -1,10 +1,11 @@
-//! The submitter's two ways of reading a datum: in place once its writers have ended, or by a task.
+//! The submitter's own uses of a datum: in place once the tasks before have ended, or by a task that copies it.
 
 use std::panic::Location;
 
 use super::family::{self, Slots};
 use super::internal::{self, Duty};
 use super::prepare::{self, READS_RECORDED};
+use super::relations::{self, Traits};
 use super::space::HostUse;
 use super::state::Graph;
 use super::wait::{self, Until};
@@ -15,13 +16,14 @@ use crate::kernel::observer::ScopeEvent;
 use crate::kernel::slot::SlotPtr;
 use crate::kernel::spec::Spec;
 use crate::support::error::Error;
+use smallvec::SmallVec;
 
-/// While this lives, no task that writes its datum is accepted.
+/// While this lives, no task that conflicts with the submitter's access is accepted.
 pub(crate) struct Inspection<'a>(&'a Graph);
 
 impl Drop for Inspection<'_> {
     fn drop(&mut self) {
-        self.0.restrictions.inspected.borrow_mut().pop();
+        self.0.held_by_host.borrow_mut().pop();
     }
 }
 
@@ -40,10 +42,51 @@ pub(crate) fn inspect(graph: &Graph, read: Use) -> Result<Inspection<'_>, Error>
         }
         submitter.notify(|| ScopeEvent::DatumRead(leaf));
     }
-    check_readable(&submitter.scope().failures, &leaves)?;
-    graph.restrictions.inspected.borrow_mut().push(read.slot);
-    submitter.room_until.set(0);
+    hold(graph, read, &leaves)
+}
+
+fn hold<'g>(graph: &'g Graph, used: Use, leaves: &[SlotPtr]) -> Result<Inspection<'g>, Error> {
+    check_readable(&graph.submitter.scope().failures, leaves)?;
+    graph.held_by_host.borrow_mut().push(used);
+    graph.submitter.room_until.set(0);
     Ok(Inspection(graph))
+}
+
+/// Waits for every task so far that uses a datum. [`end_modification`] should follow the change.
+#[track_caller]
+pub(crate) fn modify(graph: &Graph, write: Use) -> Result<Inspection<'_>, Error> {
+    let submitter = &graph.submitter;
+    let spec = Spec::of_call("modify");
+    submitter.enter(spec.location)?;
+    if let Err(error) = prepare::check_not_recording(graph, &spec) {
+        submitter.fail(error.clone());
+        return Err(error);
+    }
+    let leaves = prepare_leaves(graph, write, &spec)?;
+    wait::until(submitter, Until::Finished(submit_empty_writer(graph, &leaves, spec)))?;
+    for &leaf in &leaves {
+        submitter.notify(|| ScopeEvent::DatumRead(leaf));
+    }
+    hold(graph, write, &leaves)
+}
+
+/// Gives a datum back to the tasks, and returns whether it must be [measured](measure).
+pub(crate) fn end_modification(inspection: Inspection<'_>, write: Use) -> bool {
+    let has_failed = inspection.0.submitter.has_failed();
+    drop(inspection);
+    !has_failed && relations::has(write.slot, Traits::MEASURED)
+}
+
+/// Has a datum measured whose size the submitter may have changed.
+#[track_caller]
+pub(crate) fn measure(graph: &Graph, write: Use) {
+    submit_empty_writer(graph, &[write.slot], Spec::of_call("modify"));
+}
+
+/// Submits a task that follows every earlier access, and allocates and measures the data.
+fn submit_empty_writer(graph: &Graph, leaves: &[SlotPtr], spec: Spec<'static>) -> TaskRef {
+    let writes: SmallVec<[_; 2]> = leaves.iter().map(|&leaf| Use::of(leaf, Mode::Write)).collect();
+    internal::submit(graph, spec, Duty::COMPUTES, &writes, || {})
 }
 
 /// Submits a task that reads a datum. It calls `take` in any case, with whether the datum may be read.
@@ -66,7 +109,7 @@ pub(crate) unsafe fn fetch(
     Ok(unsafe { internal::submit_borrowing(graph, spec, Duty::Tidies, &reads, body) })
 }
 
-/// Prepares a datum for the submitter to read, and gives its leaves.
+/// Prepares a datum for the submitter to use, and gives its leaves.
 fn prepare_leaves(graph: &Graph, read: Use, spec: &Spec<'_>) -> Result<Slots, Error> {
     graph.submitter.scope().failures.check()?;
     let prepared = check_not_recorded(graph, read, spec)
@@ -81,8 +124,8 @@ fn prepare_leaves(graph: &Graph, read: Use, spec: &Spec<'_>) -> Result<Slots, Er
 /// Refuses the submitter a look at a datum whose writer has only been recorded so far.
 fn check_not_recorded(graph: &Graph, read: Use, spec: &Spec<'_>) -> Result<(), Error> {
     let overlaps =
-        |&write: &Use| family::conflict([write, read].into_iter(), graph.submitter.new_stamp());
-    if graph.restrictions.recordings.borrow().iter().flatten().any(overlaps) {
+        |write: Use| family::conflict([write, read].into_iter(), graph.submitter.new_stamp());
+    if graph.recordings.any_write(overlaps) {
         return Err(spec.misuse(&READS_RECORDED));
     }
     Ok(())

@@ -8,16 +8,25 @@
 //!     worker runs one of a scope's tasks at a time, so its copy is that task's alone.
 //! R2. A deterministic reduction has a copy per slot, and contributors write their slot.
 
+use std::any::TypeId;
 use std::cell::{Cell, RefCell};
 use std::panic::Location;
+use std::sync::Arc;
 
 use neardag_topology::Crew;
 
 use crate::kernel::access::{Mode, Use};
 use crate::kernel::slot::SlotPtr;
-use crate::support::arena::{Arena, Stable};
+use crate::support::arena::Stable;
 
-pub(crate) type ReductionPtr = Stable<ReductionState>;
+pub(crate) type ReductionPtr = Arc<ReductionState>;
+
+/// What two reductions into one target have in common if either can serve for the other.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Identity {
+    pub(super) functions: TypeId,
+    pub(super) lanes: u32,
+}
 
 /// The cells are the submitter's alone (D1).
 pub(crate) struct ReductionState {
@@ -25,6 +34,8 @@ pub(crate) struct ReductionState {
     pub(super) target: Use,
     pub(super) copy_slots: Vec<SlotPtr>,
     pub(super) deterministic: bool,
+    /// `None` if the functions capture something.
+    pub(super) identity: Option<Identity>,
     /// Where the reduction was declared.
     pub(super) location: &'static Location<'static>,
     pub(super) copy_count: usize,
@@ -42,6 +53,8 @@ pub(crate) struct ReductionState {
     pub(super) newest_contributor: Cell<u64>,
     /// Whether a recording has reserved all the copies for good.
     pub(super) is_recorded: Cell<bool>,
+    /// Whether the reduction is in `Reductions::open`.
+    pub(super) is_listed_as_open: Cell<bool>,
     /// Whether the reduction is in `Reductions::direct`.
     pub(super) is_listed_as_direct: Cell<bool>,
 }
@@ -58,8 +71,7 @@ unsafe impl Sync for ReductionState {}
 impl ReductionState {
     /// The accesses of the merging task.
     pub(super) fn merge_uses(&self) -> impl Iterator<Item = Use> {
-        // A copy slot lasts as long as the scope, so its first generation is its only one.
-        let write = |&slot| Use { slot, generation: 0, mode: Mode::Write };
+        let write = |&slot| Use::of(slot, Mode::Write);
         self.copy_slots.iter().map(write).chain([self.target])
     }
 
@@ -72,14 +84,28 @@ impl ReductionState {
         if self.unreserved_copies() == 0 { 0 } else { self.target.slot.bytes() }
     }
 
+    pub(super) fn merger(&self) -> Merger {
+        Merger { copies: self.copies, target: self.target.slot, deterministic: self.deterministic }
+    }
+}
+
+/// What a merging task needs of its reduction.
+#[derive(Clone, Copy)]
+pub(super) struct Merger {
+    copies: Stable<dyn Merge>,
+    target: SlotPtr,
+    deterministic: bool,
+}
+
+impl Merger {
     /// Merges the copies into the target.
     ///
     /// # Safety
-    /// The caller must be a task that holds [`merge_uses`](Self::merge_uses).
-    pub(super) unsafe fn merge(&self, crew: &Crew) {
+    /// The caller must be a task that holds [`ReductionState::merge_uses`].
+    pub(super) unsafe fn merge(self, crew: &Crew) {
         let order = if self.deterministic { None } else { Some(crew) };
         // SAFETY: the caller's promise.
-        unsafe { self.copies.merge(Some(self.target.slot), order) };
+        unsafe { self.copies.merge(Some(self.target), order) };
     }
 }
 
@@ -91,11 +117,11 @@ pub(super) trait Merge: Send + Sync {
     unsafe fn merge(&self, target: Option<SlotPtr>, crew: Option<&Crew>);
 }
 
-/// A scope's reductions.
+/// The reductions of a scope that are in use. Each datum lists all that are into it.
 #[derive(Default)]
 pub(super) struct Reductions {
-    pub(super) states: Arena<ReductionState>,
-    pub(super) all: RefCell<Vec<ReductionPtr>>,
+    /// Those that await a merge, and some that have had it.
+    pub(super) open: RefCell<Vec<ReductionPtr>>,
     /// Those whose contributions may be direct.
     pub(super) direct: RefCell<Vec<ReductionPtr>>,
 }

@@ -5,7 +5,10 @@
 use std::sync::Arc;
 
 use super::reduction_state::ReductionPtr;
+use crate::kernel::access::Use;
 use crate::kernel::slot::SlotPtr;
+use rustc_hash::FxHashMap;
+use std::collections::VecDeque;
 
 bitflags::bitflags! {
     #[derive(Clone, Copy, PartialEq)]
@@ -32,16 +35,27 @@ bitflags::bitflags! {
         const SPLIT = 1 << 9;
         /// The slot stands for copies of a reduction.
         const COPY = 1 << 10;
+        /// The datum is the target of some reduction.
+        const TARGET = 1 << 11;
+        /// The datum is covered, but its own history takes its reads; see `summary`.
+        const SUMMARISED = 1 << 12;
+        /// The datum is a leaf of one that is summarised.
+        const IN_SUMMARY = 1 << 13;
+        /// The time of the tasks that write the datum is added up.
+        const TIMED = 1 << 14;
     }
 }
 
-/// The traits that keep a read off the direct path. `MEASURED` stops only the other accesses.
+/// The traits that keep a read off the direct path.
 const STOP_READS: Traits = Traits::COVERED
     .union(Traits::REDUCING)
     .union(Traits::CLOSED)
     .union(Traits::UNALLOCATED)
     .union(Traits::REFUSED)
     .union(Traits::ELSEWHERE);
+/// The traits that keep any other access off it.
+const STOP_WRITES: Traits =
+    STOP_READS.union(Traits::MEASURED).union(Traits::IN_SUMMARY).union(Traits::TIMED);
 
 #[inline]
 pub(crate) fn traits(slot: SlotPtr) -> Traits {
@@ -57,8 +71,10 @@ pub(crate) fn has(slot: SlotPtr, wanted: Traits) -> bool {
 #[inline]
 fn set_traits(slot: SlotPtr, traits: Traits) {
     slot.dependencies.traits.set(traits.bits());
-    let reads = !traits.intersects(STOP_READS);
-    slot.dependencies.set_direct(reads, reads && !traits.contains(Traits::MEASURED));
+    let for_reads =
+        if traits.contains(Traits::SUMMARISED) { traits - Traits::COVERED } else { traits };
+    slot.dependencies
+        .set_direct(!for_reads.intersects(STOP_READS), !traits.intersects(STOP_WRITES));
 }
 
 #[inline]
@@ -85,6 +101,8 @@ pub(crate) struct Relations {
     pub(crate) parent: Option<Split>,
     /// The parts from each of the datum's own splits.
     pub(crate) partitions: Vec<Vec<SlotPtr>>,
+    /// The partition that each way of cutting the datum has given.
+    pub(super) by_cut: FxHashMap<Cut, usize>,
     /// The partition whose parts keep this datum's history, if the datum is in the active tree.
     pub(crate) active: Option<usize>,
     /// The partition that all the accesses being checked go down, if there is one; see `family::conflict`.
@@ -93,7 +111,34 @@ pub(crate) struct Relations {
     pub(super) reducing: Option<ReductionPtr>,
     /// With `Traits::COPY`, the reduction.
     pub(super) copy_of: Option<ReductionPtr>,
+    /// With `Traits::TARGET`, the reductions. Those that have an identity come first.
+    pub(super) reductions: VecDeque<ReductionPtr>,
     pub(super) refusal: Option<Refusal>,
+    /// With `Traits::SUMMARISED`, the leaves.
+    pub(super) summarised: Vec<SlotPtr>,
+    /// With `Traits::IN_SUMMARY`, the datum that is summarised.
+    pub(super) summary: Option<SlotPtr>,
+    pub(super) streak: Streak,
+}
+
+/// A way of cutting a slice into parts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Cut {
+    /// Into parts of so many values.
+    Every(usize),
+    /// In two, before this value.
+    At(usize),
+    /// As a column-major matrix with `rows`, into blocks of `block` (rows, columns).
+    Blocks { rows: usize, block: (usize, usize) },
+}
+
+/// The tasks that have named a datum with many parts in quick succession, and in the same way.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Streak {
+    pub(super) tasks: u32,
+    pub(super) writes: bool,
+    /// The serial number of the task before the newest of them.
+    pub(super) serial: u64,
 }
 
 /// Why no task, and no read by the submitter, may use a datum any more.
@@ -120,5 +165,18 @@ pub(super) fn update<R>(slot: SlotPtr, change: impl FnOnce(&mut Relations) -> R)
 /// The reduction whose copies `slot` stands for.
 #[inline]
 pub(super) fn copy_of(slot: SlotPtr) -> Option<ReductionPtr> {
-    if has(slot, Traits::COPY) { get(slot, |relations| relations.copy_of) } else { None }
+    if has(slot, Traits::COPY) { get(slot, |relations| relations.copy_of.clone()) } else { None }
+}
+
+/// The target of the reduction whose copies `slot` stands for.
+pub(super) fn target_of(slot: SlotPtr) -> Option<Use> {
+    get(slot, |relations| Some(relations.copy_of.as_ref()?.target))
+}
+
+pub(super) fn reductions_into(slot: SlotPtr) -> VecDeque<ReductionPtr> {
+    if has(slot, Traits::TARGET) {
+        get(slot, |own| own.reductions.clone())
+    } else {
+        VecDeque::new()
+    }
 }

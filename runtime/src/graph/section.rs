@@ -4,7 +4,7 @@
 use std::panic::Location;
 
 use super::internal::{self, Duty};
-pub(crate) use super::section_stack::ClosedSection;
+pub(crate) use super::section_stack::{ClosedSection, Reach};
 use super::state::Graph;
 use super::submitter::Annotations;
 use super::wait::{self, Until};
@@ -12,17 +12,23 @@ use super::{family, merge, prepare};
 use crate::kernel::access::{Mode, Use};
 use crate::kernel::spec::Spec;
 use crate::support::error::Error;
+use std::ops::RangeInclusive;
 
 /// Calls `submit` in a new section, which adds `priority` to that of its tasks.
 #[track_caller]
-pub(crate) fn run(graph: &Graph, priority: i64, submit: impl FnOnce()) -> ClosedSection {
+pub(crate) fn run(
+    graph: &Graph,
+    priority: i64,
+    reach: Reach,
+    submit: impl FnOnce(),
+) -> ClosedSection {
     struct CloseOnPanic<'a>(&'a Graph);
     impl Drop for CloseOnPanic<'_> {
         fn drop(&mut self) {
             close(self.0);
         }
     }
-    open(graph, priority);
+    open(graph, priority, reach);
     let guard = CloseOnPanic(graph);
     submit();
     std::mem::forget(guard);
@@ -30,9 +36,9 @@ pub(crate) fn run(graph: &Graph, priority: i64, submit: impl FnOnce()) -> Closed
 }
 
 #[track_caller]
-fn open(graph: &Graph, priority: i64) {
+fn open(graph: &Graph, priority: i64, reach: Reach) {
     graph.submitter.succeeded(prepare::check_not_recording(graph, &Spec::of_call("section")));
-    graph.sections.push(priority);
+    graph.sections.push(priority, reach);
     graph.submitter.set_annotation(Annotations::SECTION, true);
     merge::end_direct_contributions(graph);
 }
@@ -51,17 +57,30 @@ pub(crate) fn is_finished(section: &ClosedSection) -> bool {
 /// Waits for a section's tasks, and gives its result.
 #[track_caller]
 pub(crate) fn wait(graph: &Graph, section: ClosedSection) -> Result<(), Error> {
+    wait_for_tasks(graph, &section)?;
+    handle(graph, section.numbers)
+}
+
+/// Waits for a section's tasks. It fails if the scope has.
+#[track_caller]
+pub(crate) fn wait_for_tasks(graph: &Graph, section: &ClosedSection) -> Result<(), Error> {
     let submitter = &graph.submitter;
     submitter.enter(Location::caller())?;
     // Observers hear of the wait even if it is over at once.
     let gate = submitter.pool.gate_after(&section.tasks);
     wait::until(submitter, gate.map_or(Until::Returned(0), Until::Finished))?;
-    let failures = &submitter.scope().failures;
-    failures.check()?;
+    submitter.scope().failures.check()
+}
+
+/// The result of the finished sections with these numbers, whose failures the program now knows of.
+pub(crate) fn handle(graph: &Graph, numbers: RangeInclusive<u64>) -> Result<(), Error> {
     // A merge must know whether it has a contribution from after this point.
     merge::end_direct_contributions(graph);
-    failures.handle(section.numbers, submitter.pool.serial())
+    graph.submitter.scope().failures.handle(numbers, graph.submitter.pool.serial())
 }
+
+/// The numbers of all sections. The first is none's.
+pub(crate) const ALL: RangeInclusive<u64> = 0..=u64::MAX;
 
 /// Declares a datum fit to use again.
 #[track_caller]

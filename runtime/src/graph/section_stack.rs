@@ -1,7 +1,10 @@
 //! The sections that are open, and the tasks that each has so far.
 //!
-//! Sections are numbered from one as they open, so those inside a section have the numbers after its
-//! own. A task carries its innermost section's number, which is looked at only after a failure.
+//! Sections are numbered upwards from one as they open, so those inside a section have the numbers after
+//! its own. A *common* section, which other scopes have too, gets the next multiple of `COMMON`; so its
+//! number does not depend on the sections that are this scope's alone.
+//!
+//! A task carries its innermost section's number, which is looked at only after a failure.
 #![forbid(unsafe_code)]
 
 use std::cell::{Cell, RefCell};
@@ -10,8 +13,23 @@ use std::ops::RangeInclusive;
 use crate::kernel::node::TaskRef;
 use crate::kernel::task::{Flags, TaskPtr};
 
+const COMMON: u64 = 1 << 32;
+
+/// Who else has a section.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Reach {
+    Own,
+    Common,
+}
+
+impl Reach {
+    pub(crate) fn of(section: u64) -> Self {
+        if section.is_multiple_of(COMMON) { Self::Common } else { Self::Own }
+    }
+}
+
 #[derive(Default)]
-pub(super) struct SectionStack {
+pub(crate) struct SectionStack {
     open: RefCell<Vec<OpenSection>>,
     last_number: Cell<u64>,
 }
@@ -28,7 +46,7 @@ struct OpenSection {
 #[derive(Debug)]
 pub(crate) struct ClosedSection {
     /// The section's own number, and those of the sections inside it.
-    pub(super) numbers: RangeInclusive<u64>,
+    pub(crate) numbers: RangeInclusive<u64>,
     pub(super) tasks: Vec<TaskRef>,
 }
 
@@ -51,7 +69,7 @@ impl OpenSection {
 
 impl SectionStack {
     #[inline]
-    pub(super) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.open.borrow().is_empty()
     }
 
@@ -60,10 +78,31 @@ impl SectionStack {
         self.open.borrow().last().map_or(0, |section| section.number)
     }
 
-    pub(super) fn push(&self, priority: i64) {
+    /// Whether the innermost open section is this scope's alone. No common one opens inside such a one.
+    #[inline]
+    pub(crate) fn is_in_own(&self) -> bool {
+        self.open.borrow().last().is_some_and(|section| Reach::of(section.number) == Reach::Own)
+    }
+
+    /// Whether the scope has had a common section.
+    pub(crate) fn has_had_common(&self) -> bool {
+        self.last_number.get() >= COMMON
+    }
+
+    /// Readies the stack for another scope.
+    #[inline]
+    pub(super) fn reset(&self) {
+        self.last_number.set(0);
+    }
+
+    pub(super) fn push(&self, priority: i64, reach: Reach) {
         let mut open = self.open.borrow_mut();
         let outer_offset = open.last().map_or(0, |outer| outer.priority_offset);
-        self.last_number.update(|number| number + 1);
+        self.last_number.update(|last| match reach {
+            Reach::Common => (last + 1).next_multiple_of(COMMON),
+            Reach::Own if Reach::of(last + 1) == Reach::Common => last + 2,
+            Reach::Own => last + 1,
+        });
         open.push(OpenSection {
             number: self.last_number.get(),
             priority_offset: priority.saturating_add(outer_offset),

@@ -3,6 +3,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use super::activity::Activity;
 use crate::kernel::scope_state::ScopeState;
 use crate::workers::loan::WorkerSlot;
 use crate::workers::team::Team;
@@ -15,4 +16,6 @@ pub(crate) struct Services {
     pub(crate) budget_bytes: u64,
     /// Every scope state ever made, so that none is freed while a worker may touch it (A1).
     pub(crate) scope_states: Mutex<Vec<Arc<ScopeState>>>,
+    /// One for each owned scope.
+    pub(crate) activities: Mutex<Vec<Arc<Activity>>>,
 }

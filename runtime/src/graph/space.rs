@@ -9,6 +9,7 @@ use std::any::Any;
 
 use super::relations::{self, Traits};
 use super::submitter::Submitter;
+use crate::kernel::access::Mode;
 use crate::kernel::slot::SlotPtr;
 use crate::support::registry::Registry;
 
@@ -19,6 +20,12 @@ pub(crate) enum HostUse {
     Write,
     /// No task will use the datum again.
     Retire,
+}
+
+impl HostUse {
+    pub(crate) fn of(mode: Mode) -> Self {
+        if mode.writes() { Self::Write } else { Self::Read }
+    }
 }
 
 /// What a space will have of a datum, once the tasks submitted so far have run.

@@ -6,14 +6,16 @@
 use neardag_schedulers::internal::Place;
 use rustc_hash::FxHashMap;
 
-use super::relations::{self, Refusal, Split, Traits};
+use super::relations::{self, Cut, Refusal, Relations, Split, Traits};
 use super::state::Graph;
 use super::{data, family, partition, prepare};
 use crate::kernel::access::Use;
 use crate::kernel::observer::ScopeEvent;
-use crate::kernel::slot::SlotPtr;
+use crate::kernel::slot::{AnyPointer, SlotPtr};
 use crate::memory::locality;
 use crate::memory::zones::Zones;
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// Where a part lies in its whole, in values.
 #[derive(Clone, Copy)]
@@ -28,7 +30,8 @@ pub(crate) struct Region {
 pub(crate) type PointPart = unsafe fn(whole: SlotPtr, part: SlotPtr, Region);
 
 /// Makes a slot for each region or, if the scope fails, one for each size that no task can ever use.
-/// Those keep their sizes, since the program may go on to split them.
+/// Those keep their sizes, since the program may go on to split them. A `cut` that the whole has had
+/// before gives the same slots again.
 ///
 /// # Safety
 /// The regions must be disjoint and inside the whole (P1), and `point` must suit the whole's type.
@@ -36,6 +39,7 @@ pub(crate) type PointPart = unsafe fn(whole: SlotPtr, part: SlotPtr, Region);
 pub(crate) unsafe fn split(
     graph: &Graph,
     whole: Use,
+    cut: Cut,
     value_bytes: usize,
     regions: &mut dyn Iterator<Item = Region>,
     point: PointPart,
@@ -49,13 +53,17 @@ pub(crate) unsafe fn split(
         };
         return regions.map(shared_slot).collect();
     }
+    let known = |own: &Relations| Some(own.partitions[*own.by_cut.get(&cut)?].clone());
+    if let Some(parts) = relations::get(whole.slot, known) {
+        return parts;
+    }
     let placed: Vec<_> = regions.map(|region| (new_slot(region), region)).collect();
     let parts: Vec<_> = placed.iter().map(|&(part, _)| part).collect();
     if parts.is_empty() {
         return parts;
     }
     let whole = whole.slot;
-    let partition = adopt(whole, &parts);
+    let partition = adopt(whole, cut, &parts);
 
     // Data that exist already have their parts located now, so that placement can learn.
     let services = graph.submitter.services;
@@ -79,16 +87,61 @@ pub(crate) unsafe fn split(
     parts
 }
 
+/// The ranges that a cut of a slice of `len` values gives.
+pub(crate) fn ranges(cut: Cut, len: usize) -> Box<dyn Iterator<Item = Range<usize>>> {
+    match cut {
+        Cut::Every(step) => Box::new(steps(len, step)),
+        Cut::At(mid) => Box::new([0..mid.min(len), mid.min(len)..len].into_iter()),
+        Cut::Blocks { .. } => unreachable!("blocks are no ranges"),
+    }
+}
+
+/// `0..len` in steps of `step`.
+pub(crate) fn steps(len: usize, step: usize) -> impl Iterator<Item = Range<usize>> {
+    (0..len).step_by(step).map(move |start| start..len.min(start.saturating_add(step)))
+}
+
+/// [`split`], for a cut into ranges.
+///
+/// # Safety
+/// The whole must be a slice of `T`.
+#[track_caller]
+pub(crate) unsafe fn split_slice<T>(graph: &Graph, whole: Use, cut: Cut) -> Vec<SlotPtr> {
+    unsafe fn point<T>(whole: SlotPtr, part: SlotPtr, region: Region) {
+        // SAFETY: P1 gives D2 and D3.
+        unsafe {
+            let start = whole.pointer::<[T]>().cast::<T>().wrapping_add(region.offset);
+            part.point_to(AnyPointer::new(std::ptr::slice_from_raw_parts_mut(start, region.rows)));
+        }
+    }
+    let mut regions = ranges(cut, slice_len::<T>(whole.slot)).map(|range| Region {
+        offset: range.start,
+        rows: range.len(),
+        cols: 1,
+        stride: 0,
+    });
+    // SAFETY: P1; the regions tile the slice, whose values are of type `T`.
+    unsafe { split(graph, whole, cut, size_of::<T>(), &mut regions, point::<T>) }
+}
+
+/// The length of a slice of `T`. For a stale handle it is meaningless, but a split is then refused.
+pub(crate) fn slice_len<T>(slot: SlotPtr) -> usize {
+    const { assert!(size_of::<T>() > 0, "a slice of zero-sized values cannot be split") };
+    slot.bytes() as usize / size_of::<T>()
+}
+
 /// Enters `parts` as a new partition of `whole`, which is not yet active, and returns its index.
-fn adopt(whole: SlotPtr, parts: &[SlotPtr]) -> usize {
+fn adopt(whole: SlotPtr, cut: Cut, parts: &[SlotPtr]) -> usize {
     let partition = relations::update(whole, |own| {
+        own.by_cut.insert(cut, own.partitions.len());
         own.partitions.push(parts.to_vec());
         own.partitions.len() - 1
     });
     relations::add_traits(whole, Traits::SPLIT);
     let refusal = family::refusal(whole).map(|fault| Refusal { fault, within: None });
-    let inherited = relations::traits(whole) & Traits::REFUSED;
+    let inherited = relations::traits(whole) & (Traits::REFUSED | Traits::TIMED);
     for &part in parts {
+        part.busy_nanoseconds.store(0, Relaxed);
         relations::update(part, |own| {
             own.parent = Some(Split { whole, partition });
             own.refusal = refusal.clone();
@@ -104,6 +157,10 @@ fn locate_parts(zones: &Zones, whole: SlotPtr, placed: &[(SlotPtr, Region)], val
         let end = offset + (cols - 1) * stride + rows;
         let span = start + offset * value_bytes..start + end * value_bytes;
         locality::enter(zones, &part, span, cols == 1 || rows == stride);
+        if part.place() == Place::UNKNOWN && cols == 1 && whole.place() != Place::UNKNOWN {
+            // The whole is the program's own memory, and was worth asking the kernel about.
+            part.set_place(zones.locate_any_size(part.extent()));
+        }
     }
     // From now on the parts move, so no one place is the whole's unless they cannot.
     let parts_stay = placed.iter().all(|(part, _)| part.place() == part.place().fixed());
@@ -116,6 +173,8 @@ pub(crate) fn unsplit(graph: &Graph, datum: Use) {
     let whole = datum.slot;
     if !graph.submitter.succeeded(prepare::to_restructure(graph, datum, "unsplit"))
         || !relations::has(whole, Traits::SPLIT)
+        // A recording's tasks are going to use the parts again.
+        || graph.is_recording()
     {
         return;
     }
@@ -128,6 +187,7 @@ pub(crate) fn unsplit(graph: &Graph, datum: Use) {
     });
     relations::update(whole, |own| {
         own.partitions.clear();
+        own.by_cut.clear();
         if let Some(refusal) = &mut own.refusal {
             refusal.within = None;
         }

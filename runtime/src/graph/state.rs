@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use super::reduction_state::Reductions;
+use super::replay::tape::Recordings;
 use super::section_stack::SectionStack;
 use super::services::Services;
 use super::slot_table::SlotTable;
@@ -19,24 +20,17 @@ use crate::support::held::{Held, HeldValues};
 pub(crate) struct Graph {
     pub(crate) submitter: Submitter,
     pub(super) slots: SlotTable,
-    pub(super) sections: SectionStack,
+    pub(crate) sections: SectionStack,
     pub(super) reductions: Reductions,
-    pub(super) restrictions: Restrictions,
+    /// The accesses of the submitter itself, inside `inspect` and `modify`.
+    pub(super) held_by_host: RefCell<Vec<Use>>,
+    pub(crate) recordings: Recordings,
     pub(crate) spaces: Spaces,
     /// Values that must last until the scope ends.
     pub(crate) held: HeldValues,
     /// Those that the program can borrow, and that are therefore dropped last.
     pub(crate) kept: HeldValues,
     pub(super) spare: SpareLists,
-}
-
-/// The open calls that forbid some tasks. While there is one, no task is direct.
-#[derive(Default)]
-pub(super) struct Restrictions {
-    /// The data that the submitter is looking at.
-    pub(super) inspected: RefCell<Vec<SlotPtr>>,
-    /// For each recording that is being made, the writes that it has so far.
-    pub(super) recordings: RefCell<Vec<Vec<Use>>>,
 }
 
 /// Lists that are kept only so that they need not be allocated again.
@@ -47,13 +41,6 @@ pub(super) struct SpareLists {
     pub(super) unsealed: Cell<Vec<Unsealed>>,
 }
 
-impl Restrictions {
-    #[inline]
-    pub(super) fn are_none(&self) -> bool {
-        self.inspected.borrow().is_empty() && self.recordings.borrow().is_empty()
-    }
-}
-
 impl Graph {
     /// `scope` must also be in `services.scope_states`.
     pub(super) fn new(services: Stable<Services>, scope: Arc<ScopeState>) -> Self {
@@ -62,7 +49,8 @@ impl Graph {
             slots: SlotTable::default(),
             sections: SectionStack::default(),
             reductions: Reductions::default(),
-            restrictions: Restrictions::default(),
+            held_by_host: RefCell::default(),
+            recordings: Recordings::default(),
             spaces: Spaces::default(),
             held: HeldValues::default(),
             kept: HeldValues::default(),
@@ -88,15 +76,28 @@ impl Graph {
         unsafe { self.held.add(value) }
     }
 
+    /// Whether `slot` may be this scope's. Only an owned scope need ask, since types keep the handles
+    /// of other scopes apart.
+    #[inline]
+    pub(crate) fn has_slot(&self, slot: SlotPtr) -> bool {
+        slot.table == self.slots.id
+    }
+
     /// Whether a recording is being made.
     #[inline]
     pub(crate) fn is_recording(&self) -> bool {
-        !self.restrictions.recordings.borrow().is_empty()
+        self.recordings.depth() > 0
     }
 
-    /// Whether a section or an inspection is open.
+    /// Whether the submitter is inside `inspect` or `modify`.
     #[inline]
-    pub(crate) fn is_in_section_or_inspection(&self) -> bool {
-        !(self.sections.is_empty() && self.restrictions.inspected.borrow().is_empty())
+    pub(crate) fn is_held_by_host(&self) -> bool {
+        !self.held_by_host.borrow().is_empty()
+    }
+
+    /// Whether no open call forbids any task. While one does, no task is direct.
+    #[inline]
+    pub(super) fn is_unrestricted(&self) -> bool {
+        !self.is_held_by_host() && !self.is_recording()
     }
 }

@@ -47,7 +47,7 @@ pub(crate) unsafe fn task<J: Job>(graph: &Graph, spec: Spec<'_>, job: J) {
 /// `indirect_task` drops it.
 #[cold]
 fn admit(graph: &Graph, location: &Location<'_>) -> bool {
-    prepare::admit(graph, location).is_ok() && graph.restrictions.are_none()
+    prepare::admit(graph, location).is_ok() && graph.is_unrestricted()
 }
 
 /// Whether an access of the task with `stamp` is direct, and conflicts with none of its earlier ones.
@@ -98,19 +98,26 @@ fn prepare_and_link(graph: &Graph, named: &[Use], spec: &Spec<'_>) -> Option<Uns
 }
 
 #[inline(never)]
-fn prepare_in_full(graph: &Graph, named: &[Use], spec: &Spec<'_>) -> Option<Unsealed> {
-    let link =
-        |leaves: &[Use]| tending(internal::link_on_host(graph, leaves), leaves, Flags::empty());
+pub(super) fn prepare_in_full(graph: &Graph, named: &[Use], spec: &Spec<'_>) -> Option<Unsealed> {
     let prepared = prepare::check_not_recording(graph, spec)
         .and_then(|()| prepare::accesses(graph, named, spec));
     if !graph.submitter.succeeded(prepared) {
         return None;
     }
+    let link = |leaves: &[Use]| {
+        let is_timed =
+            |leaf: &Use| leaf.mode.is_exclusive() && relations::has(leaf.slot, Traits::TIMED);
+        let timed = if leaves.iter().any(is_timed) { Flags::TIMED } else { Flags::empty() };
+        tending(internal::link_on_host(graph, leaves), leaves, timed)
+    };
     if !named.iter().any(|used| relations::has(used.slot, Traits::COVERED)) {
         return Some(link(named));
     }
+    for &used in named {
+        prepare::shorten_streak(graph, used);
+    }
     let mut leaves = graph.spare.leaves.take();
-    family::resolve(named, &mut leaves);
+    family::resolve_for_task(named, &mut leaves);
     let unsealed = link(&leaves);
     graph.spare.leaves.set(leaves);
     Some(unsealed)

@@ -18,6 +18,8 @@ use crate::kernel::task::TaskPtr;
 use crate::kernel::token::Token;
 use crate::support::arena::Stable;
 use crate::support::error::{Error, ErrorKind};
+use crate::workers::blocking::BodyQueue;
+use crate::workers::caller_slot::Pace;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Phase {
@@ -51,6 +53,14 @@ pub(crate) struct Submitter {
     pub(super) home: Cell<Option<WorkerId>>,
     /// Whether the opener has given the caller's slot up for good, as bound tasks need pinned threads.
     pub(super) has_renounced_slot: Cell<bool>,
+    /// The bodies that only this thread may run.
+    pub(super) tied: Arc<BodyQueue>,
+    /// Whether the scope has had such a body.
+    pub(super) has_tied_tasks: Cell<bool>,
+    /// Whether the scope is a value that the program holds, and not a call.
+    pub(super) is_owned: Cell<bool>,
+    /// Whether an owned scope has waited since this was last cleared.
+    pub(super) has_waited: Cell<bool>,
     pub(crate) services: Stable<Services>,
     pub(crate) scope_owner: Arc<ScopeState>,
     observers: Vec<Box<dyn ScopeObserver>>,
@@ -70,6 +80,10 @@ impl Submitter {
             phase: Cell::new(Phase::Submitting),
             home: Cell::new(None),
             has_renounced_slot: Cell::new(false),
+            tied: Arc::default(),
+            has_tied_tasks: Cell::new(false),
+            is_owned: Cell::new(false),
+            has_waited: Cell::new(false),
             services,
             scope_owner,
             observers: observers.filter_map(|own| Arc::clone(own).for_scope(scope)).collect(),
@@ -127,6 +141,14 @@ impl Submitter {
         assert!(self.phase.get() != Phase::Ending, "a scope was used while it dropped its data");
     }
 
+    /// Leaves every worker to its own thread, for as long as the scope lasts.
+    pub(super) fn renounce_slot(&self) {
+        if !self.has_renounced_slot.replace(true) {
+            // The caller's slot is lent only while one scope is open, so this counts as a second.
+            self.services.caller_slot.open(None, Pace::Resting);
+        }
+    }
+
     /// Gives up a task, and sends it on if it is ready.
     ///
     /// # Safety
@@ -141,12 +163,26 @@ impl Submitter {
 
     #[inline(never)]
     fn dispatch(&self, token: Token) {
-        // A user's policy runs here, in the middle of a call on the scope, and must not make another.
-        let phase = self.phase.replace(Phase::Waiting);
-        let room_until = self.room_until.take();
-        self.services.team.dispatcher.dispatch(token, Releaser::Submitter, self.home.get());
-        self.phase.set(phase);
-        self.room_until.set(room_until);
+        // A user's policy runs here.
+        self.refusing_calls(|| {
+            self.services.team.dispatcher.dispatch(token, Releaser::Submitter, self.home.get());
+        });
+    }
+
+    /// Runs a user's code in the middle of a call on the scope. Any call that it makes on the scope fails.
+    #[inline(always)]
+    pub(crate) fn refusing_calls<R>(&self, user_code: impl FnOnce() -> R) -> R {
+        struct Resume<'a>(&'a Submitter, Phase, u64);
+        impl Drop for Resume<'_> {
+            #[inline(always)]
+            fn drop(&mut self) {
+                let Self(submitter, phase, room_until) = *self;
+                submitter.phase.set(phase);
+                submitter.room_until.set(room_until);
+            }
+        }
+        let _resume = Resume(self, self.phase.replace(Phase::Waiting), self.room_until.take());
+        user_code()
     }
 
     #[inline]

@@ -10,9 +10,13 @@ use super::submitter::{Phase, Submitter};
 use crate::kernel::node::TaskRef;
 use crate::kernel::observer::ScopeEvent;
 use crate::kernel::scope_state::{ScopeState, Waiter};
-use crate::support::error::Error;
+use crate::support::blas::ThreadCounts;
+use crate::support::error::{Error, ErrorKind};
+use crate::support::float_mode::FloatMode;
+use crate::support::platform;
 use crate::workers::loan::serve_on_loan;
 use crate::workers::worker::Worker;
+use std::time::{Duration, Instant};
 
 /// What a submitter waits for.
 #[derive(Clone, Copy)]
@@ -25,6 +29,12 @@ pub(crate) enum Until {
         bytes: u64,
         or_returned: u64,
     },
+    /// The budget that nested scopes share grants `bytes`, or the scope fails, or the time is up. No
+    /// one wakes the waiter, whose naps are short.
+    Granted {
+        bytes: u64,
+        or_at: Instant,
+    },
 }
 
 impl Until {
@@ -35,6 +45,9 @@ impl Until {
             Self::Finished(task) => task.is_finished(),
             Self::Budget { bytes, or_returned } => {
                 scope.budget.has_room(bytes) || scope.returns.count() >= or_returned
+            }
+            Self::Granted { bytes, or_at } => {
+                scope.is_granted(bytes) || scope.failures.has_failed() || Instant::now() >= or_at
             }
         }
     }
@@ -54,7 +67,27 @@ pub(super) fn for_room(submitter: &Submitter, tasks: u64) -> Result<(), Error> {
     Ok(())
 }
 
-/// Waits, running the scope's tasks if this thread may. It fails only in a forked child.
+/// Waits until a nested scope may take `bytes` of the budget that such scopes share.
+pub(super) fn for_nested_budget(submitter: &Submitter, bytes: u64) -> Result<(), Error> {
+    /// The oldest scope may itself be waiting, for a lock that this scope's opener holds.
+    const PATIENCE: Duration = Duration::from_secs(30);
+    let scope = submitter.scope();
+    if !scope.is_nested() || scope.is_granted(bytes) {
+        return Ok(());
+    }
+    until(submitter, Until::Granted { bytes, or_at: Instant::now() + PATIENCE })?;
+    scope.failures.check()?;
+    if !scope.is_granted(bytes) {
+        scope.machine.nested_budget.put_first(&scope.budget);
+        submitter.services.team.warnings.add(format!(
+            "a nested scope waited {PATIENCE:?} for memory that others held, and then went beyond the budget"
+        ));
+    }
+    Ok(())
+}
+
+/// Waits, running the scope's tasks if this thread may. It fails only in a forked child, and for an
+/// owned scope inside a task.
 pub(crate) fn until(submitter: &Submitter, condition: Until) -> Result<(), Error> {
     wait(submitter, condition, false)
 }
@@ -78,9 +111,29 @@ fn wait(submitter: &Submitter, condition: Until, is_last: bool) -> Result<(), Er
             .filter(|home| submitter.services.caller_slot.is_lent(home.0)),
     });
     if !condition.holds(&scope) {
-        block(submitter, condition);
+        if submitter.is_owned.get() {
+            block_as_owner(submitter, condition)?;
+        } else {
+            block(submitter, condition);
+        }
     }
     submitter.notify(|| ScopeEvent::WaitEnds { next_serial });
+    Ok(())
+}
+
+#[inline(never)]
+fn block_as_owner(submitter: &Submitter, condition: Until) -> Result<(), Error> {
+    if platform::is_runtime_thread()
+        || Worker::with_current(&submitter.services.team, |worker| worker.is_some())
+    {
+        let cause = "a task had to wait for an owned scope, which may need that task's worker; use a nested scope there";
+        let error = Error::new(ErrorKind::Misuse, cause);
+        submitter.fail(error.clone());
+        return Err(error);
+    }
+    let _blas = ThreadCounts::limit();
+    submitter.has_waited.set(true);
+    block(submitter, condition);
     Ok(())
 }
 
@@ -95,6 +148,7 @@ fn block(submitter: &Submitter, condition: Until) {
                 node.edges.watch();
             }
         }
+        Until::Granted { .. } => {}
     }
     scope.awaits_budget.store(matches!(condition, Until::Budget { .. }), Relaxed);
     let phase = submitter.phase.replace(Phase::Waiting);
@@ -105,6 +159,8 @@ fn block(submitter: &Submitter, condition: Until) {
             scope.set_waiter(Some(Waiter::As(worker.id)));
             worker.help_within(&scope.ancestry, &|| condition.holds(&scope));
         });
+    } else if submitter.has_tied_tasks.get() {
+        run_tied_tasks(submitter, condition);
     } else if let Until::Returned(count) = condition {
         // This is tested between any two tasks, so the commonest wait gets a loop of its own.
         block_as_opener(submitter, move |held_back| scope.returns.count() + held_back >= count);
@@ -140,4 +196,19 @@ fn block_as_opener(submitter: &Submitter, done: impl Fn(u64) -> bool + Copy) {
             scope.parker.park(None);
         }
     }
+}
+
+/// Waits as a submitter that has given the caller's slot up, and runs the bodies that are tied to it.
+#[cold]
+fn run_tied_tasks(submitter: &Submitter, condition: Until) {
+    let scope = submitter.scope();
+    let own_mode = FloatMode::current();
+    scope.set_waiter(Some(Waiter::Outside));
+    while !condition.holds(&scope) {
+        match submitter.tied.pop() {
+            Some(resume) => resume(),
+            None => scope.parker.park(None),
+        }
+    }
+    own_mode.apply();
 }

@@ -79,6 +79,10 @@ impl Use {
 }
 
 /// An access, or a tuple, array, `Option` or `Vec` of lists. It is public only to seal other traits.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an access list",
+    note = "give `x.read()`, `x.write()`, `x.commute()` or `x.reduce(Sum)`, or a tuple, array, `Option` or `Vec` of those"
+)]
 pub trait AccessList {
     /// Gives `visitor` each access, in the order that the program wrote them.
     fn each_access(&self, visitor: &mut impl Visitor);
@@ -103,6 +107,13 @@ impl<F: FnMut(Use)> Visitor for F {
     #[inline(always)]
     fn visit(&mut self, used: Use) {
         self(used);
+    }
+}
+
+impl AccessList for Use {
+    #[inline(always)]
+    fn each_access(&self, visitor: &mut impl Visitor) {
+        visitor.visit(*self);
     }
 }
 

@@ -1,4 +1,4 @@
-//! The queues of tasks that are strictly bound to a zone. They bypass the policy, so that none
+//! The queues of tasks that are strictly bound to a zone or a worker. They bypass the policy, so that none
 //! can break a binding.
 #![forbid(unsafe_code)]
 
@@ -7,6 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use crossbeam_deque::{Injector, Steal};
 use neardag_schedulers::{Crew, Placed, WorkerId, ZoneId};
 
+use super::context::ExecutionContext;
+use super::protocol::sleep::Sleep;
 use super::token::Token;
 
 pub(crate) struct BoundQueues {
@@ -14,6 +16,7 @@ pub(crate) struct BoundQueues {
     /// whose fence makes the flag visible to a worker's last look.
     ever_used: AtomicBool,
     by_zone: Vec<ZoneQueue>,
+    by_worker: Vec<Injector<Token>>,
 }
 
 struct ZoneQueue {
@@ -29,13 +32,21 @@ impl BoundQueues {
             tasks: Injector::new(),
         };
         let by_zone = (0..crew.topology().zones().len()).map(queue).collect();
-        Self { ever_used: AtomicBool::new(false), by_zone }
+        let by_worker = crew.workers().map(|_| Injector::new()).collect();
+        Self { ever_used: AtomicBool::new(false), by_zone, by_worker }
     }
 
     #[cold]
-    pub(super) fn push(&self, token: Token) -> Placed {
+    pub(super) fn push(&self, token: Token, sleep: &Sleep) -> Placed {
         if !self.ever_used.load(Relaxed) {
             self.ever_used.store(true, Relaxed);
+        }
+        if let Some(worker) = token.task().worker() {
+            self.by_worker[worker.0].push(token);
+            // No other searcher can stand in for this worker. Its parker keeps an early wake-up, and
+            // orders its next look after the push.
+            sleep.parker(worker.0).unpark();
+            return Placed::in_zone_of(worker);
         }
         let queue = &self.by_zone[token.task().zone().expect("a bound task has a zone").0];
         queue.tasks.push(token);
@@ -43,13 +54,14 @@ impl BoundQueues {
     }
 
     #[inline(always)]
-    pub(crate) fn pop(&self, zone: ZoneId) -> Option<Token> {
-        if self.ever_used.load(Relaxed) { self.pop_from(zone) } else { None }
+    pub(crate) fn pop(&self, context: &ExecutionContext) -> Option<Token> {
+        if self.ever_used.load(Relaxed) { self.pop_for(context) } else { None }
     }
 
     #[inline(never)]
-    fn pop_from(&self, zone: ZoneId) -> Option<Token> {
-        steal_or_find_empty(|| self.by_zone[zone.0].tasks.steal())
+    fn pop_for(&self, context: &ExecutionContext) -> Option<Token> {
+        steal_or_find_empty(|| self.by_worker[context.worker.0].steal())
+            .or_else(|| steal_or_find_empty(|| self.by_zone[context.zone.0].tasks.steal()))
     }
 }
 

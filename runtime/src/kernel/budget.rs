@@ -1,7 +1,7 @@
 //! The count of bytes that a scope's own data and reduction copies may take.
 #![forbid(unsafe_code)]
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 /// A scope's use of its memory budget, from [`Scope::memory`](crate::Scope::memory).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,6 +21,10 @@ pub(crate) struct Budget {
     limit: AtomicU64,
     reserved: AtomicU64,
     peak: AtomicU64,
+    /// Whether the scope is a member of the `NestedBudget`.
+    is_member: AtomicBool,
+    /// What the `NestedBudget` has let the scope reach, until the scope next charges.
+    promised: AtomicU64,
 }
 
 impl Budget {
@@ -29,6 +33,7 @@ impl Budget {
         self.limit.store(limit.min(u64::MAX / 2), Relaxed);
         self.reserved.store(0, Relaxed);
         self.peak.store(0, Relaxed);
+        self.is_member.store(false, Relaxed);
     }
 
     #[inline]
@@ -42,6 +47,30 @@ impl Budget {
         if reserved > self.peak.load(Relaxed) {
             self.peak.fetch_max(reserved, Relaxed);
         }
+        self.promised.store(0, Relaxed);
+    }
+
+    /// Whether the scope would have more than one of `shares` equal shares of the budget, with `bytes` more.
+    pub(super) fn exceeds_share(&self, bytes: u64, shares: u64) -> bool {
+        self.reserved.load(Relaxed).saturating_add(bytes) > self.limit.load(Relaxed) / shares
+    }
+
+    pub(super) fn is_member(&self) -> bool {
+        self.is_member.load(Relaxed)
+    }
+
+    /// Marks the scope as a member, and returns whether it is a new one.
+    pub(super) fn join(&self) -> bool {
+        !self.is_member.swap(true, Relaxed)
+    }
+
+    pub(super) fn promise(&self, bytes: u64) {
+        self.promised.store(self.reserved.load(Relaxed).saturating_add(bytes), Relaxed);
+    }
+
+    /// What the scope has, or is about to take.
+    pub(super) fn claimed(&self) -> u64 {
+        self.promised.load(Relaxed).max(self.reserved.load(Relaxed))
     }
 
     pub(crate) fn refund(&self, bytes: u64) {

@@ -18,6 +18,7 @@ pub(crate) struct Counters {
     running: AtomicPtr<Node>,
     local_bytes: AtomicU64,
     remote_bytes: AtomicU64,
+    unplaced_bytes: AtomicU64,
     steals: [AtomicU64; Level::ALL.len()],
 }
 
@@ -37,6 +38,10 @@ impl Counters {
 
     pub(crate) fn remote_bytes(&self) -> u64 {
         self.remote_bytes.load(Relaxed)
+    }
+
+    pub(crate) fn unplaced_bytes(&self) -> u64 {
+        self.unplaced_bytes.load(Relaxed)
     }
 
     pub(crate) fn steals(&self, level: Level) -> u64 {
@@ -66,6 +71,10 @@ impl Counters {
 
     pub(crate) fn count_remote(&self, bytes: u64) {
         add(&self.remote_bytes, bytes);
+    }
+
+    pub(crate) fn count_unplaced(&self, bytes: u64) {
+        add(&self.unplaced_bytes, bytes);
     }
 
     pub(crate) fn count_steal(&self, level: Level) {

@@ -115,7 +115,7 @@ impl Dispatcher {
             push_nested(token, from);
             Placed::near(near)
         } else if token.task().has(Flags::BOUND) {
-            self.bound.push(token)
+            self.bound.push(token, &self.sleep)
         } else {
             push_to_policy(token)
         }

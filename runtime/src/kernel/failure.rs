@@ -8,9 +8,10 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::num::NonZeroU32;
 use std::ops::RangeInclusive;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
+use super::protocol::sleep::Sleep;
 use crate::support::error::{Error, ErrorKind, catch};
 use crate::support::sync::lock;
 
@@ -32,8 +33,9 @@ bitflags::bitflags! {
     }
 }
 
-#[derive(Default)]
 pub(crate) struct Failures {
+    /// For waking the watchdog, which ends the suspended tasks of a scope that has failed.
+    sleep: Arc<Sleep>,
     /// Relaxed: a task sets the status before it finishes, so its edges carry that to all who must know.
     status: AtomicU32,
     log: Mutex<Log>,
@@ -74,6 +76,18 @@ impl Log {
         self.get(id).map_or_else(forgotten, |failure| failure.error.clone())
     }
 
+    /// The failures of the sections with these numbers. Forgotten ones inside the first may be left out.
+    fn within(&self, sections: RangeInclusive<u64>) -> Vec<(u64, FailureId)> {
+        let first = self.by_section.get_key_value(sections.start()).map(|(&own, &id)| (own, id));
+        let ids = (self.forgotten as u32 + 1..).filter_map(FailureId::new);
+        if self.by_section.len() <= 2 * self.of_sections.len() {
+            return self.by_section.range(sections).map(|(&own, &id)| (own, id)).collect();
+        }
+        let remembered = self.of_sections.iter().map(|failure| failure.section).zip(ids);
+        let inside = remembered.filter(|(own, _)| own > sections.start() && own <= sections.end());
+        first.into_iter().chain(inside).collect()
+    }
+
     /// Takes out the oldest handled failures, as far as there are more than are remembered.
     fn forget_old(&mut self) -> Vec<SectionFailure> {
         let excess = self.of_sections.len().saturating_sub(REMEMBERED);
@@ -89,6 +103,10 @@ impl Log {
 }
 
 impl Failures {
+    pub(super) fn new(sleep: Arc<Sleep>) -> Self {
+        Self { sleep, status: AtomicU32::new(0), log: Mutex::default() }
+    }
+
     /// Empty for as long as nothing has gone wrong.
     #[inline(always)]
     pub(crate) fn status(&self) -> Status {
@@ -124,6 +142,7 @@ impl Failures {
                     alarm(&error);
                 }
                 log.first = Some(error);
+                self.sleep.watchdog.unpark();
                 return;
             }
         }
@@ -151,6 +170,23 @@ impl Failures {
         lock(&self.log).error(id)
     }
 
+    /// The number of the section that has a failure, unless that has been forgotten.
+    pub(crate) fn section_of(&self, id: FailureId) -> Option<u64> {
+        lock(&self.log).get(id).map(|failure| failure.section)
+    }
+
+    /// The failures of `sections` that the program has not seen, and that of the first of them in any
+    /// case; each with its section's number.
+    pub(crate) fn unseen_within(&self, sections: RangeInclusive<u64>) -> Vec<(u64, Error)> {
+        let mut log = lock(&self.log);
+        let first = *sections.start();
+        let mut failed = log.within(sections);
+        failed.retain(|&(section, id)| {
+            section == first || log.get(id).is_some_and(|failure| failure.handled_at.is_none())
+        });
+        failed.into_iter().map(|(section, id)| (section, log.error(id))).collect()
+    }
+
     /// Whether the program knew of the failure when it submitted the task numbered `serial`.
     pub(crate) fn was_known(&self, id: FailureId, serial: u64) -> bool {
         let handled_at = lock(&self.log).get(id).map_or(Some(0), |failure| failure.handled_at);
@@ -174,6 +210,13 @@ impl Failures {
         })
     }
 
+    /// Makes a section's failure count as one that the program has always known of.
+    pub(crate) fn mark_known(&self, id: FailureId) {
+        if let Some(failure) = lock(&self.log).get(id) {
+            failure.handled_at.get_or_insert(0);
+        }
+    }
+
     /// The result of a section whose tasks have all finished: its own failure, or else the first from
     /// inside it that the program has not seen. All count as handled from task `serial` on.
     ///
@@ -185,9 +228,8 @@ impl Failures {
         let mut log = lock(&self.log);
         let own_number = *sections.start();
         let own = log.by_section.get(&own_number).copied();
-        let ids: Vec<_> = log.by_section.range(sections).map(|(_, &id)| id).collect();
         let mut first_unseen = None;
-        for id in ids {
+        for (_, id) in log.within(sections) {
             let Some(failure) = log.get(id) else { continue };
             failure.was_waited_for |= Some(id) == own;
             if failure.handled_at.is_none() {

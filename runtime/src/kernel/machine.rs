@@ -6,6 +6,7 @@ use std::sync::Arc;
 use neardag_schedulers::Costs;
 use neardag_topology::Crew;
 
+use super::nested_budget::NestedBudget;
 use super::protocol::sleep::Sleep;
 use crate::support::error::{Error, ErrorKind};
 use crate::support::platform;
@@ -14,13 +15,20 @@ pub(crate) struct Machine {
     pub(crate) crew: Crew,
     pub(crate) costs: Costs,
     pub(crate) sleep: Arc<Sleep>,
+    pub(crate) nested_budget: NestedBudget,
     fork_generation: u64,
 }
 
 impl Machine {
     pub(crate) fn new(crew: Crew, sleep: Arc<Sleep>) -> Self {
         platform::watch_forks();
-        Self { costs: Costs::new(&crew), crew, sleep, fork_generation: platform::fork_generation() }
+        Self {
+            costs: Costs::new(&crew),
+            crew,
+            sleep,
+            nested_budget: NestedBudget::default(),
+            fork_generation: platform::fork_generation(),
+        }
     }
 
     /// Fails in a forked child, which has none of the runtime's threads.

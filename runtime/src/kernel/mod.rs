@@ -16,6 +16,7 @@ pub(crate) mod failure;
 pub(crate) mod history;
 pub(crate) mod job;
 pub(crate) mod machine;
+pub(crate) mod nested_budget;
 pub(crate) mod node;
 pub(crate) mod observer;
 pub(crate) mod poller;

@@ -124,6 +124,17 @@ impl Pool {
         self.close_gate(gate)
     }
 
+    /// The unfinished tasks that are newer than the one numbered `serial`. This visits every block.
+    pub(crate) fn unfinished_after(&self, serial: u64) -> Vec<TaskRef> {
+        let blocks = lock(&self.scope.blocks);
+        let is_wanted = |node: &&NodePtr| {
+            node.serial.get() > serial
+                && !node.edges.is_closed()
+                && !node.as_task().has(Flags::GATE)
+        };
+        blocks.iter().filter(is_wanted).map(|&node| TaskRef::new(node)).collect()
+    }
+
     /// Tasks sealed, by this scope and those that its state has served before.
     #[inline(always)]
     pub(crate) fn submitted(&self) -> u64 {

@@ -3,8 +3,8 @@
 //! The state outlives the scope and serves later ones, so a worker may still call
 //! [`ScopeState::wake`] after it has returned the scope's last task.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
 use crossbeam_deque::Injector;
 use crossbeam_utils::CachePadded;
@@ -14,6 +14,7 @@ use super::ancestry::Ancestry;
 use super::budget::Budget;
 use super::failure::Failures;
 use super::machine::Machine;
+use super::nested_budget::Member;
 use super::node::{Node, NodePtr};
 use super::protocol::parker::Parker;
 use super::protocol::returns::Returns;
@@ -68,7 +69,7 @@ impl ScopeState {
     pub(crate) fn new(machine: Stable<Machine>) -> Self {
         Self {
             machine,
-            failures: Failures::default(),
+            failures: Failures::new(Arc::clone(&machine.sleep)),
             ancestry: Ancestry::under(None),
             nested: AtomicBool::new(false),
             label: AtomicU64::new(0),
@@ -122,9 +123,26 @@ impl ScopeState {
         self.submitted.load(Relaxed) > self.returns.count()
     }
 
-    /// Whether the submitter is inside a wait.
-    pub(crate) fn has_waiter(&self) -> bool {
-        lock(&self.waiter).is_some()
+    /// Whether the scope may charge `bytes` now: to its own budget and, if it is nested, to the one
+    /// that nested scopes share. Only the submitter may ask.
+    #[inline]
+    pub(crate) fn may_take(&self, bytes: u64) -> bool {
+        self.budget.has_room(bytes) && (!self.is_nested() || self.is_granted(bytes))
+    }
+
+    /// Whether the budget that nested scopes share lets this one take `bytes` more.
+    #[inline(never)]
+    pub(crate) fn is_granted(&self, bytes: u64) -> bool {
+        // A small scope on each worker adds an eighth of a budget, and spares them all the lock.
+        let shares = 8 * self.machine.crew.workers().len() as u64;
+        if bytes == 0 || !self.budget.exceeds_share(bytes, shares) {
+            return true;
+        }
+        // SAFETY: A1; both are part of the scope's state.
+        let member = unsafe {
+            Member { budget: Stable::new(&*self.budget), ancestry: Stable::new(&self.ancestry) }
+        };
+        self.machine.nested_budget.grant(member, bytes)
     }
 
     /// The submitter calls this before it tests what it waits for. The lock orders that test

@@ -61,6 +61,12 @@ pub(crate) trait Contents: Send {
     fn measure(&self) -> Option<u64> {
         None
     }
+
+    /// Makes the datum as it was when it was new, in place. This may run users' code.
+    fn renew(&mut self) {}
+
+    /// Frees the memory that `prepare` has allocated, so that it allocates anew.
+    fn release(&mut self) {}
 }
 
 /// The submitter's two cache lines, then one that workers read and hardly anyone writes, then one
@@ -81,6 +87,12 @@ pub(crate) struct Slot {
     /// What the datum holds of its scope's budget.
     pub(crate) charged_bytes: AtomicU64,
     pub(super) commute_lock: Mutex<CommuteLock>,
+    /// How long the `TIMED` tasks that wrote the datum have taken.
+    pub(crate) busy_nanoseconds: AtomicU64,
+    /// Names the table that the slot belongs to for good.
+    pub(crate) table: u32,
+    /// How many of the datum's bytes lie elsewhere than at `address`.
+    scattered_bytes: AtomicU32,
 }
 
 const _: () = assert!(size_of::<Slot>() == 256 || size_of::<usize>() != 8);
@@ -188,22 +200,33 @@ impl Dependencies {
 
     /// Makes every handle to this slot stale.
     pub(crate) fn retire(&self) {
-        debug_assert!(!self.is_worn_out());
+        debug_assert!(self.generation() != NO_GENERATION);
         self.generation.update(|generation| generation + 1);
         self.set_direct(true, true);
         self.traits.set(0);
         self.extension.take();
     }
 
+    /// Makes the handles of `generation` the current ones, and leaves all else about the datum as it is.
+    pub(crate) fn set_generation(&self, generation: u32) {
+        let current = self.generation.replace(generation);
+        self.set_direct(self.read_key.get() == current, self.write_key.get() == current);
+    }
+
     /// Whether the slot must not serve again, lest its generation wrap round to an old handle's.
     pub(crate) fn is_worn_out(&self) -> bool {
-        self.generation() == NO_GENERATION
+        // A datum that a recording hides takes two generations, and the scope's end a third. The one
+        // below `NO_GENERATION` is for handles that must always be stale.
+        self.generation() >= NO_GENERATION - 8
     }
 }
 
 impl Slot {
-    pub(crate) fn new() -> Self {
+    pub(crate) fn new(table: u32) -> Self {
         Self {
+            table,
+            scattered_bytes: AtomicU32::new(0),
+            busy_nanoseconds: AtomicU64::new(0),
             dependencies: Dependencies::default(),
             pointer: UnsafeCell::new(AnyPointer::UNSET),
             contents: UnsafeCell::new(None),
@@ -217,12 +240,13 @@ impl Slot {
         }
     }
 
-    /// Makes the slot as good as new, once its scope has no task left and has cleared its history
+    /// Makes the slot as good as new but for its `generation`, once its scope has no task left and has cleared its history
     /// and its contents.
     #[inline]
-    pub(crate) fn renew(&self) {
+    pub(crate) fn renew(&self, generation: u32) {
         let dependencies = &self.dependencies;
-        dependencies.generation.set(0);
+        dependencies.generation.set(generation);
+        dependencies.stamp.set(0);
         dependencies.set_direct(true, true);
         dependencies.traits.set(0);
         dependencies.extension.take();
@@ -237,6 +261,7 @@ impl Slot {
     pub(crate) fn forget_location(&self) {
         self.set_place(Place::UNKNOWN);
         self.set_address(0);
+        self.set_scattered_bytes(0);
         self.set_votes(Votes::default());
     }
 
@@ -294,14 +319,20 @@ impl Slot {
         self.votes.store(u16::from_le_bytes([votes.lead, votes.leader]), Relaxed);
     }
 
-    /// The addresses of a contiguous datum.
+    /// The addresses of a contiguous datum, or of most of one that is not.
     pub(crate) fn extent(&self) -> Range<usize> {
         let start = self.address.load(Relaxed);
-        start..start + self.bytes() as usize
+        start
+            ..start
+                + self.bytes().saturating_sub(self.scattered_bytes.load(Relaxed).into()) as usize
     }
 
     pub(crate) fn set_address(&self, address: usize) {
         self.address.store(address, Relaxed);
+    }
+
+    pub(crate) fn set_scattered_bytes(&self, bytes: u32) {
+        self.scattered_bytes.store(bytes, Relaxed);
     }
 
     /// Relaxed, like the setter: the edges between tasks order the two.

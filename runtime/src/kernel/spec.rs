@@ -5,17 +5,28 @@ use std::borrow::Cow;
 use std::fmt::Display;
 use std::panic::Location;
 
-use neardag_topology::ZoneId;
+use neardag_topology::{WorkerId, ZoneId};
 
 use crate::support::error::{Error, ErrorKind, Origin};
 
-/// The zone that a program asks for.
+/// Where a program asks a task to run.
 #[derive(Clone, Copy)]
 pub(crate) enum Affinity {
     /// The task would best run there.
     Near(ZoneId),
     /// The task must run there.
     Bound(ZoneId),
+    /// The task must run on this worker's own thread.
+    Worker(WorkerId),
+}
+
+impl Display for Affinity {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Near(zone) | Self::Bound(zone) => write!(f, "zone {}", zone.0),
+            Self::Worker(worker) => write!(f, "worker {}", worker.0),
+        }
+    }
 }
 
 #[derive(Clone)]

@@ -16,7 +16,7 @@ use std::mem::MaybeUninit;
 use std::panic::Location;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use neardag_schedulers::{Costs, ZoneId};
+use neardag_schedulers::{Costs, WorkerId, ZoneId};
 
 use super::access::Use;
 use super::context::ExecutionContext;
@@ -67,6 +67,12 @@ bitflags::bitflags! {
         const HAS_COST = 1 << 12;
         /// The task `TENDS_DATA`, but none of them can change its size.
         const FIXED_SIZES = 1 << 13;
+        /// The task is `BOUND`, and to the one worker in `Rare::worker`.
+        const TIED = 1 << 14;
+        /// The task's body may be suspended, and resumed by a later worker. It `TENDS_DATA`.
+        const DEFERRED = 1 << 15;
+        /// The task's time is added to that of the data which it writes. It `TENDS_DATA`.
+        const TIMED = 1 << 16;
     }
 }
 
@@ -121,6 +127,7 @@ pub(crate) struct Rare {
     pub(crate) answers_for: Cell<u64>,
     /// A recurring task's successors, if its job cannot hold them.
     pub(crate) successors: RefCell<Vec<TaskPtr>>,
+    worker: Cell<usize>,
     cost: Cell<f64>,
     name: RefCell<String>,
     /// Only its spare capacity is used: for a job that the block cannot hold.
@@ -180,6 +187,7 @@ impl Task {
             let (zone, strictness) = match affinity {
                 Affinity::Near(zone) => (zone, Flags::HINTED),
                 Affinity::Bound(zone) => (zone, Flags::BOUND),
+                Affinity::Worker(worker) => (self.tie_to(worker), Flags::BOUND | Flags::TIED),
             };
             self.zone.set(zone.0 as u16);
             flags |= strictness;
@@ -197,6 +205,19 @@ impl Task {
             }
             locate::<J>(room).write(job);
         }
+    }
+
+    /// Returns the worker's zone.
+    #[cold]
+    fn tie_to(&self, worker: WorkerId) -> ZoneId {
+        self.rare().worker.set(worker.0);
+        self.scope.machine.crew.zone(worker)
+    }
+
+    /// The one worker that may run the task, if it is tied to one.
+    #[inline]
+    pub(crate) fn worker(&self) -> Option<WorkerId> {
+        self.has(Flags::TIED).then(|| WorkerId(self.rare().worker.get()))
     }
 
     #[inline(always)]

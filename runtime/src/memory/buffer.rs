@@ -12,6 +12,7 @@ use neardag_schedulers::SMALLEST_LOCATED_BYTES;
 use neardag_schedulers::placement::Placement;
 use neardag_topology::ZoneId;
 
+use super::payload::Extent;
 use super::zones::{HeldPages, Zones};
 use crate::support::error::{Error, ErrorKind};
 use crate::support::plain::Plain;
@@ -22,8 +23,11 @@ const ALIGNMENT: usize = 128;
 
 /// A zeroed slice from [`Runtime::buffer`](crate::Runtime::buffer). It derefs to `[T]`, and may
 /// outlive the runtime.
+#[repr(C)]
 pub struct Buffer<T: Plain> {
     start: NonNull<T>,
+    /// The values' size, next to their address; see `Extent::of_value`.
+    bytes: usize,
     len: usize,
     source: Backing,
 }
@@ -51,14 +55,26 @@ impl<T: Plain> Buffer<T> {
         own: Option<Placement>,
         writer: Option<ZoneId>,
     ) -> Result<Self, Error> {
-        Self::allocate(zones, len, own, writer).ok_or_else(|| {
-            let bytes = len as u128 * size_of::<T>() as u128;
-            Error::new(ErrorKind::OutOfMemory, format_args!("cannot allocate {bytes} bytes"))
-        })
+        Self::allocate(Some(zones), len, own, writer).ok_or_else(|| Self::refusal(len))
+    }
+
+    /// A buffer from the process's allocator, which no runtime places.
+    pub(crate) fn unplaced(len: usize) -> Result<Self, Error> {
+        Self::allocate(None, len, None, None).ok_or_else(|| Self::refusal(len))
+    }
+
+    fn refusal(len: usize) -> Error {
+        let bytes = len as u128 * size_of::<T>() as u128;
+        Error::new(ErrorKind::OutOfMemory, format_args!("cannot allocate {bytes} bytes"))
+    }
+
+    /// The memory that the buffer came from, unless it is too small to be placed.
+    pub(crate) fn zones(&self) -> Option<&Arc<Zones>> {
+        if let Backing::Zone(zones, _) = &self.source { Some(zones) } else { None }
     }
 
     fn allocate(
-        zones: &Arc<Zones>,
+        zones: Option<&Arc<Zones>>,
         len: usize,
         own: Option<Placement>,
         writer: Option<ZoneId>,
@@ -66,14 +82,22 @@ impl<T: Plain> Buffer<T> {
         let layout = Layout::array::<T>(len).ok()?.align_to(ALIGNMENT).ok()?;
         let bytes = layout.size();
         if bytes == 0 {
-            return Some(Self { start: NonNull::dangling(), len, source: Backing::Nothing });
+            return Some(Self { start: NonNull::dangling(), bytes, len, source: Backing::Nothing });
         }
-        if bytes as u64 >= SMALLEST_LOCATED_BYTES && layout.align() <= platform::page_bytes() {
+        if let Some(zones) = zones
+            && bytes as u64 >= SMALLEST_LOCATED_BYTES
+            && layout.align() <= platform::page_bytes()
+        {
             let lease = zones.allocate(bytes, own, writer)?;
             // The pages may have been another buffer's, and ThreadSanitizer sees no `free` of them.
             sanitizer::acquire(Arc::as_ptr(zones).addr());
             let start = lease.pages.start.cast();
-            return Some(Self { start, len, source: Backing::Zone(Arc::clone(zones), lease) });
+            return Some(Self {
+                start,
+                bytes,
+                len,
+                source: Backing::Zone(Arc::clone(zones), lease),
+            });
         }
         // Aligning by hand inside a larger block costs a fifth of what `posix_memalign` does.
         let padded = layout.pad_to_align().size().checked_add(layout.align())?;
@@ -84,7 +108,12 @@ impl<T: Plain> Buffer<T> {
             let block = NonNull::new(alloc::alloc(block_layout))?;
             let start = block.add(block.addr().get().wrapping_neg() % layout.align());
             start.write_bytes(0, bytes);
-            Some(Self { start: start.cast(), len, source: Backing::Heap(block, block_layout) })
+            Some(Self {
+                start: start.cast(),
+                bytes,
+                len,
+                source: Backing::Heap(block, block_layout),
+            })
         }
     }
 
@@ -104,6 +133,23 @@ impl<T: Plain> Buffer<T> {
     /// The values, without borrowing them.
     pub(crate) fn as_raw(&self) -> *mut [T] {
         std::ptr::slice_from_raw_parts_mut(self.start.as_ptr(), self.len)
+    }
+}
+
+impl Extent {
+    /// Where the values of a datum are: in the datum itself or, for a [`Buffer`], in its memory.
+    #[inline]
+    pub(crate) fn of_value<T: ?Sized>(value: &T) -> Self {
+        let start = std::ptr::from_ref(value).cast::<u8>();
+        // A type that need not be `'static` can be told only by its name. The compiler folds the test.
+        let buffer = std::any::type_name::<Buffer<u8>>().strip_suffix("u8>").unwrap_or("?");
+        let name = std::any::type_name::<T>();
+        if size_of_val(value) == size_of::<Buffer<u8>>() && name.starts_with(buffer) {
+            // SAFETY: every buffer starts with these two fields, and has no interior mutability there.
+            let [address, bytes] = unsafe { start.cast::<[usize; 2]>().read() };
+            return Self { address, bytes };
+        }
+        Self::new(start, size_of_val(value))
     }
 }
 

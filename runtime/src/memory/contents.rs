@@ -1,4 +1,4 @@
-//! The two kinds of data that a scope owns: scratch, and values whose size can change.
+//! The kinds of data that a scope owns: scratch, values whose size can change, and adopted memory.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -47,21 +47,39 @@ impl<T: Plain> Contents for Scratch<T> {
         };
         Ok(AnyPointer::new(buffer.as_raw()))
     }
+
+    fn renew(&mut self) {
+        if let Some(buffer) = &self.buffer {
+            // SAFETY: D2, as whoever can reach the contents excludes every view; zeros are a valid `Plain` value.
+            unsafe { buffer.as_raw().cast::<T>().write_bytes(0, self.len) };
+        }
+    }
+
+    fn release(&mut self) {
+        self.buffer = None;
+    }
 }
 
 pub(crate) fn payload_bytes<T: Payload>(value: &T) -> u64 {
     (size_of::<T>() as u64).saturating_add(value.heap_bytes() as u64)
 }
 
-impl<T: Payload> Contents for Boxed<T> {
+/// A value whose size can change.
+pub(crate) struct OwnedValue<T> {
+    pub(crate) value: Boxed<T>,
+    /// Gives the value as it was at first, if anything can.
+    pub(crate) make_new: Option<fn() -> T>,
+}
+
+impl<T: Payload> Contents for OwnedValue<T> {
     fn prepare(&mut self, _: ZoneId) -> Result<AnyPointer, Error> {
-        Ok(AnyPointer::new(self.as_raw()))
+        Ok(AnyPointer::new(self.value.as_raw()))
     }
 
     fn extent(&self) -> Option<Range<usize>> {
-        let mut largest = Extent::new(self.as_raw(), size_of::<T>());
+        let mut largest = Extent::new(self.value.as_raw(), size_of::<T>());
         // SAFETY: D2; whoever can reach the contents excludes every task that has a view.
-        let value = unsafe { &*self.as_raw() };
+        let value = unsafe { &*self.value.as_raw() };
         value.extents(&mut |extent| {
             if extent.bytes >= largest.bytes {
                 largest = extent;
@@ -72,6 +90,34 @@ impl<T: Payload> Contents for Boxed<T> {
 
     fn measure(&self) -> Option<u64> {
         // SAFETY: D2; whoever can reach the contents excludes every task that has a view.
-        Some(payload_bytes(unsafe { &*self.as_raw() }))
+        Some(payload_bytes(unsafe { &*self.value.as_raw() }))
+    }
+
+    fn renew(&mut self) {
+        if let Some(make_new) = self.make_new {
+            // SAFETY: D2; whoever can reach the contents excludes every task that has a view.
+            unsafe { *self.value.as_raw() = make_new() };
+        }
+    }
+}
+
+/// Something that a scope keeps only because a datum lies in it.
+pub(crate) struct Adopted<P> {
+    _holder: Boxed<P>,
+    datum: AnyPointer,
+}
+
+// SAFETY: the pointer is into what the holder owns.
+unsafe impl<P: Send> Send for Adopted<P> {}
+
+impl<P> Adopted<P> {
+    pub(crate) fn new(holder: Boxed<P>, datum: AnyPointer) -> Self {
+        Self { _holder: holder, datum }
+    }
+}
+
+impl<P: Send> Contents for Adopted<P> {
+    fn prepare(&mut self, _: ZoneId) -> Result<AnyPointer, Error> {
+        Ok(self.datum)
     }
 }

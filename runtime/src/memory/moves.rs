@@ -92,6 +92,16 @@ impl Zones {
     /// Where some bytes lie: from our own records or, for large foreign memory, from the
     /// operating system.
     pub(crate) fn locate(&self, bytes: Range<usize>) -> Place {
+        self.locate_from(bytes, SMALLEST_FOREIGN_BYTES)
+    }
+
+    /// As [`locate`](Self::locate), for bytes that many tasks are going to use, and that are worth a
+    /// system call however few they are.
+    pub(crate) fn locate_any_size(&self, bytes: Range<usize>) -> Place {
+        self.locate_from(bytes, 0)
+    }
+
+    fn locate_from(&self, bytes: Range<usize>, smallest_foreign_bytes: usize) -> Place {
         if (bytes.len() as u64) < SMALLEST_LOCATED_BYTES {
             return Place::UNKNOWN;
         }
@@ -107,7 +117,7 @@ impl Zones {
             };
         }
         drop(table);
-        if bytes.len() < SMALLEST_FOREIGN_BYTES {
+        if bytes.len() < smallest_foreign_bytes {
             return Place::UNKNOWN;
         }
         match self.steering.sample(bytes) {
@@ -130,7 +140,11 @@ impl Zones {
         let Some(Found { start, record }) = table.find(&bytes) else {
             drop(table);
             let moved = self.steering.move_foreign(bytes.clone(), zone);
-            return if moved { Place::on(zone, state) } else { self.locate(bytes).fixed() };
+            return if moved {
+                Place::on(zone, state)
+            } else {
+                self.locate_any_size(bytes).fixed()
+            };
         };
         // The pieces are worked on in a copy, so that the table is not locked while pages move.
         let own = record.pieces_of(bytes.start - start..bytes.end - start);

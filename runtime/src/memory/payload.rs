@@ -51,6 +51,10 @@ impl Extent {
 /// column.pack(&mut bytes);
 /// assert_eq!(Sparse::unpack(&mut &bytes[..]), Some(column));
 /// ```
+#[diagnostic::on_unimplemented(
+    message = "a scope cannot measure a value of `{Self}`",
+    note = "implement `neardag::Payload` for it; or else `lend` it, or let an owned scope `adopt` it in a `Box`"
+)]
 pub trait Payload: Send + Sized {
     /// Calls `visit` for each run of heap memory that the value owns.
     fn extents(&self, visit: &mut dyn FnMut(Extent));

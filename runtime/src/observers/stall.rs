@@ -13,6 +13,7 @@ use crate::kernel::scope_state::ScopeState;
 use crate::kernel::task::Flags;
 use crate::support::error::{Origin, catch};
 use crate::support::sync::lock;
+use crate::workers::outside::Awaited;
 
 /// A report names this many running tasks, and as many waiting ones.
 const MOST_NAMED: usize = 8;
@@ -37,21 +38,36 @@ impl Patience {
     }
 }
 
-/// The watchdog thread: reports each stall once, until the runtime is dropped.
-pub(crate) fn watch(services: &Services, patience: &Patience) {
-    let mut seen = progress(services);
-    let mut since = Some(Instant::now());
-    while !services.caller_slot.is_shut() {
-        std::thread::park_timeout(patience.stall_after / 4);
+/// Reports each stall once.
+pub(crate) struct StallWatch {
+    patience: Patience,
+    seen: u64,
+    /// Since when nothing has changed, unless that has been reported.
+    since: Option<Instant>,
+}
+
+impl StallWatch {
+    pub(crate) fn new(services: &Services, patience: Patience) -> Self {
+        Self { patience, seen: progress(services), since: Some(Instant::now()) }
+    }
+
+    /// How often [`look`](Self::look) should be called.
+    pub(crate) fn period(&self) -> Duration {
+        self.patience.stall_after / 4
+    }
+
+    pub(crate) fn look(&mut self, services: &Services) {
+        let time = self.patience.stall_after;
         let now = progress(services);
-        if now != seen || services.team.dispatcher.executors().any(|own| own.reports_stalls()) {
-            seen = now;
-            since = Some(Instant::now());
-        } else if since.take_if(|since| since.elapsed() >= patience.stall_after).is_some() {
+        if now != self.seen || services.team.dispatcher.executors().any(|own| own.reports_stalls())
+        {
+            self.seen = now;
+            self.since = Some(Instant::now());
+        } else if self.since.take_if(|since| since.elapsed() >= time).is_some() {
             let lines = describe_tasks(services).join("; ");
-            if !lines.is_empty() && progress(services) == seen {
-                let time = patience.stall_after;
-                patience.report(services, format!("nothing has finished for {time:?}: {lines}"));
+            if !lines.is_empty() && progress(services) == self.seen {
+                self.patience
+                    .report(services, format!("nothing has finished for {time:?}: {lines}"));
             }
         }
     }
@@ -69,21 +85,26 @@ fn progress(services: &Services) -> u64 {
 /// are none of the program's.
 pub(crate) fn describe_tasks(services: &Services) -> Vec<String> {
     let mut census = Census::default();
-    let mut is_unattended = false;
     let scopes = lock(&services.scope_states).clone();
     for scope in scopes.iter().filter(|scope| scope.has_tasks()) {
         census.add(services, scope);
-        is_unattended |= !scope.is_nested() && !scope.has_waiter();
     }
     let Census { running, oldest_waiting: waiting, waiting_count } = census;
     let mut lines = Vec::new();
     if !running.is_empty() {
         lines.push(format!("running: {}", list(&running, running.len())));
-    } else if is_unattended && services.caller_slot.is_any_lent() {
-        let advice = "tasks need not start until it does, unless `submitter_works` is false";
-        lines.push(format!(
-            "no task is running, and the submitter is not waiting in neardag: {advice}"
-        ));
+    }
+    for group in services.team.outside.census().chunk_by(|(left, _), (right, _)| left == right) {
+        let state = match group[0].0 {
+            Awaited::Future => "waiting for a future",
+            Awaited::Poll => "waiting for a poll",
+            Awaited::BlockingThread => "on a blocking thread, or waiting for one",
+            Awaited::Submitter => {
+                "tied to the submitter's thread, which runs them only inside a wait"
+            }
+        };
+        let tasks: Vec<_> = group.iter().map(|(_, origin)| origin.clone()).collect();
+        lines.push(format!("{state}: {}", list(&tasks, tasks.len())));
     }
     if waiting_count > 0 {
         lines.push(format!("waiting for earlier tasks: {}", list(&waiting, waiting_count)));

@@ -15,6 +15,7 @@ use std::sync::{Mutex, OnceLock};
 
 use crate::support::platform::{self, Library};
 use crate::support::sync::lock;
+use std::marker::PhantomData;
 
 /// The getter and setter of each library's thread count, with the prefixes and suffixes that
 /// NumPy's and SciPy's copies have.
@@ -148,52 +149,88 @@ pub(crate) fn limit_this_thread() {
     }
 }
 
-/// While a hold lives, every BLAS that the hold has seen uses one thread. A hold stays on its thread.
-struct SingleThreadedBlas {
-    state: &'static Mutex<State>,
-    /// The process's fork generation. In a forked child the hold does nothing.
-    generation: u64,
-    /// The thread's own counts, from before the hold.
-    openmp_threads: Option<c_int>,
-    mkl_threads: Option<c_int>,
+/// While this lives, each BLAS with a count per thread uses one on this thread, as far as those have been found.
+pub(crate) struct ThreadCounts {
+    /// The thread's own counts, from before.
+    openmp: Option<c_int>,
+    mkl: Option<c_int>,
+    stays_on_its_thread: PhantomData<*mut ()>,
 }
 
-impl SingleThreadedBlas {
-    fn hold(loaded: u64) -> Self {
-        let state = state();
-        let generation = platform::fork_generation();
-        let mut hold = Self { state, generation, openmp_threads: None, mkl_threads: None };
-        let mut state = lock(state);
-        state.holds += 1;
-        hold.limit_loaded(&mut state, loaded);
-        hold
-    }
-
-    /// Also holds the libraries that have been loaded since the hold began.
-    fn extend(&mut self, loaded: u64) {
-        if self.generation == platform::fork_generation() {
-            self.limit_loaded(&mut lock(self.state), loaded);
-        }
+impl ThreadCounts {
+    #[inline]
+    pub(crate) fn limit() -> Self {
+        let mut counts = Self { openmp: None, mkl: None, stays_on_its_thread: PhantomData };
+        counts.extend();
+        counts
     }
 
     #[inline]
-    fn limit_loaded(&mut self, state: &mut State, loaded: u64) {
-        state.discover(loaded);
-        if self.openmp_threads.is_none()
+    fn extend(&mut self) {
+        if self.openmp.is_none()
             && let Some(openmp) = OPENMP.get()
         {
-            self.openmp_threads = Some((openmp.get)());
+            self.openmp = Some((openmp.get)());
+            (openmp.set)(1);
         }
-        if self.mkl_threads.is_none()
+        if self.mkl.is_none()
             && let Some(swap) = SWAP_MKLS_LOCAL.get()
         {
-            self.mkl_threads = Some(swap(1));
+            self.mkl = Some(swap(1));
         }
-        state.limit();
     }
 }
 
-impl Drop for SingleThreadedBlas {
+impl Drop for ThreadCounts {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some((openmp, threads)) = OPENMP.get().zip(self.openmp) {
+            (openmp.set)(threads);
+        }
+        if let Some((swap, threads)) = SWAP_MKLS_LOCAL.get().zip(self.mkl) {
+            swap(threads);
+        }
+    }
+}
+
+/// While this lives, each BLAS with one count for the process uses one thread. Any thread may drop it.
+pub(crate) struct ProcessCounts {
+    state: &'static Mutex<State>,
+    /// The process's fork generation. In a forked child the hold does nothing.
+    generation: u64,
+    /// Whether there is any such BLAS.
+    pub(crate) holds_any: bool,
+}
+
+impl ProcessCounts {
+    /// Holds every BLAS that is loaded now. Setting such a count can change the calling thread's own
+    /// counts too, so those are saved first, in the second result.
+    #[inline]
+    pub(crate) fn limit() -> (Self, ThreadCounts) {
+        let loaded = platform::libraries_loaded();
+        let state = state();
+        let mut locked = lock(state);
+        locked.holds += 1;
+        locked.discover(loaded);
+        let thread = ThreadCounts::limit();
+        locked.limit();
+        let holds_any = !locked.found.is_empty();
+        (Self { state, generation: platform::fork_generation(), holds_any }, thread)
+    }
+
+    /// Also holds the libraries that have been loaded since the hold began.
+    fn extend(&self, thread: &mut ThreadCounts) {
+        if self.generation == platform::fork_generation() {
+            let loaded = platform::libraries_loaded();
+            let mut state = lock(self.state);
+            state.discover(loaded);
+            thread.extend();
+            state.limit();
+        }
+    }
+}
+
+impl Drop for ProcessCounts {
     fn drop(&mut self) {
         if self.generation != platform::fork_generation() {
             return;
@@ -203,26 +240,19 @@ impl Drop for SingleThreadedBlas {
         if state.holds == 0 {
             state.restore();
         }
-        if let Some((openmp, threads)) = OPENMP.get().zip(self.openmp_threads) {
-            (openmp.set)(threads);
-        }
-        if let Some((swap, threads)) = SWAP_MKLS_LOCAL.get().zip(self.mkl_threads) {
-            swap(threads);
-        }
     }
 }
 
-/// A scope's [`SingleThreadedBlas`], if the scope has one yet.
+/// A scope's hold on both kinds of count, if the scope has one yet. The thread's go back last.
 #[derive(Default)]
-pub(crate) struct BlasHold(std::cell::RefCell<Option<SingleThreadedBlas>>);
+pub(crate) struct BlasHold(std::cell::RefCell<Option<(ProcessCounts, ThreadCounts)>>);
 
 impl BlasHold {
     /// Holds every BLAS that is loaded now.
     pub(crate) fn extend(&self) {
-        let loaded = platform::libraries_loaded();
         match &mut *self.0.borrow_mut() {
-            Some(hold) => hold.extend(loaded),
-            none => *none = Some(SingleThreadedBlas::hold(loaded)),
+            Some((process, thread)) => process.extend(thread),
+            none => *none = Some(ProcessCounts::limit()),
         }
     }
 }

@@ -4,6 +4,10 @@
 ///
 /// # Safety
 /// Every bit pattern must be a valid value, and the type must have no padding and no pointers.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be zeroed and copied as bytes",
+    note = "numbers and arrays of them are `Plain`; for a `#[repr(C)]` struct of those with no padding, write `unsafe impl neardag::Plain`; for a value that owns memory, implement `neardag::Payload` and give it to `own`"
+)]
 pub unsafe trait Plain: Copy + Send + Sync + 'static {}
 
 macro_rules! plain {
@@ -24,6 +28,11 @@ unsafe impl<T: Plain> Plain for num_complex::Complex<T> {}
 pub(crate) fn as_bytes<T: Plain>(values: &[T]) -> &[u8] {
     // SAFETY: `Plain` has no padding, so every byte is initialised.
     unsafe { std::slice::from_raw_parts(values.as_ptr().cast(), size_of_val(values)) }
+}
+
+pub(crate) fn as_bytes_mut<T: Plain>(values: &mut [T]) -> &mut [u8] {
+    // SAFETY: `Plain` has no padding, and any bytes are a valid value.
+    unsafe { std::slice::from_raw_parts_mut(values.as_mut_ptr().cast(), size_of_val(values)) }
 }
 
 /// Takes a value off the front of `bytes`, if they are enough for one.

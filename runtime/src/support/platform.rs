@@ -268,3 +268,16 @@ pub(crate) fn is_this_thread(thread: &std::thread::JoinHandle<()>) -> bool {
     // SAFETY: `pthread_self` has no conditions.
     std::os::unix::thread::JoinHandleExt::as_pthread_t(thread) == unsafe { libc::pthread_self() }
 }
+
+thread_local! {
+    static IS_RUNTIME_THREAD: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+}
+
+/// Notes that the calling thread is one that a runtime has started, and that may run tasks.
+pub(crate) fn mark_as_runtime_thread() {
+    IS_RUNTIME_THREAD.set(true);
+}
+
+pub(crate) fn is_runtime_thread() -> bool {
+    IS_RUNTIME_THREAD.get()
+}

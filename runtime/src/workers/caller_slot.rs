@@ -6,6 +6,10 @@
 //! second scope needs nothing from the first one's thread. The loan outlasts the scope, so that one
 //! scope after another wakes no thread.
 //!
+//! An opener may stay away for long: in a collective of MPI, say, that waits for one of its tasks. So
+//! while a scope is open the watchdog looks at the slot now and then, and ends the loan of an opener
+//! that shows no sign of coming back. The opener's next wait begins a new loan.
+//!
 //! What must never happen: a worker is vacant for good while someone is entitled to it and waits.
 //!
 //! - `lent` changes under the lock, and the change unparks both the old and the new worker's holder.
@@ -15,6 +19,8 @@
 //!   the pool thread then puts the worker back and wakes the claimant.
 //! - A pool thread waits on its condition variable, which is signalled under the lock whenever its
 //!   worker stops being lent, or is put back while not lent.
+//! - The watchdog stops looking only under the lock, and only after looks that found no visit. Each
+//!   visit that leaves a worker vacant and lent comes under the lock, and wakes a watchdog that has stopped.
 #![forbid(unsafe_code)]
 
 use std::sync::{Arc, PoisonError};
@@ -26,6 +32,29 @@ use crate::support::sync::{AtomicUsize, Condvar, Mutex, lock};
 const NOBODY: usize = usize::MAX;
 /// The runtime is being dropped, so every pool thread is to leave.
 const SHUT: usize = usize::MAX - 1;
+
+/// An opener has stayed away once this many looks in a row have found no sign of it.
+const LOOKS_UNTIL_RECALL: u32 = 2;
+/// The watchdog stops looking after this many, so that a loop of scopes does not have to wake it.
+const LOOKS_UNTIL_REST: u32 = 50;
+
+/// How often the watchdog looks at the slot.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Pace {
+    Resting,
+    /// Often enough that nothing hangs.
+    Slow,
+    /// Often enough that tasks run while their submitter does something else.
+    Fast,
+}
+
+/// What the watchdog knows of the open scopes.
+#[derive(Clone, Copy)]
+pub(crate) struct Signs {
+    /// Whether a task has been submitted since the last look.
+    pub(crate) has_submitted: bool,
+    pub(crate) has_tasks: bool,
+}
 
 /// An opener that waits for its worker.
 pub(crate) trait Claimant {
@@ -50,6 +79,11 @@ struct State<W, S, C> {
     /// `None` while an opener is using the stack.
     stack: Option<S>,
     claimant: Option<C>,
+    pace: Pace,
+    /// The least pace while a scope is open. It is fast once an opener has left tasks waiting.
+    usual_pace: Pace,
+    /// How many looks in a row have found no sign of an opener.
+    quiet_looks: u32,
 }
 
 /// A worker in an opener's hands.
@@ -68,6 +102,9 @@ impl<W, S, C: Claimant> CallerSlot<W, S, C> {
             lends: stack.is_some(),
             stack,
             claimant: None,
+            pace: Pace::Resting,
+            usual_pace: Pace::Slow,
+            quiet_looks: 0,
         };
         Self {
             lent: AtomicUsize::new(NOBODY),
@@ -92,11 +129,46 @@ impl<W, S, C: Claimant> CallerSlot<W, S, C> {
     }
 
     /// Counts a scope as open. Returns the worker that is lent to its opener, if one is.
-    /// `nearest` is the worker whose core the opener is on.
-    pub(crate) fn open(&self, nearest: Option<usize>) -> Option<usize> {
+    /// `nearest` is the worker whose core the opener is on. The watchdog keeps at least this `pace`.
+    pub(crate) fn open(&self, nearest: Option<usize>, pace: Pace) -> Option<usize> {
         let mut state = lock(&self.state);
         state.open_scopes += 1;
+        self.note_visit(&mut state, pace);
         self.review(&state, nearest)
+    }
+
+    #[inline]
+    fn note_visit(&self, state: &mut State<W, S, C>, pace: Pace) {
+        state.quiet_looks = 0;
+        let pace = pace.max(state.usual_pace);
+        if pace > state.pace {
+            state.pace = pace;
+            self.sleep.watchdog.unpark();
+        }
+    }
+
+    pub(crate) fn pace(&self) -> Pace {
+        lock(&self.state).pace
+    }
+
+    /// Watchdog: ends the loan if the opener has stayed away.
+    pub(crate) fn look(&self, signs: Signs) {
+        let mut state = lock(&self.state);
+        state.quiet_looks = if signs.has_submitted { 0 } else { state.quiet_looks + 1 };
+        let is_away = state.stack.is_some() && state.claimant.is_none();
+        if state.quiet_looks >= LOOKS_UNTIL_RECALL
+            && state.open_scopes > 0
+            && is_away
+            && self.is_any_lent()
+        {
+            self.change_loan(self.lent.load(Relaxed), NOBODY);
+            if signs.has_tasks {
+                state.usual_pace = Pace::Fast;
+            }
+        }
+        if state.quiet_looks >= LOOKS_UNTIL_REST && state.claimant.is_none() {
+            state.pace = Pace::Resting;
+        }
     }
 
     pub(crate) fn close(&self) {
@@ -138,6 +210,7 @@ impl<W, S, C: Claimant> CallerSlot<W, S, C> {
         let id = self.review(&state, nearest)?;
         let Some(worker) = state.vacant[id].take() else {
             state.claimant = Some(claimant);
+            self.note_visit(&mut state, Pace::Resting);
             return None;
         };
         Some(Loan { id, worker, stack: state.stack.take().expect("only one scope is open") })
@@ -148,6 +221,7 @@ impl<W, S, C: Claimant> CallerSlot<W, S, C> {
         let mut state = lock(&self.state);
         state.vacant[id] = Some(worker);
         state.stack = Some(stack);
+        self.note_visit(&mut state, Pace::Resting);
         if !self.is_lent(id) {
             self.returned[id].notify_one();
         }
@@ -186,6 +260,7 @@ impl<W, S, C: Claimant> CallerSlot<W, S, C> {
     pub(crate) fn shut(&self) {
         let _state = lock(&self.state);
         self.lent.store(SHUT, Relaxed);
+        self.sleep.watchdog.unpark();
         for (worker, returned) in self.returned.iter().enumerate() {
             returned.notify_one();
             self.sleep.parker(worker).unpark();

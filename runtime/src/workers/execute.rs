@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use neardag_schedulers::{Completion, Placed, Task as _};
 
+use super::deferral::Deferral;
 use super::fork::{Fork, Header};
 use super::prologue;
 use super::reservation::Reservation;
@@ -208,23 +209,32 @@ impl Worker {
             let Some(holder) = commute::acquire(token) else { return };
             token = holder;
         }
-        if !prologue::may_run(&token, &self.team.zones, self.context.zone) {
+        if flags.contains(Flags::DEFERRED) {
+            let Some(ended) = self.advance_deferred(token, released) else { return };
+            token = ended;
+        } else if !prologue::may_run(&token, &self.team.zones, self.context.zone) {
             return self.skip(token, released);
         }
         if !flags.contains(Flags::INTERNAL) {
             self.context.counters.count_task();
         }
         let is_timed = self.listeners.contains(Listeners::POLICY) && !scope.is_nested();
-        let timing = is_timed.then(|| (token.bytes(), Instant::now()));
+        let timing =
+            (is_timed || flags.contains(Flags::TIMED)).then(|| (token.bytes(), Instant::now()));
         let begun = self.observers.task_begins(&token, true);
         let epilogue = |released: &mut Released| {
             self.observers.end(begun);
             if let Some((bytes, started)) = timing {
-                let completion = Completion::new(task.name(), bytes, started.elapsed());
-                self.queue.borrow_mut().completed(&completion);
+                let took = started.elapsed();
+                if is_timed {
+                    self.queue.borrow_mut().completed(&Completion::new(task.name(), bytes, took));
+                }
+                if flags.contains(Flags::TIMED) {
+                    prologue::add_time(task, took);
+                }
             }
             if flags.contains(Flags::TENDS_DATA) && !flags.contains(Flags::FIXED_SIZES) {
-                prologue::measure(task, &self.team.zones);
+                prologue::measure(task, &self.team.zones, self.context.zone);
             }
             if flags.contains(Flags::COMMUTES) {
                 commute::release(task, &mut |next| self.offer(next, released));
@@ -232,6 +242,18 @@ impl Worker {
         };
         // SAFETY: T1 and T2; the token is spent.
         unsafe { self.run_and_finish(task, scope, released, epilogue) };
+    }
+
+    /// Begins or resumes a deferred task. Returns its token once only its outcome is left to report.
+    #[inline(never)]
+    fn advance_deferred(&self, token: Token, released: &mut Released) -> Option<Token> {
+        let deferral = Deferral::of(&token);
+        if !deferral.has_begun() && !prologue::may_run(&token, &self.team.zones, self.context.zone)
+        {
+            self.skip(token, released);
+            return None;
+        }
+        deferral.advance(token, &self.context)
     }
 
     /// Drops a task's body, and finishes the task.

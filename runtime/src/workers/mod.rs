@@ -2,13 +2,16 @@
 //!
 //! Nothing here knows how a graph was made.
 
+pub(crate) mod blocking;
 pub(crate) mod caller_slot;
+pub(crate) mod deferral;
 mod execute;
 mod fork;
 mod idle_polling;
 pub(crate) mod join;
 pub(crate) mod loan;
 pub(crate) mod nested;
+pub(crate) mod outside;
 pub(crate) mod policy_guard;
 pub(crate) mod prologue;
 mod reservation;

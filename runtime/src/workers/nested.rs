@@ -44,6 +44,13 @@ pub(crate) enum Source {
 }
 
 impl Source {
+    fn depth(&self) -> usize {
+        match self {
+            Self::Scope(scope) => scope.ancestry.depth(),
+            Self::Forks(_, ancestry) => ancestry.depth(),
+        }
+    }
+
     fn steal(&self, within: Option<&Ancestry>) -> Option<Work> {
         let allowed = |own: &Ancestry| within.is_none_or(|ancestor| own.is_within(ancestor));
         match self {
@@ -77,6 +84,10 @@ impl NestedWork {
 
     /// Takes work that descends from the ancestry `within`, or any work if that is `None`.
     pub(super) fn steal(&self, thief: WorkerId, within: Option<&Ancestry>) -> Option<Work> {
-        self.0.steal(thief.0, |source| source.steal(within))
+        // A worker that waits helps only with descendants, so each source in its list is at least as deep
+        // as the one before.
+        let is_outside =
+            |source: &Source| within.is_some_and(|ancestor| source.depth() < ancestor.depth());
+        self.0.steal(thief.0, is_outside, |source| source.steal(within))
     }
 }

@@ -11,8 +11,10 @@ use crate::kernel::failure::{FailureId, Status};
 use crate::kernel::slot::SlotPtr;
 use crate::kernel::task::{Flags, TaskPtr};
 use crate::kernel::token::Token;
+use crate::memory::locality;
 use crate::memory::zones::Zones;
 use crate::support::error::{BoxError, Error, ErrorKind, catch};
+use std::time::Duration;
 
 /// Readies the task's data for a thread on `zone`, and returns whether the task is to run.
 #[inline]
@@ -90,17 +92,13 @@ fn report_skipped(task: TaskPtr, spoiler: FailureId) -> FailureId {
 
 /// Measures the data of changing size that a task which `TENDS_DATA` has written.
 #[inline(never)]
-pub(super) fn measure(task: TaskPtr, zones: &Zones) {
+pub(super) fn measure(task: TaskPtr, zones: &Zones, writer: ZoneId) {
     each_exclusive(task, |slot| {
         // SAFETY: D2; the task has the slot to itself.
         let Some(contents) = (unsafe { slot.contents() }) else { return };
         let measure = || {
             let bytes = contents.measure()?;
-            if zones.are_several() && bytes != slot.bytes() {
-                // The value's memory is its own allocator's, so it is located but never moved.
-                let place = contents.extent().map(|extent| zones.locate(extent).fixed());
-                slot.set_place(place.unwrap_or(Place::UNKNOWN));
-            }
+            locality::follow_growable(zones, &slot, &**contents, bytes, Some(writer));
             Some(bytes)
         };
         match catch(measure) {
@@ -114,6 +112,15 @@ pub(super) fn measure(task: TaskPtr, zones: &Zones) {
             // SAFETY: T1; a task that tends data is `LISTED`.
             Err(panic) => unsafe { report_panic(task, &panic) },
         }
+    });
+}
+
+/// Shares the time of a `TIMED` task among the data that it has written.
+pub(super) fn add_time(task: TaskPtr, took: Duration) {
+    let mut written = 0;
+    each_exclusive(task, |_| written += 1);
+    each_exclusive(task, |slot| {
+        slot.busy_nanoseconds.fetch_add(took.as_nanos() as u64 / written, Relaxed);
     });
 }
 

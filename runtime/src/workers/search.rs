@@ -77,10 +77,10 @@ impl Worker {
         }
     }
 
-    /// Takes a task that is bound to this zone, or else one from the policy.
+    /// Takes a task that is bound to this worker or its zone, or else one from the policy.
     #[inline(always)]
     fn pop(&self, search: Search) -> Option<Token> {
-        if let Some(token) = self.team.dispatcher.bound.pop(self.context.zone) {
+        if let Some(token) = self.team.dispatcher.bound.pop(&self.context) {
             return Some(token);
         }
         let pick = self.queue.borrow_mut().pop(search)?;

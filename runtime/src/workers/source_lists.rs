@@ -43,12 +43,17 @@ impl<S> List<S> {
         self.len.store(sources.len(), Relaxed);
     }
 
-    /// Calls `search` under the list's lock, unless the list seems to be empty.
-    fn search<W>(&self, search: impl FnOnce(&[S]) -> Option<W>) -> Option<W> {
+    /// Calls `search` under the list's lock, unless the list seems to be empty. It gets the sources after
+    /// the innermost one that `is_outside`.
+    fn search<W>(
+        &self,
+        is_outside: impl Fn(&S) -> bool,
+        search: impl FnOnce(&[S]) -> Option<W>,
+    ) -> Option<W> {
         if self.len.load(Relaxed) == 0 {
             return None;
         }
-        search(&lock(&self.sources))
+        search(lock(&self.sources).rsplit(is_outside).next()?)
     }
 }
 
@@ -77,18 +82,24 @@ impl<S> SourceLists<S> {
 
     /// Tries `steal` on one source after another until it gives work. The thief's own sources come
     /// first, from the innermost. Those of each other worker follow, from the outermost, whose work is
-    /// probably the largest.
+    /// probably the largest. A source that `is_outside` is passed over, with all those before it.
     #[inline]
-    pub(crate) fn steal<W>(&self, thief: usize, steal: impl Fn(&S) -> Option<W>) -> Option<W> {
+    pub(crate) fn steal<W>(
+        &self,
+        thief: usize,
+        is_outside: impl Fn(&S) -> bool,
+        steal: impl Fn(&S) -> Option<W>,
+    ) -> Option<W> {
         if !self.ever_used.load(Relaxed) {
             return None;
         }
         let (before, rest) = self.by_worker.split_at(thief);
         let (own, after) = rest.split_first()?;
-        if let Some(work) = own.search(|sources| sources.iter().rev().find_map(&steal)) {
+        if let Some(work) = own.search(&is_outside, |sources| sources.iter().rev().find_map(&steal))
+        {
             return Some(work);
         }
         let mut others = after.iter().chain(before.iter().rev());
-        others.find_map(|list| list.search(|sources| sources.iter().find_map(&steal)))
+        others.find_map(|list| list.search(&is_outside, |sources| sources.iter().find_map(&steal)))
     }
 }

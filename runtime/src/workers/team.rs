@@ -7,7 +7,9 @@ use crossbeam_utils::CachePadded;
 use neardag_schedulers::Inlet;
 use neardag_topology::{Crew, WorkerId, ZoneId};
 
+use super::blocking::BlockingPool;
 use super::nested::NestedWork;
+use super::outside::Outside;
 use crate::kernel::context::{ExecutionContext, Locator};
 use crate::kernel::counters::Counters;
 use crate::kernel::dispatch::Dispatcher;
@@ -28,6 +30,7 @@ pub(crate) struct Team {
     pub(crate) dispatcher: Dispatcher,
     pub(crate) zones: Arc<Zones>,
     pub(crate) nested: NestedWork,
+    pub(crate) outside: Arc<Outside>,
     pub(crate) counters: Box<[CachePadded<Counters>]>,
     pub(crate) pollers: Registry<Arc<dyn Poller>>,
     pub(crate) observers: Vec<Arc<dyn Observer>>,
@@ -46,8 +49,11 @@ impl Team {
         zones: Arc<Zones>,
         observers: Vec<Arc<dyn Observer>>,
         stack: StackSize,
+        blocking_threads: usize,
     ) -> Self {
+        let blocking = BlockingPool::new(blocking_threads, stack.bytes);
         Self {
+            outside: Arc::new(Outside::new(blocking, Arc::clone(&machine.sleep))),
             dispatcher: Dispatcher::new(&machine, inlet),
             zones,
             nested: NestedWork::new(machine.crew.workers().len()),

@@ -17,6 +17,7 @@ use crate::kernel::node::NodePtr;
 use crate::kernel::observer::ThreadObservers;
 use crate::kernel::scope_state::ScopeState;
 use crate::kernel::token::Token;
+use crate::memory::buffer::Buffer;
 use crate::support::arena::Stable;
 use crate::support::error::{describe, never_unwind};
 use crate::support::float_mode::FloatMode;
@@ -38,15 +39,17 @@ bitflags::bitflags! {
 #[repr(align(128))]
 pub(crate) struct Worker {
     pub(crate) id: WorkerId,
-    pub(super) team: Stable<Team>,
+    pub(crate) team: Stable<Team>,
     pub(super) queue: RefCell<Box<dyn Queue<Token>>>,
     pub(super) listeners: Listeners,
     pub(super) observers: ThreadObservers,
-    pub(super) context: ExecutionContext,
+    pub(crate) context: ExecutionContext,
     pub(super) frame: WorkerContext,
     pub(super) batch: Batch,
     #[expect(clippy::vec_box, reason = "thieves point to a deque that is in use")]
     pub(super) spare_forks: RefCell<Vec<Box<Forks>>>,
+    /// The scratch memory that no body is using.
+    pub(crate) scratch: RefCell<Vec<Buffer<u8>>>,
 }
 
 /// What the worker is in the middle of. Helping with other work sets the frame aside.
@@ -92,6 +95,7 @@ impl Worker {
             frame: WorkerContext::default(),
             batch: Batch::default(),
             spare_forks: RefCell::default(),
+            scratch: RefCell::default(),
         }
     }
 
@@ -102,7 +106,7 @@ impl Worker {
     }
 
     #[inline]
-    pub(super) fn with_any<R>(code: impl FnOnce(Option<&Self>) -> R) -> R {
+    pub(crate) fn with_any<R>(code: impl FnOnce(Option<&Self>) -> R) -> R {
         // SAFETY: W1; `code` returns before this thread stops serving.
         code(unsafe { CURRENT.get().as_ref() })
     }

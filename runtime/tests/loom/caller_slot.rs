@@ -11,7 +11,7 @@ use crate::kernel::protocol::parker::Parker;
 use crate::kernel::protocol::sleep::Sleep;
 use crate::support::sync::AtomicBool;
 use crate::support::sync::Ordering::Relaxed;
-use crate::workers::caller_slot::{CallerSlot, Claimant, Loan};
+use crate::workers::caller_slot::{CallerSlot, Claimant, Loan, Pace, Signs};
 
 /// Each holder of a worker writes its cell, so loom reports two holders that are not ordered.
 type Worker = Box<Cell<()>>;
@@ -80,11 +80,11 @@ fn an_opener_gets_the_worker_from_its_pool_thread_and_keeps_it_for_the_next_scop
     model(4, || {
         let runtime = Runtime::new(1);
         let pool = runtime.start_pool_thread(0);
-        runtime.slot.open(None);
+        runtime.slot.open(None, Pace::Slow);
         runtime.slot.leave(runtime.borrow(0));
         runtime.slot.close();
 
-        assert_eq!(runtime.slot.open(None), Some(0));
+        assert_eq!(runtime.slot.open(None, Pace::Slow), Some(0));
         let loan = runtime.slot.take(Arc::clone(&runtime.opener), None);
         runtime.slot.leave(loan.expect("the loan outlasts a scope"));
         runtime.slot.close();
@@ -98,7 +98,7 @@ fn an_opener_that_moves_to_another_core_gets_that_cores_worker() {
     model(2, || {
         let runtime = Runtime::new(2);
         let pool = [0, 1].map(|id| runtime.start_pool_thread(id));
-        runtime.slot.open(Some(0));
+        runtime.slot.open(Some(0), Pace::Slow);
         runtime.slot.leave(runtime.borrow(1));
         runtime.slot.close();
         runtime.slot.shut();
@@ -112,11 +112,11 @@ fn a_second_scope_sends_the_worker_back_to_its_pool_thread() {
     model(3, || {
         let runtime = Runtime::new(1);
         let pool = runtime.start_pool_thread(0);
-        runtime.slot.open(None);
+        runtime.slot.open(None, Pace::Slow);
         let second_opener = spawn(&runtime, |runtime| {
             // The task is queued first, so that only the slot's own wake-ups can bring a thread to it.
             runtime.has_task.store(true, Relaxed);
-            assert_eq!(runtime.slot.open(None), None);
+            assert_eq!(runtime.slot.open(None, Pace::Slow), None);
         });
         // This follows `block_as_opener`, for a scope that has no ready task of its own.
         while !runtime.has_run_task.load(Relaxed) {
@@ -143,9 +143,36 @@ fn shutting_ends_the_pool_threads_whether_or_not_their_workers_are_lent() {
     model(3, || {
         let runtime = Runtime::new(2);
         let pool = [0, 1].map(|id| runtime.start_pool_thread(id));
-        runtime.slot.open(Some(0));
+        runtime.slot.open(Some(0), Pace::Slow);
         runtime.slot.close();
         runtime.slot.shut();
         join_all(pool);
+    });
+}
+
+/// The opener is blocked outside neardag, on something that its own task does.
+#[test]
+fn the_watchdog_sends_the_worker_back_while_the_opener_is_away() {
+    model(2, || {
+        let runtime = Runtime::new(1);
+        let pool = runtime.start_pool_thread(0);
+        runtime.slot.open(None, Pace::Slow);
+        runtime.slot.leave(runtime.borrow(0));
+        runtime.has_task.store(true, Relaxed);
+        let watchdog = spawn(&runtime, |runtime| {
+            for _ in 0..2 {
+                runtime.slot.look(Signs { has_submitted: false, has_tasks: true });
+            }
+        });
+        while !runtime.has_run_task.load(Relaxed) {
+            runtime.opener.park(None);
+        }
+        // The opener comes back while the watchdog may still be looking.
+        runtime.slot.leave(runtime.borrow(0));
+        watchdog.join().unwrap();
+        assert!(runtime.slot.pace() != Pace::Resting);
+        runtime.slot.close();
+        runtime.slot.shut();
+        pool.join().unwrap();
     });
 }

@@ -53,7 +53,7 @@ impl Team {
             assert!(source.is_alive.get());
             source.has_work.load(Relaxed).then_some(())
         };
-        self.lists.steal(THIEF, steal).is_some()
+        self.lists.steal(THIEF, |_| false, steal).is_some()
     }
 
     fn sleep_until_there_is_work(&self) {

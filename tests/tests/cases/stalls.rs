@@ -51,24 +51,6 @@ fn e5_a_stall_names_the_running_and_the_oldest_waiting_tasks() {
 }
 
 #[test]
-fn e5_a_submitter_that_blocks_for_a_task_that_only_it_could_run_is_told_so() {
-    let (rt, reported) =
-        impatient(Runtime::builder().workers(1), "unless `submitter_works` is false");
-    // On a new runtime the pool thread may still take a task, as it is asked to leave.
-    let opener = std::thread::current().id();
-    let mut ran_on = None;
-    while ran_on != Some(opener) {
-        let note = |ran_on: &mut _| *ran_on = Some(std::thread::current().id());
-        rt.scope(|s| s.submit(s.lend(&mut ran_on).write(), note)).unwrap();
-    }
-    let outcome = rt.scope(|s| {
-        s.submit((), |()| {});
-        reported.wait(1);
-    });
-    outcome.unwrap();
-}
-
-#[test]
 fn e5_an_idle_runtime_and_an_empty_scope_report_nothing() {
     let (rt, _) = impatient(Runtime::builder().workers(1), "");
     std::thread::sleep(Duration::from_millis(300));

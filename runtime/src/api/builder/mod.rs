@@ -60,6 +60,7 @@ pub struct Builder {
     budget_bytes: Option<u64>,
     stack_bytes: Option<usize>,
     submitter_rests: bool,
+    blocking_threads: Option<usize>,
     /// If there is to be a trace, its file if it has one.
     trace: Option<Option<PathBuf>>,
     trace_bytes: Option<usize>,
@@ -118,7 +119,7 @@ impl Builder {
     }
 
     /// How many bytes each scope's own data and reduction copies may take before submission
-    /// waits. The default is three quarters of the memory that is available now.
+    /// waits. Nested scopes also share one such budget. The default is three quarters of the memory that is available now.
     pub fn memory_budget(self, bytes: u64) -> Self {
         Self { budget_bytes: Some(bytes), ..self }
     }
@@ -131,10 +132,17 @@ impl Builder {
 
     /// Whether a scope's opener takes the place of a pool thread, as it does by default.
     ///
-    /// With `false`, all workers are pool threads, so tasks run even while their submitter is
-    /// blocked outside neardag; the submitter is then one busy thread more.
+    /// The pool thread takes over again once the opener has stayed outside neardag for 20 to 30 ms; and
+    /// for 2 to 3 ms after that has once left tasks waiting, or while an owned scope is in use. With
+    /// `false` it never has to, and the submitter is one busy thread more.
     pub fn submitter_works(self, works: bool) -> Self {
         Self { submitter_rests: !works, ..self }
+    }
+
+    /// At most this many [blocking](crate::DeferredTask) tasks run at once, each on a thread apart from
+    /// the workers (`NEARDAG_BLOCKING_THREADS`). The default is 4, and a thread starts only when needed.
+    pub fn blocking_threads(self, threads: usize) -> Self {
+        Self { blocking_threads: Some(threads), ..self }
     }
 
     /// Runs `hook` on each pool thread, once it is bound and before the runtime is returned.

@@ -23,6 +23,7 @@ use crate::observers::trace::tracer::Tracer;
 use crate::support::error::{Error, ErrorKind};
 use crate::support::stack::StackSize;
 use crate::support::variables::{self, config, variable, within};
+use crate::workers::blocking;
 
 /// More workers than this, and than the machine has CPUs, is taken for a mistake.
 const MOST_WORKERS: usize = 4096;
@@ -53,6 +54,7 @@ pub(crate) struct Settings {
     /// What is amiss in the settings, but stops nothing.
     pub(crate) warnings: Vec<String>,
     pub(crate) submitter_works: bool,
+    pub(crate) blocking_threads: usize,
     pub(crate) tracer: Option<Arc<Tracer>>,
     pub(crate) trace_file: Option<TraceFile>,
     pub(crate) rank_options: Options,
@@ -137,6 +139,14 @@ impl Builder {
         let workers =
             variables::number(given, "NEARDAG_WORKERS", |text| text.parse().ok(), allowed)?
                 .unwrap_or_else(|| topology.default_workers());
+        let given = (self.blocking_threads, "the number of blocking threads");
+        let blocking_threads = variables::number(
+            given,
+            "NEARDAG_BLOCKING_THREADS",
+            |text| text.parse().ok(),
+            1..=MOST_WORKERS,
+        )?
+        .unwrap_or(blocking::DEFAULT_THREADS);
         let device = self.device.clone().settle()?;
         let (tracer, trace_file) =
             self.tracing(workers + device.as_ref().map_or(0, |device| device.threads()))?;
@@ -187,6 +197,7 @@ impl Builder {
             stack: StackSize::new(stack_bytes, threads),
             warnings,
             submitter_works: !self.submitter_rests,
+            blocking_threads,
             tracer,
             trace_file,
             rank_options,

@@ -1,7 +1,11 @@
 //! The calls that submit a task with a device body.
 #![forbid(unsafe_code)]
 
-use crate::api::ranks::{SharedAccess, SharedTask};
+use crate::api::any::task::{FnOnceBody, Takes, Task};
+use crate::api::ranks::access::SharedAccess;
+use crate::api::ranks::record::SharedRecordedTask;
+use crate::api::ranks::task::SharedTask;
+use crate::api::record::RecordedTask;
 use crate::api::task::TaskBuilder;
 use crate::engines::device::access::DeviceAccess;
 use crate::engines::device::job::Freedom;
@@ -32,6 +36,27 @@ impl SharedTask<'_> {
     /// As [`TaskBuilder::device`]. Data go between ranks by way of their hosts.
     pub fn device(self) -> DeviceTask<Self> {
         DeviceTask::of(self)
+    }
+}
+
+impl<Body> Task<'_, '_, Body> {
+    /// As [`TaskBuilder::device`].
+    pub fn device(self) -> DeviceTask<Self> {
+        DeviceTask::of(self)
+    }
+}
+
+impl<'r, 's> RecordedTask<'r, 's, '_> {
+    /// As [`TaskBuilder::device`]. Each iteration gets a clone of the bodies, and costs what submitting does.
+    pub fn device(self) -> DeviceTask<Task<'r, 's>> {
+        self.task.device()
+    }
+}
+
+impl<'r, 's> SharedRecordedTask<'r, 's> {
+    /// As [`RecordedTask::device`].
+    pub fn device(self) -> DeviceTask<Task<'r, 's>> {
+        self.task.device()
     }
 }
 
@@ -87,8 +112,7 @@ impl<'s> DeviceTask<SharedTask<'s>> {
             + 's,
         E: Into<BoxError>,
     {
-        let Self { task, spec } = self;
-        task.launch(&access, |task, local| DeviceTask { task, spec }.submit(local, device));
+        self.into_any().submit(access, device);
     }
 
     /// Submits a task with two bodies. The rank that runs the task chooses one, as for a local task.
@@ -104,9 +128,53 @@ impl<'s> DeviceTask<SharedTask<'s>> {
             + 's,
         E: Into<BoxError>,
     {
-        let Self { task, spec } = self;
-        task.launch(&access, |task, local| {
-            DeviceTask { task, spec }.submit_either(local, cpu, device);
+        self.into_any().submit_either(access, cpu, device);
+    }
+
+    fn into_any(self) -> DeviceTask<Task<'s, 's, FnOnceBody>> {
+        DeviceTask { task: self.task.task, spec: self.spec }
+    }
+}
+
+impl<'s, Body> DeviceTask<Task<'_, 's, Body>> {
+    /// Submits a task that runs on the device of whichever rank runs the task. The task fails if
+    /// that rank has no device, or the device is too small.
+    pub fn submit<A: SharedAccess<'s, Local: DeviceAccess<'s>>, D, E>(self, access: A, device: D)
+    where
+        D: for<'t> FnOnce(&Queue<'t>, <A::Local as DeviceAccess<'s>>::Slices<'t>) -> Result<(), E>
+            + Send
+            + 's,
+        E: Into<BoxError>,
+        Body: Takes<D>,
+    {
+        let spec = self.spec;
+        self.task.launch_with(access, device, Body::DUPLICATE, move |draft, local, device| {
+            DeviceTask { task: TaskBuilder { draft }, spec }.submit(local, device);
         });
+    }
+
+    /// Submits a task with two bodies. The rank that runs the task chooses one, as for a local task.
+    pub fn submit_either<A: SharedAccess<'s, Local: DeviceAccess<'s>>, C, D, E>(
+        self,
+        access: A,
+        cpu: C,
+        device: D,
+    ) where
+        C: for<'t> FnOnce(<A::Local as Lend<'t>>::View) -> Result<(), E> + Send + 's,
+        D: for<'t> FnOnce(&Queue<'t>, <A::Local as DeviceAccess<'s>>::Slices<'t>) -> Result<(), E>
+            + Send
+            + 's,
+        E: Into<BoxError>,
+        Body: Takes<(C, D)>,
+    {
+        let spec = self.spec;
+        self.task.launch_with(
+            access,
+            (cpu, device),
+            Body::DUPLICATE,
+            move |draft, local, (cpu, device)| {
+                submit::task(draft, spec, local, cpu, device);
+            },
+        );
     }
 }

@@ -52,9 +52,7 @@ impl<'s> SharedScope<'s, '_> {
         name: &str,
         owner: impl Fn(u64) -> usize + Send + Sync + 's,
     ) -> Collection<'s, T> {
-        // SAFETY: the value borrows nothing.
-        let make_master: MakeMaster = |graph, _| unsafe { data::own(graph, T::default(), 0) };
-        self.collection(name, owner, |_| 0, make_master)
+        self.collection(name, owner, |_| 0, |graph, _| data::own_default::<T>(graph))
     }
 
     /// `make_master` must give a slot that holds a `T`.
@@ -87,7 +85,9 @@ impl<'s, T: ?Sized + Shareable> Collection<'s, T> {
     pub fn get(self, key: u64) -> Shared<'s, T> {
         let KeyDescription { owner, len } = self.scope.local.graph.held.get(&self.describe)(key);
         let home = self.scope.shared.checked_rank(owner);
-        Shared::new(SharedDatum { datum: Datum { collection: self.number, key }, home, len })
+        let datum = Datum { collection: self.number, key };
+        // Only an owned scope looks at a handle's scope.
+        Shared::new(SharedDatum { datum, home, len, part: None, scope: 0 })
     }
 
     /// Makes `value` the memory of a datum that this rank owns, before any task has used that. It

@@ -6,7 +6,7 @@ use neardag_comm::survey;
 
 use super::scope::SharedScope;
 use crate::api::runtime::Runtime;
-use crate::engines::ranks::group::Membership;
+use crate::engines::ranks::group::{Membership, close_scope};
 use crate::engines::ranks::world::World;
 use crate::engines::ranks::{self as engine, calls};
 use crate::memory::payload::Payload;
@@ -20,9 +20,11 @@ impl Runtime {
     /// # Errors
     /// If the ranks cannot meet, or there are several and UCX cannot be loaded.
     pub fn world(&self) -> Result<Group<'_>, Error> {
-        self.check_process()?;
-        let join = || World::join(self.services(), &self.rank_options, self.tracer.clone());
-        let world = self.world.get_or_init(join).as_ref().map_err(Error::clone)?;
+        let instance = &*self.instance;
+        instance.check_process()?;
+        let join =
+            || World::join(instance.services(), &instance.rank_options, instance.tracer.clone());
+        let world = instance.world.get_or_init(join).as_ref().map_err(Error::clone)?;
         Ok(Group { rt: self, membership: Membership::of_all(world) })
     }
 }
@@ -31,7 +33,7 @@ impl Runtime {
 #[derive(Clone)]
 pub struct Group<'rt> {
     rt: &'rt Runtime,
-    membership: Membership<'rt>,
+    pub(in crate::api) membership: Membership<'rt>,
 }
 
 impl<'rt> Group<'rt> {
@@ -98,7 +100,7 @@ impl<'rt> Group<'rt> {
             Ok(())
         });
         if let Some(shared) = &opened {
-            self.membership.close_scope(shared, result.as_ref().err());
+            close_scope(shared, result.as_ref().err());
         }
         result?
     }
@@ -135,7 +137,7 @@ impl<'rt> Group<'rt> {
     /// If the plan's size is not within [`MESSAGE_BYTES`](survey::MESSAGE_BYTES), or a rank is lost.
     pub fn survey(&self, plan: survey::Plan) -> Result<survey::Survey, Error> {
         let all_gather = |own| self.all_gather(own);
-        let options = &self.rt.rank_options;
+        let options = &self.rt.instance.rank_options;
         engine::survey::run(&self.membership, options, self.rt.topology(), plan, &all_gather)
     }
 }

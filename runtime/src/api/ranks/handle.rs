@@ -4,14 +4,15 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use neardag_comm::protocol::{Need, Region};
+use neardag_comm::protocol::Region;
 
-use crate::engines::ranks::shared_use::{SharedDatum, SharedUse};
+use crate::engines::ranks::operand::{Intent, Operand};
+use crate::engines::ranks::shared_use::SharedDatum;
 use crate::kernel::access::{AccessList, Visitor};
 
 /// A shared datum of the scope `'s`. It is a small `Copy` value, which any rank can make.
 pub struct Shared<'s, T: ?Sized> {
-    pub(super) target: SharedDatum,
+    pub(crate) target: SharedDatum,
     invariant: PhantomData<Invariant<'s, T>>,
 }
 
@@ -20,14 +21,14 @@ type Invariant<'s, T> = fn(&'s (), *mut T) -> (&'s (), *mut T);
 impl<'s, T: ?Sized> Shared<'s, T> {
     /// `target` must be of a collection of `T` in the scope `'s`.
     #[inline(always)]
-    pub(super) fn new(target: SharedDatum) -> Self {
+    pub(crate) fn new(target: SharedDatum) -> Self {
         Self { target, invariant: PhantomData }
     }
 
     /// Gives `visitor` an access to the datum.
     #[inline(always)]
-    pub(super) fn visit(self, need: Need, visitor: &mut impl Visitor) {
-        visitor.visit_unresolved(&SharedUse { target: self.target, need });
+    pub(super) fn visit(self, intent: Intent, visitor: &mut impl Visitor) {
+        visitor.visit_unresolved(&Operand { target: self.target, intent });
     }
 
     /// An access that gives the body `&T`.
@@ -40,6 +41,13 @@ impl<'s, T: ?Sized> Shared<'s, T> {
     #[inline]
     pub fn write(self) -> SharedWrite<'s, T> {
         SharedWrite(self)
+    }
+
+    /// As [`Data::commute`](crate::Data::commute). A task that runs on another rank than the owner keeps
+    /// its place in the order.
+    #[inline]
+    pub fn commute(self) -> SharedCommute<'s, T> {
+        SharedCommute(self)
     }
 }
 
@@ -81,10 +89,16 @@ fn checked_region(first: Range<usize>, runs: usize, stride: usize, len: usize) -
 /// From [`Shared::read`], or of a region.
 pub struct SharedRead<'s, T: ?Sized>(pub(super) Shared<'s, T>, pub(super) Option<Region>);
 
+impl<T: ?Sized> SharedRead<'_, T> {
+    pub(crate) fn operand(self) -> Operand {
+        Operand { target: self.0.target, intent: Intent::Read(self.1) }
+    }
+}
+
 impl<T: ?Sized> AccessList for SharedRead<'_, T> {
     #[inline(always)]
     fn each_access(&self, visitor: &mut impl Visitor) {
-        self.0.visit(Need::Read(self.1), visitor);
+        self.0.visit(Intent::Read(self.1), visitor);
     }
 }
 
@@ -94,7 +108,17 @@ pub struct SharedWrite<'s, T: ?Sized>(Shared<'s, T>);
 impl<T: ?Sized> AccessList for SharedWrite<'_, T> {
     #[inline(always)]
     fn each_access(&self, visitor: &mut impl Visitor) {
-        self.0.visit(Need::Write, visitor);
+        self.0.visit(Intent::Write, visitor);
+    }
+}
+
+/// From [`Shared::commute`].
+pub struct SharedCommute<'s, T: ?Sized>(Shared<'s, T>);
+
+impl<T: ?Sized> AccessList for SharedCommute<'_, T> {
+    #[inline(always)]
+    fn each_access(&self, visitor: &mut impl Visitor) {
+        self.0.visit(Intent::Write, visitor);
     }
 }
 
@@ -118,4 +142,4 @@ macro_rules! impl_handle {
 }
 pub(super) use impl_handle;
 
-impl_handle!(Shared, SharedRead, SharedWrite);
+impl_handle!(Shared, SharedRead, SharedWrite, SharedCommute);

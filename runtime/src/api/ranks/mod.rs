@@ -4,6 +4,9 @@
 //! [`Collection`], which says who owns each key. A task runs on the owner of the first datum that it
 //! writes, and what it needs is sent there. With no launcher there is one rank, and nothing is loaded.
 //!
+//! A shared scope also has all that [`Submit`](crate::Submit) has: sections, scratch data, splitting,
+//! discarding and rebalancing.
+//!
 //! ```
 //! let rt = neardag::Runtime::new()?;
 //! let world = rt.world()?;
@@ -11,10 +14,9 @@
 //!     let ranks = s.size() as u64;
 //!     let x = s.slices::<f64>("x", move |key| (key % ranks) as usize, |_| 1000);
 //!     let total = s.values::<f64>("total", |_| 0).get(0);
-//!     let sum = s.reduction(total, || 0.0, |a, b| *a += b);
 //!     for key in 0..8 {
 //!         s.submit(x.get(key).write(), |x| x.fill(0.5));
-//!         s.submit((x.get(key).read(), sum.reduce()), |(x, sum)| *sum += x.iter().sum::<f64>());
+//!         s.submit((x.get(key).read(), total.reduce(neardag::Sum)), |(x, sum)| *sum += x.iter().sum::<f64>());
 //!     }
 //!     s.inspect(total, |total| *total)
 //! })??;
@@ -22,19 +24,19 @@
 //! # Ok::<(), neardag::Error>(())
 //! ```
 
-mod access;
-mod collection;
-mod group;
-mod handle;
-mod record;
-mod reduce;
-mod scope;
-mod task;
+pub(crate) mod access;
+pub(crate) mod collection;
+pub(crate) mod group;
+pub(crate) mod handle;
+pub(crate) mod record;
+pub(crate) mod reduce;
+pub(crate) mod scope;
+pub(crate) mod task;
 
 pub use access::SharedAccess;
 pub use collection::Collection;
 pub use group::Group;
-pub use handle::{Shared, SharedRead, SharedWrite};
+pub use handle::{Shared, SharedCommute, SharedRead, SharedWrite};
 pub use neardag_comm::{PeerStats, Protocol, RailStats, Thresholds, Traffic, Tuning};
 pub use record::{SharedRecordedTask, SharedRecorder, SharedRecording};
 pub use reduce::{SharedReduce, SharedReduction};

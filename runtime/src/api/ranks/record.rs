@@ -2,28 +2,33 @@
 #![forbid(unsafe_code)]
 
 use std::borrow::Cow;
-use std::cell::{Cell, RefCell};
 use std::fmt;
+
+use neardag_topology::ZoneId;
 
 use super::access::SharedAccess;
 use super::scope::SharedScope;
-use super::task::{SharedTask, View};
-use crate::engines::ranks::recording::OpenSharedRecording;
-
-/// Submits one recorded task, given the number of the iteration.
-type Resubmit<'s> = Box<dyn Fn(u64) + 's>;
+use crate::api::any::recording::Recording;
+use crate::api::any::scope::AnyScope;
+use crate::api::any::submit::Submit;
+use crate::api::any::task::{Task, View};
 
 /// Takes the tasks of a recording; see [`SharedScope::record`].
 pub struct SharedRecorder<'s> {
-    scope: SharedScope<'s, 's>,
-    open: OpenSharedRecording<'s>,
-    tasks: RefCell<Vec<Resubmit<'s>>>,
+    scope: AnyScope<'s, 's>,
 }
 
 /// A graph that can be run many times; see [`SharedScope::record`].
-pub struct SharedRecording<'s> {
-    tasks: Vec<Resubmit<'s>>,
-    iterations: Cell<u64>,
+pub struct SharedRecording<'s>(Recording<'s>);
+
+impl<'s> Submit<'s> for &SharedRecorder<'s> {
+    #[inline]
+    fn any<'a>(self) -> AnyScope<'a, 's>
+    where
+        Self: 'a,
+    {
+        self.scope
+    }
 }
 
 impl<'s> SharedScope<'s, '_> {
@@ -33,25 +38,13 @@ impl<'s> SharedScope<'s, '_> {
     /// Each iteration has replicas of its own, so its dependencies are inferred afresh: a replay
     /// here costs what submitting does.
     pub fn record(self, submit: impl FnOnce(&SharedRecorder<'s>)) -> SharedRecording<'s> {
-        let open = OpenSharedRecording::on(self.local.graph, self.shared);
-        let recorder = SharedRecorder { scope: self.narrowed(), open, tasks: RefCell::default() };
-        submit(&recorder);
-        SharedRecording { tasks: recorder.tasks.into_inner(), iterations: Cell::new(0) }
+        SharedRecording(self.any().record_with(|scope| submit(&SharedRecorder { scope })))
     }
 
     /// Submits `times` more iterations of a recording.
+    #[track_caller]
     pub fn replay(self, recording: &SharedRecording<'s>, times: u64) {
-        let first = recording.iterations.get();
-        let end = first.saturating_add(times);
-        recording.iterations.set(end);
-        for iteration in first..end {
-            if self.local.has_failed() {
-                break;
-            }
-            for resubmit in &recording.tasks {
-                resubmit(iteration);
-            }
-        }
+        self.any().replay_times(&recording.0, times);
     }
 }
 
@@ -79,7 +72,7 @@ impl<'s> SharedRecorder<'s> {
     /// Starts to describe a task with a name.
     #[track_caller]
     pub fn task(&self, name: impl Into<Cow<'s, str>>) -> SharedRecordedTask<'_, 's> {
-        SharedRecordedTask { recorder: self, task: self.scope.task(name) }
+        SharedRecordedTask { task: Submit::task(self, name).on_one_rank() }
     }
 }
 
@@ -87,20 +80,39 @@ impl<'s> SharedRecorder<'s> {
 #[derive(Debug)]
 #[must_use = "a task is not recorded until it is submitted"]
 pub struct SharedRecordedTask<'r, 's> {
-    recorder: &'r SharedRecorder<'s>,
-    task: SharedTask<'s>,
+    pub(in crate::api) task: Task<'r, 's>,
 }
 
 impl<'s> SharedRecordedTask<'_, 's> {
-    /// As [`SharedTask::priority`].
+    /// As [`Task::priority`].
     pub fn priority(self, priority: i64) -> Self {
-        Self { task: self.task.priority(priority), ..self }
+        Self { task: self.task.priority(priority) }
     }
 
-    /// As [`SharedTask::on_rank`].
+    /// As [`Task::cost`].
+    pub fn cost(self, cost: f64) -> Self {
+        Self { task: self.task.cost(cost) }
+    }
+
+    /// As [`Task::near`].
+    pub fn near(self, zone: ZoneId) -> Self {
+        Self { task: self.task.near(zone) }
+    }
+
+    /// As [`Task::bound_to`].
+    pub fn bound_to(self, zone: ZoneId) -> Self {
+        Self { task: self.task.bound_to(zone) }
+    }
+
+    /// As [`Task::on_worker`].
+    pub fn on_worker(self, worker: usize) -> Self {
+        Self { task: self.task.on_worker(worker) }
+    }
+
+    /// As [`Task::on_rank`].
     #[track_caller]
     pub fn on_rank(self, rank: usize) -> Self {
-        Self { task: self.task.on_rank(rank), ..self }
+        Self { task: self.task.on_rank(rank) }
     }
 
     /// As [`SharedRecorder::submit`].
@@ -108,10 +120,7 @@ impl<'s> SharedRecordedTask<'_, 's> {
     where
         F: for<'t> Fn(View<'s, 't, A>, u64) + Send + Sync + 's,
     {
-        self.try_submit(access, move |views, iteration| {
-            body(views, iteration);
-            Ok::<_, std::convert::Infallible>(())
-        });
+        self.task.submit_numbered(access, body);
     }
 
     /// As [`SharedRecorder::try_submit`].
@@ -120,25 +129,18 @@ impl<'s> SharedRecordedTask<'_, 's> {
         F: for<'t> Fn(View<'s, 't, A>, u64) -> Result<(), E> + Send + Sync + 's,
         E: Into<Box<dyn std::error::Error + Send + Sync>>,
     {
-        let Self { recorder, task } = self;
-        recorder.open.note(&access);
-        let body = recorder.scope.local.hold(body).for_tasks();
-        recorder.tasks.borrow_mut().push(Box::new(move |iteration| {
-            task.clone().launch(&access, |task, local| {
-                task.try_submit(local, move |views| body(views, iteration))
-            });
-        }));
+        self.task.submit_numbered(access, body);
     }
 }
 
 impl fmt::Debug for SharedRecorder<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("SharedRecorder").field("tasks", &self.tasks.borrow().len()).finish()
+        f.debug_struct("SharedRecorder").field("tasks", &self.scope.recorded_tasks()).finish()
     }
 }
 
 impl fmt::Debug for SharedRecording<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("SharedRecording").field("tasks", &self.tasks.len()).finish()
+        f.debug_struct("SharedRecording").field("tasks", &self.0.tasks()).finish()
     }
 }

@@ -1,22 +1,26 @@
 //! A scope that a group of ranks has in common: what it offers beside tasks.
 #![forbid(unsafe_code)]
 
+use std::borrow::BorrowMut;
 use std::fmt;
-use std::panic::Location;
 
 use super::handle::{Shared, SharedRead};
-use crate::api::read::Ticket;
+use super::reduce::SharedReduction;
+use crate::api::any::data::{AnyData, LocalOrShared, Target};
+use crate::api::any::read::AnyTicket;
+use crate::api::any::scope::{AnyScope, Route};
+use crate::api::any::submit::Submit;
 use crate::api::scope::Scope;
-use crate::engines::ranks::calls::{self, Checkpoint, ReadOut};
 use crate::engines::ranks::codec::Shareable;
+use crate::engines::ranks::lifetime::Stay;
 use crate::engines::ranks::shared_graph::SharedGraph;
-use crate::graph::handle::Data;
+use crate::graph::reduction::Lanes;
 use crate::support::arena::Stable;
 use crate::support::error::Error;
 
 /// One graph that a group of ranks submits and runs; see [`Group::scope`](super::Group::scope).
 ///
-/// It is a small `Copy` value that stays on the submitter's thread.
+/// It is a small `Copy` value that stays on the submitter's thread. [`Submit`] has its further methods.
 #[derive(Clone, Copy)]
 pub struct SharedScope<'s, 'env: 's> {
     pub(super) local: &'s Scope<'s, 'env>,
@@ -59,27 +63,41 @@ impl<'s, 'env> SharedScope<'s, 'env> {
     /// If there is no such rank.
     #[track_caller]
     pub fn copy_to<T: ?Sized>(self, read: SharedRead<'s, T>, rank: usize) {
-        let SharedRead(data, region) = read;
-        let reader = self.shared.checked_rank(rank);
-        calls::copy_to(self.local.graph, &self.shared, data.target, region, reader);
+        self.any().copy_operand_to(read.operand(), rank);
     }
 
     /// Frees every replica of a datum, each after its last use. Otherwise one stays until the
     /// datum is changed. This concerns its owner and the ranks that hold one.
     #[track_caller]
     pub fn release<T: ?Sized>(self, data: Shared<'s, T>) {
-        calls::release(self.local.graph, &self.shared, data.target);
+        self.any().release_target(Target::Shared(data.target));
     }
 
     /// Makes another rank a datum's owner, for the tasks that are submitted from now on. It goes
-    /// back when the scope ends. Every rank must call this.
+    /// back when the scope ends, unlike with [`Submit::move_for_good`]. Every rank must call this.
     ///
     /// # Panics
     /// If there is no such rank.
     #[track_caller]
     pub fn move_to<T: ?Sized>(self, data: Shared<'s, T>, rank: usize) {
-        let owner = self.shared.checked_rank(rank);
-        calls::move_to(self.local.graph, &self.shared, data.target, owner);
+        self.any().move_target(Target::Shared(data.target), rank, Stay::UntilTheEnd);
+    }
+
+    /// As [`Scope::reduction`], for a shared datum. When that is next used, each rank's total goes to its
+    /// owner, which merges them in the order of the ranks.
+    ///
+    /// Every rank must declare the same reductions in the same order.
+    #[track_caller]
+    pub fn reduction<T: ?Sized + Shareable, P: BorrowMut<T> + Send + 's>(
+        self,
+        target: Shared<'s, T>,
+        identity: impl Fn() -> P + Send + Sync + 's,
+        merge: impl Fn(&mut T, &T) + Send + Sync + 's,
+    ) -> SharedReduction<'s, T> {
+        match self.any().declare(AnyData::Shared(target), Lanes::PER_WORKER, identity, merge).0 {
+            LocalOrShared::Shared(reduction) => reduction,
+            LocalOrShared::Local(_) => unreachable!("the target is shared"),
+        }
     }
 
     /// As [`Scope::inspect`], on every rank. Every rank must call it. It returns only once it is
@@ -93,11 +111,7 @@ impl<'s, 'env> SharedScope<'s, 'env> {
         data: Shared<'s, T>,
         look: impl FnOnce(&T) -> R,
     ) -> Result<R, Error> {
-        let graph = self.local.graph;
-        let ReadOut { slot, checkpoint } =
-            calls::read_out(graph, &self.shared, data.target, "inspect")?;
-        checkpoint.wait(graph)?;
-        self.local.inspect(Data::<T>::new(slot), look)
+        self.any().inspect_data(AnyData::Shared(data), look)
     }
 
     /// As [`Scope::fetch`], on every rank: it does not wait. Every rank must call it.
@@ -106,16 +120,7 @@ impl<'s, 'env> SharedScope<'s, 'env> {
         self,
         data: Shared<'s, T>,
     ) -> SharedTicket<'s, T::Owned> {
-        let scope = self.narrowed();
-        match calls::read_out(self.local.graph, &self.shared, data.target, "fetch") {
-            Ok(ReadOut { slot, checkpoint }) => {
-                let local = self.local.fetch(Data::<T>::new(slot));
-                SharedTicket { scope, local: Ok(local), checkpoint }
-            }
-            Err(error) => {
-                SharedTicket { scope, local: Err(error), checkpoint: Checkpoint::default() }
-            }
-        }
+        SharedTicket(self.any().fetch_data(AnyData::Shared(data)))
     }
 
     /// As [`Scope::throttle`]. This rank's replicas count among the scope's own data.
@@ -134,12 +139,7 @@ impl fmt::Debug for SharedScope<'_, '_> {
 /// A copy of a shared datum that is on its way; see [`SharedScope::fetch`].
 #[derive(Debug)]
 #[must_use = "the copy is made for nothing unless the ticket is redeemed"]
-pub struct SharedTicket<'s, T> {
-    scope: SharedScope<'s, 's>,
-    /// For the copy of this rank's replica.
-    local: Result<Ticket<'s, T>, Error>,
-    checkpoint: Checkpoint,
-}
+pub struct SharedTicket<'s, T>(AnyTicket<'s, 's, T>);
 
 impl<T> SharedTicket<'_, T> {
     /// Waits for the copy, and for every rank to have asked for it.
@@ -148,12 +148,16 @@ impl<T> SharedTicket<'_, T> {
     /// If the scope has failed on any rank.
     #[track_caller]
     pub fn wait(self) -> Result<T, Error> {
-        let local = self.local?;
-        let graph = self.scope.local.graph;
-        graph.submitter.enter(Location::caller())?;
-        self.checkpoint.wait(graph)?;
-        // A failure also ends the checkpoint, and the copy may then lack another rank's task.
-        graph.submitter.scope().failures.check()?;
-        local.wait()
+        self.0.wait()
+    }
+}
+
+impl<'s> Submit<'s> for SharedScope<'s, '_> {
+    #[inline(always)]
+    fn any<'a>(self) -> AnyScope<'a, 's>
+    where
+        Self: 'a,
+    {
+        AnyScope::new(self.local, Route { shared: Some(self.shared), ..Route::default() })
     }
 }

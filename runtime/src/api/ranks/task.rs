@@ -4,21 +4,18 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use neardag_topology::ZoneId;
+
 use super::access::SharedAccess;
 use super::scope::SharedScope;
-use crate::api::task::TaskBuilder;
-use crate::engines::ranks::shared_use::{ResolvedSlots, SlotList};
-use crate::engines::ranks::task::{Resolution, SharedDraft};
-use crate::graph::access::Lend;
-
-/// What a body gets for the shared access list `A`.
-pub(super) type View<'s, 't, A> = <<A as SharedAccess<'s>>::Local as Lend<'t>>::View;
+use crate::api::any::scope::Route;
+use crate::api::any::task::{FnOnceBody, Ranks, Task, View};
 
 /// A task that is being described; see [`SharedScope::task`].
 #[derive(Clone)]
 #[must_use = "a task does nothing until it is submitted"]
 pub struct SharedTask<'s> {
-    draft: SharedDraft<'s>,
+    pub(in crate::api) task: Task<'s, 's, FnOnceBody>,
 }
 
 impl<'s> SharedScope<'s, '_> {
@@ -36,7 +33,7 @@ impl<'s> SharedScope<'s, '_> {
         self.task("").submit(access, body);
     }
 
-    /// Submits a task that can fail, and thereby fail the scope on every rank.
+    /// Submits a task that can fail, and thereby fail its section, or else the scope on every rank.
     #[track_caller]
     #[inline]
     pub fn try_submit<A: SharedAccess<'s>, F, E>(self, access: A, body: F)
@@ -51,8 +48,8 @@ impl<'s> SharedScope<'s, '_> {
     #[track_caller]
     #[inline]
     pub fn task(self, name: impl Into<Cow<'s, str>>) -> SharedTask<'s> {
-        let local = self.local.draft(name);
-        SharedTask { draft: SharedDraft { local, shared: self.shared, chosen_rank: None } }
+        let route = Route { shared: Some(self.shared), ..Route::default() };
+        SharedTask { task: Task::new(self.local.draft(name), route, Ranks::ByDataOrFirst) }
     }
 
     /// Whether this rank has anything to do for such a task, if it were submitted now. If not, the
@@ -67,11 +64,31 @@ impl<'s> SharedScope<'s, '_> {
 }
 
 impl<'s> SharedTask<'s> {
-    /// As [`TaskBuilder::priority`].
+    /// As [`Task::priority`].
     #[inline]
-    pub fn priority(mut self, priority: i64) -> Self {
-        self.draft.local = self.draft.local.priority(priority);
-        self
+    pub fn priority(self, priority: i64) -> Self {
+        Self { task: self.task.priority(priority) }
+    }
+
+    /// As [`Task::cost`].
+    #[inline]
+    pub fn cost(self, cost: f64) -> Self {
+        Self { task: self.task.cost(cost) }
+    }
+
+    /// As [`Task::near`].
+    pub fn near(self, zone: ZoneId) -> Self {
+        Self { task: self.task.near(zone) }
+    }
+
+    /// As [`Task::bound_to`].
+    pub fn bound_to(self, zone: ZoneId) -> Self {
+        Self { task: self.task.bound_to(zone) }
+    }
+
+    /// As [`Task::on_worker`].
+    pub fn on_worker(self, worker: usize) -> Self {
+        Self { task: self.task.on_worker(worker) }
     }
 
     /// Runs the task on this rank of the group. What it writes goes back to its owners.
@@ -80,14 +97,13 @@ impl<'s> SharedTask<'s> {
     /// If there is no such rank.
     #[track_caller]
     #[inline]
-    pub fn on_rank(mut self, rank: usize) -> Self {
-        self.draft.chosen_rank = Some(self.draft.shared.checked_rank(rank));
-        self
+    pub fn on_rank(self, rank: usize) -> Self {
+        Self { task: self.task.on_rank(rank) }
     }
 
     /// As [`SharedScope::concerns`], for a task that may have been told its rank.
     pub fn concerns(&self, access: &impl SharedAccess<'s>) -> bool {
-        self.draft.concerns(access)
+        self.task.concerns(access)
     }
 
     /// As [`SharedScope::submit`].
@@ -96,7 +112,7 @@ impl<'s> SharedTask<'s> {
     where
         F: for<'t> FnOnce(View<'s, 't, A>) + Send + 's,
     {
-        self.launch(&access, |task, local| task.submit(local, body));
+        self.task.submit(access, body);
     }
 
     /// As [`SharedScope::try_submit`].
@@ -106,31 +122,13 @@ impl<'s> SharedTask<'s> {
         F: for<'t> FnOnce(View<'s, 't, A>) -> Result<(), E> + Send + 's,
         E: Into<Box<dyn std::error::Error + Send + Sync>>,
     {
-        self.launch(&access, |task, local| task.try_submit(local, body));
-    }
-
-    /// Does this rank's part in the task. If the task runs here, `run` is called to submit it.
-    #[inline(always)]
-    pub(in crate::api) fn launch<A: SharedAccess<'s>>(
-        self,
-        access: &A,
-        run: impl FnOnce(TaskBuilder<'s>, A::Local),
-    ) {
-        let mut slots = SlotList::new();
-        let Resolution::RunsHere(later_steps) = self.draft.resolve(access, &mut slots) else {
-            return;
-        };
-        let local_access = access.localise(&mut ResolvedSlots::new(&slots));
-        run(TaskBuilder { draft: self.draft.local }, local_access);
-        if let Some(later_steps) = later_steps {
-            later_steps.take();
-        }
+        self.task.try_submit(access, body);
     }
 }
 
 impl fmt::Debug for SharedTask<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = &self.draft.local.spec.name;
+        let name = &self.task.draft.spec.name;
         f.debug_struct("SharedTask").field("name", name).finish_non_exhaustive()
     }
 }

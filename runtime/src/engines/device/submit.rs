@@ -123,6 +123,9 @@ fn link_and_seal<'s>(
     let requirements = Requirements { needs, scratch_bytes, stage: residence.open_stage() };
     manager.update(|state| state.admission.handle_expected(&requirements));
 
+    for leaf in leaves.iter().filter(|leaf| leaf.mode.writes()) {
+        graph::summary::close_over(graph, leaf.slot);
+    }
     // The task takes its data wherever they are, so no write-back precedes it.
     let pool = &graph.submitter.pool;
     let mut unsealed = pool.take();

@@ -3,7 +3,7 @@
 //! A task is *at home* if it runs on this rank, and the replica protocol would have no step for it but
 //! to run it. That is so if each of its shared accesses is
 //!
-//! - a whole read or a write of a datum that this rank owns, with no replica or contribution recorded; or
+//! - a read or a write of a datum, or of a part of one, that this rank owns, with no replica or contribution recorded; or
 //! - a contribution to a reduction that this rank has contributed to since the last merge.
 //!
 //! This path reports no fault and changes no table. A task that might be refused, or whose master
@@ -14,11 +14,13 @@ use std::any::Any;
 use std::cell::Ref;
 
 use neardag_comm::Rank;
-use neardag_comm::protocol::{Datum, Need, Replicas};
+use neardag_comm::protocol::{Datum, Replicas};
 use rustc_hash::FxHashMap;
 
+use super::operand::{Intent, Operand};
+use super::partials::{Kind, Partial};
 use super::shared_graph::SharedGraph;
-use super::shared_use::{SharedDatum, SharedUse, SlotList};
+use super::shared_use::{PartId, SharedDatum, SlotList};
 use crate::graph::state::Graph;
 use crate::graph::submitter::Phase;
 use crate::kernel::access::{AccessList, Use, Visitor};
@@ -56,7 +58,8 @@ fn accepts_shared_tasks(graph: &Graph) -> bool {
     graph.submitter.phase.get() == Phase::Submitting
         && !graph.submitter.has_failed()
         && !graph.is_recording()
-        && !graph.is_in_section_or_inspection()
+        && !graph.sections.is_in_own()
+        && !graph.is_held_by_host()
 }
 
 struct Lookup<'a> {
@@ -74,28 +77,46 @@ struct Lookup<'a> {
 
 /// Each `add` method returns whether its access is at home.
 impl Lookup<'_> {
-    #[inline]
-    fn add_whole(&mut self, datum: Datum, home: Rank, writes: bool) -> bool {
-        if !self.replicas.is_plain_at_home(datum, home) {
+    #[inline(always)]
+    fn add_at_master(&mut self, target: SharedDatum, writes: bool) -> bool {
+        if !self.replicas.is_plain_at_home(target.datum, target.home) {
             return false;
         }
-        let Some(master) = master_of(&self.masters, datum) else { return false };
+        let Some(mut slot) = master_of(&self.masters, target.datum) else { return false };
+        if let Some(part) = target.part {
+            let Some(known) = part_of(self.shared, part, slot) else { return false };
+            slot = known;
+        }
         // A read or a write decides the runner before any contribution does.
         self.default_runner = Some(self.shared.rank);
-        self.slots.push(master);
-        master.dependencies.name_once(self.stamp, writes)
+        self.slots.push(slot);
+        slot.dependencies.name_once(self.stamp, writes)
     }
 
     #[inline(never)]
-    fn add_contribution(&mut self, datum: Datum, home: Rank, reduction: u32) -> bool {
-        if self.default_runner.is_none() {
-            self.default_runner = Some(self.replicas.owner(datum, home));
+    fn add_contribution(&mut self, Operand { target, intent }: Operand) -> bool {
+        if target.part.is_some() {
+            return matches!(intent, Intent::ReduceBy(_)) && self.add_at_master(target, true);
         }
+        if self.default_runner.is_none() {
+            self.default_runner = Some(self.replicas.owner(target.datum, target.home));
+        }
+        let is_it = |partial: &Partial| match intent {
+            Intent::ReduceBy(recipe) => partial.kind == Kind::Operator((recipe.operator)()),
+            _ => matches!(intent, Intent::Reduce(number) if number == partial.number),
+        };
+        let mut partials = self.shared.partials.borrow_mut();
+        let Some(partial) = partials.find(target.datum, is_it) else { return false };
+        self.slots.push(partial.contribution_slot());
         // While the contribution is recorded, no other access to its target is at home but a second
         // contribution to this reduction, which the total's stamp shows.
-        let partial = self.shared.partials.borrow()[reduction as usize];
-        partial.has_contributed && partial.total.dependencies.name_once(self.stamp, true)
+        partial.has_contributed && partial.total.slot.dependencies.name_once(self.stamp, true)
     }
+}
+
+#[inline(never)]
+fn part_of(shared: &SharedGraph, part: PartId, master: SlotPtr) -> Option<SlotPtr> {
+    shared.parts.borrow().known_slot(part, master)
 }
 
 /// This is compiled once, and not for each access list.
@@ -110,14 +131,13 @@ impl Visitor for Lookup<'_> {
 
     #[inline(always)]
     fn visit_unresolved(&mut self, access: &dyn Any) {
-        let SharedUse { target: SharedDatum { datum, home, .. }, need } =
-            *SharedUse::downcast(access);
+        let operand = *Operand::downcast(access);
         self.is_at_home = self.is_at_home
-            && match need {
-                Need::Read(None) => self.add_whole(datum, home, false),
-                Need::Read(Some(_)) => false,
-                Need::Write => self.add_whole(datum, home, true),
-                Need::Reduce(reduction) => self.add_contribution(datum, home, reduction),
+            && match operand.intent {
+                Intent::Read(None) => self.add_at_master(operand.target, false),
+                Intent::Read(Some(_)) => false,
+                Intent::Write => self.add_at_master(operand.target, true),
+                Intent::Reduce(_) | Intent::ReduceBy(_) => self.add_contribution(operand),
             };
     }
 }

@@ -1,25 +1,44 @@
-//! What a shared scope does beside tasks: lending, copying, moving and reading out data, and ending.
+//! What a shared scope does beside tasks: lending, copying, splitting and reading out data, and ending.
 #![forbid(unsafe_code)]
 
 use neardag_comm::Rank;
-use neardag_comm::protocol::{Need, Region, Replicas};
+use neardag_comm::protocol::{Need, Replicas};
 
 use super::command::Command;
-use super::shared_graph::{LocalCopy, SharedGraph};
+use super::lowering;
+use super::operand::{Intent, Operand};
+use super::parts::STALE_PART;
+use super::shared_graph::{LocalCopy, RecordedWrite, SharedGraph};
 use super::shared_use::{SharedDatum, SharedUse};
 use super::steps::Stepper;
 use super::transfer_task::Operation;
-use crate::graph::life;
 use crate::graph::prepare::{self, READS_RECORDED};
+use crate::graph::relations::Cut;
 use crate::graph::state::Graph;
 use crate::graph::wait::{self, Until};
+use crate::graph::{life, section, split};
+use crate::kernel::access::{Mode, Use};
 use crate::kernel::node::TaskRef;
 use crate::kernel::slot::SlotPtr;
 use crate::kernel::spec::Spec;
 use crate::support::error::Error;
+use std::ops::Range;
+
+/// The whole of a datum or a part; or `None` if that has been discarded, and the scope fails.
+pub(super) fn whole_of(
+    graph: &Graph,
+    shared: &SharedGraph,
+    target: SharedDatum,
+    spec: &Spec<'_>,
+) -> Option<SharedDatum> {
+    let whole = shared
+        .check_alive(target)
+        .and_then(|()| shared.parts.borrow().locate(target).ok_or(STALE_PART));
+    whole.map(|(whole, _)| whole).map_err(|fault| graph.submitter.fail(spec.misuse(&fault))).ok()
+}
 
 /// Takes the steps that `decide` causes for one datum.
-fn take_steps(
+pub(super) fn take_steps(
     graph: &Graph,
     shared: &SharedGraph,
     spec: &Spec<'_>,
@@ -37,7 +56,7 @@ pub(crate) fn may_lend(
     target: SharedDatum,
     bytes: usize,
 ) -> bool {
-    let SharedDatum { datum, home, len } = target;
+    let SharedDatum { datum, home, len, .. } = target;
     let collection = shared.collection_of(datum);
     let fault = if home != shared.rank {
         format!("belongs to rank {home}")
@@ -60,40 +79,120 @@ pub(crate) fn set_master(shared: &SharedGraph, target: SharedDatum, slot: SlotPt
     shared.insert_slot(target.datum, LocalCopy::Master, slot);
 }
 
-/// Gives `reader` a replica of a datum, or of a region.
-#[track_caller]
+/// Gives `reader` a replica of a datum or a part, or of a region of that.
 pub(crate) fn copy_to(
     graph: &Graph,
     shared: &SharedGraph,
-    target: SharedDatum,
-    region: Option<Region>,
+    spec: &Spec<'_>,
+    read: Operand,
     reader: Rank,
 ) {
-    let used = SharedUse { target, need: Need::Read(region) };
-    take_steps(graph, shared, &Spec::of_call("copy_to"), used, &|replicas| {
-        replicas.handle_copy(target.datum, target.home, region, reader);
-    });
-}
-
-/// Frees every replica of a datum.
-#[track_caller]
-pub(crate) fn release(graph: &Graph, shared: &SharedGraph, target: SharedDatum) {
-    let used = SharedUse { target, need: Need::Write };
-    take_steps(graph, shared, &Spec::of_call("release"), used, &|replicas| {
-        replicas.handle_release(target.datum);
-    });
-}
-
-/// Gives a datum to a new `owner`.
-#[track_caller]
-pub(crate) fn move_to(graph: &Graph, shared: &SharedGraph, target: SharedDatum, owner: Rank) {
-    if owner == shared.rank {
-        shared.ensure_master(graph, target);
+    match lowering::lower(shared, &[read], reader) {
+        Ok(lowered) => copy_to_each(graph, shared, spec, lowered.uses[0], reader..reader + 1),
+        Err(fault) => graph.submitter.fail(spec.misuse(&fault)),
     }
-    let used = SharedUse { target, need: Need::Write };
-    take_steps(graph, shared, &Spec::of_call("move_to"), used, &|replicas| {
-        replicas.handle_move(target.datum, target.home, owner);
+}
+
+fn copy_to_each(
+    graph: &Graph,
+    shared: &SharedGraph,
+    spec: &Spec<'_>,
+    used: SharedUse,
+    readers: Range<Rank>,
+) {
+    let Need::Read(region) = used.need else { unreachable!("only a read is copied") };
+    let SharedDatum { datum, home, .. } = used.target;
+    take_steps(graph, shared, spec, used, &|replicas| {
+        for reader in readers.clone() {
+            // The owner has a part in place.
+            let is_in_place = used.within.is_some() && reader == replicas.owner(datum, home);
+            replicas.handle_copy(datum, home, region.filter(|_| !is_in_place), reader);
+        }
     });
+}
+
+/// Merges every reduction, so that no total holds contributions from both sides of this point. A section's
+/// failure then loses only its own.
+#[track_caller]
+pub(crate) fn merge_all(graph: &Graph, shared: &SharedGraph) {
+    if shared.replicas.borrow().has_unmerged() {
+        Stepper::new(graph, shared, &Spec::of_call("section"), &[])
+            .plan_and_take(&Replicas::handle_merge_all);
+    }
+}
+
+/// The parts of a slice. For a stale part the scope fails, and they only have the right lengths.
+#[track_caller]
+pub(crate) fn split(
+    graph: &Graph,
+    shared: &SharedGraph,
+    target: SharedDatum,
+    cut: Cut,
+) -> Vec<SharedDatum> {
+    let parts = shared.parts.borrow_mut().split(target, cut);
+    parts.unwrap_or_else(|| {
+        graph.submitter.fail(Spec::of_call("split").misuse(&STALE_PART));
+        split::ranges(cut, target.len)
+            .map(|range| SharedDatum { len: range.len(), ..target })
+            .collect()
+    })
+}
+
+/// Leaves the owner's version of a datum as the only one. The owner is given its slot for the datum or part.
+pub(crate) fn settle(
+    graph: &Graph,
+    shared: &SharedGraph,
+    spec: &Spec<'_>,
+    target: SharedDatum,
+) -> Result<Option<SlotPtr>, Error> {
+    if let Some(whole) = whole_of(graph, shared, target, spec) {
+        let used = SharedUse::new(whole, Need::Write);
+        take_steps(graph, shared, spec, used, &|replicas| replicas.handle_settle(whole.datum));
+    }
+    prepare::admit(graph, spec.location)?;
+    if shared.owns(target) { master_slot(graph, shared, spec, target).map(Some) } else { Ok(None) }
+}
+
+/// The owner's slot for a datum or a part. The master copy must have been made.
+fn master_slot(
+    graph: &Graph,
+    shared: &SharedGraph,
+    spec: &Spec<'_>,
+    target: SharedDatum,
+) -> Result<SlotPtr, Error> {
+    let master = shared.slot(target.datum, LocalCopy::Master);
+    let slot = shared.part_slot(graph, target.datum, target.part, master);
+    slot.map_err(|fault| spec.misuse(&fault))
+        .inspect_err(|error| graph.submitter.fail(error.clone()))
+}
+
+/// Declares a datum or a part fit to use again, on every rank.
+#[track_caller]
+pub(crate) fn recover(graph: &Graph, shared: &SharedGraph, target: SharedDatum) {
+    let spec = Spec::of_call("recover");
+    if !graph.submitter.succeeded(prepare::check_not_recording(graph, &spec)) {
+        return;
+    }
+    let Ok(own) = settle(graph, shared, &spec, target) else { return };
+    if let Some(slot) = own {
+        section::recover(graph, Use::of(slot, Mode::Write));
+    }
+    renew_totals(graph, shared, &spec, target);
+}
+
+/// Empties this rank's totals for a datum that has been settled, which a failure may have kept from being merged.
+fn renew_totals(graph: &Graph, shared: &SharedGraph, spec: &Spec<'_>, target: SharedDatum) {
+    let partials = shared.partials.borrow();
+    let into_target = partials.by_target.get(&target.datum).into_iter().flatten();
+    let totals: Vec<_> =
+        into_target.map(|partial| (partial.total.slot, partial.functions())).collect();
+    drop(partials);
+    for (total, functions) in totals {
+        section::recover(graph, Use::of(total, Mode::Write));
+        graph
+            .submitter
+            .succeeded(Stepper::new(graph, shared, spec, &[]).reset_total(total, functions));
+    }
 }
 
 /// A datum that every rank is going to have.
@@ -108,6 +207,10 @@ pub(crate) struct ReadOut {
 pub(crate) struct Checkpoint(Option<TaskRef>);
 
 impl Checkpoint {
+    pub(crate) fn is_some(self) -> bool {
+        self.0.is_some()
+    }
+
     /// It fails only in a forked child.
     pub(crate) fn wait(self, graph: &Graph) -> Result<(), Error> {
         match self.0 {
@@ -126,26 +229,41 @@ pub(crate) fn read_out(
     call: &'static str,
 ) -> Result<ReadOut, Error> {
     let spec = Spec::of_call(call);
-    let SharedDatum { datum, home, .. } = target;
-    if shared.recorded_writes.borrow().iter().any(|write| write.datum == datum) {
+    let is_recorded = |write: &RecordedWrite| {
+        write.datum == target.datum && graph.recordings.is_open(write.recording)
+    };
+    if graph.is_recording() && shared.recorded_writes.borrow().iter().any(is_recorded) {
         graph.submitter.fail(spec.misuse(&READS_RECORDED));
     }
     let owns = shared.owns(target);
     // Only the owner has a part in the other ranks' replicas.
     let readers = if owns { 0..shared.size } else { shared.rank..shared.rank + 1 };
-    take_steps(graph, shared, &spec, SharedUse { target, need: Need::Read(None) }, &|replicas| {
-        for reader in readers.clone() {
-            replicas.handle_copy(datum, home, None, reader);
+    let mut region = None;
+    // No rank has the number `size`, so a part becomes the region that other ranks would be sent.
+    match lowering::lower(shared, &[Operand { target, intent: Intent::Read(None) }], shared.size) {
+        Ok(lowered) => {
+            if let Need::Read(own) = lowered.uses[0].need {
+                region = own;
+            }
+            copy_to_each(graph, shared, &spec, lowered.uses[0], readers);
         }
-    });
+        Err(fault) => graph.submitter.fail(spec.misuse(&fault)),
+    }
     prepare::admit(graph, spec.location)?;
-    let slot = shared.slot(datum, if owns { LocalCopy::Master } else { LocalCopy::Replica(None) });
-    let checkpoint = shared.submit_transfer(graph, Operation::Checkpoint { last: false });
-    Ok(ReadOut { slot, checkpoint: Checkpoint(checkpoint) })
+    let slot = if owns {
+        master_slot(graph, shared, &spec, target)?
+    } else {
+        shared.slot(target.datum, LocalCopy::Replica(region))
+    };
+    Ok(ReadOut { slot, checkpoint: checkpoint(graph, shared) })
+}
+
+pub(crate) fn checkpoint(graph: &Graph, shared: &SharedGraph) -> Checkpoint {
+    Checkpoint(shared.submit_transfer(graph, Operation::Checkpoint { last: false }))
 }
 
 /// Does what is left when the program has submitted its last task: merges the reductions, sends every
-/// datum home, and submits the checkpoint that keeps the scope open until all ranks have finished.
+/// datum to its resting rank, and submits the checkpoint that keeps the scope open until all ranks have finished.
 #[track_caller]
 pub(crate) fn end(graph: &Graph, shared: &SharedGraph) {
     let spec = Spec::named("the scope's end");
@@ -156,6 +274,10 @@ pub(crate) fn end(graph: &Graph, shared: &SharedGraph) {
         let submitter = &graph.submitter;
         // Waiting fails only in a forked child, where the scope's result says so.
         _ = wait::until(submitter, Until::Returned(submitter.pool.submitted() - 1));
+        if graph.sections.has_had_common() {
+            // Another rank may have skipped tasks for a failure that the program has not asked about.
+            submitter.succeeded(section::handle(graph, section::ALL));
+        }
         shared.post(Command::Drained);
     }
 }

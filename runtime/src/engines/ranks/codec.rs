@@ -9,6 +9,10 @@ use std::sync::Arc;
 use neardag_topology::ZoneId;
 
 use super::receive_buffer::ReceiveBuffer;
+use crate::graph::relations::Cut;
+use crate::graph::split;
+use crate::graph::state::Graph;
+use crate::kernel::access::Use;
 use crate::kernel::slot::{AnyPointer, Contents, SlotPtr};
 use crate::memory::payload::Payload;
 use crate::support::boxed::Boxed;
@@ -16,6 +20,10 @@ use crate::support::error::Error;
 use crate::support::plain::{Plain, as_bytes};
 
 /// What can cross ranks: a slice of [`Plain`] values, or a [`Payload`]. This trait is sealed.
+#[diagnostic::on_unimplemented(
+    message = "a datum of `{Self}` cannot cross ranks",
+    note = "share a slice of `Plain` values, or implement `neardag::Payload` for a type that borrows nothing"
+)]
 pub trait Shareable: Sealed + Send + Sync + 'static {}
 impl<T: Payload + Sync + 'static> Shareable for T {}
 impl<T: Plain> Shareable for [T] {}
@@ -62,7 +70,11 @@ pub struct Codec {
     pub(super) decode: fn(Arc<ReceiveBuffer>) -> Option<Decoded>,
     /// [`Sealed::assign`], into the first slot from the second.
     pub(super) assign: unsafe fn(SlotPtr, SlotPtr) -> bool,
+    /// For a slice, splits it.
+    pub(super) split: Option<SplitSlice>,
 }
+
+type SplitSlice = unsafe fn(&Graph, Use, Cut) -> Vec<SlotPtr>;
 
 /// # Safety
 /// S1, for two different slots.
@@ -87,6 +99,7 @@ impl<T: Payload + 'static> Sealed for T {
             Some(Decoded { pointer, _storage: Storage::Value(Box::new(value)) })
         },
         assign: assign::<T>,
+        split: None,
     };
 
     fn assign(&mut self, from: &mut Self) -> bool {
@@ -118,6 +131,7 @@ impl<T: Plain> Sealed for [T] {
             Some(Decoded { pointer, _storage: Storage::Buffer(buffer) })
         },
         assign: assign::<[T]>,
+        split: Some(split::split_slice::<T>),
     };
 
     fn assign(&mut self, from: &mut Self) -> bool {

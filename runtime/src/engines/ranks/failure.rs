@@ -20,14 +20,20 @@ const KINDS: [ErrorKind; 9] = [
     ErrorKind::Device,
 ];
 
+pub(super) fn code_of(kind: ErrorKind) -> u8 {
+    KINDS.iter().position(|&known| known == kind).unwrap_or(0) as u8
+}
+
+pub(super) fn kind_of(code: u8) -> ErrorKind {
+    KINDS.get(usize::from(code)).copied().unwrap_or(KINDS[0])
+}
+
 /// What the other ranks are told of an error on the world's `rank`.
 pub(super) fn from_error(error: &Error, rank: Rank) -> Failure {
     let kind = match error.kind() {
         ErrorKind::Mismatch => FailureKind::Mismatch {},
         ErrorKind::Rank => FailureKind::Lost {},
-        kind => FailureKind::Local {
-            code: KINDS.iter().position(|&known| known == kind).unwrap_or(0) as u8,
-        },
+        kind => FailureKind::Local { code: code_of(kind) },
     };
     Failure { rank, kind, text: error.to_string() }
 }
@@ -37,8 +43,7 @@ pub(super) fn to_error(Failure { rank, kind, text }: Failure) -> Error {
         FailureKind::Mismatch {} => Error::of_rank(ErrorKind::Mismatch, rank as usize, text),
         FailureKind::Lost {} => Error::of_rank(ErrorKind::Rank, rank as usize, text),
         FailureKind::Local { code } => {
-            let kind = KINDS.get(usize::from(code)).copied().unwrap_or(KINDS[0]);
-            Error::of_rank(kind, rank as usize, format!("on rank {rank}, {text}"))
+            Error::of_rank(kind_of(code), rank as usize, format!("on rank {rank}, {text}"))
         }
     }
 }

@@ -61,7 +61,7 @@ impl<'w> Membership<'w> {
     }
 
     /// Makes the local scope with `state` this rank's side of the group's next shared scope.
-    /// [`close_scope`](Self::close_scope) must follow once the local scope has returned.
+    /// [`close_scope`] must follow once the local scope has returned.
     pub(crate) fn open_scope(&self, state: Stable<ScopeState>) -> Result<SharedGraph, Error> {
         if state.is_nested() {
             let cause = "a shared scope cannot be opened inside a task";
@@ -71,7 +71,7 @@ impl<'w> Membership<'w> {
             Some(mailbox) if self.size() > 1 => Some(self.open_in_engine(mailbox, state)),
             _ => None,
         };
-        Ok(SharedGraph::new(self.rank, self.size() as u32, engine))
+        Ok(SharedGraph::new(self.rank, self.size() as u32, self.world.rank, engine))
     }
 
     fn open_in_engine(&self, mailbox: &Arc<Mailbox>, state: Stable<ScopeState>) -> EngineHandle {
@@ -95,9 +95,9 @@ impl<'w> Membership<'w> {
         }));
         EngineHandle { mailbox: Arc::clone(mailbox), scope }
     }
+}
 
-    /// Tells the progress engine that the local scope has returned, with `error` if it failed.
-    pub(crate) fn close_scope(&self, shared: &SharedGraph, error: Option<&Error>) {
-        shared.post(Command::Close(error.map(|error| failure::from_error(error, self.world.rank))));
-    }
+/// Tells the progress engine that a shared scope's local scope has returned, with `error` if it failed.
+pub(crate) fn close_scope(shared: &SharedGraph, error: Option<&Error>) {
+    shared.post(Command::Close(error.map(|error| failure::from_error(error, shared.world_rank))));
 }

@@ -71,6 +71,8 @@ pub(super) struct ReceiveInFlight {
     /// The zone that was chosen for the buffer.
     pub(super) zone: ZoneId,
     pub(super) ticket: Ticket,
+    /// Whether the bytes are a `Notice`, and not the datum.
+    pub(super) is_notice: bool,
     /// The ranks to send the bytes on to, each with its frame.
     pub(super) relays: Vec<(Rank, Frame)>,
     /// The world's rank that the bytes have yet to be fetched from, if they have.

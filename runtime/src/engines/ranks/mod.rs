@@ -14,6 +14,11 @@ mod at_home;
 pub(crate) mod calls;
 mod dropped;
 pub(crate) mod group;
+pub(crate) mod lifetime;
+mod lowering;
+pub(crate) mod operand;
+mod partials;
+pub(crate) mod parts;
 pub(crate) mod recording;
 pub(crate) mod reduction;
 pub(crate) mod shared_graph;
@@ -21,6 +26,7 @@ pub(crate) mod shared_use;
 mod steps;
 pub(crate) mod survey;
 pub(crate) mod task;
+pub(crate) mod timing;
 pub(crate) mod world;
 
 // What passes between the two sides.
@@ -32,6 +38,7 @@ mod fill;
 mod handover;
 mod mailbox;
 mod nic;
+pub(crate) mod notice;
 pub(crate) mod options;
 mod receive_buffer;
 mod region;

@@ -5,7 +5,8 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::{Arc, Weak};
 
 use neardag_comm::protocol::{
-    Action, Exchange, Frame, Message, Outgoing, ScopeId, Ticket, Tickets, Waiting, neighbours,
+    Action, Exchange, Frame, Message, NOTICE_BITS, Outgoing, ScopeId, Ticket, Tickets, Waiting,
+    neighbours,
 };
 use neardag_comm::{Body, Protocol, Rank, TransferBuffer};
 use neardag_topology::ZoneId;
@@ -14,8 +15,10 @@ use rustc_hash::FxHashMap;
 use super::command::Opening;
 use super::description::TransferDescription;
 use super::in_flight::{Direction, InFlight, ReceiveInFlight, SendBuffer, SendInFlight};
+use super::notice::Notice;
+use super::receive_buffer::ReceiveBuffer;
 use super::resources::Resources;
-use super::transfer_task::{Operation, Transfer, TransferToken};
+use super::transfer_task::{IfSpoiled, Operation, Transfer, TransferToken};
 use super::{failure, fill};
 use crate::kernel::scope_state::ScopeState;
 use crate::observers::trace::Activity;
@@ -133,19 +136,39 @@ impl OpenScope {
         resources: &mut Resources,
     ) -> Option<SendBuffer> {
         let failures = &self.state.failures;
-        if let Some(spoiler) = transfer.slot.spoiled_by() {
-            // Sections stay on one rank, so the receiver could not tell that the datum is spoiled.
-            failures.fail(failures.error(spoiler));
-        }
-        let version = version_of(transfer);
-        let buffer = if failures.has_failed() { None } else { self.encode(transfer, version) };
+        let mut tag = transfer.tag;
+        let mut version = version_of(transfer);
+        let buffer = match transfer.leaves.iter().find_map(|leaf| leaf.spoiled_by()) {
+            _ if failures.has_failed() => None,
+            None => self.encode(transfer, version),
+            Some(_) if transfer.if_spoiled == IfSpoiled::Send => self.encode(transfer, version),
+            Some(spoiler) if transfer.if_spoiled == IfSpoiled::FailScope => {
+                let fault = "a datum that a failed section spoiled was moved without `recover`";
+                let message = format!("{fault}: {}", failures.error(spoiler));
+                failures.fail(Error::new(ErrorKind::Misuse, message));
+                None
+            }
+            Some(spoiler) => {
+                let notice = Notice::of_spoiled(failures, spoiler, ticket);
+                if notice.is_none() {
+                    // The section is this rank's alone, so the receiver could never be told how it ended.
+                    failures.fail(failures.error(spoiler));
+                }
+                tag ^= NOTICE_BITS;
+                // No slot has the address zero, so a notice shares no tree.
+                version = ticket.into();
+                notice.map(|notice| {
+                    SendBuffer::Packed(Arc::new(notice.encode(self.world_rank(self.rank))))
+                })
+            }
+        };
         self.notice_failure();
         let bytes = buffer.as_ref().map_or(0, SendBuffer::bytes);
         let protocol = resources.network.protocol(self.world_rank(transfer.peer), bytes);
         self.exchange.handle_ready(Outgoing {
             ticket,
             destination: (transfer.peer, transfer.count),
-            tag: transfer.tag,
+            tag,
             version,
             bytes: bytes as u64,
             eager: protocol != Protocol::Rendezvous,
@@ -193,8 +216,8 @@ impl OpenScope {
                     let buffer = buffer.expect("only a failed scope has no bytes to send");
                     self.send_data(to, frame, SendInFlight { buffer, tickets, version }, resources);
                 }
-                Action::Receive { ticket, body, relays } => {
-                    self.receive(ticket, body, relays, resources);
+                Action::Receive { ticket, body, is_notice, relays } => {
+                    self.receive(ticket, body, is_notice, relays, resources);
                 }
                 Action::Decline(body) => resources.network.decline(body),
                 Action::Done(ticket) => self.finish(ticket, None, resources),
@@ -227,17 +250,31 @@ impl OpenScope {
         &mut self,
         ticket: Ticket,
         body: Body,
+        is_notice: bool,
         relays: Vec<(Rank, Frame)>,
         resources: &mut Resources,
     ) {
         let transfer = self.pending_receive(ticket);
         let zone = resources.receive_zone(&transfer.nearby);
         let bytes = body.bytes();
-        match self.check_size(transfer, bytes).and_then(|()| resources.receive_buffer(zone, bytes))
-        {
+        let fits = if is_notice { Ok(()) } else { self.check_size(transfer, bytes) };
+        let buffer = fits.and_then(|()| {
+            if transfer.is_kept {
+                ReceiveBuffer::uncached(&resources.services.team.zones, zone, bytes)
+            } else {
+                resources.receive_buffer(zone, bytes)
+            }
+        });
+        match buffer {
             Ok(buffer) => {
-                let receive =
-                    ReceiveInFlight { buffer, zone, ticket, relays, holder: body.holder() };
+                let receive = ReceiveInFlight {
+                    buffer,
+                    zone,
+                    ticket,
+                    is_notice,
+                    relays,
+                    holder: body.holder(),
+                };
                 let in_flight = self.put_in_flight(Direction::Receive(receive), resources);
                 resources.network.fetch(body, in_flight);
             }
@@ -289,7 +326,7 @@ impl OpenScope {
 
     fn complete_receive(
         &mut self,
-        ReceiveInFlight { buffer, zone, ticket, relays, holder }: ReceiveInFlight,
+        ReceiveInFlight { buffer, zone, ticket, is_notice, relays, holder }: ReceiveInFlight,
         is_whole: bool,
         resources: &mut Resources,
     ) {
@@ -301,9 +338,18 @@ impl OpenScope {
                 self.send_data(to, frame, relay, resources);
             }
             let transfer = self.pending_receive(ticket);
-            // SAFETY: S1; the transfer task writes the slot. Only replicas are relayed, and a replica
-            // is never written.
-            unsafe { fill::from_buffer(&self.state, transfer.codec, transfer.slot, buffer) }
+            if is_notice {
+                let failures = &self.state.failures;
+                Notice::decode(&buffer)
+                    .map(|notice| transfer.slot.set_spoiled_by(Some(notice.enter(failures))))
+                    .ok_or_else(|| {
+                        Error::new(ErrorKind::Mismatch, "a rank sent a malformed notice")
+                    })
+            } else {
+                // SAFETY: S1; the transfer task writes the slot. Only replicas are relayed, and a
+                // replica is never written.
+                unsafe { fill::from_buffer(&self.state, transfer.codec, transfer.slot, buffer) }
+            }
         } else {
             let transfer = self.pending_receive(ticket);
             let peer = holder.unwrap_or(self.world_rank(transfer.peer));
@@ -343,6 +389,7 @@ impl OpenScope {
         self.in_flight == 0
             && team.machine.sleep.is_everyone_parked()
             && self.state.is_waiter_parked()
+            && team.outside.is_empty()
             && team.dispatcher.are_others_idle(resources.mailbox)
     }
 

@@ -1,35 +1,47 @@
 //! The tables that a shared scope keeps beside its local graph. Only the submitter's thread uses them.
 
 use std::cell::{Cell, Ref, RefCell};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use neardag_comm::Rank;
 use neardag_comm::protocol::{Datum, Region, Replicas, ScopeId, Step, mix};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::codec::Codec;
 use super::command::Command;
 use super::dropped::DroppedWrites;
 use super::mailbox::Mailbox;
-use super::shared_use::SharedDatum;
+use super::partials::Partials;
+use super::parts::{self, Parts};
+use super::shared_use::{PartId, SharedDatum};
 use super::transfer_task::{self, Operation};
+use crate::graph::relations::{self, Traits};
 use crate::graph::state::Graph;
+use crate::graph::{data, family};
 use crate::kernel::node::TaskRef;
 use crate::kernel::slot::SlotPtr;
 use crate::kernel::spec::Spec;
-use crate::support::arena::Stable;
 use crate::support::error::Origin;
+use std::any::TypeId;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// Ranks are numbered within the scope's group here.
 pub(crate) struct SharedGraph {
+    /// Tells the scope from every other of the process.
+    pub(crate) id: u64,
+    /// This rank's number in the world.
+    pub(crate) world_rank: Rank,
     pub(crate) rank: Rank,
     pub(crate) size: u32,
     /// `None` for a group of one.
     engine: Option<EngineHandle>,
     pub(super) replicas: RefCell<Replicas>,
     collections: RefCell<Vec<CollectionInfo>>,
-    /// By number, this rank's side of each reduction.
-    pub(super) partials: RefCell<Vec<Partial>>,
+    pub(super) partials: RefCell<Partials>,
+    pub(super) parts: RefCell<Parts>,
+    pub(super) scratch: RefCell<Scratch>,
+    /// The data whose tasks are timed.
+    pub(super) timed: RefCell<FxHashSet<Datum>>,
     /// The slots of `LocalCopy::Master`. Most tasks look up no others, and this key is quick to hash.
     pub(super) masters: RefCell<FxHashMap<Datum, SlotPtr>>,
     other_copies: RefCell<FxHashMap<(Datum, LocalCopy), SlotPtr>>,
@@ -60,6 +72,7 @@ pub(super) struct CollectionInfo {
     pub(super) hash: u64,
     pub(super) codec: &'static Codec,
     make_master: MakeMaster,
+    pub(super) is_scratch: bool,
 }
 
 /// Which of a datum's copies on this rank.
@@ -73,36 +86,22 @@ pub(super) enum LocalCopy {
     Private,
 }
 
-/// This rank's side of a shared reduction.
-#[derive(Clone, Copy)]
-pub(super) struct Partial {
-    /// What this rank's tasks have contributed since the owner last merged.
-    pub(super) total: SlotPtr,
-    pub(super) operator: Stable<dyn Operator>,
-    /// Whether the replica protocol has this rank down as a contributor. If so, further contributions
-    /// cause no step.
-    pub(super) has_contributed: bool,
-}
-
-/// A reduction's functions, without their type.
-pub(super) trait Operator: Sync {
-    /// Merges the value of `from` into that of `into`.
-    ///
-    /// # Safety
-    /// S1, for writing two different slots.
-    unsafe fn merge(&self, into: SlotPtr, from: SlotPtr);
-
-    /// Makes the value of `slot` the identity.
-    ///
-    /// # Safety
-    /// S1, for writing the slot.
-    unsafe fn reset(&self, slot: SlotPtr);
+/// The shared data that belong to no collection of the program's.
+#[derive(Default)]
+pub(super) struct Scratch {
+    /// By type, the collection that such data have their keys in.
+    pub(super) collections: FxHashMap<TypeId, u32>,
+    /// Those that have not been discarded. No key is used twice.
+    pub(super) alive: FxHashSet<Datum>,
+    pub(super) made: u64,
+    /// The data that recordings discarded, which have since been freed.
+    pub(super) abandoned: Arc<Mutex<Vec<Datum>>>,
 }
 
 pub(super) struct RecordedWrite {
     pub(super) datum: Datum,
-    /// How many recordings were open around the one that has the write.
-    pub(super) depth: usize,
+    /// The number of the recording, which may have been finished since.
+    pub(super) recording: u64,
 }
 
 /// Where a task comes from, with a hash of its name for the audit.
@@ -118,8 +117,24 @@ pub(super) fn hash_text(text: &str) -> u64 {
 }
 
 impl SharedGraph {
-    pub(super) fn new(rank: Rank, size: u32, engine: Option<EngineHandle>) -> Self {
+    /// The tables of a scope that only this process has.
+    pub(crate) fn alone() -> Self {
+        Self::new(0, 1, 0, None)
+    }
+
+    pub(super) fn new(
+        rank: Rank,
+        size: u32,
+        world_rank: Rank,
+        engine: Option<EngineHandle>,
+    ) -> Self {
+        static LAST_ID: AtomicU64 = AtomicU64::new(0);
         Self {
+            id: LAST_ID.fetch_add(1, Relaxed) + 1,
+            world_rank,
+            parts: RefCell::default(),
+            scratch: RefCell::default(),
+            timed: RefCell::default(),
             rank,
             size,
             engine,
@@ -166,8 +181,52 @@ impl SharedGraph {
     ) -> u32 {
         let hash = mix(hash_text(name), codec.value_bytes.unwrap_or(0) as u64);
         let mut collections = self.collections.borrow_mut();
-        collections.push(CollectionInfo { name: name.into(), hash, codec, make_master });
+        collections.push(CollectionInfo {
+            name: name.into(),
+            hash,
+            codec,
+            make_master,
+            is_scratch: false,
+        });
         collections.len() as u32 - 1
+    }
+
+    /// As [`add_collection`](Self::add_collection), for one whose keys are only those in `Scratch::alive`.
+    pub(super) fn add_scratch_collection(
+        &self,
+        codec: &'static Codec,
+        make_master: MakeMaster,
+    ) -> u32 {
+        let number = self.add_collection("scratch", codec, make_master);
+        self.collections.borrow_mut()[number as usize].is_scratch = true;
+        number
+    }
+
+    /// Refuses scratch data that have been discarded. The error continues a sentence whose subject is a task.
+    pub(super) fn check_alive(&self, target: SharedDatum) -> Result<(), &'static str> {
+        if self.has_discarded(target.datum) {
+            return Err("uses shared scratch data that were discarded");
+        }
+        Ok(())
+    }
+
+    /// Whether `datum` is scratch that has been discarded.
+    pub(super) fn has_discarded(&self, datum: Datum) -> bool {
+        self.collection_of(datum).is_scratch && !self.scratch.borrow().alive.contains(&datum)
+    }
+
+    /// The slot of a part of this rank's `copy` of a datum. The error is as for `check_alive`.
+    pub(super) fn part_slot(
+        &self,
+        graph: &Graph,
+        datum: Datum,
+        part: Option<PartId>,
+        copy: SlotPtr,
+    ) -> Result<SlotPtr, &'static str> {
+        let Some(part) = part else { return Ok(copy) };
+        let codec = self.collection_of(datum).codec;
+        parts::slot_of(graph, &self.parts, codec, part, copy)
+            .ok_or("uses a part beyond its datum, whose collection has given two lengths for it")
     }
 
     pub(super) fn collection_of(&self, datum: Datum) -> Ref<'_, CollectionInfo> {
@@ -188,16 +247,23 @@ impl SharedGraph {
     }
 
     pub(super) fn insert_slot(&self, datum: Datum, copy: LocalCopy, slot: SlotPtr) {
+        if copy == LocalCopy::Master && self.timed.borrow().contains(&datum) {
+            start_timing(slot);
+        }
         match copy {
             LocalCopy::Master => self.masters.borrow_mut().insert(datum, slot),
             _ => self.other_copies.borrow_mut().insert((datum, copy), slot),
         };
     }
 
-    pub(super) fn remove_slot(&self, datum: Datum, copy: LocalCopy) -> Option<SlotPtr> {
-        match copy {
+    /// Forgets a copy, if this rank has it, and frees it after its last use.
+    pub(super) fn retire(&self, graph: &Graph, datum: Datum, copy: LocalCopy) {
+        let slot = match copy {
             LocalCopy::Master => self.masters.borrow_mut().remove(&datum),
             _ => self.other_copies.borrow_mut().remove(&(datum, copy)),
+        };
+        if let Some(slot) = slot {
+            data::retire(graph, slot);
         }
     }
 
@@ -236,8 +302,16 @@ impl SharedGraph {
     }
 }
 
+/// Has the time of the tasks that write a datum, or its parts, added up from now on.
+pub(super) fn start_timing(whole: SlotPtr) {
+    for slot in family::descendants(whole).into_iter().chain([whole]) {
+        slot.busy_nanoseconds.store(0, Relaxed);
+        relations::add_traits(slot, Traits::TIMED);
+    }
+}
+
 #[cold]
 #[track_caller]
-fn no_such_rank(rank: usize, size: u32) -> ! {
+pub(crate) fn no_such_rank(rank: usize, size: u32) -> ! {
     panic!("there is no rank {rank} in a group of {size}")
 }

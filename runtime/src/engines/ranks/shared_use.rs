@@ -1,37 +1,43 @@
-//! An access to a shared datum without its type, and the slots that such accesses are resolved to.
+//! A shared datum without its type, and the slots that accesses to such data are resolved to.
 #![forbid(unsafe_code)]
 
-use std::any::Any;
+use std::num::NonZeroU64;
 
 use neardag_comm::Rank;
 use neardag_comm::protocol::{Datum, Need, Request};
 use smallvec::SmallVec;
 
-use crate::kernel::access::{AccessList, Use, Visitor};
 use crate::kernel::slot::SlotPtr;
 
-/// A shared datum without its type: all that any rank can know of it from its collection.
+/// Names a part of a shared slice among those of its scope; see `parts`.
+pub(crate) type PartId = NonZeroU64;
+
+/// A shared datum, or a part of one, without its type: all that any rank can know of it.
 #[derive(Clone, Copy)]
 pub(crate) struct SharedDatum {
     pub(crate) datum: Datum,
     /// The datum's owner, unless it has been moved.
     pub(crate) home: Rank,
-    /// For a slice, its number of values.
+    /// For a slice or a part, its number of values.
     pub(crate) len: usize,
+    pub(crate) part: Option<PartId>,
+    /// The `SharedGraph::id` of the scope.
+    pub(crate) scope: u64,
 }
 
-/// One access to a shared datum. An access list gives it to `Visitor::visit_unresolved`.
+/// What the replica protocol is told of an access.
 #[derive(Clone, Copy)]
-pub(crate) struct SharedUse {
-    pub(crate) target: SharedDatum,
-    pub(crate) need: Need,
+pub(super) struct SharedUse {
+    /// A whole datum.
+    pub(super) target: SharedDatum,
+    pub(super) need: Need,
+    /// For a read of a region, a part that has all of the region.
+    pub(super) within: Option<PartId>,
 }
 
 impl SharedUse {
-    /// Gets back what an access list gave a visitor. When this is inlined, the test costs nothing.
-    #[inline(always)]
-    pub(super) fn downcast(access: &dyn Any) -> &Self {
-        access.downcast_ref().expect("a `SharedAccess` has no other unresolved accesses")
+    pub(super) fn new(target: SharedDatum, need: Need) -> Self {
+        Self { target, need, within: None }
     }
 
     pub(super) fn request(self) -> Request {
@@ -44,34 +50,8 @@ impl SharedUse {
     }
 }
 
-/// All the accesses of a task, without their types. Each list is in the program's order.
-#[derive(Default)]
-pub(super) struct ListedAccesses {
-    pub(super) shared: SmallVec<[SharedUse; 4]>,
-    pub(super) local: SmallVec<[Use; 4]>,
-}
-
-impl ListedAccesses {
-    #[inline(never)]
-    pub(super) fn of(access: &impl AccessList) -> Self {
-        let mut listed = Self::default();
-        access.each_access(&mut listed);
-        listed
-    }
-}
-
-impl Visitor for ListedAccesses {
-    fn visit(&mut self, used: Use) {
-        self.local.push(used);
-    }
-
-    fn visit_unresolved(&mut self, access: &dyn Any) {
-        self.shared.push(*SharedUse::downcast(access));
-    }
-}
-
-/// For each of a task's reads and writes of shared data, in order, the slot that it uses on this rank.
-/// A contribution has none, since it goes through its reduction. The longest tuple fits inline.
+/// For each of a task's accesses to shared data, in order, the slot that it uses on this rank. For a
+/// declared reduction that is the first copy slot. The longest tuple fits inline.
 pub(crate) type SlotList = SmallVec<[SlotPtr; 12]>;
 
 /// Hands out the slots of a [`SlotList`]. It is public only to be named by a sealed trait.
@@ -84,9 +64,9 @@ impl<'a> ResolvedSlots<'a> {
         Self(slots.iter())
     }
 
-    /// The slot for the next read or write.
+    /// The slot for the next access.
     #[inline(always)]
     pub(crate) fn take_next(&mut self) -> SlotPtr {
-        *self.0.next().expect("each shared read and write has been given a slot")
+        *self.0.next().expect("each shared access has been given a slot")
     }
 }

@@ -4,16 +4,19 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use neardag_comm::Rank;
-use neardag_comm::protocol::{Datum, Region, Replicas, Step, TransferKind, mix};
+use neardag_comm::protocol::{Datum, Need, Region, Replicas, Step, TransferKind, mix};
 
 use super::command::Command;
 use super::description::TransferDescription;
 use super::fill::{self, NearbyData, NearbyDatum};
+use super::partials::Functions;
 use super::region::SizedRegion;
-use super::shared_graph::{HashedOrigin, LocalCopy, Partial, SharedGraph};
+use super::shared_graph::{HashedOrigin, LocalCopy, SharedGraph};
 use super::shared_use::SharedUse;
-use super::transfer_task::{Operation, Transfer};
+use super::transfer_task::{IfSpoiled, Operation, Transfer};
+use crate::graph::family::{self, Slots};
 use crate::graph::internal::{self, Duty};
+use crate::graph::relations::{self, Traits};
 use crate::graph::state::Graph;
 use crate::graph::wait::{self, Until};
 use crate::graph::{data, prepare};
@@ -71,9 +74,8 @@ impl<'a> Stepper<'a> {
         if submitter.enter(self.spec.location).is_err() || submitter.has_failed() {
             return;
         }
-        if self.graph.is_in_section_or_inspection() {
-            let fault =
-                "uses shared data inside a section or an inspection, which cannot span ranks";
+        if self.graph.sections.is_in_own() || self.graph.is_held_by_host() {
+            let fault = "uses shared data inside `inspect`, `modify` or a section of one rank's own; open the section on the shared scope";
             return submitter.fail(self.spec.misuse(&fault));
         }
         for used in self.uses {
@@ -123,7 +125,7 @@ impl<'a> Stepper<'a> {
                     self.audit(peer, flow, datum, tag, "outdates a replica of")?;
                 }
                 if held {
-                    self.retire(datum, LocalCopy::Replica(region));
+                    self.shared.retire(self.graph, datum, LocalCopy::Replica(region));
                 }
                 Ok(())
             }
@@ -145,15 +147,20 @@ impl<'a> Stepper<'a> {
         }
     }
 
-    fn partial(&self, reduction: u32) -> Partial {
-        self.shared.partials.borrow()[reduction as usize]
-    }
-
-    /// This rank's side of a reduction whose total is about to be merged, here or by the owner.
-    fn close_partial(&self, reduction: u32) -> Partial {
-        let partial = &mut self.shared.partials.borrow_mut()[reduction as usize];
-        partial.has_contributed = false;
-        *partial
+    /// This rank's total for a reduction, with the reduction's functions. The total `is_closing` if it
+    /// is about to be merged, here or by the owner.
+    fn total(
+        &self,
+        datum: Datum,
+        reduction: u32,
+        is_closing: bool,
+    ) -> Result<(SlotPtr, Arc<dyn Functions>), Error> {
+        let mut partials = self.shared.partials.borrow_mut();
+        let Some(partial) = partials.numbered(datum, reduction) else {
+            return Err(self.spec.misuse(&"needs a reduction that this rank has not declared"));
+        };
+        partial.has_contributed &= !is_closing;
+        Ok((partial.total.slot, partial.functions()))
     }
 
     fn sized(&self, datum: Datum, region: Option<Region>) -> Option<SizedRegion> {
@@ -216,6 +223,13 @@ impl<'a> Stepper<'a> {
             count,
             tag: tag as u32,
             slot,
+            leaves: Slots::new(),
+            is_kept: false,
+            if_spoiled: match kind {
+                TransferKind::Moved if self.uses.is_empty() => IfSpoiled::Send,
+                TransferKind::Moved => IfSpoiled::FailScope,
+                _ => IfSpoiled::Notify,
+            },
             codec: self.shared.collection_of(datum).codec,
             region: None,
             nearby: NearbyData::new(),
@@ -225,15 +239,14 @@ impl<'a> Stepper<'a> {
 
     fn send(&self, step: TransferStep) -> Result<(), Error> {
         let TransferStep { datum, kind, .. } = step;
+        let mut region = region_of(kind);
         let slot = match kind {
-            TransferKind::Replica(_) | TransferKind::Moved => {
-                self.shared.slot(datum, LocalCopy::Master)
-            }
+            TransferKind::Replica(_) | TransferKind::Moved => self.source_of(datum, &mut region)?,
             TransferKind::Written => self.shared.slot(datum, LocalCopy::Private),
-            TransferKind::Partial(reduction) => self.close_partial(reduction).total,
+            TransferKind::Partial(reduction) => self.total(datum, reduction, true)?.0,
         };
         let mut transfer = self.new_transfer(step, Flow::ToPeer, slot)?;
-        if let Some(region) = self.sized(datum, region_of(kind)) {
+        if let Some(region) = self.sized(datum, region) {
             if region.end_bytes() as u64 > slot.bytes() {
                 return Err(self.spec.misuse(
                     &"reads a region beyond its datum, whose collection has given two lengths for it",
@@ -242,30 +255,48 @@ impl<'a> Stepper<'a> {
             transfer.region = Some(Box::new(region));
         }
         prepare::accesses(self.graph, &[Use::of(slot, Mode::Read)], self.spec)?;
+        transfer.leaves = family::leaves(slot);
         self.shared.submit_transfer(self.graph, Operation::Send(transfer));
 
         match kind {
-            TransferKind::Replica(_) => {}
-            TransferKind::Written => self.retire(datum, LocalCopy::Private),
-            TransferKind::Moved => {
-                // A datum's home keeps its memory, which may be the program's.
-                if self.uses.iter().all(|used| used.target.home != self.shared.rank) {
-                    self.retire(datum, LocalCopy::Master);
-                }
-            }
+            TransferKind::Replica(_) | TransferKind::Moved => {}
+            TransferKind::Written => self.shared.retire(self.graph, datum, LocalCopy::Private),
             TransferKind::Partial(reduction) => {
-                let operator = self.partial(reduction).operator;
-                // SAFETY: S1; the task writes the slot.
-                let reset = move || unsafe { operator.reset(slot) };
-                self.submit_internal("merge", &[Use::of(slot, Mode::Write)], reset)?;
+                self.reset_total(slot, self.total(datum, reduction, false)?.1)?;
             }
         }
         Ok(())
     }
 
+    /// Makes a total the identity.
+    pub(super) fn reset_total(
+        &self,
+        total: SlotPtr,
+        functions: Arc<dyn Functions>,
+    ) -> Result<(), Error> {
+        // SAFETY: S1; the task writes the slot.
+        let reset = move || unsafe { functions.reset(total) };
+        self.submit_internal("merge", Duty::COMPUTES, &[Use::of(total, Mode::Write)], reset)
+    }
+
+    /// The master copy of a datum. If a part is known to have all of `region`, the result is that part,
+    /// so that a send waits for no other; and the region is changed to count from its start.
+    fn source_of(&self, datum: Datum, region: &mut Option<Region>) -> Result<SlotPtr, Error> {
+        let master = self.shared.slot(datum, LocalCopy::Master);
+        let is_it =
+            |used: &&SharedUse| used.target.datum == datum && used.need == Need::Read(*region);
+        let part = self.uses.iter().find(is_it).and_then(|used| used.within);
+        if let Some((part, region)) = part.zip(region.as_mut()) {
+            region.start -= self.shared.parts.borrow().start(part);
+        }
+        self.shared
+            .part_slot(self.graph, datum, part, master)
+            .map_err(|fault| self.spec.misuse(&fault))
+    }
+
     fn receive(&self, step: TransferStep) -> Result<(), Error> {
         let TransferStep { datum, kind, .. } = step;
-        let slot = self.reserve(datum, region_of(kind))?;
+        let slot = self.reserve(self.expected_bytes(datum, region_of(kind)))?;
         let mut transfer = self.new_transfer(step, Flow::FromPeer, slot)?;
         if let TransferKind::Replica(region) = kind {
             transfer.nearby = (self.nearby)();
@@ -274,31 +305,45 @@ impl<'a> Stepper<'a> {
             return Ok(());
         }
 
-        // Anything but a replica goes on into the master copy, once that is no longer in use.
+        if let Some(used) = self.uses.iter().find(|used| used.target.datum == datum)
+            && self.shared.find_slot(datum, LocalCopy::Master).is_none()
+        {
+            // A slice that has moved here can stay in its buffer.
+            if transfer.codec.value_bytes.is_some() {
+                transfer.is_kept = true;
+                self.shared.submit_transfer(self.graph, Operation::Receive(transfer));
+                relations::add_traits(slot, Traits::OWNED);
+                self.shared.insert_slot(datum, LocalCopy::Master, slot);
+                return Ok(());
+            }
+            self.shared.ensure_master(self.graph, used.target);
+        }
+
+        // Anything else goes on into the master copy, once that is no longer in use.
         let master = self.shared.slot(datum, LocalCopy::Master);
         let codec = transfer.codec;
         transfer.nearby.push(NearbyDatum::alone(master));
         self.shared.submit_transfer(self.graph, Operation::Receive(transfer));
-        let operator = match kind {
-            TransferKind::Partial(reduction) => Some(self.partial(reduction).operator),
+        let functions = match kind {
+            TransferKind::Partial(reduction) => Some(self.total(datum, reduction, false)?.1),
             _ => None,
         };
+        let duty = if functions.is_some() { self.merging_duty() } else { Duty::COMPUTES };
         // SAFETY: S1; the task writes both slots.
         let install = move || unsafe {
-            match operator {
-                Some(operator) => operator.merge(master, slot),
+            match functions {
+                Some(functions) => functions.merge(master, slot),
                 None => assert!((codec.assign)(master, slot), "a slice has changed its length"),
             }
         };
         let writes = [Use::of(master, Mode::Write), Use::of(slot, Mode::Write)];
-        self.submit_internal("install", &writes, install)?;
+        self.submit_internal("install", duty, &writes, install)?;
         data::retire(self.graph, slot);
         Ok(())
     }
 
-    /// A slot for a copy of a datum or a region, with room in the budget if the copy's size is known.
-    fn reserve(&self, datum: Datum, region: Option<Region>) -> Result<SlotPtr, Error> {
-        let bytes = self.expected_bytes(datum, region);
+    /// A slot for a copy, with room in the budget for the `bytes` that it is expected to have.
+    fn reserve(&self, bytes: u64) -> Result<SlotPtr, Error> {
         // A copy of unknown size waits at least until the budget is not full.
         prepare::wait_for_budget(self.graph, &|| bytes.max(1), self.spec)?;
         self.graph.submitter.scope().budget.charge(bytes);
@@ -333,53 +378,68 @@ impl<'a> Stepper<'a> {
         region: Option<Region>,
         to: LocalCopy,
     ) -> Result<(), Error> {
-        let source = self.shared.slot(datum, from);
-        let slot = self.reserve(datum, region)?;
+        let slot = self.copy_out(datum, self.shared.slot(datum, from), region)?;
         self.shared.insert_slot(datum, to, slot);
+        Ok(())
+    }
+
+    /// A new slot with a copy of `source`, which is a copy of `datum` or a part of one; or of a region of `source`.
+    pub(super) fn copy_out(
+        &self,
+        datum: Datum,
+        source: SlotPtr,
+        region: Option<Region>,
+    ) -> Result<SlotPtr, Error> {
         let codec = self.shared.collection_of(datum).codec;
         let region = self.sized(datum, region);
+        let whole_bytes = if codec.value_bytes.is_some() { source.bytes() } else { 0 };
+        let slot = self.reserve(region.map_or(whole_bytes, |region| region.bytes() as u64))?;
         let services = self.graph.submitter.services;
         let scope = self.graph.submitter.scope();
         let uses = [Use::of(source, Mode::Read), Use::of(slot, Mode::Write)];
-        self.submit_internal("copy", &uses, move || {
+        self.submit_internal("copy", Duty::COMPUTES, &uses, move || {
             // SAFETY: S1; the task reads `source` and writes `slot`.
             let copied =
                 unsafe { fill::with_copy(&services.team, &scope, codec, source, region, slot) };
             if let Err(error) = copied {
                 scope.failures.fail(error);
             }
-        })
+        })?;
+        Ok(slot)
     }
 
     /// Merges this rank's contributions into a datum that this rank owns.
     fn merge_own_total(&self, datum: Datum, reduction: u32) -> Result<(), Error> {
-        let Partial { total, operator, .. } = self.close_partial(reduction);
+        let (total, functions) = self.total(datum, reduction, true)?;
         let master = self.shared.slot(datum, LocalCopy::Master);
         // SAFETY: S1; the task writes both slots.
         let merge = move || unsafe {
-            operator.merge(master, total);
-            operator.reset(total);
+            functions.merge(master, total);
+            functions.reset(total);
         };
         let writes = [Use::of(master, Mode::Write), Use::of(total, Mode::Write)];
-        self.submit_internal("merge", &writes, merge)
+        self.submit_internal("merge", self.merging_duty(), &writes, merge)
     }
 
-    /// Forgets a copy, and frees it after its last use.
-    fn retire(&self, datum: Datum, copy: LocalCopy) {
-        if let Some(slot) = self.shared.remove_slot(datum, copy) {
-            data::retire(self.graph, slot);
-        }
+    /// A merge outside any section answers for its contributions. Those all came after the last wait for a
+    /// section, as `calls::merge_all` is called there.
+    fn merging_duty(&self) -> Duty {
+        let next = self.graph.submitter.pool.serial() + 1;
+        Duty::Computes { answers_for: if self.graph.sections.is_empty() { next } else { 0 } }
     }
 
-    /// Prepares `uses`, and submits an internal task over them. Shared data are never split.
+    /// Prepares `uses`, and submits an internal task over them.
     fn submit_internal(
         &self,
         name: &'static str,
+        duty: Duty,
         uses: &[Use],
         body: impl FnOnce() + Send + 'static,
     ) -> Result<(), Error> {
         prepare::accesses(self.graph, uses, self.spec)?;
-        internal::submit(self.graph, Spec::named(name), Duty::COMPUTES, uses, body);
+        let mut leaves = Vec::new();
+        family::resolve(uses, &mut leaves);
+        internal::submit(self.graph, Spec::named(name), duty, &leaves, body);
         Ok(())
     }
 }

@@ -5,26 +5,29 @@
 #![forbid(unsafe_code)]
 
 use neardag_comm::Rank;
-use neardag_comm::protocol::{Need, Request, Step};
-use smallvec::SmallVec;
+use neardag_comm::protocol::{Need, Step};
 
 use super::at_home;
 use super::dropped::DroppedWriter;
 use super::fill::{NearbyData, NearbyDatum};
+use super::lowering::{self, Lowered, Pick};
+use super::operand::{Intent, ListedAccesses, Operand};
+use super::partials::{Kind, Partial};
 use super::shared_graph::{LocalCopy, SharedGraph};
-use super::shared_use::{ListedAccesses, SharedUse, SlotList};
+use super::shared_use::{SharedUse, SlotList};
 use super::steps::Stepper;
 use crate::graph::draft::Draft;
 use crate::graph::state::Graph;
-use crate::graph::{family, prepare};
+use crate::graph::{data, family, prepare};
 use crate::kernel::access::{AccessList, Use};
+use crate::kernel::slot::SlotPtr;
 use crate::kernel::spec::Spec;
 use crate::support::arena::Stable;
+use crate::support::error::Error;
 
-/// A task of a shared scope that is being described.
-#[derive(Clone)]
-pub(crate) struct SharedDraft<'s> {
-    pub(crate) local: Draft<'s>,
+/// A task of a shared scope that has been described.
+pub(crate) struct SharedDraft<'d, 's> {
+    pub(crate) local: &'d Draft<'s>,
     pub(crate) shared: Stable<SharedGraph>,
     /// The rank that the program has told the task to run on.
     pub(crate) chosen_rank: Option<Rank>,
@@ -38,24 +41,27 @@ pub(crate) enum Resolution<'s> {
     RunsHere(Option<Box<LaterSteps<'s>>>),
 }
 
-/// The steps that follow a task's submission: what it writes for other owners goes back to them.
+/// The steps that follow a task's submission: what it writes for other owners goes back to them, and
+/// the copies that were made for it alone are freed.
 pub(crate) struct LaterSteps<'s> {
     graph: &'s Graph,
     shared: Stable<SharedGraph>,
     spec: Spec<'s>,
     steps: Vec<Step>,
+    copies: Vec<SlotPtr>,
 }
 
 impl LaterSteps<'_> {
     #[expect(clippy::boxed_local, reason = "the box is freed here, and not in generic code")]
     pub(crate) fn take(self: Box<Self>) {
         Stepper::new(self.graph, &self.shared, &self.spec, &[]).take_all(&self.steps);
+        for &copy in &self.copies {
+            data::retire(self.graph, copy);
+        }
     }
 }
 
-type Requests = SmallVec<[Request; 4]>;
-
-impl<'s> SharedDraft<'s> {
+impl<'s> SharedDraft<'_, 's> {
     /// Does all of this rank's part that comes before the task itself. If the task runs here, the empty
     /// list `slots` is filled for it.
     ///
@@ -76,8 +82,12 @@ impl<'s> SharedDraft<'s> {
     }
 
     fn concerns_listed(&self, accesses: ListedAccesses) -> bool {
-        let runner = self.runner(&accesses.shared);
-        let concerns = self.shared.replicas.borrow().concerns(runner, &requests(&accesses.shared));
+        let runner = self.runner(&accesses);
+        // A task that is going to be refused must be submitted, for the program to hear of it.
+        let Ok(lowered) = lowering::lower(&self.shared, &accesses.shared, runner) else {
+            return true;
+        };
+        let concerns = self.shared.replicas.borrow().concerns(runner, &lowered.requests());
         if !concerns {
             // The program will now leave the task out, and so `resolve` will never see it.
             self.note_dropped(&accesses, runner);
@@ -86,57 +96,112 @@ impl<'s> SharedDraft<'s> {
     }
 
     /// The rank that runs the task.
-    fn runner(&self, uses: &[SharedUse]) -> Rank {
-        let deciding = uses.iter().min_by_key(|used| match used.need {
-            Need::Write => 0,
-            Need::Read(_) => 1,
-            Need::Reduce(_) => 2,
-        });
-        self.chosen_rank.or_else(|| Some(self.shared.owner(deciding?.target))).unwrap_or(0)
+    fn runner(&self, accesses: &ListedAccesses) -> Rank {
+        self.chosen_rank.unwrap_or_else(|| lowering::default_runner(&self.shared, &accesses.shared))
     }
 
     /// [`resolve`](Self::resolve), for a task that is not at home.
     fn plan(&self, accesses: ListedAccesses, slots: &mut SlotList) -> Resolution<'s> {
-        let Draft { graph, ref spec, .. } = self.local;
+        self.try_plan(&accesses, slots).unwrap_or_else(|error| {
+            self.local.graph.submitter.fail(error);
+            Resolution::Dropped
+        })
+    }
+
+    fn try_plan(
+        &self,
+        accesses: &ListedAccesses,
+        slots: &mut SlotList,
+    ) -> Result<Resolution<'s>, Error> {
+        let Draft { graph, spec, .. } = self.local;
         let shared = &*self.shared;
-        if !graph.submitter.succeeded(prepare::check_not_recording(graph, spec)) {
-            return Resolution::Dropped;
-        }
-        let runner = self.runner(&accesses.shared);
+        prepare::check_not_recording(graph, spec)?;
+        let runner = self.runner(accesses);
         if runner != shared.rank {
-            self.note_dropped(&accesses, runner);
+            self.note_dropped(accesses, runner);
         } else if !accesses.local.iter().all(|&used| self.accept_local_use(used)) {
-            return Resolution::Dropped;
+            return Ok(Resolution::Dropped);
         }
-        let requests = requests(&accesses.shared);
+        let lowered = lowering::lower(shared, &accesses.shared, runner)
+            .map_err(|fault| spec.misuse(&fault))?;
+        let requests = lowered.requests();
         if !shared.replicas.borrow().concerns(runner, &requests) {
-            return Resolution::Dropped;
+            return Ok(Resolution::Dropped);
         }
-        if names_a_changed_datum_twice(&accesses.shared) {
-            graph.submitter.fail(spec.misuse(&"names one shared datum twice, and changes it"));
-            return Resolution::Dropped;
+        if lowered.names_a_changed_datum_twice() {
+            return Err(spec.misuse(&"names one shared datum twice, and changes it"));
+        }
+        for (operand, pick) in accesses.shared.iter().zip(&lowered.picks) {
+            if let Need::Reduce(number) = pick.used.need
+                && (runner == shared.rank || shared.owns(operand.target))
+            {
+                self.ensure_partial(*operand, number)?;
+            }
         }
 
-        let nearby = || self.data_here(&accesses);
-        let stepper = Stepper { graph, shared, spec, uses: &accesses.shared, nearby: &nearby };
+        let nearby = || self.data_here(&lowered, &accesses.local);
+        let stepper = Stepper { graph, shared, spec, uses: &lowered.uses, nearby: &nearby };
         let mut steps = shared.spare_steps.take();
         stepper.plan(&|replicas| replicas.handle_task(runner, &requests), &mut steps);
         let run_index = steps.iter().position(|step| matches!(step, Step::Run));
         stepper.take_all(&steps[..run_index.unwrap_or(steps.len())]);
         let resolution = match run_index {
             Some(index) if !graph.submitter.has_failed() => {
-                self.list_slots(&accesses.shared, slots);
-                Resolution::RunsHere(self.keep_for_later(&steps[index + 1..]))
+                let copies = self.list_slots(&stepper, &lowered.picks, slots)?;
+                Resolution::RunsHere(self.keep_for_later(&steps[index + 1..], copies))
             }
             _ => Resolution::Dropped,
         };
         steps.clear();
         shared.spare_steps.set(steps);
-        resolution
+        Ok(resolution)
     }
 
-    fn keep_for_later(&self, steps: &[Step]) -> Option<Box<LaterSteps<'s>>> {
-        if steps.is_empty() {
+    /// Gives this rank its side of the reduction that `operand` contributes to.
+    fn ensure_partial(
+        &self,
+        Operand { target, intent }: Operand,
+        number: u32,
+    ) -> Result<(), Error> {
+        let Draft { graph, spec, .. } = self.local;
+        let known = self
+            .shared
+            .partials
+            .borrow_mut()
+            .numbered(target.datum, number)
+            .map(|partial| partial.kind);
+        let Intent::ReduceBy(recipe) = intent else {
+            let ended = || spec.misuse(&"uses a reduction that was discarded, or whose target was");
+            return known.map(drop).ok_or_else(ended);
+        };
+        let kind = Kind::Operator((recipe.operator)());
+        match known {
+            Some(known) if known == kind => {}
+            Some(_) => {
+                let name = (recipe.name)();
+                return Err(spec.misuse(&format_args!("uses the operator {name}, which the ranks cannot tell from another on that datum; rename one")));
+            }
+            None => {
+                let value_bytes = self.shared.collection_of(target.datum).codec.value_bytes;
+                let total = (recipe.make_total)(
+                    graph,
+                    target.len.saturating_mul(value_bytes.unwrap_or(0)) as u64,
+                );
+                let partial = Partial { number, kind, total, has_contributed: false };
+                self.shared
+                    .partials
+                    .borrow_mut()
+                    .by_target
+                    .entry(target.datum)
+                    .or_default()
+                    .push(partial);
+            }
+        }
+        Ok(())
+    }
+
+    fn keep_for_later(&self, steps: &[Step], copies: Vec<SlotPtr>) -> Option<Box<LaterSteps<'s>>> {
+        if steps.is_empty() && copies.is_empty() {
             return None;
         }
         Some(Box::new(LaterSteps {
@@ -144,6 +209,7 @@ impl<'s> SharedDraft<'s> {
             shared: self.shared,
             spec: self.local.spec.clone(),
             steps: steps.to_vec(),
+            copies,
         }))
     }
 
@@ -158,26 +224,47 @@ impl<'s> SharedDraft<'s> {
     }
 
     /// Lists the slots of a task that runs here, and notes its contributions. The steps before the task
-    /// must have been taken.
-    fn list_slots(&self, uses: &[SharedUse], slots: &mut SlotList) {
+    /// must have been taken. Returns the slots that were made for this task alone.
+    fn list_slots(
+        &self,
+        stepper: &Stepper<'_>,
+        picks: &[Pick],
+        slots: &mut SlotList,
+    ) -> Result<Vec<SlotPtr>, Error> {
+        let Draft { graph, spec, .. } = self.local;
+        let mut copies = Vec::new();
         slots.clear();
-        for &used in uses {
-            if let Need::Reduce(reduction) = used.need {
-                self.shared.partials.borrow_mut()[reduction as usize].has_contributed = true;
-            } else {
-                slots.push(self.shared.slot(used.target.datum, self.copy_for(used)));
+        for &Pick { used, part, region } in picks {
+            let datum = used.target.datum;
+            if let Need::Reduce(number) = used.need {
+                let mut partials = self.shared.partials.borrow_mut();
+                let partial =
+                    partials.numbered(datum, number).expect("the partial has been ensured");
+                partial.has_contributed = true;
+                slots.push(partial.contribution_slot());
+                continue;
             }
+            let copy = self.shared.slot(datum, self.copy_for(used));
+            let mut slot = self
+                .shared
+                .part_slot(graph, datum, part, copy)
+                .map_err(|fault| spec.misuse(&fault))?;
+            if region.is_some() {
+                slot = stepper.copy_out(datum, slot, region)?;
+                copies.push(slot);
+            }
+            slots.push(slot);
         }
+        Ok(copies)
     }
 
     /// Those of the task's data that are on this rank already.
-    fn data_here(&self, accesses: &ListedAccesses) -> NearbyData {
-        let shared = accesses.shared.iter().filter_map(|&used| {
+    fn data_here(&self, lowered: &Lowered, local: &[Use]) -> NearbyData {
+        let shared = lowered.uses.iter().filter_map(|&used| {
             let slot = self.shared.find_slot(used.target.datum, self.copy_for(used))?;
             Some(NearbyDatum::of_task(slot, used.need == Need::Write))
         });
-        let local =
-            accesses.local.iter().map(|used| NearbyDatum::of_task(used.slot, used.mode.writes()));
+        let local = local.iter().map(|used| NearbyDatum::of_task(used.slot, used.mode.writes()));
         shared.chain(local).collect()
     }
 
@@ -187,8 +274,9 @@ impl<'s> SharedDraft<'s> {
         // With no shared data and no rank, nothing shows that the program meant one rank to run the
         // task. So its data are refused to every task, and not only to shared ones that read them.
         let runs_by_default = accesses.shared.is_empty() && self.chosen_rank.is_none();
-        for &used in &accesses.local {
-            if !used.mode.writes() || used.is_stale() {
+        for &named in accesses.local.iter().filter(|used| used.mode.writes() && !used.is_stale()) {
+            let used = family::subject(named);
+            if used.is_stale() {
                 continue;
             }
             let origin = self.shared.origin_of(&self.local.spec).origin;
@@ -209,24 +297,12 @@ impl<'s> SharedDraft<'s> {
     /// Notes a local access of a task that runs here. If the datum lacks another rank's write, this
     /// fails the scope and returns false.
     fn accept_local_use(&self, used: Use) -> bool {
-        if self.shared.size == 1 {
+        if self.shared.size == 1 || used.is_stale() {
             return true;
         }
+        let used = family::subject(used);
         let Some(missed) = self.shared.dropped.borrow_mut().note_run(used) else { return true };
         self.local.graph.submitter.fail(self.local.spec.misuse(&missed.fault(self.shared.rank)));
         false
     }
-}
-
-fn requests(uses: &[SharedUse]) -> Requests {
-    uses.iter().map(|used| used.request()).collect()
-}
-
-fn names_a_changed_datum_twice(uses: &[SharedUse]) -> bool {
-    let mut sorted: SmallVec<[_; 8]> =
-        uses.iter().map(|used| (used.target.datum, used.changes())).collect();
-    // A change then comes last among the accesses to its datum.
-    sorted.sort_unstable();
-    let mut pairs = sorted.iter().zip(sorted.iter().skip(1));
-    pairs.any(|(&(datum, _), &(next_datum, next_changes))| datum == next_datum && next_changes)
 }

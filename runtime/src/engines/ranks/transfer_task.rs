@@ -13,6 +13,7 @@ use super::codec::Codec;
 use super::description::TransferDescription;
 use super::fill::NearbyData;
 use super::region::SizedRegion;
+use crate::graph::family::Slots;
 use crate::graph::internal;
 use crate::graph::state::Graph;
 use crate::kernel::access::{Mode, Use};
@@ -25,6 +26,7 @@ use crate::kernel::spec::Spec;
 use crate::kernel::task::{ExecutorId, Flags, TaskPtr};
 use crate::kernel::token::Token;
 use crate::support::error::BoxError;
+use smallvec::SmallVec;
 
 /// What a transfer task stands for.
 pub(super) enum Operation {
@@ -48,6 +50,11 @@ pub(super) struct Transfer {
     /// A hash of what is transferred, which both ranks must agree on.
     pub(super) tag: u32,
     pub(super) slot: SlotPtr,
+    /// For a send, the undivided data that cover the slot.
+    pub(super) leaves: Slots,
+    /// For a receive, whether the buffer is going to be the datum's for good.
+    pub(super) is_kept: bool,
+    pub(super) if_spoiled: IfSpoiled,
     pub(super) codec: &'static Codec,
     /// For a send, the region that goes, unless all of the datum does.
     pub(super) region: Option<Box<SizedRegion>>,
@@ -75,12 +82,14 @@ pub(super) fn submit(
     scope: ScopeId,
     operation: Operation,
 ) -> TaskRef {
-    let used = match &operation {
-        Operation::Send(transfer) => Some(Use::of(transfer.slot, Mode::Read)),
-        Operation::Receive(transfer) => Some(Use::of(transfer.slot, Mode::Write)),
-        Operation::Checkpoint { .. } | Operation::Throttle { .. } => None,
+    let uses: SmallVec<[_; 2]> = match &operation {
+        Operation::Send(transfer) => {
+            transfer.leaves.iter().map(|&leaf| Use::of(leaf, Mode::Read)).collect()
+        }
+        Operation::Receive(transfer) => SmallVec::from_elem(Use::of(transfer.slot, Mode::Write), 1),
+        Operation::Checkpoint { .. } | Operation::Throttle { .. } => SmallVec::new(),
     };
-    let unsealed = internal::link_on_host(graph, used.as_slice());
+    let unsealed = internal::link_on_host(graph, &uses);
     let reference = unsealed.reference;
     let job = TransferJob { scope, operation };
     // SAFETY: T1, as the task is not sealed; T3, as the job borrows nothing.
@@ -125,4 +134,15 @@ impl TransferToken {
         // SAFETY: O1; the job is gone, and `self` stands for the ownership.
         drop(unsafe { dispatch::finish(self.0, ready) });
     }
+}
+
+/// What a send does with a datum that a section's failure has spoiled.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum IfSpoiled {
+    /// A notice goes in its place.
+    Notify,
+    /// The datum is moving, and a notice would lose its only values.
+    FailScope,
+    /// The scope is ending, and lent memory gets what a local datum would hold.
+    Send,
 }

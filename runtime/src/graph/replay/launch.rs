@@ -3,13 +3,14 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use super::plan::{Border, RecordedStep, ReplayPlan, is_at_rest};
-use super::recording::Tape;
-use crate::graph::reduction_state::ReductionPtr;
+use super::plan::{Border, RecordedStep, ReplayPlan, StepKind, is_at_rest};
+use super::resubmit::{self, Renewing};
+use super::tape::{Entry, Tape, TapeHandle};
+use crate::graph::reduction_state::Merger;
 use crate::graph::space::HostUse;
 use crate::graph::state::Graph;
 use crate::graph::wait::{self, Until};
-use crate::graph::{family, prepare, relations, submit};
+use crate::graph::{family, internal, prepare, relations, submit};
 use crate::kernel::access::{Mode, Use};
 use crate::kernel::context::ExecutionContext;
 use crate::kernel::machine::Machine;
@@ -17,10 +18,14 @@ use crate::kernel::node::TaskRef;
 use crate::kernel::observer::ScopeEvent;
 use crate::kernel::pool::{Pool, Unsealed};
 use crate::kernel::recurrence::{Recurrence, Repeatable};
+use crate::kernel::slot::SlotPtr;
 use crate::kernel::spec::Spec;
 use crate::kernel::task::Flags;
 use crate::support::arena::Stable;
 use crate::support::error::{BoxError, Error};
+use rustc_hash::FxHashMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// A long replay is launched in stretches of about `STRETCH_RUNS` task runs, but of at least
 /// `STRETCH_ITERATIONS` iterations. A failed scope must go through those that were launched, and a
@@ -30,41 +35,146 @@ const STRETCH_ITERATIONS: u64 = 64;
 /// The window counts a stretch as one iteration, so it alone would let thousands be launched.
 const STRETCHES_AHEAD: usize = 8;
 
-/// Submits `times` more iterations of a recording of this very graph.
+/// A plan may have this many links for each access and leaf. Beyond that its tasks name wholes of many
+/// parts, for which submitting has a shorter way.
+const MOST_LINKS: usize = 32;
+
+/// Submits `times` more iterations of a recording.
 #[track_caller]
-pub(crate) fn replay(graph: &Graph, tape: &Tape<'_>, times: u64) {
-    let first = tape.iterations.get();
-    tape.iterations.set(first.saturating_add(times));
-    let replayed = try_replay(graph, tape, first..tape.iterations.get(), &Spec::of_call("replay"));
-    graph.submitter.succeeded(replayed);
+pub(crate) fn replay(graph: &Graph, handle: &TapeHandle, times: u64) {
+    let first = handle.iterations.load(Relaxed);
+    let end = first.saturating_add(times);
+    handle.iterations.store(end, Relaxed);
+    let spec = Spec::of_call("replay");
+    let taken = match TakenTape::take(graph, handle, &spec) {
+        Ok(taken) => taken,
+        Err(error) => return graph.submitter.fail(error),
+    };
+    let tape = taken.tape.as_deref().expect("the tape is there until the drop");
+    if first < end && !tape.entries.is_empty() {
+        graph.submitter.succeeded(try_replay(graph, tape, first..end, &spec));
+    }
+}
+
+/// A tape that is out of its scope's table, with its hidden data in view.
+struct TakenTape<'g> {
+    graph: &'g Graph,
+    number: u64,
+    tape: Option<Box<Tape>>,
+}
+
+impl<'g> TakenTape<'g> {
+    fn take(graph: &'g Graph, handle: &TapeHandle, spec: &Spec<'_>) -> Result<Self, Error> {
+        graph.submitter.enter(spec.location)?;
+        prepare::check_not_recording(graph, spec)?;
+        graph.submitter.scope().failures.check()?;
+        let recordings = &graph.recordings;
+        if !recordings
+            .abandoned
+            .borrow()
+            .as_ref()
+            .is_some_and(|own| Arc::ptr_eq(own, &handle.abandoned))
+        {
+            return Err(spec.misuse(&"was given another scope's recording"));
+        }
+        let Some(tape) = recordings.finished.borrow_mut().remove(&handle.number) else {
+            return Err(spec.misuse(&"came from inside a replay of the same recording"));
+        };
+        tape.set_hidden(false);
+        if tape.replayed_after.get().is_none() {
+            tape.replayed_after.set(Some(graph.submitter.pool.serial()));
+        }
+        Ok(Self { graph, number: handle.number, tape: Some(tape) })
+    }
+}
+
+impl Drop for TakenTape<'_> {
+    fn drop(&mut self) {
+        if let Some(tape) = self.tape.take() {
+            tape.set_hidden(true);
+            self.graph.recordings.finished.borrow_mut().insert(self.number, tape);
+        }
+    }
 }
 
 fn try_replay(
     graph: &Graph,
-    tape: &Tape<'_>,
+    tape: &Tape,
     mut iterations: Range<u64>,
     spec: &Spec<'_>,
 ) -> Result<(), Error> {
-    let submitter = &graph.submitter;
-    submitter.enter(spec.location)?;
-    prepare::check_not_recording(graph, spec)?;
-    submitter.scope().failures.check()?;
-    if iterations.is_empty() || tape.tasks.is_empty() {
-        return Ok(());
-    }
     let mut plan = tape.plan.borrow_mut();
-    let is_direct = graph.restrictions.are_none() && tape.data.iter().all(is_at_rest);
-    let plan = match &mut *plan {
-        Some(plan) if is_direct && plan.is_direct => plan,
-        plan => {
-            let leaves = settle(graph, &tape.data, spec)?;
-            let key = |leaf: &Use| (leaf.slot, leaf.generation);
-            plan.take_if(|plan| !plan.leaves.iter().map(key).eq(leaves.iter().map(key)));
-            plan.get_or_insert_with(|| {
-                ReplayPlan::new(&tape.tasks, leaves, |reduction| merging_task(graph, reduction))
-            })
+    let is_direct = graph.is_unrestricted() && tape.data.iter().all(is_at_rest);
+    if tape.is_plannable.get() && !(is_direct && plan.as_ref().is_some_and(|plan| plan.is_direct)) {
+        let leaves = settle(graph, &tape.data, spec)?;
+        let key = |leaf: &Use| (leaf.slot, leaf.generation);
+        if !plan.as_ref().is_some_and(|plan| plan.leaves.iter().map(key).eq(leaves.iter().map(key)))
+        {
+            *plan = make_plan(graph, tape, leaves);
+            tape.is_plannable.set(plan.is_some());
+        }
+    }
+    match &*plan {
+        Some(plan) => launch(graph, plan, iterations),
+        None => {
+            iterations.try_for_each(|iteration| resubmit::iteration(graph, tape, iteration, spec))
+        }
+    }
+}
+
+/// `None` if the plan would be too large.
+fn make_plan(graph: &Graph, tape: &Tape, leaves: Vec<Use>) -> Option<ReplayPlan<'static>> {
+    let step = |entry: &Entry| match entry {
+        Entry::Task(task) => Some(task.clone()),
+        Entry::Renew(write) => {
+            let spec = Spec::named("allocate");
+            Some(own_step(tape, write.slot, spec, StepKind::Renewal, Renewing::of(*write)))
+        }
+        Entry::Release(_) => None,
+        Entry::Call(_) => unreachable!("a tape with a call is not planned"),
+    };
+    let tasks: Vec<_> = tape.entries.iter().filter_map(step).collect();
+    let leaf_counts: FxHashMap<_, _> =
+        tape.data.iter().map(|used| (used.slot, family::leaves(used.slot).len())).collect();
+    let uses = || tasks.iter().flat_map(|task| &task.uses);
+    let links: usize = uses().map(|used| leaf_counts[&used.slot]).sum();
+    if links > MOST_LINKS * (uses().count() + leaves.len()) {
+        return None;
+    }
+    let machine = graph.submitter.scope().machine;
+    Some(ReplayPlan::new(tasks, leaves, |reduction| {
+        let spec = Spec { location: reduction.location, ..Spec::named("merge") };
+        let uses = reduction.merge_uses().collect();
+        let merging = Merging { merger: reduction.merger(), uses, machine };
+        own_step(tape, reduction.copy_slots[0], spec, StepKind::Merge, merging)
+    }))
+}
+
+/// The runtime's own step for a temporary or for a reduction's first copy. The tape keeps it for later plans.
+fn own_step(
+    tape: &Tape,
+    subject: SlotPtr,
+    spec: Spec<'static>,
+    kind: StepKind,
+    body: impl Repeatable + 'static,
+) -> RecordedStep<'static> {
+    let make = || {
+        let mut uses = Vec::new();
+        body.each_use(&mut |used| uses.push(used));
+        // SAFETY: the body borrows nothing.
+        let body = unsafe { tape.held.add(body) };
+        RecordedStep {
+            spec,
+            body: body.map(|body| body as &dyn Repeatable).for_tasks(),
+            uses,
+            kind,
         }
     };
+    tape.own_steps.borrow_mut().entry(subject).or_insert_with(make).clone()
+}
+
+fn launch(graph: &Graph, plan: &ReplayPlan<'_>, mut iterations: Range<u64>) -> Result<(), Error> {
+    let submitter = &graph.submitter;
     let steps = plan.steps.len() as u64;
     let stretch_length = STRETCH_ITERATIONS.max(STRETCH_RUNS / steps);
     let mut ahead: VecDeque<Vec<TaskRef>> = VecDeque::new();
@@ -105,13 +215,14 @@ fn settle(graph: &Graph, data: &[Use], spec: &Spec<'_>) -> Result<Vec<Use>, Erro
             let bytes = subject.slot.bytes().saturating_mul(reduction.copy_count as u64);
             prepare::wait_for_budget(graph, &|| bytes, spec)?;
             graph.submitter.scope().budget.charge(bytes);
+            reduction.copy_slots[0].charged_bytes.store(bytes, Relaxed);
             reduction.is_recorded.set(true);
         }
     }
     let mut leaves = Vec::new();
     family::resolve(&subjects, &mut leaves);
     for leaf in &leaves {
-        graph.spaces.write_back(&graph.submitter, leaf.slot, HostUse::Write);
+        internal::ready_on_host(graph, leaf.slot, HostUse::of(leaf.mode));
     }
     Ok(leaves)
 }
@@ -138,14 +249,15 @@ fn make_stretch(
             step.predecessors,
         );
         let mut flags = Flags::RECURRING;
-        flags.set(Flags::INTERNAL, step.internal);
+        flags.set(Flags::INTERNAL, step.task.kind != StepKind::Task);
+        flags.set(Flags::ALWAYS_RUNS, step.task.kind == StepKind::Renewal);
         flags.set(Flags::TENDS_DATA, step.is_indirect);
         // SAFETY: T1, as the task is not sealed; T3, as the scope keeps recorded names and bodies.
         unsafe { task.fill(step.task.spec.clone(), flags, job) };
         if step.is_indirect {
             task.list_leaves(&step.leaves);
         }
-        if step.internal {
+        if step.task.kind == StepKind::Merge {
             task.rare().answers_for.set(task.node.serial.get());
         }
         if !submitter.annotations.get().is_empty() {
@@ -177,30 +289,20 @@ fn link_border(pool: &Pool, border: &Border, tasks: &mut [Unsealed]) {
     }
 }
 
-fn merging_task<'s>(graph: &Graph, reduction: ReductionPtr) -> RecordedStep<'s> {
-    let machine = graph.submitter.scope().machine;
-    // SAFETY: the body borrows nothing.
-    let body = unsafe { graph.hold(Merging { reduction, machine }) };
-    RecordedStep {
-        spec: Spec { location: reduction.location, ..Spec::named("merge") },
-        body: body.map(|body| body as &(dyn Repeatable + 's)).for_tasks(),
-        uses: reduction.merge_uses().collect(),
-    }
-}
-
 struct Merging {
-    reduction: ReductionPtr,
+    merger: Merger,
+    uses: Vec<Use>,
     machine: Stable<Machine>,
 }
 
 impl Repeatable for Merging {
     unsafe fn run(&self, _: &ExecutionContext, _: u64) -> Result<(), BoxError> {
         // SAFETY: the task holds the merge's uses.
-        unsafe { self.reduction.merge(&self.machine.crew) };
+        unsafe { self.merger.merge(&self.machine.crew) };
         Ok(())
     }
 
     fn each_use(&self, visit: &mut dyn FnMut(Use)) {
-        self.reduction.merge_uses().for_each(visit);
+        self.uses.iter().copied().for_each(visit);
     }
 }

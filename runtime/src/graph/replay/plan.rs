@@ -3,8 +3,9 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::graph::family;
 use crate::graph::reduction_state::ReductionPtr;
-use crate::graph::{family, relations};
+use crate::graph::relations::{self, Traits};
 use crate::kernel::access::{Mode, Use};
 use crate::kernel::recurrence::Repeatable;
 use crate::kernel::slot::SlotPtr;
@@ -17,11 +18,22 @@ pub(super) struct RecordedStep<'s> {
     pub(super) spec: Spec<'s>,
     pub(super) body: Stable<dyn Repeatable + 's>,
     pub(super) uses: Vec<Use>,
+    pub(super) kind: StepKind,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum StepKind {
+    /// One of the program's tasks.
+    Task,
+    /// The merge of a reduction.
+    Merge,
+    /// The renewal of a temporary.
+    Renewal,
 }
 
 /// Whether a recorded access needs nothing done for it: its datum is a leaf, and is at rest.
 pub(super) fn is_at_rest(used: &Use) -> bool {
-    used.is_direct() && !used.mode.reduces()
+    used.is_direct() && !used.mode.reduces() && !relations::has(used.slot, Traits::COVERED)
 }
 
 /// A recorded graph over its data's present leaves. Steps are named by their index.
@@ -39,8 +51,6 @@ pub(super) struct Step<'s> {
     pub(super) leaves: Vec<Use>,
     /// Whether the worker needs `leaves`, because they differ from the task's uses or must be measured.
     pub(super) is_indirect: bool,
-    /// Whether the step merges a reduction.
-    pub(super) internal: bool,
     /// Those in the same iteration, most critical first; then those in the next.
     pub(super) successors: Vec<usize>,
     pub(super) successors_within: u32,
@@ -62,9 +72,9 @@ pub(super) struct Border {
 impl<'s> ReplayPlan<'s> {
     /// `merge` gives the task that merges a reduction.
     pub(super) fn new(
-        tasks: &[RecordedStep<'s>],
+        tasks: Vec<RecordedStep<'s>>,
         leaves: Vec<Use>,
-        merge: impl Fn(ReductionPtr) -> RecordedStep<'s>,
+        merge: impl Fn(&ReductionPtr) -> RecordedStep<'s>,
     ) -> Self {
         let mut steps = steps_with_merges(tasks, merge);
         let is_direct = steps.iter().all(|step| !step.is_indirect);
@@ -76,14 +86,13 @@ impl<'s> ReplayPlan<'s> {
 }
 
 impl<'s> Step<'s> {
-    fn new(task: RecordedStep<'s>, internal: bool) -> Self {
+    fn new(task: RecordedStep<'s>) -> Self {
         let mut leaves = Vec::new();
         family::resolve(&task.uses, &mut leaves);
         Self {
             is_indirect: !task.uses.iter().all(is_at_rest),
             task,
             leaves,
-            internal,
             successors: Vec::new(),
             successors_within: 0,
             predecessors: 0,
@@ -94,32 +103,46 @@ impl<'s> Step<'s> {
 
 /// A step per task, and a merge wherever a reduction's target is used and at the end.
 fn steps_with_merges<'s>(
-    tasks: &[RecordedStep<'s>],
-    merge: impl Fn(ReductionPtr) -> RecordedStep<'s>,
+    tasks: Vec<RecordedStep<'s>>,
+    merge: impl Fn(&ReductionPtr) -> RecordedStep<'s>,
 ) -> Vec<Step<'s>> {
     let mut steps = Vec::new();
-    // Targets in a split that is not active resolve to the same leaves, so one can have several.
-    let mut open: Vec<(ReductionPtr, FxHashSet<SlotPtr>)> = Vec::new();
+    // Each time that a reduction has been opened; or `None` once it has been merged again.
+    let mut rounds: Vec<Option<ReductionPtr>> = Vec::new();
+    // By leaf, the rounds into it. Targets in a split that is not active resolve to the same leaves.
+    let mut rounds_into: FxHashMap<SlotPtr, Vec<usize>> = FxHashMap::default();
+    // The first copy slots of the reductions that are open.
+    let mut open = FxHashSet::default();
     for task in tasks {
         for &used in &task.uses {
-            let own = relations::copy_of(used.slot);
-            let leaves = family::leaves(family::subject(used).slot);
-            let is_due = |(other, targets): &mut (ReductionPtr, FxHashSet<SlotPtr>)| {
-                Some(*other) != own && leaves.iter().any(|leaf| targets.contains(leaf))
-            };
-            steps.extend(
-                open.extract_if(.., is_due).map(|(other, _)| Step::new(merge(other), true)),
-            );
+            if open.is_empty() {
+                break;
+            }
+            let own = relations::copy_of(used.slot).map(|own| own.copy_slots[0]);
+            for leaf in family::leaves(family::subject(used).slot) {
+                let Some(into_leaf) = rounds_into.get_mut(&leaf) else { continue };
+                into_leaf.retain(|&round| {
+                    if let Some(due) = rounds[round].take_if(|open| Some(open.copy_slots[0]) != own)
+                    {
+                        open.remove(&due.copy_slots[0]);
+                        steps.push(Step::new(merge(&due)));
+                    }
+                    rounds[round].is_some()
+                });
+            }
         }
         // Opened only now, so that none of this task's own reductions is merged before it.
         for own in task.uses.iter().filter_map(|used| relations::copy_of(used.slot)) {
-            if open.iter().all(|(other, _)| *other != own) {
-                open.push((own, family::leaves(own.target.slot).into_iter().collect()));
+            if open.insert(own.copy_slots[0]) {
+                for leaf in family::leaves(own.target.slot) {
+                    rounds_into.entry(leaf).or_default().push(rounds.len());
+                }
+                rounds.push(Some(own));
             }
         }
-        steps.push(Step::new(task.clone(), false));
+        steps.push(Step::new(task));
     }
-    steps.extend(open.into_iter().map(|(reduction, _)| Step::new(merge(reduction), true)));
+    steps.extend(rounds.iter().flatten().map(|reduction| Step::new(merge(reduction))));
     steps
 }
 

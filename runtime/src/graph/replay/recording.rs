@@ -1,98 +1,249 @@
-//! Collects the tasks of a recording.
+//! Collects the tasks of a recording, and frees the recordings that the program has dropped.
 
-use std::cell::{Cell, RefCell};
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
-use super::plan::{RecordedStep, ReplayPlan};
-use crate::graph::access::{Access, BodyResult, Lend};
+use super::plan::{RecordedStep, StepKind};
+use super::tape::{Draining, Entry, OpenTape, TapeHandle};
+use crate::graph::access::{Access, Binder, Lend, Outcome};
 use crate::graph::draft::Draft;
-use crate::graph::prepare;
+use crate::graph::relations::{self, Traits};
 use crate::graph::state::Graph;
+use crate::graph::submitter::Phase;
+use crate::graph::{data, family, prepare};
 use crate::kernel::access::Use;
 use crate::kernel::context::ExecutionContext;
 use crate::kernel::recurrence::Repeatable;
-use crate::support::error::BoxError;
+use crate::kernel::spec::Spec;
+use crate::support::arena::Stable;
+use crate::support::error::{BoxError, Error, ErrorKind, catch};
+use crate::support::sync::lock;
 
-/// A finished recording of the scope `'s`.
-pub(crate) struct Tape<'s> {
-    pub(super) tasks: Vec<RecordedStep<'s>>,
-    /// Each datum that the tasks name, once, with its strongest mode.
-    pub(super) data: Vec<Use>,
-    pub(super) plan: RefCell<Option<ReplayPlan<'s>>>,
-    /// How many iterations have been submitted.
-    pub(crate) iterations: Cell<u64>,
+/// Looking for the unfinished tasks of abandoned tapes visits every block, so it waits for this many.
+const ABANDONED_BATCH: usize = 64;
+
+/// Calls `submit` with a recording open, and returns the recording.
+pub(crate) fn record(graph: &Graph, submit: &mut dyn FnMut(OpenRecording<'_>)) -> TapeHandle {
+    struct AbandonOnPanic<'g>(&'g Graph);
+    impl Drop for AbandonOnPanic<'_> {
+        fn drop(&mut self) {
+            finish(self.0);
+        }
+    }
+    graph.submitter.assert_not_ending();
+    if graph.submitter.phase.get() == Phase::Submitting && !graph.is_recording() {
+        free_abandoned(graph);
+    }
+    let recordings = &graph.recordings;
+    graph.submitter.room_until.set(0);
+    recordings.last_number.update(|number| number + 1);
+    recordings
+        .open
+        .borrow_mut()
+        .push(OpenTape { number: recordings.last_number.get(), ..OpenTape::default() });
+    let depth = recordings.depth.replace(recordings.depth() + 1);
+    let guard = AbandonOnPanic(graph);
+    submit(OpenRecording { graph, depth });
+    std::mem::forget(guard);
+    finish(graph)
 }
 
-impl Tape<'_> {
-    pub(crate) fn len(&self) -> usize {
-        self.tasks.len()
+fn finish(graph: &Graph) -> TapeHandle {
+    let recordings = &graph.recordings;
+    let open = recordings.open.borrow_mut().pop().expect("a recording is open");
+    recordings.depth.update(|depth| depth - 1);
+    let OpenTape { number, mut tape, temporaries, .. } = open;
+    tape.entries.retain(|entry| match entry {
+        Entry::Renew(write) => {
+            let temporary = &temporaries[&write.slot];
+            temporary.is_renewed && temporary.generation == write.generation
+        }
+        _ => true,
+    });
+    let mut is_plannable = true;
+    let mut released_bytes = 0_u64;
+    for entry in &tape.entries {
+        match entry {
+            Entry::Task(task) => tape.data.extend(&task.uses),
+            Entry::Call(_) => is_plannable = false,
+            Entry::Renew(write) => tape.data.push(*write),
+            Entry::Release(write) => {
+                released_bytes = released_bytes.saturating_add(write.slot.bytes())
+            }
+        }
+    }
+    // A plan keeps all its temporaries at once, where submitting keeps only those in use.
+    is_plannable &= released_bytes <= graph.submitter.scope().budget.report().budget_bytes / 4;
+    tape.is_plannable.set(is_plannable);
+    tape.data.sort_unstable_by_key(|used| {
+        (used.slot.address(), used.generation, std::cmp::Reverse(used.mode))
+    });
+    tape.data.dedup_by_key(|used| (used.slot, used.generation));
+
+    let handle = TapeHandle {
+        number,
+        tasks: tape.tasks,
+        iterations: AtomicU64::new(0),
+        abandoned: Arc::clone(recordings.abandoned.borrow_mut().get_or_insert_default()),
+    };
+    recordings.finished.borrow_mut().insert(handle.number, Box::new(tape));
+    handle
+}
+
+/// Retires the hidden data of the tapes whose handles have been dropped, and drops the bodies of
+/// those whose tasks have all finished.
+fn free_abandoned(graph: &Graph) {
+    let recordings = &graph.recordings;
+    let Some(abandoned) = recordings.abandoned.borrow().clone() else { return };
+    if !graph.submitter.scope().machine.is_in_own_process() {
+        return;
+    }
+    let numbers = std::mem::take(&mut *lock(&abandoned));
+    for number in numbers {
+        let Some(tape) = recordings.finished.borrow_mut().remove(&number) else { continue };
+        let wholes = tape.hidden.iter().filter(|used| !relations::has(used.slot, Traits::PART));
+        for whole in wholes.copied().collect::<Vec<_>>() {
+            data::retire(graph, whole.slot);
+        }
+        recordings.unused.borrow_mut().push(tape);
+    }
+    if recordings.unused.borrow().len() >= ABANDONED_BATCH || !graph.submitter.scope().has_tasks() {
+        let tapes = recordings.unused.take();
+        let oldest = tapes.iter().filter_map(|tape| tape.replayed_after.get()).min();
+        let tasks = oldest.map(|serial| graph.submitter.pool.unfinished_after(serial));
+        recordings.draining.borrow_mut().push(Draining { tapes, tasks: tasks.unwrap_or_default() });
+    }
+    let is_drained = |draining: &mut Draining| {
+        while draining.tasks.pop_if(|task| task.is_finished()).is_some() {}
+        draining.tasks.is_empty()
+    };
+    let drained: Vec<_> = recordings.draining.borrow_mut().extract_if(.., is_drained).collect();
+    // A stall report may still be reading the tasks' names.
+    drop(lock(&graph.submitter.scope().blocks));
+    for tape in drained.into_iter().flat_map(|drained| drained.tapes) {
+        tape.held.drop_all(|value| {
+            if let Err(panic) = catch(|| drop(value)) {
+                let cause = format!("dropping a recorded body panicked: {panic}");
+                graph.submitter.fail(Error::new(ErrorKind::Panicked, cause));
+            }
+        });
     }
 }
 
-/// While this lives, its graph refuses what would be mistaken for a part of a recording.
-pub(crate) struct OpenRecording<'s> {
-    graph: &'s Graph,
+/// A recording that is being made.
+#[derive(Clone, Copy)]
+pub(crate) struct OpenRecording<'g> {
+    pub(crate) graph: &'g Graph,
     /// How many recordings were open already.
-    depth: usize,
-    tasks: RefCell<Vec<RecordedStep<'s>>>,
+    pub(crate) depth: usize,
 }
 
-impl<'s> OpenRecording<'s> {
-    pub(crate) fn on(graph: &'s Graph) -> Self {
-        graph.submitter.room_until.set(0);
-        let mut recordings = graph.restrictions.recordings.borrow_mut();
-        recordings.push(Vec::new());
-        Self { graph, depth: recordings.len() - 1, tasks: RefCell::default() }
+impl<'g> OpenRecording<'g> {
+    /// The open recording of this `depth`.
+    pub(crate) fn at(graph: &'g Graph, depth: usize) -> Self {
+        Self { graph, depth }
     }
 
-    pub(crate) fn depth(&self) -> usize {
-        self.depth
+    pub(crate) fn innermost(graph: &'g Graph) -> Option<Self> {
+        Some(Self { graph, depth: graph.recordings.depth().checked_sub(1)? })
     }
 
-    pub(crate) fn len(&self) -> usize {
-        self.tasks.borrow().len()
+    fn change<R>(self, change: impl FnOnce(&mut OpenTape) -> R) -> R {
+        change(&mut self.graph.recordings.open.borrow_mut()[self.depth])
     }
 
-    /// Notes an access of a recorded task, so that the submitter cannot read what that is to write.
-    pub(crate) fn note(&self, used: Use) {
-        if used.mode.writes() {
-            self.graph.restrictions.recordings.borrow_mut()[self.depth].push(used);
+    pub(crate) fn number(self) -> u64 {
+        self.change(|open| open.number)
+    }
+
+    /// The number of tasks so far.
+    pub(crate) fn len(self) -> usize {
+        self.change(|open| open.tape.tasks)
+    }
+
+    /// Moves `value` to where it stays for as long as the tape, or any of its tasks.
+    ///
+    /// # Safety
+    /// What the value borrows must outlive the scope, and only the tape's entries and their tasks may
+    /// use the result.
+    pub(crate) unsafe fn hold<T: Send>(self, value: T) -> Stable<T> {
+        // SAFETY: the caller's promise; a scope drops its tapes before it ends.
+        self.change(|open| unsafe { open.tape.held.add(value) }.for_tasks())
+    }
+
+    /// Gives `spec` a name that each replay can copy for nothing. The result is for an entry of this tape.
+    pub(crate) fn hold_name<'s>(self, spec: Spec<'s>) -> Spec<'s> {
+        let Cow::Owned(name) = spec.name else { return spec };
+        // SAFETY: H1; a string borrows nothing, and its text stays where it is.
+        let name = unsafe { &*self.hold(name).as_ptr() };
+        Spec { name: Cow::Borrowed(name.as_str()), ..spec }
+    }
+
+    /// Checks the local accesses of a recorded task, and notes them so that the submitter cannot read
+    /// what the task is to write. Returns false if the scope fails.
+    pub(crate) fn accept(self, uses: &[Use], spec: &Spec<'_>) -> bool {
+        if !self.graph.submitter.succeeded(prepare::check_alone(self.graph, uses, spec)) {
+            return false;
+        }
+        self.change(|open| {
+            open.tape.tasks += 1;
+            for &write in uses.iter().filter(|used| used.mode.writes()) {
+                open.writes.push(write);
+                if !open.temporaries.is_empty()
+                    && let Some(temporary) = open.temporaries.get_mut(&family::subject(write).slot)
+                {
+                    temporary.is_written = true;
+                }
+            }
+        });
+        true
+    }
+
+    /// Records a task for the workers, on local data.
+    pub(crate) fn add<'s, A, F, R>(self, draft: Draft<'s>, mut access: A, body: F)
+    where
+        A: Access<'s>,
+        F: for<'t> Fn(<A as Lend<'t>>::View, u64) -> R + Send + Sync + 's,
+        R: Outcome,
+    {
+        access.bind(Binder(self.graph));
+        // SAFETY: the accesses and the body outlive `'s`, within which a draft's scope ends.
+        unsafe {
+            let body = self.hold(Repeated { access, body });
+            self.add_erased(draft.spec, &*body.as_ptr());
         }
     }
 
-    /// Records a task. `draft` must have a borrowed name, so that each replay can copy it for nothing.
-    pub(crate) fn add<A: Access<'s>, F, R: BodyResult>(&self, draft: Draft<'s>, access: A, body: F)
-    where
-        F: for<'t> Fn(<A as Lend<'t>>::View, u64) -> R + Send + Sync + 's,
-    {
-        let Draft { graph, spec, .. } = draft;
+    /// # Safety
+    /// The tape must hold `body`, and what `spec` borrows must outlive the scope.
+    unsafe fn add_erased<'s>(self, spec: Spec<'s>, body: &(dyn Repeatable + 's)) {
         let mut uses = Vec::new();
-        access.each_use(&mut |used| uses.push(used));
-        if !graph.submitter.succeeded(prepare::check_alone(graph, &uses, &spec)) {
+        body.each_use(&mut |used| uses.push(used));
+        if !self.accept(&uses, &spec) {
             return;
         }
-        for &used in &uses {
-            self.note(used);
-        }
-        // SAFETY: the accesses and the body outlive `'s`, within which a draft's scope ends.
-        let body = unsafe { graph.hold(Repeated { access, body }) };
-        let body = body.map(|body| body as &(dyn Repeatable + 's)).for_tasks();
-        self.tasks.borrow_mut().push(RecordedStep { spec, body, uses });
+        // SAFETY: the caller's promise; only a lifetime changes.
+        let step = unsafe {
+            let body = Stable::new(body);
+            let step =
+                RecordedStep { spec: self.hold_name(spec), body, uses, kind: StepKind::Task };
+            std::mem::transmute::<RecordedStep<'s>, RecordedStep<'static>>(step)
+        };
+        self.change(|open| open.tape.entries.push(Entry::Task(step)));
     }
 
-    pub(crate) fn finish(self) -> Tape<'s> {
-        let tasks = self.tasks.take();
-        let mut data: Vec<_> = tasks.iter().flat_map(|task| &task.uses).copied().collect();
-        data.sort_unstable_by_key(|used| {
-            (used.slot.address(), used.generation, std::cmp::Reverse(used.mode))
-        });
-        data.dedup_by_key(|used| (used.slot, used.generation));
-        Tape { tasks, data, plan: RefCell::new(None), iterations: Cell::new(0) }
-    }
-}
-
-impl Drop for OpenRecording<'_> {
-    fn drop(&mut self) {
-        self.graph.restrictions.recordings.borrow_mut().pop();
+    /// Has each iteration call `submit` with its number.
+    ///
+    /// # Safety
+    /// What `submit` borrows must outlive the scope. It must be fit to go wherever the scope's
+    /// submitter does, and dropping it must run none of users' code.
+    pub(crate) unsafe fn add_call<'s>(self, submit: Box<dyn Fn(u64) + 's>) {
+        // SAFETY: the caller's promise.
+        let submit = unsafe {
+            std::mem::transmute::<Box<dyn Fn(u64) + 's>, Box<dyn Fn(u64) + Send>>(submit)
+        };
+        self.change(|open| open.tape.entries.push(Entry::Call(submit)));
     }
 }
 
@@ -101,7 +252,7 @@ struct Repeated<A, F> {
     body: F,
 }
 
-impl<A, F, R: BodyResult> Repeatable for Repeated<A, F>
+impl<A, F, R: Outcome> Repeatable for Repeated<A, F>
 where
     A: for<'t> Lend<'t> + Send + Sync,
     F: for<'t> Fn(<A as Lend<'t>>::View, u64) -> R + Send + Sync,

@@ -37,6 +37,8 @@ pub(crate) struct Sleep {
     asleep: CachePadded<AtomicUsize>,
     groups: Box<[CachePadded<IdleGroup>]>,
     workers: Box<[CachePadded<Sleeper>]>,
+    /// Where the thread sleeps that keeps the runtime's timers.
+    pub(crate) watchdog: CachePadded<Parker>,
 }
 
 struct IdleGroup {
@@ -67,6 +69,7 @@ impl Sleep {
             asleep: CachePadded::new(AtomicUsize::new(0)),
             groups: outward.into_iter().map(group).map(CachePadded::new).collect(),
             workers: group_of.iter().map(sleeper).map(CachePadded::new).collect(),
+            watchdog: CachePadded::new(Parker::new()),
         }
     }
 

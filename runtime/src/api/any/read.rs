@@ -1,0 +1,134 @@
+//! The submitter's own uses of a datum of either kind.
+
+use std::panic::Location;
+
+use super::data::{AnyData, Target};
+use super::scope::AnyScope;
+use crate::api::read::Ticket;
+use crate::engines::ranks::calls::{self, Checkpoint, ReadOut};
+use crate::graph::handle::Data;
+use crate::graph::read::{self, Inspection};
+use crate::kernel::access::{Mode, Use};
+use crate::kernel::spec::Spec;
+use crate::support::error::Error;
+
+impl<'a, 's> AnyScope<'a, 's> {
+    /// This rank's copy of a datum, and the checkpoint that must end before the copy can be trusted.
+    #[track_caller]
+    fn read_out(self, target: Target, call: &'static str) -> Result<(Use, Checkpoint), Error> {
+        self.accept(target, &Spec::of_call(call))?;
+        match target {
+            Target::Local(used) => Ok((Use { mode: Mode::Read, ..used }, Checkpoint::default())),
+            Target::Shared(target) => {
+                let ReadOut { slot, checkpoint } =
+                    calls::read_out(self.graph(), &self.shared(), target, call)?;
+                Ok((Use::of(slot, Mode::Read), checkpoint))
+            }
+        }
+    }
+
+    /// The call on an owned scope ends with this one, so that the host has its BLAS while it looks.
+    #[track_caller]
+    fn hold_to_read(self, target: Target) -> Result<(Use, Inspection<'s>), Error> {
+        let _call = self.call();
+        let (read, checkpoint) = self.read_out(target, "inspect")?;
+        checkpoint.wait(self.graph())?;
+        Ok((read, read::inspect(self.graph(), read)?))
+    }
+
+    #[track_caller]
+    pub(crate) fn inspect_data<T: ?Sized, R>(
+        self,
+        data: AnyData<'s, T>,
+        look: impl FnOnce(&T) -> R,
+    ) -> Result<R, Error> {
+        let (read, _inspection) = self.hold_to_read(data.target())?;
+        // SAFETY: D3. Every writer has finished, and no new one is accepted until `look` returns.
+        // Only a `Sync` value can have readers on other threads.
+        Ok(look(unsafe { &*read.slot.pointer() }))
+    }
+
+    /// `None` on a rank that does not own the datum.
+    #[track_caller]
+    fn hold_to_write(self, target: Target) -> Result<Option<(Use, Inspection<'s>)>, Error> {
+        let _call = self.call();
+        let spec = Spec::of_call("modify");
+        self.accept(target, &spec)?;
+        let write = match target {
+            Target::Local(write) => write,
+            Target::Shared(target) => {
+                let own = calls::settle(self.graph(), &self.shared(), &spec, target)?;
+                let look = |slot| read::inspect(self.graph(), Use::of(slot, Mode::Read)).map(drop);
+                self.agree_on_spoiled(|| own.map_or(Ok(()), look))?;
+                let Some(slot) = own else { return Ok(None) };
+                Use::of(slot, Mode::Write)
+            }
+        };
+        Ok(Some((write, read::modify(self.graph(), write)?)))
+    }
+
+    #[track_caller]
+    pub(crate) fn modify_data<T: ?Sized, R>(
+        self,
+        data: AnyData<'s, T>,
+        change: impl FnOnce(&mut T) -> R,
+    ) -> Result<Option<R>, Error> {
+        let Some((write, inspection)) = self.hold_to_write(data.target())? else { return Ok(None) };
+        // SAFETY: D3. Every task that uses the datum has finished, and no new one is accepted until
+        // `change` returns.
+        let result = change(unsafe { &mut *write.slot.pointer() });
+        if read::end_modification(inspection, write) {
+            let _call = self.call();
+            read::measure(self.graph(), write);
+        }
+        Ok(Some(result))
+    }
+
+    #[track_caller]
+    pub(crate) fn fetch_data<T>(self, data: AnyData<'s, T>) -> AnyTicket<'a, 's, T::Owned>
+    where
+        T: ?Sized + ToOwned<Owned: Send> + Sync + 's,
+    {
+        let _call = self.call();
+        match self.read_out(data.target(), "fetch") {
+            Ok((read, checkpoint)) => AnyTicket {
+                scope: self,
+                local: Ok(self.local.fetch(Data::<T>::of(read))),
+                checkpoint,
+            },
+            Err(error) => {
+                AnyTicket { scope: self, local: Err(error), checkpoint: Checkpoint::default() }
+            }
+        }
+    }
+}
+
+/// A copy of a datum that is on its way; see [`Submit::fetch`](crate::Submit::fetch).
+#[derive(Debug)]
+#[must_use = "the copy is made for nothing unless the ticket is redeemed"]
+pub struct AnyTicket<'a, 's, T> {
+    scope: AnyScope<'a, 's>,
+    /// For the copy of this rank's datum or replica.
+    local: Result<Ticket<'s, T>, Error>,
+    checkpoint: Checkpoint,
+}
+
+impl<T> AnyTicket<'_, '_, T> {
+    /// Waits for the copy and, if the datum is shared, for every rank to have asked for it.
+    ///
+    /// # Errors
+    /// If the scope has failed on any rank, or a section's failure had spoiled the datum.
+    #[track_caller]
+    pub fn wait(self) -> Result<T, Error> {
+        let _call = self.scope.call();
+        let local = self.local?;
+        let graph = self.scope.graph();
+        if self.checkpoint.is_some() {
+            graph.submitter.enter(Location::caller())?;
+            self.checkpoint.wait(graph)?;
+            // A failure also ends the checkpoint, and the copy may then lack another rank's task.
+            graph.submitter.scope().failures.check()?;
+        }
+        local.wait()
+    }
+}
