@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 
 use crate::entries::column_sizes;
 use crate::norm::larger;
-use crate::site::TaskSpec;
+use crate::task::TaskSpec;
 use crate::{Backend, Error, Home, Kernels, Norm, Op, Scalar, TiledMatrix, gemm, norm};
 
 /// `‖b − Ax‖∞ / (n ε (‖A‖∞ ‖x‖∞ + ‖b‖∞))` for the worst column, where `A` is `op(a)` and `n` its longer
@@ -118,7 +118,7 @@ fn fold_mirrored<T: Scalar>(
     let all = Mutex::new(vec![0.0; a.rows()]);
     home.scope(|s, _| {
         let a = a.lend(s);
-        let throttle = s.throttle(0);
+        let throttle = s.memory_throttle(0);
         let all = &all;
         let term = &term;
         let pairs: std::collections::BTreeSet<_> =
@@ -129,7 +129,7 @@ fn fold_mirrored<T: Scalar>(
             }
             let reads = vec![a.handle((i, j)), a.handle((j, i))];
             let rank = a.owner((i, j));
-            s.submit(
+            s.submit_on_tiles(
                 TaskSpec { name: "check", rank, reads, ..TaskSpec::default() },
                 move |views| {
                     let below = layout.view((i, j), views.reads[0]);

@@ -1,11 +1,13 @@
 //! The Cholesky factorisation, and solving with it.
 #![forbid(unsafe_code)]
 
+use neardag::Submit;
+
 use crate::cholesky_steps::{CholeskyStep, cholesky_steps};
 use crate::kernels::Equation;
 use crate::kernels::Op::{Adjoint, Plain};
 use crate::layout::Layout;
-use crate::site::TaskSpec;
+use crate::task::TaskSpec;
 use crate::tiles::Operands;
 use crate::update::{LookAhead, Update, critical_priority};
 use crate::{Diagonal, Error, Kernels, Scalar, Side, Tiles, Triangle, trsm};
@@ -44,10 +46,10 @@ fn factor_tile<T: Scalar>(
 /// Submits a left-looking factorisation straight to a local scope. It has the least overhead, which
 /// counts for small tiles.
 fn left_looking<T: Scalar>(kernels: Kernels<T>, a: &Tiles<'_, T>) {
-    let s = a.site.local;
+    let s = a.site.local.any();
     let tiles = a.tile_rows();
     // The bodies capture these two by one reference, so that each body fits in its task's block.
-    let captured @ &(kernels, layout) = s.keep((kernels, a.layout));
+    let captured @ &(kernels, layout) = a.site.local.keep((kernels, a.layout));
     // Tiles are finished column by column, so that each one's updates form a chain that keeps it
     // in cache. The critical path runs through each column's last updates and its solves, and the
     // earlier the column and the nearer the diagonal, the longer the path ahead.
@@ -114,18 +116,14 @@ fn right_looking<T: Scalar>(kernels: Kernels<T>, a: &Tiles<'_, T>) {
         _ if !goes_on => {}
         CholeskyStep::Panel(_) => runs = None,
         CholeskyStep::Spread => goes_on = throttle.wait().is_continue(),
-        CholeskyStep::Copy(at, rank) => {
-            if let Some(s) = site.shared {
-                s.copy_to(a.shared_tile(at.0, at.1).read(), rank);
-            }
-        }
+        CholeskyStep::Copy(at, rank) => a.copy_to(at, rank),
         CholeskyStep::Release(at) => {
             runs = None;
             a.release(at);
         }
         CholeskyStep::Finish(at @ (i, k)) if i == k => {
             let spec = a.spec("potrf", critical_priority(steps, k), at);
-            site.try_submit(spec, move |mut views| {
+            site.try_submit_on_tiles(spec, move |mut views| {
                 factor_tile(kernels, layout, k, views.writes[0])
             });
         }
@@ -134,7 +132,7 @@ fn right_looking<T: Scalar>(kernels: Kernels<T>, a: &Tiles<'_, T>) {
                 reads: vec![a.handle((k, k))],
                 ..a.spec("trsm", critical_priority(steps, k), at)
             };
-            site.submit(spec, move |mut views| {
+            site.submit_on_tiles(spec, move |mut views| {
                 kernels.solve(
                     Equation::CHOLESKY,
                     layout.view((k, k), views.reads[0]),

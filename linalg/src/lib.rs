@@ -1,7 +1,8 @@
 //! Tiled dense linear algebra, as neardag tasks, on one rank or many.
 //!
 //! A routine only submits tasks, to the scope that its matrices have been lent to. So several compose,
-//! with each other and with the program's own tasks, and no barrier stands between them.
+//! with each other and with the program's own tasks, and no barrier stands between them. Inside
+//! `record`, the recording takes the tasks.
 //!
 //! ```
 //! use neardag_linalg::{self as linalg, Backend, Kernels, Pivoting, Pivots, TiledMatrix};
@@ -51,6 +52,7 @@ mod sample;
 mod scalar;
 mod site;
 pub mod system;
+mod task;
 mod tiles;
 mod tree;
 mod triangular;

@@ -1,12 +1,11 @@
 //! Norms of a matrix.
 #![forbid(unsafe_code)]
 
-use neardag::Ticket;
-use neardag::ranks::SharedTicket;
+use neardag::{AnyTicket, Submit};
 
 use crate::kernels::view::View;
 use crate::payload::RowPayload;
-use crate::site::{DatumHandle, TaskSpec};
+use crate::task::TaskSpec;
 use crate::{Error, Scalar, Tiles};
 
 /// Which norm.
@@ -93,13 +92,7 @@ impl Norm {
 /// A norm that is being worked out.
 #[derive(Debug)]
 #[must_use = "the norm is worked out for nothing unless the ticket is redeemed"]
-pub struct NormTicket<'s, T>(Fetched<'s, T>);
-
-#[derive(Debug)]
-enum Fetched<'s, T> {
-    Local(Ticket<'s, RowPayload<T>>),
-    Shared(SharedTicket<'s, RowPayload<T>>),
-}
+pub struct NormTicket<'s, T>(AnyTicket<'s, 's, RowPayload<T>>);
 
 impl<T: Scalar> NormTicket<'_, T> {
     /// Waits for the norm, and for nothing that it does not depend on. The norm is NaN if an entry
@@ -108,10 +101,7 @@ impl<T: Scalar> NormTicket<'_, T> {
     /// # Errors
     /// If the scope has failed.
     pub fn wait(self) -> Result<f64, Error> {
-        let total = match self.0 {
-            Fetched::Local(ticket) => ticket.wait()?,
-            Fetched::Shared(ticket) => ticket.wait()?,
-        };
+        let total = self.0.wait()?;
         Ok(total.values.first().map_or(0.0, |value| value.magnitude()))
     }
 }
@@ -150,8 +140,8 @@ pub fn norm<'s, T: Scalar>(which: Norm, a: &Tiles<'s, T>) -> Result<NormTicket<'
             let reads = tiles.iter().map(|&at| a.handle(at)).collect();
             let spec =
                 TaskSpec { name: "norm", rank, reads, payloads: vec![part], ..TaskSpec::default() };
-            site.submit(spec, move |mut views| {
-                let tiles = tiles.into_iter().zip(views.reads);
+            site.submit_on_tiles(spec, move |mut views| {
+                let tiles = tiles.iter().copied().zip(views.reads);
                 let tiles: Vec<_> = tiles.map(|(at, tile)| layout.view(at, tile)).collect();
                 let mut sums = which.of_tiles(&tiles);
                 // A rank that has the whole line joins its sums at once. A sum for each row of a tall
@@ -165,7 +155,7 @@ pub fn norm<'s, T: Scalar>(which: Norm, a: &Tiles<'s, T>) -> Result<NormTicket<'
         // Rank 0 joins the parts into the total.
         if site.rank() == 0 || takes_part {
             parts.push(total);
-            site.submit(
+            site.submit_on_tiles(
                 TaskSpec { name: "norm", payloads: parts, ..TaskSpec::default() },
                 move |mut views| {
                     let Some((total, parts)) = views.payloads.split_last_mut() else { return };
@@ -174,10 +164,5 @@ pub fn norm<'s, T: Scalar>(which: Norm, a: &Tiles<'s, T>) -> Result<NormTicket<'
             );
         }
     }
-    Ok(NormTicket(match (total, site.shared) {
-        (DatumHandle::Local(total), _) => Fetched::Local(site.local.fetch(total)),
-        (DatumHandle::Shared(total), s) => {
-            Fetched::Shared(s.expect("only such a scope has shared data").fetch(total))
-        }
-    }))
+    Ok(NormTicket(site.fetch(total)))
 }

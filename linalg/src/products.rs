@@ -2,7 +2,7 @@
 #![forbid(unsafe_code)]
 
 use crate::layout::At;
-use crate::site::TaskSpec;
+use crate::task::TaskSpec;
 use crate::tiles::Operands;
 use crate::update::Update;
 use crate::{Error, Kernels, Op, Scalar, Tiles};
@@ -65,7 +65,7 @@ fn accumulate<T: Scalar>(update: Update<'_, '_, T>, beta: T) -> Result<(), Error
     let throttle = c.throttle(Operands::Packed);
     if beta != T::from_f64(1.0) {
         for at @ (i, j) in c.own_tiles().filter(|(i, j)| !lower || i >= j) {
-            c.site.submit(c.spec("scale", 0, at), move |mut views| {
+            c.site.submit_on_tiles(c.spec("scale", 0, at), move |mut views| {
                 for (col, column) in layout.view_mut(at, views.writes[0]).columns().enumerate() {
                     let first = if lower && i == j { col } else { 0 };
                     for value in column.iter_mut().skip(first) {
@@ -100,7 +100,7 @@ pub fn copy<'s, T: Scalar>(from: &Tiles<'s, T>, to: &Tiles<'s, T>) -> Result<(),
     }
     let source = from.layout;
     let target = to.layout;
-    let throttle = to.site.throttle(0);
+    let throttle = to.site.memory_throttle(0);
     // Both owners of a tile submit its copy, and the set gives every rank the same order.
     let own: std::collections::BTreeSet<At> = from.own_tiles().chain(to.own_tiles()).collect();
     for at in own {
@@ -108,7 +108,7 @@ pub fn copy<'s, T: Scalar>(from: &Tiles<'s, T>, to: &Tiles<'s, T>) -> Result<(),
             break;
         }
         let spec = TaskSpec { reads: vec![from.handle(at)], ..to.spec("copy", 0, at) };
-        to.site.submit(spec, move |mut views| {
+        to.site.submit_on_tiles(spec, move |mut views| {
             target.view_mut(at, views.writes[0]).copy_from(source.view(at, views.reads[0]));
         });
         from.release(at);

@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use crate::kernels::view::{View, ViewMut, stack, unstack};
 use crate::layout::{At, Layout};
-use crate::site::TaskSpec;
+use crate::task::TaskSpec;
 use crate::tiles::Operands;
 use crate::tree::{self, TileGroup};
 use crate::update::{critical_priority, trailing_priority};
@@ -100,7 +100,7 @@ pub fn qr<'s, T: Scalar>(
             if rows.iter().any(|&i| a.owns((i, k))) {
                 let mut writes = a.column(&rows, k);
                 writes.push(reflectors.tiles().handle(reflector_tile));
-                a.site.submit(
+                a.site.submit_on_tiles(
                     TaskSpec {
                         writes,
                         ..a.spec("geqrt", critical_priority(steps, k), (rows[0], k))
@@ -187,7 +187,7 @@ fn reflect<'s, T: Scalar>(
             writes: c.column(&rows, j),
             ..c.spec("apply", priority(j), (rows[0], j))
         };
-        c.site.submit(spec, move |views| {
+        c.site.submit_on_tiles(spec, move |views| {
             let own = View {
                 rows: factored.rows_of(rows[0]).len(),
                 ..work.view(reflector_tile, views.reads[0])

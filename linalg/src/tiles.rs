@@ -5,11 +5,12 @@ use std::iter::StepBy;
 use std::ops::Range;
 use std::rc::Rc;
 
-use neardag::Data;
-use neardag::ranks::{Collection, Shared, SharedScope};
+use neardag::ranks::{Collection, Shared};
+use neardag::{AnyData, Data, Submit};
 
 use crate::layout::{At, Layout};
-use crate::site::{DatumHandle, MemoryThrottle, TaskSpec};
+use crate::site::MemoryThrottle;
+use crate::task::TaskSpec;
 use crate::{Error, Grid, Kernels, Op, Scalar, Site};
 
 /// A matrix that has been lent to the scope `'s`.
@@ -127,18 +128,18 @@ impl<'s, T: Scalar> Tiles<'s, T> {
 
     #[inline]
     #[track_caller]
-    pub(crate) fn handle(&self, at @ (i, j): At) -> DatumHandle<'s, [T]> {
+    pub(crate) fn handle(&self, at @ (i, j): At) -> AnyData<'s, [T]> {
         self.layout.check(at);
         match &self.handles {
-            Handles::Local(tiles) => DatumHandle::Local(tiles[i * self.tiles_per_row + j]),
+            Handles::Local(tiles) => AnyData::Local(tiles[i * self.tiles_per_row + j]),
             Handles::Shared(tiles) => {
-                DatumHandle::Shared(tiles.get((i * self.tiles_per_row + j) as u64))
+                AnyData::Shared(tiles.get((i * self.tiles_per_row + j) as u64))
             }
         }
     }
 
     /// The tiles of some rows, in the `j`th column.
-    pub(crate) fn column(&self, rows: &[usize], j: usize) -> Vec<DatumHandle<'s, [T]>> {
+    pub(crate) fn column(&self, rows: &[usize], j: usize) -> Vec<AnyData<'s, [T]>> {
         rows.iter().map(|&i| self.handle((i, j))).collect()
     }
 
@@ -179,28 +180,27 @@ impl<'s, T: Scalar> Tiles<'s, T> {
     pub(crate) fn share(&self, at: At, ranks: impl Iterator<Item = usize>) -> ReplicaGuard<'s, T> {
         let own = self.site.rank();
         let owns = self.owns(at);
-        let Some(scope) = self.site.shared.filter(|s| s.size() > 1) else {
-            return ReplicaGuard(None);
-        };
         // The owner sends to every other rank in the list. Any other rank only receives.
         let mut ranks = ranks.filter(|&rank| owns != (rank == own)).peekable();
         if ranks.peek().is_none() {
             return ReplicaGuard(None);
         }
-        let tile = self.handle(at).shared().expect("a shared scope has shared tiles");
         for rank in ranks {
-            scope.copy_to(tile.read(), rank);
+            self.copy_to(at, rank);
         }
-        ReplicaGuard(Some((scope, tile)))
+        ReplicaGuard(Some((self.site, self.handle(at))))
+    }
+
+    /// Gives a rank a replica of a tile, if the tile is shared.
+    pub(crate) fn copy_to(&self, at: At, rank: usize) {
+        if let Some(tile) = self.handle(at).shared() {
+            self.site.copy_to(tile.read(), rank);
+        }
     }
 
     /// Frees the replicas of a tile. The tile's owner and the replicas' holders must call this.
     pub(crate) fn release(&self, at: At) {
-        if let DatumHandle::Shared(tile) = self.handle(at)
-            && let Some(scope) = self.site.shared
-        {
-            scope.release(tile);
-        }
+        self.site.release(self.handle(at));
     }
 
     /// A throttle with room for the operands of one step of a routine that updates this matrix.
@@ -209,7 +209,7 @@ impl<'s, T: Scalar> Tiles<'s, T> {
         let others = if self.grid.rows > 1 { cols / self.grid.cols + tile } else { 0 };
         let copies = 1 + usize::from(operands == Operands::Packed && self.grid.cols > 1);
         let values = (copies * (rows / self.grid.rows) + others).saturating_mul(tile);
-        self.site.throttle(values.saturating_mul(size_of::<T>()))
+        self.site.memory_throttle(values.saturating_mul(size_of::<T>()))
     }
 
     /// The rows and columns of `op` of this matrix.
@@ -230,14 +230,14 @@ impl<'s, T: Scalar> Tiles<'s, T> {
     /// scope and tile size.
     pub(crate) fn check_beside(&self, other: &Self) -> Result<(), Error> {
         let own = self.site.rank();
-        let ranks = self.site.ranks();
+        let ranks = self.site.size();
         let tiles = [self.layout.tile, other.layout.tile];
         let fault = if self.grid.size() > ranks || self.lender != own {
             format!(
                 "rank {} of a {} grid has lent a matrix as rank {own} of {ranks}",
                 self.lender, self.grid
             )
-        } else if !self.site.is(other.site) {
+        } else if self.site.any() != other.site.any() {
             "the matrices have been lent to different scopes".into()
         } else if tiles[0] != tiles[1] {
             format!("the matrices have tiles of {} and of {}", tiles[0], tiles[1])
@@ -252,9 +252,9 @@ impl<'s, T: Scalar> Tiles<'s, T> {
     pub(crate) fn begin(&self, kernels: Kernels<T>, operands: &[&Self]) -> Result<(), Error> {
         for other in [self].iter().chain(operands) {
             other.check_beside(self)?;
-            if other.grid != self.grid || other.grid.size() != self.site.ranks() {
+            if other.grid != self.grid || other.grid.size() != self.site.size() {
                 let grids = format!("{} and {}", other.grid, self.grid);
-                let ranks = self.site.ranks();
+                let ranks = self.site.size();
                 return Err(Error::Shape(format!(
                     "matrices on grids of {grids} cannot meet on {ranks} ranks"
                 )));
@@ -268,7 +268,7 @@ impl<'s, T: Scalar> Tiles<'s, T> {
         if kernels.uses_openblas() {
             // OpenBLAS may have been loaded since the scope opened.
             self.site.local.limit_blas_threads();
-            crate::kernels::openblas::make_room_for(self.site.local.workers());
+            crate::kernels::openblas::make_room_for(self.site.workers());
         }
         Ok(())
     }
@@ -283,9 +283,9 @@ impl<T> std::fmt::Display for Tiles<'_, T> {
 /// A tile's replicas, which are freed after the tasks that are submitted before this guard is
 /// dropped.
 #[must_use]
-pub(crate) struct ReplicaGuard<'s, T>(Option<(SharedScope<'s, 's>, Shared<'s, [T]>)>);
+pub(crate) struct ReplicaGuard<'s, T: Scalar>(Option<(Site<'s>, AnyData<'s, [T]>)>);
 
-impl<T> Drop for ReplicaGuard<'_, T> {
+impl<T: Scalar> Drop for ReplicaGuard<'_, T> {
     fn drop(&mut self) {
         if let Some((scope, tile)) = self.0 {
             scope.release(tile);

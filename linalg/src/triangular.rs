@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use crate::kernels::Equation;
 use crate::layout::At;
-use crate::site::TaskSpec;
+use crate::task::TaskSpec;
 use crate::tiles::Operands;
 use crate::update::Update;
 use crate::{Diagonal, Error, Kernels, Op, Scalar, Side, Tiles, Triangle};
@@ -79,7 +79,7 @@ pub(crate) fn solve_line<'s, T: Scalar>(
     for (other, at) in line.map(|other| (other, at(other))).filter(|&(_, at)| b.owns(at)) {
         let spec =
             TaskSpec { reads: vec![a.handle((k, k))], ..b.spec("trsm", priority(other), at) };
-        b.site.submit(spec, move |mut views| {
+        b.site.submit_on_tiles(spec, move |mut views| {
             let triangle = a_layout.view((k, k), views.reads[0]).square();
             kernels.solve(equation, triangle, b_layout.view_mut(at, views.writes[0]));
         });

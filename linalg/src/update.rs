@@ -9,10 +9,11 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use neardag::Data;
+use neardag::{AnyData, Submit};
 
 use crate::kernels::{DeviceProduct, NARROW, OnDevice, RightOperand};
 use crate::layout::At;
-use crate::site::{DatumHandle, TaskSpec};
+use crate::task::TaskSpec;
 use crate::{Kernels, Op, Scalar, Tiles};
 
 /// The most tiles in a run.
@@ -87,8 +88,7 @@ impl<'a, 's, T: Scalar> Update<'a, 's, T> {
     /// Starts to submit the update tile by tile, for about `tiles` tiles of this rank's own.
     pub(crate) fn in_runs(self, tiles: usize) -> Runs<'a, 's, T> {
         let packs = self.kernels.packing().is_some() && !self.is_narrow();
-        let longest =
-            (tiles / (TASKS_PER_WORKER * self.c.site.local.workers())).clamp(1, LONGEST_RUN);
+        let longest = (tiles / (TASKS_PER_WORKER * self.c.site.workers())).clamp(1, LONGEST_RUN);
         Runs {
             longest: if packs { longest } else { 1 },
             update: self,
@@ -180,7 +180,7 @@ impl<'a, 's, T: Scalar> Update<'a, 's, T> {
         rank: usize,
         rows: Vec<usize>,
         j: usize,
-        packed: Option<Vec<DatumHandle<'s, [T]>>>,
+        packed: Option<Vec<AnyData<'s, [T]>>>,
     ) {
         let Self {
             kernels,
@@ -206,7 +206,7 @@ impl<'a, 's, T: Scalar> Update<'a, 's, T> {
         {
             return self.submit_to_device(device, spec, (rows[0], j));
         }
-        c.site.submit(spec, move |views| {
+        c.site.submit_on_tiles(spec, move |views| {
             let [left, right, c] = layouts;
             let right = (right_op, right.view(right_op.apply((k, j)), views.reads[rows.len()]));
             let packing = if is_packed { kernels.packing() } else { None };
@@ -259,7 +259,7 @@ impl<'s, T: Scalar> Runs<'_, 's, T> {
 
     /// The packed left tile of row `i`, whose task is submitted on first use; or `None` if this
     /// update packs nothing.
-    fn pack(&mut self, i: usize) -> Option<DatumHandle<'s, [T]>> {
+    fn pack(&mut self, i: usize) -> Option<AnyData<'s, [T]>> {
         let update @ Update { left: (op, left), c: &Tiles { site, .. }, .. } = self.update;
         let layout = self.update.left.1.layout;
         if update.is_narrow() {
@@ -269,9 +269,9 @@ impl<'s, T: Scalar> Runs<'_, 's, T> {
         let at = op.apply((i, update.k));
         let packed = self.packed.entry(i).or_insert_with(|| {
             let (rows, terms) = op.apply((layout.rows_of(at.0).len(), layout.cols_of(at.1).len()));
-            let packed = site.local.scratch(packing.left_len(rows, terms));
+            let packed = site.scratch(packing.left_len(rows, terms));
             let reads = vec![left.handle(at)];
-            let writes = vec![DatumHandle::Local(packed)];
+            let writes = vec![AnyData::Local(packed)];
             let spec = TaskSpec {
                 name: "pack",
                 priority: update.priority(None),
@@ -280,12 +280,12 @@ impl<'s, T: Scalar> Runs<'_, 's, T> {
                 writes,
                 ..TaskSpec::default()
             };
-            site.submit(spec, move |mut views| {
+            site.submit_on_tiles(spec, move |mut views| {
                 packing.pack_left((op, layout.view(at, views.reads[0])), views.writes[0])
             });
             packed
         });
-        Some(DatumHandle::Local(*packed))
+        Some(AnyData::Local(*packed))
     }
 }
 
@@ -293,7 +293,7 @@ impl<T: Scalar> Drop for Runs<'_, '_, T> {
     fn drop(&mut self) {
         self.flush();
         for &packed in self.packed.values() {
-            self.update.c.site.local.discard(packed);
+            self.update.c.site.discard(packed);
         }
     }
 }

@@ -6,11 +6,13 @@ mod swap;
 mod tournament;
 
 pub use self::pivots::{LentPivots, Pivots};
+use neardag::AnyData;
+
 use self::swap::swap_rows;
 use crate::kernels::view::{stack, unstack};
 use crate::kernels::{Equation, RowSwaps};
 use crate::payload::RowPayload;
-use crate::site::{DatumHandle, TaskSpec};
+use crate::task::TaskSpec;
 use crate::tiles::Operands;
 use crate::triangular::solve_line;
 use crate::update::{LookAhead, Update, critical_priority, trailing_priority};
@@ -86,13 +88,13 @@ fn factor_panel<'s, T: Scalar>(
     kernels: Kernels<T>,
     a: &Tiles<'s, T>,
     k: usize,
-    chosen: DatumHandle<'s, RowPayload<T>>,
-) -> DatumHandle<'s, RowPayload<T>> {
+    chosen: AnyData<'s, RowPayload<T>>,
+) -> AnyData<'s, RowPayload<T>> {
     let layout = a.layout;
     let rows = (k..a.tile_rows()).collect::<Vec<_>>();
     if rows.iter().any(|&i| a.owns((i, k))) {
         let spec = a.spec("getrf", critical_priority(layout.steps(), k), (k, k));
-        a.site.try_submit(
+        a.site.try_submit_on_tiles(
             TaskSpec { writes: a.column(&rows, k), payloads: vec![chosen], ..spec },
             move |mut views| {
                 let tiles =

@@ -1,10 +1,10 @@
 //! The row swaps of an LU factorisation, of which every rank has a copy.
 
 use neardag::Data;
+use neardag::{AnyData, Handle, Submit};
 
 use crate::layout::Layout;
 use crate::payload::RowPayload;
-use crate::site::DatumHandle;
 use crate::{Error, Op, Scalar, Site, TiledMatrix, Tiles};
 
 /// The row swaps of an LU factorisation.
@@ -60,31 +60,18 @@ impl<'s> LentPivots<'s> {
     pub(super) fn publish<T: Scalar>(
         &self,
         k: usize,
-        chosen: DatumHandle<'s, RowPayload<T>>,
+        chosen: AnyData<'s, RowPayload<T>>,
         priority: usize,
     ) {
         let own = self.steps[k].write();
         let priority = priority as i64;
-        match (chosen, self.site.shared) {
-            (DatumHandle::Shared(chosen), Some(s)) => {
-                // The owner submits every rank's task, and any other rank only its own.
-                let is_owner = s.owner(chosen) == s.rank();
-                for rank in (0..s.size()).filter(|&rank| is_owner || rank == s.rank()) {
-                    let task = s.task("pivots").priority(priority).on_rank(rank);
-                    task.submit((chosen.read(), own), |(chosen, own)| {
-                        own.copy_from_slice(&chosen.rows)
-                    });
-                }
-                s.release(chosen);
-            }
-            (DatumHandle::Shared(_), None) => {}
-            (DatumHandle::Local(chosen), _) => {
-                let task = self.site.local.task("pivots").priority(priority);
-                task.submit((chosen.read(), own), |(chosen, own)| {
-                    own.copy_from_slice(&chosen.rows)
-                });
-                self.site.local.discard(chosen);
-            }
+        let s = self.site;
+        // The owner submits every rank's task, and any other rank only its own.
+        let is_owner = s.owner(chosen) == s.rank();
+        for rank in (0..s.size()).filter(|&rank| is_owner || rank == s.rank()) {
+            let task = s.task("pivots").priority(priority).on_rank(rank);
+            task.submit((chosen.read(), own), |(chosen, own)| own.copy_from_slice(&chosen.rows));
         }
+        s.discard(chosen);
     }
 }

@@ -10,7 +10,8 @@ use super::pivots::LentPivots;
 use crate::kernels::prefetch;
 use crate::layout::Layout;
 use crate::payload::RowPayload;
-use crate::site::{RowPayloads, TaskSpec, TileViews};
+use crate::site::RowPayloads;
+use crate::task::{TaskSpec, TileViews};
 use crate::{Scalar, Tiles};
 
 /// Applies the swaps of some steps to some columns of tiles. The ranks that own those columns must
@@ -46,7 +47,9 @@ pub(super) fn swap_rows<'s, T: Scalar>(
                 payloads: vec![payload(first)],
                 ..spec("pick rows", first)
             };
-            a.site.submit(spec, move |views| pick(Column { layout, period, first, j }, views));
+            a.site.submit_on_tiles(spec, move |views| {
+                pick(Column { layout, period, first, j }, views)
+            });
         }
         if own.is_some() || a.owns((k, j)) {
             let writes = if a.owns((k, j)) { tiles_from(k) } else { Vec::new() };
@@ -56,7 +59,9 @@ pub(super) fn swap_rows<'s, T: Scalar>(
                 ..spec("swap rows", k)
             };
             let swap = if at_once > 1 { permute } else { swap };
-            a.site.submit(spec, move |views| swap(Column { layout, period, first: k, j }, views));
+            a.site.submit_on_tiles(spec, move |views| {
+                swap(Column { layout, period, first: k, j }, views)
+            });
         }
         if let Some(first) = own {
             let spec = TaskSpec {
@@ -64,7 +69,9 @@ pub(super) fn swap_rows<'s, T: Scalar>(
                 payloads: vec![payload(first)],
                 ..spec("put rows", first)
             };
-            a.site.submit(spec, move |views| put_back(Column { layout, period, first, j }, views));
+            a.site.submit_on_tiles(spec, move |views| {
+                put_back(Column { layout, period, first, j }, views)
+            });
         }
     }
 }

@@ -3,10 +3,13 @@
 
 use std::collections::BTreeMap;
 
+use neardag::AnyData;
+
 use crate::kernels::RowSwaps;
 use crate::kernels::view::{View, ViewMut};
 use crate::payload::RowPayload;
-use crate::site::{DatumHandle, RowPayloads, TaskSpec};
+use crate::site::RowPayloads;
+use crate::task::TaskSpec;
 use crate::update::critical_priority;
 use crate::{Error, Kernels, Scalar, Tiles, tree};
 
@@ -16,7 +19,7 @@ pub(super) fn choose<'s, T: Scalar>(
     a: &Tiles<'s, T>,
     k: usize,
     payloads: RowPayloads<'s, T>,
-) -> DatumHandle<'s, RowPayload<T>> {
+) -> AnyData<'s, RowPayload<T>> {
     let layout = a.layout;
     // The payload of each group that has proposed rows, by the group's first row of tiles.
     let mut proposals = BTreeMap::new();
@@ -32,7 +35,7 @@ pub(super) fn choose<'s, T: Scalar>(
             continue;
         }
         if is_leaf {
-            a.site.submit(
+            a.site.submit_on_tiles(
                 TaskSpec { reads: a.column(&rows, k), payloads: vec![own], ..spec(rows[0]) },
                 move |mut views| {
                     let tiles: Vec<_> = rows
@@ -48,7 +51,7 @@ pub(super) fn choose<'s, T: Scalar>(
                 },
             );
         } else {
-            a.site.submit(
+            a.site.submit_on_tiles(
                 TaskSpec { payloads: rows.iter().map(|i| proposals[i]).collect(), ..spec(rows[0]) },
                 move |mut views| {
                     let all: Vec<_> =
@@ -67,12 +70,15 @@ pub(super) fn choose<'s, T: Scalar>(
         }
     }
     if a.owns((k, k)) {
-        a.site.submit(TaskSpec { payloads: vec![proposals[&k]], ..spec(k) }, move |mut views| {
-            *views.payloads[0] = RowPayload {
-                rows: as_swaps(&views.payloads[0].rows, k * layout.tile),
-                values: Vec::new(),
-            };
-        });
+        a.site.submit_on_tiles(
+            TaskSpec { payloads: vec![proposals[&k]], ..spec(k) },
+            move |mut views| {
+                *views.payloads[0] = RowPayload {
+                    rows: as_swaps(&views.payloads[0].rows, k * layout.tile),
+                    values: Vec::new(),
+                };
+            },
+        );
     }
     proposals[&k]
 }
@@ -108,7 +114,7 @@ fn as_swaps(rows: &[usize], first: usize) -> Vec<usize> {
 pub(super) fn factor_diagonal<T: Scalar>(kernels: Kernels<T>, a: &Tiles<'_, T>, k: usize) {
     let layout = a.layout;
     if a.owns((k, k)) {
-        a.site.try_submit(
+        a.site.try_submit_on_tiles(
             a.spec("getrf", critical_priority(layout.steps(), k), (k, k)),
             move |mut views| {
                 let tile = layout.view_mut((k, k), views.writes[0]);

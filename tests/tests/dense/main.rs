@@ -5,7 +5,7 @@ mod plain;
 mod properties;
 mod scaled;
 
-use neardag::Runtime;
+use neardag::{Runtime, Submit};
 use neardag_linalg::{
     self as linalg, Backend, Complex, Grid, Kernels, Pivoting, Pivots, Sample, TiledMatrix,
 };
@@ -119,4 +119,30 @@ fn e2_pivot_growth_leads_to_qr() {
 #[test]
 fn e2_pivot_growth_leads_to_qr_on_ranks() {
     on_ranks(4, scaled::pivot_growth_leads_to_qr::<Complex<f64>>);
+}
+
+#[test]
+fn a_recording_takes_a_routines_tasks_in_a_local_and_a_shared_scope() {
+    on_ranks(2, |world| {
+        let kernels = Kernels::<f64>::new(Backend::Auto, 8).unwrap();
+        let plain = linalg::Op::Plain;
+        macro_rules! check {
+            ($place:expr) => {{
+                let mut ones = TiledMatrix::from_fn($place, 30, 30, 8, |_, _| 1.0).unwrap();
+                let mut sum = TiledMatrix::zeros($place, 30, 30, 8).unwrap();
+                let norm = $place.scope(|s| {
+                    let ones = ones.lend(s);
+                    let sum = sum.lend(s);
+                    let add =
+                        || linalg::gemm(kernels, 1.0, (plain, &ones), (plain, &ones), 1.0, &sum);
+                    let recording = s.any().record(|_| add().unwrap());
+                    s.any().replay(&recording, 3);
+                    linalg::norm(linalg::Norm::One, &sum).unwrap().wait().unwrap()
+                });
+                assert_eq!(norm.unwrap(), 3.0 * 30.0 * 30.0);
+            }};
+        }
+        check!(world.runtime());
+        check!(world);
+    });
 }
