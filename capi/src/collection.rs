@@ -3,7 +3,7 @@
 
 use std::ffi::c_int;
 
-use neardag::ranks::{self, Shared, SharedRead, SharedScope};
+use neardag::ranks::{self, Shared, SharedRead};
 
 /// A collection, with the program's functions for the owner and the size of a key's datum.
 #[derive(Clone, Copy)]
@@ -31,7 +31,6 @@ impl Region {
 
 /// One whole datum of a collection.
 pub(crate) struct SharedDatum {
-    pub(crate) scope: SharedScope<'static, 'static>,
     pub(crate) collection: Collection,
     pub(crate) data: Shared<'static, [u8]>,
     pub(crate) bytes: usize,

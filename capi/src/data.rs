@@ -3,12 +3,11 @@
 use std::borrow::{Borrow, BorrowMut};
 use std::ffi::{c_int, c_void};
 
-use neardag::Data;
+use neardag::{Data, Submit};
 
-use crate::collection::SharedDatum;
 use crate::loans::Intent;
 use crate::runtime::UserPointer;
-use crate::scope::{ScopeState, neardag_scope, with_scope};
+use crate::scope::{ScopeState, Writable, neardag_scope, with_scope};
 use crate::status::{Result, call_back, checked_slice, misuse, store_result};
 use crate::table::{Entry, PartOf};
 use crate::types::neardag_data;
@@ -225,20 +224,14 @@ pub unsafe extern "C" fn neardag_reduction(
                 merge(into.as_mut_ptr().cast(), from.as_ptr().cast(), into.len(), context.get())
             });
         };
-        let copier = |bytes: usize| {
-            // SAFETY: F1; `identity` has as many bytes as the target.
-            let first = unsafe { ReductionCopy::new(identity, bytes) }?;
-            Result::Ok(move || first.clone())
+        let Some(Writable { data, bytes }) = s.writable(target)? else {
+            return Err(misuse(
+                "this needs a datum from neardag_lend, neardag_scratch, neardag_split or neardag_get",
+            ));
         };
-        let entry = match s.shared_datum(target)? {
-            Some(SharedDatum { scope, data, bytes, .. }) => {
-                Entry::SharedReduction(scope.reduction(data, copier(bytes)?, merge), target)
-            }
-            None => {
-                let LocalDatum { data, bytes, .. } = s.local_datum(target)?;
-                Entry::Reduction(s.local.reduction(data, copier(bytes)?, merge), target)
-            }
-        };
+        // SAFETY: F1; `identity` has as many bytes as the target.
+        let first = unsafe { ReductionCopy::new(identity, bytes) }?;
+        let entry = Entry::Reduction(s.any.reduction(data, move || first.clone(), merge), target);
         Ok(neardag_data { id: s.add(entry), key: 0 })
     };
     // SAFETY: F1.

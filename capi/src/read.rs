@@ -2,6 +2,8 @@
 
 use std::ffi::{c_int, c_void};
 
+use neardag::Submit;
+
 use crate::loans::Intent;
 use crate::scope::{ScopeState, check_unlent, neardag_scope, with_scope};
 use crate::status::{Result, checked_slice, misuse, store_result};
@@ -25,17 +27,9 @@ fn fetch(s: &ScopeState, handle: neardag_data) -> Result<neardag_ticket> {
             "a task of the open recording writes this datum, and has not run; read it after a replay",
         ));
     }
-    let local = if let Entry::Local { data, .. } = *s.table.borrow().get(handle.id)? {
-        Some(data)
-    } else {
-        None
-    };
-    let entry = match (local, s.shared_datum(handle)?) {
-        (Some(data), _) => Entry::Ticket(s.local.fetch(data)),
-        (_, Some(shared)) => Entry::SharedTicket(shared.scope.fetch(shared.data)),
-        _ => return Err(misuse("this needs a datum that tasks can write")),
-    };
-    Ok(neardag_ticket { id: s.add(entry) })
+    let datum =
+        s.writable(handle)?.ok_or_else(|| misuse("this needs a datum that tasks can write"))?;
+    Ok(neardag_ticket { id: s.add(Entry::Ticket(s.any.fetch(datum.data))) })
 }
 
 /// Waits for a ticket's copy, stores it at `into`, and ends the ticket.
@@ -47,16 +41,13 @@ unsafe fn redeem(
 ) -> Result {
     check_unlent(into, bytes, Intent::Write)?;
     let into = checked_slice(into.cast::<u8>(), bytes, "the place for the copy")?;
-    if !matches!(s.table.borrow().get(ticket.id)?, Entry::Ticket(_) | Entry::SharedTicket(_)) {
+    if !matches!(s.table.borrow().get(ticket.id)?, Entry::Ticket(_)) {
         return Err(misuse("the handle is no ticket"));
     }
     // Waiting can run tasks, so the table must not be borrowed meanwhile.
     let entry = s.table.borrow_mut().remove(ticket.id);
-    let copy = match entry {
-        Entry::Ticket(ticket) => ticket.wait(),
-        Entry::SharedTicket(ticket) => ticket.wait(),
-        _ => unreachable!("it was just looked at"),
-    }?;
+    let Entry::Ticket(ticket) = entry else { unreachable!("it was just looked at") };
+    let copy = ticket.wait()?;
     if copy.len() != bytes {
         return Err(misuse(format!("the datum has {} bytes, not {bytes}", copy.len())));
     }

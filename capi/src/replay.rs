@@ -3,10 +3,11 @@
 use std::ffi::c_int;
 use std::rc::Rc;
 
+use neardag::Submit;
+
 use crate::scope::{ScopeState, neardag_scope, with_scope};
-use crate::status::{Result, misuse, store_result};
-use crate::table::{Entry, Recording};
-use crate::task::{PreparedTask, Steer};
+use crate::status::{misuse, store_result};
+use crate::table::Entry;
 
 /// A graph that can be run many times.
 #[derive(Clone, Copy, Debug)]
@@ -14,41 +15,6 @@ use crate::task::{PreparedTask, Steer};
 pub struct neardag_recording {
     /// Private.
     pub id: u64,
-}
-
-/// Makes a recording of tasks. It is a shared one if any of them is shared.
-fn record(s: &ScopeState, tasks: Vec<PreparedTask>) -> Result<Recording> {
-    if !tasks.iter().any(PreparedTask::is_shared) {
-        return Ok(Recording::Local(s.local.record(|r| {
-            for PreparedTask { name, priority, steer, accesses, body } in tasks {
-                let task = r.task(name).priority(priority);
-                let task = match steer {
-                    Steer::Near(zone) => task.near(zone),
-                    Steer::Bound(zone) => task.bound_to(zone),
-                    _ => task,
-                };
-                task.try_submit(accesses.local(), move |views, iteration| {
-                    body.call_local(views, iteration)
-                });
-            }
-        })));
-    }
-    let shared = s.shared()?;
-    tasks.iter().try_for_each(PreparedTask::check_for_sharing)?;
-    Ok(Recording::Shared(shared.record(|r| {
-        for prepared in tasks {
-            // A task with no shared data is this rank's own, as it would be outside a recording.
-            let rank = if prepared.is_shared() { prepared.rank() } else { Some(shared.rank()) };
-            let PreparedTask { name, priority, accesses, body, .. } = prepared;
-            let mut task = r.task(name).priority(priority);
-            if let Some(rank) = rank {
-                task = task.on_rank(rank);
-            }
-            task.try_submit(accesses.shared(), move |views, iteration| {
-                body.call_shared(views, iteration)
-            });
-        }
-    })))
 }
 
 /// Makes `neardag_submit` record its tasks in place of running them, until `neardag_record_end`.
@@ -88,9 +54,9 @@ pub unsafe extern "C" fn neardag_record_end(
         }
         s.needs_general_path.set(neardag::internal::is_sanitized());
         s.recorded_writes.take();
-        Ok(neardag_recording {
-            id: s.add(Entry::Recording(Rc::new(record(s, s.recorded.take())?))),
-        })
+        let tasks = s.recorded.take();
+        let recording = s.any.record(|r| tasks.into_iter().for_each(|task| task.submit(r)));
+        Ok(neardag_recording { id: s.add(Entry::Recording(Rc::new(recording))) })
     };
     // SAFETY: F1.
     with_scope(scope, "neardag_record_end", |s| unsafe { store_result(recording, || end(s)) })
@@ -109,10 +75,7 @@ pub extern "C" fn neardag_replay(
             Entry::Recording(recording) => Rc::clone(recording),
             _ => return Err(misuse("the handle is no recording")),
         };
-        match &*recording {
-            Recording::Local(recording) => s.local.replay(recording, times),
-            Recording::Shared(recording) => s.shared()?.replay(recording, times),
-        }
+        s.any.replay(&recording, times);
         Ok(())
     })
 }

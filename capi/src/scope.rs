@@ -9,8 +9,8 @@ use std::mem::transmute;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
 
-use neardag::Canceller;
 use neardag::ranks::SharedScope;
+use neardag::{AnyData, AnyScope, Canceller, Submit};
 
 use crate::collection::SharedDatum;
 use crate::loans::{Intent, Loans};
@@ -35,8 +35,12 @@ pub(crate) struct ScopeState {
     number: usize,
     /// The scope that was innermost on this thread before this one.
     outer: *const ScopeState,
+    /// What takes tasks, and any call that local and shared data both have.
+    pub(crate) any: AnyScope<'static, 'static>,
+    /// The side that borrows memory, and takes small tasks.
     pub(crate) local: &'static neardag::Scope<'static, 'static>,
-    pub(crate) shared: Option<SharedScope<'static, 'static>>,
+    /// The side that makes collections, if the scope is shared.
+    shared: Option<SharedScope<'static, 'static>>,
     /// The scope's handles. The table is never borrowed across a call that can run tasks.
     pub(crate) table: RefCell<Table>,
     pub(crate) loans: RefCell<Loans>,
@@ -48,6 +52,12 @@ pub(crate) struct ScopeState {
     pub(crate) recorded_writes: RefCell<Vec<ByteRange>>,
     /// Whether small tasks must take the general path: in a recording, and under ThreadSanitizer.
     pub(crate) needs_general_path: Cell<bool>,
+}
+
+/// A datum that tasks can write.
+pub(crate) struct Writable {
+    pub(crate) data: AnyData<'static, [u8]>,
+    pub(crate) bytes: usize,
 }
 
 thread_local! {
@@ -126,7 +136,17 @@ impl ScopeState {
         }
         let data = collection.data.get(handle.key);
         let bytes = (collection.bytes)(handle.key);
-        Ok(Some(SharedDatum { scope: shared, collection, data, bytes }))
+        Ok(Some(SharedDatum { collection, data, bytes }))
+    }
+
+    /// The local or shared datum that a handle stands for, or `None` for any other live handle.
+    pub(crate) fn writable(&self, handle: neardag_data) -> Result<Option<Writable>> {
+        if let Entry::Local { data, bytes, .. } = *self.table.borrow().get(handle.id)? {
+            return Ok(Some(Writable { data: AnyData::Local(data), bytes }));
+        }
+        let shared = self.shared_datum(handle)?;
+        Ok(shared
+            .map(|SharedDatum { data, bytes, .. }| Writable { data: AnyData::Shared(data), bytes }))
     }
 
     /// Enters something in the scope's table, and returns its handle.
@@ -193,6 +213,7 @@ unsafe fn run_submitter(
     let scope = ScopeState {
         number,
         outer: INNERMOST.get(),
+        any: shared.map_or(local.any(), Submit::any),
         local,
         shared,
         table: RefCell::default(),

@@ -2,6 +2,8 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
+use neardag::Submit;
+
 use crate::collection::{Collection, Region, SharedDatum};
 use crate::loans::Intent;
 use crate::runtime::UserPointer;
@@ -83,13 +85,12 @@ pub unsafe extern "C" fn neardag_lend_shared(
     bytes: usize,
 ) -> c_int {
     with_scope(scope, "neardag_lend_shared", |s| {
-        let SharedDatum { scope, collection, data: datum, bytes: datum_bytes } =
-            s.expect_shared(data)?;
+        let SharedDatum { collection, data: datum, bytes: datum_bytes } = s.expect_shared(data)?;
         let key = data.key;
-        if scope.owner(datum) != scope.rank() {
+        if s.any.owner(datum) != s.any.rank() {
             return Err(misuse(format!(
                 "the datum of key {key} belongs to rank {}",
-                scope.owner(datum)
+                s.any.owner(datum)
             )));
         }
         if bytes != datum_bytes {
@@ -141,8 +142,7 @@ pub unsafe extern "C" fn neardag_region(
 #[unsafe(no_mangle)]
 pub extern "C" fn neardag_release(scope: *mut neardag_scope, data: neardag_data) -> c_int {
     with_scope(scope, "neardag_release", |s| {
-        let datum = s.expect_shared(data)?;
-        datum.scope.release(datum.data);
+        s.any.release(s.expect_shared(data)?.data);
         Ok(())
     })
 }

@@ -5,8 +5,7 @@
 use std::ffi::c_int;
 use std::rc::Rc;
 
-use neardag::ranks::{SharedRecording, SharedReduction, SharedTicket};
-use neardag::{AnyAccess, Data, Read, Reduction, Ticket};
+use neardag::{AnyAccess, AnyReduction, AnyTicket, Data, Read, Recording};
 
 use crate::collection::{Collection, Region};
 use crate::runtime::new_number;
@@ -26,14 +25,12 @@ pub(crate) enum Entry {
     },
     ReadOnly(Read<'static, [u8]>),
     /// A reduction, with the handle of its target.
-    Reduction(Reduction<'static, [u8]>, neardag_data),
+    Reduction(AnyReduction<'static, [u8]>, neardag_data),
     /// A collection, whose data are told apart by the keys of their handles.
     Collection(Collection),
     Region(Collection, Region),
-    SharedReduction(SharedReduction<'static, [u8]>, neardag_data),
-    Recording(Rc<Recording>),
-    Ticket(Ticket<'static, Vec<u8>>),
-    SharedTicket(SharedTicket<'static, Vec<u8>>),
+    Recording(Rc<Recording<'static>>),
+    Ticket(AnyTicket<'static, 'static, Vec<u8>>),
 }
 
 /// Where a part of a split lies.
@@ -43,11 +40,6 @@ pub(crate) struct PartOf {
     pub(crate) root: u64,
     /// The part's first byte in that whole.
     pub(crate) offset: usize,
-}
-
-pub(crate) enum Recording {
-    Local(neardag::Recording<'static>),
-    Shared(SharedRecording<'static>),
 }
 
 /// Some bytes of a datum that is no part of another.
@@ -157,7 +149,7 @@ impl Table {
                 Some(ByteRange { root, range: offset..offset + bytes })
             }
             Entry::Collection(_) => Some(ByteRange { root: handle, range: 0..usize::MAX }),
-            Entry::Reduction(_, target) | Entry::SharedReduction(_, target) => self.bytes(target),
+            Entry::Reduction(_, target) => self.bytes(target),
             _ => None,
         }
     }

@@ -6,6 +6,7 @@ use std::mem::MaybeUninit;
 
 use neardag::AnyView;
 
+use super::accesses::{self, TaskView};
 use crate::status::{Failure, Result, call_back, checked_slice, misuse};
 use crate::types::{neardag_call, neardag_cleanup, neardag_task, neardag_view};
 
@@ -136,44 +137,14 @@ impl TaskBody {
         Ok(body)
     }
 
-    fn call<'t>(
+    pub(super) fn call<'t>(
         &self,
-        views: impl Iterator<Item = Option<AnyView<'t, [u8]>>>,
+        views: impl Iterator<Item = TaskView<'t>>,
         iteration: u64,
     ) -> Outcome {
-        let views: Vec<_> = views.flatten().map(view).collect();
+        let views: Vec<_> = views.filter_map(accesses::only).map(view).collect();
         let function = self.function.expect("`new` refuses a body that is NULL");
         call_back(|| call(function, &views, self.argument, iteration))
-    }
-
-    /// Runs the task on the views of a list of `LocalAccess`.
-    pub(crate) fn call_local<'t>(
-        &self,
-        views: impl Iterator<Item = (Option<AnyView<'t, [u8]>>, Option<&'t mut [u8]>)>,
-        iteration: u64,
-    ) -> Outcome {
-        self.call(views.map(|(plain, reduce)| plain.or(reduce.map(AnyView::Write))), iteration)
-    }
-
-    /// Runs the task on the views of a list of `SharedAccess`.
-    pub(crate) fn call_shared<'t>(
-        &self,
-        views: impl Iterator<
-            Item = (
-                Option<AnyView<'t, [u8]>>,
-                Option<&'t [u8]>,
-                Option<&'t mut [u8]>,
-                Option<&'t mut [u8]>,
-            ),
-        >,
-        iteration: u64,
-    ) -> Outcome {
-        self.call(
-            views.map(|(plain, read, write, reduce)| {
-                plain.or(read.map(AnyView::Read)).or(write.or(reduce).map(AnyView::Write))
-            }),
-            iteration,
-        )
     }
 }
 

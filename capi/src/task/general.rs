@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::ffi::c_int;
 
-use neardag::ZoneId;
+use neardag::{Handle, LocalOrShared, ZoneId};
 
-use super::accesses::{Accesses, TaskAccess};
+use super::accesses::TaskAccess;
 use super::body::TaskBody;
 use super::prepared::{PreparedTask, Steer};
 use crate::scope::{ScopeState, neardag_scope, with_scope};
@@ -32,7 +32,12 @@ pub(super) unsafe extern "C" fn submit_any(
         let (task, body) = task.ok_or_else(|| misuse("the task is NULL"))?;
         // SAFETY: F1.
         let prepared = unsafe { prepare(s, task, body?) }?;
-        submit(s, prepared)
+        if s.is_recording.get() {
+            s.recorded.borrow_mut().push(prepared);
+        } else {
+            prepared.submit(s.any);
+        }
+        Ok(())
     })
 }
 
@@ -60,7 +65,7 @@ unsafe fn prepare(s: &ScopeState, task: &neardag_task, body: TaskBody) -> Result
         let in_access = |failure: Failure| failure.prefixed(&format!("access {index}"));
         accesses.push(resolve(s, access).map_err(in_access)?);
     }
-    Ok(PreparedTask { name, priority: task.priority, steer, accesses: Accesses(accesses), body })
+    Ok(PreparedTask { name, priority: task.priority, steer, accesses, body })
 }
 
 fn steering(s: &ScopeState, task: &neardag_task) -> Result<Steer> {
@@ -81,23 +86,21 @@ fn steering(s: &ScopeState, task: &neardag_task) -> Result<Steer> {
 /// The runtime's access for a handle and a mode.
 fn resolve(s: &ScopeState, access: neardag_access) -> Result<TaskAccess> {
     // This refuses a handle that has ended, and a key whose owner is no rank.
-    let shared = s.shared_datum(access.data)?;
+    let datum = s.writable(access.data)?;
     let table = s.table.borrow();
-    if let Some(&Some(plain)) = table.plain(&access) {
-        return Ok(TaskAccess::Plain(plain));
-    }
-    match (table.get(access.data.id)?, shared, access.mode) {
-        (_, Some(shared), NEARDAG_READ) => Ok(TaskAccess::SharedRead(shared.data.read())),
-        (_, Some(shared), NEARDAG_WRITE) => Ok(TaskAccess::SharedWrite(shared.data.write())),
-        (_, Some(_), NEARDAG_COMMUTE) => Err(misuse("accesses to shared data cannot commute")),
+    match (table.get(access.data.id)?, datum, access.mode) {
+        (_, Some(datum), NEARDAG_READ) => Ok((Some(datum.data.read()), None, None, None)),
+        (_, Some(datum), NEARDAG_WRITE) => Ok((None, Some(datum.data.write()), None, None)),
+        (_, Some(datum), NEARDAG_COMMUTE) => Ok((None, None, Some(datum.data.commute()), None)),
+        (Entry::ReadOnly(read), _, NEARDAG_READ) => {
+            Ok((Some(LocalOrShared::Local(*read)), None, None, None))
+        }
         (Entry::Region(collection, region), _, NEARDAG_READ) => {
-            Ok(TaskAccess::SharedRead(region.of(collection.data.get(access.data.key))))
+            let read = region.of(collection.data.get(access.data.key));
+            Ok((Some(LocalOrShared::Shared(read)), None, None, None))
         }
         (Entry::Reduction(reduction, _), _, NEARDAG_REDUCE) => {
-            Ok(TaskAccess::Reduce(reduction.reduce()))
-        }
-        (Entry::SharedReduction(reduction, _), _, NEARDAG_REDUCE) => {
-            Ok(TaskAccess::SharedReduce(reduction.reduce()))
+            Ok((None, None, None, Some(reduction.reduce())))
         }
         (_, _, mode) if !(NEARDAG_READ..=NEARDAG_REDUCE).contains(&mode) => {
             Err(misuse(format!("{mode} is no mode of access")))
@@ -109,30 +112,4 @@ fn resolve(s: &ScopeState, access: neardag_access) -> Result<TaskAccess> {
             "NEARDAG_REDUCE goes with a reduction's handle, and any other mode with a datum's",
         )),
     }
-}
-
-/// Gives a task to the open recording, or else to the scope.
-fn submit(s: &ScopeState, prepared: PreparedTask) -> Result {
-    if s.is_recording.get() {
-        s.recorded.borrow_mut().push(prepared);
-    } else if prepared.is_shared() {
-        prepared.check_for_sharing()?;
-        let rank = prepared.rank();
-        let PreparedTask { name, priority, accesses, body, .. } = prepared;
-        let mut task = s.shared()?.task(name).priority(priority);
-        if let Some(rank) = rank {
-            task = task.on_rank(rank);
-        }
-        task.try_submit(accesses.shared(), move |views| body.call_shared(views, 0));
-    } else {
-        let PreparedTask { name, priority, steer, accesses, body } = prepared;
-        let task = s.local.task(name).priority(priority);
-        let task = match steer {
-            Steer::Near(zone) => task.near(zone),
-            Steer::Bound(zone) => task.bound_to(zone),
-            _ => task,
-        };
-        task.try_submit(accesses.local(), move |views| body.call_local(views, 0));
-    }
-    Ok(())
 }

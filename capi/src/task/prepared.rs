@@ -3,11 +3,10 @@
 
 use std::borrow::Cow;
 
-use neardag::ZoneId;
+use neardag::{AnyScope, Submit, ZoneId};
 
-use super::accesses::Accesses;
+use super::accesses::TaskAccess;
 use super::body::TaskBody;
-use crate::status::{Result, misuse};
 
 /// Where a task is to run.
 #[derive(Clone, Copy)]
@@ -23,30 +22,21 @@ pub(crate) struct PreparedTask {
     pub(crate) name: Cow<'static, str>,
     pub(crate) priority: i64,
     pub(crate) steer: Steer,
-    pub(crate) accesses: Accesses,
+    pub(crate) accesses: Vec<TaskAccess>,
     pub(crate) body: TaskBody,
 }
 
 impl PreparedTask {
-    /// The rank that the task has chosen, if it has.
-    pub(crate) fn rank(&self) -> Option<usize> {
-        if let Steer::Rank(rank) = self.steer { Some(rank) } else { None }
-    }
-
-    /// Whether the task concerns other ranks than this one.
-    pub(crate) fn is_shared(&self) -> bool {
-        self.rank().is_some() || self.accesses.has_shared_data()
-    }
-
-    /// Refuses what a shared task, or any task of a shared recording, cannot have.
-    pub(crate) fn check_for_sharing(&self) -> Result {
-        if matches!(self.steer, Steer::Near(_) | Steer::Bound(_))
-            || self.accesses.has_local_reduction()
-        {
-            return Err(misuse(
-                "a task or a recording with shared data cannot choose a zone, or use a local reduction",
-            ));
-        }
-        Ok(())
+    /// Gives the task to a scope or a recorder.
+    pub(crate) fn submit(self, to: AnyScope<'_, 'static>) {
+        let Self { name, priority, steer, accesses, body } = self;
+        let task = to.task(name).priority(priority);
+        let task = match steer {
+            Steer::Anywhere => task,
+            Steer::Near(zone) => task.near(zone),
+            Steer::Bound(zone) => task.bound_to(zone),
+            Steer::Rank(rank) => task.on_rank(rank),
+        };
+        task.submit_numbered(accesses, move |views, iteration| body.call(views, iteration));
     }
 }
