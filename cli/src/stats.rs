@@ -94,6 +94,7 @@ pub(crate) fn stats_json(stats: &Stats) -> Value {
     json!({
         "tasks": stats.tasks, "tasks_per_worker": stats.tasks_per_worker, "steals": steals,
         "local_bytes": stats.local_bytes, "remote_bytes": stats.remote_bytes,
+        "unplaced_bytes": stats.unplaced_bytes,
         "locality_source": stats.locality_source.name(), "migrations": stats.migrations,
         "activations_per_zone": stats.activations_per_zone,
         "device": stats.device.as_ref().map(device_json),
