@@ -4,7 +4,7 @@
 //! profile, as a user's program would be. The graph is a stencil: a task reads three cells of one row,
 //! and writes one of the other.
 
-use neardag::{Data, Error, Runtime, Scope};
+use neardag::{Data, Error, Handle, Runtime, Scope, Submit, Sum};
 
 const WIDTH: usize = 16;
 
@@ -33,6 +33,18 @@ fn plain<'s, T: ?Sized + Send + Sync + 's>(
     });
 }
 
+/// A library's routine, which is not compiled into its caller.
+#[inline(never)]
+fn through_traits<'s, T: ?Sized + Send + Sync + 's>(
+    s: impl Submit<'s>,
+    rows: &Rows<impl Handle<'s, T>>,
+    steps: usize,
+) {
+    stencil(rows, steps, |Cells(a, b, c, out)| {
+        s.submit((a.read(), b.read(), c.read(), out.write()), |_| {});
+    });
+}
+
 fn local<'s>(s: &'s Scope<'s, '_>, cells: &'s mut Rows<u64>, kind: &str, steps: usize) {
     if kind == "parts" {
         let rows = cells.each_mut().map(|row| {
@@ -44,6 +56,7 @@ fn local<'s>(s: &'s Scope<'s, '_>, cells: &'s mut Rows<u64>, kind: &str, steps: 
     let rows = &cells.each_mut().map(|row| row.each_mut().map(|cell| s.lend(cell)));
     match kind {
         "plain" => plain(s, rows, steps),
+        "traits" => through_traits(s, rows, steps),
         "section" => s.section(0, || plain(s, rows, steps)).wait().expect("no task fails"),
         "read-twice" => stencil(rows, steps, |Cells(a, b, _, out)| {
             s.submit((a.read(), b.read(), b.read(), out.write()), |_| {});
@@ -61,6 +74,12 @@ fn local<'s>(s: &'s Scope<'s, '_>, cells: &'s mut Rows<u64>, kind: &str, steps: 
             let sum = s.reduction(s.own(0_u64), || 0, |into, from| *into += from);
             stencil(rows, steps, |Cells(a, b, _, out)| {
                 s.submit((a.read(), b.read(), sum.reduce(), out.write()), |_| {});
+            });
+        }
+        "summing" => {
+            let sum = s.own(0_u64);
+            stencil(rows, steps, |Cells(a, b, _, out)| {
+                s.submit((a.read(), b.read(), sum.reduce(Sum), out.write()), |_| {});
             });
         }
         "scratch" => stencil(rows, steps / 2, |Cells(_, input, _, out)| {
@@ -95,6 +114,25 @@ fn shared(rt: &Runtime, steps: usize) -> Result<(), Error> {
     })
 }
 
+fn shared_handles(rt: &Runtime, kind: &str, steps: usize) -> Result<(), Error> {
+    rt.world()?.scope(|s| {
+        let x = s.slices::<u64>("x", |_| 0, |_| 1);
+        let rows = [0, 1].map(|row| std::array::from_fn(|i| x.get((row * WIDTH + i) as u64)));
+        if kind == "shared-traits" {
+            return through_traits(s, &rows, steps);
+        }
+        stencil(&rows, steps, |Cells(a, b, c, out)| {
+            s.submit((a.read(), b.read(), c.read(), out.write()), |_| {});
+        });
+    })
+}
+
+fn owned(rt: &Runtime, steps: usize) -> Result<(), Error> {
+    let scope = rt.owned_scope()?;
+    through_traits(&scope, &[(); 2].map(|()| std::array::from_fn(|_| scope.own(0_u64))), steps);
+    scope.finish()
+}
+
 fn scopes_of_one_task(rt: &Runtime, scopes: usize) -> Result<(), Error> {
     let mut cells = [0_u64; 4];
     for _ in 0..scopes {
@@ -116,6 +154,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut cells = [[0; WIDTH]; 2];
     match kind.as_str() {
         "shared" => shared(&rt, steps)?,
+        kind @ ("shared-handles" | "shared-traits") => shared_handles(&rt, kind, steps)?,
+        "owned" => owned(&rt, steps)?,
         "scope" => scopes_of_one_task(&rt, WIDTH * steps)?,
         kind => rt.scope(|s| local(s, &mut cells, kind, steps))?,
     }

@@ -11,6 +11,7 @@ mod dense;
 mod dense_driver;
 mod driver;
 mod driver_common;
+mod embedding;
 mod granularity;
 mod network;
 mod options;
@@ -75,6 +76,7 @@ fn run() -> Result<()> {
                 Part::Requests => network::requests(&options, &mut table),
                 Part::Links => network::links(&options, &mut table),
                 Part::Permits => permits::measure(&options, &mut table),
+                Part::Embedding => embedding::measure(&options, &mut table),
                 Part::Applications => applications::measure(&options, &mut table),
             };
             // A part that fails does not end the run, as the other parts' figures take many

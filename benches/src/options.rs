@@ -21,6 +21,7 @@ pub(crate) enum Part {
     Requests,
     Links,
     Permits,
+    Embedding,
     Applications,
 }
 

@@ -9,8 +9,10 @@ use crate::{Options, Result};
 
 /// Each kind of task that `examples/task_costs.rs` submits: its row's name, its argument, and how
 /// many steps are counted.
-const TASK_KINDS: [(&str, &str, u32); 12] = [
+const TASK_KINDS: [(&str, &str, u32); 17] = [
     ("plain", "plain", 20_000),
+    ("plain, through the traits", "traits", 20_000),
+    ("plain, in an owned scope", "owned", 20_000),
     ("on parts of a split", "parts", 20_000),
     ("with a datum read twice", "read-twice", 20_000),
     ("in a section", "section", 20_000),
@@ -18,7 +20,10 @@ const TASK_KINDS: [(&str, &str, u32); 12] = [
     ("commuting", "commuting", 20_000),
     ("commuting, all on one datum", "commuting-together", 20_000),
     ("reducing", "reducing", 20_000),
+    ("reducing, by an operator", "summing", 20_000),
     ("in a shared scope of one rank", "shared", 20_000),
+    ("shared, with handles kept", "shared-handles", 20_000),
+    ("shared, with handles kept, through the traits", "shared-traits", 20_000),
     ("on scratch, made and discarded every two tasks", "scratch", 20_000),
     ("a scope of one task", "scope", 2_000),
     ("replayed", "replayed", 20_000),

@@ -4,8 +4,8 @@
 //! rows travel. Convergence is judged a round late, so that the workers never wait for the verdict.
 #![forbid(unsafe_code)]
 
-use neardag::ranks::Group;
-use neardag::{Buffer, Error};
+use neardag::ranks::{Group, Shared};
+use neardag::{Buffer, Error, Max, Submit};
 
 /// The steps between two measurements of the change. It is even, as two grids take turns.
 pub(crate) const ROUND: usize = 20;
@@ -61,64 +61,58 @@ impl Plate {
         own.map(|strip| Ok((strip, [grid()?, grid()?]))).collect()
     }
 
+    /// Submits one step from the strips `old` to the strips `new`, and measures it into `largest`.
+    fn step<'s>(
+        self,
+        s: impl Submit<'s>,
+        [old, new]: [&[Shared<'s, [f64]>]; 2],
+        [hot, cold]: [&'s [f64]; 2],
+        largest: Option<Shared<'s, f64>>,
+    ) {
+        let cols = self.cols;
+        let len = self.strip_rows * cols;
+        for k in 0..self.strips {
+            // A range is a copy, which a neighbour on the same rank does not need.
+            let halo = |of: Shared<'s, [f64]>, row| match s.owner(of) == s.owner(old[k]) {
+                true => of.read(),
+                false => of.read_range(row),
+            };
+            let above = k.checked_sub(1).map(|k| halo(old[k], len - cols..len));
+            let below = old.get(k + 1).map(|&strip| halo(strip, 0..cols));
+            let access =
+                (above, old[k].read(), below, new[k].write(), largest.map(|x| x.reduce(Max)));
+            s.task("step").submit(access, move |(above, old, below, new, largest)| {
+                let above = above.unwrap_or(hot);
+                relax(&above[above.len() - cols..], old, &below.unwrap_or(cold)[..cols], new);
+                if let Some(largest) = largest {
+                    *largest = largest.max(change(old, new));
+                }
+            });
+        }
+    }
+
     /// Runs the steps, and returns the number of rounds. The result is in each strip's first grid.
     pub(crate) fn heat(self, world: &Group<'_>, own: &mut Strips) -> Result<usize, Error> {
-        let Self { cols, strips, .. } = self;
-        let len = self.strip_rows * self.cols;
         let ranks = world.size();
-        let hot = &vec![1.0; cols];
-        let cold = &vec![0.0; cols];
+        let edges = [&vec![1.0; self.cols][..], &vec![0.0; self.cols]];
         world.scope(|s| {
-            let grids = ["even", "odd"]
-                .map(|name| s.slices::<f64>(name, move |k| self.owner(k, ranks), move |_| len));
+            let grids = ["even", "odd"].map(|name| {
+                s.slices(name, move |k| self.owner(k, ranks), move |_| self.strip_rows * self.cols)
+            });
             for (strip, buffers) in own {
                 grids.iter().zip(buffers).for_each(|(grid, buffer)| grid.lend(*strip, buffer));
             }
-            let total = s.values::<f64>("change", |_| 0).get(0);
-            let largest = s.reduction(total, || 0.0, |a, b| *a = a.max(*b));
-            let [two_steps, two_and_measure] = [false, true].map(|measures| {
-                s.record(|r| {
-                    for (old, new, measures) in
-                        [(grids[0], grids[1], false), (grids[1], grids[0], measures)]
-                    {
-                        for k in 0..strips as u64 {
-                            // A region is a copy, which a neighbour on the same rank does not need.
-                            let halo = |of: u64, row| match self.owner(of, ranks)
-                                == self.owner(k, ranks)
-                            {
-                                true => old.get(of).read(),
-                                false => old.get(of).read_range(row),
-                            };
-                            let above = (k > 0).then(|| halo(k - 1, len - cols..len));
-                            let below = (k + 1 < strips as u64).then(|| halo(k + 1, 0..cols));
-                            let access = (
-                                above,
-                                old.get(k).read(),
-                                below,
-                                new.get(k).write(),
-                                measures.then(|| largest.reduce()),
-                            );
-                            r.task("step").submit(
-                                access,
-                                move |(above, old, below, new, largest), _| {
-                                    let above = above.unwrap_or(hot);
-                                    let below = below.unwrap_or(cold);
-                                    relax(&above[above.len() - cols..], old, &below[..cols], new);
-                                    if let Some(largest) = largest {
-                                        *largest = largest.max(change(old, new));
-                                    }
-                                },
-                            );
-                        }
-                    }
-                })
-            });
+            let [even, odd] =
+                grids.map(|grid| Vec::from_iter((0..self.strips as u64).map(|k| grid.get(k))));
+            let largest = s.values::<f64>("change", |_| 0).get(0);
             let mut pending = None;
             for round in 1..=self.most_rounds {
-                s.replay(&two_steps, ROUND as u64 / 2 - 1);
-                s.submit(total.write(), |total| *total = 0.0);
-                s.replay(&two_and_measure, 1);
-                if let Some(earlier) = pending.replace(s.fetch(total))
+                s.submit(largest.write(), |largest| *largest = 0.0);
+                for steps in (2..=ROUND).step_by(2) {
+                    self.step(s, [&even, &odd], edges, None);
+                    self.step(s, [&odd, &even], edges, (steps == ROUND).then_some(largest));
+                }
+                if let Some(earlier) = pending.replace(s.fetch(largest))
                     && earlier.wait()? < self.tolerance
                 {
                     return Ok(round);
