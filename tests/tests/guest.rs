@@ -180,6 +180,37 @@ in_the_guest! {
         }
     }
 
+    fn b5_growing_values_are_found_where_their_writer_ran_and_counted() {
+        let rt = pinned().build().unwrap();
+        for &zone in rt.zones() {
+            let before = rt.stats();
+            let expected = os_index(&rt, zone);
+            rt.scope(|s| {
+                let vec = s.own(Vec::<u8>::new());
+                let vector = s.own(neardag::Vector::<u8>::new());
+                s.task("").bound_to(zone).submit((vec.write(), vector.write()), |(vec, vector)| {
+                    vec.resize(40 * MIB, 1);
+                    vector.resize(32 * KIB, 1);
+                });
+                s.task("").bound_to(zone).submit((vec.read(), vector.read()), move |(vec, vector)| {
+                    assert_eq!((node(&vec[PAGE..]), node(vector)), (expected, expected));
+                });
+            })
+            .unwrap();
+            let stats = rt.stats().since(&before);
+            assert!(stats.local_bytes >= (40 * MIB + 32 * KIB) as u64, "{stats:?}");
+            assert!(stats.remote_bytes == 0 && stats.unplaced_bytes < PAGE as u64, "{stats:?}");
+        }
+    }
+
+    fn b5_small_parts_of_other_memory_are_located() {
+        let rt = pinned().build().unwrap();
+        let mut x = vec![1_u8; MIB];
+        rt.scope(|s| s.split(s.lend(&mut x[..]), 32 * KIB).into_iter().for_each(|part| s.submit(part.read(), |_| {}))).unwrap();
+        let stats = rt.stats();
+        assert_eq!((stats.local_bytes + stats.remote_bytes, stats.unplaced_bytes), (MIB as u64, 0));
+    }
+
     fn tiles_lie_block_cyclically() {
         let rt = pinned().build().unwrap();
         let a = neardag_linalg::TiledMatrix::from_fn(&rt, 128, 128, 32, |_, _| 1.0_f64).unwrap();

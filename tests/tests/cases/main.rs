@@ -1,15 +1,19 @@
 //! Situations that break task runtimes. A test's prefix is its case: `m` for the machine, `a` for
-//! life inside an application, `g` for graphs, `w` for a wrong result and `e` for a wrong cause.
+//! life inside an application, `g` for graphs, `b` for a library's limits, `w` for a wrong result and `e` for a wrong cause.
 
 mod application;
+mod compiler;
+mod deferred;
 mod failure;
 mod graphs;
 mod inherited;
+mod libraries;
 mod machine;
 mod memory;
 mod misuse;
 mod nesting;
 mod numa;
+mod owned;
 mod policy;
 mod stalls;
 mod surroundings;

@@ -241,3 +241,76 @@ fn w8_a_blas_that_follows_openmp_has_one_thread_on_each_of_ours() {
         assert_eq!((on_both_threads(&rt, || get(0)), get(0)), ([1; 2], 5));
     });
 }
+
+#[test]
+fn the_hosts_blas_has_its_threads_whenever_an_owned_scope_has_no_task() {
+    if !has_programs(&["cc"]) {
+        return;
+    }
+    in_own_process(&[], || {
+        let folder = tempfile::tempdir().unwrap();
+        let source = "static _Atomic int threads = 5;
+            int openblas_get_parallel(void) { return 1; }
+            int openblas_get_num_threads(void) { return threads; }
+            void openblas_set_num_threads(int n) { threads = n; }";
+        let get = function(
+            stand_in(folder.path(), "libopenblas.so", source, &[]),
+            "openblas_get_num_threads",
+        );
+        let scope = runtime(2).owned_scope().unwrap();
+        let check = move |()| assert_eq!(get(0), 1);
+        assert_eq!(get(0), 5);
+        scope.submit((), check);
+        scope.wait().unwrap();
+        assert_eq!(get(0), 5);
+
+        // With no wait the watchdog gives them back, even after a panic in a call.
+        let record = std::panic::AssertUnwindSafe(|| {
+            neardag::Submit::record(&scope, |_| panic!("on purpose"))
+        });
+        std::panic::catch_unwind(record).unwrap_err();
+        scope.submit((), check);
+        while get(0) != 5 {
+            std::thread::yield_now();
+        }
+    });
+}
+
+#[test]
+fn b9_a_task_that_receives_from_mpi_is_submitted_before_the_one_that_sends() {
+    if !has_programs(&["mpicc", "mpirun"]) {
+        return;
+    }
+    in_own_process(&["mpirun", "--allow-run-as-root", "-n", "1"], || {
+        let source = "#include <mpi.h>
+            static MPI_Request request;
+            static int value;
+            int start(int level) { return MPI_Init_thread(0, 0, MPI_THREAD_FUNNELED, &level); }
+            int post(int tag) { return MPI_Irecv(&value, 1, MPI_INT, 0, tag, MPI_COMM_SELF, &request); }
+            int test(int done) { MPI_Test(&request, &done, MPI_STATUS_IGNORE); return done ? value : 0; }
+            int give(int sent) { return MPI_Send(&sent, 1, MPI_INT, 0, 0, MPI_COMM_SELF); }
+            int stop(int unused) { return MPI_Finalize(); }";
+        let flags = Command::new("mpicc").arg("--showme").output().unwrap().stdout;
+        let flags = String::from_utf8(flags).unwrap();
+        let flags: Vec<_> =
+            ["-Wl,--no-as-needed"].into_iter().chain(flags.split_whitespace().skip(1)).collect();
+        let folder = tempfile::tempdir().unwrap();
+        let library = stand_in(folder.path(), "libcalls.so", source, &flags);
+        let [start, post, test, give, stop] =
+            ["start", "post", "test", "give", "stop"].map(|name| function(library, name));
+
+        assert_eq!((start(0), post(0)), (0, 0));
+        let mut received = 0;
+        let outcome = runtime(1).scope(|s| {
+            s.task("receive").on_submitter().submit_polled(s.lend(&mut received).write(), |x| {
+                *x = test(0);
+                if *x == 0 { std::task::Poll::Pending } else { std::task::Poll::Ready(()) }
+            });
+            let made = s.own(0);
+            s.submit(made.write(), |made| *made = 7);
+            s.task("send").on_submitter().submit(made.read(), |made| assert_eq!(give(*made), 0));
+        });
+        outcome.unwrap();
+        assert_eq!((received, stop(0)), (7, 0));
+    });
+}

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use neardag::device::{Error, Queue};
-use neardag::{Data, ErrorKind, Runtime, Scope};
+use neardag::{Data, ErrorKind, Runtime, Scope, Submit};
 use neardag_tests::job::on_ranks;
 
 use crate::{NOTHING, at_rest, builder, mix, mix_on_cpu, runtime};
@@ -227,4 +227,43 @@ fn device_data_go_between_ranks_and_a_long_kernel_is_no_deadlock() {
         });
         assert!(outcome.map(|()| at_rest(&rt, watch)).unwrap().tasks > 15);
     });
+}
+
+#[test]
+fn twenty_calls_of_an_owned_scope_upload_their_data_once() {
+    let Some((rt, watch)) = runtime(1 << 20) else { return };
+    let scope = rt.owned_scope().unwrap();
+    let [to, from] = [1, 2].map(|value| scope.adopt(vec![value; LEN]));
+    let step = scope.record(|r| {
+        r.task("mix")
+            .device()
+            .submit((to.write(), from.read()), |q, (to, from)| mix(q, to, from, 5));
+    });
+    let mut expected = [1; LEN];
+    for _ in 0..20 {
+        scope.replay(&step, 1);
+        scope.wait().unwrap();
+        mix_on_cpu(&mut expected, &[2], 5);
+    }
+    assert_eq!(scope.inspect(to, <[u32]>::to_vec).unwrap(), expected);
+    scope.finish().unwrap();
+    let stats = at_rest(&rt, watch);
+    assert_eq!((stats.tasks, stats.uploads, stats.downloads), (20, 2, 1));
+}
+
+#[test]
+fn a_device_task_on_one_of_many_parts_is_ordered_among_reads_of_the_whole() {
+    let Some((rt, _)) = runtime(1 << 20) else { return };
+    let mut x = [1; LEN];
+    rt.scope(|s| {
+        let x = s.lend(&mut x[..]);
+        let parts = s.split(x, 1);
+        for expected in [1, 4] {
+            (0..6).for_each(|_| s.submit(x.read(), move |x| assert_eq!(x[0], expected)));
+            let access = (parts[0].write(), parts[1].read());
+            s.task("mix").device().submit(access, |q, (to, from)| mix(q, to, from, 0));
+        }
+    })
+    .unwrap();
+    assert_eq!(x[0], 13);
 }

@@ -1,5 +1,6 @@
 //! The main oracle: a random program gives on the runtime what it gives run in order.
 
+mod any_scope;
 mod parallel;
 mod program;
 mod sequential;
@@ -43,6 +44,25 @@ fn random_programs_give_the_sequential_result_on_one_to_eight_workers() {
                 .window(window)
                 .submitter_works(workers % 3 != index);
             check(&builder.build().unwrap(), 10 * workers + index, 40);
+        }
+    }
+}
+
+#[test]
+fn a_program_that_is_written_once_gives_the_sequential_result_in_every_kind_of_scope() {
+    // The small budget is too small for a plan to keep its temporaries.
+    let settings = [(1, 1000, 1 << 30), (2, 3, 1 << 30), (4, 1000, 1 << 30), (3, 40, 20 << 10)];
+    for (index, (workers, window, budget)) in settings.into_iter().enumerate() {
+        let rt = Runtime::builder().workers(workers).window(window).memory_budget(budget);
+        let rt =
+            rt.topology(if workers == 4 { "pack:2 [numa] core:2 pu:1" } else { "core:4 pu:1" });
+        let rt = rt.build().unwrap();
+        for seed in any_scope::seeds(index as u64, 48) {
+            rt.scope(|s| any_scope::check(s, seed, &|| Ok(()))).unwrap();
+            rt.world().unwrap().scope(|s| any_scope::check(s, seed, &|| Ok(()))).unwrap();
+            let owned = rt.owned_scope().unwrap();
+            any_scope::check(&owned, seed, &|| owned.wait());
+            owned.finish().unwrap();
         }
     }
 }

@@ -1,12 +1,16 @@
 //! Many ranks, as real processes over shared memory and TCP. A prefix names a test's case.
 
+#[path = "../model/any_scope.rs"]
+mod any_scope;
 mod data;
 mod failure;
+mod lifetime;
 mod local_data;
 mod model;
 mod program;
 mod progress;
 mod scale;
+mod sections;
 mod wire;
 
 use neardag::ranks::{Collection, SharedScope};

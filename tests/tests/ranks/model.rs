@@ -1,5 +1,6 @@
 //! Random programs give on many ranks what they give run in order.
 
+use crate::any_scope;
 use neardag::Runtime;
 use neardag::ranks::Group;
 use neardag_tests::job::on_ranks;
@@ -33,5 +34,23 @@ fn random_programs_give_the_sequential_result_on_many_ranks_and_their_subsets() 
                 threads.spawn(|| (20..26).for_each(|seed| check(group, seed)));
             }
         });
+    });
+}
+
+#[test]
+fn a_program_that_is_written_once_gives_the_sequential_result_in_shared_and_owned_scopes() {
+    on_ranks(3, |rank| {
+        let rt =
+            Runtime::builder().workers(1 + rank % 2).window([1000, 2, 30][rank]).build().unwrap();
+        let world = rt.world().unwrap();
+        for seed in any_scope::seeds(0, 24) {
+            if seed % 4 < 2 {
+                world.scope(|s| any_scope::check(s, seed, &|| Ok(()))).unwrap();
+            } else {
+                let owned = world.owned_scope().unwrap();
+                any_scope::check(&owned, seed, &|| owned.wait());
+                owned.finish().unwrap();
+            }
+        }
     });
 }
