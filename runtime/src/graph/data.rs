@@ -118,7 +118,9 @@ unsafe fn own_renewable<T: Payload>(
     make_new: Option<fn() -> T>,
 ) -> SlotPtr {
     let slot = reserve(graph, payload_bytes(&value), expected_bytes);
-    relations::add_traits(slot, Traits::MEASURED);
+    // A value with no destructor owns no heap memory, and so keeps its size. Its writes can be direct.
+    let is_fixed = !std::mem::needs_drop::<T>() && expected_bytes == 0 && value.heap_bytes() == 0;
+    relations::add_traits(slot, if is_fixed { Traits::OWNED } else { Traits::MEASURED });
     let value = OwnedValue { value: Boxed::new(value), make_new };
     locality::follow_growable(
         &graph.submitter.services.team.zones,
