@@ -17,7 +17,7 @@ use neardag_comm::Rank;
 use neardag_comm::protocol::{Datum, Replicas};
 use rustc_hash::FxHashMap;
 
-use super::operand::{Intent, Operand};
+use super::operand::{Intent, Operand, SharedRecipe};
 use super::partials::{Kind, Partial};
 use super::shared_graph::SharedGraph;
 use super::shared_use::{PartId, SharedDatum, SlotList};
@@ -93,25 +93,45 @@ impl Lookup<'_> {
         slot.dependencies.name_once(self.stamp, writes)
     }
 
-    #[inline(never)]
-    fn add_contribution(&mut self, Operand { target, intent }: Operand) -> bool {
-        if target.part.is_some() {
-            return matches!(intent, Intent::ReduceBy(_)) && self.add_at_master(target, true);
-        }
+    #[inline(always)]
+    fn add_contribution(&mut self, target: SharedDatum, reduction: Named) -> bool {
         if self.default_runner.is_none() {
             self.default_runner = Some(self.replicas.owner(target.datum, target.home));
         }
-        let is_it = |partial: &Partial| match intent {
-            Intent::ReduceBy(recipe) => partial.kind == Kind::Operator((recipe.operator)()),
-            _ => matches!(intent, Intent::Reduce(number) if number == partial.number),
+        let Some(slot) = open_total(self.shared, target.datum, reduction, self.stamp) else {
+            return false;
         };
-        let mut partials = self.shared.partials.borrow_mut();
-        let Some(partial) = partials.find(target.datum, is_it) else { return false };
-        self.slots.push(partial.contribution_slot());
-        // While the contribution is recorded, no other access to its target is at home but a second
-        // contribution to this reduction, which the total's stamp shows.
-        partial.has_contributed && partial.total.slot.dependencies.name_once(self.stamp, true)
+        self.slots.push(slot);
+        true
     }
+}
+
+/// How an access names its reduction.
+#[derive(Clone, Copy)]
+enum Named {
+    Number(u32),
+    Operator(&'static SharedRecipe),
+}
+
+/// The slot for a contribution, if it is at home. This takes no `Lookup`, which can then stay in registers.
+#[inline(never)]
+fn open_total(
+    shared: &SharedGraph,
+    target: Datum,
+    reduction: Named,
+    stamp: Stamp,
+) -> Option<SlotPtr> {
+    let is_it = |partial: &Partial| match reduction {
+        Named::Operator(recipe) => partial.kind == Kind::Operator((recipe.operator)()),
+        Named::Number(number) => number == partial.number,
+    };
+    let mut partials = shared.partials.borrow_mut();
+    let partial = partials.find(target, is_it)?;
+    // While the contribution is recorded, no other access to its target is at home but a second
+    // contribution to this reduction, which the total's stamp shows.
+    let is_at_home =
+        partial.has_contributed && partial.total.slot.dependencies.name_once(stamp, true);
+    is_at_home.then(|| partial.contribution_slot())
 }
 
 #[inline(never)]
@@ -131,13 +151,17 @@ impl Visitor for Lookup<'_> {
 
     #[inline(always)]
     fn visit_unresolved(&mut self, access: &dyn Any) {
-        let operand = *Operand::downcast(access);
+        let &Operand { target, ref intent } = Operand::downcast(access);
         self.is_at_home = self.is_at_home
-            && match operand.intent {
-                Intent::Read(None) => self.add_at_master(operand.target, false),
+            && match *intent {
+                Intent::Read(None) => self.add_at_master(target, false),
                 Intent::Read(Some(_)) => false,
-                Intent::Write => self.add_at_master(operand.target, true),
-                Intent::Reduce(_) | Intent::ReduceBy(_) => self.add_contribution(operand),
+                Intent::Write => self.add_at_master(target, true),
+                Intent::ReduceBy(_) if target.part.is_some() => self.add_at_master(target, true),
+                Intent::ReduceBy(recipe) => self.add_contribution(target, Named::Operator(recipe)),
+                Intent::Reduce(number) => {
+                    target.part.is_none() && self.add_contribution(target, Named::Number(number))
+                }
             };
     }
 }

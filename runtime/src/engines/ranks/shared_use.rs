@@ -5,7 +5,6 @@ use std::num::NonZeroU64;
 
 use neardag_comm::Rank;
 use neardag_comm::protocol::{Datum, Need, Request};
-use smallvec::SmallVec;
 
 use crate::kernel::slot::SlotPtr;
 
@@ -52,21 +51,56 @@ impl SharedUse {
 
 /// For each of a task's accesses to shared data, in order, the slot that it uses on this rank. For a
 /// declared reduction that is the first copy slot. The longest tuple fits inline.
-pub(crate) type SlotList = SmallVec<[SlotPtr; 12]>;
+///
+/// It is not a `SmallVec`, whose `push` is a call of 18 instructions.
+pub(crate) struct SlotList {
+    first: [Option<SlotPtr>; 12],
+    len: usize,
+    others: Vec<SlotPtr>,
+}
+
+impl SlotList {
+    #[inline(always)]
+    pub(crate) fn new() -> Self {
+        Self { first: [None; 12], len: 0, others: Vec::new() }
+    }
+
+    #[inline(always)]
+    pub(super) fn push(&mut self, slot: SlotPtr) {
+        match self.first.get_mut(self.len) {
+            Some(place) => *place = Some(slot),
+            None => self.others.push(slot),
+        }
+        self.len += 1;
+    }
+
+    pub(super) fn clear(&mut self) {
+        *self = Self::new();
+    }
+}
 
 /// Hands out the slots of a [`SlotList`]. It is public only to be named by a sealed trait.
 #[expect(missing_debug_implementations, reason = "no program can name it")]
-pub struct ResolvedSlots<'a>(std::slice::Iter<'a, SlotPtr>);
+pub struct ResolvedSlots<'a> {
+    list: &'a SlotList,
+    next: usize,
+}
 
 impl<'a> ResolvedSlots<'a> {
     #[inline(always)]
     pub(crate) fn new(slots: &'a SlotList) -> Self {
-        Self(slots.iter())
+        Self { list: slots, next: 0 }
     }
 
     /// The slot for the next access.
     #[inline(always)]
     pub(crate) fn take_next(&mut self) -> SlotPtr {
-        *self.0.next().expect("each shared access has been given a slot")
+        let SlotList { first, others, .. } = self.list;
+        let slot = match first.get(self.next) {
+            Some(&slot) => slot,
+            None => others.get(self.next - first.len()).copied(),
+        };
+        self.next += 1;
+        slot.expect("each shared access has been given a slot")
     }
 }
