@@ -193,9 +193,7 @@ impl<'s, T: Scalar> Tiles<'s, T> {
 
     /// Gives a rank a replica of a tile, if the tile is shared.
     pub(crate) fn copy_to(&self, at: At, rank: usize) {
-        if let Some(tile) = self.handle(at).shared() {
-            self.site.copy_to(tile.read(), rank);
-        }
+        self.site.copy_to(self.handle(at), rank);
     }
 
     /// Frees the replicas of a tile. The tile's owner and the replicas' holders must call this.

@@ -79,8 +79,8 @@ use crate::workers::worker::Worker;
 /// A failure outside any [section](Submit::section) is for good: later tasks are dropped, and each wait
 /// gives the error. So is a handle or a recording of another owned scope, and a wait from inside a task.
 ///
-/// Dropping the scope waits for its tasks, as [`finish`](Self::finish) does; a failure that the program has
-/// not been given then becomes one of the runtime's warnings. Leaking it is sound.
+/// Dropping the scope waits for its tasks, as [`finish`](Self::finish) does; a failure that `wait` has
+/// not given then becomes one of the runtime's warnings. Leaking it is sound.
 pub struct OwnedScope {
     /// `None` only while the scope ends.
     open: Option<Open>,

@@ -68,7 +68,7 @@ pub(crate) fn check_not_recording(graph: &Graph, spec: &Spec<'_>) -> Result<(), 
         return Ok(());
     }
     Err(spec.misuse(
-        &"was given to the scope inside `record`, and so would not be replayed; give tasks to the recorder, and do the rest outside",
+        &"came inside `record`, and would happen only once; give tasks to the recorder, without `once`, and make other calls outside",
     ))
 }
 

@@ -340,3 +340,17 @@ fn a_collection_that_changes_its_mind_on_a_length_gives_no_part_of_another_datum
     scope.submit(scope.split(x.get(0), 1)[2].write(), |part| part.fill(9));
     assert_eq!(scope.wait().unwrap_err().kind(), neardag::ErrorKind::Misuse);
 }
+
+#[test]
+fn a_rank_that_alone_modifies_anothers_datum_is_a_mismatch() {
+    NEAR.run(|rank| {
+        let rt = builder().build().unwrap();
+        let outcome = rt.world().unwrap().scope(|s| {
+            let x = s.scratch_on::<u8>(1, 1);
+            if rank == 0 {
+                _ = s.modify(x, |x| x[0] = 7);
+            }
+        });
+        assert_eq!(outcome.unwrap_err().kind(), neardag::ErrorKind::Mismatch);
+    });
+}

@@ -153,3 +153,24 @@ fn a_spoiled_datum_cannot_be_moved_or_modified_but_goes_home_with_its_healthy_pa
         }
     });
 }
+
+#[test]
+fn a_failed_contribution_loses_all_of_its_sections_on_every_rank() {
+    on_ranks(3, |_| {
+        let rt = builder().build().unwrap();
+        let scope = rt.world().unwrap().owned_scope().unwrap();
+        let total = scope.values::<u64>("total", |_| 1).get(0);
+        for failing_rank in 0..4 {
+            let contribute = |rank| {
+                scope.task("").on_rank(rank).try_submit(total.reduce(Sum), move |total| {
+                    *total += 1;
+                    if rank == failing_rank { Err("bad") } else { Ok(()) }
+                });
+            };
+            let has_failed = scope.section(0, || (0..3).for_each(contribute)).wait().is_err();
+            scope.recover(total);
+            let expected = if failing_rank < 3 { (true, 0) } else { (false, 3) };
+            assert_eq!((has_failed, scope.inspect(total, |total| *total).unwrap()), expected);
+        }
+    });
+}

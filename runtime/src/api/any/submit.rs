@@ -3,7 +3,7 @@
 use std::borrow::{BorrowMut, Cow};
 
 use super::balance::Balance;
-use super::data::{AnyData, Handle};
+use super::data::{AnyData, Handle, Target};
 use super::read::AnyTicket;
 use super::recording::Recording;
 use super::reduction::AnyReduction;
@@ -11,12 +11,12 @@ use super::scope::{AnyScope, Route};
 use super::section::AnySection;
 use super::task::{Ranks, Task, View};
 use crate::api::ranks::access::SharedAccess;
-use crate::api::ranks::handle::SharedRead;
 use crate::api::scope::{Canceller, Scope};
 use crate::api::split::Blocks;
 use crate::engines::device::residence::OpenStage;
 use crate::engines::ranks::codec::Shareable;
 use crate::engines::ranks::lifetime::Stay;
+use crate::engines::ranks::operand::{Intent, Operand};
 use crate::graph::data;
 use crate::graph::handle::Data;
 use crate::graph::reduction::Lanes;
@@ -162,6 +162,11 @@ pub trait Submit<'s>: Copy {
         AnyData::of(self.any().temporary_on::<[T]>(rank, data::scratch::<T>, len))
     }
 
+    /// The number of values in a slice.
+    fn length<T: 's>(self, data: impl Handle<'s, [T]>) -> usize {
+        AnyScope::len_of::<T>(data.any().target())
+    }
+
     /// Zeros of the same length and kind as `model`, and with the same owner. Every rank must call it.
     ///
     /// ```
@@ -183,7 +188,7 @@ pub trait Submit<'s>: Copy {
     /// ```
     #[track_caller]
     fn scratch_like<T: Plain, H: Handle<'s, [T]>>(self, model: H) -> H {
-        let len = AnyScope::len_of::<T>(model.any().target());
+        let len = self.length(model);
         H::from_any(match model.any() {
             AnyData::Local(_) => AnyData::Local(self.scratch(len)),
             AnyData::Shared(_) => match self.scratch_on(self.owner(model), len) {
@@ -421,13 +426,16 @@ pub trait Submit<'s>: Copy {
         self.any().owner_of(data.any().target())
     }
 
-    /// As [`SharedScope::copy_to`](crate::ranks::SharedScope::copy_to).
+    /// Sends `rank` a datum or a part ahead of its tasks, as [`SharedScope::copy_to`](crate::ranks::SharedScope::copy_to)
+    /// does. It does nothing to a local datum.
     ///
     /// # Panics
     /// If there is no such rank.
     #[track_caller]
-    fn copy_to<T: ?Sized>(self, read: SharedRead<'s, T>, rank: usize) {
-        self.any().copy_operand_to(read.operand(), rank);
+    fn copy_to<T: ?Sized + 's>(self, data: impl Handle<'s, T>, rank: usize) {
+        if let Target::Shared(target) = data.any().target() {
+            self.any().copy_operand_to(Operand { target, intent: Intent::Read(None) }, rank);
+        }
     }
 
     /// As [`SharedScope::release`](crate::ranks::SharedScope::release). It does nothing to a local datum.
@@ -465,7 +473,7 @@ pub trait Submit<'s>: Copy {
     /// unless the busiest rank gains a tenth.
     ///
     /// # Errors
-    /// If the scope has failed on any rank, or the data are not being timed.
+    /// If the scope has failed on any rank, or shared data are not being timed.
     #[track_caller]
     fn rebalance<T: ?Sized + 's>(self, data: &[impl Handle<'s, T>]) -> Result<Balance, Error> {
         let targets: Vec<_> = data.iter().map(|data| data.any().target()).collect();

@@ -91,9 +91,15 @@ impl<'a> Stepper<'a> {
     /// Takes `steps`, of which none may be `Step::Run`. The first that cannot be taken fails the scope,
     /// and the rest are left out.
     pub(super) fn take_all(&self, steps: &[Step]) {
-        for &step in steps {
-            let taken =
-                prepare::admit(self.graph, self.spec.location).and_then(|()| self.take(step));
+        let is_in_section = !self.graph.sections.is_empty();
+        let are_one_merge = |&a: &Step, &b: &Step| {
+            is_in_section && merge_of(a).is_some() && merge_of(a) == merge_of(b)
+        };
+        for run in steps.chunk_by(are_one_merge) {
+            let taken = prepare::admit(self.graph, self.spec.location).and_then(|()| match *run {
+                [step] => self.take(step),
+                _ => self.merge_together(run),
+            });
             if !self.graph.submitter.succeeded(taken) {
                 return;
             }
@@ -296,22 +302,19 @@ impl<'a> Stepper<'a> {
 
     fn receive(&self, step: TransferStep) -> Result<(), Error> {
         let TransferStep { datum, kind, .. } = step;
-        let slot = self.reserve(self.expected_bytes(datum, region_of(kind)))?;
-        let mut transfer = self.new_transfer(step, Flow::FromPeer, slot)?;
         if let TransferKind::Replica(region) = kind {
-            transfer.nearby = (self.nearby)();
-            self.shared.submit_transfer(self.graph, Operation::Receive(transfer));
+            let slot = self.submit_receive(step, |transfer| transfer.nearby = (self.nearby)())?;
             self.shared.insert_slot(datum, LocalCopy::Replica(region), slot);
             return Ok(());
         }
 
+        let codec = self.shared.collection_of(datum).codec;
         if let Some(used) = self.uses.iter().find(|used| used.target.datum == datum)
             && self.shared.find_slot(datum, LocalCopy::Master).is_none()
         {
             // A slice that has moved here can stay in its buffer.
-            if transfer.codec.value_bytes.is_some() {
-                transfer.is_kept = true;
-                self.shared.submit_transfer(self.graph, Operation::Receive(transfer));
+            if codec.value_bytes.is_some() {
+                let slot = self.submit_receive(step, |transfer| transfer.is_kept = true)?;
                 relations::add_traits(slot, Traits::OWNED);
                 self.shared.insert_slot(datum, LocalCopy::Master, slot);
                 return Ok(());
@@ -321,9 +324,7 @@ impl<'a> Stepper<'a> {
 
         // Anything else goes on into the master copy, once that is no longer in use.
         let master = self.shared.slot(datum, LocalCopy::Master);
-        let codec = transfer.codec;
-        transfer.nearby.push(NearbyDatum::alone(master));
-        self.shared.submit_transfer(self.graph, Operation::Receive(transfer));
+        let slot = self.receive_near(step, master)?;
         let functions = match kind {
             TransferKind::Partial(reduction) => Some(self.total(datum, reduction, false)?.1),
             _ => None,
@@ -421,6 +422,61 @@ impl<'a> Stepper<'a> {
         self.submit_internal("merge", self.merging_duty(), &writes, merge)
     }
 
+    /// Merges several ranks' totals in one task, so that none is merged if a failure has spoiled any. All
+    /// must be in memory at once, so only a section does this.
+    fn merge_together(&self, steps: &[Step]) -> Result<(), Error> {
+        let (datum, reduction) = merge_of(steps[0]).expect("the steps are merges");
+        let master = self.shared.slot(datum, LocalCopy::Master);
+        let (own, functions) = self.total(datum, reduction, true)?;
+        let mut totals = Vec::new();
+        for &step in steps {
+            totals.push(match step {
+                Step::Receive { peer, count, datum, kind } => {
+                    self.receive_near(TransferStep { peer, count, datum, kind }, master)?
+                }
+                _ => own,
+            });
+        }
+        let writes: Vec<_> =
+            totals.iter().chain([&master]).map(|&slot| Use::of(slot, Mode::Write)).collect();
+        let merged = totals.clone();
+        let merge = move || {
+            for total in merged {
+                // SAFETY: S1; the task writes all these slots.
+                unsafe {
+                    functions.merge(master, total);
+                    if total == own {
+                        functions.reset(own);
+                    }
+                }
+            }
+        };
+        self.submit_internal("merge", self.merging_duty(), &writes, merge)?;
+        totals
+            .into_iter()
+            .filter(|&total| total != own)
+            .for_each(|total| data::retire(self.graph, total));
+        Ok(())
+    }
+
+    /// Submits a receive into a new slot, once `adjust` has seen its transfer.
+    fn submit_receive(
+        &self,
+        step: TransferStep,
+        adjust: impl FnOnce(&mut Transfer),
+    ) -> Result<SlotPtr, Error> {
+        let slot = self.reserve(self.expected_bytes(step.datum, region_of(step.kind)))?;
+        let mut transfer = self.new_transfer(step, Flow::FromPeer, slot)?;
+        adjust(&mut transfer);
+        self.shared.submit_transfer(self.graph, Operation::Receive(transfer));
+        Ok(slot)
+    }
+
+    /// Submits a receive of something that is going to be put into `master`.
+    fn receive_near(&self, step: TransferStep, master: SlotPtr) -> Result<SlotPtr, Error> {
+        self.submit_receive(step, |transfer| transfer.nearby.push(NearbyDatum::alone(master)))
+    }
+
     /// A merge outside any section answers for its contributions. Those all came after the last wait for a
     /// section, as `calls::merge_all` is called there.
     fn merging_duty(&self) -> Duty {
@@ -449,5 +505,16 @@ fn region_of(kind: TransferKind) -> Option<Region> {
     match kind {
         TransferKind::Replica(region) => region,
         TransferKind::Written | TransferKind::Moved | TransferKind::Partial(_) => None,
+    }
+}
+
+/// The datum and the reduction, if the step merges a rank's total on this rank.
+fn merge_of(step: Step) -> Option<(Datum, u32)> {
+    match step {
+        Step::Merge { datum, reduction }
+        | Step::Receive { datum, kind: TransferKind::Partial(reduction), .. } => {
+            Some((datum, reduction))
+        }
+        _ => None,
     }
 }
