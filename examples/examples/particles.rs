@@ -179,3 +179,29 @@ fn gives_it_on_two_ranks_too() {
 fn gives_it_on_three_ranks_too() {
     neardag_tests::job::on_ranks(3, |_| main().unwrap());
 }
+
+#[test]
+fn takes_flat_memory_when_the_disk_falls_behind() {
+    neardag_tests::in_own_process(&[], || {
+        let rt = neardag::Runtime::builder().workers(2).build().unwrap();
+        let peak_after = |steps| {
+            // Each snapshot has 160 KiB.
+            let ring = Ring {
+                cells: 1000,
+                densest: 32,
+                steps,
+                steps_per_snapshot: 1,
+                steps_per_balance: 1000,
+            };
+            let save = |_: usize, _: &[Particle]| {
+                std::thread::sleep(std::time::Duration::from_millis(50));
+                Ok(())
+            };
+            ring.simulate(&rt.world().unwrap(), &save).unwrap();
+            neardag_tests::peak_resident_bytes()
+        };
+        let short = peak_after(30);
+        let growth = peak_after(200) - short;
+        assert!(growth < 8 << 20, "{growth} bytes");
+    });
+}
