@@ -109,10 +109,8 @@ fn the_c_examples_build_with_pkg_config_and_are_clean_under_valgrind() {
 fn b9_a_host_may_enter_a_collective_in_an_open_scope_with_one_worker() {
     let Some(source) = neardag_tests::shared_data("../cases/collective_hang.c") else { return };
     let Some(prefix) = Prefix::with(&["mpicc", "mpirun"]) else { return };
-    let out = prefix.run(&format!(
-        "mpicc '{}' {FLAGS} && timeout 60 {MPIRUN} -n 2 ./a.out workers=1",
-        source.display()
-    ));
+    let out = prefix
+        .run(&format!("mpicc '{}' {FLAGS} && {MPIRUN} -n 2 ./a.out workers=1", source.display()));
     assert_eq!(out.matches("done, got 7").count(), 2, "{out}");
 }
 

@@ -281,7 +281,9 @@ fn b9_a_task_that_receives_from_mpi_is_submitted_before_the_one_that_sends() {
     if !has_programs(&["mpicc", "mpirun"]) {
         return;
     }
-    in_own_process(&["mpirun", "--allow-run-as-root", "-n", "1"], || {
+    let launcher =
+        "mpirun --allow-run-as-root --mca oob_tcp_if_include lo --mca pml ob1 --mca btl self -n 1";
+    in_own_process(&Vec::from_iter(launcher.split(' ')), || {
         let source = "#include <mpi.h>
             static MPI_Request request;
             static int value;
