@@ -166,8 +166,9 @@ impl<W, S, C: Claimant> CallerSlot<W, S, C> {
                 state.usual_pace = Pace::Fast;
             }
         }
-        if state.quiet_looks >= LOOKS_UNTIL_REST && state.claimant.is_none() {
-            state.pace = Pace::Resting;
+        if state.quiet_looks >= LOOKS_UNTIL_REST {
+            // An opener that is in a long wait may still leave it and stay away.
+            state.pace = if state.claimant.is_some() { Pace::Slow } else { Pace::Resting };
         }
     }
 

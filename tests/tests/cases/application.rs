@@ -25,6 +25,13 @@ fn a1_an_idle_runtime_and_a_sleeping_task_use_under_one_percent_of_a_cpu() {
         for submitter_works in [true, false] {
             let rt =
                 Runtime::builder().workers(2).submitter_works(submitter_works).build().unwrap();
+            // Tasks that are left waiting make the watchdog look more often from then on.
+            let started = Event::default();
+            rt.scope(|s| {
+                (0..2).for_each(|_| s.submit((), |()| _ = (started.raise(), started.wait(2))));
+                started.wait(2);
+            })
+            .unwrap();
             let stolen = Event::default();
             let waiting_join = || _ = rt.join(|| stolen.wait(1), || (stolen.raise(), nap()));
             let shares = [
