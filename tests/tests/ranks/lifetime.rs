@@ -204,6 +204,8 @@ fn rebalancing_gives_each_rank_a_run_of_equal_time_and_keeps_the_values() {
             assert_eq!(scope.inspect(cell, Vec::clone).unwrap(), [key]);
         }
         assert!(scope.rebalance(&cells).unwrap().moved.is_empty(), "no task has run since");
+        // The failure must not reach a rank that is still in the call above.
+        rt.world().unwrap().all_gather(0_u8).unwrap();
         let untimed = scope.rebalance(&[all_on_rank_0.get(9)]).unwrap_err();
         assert!(untimed.to_string().contains("time_tasks"), "{untimed}");
     });
@@ -226,6 +228,7 @@ fn an_owned_scope_keeps_its_replicas_between_calls_while_other_scopes_come_and_g
         assert_eq!(scope.inspect(total, |total| *total).unwrap(), 10);
         let received: u64 = rt.stats().peers.iter().map(|peer| peer.received.bytes).sum();
         assert_eq!(received / MIB as u64, rank as u64);
+        rt.world().unwrap().all_gather(0_u8).unwrap();
         scope.task("late").on_rank(1).try_submit((), |()| Err("no good"));
         assert!(scope.wait().unwrap_err().to_string().contains("no good"));
     });
