@@ -26,9 +26,10 @@ const RETURN_AFTER: u32 = 3;
 const RESERVED_LOOKS: u32 = 8;
 
 /// No one wakes a waiting task for work that it could merely help with, so it naps, for twice as
-/// long each time. The longest nap keeps an idle waiter near 0.1% of a CPU.
+/// long each time. A nap costs up to 80 µs in a virtual machine, so the longest keeps an idle waiter
+/// under 0.1% of a CPU.
 const FIRST_NAP: Duration = Duration::from_micros(50);
-const LONGEST_NAP: Duration = Duration::from_millis(10);
+const LONGEST_NAP: Duration = Duration::from_millis(100);
 
 impl Worker {
     /// How many finished blocks the worker has yet to return.
