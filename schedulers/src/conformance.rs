@@ -17,8 +17,8 @@ use std::time::Duration;
 use neardag_topology::Topology;
 
 use crate::{
-    Completion, Costs, Crew, DataUse, Placed, Policy, Queue, Scheduler, Search, Task, WorkerId,
-    ZoneId,
+    Completion, Costs, Crew, DataUse, Level, Placed, Policy, Queue, Scheduler, Search, Task,
+    Warmth, WorkerId, ZoneId,
 };
 
 /// The machines to check on, each with its number of workers: flat and deep, with spare zones, an L3
@@ -59,6 +59,10 @@ pub struct Probe {
     pub data: Vec<DataUse>,
     /// What [`Task::best_zone`] gives.
     pub best_zone: Option<ZoneId>,
+    /// What [`Task::home`] gives.
+    pub home: Option<WorkerId>,
+    /// What [`Task::warmth`] gives.
+    pub warmth: Option<Warmth>,
 }
 
 impl Probe {
@@ -99,6 +103,14 @@ impl Task for Probe {
 
     fn best_zone(&self) -> Option<ZoneId> {
         self.best_zone
+    }
+
+    fn home(&self) -> Option<WorkerId> {
+        self.home
+    }
+
+    fn warmth(&self) -> Option<Warmth> {
+        self.warmth
     }
 
     fn for_each_datum(&self, visit: &mut dyn FnMut(DataUse)) {
@@ -204,6 +216,14 @@ impl Trial<'_> {
             let id = random.usize(..12);
             let zone = (id >= 4).then(|| ZoneId(id % self.crew.topology().zones().len()));
             task = task.using(DataUse::new(id, 1 << (3 * id), random.bool(), zone), &self.costs);
+        }
+        let other = WorkerId(random.usize(..self.queues.len()));
+        match random.u32(..8) {
+            0 => task.home = Some(other),
+            1 => task.home = Some(worker),
+            2 => task.warmth = Some(Warmth::new(other, Level::Core)),
+            3 => task.warmth = Some(Warmth::new(other, Level::L3)),
+            _ => {}
         }
         self.queues[worker.0].may_run_next(&task);
         let placed = match random.u32(..4) {

@@ -13,11 +13,14 @@ pub mod conformance;
 mod costs;
 mod forecasts;
 mod heap;
+mod idling;
+mod operation;
 pub mod placement;
 pub mod policies;
 mod policy;
 pub mod sides;
 mod sync;
+mod warmth;
 
 pub use costs::{Costs, SMALLEST_LOCATED_BYTES};
 pub use neardag_topology::{Crew, Level, WorkerId, ZoneId};
@@ -25,15 +28,20 @@ pub use policies::{NAMES, by_name};
 pub use policy::{
     Completion, DataUse, Inlet, MakeQueue, Pick, Placed, Policy, Queue, Scheduler, Search, Task,
 };
+pub use warmth::Warmth;
 
 /// What the runtime and the simulator share beside the policies: the decisions about data and
-/// sides, and the seal on [`Task`]. Nothing here is promised.
+/// sides, the model of caches, the bounds on a search, and the seal on [`Task`].
+/// Nothing here is promised.
 #[doc(hidden)]
 pub mod internal {
     pub use crate::forecasts::{Booking, Forecasts};
+    pub use crate::idling::{LOOK_TIME, SEARCH_TIME, UNCAPPED_TIME, most_searchers, search_after};
+    pub use crate::operation::{Operation, OperationKind};
     pub use crate::placement::dealer::{Dealer, Layout};
     pub use crate::placement::learner::{AccessSample, Learner};
     pub use crate::placement::place::{MOST_ZONES, Place, PlacementState};
     pub use crate::placement::votes::Votes;
     pub use crate::policy::Sealed;
+    pub use crate::warmth::{Caches, Touch, TouchedDatum, Visited};
 }

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use neardag_topology::{Crew, Level, WorkerId, ZoneId};
 
+use crate::operation::Operation;
 use crate::sides::{Outlook, Side};
+use crate::warmth::Warmth;
 
 /// A ready task, as a policy sees it: a token that can only be moved.
 ///
@@ -31,6 +33,17 @@ pub trait Task: Sealed + Send + 'static {
     /// its data cost least to reach; see [`Costs`](crate::Costs). `None` if its data are too small
     /// to matter, lie nowhere in particular, or there is only one zone.
     fn best_zone(&self) -> Option<ZoneId>;
+
+    /// The worker that a point of a launch keeps from launch to launch; `None` for any other task.
+    fn home(&self) -> Option<WorkerId> {
+        None
+    }
+
+    /// The core, or else the L3, whose cache can still hold most of the task's data. `None` if its
+    /// data are too small to matter, or too much else has been touched since they were.
+    fn warmth(&self) -> Option<Warmth> {
+        None
+    }
 
     /// Calls `visit` for each of the task's accesses.
     fn for_each_datum(&self, visit: &mut dyn FnMut(DataUse));
@@ -66,7 +79,16 @@ pub trait Task: Sealed + Send + 'static {
 
 /// Keeps programs from implementing [`Task`]. The runtime and the simulator implement both.
 #[doc(hidden)]
-pub trait Sealed {}
+pub trait Sealed {
+    /// Hears of each step that a built-in policy makes on shared memory, in order, on the thread
+    /// that pushes or pops. The simulator charges for them.
+    #[inline(always)]
+    fn observe(_: Operation)
+    where
+        Self: Sized,
+    {
+    }
+}
 
 /// One access of a task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,23 +122,32 @@ pub struct Placed {
     /// Whether to wake the sleeper nearest to [`near`](field@Self::near) even if other workers are
     /// searching.
     pub insistent: bool,
+    /// Whether to wake [`near`](field@Self::near) itself if it sleeps, even if other workers are
+    /// searching.
+    pub addressed: bool,
 }
 
 impl Placed {
     /// The task waits close to `worker`, and any worker can take it.
     pub fn near(worker: WorkerId) -> Self {
-        Self { near: worker, confined: false, insistent: false }
+        Self { near: worker, confined: false, insistent: false, addressed: false }
     }
 
     /// The task waits close to `worker`, and only the workers of its zone can take it.
     pub fn in_zone_of(worker: WorkerId) -> Self {
-        Self { near: worker, confined: true, insistent: false }
+        Self { near: worker, confined: true, insistent: false, addressed: false }
     }
 
     /// Asks for the nearest sleeper to be woken, for a task that searching workers may pass over.
     #[must_use]
     pub fn insisting(self) -> Self {
         Self { insistent: true, ..self }
+    }
+
+    /// Says that the task is meant for that very worker, which is to be woken if it sleeps.
+    #[must_use]
+    pub fn addressing(self) -> Self {
+        Self { addressed: true, ..self }
     }
 }
 
@@ -130,11 +161,12 @@ impl Search {
     /// The worker sleeps if this search fails, so the search must find any task that it may take.
     pub const LAST: Self = Self(u32::MAX);
 
-    /// A worker makes its last search after this many searches have failed.
+    /// The most failures that a search is said to follow, before the last one.
     #[doc(hidden)]
     pub const MOST_FAILURES: u32 = 400;
 
-    /// The search that follows `failures` fruitless ones.
+    /// The search that follows `failures` fruitless ones. The runtime counts one failure for each
+    /// 125 ns that the worker has been idle, and sleeps after 400.
     pub const fn after(failures: u32) -> Self {
         Self(failures)
     }

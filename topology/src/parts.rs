@@ -104,6 +104,8 @@ pub struct Core {
     pub zone: ZoneId,
     /// An index into [`Topology::core_kinds`](crate::Topology::core_kinds).
     pub kind: usize,
+    /// The core's share of its L2 cache; zero when unknown.
+    pub cache_bytes: u64,
 }
 
 /// A class of equal cores.

@@ -90,7 +90,7 @@ impl Walk<'_> {
         };
         match object.object_type() {
             ObjectType::Core | ObjectType::PU => {
-                self.core(cpus, inside);
+                self.core(cpus, l2_share(object), inside);
                 for node in object.normal_children().flat_map(numa_nodes) {
                     self.zone(node, parent);
                 }
@@ -124,13 +124,13 @@ impl Walk<'_> {
         vp
     }
 
-    fn core(&mut self, cpus: Vec<usize>, parent: VpId) {
+    fn core(&mut self, cpus: Vec<usize>, cache_bytes: u64, parent: VpId) {
         if cpus.is_empty() {
             return;
         }
         let vp = self.add(Level::Core, Some(parent), 0);
         // The zone and the kind are assigned once the whole tree is known.
-        self.topology.cores.push(Core { cpus, vp, zone: ZoneId(0), kind: 0 });
+        self.topology.cores.push(Core { cpus, vp, zone: ZoneId(0), kind: 0, cache_bytes });
         for id in self.topology.ancestors(vp).collect::<Vec<_>>() {
             self.topology.vps[id.0].cores.end += 1;
         }
@@ -159,6 +159,14 @@ fn cache_bytes(object: &TopologyObject) -> u64 {
         Some(ObjectAttributes::Cache(cache)) => cache.size().map_or(0, u64::from),
         _ => 0,
     }
+}
+
+/// The size of the L2 above `core`, divided among the cores that share it.
+fn l2_share(core: &TopologyObject) -> u64 {
+    let cpus =
+        |object: &TopologyObject| object.cpuset().and_then(|cpus| cpus.weight()).unwrap_or(1);
+    let l2 = core.ancestors().find(|above| above.object_type() == ObjectType::L2Cache);
+    l2.map_or(0, |l2| cache_bytes(l2) / (cpus(l2) / cpus(core).max(1)).max(1) as u64)
 }
 
 /// Gives each core the zone above it or, failing that, the nearest in the tree.

@@ -7,7 +7,7 @@ use crossbeam_utils::CachePadded;
 
 use super::victims::{Victim, victims};
 use crate::heap::Heap;
-use crate::sync::lock;
+use crate::operation::Observe;
 use crate::{Crew, Inlet, Level, Pick, Placed, Policy, Queue, Scheduler, Search, Task, WorkerId};
 
 /// A bounded queue holds this many tasks for each worker that it serves.
@@ -98,7 +98,7 @@ impl<T: Task> BoundedState<T> {
 
 impl<T: Task> Inlet<T> for BoundedState<T> {
     fn push(&self, task: T, from: Option<WorkerId>) -> Placed {
-        lock(&self.system).push(self.priority(&task), task);
+        T::lock(&self.system).push(self.priority(&task), task);
         Placed::near(from.unwrap_or(WorkerId(0)))
     }
 }
@@ -144,7 +144,7 @@ impl<T: Task> Queue<T> for BoundedQueue<T> {
     fn push(&mut self, task: T) -> Placed {
         let priority = self.shared.priority(&task);
         for queue in self.branch.iter().map(|&queue| &self.shared.bounded[queue]) {
-            let mut tasks = lock(&queue.tasks);
+            let mut tasks = T::lock(&queue.tasks);
             if tasks.len() < TASKS_PER_WORKER * queue.workers.len() {
                 tasks.push(priority, task);
                 return Placed::near(self.worker);
@@ -154,8 +154,8 @@ impl<T: Task> Queue<T> for BoundedQueue<T> {
     }
 
     fn pop(&mut self, _: Search) -> Option<Pick<T>> {
-        let from = |queue: usize| lock(&self.shared.bounded[queue].tasks).pop();
-        let system = || lock(&self.shared.system).pop().map(Pick::own);
+        let from = |queue: usize| T::lock(&self.shared.bounded[queue].tasks).pop();
+        let system = || T::lock(&self.shared.system).pop().map(Pick::own);
         let steal = || {
             self.others.iter().find_map(|other| Some(Pick::stolen(from(other.index)?, other.level)))
         };

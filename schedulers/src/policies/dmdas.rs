@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use super::victims::{Victim, victims};
 use crate::heap::Heap;
-use crate::sync::lock;
+use crate::operation::Observe;
 use crate::{
     Completion, Crew, Inlet, Pick, Placed, Policy, Queue, Scheduler, Search, Task, WorkerId,
 };
@@ -110,7 +110,7 @@ impl<T: Task> Inlet<T> for DmdasState<T> {
             }
         });
         let class = size_class(task.bytes());
-        let mut plan = lock(&self.plan);
+        let mut plan = T::lock(&self.plan);
         let own_ns = plan
             .model
             .get(task.kind())
@@ -136,7 +136,7 @@ impl<T: Task> Queue<T> for DmdasQueue<T> {
     }
 
     fn pop(&mut self, search: Search) -> Option<Pick<T>> {
-        let workers = &mut lock(&self.shared.plan).workers;
+        let workers = &mut T::lock(&self.shared.plan).workers;
         let mut pick = workers[self.worker.0].pop().map(Pick::own);
         if pick.is_none() && search >= STEALS_FROM {
             pick = self.victims.iter().find_map(|victim| {
@@ -149,7 +149,7 @@ impl<T: Task> Queue<T> for DmdasQueue<T> {
 
     fn completed(&mut self, task: &Completion<'_>) {
         let ns = task.took.as_nanos() as f64;
-        let mut plan = lock(&self.shared.plan);
+        let mut plan = T::lock(&self.shared.plan);
         plan.workers[self.worker.0].running_ns = 0.0;
         if !plan.model.contains_key(task.kind) && plan.model.len() < MOST_KINDS {
             plan.model.insert(task.kind.to_owned(), HashMap::new());

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use crossbeam_deque::Injector;
 
-use crate::sync::retry_steal;
+use crate::operation::Observe;
+use crate::sync::take_oldest;
 use crate::{Crew, Inlet, Pick, Placed, Policy, Queue, Scheduler, Search, Task, WorkerId};
 
 /// `fifo`: tasks run in the order that they become ready, whatever their priority.
@@ -35,7 +36,7 @@ struct FifoQueue<T> {
 
 impl<T: Task> Inlet<T> for FifoState<T> {
     fn push(&self, task: T, from: Option<WorkerId>) -> Placed {
-        self.tasks.push(task);
+        T::modifying(&self.tasks).push(task);
         Placed::near(from.unwrap_or(WorkerId(0)))
     }
 }
@@ -46,6 +47,6 @@ impl<T: Task> Queue<T> for FifoQueue<T> {
     }
 
     fn pop(&mut self, _: Search) -> Option<Pick<T>> {
-        retry_steal(|| self.shared.tasks.steal()).map(Pick::own)
+        take_oldest(&self.shared.tasks).map(Pick::own)
     }
 }

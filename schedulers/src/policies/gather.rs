@@ -8,7 +8,7 @@ use crossbeam_utils::CachePadded;
 
 use super::victims::{Victim, victims};
 use crate::heap::Heap;
-use crate::sync::lock;
+use crate::operation::Observe;
 use crate::{Crew, Inlet, Pick, Placed, Policy, Queue, Scheduler, Search, Task, WorkerId};
 
 /// How often tasks are regrouped: seldom enough for tasks to collect, and for the helper thread to
@@ -86,17 +86,17 @@ struct GatherQueue<T> {
 impl<T: Task> Inlet<T> for GatherState<T> {
     fn push(&self, task: T, from: Option<WorkerId>) -> Placed {
         let worker = from.unwrap_or(WorkerId(0));
-        lock(&self.workers[worker.0]).loose.push_back(task);
+        T::lock(&self.workers[worker.0]).loose.push_back(task);
         Placed::near(worker)
     }
 
     fn maintain(&self) -> Option<Placed> {
         let mut moved = None;
         for (worker, held) in self.crew.workers().zip(&self.workers) {
-            let loose = std::mem::take(&mut lock(held).loose);
+            let loose = std::mem::take(&mut T::lock(held).loose);
             for task in loose {
                 let input = task.largest_input().map(|datum| datum.id);
-                let Groups { by_input, order } = &mut *lock(&self.groups);
+                let Groups { by_input, order } = &mut *T::lock(&self.groups);
                 let group = by_input.entry(input).or_insert_with(|| {
                     order.push(task.priority(), input);
                     Heap::default()
@@ -116,11 +116,11 @@ impl<T: Task> Queue<T> for GatherQueue<T> {
 
     fn pop(&mut self, _: Search) -> Option<Pick<T>> {
         let GatherState { workers, groups, .. } = &*self.shared;
-        let mut own = lock(&workers[self.worker.0]);
+        let mut own = T::lock(&workers[self.worker.0]);
         if let Some(task) = own.group.pop() {
             return Some(Pick::own(task));
         }
-        if let Some(group) = lock(groups).take() {
+        if let Some(group) = T::lock(groups).take() {
             own.group = group;
             return own.group.pop().map(|task| Pick::own(task).moving_others());
         }
@@ -130,7 +130,7 @@ impl<T: Task> Queue<T> for GatherQueue<T> {
         // Two thieves that each held their own lock could wait for each other.
         drop(own);
         self.victims.iter().find_map(|victim| {
-            let mut held = lock(&workers[victim.worker.0]);
+            let mut held = T::lock(&workers[victim.worker.0]);
             let task = held.loose.pop_front().or_else(|| held.group.pop())?;
             Some(Pick::stolen(task, victim.level))
         })

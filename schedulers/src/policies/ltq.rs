@@ -7,7 +7,7 @@ use crossbeam_utils::CachePadded;
 
 use super::victims::{Victim, victims};
 use crate::heap::Heap;
-use crate::sync::lock;
+use crate::operation::Observe;
 use crate::{Crew, Inlet, Pick, Placed, Policy, Queue, Scheduler, Search, Task, WorkerId};
 
 /// A new task is compared with this many of its worker's newest groups. Searching all groups would
@@ -74,7 +74,7 @@ struct LtqQueue<T> {
 
 impl<T: Task> Inlet<T> for LtqState<T> {
     fn push(&self, task: T, from: Option<WorkerId>) -> Placed {
-        lock(&self.system).push(task.priority(), task);
+        T::lock(&self.system).push(task.priority(), task);
         Placed::near(from.unwrap_or(WorkerId(0)))
     }
 }
@@ -87,7 +87,7 @@ impl<T: Task> Queue<T> for LtqQueue<T> {
                 inputs.push(datum.id);
             }
         });
-        let mut groups = lock(&self.shared.heaps[self.worker.0]);
+        let mut groups = T::lock(&self.shared.heaps[self.worker.0]);
         let mut fresh = groups
             .iter_mut()
             .rev()
@@ -108,15 +108,15 @@ impl<T: Task> Queue<T> for LtqQueue<T> {
         self.release += 1;
         let LtqState { heaps, system, .. } = &*self.shared;
         let own = &heaps[self.worker.0];
-        if let Some(task) = pop_newest(&mut lock(own)) {
+        if let Some(task) = pop_newest(&mut T::lock(own)) {
             return Some(Pick::own(task));
         }
         let steal = |victim: &Victim| {
-            let group = lock(&heaps[victim.worker.0]).pop_front()?;
-            let mut own = lock(own);
+            let group = T::lock(&heaps[victim.worker.0]).pop_front()?;
+            let mut own = T::lock(own);
             own.push_back(TaskBundle { release: 0, ..group });
             Some(Pick::stolen(pop_newest(&mut own)?, victim.level).moving_others())
         };
-        self.victims.iter().find_map(steal).or_else(|| lock(system).pop().map(Pick::own))
+        self.victims.iter().find_map(steal).or_else(|| T::lock(system).pop().map(Pick::own))
     }
 }

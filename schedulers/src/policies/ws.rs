@@ -5,7 +5,8 @@ use std::sync::{Arc, OnceLock};
 use crossbeam_deque::{Injector, Stealer, Worker};
 
 use super::victims::level_between;
-use crate::sync::retry_steal;
+use crate::operation::Observe;
+use crate::sync::{retry_steal, take_oldest};
 use crate::{Crew, Inlet, Pick, Placed, Policy, Queue, Scheduler, Search, Task, WorkerId};
 
 /// `ws`: a worker runs its newest task, and steals the oldest of a random victim. It ignores
@@ -46,25 +47,32 @@ struct WsQueue<T> {
 
 impl<T: Task> Inlet<T> for WsState<T> {
     fn push(&self, task: T, from: Option<WorkerId>) -> Placed {
-        self.injector.push(task);
+        T::modifying(&self.injector).push(task);
         Placed::near(from.unwrap_or(WorkerId(0)))
     }
 }
 
 impl<T: Task> Queue<T> for WsQueue<T> {
     fn push(&mut self, task: T) -> Placed {
+        T::modifying(&self.shared.stealers[self.worker.0]);
         self.deque.push(task);
         Placed::near(self.worker)
     }
 
     fn pop(&mut self, _: Search) -> Option<Pick<T>> {
         let WsState { crew, injector, stealers } = &*self.shared;
-        if let Some(task) = self.deque.pop().or_else(|| retry_steal(|| injector.steal())) {
+        // A deque is known to the simulator by its stealer.
+        if let Some(task) = self.deque.pop() {
+            T::modifying(&stealers[self.worker.0]);
+            return Some(Pick::own(task));
+        }
+        if let Some(task) = take_oldest(injector) {
             return Some(Pick::own(task));
         }
         let first = self.random.usize(..stealers.len());
         (first..stealers.len()).chain(0..first).find_map(|victim| {
-            let deque = stealers[victim].get().filter(|deque| !deque.is_empty())?;
+            let deque = T::reading(&stealers[victim]).get().filter(|deque| !deque.is_empty())?;
+            T::modifying(&stealers[victim]);
             let task = retry_steal(|| deque.steal())?;
             Some(Pick::stolen(task, level_between(crew, self.worker, WorkerId(victim))))
         })

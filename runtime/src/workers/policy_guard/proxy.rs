@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::sync::Arc;
 
-use neardag_schedulers::{DataUse, Task, ZoneId};
+use neardag_schedulers::{DataUse, Task, Warmth, WorkerId, ZoneId};
 use smallvec::SmallVec;
 
 use super::lost::LostTasks;
@@ -90,6 +90,14 @@ impl Task for Proxy {
 
     fn best_zone(&self) -> Option<ZoneId> {
         self.read(Token::best_zone)
+    }
+
+    fn home(&self) -> Option<WorkerId> {
+        self.read(Token::home)
+    }
+
+    fn warmth(&self) -> Option<Warmth> {
+        self.read(Token::warmth)
     }
 
     fn for_each_datum(&self, visit: &mut dyn FnMut(DataUse)) {
