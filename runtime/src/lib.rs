@@ -29,6 +29,7 @@
 //! | submit | [`Scope::submit`], [`Scope::task`], [`Scope::record`] |
 //! | write a routine once, for every kind of scope | [`Submit`], [`Handle`] |
 //! | keep data and graphs between calls | [`OwnedScope`] |
+//! | let workers submit | [`Task::expand`] |
 //! | wait for MPI, a future or a file | [`DeferredTask`] |
 //! | ask about the worker, in a body | [`worker`], [`with_worker_scratch`] |
 //! | read a result early | [`Scope::inspect`], [`Scope::fetch`] |
@@ -91,6 +92,7 @@ pub use crate::graph::access::{Access, Commute, Lend, Outcome, Read, Views, Writ
 pub use crate::graph::any_access::{AnyAccess, AnyView};
 pub use crate::graph::block::Block;
 pub use crate::graph::deferred::AsyncBody;
+pub use crate::graph::expansion::handles::Expandable;
 pub use crate::graph::handle::Data;
 pub use crate::graph::operator::{Max, Min, Operator, Reducible, Sum};
 pub use crate::graph::reduction::{Reduce, Reduction};

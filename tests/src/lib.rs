@@ -171,7 +171,7 @@ mod guide {
     pages! {
         readme "README" tutorial "docs/tutorial" ranks "docs/ranks" devices "docs/devices"
         policies "docs/policies" migrating "docs/migrating" linear_algebra "docs/linear-algebra"
-        libraries "docs/libraries" deferred "docs/deferred"
+        libraries "docs/libraries" deferred "docs/deferred" expanding "docs/expanding"
     }
 }
 

@@ -9,6 +9,7 @@ pub(crate) mod builder;
 pub(crate) mod completion;
 pub(crate) mod deferred;
 pub mod device;
+mod expand;
 mod instance;
 mod owned;
 pub(crate) mod owned_scope;

@@ -86,12 +86,12 @@ impl<'s> Scope<'s, '_> {
     }
 
     /// Waits until the data that the scope owns take at most `bytes`; or until nothing is left that
-    /// could free any. A loop calls this to bound how far it runs ahead.
+    /// could free any. A loop calls this to bound how far it runs ahead. In an expansion it does nothing.
     #[track_caller]
     pub fn throttle(&self, bytes: u64) {
         let submitter = &self.graph.submitter;
         let room = self.memory().budget_bytes.saturating_sub(bytes);
-        if submitter.enter(Location::caller()).is_ok() {
+        if submitter.enter(Location::caller()).is_ok() && !submitter.scope().is_expansion() {
             let or_returned = submitter.pool.submitted();
             // Waiting fails only in a forked child, where the scope's result says so.
             _ = wait::until(submitter, Until::Budget { bytes: room, or_returned });

@@ -164,7 +164,10 @@ pub(crate) fn discard(graph: &Graph, whole: Use) {
     let submitter = &graph.submitter;
     let has_room = submitter.pool.submitted() < submitter.room_until.get();
     let is_plain = whole.is_direct()
-        && !relations::has(whole.slot, Traits::PART | Traits::SPLIT | Traits::TARGET);
+        && !relations::has(
+            whole.slot,
+            Traits::PART | Traits::SPLIT | Traits::TARGET | Traits::ALIAS,
+        );
     if has_room && is_plain && submitter.scope().machine.is_in_own_process() {
         return retire_plain(graph, whole.slot);
     }
@@ -173,6 +176,11 @@ pub(crate) fn discard(graph: &Graph, whole: Use) {
         prepare::check(graph, &[whole], &spec)?;
         if relations::has(whole.slot, Traits::PART) {
             return Err(spec.misuse(&"was given a part; discard the whole datum, or `unsplit` it"));
+        }
+        if relations::has(whole.slot, Traits::ALIAS) {
+            return Err(
+                spec.misuse(&"was given a datum that its expanding task names; discard it outside")
+            );
         }
         wait::for_room(submitter, 1)?;
         graph.recordings.take_discard(whole.slot, &spec)

@@ -131,6 +131,11 @@ fn submit_erased(
                 &"asks for the submitter's thread, which a nested scope cannot keep it on",
             ));
         }
+        if runner == Runner::Submitter && submitter.scope().is_expansion() {
+            return Err(
+                spec.misuse(&"asks for the submitter's thread, which an expanding task gives up")
+            );
+        }
         Ok(())
     };
     if !submitter.succeeded(check()) {

@@ -44,7 +44,7 @@ impl SpareGraphs {
     #[inline]
     pub(super) fn take(&self, services: Stable<Services>, worker: Option<&Worker>) -> Box<Graph> {
         let reused = lock(self.list(worker)).pop();
-        reused.unwrap_or_else(|| new_graph(services))
+        reused.unwrap_or_else(|| new_graph(services, None))
     }
 
     #[inline]
@@ -97,10 +97,14 @@ pub(crate) fn run(
     })
 }
 
+/// A graph for the expansions of `root`'s scopes, or else for scopes that the program opens.
 #[cold]
-fn new_graph(services: Stable<Services>) -> Box<Graph> {
+pub(super) fn new_graph(
+    services: Stable<Services>,
+    root: Option<Stable<ScopeState>>,
+) -> Box<Graph> {
     // SAFETY: A1; the machine is part of the services.
-    let scope = Arc::new(ScopeState::new(unsafe { Stable::new(&services.team.machine) }));
+    let scope = Arc::new(ScopeState::new(unsafe { Stable::new(&services.team.machine) }, root));
     // All the workers together hold back at most a quarter of the window.
     let batch = services.window / (4 * services.team.size() as u64);
     scope.batch.store(batch.clamp(1, LARGEST_BATCH) as u32, Relaxed);
@@ -149,9 +153,25 @@ pub(super) fn drain(graph: &Graph, panic: Option<&Error>) -> Result<(), Error> {
     if let Some(error) = panic {
         scope.failures.fail(error.clone());
     }
-    submit_last_tasks(graph);
-    graph.slots.for_each(|slot| slot.dependencies.history.clear(&submitter.pool));
+    end_submission(graph);
     wait::for_all(submitter)?;
+    clear_drained(graph);
+    scope.machine.nested_budget.leave(&scope.budget);
+    Ok(())
+}
+
+/// Submits a scope's last tasks, and closes the gates that its histories have open.
+#[inline]
+pub(super) fn end_submission(graph: &Graph) {
+    submit_last_tasks(graph);
+    graph.slots.for_each(|slot| slot.dependencies.history.clear(&graph.submitter.pool));
+}
+
+/// Drops what a scope owns, once its every task has been returned.
+#[inline]
+pub(super) fn clear_drained(graph: &Graph) {
+    let submitter = &graph.submitter;
+    let scope = submitter.scope();
     // A stall report may still be reading the names that the scope's tasks borrowed.
     drop(lock(&scope.blocks));
     submitter.notify(|| ScopeEvent::Drained);
@@ -163,8 +183,6 @@ pub(super) fn drain(graph: &Graph, panic: Option<&Error>) -> Result<(), Error> {
     submitter.phase.set(Phase::Ending);
     submitter.room_until.set(0);
     drop_contents(graph);
-    scope.machine.nested_budget.leave(&scope.budget);
-    Ok(())
 }
 
 /// Drops what a scope with no task left owns, and empties its tables.
@@ -205,9 +223,6 @@ pub(super) fn close(graph: &mut Graph) -> Result<(), Error> {
         // A large replay, or the readers of many data, went far beyond the window.
         submitter.pool.shrink();
     }
-    if submitter.has_renounced_slot.take() {
-        services.caller_slot.close();
-        submitter.has_tied_tasks.set(false);
-    }
+    submitter.reclaim_slot();
     submitter.scope().failures.conclude()
 }

@@ -1,4 +1,4 @@
-//! Submission: the window, parts, reductions, sections and replay. Nothing here knows of ranks or devices.
+//! Submission: the window, parts, reductions, sections, replay, launches and expansion. Nothing here knows of ranks or devices.
 //!
 //! `state::Graph` only holds a scope's tables. Each other file is one thing that can be done to them,
 //! and uses only those before it: `tidy`, `summary`, `internal`, `merge`, `partition`, `prepare`, and then `submit` and
@@ -12,6 +12,7 @@ mod copies;
 pub(crate) mod data;
 pub(crate) mod deferred;
 pub(crate) mod draft;
+pub(crate) mod expansion;
 pub(crate) mod family;
 pub(crate) mod handle;
 pub(crate) mod internal;

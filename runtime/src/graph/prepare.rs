@@ -28,7 +28,9 @@ pub(crate) fn admit(graph: &Graph, location: &Location<'_>) -> Result<(), Error>
     submitter.enter(location)?;
     wait::for_room(submitter, 1)?;
     if graph.is_unrestricted() {
-        submitter.room_until.set(submitter.scope().returns.count() + submitter.services.window);
+        let scope = submitter.scope();
+        let end = scope.returns.count() + submitter.services.window;
+        submitter.room_until.set(if scope.is_expansion() { u64::MAX } else { end });
     }
     submitter.scope().failures.check()
 }
@@ -41,6 +43,16 @@ pub(super) fn check_alone(graph: &Graph, named: &[Use], spec: &Spec<'_>) -> Resu
     }
     if named.len() > 1 && family::conflict(named.iter().copied(), graph.submitter.new_stamp()) {
         return Err(spec.misuse(&"names one datum twice, or with a part of it, and writes it"));
+    }
+    Ok(())
+}
+
+/// Refuses a change to what an expanding task has named only to read.
+#[inline]
+pub(super) fn check_writable(named: &[Use], spec: &Spec<'_>) -> Result<(), Error> {
+    let is_refused = |used: Use| used.mode.writes() && relations::has(used.slot, Traits::READ_ONLY);
+    if named.iter().any(|&used| is_refused(family::subject(used))) {
+        return Err(spec.misuse(&"writes a datum that its expanding task only reads"));
     }
     Ok(())
 }
@@ -82,6 +94,7 @@ pub(crate) fn refuse(graph: &Graph, slot: SlotPtr, fault: &Arc<str>) {
 /// Checks a task and readies its data, which may mean waiting for the budget.
 pub(crate) fn accesses(graph: &Graph, named: &[Use], spec: &Spec<'_>) -> Result<(), Error> {
     check(graph, named, spec)?;
+    check_writable(named, spec)?;
     if let Some(fault) = named.iter().find_map(|&used| family::refusal(family::subject(used).slot))
     {
         return Err(spec.misuse(&fault));
@@ -161,6 +174,15 @@ pub(crate) fn wait_for_budget(
 ) -> Result<(), Error> {
     let submitter = &graph.submitter;
     let scope = submitter.scope();
+    if scope.is_expansion() {
+        // An expansion cannot wait. What it takes holds back its root's submitter, and later expansions.
+        let budget = scope.budget.report().budget_bytes;
+        if needed() <= budget {
+            return Ok(());
+        }
+        let cause = format!("needs {} bytes, but the scope's budget is {budget}", needed());
+        return Err(Error::of_task(ErrorKind::Budget, spec.origin(), cause));
+    }
     while !scope.budget.has_room(needed()) {
         scope.failures.check()?;
         let is_idle = !scope.has_tasks();

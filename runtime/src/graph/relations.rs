@@ -43,6 +43,10 @@ bitflags::bitflags! {
         const IN_SUMMARY = 1 << 13;
         /// The time of the tasks that write the datum is added up.
         const TIMED = 1 << 14;
+        /// The slot stands, in an expansion, for a datum of the scope outside.
+        const ALIAS = 1 << 15;
+        /// The datum is an alias, or a part of one, that its expanding task only reads.
+        const READ_ONLY = 1 << 16;
     }
 }
 
@@ -54,8 +58,11 @@ const STOP_READS: Traits = Traits::COVERED
     .union(Traits::REFUSED)
     .union(Traits::ELSEWHERE);
 /// The traits that keep any other access off it.
-const STOP_WRITES: Traits =
-    STOP_READS.union(Traits::MEASURED).union(Traits::IN_SUMMARY).union(Traits::TIMED);
+const STOP_WRITES: Traits = STOP_READS
+    .union(Traits::MEASURED)
+    .union(Traits::IN_SUMMARY)
+    .union(Traits::TIMED)
+    .union(Traits::READ_ONLY);
 
 #[inline]
 pub(crate) fn traits(slot: SlotPtr) -> Traits {

@@ -37,7 +37,13 @@ pub(crate) fn run(
 
 #[track_caller]
 fn open(graph: &Graph, priority: i64, reach: Reach) {
-    graph.submitter.succeeded(prepare::check_not_recording(graph, &Spec::of_call("section")));
+    let spec = Spec::of_call("section");
+    graph.submitter.succeeded(prepare::check_not_recording(graph, &spec));
+    if graph.submitter.scope().is_expansion() {
+        let fault =
+            "came inside an expanding task, which cannot wait for it; put that task in the section";
+        graph.submitter.fail(spec.misuse(&fault));
+    }
     graph.sections.push(priority, reach);
     graph.submitter.set_annotation(Annotations::SECTION, true);
     merge::end_direct_contributions(graph);

@@ -42,6 +42,13 @@ struct OpenSection {
     tasks: Vec<TaskRef>,
 }
 
+/// What a section gives its tasks.
+#[derive(Clone, Copy)]
+pub(super) struct Membership {
+    pub(super) number: u64,
+    priority_offset: i64,
+}
+
 /// A section whose tasks have all been submitted.
 #[derive(Debug)]
 pub(crate) struct ClosedSection {
@@ -108,6 +115,18 @@ impl SectionStack {
             priority_offset: priority.saturating_add(outer_offset),
             tasks: Vec::new(),
         });
+    }
+
+    /// What a task would get from the innermost open section.
+    pub(super) fn membership(&self) -> Option<Membership> {
+        let open = self.open.borrow();
+        let &OpenSection { number, priority_offset, .. } = open.last()?;
+        Some(Membership { number, priority_offset })
+    }
+
+    /// Opens, in an expansion, the section that its expanding task is in.
+    pub(super) fn inherit(&self, Membership { number, priority_offset }: Membership) {
+        self.open.borrow_mut().push(OpenSection { number, priority_offset, tasks: Vec::new() });
     }
 
     pub(super) fn pop(&self) -> ClosedSection {

@@ -139,7 +139,8 @@ fn adopt(whole: SlotPtr, cut: Cut, parts: &[SlotPtr]) -> usize {
     });
     relations::add_traits(whole, Traits::SPLIT);
     let refusal = family::refusal(whole).map(|fault| Refusal { fault, within: None });
-    let inherited = relations::traits(whole) & (Traits::REFUSED | Traits::TIMED);
+    let inherited =
+        relations::traits(whole) & (Traits::REFUSED | Traits::TIMED | Traits::READ_ONLY);
     for &part in parts {
         part.busy_nanoseconds.store(0, Relaxed);
         relations::update(part, |own| {

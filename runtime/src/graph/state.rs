@@ -1,8 +1,9 @@
 //! The tables of one scope's graph. Only its submitter's thread uses them, so none is locked.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::sync::Arc;
 
+use super::expansion::admission::{Nursery, Siblings};
 use super::reduction_state::Reductions;
 use super::replay::tape::Recordings;
 use super::section_stack::SectionStack;
@@ -26,6 +27,9 @@ pub(crate) struct Graph {
     pub(super) held_by_host: RefCell<Vec<Use>>,
     pub(crate) recordings: Recordings,
     pub(crate) spaces: Spaces,
+    /// `None` until the graph's first expanding task.
+    pub(super) nursery: RefCell<Option<Arc<Nursery<Graph>>>>,
+    pub(super) siblings: OnceCell<Arc<Siblings>>,
     /// Values that must last until the scope ends.
     pub(crate) held: HeldValues,
     /// Those that the program can borrow, and that are therefore dropped last.
@@ -52,6 +56,8 @@ impl Graph {
             held_by_host: RefCell::default(),
             recordings: Recordings::default(),
             spaces: Spaces::default(),
+            nursery: RefCell::default(),
+            siblings: OnceCell::new(),
             held: HeldValues::default(),
             kept: HeldValues::default(),
             spare: SpareLists::default(),

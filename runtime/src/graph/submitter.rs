@@ -149,6 +149,15 @@ impl Submitter {
         }
     }
 
+    /// Undoes [`renounce_slot`](Self::renounce_slot), as the scope ends.
+    #[inline]
+    pub(super) fn reclaim_slot(&self) {
+        if self.has_renounced_slot.take() {
+            self.services.caller_slot.close();
+            self.has_tied_tasks.set(false);
+        }
+    }
+
     /// Gives up a task, and sends it on if it is ready.
     ///
     /// # Safety

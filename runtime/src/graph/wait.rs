@@ -54,12 +54,12 @@ impl Until {
 }
 
 /// Waits until the window can take `tasks` more. Twice their number always fits, so that one
-/// replay of a large graph can overlap the next.
+/// replay of a large graph can overlap the next. An expansion cannot wait, and so always has room.
 #[inline]
 pub(super) fn for_room(submitter: &Submitter, tasks: u64) -> Result<(), Error> {
     let window = submitter.services.window.max(if tasks > 1 { 2 * tasks } else { 0 });
     let wanted = submitter.pool.submitted() + tasks;
-    if wanted > submitter.scope().returns.count() + window {
+    if wanted > submitter.scope().returns.count() + window && !submitter.scope().is_expansion() {
         // Waiting for a quarter of the window lets submission go on in bursts.
         let spare = (window / 4).saturating_sub(tasks);
         until(submitter, Until::Returned(wanted + spare - window))?;
@@ -86,9 +86,15 @@ pub(super) fn for_nested_budget(submitter: &Submitter, bytes: u64) -> Result<(),
     Ok(())
 }
 
-/// Waits, running the scope's tasks if this thread may. It fails only in a forked child, and for an
-/// owned scope inside a task.
+/// Waits, running the scope's tasks if this thread may. It fails only in a forked child, in an
+/// expansion, and for an owned scope inside a task.
 pub(crate) fn until(submitter: &Submitter, condition: Until) -> Result<(), Error> {
+    if submitter.scope().is_expansion() {
+        let cause = "an expanding task waited for a result, though its inputs may not be ready; submit a task that uses the result";
+        let error = Error::new(ErrorKind::Misuse, cause);
+        submitter.fail(error.clone());
+        return Err(error);
+    }
     wait(submitter, condition, false)
 }
 

@@ -149,9 +149,10 @@ impl Dispatcher {
 
 #[inline(never)]
 fn push_nested(token: Token, from: Releaser) {
-    let scope = token.task().scope;
+    let is_expanded = token.task().scope.is_expansion();
+    let scope = token.task().scope.root();
     scope.nested_ready.push(token.task().as_node());
-    if from != Releaser::Submitter {
+    if from != Releaser::Submitter || is_expanded {
         // The submitter may be waiting, and then helps with its own scope's tasks.
         scope.wake();
     }

@@ -14,6 +14,7 @@ pub(crate) mod dispatch;
 pub(crate) mod executor;
 pub(crate) mod failure;
 pub(crate) mod history;
+pub(crate) mod hold;
 pub(crate) mod job;
 pub(crate) mod machine;
 pub(crate) mod nested_budget;

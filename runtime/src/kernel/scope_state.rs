@@ -35,12 +35,16 @@ pub(crate) enum Waiter {
 /// Whatever is not padded here changes rarely, and is read for every task.
 pub(crate) struct ScopeState {
     pub(crate) machine: Stable<Machine>,
-    pub(crate) failures: Failures,
+    /// For an expansion's scope, the one that the program opened. The two share their failures and budget.
+    root: Option<Stable<ScopeState>>,
+    pub(crate) failures: Arc<Failures>,
     pub(crate) ancestry: Ancestry,
     /// Whether the scope was opened inside a task, so that its tasks go to `nested_ready`.
     pub(crate) nested: AtomicBool,
     /// What observers call the scope.
     pub(crate) label: AtomicU64,
+    /// For an expansion's scope, the serial number in the root of the task that all its tasks stand for.
+    pub(crate) answers_for: AtomicU64,
     /// How many finished blocks a worker may hold before it returns them.
     pub(crate) batch: AtomicU32,
     /// The opener's floating-point mode, which the tasks get.
@@ -55,7 +59,7 @@ pub(crate) struct ScopeState {
     /// Ready tasks, which the queue owns (T1).
     pub(super) nested_ready: Injector<NodePtr>,
     pub(crate) returns: CachePadded<Returns<Node>>,
-    pub(crate) budget: CachePadded<Budget>,
+    pub(crate) budget: Arc<CachePadded<Budget>>,
     /// Slots of discarded data that no task uses any more.
     pub(crate) freed: CachePadded<Mutex<Vec<SlotPtr>>>,
     waiter: CachePadded<Mutex<Option<Waiter>>>,
@@ -63,13 +67,22 @@ pub(crate) struct ScopeState {
     /// carries it.
     pub(crate) awaits_budget: CachePadded<AtomicBool>,
     pub(crate) parker: CachePadded<Parker>,
+    /// What stands in for a submitter that has gone; see [`when_drained`](Self::when_drained).
+    on_drained: Mutex<Option<Box<dyn FnOnce() + Send>>>,
 }
 
 impl ScopeState {
-    pub(crate) fn new(machine: Stable<Machine>) -> Self {
+    /// The state is for the expansions of `root`'s scopes, if that is given.
+    pub(crate) fn new(machine: Stable<Machine>, root: Option<Stable<Self>>) -> Self {
+        let (failures, budget) = match root {
+            Some(root) => (Arc::clone(&root.failures), Arc::clone(&root.budget)),
+            None => (Arc::new(Failures::new(Arc::clone(&machine.sleep))), Arc::default()),
+        };
         Self {
             machine,
-            failures: Failures::new(Arc::clone(&machine.sleep)),
+            root,
+            failures,
+            answers_for: AtomicU64::new(0),
             ancestry: Ancestry::under(None),
             nested: AtomicBool::new(false),
             label: AtomicU64::new(0),
@@ -79,12 +92,19 @@ impl ScopeState {
             blocks: CachePadded::default(),
             nested_ready: Injector::new(),
             returns: CachePadded::new(Returns::new()),
-            budget: CachePadded::default(),
+            budget,
             freed: CachePadded::default(),
             waiter: CachePadded::default(),
             awaits_budget: CachePadded::default(),
             parker: CachePadded::new(Parker::new()),
+            on_drained: Mutex::default(),
         }
+    }
+
+    /// Whether the scope's submitter is an expanding task.
+    #[inline]
+    pub(crate) fn is_expansion(&self) -> bool {
+        self.root.is_some()
     }
 
     #[inline]
@@ -127,7 +147,8 @@ impl ScopeState {
     /// that nested scopes share. Only the submitter may ask.
     #[inline]
     pub(crate) fn may_take(&self, bytes: u64) -> bool {
-        self.budget.has_room(bytes) && (!self.is_nested() || self.is_granted(bytes))
+        self.budget.has_room(bytes)
+            && (!self.is_nested() || self.is_expansion() || self.is_granted(bytes))
     }
 
     /// Whether the budget that nested scopes share lets this one take `bytes` more.
@@ -140,7 +161,7 @@ impl ScopeState {
         }
         // SAFETY: A1; both are part of the scope's state.
         let member = unsafe {
-            Member { budget: Stable::new(&*self.budget), ancestry: Stable::new(&self.ancestry) }
+            Member { budget: Stable::new(&**self.budget), ancestry: Stable::new(&self.ancestry) }
         };
         self.machine.nested_budget.grant(member, bytes)
     }
@@ -153,8 +174,29 @@ impl ScopeState {
 
     /// Makes the submitter, if it waits, test again what it waits for.
     pub(crate) fn wake(&self) {
+        if self.is_expansion() {
+            return self.call_if_drained();
+        }
         let waiter = *lock(&self.waiter);
         self.unpark(waiter);
+    }
+
+    /// Has `then` called once every task has been returned, by whichever thread finds that so. The scope
+    /// must be an expansion's, and must take no more tasks.
+    pub(crate) fn when_drained(&self, then: Box<dyn FnOnce() + Send>) {
+        *lock(&self.on_drained) = Some(then);
+        self.returns.wake_at(self.submitted.load(Relaxed));
+        self.call_if_drained();
+    }
+
+    #[cold]
+    fn call_if_drained(&self) {
+        // The test is under the lock, since a late wake-up may have been meant for an earlier scope.
+        let then = lock(&self.on_drained).take_if(|_| !self.has_tasks());
+        if let Some(then) = then {
+            self.returns.wake_at(u64::MAX);
+            then();
+        }
     }
 
     fn unpark(&self, waiter: Option<Waiter>) {
@@ -177,12 +219,21 @@ impl ScopeState {
     /// Gives bytes back to the budget, and wakes a submitter that waits for room there.
     pub(crate) fn refund(&self, bytes: u64) {
         if bytes > 0 {
-            self.budget.refund(bytes);
-            let waiter = *lock(&self.waiter);
-            if self.awaits_budget.load(Relaxed) {
-                self.unpark(waiter);
+            let root = self.root.as_deref().unwrap_or(self);
+            root.budget.refund(bytes);
+            let waiter = *lock(&root.waiter);
+            if root.awaits_budget.load(Relaxed) {
+                root.unpark(waiter);
             }
         }
+    }
+}
+
+impl Stable<ScopeState> {
+    /// The scope that the program opened: this one, unless it is an expansion's.
+    #[inline]
+    pub(crate) fn root(self) -> Self {
+        self.root.unwrap_or(self)
     }
 }
 

@@ -273,6 +273,15 @@ impl Slot {
         unsafe { self.pointer.get().cast::<*mut T>().read() }
     }
 
+    /// As [`pointer`](Self::pointer), without the type.
+    ///
+    /// # Safety
+    /// The caller must be ordered after the datum's last writer.
+    pub(crate) unsafe fn any_pointer(&self) -> AnyPointer {
+        // SAFETY: D2.
+        unsafe { self.pointer.get().read() }
+    }
+
     /// # Safety
     /// D2 must allow the write, and `pointer` must keep D3.
     #[inline]

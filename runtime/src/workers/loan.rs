@@ -33,13 +33,15 @@ pub(crate) fn serve_on_loan(
     slot: &WorkerSlot,
     loan: &mut Loan<Box<Worker>, Box<SpareStack>>,
     scope: Stable<ScopeState>,
-    done: impl Fn(u64) -> bool,
+    done: impl Fn(u64) -> bool + Copy,
 ) {
     let own_mode = FloatMode::current();
     let guard = loan.stack.guard().addresses();
     let worker = &*loan.worker;
     let id = loan.id;
-    let stop = move || done(worker.held_back()) || !slot.is_lent(id);
+    // The blocks may be those of one of the scope's expansions, which do not count.
+    let is_done = move || done(worker.held_back()) && (worker.holds_blocks_of(scope) || done(0));
+    let stop = move || is_done() || !slot.is_lent(id);
     let serve = move || worker.serve(Some(scope), stop);
     // Tasks' frames lie where those of another opener's tasks did.
     sanitizer::acquire(guard.start);

@@ -82,6 +82,11 @@ fn report_skipped(task: TaskPtr, spoiler: FailureId) -> FailureId {
     } else {
         task.node.serial.get()
     };
+    let serial = if serial != 0 && task.scope.is_expansion() {
+        task.scope.answers_for.load(Relaxed)
+    } else {
+        serial
+    };
     if failures.was_known(spoiler, serial) {
         let fault = "uses data that a failed section spoiled, without `Scope::recover`";
         let fault = format_args!("{fault}: {}", failures.error(spoiler));

@@ -56,7 +56,7 @@ impl Worker {
                         None => continue,
                     },
                 };
-                if only.is_some_and(|only| only != token.task().scope) {
+                if only.is_some_and(|only| only != token.task().scope.root()) {
                     self.team.dispatcher.announce(self.enqueue(token));
                     break;
                 }

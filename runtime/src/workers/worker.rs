@@ -140,6 +140,12 @@ impl Worker {
         outer_mode.apply();
     }
 
+    /// Whether the finished blocks that the worker has yet to return are those of `scope`.
+    #[inline]
+    pub(super) fn holds_blocks_of(&self, scope: Stable<ScopeState>) -> bool {
+        self.batch.newest.get().is_some_and(|node| node.as_task().scope == scope)
+    }
+
     /// Gives the finished blocks back to their submitter.
     #[inline(never)]
     pub(super) fn return_batch(&self) {

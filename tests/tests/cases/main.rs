@@ -4,6 +4,7 @@
 mod application;
 mod compiler;
 mod deferred;
+mod expansion;
 mod failure;
 mod graphs;
 mod inherited;

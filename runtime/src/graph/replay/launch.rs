@@ -179,7 +179,7 @@ fn launch(graph: &Graph, plan: &ReplayPlan<'_>, mut iterations: Range<u64>) -> R
     let stretch_length = STRETCH_ITERATIONS.max(STRETCH_RUNS / steps);
     let mut ahead: VecDeque<Vec<TaskRef>> = VecDeque::new();
     while !iterations.is_empty() {
-        if ahead.len() == STRETCHES_AHEAD {
+        if ahead.len() == STRETCHES_AHEAD && !submitter.scope().is_expansion() {
             for task in ahead.pop_front().unwrap_or_default() {
                 wait::until(submitter, Until::Finished(task))?;
             }

@@ -183,7 +183,9 @@ impl<'g> OpenRecording<'g> {
     /// Checks the local accesses of a recorded task, and notes them so that the submitter cannot read
     /// what the task is to write. Returns false if the scope fails.
     pub(crate) fn accept(self, uses: &[Use], spec: &Spec<'_>) -> bool {
-        if !self.graph.submitter.succeeded(prepare::check_alone(self.graph, uses, spec)) {
+        let checked = prepare::check_alone(self.graph, uses, spec)
+            .and_then(|()| prepare::check_writable(uses, spec));
+        if !self.graph.submitter.succeeded(checked) {
             return false;
         }
         self.change(|open| {

@@ -28,6 +28,10 @@ impl SubmissionWriter {
         Self { tracer, scope, burst: Cell::default() }
     }
 
+    fn is_in_task(&self) -> bool {
+        self.scope.is_nested() || self.scope.is_expansion()
+    }
+
     fn begin_burst(&self, first_serial: u64) {
         self.burst.set(Burst { start: self.tracer.now(), first_serial });
     }
@@ -39,13 +43,13 @@ impl ScopeObserver for SubmissionWriter {
         let scope = self.scope.label.load(Relaxed);
         match *event {
             ScopeEvent::Opened { next_serial } => {
-                self.scope.label.store(tracer.number_scope(self.scope.is_nested()), Relaxed);
+                self.scope.label.store(tracer.number_scope(self.is_in_task()), Relaxed);
                 self.begin_burst(next_serial);
             }
             ScopeEvent::WaitEnds { next_serial } => self.begin_burst(next_serial),
             // A nested scope's submitter is a task, and so is in the trace already.
             ScopeEvent::WaitBegins { next_serial, awaited, is_last, in_place_of }
-                if !self.scope.is_nested() =>
+                if !self.is_in_task() =>
             {
                 let Burst { start, first_serial } = self.burst.get();
                 let kind = MarkKind::Submit { end: tracer.now(), awaited, is_last, in_place_of };

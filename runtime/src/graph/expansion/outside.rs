@@ -1,0 +1,135 @@
+//! Submits an expanding task: the entries and exits of its doors, its end, and the task that begins it.
+
+use std::sync::{Arc, Mutex};
+
+use super::admission::Nursery;
+use super::door::Door;
+use super::inside::{Body, Expansion, Waiting};
+use crate::graph::draft::Draft;
+use crate::graph::state::Graph;
+use crate::graph::tidy::Internal;
+use crate::graph::{internal, prepare, submit};
+use crate::kernel::access::{Mode, Use};
+use crate::kernel::hold::Hold;
+use crate::kernel::pool::Unsealed;
+use crate::kernel::spec::Spec;
+use crate::kernel::task::Flags;
+use crate::support::sanitizer;
+use crate::support::sync::lock;
+
+/// Submits a task that expands over the data `named`, or drops it if the scope has failed or fails now.
+pub(crate) fn submit<'s>(
+    Draft { graph, spec, .. }: Draft<'s>,
+    mut named: Vec<Use>,
+    body: Body<'s>,
+) {
+    // The tasks inside have one order, so commuters outside keep theirs too.
+    for used in named.iter_mut().filter(|used| used.mode == Mode::Commute) {
+        used.mode = Mode::Write;
+    }
+    // Nothing after this may wait, since the exits are held until the last task here has run.
+    let prepared = prepare::admit(graph, spec.location)
+        .and_then(|()| prepare::check_not_recording(graph, &spec))
+        .and_then(|()| prepare::accesses(graph, &named, &spec));
+    if !graph.submitter.succeeded(prepared) {
+        return;
+    }
+    let expansion = describe(graph, &spec, &named);
+    expansion.siblings.add(expansion.serial);
+    for door in 0..named.len() {
+        submit_entry(graph, &expansion, door);
+    }
+    for door in 0..named.len() {
+        submit_exit(graph, &expansion, door);
+    }
+
+    let mut end = graph.submitter.pool.take();
+    // SAFETY: only a lifetime changes. The body is called or dropped before the end runs, and so within the scope.
+    let body = unsafe { std::mem::transmute::<Body<'s>, Body<'static>>(body) };
+    let waiting = Waiting { body, end: Hold::on(&mut end) };
+    *lock(&expansion.waiting) = Some(waiting);
+    let own = Arc::clone(&expansion);
+    // SAFETY: T3; the name outlives `'s`, within which a draft's scope ends.
+    unsafe {
+        let anywhere = Spec { affinity: None, cost: None, ..spec.clone() };
+        seal(graph, end, anywhere, Flags::INTERNAL | Flags::ALWAYS_RUNS, move || own.end());
+        // The task runs even in a scope that has failed, to release the others.
+        seal(graph, graph.submitter.pool.take(), spec, Flags::ALWAYS_RUNS, move || {
+            let has_room = expansion.nursery.has_room();
+            expansion.siblings.request(expansion.serial, Arc::clone(&expansion) as _, has_room);
+        });
+    }
+}
+
+fn describe(graph: &Graph, spec: &Spec<'_>, named: &[Use]) -> Arc<Expansion> {
+    let submitter = &graph.submitter;
+    let new_nursery = || Arc::new(Nursery::new(submitter.scope(), submitter.services.window));
+    Arc::new(Expansion {
+        services: submitter.services,
+        parent: submitter.scope(),
+        nursery: Arc::clone(graph.nursery.borrow_mut().get_or_insert_with(new_nursery)),
+        siblings: Arc::clone(graph.siblings.get_or_init(Arc::default)),
+        serial: submitter.pool.serial() + 1,
+        section: graph.sections.membership(),
+        spec: Spec { priority: spec.priority, location: spec.location, ..Spec::named("expand") },
+        doors: named.iter().map(|&used| Door::new(used)).collect(),
+        waiting: Mutex::default(),
+        graph: Mutex::default(),
+    })
+}
+
+/// Opens a door as it is dropped, so that an entry does that whether it runs or is skipped.
+struct Opener(Arc<Expansion>, usize);
+
+impl Drop for Opener {
+    fn drop(&mut self) {
+        let Self(expansion, door) = self;
+        expansion.doors[*door].open(&expansion.services.team);
+        expansion.siblings.retry(expansion.serial, || expansion.nursery.has_room());
+    }
+}
+
+fn submit_entry(graph: &Graph, expansion: &Arc<Expansion>, door: usize) {
+    let entry = link(graph, expansion, door);
+    let opener = Opener(Arc::clone(expansion), door);
+    // SAFETY: T3; the task borrows nothing.
+    unsafe { seal(graph, entry, expansion.spec.clone(), Flags::INTERNAL, move || drop(opener)) };
+}
+
+fn submit_exit(graph: &Graph, expansion: &Arc<Expansion>, door: usize) {
+    let mut exit = link(graph, expansion, door);
+    expansion.doors[door].set_exit(Hold::on(&mut exit));
+    let address = expansion.doors[door].address();
+    let flags = Flags::INTERNAL | Flags::ALWAYS_RUNS;
+    // SAFETY: T3; the task borrows nothing.
+    unsafe {
+        seal(graph, exit, expansion.spec.clone(), flags, move || sanitizer::acquire(address))
+    };
+}
+
+/// A block that has a door's access, and tends that datum as one of the program's tasks would.
+fn link(graph: &Graph, expansion: &Expansion, door: usize) -> Unsealed {
+    let Door { outer, leaves, .. } = &expansion.doors[door];
+    let leaves: Vec<_> = leaves.iter().map(|&leaf| Use::of(leaf, outer.mode)).collect();
+    let mut unsealed = internal::link_on_host(graph, &leaves);
+    unsealed.task.list_leaves(&leaves);
+    unsealed.task.rare().answers_for.set(expansion.serial);
+    unsealed.flags |= Flags::LISTED | Flags::TENDS_DATA;
+    unsealed
+}
+
+/// # Safety
+/// T3: what `spec` borrows must outlive the scope.
+unsafe fn seal(
+    graph: &Graph,
+    unsealed: Unsealed,
+    spec: Spec<'_>,
+    flags: Flags,
+    body: impl FnOnce() + Send + 'static,
+) {
+    // SAFETY: T1, as the task is not sealed; T3 is the caller's promise.
+    unsafe {
+        unsealed.task.fill(spec, unsealed.flags | flags, Internal::new(body));
+        submit::seal(graph, unsealed);
+    }
+}
