@@ -52,9 +52,10 @@ pub(crate) trait Contents: Send {
         None
     }
 
-    /// Whether the extent is the whole datum, and asking for it runs none of users' code.
-    fn is_contiguous(&self) -> bool {
-        false
+    /// Where `prepare` put the datum, if the extent is all of it, and asking for that runs none of
+    /// users' code.
+    fn first_place(&self) -> Option<Place> {
+        None
     }
 
     /// The datum's size now, if a write can change it. This may run users' code.

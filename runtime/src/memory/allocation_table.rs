@@ -23,10 +23,9 @@ pub(super) struct Found<'a> {
 
 #[derive(Default)]
 pub(super) struct AllocationTable {
-    /// By each buffer's first address. Only a machine with several zones keeps records.
+    /// By each buffer's first address. Only a machine with several zones keeps records. The blocks of
+    /// a zone's arena never move, and share the record of their chunk.
     pub(super) records: BTreeMap<usize, BufferPlaces>,
-    /// By zone, the bytes that the runtime's buffers may still take.
-    pub(super) room: Vec<i64>,
     /// The buffers that await their blocks, in the order that they were allocated.
     pub(super) awaiting_blocks: Vec<Range<usize>>,
     /// By each datum's first address, the votes that data had when their last scope ended.
@@ -53,13 +52,6 @@ impl AllocationTable {
     pub(super) fn find(&mut self, bytes: &Range<usize>) -> Option<Found<'_>> {
         let (&start, record) = self.records.range_mut(..=bytes.start).next_back()?;
         (bytes.end <= start + record.bytes).then_some(Found { start, record })
-    }
-
-    /// Adds `bytes_each`, which may be negative, to the room on the zone of each of the `pieces`.
-    pub(super) fn add_room(&mut self, pieces: &[Place], bytes_each: i64) {
-        for zone in pieces.iter().filter_map(|piece| piece.zone()) {
-            self.room[zone.0] += bytes_each;
-        }
     }
 }
 

@@ -9,6 +9,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use neardag_schedulers::SMALLEST_LOCATED_BYTES;
+use neardag_schedulers::internal::Place;
 use neardag_schedulers::placement::Placement;
 use neardag_topology::ZoneId;
 
@@ -128,6 +129,11 @@ impl<T: Plain> Buffer<T> {
         }
         let start = self.start.addr().get();
         zones.locate(start..start + size_of_val::<[T]>(self)).zone()
+    }
+
+    /// Where the buffer was put when it was allocated. Asking takes no lock.
+    pub(crate) fn first_place(&self) -> Place {
+        if let Backing::Zone(_, lease) = &self.source { lease.first_place } else { Place::UNKNOWN }
     }
 
     /// The values, without borrowing them.

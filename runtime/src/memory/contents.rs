@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use neardag_schedulers::internal::Place;
 use neardag_topology::ZoneId;
 
 use super::buffer::Buffer;
@@ -31,8 +32,8 @@ pub(crate) struct Scratch<T: Plain> {
 }
 
 impl<T: Plain> Contents for Scratch<T> {
-    fn is_contiguous(&self) -> bool {
-        true
+    fn first_place(&self) -> Option<Place> {
+        self.buffer.as_ref().map(Buffer::first_place)
     }
 
     fn extent(&self) -> Option<Range<usize>> {

@@ -10,5 +10,8 @@ pub(crate) mod locality;
 mod moves;
 mod pages;
 pub(crate) mod payload;
+mod spare_mappings;
 mod steering;
 pub(crate) mod zones;
+#[cfg(test)]
+mod zones_tests;

@@ -1,7 +1,9 @@
-//! Arenas of zeroed pages, which recycle what they hand out.
+//! Arenas of pages, which recycle what they hand out.
 //!
-//! G1. A block is in one place: a free list, or the hands of the caller of `take`. A block is
-//!     zeroed when it is handed out, and its chunk stays mapped until the arena is dropped.
+//! An arena is used under a lock, so it leaves all work on a block's pages to that block's holder.
+//!
+//! G1. A block is in one place: a free list, or the hands of the caller of `take`. A block that is
+//!     not resident reads as zeros, and its chunk stays mapped until the arena is dropped.
 
 use std::io;
 use std::ptr::NonNull;
@@ -47,6 +49,16 @@ impl Pages {
         unsafe { self.start.add(offset).write_volatile(0) }
     }
 
+    /// Zeroes the first `bytes`.
+    ///
+    /// # Safety
+    /// The pages must have so many, and be the caller's alone (G1).
+    pub(crate) unsafe fn zero(self, bytes: usize) {
+        debug_assert!(bytes <= self.bytes);
+        // SAFETY: the caller's promise.
+        unsafe { self.start.write_bytes(0, bytes) }
+    }
+
     pub(crate) fn range(self) -> std::ops::Range<usize> {
         self.start.addr().get()..self.start.addr().get() + self.bytes
     }
@@ -55,7 +67,7 @@ impl Pages {
 /// Pages that have been cut from an arena's chunk.
 pub(crate) struct ArenaCut {
     pub(crate) pages: Pages,
-    /// Whether the pages exist already, from an earlier use. In a free list they have its contents too.
+    /// Whether the pages exist already, with the contents of an earlier use.
     pub(crate) is_resident: bool,
 }
 
@@ -90,7 +102,7 @@ impl PageArena {
         self.blocks < most || self.free.get(&bytes).is_some_and(|free| !free.is_empty())
     }
 
-    /// A zeroed block of `bytes`, which must come from [`Pages::round`] and be under a huge page.
+    /// A block of `bytes`, which must come from [`Pages::round`] and be under a huge page.
     /// `on_chunk` sees each new chunk before any of the chunk is used.
     pub(crate) fn take(
         &mut self,
@@ -101,8 +113,6 @@ impl PageArena {
         if let Some(block) = self.free.get_mut(&bytes).and_then(Vec::pop) {
             if block.is_resident {
                 self.cached_bytes -= bytes;
-                // SAFETY: G1; the block is ours again.
-                unsafe { block.pages.start.write_bytes(0, bytes) };
             }
             return Ok(block);
         }
@@ -121,16 +131,27 @@ impl PageArena {
         Ok(ArenaCut { pages: Pages { start, bytes }, is_resident: false })
     }
 
+    /// Takes a freed block back, unless its pages should first go back to the system. Returns whether
+    /// it has.
+    ///
     /// # Safety
-    /// `pages` must come from this arena, and never be used again (G1).
-    pub(crate) unsafe fn put_back(&mut self, pages: Pages) {
+    /// As for [`put_back`](Self::put_back), if the result is true.
+    pub(crate) unsafe fn try_keep_resident(&mut self, pages: Pages) -> bool {
         let keeps = self.for_one_zone && self.cached_bytes + pages.bytes <= CACHED_BYTES;
-        // SAFETY: the caller's promise.
-        let is_resident = keeps || !unsafe { platform::forget_pages(pages.start, pages.bytes) };
-        if is_resident {
-            self.cached_bytes += pages.bytes;
+        if keeps {
+            // SAFETY: the caller's promise.
+            unsafe { self.put_back(ArenaCut { pages, is_resident: true }) };
         }
-        self.free.entry(pages.bytes).or_default().push(ArenaCut { pages, is_resident });
+        keeps
+    }
+
+    /// # Safety
+    /// The block must come from this arena, never be used again, and be resident or read as zeros (G1).
+    pub(crate) unsafe fn put_back(&mut self, block: ArenaCut) {
+        if block.is_resident {
+            self.cached_bytes += block.pages.bytes;
+        }
+        self.free.entry(block.pages.bytes).or_default().push(block);
     }
 }
 

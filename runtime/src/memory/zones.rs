@@ -1,17 +1,23 @@
 //! A runtime's memory: it allocates on zones, and enters each buffer in the allocation table.
 //!
-//! Z1. A lease's pages are its holder's alone, from `allocate` until `release`.
+//! A block that stays on one zone, as all small scratch data do, takes only that zone's lock. No page is
+//! zeroed or given back to the system under any lock.
+//!
+//! Z1. A lease's pages are its holder's alone, from `allocate` until `release`. The bytes that were
+//!     asked for start as zeros.
 
 use std::ops::Range;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicI64, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
+use crossbeam_utils::CachePadded;
 use neardag_schedulers::internal::{Dealer, Layout, Place, PlacementState};
 use neardag_schedulers::placement::Placement;
 use neardag_topology::{Crew, ZoneId};
 
-use super::allocation_table::{AllocationTable, BufferPlaces};
+use super::allocation_table::{AllocationTable, BufferPlaces, commonest};
 use super::pages::{ArenaCut, PageArena, Pages};
+use super::spare_mappings::{Spare, SpareMappings};
 use super::steering::Steering;
 use crate::support::platform::{self, HUGE_PAGE_BYTES};
 use crate::support::sync::lock;
@@ -22,8 +28,45 @@ const MOST_MOVABLE_BLOCKS: usize = 1 << 14;
 /// Pages in a buffer's hands.
 pub(crate) struct HeldPages {
     pub(crate) pages: Pages,
-    /// The arena that the pages go back to, unless they are a mapping of their own.
-    arena: Option<usize>,
+    /// Where the pages were at first. It is unknown on a machine with one zone.
+    pub(super) first_place: Place,
+    origin: Origin,
+}
+
+/// Where pages go back to.
+#[derive(Clone, Copy)]
+enum Origin {
+    ZoneArena(ZoneId),
+    MovableArena,
+    /// A mapping that was laid on one zone, and can be recycled wherever it ends up.
+    WholeMapping {
+        huge_bytes: usize,
+    },
+    OtherMapping,
+}
+
+pub(super) struct ZoneMemory {
+    /// The bytes that the runtime's buffers may still take. Relaxed: it only steers.
+    room: AtomicI64,
+    pub(super) arena: Mutex<PageArena>,
+    pub(super) spares: Mutex<SpareMappings>,
+}
+
+impl Drop for ZoneMemory {
+    fn drop(&mut self) {
+        let spares = self.spares.get_mut().unwrap_or_else(std::sync::PoisonError::into_inner);
+        // SAFETY: Z1; no lease has a spare mapping.
+        unsafe { unmap_all(spares.shrink_to(0)) };
+    }
+}
+
+/// # Safety
+/// Each must be a whole mapping that is never used again.
+unsafe fn unmap_all(mappings: impl IntoIterator<Item = Pages>) {
+    for pages in mappings {
+        // SAFETY: the caller's promise.
+        unsafe { platform::unmap(pages.start, pages.bytes) };
+    }
 }
 
 pub(crate) struct Zones {
@@ -31,9 +74,10 @@ pub(crate) struct Zones {
     /// By zone, where its data go: the zone itself, and then ever farther ones as each fills up.
     outward: Vec<Vec<ZoneId>>,
     pub(crate) steering: Steering,
-    /// One arena per zone, and a last one for blocks that are placed by themselves.
-    arenas: Vec<Mutex<PageArena>>,
-    pub(super) table: Mutex<AllocationTable>,
+    pub(super) by_zone: Vec<CachePadded<ZoneMemory>>,
+    /// The arena for blocks that are placed by themselves.
+    movable: CachePadded<Mutex<PageArena>>,
+    pub(super) table: CachePadded<Mutex<AllocationTable>>,
     /// How often a part of a buffer has been bound by itself.
     pub(super) parts_bound: AtomicUsize,
     pub(crate) migrations: AtomicU64,
@@ -41,7 +85,8 @@ pub(crate) struct Zones {
 }
 
 impl Zones {
-    pub(crate) fn new(crew: &Crew, placement: Placement) -> Self {
+    /// `budget_bytes` is the runtime's memory budget, a share of which bounds the spare mappings.
+    pub(crate) fn new(crew: &Crew, placement: Placement, budget_bytes: u64) -> Self {
         let topology = crew.topology();
         let all = || (0..topology.zones().len()).map(ZoneId);
         let outward = |from: ZoneId| {
@@ -54,16 +99,18 @@ impl Zones {
         // A tenth is left, since the system starts to spill before a zone is quite full.
         let room =
             |zone| topology.free_bytes(zone).map_or(i64::MAX / 2, |free| (free / 10 * 9) as i64);
-        let arenas = all().map(|_| PageArena::new(true)).chain([PageArena::new(false)]);
+        let memory = |zone| ZoneMemory {
+            room: AtomicI64::new(room(zone)),
+            arena: Mutex::new(PageArena::new(true)),
+            spares: Mutex::new(SpareMappings::new(budget_bytes, topology.zones().len())),
+        };
         Self {
             dealer: Dealer::new(crew, placement),
             outward: all().map(outward).collect(),
             steering: Steering::new(crew),
-            arenas: arenas.map(Mutex::new).collect(),
-            table: Mutex::new(AllocationTable {
-                room: all().map(room).collect(),
-                ..AllocationTable::default()
-            }),
+            by_zone: all().map(memory).map(CachePadded::new).collect(),
+            movable: CachePadded::new(Mutex::new(PageArena::new(false))),
+            table: CachePadded::default(),
             parts_bound: AtomicUsize::new(0),
             migrations: AtomicU64::new(0),
             fork_generation: platform::fork_generation(),
@@ -86,73 +133,166 @@ impl Zones {
         let layout = self.dealer.layout(bytes as u64, own, writer);
         let asked = bytes;
         let bytes = Pages::round(bytes)?;
-        if let (Layout::Whole(zone, PlacementState::Fixed), ..HUGE_PAGE_BYTES) = (&layout, bytes) {
-            return self.allocate_from_zone(bytes, *zone);
+        if bytes >= HUGE_PAGE_BYTES {
+            return self.allocate_mapping(asked, bytes, layout, writer);
         }
+        if let Layout::Whole(zone, PlacementState::Fixed) = layout {
+            return self.allocate_from_zone(asked, bytes, zone);
+        }
+        let mut arena = lock(&self.movable);
+        if layout != Layout::Interleaved && !arena.can_give(bytes, MOST_MOVABLE_BLOCKS) {
+            drop(arena);
+            // There are too many movable blocks, so this one stays on one zone for good.
+            let zone = if let Layout::Whole(zone, _) = layout { zone } else { self.dealer.deal() };
+            return self.allocate_from_zone(asked, bytes, zone);
+        }
+        let ArenaCut { pages, is_resident } = arena.take(bytes, |_| {}).ok()?;
+        drop(arena);
+        if is_resident {
+            // SAFETY: G1; the block is ours.
+            unsafe { pages.zero(asked) };
+        }
+        let first_place = self.lay_out(pages, asked, platform::page_bytes(), layout);
+        Some(HeldPages { pages, first_place, origin: Origin::MovableArena })
+    }
+
+    /// Allocates a mapping of `bytes`, of which so many were `asked` for.
+    fn allocate_mapping(
+        &self,
+        asked: usize,
+        bytes: usize,
+        layout: Layout,
+        writer: Option<ZoneId>,
+    ) -> Option<HeldPages> {
         // Each zone's share of a huge page would be the whole of it.
         let shares =
             if let Layout::Blocks(_) = layout { 4 * self.dealer.in_use().len() } else { 1 };
-        let is_interleaved = matches!(layout, Layout::Interleaved);
-        let uses_huge_pages = bytes >= shares * HUGE_PAGE_BYTES && !is_interleaved;
-        let lease = if bytes >= HUGE_PAGE_BYTES {
-            // A last, partly used huge page would take more than the budget has been told.
-            let huge_bytes = if uses_huge_pages { asked - asked % HUGE_PAGE_BYTES } else { 0 };
-            let start = platform::map(bytes, huge_bytes).ok()?;
-            HeldPages { pages: Pages { start, bytes }, arena: None }
-        } else {
-            let arena = self.arenas.len() - 1;
-            if !is_interleaved && !lock(&self.arenas[arena]).can_give(bytes, MOST_MOVABLE_BLOCKS) {
-                // There are too many movable blocks, so this one stays on one zone for good.
-                let zone =
-                    if let Layout::Whole(zone, _) = layout { zone } else { self.dealer.deal() };
-                return self.allocate_from_zone(bytes, zone);
+        let uses_huge_pages = bytes >= shares * HUGE_PAGE_BYTES && layout != Layout::Interleaved;
+        // A last, partly used huge page would take more than the budget has been told.
+        let huge_bytes = if uses_huge_pages { asked - asked % HUGE_PAGE_BYTES } else { 0 };
+        let mut origin = Origin::OtherMapping;
+        if let Layout::Whole(zone, state) = layout {
+            origin = Origin::WholeMapping { huge_bytes };
+            let spare = lock(&self.by_zone[zone.0].spares).take(bytes, huge_bytes);
+            match spare {
+                Ok(pages) => {
+                    // SAFETY: Z1; no lease has a spare mapping.
+                    unsafe { self.clear_spare(pages, asked, writer) };
+                    let first_place = self.enter_spare(pages, asked, zone, state);
+                    return Some(HeldPages { pages, first_place, origin });
+                }
+                // SAFETY: Z1; no lease has a spare mapping.
+                Err(surplus) => unsafe { unmap_all(surplus) },
             }
-            let block = lock(&self.arenas[arena]).take(bytes, |_| {}).ok()?;
-            HeldPages { pages: block.pages, arena: Some(arena) }
-        };
-        if self.are_several() {
-            let piece_bytes =
-                if uses_huge_pages { HUGE_PAGE_BYTES } else { platform::page_bytes() };
-            self.lay_out(lease.pages, asked, piece_bytes, layout);
         }
-        Some(lease)
+        let pages = Pages { start: platform::map(bytes, huge_bytes).ok()?, bytes };
+        let piece_bytes = if uses_huge_pages { HUGE_PAGE_BYTES } else { platform::page_bytes() };
+        let first_place = self.lay_out(pages, asked, piece_bytes, layout);
+        Some(HeldPages { pages, first_place, origin })
     }
 
-    /// Allocates a block that never moves. This is the common case, and takes no system call if a block can be recycled.
-    fn allocate_from_zone(&self, bytes: usize, wanted: ZoneId) -> Option<HeldPages> {
-        let zone = if self.are_several() {
-            self.reserve(&mut lock(&self.table), wanted, bytes)
-        } else {
-            wanted
-        };
-        let bind = |chunk: Pages| _ = self.steering.bind(chunk.range(), &[zone]);
-        let ArenaCut { pages, is_resident } = lock(&self.arenas[zone.0]).take(bytes, bind).ok()?;
+    /// Makes the first `bytes` of a spare mapping read as zeros.
+    ///
+    /// # Safety
+    /// The mapping must be the caller's alone.
+    unsafe fn clear_spare(&self, pages: Pages, bytes: usize, writer: Option<ZoneId>) {
+        // A buffer with no writer is being made by a thread that may make many. The tasks that first
+        // touch them share the zeroing, if the system can be told where the new pages go.
+        let leaves_it_to_faults = writer.is_none() && !self.steering.is_refused();
+        // SAFETY: the caller's promise.
+        unsafe {
+            if !(leaves_it_to_faults && platform::forget_pages(pages.start, pages.bytes)) {
+                pages.zero(bytes);
+            }
+        }
+    }
+
+    /// Records that a spare mapping of `zone` now has a buffer of `bytes`, and returns its place.
+    fn enter_spare(
+        &self,
+        pages: Pages,
+        bytes: usize,
+        zone: ZoneId,
+        state: PlacementState,
+    ) -> Place {
+        if !self.are_several() {
+            return Place::UNKNOWN;
+        }
+        let place = Place::on(zone, state);
+        let pieces = vec![place; pages.bytes / HUGE_PAGE_BYTES];
+        self.add_room(&pieces, -(HUGE_PAGE_BYTES as i64));
+        self.enter(pages, BufferPlaces { bytes, piece_bytes: HUGE_PAGE_BYTES, pieces }, state);
+        place
+    }
+
+    /// Allocates a block of `bytes` that never moves, of which so many were `asked` for. This is the
+    /// common case, and takes no system call if a block can be recycled.
+    fn allocate_from_zone(&self, asked: usize, bytes: usize, wanted: ZoneId) -> Option<HeldPages> {
+        let zone = if self.are_several() { self.reserve(wanted, bytes) } else { wanted };
+        let mut first_place = Place::UNKNOWN;
+        let on_chunk = |chunk: Pages| self.enter_chunk(chunk, zone);
+        let cut = lock(&self.by_zone[zone.0].arena).take(bytes, on_chunk);
         if self.are_several() {
+            let place = Place::on(zone, PlacementState::Fixed);
             // If the system refuses to bind the chunk, only a first touch can place new pages.
-            let is_there =
-                is_resident || !self.steering.is_refused() || self.touch(pages, 0..bytes, &[zone]);
-            let mut table = lock(&self.table);
-            if !is_there {
-                table.room[zone.0] += bytes as i64;
-            }
-            let pieces = vec![if is_there {
-                Place::on(zone, PlacementState::Fixed)
+            let is_there = |&ArenaCut { pages, is_resident }: &ArenaCut| {
+                is_resident || !self.steering.is_refused() || self.touch(pages, 0..bytes, &[zone])
+            };
+            if cut.as_ref().is_ok_and(is_there) {
+                first_place = place;
             } else {
-                Place::UNKNOWN
-            }];
-            table
-                .records
-                .insert(pages.range().start, BufferPlaces { bytes, piece_bytes: bytes, pieces });
+                self.add_room(&[place], bytes as i64);
+                if let Ok(cut) = &cut
+                    && let Some(chunk) = lock(&self.table).find(&cut.pages.range())
+                {
+                    chunk.record.pieces.fill(Place::UNKNOWN);
+                }
+            }
         }
-        Some(HeldPages { pages, arena: Some(zone.0) })
+        let ArenaCut { pages, is_resident } = cut.ok()?;
+        if is_resident {
+            // SAFETY: G1; the block is ours.
+            unsafe { pages.zero(asked) };
+        }
+        Some(HeldPages { pages, first_place, origin: Origin::ZoneArena(zone) })
     }
 
-    /// Takes room on `wanted` or, if that zone is full, on the nearest one that has room.
-    fn reserve(&self, table: &mut AllocationTable, wanted: ZoneId, bytes: usize) -> ZoneId {
-        let roomy = self.outward[wanted.0].iter().find(|zone| table.room[zone.0] >= bytes as i64);
-        let zone = roomy.copied().unwrap_or(wanted);
-        table.room[zone.0] -= bytes as i64;
+    /// Binds and records a new chunk of a zone's arena.
+    fn enter_chunk(&self, chunk: Pages, zone: ZoneId) {
+        if self.are_several() {
+            self.steering.bind(chunk.range(), &[zone]);
+            let pieces = vec![Place::on(zone, PlacementState::Fixed)];
+            let record = BufferPlaces { bytes: chunk.bytes, piece_bytes: chunk.bytes, pieces };
+            self.enter(chunk, record, PlacementState::Fixed);
+        }
+    }
+
+    fn enter(&self, pages: Pages, record: BufferPlaces, state: PlacementState) {
+        let start = pages.range().start;
+        let mut table = lock(&self.table);
+        if state == PlacementState::AwaitingBlock {
+            table.awaiting_blocks.push(start..start + record.bytes);
+        }
+        table.records.insert(start, record);
+    }
+
+    /// Takes room on `wanted` or, if that zone is full, on the nearest one that has room. Threads that
+    /// reserve at once may each take a zone's last room, which its spare tenth absorbs.
+    fn reserve(&self, wanted: ZoneId, bytes: usize) -> ZoneId {
+        let room = |zone: ZoneId| &self.by_zone[zone.0].room;
+        let has_room = |&zone: &ZoneId| room(zone).load(Relaxed) >= bytes as i64;
+        let zone = self.outward[wanted.0].iter().copied().find(has_room).unwrap_or(wanted);
+        room(zone).fetch_sub(bytes as i64, Relaxed);
         zone
+    }
+
+    /// Adds `bytes_each`, which may be negative, to the room on the zone of each of the `pieces`.
+    fn add_room(&self, pieces: &[Place], bytes_each: i64) {
+        for run in pieces.chunk_by(|left, right| left == right) {
+            if let Some(zone) = run[0].zone() {
+                self.by_zone[zone.0].room.fetch_add(bytes_each * run.len() as i64, Relaxed);
+            }
+        }
     }
 
     /// Touches the new pages at the offsets `part` from `zones`, a page from each in turn. Returns
@@ -167,8 +307,12 @@ impl Zones {
         })
     }
 
-    /// Places and records the pieces that the first `bytes` of `pages` touch.
-    fn lay_out(&self, pages: Pages, bytes: usize, piece_bytes: usize, layout: Layout) {
+    /// Places and records the pieces that the first `bytes` of `pages` touch, and returns the place of
+    /// most of them.
+    fn lay_out(&self, pages: Pages, bytes: usize, piece_bytes: usize, layout: Layout) -> Place {
+        if !self.are_several() {
+            return Place::UNKNOWN;
+        }
         let start = pages.range().start;
         let count = bytes.div_ceil(piece_bytes);
         let steer = |part: Range<usize>, zones: &[ZoneId]| {
@@ -192,11 +336,9 @@ impl Zones {
             Place::nowhere(if wanted.is_empty() { state } else { PlacementState::Unknown });
         let mut record = BufferPlaces { bytes, piece_bytes, pieces: vec![initial; count] };
         self.assign(&mut record, &wanted, state, steer);
-        let mut table = lock(&self.table);
-        if state == PlacementState::AwaitingBlock {
-            table.awaiting_blocks.push(start..start + bytes);
-        }
-        table.records.insert(start, record);
+        let place = commonest(record.pieces.iter().copied());
+        self.enter(pages, record, state);
+        place
     }
 
     /// Sends the first pieces to the `wanted` zones, or where there is room, by calling
@@ -210,11 +352,8 @@ impl Zones {
     ) {
         let size = record.piece_bytes;
         let pieces = &mut record.pieces[..wanted.len()];
-        let mut table = lock(&self.table);
-        table.add_room(pieces, size as i64);
-        let zones: Vec<_> =
-            wanted.iter().map(|&zone| self.reserve(&mut table, zone, size)).collect();
-        drop(table);
+        self.add_room(pieces, size as i64);
+        let zones: Vec<_> = wanted.iter().map(|&zone| self.reserve(zone, size)).collect();
         let mut done = 0;
         for run in zones.chunk_by(|a, b| a == b) {
             let places = &mut pieces[done..done + run.len()];
@@ -225,38 +364,72 @@ impl Zones {
             }
             done += run.len();
         }
-        let mut table = lock(&self.table);
         // The reservations are undone, and each piece is charged to the zone where it really is.
         for zone in &zones {
-            table.room[zone.0] += size as i64;
+            self.by_zone[zone.0].room.fetch_add(size as i64, Relaxed);
         }
-        table.add_room(pieces, -(size as i64));
+        self.add_room(pieces, -(size as i64));
     }
 
     /// # Safety
     /// The lease's pages must never be used again (Z1).
-    pub(crate) unsafe fn release(&self, &HeldPages { pages, arena }: &HeldPages) {
+    pub(crate) unsafe fn release(&self, &HeldPages { pages, first_place, origin }: &HeldPages) {
         // In a forked child, a lock may be held by a thread that is not there.
         let may_lock = self.fork_generation == platform::fork_generation();
-        if may_lock && self.are_several() {
-            let mut table = lock(&self.table);
-            let start = pages.range().start;
-            table.votes.remove(&start);
-            if let Some(index) =
-                table.awaiting_blocks.iter().rposition(|bytes| bytes.start == start)
-            {
-                table.awaiting_blocks.remove(index);
+        let surplus = match origin {
+            Origin::ZoneArena(_) | Origin::MovableArena if !may_lock => return,
+            Origin::ZoneArena(zone) => {
+                self.add_room(&[first_place], pages.bytes as i64);
+                // SAFETY: the caller's promise.
+                return unsafe { put_back(&self.by_zone[zone.0].arena, pages) };
             }
-            if let Some(record) = table.records.remove(&start) {
-                table.add_room(&record.pieces, record.piece_bytes as i64);
+            Origin::MovableArena => {
+                self.remove_record(pages);
+                // SAFETY: the caller's promise.
+                return unsafe { put_back(&self.movable, pages) };
             }
+            Origin::WholeMapping { .. } | Origin::OtherMapping if !may_lock => vec![pages],
+            Origin::WholeMapping { huge_bytes } => match self.remove_record(pages) {
+                Some(zone) => lock(&self.by_zone[zone.0].spares).keep(Spare { pages, huge_bytes }),
+                None => vec![pages],
+            },
+            Origin::OtherMapping => {
+                self.remove_record(pages);
+                vec![pages]
+            }
+        };
+        // SAFETY: the caller's promise; and no lease has a spare mapping (Z1).
+        unsafe { unmap_all(surplus) };
+    }
+
+    /// Forgets the buffer in `pages`, and returns the zone that all of it was on, if there is one.
+    fn remove_record(&self, pages: Pages) -> Option<ZoneId> {
+        if !self.are_several() {
+            return Some(ZoneId(0));
         }
-        match arena {
-            // SAFETY: the caller's promise.
-            Some(arena) if may_lock => unsafe { lock(&self.arenas[arena]).put_back(pages) },
-            Some(_) => {}
-            // SAFETY: the caller's promise.
-            None => unsafe { platform::unmap(pages.start, pages.bytes) },
+        let start = pages.range().start;
+        let mut table = lock(&self.table);
+        table.votes.remove(&start);
+        if let Some(index) = table.awaiting_blocks.iter().rposition(|bytes| bytes.start == start) {
+            table.awaiting_blocks.remove(index);
+        }
+        let record = table.records.remove(&start)?;
+        drop(table);
+        self.add_room(&record.pieces, record.piece_bytes as i64);
+        let zone = record.pieces.first()?.zone();
+        zone.filter(|_| record.pieces.iter().all(|piece| piece.zone() == zone))
+    }
+}
+
+/// # Safety
+/// `pages` must come from `arena`, and never be used again (G1).
+unsafe fn put_back(arena: &Mutex<PageArena>, pages: Pages) {
+    // SAFETY: the caller's promise; pages that the system has taken read as zeros.
+    unsafe {
+        let is_kept = lock(arena).try_keep_resident(pages);
+        if !is_kept {
+            let is_resident = !platform::forget_pages(pages.start, pages.bytes);
+            lock(arena).put_back(ArenaCut { pages, is_resident });
         }
     }
 }

@@ -3,7 +3,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use neardag_schedulers::internal::Place;
+use neardag_schedulers::internal::{Place, PlacementState};
 use neardag_topology::ZoneId;
 
 use crate::kernel::access::Use;
@@ -47,11 +47,14 @@ fn allocate(task: TaskPtr, zones: &Zones, zone: ZoneId) {
         }
         if zones.are_several()
             && slot.place() == Place::UNKNOWN
-            && contents.is_contiguous()
+            && let Some(place) = contents.first_place()
             && let Some(extent) = contents.extent()
         {
+            let is_new = slot.extent().start != extent.start;
             slot.set_address(extent.start);
-            slot.set_place(zones.locate(extent));
+            // What can move may have done so in parts, since it was allocated.
+            let is_known = is_new || place.state() == PlacementState::Fixed;
+            slot.set_place(if is_known { place } else { zones.locate(extent) });
         }
     });
 }

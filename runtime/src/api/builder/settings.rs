@@ -162,7 +162,9 @@ impl Builder {
         within("the number of zones", Some(zones), zones, 1..=MOST_ZONES)?;
         let crew = Crew::new(topology, workers);
         let placement = variables::parsed(self.placement, "NEARDAG_PLACEMENT")?;
-        let zones = Zones::new(&crew, placement);
+        let budget_bytes =
+            self.budget_bytes.or_else(|| Some(available_bytes? / 4 * 3)).unwrap_or(u64::MAX);
+        let zones = Zones::new(&crew, placement, budget_bytes);
         if let Some(objection) = zones.dealer.objection(placement) {
             return Err(config(objection));
         }
@@ -190,10 +192,7 @@ impl Builder {
             sleep,
             zones,
             window: within("the window", Some(window), window, 1..=LARGEST_WINDOW)? as u64,
-            budget_bytes: self
-                .budget_bytes
-                .or_else(|| Some(available_bytes? / 4 * 3))
-                .unwrap_or(u64::MAX),
+            budget_bytes,
             stack: StackSize::new(stack_bytes, threads),
             warnings,
             submitter_works: !self.submitter_rests,
