@@ -3,16 +3,15 @@
 use std::borrow::BorrowMut;
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
-use std::sync::Mutex;
+use std::ops::Range;
 
-use crossbeam_utils::CachePadded;
 use neardag_topology::{Crew, Topology, VpId};
 use smallvec::SmallVec;
 
 use super::reduction_state::Merge;
 use crate::kernel::slot::SlotPtr;
 use crate::support::sanitizer;
-use crate::support::sync::lock;
+use crate::support::sparse::Sparse;
 use crate::workers::join::join_here;
 
 /// Copies from this size on are merged in parallel: a merge then takes longer than a steal.
@@ -26,7 +25,8 @@ pub(super) trait Contribute<T: ?Sized>: Sync {
 }
 
 pub(super) struct WorkerCopies<T: ?Sized, P, I, M> {
-    cells: Box<[CachePadded<UnsafeCell<Option<P>>>]>,
+    /// Only the cells of those who contribute are made, and only those of the last round are merged.
+    cells: Sparse<UnsafeCell<Option<P>>>,
     identity: I,
     merge: M,
     target: PhantomData<fn(&mut T)>,
@@ -42,24 +42,16 @@ where
     M: Fn(&mut T, &T) + Send + Sync,
 {
     pub(super) fn new(count: usize, identity: I, merge: M) -> Self {
-        let cells = (0..count).map(|_| CachePadded::new(UnsafeCell::new(None))).collect();
-        Self { cells, identity, merge, target: PhantomData }
+        Self { cells: Sparse::new(count), identity, merge, target: PhantomData }
     }
 
-    /// Merges what `leaf` gives for each of `items`, pairwise.
-    fn fold<X: Sync>(
+    /// Merges what `left` and `right` give.
+    fn combine(
         &self,
-        items: &[X],
         parallel: bool,
-        leaf: &(impl Fn(&X) -> Option<P> + Sync),
+        left: impl FnOnce() -> Option<P> + Send,
+        right: impl FnOnce() -> Option<P> + Send,
     ) -> Option<P> {
-        let (left, right) = match items {
-            [] => return None,
-            [only] => return leaf(only),
-            _ => items.split_at(items.len() / 2),
-        };
-        let left = || self.fold(left, parallel, leaf);
-        let right = || self.fold(right, parallel, leaf);
         match if parallel { join_here(left, right) } else { (left(), right()) } {
             (Some(mut left), Some(right)) => {
                 (self.merge)(left.borrow_mut(), right.borrow());
@@ -69,25 +61,59 @@ where
         }
     }
 
-    fn fold_cells(&self, cells: &[Mutex<Option<P>>], parallel: bool) -> Option<P> {
-        self.fold(cells, parallel, &|cell| lock(cell).take())
+    /// Merges `copies`, which are among `indices`, by halving those. Which copies meet therefore
+    /// depends on their indices alone.
+    fn fold(&self, copies: &mut [Taken<P>], indices: Range<usize>, parallel: bool) -> Option<P> {
+        if copies.len() <= 1 {
+            return copies.first_mut()?.copy.take();
+        }
+        let middle = indices.start + indices.len() / 2;
+        let (left, right) = split_at_index(copies, middle);
+        self.combine(
+            parallel && !left.is_empty() && !right.is_empty(),
+            || self.fold(left, indices.start..middle, parallel),
+            || self.fold(right, middle..indices.end, parallel),
+        )
     }
 
-    /// Merges the copies inside each child of `vp` before it merges across them.
-    fn fold_vp(
+    /// Merges the `copies` of the workers in the neighbours `vps`: inside each of those, and then across them.
+    fn fold_vps(
         &self,
-        cells: &[Mutex<Option<P>>],
+        copies: &mut [Taken<P>],
         crew: &Crew,
-        vp: VpId,
+        vps: &[VpId],
         parallel: bool,
     ) -> Option<P> {
-        let workers = crew.workers_in(vp);
-        let children = &crew.topology().vp(vp).children;
-        if workers.len() <= 1 || children.is_empty() {
-            return self.fold_cells(&cells[workers], parallel);
+        if copies.len() <= 1 {
+            return copies.first_mut()?.copy.take();
         }
-        self.fold(children, parallel, &|&child| self.fold_vp(cells, crew, child, parallel))
+        if let &[only] = vps {
+            return match &crew.topology().vp(only).children[..] {
+                [] => {
+                    self.fold(copies, copies[0].index..copies[copies.len() - 1].index + 1, parallel)
+                }
+                children => self.fold_vps(copies, crew, children, parallel),
+            };
+        }
+        let (left_vps, right_vps) = vps.split_at(vps.len() / 2);
+        let (left, right) = split_at_index(copies, crew.workers_in(right_vps[0]).start);
+        self.combine(
+            parallel && !left.is_empty() && !right.is_empty(),
+            || self.fold_vps(left, crew, left_vps, parallel),
+            || self.fold_vps(right, crew, right_vps, parallel),
+        )
     }
+}
+
+/// A copy that is being merged.
+struct Taken<P> {
+    index: usize,
+    copy: Option<P>,
+}
+
+/// Divides `copies`, which are in order, into those below `index` and the rest.
+fn split_at_index<P>(copies: &mut [Taken<P>], index: usize) -> (&mut [Taken<P>], &mut [Taken<P>]) {
+    copies.split_at_mut(copies.partition_point(|taken| taken.index < index))
 }
 
 impl<T: ?Sized, P, I, M> Merge for WorkerCopies<T, P, I, M>
@@ -98,15 +124,17 @@ where
 {
     unsafe fn merge(&self, target: Option<SlotPtr>, crew: Option<&Crew>) {
         // All are taken out first, so that none is left for the next merge if this one panics.
-        // SAFETY: the caller's promise.
-        let cells = self.cells.iter().map(|cell| Mutex::new(unsafe { (*cell.get()).take() }));
-        let cells: SmallVec<[_; 16]> = cells.collect();
+        let mut copies = SmallVec::<[_; 8]>::new();
+        self.cells.drain_used(&mut |index, cell| {
+            // SAFETY: the caller's promise.
+            copies.push(Taken { index, copy: unsafe { (*cell.get()).take() } });
+        });
         let Some(target) = target else { return };
         // ThreadSanitizer is not told of joins.
         let parallel = target.bytes() >= PARALLEL_MERGE_BYTES && !sanitizer::is_present();
         let total = match crew {
-            Some(crew) => self.fold_vp(&cells, crew, Topology::MACHINE, parallel),
-            None => self.fold_cells(&cells, parallel),
+            Some(crew) => self.fold_vps(&mut copies, crew, &[Topology::MACHINE], parallel),
+            None => self.fold(&mut copies, 0..self.cells.len(), parallel),
         };
         if let Some(total) = total {
             // SAFETY: D3, and the caller's promise.
@@ -122,7 +150,8 @@ where
     M: Sync,
 {
     unsafe fn copy(&self, index: usize) -> *mut T {
+        let cell = self.cells.use_at(index);
         // SAFETY: the caller's promise.
-        unsafe { &mut *self.cells[index].get() }.get_or_insert_with(&self.identity).borrow_mut()
+        unsafe { &mut *cell.get() }.get_or_insert_with(&self.identity).borrow_mut()
     }
 }

@@ -12,6 +12,7 @@ pub(crate) mod plain;
 pub(crate) mod platform;
 pub(crate) mod registry;
 pub(crate) mod sanitizer;
+pub(crate) mod sparse;
 pub(crate) mod stack;
 pub(crate) mod sync;
 pub(crate) mod variables;
