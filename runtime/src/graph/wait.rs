@@ -163,7 +163,7 @@ fn block(submitter: &Submitter, condition: Until) {
         Worker::with_current(&submitter.services.team, |worker| {
             let worker = worker.expect("a nested scope stays on the worker that opened it");
             scope.set_waiter(Some(Waiter::As(worker.id)));
-            worker.help_within(&scope.ancestry, &|| condition.holds(&scope));
+            worker.help_within(&scope.ancestry, Some(&scope.nap), &|| condition.holds(&scope));
         });
     } else if submitter.has_tied_tasks.get() {
         run_tied_tasks(submitter, condition);

@@ -152,8 +152,8 @@ fn push_nested(token: Token, from: Releaser) {
     let is_expanded = token.task().scope.is_expansion();
     let scope = token.task().scope.root();
     scope.nested_ready.push(token.task().as_node());
-    if from != Releaser::Submitter || is_expanded {
-        // The submitter may be waiting, and then helps with its own scope's tasks.
+    if (from != Releaser::Submitter || is_expanded) && scope.nap.needs_waking() {
+        // A submitter that waits helps with its own scope's tasks.
         scope.wake();
     }
 }

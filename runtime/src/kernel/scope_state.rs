@@ -16,6 +16,7 @@ use super::failure::Failures;
 use super::machine::Machine;
 use super::nested_budget::Member;
 use super::node::{Node, NodePtr};
+use super::protocol::nap::NapFlag;
 use super::protocol::parker::Parker;
 use super::protocol::returns::Returns;
 use super::slot::SlotPtr;
@@ -58,6 +59,8 @@ pub(crate) struct ScopeState {
     pub(crate) blocks: CachePadded<Mutex<Vec<NodePtr>>>,
     /// Ready tasks, which the queue owns (T1).
     pub(super) nested_ready: Injector<NodePtr>,
+    /// Whether the submitter of a nested scope must be woken to help with those tasks.
+    pub(crate) nap: NapFlag,
     pub(crate) returns: CachePadded<Returns<Node>>,
     pub(crate) budget: Arc<CachePadded<Budget>>,
     /// Slots of discarded data that no task uses any more.
@@ -91,6 +94,7 @@ impl ScopeState {
             submitted: CachePadded::default(),
             blocks: CachePadded::default(),
             nested_ready: Injector::new(),
+            nap: NapFlag::new(),
             returns: CachePadded::new(Returns::new()),
             budget,
             freed: CachePadded::default(),

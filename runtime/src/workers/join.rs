@@ -91,6 +91,6 @@ impl Worker {
 
     #[cold]
     fn wait_for_thief(&self, header: &Header) {
-        self.help_within(&header.ancestry, &|| header.latch.is_set());
+        self.help_within(&header.ancestry, None, &|| header.latch.is_set());
     }
 }

@@ -5,14 +5,14 @@
 //! ancestry passes through what it waits for.
 //!
 //! N2. A source is in its list only while it lives, and a thief holds the list's lock; see
-//!     `source_lists`.
+//!     `source_lists`. A thief that holds a finished block of a scope keeps that scope alive without it.
 #![forbid(unsafe_code)]
 
 use crossbeam_deque::{Stealer, Worker as Deque};
 use neardag_topology::WorkerId;
 
 use super::fork::Fork;
-use super::source_lists::SourceLists;
+use super::source_lists::{Reach, SourceLists};
 use crate::kernel::ancestry::Ancestry;
 use crate::kernel::bound::steal_or_find_empty;
 use crate::kernel::dispatch::steal_nested;
@@ -83,11 +83,17 @@ impl NestedWork {
     }
 
     /// Takes work that descends from the ancestry `within`, or any work if that is `None`.
-    pub(super) fn steal(&self, thief: WorkerId, within: Option<&Ancestry>) -> Option<Work> {
+    #[inline]
+    pub(super) fn steal(
+        &self,
+        thief: WorkerId,
+        within: Option<&Ancestry>,
+        reach: Reach,
+    ) -> Option<Work> {
         // A worker that waits helps only with descendants, so each source in its list is at least as deep
         // as the one before.
         let is_outside =
             |source: &Source| within.is_some_and(|ancestor| source.depth() < ancestor.depth());
-        self.0.steal(thief.0, is_outside, |source| source.steal(within))
+        self.0.steal(thief.0, reach, is_outside, |source| source.steal(within))
     }
 }

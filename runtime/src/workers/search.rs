@@ -7,9 +7,11 @@ use neardag_schedulers::Search;
 
 use super::idle_polling::{Advice, IdlePolling};
 use super::nested::Work;
+use super::source_lists::Reach;
 use super::worker::Worker;
 use crate::kernel::ancestry::Ancestry;
 use crate::kernel::observer::Interlude;
+use crate::kernel::protocol::nap::NapFlag;
 use crate::kernel::scope_state::ScopeState;
 use crate::kernel::token::Token;
 use crate::support::arena::Stable;
@@ -70,14 +72,6 @@ impl Worker {
         });
     }
 
-    #[inline(never)]
-    fn run_nested(&self, work: Work, stop: &dyn Fn() -> bool) {
-        match work {
-            Work::Task(token) => self.run_chain(token, &stop),
-            Work::Fork(fork) => self.run_fork(fork),
-        }
-    }
-
     /// Takes a task that is bound to this worker or its zone, or else one from the policy.
     #[inline(always)]
     fn pop(&self, search: Search) -> Option<Token> {
@@ -103,7 +97,8 @@ impl Worker {
         let within = only.as_ref().map(|scope| &scope.ancestry);
         let look = |search| match self.pop(search) {
             Some(token) => Some(Work::Task(token)),
-            None => self.team.nested.steal(self.id, within),
+            None if search == Search::LAST => self.team.nested.steal(self.id, within, Reach::All),
+            None => self.team.nested.steal(self.id, within, Reach::Few),
         };
         let mut polling = IdlePolling::begin(&self.team);
         if polling.is_none()
@@ -193,18 +188,27 @@ impl Worker {
 
     /// Waits, inside a task, until `done`. The worker helps only with work that descends from `ancestry`:
     /// anything else might want a lock that the task holds. Whoever makes `done` hold must unpark
-    /// this worker.
-    pub(crate) fn help_within(&self, ancestry: &Ancestry, done: &dyn Fn() -> bool) {
+    /// this worker. `flag` is that of the scope that is waited for, if one is.
+    pub(crate) fn help_within(
+        &self,
+        ancestry: &Ancestry,
+        flag: Option<&NapFlag>,
+        done: &dyn Fn() -> bool,
+    ) {
         self.aside(None, || {
             let mut failures = 0;
             let mut nap = FIRST_NAP;
             while !done() {
-                let Some(work) = self.team.nested.steal(self.id, Some(ancestry)) else {
-                    failures += 1;
-                    if failures <= SPINS + YIELDS {
+                let work = if failures < SPINS + YIELDS {
+                    self.team.nested.steal(self.id, Some(ancestry), Reach::Few)
+                } else {
+                    self.look_or_nap(ancestry, flag, nap)
+                };
+                let Some(work) = work else {
+                    if failures < SPINS + YIELDS {
+                        failures += 1;
                         self.pause(failures);
                     } else {
-                        self.team.machine.sleep.parker(self.id.0).park(Some(nap));
                         nap = LONGEST_NAP.min(nap * 2);
                     }
                     continue;

@@ -1,105 +1,173 @@
 //! Lists each worker's open sources of nested work, for other workers to steal from.
 //!
 //! Only a worker itself adds to its list or removes from it, in last-in, first-out order and under
-//! the list's lock. A thief reads two hints without the lock: whether any list has ever been used, and
-//! each list's length. Both are relaxed.
+//! the list's lock. A list that has a source is *marked*. A thief reads a summary of the marks without
+//! a lock: their count, and a bit for each list. Both are relaxed, and change only under the lock of
+//! the list in question. The owner marks its list, and whoever finds that list empty unmarks it. So a
+//! busy crew writes no shared word, and once the last source has ended and been looked for, a look is
+//! one load.
 //!
 //! What must never happen: a thief uses a source that has ended (N2 in `nested`). A thief looks at
 //! sources only under the list's lock, and a source ends only after `pop` has held that lock. A stale
-//! length can therefore only make a thief lock an empty list.
+//! mark can therefore only make a thief lock an empty list.
 //!
-//! What must never happen either: a stale hint hides work from a worker that then sleeps. A source is
-//! listed before it gets any work, and whoever gives it work then calls `Sleep::notify`, which fences.
-//! A worker fences before its last look. If the notifier's fence is first, the last look sees the hints
-//! that were written, or read, before that fence; and the length stays above zero for as long as the
-//! source is listed. If the worker's fence is first, the notifier sees the sleeper, and sees to it that
-//! someone looks again. `kernel::protocol::sleep` has the rest of that argument.
+//! What must never happen either: a stale summary hides work from a worker that then sleeps. A source
+//! is listed before it gets any work, and whoever gives it work then calls `Sleep::notify`, which
+//! fences. A worker fences before its last look, which reaches [`Reach::All`]. If the notifier's fence
+//! is first, the last look sees the mark, which was made or found under the lock before that fence. If
+//! the worker's fence is first, the notifier sees the sleeper, and sees to it that someone looks again.
+//! `kernel::protocol::sleep` has the rest of that argument.
 //!
-//! We rejected one list for all workers, whose lock every nested scope and outermost join would take.
+//! The dangerous moment is a thief unmarking a list just as its owner adds a source. The lock orders
+//! the two. If the thief is first, the owner finds the list unmarked, and marks it again; if the owner
+//! is first, the thief finds a source, and leaves the mark. Each list's subtraction from the count
+//! follows its own addition, so the count is above zero while any list is marked.
+//!
+//! We rejected one list for all workers, whose lock every nested scope and outermost join would take;
+//! and unmarking in `pop`, with which each of those would write two shared words twice.
 #![forbid(unsafe_code)]
 
 use crossbeam_utils::CachePadded;
 
 use crate::support::sync::Ordering::Relaxed;
-use crate::support::sync::{AtomicBool, AtomicUsize, Mutex, lock};
+use crate::support::sync::{AtomicU64, AtomicUsize, Mutex, lock};
+
+const BITS: usize = u64::BITS as usize;
+
+/// An ordinary look locks at most this many lists of other workers. Not measured: it keeps a look at
+/// about the cost of a look at the policy's queues.
+const LISTS_PER_LOOK: usize = 4;
+
+/// How many of the other workers' marked lists a look tries.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Reach {
+    /// A few. The thief's next look goes on from there.
+    Few,
+    /// All, as the thief must before it sleeps.
+    All,
+}
 
 pub(crate) struct SourceLists<S> {
-    /// Spares a program that never nests the look at every list.
-    ever_used: AtomicBool,
-    by_worker: Box<[CachePadded<List<S>>]>,
+    marked_count: CachePadded<AtomicUsize>,
+    /// A bit for each worker, which is set while its list is marked.
+    marks: Box<[AtomicU64]>,
+    by_worker: Box<[CachePadded<PerWorker<S>>]>,
 }
 
-/// One worker's open sources, outermost first.
+struct PerWorker<S> {
+    list: Mutex<List<S>>,
+    /// The worker at whose list this worker's next look starts. No other thread uses it.
+    next_victim: AtomicUsize,
+}
+
 struct List<S> {
-    /// The length of `sources`, for reading without the lock.
-    len: AtomicUsize,
-    sources: Mutex<Vec<S>>,
-}
-
-impl<S> List<S> {
-    fn change(&self, change: impl FnOnce(&mut Vec<S>)) {
-        let mut sources = lock(&self.sources);
-        change(&mut sources);
-        self.len.store(sources.len(), Relaxed);
-    }
-
-    /// Calls `search` under the list's lock, unless the list seems to be empty. It gets the sources after
-    /// the innermost one that `is_outside`.
-    fn search<W>(
-        &self,
-        is_outside: impl Fn(&S) -> bool,
-        search: impl FnOnce(&[S]) -> Option<W>,
-    ) -> Option<W> {
-        if self.len.load(Relaxed) == 0 {
-            return None;
-        }
-        search(lock(&self.sources).rsplit(is_outside).next()?)
-    }
+    /// One worker's open sources, outermost first.
+    sources: Vec<S>,
+    is_marked: bool,
 }
 
 impl<S> SourceLists<S> {
     pub(crate) fn new(workers: usize) -> Self {
-        let list = |_| List { len: AtomicUsize::new(0), sources: Mutex::new(Vec::new()) };
-        let by_worker = (0..workers).map(list).map(CachePadded::new).collect();
-        Self { ever_used: AtomicBool::new(false), by_worker }
+        let per_worker = |worker| PerWorker {
+            list: Mutex::new(List { sources: Vec::new(), is_marked: false }),
+            next_victim: AtomicUsize::new(worker),
+        };
+        Self {
+            marked_count: CachePadded::new(AtomicUsize::new(0)),
+            marks: (0..workers.div_ceil(BITS)).map(|_| AtomicU64::new(0)).collect(),
+            by_worker: (0..workers).map(per_worker).map(CachePadded::new).collect(),
+        }
     }
 
     pub(crate) fn push(&self, worker: usize, source: S) {
-        // Storing only a change keeps the flag's cache line shared.
-        if !self.ever_used.load(Relaxed) {
-            self.ever_used.store(true, Relaxed);
+        let mut list = lock(&self.by_worker[worker].list);
+        list.sources.push(source);
+        if !list.is_marked {
+            list.is_marked = true;
+            self.marks[worker / BITS].fetch_or(1 << (worker % BITS), Relaxed);
+            self.marked_count.fetch_add(1, Relaxed);
         }
-        self.by_worker[worker].change(|sources| sources.push(source));
     }
 
     /// Removes the worker's innermost source. No thief uses that source once this has returned.
     pub(crate) fn pop(&self, worker: usize) {
-        self.by_worker[worker].change(|sources| {
-            debug_assert!(!sources.is_empty());
-            sources.pop();
-        });
+        let removed = lock(&self.by_worker[worker].list).sources.pop();
+        debug_assert!(removed.is_some());
     }
 
     /// Tries `steal` on one source after another until it gives work. The thief's own sources come
-    /// first, from the innermost. Those of each other worker follow, from the outermost, whose work is
+    /// first, from the innermost. Those of other workers follow, each from the outermost, whose work is
     /// probably the largest. A source that `is_outside` is passed over, with all those before it.
     #[inline]
     pub(crate) fn steal<W>(
         &self,
         thief: usize,
+        reach: Reach,
         is_outside: impl Fn(&S) -> bool,
         steal: impl Fn(&S) -> Option<W>,
     ) -> Option<W> {
-        if !self.ever_used.load(Relaxed) {
+        if self.marked_count.load(Relaxed) == 0 {
             return None;
         }
-        let (before, rest) = self.by_worker.split_at(thief);
-        let (own, after) = rest.split_first()?;
-        if let Some(work) = own.search(&is_outside, |sources| sources.iter().rev().find_map(&steal))
+        if self.marks[thief / BITS].load(Relaxed) >> (thief % BITS) & 1 != 0
+            && let Some(work) =
+                self.search(thief, &is_outside, |sources| sources.iter().rev().find_map(&steal))
         {
             return Some(work);
         }
-        let mut others = after.iter().chain(before.iter().rev());
-        others.find_map(|list| list.search(&is_outside, |sources| sources.iter().find_map(&steal)))
+        let next_victim = &self.by_worker[thief].next_victim;
+        let victims = self.marked_from(next_victim.load(Relaxed)).filter(|&victim| victim != thief);
+        for victim in victims.take(if reach == Reach::All { usize::MAX } else { LISTS_PER_LOOK }) {
+            let work = self.search(victim, &is_outside, |sources| sources.iter().find_map(&steal));
+            if work.is_some() {
+                // The next search starts among the thief's neighbours again.
+                next_victim.store(thief, Relaxed);
+                return work;
+            }
+            next_victim.store((victim + 1) % self.by_worker.len(), Relaxed);
+        }
+        None
+    }
+
+    /// The workers whose lists seem to be marked: from `first` upwards, and then those below it.
+    fn marked_from(&self, first: usize) -> impl Iterator<Item = usize> {
+        let own_word = first / BITS;
+        let from_first = u64::MAX << (first % BITS);
+        let other_words = (own_word + 1..self.marks.len()).chain(0..own_word);
+        let words = std::iter::once((own_word, from_first))
+            .chain(other_words.map(|word| (word, u64::MAX)))
+            .chain([(own_word, !from_first)]);
+        words.filter(|&(_, mask)| mask != 0).flat_map(|(word, mask)| {
+            let mut bits = self.marks[word].load(Relaxed) & mask;
+            std::iter::from_fn(move || {
+                let lowest = bits.trailing_zeros() as usize;
+                bits &= bits.checked_sub(1)?;
+                Some(word * BITS + lowest)
+            })
+        })
+    }
+
+    /// Calls `search` under the lock of the worker's list, with the sources after the innermost one that
+    /// `is_outside`. An empty list is unmarked.
+    fn search<W>(
+        &self,
+        worker: usize,
+        is_outside: impl Fn(&S) -> bool,
+        search: impl FnOnce(&[S]) -> Option<W>,
+    ) -> Option<W> {
+        let mut list = lock(&self.by_worker[worker].list);
+        if list.sources.is_empty() && list.is_marked {
+            list.is_marked = false;
+            self.marks[worker / BITS].fetch_and(!(1 << (worker % BITS)), Relaxed);
+            self.marked_count.fetch_sub(1, Relaxed);
+        }
+        search(list.sources.rsplit(is_outside).next()?)
+    }
+
+    /// How many lists are marked.
+    #[cfg(test)]
+    #[allow(dead_code, reason = "only the loom models ask")]
+    pub(crate) fn marked_count(&self) -> usize {
+        self.marked_count.load(Relaxed)
     }
 }

@@ -10,6 +10,7 @@ use neardag_topology::{Crew, WorkerId, ZoneId};
 use super::blocking::BlockingPool;
 use super::nested::NestedWork;
 use super::outside::Outside;
+use super::polling_turn::PollingTurn;
 use crate::kernel::context::{ExecutionContext, Locator};
 use crate::kernel::counters::Counters;
 use crate::kernel::dispatch::Dispatcher;
@@ -33,6 +34,7 @@ pub(crate) struct Team {
     pub(crate) outside: Arc<Outside>,
     pub(crate) counters: Box<[CachePadded<Counters>]>,
     pub(crate) pollers: Registry<Arc<dyn Poller>>,
+    pub(super) polling_turn: PollingTurn,
     pub(crate) observers: Vec<Arc<dyn Observer>>,
     pub(crate) stack: StackSize,
     pub(crate) warnings: Warnings,
@@ -59,6 +61,7 @@ impl Team {
             nested: NestedWork::new(machine.crew.workers().len()),
             counters: machine.crew.workers().map(|_| CachePadded::default()).collect(),
             pollers: Registry::default(),
+            polling_turn: PollingTurn::new(),
             observers,
             stack,
             warnings: Warnings::default(),

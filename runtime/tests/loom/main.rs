@@ -13,6 +13,7 @@ mod kernel {
 #[allow(dead_code, reason = "the models do not use all of each protocol")]
 mod workers {
     pub(crate) mod caller_slot;
+    pub(crate) mod polling_turn;
     pub(crate) mod source_lists;
 
     pub(crate) mod policy_guard {
@@ -41,8 +42,10 @@ mod caller_slot;
 mod edges;
 mod harness;
 mod latch;
+mod nap;
 mod nested_work;
 mod page;
 mod policy_guard;
+mod polling_turn;
 mod returns;
 mod sleep;

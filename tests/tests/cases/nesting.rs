@@ -106,3 +106,25 @@ fn a_parallel_loop_visits_each_value_once_in_chunks_of_the_given_length() {
         assert!(values.into_iter().eq(1..=count));
     }
 }
+
+/// The thief runs the first task, and then one of its two successors, which ends only if the waiter
+/// takes the other.
+#[test]
+fn a_waiter_takes_a_task_that_its_thief_releases() {
+    let rt = runtime(2);
+    let [stolen, submitted, both] = <[Event; 3]>::default();
+    let nest = |()| {
+        rt.scope(|s| {
+            let x = s.own(0_u8);
+            s.submit(x.write(), |_| {
+                stolen.raise();
+                submitted.wait(1);
+            });
+            stolen.wait(1);
+            (0..2).for_each(|_| s.submit(x.read(), |_| both.meet(2)));
+            submitted.raise();
+        })
+    };
+    rt.scope(|s| s.try_submit((), nest)).unwrap();
+    assert_eq!(rt.stats().tasks, 4);
+}
