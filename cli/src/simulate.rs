@@ -38,6 +38,10 @@ pub(crate) struct Simulate {
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     placement: Vec<String>,
 
+    /// Submit each step of a built-in pattern as one launch
+    #[arg(long)]
+    launch: bool,
+
     /// A TOML file that overrides the machine's and the runtime's figures
     #[arg(long, value_name = "FILE")]
     parameters: Option<PathBuf>,
@@ -98,8 +102,8 @@ impl Simulate {
             output::note(&format!("warning: this is one of {} ranks, simulated alone", run.ranks));
         }
         let MachineOptions { simulator, has_topology } = self.machine(&workload)?;
-        let runs =
-            self.variants(&simulator.parameters(parameters.clone()).tracing(trace.is_some()))?;
+        let simulator = simulator.parameters(parameters.clone()).launch(self.launch);
+        let runs = self.variants(&simulator.tracing(trace.is_some()))?;
         if trace.is_some() && runs.len() > 1 {
             return Err(Failure::input(
                 "a trace is of one run; choose one scheduler and one placement",
@@ -126,6 +130,7 @@ impl Simulate {
             let mut report = outcome_json(&workload, &outcomes[0]);
             report["recorded_seconds"] = json!(workload.recorded_run().map(|run| run.seconds));
             report["dropped"] = json!(workload.recorded_run().map(|run| run.dropped));
+            report["launch"] = json!(self.launch);
             report["parameters"] = json!(parameters);
             report["runs"] =
                 outcomes.iter().map(|outcome| outcome_json(&workload, outcome)).collect();
@@ -250,7 +255,7 @@ fn results(workload: &Workload, outcomes: &[Outcome]) -> String {
     if outcome.is_limited_by_submission() {
         text += &format!(
             "\nSubmission limited this run: {:.0}% of the workers' time went to it, or to waiting \
-             for it.\nTry larger tasks, replay, or a larger window.",
+             for it.\nTry larger tasks, launches, expanding tasks, replay, or a larger window.",
             100.0 * outcome.submission_share
         );
     }

@@ -38,10 +38,12 @@ pub use report::Report;
 pub use sim::{Outcome, Simulator};
 pub use workload::{RecordedRun, Unit, Workload};
 
-/// The plots that the command line and the benchmarks draw. Nothing here is promised.
+/// The plots that the command line and the benchmarks draw, and the builder of the built-in graphs.
+/// Nothing here is promised.
 #[doc(hidden)]
 pub mod internal {
     pub use crate::plot::{Axes, Curve, write_svg};
+    pub use crate::workload::{DatumAccess, GraphBuilder, NamedDatum};
 }
 
 /// A cause that takes this share of the workers' time is said to limit a run.

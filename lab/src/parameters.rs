@@ -38,6 +38,9 @@ pub struct Parameters {
     pub dispatch_ns: Option<f64>,
     /// The time that a steal adds: within a zone, within a socket, and between sockets.
     pub steal_ns: Option<[f64; 3]>,
+    /// The time that a cache line takes from one core to another: within an L3, within a zone,
+    /// within a socket, and between sockets. The default is a third of `steal_ns`, if that is given.
+    pub line_ns: Option<[f64; 4]>,
     /// The time of a search that fails. With zero, an idle worker looks everywhere at once, and
     /// never sleeps.
     pub search_ns: Option<f64>,
@@ -63,6 +66,7 @@ impl Default for Parameters {
             submit_ns: None,
             dispatch_ns: None,
             steal_ns: None,
+            line_ns: None,
             search_ns: None,
             wake_ns: 20_000.0,
             window: None,
@@ -76,6 +80,7 @@ impl Parameters {
     pub(crate) const SUBMIT_NS: f64 = 25.0;
     pub(crate) const DISPATCH_NS: f64 = 100.0;
     pub(crate) const STEAL_NS: [f64; 3] = [330.0, 360.0, 630.0];
+    pub(crate) const LINE_NS: [f64; 4] = [25.0, 110.0, 120.0, 210.0];
     pub(crate) const SEARCH_NS: f64 = 150.0;
     pub(crate) const NOISE: f64 = 0.02;
     /// The speed of each kind of core against the next faster, where clock rates are not known.
@@ -127,6 +132,7 @@ impl Parameters {
         time("submit_ns", self.submit_ns.as_slice())?;
         time("dispatch_ns", self.dispatch_ns.as_slice())?;
         time("steal_ns", &self.steal_ns.unwrap_or_default())?;
+        time("line_ns", &self.line_ns.unwrap_or_default())?;
         time("search_ns", self.search_ns.as_slice())?;
         time("wake_ns", &[self.wake_ns])?;
         within("window", self.window.map(|tasks| tasks as f64).as_slice(), 1.0, 1e18)?;

@@ -92,6 +92,31 @@ pub(crate) struct Repetition {
     pub(crate) period: u32,
 }
 
+/// Which points of the last step each point of a launch reads.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Projection {
+    /// Point `p + offset` for each offset. Beyond an edge, a point is absent unless the row `wraps`.
+    Offsets { offsets: Vec<i64>, wraps: bool },
+    /// The whole row.
+    Whole,
+}
+
+impl Projection {
+    /// The points that lie at the offsets from `point`, in a row of `width`. A whole has no offsets.
+    pub(crate) fn around(&self, point: u32, width: u32) -> impl Iterator<Item = u32> {
+        let (offsets, wraps) = match self {
+            Self::Offsets { offsets, wraps } => (&offsets[..], *wraps),
+            Self::Whole => (&[][..], false),
+        };
+        let width = i64::from(width);
+        let beside = offsets.iter().map(move |offset| i64::from(point) + offset);
+        beside
+            .map(move |q| if wraps { q.rem_euclid(width) } else { q })
+            .filter(move |q| (0..width).contains(q))
+            .map(|q| q as u32)
+    }
+}
+
 impl Graph {
     /// Only [`Pattern::Nearest`] and [`Pattern::Spread`] use `radix`.
     ///
@@ -175,6 +200,28 @@ impl Graph {
         inputs.sort_unstable();
         inputs.dedup();
         inputs
+    }
+
+    /// A step's inputs as a launch names them, or `None` if no projection gives them.
+    pub(crate) fn projection(self, step: u32) -> Option<Projection> {
+        let [t, width, radix] = [step, self.width, self.radix].map(i64::from);
+        let offsets = match self.pattern {
+            Pattern::Tree => return None,
+            _ if step == 0 => vec![],
+            Pattern::AllToAll => return Some(Projection::Whole),
+            Pattern::Trivial => vec![],
+            Pattern::NoComm => vec![0],
+            Pattern::Stencil1d | Pattern::Stencil1dPeriodic => vec![-1, 0, 1],
+            Pattern::Dom => vec![-1, 0],
+            Pattern::Fft => {
+                let reach = 1 << ((step - 1) % self.fft_levels());
+                vec![-reach, 0, reach]
+            }
+            Pattern::Nearest => (-(radix / 2).min(width)..width.min((radix + 1) / 2)).collect(),
+            Pattern::Spread => (1..radix).map(|i| i * width / radix + t % 3).chain([0]).collect(),
+        };
+        let wraps = matches!(self.pattern, Pattern::Stencil1dPeriodic | Pattern::Spread);
+        Some(Projection::Offsets { offsets, wraps })
     }
 
     fn fft_levels(self) -> u32 {

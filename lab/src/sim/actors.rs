@@ -2,6 +2,8 @@
 
 use neardag::policy::ZoneId;
 
+use super::token::Job;
+
 pub(super) struct Worker {
     pub(super) state: WorkerState,
     pub(super) zone: ZoneId,
@@ -13,9 +15,15 @@ pub(super) struct Worker {
 pub(super) enum WorkerState {
     /// `resources` counts the core and the channels that the task is not yet done with.
     Running {
-        task: usize,
+        job: Job,
         start: f64,
         resources: u32,
+    },
+    /// The worker runs an expander, and at its alarm will have submitted the task `next`.
+    Expanding {
+        expansion: u32,
+        next: u32,
+        start: f64,
     },
     /// At its alarm, the worker will have failed `due` times.
     Searching {
@@ -38,6 +46,10 @@ impl Worker {
     pub(super) fn new(zone: ZoneId) -> Self {
         Self { state: WorkerState::Free, zone, looked: 0 }
     }
+
+    pub(super) fn is_in_task(&self) -> bool {
+        matches!(self.state, WorkerState::Running { .. } | WorkerState::Expanding { .. })
+    }
 }
 
 #[derive(Default)]
@@ -45,6 +57,8 @@ pub(super) struct Submitter {
     pub(super) phase: SubmitterState,
     /// The next task to submit.
     pub(super) next: usize,
+    /// How many of the submitter's own tasks and launches are unfinished.
+    pub(super) unfinished: u64,
     /// The index of the workload's next sync point.
     pub(super) sync_point: usize,
     /// The end of the tasks that can be submitted without passing a sync point.
@@ -68,8 +82,8 @@ pub(super) enum SubmitterState {
     Submitting,
     /// The program is doing something else, until the alarm.
     Pausing,
-    /// The window is full, until this many tasks have finished.
-    AwaitingRoom(usize),
+    /// The window is full, until no more than this many tasks are unfinished.
+    AwaitingRoom(u64),
     AtSyncPoint,
     Finished,
 }
@@ -85,7 +99,6 @@ impl Submitter {
 
     /// Notes that a task that has not been submitted has no predecessors left.
     pub(super) fn note_unblocked(&mut self, task: usize) {
-        debug_assert!(task >= self.next);
         if task < self.horizon {
             self.starved += 1;
         }

@@ -65,7 +65,7 @@ impl DataPlacement {
             workload: model.workload.clone(),
             costs: Costs::new(&model.crew),
             places: places.iter().map(|place| place.0.into()).collect(),
-            submitted: 0.into(),
+            submitted: dag.tasks.iter().map(|_| false.into()).collect(),
             only_zone,
         };
         Self {

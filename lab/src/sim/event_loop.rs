@@ -1,9 +1,10 @@
 //! Takes a simulation from one event to the next.
 //!
-//! `submitter.rs` and `workers.rs` have what happens at an event. They follow the runtime step by
-//! step, and leave every choice to the policy.
+//! `submitter.rs`, `workers.rs`, `search.rs`, `expansions.rs` and `launches.rs` have what happens at
+//! an event. They follow the runtime step by step, and leave every choice to the policy.
 
 use super::actors::WorkerState;
+use super::launches::Launches;
 use super::simulation::{Alarm, Simulation};
 use super::timers::NEVER;
 
@@ -24,7 +25,7 @@ impl Simulation<'_> {
         self.start_submitting();
         self.send_searchers();
         let mut idle_maintenance = 0;
-        while self.done < self.is_done.len() {
+        while self.done < self.is_done.len() || self.submitter.unfinished > 0 {
             let Some((time, timer)) = self.timers.next() else {
                 // Nothing is running, so only maintenance can make the policy give out a task.
                 idle_maintenance += 1;
@@ -59,11 +60,14 @@ impl Simulation<'_> {
     /// Moves the clock on to `time`, and counts the workers' time that submission cost meanwhile.
     fn advance(&mut self, time: f64) {
         let in_caller_slot = usize::from(self.workers[0].state == WorkerState::Submitting);
-        let idle = self.workers.len() - self.running - in_caller_slot;
-        let starved = self.submitter.starved.min(idle);
-        let submitting = if self.submitter.is_at_work() { in_caller_slot } else { 0 };
+        let idle = self.workers.len() - self.running - self.expanding - in_caller_slot;
+        let starved = self.launches.as_ref().map_or(self.submitter.starved, Launches::starved);
+        let starved = starved.min(idle);
+        let submitting =
+            self.expanding + if self.submitter.is_at_work() { in_caller_slot } else { 0 };
         self.counters.lost_to_submission += (time - self.now) * (starved + submitting) as f64;
         self.now = time;
+        self.clocks.now = time;
     }
 
     fn channel_alarm(&mut self, channel: usize) {
@@ -75,7 +79,7 @@ impl Simulation<'_> {
     fn maintenance_alarm(&mut self) {
         self.timers.set(self.maintenance_timer(), NEVER);
         if let Some(placed) = self.scheduler.inlet.maintain() {
-            self.announce(placed);
+            self.announce(self.clocks.helper(), placed);
         }
     }
 }

@@ -175,8 +175,9 @@ pub(super) fn start(model: &Model, data: &mut DataPlacement) -> Scheduler<Token>
 
 impl Inlet<Token> for Schedule {
     fn push(&self, token: Token, _: Option<WorkerId>) -> Placed {
-        let worker = self.worker_of[token.task] as usize;
-        self.ready[worker].lock().expect("nothing panics under the lock").insert(token.task, token);
+        let task = token.job.task().expect("an offline schedule has no launches");
+        let worker = self.worker_of[task] as usize;
+        self.ready[worker].lock().expect("nothing panics under the lock").insert(task, token);
         Placed::near(WorkerId(worker))
     }
 }

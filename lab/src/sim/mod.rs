@@ -4,10 +4,14 @@ mod actors;
 mod channel;
 mod data;
 mod event_loop;
+mod expansions;
 mod heft;
 mod idlers;
+mod launches;
+mod lines;
 mod model;
 mod outcome;
+mod search;
 mod simulation;
 mod submitter;
 mod timers;
@@ -26,7 +30,7 @@ use neardag::trace::{TaskRun, Trace};
 
 use self::data::DataPlacement;
 use self::event_loop::LostTasks;
-use self::model::Model;
+use self::model::{Model, Submission};
 pub use self::outcome::Outcome;
 use self::simulation::{Counters, Simulation};
 use self::token::Token;
@@ -58,6 +62,7 @@ pub struct Simulator {
     placement: Placement,
     parameters: Parameters,
     tracing: bool,
+    launch: bool,
 }
 
 type StartPolicy = dyn Fn(&Crew) -> Scheduler<Token> + Send + Sync;
@@ -73,6 +78,7 @@ impl Simulator {
             placement: Placement::default(),
             parameters: Parameters::default(),
             tracing: false,
+            launch: false,
         }
     }
 
@@ -117,6 +123,32 @@ impl Simulator {
         Self { tracing, ..self }
     }
 
+    /// Whether each step of the workload is submitted as one launch. The workload must then be a
+    /// built-in pattern other than `tree`.
+    pub fn launch(self, launch: bool) -> Self {
+        Self { launch, ..self }
+    }
+
+    /// How the tasks of `workload` are to be submitted.
+    fn submission(&self, workload: &Workload) -> Result<Submission, Error> {
+        let refuse = |cause: &str| Err(Error::Input(format!("cannot launch this graph: {cause}")));
+        let online = match workload.0.steps {
+            _ if !self.launch => Submission::Tasks,
+            None => {
+                return refuse("it has no steps; only a pattern such as stencil_1d:128x100 has");
+            }
+            Some(graph) if graph.projection(1).is_none() => {
+                return refuse(&format!(
+                    "the inputs of {} do not lie at fixed offsets from a point",
+                    graph.pattern().name()
+                ));
+            }
+            Some(graph) => Submission::Launches(graph),
+        };
+        let is_offline = self.custom.is_none() && self.name == HEFT;
+        Ok(if is_offline { Submission::Offline } else { online })
+    }
+
     /// Checks the options, as [`run`](Self::run) does first.
     ///
     /// # Errors
@@ -158,11 +190,12 @@ impl Simulator {
     /// Simulates a run. The same options and workload always give the same outcome.
     ///
     /// # Errors
-    /// If an option is not acceptable, or the policy panics or loses a task.
+    /// If an option is not acceptable, the workload cannot be launched as asked, or the policy panics
+    /// or loses a task.
     pub fn run(&self, workload: &Workload) -> Result<Outcome, Error> {
-        let offline = self.custom.is_none() && self.name == HEFT;
-        let model =
-            Model::new(workload, self.crew()?, &self.parameters, self.topology.is_some(), offline)?;
+        let has_memory = self.topology.is_some();
+        let submission = self.submission(workload)?;
+        let model = Model::new(workload, self.crew()?, &self.parameters, has_memory, submission)?;
         let blame = |fault: String| Error::Policy(format!("policy {:?} {fault}", self.name));
         let simulate = || {
             let mut data = DataPlacement::new(&model, self.placement);

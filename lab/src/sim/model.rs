@@ -3,13 +3,29 @@
 use neardag::policy::{Crew, Level, SMALLEST_LOCATED_BYTES, WorkerId, ZoneId};
 use neardag::topology::{Topology, VpId};
 
-use crate::workload::TaskGraph;
-use crate::{Error, Parameters, Unit, Workload};
+use crate::workload::{Role, TaskGraph};
+use crate::{Error, Graph, Parameters, Unit, Workload};
+
+/// A launch takes the submitter as long as this many accesses of ordinary tasks: 1,500 instructions
+/// against 60.
+const LAUNCH_IN_ACCESSES: f64 = 25.0;
+
+/// How the workload's tasks reach the workers.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Submission {
+    /// One by one, from the scope's submitter and from expanders.
+    Tasks,
+    /// As one launch for each step of this graph.
+    Launches(Graph),
+    /// The schedule is known in advance, so nothing is submitted or searched for.
+    Offline,
+}
 
 pub(super) struct Model {
     pub(super) workload: Workload,
     pub(super) crew: Crew,
     pub(super) unit: Unit,
+    pub(super) submission: Submission,
     /// The simulated time that one second is.
     pub(super) second: f64,
     /// The simulated time that one unit of the workload's work takes at speed 1.
@@ -28,6 +44,12 @@ pub(super) struct Model {
     pub(super) dispatch: f64,
     /// The time that a steal adds: within a zone, within a socket, and between sockets.
     steal: [f64; 3],
+    /// The time to send a relay, and that a relay takes for each of its columns.
+    pub(super) relay: f64,
+    /// The time to move a cache line: within an L3, a zone and a socket, and between sockets.
+    line: [f64; 4],
+    /// By worker, the numbers of its core, L3, zone and socket.
+    addresses: Vec<[u32; 4]>,
     pub(super) search: f64,
     pub(super) wake: f64,
 }
@@ -86,14 +108,13 @@ impl MemoryModel {
 const MOST_SOCKETS: usize = 256;
 
 impl Model {
-    /// Without `has_memory`, communication is free. An `offline` schedule is known in advance, so
-    /// that nothing is submitted or searched for.
+    /// Without `has_memory`, communication is free.
     pub(super) fn new(
         workload: &Workload,
         crew: Crew,
         parameters: &Parameters,
         has_memory: bool,
-        offline: bool,
+        submission: Submission,
     ) -> Result<Self, Error> {
         if crew.topology().count(Level::Socket) > MOST_SOCKETS {
             return Err(Error::Input(format!("the simulator takes up to {MOST_SOCKETS} sockets")));
@@ -122,7 +143,18 @@ impl Model {
         });
         let mut chance = fastrand::Rng::with_seed(parameters.seed);
         let steal = parameters.steal_ns.or(has_memory.then_some(Parameters::STEAL_NS));
+        let line = match (parameters.line_ns, parameters.steal_ns) {
+            (Some(line), _) => line,
+            (None, Some([zone, socket, far])) => [zone, zone, socket, far].map(|steal| steal / 3.0),
+            (None, None) if has_memory => Parameters::LINE_NS,
+            (None, None) => [0.0; 4],
+        };
+        let dispatch = cost(
+            parameters.dispatch_ns,
+            recorded.map_or(Parameters::DISPATCH_NS, |r| r.dispatch * 1e9),
+        );
         let model = Self {
+            submission,
             workload: workload.clone(),
             unit,
             second,
@@ -138,16 +170,16 @@ impl Model {
             submit: (!measured).then(|| cost(parameters.submit_ns, Parameters::SUBMIT_NS)),
             uses_caller_slot: recorded.is_none_or(|recorded| recorded.uses_caller_slot),
             window: window.unwrap_or(if ideal { u64::MAX } else { default_window }),
-            dispatch: cost(
-                parameters.dispatch_ns,
-                recorded.map_or(Parameters::DISPATCH_NS, |r| r.dispatch * 1e9),
-            ),
+            dispatch,
+            relay: dispatch / 2.0,
+            line: line.map(|line| line * ns),
+            addresses: crew.workers().map(|worker| address(&crew, worker)).collect(),
             steal: steal.unwrap_or_default().map(|steal| steal * ns),
             search: cost(parameters.search_ns, Parameters::SEARCH_NS),
             wake: parameters.wake_ns * ns,
             crew,
         };
-        Ok(if offline {
+        Ok(if submission == Submission::Offline {
             Self { submit: Some(0.0), window: u64::MAX, search: 0.0, ..model }
         } else {
             model
@@ -161,8 +193,48 @@ impl Model {
     pub(super) fn submit_time(&self, task: usize) -> f64 {
         match (self.submit, &self.dag().recorded) {
             (None, Some(recorded)) => recorded.submit[task] * self.second,
-            (each, _) => each.unwrap_or(0.0) * (1 + self.dag().accesses[task].len()) as f64,
+            (each, _) => each.unwrap_or(0.0) * self.submission_size(task),
         }
+    }
+
+    /// What the submission that starts with `task` costs, counted in accesses.
+    fn submission_size(&self, task: usize) -> f64 {
+        match (self.submission, self.dag().tasks[task].role) {
+            (Submission::Launches(_), _) => LAUNCH_IN_ACCESSES,
+            (_, Role::Program) => (1 + self.dag().accesses[task].len()) as f64,
+            (_, Role::Gate | Role::Expander(_)) => 2.0,
+        }
+    }
+
+    /// The role of `task`. An offline schedule has no use for expanders, which are then empty tasks.
+    pub(super) fn role(&self, task: usize) -> Role {
+        match self.dag().tasks[task].role {
+            Role::Expander(_) if self.submission == Submission::Offline => Role::Gate,
+            role => role,
+        }
+    }
+
+    /// The expansion that submits `task`, or `None` if the scope's submitter does.
+    pub(super) fn parent(&self, task: usize) -> Option<u32> {
+        self.dag().tasks[task].parent.filter(|_| self.submission != Submission::Offline)
+    }
+
+    /// Whether moving a cache line ever takes time.
+    pub(super) fn lines_cost(&self) -> bool {
+        self.line != [0.0; 4]
+    }
+
+    /// The time that a cache line takes between the cores of two workers.
+    pub(super) fn line_time(&self, from: usize, to: usize) -> f64 {
+        let [from, to] = [from, to].map(|worker| &self.addresses[worker]);
+        match (0..4).rev().find(|&level| from[level] != to[level]) {
+            Some(widest_difference) => self.line[widest_difference],
+            None => 0.0,
+        }
+    }
+
+    pub(super) fn cache_bytes_per_worker(&self) -> u64 {
+        4 << 20
     }
 
     pub(super) fn steal_time(&self, within: Level) -> f64 {
@@ -209,6 +281,17 @@ impl Model {
             .into_iter()
             .fold(0.0, f64::max)
     }
+}
+
+/// The numbers of a worker's core, L3, zone and socket. Without an L3, the zone stands for one.
+fn address(crew: &Crew, worker: WorkerId) -> [u32; 4] {
+    let topology = crew.topology();
+    let above = |level| {
+        let mut vps = topology.ancestors(crew.vp(worker)).map(|vp| topology.vp(vp));
+        vps.find(|vp| vp.level == level).map_or(0, |vp| vp.index)
+    };
+    [crew.core(worker).0, above(Level::L3), crew.zone(worker).0, above(Level::Socket)]
+        .map(|number| number as u32)
 }
 
 /// By worker, its relative speed. Workers that share a core share its speed.

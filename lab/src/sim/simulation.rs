@@ -8,14 +8,18 @@ use neardag::trace::{Activity, Span, Trace};
 use super::actors::{Submitter, Worker};
 use super::channel::Channel;
 use super::data::DataPlacement;
+use super::expansions::Expansions;
 use super::idlers::Idlers;
-use super::model::Model;
+use super::launches::Launches;
+use super::lines::{Clocks, Line, TaskLine, Thread};
+use super::model::{Model, Submission};
 use super::timers::{NEVER, Timers};
-use super::token::Token;
+use super::token::{Job, Token};
 
 pub(super) struct Simulation<'m> {
     pub(super) model: &'m Model,
     pub(super) now: f64,
+    pub(super) clocks: Clocks<'m>,
     /// A timer for each worker, then for the submitter, the policy's maintenance, and each channel.
     pub(super) timers: Timers,
     pub(super) scheduler: Scheduler<Token>,
@@ -23,16 +27,24 @@ pub(super) struct Simulation<'m> {
     pub(super) workers: Vec<Worker>,
     pub(super) idlers: Idlers,
     pub(super) submitter: Submitter,
+    pub(super) expansions: Expansions,
+    pub(super) launches: Option<Launches>,
     pub(super) channels: Vec<Channel>,
     pub(super) data: DataPlacement,
     /// By task, how many of its predecessors have not finished.
     pub(super) waits: Vec<u32>,
+    /// By task, the line of its count. Empty if lines cost nothing, or the tasks are launched.
+    pub(super) task_lines: Vec<TaskLine>,
+    /// By datum, its first line. Empty if lines cost nothing, or tasks' times already include them.
+    pub(super) data_lines: Vec<Line>,
     /// By task, whether it has finished.
     pub(super) is_done: Vec<bool>,
     /// How many tasks have finished.
     pub(super) done: usize,
-    /// How many tasks are running.
+    /// How many workers are running a task that is not an expander.
     pub(super) running: usize,
+    /// How many workers are running an expander.
+    pub(super) expanding: usize,
     /// How many tasks the policy holds.
     pub(super) queued: usize,
     /// Where the tasks were queued that no searcher has looked for yet.
@@ -72,9 +84,22 @@ impl<'m> Simulation<'m> {
         let tasks = model.dag().tasks.len();
         let rates = model.memory.iter().flat_map(|memory| &memory.rates);
         let channels: Vec<_> = rates.copied().map(Channel::new).collect();
+        let launches = match model.submission {
+            Submission::Launches(graph) => Some(Launches::new(model, graph)),
+            _ => None,
+        };
+        let task_lines = if model.lines_cost() && launches.is_none() { tasks } else { 0 };
+        let is_measured = model.dag().recorded.is_some();
+        let data_lines = if model.lines_cost() && !is_measured { model.dag().data } else { 0 };
         Self {
             model,
             now: 0.0,
+            clocks: Clocks::new(model),
+            expansions: Expansions::new(model.dag()),
+            launches,
+            task_lines: vec![TaskLine::default(); task_lines],
+            data_lines: vec![Line::default(); data_lines],
+            expanding: 0,
             timers: Timers::new(crew.workers().len() + 2 + channels.len()),
             queues: crew.workers().map(&*scheduler.make_queue).collect(),
             scheduler,
@@ -128,8 +153,14 @@ impl<'m> Simulation<'m> {
         }
     }
 
-    pub(super) fn token(&self, task: usize) -> Token {
-        Token { task, context: Arc::clone(&self.data.context) }
+    /// The token of a job that `thread` has just made ready.
+    pub(super) fn token(&self, thread: Thread, job: Job) -> Token {
+        Token {
+            job,
+            released_by: self.clocks.core_of(thread) as u32,
+            released_at: self.clocks.of(thread),
+            context: Arc::clone(&self.data.context),
+        }
     }
 
     /// A simulated time in the nanoseconds of a trace.

@@ -1,15 +1,15 @@
 //! The simulated submitter. It uses the caller's slot, which is worker 0, and runs tasks there
 //! while it has to wait.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use neardag::policy::WorkerId;
 use neardag::trace::{Activity, Submission};
 
 use super::actors::{Burst, Submitter, SubmitterState};
+use super::lines::Thread;
 use super::simulation::Simulation;
 use super::timers::NEVER;
-use crate::workload::Awaited;
+use super::token::Job;
+use crate::workload::{Awaited, Role};
 
 impl Simulation<'_> {
     pub(super) fn start_submitting(&mut self) {
@@ -20,12 +20,12 @@ impl Simulation<'_> {
     /// Whether the submitter waits for something that has now happened.
     pub(super) fn submitter_may_go_on(&self) -> bool {
         match self.submitter.phase {
-            SubmitterState::AwaitingRoom(done) => self.done >= done,
+            SubmitterState::AwaitingRoom(most) => self.submitter.unfinished <= most,
             SubmitterState::AtSyncPoint => {
                 match self.model.dag().sync_points()[self.submitter.sync_point].awaits {
                     Awaited::Nothing => true,
                     Awaited::Task(task) => self.is_done[task as usize],
-                    Awaited::All => self.done == self.submitter.next,
+                    Awaited::All => self.submitter.unfinished == 0,
                 }
             }
             _ => false,
@@ -53,7 +53,7 @@ impl Simulation<'_> {
             self.submitter.start_burst(self.now);
             self.look_ahead();
         } else {
-            self.submit();
+            self.submit_next();
         }
         self.go_on();
     }
@@ -79,18 +79,17 @@ impl Simulation<'_> {
                 break SubmitterState::Finished;
             } else if next == self.submitter.horizon {
                 break SubmitterState::AtSyncPoint;
-            } else if (next - self.done) as u64 >= window {
+            } else if self.submitter.unfinished >= window {
                 // As in the runtime, the submitter waits until a quarter of the window is free.
-                break SubmitterState::AwaitingRoom(
-                    next + (window as usize / 4).max(1) - window as usize,
-                );
+                break SubmitterState::AwaitingRoom(window - (window / 4).max(1));
             }
             let time = self.model.submit_time(next);
             if time > 0.0 {
                 self.submitter.phase = SubmitterState::Submitting;
-                return self.timers.set(self.submitter_timer(), self.now + time);
+                let end = self.clocks.of(self.clocks.submitter()) + time;
+                return self.timers.set(self.submitter_timer(), end);
             }
-            self.submit();
+            self.submit_next();
         };
         self.timers.set(self.submitter_timer(), NEVER);
         self.data.place_learned();
@@ -98,21 +97,45 @@ impl Simulation<'_> {
         if self.submitter_may_go_on() {
             self.resume_submitting();
         } else if self.model.uses_caller_slot {
+            self.clocks.wait_until(0, self.clocks.of(self.clocks.submitter()));
             self.seek(0);
         }
     }
 
-    fn submit(&mut self) {
-        let task = self.submitter.next;
-        self.data.observe(&self.model.dag().accesses[task]);
-        self.submitter.next += 1;
-        self.data.context.submitted.store(self.submitter.next as u32, Relaxed);
+    /// Submits the submitter's next task, or its next launch.
+    fn submit_next(&mut self) {
+        let next = self.submitter.next;
+        self.submitter.next = match self.launches {
+            Some(_) => self.submit_launch(next),
+            None => self.submit(self.clocks.submitter(), next),
+        };
+    }
+
+    /// Submits `task` from the submitter's thread or an expander's, and returns that thread's next.
+    pub(super) fn submit(&mut self, thread: Thread, task: usize) -> usize {
+        let dag = self.model.dag();
+        self.data.observe(&dag.accesses[task]);
+        self.data.context.set_submitted(task);
+        self.count_submitted(task);
+        if let Some(line) = self.task_lines.get_mut(task) {
+            *line = self.clocks.new_task_line(thread);
+        }
         if self.waits[task] == 0 {
             self.submitter.starved -= 1;
-            let placed = self.scheduler.inlet.push(self.token(task), Some(WorkerId(0)));
-            self.count_queued();
-            self.announce(placed);
+            self.dispatch(thread, Job::Task(task as u32));
         }
+        match self.model.role(task) {
+            Role::Expander(expansion) => dag.expansions[expansion as usize].inner.end as usize,
+            _ => task + 1,
+        }
+    }
+
+    /// Gives the policy a job that became ready other than by the end of a worker's task.
+    pub(super) fn dispatch(&mut self, thread: Thread, job: Job) {
+        let from = WorkerId(self.clocks.core_of(thread));
+        let placed = self.scheduler.inlet.push(self.token(thread, job), Some(from));
+        self.count_queued();
+        self.announce(thread, placed);
     }
 
     /// Puts the burst that has just ended in the trace.

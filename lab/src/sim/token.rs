@@ -2,13 +2,14 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU16, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU16, Ordering::Relaxed};
 
 use neardag::policy::internal::Place;
 use neardag::policy::{Costs, DataUse, Task, ZoneId};
 use smallvec::SmallVec;
 
 use crate::Workload;
+use crate::workload::{DatumAccess, TaskSpec};
 
 /// What tokens can see. One thread runs a simulation, but a token has to be `Send`.
 pub(super) struct TokenContext {
@@ -16,13 +17,21 @@ pub(super) struct TokenContext {
     pub(super) costs: Costs,
     /// By datum, the bits of its [`Place`].
     pub(super) places: Vec<AtomicU16>,
-    /// How many tasks have been submitted.
-    pub(super) submitted: AtomicU32,
+    /// By task, whether it has been submitted.
+    pub(super) submitted: Vec<AtomicBool>,
     /// Whether the machine has only one zone.
     pub(super) only_zone: bool,
 }
 
 impl TokenContext {
+    pub(super) fn is_submitted(&self, task: usize) -> bool {
+        self.submitted[task].load(Relaxed)
+    }
+
+    pub(super) fn set_submitted(&self, task: usize) {
+        self.submitted[task].store(true, Relaxed);
+    }
+
     pub(super) fn place(&self, datum: u32) -> Place {
         Place(self.places[datum as usize].load(Relaxed))
     }
@@ -32,30 +41,71 @@ impl TokenContext {
     }
 }
 
+/// What a token stands for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Job {
+    Task(u32),
+    /// The next point of a launch's column, which is a task unless its step lacks that point.
+    Point {
+        column: u32,
+        home: u32,
+        task: Option<u32>,
+    },
+    /// Examines the columns of one worker's share, after a launch has opened.
+    Relay {
+        home: u32,
+    },
+}
+
+impl Job {
+    /// The workload's task that the job runs, if any.
+    pub(super) fn task(self) -> Option<usize> {
+        match self {
+            Self::Task(task) => Some(task as usize),
+            Self::Point { task, .. } => task.map(|task| task as usize),
+            Self::Relay { .. } => None,
+        }
+    }
+}
+
 pub(super) struct Token {
-    pub(super) task: usize,
+    pub(super) job: Job,
+    /// The worker on whose core the job became ready, and the time on that thread's clock.
+    pub(super) released_by: u32,
+    pub(super) released_at: f64,
     pub(super) context: Arc<TokenContext>,
+}
+
+impl Token {
+    fn spec(&self) -> Option<&TaskSpec> {
+        Some(&self.context.workload.0.tasks[self.job.task()?])
+    }
+
+    fn accesses(&self) -> &[DatumAccess] {
+        self.job.task().map_or(&[], |task| &self.context.workload.0.accesses[task])
+    }
 }
 
 impl neardag::policy::internal::Sealed for Token {}
 
 impl Task for Token {
     fn priority(&self) -> i64 {
-        self.context.workload.0.tasks[self.task].priority
+        self.spec().map_or(0, |spec| spec.priority)
     }
 
     fn kind(&self) -> &str {
-        let dag = &self.context.workload.0;
-        &dag.names[dag.tasks[self.task].kind as usize]
+        self.spec().map_or("launch", |spec| &self.context.workload.0.names[spec.kind as usize])
     }
 
     fn cost(&self) -> Option<f64> {
-        Some(self.context.workload.0.tasks[self.task].work)
+        Some(self.spec().map_or(0.0, |spec| spec.work))
     }
 
     fn successors(&self) -> usize {
-        let submitted = self.context.submitted.load(Relaxed);
-        self.context.workload.0.before[self.task].partition_point(|&later| later < submitted)
+        // A launch makes no edges.
+        let Job::Task(task) = self.job else { return 0 };
+        let successors = self.context.workload.0.before[task as usize].iter();
+        successors.filter(|&&later| self.context.is_submitted(later as usize)).count()
     }
 
     fn best_zone(&self) -> Option<ZoneId> {
@@ -63,14 +113,14 @@ impl Task for Token {
         if context.only_zone {
             return None;
         }
-        let located = context.workload.0.accesses[self.task].iter().filter_map(|access| {
+        let located = self.accesses().iter().filter_map(|access| {
             Some((context.place(access.datum).zone()?, Costs::weight(access.bytes, access.writes)))
         });
         context.costs.best(&located.collect::<SmallVec<[_; 8]>>())
     }
 
     fn for_each_datum(&self, visit: &mut dyn FnMut(DataUse)) {
-        for access in &self.context.workload.0.accesses[self.task] {
+        for access in self.accesses() {
             let zone = self.context.place(access.datum).zone();
             visit(DataUse::new(access.datum as usize, access.bytes, access.writes, zone));
         }
@@ -79,6 +129,6 @@ impl Task for Token {
 
 impl fmt::Debug for Token {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "task {}", self.task)
+        self.job.fmt(f)
     }
 }

@@ -1,9 +1,7 @@
 //! The graphs that `neardag solve` and `neardag bench` submit, made from a short description.
 
-use neardag::internal::Precedence;
-use neardag::trace::Usage;
-
-use super::graph::{DatumAccess, TaskGraph, TaskSpec, Workload, check_size};
+use super::builder::GraphBuilder;
+use super::graph::{DatumAccess, Workload, check_size};
 use crate::{Error, Graph, Parameters, Pattern};
 
 const FORMS: &str = "write cholesky:ORDER/TILE, or PATTERN:WIDTHxSTEPS and then any of /BYTES, \
@@ -19,21 +17,6 @@ pub(super) fn looks_like_one(text: &str) -> bool {
     let name = text.split(':').next().unwrap_or_default();
     let known = name.eq_ignore_ascii_case("cholesky") || name.parse::<Pattern>().is_ok();
     known || text.contains(':') && !name.contains(['/', '.'])
-}
-
-/// A graph whose dependencies follow from its accesses, as the runtime's do.
-#[derive(Default)]
-struct GraphBuilder {
-    dag: TaskGraph,
-    precedence: Precedence,
-}
-
-impl GraphBuilder {
-    fn submit(&mut self, name: u32, work: f64, priority: i64, accesses: &[DatumAccess]) {
-        let usage = |access: &DatumAccess| if access.writes { Usage::Write } else { Usage::Read };
-        let after = self.precedence.add(accesses.iter().map(|a| (a.datum, usage(a))));
-        self.dag.push(TaskSpec { name, kind: name, work, priority }, after, accesses);
-    }
 }
 
 impl Workload {
@@ -55,7 +38,7 @@ impl Workload {
             }
         };
         let builder = made.unwrap_or_else(|| Err(Error::Input(FORMS.into())));
-        Ok(builder.map_err(|error| Error::Input(format!("{text}: {error}")))?.dag.finish())
+        Ok(builder.map_err(|error| Error::Input(format!("{text}: {error}")))?.finish())
     }
 }
 
@@ -113,7 +96,8 @@ fn steps_of(graph: Graph, bytes: u64, work: impl Fn(usize) -> f64) -> Result<Gra
     let mut builder = GraphBuilder::default();
     let mut accesses = Vec::new();
     let width = graph.width();
-    builder.dag.names.push(graph.pattern().name().into());
+    let name = builder.name(graph.pattern().name());
+    builder.dag.steps = Some(graph);
     for step in 0..graph.steps() {
         let (last, next) = if step % 2 == 0 { (0, width) } else { (width, 0) };
         for point in graph.points(step) {
@@ -121,7 +105,7 @@ fn steps_of(graph: Graph, bytes: u64, work: impl Fn(usize) -> f64) -> Result<Gra
             accesses.clear();
             accesses.extend(graph.inputs(step, point).into_iter().map(read));
             accesses.push(DatumAccess { datum: next + point, writes: true, bytes });
-            builder.submit(0, work(accesses.len()), 0, &accesses);
+            builder.submit(name, work(accesses.len()), 0, &accesses);
         }
     }
     Ok(builder)

@@ -1,9 +1,10 @@
 //! A graph of tasks with their work and data, ready to be simulated.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::lists::Lists;
-use crate::Error;
+use crate::{Error, Graph};
 
 /// The most tasks that a workload may have.
 pub(crate) const MOST_TASKS: usize = 1 << 24;
@@ -55,6 +56,10 @@ pub(crate) struct TaskGraph {
     /// Whether the workload is a bare graph, with no program that submits it.
     pub(crate) from_file: bool,
     pub(crate) recorded: Option<Recorded>,
+    /// The expanding tasks, in the order of their expanders.
+    pub(crate) expansions: Vec<Expansion>,
+    /// The pattern whose steps the tasks are, if any.
+    pub(crate) steps: Option<Graph>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -65,13 +70,45 @@ pub(crate) struct TaskSpec {
     pub(crate) kind: u32,
     pub(crate) work: f64,
     pub(crate) priority: i64,
+    pub(crate) role: Role,
+    /// The expansion that submits the task, or `None` if the scope's submitter does.
+    pub(crate) parent: Option<u32>,
 }
 
+impl TaskSpec {
+    /// A task of the program, which the scope's submitter submits and whose name is its kind.
+    pub(super) fn new(name: u32, work: f64, priority: i64) -> Self {
+        Self { name, kind: name, work, priority, role: Role::Program, parent: None }
+    }
+}
+
+/// Whether a task is the program's, or one that the runtime adds for an expanding task.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Role {
+    Program,
+    /// An entry, an exit or an end.
+    Gate,
+    /// The task that submits the inner tasks of this expansion.
+    Expander(u32),
+}
+
+/// An expanding task.
+#[derive(Clone, Debug)]
+pub(crate) struct Expansion {
+    pub(crate) expander: u32,
+    /// The tasks that the expander submits, with those of the expansions among them.
+    pub(crate) inner: Range<u32>,
+}
+
+/// One access of a task.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct DatumAccess {
-    pub(crate) datum: u32,
-    pub(crate) writes: bool,
-    pub(crate) bytes: u64,
+pub struct DatumAccess {
+    /// The datum's number.
+    pub datum: u32,
+    /// Whether the task may change the datum.
+    pub writes: bool,
+    /// The datum's size.
+    pub bytes: u64,
 }
 
 /// A chain of dependent tasks.

@@ -1,8 +1,9 @@
 //! Opens a workload from any source, and answers questions about it.
 //!
 //! `graph.rs` defines a workload. `built_in.rs`, `recorded.rs` and `unordered.rs` make one: from a
-//! description, a trace and a graph file.
+//! description, a trace and a graph file. `builder.rs` infers the built-in graphs' dependencies.
 
+mod builder;
 mod built_in;
 mod graph;
 mod lists;
@@ -11,9 +12,10 @@ pub(crate) mod unordered;
 
 use std::path::Path;
 
+pub use self::builder::{GraphBuilder, NamedDatum};
 use self::graph::Recorded;
-pub(crate) use self::graph::{Awaited, DatumAccess, MOST_TASKS, TaskGraph, kind_of};
-pub use self::graph::{Unit, Workload};
+pub(crate) use self::graph::{Awaited, MOST_TASKS, Role, TaskGraph, TaskSpec, kind_of};
+pub use self::graph::{DatumAccess, Unit, Workload};
 pub(crate) use self::recorded::arrivals;
 use crate::{Error, Parameters, files, text_file};
 
@@ -51,9 +53,9 @@ impl Workload {
         files::parse_workload(&text_file::with_plain_line_ends(text.to_owned()))
     }
 
-    /// The number of tasks.
+    /// The number of tasks, without those that the runtime adds for an expanding task.
     pub fn tasks(&self) -> usize {
-        self.0.tasks.len()
+        self.0.tasks.iter().filter(|spec| spec.role == Role::Program).count()
     }
 
     /// The number of dependencies.

@@ -81,7 +81,7 @@ impl Workload {
                     writes: touch.usage != Usage::Read,
                     bytes: touch.bytes,
                 }));
-                let spec = TaskSpec { name, kind: name, work, priority: task.priority };
+                let spec = TaskSpec::new(name, work, task.priority);
                 dag.push(spec, after.map(|&earlier| index[earlier as usize]), &accesses);
                 ids.push(id);
             }

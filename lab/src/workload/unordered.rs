@@ -89,7 +89,7 @@ impl Unordered {
             let mut after: Vec<_> =
                 task.after.iter().map(|&earlier| place[earlier as usize]).collect();
             after.sort_unstable();
-            dag.push(TaskSpec { name, kind, work: task.work, priority: 0 }, after, &task.accesses);
+            dag.push(TaskSpec { kind, ..TaskSpec::new(name, task.work, 0) }, after, &task.accesses);
         }
         let ahead = dag.lengths_ahead(|task| dag.tasks[task].work);
         let mut lengths = ahead.clone();
