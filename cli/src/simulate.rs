@@ -252,6 +252,13 @@ fn results(workload: &Workload, outcomes: &[Outcome]) -> String {
         count(steals(outcome) as usize, "steal"),
         count(outcome.migrations as usize, "migration"),
     );
+    let [core, l3, cold] =
+        [outcome.core_bytes, outcome.l3_bytes, outcome.cold_bytes].map(|bytes| bytes as f64);
+    if core + l3 + cold > 0.0 {
+        let [core, l3] = [core, l3].map(|bytes| 100.0 * bytes / (core + l3 + cold));
+        text +=
+            &format!("caches     {core:.1}% of bytes in the core's cache, {l3:.1}% in its L3\n");
+    }
     if outcome.is_limited_by_submission() {
         text += &format!(
             "\nSubmission limited this run: {:.0}% of the workers' time went to it, or to waiting \
@@ -293,6 +300,8 @@ fn outcome_json(workload: &Workload, outcome: &Outcome) -> Value {
         "work": outcome.work, "critical_path": outcome.critical_path,
         "lower_bound": outcome.lower_bound, "makespan": outcome.makespan,
         "local_share": outcome.local_share, "steals": stats::steals_json(&outcome.steals),
+        "core_bytes": outcome.core_bytes, "l3_bytes": outcome.l3_bytes,
+        "cold_bytes": outcome.cold_bytes, "efficiency": outcome.efficiency(),
         "migrations": outcome.migrations, "submission_share": outcome.submission_share,
         "submission_limited": outcome.is_limited_by_submission(),
     })

@@ -13,7 +13,7 @@ use crate::Outcome;
 /// If `out` fails.
 pub fn write_csv(outcomes: &[Outcome], out: &mut dyn Write) -> io::Result<()> {
     let columns = "scheduler,placement,workers,unit,simulated_makespan,lower_bound,local_share,steals,\
-                   migrations,submission_share";
+                   migrations,submission_share,core_bytes,l3_bytes,cold_bytes";
     writeln!(out, "{columns}")?;
     for outcome in outcomes {
         let Outcome {
@@ -24,13 +24,17 @@ pub fn write_csv(outcomes: &[Outcome], out: &mut dyn Write) -> io::Result<()> {
             local_share,
             migrations,
             submission_share,
+            core_bytes,
+            l3_bytes,
+            cold_bytes,
             ..
         } = outcome;
         let scheduler = cell(&outcome.scheduler);
         let unit = outcome.unit.name();
         let steals: u64 = outcome.steals.iter().map(|(_, steals)| steals).sum();
         write!(out, "{scheduler},{placement},{workers},{unit},{makespan},{lower_bound},")?;
-        writeln!(out, "{local_share},{steals},{migrations},{submission_share}")?;
+        write!(out, "{local_share},{steals},{migrations},{submission_share},")?;
+        writeln!(out, "{core_bytes},{l3_bytes},{cold_bytes}")?;
     }
     Ok(())
 }

@@ -36,16 +36,23 @@ pub struct Parameters {
     pub submit_ns: Option<f64>,
     /// A worker's time from one task to the next.
     pub dispatch_ns: Option<f64>,
-    /// The time that a steal adds: within a zone, within a socket, and between sockets.
+    /// The time that a steal adds under a policy of your own, whose queues the simulator cannot see:
+    /// within a zone, within a socket, and between sockets.
     pub steal_ns: Option<[f64; 3]>,
     /// The time that a cache line takes from one core to another: within an L3, within a zone,
     /// within a socket, and between sockets. The default is a third of `steal_ns`, if that is given.
     pub line_ns: Option<[f64; 4]>,
-    /// The time of a search that fails. With zero, an idle worker looks everywhere at once, and
-    /// never sleeps.
+    /// The time of each step on a queue whose cache line the core has: a read, an atomic update, and
+    /// a lock with the work under it. The default is none if `search_ns` is zero.
+    pub queue_ns: Option<[f64; 3]>,
+    /// The time of a search that fails, beside its steps on queues. With zero, an idle worker looks
+    /// everywhere at once, and never sleeps.
     pub search_ns: Option<f64>,
     /// The time that a sleeping worker takes to wake.
     pub wake_ns: f64,
+    /// The time that waking a worker takes the thread that does it. The default is no more than
+    /// `wake_ns`.
+    pub wake_call_ns: Option<f64>,
     /// How many unfinished tasks there may be before the submitter waits.
     pub window: Option<u64>,
     /// The mean share by which chance lengthens a task.
@@ -67,8 +74,10 @@ impl Default for Parameters {
             dispatch_ns: None,
             steal_ns: None,
             line_ns: None,
+            queue_ns: None,
             search_ns: None,
             wake_ns: 20_000.0,
+            wake_call_ns: None,
             window: None,
             noise: None,
             seed: 1,
@@ -81,7 +90,9 @@ impl Parameters {
     pub(crate) const DISPATCH_NS: f64 = 100.0;
     pub(crate) const STEAL_NS: [f64; 3] = [330.0, 360.0, 630.0];
     pub(crate) const LINE_NS: [f64; 4] = [25.0, 110.0, 120.0, 210.0];
-    pub(crate) const SEARCH_NS: f64 = 150.0;
+    pub(crate) const QUEUE_NS: [f64; 3] = [2.0, 10.0, 25.0];
+    pub(crate) const SEARCH_NS: f64 = 125.0;
+    pub(crate) const WAKE_CALL_NS: f64 = 6500.0;
     pub(crate) const NOISE: f64 = 0.02;
     /// The speed of each kind of core against the next faster, where clock rates are not known.
     pub(crate) const SLOWER_KIND: f64 = 0.7;
@@ -133,6 +144,8 @@ impl Parameters {
         time("dispatch_ns", self.dispatch_ns.as_slice())?;
         time("steal_ns", &self.steal_ns.unwrap_or_default())?;
         time("line_ns", &self.line_ns.unwrap_or_default())?;
+        time("queue_ns", &self.queue_ns.unwrap_or_default())?;
+        time("wake_call_ns", self.wake_call_ns.as_slice())?;
         time("search_ns", self.search_ns.as_slice())?;
         time("wake_ns", &[self.wake_ns])?;
         within("window", self.window.map(|tasks| tasks as f64).as_slice(), 1.0, 1e18)?;

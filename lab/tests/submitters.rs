@@ -128,8 +128,9 @@ fn expanders_submit_side_by_side_and_pay_for_their_gates() {
         cores(16, "submit_ns = 500").run(&chains(4, 1000, expanded)).unwrap().makespan * 1e6
     };
     assert_close(makespan(false), 4000.0);
-    // The last expander is the outer submitter's fourteenth task, and submits two gates itself.
-    assert_close(makespan(true), 14.0 + 1002.0);
+    // Each expansion costs the outer submitter an entry, an exit and itself. The last one's worker
+    // then pays for opening it, an arrival, the tasks and a departure.
+    assert!((1000.0..1200.0).contains(&makespan(true)), "{}", makespan(true));
 }
 
 #[test]
@@ -140,20 +141,20 @@ fn a_full_window_holds_back_every_expander_but_the_oldest() {
         for (name, datum) in [(first, 0), (second, 1)] {
             graph.expand(name, 0, &[NamedDatum::one(datum, true)], |graph| {
                 for _ in 0..100 {
-                    graph.submit(inner, 1.0, 0, &[access(datum, true)]);
+                    graph.submit(name, 1.0, 0, &[access(datum, true)]);
                 }
             });
             // These delay the next expander until the last one has submitted its tasks.
-            for _ in 0..200 {
+            for _ in 0..2000 {
                 graph.submit(inner, 0.0, 0, &[]);
             }
         }
         let trace = cores(4, window).tracing(true).run(&graph.finish()).unwrap().trace.unwrap();
-        trace.tasks.iter().find(|task| trace.name(task) == "second").unwrap().start_ns as f64 / 1e9
+        let mut inner = trace.tasks.iter().filter(|task| trace.name(task) == "second");
+        inner.nth(1).unwrap().start_ns as f64 / 1e9
     };
-    assert!(second_start("window = 1000") < 0.001);
-    // The first expansion's exit and 38 of its tasks are left when the second may start.
-    assert_eq!(second_start("window = 40").round(), 62.0);
+    assert!(second_start("window = 9000") < 0.001);
+    assert_eq!(second_start("window = 40").round(), 100.0);
 }
 
 #[test]

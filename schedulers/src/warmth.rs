@@ -189,6 +189,13 @@ impl Caches {
         }
     }
 
+    /// The size of the larger of a worker's caches. No datum so large is ever found in one.
+    pub fn largest_bytes(&self, worker: WorkerId) -> u64 {
+        let own = &self.workers[worker.0];
+        let l3 = own.l3.map_or(0, |l3| self.l3s[l3].tick_bytes);
+        own.core.tick_bytes.max(l3).saturating_mul(TICKS.into())
+    }
+
     /// Whether two workers have an L3 in common.
     pub fn share_l3(&self, a: WorkerId, b: WorkerId) -> bool {
         self.workers[a.0].l3.is_some() && self.workers[a.0].l3 == self.workers[b.0].l3

@@ -19,16 +19,9 @@ pub(super) enum WorkerState {
         start: f64,
         resources: u32,
     },
-    /// The worker runs an expander, and at its alarm will have submitted the task `next`.
-    Expanding {
-        expansion: u32,
-        next: u32,
-        start: f64,
-    },
-    /// At its alarm, the worker will have failed `due` times.
+    Expanding(Expanding),
     Searching {
         since: f64,
-        due: u32,
     },
     Asleep {
         since: f64,
@@ -42,13 +35,24 @@ pub(super) enum WorkerState {
     Free,
 }
 
+/// A worker that submits an expansion's tasks.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Expanding {
+    pub(super) expansion: u32,
+    /// The task that the worker will have submitted at its alarm.
+    pub(super) next: u32,
+    /// The task that the worker is in, and when that started.
+    pub(super) host: u32,
+    pub(super) start: f64,
+}
+
 impl Worker {
     pub(super) fn new(zone: ZoneId) -> Self {
         Self { state: WorkerState::Free, zone, looked: 0 }
     }
 
     pub(super) fn is_in_task(&self) -> bool {
-        matches!(self.state, WorkerState::Running { .. } | WorkerState::Expanding { .. })
+        matches!(self.state, WorkerState::Running { .. } | WorkerState::Expanding(_))
     }
 }
 

@@ -1,12 +1,13 @@
-//! Where simulated data lie. Every decision is made by the runtime's own placement code.
+//! Where simulated data lie, in zones and in caches. The runtime's own code makes every decision.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use neardag::Placement;
 use neardag::policy::internal::{
-    AccessSample, Dealer, Layout, Learner, Place, PlacementState, Votes,
+    AccessSample, Caches, Dealer, Layout, Learner, Place, PlacementState, Votes,
 };
-use neardag::policy::{Costs, SMALLEST_LOCATED_BYTES, ZoneId};
+use neardag::policy::{Costs, Level, SMALLEST_LOCATED_BYTES, WorkerId, ZoneId};
 use neardag::trace::Home;
 use smallvec::SmallVec;
 
@@ -65,6 +66,8 @@ impl DataPlacement {
             workload: model.workload.clone(),
             costs: Costs::new(&model.crew),
             places: places.iter().map(|place| place.0.into()).collect(),
+            caches: Caches::new(&model.crew),
+            touches: places.iter().map(|_| 0.into()).collect(),
             submitted: dag.tasks.iter().map(|_| false.into()).collect(),
             only_zone,
         };
@@ -102,6 +105,14 @@ impl DataPlacement {
                 self.context.set_place(datum as u32, Place::on(zone, PlacementState::Movable));
             }
         }
+    }
+
+    /// Brings a datum of a page or more into the caches of `worker`, and returns the nearest of those
+    /// that had it already.
+    pub(super) fn visit_caches(&self, access: &DatumAccess, worker: usize) -> Option<Level> {
+        let visited = self.context.caches.visit(WorkerId(worker), self.context.touched(access));
+        self.context.touches[access.datum as usize].store(visited.touch.0, Relaxed);
+        visited.hit
     }
 
     /// Finds a datum for a task that starts on `zone`, and migrates the datum if it is due to.

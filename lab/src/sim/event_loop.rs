@@ -78,8 +78,6 @@ impl Simulation<'_> {
 
     fn maintenance_alarm(&mut self) {
         self.timers.set(self.maintenance_timer(), NEVER);
-        if let Some(placed) = self.scheduler.inlet.maintain() {
-            self.announce(self.clocks.helper(), placed);
-        }
+        self.maintain_policy();
     }
 }

@@ -11,8 +11,10 @@ mod launches;
 mod lines;
 mod model;
 mod outcome;
+mod queues;
 mod search;
 mod simulation;
+mod steps;
 mod submitter;
 mod timers;
 mod token;
@@ -242,7 +244,8 @@ impl Simulator {
         &self,
         Simulation { model, counters, data, mut trace, .. }: Simulation<'_>,
     ) -> Outcome {
-        let Counters { makespan, local_bytes, remote_bytes, steals, lost_to_submission } = counters;
+        let Counters { makespan, local_bytes, remote_bytes, steals, lost_to_submission, .. } =
+            counters;
         let workers = model.crew.workers().len();
         if let Some(trace) = &mut trace {
             trace.spans.sort_by_cached_key(|span| span.start_ns);
@@ -265,6 +268,9 @@ impl Simulator {
             } else {
                 1.0
             },
+            core_bytes: counters.core_bytes,
+            l3_bytes: counters.l3_bytes,
+            cold_bytes: counters.cold_bytes,
             steals: Level::ALL.iter().copied().zip(steals).collect(),
             migrations: data.migrations,
             submission_share: if makespan > 0.0 {

@@ -1,5 +1,8 @@
 //! What everything costs in one simulation, in its own unit of time.
 
+use std::time::Duration;
+
+use neardag::policy::internal::Caches;
 use neardag::policy::{Crew, Level, SMALLEST_LOCATED_BYTES, WorkerId, ZoneId};
 use neardag::topology::{Topology, VpId};
 
@@ -9,6 +12,10 @@ use crate::{Error, Graph, Parameters, Unit, Workload};
 /// A launch takes the submitter as long as this many accesses of ordinary tasks: 1,500 instructions
 /// against 60.
 const LAUNCH_IN_ACCESSES: f64 = 25.0;
+/// Each of the four small tasks for a datum that an expanding task names, in the same unit.
+const GATE_IN_ACCESSES: f64 = 10.0;
+/// What an expanding task costs its submitter, and again its worker, beside its data and its tasks.
+const EXPANSION_IN_ACCESSES: f64 = 30.0;
 
 /// How the workload's tasks reach the workers.
 #[derive(Clone, Copy, PartialEq)]
@@ -50,8 +57,11 @@ pub(super) struct Model {
     line: [f64; 4],
     /// By worker, the numbers of its core, L3, zone and socket.
     addresses: Vec<[u32; 4]>,
+    /// The time of a policy's read, atomic update and lock, beside that of moving their lines.
+    pub(super) queue_steps: [f64; 3],
     pub(super) search: f64,
     pub(super) wake: f64,
+    pub(super) wake_call: f64,
 }
 
 /// The machine's memory. Rates are in bytes per unit of time.
@@ -149,6 +159,10 @@ impl Model {
             (None, None) if has_memory => Parameters::LINE_NS,
             (None, None) => [0.0; 4],
         };
+        let has_queue_costs = has_memory && parameters.search_ns != Some(0.0);
+        let queue_steps = parameters.queue_ns.or(has_queue_costs.then_some(Parameters::QUEUE_NS));
+        let usual_wake_call = Parameters::WAKE_CALL_NS.min(parameters.wake_ns);
+        let wake_call = parameters.wake_call_ns.or(has_memory.then_some(usual_wake_call));
         let dispatch = cost(
             parameters.dispatch_ns,
             recorded.map_or(Parameters::DISPATCH_NS, |r| r.dispatch * 1e9),
@@ -176,7 +190,9 @@ impl Model {
             addresses: crew.workers().map(|worker| address(&crew, worker)).collect(),
             steal: steal.unwrap_or_default().map(|steal| steal * ns),
             search: cost(parameters.search_ns, Parameters::SEARCH_NS),
+            queue_steps: queue_steps.unwrap_or_default().map(|step| step * ns),
             wake: parameters.wake_ns * ns,
+            wake_call: wake_call.unwrap_or(0.0) * ns,
             crew,
         };
         Ok(if submission == Submission::Offline {
@@ -202,21 +218,39 @@ impl Model {
         match (self.submission, self.dag().tasks[task].role) {
             (Submission::Launches(_), _) => LAUNCH_IN_ACCESSES,
             (_, Role::Program) => (1 + self.dag().accesses[task].len()) as f64,
-            (_, Role::Gate | Role::Expander(_)) => 2.0,
+            (_, Role::Entry(_) | Role::Arrival | Role::Departure) => GATE_IN_ACCESSES,
+            // The runtime submits the exits and the end first, so the expander waits for their cost.
+            (_, Role::Expander(expansion)) => {
+                let exits = self.dag().expansions[expansion as usize].named;
+                EXPANSION_IN_ACCESSES + GATE_IN_ACCESSES * f64::from(exits)
+            }
+            (_, Role::Exit | Role::End(_)) => 0.0,
         }
     }
 
-    /// The role of `task`. An offline schedule has no use for expanders, which are then empty tasks.
+    /// The time that a worker takes to open and close the scope of an expansion.
+    pub(super) fn expansion_time(&self) -> f64 {
+        self.submit.unwrap_or(0.0) * EXPANSION_IN_ACCESSES
+    }
+
+    pub(super) fn time_of(&self, duration: Duration) -> f64 {
+        duration.as_secs_f64() * self.second
+    }
+
+    /// The role of `task`. To an offline schedule, the runtime's own tasks are only empty ones.
     pub(super) fn role(&self, task: usize) -> Role {
-        match self.dag().tasks[task].role {
-            Role::Expander(_) if self.submission == Submission::Offline => Role::Gate,
-            role => role,
+        match self.submission {
+            Submission::Tasks if !self.dag().expansions.is_empty() => self.dag().tasks[task].role,
+            _ => Role::Program,
         }
     }
 
     /// The expansion that submits `task`, or `None` if the scope's submitter does.
     pub(super) fn parent(&self, task: usize) -> Option<u32> {
-        self.dag().tasks[task].parent.filter(|_| self.submission != Submission::Offline)
+        match self.submission {
+            Submission::Tasks if !self.dag().expansions.is_empty() => self.dag().tasks[task].parent,
+            _ => None,
+        }
     }
 
     /// Whether moving a cache line ever takes time.
@@ -237,6 +271,28 @@ impl Model {
         4 << 20
     }
 
+    /// The bytes that must come from memory however the tasks are scheduled: each datum's first access,
+    /// and every access to a datum that no cache can hold.
+    fn least_traffic(&self) -> f64 {
+        let caches = Caches::new(&self.crew);
+        let largest = self.crew.workers().map(|w| caches.largest_bytes(w)).max().unwrap_or(0);
+        let mut least = vec![f64::INFINITY; self.dag().data];
+        let mut uncached = 0.0;
+        for task in 0..self.dag().tasks.len() {
+            for access in &self.dag().accesses[task] {
+                let bytes = access.bytes as f64 * f64::from(self.noise_factors[task]);
+                let least = &mut least[access.datum as usize];
+                if access.bytes >= largest {
+                    uncached += bytes;
+                    *least = 0.0;
+                } else if access.bytes >= SMALLEST_LOCATED_BYTES {
+                    *least = least.min(bytes);
+                }
+            }
+        }
+        uncached + least.into_iter().filter(|bytes| bytes.is_finite()).sum::<f64>()
+    }
+
     pub(super) fn steal_time(&self, within: Level) -> f64 {
         match within {
             Level::Machine if self.crew.topology().count(Level::Socket) > 1 => self.steal[2],
@@ -245,7 +301,7 @@ impl Model {
         }
     }
 
-    /// The bytes of a task that are too many to come from a cache.
+    /// The bytes that a task moves through its core. Smaller data cost only their latency.
     fn traffic(&self, task: usize) -> f64 {
         let accesses = self.dag().accesses[task].iter();
         accesses.filter(|a| a.bytes >= SMALLEST_LOCATED_BYTES).map(|a| a.bytes as f64).sum()
@@ -272,8 +328,7 @@ impl Model {
         let occupied: f64 = tasks.clone().map(|task| self.time_alone(task, fastest)).sum();
         let moving = self.memory.as_ref().map_or(0.0, |memory| {
             let zones = &memory.rates[..self.crew.topology().zones().len()];
-            tasks.map(|task| with_noise(task, self.traffic(task))).sum::<f64>()
-                / zones.iter().sum::<f64>()
+            self.least_traffic() / zones.iter().sum::<f64>()
         });
         let chain = self.dag().longest_chain(|task| self.time_alone(task, fastest)).length;
         let computing = work * self.work_unit / self.speeds.iter().sum::<f64>();

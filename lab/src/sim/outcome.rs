@@ -28,6 +28,13 @@ pub struct Outcome {
     pub makespan: f64,
     /// The share of placed bytes that lay on the zone where their task ran; one if there were none.
     pub local_share: f64,
+    /// The bytes of tasks' data that were still in the cache of the core where the task ran, by the
+    /// runtime's own estimate. Data under a page are left out.
+    pub core_bytes: u64,
+    /// The bytes that were only in that core's L3.
+    pub l3_bytes: u64,
+    /// The bytes that were in neither.
+    pub cold_bytes: u64,
     /// Steals, by the smallest part of the machine that holds both thief and victim.
     pub steals: Vec<(Level, u64)>,
     /// How many data moved because they kept being written from another zone.
@@ -40,6 +47,11 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// The share of the workers' time that the work would fill, from zero to one.
+    pub fn efficiency(&self) -> f64 {
+        if self.makespan > 0.0 { self.work / (self.workers as f64 * self.makespan) } else { 1.0 }
+    }
+
     /// Whether submission took a tenth of the workers' time or more.
     pub fn is_limited_by_submission(&self) -> bool {
         self.submission_share >= crate::NOTABLE_SHARE

@@ -13,6 +13,7 @@ use super::idlers::Idlers;
 use super::launches::Launches;
 use super::lines::{Clocks, Line, TaskLine, Thread};
 use super::model::{Model, Submission};
+use super::steps::PolicyLines;
 use super::timers::{NEVER, Timers};
 use super::token::{Job, Token};
 
@@ -24,6 +25,9 @@ pub(super) struct Simulation<'m> {
     pub(super) timers: Timers,
     pub(super) scheduler: Scheduler<Token>,
     pub(super) queues: Vec<Box<dyn Queue<Token>>>,
+    pub(super) policy_lines: PolicyLines<'m>,
+    /// When each queued job's push ended: first each share's relay, and then each task or column.
+    pub(super) push_ends: Vec<f64>,
     pub(super) workers: Vec<Worker>,
     pub(super) idlers: Idlers,
     pub(super) submitter: Submitter,
@@ -68,6 +72,9 @@ pub(super) struct Counters {
     pub(super) makespan: f64,
     pub(super) local_bytes: f64,
     pub(super) remote_bytes: f64,
+    pub(super) core_bytes: u64,
+    pub(super) l3_bytes: u64,
+    pub(super) cold_bytes: u64,
     pub(super) steals: [u64; Level::ALL.len()],
     /// Workers' time that went to submitting, or to waiting for a task that lacked nothing else.
     pub(super) lost_to_submission: f64,
@@ -88,6 +95,7 @@ impl<'m> Simulation<'m> {
             Submission::Launches(graph) => Some(Launches::new(model, graph)),
             _ => None,
         };
+        let columns = model.dag().steps.map_or(0, |graph| graph.width() as usize);
         let task_lines = if model.lines_cost() && launches.is_none() { tasks } else { 0 };
         let is_measured = model.dag().recorded.is_some();
         let data_lines = if model.lines_cost() && !is_measured { model.dag().data } else { 0 };
@@ -102,6 +110,8 @@ impl<'m> Simulation<'m> {
             expanding: 0,
             timers: Timers::new(crew.workers().len() + 2 + channels.len()),
             queues: crew.workers().map(&*scheduler.make_queue).collect(),
+            policy_lines: PolicyLines::new(model),
+            push_ends: vec![0.0; crew.workers().len() + tasks.max(columns)],
             scheduler,
             workers: crew.workers().map(|worker| Worker::new(crew.zone(worker))).collect(),
             idlers: Idlers::new(crew),
@@ -158,7 +168,6 @@ impl<'m> Simulation<'m> {
         Token {
             job,
             released_by: self.clocks.core_of(thread) as u32,
-            released_at: self.clocks.of(thread),
             context: Arc::clone(&self.data.context),
         }
     }

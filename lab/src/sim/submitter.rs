@@ -1,7 +1,6 @@
 //! The simulated submitter. It uses the caller's slot, which is worker 0, and runs tasks there
 //! while it has to wait.
 
-use neardag::policy::WorkerId;
 use neardag::trace::{Activity, Submission};
 
 use super::actors::{Burst, Submitter, SubmitterState};
@@ -79,7 +78,7 @@ impl Simulation<'_> {
                 break SubmitterState::Finished;
             } else if next == self.submitter.horizon {
                 break SubmitterState::AtSyncPoint;
-            } else if self.submitter.unfinished >= window {
+            } else if self.submitter.unfinished >= window && self.may_wait_before(next) {
                 // As in the runtime, the submitter waits until a quarter of the window is free.
                 break SubmitterState::AwaitingRoom(window - (window / 4).max(1));
             }
@@ -100,6 +99,13 @@ impl Simulation<'_> {
             self.clocks.wait_until(0, self.clocks.of(self.clocks.submitter()));
             self.seek(0);
         }
+    }
+
+    /// Whether the submitter may wait for room before `task`. It does not within an expanding task.
+    fn may_wait_before(&self, task: usize) -> bool {
+        let is_entry = |task| matches!(self.model.role(task), Role::Entry(_));
+        !matches!(self.model.role(task), Role::Exit | Role::End(_))
+            && !task.checked_sub(1).is_some_and(is_entry)
     }
 
     /// Submits the submitter's next task, or its next launch.
@@ -128,14 +134,6 @@ impl Simulation<'_> {
             Role::Expander(expansion) => dag.expansions[expansion as usize].inner.end as usize,
             _ => task + 1,
         }
-    }
-
-    /// Gives the policy a job that became ready other than by the end of a worker's task.
-    pub(super) fn dispatch(&mut self, thread: Thread, job: Job) {
-        let from = WorkerId(self.clocks.core_of(thread));
-        let placed = self.scheduler.inlet.push(self.token(thread, job), Some(from));
-        self.count_queued();
-        self.announce(thread, placed);
     }
 
     /// Puts the burst that has just ended in the trace.

@@ -2,12 +2,13 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU16, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64, Ordering::Relaxed};
 
-use neardag::policy::internal::Place;
-use neardag::policy::{Costs, DataUse, Task, ZoneId};
+use neardag::policy::internal::{Caches, Operation, Place, Touch, TouchedDatum};
+use neardag::policy::{Costs, DataUse, Task, Warmth, WorkerId, ZoneId};
 use smallvec::SmallVec;
 
+use super::steps;
 use crate::Workload;
 use crate::workload::{DatumAccess, TaskSpec};
 
@@ -17,6 +18,9 @@ pub(super) struct TokenContext {
     pub(super) costs: Costs,
     /// By datum, the bits of its [`Place`].
     pub(super) places: Vec<AtomicU16>,
+    pub(super) caches: Caches,
+    /// By datum, the bits of its [`Touch`].
+    pub(super) touches: Vec<AtomicU64>,
     /// By task, whether it has been submitted.
     pub(super) submitted: Vec<AtomicBool>,
     /// Whether the machine has only one zone.
@@ -30,6 +34,12 @@ impl TokenContext {
 
     pub(super) fn set_submitted(&self, task: usize) {
         self.submitted[task].store(true, Relaxed);
+    }
+
+    /// An access, as the model of caches sees it.
+    pub(super) fn touched(&self, access: &DatumAccess) -> TouchedDatum {
+        let touch = Touch(self.touches[access.datum as usize].load(Relaxed));
+        TouchedDatum { touch, bytes: access.bytes, writes: access.writes }
     }
 
     pub(super) fn place(&self, datum: u32) -> Place {
@@ -70,9 +80,8 @@ impl Job {
 
 pub(super) struct Token {
     pub(super) job: Job,
-    /// The worker on whose core the job became ready, and the time on that thread's clock.
+    /// The worker on whose core the job became ready.
     pub(super) released_by: u32,
-    pub(super) released_at: f64,
     pub(super) context: Arc<TokenContext>,
 }
 
@@ -86,7 +95,11 @@ impl Token {
     }
 }
 
-impl neardag::policy::internal::Sealed for Token {}
+impl neardag::policy::internal::Sealed for Token {
+    fn observe(step: Operation) {
+        steps::report(step);
+    }
+}
 
 impl Task for Token {
     fn priority(&self) -> i64 {
@@ -117,6 +130,25 @@ impl Task for Token {
             Some((context.place(access.datum).zone()?, Costs::weight(access.bytes, access.writes)))
         });
         context.costs.best(&located.collect::<SmallVec<[_; 8]>>())
+    }
+
+    fn home(&self) -> Option<WorkerId> {
+        match self.job {
+            Job::Task(_) => None,
+            Job::Point { home, .. } | Job::Relay { home } => Some(WorkerId(home as usize)),
+        }
+    }
+
+    fn warmth(&self) -> Option<Warmth> {
+        let context = &self.context;
+        if context.caches.are_empty() {
+            return None;
+        }
+        context.caches.warmest(|visit| {
+            for access in self.accesses() {
+                visit(context.touched(access));
+            }
+        })
     }
 
     fn for_each_datum(&self, visit: &mut dyn FnMut(DataUse)) {

@@ -1,5 +1,6 @@
 //! The simulated workers: they run a task, and release its successors.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use neardag::policy::{Completion, Level, Placed, SMALLEST_LOCATED_BYTES, Task as _, ZoneId};
@@ -8,6 +9,7 @@ use smallvec::SmallVec;
 
 use super::actors::WorkerState;
 use super::data::Visit;
+use super::queues::Found;
 use super::simulation::Simulation;
 use super::timers::NEVER;
 use super::token::{Job, Token};
@@ -38,31 +40,20 @@ impl Simulation<'_> {
         self.timers.set(worker, NEVER);
         match self.workers[worker].state {
             WorkerState::Running { .. } => self.resource_done(worker),
-            WorkerState::Expanding { expansion, next, start } => {
-                self.expander_alarm(worker, expansion, next, start);
-            }
-            WorkerState::Searching { due, .. } => _ = self.look(worker, due),
-            WorkerState::Waking { .. } => {
-                self.note_sleep(worker);
-                self.idlers.has_woken(worker);
-                self.idle(worker);
-                if self.look(worker, 1) {
-                    self.wake_neighbour(worker);
-                }
-            }
+            WorkerState::Expanding(expanding) => self.expander_alarm(worker, expanding),
+            WorkerState::Searching { .. } => _ = self.look(worker, false),
+            WorkerState::Waking { .. } => self.wake_up(worker),
             _ => unreachable!("a worker in any other state has no alarm"),
         }
     }
 
     /// Starts a job, after the time that it took to get.
-    pub(super) fn start(&mut self, worker: usize, token: &Token, stolen_within: Option<Level>) {
+    pub(super) fn start(&mut self, worker: usize, Found { token, stolen_within }: Found) {
         let model = self.model;
         let job = token.job;
-        self.clocks.wait_until(worker, token.released_at);
-        self.fetch(worker, token);
+        self.fetch(worker, &token);
         self.clocks.spend(worker, model.dispatch);
         if let Some(level) = stolen_within {
-            self.clocks.spend(worker, model.steal_time(level));
             self.counters.steals[level as usize] += 1;
             self.note(Activity::Steal(level), Some(worker), self.now);
         }
@@ -77,7 +68,7 @@ impl Simulation<'_> {
                 resources += 1;
             }
             end =
-                self.fetch_small_data(worker, task) + model.time_alone(task, model.speeds[worker]);
+                self.fetch_first_lines(worker, task) + model.time_alone(task, model.speeds[worker]);
         }
         self.timers.set(worker, end);
         self.workers[worker].state = WorkerState::Running { job, start, resources };
@@ -97,12 +88,11 @@ impl Simulation<'_> {
         }
     }
 
-    /// When a starting task has the data that are too small to take bandwidth. Each costs the move of
-    /// one line, and they move side by side.
-    fn fetch_small_data(&mut self, worker: usize, task: usize) -> f64 {
+    /// When a starting task has the first line of each of its data. The lines move side by side.
+    fn fetch_first_lines(&mut self, worker: usize, task: usize) -> f64 {
         let mut end = self.clocks.of(worker);
         for access in &self.model.dag().accesses[task] {
-            if (1..SMALLEST_LOCATED_BYTES).contains(&access.bytes)
+            if access.bytes > 0
                 && let Some(line) = self.data_lines.get_mut(access.datum as usize)
             {
                 end = end.max(if access.writes {
@@ -136,12 +126,23 @@ impl Simulation<'_> {
                     self.counters.remote_bytes += share;
                 }
             }
+            let is_large = access.bytes >= SMALLEST_LOCATED_BYTES;
+            let hit = if is_large { self.data.visit_caches(access, worker) } else { None };
+            if is_large {
+                let count = match hit {
+                    Some(Level::Core) => &mut self.counters.core_bytes,
+                    Some(_) => &mut self.counters.l3_bytes,
+                    None => &mut self.counters.cold_bytes,
+                };
+                *count = count.saturating_add(access.bytes);
+            }
             if let Some(memory) = &self.model.memory
-                && access.bytes >= SMALLEST_LOCATED_BYTES
+                && is_large
             {
                 // A page that has never been written is read from whichever zone asks.
                 let (zones, share) =
                     if zones.is_empty() { (&single[..], bytes) } else { (zones, share) };
+                let zones = if hit.is_some() { &[] } else { zones };
                 let used = zones.iter().map(|&zone| (zone, share, access.writes));
                 // A migration reads the whole datum from its old zone, and writes it to the new.
                 let moved = moved_from
@@ -175,15 +176,10 @@ impl Simulation<'_> {
         self.running -= 1;
         let mut released = Released::default();
         match job {
-            Job::Task(task) => {
-                return match self.model.role(task as usize) {
-                    Role::Expander(expansion) => self.begin_expanding(worker, expansion, start),
-                    _ => self.finish_task(worker, task as usize, start),
-                };
-            }
+            Job::Task(task) => return self.end_body(worker, task as usize, start),
             Job::Point { column, task, .. } => {
                 if let Some(task) = task {
-                    self.record_end(worker, task as usize, start);
+                    self.record_end(worker, task as usize, start..self.now);
                 }
                 self.finish_point(worker, column, &mut released);
             }
@@ -192,10 +188,27 @@ impl Simulation<'_> {
         self.go_on_after_job(worker, released);
     }
 
-    /// Ends a task that is not launched, and releases its successors.
-    pub(super) fn finish_task(&mut self, worker: usize, task: usize, start: f64) {
-        self.record_end(worker, task, start);
-        let mut released = Released::default();
+    /// Ends a task that is not launched, and lets its worker go on.
+    pub(super) fn finish_task(
+        &mut self,
+        worker: usize,
+        task: usize,
+        start: f64,
+        mut released: Released,
+    ) {
+        self.record_end(worker, task, start..self.now);
+        self.release(worker, task, start, &mut released);
+        self.go_on_after_job(worker, released);
+    }
+
+    /// Counts down the successors of a task that started at `start`.
+    pub(super) fn release(
+        &mut self,
+        worker: usize,
+        task: usize,
+        start: f64,
+        released: &mut Released,
+    ) {
         for &later in &self.model.dag().before[task] {
             let index = later as usize;
             self.waits[index] -= 1;
@@ -208,21 +221,27 @@ impl Simulation<'_> {
             if let Some(line) = self.task_lines.get_mut(index) {
                 self.clocks.count_down(worker, line, start);
             }
-            if self.waits[index] == 0 {
-                self.offer(worker, Job::Task(later), &mut released);
+            if self.waits[index] > 0 {
+                continue;
+            }
+            match self.model.role(index) {
+                // A task that another scope releases never runs next.
+                Role::Arrival | Role::Exit | Role::End(_) => {
+                    self.dispatch(worker, Job::Task(later))
+                }
+                _ => self.offer(worker, Job::Task(later), released),
             }
         }
-        self.count_finished(worker, task);
-        self.go_on_after_job(worker, released);
+        self.count_finished(task);
     }
 
     /// Tells the trace and the policy that a task has ended.
-    fn record_end(&mut self, worker: usize, task: usize, start: f64) {
+    pub(super) fn record_end(&mut self, worker: usize, task: usize, time: Range<f64>) {
         debug_assert!(!self.is_done[task]);
         self.is_done[task] = true;
         self.done += 1;
-        let start_ns = self.ns(start);
-        let end_ns = self.ns(self.now);
+        let start_ns = self.ns(time.start);
+        let end_ns = self.ns(time.end);
         if let Some(trace) = &mut self.trace {
             let run = &mut trace.tasks[task];
             run.worker = worker as u32;
@@ -232,7 +251,7 @@ impl Simulation<'_> {
         if self.scheduler.wants_completions {
             let token = self.token(worker, Job::Task(task as u32));
             let took = Duration::from_nanos(end_ns - start_ns);
-            self.queues[worker].completed(&Completion::new(token.kind(), token.bytes(), took));
+            self.report_completion(worker, &Completion::new(token.kind(), token.bytes(), took));
         }
     }
 
@@ -242,16 +261,14 @@ impl Simulation<'_> {
         // The caller takes its slot back as soon as it can go on submitting.
         let leaves = worker == 0 && self.model.uses_caller_slot && self.submitter_may_go_on();
         let mut next = released.best.take();
-        if let Some(refused) =
-            next.take_if(|best| leaves || !self.queues[worker].may_run_next(best))
-        {
+        if let Some(refused) = next.take_if(|best| leaves || !self.may_run_next(worker, best)) {
             self.enqueue(worker, refused, &mut released.queued);
         }
         if let Some(placed) = released.queued {
             self.announce(worker, placed);
         }
         match next {
-            Some(next) => self.start(worker, &next, None),
+            Some(token) => self.start(worker, Found { token, stolen_within: None }),
             None if leaves => self.clocks.wait_until(self.clocks.submitter(), self.clocks.of(0)),
             None => self.seek(worker),
         }
@@ -275,19 +292,12 @@ impl Simulation<'_> {
     }
 
     /// Queues a job, and announces the job before if that went elsewhere.
-    fn enqueue(&mut self, worker: usize, mut token: Token, unannounced: &mut Option<Placed>) {
-        token.released_at = self.clocks.of(worker);
-        let placed = self.queues[worker].push(token);
-        self.count_queued();
+    fn enqueue(&mut self, worker: usize, token: Token, unannounced: &mut Option<Placed>) {
+        let placed = self.push(worker, token);
         if let Some(earlier) = unannounced.replace(placed)
             && earlier != placed
         {
             self.announce(worker, earlier);
         }
-    }
-
-    pub(super) fn count_queued(&mut self) {
-        self.queued += 1;
-        self.schedule_maintenance();
     }
 }

@@ -103,7 +103,7 @@ impl GraphBuilder {
     /// The inner tasks may access the `named` data, and data that nothing has accessed before,
     /// which are then the expansion's own. The outer submitter pays for an entry and an exit for each
     /// named datum, the expander and an end. The expander, on a worker, pays for the inner tasks, and
-    /// for an entry and an exit of its own for each named datum. All of these small tasks have
+    /// for an arrival and a departure for each named datum. All of these small tasks have
     /// `priority`, and [`Workload::tasks`] counts none of them.
     ///
     /// # Panics
@@ -115,37 +115,49 @@ impl GraphBuilder {
         named: &[NamedDatum],
         body: impl FnOnce(&mut Self),
     ) {
-        let [entry, exit, end] = ["entry", "exit", "end"].map(|name| self.name(name));
-        let gate = |name| TaskSpec { role: Role::Gate, ..TaskSpec::new(name, 0.0, priority) };
         let index = self.dag.expansions.len() as u32;
+        let own = |name, role| TaskSpec { role, ..TaskSpec::new(name, 0.0, priority) };
+        let gate = self.name("expand");
+        let entry = own(gate, Role::Entry(index));
         let entries: Vec<_> = named
             .iter()
-            .map(|datum| self.add_own(gate(entry), datum.parts.clone(), datum.writes, &[]))
+            .map(|datum| self.add_own(entry, datum.parts.clone(), datum.writes, &[]))
             .collect();
-        let expander = TaskSpec { role: Role::Expander(index), ..gate(name) };
-        let expander = self.add_own(expander, 0..0, false, &[]);
-        self.dag.expansions.push(Expansion { expander, inner: 0..0 });
+        let expander = self.add_own(own(name, Role::Expander(index)), 0..0, false, &[]);
+        self.dag.expansions.push(Expansion { expander, named: named.len() as u32, inner: 0..0 });
 
         let parts = named.iter().flat_map(|datum| datum.parts.clone());
         let histories = parts.map(|part| (part, self.new_history())).collect();
         self.open.push(OpenExpansion { index, histories });
-        // The inner gates write, so that every inner access to their datum lies between them.
-        for (datum, outer) in named.iter().zip(entries) {
-            self.add_own(gate(entry), datum.parts.clone(), true, &[outer]);
+        // Arrivals and departures write, so that every inner access to their datum lies between them.
+        for (datum, entry) in named.iter().zip(entries) {
+            self.add_own(own(gate, Role::Arrival), datum.parts.clone(), true, &[entry]);
         }
         body(self);
-        let exits: Vec<_> = named
+        let departures: Vec<_> = named
             .iter()
-            .map(|datum| self.add_own(gate(exit), datum.parts.clone(), true, &[]))
+            .map(|datum| self.add_own(own(gate, Role::Departure), datum.parts.clone(), true, &[]))
             .collect();
         self.open.pop();
-        self.dag.expansions[index as usize].inner = expander + 1..self.dag.tasks.len() as u32;
+        let end = self.dag.tasks.len() as u32;
+        self.dag.expansions[index as usize].inner = expander + 1..end;
 
-        let mut last = vec![expander];
-        for (datum, inner) in named.iter().zip(exits) {
-            last.push(self.add_own(gate(exit), datum.parts.clone(), datum.writes, &[inner]));
+        for (datum, departure) in named.iter().zip(departures) {
+            self.add_own(own(gate, Role::Exit), datum.parts.clone(), datum.writes, &[departure]);
         }
-        self.add_own(gate(end), 0..0, false, &last);
+        let last = self.last_among(expander..end);
+        self.add_own(own(gate, Role::End(index)), 0..0, false, &last);
+    }
+
+    /// Those of `tasks` that no other among them follows.
+    fn last_among(&self, tasks: Range<u32>) -> Vec<u32> {
+        let mut is_last = vec![true; tasks.len()];
+        for &earlier in tasks.clone().flat_map(|task| &self.dag.after[task as usize]) {
+            if let Some(place) = earlier.checked_sub(tasks.start) {
+                is_last[place as usize] = false;
+            }
+        }
+        tasks.zip(is_last).filter(|&(_, is_last)| is_last).map(|(task, _)| task).collect()
     }
 
     /// The workload of the tasks that have been added.

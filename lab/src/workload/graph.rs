@@ -86,8 +86,16 @@ impl TaskSpec {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Role {
     Program,
-    /// An entry, an exit or an end.
-    Gate,
+    /// Outside this expansion, follows the earlier accesses to one of its data.
+    Entry(u32),
+    /// Inside an expansion, follows an entry and stands before the inner accesses to its datum.
+    Arrival,
+    /// Inside an expansion, follows the inner accesses to one datum.
+    Departure,
+    /// Outside an expansion, follows a departure and stands before the later accesses to its datum.
+    Exit,
+    /// Follows all the tasks of this expansion.
+    End(u32),
     /// The task that submits the inner tasks of this expansion.
     Expander(u32),
 }
@@ -96,6 +104,8 @@ pub(crate) enum Role {
 #[derive(Clone, Debug)]
 pub(crate) struct Expansion {
     pub(crate) expander: u32,
+    /// How many data the task names.
+    pub(crate) named: u32,
     /// The tasks that the expander submits, with those of the expansions among them.
     pub(crate) inner: Range<u32>,
 }
