@@ -292,6 +292,9 @@ fn bad_parameters_and_descriptions_are_refused_by_name() {
     }
     for (text, expected) in [
         ("cholesky:100", "cholesky:ORDER/TILE"),
+        ("multifrontal:63/8/deep", "multifrontal:SIDE/TILE"),
+        ("multifrontal:30000/1", "tasks, and the most is 16777216"),
+        ("multifrontal:4000000000/8", "side may be 32768"),
         ("cholesky:4000000000/1", "tasks, and the most is 16777216"),
         ("fft:4000000x4000000000", "tasks, and the most is 16777216"),
         ("fft:8x0", "WIDTHxSTEPS"),

@@ -2,10 +2,12 @@
 
 use super::builder::GraphBuilder;
 use super::graph::{DatumAccess, Workload, check_size};
+use super::multifrontal::{Fronts, multifrontal};
 use crate::{Error, Graph, Parameters, Pattern};
 
-const FORMS: &str = "write cholesky:ORDER/TILE, or PATTERN:WIDTHxSTEPS and then any of /BYTES, \
-                     /TIME and /rRADIX, as in stencil_1d:1024x100/4MiB/200us";
+const FORMS: &str = "write cholesky:ORDER/TILE, multifrontal:SIDE/TILE with or without /flat, or \
+                     PATTERN:WIDTHxSTEPS and then any of /BYTES, /TIME and \
+                     /rRADIX, as in stencil_1d:1024x100/4MiB/200us";
 const LARGEST_DATUM_BYTES: f64 = (1_u64 << 40) as f64;
 // A pattern's defaults are those of `neardag bench`.
 const DEFAULT_BYTES: u64 = 16;
@@ -15,13 +17,15 @@ const DEFAULT_RADIX: u32 = 3;
 /// Whether `text` is meant to describe a built-in graph, and not to name a file.
 pub(super) fn looks_like_one(text: &str) -> bool {
     let name = text.split(':').next().unwrap_or_default();
-    let known = name.eq_ignore_ascii_case("cholesky") || name.parse::<Pattern>().is_ok();
+    let known = ["cholesky", "multifrontal"].iter().any(|own| name.eq_ignore_ascii_case(own))
+        || name.parse::<Pattern>().is_ok();
     known || text.contains(':') && !name.contains(['/', '.'])
 }
 
 impl Workload {
-    /// Makes `cholesky:ORDER/TILE`, or `PATTERN:WIDTHxSTEPS` with any of `/BYTES`, `/TIME` and
-    /// `/rRADIX`. Work is in seconds on a core as `parameters` describe it.
+    /// Makes `cholesky:ORDER/TILE`; `multifrontal:SIDE/TILE`, whose large fronts expand unless `/flat`
+    /// follows; or `PATTERN:WIDTHxSTEPS` with any of `/BYTES`, `/TIME` and `/rRADIX`.
+    /// Work is in seconds on a core as `parameters` describe it.
     ///
     /// # Errors
     /// If the text has another form, or the graph would be too large.
@@ -31,9 +35,15 @@ impl Workload {
         let sizes: Vec<_> = sizes.split('/').collect();
         let made = match (name, &sizes[..]) {
             ("cholesky", &[order, tile]) => cholesky(whole(order), whole(tile), parameters),
-            ("cholesky", _) => None,
+            ("multifrontal", &[side, tile] | &[side, tile, "flat"]) => {
+                let fronts = if sizes.len() == 2 { Fronts::Expanded } else { Fronts::Flat };
+                let sizes = whole(side).zip(whole(tile));
+                sizes.map(|(side, tile)| multifrontal(side, tile, fronts, parameters))
+            }
+            ("cholesky" | "multifrontal", _) => None,
             _ => {
-                let unknown = |error| Error::Input(format!("{text}: {error}, or cholesky"));
+                let unknown =
+                    |error| Error::Input(format!("{text}: {error}, or cholesky or multifrontal"));
                 pattern(name.parse().map_err(unknown)?, &sizes, parameters)
             }
         };

@@ -7,6 +7,7 @@ mod builder;
 mod built_in;
 mod graph;
 mod lists;
+mod multifrontal;
 mod recorded;
 pub(crate) mod unordered;
 
