@@ -1,6 +1,7 @@
 //! The runtime, and the calls that give its threads work.
 
 use std::fmt;
+use std::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
@@ -90,10 +91,18 @@ impl Runtime {
         &self,
         submit: &mut dyn for<'s> FnMut(&'s Scope<'s, 'env>),
     ) -> Result<(), Error> {
+        // A task may hold the reference to the scope, and runs after `submit` has returned.
+        let mut place = MaybeUninit::<Scope<'_, 'env>>::uninit();
+        let place = place.as_mut_ptr();
         life::run(self.instance.services(), &self.instance.spare_graphs, &mut |graph, blas| {
             // SAFETY: `submit` works for every `'s`, so what it gives the scope is borrowed for `'env`
-            // or from the scope; and the scope ends before this call does.
-            submit(&unsafe { Scope::new(graph, Some(blas)) });
+            // or from the scope; and the scope ends before this call does. `place` has room for
+            // it, and lasts as long as this call.
+            submit(unsafe {
+                let place = place.cast::<Scope<'_, 'env>>();
+                place.write(Scope::new(graph, Some(blas)));
+                &*place
+            });
         })
     }
 
