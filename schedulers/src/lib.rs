@@ -37,11 +37,10 @@ pub use warmth::Warmth;
 pub mod internal {
     pub use crate::forecasts::{Booking, Forecasts};
     pub use crate::idling::{LOOK_TIME, SEARCH_TIME, UNCAPPED_TIME, most_searchers, search_after};
-    pub use crate::operation::{Operation, OperationKind};
+    pub use crate::operation::{Operation, OperationKind, Sealed};
     pub use crate::placement::dealer::{Dealer, Layout};
     pub use crate::placement::learner::{AccessSample, Learner};
     pub use crate::placement::place::{MOST_ZONES, Place, PlacementState};
     pub use crate::placement::votes::Votes;
-    pub use crate::policy::Sealed;
     pub use crate::warmth::{Caches, Touch, TouchedDatum, Visited};
 }

@@ -3,9 +3,20 @@
 //! Each built-in policy passes every such step to [`Sealed::observe`] of its type of task. For the
 //! runtime's tokens that function is empty, and the calls compile to nothing.
 
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crate::policy::Sealed;
+/// Keeps programs from implementing [`Task`](crate::Task). The runtime and the simulator implement both.
+#[doc(hidden)]
+pub trait Sealed {
+    /// Hears of each step that a built-in policy makes on shared memory, in order, on the thread
+    /// that pushes or pops. The simulator charges for them.
+    #[inline(always)]
+    fn observe(_: Operation)
+    where
+        Self: Sized,
+    {
+    }
+}
 
 /// One step on a queue, a summary word or a lock that several threads can reach.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,11 +55,11 @@ pub(crate) trait Observe: Sealed + Sized {
         object
     }
 
-    /// Locks a policy's queue, and reports that.
+    /// Locks a policy's queue, even if a thread panicked while holding it: its tasks must still run.
     #[inline(always)]
     fn lock<O>(mutex: &Mutex<O>) -> MutexGuard<'_, O> {
         Self::observe(operation(mutex, OperationKind::Lock));
-        crate::sync::lock(mutex)
+        mutex.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

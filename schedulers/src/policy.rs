@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use neardag_topology::{Crew, Level, WorkerId, ZoneId};
 
-use crate::operation::Operation;
+use crate::operation::Sealed;
 use crate::sides::{Outlook, Side};
 use crate::warmth::Warmth;
 
@@ -74,19 +74,6 @@ pub trait Task: Sealed + Send + 'static {
                 bytes[zone.0] += datum.bytes;
             }
         });
-    }
-}
-
-/// Keeps programs from implementing [`Task`]. The runtime and the simulator implement both.
-#[doc(hidden)]
-pub trait Sealed {
-    /// Hears of each step that a built-in policy makes on shared memory, in order, on the thread
-    /// that pushes or pops. The simulator charges for them.
-    #[inline(always)]
-    fn observe(_: Operation)
-    where
-        Self: Sized,
-    {
     }
 }
 
@@ -169,6 +156,11 @@ impl Search {
     /// 125 ns that the worker has been idle, and sleeps after 400.
     pub const fn after(failures: u32) -> Self {
         Self(failures)
+    }
+
+    /// The search that comes so many `failures` after this one.
+    pub(crate) const fn later(self, failures: u32) -> Self {
+        Self(self.0.saturating_add(failures))
     }
 }
 

@@ -1,16 +1,13 @@
-//! Locking and stealing, as every policy does them.
+//! Locking and stealing, as every policy does them; and the atomics of the protocol that has a model.
+//! `tests/loom.rs` puts loom's in their place.
 
 use std::iter;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+pub(crate) use std::sync::atomic::{AtomicBool, AtomicI64, Ordering, fence};
+pub(crate) use std::thread::yield_now;
 
 use crossbeam_deque::{Injector, Steal};
 
 use crate::operation::Observe;
-
-/// Locks a policy's queue, even if a thread panicked while holding it: its tasks must still run.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// Repeats a steal until it wins or finds the queue empty.
 pub(crate) fn retry_steal<T>(steal: impl FnMut() -> Steal<T>) -> Option<T> {

@@ -7,7 +7,8 @@ use std::time::Duration;
 use neardag_schedulers::conformance::{self, Probe};
 use neardag_schedulers::policies::{Dmdas, Fifo, Gather, Isolated, Lfq, Lhq, Ltq, Near, Pbq, Ws};
 use neardag_schedulers::{
-    Completion, Costs, Crew, DataUse, Inlet, Level, Policy, Queue, Search, Task, WorkerId, ZoneId,
+    Completion, Costs, Crew, DataUse, Inlet, Level, Policy, Queue, Search, Task, Warmth, WorkerId,
+    ZoneId,
 };
 use neardag_topology::Topology;
 
@@ -113,7 +114,8 @@ fn near_steals_outward_waits_longer_for_farther_zones_and_takes_light_tasks_firs
             .into_iter()
             .zip(iter::once(None).chain(levels.map(Some))))
     );
-    assert!(waits[..3] == [0; 3] && waits[2..].is_sorted_by(|a, b| a < b), "{waits:?}");
+    assert!(waits[..3] == [0, 0, 1] && waits.is_sorted(), "{waits:?}");
+    assert!(waits[3..].is_sorted_by(|a, b| a < b), "{waits:?}");
 }
 
 #[test]
@@ -149,6 +151,81 @@ fn near_runs_a_task_next_unless_it_is_outranked_or_belongs_elsewhere() {
         [0, 4, 5].map(|p| near.queues[0].may_run_next(&Probe::new(0, p))),
         [false, false, true]
     );
+}
+
+fn homed(id: usize, home: usize) -> Probe {
+    let mut task = Probe::new(id, 0);
+    task.home = Some(WorkerId(home));
+    task
+}
+
+fn warm(mut task: Probe, holder: usize) -> Probe {
+    task.warmth = Some(Warmth::new(WorkerId(holder), Level::Core));
+    task
+}
+
+#[test]
+fn near_keeps_any_number_of_tasks_with_their_home_in_order() {
+    const TASKS: usize = 10_000;
+    let mut near = Harness::new(Near, DEEP, 16);
+    for id in 0..TASKS {
+        let placed = near.queues[9].push(homed(id, 2));
+        assert!(placed.near == WorkerId(2) && placed.addressed);
+        near.queues[2].push(homed(TASKS + id, 2));
+    }
+    assert_eq!([2, 3].map(|worker| near.queues[worker].may_run_next(&homed(0, 2))), [true, false]);
+    // Its own come newest first, and then those that were sent to it oldest first.
+    let expected = (TASKS..2 * TASKS).rev().chain(0..TASKS).map(|id| (id, None));
+    assert!(iter::from_fn(|| near.pop(2, Search::FIRST)).eq(expected));
+}
+
+#[test]
+fn near_steals_kept_tasks_from_the_cold_end_nearest_first_and_only_after_waiting() {
+    let mut near = Harness::new(Near, DEEP, 16);
+    for (id, home) in [(0, 8), (1, 2), (2, 1), (3, 1)] {
+        near.inlet.push(homed(id, home), None);
+    }
+    near.queues[1].push(homed(4, 1));
+    near.queues[1].push(homed(5, 1));
+    // However long a thief has been idle, it leaves a task that it has only just seen.
+    assert_eq!(near.pop(0, Search::after(300)), None);
+    let mut after_waiting =
+        || (0..).find_map(|n| Some((n, near.pop(0, Search::after(n))?.0))).unwrap();
+    let (waits, found): (Vec<_>, Vec<_>) = (0..6).map(|_| after_waiting()).unzip();
+    assert_eq!(found, [3, 2, 4, 5, 1, 0]);
+    assert!(waits[1..4] == [0; 3] && 0 < waits[0] && waits[0] < waits[4] && waits[4] < waits[5]);
+}
+
+#[test]
+fn near_gives_a_task_whose_data_are_far_from_its_home_one_worker_beside_them() {
+    let mut near = Harness::new(Near, DEEP, 16);
+    let mut task = near.reading(0, 0, 3);
+    task.home = Some(WorkerId(5));
+    assert_eq!([0, 7].map(|pusher| near.queues[pusher].push(task.clone()).near), [WorkerId(13); 2]);
+}
+
+#[test]
+fn near_sends_a_task_to_the_core_that_has_its_data_and_runs_warm_tasks_before_cold() {
+    let mut near = Harness::new(Near, DEEP, 16);
+    let tasks = [0, 1, 2].map(|id| near.reading(id, id, 0));
+    let [cold, sent, own] = tasks;
+    near.queues[0].push(cold.clone());
+    assert_eq!(near.queues[3].push(warm(sent, 0)).near, WorkerId(0));
+    near.queues[0].push(warm(own, 0));
+    assert!(!near.queues[0].may_run_next(&cold));
+    assert!(!near.queues[3].may_run_next(&warm(cold.clone(), 0)));
+    assert_eq!(near.drain(0), [2, 1, 0]);
+    // Warmth on another zone than the data's is not followed.
+    assert_eq!(near.queues[0].push(warm(cold, 8)).near, WorkerId(0));
+}
+
+#[test]
+fn near_takes_the_nearest_of_equally_urgent_tasks() {
+    let mut near = Harness::new(Near, DEEP, 16);
+    for worker in [12, 0, 4, 5, 7] {
+        near.queues[worker].push(Probe::new(worker, 3));
+    }
+    assert_eq!(near.drain(5)[..3], [5, 4, 7]);
 }
 
 #[test]
