@@ -12,7 +12,8 @@ use super::protocol::sleep::Sleep;
 use super::token::Token;
 
 pub(crate) struct BoundQueues {
-    /// Spares other programs the look. Relaxed: a bound task is announced by `Sleep::notify_group`,
+    /// Spares other programs the look. Every pop reads it, so only the first push writes it.
+    /// Relaxed: a bound task is announced by `Sleep::notify_group`,
     /// whose fence makes the flag visible to a worker's last look.
     ever_used: AtomicBool,
     by_zone: Vec<ZoneQueue>,
@@ -60,8 +61,11 @@ impl BoundQueues {
 
     #[inline(never)]
     fn pop_for(&self, context: &ExecutionContext) -> Option<Token> {
-        steal_or_find_empty(|| self.by_worker[context.worker.0].steal())
-            .or_else(|| steal_or_find_empty(|| self.by_zone[context.zone.0].tasks.steal()))
+        // Testing for a task only reads, where a steal that fails also fences.
+        [&self.by_worker[context.worker.0], &self.by_zone[context.zone.0].tasks]
+            .into_iter()
+            .filter(|tasks| !tasks.is_empty())
+            .find_map(|tasks| steal_or_find_empty(|| tasks.steal()))
     }
 }
 

@@ -139,9 +139,12 @@ impl Dispatcher {
 
     /// Makes sure that a worker will look for a task that has just been queued.
     #[inline(always)]
-    pub(crate) fn announce(&self, Placed { near, confined, insistent, .. }: Placed) {
+    pub(crate) fn announce(&self, Placed { near, confined, insistent, addressed, .. }: Placed) {
         if insistent {
             self.sleep.wake_neighbour(near.0);
+        }
+        if addressed {
+            return self.sleep.notify_worker(near.0, confined);
         }
         if confined { self.sleep.notify_group(near.0) } else { self.sleep.notify(near.0) }
     }

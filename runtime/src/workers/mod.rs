@@ -9,6 +9,7 @@ mod execute;
 mod fork;
 mod helping;
 mod idle_polling;
+mod idle_spell;
 pub(crate) mod join;
 pub(crate) mod loan;
 pub(crate) mod nested;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use neardag_schedulers::Search;
 
 use super::idle_polling::{Advice, IdlePolling};
+use super::idle_spell::IdleSpell;
 use super::nested::Work;
 use super::source_lists::Reach;
 use super::worker::Worker;
@@ -16,9 +17,8 @@ use crate::kernel::scope_state::ScopeState;
 use crate::kernel::token::Token;
 use crate::support::arena::Stable;
 
-/// An idle worker looks this many times with a short pause, about 50 µs in all, which is what
-/// sleeping and being woken would cost. It then looks a few more times, yielding in between, in
-/// case the thread that it waits for needs this core.
+/// A task that waits looks for work this many times with a short pause, up to 50 µs in all. It then
+/// looks a few more times, yielding in between, in case the thread that it waits for needs this core.
 const SPINS: u32 = Search::MOST_FAILURES - YIELDS;
 const YIELDS: u32 = 16;
 /// After this many failed looks, a worker is idle enough to return its finished blocks.
@@ -92,8 +92,6 @@ impl Worker {
     /// Looks for work until there is some or `stop` holds, following `protocol::sleep`.
     #[inline(never)]
     fn search(&self, only: Option<Stable<ScopeState>>, stop: &dyn Fn() -> bool) -> Option<Work> {
-        let sleep = &*self.team.machine.sleep;
-        let id = self.id.0;
         let within = only.as_ref().map(|scope| &scope.ancestry);
         let look = |search| match self.pop(search) {
             Some(token) => Some(Work::Task(token)),
@@ -106,27 +104,18 @@ impl Worker {
         {
             return Some(work);
         }
-        let mut counts_as_searching = false;
-        let mut has_slept = false;
-        let mut failures = 0;
+        let mut spell = IdleSpell::begin(&self.team.machine.sleep, self.id.0);
         let found = loop {
             let advice = polling.as_mut().map_or(Advice::AsUsual, IdlePolling::poll);
-            // A worker that is asked to go on polling stays one failure short of sleep.
-            if failures < SPINS + YIELDS || advice == Advice::AsUsual {
-                failures += 1;
-            }
-            let is_tired = failures > SPINS + YIELDS;
-            if !counts_as_searching && (is_tired || sleep.asleep() > 0) {
-                sleep.start_searching(id);
-                counts_as_searching = true;
-            }
+            // A worker that is asked to go on polling stays awake, and so does one that has yet to
+            // return its blocks.
+            let is_tired =
+                spell.is_over() && advice == Advice::AsUsual && spell.looks() >= RETURN_AFTER;
             let found = if is_tired {
-                failures = 0;
-                has_slept = true;
                 if let Some(polling) = polling.take() {
                     polling.end();
                 }
-                let found = sleep.sleep(id, |parker| {
+                let found = spell.sleep(|parker| {
                     let found = look(Search::LAST);
                     if found.is_none() && !stop() {
                         self.observers.during(Interlude::Sleep, || parker.park(None));
@@ -136,23 +125,19 @@ impl Worker {
                 polling = IdlePolling::begin(&self.team);
                 found
             } else {
-                look(Search::after(failures))
+                look(spell.next_search())
             };
             if found.is_some() || stop() {
                 break found;
             }
             match advice {
+                _ if spell.looks() == RETURN_AFTER => self.return_batch(),
                 Advice::Yield => std::thread::yield_now(),
-                Advice::Spin if failures > SPINS => {}
-                _ => self.pause(failures),
+                Advice::AsUsual if spell.is_nearly_over() => std::thread::yield_now(),
+                _ => std::hint::spin_loop(),
             }
         };
-        if counts_as_searching {
-            sleep.stop_searching(id);
-        }
-        if has_slept && failures == 1 && found.is_some() {
-            sleep.wake_neighbour(id);
-        }
+        spell.end(found.is_some());
         found
     }
 

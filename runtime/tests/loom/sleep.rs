@@ -68,3 +68,46 @@ fn a_confined_task_wakes_a_worker_of_its_own_zone_though_another_zone_is_searchi
         worker.join().unwrap();
     });
 }
+
+#[test]
+fn a_task_for_one_worker_is_not_missed_as_that_worker_falls_asleep() {
+    model(5, || {
+        let team = share(Team::new(&[0], 1));
+        let worker = spawn(&team, |team| team.take_one(0));
+        team.queue_all();
+        team.sleep.notify_worker(0, false);
+        worker.join().unwrap();
+    });
+}
+
+#[test]
+fn a_task_for_a_busy_worker_wakes_another() {
+    model(4, || {
+        let team = share(Team::new(&[0, 1], 1));
+        let thief = spawn(&team, |team| team.take_one(1));
+        team.queue_all();
+        team.sleep.notify_worker(0, false);
+        thief.join().unwrap();
+    });
+}
+
+#[test]
+fn searchers_that_step_back_over_the_cap_leave_no_task_unattended() {
+    model(2, || {
+        let team = share(Team::new(&[0, 0, 0], 1));
+        let sleeper = spawn(&team, |team| team.take_one(2));
+        // Neither of these looks for the task, so the sleeper must be woken for it.
+        let step_back = |team: &Team, worker| {
+            if !team.sleep.stop_searching_over(worker, 1) {
+                team.sleep.stop_searching(worker);
+            }
+        };
+        team.sleep.start_searching(0);
+        team.sleep.start_searching(1);
+        let other = spawn(&team, move |team| step_back(team, 1));
+        team.queue_all();
+        team.sleep.notify(0);
+        step_back(&team, 0);
+        join_all([other, sleeper]);
+    });
+}

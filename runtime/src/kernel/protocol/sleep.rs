@@ -24,18 +24,29 @@
 //! A worker may look for work without counting itself as searching; that can only cause a
 //! wake-up too many. It does so while no one sleeps, so a busy crew shares no counter.
 //!
+//! A task that is meant for one worker wakes that worker if it sleeps. It is then a searcher like any
+//! other, and inherits the duty. If it is not seen to sleep, the notifier goes on as for any task.
+//!
+//! A searcher may stop counting itself while more than some cap of its zone's workers do, and only
+//! watch its nearest queues. It is never the last to stop, so the duty stays with another; and it
+//! counts itself again before it sleeps.
+//!
 //! We rejected waking a worker for every task, which is a system call each, and napping between
 //! polls, which costs either latency or idle CPU time.
+
+use std::collections::BTreeSet;
 
 use crossbeam_utils::CachePadded;
 
 use super::parker::Parker;
 use crate::support::sync::Ordering::{Relaxed, SeqCst};
-use crate::support::sync::{AtomicUsize, Mutex, fence, lock};
+use crate::support::sync::{AtomicBool, AtomicUsize, Mutex, fence, lock};
 
 pub(crate) struct Sleep {
     asleep: CachePadded<AtomicUsize>,
     groups: Box<[CachePadded<IdleGroup>]>,
+    /// By worker, how many workers its group has.
+    group_sizes: Box<[usize]>,
     workers: Box<[CachePadded<Sleeper>]>,
     /// Where the thread sleeps that keeps the runtime's timers.
     pub(crate) watchdog: CachePadded<Parker>,
@@ -45,29 +56,37 @@ struct IdleGroup {
     searching: AtomicUsize,
     /// The length of `sleepers`, for reading without the lock.
     asleep: AtomicUsize,
-    sleepers: Mutex<Vec<usize>>,
+    sleepers: Mutex<BTreeSet<usize>>,
     /// Every group, nearest first.
     outward: Vec<usize>,
 }
 
 struct Sleeper {
     parker: Parker,
+    /// Whether the worker is among its group's `sleepers`, for reading without the lock.
+    is_asleep: AtomicBool,
     group: usize,
 }
 
 impl Sleep {
     /// `group_of` gives each worker's group, and `outward` each group's order of all groups.
     pub(crate) fn new(group_of: &[usize], outward: Vec<Vec<usize>>) -> Self {
+        let mut sizes = vec![0; outward.len()];
+        for &group in group_of {
+            sizes[group] += 1;
+        }
         let group = |outward| IdleGroup {
             searching: AtomicUsize::new(0),
             asleep: AtomicUsize::new(0),
-            sleepers: Mutex::new(Vec::new()),
+            sleepers: Mutex::new(BTreeSet::new()),
             outward,
         };
-        let sleeper = |&group| Sleeper { parker: Parker::new(), group };
+        let sleeper =
+            |&group| Sleeper { parker: Parker::new(), is_asleep: AtomicBool::new(false), group };
         Self {
             asleep: CachePadded::new(AtomicUsize::new(0)),
             groups: outward.into_iter().map(group).map(CachePadded::new).collect(),
+            group_sizes: group_of.iter().map(|&group| sizes[group]).collect(),
             workers: group_of.iter().map(sleeper).map(CachePadded::new).collect(),
             watchdog: CachePadded::new(Parker::new()),
         }
@@ -76,6 +95,12 @@ impl Sleep {
     /// Where `worker` sleeps. Unparking it makes the worker look around, and nothing more.
     pub(crate) fn parker(&self, worker: usize) -> &Parker {
         &self.workers[worker].parker
+    }
+
+    /// How many workers the group of `worker` has.
+    #[inline]
+    pub(crate) fn group_size(&self, worker: usize) -> usize {
+        self.group_sizes[worker]
     }
 
     /// How many workers sleep, or were about to a moment ago.
@@ -99,6 +124,22 @@ impl Sleep {
     /// As [`notify`](Self::notify), for work that only the workers of `near`'s group can take.
     pub(crate) fn notify_group(&self, near: usize) {
         self.notify_groups(near, 1);
+    }
+
+    /// Wakes `worker` itself, if it sleeps, for work that is meant for it. Otherwise this is
+    /// [`notify`](Self::notify) or, for work that `is_confined`, [`notify_group`](Self::notify_group).
+    #[inline(never)]
+    pub(crate) fn notify_worker(&self, worker: usize, is_confined: bool) {
+        // Opposite the fence in `sleep`.
+        fence(SeqCst);
+        if self.asleep() == 0 {
+            return;
+        }
+        if self.workers[worker].is_asleep.load(Relaxed) && self.rouse_itself(worker) {
+            self.parker(worker).unpark();
+        } else {
+            self.wake_one(worker, if is_confined { 1 } else { usize::MAX });
+        }
     }
 
     #[inline]
@@ -128,8 +169,9 @@ impl Sleep {
 
     /// Returns whether the group had a sleeper.
     fn wake_nearest(&self, group: &IdleGroup, near: usize) -> bool {
-        let nearest = |sleepers: &[usize]| {
-            (0..sleepers.len()).min_by_key(|&place| sleepers[place].abs_diff(near))
+        let nearest = |sleepers: &BTreeSet<usize>| {
+            let around = [sleepers.range(near..).next(), sleepers.range(..near).next_back()];
+            around.into_iter().flatten().copied().min_by_key(|sleeper| sleeper.abs_diff(near))
         };
         if group.asleep.load(Relaxed) == 0 {
             return false;
@@ -143,6 +185,19 @@ impl Sleep {
         self.group(worker).searching.fetch_add(1, Relaxed);
     }
 
+    /// Counts `worker` as searching, and returns true, unless `cap` of its group are already.
+    pub(crate) fn start_searching_under(&self, worker: usize, cap: usize) -> bool {
+        let add = |searching| if searching < cap { Some(searching + 1) } else { None };
+        self.group(worker).searching.fetch_update(Relaxed, Relaxed, add).is_ok()
+    }
+
+    /// Stops counting `worker` as searching, and returns true, if more than `cap` of its group are.
+    pub(crate) fn stop_searching_over(&self, worker: usize, cap: usize) -> bool {
+        debug_assert!(cap > 0, "the last searcher to stop must notify");
+        let remove = |searching| if searching > cap { Some(searching - 1) } else { None };
+        self.group(worker).searching.fetch_update(Relaxed, Relaxed, remove).is_ok()
+    }
+
     pub(crate) fn stop_searching(&self, worker: usize) {
         if self.group(worker).searching.fetch_sub(1, Relaxed) == 1 {
             self.notify(worker);
@@ -154,7 +209,8 @@ impl Sleep {
     pub(crate) fn sleep<R>(&self, worker: usize, last_look: impl FnOnce(&Parker) -> R) -> R {
         let group = self.group(worker);
         let mut sleepers = lock(&group.sleepers);
-        sleepers.push(worker);
+        sleepers.insert(worker);
+        self.workers[worker].is_asleep.store(true, Relaxed);
         group.asleep.store(sleepers.len(), Relaxed);
         self.asleep.fetch_add(1, Relaxed);
         group.searching.fetch_sub(1, Relaxed);
@@ -162,19 +218,25 @@ impl Sleep {
         // Opposite the fence in `notify`.
         fence(SeqCst);
         let found = last_look(self.parker(worker));
-        self.rouse(group, |sleepers| sleepers.iter().position(|&sleeper| sleeper == worker));
+        self.rouse_itself(worker);
         found
     }
 
-    /// Counts the sleeper at the place that `choose` gives as searching, and returns it.
+    /// Counts `worker` as searching, and returns true, if it was counted asleep.
+    fn rouse_itself(&self, worker: usize) -> bool {
+        self.rouse(self.group(worker), |sleepers| sleepers.get(&worker).copied()).is_some()
+    }
+
+    /// Counts the sleeper that `choose` gives as searching, and returns it.
     fn rouse(
         &self,
         group: &IdleGroup,
-        choose: impl Fn(&[usize]) -> Option<usize>,
+        choose: impl Fn(&BTreeSet<usize>) -> Option<usize>,
     ) -> Option<usize> {
         let mut sleepers = lock(&group.sleepers);
-        let place = choose(&sleepers)?;
-        let worker = sleepers.swap_remove(place);
+        let worker = choose(&sleepers)?;
+        sleepers.remove(&worker);
+        self.workers[worker].is_asleep.store(false, Relaxed);
         group.searching.fetch_add(1, Relaxed);
         group.asleep.store(sleepers.len(), Relaxed);
         self.asleep.fetch_sub(1, Relaxed);
