@@ -95,6 +95,8 @@ pub(crate) fn stats_json(stats: &Stats) -> Value {
         "tasks": stats.tasks, "tasks_per_worker": stats.tasks_per_worker, "steals": steals,
         "local_bytes": stats.local_bytes, "remote_bytes": stats.remote_bytes,
         "unplaced_bytes": stats.unplaced_bytes,
+        "core_bytes": stats.core_bytes, "l3_bytes": stats.l3_bytes, "cold_bytes": stats.cold_bytes,
+        "tasks_on_writer": stats.tasks_on_writer, "tasks_off_writer": stats.tasks_off_writer,
         "locality_source": stats.locality_source.name(), "migrations": stats.migrations,
         "activations_per_zone": stats.activations_per_zone,
         "device": stats.device.as_ref().map(device_json),
@@ -102,14 +104,25 @@ pub(crate) fn stats_json(stats: &Stats) -> Value {
     })
 }
 
-/// "97.5% of bytes local (kernel), 12 steals, 0 migrations".
+/// ", an estimated 60% in the core's cache and 25% in its L3", or nothing if all data were small.
+fn caches_text(stats: &Stats) -> String {
+    let total = stats.core_bytes as f64 + stats.l3_bytes as f64 + stats.cold_bytes as f64;
+    if total == 0.0 {
+        return String::new();
+    }
+    let [core, l3] = [stats.core_bytes, stats.l3_bytes].map(|bytes| 100.0 * bytes as f64 / total);
+    format!(", an estimated {core:.0}% in the core's cache and {l3:.0}% in its L3")
+}
+
+/// "97.5% of bytes local (kernel), 12 steals, 0 migrations", with the caches' share after the first.
 pub(crate) fn locality_text(stats: &Stats) -> String {
     let share = stats.local_share().map_or("no data large enough to place".into(), |share| {
         format!("{:.1}% of bytes local ({})", 100.0 * share, stats.locality_source.name())
     });
     let steals: u64 = stats.steals.iter().map(|(_, steals)| steals).sum();
     format!(
-        "{share}, {}, {}",
+        "{share}{}, {}, {}",
+        caches_text(stats),
         count(steals as usize, "steal"),
         count(stats.migrations as usize, "migration")
     )

@@ -28,6 +28,21 @@ pub struct Stats {
     pub unplaced_bytes: u64,
     /// What those three rest on.
     pub locality_source: LocalitySource,
+    /// The bytes of tasks' data that could still be in the cache of the core where the task ran.
+    ///
+    /// This and the next two are estimated from the caches' sizes and the accesses that tasks have
+    /// declared, and are not read from the hardware. Data under a page are left out.
+    pub core_bytes: u64,
+    /// The bytes that could be only in that core's L3.
+    pub l3_bytes: u64,
+    /// The bytes that could be in neither.
+    pub cold_bytes: u64,
+    /// The tasks that ran on the worker that had written more than half of their input. A task's
+    /// input is the data of a page or more, written by earlier tasks, that it only reads; or, if
+    /// there are none, those that it writes.
+    pub tasks_on_writer: u64,
+    /// The other tasks that had such an input.
+    pub tasks_off_writer: u64,
     /// How many data have moved because they kept being written from another zone.
     pub migrations: u64,
     /// By zone, the tasks that messages from other ranks made ready; none in a single process.
@@ -77,6 +92,11 @@ impl Stats {
             } else {
                 LocalitySource::Assumed
             },
+            core_bytes: total(&Counters::core_bytes),
+            l3_bytes: total(&Counters::l3_bytes),
+            cold_bytes: total(&Counters::cold_bytes),
+            tasks_on_writer: total(&Counters::tasks_on_writer),
+            tasks_off_writer: total(&Counters::tasks_off_writer),
             migrations: team.zones.migrations.load(Relaxed),
             activations_per_zone: vec![0; team.machine.crew.topology().zones().len()],
             peers: Vec::new(),
@@ -98,6 +118,11 @@ impl Stats {
             local_bytes: self.local_bytes.wrapping_sub(earlier.local_bytes),
             remote_bytes: self.remote_bytes.wrapping_sub(earlier.remote_bytes),
             unplaced_bytes: self.unplaced_bytes.wrapping_sub(earlier.unplaced_bytes),
+            core_bytes: self.core_bytes.wrapping_sub(earlier.core_bytes),
+            l3_bytes: self.l3_bytes.wrapping_sub(earlier.l3_bytes),
+            cold_bytes: self.cold_bytes.wrapping_sub(earlier.cold_bytes),
+            tasks_on_writer: self.tasks_on_writer.saturating_sub(earlier.tasks_on_writer),
+            tasks_off_writer: self.tasks_off_writer.saturating_sub(earlier.tasks_off_writer),
             migrations: self.migrations.saturating_sub(earlier.migrations),
             activations_per_zone: activations
                 .map(|(now, then)| now.saturating_sub(*then))
@@ -114,6 +139,14 @@ impl Stats {
                 .map(|(now, then)| now.since(then)),
             ..self.clone()
         }
+    }
+
+    /// Of the tasks whose input an earlier task wrote, the share that ran on the same worker, from
+    /// zero to one, if there were any.
+    pub fn writer_share(&self) -> Option<f64> {
+        let on_writer = self.tasks_on_writer as f64;
+        let counted = on_writer + self.tasks_off_writer as f64;
+        (counted > 0.0).then(|| on_writer / counted)
     }
 
     /// The local share of the bytes that were counted, from zero to one, if any were.

@@ -32,7 +32,7 @@ pub(crate) fn acquire(token: Token) -> Option<Token> {
     drop(slots);
     let mut state = lock(&slot.commute_lock);
     if state.is_held {
-        state.waiters.push_back(task.as_node());
+        state.add_waiter(task.as_node());
         return None;
     }
     state.is_held = true;
@@ -44,7 +44,7 @@ pub(crate) fn acquire(token: Token) -> Option<Token> {
 fn acquire_several(token: Token, slots: SmallVec<[SlotPtr; 4]>) -> Option<Token> {
     let mut states: SmallVec<[_; 4]> = slots.iter().map(|slot| lock(&slot.commute_lock)).collect();
     if let Some(held) = states.iter_mut().find(|state| state.is_held) {
-        held.waiters.push_back(token.task().as_node());
+        held.add_waiter(token.task().as_node());
         return None;
     }
     for state in &mut states {
@@ -66,7 +66,7 @@ pub(crate) fn release(task: TaskPtr, ready: &mut dyn FnMut(Token)) {
     for slot in slots.iter() {
         let mut state = lock(&slot.commute_lock);
         state.is_held = false;
-        has_waiters |= !state.waiters.is_empty();
+        has_waiters |= state.has_waiters();
     }
     if has_waiters {
         for &slot in slots.iter() {
@@ -80,7 +80,7 @@ pub(crate) fn release(task: TaskPtr, ready: &mut dyn FnMut(Token)) {
 fn serve_waiters(slot: SlotPtr, ready: &mut dyn FnMut(Token)) {
     loop {
         let mut state = lock(&slot.commute_lock);
-        let waiter = if state.is_held { None } else { state.waiters.pop_front() };
+        let waiter = if state.is_held { None } else { state.take_waiter() };
         drop(state);
         let Some(waiter) = waiter else { return };
         // SAFETY: T1; the lock owned its waiter, which was ready and had not run.

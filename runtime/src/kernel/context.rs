@@ -1,6 +1,8 @@
 //! Where a task runs, and what is noted about its data as it starts.
 #![forbid(unsafe_code)]
 
+use neardag_schedulers::SMALLEST_LOCATED_BYTES;
+use neardag_schedulers::internal::Caches;
 use neardag_topology::{WorkerId, ZoneId};
 
 use super::access::{AccessList, Mode, Use};
@@ -11,6 +13,7 @@ pub(crate) struct ExecutionContext {
     pub(crate) worker: WorkerId,
     pub(crate) zone: ZoneId,
     pub(crate) counters: Stable<Counters>,
+    pub(crate) caches: Stable<Caches>,
     /// `None` on a machine with one zone, where all data are local.
     pub(crate) locator: Option<Stable<dyn Locator>>,
 }
@@ -21,29 +24,66 @@ pub(crate) trait Locator: Sync {
     fn visit_displaced(&self, context: &ExecutionContext, used: Use);
 }
 
+/// Bytes that some worker has written, and how many of them this worker has.
+#[derive(Clone, Copy, Default)]
+struct Authorship {
+    known_bytes: u64,
+    own_bytes: u64,
+}
+
+/// Who wrote a task's data.
+#[derive(Default)]
+struct Writers {
+    only_read: Authorship,
+    written: Authorship,
+}
+
 impl ExecutionContext {
     /// Notes the accesses of a task that is about to run, and so has what it writes to itself.
     #[inline(always)]
     pub(crate) fn visit(&self, accesses: &impl AccessList) {
-        if self.locator.is_some() {
-            return self.visit_among_zones(accesses);
+        let mut bytes = 0_u64;
+        accesses.each_use(&mut |used| bytes = bytes.wrapping_add(used.slot.bytes()));
+        if bytes >= SMALLEST_LOCATED_BYTES || self.locator.is_some() {
+            return self.visit_each(accesses);
         }
-        let mut local = 0_u64;
-        accesses.each_use(&mut |used| local = local.wrapping_add(used.slot.bytes()));
-        self.counters.count_local(local);
+        self.counters.count_local(bytes);
     }
 
     #[inline(never)]
-    fn visit_among_zones(&self, accesses: &impl AccessList) {
-        let mut local = 0_u64;
-        accesses.each_use(&mut |used| {
-            let undisputed = used.mode == Mode::Read || used.slot.votes().lead == 0;
-            if used.slot.place().zone() == Some(self.zone) && undisputed {
-                local = local.wrapping_add(used.slot.bytes());
-            } else if let Some(locator) = self.locator {
-                locator.visit_displaced(self, used);
+    fn visit_each(&self, accesses: &impl AccessList) {
+        let mut writers = Writers::default();
+        accesses.each_use(&mut |used| self.visit_one(used, &mut writers));
+        // A task's input is what it only reads or, if there is none, what it writes.
+        let has_read = writers.only_read.known_bytes > 0;
+        let input = if has_read { writers.only_read } else { writers.written };
+        if input.known_bytes > 0 {
+            self.counters.count_input(input.own_bytes > input.known_bytes / 2);
+        }
+    }
+
+    fn visit_one(&self, used: Use, writers: &mut Writers) {
+        let Use { slot, mode, .. } = used;
+        let is_in_place = || {
+            slot.place().zone() == Some(self.zone) && (mode == Mode::Read || slot.votes().lead == 0)
+        };
+        match self.locator {
+            Some(locator) if !is_in_place() => locator.visit_displaced(self, used),
+            _ => self.counters.count_local(slot.bytes()),
+        }
+        // A reducer works on a copy, and not on the datum.
+        let Some(datum) = slot.touched(mode.writes()).filter(|_| !mode.reduces()) else { return };
+        let visited = self.caches.visit(self.worker, datum);
+        if visited.touch != datum.touch {
+            slot.set_touch(visited.touch);
+        }
+        self.counters.count_cached(visited.hit, datum.bytes);
+        if let Some(writer) = datum.touch.writer() {
+            let tally = if datum.writes { &mut writers.written } else { &mut writers.only_read };
+            tally.known_bytes = tally.known_bytes.saturating_add(datum.bytes);
+            if writer == self.worker {
+                tally.own_bytes = tally.own_bytes.saturating_add(datum.bytes);
             }
-        });
-        self.counters.count_local(local);
+        }
     }
 }

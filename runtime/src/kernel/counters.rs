@@ -19,6 +19,11 @@ pub(crate) struct Counters {
     local_bytes: AtomicU64,
     remote_bytes: AtomicU64,
     unplaced_bytes: AtomicU64,
+    core_bytes: AtomicU64,
+    l3_bytes: AtomicU64,
+    cold_bytes: AtomicU64,
+    tasks_on_writer: AtomicU64,
+    tasks_off_writer: AtomicU64,
     steals: [AtomicU64; Level::ALL.len()],
 }
 
@@ -42,6 +47,26 @@ impl Counters {
 
     pub(crate) fn unplaced_bytes(&self) -> u64 {
         self.unplaced_bytes.load(Relaxed)
+    }
+
+    pub(crate) fn core_bytes(&self) -> u64 {
+        self.core_bytes.load(Relaxed)
+    }
+
+    pub(crate) fn l3_bytes(&self) -> u64 {
+        self.l3_bytes.load(Relaxed)
+    }
+
+    pub(crate) fn cold_bytes(&self) -> u64 {
+        self.cold_bytes.load(Relaxed)
+    }
+
+    pub(crate) fn tasks_on_writer(&self) -> u64 {
+        self.tasks_on_writer.load(Relaxed)
+    }
+
+    pub(crate) fn tasks_off_writer(&self) -> u64 {
+        self.tasks_off_writer.load(Relaxed)
     }
 
     pub(crate) fn steals(&self, level: Level) -> u64 {
@@ -75,6 +100,23 @@ impl Counters {
 
     pub(crate) fn count_unplaced(&self, bytes: u64) {
         add(&self.unplaced_bytes, bytes);
+    }
+
+    /// Counts bytes by the nearest of the worker's caches that had them.
+    #[inline]
+    pub(crate) fn count_cached(&self, hit: Option<Level>, bytes: u64) {
+        let counter = match hit {
+            Some(Level::Core) => &self.core_bytes,
+            Some(_) => &self.l3_bytes,
+            None => &self.cold_bytes,
+        };
+        add(counter, bytes);
+    }
+
+    /// Counts a task whose input some worker has written.
+    #[inline]
+    pub(crate) fn count_input(&self, is_own: bool) {
+        add(if is_own { &self.tasks_on_writer } else { &self.tasks_off_writer }, 1);
     }
 
     pub(crate) fn count_steal(&self, level: Level) {

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use neardag_schedulers::Costs;
+use neardag_schedulers::internal::Caches;
 use neardag_topology::Crew;
 
 use super::nested_budget::NestedBudget;
@@ -14,6 +15,7 @@ use crate::support::platform;
 pub(crate) struct Machine {
     pub(crate) crew: Crew,
     pub(crate) costs: Costs,
+    pub(crate) caches: Caches,
     pub(crate) sleep: Arc<Sleep>,
     pub(crate) nested_budget: NestedBudget,
     fork_generation: u64,
@@ -24,6 +26,7 @@ impl Machine {
         platform::watch_forks();
         Self {
             costs: Costs::new(&crew),
+            caches: Caches::new(&crew),
             crew,
             sleep,
             nested_budget: NestedBudget::default(),

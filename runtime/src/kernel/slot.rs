@@ -14,8 +14,8 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
-use neardag_schedulers::ZoneId;
-use neardag_schedulers::internal::{Place, Votes};
+use neardag_schedulers::internal::{Place, Touch, TouchedDatum, Votes};
+use neardag_schedulers::{SMALLEST_LOCATED_BYTES, ZoneId};
 
 use super::failure::FailureId;
 use super::history::{History, MemberPage};
@@ -88,6 +88,8 @@ pub(crate) struct Slot {
     /// What the datum holds of its scope's budget.
     pub(crate) charged_bytes: AtomicU64,
     pub(super) commute_lock: Mutex<CommuteLock>,
+    /// In whose caches the datum may be. Relaxed: a stale touch only makes a poorer choice.
+    touch: AtomicU64,
     /// How long the `TIMED` tasks that wrote the datum have taken.
     pub(crate) busy_nanoseconds: AtomicU64,
     /// Names the table that the slot belongs to for good.
@@ -111,7 +113,22 @@ unsafe impl Sync for MemberPage {}
 pub(super) struct CommuteLock {
     pub(super) is_held: bool,
     /// Ready tasks, which the lock owns (T1).
-    pub(super) waiters: VecDeque<NodePtr>,
+    #[expect(clippy::box_collection, reason = "a slot has no room for the queue itself")]
+    waiters: Option<Box<VecDeque<NodePtr>>>,
+}
+
+impl CommuteLock {
+    pub(super) fn has_waiters(&self) -> bool {
+        self.waiters.as_ref().is_some_and(|waiters| !waiters.is_empty())
+    }
+
+    pub(super) fn add_waiter(&mut self, task: NodePtr) {
+        self.waiters.get_or_insert_default().push_back(task);
+    }
+
+    pub(super) fn take_waiter(&mut self) -> Option<NodePtr> {
+        self.waiters.as_mut()?.pop_front()
+    }
 }
 
 /// The dependency state of a datum, which only the submitter knows.
@@ -227,6 +244,7 @@ impl Slot {
         Self {
             table,
             scattered_bytes: AtomicU32::new(0),
+            touch: AtomicU64::new(Touch::default().0),
             busy_nanoseconds: AtomicU64::new(0),
             dependencies: Dependencies::default(),
             pointer: UnsafeCell::new(AnyPointer::UNSET),
@@ -264,6 +282,7 @@ impl Slot {
         self.set_address(0);
         self.set_scattered_bytes(0);
         self.set_votes(Votes::default());
+        self.set_touch(Touch::default());
     }
 
     /// # Safety
@@ -327,6 +346,21 @@ impl Slot {
 
     pub(crate) fn set_votes(&self, votes: Votes) {
         self.votes.store(u16::from_le_bytes([votes.lead, votes.leader]), Relaxed);
+    }
+
+    /// The datum as the model of caches sees an access to it; `None` if it is too small to follow.
+    #[inline]
+    pub(crate) fn touched(&self, writes: bool) -> Option<TouchedDatum> {
+        let bytes = self.bytes();
+        if bytes < SMALLEST_LOCATED_BYTES {
+            return None;
+        }
+        Some(TouchedDatum { touch: Touch(self.touch.load(Relaxed)), bytes, writes })
+    }
+
+    #[inline]
+    pub(crate) fn set_touch(&self, touch: Touch) {
+        self.touch.store(touch.0, Relaxed);
     }
 
     /// The addresses of a contiguous datum, or of most of one that is not.

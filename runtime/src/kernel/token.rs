@@ -1,6 +1,7 @@
 //! A ready task, as a policy or an executor holds it.
 
-use neardag_schedulers::{DataUse, ZoneId};
+use neardag_schedulers::{DataUse, Warmth, ZoneId};
+use smallvec::SmallVec;
 
 use super::access::Use;
 use super::recurrence;
@@ -27,6 +28,19 @@ impl Token {
     pub(crate) fn each_leaf(&self, visit: &mut dyn FnMut(Use)) {
         // SAFETY: T1 and T2, which a token stands for.
         unsafe { self.0.each_leaf(visit) }
+    }
+
+    #[inline(never)]
+    fn warmest_cache(&self) -> Option<Warmth> {
+        let mut data = SmallVec::<[_; 8]>::new();
+        let mut list = |Use { slot, mode, .. }| {
+            if let Some(datum) = slot.touched(mode.writes()).filter(|_| !mode.reduces()) {
+                data.push(datum);
+            }
+        };
+        // SAFETY: T1 and T2, which a token stands for.
+        unsafe { self.0.each_use(&mut list) };
+        self.0.scope.machine.caches.warmest(|visit| data.iter().copied().for_each(visit))
     }
 
     /// Which iteration of the task is ready; zero unless the task recurs.
@@ -67,6 +81,11 @@ impl neardag_schedulers::Task for Token {
             // SAFETY: T1 and T2, which a token stands for.
             None => unsafe { self.0.best_zone(costs) },
         }
+    }
+
+    #[inline]
+    fn warmth(&self) -> Option<Warmth> {
+        if self.0.scope.machine.caches.are_empty() { None } else { self.warmest_cache() }
     }
 
     fn for_each_datum(&self, visit: &mut dyn FnMut(DataUse)) {

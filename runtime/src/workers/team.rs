@@ -101,12 +101,13 @@ impl Stable<Team> {
     /// The context of the tasks that `worker` runs.
     pub(super) fn context(self, worker: WorkerId, zone: ZoneId) -> ExecutionContext {
         let locator: &(dyn Locator + 'static) = &*self.zones;
-        // SAFETY: A1; the counters and the zones are the team's.
+        // SAFETY: A1; the counters, the caches and the zones are the team's.
         unsafe {
             ExecutionContext {
                 worker,
                 zone,
                 counters: Stable::new(&*self.counters[worker.0]),
+                caches: Stable::new(&self.machine.caches),
                 locator: self.zones.are_several().then(|| Stable::new(locator)),
             }
         }
