@@ -3,7 +3,13 @@
 //! `make bench BENCH=instructions` builds this outside the workspace, with Cargo's default release
 //! profile, as a user's program would be. The graph is a stencil: a task reads three cells of one row,
 //! and writes one of the other.
+//!
+//! Given a topology, the runtime has a worker for each of its cores. The kind `search` counts
+//! nothing, and prints for how many microseconds a worker searches before it sleeps.
 
+use std::time::Duration;
+
+use neardag::trace::Activity;
 use neardag::{Data, Error, Handle, Runtime, Scope, Submit, Sum};
 
 const WIDTH: usize = 16;
@@ -146,11 +152,39 @@ fn scopes_of_one_task(rt: &Runtime, scopes: usize) -> Result<(), Error> {
     Ok(())
 }
 
+/// The median time from the end of a lone task until its worker falls asleep.
+fn search_time(rt: &Runtime, tasks: usize) -> Result<Duration, Box<dyn std::error::Error>> {
+    rt.scope(|s| {
+        for _ in 0..tasks {
+            s.submit((), |()| {});
+            std::thread::sleep(Duration::from_millis(2));
+        }
+    })?;
+    let trace = rt.finish_trace()?.ok_or("there is no trace")?;
+    let sleeps = || trace.spans.iter().filter(|span| span.activity == Activity::Sleep);
+    let search_ns = |task: &neardag::trace::TaskRun| {
+        let own = sleeps().filter(|sleep| sleep.worker == Some(task.worker));
+        own.filter_map(|sleep| sleep.start_ns.checked_sub(task.end_ns)).min()
+    };
+    let mut searches: Vec<_> = trace.tasks.iter().filter_map(search_ns).collect();
+    searches.sort_unstable();
+    Ok(Duration::from_nanos(*searches.get(searches.len() / 2).ok_or("no worker has slept")?))
+}
+
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let [kind, steps] = &arguments[..] else { return Err("usage: task_costs KIND STEPS".into()) };
+    let (kind, steps, builder) = match &arguments[..] {
+        [kind, steps] => (kind, steps, Runtime::builder().workers(1)),
+        [kind, steps, topology] => (kind, steps, Runtime::builder().topology(topology)),
+        _ => return Err("usage: task_costs KIND STEPS [TOPOLOGY]".into()),
+    };
     let steps: usize = steps.parse()?;
-    let rt = Runtime::builder().workers(1).build()?;
+    if kind == "search" {
+        let search = search_time(&builder.trace_in_memory().build()?, steps)?;
+        println!("{}", search.as_secs_f64() * 1e6);
+        return Ok(());
+    }
+    let rt = builder.build()?;
     let mut cells = [[0; WIDTH]; 2];
     match kind.as_str() {
         "shared" => shared(&rt, steps)?,
