@@ -10,7 +10,7 @@
 use std::time::Duration;
 
 use neardag::trace::Activity;
-use neardag::{Data, Error, Handle, Runtime, Scope, Submit, Sum};
+use neardag::{Data, Error, Grid, Handle, Runtime, Scope, Submit, Sum};
 
 const WIDTH: usize = 16;
 
@@ -49,6 +49,29 @@ fn through_traits<'s, T: ?Sized + Send + Sync + 's>(
     stencil(rows, steps, |Cells(a, b, c, out)| {
         s.submit((a.read(), b.read(), c.read(), out.write()), |_| {});
     });
+}
+
+fn launched<'s>(s: &'s Scope<'s, '_>, rows: [Grid<'s, u64>; 2], steps: usize) {
+    for step in 0..steps {
+        launch_step(s, &rows[step % 2], &rows[(step + 1) % 2]);
+    }
+}
+
+/// All that the submitter does for a launch is inside this function, which callgrind can count alone.
+#[inline(never)]
+fn launch_step<'s>(s: &'s Scope<'s, '_>, from: &Grid<'s, u64>, to: &Grid<'s, u64>) {
+    let projections = (from.wrapped([-1]), from.read(), from.wrapped([1]), to.write());
+    s.task("").launch(to.shape(), projections, |_, _| {});
+}
+
+/// The stencil, as launches of so many points.
+fn launches_of(rt: &Runtime, width: usize, steps: usize) -> Result<(), Error> {
+    let mut rows = [vec![0_u64; width], vec![0; width]];
+    rt.scope(|s| {
+        launched(s, rows.each_mut().map(|row| Grid::new(row.iter_mut().map(|x| s.lend(x)))), steps)
+    })?;
+    assert_eq!(rt.stats().tasks, (width * steps) as u64);
+    Ok(())
 }
 
 fn local<'s>(s: &'s Scope<'s, '_>, cells: &'s mut Rows<u64>, kind: &str, steps: usize) {
@@ -101,6 +124,14 @@ fn local<'s>(s: &'s Scope<'s, '_>, cells: &'s mut Rows<u64>, kind: &str, steps: 
                 });
             });
             s.replay(&two_steps, steps as u64 / 2);
+        }
+        "launched" => launched(s, rows.map(Grid::new), steps),
+        "expanded" => {
+            let access = rows.map(|row| row.map(Data::write));
+            // Each task expands into fifty steps, and itself counts as one more task.
+            for _ in 0..steps / 50 {
+                s.task("").expand(access, |e, rows| plain(e, &rows, 50));
+            }
         }
         _ => panic!("there is no kind of task {kind:?}"),
     }
@@ -185,6 +216,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         return Ok(());
     }
     let rt = builder.build()?;
+    if let Some(width) = kind.strip_prefix("launches-of-") {
+        return Ok(launches_of(&rt, width.parse()?, steps)?);
+    }
     let mut cells = [[0; WIDTH]; 2];
     match kind.as_str() {
         "shared" => shared(&rt, steps)?,
@@ -193,6 +227,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         "scope" => scopes_of_one_task(&rt, WIDTH * steps)?,
         kind => rt.scope(|s| local(s, &mut cells, kind, steps))?,
     }
-    assert_eq!(rt.stats().tasks, (WIDTH * steps) as u64);
+    let expanding = if kind == "expanded" { steps / 50 } else { 0 };
+    assert_eq!(rt.stats().tasks, (WIDTH * steps + expanding) as u64);
     Ok(())
 }

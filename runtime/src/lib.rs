@@ -29,7 +29,7 @@
 //! | submit | [`Scope::submit`], [`Scope::task`], [`Scope::record`] |
 //! | write a routine once, for every kind of scope | [`Submit`], [`Handle`] |
 //! | keep data and graphs between calls | [`OwnedScope`] |
-//! | let workers submit | [`Task::expand`] |
+//! | feed hundreds of cores | [`Task::launch`], [`Grid`], [`Task::expand`] |
 //! | wait for MPI, a future or a file | [`DeferredTask`] |
 //! | ask about the worker, in a body | [`worker`], [`with_worker_scratch`] |
 //! | read a result early | [`Scope::inspect`], [`Scope::fetch`] |
@@ -77,6 +77,9 @@ pub use crate::api::body::{WorkerInfo, with_worker_scratch, worker};
 pub use crate::api::builder::Builder;
 pub use crate::api::completion::{Completer, Completion, completion};
 pub use crate::api::deferred::DeferredTask;
+pub use crate::api::launch::grid::Grid;
+pub use crate::api::launch::projection::{Member, Neighbour, Projection, Whole, whole};
+pub use crate::api::launch::submit::Domain;
 pub use crate::api::owned_scope::{OwnedCollection, OwnedScope};
 pub use crate::api::read::Ticket;
 pub use crate::api::record::{RecordedTask, Recorder};

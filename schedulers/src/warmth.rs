@@ -26,6 +26,19 @@ const USUAL_CORE_BYTES: u64 = 1 << 20;
 /// The size of an L3 where the topology has one but gives no size.
 const USUAL_L3_BYTES: u64 = 32 << 20;
 
+/// What the first worker can count on keeping in its caches: half of its own and of its share of an L3, since
+/// a cache evicts before it is full.
+pub fn cache_bytes_per_worker(crew: &Crew) -> u64 {
+    let topology = crew.topology();
+    let or_usual = |bytes, usual| if bytes == 0 { usual } else { bytes };
+    let worker = WorkerId(0);
+    let own = or_usual(topology.cores()[crew.core(worker).0].cache_bytes, USUAL_CORE_BYTES);
+    let l3 = topology.ancestors(crew.vp(worker)).find(|&vp| topology.vp(vp).level == Level::L3);
+    let share =
+        |l3| or_usual(topology.vp(l3).bytes, USUAL_L3_BYTES) / crew.workers_in(l3).len() as u64;
+    (own + l3.map_or(0, share)) / 2
+}
+
 /// The cache in which most of a task's data can still be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

@@ -97,7 +97,7 @@ impl<'s, Body> DeferredTask<'_, 's, Body> {
         Body: Takes<F>,
     {
         let Self { task, runner } = self;
-        task.launch_with(access, body, Body::DUPLICATE, move |draft, local, body| {
+        task.submit_cloning(access, body, Body::DUPLICATE, move |draft, local, body| {
             deferred::call(draft, runner, local, body);
         });
     }
@@ -129,7 +129,7 @@ impl<'s, Body> DeferredTask<'_, 's, Body> {
         Body: Takes<F>,
     {
         let Self { task, runner } = self;
-        task.launch_with(access, body, Body::DUPLICATE, move |draft, local, body| {
+        task.submit_cloning(access, body, Body::DUPLICATE, move |draft, local, body| {
             deferred::future::<A::Local, F, R>(draft, runner, local, body);
         });
     }
@@ -145,7 +145,7 @@ impl<'s, Body> DeferredTask<'_, 's, Body> {
         Body: Takes<F>,
     {
         let Self { task, runner } = self;
-        task.launch_with(access, body, Body::DUPLICATE, move |draft, local, body| {
+        task.submit_cloning(access, body, Body::DUPLICATE, move |draft, local, body| {
             deferred::polled(draft, runner, local, body);
         });
     }

@@ -54,7 +54,7 @@ impl<'s, Body> Task<'_, 's, Body> {
         F: for<'e> FnOnce(&'e Scope<'e, 's>, Handles<'s, 'e, A>) -> R + Send + 's,
         Body: Takes<F>,
     {
-        self.launch_with(access, body, Body::DUPLICATE, |draft, local, body| {
+        self.submit_cloning(access, body, Body::DUPLICATE, |draft, local, body| {
             let mut named = Vec::new();
             local.each_use(&mut |used| named.push(used));
             let body = move |graph: &Graph, aliases: &[SlotPtr]| {

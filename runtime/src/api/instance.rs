@@ -62,6 +62,7 @@ impl Instance {
         if sanitizer::is_present() {
             observers.push(Arc::new(Sanitizer));
         }
+        let cache_bytes_per_worker = neardag_schedulers::internal::cache_bytes_per_worker(&crew);
         let machine = Machine::new(crew, settings.sleep);
         let services = Services {
             team: Team::new(
@@ -75,6 +76,7 @@ impl Instance {
             caller_slot,
             window: settings.window,
             budget_bytes: settings.budget_bytes,
+            cache_bytes_per_worker,
             scope_states: Default::default(),
             activities: Default::default(),
         };

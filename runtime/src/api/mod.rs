@@ -11,6 +11,7 @@ pub(crate) mod deferred;
 pub mod device;
 mod expand;
 mod instance;
+pub(crate) mod launch;
 mod owned;
 pub(crate) mod owned_scope;
 pub mod ranks;

@@ -207,7 +207,7 @@ pub(crate) fn retire(graph: &Graph, slot: SlotPtr) {
 /// [`retire`], for a datum that has neither parts nor reductions.
 fn retire_plain(graph: &Graph, slot: SlotPtr) {
     let scope = graph.submitter.scope();
-    graph.spaces.write_back(&graph.submitter, slot, HostUse::Retire);
+    internal::ready_on_host(graph, slot, HostUse::Retire);
     // SAFETY: D2; the task follows all that use the slot.
     let free = move || unsafe { free(scope, slot) };
     tidy::submit(&graph.submitter, Spec::named("discard"), &[Use::of(slot, Mode::Write)], free);

@@ -1,5 +1,6 @@
 //! Submits the runtime's own tasks: merges, changes of split, discards and the like.
 
+use super::relations;
 use super::space::HostUse;
 use super::state::Graph;
 use super::summary;
@@ -83,6 +84,7 @@ pub(crate) fn link_on_host(graph: &Graph, leaves: &[Use]) -> Unsealed {
 /// Submits what must precede that use of an undivided datum on the host.
 #[inline]
 pub(super) fn ready_on_host(graph: &Graph, leaf: SlotPtr, host_use: HostUse) {
+    relations::detach(leaf);
     if host_use != HostUse::Read {
         summary::close_over(graph, leaf);
     }

@@ -16,6 +16,7 @@ pub(crate) mod expansion;
 pub(crate) mod family;
 pub(crate) mod handle;
 pub(crate) mod internal;
+pub(crate) mod launch;
 pub(crate) mod life;
 pub(crate) mod merge;
 pub(crate) mod operator;

@@ -34,7 +34,7 @@ pub(crate) fn inspect(graph: &Graph, read: Use) -> Result<Inspection<'_>, Error>
     submitter.enter(Location::caller())?;
     let leaves = prepare_leaves(graph, read, &Spec::of_call("inspect"))?;
     for &leaf in &leaves {
-        graph.spaces.write_back(submitter, leaf, HostUse::Read);
+        internal::ready_on_host(graph, leaf, HostUse::Read);
         let history = &leaf.dependencies.history;
         history.close_commuters(&submitter.pool);
         if let Some(writer) = history.writer() {

@@ -352,6 +352,13 @@ fn next_copy(state: &ReductionState) -> (SlotPtr, CopyOf) {
     (state.copy_slots[lane], CopyOf::Lane(lane as u32))
 }
 
+/// Gives back the lane that an access has been bound to, since no task is going to have that access.
+pub(super) fn unbind_lane(copy: SlotPtr) {
+    if let Some(state) = relations::copy_of(copy) {
+        state.next_slot.update(|next| next.checked_sub(1).unwrap_or(state.copy_slots.len() - 1));
+    }
+}
+
 impl<T: ?Sized> AccessList for Reduce<'_, T> {
     #[inline(always)]
     fn each_access(&self, visitor: &mut impl Visitor) {

@@ -4,6 +4,7 @@
 
 use std::sync::Arc;
 
+use super::launch::grid::Member;
 use super::reduction_state::ReductionPtr;
 use crate::kernel::access::Use;
 use crate::kernel::slot::SlotPtr;
@@ -47,6 +48,8 @@ bitflags::bitflags! {
         const ALIAS = 1 << 15;
         /// The datum is an alias, or a part of one, that its expanding task only reads.
         const READ_ONLY = 1 << 16;
+        /// A grid keeps the datum's history; see `launch`.
+        const ATTACHED = 1 << 17;
     }
 }
 
@@ -56,7 +59,8 @@ const STOP_READS: Traits = Traits::COVERED
     .union(Traits::CLOSED)
     .union(Traits::UNALLOCATED)
     .union(Traits::REFUSED)
-    .union(Traits::ELSEWHERE);
+    .union(Traits::ELSEWHERE)
+    .union(Traits::ATTACHED);
 /// The traits that keep any other access off it.
 const STOP_WRITES: Traits = STOP_READS
     .union(Traits::MEASURED)
@@ -86,12 +90,30 @@ fn set_traits(slot: SlotPtr, traits: Traits) {
 
 #[inline]
 pub(crate) fn add_traits(slot: SlotPtr, added: Traits) {
+    // A launch does not look at the traits of a datum that is attached.
+    if added.intersects(STOP_WRITES) {
+        detach(slot);
+    }
     set_traits(slot, traits(slot) | added);
 }
 
 #[inline]
 pub(crate) fn remove_traits(slot: SlotPtr, removed: Traits) {
     set_traits(slot, traits(slot) - removed);
+}
+
+/// Gives a datum its own history back, if a grid has that.
+#[inline]
+pub(crate) fn detach(slot: SlotPtr) {
+    if has(slot, Traits::ATTACHED) {
+        detach_member(slot);
+    }
+}
+
+#[cold]
+fn detach_member(slot: SlotPtr) {
+    remove_traits(slot, Traits::ATTACHED);
+    update(slot, |own| own.member.take()).expect("an attached datum has a grid").detach(slot);
 }
 
 /// One of the ways in which a datum has been split.
@@ -126,6 +148,8 @@ pub(crate) struct Relations {
     /// With `Traits::IN_SUMMARY`, the datum that is summarised.
     pub(super) summary: Option<SlotPtr>,
     pub(super) streak: Streak,
+    /// With `Traits::ATTACHED`, the grid.
+    pub(super) member: Option<Member>,
 }
 
 /// A way of cutting a slice into parts.

@@ -14,6 +14,8 @@ pub(crate) struct Services {
     /// The most unfinished tasks that a scope holds.
     pub(crate) window: u64,
     pub(crate) budget_bytes: u64,
+    /// What a worker can count on keeping in its caches.
+    pub(crate) cache_bytes_per_worker: u64,
     /// Every scope state ever made, so that none is freed while a worker may touch it (A1).
     pub(crate) scope_states: Mutex<Vec<Arc<ScopeState>>>,
     /// One for each owned scope.

@@ -227,6 +227,18 @@ impl History {
         self.writer_serial.set(node.serial.get());
     }
 
+    /// Goes on with a history whose open group is empty, and whose accesses have been kept elsewhere since.
+    /// `last` must follow `writer`, unless it is that task.
+    pub(crate) fn resume(&self, writer: TaskRef, last: TaskRef) {
+        debug_assert!(self.group.get() == OpenGroup::EMPTY);
+        self.writer.set(writer.get());
+        self.writer_serial.set(writer.serial());
+        if last.serial() != writer.serial() {
+            self.members[0].set(Some(last));
+            self.group.set(OpenGroup(1));
+        }
+    }
+
     #[inline(always)]
     pub(crate) fn follow_writer(&self, node: NodePtr, linker: &impl Linker) -> u32 {
         let Some(writer) = self.writer() else { return 0 };

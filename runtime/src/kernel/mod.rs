@@ -25,6 +25,7 @@ pub(crate) mod pool;
 pub(crate) mod protocol;
 pub(crate) mod recurrence;
 pub(crate) mod scope_state;
+pub(crate) mod series;
 pub(crate) mod slot;
 pub(crate) mod spec;
 pub(crate) mod task;

@@ -19,6 +19,12 @@ pub(crate) trait Observer: Send + Sync {
         None
     }
 
+    /// Whether the observer works out the graph from tasks' accesses and serial numbers, which the points
+    /// of a series do not have.
+    fn infers_graph(&self) -> bool {
+        false
+    }
+
     /// The result serves one scope after another, as `scope` does.
     fn for_scope(self: Arc<Self>, _scope: Stable<ScopeState>) -> Option<Box<dyn ScopeObserver>> {
         None

@@ -130,7 +130,7 @@ impl Pool {
         let is_wanted = |node: &&NodePtr| {
             node.serial.get() > serial
                 && !node.edges.is_closed()
-                && !node.as_task().has(Flags::GATE)
+                && !node.as_task().flags().contains(Flags::GATE | Flags::INTERNAL)
         };
         blocks.iter().filter(is_wanted).map(|&node| TaskRef::new(node)).collect()
     }

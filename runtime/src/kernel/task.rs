@@ -73,6 +73,8 @@ bitflags::bitflags! {
         const DEFERRED = 1 << 15;
         /// The task's time is added to that of the data which it writes. It `TENDS_DATA`.
         const TIMED = 1 << 16;
+        /// The block is a column or a relay of a series, and belongs to no pool.
+        const POINT = 1 << 17;
     }
 }
 
@@ -96,6 +98,7 @@ pub(crate) struct Task {
     priority: Cell<i64>,
     /// Atomic only so that a stall report may read them; the owner alone writes.
     flags: AtomicU32,
+    /// The zone that the program asked for; or else, for a `POINT`, its home worker.
     zone: Cell<u16>,
     executor: Cell<ExecutorId>,
     job: UnsafeCell<JobRoom>,
@@ -205,6 +208,48 @@ impl Task {
             }
             locate::<J>(room).write(job);
         }
+    }
+
+    /// Gives a column or a relay its home.
+    #[inline(always)]
+    pub(super) fn set_home(&self, worker: u16) {
+        self.zone.set(worker);
+    }
+
+    /// The worker that a point keeps from launch to launch, unless the program has asked for a zone.
+    #[inline(always)]
+    pub(crate) fn home(&self) -> Option<WorkerId> {
+        let flags = self.flags() & (Flags::POINT | Flags::HINTED | Flags::BOUND);
+        (flags == Flags::POINT).then(|| WorkerId(self.zone.get().into()))
+    }
+
+    /// Gives a column what a policy may ask of its point, from the launch's `gate`.
+    ///
+    /// # Safety
+    /// The caller must own the block (T1), and the gate must be held for as long as the point's turn lasts.
+    #[inline(always)]
+    pub(super) unsafe fn describe_as(&self, gate: &Self) {
+        const RARE: Flags =
+            Flags::HINTED.union(Flags::BOUND).union(Flags::HAS_COST).union(Flags::OWNED_NAME);
+        self.priority.set(gate.priority());
+        self.name.set(gate.name.get());
+        self.location.set(gate.location());
+        self.flags.store(Flags::POINT.bits(), Relaxed);
+        if gate.has(RARE) {
+            self.describe_rare(gate);
+        }
+    }
+
+    #[cold]
+    fn describe_rare(&self, gate: &Self) {
+        self.name.set(gate.name());
+        if gate.zone().is_some() {
+            self.zone.set(gate.zone.get());
+        }
+        if let Some(cost) = gate.cost() {
+            self.rare().cost.set(cost);
+        }
+        self.add_flags(gate.flags() & (Flags::HINTED | Flags::BOUND | Flags::HAS_COST));
     }
 
     /// Returns the worker's zone.

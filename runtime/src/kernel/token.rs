@@ -59,6 +59,11 @@ impl neardag_schedulers::Task for Token {
         self.0.priority()
     }
 
+    #[inline]
+    fn home(&self) -> Option<neardag_schedulers::WorkerId> {
+        self.0.home()
+    }
+
     fn kind(&self) -> &str {
         self.0.name()
     }

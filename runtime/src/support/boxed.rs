@@ -16,6 +16,11 @@ impl<T> Boxed<T> {
     pub(crate) fn as_raw(&self) -> *mut T {
         self.value
     }
+
+    pub(crate) fn into_inner(self) -> T {
+        // SAFETY: the pointer came from `Box::into_raw`, and `drop` does not run.
+        *unsafe { Box::from_raw(std::mem::ManuallyDrop::new(self).value) }
+    }
 }
 
 impl<T> Drop for Boxed<T> {

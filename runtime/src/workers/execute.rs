@@ -17,6 +17,7 @@ use crate::kernel::observer::Interlude;
 use crate::kernel::protocol::latch::Latch;
 use crate::kernel::recurrence::Iteration;
 use crate::kernel::scope_state::ScopeState;
+use crate::kernel::series::columns::Turn;
 use crate::kernel::task::{Flags, TaskPtr, each_successor};
 use crate::kernel::token::Token;
 use crate::support::arena::Stable;
@@ -24,8 +25,11 @@ use crate::support::blas;
 use crate::support::error::{BoxError, catch};
 
 /// The flags of a task that a worker cannot simply run.
-const NEEDS_PROLOGUE: Flags =
-    Flags::TENDS_DATA.union(Flags::COMMUTES).union(Flags::ALWAYS_RUNS).union(Flags::INTERNAL);
+const NEEDS_PROLOGUE: Flags = Flags::TENDS_DATA
+    .union(Flags::COMMUTES)
+    .union(Flags::ALWAYS_RUNS)
+    .union(Flags::INTERNAL)
+    .union(Flags::POINT);
 
 /// The tasks that one task's end makes ready.
 #[derive(Default)]
@@ -180,6 +184,9 @@ impl Worker {
     #[inline(always)]
     fn execute_unusual(&self, token: Token, released: &mut Released) {
         let task = token.task();
+        if task.has(Flags::POINT) {
+            return self.execute_point(token, released);
+        }
         let is_only_observed = !task.has(NEEDS_PROLOGUE)
             && task.scope.failures.status().is_empty()
             && !self.listeners.contains(Listeners::POLICY);
@@ -242,6 +249,24 @@ impl Worker {
         };
         // SAFETY: T1 and T2; the token is spent.
         unsafe { self.run_and_finish(task, scope, released, epilogue) };
+    }
+
+    /// Runs one point of a launch, or a relay.
+    #[inline(never)]
+    fn execute_point(&self, token: Token, released: &mut Released) {
+        // SAFETY: SE1; the token is spent.
+        let turn = unsafe { Turn::of(token.task()) };
+        let Some(launch) = turn.launch() else {
+            return turn.relay(&mut |token| self.offer(token, released));
+        };
+        if turn.is_in(&launch) {
+            self.run_point(token, &turn, &launch);
+        }
+        turn.end(
+            #[inline(always)]
+            |token| self.offer(token, released),
+            || self.as_caller(),
+        );
     }
 
     /// Begins or resumes a deferred task. Returns its token once only its outcome is left to report.

@@ -14,6 +14,7 @@ pub(crate) mod join;
 pub(crate) mod loan;
 pub(crate) mod nested;
 pub(crate) mod outside;
+mod point;
 pub(crate) mod policy_guard;
 mod polling_turn;
 pub(crate) mod prologue;

@@ -42,6 +42,7 @@ mod caller_slot;
 mod edges;
 mod harness;
 mod latch;
+mod milestone;
 mod nap;
 mod nested_work;
 mod page;

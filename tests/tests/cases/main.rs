@@ -8,6 +8,7 @@ mod expansion;
 mod failure;
 mod graphs;
 mod inherited;
+mod launches;
 mod libraries;
 mod machine;
 mod memory;

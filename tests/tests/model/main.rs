@@ -1,6 +1,7 @@
 //! The main oracle: a random program gives on the runtime what it gives run in order.
 
 mod any_scope;
+mod grids;
 mod parallel;
 mod program;
 mod sequential;
@@ -62,6 +63,25 @@ fn a_program_that_is_written_once_gives_the_sequential_result_in_every_kind_of_s
             rt.world().unwrap().scope(|s| any_scope::check(s, seed, &|| Ok(()))).unwrap();
             let owned = rt.owned_scope().unwrap();
             any_scope::check(&owned, seed, &|| owned.wait());
+            owned.finish().unwrap();
+        }
+    }
+}
+
+#[test]
+fn launches_and_expanding_tasks_give_the_sequential_result_in_every_kind_of_scope() {
+    let settings =
+        [(1, 1000, "near"), (2, 3, "near"), (4, 1000, "near"), (3, 40, "lfq"), (7, 300, "dmdas")];
+    for (index, (workers, window, scheduler)) in settings.into_iter().enumerate() {
+        let machine = if workers == 4 { "pack:2 [numa] core:2 pu:1" } else { "core:8 pu:1" };
+        let rt = Runtime::builder().workers(workers).window(window).scheduler(scheduler);
+        let rt = rt.topology(machine).build().unwrap();
+        for seed in any_scope::seeds(index as u64, 40) {
+            rt.scope(|s| grids::check(s, seed)).unwrap();
+            rt.scope(|s| s.try_submit((), |()| rt.scope(|s| grids::check(s, seed)))).unwrap();
+            rt.world().unwrap().scope(|s| grids::check(s, seed)).unwrap();
+            let owned = rt.owned_scope().unwrap();
+            grids::check(&owned, seed);
             owned.finish().unwrap();
         }
     }

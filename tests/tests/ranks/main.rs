@@ -4,6 +4,8 @@
 mod any_scope;
 mod data;
 mod failure;
+#[path = "../model/grids.rs"]
+mod grids;
 mod lifetime;
 mod local_data;
 mod model;

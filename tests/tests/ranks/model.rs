@@ -1,6 +1,6 @@
 //! Random programs give on many ranks what they give run in order.
 
-use crate::any_scope;
+use crate::{any_scope, grids};
 use neardag::Runtime;
 use neardag::ranks::Group;
 use neardag_tests::job::on_ranks;
@@ -51,6 +51,18 @@ fn a_program_that_is_written_once_gives_the_sequential_result_in_shared_and_owne
                 any_scope::check(&owned, seed, &|| owned.wait());
                 owned.finish().unwrap();
             }
+        }
+    });
+}
+
+#[test]
+fn launches_and_expanding_tasks_give_the_sequential_result_on_many_ranks() {
+    on_ranks(3, |rank| {
+        let rt =
+            Runtime::builder().workers(1 + rank % 2).window([1000, 2, 30][rank]).build().unwrap();
+        let world = rt.world().unwrap();
+        for seed in any_scope::seeds(0, 12) {
+            world.scope(|s| grids::check(s, seed)).unwrap();
         }
     });
 }

@@ -16,6 +16,7 @@ use crate::graph::access::{Access, Lend, Outcome};
 use crate::graph::draft::Draft;
 use crate::graph::owner::Owner;
 use crate::graph::replay::recording::OpenRecording;
+use crate::kernel::access::AccessList;
 use crate::kernel::spec::Affinity;
 use crate::support::arena::Stable;
 use crate::support::error::BoxError;
@@ -61,8 +62,8 @@ impl<F> Duplicates<F> for FnOnceBody {
 #[must_use = "a task does nothing until it is submitted"]
 pub struct Task<'a, 's, Body = FnBody> {
     pub(crate) draft: Draft<'s>,
-    route: Route<'a>,
-    ranks: Ranks,
+    pub(crate) route: Route<'a>,
+    pub(crate) ranks: Ranks,
     body: PhantomData<Body>,
 }
 
@@ -133,7 +134,7 @@ impl<'a, 's, Body> Task<'a, 's, Body> {
 
     /// The task as a shared one, unless it is this rank's own.
     #[inline(always)]
-    fn shared_draft(&self, access: &impl SharedAccess<'s>) -> Option<SharedDraft<'_, 's>> {
+    fn shared_draft(&self, access: &impl AccessList) -> Option<SharedDraft<'_, 's>> {
         if self.ranks == Ranks::ByDataOrEach && !names_shared_data(access) {
             return None;
         }
@@ -143,7 +144,11 @@ impl<'a, 's, Body> Task<'a, 's, Body> {
 
     /// Does this rank's part in the task. If the task runs here, `run` is called to submit it.
     #[inline(always)]
-    fn launch<A: SharedAccess<'s>>(self, access: A, run: impl FnOnce(Draft<'s>, A::Local)) {
+    pub(crate) fn resolve<A: SharedAccess<'s>>(
+        self,
+        access: A,
+        run: impl FnOnce(Draft<'s>, A::Local),
+    ) {
         let _call = self.route.owner.map(Owner::submitting);
         if !self.route.check(self.draft.graph, &access, &self.draft.spec) {
             return;
@@ -161,36 +166,72 @@ impl<'a, 's, Body> Task<'a, 's, Body> {
         }
     }
 
-    /// Has each iteration of `recording` launch the task, and give `run` the iteration's number. `run`
+    /// As [`resolve`](Self::resolve), for accesses that several tasks are going to have. `run` gets the slots
+    /// of the shared ones.
+    #[inline]
+    pub(crate) fn with_slots(
+        &self,
+        access: &impl AccessList,
+        run: impl FnOnce(&mut ResolvedSlots<'_>),
+    ) {
+        if !self.route.check(self.draft.graph, access, &self.draft.spec) {
+            return;
+        }
+        let mut slots = SlotList::new();
+        let shared = self.shared_draft(access).filter(|_| names_shared_data(access));
+        let later_steps = match shared.map(|shared| shared.resolve(access, &mut slots)) {
+            Some(Resolution::Dropped) => return,
+            Some(Resolution::RunsHere(later_steps)) => later_steps,
+            None => None,
+        };
+        run(&mut ResolvedSlots::new(&slots));
+        if let Some(later_steps) = later_steps {
+            later_steps.take();
+        }
+    }
+
+    /// Checks a task that `recording` is going to submit, and notes what it writes. Returns false if the scope fails.
+    pub(crate) fn note_in(&self, recording: OpenRecording<'_>, access: &impl AccessList) -> bool {
+        let listed = ListedAccesses::of(access);
+        if !recording.accept(&listed.local, &self.draft.spec) {
+            return false;
+        }
+        if let Some(shared) = self.route.shared {
+            recording::note(&shared, recording, &listed);
+        }
+        true
+    }
+
+    /// The task as each iteration of `recording` submits it. Its handles have been checked by then, and a
+    /// replay is a call on the scope already.
+    pub(crate) fn for_replay(self, recording: OpenRecording<'_>) -> Task<'s, 's> {
+        let mut draft = self.draft;
+        draft.spec = recording.hold_name(draft.spec);
+        Task::new(draft, Route { shared: self.route.shared, ..Route::default() }, self.ranks)
+    }
+
+    /// Has each iteration of `recording` submit the task, and give `run` the iteration's number. `run`
     /// must hold nothing but plain values, and pointers to what the recording holds.
-    fn launch_in_each_iteration<A: SharedAccess<'s>>(
+    fn submit_in_each_iteration<A: SharedAccess<'s>>(
         self,
         recording: OpenRecording<'_>,
         access: A,
         run: impl Fn(Draft<'s>, A::Local, u64) + 's,
     ) {
-        let mut draft = self.draft;
-        let listed = ListedAccesses::of(&access);
-        if !recording.accept(&listed.local, &draft.spec) {
+        if !self.note_in(recording, &access) {
             return;
         }
-        if let Some(shared) = self.route.shared {
-            recording::note(&shared, recording, &listed);
-        }
-        draft.spec = recording.hold_name(draft.spec);
-        // The handles have been checked, and a replay is a call on the scope already.
-        let route = Route { shared: self.route.shared, ..Route::default() };
-        let task = Task::<'s, 's, FnOnceBody>::new(draft, route, self.ranks);
-        let launch = move |iteration| {
-            task.clone().launch(access.clone(), |draft, local| run(draft, local, iteration))
+        let task = self.for_replay(recording);
+        let submit = move |iteration| {
+            task.clone().resolve(access.clone(), |draft, local| run(draft, local, iteration))
         };
         // SAFETY: the graph and its shared side outlast its tapes. All else is handles, which outlive `'s`.
-        unsafe { recording.add_call(Box::new(launch)) };
+        unsafe { recording.add_call(Box::new(submit)) };
     }
 
-    /// Launches the task, and has `run` submit it with `body`; or, inside a recording, with a clone in
+    /// Resolves the task, and has `run` submit it with `body`; or, inside a recording, with a clone in
     /// each iteration. `run` must hold only plain values.
-    pub(crate) fn launch_with<A: SharedAccess<'s>, F: Send + 's>(
+    pub(crate) fn submit_cloning<A: SharedAccess<'s>, F: Send + 's>(
         self,
         access: A,
         body: F,
@@ -199,12 +240,12 @@ impl<'a, 's, Body> Task<'a, 's, Body> {
     ) {
         let Some((duplicate, recording)) = duplicate.zip(self.route.recording(self.draft.graph))
         else {
-            return self.launch(access, |draft, local| run(draft, local, body));
+            return self.resolve(access, |draft, local| run(draft, local, body));
         };
         if self.route.check(self.draft.graph, &access, &self.draft.spec) {
             // SAFETY: the body outlives `'s`, and only the tape's entry uses it.
             let body = unsafe { recording.hold(body) };
-            self.launch_in_each_iteration(recording, access, move |draft, local, _| {
+            self.submit_in_each_iteration(recording, access, move |draft, local, _| {
                 let clone = draft.graph.submitter.refusing_calls(|| duplicate(&body));
                 run(draft, local, clone);
             });
@@ -245,9 +286,8 @@ impl<'a, 's> Task<'a, 's, FnBody> {
         F: for<'t> Fn(View<'s, 't, A>, u64) -> R + Send + Sync + 's,
     {
         match self.route.recording(self.draft.graph) {
-            None => {
-                self.launch(access, |draft, local| draft.submit(local, move |views| body(views, 0)))
-            }
+            None => self
+                .resolve(access, |draft, local| draft.submit(local, move |views| body(views, 0))),
             Some(recording) => self.record(recording, access, body),
         }
     }
@@ -292,7 +332,7 @@ impl<'a, 's> Task<'a, 's, FnBody> {
         access: A,
         body: Stable<ErasedBody<'s, A>>,
     ) {
-        self.launch_in_each_iteration(recording, access, move |draft, local, iteration| {
+        self.submit_in_each_iteration(recording, access, move |draft, local, iteration| {
             draft.submit(local, move |views| body(views, iteration));
         });
     }
@@ -315,7 +355,7 @@ impl<'s> Task<'_, 's, FnOnceBody> {
     where
         F: for<'t> FnOnce(View<'s, 't, A>) + Send + 's,
     {
-        self.launch(access, |draft, local| draft.submit(local, body));
+        self.resolve(access, |draft, local| draft.submit(local, body));
     }
 
     /// As [`Submit::try_submit`](crate::Submit::try_submit), with a body that runs once.
@@ -325,7 +365,7 @@ impl<'s> Task<'_, 's, FnOnceBody> {
         F: for<'t> FnOnce(View<'s, 't, A>) -> Result<(), E> + Send + 's,
         E: Into<Box<dyn std::error::Error + Send + Sync>>,
     {
-        self.launch(access, |draft, local| draft.submit(local, body));
+        self.resolve(access, |draft, local| draft.submit(local, body));
     }
 }
 

@@ -148,7 +148,7 @@ impl<'s, Body> DeviceTask<Task<'_, 's, Body>> {
         Body: Takes<D>,
     {
         let spec = self.spec;
-        self.task.launch_with(access, device, Body::DUPLICATE, move |draft, local, device| {
+        self.task.submit_cloning(access, device, Body::DUPLICATE, move |draft, local, device| {
             DeviceTask { task: TaskBuilder { draft }, spec }.submit(local, device);
         });
     }
@@ -168,7 +168,7 @@ impl<'s, Body> DeviceTask<Task<'_, 's, Body>> {
         Body: Takes<(C, D)>,
     {
         let spec = self.spec;
-        self.task.launch_with(
+        self.task.submit_cloning(
             access,
             (cpu, device),
             Body::DUPLICATE,

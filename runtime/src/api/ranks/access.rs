@@ -18,7 +18,7 @@ use crate::kernel::access::{AccessList, for_each_tuple};
 )]
 pub trait SharedAccess<'s>: AccessList + Clone + 's {
     /// The list that gives the body its views.
-    type Local: Access<'s>;
+    type Local: Access<'s> + Clone;
 
     /// Takes a slot for each shared access. That must be in the order of `each_access`, or a
     /// slot would be given another datum's type.

@@ -130,6 +130,7 @@ fn link_and_seal<'s>(
     let pool = &graph.submitter.pool;
     let mut unsealed = pool.take();
     for &leaf in &leaves {
+        relations::detach(leaf.slot);
         residence.add(leaf);
         pool.link(&mut unsealed, leaf);
     }

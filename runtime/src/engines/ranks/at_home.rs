@@ -54,7 +54,7 @@ pub(super) fn find_slots(
 
 /// Whether nothing about the scope itself could refuse a shared task.
 #[inline]
-fn accepts_shared_tasks(graph: &Graph) -> bool {
+pub(super) fn accepts_shared_tasks(graph: &Graph) -> bool {
     graph.submitter.phase.get() == Phase::Submitting
         && !graph.submitter.has_failed()
         && !graph.is_recording()

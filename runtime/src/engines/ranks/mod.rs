@@ -14,6 +14,7 @@ mod at_home;
 pub(crate) mod calls;
 mod dropped;
 pub(crate) mod group;
+pub(crate) mod launch;
 pub(crate) mod lifetime;
 mod lowering;
 pub(crate) mod operand;

@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex};
 use rustc_hash::FxHashMap;
 
 use super::plan::{RecordedStep, ReplayPlan};
-use crate::graph::family;
+use crate::graph::{family, relations};
 use crate::kernel::access::{Mode, Use};
 use crate::kernel::node::TaskRef;
 use crate::kernel::slot::SlotPtr;
@@ -202,6 +202,7 @@ impl Recordings {
             for member in family::descendants(slot).into_iter().chain([slot]) {
                 let known = Use::of(member, write.mode);
                 open.tape.hidden.push(known);
+                relations::detach(member);
                 member.dependencies.set_generation(known.generation + 1);
             }
             return Ok(Discard::Recorded);
@@ -225,6 +226,10 @@ impl Tape {
     /// Makes the entries' handles of the hidden data current, or stale again.
     pub(super) fn set_hidden(&self, is_hidden: bool) {
         for used in &self.hidden {
+            // A launch does not look at the generation of a datum that is attached.
+            if is_hidden {
+                relations::detach(used.slot);
+            }
             used.slot.dependencies.set_generation(used.generation + u32::from(is_hidden));
         }
     }

@@ -3,6 +3,7 @@
 
 pub(crate) mod edges;
 pub(crate) mod latch;
+pub(crate) mod milestone;
 pub(crate) mod nap;
 pub(crate) mod page;
 pub(crate) mod parker;

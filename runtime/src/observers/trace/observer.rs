@@ -13,6 +13,10 @@ use crate::kernel::scope_state::ScopeState;
 use crate::support::arena::Stable;
 
 impl Observer for Tracer {
+    fn infers_graph(&self) -> bool {
+        true
+    }
+
     fn for_thread(self: Arc<Self>, row: WorkerId) -> Option<Box<dyn ThreadObserver>> {
         Some(Box::new(TraceWriter::new(self, row)))
     }

@@ -27,12 +27,12 @@ use rustc_hash::FxHashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// A long replay is launched in stretches of about `STRETCH_RUNS` task runs, but of at least
-/// `STRETCH_ITERATIONS` iterations. A failed scope must go through those that were launched, and a
-/// launch costs about as much as two iterations.
+/// A long replay is submitted in stretches of about `STRETCH_RUNS` task runs, but of at least
+/// `STRETCH_ITERATIONS` iterations. A failed scope must go through those that were submitted, and a
+/// stretch costs about as much as two iterations.
 const STRETCH_RUNS: u64 = 1 << 14;
 const STRETCH_ITERATIONS: u64 = 64;
-/// The window counts a stretch as one iteration, so it alone would let thousands be launched.
+/// The window counts a stretch as one iteration, so it alone would let thousands be submitted.
 const STRETCHES_AHEAD: usize = 8;
 
 /// A plan may have this many links for each access and leaf. Beyond that its tasks name wholes of many
@@ -115,7 +115,7 @@ fn try_replay(
         }
     }
     match &*plan {
-        Some(plan) => launch(graph, plan, iterations),
+        Some(plan) => submit_stretches(graph, plan, iterations),
         None => {
             iterations.try_for_each(|iteration| resubmit::iteration(graph, tape, iteration, spec))
         }
@@ -173,7 +173,11 @@ fn own_step(
     tape.own_steps.borrow_mut().entry(subject).or_insert_with(make).clone()
 }
 
-fn launch(graph: &Graph, plan: &ReplayPlan<'_>, mut iterations: Range<u64>) -> Result<(), Error> {
+fn submit_stretches(
+    graph: &Graph,
+    plan: &ReplayPlan<'_>,
+    mut iterations: Range<u64>,
+) -> Result<(), Error> {
     let submitter = &graph.submitter;
     let steps = plan.steps.len() as u64;
     let stretch_length = STRETCH_ITERATIONS.max(STRETCH_RUNS / steps);

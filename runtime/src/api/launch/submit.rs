@@ -1,0 +1,315 @@
+//! The call that submits a launch.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::projection::{Bound, Projected, Projection};
+use crate::api::any::scope::Route;
+use crate::api::any::task::{FnBody, Ranks, Task, View};
+use crate::api::ranks::record::SharedRecordedTask;
+use crate::api::ranks::task::SharedTask;
+use crate::api::record::RecordedTask;
+use crate::api::task::TaskBuilder;
+use crate::engines::ranks::operand::names_shared_data;
+use crate::graph::access::{Binder, Lend, Outcome};
+use crate::graph::launch::submit::{self as launch, Request, Verdict};
+use crate::graph::owner::Owner;
+use crate::graph::replay::recording::OpenRecording;
+use crate::kernel::access::{AccessList, Use};
+use crate::kernel::context::ExecutionContext;
+use crate::kernel::series::geometry::{Coordinates, MOST_DIMENSIONS, Position, Region};
+use crate::kernel::series::launch::Points;
+use crate::support::error::BoxError;
+
+/// The points of a launch. It comes from sizes, as `[nx, ny]` or a grid's `shape()`; or from ranges, as
+/// `[1..nx, 0..ny]` or, in one dimension, `1..n`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Domain<const D: usize>([Range<usize>; D]);
+
+impl<const D: usize> From<[usize; D]> for Domain<D> {
+    fn from(sizes: [usize; D]) -> Self {
+        Self(sizes.map(|size| 0..size))
+    }
+}
+
+impl<const D: usize> From<[Range<usize>; D]> for Domain<D> {
+    fn from(ranges: [Range<usize>; D]) -> Self {
+        Self(ranges)
+    }
+}
+
+impl From<Range<usize>> for Domain<1> {
+    fn from(range: Range<usize>) -> Self {
+        Self([range])
+    }
+}
+
+/// What a body gets for the projections `P`.
+type PointView<'s, 't, P, const D: usize> = View<'s, 't, <P as Projection<'s, D>>::Access>;
+
+impl<'s, Body> Task<'_, 's, Body> {
+    /// Submits a task for each point of `domain`, with the accesses that `projections` give it. The result is
+    /// that of submitting them in a loop, with the first coordinate fastest.
+    ///
+    /// The submitter visits no point, and there is no barrier between launches: a point waits only for the
+    /// points of earlier launches whose data it uses. Each point keeps its worker from launch to launch.
+    ///
+    /// ```
+    /// use neardag::{Grid, Sum, whole};
+    ///
+    /// let mut old = [0, 0, 4, 0];
+    /// let mut new = [0; 4];
+    /// let mut total = 0;
+    /// neardag::Runtime::new()?.scope(|s| {
+    ///     let [old, new] = [&mut old, &mut new].map(|row| Grid::new(row.iter_mut().map(|x| s.lend(x))));
+    ///     let total = s.lend(&mut total);
+    ///     let projections = (old.shifted([-1]), old.wrapped([1]), new.write(), whole(total.reduce(Sum)));
+    ///     s.task("step").launch([4], projections, |[i], (left, right, new, total)| {
+    ///         *new = left.unwrap_or(&0) + right;
+    ///         *total += i;
+    ///     });
+    /// })?;
+    /// assert_eq!((new, total), ([0, 4, 0, 4], 6));
+    /// # Ok::<(), neardag::Error>(())
+    /// ```
+    ///
+    /// The body returns `()` or a `Result<(), E>`. A domain that reaches beyond one of the grids fails the scope.
+    /// The guide's page on launches lists those that cost as much as the loop, such as one whose points
+    /// depend on each other.
+    pub fn launch<const D: usize, P, F, R>(
+        self,
+        domain: impl Into<Domain<D>>,
+        projections: P,
+        body: F,
+    ) where
+        P: Projection<'s, D>,
+        F: for<'t> Fn([usize; D], PointView<'s, 't, P, D>) -> R + Send + Sync + 's,
+        R: Outcome,
+    {
+        self.launch_numbered(domain, projections, move |point, views, _| body(point, views));
+    }
+
+    /// As [`launch`](Self::launch), for a body that also gets the number of its iteration, which is zero outside
+    /// a recording.
+    pub fn launch_numbered<const D: usize, P, F, R>(
+        self,
+        domain: impl Into<Domain<D>>,
+        projections: P,
+        body: F,
+    ) where
+        P: Projection<'s, D>,
+        F: for<'t> Fn([usize; D], PointView<'s, 't, P, D>, u64) -> R + Send + Sync + 's,
+        R: Outcome,
+    {
+        const { assert!(D >= 1 && D <= MOST_DIMENSIONS, "a launch has one, two or three dimensions") };
+        let task: Task<'_, 's> = Task::new(self.draft, self.route, self.ranks);
+        let _call = task.route.owner.map(Owner::submitting);
+        let Some(region) = task.checked_region(&domain.into().0, &grids_of(&projections)) else {
+            return;
+        };
+        let body = Arc::new(as_body::<D, P, _>(move |point, views, iteration| {
+            body(point, views, iteration).into_result()
+        }));
+        match task.route.recording(task.draft.graph) {
+            None => task.launch_now(region, &projections, &body, 0),
+            Some(recording) => task.record_launch(recording, region, projections, body),
+        }
+    }
+}
+
+/// Tells the compiler that a closure takes views of any lifetime.
+fn as_body<'s, const D: usize, P: Projection<'s, D>, F>(body: F) -> F
+where
+    F: for<'t> Fn([usize; D], PointView<'s, 't, P, D>, u64) -> Result<(), BoxError>,
+{
+    body
+}
+
+fn grids_of<'a, 's, const D: usize>(
+    projections: &'a impl Projection<'s, D>,
+) -> SmallVec<[Projected<'a>; 8]> {
+    let mut grids = SmallVec::new();
+    projections.each_grid(&mut |grid| grids.push(grid));
+    grids
+}
+
+#[inline(always)]
+fn first_coordinates<const D: usize>(coordinates: &Coordinates) -> [usize; D] {
+    std::array::from_fn(|axis| coordinates[axis])
+}
+
+impl<'s> Task<'_, 's, FnBody> {
+    /// `None` if the launch has no points, or the scope fails.
+    fn checked_region(&self, ranges: &[Range<usize>], grids: &[Projected<'_>]) -> Option<Region> {
+        let refuse = |fault: std::fmt::Arguments<'_>| {
+            self.draft.graph.submitter.fail(self.draft.spec.misuse(&fault));
+            None
+        };
+        if ranges.iter().any(Range::is_empty) {
+            return None;
+        }
+        let Some(region) = Region::new(ranges) else {
+            return refuse(format_args!(
+                "is launched over {ranges:?}, which has too many points to count"
+            ));
+        };
+        match grids.iter().map(|grid| &grid.used.grid.shape).find(|shape| !region.is_inside(shape))
+        {
+            Some(shape) => refuse(format_args!(
+                "is launched over {ranges:?}, beyond a grid of shape {:?}",
+                shape.sizes()
+            )),
+            None => Some(region),
+        }
+    }
+
+    /// Whether a launch over these grids can go as a whole, for all that its wholes may yet show.
+    fn can_launch_as_whole(
+        &self,
+        region: &Region,
+        grids: &[Projected<'_>],
+        has_shared_whole: bool,
+    ) -> bool {
+        let graph = self.draft.graph;
+        let is_own = self.ranks == Ranks::ByDataOrEach && !has_shared_whole;
+        let uses: SmallVec<[_; 8]> = grids.iter().map(|grid| grid.used).collect();
+        graph.submitter.succeeded(graph.submitter.enter(self.draft.spec.location))
+            && (is_own || self.route.shared.is_none_or(|shared| shared.size == 1))
+            && launch::is_possible(graph, &self.draft.spec, region, &uses)
+    }
+
+    fn launch_now<const D: usize, P, F>(
+        &self,
+        region: Region,
+        projections: &P,
+        body: &Arc<F>,
+        iteration: u64,
+    ) where
+        P: Projection<'s, D>,
+        F: for<'t> Fn([usize; D], PointView<'s, 't, P, D>, u64) -> Result<(), BoxError>
+            + Send
+            + Sync
+            + 's,
+    {
+        let graph = self.draft.graph;
+        let grids = grids_of(projections);
+        let mut verdict = Verdict::PointByPoint;
+        if self.can_launch_as_whole(&region, &grids, names_shared_data(projections)) {
+            // The wholes are resolved as one task's accesses would be.
+            self.with_slots(projections, |slots| {
+                if !grids.iter().all(|grid| grid.members.are_local(graph, self.route)) {
+                    return;
+                }
+                let bound = projections.bind(slots, Binder(graph));
+                let mut wholes = Vec::new();
+                bound.each_use(&mut |used| wholes.push(used));
+                let points =
+                    Box::new(BoundPoints::<_, _, D> { bound, body: Arc::clone(body), iteration });
+                let uses: SmallVec<[_; 8]> = grids.iter().map(|grid| grid.used).collect();
+                let request =
+                    Request { spec: &self.draft.spec, region, uses: &uses, wholes, points };
+                // SAFETY: T3; the name, the projections and the body all outlive `'s`.
+                verdict = unsafe { launch::as_whole(graph, request) };
+            });
+        }
+        if verdict == Verdict::Done {
+            return;
+        }
+        for index in (0..region.shape.points()).take_while(|_| !graph.submitter.has_failed()) {
+            let coordinates = region.point(index).coordinates;
+            let point = first_coordinates(&coordinates);
+            self.clone().resolve(projections.at(&coordinates), |draft, local| {
+                let body = Arc::clone(body);
+                draft.submit(local, move |views| body(point, views, iteration));
+            });
+        }
+    }
+
+    #[cold]
+    fn record_launch<const D: usize, P, F>(
+        self,
+        recording: OpenRecording<'_>,
+        region: Region,
+        projections: P,
+        body: Arc<F>,
+    ) where
+        P: Projection<'s, D>,
+        F: for<'t> Fn([usize; D], PointView<'s, 't, P, D>, u64) -> Result<(), BoxError>
+            + Send
+            + Sync
+            + 's,
+    {
+        for index in 0..region.shape.points() {
+            let access = projections.at(&region.point(index).coordinates);
+            if !self.route.check(self.draft.graph, &access, &self.draft.spec)
+                || !self.note_in(recording, &access)
+            {
+                return;
+            }
+        }
+        let task = self.for_replay(recording);
+        // SAFETY: the body outlives `'s`, and only the tape's entry uses this pointer to it. The graph and its
+        // shared side outlast its tapes, and projections hold only handles.
+        unsafe {
+            let body = recording.hold(body);
+            recording.add_call(Box::new(move |iteration| {
+                task.launch_now(region, &projections, &body, iteration)
+            }));
+        }
+    }
+}
+
+struct BoundPoints<B, F, const D: usize> {
+    bound: B,
+    body: Arc<F>,
+    iteration: u64,
+}
+
+impl<'s, B: Bound<'s>, F, const D: usize> Points for BoundPoints<B, F, D>
+where
+    F: for<'t> Fn([usize; D], <B::Local as Lend<'t>>::View, u64) -> Result<(), BoxError>
+        + Send
+        + Sync,
+{
+    unsafe fn run(&self, context: &ExecutionContext, point: &Position) -> Result<(), BoxError> {
+        let access = self.bound.at(point);
+        context.visit(&access);
+        // SAFETY: V1 is the caller's promise.
+        let views = unsafe { access.view(context.worker) };
+        (self.body)(first_coordinates(&point.coordinates), views, self.iteration)
+    }
+
+    fn each_use(&self, point: &Position, mut visit: &mut dyn FnMut(Use)) {
+        self.bound.at(point).each_use(&mut visit);
+    }
+}
+
+/// Gives a builder for one kind of scope the method `launch`.
+macro_rules! launchable {
+    ($builder:ty, |$this:ident| $task:expr) => {
+        impl<'s> $builder {
+            /// As [`Task::launch`].
+            pub fn launch<const D: usize, P, F, R>(
+                self,
+                domain: impl Into<Domain<D>>,
+                projections: P,
+                body: F,
+            ) where
+                P: Projection<'s, D>,
+                F: for<'t> Fn([usize; D], PointView<'s, 't, P, D>) -> R + Send + Sync + 's,
+                R: Outcome,
+            {
+                let $this = self;
+                $task.launch(domain, projections, body);
+            }
+        }
+    };
+}
+launchable!(TaskBuilder<'s>, |builder| {
+    Task::<FnBody>::new(builder.draft, Route::default(), Ranks::ByDataOrEach)
+});
+launchable!(SharedTask<'s>, |builder| builder.task);
+launchable!(RecordedTask<'_, 's, '_>, |builder| builder.task);
+launchable!(SharedRecordedTask<'_, 's>, |builder| builder.task);

@@ -1,0 +1,61 @@
+//! One launch, as its series keeps it.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::geometry::{Position, Region, Shift};
+use crate::kernel::access::Use;
+use crate::kernel::context::ExecutionContext;
+use crate::kernel::hold::Hold;
+use crate::support::error::BoxError;
+
+/// The most launches of a series that are open at once.
+pub(crate) const MOST_OPEN: usize = 64;
+
+/// A body that runs once for each point, with its accesses. Dropping it may run users' code.
+pub(crate) trait Points: Send + Sync {
+    /// # Safety
+    /// The point's dependencies must be met, it must run only once, and `context` must be where it runs.
+    unsafe fn run(&self, context: &ExecutionContext, point: &Position) -> Result<(), BoxError>;
+
+    fn each_use(&self, point: &Position, visit: &mut dyn FnMut(Use));
+}
+
+/// A point may run once the column at `shift` from it, if there is one, has run so many `launches`.
+#[derive(Clone, Copy)]
+pub(crate) struct Need {
+    pub(crate) launches: u32,
+    pub(crate) shift: Shift,
+}
+
+pub(crate) struct Launch {
+    pub(crate) points: Box<dyn Points>,
+    /// The launch's own series (SE2), which is of a type that this module does not know.
+    pub(crate) _series: Arc<dyn Send + Sync>,
+    pub(crate) needs: SmallVec<[Need; 4]>,
+    /// The points that run, unless all do. The other columns only meet their needs.
+    pub(crate) region: Option<Region>,
+    /// The gate has the points' name, priority, zone and section.
+    pub(crate) gate: Hold,
+    /// The launch opens only when fewer than this many before it are incomplete; at most `MOST_OPEN`.
+    pub(crate) lead: usize,
+    /// The accesses that every point has.
+    pub(crate) wholes: Vec<Use>,
+    /// The undivided data that those cover.
+    pub(crate) leaves_of_wholes: Vec<Arc<[Use]>>,
+}
+
+impl Launch {
+    /// The undivided data that a point touches.
+    pub(super) fn leaves(&self, point: &Position) -> Vec<Use> {
+        let mut leaves: Vec<_> =
+            self.leaves_of_wholes.iter().flat_map(|own| own.iter()).copied().collect();
+        self.points.each_use(point, &mut |used| {
+            if !self.wholes.iter().any(|whole| whole.slot == used.slot) {
+                leaves.push(used);
+            }
+        });
+        leaves
+    }
+}

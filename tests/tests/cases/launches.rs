@@ -1,0 +1,252 @@
+//! One submission for a task per point.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
+
+use neardag::{Data, Error, ErrorKind, Grid, Runtime, Scope, Submit, Sum, whole};
+use neardag_tests::{Event, runtime};
+
+fn cells<'s>(s: &'s Scope<'s, '_>, count: usize) -> Vec<Data<'s, u64>> {
+    (0..count).map(|_| s.own(0)).collect()
+}
+
+fn values<'s>(s: &'s Scope<'s, '_>, cells: &[Data<'s, u64>]) -> Vec<Option<u64>> {
+    cells.iter().map(|&cell| s.inspect(cell, |x| *x).ok()).collect()
+}
+
+#[test]
+fn a_point_runs_launches_ahead_of_a_distant_one_that_is_slow() {
+    let far_ahead = &Event::default();
+    runtime(2)
+        .scope(|s| {
+            let rows = [cells(s, 32), cells(s, 32)];
+            let grids = rows.clone().map(Grid::new);
+            for step in 0..10 {
+                let [old, new] = [&grids[step % 2], &grids[1 - step % 2]];
+                let projections = (old.clamped([-1]), old.clamped([1]), new.write());
+                s.task("step").launch([32], projections, move |[i], (left, right, new)| {
+                    match (step, i) {
+                        (0, 0) => far_ahead.wait(1),
+                        (9, 31) => far_ahead.raise(),
+                        _ => {}
+                    }
+                    *new = left.min(right) + 1;
+                });
+            }
+            assert_eq!(values(s, &rows[0]), [Some(10); 32]);
+        })
+        .unwrap();
+}
+
+#[test]
+fn a_launch_takes_one_place_in_the_window_whatever_its_size() {
+    let submitted = &Event::default();
+    let rt = Runtime::builder().workers(2).window(64).submitter_works(false).build().unwrap();
+    let mut x = vec![0_u8; 1 << 16];
+    rt.scope(|s| {
+        let x = Grid::new(s.split(s.lend(&mut x[..]), 4));
+        for _ in 0..20 {
+            s.task("add").launch(x.shape(), x.write(), |_, x| {
+                submitted.wait(1);
+                x.iter_mut().for_each(|x| *x += 1);
+            });
+        }
+        submitted.raise();
+    })
+    .unwrap();
+    assert!(x.iter().all(|&x| x == 20));
+    assert_eq!(rt.stats().tasks, 20 << 14);
+}
+
+#[test]
+fn one_with_no_grid_runs_each_point_once_in_little_memory() {
+    let rt = runtime(3);
+    let mut total = 0;
+    rt.scope(|s| {
+        let sum = whole(s.lend(&mut total).reduce(Sum));
+        s.task("sum")
+            .launch([1..101, 0..100, 5..105], sum, |[i, j, k], sum| *sum += i + 2 * j + 3 * k);
+        s.task("none").launch([0, 7], (), |_, ()| Err("there is no point"));
+    })
+    .unwrap();
+    assert_eq!(total, 10_000 * (5050 + 2 * 4950 + 3 * 5450));
+    assert_eq!(rt.stats().tasks, 1_000_000);
+}
+
+#[test]
+fn points_that_depend_on_each_other_run_in_the_loops_order() {
+    let mut order = Vec::new();
+    runtime(3)
+        .scope(|s| {
+            let cells = cells(s, 6);
+            let grid = Grid::with_shape([3, 2], cells.clone());
+            let projections = (grid.shifted([-1, 0]), grid.shifted([0, -1]), grid.write());
+            s.task("sweep").launch([3, 2], projections, |_, (left, above, own)| {
+                *own = 1 + left.unwrap_or(&0) + above.unwrap_or(&0);
+            });
+            assert_eq!(values(s, &cells), [1, 2, 3, 2, 5, 9].map(Some));
+            s.task("list").launch([2, 2], whole(s.lend(&mut order).write()), |point, order| {
+                order.push(point)
+            });
+        })
+        .unwrap();
+    assert_eq!(order, [[0, 0], [1, 0], [0, 1], [1, 1]]);
+}
+
+#[test]
+fn a_failed_point_in_a_section_spoils_only_what_it_reaches() {
+    runtime(2)
+        .scope(|s| {
+            let rows = [cells(s, 6), cells(s, 6)];
+            let [a, b] = rows.clone().map(Grid::new);
+            let section = s.section(0, || {
+                s.task("faulty").launch([6], a.write(), |[i], a| {
+                    *a = 1;
+                    if i == 2 { Err("on purpose") } else { Ok(()) }
+                });
+                s.task("next").launch([6], (a.wrapped([1]), b.write()), |_, (a, b)| *b = a + 1);
+            });
+            assert_eq!(section.wait().unwrap_err().task_name(), Some("faulty"));
+            assert_eq!(values(s, &rows[1]), [Some(2), None, Some(2), Some(2), Some(2), Some(2)]);
+            s.recover(rows[0][2]);
+            s.recover(rows[1][1]);
+            s.task("again").launch([6], (a.read(), b.write()), |_, (a, b)| *b = a + 2);
+            assert_eq!(values(s, &rows[1]), [Some(3); 6]);
+
+            // A point that reads the whole is skipped if any part is spoiled.
+            let x = s.scratch::<u8>(6);
+            let parts = Grid::new(s.split(x, 1));
+            let ran = Arc::new(AtomicUsize::new(0));
+            let count = Arc::clone(&ran);
+            let section = s.section(0, || {
+                s.task("one").launch([6], parts.write(), |[i], _| assert_ne!(i, 4, "on purpose"));
+                s.task("all").launch([6], (whole(x.read()), b.write()), move |_, _| {
+                    _ = count.fetch_add(1, SeqCst)
+                });
+            });
+            assert_eq!(section.wait().unwrap_err().kind(), ErrorKind::Panicked);
+            assert_eq!(ran.load(SeqCst), 0);
+        })
+        .unwrap();
+}
+
+#[test]
+fn a_failure_drops_the_launches_that_wait_and_their_bodies() {
+    let witness = Arc::new(AtomicU64::new(0));
+    let result = runtime(2).scope(|s| {
+        let grid = Grid::new(cells(s, 1000));
+        for step in 0..5000 {
+            let ran = Arc::clone(&witness);
+            s.task("step").launch([1000], grid.write(), move |[i], _| {
+                ran.fetch_add(1, SeqCst);
+                assert!((step, i) != (3, 500), "on purpose");
+            });
+        }
+    });
+    assert_eq!(result.unwrap_err().task_name(), Some("step"));
+    assert_eq!(Arc::strong_count(&witness), 1);
+    assert!(witness.load(SeqCst) <= 1000 * (4 + 64));
+}
+
+#[test]
+fn misuse_fails_the_scope_with_the_cause() {
+    type Program = for<'s> fn(&'s Scope<'s, '_>, &[Data<'s, u64>], Grid<'s, u64>);
+    let cases: [(Program, &str); 7] = [
+        (|s, _, grid| s.task("").launch([5], grid.read(), |_, _| {}), "beyond a grid of shape [4]"),
+        (|s, _, _| s.task("").launch([usize::MAX, 2], (), |_, ()| {}), "too many points"),
+        (|s, _, grid| s.task("").launch([4], (grid.read(), grid.write()), |_, _| {}), "twice"),
+        (
+            |s, cells, grid| {
+                s.task("").launch([4], (whole(cells[1].read()), grid.write()), |_, _| {})
+            },
+            "twice",
+        ),
+        (
+            |s, cells, grid| {
+                s.task("").launch([4], (whole(cells[1].reduce(Sum)), grid.read()), |_, _| {})
+            },
+            "twice",
+        ),
+        (
+            |s, cells, grid| {
+                s.task("").launch([4], (Grid::new(cells.to_vec()).read(), grid.write()), |_, _| {})
+            },
+            "twice",
+        ),
+        (
+            |s, cells, grid| {
+                s.discard(cells[2]);
+                s.task("").launch([4], grid.read(), |_, _| {});
+            },
+            "discarded",
+        ),
+    ];
+    let rt = runtime(2);
+    for (program, cause) in cases {
+        let result = rt.scope(|s| {
+            let cells = cells(s, 4);
+            let grid = Grid::new(cells.clone());
+            s.task("first").launch([4], grid.write(), |_, x| *x = 1);
+            program(s, &cells, grid);
+        });
+        let error = result.unwrap_err();
+        assert!(error.kind() == ErrorKind::Misuse && error.to_string().contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn another_owned_scopes_grid_is_refused_even_once_that_has_ended() -> Result<(), Error> {
+    let rt = runtime(2);
+    for has_ended in [false, true] {
+        let first = rt.owned_scope()?;
+        let grid = Grid::new((0..4).map(|_| first.own(0_u64)));
+        first.task("own").launch([4], grid.write(), |_, x| *x = 1);
+        if has_ended {
+            first.finish()?;
+        }
+        let second = rt.owned_scope()?;
+        second.task("foreign").launch([4], grid.write(), |_, x| *x = 2);
+        assert_eq!(second.finish().unwrap_err().kind(), ErrorKind::Misuse);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_recorded_launch_gets_its_iteration_and_a_traced_one_its_edges() -> Result<(), Error> {
+    let rt = Runtime::builder().workers(2).trace_in_memory().build()?;
+    for rt in [&runtime(2), &rt] {
+        rt.scope(|s| {
+            let cells = cells(s, 4);
+            let grid = Grid::new(cells.clone());
+            let recording = Submit::record(s, |r| {
+                r.task(format!("add {}", 1)).launch_numbered(
+                    [4],
+                    grid.write(),
+                    |_, x, iteration| *x += iteration,
+                );
+            });
+            assert_eq!(recording.tasks(), 4);
+            s.replay(&recording, 5);
+            drop(recording);
+            assert_eq!(values(s, &cells), [Some(10); 4]);
+        })?;
+    }
+    let trace = rt.finish_trace()?.expect("it was asked for");
+    let points = || trace.tasks.iter().filter(|task| trace.name(task) == "add 1");
+    assert_eq!((points().count(), points().map(|task| task.after.len()).sum()), (20, 16));
+    Ok(())
+}
+
+#[test]
+fn points_keep_to_the_zone_that_they_are_bound_to() {
+    let rt = Runtime::builder().topology("pack:2 [numa] core:2 pu:1").workers(4).build().unwrap();
+    rt.scope(|s| {
+        let grid = Grid::new(cells(s, 16));
+        for zone in [1, 0, 1].map(neardag::ZoneId) {
+            s.task("bound").bound_to(zone).launch([16], grid.write(), move |_, _| {
+                assert_eq!(neardag::worker().unwrap().zone, zone);
+            });
+        }
+    })
+    .unwrap();
+}
