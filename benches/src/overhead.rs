@@ -1,5 +1,6 @@
 //! What a task costs: in instructions, beside rayon's `join`, in memory, and as graphs grow.
 
+use std::path::Path;
 use std::process::Command;
 
 use crate::contender::{Contender, alternate};
@@ -9,7 +10,7 @@ use crate::{Options, Result};
 
 /// Each kind of task that `examples/task_costs.rs` submits: its row's name, its argument, and how
 /// many steps are counted.
-const TASK_KINDS: [(&str, &str, u32); 17] = [
+const TASK_KINDS: [(&str, &str, u32); 19] = [
     ("plain", "plain", 20_000),
     ("plain, through the traits", "traits", 20_000),
     ("plain, in an owned scope", "owned", 20_000),
@@ -27,6 +28,8 @@ const TASK_KINDS: [(&str, &str, u32); 17] = [
     ("on scratch, made and discarded every two tasks", "scratch", 20_000),
     ("a scope of one task", "scope", 2_000),
     ("replayed", "replayed", 20_000),
+    ("inside an expanding task of 800", "expanded", 20_000),
+    ("a point of a launch of 16", "launched", 20_000),
 ];
 /// The tasks in one step of `examples/task_costs.rs`.
 const TASK_COSTS_WIDTH: u32 = 16;
@@ -67,6 +70,37 @@ fn count_driver(options: &Options, driver: &str, job: &str, width: u32, steps: u
     count(valgrind.args(["stencil_1d", &width.to_string(), &steps.to_string(), "3"]))
 }
 
+/// Counts the stencil as launches: a point on all threads, and a launch on the submitter alone.
+fn launches(program: &Path, table: &mut Table) -> Result<()> {
+    let run = |mut valgrind: Command, width: u32, steps: u32| {
+        count(valgrind.arg(program).args([format!("launches-of-{width}"), steps.to_string()]))
+    };
+    for (contender, width) in
+        [("a point of a launch of 128", 128), ("a point of a launch of 1,024", 1024)]
+    {
+        let figure = per_task(width, 1000, |steps| run(callgrind(), width, steps))?;
+        let measure = "instructions per empty task, in a user's build";
+        table.add(Row { measure, contender, figure, ..Row::default() });
+    }
+    for (contender, width) in [("of 10³ points", 1000), ("of 10⁶ points", 1_000_000)] {
+        let in_submitter = |steps| {
+            let mut valgrind = callgrind();
+            valgrind.arg("--toggle-collect=task_costs::launch_step");
+            run(valgrind, width, steps)
+        };
+        // The first launch attaches its grids' members.
+        let first = in_submitter(2)?;
+        let figure = format!("{:.0}; the first, {first:.0}", (in_submitter(12)? - first) / 10.0);
+        table.add(Row {
+            measure: "the submitter's instructions for a launch",
+            contender,
+            figure,
+            ..Row::default()
+        });
+    }
+    Ok(())
+}
+
 pub(crate) fn instructions(options: &Options, table: &mut Table) -> Result<()> {
     let program = options.peers.join("task-costs");
     for (contender, kind, steps) in TASK_KINDS {
@@ -76,6 +110,7 @@ pub(crate) fn instructions(options: &Options, table: &mut Table) -> Result<()> {
         let measure = "instructions per empty task, in a user's build";
         table.add(Row { measure, contender, figure, ..Row::default() });
     }
+    launches(&program, table)?;
     for (contender, driver, job, width, steps) in [
         ("neardag", "neardag", "empty", 16, 20_000),
         ("neardag, from C", "c", "empty", 16, 20_000),

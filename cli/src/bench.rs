@@ -60,6 +60,10 @@ pub(crate) struct Bench {
     #[arg(long)]
     replay: bool,
 
+    /// Submit each step as one launch
+    #[arg(long)]
+    launch: bool,
+
     #[command(flatten)]
     runtime: RuntimeOptions,
 }
@@ -77,6 +81,7 @@ impl Bench {
             bytes,
             metg,
             replay,
+            launch,
             kernel: _,
             task_ns: _,
             runtime: _,
@@ -91,6 +96,7 @@ impl Bench {
             .option("--task-ns", task_ns)
             .option("--bytes", Some(bytes))
             .flag("--replay", *replay)
+            .flag("--launch", *launch)
     }
 
     pub(crate) fn run(self, json: bool) -> Result<(), Failure> {
@@ -105,9 +111,12 @@ impl Bench {
         let has_length = matches!(kernel, Kernel::Compute | Kernel::Sleep);
         let task_ns = self.task_ns.or(has_length.then_some(DEFAULT_TASK_NS));
         let with = |kernel| {
-            neardag_lab::Bench::new(graph, kernel).bytes(self.bytes as usize).replay(self.replay)
+            neardag_lab::Bench::new(graph, kernel)
+                .bytes(self.bytes as usize)
+                .replay(self.replay)
+                .launch(self.launch)
         };
-        let mut bench = with(kernel);
+        let mut bench = with(kernel)?;
         let rt = self.runtime.start(&Default::default(), None, &[])?;
         let world = ranks::join(&rt, &self.request(kernel, task_ns))?;
         ranks::all_or_none(
@@ -119,7 +128,7 @@ impl Bench {
         }
         let Run { seconds, stats, .. } = traced(&rt, || bench.run_on(&world))??;
         // An empty task has no efficiency, so its sweep computes.
-        let swept = with(if kernel == Kernel::Empty { Kernel::Compute } else { kernel });
+        let swept = with(if kernel == Kernel::Empty { Kernel::Compute } else { kernel })?;
         let sweep = if self.metg { Some(sweep(&world, swept)?) } else { None };
 
         let tasks_per_rank = world.all_gather(stats.tasks)?;
@@ -129,7 +138,8 @@ impl Bench {
         if json {
             let mut report = json!({
                 "pattern": self.pattern.name(), "width": self.width, "steps": self.steps,
-                "kernel": kernel.name(), "replay": self.replay, "workers": rt.workers(),
+                "kernel": kernel.name(), "replay": self.replay, "launch": self.launch,
+                "workers": rt.workers(),
                 "ranks": world.size(), "tasks_per_rank": tasks_per_rank,
                 "scheduler": rt.scheduler(), "placement": rt.placement().to_string(),
                 "tasks": tasks, "edges": edges, "seconds": seconds,
@@ -145,7 +155,7 @@ impl Bench {
             return output::print_json(&report);
         }
         output::print(&format!(
-            "graph   {}, {} wide, {}, {edges} edges{}\n\
+            "graph   {}, {} wide, {}, {edges} edges{}{}\n\
              run     {} kernel, scheduler {}, {}\n\
              tasks   {}\n\
              data    {}\n\
@@ -153,6 +163,7 @@ impl Bench {
             self.pattern.name(),
             self.width,
             count(self.steps as usize, "step"),
+            if self.launch { ", launched" } else { "" },
             if self.replay { ", replayed" } else { "" },
             kernel.name(),
             rt.scheduler(),

@@ -320,6 +320,23 @@ fn bench_runs_each_kernel_plainly_and_replayed() {
 }
 
 #[test]
+fn bench_launches_every_pattern_that_projections_give() {
+    let folder = Folder::with(&[]);
+    let patterns =
+        "trivial no_comm stencil_1d stencil_1d_periodic dom fft all_to_all nearest spread";
+    for pattern in patterns.split(' ') {
+        for options in ["", "--replay --radix 5 --kernel memory --bytes 4096"] {
+            let report = folder
+                .json(&format!("neardag bench {pattern} --width 9 --steps 40 --launch {options}"));
+            assert_eq!(
+                [&report["launch"], &report["stats"]["tasks"]],
+                [&json!(true), &report["tasks"]]
+            );
+        }
+    }
+}
+
+#[test]
 fn metg_is_null_for_a_graph_too_narrow_to_keep_the_workers_busy() {
     let report =
         Folder::with(&[]).json("neardag bench no_comm --width 1 --steps 20 --workers 64 --metg");
@@ -414,6 +431,9 @@ fn mpirun_gives_the_one_rank_answer_and_one_report() {
     );
     let bench =
         folder.json(&format!("{MPIRUN} -n 3 neardag bench fft --width 9 --steps 30 --replay"));
+    assert_eq!(bench["tasks_per_rank"], json!([90, 90, 90]));
+    let bench =
+        folder.json(&format!("{MPIRUN} -n 3 neardag bench fft --width 9 --steps 30 --launch"));
     assert_eq!(bench["tasks_per_rank"], json!([90, 90, 90]));
 }
 

@@ -1,10 +1,10 @@
 //! Conjugate gradients on a sparse matrix: `conjugate_gradients [FILE.mtx]`.
 //!
-//! One iteration is recorded. Its dot products are reductions, and a task judges convergence; after
+//! One iteration is recorded, as three launches over the vectors' parts. Its dot products are reductions, and a task judges convergence; after
 //! convergence, the iterations that have been submitted do nothing.
 #![forbid(unsafe_code)]
 
-use neardag::Runtime;
+use neardag::{Grid, Runtime, whole};
 use neardag_linalg::files::MatrixFile;
 
 type Failure = Box<dyn std::error::Error>;
@@ -107,29 +107,27 @@ pub(crate) fn solve(
     rt.scope(|s| {
         let vectors = vectors.map(|vector| s.lend(vector));
         let state = s.lend(&mut state);
-        let [x, r, p, q] = vectors.map(|vector| s.split(vector, part));
+        let [x, r, p, q] = vectors.map(|vector| Grid::new(s.split(vector, part)));
         let dots @ [pq, new_rr] = dots.each_mut().map(|dot| s.lend(dot));
         let [sum_pq, sum_rr] = dots.map(|dot| s.reduction(dot, || 0.0, |a, b| *a += b));
         let iteration = s.record(|rec| {
-            for (k, q) in q.iter().enumerate() {
-                rec.task("multiply").submit(
-                    (state.read(), vectors[2].read(), q.write(), sum_pq.reduce()),
-                    move |(state, p, q, pq), _| {
-                        *pq += if state.done { 0.0 } else { a.multiply(k * part, p, q) };
-                    },
-                );
-            }
-            for k in 0..x.len() {
-                let access = (
-                    (state.read(), pq.read()),
-                    (p[k].read(), q[k].read()),
-                    (x[k].write(), r[k].write()),
-                    sum_rr.reduce(),
-                );
-                rec.task("advance").submit(access, |((state, pq), (p, q), (x, r), rr), _| {
+            let all = whole((state.read(), vectors[2].read(), sum_pq.reduce()));
+            rec.task("multiply").launch(
+                q.shape(),
+                (all, q.write()),
+                move |[k], ((state, p, pq), q)| {
+                    *pq += if state.done { 0.0 } else { a.multiply(k * part, p, q) };
+                },
+            );
+            let all = whole((state.read(), pq.read(), sum_rr.reduce()));
+            let projections = (all, p.read(), q.read(), x.write(), r.write());
+            rec.task("advance").launch(
+                x.shape(),
+                projections,
+                |_, ((state, pq, rr), p, q, x, r)| {
                     *rr += if state.done { 0.0 } else { advance(state.rr / pq, p, q, x, r) };
-                });
-            }
+                },
+            );
             rec.task("judge").submit(
                 (state.write(), pq.write(), new_rr.write()),
                 move |(state, pq, new), _| {
@@ -147,13 +145,12 @@ pub(crate) fn solve(
                     *new = 0.0;
                 },
             );
-            for (r, p) in r.iter().zip(&p) {
-                rec.task("turn").submit((state.read(), r.read(), p.write()), |(state, r, p), _| {
-                    if !state.done {
-                        turn(state.beta, r, p);
-                    }
-                });
-            }
+            let projections = (whole(state.read()), r.read(), p.write());
+            rec.task("turn").launch(p.shape(), projections, |_, (state, r, p)| {
+                if !state.done {
+                    turn(state.beta, r, p);
+                }
+            });
         });
         while !s.inspect(state, |state| state.done)? {
             s.replay(&iteration, 32);

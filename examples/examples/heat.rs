@@ -1,11 +1,11 @@
 //! Heat flows into a plate from its top edge, on any number of ranks: `mpirun -n 4 heat`.
 //!
-//! The plate is cut into strips of rows. A step reads one row of each neighbour, and only those
-//! rows travel. Convergence is judged a round late, so that the workers never wait for the verdict.
+//! The plate is cut into strips of rows. A step is one launch over the strips. It reads one row of each
+//! neighbour, and only those rows travel. Convergence is judged a round late, so that the workers never wait for the verdict.
 #![forbid(unsafe_code)]
 
 use neardag::ranks::{Group, Shared};
-use neardag::{Buffer, Error, Max, Submit};
+use neardag::{Buffer, Error, Grid, Max, Submit, whole};
 
 /// The steps between two measurements of the change. It is even, as two grids take turns.
 pub(crate) const ROUND: usize = 20;
@@ -65,30 +65,24 @@ impl Plate {
     fn step<'s>(
         self,
         s: impl Submit<'s>,
-        [old, new]: [&[Shared<'s, [f64]>]; 2],
+        [old, new]: [&Grid<'s, [f64]>; 2],
         [hot, cold]: [&'s [f64]; 2],
         largest: Option<Shared<'s, f64>>,
     ) {
         let cols = self.cols;
         let len = self.strip_rows * cols;
-        for k in 0..self.strips {
-            // A range is a copy, which a neighbour on the same rank does not need.
-            let halo = |of: Shared<'s, [f64]>, row| match s.owner(of) == s.owner(old[k]) {
-                true => of.read(),
-                false => of.read_range(row),
-            };
-            let above = k.checked_sub(1).map(|k| halo(old[k], len - cols..len));
-            let below = old.get(k + 1).map(|&strip| halo(strip, 0..cols));
-            let access =
-                (above, old[k].read(), below, new[k].write(), largest.map(|x| x.reduce(Max)));
-            s.task("step").submit(access, move |(above, old, below, new, largest)| {
-                let above = above.unwrap_or(hot);
-                relax(&above[above.len() - cols..], old, &below.unwrap_or(cold)[..cols], new);
+        let halos = (old.shifted([-1]).range(len - cols..len), old.shifted([1]).range(0..cols));
+        let projections = (halos, old.read(), new.write(), whole(largest.map(|x| x.reduce(Max))));
+        s.task("step").launch(
+            old.shape(),
+            projections,
+            move |_, ((above, below), old, new, largest)| {
+                relax(above.unwrap_or(hot), old, below.unwrap_or(cold), new);
                 if let Some(largest) = largest {
                     *largest = largest.max(change(old, new));
                 }
-            });
-        }
+            },
+        );
     }
 
     /// Runs the steps, and returns the number of rounds. The result is in each strip's first grid.
@@ -103,7 +97,7 @@ impl Plate {
                 grids.iter().zip(buffers).for_each(|(grid, buffer)| grid.lend(*strip, buffer));
             }
             let [even, odd] =
-                grids.map(|grid| Vec::from_iter((0..self.strips as u64).map(|k| grid.get(k))));
+                grids.map(|grid| Grid::new((0..self.strips as u64).map(|k| grid.get(k))));
             let largest = s.values::<f64>("change", |_| 0).get(0);
             let mut pending = None;
             for round in 1..=self.most_rounds {

@@ -5,13 +5,14 @@
 //! stamps, so a stale or misrouted buffer fails the run.
 
 mod body;
+mod launches;
 mod ranks;
 mod steps;
 
 use std::ops::Range;
 use std::time::Instant;
 
-use neardag::{Runtime, Stats};
+use neardag::{AnyData, Runtime, Stats, Submit};
 
 use self::body::Work;
 use self::steps::{Repeat, Steps};
@@ -31,6 +32,7 @@ pub struct Bench {
     amount: Option<u64>,
     words: usize,
     replay: bool,
+    launch: bool,
 }
 
 /// What one run measured.
@@ -52,7 +54,7 @@ struct StepBatch {
 impl Bench {
     /// A benchmark with buffers of 16 bytes, and no length of task set.
     pub fn new(graph: Graph, kernel: Kernel) -> Self {
-        Self { graph, kernel, amount: None, words: SMALLEST_WORDS, replay: false }
+        Self { graph, kernel, amount: None, words: SMALLEST_WORDS, replay: false, launch: false }
     }
 
     /// The size of each task's output, rounded up to whole words and to at least 16 bytes.
@@ -63,6 +65,20 @@ impl Bench {
     /// Whether to record the steps that repeat, and replay them.
     pub fn replay(self, replay: bool) -> Self {
         Self { replay, ..self }
+    }
+
+    /// Whether to submit each step as one launch.
+    ///
+    /// # Errors
+    /// If no projection gives the pattern's inputs.
+    pub fn launch(self, launch: bool) -> Result<Self, Error> {
+        if launch && self.graph.projection(1).is_none() {
+            let name = self.graph.pattern().name();
+            return Err(Error::Input(format!(
+                "{name} cannot be launched: its inputs do not lie at fixed offsets from a point"
+            )));
+        }
+        Ok(Self { launch, ..self })
     }
 
     /// Makes each task about `ns` long, by timing the kernel now. Set the bytes first.
@@ -103,6 +119,10 @@ impl Bench {
         let start = Instant::now();
         rt.scope(|s| {
             let cells: Vec<_> = buffers.iter_mut().map(|buffer| s.lend(&mut buffer[..])).collect();
+            if self.launch {
+                let cells: Vec<_> = cells.into_iter().map(AnyData::Local).collect();
+                return self.submit_launches(s.any(), &cells, work);
+            }
             let mut steps = Steps::new(self.graph, &cells, work);
             for StepBatch { steps: range, times } in self.stretches() {
                 if !self.replay {

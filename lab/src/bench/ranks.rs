@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::time::Instant;
 
 use neardag::ranks::Group;
+use neardag::{AnyData, Submit};
 
 use super::body::{Stamps, Work};
 use super::{Bench, Run, StepBatch};
@@ -39,6 +40,11 @@ impl Bench {
             let cells = s.slices::<u64>("cell", owner, move |_| words);
             for (key, buffer) in &mut buffers {
                 cells.lend(*key, buffer);
+            }
+            if self.launch {
+                let cells: Vec<_> =
+                    (0..2 * width).map(|key| AnyData::Shared(cells.get(key))).collect();
+                return self.submit_launches(s.any(), &cells, work);
             }
             let cell =
                 |step: u32, point: u32| cells.get(u64::from(step % 2) * width + u64::from(point));
