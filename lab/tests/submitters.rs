@@ -65,11 +65,12 @@ fn a_launch_keeps_every_dependency_of_its_pattern() {
 }
 
 #[test]
-fn a_launch_costs_its_submitter_the_same_at_any_width() {
+fn each_launch_after_the_first_costs_its_submitter_the_same_at_any_width() {
     let makespan = |graph, launch| {
         cores(4, "submit_ns = 1000").launch(launch).run(&built_in(graph)).unwrap().makespan
     };
-    assert_close(makespan("trivial:4000x10/0s", true), makespan("trivial:4x10/0s", true));
+    let wide = makespan("trivial:4000x20/0s", true) - makespan("trivial:4000x10/0s", true);
+    assert_close(wide, makespan("trivial:4x20/0s", true) - makespan("trivial:4x10/0s", true));
     assert_close(makespan("trivial:4000x10/0s", false), 40_000.0 * 2e-6);
 }
 
@@ -196,6 +197,24 @@ fn nested_expansions_finish_under_every_policy_and_window() {
     each_policy_and_window(|simulator, case| {
         assert_is_a_schedule(simulator.run(&workload).unwrap(), case);
     });
+}
+
+#[test]
+fn scratch_lies_whole_on_the_zone_of_the_entry_that_first_writes_it() {
+    let mut graph = GraphBuilder::default();
+    let name = graph.name("task");
+    graph.scratch(0..40);
+    graph.expand(name, 0, &[NamedDatum { parts: 0..40, writes: true }], |graph| {
+        // The later data are the expansion's own.
+        for datum in 0..80 {
+            graph.submit(name, 1e-3, 0, &[DatumAccess { datum, writes: true, bytes: 4096 }]);
+        }
+    });
+    let machine = Simulator::on(Topology::synthetic(SMALL_MACHINE).unwrap()).tracing(true);
+    let trace = machine.run(&graph.finish()).unwrap().trace.unwrap();
+    let homes: Vec<_> = trace.tasks.iter().flat_map(|task| &task.data).map(|t| t.home).collect();
+    assert!(homes[..40].iter().all(|&home| home == homes[0]));
+    assert!(homes[40..].iter().any(|&home| home != homes[0]));
 }
 
 #[test]

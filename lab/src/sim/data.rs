@@ -27,11 +27,22 @@ pub(super) struct DataPlacement {
     pub(super) dealer: Dealer,
     learner: Learner,
     votes: Vec<Votes>,
+    /// By datum, its size if it is scratch that has yet to be allocated, and otherwise zero.
+    unallocated: Vec<u64>,
     pub(super) migrations: u64,
 }
 
+fn place_of(layout: Layout) -> Place {
+    match layout {
+        Layout::Whole(zone, state) => Place::on(zone, state),
+        Layout::Blocks(_) | Layout::Interleaved => Place::nowhere(PlacementState::Spread),
+        Layout::Untouched => Place::nowhere(PlacementState::Untouched),
+    }
+}
+
 impl DataPlacement {
-    /// Allocates each datum as a buffer, in the order of their numbers, and lends them all.
+    /// Allocates each datum as a buffer, in the order of their numbers, and lends them all. Scratch
+    /// waits for its first writer.
     pub(super) fn new(model: &Model, placement: Placement) -> Self {
         let dag = model.dag();
         let dealer = Dealer::new(&model.crew, placement);
@@ -41,14 +52,10 @@ impl DataPlacement {
             sizes[access.datum as usize] = access.bytes.max(sizes[access.datum as usize]);
         }
         let allocate = |&bytes: &u64| {
-            if !only_zone && bytes < SMALLEST_LOCATED_BYTES {
+            if dag.has_scratch || !only_zone && bytes < SMALLEST_LOCATED_BYTES {
                 return Place::UNKNOWN;
             }
-            match dealer.layout(bytes, None, None) {
-                Layout::Whole(zone, state) => Place::on(zone, state),
-                Layout::Blocks(_) | Layout::Interleaved => Place::nowhere(PlacementState::Spread),
-                Layout::Untouched => Place::nowhere(PlacementState::Untouched),
-            }
+            place_of(dealer.layout(bytes, None, None))
         };
         let mut places: Vec<_> = sizes.iter().map(allocate).collect();
         let awaiting =
@@ -76,8 +83,30 @@ impl DataPlacement {
             dealer,
             learner,
             votes: vec![Votes::default(); dag.data],
+            unallocated: if dag.has_scratch { sizes } else { Vec::new() },
             migrations: 0,
         }
+    }
+
+    /// Places a datum that is about to be written from `zone`, if it is scratch with no place yet.
+    fn allocate(&mut self, datum: u32, zone: ZoneId) {
+        let bytes = self.unallocated.get_mut(datum as usize).map_or(0, std::mem::take);
+        if bytes >= SMALLEST_LOCATED_BYTES || bytes > 0 && self.context.only_zone {
+            self.context.set_place(datum, place_of(self.dealer.layout(bytes, None, Some(zone))));
+        }
+    }
+
+    /// Places the scratch that an expanding task's `entry` allocates, as it runs on `zone`.
+    pub(super) fn allocate_for_entry(&mut self, entry: usize, zone: ZoneId) {
+        let parts = self.context.workload.0.allocations.get(&(entry as u32)).cloned();
+        for datum in parts.unwrap_or_default() {
+            self.allocate(datum, zone);
+        }
+    }
+
+    /// Whether the learner wants to see the next task.
+    pub(super) fn is_learning(&self) -> bool {
+        self.learner.is_watching()
     }
 
     /// Shows a task that is being submitted to the learner.
@@ -117,6 +146,9 @@ impl DataPlacement {
 
     /// Finds a datum for a task that starts on `zone`, and migrates the datum if it is due to.
     pub(super) fn visit(&mut self, access: &DatumAccess, zone: ZoneId) -> Visit {
+        if access.writes {
+            self.allocate(access.datum, zone);
+        }
         let place = self.context.place(access.datum);
         if access.writes && place.follows(zone, &mut self.votes[access.datum as usize]) {
             self.context.set_place(access.datum, Place::on(zone, PlacementState::Movable));

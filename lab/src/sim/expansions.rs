@@ -7,6 +7,7 @@
 use std::collections::BTreeSet;
 
 use super::actors::{Expanding, WorkerState};
+use super::instructions;
 use super::lines::Line;
 use super::simulation::Simulation;
 use super::workers::Released;
@@ -143,7 +144,7 @@ impl Simulation<'_> {
     fn begin(&mut self, worker: usize, expansion: u32, host: usize, start: f64) {
         self.expansions.held.remove(&(self.model.parent(host), expansion));
         self.lock_expansions(worker);
-        self.clocks.spend(worker, self.model.expansion_time());
+        self.clocks.spend(worker, self.model.submitters_time(instructions::EXPANSION_SCOPE));
         self.expanding += 1;
         let next = self.model.dag().expansions[expansion as usize].inner.start;
         self.expand(worker, Expanding { expansion, next, host: host as u32, start });

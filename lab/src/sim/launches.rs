@@ -3,13 +3,16 @@
 //! Each point has a *column*: a task that runs that point of launch after launch. A column's word
 //! counts its finished launches. A column that lacks a neighbour parks on the neighbour's word, and
 //! whoever advances the word examines the column again. A *share* is the columns that have one home
-//! worker. A column that has caught up with the open launches parks in its share's list, and opening
-//! a launch sends a *relay* to each such share, to examine its columns there.
+//! worker. A column that has run every open launch waits in its share's *lobby*. The first to enter
+//! starts the share's *relay*, which waits for a launch to open and then examines the lobby's columns.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
+use neardag::policy::internal::cache_bytes_per_worker;
 use smallvec::SmallVec;
 
+use super::instructions;
 use super::lines::{Line, Thread};
 use super::model::Model;
 use super::simulation::Simulation;
@@ -18,43 +21,56 @@ use super::workers::Released;
 use crate::pattern::{Graph, Projection};
 
 /// The least and the most launches that may be open at once.
-const OPEN_LAUNCHES: [u64; 2] = [4, 64];
+const LEAST_OPEN: usize = 4;
+const MOST_OPEN: usize = 64;
+/// How many of the pointers to open launches, and of a share's tallies, lie on one cache line.
+const POINTERS_PER_LINE: usize = 8;
+const TALLIES_PER_LINE: usize = 16;
 
 pub(super) struct Launches {
     graph: Graph,
     columns: Vec<Column>,
-    /// By worker, the share of which it is the home.
     shares: Vec<Share>,
     /// How many launches may be open at once.
-    most_open: u32,
+    most_open: usize,
     submitted: u32,
     complete: u32,
     /// The launches that are open and not complete, oldest first.
     open: VecDeque<OpenLaunch>,
-    /// The count of the launches that have been opened.
-    opened_line: Line,
-    /// How many columns are in their shares' lists.
+    /// The shares whose relays wait for a launch to open.
+    waiting_relays: Vec<u32>,
+    /// How many columns are in lobbies.
     caught_up: usize,
     /// The first task of the next launch to open.
     next_task: u32,
+    /// The count of the launches that have opened, on which the relays wait.
+    opened_line: Line,
+    pointer_lines: [Line; MOST_OPEN / POINTERS_PER_LINE],
+    /// By launch, the tally of the shares that have run it.
+    tally_lines: Vec<Line>,
+    /// The lock under which launches are added, opened and completed.
+    schedule_line: Line,
 }
 
 #[derive(Clone, Default)]
 struct Column {
+    share: u32,
     finished: u32,
     /// The columns that wait for `finished` to grow.
     parked: SmallVec<[u32; 4]>,
     word: Line,
+    /// The column's task, which whoever finds the column ready fills in.
+    block: Line,
 }
 
 #[derive(Clone, Default)]
 struct Share {
+    home: u32,
     size: u32,
-    /// The columns that wait for a launch to open.
-    caught_up: Vec<u32>,
-    /// The columns that a relay is on its way to examine.
-    relayed: Vec<u32>,
-    list: Line,
+    lobby: Vec<u32>,
+    lobby_line: Line,
+    /// By launch, the tally of the share's columns that have run it.
+    tally_lines: [Line; MOST_OPEN / TALLIES_PER_LINE],
 }
 
 struct OpenLaunch {
@@ -62,40 +78,53 @@ struct OpenLaunch {
     /// Where the points of the launch before lie that a point waits for, relative to itself.
     neighbours: Projection,
     /// By share, its unfinished points.
-    countdowns: Vec<(u32, Line)>,
+    points_left: Vec<u32>,
     /// How many shares have unfinished points.
-    shares_left: u32,
-    word: Line,
+    shares_left: usize,
+    /// What the submitter has written, and every worker reads: the launch's needs, its gate with its
+    /// name and priority, and its body.
+    needs_line: Line,
+    gate_line: Line,
+    body_line: Line,
 }
 
 impl Launches {
     pub(super) fn new(model: &Model, graph: Graph) -> Self {
-        let mut shares = vec![Share::default(); model.speeds.len()];
-        for column in 0..graph.width() {
-            let share = &mut shares[home(graph, model.speeds.len(), column)];
-            share.size += 1;
-            share.caught_up.push(column);
+        let workers = model.speeds.len();
+        let width = graph.width() as usize;
+        let mut shares = vec![Share::default(); workers.min(width)];
+        let mut columns = vec![Column::default(); width];
+        for (index, column) in columns.iter_mut().enumerate() {
+            let share = index * shares.len() / width;
+            column.share = share as u32;
+            shares[share].home = (share * workers / shares.len()) as u32;
+            shares[share].size += 1;
+            shares[share].lobby.push(index as u32);
         }
         let most_open = if graph.projection(1) == Some(Projection::Whole) {
             // A launch that reads the whole of what the last one wrote waits for all of that launch.
             1
         } else {
-            let accesses = model.dag().accesses.items().iter();
-            let point_bytes = accesses.map(|access| access.bytes).max().unwrap_or(0);
-            let fitting = model.cache_bytes_per_worker() / (2 * point_bytes).max(1);
-            fitting.clamp(OPEN_LAUNCHES[0], OPEN_LAUNCHES[1]) as u32
+            // A point has a buffer in each of two rows.
+            let point_bytes = 2 * model.dag().accesses[0][0].bytes;
+            let fitting = cache_bytes_per_worker(&model.crew) / point_bytes.max(1);
+            fitting.clamp(LEAST_OPEN as u64, MOST_OPEN as u64) as usize
         };
         Self {
             graph,
-            columns: vec![Column::default(); graph.width() as usize],
+            columns,
+            waiting_relays: (0..shares.len() as u32).rev().collect(),
             shares,
             most_open,
             submitted: 0,
             complete: 0,
             open: VecDeque::new(),
-            opened_line: Line::default(),
-            caught_up: graph.width() as usize,
+            caught_up: width,
             next_task: 0,
+            opened_line: Line::default(),
+            pointer_lines: Default::default(),
+            tally_lines: vec![Line::default(); MOST_OPEN],
+            schedule_line: Line::default(),
         }
     }
 
@@ -105,18 +134,14 @@ impl Launches {
         if all_are_open && self.submitted < self.graph.steps() { self.caught_up } else { 0 }
     }
 
+    /// The tasks of the next launch to be submitted, which begin with `first`.
+    fn next_tasks(&self, first: usize) -> Range<usize> {
+        first..first + self.graph.points(self.submitted).len()
+    }
+
     fn opened(&self) -> u32 {
         self.complete + self.open.len() as u32
     }
-
-    fn home(&self, column: u32) -> usize {
-        home(self.graph, self.shares.len(), column)
-    }
-}
-
-/// The worker that a column keeps.
-fn home(graph: Graph, workers: usize, column: u32) -> usize {
-    (u64::from(column) * workers as u64 / u64::from(graph.width())) as usize
 }
 
 /// What a point of `step` waits for in the step before: the points whose output it reads, and those
@@ -139,75 +164,88 @@ fn neighbours(graph: Graph, step: u32) -> Projection {
 const LAUNCHED: &str = "only a launched workload has columns";
 
 impl Simulation<'_> {
-    fn launches(&mut self) -> &mut Launches {
-        self.launches.as_mut().expect(LAUNCHED)
+    /// The time that submitting the next step takes, whose first task is `first`.
+    pub(super) fn launch_time(&self, first: usize) -> f64 {
+        let launches = self.launches.as_ref().expect(LAUNCHED);
+        let new_columns = if first == 0 { launches.columns.len() } else { 0 };
+        let count = instructions::LAUNCH + instructions::FIRST_LAUNCH_POINT * new_columns as f64;
+        let mut time = self.model.submitters_time(count);
+        // The runtime submits a launch point by point while placement is learning.
+        if self.data.is_learning() {
+            time +=
+                launches.next_tasks(first).map(|task| self.model.submit_time(task)).sum::<f64>();
+        }
+        time
     }
 
     /// Submits the next step, whose first task is `first`, and returns the task after its last.
     pub(super) fn submit_launch(&mut self, first: usize) -> usize {
-        let launches = self.launches();
-        let end = first + launches.graph.points(launches.submitted).len();
+        let launches = self.launches.as_mut().expect(LAUNCHED);
+        let tasks = launches.next_tasks(first);
         launches.submitted += 1;
         self.submitter.unfinished += 1;
-        for task in first..end {
+        for task in tasks.clone() {
             self.data.observe(&self.model.dag().accesses[task]);
-            self.data.context.set_submitted(task);
         }
         self.open_launches(self.clocks.submitter());
-        end
+        tasks.end
     }
 
-    /// Opens each launch that may open, and sends relays to the columns that wait for it.
+    /// Opens each launch that may open, and dispatches the relays that wait for one.
     fn open_launches(&mut self, thread: Thread) {
-        loop {
-            let launches = self.launches.as_mut().expect(LAUNCHED);
+        let launches = self.launches.as_mut().expect(LAUNCHED);
+        self.clocks.write(thread, &mut launches.schedule_line);
+        let before = launches.opened();
+        while launches.opened() < launches.submitted && launches.open.len() < launches.most_open {
             let step = launches.opened();
-            if step == launches.submitted || launches.open.len() as u32 == launches.most_open {
-                return;
-            }
-            let sizes = launches.shares.iter().map(|share| share.size);
+            let written = self.clocks.new_line(self.clocks.submitter());
             launches.open.push_back(OpenLaunch {
                 first_task: launches.next_task,
                 neighbours: neighbours(launches.graph, step),
-                countdowns: sizes.clone().map(|size| (size, Line::default())).collect(),
-                shares_left: sizes.filter(|&size| size > 0).count() as u32,
-                word: Line::default(),
+                points_left: launches.shares.iter().map(|share| share.size).collect(),
+                shares_left: launches.shares.len(),
+                needs_line: written.clone(),
+                gate_line: written.clone(),
+                body_line: written,
             });
             launches.next_task += launches.graph.points(step).len() as u32;
-            self.clocks.write(thread, &mut launches.opened_line);
-            for home in 0..self.workers.len() {
-                self.send_relay(thread, home);
-            }
+            let slot = step as usize % MOST_OPEN;
+            self.clocks.write(thread, &mut launches.pointer_lines[slot / POINTERS_PER_LINE]);
         }
-    }
-
-    fn send_relay(&mut self, thread: Thread, home: usize) {
-        let launches = self.launches.as_mut().expect(LAUNCHED);
-        let share = &mut launches.shares[home];
-        self.clocks.read(thread, &mut share.list);
-        if share.caught_up.is_empty() {
+        if launches.opened() == before {
             return;
         }
-        self.clocks.write(thread, &mut share.list);
-        launches.caught_up -= share.caught_up.len();
-        let is_on_its_way = !share.relayed.is_empty();
-        share.relayed.append(&mut share.caught_up);
-        if !is_on_its_way {
+        self.clocks.write(thread, &mut launches.opened_line);
+        for share in std::mem::take(&mut launches.waiting_relays).into_iter().rev() {
+            let own = &mut self.launches.as_mut().expect(LAUNCHED).shares[share as usize];
+            self.clocks.read(thread, &mut own.lobby_line);
             self.clocks.spend(thread, self.model.relay);
-            self.dispatch(thread, Job::Relay { home: home as u32 });
+            let home = own.home;
+            self.dispatch(thread, Job::Relay { share, home });
         }
     }
 
-    /// Charges `worker` for fetching a column that it is about to run.
+    /// Charges `worker` for fetching a column that it is about to run, and its launch's body.
     pub(super) fn fetch_column(&mut self, worker: usize, column: u32) {
         let launches = self.launches.as_mut().expect(LAUNCHED);
-        self.clocks.read(worker, &mut launches.columns[column as usize].word);
+        let column = &mut launches.columns[column as usize];
+        let launch = &mut launches.open[(column.finished - launches.complete) as usize];
+        self.clocks.read(worker, &mut column.block);
+        self.clocks.read_together(worker, [&mut column.word, &mut launch.body_line]);
     }
 
-    /// The relay of the share of `home` has run on `worker`.
-    pub(super) fn finish_relay(&mut self, worker: usize, home: u32, released: &mut Released) {
-        let share = &mut self.launches().shares[home as usize];
-        for column in std::mem::take(&mut share.relayed) {
+    /// The relay of `share` has run on `worker`.
+    pub(super) fn finish_relay(&mut self, worker: usize, share: u32, released: &mut Released) {
+        let launches = self.launches.as_mut().expect(LAUNCHED);
+        let share = &mut launches.shares[share as usize];
+        self.clocks.write(worker, &mut share.lobby_line);
+        launches.caught_up -= share.lobby.len();
+        // The lobby is a stack, except that the runtime fills it in reverse at first.
+        let mut columns = std::mem::take(&mut share.lobby);
+        if launches.columns[columns[0] as usize].finished > 0 {
+            columns.reverse();
+        }
+        for column in columns {
             self.clocks.spend(worker, self.model.relay);
             self.examine(worker, column, released);
         }
@@ -215,21 +253,31 @@ impl Simulation<'_> {
 
     /// A point of `column` has run on `worker`.
     pub(super) fn finish_point(&mut self, worker: usize, column: u32, released: &mut Released) {
-        let launches = self.launches.as_mut().expect(LAUNCHED);
-        let home = launches.home(column);
-        let own = &mut launches.columns[column as usize];
-        let launch = &mut launches.open[(own.finished - launches.complete) as usize];
+        let own = &mut self.launches.as_mut().expect(LAUNCHED).columns[column as usize];
+        let step = own.finished;
+        let share = own.share as usize;
         own.finished += 1;
         self.clocks.write(worker, &mut own.word);
         let parked = std::mem::take(&mut own.parked);
-
-        let (left, line) = &mut launch.countdowns[home];
-        self.clocks.write(worker, line);
-        *left -= 1;
-        if *left == 0 {
-            self.clocks.write(worker, &mut launch.word);
-            launch.shares_left -= 1;
+        self.examine(worker, column, released);
+        for waiter in parked.into_iter().rev() {
+            self.examine(worker, waiter, released);
         }
+        self.count_point(worker, share, step);
+    }
+
+    /// Counts a point of `share` as having run the launch `step`, and completes the launch after its last.
+    fn count_point(&mut self, worker: usize, share: usize, step: u32) {
+        let launches = self.launches.as_mut().expect(LAUNCHED);
+        let launch = &mut launches.open[(step - launches.complete) as usize];
+        let slot = step as usize % MOST_OPEN;
+        self.clocks.write(worker, &mut launches.shares[share].tally_lines[slot / TALLIES_PER_LINE]);
+        launch.points_left[share] -= 1;
+        if launch.points_left[share] > 0 {
+            return;
+        }
+        self.clocks.write(worker, &mut launches.tally_lines[slot]);
+        launch.shares_left -= 1;
         if launch.shares_left == 0 {
             // Each column runs its points in order, so launches are complete in order.
             launches.open.pop_front();
@@ -237,42 +285,50 @@ impl Simulation<'_> {
             self.submitter.unfinished -= 1;
             self.open_launches(worker);
         }
-        for column in [column].into_iter().chain(parked) {
-            self.examine(worker, column, released);
-        }
     }
 
     /// Releases the next point of `column` if it is ready, and otherwise parks the column.
     fn examine(&mut self, worker: usize, column: u32, released: &mut Released) {
         let launches = self.launches.as_mut().expect(LAUNCHED);
         let graph = launches.graph;
-        let home = launches.home(column);
         let own = &mut launches.columns[column as usize];
         let step = own.finished;
-        if step == graph.steps() {
-            return;
-        }
+        let share = &mut launches.shares[own.share as usize];
         self.clocks.read(worker, &mut own.word);
-        self.clocks.read(worker, &mut launches.opened_line);
-        let Some(launch) = launches.open.get((step - launches.complete) as usize) else {
-            let share = &mut launches.shares[home];
-            self.clocks.write(worker, &mut share.list);
-            share.caught_up.push(column);
+        let pointer = &mut launches.pointer_lines[step as usize % MOST_OPEN / POINTERS_PER_LINE];
+        self.clocks.read_together(worker, [&mut launches.opened_line, pointer]);
+        let Some(launch) = launches.open.get_mut((step - launches.complete) as usize) else {
+            self.clocks.write(worker, &mut share.lobby_line);
+            share.lobby.push(column);
             launches.caught_up += 1;
+            if share.lobby.len() == 1 {
+                self.clocks.write(worker, &mut launches.opened_line);
+                launches.waiting_relays.push(own.share);
+            }
             return;
         };
+        self.clocks.read(worker, &mut launch.needs_line);
+        // No neighbour's address depends on another's word, so the words are read side by side.
+        let mut all_read = self.clocks.of(worker);
         for neighbour in launch.neighbours.around(column, graph.width()) {
             let neighbour = &mut launches.columns[neighbour as usize];
-            self.clocks.read(worker, &mut neighbour.word);
+            all_read = all_read.max(self.clocks.end_of_read(worker, &mut neighbour.word));
             if neighbour.finished < step {
+                self.clocks.wait_until(worker, all_read);
                 self.clocks.write(worker, &mut neighbour.word);
                 neighbour.parked.push(column);
+                // The link to the next waiter is beside the column's own word.
+                self.clocks.write(worker, &mut launches.columns[column as usize].word);
                 return;
             }
         }
-        // A launch is as wide as the graph. A point that the step lacks runs an empty body.
+        let gate_read = self.clocks.end_of_read(worker, &mut launch.gate_line);
+        self.clocks.wait_until(worker, all_read.max(gate_read));
+        self.clocks.write(worker, &mut launches.columns[column as usize].block);
+        // A launch is as wide as the graph. A column whose point the step lacks only takes its turn.
         let points = graph.points(step);
         let task = points.contains(&column).then(|| launch.first_task + (column - points.start));
-        self.offer(worker, Job::Point { column, home: home as u32, task }, released);
+        let home = share.home;
+        self.offer(worker, Job::Point { column, home, task }, released);
     }
 }

@@ -115,6 +115,12 @@ impl<'m> Clocks<'m> {
         self.busy_until[thread] = self.end_of_read(thread, line);
     }
 
+    /// Charges `thread` for reads of which none needs another's result, so that their misses overlap.
+    pub(super) fn read_together<const N: usize>(&mut self, thread: Thread, lines: [&mut Line; N]) {
+        let ends = lines.map(|line| self.end_of_read(thread, line));
+        self.busy_until[thread] = ends.into_iter().fold(self.of(thread), f64::max);
+    }
+
     /// Charges `thread` for a write, or for an atomic update.
     pub(super) fn write(&mut self, thread: Thread, line: &mut Line) {
         self.busy_until[thread] = self.end_of_write(thread, line, 0.0);
@@ -156,6 +162,13 @@ impl<'m> Clocks<'m> {
             line.give_to(worker);
         }
         true
+    }
+
+    /// A line that `thread` has written.
+    pub(super) fn new_line(&self, thread: Thread) -> Line {
+        let mut line = Line::default();
+        self.is_shared(self.core_of(thread), &mut line);
+        line
     }
 
     /// The line of a task that `thread` has just submitted.

@@ -7,6 +7,7 @@ mod event_loop;
 mod expansions;
 mod heft;
 mod idlers;
+mod instructions;
 mod launches;
 mod lines;
 mod model;

@@ -6,16 +6,10 @@ use neardag::policy::internal::Caches;
 use neardag::policy::{Crew, Level, SMALLEST_LOCATED_BYTES, WorkerId, ZoneId};
 use neardag::topology::{Topology, VpId};
 
+use super::instructions;
+use super::token::Job;
 use crate::workload::{Role, TaskGraph};
 use crate::{Error, Graph, Parameters, Unit, Workload};
-
-/// A launch takes the submitter as long as this many accesses of ordinary tasks: 1,500 instructions
-/// against 60.
-const LAUNCH_IN_ACCESSES: f64 = 25.0;
-/// Each of the four small tasks for a datum that an expanding task names, in the same unit.
-const GATE_IN_ACCESSES: f64 = 10.0;
-/// What an expanding task costs its submitter, and again its worker, beside its data and its tasks.
-const EXPANSION_IN_ACCESSES: f64 = 30.0;
 
 /// How the workload's tasks reach the workers.
 #[derive(Clone, Copy, PartialEq)]
@@ -185,7 +179,7 @@ impl Model {
             uses_caller_slot: recorded.is_none_or(|recorded| recorded.uses_caller_slot),
             window: window.unwrap_or(if ideal { u64::MAX } else { default_window }),
             dispatch,
-            relay: dispatch / 2.0,
+            relay: dispatch * instructions::RELAY / instructions::DISPATCH,
             line: line.map(|line| line * ns),
             addresses: crew.workers().map(|worker| address(&crew, worker)).collect(),
             steal: steal.unwrap_or_default().map(|steal| steal * ns),
@@ -206,31 +200,36 @@ impl Model {
         &self.workload.0
     }
 
+    /// The time that submitting `task` by itself takes.
     pub(super) fn submit_time(&self, task: usize) -> f64 {
-        match (self.submit, &self.dag().recorded) {
-            (None, Some(recorded)) => recorded.submit[task] * self.second,
-            (each, _) => each.unwrap_or(0.0) * self.submission_size(task),
+        if let (None, Some(recorded)) = (self.submit, &self.dag().recorded) {
+            return recorded.submit[task] * self.second;
         }
-    }
-
-    /// What the submission that starts with `task` costs, counted in accesses.
-    fn submission_size(&self, task: usize) -> f64 {
-        match (self.submission, self.dag().tasks[task].role) {
-            (Submission::Launches(_), _) => LAUNCH_IN_ACCESSES,
-            (_, Role::Program) => (1 + self.dag().accesses[task].len()) as f64,
-            (_, Role::Entry(_) | Role::Arrival | Role::Departure) => GATE_IN_ACCESSES,
+        self.submitters_time(match self.role(task) {
+            Role::Program => instructions::ACCESS * (1 + self.dag().accesses[task].len()) as f64,
+            Role::Entry(_) | Role::Arrival | Role::Departure => instructions::GATE_SUBMISSION,
             // The runtime submits the exits and the end first, so the expander waits for their cost.
-            (_, Role::Expander(expansion)) => {
+            Role::Expander(expansion) => {
                 let exits = self.dag().expansions[expansion as usize].named;
-                EXPANSION_IN_ACCESSES + GATE_IN_ACCESSES * f64::from(exits)
+                instructions::EXPANDING_TASK + instructions::GATE_SUBMISSION * f64::from(exits)
             }
-            (_, Role::Exit | Role::End(_)) => 0.0,
-        }
+            Role::Exit | Role::End(_) => 0.0,
+        })
     }
 
-    /// The time that a worker takes to open and close the scope of an expansion.
-    pub(super) fn expansion_time(&self) -> f64 {
-        self.submit.unwrap_or(0.0) * EXPANSION_IN_ACCESSES
+    /// The time that a submitter takes for so many instructions.
+    pub(super) fn submitters_time(&self, count: f64) -> f64 {
+        self.submit.unwrap_or(0.0) * (count / instructions::ACCESS)
+    }
+
+    /// The time that a worker takes to start and end `job`.
+    pub(super) fn dispatch_time(&self, job: Job) -> f64 {
+        let count = match job {
+            Job::Point { .. } => instructions::POINT,
+            Job::Task(task) if self.role(task as usize) != Role::Program => instructions::GATE_RUN,
+            Job::Task(_) | Job::Relay { .. } => return self.dispatch,
+        };
+        self.dispatch * count / instructions::DISPATCH
     }
 
     pub(super) fn time_of(&self, duration: Duration) -> f64 {
@@ -265,10 +264,6 @@ impl Model {
             Some(widest_difference) => self.line[widest_difference],
             None => 0.0,
         }
-    }
-
-    pub(super) fn cache_bytes_per_worker(&self) -> u64 {
-        4 << 20
     }
 
     /// The bytes that must come from memory however the tasks are scheduled: each datum's first access,

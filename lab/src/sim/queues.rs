@@ -40,7 +40,7 @@ impl Simulation<'_> {
     fn queued_at(&mut self, job: Job) -> &mut f64 {
         let workers = self.workers.len();
         &mut self.push_ends[match job {
-            Job::Relay { home } => home as usize,
+            Job::Relay { share, .. } => share as usize,
             Job::Task(index) | Job::Point { column: index, .. } => workers + index as usize,
         }]
     }

@@ -82,7 +82,10 @@ impl Simulation<'_> {
                 // As in the runtime, the submitter waits until a quarter of the window is free.
                 break SubmitterState::AwaitingRoom(window - (window / 4).max(1));
             }
-            let time = self.model.submit_time(next);
+            let time = match self.launches {
+                Some(_) => self.launch_time(next),
+                None => self.model.submit_time(next),
+            };
             if time > 0.0 {
                 self.submitter.phase = SubmitterState::Submitting;
                 let end = self.clocks.of(self.clocks.submitter()) + time;

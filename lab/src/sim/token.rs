@@ -63,6 +63,7 @@ pub(super) enum Job {
     },
     /// Examines the columns of one worker's share, after a launch has opened.
     Relay {
+        share: u32,
         home: u32,
     },
 }
@@ -135,7 +136,7 @@ impl Task for Token {
     fn home(&self) -> Option<WorkerId> {
         match self.job {
             Job::Task(_) => None,
-            Job::Point { home, .. } | Job::Relay { home } => Some(WorkerId(home as usize)),
+            Job::Point { home, .. } | Job::Relay { home, .. } => Some(WorkerId(home as usize)),
         }
     }
 

@@ -52,7 +52,7 @@ impl Simulation<'_> {
         let model = self.model;
         let job = token.job;
         self.fetch(worker, &token);
-        self.clocks.spend(worker, model.dispatch);
+        self.clocks.spend(worker, model.dispatch_time(job));
         if let Some(level) = stolen_within {
             self.counters.steals[level as usize] += 1;
             self.note(Activity::Steal(level), Some(worker), self.now);
@@ -80,12 +80,10 @@ impl Simulation<'_> {
         let from = |holder: u32| self.model.line_time(holder as usize, worker);
         let body = match token.job {
             Job::Task(task) => self.task_lines.get(task as usize).map(|line| from(line.submitter)),
-            _ => None,
+            Job::Relay { .. } => None,
+            Job::Point { column, .. } => return self.fetch_column(worker, column),
         };
         self.clocks.spend(worker, from(token.released_by).max(body.unwrap_or(0.0)));
-        if let Job::Point { column, .. } = token.job {
-            self.fetch_column(worker, column);
-        }
     }
 
     /// When a starting task has the first line of each of its data. The lines move side by side.
@@ -108,6 +106,9 @@ impl Simulation<'_> {
     /// Counts and traces a starting task's accesses, and returns the traffic that they cause.
     fn visit_data(&mut self, worker: usize, task: usize) -> Demands {
         let own = self.workers[worker].zone;
+        if let Role::Entry(_) = self.model.dag().tasks[task].role {
+            self.data.allocate_for_entry(task, own);
+        }
         let mut demands = Demands::new();
         for access in &self.model.dag().accesses[task] {
             let Visit { home, moved_from } = self.data.visit(access, own);
@@ -183,7 +184,7 @@ impl Simulation<'_> {
                 }
                 self.finish_point(worker, column, &mut released);
             }
-            Job::Relay { home } => self.finish_relay(worker, home, &mut released),
+            Job::Relay { share, .. } => self.finish_relay(worker, share, &mut released),
         }
         self.go_on_after_job(worker, released);
     }

@@ -1,6 +1,6 @@
 //! Builds a graph as a program would submit it, with dependencies that follow from accesses.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use neardag::internal::Precedence;
@@ -37,6 +37,8 @@ pub struct GraphBuilder {
     history_count: u32,
     /// By datum, the history that its first user gave it.
     first_histories: Vec<Option<FirstHistory>>,
+    /// The first parts of the data that are scratch and have not been written.
+    unallocated: HashSet<u32>,
     /// The expansions that are being built, outermost first.
     open: Vec<OpenExpansion>,
 }
@@ -86,6 +88,14 @@ impl GraphBuilder {
         index as u32
     }
 
+    /// Says that the datum with these `parts` is scratch. The runtime allocates all of it on the zone
+    /// of its first writer, which may be the entry of an expanding task. In a graph that has scratch,
+    /// any other datum is taken to be memory that no one has touched, and lies with its first writer too.
+    pub fn scratch(&mut self, parts: Range<u32>) {
+        self.dag.has_scratch = true;
+        self.unallocated.insert(parts.start);
+    }
+
     /// Adds a task, which the innermost open expansion submits, or else the scope's submitter.
     ///
     /// # Panics
@@ -123,6 +133,11 @@ impl GraphBuilder {
             .iter()
             .map(|datum| self.add_own(entry, datum.parts.clone(), datum.writes, &[]))
             .collect();
+        for (datum, &entry) in named.iter().zip(&entries) {
+            if datum.writes && self.unallocated.remove(&datum.parts.start) {
+                self.dag.allocations.insert(entry, datum.parts.clone());
+            }
+        }
         let expander = self.add_own(own(name, Role::Expander(index)), 0..0, false, &[]);
         self.dag.expansions.push(Expansion { expander, named: named.len() as u32, inner: 0..0 });
 

@@ -1,5 +1,6 @@
 //! A graph of tasks with their work and data, ready to be simulated.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -58,6 +59,10 @@ pub(crate) struct TaskGraph {
     pub(crate) recorded: Option<Recorded>,
     /// The expanding tasks, in the order of their expanders.
     pub(crate) expansions: Vec<Expansion>,
+    /// Whether each datum comes to lie where it is first written, and is not a buffer with a placement.
+    pub(crate) has_scratch: bool,
+    /// By entry of an expanding task, the scratch that the entry allocates.
+    pub(crate) allocations: HashMap<u32, Range<u32>>,
     /// The pattern whose steps the tasks are, if any.
     pub(crate) steps: Option<Graph>,
 }

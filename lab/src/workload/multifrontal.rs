@@ -212,6 +212,7 @@ impl Tree {
         let pivot_tiles = pivots.len().div_ceil(tile);
         let mut columns =
             self.new_columns(&pivots.chunks(tile).chain(border.chunks(tile)).collect::<Vec<_>>());
+        columns[pivot_tiles..].iter().for_each(|column| builder.scratch(column.data()));
         let tiles = |builder: &mut _| self.submit_tiles(builder, &inputs, &columns, pivot_tiles);
         if self.fronts == Fronts::Flat {
             tiles(builder);

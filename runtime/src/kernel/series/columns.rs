@@ -35,8 +35,8 @@ pub(crate) struct Series {
     opened: CachePadded<Milestone>,
     /// The open launches, by number modulo the length. Relaxed: `opened` orders them.
     open: [AtomicPtr<Launch>; MOST_OPEN],
-    /// Likewise by launch, the shares that have run it.
-    shares_done: CachePadded<[Tally; MOST_OPEN]>,
+    /// Likewise by launch, the shares that have run it. On one line, these would serve one worker at a time.
+    shares_done: [CachePadded<Tally>; MOST_OPEN],
     /// Only the submitter uses this count of launches.
     added: CachePadded<AtomicU64>,
     schedule: Mutex<Schedule>,
@@ -137,7 +137,7 @@ impl Series {
             shares: (0..share_count).map(share).collect(),
             opened: CachePadded::new(Milestone::new()),
             open: std::array::from_fn(|_| AtomicPtr::default()),
-            shares_done: CachePadded::new(tallies()),
+            shares_done: tallies().map(CachePadded::new),
             added: CachePadded::default(),
             schedule: Mutex::default(),
         });
