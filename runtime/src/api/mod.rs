@@ -12,6 +12,8 @@ pub mod device;
 mod expand;
 mod instance;
 pub(crate) mod launch;
+#[cfg(test)]
+mod lock_tests;
 mod owned;
 pub(crate) mod owned_scope;
 pub mod ranks;

@@ -14,5 +14,13 @@ pub(crate) const CHUNK_EDGES: usize = 14;
 
 /// Locks `mutex`. None of our mutexes guards state that a panic could leave half changed.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    #[cfg(test)]
+    LOCKS_TAKEN.set(LOCKS_TAKEN.get() + 1);
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[cfg(test)]
+thread_local! {
+    /// How often this thread has called [`lock`].
+    pub(crate) static LOCKS_TAKEN: std::cell::Cell<u64> = const { std::cell::Cell::new(0) };
 }

@@ -1,8 +1,6 @@
 //! How a worker finds its next piece of work, and when it gives up and sleeps.
 #![forbid(unsafe_code)]
 
-use std::time::Duration;
-
 use neardag_schedulers::Search;
 
 use super::idle_polling::{Advice, IdlePolling};
@@ -10,28 +8,16 @@ use super::idle_spell::IdleSpell;
 use super::nested::Work;
 use super::source_lists::Reach;
 use super::worker::Worker;
-use crate::kernel::ancestry::Ancestry;
 use crate::kernel::observer::Interlude;
-use crate::kernel::protocol::nap::NapFlag;
 use crate::kernel::scope_state::ScopeState;
 use crate::kernel::token::Token;
 use crate::support::arena::Stable;
 
-/// A task that waits looks for work this many times with a short pause, up to 50 µs in all. It then
-/// looks a few more times, yielding in between, in case the thread that it waits for needs this core.
-const SPINS: u32 = Search::MOST_FAILURES - YIELDS;
-const YIELDS: u32 = 16;
 /// After this many failed looks, a worker is idle enough to return its finished blocks.
 const RETURN_AFTER: u32 = 3;
 /// A reservation lasts for this many looks, which take a few microseconds. Tasks that take longer to
 /// become ready hardly notice a trip through a queue.
 const RESERVED_LOOKS: u32 = 8;
-
-/// No one wakes a waiting task for work that it could merely help with, so it naps, for twice as
-/// long each time. A nap costs up to 80 µs in a virtual machine, so the longest keeps an idle waiter
-/// under 0.1% of a CPU.
-const FIRST_NAP: Duration = Duration::from_micros(50);
-const LONGEST_NAP: Duration = Duration::from_millis(100);
 
 impl Worker {
     /// How many finished blocks the worker has yet to return.
@@ -161,47 +147,5 @@ impl Worker {
         }
         let reserved = self.end_reservation(reservation, other.is_none() && !stop());
         other.or(reserved.map(Work::Task))
-    }
-
-    fn pause(&self, failures: u32) {
-        match failures {
-            RETURN_AFTER => self.return_batch(),
-            ..=SPINS => std::hint::spin_loop(),
-            _ => std::thread::yield_now(),
-        }
-    }
-
-    /// Waits, inside a task, until `done`. The worker helps only with work that descends from `ancestry`:
-    /// anything else might want a lock that the task holds. Whoever makes `done` hold must unpark
-    /// this worker. `flag` is that of the scope that is waited for, if one is.
-    pub(crate) fn help_within(
-        &self,
-        ancestry: &Ancestry,
-        flag: Option<&NapFlag>,
-        done: &dyn Fn() -> bool,
-    ) {
-        self.aside(None, || {
-            let mut failures = 0;
-            let mut nap = FIRST_NAP;
-            while !done() {
-                let work = if failures < SPINS + YIELDS {
-                    self.team.nested.steal(self.id, Some(ancestry), Reach::Few)
-                } else {
-                    self.look_or_nap(ancestry, flag, nap)
-                };
-                let Some(work) = work else {
-                    if failures < SPINS + YIELDS {
-                        failures += 1;
-                        self.pause(failures);
-                    } else {
-                        nap = LONGEST_NAP.min(nap * 2);
-                    }
-                    continue;
-                };
-                failures = 0;
-                nap = FIRST_NAP;
-                self.run_nested(work, done);
-            }
-        });
     }
 }

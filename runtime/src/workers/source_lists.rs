@@ -27,6 +27,8 @@
 //! and unmarking in `pop`, with which each of those would write two shared words twice.
 #![forbid(unsafe_code)]
 
+use std::ops::Range;
+
 use crossbeam_utils::CachePadded;
 
 use crate::support::sync::Ordering::Relaxed;
@@ -109,6 +111,17 @@ impl<S> SourceLists<S> {
         if self.marked_count.load(Relaxed) == 0 {
             return None;
         }
+        self.steal_from_marked(thief, reach, is_outside, steal)
+    }
+
+    #[inline(never)]
+    fn steal_from_marked<W>(
+        &self,
+        thief: usize,
+        reach: Reach,
+        is_outside: impl Fn(&S) -> bool,
+        steal: impl Fn(&S) -> Option<W>,
+    ) -> Option<W> {
         if self.marks[thief / BITS].load(Relaxed) >> (thief % BITS) & 1 != 0
             && let Some(work) =
                 self.search(thief, &is_outside, |sources| sources.iter().rev().find_map(&steal))
@@ -116,35 +129,39 @@ impl<S> SourceLists<S> {
             return Some(work);
         }
         let next_victim = &self.by_worker[thief].next_victim;
-        let victims = self.marked_from(next_victim.load(Relaxed)).filter(|&victim| victim != thief);
-        for victim in victims.take(if reach == Reach::All { usize::MAX } else { LISTS_PER_LOOK }) {
-            let work = self.search(victim, &is_outside, |sources| sources.iter().find_map(&steal));
-            if work.is_some() {
-                // The next search starts among the thief's neighbours again.
-                next_victim.store(thief, Relaxed);
-                return work;
+        let first = next_victim.load(Relaxed);
+        let mut lists_left = if reach == Reach::All { usize::MAX } else { LISTS_PER_LOOK };
+        for mut victims in [first..self.by_worker.len(), 0..first] {
+            while let Some(victim) = self.first_marked(victims.clone()) {
+                victims.start = victim + 1;
+                if victim == thief {
+                    continue;
+                }
+                let work =
+                    self.search(victim, &is_outside, |sources| sources.iter().find_map(&steal));
+                lists_left -= 1;
+                if work.is_some() || lists_left == 0 {
+                    // After a success, the next search starts among the thief's neighbours again.
+                    next_victim.store(if work.is_some() { thief } else { victim + 1 }, Relaxed);
+                    return work;
+                }
             }
-            next_victim.store((victim + 1) % self.by_worker.len(), Relaxed);
         }
         None
     }
 
-    /// The workers whose lists seem to be marked: from `first` upwards, and then those below it.
-    fn marked_from(&self, first: usize) -> impl Iterator<Item = usize> {
-        let own_word = first / BITS;
-        let from_first = u64::MAX << (first % BITS);
-        let other_words = (own_word + 1..self.marks.len()).chain(0..own_word);
-        let words = std::iter::once((own_word, from_first))
-            .chain(other_words.map(|word| (word, u64::MAX)))
-            .chain([(own_word, !from_first)]);
-        words.filter(|&(_, mask)| mask != 0).flat_map(|(word, mask)| {
-            let mut bits = self.marks[word].load(Relaxed) & mask;
-            std::iter::from_fn(move || {
-                let lowest = bits.trailing_zeros() as usize;
-                bits &= bits.checked_sub(1)?;
-                Some(word * BITS + lowest)
-            })
-        })
+    /// The first of the `workers` whose list seems to be marked.
+    #[inline]
+    fn first_marked(&self, mut workers: Range<usize>) -> Option<usize> {
+        while !workers.is_empty() {
+            let bits = self.marks[workers.start / BITS].load(Relaxed) >> (workers.start % BITS);
+            if bits != 0 {
+                let worker = workers.start + bits.trailing_zeros() as usize;
+                return Some(worker).filter(|worker| workers.contains(worker));
+            }
+            workers.start = (workers.start + 1).next_multiple_of(BITS);
+        }
+        None
     }
 
     /// Calls `search` under the lock of the worker's list, with the sources after the innermost one that
