@@ -46,6 +46,8 @@ pub(crate) fn run(
         _ => Threads::Neardag(Box::new(Runtime::builder().workers(workers).build()?)),
     };
     let parts = std::env::var("PARTS_PER_WORKER")?.parse::<usize>()? * workers;
+    // A strip has at least one row.
+    let parts = if job == "heat" { parts.min(size) } else { parts };
     let a = Sparse::laplacian(if job == "cg" { size } else { 1 });
     for run in 0..=RUNS {
         let mut vectors = [0.0, 1.0, 1.0, 0.0].map(|value| touched(a.order(), value));

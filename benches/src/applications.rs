@@ -8,7 +8,7 @@ use crate::{Options, Result};
 pub(crate) fn measure(options: &Options, table: &mut Table) -> Result<()> {
     let mut all = Vec::new();
     for family in ["neardag", "rayon"] {
-        for parts in [1, 4, 16, 64, 256] {
+        for parts in [1, 4, 16, 64, 256, 1024] {
             let mut contender =
                 Contender::built_in(family, family)?.with("PARTS_PER_WORKER", parts);
             contender.setting = format!("{parts} per worker");

@@ -18,6 +18,11 @@ use crate::kernel::slot::SlotPtr;
 /// What the body of an expanding task gets for the access list `A`.
 type Handles<'s, 'e, A> = <<A as SharedAccess<'s>>::Local as Expandable<'s>>::Handles<'e>;
 
+struct HeldScope<'e, 's>(Scope<'e, 's>);
+
+// SAFETY: another thread only drops the value, which does nothing.
+unsafe impl Send for HeldScope<'_, '_> {}
+
 impl<'s, Body> Task<'_, 's, Body> {
     /// Submits a task that submits tasks. Its body gets a scope of its own, and a handle there for each
     /// access. The result is as if the body's tasks had been submitted here, in its place.
@@ -59,9 +64,12 @@ impl<'s, Body> Task<'_, 's, Body> {
             local.each_use(&mut |used| named.push(used));
             let body = move |graph: &Graph, aliases: &[SlotPtr]| {
                 // SAFETY: the expansion ends within `'s`. The body works for any `'e`, so its tasks can
-                // borrow only what outlives that, and no handle leaves it.
-                let scope = unsafe { Scope::new(graph, None) };
-                body(&scope, local.handles(&mut Aliases(aliases.iter()))).into_result()
+                // borrow only what outlives that, and no handle leaves it. The scope's value is held for
+                // as long as they run, since one may have kept a reference to it.
+                let scope = unsafe {
+                    &*graph.hold(HeldScope(Scope::new(graph, None))).for_tasks().as_ptr()
+                };
+                body(&scope.0, local.handles(&mut Aliases(aliases.iter()))).into_result()
             };
             outside::submit(draft, named, Box::new(body));
         });

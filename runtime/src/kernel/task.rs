@@ -228,13 +228,14 @@ impl Task {
     /// # Safety
     /// The caller must own the block (T1), and the gate must be held for as long as the point's turn lasts.
     #[inline(always)]
-    pub(super) unsafe fn describe_as(&self, gate: &Self) {
+    pub(super) unsafe fn describe_as(&self, gate: &Self, home: u16) {
         const RARE: Flags =
             Flags::HINTED.union(Flags::BOUND).union(Flags::HAS_COST).union(Flags::OWNED_NAME);
         self.priority.set(gate.priority());
         self.name.set(gate.name.get());
         self.location.set(gate.location());
         self.flags.store(Flags::POINT.bits(), Relaxed);
+        self.set_home(home);
         if gate.has(RARE) {
             self.describe_rare(gate);
         }

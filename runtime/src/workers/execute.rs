@@ -17,7 +17,7 @@ use crate::kernel::observer::Interlude;
 use crate::kernel::protocol::latch::Latch;
 use crate::kernel::recurrence::Iteration;
 use crate::kernel::scope_state::ScopeState;
-use crate::kernel::series::columns::Turn;
+use crate::kernel::series::turns::Turn;
 use crate::kernel::task::{Flags, TaskPtr, each_successor};
 use crate::kernel::token::Token;
 use crate::support::arena::Stable;
@@ -52,6 +52,9 @@ impl Worker {
         let mut released = Released::default();
         loop {
             if self.needs_prologue(token.task(), scope) {
+                if token.task().has(Flags::POINT) {
+                    return self.run_points(token, stop);
+                }
                 self.execute_unusual(token, &mut released);
             } else {
                 self.context.counters.count_task();
@@ -184,9 +187,6 @@ impl Worker {
     #[inline(always)]
     fn execute_unusual(&self, token: Token, released: &mut Released) {
         let task = token.task();
-        if task.has(Flags::POINT) {
-            return self.execute_point(token, released);
-        }
         let is_only_observed = !task.has(NEEDS_PROLOGUE)
             && task.scope.failures.status().is_empty()
             && !self.listeners.contains(Listeners::POLICY);
@@ -251,22 +251,32 @@ impl Worker {
         unsafe { self.run_and_finish(task, scope, released, epilogue) };
     }
 
-    /// Runs one point of a launch, or a relay.
+    /// Runs a point of a launch or a relay, and then the chain that follows, which has only those.
     #[inline(never)]
-    fn execute_point(&self, token: Token, released: &mut Released) {
-        // SAFETY: SE1; the token is spent.
-        let turn = unsafe { Turn::of(token.task()) };
-        let Some(launch) = turn.launch() else {
-            return turn.relay(&mut |token| self.offer(token, released));
-        };
-        if turn.is_in(&launch) {
-            self.run_point(token, &turn, &launch);
+    fn run_points(&self, mut token: Token, stop: &impl Fn() -> bool) {
+        let scope = token.task().scope;
+        let mut released = Released::default();
+        loop {
+            // SAFETY: SE1; the token is spent.
+            let turn = unsafe { Turn::of(token.task()) };
+            if let Some(point) = turn.point() {
+                if point.is_in_launch() {
+                    self.run_point(token, point);
+                }
+                // SAFETY: the token is spent.
+                unsafe {
+                    point.end(
+                        #[inline(always)]
+                        |token| self.offer(token, &mut released),
+                        || self.as_caller(),
+                    )
+                };
+            } else {
+                turn.relay(&mut |token| self.offer(token, &mut released));
+            }
+            let Some(next) = self.pass_on_released(&mut released, scope, stop) else { return };
+            token = next;
         }
-        turn.end(
-            #[inline(always)]
-            |token| self.offer(token, released),
-            || self.as_caller(),
-        );
     }
 
     /// Begins or resumes a deferred task. Returns its token once only its outcome is left to report.

@@ -7,54 +7,55 @@ use neardag_schedulers::{Completion, Task as _};
 use super::prologue;
 use super::worker::{Listeners, Worker};
 use crate::kernel::executor::Releaser;
-use crate::kernel::series::columns::{Caller, Turn};
-use crate::kernel::series::launch::Launch;
+use crate::kernel::series::turns::{Caller, Point};
+use crate::kernel::task::TaskPtr;
 use crate::kernel::token::Token;
 use crate::support::error::{BoxError, catch};
 
 impl Worker {
-    /// Runs or skips the point whose `turn` it is, and reports its failure.
+    /// Runs or skips a point, and reports its failure.
     #[inline(always)]
-    pub(super) fn run_point(&self, token: Token, turn: &Turn, launch: &Launch) {
-        if token.task().scope.failures.status().bits() | self.listeners.bits() == 0 {
-            self.run_point_body(&token, turn, launch);
+    pub(super) fn run_point(&self, token: Token, point: Point) {
+        let task = token.task();
+        if task.scope.failures.status().bits() | self.listeners.bits() == 0 {
+            self.run_point_body(task, point);
         } else {
-            self.run_point_with_prologue(&token, turn, launch);
+            self.run_point_with_prologue(token, point);
         }
     }
 
     #[inline(always)]
-    fn run_point_body(&self, token: &Token, turn: &Turn, launch: &Launch) {
+    fn run_point_body(&self, task: TaskPtr, point: Point) {
         let counters = &self.context.counters;
         counters.count_task();
-        token.task().scope.float_mode().restore();
+        task.scope.float_mode().restore();
         // A stall report knows the launch by its gate.
-        counters.set_running(launch.gate.task().as_node().as_ptr());
+        counters.set_running(point.launch.gate.task().as_node().as_ptr());
         // SAFETY: the caller has the turn, and this is its one run.
-        let outcome = catch(|| unsafe { turn.run_point(launch, &self.context) });
+        let outcome = catch(|| unsafe { point.run(&self.context) });
         counters.set_running(std::ptr::null_mut());
         match outcome {
             Ok(Ok(())) => {}
-            Ok(Err(error)) => point_failed(token, turn, launch, Ok(error)),
-            Err(panic) => point_failed(token, turn, launch, Err(panic)),
+            Ok(Err(error)) => point_failed(task, point, Ok(error)),
+            Err(panic) => point_failed(task, point, Err(panic)),
         }
     }
 
     #[inline(never)]
-    fn run_point_with_prologue(&self, token: &Token, turn: &Turn, launch: &Launch) {
+    fn run_point_with_prologue(&self, token: Token, point: Point) {
         let task = token.task();
         if task.scope.failures.has_failed() {
             return;
         }
         if !task.scope.failures.status().is_empty() {
-            turn.describe_in_full(launch);
-            if !prologue::may_run(token, &self.team.zones, self.context.zone) {
+            point.describe_in_full();
+            if !prologue::may_run(&token, &self.team.zones, self.context.zone) {
                 return;
             }
         }
         let is_timed = self.listeners.contains(Listeners::POLICY) && !task.scope.is_nested();
         let timing = is_timed.then(|| (token.bytes(), Instant::now()));
-        self.run_point_body(token, turn, launch);
+        self.run_point_body(task, point);
         if let Some((bytes, started)) = timing {
             self.queue.borrow_mut().completed(&Completion::new(
                 task.name(),
@@ -76,13 +77,13 @@ impl Worker {
 
 /// Reports a point's error, or else its panic.
 #[cold]
-fn point_failed(token: &Token, turn: &Turn, launch: &Launch, failure: Result<BoxError, String>) {
-    turn.describe_in_full(launch);
-    // SAFETY: T1, which the token stands for; the task's leaves have just been listed.
+fn point_failed(task: TaskPtr, point: Point, failure: Result<BoxError, String>) {
+    point.describe_in_full();
+    // SAFETY: T1, as the worker has the point's turn; the task's leaves have just been listed.
     unsafe {
         match failure {
-            Ok(error) => prologue::report_error(token.task(), error),
-            Err(panic) => prologue::report_panic(token.task(), &panic),
+            Ok(error) => prologue::report_error(task, error),
+            Err(panic) => prologue::report_panic(task, &panic),
         }
     }
 }

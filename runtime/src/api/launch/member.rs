@@ -41,6 +41,7 @@ impl Members {
     }
 
     /// Whether each member has a slot in this scope, which is all that an access to it needs.
+    #[inline]
     pub(super) fn are_local(&self, graph: &Graph, route: Route<'_>) -> bool {
         let is_member = |datum: &Datum| self.shared.contains(datum);
         if !self.shared.is_empty()

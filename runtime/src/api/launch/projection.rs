@@ -51,7 +51,11 @@ pub struct Projected<'a> {
 pub trait Bound<'s>: AccessList + Send + Sync + 's {
     type Local: Access<'s>;
 
-    fn at(&self, point: &Position) -> Self::Local;
+    /// The greatest reach of the shifts.
+    fn reach(&self) -> usize;
+
+    /// `shape` is the grids', unless the point is interior for that reach.
+    fn at(&self, point: &Position, shape: Option<&Shape>) -> Self::Local;
 }
 
 /// An access that every point has; see [`whole`].
@@ -91,7 +95,12 @@ impl<'s, L: Access<'s> + Clone> Bound<'s> for Whole<L> {
     type Local = L;
 
     #[inline(always)]
-    fn at(&self, _: &Position) -> L {
+    fn reach(&self) -> usize {
+        0
+    }
+
+    #[inline(always)]
+    fn at(&self, _: &Position, _: Option<&Shape>) -> L {
         self.0.clone()
     }
 }
@@ -152,21 +161,14 @@ impl<'s, L: OfMember<'s>, const D: usize> Member<L, D> {
 
     #[inline]
     fn projected(&self) -> Projected<'_> {
-        let touches = if L::WRITES { Touches::Write } else { Touches::Read(self.shift) };
+        let touches = if L::WRITES { Touches::Write } else { Touches::Read(&self.shift) };
         Projected { members: &self.members, used: GridUse { grid: &self.members.state, touches } }
     }
 
     #[inline]
     fn bound(&self) -> BoundMember<L> {
-        let state = &self.members.state;
-        let members = Arc::clone(state.members());
-        BoundMember {
-            members,
-            shape: state.shape,
-            shift: self.shift,
-            range: self.range.clone(),
-            local: PhantomData,
-        }
+        let members = Arc::clone(self.members.state.members());
+        BoundMember { members, shift: self.shift, range: self.range.clone(), local: PhantomData }
     }
 }
 
@@ -213,7 +215,6 @@ impl<'s, L: OfMember<'s>, const D: usize> Projection<'s, D> for Neighbour<L, D> 
 /// It is public only to be named by a sealed trait.
 pub struct BoundMember<L> {
     members: Arc<[Use]>,
-    shape: Shape,
     shift: Shift,
     range: Option<Range<usize>>,
     local: PhantomData<L>,
@@ -224,8 +225,12 @@ pub struct BoundNeighbour<L>(BoundMember<L>);
 
 impl<'s, L: OfMember<'s>> BoundMember<L> {
     #[inline(always)]
-    fn find(&self, point: &Position) -> Option<L> {
-        let index = if L::WRITES { point.index } else { self.shift.apply(&self.shape, point)? };
+    fn find(&self, point: &Position, shape: Option<&Shape>) -> Option<L> {
+        let index = match shape {
+            _ if L::WRITES => point.index,
+            Some(shape) => self.shift.apply(shape, point)?,
+            None => point.index.wrapping_add_signed(self.shift.stride),
+        };
         Some(L::of(Data::of(self.members[index]), self.range.clone()))
     }
 }
@@ -234,8 +239,13 @@ impl<'s, L: OfMember<'s>> Bound<'s> for BoundMember<L> {
     type Local = L;
 
     #[inline(always)]
-    fn at(&self, point: &Position) -> L {
-        self.find(point).expect(STAYS_INSIDE)
+    fn reach(&self) -> usize {
+        self.shift.reach
+    }
+
+    #[inline(always)]
+    fn at(&self, point: &Position, shape: Option<&Shape>) -> L {
+        self.find(point, shape).expect(STAYS_INSIDE)
     }
 }
 
@@ -243,8 +253,13 @@ impl<'s, L: OfMember<'s>> Bound<'s> for BoundNeighbour<L> {
     type Local = Option<L>;
 
     #[inline(always)]
-    fn at(&self, point: &Position) -> Option<L> {
-        self.0.find(point)
+    fn reach(&self) -> usize {
+        self.0.shift.reach
+    }
+
+    #[inline(always)]
+    fn at(&self, point: &Position, shape: Option<&Shape>) -> Option<L> {
+        self.0.find(point, shape)
     }
 }
 
@@ -297,8 +312,13 @@ macro_rules! tuple {
                 type Local = ($($A::Local,)*);
 
                 #[inline(always)]
-                fn at(&self, point: &Position) -> Self::Local {
-                    ($(self.$i.at(point),)*)
+                fn reach(&self) -> usize {
+                    0_usize$(.max(self.$i.reach()))*
+                }
+
+                #[inline(always)]
+                fn at(&self, point: &Position, shape: Option<&Shape>) -> Self::Local {
+                    ($(self.$i.at(point, shape),)*)
                 }
             }
         };
@@ -336,9 +356,14 @@ macro_rules! collection {
             type Local = $local;
 
             #[inline(always)]
-            fn at(&self, point: &Position) -> Self::Local {
+            fn reach(&self) -> usize {
+                self.iter().map(A::reach).max().unwrap_or(0)
+            }
+
+            #[inline(always)]
+            fn at(&self, point: &Position, shape: Option<&Shape>) -> Self::Local {
                 let $this = self;
-                let $change = |member: &A| member.at(point);
+                let $change = |member: &A| member.at(point, shape);
                 $map
             }
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::projection::{Bound, Projected, Projection};
+use super::projection::{Bound, Projection};
 use crate::api::any::scope::Route;
 use crate::api::any::task::{FnBody, Ranks, Task, View};
 use crate::api::ranks::record::SharedRecordedTask;
@@ -14,12 +14,13 @@ use crate::api::record::RecordedTask;
 use crate::api::task::TaskBuilder;
 use crate::engines::ranks::operand::names_shared_data;
 use crate::graph::access::{Binder, Lend, Outcome};
+use crate::graph::launch::grid::GridUse;
 use crate::graph::launch::submit::{self as launch, Request, Verdict};
 use crate::graph::owner::Owner;
 use crate::graph::replay::recording::OpenRecording;
 use crate::kernel::access::{AccessList, Use};
 use crate::kernel::context::ExecutionContext;
-use crate::kernel::series::geometry::{Coordinates, MOST_DIMENSIONS, Position, Region};
+use crate::kernel::series::geometry::{Coordinates, MOST_DIMENSIONS, Position, Region, Shape};
 use crate::kernel::series::launch::Points;
 use crate::support::error::BoxError;
 
@@ -106,9 +107,7 @@ impl<'s, Body> Task<'_, 's, Body> {
         const { assert!(D >= 1 && D <= MOST_DIMENSIONS, "a launch has one, two or three dimensions") };
         let task: Task<'_, 's> = Task::new(self.draft, self.route, self.ranks);
         let _call = task.route.owner.map(Owner::submitting);
-        let Some(region) = task.checked_region(&domain.into().0, &grids_of(&projections)) else {
-            return;
-        };
+        let Some(region) = task.checked_region(&domain.into().0, &projections) else { return };
         let body = Arc::new(as_body::<D, P, _>(move |point, views, iteration| {
             body(point, views, iteration).into_result()
         }));
@@ -127,14 +126,6 @@ where
     body
 }
 
-fn grids_of<'a, 's, const D: usize>(
-    projections: &'a impl Projection<'s, D>,
-) -> SmallVec<[Projected<'a>; 8]> {
-    let mut grids = SmallVec::new();
-    projections.each_grid(&mut |grid| grids.push(grid));
-    grids
-}
-
 #[inline(always)]
 fn first_coordinates<const D: usize>(coordinates: &Coordinates) -> [usize; D] {
     std::array::from_fn(|axis| coordinates[axis])
@@ -142,7 +133,11 @@ fn first_coordinates<const D: usize>(coordinates: &Coordinates) -> [usize; D] {
 
 impl<'s> Task<'_, 's, FnBody> {
     /// `None` if the launch has no points, or the scope fails.
-    fn checked_region(&self, ranges: &[Range<usize>], grids: &[Projected<'_>]) -> Option<Region> {
+    fn checked_region<const D: usize>(
+        &self,
+        ranges: &[Range<usize>; D],
+        projections: &impl Projection<'s, D>,
+    ) -> Option<Region> {
         let refuse = |fault: std::fmt::Arguments<'_>| {
             self.draft.graph.submitter.fail(self.draft.spec.misuse(&fault));
             None
@@ -155,8 +150,13 @@ impl<'s> Task<'_, 's, FnBody> {
                 "is launched over {ranges:?}, which has too many points to count"
             ));
         };
-        match grids.iter().map(|grid| &grid.used.grid.shape).find(|shape| !region.is_inside(shape))
-        {
+        let mut too_small = None;
+        projections.each_grid(&mut |grid| {
+            if !region.is_inside(&grid.used.grid.shape) {
+                too_small = Some(&grid.used.grid.shape);
+            }
+        });
+        match too_small {
             Some(shape) => refuse(format_args!(
                 "is launched over {ranges:?}, beyond a grid of shape {:?}",
                 shape.sizes()
@@ -169,15 +169,14 @@ impl<'s> Task<'_, 's, FnBody> {
     fn can_launch_as_whole(
         &self,
         region: &Region,
-        grids: &[Projected<'_>],
+        uses: &[GridUse<'_>],
         has_shared_whole: bool,
     ) -> bool {
         let graph = self.draft.graph;
         let is_own = self.ranks == Ranks::ByDataOrEach && !has_shared_whole;
-        let uses: SmallVec<[_; 8]> = grids.iter().map(|grid| grid.used).collect();
         graph.submitter.succeeded(graph.submitter.enter(self.draft.spec.location))
             && (is_own || self.route.shared.is_none_or(|shared| shared.size == 1))
-            && launch::is_possible(graph, &self.draft.spec, region, &uses)
+            && launch::is_possible(graph, &self.draft.spec, region, uses)
     }
 
     fn launch_now<const D: usize, P, F>(
@@ -194,20 +193,30 @@ impl<'s> Task<'_, 's, FnBody> {
             + 's,
     {
         let graph = self.draft.graph;
-        let grids = grids_of(projections);
+        let mut uses = SmallVec::<[_; 8]>::new();
+        projections.each_grid(&mut |grid| uses.push(grid.used));
         let mut verdict = Verdict::PointByPoint;
-        if self.can_launch_as_whole(&region, &grids, names_shared_data(projections)) {
+        if self.can_launch_as_whole(&region, &uses, names_shared_data(projections)) {
             // The wholes are resolved as one task's accesses would be.
             self.with_slots(projections, |slots| {
-                if !grids.iter().all(|grid| grid.members.are_local(graph, self.route)) {
+                let mut are_local = true;
+                projections
+                    .each_grid(&mut |grid| are_local &= grid.members.are_local(graph, self.route));
+                if !are_local {
                     return;
                 }
                 let bound = projections.bind(slots, Binder(graph));
                 let mut wholes = Vec::new();
                 bound.each_use(&mut |used| wholes.push(used));
-                let points =
-                    Box::new(BoundPoints::<_, _, D> { bound, body: Arc::clone(body), iteration });
-                let uses: SmallVec<[_; 8]> = grids.iter().map(|grid| grid.used).collect();
+                let shape = uses.first().map_or(region.shape, |used| used.grid.shape);
+                let body = Arc::clone(body);
+                let points = Box::new(BoundPoints::<_, _, D> {
+                    reach: bound.reach(),
+                    bound,
+                    shape,
+                    body,
+                    iteration,
+                });
                 let request =
                     Request { spec: &self.draft.spec, region, uses: &uses, wholes, points };
                 // SAFETY: T3; the name, the projections and the body all outlive `'s`.
@@ -263,8 +272,26 @@ impl<'s> Task<'_, 's, FnBody> {
 
 struct BoundPoints<B, F, const D: usize> {
     bound: B,
+    reach: usize,
+    shape: Shape,
     body: Arc<F>,
     iteration: u64,
+}
+
+impl<'s, B: Bound<'s>, F, const D: usize> BoundPoints<B, F, D> {
+    #[inline(always)]
+    fn access(&self, point: &Position) -> B::Local {
+        if point.is_interior(self.reach) {
+            self.bound.at(point, None)
+        } else {
+            self.access_near_edge(point)
+        }
+    }
+
+    #[inline(never)]
+    fn access_near_edge(&self, point: &Position) -> B::Local {
+        self.bound.at(point, Some(&self.shape))
+    }
 }
 
 impl<'s, B: Bound<'s>, F, const D: usize> Points for BoundPoints<B, F, D>
@@ -274,7 +301,7 @@ where
         + Sync,
 {
     unsafe fn run(&self, context: &ExecutionContext, point: &Position) -> Result<(), BoxError> {
-        let access = self.bound.at(point);
+        let access = self.access(point);
         context.visit(&access);
         // SAFETY: V1 is the caller's promise.
         let views = unsafe { access.view(context.worker) };
@@ -282,7 +309,7 @@ where
     }
 
     fn each_use(&self, point: &Position, mut visit: &mut dyn FnMut(Use)) {
-        self.bound.at(point).each_use(&mut visit);
+        self.access(point).each_use(&mut visit);
     }
 }
 

@@ -67,6 +67,8 @@ impl Begin for Expansion {
             self.submit_departure(&graph, door, alias, failure);
         }
         life::end_submission(&graph);
+        graph.submitter.phase.set(Phase::Waiting);
+        graph.submitter.room_until.set(0);
         self.nursery.count(scope, graph.submitter.pool.submitted() - submitted_before);
         *lock(&self.graph) = Some(graph);
         let services = self.services;

@@ -12,17 +12,29 @@ use crate::kernel::node::OpenGate;
 use crate::kernel::slot::{SlotPtr, Stamp};
 
 /// Whether the members of `grid` are known, and are distinct data of this scope. `find` gives a read of each.
+#[inline]
 pub(crate) fn find_members(
     graph: &Graph,
     grid: &GridState,
     find: impl FnOnce() -> Option<Vec<Use>>,
 ) -> bool {
-    // An owned scope's handles may be another's, whose state must not be touched.
-    let is_own = |member: &Use| graph.has_slot(member.slot) && !member.is_stale();
-    if let Some(known) = grid.members.get() {
-        return known.as_ref().is_some_and(|members| is_own(&members[0]));
+    match grid.members.get() {
+        Some(known) => known.as_ref().is_some_and(|members| is_own(graph, members[0])),
+        None => find().is_some_and(|members| set_members(graph, grid, members)),
     }
-    let Some(members) = find().filter(|members| members.iter().all(is_own)) else { return false };
+}
+
+/// An owned scope's handles may be another's, whose state must not be touched.
+#[inline]
+fn is_own(graph: &Graph, member: Use) -> bool {
+    graph.has_slot(member.slot) && !member.is_stale()
+}
+
+#[cold]
+fn set_members(graph: &Graph, grid: &GridState, members: Vec<Use>) -> bool {
+    if !members.iter().all(|&member| is_own(graph, member)) {
+        return false;
+    }
     let stamp = graph.submitter.new_stamp();
     let are_distinct = members.iter().all(|member| member.slot.dependencies.name_once(stamp, true));
     let mut history = grid.history.borrow_mut();

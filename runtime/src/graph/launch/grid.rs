@@ -7,8 +7,8 @@ use smallvec::SmallVec;
 
 use crate::kernel::access::Use;
 use crate::kernel::node::TaskRef;
-use crate::kernel::series::columns::Series;
 use crate::kernel::series::geometry::{Shape, Shift};
+use crate::kernel::series::turns::Series;
 use crate::kernel::slot::SlotPtr;
 
 pub(crate) struct GridState {
@@ -76,11 +76,11 @@ impl Member {
 }
 
 /// How the points of a launch use a grid.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Touches {
+#[derive(Clone, Copy)]
+pub(crate) enum Touches<'a> {
     /// Each writes its own member.
     Write,
-    Read(Shift),
+    Read(&'a Shift),
     /// Each reads the whole that the members are the parts of.
     ReadAll,
 }
@@ -88,5 +88,5 @@ pub(crate) enum Touches {
 #[derive(Clone, Copy)]
 pub(crate) struct GridUse<'a> {
     pub(crate) grid: &'a Arc<GridState>,
-    pub(crate) touches: Touches,
+    pub(crate) touches: Touches<'a>,
 }

@@ -15,7 +15,7 @@ const MOST_NEEDS: usize = 128;
 
 #[derive(Default)]
 pub(super) struct Predecessors {
-    pub(super) needs: SmallVec<[Need; 4]>,
+    pub(super) needs: Vec<Need>,
     /// The gates of the launches that every point waits for.
     pub(super) gates: SmallVec<[TaskRef; 2]>,
 }
@@ -27,22 +27,28 @@ impl Predecessors {
 
     /// Has each point wait for the one at `shift` from it in an earlier launch.
     #[inline]
-    fn follow(&mut self, shift: Shift, earlier: Past) {
+    fn follow(&mut self, shift: &Shift, earlier: Past) {
         let launches = (earlier.number + 1) as u32;
-        match self.needs.iter_mut().find(|need| need.shift == shift) {
+        match self.needs.iter_mut().find(|need| need.shift == *shift) {
             Some(need) if launches.wrapping_sub(need.launches).cast_signed() > 0 => {
                 need.launches = launches
             }
             Some(_) => {}
-            None => self.needs.push(Need { launches, shift }),
+            None => self.needs.push(Need { launches, shift: *shift }),
         }
     }
 
     /// Has each point wait for those of an earlier launch that read its member at `shift`.
-    fn follow_readers(&mut self, shape: &Shape, shift: Shift, earlier: Past) {
+    #[inline]
+    fn follow_readers(&mut self, shape: &Shape, shift: &Shift, earlier: Past) {
         if shift.edge != Edge::Clamped {
-            return self.follow(shift.reversed(), earlier);
+            return self.follow(&shift.reversed(), earlier);
         }
+        self.follow_clamped_readers(shape, shift, earlier);
+    }
+
+    #[inline(never)]
+    fn follow_clamped_readers(&mut self, shape: &Shape, shift: &Shift, earlier: Past) {
         // A member on the edge is read from every point that is no farther away than the offset.
         let sizes = shift.offsets.map(|offset| offset.unsigned_abs() + 1);
         let within = Shape::new(&sizes);
@@ -54,13 +60,13 @@ impl Predecessors {
             let offsets: [_; 3] = std::array::from_fn(|axis| {
                 -shift.offsets[axis].signum() * steps[axis].cast_signed()
             });
-            self.follow(Shift::new(shape, &offsets, Edge::Absent), earlier);
+            self.follow(&Shift::new(shape, &offsets, Edge::Absent), earlier);
         }
     }
 
     /// Adds what one use of a grid waits for. The history must be of the launch's own series.
     #[inline]
-    pub(super) fn add(&mut self, shape: &Shape, history: &GridHistory, touches: Touches) {
+    pub(super) fn add(&mut self, shape: &Shape, history: &GridHistory, touches: Touches<'_>) {
         // A launch that has finished is left out, so that counts which are compared stay close.
         let writer = history.writer.filter(|writer| !writer.gate.is_finished());
         match (touches, writer) {
@@ -69,10 +75,10 @@ impl Predecessors {
             (Touches::ReadAll, _) => self.follow_whole(writer.map(|writer| writer.gate)),
             (Touches::Write, _) => {
                 self.follow_whole(history.reader_of_all);
-                for &(shift, reader) in
+                for (shift, reader) in
                     history.readers.iter().filter(|(_, own)| !own.gate.is_finished())
                 {
-                    self.follow_readers(shape, shift, reader);
+                    self.follow_readers(shape, shift, *reader);
                 }
             }
         }
@@ -81,7 +87,7 @@ impl Predecessors {
 
 /// Enters one use by `launch` in a grid's history.
 #[inline]
-pub(super) fn record(history: &mut GridHistory, touches: Touches, launch: Past) {
+pub(super) fn record(history: &mut GridHistory, touches: Touches<'_>, launch: Past) {
     history.last = Some(launch.gate);
     match touches {
         Touches::Write => {
@@ -92,9 +98,9 @@ pub(super) fn record(history: &mut GridHistory, touches: Touches, launch: Past) 
         }
         Touches::Read(shift) if shift.is_none() => {}
         Touches::Read(shift) if history.readers.len() < MOST_NEEDS => {
-            match history.readers.iter_mut().find(|(known, _)| *known == shift) {
+            match history.readers.iter_mut().find(|(known, _)| known == shift) {
                 Some((_, reader)) => *reader = launch,
-                None => history.readers.push((shift, launch)),
+                None => history.readers.push((*shift, launch)),
             }
         }
         // The launch is complete only after every earlier one.

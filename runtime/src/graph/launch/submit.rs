@@ -17,9 +17,9 @@ use crate::kernel::executor::Releaser;
 use crate::kernel::history::Linker;
 use crate::kernel::hold::Hold;
 use crate::kernel::node::{NodePtr, TaskRef};
-use crate::kernel::series::columns::{Caller, Series};
 use crate::kernel::series::geometry::{Region, Shape};
 use crate::kernel::series::launch::{Launch, MOST_OPEN, Points};
+use crate::kernel::series::turns::{Caller, Series};
 use crate::kernel::spec::{Affinity, Spec};
 use crate::kernel::task::Flags;
 use crate::support::error::Error;
@@ -77,7 +77,7 @@ fn are_points_independent(uses: &[GridUse<'_>]) -> bool {
     let times_named = |grid| uses.iter().filter(|other| Arc::ptr_eq(other.grid, grid)).count();
     uses.iter().all(|used| {
         used.grid.shape == uses[0].grid.shape
-            && (used.touches != Touches::Write || times_named(used.grid) == 1)
+            && (!matches!(used.touches, Touches::Write) || times_named(used.grid) == 1)
     })
 }
 
@@ -110,7 +110,10 @@ pub(crate) unsafe fn as_whole(graph: &Graph, request: Request<'_, '_>) -> Verdic
 unsafe fn to_series(graph: &Graph, request: Request<'_, '_>) -> Result<Verdict, Error> {
     let Request { spec, region, uses, wholes, points } = request;
     let shape = uses[0].grid.shape;
-    prepare::admit(graph, spec.location)?;
+    if graph.submitter.pool.submitted() >= graph.submitter.room_until.get() {
+        prepare::admit(graph, spec.location)?;
+    }
+    graph.submitter.scope().failures.check()?;
 
     // A whole whose parts are a grid is read through that grid, so that they stay attached.
     let mut read_in_full = Vec::new();
@@ -121,18 +124,24 @@ unsafe fn to_series(graph: &Graph, request: Request<'_, '_>) -> Result<Verdict, 
             None => others.push(whole),
         }
     }
-    let mut uses = SmallVec::<[_; 8]>::from_slice(uses);
-    uses.extend(read_in_full.iter().map(|grid| GridUse { grid, touches: Touches::ReadAll }));
-    if !read_in_full.is_empty() && !are_points_independent(&uses) {
-        return Ok(Verdict::PointByPoint);
-    }
+    let with_wholes: Vec<_>;
+    let uses = if read_in_full.is_empty() {
+        uses
+    } else {
+        let more = read_in_full.iter().map(|grid| GridUse { grid, touches: Touches::ReadAll });
+        with_wholes = uses.iter().copied().chain(more).collect();
+        if !are_points_independent(&with_wholes) {
+            return Ok(Verdict::PointByPoint);
+        }
+        &with_wholes
+    };
     let leaves = prepare_wholes(graph, &others, spec, region.shape.points())?;
     let stamp = graph.submitter.new_stamp();
     for leaf in &leaves {
         leaf.slot.dependencies.name(stamp, false);
     }
     let mut grids = Grids::new();
-    for used in &uses {
+    for used in uses {
         if !grids.iter().any(|known| Arc::ptr_eq(known, used.grid)) {
             grids.push(used.grid);
         }
@@ -143,18 +152,20 @@ unsafe fn to_series(graph: &Graph, request: Request<'_, '_>) -> Result<Verdict, 
 
     let mut before = Predecessors::default();
     let series = common_series(graph, shape, &grids, &mut before);
-    for used in &uses {
+    for used in uses {
         before.add(&shape, &used.grid.history.borrow(), used.touches);
     }
     let mut gate = graph.submitter.pool.take();
     let past = Past { number: series.next_number(), gate: gate.reference };
     let entry = link(graph, &grids, &leaves, &before.gates, gate.task.as_node());
-    for used in &uses {
+    for used in uses {
         needs::record(&mut used.grid.history.borrow_mut(), used.touches, past);
     }
 
-    let mut leaves_of_wholes: Vec<_> =
-        read_in_full.iter().map(|grid| Arc::clone(grid.members())).collect();
+    let mut leaves_of_wholes = Vec::new();
+    for grid in &read_in_full {
+        leaves_of_wholes.push(Arc::clone(grid.members()));
+    }
     if !leaves.is_empty() {
         leaves_of_wholes.push(leaves.into());
     }
@@ -162,8 +173,9 @@ unsafe fn to_series(graph: &Graph, request: Request<'_, '_>) -> Result<Verdict, 
         // SAFETY: only a lifetime changes. The points are dropped before the gate is released.
         points: unsafe { std::mem::transmute::<Box<dyn Points + '_>, Box<dyn Points>>(points) },
         _series: Arc::clone(&series) as _,
+        reach: before.needs.iter().map(|need| need.shift.reach).max().unwrap_or(0),
         needs: before.needs,
-        region: (region.shape != shape).then_some(region),
+        region: (region.shape != shape).then(|| Box::new(region)),
         gate: Hold::on(&mut gate),
         lead: lead(graph, &grids),
         wholes,

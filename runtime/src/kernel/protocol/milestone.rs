@@ -38,9 +38,20 @@ impl Waiters {
     /// Takes the first waiter off. It is then free to join another list.
     #[inline(always)]
     pub(crate) fn pop<'a>(&mut self, link_of: impl FnOnce(usize) -> &'a Link) -> Option<usize> {
-        let waiter = self.0.checked_sub(1)? as usize;
-        self.0 = link_of(waiter).0.load(Relaxed);
+        let waiter = self.first()?;
+        self.advance(link_of(waiter));
         Some(waiter)
+    }
+
+    #[inline(always)]
+    pub(crate) fn first(self) -> Option<usize> {
+        Some(self.0.checked_sub(1)? as usize)
+    }
+
+    /// As [`pop`](Self::pop), given the first waiter's link.
+    #[inline(always)]
+    pub(crate) fn advance(&mut self, link: &Link) {
+        self.0 = link.0.load(Relaxed);
     }
 }
 

@@ -8,9 +8,10 @@ pub(crate) const MOST_DIMENSIONS: usize = 3;
 /// A point's place along each dimension. Those that a range lacks are zero.
 pub(crate) type Coordinates = [usize; MOST_DIMENSIONS];
 
-/// The sizes of a range that starts at zero. Points are numbered with the first coordinate fastest.
+/// The sizes of a range that starts at zero. Points are numbered with the first coordinate fastest. It is
+/// public only to be named by a sealed trait.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Shape {
+pub struct Shape {
     /// Those beyond `dimensions` are one.
     sizes: [usize; MOST_DIMENSIONS],
     dimensions: usize,
@@ -25,6 +26,14 @@ pub struct Position {
     margin: usize,
 }
 
+impl Position {
+    /// Whether no shift of this reach takes the point out of its shape.
+    #[inline(always)]
+    pub(crate) fn is_interior(&self, reach: usize) -> bool {
+        self.margin >= reach
+    }
+}
+
 impl Shape {
     /// The product of `sizes` must not overflow.
     pub(crate) fn new(sizes: &[usize]) -> Self {
@@ -36,6 +45,7 @@ impl Shape {
         &self.sizes[..self.dimensions]
     }
 
+    #[inline]
     pub(crate) fn points(&self) -> usize {
         self.sizes.iter().product()
     }
@@ -65,6 +75,7 @@ pub(crate) struct Region {
 
 impl Region {
     /// `None` if the points are too many to count.
+    #[inline]
     pub(crate) fn new(ranges: &[Range<usize>]) -> Option<Self> {
         let sizes: Coordinates = std::array::from_fn(|axis| ranges.get(axis).map_or(1, Range::len));
         sizes.iter().try_fold(1_usize, |points, &size| points.checked_mul(size))?;
@@ -72,6 +83,7 @@ impl Region {
         Some(Self { corner, shape: Shape { sizes, dimensions: ranges.len() } })
     }
 
+    #[inline]
     pub(crate) fn is_inside(&self, shape: &Shape) -> bool {
         (0..MOST_DIMENSIONS)
             .all(|axis| self.corner[axis] + self.shape.sizes[axis] <= shape.sizes[axis])
@@ -105,16 +117,17 @@ pub(crate) enum Edge {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Shift {
     /// What the move adds to the index of a point that stays inside.
-    stride: isize,
+    pub(crate) stride: isize,
     /// The longest of the offsets.
-    reach: usize,
+    pub(crate) reach: usize,
     pub(crate) offsets: [isize; MOST_DIMENSIONS],
     pub(crate) edge: Edge,
 }
 
 impl PartialEq for Shift {
+    #[inline]
     fn eq(&self, other: &Self) -> bool {
-        self.offsets == other.offsets && self.edge == other.edge
+        self.stride == other.stride && self.offsets == other.offsets && self.edge == other.edge
     }
 }
 
@@ -122,12 +135,17 @@ impl Shift {
     pub(crate) const NONE: Self =
         Self { stride: 0, reach: 0, offsets: [0; MOST_DIMENSIONS], edge: Edge::Absent };
 
+    #[inline]
     pub(crate) fn new(shape: &Shape, offsets: &[isize], edge: Edge) -> Self {
         // A longer offset gives what one of these does.
         let offset = |axis: usize| {
             let size = shape.sizes[axis].max(1).cast_signed();
             let offset = offsets.get(axis).copied().unwrap_or(0);
-            if edge == Edge::Wrapped { offset % size } else { offset.clamp(-size, size) }
+            match edge {
+                _ if offset.unsigned_abs() < size.cast_unsigned() => offset,
+                Edge::Wrapped => offset % size,
+                Edge::Absent | Edge::Clamped => offset.signum() * size,
+            }
         };
         let offsets @ [x, y, z] = std::array::from_fn(offset);
         let [width, height, _] = shape.sizes.map(usize::cast_signed);
@@ -135,6 +153,7 @@ impl Shift {
         Self { stride: x + width * (y + height * z), reach, offsets, edge }
     }
 
+    #[inline]
     pub(crate) fn is_none(&self) -> bool {
         self.reach == 0
     }
@@ -147,7 +166,7 @@ impl Shift {
     /// The index of the point that `from` moves to.
     #[inline(always)]
     pub(crate) fn apply(&self, shape: &Shape, from: &Position) -> Option<usize> {
-        if from.margin >= self.reach {
+        if from.is_interior(self.reach) {
             Some(from.index.wrapping_add_signed(self.stride))
         } else {
             self.apply_near_edge(shape, from)

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
 use super::geometry::{Position, Region, Shift};
 use crate::kernel::access::Use;
 use crate::kernel::context::ExecutionContext;
@@ -33,9 +31,11 @@ pub(crate) struct Launch {
     pub(crate) points: Box<dyn Points>,
     /// The launch's own series (SE2), which is of a type that this module does not know.
     pub(crate) _series: Arc<dyn Send + Sync>,
-    pub(crate) needs: SmallVec<[Need; 4]>,
+    pub(crate) needs: Vec<Need>,
+    /// The greatest reach of the needs' shifts.
+    pub(crate) reach: usize,
     /// The points that run, unless all do. The other columns only meet their needs.
-    pub(crate) region: Option<Region>,
+    pub(crate) region: Option<Box<Region>>,
     /// The gate has the points' name, priority, zone and section.
     pub(crate) gate: Hold,
     /// The launch opens only when fewer than this many before it are incomplete; at most `MOST_OPEN`.

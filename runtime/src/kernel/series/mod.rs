@@ -8,7 +8,7 @@
 //! A launch *opens* once the tasks that it follows have ended. It is *complete* once every column has run it,
 //! and then releases its gate, which stands for it in the scope's graph.
 //!
-//! `columns` has the workers' side, and `schedule` opens and completes launches.
+//! `turns` has the workers' side, and `schedule` opens and completes launches.
 //!
 //! # Invariants
 //! SE1. A task with the flag `POINT` has a `Turn` for its job. Like any block (T1) it has one owner: the
@@ -16,7 +16,8 @@
 //! SE2. A launch stays where it is, and keeps its series and its scope, until it is complete. It is not
 //!     complete while a column has yet to be counted for it, so that is the last thing done to either.
 
-pub(crate) mod columns;
+mod column;
 pub(crate) mod geometry;
 pub(crate) mod launch;
 mod schedule;
+pub(crate) mod turns;

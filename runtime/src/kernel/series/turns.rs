@@ -1,4 +1,4 @@
-//! A series and its columns: how each runs its point of one launch, and goes on to the next.
+//! A series at work: how each of its columns runs its point of one launch, and goes on to the next.
 
 use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
@@ -6,15 +6,16 @@ use std::sync::{Arc, Mutex, Weak};
 use crossbeam_utils::CachePadded;
 use neardag_topology::WorkerId;
 
-use super::geometry::{Position, Shape};
-use super::launch::{Launch, MOST_OPEN};
+use super::column::{Column, ColumnPtr, Columns, Progress};
+use super::geometry::Shape;
+use super::launch::{Launch, MOST_OPEN, Need};
 use super::schedule::{Ended, Schedule, Stage};
 use crate::kernel::access::Use;
 use crate::kernel::context::ExecutionContext;
 use crate::kernel::dispatch::Dispatcher;
 use crate::kernel::executor::Releaser;
 use crate::kernel::job::Job;
-use crate::kernel::protocol::milestone::{Entry, Link, Lobby, Milestone, Tally};
+use crate::kernel::protocol::milestone::{Entry, Link, Lobby, Milestone, Tally, Waiters};
 use crate::kernel::scope_state::ScopeState;
 use crate::kernel::spec::Spec;
 use crate::kernel::task::{Flags, Task, TaskPtr};
@@ -29,7 +30,7 @@ pub(crate) struct Series {
     pub(crate) made_at: u64,
     scope: Stable<ScopeState>,
     this: Weak<Series>,
-    columns: Box<[Column]>,
+    columns: Columns,
     shares: Box<[Share]>,
     /// How many launches have opened. The relays wait here.
     opened: CachePadded<Milestone>,
@@ -40,23 +41,6 @@ pub(crate) struct Series {
     /// Only the submitter uses this count of launches.
     added: CachePadded<AtomicU64>,
     schedule: Mutex<Schedule>,
-}
-
-#[repr(C)]
-struct Column {
-    task: Task,
-    /// On a cache line of its own, which the neighbours' workers read.
-    progress: Progress,
-}
-
-#[repr(align(64))]
-struct Progress {
-    /// How many launches the column has run.
-    done: Milestone,
-    link: Link,
-    share: u16,
-    home: u16,
-    position: Position,
 }
 
 /// The columns that one worker is the home of.
@@ -73,23 +57,31 @@ struct Share {
 #[derive(Clone, Copy)]
 pub(crate) struct Turn {
     series: Stable<Series>,
-    /// Of the column, or of the relay's share.
-    index: usize,
-    /// The launch that a ready column is to run, with its number; `None` for a relay.
+    share: Stable<Share>,
+    /// The launch that the column is to run next, with its number, once that has opened.
     launch: Option<Stable<Launch>>,
     number: u32,
+    /// `None` for a relay.
+    column: Option<ColumnPtr>,
 }
 
 impl Job for Turn {
     unsafe fn run(&mut self, _: &ExecutionContext) -> Result<(), BoxError> {
-        unreachable!("a worker runs a point through `Turn::run_point`")
+        unreachable!("a worker runs a point through `Point::run`")
     }
 
     fn each_use(&self, visit: &mut impl FnMut(Use)) {
-        if let Some(launch) = self.launch.filter(|launch| self.is_in(launch)) {
-            launch.points.each_use(self.position(), visit);
+        if let Some(point) = self.point().filter(Point::is_in_launch) {
+            point.launch.points.each_use(&point.column.progress.position, visit);
         }
     }
+}
+
+/// A column that is ready, with its launch.
+#[derive(Clone, Copy)]
+pub(crate) struct Point {
+    column: ColumnPtr,
+    pub(crate) launch: Stable<Launch>,
 }
 
 /// The thread that changes a schedule.
@@ -133,7 +125,7 @@ impl Series {
             made_at,
             scope,
             this: Weak::clone(this),
-            columns: (0..points).map(column).collect(),
+            columns: Columns::new((0..points).map(column).collect()),
             shares: (0..share_count).map(share).collect(),
             opened: CachePadded::new(Milestone::new()),
             open: std::array::from_fn(|_| AtomicPtr::default()),
@@ -147,21 +139,29 @@ impl Series {
 
     /// Gives each block its job, and puts every column in its lobby.
     fn fill_blocks(&self) {
-        let fill = |task: &Task, index, flags| {
+        let fill = |task: &Task, share: usize, column: Option<ColumnPtr>| {
+            let flags =
+                if column.is_some() { Flags::POINT } else { Flags::POINT | Flags::INTERNAL };
             // SAFETY: A1 by SE2, since a block is in use only while some launch is incomplete. T1, as no
             // other thread knows of the series; T3, as nothing is borrowed.
             unsafe {
-                let turn = Turn { series: Stable::new(self), index, launch: None, number: 0 };
+                let share = Stable::new(&self.shares[share]);
+                let turn =
+                    Turn { series: Stable::new(self), share, launch: None, number: 0, column };
                 task.fill(Spec::named("launch"), flags, turn);
             }
         };
         for (index, share) in self.shares.iter().enumerate() {
-            fill(&share.relay, index, Flags::POINT | Flags::INTERNAL);
+            fill(&share.relay, index, None);
         }
-        for (index, Column { task, progress }) in self.columns.iter().enumerate().rev() {
-            fill(task, index, Flags::POINT);
+        for index in (0..self.shape.points()).rev() {
+            // SAFETY: the index is a point's.
+            let column = unsafe { self.columns.get(index) };
+            let progress = &column.progress;
+            fill(&column.task, progress.share.into(), Some(column));
+            column.task.set_home(progress.home);
             self.shares[usize::from(progress.share)].relay.set_home(progress.home);
-            let ready = self.examine(index, 0);
+            let ready = self.examine(column, 0);
             debug_assert!(ready.is_none(), "no launch is open");
         }
     }
@@ -231,36 +231,59 @@ impl Series {
     /// Readies a column that the caller owns for launch `number`, or else lists it as waiting. The result
     /// is the column's token, or its relay's.
     #[inline(always)]
-    fn examine(&self, index: usize, number: u32) -> Option<Token> {
-        let Column { task, progress } = &self.columns[index];
+    fn examine(&self, column: ColumnPtr, number: u32) -> Option<Token> {
         if !self.opened.has_reached(number.wrapping_add(1)) {
-            match self.shares[progress.share as usize].lobby.enter(number, index, &progress.link) {
-                Entry::First => return self.start_relay(progress.share as usize, number),
+            let Progress { share, position, link, .. } = &column.progress;
+            match self.shares[usize::from(*share)].lobby.enter(number, position.index, link) {
+                Entry::First => return self.start_relay((*share).into(), number),
                 Entry::Behind => return None,
                 Entry::TurnedAway => {}
             }
         }
-        // SAFETY: SE2; the launch is open, and this column has yet to run it.
-        let launch = unsafe {
-            Stable::from_ptr(self.open[number as usize % MOST_OPEN].load(Relaxed))
-                .unwrap_unchecked()
-        };
-        for need in &launch.needs {
-            if let Some(neighbour) = need.shift.apply(&self.shape, &progress.position)
-                && self.columns[neighbour].progress.done.wait(need.launches, index, &progress.link)
-            {
-                return None;
-            }
-        }
-        // SAFETY: SE1, as the caller owns the column; SE2 for the block and for the gate's name.
+        // SAFETY: SE2; the launch is open, and this column has yet to run it. SE1, as the caller owns the column.
         unsafe {
-            let turn = &mut *task.job::<Turn>();
-            turn.launch = Some(launch);
+            let launch = Stable::from_ptr(self.open[number as usize % MOST_OPEN].load(Relaxed));
+            let turn = &mut *column.task.job::<Turn>();
+            turn.launch = launch;
             turn.number = number;
-            task.set_home(progress.home);
-            task.describe_as(&launch.gate.task());
-            Some(Token::new(Stable::new(task)))
+            self.meet_needs(column, &launch.unwrap_unchecked())
         }
+    }
+
+    /// As [`examine`](Self::examine), for a column whose turn has its `launch` already.
+    #[inline(always)]
+    fn meet_needs(&self, column: ColumnPtr, launch: &Launch) -> Option<Token> {
+        let Progress { position, link, home, .. } = &column.progress;
+        let waits = |need: &Need, neighbour: ColumnPtr| {
+            neighbour.progress.done.wait(need.launches, position.index, link)
+        };
+        let is_waiting = if position.is_interior(launch.reach) {
+            // SAFETY: no need takes an interior point out of the shape.
+            launch.needs.iter().any(|need| waits(need, unsafe { column.beside(need.shift.stride) }))
+        } else {
+            launch.needs.iter().any(|need| {
+                let neighbour = need.shift.apply(&self.shape, position);
+                // SAFETY: a shift gives the index of a point.
+                neighbour.is_some_and(|index| waits(need, unsafe { self.columns.get(index) }))
+            })
+        };
+        if is_waiting {
+            return None;
+        }
+        // SAFETY: SE1, as the caller owns the column; SE2 for the gate's name.
+        unsafe {
+            column.task.describe_as(&launch.gate.task(), *home);
+            Some(Token::new(column.as_task()))
+        }
+    }
+
+    /// Takes the first column off a list of this series.
+    #[inline(always)]
+    fn pop_column(&self, waiters: &mut Waiters) -> Option<ColumnPtr> {
+        // SAFETY: a column joins a list under its own index.
+        let column = unsafe { self.columns.get(waiters.first()?) };
+        waiters.advance(&column.progress.link);
+        Some(column)
     }
 
     #[inline(never)]
@@ -271,12 +294,6 @@ impl Series {
         } else {
             Some(self.relay_token(share))
         }
-    }
-
-    /// As [`examine`](Self::examine), for a column that was just taken off a list.
-    #[inline(always)]
-    fn examine_waiter(&self, index: usize) -> Option<Token> {
-        self.examine(index, self.columns[index].progress.done.count())
     }
 
     fn strong(&self) -> Arc<Self> {
@@ -307,39 +324,48 @@ impl Turn {
 
     /// `None` for a relay.
     #[inline(always)]
-    pub(crate) fn launch(&self) -> Option<Stable<Launch>> {
+    pub(crate) fn point(&self) -> Option<Point> {
+        Some(Point { column: self.column?, launch: self.launch? })
+    }
+
+    /// Runs a relay: gives `ready` the tokens of the columns in its lobby that can go on.
+    #[cold]
+    pub(crate) fn relay(self, ready: &mut dyn FnMut(Token)) {
+        // A column in the lobby may be past every open launch, and then none of those keeps the series for it.
+        let series = self.series.strong();
+        let mut waiters = self.share.lobby.empty();
+        while let Some(column) = series.pop_column(&mut waiters) {
+            if let Some(token) = series.examine(column, column.progress.done.count()) {
+                ready(token);
+            }
+        }
+    }
+}
+
+impl Point {
+    /// Whether the column has anything to run in its launch.
+    #[inline(always)]
+    pub(crate) fn is_in_launch(&self) -> bool {
         self.launch
-    }
-
-    #[inline(always)]
-    fn position(&self) -> &Position {
-        &self.series.columns[self.index].progress.position
-    }
-
-    /// Whether the column has a point to run in `launch`.
-    #[inline(always)]
-    pub(crate) fn is_in(&self, launch: &Launch) -> bool {
-        launch.region.as_ref().is_none_or(|region| region.contains(&self.position().coordinates))
+            .region
+            .as_ref()
+            .is_none_or(|region| region.contains(&self.column.progress.position.coordinates))
     }
 
     /// # Safety
-    /// This may be called once, with the turn's own launch, and `context` must be where it runs.
+    /// This may be called once in a turn, and `context` must be where it runs.
     #[inline(always)]
-    pub(crate) unsafe fn run_point(
-        &self,
-        launch: &Launch,
-        context: &ExecutionContext,
-    ) -> Result<(), BoxError> {
+    pub(crate) unsafe fn run(self, context: &ExecutionContext) -> Result<(), BoxError> {
         // SAFETY: the column was ready, and the rest is the caller's promise.
-        unsafe { launch.points.run(context, self.position()) }
+        unsafe { self.launch.points.run(context, &self.column.progress.position) }
     }
 
     /// Gives the column's block all that tells of a failure: its point's leaves, section and serial number.
     #[cold]
-    pub(crate) fn describe_in_full(&self, launch: &Launch) {
-        let task = &self.series.columns[self.index].task;
-        let gate = launch.gate.task();
-        task.list_leaves(&launch.leaves(self.position()));
+    pub(crate) fn describe_in_full(self) {
+        let task = &self.column.task;
+        let gate = self.launch.gate.task();
+        task.list_leaves(&self.launch.leaves(&self.column.progress.position));
         task.node.serial.set(gate.node.serial.get());
         if gate.has(Flags::IN_SECTION) {
             task.rare().section.set(gate.rare().section.get());
@@ -347,38 +373,32 @@ impl Turn {
         }
     }
 
-    /// Ends a column's turn, and gives `ready` each token that this brings, the column's own first.
+    /// Ends the column's turn, and gives `ready` each token that this brings, the column's own first.
+    ///
+    /// # Safety
+    /// The caller must give the column's token up.
     #[inline(always)]
-    pub(crate) fn end<'a>(self, mut ready: impl FnMut(Token), caller: impl FnOnce() -> Caller<'a>) {
-        let Self { series, index, number, .. } = self;
-        let progress = &series.columns[index].progress;
-        let share = &series.shares[progress.share as usize];
+    pub(crate) unsafe fn end<'a>(
+        self,
+        mut ready: impl FnMut(Token),
+        caller: impl FnOnce() -> Caller<'a>,
+    ) {
+        // SAFETY: SE1; the column is still the caller's.
+        let Turn { series, share, number, .. } = unsafe { Turn::of(self.column.as_task()) };
         let next = number.wrapping_add(1);
-        let mut waiters = progress.done.raise(next);
-        let mut examined = series.examine(index, next);
-        loop {
-            if let Some(token) = examined {
+        let mut waiters = self.column.progress.done.raise(next);
+        if let Some(token) = series.examine(self.column, next) {
+            ready(token);
+        }
+        while let Some(waiter) = series.pop_column(&mut waiters) {
+            // SAFETY: SE1, as the raise gave us the waiter. It joined the list with a launch in its turn.
+            let launch = unsafe { Turn::of(waiter.as_task()).launch.unwrap_unchecked() };
+            if let Some(token) = series.meet_needs(waiter, &launch) {
                 ready(token);
             }
-            let Some(waiter) = waiters.pop(|waiter| &series.columns[waiter].progress.link) else {
-                break;
-            };
-            examined = series.examine_waiter(waiter);
         }
         if share.columns_done[number as usize % MOST_OPEN].arrive(share.columns) {
             series.count_share(number, caller());
-        }
-    }
-
-    /// Runs a relay: gives `ready` the tokens of the columns in its lobby that can go on.
-    pub(crate) fn relay(self, ready: &mut dyn FnMut(Token)) {
-        // A column in the lobby may be past every open launch, and then none of those keeps the series for it.
-        let series = self.series.strong();
-        let mut waiters = series.shares[self.index].lobby.empty();
-        while let Some(waiter) = waiters.pop(|waiter| &series.columns[waiter].progress.link) {
-            if let Some(token) = series.examine_waiter(waiter) {
-                ready(token);
-            }
         }
     }
 }
