@@ -88,8 +88,12 @@ impl Thief {
         let NearState { crew, tree, router, .. } = shared;
         let own = router.zone_of(worker);
         let distance = |zone| crew.topology().distance(own, zone);
-        let mut others = crew.zones();
-        others.retain(|&zone| zone != own && shared.stealing == Stealing::AcrossZones);
+        let mut others: Vec<_> = (0..crew.topology().zones().len()).map(ZoneId).collect();
+        others.retain(|&zone| {
+            shared.stealing == Stealing::AcrossZones
+                && zone != own
+                && !router.workers_of(zone).is_empty()
+        });
         others.sort_by_key(|&zone| (distance(zone), zone.0.abs_diff(own.0)));
         let remote = |zone: ZoneId| RemoteZone {
             vertex: tree.vertex_of(router.workers_of(zone)),
