@@ -2,8 +2,9 @@
 //!
 //! Each core and each L3 counts the bytes that have been brought into it. A datum keeps a [`Touch`]:
 //! the worker that holds it, and those two counts as they were then. It is taken to be in a cache
-//! until that cache has taken in as many bytes again as it has room for. Bytes that were there
-//! already are not counted, so a working set that fits stays warm for good.
+//! until that cache has taken in as many bytes again as it has room for. A hit on a datum that
+//! came in lately counts nothing, so a small working set evicts nothing. A hit on an older one counts
+//! as bringing it in again, so a cache is never taken to hold more than it has room for.
 //!
 //! A writer always becomes the holder. A reader does so only if the datum is cold, since a read
 //! leaves the holder's copy where it is. So a stencil's tile stays with its writer, though its
@@ -21,6 +22,8 @@ use crate::costs::{Costs, SMALLEST_LOCATED_BYTES};
 /// A cache's count goes up by this many ticks while the cache is filled once. A [`Touch`] keeps 16
 /// bits of each count, so one cold datum in 2,048 is taken for warm.
 const TICKS: u16 = 32;
+/// A hit renews a datum that came in at least so many ticks ago.
+const RENEWAL_TICKS: u16 = TICKS / 4;
 /// The size of a core's own cache where the topology gives none: a recent server's L2.
 const USUAL_CORE_BYTES: u64 = 1 << 20;
 /// The size of an L3 where the topology has one but gives no size.
@@ -132,6 +135,18 @@ impl Intake {
         self.now().wrapping_sub(since) < TICKS
     }
 
+    /// Counts a visit by a datum's holder, and returns the ticks that the datum is to keep. `since` is
+    /// those that it has, if the cache has the datum. They are from before the datum came in, so one
+    /// that is larger than the cache is never in it.
+    fn renew(&self, since: Option<u16>, bytes: u64, uncounted: &AtomicU64) -> u16 {
+        let now = self.now();
+        if let Some(since) = since.filter(|&since| now.wrapping_sub(since) < RENEWAL_TICKS) {
+            return since;
+        }
+        self.take_in(bytes, uncounted);
+        now
+    }
+
     /// Counts `bytes` more. Only whole ticks are published; one worker keeps the rest in `uncounted`.
     fn take_in(&self, bytes: u64, uncounted: &AtomicU64) {
         let bytes = bytes.saturating_add(uncounted.load(Relaxed));
@@ -229,19 +244,22 @@ impl Caches {
         };
         let own = &self.workers[worker.0];
         let l3 = own.l3.map(|l3| &self.l3s[l3]);
-        // The touch is from before the datum came in, so one that is larger than a cache is cold.
-        let touch = if datum.writes || found.is_none_or(|found| found.worker == worker) {
-            let writer = if datum.writes { Some(worker) } else { datum.touch.writer() };
-            Touch::new(writer, worker, own.core.now(), l3.map_or(0, Intake::now))
-        } else {
-            datum.touch
-        };
-        if hit != Some(Level::Core) {
-            own.core.take_in(datum.bytes, &own.uncounted[0]);
+        let TouchedDatum { touch, bytes, writes } = datum;
+        if !writes && found.is_some_and(|found| found.worker != worker) {
+            own.core.take_in(bytes, &own.uncounted[0]);
+            if let (None, Some(l3)) = (hit, l3) {
+                l3.take_in(bytes, &own.uncounted[1]);
+            }
+            return Visited { hit, touch };
         }
-        if let (None, Some(l3)) = (hit, l3) {
-            l3.take_in(datum.bytes, &own.uncounted[1]);
-        }
+        let in_core = if hit == Some(Level::Core) { Some(touch.core_ticks()) } else { None };
+        let in_l3 = hit.map(|_| touch.l3_ticks());
+        let touch = Touch::new(
+            if writes { Some(worker) } else { touch.writer() },
+            worker,
+            own.core.renew(in_core, bytes, &own.uncounted[0]),
+            l3.map_or(0, |l3| l3.renew(in_l3, bytes, &own.uncounted[1])),
+        );
         Visited { hit, touch }
     }
 

@@ -60,6 +60,20 @@ fn a_working_set_that_fits_stays_warm_and_a_larger_one_does_not() {
 }
 
 #[test]
+fn hits_do_not_let_a_cache_hold_more_than_it_has_room_for() {
+    let machine = Machine::new();
+    let mut data = Vec::new();
+    // Every datum is touched again before the next one comes in.
+    for _ in 0..64 {
+        data.push(machine.written(0, QUARTER));
+        for datum in &mut data {
+            machine.visit(0, datum, QUARTER, true);
+        }
+    }
+    assert!(data.iter().filter(|&&datum| machine.level(datum).is_some()).count() <= 32);
+}
+
+#[test]
 fn a_reader_leaves_a_warm_datum_with_its_writer() {
     let machine = Machine::new();
     let mut datum = machine.written(0, QUARTER);
