@@ -257,11 +257,16 @@ impl<T: Task> NearQueue<T> {
             return None;
         }
         let task = retry_steal(|| T::modifying(queue).steal_batch_and_pop(&self.light))?;
+        Some(self.with_batch(Pick::own(task)))
+    }
+
+    /// Announces the light tasks, if any, that came with `pick` into a deque that was empty.
+    fn with_batch(&self, pick: Pick<T>) -> Pick<T> {
         if self.light.is_empty() {
-            return Some(Pick::own(task));
+            return pick;
         }
         self.note_light();
-        Some(Pick::own(task).moving_others())
+        pick.moving_others()
     }
 
     /// Steps 1 to 4 of the search that the module's header lists.
@@ -298,8 +303,8 @@ impl<T: Task> NearQueue<T> {
     /// Steps 5 and 6 of the search: others' tasks, and then those with a negative priority.
     #[inline(never)]
     fn look_outward(&mut self, search: Search) -> Option<Pick<T>> {
-        if let Some(pick) = self.thief.steal(&self.shared, search) {
-            return Some(pick);
+        if let Some(pick) = self.thief.steal(&self.shared, search, &self.light) {
+            return Some(self.with_batch(pick));
         }
         if !self.shared.heaps_may_exceed(NOTHING)
             || !self.thief.covers_zone(search)

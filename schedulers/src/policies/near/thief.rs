@@ -3,7 +3,7 @@
 
 use std::sync::OnceLock;
 
-use crossbeam_deque::Stealer;
+use crossbeam_deque::{Injector, Stealer, Worker};
 use neardag_topology::{WorkerId, ZoneId};
 
 use super::presence::{Sweep, Visits};
@@ -11,7 +11,7 @@ use super::state::{HEAVY, LIGHT, NearState, Stealing};
 use super::tree::{Tree, Vertex};
 use crate::operation::Observe;
 use crate::policies::victims::level_between;
-use crate::sync::{retry_steal, take_oldest};
+use crate::sync::retry_steal;
 use crate::{Pick, Search, Task};
 
 /// By weight, how many searches a thief must fail, per four units of distance beyond the local one,
@@ -134,14 +134,14 @@ impl Thief {
     }
 
     /// Takes a task of priority zero that is not the worker's own or its group's. The first search
-    /// stays inside the group. Steals take one task at a time, so that tasks move no sooner than they
-    /// must.
+    /// stays inside the group. More light tasks may come with it, into the worker's `deque`.
     pub(super) fn steal<T: Task>(
         &mut self,
         shared: &NearState<T>,
         search: Search,
+        deque: &Worker<T>,
     ) -> Option<Pick<T>> {
-        let (victim, task) = match self.steal_unkept(shared, search) {
+        let (victim, task) = match self.steal_unkept(shared, search, deque) {
             Some(stolen) => {
                 self.forget_victim();
                 stolen
@@ -159,6 +159,7 @@ impl Thief {
         &mut self,
         shared: &NearState<T>,
         search: Search,
+        deque: &Worker<T>,
     ) -> Option<(WorkerId, T)> {
         if let Some(stolen) = self.rob_deque(shared, self.sweep(self.group, search)) {
             return Some(stolen);
@@ -169,7 +170,7 @@ impl Thief {
         if self.zone != self.group {
             let sweep = self.sweep(self.zone, search);
             let stolen =
-                self.rob_group(shared, HEAVY, sweep).or_else(|| self.rob_light(shared, sweep));
+                self.rob_cold(shared, sweep).or_else(|| self.rob_light(shared, sweep, deque));
             if stolen.is_some() {
                 return stolen;
             }
@@ -180,8 +181,8 @@ impl Thief {
             for index in 0..if is_worth_a_look { self.open_zones(weight, search) } else { 0 } {
                 let sweep = self.sweep(self.remote[index].vertex, search);
                 let stolen = match weight {
-                    LIGHT => self.rob_light(shared, sweep),
-                    _ => self.rob_group(shared, HEAVY, sweep),
+                    LIGHT => self.rob_light(shared, sweep, deque),
+                    _ => self.rob_cold(shared, sweep),
                 };
                 if stolen.is_some() {
                     return stolen;
@@ -196,8 +197,21 @@ impl Thief {
         self.remote.partition_point(|zone| search >= zone.opens_at[weight])
     }
 
-    fn rob_light<T: Task>(&mut self, shared: &NearState<T>, sweep: Sweep) -> Option<(WorkerId, T)> {
-        self.rob_group(shared, LIGHT, sweep).or_else(|| self.rob_deque(shared, sweep))
+    /// Takes a batch from a group's queue, or else one task from a deque. Simulated on 128 cores, a
+    /// stencil of 20 µs tasks took twice as long when each thief took one task of the submitter's.
+    fn rob_light<T: Task>(
+        &mut self,
+        shared: &NearState<T>,
+        sweep: Sweep,
+        deque: &Worker<T>,
+    ) -> Option<(WorkerId, T)> {
+        let take = |queue: &Injector<T>| retry_steal(|| queue.steal_batch_and_pop(deque));
+        self.rob_group(shared, LIGHT, sweep, take).or_else(|| self.rob_deque(shared, sweep))
+    }
+
+    /// Takes one cold task, so that tasks leave their zone no sooner than they must.
+    fn rob_cold<T: Task>(&mut self, shared: &NearState<T>, sweep: Sweep) -> Option<(WorkerId, T)> {
+        self.rob_group(shared, HEAVY, sweep, |queue| retry_steal(|| queue.steal()))
     }
 
     fn rob_deque<T: Task>(&mut self, shared: &NearState<T>, sweep: Sweep) -> Option<(WorkerId, T)> {
@@ -215,13 +229,14 @@ impl Thief {
         shared: &NearState<T>,
         weight: usize,
         sweep: Sweep,
+        take: impl Fn(&Injector<T>) -> Option<T>,
     ) -> Option<(WorkerId, T)> {
         let queue = |first| &shared.group_of(first).queues[weight];
         shared.in_groups[weight].find(
             sweep,
             &mut self.group_visits[weight],
             |first| !T::reading(queue(first)).is_empty(),
-            |first| Some((first, take_oldest(queue(first))?)),
+            |first| Some((first, take(T::modifying(queue(first)))?)),
         )
     }
 
