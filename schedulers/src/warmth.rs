@@ -263,13 +263,13 @@ impl Caches {
         Visited { hit, touch }
     }
 
-    /// The core, or else the L3, that can still have more than half of a task's data, weighed as
-    /// [`Costs::weight`] does. `each_datum` visits the task's accesses, and is called twice.
+    /// The core, or else the L3, that can still have half of a task's bytes, or most of their weight by
+    /// [`Costs::weight`]. `each_datum` visits the task's accesses, and is called twice.
     pub fn warmest(&self, each_datum: impl Fn(&mut dyn FnMut(TouchedDatum))) -> Option<Warmth> {
-        let each_warmth = |visit: &mut dyn FnMut(Option<Warmth>, u64)| {
+        let each_warmth = |visit: &mut dyn FnMut(Option<Warmth>, Amount)| {
             each_datum(&mut |TouchedDatum { touch, bytes, writes }| {
                 if bytes >= SMALLEST_LOCATED_BYTES {
-                    visit(self.find(touch), Costs::weight(bytes, writes));
+                    visit(self.find(touch), Amount { bytes, weight: Costs::weight(bytes, writes) });
                 }
             });
         };
@@ -277,7 +277,7 @@ impl Caches {
         // several holders in one L3 have between them is found if one of those leads.
         let mut leader = None;
         let mut lead = 0_u64;
-        each_warmth(&mut |warmth, weight| {
+        each_warmth(&mut |warmth, Amount { weight, .. }| {
             let Some(Warmth { worker, .. }) = warmth else { return };
             if leader == Some(worker) {
                 lead = lead.saturating_add(weight);
@@ -289,24 +289,44 @@ impl Caches {
             }
         });
         let leader = leader?;
-        let mut total = 0_u128;
-        let mut in_core = 0_u128;
-        let mut in_l3 = 0_u128;
-        each_warmth(&mut |warmth, weight| {
-            total += u128::from(weight);
+        let mut total = Amount::default();
+        let mut in_core = Amount::default();
+        let mut in_l3 = Amount::default();
+        each_warmth(&mut |warmth, amount| {
+            total.add(amount);
             if warmth == Some(Warmth::new(leader, Level::Core)) {
-                in_core += u128::from(weight);
+                in_core.add(amount);
             }
             if warmth.is_some_and(|warmth| self.share_l3(warmth.worker, leader)) {
-                in_l3 += u128::from(weight);
+                in_l3.add(amount);
             }
         });
-        if 2 * in_core > total {
+        if in_core.is_most_of(total) {
             Some(Warmth::new(leader, Level::Core))
-        } else if 2 * in_l3 > total {
+        } else if in_l3.is_most_of(total) {
             Some(Warmth::new(leader, Level::L3))
         } else {
             None
         }
+    }
+}
+
+/// Some of a task's data.
+#[derive(Clone, Copy, Default)]
+struct Amount {
+    bytes: u64,
+    weight: u64,
+}
+
+impl Amount {
+    fn add(&mut self, more: Self) {
+        self.bytes = self.bytes.saturating_add(more.bytes);
+        self.weight = self.weight.saturating_add(more.weight);
+    }
+
+    /// By bytes, a step follows its warm input though its output is cold. By weight, an update follows
+    /// its warm output though its inputs are elsewhere.
+    fn is_most_of(self, total: Self) -> bool {
+        self.bytes >= total.bytes.div_ceil(2) || self.weight > total.weight / 2
     }
 }

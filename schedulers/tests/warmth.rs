@@ -87,7 +87,7 @@ fn a_reader_leaves_a_warm_datum_with_its_writer() {
 }
 
 #[test]
-fn a_task_is_warm_where_most_of_its_weight_is() {
+fn a_task_is_warm_where_half_of_its_bytes_or_most_of_its_weight_are() {
     let machine = Machine::new();
     let [a, b, far] = [0, 1, 2].map(|worker| machine.written(worker, QUARTER));
     let warmest = |data: &[(Touch, bool)]| {
@@ -97,5 +97,7 @@ fn a_task_is_warm_where_most_of_its_weight_is() {
     };
     assert_eq!(warmest(&[(a, false), (a, false), (far, true)]), Some((2, Level::Core)));
     assert_eq!(warmest(&[(a, false), (far, false), (b, false)]), Some((1, Level::L3)));
-    assert_eq!(warmest(&[(a, false), (Touch::default(), true)]), None);
+    let cold = Touch::default();
+    assert_eq!(warmest(&[(a, false), (cold, true)]), Some((0, Level::Core)));
+    assert_eq!(warmest(&[(a, false), (cold, false), (cold, true)]), None);
 }

@@ -6,7 +6,7 @@
 //! | task | is called | and waits |
 //! |---|---|---|
 //! | has a home, or data that a worker has left in its core's cache or its L3 | *kept* | with that worker |
-//! | has data on some zone | *cold* | in the queues of that zone's groups, in turn |
+//! | has data on some zone | *cold* | in the queue of the group that made it ready or, from another zone, of each group in turn |
 //! | any other | *light* | where it became ready: in its worker's deque, or else its group's queue |
 //!
 //! A task of any other priority waits in a heap of the worker that the same rules give. A worker

@@ -22,6 +22,9 @@ const DEQUE_TASKS: usize = 64;
 /// After this many tasks in a row, a chain goes to the back of a group's queue if a few tasks wait.
 /// Otherwise three chains on two workers would take as long as four.
 const TIME_SLICE_TASKS: u32 = 16;
+/// A chain that has not yielded looks again after so many tasks. Simulated on 128 cores, 130 chains
+/// took 6% longer when it was given a whole new slice.
+const EXTENSION_TASKS: u32 = 4;
 /// A chain yields only to this many waiting tasks per worker of its group. With more waiting, the
 /// last chains matter little, and yielding would only cool the cache.
 const FEW_PER_WORKER: usize = 2;
@@ -184,12 +187,12 @@ impl<T: Task> NearQueue<T> {
     }
 
     /// Decides whether a chain that has used up its time slice yields, with `task`, to the waiting
-    /// tasks. If it does not, the chain gets a new slice.
+    /// tasks. If it does not, its slice is extended.
     #[inline(never)]
     fn chain_yields(&mut self, task: &dyn Task) -> bool {
         let few = 1..=FEW_PER_WORKER * self.shared.tree.groups()[self.own().group].len();
         let yields = task.priority() == 0 && task.home().is_none() && few.contains(&self.waiting());
-        self.slice_left = if yields { 0 } else { TIME_SLICE_TASKS };
+        self.slice_left = if yields { 0 } else { EXTENSION_TASKS };
         yields
     }
 

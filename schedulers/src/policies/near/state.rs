@@ -130,7 +130,7 @@ impl<T: Task> NearState<T> {
     }
 
     /// Queues a task anywhere but in a deque. `from` is the worker nearest to the pusher, and
-    /// `count_cold` counts the cold tasks that the pusher has sent to a zone.
+    /// `count_cold` counts the cold tasks that the pusher has sent to another zone.
     #[inline]
     pub(super) fn send(
         &self,
@@ -143,11 +143,11 @@ impl<T: Task> NearState<T> {
             Route::Home(home) => (home, self.placed(home).addressing()),
             Route::Warm(holder) => (holder, self.placed(holder)),
             Route::Light => (from, self.placed(from)),
+            Route::Cold(zone) if zone == self.router.zone_of(from) => (from, self.placed(from)),
             Route::Cold(zone) => {
                 let workers = self.router.workers_of(zone);
                 // Naming one worker for the whole zone lets many tasks share a wake-up.
-                let near = if self.router.zone_of(from) == zone { from } else { workers[0] };
-                (workers[count_cold(zone) % workers.len()], self.placed(near))
+                (workers[count_cold(zone) % workers.len()], self.placed(workers[0]))
             }
         };
         let priority = task.priority();
