@@ -158,9 +158,10 @@ impl Search {
         Self(failures)
     }
 
-    /// The search that comes so many `failures` after this one.
-    pub(crate) const fn later(self, failures: u32) -> Self {
-        Self(self.0.saturating_add(failures))
+    /// The search that comes so many `failures` after this one. A worker that polls the network may
+    /// stay at [`MOST_FAILURES`](Self::MOST_FAILURES) for long, so the result is never beyond that.
+    pub(crate) fn later(self, failures: u32) -> Self {
+        Self(self.0.saturating_add(failures).min(Self::MOST_FAILURES))
     }
 }
 

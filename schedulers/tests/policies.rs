@@ -197,6 +197,17 @@ fn near_steals_kept_tasks_from_the_cold_end_nearest_first_and_only_after_waiting
 }
 
 #[test]
+fn near_steals_from_anywhere_for_a_worker_that_never_comes_to_its_last_search() {
+    let mut near = Harness::new(Near, DEEP, 16);
+    let longest = Search::after(Search::MOST_FAILURES);
+    assert_eq!(near.pop(0, longest), None);
+    assert!(!near.inlet.push(homed(0, 15), None).addressed);
+    near.queues[15].push(Probe::new(1, 0));
+    let found: Vec<_> = (0..3).filter_map(|_| Some(near.pop(0, longest)?.0)).collect();
+    assert_eq!(found, [1, 0]);
+}
+
+#[test]
 fn near_gives_a_task_whose_data_are_far_from_its_home_one_worker_beside_them() {
     let mut near = Harness::new(Near, DEEP, 16);
     let mut task = near.reading(0, 0, 3);

@@ -182,6 +182,10 @@ impl<T: Task> Inlet<T> for NearState<T> {
             Stealing::WithinZone => WorkerId(next(&self.round_robin) % self.workers.len()),
         };
         let route = self.router.route(&task);
-        self.send(task, route, from, |zone| next(&self.dealt[zone.0]))
+        // A submitter may have a task for every worker. If it woke each itself, the first would be
+        // asleep again before the last: simulated on 128 cores, a launched stencil took 20× as long.
+        // Those that it does wake will wake the others.
+        let placed = self.send(task, route, from, |zone| next(&self.dealt[zone.0]));
+        Placed { addressed: false, ..placed }
     }
 }

@@ -28,6 +28,11 @@ const KEPT_PATIENCE: u32 = 8;
 /// The first search that looks for kept tasks in the rest of the thief's zone.
 const KEPT_IN_ZONE_FROM: Search = Search::after(4);
 
+/// A thief looks for light and cold tasks in other zones at most once in so many searches. Each look
+/// makes the next push there fetch its line from afar: simulated on 128 cores, one submitter's stencil
+/// of 20 µs tasks took 1.8× as long when thieves looked all the time.
+const REMOTE_PERIOD: u32 = 8;
+
 /// Another zone, as one thief sees it.
 struct RemoteZone {
     vertex: Vertex,
@@ -56,6 +61,8 @@ pub(super) struct Thief {
     pub(super) reach: Vertex,
     /// Nearest first.
     remote: Vec<RemoteZone>,
+    /// The next search that looks at the other zones.
+    remote_due: Search,
     victim: Victim,
     deque_visits: Visits,
     kept_visits: Visits,
@@ -110,6 +117,7 @@ impl Thief {
             zone,
             reach: if others.is_empty() { zone } else { Tree::ROOT },
             remote: others.into_iter().map(remote).collect(),
+            remote_due: Search::FIRST,
             victim: Victim::None,
             deque_visits: Visits::default(),
             kept_visits: Visits::default(),
@@ -165,6 +173,7 @@ impl Thief {
             return Some(stolen);
         }
         if search == Search::FIRST {
+            self.remote_due = search;
             return None;
         }
         if self.zone != self.group {
@@ -175,6 +184,12 @@ impl Thief {
                 return stolen;
             }
         }
+        if search < self.remote_due {
+            return None;
+        }
+        // After its last search a worker sleeps, and then counts its failures afresh.
+        self.remote_due =
+            if search == Search::LAST { Search::FIRST } else { search.later(REMOTE_PERIOD) };
         for weight in [LIGHT, HEAVY] {
             let is_worth_a_look = shared.in_groups[weight].may_be_anywhere()
                 || weight == LIGHT && shared.in_deques.may_be_anywhere();
