@@ -159,3 +159,33 @@ rejected!(
     "x",
     ")).unwrap();"
 );
+
+rejected!(
+    an_outer_handle_in_an_expansion,
+    "rt.scope(|s| {
+         let outer = s.own(0);
+         s.task(\"\").expand(outer.write(), move |e, inner| e.submit(",
+    "inner",
+    "outer",
+    ".write(), |x| *x = 1));
+     }).unwrap();"
+);
+
+rejected!(
+    a_task_that_borrows_from_the_body_that_expands,
+    "rt.scope(|s| s.task(\"\").expand((), |e, ()| {
+         let local = 1;
+         e.submit((), ",
+    "move",
+    "",
+    " |()| assert_eq!(local, 1));
+     })).unwrap();"
+);
+
+rejected!(
+    a_projection_of_other_dimensions_than_its_launch,
+    "rt.scope(|s| s.task(\"\").launch(",
+    "[1]",
+    "[1, 1]",
+    ", neardag::Grid::new([s.own(0)]).write(), |_, x| *x = 1)).unwrap();"
+);

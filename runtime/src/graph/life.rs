@@ -212,6 +212,7 @@ fn drop_contents(graph: &Graph) {
     graph.reductions.open.borrow_mut().clear();
     graph.reductions.direct.borrow_mut().clear();
     graph.sections.reset();
+    graph.young_series.borrow_mut().clear();
 }
 
 /// Readies a graph that has been drained for another scope, and gives the scope's result.

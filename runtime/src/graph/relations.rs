@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use super::launch::grid::Member;
+use super::launch::grid::Attachment;
 use super::reduction_state::ReductionPtr;
 use crate::kernel::access::Use;
 use crate::kernel::slot::SlotPtr;
@@ -102,7 +102,7 @@ pub(crate) fn remove_traits(slot: SlotPtr, removed: Traits) {
     set_traits(slot, traits(slot) - removed);
 }
 
-/// Gives a datum its own history back, if a grid has that.
+/// Gives a datum its own history back, if a grid keeps the datum attached.
 #[inline]
 pub(crate) fn detach(slot: SlotPtr) {
     if has(slot, Traits::ATTACHED) {
@@ -149,7 +149,7 @@ pub(crate) struct Relations {
     pub(super) summary: Option<SlotPtr>,
     pub(super) streak: Streak,
     /// With `Traits::ATTACHED`, the grid.
-    pub(super) member: Option<Member>,
+    pub(super) member: Option<Attachment>,
 }
 
 /// A way of cutting a slice into parts.

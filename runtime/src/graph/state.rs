@@ -1,9 +1,10 @@
 //! The tables of one scope's graph. Only its submitter's thread uses them, so none is locked.
 
 use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::expansion::admission::{Nursery, Siblings};
+use super::expansion::admission::{Expansions, Siblings};
 use super::reduction_state::Reductions;
 use super::replay::tape::Recordings;
 use super::section_stack::SectionStack;
@@ -12,6 +13,7 @@ use super::slot_table::SlotTable;
 use super::space::Spaces;
 use super::submitter::Submitter;
 use crate::kernel::access::Use;
+use crate::kernel::node::TaskRef;
 use crate::kernel::pool::Unsealed;
 use crate::kernel::scope_state::ScopeState;
 use crate::kernel::slot::SlotPtr;
@@ -28,8 +30,10 @@ pub(crate) struct Graph {
     pub(crate) recordings: Recordings,
     pub(crate) spaces: Spaces,
     /// `None` until the graph's first expanding task.
-    pub(super) nursery: RefCell<Option<Arc<Nursery<Graph>>>>,
+    pub(super) expansions: RefCell<Option<Arc<Expansions<Graph>>>>,
     pub(super) siblings: OnceCell<Arc<Siblings>>,
+    /// The gate of each new series' first launch, with its number of columns, until that is seen to be complete.
+    pub(super) young_series: RefCell<VecDeque<(TaskRef, usize)>>,
     /// Values that must last until the scope ends.
     pub(crate) held: HeldValues,
     /// Those that the program can borrow, and that are therefore dropped last.
@@ -56,8 +60,9 @@ impl Graph {
             held_by_host: RefCell::default(),
             recordings: Recordings::default(),
             spaces: Spaces::default(),
-            nursery: RefCell::default(),
+            expansions: RefCell::default(),
             siblings: OnceCell::new(),
+            young_series: RefCell::default(),
             held: HeldValues::default(),
             kept: HeldValues::default(),
             spare: SpareLists::default(),

@@ -58,7 +58,7 @@ pub(crate) struct Submitter {
     /// Whether the scope has had such a body.
     pub(super) has_tied_tasks: Cell<bool>,
     /// Whether the scope is a value that the program holds, and not a call.
-    pub(super) is_owned: Cell<bool>,
+    pub(crate) is_owned: Cell<bool>,
     /// Whether an owned scope has waited since this was last cleared.
     pub(super) has_waited: Cell<bool>,
     pub(crate) services: Stable<Services>,

@@ -89,13 +89,20 @@ pub(super) fn for_nested_budget(submitter: &Submitter, bytes: u64) -> Result<(),
 /// Waits, running the scope's tasks if this thread may. It fails only in a forked child, in an
 /// expansion, and for an owned scope inside a task.
 pub(crate) fn until(submitter: &Submitter, condition: Until) -> Result<(), Error> {
-    if submitter.scope().is_expansion() {
-        let cause = "an expanding task waited for a result, though its inputs may not be ready; submit a task that uses the result";
-        let error = Error::new(ErrorKind::Misuse, cause);
-        submitter.fail(error.clone());
-        return Err(error);
-    }
+    check_may_wait(submitter)?;
     wait(submitter, condition, false)
+}
+
+/// Fails the scope if it is an expansion.
+#[inline]
+pub(super) fn check_may_wait(submitter: &Submitter) -> Result<(), Error> {
+    if !submitter.scope().is_expansion() {
+        return Ok(());
+    }
+    let cause = "an expanding task waited for a result, though its inputs may not be ready; submit a task that uses the result";
+    let error = Error::new(ErrorKind::Misuse, cause);
+    submitter.fail(error.clone());
+    Err(error)
 }
 
 /// Waits for every task, once the scope's closure has returned.

@@ -17,7 +17,7 @@ use crate::kernel::observer::Interlude;
 use crate::kernel::protocol::latch::Latch;
 use crate::kernel::recurrence::Iteration;
 use crate::kernel::scope_state::ScopeState;
-use crate::kernel::series::turns::Turn;
+use crate::kernel::series::turns::ColumnJob;
 use crate::kernel::task::{Flags, TaskPtr, each_successor};
 use crate::kernel::token::Token;
 use crate::support::arena::Stable;
@@ -258,7 +258,7 @@ impl Worker {
         let mut released = Released::default();
         loop {
             // SAFETY: SE1; the token is spent.
-            let turn = unsafe { Turn::of(token.task()) };
+            let turn = unsafe { ColumnJob::of(token.task()) };
             if let Some(point) = turn.point() {
                 if point.is_in_launch() {
                     self.run_point(token, point);
@@ -268,7 +268,7 @@ impl Worker {
                     point.end(
                         #[inline(always)]
                         |token| self.offer(token, &mut released),
-                        || self.as_caller(),
+                        || self.dispatching(),
                     )
                 };
             } else {
@@ -432,10 +432,7 @@ impl Worker {
 unsafe fn body_failed(task: TaskPtr, failure: Result<BoxError, String>) {
     // SAFETY: the caller's promise. A recurring job stays for its next iteration, and owns nothing.
     unsafe {
-        match failure {
-            Ok(error) => prologue::report_error(task, error),
-            Err(panic) => prologue::report_panic(task, &panic),
-        }
+        prologue::report_failure(task, failure);
         if !task.has(Flags::RECURRING) {
             task.drop_accesses();
         }

@@ -7,7 +7,7 @@ use neardag_schedulers::{Completion, Task as _};
 use super::prologue;
 use super::worker::{Listeners, Worker};
 use crate::kernel::executor::Releaser;
-use crate::kernel::series::turns::{Caller, Point};
+use crate::kernel::series::turns::{Dispatching, Point};
 use crate::kernel::task::TaskPtr;
 use crate::kernel::token::Token;
 use crate::support::error::{BoxError, catch};
@@ -66,8 +66,8 @@ impl Worker {
     }
 
     /// The worker as a thread that changes a series' schedule.
-    pub(crate) fn as_caller(&self) -> Caller<'_> {
-        Caller {
+    pub(crate) fn dispatching(&self) -> Dispatching<'_> {
+        Dispatching {
             dispatcher: &self.team.dispatcher,
             releaser: Releaser::Engine,
             near: Some(self.id),
@@ -80,10 +80,5 @@ impl Worker {
 fn point_failed(task: TaskPtr, point: Point, failure: Result<BoxError, String>) {
     point.describe_in_full();
     // SAFETY: T1, as the worker has the point's turn; the task's leaves have just been listed.
-    unsafe {
-        match failure {
-            Ok(error) => prologue::report_error(task, error),
-            Err(panic) => prologue::report_panic(task, &panic),
-        }
-    }
+    unsafe { prologue::report_failure(task, failure) }
 }

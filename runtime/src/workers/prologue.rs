@@ -161,6 +161,21 @@ pub(crate) unsafe fn report_panic(task: TaskPtr, message: &str) {
     unsafe { report(task, Error::of_task(ErrorKind::Panicked, task.origin(), fault)) }
 }
 
+/// Reports a body's error, or else its panic.
+///
+/// # Safety
+/// As for [`report`].
+#[cold]
+pub(super) unsafe fn report_failure(task: TaskPtr, failure: Result<BoxError, String>) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match failure {
+            Ok(error) => report_error(task, error),
+            Err(panic) => report_panic(task, &panic),
+        }
+    }
+}
+
 /// Fails the task's section and spoils what the task writes; or, outside any section, fails the scope.
 ///
 /// # Safety

@@ -4,7 +4,7 @@ use loom::cell::Cell;
 use loom::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use crate::harness::{join_all, model, share, spawn};
-use crate::kernel::protocol::milestone::{Entry, Link, Lobby, Milestone, Tally};
+use crate::kernel::protocol::milestone::{Entered, Link, Lobby, Milestone, Tally};
 
 #[test]
 fn each_waiter_goes_on_exactly_once_and_after_the_point_that_it_needs() {
@@ -49,7 +49,7 @@ fn each_waiter_goes_on_exactly_once_and_after_the_point_that_it_needs() {
     });
 }
 
-/// One share of two columns, as `Series::examine` and `Turn::relay` drive it. A point runs where it is found ready.
+/// One share of two columns, as `Series::examine` and `ColumnJob::relay` drive it. A point runs where it is found ready.
 struct Share {
     opened: Milestone,
     lobby: Lobby,
@@ -79,9 +79,9 @@ impl Share {
             let number = self.finished[column].get();
             if !self.opened.has_reached(number + 1) {
                 match self.lobby.enter(number, column, &self.links[column]) {
-                    Entry::First => return self.start_relay(number),
-                    Entry::Behind => return,
-                    Entry::TurnedAway => {}
+                    Entered::First => return self.start_relay(number),
+                    Entered::Behind => return,
+                    Entered::TurnedAway => {}
                 }
             }
             assert!(self.launches[number as usize].get());

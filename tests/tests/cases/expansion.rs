@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use neardag::{Data, Error, ErrorKind, Runtime, Scope, Submit, Sum};
+use neardag::{Data, Error, ErrorKind, Extent, Payload, Runtime, Scope, Submit, Sum};
 use neardag_tests::{Event, runtime};
 
 /// Adds one to each value, through a tree of expansions whose leaves are single values.
@@ -189,13 +189,14 @@ fn a_panic_or_a_cancel_inside_ends_the_scope_and_drops_every_body() {
 #[test]
 fn what_a_body_may_not_do_fails_the_scope_with_the_cause() {
     type Body = for<'e> fn(&'e Scope<'e, '_>, Data<'e, [u8]>, Data<'e, u64>);
-    let cases: [(Body, &str); 8] = [
+    let cases: [(Body, &str); 9] = [
         (|e, read, _| e.submit(read.write(), |_| {}), "only reads"),
         (|e, read, _| e.submit(e.split(read, 1)[0].commute(), |_| {}), "only reads"),
         (|e, read, _| drop(e.record(|r| r.submit(read.write(), |_, _| {}))), "only reads"),
         (|e, read, _| e.task("").expand(read.write(), |_, _| {}), "only reads"),
         (|e, _, written| e.discard(written), "discard it outside"),
         (|e, _, written| drop(e.inspect(written, |_| ())), "waited for a result"),
+        (|e, _, _| drop(e.inspect(e.own(0), |_| ())), "waited for a result"),
         (|e, _, _| drop(e.section(0, || {})), "put that task in the section"),
         (|e, _, _| e.task("").on_submitter().submit((), |()| {}), "submitter's thread"),
     ];
@@ -223,4 +224,47 @@ fn they_work_in_owned_scopes_and_recordings_and_under_a_trace() -> Result<(), Er
     let trace = rt.finish_trace()?.expect("it was asked for");
     assert_eq!(trace.tasks.iter().filter(|task| !task.internal).count(), 3 * (1 + 14 + 8));
     Ok(())
+}
+
+#[test]
+fn one_that_was_held_back_still_runs_on_the_worker_that_it_is_tied_to() {
+    let rt = Runtime::builder().workers(3).window(16).build().unwrap();
+    rt.scope(|s| {
+        let x = s.own(0);
+        for worker in (0..60).map(|number| number % 3) {
+            s.task("tied").on_worker(worker).expand(x.write(), move |e, x| {
+                assert_eq!(neardag::worker().unwrap().number, worker);
+                (0..50).for_each(|_| e.submit(x.write(), |x| *x += 1));
+            });
+        }
+    })
+    .unwrap();
+}
+
+#[test]
+fn a_growing_value_is_measured_only_once_the_tasks_inside_have_ended() {
+    /// Counts the times that it is measured.
+    struct Measured(Arc<AtomicUsize>);
+    impl Payload for Measured {
+        fn extents(&self, _: &mut dyn FnMut(Extent)) {
+            self.0.fetch_add(1, SeqCst);
+        }
+
+        fn pack(&self, _: &mut Vec<u8>) {}
+
+        fn unpack(_: &mut &[u8]) -> Option<Self> {
+            None
+        }
+    }
+    runtime(1)
+        .scope(|s| {
+            let count = Arc::new(AtomicUsize::new(0));
+            let value = s.own(Measured(Arc::clone(&count)));
+            count.store(0, SeqCst);
+            s.task("grows").expand(value.write(), |e, value| {
+                e.submit(value.write(), |value| assert_eq!(value.0.load(SeqCst), 0));
+            });
+            assert_ne!(s.inspect(value, |value| value.0.load(SeqCst)).unwrap(), 0);
+        })
+        .unwrap();
 }

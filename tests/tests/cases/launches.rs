@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
 
 use neardag::{Data, Error, ErrorKind, Grid, Runtime, Scope, Submit, Sum, whole};
-use neardag_tests::{Event, runtime};
+use neardag_tests::{Event, in_own_process, runtime, status_field};
 
 fn cells<'s>(s: &'s Scope<'s, '_>, count: usize) -> Vec<Data<'s, u64>> {
     (0..count).map(|_| s.own(0)).collect()
@@ -39,7 +39,7 @@ fn a_point_runs_launches_ahead_of_a_distant_one_that_is_slow() {
 }
 
 #[test]
-fn a_launch_takes_one_place_in_the_window_whatever_its_size() {
+fn a_launch_takes_little_of_the_window_whatever_its_size() {
     let submitted = &Event::default();
     let rt = Runtime::builder().workers(2).window(64).submitter_works(false).build().unwrap();
     let mut x = vec![0_u8; 1 << 16];
@@ -249,4 +249,46 @@ fn points_keep_to_the_zone_that_they_are_bound_to() {
         }
     })
     .unwrap();
+}
+
+#[test]
+fn a_replay_does_not_take_another_owned_scopes_shared_member_for_its_own() -> Result<(), Error> {
+    let rt = runtime(2);
+    let world = rt.world()?;
+    let [own, other] = [world.owned_scope()?, world.owned_scope()?];
+    let bytes = own.slices::<u8>("bytes", |_| 0, |_| 1);
+    let words = own.slices::<u64>("words", |_| 0, |_| 1);
+    let foreign = other.slices::<u64>("words", |_| 0, |_| 1).get(0);
+    own.submit((bytes.get(0).write(), [0, 1, 2].map(|key| words.get(key).write())), |_| {});
+    let grid = Grid::new([words.get(0), words.get(1), words.get(2), foreign]);
+    own.replay(&own.record(|r| r.task("inside").launch(0..3, grid.write(), |_, _| {})), 1);
+    own.task("all").launch([4], grid.write(), |_, _| {});
+    assert_eq!(own.finish().unwrap_err().kind(), ErrorKind::Misuse);
+    Ok(())
+}
+
+#[test]
+fn new_grids_for_each_launch_and_wholes_after_a_failure_take_little_memory() {
+    in_own_process(&[], || {
+        const POINTS: usize = 10_000;
+        let rt = Runtime::builder().workers(1).window(100_000).build().unwrap();
+        let mut x = vec![0_u8; POINTS];
+        rt.scope(|s| {
+            s.section(0, || s.try_submit((), |()| Err("on purpose"))).wait().unwrap_err();
+            let x = s.lend(&mut x[..]);
+            let parts = Grid::new(s.split(x, 1));
+            let cells = cells(s, POINTS);
+            s.task("fill").launch([POINTS], parts.write(), |_, part| part[0] = 1);
+            for _ in 0..150 {
+                let grid = Grid::new(cells.iter().copied());
+                s.task("add").launch([POINTS], grid.write(), |_, cell| *cell += 1);
+            }
+            let projections = (whole(x.read()), Grid::new(cells.clone()).write());
+            s.task("read").launch([POINTS], projections, |[i], (x, cell)| *cell += u64::from(x[i]));
+            assert_eq!(values(s, &cells[..1]), [Some(151)]);
+        })
+        .unwrap();
+        let peak = status_field("/proc/self/status", "VmHWM");
+        assert!(peak.trim_end_matches("kB").trim().parse::<u64>().unwrap() < 300_000, "{peak}");
+    });
 }

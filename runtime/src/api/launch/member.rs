@@ -52,8 +52,9 @@ impl Members {
         let read = |&target: &Target| match target {
             Target::Local(used) => Some(Use { mode: Mode::Read, ..used }),
             Target::Shared(target) => {
-                let shared =
-                    route.shared.filter(|own| route.owner.is_none() || own.id == target.scope)?;
+                let shared = route
+                    .shared
+                    .filter(|own| !graph.submitter.is_owned.get() || own.id == target.scope)?;
                 Some(Use::of(known_slot(&shared, target)?, Mode::Read))
             }
         };

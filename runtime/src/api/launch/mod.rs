@@ -1,6 +1,8 @@
 //! Launches: grids, the projections that give each point its accesses, and the call that submits.
 
+pub(crate) mod domain;
 pub(crate) mod grid;
 mod member;
+mod points;
 pub(crate) mod projection;
-pub(crate) mod submit;
+mod submit;

@@ -25,7 +25,7 @@ pub trait Projection<'s, const D: usize>: AccessList + Clone + 's {
     type Access: SharedAccess<'s>;
 
     #[doc(hidden)]
-    type Bound: Bound<'s, Local = <Self::Access as SharedAccess<'s>>::Local>;
+    type LocalProjection: LocalProjection<'s, Local = <Self::Access as SharedAccess<'s>>::Local>;
 
     #[doc(hidden)]
     fn at(&self, point: &Coordinates) -> Self::Access;
@@ -36,7 +36,7 @@ pub trait Projection<'s, const D: usize>: AccessList + Clone + 's {
 
     /// The grids' members must have been found. `slots` are those of the shared wholes.
     #[doc(hidden)]
-    fn bind(&self, slots: &mut ResolvedSlots<'_>, scope: Binder<'_>) -> Self::Bound;
+    fn bind(&self, slots: &mut ResolvedSlots<'_>, scope: Binder<'_>) -> Self::LocalProjection;
 }
 
 /// One use of a grid. It is public only to be named by a sealed trait.
@@ -48,7 +48,7 @@ pub struct Projected<'a> {
 }
 
 /// A projection whose data are all local. It is public only to be named by a sealed trait.
-pub trait Bound<'s>: AccessList + Send + Sync + 's {
+pub trait LocalProjection<'s>: AccessList + Send + Sync + 's {
     type Local: Access<'s>;
 
     /// The greatest reach of the shifts.
@@ -76,7 +76,7 @@ impl<A: AccessList> AccessList for Whole<A> {
 
 impl<'s, A: SharedAccess<'s>, const D: usize> Projection<'s, D> for Whole<A> {
     type Access = A;
-    type Bound = Whole<A::Local>;
+    type LocalProjection = Whole<A::Local>;
 
     fn at(&self, _: &Coordinates) -> A {
         self.0.clone()
@@ -84,14 +84,14 @@ impl<'s, A: SharedAccess<'s>, const D: usize> Projection<'s, D> for Whole<A> {
 
     fn each_grid<'a>(&'a self, _: &mut impl FnMut(Projected<'a>)) {}
 
-    fn bind(&self, slots: &mut ResolvedSlots<'_>, scope: Binder<'_>) -> Self::Bound {
+    fn bind(&self, slots: &mut ResolvedSlots<'_>, scope: Binder<'_>) -> Self::LocalProjection {
         let mut local = self.0.clone().localise(slots);
         local.bind(scope);
         Whole(local)
     }
 }
 
-impl<'s, L: Access<'s> + Clone> Bound<'s> for Whole<L> {
+impl<'s, L: Access<'s> + Clone> LocalProjection<'s> for Whole<L> {
     type Local = L;
 
     #[inline(always)]
@@ -166,9 +166,9 @@ impl<'s, L: OfMember<'s>, const D: usize> Member<L, D> {
     }
 
     #[inline]
-    fn bound(&self) -> BoundMember<L> {
+    fn bound(&self) -> LocalMember<L> {
         let members = Arc::clone(self.members.state.members());
-        BoundMember { members, shift: self.shift, range: self.range.clone(), local: PhantomData }
+        LocalMember { members, shift: self.shift, range: self.range.clone(), local: PhantomData }
     }
 }
 
@@ -176,7 +176,7 @@ const STAYS_INSIDE: &str = "a clamped or wrapped shift stays inside its grid";
 
 impl<'s, L: OfMember<'s>, const D: usize> Projection<'s, D> for Member<L, D> {
     type Access = MemberAccess<Branded<'s, L>>;
-    type Bound = BoundMember<L>;
+    type LocalProjection = LocalMember<L>;
 
     fn at(&self, point: &Coordinates) -> Self::Access {
         self.find(point).expect(STAYS_INSIDE)
@@ -188,14 +188,14 @@ impl<'s, L: OfMember<'s>, const D: usize> Projection<'s, D> for Member<L, D> {
     }
 
     #[inline]
-    fn bind(&self, _: &mut ResolvedSlots<'_>, _: Binder<'_>) -> Self::Bound {
+    fn bind(&self, _: &mut ResolvedSlots<'_>, _: Binder<'_>) -> Self::LocalProjection {
         self.bound()
     }
 }
 
 impl<'s, L: OfMember<'s>, const D: usize> Projection<'s, D> for Neighbour<L, D> {
     type Access = Option<MemberAccess<Branded<'s, L>>>;
-    type Bound = BoundNeighbour<L>;
+    type LocalProjection = LocalNeighbour<L>;
 
     fn at(&self, point: &Coordinates) -> Self::Access {
         self.0.find(point)
@@ -207,23 +207,23 @@ impl<'s, L: OfMember<'s>, const D: usize> Projection<'s, D> for Neighbour<L, D> 
     }
 
     #[inline]
-    fn bind(&self, _: &mut ResolvedSlots<'_>, _: Binder<'_>) -> Self::Bound {
-        BoundNeighbour(self.0.bound())
+    fn bind(&self, _: &mut ResolvedSlots<'_>, _: Binder<'_>) -> Self::LocalProjection {
+        LocalNeighbour(self.0.bound())
     }
 }
 
-/// It is public only to be named by a sealed trait.
-pub struct BoundMember<L> {
+/// A [`Member`] whose grid has been found to be local. It is public only to be named by a sealed trait.
+pub struct LocalMember<L> {
     members: Arc<[Use]>,
     shift: Shift,
     range: Option<Range<usize>>,
     local: PhantomData<L>,
 }
 
-/// It is public only to be named by a sealed trait.
-pub struct BoundNeighbour<L>(BoundMember<L>);
+/// A [`Neighbour`] whose grid has been found to be local. It is public only to be named by a sealed trait.
+pub struct LocalNeighbour<L>(LocalMember<L>);
 
-impl<'s, L: OfMember<'s>> BoundMember<L> {
+impl<'s, L: OfMember<'s>> LocalMember<L> {
     #[inline(always)]
     fn find(&self, point: &Position, shape: Option<&Shape>) -> Option<L> {
         let index = match shape {
@@ -235,7 +235,7 @@ impl<'s, L: OfMember<'s>> BoundMember<L> {
     }
 }
 
-impl<'s, L: OfMember<'s>> Bound<'s> for BoundMember<L> {
+impl<'s, L: OfMember<'s>> LocalProjection<'s> for LocalMember<L> {
     type Local = L;
 
     #[inline(always)]
@@ -249,7 +249,7 @@ impl<'s, L: OfMember<'s>> Bound<'s> for BoundMember<L> {
     }
 }
 
-impl<'s, L: OfMember<'s>> Bound<'s> for BoundNeighbour<L> {
+impl<'s, L: OfMember<'s>> LocalProjection<'s> for LocalNeighbour<L> {
     type Local = Option<L>;
 
     #[inline(always)]
@@ -281,8 +281,8 @@ macro_rules! no_wholes {
 no_wholes! {
     [L, const D: usize] Member<L, D>;
     [L, const D: usize] Neighbour<L, D>;
-    [L] BoundMember<L>;
-    [L] BoundNeighbour<L>;
+    [L] LocalMember<L>;
+    [L] LocalNeighbour<L>;
 }
 
 macro_rules! tuple {
@@ -291,7 +291,7 @@ macro_rules! tuple {
         const _: () = {
             impl<'s, $($A: Projection<'s, N>,)* const N: usize> Projection<'s, N> for ($($A,)*) {
                 type Access = ($($A::Access,)*);
-                type Bound = ($($A::Bound,)*);
+                type LocalProjection = ($($A::LocalProjection,)*);
 
                 fn at(&self, point: &Coordinates) -> Self::Access {
                     ($(self.$i.at(point),)*)
@@ -303,12 +303,12 @@ macro_rules! tuple {
                 }
 
                 #[inline]
-                fn bind(&self, slots: &mut ResolvedSlots<'_>, scope: Binder<'_>) -> Self::Bound {
+                fn bind(&self, slots: &mut ResolvedSlots<'_>, scope: Binder<'_>) -> Self::LocalProjection {
                     ($(self.$i.bind(slots, scope),)*)
                 }
             }
 
-            impl<'s, $($A: Bound<'s>),*> Bound<'s> for ($($A,)*) {
+            impl<'s, $($A: LocalProjection<'s>),*> LocalProjection<'s> for ($($A,)*) {
                 type Local = ($($A::Local,)*);
 
                 #[inline(always)]
@@ -331,7 +331,7 @@ macro_rules! collection {
     ([$($generics:tt)*] $list:ty => $access:ty, $bound:ty, $local:ty, |$this:ident, $change:ident| $map:expr) => {
         impl<'s, A: Projection<'s, D>, const D: usize, $($generics)*> Projection<'s, D> for $list {
             type Access = $access;
-            type Bound = $bound;
+            type LocalProjection = $bound;
 
             fn at(&self, point: &Coordinates) -> Self::Access {
                 let $this = self;
@@ -345,14 +345,14 @@ macro_rules! collection {
                 }
             }
 
-            fn bind(&self, slots: &mut ResolvedSlots<'_>, scope: Binder<'_>) -> Self::Bound {
+            fn bind(&self, slots: &mut ResolvedSlots<'_>, scope: Binder<'_>) -> Self::LocalProjection {
                 let $this = self;
                 let $change = |member: &A| member.bind(slots, scope);
                 $map
             }
         }
 
-        impl<'s, A: Bound<'s>, $($generics)*> Bound<'s> for $list {
+        impl<'s, A: LocalProjection<'s>, $($generics)*> LocalProjection<'s> for $list {
             type Local = $local;
 
             #[inline(always)]
@@ -369,12 +369,12 @@ macro_rules! collection {
         }
     };
 }
-collection!([const N: usize] [A; N] => [A::Access; N], [A::Bound; N], [A::Local; N], |list, change| {
+collection!([const N: usize] [A; N] => [A::Access; N], [A::LocalProjection; N], [A::Local; N], |list, change| {
     list.each_ref().map(change)
 });
-collection!([] Option<A> => Option<A::Access>, Option<A::Bound>, Option<A::Local>, |list, change| {
+collection!([] Option<A> => Option<A::Access>, Option<A::LocalProjection>, Option<A::Local>, |list, change| {
     list.as_ref().map(change)
 });
-collection!([] Vec<A> => Vec<A::Access>, Vec<A::Bound>, Vec<A::Local>, |list, change| {
+collection!([] Vec<A> => Vec<A::Access>, Vec<A::LocalProjection>, Vec<A::Local>, |list, change| {
     list.iter().map(change).collect()
 });

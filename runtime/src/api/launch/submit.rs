@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::projection::{Bound, Projection};
+use super::domain::Domain;
+use super::points::{LocalPoints, first_coordinates};
+use super::projection::{LocalProjection, Projection};
 use crate::api::any::scope::Route;
 use crate::api::any::task::{FnBody, Ranks, Task, View};
 use crate::api::ranks::record::SharedRecordedTask;
@@ -13,39 +15,14 @@ use crate::api::ranks::task::SharedTask;
 use crate::api::record::RecordedTask;
 use crate::api::task::TaskBuilder;
 use crate::engines::ranks::operand::names_shared_data;
-use crate::graph::access::{Binder, Lend, Outcome};
+use crate::graph::access::{Binder, Outcome};
 use crate::graph::launch::grid::GridUse;
-use crate::graph::launch::submit::{self as launch, Request, Verdict};
+use crate::graph::launch::submit::{self as launch, LaunchRequest, Verdict};
 use crate::graph::owner::Owner;
 use crate::graph::replay::recording::OpenRecording;
-use crate::kernel::access::{AccessList, Use};
-use crate::kernel::context::ExecutionContext;
-use crate::kernel::series::geometry::{Coordinates, MOST_DIMENSIONS, Position, Region, Shape};
-use crate::kernel::series::launch::Points;
+use crate::kernel::access::AccessList;
+use crate::kernel::series::geometry::{Bounds, MOST_DIMENSIONS};
 use crate::support::error::BoxError;
-
-/// The points of a launch. It comes from sizes, as `[nx, ny]` or a grid's `shape()`; or from ranges, as
-/// `[1..nx, 0..ny]` or, in one dimension, `1..n`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Domain<const D: usize>([Range<usize>; D]);
-
-impl<const D: usize> From<[usize; D]> for Domain<D> {
-    fn from(sizes: [usize; D]) -> Self {
-        Self(sizes.map(|size| 0..size))
-    }
-}
-
-impl<const D: usize> From<[Range<usize>; D]> for Domain<D> {
-    fn from(ranges: [Range<usize>; D]) -> Self {
-        Self(ranges)
-    }
-}
-
-impl From<Range<usize>> for Domain<1> {
-    fn from(range: Range<usize>) -> Self {
-        Self([range])
-    }
-}
 
 /// What a body gets for the projections `P`.
 type PointView<'s, 't, P, const D: usize> = View<'s, 't, <P as Projection<'s, D>>::Access>;
@@ -107,13 +84,13 @@ impl<'s, Body> Task<'_, 's, Body> {
         const { assert!(D >= 1 && D <= MOST_DIMENSIONS, "a launch has one, two or three dimensions") };
         let task: Task<'_, 's> = Task::new(self.draft, self.route, self.ranks);
         let _call = task.route.owner.map(Owner::submitting);
-        let Some(region) = task.checked_region(&domain.into().0, &projections) else { return };
+        let Some(bounds) = task.checked_bounds(&domain.into().0, &projections) else { return };
         let body = Arc::new(as_body::<D, P, _>(move |point, views, iteration| {
             body(point, views, iteration).into_result()
         }));
         match task.route.recording(task.draft.graph) {
-            None => task.launch_now(region, &projections, &body, 0),
-            Some(recording) => task.record_launch(recording, region, projections, body),
+            None => task.launch_now(bounds, &projections, &body, 0),
+            Some(recording) => task.record_launch(recording, bounds, projections, body),
         }
     }
 }
@@ -126,18 +103,13 @@ where
     body
 }
 
-#[inline(always)]
-fn first_coordinates<const D: usize>(coordinates: &Coordinates) -> [usize; D] {
-    std::array::from_fn(|axis| coordinates[axis])
-}
-
 impl<'s> Task<'_, 's, FnBody> {
     /// `None` if the launch has no points, or the scope fails.
-    fn checked_region<const D: usize>(
+    fn checked_bounds<const D: usize>(
         &self,
         ranges: &[Range<usize>; D],
         projections: &impl Projection<'s, D>,
-    ) -> Option<Region> {
+    ) -> Option<Bounds> {
         let refuse = |fault: std::fmt::Arguments<'_>| {
             self.draft.graph.submitter.fail(self.draft.spec.misuse(&fault));
             None
@@ -145,14 +117,14 @@ impl<'s> Task<'_, 's, FnBody> {
         if ranges.iter().any(Range::is_empty) {
             return None;
         }
-        let Some(region) = Region::new(ranges) else {
+        let Some(bounds) = Bounds::new(ranges) else {
             return refuse(format_args!(
                 "is launched over {ranges:?}, which has too many points to count"
             ));
         };
         let mut too_small = None;
         projections.each_grid(&mut |grid| {
-            if !region.is_inside(&grid.used.grid.shape) {
+            if !bounds.is_inside(&grid.used.grid.shape) {
                 too_small = Some(&grid.used.grid.shape);
             }
         });
@@ -161,14 +133,14 @@ impl<'s> Task<'_, 's, FnBody> {
                 "is launched over {ranges:?}, beyond a grid of shape {:?}",
                 shape.sizes()
             )),
-            None => Some(region),
+            None => Some(bounds),
         }
     }
 
     /// Whether a launch over these grids can go as a whole, for all that its wholes may yet show.
     fn can_launch_as_whole(
         &self,
-        region: &Region,
+        bounds: &Bounds,
         uses: &[GridUse<'_>],
         has_shared_whole: bool,
     ) -> bool {
@@ -176,12 +148,12 @@ impl<'s> Task<'_, 's, FnBody> {
         let is_own = self.ranks == Ranks::ByDataOrEach && !has_shared_whole;
         graph.submitter.succeeded(graph.submitter.enter(self.draft.spec.location))
             && (is_own || self.route.shared.is_none_or(|shared| shared.size == 1))
-            && launch::is_possible(graph, &self.draft.spec, region, uses)
+            && launch::is_possible(graph, &self.draft.spec, bounds, uses)
     }
 
     fn launch_now<const D: usize, P, F>(
         &self,
-        region: Region,
+        bounds: Bounds,
         projections: &P,
         body: &Arc<F>,
         iteration: u64,
@@ -196,7 +168,7 @@ impl<'s> Task<'_, 's, FnBody> {
         let mut uses = SmallVec::<[_; 8]>::new();
         projections.each_grid(&mut |grid| uses.push(grid.used));
         let mut verdict = Verdict::PointByPoint;
-        if self.can_launch_as_whole(&region, &uses, names_shared_data(projections)) {
+        if self.can_launch_as_whole(&bounds, &uses, names_shared_data(projections)) {
             // The wholes are resolved as one task's accesses would be.
             self.with_slots(projections, |slots| {
                 let mut are_local = true;
@@ -208,9 +180,9 @@ impl<'s> Task<'_, 's, FnBody> {
                 let bound = projections.bind(slots, Binder(graph));
                 let mut wholes = Vec::new();
                 bound.each_use(&mut |used| wholes.push(used));
-                let shape = uses.first().map_or(region.shape, |used| used.grid.shape);
+                let shape = uses.first().map_or(bounds.shape, |used| used.grid.shape);
                 let body = Arc::clone(body);
-                let points = Box::new(BoundPoints::<_, _, D> {
+                let points = Box::new(LocalPoints::<_, _, D> {
                     reach: bound.reach(),
                     bound,
                     shape,
@@ -218,7 +190,7 @@ impl<'s> Task<'_, 's, FnBody> {
                     iteration,
                 });
                 let request =
-                    Request { spec: &self.draft.spec, region, uses: &uses, wholes, points };
+                    LaunchRequest { spec: &self.draft.spec, bounds, uses: &uses, wholes, points };
                 // SAFETY: T3; the name, the projections and the body all outlive `'s`.
                 verdict = unsafe { launch::as_whole(graph, request) };
             });
@@ -226,8 +198,8 @@ impl<'s> Task<'_, 's, FnBody> {
         if verdict == Verdict::Done {
             return;
         }
-        for index in (0..region.shape.points()).take_while(|_| !graph.submitter.has_failed()) {
-            let coordinates = region.point(index).coordinates;
+        for index in (0..bounds.shape.points()).take_while(|_| !graph.submitter.has_failed()) {
+            let coordinates = bounds.point(index).coordinates;
             let point = first_coordinates(&coordinates);
             self.clone().resolve(projections.at(&coordinates), |draft, local| {
                 let body = Arc::clone(body);
@@ -240,7 +212,7 @@ impl<'s> Task<'_, 's, FnBody> {
     fn record_launch<const D: usize, P, F>(
         self,
         recording: OpenRecording<'_>,
-        region: Region,
+        bounds: Bounds,
         projections: P,
         body: Arc<F>,
     ) where
@@ -250,8 +222,13 @@ impl<'s> Task<'_, 's, FnBody> {
             + Sync
             + 's,
     {
-        for index in 0..region.shape.points() {
-            let access = projections.at(&region.point(index).coordinates);
+        let mut has_grid = false;
+        projections.each_grid(&mut |_| has_grid = true);
+        // With no grid, every point has the first one's accesses.
+        let distinct = if has_grid { bounds.shape.points() } else { 1 };
+        recording.count_tasks(bounds.shape.points() - distinct);
+        for index in 0..distinct {
+            let access = projections.at(&bounds.point(index).coordinates);
             if !self.route.check(self.draft.graph, &access, &self.draft.spec)
                 || !self.note_in(recording, &access)
             {
@@ -264,52 +241,9 @@ impl<'s> Task<'_, 's, FnBody> {
         unsafe {
             let body = recording.hold(body);
             recording.add_call(Box::new(move |iteration| {
-                task.launch_now(region, &projections, &body, iteration)
+                task.launch_now(bounds, &projections, &body, iteration)
             }));
         }
-    }
-}
-
-struct BoundPoints<B, F, const D: usize> {
-    bound: B,
-    reach: usize,
-    shape: Shape,
-    body: Arc<F>,
-    iteration: u64,
-}
-
-impl<'s, B: Bound<'s>, F, const D: usize> BoundPoints<B, F, D> {
-    #[inline(always)]
-    fn access(&self, point: &Position) -> B::Local {
-        if point.is_interior(self.reach) {
-            self.bound.at(point, None)
-        } else {
-            self.access_near_edge(point)
-        }
-    }
-
-    #[inline(never)]
-    fn access_near_edge(&self, point: &Position) -> B::Local {
-        self.bound.at(point, Some(&self.shape))
-    }
-}
-
-impl<'s, B: Bound<'s>, F, const D: usize> Points for BoundPoints<B, F, D>
-where
-    F: for<'t> Fn([usize; D], <B::Local as Lend<'t>>::View, u64) -> Result<(), BoxError>
-        + Send
-        + Sync,
-{
-    unsafe fn run(&self, context: &ExecutionContext, point: &Position) -> Result<(), BoxError> {
-        let access = self.access(point);
-        context.visit(&access);
-        // SAFETY: V1 is the caller's promise.
-        let views = unsafe { access.view(context.worker) };
-        (self.body)(first_coordinates(&point.coordinates), views, self.iteration)
-    }
-
-    fn each_use(&self, point: &Position, mut visit: &mut dyn FnMut(Use)) {
-        self.access(point).each_use(&mut visit);
     }
 }
 

@@ -6,12 +6,13 @@
 //! unfinished task in the program's order lies only inside such expansions, and so can always run.
 #![forbid(unsafe_code)]
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
 
+use crate::kernel::hold::Hold;
 use crate::kernel::scope_state::ScopeState;
 use crate::support::arena::Stable;
 use crate::support::sync::lock;
@@ -20,13 +21,13 @@ use crate::support::sync::lock;
 const MOST_COUNTED: usize = 256;
 
 /// What all the expansions under one root share. `G` is a graph.
-pub(crate) struct Nursery<G> {
+pub(crate) struct Expansions<G> {
     root: Stable<ScopeState>,
     window: u64,
-    state: Mutex<NurseryState<G>>,
+    state: Mutex<ExpansionsState<G>>,
 }
 
-struct NurseryState<G> {
+struct ExpansionsState<G> {
     /// The expansions whose bodies have returned and that have not ended, with their numbers of tasks.
     under_way: FxHashMap<Stable<ScopeState>, u64>,
     /// The sum of those numbers.
@@ -36,10 +37,10 @@ struct NurseryState<G> {
     spare_blocks: u64,
 }
 
-impl<G> Nursery<G> {
+impl<G> Expansions<G> {
     pub(super) fn new(root: Stable<ScopeState>, window: u64) -> Self {
         let under_way = FxHashMap::default();
-        let state = NurseryState { under_way, tasks: 0, spare: Vec::new(), spare_blocks: 0 };
+        let state = ExpansionsState { under_way, tasks: 0, spare: Vec::new(), spare_blocks: 0 };
         Self { root, window, state: Mutex::new(state) }
     }
 
@@ -85,62 +86,50 @@ impl<G> Nursery<G> {
     }
 }
 
-/// An expansion that has yet to begin.
-pub(super) trait Begin: Send + Sync {
-    /// Runs the body, on the calling worker.
-    fn begin(self: Arc<Self>);
-}
-
-/// The unfinished expansions of one scope, by their serial numbers there.
+/// The unfinished expansions of one scope, by their serial numbers there. They are admitted in that order.
 #[derive(Default)]
 pub(crate) struct Siblings(Mutex<SiblingsState>);
 
 #[derive(Default)]
 struct SiblingsState {
     unfinished: BTreeSet<u64>,
-    held_back: BTreeMap<u64, Arc<dyn Begin>>,
+    /// Each with the hold on the task that runs its body.
+    not_admitted: VecDeque<(u64, Hold)>,
+    /// How many have been admitted, and have yet to count their tasks.
+    uncounted: usize,
 }
 
 impl Siblings {
-    pub(super) fn add(&self, serial: u64) {
-        lock(&self.0).unfinished.insert(serial);
+    pub(super) fn add(&self, serial: u64, beginning: Hold) {
+        let mut state = lock(&self.0);
+        state.unfinished.insert(serial);
+        state.not_admitted.push_back((serial, beginning));
     }
 
-    /// Begins an expansion now, or else holds it back.
-    pub(super) fn request(&self, serial: u64, expansion: Arc<dyn Begin>, has_room: bool) {
-        let mut state = lock(&self.0);
-        if has_room || state.unfinished.first() == Some(&serial) {
-            drop(state);
-            expansion.begin();
-        } else {
-            state.held_back.insert(serial, expansion);
+    /// Takes the next expansion's hold, if that may begin. Nobody knows the size of one whose body has not
+    /// returned, so only `most_uncounted` of those are admitted at once.
+    pub(super) fn admit(
+        &self,
+        most_uncounted: usize,
+        has_room: impl FnOnce() -> bool,
+    ) -> Option<Hold> {
+        let state = &mut *lock(&self.0);
+        let (next, _) = state.not_admitted.front()?;
+        if state.unfinished.first() != Some(next)
+            && !(state.uncounted < most_uncounted && has_room())
+        {
+            return None;
         }
+        state.uncounted += 1;
+        state.not_admitted.pop_front().map(|(_, beginning)| beginning)
     }
 
-    /// Begins an expansion if it is being held back, and there is room by now.
-    pub(super) fn retry(&self, serial: u64, has_room: impl FnOnce() -> bool) {
-        let mut state = lock(&self.0);
-        if state.held_back.contains_key(&serial) && has_room() {
-            let expansion = state.held_back.remove(&serial).expect("it is held back");
-            drop(state);
-            expansion.begin();
-        }
+    /// An expansion's body has returned, and its tasks have been counted.
+    pub(super) fn note_counted(&self) {
+        lock(&self.0).uncounted -= 1;
     }
 
-    /// Notes that an expansion has ended, and begins as many of those held back as may now.
-    pub(super) fn remove(&self, serial: u64, has_room: impl Fn() -> bool) {
-        let mut state = lock(&self.0);
-        state.unfinished.remove(&serial);
-        loop {
-            let oldest = state.unfinished.first().copied();
-            let Some(next) = state.held_back.first_entry() else { return };
-            if Some(*next.key()) != oldest && !has_room() {
-                return;
-            }
-            let expansion = next.remove();
-            drop(state);
-            expansion.begin();
-            state = lock(&self.0);
-        }
+    pub(super) fn remove(&self, serial: u64) {
+        lock(&self.0).unfinished.remove(&serial);
     }
 }

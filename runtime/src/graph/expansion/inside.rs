@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
-use super::admission::{Begin, Nursery, Siblings};
+use super::admission::{Expansions, Siblings};
 use super::door::{self, Door};
 use crate::graph::internal::{self, Duty};
 use crate::graph::relations::{self, Traits};
@@ -34,7 +34,7 @@ pub(super) struct Expansion {
     pub(super) services: Stable<Services>,
     /// The scope that the task was submitted to.
     pub(super) parent: Stable<ScopeState>,
-    pub(super) nursery: Arc<Nursery<Graph>>,
+    pub(super) expansions: Arc<Expansions<Graph>>,
     pub(super) siblings: Arc<Siblings>,
     /// Orders the expansion among its siblings.
     pub(super) serial: u64,
@@ -42,21 +42,23 @@ pub(super) struct Expansion {
     /// Describes the tasks of the doors.
     pub(super) spec: Spec<'static>,
     pub(super) doors: Vec<Door>,
-    pub(super) waiting: Mutex<Option<Waiting>>,
+    pub(super) unstarted: Mutex<Option<Unstarted>>,
     /// From the body's return to the end.
     pub(super) graph: Mutex<Option<Box<Graph>>>,
 }
 
 /// What an expansion has until it begins.
-pub(super) struct Waiting {
+pub(super) struct Unstarted {
     pub(super) body: Body<'static>,
     /// The end has the expanding task's name and place in the source.
     pub(super) end: Hold,
 }
 
-impl Begin for Expansion {
-    fn begin(self: Arc<Self>) {
-        let Waiting { body, end } = lock(&self.waiting).take().expect("an expansion begins once");
+impl Expansion {
+    /// Runs the body, on the calling worker.
+    pub(super) fn begin(self: Arc<Self>) {
+        let Unstarted { body, end } =
+            lock(&self.unstarted).take().expect("an expansion begins once");
         let graph = self.open_graph();
         let scope = graph.submitter.scope();
         let submitted_before = graph.submitter.pool.submitted();
@@ -69,19 +71,28 @@ impl Begin for Expansion {
         life::end_submission(&graph);
         graph.submitter.phase.set(Phase::Waiting);
         graph.submitter.room_until.set(0);
-        self.nursery.count(scope, graph.submitter.pool.submitted() - submitted_before);
+        self.expansions.count(scope, graph.submitter.pool.submitted() - submitted_before);
         *lock(&self.graph) = Some(graph);
+        self.siblings.note_counted();
+        self.admit_siblings();
         let services = self.services;
         scope.when_drained(Box::new(move || door::release(&services.team, end)));
     }
-}
 
-impl Expansion {
+    /// Lets as many of the parent's expansions begin as may now.
+    pub(super) fn admit_siblings(&self) {
+        let team = &self.services.team;
+        while let Some(beginning) = self.siblings.admit(team.size(), || self.expansions.has_room())
+        {
+            door::release(team, beginning);
+        }
+    }
+
     fn open_graph(&self) -> Box<Graph> {
         let root = self.parent.root();
-        let spare = self.nursery.take_graph();
+        let spare = self.expansions.take_graph();
         let graph = spare.unwrap_or_else(|| life::new_graph(self.services, Some(root)));
-        graph.nursery.replace(Some(Arc::clone(&self.nursery)));
+        graph.expansions.replace(Some(Arc::clone(&self.expansions)));
         let submitter = &graph.submitter;
         submitter.phase.set(Phase::Submitting);
         submitter.room_until.set(u64::MAX);
@@ -183,15 +194,16 @@ impl Expansion {
             graph.sections.pop();
             graph.submitter.set_annotation(Annotations::SECTION, false);
         }
-        graph.nursery.take();
+        graph.expansions.take();
         let submitter = &mut graph.submitter;
         submitter.reclaim_slot();
-        if !self.nursery.may_keep(submitter.pool.size() as u64) {
+        if !self.expansions.may_keep(submitter.pool.size() as u64) {
             submitter.pool.shrink();
         }
         let blocks = submitter.pool.size() as u64;
-        self.nursery.count_off(scope);
-        self.nursery.put_back(graph, blocks);
-        self.siblings.remove(self.serial, || self.nursery.has_room());
+        self.expansions.count_off(scope);
+        self.expansions.put_back(graph, blocks);
+        self.siblings.remove(self.serial);
+        self.admit_siblings();
     }
 }

@@ -2,9 +2,9 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::admission::Nursery;
+use super::admission::Expansions;
 use super::door::Door;
-use super::inside::{Body, Expansion, Waiting};
+use super::inside::{Body, Expansion, Unstarted};
 use crate::graph::draft::Draft;
 use crate::graph::state::Graph;
 use crate::graph::tidy::Internal;
@@ -35,7 +35,6 @@ pub(crate) fn submit<'s>(
         return;
     }
     let expansion = describe(graph, &spec, &named);
-    expansion.siblings.add(expansion.serial);
     for door in 0..named.len() {
         submit_entry(graph, &expansion, door);
     }
@@ -46,54 +45,59 @@ pub(crate) fn submit<'s>(
     let mut end = graph.submitter.pool.take();
     // SAFETY: only a lifetime changes. The body is called or dropped before the end runs, and so within the scope.
     let body = unsafe { std::mem::transmute::<Body<'s>, Body<'static>>(body) };
-    let waiting = Waiting { body, end: Hold::on(&mut end) };
-    *lock(&expansion.waiting) = Some(waiting);
-    let own = Arc::clone(&expansion);
+    let unstarted = Unstarted { body, end: Hold::on(&mut end) };
+    *lock(&expansion.unstarted) = Some(unstarted);
+    let mut beginning = graph.submitter.pool.take();
+    let admission = Hold::on(&mut beginning);
+    let [to_end, to_begin] = [(); 2].map(|()| Arc::clone(&expansion));
     // SAFETY: T3; the name outlives `'s`, within which a draft's scope ends.
     unsafe {
         let anywhere = Spec { affinity: None, cost: None, ..spec.clone() };
-        seal(graph, end, anywhere, Flags::INTERNAL | Flags::ALWAYS_RUNS, move || own.end());
+        seal(graph, end, anywhere, Flags::INTERNAL | Flags::ALWAYS_RUNS, move || to_end.end());
         // The task runs even in a scope that has failed, to release the others.
-        seal(graph, graph.submitter.pool.take(), spec, Flags::ALWAYS_RUNS, move || {
-            let has_room = expansion.nursery.has_room();
-            expansion.siblings.request(expansion.serial, Arc::clone(&expansion) as _, has_room);
-        });
+        seal(graph, beginning, spec, Flags::ALWAYS_RUNS, move || to_begin.begin());
     }
+    expansion.siblings.add(expansion.serial, admission);
+    // A user's policy runs here.
+    graph.submitter.refusing_calls(|| expansion.admit_siblings());
 }
 
 fn describe(graph: &Graph, spec: &Spec<'_>, named: &[Use]) -> Arc<Expansion> {
     let submitter = &graph.submitter;
-    let new_nursery = || Arc::new(Nursery::new(submitter.scope(), submitter.services.window));
+    let first = || Arc::new(Expansions::new(submitter.scope(), submitter.services.window));
     Arc::new(Expansion {
         services: submitter.services,
         parent: submitter.scope(),
-        nursery: Arc::clone(graph.nursery.borrow_mut().get_or_insert_with(new_nursery)),
+        expansions: Arc::clone(graph.expansions.borrow_mut().get_or_insert_with(first)),
         siblings: Arc::clone(graph.siblings.get_or_init(Arc::default)),
         serial: submitter.pool.serial() + 1,
         section: graph.sections.membership(),
         spec: Spec { priority: spec.priority, location: spec.location, ..Spec::named("expand") },
         doors: named.iter().map(|&used| Door::new(used)).collect(),
-        waiting: Mutex::default(),
+        unstarted: Mutex::default(),
         graph: Mutex::default(),
     })
 }
 
 /// Opens a door as it is dropped, so that an entry does that whether it runs or is skipped.
-struct Opener(Arc<Expansion>, usize);
+struct OpenOnDrop(Arc<Expansion>, usize);
 
-impl Drop for Opener {
+impl Drop for OpenOnDrop {
     fn drop(&mut self) {
         let Self(expansion, door) = self;
         expansion.doors[*door].open(&expansion.services.team);
-        expansion.siblings.retry(expansion.serial, || expansion.nursery.has_room());
+        // Earlier tasks have ended, so there may be room by now.
+        expansion.admit_siblings();
     }
 }
 
 fn submit_entry(graph: &Graph, expansion: &Arc<Expansion>, door: usize) {
     let entry = link(graph, expansion, door);
-    let opener = Opener(Arc::clone(expansion), door);
+    let guard = OpenOnDrop(Arc::clone(expansion), door);
+    // Tasks inside may change the datum as soon as the door is open, so only the exit measures it.
+    let flags = Flags::INTERNAL | Flags::FIXED_SIZES;
     // SAFETY: T3; the task borrows nothing.
-    unsafe { seal(graph, entry, expansion.spec.clone(), Flags::INTERNAL, move || drop(opener)) };
+    unsafe { seal(graph, entry, expansion.spec.clone(), flags, move || drop(guard)) };
 }
 
 fn submit_exit(graph: &Graph, expansion: &Arc<Expansion>, door: usize) {

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::grid::{GridState, Member};
+use super::grid::{Attachment, GridState};
 use crate::graph::relations::{self, Traits};
 use crate::graph::state::Graph;
 use crate::graph::{family, summary};
@@ -91,6 +91,8 @@ pub(super) fn attach(graph: &Graph, grid: &Arc<GridState>, entry: &mut OpenGate)
         let slot = grid.members()[index as usize].slot;
         entry.edges += slot.dependencies.history.follow_all(entry.node, &graph.submitter.pool);
         relations::add_traits(slot, Traits::ATTACHED);
-        relations::update(slot, |own| own.member = Some(Member { grid: Arc::clone(grid), index }));
+        relations::update(slot, |own| {
+            own.member = Some(Attachment { grid: Arc::clone(grid), index })
+        });
     }
 }

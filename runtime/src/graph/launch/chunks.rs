@@ -10,7 +10,7 @@ use crate::kernel::access::Use;
 use crate::kernel::context::ExecutionContext;
 use crate::kernel::job::Job;
 use crate::kernel::scope_state::ScopeState;
-use crate::kernel::series::geometry::Region;
+use crate::kernel::series::geometry::Bounds;
 use crate::kernel::series::launch::Points;
 use crate::kernel::spec::Spec;
 use crate::support::arena::Stable;
@@ -26,23 +26,23 @@ const CHUNKS_PER_WORKER: usize = 16;
 pub(super) unsafe fn submit(
     graph: &Graph,
     spec: &Spec<'_>,
-    region: Region,
+    bounds: Bounds,
     points: Arc<dyn Points + '_>,
 ) {
-    let total = region.shape.points();
+    let total = bounds.shape.points();
     let chunks = total.min(CHUNKS_PER_WORKER * graph.submitter.services.team.size());
     let start_of = |chunk: usize| chunk * (total / chunks) + chunk.min(total % chunks);
     let is_in_section = !graph.sections.is_empty();
     for chunk in 0..chunks {
         let indices = start_of(chunk)..start_of(chunk + 1);
         let mut uses = Vec::new();
-        points.each_use(&region.point(indices.start), &mut |used| uses.push(used));
+        points.each_use(&bounds.point(indices.start), &mut |used| uses.push(used));
         let spec = Spec { cost: spec.cost.map(|cost| cost * indices.len() as f64), ..spec.clone() };
         let scope = graph.submitter.scope();
         let job = Chunk {
             points: Some(Arc::clone(&points)),
             uses,
-            region,
+            bounds,
             indices,
             scope,
             is_in_section,
@@ -56,7 +56,7 @@ struct Chunk<'s> {
     /// The job's body.
     points: Option<Arc<dyn Points + 's>>,
     uses: Vec<Use>,
-    region: Region,
+    bounds: Bounds,
     indices: Range<usize>,
     scope: Stable<ScopeState>,
     is_in_section: bool,
@@ -76,7 +76,7 @@ impl Job for Chunk<'_> {
                 self.scope.float_mode().restore();
             }
             // SAFETY: the caller's promise, as the chunk has each of its points' accesses.
-            let run = || unsafe { points.run(context, &self.region.point(index)) };
+            let run = || unsafe { points.run(context, &self.bounds.point(index)) };
             let outcome = catch_unwind(AssertUnwindSafe(run));
             if matches!(first_failure, Ok(Ok(()))) {
                 first_failure = outcome;

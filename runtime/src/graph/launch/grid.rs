@@ -59,12 +59,12 @@ impl GridState {
 }
 
 /// An attached datum's place in its grid.
-pub(crate) struct Member {
+pub(crate) struct Attachment {
     pub(super) grid: Arc<GridState>,
     pub(super) index: u32,
 }
 
-impl Member {
+impl Attachment {
     /// Gives the datum its own history back.
     pub(crate) fn detach(self, slot: SlotPtr) {
         let mut history = self.grid.history.borrow_mut();

@@ -1,6 +1,6 @@
 //! Submits a launch as a whole, if its points are independent of each other.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
 
@@ -11,15 +11,16 @@ use crate::graph::space::HostUse;
 use crate::graph::state::Graph;
 use crate::graph::submitter::Annotations;
 use crate::graph::tidy::{self, Internal};
+use crate::graph::wait::{self, Until};
 use crate::graph::{family, internal, prepare, reduction, submit};
 use crate::kernel::access::{Mode, Use};
 use crate::kernel::executor::Releaser;
 use crate::kernel::history::Linker;
 use crate::kernel::hold::Hold;
 use crate::kernel::node::{NodePtr, TaskRef};
-use crate::kernel::series::geometry::{Region, Shape};
+use crate::kernel::series::geometry::{Bounds, Shape};
 use crate::kernel::series::launch::{Launch, MOST_OPEN, Points};
-use crate::kernel::series::turns::{Caller, Series};
+use crate::kernel::series::turns::{Dispatching, Series};
 use crate::kernel::spec::{Affinity, Spec};
 use crate::kernel::task::Flags;
 use crate::support::error::Error;
@@ -30,13 +31,18 @@ const SPARSEST: usize = 4;
 /// So many launches may be open at once however large their points are, lest one slow point hold all others up.
 const LEAST_LEAD: usize = 4;
 
+/// A new series waits while those whose first launch is incomplete have this many columns, of 384 bytes each; or
+/// while there are this many of them.
+const MOST_YOUNG_COLUMNS: usize = 1 << 18;
+const MOST_YOUNG_SERIES: usize = 256;
+
 /// The grids of a launch, each once.
 type Grids<'a> = SmallVec<[&'a Arc<GridState>; 4]>;
 
 /// A launch whose grids' members have been found.
-pub(crate) struct Request<'a, 's> {
+pub(crate) struct LaunchRequest<'a, 's> {
     pub(crate) spec: &'a Spec<'s>,
-    pub(crate) region: Region,
+    pub(crate) bounds: Bounds,
     pub(crate) uses: &'a [GridUse<'a>],
     /// The accesses that every point has, once they have been bound.
     pub(crate) wholes: Vec<Use>,
@@ -57,7 +63,7 @@ pub(crate) enum Verdict {
 pub(crate) fn is_possible(
     graph: &Graph,
     spec: &Spec<'_>,
-    region: &Region,
+    bounds: &Bounds,
     uses: &[GridUse<'_>],
 ) -> bool {
     let submitter = &graph.submitter;
@@ -68,7 +74,7 @@ pub(crate) fn is_possible(
         && !matches!(spec.affinity, Some(Affinity::Worker(_)))
         && uses
             .first()
-            .is_none_or(|first| SPARSEST * region.shape.points() >= first.grid.shape.points())
+            .is_none_or(|first| SPARSEST * bounds.shape.points() >= first.grid.shape.points())
         && are_points_independent(uses)
 }
 
@@ -84,7 +90,7 @@ fn are_points_independent(uses: &[GridUse<'_>]) -> bool {
 /// # Safety
 /// T3: what the request's name and points borrow must outlive the scope. The points must have just the
 /// accesses that the request lists, and [`is_possible`] must hold.
-pub(crate) unsafe fn as_whole(graph: &Graph, request: Request<'_, '_>) -> Verdict {
+pub(crate) unsafe fn as_whole(graph: &Graph, request: LaunchRequest<'_, '_>) -> Verdict {
     if request.wholes.iter().any(|used| !matches!(used.mode, Mode::Read | Mode::Reduce)) {
         let lanes = request
             .wholes
@@ -95,7 +101,7 @@ pub(crate) unsafe fn as_whole(graph: &Graph, request: Request<'_, '_>) -> Verdic
     }
     if request.uses.is_empty() {
         // SAFETY: the caller's promise.
-        unsafe { chunks::submit(graph, request.spec, request.region, request.points.into()) };
+        unsafe { chunks::submit(graph, request.spec, request.bounds, request.points.into()) };
         return Verdict::Done;
     }
     // SAFETY: the caller's promise.
@@ -107,11 +113,14 @@ pub(crate) unsafe fn as_whole(graph: &Graph, request: Request<'_, '_>) -> Verdic
 
 /// # Safety
 /// As for [`as_whole`].
-unsafe fn to_series(graph: &Graph, request: Request<'_, '_>) -> Result<Verdict, Error> {
-    let Request { spec, region, uses, wholes, points } = request;
+unsafe fn to_series(graph: &Graph, request: LaunchRequest<'_, '_>) -> Result<Verdict, Error> {
+    let LaunchRequest { spec, bounds, uses, wholes, points } = request;
     let shape = uses[0].grid.shape;
     if graph.submitter.pool.submitted() >= graph.submitter.room_until.get() {
         prepare::admit(graph, spec.location)?;
+    }
+    if uses.iter().all(|used| used.grid.history.borrow().series.is_none()) {
+        wait_for_young_series(graph)?;
     }
     graph.submitter.scope().failures.check()?;
 
@@ -135,7 +144,7 @@ unsafe fn to_series(graph: &Graph, request: Request<'_, '_>) -> Result<Verdict, 
         }
         &with_wholes
     };
-    let leaves = prepare_wholes(graph, &others, spec, region.shape.points())?;
+    let mut leaves = prepare_wholes(graph, &others, spec, bounds.shape.points())?;
     let stamp = graph.submitter.new_stamp();
     for leaf in &leaves {
         leaf.slot.dependencies.name(stamp, false);
@@ -162,12 +171,17 @@ unsafe fn to_series(graph: &Graph, request: Request<'_, '_>) -> Result<Verdict, 
         needs::record(&mut used.grid.history.borrow_mut(), used.touches, past);
     }
 
-    let mut leaves_of_wholes = Vec::new();
+    let mut read = Vec::new();
     for grid in &read_in_full {
-        leaves_of_wholes.push(Arc::clone(grid.members()));
+        read.push(Arc::clone(grid.members()));
     }
+    let mut reduced = Vec::new();
     if !leaves.is_empty() {
-        leaves_of_wholes.push(leaves.into());
+        reduced.extend(leaves.extract_if(.., |leaf| leaf.mode.reduces()));
+        read.push(leaves.into());
+    }
+    if past.number == 0 {
+        graph.young_series.borrow_mut().push_back((past.gate, shape.points()));
     }
     let launch = Launch {
         // SAFETY: only a lifetime changes. The points are dropped before the gate is released.
@@ -175,11 +189,13 @@ unsafe fn to_series(graph: &Graph, request: Request<'_, '_>) -> Result<Verdict, 
         _series: Arc::clone(&series) as _,
         reach: before.needs.iter().map(|need| need.shift.reach).max().unwrap_or(0),
         needs: before.needs,
-        region: (region.shape != shape).then(|| Box::new(region)),
+        bounds: (bounds.shape != shape).then(|| Box::new(bounds)),
         gate: Hold::on(&mut gate),
         lead: lead(graph, &grids),
         wholes,
-        leaves_of_wholes,
+        reduced,
+        read,
+        spoiled: OnceLock::new(),
     };
     // SAFETY: T1, as the gate is not sealed; T3 is the caller's promise.
     unsafe {
@@ -188,6 +204,25 @@ unsafe fn to_series(graph: &Graph, request: Request<'_, '_>) -> Result<Verdict, 
     }
     hand_over(graph, series, launch, entry);
     Ok(Verdict::Done)
+}
+
+/// Bounds the memory of a program that makes new grids for each launch, which the window does not count.
+#[cold]
+fn wait_for_young_series(graph: &Graph) -> Result<(), Error> {
+    loop {
+        let mut young = graph.young_series.borrow_mut();
+        young.retain(|(first_gate, _)| !first_gate.is_finished());
+        let columns: usize = young.iter().map(|(_, columns)| columns).sum();
+        let is_full =
+            young.len() >= MOST_YOUNG_SERIES || young.len() >= 2 && columns >= MOST_YOUNG_COLUMNS;
+        if graph.submitter.scope().is_expansion() {
+            // An expansion cannot wait, and so need not count.
+            young.clear();
+        }
+        let Some(&(oldest, _)) = young.front().filter(|_| is_full) else { return Ok(()) };
+        drop(young);
+        wait::until(&graph.submitter, Until::Finished(oldest))?;
+    }
 }
 
 /// Readies the data that every point names as `points` tasks would, and returns their leaves.
@@ -289,24 +324,25 @@ fn hand_over(graph: &Graph, series: Arc<Series>, launch: Launch, entry: Option<T
     let number = series.next_number();
     let priority = launch.gate.task().priority();
     let dispatcher = &submitter.services.team.dispatcher;
-    let caller = Caller { dispatcher, releaser: Releaser::Submitter, near: submitter.home.get() };
+    let dispatching =
+        Dispatching { dispatcher, releaser: Releaser::Submitter, near: submitter.home.get() };
     // A user's policy runs here, and in a failed scope the body's destructor may.
-    submitter.refusing_calls(|| series.add(launch, entry.is_some(), caller));
+    submitter.refusing_calls(|| series.add(launch, entry.is_some(), dispatching));
     let Some(entry) = entry else { return };
-    let mut opener = submitter.pool.take();
-    opener.edges += entry.precede(opener.task.as_node(), submitter.pool.chunks());
+    let mut unblocker = submitter.pool.take();
+    unblocker.edges += entry.precede(unblocker.task.as_node(), submitter.pool.chunks());
     let unblock = move || {
         Worker::with_any(|worker| {
-            series.unblock(number, worker.expect("a worker runs the task").as_caller())
+            series.unblock(number, worker.expect("a worker runs the task").dispatching())
         });
     };
     // SAFETY: T1, as the task is not sealed; T3, as the body borrows nothing.
     unsafe {
-        opener.task.fill(
+        unblocker.task.fill(
             Spec { priority, ..Spec::named("launch") },
             Flags::INTERNAL,
             Internal::new(unblock),
         );
-        tidy::seal(submitter, opener, &[]);
+        tidy::seal(submitter, unblocker, &[]);
     }
 }

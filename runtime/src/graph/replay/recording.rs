@@ -162,6 +162,11 @@ impl<'g> OpenRecording<'g> {
         self.change(|open| open.tape.tasks)
     }
 
+    /// Counts tasks whose accesses are like those of one that is [accepted](Self::accept).
+    pub(crate) fn count_tasks(self, tasks: usize) {
+        self.change(|open| open.tape.tasks = open.tape.tasks.saturating_add(tasks));
+    }
+
     /// Moves `value` to where it stays for as long as the tape, or any of its tasks.
     ///
     /// # Safety
@@ -189,7 +194,7 @@ impl<'g> OpenRecording<'g> {
             return false;
         }
         self.change(|open| {
-            open.tape.tasks += 1;
+            open.tape.tasks = open.tape.tasks.saturating_add(1);
             for &write in uses.iter().filter(|used| used.mode.writes()) {
                 open.writes.push(write);
                 if !open.temporaries.is_empty()

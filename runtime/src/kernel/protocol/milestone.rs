@@ -92,7 +92,7 @@ impl Milestone {
         count_of(self.0.load(Acquire))
     }
 
-    /// If so, all that came before the raise is visible.
+    /// Whether the count is at least `needed`. All that came before the raise to it is then visible.
     #[inline(always)]
     pub(crate) fn has_reached(&self, needed: u32) -> bool {
         has_reached(self.count(), needed)
@@ -126,7 +126,7 @@ impl Milestone {
 
 /// What became of a column that tried to enter a lobby.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Entry {
+pub(crate) enum Entered {
     /// The caller must start the relay.
     First,
     Behind,
@@ -143,7 +143,7 @@ impl Lobby {
 
     /// `finished` is how many launches the column has run.
     #[inline]
-    pub(crate) fn enter(&self, finished: u32, waiter: usize, link: &Link) -> Entry {
+    pub(crate) fn enter(&self, finished: u32, waiter: usize, link: &Link) -> Entered {
         // Acquire, here and on failure: pairs with a quicker column's exchange.
         let mut seen = self.0.load(Acquire);
         while seen == 0 || has_reached(finished, count_of(seen)) {
@@ -151,12 +151,12 @@ impl Lobby {
             // Release and Acquire: pair with `empty`, which hands over the columns and the relay.
             let entered = word(finished, waiter as u32 + 1);
             match self.0.compare_exchange_weak(seen, entered, AcqRel, Acquire) {
-                Ok(0) => return Entry::First,
-                Ok(_) => return Entry::Behind,
+                Ok(0) => return Entered::First,
+                Ok(_) => return Entered::Behind,
                 Err(now) => seen = now,
             }
         }
-        Entry::TurnedAway
+        Entered::TurnedAway
     }
 
     /// Relay: takes every column out. The relay may be started again from this moment.

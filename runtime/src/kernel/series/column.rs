@@ -10,12 +10,12 @@ use crate::support::arena::Stable;
 #[repr(C)]
 pub(super) struct Column {
     pub(super) task: Task,
-    pub(super) progress: Progress,
+    pub(super) state: ColumnState,
 }
 
 /// One cache line, which the neighbours' workers read.
 #[repr(align(64))]
-pub(super) struct Progress {
+pub(super) struct ColumnState {
     /// How many launches the column has run.
     pub(super) done: Milestone,
     pub(super) link: Link,

@@ -68,12 +68,12 @@ impl Shape {
 
 /// A box of points: those of `shape`, moved to `corner`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Region {
+pub(crate) struct Bounds {
     corner: Coordinates,
     pub(crate) shape: Shape,
 }
 
-impl Region {
+impl Bounds {
     /// `None` if the points are too many to count.
     #[inline]
     pub(crate) fn new(ranges: &[Range<usize>]) -> Option<Self> {

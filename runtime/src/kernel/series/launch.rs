@@ -1,8 +1,8 @@
 //! One launch, as its series keeps it.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use super::geometry::{Position, Region, Shift};
+use super::geometry::{Bounds, Position, Shift};
 use crate::kernel::access::Use;
 use crate::kernel::context::ExecutionContext;
 use crate::kernel::hold::Hold;
@@ -35,22 +35,28 @@ pub(crate) struct Launch {
     /// The greatest reach of the needs' shifts.
     pub(crate) reach: usize,
     /// The points that run, unless all do. The other columns only meet their needs.
-    pub(crate) region: Option<Box<Region>>,
+    pub(crate) bounds: Option<Box<Bounds>>,
     /// The gate has the points' name, priority, zone and section.
     pub(crate) gate: Hold,
     /// The launch opens only when fewer than this many before it are incomplete; at most `MOST_OPEN`.
     pub(crate) lead: usize,
     /// The accesses that every point has.
     pub(crate) wholes: Vec<Use>,
-    /// The undivided data that those cover.
-    pub(crate) leaves_of_wholes: Vec<Arc<[Use]>>,
+    /// The undivided data that those cover: the reductions' copies, and lists of those that are read.
+    pub(crate) reduced: Vec<Use>,
+    pub(crate) read: Vec<Arc<[Use]>>,
+    /// One of those that are read and spoiled, once a point has looked. None changes while the launch is open.
+    pub(crate) spoiled: OnceLock<Option<Use>>,
 }
 
 impl Launch {
-    /// The undivided data that a point touches.
+    /// The undivided data through which a point can meet a failure, or pass one on.
     pub(super) fn leaves(&self, point: &Position) -> Vec<Use> {
-        let mut leaves: Vec<_> =
-            self.leaves_of_wholes.iter().flat_map(|own| own.iter()).copied().collect();
+        let mut read = self.read.iter().flat_map(|list| list.iter().copied());
+        let mut leaves = self.reduced.clone();
+        leaves.extend(
+            self.spoiled.get_or_init(|| read.find(|leaf| leaf.slot.spoiled_by().is_some())),
+        );
         self.points.each_use(point, &mut |used| {
             if !self.wholes.iter().any(|whole| whole.slot == used.slot) {
                 leaves.push(used);

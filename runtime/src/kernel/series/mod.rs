@@ -11,7 +11,7 @@
 //! `turns` has the workers' side, and `schedule` opens and completes launches.
 //!
 //! # Invariants
-//! SE1. A task with the flag `POINT` has a `Turn` for its job. Like any block (T1) it has one owner: the
+//! SE1. A task with the flag `POINT` has a `ColumnJob` for its job. Like any block (T1) it has one owner: the
 //!     list that it is in, whoever took it out, or the holder of its token.
 //! SE2. A launch stays where it is, and keeps its series and its scope, until it is complete. It is not
 //!     complete while a column has yet to be counted for it, so that is the last thing done to either.

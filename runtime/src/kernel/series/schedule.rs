@@ -9,7 +9,7 @@ use super::launch::Launch;
 use crate::support::boxed::Boxed;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Stage {
+pub(super) enum Readiness {
     /// Some task that the launch follows has not ended.
     Blocked,
     Free,
@@ -20,29 +20,33 @@ pub(super) enum Stage {
 #[derive(Default)]
 pub(super) struct Schedule {
     /// Oldest first.
-    launches: VecDeque<Entry>,
+    launches: VecDeque<Scheduled>,
     /// The number of the oldest.
     first: u64,
     /// How many have been opened in all.
     opened: u64,
 }
 
-struct Entry {
+struct Scheduled {
     launch: Boxed<Launch>,
     lead: usize,
-    stage: Stage,
+    readiness: Readiness,
 }
 
 pub(super) type Ended = SmallVec<[Boxed<Launch>; 2]>;
 
 impl Schedule {
-    pub(super) fn push(&mut self, launch: Launch, stage: Stage) {
-        self.launches.push_back(Entry { lead: launch.lead, launch: Boxed::new(launch), stage });
+    pub(super) fn push(&mut self, launch: Launch, readiness: Readiness) {
+        self.launches.push_back(Scheduled {
+            lead: launch.lead,
+            launch: Boxed::new(launch),
+            readiness,
+        });
     }
 
     /// The launch is named by the low bits of its number, and must not have ended.
-    pub(super) fn set_stage(&mut self, number: u32, stage: Stage) {
-        self.launches[number.wrapping_sub(self.first as u32) as usize].stage = stage;
+    pub(super) fn set_readiness(&mut self, number: u32, readiness: Readiness) {
+        self.launches[number.wrapping_sub(self.first as u32) as usize].readiness = readiness;
     }
 
     /// Takes out the oldest launches, as far as they are complete. Once a scope `has_failed` and no launch is
@@ -51,11 +55,11 @@ impl Schedule {
         let mut ended = Ended::new();
         while let Some(oldest) = self.launches.front() {
             let is_given_up =
-                has_failed && self.opened <= self.first && oldest.stage == Stage::Free;
-            if oldest.stage != Stage::Complete && !is_given_up {
+                has_failed && self.opened <= self.first && oldest.readiness == Readiness::Free;
+            if oldest.readiness != Readiness::Complete && !is_given_up {
                 break;
             }
-            ended.extend(self.launches.pop_front().map(|entry| entry.launch));
+            ended.extend(self.launches.pop_front().map(|scheduled| scheduled.launch));
             self.first += 1;
         }
         ended
@@ -65,7 +69,7 @@ impl Schedule {
     pub(super) fn open_next(&mut self) -> Option<(u64, *mut Launch)> {
         let incomplete = self.opened.checked_sub(self.first)? as usize;
         let next = self.launches.get(incomplete)?;
-        if next.stage == Stage::Blocked || incomplete >= next.lead {
+        if next.readiness == Readiness::Blocked || incomplete >= next.lead {
             return None;
         }
         self.opened += 1;

@@ -6,16 +6,16 @@ use std::sync::{Arc, Mutex, Weak};
 use crossbeam_utils::CachePadded;
 use neardag_topology::WorkerId;
 
-use super::column::{Column, ColumnPtr, Columns, Progress};
+use super::column::{Column, ColumnPtr, ColumnState, Columns};
 use super::geometry::Shape;
 use super::launch::{Launch, MOST_OPEN, Need};
-use super::schedule::{Ended, Schedule, Stage};
+use super::schedule::{Ended, Readiness, Schedule};
 use crate::kernel::access::Use;
 use crate::kernel::context::ExecutionContext;
 use crate::kernel::dispatch::Dispatcher;
 use crate::kernel::executor::Releaser;
 use crate::kernel::job::Job;
-use crate::kernel::protocol::milestone::{Entry, Link, Lobby, Milestone, Tally, Waiters};
+use crate::kernel::protocol::milestone::{Entered, Link, Lobby, Milestone, Tally, Waiters};
 use crate::kernel::scope_state::ScopeState;
 use crate::kernel::spec::Spec;
 use crate::kernel::task::{Flags, Task, TaskPtr};
@@ -36,7 +36,7 @@ pub(crate) struct Series {
     opened: CachePadded<Milestone>,
     /// The open launches, by number modulo the length. Relaxed: `opened` orders them.
     open: [AtomicPtr<Launch>; MOST_OPEN],
-    /// Likewise by launch, the shares that have run it. On one line, these would serve one worker at a time.
+    /// For each open launch, by number modulo the length, the shares that have run it. On one line, these would serve one worker at a time.
     shares_done: [CachePadded<Tally>; MOST_OPEN],
     /// Only the submitter uses this count of launches.
     added: CachePadded<AtomicU64>,
@@ -55,7 +55,7 @@ struct Share {
 
 /// The job of a column or of a relay (SE1).
 #[derive(Clone, Copy)]
-pub(crate) struct Turn {
+pub(crate) struct ColumnJob {
     series: Stable<Series>,
     share: Stable<Share>,
     /// The launch that the column is to run next, with its number, once that has opened.
@@ -65,14 +65,14 @@ pub(crate) struct Turn {
     column: Option<ColumnPtr>,
 }
 
-impl Job for Turn {
+impl Job for ColumnJob {
     unsafe fn run(&mut self, _: &ExecutionContext) -> Result<(), BoxError> {
         unreachable!("a worker runs a point through `Point::run`")
     }
 
     fn each_use(&self, visit: &mut impl FnMut(Use)) {
         if let Some(point) = self.point().filter(Point::is_in_launch) {
-            point.launch.points.each_use(&point.column.progress.position, visit);
+            point.launch.points.each_use(&point.column.state.position, visit);
         }
     }
 }
@@ -86,7 +86,7 @@ pub(crate) struct Point {
 
 /// The thread that changes a schedule.
 #[derive(Clone, Copy)]
-pub(crate) struct Caller<'a> {
+pub(crate) struct Dispatching<'a> {
     pub(crate) dispatcher: &'a Dispatcher,
     pub(crate) releaser: Releaser,
     pub(crate) near: Option<WorkerId>,
@@ -111,14 +111,14 @@ impl Series {
             let share = index * share_count / points;
             let home = (share * workers / share_count) as u16;
             let position = shape.position(index);
-            let progress = Progress {
+            let state = ColumnState {
                 done: Milestone::new(),
                 link: Link::new(),
                 share: share as u16,
                 home,
                 position,
             };
-            Column { task: Task::new(scope), progress }
+            Column { task: Task::new(scope), state }
         };
         let series = Arc::new_cyclic(|this| Self {
             shape,
@@ -147,7 +147,7 @@ impl Series {
             unsafe {
                 let share = Stable::new(&self.shares[share]);
                 let turn =
-                    Turn { series: Stable::new(self), share, launch: None, number: 0, column };
+                    ColumnJob { series: Stable::new(self), share, launch: None, number: 0, column };
                 task.fill(Spec::named("launch"), flags, turn);
             }
         };
@@ -157,10 +157,10 @@ impl Series {
         for index in (0..self.shape.points()).rev() {
             // SAFETY: the index is a point's.
             let column = unsafe { self.columns.get(index) };
-            let progress = &column.progress;
-            fill(&column.task, progress.share.into(), Some(column));
-            column.task.set_home(progress.home);
-            self.shares[usize::from(progress.share)].relay.set_home(progress.home);
+            let state = &column.state;
+            fill(&column.task, state.share.into(), Some(column));
+            column.task.set_home(state.home);
+            self.shares[usize::from(state.share)].relay.set_home(state.home);
             let ready = self.examine(column, 0);
             debug_assert!(ready.is_none(), "no launch is open");
         }
@@ -173,20 +173,22 @@ impl Series {
 
     /// Submitter: appends a launch, whose gate has been sealed. One that `is_blocked` must be
     /// [unblocked](Self::unblock) later.
-    pub(crate) fn add(&self, launch: Launch, is_blocked: bool, caller: Caller<'_>) {
+    pub(crate) fn add(&self, launch: Launch, is_blocked: bool, dispatching: Dispatching<'_>) {
         self.added.store(self.next_number() + 1, Relaxed);
-        let stage = if is_blocked { Stage::Blocked } else { Stage::Free };
-        self.change_schedule(caller, |schedule| schedule.push(launch, stage));
+        let readiness = if is_blocked { Readiness::Blocked } else { Readiness::Free };
+        self.change_schedule(dispatching, |schedule| schedule.push(launch, readiness));
     }
 
-    pub(crate) fn unblock(&self, number: u64, caller: Caller<'_>) {
-        self.change_schedule(caller, |schedule| schedule.set_stage(number as u32, Stage::Free));
+    pub(crate) fn unblock(&self, number: u64, dispatching: Dispatching<'_>) {
+        self.change_schedule(dispatching, |schedule| {
+            schedule.set_readiness(number as u32, Readiness::Free)
+        });
     }
 
     /// Makes a change, opens the launches that may then open, and ends those that are complete. The caller
     /// must keep the series alive.
     #[inline]
-    fn change_schedule(&self, caller: Caller<'_>, change: impl FnOnce(&mut Schedule)) {
+    fn change_schedule(&self, dispatching: Dispatching<'_>, change: impl FnOnce(&mut Schedule)) {
         let mut schedule = lock(&self.schedule);
         change(&mut schedule);
         let has_failed = self.scope.failures.has_failed();
@@ -200,15 +202,19 @@ impl Series {
         drop(schedule);
         if let Some(mut relays) = relays {
             while let Some(share) = relays.pop(|share| &self.shares[share].relay_link) {
-                caller.dispatcher.dispatch(self.relay_token(share), caller.releaser, caller.near);
+                dispatching.dispatcher.dispatch(
+                    self.relay_token(share),
+                    dispatching.releaser,
+                    dispatching.near,
+                );
             }
         }
         if !ended.is_empty() {
-            self.release_gates(ended, caller);
+            self.release_gates(ended, dispatching);
         }
     }
 
-    fn release_gates(&self, ended: Ended, caller: Caller<'_>) {
+    fn release_gates(&self, ended: Ended, dispatching: Dispatching<'_>) {
         for launch in ended {
             let Launch { points, gate, .. } = launch.into_inner();
             if let Err(panic) = catch(|| drop(points)) {
@@ -219,7 +225,7 @@ impl Series {
                     fault,
                 ));
             }
-            gate.release(caller.dispatcher, caller.near);
+            gate.release(dispatching.dispatcher, dispatching.near);
         }
     }
 
@@ -233,17 +239,17 @@ impl Series {
     #[inline(always)]
     fn examine(&self, column: ColumnPtr, number: u32) -> Option<Token> {
         if !self.opened.has_reached(number.wrapping_add(1)) {
-            let Progress { share, position, link, .. } = &column.progress;
+            let ColumnState { share, position, link, .. } = &column.state;
             match self.shares[usize::from(*share)].lobby.enter(number, position.index, link) {
-                Entry::First => return self.start_relay((*share).into(), number),
-                Entry::Behind => return None,
-                Entry::TurnedAway => {}
+                Entered::First => return self.start_relay((*share).into(), number),
+                Entered::Behind => return None,
+                Entered::TurnedAway => {}
             }
         }
         // SAFETY: SE2; the launch is open, and this column has yet to run it. SE1, as the caller owns the column.
         unsafe {
             let launch = Stable::from_ptr(self.open[number as usize % MOST_OPEN].load(Relaxed));
-            let turn = &mut *column.task.job::<Turn>();
+            let turn = &mut *column.task.job::<ColumnJob>();
             turn.launch = launch;
             turn.number = number;
             self.meet_needs(column, &launch.unwrap_unchecked())
@@ -253,9 +259,9 @@ impl Series {
     /// As [`examine`](Self::examine), for a column whose turn has its `launch` already.
     #[inline(always)]
     fn meet_needs(&self, column: ColumnPtr, launch: &Launch) -> Option<Token> {
-        let Progress { position, link, home, .. } = &column.progress;
+        let ColumnState { position, link, home, .. } = &column.state;
         let waits = |need: &Need, neighbour: ColumnPtr| {
-            neighbour.progress.done.wait(need.launches, position.index, link)
+            neighbour.state.done.wait(need.launches, position.index, link)
         };
         let is_waiting = if position.is_interior(launch.reach) {
             // SAFETY: no need takes an interior point out of the shape.
@@ -282,7 +288,7 @@ impl Series {
     fn pop_column(&self, waiters: &mut Waiters) -> Option<ColumnPtr> {
         // SAFETY: a column joins a list under its own index.
         let column = unsafe { self.columns.get(waiters.first()?) };
-        waiters.advance(&column.progress.link);
+        waiters.advance(&column.state.link);
         Some(column)
     }
 
@@ -302,16 +308,17 @@ impl Series {
 
     /// Counts a share as having run launch `number`.
     #[inline(never)]
-    fn count_share(&self, number: u32, caller: Caller<'_>) {
+    fn count_share(&self, number: u32, dispatching: Dispatching<'_>) {
         if self.shares_done[number as usize % MOST_OPEN].arrive(self.shares.len() as u32) {
             // From here on another thread may end the launch, and the scope with it.
-            self.strong()
-                .change_schedule(caller, |schedule| schedule.set_stage(number, Stage::Complete));
+            self.strong().change_schedule(dispatching, |schedule| {
+                schedule.set_readiness(number, Readiness::Complete)
+            });
         }
     }
 }
 
-impl Turn {
+impl ColumnJob {
     /// # Safety
     /// The task must have the flag `POINT`, and the caller must give up its token, or keep it until the
     /// turn has ended (SE1).
@@ -335,7 +342,7 @@ impl Turn {
         let series = self.series.strong();
         let mut waiters = self.share.lobby.empty();
         while let Some(column) = series.pop_column(&mut waiters) {
-            if let Some(token) = series.examine(column, column.progress.done.count()) {
+            if let Some(token) = series.examine(column, column.state.done.count()) {
                 ready(token);
             }
         }
@@ -347,9 +354,9 @@ impl Point {
     #[inline(always)]
     pub(crate) fn is_in_launch(&self) -> bool {
         self.launch
-            .region
+            .bounds
             .as_ref()
-            .is_none_or(|region| region.contains(&self.column.progress.position.coordinates))
+            .is_none_or(|bounds| bounds.contains(&self.column.state.position.coordinates))
     }
 
     /// # Safety
@@ -357,7 +364,7 @@ impl Point {
     #[inline(always)]
     pub(crate) unsafe fn run(self, context: &ExecutionContext) -> Result<(), BoxError> {
         // SAFETY: the column was ready, and the rest is the caller's promise.
-        unsafe { self.launch.points.run(context, &self.column.progress.position) }
+        unsafe { self.launch.points.run(context, &self.column.state.position) }
     }
 
     /// Gives the column's block all that tells of a failure: its point's leaves, section and serial number.
@@ -365,7 +372,7 @@ impl Point {
     pub(crate) fn describe_in_full(self) {
         let task = &self.column.task;
         let gate = self.launch.gate.task();
-        task.list_leaves(&self.launch.leaves(&self.column.progress.position));
+        task.list_leaves(&self.launch.leaves(&self.column.state.position));
         task.node.serial.set(gate.node.serial.get());
         if gate.has(Flags::IN_SECTION) {
             task.rare().section.set(gate.rare().section.get());
@@ -381,24 +388,25 @@ impl Point {
     pub(crate) unsafe fn end<'a>(
         self,
         mut ready: impl FnMut(Token),
-        caller: impl FnOnce() -> Caller<'a>,
+        dispatching: impl FnOnce() -> Dispatching<'a>,
     ) {
         // SAFETY: SE1; the column is still the caller's.
-        let Turn { series, share, number, .. } = unsafe { Turn::of(self.column.as_task()) };
+        let ColumnJob { series, share, number, .. } =
+            unsafe { ColumnJob::of(self.column.as_task()) };
         let next = number.wrapping_add(1);
-        let mut waiters = self.column.progress.done.raise(next);
+        let mut waiters = self.column.state.done.raise(next);
         if let Some(token) = series.examine(self.column, next) {
             ready(token);
         }
         while let Some(waiter) = series.pop_column(&mut waiters) {
             // SAFETY: SE1, as the raise gave us the waiter. It joined the list with a launch in its turn.
-            let launch = unsafe { Turn::of(waiter.as_task()).launch.unwrap_unchecked() };
+            let launch = unsafe { ColumnJob::of(waiter.as_task()).launch.unwrap_unchecked() };
             if let Some(token) = series.meet_needs(waiter, &launch) {
                 ready(token);
             }
         }
         if share.columns_done[number as usize % MOST_OPEN].arrive(share.columns) {
-            series.count_share(number, caller());
+            series.count_share(number, dispatching());
         }
     }
 }
