@@ -78,6 +78,13 @@ pub(crate) fn run(
     Ok(())
 }
 
+/// The share of heat's tasks that ran on the core that had written their largest input.
+pub(crate) fn heat_on_writer(workers: usize, cols: usize, strips: usize) -> Result<f64> {
+    let rt = Runtime::builder().workers(workers).build()?;
+    our_heat(&rt, cols, strips, 200)?;
+    Ok(rt.stats().writer_share().ok_or("the machine's caches are not known")?)
+}
+
 /// A vector whose pages exist.
 fn touched(len: usize, value: f64) -> Vec<f64> {
     std::iter::repeat_with(|| std::hint::black_box(value)).take(len).collect()

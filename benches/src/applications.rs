@@ -1,5 +1,6 @@
 //! The heat and conjugate gradient examples, beside the same loops under rayon and OpenMP.
 
+use crate::application_driver::heat_on_writer;
 use crate::contender::{Contender, alternate, best_of_families};
 use crate::dense::median_run;
 use crate::table::{Row, Series, Table};
@@ -56,6 +57,15 @@ pub(crate) fn measure(options: &Options, table: &mut Table) -> Result<()> {
                 least_share: None,
             });
         }
+    }
+    for (cols, parts) in [(1024, 4), (1024, 64), (4096, 1024)] {
+        let share = heat_on_writer(options.workers, cols, cols.min(parts * options.workers))?;
+        table.add(Row {
+            measure: "heat's tasks on the core that wrote their input",
+            contender: &format!("{cols} × {cols}, {parts} per worker"),
+            figure: format!("{:.1}%", 100.0 * share),
+            ..Row::default()
+        });
     }
     Ok(())
 }

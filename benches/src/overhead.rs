@@ -33,6 +33,7 @@ const TASK_KINDS: [(&str, &str, u32); 19] = [
 ];
 /// The tasks in one step of `examples/task_costs.rs`.
 const TASK_COSTS_WIDTH: u32 = 16;
+const LARGE_MACHINE: &str = "pack:2 group:4 [numa] l3:8 core:8 pu:1";
 
 fn callgrind() -> Command {
     let mut valgrind = Command::new("valgrind");
@@ -101,6 +102,26 @@ fn launches(program: &Path, table: &mut Table) -> Result<()> {
     Ok(())
 }
 
+/// What a scope of one task and an idle worker's search cost on a small imposed machine, and on a large one.
+fn large_machine(program: &Path, table: &mut Table) -> Result<()> {
+    for (contender, topology) in
+        [("2 imposed cores", "core:2 pu:1"), ("512 imposed cores", LARGE_MACHINE)]
+    {
+        let figure = per_task(TASK_COSTS_WIDTH, 200, |steps| {
+            let mut valgrind = callgrind();
+            valgrind.arg("--max-threads=600").arg(program);
+            count(valgrind.args(["scope", &steps.to_string(), topology]))
+        })?;
+        let measure = "instructions for a scope of one task, all threads";
+        table.add(Row { measure, contender, figure, ..Row::default() });
+        let search = Command::new(program).args(["search", "500", topology]).output()?;
+        let micros: f64 = String::from_utf8(search.stdout)?.trim().parse()?;
+        let figure = format!("{micros:.0} µs");
+        table.add(Row { measure: "search before sleep", contender, figure, ..Row::default() });
+    }
+    Ok(())
+}
+
 pub(crate) fn instructions(options: &Options, table: &mut Table) -> Result<()> {
     let program = options.peers.join("task-costs");
     for (contender, kind, steps) in TASK_KINDS {
@@ -111,6 +132,7 @@ pub(crate) fn instructions(options: &Options, table: &mut Table) -> Result<()> {
         table.add(Row { measure, contender, figure, ..Row::default() });
     }
     launches(&program, table)?;
+    large_machine(&program, table)?;
     for (contender, driver, job, width, steps) in [
         ("neardag", "neardag", "empty", 16, 20_000),
         ("neardag, from C", "c", "empty", 16, 20_000),

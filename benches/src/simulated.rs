@@ -134,6 +134,31 @@ pub(crate) fn policies(options: &Options, table: &mut Table) -> Result<()> {
     Ok(())
 }
 
+/// What launches and expanding tasks gain over one submitter of every task.
+fn many_submitters(rome: &Simulator, table: &mut Table) -> Result<()> {
+    for graph in ["stencil_1d:128x1000/2us", "stencil_1d:1024x1000/2us", "stencil_1d:8192x100/2us"]
+    {
+        let workload = built_in(graph)?;
+        let efficiency = |launch| -> Result<f64> {
+            Ok(100.0 * rome.clone().launch(launch).run(&workload)?.efficiency())
+        };
+        let figure =
+            format!("{:.0}% launched, {:.0}% as tasks", efficiency(true)?, efficiency(false)?);
+        add(table, "Rome, efficiency, simulated", graph, figure);
+    }
+    let mut free = Parameters::default();
+    free.submit_ns = Some(0.0);
+    for graph in ["multifrontal:1023/32", "multifrontal:2047/48", "multifrontal:2047/64"] {
+        let flat = built_in(&format!("{graph}/flat"))?;
+        let ideal = rome.clone().parameters(free.clone()).run(&flat)?.makespan;
+        let expanded = rome.run(&built_in(graph)?)?.makespan / ideal;
+        let figure =
+            format!("{expanded:.2}× expanded, {:.2}× flat", rome.run(&flat)?.makespan / ideal);
+        add(table, "Rome, over the time with free submission, simulated", graph, figure);
+    }
+    Ok(())
+}
+
 fn rome(options: &Options, rome: &Simulator, table: &mut Table) -> Result<()> {
     let stencil = built_in("stencil_1d:1024x100/4MiB")?;
     let measure = "Rome, stencil, simulated";
@@ -156,6 +181,7 @@ fn rome(options: &Options, rome: &Simulator, table: &mut Table) -> Result<()> {
     let cholesky = rome.run(&built_in("cholesky:32768/512")?)?;
     let figure = format!("{:.3}× the bound", cholesky.makespan / cholesky.lower_bound);
     add(table, "Rome, Cholesky, simulated", "cholesky:32768/512", figure);
+    many_submitters(rome, table)?;
     let million = ["stencil_1d:1024x1000/4MiB", "stencil_1d:1024x1000/1us", "cholesky:92672/512"];
     let seconds = alternate(options, &million, |graph| {
         let start = Instant::now();

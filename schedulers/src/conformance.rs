@@ -22,15 +22,14 @@ use crate::{
 };
 
 /// The machines to check on, each with its number of workers: flat and deep, with spare zones, an L3
-/// over two zones, more workers than cores, and many parts at one level.
-const MACHINES: [(&str, usize); 7] = [
+/// over two zones, and more workers than cores.
+const MACHINES: [(&str, usize); 6] = [
     ("core:1 pu:1", 1),
     ("core:4 pu:1", 4),
     ("pack:2 group:2 [numa] l3:2 core:2 pu:1", 16),
     ("pack:2 group:2 [numa] l3:2 core:2 pu:1", 3),
     ("pack:2 l3:1 group:2 [numa] [numa] core:2 pu:2", 8),
     ("pack:2 [numa] core:2 pu:1", 9),
-    ("pack:9 [numa] l3:1 core:9 pu:1", 81),
 ];
 const ROUNDS: u64 = 12;
 

@@ -143,7 +143,7 @@ impl Placed {
 pub struct Search(u32);
 
 impl Search {
-    /// The worker has just finished a task.
+    /// The worker has just finished a task; or it is idle, and its zone has enough searchers.
     pub const FIRST: Self = Self(0);
     /// The worker sleeps if this search fails, so the search must find any task that it may take.
     pub const LAST: Self = Self(u32::MAX);
@@ -153,7 +153,7 @@ impl Search {
     pub const MOST_FAILURES: u32 = 400;
 
     /// The search that follows `failures` fruitless ones. The runtime counts one failure for each
-    /// 125 ns that the worker has been idle, and sleeps after 400.
+    /// 125 ns that the worker has been idle, and sleeps after 400. So counts may be skipped.
     pub const fn after(failures: u32) -> Self {
         Self(failures)
     }

@@ -101,3 +101,9 @@ fn a_task_pushed_as_an_ancestor_is_cleared_is_not_hidden() {
 fn two_searchers_that_lower_one_ceiling_hide_no_task() {
     push_is_found(2, 0, &[Queues::tidy, |queues| _ = queues.best()]);
 }
+
+/// The second pusher may find the leaf's ceiling raised by the first, and so not fence again.
+#[test]
+fn a_pusher_that_finds_a_ceiling_raised_by_another_is_not_hidden_either() {
+    push_is_found(3, 1, &[|queues| queues.summary.raise(WorkerId(1), 3), Queues::tidy]);
+}

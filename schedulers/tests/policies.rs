@@ -53,6 +53,8 @@ impl Harness {
 fn every_built_in_policy_conforms_and_has_its_name() {
     fn check(policy: impl Policy) -> String {
         conformance::check(&policy).unwrap();
+        let many_parts = crew("pack:9 [numa] l3:1 core:9 pu:1", 81);
+        conformance::check_on(&many_parts, |crew| policy.start(crew)).unwrap();
         policy.name().to_owned()
     }
     let names = [

@@ -6,6 +6,7 @@ use super::analysis::Analysis;
 use super::device;
 use super::figures::{duration, percent};
 use crate::NOTABLE_SHARE;
+use crate::workload::has_expansions;
 
 /// No schedule could much shorten a run of which the critical path, or the device's work, takes
 /// this share.
@@ -21,6 +22,11 @@ struct IdleCause {
 }
 
 pub(super) fn sentences(trace: &Trace, analysis: &Analysis) -> Vec<String> {
+    if has_expansions(trace) {
+        let sentence = "This run has expanding tasks. The timeline shows the tasks inside them, but the \
+                        figures and the critical path leave those out, so no cause is named.";
+        return vec![sentence.into()];
+    }
     let mut causes = causes(trace, analysis);
     causes.retain(|cause| cause.share >= NOTABLE_SHARE);
     // The largest share comes first. Positive numbers are ordered as their bits are.

@@ -41,8 +41,7 @@ pub(super) struct Expanding {
     pub(super) expansion: u32,
     /// The task that the worker will have submitted at its alarm.
     pub(super) next: u32,
-    /// The task that the worker is in, and when that started.
-    pub(super) host: u32,
+    /// When the expander started.
     pub(super) start: f64,
 }
 

@@ -1,23 +1,21 @@
 //! Simulated expanding tasks: submitters that run on workers.
 //!
-//! As in the runtime, an expansion is held back while those under way have a window of unfinished
-//! tasks, unless it is its parent's oldest. One that was held back is begun by one of its own entries,
-//! or by the end of a sibling. An expansion that has begun submits all its tasks.
+//! As in the runtime, a scope's expansions are admitted in order. One is held back while those under way
+//! have a window of unfinished tasks, or while as many siblings as there are workers have yet to count
+//! theirs, unless it is its parent's oldest. An expansion that has begun submits all its tasks.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 
 use super::actors::{Expanding, WorkerState};
 use super::instructions;
-use super::lines::Line;
+use super::lines::{Line, Thread};
 use super::simulation::Simulation;
+use super::token::Job;
 use super::workers::Released;
 use crate::workload::{Role, TaskGraph};
 
 /// With more expansions than this under way, the runtime does not count their finished tasks off.
 const MOST_COUNTED: usize = 256;
-
-/// An expansion after its parent, so that siblings sort together, oldest first.
-type Sibling = (Option<u32>, u32);
 
 pub(super) struct Expansions {
     /// By expansion, its own tasks.
@@ -26,10 +24,18 @@ pub(super) struct Expansions {
     under_way: usize,
     /// The tasks of those that are under way.
     total: TaskCounts,
-    /// The expansions that have been submitted and have not ended.
-    open: BTreeSet<Sibling>,
-    held: BTreeSet<Sibling>,
+    /// The scope's own expansions, and then by expansion, those that it submits.
+    siblings: Vec<Siblings>,
     /// The lock of what the runtime keeps for all expansions.
+    lock: Line,
+}
+
+#[derive(Clone, Default)]
+struct Siblings {
+    unfinished: BTreeSet<u32>,
+    not_admitted: VecDeque<u32>,
+    /// How many have been admitted, and have yet to submit all their tasks.
+    uncounted: usize,
     lock: Line,
 }
 
@@ -45,15 +51,14 @@ impl Expansions {
             counts: vec![TaskCounts::default(); dag.expansions.len()],
             under_way: 0,
             total: TaskCounts::default(),
-            open: BTreeSet::new(),
-            held: BTreeSet::new(),
+            siblings: vec![Siblings::default(); 1 + dag.expansions.len()],
             lock: Line::default(),
         }
     }
-}
 
-fn oldest_in(set: &BTreeSet<Sibling>, parent: Option<u32>) -> Option<u32> {
-    set.range((parent, 0)..=(parent, u32::MAX)).next().map(|&(_, oldest)| oldest)
+    fn under(&mut self, parent: Option<u32>) -> &mut Siblings {
+        &mut self.siblings[parent.map_or(0, |parent| 1 + parent as usize)]
+    }
 }
 
 impl Simulation<'_> {
@@ -69,7 +74,9 @@ impl Simulation<'_> {
             None => self.submitter.unfinished += 1,
         }
         if let Role::Expander(expansion) = self.model.role(task) {
-            self.expansions.open.insert((parent, expansion));
+            let siblings = self.expansions.under(parent);
+            siblings.unfinished.insert(expansion);
+            siblings.not_admitted.push_back(expansion);
         }
     }
 
@@ -85,69 +92,62 @@ impl Simulation<'_> {
         }
     }
 
-    fn lock_expansions(&mut self, worker: usize) {
-        self.clocks.write(worker, &mut self.expansions.lock);
+    fn lock_expansions(&mut self, thread: Thread) {
+        self.clocks.write(thread, &mut self.expansions.lock);
     }
 
-    fn has_room(&mut self, worker: usize) -> bool {
-        self.lock_expansions(worker);
+    fn has_room(&mut self, thread: Thread) -> bool {
+        self.lock_expansions(thread);
         let Expansions { under_way, total, .. } = self.expansions;
         total.submitted < self.model.window
             || under_way <= MOST_COUNTED && total.unfinished < self.model.window
     }
 
-    fn may_begin(&mut self, worker: usize, (parent, expansion): Sibling) -> bool {
-        oldest_in(&self.expansions.open, parent) == Some(expansion) || self.has_room(worker)
+    /// Dispatches the expanders of as many of `parent`'s expansions as may begin.
+    pub(super) fn admit_siblings(&mut self, thread: Thread, parent: Option<u32>) {
+        loop {
+            let siblings = self.expansions.under(parent);
+            self.clocks.write(thread, &mut siblings.lock);
+            let Some(&next) = siblings.not_admitted.front() else { return };
+            let is_oldest = siblings.unfinished.first() == Some(&next);
+            let may_begin =
+                is_oldest || siblings.uncounted < self.workers.len() && self.has_room(thread);
+            if !may_begin {
+                return;
+            }
+            let siblings = self.expansions.under(parent);
+            siblings.not_admitted.pop_front();
+            siblings.uncounted += 1;
+            self.dispatch(thread, Job::Task(self.model.dag().expansions[next as usize].expander));
+        }
     }
 
     /// `task`, which started at `start`, has had its own time on `worker`. Finishes the task, unless it
-    /// first has an expansion to begin.
+    /// first has an expansion's tasks to submit.
     pub(super) fn end_body(&mut self, worker: usize, task: usize, start: f64) {
         let parent = self.model.parent(task);
         match self.model.role(task) {
-            Role::Expander(expansion) if self.may_begin(worker, (parent, expansion)) => {
-                self.begin(worker, expansion, task, start);
-            }
-            Role::Expander(expansion) => {
-                self.expansions.held.insert((parent, expansion));
-                self.go_on_after_job(worker, Released::default());
-            }
-            Role::Entry(expansion)
-                if self.expansions.held.contains(&(parent, expansion)) && self.has_room(worker) =>
-            {
-                self.begin(worker, expansion, task, start);
-            }
+            Role::Expander(expansion) => return self.begin(worker, expansion, start),
+            Role::Entry(_) => self.admit_siblings(worker, parent),
             Role::End(expansion) => {
                 self.lock_expansions(worker);
                 let expansions = &mut self.expansions;
-                expansions.open.remove(&(parent, expansion));
+                expansions.under(parent).unfinished.remove(&expansion);
                 expansions.under_way -= 1;
                 expansions.total.submitted -= expansions.counts[expansion as usize].submitted;
-                self.begin_sibling(worker, task, start);
+                self.admit_siblings(worker, parent);
             }
-            _ => self.finish_task(worker, task, start, Released::default()),
+            _ => {}
         }
+        self.finish_task(worker, task, start, Released::default());
     }
 
-    /// Lets the task `end` begin the oldest sibling that is held back, or else finishes that task.
-    fn begin_sibling(&mut self, worker: usize, end: usize, start: f64) {
-        let parent = self.model.parent(end);
-        match oldest_in(&self.expansions.held, parent) {
-            Some(next) if self.may_begin(worker, (parent, next)) => {
-                self.begin(worker, next, end, start);
-            }
-            _ => self.finish_task(worker, end, start, Released::default()),
-        }
-    }
-
-    /// Begins an expansion within the task `host`, which started at `start`.
-    fn begin(&mut self, worker: usize, expansion: u32, host: usize, start: f64) {
-        self.expansions.held.remove(&(self.model.parent(host), expansion));
+    fn begin(&mut self, worker: usize, expansion: u32, start: f64) {
         self.lock_expansions(worker);
         self.clocks.spend(worker, self.model.submitters_time(instructions::EXPANSION_SCOPE));
         self.expanding += 1;
         let next = self.model.dag().expansions[expansion as usize].inner.start;
-        self.expand(worker, Expanding { expansion, next, host: host as u32, start });
+        self.expand(worker, Expanding { expansion, next, start });
     }
 
     /// The expander on `worker` has spent the time to submit its next task.
@@ -170,7 +170,7 @@ impl Simulation<'_> {
     }
 
     fn stop_expanding(&mut self, worker: usize, expanding: Expanding) {
-        let Expanding { expansion, host, start, .. } = expanding;
+        let Expanding { expansion, start, .. } = expanding;
         self.expanding -= 1;
         self.lock_expansions(worker);
         let expansions = &mut self.expansions;
@@ -180,17 +180,9 @@ impl Simulation<'_> {
         expansions.total.unfinished += counts.unfinished;
 
         let expander = self.model.dag().expansions[expansion as usize].expander as usize;
-        let host = host as usize;
-        let mut released = Released::default();
-        if host == expander {
-            return self.finish_task(worker, host, start, released);
-        }
-        // The time belongs to the host, so a trace shows the expander as an instant before it.
-        self.record_end(worker, expander, start..start);
-        self.release(worker, expander, start, &mut released);
-        match self.model.role(host) {
-            Role::End(_) => self.begin_sibling(worker, host, start),
-            _ => self.finish_task(worker, host, start, released),
-        }
+        let parent = self.model.parent(expander);
+        self.expansions.under(parent).uncounted -= 1;
+        self.admit_siblings(worker, parent);
+        self.finish_task(worker, expander, start, Released::default());
     }
 }

@@ -23,6 +23,8 @@ use crate::pattern::{Graph, Projection};
 /// The least and the most launches that may be open at once.
 const LEAST_OPEN: usize = 4;
 const MOST_OPEN: usize = 64;
+/// Up to this many, the submitter sends every relay itself.
+const FEW_SHARES: usize = 8;
 /// How many of the pointers to open launches, and of a share's tallies, lie on one cache line.
 const POINTERS_PER_LINE: usize = 8;
 const TALLIES_PER_LINE: usize = 16;
@@ -67,6 +69,8 @@ struct Column {
 struct Share {
     home: u32,
     size: u32,
+    /// The other relays that this share's is to send.
+    carried: Vec<u32>,
     lobby: Vec<u32>,
     lobby_line: Line,
     /// By launch, the tally of the share's columns that have run it.
@@ -216,11 +220,22 @@ impl Simulation<'_> {
             return;
         }
         self.clocks.write(thread, &mut launches.opened_line);
-        for share in std::mem::take(&mut launches.waiting_relays).into_iter().rev() {
-            let own = &mut self.launches.as_mut().expect(LAUNCHED).shares[share as usize];
-            self.clocks.read(thread, &mut own.lobby_line);
+        let relays = std::mem::take(&mut launches.waiting_relays);
+        self.send_relays(thread, relays);
+    }
+
+    /// Dispatches `relays`, last first. Of many, the submitter leaves the rest to the first that goes to another worker.
+    fn send_relays(&mut self, thread: Thread, mut relays: Vec<u32>) {
+        while let Some(share) = relays.pop() {
+            let shares = &mut self.launches.as_mut().expect(LAUNCHED).shares;
+            let delegates = thread == self.clocks.submitter() && shares.len() > FEW_SHARES;
+            let own = &mut shares[share as usize];
+            self.clocks.write(thread, &mut own.lobby_line);
             self.clocks.spend(thread, self.model.relay);
             let home = own.home;
+            if delegates && home != 0 {
+                own.carried = std::mem::take(&mut relays);
+            }
             self.dispatch(thread, Job::Relay { share, home });
         }
     }
@@ -236,6 +251,9 @@ impl Simulation<'_> {
 
     /// The relay of `share` has run on `worker`.
     pub(super) fn finish_relay(&mut self, worker: usize, share: u32, released: &mut Released) {
+        let own = &mut self.launches.as_mut().expect(LAUNCHED).shares[share as usize];
+        let carried = std::mem::take(&mut own.carried);
+        self.send_relays(worker, carried);
         let launches = self.launches.as_mut().expect(LAUNCHED);
         let share = &mut launches.shares[share as usize];
         self.clocks.write(worker, &mut share.lobby_line);

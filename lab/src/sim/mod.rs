@@ -196,6 +196,10 @@ impl Simulator {
     /// If an option is not acceptable, the workload cannot be launched as asked, or the policy panics
     /// or loses a task.
     pub fn run(&self, workload: &Workload) -> Result<Outcome, Error> {
+        if workload.0.recorded.as_ref().is_some_and(|recorded| recorded.lacks_inner_tasks) {
+            let cause = "the trace has expanding tasks, and does not say what the tasks inside them waited for";
+            return Err(Error::Input(cause.into()));
+        }
         let has_memory = self.topology.is_some();
         let submission = self.submission(workload)?;
         let model = Model::new(workload, self.crew()?, &self.parameters, has_memory, submission)?;

@@ -7,7 +7,6 @@ use neardag::policy::{Crew, Level, SMALLEST_LOCATED_BYTES, WorkerId, ZoneId};
 use neardag::topology::{Topology, VpId};
 
 use super::instructions;
-use super::token::Job;
 use crate::workload::{Role, TaskGraph};
 use crate::{Error, Graph, Parameters, Unit, Workload};
 
@@ -220,16 +219,6 @@ impl Model {
     /// The time that a submitter takes for so many instructions.
     pub(super) fn submitters_time(&self, count: f64) -> f64 {
         self.submit.unwrap_or(0.0) * (count / instructions::ACCESS)
-    }
-
-    /// The time that a worker takes to start and end `job`.
-    pub(super) fn dispatch_time(&self, job: Job) -> f64 {
-        let count = match job {
-            Job::Point { .. } => instructions::POINT,
-            Job::Task(task) if self.role(task as usize) != Role::Program => instructions::GATE_RUN,
-            Job::Task(_) | Job::Relay { .. } => return self.dispatch,
-        };
-        self.dispatch * count / instructions::DISPATCH
     }
 
     pub(super) fn time_of(&self, duration: Duration) -> f64 {

@@ -129,14 +129,16 @@ impl Simulation<'_> {
         if let Some(line) = self.task_lines.get_mut(task) {
             *line = self.clocks.new_task_line(thread);
         }
-        if self.waits[task] == 0 {
-            self.submitter.starved -= 1;
+        let is_ready = self.waits[task] == 0;
+        self.submitter.starved -= usize::from(is_ready);
+        if let Role::Expander(expansion) = self.model.role(task) {
+            self.admit_siblings(thread, self.model.parent(task));
+            return dag.expansions[expansion as usize].inner.end as usize;
+        }
+        if is_ready {
             self.dispatch(thread, Job::Task(task as u32));
         }
-        match self.model.role(task) {
-            Role::Expander(expansion) => dag.expansions[expansion as usize].inner.end as usize,
-            _ => task + 1,
-        }
+        task + 1
     }
 
     /// Puts the burst that has just ended in the trace.

@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 
 use super::actors::WorkerState;
 use super::data::Visit;
+use super::instructions;
 use super::queues::Found;
 use super::simulation::Simulation;
 use super::timers::NEVER;
@@ -52,7 +53,7 @@ impl Simulation<'_> {
         let model = self.model;
         let job = token.job;
         self.fetch(worker, &token);
-        self.clocks.spend(worker, model.dispatch_time(job));
+        self.clocks.spend(worker, self.dispatch_time(job));
         if let Some(level) = stolen_within {
             self.counters.steals[level as usize] += 1;
             self.note(Activity::Steal(level), Some(worker), self.now);
@@ -73,6 +74,17 @@ impl Simulation<'_> {
         self.timers.set(worker, end);
         self.workers[worker].state = WorkerState::Running { job, start, resources };
         self.running += 1;
+    }
+
+    /// The time that a worker takes to start and end `job`.
+    fn dispatch_time(&self, job: Job) -> f64 {
+        let model = self.model;
+        let count = match job {
+            Job::Point { .. } => instructions::POINT,
+            Job::Task(task) if model.role(task as usize) != Role::Program => instructions::GATE_RUN,
+            Job::Task(_) | Job::Relay { .. } => return model.dispatch,
+        };
+        model.dispatch * count / instructions::DISPATCH
     }
 
     /// Charges `worker` for the lines of a job's block that other cores hold. They move side by side.

@@ -220,6 +220,8 @@ pub(crate) struct Recorded {
     pub(crate) seconds: f64,
     pub(crate) simulated: bool,
     pub(crate) dropped: u64,
+    /// Whether the graph lacks the tasks that expanding tasks submitted.
+    pub(crate) lacks_inner_tasks: bool,
     pub(crate) ranks: usize,
     /// The window, unless it was the default for that many workers.
     pub(crate) window: Option<u64>,

@@ -17,7 +17,7 @@ pub use self::builder::{GraphBuilder, NamedDatum};
 use self::graph::Recorded;
 pub(crate) use self::graph::{Awaited, MOST_TASKS, Role, TaskGraph, TaskSpec, kind_of};
 pub use self::graph::{DatumAccess, Unit, Workload};
-pub(crate) use self::recorded::arrivals;
+pub(crate) use self::recorded::{arrivals, has_expansions};
 use crate::{Error, Parameters, files, text_file};
 
 impl Workload {

@@ -50,6 +50,11 @@ pub(crate) fn arrivals(trace: &Trace) -> Vec<ReadyTimes> {
     arrivals
 }
 
+/// Whether a real run had expanding tasks. Its trace shows the tasks inside as nested, with no edge to any outside.
+pub(crate) fn has_expansions(trace: &Trace) -> bool {
+    !trace.simulated && trace.tasks.iter().any(|task| task.internal && trace.name(task) == "expand")
+}
+
 fn seconds(ns: u64) -> f64 {
     ns as f64 / 1e9
 }
@@ -97,6 +102,7 @@ impl Workload {
             workers,
             simulated: trace.simulated,
             dropped: trace.dropped,
+            lacks_inner_tasks: has_expansions(trace),
             ranks: trace.ranks,
             seconds: seconds(extent.end - extent.start),
             window: Some(trace.window).filter(|&window| window != default_window && window > 0),

@@ -129,6 +129,11 @@ impl Zones {
         }
     }
 
+    /// Whether some part may have been moved without being bound to its new zone.
+    pub(super) fn moves_parts_unbound(&self) -> bool {
+        self.parts_bound.load(Relaxed) > MOST_BOUND_PARTS
+    }
+
     /// Moves some bytes to `zone`, as far as that can be done, and returns where they now are.
     pub(crate) fn relocate(
         &self,
@@ -151,6 +156,7 @@ impl Zones {
         let is_partial = own.len() < record.pieces.len();
         let mut part = BufferPlaces { pieces: record.pieces[own.clone()].to_vec(), ..*record };
         drop(table);
+        self.relocations.fetch_add(1, Relaxed);
         let base = start + own.start * part.piece_bytes;
         // Binding a part cuts a mapping in three, and a process has only so many.
         let binds = !is_partial || self.parts_bound.fetch_add(1, Relaxed) < MOST_BOUND_PARTS;

@@ -3,6 +3,8 @@
 
 use std::collections::VecDeque;
 
+use neardag_schedulers::internal::Place;
+
 use super::pages::Pages;
 
 /// A zone keeps no more than this. Not measured: it is a 2 MiB tile for each of 128 workers.
@@ -15,6 +17,15 @@ pub(super) struct Spare {
     pub(super) pages: Pages,
     /// How many of its first bytes have huge pages.
     pub(super) huge_bytes: usize,
+    /// The record of its last buffer, if that is still in the allocation table.
+    pub(super) record: Option<SpareRecord>,
+}
+
+/// The allocation table's record of a buffer that lies whole in one place.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct SpareRecord {
+    pub(super) bytes: usize,
+    pub(super) place: Place,
 }
 
 pub(super) struct SpareMappings {
@@ -34,21 +45,21 @@ impl SpareMappings {
     /// The newest mapping of this shape. If there is none, the error has the oldest mappings, with at
     /// least `bytes` if there are so many. The caller must unmap those, so that its new mapping does
     /// not come on top of them.
-    pub(super) fn take(&mut self, bytes: usize, huge_bytes: usize) -> Result<Pages, Vec<Pages>> {
+    pub(super) fn take(&mut self, bytes: usize, huge_bytes: usize) -> Result<Spare, Vec<Spare>> {
         let fits = |spare: &Spare| spare.pages.bytes == bytes && spare.huge_bytes == huge_bytes;
         match self.spares.iter().rposition(fits).and_then(|place| self.spares.remove(place)) {
             Some(spare) => {
                 self.bytes -= bytes;
-                Ok(spare.pages)
+                Ok(spare)
             }
             None => Err(self.shrink_to(self.bytes.saturating_sub(bytes))),
         }
     }
 
     /// Keeps a mapping if it can, and returns those that the caller must unmap.
-    pub(super) fn keep(&mut self, spare: Spare) -> Vec<Pages> {
+    pub(super) fn keep(&mut self, spare: Spare) -> Vec<Spare> {
         if spare.pages.bytes > self.most_bytes {
-            return vec![spare.pages];
+            return vec![spare];
         }
         self.bytes += spare.pages.bytes;
         self.spares.push_back(spare);
@@ -56,13 +67,13 @@ impl SpareMappings {
     }
 
     /// Gives up the oldest mappings, until no more than `bytes` are left.
-    pub(super) fn shrink_to(&mut self, bytes: usize) -> Vec<Pages> {
+    pub(super) fn shrink_to(&mut self, bytes: usize) -> Vec<Spare> {
         let mut surplus = Vec::new();
         while self.bytes > bytes
             && let Some(oldest) = self.spares.pop_front()
         {
             self.bytes -= oldest.pages.bytes;
-            surplus.push(oldest.pages);
+            surplus.push(oldest);
         }
         surplus
     }

@@ -1,9 +1,10 @@
 //! A runtime's memory: it allocates on zones, and enters each buffer in the allocation table.
 //!
-//! A block that stays on one zone, as all small scratch data do, takes only that zone's lock. No page is
-//! zeroed or given back to the system under any lock.
+//! A block that stays on one zone, as all small scratch data do, takes only that zone's lock. So does large
+//! scratch, if its zone has a spare mapping whose record is still true. No page is zeroed or given back to
+//! the system under any lock.
 //!
-//! Z1. A lease's pages are its holder's alone, from `allocate` until `release`. The bytes that were
+//! Z1. [`HeldPages`] are their holder's alone, from `allocate` until `release`. The bytes that were
 //!     asked for start as zeros.
 
 use std::ops::Range;
@@ -17,7 +18,7 @@ use neardag_topology::{Crew, ZoneId};
 
 use super::allocation_table::{AllocationTable, BufferPlaces, commonest};
 use super::pages::{ArenaCut, PageArena, Pages};
-use super::spare_mappings::{Spare, SpareMappings};
+use super::spare_mappings::{Spare, SpareMappings, SpareRecord};
 use super::steering::Steering;
 use crate::support::platform::{self, HUGE_PAGE_BYTES};
 use crate::support::sync::lock;
@@ -42,6 +43,12 @@ enum Origin {
     WholeMapping {
         huge_bytes: usize,
     },
+    /// A spare mapping that a task's scratch has taken, when there had been so many `relocations`.
+    RecycledScratch {
+        huge_bytes: usize,
+        record: SpareRecord,
+        relocations: u64,
+    },
     OtherMapping,
 }
 
@@ -55,15 +62,15 @@ pub(super) struct ZoneMemory {
 impl Drop for ZoneMemory {
     fn drop(&mut self) {
         let spares = self.spares.get_mut().unwrap_or_else(std::sync::PoisonError::into_inner);
-        // SAFETY: Z1; no lease has a spare mapping.
+        // SAFETY: Z1; nobody holds a spare mapping.
         unsafe { unmap_all(spares.shrink_to(0)) };
     }
 }
 
 /// # Safety
 /// Each must be a whole mapping that is never used again.
-unsafe fn unmap_all(mappings: impl IntoIterator<Item = Pages>) {
-    for pages in mappings {
+unsafe fn unmap_all(spares: Vec<Spare>) {
+    for Spare { pages, .. } in spares {
         // SAFETY: the caller's promise.
         unsafe { platform::unmap(pages.start, pages.bytes) };
     }
@@ -80,6 +87,8 @@ pub(crate) struct Zones {
     pub(super) table: CachePadded<Mutex<AllocationTable>>,
     /// How often a part of a buffer has been bound by itself.
     pub(super) parts_bound: AtomicUsize,
+    /// How often the record of a buffer has been changed. Relaxed: a buffer's own changes come before its release.
+    pub(super) relocations: AtomicU64,
     pub(crate) migrations: AtomicU64,
     fork_generation: u64,
 }
@@ -112,6 +121,7 @@ impl Zones {
             movable: CachePadded::new(Mutex::new(PageArena::new(false))),
             table: CachePadded::default(),
             parts_bound: AtomicUsize::new(0),
+            relocations: AtomicU64::new(0),
             migrations: AtomicU64::new(0),
             fork_generation: platform::fork_generation(),
         }
@@ -175,14 +185,19 @@ impl Zones {
             origin = Origin::WholeMapping { huge_bytes };
             let spare = lock(&self.by_zone[zone.0].spares).take(bytes, huge_bytes);
             match spare {
-                Ok(pages) => {
-                    // SAFETY: Z1; no lease has a spare mapping.
-                    unsafe { self.clear_spare(pages, asked, writer) };
-                    let first_place = self.enter_spare(pages, asked, zone, state);
-                    return Some(HeldPages { pages, first_place, origin });
+                Ok(spare) => {
+                    // SAFETY: Z1; nobody holds a spare mapping.
+                    unsafe { self.clear_spare(spare.pages, asked, writer) };
+                    let record = SpareRecord { bytes: asked, place: Place::on(zone, state) };
+                    let first_place = self.enter_spare(&spare, record);
+                    if writer.is_some() && self.are_several() {
+                        let relocations = self.relocations.load(Relaxed);
+                        origin = Origin::RecycledScratch { huge_bytes, record, relocations };
+                    }
+                    return Some(HeldPages { pages: spare.pages, first_place, origin });
                 }
-                // SAFETY: Z1; no lease has a spare mapping.
-                Err(surplus) => unsafe { unmap_all(surplus) },
+                // SAFETY: Z1; nobody holds a spare mapping.
+                Err(surplus) => unsafe { self.unmap_spares(surplus) },
             }
         }
         let pages = Pages { start: platform::map(bytes, huge_bytes).ok()?, bytes };
@@ -207,22 +222,29 @@ impl Zones {
         }
     }
 
-    /// Records that a spare mapping of `zone` now has a buffer of `bytes`, and returns its place.
-    fn enter_spare(
-        &self,
-        pages: Pages,
-        bytes: usize,
-        zone: ZoneId,
-        state: PlacementState,
-    ) -> Place {
+    /// Records that a spare mapping has a buffer again, and returns its place.
+    fn enter_spare(&self, spare: &Spare, record: SpareRecord) -> Place {
         if !self.are_several() {
             return Place::UNKNOWN;
         }
-        let place = Place::on(zone, state);
-        let pieces = vec![place; pages.bytes / HUGE_PAGE_BYTES];
-        self.add_room(&pieces, -(HUGE_PAGE_BYTES as i64));
-        self.enter(pages, BufferPlaces { bytes, piece_bytes: HUGE_PAGE_BYTES, pieces }, state);
+        let SpareRecord { bytes, place } = record;
+        self.add_room(&[place], -(spare.pages.bytes as i64));
+        if spare.record != Some(record) {
+            let pieces = vec![place; spare.pages.bytes / HUGE_PAGE_BYTES];
+            let places = BufferPlaces { bytes, piece_bytes: HUGE_PAGE_BYTES, pieces };
+            self.enter(spare.pages, places, place.state());
+        }
         place
+    }
+
+    /// # Safety
+    /// Each must be a whole mapping that is never used again.
+    unsafe fn unmap_spares(&self, spares: Vec<Spare>) {
+        for spare in spares.iter().filter(|spare| spare.record.is_some()) {
+            lock(&self.table).records.remove(&spare.pages.range().start);
+        }
+        // SAFETY: the caller's promise.
+        unsafe { unmap_all(spares) };
     }
 
     /// Allocates a block of `bytes` that never moves, of which so many were `asked` for. This is the
@@ -301,7 +323,7 @@ impl Zones {
         let page = platform::page_bytes();
         self.steering.touch_from(zones, |index| {
             for offset in part.clone().step_by(page).skip(index).step_by(zones.len()) {
-                // SAFETY: Z1; the lease has not been handed out.
+                // SAFETY: Z1; the pages have not been handed out.
                 unsafe { pages.touch(offset) };
             }
         })
@@ -372,11 +394,11 @@ impl Zones {
     }
 
     /// # Safety
-    /// The lease's pages must never be used again (Z1).
+    /// The pages must never be used again (Z1).
     pub(crate) unsafe fn release(&self, &HeldPages { pages, first_place, origin }: &HeldPages) {
         // In a forked child, a lock may be held by a thread that is not there.
         let may_lock = self.fork_generation == platform::fork_generation();
-        let surplus = match origin {
+        let spare = match origin {
             Origin::ZoneArena(_) | Origin::MovableArena if !may_lock => return,
             Origin::ZoneArena(zone) => {
                 self.add_room(&[first_place], pages.bytes as i64);
@@ -388,18 +410,36 @@ impl Zones {
                 // SAFETY: the caller's promise.
                 return unsafe { put_back(&self.movable, pages) };
             }
-            Origin::WholeMapping { .. } | Origin::OtherMapping if !may_lock => vec![pages],
-            Origin::WholeMapping { huge_bytes } => match self.remove_record(pages) {
-                Some(zone) => lock(&self.by_zone[zone.0].spares).keep(Spare { pages, huge_bytes }),
-                None => vec![pages],
-            },
+            _ if !may_lock => None,
+            Origin::RecycledScratch { huge_bytes, record, relocations }
+                if relocations == self.relocations.load(Relaxed) =>
+            {
+                self.add_room(&[first_place], pages.bytes as i64);
+                let spare = Spare { pages, huge_bytes, record: Some(record) };
+                first_place.zone().map(|zone| (zone, spare))
+            }
+            Origin::WholeMapping { huge_bytes } | Origin::RecycledScratch { huge_bytes, .. } => {
+                let zone = self.remove_record(pages).filter(|&zone| self.ensure_bound(pages, zone));
+                zone.map(|zone| (zone, Spare { pages, huge_bytes, record: None }))
+            }
             Origin::OtherMapping => {
                 self.remove_record(pages);
-                vec![pages]
+                None
             }
         };
-        // SAFETY: the caller's promise; and no lease has a spare mapping (Z1).
-        unsafe { unmap_all(surplus) };
+        // SAFETY: the caller's promise; and nobody holds a spare mapping (Z1).
+        unsafe {
+            let Some((zone, spare)) = spare else {
+                return platform::unmap(pages.start, pages.bytes);
+            };
+            let surplus = lock(&self.by_zone[zone.0].spares).keep(spare);
+            self.unmap_spares(surplus);
+        }
+    }
+
+    /// Makes sure that new pages of a mapping which lies on `zone` would go there too, and returns whether they would.
+    fn ensure_bound(&self, pages: Pages, zone: ZoneId) -> bool {
+        !self.moves_parts_unbound() || self.steering.bind(pages.range(), &[zone])
     }
 
     /// Forgets the buffer in `pages`, and returns the zone that all of it was on, if there is one.

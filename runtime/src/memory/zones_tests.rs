@@ -89,3 +89,29 @@ fn spare_mappings_stay_within_their_bound_and_make_way_for_other_sizes() {
     drop(scratch(&zones, 18 * MIB, 1));
     assert_eq!(spare_mib(&zones), [8, 0]);
 }
+
+#[test]
+fn large_scratch_of_a_recurring_size_is_allocated_and_freed_without_the_tables_lock() {
+    let zones = two_zones();
+    let [_, start] = [(); 2].map(|()| scratch(&zones, 3 * MIB, 1).as_ptr().addr());
+    let (done, places) = mpsc::channel();
+    let table = lock(&zones.table);
+    let allocator = Arc::clone(&zones);
+    std::thread::spawn(move || {
+        done.send([(); 3].map(|()| scratch(&allocator, 3 * MIB, 1).first_place()))
+    });
+    let place = Place::on(ZoneId(1), PlacementState::Movable);
+    assert_eq!(places.recv_timeout(Duration::from_secs(60)), Ok([place; 3]));
+    drop(table);
+
+    let moved = scratch(&zones, 3 * MIB, 1);
+    assert_eq!(zones.locate(start..start + 3 * MIB), place);
+    zones.relocate(start..start + 3 * MIB, ZoneId(0), PlacementState::Movable);
+    drop(moved);
+    assert_eq!(spare_mib(&zones), [4, 0]);
+
+    drop(scratch(&zones, 3 * MIB, 0));
+    let other_size = scratch(&zones, 6 * MIB, 0);
+    let recorded = Vec::from_iter(lock(&zones.table).records.keys().copied());
+    assert_eq!(recorded, [other_size.as_ptr().addr()]);
+}

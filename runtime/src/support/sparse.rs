@@ -3,7 +3,7 @@
 //! It is a tree of eight branches a node, so its cost follows the number of users, and only the
 //! logarithm of its length. Each node has a bit for each branch under which a value has been used.
 //! The bits are relaxed: threads only set them while they use values, and whoever drains the array
-//! must come after all of those, and before the next.
+//! must come after all of those, and before the next. They order nothing, and so have no loom model.
 #![forbid(unsafe_code)]
 
 use std::sync::OnceLock;

@@ -272,7 +272,7 @@ impl Worker {
                     )
                 };
             } else {
-                turn.relay(&mut |token| self.offer(token, &mut released));
+                turn.relay(&mut |token| self.offer(token, &mut released), self.dispatching());
             }
             let Some(next) = self.pass_on_released(&mut released, scope, stop) else { return };
             token = next;

@@ -62,6 +62,10 @@ impl<'a> IdleSpell<'a> {
         self.looks
     }
 
+    pub(super) fn is_watching(&self) -> bool {
+        self.role == Role::Watching
+    }
+
     /// Whether the worker should yield, and not spin, before its next look.
     pub(super) fn is_nearly_over(&self) -> bool {
         self.idle >= const { SEARCH_TIME.saturating_sub(YIELD_TIME) }
@@ -82,7 +86,7 @@ impl<'a> IdleSpell<'a> {
             None => {}
         }
         self.role = self.next_role();
-        if self.role == Role::Watching { Search::FIRST } else { search_after(self.idle) }
+        if self.is_watching() { Search::FIRST } else { search_after(self.idle) }
     }
 
     #[inline]

@@ -111,7 +111,9 @@ impl Worker {
                 polling = IdlePolling::begin(&self.team);
                 found
             } else {
-                look(spell.next_search())
+                let search = spell.next_search();
+                // A look at nested work takes locks, so a watcher leaves that to the searchers.
+                if spell.is_watching() { self.pop(search).map(Work::Task) } else { look(search) }
             };
             if found.is_some() || stop() {
                 break found;

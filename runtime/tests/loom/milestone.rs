@@ -28,7 +28,8 @@ fn each_waiter_goes_on_exactly_once_and_after_the_point_that_it_needs() {
 
         fn finish(&self, launches: u32) {
             let mut waiters = self.done.raise(launches);
-            while let Some(waiter) = waiters.pop(|waiter| &self.links[waiter]) {
+            while let Some(waiter) = waiters.first() {
+                waiters.advance(&self.links[waiter]);
                 self.examine(waiter);
             }
         }
@@ -49,37 +50,46 @@ fn each_waiter_goes_on_exactly_once_and_after_the_point_that_it_needs() {
     });
 }
 
-/// One share of two columns, as `Series::examine` and `ColumnJob::relay` drive it. A point runs where it is found ready.
-struct Share {
+/// A series of two columns, as `Series::examine` and `ColumnJob::relay` drive it. A point or a relay runs where it
+/// is found ready, and the first of a list of relays carries the others.
+struct Series {
     opened: Milestone,
-    lobby: Lobby,
-    relay_link: Link,
+    shares: Vec<Share>,
     links: [Link; 2],
     /// The submitter writes this before it opens the launch.
     launches: [Cell<bool>; 2],
     finished: [Cell<u32>; 2],
+}
+
+struct Share {
+    lobby: Lobby,
+    relay_link: Link,
     relays_under_way: AtomicU32,
 }
 
-impl Share {
-    fn new() -> Self {
-        Self {
-            opened: Milestone::new(),
+impl Series {
+    fn new(shares: usize) -> Self {
+        let share = |_| Share {
             lobby: Lobby::new(),
             relay_link: Link::new(),
+            relays_under_way: AtomicU32::new(0),
+        };
+        Self {
+            opened: Milestone::new(),
+            shares: (0..shares).map(share).collect(),
             links: [Link::new(), Link::new()],
             launches: [Cell::new(false), Cell::new(false)],
             finished: [Cell::new(0), Cell::new(0)],
-            relays_under_way: AtomicU32::new(0),
         }
     }
 
     fn examine(&self, column: usize) {
+        let share = column % self.shares.len();
         loop {
             let number = self.finished[column].get();
             if !self.opened.has_reached(number + 1) {
-                match self.lobby.enter(number, column, &self.links[column]) {
-                    Entered::First => return self.start_relay(number),
+                match self.shares[share].lobby.enter(number, column, &self.links[column]) {
+                    Entered::First => return self.start_relay(share, number),
                     Entered::Behind => return,
                     Entered::TurnedAway => {}
                 }
@@ -89,34 +99,41 @@ impl Share {
         }
     }
 
-    fn start_relay(&self, number: u32) {
-        assert_eq!(self.relays_under_way.fetch_add(1, Relaxed), 0);
-        if !self.opened.wait(number + 1, 0, &self.relay_link) {
-            self.relay();
+    fn start_relay(&self, index: usize, number: u32) {
+        let share = &self.shares[index];
+        assert_eq!(share.relays_under_way.fetch_add(1, Relaxed), 0);
+        if !self.opened.wait(number + 1, index, &share.relay_link) {
+            let _ = share.relay_link.take();
+            self.relay(index);
         }
     }
 
-    fn relay(&self) {
-        self.relays_under_way.fetch_sub(1, Relaxed);
-        let mut waiters = self.lobby.empty();
-        while let Some(column) = waiters.pop(|column| &self.links[column]) {
+    fn relay(&self, index: usize) {
+        let share = &self.shares[index];
+        assert_eq!(share.relays_under_way.fetch_sub(1, Relaxed), 1);
+        if let Some(carried) = share.relay_link.take().first() {
+            self.relay(carried);
+        }
+        let mut waiters = share.lobby.empty();
+        while let Some(column) = waiters.first() {
+            waiters.advance(&self.links[column]);
             self.examine(column);
         }
     }
 
     fn open(&self, number: u32) {
         self.launches[number as usize].set(true);
-        if self.opened.raise(number + 1).pop(|_| &self.relay_link).is_some() {
-            self.relay();
+        if let Some(first) = self.opened.raise(number + 1).first() {
+            self.relay(first);
         }
     }
 }
 
 #[test]
-fn every_column_runs_every_launch_that_opens_however_slow_it_is_to_enter_the_lobby() {
-    for launches in [1, 2] {
+fn every_column_runs_every_launch_that_opens_however_slow_it_is_to_enter_its_lobby() {
+    for (shares, launches) in [(1, 1), (1, 2), (2, 1)] {
         model(3, move || {
-            let shared = share(Share::new());
+            let shared = share(Series::new(shares));
             let columns = [0, 1].map(|column| spawn(&shared, move |shared| shared.examine(column)));
             (0..launches).for_each(|number| shared.open(number));
             join_all(columns);

@@ -325,3 +325,31 @@ fn a_recording_gives_each_iteration_a_clone_of_a_deferred_body() {
         .unwrap();
     assert_eq!(log, [3, 0, 3, 1]);
 }
+
+#[test]
+fn futures_that_keep_waking_themselves_on_warm_data_do_not_starve_other_tasks() {
+    for topology in ["l3:1 l2:2 core:1 pu:1", "pack:2 [numa] l3:1 l2:1 core:1 pu:1"] {
+        let rt = Runtime::builder().topology(topology).build().unwrap();
+        let mut buffers = [(); 8].map(|()| rt.buffer::<u8>(8192).unwrap());
+        let begun = &Event::default();
+        let may_end = &AtomicBool::new(false);
+        rt.scope(|s| {
+            for buffer in &mut buffers {
+                let buffer = s.lend(&mut buffer[..]);
+                s.submit(buffer.write(), |buffer| buffer.fill(1));
+                s.task("spins").deferred().submit_async(buffer.write(), async |_| {
+                    begun.raise();
+                    std::future::poll_fn(|context| {
+                        context.waker().wake_by_ref();
+                        if may_end.load(SeqCst) { Poll::Ready(()) } else { Poll::Pending }
+                    })
+                    .await;
+                });
+            }
+            let gate = s.own(0);
+            s.task("waits").blocking().submit(gate.write(), |_| begun.wait(8));
+            s.submit(gate.read(), |_| may_end.store(true, SeqCst));
+        })
+        .unwrap();
+    }
+}

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use neardag::{Data, Error, ErrorKind, Extent, Payload, Runtime, Scope, Submit, Sum};
+use neardag_lab::{Report, Simulator, Workload};
 use neardag_tests::{Event, runtime};
 
 /// Adds one to each value, through a tree of expansions whose leaves are single values.
@@ -223,6 +224,11 @@ fn they_work_in_owned_scopes_and_recordings_and_under_a_trace() -> Result<(), Er
     scope.finish()?;
     let trace = rt.finish_trace()?.expect("it was asked for");
     assert_eq!(trace.tasks.iter().filter(|task| !task.internal).count(), 3 * (1 + 14 + 8));
+
+    let workload = Workload::from_trace(&trace).unwrap();
+    let refusal = Simulator::with_cores(2).run(&workload).unwrap_err();
+    assert!(refusal.to_string().contains("has expanding tasks"), "{refusal}");
+    assert!(Report::new(&trace).unwrap().findings()[0].contains("has expanding tasks"));
     Ok(())
 }
 

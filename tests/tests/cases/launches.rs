@@ -292,3 +292,19 @@ fn new_grids_for_each_launch_and_wholes_after_a_failure_take_little_memory() {
         assert!(peak.trim_end_matches("kB").trim().parse::<u64>().unwrap() < 300_000, "{peak}");
     });
 }
+
+#[test]
+fn launches_reach_every_share_of_many_workers_however_often_those_catch_up() {
+    runtime(12)
+        .scope(|s| {
+            let cells = cells(s, 30);
+            let grid = Grid::new(cells.iter().copied());
+            for round in 1..=100 {
+                for _ in 0..3 {
+                    s.task("add").launch([30], grid.write(), |_, cell| *cell += 1);
+                }
+                assert_eq!(values(s, &cells), [Some(3 * round); 30]);
+            }
+        })
+        .unwrap();
+}

@@ -14,6 +14,7 @@
 //! Columns that have run every open launch would all wait on one milestone. So each worker's share has a
 //! lobby for them. Whoever enters an empty lobby starts the share's *relay*, which waits on that milestone
 //! in their stead and then empties the lobby. So a lobby that is not empty has a relay under way.
+//! Whoever owns a list of relays may hand it over whole with the first of them, through a queue.
 //!
 //! The dangerous moment is a slow column, which has found launch `k` closed, and enters only after `k` has opened
 //! and a quicker column has run it. The relay then waits for `k + 1`, which may need `k` to end. So a lobby
@@ -35,20 +36,12 @@ use crate::support::sync::{AtomicU32, AtomicU64};
 pub(crate) struct Waiters(u32);
 
 impl Waiters {
-    /// Takes the first waiter off. It is then free to join another list.
-    #[inline(always)]
-    pub(crate) fn pop<'a>(&mut self, link_of: impl FnOnce(usize) -> &'a Link) -> Option<usize> {
-        let waiter = self.first()?;
-        self.advance(link_of(waiter));
-        Some(waiter)
-    }
-
     #[inline(always)]
     pub(crate) fn first(self) -> Option<usize> {
         Some(self.0.checked_sub(1)? as usize)
     }
 
-    /// As [`pop`](Self::pop), given the first waiter's link.
+    /// Takes the first waiter off, given its link. It is then free to join another list.
     #[inline(always)]
     pub(crate) fn advance(&mut self, link: &Link) {
         self.0 = link.0.load(Relaxed);
@@ -61,6 +54,13 @@ pub(crate) struct Link(AtomicU32);
 impl Link {
     pub(crate) fn new() -> Self {
         Self(AtomicU32::new(0))
+    }
+
+    /// Takes the rest of a list from its first waiter, which the caller owns.
+    pub(crate) fn take(&self) -> Waiters {
+        let rest = Waiters(self.0.load(Relaxed));
+        self.0.store(0, Relaxed);
+        rest
     }
 }
 

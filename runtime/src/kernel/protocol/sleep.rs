@@ -135,7 +135,7 @@ impl Sleep {
         if self.asleep() == 0 {
             return;
         }
-        if self.workers[worker].is_asleep.load(Relaxed) && self.rouse_itself(worker) {
+        if self.workers[worker].is_asleep.load(Relaxed) && self.rouse_worker(worker) {
             self.parker(worker).unpark();
         } else {
             self.wake_one(worker, if is_confined { 1 } else { usize::MAX });
@@ -218,12 +218,12 @@ impl Sleep {
         // Opposite the fence in `notify`.
         fence(SeqCst);
         let found = last_look(self.parker(worker));
-        self.rouse_itself(worker);
+        self.rouse_worker(worker);
         found
     }
 
     /// Counts `worker` as searching, and returns true, if it was counted asleep.
-    fn rouse_itself(&self, worker: usize) -> bool {
+    fn rouse_worker(&self, worker: usize) -> bool {
         self.rouse(self.group(worker), |sleepers| sleepers.get(&worker).copied()).is_some()
     }
 

@@ -24,6 +24,9 @@ use crate::support::arena::Stable;
 use crate::support::error::{BoxError, Error, ErrorKind, catch};
 use crate::support::sync::lock;
 
+/// Up to this many, a submitter sends every relay itself.
+const FEW_SHARES: usize = 8;
+
 pub(crate) struct Series {
     pub(crate) shape: Shape,
     /// The serial number of the scope's newest task when the series was made.
@@ -46,7 +49,9 @@ pub(crate) struct Series {
 /// The columns that one worker is the home of.
 struct Share {
     relay: Task,
+    /// While the relay is dispatched, this holds the other relays that it is to send.
     relay_link: Link,
+    home: WorkerId,
     lobby: Lobby,
     columns: u32,
     /// By launch, the columns that have run it.
@@ -100,16 +105,18 @@ impl Series {
         let share_count = workers.min(points);
         let tallies = || std::array::from_fn(|_| Tally::new());
         let first_of = |share: usize| (share * points).div_ceil(share_count);
+        let home_of = |share: usize| share * workers / share_count;
         let share = |share| Share {
             relay: Task::new(scope),
             relay_link: Link::new(),
+            home: WorkerId(home_of(share)),
             lobby: Lobby::new(),
             columns: (first_of(share + 1) - first_of(share)) as u32,
             columns_done: tallies(),
         };
         let column = |index| {
             let share = index * share_count / points;
-            let home = (share * workers / share_count) as u16;
+            let home = home_of(share) as u16;
             let position = shape.position(index);
             let state = ColumnState {
                 done: Milestone::new(),
@@ -153,6 +160,7 @@ impl Series {
         };
         for (index, share) in self.shares.iter().enumerate() {
             fill(&share.relay, index, None);
+            share.relay.set_home(share.home.0 as u16);
         }
         for index in (0..self.shape.points()).rev() {
             // SAFETY: the index is a point's.
@@ -160,7 +168,6 @@ impl Series {
             let state = &column.state;
             fill(&column.task, state.share.into(), Some(column));
             column.task.set_home(state.home);
-            self.shares[usize::from(state.share)].relay.set_home(state.home);
             let ready = self.examine(column, 0);
             debug_assert!(ready.is_none(), "no launch is open");
         }
@@ -200,17 +207,26 @@ impl Series {
         }
         let relays = newest.map(|number| self.opened.raise((number + 1) as u32));
         drop(schedule);
-        if let Some(mut relays) = relays {
-            while let Some(share) = relays.pop(|share| &self.shares[share].relay_link) {
-                dispatching.dispatcher.dispatch(
-                    self.relay_token(share),
-                    dispatching.releaser,
-                    dispatching.near,
-                );
-            }
+        if let Some(relays) = relays {
+            self.send_relays(relays, dispatching);
         }
         if !ended.is_empty() {
             self.release_gates(ended, dispatching);
+        }
+    }
+
+    /// Dispatches relays that the caller owns. A submitter that sent one to each of many workers would never get
+    /// ahead of them, so it leaves the rest of the list in the link of the first that goes to another worker.
+    fn send_relays(&self, mut relays: Waiters, dispatching: Dispatching<'_>) {
+        let Dispatching { dispatcher, releaser, near } = dispatching;
+        let delegates = releaser == Releaser::Submitter && self.shares.len() > FEW_SHARES;
+        while let Some(index) = relays.first() {
+            let share = &self.shares[index];
+            if delegates && near != Some(share.home) {
+                return dispatcher.dispatch(self.relay_token(index), releaser, near);
+            }
+            relays = share.relay_link.take();
+            dispatcher.dispatch(self.relay_token(index), releaser, near);
         }
     }
 
@@ -296,10 +312,11 @@ impl Series {
     fn start_relay(&self, share: usize, number: u32) -> Option<Token> {
         let link = &self.shares[share].relay_link;
         if self.opened.wait(number.wrapping_add(1), share, link) {
-            None
-        } else {
-            Some(self.relay_token(share))
+            return None;
         }
+        // A wait that loses a race leaves a stale list in the link.
+        let _ = link.take();
+        Some(self.relay_token(share))
     }
 
     fn strong(&self) -> Arc<Self> {
@@ -335,11 +352,13 @@ impl ColumnJob {
         Some(Point { column: self.column?, launch: self.launch? })
     }
 
-    /// Runs a relay: gives `ready` the tokens of the columns in its lobby that can go on.
+    /// Runs a relay: sends any others that it carries, and gives `ready` the tokens of the columns in its lobby
+    /// that can go on.
     #[cold]
-    pub(crate) fn relay(self, ready: &mut dyn FnMut(Token)) {
+    pub(crate) fn relay(self, ready: &mut dyn FnMut(Token), dispatching: Dispatching<'_>) {
         // A column in the lobby may be past every open launch, and then none of those keeps the series for it.
         let series = self.series.strong();
+        series.send_relays(self.share.relay_link.take(), dispatching);
         let mut waiters = self.share.lobby.empty();
         while let Some(column) = series.pop_column(&mut waiters) {
             if let Some(token) = series.examine(column, column.state.done.count()) {

@@ -29,6 +29,10 @@ const EXTENSION_TASKS: u32 = 4;
 /// last chains matter little, and yielding would only cool the cache.
 const FEW_PER_WORKER: usize = 2;
 
+/// Once in so many looks, light tasks go before those in the inbox, and so do cold ones. A future that
+/// keeps waking itself would otherwise starve them.
+const FAIR_PERIOD: u8 = 64;
+
 /// A heap that a worker could take from.
 #[derive(Clone, Copy)]
 struct CandidateHeap {
@@ -46,6 +50,8 @@ pub(super) struct NearQueue<T> {
     kept: Worker<T>,
     /// False only if `kept` is empty.
     may_have_kept: bool,
+    /// Counts the looks at the inbox and the cold tasks, modulo `FAIR_PERIOD`.
+    fair_turn: u8,
     speed: CoreSpeed,
     /// Whether the crew has no other worker, and so every task belongs to this one.
     is_alone: bool,
@@ -83,6 +89,7 @@ impl<T: Task> NearQueue<T> {
             light,
             kept,
             may_have_kept: false,
+            fair_turn: 1,
             speed: shared.speeds.of(worker),
             is_alone: shared.workers.len() == 1,
             slice_left: TIME_SLICE_TASKS,
@@ -238,7 +245,20 @@ impl<T: Task> NearQueue<T> {
     }
 
     #[inline(never)]
+    fn pop_inbox_or_cold(&mut self) -> Option<Pick<T>> {
+        self.fair_turn = (self.fair_turn + 1) % FAIR_PERIOD;
+        let passed_over = match self.fair_turn {
+            0 => self.pop_light(),
+            1 => self.pop_cold(),
+            _ => None,
+        };
+        passed_over.or_else(|| self.pop_inbox()).or_else(|| self.pop_cold())
+    }
+
     fn pop_inbox(&mut self) -> Option<Pick<T>> {
+        if self.own().inbox.len() == 0 {
+            return None;
+        }
         let pick = Pick::own(self.own().inbox.take_batch(&self.kept)?);
         if self.kept.is_empty() {
             return Some(pick);
@@ -247,9 +267,18 @@ impl<T: Task> NearQueue<T> {
         Some(pick.moving_others())
     }
 
-    #[inline(never)]
-    fn pop_cold(&self) -> Option<T> {
-        take_oldest(&self.group().queues[HEAVY])
+    fn pop_cold(&self) -> Option<Pick<T>> {
+        if !self.shared.router.has_several_zones {
+            return None;
+        }
+        take_oldest(&self.group().queues[HEAVY]).map(Pick::own)
+    }
+
+    #[inline(always)]
+    fn pop_light(&self) -> Option<Pick<T>> {
+        let Some(task) = self.light.pop() else { return self.pop_from_group() };
+        T::modifying(&self.own().light);
+        Some(Pick::own(task))
     }
 
     /// Takes the oldest light task of the worker's group, and moves some more to its deque.
@@ -288,19 +317,12 @@ impl<T: Task> NearQueue<T> {
             }
             self.may_have_kept = false;
         }
-        if self.own().inbox.len() > 0
-            && let Some(pick) = self.pop_inbox()
+        if (self.shared.router.has_several_zones || self.own().inbox.len() > 0)
+            && let Some(pick) = self.pop_inbox_or_cold()
         {
             return Some(pick);
         }
-        if self.shared.router.has_several_zones
-            && let Some(task) = self.pop_cold()
-        {
-            return Some(Pick::own(task));
-        }
-        let Some(task) = self.light.pop() else { return self.pop_from_group() };
-        T::modifying(&self.own().light);
-        Some(Pick::own(task))
+        self.pop_light()
     }
 
     /// Steps 5 and 6 of the search: others' tasks, and then those with a negative priority.

@@ -10,13 +10,13 @@
 //! below its value. A worker's last search would skip that branch, and sleep.
 //!
 //! - A pusher, at each vertex, has raised what is below. It fences, waits until the vertex is not
-//!   marked, and raises the ceiling if that is too low.
-//! - A lowerer marks the vertex, fences, reads what is below, lowers the ceiling to that, and
-//!   removes its mark. If the vertex is marked already, it leaves it alone.
+//!   claimed, and raises the ceiling if that is too low.
+//! - A lowerer claims the vertex, fences, reads what is below, lowers the ceiling to that, and
+//!   ends its claim. If the vertex is claimed already, it leaves it alone.
 //!
 //! The dangerous moment is a push just as a ceiling is lowered. One of the two fences is first. If it
 //! is the pusher's, the lowerer reads the new value, and keeps the ceiling above it. If it is the
-//! lowerer's, the pusher sees the mark or its removal, and so reads the ceiling only once it has been
+//! lowerer's, the pusher sees the claim or its end, and so reads the ceiling only once it has been
 //! lowered. Where an earlier pusher has raised what is below, this one has read that with a
 //! sequentially consistent load, which stands in for the fence.
 //!
@@ -40,14 +40,14 @@ pub(super) const NOTHING: i64 = i64::MIN;
 struct Entry {
     ceiling: AtomicI64,
     /// Whether someone is lowering the ceiling.
-    is_marked: AtomicBool,
+    is_claimed: AtomicBool,
 }
 
 /// The entries of one family of vertices.
 type Entries = CachePadded<[Entry; FAN_OUT]>;
 
 fn empty_entries() -> Entries {
-    let entry = |_| Entry { ceiling: AtomicI64::new(NOTHING), is_marked: AtomicBool::new(false) };
+    let entry = |_| Entry { ceiling: AtomicI64::new(NOTHING), is_claimed: AtomicBool::new(false) };
     CachePadded::new(std::array::from_fn(entry))
 }
 
@@ -98,7 +98,7 @@ impl<T: Observe> Summary<T> {
             let family = T::reading(self.family(vertex.family));
             let entry = &family[vertex.place];
             // Acquires too: pairs with the Release in `lower`.
-            while entry.is_marked.load(SeqCst) {
+            while entry.is_claimed.load(SeqCst) {
                 yield_now();
             }
             if entry.ceiling.load(SeqCst) < value {
@@ -123,14 +123,14 @@ impl<T: Observe> Summary<T> {
             return;
         }
         let entry = &T::modifying(self.family(vertex.family))[vertex.place];
-        if entry.is_marked.compare_exchange(false, true, SeqCst, Relaxed).is_err() {
+        if entry.is_claimed.compare_exchange(false, true, SeqCst, Relaxed).is_err() {
             return;
         }
         // Opposite the fences in `raise`.
         fence(SeqCst);
         entry.ceiling.fetch_min(value_below(), Relaxed);
         // Release: pairs with the load in `raise`.
-        entry.is_marked.store(false, Release);
+        entry.is_claimed.store(false, Release);
     }
 
     /// Lowers every ceiling under `top`, that of `top`, and those above it.

@@ -193,7 +193,10 @@ impl Thief {
         for weight in [LIGHT, HEAVY] {
             let is_worth_a_look = shared.in_groups[weight].may_be_anywhere()
                 || weight == LIGHT && shared.in_deques.may_be_anywhere();
-            for index in 0..if is_worth_a_look { self.open_zones(weight, search) } else { 0 } {
+            if !is_worth_a_look {
+                continue;
+            }
+            for index in 0..self.open_zones(weight, search) {
                 let sweep = self.sweep(self.remote[index].vertex, search);
                 let stolen = match weight {
                     LIGHT => self.rob_light(shared, sweep, deque),
