@@ -108,9 +108,10 @@ fn large_machine(program: &Path, table: &mut Table) -> Result<()> {
         [("2 imposed cores", "core:2 pu:1"), ("512 imposed cores", LARGE_MACHINE)]
     {
         let figure = per_task(TASK_COSTS_WIDTH, 2000, |steps| {
-            let mut valgrind = callgrind();
-            // valgrind has no room for so many stacks of the usual size.
-            valgrind.env("NEARDAG_STACK_SIZE", "1048576").arg("--max-threads=600").arg(program);
+            // The limit narrows the stacks' guards, for which valgrind has no room.
+            let mut valgrind = Command::new("prlimit");
+            valgrind.args(["--as=100000000000", "valgrind"]).args(callgrind().get_args());
+            valgrind.arg("--max-threads=600").arg(program);
             count(valgrind.args(["scope", &steps.to_string(), topology]))
         })?;
         let measure = "instructions for a scope of one task, all threads";

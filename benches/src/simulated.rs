@@ -148,13 +148,21 @@ fn many_submitters(rome: &Simulator, table: &mut Table) -> Result<()> {
     }
     let mut free = Parameters::default();
     free.submit_ns = Some(0.0);
-    for graph in ["multifrontal:1023/32", "multifrontal:2047/48", "multifrontal:2047/64"] {
+    let free = rome.clone().parameters(free);
+    let measure = "Rome, over the time with free submission, simulated";
+    for size in ["511/16", "511/24", "767/24", "1023/32", "2047/64"] {
+        let graph = format!("multifrontal:{size}");
         let flat = built_in(&format!("{graph}/flat"))?;
-        let ideal = rome.clone().parameters(free.clone()).run(&flat)?.makespan;
-        let expanded = rome.run(&built_in(graph)?)?.makespan / ideal;
+        let ideal = free.run(&flat)?.makespan;
+        let expanded = rome.run(&built_in(&graph)?)?.makespan / ideal;
         let figure =
             format!("{expanded:.2}× expanded, {:.2}× flat", rome.run(&flat)?.makespan / ideal);
-        add(table, "Rome, over the time with free submission, simulated", graph, figure);
+        add(table, measure, &graph, figure);
+    }
+    for graph in ["cholesky:8192/128", "cholesky:16384/256", "cholesky:32768/512"] {
+        let workload = built_in(graph)?;
+        let ratio = rome.run(&workload)?.makespan / free.run(&workload)?.makespan;
+        add(table, measure, graph, format!("{ratio:.2}×"));
     }
     Ok(())
 }

@@ -337,17 +337,13 @@ impl Dissection {
         }
         let reads = Vec::from_iter(inputs.iter().map(|column| column.read()));
         let writes = Vec::from_iter(outputs.iter().map(|column| column.write()));
-        // The priority has workers submit before they compute, and open each column's way at once.
-        s.task("front").priority(1).expand(
-            (reads, own, writes),
-            move |e, (inputs, own, outputs)| {
-                let mut tiles = e.split(own, front.tile_len(0)).into_iter();
-                let pivots = (0..front.pivot_tiles)
-                    .map(|j| tiles.by_ref().take(front.cuts.len() - j).collect());
-                let border = outputs.into_iter().map(|column| e.split(column, front.tile_lens[1]));
-                self.submit_tiles(e, id, &inputs, &Vec::from_iter(pivots.chain(border)), watch);
-            },
-        );
+        s.task("front").expand((reads, own, writes), move |e, (inputs, own, outputs)| {
+            let mut tiles = e.split(own, front.tile_len(0)).into_iter();
+            let pivots =
+                (0..front.pivot_tiles).map(|j| tiles.by_ref().take(front.cuts.len() - j).collect());
+            let border = outputs.into_iter().map(|column| e.split(column, front.tile_lens[1]));
+            self.submit_tiles(e, id, &inputs, &Vec::from_iter(pivots.chain(border)), watch);
+        });
         inputs.into_iter().for_each(|column| s.discard(column));
         outputs
     }

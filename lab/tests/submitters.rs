@@ -200,7 +200,7 @@ fn nested_expansions_finish_under_every_policy_and_window() {
 }
 
 #[test]
-fn scratch_lies_whole_on_the_zone_of_the_entry_that_first_writes_it() {
+fn scratch_that_an_expanding_task_first_writes_lies_whole_on_one_zone() {
     let mut graph = GraphBuilder::default();
     let name = graph.name("task");
     graph.scratch(0..40);

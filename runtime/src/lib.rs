@@ -116,6 +116,7 @@ pub mod internal {
 
     // For the simulator and the reports of `neardag-lab`.
     pub use crate::api::builder::settings::WINDOW_PER_WORKER;
+    pub use crate::graph::expansion::door::leaves_per_gatherer;
     pub use crate::observers::trace::model::{each_share, empty_trace};
     pub use crate::observers::trace::order::Precedence;
 

@@ -96,11 +96,11 @@ impl DataPlacement {
         }
     }
 
-    /// Places the scratch that an expanding task's `entry` allocates, as it runs on `zone`.
-    pub(super) fn allocate_for_entry(&mut self, entry: usize, zone: ZoneId) {
-        let parts = self.context.workload.0.allocations.get(&(entry as u32)).cloned();
-        for datum in parts.unwrap_or_default() {
-            self.allocate(datum, zone);
+    /// Deals the scratch that an expanding task's `entry` allocates.
+    pub(super) fn allocate_for_entry(&mut self, entry: usize) {
+        if let Some(parts) = self.context.workload.0.allocations.get(&(entry as u32)).cloned() {
+            let zone = self.dealer.deal();
+            parts.for_each(|datum| self.allocate(datum, zone));
         }
     }
 

@@ -19,7 +19,7 @@ pub(super) const GATE_SUBMISSION: f64 = 650.0;
 /// A worker's, from one ordinary task to the next.
 pub(super) const DISPATCH: f64 = 280.0;
 /// A worker's, for a point of a launch.
-pub(super) const POINT: f64 = 485.0;
+pub(super) const POINT: f64 = 360.0;
 /// A worker's, for each of the tasks that the runtime adds for an expanding task.
 pub(super) const GATE_RUN: f64 = 450.0;
 /// For sending a relay, and for each column that a relay examines. This one is assumed.

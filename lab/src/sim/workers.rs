@@ -119,7 +119,7 @@ impl Simulation<'_> {
     fn visit_data(&mut self, worker: usize, task: usize) -> Demands {
         let own = self.workers[worker].zone;
         if let Role::Entry(_) = self.model.dag().tasks[task].role {
-            self.data.allocate_for_entry(task, own);
+            self.data.allocate_for_entry(task);
         }
         let mut demands = Demands::new();
         for access in &self.model.dag().accesses[task] {

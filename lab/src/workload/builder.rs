@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use neardag::internal::Precedence;
+use neardag::internal::{Precedence, leaves_per_gatherer};
 use neardag::trace::Usage;
 
 use super::graph::{DatumAccess, Expansion, Role, TaskGraph, TaskSpec, Workload};
@@ -89,7 +89,7 @@ impl GraphBuilder {
     }
 
     /// Says that the datum with these `parts` is scratch. The runtime allocates all of it on the zone
-    /// of its first writer, which may be the entry of an expanding task. In a graph that has scratch,
+    /// of its first writer, or deals it if that is an expanding task. In a graph that has scratch,
     /// any other datum is taken to be memory that no one has touched, and lies with its first writer too.
     pub fn scratch(&mut self, parts: Range<u32>) {
         self.dag.has_scratch = true;
@@ -149,6 +149,13 @@ impl GraphBuilder {
             self.add_own(own(gate, Role::Arrival), datum.parts.clone(), true, &[entry]);
         }
         body(self);
+        for datum in named {
+            let Some(run) = leaves_per_gatherer(datum.parts.len()) else { continue };
+            for first in datum.parts.clone().step_by(run) {
+                let parts = first..datum.parts.end.min(first + run as u32);
+                self.add_own(own(gate, Role::Departure), parts, true, &[]);
+            }
+        }
         let departures: Vec<_> = named
             .iter()
             .map(|datum| self.add_own(own(gate, Role::Departure), datum.parts.clone(), true, &[]))

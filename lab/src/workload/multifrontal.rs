@@ -14,8 +14,6 @@ use crate::{Error, Parameters};
 const LEAF_POINTS: u64 = 8;
 /// A part with no more points than this many tiles have values is one task.
 const SMALL_TILES: u64 = 4;
-/// The priority of the expanding tasks.
-const FRONT_PRIORITY: i64 = 1;
 /// The factor of a larger grid would not fit in a datum.
 const LONGEST_SIDE: u32 = 1 << 15;
 
@@ -224,7 +222,7 @@ impl Tree {
                 .chain(columns[pivot_tiles..].iter().map(|output| named(output, true)))
                 .collect();
             let front = builder.name("front");
-            builder.expand(front, FRONT_PRIORITY, &named, tiles);
+            builder.expand(front, 0, &named, tiles);
         }
         columns.split_off(pivot_tiles)
     }

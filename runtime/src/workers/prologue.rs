@@ -34,6 +34,8 @@ pub(crate) fn may_run(token: &Token, zones: &Zones, zone: ZoneId) -> bool {
 #[inline(never)]
 fn allocate(task: TaskPtr, zones: &Zones, zone: ZoneId) {
     let failures = &task.scope.failures;
+    // One of the runtime's own tasks does no work on the data, so its hint counts for more than its worker.
+    let zone = task.zone().filter(|_| task.has(Flags::INTERNAL)).unwrap_or(zone);
     each_exclusive(task, |slot| {
         // SAFETY: D2; the task has the slot to itself.
         let Some(contents) = (unsafe { slot.contents() }) else { return };

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use neardag::{Data, Error, ErrorKind, Extent, Payload, Runtime, Scope, Submit, Sum};
+use neardag::trace::Home;
+use neardag::{Data, Error, ErrorKind, Extent, Payload, Runtime, Scope, Submit, Sum, ZoneId};
 use neardag_lab::{Report, Simulator, Workload};
 use neardag_tests::{Event, runtime};
 
@@ -271,6 +272,52 @@ fn a_growing_value_is_measured_only_once_the_tasks_inside_have_ended() {
                 e.submit(value.write(), |value| assert_eq!(value.0.load(SeqCst), 0));
             });
             assert_ne!(s.inspect(value, |value| value.0.load(SeqCst)).unwrap(), 0);
+        })
+        .unwrap();
+}
+
+#[test]
+fn scratch_that_they_first_write_is_dealt_to_the_zones_unless_they_are_steered() {
+    let zones_of_scratch = |steered: Option<ZoneId>| {
+        let rt = Runtime::builder().topology("pack:4 [numa] core:1 pu:1").trace_in_memory();
+        let rt = rt.build().unwrap();
+        rt.scope(|s| {
+            for _ in 0..8 {
+                let task =
+                    steered.into_iter().fold(s.task("expands"), |task, zone| task.near(zone));
+                let x = s.scratch::<u8>(8192);
+                task.expand(x.write(), |_, _| {});
+                s.task("reads").submit(x.read(), |_| {});
+            }
+        })
+        .unwrap();
+        let trace = rt.finish_trace().unwrap().unwrap();
+        let readers = trace.tasks.iter().filter(|task| trace.name(task) == "reads");
+        Vec::from_iter(readers.map(|task| task.data[0].home))
+    };
+    assert_eq!(zones_of_scratch(None), [0, 1, 2, 3, 0, 1, 2, 3].map(Home::Zone));
+    assert_eq!(zones_of_scratch(Some(ZoneId(2))), [Home::Zone(2); 8]);
+}
+
+#[test]
+fn a_datum_of_many_parts_leaves_after_its_last_reader_and_spoiled_if_any_part_is() {
+    let reads = &AtomicUsize::new(0);
+    runtime(2)
+        .scope(|s| {
+            let x = s.scratch::<u64>(100);
+            s.task("reads").expand(x.write(), move |e, x| {
+                for part in e.split(x, 1) {
+                    e.submit(part.read(), move |_| _ = reads.fetch_add(1, SeqCst));
+                }
+            });
+            assert_eq!(s.inspect(x, |_| reads.load(SeqCst)).unwrap(), 100);
+            let fails = || {
+                s.task("fails").expand(x.write(), |e, x| {
+                    e.try_submit(e.split(x, 1)[70].write(), |_| Err("on purpose"));
+                });
+            };
+            s.section(0, fails).wait().unwrap_err();
+            s.inspect(x, |_| ()).unwrap_err();
         })
         .unwrap();
 }

@@ -29,6 +29,13 @@ struct DoorState {
     exit: Option<Hold>,
 }
 
+/// Every task inside that reads a leaf last would count the departure down, and one cache line serves only five
+/// million of those a second. So with many `leaves`, the departure follows *gatherers*, each of so many leaves.
+pub fn leaves_per_gatherer(leaves: usize) -> Option<usize> {
+    const MOST_GATHERERS: usize = 256;
+    (leaves > 32).then(|| leaves.div_ceil(MOST_GATHERERS).max(8))
+}
+
 /// Releases a task that another scope has held, near the calling worker.
 pub(super) fn release(team: &Team, hold: Hold) {
     let near = Worker::with_current(team, |worker| worker.map(|worker| worker.id));

@@ -174,6 +174,11 @@ impl Expansion {
         merge::into(graph, alias);
         let leaves = family::leaves(alias);
         let writes: Vec<_> = leaves.iter().map(|&leaf| Use::of(leaf, Mode::Write)).collect();
+        if let Some(run) = door::leaves_per_gatherer(writes.len()) {
+            for writes in writes.chunks(run) {
+                internal::submit(graph, self.spec.clone(), Duty::Tidies, writes, || {});
+            }
+        }
         let expansion = Arc::clone(self);
         internal::submit(graph, self.spec.clone(), Duty::Tidies, &writes, move || {
             let spoiled_by = failure.or_else(|| leaves.iter().find_map(|leaf| leaf.spoiled_by()));

@@ -15,7 +15,7 @@
 //! the body and submits the inner ones, and `admission` bounds how far expansions run ahead.
 
 pub(super) mod admission;
-mod door;
+pub(crate) mod door;
 pub(crate) mod handles;
 mod inside;
 pub(crate) mod outside;

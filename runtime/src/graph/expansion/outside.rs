@@ -2,17 +2,20 @@
 
 use std::sync::{Arc, Mutex};
 
+use neardag_topology::ZoneId;
+
 use super::admission::Expansions;
 use super::door::Door;
 use super::inside::{Body, Expansion, Unstarted};
 use crate::graph::draft::Draft;
+use crate::graph::relations::{self, Traits};
 use crate::graph::state::Graph;
 use crate::graph::tidy::Internal;
 use crate::graph::{internal, prepare, submit};
 use crate::kernel::access::{Mode, Use};
 use crate::kernel::hold::Hold;
 use crate::kernel::pool::Unsealed;
-use crate::kernel::spec::Spec;
+use crate::kernel::spec::{Affinity, Spec};
 use crate::kernel::task::Flags;
 use crate::support::sanitizer;
 use crate::support::sync::lock;
@@ -27,6 +30,8 @@ pub(crate) fn submit<'s>(
     for used in named.iter_mut().filter(|used| used.mode == Mode::Commute) {
         used.mode = Mode::Write;
     }
+    let scratch_zones: Vec<_> =
+        named.iter().map(|&used| scratch_zone(graph, &spec, used)).collect();
     // Nothing after this may wait, since the exits are held until the last task here has run.
     let prepared = prepare::admit(graph, spec.location)
         .and_then(|()| prepare::check_not_recording(graph, &spec))
@@ -35,8 +40,8 @@ pub(crate) fn submit<'s>(
         return;
     }
     let expansion = describe(graph, &spec, &named);
-    for door in 0..named.len() {
-        submit_entry(graph, &expansion, door);
+    for (door, zone) in scratch_zones.into_iter().enumerate() {
+        submit_entry(graph, &expansion, door, zone);
     }
     for door in 0..named.len() {
         submit_exit(graph, &expansion, door);
@@ -60,6 +65,19 @@ pub(crate) fn submit<'s>(
     expansion.siblings.add(expansion.serial, admission);
     // A user's policy runs here.
     graph.submitter.refusing_calls(|| expansion.admit_siblings());
+}
+
+/// Where scratch goes that the expanding task is the first to write: to the task's own zone, if it was given one, or
+/// else to the zones in turn. Entries are ready at once, and would put all of it near the submitter.
+fn scratch_zone(graph: &Graph, spec: &Spec<'_>, used: Use) -> Option<ZoneId> {
+    let zones = &graph.submitter.services.team.zones;
+    if !zones.are_several() || used.is_stale() || !relations::has(used.slot, Traits::UNALLOCATED) {
+        return None;
+    }
+    match spec.affinity {
+        Some(Affinity::Near(zone) | Affinity::Bound(zone)) => Some(zone),
+        Some(Affinity::Worker(_)) | None => Some(zones.dealer.deal()),
+    }
 }
 
 fn describe(graph: &Graph, spec: &Spec<'_>, named: &[Use]) -> Arc<Expansion> {
@@ -91,13 +109,15 @@ impl Drop for OpenOnDrop {
     }
 }
 
-fn submit_entry(graph: &Graph, expansion: &Arc<Expansion>, door: usize) {
+/// The entry allocates its datum, if need be, on `zone`.
+fn submit_entry(graph: &Graph, expansion: &Arc<Expansion>, door: usize, zone: Option<ZoneId>) {
     let entry = link(graph, expansion, door);
     let guard = OpenOnDrop(Arc::clone(expansion), door);
     // Tasks inside may change the datum as soon as the door is open, so only the exit measures it.
     let flags = Flags::INTERNAL | Flags::FIXED_SIZES;
+    let spec = Spec { affinity: zone.map(Affinity::Near), ..expansion.spec.clone() };
     // SAFETY: T3; the task borrows nothing.
-    unsafe { seal(graph, entry, expansion.spec.clone(), flags, move || drop(guard)) };
+    unsafe { seal(graph, entry, spec, flags, move || drop(guard)) };
 }
 
 fn submit_exit(graph: &Graph, expansion: &Arc<Expansion>, door: usize) {
