@@ -42,5 +42,7 @@ pub mod internal {
     pub use crate::placement::learner::{AccessSample, Learner};
     pub use crate::placement::place::{MOST_ZONES, Place, PlacementState};
     pub use crate::placement::votes::Votes;
-    pub use crate::warmth::{Caches, Touch, TouchedDatum, Visited, cache_bytes_per_worker};
+    pub use crate::warmth::{
+        Caches, Touch, TouchedDatum, Visited, Visitor, cache_bytes_per_worker,
+    };
 }

@@ -66,10 +66,13 @@ impl Warmth {
 pub struct Touch(pub u64);
 
 impl Touch {
-    fn new(writer: Option<WorkerId>, holder: WorkerId, core_ticks: u16, l3_ticks: u16) -> Self {
+    /// What the datum keeps once `holder` has read or written it.
+    #[inline(always)]
+    fn taken_by(self, holder: WorkerId, writes: bool, core_ticks: u16, l3_ticks: u16) -> Self {
         // A worker whose number does not fit is never remembered.
-        let bits = |worker: WorkerId| u16::try_from(worker.0 + 1).map_or(0, u64::from);
-        let workers = writer.map_or(0, bits) | bits(holder) << 16;
+        let holder = u16::try_from(holder.0 + 1).unwrap_or(0);
+        let writer = if writes { holder } else { self.0 as u16 };
+        let workers = u64::from(writer) | u64::from(holder) << 16;
         Self(workers | u64::from(core_ticks) << 32 | u64::from(l3_ticks) << 48)
     }
 
@@ -84,16 +87,18 @@ impl Touch {
         usize::from((self.0 >> 16) as u16).checked_sub(1).map(WorkerId)
     }
 
+    #[inline]
     fn core_ticks(self) -> u16 {
         (self.0 >> 32) as u16
     }
 
+    #[inline]
     fn l3_ticks(self) -> u16 {
         (self.0 >> 48) as u16
     }
 }
 
-/// What [`Caches::visit`] found.
+/// What [`Visitor::visit`] found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Visited {
     /// The nearest of the visitor's own caches that had the datum: [`Level::Core`] or [`Level::L3`].
@@ -127,24 +132,14 @@ impl Intake {
         Self { tick_bytes: bytes.div_ceil(TICKS.into()), ticks: CachePadded::default() }
     }
 
+    #[inline]
     fn now(&self) -> u16 {
         self.ticks.load(Relaxed) as u16
     }
 
+    #[inline]
     fn still_has(&self, since: u16) -> bool {
-        self.now().wrapping_sub(since) < TICKS
-    }
-
-    /// Counts a visit by a datum's holder, and returns the ticks that the datum is to keep. `since` is
-    /// those that it has, if the cache has the datum. They are from before the datum came in, so one
-    /// that is larger than the cache is never in it.
-    fn renew(&self, since: Option<u16>, bytes: u64, uncounted: &AtomicU64) -> u16 {
-        let now = self.now();
-        if let Some(since) = since.filter(|&since| now.wrapping_sub(since) < RENEWAL_TICKS) {
-            return since;
-        }
-        self.take_in(bytes, uncounted);
-        now
+        is_within(TICKS, self.now(), since)
     }
 
     /// Counts `bytes` more. Only whole ticks are published; one worker keeps the rest in `uncounted`.
@@ -225,60 +220,72 @@ impl Caches {
     }
 
     /// Whether two workers have an L3 in common.
+    #[inline]
     pub fn share_l3(&self, a: WorkerId, b: WorkerId) -> bool {
         self.workers[a.0].l3.is_some() && self.workers[a.0].l3 == self.workers[b.0].l3
     }
 
-    /// Counts an access of a task that `worker` is about to run. One thread at a time may call this
-    /// for a worker, and only with data of at least [`SMALLEST_LOCATED_BYTES`].
-    pub fn visit(&self, worker: WorkerId, datum: TouchedDatum) -> Visited {
-        debug_assert!(datum.bytes >= SMALLEST_LOCATED_BYTES);
+    /// Begins to count the accesses of a task that `worker` is about to run. One thread at a time may
+    /// do this for a worker.
+    #[inline]
+    pub fn visitor(&self, worker: WorkerId) -> Visitor<'_> {
+        let own = &self.workers[worker.0];
+        let intake = |intake: &Intake| TaskIntake { now: intake.now(), bytes: 0 };
+        let l3 = own.l3.map(|l3| intake(&self.l3s[l3]));
+        Visitor { caches: self, worker, core: intake(&own.core), l3 }
+    }
+
+    fn take_in(&self, worker: WorkerId, core_bytes: u64, l3_bytes: u64) {
         if self.are_empty() {
             self.has_been_visited.store(true, Relaxed);
         }
-        let found = self.find(datum.touch);
-        let hit = match found {
-            Some(found) if found.worker == worker => Some(found.level),
-            Some(found) if self.share_l3(found.worker, worker) => Some(Level::L3),
-            _ => None,
-        };
         let own = &self.workers[worker.0];
-        let l3 = own.l3.map(|l3| &self.l3s[l3]);
-        let TouchedDatum { touch, bytes, writes } = datum;
-        if !writes && found.is_some_and(|found| found.worker != worker) {
-            own.core.take_in(bytes, &own.uncounted[0]);
-            if let (None, Some(l3)) = (hit, l3) {
-                l3.take_in(bytes, &own.uncounted[1]);
-            }
-            return Visited { hit, touch };
+        own.core.take_in(core_bytes, &own.uncounted[0]);
+        if let Some(l3) = own.l3 {
+            self.l3s[l3].take_in(l3_bytes, &own.uncounted[1]);
         }
-        let in_core = if hit == Some(Level::Core) { Some(touch.core_ticks()) } else { None };
-        let in_l3 = hit.map(|_| touch.l3_ticks());
-        let touch = Touch::new(
-            if writes { Some(worker) } else { touch.writer() },
-            worker,
-            own.core.renew(in_core, bytes, &own.uncounted[0]),
-            l3.map_or(0, |l3| l3.renew(in_l3, bytes, &own.uncounted[1])),
-        );
-        Visited { hit, touch }
     }
 
     /// The core, or else the L3, that can still have half of a task's bytes, or most of their weight by
-    /// [`Costs::weight`]. `each_datum` visits the task's accesses, and is called twice.
-    pub fn warmest(&self, each_datum: impl Fn(&mut dyn FnMut(TouchedDatum))) -> Option<Warmth> {
-        let each_warmth = |visit: &mut dyn FnMut(Option<Warmth>, Amount)| {
-            each_datum(&mut |TouchedDatum { touch, bytes, writes }| {
-                if bytes >= SMALLEST_LOCATED_BYTES {
-                    visit(self.find(touch), Amount { bytes, weight: Costs::weight(bytes, writes) });
-                }
-            });
-        };
-        // Boyer and Moore's vote finds the only holder that can have a majority. A majority that
-        // several holders in one L3 have between them is found if one of those leads.
+    /// [`Costs::weight`]. Each of the `data` must have at least [`SMALLEST_LOCATED_BYTES`].
+    #[inline]
+    pub fn warmest(&self, data: &[TouchedDatum]) -> Option<Warmth> {
+        // Mostly one worker holds all the data, or none does.
+        let holder = data.first()?.touch.holder();
+        let has_one_holder = data.iter().all(|datum| datum.touch.holder() == holder);
+        let leader = if has_one_holder { holder } else { self.leading_holder(data) }?;
+        let caches = self.workers.get(leader.0)?;
+        let core_now = caches.core.now();
+        let mut total = Amount::default();
+        let mut in_core = Amount::default();
+        for datum in data {
+            total.add(datum);
+            if datum.touch.holder() == Some(leader)
+                && is_within(TICKS, core_now, datum.touch.core_ticks())
+            {
+                in_core.add(datum);
+            }
+        }
+        if in_core.is_most_of(total) {
+            return Some(Warmth::new(leader, Level::Core));
+        }
+        let mut in_l3 = Amount::default();
+        for datum in data {
+            if self.find(datum.touch).is_some_and(|warmth| self.share_l3(warmth.worker, leader)) {
+                in_l3.add(datum);
+            }
+        }
+        in_l3.is_most_of(total).then_some(Warmth::new(leader, Level::L3))
+    }
+
+    /// Boyer and Moore's vote finds the only holder that can have most of the warm data. A majority that
+    /// several holders in one L3 have between them is found if one of those leads.
+    fn leading_holder(&self, data: &[TouchedDatum]) -> Option<WorkerId> {
         let mut leader = None;
         let mut lead = 0_u64;
-        each_warmth(&mut |warmth, Amount { weight, .. }| {
-            let Some(Warmth { worker, .. }) = warmth else { return };
+        for datum in data {
+            let Some(Warmth { worker, .. }) = self.find(datum.touch) else { continue };
+            let weight = Costs::weight(datum.bytes, datum.writes);
             if leader == Some(worker) {
                 lead = lead.saturating_add(weight);
             } else {
@@ -287,26 +294,107 @@ impl Caches {
                 }
                 lead = lead.abs_diff(weight);
             }
-        });
-        let leader = leader?;
-        let mut total = Amount::default();
-        let mut in_core = Amount::default();
-        let mut in_l3 = Amount::default();
-        each_warmth(&mut |warmth, amount| {
-            total.add(amount);
-            if warmth == Some(Warmth::new(leader, Level::Core)) {
-                in_core.add(amount);
+        }
+        leader
+    }
+}
+
+/// Whether fewer than so many `ticks` have passed `since`.
+#[inline(always)]
+fn is_within(ticks: u16, now: u16, since: u16) -> bool {
+    now.wrapping_sub(since) < ticks
+}
+
+/// One cache, as one task finds it.
+#[derive(Debug)]
+struct TaskIntake {
+    /// The cache's ticks from before the task's data came in, so a datum that is larger than the cache is never in it.
+    now: u16,
+    /// What the task has brought in so far.
+    bytes: u64,
+}
+
+impl TaskIntake {
+    #[inline(always)]
+    fn take_in(&mut self, bytes: u64) {
+        self.bytes = self.bytes.saturating_add(bytes);
+    }
+
+    /// Counts a visit by a datum's new holder, and returns the ticks that the datum is to keep. `since` is
+    /// those that it has, if the cache has the datum.
+    #[inline(always)]
+    fn renew(&mut self, since: Option<u16>, bytes: u64) -> u16 {
+        since.filter(|&since| is_within(RENEWAL_TICKS, self.now, since)).unwrap_or_else(|| {
+            self.take_in(bytes);
+            self.now
+        })
+    }
+}
+
+/// Counts the accesses of one task.
+#[derive(Debug)]
+#[must_use = "the caches take the bytes in only at `finish`"]
+pub struct Visitor<'a> {
+    caches: &'a Caches,
+    worker: WorkerId,
+    core: TaskIntake,
+    l3: Option<TaskIntake>,
+}
+
+impl Visitor<'_> {
+    /// Counts an access to a datum of at least [`SMALLEST_LOCATED_BYTES`].
+    #[inline(always)]
+    pub fn visit(&mut self, datum: TouchedDatum) -> Visited {
+        debug_assert!(datum.bytes >= SMALLEST_LOCATED_BYTES);
+        let touch = datum.touch;
+        let is_fresh = touch.holder() == Some(self.worker)
+            && is_within(RENEWAL_TICKS, self.core.now, touch.core_ticks())
+            && self.l3.as_ref().is_none_or(|l3| is_within(RENEWAL_TICKS, l3.now, touch.l3_ticks()))
+            && (!datum.writes || touch.writer() == Some(self.worker));
+        if is_fresh {
+            return Visited { hit: Some(Level::Core), touch };
+        }
+        self.visit_changing(touch, datum.bytes, datum.writes)
+    }
+
+    /// As [`visit`](Self::visit), unless the datum has come into the worker's own caches lately.
+    fn visit_changing(&mut self, touch: Touch, bytes: u64, writes: bool) -> Visited {
+        let mut hit = None;
+        if touch.holder() == Some(self.worker) {
+            if is_within(TICKS, self.core.now, touch.core_ticks()) {
+                hit = Some(Level::Core);
+            } else if self.l3.as_ref().is_some_and(|l3| is_within(TICKS, l3.now, touch.l3_ticks()))
+            {
+                hit = Some(Level::L3);
             }
-            if warmth.is_some_and(|warmth| self.share_l3(warmth.worker, leader)) {
-                in_l3.add(amount);
+        } else if let Some(found) = self.caches.find(touch) {
+            hit = self.caches.share_l3(found.worker, self.worker).then_some(Level::L3);
+            if !writes {
+                self.core.take_in(bytes);
+                if let (None, Some(l3)) = (hit, &mut self.l3) {
+                    l3.take_in(bytes);
+                }
+                return Visited { hit, touch };
             }
-        });
-        if in_core.is_most_of(total) {
-            Some(Warmth::new(leader, Level::Core))
-        } else if in_l3.is_most_of(total) {
-            Some(Warmth::new(leader, Level::L3))
-        } else {
-            None
+        }
+        let in_core = if hit == Some(Level::Core) { Some(touch.core_ticks()) } else { None };
+        let in_l3 = hit.map(|_| touch.l3_ticks());
+        let touch = touch.taken_by(
+            self.worker,
+            writes,
+            self.core.renew(in_core, bytes),
+            self.l3.as_mut().map_or(0, |l3| l3.renew(in_l3, bytes)),
+        );
+        Visited { hit, touch }
+    }
+
+    /// Has the worker's caches take in what the task has brought.
+    #[inline]
+    pub fn finish(self) {
+        let Self { caches, worker, core, l3 } = self;
+        let l3_bytes = l3.map_or(0, |l3| l3.bytes);
+        if core.bytes > 0 || l3_bytes > 0 {
+            caches.take_in(worker, core.bytes, l3_bytes);
         }
     }
 }
@@ -319,13 +407,15 @@ struct Amount {
 }
 
 impl Amount {
-    fn add(&mut self, more: Self) {
-        self.bytes = self.bytes.saturating_add(more.bytes);
-        self.weight = self.weight.saturating_add(more.weight);
+    #[inline(always)]
+    fn add(&mut self, datum: &TouchedDatum) {
+        self.bytes = self.bytes.saturating_add(datum.bytes);
+        self.weight = self.weight.saturating_add(Costs::weight(datum.bytes, datum.writes));
     }
 
     /// By bytes, a step follows its warm input though its output is cold. By weight, an update follows
     /// its warm output though its inputs are elsewhere.
+    #[inline]
     fn is_most_of(self, total: Self) -> bool {
         self.bytes >= total.bytes.div_ceil(2) || self.weight > total.weight / 2
     }

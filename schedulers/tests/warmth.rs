@@ -15,7 +15,9 @@ impl Machine {
     }
 
     fn visit(&self, worker: usize, touch: &mut Touch, bytes: u64, writes: bool) -> Option<Level> {
-        let visited = self.0.visit(WorkerId(worker), TouchedDatum { touch: *touch, bytes, writes });
+        let mut visitor = self.0.visitor(WorkerId(worker));
+        let visited = visitor.visit(TouchedDatum { touch: *touch, bytes, writes });
+        visitor.finish();
         *touch = visited.touch;
         visited.hit
     }
@@ -92,7 +94,7 @@ fn a_task_is_warm_where_half_of_its_bytes_or_most_of_its_weight_are() {
     let [a, b, far] = [0, 1, 2].map(|worker| machine.written(worker, QUARTER));
     let warmest = |data: &[(Touch, bool)]| {
         let datum = |&(touch, writes): &_| TouchedDatum { touch, bytes: QUARTER, writes };
-        let warmth = machine.0.warmest(|visit| data.iter().map(datum).for_each(visit));
+        let warmth = machine.0.warmest(&Vec::from_iter(data.iter().map(datum)));
         warmth.map(|warmth| (warmth.worker.0, warmth.level))
     };
     assert_eq!(warmest(&[(a, false), (a, false), (far, true)]), Some((2, Level::Core)));

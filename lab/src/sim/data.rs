@@ -136,12 +136,25 @@ impl DataPlacement {
         }
     }
 
-    /// Brings a datum of a page or more into the caches of `worker`, and returns the nearest of those
-    /// that had it already.
-    pub(super) fn visit_caches(&self, access: &DatumAccess, worker: usize) -> Option<Level> {
-        let visited = self.context.caches.visit(WorkerId(worker), self.context.touched(access));
-        self.context.touches[access.datum as usize].store(visited.touch.0, Relaxed);
-        visited.hit
+    /// Brings a task's data of a page or more into the caches of `worker`. Returns, for each access, the
+    /// nearest of those that had its datum already.
+    pub(super) fn visit_caches(
+        &self,
+        accesses: &[DatumAccess],
+        worker: usize,
+    ) -> SmallVec<[Option<Level>; 8]> {
+        let mut visitor = self.context.caches.visitor(WorkerId(worker));
+        let visit = |access: &DatumAccess| {
+            if access.bytes < SMALLEST_LOCATED_BYTES {
+                return None;
+            }
+            let visited = visitor.visit(self.context.touched(access));
+            self.context.touches[access.datum as usize].store(visited.touch.0, Relaxed);
+            visited.hit
+        };
+        let hits = accesses.iter().map(visit).collect();
+        visitor.finish();
+        hits
     }
 
     /// Finds a datum for a task that starts on `zone`, and migrates the datum if it is due to.

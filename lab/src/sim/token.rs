@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64, Ordering::Relaxed};
 
 use neardag::policy::internal::{Caches, Operation, Place, Touch, TouchedDatum};
-use neardag::policy::{Costs, DataUse, Task, Warmth, WorkerId, ZoneId};
+use neardag::policy::{Costs, DataUse, SMALLEST_LOCATED_BYTES, Task, Warmth, WorkerId, ZoneId};
 use smallvec::SmallVec;
 
 use super::steps;
@@ -145,11 +145,9 @@ impl Task for Token {
         if context.caches.are_empty() {
             return None;
         }
-        context.caches.warmest(|visit| {
-            for access in self.accesses() {
-                visit(context.touched(access));
-            }
-        })
+        let large = self.accesses().iter().filter(|access| access.bytes >= SMALLEST_LOCATED_BYTES);
+        let data: SmallVec<[_; 8]> = large.map(|access| context.touched(access)).collect();
+        context.caches.warmest(&data)
     }
 
     fn for_each_datum(&self, visit: &mut dyn FnMut(DataUse)) {

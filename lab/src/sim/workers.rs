@@ -122,7 +122,8 @@ impl Simulation<'_> {
             self.data.allocate_for_entry(task);
         }
         let mut demands = Demands::new();
-        for access in &self.model.dag().accesses[task] {
+        let accesses = &self.model.dag().accesses[task];
+        for (access, hit) in accesses.iter().zip(self.data.visit_caches(accesses, worker)) {
             let Visit { home, moved_from } = self.data.visit(access, own);
             let single = [if let Home::Zone(zone) = home { ZoneId(zone.into()) } else { own }];
             let zones = match home {
@@ -140,7 +141,6 @@ impl Simulation<'_> {
                 }
             }
             let is_large = access.bytes >= SMALLEST_LOCATED_BYTES;
-            let hit = if is_large { self.data.visit_caches(access, worker) } else { None };
             if is_large {
                 let count = match hit {
                     Some(Level::Core) => &mut self.counters.core_bytes,

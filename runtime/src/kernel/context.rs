@@ -2,7 +2,7 @@
 #![forbid(unsafe_code)]
 
 use neardag_schedulers::SMALLEST_LOCATED_BYTES;
-use neardag_schedulers::internal::Caches;
+use neardag_schedulers::internal::{Caches, Visitor};
 use neardag_topology::{WorkerId, ZoneId};
 
 use super::access::{AccessList, Mode, Use};
@@ -31,9 +31,10 @@ struct Authorship {
     own_bytes: u64,
 }
 
-/// Who wrote a task's data.
-#[derive(Default)]
-struct Writers {
+/// What has been found of one task's data.
+struct Visit<'a> {
+    caches: Visitor<'a>,
+    local_bytes: u64,
     only_read: Authorship,
     written: Authorship,
 }
@@ -52,38 +53,48 @@ impl ExecutionContext {
 
     #[inline(never)]
     fn visit_each(&self, accesses: &impl AccessList) {
-        let mut writers = Writers::default();
-        accesses.each_use(&mut |used| self.visit_one(used, &mut writers));
-        // A task's input is what it only reads or, if there is none, what it writes.
-        let has_read = writers.only_read.known_bytes > 0;
-        let input = if has_read { writers.only_read } else { writers.written };
-        if input.known_bytes > 0 {
-            self.counters.count_input(input.own_bytes > input.known_bytes / 2);
-        }
+        let mut visit = Visit {
+            caches: self.caches.visitor(self.worker),
+            local_bytes: 0,
+            only_read: Authorship::default(),
+            written: Authorship::default(),
+        };
+        accesses.each_use(&mut |used| self.visit_one(used, &mut visit));
+        self.end_visit(visit);
     }
 
-    fn visit_one(&self, used: Use, writers: &mut Writers) {
+    fn visit_one(&self, used: Use, visit: &mut Visit<'_>) {
         let Use { slot, mode, .. } = used;
         let is_in_place = || {
             slot.place().zone() == Some(self.zone) && (mode == Mode::Read || slot.votes().lead == 0)
         };
         match self.locator {
             Some(locator) if !is_in_place() => locator.visit_displaced(self, used),
-            _ => self.counters.count_local(slot.bytes()),
+            _ => visit.local_bytes = visit.local_bytes.wrapping_add(slot.bytes()),
         }
         // A reducer works on a copy, and not on the datum.
         let Some(datum) = slot.touched(mode.writes()).filter(|_| !mode.reduces()) else { return };
-        let visited = self.caches.visit(self.worker, datum);
+        let visited = visit.caches.visit(datum);
         if visited.touch != datum.touch {
             slot.set_touch(visited.touch);
         }
         self.counters.count_cached(visited.hit, datum.bytes);
         if let Some(writer) = datum.touch.writer() {
-            let tally = if datum.writes { &mut writers.written } else { &mut writers.only_read };
-            tally.known_bytes = tally.known_bytes.saturating_add(datum.bytes);
+            let tally = if datum.writes { &mut visit.written } else { &mut visit.only_read };
+            tally.known_bytes = tally.known_bytes.wrapping_add(datum.bytes);
             if writer == self.worker {
-                tally.own_bytes = tally.own_bytes.saturating_add(datum.bytes);
+                tally.own_bytes = tally.own_bytes.wrapping_add(datum.bytes);
             }
+        }
+    }
+
+    fn end_visit(&self, Visit { caches, local_bytes, only_read, written }: Visit<'_>) {
+        caches.finish();
+        self.counters.count_local(local_bytes);
+        // A task's input is what it only reads or, if there is none, what it writes.
+        let input = if only_read.known_bytes > 0 { only_read } else { written };
+        if input.known_bytes > 0 {
+            self.counters.count_input(input.own_bytes > input.known_bytes / 2);
         }
     }
 }

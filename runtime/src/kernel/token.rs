@@ -40,7 +40,7 @@ impl Token {
         };
         // SAFETY: T1 and T2, which a token stands for.
         unsafe { self.0.each_use(&mut list) };
-        self.0.scope.machine.caches.warmest(|visit| data.iter().copied().for_each(visit))
+        self.0.scope.machine.caches.warmest(&data)
     }
 
     /// Which iteration of the task is ready; zero unless the task recurs.

@@ -17,7 +17,8 @@
 //!    graph in which every task has a priority 1.9× slower in simulation. A slow core leaves these
 //!    to a fast one that is idle;
 //! 2. else the newest task that it has kept itself, and then the oldest that was sent to it. So it
-//!    follows a chain through warm data before it starts on cold ones;
+//!    follows a chain through warm data before it starts on cold ones. If other tasks wait, it first
+//!    takes those that its group has kept, too;
 //! 3. else the oldest cold task of its group. Taking the newest let some chains run ahead while
 //!    others were left for a narrow end, which cost up to 7% in simulation;
 //! 4. else the newest light task of its deque, or the oldest of its group;

@@ -13,7 +13,7 @@ use super::thief::{MOST_PATIENCE, Thief};
 use crate::operation::Observe;
 use crate::policies::victims::level_between;
 use crate::sync::{retry_steal, take_oldest};
-use crate::{Pick, Placed, Queue, Search, Task};
+use crate::{Pick, Placed, Queue, SMALLEST_LOCATED_BYTES, Search, Task};
 
 /// A worker's deque holds this many light tasks. Further ones go to its group, since a deque would
 /// allocate each time that it grew and shrank.
@@ -50,6 +50,8 @@ pub(super) struct NearQueue<T> {
     kept: Worker<T>,
     /// False only if `kept` is empty.
     may_have_kept: bool,
+    /// Whether the worker has ever kept a task for its data. Until then, it spends nothing on caches.
+    has_met_warm: bool,
     /// Counts the looks at the inbox and the cold tasks, modulo `FAIR_PERIOD`.
     fair_turn: u8,
     speed: CoreSpeed,
@@ -89,6 +91,7 @@ impl<T: Task> NearQueue<T> {
             light,
             kept,
             may_have_kept: false,
+            has_met_warm: false,
             fair_turn: 1,
             speed: shared.speeds.of(worker),
             is_alone: shared.workers.len() == 1,
@@ -151,7 +154,20 @@ impl<T: Task> NearQueue<T> {
         priority >= 0
             && !(priority > 0 && self.faster_core_is_idle())
             && !(self.shared.heaps_may_exceed(priority) && self.is_outranked(priority))
-            && (self.is_alone || self.suits(self.shared.router.route(task)))
+            && (self.is_alone || self.comes_first_here(task))
+    }
+
+    /// Whether `task` suits this worker, and need not go behind those that wait. Large data that no cache has are
+    /// best taken in the order of submission, in which neighbours share their inputs.
+    #[inline]
+    fn comes_first_here(&self, task: &dyn Task) -> bool {
+        let route = self.shared.router.route(task);
+        let goes_behind = self.has_met_warm
+            && matches!(route, Route::Light | Route::Cold(_))
+            && task.priority() == 0
+            && self.waiting() > 0
+            && task.bytes() >= SMALLEST_LOCATED_BYTES;
+        self.suits(route) && !goes_behind
     }
 
     /// Whether a task in some heap should run on this worker before one of `priority`. Another zone's
@@ -198,8 +214,15 @@ impl<T: Task> NearQueue<T> {
     #[inline(never)]
     fn chain_yields(&mut self, task: &dyn Task) -> bool {
         let few = 1..=FEW_PER_WORKER * self.shared.tree.groups()[self.own().group].len();
-        let yields = task.priority() == 0 && task.home().is_none() && few.contains(&self.waiting());
-        self.slice_left = if yields { 0 } else { EXTENSION_TASKS };
+        let may_yield = task.priority() == 0 && task.home().is_none();
+        let yields = may_yield && few.contains(&self.waiting());
+        self.slice_left = if yields {
+            0
+        } else if may_yield && !self.is_alone {
+            EXTENSION_TASKS
+        } else {
+            TIME_SLICE_TASKS
+        };
         yields
     }
 
@@ -245,14 +268,26 @@ impl<T: Task> NearQueue<T> {
     }
 
     #[inline(never)]
-    fn pop_inbox_or_cold(&mut self) -> Option<Pick<T>> {
+    fn pop_warm_or_cold(&mut self) -> Option<Pick<T>> {
         self.fair_turn = (self.fair_turn + 1) % FAIR_PERIOD;
         let passed_over = match self.fair_turn {
             0 => self.pop_light(),
             1 => self.pop_cold(),
             _ => None,
         };
-        passed_over.or_else(|| self.pop_inbox()).or_else(|| self.pop_cold())
+        passed_over
+            .or_else(|| self.pop_inbox())
+            .or_else(|| self.help_with_warm())
+            .or_else(|| self.pop_cold())
+    }
+
+    /// Takes a neighbour's kept task in place of one that waits, and would push that one's data out of their L3.
+    fn help_with_warm(&mut self) -> Option<Pick<T>> {
+        if self.has_met_warm && self.waiting() > 0 {
+            self.thief.steal_warm(&self.shared)
+        } else {
+            None
+        }
     }
 
     fn pop_inbox(&mut self) -> Option<Pick<T>> {
@@ -260,6 +295,7 @@ impl<T: Task> NearQueue<T> {
             return None;
         }
         let pick = Pick::own(self.own().inbox.take_batch(&self.kept)?);
+        self.has_met_warm |= pick.task.home().is_none();
         if self.kept.is_empty() {
             return Some(pick);
         }
@@ -317,9 +353,9 @@ impl<T: Task> NearQueue<T> {
             }
             self.may_have_kept = false;
         }
-        if (self.shared.router.has_several_zones || self.own().inbox.len() > 0)
-            && let Some(pick) = self.pop_inbox_or_cold()
-        {
+        let may_be_heavier =
+            self.has_met_warm || self.shared.router.has_several_zones || self.own().inbox.len() > 0;
+        if may_be_heavier && let Some(pick) = self.pop_warm_or_cold() {
             return Some(pick);
         }
         self.pop_light()
@@ -355,7 +391,10 @@ impl<T: Task> Queue<T> for NearQueue<T> {
         }
         match route {
             Route::Home(home) if home == self.worker => self.keep(task),
-            Route::Warm(holder) if holder == self.worker && self.slice_left > 0 => self.keep(task),
+            Route::Warm(holder) if holder == self.worker && self.slice_left > 0 => {
+                self.has_met_warm = true;
+                self.keep(task);
+            }
             Route::Light if self.slice_left > 0 && self.light.len() < DEQUE_TASKS => {
                 self.light.push(task);
                 self.note_light();

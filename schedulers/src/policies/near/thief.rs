@@ -27,11 +27,14 @@ pub(super) const MOST_PATIENCE: u32 = 256;
 const KEPT_PATIENCE: u32 = 8;
 /// The first search that looks for kept tasks in the rest of the thief's zone.
 const KEPT_IN_ZONE_FROM: Search = Search::after(4);
+/// The first that looks for them in other zones. Such a steal loses the cache, and also loads the memory of a
+/// zone that is busy already.
+const KEPT_ANYWHERE_FROM: Search = Search::after(Search::MOST_FAILURES - KEPT_PATIENCE);
 
 /// A thief looks for light and cold tasks in other zones at most once in so many searches. Each look
 /// makes the next push there fetch its line from afar: simulated on 128 cores, one submitter's stencil
 /// of 20 µs tasks took 1.8× as long when thieves looked all the time.
-const REMOTE_PERIOD: u32 = 8;
+const REMOTE_PERIOD: u32 = 24;
 
 /// Another zone, as one thief sees it.
 struct RemoteZone {
@@ -258,6 +261,17 @@ impl Thief {
         )
     }
 
+    /// Takes a kept task from another worker of the thief's group, whose L3 the thief shares.
+    pub(super) fn steal_warm<T: Task>(&mut self, shared: &NearState<T>) -> Option<Pick<T>> {
+        let (victim, task) = shared.in_kept.find(
+            self.sweep(self.group, Search::FIRST),
+            &mut self.kept_visits,
+            |worker| holds_kept(shared, worker),
+            |worker| Some((worker, take_kept(shared, worker)?)),
+        )?;
+        Some(Pick::stolen(task, level_between(&shared.crew, self.worker, victim)))
+    }
+
     /// Takes a kept task from the thief's victim, or else chooses the next victim.
     fn steal_kept<T: Task>(
         &mut self,
@@ -302,7 +316,7 @@ impl Thief {
             return None;
         }
         let local = if search >= KEPT_IN_ZONE_FROM { self.zone } else { self.group };
-        let remote = &self.remote[..self.open_zones(HEAVY, search)];
+        let remote = if search >= KEPT_ANYWHERE_FROM { &self.remote[..] } else { &[] };
         let thief = self.worker;
         [local].into_iter().chain(remote.iter().map(|zone| zone.vertex)).find_map(|top| {
             let sweep = Sweep { thief, top, is_last: search == Search::LAST };
