@@ -7,7 +7,7 @@ use crate::{Error, Graph, Parameters, Pattern};
 
 const FORMS: &str = "write cholesky:ORDER/TILE, multifrontal:SIDE/TILE with or without /flat, or \
                      PATTERN:WIDTHxSTEPS and then any of /BYTES, /TIME and \
-                     /rRADIX, as in stencil_1d:1024x100/4MiB/200us";
+                     /rRADIX, as in stencil_1d:1024x100/4MiB/200us; a count is from 1 to 4294967295";
 const LARGEST_DATUM_BYTES: f64 = (1_u64 << 40) as f64;
 // A pattern's defaults are those of `neardag bench`.
 const DEFAULT_BYTES: u64 = 16;

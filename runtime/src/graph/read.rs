@@ -32,8 +32,9 @@ impl Drop for Inspection<'_> {
 pub(crate) fn inspect(graph: &Graph, read: Use) -> Result<Inspection<'_>, Error> {
     let submitter = &graph.submitter;
     submitter.enter(Location::caller())?;
-    wait::check_may_wait(submitter)?;
-    let leaves = prepare_leaves(graph, read, &Spec::of_call("inspect"))?;
+    let call = Spec::of_call("inspect");
+    wait::check_may_wait(submitter, Some(&call))?;
+    let leaves = prepare_leaves(graph, read, &call)?;
     for &leaf in &leaves {
         internal::ready_on_host(graph, leaf, HostUse::Read);
         let history = &leaf.dependencies.history;

@@ -10,6 +10,7 @@ use super::submitter::{Phase, Submitter};
 use crate::kernel::node::TaskRef;
 use crate::kernel::observer::ScopeEvent;
 use crate::kernel::scope_state::{ScopeState, Waiter};
+use crate::kernel::spec::Spec;
 use crate::support::blas::ThreadCounts;
 use crate::support::error::{Error, ErrorKind};
 use crate::support::float_mode::FloatMode;
@@ -89,18 +90,21 @@ pub(super) fn for_nested_budget(submitter: &Submitter, bytes: u64) -> Result<(),
 /// Waits, running the scope's tasks if this thread may. It fails only in a forked child, in an
 /// expansion, and for an owned scope inside a task.
 pub(crate) fn until(submitter: &Submitter, condition: Until) -> Result<(), Error> {
-    check_may_wait(submitter)?;
+    check_may_wait(submitter, None)?;
     wait(submitter, condition, false)
 }
 
-/// Fails the scope if it is an expansion.
+/// Fails the scope if it is an expansion. The error names the `call` that would wait, if that is known.
 #[inline]
-pub(super) fn check_may_wait(submitter: &Submitter) -> Result<(), Error> {
+pub(super) fn check_may_wait(submitter: &Submitter, call: Option<&Spec<'_>>) -> Result<(), Error> {
     if !submitter.scope().is_expansion() {
         return Ok(());
     }
-    let cause = "an expanding task waited for a result, though its inputs may not be ready; submit a task that uses the result";
-    let error = Error::new(ErrorKind::Misuse, cause);
+    let fault = "waited for a result in an expanding task, whose inputs may not be ready; submit a task that uses the result";
+    let error = match call {
+        Some(call) => call.misuse(&fault),
+        None => Error::new(ErrorKind::Misuse, format_args!("a call {fault}")),
+    };
     submitter.fail(error.clone());
     Err(error)
 }

@@ -64,6 +64,22 @@ pub(crate) struct Origin {
     pub(crate) location: &'static Location<'static>,
 }
 
+/// A body's error, with the part of its submission that had it. [`Error::task_failed`] takes this apart, so that
+/// the error's source is the body's own.
+#[derive(Debug)]
+pub(crate) struct PartFailed {
+    pub(crate) place: String,
+    pub(crate) source: BoxError,
+}
+
+impl fmt::Display for PartFailed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.source, self.place)
+    }
+}
+
+impl std::error::Error for PartFailed {}
+
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
         Self(Arc::new(Inner {
@@ -86,9 +102,13 @@ impl Error {
     }
 
     pub(crate) fn task_failed(origin: Origin, source: BoxError) -> Self {
+        let (place, source) = match source.downcast::<PartFailed>() {
+            Ok(part) => (format!(" ({})", part.place), part.source),
+            Err(source) => (String::new(), source),
+        };
         let message = match catch(|| source.to_string()) {
-            Ok(cause) => format!("{origin} failed: {cause}"),
-            Err(_) => format!("{origin} failed with an error that cannot be shown"),
+            Ok(cause) => format!("{origin} failed: {cause}{place}"),
+            Err(_) => format!("{origin} failed with an error that cannot be shown{place}"),
         };
         Self(Arc::new(Inner {
             kind: ErrorKind::Failed,

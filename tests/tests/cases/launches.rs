@@ -308,3 +308,38 @@ fn launches_reach_every_share_of_many_workers_however_often_those_catch_up() {
         })
         .unwrap();
 }
+
+#[test]
+fn an_error_names_the_point_that_failed_and_keeps_its_source() {
+    type Program = for<'s> fn(&'s Scope<'s, '_>, Grid<'s, u64, 2>);
+    fn checks(point: [usize; 2]) -> Result<(), std::fmt::Error> {
+        if point == [2, 1] { Err(std::fmt::Error) } else { Ok(()) }
+    }
+    let failure = |program: Program| {
+        runtime(2).scope(|s| program(s, Grid::with_shape([4, 3], cells(s, 12)))).unwrap_err()
+    };
+    // As a whole, in ranges of points, and point by point.
+    let programs: [Program; 3] = [
+        |s, grid| s.task("").launch([4, 3], grid.write(), |point, _| checks(point)),
+        |s, _| s.task("").launch([4, 3], (), |point, ()| checks(point)),
+        |s, _| s.task("").launch([4, 3], whole(s.own(0).write()), |point, _| checks(point)),
+    ];
+    for error in programs.map(failure) {
+        assert!(error.to_string().ends_with("(at point [2, 1])"), "{error}");
+        assert!(std::error::Error::source(&error).unwrap().is::<std::fmt::Error>());
+    }
+    let panic = failure(|s, grid| {
+        let recording = s.record(|r| {
+            r.task("").launch_numbered([4, 3], grid.write(), |point, _, iteration| {
+                assert!(iteration != 3 || point != [0, 2], "boom");
+            });
+        });
+        s.replay(&recording, 5);
+    });
+    assert!(panic.to_string().ends_with("boom (at point [0, 2] of iteration 3)"), "{panic}");
+    let beyond = failure(|s, _| {
+        let grid = Grid::new(s.split(s.scratch::<u8>(8), 4));
+        s.task("").launch([2], grid.read().range(3..5), |_, _| {});
+    });
+    assert!(beyond.to_string().contains("3..5 reaches beyond a member of 4 values"), "{beyond}");
+}

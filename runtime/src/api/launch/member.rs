@@ -203,7 +203,10 @@ impl<'t, T> Lend<'t> for ReadWithin<'_, T> {
     unsafe fn view(&'t self, worker: WorkerId) -> &'t [T] {
         // SAFETY: V1 is the caller's promise.
         let all = unsafe { self.read.view(worker) };
-        self.range.clone().map_or(all, |range| &all[range])
+        let Some(range) = &self.range else { return all };
+        all.get(range.clone()).unwrap_or_else(|| {
+            panic!("a projection's range {range:?} reaches beyond a member of {} values", all.len())
+        })
     }
 }
 

@@ -8,11 +8,28 @@ use crate::kernel::access::{AccessList, Use};
 use crate::kernel::context::ExecutionContext;
 use crate::kernel::series::geometry::{Coordinates, Position, Shape};
 use crate::kernel::series::launch::Points;
-use crate::support::error::BoxError;
+use crate::support::error::{BoxError, PartFailed};
 
 #[inline(always)]
 pub(super) fn first_coordinates<const D: usize>(coordinates: &Coordinates) -> [usize; D] {
     std::array::from_fn(|axis| coordinates[axis])
+}
+
+/// Passes on a body's error or panic, with the point that had it.
+#[cold]
+pub(super) fn fail_at<const D: usize>(
+    point: [usize; D],
+    iteration: u64,
+    failure: Result<Result<(), BoxError>, String>,
+) -> Result<(), BoxError> {
+    let mut place = format!("at point {point:?}");
+    if iteration > 0 {
+        place += &format!(" of iteration {iteration}");
+    }
+    match failure {
+        Ok(result) => result.map_err(|source| PartFailed { place, source }.into()),
+        Err(panic) => std::panic::resume_unwind(Box::new(format!("{panic} ({place})"))),
+    }
 }
 
 pub(super) struct LocalPoints<B, F, const D: usize> {

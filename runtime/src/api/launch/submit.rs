@@ -6,7 +6,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::domain::Domain;
-use super::points::{LocalPoints, first_coordinates};
+use super::points::{LocalPoints, fail_at, first_coordinates};
 use super::projection::{LocalProjection, Projection};
 use crate::api::any::scope::Route;
 use crate::api::any::task::{FnBody, Ranks, Task, View};
@@ -22,7 +22,7 @@ use crate::graph::owner::Owner;
 use crate::graph::replay::recording::OpenRecording;
 use crate::kernel::access::AccessList;
 use crate::kernel::series::geometry::{Bounds, MOST_DIMENSIONS};
-use crate::support::error::BoxError;
+use crate::support::error::{BoxError, catch};
 
 /// What a body gets for the projections `P`.
 type PointView<'s, 't, P, const D: usize> = View<'s, 't, <P as Projection<'s, D>>::Access>;
@@ -86,7 +86,10 @@ impl<'s, Body> Task<'_, 's, Body> {
         let _call = task.route.owner.map(Owner::submitting);
         let Some(bounds) = task.checked_bounds(&domain.into().0, &projections) else { return };
         let body = Arc::new(as_body::<D, P, _>(move |point, views, iteration| {
-            body(point, views, iteration).into_result()
+            match catch(|| body(point, views, iteration).into_result()) {
+                Ok(Ok(())) => Ok(()),
+                failure => fail_at(point, iteration, failure),
+            }
         }));
         match task.route.recording(task.draft.graph) {
             None => task.launch_now(bounds, &projections, &body, 0),
@@ -268,6 +271,30 @@ macro_rules! launchable {
         }
     };
 }
+
+/// Gives a recorder's builder the method `launch_numbered`.
+macro_rules! launchable_numbered {
+    ($builder:ty) => {
+        impl<'s> $builder {
+            /// As [`Task::launch_numbered`].
+            pub fn launch_numbered<const D: usize, P, F, R>(
+                self,
+                domain: impl Into<Domain<D>>,
+                projections: P,
+                body: F,
+            ) where
+                P: Projection<'s, D>,
+                F: for<'t> Fn([usize; D], PointView<'s, 't, P, D>, u64) -> R + Send + Sync + 's,
+                R: Outcome,
+            {
+                self.task.launch_numbered(domain, projections, body);
+            }
+        }
+    };
+}
+
+launchable_numbered!(RecordedTask<'_, 's, '_>);
+launchable_numbered!(SharedRecordedTask<'_, 's>);
 launchable!(TaskBuilder<'s>, |builder| {
     Task::<FnBody>::new(builder.draft, Route::default(), Ranks::ByDataOrEach)
 });
