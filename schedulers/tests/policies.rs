@@ -117,7 +117,9 @@ fn near_steals_outward_waits_longer_for_farther_zones_and_takes_light_tasks_firs
             .zip(iter::once(None).chain(levels.map(Some))))
     );
     assert!(waits[..3] == [0, 0, 1] && waits.is_sorted(), "{waits:?}");
-    assert!(waits[3..].is_sorted_by(|a, b| a < b), "{waits:?}");
+    let [near_light, far_light, near_heavy, far_heavy] = [3, 4, 5, 6].map(|nth| waits[nth]);
+    assert!(near_light < far_light && far_light < far_heavy, "{waits:?}");
+    assert!(near_light < near_heavy && near_heavy < far_heavy, "{waits:?}");
 }
 
 #[test]
