@@ -4,7 +4,7 @@
 //! an event. They follow the runtime step by step, and leave every choice to the policy.
 
 use super::actors::WorkerState;
-use super::launches::Launches;
+use super::launch_state::Launches;
 use super::simulation::{Alarm, Simulation};
 use super::timers::NEVER;
 

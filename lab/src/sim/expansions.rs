@@ -4,62 +4,17 @@
 //! have a window of unfinished tasks, or while as many siblings as there are workers have yet to count
 //! theirs, unless it is its parent's oldest. An expansion that has begun submits all its tasks.
 
-use std::collections::{BTreeSet, VecDeque};
-
 use super::actors::{Expanding, WorkerState};
+use super::expansion_state::Expansions;
 use super::instructions;
-use super::lines::{Line, Thread};
+use super::lines::Thread;
 use super::simulation::Simulation;
 use super::token::Job;
 use super::workers::Released;
-use crate::workload::{Role, TaskGraph};
+use crate::workload::Role;
 
 /// With more expansions than this under way, the runtime does not count their finished tasks off.
 const MOST_COUNTED: usize = 256;
-
-pub(super) struct Expansions {
-    /// By expansion, its own tasks.
-    counts: Vec<TaskCounts>,
-    /// How many expansions are *under way*: they have submitted all their tasks, and have not ended.
-    under_way: usize,
-    /// The tasks of those that are under way.
-    total: TaskCounts,
-    /// The scope's own expansions, and then by expansion, those that it submits.
-    siblings: Vec<Siblings>,
-    /// The lock of what the runtime keeps for all expansions.
-    lock: Line,
-}
-
-#[derive(Clone, Default)]
-struct Siblings {
-    unfinished: BTreeSet<u32>,
-    not_admitted: VecDeque<u32>,
-    /// How many have been admitted, and have yet to submit all their tasks.
-    uncounted: usize,
-    lock: Line,
-}
-
-#[derive(Clone, Copy, Default)]
-struct TaskCounts {
-    submitted: u64,
-    unfinished: u64,
-}
-
-impl Expansions {
-    pub(super) fn new(dag: &TaskGraph) -> Self {
-        Self {
-            counts: vec![TaskCounts::default(); dag.expansions.len()],
-            under_way: 0,
-            total: TaskCounts::default(),
-            siblings: vec![Siblings::default(); 1 + dag.expansions.len()],
-            lock: Line::default(),
-        }
-    }
-
-    fn under(&mut self, parent: Option<u32>) -> &mut Siblings {
-        &mut self.siblings[parent.map_or(0, |parent| 1 + parent as usize)]
-    }
-}
 
 impl Simulation<'_> {
     /// Counts a task that has just been submitted.
