@@ -391,7 +391,12 @@ unsafe impl device::Backend for Scout {
     unsafe fn free(&self, _: device::Handle) {}
 
     fn open_stream(&self) -> Result<Box<dyn device::Stream>, device::Error> {
-        self.0.send((cpu(), page_nodes(&vec![1; 4 * MIB]))).unwrap();
+        // `malloc` may serve up to 32 MiB from pages that another thread has touched, and the ends of a
+        // new mapping may share a huge page with its neighbours.
+        let mut mapping = vec![0; 40 * MIB];
+        let staging = &mut mapping[18 * MIB..22 * MIB];
+        staging.fill(1);
+        self.0.send((cpu(), page_nodes(staging))).unwrap();
         Err(device::Error::Driver("it has seen enough".into()))
     }
 }
@@ -402,6 +407,10 @@ in_the_guest! {
         let refusal = Runtime::builder().device_backend(Scout(report)).build().unwrap_err();
         assert!(refusal.to_string().ends_with("it has seen enough"));
         let device_threads: Vec<_> = reports.try_iter().collect();
-        assert!(device_threads.len() == 6 && device_threads.iter().all(|(cpu, staging)| node_of_cpu()[*cpu] == 2 && staging[1..].iter().all(|&node| node == 2)));
+        assert_eq!(device_threads.len(), 6);
+        for (cpu, staging) in device_threads {
+            assert_eq!(node_of_cpu()[cpu], 2);
+            assert!(staging.iter().all(|&node| node == 2), "{staging:?}");
+        }
     }
 }
