@@ -90,6 +90,7 @@ pub(crate) fn device_text(device: &DeviceStats) -> String {
 }
 
 pub(crate) fn stats_json(stats: &Stats) -> Value {
+    let lending = stats.lending.unwrap_or_default();
     let steals = steals_json(&stats.steals);
     json!({
         "tasks": stats.tasks, "tasks_per_worker": stats.tasks_per_worker, "steals": steals,
@@ -99,6 +100,11 @@ pub(crate) fn stats_json(stats: &Stats) -> Value {
         "tasks_on_writer": stats.tasks_on_writer, "tasks_off_writer": stats.tasks_off_writer,
         "locality_source": stats.locality_source.name(), "migrations": stats.migrations,
         "activations_per_zone": stats.activations_per_zone,
+        "lending": {
+            "borrowed_tasks": lending.borrowed_tasks,
+            "borrowed_seconds": lending.borrowed.as_secs_f64(),
+            "lent_seconds": lending.lent.as_secs_f64(),
+        },
         "device": stats.device.as_ref().map(device_json),
         "peers": stats.peers.iter().map(peer_json).collect::<Value>(),
     })

@@ -3,7 +3,7 @@
 //!
 //! Ranks find each other through a [`Launch`], and then exchange messages over a [`Network`], which
 //! is UCX's active messages. [`protocol`] has what they say to each other, as state machines without
-//! I/O, and [`survey`] measures and explains the network. UCX and PMIx are loaded when they are
+//! I/O. [`siblings`] on a host lend each other cores, and [`survey`] measures the network. UCX and PMIx are loaded when they are
 //! first needed.
 
 mod buffer;
@@ -13,6 +13,7 @@ mod links;
 mod liveness;
 mod network;
 pub mod protocol;
+pub mod siblings;
 mod stats;
 pub mod survey;
 mod sync;
@@ -24,9 +25,10 @@ mod wire;
 
 pub use buffer::TransferBuffer;
 pub use error::Error;
+pub use launch::rank_info::CoreSite;
 pub use launch::{AllGather, GatherFn, Launch};
 pub use neardag_support::parse_bytes;
-pub use network::{Body, Event, Network, PreparedWait, Settings, Waker};
+pub use network::{Body, Event, Network, PreparedWait, Pull, Settings, Waker};
 pub use stats::{PeerStats, RailStats, Traffic};
 pub use thresholds::{PROTOCOLS, Protocol, Thresholds, Tuning};
 

@@ -1,3 +1,3 @@
 //! The atomics of the lock-free protocols. `tests/loom.rs` puts loom's in their place.
 
-pub(crate) use std::sync::atomic::{AtomicU64, Ordering, fence};
+pub(crate) use std::sync::atomic::{AtomicU32, AtomicU64, Ordering, fence};

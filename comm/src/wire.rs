@@ -24,10 +24,12 @@ pub(crate) trait Wire: Sized {
 macro_rules! numbers {
     ($($number:ty)*) => {$(
         impl Wire for $number {
+            #[inline]
             fn put(&self, out: &mut Vec<u8>) {
                 out.extend_from_slice(&self.to_le_bytes());
             }
 
+            #[inline]
             fn take(bytes: &mut &[u8]) -> Option<Self> {
                 Some(Self::from_le_bytes(bytes.split_off(..size_of::<Self>())?.try_into().ok()?))
             }
@@ -37,10 +39,12 @@ macro_rules! numbers {
 numbers!(u8 u32 u64 u128);
 
 impl Wire for bool {
+    #[inline]
     fn put(&self, out: &mut Vec<u8>) {
         out.push((*self).into());
     }
 
+    #[inline]
     fn take(bytes: &mut &[u8]) -> Option<Self> {
         u8::take(bytes).filter(|&byte| byte < 2).map(|byte| byte == 1)
     }
@@ -90,10 +94,12 @@ impl Wire for String {
 macro_rules! wire {
     (struct $name:ident { $($field:ident),* }) => {
         impl $crate::wire::Wire for $name {
+            #[inline]
             fn put(&self, out: &mut Vec<u8>) {
                 $($crate::wire::Wire::put(&self.$field, out);)*
             }
 
+            #[inline]
             fn take(bytes: &mut &[u8]) -> Option<Self> {
                 Some(Self { $($field: $crate::wire::Wire::take(bytes)?),* })
             }
@@ -101,6 +107,7 @@ macro_rules! wire {
     };
     (enum $name:ident { $($tag:literal $variant:ident { $($field:ident),* }),* }) => {
         impl $crate::wire::Wire for $name {
+            #[inline]
             fn put(&self, out: &mut Vec<u8>) {
                 match self {
                     $(Self::$variant { $($field),* } => {
@@ -110,6 +117,7 @@ macro_rules! wire {
                 }
             }
 
+            #[inline]
             fn take(bytes: &mut &[u8]) -> Option<Self> {
                 match <u8 as $crate::wire::Wire>::take(bytes)? {
                     $($tag => Some(Self::$variant { $($field: $crate::wire::Wire::take(bytes)?),* }),)*

@@ -266,7 +266,9 @@ impl<'s, T: Scalar> Tiles<'s, T> {
         if kernels.uses_openblas() {
             // OpenBLAS may have been loaded since the scope opened.
             self.site.local.limit_blas_threads();
-            crate::kernels::openblas::make_room_for(self.site.workers());
+            crate::kernels::openblas::make_room_for(
+                self.site.workers() + self.site.spare_workers(),
+            );
         }
         Ok(())
     }

@@ -25,7 +25,8 @@ use std::time::Duration;
 use loom::thread;
 
 use crate::handover::{
-    CommandQueue, Driver, Engine, Handover, Rest, RoundOutcome, Urgency, Wake, Wakeup,
+    Claim, CommandQueue, Driver, Engine, Handover, Rest, RoundOutcome, Unlocked, Urgency, Wake,
+    Wakeup,
 };
 use crate::support::sync::{Condvar, Mutex, lock};
 
@@ -83,17 +84,27 @@ impl Wake for Network {
     fn nap(&self, _: Duration) {
         lock(&self.0.value).is_woken = false;
     }
+
+    fn give_way(&self, _: u32) {
+        thread::yield_now();
+    }
 }
 
-enum Command {
-    Plain,
-    /// The engine queues a plain command for itself, as when one transfer task releases another.
-    WithSuccessor,
+/// A communication thread with no copying to do.
+struct NoCopies;
+
+impl Unlocked for NoCopies {
+    fn next_nap(&self, last: Duration, _: bool) -> Duration {
+        last
+    }
+
+    fn between_rounds(&self) {}
 }
+
+struct Command;
 
 struct ModelEngine {
     network: Network,
-    queue: Arc<CommandQueue<Command, Network>>,
     /// How many commands and messages have been handled.
     handled: Arc<Monitor<usize>>,
     wants_to_merge: bool,
@@ -104,12 +115,7 @@ impl Engine for ModelEngine {
     type Sleep = Network;
 
     fn round(&mut self, commands: &mut Vec<Command>, _: Driver) -> RoundOutcome {
-        let mut count = commands.len();
-        for command in commands.drain(..) {
-            if let Command::WithSuccessor = command {
-                self.queue.push_quietly(Command::Plain);
-            }
-        }
+        let mut count = commands.drain(..).count();
         let mut network = lock(&self.network.0.value);
         count += std::mem::take(&mut network.unread_messages);
         network.is_armed = false;
@@ -122,7 +128,7 @@ impl Engine for ModelEngine {
         RoundOutcome::Busy
     }
 
-    fn wants_to_merge(&self) -> bool {
+    fn wants_to_merge(&mut self) -> bool {
         self.wants_to_merge
     }
 
@@ -163,15 +169,11 @@ impl Rank {
         let network = Network::default();
         let handled = Arc::new(Monitor::default());
         let queue = Arc::new(CommandQueue::new(network.clone()));
-        let handover = Arc::new(Handover::new(Arc::clone(&queue)));
-        let engine = ModelEngine {
-            network: network.clone(),
-            queue,
-            handled: Arc::clone(&handled),
-            wants_to_merge,
-        };
+        let handover = Arc::new(Handover::new(queue));
+        let engine =
+            ModelEngine { network: network.clone(), handled: Arc::clone(&handled), wants_to_merge };
         let served = Arc::clone(&handover);
-        let communication_thread = thread::spawn(move || served.serve(engine));
+        let communication_thread = thread::spawn(move || served.serve(engine, &NoCopies));
         Self { handover, network, handled, communication_thread }
     }
 
@@ -209,7 +211,7 @@ fn a_submitters_command_is_taken_though_a_worker_polls_and_goes_away() {
         model(3, move || {
             let rank = Rank::start(false);
             let worker = rank.spawn_worker(|handover| _ = handover.poll());
-            rank.handover.queue.push(Command::Plain, urgency);
+            rank.handover.queue.push(Command, urgency);
             worker.join().unwrap();
             rank.leave_after(1);
         });
@@ -228,17 +230,24 @@ fn a_message_is_seen_though_a_workers_round_disarms_the_network() {
 }
 
 #[test]
-fn a_flushed_command_and_its_successor_are_taken_whoever_drives() {
-    for wants_to_merge in [false, true] {
+fn a_flushed_command_is_taken_whoever_drives() {
+    for (wants_to_merge, claim) in [(false, Claim::Yes), (false, Claim::No), (true, Claim::Yes)] {
         model(3, move || {
             let rank = Rank::start(wants_to_merge);
-            // The poll lets the thread nap, so that the flush may drive the engine itself.
-            rank.handover.poll();
-            rank.handover.queue.push_quietly(Command::WithSuccessor);
-            rank.handover.flush();
-            rank.leave_after(2);
+            rank.handover.queue.push_quietly(Command);
+            rank.handover.flush(claim);
+            rank.leave_after(1);
         });
     }
+}
+
+#[test]
+fn a_command_of_a_batch_that_never_fills_is_taken() {
+    model(3, || {
+        let rank = Rank::start(false);
+        rank.handover.push_in_batch(Command);
+        rank.leave_after(1);
+    });
 }
 
 #[test]
@@ -257,7 +266,7 @@ fn the_thread_leaves_when_asked_but_not_before_the_last_command() {
     model(3, || {
         let rank = Rank::start(false);
         rank.handover.poll();
-        rank.handover.queue.push(Command::Plain, Urgency::AfterNap);
+        rank.handover.queue.push(Command, Urgency::AfterNap);
         assert_eq!(rank.leave(), 1);
     });
 }

@@ -236,6 +236,25 @@ pub trait Inlet<T>: Send + Sync {
     fn maintain(&self) -> Option<Placed> {
         None
     }
+
+    /// Whether a thread that is none of the crew may take tasks, through the next two methods.
+    #[doc(hidden)]
+    fn admits_spares(&self) -> bool {
+        false
+    }
+
+    /// Whether some task waited a moment ago.
+    #[doc(hidden)]
+    fn has_tasks_for_spares(&self) -> bool {
+        false
+    }
+
+    /// Takes a waiting task, from as close to the worker `near` as there is one.
+    #[doc(hidden)]
+    fn take_for_spare(&self, near: WorkerId) -> Option<T> {
+        let _ = near;
+        None
+    }
 }
 
 /// One worker's side of a scheduler. One thread uses it at a time.

@@ -90,7 +90,9 @@ fn detect_without(plugins: &[&str]) -> Result<Topology, String> {
         let mut share: Vec<_> =
             topology.cores[cores].iter().flat_map(|core| &core.cpus).copied().collect();
         share.sort_unstable();
+        let in_mask = topology.cores.len();
         topology = read::topology(&hwloc, Some(&share))?;
+        topology.siblings_cores = in_mask - topology.cores.len();
     }
     topology.warnings.extend(warnings);
     Ok(Topology { quota: Quota::read(Path::new("/")), is_this_machine: true, ..topology })

@@ -44,5 +44,5 @@ pub use topology::{Topology, cpu_list};
 pub mod internal {
     pub use crate::cgroup::available_memory_bytes;
     pub use crate::crew::{zone_indices, zones_outward};
-    pub use crate::topology::with_quota_under;
+    pub use crate::topology::{siblings_cores, with_quota_under};
 }

@@ -24,6 +24,7 @@ pub(crate) fn topology(
         distances: None,
         quota: None,
         is_this_machine: false,
+        siblings_cores: 0,
         warnings: Vec::new(),
     };
     let mut walk = Walk { topology, mask, counts: HashMap::new() };

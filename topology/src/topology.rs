@@ -17,6 +17,8 @@ pub struct Topology {
     pub(crate) quota: Option<Quota>,
     /// False for an imposed topology, by which no thread is bound.
     pub(crate) is_this_machine: bool,
+    /// How many cores of the process's mask were left to the other ranks that have that mask.
+    pub(crate) siblings_cores: usize,
     pub(crate) warnings: Vec<String>,
 }
 
@@ -161,4 +163,10 @@ pub fn cpu_list(cpus: &[usize]) -> String {
 #[must_use]
 pub fn with_quota_under(topology: Topology, root: &Path) -> Topology {
     Topology { quota: Quota::read(root), ..topology }
+}
+
+/// How many cores of the process's mask `topology` has left to other ranks. Unless ranks have divided a
+/// mask, that is none.
+pub fn siblings_cores(topology: &Topology) -> usize {
+    topology.siblings_cores
 }

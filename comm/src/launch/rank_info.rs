@@ -10,7 +10,17 @@ pub type GatherFn<'a> = dyn FnMut(&[u8]) -> Result<Vec<Vec<u8>>, Error> + 'a;
 
 /// Every version sends such a string before its [`RankInfo`], so that any two versions can refuse
 /// each other by name.
-const PROTOCOL: &str = "neardag protocol 1";
+const PROTOCOL: &str = "neardag protocol 2";
+
+/// Where one core of a host is.
+#[derive(Clone, Debug)]
+pub struct CoreSite {
+    /// The kernel's numbers for the core's hardware threads.
+    pub cpus: Vec<u32>,
+    /// The kernel's number for the core's nearest memory.
+    pub node: u32,
+}
+wire!(struct CoreSite { cpus, node });
 
 /// Where one rank runs, and which interfaces it has.
 pub(crate) struct RankInfo {
@@ -23,13 +33,24 @@ pub(crate) struct RankInfo {
     pub(crate) nonce: u128,
     /// The interfaces that the rank may drive one by one.
     pub(crate) interfaces: Vec<Interface>,
+    /// The cores that the rank lends. With none, it borrows none either.
+    pub(crate) cores: Vec<CoreSite>,
+    /// If the rank lends cores, its descriptor of a file that could be its host's shared page.
+    pub(crate) page_descriptor: u32,
 }
-wire!(struct RankInfo { host, namespaces, pid, nonce, interfaces });
+wire!(struct RankInfo { host, namespaces, pid, nonce, interfaces, cores, page_descriptor });
 
 impl RankInfo {
     /// Tells the other ranks about this one, and returns what every rank has told.
-    pub(crate) fn exchange(rank: Rank, gather: &mut GatherFn<'_>) -> Result<Vec<Self>, Error> {
+    pub(crate) fn exchange(
+        rank: Rank,
+        gather: &mut GatherFn<'_>,
+        cores: Vec<CoreSite>,
+        page_descriptor: u32,
+    ) -> Result<Vec<Self>, Error> {
         let own = Self {
+            cores,
+            page_descriptor,
             host: system::host(),
             namespaces: system::namespaces(&["net", "ipc", "pid"]),
             pid: std::process::id(),

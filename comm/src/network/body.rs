@@ -19,15 +19,16 @@ pub(super) struct SendBuffer<B> {
     pub(super) packed: Option<Vec<u8>>,
 }
 
-/// The memory that one packet's body is sent from, or fetched into.
+/// The memory that one packet's body is sent from, or fetched into. A caller's buffer is boxed, so that a
+/// batch is cheap to move.
 pub(super) enum PacketBody<B> {
     Batch(Vec<u8>),
     /// A whole datum that is being sent.
-    Send(SendBuffer<B>),
+    Send(Box<SendBuffer<B>>),
     /// A part of a contiguous datum that is being sent. The datum's last stripe gives it back.
     Stripe(Rc<SendBuffer<B>>, Range<usize>),
     /// The caller's buffer, which a datum is being fetched into.
-    Receive(B),
+    Receive(Box<B>),
     /// Room for the body of a packet that cannot be unpacked until its body has been fetched.
     Awaited(Box<Arrival>, Vec<u8>),
 }

@@ -2,7 +2,9 @@
 //!
 //! N1. A peer's address came through the job's own all-gather, from `Port::address` there.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
+use std::io;
+use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
@@ -11,11 +13,13 @@ use super::body::{BufferPool, PacketBody};
 use super::outbox::{Outbox, RendezvousMode};
 use super::packet::Packet;
 use super::peer::{Link, Peer, PortAddress, PortId};
+use super::peer_table::PeerTable;
 use super::pull;
 use super::state::Network;
 use super::waker::Waker;
-use crate::launch::rank_info::RankInfo;
+use crate::launch::rank_info::{CoreSite, RankInfo};
 use crate::liveness::Liveness;
+use crate::siblings::{self, Siblings};
 use crate::ucx::{self, Port, Reach, Route};
 use crate::wire::{Wire, wire};
 use crate::{Error, GatherFn, PeerStats, Rank, TransferBuffer, Tuning, links, system};
@@ -114,7 +118,39 @@ impl<B: TransferBuffer> Network<B> {
     /// # Errors
     /// If the ranks cannot meet, speak different protocols, or one of them cannot start UCX.
     pub fn join(rank: Rank, gather: &mut GatherFn<'_>, settings: Settings) -> Result<Self, Error> {
-        let ranks = RankInfo::exchange(rank, gather)?;
+        let ranks = RankInfo::exchange(rank, gather, Vec::new(), 0)?;
+        Self::start(rank, ranks, gather, settings)
+    }
+
+    /// As [`join`](Self::join), for a rank that offers its siblings these `cores`, which may be none. Beside
+    /// the network, the result has the siblings if any lend too, or else why they cannot be reached.
+    ///
+    /// # Errors
+    /// As [`join`](Self::join).
+    pub fn join_and_lend(
+        rank: Rank,
+        gather: &mut GatherFn<'_>,
+        settings: Settings,
+        cores: Vec<CoreSite>,
+    ) -> Result<(Self, io::Result<Option<Siblings>>), Error> {
+        // The file stays open until the second all-gather, by when every sibling has opened it.
+        let file = if cores.is_empty() { Ok(None) } else { siblings::create_page().map(Some) };
+        let ranks = match &file {
+            Ok(Some(file)) => RankInfo::exchange(rank, gather, cores, file.as_raw_fd() as u32)?,
+            _ => RankInfo::exchange(rank, gather, Vec::new(), 0)?,
+        };
+        let siblings = Siblings::meet(&ranks, rank);
+        let network = Self::start(rank, ranks, gather, settings)?;
+        Ok((network, file.and(siblings)))
+    }
+
+    fn start(
+        rank: Rank,
+        ranks: Vec<RankInfo>,
+        gather: &mut GatherFn<'_>,
+        settings: Settings,
+    ) -> Result<Self, Error> {
+        let size = ranks.len();
         let started = LocalPorts::<B>::new(&ranks, rank, settings.tuning);
         // A rank that cannot start takes part in the all-gather too, lest the others wait for it.
         let report = match &started {
@@ -131,10 +167,11 @@ impl<B: TransferBuffer> Network<B> {
             addresses: read_addresses(&reports?)?,
             ports,
             port_ids: addresses.iter().map(|address| address.port).collect(),
-            peers: BTreeMap::new(),
+            peers: PeerTable::new(size),
             dirty: Vec::new(),
             events: VecDeque::new(),
-            pulls: VecDeque::new(),
+            striped_receives: 0,
+            has_backlog: false,
             pool: BufferPool::default(),
             tuning: settings.tuning,
             ucx_chooses: ucx::variable("RNDV_THRESH").is_some(),
@@ -153,7 +190,7 @@ impl<B: TransferBuffer> Network<B> {
     /// Connects to another rank, unless it is connected already, and watches it from then on.
     #[inline]
     pub fn watch(&mut self, peer: Rank) {
-        if !self.peers.contains_key(&peer) {
+        if !self.peers.has(peer) {
             self.connect(peer);
         }
     }
@@ -198,6 +235,7 @@ impl<B: TransferBuffer> Network<B> {
         };
         let transport = transport.to_owned();
         let state = Peer {
+            is_over_tcp: transport == "tcp",
             stats: PeerStats { rank: peer, transport, reason, thresholds, ..PeerStats::default() },
             process,
             lost: false,

@@ -37,7 +37,14 @@ impl Body {
         }
     }
 
+    /// The bytes, if they have come. Such a body may simply be dropped.
+    #[inline]
+    pub fn arrived(&self) -> Option<&[u8]> {
+        if let BodyBytes::Arrived(bytes) = &self.0 { Some(bytes) } else { None }
+    }
+
     /// The size of the body.
+    #[inline]
     pub fn bytes(&self) -> usize {
         match &self.0 {
             BodyBytes::Arrived(bytes) => bytes.len(),

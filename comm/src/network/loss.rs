@@ -18,7 +18,7 @@ const LAST_ROUNDS: usize = 64;
 impl<B: TransferBuffer> Network<B> {
     /// Gives a peer up, and fails whatever is on its way there.
     pub(super) fn lose(&mut self, rank: Rank, mut cause: String) {
-        let Some(peer) = self.peers.get_mut(&rank).filter(|peer| !peer.lost) else { return };
+        let Some(peer) = self.peers.get_mut(rank).filter(|peer| !peer.lost) else { return };
         // Marking the peer first keeps the progress below from losing it a second time.
         peer.lost = true;
         peer.process = None;
@@ -46,7 +46,7 @@ impl<B: TransferBuffer> Network<B> {
 
     /// Closes a peer's links, and fails the transfers that UCX has not been given.
     pub(super) fn disconnect(&mut self, rank: Rank, mode: CloseMode) {
-        let peer = self.peers.get_mut(&rank).expect("the peer was connected");
+        let peer = self.peers.get_mut(rank).expect("the peer was connected");
         peer.lost = true;
         peer.process = None;
         for link in 0..peer.links.len() {
@@ -55,8 +55,9 @@ impl<B: TransferBuffer> Network<B> {
             let mode = if peer.relies_on(link) { mode } else { CloseMode::Force };
             self.ports[peer.links[link].port].close(rank, mode);
         }
+        self.striped_receives -= peer.receives.len();
         let receives =
-            peer.receives.drain().map(|(_, receive)| PacketBody::Receive(receive.buffer));
+            peer.receives.drain().map(|(_, receive)| PacketBody::Receive(Box::new(receive.buffer)));
         let unfinished: Vec<_> = receives.chain(peer.outbox.clear()).collect();
         for body in unfinished {
             self.take_back(rank, body, false);
@@ -67,7 +68,7 @@ impl<B: TransferBuffer> Network<B> {
     pub(super) fn lose_link(&mut self, rank: Rank, port: usize, cause: &str) {
         let peer = self.peer(rank);
         let Some(link) = peer.link_at(port) else { return };
-        let over = if peer.stats.transport == "tcp" {
+        let over = if peer.is_over_tcp {
             format!(" over the link {}", peer.links[link].stats.name)
         } else {
             String::new()
@@ -119,7 +120,7 @@ impl<B: TransferBuffer> Network<B> {
     /// Fails a peer's links that have been silent for too long, and sends a heartbeat on the rest.
     fn heartbeat(&mut self, rank: Rank) {
         let timeout = self.liveness.timeout;
-        let peer = self.peers.get_mut(&rank).expect("the peer is connected");
+        let peer = self.peers.get_mut(rank).expect("the peer is connected");
         for link in peer.count_heartbeat(&self.liveness) {
             let peer = self.peer(rank);
             let over = if peer.stats.transport == "shm" {

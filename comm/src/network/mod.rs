@@ -19,6 +19,7 @@ mod loss;
 mod outbox;
 mod packet;
 mod peer;
+mod peer_table;
 mod pull;
 mod receive;
 mod send;
@@ -28,5 +29,6 @@ mod waker;
 
 pub use self::connect::Settings;
 pub use self::event::{Body, Event};
+pub use self::pull::Pull;
 pub use self::state::Network;
 pub use self::waker::{PreparedWait, Waker};

@@ -139,7 +139,7 @@ impl<B: TransferBuffer> Outbox<B> {
         if protocol == Protocol::Rendezvous && !goes_whole {
             self.offer(message, Rc::new(send), pool);
         } else {
-            self.ready.push_back((Packet::Single { message }, PacketBody::Send(send)));
+            self.ready.push_back((Packet::Single { message }, PacketBody::Send(Box::new(send))));
         }
         Queued { protocol, copied: None }
     }

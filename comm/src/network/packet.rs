@@ -85,7 +85,7 @@ wire!(enum BatchItem {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::protocol::Exchange;
+    use crate::protocol::{Exchange, Members};
     use crate::wire::Wire;
 
     /// Whatever is accepted is written back as it came, and no order of such frames panics.
@@ -96,7 +96,7 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(1);
         let mut frames = 0;
         for _ in 0..rounds {
-            let mut exchange = Exchange::<(), String>::new(rng.u32(..3), (0..3).collect());
+            let mut exchange = Exchange::<(), String>::new(rng.u32(..3), Members::world(3));
             exchange.handle_receive(1, (rng.u32(..3), 0), 0);
             for _ in 0..8 {
                 // Mostly zeros and small numbers, which make tags and lengths that can be believed.
@@ -116,7 +116,7 @@ mod tests {
                 round_trip::<BatchItem>(&bytes);
                 // The tags of a message about a scope, and of its frame.
                 bytes[0] = 3;
-                bytes[17] = rng.u8(..9);
+                bytes[17] = rng.u8(..11);
                 if let Some(Message::Scope { frame, .. }) = round_trip(&bytes) {
                     exchange.handle_frame(rng.u32(..3), frame, (), rng.u64(..100));
                     while exchange.poll().is_some() {}

@@ -80,6 +80,7 @@ pub(super) struct Peer<B> {
     pub(super) stats: PeerStats,
     /// For a peer on this host, a descriptor that is readable once its process has ended.
     pub(super) process: Option<OwnedFd>,
+    pub(super) is_over_tcp: bool,
     pub(super) lost: bool,
     /// Whether the peer has sent a message. A heartbeat does not count, as a rank that is already
     /// leaving still answers a new connection with one.

@@ -6,13 +6,15 @@
 //! never keeps bytes that the sender has overwritten.
 #![forbid(unsafe_code)]
 
+use std::fmt;
+
 use super::event::Event;
 use super::lease;
 use super::packet::RemoteAddress;
-use super::state::{Network, Pull};
-use crate::{TransferBuffer, system};
+use super::state::Network;
+use crate::{Rank, TransferBuffer, system};
 
-/// At most this much is read in one round of progress, lest other peers wait.
+/// At most this much is read at a time, so that the reader can attend to the network in between.
 const PULL_BYTES: usize = 2 << 20;
 
 /// Whether the user's variables allow pulling. `variable` reads one of UCX's.
@@ -44,28 +46,71 @@ fn read_under_lease(pid: u32, address: RemoteAddress, room: &mut [u8]) -> bool {
         })
 }
 
-impl<B: TransferBuffer> Network<B> {
-    /// Reads the next part of the first datum in the queue of pulls. Returns whether there was one.
-    pub(super) fn pull(&mut self) -> bool {
-        let Some(mut pull) = self.pulls.pop_front() else { return false };
-        if self.peer(pull.peer).lost {
-            self.events.push_back(Event::Complete { buffer: pull.buffer, whole: false });
-            return true;
-        }
-        let room = &mut pull.buffer.room()[pull.bytes_read..];
+/// A datum that is to be read out of the memory of a peer on this host. Reading needs nothing of the
+/// network, so any thread may do it. The pull must then go to [`Network::finish_pull`].
+#[must_use = "the datum's buffer comes back only when the pull is finished"]
+pub struct Pull<B> {
+    peer: Rank,
+    pid: u32,
+    offer: u64,
+    address: RemoteAddress,
+    buffer: B,
+    bytes_read: usize,
+    is_refused: bool,
+}
+
+impl<B> fmt::Debug for Pull<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "a pull from rank {}", self.peer)
+    }
+}
+
+impl<B: TransferBuffer> Pull<B> {
+    /// What the datum is read into.
+    pub fn buffer(&self) -> &B {
+        &self.buffer
+    }
+
+    /// Reads the next part of the datum, and returns whether more is left to read.
+    pub fn read_part(&mut self) -> bool {
+        let room = &mut self.buffer.room()[self.bytes_read..];
         let rest = room.len();
         let part = rest.min(PULL_BYTES);
-        let datum = pull.address.datum.wrapping_add(pull.bytes_read as u64);
-        let address = RemoteAddress { datum, ..pull.address };
-        if !read_under_lease(self.info(pull.peer).pid, address, &mut room[..part]) {
-            self.ask_for_stripes(pull.peer, pull.offer, pull.buffer);
-        } else if part < rest {
-            self.pulls.push_back(Pull { bytes_read: pull.bytes_read + part, ..pull });
-        } else {
-            self.release_offer(pull.peer, pull.offer);
-            self.events.push_back(Event::Complete { buffer: pull.buffer, whole: true });
+        let datum = self.address.datum.wrapping_add(self.bytes_read as u64);
+        let address = RemoteAddress { datum, ..self.address };
+        self.is_refused |= !read_under_lease(self.pid, address, &mut room[..part]);
+        self.bytes_read += part;
+        !self.is_refused && part < rest
+    }
+}
+
+impl<B: TransferBuffer> Network<B> {
+    pub(super) fn begin_pull(
+        &self,
+        peer: Rank,
+        offer: u64,
+        address: RemoteAddress,
+        buffer: B,
+    ) -> Pull<B> {
+        let pid = self.info(peer).pid;
+        Pull { peer, pid, offer, address, buffer, bytes_read: 0, is_refused: false }
+    }
+
+    /// Reads whatever is left of a pull, and tells its peer. An [`Event::Complete`] follows.
+    pub fn finish_pull(&mut self, mut pull: Pull<B>) {
+        while !pull.is_refused && pull.bytes_read < pull.buffer.room().len() {
+            pull.read_part();
         }
-        true
+        let Pull { peer, offer, buffer, is_refused, .. } = pull;
+        self.active = true;
+        if self.peer(peer).lost {
+            self.events.push_back(Event::Complete { buffer, whole: false });
+        } else if is_refused {
+            self.ask_for_stripes(peer, offer, buffer);
+        } else {
+            self.release_offer(peer, offer);
+            self.events.push_back(Event::Complete { buffer, whole: true });
+        }
     }
 }
 

@@ -6,7 +6,8 @@ use super::event::{Body, BodyBytes, Event};
 use super::outbox::STRIPE_BYTES;
 use super::packet::{Arrival, BatchItem, Header, Packet};
 use super::peer::StripedReceive;
-use super::state::{Network, Pull};
+use super::pull::Pull;
+use super::state::Network;
 use crate::protocol::Message;
 use crate::ucx::{Completed, Offer, PortEvent};
 use crate::wire::Wire;
@@ -17,13 +18,14 @@ struct Malformed;
 
 impl<B: TransferBuffer> Network<B> {
     /// Puts a message's body in `buffer`, which must have room of just the body's size. An
-    /// [`Event::Complete`] follows.
-    pub fn fetch(&mut self, body: Body, mut buffer: B) {
+    /// [`Event::Complete`] follows; but if the result is a pull, only once that has been finished.
+    #[must_use]
+    pub fn fetch(&mut self, body: Body, mut buffer: B) -> Option<Pull<B>> {
         assert_eq!(buffer.room().len(), body.bytes());
         if body.holder().is_some_and(|peer| self.peer(peer).lost) {
             self.decline(body);
             self.events.push_back(Event::Complete { buffer, whole: false });
-            return;
+            return None;
         }
         match body.0 {
             BodyBytes::Arrived(bytes) => {
@@ -31,13 +33,14 @@ impl<B: TransferBuffer> Network<B> {
                 self.events.push_back(Event::Complete { buffer, whole: true });
             }
             BodyBytes::Rendezvous { peer, port, offer } => {
-                self.fetch_into(peer, port, offer, PacketBody::Receive(buffer));
+                self.fetch_into(peer, port, offer, PacketBody::Receive(Box::new(buffer)));
             }
             BodyBytes::Offered { peer, offer, address, .. } if address.can_be_pulled() => {
-                self.pulls.push_back(Pull { peer, offer, address, buffer, bytes_read: 0 });
+                return Some(self.begin_pull(peer, offer, address, buffer));
             }
             BodyBytes::Offered { peer, offer, .. } => self.ask_for_stripes(peer, offer, buffer),
         }
+        None
     }
 
     /// Asks a peer to send the datum of one of its offers, in stripes, for `buffer`.
@@ -45,6 +48,7 @@ impl<B: TransferBuffer> Network<B> {
         let missing_bytes = buffer.room().len();
         let earlier =
             self.peer(peer).receives.insert(offer, StripedReceive { buffer, missing_bytes });
+        self.striped_receives += usize::from(earlier.is_none());
         self.queue_record(peer, &BatchItem::Answer { offer, wanted: true });
         // The peer has given two offers one number.
         if let Some(StripedReceive { buffer, .. }) = earlier {
@@ -60,7 +64,7 @@ impl<B: TransferBuffer> Network<B> {
 
     /// Queues a record that announces no datum, unless its peer is lost.
     fn queue_record(&mut self, to: Rank, record: &BatchItem) {
-        if let Some(peer) = self.peers.get_mut(&to).filter(|peer| !peer.lost) {
+        if let Some(peer) = self.peers.get_mut(to).filter(|peer| !peer.lost) {
             peer.outbox.record(record, None, &mut self.pool);
             self.mark_dirty(to);
         }
@@ -250,6 +254,7 @@ impl<B: TransferBuffer> Network<B> {
         if *missing_bytes == 0
             && let Some(StripedReceive { buffer, .. }) = receives.remove(&offer)
         {
+            self.striped_receives -= 1;
             self.events.push_back(Event::Complete { buffer, whole: true });
         }
         Ok(())

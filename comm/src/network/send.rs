@@ -10,14 +10,13 @@ use super::packet::{BatchItem, Header, Packet};
 use super::state::Network;
 use crate::protocol::Message;
 use crate::ucx::{Completed, SendMode};
-use crate::wire::Wire;
 use crate::{Protocol, Rank, TransferBuffer};
 
 impl<B: TransferBuffer> Network<B> {
     /// Queues a message for another rank. With a buffer, an [`Event::Complete`] follows.
     pub fn send(&mut self, to: Rank, message: Message, buffer: Option<B>) {
         self.watch(to);
-        let Some(peer) = self.peers.get_mut(&to).filter(|peer| !peer.lost) else {
+        let Some(peer) = self.peers.get_mut(to).filter(|peer| !peer.lost) else {
             if let Some(buffer) = buffer {
                 self.events.push_back(Event::Complete { buffer, whole: false });
             }
@@ -62,6 +61,7 @@ impl<B: TransferBuffer> Network<B> {
             {
                 self.send_packet(to, link, packet, body);
             }
+            self.has_backlog = !self.peer(to).outbox.is_empty();
         }
     }
 
@@ -76,10 +76,10 @@ impl<B: TransferBuffer> Network<B> {
         let port = link.port;
         link.stats.sent.add(bytes);
         let marked = is_paced && link.window.send(bytes, || started.elapsed());
-        let header = Header { marked, ..self.header(packet) }.to_bytes();
+        let header = Header { marked, ..self.header(packet) };
         self.active = true;
         if let Some(Completed { buffer, whole }) =
-            self.ports[port].send(to, header, Some(body), mode)
+            self.ports[port].send(to, &header, Some(body), mode)
         {
             self.take_back(to, buffer, whole);
         }
@@ -106,18 +106,18 @@ impl<B: TransferBuffer> Network<B> {
 
     /// Sends a packet without a body at once, whether or not the link has room.
     pub(super) fn signal(&mut self, to: Rank, link: usize, packet: Packet) {
-        let header = self.header(packet).to_bytes();
+        let header = self.header(packet);
         let port = self.peer(to).links[link].port;
-        self.ports[port].send(to, header, None, SendMode::Eager);
+        self.ports[port].send(to, &header, None, SendMode::Eager);
     }
 
     /// Asks a peer to acknowledge all that it has been sent, if its links are paced.
     pub(super) fn ask_for_acknowledgements(&mut self, to: Rank) {
-        let header = Header { marked: true, ..self.header(Packet::Heartbeat {}) }.to_bytes();
-        let Some(peer) = self.peers.get_mut(&to).filter(|peer| peer.is_paced()) else { return };
+        let header = Header { marked: true, ..self.header(Packet::Heartbeat {}) };
+        let Some(peer) = self.peers.get_mut(to).filter(|peer| peer.is_paced()) else { return };
         for link in peer.links.iter_mut().filter(|link| !link.seems_dead()) {
             link.window.mark(self.started.elapsed());
-            self.ports[link.port].send(to, header.clone(), None, SendMode::Eager);
+            self.ports[link.port].send(to, &header, None, SendMode::Eager);
         }
     }
 
@@ -134,7 +134,7 @@ impl<B: TransferBuffer> Network<B> {
                     self.mark_dirty(peer);
                 }
             }
-            PacketBody::Send(send) => self.give_back(send, whole),
+            PacketBody::Send(send) => self.give_back(*send, whole),
             PacketBody::Stripe(send, _) => {
                 // If another stripe of the datum has failed, the peer has been lost with it.
                 let whole = whole && !self.peer(peer).lost;
@@ -142,7 +142,9 @@ impl<B: TransferBuffer> Network<B> {
                     self.give_back(send, whole);
                 }
             }
-            PacketBody::Receive(buffer) => self.events.push_back(Event::Complete { buffer, whole }),
+            PacketBody::Receive(buffer) => {
+                self.events.push_back(Event::Complete { buffer: *buffer, whole })
+            }
             PacketBody::Awaited(arrival, bytes) => {
                 if whole {
                     self.unpack(*arrival, bytes);

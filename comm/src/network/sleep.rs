@@ -24,11 +24,7 @@ impl<B: TransferBuffer> Network<B> {
     pub fn prepare_sleep(&mut self, longest: Duration) -> Option<PreparedWait> {
         self.look_for_losses();
         self.flush();
-        if self.progress_ports()
-            || !self.pulls.is_empty()
-            || !self.events.is_empty()
-            || !self.dirty.is_empty()
-        {
+        if self.progress_ports() || !self.events.is_empty() || !self.dirty.is_empty() {
             return None;
         }
         if !self.ports.iter_mut().all(Port::arm) {
@@ -64,7 +60,7 @@ impl<B: TransferBuffer> Network<B> {
     fn processes(&self) -> impl Iterator<Item = (Rank, RawFd)> {
         self.peers
             .iter()
-            .filter_map(|(&rank, peer)| Some((rank, peer.process.as_ref()?.as_raw_fd())))
+            .filter_map(|(rank, peer)| Some((rank, peer.process.as_ref()?.as_raw_fd())))
     }
 
     /// Gives up the peers on this host whose processes have ended.

@@ -1,13 +1,13 @@
 //! One rank's connections, and the round of progress that drives them.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::fmt;
 use std::time::{Duration, Instant};
 
 use super::body::{BufferPool, PacketBody};
 use super::event::Event;
-use super::packet::RemoteAddress;
 use super::peer::{Peer, PortAddress, PortId};
+use super::peer_table::PeerTable;
 use super::waker::Waker;
 use crate::launch::rank_info::RankInfo;
 use crate::liveness::Liveness;
@@ -28,11 +28,14 @@ pub struct Network<B> {
     pub(super) ports: Vec<Port<PacketBody<B>>>,
     /// The id of each of `ports`.
     pub(super) port_ids: Vec<PortId>,
-    pub(super) peers: BTreeMap<Rank, Peer<B>>,
+    pub(super) peers: PeerTable<B>,
     /// The peers that may have something to send.
     pub(super) dirty: Vec<Rank>,
     pub(super) events: VecDeque<Event<B>>,
-    pub(super) pulls: VecDeque<Pull<B>>,
+    /// How many data are arriving in stripes.
+    pub(super) striped_receives: usize,
+    /// Whether the last flush that had anything to send left some of it behind.
+    pub(super) has_backlog: bool,
     pub(super) pool: BufferPool,
     pub(super) tuning: Tuning,
     /// Whether the user's `UCX_RNDV_THRESH` leaves it to UCX when to use rendezvous.
@@ -55,15 +58,6 @@ pub struct Network<B> {
     pub(super) reclaim_at: Option<Duration>,
 }
 
-/// A datum that is being read out of the memory of a peer on this host.
-pub(super) struct Pull<B> {
-    pub(super) peer: Rank,
-    pub(super) offer: u64,
-    pub(super) address: RemoteAddress,
-    pub(super) buffer: B,
-    pub(super) bytes_read: usize,
-}
-
 // SAFETY: UCX lets threads take turns with a worker, and all that a port or a packet's body shares
 // is within the network.
 unsafe impl<B: Send> Send for Network<B> {}
@@ -76,7 +70,7 @@ impl<B> fmt::Debug for Network<B> {
 
 impl<B: TransferBuffer> Network<B> {
     pub(super) fn peer(&mut self, peer: Rank) -> &mut Peer<B> {
-        self.peers.get_mut(&peer).expect("a peer is watched before it is used")
+        self.peers.get_mut(peer).expect("a peer is watched before it is used")
     }
 
     pub(crate) fn info(&self, rank: Rank) -> &RankInfo {
@@ -107,7 +101,6 @@ impl<B: TransferBuffer> Network<B> {
     /// round.
     pub fn progress(&mut self) -> bool {
         self.flush();
-        self.active |= self.pull();
         self.progress_ports();
         self.rounds = (self.rounds + 1) % ROUNDS_PER_CLOCK_READING;
         if self.rounds == 0 {
@@ -125,6 +118,23 @@ impl<B: TransferBuffer> Network<B> {
     pub fn protocol(&mut self, peer: Rank, bytes: usize) -> Protocol {
         self.watch(peer);
         self.peer(peer).outbox.thresholds.choose(bytes)
+    }
+
+    /// Whether a datum in so many segments would be copied end to end before it went to `peer`.
+    pub fn packs(&mut self, peer: Rank, bytes: usize, segments: usize) -> bool {
+        self.watch(peer);
+        self.peer(peer).outbox.thresholds.packs(bytes, segments)
+    }
+
+    /// Whether a send to `peer` takes a system call.
+    pub fn sends_slowly(&mut self, peer: Rank) -> bool {
+        self.watch(peer);
+        self.peer(peer).is_over_tcp
+    }
+
+    /// Whether data are on their way that move only while this rank makes progress.
+    pub fn is_streaming(&self) -> bool {
+        self.striped_receives > 0 || self.has_backlog || !self.is_quiet()
     }
 
     /// Registers memory with every network card, so that no transfer from or to a part of it has to.
@@ -151,7 +161,7 @@ impl<B: TransferBuffer> Network<B> {
 
     /// The peers that have been connected to, and are not lost.
     pub fn connected(&self) -> impl Iterator<Item = Rank> {
-        self.peers.iter().filter(|(_, peer)| !peer.lost).map(|(&rank, _)| rank)
+        self.peers.iter().filter(|(_, peer)| !peer.lost).map(|(rank, _)| rank)
     }
 
     /// What has passed to and from each peer that has been connected to.

@@ -3,7 +3,7 @@
 use super::message::{Failure, Frame};
 use crate::Rank;
 
-/// The caller's name for something that it waits for: a send, a receive, a checkpoint or a throttle.
+/// The caller's name for something that it waits for: a send, a receive, some totals, a checkpoint or a throttle.
 pub type Ticket = u64;
 
 /// The tickets that end together. Mostly there is one.
@@ -21,10 +21,13 @@ pub enum Action<B> {
     /// Take the body, which completes the receive `ticket`, and send it on with each of `relays`. If it
     /// `is_notice`, the body says why the sender has no datum to give.
     Receive { ticket: Ticket, body: B, is_notice: bool, relays: Vec<(Rank, Frame)> },
+    /// Take the body, which is the total `from` one of the ranks that the gathering task `ticket` waits for,
+    /// or else a notice. Then call [`handle_stored`](super::Exchange::handle_stored).
+    ReceiveTotal { ticket: Ticket, from: Rank, body: B, is_notice: bool },
     /// Drop the body.
     Decline(B),
-    /// The ticket's agreement has been reached or its throttle lifted. After a failure, every ticket
-    /// ends this way.
+    /// The ticket's agreement has been reached, its throttle lifted or its totals stored. After a failure,
+    /// every ticket ends this way.
     Done(Ticket),
     /// The scope has failed. This action comes once, before the tickets that the failure ends.
     Fail(Failure),

@@ -4,27 +4,11 @@
 //! When the root has come that far, `Down` goes back along the tree and ends each rank's checkpoint.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::ops::Range;
 
 use super::message::ProtocolViolation;
+use super::tree::TreePlace;
 use super::{Action, Frame, Ticket};
 use crate::Rank;
-
-/// How many children a rank has in the tree. Not tuned.
-const FAN_OUT: u32 = 4;
-
-fn parent(rank: Rank) -> Option<Rank> {
-    Some(rank.checked_sub(1)? / FAN_OUT)
-}
-
-fn children(rank: Rank, size: u32) -> Range<Rank> {
-    (FAN_OUT * rank + 1).min(size)..(FAN_OUT * rank + 1 + FAN_OUT).min(size)
-}
-
-/// The ranks next to `rank` in the tree. If each rank watches these, every loss is noticed.
-pub fn neighbours(rank: Rank, size: u32) -> impl Iterator<Item = Rank> {
-    parent(rank).into_iter().chain(children(rank, size))
-}
 
 /// This rank's arrival at the end of an epoch.
 #[derive(Clone, Copy)]
@@ -52,14 +36,14 @@ pub(super) struct EndMismatch {
 
 pub(super) struct Agreement {
     rank: Rank,
-    size: u32,
+    place: TreePlace,
     /// By epoch.
     rounds: BTreeMap<u32, Round>,
 }
 
 impl Agreement {
-    pub(super) fn new(rank: Rank, size: u32) -> Self {
-        Self { rank, size, rounds: BTreeMap::new() }
+    pub(super) fn new(rank: Rank, place: TreePlace) -> Self {
+        Self { rank, place, rounds: BTreeMap::new() }
     }
 
     /// This rank has come to the end of `epoch`, which ends the scope if it is the `last`.
@@ -74,7 +58,7 @@ impl Agreement {
         epoch: u32,
         last: bool,
     ) -> Result<(), ProtocolViolation> {
-        if parent(from) != Some(self.rank) {
+        if !self.place.has_child(from) {
             return Err(ProtocolViolation::OutOfTurn);
         }
         match self.rounds.entry(epoch).or_default().below.insert(from, last) {
@@ -92,7 +76,7 @@ impl Agreement {
         actions: &mut VecDeque<Action<B>>,
     ) -> Result<(), ProtocolViolation> {
         let has_reported = self.rounds.get(&epoch).is_some_and(|round| round.reported);
-        if parent(self.rank) != Some(from) || !has_reported {
+        if self.place.parent() != Some(from) || !has_reported {
             return Err(ProtocolViolation::OutOfTurn);
         }
         self.conclude(epoch, actions);
@@ -106,6 +90,9 @@ impl Agreement {
         is_ready: impl Fn(u32, bool) -> bool,
         actions: &mut VecDeque<Action<B>>,
     ) -> Result<(), EndMismatch> {
+        if self.rounds.is_empty() {
+            return Ok(());
+        }
         let mut agreed = Vec::new();
         for (&epoch, round) in self.rounds.iter_mut().filter(|(_, round)| !round.reported) {
             let Some(EpochEnd { last, .. }) = round.own else { break };
@@ -116,11 +103,11 @@ impl Agreement {
                     EndMismatch { ends: child, reads: self.rank }
                 });
             }
-            if round.below.len() < children(self.rank, self.size).len() || !is_ready(epoch, last) {
+            if round.below.len() < self.place.children().count() || !is_ready(epoch, last) {
                 break;
             }
             round.reported = true;
-            match parent(self.rank) {
+            match self.place.parent() {
                 Some(to) => {
                     actions.push_back(Action::SendFrame { to, frame: Frame::Up { epoch, last } })
                 }
@@ -135,7 +122,7 @@ impl Agreement {
 
     /// Every rank has verified `epoch`: tells the children, and ends this rank's checkpoint.
     fn conclude<B>(&mut self, epoch: u32, actions: &mut VecDeque<Action<B>>) {
-        for to in children(self.rank, self.size) {
+        for to in self.place.children() {
             actions.push_back(Action::SendFrame { to, frame: Frame::Down { epoch } });
         }
         if let Some(Round { own: Some(checkpoint), .. }) = self.rounds.remove(&epoch) {
@@ -146,9 +133,8 @@ impl Agreement {
     /// Each of our rounds that is not over, with a rank that it waits for, if it waits for one.
     pub(super) fn waiting(&self) -> impl Iterator<Item = (Ticket, Option<Rank>)> {
         self.rounds.values().filter_map(|round| {
-            let silent =
-                children(self.rank, self.size).find(|child| !round.below.contains_key(child));
-            Some((round.own?.ticket, if round.reported { parent(self.rank) } else { silent }))
+            let silent = self.place.children().find(|child| !round.below.contains_key(child));
+            Some((round.own?.ticket, if round.reported { self.place.parent() } else { silent }))
         })
     }
 

@@ -5,10 +5,12 @@
 //! entry also has its *epoch*: how many times the rank had read a result out. A rank that has left
 //! an epoch will add nothing to it, which is how a missing entry shows.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::epochs::Unverified;
 use super::message::AuditEntry;
 use crate::Rank;
 
@@ -23,12 +25,28 @@ pub(super) struct EntryRun {
     pub(super) entries: Vec<AuditEntry>,
 }
 
+/// The hashes and descriptions of entries that come again and again, in this order.
+pub type EntryCycle<D> = Arc<[(u32, D)]>;
+
+/// Describes the entries of a pair from the one at `first` up to the next description.
+struct Described<D> {
+    first: u64,
+    descriptions: Descriptions<D>,
+}
+
+enum Descriptions<D> {
+    One(D),
+    Cycle(EntryCycle<D>),
+}
+
 /// The entries that concern this rank and one peer.
 struct Pair<D> {
     /// How many entries have matched.
     matched: u64,
-    /// Our entries that have not matched yet, each with its description.
-    own: VecDeque<(AuditEntry, D)>,
+    /// Our entries that have not matched yet.
+    own: VecDeque<AuditEntry>,
+    /// Covers at least the entries of `own`.
+    described: VecDeque<Described<D>>,
     /// The peer's entries that have not matched yet.
     theirs: VecDeque<AuditEntry>,
     /// Runs of the peer's entries that came out of order, by the index of their first.
@@ -37,11 +55,44 @@ struct Pair<D> {
     unsent: EntryRun,
 }
 
+impl<D> Pair<D> {
+    /// The description of our entry at `index`, if we have it and it has not matched.
+    fn description(&self, index: u64) -> Option<&D> {
+        if !(self.matched..self.matched + self.own.len() as u64).contains(&index) {
+            return None;
+        }
+        let covering = self.described.iter().rfind(|described| described.first <= index)?;
+        Some(match &covering.descriptions {
+            Descriptions::One(description) => description,
+            Descriptions::Cycle(cycle) => &cycle[(index - covering.first) as usize % cycle.len()].1,
+        })
+    }
+
+    /// Matches our entries with the peer's, as far as both have come. The error is the index of a difference.
+    fn compare(&mut self, unverified: &mut Unverified) -> Result<(), u64> {
+        while let Some(&theirs) = self.theirs.front() {
+            match self.own.front() {
+                // We may yet add the entry, as we have not left its epoch.
+                None if theirs.epoch >= unverified.epoch() => break,
+                Some(&own) if own == theirs => {}
+                _ => return Err(self.matched),
+            }
+            self.matched += 1;
+            self.own.pop_front();
+            self.theirs.pop_front();
+            unverified.remove(theirs.epoch);
+        }
+        while self.described.get(1).is_some_and(|next| next.first <= self.matched) {
+            self.described.pop_front();
+        }
+        Ok(())
+    }
+}
+
 pub(super) struct TransferAudit<D> {
-    pairs: BTreeMap<Rank, Pair<D>>,
-    epoch: u32,
-    /// By epoch, how many of our entries have not matched yet; an epoch with none is left out.
-    unmatched: BTreeMap<u32, usize>,
+    pairs: FxHashMap<Rank, Pair<D>>,
+    /// Our entries that have not matched yet.
+    pub(super) unmatched: Unverified,
 }
 
 /// The first entry in which this rank and `peer` differ.
@@ -50,115 +101,99 @@ pub(super) struct Difference {
     pub(super) index: u64,
 }
 
+fn pair_of<D>(pairs: &mut FxHashMap<Rank, Pair<D>>, peer: Rank) -> &mut Pair<D> {
+    pairs.entry(peer).or_insert_with(|| Pair {
+        matched: 0,
+        own: VecDeque::new(),
+        described: VecDeque::new(),
+        theirs: VecDeque::new(),
+        ahead: FxHashMap::default(),
+        unsent: EntryRun::default(),
+    })
+}
+
 impl<D> TransferAudit<D> {
     pub(super) fn new() -> Self {
-        Self { pairs: BTreeMap::new(), epoch: 0, unmatched: BTreeMap::new() }
-    }
-
-    fn pair(&mut self, peer: Rank) -> &mut Pair<D> {
-        self.pairs.entry(peer).or_insert_with(|| Pair {
-            matched: 0,
-            own: VecDeque::new(),
-            theirs: VecDeque::new(),
-            ahead: FxHashMap::default(),
-            unsent: EntryRun::default(),
-        })
+        Self { pairs: FxHashMap::default(), unmatched: Unverified::new() }
     }
 
     /// Adds our next entry with `peer`.
     pub(super) fn note(&mut self, peer: Rank, hash: u32, description: D) -> Result<(), Difference> {
-        let entry = AuditEntry { epoch: self.epoch, hash };
-        *self.unmatched.entry(self.epoch).or_default() += 1;
-        let pair = self.pair(peer);
-        pair.own.push_back((entry, description));
-        pair.unsent.entries.push(entry);
-        self.compare(peer)
+        self.note_all(peer, [hash].into_iter(), Descriptions::One(description))
+    }
+
+    /// Adds our next entries with `peer`, which are those of `cycle` so many `times`.
+    pub(super) fn note_cycle(
+        &mut self,
+        peer: Rank,
+        cycle: &EntryCycle<D>,
+        times: u64,
+    ) -> Result<(), Difference> {
+        let hashes = (0..times).flat_map(|_| cycle.iter().map(|&(hash, _)| hash));
+        self.note_all(peer, hashes, Descriptions::Cycle(Arc::clone(cycle)))
+    }
+
+    fn note_all(
+        &mut self,
+        peer: Rank,
+        hashes: impl Iterator<Item = u32>,
+        descriptions: Descriptions<D>,
+    ) -> Result<(), Difference> {
+        let epoch = self.unmatched.epoch();
+        let pair = pair_of(&mut self.pairs, peer);
+        let before = pair.own.len();
+        pair.described.push_back(Described { first: pair.matched + before as u64, descriptions });
+        for hash in hashes {
+            pair.own.push_back(AuditEntry { epoch, hash });
+            pair.unsent.entries.push(AuditEntry { epoch, hash });
+        }
+        self.unmatched.add(pair.own.len() - before);
+        pair.compare(&mut self.unmatched).map_err(|index| Difference { peer, index })
     }
 
     /// Adds entries that `peer` has sent.
     pub(super) fn hear(&mut self, peer: Rank, run: EntryRun) -> Result<(), Difference> {
-        let pair = self.pair(peer);
-        if !run.entries.is_empty() {
-            pair.ahead.insert(run.first, run.entries);
+        if run.entries.is_empty() {
+            return Ok(());
         }
+        let pair = pair_of(&mut self.pairs, peer);
+        pair.ahead.insert(run.first, run.entries);
         while let Some(next) = pair.ahead.remove(&(pair.matched + pair.theirs.len() as u64)) {
             pair.theirs.extend(next);
         }
-        self.compare(peer)
-    }
-
-    /// The epoch that new entries belong to.
-    pub(super) fn epoch(&self) -> u32 {
-        self.epoch
+        pair.compare(&mut self.unmatched).map_err(|index| Difference { peer, index })
     }
 
     /// Ends the epoch. Any entry of it that only a peer has is then a difference.
     pub(super) fn end_epoch(&mut self) -> Result<(), Difference> {
-        self.epoch += 1;
-        let ahead_of_us = self.pairs.iter().filter(|(_, pair)| !pair.theirs.is_empty());
-        for peer in ahead_of_us.map(|(&peer, _)| peer).collect::<Vec<_>>() {
-            self.compare(peer)?;
+        self.unmatched.end_epoch();
+        for (&peer, pair) in &mut self.pairs {
+            pair.compare(&mut self.unmatched).map_err(|index| Difference { peer, index })?;
         }
         Ok(())
     }
 
-    /// Matches our entries with those of `peer`, as far as both have come.
-    fn compare(&mut self, peer: Rank) -> Result<(), Difference> {
-        let Some(pair) = self.pairs.get_mut(&peer) else { return Ok(()) };
-        while let Some(&theirs) = pair.theirs.front() {
-            match pair.own.front() {
-                // We may yet add the entry, as we have not left its epoch.
-                None if theirs.epoch >= self.epoch => break,
-                Some((own, _)) if *own == theirs => {}
-                _ => return Err(Difference { peer, index: pair.matched }),
-            }
-            pair.matched += 1;
-            pair.own.pop_front();
-            pair.theirs.pop_front();
-            let unmatched =
-                self.unmatched.get_mut(&theirs.epoch).expect("`note` counted our entry");
-            *unmatched -= 1;
-            if *unmatched == 0 {
-                self.unmatched.remove(&theirs.epoch);
-            }
+    /// Gives `send` the entries that a peer is yet to be sent, in runs that each fit a frame. With no
+    /// such entries it gets one empty run.
+    pub(super) fn take_unsent(&mut self, peer: Rank, mut send: impl FnMut(EntryRun)) {
+        let unsent = &mut pair_of(&mut self.pairs, peer).unsent;
+        if unsent.entries.is_empty() {
+            return send(EntryRun::default());
         }
-        Ok(())
-    }
-
-    /// The entries that a peer is yet to be sent, in runs that each fit a frame.
-    pub(super) fn take_unsent(&mut self, peer: Rank) -> Vec<EntryRun> {
-        let unsent = &mut self.pair(peer).unsent;
-        let mut runs = Vec::new();
         for entries in unsent.entries.chunks(MOST_IN_FRAME) {
-            runs.push(EntryRun { first: unsent.first, entries: entries.to_vec() });
+            send(EntryRun { first: unsent.first, entries: entries.to_vec() });
             unsent.first += entries.len() as u64;
         }
         unsent.entries.clear();
-        runs
     }
 
     /// The description of our entry with a peer at `index`, if we have it and it has not matched.
     pub(super) fn own(&self, peer: Rank, index: u64) -> Option<&D> {
-        let pair = self.pairs.get(&peer)?;
-        let place = usize::try_from(index.checked_sub(pair.matched)?).ok()?;
-        pair.own.get(place).map(|(_, description)| description)
+        self.pairs.get(&peer)?.description(index)
     }
 
     /// Each peer that is behind us, with the description of our oldest entry that it lacks.
     pub(super) fn oldest(&self) -> impl Iterator<Item = (Rank, &D)> {
-        self.pairs.iter().filter_map(|(&peer, pair)| {
-            let (_, description) = pair.own.front()?;
-            Some((peer, description))
-        })
-    }
-
-    /// Whether all our entries up to the end of `epoch` have matched.
-    pub(super) fn has_verified(&self, epoch: u32) -> bool {
-        self.unmatched.range(..=epoch).next().is_none()
-    }
-
-    /// How many of our entries have not matched yet.
-    pub(super) fn unmatched(&self) -> usize {
-        self.unmatched.values().sum()
+        self.pairs.iter().filter_map(|(&peer, pair)| Some((peer, pair.description(pair.matched)?)))
     }
 }

@@ -1,16 +1,19 @@
 //! One rank's side of one scope: events go in, and actions come out.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::VecDeque;
 use std::fmt::{self, Display};
-use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
-use super::agreement::{Agreement, EndMismatch, neighbours};
-use super::audit::{Difference, EntryRun, TransferAudit};
-use super::deadlock::{Counts, Deadlock, IdleReport};
+use super::agreement::{Agreement, EndMismatch};
+use super::audit::{Difference, EntryCycle, EntryRun, TransferAudit};
+use super::deadlock::{Counts, Deadlock};
+use super::members::Members;
+use super::merges::{MergeMismatch, Merges, ShareId};
 use super::message::{ProtocolViolation, shorten};
+use super::posted::Promise;
 use super::transfers::{Incoming, Transfers};
+use super::tree::{TreePlace, is_small_group};
 use super::{Action, Failure, FailureKind, Frame, Outgoing, Ticket, TransferId, Waiting};
 use crate::Rank;
 
@@ -28,21 +31,29 @@ struct Throttle {
 /// The protocol of one scope. `D` describes an entry to the user, if it turns out to differ.
 pub struct Exchange<B, D> {
     rank: Rank,
-    /// By rank in the group, the rank in the world.
-    members: Arc<[Rank]>,
+    members: Members,
+    place: TreePlace,
     transfers: Transfers<B>,
+    merges: Merges<D>,
     audit: TransferAudit<D>,
     agreement: Agreement,
     deadlock: Deadlock,
-    /// The peers that are yet to hear of new receives or entries.
-    uninformed: BTreeSet<Rank>,
+    /// The peers that are yet to hear of new receives or entries, some more than once.
+    uninformed: Vec<Rank>,
     throttle: Option<Throttle>,
     /// The peers that have been asked for their side of a difference.
     asked: FxHashSet<Rank>,
     /// Whether all of this rank's tasks have finished.
     drained: bool,
     failed: bool,
+    /// Whether anything has been handled since the last flush.
+    has_news: bool,
     actions: VecDeque<Action<B>>,
+}
+
+fn in_words(description: Option<&impl Display>) -> String {
+    let none = || "nothing before it next reads a result or ends the scope".into();
+    shorten(description.map_or_else(none, |own| format!("{own}")))
 }
 
 impl<B, D> fmt::Debug for Exchange<B, D> {
@@ -52,57 +63,129 @@ impl<B, D> fmt::Debug for Exchange<B, D> {
 }
 
 impl<B, D: Display> Exchange<B, D> {
-    /// The side of `rank` in the group whose ranks in the world are `members`.
-    pub fn new(rank: Rank, members: Arc<[Rank]>) -> Self {
+    /// The side of `rank` in the group of `members`.
+    pub fn new(rank: Rank, members: Members) -> Self {
+        let place = TreePlace::new(rank, members.size());
         Self {
             rank,
-            transfers: Transfers::new(rank),
-            audit: TransferAudit::new(),
-            agreement: Agreement::new(rank, members.len() as u32),
-            deadlock: Deadlock::default(),
             members,
-            uninformed: BTreeSet::new(),
+            place,
+            transfers: Transfers::new(rank),
+            merges: Merges::new(rank),
+            audit: TransferAudit::new(),
+            agreement: Agreement::new(rank, place),
+            deadlock: Deadlock::new(place),
+            uninformed: Vec::new(),
             throttle: None,
             asked: FxHashSet::default(),
             drained: false,
             failed: false,
+            has_news: false,
             actions: VecDeque::new(),
         }
     }
 
     /// The number of ranks in the group.
     fn size(&self) -> u32 {
-        self.members.len() as u32
+        self.members.size()
     }
 
     /// The world's number for a rank of the group.
     fn in_world(&self, rank: Rank) -> Rank {
-        self.members[rank as usize]
+        self.members.in_world(rank)
     }
 
     /// Whether the scope goes on. If it has failed, `ticket` is done at once.
     fn accepts(&mut self, ticket: Ticket) -> bool {
+        self.has_news = true;
         if self.failed {
             self.actions.push_back(Action::Done(ticket));
         }
         !self.failed
     }
 
+    /// Has the next flush send `peer` this rank's new entries, and its count of receives.
+    fn inform(&mut self, peer: Rank) {
+        self.has_news = true;
+        if self.uninformed.last() != Some(&peer) {
+            self.uninformed.push(peer);
+        }
+    }
+
     /// The next thing that concerns both this rank and `peer`, which must give it the same hash.
     pub fn handle_entry(&mut self, peer: Rank, hash: u32, description: D) {
         if !self.failed {
-            self.uninformed.insert(peer);
+            self.inform(peer);
             let verdict = self.audit.note(peer, hash, description);
             self.report_difference(verdict);
         }
     }
 
-    /// A receive has been submitted. Those from one peer must come in the order of their numbers.
-    pub fn handle_receive(&mut self, ticket: Ticket, from: TransferId, tag: u32) {
+    /// As [`handle_entry`](Self::handle_entry) for each entry of a `cycle`, so many `times` over.
+    pub fn handle_entries(&mut self, peer: Rank, cycle: &EntryCycle<D>, times: u64) {
+        if !self.failed {
+            self.inform(peer);
+            let verdict = self.audit.note_cycle(peer, cycle, times);
+            self.report_difference(verdict);
+        }
+    }
+
+    /// Receives from `peer` have been submitted that will start later. None may have started yet.
+    pub fn handle_promise(&mut self, peer: Rank, promise: Promise) {
+        if !self.failed && self.transfers.promise(peer, promise) {
+            self.inform(peer);
+        }
+    }
+
+    /// A receive has started.
+    pub fn handle_receive(&mut self, ticket: Ticket, from @ (peer, _): TransferId, tag: u32) {
+        if self.accepts(ticket) && self.transfers.post(from, ticket, tag, &mut self.actions) {
+            self.inform(peer);
+        }
+    }
+
+    /// This rank has submitted its share in a merge on another rank, which must give it the same `tag`.
+    /// [`handle_gather`](Self::handle_gather) and [`handle_total`](Self::handle_total) follow in that order.
+    pub fn handle_share(&mut self, share: ShareId, tag: u32, description: D) {
+        if !self.failed {
+            self.has_news = true;
+            let verdict = self.merges.note_share(share, tag, description);
+            self.report_merge(verdict);
+        }
+    }
+
+    /// This rank is ready for the totals that are to be merged into that of its `share`. The ticket is done
+    /// when all have been stored.
+    pub fn handle_gather(&mut self, ticket: Ticket, share: ShareId) {
         if self.accepts(ticket) {
-            let (peer, _) = from;
-            self.uninformed.insert(peer);
-            self.transfers.post(from, ticket, tag, &mut self.actions);
+            self.merges.gather(ticket, share, &mut self.actions);
+        }
+    }
+
+    /// As [`handle_gather`](Self::handle_gather) on the owner, which submitted the merge in `epoch`. The
+    /// `contributors` are the other ranks, in order, each with its count of shares so far.
+    pub fn handle_merge(
+        &mut self,
+        ticket: Ticket,
+        epoch: u32,
+        tag: u32,
+        contributors: &[TransferId],
+    ) {
+        if self.accepts(ticket) {
+            let actions = &mut self.actions;
+            self.merges.order_totals(ticket, self.rank, (epoch, tag), contributors, actions);
+        }
+    }
+
+    /// An [`Action::ReceiveTotal`] is complete.
+    pub fn handle_stored(&mut self, ticket: Ticket) {
+        self.merges.stored(ticket, &mut self.actions);
+    }
+
+    /// The total of a `share` is ready to leave.
+    pub fn handle_total(&mut self, ticket: Ticket, share: ShareId, tag: u32) {
+        if self.accepts(ticket) {
+            self.merges.hand_in(ticket, share, tag, &mut self.actions);
         }
     }
 
@@ -115,6 +198,7 @@ impl<B, D: Display> Exchange<B, D> {
 
     /// An [`Action::SendData`] is complete.
     pub fn handle_sent(&mut self, version: u128) {
+        self.has_news = true;
         self.transfers.sent(version);
     }
 
@@ -122,14 +206,17 @@ impl<B, D: Display> Exchange<B, D> {
     /// when every rank has come this far with no difference and, if `last`, has drained.
     pub fn handle_checkpoint(&mut self, ticket: Ticket, last: bool) {
         if self.accepts(ticket) {
-            self.agreement.reach(self.audit.epoch(), ticket, last);
+            self.agreement.reach(self.audit.unmatched.epoch(), ticket, last);
             let verdict = self.audit.end_epoch();
             self.report_difference(verdict);
+            let verdict = self.merges.end_epoch();
+            self.report_merge(verdict);
         }
     }
 
     /// All of this rank's tasks have finished.
     pub fn handle_drained(&mut self) {
+        self.has_news = true;
         self.drained = true;
     }
 
@@ -145,20 +232,23 @@ impl<B, D: Display> Exchange<B, D> {
     /// running, and every action has been taken and is complete. Call this now and then for as long
     /// as the rank stays idle.
     pub fn handle_idle(&mut self) {
-        if !self.failed && self.deadlock.idle(self.rank, self.size(), &mut self.actions) {
-            for to in 1..self.size() {
-                self.actions.push_back(Action::SendFrame { to, frame: Frame::Stuck {} });
-            }
-            self.fail_as_stuck();
+        if !self.failed {
+            self.has_news = true;
+            self.deadlock.idle(&mut self.actions);
         }
     }
 
-    /// Fails the scope for a deadlock. Each rank tells its own side, as none can know whose wait
-    /// came first.
+    /// Fails the scope for a deadlock, here and below. Each rank tells its own side, as none can know
+    /// whose wait came first.
     fn fail_as_stuck(&mut self) {
+        for to in self.place.children() {
+            self.actions.push_back(Action::SendFrame { to, frame: Frame::Stuck {} });
+        }
         let rank = self.in_world(self.rank);
+        let mut behind: Vec<_> = self.audit.oldest().chain(self.merges.oldest()).collect();
+        behind.sort_by_key(|&(peer, _)| peer);
         let mut text = String::new();
-        for (peer, own) in self.audit.oldest().take(MOST_PEERS_NAMED) {
+        for (peer, own) in behind.into_iter().take(MOST_PEERS_NAMED) {
             let peer = self.in_world(peer);
             text += &format!("; rank {rank} has {own}, but rank {peer} has not come to that");
         }
@@ -174,7 +264,12 @@ impl<B, D: Display> Exchange<B, D> {
         }
         let failure = Failure { text: shorten(failure.text), ..failure };
         let rank = self.rank;
-        self.fail_and_tell((0..self.size()).filter(|&to| to != rank), failure);
+        if is_small_group(self.size()) {
+            // No rank then depends on another's having opened the scope.
+            self.fail_and_tell((0..self.size()).filter(|&to| to != rank), failure);
+        } else {
+            self.fail_and_tell(self.place.neighbours(), failure);
+        }
     }
 
     fn fail_and_tell(&mut self, others: impl Iterator<Item = Rank>, failure: Failure) {
@@ -193,6 +288,7 @@ impl<B, D: Display> Exchange<B, D> {
         self.failed = true;
         self.actions.push_back(Action::Fail(failure));
         self.transfers.cancel(&mut self.actions);
+        self.merges.cancel(&mut self.actions);
         self.agreement.cancel(&mut self.actions);
         if let Some(throttle) = self.throttle.take() {
             self.actions.push_back(Action::Done(throttle.ticket));
@@ -201,6 +297,7 @@ impl<B, D: Display> Exchange<B, D> {
 
     /// A frame from another rank of the group, with its body and the body's size.
     pub fn handle_frame(&mut self, from: Rank, frame: Frame, body: B, bytes: u64) {
+        self.has_news = true;
         if frame.is_counted() {
             self.deadlock.counts.received += 1;
         }
@@ -209,8 +306,11 @@ impl<B, D: Display> Exchange<B, D> {
             Frame::Data { origin, count, tag, beyond }
                 if !self.failed && is_peer(origin) && beyond.iter().all(|&(to, _)| is_peer(to)) =>
             {
-                let datum = Incoming { tag, body, bytes };
-                self.transfers.arrive((origin, count), datum, &beyond, &mut self.actions)
+                let datum = Incoming { tag, body, bytes, beyond };
+                self.transfers.arrive((origin, count), datum, &mut self.actions)
+            }
+            Frame::Total { owner, count, tag } if !self.failed => {
+                self.merges.arrive(from, (owner, count), tag, body, &mut self.actions)
             }
             frame => {
                 self.actions.push_back(Action::Decline(body));
@@ -249,26 +349,42 @@ impl<B, D: Display> Exchange<B, D> {
             }
             Frame::Up { epoch, last } => self.agreement.hear_up(from, epoch, last)?,
             Frame::Down { epoch } => self.agreement.hear_down(from, epoch, &mut self.actions)?,
-            Frame::Idle { wave, sent, received } => {
-                self.deadlock
-                    .hear_report(from, IdleReport { wave, counts: Counts { sent, received } });
+            Frame::Order { order } => {
+                let is_peer = |rank: Rank| rank != self.rank && rank < self.size();
+                if !is_peer(order.owner) || !order.below.iter().all(|&(rank, _)| is_peer(rank)) {
+                    return Err(ProtocolViolation::OutOfTurn);
+                }
+                let verdict = self.merges.hear_order(from, order, &mut self.actions);
+                self.report_merge(verdict);
             }
-            Frame::Probe { wave } => self.deadlock.hear_probe(wave),
+            Frame::Idle { sent, received } => {
+                self.deadlock.hear_report(from, Counts { sent, received }, &mut self.actions)?;
+            }
+            Frame::Probe {} => self.deadlock.hear_probe(from, &mut self.actions)?,
             Frame::Stuck {} => self.fail_as_stuck(),
             Frame::Failed { failure } => {
-                // The failure is passed on, as its sender may end before it has reached every rank.
-                let others = neighbours(self.rank, self.size());
-                self.fail_and_tell(others.filter(|&to| to != from), failure);
+                self.fail_and_tell(self.place.neighbours().filter(|&to| to != from), failure);
             }
-            Frame::Data { .. } => return Err(ProtocolViolation::OutOfTurn),
+            Frame::Data { .. } | Frame::Total { .. } => return Err(ProtocolViolation::OutOfTurn),
         }
         Ok(())
     }
 
     /// This rank's entry with `peer` at `index`, in words.
     fn describe(&self, peer: Rank, index: u64) -> String {
-        let none = || "nothing before it next reads a result or ends the scope".into();
-        shorten(self.audit.own(peer, index).map_or_else(none, |own| format!("{own}")))
+        in_words(self.audit.own(peer, index))
+    }
+
+    fn report_merge(&mut self, verdict: Result<(), MergeMismatch>) {
+        let Err(MergeMismatch { share: share @ (owner, count) }) = verdict else { return };
+        let rank = self.in_world(self.rank);
+        let owner = self.in_world(owner);
+        let nth = count.saturating_add(1);
+        let own = in_words(self.merges.own(share));
+        self.mismatch(format!(
+            "ranks {owner} and {rank} do not submit the same tasks; they first differ at merge {nth} of \
+             those in which rank {owner} takes a total from rank {rank}, where rank {rank} has {own}"
+        ));
     }
 
     /// Sends this rank's side of a difference to the peer, once. The peer then has both sides, and
@@ -289,8 +405,9 @@ impl<B, D: Display> Exchange<B, D> {
     }
 
     /// The next action. Whatever has collected since there last was none goes out together.
+    #[inline]
     pub fn poll(&mut self) -> Option<Action<B>> {
-        if self.actions.is_empty() && !self.failed {
+        if self.actions.is_empty() && std::mem::take(&mut self.has_news) && !self.failed {
             self.flush();
         }
         let action = self.actions.pop_front()?;
@@ -307,26 +424,29 @@ impl<B, D: Display> Exchange<B, D> {
     /// Turns what has collected into actions: sends, news for peers, and the ends of waits.
     fn flush(&mut self) {
         self.transfers.flush(&mut self.actions);
-        while let Some(to) = self.uninformed.pop_first() {
-            let posted = self.transfers.posted(to);
-            let mut runs = self.audit.take_unsent(to);
-            // With no new entries, the peer must still hear of new receives.
-            if runs.is_empty() {
-                runs.push(EntryRun::default());
-            }
-            for EntryRun { first, entries } in runs {
+        self.uninformed.sort_unstable();
+        self.uninformed.dedup();
+        for to in self.uninformed.drain(..) {
+            let posted = self.transfers.announce(to);
+            self.audit.take_unsent(to, |EntryRun { first, entries }| {
                 let frame = Frame::Progress { posted, first, entries };
                 self.actions.push_back(Action::SendFrame { to, frame });
-            }
+            });
+        }
+        if self.deadlock.is_found {
+            return self.fail_as_stuck();
         }
         if let Some(Throttle { ticket, entries }) = self.throttle
-            && self.audit.unmatched() <= entries
+            && self.audit.unmatched.total() + self.merges.unordered.total() <= entries
         {
             self.throttle = None;
             self.actions.push_back(Action::Done(ticket));
         }
         let is_ready = |epoch, last: bool| {
-            self.asked.is_empty() && self.audit.has_verified(epoch) && (self.drained || !last)
+            self.asked.is_empty()
+                && self.audit.unmatched.has_verified(epoch)
+                && self.merges.unordered.has_verified(epoch)
+                && (self.drained || !last)
         };
         if let Err(EndMismatch { ends, reads }) =
             self.agreement.advance(is_ready, &mut self.actions)
@@ -345,6 +465,6 @@ impl<B, D: Display> Exchange<B, D> {
             .agreement
             .waiting()
             .filter_map(|(ticket, peer)| Some((ticket, Waiting::ToAgree(peer?))));
-        self.transfers.waiting().chain(checkpoints)
+        self.transfers.waiting().chain(self.merges.waiting()).chain(checkpoints)
     }
 }

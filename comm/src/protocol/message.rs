@@ -1,4 +1,4 @@
-//! The messages. Each fits in a UCX header, and a datum's bytes are its body.
+//! The messages. One that has a datum's bytes for its body fits in a UCX header.
 
 use crate::Rank;
 use crate::wire::{Wire, wire};
@@ -34,7 +34,11 @@ wire!(enum Message { 0 Drill { reply, answer }, 1 Bye { opened }, 2 Farewell {},
 impl Message {
     /// Whether the message carries a datum.
     pub fn has_body(&self) -> bool {
-        matches!(self, Self::Scope { frame: Frame::Data { .. }, .. } | Self::Drill { .. })
+        matches!(
+            self,
+            Self::Scope { frame: Frame::Data { .. } | Frame::Total { .. }, .. }
+                | Self::Drill { .. }
+        )
     }
 
     /// The message's bytes.
@@ -62,6 +66,22 @@ pub struct AuditEntry {
 }
 wire!(struct AuditEntry { epoch, hash });
 
+/// Asks a contributor to a reduction for its total, with those of the contributors below it merged in.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Order {
+    /// The owner of the reduction's target.
+    pub owner: Rank,
+    /// How many totals the contributor has been asked for on that owner's behalf before.
+    pub count: u64,
+    /// How many results the owner had read out when it submitted the merge.
+    pub epoch: u32,
+    /// A hash of what is merged.
+    pub tag: u32,
+    /// The contributors of the subtree, in order, each with its own count.
+    pub below: Vec<TransferId>,
+}
+wire!(struct Order { owner, count, epoch, tag, below });
+
 /// A message within a scope. Ranks are numbered within the group.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[expect(missing_docs, reason = "each variant describes its fields")]
@@ -69,7 +89,7 @@ pub enum Frame {
     /// The `count`th transfer from `origin`, to be passed on to the destinations `beyond`. `tag` is a
     /// hash of what is transferred.
     Data { origin: Rank, count: u64, tag: u32, beyond: Vec<TransferId> },
-    /// The sender has submitted `posted` receives from this rank. `entries` are its next entries that
+    /// The sender is ready for the first `posted` transfers from this rank. `entries` are its next entries that
     /// concern the two ranks, from the `first`th on.
     Progress { posted: u64, first: u64, entries: Vec<AuditEntry> },
     /// The sender's entry at `index` is not this rank's, but as `own` says.
@@ -78,14 +98,19 @@ pub enum Frame {
     Up { epoch: u32, last: bool },
     /// All ranks have verified the epoch.
     Down { epoch: u32 },
-    /// The sender is idle, having `sent` and `received` so many frames other than `Idle` and `Probe`.
-    Idle { wave: u64, sent: u64, received: u64 },
-    /// Rank 0 asks each rank to send `Idle` again, for a new wave.
-    Probe { wave: u64 },
+    /// The sender and the ranks below it have been idle in this wave, having `sent` and `received` so many
+    /// frames other than `Idle` and `Probe`.
+    Idle { sent: u64, received: u64 },
+    /// A new wave begins.
+    Probe {},
     /// Every rank waits for another.
     Stuck {},
     /// The scope has failed.
     Failed { failure: Failure },
+    /// The sender waits for this rank's total. The frame never has a body, and so may outgrow a header.
+    Order { order: Order },
+    /// The answer to the order with this `owner` and `count`.
+    Total { owner: Rank, count: u64, tag: u32 },
 }
 wire!(enum Frame {
     0 Data { origin, count, tag, beyond },
@@ -93,16 +118,18 @@ wire!(enum Frame {
     2 Differs { index, own },
     3 Up { epoch, last },
     4 Down { epoch },
-    5 Idle { wave, sent, received },
-    6 Probe { wave },
+    5 Idle { sent, received },
+    6 Probe {},
     7 Stuck {},
-    8 Failed { failure }
+    8 Failed { failure },
+    9 Order { order },
+    10 Total { owner, count, tag }
 });
 
 impl Frame {
     /// Whether the frame can give an idle rank something to do.
     pub(super) fn is_counted(&self) -> bool {
-        !matches!(self, Self::Idle { .. } | Self::Probe { .. })
+        !matches!(self, Self::Idle { .. } | Self::Probe {})
     }
 }
 

@@ -3,151 +3,19 @@
 //! A datum's owner has its one true copy, and sees every transfer of it. Any other rank knows only
 //! what it holds itself. Each thing that a task causes involves the owner and one other rank, and
 //! both work it out alike, in the same order; so neither needs the tasks that concern only others.
+//!
+//! Two things go along trees, unless the group is small. A broadcast, which every rank is told of, goes
+//! from neighbour to neighbour. And a reduction's totals are merged on their way to the owner; see `merges`.
 
 use std::collections::BTreeSet;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use super::mix;
+use super::copies::{Contribution, EVERY_RANK, KnownCopies, Replica};
+use super::step::{Counter, Datum, Need, Region, Request, Step, TransferKind};
+use super::tree::{TreePlace, is_small_group};
 use crate::Rank;
-
-/// Names a datum on every rank.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Datum {
-    /// The index of the datum's collection among the scope's collections.
-    pub collection: u32,
-    /// The datum's key in its collection.
-    pub key: u64,
-}
-
-/// Some values of a slice: `runs` runs of `len`, each starting `stride` after the last.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[expect(missing_docs, reason = "the struct describes its fields")]
-pub struct Region {
-    pub start: usize,
-    pub len: usize,
-    pub runs: usize,
-    pub stride: usize,
-}
-
-/// What a task does with a datum.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Need {
-    /// Reads the datum, or a region of it.
-    Read(Option<Region>),
-    /// Changes the datum.
-    Write,
-    /// Contributes to the reduction of this number.
-    Reduce(u32),
-}
-
-/// One access.
-#[derive(Clone, Copy, Debug)]
-pub struct Request {
-    /// The datum that is accessed.
-    pub datum: Datum,
-    /// The datum's owner, unless the datum has been moved.
-    pub home: Rank,
-    /// What the task does with the datum.
-    pub need: Need,
-}
-
-/// What a transfer carries.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum TransferKind {
-    /// The owner's version, or a region of it, to be kept as a replica.
-    Replica(Option<Region>),
-    /// What a task wrote, back to the owner.
-    Written,
-    /// The datum, to its new owner.
-    Moved,
-    /// A rank's contributions to a reduction, to be merged by the owner.
-    Partial(u32),
-}
-
-impl TransferKind {
-    /// A hash of a transfer of `datum`, which both ends can work out.
-    pub fn tag(self, datum: Datum) -> u64 {
-        let of = |kind: u64| mix(mix(kind << 32, datum.collection.into()), datum.key);
-        match self {
-            Self::Replica(None) => of(0),
-            Self::Replica(Some(Region { start, len, runs, stride })) => {
-                [start, len, runs, stride].into_iter().fold(of(1), |hash, n| mix(hash, n as u64))
-            }
-            Self::Written => of(2),
-            Self::Moved => of(3),
-            Self::Partial(reduction) => mix(of(4), reduction.into()),
-        }
-    }
-}
-
-/// Something that this rank must do, in order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[expect(missing_docs, reason = "each variant describes its fields")]
-pub enum Step {
-    /// The `count`th transfer to `peer`.
-    Send { peer: Rank, count: u64, datum: Datum, kind: TransferKind },
-    /// The `count`th transfer from `peer`.
-    Receive { peer: Rank, count: u64, datum: Datum, kind: TransferKind },
-    /// A replica is out of date or released. It is this rank's if `held`; and `peer` is the owner
-    /// or holder that also knows, unless this rank is both.
-    Expire { peer: Option<Rank>, held: bool, datum: Datum, region: Option<Region> },
-    /// Copy a region out of a datum that this rank owns, as a replica.
-    Gather { datum: Datum, region: Region },
-    /// Make a private copy of a replica, for the task to write.
-    Borrow { datum: Datum },
-    /// Merge this rank's own contributions into a datum that it owns.
-    Merge { datum: Datum, reduction: u32 },
-    /// The first contribution since the last merge, of which `peer` knows too.
-    Contribute { peer: Rank, datum: Datum, reduction: u32 },
-    /// Run the task.
-    Run,
-}
-
-/// A replica of a datum, or of a region of it, on one rank.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Replica {
-    holder: Rank,
-    region: Option<Region>,
-}
-
-/// One rank's unmerged contributions to a reduction.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Contribution {
-    contributor: Rank,
-    reduction: u32,
-}
-
-/// What this rank knows to exist of a datum beside its owner's version: replicas or contributions,
-/// but never both.
-#[derive(Debug)]
-struct KnownCopies {
-    owner: Rank,
-    /// Sorted.
-    replicas: SmallVec<[Replica; 1]>,
-    contributions: BTreeSet<Contribution>,
-}
-
-impl KnownCopies {
-    fn has(&self, replica: Replica) -> bool {
-        self.replicas.binary_search(&replica).is_ok()
-    }
-
-    /// Records a replica, and returns whether it is new.
-    fn add(&mut self, replica: Replica) -> bool {
-        debug_assert!(self.contributions.is_empty(), "contributions are merged before a read");
-        let Err(place) = self.replicas.binary_search(&replica) else { return false };
-        self.replicas.insert(place, replica);
-        true
-    }
-
-    /// Whether there are contributions to a reduction other than `reduction`. All contributions since
-    /// the last merge are to one reduction, so the first tells.
-    fn has_other_than(&self, reduction: u32) -> bool {
-        self.contributions.first().is_some_and(|first| first.reduction != reduction)
-    }
-}
 
 /// A datum that has been moved away from its home.
 #[derive(Clone, Copy, Debug)]
@@ -158,24 +26,28 @@ struct Moved {
     home: Rank,
 }
 
-/// How many transfers there have been to one peer, and from it.
-#[derive(Debug, Default)]
-struct TransferCounts {
-    sent: u64,
-    received: u64,
+/// What a rank knew of some data at one time; see [`Replicas::snapshot`].
+#[derive(Debug)]
+pub struct Snapshot {
+    moves: u64,
+    copies: FxHashMap<Datum, KnownCopies>,
 }
 
 /// One rank's knowledge of a scope's data.
 #[derive(Debug)]
 pub struct Replicas {
     rank: Rank,
+    size: u32,
+    place: TreePlace,
     /// A datum has an entry only while this rank knows of a replica of it, or of a contribution.
     copies: FxHashMap<Datum, KnownCopies>,
     /// Those of these data that have contributions.
     unmerged: BTreeSet<Datum>,
     /// The data that are away from home. Every rank knows all of them.
     moved: FxHashMap<Datum, Moved>,
-    counts: FxHashMap<Rank, TransferCounts>,
+    /// How often a datum has changed its owner.
+    moves: u64,
+    counts: FxHashMap<Counter, u64>,
     steps: Vec<Step>,
 }
 
@@ -185,10 +57,13 @@ fn sorted(mut data: Vec<Datum>) -> Vec<Datum> {
 }
 
 impl Replicas {
-    /// The knowledge of `rank` about a scope in which nothing has happened.
-    pub fn new(rank: Rank) -> Self {
+    /// The knowledge of `rank`, in a group of `size`, about a scope in which nothing has happened.
+    pub fn new(rank: Rank, size: u32) -> Self {
         Self {
             rank,
+            size,
+            place: TreePlace::new(rank, size),
+            moves: 0,
             copies: FxHashMap::default(),
             unmerged: BTreeSet::new(),
             moved: FxHashMap::default(),
@@ -301,10 +176,54 @@ impl Replicas {
         }
     }
 
+    /// Gives every rank but the owner the current version of a datum or a region. This concerns every rank.
+    pub fn handle_broadcast(&mut self, datum: Datum, home: Rank, region: Option<Region>) {
+        let rank = self.rank;
+        let owner = self.owner(datum, home);
+        self.merge(datum);
+        if is_small_group(self.size) {
+            for reader in (0..self.size).filter(|&reader| reader != owner) {
+                self.handle_copy(datum, home, region, reader);
+            }
+            return;
+        }
+        let copies = self.enter(datum, owner, rank).expect("its own replica is a rank's business");
+        if !copies.add(Replica { holder: EVERY_RANK, region }) {
+            return;
+        }
+        // A rank's neighbours cannot know that it has a replica already, so that one gives way.
+        let known = copies.replicas.len();
+        copies
+            .replicas
+            .retain(|own| own.region != region || [owner, EVERY_RANK].contains(&own.holder));
+        if rank != owner && copies.replicas.len() < known {
+            self.steps.push(Step::Expire { peer: None, held: true, datum, region });
+        }
+        let source = self.place.towards(owner);
+        if let Some(source) = source {
+            self.transfer(source, rank, datum, TransferKind::Replica(region));
+        }
+        for peer in self.place.neighbours().filter(|&peer| Some(peer) != source) {
+            if rank == owner {
+                self.transfer(rank, peer, datum, TransferKind::Replica(region));
+            } else {
+                let count = self.next(Counter::Sent(peer));
+                self.steps.push(Step::Relay { peer, count, datum, region });
+            }
+        }
+    }
+
     /// Drops every replica of a datum.
     pub fn handle_release(&mut self, datum: Datum) {
         let Some(copies) = self.copies.get_mut(&datum) else { return };
         for Replica { holder, region } in std::mem::take(&mut copies.replicas) {
+            if holder == EVERY_RANK {
+                let source = self.place.towards(copies.owner);
+                for peer in self.place.neighbours().map(Some) {
+                    self.steps.push(Step::Expire { peer, held: peer == source, datum, region });
+                }
+                continue;
+            }
             let held = holder == self.rank;
             let other_end = if held { copies.owner } else { holder };
             let peer = (holder != copies.owner).then_some(other_end);
@@ -336,6 +255,7 @@ impl Replicas {
     fn relocate(&mut self, datum: Datum, moved: Moved) {
         let Moved { owner, resting_rank, home } = moved;
         self.handle_settle(datum);
+        self.moves += 1;
         self.transfer(self.owner(datum, home), owner, datum, TransferKind::Moved);
         if owner == home && resting_rank == home {
             self.moved.remove(&datum);
@@ -354,7 +274,9 @@ impl Replicas {
     /// concerns every rank.
     pub fn handle_discard(&mut self, datum: Datum) {
         self.handle_settle(datum);
-        self.moved.remove(&datum);
+        if self.moved.remove(&datum).is_some() {
+            self.moves += 1;
+        }
     }
 
     /// Whether this rank knows of contributions that have not been merged.
@@ -406,7 +328,7 @@ impl Replicas {
         let Some(copies) = self.enter(datum, owner, runner) else { return };
         let is_first = copies.contributions.insert(Contribution { contributor: runner, reduction });
         self.unmerged.insert(datum);
-        if is_first && runner != owner {
+        if is_first && runner != owner && is_small_group(self.size) {
             let peer = if runner == self.rank { owner } else { runner };
             self.steps.push(Step::Contribute { peer, datum, reduction });
         }
@@ -426,8 +348,14 @@ impl Replicas {
         for Contribution { contributor, reduction } in contributions {
             if contributor == owner {
                 self.steps.push(Step::Merge { datum, reduction });
-            } else {
+            } else if is_small_group(self.size) {
                 self.transfer(contributor, owner, datum, TransferKind::Partial(reduction));
+            } else if owner == self.rank {
+                let count = self.next(Counter::Collected(contributor));
+                self.steps.push(Step::Collect { peer: contributor, count, datum, reduction });
+            } else {
+                let count = self.next(Counter::HandedIn(owner));
+                self.steps.push(Step::HandIn { owner, count, datum, reduction });
             }
         }
     }
@@ -438,13 +366,79 @@ impl Replicas {
             return;
         }
         if to == self.rank {
-            let counts = self.counts.entry(from).or_default();
-            self.steps.push(Step::Receive { peer: from, count: counts.received, datum, kind });
-            counts.received += 1;
+            let count = self.next(Counter::Received(from));
+            self.steps.push(Step::Receive { peer: from, count, datum, kind });
         } else if from == self.rank {
-            let counts = self.counts.entry(to).or_default();
-            self.steps.push(Step::Send { peer: to, count: counts.sent, datum, kind });
-            counts.sent += 1;
+            let count = self.next(Counter::Sent(to));
+            self.steps.push(Step::Send { peer: to, count, datum, kind });
         }
+    }
+
+    /// Takes the next number of a counter.
+    fn next(&mut self, counter: Counter) -> u64 {
+        let count = self.count_mut(counter);
+        std::mem::replace(count, *count + 1)
+    }
+}
+
+/// What lets a caller work out the steps of some tasks once, and then repeat them by itself.
+impl Replicas {
+    /// The next number of a counter, which the caller must advance for the steps that it repeats.
+    pub fn count_mut(&mut self, counter: Counter) -> &mut u64 {
+        self.counts.entry(counter).or_default()
+    }
+
+    /// A number that changes whenever any datum's owner does.
+    pub fn moves(&self) -> u64 {
+        self.moves
+    }
+
+    /// Those of `data` that this rank knows a replica of, or a contribution to. This takes time for the
+    /// shorter of the two lists.
+    fn copies_among<'a>(
+        &'a self,
+        data: &'a FxHashSet<Datum>,
+    ) -> impl Iterator<Item = (&'a Datum, &'a KnownCopies)> {
+        let is_shorter = data.len() < self.copies.len();
+        let by_data = data.iter().take(if is_shorter { usize::MAX } else { 0 });
+        let by_copies = self.copies.iter().take(if is_shorter { 0 } else { usize::MAX });
+        by_data
+            .filter_map(|datum| self.copies.get_key_value(datum))
+            .chain(by_copies.filter(|(datum, _)| data.contains(datum)))
+    }
+
+    /// Those of `data` that another rank owns, and that this one holds a replica of or has contributed to.
+    pub fn held_among<'a>(&'a self, data: &'a FxHashSet<Datum>) -> impl Iterator<Item = Datum> {
+        self.copies_among(data)
+            .filter(|(_, copies)| copies.owner != self.rank)
+            .map(|(&datum, _)| datum)
+    }
+
+    /// The replicas that this rank holds of `data`, each by its datum and its region.
+    pub fn replicas_among<'a>(
+        &'a self,
+        data: &'a FxHashSet<Datum>,
+    ) -> impl Iterator<Item = (Datum, Option<Region>)> {
+        self.copies_among(data).flat_map(move |(&datum, copies)| {
+            let is_own = move |replica: &&Replica| {
+                replica.holder == self.rank
+                    || replica.holder == EVERY_RANK && copies.owner != self.rank
+            };
+            copies.replicas.iter().filter(is_own).map(move |replica| (datum, replica.region))
+        })
+    }
+
+    /// All that decides which steps the tasks over `data` cause.
+    pub fn snapshot(&self, data: &FxHashSet<Datum>) -> Snapshot {
+        let copies = self.copies_among(data).map(|(&datum, copies)| (datum, copies.clone()));
+        Snapshot { moves: self.moves, copies: copies.collect() }
+    }
+
+    /// Whether a snapshot of `data` would be like this one.
+    pub fn is_as_in(&self, snapshot: &Snapshot, data: &FxHashSet<Datum>) -> bool {
+        let is_unchanged = |(datum, copies)| self.copies.get(datum) == Some(copies);
+        snapshot.moves == self.moves
+            && snapshot.copies.iter().all(is_unchanged)
+            && self.copies_among(data).count() == snapshot.copies.len()
     }
 }

@@ -4,17 +4,23 @@
 //! how many it has submitted. A datum leaves once it is ready and its receive has been submitted. A
 //! small one may leave before that, within a credit that the receiver's count gives back.
 //!
+//! A replay's receives reuse their buffers, and so start late and out of order. The count then covers
+//! those that have started without a gap, and a *promise* adds some beyond, whose data the receiver keeps
+//! until they start. So it need not tell of each one.
+//!
 //! A version that several ranks are waiting for goes along a binomial tree. Only ranks whose receives
 //! have been submitted are in the tree, since a late rank would hold up all below it, and they might
 //! be what it is waiting for.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::message::ProtocolViolation;
+use super::posted::{Posted, Promise};
+use super::tree::FAN_OUT;
 use super::{Action, Frame, Ticket, TransferId, Waiting};
 use crate::Rank;
 
@@ -28,6 +34,8 @@ const ENVELOPE_BYTES: u64 = 128;
 const MOST_BEYOND: usize = 127;
 /// While a version has this many sends in flight, further receivers collect to form a tree.
 const MOST_IN_FLIGHT: usize = 2;
+/// A few data up to this size leave with no thought of a tree, as copying one takes less than a hop.
+const TINY_BYTES: u64 = 1 << 10;
 
 /// A transfer carries a *notice* in place of its datum if its tag is the receive's with these bits flipped.
 pub const NOTICE_BITS: u32 = 0x9e37_79b9;
@@ -55,11 +63,18 @@ pub(super) struct Incoming<B> {
     pub(super) tag: u32,
     pub(super) body: B,
     pub(super) bytes: u64,
+    /// The destinations to pass the datum on to.
+    pub(super) beyond: Vec<TransferId>,
 }
 
 /// What a datum of this size counts for against the credit.
 fn credit_for(bytes: u64) -> u64 {
     bytes.saturating_add(ENVELOPE_BYTES)
+}
+
+/// Takes out the values of the transfers before the one numbered `end`.
+fn take_below<V>(map: &mut BTreeMap<u64, V>, end: u64) -> impl Iterator<Item = V> {
+    std::iter::from_fn(move || Some(map.first_entry().filter(|first| *first.key() < end)?.remove()))
 }
 
 /// A receive that has been submitted, and waits for its datum.
@@ -79,13 +94,37 @@ struct Peer<B> {
     sent_early: BTreeMap<u64, u64>,
     /// The sum of `sent_early`.
     credit_used: u64,
-    /// How many receives from the peer this rank has submitted.
-    posted: u64,
+    posted: Posted,
     receives: FxHashMap<u64, PostedReceive>,
     /// The data that have come ahead of their receives.
     early: FxHashMap<u64, Incoming<B>>,
-    /// The credit that the peer has used for `early`.
+    /// The credit that the peer has used for each of those that it has not been told to send.
+    on_credit: BTreeMap<u64, u64>,
+    /// The sum of `on_credit`.
     early_bytes: u64,
+}
+
+impl<B> Peer<B> {
+    /// Gives a datum to its receive.
+    fn meet(
+        &mut self,
+        (origin, count): TransferId,
+        receive @ PostedReceive { ticket, tag }: PostedReceive,
+        datum: Incoming<B>,
+        actions: &mut VecDeque<Action<B>>,
+    ) {
+        if ![0, NOTICE_BITS].contains(&(tag ^ datum.tag)) {
+            // The ranks disagree on what this transfer is, and the audit is about to say where.
+            self.receives.insert(count, receive);
+            return actions.push_back(Action::Decline(datum.body));
+        }
+        let mut relays = Vec::new();
+        for subtree in subtrees(&datum.beyond) {
+            relays.push(frame_for(origin, datum.tag, subtree));
+        }
+        let is_notice = tag != datum.tag;
+        actions.push_back(Action::Receive { ticket, body: datum.body, is_notice, relays });
+    }
 }
 
 /// The sends of one version of a datum.
@@ -100,8 +139,10 @@ pub(super) struct Transfers<B> {
     rank: Rank,
     peers: FxHashMap<Rank, Peer<B>>,
     versions: FxHashMap<u128, Version>,
+    /// The sends that have become free to leave since the last flush.
+    fresh: Vec<Outgoing>,
     /// The versions that the next flush is to look at.
-    dirty: BTreeSet<u128>,
+    dirty: Vec<u128>,
 }
 
 /// Cuts destinations into the subtrees of a binomial tree, largest first, each led by its first.
@@ -122,13 +163,21 @@ fn frame_for(origin: Rank, tag: u32, subtree: &[TransferId]) -> (Rank, Frame) {
     (to, Frame::Data { origin, count, tag, beyond: subtree[1..].to_vec() })
 }
 
+/// The action for a send that is in no tree.
+fn send_alone<B>(origin: Rank, send: Outgoing) -> Action<B> {
+    let (to, count) = send.destination;
+    let frame = Frame::Data { origin, count, tag: send.tag, beyond: Vec::new() };
+    Action::SendData { to, frame, tickets: smallvec![send.ticket], version: None }
+}
+
 impl<B> Transfers<B> {
     pub(super) fn new(rank: Rank) -> Self {
         Self {
             rank,
             peers: FxHashMap::default(),
             versions: FxHashMap::default(),
-            dirty: BTreeSet::new(),
+            fresh: Vec::new(),
+            dirty: Vec::new(),
         }
     }
 
@@ -138,16 +187,25 @@ impl<B> Transfers<B> {
             held: BTreeMap::new(),
             sent_early: BTreeMap::new(),
             credit_used: 0,
-            posted: 0,
+            posted: Posted::default(),
             receives: FxHashMap::default(),
             early: FxHashMap::default(),
+            on_credit: BTreeMap::new(),
             early_bytes: 0,
         })
     }
 
-    /// How many receives from `peer` this rank has submitted.
-    pub(super) fn posted(&mut self, peer: Rank) -> u64 {
-        self.peer(peer).posted
+    /// The count that `peer` is now to be told, which gives back its credit for all the transfers before.
+    pub(super) fn announce(&mut self, peer: Rank) -> u64 {
+        let peer = self.peer(peer);
+        let posted = peer.posted.announce();
+        peer.early_bytes -= take_below(&mut peer.on_credit, posted).sum::<u64>();
+        posted
+    }
+
+    /// Returns whether `peer` must be told.
+    pub(super) fn promise(&mut self, peer: Rank, promise: Promise) -> bool {
+        self.peer(peer).posted.promise(promise)
     }
 
     /// A send's datum is ready.
@@ -156,41 +214,26 @@ impl<B> Transfers<B> {
         let cost = credit_for(send.bytes);
         let peer = self.peer(to);
         if count < peer.its_posted {
-            self.enqueue(send);
+            self.fresh.push(send);
         } else if send.eager && send.bytes <= EAGER_BYTES && peer.credit_used + cost <= EARLY_BYTES
         {
             peer.credit_used += cost;
             peer.sent_early.insert(count, cost);
-            let (to, frame) = frame_for(self.rank, send.tag, &[send.destination]);
-            actions.push_back(Action::SendData {
-                to,
-                frame,
-                tickets: smallvec![send.ticket],
-                version: None,
-            });
+            actions.push_back(send_alone(self.rank, send));
         } else {
             peer.held.insert(count, send);
         }
     }
 
-    /// Leaves a send whose receive has been submitted for the next flush.
-    fn enqueue(&mut self, send: Outgoing) {
-        self.versions.entry(send.version).or_default().waiting.push(send);
-        self.dirty.insert(send.version);
-    }
-
-    /// A peer has submitted `posted` receives.
+    /// A peer is ready for the first `posted` transfers.
     pub(super) fn hear(&mut self, from: Rank, posted: u64) {
+        let mut fresh = mem::take(&mut self.fresh);
         let peer = self.peer(from);
         // Frames may overtake each other, so the count can be an old one.
         peer.its_posted = peer.its_posted.max(posted);
-        let still_early = peer.sent_early.split_off(&posted);
-        let repaid = mem::replace(&mut peer.sent_early, still_early);
-        peer.credit_used -= repaid.into_values().sum::<u64>();
-        let still_held = peer.held.split_off(&posted);
-        for send in mem::replace(&mut peer.held, still_held).into_values() {
-            self.enqueue(send);
-        }
+        peer.credit_used -= take_below(&mut peer.sent_early, posted).sum::<u64>();
+        fresh.extend(take_below(&mut peer.held, posted));
+        self.fresh = fresh;
     }
 
     /// One send of the version `key` is complete.
@@ -199,12 +242,22 @@ impl<B> Transfers<B> {
         if let Some(version) = self.versions.get_mut(&key) {
             version.in_flight -= 1;
         }
-        self.dirty.insert(key);
+        self.dirty.push(key);
     }
 
     /// Sends off whatever has collected.
     pub(super) fn flush(&mut self, actions: &mut VecDeque<Action<B>>) {
-        while let Some(key) = self.dirty.pop_first() {
+        let is_tiny = |send: &Outgoing| send.bytes <= TINY_BYTES;
+        let needs_no_tree = self.fresh.len() <= FAN_OUT + 1 && self.fresh.iter().all(is_tiny);
+        for send in self.fresh.drain(..) {
+            if needs_no_tree {
+                actions.push_back(send_alone(self.rank, send));
+            } else {
+                self.versions.entry(send.version).or_default().waiting.push(send);
+                self.dirty.push(send.version);
+            }
+        }
+        for key in self.dirty.drain(..) {
             let Some(version) = self.versions.get_mut(&key) else { continue };
             if version.in_flight >= MOST_IN_FLIGHT {
                 continue;
@@ -237,62 +290,52 @@ impl<B> Transfers<B> {
         }
     }
 
-    /// A receive has been submitted. Those from one peer must come in the order of their numbers.
+    /// A receive has started. Returns whether its peer must be told.
     pub(super) fn post(
         &mut self,
         (from, count): TransferId,
         ticket: Ticket,
         tag: u32,
         actions: &mut VecDeque<Action<B>>,
-    ) {
+    ) -> bool {
         let peer = self.peer(from);
-        peer.posted = count + 1;
-        peer.receives.insert(count, PostedReceive { ticket, tag });
-        if let Some(datum) = peer.early.remove(&count) {
-            peer.early_bytes -= credit_for(datum.bytes);
-            let verdict = self.arrive((from, count), datum, &[], actions);
-            debug_assert!(verdict.is_ok(), "a datum whose receive waits breaks no rule");
+        let receive = PostedReceive { ticket, tag };
+        let early = if peer.early.is_empty() { None } else { peer.early.remove(&count) };
+        match early {
+            Some(datum) => peer.meet((from, count), receive, datum, actions),
+            None => _ = peer.receives.insert(count, receive),
         }
+        peer.posted.start(count)
     }
 
-    /// A datum has come, to be passed on to the destinations `beyond`.
+    /// A datum has come.
     pub(super) fn arrive(
         &mut self,
         (origin, count): TransferId,
         datum: Incoming<B>,
-        beyond: &[TransferId],
         actions: &mut VecDeque<Action<B>>,
     ) -> Result<(), ProtocolViolation> {
         let peer = self.peer(origin);
+        if let Some(receive) = peer.receives.remove(&count) {
+            peer.meet((origin, count), receive, datum, actions);
+            return Ok(());
+        }
         let cost = credit_for(datum.bytes);
-        // A tree has only ranks whose receives have been submitted.
-        let may_be_early =
-            beyond.is_empty() && peer.early_bytes.saturating_add(cost) <= EARLY_BYTES;
-        let verdict = match peer.receives.get(&count) {
-            Some(&PostedReceive { ticket, tag })
-                if [0, NOTICE_BITS].contains(&(tag ^ datum.tag)) =>
-            {
-                peer.receives.remove(&count);
-                let relays =
-                    subtrees(beyond).map(|subtree| frame_for(origin, datum.tag, subtree)).collect();
-                let is_notice = tag != datum.tag;
-                actions.push_back(Action::Receive { ticket, body: datum.body, is_notice, relays });
-                return Ok(());
-            }
-            // The ranks disagree on what this transfer is, and the audit is about to say where.
-            Some(_) => Ok(()),
-            None if count < peer.posted || peer.early.contains_key(&count) => {
-                Err(ProtocolViolation::Duplicate)
-            }
-            None if may_be_early => {
-                peer.early_bytes += cost;
-                peer.early.insert(count, datum);
-                return Ok(());
-            }
-            None => Err(ProtocolViolation::BeyondCredit),
+        let violation = if peer.posted.has_started(count) || peer.early.contains_key(&count) {
+            ProtocolViolation::Duplicate
+        } else if peer.posted.has_announced(count) {
+            peer.early.insert(count, datum);
+            return Ok(());
+        } else if datum.beyond.is_empty() && peer.early_bytes.saturating_add(cost) <= EARLY_BYTES {
+            peer.early_bytes += cost;
+            peer.on_credit.insert(count, cost);
+            peer.early.insert(count, datum);
+            return Ok(());
+        } else {
+            ProtocolViolation::BeyondCredit
         };
         actions.push_back(Action::Decline(datum.body));
-        verdict
+        Err(violation)
     }
 
     /// The sends and receives that wait for a peer.
@@ -312,6 +355,7 @@ impl<B> Transfers<B> {
         for (ticket, _) in self.waiting() {
             actions.push_back(Action::Done(ticket));
         }
+        actions.extend(self.fresh.drain(..).map(|send| Action::Done(send.ticket)));
         for (_, version) in self.versions.drain() {
             actions.extend(version.waiting.iter().map(|send| Action::Done(send.ticket)));
         }

@@ -133,7 +133,10 @@ impl ProbeNetworks {
                 Some(Event::Message(_, Message::Drill { reply, answer }, body)) => {
                     let mut room = self.rooms.pop().unwrap_or_default();
                     room.resize(body.bytes(), 0);
-                    network.fetch(body, ProbeBuffer::In(room, (!answer).then_some(reply)));
+                    let buffer = ProbeBuffer::In(room, (!answer).then_some(reply));
+                    if let Some(pull) = network.fetch(body, buffer) {
+                        network.finish_pull(pull);
+                    }
                 }
                 Some(Event::Message(_, message, body)) => {
                     network.decline(body);

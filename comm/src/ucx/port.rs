@@ -16,12 +16,14 @@ use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::Reach;
 use super::api::{
     self, Api, EndpointParams, FirstField, Handle, HandlerParams, RequestParams, Segment, Status,
 };
 use super::context::Context;
+use crate::wire::Wire;
 use crate::{Error, Rank, TransferBuffer, Tuning};
 
 const MESSAGE_ID: u32 = 1;
@@ -68,11 +70,14 @@ pub(crate) struct Completed<B> {
     pub(crate) whole: bool,
 }
 
+/// A header that has come. That of a batch needs no allocation.
+pub(crate) type HeaderBytes = SmallVec<[u8; 24]>;
+
 pub(crate) enum PortEvent<B> {
     /// A message has come with its body.
-    Eager { header: Vec<u8>, body: Vec<u8> },
+    Eager { header: HeaderBytes, body: Vec<u8> },
     /// A message has come, whose body waits at its sender.
-    Offered { header: Vec<u8>, offer: Offer },
+    Offered { header: HeaderBytes, offer: Offer },
     /// A send or a fetch has ended.
     Complete { peer: Rank, buffer: B, whole: bool },
     /// An endpoint has failed. Only the inbox holds this; [`Port::next_event`] makes it `Lost`.
@@ -110,6 +115,8 @@ pub(crate) struct Port<B> {
     closing: Vec<Handle>,
     inbox: Rc<Inbox<B>>,
     underway: Rc<Underway<B>>,
+    /// The box of the last operation that ended at once, as most do.
+    spare: Option<Box<PendingTransfer<B>>>,
 }
 
 impl<B: TransferBuffer> Port<B> {
@@ -127,6 +134,7 @@ impl<B: TransferBuffer> Port<B> {
             closing: Vec::new(),
             inbox: Rc::default(),
             underway: Rc::default(),
+            spare: None,
         };
         match port.start() {
             Ok(()) => Ok(port),
@@ -240,7 +248,7 @@ impl<B: TransferBuffer> Port<B> {
     pub(crate) fn send(
         &mut self,
         peer: Rank,
-        header: Vec<u8>,
+        header: &impl Wire,
         buffer: Option<B>,
         mode: SendMode,
     ) -> Option<Completed<B>> {
@@ -252,11 +260,12 @@ impl<B: TransferBuffer> Port<B> {
             SendMode::Rendezvous => api::SEND_RENDEZVOUS,
             SendMode::Auto => 0,
         };
-        let operation = self.begin(peer, header, buffer);
+        let operation = self.begin(peer, buffer);
         let params = RequestParams::new(flags, on_sent::<B> as *const c_void, operation.cast());
         // SAFETY: U1 and U3.
         unsafe {
-            let PendingTransfer { header, buffer, segments, .. } = &mut *operation;
+            let PendingTransfer { header: header_bytes, buffer, segments, .. } = &mut *operation;
+            header.put(header_bytes);
             let (start, count, params) = match buffer {
                 Some(buffer) if buffer.segments() > 1 => {
                     segments.extend((0..buffer.segments()).map(|i| Segment::of(buffer.segment(i))));
@@ -271,40 +280,52 @@ impl<B: TransferBuffer> Port<B> {
             let request = (self.api.ucp_am_send_nbx)(
                 endpoint,
                 MESSAGE_ID,
-                header.as_ptr(),
-                header.len(),
+                header_bytes.as_ptr(),
+                header_bytes.len(),
                 start,
                 count,
                 (&raw const params).cast(),
             );
-            self.started(operation, request)
+            self.started(peer, operation, request)
         }
     }
 
-    /// Makes the box of an operation that is about to be given to UCX.
-    fn begin(&self, peer: Rank, header: Vec<u8>, buffer: Option<B>) -> *mut PendingTransfer<B> {
-        let inbox = Rc::clone(&self.inbox);
-        let underway = Rc::clone(&self.underway);
-        let operation =
-            PendingTransfer { inbox, underway, peer, header, buffer, segments: Vec::new() };
-        let operation = Box::into_raw(Box::new(operation));
-        self.underway.borrow_mut().insert(operation, peer);
-        operation
+    /// Gives the box, with an empty header, of an operation that is about to be given to UCX.
+    fn begin(&mut self, peer: Rank, buffer: Option<B>) -> *mut PendingTransfer<B> {
+        let mut operation = self.spare.take().unwrap_or_else(|| {
+            Box::new(PendingTransfer {
+                inbox: Rc::clone(&self.inbox),
+                underway: Rc::clone(&self.underway),
+                peer,
+                header: Vec::new(),
+                buffer: None,
+                segments: Vec::new(),
+            })
+        });
+        operation.peer = peer;
+        operation.header.clear();
+        operation.buffer = buffer;
+        operation.segments.clear();
+        Box::into_raw(operation)
     }
 
-    /// Ends an operation if UCX has finished it at once, and then gives its buffer back.
+    /// Lists an operation as under way; or, if UCX has finished it at once, gives its buffer back.
     ///
     /// # Safety
-    /// `request` must be what UCX returned for `operation`.
+    /// `request` must be what UCX returned for `operation`, whose peer this is.
     unsafe fn started(
-        &self,
+        &mut self,
+        peer: Rank,
         operation: *mut PendingTransfer<B>,
         request: Handle,
     ) -> Option<Completed<B>> {
-        let whole = api::at_once(request)? == api::OK;
+        let Some(status) = api::at_once(request) else {
+            self.underway.borrow_mut().insert(operation, peer);
+            return None;
+        };
         // SAFETY: U3; UCX does not call back for an operation that ends at once.
-        let ended = unsafe { end(operation) };
-        Some(Completed { buffer: ended.buffer?, whole })
+        let ended = self.spare.insert(unsafe { Box::from_raw(operation) });
+        Some(Completed { buffer: ended.buffer.take()?, whole: status == api::OK })
     }
 
     /// Fetches what was offered straight into `buffer`, which must be of the offer's size. The buffer
@@ -314,7 +335,7 @@ impl<B: TransferBuffer> Port<B> {
             return Some(Completed { buffer, whole: false });
         }
         assert!(offer.port == self.number, "an offer goes back to its own port");
-        let operation = self.begin(peer, Vec::new(), Some(buffer));
+        let operation = self.begin(peer, Some(buffer));
         let params = RequestParams::new(0, on_fetched::<B> as *const c_void, operation.cast());
         // SAFETY: U1 and U3; an offer is used once, and UCX writes no more than the room given.
         unsafe {
@@ -327,7 +348,7 @@ impl<B: TransferBuffer> Port<B> {
                 room.len(),
                 (&raw const params).cast(),
             );
-            self.started(operation, request)
+            self.started(peer, operation, request)
         }
     }
 
@@ -434,10 +455,12 @@ impl<B: TransferBuffer> Port<B> {
 
     /// Whether UCX holds a buffer that passes `test`, which is also given the buffer's peer.
     fn holds(&self, test: impl Fn(Rank, &B) -> bool) -> bool {
-        self.underway.borrow().iter().any(|(&operation, &peer)| {
-            // SAFETY: U3; the box is alive, and UCX does not run meanwhile.
-            unsafe { &(*operation).buffer }.as_ref().is_some_and(|buffer| test(peer, buffer))
-        })
+        let underway = self.underway.borrow();
+        !underway.is_empty()
+            && underway.iter().any(|(&operation, &peer)| {
+                // SAFETY: U3; the box is alive, and UCX does not run meanwhile.
+                unsafe { &(*operation).buffer }.as_ref().is_some_and(|buffer| test(peer, buffer))
+            })
     }
 }
 
@@ -468,24 +491,15 @@ impl<B> Drop for Port<B> {
     }
 }
 
-/// Takes an operation's box back from UCX.
+/// Takes an operation's box back from UCX, and reports its buffer, if it has one, as an event.
 ///
 /// # Safety
 /// UCX must be done with the operation (U3).
-unsafe fn end<B>(operation: *mut PendingTransfer<B>) -> Box<PendingTransfer<B>> {
-    // SAFETY: the caller's promise.
-    let ended = unsafe { Box::from_raw(operation) };
-    ended.underway.borrow_mut().remove(&operation);
-    ended
-}
-
-/// Ends an operation, and reports its buffer, if it has one, as an event.
-///
-/// # Safety
-/// As for [`end`].
 unsafe fn complete<B>(operation: *mut PendingTransfer<B>, whole: bool) {
     // SAFETY: the caller's promise.
-    let PendingTransfer { inbox, peer, buffer, .. } = *unsafe { end(operation) };
+    let PendingTransfer { inbox, underway, peer, buffer, .. } =
+        *unsafe { Box::from_raw(operation) };
+    underway.borrow_mut().remove(&operation);
     if let Some(buffer) = buffer {
         inbox.borrow_mut().push_back(PortEvent::Complete { peer, buffer, whole });
     }
@@ -526,21 +540,22 @@ unsafe extern "C" fn on_message<B>(
     bytes: usize,
     attributes: *const u64,
 ) -> Status {
-    let copy = |start: *const u8, len| {
+    let view = |start: *const u8, len| {
         if len == 0 {
-            Vec::new()
+            &[][..]
         } else {
             // SAFETY: UCX's own lengths hold for its pointers during the call, unless they are zero.
-            unsafe { std::slice::from_raw_parts(start, len) }.to_vec()
+            unsafe { std::slice::from_raw_parts(start, len) }
         }
     };
     // SAFETY: the attributes are the first field of what UCX points to.
     let attributes = unsafe { *attributes };
     // SAFETY: U2.
     let inbox = unsafe { &*inbox.cast::<Inbox<B>>() };
-    let header = copy(header, header_bytes);
+    let header = HeaderBytes::from_slice(view(header, header_bytes));
     if attributes & api::RECEIVED_RENDEZVOUS == 0 {
-        inbox.borrow_mut().push_back(PortEvent::Eager { header, body: copy(data.cast(), bytes) });
+        let body = view(data.cast(), bytes).to_vec();
+        inbox.borrow_mut().push_back(PortEvent::Eager { header, body });
         return api::OK;
     }
     let offer = Offer { descriptor: data, port: 0, bytes };

@@ -66,12 +66,9 @@ impl<'s> LentPivots<'s> {
         let own = self.steps[k].write();
         let priority = priority as i64;
         let s = self.site;
-        // The owner submits every rank's task, and any other rank only its own.
-        let is_owner = s.owner(chosen) == s.rank();
-        for rank in (0..s.size()).filter(|&rank| is_owner || rank == s.rank()) {
-            let task = s.task("pivots").priority(priority).on_rank(rank);
-            task.submit((chosen.read(), own), |(chosen, own)| own.copy_from_slice(&chosen.rows));
-        }
+        s.broadcast(chosen);
+        let task = s.task("pivots").priority(priority).on_rank(s.rank());
+        task.submit((chosen.read(), own), |(chosen, own)| own.copy_from_slice(&chosen.rows));
         s.discard(chosen);
     }
 }

@@ -12,9 +12,10 @@ use crate::workers::worker::Worker;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct WorkerInfo {
-    /// From zero to below [`Runtime::workers`](crate::Runtime::workers).
+    /// From zero to below [`Runtime::workers`](crate::Runtime::workers). The numbers of the
+    /// [spare workers](crate::Runtime::spare_workers), if there are any, follow.
     pub number: usize,
-    /// The zone of the worker's core.
+    /// The zone of the worker's core; or, for a spare worker, of the worker that it helps.
     pub zone: ZoneId,
 }
 
@@ -26,7 +27,8 @@ pub struct WorkerInfo {
 /// ```
 /// let rt = neardag::Runtime::new()?;
 /// assert_eq!(neardag::worker(), None);
-/// rt.scope(|s| s.submit((), |()| assert!(neardag::worker().unwrap().number < rt.workers())))?;
+/// let all_workers = rt.workers() + rt.spare_workers();
+/// rt.scope(|s| s.submit((), |()| assert!(neardag::worker().unwrap().number < all_workers)))?;
 /// # Ok::<(), neardag::Error>(())
 /// ```
 pub fn worker() -> Option<WorkerInfo> {

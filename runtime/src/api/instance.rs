@@ -63,7 +63,7 @@ impl Instance {
             observers.push(Arc::new(Sanitizer));
         }
         let cache_bytes_per_worker = neardag_schedulers::internal::cache_bytes_per_worker(&crew);
-        let machine = Machine::new(crew, settings.sleep);
+        let machine = Machine::new(crew, settings.spare_workers, settings.sleep);
         let services = Services {
             team: Team::new(
                 machine,
@@ -82,7 +82,7 @@ impl Instance {
         };
         // From here on, an early return drops the runtime, which ends the threads started so far.
         let mut runtime = Self {
-            spare_graphs: Arc::new(SpareGraphs::new(workers)),
+            spare_graphs: Arc::new(SpareGraphs::new(workers + settings.spare_workers)),
             threads: Vec::new(),
             policy_name: settings.policy_name,
             warnings,
@@ -152,6 +152,11 @@ impl Instance {
                 device.threads()
             ]);
         }
+        let machine = &self.services.team.machine;
+        for spare in 0..machine.spare_workers {
+            let near = crew.workers[spare % machine.crew.workers().len()];
+            crew.workers.push(WorkerSite { borrowed: true, ..near });
+        }
         let trace = logs.assemble(Trace {
             rank,
             ranks,
@@ -205,7 +210,7 @@ impl Drop for Instance {
             return self.leak_shared_state();
         }
         if let Some(Ok(world)) = self.world.get_mut() {
-            world.leave();
+            self.threads.extend(world.leave());
         }
         self.services.caller_slot.shut();
         if let Some(device) = &self.device {

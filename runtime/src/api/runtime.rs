@@ -243,6 +243,11 @@ impl Runtime {
         self.instance.services.team.machine.crew.workers().len()
     }
 
+    /// How many more workers there can be for a while, on [cores that other ranks lend](Builder::lend_cores).
+    pub fn spare_workers(&self) -> usize {
+        self.instance.services.team.machine.spare_workers
+    }
+
     /// The machine that the runtime schedules for.
     pub fn topology(&self) -> &Topology {
         self.instance.services.team.machine.crew.topology()
@@ -258,6 +263,7 @@ impl Runtime {
         let mut stats = Stats::of_workers(&self.instance.services.team);
         if let Some(world) = self.instance.joined() {
             stats.peers = world.peers();
+            stats.lending = world.lending();
             world.add_activations(&mut stats.activations_per_zone);
         }
         if self.instance.check_process().is_ok() {

@@ -7,6 +7,7 @@ use neardag_comm::PeerStats;
 use neardag_topology::Level;
 
 use crate::engines::device::stats::DeviceStats;
+use crate::engines::ranks::lending::LendingStats;
 use crate::kernel::counters::Counters;
 use crate::workers::team::Team;
 
@@ -16,7 +17,7 @@ use crate::workers::team::Team;
 pub struct Stats {
     /// The program's tasks that workers have run. Skipped tasks and halves of joins do not count.
     pub tasks: u64,
-    /// Those tasks, by worker.
+    /// Those tasks, by worker. A spare worker's count for the worker that it helps.
     pub tasks_per_worker: Vec<u64>,
     /// Steals, by the smallest part of the machine that holds both thief and victim.
     pub steals: Vec<(Level, u64)>,
@@ -50,6 +51,8 @@ pub struct Stats {
     /// The other ranks that this one has been connected to, as of when a shared scope last ended
     /// or gave a result.
     pub peers: Vec<PeerStats>,
+    /// What this rank has lent and borrowed, if it shares cores with others on its host.
+    pub lending: Option<LendingStats>,
     /// The device, if there is one.
     pub device: Option<DeviceStats>,
 }
@@ -78,7 +81,10 @@ impl Stats {
             team.counters.iter().map(|own| counter(own)).fold(0, u64::wrapping_add)
         };
         let steals = |level| (level, total(&|counters| counters.steals(level)));
-        let tasks_per_worker: Vec<_> = team.counters.iter().map(|own| own.tasks()).collect();
+        let mut tasks_per_worker = vec![0; team.size()];
+        for (worker, counters) in team.counters.iter().enumerate() {
+            tasks_per_worker[worker % team.size()] += counters.tasks();
+        }
         let is_exact = team.zones.steering.is_exact();
         Self {
             tasks: tasks_per_worker.iter().sum(),
@@ -100,6 +106,7 @@ impl Stats {
             migrations: team.zones.migrations.load(Relaxed),
             activations_per_zone: vec![0; team.machine.crew.topology().zones().len()],
             peers: Vec::new(),
+            lending: None,
             device: None,
         }
     }
@@ -132,6 +139,7 @@ impl Stats {
                 .iter()
                 .map(|peer| then(peer.rank).map_or(peer.clone(), |then| peer.since(then)))
                 .collect(),
+            lending: self.lending.map(|now| now.since(&earlier.lending.unwrap_or_default())),
             device: self
                 .device
                 .as_ref()

@@ -17,14 +17,11 @@ use crate::kernel::token::Token;
 use crate::observers::stall::Patience;
 use crate::support::arena::Stable;
 use crate::support::error::{Error, ErrorKind, catch};
-use crate::support::platform;
 use crate::support::sanitizer::Stretch;
-use crate::support::stack::Guard;
 use crate::support::sync::lock;
 use crate::workers::loan::serve_in_pool;
-use crate::workers::worker::{Worker, watch_stack};
-
-pub(super) type StartHook = dyn Fn(WorkerId) + Send + Sync;
+use crate::workers::thread::{self, StartHook, widen_mask};
+use crate::workers::worker::Worker;
 
 /// For a thread that has started, the kernel's refusal to bind it, if any.
 type Report = Result<Option<String>, Error>;
@@ -59,41 +56,8 @@ impl<'a> Starter<'a> {
         body: impl FnOnce(Stable<Services>, &Reports) + Send + 'static,
     ) -> Result<(), Error> {
         let services = self.services;
-        // A thread that cannot be started drops its closure, and the next try needs the body again.
-        let body = Arc::new(Mutex::new(Some(body)));
-        let thread = services.team.stack.narrowing(|size| {
-            let body = Arc::clone(&body);
-            let reports = Arc::clone(&self.reports);
-            let serve = move || {
-                let _ours = Stretch::in_library();
-                platform::mark_as_runtime_thread();
-                widen_mask(&services.team.machine.crew);
-                let body = lock(&body).take().expect("only one try starts a thread");
-                Guard::on_this_thread(size, |guard| match guard {
-                    Ok(guard) => {
-                        watch_stack(&services.team, guard.addresses(), || body(services, &reports))
-                    }
-                    Err(cause) => {
-                        services
-                            .team
-                            .warnings
-                            .add(format!("a thread's stack has only a page to guard it: {cause}"));
-                        body(services, &reports);
-                    }
-                });
-            };
-            std::thread::Builder::new()
-                .name(name.clone())
-                .stack_size(size.mapped_bytes())
-                .spawn(serve)
-        });
-        self.threads.push(thread.map_err(|cause| {
-            let cause = format!(
-                "cannot start the thread {name}, with a stack of {} bytes (NEARDAG_STACK_SIZE): {cause}",
-                services.team.stack.bytes
-            );
-            Error::new(ErrorKind::System, cause)
-        })?);
+        let reports = Arc::clone(&self.reports);
+        self.threads.push(thread::spawn(services.team(), name, move || body(services, &reports))?);
         Ok(())
     }
 
@@ -120,9 +84,7 @@ impl<'a> Starter<'a> {
                     .and_then(|refusal| Ok((refusal, catch(|| make_queue(id)).map_err(blame)?)));
                 match started {
                     Ok((refusal, queue)) => {
-                        // SAFETY: A1; the team is part of the services.
-                        let team = unsafe { Stable::new(&services.team) };
-                        let worker = Box::new(Worker::new(id, team, queue, timed));
+                        let worker = Box::new(Worker::new(id, services.team(), queue, timed));
                         reports.add(Ok(refusal));
                         serve_in_pool(&services.caller_slot, worker);
                     }
@@ -175,12 +137,6 @@ impl<'a> Starter<'a> {
         })?);
         Ok(())
     }
-}
-
-/// A thread inherits its starter's mask, which OpenMP may have narrowed to one core.
-fn widen_mask(crew: &Crew) {
-    // If the kernel refuses, it refuses the workers too, and they say so.
-    _ = crew.topology().bind_this_thread(&crew.topology().cpus());
 }
 
 /// Binds a new pool thread and runs the hook. Returns the kernel's refusal to bind, if any.

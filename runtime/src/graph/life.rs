@@ -126,7 +126,7 @@ pub(super) fn open(graph: &Graph, worker: Option<&Worker>) {
     scope.ancestry.move_under(worker.and_then(Worker::ancestry));
     if let Some(worker) = worker {
         services.team.nested.push(worker.id, Source::Scope(scope));
-        submitter.home.set(Some(worker.id));
+        submitter.home.set(Some(worker.near));
     }
     submitter.notify(|| ScopeEvent::Opened { next_serial: submitter.pool.serial() + 1 });
 }

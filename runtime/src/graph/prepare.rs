@@ -35,6 +35,16 @@ pub(crate) fn admit(graph: &Graph, location: &Location<'_>) -> Result<(), Error>
     submitter.scope().failures.check()
 }
 
+/// As [`admit`], with no call while the window is known to have room.
+#[inline]
+pub(crate) fn admit_quickly(graph: &Graph, location: &Location<'_>) -> Result<(), Error> {
+    let submitter = &graph.submitter;
+    if submitter.pool.submitted() < submitter.room_until.get() && !submitter.has_failed() {
+        return Ok(());
+    }
+    admit(graph, location)
+}
+
 /// Refuses accesses that one task may never have.
 #[inline]
 pub(super) fn check_alone(graph: &Graph, named: &[Use], spec: &Spec<'_>) -> Result<(), Error> {

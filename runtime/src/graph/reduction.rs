@@ -107,7 +107,7 @@ unsafe fn add<'s, T: ?Sized + Send + 's, P: BorrowMut<T> + Send + 's>(
     identity: impl Fn() -> P + Send + Sync + 's,
     merge: impl Fn(&mut T, &T) + Send + Sync + 's,
 ) -> ReductionPtr {
-    let workers = graph.submitter.services.team.size();
+    let workers = graph.submitter.services.team.machine.worker_numbers();
     let copy_count = if lanes == Lanes::PER_WORKER { workers } else { lanes.0 as usize };
     let copies = Boxed::new(WorkerCopies::new(copy_count, identity, merge));
     let raw = copies.as_raw();
@@ -119,6 +119,11 @@ unsafe fn add<'s, T: ?Sized + Send + 's, P: BorrowMut<T> + Send + 's>(
     };
     let copies = ErasedCopies { count: copy_count, pointer, merger, contents };
     add_state(graph, target, functions, lanes, copies)
+}
+
+/// Whether some reduction into `target` is deterministic.
+pub(crate) fn has_deterministic(target: SlotPtr) -> bool {
+    relations::reductions_into(target).iter().any(|reduction| reduction.deterministic)
 }
 
 struct ErasedCopies {

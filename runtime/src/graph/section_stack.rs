@@ -96,6 +96,11 @@ impl SectionStack {
         self.last_number.get() >= COMMON
     }
 
+    /// Whether the scope has had any section, and so may have spoiled data.
+    pub(crate) fn has_had_any(&self) -> bool {
+        self.last_number.get() > 0
+    }
+
     /// Readies the stack for another scope.
     #[inline]
     pub(super) fn reset(&self) {

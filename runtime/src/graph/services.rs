@@ -1,10 +1,10 @@
 //! What a runtime gives each of its scopes.
-#![forbid(unsafe_code)]
 
 use std::sync::{Arc, Mutex};
 
 use super::activity::Activity;
 use crate::kernel::scope_state::ScopeState;
+use crate::support::arena::Stable;
 use crate::workers::loan::WorkerSlot;
 use crate::workers::team::Team;
 
@@ -20,4 +20,11 @@ pub(crate) struct Services {
     pub(crate) scope_states: Mutex<Vec<Arc<ScopeState>>>,
     /// One for each owned scope.
     pub(crate) activities: Mutex<Vec<Arc<Activity>>>,
+}
+
+impl Stable<Services> {
+    pub(crate) fn team(self) -> Stable<Team> {
+        // SAFETY: A1; the team is part of the services.
+        unsafe { Stable::new(&self.team) }
+    }
 }

@@ -108,7 +108,7 @@ impl Graph {
 
     /// Whether no open call forbids any task. While one does, no task is direct.
     #[inline]
-    pub(super) fn is_unrestricted(&self) -> bool {
+    pub(crate) fn is_unrestricted(&self) -> bool {
         !self.is_held_by_host() && !self.is_recording()
     }
 }

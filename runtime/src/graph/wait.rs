@@ -24,6 +24,12 @@ use std::time::{Duration, Instant};
 pub(crate) enum Until {
     /// This many blocks have come back in all.
     Returned(u64),
+    /// So many blocks have come back as are `enough`; or the `least`, once the opener has had to wait for a
+    /// message. Otherwise ranks that run in step would each sit out the other's bursts of submission.
+    Room {
+        least: u64,
+        enough: u64,
+    },
     Finished(TaskRef),
     /// The budget has room for `bytes`, or so many blocks have come back.
     Budget {
@@ -43,6 +49,9 @@ impl Until {
     fn holds(self, scope: &ScopeState) -> bool {
         match self {
             Self::Returned(count) => scope.returns.count() >= count,
+            Self::Room { least, enough } => {
+                scope.returns.count() >= room_target(scope, least, enough)
+            }
             Self::Finished(task) => task.is_finished(),
             Self::Budget { bytes, or_returned } => {
                 scope.budget.has_room(bytes) || scope.returns.count() >= or_returned
@@ -54,6 +63,11 @@ impl Until {
     }
 }
 
+#[inline(always)]
+fn room_target(scope: &ScopeState, least: u64, enough: u64) -> u64 {
+    if scope.is_starved.load(Relaxed) { least } else { enough }
+}
+
 /// Waits until the window can take `tasks` more. Twice their number always fits, so that one
 /// replay of a large graph can overlap the next. An expansion cannot wait, and so always has room.
 #[inline]
@@ -63,9 +77,19 @@ pub(super) fn for_room(submitter: &Submitter, tasks: u64) -> Result<(), Error> {
     if wanted > submitter.scope().returns.count() + window && !submitter.scope().is_expansion() {
         // Waiting for a quarter of the window lets submission go on in bursts.
         let spare = (window / 4).saturating_sub(tasks);
-        until(submitter, Until::Returned(wanted + spare - window))?;
+        wait_for_returns(submitter, wanted - window, spare)?;
     }
     Ok(())
+}
+
+#[inline(never)]
+fn wait_for_returns(submitter: &Submitter, least: u64, spare: u64) -> Result<(), Error> {
+    let enough = least + spare;
+    if !submitter.services.team.pollers.iter().any(|poller| poller.is_active()) {
+        return until(submitter, Until::Returned(enough));
+    }
+    submitter.scope().is_starved.store(false, Relaxed);
+    until(submitter, Until::Room { least, enough })
 }
 
 /// Waits until a nested scope may take `bytes` of the budget that such scopes share.
@@ -157,7 +181,9 @@ fn block_as_owner(submitter: &Submitter, condition: Until) -> Result<(), Error> 
 fn block(submitter: &Submitter, condition: Until) {
     let scope = submitter.scope();
     match condition {
-        Until::Returned(count) | Until::Budget { or_returned: count, .. } => {
+        Until::Returned(count)
+        | Until::Room { enough: count, .. }
+        | Until::Budget { or_returned: count, .. } => {
             scope.returns.wake_at(count);
         }
         Until::Finished(task) => {
@@ -181,6 +207,10 @@ fn block(submitter: &Submitter, condition: Until) {
     } else if let Until::Returned(count) = condition {
         // This is tested between any two tasks, so the commonest wait gets a loop of its own.
         block_as_opener(submitter, move |held_back| scope.returns.count() + held_back >= count);
+    } else if let Until::Room { least, enough } = condition {
+        block_as_opener(submitter, move |held_back| {
+            scope.returns.count() + held_back >= room_target(&scope, least, enough)
+        });
     } else {
         block_as_opener(submitter, move |_| condition.holds(&scope));
     }

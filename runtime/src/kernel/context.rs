@@ -12,6 +12,8 @@ use crate::support::arena::Stable;
 pub(crate) struct ExecutionContext {
     pub(crate) worker: WorkerId,
     pub(crate) zone: ZoneId,
+    /// Whether the worker is a spare one. Its core is then none that the model of zones and caches knows.
+    pub(crate) is_spare: bool,
     pub(crate) counters: Stable<Counters>,
     pub(crate) caches: Stable<Caches>,
     /// `None` on a machine with one zone, where all data are local.
@@ -53,6 +55,9 @@ impl ExecutionContext {
 
     #[inline(never)]
     fn visit_each(&self, accesses: &impl AccessList) {
+        if self.is_spare {
+            return;
+        }
         let mut visit = Visit {
             caches: self.caches.visitor(self.worker),
             local_bytes: 0,

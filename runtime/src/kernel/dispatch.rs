@@ -4,13 +4,14 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use neardag_schedulers::{Inlet, Placed, WorkerId};
+use neardag_schedulers::{Inlet, Placed, WorkerId, ZoneId};
 use smallvec::SmallVec;
 
 use super::bound::{BoundQueues, steal_or_find_empty};
 use super::executor::{Executor, Releaser};
 use super::machine::Machine;
 use super::protocol::sleep::Sleep;
+use super::recurrence::Iteration;
 use super::scope_state::ScopeState;
 use super::task::{ExecutorId, Flags, TaskPtr, each_successor};
 use super::token::Token;
@@ -129,10 +130,10 @@ impl Dispatcher {
     }
 
     #[cold]
-    pub(crate) fn flush(&self, Unflushed(bits): Unflushed) {
+    pub(crate) fn flush(&self, Unflushed(bits): Unflushed, zone: ZoneId) {
         for (index, executor) in self.executors().enumerate() {
             if bits >> index & 1 != 0 {
-                executor.flush();
+                executor.flush(zone);
             }
         }
     }
@@ -191,6 +192,26 @@ pub(crate) unsafe fn finish(task: TaskPtr, mut ready: impl FnMut(Token)) -> Fini
         finished.push(FinishedTask { task, is_watched: closed.is_watched() });
     }
     Finished(finished)
+}
+
+/// As [`finish`], for one iteration of a recurring task.
+///
+/// # Safety
+/// The caller must own the task (T1), which must be ready and have the flag `RECURRING`.
+#[inline]
+pub(crate) unsafe fn finish_iteration(task: TaskPtr, mut ready: impl FnMut(Token)) {
+    // SAFETY: the caller's promise. A fixed successor is never a gate, and is ours once we find it ready
+    // (T1). A recurring job owns nothing, so it need not be dropped.
+    unsafe {
+        let ended = Iteration::of(task).end(|successor| {
+            if successor.node.edges.release() {
+                ready(Token::new(successor));
+            }
+        });
+        if let Some(task) = ended {
+            drop(finish(task, ready));
+        }
+    }
 }
 
 /// Blocks that go back to their submitter when this is dropped. Until then their scope cannot end.

@@ -3,6 +3,8 @@
 
 use std::any::Any;
 
+use neardag_topology::ZoneId;
+
 use super::token::Token;
 
 /// The kind of thread that has found a task ready.
@@ -22,8 +24,8 @@ pub(crate) trait Executor: Any + Send + Sync {
     /// a task's body.
     fn accept(&self, task: Token, from: Releaser);
 
-    /// Gets going the tasks that the calling worker has just handed over.
-    fn flush(&self) {}
+    /// Gets going the tasks that the calling worker, which is on this zone, has just handed over.
+    fn flush(&self, _zone: ZoneId) {}
 
     /// Whether the executor will do nothing more until it is given a task.
     fn is_idle(&self) -> bool {

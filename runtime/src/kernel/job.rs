@@ -36,7 +36,7 @@ impl Job for () {
 pub(super) const INLINE_BYTES: usize = 128;
 pub(super) const INLINE_ALIGNMENT: usize = 32;
 
-pub(super) const fn fits_inline<J>() -> bool {
+pub(crate) const fn fits_inline<J>() -> bool {
     size_of::<J>() <= INLINE_BYTES && align_of::<J>() <= INLINE_ALIGNMENT
 }
 

@@ -14,6 +14,8 @@ use crate::support::platform;
 
 pub(crate) struct Machine {
     pub(crate) crew: Crew,
+    /// How many workers there may be beside the crew, on cores that other ranks lend. Their numbers follow its.
+    pub(crate) spare_workers: usize,
     pub(crate) costs: Costs,
     pub(crate) caches: Caches,
     pub(crate) sleep: Arc<Sleep>,
@@ -22,16 +24,22 @@ pub(crate) struct Machine {
 }
 
 impl Machine {
-    pub(crate) fn new(crew: Crew, sleep: Arc<Sleep>) -> Self {
+    pub(crate) fn new(crew: Crew, spare_workers: usize, sleep: Arc<Sleep>) -> Self {
         platform::watch_forks();
         Self {
             costs: Costs::new(&crew),
             caches: Caches::new(&crew),
             crew,
+            spare_workers,
             sleep,
             nested_budget: NestedBudget::default(),
             fork_generation: platform::fork_generation(),
         }
+    }
+
+    /// One more than the highest number that a worker can have, spare ones included.
+    pub(crate) fn worker_numbers(&self) -> usize {
+        self.crew.workers().len() + self.spare_workers
     }
 
     /// Fails in a forked child, which has none of the runtime's threads.

@@ -11,6 +11,7 @@
 //!
 //! C1. A task with the flag `RECURRING` has a `Recurrence` for its job.
 
+use std::any::Any;
 use std::ops::Range;
 
 use super::access::Use;
@@ -28,6 +29,11 @@ pub(crate) trait Repeatable: Send + Sync {
     unsafe fn run(&self, context: &ExecutionContext, iteration: u64) -> Result<(), BoxError>;
 
     fn each_use(&self, visit: &mut dyn FnMut(Use));
+
+    /// For a task that goes to an executor, what that executor has put there.
+    fn for_executor(&self) -> Option<&dyn Any> {
+        None
+    }
 }
 
 /// As many as fill a block's room for a job.
@@ -80,8 +86,12 @@ impl<'s> Recurrence<'s> {
 }
 
 impl Recurrence<'_> {
-    pub(super) fn iteration(&self) -> u64 {
+    pub(crate) fn iteration(&self) -> u64 {
         self.iteration
+    }
+
+    pub(crate) fn body(&self) -> &dyn Repeatable {
+        &*self.body
     }
 
     pub(super) fn successor_count(&self) -> usize {
@@ -100,7 +110,7 @@ impl Job for Recurrence<'_> {
     }
 }
 
-/// One iteration of a recurring task, owned by the worker that runs it.
+/// One iteration of a recurring task, owned by the worker or the executor that runs it.
 pub(crate) struct Iteration {
     task: TaskPtr,
     job: *mut Recurrence<'static>,
@@ -166,7 +176,7 @@ impl Iteration {
 /// # Safety
 /// The caller must own the task (T1), whose job must still be there (T2).
 #[inline]
-pub(super) unsafe fn of(task: &Task) -> Option<&Recurrence<'_>> {
+pub(crate) unsafe fn of(task: &Task) -> Option<&Recurrence<'_>> {
     // SAFETY: C1, and the caller's promise.
     task.has(Flags::RECURRING).then(|| unsafe { &*task.job() })
 }

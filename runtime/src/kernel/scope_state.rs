@@ -69,6 +69,8 @@ pub(crate) struct ScopeState {
     /// Whether the submitter's wait depends on the budget. It is set before the `waiter`, whose lock
     /// carries it.
     pub(crate) awaits_budget: CachePadded<AtomicBool>,
+    /// Whether the opener has polled in vain for a while, since it began to wait for room. Only its thread uses this.
+    pub(crate) is_starved: AtomicBool,
     pub(crate) parker: CachePadded<Parker>,
     /// What stands in for a submitter that has gone; see [`when_drained`](Self::when_drained).
     on_drained: Mutex<Option<Box<dyn FnOnce() + Send>>>,
@@ -100,6 +102,7 @@ impl ScopeState {
             freed: CachePadded::default(),
             waiter: CachePadded::default(),
             awaits_budget: CachePadded::default(),
+            is_starved: AtomicBool::new(false),
             parker: CachePadded::new(Parker::new()),
             on_drained: Mutex::default(),
         }

@@ -40,6 +40,14 @@ impl AnyPointer {
         unsafe { any.0.as_mut_ptr().cast::<*mut T>().write(pointer) };
         any
     }
+
+    /// # Safety
+    /// This must have been made from a `*mut T`.
+    #[inline]
+    pub(crate) unsafe fn get<T: ?Sized>(self) -> *mut T {
+        // SAFETY: the caller's promise.
+        unsafe { self.0.as_ptr().cast::<*mut T>().read() }
+    }
 }
 
 /// What a scope owns of a datum: its memory, made when first needed and measured after writes.

@@ -61,6 +61,12 @@ impl<'s> Spec<'s> {
         Self { is_call: true, ..Self::named(name) }
     }
 
+    /// Empty names are not passed to `memcmp`, whose masked loads are slow at a dangling address.
+    #[inline]
+    pub(crate) fn has_name(&self, name: &str) -> bool {
+        self.name.len() == name.len() && (name.is_empty() || self.name == name)
+    }
+
     pub(crate) fn origin(&self) -> Origin {
         Origin { name: self.name.to_string(), is_call: self.is_call, location: self.location }
     }

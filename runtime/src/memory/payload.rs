@@ -1,7 +1,7 @@
 //! Irregular data: values that keep some of their bytes on the heap.
 #![forbid(unsafe_code)]
 
-use crate::support::plain::{self, Plain};
+use crate::support::plain::{self, IsPlain, Plain};
 
 /// One run of heap memory that a [`Payload`] owns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,6 +56,9 @@ impl Extent {
     note = "implement `neardag::Payload` for it; or else `lend` it, or let an owned scope `adopt` it in a `Box`"
 )]
 pub trait Payload: Send + Sized {
+    #[doc(hidden)]
+    const PLAIN: Option<IsPlain<Self>> = None;
+
     /// Calls `visit` for each run of heap memory that the value owns.
     fn extents(&self, visit: &mut dyn FnMut(Extent));
 
@@ -81,6 +84,8 @@ pub trait Payload: Send + Sized {
 }
 
 impl<T: Plain> Payload for T {
+    const PLAIN: Option<IsPlain<Self>> = Some(IsPlain::PROOF);
+
     fn extents(&self, _: &mut dyn FnMut(Extent)) {}
 
     fn pack(&self, out: &mut Vec<u8>) {

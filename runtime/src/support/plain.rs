@@ -1,5 +1,7 @@
 //! Types that are nothing but their bytes.
 
+use std::marker::PhantomData;
+
 /// A type that can be zeroed, and copied as bytes.
 ///
 /// # Safety
@@ -24,6 +26,15 @@ unsafe impl<T: Plain, const N: usize> Plain for [T; N] {}
 #[cfg(feature = "num-complex")]
 // SAFETY: a complex number is two values of one type, in C's layout.
 unsafe impl<T: Plain> Plain for num_complex::Complex<T> {}
+
+/// Shows that `T` is [`Plain`]. It is public only to be the type of a hidden constant, which a program
+/// then cannot set for another type.
+#[expect(missing_debug_implementations, reason = "no program can name it")]
+pub struct IsPlain<T>(PhantomData<fn(T) -> T>);
+
+impl<T: Plain> IsPlain<T> {
+    pub(crate) const PROOF: Self = Self(PhantomData);
+}
 
 pub(crate) fn as_bytes<T: Plain>(values: &[T]) -> &[u8] {
     // SAFETY: `Plain` has no padding, so every byte is initialised.

@@ -39,6 +39,19 @@ where
     }
 }
 
+/// A choice that was `given`, or else that of the variable `name`, if either makes one.
+pub(crate) fn switch(given: Option<bool>, name: &str) -> Result<Option<bool>, Error> {
+    let parse = |text: String| match &text.to_lowercase()[..] {
+        "1" | "true" | "yes" | "on" => Ok(true),
+        "0" | "false" | "no" | "off" => Ok(false),
+        _ => Err(config(format!("{name} must be 1 or 0, or true or false, not {text:?}"))),
+    };
+    if given.is_some() {
+        return Ok(given);
+    }
+    variable(name).map(parse).transpose()
+}
+
 /// A number that was `given`, and is called `what`; or else the value of the variable `name`.
 pub(crate) fn number(
     (given, what): (Option<usize>, &str),

@@ -74,6 +74,9 @@ impl Worker {
         scope: Stable<ScopeState>,
         stop: &impl Fn() -> bool,
     ) -> Option<Token> {
+        if self.looks.is_due() {
+            self.look_between_tasks(released.unflushed);
+        }
         let mut next = released.best.take();
         if let Some(refused) = next.take_if(|best| stop() || !self.may_run_next(best, scope)) {
             self.enqueue_released(refused, &mut released.queued);
@@ -82,9 +85,28 @@ impl Worker {
             self.team.dispatcher.announce(placed);
         }
         if !released.unflushed.is_empty() {
-            self.team.dispatcher.flush(std::mem::take(&mut released.unflushed));
+            self.team.dispatcher.flush(std::mem::take(&mut released.unflushed), self.context.zone);
         }
         next
+    }
+
+    /// Lets the pollers have a moment, unless the worker is about to flush an executor, which does as much.
+    #[cold]
+    fn look_between_tasks(&self, unflushed: Unflushed) {
+        let sharing = self.team.core_sharing.get();
+        let mut pollers = self.team.pollers.iter().filter(|poller| poller.is_active()).peekable();
+        if sharing.is_none() && pollers.peek().is_none() {
+            return self.looks.rest();
+        }
+        let tasks = self.looks.look(Instant::now());
+        if unflushed.is_empty() {
+            for poller in pollers {
+                poller.look_between_tasks(self.context.zone, tasks);
+            }
+        }
+        if let Some(sharing) = sharing {
+            sharing.works();
+        }
     }
 
     /// Reserves a successor of the task that the worker finished last, if one is worth waiting for.
@@ -403,7 +425,7 @@ impl Worker {
     #[inline(always)]
     pub(super) fn enqueue(&self, token: Token) -> Placed {
         let push = |token| self.queue.borrow_mut().push(token);
-        self.team.dispatcher.enqueue(token, Releaser::Worker, self.id, push)
+        self.team.dispatcher.enqueue(token, Releaser::Worker, self.near, push)
     }
 
     /// Runs the stolen half of a join.

@@ -4,6 +4,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use neardag_topology::ZoneId;
+
 use super::polling_turn::{PollingTurn, Turn};
 use super::team::Team;
 use crate::kernel::poller::{Poller, Progress};
@@ -21,6 +23,7 @@ type Pollers = Registry<Arc<dyn Poller>>;
 /// One worker's polling, for as long as it searches.
 pub(super) struct IdlePolling<'a> {
     pollers: &'a Pollers,
+    zone: ZoneId,
     shared_turn: &'a PollingTurn,
     /// Once the worker has the turn, it keeps that until its search ends.
     turn: Option<Turn<'a>>,
@@ -34,6 +37,8 @@ pub(super) struct IdlePolling<'a> {
 pub(super) enum Advice {
     Spin,
     Yield,
+    /// End its search, and [help](IdlePolling::help).
+    Help,
     /// Whatever it would with nothing to poll.
     AsUsual,
 }
@@ -45,15 +50,23 @@ fn active(pollers: &Pollers) -> impl Iterator<Item = &dyn Poller> {
 impl<'a> IdlePolling<'a> {
     /// `None` unless some poller is active.
     #[inline]
-    pub(super) fn begin(team: &'a Team) -> Option<Self> {
-        Self::of(&team.pollers, &team.polling_turn)
+    pub(super) fn begin(team: &'a Team, zone: ZoneId) -> Option<Self> {
+        Self::of(&team.pollers, zone, &team.polling_turn)
     }
 
     #[inline]
-    fn of(pollers: &'a Pollers, shared_turn: &'a PollingTurn) -> Option<Self> {
+    fn of(pollers: &'a Pollers, zone: ZoneId, shared_turn: &'a PollingTurn) -> Option<Self> {
         active(pollers).next()?;
         let advice = Advice::Spin;
-        Some(Self { pollers, shared_turn, turn: None, quiet_polls: 0, quiet_since: None, advice })
+        Some(Self {
+            pollers,
+            zone,
+            shared_turn,
+            turn: None,
+            quiet_polls: 0,
+            quiet_since: None,
+            advice,
+        })
     }
 
     /// Returns whether this worker has the turn now.
@@ -66,6 +79,21 @@ impl<'a> IdlePolling<'a> {
 
     #[inline(never)]
     pub(super) fn poll(&mut self) -> Advice {
+        let advice = self.poll_in_turn();
+        let needs_help = self.pollers.iter().any(|poller| poller.needs_help(self.zone));
+        if needs_help { Advice::Help } else { advice }
+    }
+
+    /// Leaves the turn to others, and does what the pollers need done.
+    pub(super) fn help(mut self) {
+        self.turn = None;
+        for poller in self.pollers.iter() {
+            poller.help(self.zone);
+        }
+    }
+
+    #[inline]
+    fn poll_in_turn(&mut self) -> Advice {
         if !self.try_take_turn() {
             return Advice::AsUsual;
         }
@@ -133,7 +161,7 @@ mod tests {
         pollers.add(|_| Arc::clone(&poller) as _);
         let turn = PollingTurn::new();
         let counts = || (poller.polls.load(Relaxed), poller.hand_backs.load(Relaxed));
-        let mut searchers = [(); 3].map(|()| IdlePolling::of(&pollers, &turn).unwrap());
+        let mut searchers = [(); 3].map(|()| IdlePolling::of(&pollers, ZoneId(0), &turn).unwrap());
         for _ in 0..10 {
             searchers.iter_mut().for_each(|searcher| _ = searcher.poll());
         }

@@ -67,7 +67,7 @@ impl Worker {
         // An older fork has been announced already, and the owner runs whatever no one steals, so
         // the fence is worth its cost only for a first fork or a known sleeper.
         if was_empty || self.team.machine.sleep.asleep() > 0 {
-            self.team.machine.sleep.notify(self.id.0);
+            self.team.machine.sleep.notify(self.near.0);
         }
         let first = catch_unwind(AssertUnwindSafe(a));
         if forks.deque.pop().is_some() {

@@ -4,6 +4,7 @@
 
 pub(crate) mod blocking;
 pub(crate) mod caller_slot;
+pub(crate) mod core_sharing;
 pub(crate) mod deferral;
 mod execute;
 mod fork;
@@ -12,6 +13,7 @@ mod idle_polling;
 mod idle_spell;
 pub(crate) mod join;
 pub(crate) mod loan;
+mod look_timer;
 pub(crate) mod nested;
 pub(crate) mod outside;
 mod point;
@@ -21,5 +23,7 @@ pub(crate) mod prologue;
 mod reservation;
 mod search;
 mod source_lists;
+pub(crate) mod spare;
 pub(crate) mod team;
+pub(crate) mod thread;
 pub(crate) mod worker;

@@ -82,6 +82,11 @@ impl NestedWork {
         self.0.pop(worker.0);
     }
 
+    /// False if no source was open a moment ago.
+    pub(super) fn may_have_work(&self) -> bool {
+        self.0.is_any_marked()
+    }
+
     /// Takes work that descends from the ancestry `within`, or any work if that is `None`.
     #[inline]
     pub(super) fn steal(

@@ -70,7 +70,7 @@ impl Worker {
         Dispatching {
             dispatcher: &self.team.dispatcher,
             releaser: Releaser::Engine,
-            near: Some(self.id),
+            near: Some(self.near),
         }
     }
 }

@@ -1,6 +1,8 @@
 //! How a worker finds its next piece of work, and when it gives up and sleeps.
 #![forbid(unsafe_code)]
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use neardag_schedulers::Search;
 
 use super::idle_polling::{Advice, IdlePolling};
@@ -9,6 +11,7 @@ use super::nested::Work;
 use super::source_lists::Reach;
 use super::worker::Worker;
 use crate::kernel::observer::Interlude;
+use crate::kernel::protocol::parker::Parker;
 use crate::kernel::scope_state::ScopeState;
 use crate::kernel::token::Token;
 use crate::support::arena::Stable;
@@ -18,6 +21,9 @@ const RETURN_AFTER: u32 = 3;
 /// A reservation lasts for this many looks, which take a few microseconds. Tasks that take longer to
 /// become ready hardly notice a trip through a queue.
 const RESERVED_LOOKS: u32 = 8;
+/// A polling opener is starved after this many looks, which take longer than a hop. With one look, its bursts
+/// of submission were so short that a hop took a fifth longer.
+const STARVED_LOOKS: u32 = 48;
 
 impl Worker {
     /// How many finished blocks the worker has yet to return.
@@ -31,6 +37,9 @@ impl Worker {
     #[inline]
     pub(crate) fn serve(&self, only: Option<Stable<ScopeState>>, stop: impl Fn() -> bool) {
         self.as_current(|| {
+            if let Some(sharing) = self.team.core_sharing.get() {
+                sharing.works();
+            }
             while !stop() {
                 let token = match self.pop(Search::FIRST) {
                     Some(token) => token,
@@ -75,7 +84,8 @@ impl Worker {
         Some(pick.task)
     }
 
-    /// Looks for work until there is some or `stop` holds, following `protocol::sleep`.
+    /// Looks for work until there is some or `stop` holds, following `protocol::sleep`. It also gives
+    /// `None` after it has helped a poller.
     #[inline(never)]
     fn search(&self, only: Option<Stable<ScopeState>>, stop: &dyn Fn() -> bool) -> Option<Work> {
         let within = only.as_ref().map(|scope| &scope.ancestry);
@@ -84,15 +94,21 @@ impl Worker {
             None if search == Search::LAST => self.team.nested.steal(self.id, within, Reach::All),
             None => self.team.nested.steal(self.id, within, Reach::Few),
         };
-        let mut polling = IdlePolling::begin(&self.team);
+        let mut polling = IdlePolling::begin(&self.team, self.context.zone);
         if polling.is_none()
             && let Some(work) = self.await_reserved(look, stop)
         {
             return Some(work);
         }
         let mut spell = IdleSpell::begin(&self.team.machine.sleep, self.id.0);
+        let mut advice;
         let found = loop {
-            let advice = polling.as_mut().map_or(Advice::AsUsual, IdlePolling::poll);
+            advice = polling.as_mut().map_or(Advice::AsUsual, IdlePolling::poll);
+            match advice {
+                Advice::Help => break None,
+                Advice::Yield if self.is_core_wanted() => advice = Advice::AsUsual,
+                _ => {}
+            }
             // A worker that is asked to go on polling stays awake, and so does one that has yet to
             // return its blocks.
             let is_tired =
@@ -104,19 +120,27 @@ impl Worker {
                 let found = spell.sleep(|parker| {
                     let found = look(Search::LAST);
                     if found.is_none() && !stop() {
-                        self.observers.during(Interlude::Sleep, || parker.park(None));
+                        self.park(parker);
                     }
                     found
                 });
-                polling = IdlePolling::begin(&self.team);
+                polling = IdlePolling::begin(&self.team, self.context.zone);
                 found
             } else {
                 let search = spell.next_search();
                 // A look at nested work takes locks, so a watcher leaves that to the searchers.
                 if spell.is_watching() { self.pop(search).map(Work::Task) } else { look(search) }
             };
-            if found.is_some() || stop() {
+            if found.is_some() {
                 break found;
+            }
+            if let Some(scope) =
+                only.filter(|_| polling.is_some() && spell.looks() == STARVED_LOOKS)
+            {
+                scope.is_starved.store(true, Relaxed);
+            }
+            if stop() {
+                break None;
             }
             match advice {
                 _ if spell.looks() == RETURN_AFTER => self.return_batch(),
@@ -126,7 +150,37 @@ impl Worker {
             }
         };
         spell.end(found.is_some());
+        if let Some(polling) = polling {
+            self.end_polling(polling, advice);
+        }
         found
+    }
+
+    fn is_core_wanted(&self) -> bool {
+        self.team.core_sharing.get().is_some_and(|sharing| sharing.is_core_wanted())
+    }
+
+    fn park(&self, parker: &Parker) {
+        let sharing = self.team.core_sharing.get();
+        if let Some(sharing) = sharing {
+            sharing.parks(self.id);
+        }
+        self.observers.during(Interlude::Sleep, || parker.park(None));
+        if let Some(sharing) = sharing {
+            sharing.resumes(self.id);
+        }
+    }
+
+    /// Ends the polling of a search that is over. The worker no longer counts as a searcher, so it may
+    /// now take a while to help a poller.
+    fn end_polling(&self, polling: IdlePolling<'_>, last_advice: Advice) {
+        self.looks.restart();
+        if last_advice == Advice::Help {
+            self.return_batch();
+            polling.help();
+        } else if let Some(sharing) = self.team.core_sharing.get() {
+            sharing.works();
+        }
     }
 
     /// Waits a short while for a reserved task, or for any other work that `look` finds.

@@ -97,6 +97,11 @@ impl<S> SourceLists<S> {
         debug_assert!(removed.is_some());
     }
 
+    /// Whether some list may have a source. This is a hint only.
+    pub(crate) fn is_any_marked(&self) -> bool {
+        self.marked_count.load(Relaxed) > 0
+    }
+
     /// Tries `steal` on one source after another until it gives work. The thief's own sources come
     /// first, from the innermost. Those of other workers follow, each from the outermost, whose work is
     /// probably the largest. A source that `is_outside` is passed over, with all those before it.

@@ -1,13 +1,14 @@
 //! What a runtime's workers share.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use crossbeam_utils::CachePadded;
 use neardag_schedulers::Inlet;
 use neardag_topology::{Crew, WorkerId, ZoneId};
 
 use super::blocking::BlockingPool;
+use super::core_sharing::CoreSharing;
 use super::nested::NestedWork;
 use super::outside::Outside;
 use super::polling_turn::PollingTurn;
@@ -32,9 +33,11 @@ pub(crate) struct Team {
     pub(crate) zones: Arc<Zones>,
     pub(crate) nested: NestedWork,
     pub(crate) outside: Arc<Outside>,
+    /// By worker, spare ones included.
     pub(crate) counters: Box<[CachePadded<Counters>]>,
     pub(crate) pollers: Registry<Arc<dyn Poller>>,
     pub(super) polling_turn: PollingTurn,
+    pub(crate) core_sharing: OnceLock<Arc<dyn CoreSharing>>,
     pub(crate) observers: Vec<Arc<dyn Observer>>,
     pub(crate) stack: StackSize,
     pub(crate) warnings: Warnings,
@@ -58,10 +61,11 @@ impl Team {
             outside: Arc::new(Outside::new(blocking, Arc::clone(&machine.sleep))),
             dispatcher: Dispatcher::new(&machine, inlet),
             zones,
-            nested: NestedWork::new(machine.crew.workers().len()),
-            counters: machine.crew.workers().map(|_| CachePadded::default()).collect(),
+            nested: NestedWork::new(machine.worker_numbers()),
+            counters: (0..machine.worker_numbers()).map(|_| CachePadded::default()).collect(),
             pollers: Registry::default(),
             polling_turn: PollingTurn::new(),
+            core_sharing: OnceLock::new(),
             observers,
             stack,
             warnings: Warnings::default(),
@@ -71,10 +75,16 @@ impl Team {
         }
     }
 
-    /// The number of workers.
+    /// The number of workers, without the spare ones.
     #[inline]
     pub(crate) fn size(&self) -> usize {
-        self.counters.len()
+        self.machine.crew.workers().len()
+    }
+
+    /// Whether every worker sleeps, and none has been woken.
+    pub(crate) fn is_everyone_parked(&self) -> bool {
+        self.machine.sleep.is_everyone_parked()
+            && self.core_sharing.get().is_none_or(|sharing| !sharing.is_borrowing())
     }
 
     /// The worker that is nearest to the calling thread's present CPU.
@@ -106,6 +116,7 @@ impl Stable<Team> {
             ExecutionContext {
                 worker,
                 zone,
+                is_spare: worker.0 >= self.size(),
                 counters: Stable::new(&*self.counters[worker.0]),
                 caches: Stable::new(&self.machine.caches),
                 locator: self.zones.are_several().then(|| Stable::new(locator)),

@@ -9,6 +9,7 @@ use std::ops::Range;
 use neardag_schedulers::Queue;
 use neardag_topology::WorkerId;
 
+use super::look_timer::LookTimer;
 use super::nested::Forks;
 use super::team::Team;
 use crate::kernel::ancestry::Ancestry;
@@ -39,6 +40,8 @@ bitflags::bitflags! {
 #[repr(align(128))]
 pub(crate) struct Worker {
     pub(crate) id: WorkerId,
+    /// The worker of the crew near which this one's tasks are queued. Only a spare worker's is not itself.
+    pub(crate) near: WorkerId,
     pub(crate) team: Stable<Team>,
     pub(super) queue: RefCell<Box<dyn Queue<Token>>>,
     pub(super) listeners: Listeners,
@@ -46,10 +49,21 @@ pub(crate) struct Worker {
     pub(crate) context: ExecutionContext,
     pub(super) frame: WorkerContext,
     pub(super) batch: Batch,
+    pub(super) looks: LookTimer,
     #[expect(clippy::vec_box, reason = "thieves point to a deque that is in use")]
     pub(super) spare_forks: RefCell<Vec<Box<Forks>>>,
     /// The scratch memory that no body is using.
     pub(crate) scratch: RefCell<Vec<Buffer<u8>>>,
+}
+
+/// The numbers that a worker goes by. They differ only for a spare worker.
+#[derive(Clone, Copy)]
+pub(crate) struct Placing {
+    pub(crate) id: WorkerId,
+    /// See [`Worker::near`].
+    pub(crate) near: WorkerId,
+    /// The worker's row, for the observers.
+    pub(crate) row: WorkerId,
 }
 
 /// What the worker is in the middle of. Helping with other work sets the frame aside.
@@ -81,19 +95,30 @@ impl Worker {
         queue: Box<dyn Queue<Token>>,
         policy_wants_durations: bool,
     ) -> Self {
-        let observers = ThreadObservers::new(&team.observers, id);
+        Self::placed(Placing { id, near: id, row: id }, team, queue, policy_wants_durations)
+    }
+
+    pub(super) fn placed(
+        Placing { id, near, row }: Placing,
+        team: Stable<Team>,
+        queue: Box<dyn Queue<Token>>,
+        policy_wants_durations: bool,
+    ) -> Self {
+        let observers = ThreadObservers::new(&team.observers, row);
         let mut listeners = Listeners::empty();
         listeners.set(Listeners::POLICY, policy_wants_durations);
         listeners.set(Listeners::OBSERVERS, !observers.is_empty());
         Self {
             id,
+            near,
             team,
             queue: RefCell::new(queue),
             listeners,
             observers,
-            context: team.context(id, team.machine.crew.zone(id)),
+            context: team.context(id, team.machine.crew.zone(near)),
             frame: WorkerContext::default(),
             batch: Batch::default(),
+            looks: LookTimer::new(team.size()),
             spare_forks: RefCell::default(),
             scratch: RefCell::default(),
         }

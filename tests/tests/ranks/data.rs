@@ -202,7 +202,7 @@ fn a_host_application_can_do_the_gathering_and_versions_refuse_each_other() {
                 let gather = move |own: &[u8]| {
                     to.send(
                         own.iter()
-                            .map(|&byte| if tamper && byte == b'1' { b'9' } else { byte })
+                            .map(|&byte| if tamper && byte == b'2' { b'9' } else { byte })
                             .collect(),
                     )
                     .unwrap();
@@ -221,7 +221,7 @@ fn a_host_application_can_do_the_gathering_and_versions_refuse_each_other() {
         assert!(
             refusal
                 .unwrap_err()
-                .contains("rank 1 speaks neardag protocol 9, but rank 0 speaks neardag protocol 1")
+                .contains("rank 1 speaks neardag protocol 9, but rank 0 speaks neardag protocol 2")
         );
     });
 }

@@ -6,13 +6,16 @@ mod data;
 mod failure;
 #[path = "../model/grids.rs"]
 mod grids;
+mod lending;
 mod lifetime;
 mod local_data;
 mod model;
+mod plans;
 mod program;
 mod progress;
 mod scale;
 mod sections;
+mod trees;
 mod wire;
 
 use neardag::ranks::{Collection, SharedScope};

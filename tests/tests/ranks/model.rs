@@ -3,7 +3,7 @@
 use crate::{any_scope, grids};
 use neardag::Runtime;
 use neardag::ranks::Group;
-use neardag_tests::job::on_ranks;
+use neardag_tests::job::{Job, on_ranks};
 
 fn check(group: &Group<'_>, seed: u64) {
     crate::program::check(group, seed, &Default::default()).unwrap();
@@ -62,6 +62,19 @@ fn launches_and_expanding_tasks_give_the_sequential_result_on_many_ranks() {
             Runtime::builder().workers(1 + rank % 2).window([1000, 2, 30][rank]).build().unwrap();
         let world = rt.world().unwrap();
         for seed in any_scope::seeds(0, 12) {
+            world.scope(|s| grids::check(s, seed)).unwrap();
+        }
+    });
+}
+
+#[test]
+fn every_kind_of_program_gives_the_sequential_result_in_a_group_that_uses_trees() {
+    Job { ranks: 7, victim: None, over_tcp: false }.run(|rank| {
+        let rt = crate::builder().window([1000, 2, 30][rank % 3]).build().unwrap();
+        let world = rt.world().unwrap();
+        for seed in any_scope::seeds(0, 12) {
+            check(&world, seed);
+            world.scope(|s| any_scope::check(s, seed, &|| Ok(()))).unwrap();
             world.scope(|s| grids::check(s, seed)).unwrap();
         }
     });

@@ -13,6 +13,7 @@ enum Op {
     Move(u64, usize),
     Release(u64),
     Copy(u64, usize),
+    Broadcast(u64),
     Inspect(u64),
 }
 
@@ -36,12 +37,13 @@ fn program(seed: u64, ranks: usize) -> Vec<Op> {
         let mut keys: Vec<_> = (0..KEYS).collect();
         let rank = chance.usize(..ranks);
         chance.shuffle(&mut keys);
-        match chance.u8(..16) {
+        match chance.u8(..17) {
             0..8 => Op::Mix([keys[0], keys[1], keys[2], keys[3]], chance.bool().then_some(rank)),
             8..12 => Op::Reduce([keys[0], keys[1]]),
             12 => Op::Move(keys[0], rank),
             13 => Op::Release(keys[0]),
             14 => Op::Copy(keys[0], rank),
+            15 => Op::Broadcast(keys[0]),
             _ => Op::Inspect(keys[0]),
         }
     };
@@ -113,6 +115,7 @@ pub(crate) fn check(group: &Group<'_>, seed: u64, fuse: &Fuse) -> Result<(), nea
                 Op::Move(key, rank) => s.move_to(x.get(key), rank),
                 Op::Release(key) => s.release(x.get(key)),
                 Op::Copy(key, rank) => s.copy_to(x.get(key).read(), rank),
+                Op::Broadcast(key) => s.broadcast(x.get(key).read()),
                 Op::Inspect(key) if key % 2 == 0 => {
                     seen.push(s.inspect(x.get(key), |x| fold(x.iter().copied()))?)
                 }

@@ -1,9 +1,11 @@
 //! Ranks that are late, busy, flooded or stuck.
 
+use std::sync::mpsc;
 use std::time::Duration;
 
+use neardag::{Extent, Payload};
 use neardag_tests::job::{expected_transport, on_ranks, signal, wait_for};
-use neardag_tests::{Event, cpu_time};
+use neardag_tests::{Event, cpu_time, status_field};
 
 use crate::{builder, words};
 
@@ -65,6 +67,87 @@ fn r8_finished_data_leave_while_every_worker_is_busy() {
             s.submit((x.get(0).read(), x.get(1).write()), |(x, _)| {
                 (assert_eq!(x[9], 5), signal("arrived")).1
             });
+        });
+        outcome.unwrap();
+    });
+}
+
+/// The producer's next task stops its whole process, so no other thread can send the result for it.
+#[test]
+fn c1_a_result_leaves_before_its_producer_starts_another_task() {
+    on_ranks(2, |rank| {
+        let rt = builder().submitter_works(false).build().unwrap();
+        let world = rt.world().unwrap();
+        let producer = world.all_gather(std::process::id()).unwrap()[0];
+        let (arrival, arrivals) = mpsc::channel();
+        let consumer = (rank == 1).then(|| {
+            std::thread::spawn(move || {
+                while !status_field(format!("/proc/{producer}/status"), "State").starts_with('T') {
+                    std::thread::sleep(Duration::from_millis(5));
+                }
+                let has_arrived = arrivals.recv_timeout(Duration::from_secs(20));
+                // SAFETY: `kill` only signals the other rank.
+                unsafe { libc::kill(producer as i32, libc::SIGCONT) };
+                has_arrived
+            })
+        });
+        let submitted = Event::default();
+        let outcome = world.scope(|s| {
+            let x = words(s, 2);
+            s.submit(x.get(0).write(), |x| {
+                submitted.wait(1);
+                // The communication thread has time to fall asleep.
+                std::thread::sleep(Duration::from_millis(200));
+                x.fill(5);
+            });
+            s.submit((x.get(0).read(), x.get(2).write()), |_| {
+                // SAFETY: `raise` only signals this process.
+                unsafe { libc::raise(libc::SIGSTOP) };
+            });
+            s.submit((x.get(0).read(), x.get(1).write()), |(x, _)| _ = arrival.send(x[1]));
+            submitted.raise();
+        });
+        outcome.unwrap();
+        if let Some(consumer) = consumer {
+            assert_eq!(consumer.join().unwrap(), Ok(5));
+        }
+    });
+}
+
+/// A value that is neither packed nor unpacked until another datum has passed it.
+#[derive(Default)]
+struct Overtaken;
+
+impl Payload for Overtaken {
+    fn extents(&self, _: &mut dyn FnMut(Extent)) {}
+
+    fn pack(&self, _: &mut Vec<u8>) {
+        signal("packing");
+        wait_for("passed 0");
+    }
+
+    fn unpack(_: &mut &[u8]) -> Option<Self> {
+        signal("unpacking");
+        wait_for("passed 1");
+        Some(Self)
+    }
+}
+
+#[test]
+fn other_data_travel_while_a_value_is_being_packed_or_unpacked() {
+    on_ranks(2, |_| {
+        let rt = builder().workers(3).submitter_works(false).build().unwrap();
+        let outcome = rt.world().unwrap().scope(|s| {
+            let x = words(s, 2);
+            let slow = s.values::<Overtaken>("slow", |_| 0).get(0);
+            s.submit(slow.write(), |_| {});
+            s.task("").on_rank(1).submit(slow.read(), |_| {});
+            for (turn, stage) in ["packing", "unpacking"].into_iter().enumerate() {
+                s.submit(x.get(0).write(), move |_| wait_for(stage));
+                s.task("")
+                    .on_rank(1)
+                    .submit(x.get(0).read(), move |_| signal(&format!("passed {turn}")));
+            }
         });
         outcome.unwrap();
     });

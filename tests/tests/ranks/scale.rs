@@ -17,7 +17,7 @@ fn count(ranks: usize, tiles: usize) -> Vec<[usize; 4]> {
         need,
     };
     let counts = (0..ranks as u32).map(|rank| {
-        let mut replicas = Replicas::new(rank);
+        let mut replicas = Replicas::new(rank, ranks as u32);
         let mut iterations = 0;
         let mut steps = Vec::new();
         let read = |tile| request(tile, Need::Read(None));

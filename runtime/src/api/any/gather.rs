@@ -24,7 +24,7 @@ impl<T: Clone> Operator<Vec<T>> for Concatenate {
 /// Every rank's values, in the order of the ranks, in which a reduction's owner merges their totals.
 /// Every rank must call this.
 #[track_caller]
-pub(super) fn all<T: Payload + Clone + Sync + 'static>(
+pub(crate) fn all<T: Payload + Clone + Sync + 'static>(
     scope: AnyScope<'_, '_>,
     mut own: Vec<T>,
 ) -> Result<Vec<T>, Error> {

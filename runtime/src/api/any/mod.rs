@@ -2,7 +2,7 @@
 
 pub(crate) mod balance;
 pub(crate) mod data;
-mod gather;
+pub(super) mod gather;
 pub(crate) mod read;
 pub(crate) mod recording;
 pub(crate) mod reduction;

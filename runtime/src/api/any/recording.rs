@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::scope::{AnyScope, Route};
 use crate::graph::replay::tape::TapeHandle;
-use crate::graph::replay::{recording, stretch};
+use crate::graph::replay::{recording, run};
 
 /// A graph that can be run many times; see [`Scope::record`](crate::Scope::record) and
 /// [`Submit::record`](crate::Submit::record).
@@ -51,7 +51,7 @@ impl<'a, 's> AnyScope<'a, 's> {
     #[track_caller]
     pub(crate) fn replay_times(self, recording: &Recording<'s>, times: u64) {
         let _call = self.call();
-        stretch::replay(self.graph(), &recording.tape, times);
+        run::replay(self.graph(), &recording.tape, times);
     }
 
     /// The number of tasks in the recording that this is the recorder of.

@@ -15,7 +15,8 @@ use crate::api::scope::Scope;
 use crate::engines::ranks::calls;
 use crate::engines::ranks::codec::Shareable;
 use crate::engines::ranks::lifetime::{self, Extent, Stay};
-use crate::engines::ranks::operand::{Intent, Operand};
+use crate::engines::ranks::operand::{Intent, ListedAccesses, Operand};
+use crate::engines::ranks::recording;
 use crate::engines::ranks::shared_graph::{MakeMaster, SharedGraph};
 use crate::engines::ranks::shared_use::SharedDatum;
 use crate::graph::owner::{Call, Owner};
@@ -178,6 +179,23 @@ impl<'a, 's> AnyScope<'a, 's> {
         }
     }
 
+    /// As [`now_or_recorded`](Self::now_or_recorded), for a step that only makes replicas for `read`, and so can be planned.
+    fn copy_now_or_recorded(
+        self,
+        spec: Spec<'static>,
+        read: Operand,
+        step: impl Fn(&Graph, &SharedGraph, &Spec<'_>) + 's,
+    ) {
+        let graph = self.graph();
+        let shared = self.shared();
+        let Some(recording) = self.route.recording(graph) else {
+            return step(graph, &shared, &spec);
+        };
+        recording::note(shared, recording, &ListedAccesses::of_operand(read));
+        // SAFETY: as in `now_or_recorded`.
+        unsafe { recording.add_resolvable(Box::new(move |_| step(graph, &shared, &spec))) };
+    }
+
     /// A local datum that `make` gives, which each iteration of a recording finds new.
     #[track_caller]
     pub(super) fn temporary(self, make: MakeMaster, len: usize) -> Target {
@@ -292,8 +310,19 @@ impl<'a, 's> AnyScope<'a, 's> {
         let spec = Spec::of_call("copy_to");
         let reader = self.route.checked_rank(rank);
         if self.accept(Target::Shared(read.target), &spec).is_ok() {
-            self.now_or_recorded(spec, move |graph, shared, spec| {
-                calls::copy_to(graph, shared, spec, read, reader)
+            self.copy_now_or_recorded(spec, read, move |graph, shared, spec| {
+                calls::copy_to(graph, shared, spec, read, reader);
+            });
+        }
+    }
+
+    #[track_caller]
+    pub(crate) fn broadcast_operand(self, read: Operand) {
+        let _call = self.call();
+        let spec = Spec::of_call("broadcast");
+        if self.accept(Target::Shared(read.target), &spec).is_ok() {
+            self.copy_now_or_recorded(spec, read, move |graph, shared, spec| {
+                calls::broadcast(graph, shared, spec, read);
             });
         }
     }

@@ -123,6 +123,11 @@ pub trait Submit<'s>: Copy {
         self.any().local.workers()
     }
 
+    /// As [`Runtime::spare_workers`](crate::Runtime::spare_workers).
+    fn spare_workers(self) -> usize {
+        self.any().graph().submitter.services.team.machine.spare_workers
+    }
+
     /// As [`Scope::has_failed`].
     fn has_failed(self) -> bool {
         self.any().local.has_failed()
@@ -435,6 +440,15 @@ pub trait Submit<'s>: Copy {
     fn copy_to<T: ?Sized + 's>(self, data: impl Handle<'s, T>, rank: usize) {
         if let Target::Shared(target) = data.any().target() {
             self.any().copy_operand_to(Operand { target, intent: Intent::Read(None) }, rank);
+        }
+    }
+
+    /// Sends every rank a datum or a part, as [`SharedScope::broadcast`](crate::ranks::SharedScope::broadcast) does.
+    /// Every rank must call it. It does nothing to a local datum.
+    #[track_caller]
+    fn broadcast<T: ?Sized + 's>(self, data: impl Handle<'s, T>) {
+        if let Target::Shared(target) = data.any().target() {
+            self.any().broadcast_operand(Operand { target, intent: Intent::Read(None) });
         }
     }
 

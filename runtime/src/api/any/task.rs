@@ -16,6 +16,7 @@ use crate::graph::access::{Access, Lend, Outcome};
 use crate::graph::draft::Draft;
 use crate::graph::owner::Owner;
 use crate::graph::replay::recording::OpenRecording;
+use crate::graph::replay::resolver::Pass;
 use crate::kernel::access::AccessList;
 use crate::kernel::spec::Affinity;
 use crate::support::arena::Stable;
@@ -138,8 +139,11 @@ impl<'a, 's, Body> Task<'a, 's, Body> {
         if self.ranks == Ranks::ByDataOrEach && !names_shared_data(access) {
             return None;
         }
-        let chosen_rank = if let Ranks::Chosen(rank) = self.ranks { Some(rank) } else { None };
-        Some(SharedDraft { local: &self.draft, shared: self.route.shared?, chosen_rank })
+        Some(SharedDraft {
+            local: &self.draft,
+            shared: self.route.shared?,
+            chosen_rank: self.chosen_rank(),
+        })
     }
 
     /// Does this rank's part in the task. If the task runs here, `run` is called to submit it.
@@ -197,7 +201,7 @@ impl<'a, 's, Body> Task<'a, 's, Body> {
             return false;
         }
         if let Some(shared) = self.route.shared {
-            recording::note(&shared, recording, &listed);
+            recording::note(shared, recording, &listed);
         }
         true
     }
@@ -210,23 +214,10 @@ impl<'a, 's, Body> Task<'a, 's, Body> {
         Task::new(draft, Route { shared: self.route.shared, ..Route::default() }, self.ranks)
     }
 
-    /// Has each iteration of `recording` submit the task, and give `run` the iteration's number. `run`
-    /// must hold nothing but plain values, and pointers to what the recording holds.
-    fn submit_in_each_iteration<A: SharedAccess<'s>>(
-        self,
-        recording: OpenRecording<'_>,
-        access: A,
-        run: impl Fn(Draft<'s>, A::Local, u64) + 's,
-    ) {
-        if !self.note_in(recording, &access) {
-            return;
-        }
-        let task = self.for_replay(recording);
-        let submit = move |iteration| {
-            task.clone().resolve(access.clone(), |draft, local| run(draft, local, iteration))
-        };
-        // SAFETY: the graph and its shared side outlast its tapes. All else is handles, which outlive `'s`.
-        unsafe { recording.add_call(Box::new(submit)) };
+    /// The rank that the program has told the task to run on.
+    #[inline(always)]
+    pub(crate) fn chosen_rank(&self) -> Option<Rank> {
+        if let Ranks::Chosen(rank) = self.ranks { Some(rank) } else { None }
     }
 
     /// Resolves the task, and has `run` submit it with `body`; or, inside a recording, with a clone in
@@ -242,14 +233,23 @@ impl<'a, 's, Body> Task<'a, 's, Body> {
         else {
             return self.resolve(access, |draft, local| run(draft, local, body));
         };
-        if self.route.check(self.draft.graph, &access, &self.draft.spec) {
-            // SAFETY: the body outlives `'s`, and only the tape's entry uses it.
-            let body = unsafe { recording.hold(body) };
-            self.submit_in_each_iteration(recording, access, move |draft, local, _| {
+        if !self.route.check(self.draft.graph, &access, &self.draft.spec) {
+            return;
+        }
+        // SAFETY: the body outlives `'s`, and only the tape's entry uses it.
+        let body = unsafe { recording.hold(body) };
+        if !self.note_in(recording, &access) {
+            return;
+        }
+        let task = self.for_replay(recording);
+        let submit = move |_| {
+            task.clone().resolve(access.clone(), |draft, local| {
                 let clone = draft.graph.submitter.refusing_calls(|| duplicate(&body));
                 run(draft, local, clone);
             });
-        }
+        };
+        // SAFETY: the graph and its shared side outlast its tapes. All else is handles, which outlive `'s`.
+        unsafe { recording.add_call(Box::new(submit)) };
     }
 }
 
@@ -332,9 +332,26 @@ impl<'a, 's> Task<'a, 's, FnBody> {
         access: A,
         body: Stable<ErasedBody<'s, A>>,
     ) {
-        self.submit_in_each_iteration(recording, access, move |draft, local, iteration| {
-            draft.submit(local, move |views| body(views, iteration));
-        });
+        if !self.note_in(recording, &access) {
+            return;
+        }
+        let task = self.for_replay(recording);
+        let call = move |pass| {
+            task.clone().resolve(access.clone(), |draft, local| match pass {
+                Pass::Iteration(iteration) => {
+                    draft.submit(local, move |views| body(views, iteration))
+                }
+                Pass::Resolving => {
+                    OpenRecording::of_resolved(draft.graph).add(
+                        draft,
+                        local,
+                        move |views, iteration| body(views, iteration),
+                    );
+                }
+            });
+        };
+        // SAFETY: the graph and its shared side outlast its tapes. All else is handles, which outlive `'s`.
+        unsafe { recording.add_resolvable(Box::new(call)) };
     }
 }
 

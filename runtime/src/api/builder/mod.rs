@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 pub(crate) mod settings;
+mod spares;
 mod stack_size;
 
 use std::fmt;
@@ -14,7 +15,6 @@ use neardag_schedulers::placement::Placement;
 use neardag_schedulers::{Crew, Policy, Scheduler, WorkerId};
 use neardag_topology::Topology;
 
-use super::threads::StartHook;
 use crate::engines::device;
 use crate::engines::ranks::options::{Host, ReceiveNear};
 use crate::kernel::protocol::sleep::Sleep;
@@ -22,6 +22,7 @@ use crate::kernel::token::Token;
 use crate::observers::stall::StallHook;
 use crate::support::error::Error;
 use crate::workers::policy_guard;
+use crate::workers::thread::StartHook;
 
 type StartPolicy = dyn Fn(&Crew, &Arc<Sleep>) -> Result<Scheduler<Token>, Error> + Send + Sync;
 
@@ -66,6 +67,7 @@ pub struct Builder {
     trace_bytes: Option<usize>,
     host: Option<Host>,
     receive_near: Option<ReceiveNear>,
+    lends_cores: Option<bool>,
     peer_timeout: Option<Duration>,
     stall_after: Option<Duration>,
     on_stall: Option<Arc<StallHook>>,
@@ -183,6 +185,13 @@ impl Builder {
         let gather: Box<neardag_comm::AllGather> =
             Box::new(move |own| all_gather(own).map_err(Into::into));
         Self { host: Some((rank, size, Arc::new(Mutex::new(gather)))), ..self }
+    }
+
+    /// Whether the ranks of one host lend each other the cores that they leave idle (`NEARDAG_LEND_CORES`).
+    /// By default they do if they have divided one CPU mask among themselves, unless there is a
+    /// [start hook](Self::on_worker_start).
+    pub fn lend_cores(self, lends: bool) -> Self {
+        Self { lends_cores: Some(lends), ..self }
     }
 
     /// On which zone data from other ranks are put (`NEARDAG_RECEIVE_NEAR`).

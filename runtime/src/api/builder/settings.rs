@@ -10,10 +10,9 @@ use neardag_support::parse_bytes;
 use neardag_topology::Topology;
 use neardag_topology::internal::{available_memory_bytes, zone_indices, zones_outward};
 
-use super::{Builder, Scheduling, TopologySource, stack_size};
-use crate::api::threads::StartHook;
+use super::{Builder, Scheduling, TopologySource, spares, stack_size};
 use crate::engines::device;
-use crate::engines::ranks::options::{Options, ReceiveNear};
+use crate::engines::ranks::options::{LendingOptions, Options, ReceiveNear};
 use crate::kernel::protocol::sleep::Sleep;
 use crate::kernel::token::Token;
 use crate::memory::zones::Zones;
@@ -24,6 +23,7 @@ use crate::support::error::{Error, ErrorKind};
 use crate::support::stack::StackSize;
 use crate::support::variables::{self, config, variable, within};
 use crate::workers::blocking;
+use crate::workers::thread::StartHook;
 
 /// More workers than this, and than the machine has CPUs, is taken for a mistake.
 const MOST_WORKERS: usize = 4096;
@@ -44,6 +44,7 @@ const PATIENCE_SECONDS: std::ops::RangeInclusive<f64> = 0.1..=1e8;
 /// A builder's options, checked and complete.
 pub(crate) struct Settings {
     pub(crate) crew: Crew,
+    pub(crate) spare_workers: usize,
     pub(crate) policy_name: String,
     pub(crate) scheduler: Scheduler<Token>,
     pub(crate) sleep: Arc<Sleep>,
@@ -81,7 +82,7 @@ impl Builder {
         }
     }
 
-    fn rank_options(&self) -> Result<Options, Error> {
+    fn rank_options(&self, lending: Option<LendingOptions>) -> Result<Options, Error> {
         let patience = |given: Option<Duration>, name: &str| {
             let Some(text) =
                 given.map(|given| given.as_secs_f64().to_string()).or_else(|| variable(name))
@@ -107,6 +108,7 @@ impl Builder {
         }
         Ok(Options {
             tuning,
+            lending,
             host: self.host.clone(),
             receive_near,
             peer_timeout: patience(self.peer_timeout, "NEARDAG_PEER_TIMEOUT")?,
@@ -148,11 +150,16 @@ impl Builder {
         )?
         .unwrap_or(blocking::DEFAULT_THREADS);
         let device = self.device.clone().settle()?;
-        let (tracer, trace_file) =
-            self.tracing(workers + device.as_ref().map_or(0, |device| device.threads()))?;
+        let mut warnings = Vec::new();
+        let wish = variables::switch(self.lends_cores, "NEARDAG_LEND_CORES")?;
+        let has_hook = self.on_worker_start.is_some();
+        let mut spare_workers = spares::count(wish, has_hook, &topology, workers, &mut warnings);
+        let first_row = workers + device.as_ref().map_or(0, |device| device.threads());
+        let (tracer, trace_file) = self.tracing(first_row + spare_workers)?;
+        let lending = (spare_workers > 0)
+            .then(|| LendingOptions { first_row, on_worker_start: self.on_worker_start.clone() });
         let window = self.window.unwrap_or((WINDOW_PER_WORKER * workers).min(LARGEST_WINDOW));
         let available_bytes = available_memory_bytes(Path::new("/"));
-        let mut warnings = Vec::new();
         // The opener and the helper thread have a stack each too.
         let threads = workers + 2 + device.as_ref().map_or(0, |device| device.threads());
         let memory_bytes = available_bytes.unwrap_or(u64::MAX);
@@ -168,7 +175,7 @@ impl Builder {
         if let Some(objection) = zones.dealer.objection(placement) {
             return Err(config(objection));
         }
-        let rank_options = self.rank_options()?;
+        let rank_options = self.rank_options(lending)?;
         if let ReceiveNear::Zone(zone) = rank_options.receive_near
             && zone.0 >= crew.topology().zones().len()
         {
@@ -178,15 +185,24 @@ impl Builder {
                 zone.0
             )));
         }
-        let sleep = Arc::new(Sleep::new(&zone_indices(&crew), zones_outward(&crew)));
+        let sleep = Arc::new(
+            Sleep::new(&zone_indices(&crew), zones_outward(&crew)).with_spares(spare_workers),
+        );
         let (policy_name, scheduler) = match (self.scheduling, variable("NEARDAG_SCHEDULER")) {
             (Some(Scheduling::Custom(name, start)), _) => (name, start(&crew, &sleep)?),
             (Some(Scheduling::Named(name)), _) => built_in("", name, &crew)?,
             (None, Some(name)) => built_in("NEARDAG_SCHEDULER: ", name, &crew)?,
             (None, None) => built_in("", neardag_schedulers::NAMES[0].into(), &crew)?,
         };
+        if spare_workers > 0 && !scheduler.inlet.admits_spares() {
+            spare_workers = 0;
+            if wish == Some(true) {
+                warnings.push(format!("this rank lends cores but borrows none, since its policy is {policy_name:?} and not \"near\""));
+            }
+        }
         Ok(Settings {
             crew,
+            spare_workers,
             policy_name,
             scheduler,
             sleep,

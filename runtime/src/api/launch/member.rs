@@ -27,6 +27,8 @@ pub(super) struct Members {
     pub(super) targets: Box<[Target]>,
     /// The shared data that the targets are, or are parts of.
     pub(super) shared: FxHashSet<Datum>,
+    /// The id of a shared scope, if every target is a shared datum of that scope.
+    pub(super) only_scope: Option<u64>,
     pub(super) state: Arc<GridState>,
 }
 
@@ -37,7 +39,14 @@ impl Members {
             Target::Shared(target) => Some(target.datum),
         };
         let shared = targets.iter().filter_map(datum).collect();
-        Self { targets, shared, state: Arc::new(GridState::new(shape)) }
+        let scope_of = |target: &Target| match target {
+            Target::Local(_) => None,
+            Target::Shared(target) => Some(target.scope),
+        };
+        let first_scope = targets.first().and_then(scope_of);
+        let only_scope =
+            first_scope.filter(|_| targets.iter().all(|target| scope_of(target) == first_scope));
+        Self { targets, shared, only_scope, state: Arc::new(GridState::new(shape)) }
     }
 
     /// Whether each member has a slot in this scope, which is all that an access to it needs.

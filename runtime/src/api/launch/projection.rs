@@ -149,6 +149,7 @@ impl<'s, T, const D: usize> Neighbour<Read<'s, [T]>, D> {
 }
 
 impl<'s, L: OfMember<'s>, const D: usize> Member<L, D> {
+    #[inline(always)]
     fn find(&self, point: &Coordinates) -> Option<MemberAccess<Branded<'s, L>>> {
         let Members { targets, state, .. } = &*self.members;
         let position = state.shape.position_at(*point);
@@ -178,6 +179,7 @@ impl<'s, L: OfMember<'s>, const D: usize> Projection<'s, D> for Member<L, D> {
     type Access = MemberAccess<Branded<'s, L>>;
     type LocalProjection = LocalMember<L>;
 
+    #[inline(always)]
     fn at(&self, point: &Coordinates) -> Self::Access {
         self.find(point).expect(STAYS_INSIDE)
     }
@@ -197,6 +199,7 @@ impl<'s, L: OfMember<'s>, const D: usize> Projection<'s, D> for Neighbour<L, D> 
     type Access = Option<MemberAccess<Branded<'s, L>>>;
     type LocalProjection = LocalNeighbour<L>;
 
+    #[inline(always)]
     fn at(&self, point: &Coordinates) -> Self::Access {
         self.0.find(point)
     }

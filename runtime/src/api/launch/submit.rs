@@ -7,19 +7,24 @@ use smallvec::SmallVec;
 
 use super::domain::Domain;
 use super::points::{LocalPoints, fail_at, first_coordinates};
-use super::projection::{LocalProjection, Projection};
+use super::projection::{LocalProjection, Projected, Projection};
 use crate::api::any::scope::Route;
 use crate::api::any::task::{FnBody, Ranks, Task, View};
+use crate::api::ranks::access::SharedAccess;
 use crate::api::ranks::record::SharedRecordedTask;
 use crate::api::ranks::task::SharedTask;
 use crate::api::record::RecordedTask;
 use crate::api::task::TaskBuilder;
-use crate::engines::ranks::operand::names_shared_data;
+use crate::engines::ranks::launch::SharedLaunch;
+use crate::engines::ranks::launch_plan::LaunchPlan;
+use crate::engines::ranks::operand::{ListedAccesses, Operand, names_shared_data};
 use crate::graph::access::{Binder, Outcome};
+use crate::graph::draft::Draft;
 use crate::graph::launch::grid::GridUse;
 use crate::graph::launch::submit::{self as launch, LaunchRequest, Verdict};
 use crate::graph::owner::Owner;
 use crate::graph::replay::recording::OpenRecording;
+use crate::graph::replay::resolver::Pass;
 use crate::kernel::access::AccessList;
 use crate::kernel::series::geometry::{Bounds, MOST_DIMENSIONS};
 use crate::support::error::{BoxError, catch};
@@ -201,14 +206,67 @@ impl<'s> Task<'_, 's, FnBody> {
         if verdict == Verdict::Done {
             return;
         }
-        for index in (0..bounds.shape.points()).take_while(|_| !graph.submitter.has_failed()) {
-            let coordinates = bounds.point(index).coordinates;
+        self.each_point(bounds, projections, |point, draft, local| {
+            let body = Arc::clone(body);
+            draft.submit(local, move |views| body(point, views, iteration));
+        });
+    }
+
+    /// Does this rank's part in each point, and calls `run` for those that run here.
+    fn each_point<const D: usize, P: Projection<'s, D>>(
+        &self,
+        bounds: Bounds,
+        projections: &P,
+        run: impl Fn([usize; D], Draft<'s>, <P::Access as SharedAccess<'s>>::Local),
+    ) {
+        let graph = self.draft.graph;
+        let accesses_of =
+            |index| ListedAccesses::of(&projections.at(&bounds.point(index).coordinates));
+        let mut grids = SmallVec::<[_; 8]>::new();
+        projections.each_grid(&mut |grid| grids.push(grid));
+        let plan =
+            self.plan_for_ranks(bounds, &grids, &ListedAccesses::of(projections), &accesses_of);
+        let planned = plan.as_ref().map(|plan| &plan.points[..]);
+        for place in (0..planned.map_or(bounds.shape.points(), <[_]>::len))
+            .take_while(|_| !graph.submitter.has_failed())
+        {
+            let coordinates =
+                bounds.point(planned.map_or(place, |points| points[place])).coordinates;
             let point = first_coordinates(&coordinates);
-            self.clone().resolve(projections.at(&coordinates), |draft, local| {
-                let body = Arc::clone(body);
-                draft.submit(local, move |views| body(point, views, iteration));
-            });
+            self.clone()
+                .resolve(projections.at(&coordinates), |draft, local| run(point, draft, local));
         }
+    }
+
+    /// The points that may concern this rank, if some can be left out.
+    fn plan_for_ranks(
+        &self,
+        bounds: Bounds,
+        grids: &[Projected<'_>],
+        wholes: &ListedAccesses,
+        accesses_of: &dyn Fn(usize) -> ListedAccesses,
+    ) -> Option<Arc<LaunchPlan>> {
+        let Draft { graph, spec, .. } = &self.draft;
+        let shared = self.route.shared.filter(|shared| shared.size > 1)?;
+        // Another scope's data must be refused, and not looked up.
+        let is_own = |operand: &Operand| operand.target.scope == shared.id;
+        if grids.is_empty()
+            || !grids.iter().all(|grid| grid.members.only_scope == Some(shared.id))
+            || !wholes.shared.iter().all(is_own)
+            || !graph.submitter.succeeded(graph.submitter.enter(spec.location))
+        {
+            return None;
+        }
+        let grids: SmallVec<[_; 8]> =
+            grids.iter().map(|grid| (grid.used, &grid.members.shared)).collect();
+        let launch = SharedLaunch {
+            bounds,
+            chosen_rank: self.chosen_rank(),
+            grids: &grids,
+            wholes,
+            accesses_of,
+        };
+        launch.begin(graph, &shared, spec)
     }
 
     #[cold]
@@ -226,7 +284,11 @@ impl<'s> Task<'_, 's, FnBody> {
             + 's,
     {
         let mut has_grid = false;
-        projections.each_grid(&mut |_| has_grid = true);
+        let mut is_shared = self.ranks != Ranks::ByDataOrEach || names_shared_data(&projections);
+        projections.each_grid(&mut |grid| {
+            has_grid = true;
+            is_shared |= !grid.members.shared.is_empty();
+        });
         // With no grid, every point has the first one's accesses.
         let distinct = if has_grid { bounds.shape.points() } else { 1 };
         recording.count_tasks(bounds.shape.points() - distinct);
@@ -239,12 +301,25 @@ impl<'s> Task<'_, 's, FnBody> {
             }
         }
         let task = self.for_replay(recording);
-        // SAFETY: the body outlives `'s`, and only the tape's entry uses this pointer to it. The graph and its
+        // SAFETY: the body outlives `'s`, and only the tape's entry and its tasks use this pointer to it. The graph and its
         // shared side outlast its tapes, and projections hold only handles.
         unsafe {
             let body = recording.hold(body);
-            recording.add_call(Box::new(move |iteration| {
-                task.launch_now(bounds, &projections, &body, iteration)
+            // Any other launch may go as a whole, which is quicker than a plan.
+            if !is_shared || task.route.shared.is_none_or(|shared| shared.size == 1) {
+                return recording.add_call(Box::new(move |iteration| {
+                    task.launch_now(bounds, &projections, &body, iteration);
+                }));
+            }
+            recording.add_resolvable(Box::new(move |pass| match pass {
+                Pass::Iteration(iteration) => {
+                    task.launch_now(bounds, &projections, &body, iteration)
+                }
+                Pass::Resolving => task.each_point(bounds, &projections, |point, draft, local| {
+                    let resolved = OpenRecording::of_resolved(draft.graph);
+                    resolved
+                        .add(draft, local, move |views, iteration| body(point, views, iteration));
+                }),
             }));
         }
     }

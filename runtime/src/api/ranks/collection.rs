@@ -86,8 +86,7 @@ impl<'s, T: ?Sized + Shareable> Collection<'s, T> {
         let KeyDescription { owner, len } = self.scope.local.graph.held.get(&self.describe)(key);
         let home = self.scope.shared.checked_rank(owner);
         let datum = Datum { collection: self.number, key };
-        // Only an owned scope looks at a handle's scope.
-        Shared::new(SharedDatum { datum, home, len, part: None, scope: 0 })
+        Shared::new(SharedDatum { datum, home, len, part: None, scope: self.scope.shared.id })
     }
 
     /// Makes `value` the memory of a datum that this rank owns, before any task has used that. It

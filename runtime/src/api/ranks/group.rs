@@ -5,6 +5,8 @@ use std::fmt;
 use neardag_comm::survey;
 
 use super::scope::SharedScope;
+use crate::api::any::gather;
+use crate::api::any::submit::Submit;
 use crate::api::runtime::Runtime;
 use crate::engines::ranks::group::{Membership, close_scope};
 use crate::engines::ranks::world::World;
@@ -114,19 +116,7 @@ impl<'rt> Group<'rt> {
         &self,
         value: T,
     ) -> Result<Vec<T>, Error> {
-        let mut own = vec![value];
-        self.scope(|s| {
-            let values = s.values::<Vec<T>>("all_gather", |key| key as usize);
-            values.lend(s.rank() as u64, &mut own);
-            // Rank 0 appends the others' values to its own. Each of those tasks concerns only two ranks.
-            let all = values.get(0);
-            for rank in (1..s.size()).filter(|&rank| s.rank() == 0 || s.rank() == rank) {
-                s.submit((all.write(), values.get(rank as u64).read()), |(all, one)| {
-                    all.extend_from_slice(one)
-                });
-            }
-            s.inspect(all, Vec::clone)
-        })?
+        self.scope(|s| gather::all(s.any(), vec![value]))?
     }
 
     /// Measures the way from the group's rank 0 to each other rank, and finds what slows it down.

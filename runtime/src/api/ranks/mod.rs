@@ -44,6 +44,7 @@ pub use scope::{SharedScope, SharedTicket};
 pub use task::SharedTask;
 
 pub use crate::engines::ranks::codec::Shareable;
+pub use crate::engines::ranks::lending::LendingStats;
 pub use crate::engines::ranks::options::ReceiveNear;
 
 /// What [`Group::survey`] takes and gives.

@@ -35,8 +35,8 @@ impl<'s> SharedScope<'s, '_> {
     /// As [`Scope::record`](crate::Scope::record), over shared data. A rank must record each task
     /// that concerns it in any iteration.
     ///
-    /// Each iteration has replicas of its own, so its dependencies are inferred afresh: a replay
-    /// here costs what submitting does.
+    /// The first iteration is submitted as any tasks are. Its transfers are then planned, and later
+    /// iterations reuse the plan and its buffers. The guide's page on ranks lists what prevents that.
     pub fn record(self, submit: impl FnOnce(&SharedRecorder<'s>)) -> SharedRecording<'s> {
         SharedRecording(self.any().record_with(|scope| submit(&SharedRecorder { scope })))
     }

@@ -32,8 +32,8 @@ impl<'s, T: ?Sized> SharedReduction<'s, T> {
 }
 
 impl<'s, T: ?Sized + Shareable> Shared<'s, T> {
-    /// As [`Data::reduce`]. When the datum is next used, each rank's total goes to its owner, which merges
-    /// them in the order of the ranks.
+    /// As [`Data::reduce`]. When the datum is next used, the ranks' totals are merged into it, in the order
+    /// of the ranks.
     #[inline]
     pub fn reduce<O: 'static>(self, _operator: O) -> SharedReduce<'s, T>
     where

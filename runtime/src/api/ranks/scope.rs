@@ -66,6 +66,14 @@ impl<'s, 'env> SharedScope<'s, 'env> {
         self.any().copy_operand_to(read.operand(), rank);
     }
 
+    /// Gives every rank a replica, along a tree. Every rank must call this.
+    ///
+    /// Tasks on all ranks could read the datum without it, but its owner would then talk to each of them.
+    #[track_caller]
+    pub fn broadcast<T: ?Sized>(self, read: SharedRead<'s, T>) {
+        self.any().broadcast_operand(read.operand());
+    }
+
     /// Frees every replica of a datum, each after its last use. Otherwise one stays until the
     /// datum is changed. This concerns its owner and the ranks that hold one.
     #[track_caller]
@@ -83,8 +91,8 @@ impl<'s, 'env> SharedScope<'s, 'env> {
         self.any().move_target(Target::Shared(data.target), rank, Stay::UntilTheEnd);
     }
 
-    /// As [`Scope::reduction`], for a shared datum. When that is next used, each rank's total goes to its
-    /// owner, which merges them in the order of the ranks.
+    /// As [`Scope::reduction`], for a shared datum. When that is next used, the ranks' totals are merged
+    /// into it, in the order of the ranks.
     ///
     /// Every rank must declare the same reductions in the same order.
     #[track_caller]

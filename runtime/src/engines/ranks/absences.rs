@@ -66,7 +66,7 @@ impl Absences {
     /// The failure of a scope that needs an absent rank. It names the lowest lost member if there is
     /// one, and otherwise the lowest that left too early.
     pub(super) fn failure_of(&mut self, id: ScopeId, scope: &OpenScope) -> Option<Failure> {
-        let is_member = |rank: Rank| scope.group_rank(rank).is_some();
+        let is_member = |rank: Rank| scope.members.in_group(rank).is_some();
         let mut is_doubt_over = false;
         if self.unreached.keys().any(|&rank| is_member(rank)) {
             let since = self.doubted_since.entry(id).or_insert_with(Instant::now);

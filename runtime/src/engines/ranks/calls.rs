@@ -2,16 +2,17 @@
 #![forbid(unsafe_code)]
 
 use neardag_comm::Rank;
-use neardag_comm::protocol::{Need, Replicas};
+use neardag_comm::protocol::{Need, Region, Replicas};
 
 use super::command::Command;
 use super::lowering;
 use super::operand::{Intent, Operand};
+use super::operation::Operation;
 use super::parts::STALE_PART;
-use super::shared_graph::{LocalCopy, RecordedWrite, SharedGraph};
-use super::shared_use::{SharedDatum, SharedUse};
-use super::steps::Stepper;
-use super::transfer_task::Operation;
+use super::shared_graph::{RecordedWrite, SharedGraph};
+use super::shared_use::{LocalCopy, SharedDatum, SharedUse};
+use super::stepper::Stepper;
+use super::{merging, steps};
 use crate::graph::prepare::{self, READS_RECORDED};
 use crate::graph::relations::Cut;
 use crate::graph::state::Graph;
@@ -22,7 +23,6 @@ use crate::kernel::node::TaskRef;
 use crate::kernel::slot::SlotPtr;
 use crate::kernel::spec::Spec;
 use crate::support::error::Error;
-use std::ops::Range;
 
 /// The whole of a datum or a part; or `None` if that has been discarded, and the scope fails.
 pub(super) fn whole_of(
@@ -45,7 +45,7 @@ pub(super) fn take_steps(
     used: SharedUse,
     decide: &dyn Fn(&mut Replicas),
 ) {
-    Stepper::new(graph, shared, spec, &[used]).plan_and_take(decide);
+    steps::plan_and_take(&Stepper::new(graph, shared, spec, &[used]), decide);
 }
 
 /// Whether a value of `bytes` may become the master copy of `target`. If not, the scope fails.
@@ -87,28 +87,42 @@ pub(crate) fn copy_to(
     read: Operand,
     reader: Rank,
 ) {
-    match lowering::lower(shared, &[read], reader) {
-        Ok(lowered) => copy_to_each(graph, shared, spec, lowered.uses[0], reader..reader + 1),
-        Err(fault) => graph.submitter.fail(spec.misuse(&fault)),
-    }
+    let Some((used, region)) = lower_read(graph, shared, spec, read, reader) else { return };
+    let SharedDatum { datum, home, .. } = used.target;
+    take_steps(graph, shared, spec, used, &|replicas| {
+        replicas.handle_copy(datum, home, region, reader)
+    });
 }
 
-fn copy_to_each(
+/// Gives every rank but the owner a replica of a datum or a part, or of a region of that. Returns which
+/// region of the whole datum that is.
+pub(crate) fn broadcast(
     graph: &Graph,
     shared: &SharedGraph,
     spec: &Spec<'_>,
-    used: SharedUse,
-    readers: Range<Rank>,
-) {
-    let Need::Read(region) = used.need else { unreachable!("only a read is copied") };
+    read: Operand,
+) -> Option<Region> {
+    // No rank has the number `size`, so a part becomes the region that other ranks would be sent.
+    let (used, region) = lower_read(graph, shared, spec, read, shared.size)?;
     let SharedDatum { datum, home, .. } = used.target;
     take_steps(graph, shared, spec, used, &|replicas| {
-        for reader in readers.clone() {
-            // The owner has a part in place.
-            let is_in_place = used.within.is_some() && reader == replicas.owner(datum, home);
-            replicas.handle_copy(datum, home, region.filter(|_| !is_in_place), reader);
-        }
+        replicas.handle_broadcast(datum, home, region)
     });
+    region
+}
+
+/// A read as the rank `reader` needs it, with its region; or `None` if the scope fails.
+fn lower_read(
+    graph: &Graph,
+    shared: &SharedGraph,
+    spec: &Spec<'_>,
+    read: Operand,
+    reader: Rank,
+) -> Option<(SharedUse, Option<Region>)> {
+    let lowered = lowering::lower(shared, &[read], reader);
+    let used = lowered.map_err(|fault| graph.submitter.fail(spec.misuse(&fault))).ok()?.uses[0];
+    let Need::Read(region) = used.need else { unreachable!("only a read is copied") };
+    Some((used, region))
 }
 
 /// Merges every reduction, so that no total holds contributions from both sides of this point. A section's
@@ -116,8 +130,8 @@ fn copy_to_each(
 #[track_caller]
 pub(crate) fn merge_all(graph: &Graph, shared: &SharedGraph) {
     if shared.replicas.borrow().has_unmerged() {
-        Stepper::new(graph, shared, &Spec::of_call("section"), &[])
-            .plan_and_take(&Replicas::handle_merge_all);
+        let spec = Spec::of_call("section");
+        steps::plan_and_take(&Stepper::new(graph, shared, &spec, &[]), &Replicas::handle_merge_all);
     }
 }
 
@@ -189,9 +203,8 @@ fn renew_totals(graph: &Graph, shared: &SharedGraph, spec: &Spec<'_>, target: Sh
     drop(partials);
     for (total, functions) in totals {
         section::recover(graph, Use::of(total, Mode::Write));
-        graph
-            .submitter
-            .succeeded(Stepper::new(graph, shared, spec, &[]).reset_total(total, functions));
+        let stepper = Stepper::new(graph, shared, spec, &[]);
+        graph.submitter.succeeded(merging::reset_total(&stepper, total, functions));
     }
 }
 
@@ -235,22 +248,9 @@ pub(crate) fn read_out(
     if graph.is_recording() && shared.recorded_writes.borrow().iter().any(is_recorded) {
         graph.submitter.fail(spec.misuse(&READS_RECORDED));
     }
-    let owns = shared.owns(target);
-    // Only the owner has a part in the other ranks' replicas.
-    let readers = if owns { 0..shared.size } else { shared.rank..shared.rank + 1 };
-    let mut region = None;
-    // No rank has the number `size`, so a part becomes the region that other ranks would be sent.
-    match lowering::lower(shared, &[Operand { target, intent: Intent::Read(None) }], shared.size) {
-        Ok(lowered) => {
-            if let Need::Read(own) = lowered.uses[0].need {
-                region = own;
-            }
-            copy_to_each(graph, shared, &spec, lowered.uses[0], readers);
-        }
-        Err(fault) => graph.submitter.fail(spec.misuse(&fault)),
-    }
+    let region = broadcast(graph, shared, &spec, Operand { target, intent: Intent::Read(None) });
     prepare::admit(graph, spec.location)?;
-    let slot = if owns {
+    let slot = if shared.owns(target) {
         master_slot(graph, shared, &spec, target)?
     } else {
         shared.slot(target.datum, LocalCopy::Replica(region))
@@ -267,7 +267,7 @@ pub(crate) fn checkpoint(graph: &Graph, shared: &SharedGraph) -> Checkpoint {
 #[track_caller]
 pub(crate) fn end(graph: &Graph, shared: &SharedGraph) {
     let spec = Spec::named("the scope's end");
-    Stepper::new(graph, shared, &spec, &[]).plan_and_take(&Replicas::handle_end);
+    steps::plan_and_take(&Stepper::new(graph, shared, &spec, &[]), &Replicas::handle_end);
     // No task may follow the last checkpoint, since the ranks agree there that all have finished.
     life::submit_last_tasks(graph);
     if shared.submit_transfer(graph, Operation::Checkpoint { last: true }).is_some() {

@@ -4,6 +4,7 @@
 //!     read those slots, and may write the ones that are changed (D2, D3).
 
 use std::borrow::Cow;
+use std::ptr::slice_from_raw_parts_mut;
 use std::sync::Arc;
 
 use neardag_topology::ZoneId;
@@ -18,6 +19,9 @@ use crate::memory::payload::Payload;
 use crate::support::boxed::Boxed;
 use crate::support::error::Error;
 use crate::support::plain::{Plain, as_bytes};
+
+/// Every buffer of a shared datum has this alignment.
+const ALIGNMENT: usize = 128;
 
 /// What can cross ranks: a slice of [`Plain`] values, or a [`Payload`]. This trait is sealed.
 #[diagnostic::on_unimplemented(
@@ -47,6 +51,19 @@ pub(super) struct Decoded {
 enum Storage {
     Value(Box<dyn Send>),
     Buffer(Arc<ReceiveBuffer>),
+    Heap(Vec<u8>),
+}
+
+impl Decoded {
+    /// Room on the heap for a plain datum of `len` bytes; `None` if no such datum has that size.
+    pub(super) fn zeroed(codec: &PlainCodec, len: usize) -> Option<Self> {
+        // An allocation that asks for this alignment takes several times as long.
+        let mut heap = vec![0; len + ALIGNMENT];
+        let start = heap.as_mut_ptr();
+        let pointer =
+            (codec.point)(start.wrapping_add(start.addr().wrapping_neg() % ALIGNMENT), len)?;
+        Some(Self { pointer, _storage: Storage::Heap(heap) })
+    }
 }
 
 // SAFETY: the pointer is into the storage, which is `Send`.
@@ -63,7 +80,9 @@ impl Contents for Decoded {
 pub struct Codec {
     /// For a slice, the size of a value.
     pub(super) value_bytes: Option<usize>,
-    /// Gives a datum's bytes. A slice's are borrowed, and may be used only while S1 holds.
+    /// `None` if turning a datum into bytes, or back, runs users' code.
+    pub(super) plain: Option<PlainCodec>,
+    /// Gives a datum's bytes. A plain datum's are borrowed, and may be used only while S1 holds.
     pub(super) encode: unsafe fn(SlotPtr) -> Cow<'static, [u8]>,
     /// Gives `None` if the bytes are no value of the type. A slice stays in the buffer, and may be
     /// written only if nothing else holds the buffer.
@@ -72,6 +91,16 @@ pub struct Codec {
     pub(super) assign: unsafe fn(SlotPtr, SlotPtr) -> bool,
     /// For a slice, splits it.
     pub(super) split: Option<SplitSlice>,
+}
+
+/// The functions for data that are nothing but their bytes.
+pub(super) struct PlainCodec {
+    /// The size of every such datum, unless they are slices.
+    pub(super) fixed_bytes: Option<u64>,
+    /// Where the bytes of a slot's datum are. They may be used only while S1 holds.
+    pub(super) bytes: unsafe fn(SlotPtr) -> *mut [u8],
+    /// A pointer to the datum that so many bytes at this aligned address are, if they are one.
+    point: fn(*mut u8, usize) -> Option<AnyPointer>,
 }
 
 type SplitSlice = unsafe fn(&Graph, Use, Cut) -> Vec<SlotPtr>;
@@ -86,7 +115,28 @@ unsafe fn assign<T: ?Sized + Sealed>(into: SlotPtr, from: SlotPtr) -> bool {
 impl<T: Payload + 'static> Sealed for T {
     const CODEC: &'static Codec = &Codec {
         value_bytes: None,
+        plain: if T::PLAIN.is_some() && align_of::<T>() <= ALIGNMENT {
+            Some(PlainCodec {
+                fixed_bytes: Some(size_of::<T>() as u64),
+                bytes: |slot| {
+                    // SAFETY: S1.
+                    slice_from_raw_parts_mut(unsafe { slot.pointer::<T>() }.cast(), size_of::<T>())
+                },
+                point: |start, len| {
+                    (len == size_of::<T>()).then(|| AnyPointer::new(start.cast::<T>()))
+                },
+            })
+        } else {
+            None
+        },
         encode: |slot| {
+            if T::PLAIN.is_some() {
+                // SAFETY: S1; a `Plain` value has no padding.
+                return unsafe {
+                    std::slice::from_raw_parts(slot.pointer::<T>().cast::<u8>(), size_of::<T>())
+                }
+                .into();
+            }
             let mut bytes = Vec::new();
             // SAFETY: S1.
             unsafe { &*slot.pointer::<T>() }.pack(&mut bytes);
@@ -108,26 +158,34 @@ impl<T: Payload + 'static> Sealed for T {
     }
 }
 
+fn point_to_slice<T: Plain>(start: *mut u8, bytes: usize) -> Option<AnyPointer> {
+    const {
+        assert!(size_of::<T>() > 0 && align_of::<T>() <= ALIGNMENT, "buffers cannot hold this type")
+    };
+    if !bytes.is_multiple_of(size_of::<T>()) {
+        return None;
+    }
+    // An empty buffer need not be aligned for `T`.
+    let start = if bytes == 0 { std::ptr::dangling_mut() } else { start.cast::<T>() };
+    Some(AnyPointer::new(slice_from_raw_parts_mut(start, bytes / size_of::<T>())))
+}
+
 impl<T: Plain> Sealed for [T] {
     const CODEC: &'static Codec = &Codec {
         value_bytes: Some(size_of::<T>()),
+        plain: Some(PlainCodec {
+            fixed_bytes: None,
+            bytes: |slot| {
+                // SAFETY: S1.
+                let values = unsafe { slot.pointer::<[T]>() };
+                slice_from_raw_parts_mut(values.cast(), values.len() * size_of::<T>())
+            },
+            point: point_to_slice::<T>,
+        }),
         // SAFETY: S1.
         encode: |slot| as_bytes(unsafe { &*slot.pointer::<[T]>() }).into(),
         decode: |buffer| {
-            const {
-                assert!(
-                    size_of::<T>() > 0 && align_of::<T>() <= 128,
-                    "buffers cannot hold this type"
-                )
-            };
-            if !buffer.len().is_multiple_of(size_of::<T>()) {
-                return None;
-            }
-            let len = buffer.len() / size_of::<T>();
-            // An empty buffer need not be aligned for `T`.
-            let start =
-                if len == 0 { std::ptr::dangling_mut() } else { buffer.start().cast::<T>() };
-            let pointer = AnyPointer::new(std::ptr::slice_from_raw_parts_mut(start, len));
+            let pointer = point_to_slice::<T>(buffer.start(), buffer.len())?;
             Some(Decoded { pointer, _storage: Storage::Buffer(buffer) })
         },
         assign: assign::<[T]>,

@@ -4,12 +4,14 @@
 use std::sync::Arc;
 
 use neardag_comm::Rank;
-use neardag_comm::protocol::{ScopeId, mix};
+use neardag_comm::protocol::{Members, ScopeId, mix};
+use rustc_hash::FxHashSet;
 
 use super::command::{Command, Opening};
+use super::description::hash_text;
 use super::failure;
 use super::mailbox::Mailbox;
-use super::shared_graph::{EngineHandle, SharedGraph, hash_text};
+use super::shared_graph::{EngineHandle, SharedGraph};
 use super::world::World;
 use crate::kernel::scope_state::ScopeState;
 use crate::support::arena::Stable;
@@ -22,8 +24,7 @@ pub(crate) struct Membership<'w> {
     world: &'w World,
     /// Names the group on all its ranks.
     id: u64,
-    /// By rank in the group, the rank in the world.
-    members: Arc<[Rank]>,
+    members: Members,
     /// This rank's number in the group.
     pub(crate) rank: Rank,
 }
@@ -31,33 +32,38 @@ pub(crate) struct Membership<'w> {
 impl<'w> Membership<'w> {
     /// The group of all the world's ranks.
     pub(crate) fn of_all(world: &'w World) -> Self {
-        Self { world, id: 0, members: (0..world.size).collect(), rank: world.rank }
+        Self { world, id: 0, members: Members::world(world.size), rank: world.rank }
     }
 
     pub(crate) fn size(&self) -> usize {
-        self.members.len()
+        self.members.size() as usize
     }
 
     /// The group of some of this group's `ranks`; or `None` if this rank is not among them.
     pub(crate) fn subset(&self, name: &str, ranks: &[usize]) -> Result<Option<Self>, Error> {
         let size = self.size();
-        let mut is_named = vec![false; size];
+        let mut named = FxHashSet::default();
         for &rank in ranks {
-            if rank >= size || is_named[rank] {
+            if rank >= size || !named.insert(rank) {
                 let cause = format!(
                     "the group {name:?} names rank {rank} twice, or it is not below {size}"
                 );
                 return Err(Error::new(ErrorKind::Misuse, cause));
             }
-            is_named[rank] = true;
         }
         let Some(rank) = ranks.iter().position(|&rank| rank == self.rank as usize) else {
             return Ok(None);
         };
-        let members: Arc<[_]> = ranks.iter().map(|&rank| self.members[rank]).collect();
+        let members: Vec<_> =
+            ranks.iter().map(|&rank| self.members.in_world(rank as Rank)).collect();
         let seed = mix(self.id, hash_text(name));
         let id = members.iter().fold(seed, |id, &member| mix(id, member.into()));
-        Ok(Some(Self { world: self.world, id, members, rank: rank as Rank }))
+        Ok(Some(Self {
+            world: self.world,
+            id,
+            members: Members::listed(members),
+            rank: rank as Rank,
+        }))
     }
 
     /// Makes the local scope with `state` this rank's side of the group's next shared scope.
@@ -82,16 +88,16 @@ impl<'w> Membership<'w> {
         *generation += 1;
         let opening = Opening {
             rank: self.rank,
-            members: Arc::clone(&self.members),
+            members: self.members.clone(),
             state,
             scope_number: state.failures.scope_number(),
         };
-        mailbox.post(scope, Command::Open(opening));
+        mailbox.post(scope, Command::Open(Box::new(opening)));
 
         let alarmed = Arc::clone(mailbox);
         let world_rank = self.world.rank;
         state.failures.set_alarm(Box::new(move |error| {
-            alarmed.post(scope, Command::Fail(failure::from_error(error, world_rank)));
+            alarmed.post(scope, Command::Fail(Box::new(failure::from_error(error, world_rank))));
         }));
         EngineHandle { mailbox: Arc::clone(mailbox), scope }
     }
@@ -99,5 +105,6 @@ impl<'w> Membership<'w> {
 
 /// Tells the progress engine that a shared scope's local scope has returned, with `error` if it failed.
 pub(crate) fn close_scope(shared: &SharedGraph, error: Option<&Error>) {
-    shared.post(Command::Close(error.map(|error| failure::from_error(error, shared.world_rank))));
+    let failure = error.map(|error| Box::new(failure::from_error(error, shared.world_rank)));
+    shared.post(Command::Close(failure));
 }

@@ -1,8 +1,9 @@
 //! Decides which thread drives the progress engine, and sees to it that one always does.
 //!
 //! The engine is behind a lock, and other threads reach it through a queue of commands. The
-//! communication thread drives the engine unless a worker does: one that has nothing to run, or has
-//! just finished a datum that is to be sent.
+//! communication thread drives the engine unless another thread does: a worker that has nothing to run or has
+//! just finished a datum that is to be sent, and, while no core is free, a worker between two tasks or the
+//! submitter. Such a thread may *claim* the engine, by which it says that it expects to come again soon.
 //!
 //! # States of the communication thread
 //! All change under the queue's lock.
@@ -10,19 +11,20 @@
 //! | state | entered by | meaning |
 //! |---|---|---|
 //! | awake | the thread, or whoever wakes it | It will look at the queue before it rests. |
-//! | napping | the thread, if a worker has polled since it last looked | It waits for a short time, and does not watch the network. |
+//! | napping | the thread, if the engine has been claimed since it last looked | It waits for a short time, and does not watch the network. |
 //! | asleep | the thread, while it holds the engine | It waits for the network or for the waker. |
 //!
 //! # What must never happen
 //! A command or a message waits, and nobody is going to look.
 //!
 //! - The thread falls asleep only if the queue is empty, and while it holds the engine, whose network
-//!   it has just armed. Whoever brings a command later finds the thread asleep, and wakes it.
-//! - A worker that takes the engine also wakes a sleeping thread, since its round may use up what the
-//!   network was armed for. The thread cannot fall asleep again until that round is over, so it also
-//!   sees the commands that the engine has queued for itself.
-//! - A nap needs no wake-up, as it always ends. Another follows only if a worker has polled
-//!   meanwhile, so a worker that turns to a long task is replaced within two naps.
+//!   it has just armed. Whoever brings a command later finds the thread asleep, and wakes it; or else
+//!   flushes, and so either drives a round or sees that another round has taken the command.
+//! - Any other thread that takes the engine also wakes a sleeping thread, since its round may use up what
+//!   the network was armed for. The thread cannot fall asleep again until that round is over.
+//! - A nap needs no wake-up, as it always ends. Another follows only if the engine has been claimed
+//!   meanwhile, so a worker that turns to a long task is replaced within two naps. Each claim comes with
+//!   a try for the engine, so claims cannot keep everyone from driving it.
 //!
 //! `tests/loom_ranks.rs` checks this file, with a sleep that has no time limit.
 #![forbid(unsafe_code)]
@@ -39,10 +41,9 @@ use crate::support::sync::{AtomicBool, Mutex, lock};
 /// A round takes at most this many commands, so that they do not starve the network's events.
 pub(super) const COMMANDS_PER_ROUND: usize = 256;
 
-/// While workers drive the engine, naps double from `FIRST_NAP` to `LONGEST_NAP`. The end of each nap
-/// takes a core from a worker for some microseconds.
-const FIRST_NAP: Duration = Duration::from_micros(100);
-const LONGEST_NAP: Duration = Duration::from_millis(1);
+/// A submitter that stands in for the thread drives a round for so many commands. Their frames then
+/// leave together, and a worker's first flush finds few before its own.
+const COMMANDS_PER_BATCH: usize = 64;
 
 /// Ends the communication thread's waits.
 pub(super) trait Wake {
@@ -51,6 +52,18 @@ pub(super) trait Wake {
 
     /// Waits for `wake`, but for no longer than `longest`.
     fn nap(&self, longest: Duration);
+
+    /// Pauses another thread, which has found the engine held so many times in a row.
+    fn give_way(&self, tries: u32);
+}
+
+/// What the communication thread does while it does not hold the engine.
+pub(super) trait Unlocked {
+    /// The length of the next nap, given that of the last. The thread `has_driven` if it ran a round in between.
+    fn next_nap(&self, last: Duration, has_driven: bool) -> Duration;
+
+    /// Comes after each round that no sleep follows.
+    fn between_rounds(&self);
 }
 
 /// What is driven. Every method but `round` and `wants_to_merge` runs on the communication thread.
@@ -63,7 +76,7 @@ pub(super) trait Engine {
     fn round(&mut self, commands: &mut Vec<Self::Command>, driver: Driver) -> RoundOutcome;
 
     /// Whether new sends had better wait for a moment, so that they can leave together.
-    fn wants_to_merge(&self) -> bool;
+    fn wants_to_merge(&mut self) -> bool;
 
     /// Says what the thread is to do after a `round`. For a sleep, this arms the network.
     fn plan_rest(&mut self, round: RoundOutcome) -> Rest<Self::Sleep>;
@@ -83,7 +96,14 @@ pub(super) trait Engine {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Driver {
     CommunicationThread,
-    Worker,
+    Other,
+}
+
+/// Whether a thread that drives a round keeps the communication thread napping.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Claim {
+    Yes,
+    No,
 }
 
 /// Whether anything happened in a round.
@@ -135,6 +155,8 @@ enum ThreadAction {
 
 struct Locked<C> {
     commands: VecDeque<C>,
+    /// How many commands have ever been taken.
+    taken: u64,
     thread: ThreadState,
     is_leaving: bool,
 }
@@ -142,19 +164,23 @@ struct Locked<C> {
 /// The commands that wait for the engine, and the state of the communication thread.
 pub(super) struct CommandQueue<C, W> {
     locked: CachePadded<Mutex<Locked<C>>>,
-    /// Whether a worker has polled since the thread last looked. Relaxed: a stale value only adds a
+    /// Whether the engine has been claimed since the thread last looked. Relaxed: a stale value only adds a
     /// nap, or takes one away.
-    was_polled: AtomicBool,
+    is_claimed: AtomicBool,
     waker: W,
 }
 
 impl<C, W: Wake> CommandQueue<C, W> {
     pub(super) fn new(waker: W) -> Self {
-        let locked =
-            Locked { commands: VecDeque::new(), thread: ThreadState::Awake, is_leaving: false };
+        let locked = Locked {
+            commands: VecDeque::new(),
+            taken: 0,
+            thread: ThreadState::Awake,
+            is_leaving: false,
+        };
         Self {
             locked: CachePadded::new(Mutex::new(locked)),
-            was_polled: AtomicBool::new(false),
+            is_claimed: AtomicBool::new(false),
             waker,
         }
     }
@@ -164,8 +190,8 @@ impl<C, W: Wake> CommandQueue<C, W> {
         self.change_and_wake(urgency, |locked| locked.commands.push_back(command));
     }
 
-    /// Queues a command, and tells nobody. The caller must hold the engine, or else call
-    /// [`Handover::flush`] later.
+    /// Queues a command, and tells nobody. The caller must call [`Handover::flush`] later, unless it is
+    /// the communication thread.
     pub(super) fn push_quietly(&self, command: C) {
         lock(&self.locked).commands.push_back(command);
     }
@@ -184,47 +210,64 @@ impl<C, W: Wake> CommandQueue<C, W> {
         lock(&self.locked).commands.is_empty()
     }
 
-    /// Makes a change, and wakes the thread unless it naps and may go on. Returns the thread's new state.
-    fn change_and_wake(
-        &self,
-        urgency: Urgency,
-        change: impl FnOnce(&mut Locked<C>),
-    ) -> ThreadState {
+    /// Whether the thread was asleep a moment ago, so that any message would wake it.
+    pub(super) fn is_thread_asleep(&self) -> bool {
+        lock(&self.locked).thread == ThreadState::Asleep
+    }
+
+    fn claim(&self) {
+        // The test keeps idle workers from passing the cache line between them.
+        if !self.is_claimed.load(Relaxed) {
+            self.is_claimed.store(true, Relaxed);
+        }
+    }
+
+    /// Makes a change, and wakes the thread unless it naps and may go on.
+    fn change_and_wake(&self, urgency: Urgency, change: impl FnOnce(&mut Locked<C>)) {
         let mut locked = lock(&self.locked);
         change(&mut locked);
         match urgency {
-            Urgency::AfterNap if locked.thread == ThreadState::Napping => {
-                return ThreadState::Napping;
-            }
+            Urgency::AfterNap if locked.thread == ThreadState::Napping => return,
             Urgency::AfterNap => {}
             // Otherwise the thread would wake only to take another nap.
-            Urgency::Now => self.was_polled.store(false, Relaxed),
+            Urgency::Now => self.is_claimed.store(false, Relaxed),
         }
         let before = std::mem::replace(&mut locked.thread, ThreadState::Awake);
         drop(locked);
         if before != ThreadState::Awake {
             self.waker.wake();
         }
-        ThreadState::Awake
     }
 
-    /// Takes the commands for one round. The caller must hold the engine.
-    fn take(&self, into: &mut Vec<C>) {
+    /// Takes the commands for one round, and returns whether that is all of them. The caller must hold the engine.
+    fn take(&self, into: &mut Vec<C>) -> bool {
         let mut locked = lock(&self.locked);
-        let count = COMMANDS_PER_ROUND.min(locked.commands.len());
-        into.extend(locked.commands.drain(..count));
+        while into.len() < COMMANDS_PER_ROUND
+            && let Some(command) = locked.commands.pop_front()
+        {
+            into.push(command);
+        }
+        locked.taken += into.len() as u64;
+        let is_all = locked.commands.is_empty();
         // A worker's round may disarm the network, after which no message would end the sleep.
         if locked.thread == ThreadState::Asleep {
             locked.thread = ThreadState::Awake;
             drop(locked);
             self.waker.wake();
         }
+        is_all
+    }
+
+    /// Whether the commands up to `end` have been taken. The first call sets `end` to the queue's present end.
+    fn has_taken(&self, end: &mut Option<u64>) -> bool {
+        let locked = lock(&self.locked);
+        *end.get_or_insert(locked.taken + locked.commands.len() as u64) <= locked.taken
     }
 
     /// The thread calls this before each nap or round.
     fn next_action(&self) -> ThreadAction {
         let mut locked = lock(&self.locked);
-        if self.was_polled.swap(false, Relaxed) && !locked.is_leaving {
+        if self.is_claimed.swap(false, Relaxed) && !locked.is_leaving {
             locked.thread = ThreadState::Napping;
             return ThreadAction::Nap;
         }
@@ -272,41 +315,71 @@ impl<E: Engine, W: Wake> Handover<E, W> {
         round
     }
 
-    /// An idle worker drives a round. The result is `None` if another thread holds the engine.
+    /// Claims the engine, and drives a round. The result is `None` if another thread holds the engine.
     pub(super) fn poll(&self) -> Option<RoundOutcome> {
-        // The test keeps idle workers from passing the cache line between them.
-        if !self.queue.was_polled.load(Relaxed) {
-            self.queue.was_polled.store(true, Relaxed);
-        }
+        self.queue.claim();
         let mut held = self.running.try_lock().ok()?;
-        Some(self.round(held.as_mut()?, Driver::Worker))
+        Some(self.round(held.as_mut()?, Driver::Other))
     }
 
-    /// A worker gets going the commands that it has pushed quietly. If the thread naps, the worker
-    /// drives a round itself, which is quicker than waking the thread.
-    pub(super) fn flush(&self) {
-        if self.queue.change_and_wake(Urgency::AfterNap, |_| {}) == ThreadState::Napping
-            && let Ok(mut held) = self.running.try_lock()
-            && let Some(running) = held.as_mut()
-            && !running.engine.wants_to_merge()
-        {
-            self.round(running, Driver::Worker);
+    /// Queues a submitter's command that can wait for a nap. The submitter drives the engine now and then, so that the
+    /// thread need not take its core for each command. Returns whether it may have done so.
+    pub(super) fn push_in_batch(&self, command: E::Command) -> bool {
+        let mut locked = lock(&self.queue.locked);
+        locked.commands.push_back(command);
+        let is_asleep = locked.thread == ThreadState::Asleep;
+        let is_due = is_asleep || locked.commands.len() >= COMMANDS_PER_BATCH;
+        drop(locked);
+        if is_due && self.poll().is_none() && is_asleep {
+            // The thread may hold the engine, and be on its way to sleep.
+            self.queue.change_and_wake(Urgency::AfterNap, |_| {});
+        }
+        is_due
+    }
+
+    /// Returns once the commands that have been pushed quietly are with the engine, unless that wants them
+    /// to wait. Mostly the caller drives a round for them. It must not hold the engine.
+    pub(super) fn flush(&self, claim: Claim) {
+        if claim == Claim::Yes {
+            self.queue.claim();
+        }
+        let mut end = None;
+        for tries in 0.. {
+            if let Ok(mut held) = self.running.try_lock() {
+                let running = held.as_mut();
+                let Some(running) =
+                    running.and_then(|own| (!own.engine.wants_to_merge()).then_some(own))
+                else {
+                    drop(held);
+                    return self.queue.change_and_wake(Urgency::AfterNap, |_| {});
+                };
+                let is_all = self.queue.take(&mut running.commands);
+                running.engine.round(&mut running.commands, Driver::Other);
+                if is_all {
+                    return;
+                }
+            }
+            if self.queue.has_taken(&mut end) {
+                return;
+            }
+            self.queue.waker.give_way(tries);
         }
     }
 
     /// The communication thread's loop. It returns once the thread has been asked to leave, and has.
-    pub(super) fn serve(&self, engine: E) {
+    pub(super) fn serve(&self, engine: E, unlocked: &impl Unlocked) {
         *lock(&self.running) = Some(Running { engine, commands: Vec::new() });
-        let mut nap = FIRST_NAP;
+        let mut nap = Duration::ZERO;
+        let mut has_driven = false;
         let mut wakeup = Wakeup::Other;
         loop {
             let action = self.queue.next_action();
             if action == ThreadAction::Nap && wakeup != Wakeup::PeerEnded {
+                nap = unlocked.next_nap(nap, std::mem::take(&mut has_driven));
                 self.queue.waker.nap(nap);
-                nap = LONGEST_NAP.min(2 * nap);
                 continue;
             }
-            nap = FIRST_NAP;
+            has_driven = true;
 
             let mut held = lock(&self.running);
             let running = held.as_mut().expect("only this thread takes the engine away");
@@ -319,15 +392,17 @@ impl<E: Engine, W: Wake> Handover<E, W> {
             }
 
             match running.engine.plan_rest(round) {
-                Rest::None => {}
-                Rest::Yield => {
-                    drop(held);
-                    std::thread::yield_now();
-                }
                 Rest::Sleep(sleep) => {
                     if self.queue.try_to_fall_asleep(action) {
                         drop(held);
                         wakeup = E::sleep(sleep);
+                    }
+                }
+                rest => {
+                    drop(held);
+                    unlocked.between_rounds();
+                    if let Rest::Yield = rest {
+                        std::thread::yield_now();
                     }
                 }
             }

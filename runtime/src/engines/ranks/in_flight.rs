@@ -13,15 +13,24 @@ use super::region::SizedRegion;
 /// Bytes that stay as they are for as long as this is held.
 #[derive(Clone)]
 pub(super) enum SendBuffer {
-    /// A slice's own bytes, or a region of them, which an unfinished transfer task reads.
+    /// A plain datum's own bytes, or a region of them, which an unfinished transfer task reads.
     InPlace { whole: &'static [u8], region: Option<Box<SizedRegion>> },
-    /// A `Payload`, packed.
+    /// A copy: of a `Payload`, a region, a notice or a small replica.
     Packed(Arc<Vec<u8>>),
     /// A replica that has arrived, and goes on down a broadcast's tree.
     Relayed(Arc<ReceiveBuffer>),
 }
 
 impl SendBuffer {
+    pub(super) fn in_place(whole: &'static [u8], region: Option<SizedRegion>) -> Self {
+        match region {
+            Some(region) if region.region.runs == 1 => {
+                Self::InPlace { whole: region.run(whole, 0), region: None }
+            }
+            _ => Self::InPlace { whole, region: region.map(Box::new) },
+        }
+    }
+
     pub(super) fn bytes(&self) -> usize {
         match self {
             Self::InPlace { region: Some(region), .. } => region.bytes(),
@@ -55,7 +64,8 @@ pub(super) struct InFlight {
 
 pub(super) enum Direction {
     Send(SendInFlight),
-    Receive(ReceiveInFlight),
+    /// Boxed, since small data need none, and every send would be slower to move.
+    Receive(Box<ReceiveInFlight>),
 }
 
 pub(super) struct SendInFlight {
@@ -73,10 +83,16 @@ pub(super) struct ReceiveInFlight {
     pub(super) ticket: Ticket,
     /// Whether the bytes are a `Notice`, and not the datum.
     pub(super) is_notice: bool,
-    /// The ranks to send the bytes on to, each with its frame.
-    pub(super) relays: Vec<(Rank, Frame)>,
+    pub(super) purpose: Purpose,
     /// The world's rank that the bytes have yet to be fetched from, if they have.
     pub(super) holder: Option<Rank>,
+}
+
+pub(super) enum Purpose {
+    /// The bytes are a receive's datum, and go on to these ranks, each with its frame.
+    Datum { relays: Vec<(Rank, Frame)> },
+    /// The bytes are the total from this rank of the group.
+    Total { from: Rank },
 }
 
 impl TransferBuffer for InFlight {

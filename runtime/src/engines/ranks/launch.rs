@@ -1,13 +1,24 @@
-//! Finds the slots of a grid of shared data, on a rank that is its group's only one.
+//! A launch over shared data. In a group of one it needs its members' slots; in any other, the points
+//! that concern this rank.
 #![forbid(unsafe_code)]
 
-use neardag_comm::protocol::Datum;
+use std::sync::Arc;
+
+use neardag_comm::Rank;
+use neardag_comm::protocol::{Datum, is_small_group};
+use rustc_hash::FxHashSet;
 
 use super::at_home::accepts_shared_tasks;
-use super::shared_graph::{LocalCopy, SharedGraph};
-use super::shared_use::SharedDatum;
+use super::launch_plan::{LaunchKey, LaunchPlan, WholeUse};
+use super::operand::{Intent, ListedAccesses, Operand};
+use super::shared_graph::SharedGraph;
+use super::shared_use::{LocalCopy, SharedDatum};
+use super::{calls, lowering};
+use crate::graph::launch::grid::{GridUse, Touches};
 use crate::graph::state::Graph;
+use crate::kernel::series::geometry::Bounds;
 use crate::kernel::slot::SlotPtr;
+use crate::kernel::spec::Spec;
 
 /// The slot of a datum or a part, once some task has used it.
 pub(crate) fn known_slot(shared: &SharedGraph, target: SharedDatum) -> Option<SlotPtr> {
@@ -25,4 +36,133 @@ pub(crate) fn are_at_home(
     let mut open =
         partials.by_target.iter().filter(|(_, own)| own.iter().any(|own| own.has_contributed));
     shared.size == 1 && accepts_shared_tasks(graph) && !open.any(|(target, _)| is_member(target))
+}
+
+/// A launch whose grids have only shared members, in a group of several ranks.
+pub(crate) struct SharedLaunch<'a> {
+    pub(crate) bounds: Bounds,
+    pub(crate) chosen_rank: Option<Rank>,
+    /// Each use of a grid, with the data that its members are, or are parts of.
+    pub(crate) grids: &'a [(GridUse<'a>, &'a FxHashSet<Datum>)],
+    /// The accesses that every point has.
+    pub(crate) wholes: &'a ListedAccesses,
+    /// Gives all the accesses of the point of an index.
+    pub(crate) accesses_of: &'a dyn Fn(usize) -> ListedAccesses,
+}
+
+fn use_of(whole: &Operand) -> WholeUse {
+    match whole.intent {
+        Intent::Read(_) => WholeUse::Read,
+        Intent::Reduce(_) | Intent::ReduceBy(_) if whole.target.part.is_none() => WholeUse::Reduce,
+        _ => WholeUse::Write,
+    }
+}
+
+impl SharedLaunch<'_> {
+    /// Takes the steps that all points have in common, and gives the points to visit; or `None` for all.
+    pub(crate) fn begin(
+        &self,
+        graph: &Graph,
+        shared: &SharedGraph,
+        spec: &Spec<'_>,
+    ) -> Option<Arc<LaunchPlan>> {
+        let key = self.key()?;
+        let known =
+            shared.launch_plans.borrow().get(&key).filter(|plan| self.suits(plan, shared)).cloned();
+        let plan = known.unwrap_or_else(|| {
+            let plan = Arc::new(self.make_plan(shared));
+            shared.launch_plans.borrow_mut().insert(key, Arc::clone(&plan));
+            plan
+        });
+        // Otherwise the owner would talk to each of those ranks.
+        if !is_small_group(shared.size) && 2 * plan.runners > shared.size as usize {
+            for &whole in self.wholes.shared.iter().filter(|whole| !whole.changes()) {
+                calls::broadcast(graph, shared, spec, whole);
+            }
+        }
+        Some(plan)
+    }
+
+    /// `None` if the points write a whole; or if their ranks could depend on where the wholes lie among the
+    /// grids, which a key does not say.
+    fn key(&self) -> Option<LaunchKey> {
+        let grid = |(used, _): &(GridUse<'_>, _)| {
+            let shift = if let Touches::Read(shift) = used.touches { Some(*shift) } else { None };
+            (Arc::downgrade(used.grid), shift)
+        };
+        let whole = |whole: &Operand| (whole.target.datum, use_of(whole));
+        let key = LaunchKey {
+            bounds: self.bounds,
+            chosen_rank: self.chosen_rank,
+            grids: self.grids.iter().map(grid).collect(),
+            wholes: self.wholes.shared.iter().map(whole).collect(),
+        };
+        let has_whole = |wanted| key.wholes.iter().any(|&(_, used)| used == wanted);
+        let is_placed =
+            key.chosen_rank.is_some() || key.grids.iter().any(|(_, shift)| shift.is_none());
+        if has_whole(WholeUse::Write)
+            || !is_placed && has_whole(WholeUse::Read) && self.leads_with_whole()
+        {
+            return None;
+        }
+        Some(key)
+    }
+
+    /// Whether some point's first read could be that of a whole.
+    fn leads_with_whole(&self) -> bool {
+        let first_grid = self.grids.first().map(|(used, _)| used.touches);
+        let is_always_there = matches!(first_grid, Some(Touches::Read(shift)) if shift.reach == 0);
+        let accesses = (self.accesses_of)(0);
+        let first_read = accesses.shared.iter().find(|operand| !operand.changes());
+        let is_whole = |datum| self.wholes.shared.iter().any(|whole| whole.target.datum == datum);
+        !is_always_there || first_read.is_none_or(|operand| is_whole(operand.target.datum))
+    }
+
+    fn suits(&self, plan: &LaunchPlan, shared: &SharedGraph) -> bool {
+        let replicas = shared.replicas.borrow();
+        plan.moves == replicas.moves()
+            && self.grids.iter().all(|(_, members)| {
+                replicas.held_among(members).all(|datum| plan.followed.contains(&datum))
+            })
+    }
+
+    fn make_plan(&self, shared: &SharedGraph) -> LaunchPlan {
+        let replicas = shared.replicas.borrow();
+        let is_member =
+            |datum: &Datum| self.grids.iter().any(|(_, members)| members.contains(datum));
+        let runner_of = |accesses: &ListedAccesses| {
+            self.chosen_rank.unwrap_or_else(|| lowering::default_runner(shared, &accesses.shared))
+        };
+        let all_points =
+            || (0..self.bounds.shape.points()).map(|index| (index, (self.accesses_of)(index)));
+
+        let mut followed: FxHashSet<_> =
+            self.grids.iter().flat_map(|(_, members)| replicas.held_among(members)).collect();
+        for (_, accesses) in all_points().filter(|(_, accesses)| runner_of(accesses) == shared.rank)
+        {
+            let others = accesses.shared.iter().filter(|operand| !shared.owns(operand.target));
+            followed.extend(others.map(|operand| operand.target.datum).filter(is_member));
+        }
+
+        // A whole concerns its owner at each rank's first point, and any other rank at the very first.
+        let owns_whole = self.wholes.shared.iter().any(|whole| shared.owns(whole.target));
+        let mut runners = FxHashSet::default();
+        let mut points = Vec::new();
+        for (index, accesses) in all_points() {
+            let runner = runner_of(&accesses);
+            let is_runners_first = runners.insert(runner);
+            let is_followed = |operand: &Operand| {
+                let datum = &operand.target.datum;
+                followed.contains(datum) || shared.owns(operand.target) && is_member(datum)
+            };
+            if index == 0
+                || runner == shared.rank
+                || is_runners_first && owns_whole
+                || accesses.shared.iter().any(is_followed)
+            {
+                points.push(index);
+            }
+        }
+        LaunchPlan { points, runners: runners.len(), followed, moves: replicas.moves() }
+    }
 }

@@ -10,8 +10,8 @@ use neardag_comm::protocol::{Datum, Need};
 use super::calls::{self, take_steps, whole_of};
 use super::codec::Shareable;
 use super::partials::{Kind, Partial};
-use super::shared_graph::{LocalCopy, MakeMaster, SharedGraph};
-use super::shared_use::{SharedDatum, SharedUse};
+use super::shared_graph::{MakeMaster, SharedGraph};
+use super::shared_use::{LocalCopy, SharedDatum, SharedUse};
 use crate::graph::state::Graph;
 use crate::graph::{data, prepare};
 use crate::kernel::spec::Spec;
@@ -44,6 +44,7 @@ pub(crate) fn renew(graph: &Graph, shared: &SharedGraph, spec: &Spec<'_>, target
 /// Frees every replica of a datum, or of a part's whole.
 pub(crate) fn release(graph: &Graph, shared: &SharedGraph, spec: &Spec<'_>, target: SharedDatum) {
     if let Some(whole) = whole_of(graph, shared, target, spec) {
+        shared.stop_keeping(graph, whole.datum);
         let used = SharedUse::new(whole, Need::Write);
         take_steps(graph, shared, spec, used, &|replicas| replicas.handle_release(whole.datum));
         free_idle_totals(graph, shared, whole.datum);
@@ -116,6 +117,7 @@ pub(crate) fn move_to(
     {
         return;
     }
+    shared.stop_keeping(graph, datum);
     take_steps(graph, shared, spec, SharedUse::new(target, Need::Write), &|replicas| match stay {
         Stay::UntilTheEnd => replicas.handle_move(datum, home, owner),
         Stay::ForGood => replicas.handle_move_for_good(datum, home, owner),
@@ -148,6 +150,7 @@ pub(crate) fn discard(
         return;
     }
     let datum = target.datum;
+    shared.stop_keeping(graph, datum);
     take_steps(graph, shared, spec, SharedUse::new(target, Need::Write), &|replicas| {
         replicas.handle_discard(datum)
     });

@@ -5,10 +5,11 @@ use neardag_comm::Rank;
 use neardag_comm::protocol::{Need, Region, Request};
 use smallvec::SmallVec;
 
+use super::description::hash_text;
 use super::operand::{Intent, Operand};
 use super::partials::FIRST_OF_OPERATORS;
 use super::parts::STALE_PART;
-use super::shared_graph::{SharedGraph, hash_text};
+use super::shared_graph::SharedGraph;
 use super::shared_use::{PartId, SharedUse};
 
 #[derive(Default)]
@@ -31,12 +32,19 @@ pub(super) struct Pick {
 }
 
 impl Lowered {
+    #[inline(always)]
     pub(super) fn requests(&self) -> SmallVec<[Request; 4]> {
-        self.uses.iter().map(|used| used.request()).collect()
+        let mut requests = SmallVec::new();
+        self.uses.iter().for_each(|used| requests.push(used.request()));
+        requests
     }
 
     pub(super) fn names_a_changed_datum_twice(&self) -> bool {
-        let mut sorted: SmallVec<[_; 8]> =
+        if !self.uses.spilled() {
+            let count = |datum| self.uses.iter().filter(|used| used.target.datum == datum).count();
+            return self.uses.iter().any(|used| used.changes() && count(used.target.datum) > 1);
+        }
+        let mut sorted: Vec<_> =
             self.uses.iter().map(|used| (used.target.datum, used.changes())).collect();
         // A change then comes last among the accesses to its datum.
         sorted.sort_unstable();
@@ -64,6 +72,17 @@ pub(super) fn lower(
     runner: Rank,
 ) -> Result<Lowered, &'static str> {
     let mut lowered = Lowered::default();
+    lower_into(&mut lowered, shared, operands, runner)?;
+    Ok(lowered)
+}
+
+/// Fills `lowered` where it is, since it is too large to move for each task.
+pub(super) fn lower_into(
+    lowered: &mut Lowered,
+    shared: &SharedGraph,
+    operands: &[Operand],
+    runner: Rank,
+) -> Result<(), &'static str> {
     let changed_parts =
         operands.iter().filter(|operand| operand.target.part.is_some() && operand.changes());
     for operand in changed_parts {
@@ -104,7 +123,7 @@ pub(super) fn lower(
         };
         lowered.picks.push(pick);
     }
-    Ok(lowered)
+    Ok(())
 }
 
 fn need_of(intent: Intent) -> Need {

@@ -53,16 +53,25 @@ impl Operand {
 /// All the accesses of a task, without their types. Each list is in the program's order.
 #[derive(Default)]
 pub(crate) struct ListedAccesses {
-    pub(super) shared: SmallVec<[Operand; 4]>,
+    pub(crate) shared: SmallVec<[Operand; 4]>,
     pub(crate) local: SmallVec<[Use; 4]>,
 }
 
 impl ListedAccesses {
-    #[inline(never)]
+    #[inline]
     pub(crate) fn of(access: &impl AccessList) -> Self {
         let mut listed = Self::default();
-        access.each_access(&mut listed);
+        listed.add(access);
         listed
+    }
+
+    #[inline(never)]
+    pub(super) fn add(&mut self, access: &impl AccessList) {
+        access.each_access(self);
+    }
+
+    pub(crate) fn of_operand(operand: Operand) -> Self {
+        Self { shared: SmallVec::from_slice(&[operand]), local: SmallVec::new() }
     }
 }
 

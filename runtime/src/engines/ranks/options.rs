@@ -12,6 +12,7 @@ use neardag_topology::ZoneId;
 use crate::observers::stall::Patience;
 use crate::support::error::Error;
 use crate::support::variables::config;
+use crate::workers::thread::StartHook;
 
 /// On which zone the buffers of data from other ranks are put.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -65,6 +66,15 @@ pub(crate) struct Options {
     pub(crate) peer_timeout: Duration,
     pub(crate) patience: Patience,
     pub(crate) tuning: Tuning,
+    /// `None` if the rank lends no cores, and borrows none.
+    pub(crate) lending: Option<LendingOptions>,
+}
+
+#[derive(Clone)]
+pub(crate) struct LendingOptions {
+    /// The first spare worker's row, for the observers.
+    pub(crate) first_row: usize,
+    pub(crate) on_worker_start: Option<Arc<StartHook>>,
 }
 
 impl Options {

@@ -7,18 +7,18 @@ use neardag_comm::protocol::Datum;
 use rustc_hash::FxHashMap;
 
 use crate::graph::reduction::Lanes;
-use crate::kernel::slot::SlotPtr;
+use crate::kernel::slot::{AnyPointer, SlotPtr};
 
 /// An operator's reductions have numbers from here on, and declared ones those below.
 pub(super) const FIRST_OF_OPERATORS: u32 = 1 << 31;
 
 /// A reduction's functions, without their type.
 pub(super) trait Functions: Send + Sync {
-    /// Merges the value of `from` into that of `into`.
+    /// Merges the value at `from` into that of `into`.
     ///
     /// # Safety
-    /// S1, for writing two different slots.
-    unsafe fn merge(&self, into: SlotPtr, from: SlotPtr);
+    /// S1, for writing the slot. `from` must point to another value of its type, which nothing is changing.
+    unsafe fn merge(&self, into: SlotPtr, from: AnyPointer);
 
     /// Makes the value of `slot` the identity.
     ///

@@ -13,11 +13,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::absences::Absences;
 use super::command::{Command, Opening, ScopeCommand};
+use super::copy_job::Copied;
 use super::handover::{COMMANDS_PER_ROUND, RoundOutcome};
 use super::in_flight::InFlight;
 use super::open_scope::OpenScope;
 use super::options::Options;
 use super::resources::Resources;
+use super::{acting, receiving, sending};
 use crate::observers::stall;
 
 /// A round takes at most this many events, so that they do not starve the commands.
@@ -91,9 +93,8 @@ impl ProgressEngine {
         self.options.tuning.merge_bytes != Some(0)
     }
 
-    /// How many sends with data the network has been given.
-    pub(super) fn data_sends(&self) -> u64 {
-        self.resources.data_sends
+    pub(super) fn resources(&self) -> &Resources {
+        &self.resources
     }
 
     /// Carries out and removes the `commands`, and then handles some of the network's events.
@@ -121,31 +122,55 @@ impl ProgressEngine {
 
     /// Does what every scope's exchange has decided, and wakes workers for the tasks that become ready.
     fn act(&mut self) {
-        for watched in self.scopes.values_mut() {
-            watched.scope.act(&mut self.resources);
+        loop {
+            for watched in self.scopes.values_mut() {
+                acting::act(&mut watched.scope, &mut self.resources);
+            }
+            if self.resources.released.is_empty() {
+                return self.resources.announce();
+            }
+            while let Some(token) = self.resources.released.pop() {
+                self.handle_command(token.scope(), Command::Start(token));
+            }
         }
-        self.resources.announce();
     }
 
     fn handle_command(&mut self, id: ScopeId, command: Command) {
-        if let Command::Open(opening) = command {
-            return self.open(id, opening);
-        }
-        // Only a failure can come after its scope has closed, since a transfer task keeps its scope open.
-        let Some(WatchedScope { scope, .. }) = self.scopes.get_mut(&id) else { return };
-        match command {
-            Command::Open(_) => unreachable!("an opening has been dealt with"),
-            Command::Audit { peer, hash, description } => {
+        let resources = &mut self.resources;
+        let scope = self.scopes.get_mut(&id).map(|watched| &mut watched.scope);
+        match (command, scope) {
+            (Command::Open(opening), _) => self.open(id, *opening),
+            (Command::Copied(copied), scope) => match (*copied, scope) {
+                (Copied::Pulled(pull), _) => resources.network.finish_pull(*pull),
+                (Copied::Packed { version, bytes }, Some(scope)) => {
+                    sending::packed(scope, version, bytes, resources);
+                }
+                (Copied::Unpacked { ticket, zone, filled }, Some(scope)) => {
+                    scope.in_flight -= 1;
+                    receiving::finish(scope, ticket, filled, zone, resources);
+                }
+                (_, None) => unreachable!("a transfer task keeps its scope open"),
+            },
+            // Only a failure can come after its scope has closed.
+            (_, None) => {}
+            (Command::Audit { peer, hash, description }, Some(scope)) => {
                 scope.exchange.handle_entry(peer, hash, description);
             }
-            Command::Start(token, operation) => scope.start(token, operation, &mut self.resources),
-            Command::Drained => scope.handle_drained(),
-            Command::Fail(failure) => scope.exchange.handle_failure(failure),
-            Command::Close(failure) => {
+            (Command::Share(share), Some(scope)) => {
+                scope.exchange.handle_share(share.id, share.tag, share.description);
+            }
+            (Command::Stretch(stretch), Some(scope)) => acting::begin_stretch(scope, *stretch),
+            (Command::Start(token), Some(scope)) => acting::start(scope, token, resources),
+            (Command::Drained, Some(scope)) => {
+                scope.notice_failure();
+                scope.exchange.handle_drained();
+            }
+            (Command::Fail(failure), Some(scope)) => scope.exchange.handle_failure(*failure),
+            (Command::Close(failure), Some(scope)) => {
                 if let Some(failure) = failure {
-                    scope.exchange.handle_failure(failure);
+                    scope.exchange.handle_failure(*failure);
                 }
-                scope.act(&mut self.resources);
+                acting::act(scope, resources);
                 self.scopes.remove(&id);
                 self.absences.note_closed(id);
             }
@@ -180,9 +205,9 @@ impl ProgressEngine {
                 }
             }
             Event::Complete { buffer: done, whole } => {
-                // Only a relay can outlast its scope; any other transfer has a task that keeps it open.
+                // Only a relay, or a total after a failure, can outlast its scope. Any other has a task that keeps it open.
                 if let Some(watched) = self.scopes.get_mut(&done.scope) {
-                    watched.scope.complete(done, whole, &mut self.resources);
+                    acting::complete(&mut watched.scope, done, whole, &mut self.resources);
                 }
             }
             Event::Lost { peer, cause, was_heard } => {
@@ -200,7 +225,7 @@ impl ProgressEngine {
     /// Gives a frame to its scope; or keeps it, if that scope has yet to be opened here.
     fn deliver(&mut self, id: ScopeId, received: ReceivedFrame) {
         if let Some(WatchedScope { scope, .. }) = self.scopes.get_mut(&id)
-            && let Some(from) = scope.group_rank(received.from)
+            && let Some(from) = scope.members.in_group(received.from)
         {
             let bytes = received.body.bytes() as u64;
             scope.exchange.handle_frame(from, received.frame, received.body, bytes);
@@ -261,10 +286,15 @@ impl ProgressEngine {
     /// For each scope in which nothing has finished for long, looks for a deadlock among the ranks, and
     /// reports the stall once.
     fn check_for_stalls(&mut self) {
+        if self.scopes.is_empty() {
+            return;
+        }
         let patience = &self.options.patience;
         let services = &self.resources.services;
+        // A replay that has no transfers shows only in the workers' counts.
+        let tasks_started: u64 = services.team.counters.iter().map(|own| own.tasks()).sum();
         for WatchedScope { scope, last_advance } in self.scopes.values_mut() {
-            let tasks_finished = scope.tasks_finished();
+            let tasks_finished = scope.tasks_finished() + tasks_started;
             if tasks_finished != last_advance.tasks_finished {
                 *last_advance = Advance::now(tasks_finished);
                 continue;

@@ -35,9 +35,9 @@ where
     I: Fn() -> P + Send + Sync,
     M: Fn(&mut T, &T) + Send + Sync,
 {
-    unsafe fn merge(&self, into: SlotPtr, from: SlotPtr) {
+    unsafe fn merge(&self, into: SlotPtr, from: AnyPointer) {
         // SAFETY: the caller's promise.
-        unsafe { (self.merge)(&mut *into.pointer::<T>(), &*from.pointer::<T>()) }
+        unsafe { (self.merge)(&mut *into.pointer::<T>(), &*from.get::<T>()) }
     }
 
     unsafe fn reset(&self, slot: SlotPtr) {

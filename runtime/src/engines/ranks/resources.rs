@@ -8,16 +8,19 @@ use neardag_schedulers::{Placed, Task as _};
 use neardag_topology::ZoneId;
 
 use super::command::Commands;
+use super::copy_job::CopyJob;
+use super::copy_queue::CopyQueue;
 use super::fill::{self, NearbyDatum};
 use super::in_flight::InFlight;
 use super::options::ReceiveNear;
 use super::receive_buffer::{ReceiveBuffer, ReceiveBufferCache};
 use super::statistics::Statistics;
-use super::transfer_task::{ReadyTransfer, TransferToken};
+use super::transfer_task::TransferToken;
 use crate::graph::services::Services;
 use crate::kernel::executor::Releaser;
 use crate::kernel::task::{ExecutorId, Flags};
 use crate::kernel::token::Token;
+use crate::observers::trace::Activity;
 use crate::observers::trace::tracer::Tracer;
 use crate::support::arena::Stable;
 use crate::support::error::Error;
@@ -32,11 +35,14 @@ pub(super) struct Resources {
     /// The executor of transfer tasks.
     pub(super) mailbox: ExecutorId,
     pub(super) commands: Arc<Commands>,
+    pub(super) copies: Arc<CopyQueue>,
+    /// The transfer tasks that others have made ready, and that the engine has yet to start.
+    pub(super) released: Vec<TransferToken>,
     /// Where ready tasks have been queued with no worker woken yet. Each place is listed once, so that
     /// all the tasks that go there share one wake-up.
     pub(super) unannounced: Vec<Placed>,
-    /// How many sends with data the network has been given.
-    pub(super) data_sends: u64,
+    /// How many sends with data the network has been given for peers to which each takes a system call.
+    pub(super) slow_sends: u64,
     pub(super) statistics: Arc<Statistics>,
     pub(super) tracer: Option<Arc<Tracer>>,
 }
@@ -53,6 +59,17 @@ impl Resources {
     /// The time by the trace's clock, or zero if there is no trace.
     pub(super) fn trace_time(&self) -> u64 {
         self.tracer.as_ref().map_or(0, |tracer| tracer.now())
+    }
+
+    /// Enters in the trace, if there is one, a transfer that began at `started_at` and ends now.
+    pub(super) fn trace_transfer(&self, bytes: usize, started_at: u64) {
+        if let Some(tracer) = &self.tracer {
+            tracer.span(Activity::Transfer(bytes as u64), None, started_at);
+        }
+    }
+
+    pub(super) fn queue_copy(&self, job: CopyJob) {
+        self.copies.push(job, &self.services.team);
     }
 
     /// The zone for a receive whose consumer also uses the `nearby` data.
@@ -78,8 +95,7 @@ impl Resources {
         let team = &self.services.team;
         let executor = token.task().executor();
         if executor == Some(self.mailbox) {
-            // Nobody need be woken: the communication thread cannot sleep while the engine is held.
-            return self.commands.push_quietly(ReadyTransfer::take(token, self.mailbox).into());
+            return self.released.push(TransferToken::new(token, self.mailbox));
         }
         let mut near = None;
         if executor.is_none()

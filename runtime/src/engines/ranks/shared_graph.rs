@@ -1,29 +1,41 @@
 //! The tables that a shared scope keeps beside its local graph. Only the submitter's thread uses them.
 
+use std::any::TypeId;
 use std::cell::{Cell, Ref, RefCell};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use neardag_comm::Rank;
-use neardag_comm::protocol::{Datum, Region, Replicas, ScopeId, Step, mix};
+use neardag_comm::protocol::{Datum, Replicas, ScopeId, Step, mix};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::codec::Codec;
 use super::command::Command;
+use super::description::{Describer, TransferDescription, Verb, hash_text};
 use super::dropped::DroppedWrites;
+use super::kept::{Kept, KeptReplicas};
+use super::launch_plan::LaunchPlans;
 use super::mailbox::Mailbox;
+use super::operation::Operation;
 use super::partials::Partials;
 use super::parts::{self, Parts};
-use super::shared_use::{PartId, SharedDatum};
-use super::transfer_task::{self, Operation};
+use super::plan_draft::PlanDraft;
+use super::shared_use::{LocalCopy, PartId, SharedDatum};
+use super::transfer_task::{self, RepeatedTransfer, TransferJob};
 use crate::graph::relations::{self, Traits};
+use crate::graph::replay::recording::OpenRecording;
 use crate::graph::state::Graph;
+use crate::graph::wait::{self, Until};
 use crate::graph::{data, family};
 use crate::kernel::node::TaskRef;
 use crate::kernel::slot::SlotPtr;
 use crate::kernel::spec::Spec;
-use crate::support::error::Origin;
-use std::any::TypeId;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use crate::support::arena::Stable;
+use crate::support::error::{Error, Origin};
+
+/// After this many entries in the audit, the submitter waits until its peers are less than as many
+/// behind. That bounds what either side keeps for comparing, at a few megabytes.
+const ENTRIES_AHEAD: usize = 1 << 14;
 
 /// Ranks are numbered within the scope's group here.
 pub(crate) struct SharedGraph {
@@ -50,10 +62,29 @@ pub(crate) struct SharedGraph {
     pub(super) recorded_writes: RefCell<Vec<RecordedWrite>>,
     /// An empty list, kept so that it need not be allocated again.
     pub(super) spare_steps: Cell<Vec<Step>>,
-    /// How many entries the audit has been given.
+    /// How many entries and shares the audit has been given since the last throttle.
     pub(super) audit_entries: Cell<usize>,
+    /// How many checkpoints have been submitted.
+    pub(super) epoch: Cell<u32>,
+    describer: RefCell<Describer>,
     /// The last result of [`origin_of`](Self::origin_of). The next is often the same.
-    last_origin: Cell<Option<HashedOrigin>>,
+    last_origin: Cell<Option<Arc<Origin>>>,
+    pub(super) kept: RefCell<KeptReplicas>,
+    /// What all the scope's plans keep.
+    pub(super) planned_bytes: Cell<u64>,
+    pub(super) replaying: Cell<Replaying>,
+    /// While a tape is being resolved, what its steps have come to so far.
+    pub(super) draft: RefCell<Option<Box<PlanDraft>>>,
+    pub(super) launch_plans: RefCell<LaunchPlans>,
+}
+
+/// Whether the tasks that are being submitted are an iteration of a tape that may be resolved.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Replaying {
+    No,
+    /// So far, a plan could do all that the tasks have needed.
+    Plannable,
+    Unplannable,
 }
 
 /// How a submitter reaches the progress engine's side of its scope.
@@ -75,17 +106,6 @@ pub(super) struct CollectionInfo {
     pub(super) is_scratch: bool,
 }
 
-/// Which of a datum's copies on this rank.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum LocalCopy {
-    /// The owner's one true copy.
-    Master,
-    /// A copy of the master, or of a region of the master, that is only read.
-    Replica(Option<Region>),
-    /// What the task that is being submitted writes for another owner.
-    Private,
-}
-
 /// The shared data that belong to no collection of the program's.
 #[derive(Default)]
 pub(super) struct Scratch {
@@ -102,18 +122,6 @@ pub(super) struct RecordedWrite {
     pub(super) datum: Datum,
     /// The number of the recording, which may have been finished since.
     pub(super) recording: u64,
-}
-
-/// Where a task comes from, with a hash of its name for the audit.
-#[derive(Clone)]
-pub(super) struct HashedOrigin {
-    pub(super) origin: Arc<Origin>,
-    pub(super) name_hash: u64,
-}
-
-/// A hash that is the same on every rank.
-pub(super) fn hash_text(text: &str) -> u64 {
-    text.bytes().fold(0, |hash, byte| mix(hash, byte.into()))
 }
 
 impl SharedGraph {
@@ -138,7 +146,7 @@ impl SharedGraph {
             rank,
             size,
             engine,
-            replicas: RefCell::new(Replicas::new(rank)),
+            replicas: RefCell::new(Replicas::new(rank, size)),
             collections: RefCell::default(),
             partials: RefCell::default(),
             masters: RefCell::default(),
@@ -147,7 +155,14 @@ impl SharedGraph {
             recorded_writes: RefCell::default(),
             spare_steps: Cell::default(),
             audit_entries: Cell::new(0),
+            epoch: Cell::new(0),
+            describer: RefCell::default(),
             last_origin: Cell::new(None),
+            kept: RefCell::default(),
+            planned_bytes: Cell::new(0),
+            replaying: Cell::new(Replaying::No),
+            draft: RefCell::default(),
+            launch_plans: RefCell::default(),
         }
     }
 
@@ -256,14 +271,43 @@ impl SharedGraph {
         };
     }
 
-    /// Forgets a copy, if this rank has it, and frees it after its last use.
+    /// Forgets a copy, if this rank has it, and frees it after its last use; unless a plan keeps its slot.
     pub(super) fn retire(&self, graph: &Graph, datum: Datum, copy: LocalCopy) {
         let slot = match copy {
             LocalCopy::Master => self.masters.borrow_mut().remove(&datum),
             _ => self.other_copies.borrow_mut().remove(&(datum, copy)),
         };
-        if let Some(slot) = slot {
+        if let Some(slot) = slot.filter(|&slot| self.kept.borrow().slot(datum, copy) != Some(slot))
+        {
             data::retire(graph, slot);
+        }
+    }
+
+    /// Frees a slot that no plan keeps any more, unless it has the present version of its replica.
+    pub(super) fn retire_unkept(&self, graph: &Graph, Kept { datum, copy, slot, .. }: Kept) {
+        if self.find_slot(datum, copy) != Some(slot) {
+            data::retire(graph, slot);
+        }
+    }
+
+    /// Takes a datum's replicas away from the plans that keep them, so that they can be freed.
+    pub(super) fn stop_keeping(&self, graph: &Graph, datum: Datum) {
+        let evicted = self.kept.borrow_mut().evict(datum);
+        for kept in evicted {
+            self.retire_unkept(graph, kept);
+        }
+    }
+
+    /// Whether tasks are being recorded for a plan, and not submitted.
+    #[inline]
+    pub(super) fn is_resolving(&self) -> bool {
+        self.draft.borrow().is_some()
+    }
+
+    /// A task has needed something that a plan cannot repeat.
+    pub(super) fn note_unplannable(&self) {
+        if self.replaying.get() == Replaying::Plannable {
+            self.replaying.set(Replaying::Unplannable);
         }
     }
 
@@ -276,16 +320,26 @@ impl SharedGraph {
         }
     }
 
-    pub(super) fn origin_of(&self, spec: &Spec<'_>) -> HashedOrigin {
-        let is_same = |HashedOrigin { origin, .. }: &HashedOrigin| {
-            std::ptr::eq(origin.location, spec.location) && origin.name == spec.name
+    pub(super) fn origin_of(&self, spec: &Spec<'_>) -> Arc<Origin> {
+        let is_same = |origin: &Arc<Origin>| {
+            std::ptr::eq(origin.location, spec.location) && spec.has_name(&origin.name)
         };
-        let hashed = self.last_origin.take().filter(is_same).unwrap_or_else(|| HashedOrigin {
-            origin: Arc::new(spec.origin()),
-            name_hash: hash_text(&spec.name),
-        });
-        self.last_origin.set(Some(hashed.clone()));
-        hashed
+        let origin =
+            self.last_origin.take().filter(is_same).unwrap_or_else(|| Arc::new(spec.origin()));
+        self.last_origin.set(Some(Arc::clone(&origin)));
+        origin
+    }
+
+    pub(super) fn describe(
+        &self,
+        spec: &Spec<'_>,
+        verb: Verb,
+        datum: Datum,
+    ) -> TransferDescription {
+        self.describer.borrow_mut().describe(spec, verb, datum, || {
+            let collection = self.collection_of(datum);
+            (Arc::clone(&collection.name), collection.hash)
+        })
     }
 
     /// Gives the progress engine a command. In a group of one, this does nothing.
@@ -298,7 +352,38 @@ impl SharedGraph {
     /// Submits a transfer task. In a group of one, this does nothing and returns `None`.
     pub(super) fn submit_transfer(&self, graph: &Graph, operation: Operation) -> Option<TaskRef> {
         let engine = self.engine.as_ref()?;
-        Some(transfer_task::submit(graph, engine.mailbox.id, engine.scope, operation))
+        if let Operation::Checkpoint { .. } = operation {
+            self.epoch.update(|epoch| epoch + 1);
+        }
+        let job = TransferJob { scope: engine.scope, operation };
+        Some(transfer_task::submit(graph, engine.mailbox.id, job))
+    }
+
+    /// Records a transfer task for the plan that is being drafted, whose group must have several ranks.
+    pub(super) fn record_transfer(
+        &self,
+        recording: OpenRecording<'_>,
+        operation: Operation,
+    ) -> Stable<RepeatedTransfer> {
+        let engine = self.engine.as_ref().expect("a group of one has no transfers");
+        transfer_task::record(
+            recording,
+            engine.mailbox.id,
+            TransferJob { scope: engine.scope, operation },
+        )
+    }
+
+    /// Waits until the peers are not far behind in the audit, if many entries have been made since this last did.
+    #[inline]
+    pub(super) fn throttle_audit(&self, graph: &Graph) -> Result<(), Error> {
+        if self.audit_entries.get() < ENTRIES_AHEAD {
+            return Ok(());
+        }
+        self.audit_entries.set(0);
+        match self.submit_transfer(graph, Operation::Throttle { entries: ENTRIES_AHEAD }) {
+            Some(throttle) => wait::until(&graph.submitter, Until::Finished(throttle)),
+            None => Ok(()),
+        }
     }
 }
 

@@ -4,7 +4,7 @@
 use std::num::NonZeroU64;
 
 use neardag_comm::Rank;
-use neardag_comm::protocol::{Datum, Need, Request};
+use neardag_comm::protocol::{Datum, Need, Region, Request};
 
 use crate::kernel::slot::SlotPtr;
 
@@ -22,6 +22,17 @@ pub(crate) struct SharedDatum {
     pub(crate) part: Option<PartId>,
     /// The `SharedGraph::id` of the scope.
     pub(crate) scope: u64,
+}
+
+/// Which of a datum's copies on this rank.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum LocalCopy {
+    /// The owner's one true copy.
+    Master,
+    /// A copy of the master, or of a region of the master, that is only read.
+    Replica(Option<Region>),
+    /// What the task that is being submitted writes for another owner.
+    Private,
 }
 
 /// What the replica protocol is told of an access.

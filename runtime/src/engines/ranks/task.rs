@@ -9,16 +9,17 @@ use neardag_comm::protocol::{Need, Step};
 
 use super::at_home;
 use super::dropped::DroppedWriter;
-use super::fill::{NearbyData, NearbyDatum};
+use super::fill::NearbyDatum;
 use super::lowering::{self, Lowered, Pick};
 use super::operand::{Intent, ListedAccesses, Operand};
 use super::partials::{Kind, Partial};
-use super::shared_graph::{LocalCopy, SharedGraph};
-use super::shared_use::{SharedUse, SlotList};
-use super::steps::Stepper;
+use super::shared_graph::SharedGraph;
+use super::shared_use::{LocalCopy, SharedUse, SlotList};
+use super::stepper::Stepper;
+use super::steps;
 use crate::graph::draft::Draft;
 use crate::graph::state::Graph;
-use crate::graph::{data, family, prepare};
+use crate::graph::{family, prepare};
 use crate::kernel::access::{AccessList, Use};
 use crate::kernel::slot::SlotPtr;
 use crate::kernel::spec::Spec;
@@ -54,9 +55,10 @@ pub(crate) struct LaterSteps<'s> {
 impl LaterSteps<'_> {
     #[expect(clippy::boxed_local, reason = "the box is freed here, and not in generic code")]
     pub(crate) fn take(self: Box<Self>) {
-        Stepper::new(self.graph, &self.shared, &self.spec, &[]).take_all(&self.steps);
+        let stepper = Stepper::new(self.graph, &self.shared, &self.spec, &[]);
+        steps::take_all(&stepper, &self.steps);
         for &copy in &self.copies {
-            data::retire(self.graph, copy);
+            stepper.retire(copy);
         }
     }
 }
@@ -69,7 +71,9 @@ impl<'s> SharedDraft<'_, 's> {
     #[inline(never)]
     pub(crate) fn resolve(&self, access: &impl AccessList, slots: &mut SlotList) -> Resolution<'s> {
         if !at_home::find_slots(self.local.graph, &self.shared, self.chosen_rank, access, slots) {
-            return self.plan(ListedAccesses::of(access), slots);
+            let mut listed = ListedAccesses::default();
+            listed.add(access);
+            return self.plan(&listed, slots);
         }
         let mut is_accepted = true;
         access.each_use(&mut |used| is_accepted &= self.accept_local_use(used));
@@ -101,8 +105,8 @@ impl<'s> SharedDraft<'_, 's> {
     }
 
     /// [`resolve`](Self::resolve), for a task that is not at home.
-    fn plan(&self, accesses: ListedAccesses, slots: &mut SlotList) -> Resolution<'s> {
-        self.try_plan(&accesses, slots).unwrap_or_else(|error| {
+    fn plan(&self, accesses: &ListedAccesses, slots: &mut SlotList) -> Resolution<'s> {
+        self.try_plan(accesses, slots).unwrap_or_else(|error| {
             self.local.graph.submitter.fail(error);
             Resolution::Dropped
         })
@@ -115,14 +119,17 @@ impl<'s> SharedDraft<'_, 's> {
     ) -> Result<Resolution<'s>, Error> {
         let Draft { graph, spec, .. } = self.local;
         let shared = &*self.shared;
-        prepare::check_not_recording(graph, spec)?;
+        if !shared.is_resolving() {
+            prepare::check_not_recording(graph, spec)?;
+        }
         let runner = self.runner(accesses);
         if runner != shared.rank {
             self.note_dropped(accesses, runner);
         } else if !accesses.local.iter().all(|&used| self.accept_local_use(used)) {
             return Ok(Resolution::Dropped);
         }
-        let lowered = lowering::lower(shared, &accesses.shared, runner)
+        let mut lowered = Lowered::default();
+        lowering::lower_into(&mut lowered, shared, &accesses.shared, runner)
             .map_err(|fault| spec.misuse(&fault))?;
         let requests = lowered.requests();
         if !shared.replicas.borrow().concerns(runner, &requests) {
@@ -142,9 +149,9 @@ impl<'s> SharedDraft<'_, 's> {
         let nearby = || self.data_here(&lowered, &accesses.local);
         let stepper = Stepper { graph, shared, spec, uses: &lowered.uses, nearby: &nearby };
         let mut steps = shared.spare_steps.take();
-        stepper.plan(&|replicas| replicas.handle_task(runner, &requests), &mut steps);
+        steps::plan(&stepper, &|replicas| replicas.handle_task(runner, &requests), &mut steps);
         let run_index = steps.iter().position(|step| matches!(step, Step::Run));
-        stepper.take_all(&steps[..run_index.unwrap_or(steps.len())]);
+        steps::take_all(&stepper, &steps[..run_index.unwrap_or(steps.len())]);
         let resolution = match run_index {
             Some(index) if !graph.submitter.has_failed() => {
                 let copies = self.list_slots(&stepper, &lowered.picks, slots)?;
@@ -259,7 +266,7 @@ impl<'s> SharedDraft<'_, 's> {
     }
 
     /// Those of the task's data that are on this rank already.
-    fn data_here(&self, lowered: &Lowered, local: &[Use]) -> NearbyData {
+    fn data_here(&self, lowered: &Lowered, local: &[Use]) -> Box<[NearbyDatum]> {
         let shared = lowered.uses.iter().filter_map(|&used| {
             let slot = self.shared.find_slot(used.target.datum, self.copy_for(used))?;
             Some(NearbyDatum::of_task(slot, used.need == Need::Write))
@@ -279,7 +286,9 @@ impl<'s> SharedDraft<'_, 's> {
             if used.is_stale() {
                 continue;
             }
-            let origin = self.shared.origin_of(&self.local.spec).origin;
+            // The note depends on which of this rank's tasks came before, and a plan would not renew it.
+            self.shared.note_unplannable();
+            let origin = self.shared.origin_of(&self.local.spec);
             // A group of commuters that is open from now on must have begun after this task.
             for leaf in family::leaves(used.slot) {
                 leaf.dependencies.history.close_commuters(&graph.submitter.pool);

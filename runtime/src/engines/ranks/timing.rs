@@ -3,7 +3,8 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::shared_graph::{LocalCopy, SharedGraph, start_timing};
+use super::shared_graph::{SharedGraph, start_timing};
+use super::shared_use::LocalCopy;
 use super::shared_use::SharedDatum;
 use crate::graph::family;
 use crate::kernel::slot::SlotPtr;

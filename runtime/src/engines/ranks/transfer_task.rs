@@ -3,70 +3,40 @@
 //! No worker runs one. The progress engine is given it when it is ready, and finishes it later. So a
 //! finished datum leaves even while every worker is busy.
 //!
-//! O1. A task whose executor is the mailbox has a `TransferJob`, until `ReadyTransfer::take` moves
-//!     the job out. From then on a `TransferToken` owns the task (T1).
+//! O1. A task whose executor is the mailbox either has a `TransferJob`, or recurs with a `RepeatedTransfer`
+//!     for its body. Once it is ready, a `TransferToken` owns it (T1) until it is finished.
 
-use neardag_comm::Rank;
-use neardag_comm::protocol::{ScopeId, Ticket};
+use std::any::Any;
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Mutex;
 
-use super::codec::Codec;
-use super::description::TransferDescription;
-use super::fill::NearbyData;
-use super::region::SizedRegion;
-use crate::graph::family::Slots;
+use neardag_comm::protocol::ScopeId;
+use smallvec::SmallVec;
+
+use super::operation::Operation;
 use crate::graph::internal;
+use crate::graph::replay::recording::OpenRecording;
 use crate::graph::state::Graph;
-use crate::kernel::access::{Mode, Use};
+use crate::kernel::access::Use;
 use crate::kernel::context::ExecutionContext;
 use crate::kernel::dispatch;
-use crate::kernel::job::Job;
+use crate::kernel::job::{Job, fits_inline};
 use crate::kernel::node::TaskRef;
-use crate::kernel::slot::SlotPtr;
+use crate::kernel::recurrence::{self, Repeatable};
 use crate::kernel::spec::Spec;
 use crate::kernel::task::{ExecutorId, Flags, TaskPtr};
 use crate::kernel::token::Token;
+use crate::support::arena::Stable;
 use crate::support::error::BoxError;
-use smallvec::SmallVec;
+use crate::support::sync::lock;
 
-/// What a transfer task stands for.
-pub(super) enum Operation {
-    /// The task reads the transfer's slot.
-    Send(Transfer),
-    /// The task writes the transfer's slot.
-    Receive(Transfer),
-    /// Ends when all ranks have come this far, and have submitted alike. The `last` also waits until
-    /// all their tasks have finished.
-    Checkpoint { last: bool },
-    /// Ends when the peers are within so many entries of this rank's audit.
-    Throttle { entries: usize },
+pub(super) struct TransferJob {
+    pub(super) scope: ScopeId,
+    pub(super) operation: Operation,
 }
 
-/// One datum's way to or from another rank.
-pub(super) struct Transfer {
-    /// The other rank, by its number in the group.
-    pub(super) peer: Rank,
-    /// How many transfers in this direction the two ranks have had before.
-    pub(super) count: u64,
-    /// A hash of what is transferred, which both ranks must agree on.
-    pub(super) tag: u32,
-    pub(super) slot: SlotPtr,
-    /// For a send, the undivided data that cover the slot.
-    pub(super) leaves: Slots,
-    /// For a receive, whether the buffer is going to be the datum's for good.
-    pub(super) is_kept: bool,
-    pub(super) if_spoiled: IfSpoiled,
-    pub(super) codec: &'static Codec,
-    /// For a send, the region that goes, unless all of the datum does.
-    pub(super) region: Option<Box<SizedRegion>>,
-    /// For a receive, the other data of the task that needs what is received.
-    pub(super) nearby: NearbyData,
-    pub(super) description: TransferDescription,
-}
-
-struct TransferJob {
-    scope: ScopeId,
-    operation: Operation,
-}
+const _: () = assert!(fits_inline::<TransferJob>() || size_of::<usize>() != 8);
 
 impl Job for TransferJob {
     unsafe fn run(&mut self, _: &ExecutionContext) -> Result<(), BoxError> {
@@ -76,22 +46,9 @@ impl Job for TransferJob {
 
 /// Submits a transfer task, even if the window is full. Its datum, if it has one, must have been
 /// prepared. `mailbox` must be the id of the runtime's mailbox.
-pub(super) fn submit(
-    graph: &Graph,
-    mailbox: ExecutorId,
-    scope: ScopeId,
-    operation: Operation,
-) -> TaskRef {
-    let uses: SmallVec<[_; 2]> = match &operation {
-        Operation::Send(transfer) => {
-            transfer.leaves.iter().map(|&leaf| Use::of(leaf, Mode::Read)).collect()
-        }
-        Operation::Receive(transfer) => SmallVec::from_elem(Use::of(transfer.slot, Mode::Write), 1),
-        Operation::Checkpoint { .. } | Operation::Throttle { .. } => SmallVec::new(),
-    };
-    let unsealed = internal::link_on_host(graph, &uses);
+pub(super) fn submit(graph: &Graph, mailbox: ExecutorId, job: TransferJob) -> TaskRef {
+    let unsealed = internal::link_on_host(graph, &job.operation.uses());
     let reference = unsealed.reference;
-    let job = TransferJob { scope, operation };
     // SAFETY: T1, as the task is not sealed; T3, as the job borrows nothing.
     unsafe {
         unsealed.task.fill(Spec::named(""), unsealed.flags | Flags::INTERNAL, job);
@@ -101,48 +58,141 @@ pub(super) fn submit(
     reference
 }
 
-/// A transfer task whose dependencies are met, with its job taken apart.
-pub(super) struct ReadyTransfer {
-    pub(super) token: TransferToken,
-    pub(super) scope: ScopeId,
-    pub(super) operation: Operation,
+/// Records a transfer task, whose datum must be named whole, and not by its leaves.
+pub(super) fn record(
+    recording: OpenRecording<'_>,
+    mailbox: ExecutorId,
+    job: TransferJob,
+) -> Stable<RepeatedTransfer> {
+    recording.add_internal("", Some(mailbox), RepeatedTransfer { job, stretches: Mutex::default() })
 }
 
-impl ReadyTransfer {
-    /// # Panics
-    /// Unless the task's executor is `mailbox`, which must be the id of the runtime's mailbox.
-    pub(super) fn take(token: Token, mailbox: ExecutorId) -> Self {
-        let task = token.task();
-        assert!(task.executor() == Some(mailbox), "the task is no transfer task");
-        // SAFETY: O1. The token is used up, so nothing reads the job again.
-        let TransferJob { scope, operation } = unsafe { task.job::<TransferJob>().read() };
-        Self { token: TransferToken(task), scope, operation }
+/// A transfer task of a plan. Its operation has the numbers that it had when it was recorded.
+pub(super) struct RepeatedTransfer {
+    pub(super) job: TransferJob,
+    /// Those that have been submitted, and whose last iteration has not started.
+    stretches: Mutex<VecDeque<Numbering>>,
+}
+
+/// How a repeated transfer is numbered in some iterations.
+pub(super) struct Numbering {
+    pub(super) iterations: Range<u64>,
+    pub(super) epoch: u32,
+    /// One for each of `Operation::counts`.
+    pub(super) series: SmallVec<[Series; 1]>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Series {
+    /// The count in the first of the iterations.
+    pub(super) first: u64,
+    /// What each further iteration adds.
+    pub(super) step: u64,
+}
+
+/// The numbers of one iteration.
+pub(super) struct Numbers {
+    pub(super) epoch: u32,
+    pub(super) counts: SmallVec<[u64; 1]>,
+}
+
+impl RepeatedTransfer {
+    /// Numbers the iterations that are about to be submitted.
+    pub(super) fn add_stretch(&self, numbering: Numbering) {
+        lock(&self.stretches).push_back(numbering);
+    }
+
+    /// Each iteration must ask once. Stretches may overlap, as they do for a send whose datum nothing writes.
+    fn numbers_in(&self, iteration: u64) -> Numbers {
+        let mut stretches = lock(&self.stretches);
+        let place = stretches.iter().position(|own| own.iterations.contains(&iteration));
+        let place = place.expect("a stretch is numbered before it is submitted");
+        let Numbering { iterations, epoch, series } = &stretches[place];
+        let mut numbers = Numbers { epoch: *epoch, counts: SmallVec::new() };
+        for Series { first, step } in series {
+            numbers.counts.push(first + step * (iteration - iterations.start));
+        }
+        if iteration + 1 == iterations.end {
+            stretches.remove(place);
+        }
+        numbers
+    }
+}
+
+impl Repeatable for RepeatedTransfer {
+    unsafe fn run(&self, _: &ExecutionContext, _: u64) -> Result<(), BoxError> {
+        unreachable!("no worker is given a transfer task")
+    }
+
+    fn each_use(&self, visit: &mut dyn FnMut(Use)) {
+        self.job.operation.uses().into_iter().for_each(visit);
+    }
+
+    fn for_executor(&self) -> Option<&dyn Any> {
+        Some(self)
     }
 }
 
 /// Stands for the ownership of a ready transfer task (O1), and so for the task's access to its datum.
-pub(super) struct TransferToken(TaskPtr);
-
-impl TransferToken {
-    /// A number that no other transfer task of the scope has.
-    pub(super) fn ticket(&self) -> Ticket {
-        self.0.node.serial.get()
-    }
-
-    /// Finishes the task, and gives `ready` each task that thereby becomes so.
-    pub(super) fn finish(self, ready: impl FnMut(Token)) {
-        // SAFETY: O1; the job is gone, and `self` stands for the ownership.
-        drop(unsafe { dispatch::finish(self.0, ready) });
-    }
+pub(super) struct TransferToken {
+    task: TaskPtr,
+    job: Stable<TransferJob>,
+    /// What the job is part of, if the task recurs.
+    repeated: Option<Stable<RepeatedTransfer>>,
 }
 
-/// What a send does with a datum that a section's failure has spoiled.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum IfSpoiled {
-    /// A notice goes in its place.
-    Notify,
-    /// The datum is moving, and a notice would lose its only values.
-    FailScope,
-    /// The scope is ending, and lent memory gets what a local datum would hold.
-    Send,
+impl TransferToken {
+    /// # Panics
+    /// Unless the task's executor is `mailbox`, which must be the id of the runtime's mailbox.
+    #[inline]
+    pub(super) fn new(token: Token, mailbox: ExecutorId) -> Self {
+        let task = token.task();
+        assert!(task.executor() == Some(mailbox), "the task is no transfer task");
+        // SAFETY: O1; the job stays where it is until the token is used up.
+        unsafe {
+            let Some(recurrence) = recurrence::of(&task) else {
+                return Self {
+                    task,
+                    job: Stable::new(&*task.job::<TransferJob>()),
+                    repeated: None,
+                };
+            };
+            let body = recurrence.body().for_executor().and_then(<dyn Any>::downcast_ref);
+            let repeated: &RepeatedTransfer = body.expect("the task is a repeated transfer");
+            Self { task, job: Stable::new(&repeated.job), repeated: Some(Stable::new(repeated)) }
+        }
+    }
+
+    pub(super) fn scope(&self) -> ScopeId {
+        self.job.scope
+    }
+
+    pub(super) fn operation(&self) -> &Operation {
+        &self.job.operation
+    }
+
+    /// The task's place in the order of submission.
+    pub(super) fn serial(&self) -> u64 {
+        self.task.node.serial.get()
+    }
+
+    /// For a task that recurs, the numbers that take the place of its operation's own.
+    #[inline]
+    pub(super) fn numbers(&self) -> Option<Numbers> {
+        let repeated = self.repeated?;
+        // SAFETY: O1.
+        Some(repeated.numbers_in(unsafe { recurrence::of(&self.task) }?.iteration()))
+    }
+
+    /// Finishes the task, or its present iteration, and gives `ready` each task that thereby becomes so.
+    pub(super) fn finish(self, ready: impl FnMut(Token)) {
+        // SAFETY: O1; `self` stands for the ownership, and is used up.
+        unsafe {
+            if self.repeated.is_some() {
+                return dispatch::finish_iteration(self.task, ready);
+            }
+            self.task.job::<TransferJob>().drop_in_place();
+            drop(dispatch::finish(self.task, ready));
+        }
+    }
 }

@@ -5,10 +5,12 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
-use neardag_comm::{Launch, Network, PeerStats, Rank, protocol};
+use neardag_comm::protocol::TreePlace;
+use neardag_comm::{Launch, Network, PeerStats, Rank};
 
 use super::command::Commands;
 use super::in_flight::InFlight;
+use super::lending::{self, Lending, LendingStats};
 use super::mailbox::Mailbox;
 use super::nic;
 use super::options::Options;
@@ -35,6 +37,7 @@ pub(crate) struct World {
     pub(super) generations: Mutex<HashMap<u64, u64>>,
     statistics: Arc<Statistics>,
     communication_thread: Option<JoinHandle<()>>,
+    lending: Option<Arc<Lending>>,
 }
 
 impl World {
@@ -55,15 +58,35 @@ impl World {
             generations: Mutex::default(),
             statistics: Arc::new(Statistics::new(zones)),
             communication_thread: None,
+            lending: None,
         };
         if size > 1 {
             let settings = options.network_settings();
-            let mut network = Network::join(rank, &mut |own| launch.gather(own), settings)
-                .map_err(|cause| Error::new(ErrorKind::Rank, cause))?;
-            for neighbour in protocol::neighbours(rank, size) {
+            let topology = services.team.machine.crew.topology();
+            let cores =
+                if options.lending.is_some() { lending::own_cores(topology) } else { Vec::new() };
+            let (mut network, siblings) =
+                Network::join_and_lend(rank, &mut |own| launch.gather(own), settings, cores)
+                    .map_err(|cause| Error::new(ErrorKind::Rank, cause))?;
+            for neighbour in TreePlace::new(rank, size).neighbours() {
                 network.watch(neighbour);
             }
-            world.start_engine(services, options, tracer, network)?;
+            let siblings = siblings.unwrap_or_else(|cause| {
+                let warning = format!(
+                    "no cores are lent, since this host's ranks cannot share a page: {cause}"
+                );
+                services.team.warnings.add(warning);
+                None
+            });
+            if let Some((options, siblings)) = options.lending.clone().zip(siblings) {
+                world.lending = Some(Lending::start(services.team(), options, siblings));
+            }
+            if let Err(error) = world.start_engine(services, options, tracer, network) {
+                for thread in world.leave() {
+                    _ = thread.join();
+                }
+                return Err(error);
+            }
         }
         Ok(world)
     }
@@ -77,8 +100,17 @@ impl World {
     ) -> Result<(), Error> {
         let team = &services.team;
         let commands = Arc::new(Commands::new(network.waker()));
-        let mailbox = team.dispatcher.add_executor(|id| Mailbox::new(id, Arc::clone(&commands)));
         let nic_zone = nic::zone(team.machine.crew.topology());
+        let thread_zone = nic_zone.map(|zone| team.machine.costs.nearest(zone));
+        let mailbox = team.dispatcher.add_executor(|id| {
+            Mailbox::new(
+                id,
+                services.team(),
+                Arc::clone(&commands),
+                thread_zone,
+                self.lending.clone(),
+            )
+        });
         let mut resources = Resources {
             services,
             network,
@@ -87,8 +119,10 @@ impl World {
             nic_zone,
             mailbox: mailbox.id,
             commands,
+            copies: Arc::clone(&mailbox.copies),
+            released: Vec::new(),
             unannounced: Vec::new(),
-            data_sends: 0,
+            slow_sends: 0,
             statistics: Arc::clone(&self.statistics),
             tracer,
         };
@@ -124,8 +158,15 @@ impl World {
         self.statistics.add_activations(per_zone);
     }
 
-    /// Says goodbye to the other ranks, and ends the communication thread.
-    pub(crate) fn leave(&mut self) {
+    /// `None` unless this rank and some sibling lend each other cores.
+    pub(crate) fn lending(&self) -> Option<LendingStats> {
+        self.lending.as_ref().map(|lending| lending.stats())
+    }
+
+    /// Says goodbye to the other ranks, and ends the communication thread. The result is the spare workers'
+    /// threads, which have been told to end.
+    #[must_use]
+    pub(crate) fn leave(&mut self) -> Vec<JoinHandle<()>> {
         if let Some(mailbox) = &self.mailbox {
             mailbox.ask_to_leave();
         }
@@ -133,6 +174,7 @@ impl World {
             // The thread aborts the process sooner than unwind, so there is no panic to pass on.
             _ = thread.join();
         }
+        self.lending.as_ref().map(|lending| lending.shut()).unwrap_or_default()
     }
 }
 

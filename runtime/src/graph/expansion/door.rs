@@ -38,7 +38,7 @@ pub fn leaves_per_gatherer(leaves: usize) -> Option<usize> {
 
 /// Releases a task that another scope has held, near the calling worker.
 pub(super) fn release(team: &Team, hold: Hold) {
-    let near = Worker::with_current(team, |worker| worker.map(|worker| worker.id));
+    let near = Worker::with_current(team, |worker| worker.map(|worker| worker.near));
     hold.release(&team.dispatcher, near);
 }
 

@@ -10,6 +10,7 @@ use crate::kernel::access::{Mode, Use};
 use crate::kernel::recurrence::Repeatable;
 use crate::kernel::slot::SlotPtr;
 use crate::kernel::spec::Spec;
+use crate::kernel::task::ExecutorId;
 use crate::support::arena::Stable;
 
 /// One recorded task.
@@ -29,6 +30,8 @@ pub(super) enum StepKind {
     Merge,
     /// The renewal of a temporary.
     Renewal,
+    /// An engine's own task, which goes to this executor or else to the workers.
+    Internal(Option<ExecutorId>),
 }
 
 /// Whether a recorded access needs nothing done for it: its datum is a leaf, and is at rest.

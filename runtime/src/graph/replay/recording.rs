@@ -1,11 +1,13 @@
 //! Collects the tasks of a recording, and frees the recordings that the program has dropped.
 
+use std::any::Any;
 use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use super::plan::{RecordedStep, StepKind};
-use super::tape::{Draining, Entry, OpenTape, TapeHandle};
+use super::resolver::{Pass, Resolver};
+use super::tape::{Draining, Entry, OpenTape, Tape, TapeHandle};
 use crate::graph::access::{Access, Binder, Lend, Outcome};
 use crate::graph::draft::Draft;
 use crate::graph::relations::{self, Traits};
@@ -16,6 +18,7 @@ use crate::kernel::access::Use;
 use crate::kernel::context::ExecutionContext;
 use crate::kernel::recurrence::Repeatable;
 use crate::kernel::spec::Spec;
+use crate::kernel::task::ExecutorId;
 use crate::support::arena::Stable;
 use crate::support::error::{BoxError, Error, ErrorKind, catch};
 use crate::support::sync::lock;
@@ -25,15 +28,20 @@ const ABANDONED_BATCH: usize = 64;
 
 /// Calls `submit` with a recording open, and returns the recording.
 pub(crate) fn record(graph: &Graph, submit: &mut dyn FnMut(OpenRecording<'_>)) -> TapeHandle {
-    struct AbandonOnPanic<'g>(&'g Graph);
-    impl Drop for AbandonOnPanic<'_> {
-        fn drop(&mut self) {
-            finish(self.0);
-        }
-    }
     graph.submitter.assert_not_ending();
     if graph.submitter.phase.get() == Phase::Submitting && !graph.is_recording() {
         free_abandoned(graph);
+    }
+    keep(graph, fill(graph, submit))
+}
+
+/// Calls `submit` with a recording open, and closes it.
+pub(super) fn fill(graph: &Graph, submit: &mut dyn FnMut(OpenRecording<'_>)) -> FilledTape {
+    struct AbandonOnPanic<'g>(&'g Graph);
+    impl Drop for AbandonOnPanic<'_> {
+        fn drop(&mut self) {
+            keep(self.0, finish(self.0));
+        }
     }
     let recordings = &graph.recordings;
     graph.submitter.room_until.set(0);
@@ -49,24 +57,31 @@ pub(crate) fn record(graph: &Graph, submit: &mut dyn FnMut(OpenRecording<'_>)) -
     finish(graph)
 }
 
-fn finish(graph: &Graph) -> TapeHandle {
+pub(super) struct FilledTape {
+    number: u64,
+    pub(super) tape: Box<Tape>,
+}
+
+fn finish(graph: &Graph) -> FilledTape {
     let recordings = &graph.recordings;
     let open = recordings.open.borrow_mut().pop().expect("a recording is open");
     recordings.depth.update(|depth| depth - 1);
     let OpenTape { number, mut tape, temporaries, .. } = open;
     tape.entries.retain(|entry| match entry {
-        Entry::Renew(write) => {
-            let temporary = &temporaries[&write.slot];
+        // A resolved tape has the renewals of the tape that it comes from, and no temporaries of its own.
+        Entry::Renew(write) => temporaries.get(&write.slot).is_none_or(|temporary| {
             temporary.is_renewed && temporary.generation == write.generation
-        }
+        }),
         _ => true,
     });
     let mut is_plannable = true;
+    let mut needs_resolving = false;
     let mut released_bytes = 0_u64;
     for entry in &tape.entries {
         match entry {
             Entry::Task(task) => tape.data.extend(&task.uses),
             Entry::Call(_) => is_plannable = false,
+            Entry::Resolvable(_) => needs_resolving = true,
             Entry::Renew(write) => tape.data.push(*write),
             Entry::Release(write) => {
                 released_bytes = released_bytes.saturating_add(write.slot.bytes())
@@ -75,24 +90,29 @@ fn finish(graph: &Graph) -> TapeHandle {
     }
     // A plan keeps all its temporaries at once, where submitting keeps only those in use.
     is_plannable &= released_bytes <= graph.submitter.scope().budget.report().budget_bytes / 4;
-    tape.is_plannable.set(is_plannable);
+    tape.is_plannable.set(is_plannable && !needs_resolving);
+    tape.is_resolvable.set(is_plannable && needs_resolving);
     tape.data.sort_unstable_by_key(|used| {
         (used.slot.address(), used.generation, std::cmp::Reverse(used.mode))
     });
     tape.data.dedup_by_key(|used| (used.slot, used.generation));
+    FilledTape { number, tape: Box::new(tape) }
+}
 
+/// Enters a tape in its scope's table, for as long as the result lives.
+fn keep(graph: &Graph, FilledTape { number, tape }: FilledTape) -> TapeHandle {
+    let recordings = &graph.recordings;
     let handle = TapeHandle {
         number,
         tasks: tape.tasks,
         iterations: AtomicU64::new(0),
         abandoned: Arc::clone(recordings.abandoned.borrow_mut().get_or_insert_default()),
     };
-    recordings.finished.borrow_mut().insert(handle.number, Box::new(tape));
+    recordings.finished.borrow_mut().insert(handle.number, tape);
     handle
 }
 
-/// Retires the hidden data of the tapes whose handles have been dropped, and drops the bodies of
-/// those whose tasks have all finished.
+/// Retires the hidden data of the tapes whose handles have been dropped, and frees what it can of those.
 fn free_abandoned(graph: &Graph) {
     let recordings = &graph.recordings;
     let Some(abandoned) = recordings.abandoned.borrow().clone() else { return };
@@ -102,12 +122,21 @@ fn free_abandoned(graph: &Graph) {
     let numbers = std::mem::take(&mut *lock(&abandoned));
     for number in numbers {
         let Some(tape) = recordings.finished.borrow_mut().remove(&number) else { continue };
+        if let Some(resolver) = &tape.resolver {
+            resolver.forget();
+        }
         let wholes = tape.hidden.iter().filter(|used| !relations::has(used.slot, Traits::PART));
         for whole in wholes.copied().collect::<Vec<_>>() {
             data::retire(graph, whole.slot);
         }
         recordings.unused.borrow_mut().push(tape);
     }
+    free_unused(graph);
+}
+
+/// Drops the bodies of the unused tapes whose tasks have all finished.
+pub(super) fn free_unused(graph: &Graph) {
+    let recordings = &graph.recordings;
     if recordings.unused.borrow().len() >= ABANDONED_BATCH || !graph.submitter.scope().has_tasks() {
         let tapes = recordings.unused.take();
         let oldest = tapes.iter().filter_map(|tape| tape.replayed_after.get()).min();
@@ -122,7 +151,7 @@ fn free_abandoned(graph: &Graph) {
     // A stall report may still be reading the tasks' names.
     drop(lock(&graph.submitter.scope().blocks));
     for tape in drained.into_iter().flat_map(|drained| drained.tapes) {
-        tape.held.drop_all(|value| {
+        tape.drop_held(|value| {
             if let Err(panic) = catch(|| drop(value)) {
                 let cause = format!("dropping a recorded body panicked: {panic}");
                 graph.submitter.fail(Error::new(ErrorKind::Panicked, cause));
@@ -147,6 +176,11 @@ impl<'g> OpenRecording<'g> {
 
     pub(crate) fn innermost(graph: &'g Graph) -> Option<Self> {
         Some(Self { graph, depth: graph.recordings.depth().checked_sub(1)? })
+    }
+
+    /// The recording to which an entry adds its tasks in [`Pass::Resolving`].
+    pub(crate) fn of_resolved(graph: &'g Graph) -> Self {
+        Self::innermost(graph).expect("a tape is being resolved")
     }
 
     fn change<R>(self, change: impl FnOnce(&mut OpenTape) -> R) -> R {
@@ -237,7 +271,56 @@ impl<'g> OpenRecording<'g> {
                 RecordedStep { spec: self.hold_name(spec), body, uses, kind: StepKind::Task };
             std::mem::transmute::<RecordedStep<'s>, RecordedStep<'static>>(step)
         };
-        self.change(|open| open.tape.entries.push(Entry::Task(step)));
+        self.add_entry(Entry::Task(step));
+    }
+
+    /// Records a task of the runtime's own, which goes to `executor` if there is one. The result is for that
+    /// task, and for the tape's resolver until it forgets the tape.
+    pub(crate) fn add_internal<B: Repeatable + 'static>(
+        self,
+        name: &'static str,
+        executor: Option<ExecutorId>,
+        body: B,
+    ) -> Stable<B> {
+        let mut uses = Vec::new();
+        body.each_use(&mut |used| uses.push(used));
+        // SAFETY: the body borrows nothing, and the tape holds it for as long as the step (H1).
+        let (held, body) = unsafe {
+            let held = self.hold(body);
+            (held, Stable::new(&*held.as_ptr() as &dyn Repeatable))
+        };
+        let kind = StepKind::Internal(executor);
+        self.add_entry(Entry::Task(RecordedStep { spec: Spec::named(name), body, uses, kind }));
+        held
+    }
+
+    pub(super) fn add_entry(self, entry: Entry) {
+        self.change(|open| open.tape.entries.push(entry));
+    }
+
+    /// Calls `change` with the tape's resolver, which `make` gives if the tape has none yet.
+    pub(crate) fn with_resolver<R: Resolver>(
+        self,
+        make: impl FnOnce() -> R,
+        change: impl FnOnce(&mut R),
+    ) {
+        self.change(|open| {
+            let resolver: &mut dyn Any =
+                &mut **open.tape.resolver.get_or_insert_with(|| Box::new(make()));
+            change(resolver.downcast_mut().expect("only one engine resolves tapes"));
+        });
+    }
+
+    /// As [`add_call`](Self::add_call), for a call that the tape's resolver knows of.
+    ///
+    /// # Safety
+    /// As for [`add_call`](Self::add_call).
+    pub(crate) unsafe fn add_resolvable<'s>(self, call: Box<dyn Fn(Pass) + 's>) {
+        // SAFETY: the caller's promise.
+        let call = unsafe {
+            std::mem::transmute::<Box<dyn Fn(Pass) + 's>, Box<dyn Fn(Pass) + Send>>(call)
+        };
+        self.add_entry(Entry::Resolvable(call));
     }
 
     /// Has each iteration call `submit` with its number.
@@ -250,7 +333,7 @@ impl<'g> OpenRecording<'g> {
         let submit = unsafe {
             std::mem::transmute::<Box<dyn Fn(u64) + 's>, Box<dyn Fn(u64) + Send>>(submit)
         };
-        self.change(|open| open.tape.entries.push(Entry::Call(submit)));
+        self.add_entry(Entry::Call(submit));
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::resolver::Pass;
 use super::tape::{Entry, Tape};
 use crate::graph::internal::{self, Duty};
 use crate::graph::relations::{self, Traits};
@@ -33,6 +34,7 @@ pub(super) fn iteration(
                 unsafe { submit::task(graph, task.spec.clone(), job) };
             }
             Entry::Call(submit) => submit(iteration),
+            Entry::Resolvable(call) => call(Pass::Iteration(iteration)),
             Entry::Renew(write) => renew(graph, *write, spec)?,
             Entry::Release(write) => release(graph, *write, spec)?,
         }

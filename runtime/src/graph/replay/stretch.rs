@@ -1,11 +1,12 @@
-//! Submits iterations of a recording, and links them to the tasks before and after.
+//! Submits iterations of a plan, and links them to the tasks before and after.
 
+use std::cell::Ref;
 use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::plan::{Border, RecordedStep, ReplayPlan, StepKind, is_at_rest};
-use super::resubmit::{self, Renewing};
-use super::tape::{Entry, Tape, TapeHandle};
+use super::resubmit::Renewing;
+use super::tape::{Entry, Tape};
 use crate::graph::reduction_state::Merger;
 use crate::graph::space::HostUse;
 use crate::graph::state::Graph;
@@ -24,7 +25,6 @@ use crate::kernel::task::Flags;
 use crate::support::arena::Stable;
 use crate::support::error::{BoxError, Error};
 use rustc_hash::FxHashMap;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// A long replay is submitted in stretches of about `STRETCH_RUNS` task runs, but of at least
@@ -39,73 +39,19 @@ const STRETCHES_AHEAD: usize = 8;
 /// parts, for which submitting has a shorter way.
 const MOST_LINKS: usize = 32;
 
-/// Submits `times` more iterations of a recording.
-#[track_caller]
-pub(crate) fn replay(graph: &Graph, handle: &TapeHandle, times: u64) {
-    let first = handle.iterations.load(Relaxed);
-    let end = first.saturating_add(times);
-    handle.iterations.store(end, Relaxed);
-    let spec = Spec::of_call("replay");
-    let taken = match TakenTape::take(graph, handle, &spec) {
-        Ok(taken) => taken,
-        Err(error) => return graph.submitter.fail(error),
-    };
-    let tape = taken.tape.as_deref().expect("the tape is there until the drop");
-    if first < end && !tape.entries.is_empty() {
-        graph.submitter.succeeded(try_replay(graph, tape, first..end, &spec));
-    }
-}
-
-/// A tape that is out of its scope's table, with its hidden data in view.
-struct TakenTape<'g> {
-    graph: &'g Graph,
-    number: u64,
-    tape: Option<Box<Tape>>,
-}
-
-impl<'g> TakenTape<'g> {
-    fn take(graph: &'g Graph, handle: &TapeHandle, spec: &Spec<'_>) -> Result<Self, Error> {
-        graph.submitter.enter(spec.location)?;
-        prepare::check_not_recording(graph, spec)?;
-        graph.submitter.scope().failures.check()?;
-        let recordings = &graph.recordings;
-        if !recordings
-            .abandoned
-            .borrow()
-            .as_ref()
-            .is_some_and(|own| Arc::ptr_eq(own, &handle.abandoned))
-        {
-            return Err(spec.misuse(&"was given another scope's recording"));
-        }
-        let Some(tape) = recordings.finished.borrow_mut().remove(&handle.number) else {
-            return Err(spec.misuse(&"came from inside a replay of the same recording"));
-        };
-        tape.set_hidden(false);
-        if tape.replayed_after.get().is_none() {
-            tape.replayed_after.set(Some(graph.submitter.pool.serial()));
-        }
-        Ok(Self { graph, number: handle.number, tape: Some(tape) })
-    }
-}
-
-impl Drop for TakenTape<'_> {
-    fn drop(&mut self) {
-        if let Some(tape) = self.tape.take() {
-            tape.set_hidden(true);
-            self.graph.recordings.finished.borrow_mut().insert(self.number, tape);
-        }
-    }
-}
-
-fn try_replay(
+/// Brings a tape's data to rest, and gives its plan for their present leaves. The result is `None` if the
+/// tape cannot be planned.
+pub(super) fn current_plan<'t>(
     graph: &Graph,
-    tape: &Tape,
-    mut iterations: Range<u64>,
+    tape: &'t Tape,
     spec: &Spec<'_>,
-) -> Result<(), Error> {
+) -> Result<Option<Ref<'t, ReplayPlan<'static>>>, Error> {
+    if !tape.is_plannable.get() {
+        return Ok(None);
+    }
     let mut plan = tape.plan.borrow_mut();
     let is_direct = graph.is_unrestricted() && tape.data.iter().all(is_at_rest);
-    if tape.is_plannable.get() && !(is_direct && plan.as_ref().is_some_and(|plan| plan.is_direct)) {
+    if !(is_direct && plan.as_ref().is_some_and(|plan| plan.is_direct)) {
         let leaves = settle(graph, &tape.data, spec)?;
         let key = |leaf: &Use| (leaf.slot, leaf.generation);
         if !plan.as_ref().is_some_and(|plan| plan.leaves.iter().map(key).eq(leaves.iter().map(key)))
@@ -114,12 +60,8 @@ fn try_replay(
             tape.is_plannable.set(plan.is_some());
         }
     }
-    match &*plan {
-        Some(plan) => submit_stretches(graph, plan, iterations),
-        None => {
-            iterations.try_for_each(|iteration| resubmit::iteration(graph, tape, iteration, spec))
-        }
-    }
+    drop(plan);
+    Ok(Ref::filter_map(tape.plan.borrow(), Option::as_ref).ok())
 }
 
 /// `None` if the plan would be too large.
@@ -131,7 +73,7 @@ fn make_plan(graph: &Graph, tape: &Tape, leaves: Vec<Use>) -> Option<ReplayPlan<
             Some(own_step(tape, write.slot, spec, StepKind::Renewal, Renewing::of(*write)))
         }
         Entry::Release(_) => None,
-        Entry::Call(_) => unreachable!("a tape with a call is not planned"),
+        Entry::Call(_) | Entry::Resolvable(_) => unreachable!("a tape with a call is not planned"),
     };
     let tasks: Vec<_> = tape.entries.iter().filter_map(step).collect();
     let leaf_counts: FxHashMap<_, _> =
@@ -173,14 +115,16 @@ fn own_step(
     tape.own_steps.borrow_mut().entry(subject).or_insert_with(make).clone()
 }
 
-fn submit_stretches(
+/// Submits iterations of a plan, and calls `begin` before each stretch of them.
+pub(super) fn submit(
     graph: &Graph,
     plan: &ReplayPlan<'_>,
     mut iterations: Range<u64>,
+    begin: &dyn Fn(Range<u64>) -> Result<(), Error>,
 ) -> Result<(), Error> {
     let submitter = &graph.submitter;
     let steps = plan.steps.len() as u64;
-    let stretch_length = STRETCH_ITERATIONS.max(STRETCH_RUNS / steps);
+    let stretch_length = STRETCH_ITERATIONS.max(STRETCH_RUNS / steps.max(1));
     let mut ahead: VecDeque<Vec<TaskRef>> = VecDeque::new();
     while !iterations.is_empty() {
         if ahead.len() == STRETCHES_AHEAD && !submitter.scope().is_expansion() {
@@ -193,6 +137,7 @@ fn submit_stretches(
         let stretch =
             iterations.start..iterations.end.min(iterations.start.saturating_add(stretch_length));
         iterations.start = stretch.end;
+        begin(stretch.clone())?;
         let mut tasks = graph.spare.unsealed.take();
         make_stretch(graph, plan, stretch, &mut tasks);
         if !iterations.is_empty() {
@@ -261,8 +206,10 @@ fn make_stretch(
         if step.is_indirect {
             task.list_leaves(&step.leaves);
         }
-        if step.task.kind == StepKind::Merge {
-            task.rare().answers_for.set(task.node.serial.get());
+        match step.task.kind {
+            StepKind::Merge => task.rare().answers_for.set(task.node.serial.get()),
+            StepKind::Internal(executor) => task.set_executor(executor),
+            StepKind::Task | StepKind::Renewal => {}
         }
         if !submitter.annotations.get().is_empty() {
             submit::annotate(graph, task);

@@ -12,6 +12,7 @@ use std::sync::{Arc, Mutex};
 use rustc_hash::FxHashMap;
 
 use super::plan::{RecordedStep, ReplayPlan};
+use super::resolver::{Pass, Resolver};
 use crate::graph::{family, relations};
 use crate::kernel::access::{Mode, Use};
 use crate::kernel::node::TaskRef;
@@ -37,6 +38,8 @@ pub(super) enum Entry {
     Task(RecordedStep<'static>),
     /// Submits something, given the number of the iteration.
     Call(Box<dyn Fn(u64) + Send>),
+    /// A call that the tape's [`Resolver`] can turn into tasks.
+    Resolvable(Box<dyn Fn(Pass) + Send>),
     /// A temporary begins.
     Renew(Use),
     /// Scratch data end.
@@ -71,6 +74,11 @@ pub(crate) struct Tape {
     pub(super) replayed_after: Cell<Option<u64>>,
     /// The bodies and names. They are dropped once no task of the tape is unfinished.
     pub(super) held: HeldValues,
+    pub(super) resolver: Option<Box<dyn Resolver>>,
+    /// Whether resolving the entries is, as far as is known, of any use.
+    pub(super) is_resolvable: Cell<bool>,
+    /// What the entries were last resolved to. Its tasks use this tape's bodies.
+    pub(super) resolved: RefCell<Option<Box<Tape>>>,
 }
 
 #[derive(Default)]
@@ -217,12 +225,20 @@ impl Recordings {
         }
         let draining = self.draining.take().into_iter().flat_map(|draining| draining.tapes);
         for tape in self.finished.take().into_values().chain(self.unused.take()).chain(draining) {
-            tape.held.drop_all(drop_value);
+            tape.drop_held(drop_value);
         }
     }
 }
 
 impl Tape {
+    /// Gives `drop_value` all that the tape holds. None of its tasks may be unfinished.
+    pub(super) fn drop_held(&self, drop_value: impl Fn(Box<dyn Send>) + Copy) {
+        if let Some(resolved) = self.resolved.take() {
+            resolved.held.drop_all(drop_value);
+        }
+        self.held.drop_all(drop_value);
+    }
+
     /// Makes the entries' handles of the hidden data current, or stale again.
     pub(super) fn set_hidden(&self, is_hidden: bool) {
         for used in &self.hidden {

@@ -48,6 +48,8 @@ pub(crate) struct Sleep {
     /// By worker, how many workers its group has.
     group_sizes: Box<[usize]>,
     workers: Box<[CachePadded<Sleeper>]>,
+    /// For the spare workers, who wait only inside a task and so are never counted.
+    spares: Box<[Parker]>,
     /// Where the thread sleeps that keeps the runtime's timers.
     pub(crate) watchdog: CachePadded<Parker>,
 }
@@ -88,13 +90,22 @@ impl Sleep {
             groups: outward.into_iter().map(group).map(CachePadded::new).collect(),
             group_sizes: group_of.iter().map(|&group| sizes[group]).collect(),
             workers: group_of.iter().map(sleeper).map(CachePadded::new).collect(),
+            spares: Box::default(),
             watchdog: CachePadded::new(Parker::new()),
         }
     }
 
+    /// Adds a parker for each of so many spare workers, whose numbers follow the others'.
+    pub(crate) fn with_spares(self, count: usize) -> Self {
+        Self { spares: (0..count).map(|_| Parker::new()).collect(), ..self }
+    }
+
     /// Where `worker` sleeps. Unparking it makes the worker look around, and nothing more.
     pub(crate) fn parker(&self, worker: usize) -> &Parker {
-        &self.workers[worker].parker
+        match self.workers.get(worker) {
+            Some(sleeper) => &sleeper.parker,
+            None => &self.spares[worker - self.workers.len()],
+        }
     }
 
     /// How many workers the group of `worker` has.

@@ -55,14 +55,26 @@ impl Shape {
         x + self.sizes[0] * (y + self.sizes[1] * z)
     }
 
+    #[inline]
     pub(crate) fn position(&self, index: usize) -> Position {
         let [width, height, _] = self.sizes;
+        if index < width {
+            return self.position_at([index, 0, 0]);
+        }
         self.position_at([index % width, index / width % height, index / width / height])
     }
 
+    #[inline]
     pub(crate) fn position_at(&self, coordinates: Coordinates) -> Position {
-        let margins = self.sizes().iter().zip(coordinates).map(|(size, at)| at.min(size - 1 - at));
-        Position { coordinates, index: self.index(coordinates), margin: margins.min().unwrap_or(0) }
+        let margin_on =
+            |axis: usize| coordinates[axis].min(self.sizes[axis] - 1 - coordinates[axis]);
+        let margin = match self.dimensions {
+            0 => 0,
+            1 => margin_on(0),
+            2 => margin_on(0).min(margin_on(1)),
+            _ => margin_on(0).min(margin_on(1)).min(margin_on(2)),
+        };
+        Position { coordinates, index: self.index(coordinates), margin }
     }
 }
 

@@ -40,6 +40,17 @@ struct Assembly {
     data: HashMap<(u64, (u64, u32)), u32>,
 }
 
+/// Takes out the last rows, as far as they are spare workers that have run nothing.
+fn drop_unused_spares(trace: &mut Trace) {
+    let joins = trace.spans.iter().filter(|span| matches!(span.activity, Activity::Join));
+    let used =
+        trace.tasks.iter().map(|task| task.worker).chain(joins.filter_map(|span| span.worker));
+    let rows_used = used.max().map_or(0, |last| last as usize + 1);
+    let rows = rows_used.max(trace.workers.iter().filter(|site| !site.borrowed).count());
+    trace.workers.truncate(rows);
+    trace.spans.retain(|span| span.worker.is_none_or(|row| (row as usize) < rows));
+}
+
 impl Logs {
     /// Fills a trace in which nothing has happened yet.
     pub(crate) fn assemble(mut self, trace: Trace) -> Trace {
@@ -75,6 +86,7 @@ impl Logs {
             task.after = precedence.add(task.data.iter().map(|touch| (touch.datum, touch.usage)));
         }
         trace.spans.extend(self.marks.iter().filter_map(|mark| self.span(mark, &keys)));
+        drop_unused_spares(&mut trace);
         trace.spans.sort_by_cached_key(|span| span.start_ns);
         Trace { dropped: self.dropped, began_ns: self.began, ..trace }
     }

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 
 use neardag_topology::ZoneId;
 
-use super::model::{Activity, Home, Span, TaskRun, Trace, Usage, each_share};
+use super::model::{Activity, Home, Span, TaskRun, Trace, Usage, WorkerSite, each_share};
 
 /// The value of `otherData.format` in a trace.
 pub const FORMAT: &str = "neardag-trace";
@@ -25,7 +25,10 @@ impl Trace {
     pub fn write_json(&self, out: &mut dyn Write) -> io::Result<()> {
         let sites = self.workers.iter().map(|site| {
             let device = if site.device { r#","device":true"# } else { "" };
-            Show(move |f| write!(f, r#"{{"socket":{},"zone":{}{device}}}"#, site.socket, site.zone))
+            let borrowed = if site.borrowed { r#","borrowed":true"# } else { "" };
+            Show(move |f| {
+                write!(f, r#"{{"socket":{},"zone":{}{device}{borrowed}}}"#, site.socket, site.zone)
+            })
         });
         write!(
             out,
@@ -72,7 +75,11 @@ impl Trace {
                 let name = format!("socket {}, zone {}", site.socket, site.zone);
                 write!(out, ",\n{}", label("process", site.zone + 1, 0, &name))?;
             }
-            let name = format!("{} {worker}", if site.device { "device" } else { "worker" });
+            let name = match site {
+                WorkerSite { device: true, .. } => format!("device {worker}"),
+                WorkerSite { borrowed: true, .. } => format!("borrowed core {worker}"),
+                _ => format!("worker {worker}"),
+            };
             write!(out, ",\n{}", label("thread", site.zone + 1, worker + 1, &name))?;
         }
         Ok(())

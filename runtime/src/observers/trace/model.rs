@@ -50,6 +50,9 @@ pub struct WorkerSite {
     pub zone: usize,
     /// Whether this is no worker, but one of the threads that run a device's tasks and transfers.
     pub device: bool,
+    /// Whether this is a spare worker, which ran on cores that other ranks lent. Its socket and zone are those
+    /// of the worker that it helped.
+    pub borrowed: bool,
 }
 
 /// One run of a task's body.
@@ -183,9 +186,9 @@ pub struct Submission {
 }
 
 impl Trace {
-    /// How many of [`workers`](Self::workers) are on the CPU, and not a device's.
+    /// How many of [`workers`](Self::workers) have a core of their own: those that are neither a device's nor spare.
     pub fn cpu_workers(&self) -> usize {
-        self.workers.iter().filter(|site| !site.device).count()
+        self.workers.iter().filter(|site| !site.device && !site.borrowed).count()
     }
 
     /// A task's name.
@@ -224,7 +227,7 @@ pub fn empty_trace(crew: &Crew) -> Trace {
     let site = |worker| {
         let mut parts = topology.ancestors(crew.vp(worker)).map(|vp| topology.vp(vp));
         let socket = parts.find(|vp| vp.level == Level::Socket).map_or(0, |vp| vp.index);
-        WorkerSite { rank: 0, socket, zone: crew.zone(worker).0, device: false }
+        WorkerSite { rank: 0, socket, zone: crew.zone(worker).0, ..WorkerSite::default() }
     };
     let workers = crew.workers().map(site).collect();
     Trace { ranks: 1, zones: topology.zones().len(), workers, ..Trace::default() }

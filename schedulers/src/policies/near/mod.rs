@@ -30,10 +30,12 @@
 //! skips every branch that holds nothing.
 
 mod inbox;
+mod inlet;
 mod presence;
 mod priorities;
 mod queue;
 mod route;
+mod spare;
 mod speeds;
 mod state;
 mod summary;

@@ -55,7 +55,7 @@ impl<T: Observe> Heaps<T> {
     }
 
     #[inline]
-    fn best_of(&self, worker: WorkerId) -> i64 {
+    pub(super) fn best_of(&self, worker: WorkerId) -> i64 {
         let heap = &self.heaps[worker.0];
         // The value is on the lock's cache line.
         T::reading(&heap.tasks);

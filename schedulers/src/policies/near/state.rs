@@ -1,6 +1,6 @@
 //! The queues that all workers can reach, and how a task gets into them.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, OnceLock};
 
 use crossbeam_deque::{Injector, Stealer};
@@ -14,7 +14,7 @@ use super::route::{Route, Router};
 use super::speeds::Speeds;
 use super::tree::Tree;
 use crate::operation::Observe;
-use crate::{Inlet, Placed, Task};
+use crate::{Placed, Task};
 
 /// The two weights of task, as indices of the arrays that have an entry for each. A task is heavy if
 /// it belongs to one of several zones.
@@ -65,9 +65,9 @@ pub(super) struct NearState<T> {
     /// By weight, which groups may have tasks.
     pub(super) in_groups: [Presence<T>; 2],
     /// By zone, how many cold tasks have come from outside.
-    dealt: Vec<CachePadded<AtomicUsize>>,
+    pub(super) dealt: Vec<CachePadded<AtomicUsize>>,
     /// Deals out the light tasks from outside that `isolated` would otherwise keep on one zone.
-    round_robin: CachePadded<AtomicUsize>,
+    pub(super) round_robin: CachePadded<AtomicUsize>,
 }
 
 impl<T: Task> NearState<T> {
@@ -171,21 +171,5 @@ impl<T: Task> NearState<T> {
             return self.placed(fast).insisting();
         }
         placed
-    }
-}
-
-impl<T: Task> Inlet<T> for NearState<T> {
-    fn push(&self, task: T, from: Option<WorkerId>) -> Placed {
-        let next = |count: &AtomicUsize| T::modifying(count).fetch_add(1, Relaxed);
-        let from = match self.stealing {
-            Stealing::AcrossZones => from.unwrap_or(WorkerId(0)),
-            Stealing::WithinZone => WorkerId(next(&self.round_robin) % self.workers.len()),
-        };
-        let route = self.router.route(&task);
-        // A submitter may have a task for every worker. If it woke each itself, the first would be
-        // asleep again before the last: simulated on 128 cores, a launched stencil took 20× as long.
-        // Those that it does wake will wake the others.
-        let placed = self.send(task, route, from, |zone| next(&self.dealt[zone.0]));
-        Placed { addressed: false, ..placed }
     }
 }

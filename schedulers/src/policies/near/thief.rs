@@ -72,22 +72,22 @@ pub(super) struct Thief {
     group_visits: [Visits; 2],
 }
 
-fn holds_task<T: Observe>(deque: &OnceLock<Stealer<T>>) -> bool {
+pub(super) fn holds_task<T: Observe>(deque: &OnceLock<Stealer<T>>) -> bool {
     T::reading(deque).get().is_some_and(|deque| !deque.is_empty())
 }
 
-fn steal_oldest<T: Observe>(deque: &OnceLock<Stealer<T>>) -> Option<T> {
+pub(super) fn steal_oldest<T: Observe>(deque: &OnceLock<Stealer<T>>) -> Option<T> {
     let deque = T::modifying(deque).get()?;
     retry_steal(|| deque.steal())
 }
 
-fn holds_kept<T: Task>(shared: &NearState<T>, worker: WorkerId) -> bool {
+pub(super) fn holds_kept<T: Task>(shared: &NearState<T>, worker: WorkerId) -> bool {
     let queues = &shared.workers[worker.0];
     queues.inbox.len() > 0 || holds_task(&queues.kept)
 }
 
 /// Takes the kept task that `worker` would come to last.
-fn take_kept<T: Task>(shared: &NearState<T>, worker: WorkerId) -> Option<T> {
+pub(super) fn take_kept<T: Task>(shared: &NearState<T>, worker: WorkerId) -> Option<T> {
     let queues = &shared.workers[worker.0];
     let from_deque = || if holds_task(&queues.kept) { steal_oldest(&queues.kept) } else { None };
     queues.inbox.take_newest().or_else(from_deque)

@@ -1,0 +1,238 @@
+//! Takes a datum or a total that has come to its slot or its inbox, and passes it on where it is to go further.
+
+use std::sync::Arc;
+
+use neardag_comm::protocol::{Frame, Ticket, Tickets};
+use neardag_comm::{Body, Rank};
+use neardag_topology::ZoneId;
+
+use super::copy_job::{CopyJob, Unpacking};
+use super::fill::{self, SMALL_BYTES};
+use super::in_flight::{Direction, Purpose, ReceiveInFlight, SendBuffer, SendInFlight};
+use super::notice::Notice;
+use super::open_scope::OpenScope;
+use super::operation::{Gathering, Operation, Transfer};
+use super::receive_buffer::ReceiveBuffer;
+use super::resources::Resources;
+use crate::kernel::slot::SlotPtr;
+use crate::support::error::{Error, ErrorKind};
+use crate::support::sync::lock;
+
+/// A body that the exchange has matched with a task.
+pub(super) struct Arrival {
+    pub(super) ticket: Ticket,
+    pub(super) body: Body,
+    /// Whether the body is a `Notice`, and not the datum.
+    pub(super) is_notice: bool,
+}
+
+/// Brings a body to its receive's slot: at once if it is small and has come, and otherwise through a buffer.
+pub(super) fn receive(
+    scope: &mut OpenScope,
+    arrival: Arrival,
+    relays: Vec<(Rank, Frame)>,
+    resources: &mut Resources,
+) {
+    let ticket = arrival.ticket;
+    let transfer = scope.started.get(ticket).transfer();
+    let zone = resources.receive_zone(&transfer.nearby);
+    let bytes = arrival.body.bytes();
+    let fits = if arrival.is_notice { Ok(()) } else { check_size(scope, transfer, bytes) };
+    if fits.is_ok()
+        && bytes < SMALL_BYTES
+        && !arrival.is_notice
+        && !transfer.is_final
+        && let Some(plain) = &transfer.codec.plain
+        && let Some(body) = arrival.body.arrived()
+    {
+        resources.trace_transfer(bytes, resources.trace_time());
+        let write = |room: &mut [u8]| room.copy_from_slice(body);
+        // SAFETY: S1; the transfer task writes the slot, which is one for copies.
+        let filled = unsafe { fill::with_small(&scope.state, plain, transfer.slot, bytes, write) };
+        if !relays.is_empty() {
+            relay(scope, relays, &SendBuffer::Packed(Arc::new(body.to_vec())), resources);
+        }
+        return finish(scope, ticket, filled, zone, resources);
+    }
+    let buffer = fits.and_then(|()| {
+        if transfer.is_final {
+            ReceiveBuffer::uncached(&resources.services.team.zones, zone, bytes)
+        } else {
+            resources.receive_buffer(zone, bytes)
+        }
+    });
+    match buffer {
+        Ok(buffer) => fetch(scope, arrival, Purpose::Datum { relays }, (buffer, zone), resources),
+        Err(error) => {
+            resources.network.decline(arrival.body);
+            finish(scope, ticket, Err(error), zone, resources);
+        }
+    }
+}
+
+fn gathering_of(scope: &OpenScope, ticket: Ticket) -> Option<&Gathering> {
+    match scope.started.find(ticket)?.token.operation() {
+        Operation::Gather(gathering) => Some(gathering),
+        _ => None,
+    }
+}
+
+/// Starts to bring the total `from` a rank into a buffer.
+pub(super) fn receive_total(
+    scope: &mut OpenScope,
+    arrival: Arrival,
+    from: Rank,
+    resources: &mut Resources,
+) {
+    let gathering =
+        gathering_of(scope, arrival.ticket).expect("a total comes for a gathering task");
+    let zone = resources.receive_zone(&[gathering.nearby]);
+    match resources.receive_buffer(zone, arrival.body.bytes()) {
+        Ok(buffer) => fetch(scope, arrival, Purpose::Total { from }, (buffer, zone), resources),
+        Err(error) => {
+            resources.network.decline(arrival.body);
+            scope.fail(error);
+        }
+    }
+}
+
+/// Refuses a slice whose sender has given it another length than this rank has.
+#[inline]
+fn check_size(scope: &OpenScope, transfer: &Transfer, bytes: usize) -> Result<(), Error> {
+    let expected = transfer.slot.bytes();
+    if transfer.codec.value_bytes.is_none() || expected == bytes as u64 {
+        return Ok(());
+    }
+    let own = scope.world_rank(scope.rank);
+    let peer = scope.world_rank(transfer.peer);
+    let cause = format!(
+        "rank {own} has {}, of {expected} bytes, but rank {peer} sent {bytes}",
+        transfer.description
+    );
+    Err(Error::new(ErrorKind::Mismatch, cause))
+}
+
+fn fetch(
+    scope: &mut OpenScope,
+    Arrival { ticket, body, is_notice }: Arrival,
+    purpose: Purpose,
+    (buffer, zone): (ReceiveBuffer, ZoneId),
+    resources: &mut Resources,
+) {
+    let receive =
+        ReceiveInFlight { buffer, zone, ticket, is_notice, purpose, holder: body.holder() };
+    let in_flight = scope.put_in_flight(Direction::Receive(Box::new(receive)), resources);
+    if let Some(pull) = resources.network.fetch(body, in_flight) {
+        resources.queue_copy(CopyJob::pull(pull, zone));
+    }
+}
+
+fn relay(
+    scope: &mut OpenScope,
+    relays: Vec<(Rank, Frame)>,
+    buffer: &SendBuffer,
+    resources: &mut Resources,
+) {
+    for (to, frame) in relays {
+        let relay = SendInFlight { buffer: buffer.clone(), tickets: Tickets::new(), version: None };
+        scope.send_data(to, frame, relay, resources);
+    }
+}
+
+/// The network has let go of a receive. Unless that `is_whole`, its peer was lost.
+pub(super) fn complete(
+    scope: &mut OpenScope,
+    ReceiveInFlight { buffer, zone, ticket, is_notice, purpose, holder }: ReceiveInFlight,
+    is_whole: bool,
+    resources: &mut Resources,
+) {
+    let relays = match purpose {
+        Purpose::Datum { relays } => relays,
+        Purpose::Total { from } => {
+            return store_total(scope, ticket, from, is_notice, buffer, is_whole);
+        }
+    };
+    let transfer = scope.started.get(ticket).transfer();
+    if !is_whole {
+        let lost =
+            lost_sender(holder.unwrap_or(scope.world_rank(transfer.peer)), &transfer.description);
+        return finish(scope, ticket, Err(lost), zone, resources);
+    }
+    let target @ Unpacking { codec, slot, .. } =
+        Unpacking { ticket, codec: transfer.codec, slot: transfer.slot, zone };
+    let buffer = Arc::new(buffer);
+    if !relays.is_empty() {
+        // The next version of a small datum is copied over this one, so a relay cannot share it.
+        let relayed = if buffer.len() < SMALL_BYTES {
+            SendBuffer::Packed(Arc::new(buffer.to_vec()))
+        } else {
+            SendBuffer::Relayed(Arc::clone(&buffer))
+        };
+        relay(scope, relays, &relayed, resources);
+    }
+    if is_notice {
+        let spoiled = spoil(scope, slot, &buffer);
+        finish(scope, ticket, spoiled, zone, resources);
+    } else if codec.plain.is_some() {
+        // SAFETY: S1; the transfer task writes the slot. Only replicas are relayed, and a replica is never written.
+        let filled = unsafe { fill::from_buffer(&scope.state, codec, slot, buffer) };
+        finish(scope, ticket, filled, zone, resources);
+    } else {
+        scope.in_flight += 1;
+        // SAFETY: S1; the transfer task writes the slot, and only the job's result finishes it.
+        resources.queue_copy(unsafe { CopyJob::unpack(scope.id, scope.state, target, buffer) });
+    }
+}
+
+fn store_total(
+    scope: &mut OpenScope,
+    ticket: Ticket,
+    from: Rank,
+    is_notice: bool,
+    buffer: ReceiveBuffer,
+    is_whole: bool,
+) {
+    // A failure may have ended the task while its totals were on their way.
+    let Some(gathering) = gathering_of(scope, ticket) else { return };
+    let stored = if !is_whole {
+        Err(lost_sender(scope.world_rank(from), &gathering.description))
+    } else if is_notice {
+        spoil(scope, gathering.slot, &buffer)
+    } else {
+        lock(&gathering.inbox).push((from, buffer));
+        Ok(())
+    };
+    match stored {
+        Ok(()) => scope.exchange.handle_stored(ticket),
+        Err(error) => scope.fail(error),
+    }
+}
+
+fn lost_sender(world_rank: Rank, description: &dyn std::fmt::Display) -> Error {
+    let cause = format!("rank {world_rank} was lost while it sent data for {description}");
+    Error::of_rank(ErrorKind::Rank, world_rank as usize, cause)
+}
+
+/// Spoils a slot with the failure in a `notice`.
+fn spoil(scope: &OpenScope, slot: SlotPtr, notice: &[u8]) -> Result<(), Error> {
+    let malformed = || Error::new(ErrorKind::Mismatch, "a rank sent a malformed notice");
+    slot.set_spoiled_by(Some(
+        Notice::decode(notice).ok_or_else(malformed)?.enter(&scope.state.failures),
+    ));
+    Ok(())
+}
+
+/// Finishes a receive, whose datum is now on `zone` if it has been `filled`.
+#[inline]
+pub(super) fn finish(
+    scope: &mut OpenScope,
+    ticket: Ticket,
+    filled: Result<(), Error>,
+    zone: ZoneId,
+    resources: &mut Resources,
+) {
+    if let Err(error) = filled {
+        scope.fail(error);
+    }
+    scope.finish(ticket, Some(zone), resources);
+}
