@@ -295,6 +295,12 @@ module neardag
       type(neardag_data), intent(out) :: region
     end function
 
+    integer(c_int) function neardag_broadcast(scope, data) bind(c, name="neardag_broadcast")
+      import
+      type(c_ptr), value :: scope
+      type(neardag_data), value :: data
+    end function
+
     integer(c_int) function neardag_release(scope, data) bind(c, name="neardag_release")
       import
       type(c_ptr), value :: scope

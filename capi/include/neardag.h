@@ -326,8 +326,8 @@ int neardag_world(struct neardag_runtime *runtime,
                   int *size);
 
 // Gives one figure since the runtime started: `workers`, `zones`, `tasks`, `steals`, `local_bytes`,
-// `remote_bytes`, `migrations`, `sent_messages`, `sent_bytes` or `received_bytes`, with an `index`
-// of zero; or one of `tasks_per_worker` or `activations_per_zone`.
+// `remote_bytes`, `migrations`, `sent_messages`, `sent_bytes`, `received_bytes` or `borrowed_tasks`,
+// with an `index` of zero; or one of `tasks_per_worker` or `activations_per_zone`.
 int neardag_statistic(struct neardag_runtime *runtime,
                       const char *name,
                       size_t index,
@@ -382,6 +382,10 @@ int neardag_region(struct neardag_scope *scope,
                    size_t runs,
                    size_t stride,
                    struct neardag_data *region);
+
+// Sends every rank a shared datum, along a tree, ahead of the tasks that read it. Every rank must call it. It can be recorded.
+int neardag_broadcast(struct neardag_scope *scope,
+                      struct neardag_data data);
 
 // Frees the other ranks' copies of a shared datum, each after its last use. Otherwise they stay until it changes.
 int neardag_release(struct neardag_scope *scope,

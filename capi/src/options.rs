@@ -25,7 +25,7 @@ fn seconds(text: &str) -> std::result::Result<Duration, String> {
     Duration::try_from_secs_f64(parsed(text)?).map_err(|cause| cause.to_string())
 }
 
-const OPTIONS: [(&str, Setter); 16] = [
+const OPTIONS: [(&str, Setter); 17] = [
     ("workers", |b, v| Ok(b.workers(parsed(v)?))),
     ("scheduler", |b, v| Ok(b.scheduler(v))),
     ("placement", |b, v| Ok(b.placement(parsed(v)?))),
@@ -37,6 +37,7 @@ const OPTIONS: [(&str, Setter); 16] = [
     ("trace", |b, v| Ok(b.trace(v))),
     ("trace_budget", |b, v| Ok(b.trace_budget(size(v)?))),
     ("receive_near", |b, v| Ok(b.receive_near(parsed(v)?))),
+    ("lend_cores", |b, v| Ok(b.lend_cores(parsed(v)?))),
     ("peer_timeout", |b, v| Ok(b.peer_timeout(seconds(v)?))),
     ("stall_after", |b, v| Ok(b.stall_after(seconds(v)?))),
     ("copy_bytes", |b, v| Ok(b.copy_bytes(size(v)?))),

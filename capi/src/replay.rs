@@ -54,8 +54,8 @@ pub unsafe extern "C" fn neardag_record_end(
         }
         s.needs_general_path.set(neardag::internal::is_sanitized());
         s.recorded_writes.take();
-        let tasks = s.recorded.take();
-        let recording = s.any.record(|r| tasks.into_iter().for_each(|task| task.submit(r)));
+        let recorded = s.recorded.take();
+        let recording = s.any.record(|r| recorded.into_iter().for_each(|step| step.submit(r)));
         Ok(neardag_recording { id: s.add(Entry::Recording(Rc::new(recording))) })
     };
     // SAFETY: F1.

@@ -200,7 +200,7 @@ pub unsafe extern "C" fn neardag_world(
 /// Takes one statistic from the runtime's, as a list that the caller indexes.
 type Figures = fn(&Stats) -> Vec<u64>;
 
-const STATISTICS: [(&str, Figures); 12] = [
+const STATISTICS: [(&str, Figures); 13] = [
     ("workers", |s| vec![s.tasks_per_worker.len() as u64]),
     ("zones", |s| vec![s.activations_per_zone.len() as u64]),
     ("tasks", |s| vec![s.tasks]),
@@ -213,11 +213,12 @@ const STATISTICS: [(&str, Figures); 12] = [
     ("sent_messages", |s| vec![s.peers.iter().map(|peer| peer.sent().messages).sum()]),
     ("sent_bytes", |s| vec![s.peers.iter().map(|peer| peer.sent().bytes).sum()]),
     ("received_bytes", |s| vec![s.peers.iter().map(|peer| peer.received.bytes).sum()]),
+    ("borrowed_tasks", |s| vec![s.lending.map_or(0, |lending| lending.borrowed_tasks)]),
 ];
 
 /// Gives one figure since the runtime started: `workers`, `zones`, `tasks`, `steals`, `local_bytes`,
-/// `remote_bytes`, `migrations`, `sent_messages`, `sent_bytes` or `received_bytes`, with an `index`
-/// of zero; or one of `tasks_per_worker` or `activations_per_zone`.
+/// `remote_bytes`, `migrations`, `sent_messages`, `sent_bytes`, `received_bytes` or `borrowed_tasks`,
+/// with an `index` of zero; or one of `tasks_per_worker` or `activations_per_zone`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn neardag_statistic(
     runtime: *mut neardag_runtime,

@@ -12,12 +12,12 @@ use std::sync::Mutex;
 use neardag::ranks::SharedScope;
 use neardag::{AnyData, AnyScope, Canceller, Submit};
 
-use crate::collection::SharedDatum;
+use crate::collection::{Collection, SharedDatum};
 use crate::loans::{Intent, Loans};
 use crate::runtime::{find, lock, neardag_runtime, new_number};
 use crate::status::{Failure, NEARDAG_FAILED, Result, call_back, entry_point, misuse, of_panic};
 use crate::table::{ByteRange, Entry, Table};
-use crate::task::{Names, PreparedTask};
+use crate::task::{Names, Recorded};
 use crate::types::neardag_data;
 
 /// One graph that is being submitted and run.
@@ -45,8 +45,8 @@ pub(crate) struct ScopeState {
     pub(crate) table: RefCell<Table>,
     pub(crate) loans: RefCell<Loans>,
     pub(crate) names: Names,
-    /// The tasks so far, while a recording is being made.
-    pub(crate) recorded: RefCell<Vec<PreparedTask>>,
+    /// The tasks and broadcasts so far, while a recording is being made.
+    pub(crate) recorded: RefCell<Vec<Recorded>>,
     pub(crate) is_recording: Cell<bool>,
     /// The bytes that the recorded tasks write.
     pub(crate) recorded_writes: RefCell<Vec<ByteRange>>,
@@ -120,20 +120,28 @@ impl ScopeState {
         self.shared.ok_or_else(|| misuse("this needs a scope from neardag_run_shared"))
     }
 
+    /// Refuses a key whose owner is no rank.
+    #[inline]
+    pub(crate) fn check_owner(&self, collection: &Collection, key: u64) -> Result {
+        let ranks = self.shared()?.size();
+        let owner = (collection.owner)(key);
+        if !(0..ranks as c_int).contains(&owner) {
+            return Err(misuse(format!("key {key} is given to rank {owner}, of {ranks}")));
+        }
+        Ok(())
+    }
+
+    /// The collection that an id stands for, or `None` for any other live id.
+    #[inline]
+    pub(crate) fn collection(&self, id: u64) -> Result<Option<Collection>> {
+        let Entry::Collection(collection) = *self.table.borrow().get(id)? else { return Ok(None) };
+        Ok(Some(collection))
+    }
+
     /// The whole shared datum that a handle stands for, or `None` for any other live handle.
     pub(crate) fn shared_datum(&self, handle: neardag_data) -> Result<Option<SharedDatum>> {
-        let Entry::Collection(collection) = *self.table.borrow().get(handle.id)? else {
-            return Ok(None);
-        };
-        let shared = self.shared()?;
-        let owner = (collection.owner)(handle.key);
-        if !(0..shared.size() as c_int).contains(&owner) {
-            return Err(misuse(format!(
-                "key {} is given to rank {owner}, of {}",
-                handle.key,
-                shared.size()
-            )));
-        }
+        let Some(collection) = self.collection(handle.id)? else { return Ok(None) };
+        self.check_owner(&collection, handle.key)?;
         let data = collection.data.get(handle.key);
         let bytes = (collection.bytes)(handle.key);
         Ok(Some(SharedDatum { collection, data, bytes }))

@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
-use neardag::Submit;
+use neardag::{AnyData, Submit};
 
 use crate::collection::{Collection, Region, SharedDatum};
 use crate::loans::Intent;
@@ -10,6 +10,7 @@ use crate::runtime::UserPointer;
 use crate::scope::{ScopeState, neardag_scope, with_scope};
 use crate::status::{Result, call_back, misuse, store_result, text};
 use crate::table::Entry;
+use crate::task::Recorded;
 use crate::types::neardag_data;
 
 /// Shared data, each with a key and an owner.
@@ -25,10 +26,12 @@ pub type neardag_owner_of = Option<unsafe extern "C" fn(key: u64, context: *mut 
 /// Gives the size of a key's datum.
 pub type neardag_bytes_of = Option<unsafe extern "C" fn(key: u64, context: *mut c_void) -> usize>;
 
+const NOT_SHARED: &str = "this needs a whole shared datum";
+
 impl ScopeState {
     /// The whole shared datum that a handle stands for. Any other handle is an error.
     fn expect_shared(&self, handle: neardag_data) -> Result<SharedDatum> {
-        self.shared_datum(handle)?.ok_or_else(|| misuse("this needs a whole shared datum"))
+        self.shared_datum(handle)?.ok_or_else(|| misuse(NOT_SHARED))
     }
 }
 
@@ -69,10 +72,12 @@ pub unsafe extern "C" fn neardag_get(
     data: *mut neardag_data,
 ) -> c_int {
     let handle = neardag_data { id: collection.id, key };
+    let check = |s: &ScopeState| {
+        let collection = s.collection(handle.id)?.ok_or_else(|| misuse(NOT_SHARED))?;
+        s.check_owner(&collection, key).map(|()| handle)
+    };
     // SAFETY: F1.
-    with_scope(scope, "neardag_get", |s| unsafe {
-        store_result(data, || s.expect_shared(handle).map(|_| handle))
-    })
+    with_scope(scope, "neardag_get", |s| unsafe { store_result(data, || check(s)) })
 }
 
 /// Makes `memory` that of a shared datum that this rank owns, before any task has used it. It holds the final
@@ -136,6 +141,20 @@ pub unsafe extern "C" fn neardag_region(
     };
     // SAFETY: F1.
     with_scope(scope, "neardag_region", |s| unsafe { store_result(region, || make(s)) })
+}
+
+/// Sends every rank a shared datum, along a tree, ahead of the tasks that read it. Every rank must call it. It can be recorded.
+#[unsafe(no_mangle)]
+pub extern "C" fn neardag_broadcast(scope: *mut neardag_scope, data: neardag_data) -> c_int {
+    with_scope(scope, "neardag_broadcast", |s| {
+        let data = AnyData::Shared(s.expect_shared(data)?.data);
+        if s.is_recording.get() {
+            s.recorded.borrow_mut().push(Recorded::Broadcast(data));
+        } else {
+            s.any.broadcast(data);
+        }
+        Ok(())
+    })
 }
 
 /// Frees the other ranks' copies of a shared datum, each after its last use. Otherwise they stay until it changes.

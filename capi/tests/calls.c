@@ -163,6 +163,9 @@ static int shared_tasks(neardag_scope *s, void *strays) {
     OK(neardag_reduction(s, total, NULL, larger, cells, &most));
     OK(SUBMIT(s, add, USES({third, NEARDAG_READ}, {x, NEARDAG_READ}, {y, NEARDAG_WRITE}), .steering = NEARDAG_ON_RANK, .place = ranks - 1));
     OK(SUBMIT(s, add, USES({y, NEARDAG_READ}, {most, NEARDAG_REDUCE})));
+    neardag_recording spread;
+    OK(neardag_broadcast(s, y) || neardag_record_begin(s) || neardag_broadcast(s, total));
+    OK(neardag_record_end(s, &spread) || neardag_replay(s, spread, 5));
     OK(neardag_release(s, x) || neardag_discard(s, third) || neardag_scratch(s, sizeof(long), &scratch));
     OK(SUBMIT(s, add, USES({scratch, NEARDAG_WRITE}), .argument = &own[3]));
     OK(neardag_copy(s, total, seen, sizeof(long)) || neardag_copy(s, scratch, &seen[1], sizeof(long)));

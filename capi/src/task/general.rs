@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 use std::ffi::c_int;
 
-use neardag::{Handle, LocalOrShared, ZoneId};
+use neardag::{AnyData, Handle, LocalOrShared, ZoneId};
 
 use super::accesses::TaskAccess;
 use super::body::TaskBody;
-use super::prepared::{PreparedTask, Steer};
+use super::prepared::{PreparedTask, Recorded, Steer};
 use crate::scope::{ScopeState, neardag_scope, with_scope};
 use crate::status::{Failure, Result, checked_slice, misuse, text};
 use crate::table::Entry;
@@ -23,6 +23,13 @@ pub(super) unsafe extern "C" fn submit_any(
     scope: *mut neardag_scope,
     task: *const neardag_task,
 ) -> c_int {
+    // SAFETY: F1.
+    unsafe { submit(scope, task) }
+}
+
+/// This is apart from `submit_any` so as to be compiled for speed: every task on shared data comes here.
+#[inline(never)]
+unsafe fn submit(scope: *mut neardag_scope, task: *const neardag_task) -> c_int {
     let task = {
         let _in_library = neardag::internal::Stretch::in_library();
         // SAFETY: F1. Even if the scope is refused, dropping the body cleans up.
@@ -33,7 +40,7 @@ pub(super) unsafe extern "C" fn submit_any(
         // SAFETY: F1.
         let prepared = unsafe { prepare(s, task, body?) }?;
         if s.is_recording.get() {
-            s.recorded.borrow_mut().push(prepared);
+            s.recorded.borrow_mut().push(Recorded::Task(prepared));
         } else {
             prepared.submit(s.any);
         }
@@ -60,7 +67,7 @@ unsafe fn prepare(s: &ScopeState, task: &neardag_task, body: TaskBody) -> Result
         let writes = given.iter().filter(|access| access.mode != NEARDAG_READ);
         s.recorded_writes.borrow_mut().extend(writes.filter_map(|write| table.bytes(write.data)));
     }
-    let mut accesses = Vec::new();
+    let mut accesses = Vec::with_capacity(given.len());
     for (index, &access) in given.iter().enumerate() {
         let in_access = |failure: Failure| failure.prefixed(&format!("access {index}"));
         accesses.push(resolve(s, access).map_err(in_access)?);
@@ -85,7 +92,15 @@ fn steering(s: &ScopeState, task: &neardag_task) -> Result<Steer> {
 
 /// The runtime's access for a handle and a mode.
 fn resolve(s: &ScopeState, access: neardag_access) -> Result<TaskAccess> {
-    // This refuses a handle that has ended, and a key whose owner is no rank.
+    if let Some(collection) = s.collection(access.data.id)? {
+        s.check_owner(&collection, access.data.key)?;
+        let data = AnyData::Shared(collection.data.get(access.data.key));
+        match access.mode {
+            NEARDAG_READ => return Ok((Some(data.read()), None, None, None)),
+            NEARDAG_WRITE => return Ok((None, Some(data.write()), None, None)),
+            _ => {}
+        }
+    }
     let datum = s.writable(access.data)?;
     let table = s.table.borrow();
     match (table.get(access.data.id)?, datum, access.mode) {

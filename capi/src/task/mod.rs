@@ -12,7 +12,7 @@ use std::ffi::c_int;
 
 use self::general::submit_any;
 pub(crate) use self::names::Names;
-pub(crate) use self::prepared::PreparedTask;
+pub(crate) use self::prepared::Recorded;
 use crate::scope::{innermost, neardag_scope};
 use crate::types::neardag_task;
 

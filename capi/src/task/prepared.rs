@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 
-use neardag::{AnyScope, Submit, ZoneId};
+use neardag::{AnyData, AnyScope, Submit, ZoneId};
 
 use super::accesses::TaskAccess;
 use super::body::TaskBody;
@@ -38,5 +38,21 @@ impl PreparedTask {
             Steer::Rank(rank) => task.on_rank(rank),
         };
         task.submit_numbered(accesses, move |views, iteration| body.call(views, iteration));
+    }
+}
+
+/// What a recording has been given, until it ends.
+pub(crate) enum Recorded {
+    Task(PreparedTask),
+    Broadcast(AnyData<'static, [u8]>),
+}
+
+impl Recorded {
+    /// Gives it to a recorder.
+    pub(crate) fn submit(self, to: AnyScope<'_, 'static>) {
+        match self {
+            Self::Task(task) => task.submit(to),
+            Self::Broadcast(data) => to.broadcast(data),
+        }
     }
 }
