@@ -24,7 +24,28 @@ pub(super) struct Stamps {
     pub(super) own: u64,
 }
 
+/// Up to this many inputs go in an array, so that a task allocates nothing.
+pub(super) const FEW: usize = 3;
+
 impl Work {
+    /// As [`run`](Self::run), for inputs that come one by one.
+    #[inline]
+    pub(super) fn run_over<'a>(
+        &self,
+        stamps: Stamps,
+        shift: u64,
+        from: &[u32],
+        inputs: impl Iterator<Item = &'a [u64]>,
+        output: &mut [u64],
+    ) -> Result<(), WrongStamp> {
+        if from.len() > FEW {
+            return self.run(stamps, shift, from, &inputs.collect::<Vec<_>>(), output);
+        }
+        let mut few: [&[u64]; FEW] = [&[]; FEW];
+        few.iter_mut().zip(inputs).for_each(|(place, input)| *place = input);
+        self.run(stamps, shift, from, &few[..from.len()], output)
+    }
+
     /// The body of a task that reads the tasks `from` of the step before. In a replay, all
     /// stamps are higher by `shift` than those that were recorded.
     #[inline(always)]

@@ -5,12 +5,9 @@ use std::sync::Arc;
 
 use neardag::{AnyData, AnyScope, Grid, Handle, Submit, whole};
 
-use super::body::{Stamps, Work, WrongStamp};
+use super::body::{FEW, Stamps, Work, WrongStamp};
 use super::{Bench, StepBatch};
 use crate::pattern::{Graph, Projection};
-
-/// Up to this many inputs go in an array, so that a point allocates nothing.
-const FEW: usize = 3;
 
 /// Submits a benchmark's steps as launches.
 struct Launches<'s> {

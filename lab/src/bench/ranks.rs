@@ -68,7 +68,7 @@ impl Bench {
                         tasks(steps).take_while(|_| !s.local().has_failed())
                     {
                         s.try_submit(access, move |(inputs, output)| {
-                            work.run(stamps, 0, &from, &inputs.collect::<Vec<_>>(), output)
+                            work.run_over(stamps, 0, &from, inputs, output)
                         });
                     }
                     continue;
@@ -76,13 +76,7 @@ impl Bench {
                 let recording = s.record(|recorder| {
                     for (access, from, stamps) in tasks(steps) {
                         recorder.try_submit(access, move |(inputs, output), iteration| {
-                            work.run(
-                                stamps,
-                                iteration * stride,
-                                &from,
-                                &inputs.collect::<Vec<_>>(),
-                                output,
-                            )
+                            work.run_over(stamps, iteration * stride, &from, inputs, output)
                         });
                     }
                 });

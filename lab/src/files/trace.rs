@@ -62,6 +62,8 @@ struct WorkerEntry {
     zone: usize,
     #[serde(default)]
     device: bool,
+    #[serde(default)]
+    borrowed: bool,
 }
 
 #[derive(Deserialize)]
@@ -244,6 +246,7 @@ impl Events {
             worker.socket = given.socket;
             worker.zone = given.zone;
             worker.device = given.device;
+            worker.borrowed = given.borrowed;
             worker
         }));
         match fault(&trace) {

@@ -137,10 +137,9 @@ pub(super) fn pack(trace: &Trace, analysis: &Analysis) -> Value {
         place[item.id as usize] = Some((index, item.row));
     }
     let chain: Vec<_> = analysis.chain.iter().filter_map(|&id| place[id as usize]).collect();
-    let workers = trace
-        .workers
-        .iter()
-        .map(|worker| [worker.socket, worker.zone, worker.rank, worker.device.into()]);
+    let workers = trace.workers.iter().map(|worker| {
+        [worker.socket, worker.zone, worker.rank, worker.device.into(), worker.borrowed.into()]
+    });
     json!({
         "length": analysis.length,
         "workers": workers.collect::<Vec<_>>(),

@@ -181,7 +181,8 @@ fn workers(trace: &Trace, analysis: &Analysis) -> String {
             )
         };
         format!(
-            r#"<tr><th>{worker}<td>{}<td class="bar"><div>{}</div><td>{}<td>{}<td>{}</tr>"#,
+            r#"<tr><th>{worker}{}<td>{}<td class="bar"><div>{}</div><td>{}<td>{}<td>{}</tr>"#,
+            if trace.workers[worker].borrowed { ", borrowed" } else { "" },
             trace.workers[worker].zone,
             STATES.iter().zip(shares).map(part).collect::<String>(),
             percent(shares[0]),

@@ -143,7 +143,8 @@ pub(super) fn account(trace: &Trace) -> Account {
 
         // Each ready task, and then each unsubmitted one, is blamed for one idle worker.
         let [in_tasks, submitting, asleep, between] = in_state;
-        let idle = asleep + between;
+        // A task on a borrowed core takes the place of its lender, who may be in another trace.
+        let idle = (asleep + between).max(0);
         let slow = idle.min(ready);
         let starved = (idle - slow).min(unsubmitted);
         losses.scheduling += lasted * slow as f64;

@@ -9,7 +9,7 @@
  */
 /**
  * What `columns.rs` writes. Each string is a little-endian array in base 64; times are in ns.
- * @typedef {{length: number, workers: [number, number, number, number][], merged: boolean,
+ * @typedef {{length: number, workers: [number, number, number, number, number][], merged: boolean,
  *   names: string[], colours: string,
  *   tracks: Track[], start: string, took: string, name: string, id: string, local: string,
  *   chain: string, chainRows: string}} Packed
@@ -67,6 +67,7 @@
     const site = packed.workers[row];
     if (!site) return ["other threads", "device: waits", "device: permits"][row - packed.workers.length];
     if (site[3]) return packed.merged ? `rank ${site[2]}, device` : "device";
+    if (site[4]) return packed.merged ? `rank ${site[2]}, borrowed` : "borrowed cores";
     return `${packed.merged ? `rank ${site[2]}` : `socket ${site[0]}`}, zone ${site[1]}`;
   };
   const tops = [TOP];
