@@ -4,9 +4,9 @@ FLAGS = -O2 -Wall -Wextra -Werror -ffp-contract=off
 BLAS ?= -lopenblas
 COMMON = $(OUT)/main.o $(BLAS) -lm
 
-all: $(addprefix $(OUT)/,plain openmp-gcc openmp-llvm starpu starpu-mpi tbb scalapack neardag-c loops-gcc loops-llvm)
+all: $(addprefix $(OUT)/,plain openmp-gcc openmp-llvm starpu starpu-mpi tbb scalapack mpi neardag-c neardag-step loops-gcc loops-llvm)
 
-$(OUT)/main.o: main.c peer.h
+$(OUT)/main.o: main.c cell.h peer.h
 	mkdir -p $(OUT)
 	gcc $(FLAGS) $(if $(BLAS),,-DWITHOUT_BLAS) -c $< -o $@
 
@@ -33,9 +33,18 @@ $(OUT)/scalapack: scalapack.c $(OUT)/main.o
 $(OUT)/tbb: tbb.cpp $(OUT)/main.o
 	g++ -std=c++17 $(FLAGS) $< $(COMMON) -ltbb -o $@
 
-$(OUT)/neardag-c: neardag.c ../../capi/include/neardag.h $(OUT)/main.o $(OUT)/../release/libneardag_capi.so
-	ln -sf ../release/libneardag_capi.so $(OUT)/libneardag.so.0
-	gcc $(FLAGS) -I../../capi/include $< $(OUT)/libneardag.so.0 -Wl,-rpath,'$$ORIGIN' -o $@
+$(OUT)/mpi: mpi.c cell.h $(OUT)/main.o
+	mpicc $(FLAGS) $< -lm -o $@
+
+$(OUT)/libneardag.so.0: $(OUT)/../release/libneardag_capi.so ../../capi/include/neardag.h $(OUT)/main.o
+	ln -sf ../release/libneardag_capi.so $@
+
+NEARDAG = -I../../capi/include $(OUT)/libneardag.so.0 -Wl,-rpath,'$$ORIGIN'
+$(OUT)/neardag-c: neardag.c $(OUT)/libneardag.so.0
+	gcc $(FLAGS) $< $(NEARDAG) -o $@
+
+$(OUT)/neardag-step: neardag_step.c cell.h $(OUT)/libneardag.so.0
+	gcc $(FLAGS) $< $(NEARDAG) -lm -o $@
 
 $(OUT)/loops-gcc: loops.c $(OUT)/main.o
 	gcc $(FLAGS) -O3 -fopenmp $< -o $@

@@ -11,8 +11,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <time.h>
 
+#include "cell.h"
 #include "peer.h"
 
 void dgemm_(const char *, const char *, const int *, const int *, const int *, const double *,
@@ -37,11 +37,7 @@ static void fail(const char *why) {
     exit(1);
 }
 
-double seconds_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
+double seconds_now(void) { return monotonic_seconds(); }
 
 /* Laid out as a neardag matrix is: in huge pages, with a skew after each column of data. */
 static void allocate(int count, int column, size_t bytes, void (*generate)(void)) {
@@ -68,32 +64,8 @@ static void report(double seconds, double kernel_ns) {
 
 /* The stencil, with the stamps and the compute kernel of lab/src. */
 
-struct cell {
-    uint64_t stamp;
-    double value;
-};
-
 static int width;
 static long steps, iterations;
-
-__attribute__((noinline)) static void compute(struct cell *cell, long count) {
-    double x = cell->value;
-    for (long i = 0; i < count; i++) x = x * 0.999999 + 1e-6;
-    cell->value = x;
-}
-
-static double kernel_ns(long count) {
-    struct cell cell = {0, 0};
-    long calls = 1 + 100000 / (count + 1);
-    double best = INFINITY;
-    for (int trial = 0; trial < 5; trial++) {
-        double start = seconds_now();
-        for (long call = 0; call < calls; call++) compute(&cell, count);
-        __asm__ volatile("" : : "r"(&cell) : "memory");
-        best = fmin(best, seconds_now() - start);
-    }
-    return best * 1e9 / (double)calls;
-}
 
 static uint64_t stamp(long step, int datum) {
     return (uint64_t)(step + 1) * width + (datum < width ? datum : datum - width);

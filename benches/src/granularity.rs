@@ -7,7 +7,7 @@ use crate::contender::{Contender, alternate, best_of_families};
 use crate::table::{Row, Series, Table};
 use crate::{Options, Result};
 
-const EFFICIENCY: f64 = 0.7;
+pub(crate) const EFFICIENCY: f64 = 0.7;
 const LONGEST_KERNEL_NS: f64 = 600_000.0;
 
 /// A point of a sweep.
@@ -18,7 +18,7 @@ pub(crate) struct Point {
 }
 
 /// Steps for a run of about 15 ms on each worker, kept to what the slowest peer gets through quickly.
-fn steps(workers: usize, width: u32, kernel_ns: f64) -> u32 {
+pub(crate) fn steps(workers: usize, width: u32, kernel_ns: f64) -> u32 {
     let fewest_tasks = 160.0 * workers as f64;
     let tasks = (15e6 * workers as f64 / kernel_ns).min(16_000.0).max(fewest_tasks);
     tasks as u32 / width

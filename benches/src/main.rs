@@ -5,6 +5,7 @@
 
 mod application_driver;
 mod applications;
+mod beside_mpi;
 mod child;
 mod contender;
 mod dense;
@@ -19,10 +20,12 @@ mod overhead;
 mod page;
 mod permits;
 mod rank_driver;
+mod rank_programs;
 mod rayon_driver;
 mod result;
 mod simulated;
 mod table;
+mod turns;
 
 use std::process::ExitCode;
 
@@ -72,6 +75,9 @@ fn run() -> Result<()> {
                 Part::Prediction => simulated::prediction(&options, &mut table),
                 Part::Policies => simulated::policies(&options, &mut table),
                 Part::Hops => network::hops(&options, &mut table),
+                Part::MpiSteps => beside_mpi::steps(&options, &mut table),
+                Part::MpiStencils => beside_mpi::stencils(&options, &mut table),
+                Part::Lending => beside_mpi::lending(&options, &mut table),
                 Part::Bandwidth => network::bandwidth(&options, &mut table),
                 Part::Requests => network::requests(&options, &mut table),
                 Part::Links => network::links(&options, &mut table),

@@ -7,13 +7,12 @@ use neardag_tests::hosts::{Cable, Hosts, rank_command};
 
 use crate::contender::alternate;
 use crate::table::{Row, Series, Table};
+use crate::turns::{Measure, microseconds, mpirun, rows, take_turns};
 use crate::{Options, Result};
 
 /// Where `make test-new-ucx` puts UCX 1.22.
 const NEW_UCX: &str = "target/ucx-1.22/lib/libucp.so.0";
 const FRESH_STARTS: u32 = 10;
-
-type Measure<'a> = &'a dyn Fn() -> Result<f64>;
 
 fn hosts(cables: &[Cable]) -> Result<Hosts> {
     Hosts::new(cables).ok_or("this needs root, to make network namespaces".into())
@@ -60,45 +59,13 @@ fn perftest(hosts: &Hosts, tcp: bool, test: &str, bytes: usize, count: u64) -> R
 }
 
 fn starpu(options: &Options, bind: &str, variables: &[(&str, &str)]) -> Result<f64> {
-    let mut command = Command::new("mpirun");
-    command.args(
-        "--allow-run-as-root --mca oob_tcp_if_include lo --mca btl self,vader -n 2 --bind-to"
-            .split(' '),
-    );
-    command.arg(bind).arg(options.peers.join("starpu-mpi")).arg("1000");
-    command
-        .env("STARPU_SILENT", "1")
-        .env("STARPU_HOME", &options.peers)
-        .env("UCX_NET_DEVICES", "lo");
+    let mut command = mpirun(bind);
+    command.arg(options.peers.join("starpu-mpi")).arg("1000");
+    command.env("STARPU_SILENT", "1").env("STARPU_HOME", &options.peers);
     let output = command.envs(variables.iter().copied()).output()?;
     let fault = || format!("StarPU-MPI failed: {}", String::from_utf8_lossy(&output.stderr));
     let seconds = String::from_utf8_lossy(&output.stdout).trim().parse().ok();
     Ok(seconds.filter(|_| output.status.success()).ok_or_else(fault)?)
-}
-
-/// Adds a row for each contender's seconds, of which neardag's come first.
-fn rows(
-    table: &mut Table,
-    measure: &str,
-    all: &[(&str, Series)],
-    show: impl Fn(&Series) -> String,
-) {
-    for (index, (contender, seconds)) in all.iter().enumerate() {
-        let lead = (index > 0).then(|| seconds.over(&all[0].1));
-        table.add(Row { measure, contender, figure: show(seconds), lead, ..Row::default() });
-    }
-}
-
-fn take_turns<'a>(
-    options: &Options,
-    all: &[(&'a str, Measure<'_>)],
-) -> Result<Vec<(&'a str, Series)>> {
-    let figures = alternate(options, all, |(_, measure)| measure())?;
-    Ok(all.iter().zip(figures).map(|((name, _), own)| (*name, own.into_iter().collect())).collect())
-}
-
-fn microseconds(seconds: &Series) -> String {
-    seconds.map(|seconds| seconds * 1e6).show(" µs")
 }
 
 fn rate(bytes: usize) -> impl Fn(&Series) -> String {

@@ -8,8 +8,8 @@ use neardag::ranks::{Group, Tuning};
 use neardag_comm::Launch;
 use neardag_comm::survey::{Drill, ProbeNetworks};
 
-use crate::Result;
 use crate::table::Series;
+use crate::{Result, rank_programs};
 
 /// What one rank has measured. Only rank 0's figures count.
 struct Measured {
@@ -19,7 +19,7 @@ struct Measured {
 
 pub(crate) fn run(job: &[&str]) -> Result<()> {
     let on_tasks = |job: &dyn Fn(&Group<'_>, u64) -> Result<()>, count: u64| -> Result<_> {
-        let rt = Runtime::builder().workers(1).build()?;
+        let rt = Runtime::new()?;
         let world = rt.world()?;
         // A short run first warms the connections up.
         job(&world, count / 16 * 2 + 2)?;
@@ -36,6 +36,31 @@ pub(crate) fn run(job: &[&str]) -> Result<()> {
         ["stream", bytes, count] => {
             let words = bytes.parse::<usize>()? / 8;
             on_tasks(&|world, count| stream(world, words, count), count.parse()?)?
+        }
+        ["all-reduce", form, count] => {
+            let form = form.parse()?;
+            on_tasks(&|world, count| rank_programs::all_reduce(world, form, count), count.parse()?)?
+        }
+        [job @ ("random" | "uneven"), form, steps, iterations] => {
+            let form = form.parse()?;
+            let mean = iterations.parse()?;
+            let length = if *job == "random" {
+                rank_programs::random_length
+            } else {
+                rank_programs::uneven_length
+            };
+            let stencil = |world: &Group<'_>, steps| {
+                rank_programs::stencil(world, form, steps, |stamp| length(mean, stamp))
+            };
+            on_tasks(&stencil, steps.parse()?)?
+        }
+        ["stencil", form, points @ ..] => {
+            let rt = Runtime::new()?;
+            let world = rt.world()?;
+            Measured {
+                rank: world.rank(),
+                figures: rank_programs::sweep(&world, form.parse()?, points)?,
+            }
         }
         ["request"] => request()?,
         _ => return Err(format!("unknown job {job:?}").into()),
