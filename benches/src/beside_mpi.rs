@@ -11,8 +11,8 @@ use crate::table::{Row, Series, Table};
 use crate::turns::{Measure, microseconds, mpirun, take_turns};
 use crate::{Options, Result, child};
 
-/// About how long each timing takes.
-const RUN_US: f64 = 300_000.0;
+/// About how long each timing takes. Contenders whose turns are close together meet the same noise.
+const RUN_US: f64 = 120_000.0;
 
 /// Runs a `job` of words, and returns the figures that rank 0 prints.
 fn figures(mut command: Command, job: &str) -> Result<Vec<f64>> {

@@ -90,6 +90,10 @@ impl CopyJob {
         Self { scope: pull.buffer().scope, zone: Some(zone), work: Work::Pull(Box::new(pull)) }
     }
 
+    pub(super) fn is_packing(&self) -> bool {
+        matches!(self.work, Work::Pack { .. })
+    }
+
     /// Whether [`advance`](Self::advance) does only a short part of a long job.
     pub(super) fn has_parts(&self) -> bool {
         matches!(self.work, Work::Pull(_))

@@ -22,6 +22,19 @@ const PATIENCE: Duration = Duration::from_micros(100);
 /// For how long the communication thread waits for a worker that it has woken for a job.
 const THREAD_PATIENCE: Duration = Duration::from_secs(1);
 
+/// For how long a job waits behind a busy worker's tasks.
+const LONGEST_BEHIND_TASKS: Duration = Duration::from_micros(200);
+
+/// Why a worker looks for a job. A result leaves at once, but data come in only behind the tasks that are ready:
+/// otherwise they would pile up in new buffers faster than their readers free the old.
+#[derive(Clone, Copy)]
+pub(super) enum Occasion {
+    /// It has just finished a datum that is to be sent.
+    Sending,
+    BetweenTasks,
+    Idle,
+}
+
 #[derive(Default)]
 pub(super) struct CopyQueue {
     /// The length of `jobs`. Relaxed: whoever must not miss a job reads it under the engine's lock, under
@@ -76,8 +89,12 @@ impl CopyQueue {
     }
 
     /// The oldest job that a worker on `zone` may take.
-    pub(super) fn take(&self, zone: ZoneId) -> Option<CopyJob> {
-        self.take_first(|waiting| waiting.suits(Some(zone)))
+    pub(super) fn take(&self, zone: ZoneId, occasion: Occasion) -> Option<CopyJob> {
+        self.take_first(|waiting| match occasion {
+            Occasion::Sending => waiting.job.is_packing() && waiting.suits(Some(zone)),
+            Occasion::BetweenTasks => waiting.queued_at.elapsed() >= LONGEST_BEHIND_TASKS,
+            Occasion::Idle => waiting.suits(Some(zone)),
+        })
     }
 
     /// The oldest job that the communication thread may take. While a worker `is_free`, the thread leaves it the

@@ -15,7 +15,7 @@ use neardag_topology::ZoneId;
 
 use super::command::{Command, Commands, ScopeCommand};
 use super::copy_job::{Copied, Outcome};
-use super::copy_queue::CopyQueue;
+use super::copy_queue::{CopyQueue, Occasion};
 use super::handover::{Claim, Handover, RoundOutcome, Unlocked, Urgency};
 use super::lending::Lending;
 use super::operation::Operation;
@@ -28,9 +28,6 @@ use crate::kernel::task::ExecutorId;
 use crate::kernel::token::Token;
 use crate::support::arena::Stable;
 use crate::workers::team::Team;
-
-/// A worker does the copy jobs that it finds, and up to so many more that those lead to.
-const FURTHER_JOBS: usize = 2;
 
 pub(super) struct Mailbox {
     pub(super) id: ExecutorId,
@@ -125,19 +122,20 @@ impl Mailbox {
         self.handover.flush(if has_free_core(&self.team) { Claim::No } else { Claim::Yes });
     }
 
-    /// A worker on `zone` does copy jobs, and gets help for those that it leaves.
+    /// A worker on `zone` does one copy job, if there is any for this `occasion`, and gets help for those that it
+    /// leaves. Returns whether it did one.
     #[inline]
-    fn copy_on(&self, zone: ZoneId) {
+    fn copy_on(&self, zone: ZoneId, occasion: Occasion) -> bool {
         if self.copies.len() == 0 {
-            return;
+            return false;
         }
-        for _ in 0..self.copies.len() + FURTHER_JOBS {
-            let Some(job) = self.copies.take(zone) else { break };
-            self.copies.wake_helpers(&self.team);
-            self.report(job.scope, job.finish());
-            self.flush_for_worker();
-        }
+        let job = self.copies.take(zone, occasion);
         self.copies.wake_helpers(&self.team);
+        let Some(job) = job else { return false };
+        self.report(job.scope, job.finish());
+        self.flush_for_worker();
+        self.copies.wake_helpers(&self.team);
+        true
     }
 
     fn report(&self, scope: ScopeId, copied: Copied) {
@@ -193,7 +191,7 @@ impl Executor for Mailbox {
 
     fn flush(&self, zone: ZoneId) {
         self.flush_for_worker();
-        self.copy_on(zone);
+        while self.copy_on(zone, Occasion::Sending) {}
     }
 
     /// While a shared scope is open, a message may finish one of its tasks at any time.
@@ -226,7 +224,7 @@ impl Poller for Mailbox {
             return;
         }
         self.handover.poll();
-        self.copy_on(zone);
+        self.copy_on(zone, Occasion::BetweenTasks);
     }
 
     fn needs_help(&self, zone: ZoneId) -> bool {
@@ -241,7 +239,7 @@ impl Poller for Mailbox {
     }
 
     fn help(&self, zone: ZoneId) {
-        self.copy_on(zone);
+        self.copy_on(zone, Occasion::Idle);
     }
 
     fn hand_back(&self) {

@@ -18,6 +18,10 @@ use crate::kernel::slot::SlotPtr;
 use crate::support::error::{Error, ErrorKind};
 use crate::support::sync::lock;
 
+/// A rank with one worker pulls data up to this size under the engine's lock. It has nobody to do that beside, and
+/// queued pulls hold more buffers than fit in a cache: a stream of 64 KiB data took twice as long.
+const LARGEST_PULLED_AT_ONCE: usize = 256 << 10;
+
 /// A body that the exchange has matched with a task.
 pub(super) struct Arrival {
     pub(super) ticket: Ticket,
@@ -122,8 +126,11 @@ fn fetch(
     let receive =
         ReceiveInFlight { buffer, zone, ticket, is_notice, purpose, holder: body.holder() };
     let in_flight = scope.put_in_flight(Direction::Receive(Box::new(receive)), resources);
-    if let Some(pull) = resources.network.fetch(body, in_flight) {
-        resources.queue_copy(CopyJob::pull(pull, zone));
+    let is_at_once = resources.services.team.size() == 1 && body.bytes() <= LARGEST_PULLED_AT_ONCE;
+    match resources.network.fetch(body, in_flight) {
+        Some(pull) if is_at_once => resources.network.finish_pull(pull),
+        Some(pull) => resources.queue_copy(CopyJob::pull(pull, zone)),
+        None => {}
     }
 }
 
