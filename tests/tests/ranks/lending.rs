@@ -71,9 +71,10 @@ fn a_busy_rank_runs_tasks_on_its_idle_siblings_core_and_the_statistics_and_the_t
         let used = Mutex::new(Vec::new());
         crowd(&world, || used.lock().unwrap().extend(allowed_cpus())).unwrap();
         world.all_gather(0_u8).unwrap();
-        let lending = rt.stats().lending.unwrap();
         if rank == 1 {
-            return assert!(lending.lent > Duration::ZERO, "{lending:?}");
+            // A loan counts once the spare worker has left, which is sure only when its runtime has ended.
+            wait_for("ended");
+            return assert!(rt.stats().lending.unwrap().lent > Duration::ZERO);
         }
         let used = used.into_inner().unwrap();
         assert!(used.iter().all(|cpu| jobs_cpus.contains(cpu)), "{used:?}");
@@ -81,7 +82,9 @@ fn a_busy_rank_runs_tasks_on_its_idle_siblings_core_and_the_statistics_and_the_t
         let trace = rt.finish_trace().unwrap().unwrap();
         let mut crowding = trace.tasks.iter().filter(|task| trace.name(task) == "crowd");
         assert!(crowding.any(|task| trace.workers[task.worker as usize].borrowed));
-        assert!(lending.borrowed_tasks > 0, "{lending:?}");
+        assert!(rt.stats().lending.unwrap().borrowed_tasks > 0);
+        drop(rt);
+        signal("ended");
     });
 }
 
@@ -124,12 +127,14 @@ fn a_lender_that_is_killed_leaves_the_borrowed_task_to_finish() {
         if rank == 1 {
             std::thread::spawn(|| {
                 wait_for("borrowing");
+                signal("dying");
                 die();
             });
         }
         let outcome = crowd(&rt.world().unwrap(), || {
             signal("borrowing");
-            std::thread::sleep(Duration::from_millis(300));
+            wait_for("dying");
+            std::thread::sleep(Duration::from_secs(1));
             signal("finished");
         });
         let error = outcome.unwrap_err();

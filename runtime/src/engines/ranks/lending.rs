@@ -29,8 +29,8 @@ use crate::workers::thread;
 use crate::workers::worker::Placing;
 
 /// How often a scout that knows of a free core looks for tasks, while every worker is busy. Only tasks that
-/// come during another, long one have nobody to ring for them.
-const LOOK_PERIOD: Duration = Duration::from_millis(20);
+/// come during another, long one have nobody to ring for them. At 20 ms, the looks took 0.3% of a CPU.
+const LOOK_PERIOD: Duration = Duration::from_millis(50);
 
 /// What the scout waits for. Any lower value is the `Siblings::offers` at which it found no core.
 const AWAITS_NOTHING: u64 = u64::MAX;
