@@ -92,21 +92,19 @@ fn steering(s: &ScopeState, task: &neardag_task) -> Result<Steer> {
 
 /// The runtime's access for a handle and a mode.
 fn resolve(s: &ScopeState, access: neardag_access) -> Result<TaskAccess> {
-    if let Some(collection) = s.collection(access.data.id)? {
-        s.check_owner(&collection, access.data.key)?;
-        let data = AnyData::Shared(collection.data.get(access.data.key));
-        match access.mode {
-            NEARDAG_READ => return Ok((Some(data.read()), None, None, None)),
-            NEARDAG_WRITE => return Ok((None, Some(data.write()), None, None)),
-            _ => {}
+    // For a shared datum, `writable` would ask the program for its size once more.
+    let datum = match s.collection(access.data.id)? {
+        Some(collection) => {
+            s.check_owner(&collection, access.data.key)?;
+            Some(AnyData::Shared(collection.data.get(access.data.key)))
         }
-    }
-    let datum = s.writable(access.data)?;
+        None => s.writable(access.data)?.map(|local| local.data),
+    };
     let table = s.table.borrow();
     match (table.get(access.data.id)?, datum, access.mode) {
-        (_, Some(datum), NEARDAG_READ) => Ok((Some(datum.data.read()), None, None, None)),
-        (_, Some(datum), NEARDAG_WRITE) => Ok((None, Some(datum.data.write()), None, None)),
-        (_, Some(datum), NEARDAG_COMMUTE) => Ok((None, None, Some(datum.data.commute()), None)),
+        (_, Some(datum), NEARDAG_READ) => Ok((Some(datum.read()), None, None, None)),
+        (_, Some(datum), NEARDAG_WRITE) => Ok((None, Some(datum.write()), None, None)),
+        (_, Some(datum), NEARDAG_COMMUTE) => Ok((None, None, Some(datum.commute()), None)),
         (Entry::ReadOnly(read), _, NEARDAG_READ) => {
             Ok((Some(LocalOrShared::Local(*read)), None, None, None))
         }
