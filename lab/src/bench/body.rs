@@ -1,6 +1,8 @@
 //! The body of a benchmark's task: it checks its inputs' stamps, runs the kernel, and stamps its
 //! output.
 
+use smallvec::SmallVec;
+
 use crate::Kernel;
 
 /// The kernel that every task runs, and how much of it.
@@ -38,12 +40,7 @@ impl Work {
         inputs: impl Iterator<Item = &'a [u64]>,
         output: &mut [u64],
     ) -> Result<(), WrongStamp> {
-        if from.len() > FEW {
-            return self.run(stamps, shift, from, &inputs.collect::<Vec<_>>(), output);
-        }
-        let mut few: [&[u64]; FEW] = [&[]; FEW];
-        few.iter_mut().zip(inputs).for_each(|(place, input)| *place = input);
-        self.run(stamps, shift, from, &few[..from.len()], output)
+        self.run(stamps, shift, from, &inputs.collect::<SmallVec<[_; FEW]>>(), output)
     }
 
     /// The body of a task that reads the tasks `from` of the step before. In a replay, all

@@ -117,7 +117,7 @@ impl<'s> Task<'_, 's> {
         let Self { work, stamps, last, output } = self;
         let reads: Vec<_> = from.iter().map(|&point| last[point as usize].read()).collect();
         sink.submit((reads, output.write()), move |(inputs, output), shift| {
-            work.run(stamps, shift, &from, &inputs.collect::<Vec<_>>(), output)
+            work.run_over(stamps, shift, &from, inputs, output)
         });
     }
 }
