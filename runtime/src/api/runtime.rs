@@ -32,6 +32,11 @@ pub struct Runtime {
 impl std::panic::UnwindSafe for Runtime {}
 impl std::panic::RefUnwindSafe for Runtime {}
 
+// `Instance` ends the threads. This is here because release 0.1 has it, and a program may have a `Drop` bound.
+impl Drop for Runtime {
+    fn drop(&mut self) {}
+}
+
 impl Runtime {
     /// Starts a runtime with the default options, and those that `NEARDAG_*` variables set.
     ///
