@@ -98,9 +98,10 @@ fn snapshots(rt: &Runtime, options: &Options, table: &mut Table) -> Result<()> {
             steps: STEPS,
             steps_per_snapshot,
             steps_per_balance: 100,
+            steps_per_checkpoint: STEPS,
         };
         let start = Instant::now();
-        ring.simulate(&world, &save)?;
+        ring.simulate(&world, None, &save)?;
         Ok(start.elapsed().as_secs_f64() * 1e3)
     })?;
     let millis = turns.into_iter().map(Series::from_iter);

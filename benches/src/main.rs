@@ -6,7 +6,9 @@
 mod application_driver;
 mod applications;
 mod beside_mpi;
+mod checkpoints;
 mod child;
+mod clusters;
 mod contender;
 mod dense;
 mod dense_driver;
@@ -73,6 +75,8 @@ fn run() -> Result<()> {
                 Part::Factorisations => dense::factorisations(&options, &mut table),
                 Part::TwoRanks => dense::two_ranks(&options, &mut table),
                 Part::Prediction => simulated::prediction(&options, &mut table),
+                Part::RankPrediction => clusters::prediction(&options, &mut table),
+                Part::WeakScaling => clusters::weak_scaling(&mut table),
                 Part::Policies => simulated::policies(&options, &mut table),
                 Part::Hops => network::hops(&options, &mut table),
                 Part::MpiSteps => beside_mpi::steps(&options, &mut table),
@@ -83,6 +87,7 @@ fn run() -> Result<()> {
                 Part::Links => network::links(&options, &mut table),
                 Part::Permits => permits::measure(&options, &mut table),
                 Part::Embedding => embedding::measure(&options, &mut table),
+                Part::Checkpoints => checkpoints::measure(&options, &mut table),
                 Part::Applications => applications::measure(&options, &mut table),
             };
             // A part that fails does not end the run, as the other parts' figures take many

@@ -14,7 +14,7 @@ use crate::{Options, Result};
 const NEW_UCX: &str = "target/ucx-1.22/lib/libucp.so.0";
 const FRESH_STARTS: u32 = 10;
 
-fn hosts(cables: &[Cable]) -> Result<Hosts> {
+pub(crate) fn hosts(cables: &[Cable]) -> Result<Hosts> {
     Hosts::new(cables).ok_or("this needs root, to make network namespaces".into())
 }
 
@@ -29,7 +29,11 @@ fn both(mut commands: [Command; 2]) -> Result<String> {
 }
 
 /// Runs a job of `rank_driver.rs` on two ranks, and returns rank 0's figures.
-fn ours(hosts: Option<&Hosts>, job: &str, variables: &[(&str, &str)]) -> Result<Vec<f64>> {
+pub(crate) fn ours(
+    hosts: Option<&Hosts>,
+    job: &str,
+    variables: &[(&str, &str)],
+) -> Result<Vec<f64>> {
     let folder = tempfile::tempdir()?;
     let program = std::env::current_exe()?;
     let output = both([0, 1].map(|rank| {

@@ -15,6 +15,8 @@ pub(crate) enum Part {
     Factorisations,
     TwoRanks,
     Prediction,
+    RankPrediction,
+    WeakScaling,
     Policies,
     Hops,
     MpiSteps,
@@ -25,6 +27,7 @@ pub(crate) enum Part {
     Links,
     Permits,
     Embedding,
+    Checkpoints,
     Applications,
 }
 

@@ -62,6 +62,12 @@ pub(crate) fn run(job: &[&str]) -> Result<()> {
                 figures: rank_programs::sweep(&world, form.parse()?, points)?,
             }
         }
+        ["traced", program] => {
+            let rt = Runtime::new()?;
+            let world = rt.world()?;
+            rank_programs::traced(&world, program)?;
+            Measured { rank: world.rank(), figures: Vec::new() }
+        }
         ["request"] => request()?,
         _ => return Err(format!("unknown job {job:?}").into()),
     };

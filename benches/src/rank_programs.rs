@@ -1,4 +1,4 @@
-//! neardag's side of the programs that `peers/mpi.c` has in hand-written MPI.
+//! neardag's side of the programs that `peers/mpi.c` has in hand-written MPI, and those that the simulator is to predict.
 
 use std::ops::Range;
 use std::str::FromStr;
@@ -6,11 +6,17 @@ use std::str::FromStr;
 use neardag::ranks::Group;
 use neardag::{AnyScope, Grid, Submit, Sum};
 use neardag_lab::{Bench, Graph, Kernel, Pattern};
+use neardag_linalg::{self as linalg, Backend, Kernels, Sample};
 
 use crate::Result;
 use crate::driver_common::SweepPoint;
 
 pub(crate) const WIDTH: u64 = 16;
+
+/// The width, the steps and the bytes of a buffer.
+pub(crate) const TRACED_STENCIL: (u32, u32, usize) = (16, 300, 128 << 10);
+/// The order and the tile.
+pub(crate) const TRACED_CHOLESKY: (usize, usize) = (4096, 256);
 
 /// How a program submits its steps.
 #[derive(Clone, Copy, PartialEq)]
@@ -152,5 +158,28 @@ pub(crate) fn all_reduce(world: &Group<'_>, form: Form, count: u64) -> Result<()
     if last != (0..count).fold(0, |sum, _| (sum % 1000 + 1) * ranks as u64) {
         return Err("a wrong sum".into());
     }
+    Ok(())
+}
+
+/// Runs the `stencil` or else Cholesky twice, and leaves the second run in the trace.
+pub(crate) fn traced(world: &Group<'_>, program: &str) -> Result<()> {
+    let (width, steps, bytes) = TRACED_STENCIL;
+    let stencil = Bench::new(Graph::new(Pattern::Stencil1d, width, steps, 3)?, Kernel::Compute)
+        .bytes(bytes)
+        .task_ns(1e5);
+    let (order, tile) = TRACED_CHOLESKY;
+    let begin = || world.all_gather(0_u8).map(|_| world.runtime().restart_trace());
+    for _ in 0..2 {
+        if program == "stencil" {
+            begin()?;
+            stencil.run_on(world)?;
+        } else {
+            let mut a = Sample::PositiveDefinite(1).matrix::<f64>(world, order, order, tile)?;
+            let kernels = Kernels::new(Backend::Auto, tile)?;
+            begin()?;
+            world.scope(|s| linalg::cholesky(kernels, &a.lend(s)))??;
+        }
+    }
+    world.runtime().finish_trace()?;
     Ok(())
 }

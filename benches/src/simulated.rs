@@ -190,7 +190,8 @@ fn rome(options: &Options, rome: &Simulator, table: &mut Table) -> Result<()> {
     let figure = format!("{:.3}× the bound", cholesky.makespan / cholesky.lower_bound);
     add(table, "Rome, Cholesky, simulated", "cholesky:32768/512", figure);
     many_submitters(rome, table)?;
-    let million = ["stencil_1d:1024x1000/4MiB", "stencil_1d:1024x1000/1us", "cholesky:92672/512"];
+    let million =
+        ["stencil_1d:1024x1000/4MiB", "stencil_1d:1024x1000/1us", "cholesky:92672/512/faer"];
     let seconds = alternate(options, &million, |graph| {
         let start = Instant::now();
         rome.run(&built_in(graph)?)?;

@@ -1,29 +1,48 @@
 //! `neardag simulate`.
 
+mod results;
+
+use std::io::{self, Write};
 use std::path::PathBuf;
 
 use clap::Args;
 use neardag::Placement;
-use neardag_lab::{Outcome, Parameters, Simulator, Unit, Workload, comparison};
-use neardag_support::number_text;
-use serde_json::{Value, json};
+use neardag::trace::Trace;
+use neardag_lab::internal::{parse_rate, parse_time};
+use neardag_lab::{Outcome, Parameters, Simulator, Workload, comparison, scaling};
+use serde_json::json;
 
 use crate::failure::Failure;
 use crate::options::{TopologyOption, trace_file, variable};
-use crate::output::{self, count};
+use crate::output;
 use crate::output_file::OutputFile;
-use crate::stats;
 
 #[derive(Args)]
 pub(crate) struct Simulate {
-    /// A trace; a .stg, WfFormat or DOT file; or a built-in graph, such as cholesky:32768/512 or
+    /// A trace; a .stg, WfFormat, DAX or DOT file; or a built-in graph, such as cholesky:32768/512 or
     /// stencil_1d:1024x100/4MiB
     graph: PathBuf,
 
-    /// Workers. With no topology, they are equal cores with free communication [default: those of
-    /// a trace, or one per core of the topology or this machine] [env: NEARDAG_WORKERS]
-    #[arg(long, value_name = "N")]
-    workers: Option<usize>,
+    /// Workers on each rank, or a list for a scaling curve. With no topology, they are equal cores with free
+    /// communication [default: those of a trace, or one per core of the topology or this machine] [env: NEARDAG_WORKERS]
+    #[arg(long, value_name = "N", value_delimiter = ',')]
+    workers: Vec<usize>,
+
+    /// Ranks, each with the given topology and workers; or a list for a scaling curve [default: those of a trace, or 1]
+    #[arg(long, value_name = "N", value_delimiter = ',')]
+    ranks: Vec<usize>,
+
+    /// Let a built-in graph grow with the ranks: a pattern in width, and a matrix in order
+    #[arg(long, requires = "ranks")]
+    weak: bool,
+
+    /// The network's latency [default: 1.5us]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    latency: Option<f64>,
+
+    /// What each rank can send and receive, such as 12.5GB/s or 100Gbit/s [default: 12.5GB/s]
+    #[arg(long, value_name = "RATE", value_parser = parse_rate)]
+    bandwidth: Option<f64>,
 
     #[command(flatten)]
     topology: TopologyOption,
@@ -58,7 +77,7 @@ pub(crate) struct Simulate {
     #[arg(long, value_name = "FILE")]
     csv: Option<PathBuf>,
 
-    /// Draw the results as SVG
+    /// Draw the results as SVG: makespans, or for a curve speed-up and efficiency
     #[arg(long, value_name = "FILE")]
     plot: Option<PathBuf>,
 }
@@ -80,33 +99,59 @@ fn names(given: &[String], variable_name: &str, all: &[String]) -> Vec<String> {
     names
 }
 
-/// The machine to simulate.
-struct MachineOptions {
-    simulator: Simulator,
+/// Each once, in the order given. An empty list gives `None`, for the default.
+fn each_once(counts: &[usize]) -> Vec<Option<usize>> {
+    let firsts =
+        counts.iter().enumerate().filter(|&(place, count)| !counts[..place].contains(count));
+    if counts.is_empty() { vec![None] } else { firsts.map(|(_, &count)| Some(count)).collect() }
+}
+
+/// The machines to simulate.
+struct Machines {
+    simulators: Vec<Simulator>,
     /// False for equal cores with free communication.
-    has_topology: bool,
+    have_topology: bool,
 }
 
 impl Simulate {
     pub(crate) fn run(self, json: bool) -> Result<(), Failure> {
-        let mut parameters =
-            self.parameters.as_ref().map(Parameters::read).transpose()?.unwrap_or_default();
-        parameters.seed = self.seed.unwrap_or(parameters.seed);
+        let parameters = self.parameters()?;
         let trace_file = trace_file(self.trace.as_deref());
         let topology = self.topology.name();
-        let inputs = [Some(&*self.graph), self.parameters.as_deref(), topology.as_deref()];
+        let mut inputs = vec![Some(&*self.graph), self.parameters.as_deref(), topology.as_deref()];
         let outputs = [&trace_file, &self.csv, &self.plot].map(Option::as_deref);
-        let [trace, csv, plot] = OutputFile::check_all(outputs, &inputs)?;
+        OutputFile::check_all(outputs, &inputs)?;
         let workload = Workload::open(&self.graph, &parameters)?;
-        if let Some(run) = workload.recorded_run().filter(|run| run.ranks > 1) {
-            output::note(&format!("warning: this is one of {} ranks, simulated alone", run.ranks));
+        let other_ranks: Vec<_> =
+            (1..workload.ranks()).map(|rank| Trace::file_of_rank(&self.graph, rank)).collect();
+        inputs.extend(other_ranks.iter().map(|file| Some(&**file)));
+        let [trace, csv, plot] = OutputFile::check_all(outputs, &inputs)?;
+        let mut notes = workload.notes().to_vec();
+        for note in &notes {
+            output::note(&format!("note: {note}"));
         }
-        let MachineOptions { simulator, has_topology } = self.machine(&workload)?;
-        let simulator = simulator.parameters(parameters.clone()).launch(self.launch);
-        let runs = self.variants(&simulator.tracing(trace.is_some()))?;
+        if let Some(run) = workload.recorded_run().filter(|run| run.ranks > workload.ranks()) {
+            let warning = format!(
+                "this is one of {} ranks, simulated alone; for the whole job, name rank 0's trace with the others beside it",
+                run.ranks
+            );
+            output::note(&format!("warning: {warning}"));
+            notes.push(warning);
+        }
+        let Machines { simulators, have_topology } = self.machines(&workload)?;
+        let with_options = |simulator: Simulator| {
+            simulator
+                .parameters(parameters.clone())
+                .launch(self.launch)
+                .weak_scaling(self.weak)
+                .tracing(trace.is_some())
+        };
+        let machines: Vec<_> = simulators.into_iter().map(with_options).collect();
+        let most_ranks = self.ranks.iter().copied().max().unwrap_or(workload.ranks());
+        let runs = self.variants(&machines, most_ranks)?;
         if trace.is_some() && runs.len() > 1 {
             return Err(Failure::input(
-                "a trace is of one run; choose one scheduler and one placement",
+                "a trace is of one run; choose one scheduler, one placement and one machine",
             ));
         }
         let outcomes = runs.iter().map(|run| run.run(&workload)).collect::<Result<Vec<_>, _>>()?;
@@ -114,195 +159,117 @@ impl Simulate {
         if let Some((file, trace)) = trace_file.zip(outcomes[0].trace.as_ref()) {
             trace.save(file)?;
         }
-        let title = self
-            .graph
-            .file_name()
-            .filter(|_| self.graph.exists())
-            .unwrap_or(self.graph.as_os_str());
-        let title = format!("{} on {}", title.display(), count(outcomes[0].workers, "worker"));
         if let Some(file) = csv {
             file.write(|out| comparison::write_csv(&outcomes, out))?;
         }
         if let Some(file) = plot {
-            file.write(|out| comparison::write_svg(&title, &outcomes, out))?;
+            file.write(|out| self.draw(&outcomes, out))?;
         }
         if json {
-            let mut report = outcome_json(&workload, &outcomes[0]);
+            let runs = results::json(&outcomes);
+            let mut report = runs[0].clone();
             report["recorded_seconds"] = json!(workload.recorded_run().map(|run| run.seconds));
             report["dropped"] = json!(workload.recorded_run().map(|run| run.dropped));
             report["launch"] = json!(self.launch);
+            report["weak"] = json!(self.weak);
+            report["notes"] = json!(notes);
             report["parameters"] = json!(parameters);
-            report["runs"] =
-                outcomes.iter().map(|outcome| outcome_json(&workload, outcome)).collect();
+            report["runs"] = json!(runs);
             return output::print_json(&report);
         }
-        output::print(
-            &(self.heading(&workload, &outcomes[0], has_topology) + &results(&workload, &outcomes)),
+        let heading =
+            results::heading(&self.graph.to_string_lossy(), &outcomes, &parameters, have_topology);
+        output::print(&(heading + &results::text(&workload, &outcomes)))
+    }
+
+    /// Those of the file, with what the options override.
+    fn parameters(&self) -> Result<Parameters, Failure> {
+        let mut parameters =
+            self.parameters.as_ref().map(Parameters::read).transpose()?.unwrap_or_default();
+        parameters.seed = self.seed.unwrap_or(parameters.seed);
+        parameters.network_latency_ns =
+            self.latency.map_or(parameters.network_latency_ns, |seconds| seconds * 1e9);
+        parameters.network_gb_s =
+            self.bandwidth.map_or(parameters.network_gb_s, |bytes| bytes / 1e9);
+        Ok(parameters)
+    }
+
+    fn draw(&self, outcomes: &[Outcome], out: &mut dyn Write) -> io::Result<()> {
+        let name = self
+            .graph
+            .file_name()
+            .filter(|_| self.graph.exists())
+            .unwrap_or(self.graph.as_os_str());
+        if results::are_a_curve(outcomes) {
+            let growth = if self.weak { " a rank" } else { "" };
+            return scaling::write_svg(&format!("{}{growth}", name.display()), outcomes, out);
+        }
+        comparison::write_svg(
+            &format!("{} on {}", name.display(), results::machine_text(&outcomes[0])),
+            outcomes,
+            out,
         )
     }
 
-    /// The number of workers, by its option or else its variable.
-    fn workers(&self) -> Result<Option<usize>, Failure> {
-        if self.workers.is_some() {
-            return Ok(self.workers);
+    /// The numbers of workers, by their option or else its variable.
+    fn workers(&self) -> Result<Vec<usize>, Failure> {
+        let Some(text) = variable("NEARDAG_WORKERS").filter(|_| self.workers.is_empty()) else {
+            return Ok(self.workers.clone());
+        };
+        let refusal =
+            |_| Failure::input(format!("NEARDAG_WORKERS must be a whole number, not {text:?}"));
+        Ok(vec![text.parse().map_err(refusal)?])
+    }
+
+    fn machines(&self, workload: &Workload) -> Result<Machines, Failure> {
+        let mut workers = self.workers()?;
+        if self.topology.name().is_none() && workers.is_empty() {
+            workers.extend(workload.recorded_run().map(|run| run.workers_per_rank));
         }
-        let Some(text) = variable("NEARDAG_WORKERS") else { return Ok(None) };
-        match text.parse() {
-            Ok(workers) => Ok(Some(workers)),
-            Err(_) => {
-                Err(Failure::input(format!("NEARDAG_WORKERS must be a whole number, not {text:?}")))
+        let have_topology = self.topology.name().is_some() || workers.is_empty();
+        let machine = if have_topology {
+            let topology = self.topology.builder().read_topology()?;
+            for warning in topology.warnings() {
+                output::note(&format!("warning: {warning}"));
             }
+            Simulator::on(topology)
+        } else {
+            Simulator::with_cores(1)
+        };
+        let mut simulators = Vec::new();
+        for workers in each_once(&workers) {
+            let machine =
+                workers.map_or(machine.clone(), |workers| machine.clone().workers(workers));
+            let on_ranks =
+                |ranks: Option<usize>| machine.clone().ranks(ranks.unwrap_or(workload.ranks()));
+            simulators.extend(each_once(&self.ranks).into_iter().map(on_ranks));
         }
+        Ok(Machines { simulators, have_topology })
     }
 
-    fn machine(&self, workload: &Workload) -> Result<MachineOptions, Failure> {
-        let workers = self.workers()?;
-        if self.topology.name().is_none()
-            && let Some(cores) = workers.or(workload.recorded_run().map(|run| run.workers))
-        {
-            return Ok(MachineOptions {
-                simulator: Simulator::with_cores(cores),
-                has_topology: false,
-            });
-        }
-        let topology = self.topology.builder().read_topology()?;
-        for warning in topology.warnings() {
-            output::note(&format!("warning: {warning}"));
-        }
-        let mut simulator = Simulator::on(topology);
-        if let Some(workers) = workers {
-            simulator = simulator.workers(workers);
-        }
-        Ok(MachineOptions { simulator, has_topology: true })
-    }
-
-    /// Each policy with each placement, all checked before any is run.
-    fn variants(&self, machine: &Simulator) -> Result<Vec<Simulator>, Failure> {
-        let schedulers: Vec<_> = Simulator::scheduler_names().map(String::from).collect();
+    /// Each policy with each placement on each machine, all checked before any is run.
+    fn variants(
+        &self,
+        machines: &[Simulator],
+        most_ranks: usize,
+    ) -> Result<Vec<Simulator>, Failure> {
+        // `all` leaves out what can only be refused.
+        let applies = |name: &&str| most_ranks == 1 || *name != "heft";
+        let schedulers: Vec<_> =
+            Simulator::scheduler_names().filter(applies).map(String::from).collect();
         let placements: Vec<_> =
             Placement::each_kind().map(|placement| placement.to_string()).collect();
         let mut variants = Vec::new();
         for scheduler in names(&self.scheduler, "NEARDAG_SCHEDULER", &schedulers) {
             for placement in names(&self.placement, "NEARDAG_PLACEMENT", &placements) {
-                let variant = machine
-                    .clone()
-                    .scheduler(&scheduler)
-                    .placement(placement.parse().map_err(Failure::input)?);
-                variant.check()?;
-                variants.push(variant);
+                let placement = placement.parse().map_err(Failure::input)?;
+                for machine in machines {
+                    let variant = machine.clone().scheduler(&scheduler).placement(placement);
+                    variant.check()?;
+                    variants.push(variant);
+                }
             }
         }
         Ok(variants)
     }
-
-    fn heading(&self, workload: &Workload, outcome: &Outcome, has_topology: bool) -> String {
-        let time = |time| time_text(time, outcome.unit);
-        format!(
-            "graph      {}: {}, {}\n\
-             machine    simulated, {}{}\n\
-             work       {}, with a critical path of {}\n\
-             bound      {}\n",
-            self.graph.display(),
-            count(workload.tasks(), "task"),
-            count(workload.edges(), "edge"),
-            count(outcome.workers, "worker"),
-            if has_topology { "" } else { " on equal cores with free communication" },
-            time(outcome.work),
-            time(outcome.critical_path),
-            time(outcome.lower_bound),
-        )
-    }
-}
-
-fn time_text(time: f64, unit: Unit) -> String {
-    match unit {
-        Unit::Seconds => neardag_support::seconds_text(time),
-        _ => format!("{} {}", number_text(time), unit.name()),
-    }
-}
-
-fn over_bound(outcome: &Outcome) -> f64 {
-    if outcome.lower_bound > 0.0 { outcome.makespan / outcome.lower_bound } else { 1.0 }
-}
-
-fn steals(outcome: &Outcome) -> u64 {
-    outcome.steals.iter().map(|(_, steals)| steals).sum()
-}
-
-fn results(workload: &Workload, outcomes: &[Outcome]) -> String {
-    let mut text = String::new();
-    if let Some(run) = workload.recorded_run() {
-        let time = time_text(run.seconds, Unit::Seconds);
-        let label = if run.simulated { " (simulated)" } else { "" };
-        text += &format!("recorded   {time}{label} on {}", count(run.workers, "worker"));
-        if run.dropped > 0 {
-            text += &format!("; {} later tasks are not in the trace", run.dropped);
-        }
-        text.push('\n');
-    }
-    let [outcome] = outcomes else { return text + &table(outcomes) };
-    text += &format!(
-        "makespan   {} (simulated), {:.3}× the bound, with {} and {}\n\
-         data       {:.1}% of bytes local, {}, {}\n",
-        time_text(outcome.makespan, outcome.unit),
-        over_bound(outcome),
-        outcome.scheduler,
-        outcome.placement,
-        100.0 * outcome.local_share,
-        count(steals(outcome) as usize, "steal"),
-        count(outcome.migrations as usize, "migration"),
-    );
-    let [core, l3, cold] =
-        [outcome.core_bytes, outcome.l3_bytes, outcome.cold_bytes].map(|bytes| bytes as f64);
-    if core + l3 + cold > 0.0 {
-        let [core, l3] = [core, l3].map(|bytes| 100.0 * bytes / (core + l3 + cold));
-        text +=
-            &format!("caches     {core:.1}% of bytes in the core's cache, {l3:.1}% in its L3\n");
-    }
-    if outcome.is_limited_by_submission() {
-        text += &format!(
-            "\nSubmission limited this run: {:.0}% of the workers' time went to it, or to waiting \
-             for it.\nTry larger tasks, launches, expanding tasks, replay, or a larger window.",
-            100.0 * outcome.submission_share
-        );
-    }
-    text
-}
-
-fn table(outcomes: &[Outcome]) -> String {
-    let mut sorted: Vec<_> = outcomes.iter().collect();
-    sorted.sort_by(|a, b| a.makespan.total_cmp(&b.makespan));
-    let row = |outcome: &&Outcome| {
-        let note = match &outcome.scheduler[..] {
-            "heft" => "  offline",
-            _ if outcome.is_limited_by_submission() => "  limited by submission",
-            _ => "",
-        };
-        format!(
-            "{:9}  {:14}  {:>18}  {:6.3}×  {:5.1}%  {:8}{note}\n",
-            outcome.scheduler,
-            outcome.placement.to_string(),
-            time_text(outcome.makespan, outcome.unit),
-            over_bound(outcome),
-            100.0 * outcome.local_share,
-            steals(outcome),
-        )
-    };
-    let rows: String = sorted.iter().map(row).collect();
-    format!("\nscheduler  placement       simulated makespan    bound   local    steals\n{rows}")
-}
-
-fn outcome_json(workload: &Workload, outcome: &Outcome) -> Value {
-    json!({
-        "simulated": true, "tasks": workload.tasks(), "edges": workload.edges(),
-        "workers": outcome.workers, "scheduler": outcome.scheduler,
-        "placement": outcome.placement.to_string(), "unit": outcome.unit.name(),
-        "work": outcome.work, "critical_path": outcome.critical_path,
-        "lower_bound": outcome.lower_bound, "makespan": outcome.makespan,
-        "local_share": outcome.local_share, "steals": stats::steals_json(&outcome.steals),
-        "core_bytes": outcome.core_bytes, "l3_bytes": outcome.l3_bytes,
-        "cold_bytes": outcome.cold_bytes, "efficiency": outcome.efficiency(),
-        "migrations": outcome.migrations, "submission_share": outcome.submission_share,
-        "submission_limited": outcome.is_limited_by_submission(),
-    })
 }

@@ -293,7 +293,8 @@ fn ranks_trace_beside_the_name_given_and_only_the_first_writes_to_a_stream() {
     let job = neardag_lab::read_job_trace(folder.0.path().join("t.json")).unwrap();
     assert!(job.tasks.iter().any(|task| job.workers[task.worker as usize].rank == 1));
     assert!(folder.run("neardag report t.json -o t.rank1.json").2.contains("it is an input"));
-    assert!(folder.run("neardag simulate t.json").2.contains("one of 2 ranks"));
+    assert_eq!(folder.json("neardag simulate t.json --scheduler all")["ranks"], 2);
+    assert!(folder.run("neardag simulate t.rank1.json").2.contains("one of 2 ranks"));
     let (_, _, err) =
         folder.run(&format!("cat pipe >got & {bench} --steps 400 --trace pipe; wait"));
     assert!(err.contains("only rank 0 writes a trace to a stream"), "{err}");
@@ -427,7 +428,7 @@ fn mpirun_gives_the_one_rank_answer_and_one_report() {
         spread["tasks_per_rank"].as_array().unwrap().iter().flat_map(Value::as_u64).sum();
     assert!(
         report["tasks"].as_u64() >= Some(tasks)
-            && report["findings"].to_string().contains("sends and receives")
+            && report["findings"].to_string().contains(" transfers, of ")
     );
     let bench =
         folder.json(&format!("{MPIRUN} -n 3 neardag bench fft --width 9 --steps 30 --replay"));
@@ -505,4 +506,28 @@ fn solve_uses_a_small_device_with_either_kernels_and_on_two_ranks() {
     let (status, _, err) =
         folder.run("neardag solve --size 400 --tile 200 --device opencl --device-memory 320000");
     assert!(status == 2 && err.contains("need 960000 bytes on the device, where 320000"), "{err}");
+}
+
+#[test]
+fn one_command_gives_a_scaling_curve_and_another_sets_two_runs_side_by_side() {
+    let folder = Folder::with(&[("plain.dot", "digraph { a -> b }")]);
+    let curve =
+        "neardag simulate stencil_1d:64x10/1ms --workers 1,2 --ranks 1,4 --plot p.svg --csv c.csv";
+    let runs = &folder.json(curve)["runs"];
+    assert_eq!((&runs[3]["ranks"], &runs[3]["workers"]), (&json!(4), &json!(2)));
+    assert!((7.5..8.0).contains(&runs[3]["speed_up"].as_f64().unwrap()));
+    assert!(folder.read("p.svg").contains("speed-up") && folder.read("c.csv").lines().count() == 5);
+    assert!(folder.run(curve).1.contains("speed-up  efficiency"));
+
+    for (name, latency) in [("fast", "1us"), ("slow", "5ms")] {
+        folder.json(&format!("neardag simulate stencil_1d:4x10/1ms --workers 1 --ranks 2 --latency {latency} --trace {name}.json"));
+    }
+    let pair = folder.json("neardag report fast.json slow.json");
+    assert_eq!([&pair["limited_by"], &pair["runs"][1]["limited_by"]], ["tasks", "ranks"]);
+    assert!(pair["critical_path_seconds"].as_f64() <= pair["seconds"].as_f64());
+    assert!(folder.read("fast-and-slow.html").contains("The second run took"));
+
+    assert!(folder.run("neardag simulate plain.dot --workers 2").2.contains("each takes one unit"));
+    let (status, _, error) = folder.run("neardag simulate lu:64/16 --ranks 2 --bandwidth 100Gb/s");
+    assert!(status == 2 && error.contains("100Gbit/s"), "{error}");
 }

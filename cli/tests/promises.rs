@@ -12,12 +12,13 @@ use crate::common::{Folder, MPIRUN};
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 /// The crates whose API is promised. Other crates' API is promised only where these export it.
-const CRATES: [&str; 6] = [
+const CRATES: [&str; 7] = [
     "neardag",
     "neardag_topology",
     "neardag_schedulers",
     "neardag_formats",
     "neardag_linalg",
+    "neardag_checkpoint",
     "neardag_lab",
 ];
 

@@ -2,11 +2,13 @@
 #![forbid(unsafe_code)]
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use crate::Rank;
 
-const LAUNCHER_CURES: &str = "use Open MPI's mpirun or srun --mpi=pmix, or set NEARDAG_RANK, \
-    NEARDAG_SIZE and NEARDAG_DIRECTORY; to run alone, set NEARDAG_RANK=0 and NEARDAG_SIZE=1";
+const LAUNCHER_CURES: &str = "use mpirun, mpiexec, or srun with --mpi=pmix or --mpi=pmi2; name the launcher's \
+    PMI-2 library in NEARDAG_PMI; or set NEARDAG_RANK, NEARDAG_SIZE and NEARDAG_DIRECTORY";
+const TO_RUN_ALONE: &str = "to run alone, set NEARDAG_RANK=0 and NEARDAG_SIZE=1";
 
 /// Why ranks could not connect. The message names the cause, and the cure if there is one.
 ///
@@ -28,21 +30,42 @@ pub enum Error {
     #[error("{}: {cause}", folder.display())]
     Directory { folder: PathBuf, cause: String },
     /// A launcher has started several ranks, as `evidence` says, but gives them no way to meet.
-    #[error("{evidence}, but that launcher offers no PMIx; {LAUNCHER_CURES}")]
+    #[error(
+        "{evidence}, but that launcher offers no PMIx or PMI; {LAUNCHER_CURES}; {TO_RUN_ALONE}"
+    )]
     LauncherWithoutPmix { evidence: String },
     /// MPICH's `mpiexec` has started several processes inside `rank` of a PMIx job of `size`.
     #[error(
         "PMIx says that this is rank {rank} of {size}, but MPI_LOCALNRANKS and PMI_SIZE come from \
-         an mpiexec with other ranks, which offers no PMIx; {LAUNCHER_CURES}"
+         an mpiexec with other ranks, which cannot be reached; {LAUNCHER_CURES}; {TO_RUN_ALONE}"
     )]
     NestedLauncher { rank: Rank, size: u32 },
     /// The PMIx library could not be loaded.
     #[error(
-        "the launcher offers PMIx, which cannot be loaded ({cause}); install the package libpmix2"
+        "the launcher offers PMIx, which cannot be loaded ({cause}); set NEARDAG_PMIX to the launcher's own \
+         libpmix.so.2, which `ldd $(which mpirun)` shows, or install the package libpmix2"
     )]
     PmixUnavailable { cause: String },
+    /// The PMI-2 library could not be loaded.
+    #[error("the library that NEARDAG_PMI names cannot be loaded, or has no PMI-2 ({cause})")]
+    PmiUnavailable { cause: String },
+    /// A request to PMI failed to do `action`.
+    #[error("PMI cannot {action}: {cause}; {TO_RUN_ALONE}")]
+    Pmi { action: &'static str, cause: String },
+    /// The launcher has not brought all ranks together within `patience`.
+    #[error(
+        "not every rank has come within {patience:?}: one has exited, or does not ask for the world. \
+         Raise NEARDAG_PEER_TIMEOUT if ranks start far apart; {TO_RUN_ALONE}"
+    )]
+    RanksMissing { patience: Duration },
+    /// The program was started by hand in one of the `tasks` of `srun --pty`.
+    #[error(
+        "this is the shell of `srun --pty`, whose {tasks} tasks do not all run this program; to start \
+         ranks from here, use `srun --overlap` or mpirun; {TO_RUN_ALONE}"
+    )]
+    InteractiveShell { tasks: String },
     /// A call to PMIx failed to do `action`.
-    #[error("PMIx cannot {action}: {cause}")]
+    #[error("PMIx cannot {action}: {cause}; {TO_RUN_ALONE}")]
     Pmix { action: &'static str, cause: String },
     /// An all-gather through PMIx has left `rank` out.
     #[error("PMIx has no address for rank {rank}")]
@@ -74,6 +97,9 @@ pub enum Error {
     /// UCX could not make a context or a worker, and has logged these `warnings`.
     #[error("UCX cannot start: {cause}. {}", warnings.join(". "))]
     UcxStart { cause: String, warnings: Vec<String> },
+    /// UCX could not start for want of something that the `shortage` names.
+    #[error("UCX cannot start: {shortage}")]
+    UcxShortage { shortage: String },
     /// UCX could not give a worker's address.
     #[error("{cause}")]
     UcxAddress { cause: String },

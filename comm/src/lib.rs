@@ -3,10 +3,11 @@
 //!
 //! Ranks find each other through a [`Launch`], and then exchange messages over a [`Network`], which
 //! is UCX's active messages. [`protocol`] has what they say to each other, as state machines without
-//! I/O. [`siblings`] on a host lend each other cores, and [`survey`] measures the network. UCX and PMIx are loaded when they are
+//! I/O. [`siblings`] on a host lend each other cores, and [`survey`] measures the network. UCX, PMIx and PMI are loaded when they are
 //! first needed.
 
 mod buffer;
+mod descriptors;
 mod error;
 mod launch;
 mod links;
@@ -25,12 +26,13 @@ mod wire;
 
 pub use buffer::TransferBuffer;
 pub use error::Error;
-pub use launch::rank_info::CoreSite;
-pub use launch::{AllGather, GatherFn, Launch};
+pub use launch::rank_info::{CoreSite, CoreUse};
+pub use launch::{AllGather, GatherFn, Launch, has_launcher_ended};
 pub use neardag_support::parse_bytes;
 pub use network::{Body, Event, Network, PreparedWait, Pull, Settings, Waker};
 pub use stats::{PeerStats, RailStats, Traffic};
 pub use thresholds::{PROTOCOLS, Protocol, Thresholds, Tuning};
+pub use ucx::setting as ucx_setting;
 
 /// A process's number, counted from zero.
 pub type Rank = u32;

@@ -13,6 +13,9 @@ const HEARTBEATS_PER_TIMEOUT: u32 = 4;
 /// in time, within reason.
 const LONGEST_PERIOD: Duration = Duration::from_secs(1);
 
+/// A healthy link is never silent for longer, unless its peer is stopped.
+const SUSPICIOUS: Duration = Duration::from_secs(2);
+
 pub(crate) struct Liveness {
     pub(crate) timeout: Duration,
     next_heartbeat: Duration,
@@ -38,6 +41,10 @@ impl Liveness {
             self.next_heartbeat = now + self.period();
         }
         is_due
+    }
+
+    pub(crate) fn is_suspicious(&self, missed_heartbeats: u32) -> bool {
+        self.period() * missed_heartbeats > SUSPICIOUS
     }
 
     /// Whether a link that has missed so many heartbeats has timed out.

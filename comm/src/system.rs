@@ -3,7 +3,9 @@
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::mem::ManuallyDrop;
-use std::os::fd::{FromRawFd, OwnedFd, RawFd};
+use std::net::{SocketAddrV4, TcpStream};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::fs::FileTypeExt;
 use std::time::Duration;
 
 use libloading::Library;
@@ -32,8 +34,39 @@ pub(crate) fn namespaces(kinds: &[&str]) -> String {
     kinds.iter().map(|kind| name(kind).display().to_string()).collect()
 }
 
-pub(crate) fn has_rdma() -> bool {
-    fs::read_dir("/sys/class/infiniband").is_ok_and(|mut devices| devices.next().is_some())
+/// Whether the kernel has a device of a class, such as `infiniband`.
+pub(crate) fn has_device(class: &str) -> bool {
+    fs::read_dir(format!("/sys/class/{class}")).is_ok_and(|mut devices| devices.next().is_some())
+}
+
+/// Whether this process is in another process group than `shell`, as a command that is typed there is.
+pub(crate) fn is_in_own_process_group(shell: u32) -> bool {
+    // SAFETY: the calls only look processes up.
+    let [own, its] = [0, shell].map(|pid| unsafe { libc::getpgid(pid as _) });
+    its > 0 && own != its
+}
+
+pub(crate) fn at_exit(handler: extern "C" fn()) {
+    // SAFETY: a safe function may run at any time.
+    unsafe { libc::atexit(handler) };
+}
+
+/// The process's present limit on a resource, if it has one.
+pub(crate) fn limit(resource: Limit) -> Option<u64> {
+    let resource = match resource {
+        Limit::Descriptors => libc::RLIMIT_NOFILE,
+        Limit::LockedBytes => libc::RLIMIT_MEMLOCK,
+    };
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+    // SAFETY: the call writes one such struct.
+    unsafe { libc::getrlimit(resource, &mut limit) };
+    Some(limit.rlim_cur).filter(|&limit| limit != libc::RLIM_INFINITY)
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Limit {
+    Descriptors,
+    LockedBytes,
 }
 
 /// The interfaces that are up, other than the loopback, each with its first IPv4 address.
@@ -100,6 +133,56 @@ fn owned(descriptor: i64) -> io::Result<OwnedFd> {
     };
     // SAFETY: the callers have just been given the descriptor, and nothing else owns it.
     Ok(unsafe { OwnedFd::from_raw_fd(descriptor) })
+}
+
+/// A descriptor of our own for a socket that the process has inherited.
+pub(crate) fn copy_of_socket(descriptor: RawFd) -> io::Result<OwnedFd> {
+    // SAFETY: the call only makes a descriptor.
+    let copy =
+        File::from(owned(unsafe { libc::fcntl(descriptor, libc::F_DUPFD_CLOEXEC, 3) }.into())?);
+    if !copy.metadata()?.file_type().is_socket() {
+        return Err(io::Error::other("it is no socket"));
+    }
+    Ok(copy.into())
+}
+
+/// A TCP socket whose connection may not have been made yet.
+pub(crate) fn start_connecting(address: SocketAddrV4) -> io::Result<TcpStream> {
+    let kind = libc::SOCK_STREAM | libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC;
+    // SAFETY: the call only makes a descriptor.
+    let socket = owned(unsafe { libc::socket(libc::AF_INET, kind, 0) }.into())?;
+    let address = libc::sockaddr_in {
+        sin_family: libc::AF_INET as _,
+        sin_port: address.port().to_be(),
+        sin_addr: libc::in_addr { s_addr: address.ip().to_bits().to_be() },
+        sin_zero: [0; 8],
+    };
+    // SAFETY: the call reads an address of the size given. A failure shows in the socket's own error.
+    unsafe {
+        libc::connect(socket.as_raw_fd(), (&raw const address).cast(), size_of_val(&address) as _)
+    };
+    Ok(socket.into())
+}
+
+/// Whether the other end of a socket has closed it.
+pub(crate) fn is_hung_up(socket: RawFd) -> bool {
+    let mut entry = libc::pollfd { fd: socket, events: libc::POLLRDHUP, revents: 0 };
+    // SAFETY: the call is given one entry, and does not wait.
+    unsafe { libc::poll(&mut entry, 1, 0) > 0 }
+}
+
+/// What `print` writes to a C stream, up to `most_bytes`.
+pub(crate) fn printed(most_bytes: usize, print: impl FnOnce(*mut libc::FILE)) -> String {
+    let mut text = vec![0_u8; most_bytes + 1];
+    // SAFETY: the stream writes within `text`, and is closed before `text` is read.
+    unsafe {
+        let stream = libc::fmemopen(text.as_mut_ptr().cast(), most_bytes, c"w".as_ptr());
+        if !stream.is_null() {
+            print(stream);
+            libc::fclose(stream);
+        }
+    }
+    std::ffi::CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy().into_owned()
 }
 
 /// A descriptor that is readable once it has been written to.

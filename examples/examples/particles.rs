@@ -2,12 +2,17 @@
 //!
 //! They start in a cloud, so some cells cost far more than others, and the cells are dealt out again
 //! by their measured times. Snapshots are saved while the simulation goes on.
+//!
+//! `particles FOLDER` also keeps checkpoints there. It starts from the latest, on any number of ranks, and
+//! goes back to it if a rank is lost.
 #![forbid(unsafe_code)]
 
 use std::io;
+use std::path::{Path, PathBuf};
 
 use neardag::ranks::Group;
-use neardag::{AnyData, Error, Handle, Submit};
+use neardag::{AnyData, ErrorKind, Handle, Submit};
+use neardag_checkpoint::{Checkpoints, Error, State};
 
 /// A position within its cell, from 0 to 1, and a velocity.
 pub(crate) type Particle = [f64; 2];
@@ -22,6 +27,15 @@ pub(crate) struct Ring {
     pub(crate) steps: usize,
     pub(crate) steps_per_snapshot: usize,
     pub(crate) steps_per_balance: usize,
+    pub(crate) steps_per_checkpoint: usize,
+}
+
+/// How a simulation went.
+pub(crate) struct Outcome {
+    /// The steps that it did not have to take, thanks to a checkpoint.
+    restored_steps: usize,
+    /// How many times a cell moved to another rank.
+    moves: usize,
 }
 
 /// The particles of a cell push each other apart and move. Those that leave go to `leavers`, left and right.
@@ -77,13 +91,13 @@ impl Ring {
         }
     }
 
-    /// Runs the steps. Rank 0 calls `save` with each snapshot's number and particles. Returns how many
-    /// times a cell has moved to another rank.
+    /// Runs the steps. Rank 0 calls `save` with each snapshot's number and particles.
     pub(crate) fn simulate(
         self,
         world: &Group<'_>,
+        checkpoints: Option<&Checkpoints>,
         save: &(impl Fn(usize, &[Particle]) -> io::Result<()> + Sync),
-    ) -> Result<usize, Error> {
+    ) -> Result<Outcome, Error> {
         world.scope(|s| {
             let cells = Vec::from_iter(
                 (0..self.cells).map(|k| s.own_default_on::<Cell>(k * s.size() / self.cells)),
@@ -91,11 +105,14 @@ impl Ring {
             for (k, cell) in cells.iter().enumerate() {
                 s.submit(cell.write(), move |cell| *cell = self.cloud(k));
             }
+            let state = State::new().with("cells", cells.iter().copied());
+            let restored = checkpoints.map(|own| own.restore_latest(s, &state)).transpose()?;
+            let restored_steps = restored.flatten().unwrap_or(0) as usize;
             s.time_tasks(&cells);
             // Frames take turns. If the disk falls behind, the simulation waits for one, so memory is bounded.
             let frames = [(); 3].map(|()| s.own_default_on::<Cell>(0));
             let mut moves = 0;
-            for step in 1..=self.steps {
+            for step in restored_steps + 1..=self.steps {
                 self.step(s, &cells);
                 if step % self.steps_per_snapshot == 0 {
                     let number = step / self.steps_per_snapshot;
@@ -110,11 +127,16 @@ impl Ring {
                         .blocking()
                         .submit(frame.read(), move |frame| save(number, frame));
                 }
+                if let Some(checkpoints) =
+                    checkpoints.filter(|_| step % self.steps_per_checkpoint == 0)
+                {
+                    checkpoints.save(s, step as u64, &state);
+                }
                 if step % self.steps_per_balance == 0 {
                     moves += s.rebalance(&cells)?.moved.len();
                 }
             }
-            Ok(moves)
+            Ok(Outcome { restored_steps, moves })
         })?
     }
 
@@ -140,44 +162,83 @@ impl Ring {
     }
 }
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let ring =
-        Ring { cells: 24, densest: 400, steps: 60, steps_per_snapshot: 5, steps_per_balance: 20 };
-    let rt = neardag::Runtime::new()?;
-    let world = rt.world()?;
-    let folder = tempfile::tempdir()?;
-    let file = |number| folder.path().join(format!("{number}.txt"));
-    let moves =
-        ring.simulate(&world, &|number, frame| std::fs::write(file(number), format!("{frame:?}")))?;
+const RING: Ring = Ring {
+    cells: 24,
+    densest: 400,
+    steps: 60,
+    steps_per_snapshot: 5,
+    steps_per_balance: 20,
+    steps_per_checkpoint: 15,
+};
 
-    if world.rank() == 0 {
-        for (snapshot, number) in ring.sequential().iter().zip(1..) {
+/// Simulates, and checks the snapshots.
+fn run(
+    ring: Ring,
+    mut group: Group<'_>,
+    folder: Option<&Path>,
+) -> Result<Outcome, Box<dyn std::error::Error>> {
+    let checkpoints = folder.map(Checkpoints::new);
+    let snapshots = tempfile::tempdir()?;
+    let file = |number| snapshots.path().join(format!("{number}.txt"));
+    let save = |number, frame: &[Particle]| std::fs::write(file(number), format!("{frame:?}"));
+    let outcome = loop {
+        match ring.simulate(&group, checkpoints.as_ref(), &save) {
+            Err(Error::Scope(error)) if error.kind() == ErrorKind::Rank && folder.is_some() => {
+                group = group.survivors()?;
+            }
+            outcome => break outcome?,
+        }
+    };
+
+    if group.rank() == 0 {
+        let Outcome { restored_steps, moves } = outcome;
+        for (snapshot, number) in
+            ring.sequential().iter().zip(1..).skip(restored_steps / ring.steps_per_snapshot)
+        {
             assert!(
                 std::fs::read_to_string(file(number))? == format!("{snapshot:?}"),
                 "snapshot {number}"
             );
         }
         println!(
-            "{} ranks saved the sequential snapshots, and moved a cell {moves} times",
-            world.size()
+            "{} ranks went on from step {restored_steps}, saved the sequential snapshots, and moved a cell {moves} times",
+            group.size()
         );
     }
-    Ok(())
+    Ok(outcome)
+}
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let folder = std::env::args_os().nth(1).map(PathBuf::from);
+    run(RING, neardag::Runtime::new()?.world()?, folder.as_deref()).map(drop)
+}
+
+#[cfg(test)]
+fn run_with_no_checkpoints() {
+    run(RING, neardag::Runtime::new().unwrap().world().unwrap(), None).unwrap();
 }
 
 #[test]
 fn gives_the_right_answer() {
-    main().unwrap();
+    run_with_no_checkpoints();
 }
 
 #[test]
 fn gives_it_on_two_ranks_too() {
-    neardag_tests::job::on_ranks(2, |_| main().unwrap());
+    neardag_tests::job::on_ranks(2, |_| run_with_no_checkpoints());
 }
 
 #[test]
-fn gives_it_on_three_ranks_too() {
-    neardag_tests::job::on_ranks(3, |_| main().unwrap());
+fn three_ranks_stop_halfway_and_two_go_on_from_their_checkpoint() {
+    neardag_tests::job::on_ranks(3, |_| {
+        let rt = neardag::Runtime::new().unwrap();
+        let world = rt.world().unwrap();
+        let folder = neardag_tests::job::folder().join("checkpoints");
+        run(Ring { steps: 40, ..RING }, world.clone(), Some(&folder)).unwrap();
+        if let Some(two) = world.subset("two", &[2, 1]).unwrap() {
+            assert_eq!(run(RING, two, Some(&folder)).unwrap().restored_steps, 30);
+        }
+    });
 }
 
 #[test]
@@ -192,12 +253,13 @@ fn takes_flat_memory_when_the_disk_falls_behind() {
                 steps,
                 steps_per_snapshot: 1,
                 steps_per_balance: 1000,
+                ..RING
             };
             let save = |_: usize, _: &[Particle]| {
                 std::thread::sleep(std::time::Duration::from_millis(50));
                 Ok(())
             };
-            ring.simulate(&rt.world().unwrap(), &save).unwrap();
+            ring.simulate(&rt.world().unwrap(), None, &save).unwrap();
             neardag_tests::peak_resident_bytes()
         };
         let short = peak_after(30);

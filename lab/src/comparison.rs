@@ -6,6 +6,7 @@ use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 use crate::Outcome;
+use crate::scaling::{self, Scaling};
 
 /// Writes a header, and a row for each outcome.
 ///
@@ -13,10 +14,12 @@ use crate::Outcome;
 /// If `out` fails.
 pub fn write_csv(outcomes: &[Outcome], out: &mut dyn Write) -> io::Result<()> {
     let columns = "scheduler,placement,workers,unit,simulated_makespan,lower_bound,local_share,steals,\
-                   migrations,submission_share,core_bytes,l3_bytes,cold_bytes";
+                   migrations,submission_share,core_bytes,l3_bytes,cold_bytes,ranks,speed_up,\
+                   scaling_efficiency";
     writeln!(out, "{columns}")?;
-    for outcome in outcomes {
+    for (outcome, Scaling { speed_up, efficiency }) in outcomes.iter().zip(scaling::of(outcomes)) {
         let Outcome {
+            ranks,
             placement,
             workers,
             makespan,
@@ -34,7 +37,7 @@ pub fn write_csv(outcomes: &[Outcome], out: &mut dyn Write) -> io::Result<()> {
         let steals: u64 = outcome.steals.iter().map(|(_, steals)| steals).sum();
         write!(out, "{scheduler},{placement},{workers},{unit},{makespan},{lower_bound},")?;
         write!(out, "{local_share},{steals},{migrations},{submission_share},")?;
-        writeln!(out, "{core_bytes},{l3_bytes},{cold_bytes}")?;
+        writeln!(out, "{core_bytes},{l3_bytes},{cold_bytes},{ranks},{speed_up},{efficiency}")?;
     }
     Ok(())
 }

@@ -13,16 +13,23 @@
 #![forbid(unsafe_code)]
 
 mod bench;
+mod clocks;
 pub mod comparison;
 mod error;
 mod files;
 mod kernel;
+mod limits;
+mod lists;
 mod merge;
 pub mod metg;
+mod pairs;
 mod parameters;
 mod pattern;
 mod plot;
+mod quantity;
 mod report;
+mod run;
+pub mod scaling;
 mod sim;
 mod text_file;
 mod workload;
@@ -34,7 +41,7 @@ pub use kernel::Kernel;
 pub use merge::read_job_trace;
 pub use parameters::Parameters;
 pub use pattern::{Graph, Pattern};
-pub use report::Report;
+pub use report::{Limit, RankLoad, Report, Traffic};
 pub use sim::{Outcome, Simulator};
 pub use workload::{RecordedRun, Unit, Workload};
 
@@ -43,6 +50,7 @@ pub use workload::{RecordedRun, Unit, Workload};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::plot::{Axes, Curve, write_svg};
+    pub use crate::quantity::{parse_rate, parse_time};
     pub use crate::workload::{DatumAccess, GraphBuilder, NamedDatum};
 }
 

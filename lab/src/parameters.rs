@@ -32,6 +32,18 @@ pub struct Parameters {
     pub high_bandwidth_gb_s: f64,
     /// What the link between two sockets carries each way, shared among the tasks that use it.
     pub link_gb_s: f64,
+    /// The time that a message takes from one rank to another, beside its bytes and its work at both ends.
+    pub network_latency_ns: f64,
+    /// What each rank can send, and also receive, in GB/s.
+    pub network_gb_s: f64,
+    /// Whether a message without data waits behind the data that its rank is sending, as over TCP.
+    pub network_in_order: bool,
+    /// A larger datum goes by rendezvous, as under the runtime's option of this name.
+    pub rendezvous_bytes: u64,
+    /// The time that a rank's core takes to send a message, and again to receive one.
+    pub message_ns: Option<f64>,
+    /// The rate at which a core takes in a large datum, in GB/s. With `None`, the network does that by itself.
+    pub receive_gb_s: Option<f64>,
     /// The submitter's time for each access of a task, and once more for the task itself.
     pub submit_ns: Option<f64>,
     /// A worker's time from one task to the next.
@@ -70,6 +82,12 @@ impl Default for Parameters {
             zone_gb_s: 43.0,
             high_bandwidth_gb_s: 100.0,
             link_gb_s: 50.0,
+            network_latency_ns: 1500.0,
+            network_gb_s: 12.5,
+            network_in_order: false,
+            rendezvous_bytes: 16 << 10,
+            message_ns: None,
+            receive_gb_s: None,
             submit_ns: None,
             dispatch_ns: None,
             steal_ns: None,
@@ -93,6 +111,7 @@ impl Parameters {
     pub(crate) const QUEUE_NS: [f64; 3] = [2.0, 10.0, 25.0];
     pub(crate) const SEARCH_NS: f64 = 125.0;
     pub(crate) const WAKE_CALL_NS: f64 = 6500.0;
+    pub(crate) const MESSAGE_NS: f64 = 600.0;
     pub(crate) const NOISE: f64 = 0.02;
     /// The speed of each kind of core against the next faster, where clock rates are not known.
     pub(crate) const SLOWER_KIND: f64 = 0.7;
@@ -139,6 +158,10 @@ impl Parameters {
         rate("zone_gb_s", self.zone_gb_s)?;
         rate("high_bandwidth_gb_s", self.high_bandwidth_gb_s)?;
         rate("link_gb_s", self.link_gb_s)?;
+        rate("network_gb_s", self.network_gb_s)?;
+        self.receive_gb_s.map_or(Ok(()), |value| rate("receive_gb_s", value))?;
+        time("network_latency_ns", &[self.network_latency_ns])?;
+        time("message_ns", self.message_ns.as_slice())?;
         within("core_speeds", self.core_speeds.as_deref().unwrap_or_default(), 1e-3, 1e3)?;
         time("submit_ns", self.submit_ns.as_slice())?;
         time("dispatch_ns", self.dispatch_ns.as_slice())?;

@@ -158,6 +158,34 @@ impl Graph {
         self.steps
     }
 
+    /// The same pattern, so many `times` as wide.
+    pub(crate) fn widened(self, times: u32) -> Result<Self, Error> {
+        Self::new(self.pattern, self.width.saturating_mul(times), self.steps, self.radix)
+    }
+
+    /// The rank that has a point, when each of `ranks` has a run of neighbouring points.
+    pub(crate) fn owner(self, point: u32, ranks: u32) -> u32 {
+        (u64::from(point) * u64::from(ranks) / u64::from(self.width)) as u32
+    }
+
+    /// The points whose tasks may concern `rank`, in order: its own, those that read them, and those that they read.
+    pub(crate) fn points_around(self, rank: u32, ranks: u32) -> Vec<u32> {
+        let mut is_near = vec![false; self.width as usize];
+        let own = (0..self.width).filter(|&point| self.owner(point, ranks) == rank);
+        // The first few steps have every projection that any step has.
+        for step in 1..=self.repetition().period {
+            let Some(Projection::Offsets { offsets, wraps }) = self.projection(step) else {
+                return (0..self.width).collect();
+            };
+            let offsets = offsets.iter().flat_map(|&offset| [offset, -offset]).chain([0]).collect();
+            let both_ways = Projection::Offsets { offsets, wraps };
+            for point in own.clone().flat_map(|point| both_ways.around(point, self.width)) {
+                is_near[point as usize] = true;
+            }
+        }
+        (0..self.width).filter(|&point| is_near[point as usize]).collect()
+    }
+
     /// The tasks of a step.
     pub fn points(self, step: u32) -> Range<u32> {
         let Self { width, steps, .. } = self;

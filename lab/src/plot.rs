@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::ops::Range;
 
+use plotters::coord::Shift;
 use plotters::coord::ranged1d::{AsRangedCoord, ValueFormatter};
 use plotters::prelude::*;
 
@@ -46,51 +47,70 @@ pub fn write_svg(
     panels: &[(String, Vec<Curve>)],
     out: &mut dyn Write,
 ) -> io::Result<()> {
+    let panels: Vec<_> =
+        panels.iter().map(|(title, curves)| Panel { title, axes, curves }).collect();
+    write_panels(&panels, out)
+}
+
+/// One of a plot's panels, with axes of its own.
+pub(crate) struct Panel<'a> {
+    pub(crate) title: &'a str,
+    pub(crate) axes: &'a Axes,
+    pub(crate) curves: &'a [Curve],
+}
+
+type Drawn = Result<(), Box<dyn std::error::Error>>;
+
+#[inline]
+pub(crate) fn write_panels(panels: &[Panel<'_>], out: &mut dyn Write) -> io::Result<()> {
     let mut svg = String::new();
-    let y = axes.y.1.clone();
-    let drawn = if y.start > 0.0 {
-        draw(axes, || y.clone().log_scale(), panels, &mut svg)
-    } else {
-        draw(axes, || y.clone(), panels, &mut svg)
-    };
-    drawn.map_err(|cause| io::Error::other(cause.to_string()))?;
+    draw_page(panels, &mut svg).map_err(|cause| io::Error::other(cause.to_string()))?;
     out.write_all(svg.as_bytes())
 }
 
-fn draw<Y: AsRangedCoord<Value = f64, CoordDescType: ValueFormatter<f64>>>(
-    axes: &Axes,
-    y: impl Fn() -> Y,
-    panels: &[(String, Vec<Curve>)],
-    svg: &mut String,
-) -> Result<(), Box<dyn std::error::Error>> {
+#[inline]
+fn draw_page(panels: &[Panel<'_>], svg: &mut String) -> Drawn {
     let rows = panels.len().div_ceil(2).max(1);
     let page = SVGBackend::with_string(svg, (1120, 420 * rows as u32)).into_drawing_area();
     page.fill(&WHITE)?;
-    for (area, (title, curves)) in page.split_evenly((rows, 2)).iter().zip(panels) {
-        let mut chart = ChartBuilder::on(area)
-            .caption(title, ("sans-serif", 20))
-            .margin(14)
-            .x_label_area_size(40)
-            .y_label_area_size(60)
-            .build_cartesian_2d(axes.x.1.clone().log_scale(), y())?;
-        chart
-            .configure_mesh()
-            .light_line_style(TRANSPARENT)
-            .label_style(("sans-serif", 15))
-            .x_label_formatter(&|&x| neardag_support::number_text(x))
-            .y_label_formatter(&|&y| neardag_support::number_text(y))
-            .x_desc(axes.x.0)
-            .y_desc(axes.y.0)
-            .draw()?;
-        for (curve, colour) in curves.iter().zip(COLOURS.iter().cycle()) {
-            let style = colour.stroke_width(2);
-            let line = chart.draw_series(LineSeries::new(curve.points.iter().copied(), style))?;
-            line.label(&curve.name)
-                .legend(move |(x, y)| PathElement::new([(x, y), (x + 18, y)], style));
+    for (area, panel) in page.split_evenly((rows, 2)).iter().zip(panels) {
+        let y = panel.axes.y.1.clone();
+        if y.start > 0.0 {
+            draw_panel(area, panel, y.log_scale())?;
+        } else {
+            draw_panel(area, panel, y)?;
         }
-        let mut legend = chart.configure_series_labels();
-        legend.position(SeriesLabelPosition::LowerRight).label_font(("sans-serif", 14));
-        legend.background_style(WHITE.mix(0.9)).draw()?;
     }
     Ok(page.present()?)
+}
+
+fn draw_panel<Y: AsRangedCoord<Value = f64, CoordDescType: ValueFormatter<f64>>>(
+    area: &DrawingArea<SVGBackend<'_>, Shift>,
+    &Panel { title, axes, curves }: &Panel<'_>,
+    y: Y,
+) -> Drawn {
+    let mut chart = ChartBuilder::on(area)
+        .caption(title, ("sans-serif", 20))
+        .margin(14)
+        .x_label_area_size(40)
+        .y_label_area_size(60)
+        .build_cartesian_2d(axes.x.1.clone().log_scale(), y)?;
+    chart
+        .configure_mesh()
+        .light_line_style(TRANSPARENT)
+        .label_style(("sans-serif", 15))
+        .x_label_formatter(&|&x| neardag_support::number_text(x))
+        .y_label_formatter(&|&y| neardag_support::number_text(y))
+        .x_desc(axes.x.0)
+        .y_desc(axes.y.0)
+        .draw()?;
+    for (curve, colour) in curves.iter().zip(COLOURS.iter().cycle()) {
+        let style = colour.stroke_width(2);
+        let line = chart.draw_series(LineSeries::new(curve.points.iter().copied(), style))?;
+        line.label(&curve.name)
+            .legend(move |(x, y)| PathElement::new([(x, y), (x + 18, y)], style));
+    }
+    let mut legend = chart.configure_series_labels();
+    legend.position(SeriesLabelPosition::LowerRight).label_font(("sans-serif", 14));
+    Ok(legend.background_style(WHITE.mix(0.9)).draw()?)
 }

@@ -26,11 +26,51 @@ const WORKFLOW: &str = r#"{"schemaVersion": "1.5", "workflow": {
  "files": [{"id": "f", "sizeInBytes": 5000000000}]},
 "execution": {"tasks": [{"id": "a", "runtimeInSeconds": 1}, {"id": "b", "runtimeInSeconds": 2.0},
   {"id": "c", "runtimeInSeconds": 4}, {"id": "d", "runtimeInSeconds": 8}]}}}"#;
+const OLD_WORKFLOW: &str = r#"{"schemaVersion": "1.3", "workflow": {"tasks": [
+  {"name": "a", "id": "1", "runtime": 1},
+  {"name": "b", "runtime": 2, "parents": ["a"], "files": [{"link": "output", "name": "f", "size": 5000000000}]},
+  {"name": "c", "runtime": 4, "parents": ["1"]},
+  {"name": "d", "runtime": 8, "parents": ["b", "c"], "files": [{"link": "input", "name": "f", "size": 5000000000}]}]}}"#;
+const DAX: &str = r#"<?xml version="1.0" encoding="UTF-8"?>
+<adag xmlns="http://pegasus.isi.edu/schema/DAX"> <!-- a comment -->
+  <job id="a" name="x &amp; y"><profile namespace="pegasus" key="runtime"> 1 </profile></job>
+  <job id="b" runtime="2"><uses file="f" link="output" size="5000000000"/></job>
+  <job id="c" runtime="4"/>
+  <job id="d" runtime="8"><uses name="f" link="input"/></job>
+  <child ref="d"><parent ref="b"/><parent ref="c"/></child>
+  <child ref="b"><parent ref="a"/></child> <child ref="c"><parent ref="a"/></child>
+</adag>
+"#;
+
+#[test]
+fn t7_a_dot_graph_with_no_sizes_has_a_unit_for_each_task_and_says_so() {
+    let workload = Workload::parse("digraph { a -> b -> d; a -> c -> d [size=8] }").unwrap();
+    let outcome = Simulator::with_cores(2).run(&workload).unwrap();
+    assert_eq!((workload.tasks(), outcome.makespan, outcome.unit), (4, 3.0, Unit::Unnamed));
+    assert!(
+        workload.notes()[0].contains("one unit")
+            && Workload::parse(DOT).unwrap().notes().is_empty()
+    );
+}
+
+#[test]
+fn t8_every_version_of_wfformat_and_dax_reads_alike() {
+    let version_4 = OLD_WORKFLOW
+        .replace("1.3", "1.4")
+        .replace("runtime", "runtimeInSeconds")
+        .replace("size", "sizeInBytes");
+    let version_2 = OLD_WORKFLOW.replace("1.3", "1.2").replace("tasks", "jobs");
+    assert_eq!(
+        [&version_4, &version_2, &DAX.to_uppercase().replace("&AMP;", "")]
+            .map(|text| outline(text)),
+        [DIAMOND; 3]
+    );
+}
 
 #[test]
 fn files_read_alike_however_they_were_saved() {
     let folder = tempfile::tempdir().unwrap();
-    for clean in [STG, DOT, WORKFLOW] {
+    for clean in [STG, DOT, WORKFLOW, OLD_WORKFLOW, DAX] {
         let utf16 = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
         let texts = [
             clean.to_owned(),
@@ -124,11 +164,20 @@ fn a_malformed_file_is_refused_with_its_line() {
             "line 4: `a` has no time",
         ),
         (WORKFLOW[..200].to_owned(), "the file ends too soon"),
-        (WORKFLOW.replace("1.5", "1.3"), "this is WfFormat 1.3"),
+        (OLD_WORKFLOW.replace(r#""runtime": 4,"#, ""), "line 4: `c` has no `runtime`"),
+        (DAX.replace(r#" runtime="4""#, ""), "line 5: `c` has no `runtime`"),
+        (
+            DAX.replace(r#"runtime="4""#, r#"runtime="soon""#),
+            "line 5: a task's work must be a number",
+        ),
+        (DAX.replace(r#"child ref="d""#, r#"child ref="z""#), "the child `z` is not a job's id"),
+        (DAX.replace("</adag>", ""), "the file ends too soon"),
+        (DAX.replace("</child>", "</kid>"), "line 7: "),
+        ("<topology/>".into(), "line 1: this XML is not a DAX workflow"),
         (format!("{{\"schemaVersion\":{}", "[".repeat(1 << 20)), "line 1: recursion limit"),
         ("{}".into(), "neither a neardag trace nor WfFormat"),
         (" \n".into(), "the file is empty"),
-        ("digraph { a -> b }".into(), "no task has any work"),
+        ("digraph { a [size=0] a -> b }".into(), "no task has any work"),
         ("digraph { unit=sec; a [size=1] }".into(), "line 1: the unit must be"),
         ("digraph {}".into(), "the graph has no tasks"),
     ] {
@@ -194,4 +243,16 @@ fn the_public_graphs_have_their_known_work_and_critical_path() {
     assert_eq!(Workload::read(graphs.join("dot/simgrid-dag.dot")).unwrap().tasks(), 12);
     let cycle = Workload::read(graphs.join("dot/simgrid-dag_with_cycle.dot")).unwrap_err();
     assert!(cycle.to_string().ends_with("1 -> 2 -> 3 -> 4 -> 5 -> 6 -> 1"));
+}
+
+#[test]
+fn workflows_as_their_generators_write_them_are_read() {
+    let dax = r#"<adag><job id="a" runtime="-1.03"><uses file="f" link="output" size="-6"/></job>
+        <job id="b"><profile key="runtime"> <![CDATA[2]]> </profile></job></adag>"#;
+    let workload = Workload::parse(dax).unwrap();
+    assert!(workload.work() == 2.0 && workload.notes()[0].starts_with("2 times and sizes"));
+    let repeated_names = r#"{"schemaVersion": "1.4", "workflow": {"tasks": [
+        {"name": "blast", "id": "1", "runtime": 2, "runtimeInSeconds": 2},
+        {"name": "blast", "id": "2", "runtime": 3, "parents": ["1"]}]}}"#;
+    assert_eq!(Workload::parse(repeated_names).unwrap().critical_path(), 5.0);
 }

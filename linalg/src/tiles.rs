@@ -93,6 +93,17 @@ impl<'s, T: Scalar> Tiles<'s, T> {
         self.layout.tile_cols
     }
 
+    /// The rows and columns of a full tile.
+    pub fn tile_size(&self) -> usize {
+        self.layout.tile
+    }
+
+    /// Every tile, row by row, in a scope of either kind.
+    pub fn handles(&self) -> impl Iterator<Item = AnyData<'s, [T]>> {
+        (0..self.tile_rows())
+            .flat_map(move |i| (0..self.tile_cols()).map(move |j| self.handle((i, j))))
+    }
+
     /// The top left corner, for a routine to work on alone.
     ///
     /// # Panics

@@ -119,6 +119,10 @@ pub mod internal {
     pub use crate::graph::expansion::door::leaves_per_gatherer;
     pub use crate::observers::trace::model::{each_share, empty_trace};
     pub use crate::observers::trace::order::Precedence;
+    pub use neardag_comm::protocol;
+
+    // For checkpoints.
+    pub use crate::support::plain::{as_bytes, as_bytes_mut};
 
     // For the command line and the benchmarks.
     pub use crate::memory::abilities::Abilities;

@@ -85,6 +85,11 @@ impl Hosts {
         })
     }
 
+    /// The namespaces' names, for `ip netns exec`.
+    pub fn names(&self) -> &[String; 2] {
+        &self.names
+    }
+
     /// Runs a command on one side, and gives its output if it succeeds.
     pub fn run(&self, side: usize, command: &str) -> Option<String> {
         ip(&format!("netns exec {} {command}", self.names[side]))

@@ -11,6 +11,8 @@ use crate::hosts::{Cable, Hosts, rank_command};
 static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
 const LONGEST: Duration = Duration::from_secs(300);
 const EXPECTED: &str = "NEARDAG_TEST_TRANSPORT";
+/// Where this is set, ranks are kept from sharing memory, and must use the RDMA transport that it names.
+const RDMA: &str = "NEARDAG_TEST_RDMA";
 
 /// How to run a test on several ranks.
 #[derive(Clone, Copy, Debug)]
@@ -53,6 +55,13 @@ pub fn wait_for(name: &str) {
     }
 }
 
+/// Ends this rank at once, as a crash would. Unlike a [victim](Job::victim), there can be several such.
+pub fn vanish() -> ! {
+    println!("1 passed, as far as this rank was to go");
+    // SAFETY: the call only ends the process.
+    unsafe { libc::_exit(0) }
+}
+
 /// Runs the calling test's `body` on `ranks` ranks, over shared memory and then over TCP.
 pub fn on_ranks(ranks: usize, body: impl FnOnce(usize)) {
     Job { ranks, victim: None, over_tcp: true }.run(body);
@@ -81,6 +90,7 @@ impl Job {
         if near {
             self.launch(None, variables);
         }
+        let wirings = if std::env::var_os(RDMA).is_some() { &[] } else { wirings };
         for hosts in wirings.iter().map_while(|cables| Hosts::or_skip(cables)) {
             self.launch(Some(&hosts), variables);
         }
@@ -88,11 +98,16 @@ impl Job {
 
     fn launch(self, hosts: Option<&Hosts>, variables: &[(&str, &str)]) {
         let folder = tempfile::tempdir().unwrap();
-        let transport = if hosts.is_some() { "tcp" } else { "shm" };
+        let rdma = std::env::var(RDMA).ok();
+        let transport = rdma.as_deref().unwrap_or(if hosts.is_some() { "tcp" } else { "shm" });
         let log = |rank: usize| folder.path().join(format!("log.{rank}"));
         let start = |rank: usize| {
             let program = std::env::current_exe().unwrap();
-            let mut command = rank_command(hosts, program, (rank, self.ranks), folder.path());
+            let first = if rdma.is_some() { "unshare".as_ref() } else { program.as_path() };
+            let mut command = rank_command(hosts, first, (rank, self.ranks), folder.path());
+            if rdma.is_some() {
+                command.env_remove("UCX_NET_DEVICES").arg("--ipc").arg(&program);
+            }
             command.args([&test_name(), "--exact", "--nocapture", "--include-ignored"]);
             command.env(EXPECTED, transport).envs(variables.iter().copied());
             let log = std::fs::File::create(log(rank)).unwrap();

@@ -117,6 +117,9 @@ pub fn in_own_process_for(longest: Duration, launcher: &[&str], body: impl FnOnc
     if std::env::var_os(INSIDE).is_some() {
         return body();
     }
+    if std::env::var_os("NEARDAG_TEST_EMULATED").is_some() {
+        return skip("it looks at the whole process, which is the emulator's");
+    }
     let mut command = Command::new("timeout");
     command.arg(longest.as_secs().to_string()).args(launcher).arg(std::env::current_exe().unwrap());
     command.args([
@@ -172,7 +175,7 @@ mod guide {
         readme "README" tutorial "docs/tutorial" ranks "docs/ranks" devices "docs/devices"
         policies "docs/policies" migrating "docs/migrating" linear_algebra "docs/linear-algebra"
         libraries "docs/libraries" deferred "docs/deferred" expanding "docs/expanding"
-        launches "docs/launches"
+        launches "docs/launches" checkpoints "docs/checkpoints"
     }
 }
 

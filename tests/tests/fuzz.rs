@@ -196,13 +196,38 @@ fn damaged_graphs() {
         "2\n0 0 0\n1 3 1 0\n2 4 1 1\n3 0 1 2\n# note\n",
         "strict digraph g { node [size=2]; a [label=\"x\\\"y\" size=1.5]; a -> {b c} -> d [size=4096]; /* note */ subgraph s { e:p -> a } }",
         r#"{"workflow":{"specification":{"tasks":[{"id":"a","name":"a","parents":[],"children":["b"],"outputFiles":["f"]},{"id":"b","name":"b","parents":["a"],"children":[],"inputFiles":["f"]}],"files":[{"id":"f","sizeInBytes":9}]},"execution":{"tasks":[{"id":"a","runtimeInSeconds":1},{"id":"b","runtimeInSeconds":2.5}]}}}"#,
+        r#"{"schemaVersion":"1.3","workflow":{"tasks":[{"name":"a","runtime":1,"files":[{"link":"output","name":"f","size":9}]},{"name":"b","runtime":2,"parents":["a"]}]}}"#,
+        r#"<adag><job id="a" runtime="2"><uses file="f" link="output" size="9"/></job><job id="b"><profile key="runtime">3</profile></job><child ref="b"><parent ref="a"/></child></adag>"#,
     ];
     fuzz(&samples, |input| simulate(Workload::parse(&String::from_utf8_lossy(input))));
 }
 
+/// The traces of a run with every kind of nested work, and of a simulated job.
+fn varied_traces() -> [Vec<u8>; 2] {
+    let rt = neardag::Runtime::builder().workers(2).trace_in_memory().build().unwrap();
+    let nap = || std::thread::sleep(std::time::Duration::from_micros(300));
+    let ran = rt.scope(|s| {
+        let x = s.own(0_u64);
+        s.task("joins")
+            .submit(x.write(), |_| _ = rt.join(nap, || rt.scope(|s| s.submit((), |()| nap()))));
+        s.task("expands").expand(x.write(), |e, x| e.submit(x.write(), |_| {}));
+        s.task("points").launch([2], neardag::whole(x.read()), |_, _| {});
+        s.task("defers").deferred().submit(x.write(), |_| {});
+    });
+    ran.unwrap();
+    let stencil = Workload::built_in("stencil_1d:2x3", &Parameters::default()).unwrap();
+    let job = Simulator::with_cores(1).ranks(2).tracing(true).run(&stencil).unwrap();
+    [rt.finish_trace().unwrap(), job.trace].map(|trace| {
+        let mut text = Vec::new();
+        trace.unwrap().write_json(&mut text).unwrap();
+        text
+    })
+}
+
 #[test]
 fn damaged_traces() {
-    fuzz(&[include_bytes!("../../promises/trace-1.json")], |input| {
+    let [nested, job] = varied_traces();
+    fuzz(&[include_bytes!("../../promises/trace-1.json").to_vec(), nested, job], |input| {
         let Ok(trace) = in_file(input, |path| neardag_lab::read_trace(path)) else { return false };
         Report::new(&trace)
             .iter()

@@ -11,7 +11,7 @@ use proc_macro2::{Delimiter, TokenStream, TokenTree};
 /// The layers of `runtime/src`, from the bottom up.
 const LAYERS: [&str; 8] =
     ["support", "kernel", "memory", "workers", "graph", "observers", "engines", "api"];
-const CRATES: [&str; 12] = [
+const CRATES: [&str; 13] = [
     "topology",
     "schedulers",
     "comm",
@@ -20,6 +20,7 @@ const CRATES: [&str; 12] = [
     "runtime",
     "formats",
     "linalg",
+    "checkpoint",
     "lab",
     "capi",
     "cli",

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use hwlocality::memory::nodeset::NodeSet;
-use hwlocality::topology::builder::{BuildFlags, TopologyBuilder};
+use hwlocality::topology::builder::TopologyBuilder;
 use hwlocality::topology::editor::RestrictFlags;
 
 use crate::environment::variable;
@@ -100,11 +100,9 @@ fn detect_without(plugins: &[&str]) -> Result<Topology, String> {
 
 /// Has hwloc examine the machine, with its `plugins` left off.
 fn discover(plugins: &[&str]) -> Result<hwlocality::Topology, String> {
-    // hwloc's x86 probe would otherwise move this thread to every CPU in turn.
-    let mut builder = TopologyBuilder::new()
-        .with_flags(BuildFlags::DONT_CHANGE_BINDING)
-        .map_err(|_| "hwloc is older than version 2.5")?;
-    for name in plugins {
+    let mut builder = TopologyBuilder::new();
+    // hwloc's x86 probe would move this thread to every CPU in turn, and Linux tells all that we need.
+    for name in plugins.iter().chain(&["x86"]) {
         // Naming a plugin that is not installed is an error, which uses the builder up.
         if TopologyBuilder::new().without_component(name).is_ok() {
             builder = builder

@@ -24,11 +24,12 @@ mod error;
 mod imposed;
 mod kernel;
 mod load;
+mod memory_file;
 mod openmp;
 mod parts;
 mod read;
 mod sharing;
-
+mod siblings;
 mod topology;
 mod xml;
 

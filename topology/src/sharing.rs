@@ -1,10 +1,9 @@
 //! Finds out whether other ranks of a job have been given the same CPUs as this one.
 
-use std::fs;
 use std::ops::Range;
 
 use crate::environment::variable;
-use crate::kernel::{parse_list, status};
+use crate::siblings::{self, Launcher};
 
 const OWN_VARIABLES: [&str; 2] = ["NEARDAG_LOCAL_RANK", "NEARDAG_LOCAL_SIZE"];
 
@@ -17,8 +16,7 @@ const LAUNCHERS: [[&str; 2]; 5] = [
     ["SLURM_LOCALID", "SLURM_STEP_TASKS_PER_NODE"],
 ];
 
-/// This rank's share of the `cores` cores of its `mask`, if its launcher left all the host's ranks
-/// on that mask.
+/// This rank's share of the `cores` cores of its `mask`, if other ranks have the same mask.
 pub(crate) fn own_cores(
     cores: usize,
     mask: &[usize],
@@ -28,9 +26,19 @@ pub(crate) fn own_cores(
         warnings.push(fault);
     }
     let LocalRank { variable, rank, ranks } = LAUNCHERS.into_iter().find_map(LocalRank::read)?;
-    if ranks == 1 || launcher_mask(variable)? != mask {
+    if ranks == 1 || cores == 1 {
         return None;
     }
+    let launcher = Launcher::find(variable)?;
+    let (rank, ranks) = if launcher.mask()? == mask {
+        (rank, ranks)
+    } else {
+        let equals = siblings::with_mask(&launcher, (rank, ranks), mask);
+        (
+            equals.iter().position(|&own| own == rank)?,
+            Some(equals.len()).filter(|&count| count > 1)?,
+        )
+    };
     let cut = |rank: usize| (rank as u128 * cores as u128 / ranks as u128) as usize;
     // With more ranks than cores, each rank still gets one core.
     Some(cut(rank)..cut(rank + 1).max(cut(rank) + 1))
@@ -80,27 +88,6 @@ fn ranks_on_host(list: &str, mut host: usize) -> Option<usize> {
         }
     }
     None
-}
-
-/// The CPU mask of the nearest ancestor that does not have `variable`: the launcher, behind any
-/// wrapper scripts. If the launcher has bound this rank, its mask differs from the rank's.
-fn launcher_mask(variable: &str) -> Option<Vec<usize>> {
-    let is_rank = |process: &String| {
-        let environment = fs::read(format!("/proc/{process}/environ")).unwrap_or_default();
-        environment
-            .split(|&byte| byte == 0)
-            .any(|entry| entry.starts_with(format!("{variable}=").as_bytes()))
-    };
-    let mut ancestors =
-        std::iter::successors(status("self", "PPid"), |process| status(process, "PPid"));
-    let launcher = ancestors.find(|process| !is_rank(process))?;
-    let mut mask = parse_list(&status(&launcher, "Cpus_allowed_list")?)?;
-    // This list may have offline CPUs, which the mask that a thread is told of never has.
-    let online = fs::read_to_string("/sys/devices/system/cpu/online").ok();
-    if let Some(online) = online.as_deref().and_then(parse_list) {
-        mask.retain(|cpu| online.binary_search(cpu).is_ok());
-    }
-    Some(mask)
 }
 
 #[cfg(test)]

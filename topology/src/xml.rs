@@ -1,13 +1,14 @@
 //! Reads a topology from a file of hwloc's XML.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{Read, Write};
+use std::os::fd::AsRawFd;
 use std::path::Path;
 
 use hwlocality::topology::builder::TopologyBuilder;
 
-use crate::Topology;
 use crate::load::{self, load};
+use crate::{Topology, memory_file};
 
 /// The largest XML topology file. That of a 256-CPU machine takes 0.3 MB.
 const MAX_XML_BYTES: u64 = 64 << 20;
@@ -32,8 +33,7 @@ pub(crate) fn read(path: &Path) -> Result<Topology, String> {
 fn parse(document: &str) -> Result<Topology, String> {
     let root = root_element(document).ok_or(INCOMPLETE)?;
     // XML asks a parser to turn each line's end into a line feed, but hwloc's built-in one does not.
-    let builder = TopologyBuilder::new().from_xml(&root.replace('\r', "\n")).ok();
-    match (builder.and_then(|builder| load(builder).ok()), major_version(root)) {
+    match (load_text(&root.replace('\r', "\n")), major_version(root)) {
         (Some(hwloc), _) => load::imposed(&hwloc),
         (None, Some(version)) if version > SAFE_VERSION => Err(format!(
             "it is version {version} of hwloc's XML, which the installed hwloc cannot read; export \
@@ -41,6 +41,18 @@ fn parse(document: &str) -> Result<Topology, String> {
         )),
         (None, _) => Err(INCOMPLETE.into()),
     }
+}
+
+/// An old hwloc with libxml2 2.12 or later refuses any text that it is given in memory, so it gets a file if it can.
+fn load_text(text: &str) -> Option<hwlocality::Topology> {
+    let file = memory_file::new("topology").map(File::from).ok();
+    let file = file.filter(|file| (&*file).write_all(text.as_bytes()).is_ok());
+    let path = file.as_ref().map(|file| format!("/proc/self/fd/{}", file.as_raw_fd()));
+    let builder = match path.filter(|path| Path::new(path).exists()) {
+        Some(path) => TopologyBuilder::new().from_xml_file(path).ok(),
+        None => TopologyBuilder::new().from_xml(text).ok(),
+    };
+    load(builder?).ok()
 }
 
 /// The `topology` element. What comes before it may declare an encoding that the text has left.

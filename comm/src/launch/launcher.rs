@@ -4,6 +4,7 @@
 //! those around it. So no variable that says "one rank" outweighs another that says "several".
 #![forbid(unsafe_code)]
 
+use super::pmi::Contact;
 use crate::{Error, Rank};
 
 /// Where launchers put the number of ranks, in the job or on this host. `SLURM_NTASKS` is not among
@@ -62,6 +63,63 @@ impl<'a> LauncherVariables<'a> {
         (self.variable)("PMIX_RANK").is_some() && !is_step_of_one
     }
 
+    fn has(&self, name: &str) -> bool {
+        (self.variable)(name).is_some()
+    }
+
+    /// Whether PMI is to be used although PMIx is offered: MPICH's `mpiexec` starts its proxies with `srun`, and their
+    /// ranks inherit that step's PMIx.
+    pub(super) fn prefers_pmi(&self) -> bool {
+        let is_under_mpiexec =
+            self.has("MPI_LOCALNRANKS") && (self.has("PMI_FD") || self.has("PMI_PORT"));
+        (is_under_mpiexec || self.has("NEARDAG_PMI")) && self.pmi_contact().is_some()
+    }
+
+    /// How to reach a PMI server that may know of other ranks.
+    pub(super) fn pmi_contact(&self) -> Option<Contact> {
+        // Open MPI starts its daemons with `srun` too, and so its ranks may inherit a PMI that is not theirs.
+        if self.has("OMPI_COMM_WORLD_SIZE") || self.is("PMI_SIZE", "1") {
+            return None;
+        }
+        let number = |name| (self.variable)(name)?.parse::<u32>().ok();
+        let is_launched =
+            ["PMI_RANK", "PMI_ID", "PALS_RANKID", "ALPS_APP_PE"].iter().any(|name| self.has(name));
+        let named = (self.variable)("NEARDAG_PMI").map(Contact::Library);
+        let inherited = || {
+            let descriptor = number("PMI_FD")?.try_into().ok()?;
+            Some(Contact::Descriptor {
+                descriptor,
+                rank: number("PMI_RANK")?,
+                size: number("PMI_SIZE")?,
+            })
+        };
+        let port = || {
+            Some(Contact::Port {
+                address: (self.variable)("PMI_PORT")?,
+                id: (self.variable)("PMI_ID")?,
+            })
+        };
+        let usual = || self.check_alone().is_err().then(|| Contact::Library("libpmi2.so.0".into()));
+        named.or_else(inherited).or_else(port).or_else(usual).filter(|_| is_launched)
+    }
+
+    /// Refuses a command that was typed into the shell of `srun --pty`, if that is one of several tasks. The others are
+    /// shells too, and will never come. `is_own_job` says whether a shell with this process id has started us as a job.
+    pub(super) fn check_not_in_shell(&self, is_own_job: impl Fn(u32) -> bool) -> Result<(), Error> {
+        let is_launched_again = self.has("OMPI_COMM_WORLD_SIZE") || self.has("MPI_LOCALNRANKS");
+        let shell = (self.variable)("SLURM_TASK_PID").and_then(|pid| pid.parse().ok());
+        match self.other_than("SLURM_STEP_NUM_TASKS", "1") {
+            Some(tasks)
+                if self.has("SLURM_PTY_PORT")
+                    && !is_launched_again
+                    && shell.is_some_and(is_own_job) =>
+            {
+                Err(Error::InteractiveShell { tasks })
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub(super) fn open_mpi_has_one_rank(&self) -> bool {
         self.is("OMPI_COMM_WORLD_SIZE", "1")
     }
@@ -117,6 +175,24 @@ mod tests {
         let step = "PMIX_RANK=0 SLURM_STEP_NUM_TASKS=1 PMIX_NAMESPACE";
         assert!(with(&format!("{step}=prterun-host-7@1"), |launcher| launcher.offers_pmix()));
         assert!(!with(&format!("{step}=slurm.pmix.7.0"), |launcher| launcher.offers_pmix()));
+    }
+
+    #[test]
+    fn pmi_is_reached_by_the_innermost_launcher_s_means() {
+        let socket = || Some(Contact::Descriptor { descriptor: 6, rank: 1, size: 2 });
+        let library = |name: &str| Some(Contact::Library(name.into()));
+        for (settings, contact, is_preferred) in [
+            ("PMI_FD=6 PMI_RANK=1 PMI_SIZE=2", socket(), false),
+            ("PMI_FD=6 PMI_RANK=1 PMI_SIZE=2 MPI_LOCALNRANKS=2", socket(), true),
+            ("PMI_FD=6 PMI_RANK=1 PMI_SIZE=2 OMPI_COMM_WORLD_SIZE=4", None, false),
+            ("PMI_FD=6 PMI_RANK=0 PMI_SIZE=1", None, false),
+            ("PMI_FD=6 PMI_RANK=1 PMI_SIZE=2 NEARDAG_PMI=own.so", library("own.so"), true),
+            ("PALS_RANKID=3", library("libpmi2.so.0"), false),
+            ("NEARDAG_PMI=own.so", None, false),
+        ] {
+            let found = with(settings, |launcher| (launcher.pmi_contact(), launcher.prefers_pmi()));
+            assert_eq!(found, (contact, is_preferred), "{settings}");
+        }
     }
 
     #[test]

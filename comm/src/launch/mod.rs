@@ -1,7 +1,9 @@
 //! How the ranks of a job find each other.
 
+mod deadline;
 mod directory;
 mod launcher;
+mod pmi;
 mod pmix;
 pub(crate) mod rank_info;
 
@@ -9,8 +11,10 @@ use std::fmt;
 use std::time::Duration;
 
 use self::launcher::LauncherVariables;
+use self::pmi::{Contact, PmiJob};
+use self::pmix::PmixJob;
 pub use self::rank_info::GatherFn;
-use crate::{Error, Rank};
+use crate::{Error, Rank, system};
 
 /// More ranks than this is taken for a mistake.
 const MOST_RANKS: u32 = 1 << 20;
@@ -37,6 +41,11 @@ fn number(name: &'static str) -> Result<u32, Error> {
     text.parse().map_err(|_| Error::NotANumber { name, text })
 }
 
+/// Whether this process has joined a launcher's job, and that launcher has gone since.
+pub fn has_launcher_ended() -> bool {
+    pmix::has_launcher_ended() || pmi::has_launcher_ended()
+}
+
 impl Launch {
     /// A job whose host application can gather bytes, for instance over an MPI communicator.
     ///
@@ -50,11 +59,11 @@ impl Launch {
     }
 
     /// The job that the environment describes: by `NEARDAG_RANK`, `NEARDAG_SIZE` and
-    /// `NEARDAG_DIRECTORY`; or through PMIx; or else this process alone.
+    /// `NEARDAG_DIRECTORY`; or through PMIx or PMI; or else this process alone. `patience` limits each wait for the others.
     ///
     /// # Errors
-    /// If those variables are incomplete, or any launcher has left a sign of ranks that PMIx does
-    /// not join.
+    /// If those variables are incomplete, or any launcher has left a sign of ranks that cannot
+    /// be joined.
     pub fn detect(patience: Duration) -> Result<Self, Error> {
         let alone = || Self::hosted(0, 1, Box::new(|own| Ok(vec![own.to_vec()])));
         if variable("NEARDAG_RANK").is_some() || variable("NEARDAG_SIZE").is_some() {
@@ -73,24 +82,57 @@ impl Launch {
             );
         }
         let launcher = LauncherVariables::new(&variable);
-        if launcher.offers_pmix() {
-            match pmix::PmixJob::get() {
-                Ok(job) if job.size > 1 => {
-                    launcher.check_job(job.rank(), job.size)?;
-                    return Self::hosted(
-                        job.rank(),
-                        job.size,
-                        Box::new(|own| Ok(job.gather(own)?)),
-                    );
-                }
-                Ok(_) => {}
-                // One rank needs no PMIx, so the library may be missing.
-                Err(_) if launcher.open_mpi_has_one_rank() => {}
-                Err(error) => return Err(error),
-            }
+        launcher.check_not_in_shell(system::is_in_own_process_group)?;
+        let mut joined = None;
+        if launcher.offers_pmix() && !launcher.prefers_pmi() {
+            joined = Self::through_pmix(&launcher, patience)?;
         }
-        launcher.check_alone()?;
-        alone()
+        if let Some(contact) = launcher.pmi_contact().filter(|_| joined.is_none()) {
+            joined = Self::through_pmi(contact, patience)?;
+        }
+        joined.map_or_else(|| launcher.check_alone().and_then(|()| alone()), Ok)
+    }
+
+    /// `None` if PMIx's job has one rank.
+    fn through_pmix(
+        launcher: &LauncherVariables<'_>,
+        patience: Duration,
+    ) -> Result<Option<Self>, Error> {
+        let job = match deadline::within(patience, PmixJob::get) {
+            Ok(job) if job.size > 1 => job,
+            Ok(_) => return Ok(None),
+            // One rank needs no PMIx, so the library may be missing.
+            Err(_) if launcher.open_mpi_has_one_rank() => return Ok(None),
+            Err(error) => return Err(error),
+        };
+        launcher.check_job(job.rank(), job.size)?;
+        Self::of_launcher(job.rank(), job.size, patience, move |own| job.gather(own)).map(Some)
+    }
+
+    /// `None` if PMI's job has one rank, or its library was only a guess and is not there.
+    fn through_pmi(contact: Contact, patience: Duration) -> Result<Option<Self>, Error> {
+        let job = match deadline::within(patience, || PmiJob::get(contact)) {
+            Ok(job) if job.size > 1 => job,
+            Ok(_) => return Ok(None),
+            Err(Error::PmiUnavailable { .. }) if variable("NEARDAG_PMI").is_none() => {
+                return Ok(None);
+            }
+            Err(error) => return Err(error),
+        };
+        Self::of_launcher(job.rank, job.size, patience, move |own| job.gather(own)).map(Some)
+    }
+
+    fn of_launcher(
+        rank: Rank,
+        size: u32,
+        patience: Duration,
+        gather: impl Fn(&[u8]) -> Result<Vec<Vec<u8>>, Error> + Copy + Send + 'static,
+    ) -> Result<Self, Error> {
+        let in_time = move |own: &[u8]| {
+            let own = own.to_vec();
+            Ok(deadline::within(patience, move || gather(&own))?)
+        };
+        Self::hosted(rank, size, Box::new(in_time))
     }
 
     /// This process's number.

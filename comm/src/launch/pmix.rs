@@ -2,11 +2,12 @@
 //!
 //! X1. The structs and signatures here are those of the PMIx standard, version 2 and later.
 
-use std::ffi::{CStr, CString, c_char, c_int};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
+use super::{deadline, variable};
 use crate::system::{self, functions};
 use crate::{Error, Rank};
 
@@ -15,6 +16,11 @@ const UINT32: u16 = 14;
 const BYTES: u16 = 27;
 const GLOBAL: u8 = 3;
 const ALL_RANKS: u32 = u32::MAX - 1;
+/// The events of a lost connection to the server, from version 4 on and before that.
+static LOST_SERVER: [c_int; 2] = [-61, -101];
+
+/// Relaxed: it guards no memory.
+static HAS_LAUNCHER_ENDED: AtomicBool = AtomicBool::new(false);
 
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -37,7 +43,24 @@ pub(crate) struct Info {
     value: Value,
 }
 
+/// What an event's handler calls once it is done.
+type EventDone =
+    unsafe extern "C" fn(c_int, *const Info, usize, *const c_void, *mut c_void, *mut c_void);
+type EventHandler = unsafe extern "C" fn(
+    usize,
+    c_int,
+    *const Process,
+    *const Info,
+    usize,
+    *const Info,
+    usize,
+    Option<EventDone>,
+    *mut c_void,
+);
+type Registered = extern "C" fn(c_int, usize, *mut c_void);
+
 functions!(Api {
+    fn PMIx_Register_event_handler(*const c_int, usize, *const Info, usize, EventHandler, Registered, *mut c_void);
     fn PMIx_Init(*mut Process, *const Info, usize) -> c_int;
     fn PMIx_Finalize(*const Info, usize) -> c_int;
     fn PMIx_Put(u8, *const c_char, *const Value) -> c_int;
@@ -62,11 +85,40 @@ extern "C" fn finalize() {
     // A forked child inherits the exit handler, but not the membership.
     if let Some(Ok(job)) = JOB.get()
         && job.pid == std::process::id()
+        && !deadline::is_stuck()
+        && !has_launcher_ended()
     {
         // SAFETY: X1; this call pairs with our one `PMIx_Init`; a host's own calls are counted apart.
         unsafe { (job.api.PMIx_Finalize)(null(), 0) };
     }
 }
+
+pub(super) fn has_launcher_ended() -> bool {
+    HAS_LAUNCHER_ENDED.load(Relaxed)
+}
+
+/// # Safety
+/// X1, for an event's handler.
+unsafe extern "C" fn on_lost_server(
+    _handler: usize,
+    _status: c_int,
+    _source: *const Process,
+    _infos: *const Info,
+    _info_count: usize,
+    _results: *const Info,
+    _result_count: usize,
+    done: Option<EventDone>,
+    argument: *mut c_void,
+) {
+    HAS_LAUNCHER_ENDED.store(true, Relaxed);
+    if let Some(done) = done {
+        // SAFETY: X1; a status of zero lets the host's own handlers run too.
+        unsafe { done(0, null(), 0, null(), null_mut(), argument) };
+    }
+}
+
+/// A launcher that refuses the handler is simply not watched.
+extern "C" fn on_registered(_status: c_int, _handler: usize, _argument: *mut c_void) {}
 
 impl PmixJob {
     /// Joins the job, once for the life of the process.
@@ -75,8 +127,9 @@ impl PmixJob {
     }
 
     fn join() -> Result<Self, Error> {
+        let name = variable("NEARDAG_PMIX").unwrap_or_else(|| "libpmix.so.2".into());
         // SAFETY: PMIx's initialiser is sound, and X1.
-        let api = unsafe { system::load("libpmix.so.2".as_ref()).and_then(|pmix| Api::find(pmix)) };
+        let api = unsafe { system::load(name.as_ref()).and_then(|pmix| Api::find(pmix)) };
         let api = api.map_err(|cause| Error::PmixUnavailable { cause: cause.to_string() })?;
         let mut job = Self {
             api,
@@ -84,12 +137,22 @@ impl PmixJob {
             size: 0,
             pid: std::process::id(),
         };
-        // SAFETY: X1, and `finalize` may run at any time.
+        // SAFETY: X1; the list of events lasts for ever.
         unsafe {
             let status = (job.api.PMIx_Init)(&mut job.own, null(), 0);
             job.check("start", status)?;
-            libc::atexit(finalize);
+            let (events, count) = (LOST_SERVER.as_ptr(), LOST_SERVER.len());
+            (job.api.PMIx_Register_event_handler)(
+                events,
+                count,
+                null(),
+                0,
+                on_lost_server,
+                on_registered,
+                null_mut(),
+            );
         }
+        system::at_exit(finalize);
         job.size = job.value(ALL_RANKS, c"pmix.job.size")?.data[0] as u32;
         Ok(job)
     }

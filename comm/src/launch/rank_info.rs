@@ -1,6 +1,7 @@
 //! What ranks tell each other before they connect.
 #![forbid(unsafe_code)]
 
+use crate::descriptors::Descriptors;
 use crate::links::{self, Interface};
 use crate::wire::{Wire, wire};
 use crate::{Error, Rank, system, ucx};
@@ -22,6 +23,16 @@ pub struct CoreSite {
 }
 wire!(struct CoreSite { cpus, node });
 
+/// The cores that a rank computes on.
+#[derive(Clone, Debug, Default)]
+pub struct CoreUse {
+    /// The kernel's number for the first hardware thread of each.
+    pub cpus: Vec<u32>,
+    /// How many workers share them.
+    pub workers: u32,
+}
+wire!(struct CoreUse { cpus, workers });
+
 /// Where one rank runs, and which interfaces it has.
 pub(crate) struct RankInfo {
     /// The id of the running kernel; empty if it is unknown.
@@ -33,28 +44,37 @@ pub(crate) struct RankInfo {
     pub(crate) nonce: u128,
     /// The interfaces that the rank may drive one by one.
     pub(crate) interfaces: Vec<Interface>,
+    pub(crate) descriptors: Descriptors,
+    pub(crate) used: CoreUse,
     /// The cores that the rank lends. With none, it borrows none either.
     pub(crate) cores: Vec<CoreSite>,
     /// If the rank lends cores, its descriptor of a file that could be its host's shared page.
     pub(crate) page_descriptor: u32,
 }
-wire!(struct RankInfo { host, namespaces, pid, nonce, interfaces, cores, page_descriptor });
+wire!(struct RankInfo { host, namespaces, pid, nonce, interfaces, descriptors, used, cores, page_descriptor });
 
 impl RankInfo {
     /// Tells the other ranks about this one, and returns what every rank has told.
     pub(crate) fn exchange(
         rank: Rank,
         gather: &mut GatherFn<'_>,
+        used: CoreUse,
         cores: Vec<CoreSite>,
         page_descriptor: u32,
     ) -> Result<Vec<Self>, Error> {
         let own = Self {
+            used,
+            descriptors: Descriptors::now(),
             cores,
             page_descriptor,
             host: system::host(),
             namespaces: system::namespaces(&["net", "ipc", "pid"]),
             pid: std::process::id(),
-            interfaces: links::usable(system::interfaces(), system::has_rdma(), ucx::variable),
+            interfaces: links::usable(
+                system::interfaces(),
+                !ucx::rdma_devices().is_empty(),
+                ucx::setting,
+            ),
             nonce: system::random().map_err(|cause| Error::System {
                 action: "make a token",
                 cause: cause.to_string(),

@@ -4,25 +4,31 @@
 
 use std::collections::{BTreeSet, VecDeque};
 use std::io;
+use std::net::TcpListener;
 use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 
 use super::body::{BufferPool, PacketBody};
+use super::lifeline::{self, Lifeline};
 use super::outbox::{Outbox, RendezvousMode};
 use super::packet::Packet;
-use super::peer::{Link, Peer, PortAddress, PortId};
+use super::peer::{Addresses, Link, Peer, PortAddress, PortId};
 use super::peer_table::PeerTable;
 use super::pull;
 use super::state::Network;
 use super::waker::Waker;
-use crate::launch::rank_info::{CoreSite, RankInfo};
+use crate::descriptors::{self, Descriptors};
+use crate::launch::rank_info::{CoreSite, CoreUse, RankInfo};
 use crate::liveness::Liveness;
 use crate::siblings::{self, Siblings};
 use crate::ucx::{self, Port, Reach, Route};
 use crate::wire::{Wire, wire};
 use crate::{Error, GatherFn, PeerStats, Rank, TransferBuffer, Tuning, links, system};
+
+/// Enough for a rank's five neighbours in the tree, and one peer more.
+const LEAST_SPARE_DESCRIPTORS: u64 = 6 * descriptors::PER_PEER;
 
 /// How a network is to behave.
 #[derive(Clone, Copy, Debug)]
@@ -63,12 +69,12 @@ fn links_between(ranks: &[RankInfo], own: Rank, peer: Rank) -> Vec<Ends> {
 struct StartReport {
     /// The message of the rank's error; empty if it has started.
     fault: String,
-    addresses: Vec<PortAddress>,
+    addresses: Addresses,
 }
 wire!(struct StartReport { fault, addresses });
 
 /// By rank, the addresses in every rank's [`StartReport`].
-fn read_addresses(reports: &[Vec<u8>]) -> Result<Vec<Vec<PortAddress>>, Error> {
+fn read_addresses(reports: &[Vec<u8>]) -> Result<Vec<Addresses>, Error> {
     let mut all = Vec::with_capacity(reports.len());
     for (peer, bytes) in (0..).zip(reports) {
         let report = StartReport::from_bytes(bytes).ok_or(Error::DamagedAddress { peer })?;
@@ -83,8 +89,9 @@ fn read_addresses(reports: &[Vec<u8>]) -> Result<Vec<Vec<PortAddress>>, Error> {
 /// What a rank starts by itself, before it knows the others' addresses.
 struct LocalPorts<B> {
     ports: Vec<Port<PacketBody<B>>>,
-    /// The address of each of `ports`.
-    addresses: Vec<PortAddress>,
+    /// Those of the ports are in their order.
+    addresses: Addresses,
+    lifelines: Option<TcpListener>,
     waker: Waker,
 }
 
@@ -108,7 +115,16 @@ impl<B: TransferBuffer> LocalPorts<B> {
             addresses.push(PortAddress { port: id, bytes: port.address()? });
             ports.push(port);
         }
-        Ok(Self { ports, addresses, waker: Waker::new()? })
+        let uses_rdma = addresses.iter().any(|own| own.port == PortId::Far {})
+            && !ucx::rdma_devices().is_empty();
+        let (lifelines, lifeline) = uses_rdma.then(lifeline::listen).flatten().unzip();
+        let addresses = Addresses { ports: addresses, lifeline: lifeline.unwrap_or_default() };
+        // UCX aborts if it runs out as it makes its first connection.
+        let descriptors = Descriptors::now();
+        if descriptors.spare < LEAST_SPARE_DESCRIPTORS {
+            return Err(Error::UcxShortage { shortage: descriptors.shortage("this process") });
+        }
+        Ok(Self { ports, addresses, lifelines, waker: Waker::new()? })
     }
 }
 
@@ -118,11 +134,11 @@ impl<B: TransferBuffer> Network<B> {
     /// # Errors
     /// If the ranks cannot meet, speak different protocols, or one of them cannot start UCX.
     pub fn join(rank: Rank, gather: &mut GatherFn<'_>, settings: Settings) -> Result<Self, Error> {
-        let ranks = RankInfo::exchange(rank, gather, Vec::new(), 0)?;
+        let ranks = RankInfo::exchange(rank, gather, CoreUse::default(), Vec::new(), 0)?;
         Self::start(rank, ranks, gather, settings)
     }
 
-    /// As [`join`](Self::join), for a rank that offers its siblings these `cores`, which may be none. Beside
+    /// As [`join`](Self::join), for a rank that computes on the cores `used`, and offers its siblings these `cores`, which may be none. Beside
     /// the network, the result has the siblings if any lend too, or else why they cannot be reached.
     ///
     /// # Errors
@@ -131,13 +147,16 @@ impl<B: TransferBuffer> Network<B> {
         rank: Rank,
         gather: &mut GatherFn<'_>,
         settings: Settings,
+        used: CoreUse,
         cores: Vec<CoreSite>,
     ) -> Result<(Self, io::Result<Option<Siblings>>), Error> {
         // The file stays open until the second all-gather, by when every sibling has opened it.
         let file = if cores.is_empty() { Ok(None) } else { siblings::create_page().map(Some) };
         let ranks = match &file {
-            Ok(Some(file)) => RankInfo::exchange(rank, gather, cores, file.as_raw_fd() as u32)?,
-            _ => RankInfo::exchange(rank, gather, Vec::new(), 0)?,
+            Ok(Some(file)) => {
+                RankInfo::exchange(rank, gather, used, cores, file.as_raw_fd() as u32)?
+            }
+            _ => RankInfo::exchange(rank, gather, used, Vec::new(), 0)?,
         };
         let siblings = Siblings::meet(&ranks, rank);
         let network = Self::start(rank, ranks, gather, settings)?;
@@ -157,16 +176,17 @@ impl<B: TransferBuffer> Network<B> {
             Ok(started) => {
                 StartReport { fault: String::new(), addresses: started.addresses.clone() }
             }
-            Err(error) => StartReport { fault: error.to_string(), addresses: Vec::new() },
+            Err(error) => StartReport { fault: error.to_string(), addresses: Addresses::default() },
         };
         let reports = gather(&report.to_bytes());
-        let LocalPorts { ports, addresses, waker } = started?;
+        let LocalPorts { ports, addresses, lifelines, waker } = started?;
         Ok(Self {
             rank,
             ranks,
             addresses: read_addresses(&reports?)?,
             ports,
-            port_ids: addresses.iter().map(|address| address.port).collect(),
+            _lifelines: lifelines,
+            port_ids: addresses.ports.iter().map(|address| address.port).collect(),
             peers: PeerTable::new(size),
             dirty: Vec::new(),
             events: VecDeque::new(),
@@ -174,8 +194,8 @@ impl<B: TransferBuffer> Network<B> {
             has_backlog: false,
             pool: BufferPool::default(),
             tuning: settings.tuning,
-            ucx_chooses: ucx::variable("RNDV_THRESH").is_some(),
-            stripes_by_rendezvous: ucx::variable("RNDV_SCHEME").is_some(),
+            ucx_chooses: ucx::setting("RNDV_THRESH").is_some(),
+            stripes_by_rendezvous: ucx::setting("RNDV_SCHEME").is_some(),
             liveness: Liveness::new(settings.timeout),
             started: Instant::now(),
             waker,
@@ -183,6 +203,7 @@ impl<B: TransferBuffer> Network<B> {
             rounds: 0,
             has_dropped_foreign: false,
             has_lost: false,
+            has_launcher_ended: false,
             reclaim_at: None,
         })
     }
@@ -193,6 +214,33 @@ impl<B: TransferBuffer> Network<B> {
         if !self.peers.has(peer) {
             self.connect(peer);
         }
+    }
+
+    /// The names of the cards that carry this rank's traffic to other hosts: those of the links that have been made, or
+    /// else those that UCX may choose from. There are none if all ranks are on this host, or nothing is known.
+    pub fn cards(&self) -> Vec<String> {
+        let own = self.info(self.rank);
+        let far_peers =
+            self.peers.iter().filter(|&(rank, _)| own.separation_from(self.info(rank)).is_some());
+        let links = far_peers.flat_map(|(_, peer)| &peer.links);
+        let mut cards: Vec<_> = links.map(|link| link.stats.name.clone()).collect();
+        if cards.is_empty() {
+            for port in &self.port_ids {
+                match *port {
+                    PortId::Near {} => {}
+                    PortId::Far {} if !ucx::rdma_devices().is_empty() => {
+                        cards.extend_from_slice(ucx::rdma_devices())
+                    }
+                    PortId::Far {} => {
+                        cards.extend(own.interfaces.iter().map(|interface| interface.name.clone()))
+                    }
+                    PortId::Interface { index } => {
+                        cards.push(own.interfaces[index as usize].name.clone())
+                    }
+                }
+            }
+        }
+        cards
     }
 
     /// Adds `peer` to the known peers. If no link to it opens, the peer is lost at once.
@@ -219,25 +267,29 @@ impl<B: TransferBuffer> Network<B> {
         }
 
         let transport = route.as_deref().unwrap_or_default();
-        let reason = match (ucx::variable("TLS"), separation, transport) {
+        let reason = match (ucx::setting("TLS"), separation, transport) {
             (Some(allowed), ..) => format!("UCX_TLS is {allowed}"),
             (_, Some(separation), _) => separation.into(),
             (.., "shm") => "it is on this host".into(),
             _ => "it is on this host, but UCX found no shared memory that detects failure".into(),
         };
-        let thresholds = self.tuning.under(ucx::variable, separation.is_none()).on(transport);
+        let thresholds = self.tuning.under(ucx::setting, separation.is_none()).on(transport);
         let link_count = links.len();
         let mode = match transport {
-            "shm" if pull::is_allowed(ucx::variable) => RendezvousMode::Pulled,
+            "shm" if pull::is_allowed(ucx::setting) => RendezvousMode::Pulled,
             _ if link_count > 1 => RendezvousMode::Striped,
             "tcp" => RendezvousMode::StripedIfHuge,
             _ => RendezvousMode::Whole,
         };
+        let [own, its] = [self.rank, peer].map(|rank| &self.addresses[rank as usize].lifeline);
+        let is_over_rdma = !["shm", "tcp", ""].contains(&transport);
+        let lifeline = is_over_rdma.then(|| Lifeline::new(own, its)).flatten();
         let transport = transport.to_owned();
         let state = Peer {
             is_over_tcp: transport == "tcp",
             stats: PeerStats { rank: peer, transport, reason, thresholds, ..PeerStats::default() },
             process,
+            lifeline,
             lost: false,
             has_spoken: false,
             outbox: Outbox::new(thresholds, mode),
@@ -279,13 +331,13 @@ impl<B: TransferBuffer> Network<B> {
     /// Connects a link, and returns the name of its transport.
     fn open(&mut self, peer: Rank, link: &mut Link) -> Result<String, String> {
         let address = self.addresses[peer as usize]
+            .ports
             .iter()
             .find(|address| address.port == link.remote_port)
             .ok_or("it has no address for this rank")?;
         // SAFETY: N1.
         let route = unsafe { self.ports[link.port].connect(peer, &address.bytes) };
-        let Route { transport, device } = route
-            .map_err(|cause| format!("{cause}; UCX_NET_DEVICES can name the interface to use"))?;
+        let Route { transport, device } = route.map_err(|cause| self.with_advice(peer, cause))?;
         if link.stats.name.is_empty() {
             link.stats.name = device;
         }

@@ -37,6 +37,12 @@ impl Body {
         }
     }
 
+    /// Whether the receiver's own core is going to copy the bytes out of a sibling's memory.
+    #[inline]
+    pub fn is_pulled(&self) -> bool {
+        matches!(&self.0, BodyBytes::Offered { address, .. } if address.can_be_pulled())
+    }
+
     /// The bytes, if they have come. Such a body may simply be dropped.
     #[inline]
     pub fn arrived(&self) -> Option<&[u8]> {
@@ -73,6 +79,8 @@ pub enum Event<B> {
         /// Whether all the bytes were transferred. If not, the peer is lost or about to be.
         whole: bool,
     },
+    /// The launcher that started this process has ended.
+    LauncherEnded,
     /// A peer cannot be reached, and never will be again.
     Lost {
         /// The peer's rank.

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use super::body::PacketBody;
 use super::event::Event;
+use super::lifeline::Lifeline;
 use super::packet::Packet;
 use super::state::Network;
-use crate::ucx::CloseMode;
-use crate::{Rank, TransferBuffer};
+use crate::ucx::{self, CloseMode};
+use crate::{Rank, TransferBuffer, launch};
 
 /// How long UCX is given to fail the transfers with a lost peer.
 const GRACE: Duration = Duration::from_secs(1);
@@ -16,6 +17,30 @@ const GRACE: Duration = Duration::from_secs(1);
 const LAST_ROUNDS: usize = 64;
 
 impl<B: TransferBuffer> Network<B> {
+    /// What this rank is known to have run out of; or else what `peer` may have, or any rank whose end can have caused the peer's.
+    fn shortage(&self, peer: Rank) -> Option<String> {
+        let own = ucx::shortage().map(|shortage| format!("on rank {}, {shortage}", self.rank));
+        own.or_else(|| {
+            let is_short =
+                |&rank: &Rank| !self.info(rank).descriptors.suffice_for(u64::from(self.size()) - 1);
+            let rank = [peer].into_iter().chain(0..self.size()).find(is_short)?;
+            Some(
+                self.info(rank)
+                    .descriptors
+                    .shortage(&format!("rank {rank} may have run out of descriptors: it")),
+            )
+        })
+    }
+
+    /// Adds the usual cure for a peer that cannot be reached, unless a shortage is to blame.
+    pub(super) fn with_advice(&self, peer: Rank, cause: String) -> String {
+        if self.shortage(peer).is_some() {
+            cause
+        } else {
+            cause + "; UCX_NET_DEVICES can name the interfaces to use"
+        }
+    }
+
     /// Gives a peer up, and fails whatever is on its way there.
     pub(super) fn lose(&mut self, rank: Rank, mut cause: String) {
         let Some(peer) = self.peers.get_mut(rank).filter(|peer| !peer.lost) else { return };
@@ -26,6 +51,9 @@ impl<B: TransferBuffer> Network<B> {
             && !cause.contains(&link.stats.name)
         {
             cause += &format!(", after the link {} had gone silent", link.stats.name);
+        }
+        if let Some(shortage) = self.shortage(rank) {
+            cause += &format!("; {shortage}");
         }
         // What the peer said before it went may tell why.
         for _ in 0..LAST_ROUNDS {
@@ -49,6 +77,7 @@ impl<B: TransferBuffer> Network<B> {
         let peer = self.peers.get_mut(rank).expect("the peer was connected");
         peer.lost = true;
         peer.process = None;
+        peer.lifeline = None;
         for link in 0..peer.links.len() {
             peer.links[link].open = false;
             // A link that has never answered has no data to deliver, and might never finish flushing.
@@ -86,7 +115,7 @@ impl<B: TransferBuffer> Network<B> {
             let was_last = peer.links.iter().all(|link| !link.open);
             self.ports[port].close(rank, CloseMode::Force);
             if was_last {
-                self.lose(rank, cause + "; UCX_NET_DEVICES can name the interfaces to use");
+                self.lose(rank, self.with_advice(rank, cause));
             }
             return;
         }
@@ -106,6 +135,10 @@ impl<B: TransferBuffer> Network<B> {
     pub(super) fn look_for_losses(&mut self) {
         let now = self.started.elapsed();
         if self.liveness.take_heartbeat(now) {
+            if !self.has_launcher_ended && launch::has_launcher_ended() {
+                self.has_launcher_ended = true;
+                self.events.push_back(Event::LauncherEnded);
+            }
             self.check_processes();
             for peer in self.connected().collect::<Vec<_>>() {
                 self.heartbeat(peer);
@@ -121,7 +154,17 @@ impl<B: TransferBuffer> Network<B> {
     fn heartbeat(&mut self, rank: Rank) {
         let timeout = self.liveness.timeout;
         let peer = self.peers.get_mut(rank).expect("the peer is connected");
-        for link in peer.count_heartbeat(&self.liveness) {
+        let timed_out = peer.count_heartbeat(&self.liveness);
+        // With a second sign that something is wrong, a short silence is enough.
+        if peer.links.iter().all(|link| self.liveness.is_suspicious(link.missed_heartbeats)) {
+            if peer.lifeline.as_mut().is_some_and(Lifeline::is_cut) {
+                return self.lose(rank, "its process has ended".into());
+            }
+            if ucx::shortage().is_some() {
+                return self.lose(rank, "it cannot be heard".into());
+            }
+        }
+        for link in timed_out {
             let peer = self.peer(rank);
             let over = if peer.stats.transport == "shm" {
                 String::new()

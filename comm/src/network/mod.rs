@@ -15,6 +15,7 @@ mod close;
 mod connect;
 mod event;
 mod lease;
+mod lifeline;
 mod loss;
 mod outbox;
 mod packet;

@@ -9,6 +9,7 @@ use std::os::fd::OwnedFd;
 
 use rustc_hash::FxHashMap;
 
+use super::lifeline::{Lifeline, LifelineAddress};
 use super::outbox::Outbox;
 use crate::liveness::Liveness;
 use crate::window::Window;
@@ -35,6 +36,14 @@ pub(super) struct PortAddress {
     pub(super) bytes: Vec<u8>,
 }
 wire!(struct PortAddress { port, bytes });
+
+/// All the ways to reach a rank.
+#[derive(Clone, Default)]
+pub(super) struct Addresses {
+    pub(super) ports: Vec<PortAddress>,
+    pub(super) lifeline: LifelineAddress,
+}
+wire!(struct Addresses { ports, lifeline });
 
 /// A connection from one of this rank's ports to one of a peer's.
 pub(super) struct Link {
@@ -80,6 +89,7 @@ pub(super) struct Peer<B> {
     pub(super) stats: PeerStats,
     /// For a peer on this host, a descriptor that is readable once its process has ended.
     pub(super) process: Option<OwnedFd>,
+    pub(super) lifeline: Option<Lifeline>,
     pub(super) is_over_tcp: bool,
     pub(super) lost: bool,
     /// Whether the peer has sent a message. A heartbeat does not count, as a rank that is already

@@ -2,14 +2,15 @@
 
 use std::collections::VecDeque;
 use std::fmt;
+use std::net::TcpListener;
 use std::time::{Duration, Instant};
 
 use super::body::{BufferPool, PacketBody};
 use super::event::Event;
-use super::peer::{Peer, PortAddress, PortId};
+use super::peer::{Addresses, Peer, PortId};
 use super::peer_table::PeerTable;
 use super::waker::Waker;
-use crate::launch::rank_info::RankInfo;
+use crate::launch::rank_info::{CoreUse, RankInfo};
 use crate::liveness::Liveness;
 use crate::ucx::{self, Port};
 use crate::{PeerStats, Protocol, Rank, TransferBuffer, Tuning};
@@ -23,8 +24,10 @@ pub struct Network<B> {
     pub(super) rank: Rank,
     /// What each rank has said of itself, by rank.
     pub(super) ranks: Vec<RankInfo>,
-    /// By rank, the address of each of its ports.
-    pub(super) addresses: Vec<Vec<PortAddress>>,
+    /// By rank.
+    pub(super) addresses: Vec<Addresses>,
+    /// Where the peers' lifelines end.
+    pub(super) _lifelines: Option<TcpListener>,
     pub(super) ports: Vec<Port<PacketBody<B>>>,
     /// The id of each of `ports`.
     pub(super) port_ids: Vec<PortId>,
@@ -54,6 +57,8 @@ pub struct Network<B> {
     pub(super) has_dropped_foreign: bool,
     /// Whether any peer has ever been lost.
     pub(super) has_lost: bool,
+    /// Whether [`Event::LauncherEnded`] has been given.
+    pub(super) has_launcher_ended: bool,
     /// When the transfers with a lost peer should all have failed.
     pub(super) reclaim_at: Option<Duration>,
 }
@@ -85,6 +90,14 @@ impl<B: TransferBuffer> Network<B> {
     /// The number of ranks.
     pub fn size(&self) -> u32 {
         self.ranks.len() as u32
+    }
+
+    /// The ranks of this host, with this one, and the cores that each computes on.
+    pub fn core_uses(&self) -> impl Iterator<Item = (Rank, &CoreUse)> {
+        let host = &self.info(self.rank).host;
+        let here =
+            (0..).zip(&self.ranks).filter(move |(_, info)| info.host == *host && !host.is_empty());
+        here.map(|(rank, info)| (rank, &info.used))
     }
 
     /// The next event that has happened already.

@@ -1,6 +1,6 @@
 //! What the protocol of a scope asks of its caller, and what it tells the caller it is waiting for.
 
-use super::message::{Failure, Frame};
+use super::message::{Failure, Frame, ShareId};
 use crate::Rank;
 
 /// The caller's name for something that it waits for: a send, a receive, some totals, a checkpoint or a throttle.
@@ -23,7 +23,7 @@ pub enum Action<B> {
     Receive { ticket: Ticket, body: B, is_notice: bool, relays: Vec<(Rank, Frame)> },
     /// Take the body, which is the total `from` one of the ranks that the gathering task `ticket` waits for,
     /// or else a notice. Then call [`handle_stored`](super::Exchange::handle_stored).
-    ReceiveTotal { ticket: Ticket, from: Rank, body: B, is_notice: bool },
+    ReceiveTotal { ticket: Ticket, from: Rank, share: ShareId, body: B, is_notice: bool },
     /// Drop the body.
     Decline(B),
     /// The ticket's agreement has been reached, its throttle lifted or its totals stored. After a failure,

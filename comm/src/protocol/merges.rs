@@ -14,14 +14,11 @@ use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
 use super::epochs::Unverified;
-use super::message::{Order, ProtocolViolation};
+use super::message::{Order, ProtocolViolation, ShareId};
 use super::transfers::NOTICE_BITS;
 use super::tree::runs;
 use super::{Action, Frame, Ticket, TransferId, Waiting};
 use crate::Rank;
-
-/// Names a share on its contributor: the owner, and how many shares the rank has had for it before.
-pub type ShareId = TransferId;
 
 /// This rank's side of a merge, from its submission until its total has left.
 struct Share<D> {
@@ -194,7 +191,7 @@ impl<D> Merges<D> {
         match self.ordered.remove(&(from, share)) {
             Some(OrderedTotal { ticket, tag }) if [0, NOTICE_BITS].contains(&(tag ^ their_tag)) => {
                 let is_notice = tag != their_tag;
-                actions.push_back(Action::ReceiveTotal { ticket, from, body, is_notice });
+                actions.push_back(Action::ReceiveTotal { ticket, from, share, body, is_notice });
                 Ok(())
             }
             _ => {

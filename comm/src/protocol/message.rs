@@ -28,8 +28,14 @@ pub enum Message {
     Farewell {},
     /// Something about a scope.
     Scope { id: ScopeId, frame: Frame },
+    /// The sender wants to compare clocks.
+    WhatTime {},
+    /// The answer to `WhatTime`, in nanoseconds from 1970.
+    Time { ns: u64 },
+    /// The sender goes on without these of the world's `ranks`.
+    GivenUp { ranks: Vec<Rank> },
 }
-wire!(enum Message { 0 Drill { reply, answer }, 1 Bye { opened }, 2 Farewell {}, 3 Scope { id, frame } });
+wire!(enum Message { 0 Drill { reply, answer }, 1 Bye { opened }, 2 Farewell {}, 3 Scope { id, frame }, 4 WhatTime {}, 5 Time { ns }, 6 GivenUp { ranks } });
 
 impl Message {
     /// Whether the message carries a datum.
@@ -55,6 +61,9 @@ impl Message {
 /// Names a transfer from one of its ends: the rank at the other end, and the transfer's number among
 /// those in the same direction between the two.
 pub type TransferId = (Rank, u64);
+
+/// Names a share on its contributor: the owner, and how many shares the rank has had for it before.
+pub type ShareId = TransferId;
 
 /// One thing that concerns two ranks, which both must do alike.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -28,8 +28,9 @@ pub use audit::EntryCycle;
 pub use exchange::Exchange;
 pub use hash::mix;
 pub use members::Members;
-pub use merges::ShareId;
-pub use message::{AuditEntry, Failure, FailureKind, Frame, Message, Order, ScopeId, TransferId};
+pub use message::{
+    AuditEntry, Failure, FailureKind, Frame, Message, Order, ScopeId, ShareId, TransferId,
+};
 pub use posted::Promise;
 pub use replicas::{Replicas, Snapshot};
 pub use step::{Counter, Datum, Need, Region, Request, Step, TransferKind};

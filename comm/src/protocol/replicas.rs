@@ -100,6 +100,13 @@ impl Replicas {
         self.owner(datum, home) == self.rank && !self.copies.contains_key(&datum)
     }
 
+    /// As [`is_plain_at_home`](Self::is_plain_at_home), for a task that only reads. Replicas do not matter to it.
+    #[inline]
+    pub fn is_readable_at_home(&self, datum: Datum, home: Rank) -> bool {
+        self.owner(datum, home) == self.rank
+            && (self.unmerged.is_empty() || !self.is_unmerged(datum))
+    }
+
     /// Whether this rank has anything to do for a task that runs on `runner`.
     pub fn concerns(&self, runner: Rank, requests: &[Request]) -> bool {
         let has_part = |&Request { datum, home, need }: &Request| {
@@ -432,6 +439,49 @@ impl Replicas {
     pub fn snapshot(&self, data: &FxHashSet<Datum>) -> Snapshot {
         let copies = self.copies_among(data).map(|(&datum, copies)| (datum, copies.clone()));
         Snapshot { moves: self.moves, copies: copies.collect() }
+    }
+
+    /// A copy of what this rank knows of `data`, on which tasks can be tried out. Its steps are numbered from zero.
+    pub fn fork(&self, data: &FxHashSet<Datum>) -> Self {
+        let mut fork = Self::new(self.rank, self.size);
+        fork.moves = self.moves;
+        fork.moved =
+            data.iter().filter_map(|&datum| Some((datum, *self.moved.get(&datum)?))).collect();
+        fork.change(&fork.snapshot(data), &self.snapshot(data));
+        fork
+    }
+
+    /// Takes some data from the state `before`, in which they must be, to the state `after`.
+    pub fn change(&mut self, before: &Snapshot, after: &Snapshot) {
+        for datum in before.copies.keys() {
+            self.copies.remove(datum);
+            self.unmerged.remove(datum);
+        }
+        for (&datum, copies) in &after.copies {
+            if !copies.contributions.is_empty() {
+                self.unmerged.insert(datum);
+            }
+            self.copies.insert(datum, copies.clone());
+        }
+    }
+
+    /// A step that is being repeated, with the next number of its counter.
+    pub fn renumbered(&mut self, mut step: Step) -> Step {
+        match &mut step {
+            Step::Send { peer, count, .. } | Step::Relay { peer, count, .. } => {
+                *count = self.next(Counter::Sent(*peer));
+            }
+            Step::Receive { peer, count, .. } => *count = self.next(Counter::Received(*peer)),
+            Step::Collect { peer, count, .. } => *count = self.next(Counter::Collected(*peer)),
+            Step::HandIn { owner, count, .. } => *count = self.next(Counter::HandedIn(*owner)),
+            Step::Expire { .. }
+            | Step::Gather { .. }
+            | Step::Borrow { .. }
+            | Step::Merge { .. }
+            | Step::Contribute { .. }
+            | Step::Run => {}
+        }
+        step
     }
 
     /// Whether a snapshot of `data` would be like this one.

@@ -56,7 +56,8 @@ impl TreePlace {
         self.child_places().find(|child| (child.rank..child.end).contains(&rank))
     }
 
-    pub(super) fn parent(self) -> Option<Rank> {
+    /// The rank above this one, which is a lower one. Rank 0 has none.
+    pub fn parent(self) -> Option<Rank> {
         self.parent
     }
 

@@ -15,7 +15,7 @@ const TELLING_BYTES: u64 = 1 << 20;
 pub struct Finding {
     /// The rank that made the finding.
     pub rank: Rank,
-    /// `tcp-on-one-host`, `idle-link`, `shared-subnet`, `arp-filter` or `far-thread`.
+    /// `tcp-on-one-host`, `idle-link`, `shared-subnet`, `arp-filter`, `far-thread` or `slingshot`.
     pub kind: String,
     /// What is wrong.
     pub cause: String,
@@ -43,6 +43,8 @@ pub(super) struct Facts {
     pub(super) rank: Rank,
     /// A peer on this host that is reached over TCP, and why.
     pub(super) neighbour_by_tcp: Option<(Rank, String)>,
+    /// Whether the host has a Slingshot card, and a peer is reached over TCP.
+    pub(super) bypasses_slingshot: bool,
     pub(super) candidates: Vec<CandidateInterface>,
     /// The card's zone, and the nearest that the rank has a core on, if they differ.
     pub(super) far_thread: Option<(usize, usize)>,
@@ -64,6 +66,12 @@ pub(super) fn diagnose(facts: &Facts) -> Vec<Finding> {
         };
         let cause = format!("rank {peer} shares this host, yet is reached over TCP: {reason}");
         find("tcp-on-one-host", cause, cure.into());
+    }
+    if facts.bypasses_slingshot {
+        let cause =
+            "this host has Slingshot, for which UCX has no transport, so traffic goes over TCP";
+        let cure = "name its interfaces in UCX_NET_DEVICES, as hsn0,hsn1; and use larger tasks, or exchange data by the site's MPI";
+        find("slingshot", cause.into(), cure.into());
     }
     let all = &facts.candidates;
     let is_telling = all.iter().map(|own| own.given_bytes).sum::<u64>() >= TELLING_BYTES;

@@ -139,7 +139,7 @@ fn facts(rank: Rank, probe: &ProbeNetworks, before: &BTreeMap<String, u64>) -> F
     let is_neighbour = |peer: &&PeerStats| network.info(peer.rank).host == network.info(rank).host;
     let neighbour_by_tcp =
         peers.iter().find(is_neighbour).map(|peer| (peer.rank, peer.reason.clone()));
-    let devices = ucx::variable("NET_DEVICES");
+    let devices = ucx::setting("NET_DEVICES");
     let interfaces = system::interfaces();
     let links = || peers.iter().flat_map(|peer| &peer.rails);
     let listed = links::listed(devices.as_deref()).unwrap_or_default();
@@ -160,6 +160,7 @@ fn facts(rank: Rank, probe: &ProbeNetworks, before: &BTreeMap<String, u64>) -> F
     Facts {
         rank,
         neighbour_by_tcp,
+        bypasses_slingshot: !peers.is_empty() && system::has_device("cxi"),
         candidates: names.into_iter().map(candidate).collect(),
         far_thread: None,
     }

@@ -155,7 +155,7 @@ impl ProbeNetworks {
                     let reply = ProbeBuffer::Out(Rc::clone(&self.reply));
                     network.send(0, Message::Drill { reply: 0, answer: true }, Some(reply));
                 }
-                Some(Event::Complete { .. }) => {}
+                Some(Event::Complete { .. } | Event::LauncherEnded) => {}
                 Some(Event::Lost { peer, cause, .. }) => {
                     return Err(Error::PeerLost { peer, cause });
                 }

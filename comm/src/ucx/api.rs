@@ -147,7 +147,9 @@ pub(super) type LogHandler = unsafe extern "C" fn(
 functions!(Api {
     fn ucp_config_read(*const c_char, *const c_char, *mut Handle) -> Status;
     fn ucp_config_modify(Handle, *const c_char, *const c_char) -> Status;
+    fn ucp_config_print(Handle, *mut libc::FILE, *const c_char, c_uint);
     fn ucp_config_release(Handle);
+    fn ucp_context_print_info(Handle, *mut libc::FILE);
     fn ucp_get_version(*mut c_uint, *mut c_uint, *mut c_uint);
     fn ucp_init_version(c_uint, c_uint, *const c_void, Handle, *mut Handle) -> Status;
     fn ucp_cleanup(Handle);
@@ -205,6 +207,19 @@ impl Api {
         // SAFETY: the call writes three numbers.
         unsafe { (self.ucp_get_version)(&mut major, &mut minor, &mut patch) };
         (major, minor)
+    }
+
+    /// A line `UCX_NAME=VALUE` for each of UCP's settings, as the variables and `ucx.conf` leave it.
+    pub(super) fn configuration(&self) -> String {
+        const VALUES: c_uint = 1;
+        let mut config = std::ptr::null_mut();
+        // SAFETY: the handle is used only if it was made, and until it is released; the stream is open.
+        system::printed(1 << 16, |stream| unsafe {
+            if (self.ucp_config_read)(std::ptr::null(), std::ptr::null(), &mut config) == OK {
+                (self.ucp_config_print)(config, stream, c"".as_ptr(), VALUES);
+                (self.ucp_config_release)(config);
+            }
+        })
     }
 
     pub(super) fn check(&self, status: Status) -> Result<(), String> {

@@ -14,11 +14,6 @@ pub(crate) enum Reach<'a> {
     Through(&'a str),
 }
 
-/// The value of `UCX_{name}`.
-pub(crate) fn variable(name: &str) -> Option<String> {
-    std::env::var(format!("UCX_{name}")).ok()
-}
-
 /// Keys for `ucp_config_modify`, with their values.
 pub(super) fn settings(
     reach: Reach<'_>,
@@ -36,12 +31,18 @@ pub(super) fn settings(
     // Early versions know a transport's keys only without their prefix.
     let tcp = |key: &str| if version >= (1, 17) { format!("TCP_{key}") } else { key.to_owned() };
     match reach {
-        // Without this, asking for failure detection moves peers on one host to TCP.
-        Reach::Near => set(
-            "MM_ERROR_HANDLING",
-            "y",
-            &["MM_ERROR_HANDLING", "POSIX_ERROR_HANDLING", "SYSV_ERROR_HANDLING"],
-        ),
+        Reach::Near => {
+            // Without this, asking for failure detection moves peers on one host to TCP.
+            set(
+                "MM_ERROR_HANDLING",
+                "y",
+                &["MM_ERROR_HANDLING", "POSIX_ERROR_HANDLING", "SYSV_ERROR_HANDLING"],
+            );
+            // An RDMA card would lock memory, which a host's own ranks have no need of.
+            if has_rdma {
+                set("TLS", "^ib", &["TLS"]);
+            }
+        }
         // Shared memory would be chosen between namespaces too, where its wake-ups do not arrive.
         Reach::Far => set("TLS", "^sm", &["TLS"]),
         Reach::Through(interface) => {

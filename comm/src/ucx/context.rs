@@ -7,8 +7,11 @@ use std::ffi::CString;
 use std::ptr::{null, null_mut};
 
 use super::api::{self, Api, FirstField, Handle, MapParams};
-use super::config::{self, Reach};
-use crate::{Tuning, system};
+use super::shortage::shortage;
+use crate::system::{self, Limit};
+
+/// What UCX locks for one RDMA card's queues, rounded up. Over Soft-RoCE it takes 59 MiB.
+const QUEUE_BYTES: usize = 64 << 20;
 
 /// A range of memory that has been registered.
 struct Registration {
@@ -24,12 +27,11 @@ pub(super) struct Context {
 }
 
 impl Context {
-    pub(super) fn new(api: &'static Api, reach: Reach<'_>, tuning: Tuning) -> Result<Self, String> {
+    /// `settings` are keys and values that replace the user's.
+    pub(super) fn new(api: &'static Api, settings: Vec<(String, String)>) -> Result<Self, String> {
         let mut config = null_mut();
         let mut handle = null_mut();
         let features = FirstField::new(api::FEATURE_AM | api::FEATURE_WAKEUP);
-        let is_set = |name: &str| config::variable(name).is_some();
-        let settings = config::settings(reach, api.version(), tuning, system::has_rdma(), is_set);
         // SAFETY: each call gets the handle that the one before made, and parameters that outlast it.
         unsafe {
             api.check((api.ucp_config_read)(null(), null(), &mut config))?;
@@ -46,6 +48,29 @@ impl Context {
             api.check(started)?;
         }
         Ok(Self { api, handle, registered: BTreeMap::new() })
+    }
+
+    /// UCX's description of the transports and devices that it has found.
+    pub(super) fn description(&self) -> String {
+        // SAFETY: Y1, and the stream is open.
+        system::printed(1 << 16, |stream| unsafe {
+            (self.api.ucp_context_print_info)(self.handle, stream)
+        })
+    }
+
+    /// Finds out whether the process may lock what UCX's queues need. UCX itself would try again for ever.
+    pub(super) fn check_locking(&mut self) -> Result<(), String> {
+        if system::limit(Limit::LockedBytes).is_none_or(|most| most >= QUEUE_BYTES as u64) {
+            return Ok(());
+        }
+        // A privileged process, or a card that pages on demand, is not bound by the limit.
+        let mut trial = vec![0_u8; QUEUE_BYTES];
+        // SAFETY: the memory is unregistered before it is freed, and nothing uses it.
+        unsafe {
+            self.register(&raw mut trial[..]);
+            self.unregister(trial.as_ptr().addr());
+        }
+        shortage().map_or(Ok(()), Err)
     }
 
     /// Registers `memory` with the network cards. If UCX refuses, each transfer registers its own

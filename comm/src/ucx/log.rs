@@ -32,14 +32,22 @@ pub(super) unsafe extern "C" fn keep(
     const ERROR_OR_WARNING: std::ops::RangeInclusive<c_int> = 1..=2;
     const HANDLED: c_int = 0;
     const PASS_ON: c_int = 1;
-    // Whoever asks for UCX's log gets it.
-    if !ERROR_OR_WARNING.contains(&level) || std::env::var_os("UCX_LOG_LEVEL").is_some() {
+    if !ERROR_OR_WARNING.contains(&level) {
         return PASS_ON;
     }
     let mut text = [0_u8; 512];
     // SAFETY: the caller's promise; the call writes at most the length, with a terminator.
     unsafe { vsnprintf(text.as_mut_ptr().cast(), text.len(), format, values) };
     let text = CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy();
+    // UCX says this of our own settings for a transport that the user has left out.
+    if text.starts_with("invalid configuration") {
+        return HANDLED;
+    }
+    super::shortage::note(&text);
+    // Whoever asks for UCX's log gets it. UCX gives each handler the values afresh.
+    if std::env::var_os("UCX_LOG_LEVEL").is_some() {
+        return PASS_ON;
+    }
     let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
     if kept.len() < MOST_KEPT {
         kept.push(format!("UCX: {text}"));

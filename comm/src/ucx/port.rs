@@ -9,7 +9,7 @@
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
-use std::ffi::{CStr, c_void};
+use std::ffi::c_void;
 use std::os::fd::RawFd;
 use std::ptr::{null, null_mut};
 use std::rc::Rc;
@@ -22,9 +22,10 @@ use super::Reach;
 use super::api::{
     self, Api, EndpointParams, FirstField, Handle, HandlerParams, RequestParams, Segment, Status,
 };
+use super::config;
 use super::context::Context;
 use crate::wire::Wire;
-use crate::{Error, Rank, TransferBuffer, Tuning};
+use crate::{Error, Rank, TransferBuffer, Tuning, system};
 
 const MESSAGE_ID: u32 = 1;
 
@@ -123,10 +124,19 @@ impl<B: TransferBuffer> Port<B> {
     pub(crate) fn open(reach: Reach<'_>, tuning: Tuning) -> Result<Self, Error> {
         static PORTS: AtomicU64 = AtomicU64::new(1);
         let api = Api::get()?;
-        let refusal = |cause| Error::UcxStart { cause, warnings: super::take_warnings() };
+        let refusal = |cause| {
+            let warnings = super::take_warnings();
+            match super::shortage() {
+                Some(shortage) => Error::UcxShortage { shortage },
+                None => Error::UcxStart { cause, warnings },
+            }
+        };
+        let has_rdma = !super::rdma_devices().is_empty();
+        let is_set = |name: &str| super::setting(name).is_some();
+        let settings = config::settings(reach, api.version(), tuning, has_rdma, is_set);
         let mut port = Self {
             api,
-            context: Context::new(api, reach, tuning).map_err(refusal)?,
+            context: Context::new(api, settings).map_err(refusal)?,
             worker: null_mut(),
             number: PORTS.fetch_add(1, Relaxed),
             descriptor: -1,
@@ -136,7 +146,9 @@ impl<B: TransferBuffer> Port<B> {
             underway: Rc::default(),
             spare: None,
         };
-        match port.start() {
+        let locked =
+            if has_rdma && reach == Reach::Far { port.context.check_locking() } else { Ok(()) };
+        match locked.and_then(|()| port.start()) {
             Ok(()) => Ok(port),
             Err(cause) => {
                 // Whatever UCX logs while it cleans up belongs among the error's warnings.
@@ -226,15 +238,10 @@ impl<B: TransferBuffer> Port<B> {
     /// The transport and device that UCX has chosen for an endpoint's messages. UCX 1.13 tells them
     /// only in print: `lane[0]:  2:posix/memory.0 md[1] -> md[1]/posix am`.
     fn route(&self, endpoint: Handle) -> Option<Route> {
-        let mut text = vec![0_u8; 1 << 14];
-        // SAFETY: U1; the stream writes within `text`, and is closed before `text` is read.
-        unsafe {
-            let stream =
-                libc::fmemopen(text.as_mut_ptr().cast(), text.len() - 1, c"w".as_ptr()).as_mut()?;
-            (self.api.ucp_ep_print_info)(endpoint, stream);
-            libc::fclose(stream);
-        }
-        let text = CStr::from_bytes_until_nul(&text).ok()?.to_string_lossy();
+        // SAFETY: U1, and the stream is open.
+        let text = system::printed(1 << 14, |stream| unsafe {
+            (self.api.ucp_ep_print_info)(endpoint, stream)
+        });
         let lane = text
             .lines()
             .find(|line| line.contains("lane[") && line.split(' ').any(|word| word == "am"))?;

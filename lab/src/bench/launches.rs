@@ -66,7 +66,7 @@ impl<'s> Launches<'s> {
         let points = self.graph.points(number);
         let points = points.start as usize..points.end as usize;
         let projection = self.graph.projection(number).expect("the pattern has been checked");
-        let task = s.task("");
+        let task = s.task(self.graph.pattern().name());
         let Projection::Offsets { offsets, wraps } = projection else {
             let row = whole(Vec::from_iter(
                 self.rows[number as usize % 2].iter().map(|cell| cell.read()),

@@ -25,8 +25,11 @@ impl Bench {
             return self.run(rt);
         }
         let width = u64::from(graph.width());
-        let ranks = group.size() as u64;
-        let owner = move |key: u64| (key % width * ranks / width) as usize;
+        let ranks = group.size() as u32;
+        let owner = move |key: u64| graph.owner((key % width) as u32, ranks) as usize;
+        // The other points' tasks are left out, so that a rank's work does not grow with the ranks.
+        let near = &graph.points_around(group.rank() as u32, ranks);
+        let name = graph.pattern().name();
         let own = (0..2 * width).filter(|&key| owner(key) == group.rank());
         let mut buffers = own
             .map(|key| Ok((key, rt.buffer::<u64>(words)?)))
@@ -59,7 +62,11 @@ impl Bench {
                 )
             };
             let tasks = |steps: Range<u32>| {
-                steps.flat_map(|step| graph.points(step).map(move |point| task(step, point)))
+                steps.flat_map(|step| {
+                    let points = graph.points(step);
+                    let own = near.iter().filter(move |point| points.contains(point));
+                    own.map(move |&point| task(step, point))
+                })
             };
             for StepBatch { steps, times } in self.stretches() {
                 let stride = steps.len() as u64 * width;
@@ -67,7 +74,7 @@ impl Bench {
                     for (access, from, stamps) in
                         tasks(steps).take_while(|_| !s.local().has_failed())
                     {
-                        s.try_submit(access, move |(inputs, output)| {
+                        s.task(name).try_submit(access, move |(inputs, output)| {
                             work.run_over(stamps, 0, &from, inputs, output)
                         });
                     }
@@ -75,9 +82,12 @@ impl Bench {
                 }
                 let recording = s.record(|recorder| {
                     for (access, from, stamps) in tasks(steps) {
-                        recorder.try_submit(access, move |(inputs, output), iteration| {
-                            work.run_over(stamps, iteration * stride, &from, inputs, output)
-                        });
+                        recorder.task(name).try_submit(
+                            access,
+                            move |(inputs, output), iteration| {
+                                work.run_over(stamps, iteration * stride, &from, inputs, output)
+                            },
+                        );
                     }
                 });
                 s.replay(&recording, times.into());

@@ -10,18 +10,18 @@ use crate::pattern::{Graph, Repetition};
 
 /// Where tasks go: a scope or a recording. A body's second argument is the shift of its stamps.
 pub(super) trait Sink<'s>: Copy {
-    fn submit<A: Access<'s>, F>(self, access: A, body: F)
+    fn submit<A: Access<'s>, F>(self, name: &'static str, access: A, body: F)
     where
         F: for<'t> Fn(<A as Lend<'t>>::View, u64) -> Result<(), WrongStamp> + Send + Sync + 's;
 }
 
 impl<'s> Sink<'s> for &'s Scope<'s, '_> {
     #[inline(always)]
-    fn submit<A: Access<'s>, F>(self, access: A, body: F)
+    fn submit<A: Access<'s>, F>(self, name: &'static str, access: A, body: F)
     where
         F: for<'t> Fn(<A as Lend<'t>>::View, u64) -> Result<(), WrongStamp> + Send + Sync + 's,
     {
-        self.try_submit(access, move |views| body(views, 0));
+        self.task(name).try_submit(access, move |views| body(views, 0));
     }
 }
 
@@ -34,12 +34,14 @@ pub(super) struct Repeat<'r, 's, 'env> {
 }
 
 impl<'s> Sink<'s> for Repeat<'_, 's, '_> {
-    fn submit<A: Access<'s>, F>(self, access: A, body: F)
+    fn submit<A: Access<'s>, F>(self, name: &'static str, access: A, body: F)
     where
         F: for<'t> Fn(<A as Lend<'t>>::View, u64) -> Result<(), WrongStamp> + Send + Sync + 's,
     {
         let stride = self.stride;
-        self.recorder.try_submit(access, move |views, iteration| body(views, iteration * stride));
+        self.recorder
+            .task(name)
+            .try_submit(access, move |views, iteration| body(views, iteration * stride));
     }
 }
 
@@ -65,6 +67,7 @@ impl<'a, 's> Steps<'a, 's> {
     pub(super) fn submit(&mut self, sink: impl Sink<'s>, steps: Range<u32>) {
         let Repetition { steps: repeating, period } = self.graph.repetition();
         let width = u64::from(self.graph.width());
+        let name = self.graph.pattern().name();
         let rows = self.cells.split_at(width as usize);
         for step in steps {
             let (last, next) = if step % 2 == 0 { rows } else { (rows.1, rows.0) };
@@ -78,7 +81,8 @@ impl<'a, 's> Steps<'a, 's> {
             let before = u64::from(step) * width;
             for (point, from) in self.graph.points(step).zip(shape) {
                 let stamps = Stamps { before, own: before + width + u64::from(point) };
-                let task = Task { work: self.work, stamps, last, output: next[point as usize] };
+                let task =
+                    Task { name, work: self.work, stamps, last, output: next[point as usize] };
                 // Up to three inputs go in an array, so that submitting the task allocates nothing.
                 match from[..] {
                     [] => task.submit(sink, []),
@@ -97,6 +101,7 @@ fn shape(graph: Graph, step: u32) -> Shape {
 }
 
 struct Task<'a, 's> {
+    name: &'static str,
     work: &'s Work,
     stamps: Stamps,
     last: &'a [Data<'s, [u64]>],
@@ -106,17 +111,17 @@ struct Task<'a, 's> {
 impl<'s> Task<'_, 's> {
     #[inline(always)]
     fn submit<const N: usize>(self, sink: impl Sink<'s>, from: [u32; N]) {
-        let Self { work, stamps, last, output } = self;
+        let Self { name, work, stamps, last, output } = self;
         let reads = from.map(|point| last[point as usize].read());
-        sink.submit((reads, output.write()), move |(inputs, output), shift| {
+        sink.submit(name, (reads, output.write()), move |(inputs, output), shift| {
             work.run(stamps, shift, &from, &inputs, output)
         });
     }
 
     fn submit_many(self, sink: impl Sink<'s>, from: Arc<[u32]>) {
-        let Self { work, stamps, last, output } = self;
+        let Self { name, work, stamps, last, output } = self;
         let reads: Vec<_> = from.iter().map(|&point| last[point as usize].read()).collect();
-        sink.submit((reads, output.write()), move |(inputs, output), shift| {
+        sink.submit(name, (reads, output.write()), move |(inputs, output), shift| {
             work.run_over(stamps, shift, &from, inputs, output)
         });
     }

@@ -56,6 +56,8 @@ struct Parser<'t> {
     data: u32,
     /// The graph's `unit` in seconds. Without one, work is in floating-point operations.
     seconds: Option<f64>,
+    /// Whether any task has been given a `size`.
+    has_sizes: bool,
 }
 
 pub(super) fn parse(text: &str) -> Result<Unordered, Error> {
@@ -68,21 +70,29 @@ pub(super) fn parse(text: &str) -> Result<Unordered, Error> {
         ));
     }
     if !tokens.skip("digraph")? {
-        return Err(tokens.expected("a DOT digraph, a Standard Task Graph, WfFormat or a trace"));
+        return Err(
+            tokens.expected("a DOT digraph, a Standard Task Graph, WfFormat, DAX or a trace")
+        );
     }
     let graph = Unordered::new(Unit::Flops);
     let index = HashMap::new();
     let named = Vec::new();
-    let mut parser = Parser { tokens, graph, index, named, data: 0, seconds: None };
+    let mut parser =
+        Parser { tokens, graph, index, named, data: 0, seconds: None, has_sizes: false };
     parser.block(Defaults::default())?;
     parser.tokens.skip(";")?;
     if parser.tokens.current != DotToken::End {
         return Err(parser.tokens.expected("the end of the file"));
     }
+    if !parser.has_sizes {
+        parser.graph.tasks.iter_mut().for_each(|task| task.work = 1.0);
+        parser.graph.unit = Unit::Unnamed;
+        parser.graph.notes.push("no task has a `size`, so each takes one unit".into());
+    }
     if !parser.graph.tasks.is_empty() && parser.graph.tasks.iter().all(|task| task.work == 0.0) {
         // A graph that has a cycle too is refused for the cycle, which is the graver fault.
         parser.graph.into_workload()?;
-        return Err(Error::Input("no task has any work; give each a `size`".into()));
+        return Err(Error::Input("no task has any work; give each a `size` above zero".into()));
     }
     if let Some(seconds) = parser.seconds {
         parser.graph.unit = Unit::Seconds;
@@ -230,6 +240,7 @@ impl<'t> Parser<'t> {
         let task = &mut self.graph.tasks[task as usize];
         if let Some(Value { text: size, line }) = &attributes.size {
             task.work = parse_work(size).map_err(|cause| at_line(*line, cause))?;
+            self.has_sizes = true;
         }
         if let Some(label) = attributes.label.as_deref() {
             task.label = Some(label.replace(r"\N", &task.id).replace("&amp;", "&"));

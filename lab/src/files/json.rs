@@ -4,7 +4,8 @@ use neardag::trace::Trace;
 use serde::Deserialize;
 
 use super::trace::{Events, FormatTag, Header};
-use super::wfformat::Workflow;
+use super::wfformat::{Flat, Split};
+use super::workflow::Workflow;
 use crate::error::{Error, at_line, excerpt};
 
 pub(super) enum Document {
@@ -29,8 +30,8 @@ struct TraceDocument {
 }
 
 #[derive(Deserialize)]
-struct WorkflowFile {
-    workflow: Option<Workflow>,
+struct WorkflowFile<W> {
+    workflow: Option<W>,
 }
 
 fn decode<'t, T: Deserialize<'t>>(text: &'t str) -> Result<T, Error> {
@@ -61,10 +62,11 @@ pub(super) fn parse(text: &str) -> Result<Document, Error> {
         return trace_events.into_trace(other_data).map(Document::Trace);
     }
     let version = schema_version.map(|version| version.to_string().replace('"', ""));
-    if let Some(old) = version.filter(|v| ["1.0", "1.1", "1.2", "1.3", "1.4"].contains(&&v[..])) {
-        return Err(Error::Input(format!(
-            "this is WfFormat {old}; convert it to 1.5 with WfCommons"
-        )));
-    }
-    decode::<WorkflowFile>(text)?.workflow.map(Document::Workflow).ok_or_else(unknown)
+    let workflow =
+        if version.is_some_and(|own| ["1.0", "1.1", "1.2", "1.3", "1.4"].contains(&&own[..])) {
+            decode::<WorkflowFile<Flat>>(text)?.workflow.map(Workflow::from)
+        } else {
+            decode::<WorkflowFile<Split>>(text)?.workflow.map(Workflow::from)
+        };
+    workflow.map(Document::Workflow).ok_or_else(unknown)
 }

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use super::fields::parse_work;
 use crate::error::{at_line, excerpt};
-use crate::workload::MOST_TASKS;
+use crate::limits::MOST_TASKS;
 use crate::workload::unordered::Unordered;
 use crate::{Error, Unit};
 

@@ -4,19 +4,19 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fmt;
 
-use neardag::policy::internal::MOST_ZONES;
 use neardag::topology::Level;
 use neardag::trace::{
-    Activity, FORMAT, FORMAT_VERSION, Home, Span, Submission, TaskRun, Touch, Trace, Usage,
-    WorkerSite,
+    Activity, ClockOffset, Crossing, FORMAT, FORMAT_VERSION, Fork, Home, NestedWait, Side, Span,
+    StolenHalf, Submission, TaskRun, Touch, Trace, Usage, WorkerSite,
 };
 use serde::de::{Error as _, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
+use super::trace_check::fault;
 use crate::Error;
-use crate::workload::MOST_TASKS;
+use crate::limits::MOST_TASKS;
 
-/// The latest time in a trace is 146 years, so that no sum of two times overflows.
+/// The latest time in a trace is 146 years, so that no sum of three times overflows.
 const LONGEST_NS: f64 = (1_u64 << 62) as f64;
 
 /// The format and the version that a JSON file claims to have.
@@ -54,12 +54,24 @@ pub(super) struct Header {
     dropped: u64,
     zones: usize,
     workers: Vec<WorkerEntry>,
+    /// In hexadecimal.
+    run: Option<String>,
+    clock: Option<ClockEntry>,
+}
+
+#[derive(Deserialize)]
+struct ClockEntry {
+    peer: usize,
+    ahead_ns: i64,
+    error_ns: u64,
 }
 
 #[derive(Deserialize)]
 struct WorkerEntry {
     socket: usize,
     zone: usize,
+    #[serde(default)]
+    rank: usize,
     #[serde(default)]
     device: bool,
     #[serde(default)]
@@ -102,6 +114,84 @@ struct Args {
     caller_slot: Option<u32>,
     missing: u64,
     bytes: u64,
+    rank: usize,
+    parent: Option<u32>,
+    held_by: Option<u32>,
+    launch: Option<u32>,
+    whole: bool,
+    deferred: Option<f64>,
+    /// The first turn, and how many.
+    turns: (u32, u32),
+    awaits_turn: Option<u32>,
+    since: Option<f64>,
+    scope_first: u32,
+    first_end: Option<f64>,
+    /// The thief, and when it started and ended.
+    stolen: Option<(u32, f64, f64)>,
+    side: Option<String>,
+    pair: u64,
+    peer: usize,
+    turn: u32,
+    after_tasks: u32,
+    datum: String,
+    tag: u32,
+    uses: Vec<u32>,
+    consumer: Option<u32>,
+}
+
+/// A time of the file, which is in microseconds.
+fn ns(us: Option<f64>) -> Result<u64, &'static str> {
+    let ns = us.map(|us| (us * 1e3).round()).filter(|ns| (0.0..LONGEST_NS).contains(ns));
+    ns.map(|ns| ns as u64).ok_or("an event's time is missing or out of range")
+}
+
+impl Args {
+    fn submission(&self) -> Submission {
+        let mut submission = Submission::default();
+        submission.tasks = self.first..self.first.saturating_add(self.count);
+        submission.awaits = self.awaits;
+        submission.crossings = self.turns.0..self.turns.0.saturating_add(self.turns.1);
+        submission.awaits_crossing = self.awaits_turn;
+        submission.last = self.last;
+        submission.missing = self.missing;
+        submission
+    }
+
+    fn nested_wait(&self) -> Result<NestedWait, &'static str> {
+        let mut wait = NestedWait::default();
+        wait.submission = self.submission();
+        wait.since_ns = ns(self.since)?;
+        wait.scope_start = self.scope_first;
+        Ok(wait)
+    }
+
+    fn fork(&self) -> Result<Fork, &'static str> {
+        let mut fork = Fork::default();
+        fork.first_end_ns = ns(self.first_end)?;
+        if let Some((worker, start, end)) = self.stolen {
+            let half = fork.stolen.insert(StolenHalf::default());
+            half.worker = worker;
+            half.start_ns = ns(Some(start))?;
+            half.end_ns = ns(Some(end))?.max(half.start_ns);
+        }
+        Ok(fork)
+    }
+
+    fn into_crossing(self) -> Result<Option<Box<Crossing>>, &'static str> {
+        let Some(side) = self.side else { return Ok(None) };
+        let mut crossing = Crossing::default();
+        let known = Side::ALL.iter().find(|known| known.name() == side);
+        crossing.side = *known.ok_or("an event's side is not send, receive, agree or end")?;
+        crossing.id = self.pair;
+        crossing.peer = self.peer;
+        crossing.turn = self.turn;
+        crossing.after_tasks = self.after_tasks;
+        crossing.name = self.datum;
+        crossing.tag = self.tag;
+        crossing.data = self.uses;
+        crossing.consumer = self.consumer;
+        Ok(Some(Box::new(crossing)))
+    }
 }
 
 /// The events so far, which are turned into tasks and spans as they are read.
@@ -138,10 +228,6 @@ impl Events {
         &mut self,
         TraceEvent { name, cat, ts, dur, pid, tid, args }: TraceEvent<'_>,
     ) -> Result<(), String> {
-        let ns = |us: Option<f64>| {
-            let ns = us.map(|us| (us * 1e3).round()).filter(|ns| (0.0..LONGEST_NS).contains(ns));
-            ns.map(|ns| ns as u64).ok_or("an event's time is missing or out of range")
-        };
         // Process 0 has the rows that are no worker's. In the others, thread ids count from 1.
         let worker = tid.checked_sub(1).filter(|_| pid > 0).or(args.caller_slot);
         let activity = match &*cat {
@@ -158,20 +244,20 @@ impl Events {
                 let level = Level::ALL.iter().find(|level| level.name() == args.within);
                 Some(Activity::Steal(*level.ok_or("a steal is within no level that we know")?))
             }
-            "submit" => {
-                let mut submission = Submission::default();
-                submission.tasks = args.first..args.first.saturating_add(args.count);
-                submission.awaits = args.awaits;
-                submission.last = args.last;
-                submission.missing = args.missing;
-                Some(Activity::Submit(submission))
-            }
+            "submit" => Some(Activity::Submit(args.submission())),
+            "nested_wait" => Some(Activity::NestedWait(Box::new(args.nested_wait()?))),
+            "fork" => Some(Activity::Fork(args.fork()?)),
+            "poll" => Some(Activity::Poll),
+            "agreement" => Some(Activity::Agreement),
             _ => return Ok(()),
         };
         let start = ns(ts)?;
         let end = start + if cat == "steal" { 0 } else { ns(dur)? };
         if let Some(activity) = activity {
-            self.spans.push(Span::new(activity, worker, start, end));
+            let mut span = Span::new(activity, worker, start, end);
+            span.rank = args.rank;
+            span.crossing = args.into_crossing()?;
+            self.spans.push(span);
             return Ok(());
         }
         let mut task = TaskRun::default();
@@ -212,6 +298,13 @@ impl Events {
         task.nested = args.nested;
         task.internal = args.internal;
         task.after = args.after;
+        task.parent = args.parent;
+        task.held_by = args.held_by;
+        task.launch = args.launch;
+        task.launched_whole = args.whole;
+        if args.deferred.is_some() {
+            task.deferred_ns = Some(ns(args.deferred)?.min(task.start_ns));
+        }
         self.tasks.push((id, task));
         Ok(())
     }
@@ -236,6 +329,14 @@ impl Events {
         trace.rank = header.rank;
         trace.ranks = header.ranks;
         trace.began_ns = header.began.parse().unwrap_or(0);
+        trace.run = header.run.and_then(|run| u64::from_str_radix(&run, 16).ok()).unwrap_or(0);
+        trace.clock = header.clock.map(|given| {
+            let mut clock = ClockOffset::default();
+            clock.peer = given.peer;
+            clock.ahead_ns = given.ahead_ns;
+            clock.error_ns = given.error_ns;
+            clock
+        });
         trace.scheduler = header.scheduler;
         trace.placement = header.placement;
         trace.window = header.window;
@@ -243,6 +344,7 @@ impl Events {
         trace.zones = header.zones;
         trace.workers.extend(header.workers.iter().map(|given| {
             let mut worker = WorkerSite::default();
+            worker.rank = given.rank;
             worker.socket = given.socket;
             worker.zone = given.zone;
             worker.device = given.device;
@@ -254,43 +356,4 @@ impl Events {
             None => Ok(trace),
         }
     }
-}
-
-/// The first thing that the trace names but does not have.
-fn fault(trace: &Trace) -> Option<String> {
-    let workers = trace.workers.len();
-    let zones = trace.zones;
-    let tasks = trace.tasks.len();
-    if trace.cpu_workers() == 0
-        || zones > MOST_ZONES
-        || trace.workers.iter().any(|worker| worker.zone >= zones)
-    {
-        return Some(format!(
-            "the trace must have workers, on up to {MOST_ZONES} zones that it has"
-        ));
-    }
-    // Data are numbered without large gaps, and arrays are sized by their numbers.
-    let data = trace.tasks.iter().map(|task| task.data.len()).sum::<usize>().max(1 << 23);
-    let is_lost = |touch: &Touch| {
-        touch.datum as usize >= data
-            || matches!(touch.home, Home::Zone(zone) if usize::from(zone) >= zones)
-    };
-    let is_wrong =
-        |task: &TaskRun| task.worker as usize >= workers || task.data.iter().any(is_lost);
-    if let Some(id) = trace.tasks.iter().position(is_wrong) {
-        return Some(format!(
-            "task {id} names a worker, zone or datum that the trace does not have"
-        ));
-    }
-    let submitted: usize = trace.submissions().map(|(_, submission)| submission.tasks.len()).sum();
-    let is_beyond = |s: &Submission| {
-        s.tasks.end as usize > tasks || s.awaits.is_some_and(|id| id as usize >= tasks)
-    };
-    let wrong = submitted > tasks
-        || trace.submissions().any(|(_, submission)| is_beyond(submission))
-        || trace
-            .spans
-            .iter()
-            .any(|span| span.worker.is_some_and(|worker| worker as usize >= workers));
-    wrong.then(|| "an event names a task or a worker that the trace does not have".into())
 }

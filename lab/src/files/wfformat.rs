@@ -1,19 +1,45 @@
-//! WfFormat 1.5: structure and files under `specification`, and times under `execution`.
+//! WfFormat. From 1.5 on, structure and files are under `specification`, and times under `execution`. Before that, each
+//! task has all its own.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde::Deserialize;
 
-use super::fields::{check_id, is_work};
-use crate::error::{at_line, excerpt};
-use crate::workload::DatumAccess;
-use crate::workload::unordered::Unordered;
-use crate::{Error, Unit};
+use super::fields::is_work;
+use super::workflow::{self, FileUse, Workflow};
 
+/// A workflow of version 1.5.
 #[derive(Deserialize)]
-pub(super) struct Workflow {
+pub(super) struct Split {
     specification: Specification,
     execution: Execution,
+}
+
+/// A workflow of versions 1.0 to 1.4.
+#[derive(Deserialize)]
+pub(super) struct Flat {
+    #[serde(alias = "jobs")]
+    tasks: Vec<FlatTask>,
+}
+
+#[derive(Deserialize)]
+struct FlatTask {
+    name: String,
+    id: Option<String>,
+    #[serde(rename = "runtimeInSeconds")]
+    seconds: Option<Amount>,
+    runtime: Option<Amount>,
+    parents: Option<Vec<String>>,
+    children: Option<Vec<String>>,
+    files: Option<Vec<FlatFile>>,
+}
+
+#[derive(Deserialize)]
+struct FlatFile {
+    name: String,
+    link: String,
+    #[serde(rename = "sizeInBytes", alias = "size")]
+    bytes: Option<Amount>,
 }
 
 #[derive(Deserialize)]
@@ -68,56 +94,57 @@ impl TryFrom<f64> for Amount {
     }
 }
 
-impl Workflow {
-    /// Makes the workflow's graph. `text` is the file, which is searched for the line of a name
-    /// that is at fault.
-    pub(super) fn into_graph(self, text: &str) -> Result<Unordered, Error> {
-        let fault = |name: &str, cause: &str| {
-            let quoted = serde_json::Value::from(name).to_string();
-            let cause = format!("`{}` {cause}", excerpt(name));
-            match text.find(&quoted) {
-                Some(at) => at_line(text[..at].matches('\n').count() + 1, cause),
-                None => Error::Input(cause),
-            }
-        };
-        let Specification { tasks, files } = &self.specification;
-        let file_ids = files.iter().flatten().map(|file| &file.id);
-        for id in tasks.iter().map(|task| &task.id).chain(file_ids) {
-            check_id(id).map_err(Error::Input)?;
-        }
-        let mut graph = Unordered::new(Unit::Seconds);
-        let mut index = HashMap::new();
-        let timings = self.execution.tasks.iter();
+impl From<Split> for Workflow {
+    fn from(Split { specification, execution }: Split) -> Self {
         let times: HashMap<_, _> =
-            timings.map(|task| (&task.id, task.runtime_in_seconds.0)).collect();
-        for task in tasks {
-            let place = graph.declare(&task.id)?;
-            if index.insert(&task.id, place).is_some() {
-                return Err(fault(&task.id, "is the id of two tasks"));
-            }
-            let untimed = || fault(&task.id, "has no time under workflow.execution.tasks");
-            graph.tasks[place as usize].work = *times.get(&task.id).ok_or_else(untimed)?;
-            graph.tasks[place as usize].label.clone_from(&task.name);
+            execution.tasks.into_iter().map(|task| (task.id, task.runtime_in_seconds.0)).collect();
+        // The list of files is optional.
+        let files = specification.files.into_iter().flatten();
+        let sizes: HashMap<_, _> = files.map(|file| (file.id, file.size_in_bytes.0)).collect();
+        let uses = |names: Option<Vec<String>>, writes| {
+            let sizes = &sizes;
+            names.into_iter().flatten().map(move |name| FileUse {
+                bytes: sizes.get(&name).copied(),
+                name,
+                writes,
+            })
+        };
+        let task = |task: Task| workflow::Task {
+            seconds: times.get(&task.id).copied(),
+            id: task.id,
+            alias: None,
+            label: task.name,
+            parents: task.parents.unwrap_or_default(),
+            children: task.children.unwrap_or_default(),
+            files: uses(task.input_files, false).chain(uses(task.output_files, true)).collect(),
+        };
+        let tasks = specification.tasks.into_iter().map(task).collect();
+        Self { tasks, untimed: "has no time under workflow.execution.tasks" }
+    }
+}
+
+impl From<Flat> for Workflow {
+    fn from(Flat { tasks }: Flat) -> Self {
+        let file = |FlatFile { name, link, bytes }| FileUse {
+            name,
+            writes: link.eq_ignore_ascii_case("output"),
+            bytes: bytes.map(|bytes| bytes.0),
+        };
+        // Tasks refer to each other by name, unless names repeat.
+        let names: HashSet<_> = tasks.iter().map(|task| &task.name).collect();
+        let goes_by_id = names.len() < tasks.len();
+        let task = |task: FlatTask| workflow::Task {
+            id: task.id.clone().filter(|_| goes_by_id).unwrap_or_else(|| task.name.clone()),
+            alias: task.id,
+            label: goes_by_id.then_some(task.name),
+            seconds: task.seconds.or(task.runtime).map(|seconds| seconds.0),
+            parents: task.parents.unwrap_or_default(),
+            children: task.children.unwrap_or_default(),
+            files: task.files.into_iter().flatten().map(file).collect(),
+        };
+        Self {
+            tasks: tasks.into_iter().map(task).collect(),
+            untimed: "has no `runtime` or `runtimeInSeconds`",
         }
-        let files = files.iter().flatten().zip(0..);
-        let files: HashMap<_, _> =
-            files.map(|(file, datum)| (&file.id, (datum, file.size_in_bytes.0 as u64))).collect();
-        for (task, place) in tasks.iter().zip(0..) {
-            let other =
-                |id: &String| index.get(id).copied().ok_or_else(|| fault(id, "is not a task's id"));
-            for parent in task.parents.iter().flatten() {
-                graph.link(other(parent)?, place)?;
-            }
-            for child in task.children.iter().flatten() {
-                graph.link(place, other(child)?)?;
-            }
-            // The list of files is optional, and a file that is not in it has no size.
-            for (names, writes) in [(&task.input_files, false), (&task.output_files, true)] {
-                for &(datum, bytes) in names.iter().flatten().filter_map(|name| files.get(name)) {
-                    graph.access(place, DatumAccess { datum, writes, bytes })?;
-                }
-            }
-        }
-        Ok(graph)
     }
 }

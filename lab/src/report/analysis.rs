@@ -5,24 +5,28 @@ use std::collections::{BTreeMap, HashMap};
 use neardag::internal::each_share;
 use neardag::trace::{Activity, Trace};
 
-use super::time::{self, Account, Losses, Spent};
+use super::limit::{Limit, Times};
+use super::ranks::{self, RankLoad, Traffic};
+use super::time::{self, Spent};
+use crate::Error;
+use crate::run::{CriticalPath, Piece, RunGraph};
 use crate::workload::kind_of;
-use crate::{Error, Workload};
 
 /// With more names than this, names that differ only in their numbers are taken together.
 pub(super) const COLOURED_KINDS: usize = 9;
 
 #[derive(Debug)]
-pub(super) struct Analysis {
+pub(super) struct Analysis<'t> {
+    pub(super) trace: &'t Trace,
+    pub(super) graph: RunGraph<'t>,
     pub(super) length: f64,
-    pub(super) workers: usize,
     /// By worker, where its time went. A device's threads spend nothing.
     pub(super) spent: Vec<Spent>,
-    pub(super) losses: Losses,
-    /// The ids of the critical path's tasks.
-    pub(super) chain: Vec<u32>,
-    /// The time in the critical path's tasks.
-    pub(super) chain_length: f64,
+    /// Where the time of all workers with cores of their own went.
+    times: Times,
+    pub(super) loads: Vec<RankLoad>,
+    pub(super) rank_traffic: Vec<Traffic>,
+    pub(super) chain: CriticalPath,
     /// The kinds of task, with the kind that took most time first.
     pub(super) kinds: Vec<Kind>,
     /// By name, an index into `kinds`.
@@ -45,15 +49,11 @@ pub(super) struct Kind {
     pub(super) critical_time: f64,
 }
 
-impl Analysis {
-    pub(super) fn new(trace: &Trace) -> Result<Self, Error> {
-        let dag = Workload::from_trace(trace)?.0;
+impl<'t> Analysis<'t> {
+    pub(super) fn new(trace: &'t Trace) -> Result<Self, Error> {
+        let graph = RunGraph::new(trace)?;
         let extent = trace.extent_ns();
-        let ids = dag.recorded.as_ref().map_or(&[][..], |recorded| &recorded.ids);
-        let longest = dag.longest_chain(|task| dag.tasks[task].work);
-        let chain: Vec<_> = longest.tasks.iter().map(|&task| ids[task as usize]).collect();
-        // The graph is about as large as the trace, so it is freed before more is allocated.
-        drop(dag);
+        let chain = graph.critical_path();
 
         let mut traffic = BTreeMap::new();
         let in_use = trace.zones_in_use();
@@ -73,17 +73,19 @@ impl Analysis {
                 steals[worker as usize] += 1;
             }
         }
-        let Account { spent, losses } = time::account(trace);
-        let Kinds { kinds, kind_of_name } = kinds(trace, &chain);
+        let account = time::account(&graph);
+        let Kinds { kinds, kind_of_name } = kinds(&graph, &chain);
         let length = (extent.end - extent.start).max(1) as f64;
-        let chain_length = longest.length * 1e9;
+        let loads = ranks::loads(trace, &account, length);
         Ok(Self {
+            trace,
+            graph,
             length,
-            workers: trace.cpu_workers(),
-            spent,
-            losses,
+            times: all_times(&account.times, &loads),
+            spent: account.spent,
+            loads,
+            rank_traffic: ranks::traffic(trace),
             chain,
-            chain_length,
             kinds,
             kind_of_name,
             traffic,
@@ -92,13 +94,14 @@ impl Analysis {
         })
     }
 
-    /// The share of all the workers' time that `time` is.
-    pub(super) fn share(&self, time: f64) -> f64 {
-        time / (self.length * self.workers as f64)
+    /// The share of all the workers' time that went to something.
+    pub(super) fn share(&self, limit: Limit) -> f64 {
+        self.times[limit] / (self.length * self.trace.cpu_workers() as f64)
     }
 
-    pub(super) fn busy_share(&self) -> f64 {
-        self.share(self.spent.iter().map(|spent| spent.in_tasks).sum())
+    /// The share of the run that the critical path takes.
+    pub(super) fn chain_share(&self) -> f64 {
+        self.chain.length_ns as f64 / self.length
     }
 
     /// The share of the placed bytes for which `counts(task's zone, data's zone)` holds.
@@ -109,14 +112,36 @@ impl Analysis {
     }
 }
 
+/// The sum over the ranks. A core that was lent was not idle, whatever its owner waited for.
+fn all_times(ranks: &[Times], loads: &[RankLoad]) -> Times {
+    let mut all = Times::default();
+    for &limit in Limit::ALL {
+        all[limit] = ranks.iter().map(|times| times[limit]).sum();
+    }
+    // One rank's own trace does not have the lenders.
+    let mut lent = if ranks.len() > 1 {
+        loads.iter().map(|load| load.borrowed_seconds * 1e9).sum()
+    } else {
+        0.0
+    };
+    for limit in [Limit::Ranks, Limit::Dependencies] {
+        let moved = all[limit].min(lent);
+        all[limit] -= moved;
+        all[Limit::Tasks] += moved;
+        lent -= moved;
+    }
+    all
+}
+
 /// The two fields of an [`Analysis`] that have these names.
 struct Kinds {
     kinds: Vec<Kind>,
     kind_of_name: Vec<usize>,
 }
 
-/// Groups the tasks into kinds by their names. `chain` is the critical path, in increasing order.
-fn kinds(trace: &Trace, chain: &[u32]) -> Kinds {
+/// Groups the tasks into kinds by their names. A task's time leaves out the tasks that are nested in it.
+fn kinds(graph: &RunGraph<'_>, chain: &CriticalPath) -> Kinds {
+    let trace = graph.trace;
     let stem = |name| if trace.names.len() > COLOURED_KINDS { kind_of(name) } else { name };
     let mut kinds = Vec::new();
     let mut index = HashMap::new();
@@ -127,16 +152,25 @@ fn kinds(trace: &Trace, chain: &[u32]) -> Kinds {
         })
     });
     let of_name: Vec<_> = stems.collect();
-    let mut chain = chain.iter().peekable();
-    for (task, id) in trace.tasks.iter().zip(0..) {
-        let kind = &mut kinds[of_name[task.name as usize]];
-        let time = (task.end_ns - task.start_ns) as f64;
+    let kind_of_task = |id: u32| of_name[trace.tasks[id as usize].name as usize];
+    let mut own_times = vec![0.0; trace.tasks.len()];
+    for node in &graph.nodes {
+        if let Piece::Part { task: Some(id), .. } = node.piece {
+            own_times[id as usize] += (node.end - node.start) as f64;
+        }
+    }
+    for (time, id) in own_times.into_iter().zip(0..) {
+        let kind = &mut kinds[kind_of_task(id)];
         kind.tasks += 1;
         kind.time += time;
         kind.longest = kind.longest.max(time);
-        if chain.next_if_eq(&&id).is_some() {
-            kind.critical_tasks += 1;
-            kind.critical_time += time;
+    }
+    for &id in &chain.tasks {
+        kinds[kind_of_task(id)].critical_tasks += 1;
+    }
+    for node in chain.nodes.iter().map(|&node| graph.nodes[node as usize]) {
+        if let Some(id) = node.piece.task() {
+            kinds[kind_of_task(id)].critical_time += (node.end - node.start) as f64;
         }
     }
     let mut order: Vec<_> = (0..kinds.len()).collect();

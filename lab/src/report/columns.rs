@@ -1,12 +1,15 @@
-//! Packs a trace into the arrays that `timeline.js` draws from.
+//! Packs a trace into the arrays that the page's script draws from.
 
-use base64::Engine as _;
-use base64::engine::general_purpose::STANDARD;
 use neardag::internal::each_share;
-use neardag::trace::{Activity, Trace};
+use neardag::trace::Activity;
 use serde_json::{Value, json};
 
 use super::analysis::{Analysis, COLOURED_KINDS};
+use super::arrows::Arrows;
+use super::figures::zone_name;
+use super::links;
+use super::packing::packed;
+use super::rows::{self, ExtraRow};
 
 // The layers of a row. Within a layer, items do not overlap, so the page can search them by time.
 const SPANS: u8 = 0;
@@ -14,6 +17,8 @@ const TASKS: u8 = 1;
 /// Tasks that are nested deeper than this show only as part of the tasks that hold them.
 const DEEPEST: u8 = 3;
 const STEALS: u8 = TASKS + DEEPEST + 1;
+/// This layer has those tasks, and is never drawn.
+const HIDDEN: u8 = STEALS + 1;
 
 /// The value of [`Item::local`] for an item with no placed bytes.
 const NO_BYTES: u8 = 255;
@@ -31,9 +36,9 @@ struct Item {
     local: u8,
 }
 
-fn items(trace: &Trace) -> Vec<Item> {
+fn items(analysis: &Analysis<'_>) -> Vec<Item> {
+    let trace = analysis.trace;
     let in_use = trace.zones_in_use();
-    let extra_row = trace.workers.len() as u32;
     let tasks = trace.tasks.iter().zip(0..).map(|(task, id)| {
         let own = trace.workers[task.worker as usize].zone;
         let mut local = 0.0;
@@ -61,7 +66,7 @@ fn items(trace: &Trace) -> Vec<Item> {
             Activity::Submit(_) => (-2, SPANS),
             Activity::Join => (-3, TASKS),
             Activity::Steal(_) => (-4, STEALS),
-            Activity::Transfer(_) => (-5, SPANS),
+            Activity::Poll => (-5, TASKS),
             Activity::DeviceWait => (-6, SPANS),
             Activity::DeviceHold => (-7, SPANS),
             Activity::Upload(_) => (-8, SPANS),
@@ -70,12 +75,12 @@ fn items(trace: &Trace) -> Vec<Item> {
             _ => return None,
         };
         // Waits and holds overlap each other and all else, so each kind has a row.
-        let rows_down = match span.activity {
-            Activity::DeviceWait => 1,
-            Activity::DeviceHold | Activity::Spill(_) => 2,
-            _ => 0,
+        let extra_row = match span.activity {
+            Activity::DeviceWait => ExtraRow::DeviceWaits,
+            Activity::DeviceHold | Activity::Spill(_) => ExtraRow::DevicePermits,
+            _ => ExtraRow::OtherThreads,
         };
-        let row = span.worker.unwrap_or(extra_row + rows_down);
+        let row = span.worker.unwrap_or(extra_row.number(analysis));
         Some(Item {
             row,
             layer,
@@ -91,8 +96,6 @@ fn items(trace: &Trace) -> Vec<Item> {
     for track in items.chunk_by_mut(|a, b| (a.row, a.layer) == (b.row, b.layer)) {
         separate(track);
     }
-    // `separate` has put the tasks that are nested too deep beyond the last layer.
-    items.retain(|item| item.layer <= STEALS);
     items.sort_by_key(|item| (item.row, item.layer));
     items
 }
@@ -104,7 +107,7 @@ fn separate(track: &mut [Item]) {
     for item in track {
         while open.pop_if(|end| *end <= item.start).is_some() {}
         match (item.layer, open.last()) {
-            (TASKS, Some(_)) if open.len() > usize::from(DEEPEST) => item.layer = u8::MAX,
+            (TASKS, Some(_)) if open.len() > usize::from(DEEPEST) => item.layer = HIDDEN,
             (TASKS, _) => item.layer += open.len() as u8,
             (_, Some(&end)) => {
                 item.start = end;
@@ -116,13 +119,11 @@ fn separate(track: &mut [Item]) {
     }
 }
 
-fn packed<T, const N: usize>(values: &[T], bytes: impl Fn(&T) -> [u8; N]) -> String {
-    STANDARD.encode(values.iter().flat_map(bytes).collect::<Vec<_>>())
-}
-
-/// The object that `timeline.js` calls `Packed`.
-pub(super) fn pack(trace: &Trace, analysis: &Analysis) -> Value {
-    let items = items(trace);
+/// The object that the script calls `Packed`. The whole timeline is `length` long.
+pub(super) fn pack(analysis: &Analysis<'_>, length: f64) -> Value {
+    let trace = analysis.trace;
+    let items = items(analysis);
+    let arrows = Arrows::new(analysis);
     let origin = trace.extent_ns().start as f64;
     let mut tracks = Vec::new();
     let mut from = 0;
@@ -132,18 +133,16 @@ pub(super) fn pack(trace: &Trace, analysis: &Analysis) -> Value {
             .push(json!({ "row": track[0].row, "layer": track[0].layer, "from": from, "to": to }));
         from = to;
     }
-    let mut place = vec![None; trace.tasks.len()];
-    for (item, index) in items.iter().zip(0_u32..).filter(|(item, _)| item.name >= 0) {
-        place[item.id as usize] = Some((index, item.row));
-    }
-    let chain: Vec<_> = analysis.chain.iter().filter_map(|&id| place[id as usize]).collect();
-    let workers = trace.workers.iter().map(|worker| {
-        [worker.socket, worker.zone, worker.rank, worker.device.into(), worker.borrowed.into()]
-    });
+    let used_rows =
+        items.iter().map(|item| item.row).chain(arrows.all.iter().flat_map(|arrow| arrow.rows));
+    let rows = used_rows.map(|row| row as usize + 1).fold(trace.workers.len(), usize::max);
+    let ranks = trace.merged_ranks();
     json!({
-        "length": analysis.length,
-        "workers": workers.collect::<Vec<_>>(),
-        "merged": trace.workers.iter().any(|worker| worker.rank > 0),
+        "length": length,
+        "tasks": trace.tasks.len(),
+        "workers": trace.workers.len(),
+        "groups": rows::groups(analysis, rows),
+        "zones": (0..trace.zones).map(|zone| zone_name(trace, ranks, zone)).collect::<Vec<_>>(),
         "names": trace.names,
         "colours": packed(&analysis.kind_of_name, |&kind| [kind.min(COLOURED_KINDS) as u8]),
         "tracks": tracks,
@@ -152,7 +151,8 @@ pub(super) fn pack(trace: &Trace, analysis: &Analysis) -> Value {
         "name": packed(&items, |item| item.name.to_le_bytes()),
         "id": packed(&items, |item| item.id.to_le_bytes()),
         "local": packed(&items, |item| [item.local]),
-        "chain": packed(&chain, |link| link.0.to_le_bytes()),
-        "chainRows": packed(&chain, |link| link.1.to_le_bytes()),
+        "arrows": arrows.pack(origin),
+        "links": links::pack(analysis, &arrows),
+        "chain": links::pack_chain(analysis, &arrows, origin),
     })
 }

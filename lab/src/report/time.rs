@@ -1,8 +1,12 @@
-//! Accounts for every nanosecond of every worker.
+//! Accounts for every nanosecond of every worker, rank by rank.
 
-use neardag::trace::{Activity, Trace};
+use std::ops::Range;
 
-use crate::workload::arrivals;
+use neardag::trace::{Activity, Side, Span, Trace};
+use rustc_hash::FxHashSet;
+
+use super::limit::{Limit, Times};
+use crate::run::{Piece, RunGraph, rank_of};
 
 /// Where one worker's time went.
 #[derive(Clone, Copy, Debug, Default)]
@@ -14,24 +18,12 @@ pub(super) struct Spent {
     pub(super) asleep: f64,
 }
 
-/// Why workers were not in tasks, summed over them.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Losses {
-    /// No scope was open.
-    pub(super) outside: f64,
-    /// Workers were submitting, or a task lacked nothing but its submission.
-    pub(super) submission: f64,
-    /// A task was ready, and had not started.
-    pub(super) scheduling: f64,
-    /// Every unfinished task was running or at a device, or waiting for one that was.
-    pub(super) dependencies: f64,
-}
-
 /// Where all the workers' time went.
 pub(super) struct Account {
-    /// By worker, where its time went.
+    /// By worker. A device's threads spend nothing.
     pub(super) spent: Vec<Spent>,
-    pub(super) losses: Losses,
+    /// By rank, for the workers that have cores of their own.
+    pub(super) times: Vec<Times>,
 }
 
 /// What a worker is doing. Where its spans overlap, the first of these states counts.
@@ -46,18 +38,30 @@ enum State {
 
 const STATES: usize = 4;
 
-/// Something that is counted as time passes.
+/// Something of a rank's that is counted as time passes.
 #[derive(Clone, Copy)]
 enum Count {
     /// The open spans that put a worker in a state.
     Worker(u32, State),
+    Others(Other),
+}
+
+#[derive(Clone, Copy)]
+enum Other {
     /// Tasks that are ready, and have not started.
     Ready,
     /// Tasks that lack nothing but their submission.
     Unsubmitted,
-    /// Open scopes.
+    /// Tasks that lack nothing but a transfer.
+    Remote,
+    /// Tasks that are under way on none of the rank's own workers: deferred, at a device, or on a borrowed core.
+    Away,
+    /// Sends and agreements that are under way, and submitters that wait for a receive.
+    Crossings,
     Scopes,
 }
+
+const OTHERS: usize = 6;
 
 /// From `time` on, a count is higher by `step`, which is 1 or −1.
 struct Change {
@@ -66,41 +70,113 @@ struct Change {
     count: Count,
 }
 
-/// Every change of a count, in order of time.
-fn changes(trace: &Trace) -> Vec<Change> {
-    let mut changes = Vec::new();
-    let mut add = |start: u64, end: u64, count| {
+/// By rank, every change of a count.
+struct Changes(Vec<Vec<Change>>);
+
+impl Changes {
+    fn add(&mut self, rank: usize, start: u64, end: u64, count: Count) {
         if start < end {
-            changes.push(Change { time: start, step: 1, count });
-            changes.push(Change { time: end, step: -1, count });
-        }
-    };
-    for (task, arrival) in trace.tasks.iter().zip(arrivals(trace)) {
-        add(arrival.unblocked, arrival.submitted, Count::Unsubmitted);
-        if !trace.workers[task.worker as usize].device {
-            add(task.start_ns, task.end_ns, Count::Worker(task.worker, State::InTask));
-            add(arrival.ready(), task.start_ns, Count::Ready);
+            self.0[rank].extend([
+                Change { time: start, step: 1, count },
+                Change { time: end, step: -1, count },
+            ]);
         }
     }
-    for span in &trace.spans {
-        let state = match span.activity {
-            Activity::Join => State::InTask,
-            Activity::Submit(_) => State::Submitting,
-            Activity::Sleep => State::Asleep,
-            _ => continue,
+
+    fn of(graph: &RunGraph<'_>) -> Self {
+        let mut changes = Self((0..graph.trace.merged_ranks()).map(|_| Vec::new()).collect());
+        changes.add_tasks(graph);
+        changes.add_spans(graph);
+        changes
+    }
+
+    fn add_tasks(&mut self, graph: &RunGraph<'_>) {
+        let trace = graph.trace;
+        for (id, task) in trace.tasks.iter().enumerate() {
+            let rank = rank_of(trace, task);
+            let times = graph.ready_times(id);
+            let began = task.deferred_ns.unwrap_or(task.start_ns);
+            self.add(rank, times.unblocked, times.submitted, Count::Others(Other::Unsubmitted));
+            self.add(
+                rank,
+                times.unblocked_here.max(times.submitted),
+                times.unblocked,
+                Count::Others(Other::Remote),
+            );
+            self.add(rank, began, task.start_ns, Count::Others(Other::Away));
+            let is_for_device = trace.workers[task.worker as usize].device;
+            self.add(
+                rank,
+                times.ready(),
+                began,
+                Count::Others(if is_for_device { Other::Away } else { Other::Ready }),
+            );
+        }
+        for node in &graph.nodes {
+            let Piece::Part { worker, .. } = node.piece else { continue };
+            let site = trace.workers[worker as usize];
+            if site.device || site.borrowed {
+                self.add(site.rank, node.start, node.end, Count::Others(Other::Away));
+            }
+            if !site.device {
+                self.add(site.rank, node.start, node.end, Count::Worker(worker, State::InTask));
+            }
+        }
+    }
+
+    fn add_spans(&mut self, graph: &RunGraph<'_>) {
+        let trace = graph.trace;
+        // These stolen halves have been cut into parts.
+        let stolen = |span: &Span| {
+            if let Activity::Fork(fork) = &span.activity { fork.stolen } else { None }
         };
-        if let Some(worker) = span.worker
-            && !trace.workers[worker as usize].device
+        let cut: FxHashSet<_> = trace
+            .spans
+            .iter()
+            .filter_map(stolen)
+            .map(|half| (half.worker, half.start_ns))
+            .collect();
+        for span in &trace.spans {
+            let Some(worker) = span.worker.filter(|&worker| !trace.workers[worker as usize].device)
+            else {
+                continue;
+            };
+            let state = match span.activity {
+                Activity::Join if !cut.contains(&(worker, span.start_ns)) => State::InTask,
+                Activity::Poll => State::InTask,
+                Activity::Submit(_) => State::Submitting,
+                Activity::Sleep => State::Asleep,
+                _ => continue,
+            };
+            self.add(
+                trace.workers[worker as usize].rank,
+                span.start_ns,
+                span.end_ns,
+                Count::Worker(worker, state),
+            );
+        }
+        for (span, _) in
+            graph.crossings.iter().filter(|(_, crossing)| crossing.side != Side::Receive)
         {
-            add(span.start_ns, span.end_ns, Count::Worker(worker, state));
+            self.add(span.rank, span.start_ns, span.end_ns, Count::Others(Other::Crossings));
+        }
+        let end_of_crossing = |turn: u32| graph.crossings[turn as usize].0.end_ns;
+        for (span, submission) in trace.submissions() {
+            let ends = submission.tasks.clone().map(|id| trace.tasks[id as usize].end_ns);
+            let end = ends
+                .chain(submission.crossings.clone().map(end_of_crossing))
+                .fold(span.end_ns, u64::max);
+            self.add(span.rank, span.start_ns, end, Count::Others(Other::Scopes));
+            if let Some(awaited) = submission.awaits_crossing {
+                self.add(
+                    span.rank,
+                    span.end_ns,
+                    end_of_crossing(awaited),
+                    Count::Others(Other::Crossings),
+                );
+            }
         }
     }
-    for (span, submission) in trace.submissions() {
-        let ends = submission.tasks.clone().map(|id| trace.tasks[id as usize].end_ns);
-        add(span.start_ns, ends.fold(span.end_ns, u64::max), Count::Scopes);
-    }
-    changes.sort_unstable_by_key(|change| change.time);
-    changes
 }
 
 /// One worker's time so far. The arrays are indexed by [`State`].
@@ -124,56 +200,98 @@ impl WorkerClock {
     }
 }
 
-pub(super) fn account(trace: &Trace) -> Account {
-    let extent = trace.extent_ns();
+/// What one rank is doing at some moment.
+#[derive(Default)]
+struct Moment {
+    /// By state, how many of the rank's own workers are in it.
+    in_state: [i64; STATES],
+    /// By [`Other`].
+    others: [i64; OTHERS],
+}
+
+impl Moment {
+    /// Shares out the workers' time, over a stretch for which the moment has `lasted`.
+    fn blame(&self, lasted: f64, times: &mut Times) {
+        let [in_tasks, submitting, asleep, between] = self.in_state;
+        let [ready, unsubmitted, remote, away, crossings, scopes] = self.others;
+        times[Limit::Tasks] += lasted * in_tasks as f64;
+        times[Limit::Submission] += lasted * submitting as f64;
+        // Each task that could have run is blamed for one idle worker.
+        let mut idle = asleep + between;
+        for (limit, tasks) in
+            [(Limit::Scheduling, ready), (Limit::Submission, unsubmitted), (Limit::Ranks, remote)]
+        {
+            let blamed = idle.min(tasks);
+            times[limit] += lasted * blamed as f64;
+            idle -= blamed;
+        }
+        let is_at_work = in_tasks + submitting + ready + away > 0;
+        let limit = if !is_at_work && remote + crossings > 0 {
+            Limit::Ranks
+        } else if is_at_work || scopes > 0 {
+            Limit::Dependencies
+        } else {
+            Limit::Program
+        };
+        times[limit] += lasted * idle as f64;
+    }
+}
+
+/// The part of the run that every rank has recorded. Each runs out of its trace's budget at a time of its own.
+fn recorded_by_all(trace: &Trace) -> Range<u64> {
+    let whole = trace.extent_ns();
+    if trace.dropped == 0 {
+        return whole;
+    }
+    let mut ends = vec![None; trace.merged_ranks()];
+    for task in &trace.tasks {
+        let end = &mut ends[rank_of(trace, task)];
+        *end = (*end).max(Some(task.end_ns));
+    }
+    whole.start
+        ..ends.into_iter().flatten().filter(|&end| end > whole.start).min().unwrap_or(whole.end)
+}
+
+/// The times are those of [`recorded_by_all`], stretched to the length of the whole trace.
+pub(super) fn account(graph: &RunGraph<'_>) -> Account {
+    let trace = graph.trace;
+    let [whole, extent] = [trace.extent_ns(), recorded_by_all(trace)];
+    let stretch = (whole.end - whole.start) as f64 / (extent.end - extent.start).max(1) as f64;
     let mut clocks =
         vec![WorkerClock { since: extent.start, ..WorkerClock::default() }; trace.workers.len()];
-    let mut losses = Losses::default();
-    let mut last = extent.start;
-    // By state, how many workers are in it.
-    let mut in_state = [0; STATES];
-    in_state[State::Between as usize] = trace.cpu_workers() as i64;
-    let mut ready = 0_i64;
-    let mut unsubmitted = 0_i64;
-    let mut scopes = 0_i64;
-    for Change { time, step, count } in changes(trace) {
-        let now = time.clamp(extent.start, extent.end);
-        let lasted = (now - last) as f64;
-        last = now;
-
-        // Each ready task, and then each unsubmitted one, is blamed for one idle worker.
-        let [in_tasks, submitting, asleep, between] = in_state;
-        // A task on a borrowed core takes the place of its lender, who may be in another trace.
-        let idle = (asleep + between).max(0);
-        let slow = idle.min(ready);
-        let starved = (idle - slow).min(unsubmitted);
-        losses.scheduling += lasted * slow as f64;
-        losses.submission += lasted * (submitting + starved) as f64;
-        let rest = lasted * (idle - slow - starved) as f64;
-        if scopes + in_tasks > 0 {
-            losses.dependencies += rest;
-        } else {
-            losses.outside += rest;
-        }
-
-        let step = i64::from(step);
-        match count {
-            Count::Ready => ready += step,
-            Count::Unsubmitted => unsubmitted += step,
-            Count::Scopes => scopes += step,
-            Count::Worker(worker, state) => {
-                let clock = &mut clocks[worker as usize];
-                clock.advance(now);
-                in_state[clock.state()] -= 1;
-                clock.open_spans[state as usize] += step;
-                in_state[clock.state()] += 1;
+    let Changes(changes) = Changes::of(graph);
+    let mut moments: Vec<_> = changes.iter().map(|_| Moment::default()).collect();
+    for site in trace.workers.iter().filter(|site| !site.device && !site.borrowed) {
+        moments[site.rank].in_state[State::Between as usize] += 1;
+    }
+    let account_rank = |(mut changes, mut moment): (Vec<Change>, Moment)| {
+        changes.sort_unstable_by_key(|change| change.time);
+        let mut times = Times::default();
+        let mut last = extent.start;
+        for Change { time, step, count } in changes {
+            let now = time.clamp(extent.start, extent.end);
+            moment.blame((now - last) as f64 * stretch, &mut times);
+            last = now;
+            match count {
+                Count::Others(other) => moment.others[other as usize] += i64::from(step),
+                Count::Worker(worker, state) => {
+                    let clock = &mut clocks[worker as usize];
+                    let is_own = i64::from(!trace.workers[worker as usize].borrowed);
+                    clock.advance(now);
+                    moment.in_state[clock.state()] -= is_own;
+                    clock.open_spans[state as usize] += i64::from(step);
+                    moment.in_state[clock.state()] += is_own;
+                }
             }
         }
-    }
+        moment.blame((extent.end - last) as f64 * stretch, &mut times);
+        times
+    };
+    let times = changes.into_iter().zip(moments).map(account_rank).collect();
     let spent = clocks.into_iter().map(|mut clock| {
         clock.advance(extent.end);
-        let [in_tasks, submitting, asleep, between] = clock.spent;
+        let [in_tasks, submitting, asleep, between] = clock.spent.map(|spent| spent * stretch);
         Spent { in_tasks, submitting, between, asleep }
     });
-    Account { spent: spent.collect(), losses }
+    Account { spent: spent.collect(), times }
 }

@@ -1,12 +1,14 @@
 //! Says in plain sentences what limited a run.
 
-use neardag::trace::{Activity, Trace};
+use neardag::trace::{Activity, Side, Trace};
 
 use super::analysis::Analysis;
 use super::device;
 use super::figures::{duration, percent};
+use super::limit::Limit;
+use super::ranks::RankLoad;
 use crate::NOTABLE_SHARE;
-use crate::workload::has_expansions;
+use crate::run::lacks_expansions;
 
 /// No schedule could much shorten a run of which the critical path, or the device's work, takes
 /// this share.
@@ -14,34 +16,42 @@ const CRITICAL_SHARE: f64 = 0.8;
 /// With this share of its bytes remote, a run is worth a word on locality.
 const REMOTE_SHARE: f64 = 0.25;
 
-/// Something that kept workers out of tasks.
-struct IdleCause {
-    /// The share of the workers' time that was lost.
-    share: f64,
-    sentence: String,
+/// The load is uneven if the busiest rank has this many times the mean.
+const UNEVEN_LOAD: f64 = 1.15;
+/// Up to so many ranks have their loads listed.
+const LISTED_LOADS: usize = 8;
+
+/// What took a notable share of the workers' time out of tasks, with the largest first.
+fn notable_causes(analysis: &Analysis<'_>) -> Vec<Limit> {
+    // Workers that lost their time in waiting for the device have no other cause to blame.
+    if device::busy_share(analysis.trace) >= CRITICAL_SHARE {
+        return Vec::new();
+    }
+    let is_notable =
+        |&limit: &Limit| limit != Limit::Tasks && analysis.share(limit) >= NOTABLE_SHARE;
+    let mut causes: Vec<_> = Limit::ALL.iter().copied().filter(is_notable).collect();
+    causes.sort_by(|&a, &b| analysis.share(b).total_cmp(&analysis.share(a)));
+    causes
 }
 
-pub(super) fn sentences(trace: &Trace, analysis: &Analysis) -> Vec<String> {
-    if has_expansions(trace) {
-        let sentence = "This run has expanding tasks. The timeline shows the tasks inside them, but the \
-                        figures and the critical path leave those out, so no cause is named.";
+pub(super) fn limited_by(analysis: &Analysis<'_>) -> Limit {
+    notable_causes(analysis).first().copied().unwrap_or(Limit::Tasks)
+}
+
+pub(super) fn sentences(analysis: &Analysis<'_>) -> Vec<String> {
+    let trace = analysis.trace;
+    if lacks_expansions(trace) {
+        let sentence = "This run has expanding tasks, and its trace does not say which tasks were inside them, \
+                        so no cause is named. Record it again.";
         return vec![sentence.into()];
     }
-    let mut causes = causes(trace, analysis);
-    causes.retain(|cause| cause.share >= NOTABLE_SHARE);
-    // The largest share comes first. Positive numbers are ordered as their bits are.
-    causes.sort_by_cached_key(|cause| !cause.share.to_bits());
-    let busy = percent(analysis.busy_share());
-    let on_device = device::busy_share(trace);
-    if on_device >= CRITICAL_SHARE {
-        // The workers lost their time in waiting for the device, so no other cause is to blame.
-        causes.clear();
-    }
+    let causes = notable_causes(analysis);
+    let busy = percent(analysis.share(Limit::Tasks));
     let opening = match causes.len() {
-        0 if on_device >= CRITICAL_SHARE => {
+        0 if device::busy_share(trace) >= CRITICAL_SHARE => {
             format!("The device limited this run. Workers were in tasks for {busy} of the time.")
         }
-        0 if analysis.busy_share() >= 1.0 - NOTABLE_SHARE => format!(
+        0 if analysis.share(Limit::Tasks) >= 1.0 - NOTABLE_SHARE => format!(
             "The tasks themselves limited this run: workers were in them for {busy} of the time, \
              most of all in “{}”.",
             analysis.kinds[0].name
@@ -52,7 +62,8 @@ pub(super) fn sentences(trace: &Trace, analysis: &Analysis) -> Vec<String> {
         _ => format!("Workers were in tasks for {busy} of the time."),
     };
     let mut sentences = vec![opening];
-    sentences.extend(causes.into_iter().map(|cause| cause.sentence));
+    sentences.extend(causes.into_iter().map(|cause| explain(analysis, cause)));
+    sentences.extend(loads(&analysis.loads));
     sentences.extend(locality(trace, analysis));
     sentences.extend(transfers(trace));
     sentences.extend(device::sentences(trace));
@@ -66,14 +77,47 @@ pub(super) fn sentences(trace: &Trace, analysis: &Analysis) -> Vec<String> {
     sentences
 }
 
-/// Every cause, however little time it took.
-fn causes(trace: &Trace, analysis: &Analysis) -> Vec<IdleCause> {
-    let Analysis { losses, chain_length, length, .. } = analysis;
-    let mean = duration(
-        analysis.kinds.iter().map(|kind| kind.time).sum::<f64>() / trace.tasks.len() as f64,
-    );
-    let chain = percent(chain_length / length);
-    let dependencies = if chain_length / length >= CRITICAL_SHARE {
+fn explain(analysis: &Analysis<'_>, cause: Limit) -> String {
+    let work: f64 = analysis.kinds.iter().map(|kind| kind.time).sum();
+    let tasks = analysis.trace.tasks.iter().filter(|task| !task.internal).count();
+    let mean = duration(work / tasks.max(1) as f64);
+    let (subject, detail) = match cause {
+        Limit::Submission => (
+            "Submission",
+            format!(
+                "went to submitting, or to waiting for it. Tasks take {mean} on average; try larger \
+                 ones, replay, or a larger window."
+            ),
+        ),
+        Limit::Scheduling => (
+            "Getting tasks to workers",
+            format!(
+                "passed while tasks were ready. That is the cost of starting tasks of {mean} on \
+                 average, of waking workers, or of a policy that keeps tasks from them."
+            ),
+        ),
+        Limit::Dependencies => {
+            ("Dependencies", format!("passed with no task ready. {}", advice_on_chain(analysis)))
+        }
+        Limit::Ranks => (
+            "Waiting for other ranks",
+            format!(
+                "passed while a rank waited for another's data, or for the others to catch up. {}",
+                advice_on_ranks(analysis)
+            ),
+        ),
+        Limit::Program => ("The rest of the program", "passed between scopes.".into()),
+        Limit::Tasks => unreachable!("time in tasks is not lost"),
+    };
+    format!(
+        "{subject} limited the run: {} of the workers' time {detail}",
+        percent(analysis.share(cause))
+    )
+}
+
+fn advice_on_chain(analysis: &Analysis<'_>) -> String {
+    let chain = percent(analysis.chain_share());
+    if analysis.chain_share() >= CRITICAL_SHARE {
         format!(
             "The critical path is {chain} of the run, so more workers would not help; split or \
              speed up its tasks."
@@ -83,28 +127,86 @@ fn causes(trace: &Trace, analysis: &Analysis) -> Vec<IdleCause> {
             "The critical path is only {chain} of the run, so parts of the graph are too narrow, \
              or its tasks start late; try priorities, or smaller tasks."
         )
-    };
-    [
-        (losses.submission, "Submission limited the run", format!(
-            "went to submitting, or to waiting for it. Tasks take {mean} on average; try larger \
-             ones, replay, or a larger window."
-        )),
-        (losses.scheduling, "Getting tasks to workers limited the run", format!(
-            "passed while tasks were ready. That is the cost of starting tasks of {mean} on \
-             average, of waking workers, or of a policy that keeps tasks from them."
-        )),
-        (losses.dependencies, "Dependencies limited the run", format!("passed with no task ready. {dependencies}")),
-        (losses.outside, "The rest of the program limited the run", "passed between scopes.".into()),
-    ]
-    .map(|(time, cause, detail)| {
-        let share = analysis.share(time);
-        let sentence = format!("{cause}: {} of the workers' time {detail}", percent(share));
-        IdleCause { share, sentence }
-    })
-    .into()
+    }
+}
+
+/// The least and the most loaded rank.
+fn extremes(loads: &[RankLoad]) -> [RankLoad; 2] {
+    let by_load = |a: &&RankLoad, b: &&RankLoad| a.load.total_cmp(&b.load);
+    [loads.iter().min_by(by_load), loads.iter().max_by(by_load)]
+        .map(|load| *load.expect("a trace has a rank"))
+}
+
+fn advice_on_ranks(analysis: &Analysis<'_>) -> String {
+    let loads = &analysis.loads;
+    if loads.len() == 1 {
+        return "The report on rank 0's trace has all the ranks, and can say why.".into();
+    }
+    let [least, most] = extremes(loads);
+    let mean = loads.iter().map(|load| load.load).sum::<f64>() / loads.len() as f64;
+    // Evening the load out would spare the others about this share of their time.
+    let is_uneven =
+        most.load >= UNEVEN_LOAD * mean && most.load - mean >= analysis.share(Limit::Ranks) / 2.0;
+    let in_transfers = analysis.chain.transfers_ns as f64 / analysis.length;
+    if is_uneven {
+        format!(
+            "The cause is imbalance: rank {} has more work than the others, and rank {} least; move data or tasks between them.",
+            most.rank, least.rank
+        )
+    } else if in_transfers >= NOTABLE_SHARE {
+        format!(
+            "Transfers on the critical path take {} of the run; try fewer or smaller ones, or give ranks other work meanwhile.",
+            percent(in_transfers)
+        )
+    } else if analysis.chain_share() >= CRITICAL_SHARE {
+        format!(
+            "The critical path is {} of the run, so more ranks would not help.",
+            percent(analysis.chain_share())
+        )
+    } else {
+        "Neither the load nor the critical path explains that, so ranks are busy at different times, or data \
+         queue for a link; try priorities, or another distribution."
+            .into()
+    }
+}
+
+fn loads(loads: &[RankLoad]) -> Vec<String> {
+    let mut sentences = Vec::new();
+    let of_rank = |load: &RankLoad| format!("{} on rank {}", percent(load.load), load.rank);
+    match loads.len() {
+        1 => {}
+        ..=LISTED_LOADS => {
+            sentences.push(format!(
+                "The load was {}.",
+                loads.iter().map(of_rank).collect::<Vec<_>>().join(", ")
+            ));
+        }
+        _ => {
+            let [least, most] = extremes(loads);
+            sentences.push(format!("The load ran from {} to {}.", of_rank(&least), of_rank(&most)));
+        }
+    }
+    let borrowed: f64 = loads.iter().map(|load| load.borrowed_seconds).sum();
+    if borrowed > 0.0 {
+        sentences.push(format!(
+            "Tasks ran for {} on cores that other ranks had lent.",
+            duration(borrowed * 1e9)
+        ));
+    }
+    sentences
 }
 
 fn transfers(trace: &Trace) -> Option<String> {
+    let is_whole_job = trace.merged_ranks() > 1 && trace.crossings().next().is_some();
+    if is_whole_job {
+        let receives = || trace.crossings().filter(|(_, own)| own.side == Side::Receive);
+        let bytes = receives().map(|(span, _)| match span.activity {
+            Activity::Transfer(bytes) => bytes as f64,
+            _ => 0.0,
+        });
+        let (count, total) = (receives().count(), neardag_support::bytes_text(bytes.sum()));
+        return (count > 0).then(|| format!("There were {count} transfers, of {total} in all."));
+    }
     let mut count = 0;
     let mut total = 0.0;
     for span in &trace.spans {
@@ -116,15 +218,22 @@ fn transfers(trace: &Trace) -> Option<String> {
     if count == 0 {
         return None;
     }
+    let caveat = if trace.crossings().next().is_none() {
+        " The trace does not say who waited for them, so the time that they cost has been put down to other causes, \
+         and the critical path stays within one rank. Record it again."
+    } else {
+        " This is one rank's trace, so the critical path stays within that rank."
+    };
     Some(format!(
-        "There were {count} sends and receives, of {} in all. Waiting for another rank counts \
-         as dependencies, and the critical path stays within one rank.",
+        "There were {count} sends and receives, of {} in all.{caveat}",
         neardag_support::bytes_text(total)
     ))
 }
 
-fn locality(trace: &Trace, analysis: &Analysis) -> Option<String> {
-    let remote = analysis.traffic_share(|task, data| task != data).filter(|_| trace.zones > 1)?;
+fn locality(trace: &Trace, analysis: &Analysis<'_>) -> Option<String> {
+    let remote = analysis
+        .traffic_share(|task, data| task != data)
+        .filter(|_| trace.zones > trace.merged_ranks())?;
     if remote < REMOTE_SHARE {
         return Some(format!(
             "{} of the bytes were on the zone where their task ran.",

@@ -51,13 +51,14 @@ impl DataPlacement {
         for access in dag.accesses.items() {
             sizes[access.datum as usize] = access.bytes.max(sizes[access.datum as usize]);
         }
-        let allocate = |&bytes: &u64| {
-            if dag.has_scratch || !only_zone && bytes < SMALLEST_LOCATED_BYTES {
+        let is_scratch = |datum: usize| dag.has_scratch || dag.is_temporary(datum);
+        let allocate = |(datum, &bytes): (usize, &u64)| {
+            if is_scratch(datum) || !only_zone && bytes < SMALLEST_LOCATED_BYTES {
                 return Place::UNKNOWN;
             }
             place_of(dealer.layout(bytes, None, None))
         };
-        let mut places: Vec<_> = sizes.iter().map(allocate).collect();
+        let mut places: Vec<_> = sizes.iter().enumerate().map(allocate).collect();
         let awaiting =
             (0..places.len()).filter(|&d| places[d].state() == PlacementState::AwaitingBlock);
         let (awaiting, weights): (Vec<_>, Vec<_>) =
@@ -71,6 +72,7 @@ impl DataPlacement {
         }
         let context = TokenContext {
             workload: model.workload.clone(),
+            workers: model.speeds.len(),
             costs: Costs::new(&model.crew),
             places: places.iter().map(|place| place.0.into()).collect(),
             caches: Caches::new(&model.crew),
@@ -83,7 +85,9 @@ impl DataPlacement {
             dealer,
             learner,
             votes: vec![Votes::default(); dag.data],
-            unallocated: if dag.has_scratch { sizes } else { Vec::new() },
+            unallocated: (0..dag.data)
+                .map(|datum| if is_scratch(datum) { sizes[datum] } else { 0 })
+                .collect(),
             migrations: 0,
         }
     }
@@ -159,7 +163,8 @@ impl DataPlacement {
 
     /// Finds a datum for a task that starts on `zone`, and migrates the datum if it is due to.
     pub(super) fn visit(&mut self, access: &DatumAccess, zone: ZoneId) -> Visit {
-        if access.writes {
+        // A replica is received near the first task that reads it.
+        if access.writes || self.context.workload.0.is_temporary(access.datum as usize) {
             self.allocate(access.datum, zone);
         }
         let place = self.context.place(access.datum);

@@ -21,6 +21,7 @@ impl Simulation<'_> {
     pub(super) fn count_submitted(&mut self, task: usize) {
         let parent = self.model.parent(task);
         match parent {
+            _ if !self.model.spec(task).holds_window => {}
             Some(parent) => {
                 let counts = &mut self.expansions.counts[parent as usize];
                 counts.submitted += 1;
@@ -37,6 +38,9 @@ impl Simulation<'_> {
 
     /// Counts a task that has just finished.
     pub(super) fn count_finished(&mut self, task: usize) {
+        if !self.model.spec(task).holds_window {
+            return;
+        }
         let Some(parent) = self.model.parent(task) else {
             self.submitter.unfinished -= 1;
             return;
@@ -108,7 +112,7 @@ impl Simulation<'_> {
     /// The expander on `worker` has spent the time to submit its next task.
     pub(super) fn expander_alarm(&mut self, worker: usize, expanding: Expanding) {
         let end = self.model.dag().expansions[expanding.expansion as usize].inner.end;
-        if expanding.next == end {
+        if expanding.next >= end {
             return self.stop_expanding(worker, expanding);
         }
         let next = self.submit(worker, expanding.next as usize) as u32;

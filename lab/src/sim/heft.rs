@@ -83,7 +83,7 @@ fn plan(model: &Model, data: &DataPlacement) -> Vec<Vec<usize>> {
     // A task's stage counts the sync points before it. No task is planned to start before the
     // earlier stages have ended, since the submitter may be waiting for them.
     let stage = |task: usize| {
-        dag.sync_points().partition_point(|sync_point| sync_point.before as usize <= task)
+        dag.sync_points.partition_point(|sync_point| sync_point.before as usize <= task)
     };
     let mut order: Vec<_> = (0..dag.tasks.len()).collect();
     order.sort_unstable_by(|&a, &b| {

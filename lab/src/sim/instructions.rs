@@ -15,6 +15,14 @@ pub(super) const EXPANDING_TASK: f64 = 2100.0;
 pub(super) const EXPANSION_SCOPE: f64 = 3500.0;
 /// A submitter's, for an entry, an arrival, a departure or an exit.
 pub(super) const GATE_SUBMISSION: f64 = 650.0;
+/// What a task of a shared scope adds. This and the next three are estimated from profiles of two ranks.
+pub(super) const SHARED_TASK: f64 = 630.0;
+/// The submitter's, for a send or a receive with its entry in the audit.
+pub(super) const TRANSFER: f64 = 2600.0;
+/// The submitter's, for a replica that goes out of date.
+pub(super) const EXPIRY: f64 = 700.0;
+/// The submitter's, for each point of all ranks, as it finds which points of a new launch concern its own.
+pub(super) const SURVEYED_POINT: f64 = 1500.0;
 
 /// A worker's, from one ordinary task to the next.
 pub(super) const DISPATCH: f64 = 280.0;

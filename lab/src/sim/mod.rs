@@ -1,8 +1,13 @@
-//! A deterministic discrete-event simulator that drives the runtime's own policies and placement.
+//! A deterministic discrete-event simulator that drives the runtime's own policies, placement and protocols.
 
 mod actors;
+mod agenda;
 mod channel;
+mod cluster;
+mod cluster_state;
 mod data;
+mod elsewhere;
+mod engine;
 mod event_loop;
 mod expansion_state;
 mod expansions;
@@ -13,14 +18,17 @@ mod launch_state;
 mod launches;
 mod lines;
 mod model;
+mod network;
 mod outcome;
 mod queues;
 mod search;
 mod simulation;
 mod steps;
 mod submitter;
+mod temporaries;
 mod timers;
 mod token;
+mod tracing;
 mod workers;
 
 use std::fmt;
@@ -31,18 +39,24 @@ use neardag::Placement;
 use neardag::policy::internal::{Dealer, MOST_ZONES};
 use neardag::policy::{self, Crew, Level, Policy, Scheduler};
 use neardag::topology::Topology;
-use neardag::trace::{TaskRun, Trace};
+use neardag::trace::Trace;
 
+use self::cluster::Stuck;
+use self::cluster_state::Cluster;
 use self::data::DataPlacement;
-use self::event_loop::LostTasks;
 use self::model::{Model, Submission};
+use self::network::Network;
 pub use self::outcome::Outcome;
 use self::simulation::{Counters, Simulation};
 use self::token::Token;
-use crate::{Error, Parameters, Workload};
+use crate::workload::{Layout, chain};
+use crate::{Error, Parameters, Workload, merge};
 
 const HEFT: &str = "heft";
 const MOST_WORKERS: usize = 4096;
+const MOST_RANKS: usize = 1 << 14;
+/// On all ranks together.
+const MOST_WORKERS_IN_JOB: usize = 1 << 20;
 
 /// Simulates a workload on some machine, under some policy and placement.
 ///
@@ -68,6 +82,8 @@ pub struct Simulator {
     parameters: Parameters,
     tracing: bool,
     launch: bool,
+    ranks: Option<usize>,
+    weak_scaling: bool,
 }
 
 type StartPolicy = dyn Fn(&Crew) -> Scheduler<Token> + Send + Sync;
@@ -84,6 +100,8 @@ impl Simulator {
             parameters: Parameters::default(),
             tracing: false,
             launch: false,
+            ranks: None,
+            weak_scaling: false,
         }
     }
 
@@ -100,6 +118,18 @@ impl Simulator {
     /// The number of workers, from 1 to 4,096 or the number of cores.
     pub fn workers(self, workers: usize) -> Self {
         Self { workers: Some(workers), ..self }
+    }
+
+    /// The number of ranks, up to 16,384, each of which has this machine and these workers. The default is
+    /// [that of the workload](Workload::ranks). Only a built-in pattern or factorisation can have another.
+    pub fn ranks(self, ranks: usize) -> Self {
+        Self { ranks: Some(ranks), ..self }
+    }
+
+    /// Whether a built-in graph grows with the ranks, so that each has as many data as one has alone: a pattern in
+    /// width, and a matrix in order.
+    pub fn weak_scaling(self, weak_scaling: bool) -> Self {
+        Self { weak_scaling, ..self }
     }
 
     /// A built-in policy, by name.
@@ -148,9 +178,14 @@ impl Simulator {
                     graph.pattern().name()
                 ));
             }
+            // Points that have transfers are submitted one by one.
+            Some(_) if workload.ranks() > 1 => Submission::Tasks,
             Some(graph) => Submission::Launches(graph),
         };
         let is_offline = self.custom.is_none() && self.name == HEFT;
+        if is_offline && workload.ranks() > 1 {
+            return Err(Error::Input("heft plans for one rank; choose another scheduler".into()));
+        }
         Ok(if is_offline { Submission::Offline } else { online })
     }
 
@@ -179,6 +214,18 @@ impl Simulator {
                 "the number of workers must be from 1 to {most}, not {workers}"
             )));
         }
+        let ranks = self.ranks.unwrap_or(1);
+        if !(1..=MOST_RANKS).contains(&ranks) {
+            return Err(Error::Input(format!(
+                "the number of ranks must be from 1 to {MOST_RANKS}, not {ranks}"
+            )));
+        }
+        if ranks * workers > MOST_WORKERS_IN_JOB {
+            let job = format!("{ranks} ranks of {workers} workers");
+            return Err(Error::Input(format!(
+                "{job} are over {MOST_WORKERS_IN_JOB} workers in all"
+            )));
+        }
         let flat = || Topology::synthetic(&format!("core:{workers} pu:1")).map(Arc::new);
         let topology =
             self.topology.clone().map_or_else(flat, Ok).map_err(|e| Error::Input(e.to_string()))?;
@@ -202,21 +249,33 @@ impl Simulator {
             let cause = "the trace has expanding tasks, and does not say what the tasks inside them waited for";
             return Err(Error::Input(cause.into()));
         }
-        let has_memory = self.topology.is_some();
-        let submission = self.submission(workload)?;
-        let model = Model::new(workload, self.crew()?, &self.parameters, has_memory, submission)?;
+        let crew = self.crew()?;
+        let ranks = self.ranks.unwrap_or(workload.ranks()) as u32;
+        let workload = workload
+            .for_layout(Layout { ranks, workers: crew.workers().len() }, self.weak_scaling)?;
+        let submission = self.submission(&workload)?;
+        let model = |(workload, rank)| {
+            // Each rank has noise of its own.
+            let parameters = Parameters {
+                seed: self.parameters.seed.wrapping_add(rank),
+                ..self.parameters.clone()
+            };
+            Model::new(workload, crew.clone(), &parameters, self.topology.is_some(), submission)
+        };
+        let models =
+            workload.of_each_rank().iter().zip(0..).map(model).collect::<Result<Vec<_>, _>>()?;
         let blame = |fault: String| Error::Policy(format!("policy {:?} {fault}", self.name));
         let simulate = || {
-            let mut data = DataPlacement::new(&model, self.placement);
-            let custom = self.custom.as_ref().map(|start| start(&model.crew));
-            let scheduler = custom.or_else(|| policy::by_name(&self.name, &model.crew));
-            let scheduler = scheduler.unwrap_or_else(|| heft::start(&model, &mut data));
-            let trace = self.tracing.then(|| self.blank_trace(&model));
-            let mut simulation = Simulation::new(&model, scheduler, data, trace);
-            match simulation.run() {
-                Ok(()) => Ok(self.outcome(simulation)),
-                Err(LostTasks(tasks)) => {
+            let network = Network::new(&self.parameters, &models[0], models.len());
+            let mut cluster =
+                Cluster::new(models.iter().map(|model| self.start_rank(model)).collect(), network);
+            match cluster.run(self.lead_time(&workload, &models[0])) {
+                Ok(()) => self.outcome(&workload, cluster),
+                Err(Stuck::LostTasks(tasks)) => {
                     Err(blame(format!("never gave out {tasks} of the tasks that it was given")))
+                }
+                Err(Stuck::Ranks(cause)) => {
+                    Err(Error::Input(format!("the trace cannot be simulated: {cause}")))
                 }
             }
         };
@@ -227,47 +286,67 @@ impl Simulator {
         })
     }
 
-    /// A trace with every task, but none of their times or data.
-    fn blank_trace(&self, model: &Model) -> Trace {
-        let dag = model.dag();
-        let mut trace = neardag::internal::empty_trace(&model.crew);
-        trace.simulated = true;
-        trace.locality_assumed = true;
-        trace.scheduler = self.name.clone();
-        trace.placement = self.placement.to_string();
-        trace.window = model.window;
-        trace.names = dag.names.clone();
-        trace.tasks.extend(dag.tasks.iter().enumerate().map(|(task, spec)| {
-            let mut run = TaskRun::default();
-            run.name = spec.name;
-            run.priority = spec.priority;
-            run.after = dag.after[task].to_vec();
-            run
-        }));
-        trace
+    fn start_rank<'m>(&self, model: &'m Model) -> Simulation<'m> {
+        let mut data = DataPlacement::new(model, self.placement);
+        let custom = self.custom.as_ref().map(|start| start(&model.crew));
+        let scheduler = custom.or_else(|| policy::by_name(&self.name, &model.crew));
+        let scheduler = scheduler.unwrap_or_else(|| heft::start(model, &mut data));
+        Simulation::new(model, scheduler, data, self.tracing.then(|| tracing::blank(model)))
+    }
+
+    /// What a rank's submitter spends on the other ranks' points. It goes through them once for each of the two rows.
+    fn lead_time(&self, workload: &Workload, model: &Model) -> f64 {
+        let launched = workload.0.steps.filter(|_| self.launch && workload.ranks() > 1);
+        let points = launched.map_or(0, |graph| 2 * graph.width());
+        model.submitters_time(instructions::SURVEYED_POINT * f64::from(points))
+    }
+
+    fn job_trace(&self, ranks: Vec<Simulation<'_>>) -> Result<Trace, Error> {
+        let size = ranks.len();
+        let finish = |(rank, Simulation { model, trace, .. }): (usize, Simulation<'_>)| {
+            let mut trace = trace.expect("the ranks were traced");
+            tracing::finish(&mut trace, model, rank);
+            trace.ranks = size;
+            trace.scheduler = self.name.clone();
+            trace.placement = self.placement.to_string();
+            trace
+        };
+        merge::join(ranks.into_iter().enumerate().map(finish).collect())
     }
 
     fn outcome(
         &self,
-        Simulation { model, counters, data, mut trace, .. }: Simulation<'_>,
-    ) -> Outcome {
-        let Counters { makespan, local_bytes, remote_bytes, steals, lost_to_submission, .. } =
-            counters;
+        workload: &Workload,
+        Cluster { ranks, network, now: makespan, .. }: Cluster<'_>,
+    ) -> Result<Outcome, Error> {
+        let ranks: Vec<_> = ranks.into_iter().map(|rank| rank.simulation).collect();
+        let model = ranks[0].model;
+        let total =
+            |part: fn(&Counters) -> f64| ranks.iter().map(|rank| part(&rank.counters)).sum::<f64>();
+        let count = |part: &dyn Fn(&Counters) -> u64| {
+            ranks.iter().map(|rank| part(&rank.counters)).fold(0, u64::saturating_add)
+        };
+        let local_bytes = total(|own| own.local_bytes);
+        let remote_bytes = total(|own| own.remote_bytes);
         let workers = model.crew.workers().len();
-        if let Some(trace) = &mut trace {
-            trace.spans.sort_by_cached_key(|span| span.start_ns);
-        }
+        let all_time = (workers * ranks.len()) as f64 * makespan;
         // The bound and the makespan are sums in different orders, so rounding alone can put the
         // bound just above the makespan.
-        let bound = model.lower_bound();
+        let bound = lower_bound(&ranks);
         let is_rounding = (makespan..=makespan * (1.0 + 1e-9)).contains(&bound);
-        Outcome {
+        Ok(Outcome {
             scheduler: self.name.clone(),
             placement: self.placement,
             workers,
+            ranks: ranks.len(),
+            has_grown: self.weak_scaling,
+            tasks: workload.tasks(),
+            edges: workload.edges(),
+            messages: network.messages,
+            network_bytes: network.bytes,
             unit: model.unit,
-            work: model.workload.work() * model.work_unit,
-            critical_path: model.workload.critical_path() * model.work_unit,
+            work: workload.work() * model.work_unit,
+            critical_path: workload.critical_path() * model.work_unit,
             lower_bound: if is_rounding { makespan } else { bound },
             makespan,
             local_share: if remote_bytes > 0.0 {
@@ -275,19 +354,30 @@ impl Simulator {
             } else {
                 1.0
             },
-            core_bytes: counters.core_bytes,
-            l3_bytes: counters.l3_bytes,
-            cold_bytes: counters.cold_bytes,
-            steals: Level::ALL.iter().copied().zip(steals).collect(),
-            migrations: data.migrations,
+            core_bytes: count(&|own| own.core_bytes),
+            l3_bytes: count(&|own| own.l3_bytes),
+            cold_bytes: count(&|own| own.cold_bytes),
+            steals: Level::ALL
+                .iter()
+                .map(|&level| (level, count(&|own| own.steals[level as usize])))
+                .collect(),
+            migrations: ranks.iter().map(|rank| rank.data.migrations).sum(),
             submission_share: if makespan > 0.0 {
-                lost_to_submission / (workers as f64 * makespan)
+                total(|own| own.lost_to_submission) / all_time
             } else {
                 0.0
             },
-            trace,
-        }
+            trace: self.tracing.then(|| self.job_trace(ranks)).transpose()?,
+        })
     }
+}
+
+/// No schedule can beat the longest chain, or what the busiest rank's cores and zones can do.
+fn lower_bound(ranks: &[Simulation<'_>]) -> f64 {
+    let dags: Vec<_> = ranks.iter().map(|rank| rank.model.dag()).collect();
+    let fastest = ranks[0].model.fastest();
+    let chain = chain::longest(&dags, |rank, task| ranks[rank].model.least_time(task, fastest));
+    ranks.iter().map(|rank| rank.model.least_time_for_all()).fold(chain, f64::max)
 }
 
 impl fmt::Debug for Simulator {

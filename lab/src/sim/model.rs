@@ -7,7 +7,7 @@ use neardag::policy::{Crew, Level, SMALLEST_LOCATED_BYTES, WorkerId, ZoneId};
 use neardag::topology::{Topology, VpId};
 
 use super::instructions;
-use crate::workload::{Role, TaskGraph};
+use crate::workload::{Crossing, Role, TaskGraph, TaskSpec};
 use crate::{Error, Graph, Parameters, Unit, Workload};
 
 /// How the workload's tasks reach the workers.
@@ -36,8 +36,10 @@ pub(super) struct Model {
     pub(super) speeds: Vec<f64>,
     /// The rates of memory, or `None` if communication is free.
     pub(super) memory: Option<MemoryModel>,
-    /// The submitter's time for a task and for each access, unless a trace gives its own.
-    submit: Option<f64>,
+    /// The submitter's time for a task and for each access.
+    submit: f64,
+    /// Whether a trace gives the submitter's times instead.
+    is_submission_measured: bool,
     /// Whether the submitter uses the caller's slot, which is worker 0.
     pub(super) uses_caller_slot: bool,
     pub(super) window: u64,
@@ -174,7 +176,8 @@ impl Model {
                 .collect(),
             speeds: speeds(&crew, parameters)?,
             memory: has_memory.then(|| MemoryModel::new(&crew, parameters, second)),
-            submit: (!measured).then(|| cost(parameters.submit_ns, Parameters::SUBMIT_NS)),
+            submit: cost(parameters.submit_ns, Parameters::SUBMIT_NS),
+            is_submission_measured: measured,
             uses_caller_slot: recorded.is_none_or(|recorded| recorded.uses_caller_slot),
             window: window.unwrap_or(if ideal { u64::MAX } else { default_window }),
             dispatch,
@@ -189,7 +192,13 @@ impl Model {
             crew,
         };
         Ok(if submission == Submission::Offline {
-            Self { submit: Some(0.0), window: u64::MAX, search: 0.0, ..model }
+            Self {
+                submit: 0.0,
+                is_submission_measured: false,
+                window: u64::MAX,
+                search: 0.0,
+                ..model
+            }
         } else {
             model
         })
@@ -201,11 +210,23 @@ impl Model {
 
     /// The time that submitting `task` by itself takes.
     pub(super) fn submit_time(&self, task: usize) -> f64 {
-        if let (None, Some(recorded)) = (self.submit, &self.dag().recorded) {
+        let role = self.role(task);
+        // A trace's launches were submitted point by point, and so its times for those do not count.
+        if let Some(recorded) = self.dag().recorded.as_ref().filter(|_| self.is_submission_measured)
+            && !matches!(role, Role::Point(..))
+        {
             return recorded.submit[task] * self.second;
         }
-        self.submitters_time(match self.role(task) {
-            Role::Program => instructions::ACCESS * (1 + self.dag().accesses[task].len()) as f64,
+        let shared = if self.dag().crossings.is_empty() { 0.0 } else { instructions::SHARED_TASK };
+        self.submitters_time(match role {
+            Role::Program | Role::Continuation | Role::Deferral => {
+                shared + instructions::ACCESS * (1 + self.dag().accesses[task].len()) as f64
+            }
+            Role::Point(..) => instructions::LAUNCH,
+            Role::Crossing(_) => match self.dag().crossing_of(task) {
+                Some(Crossing::Expiry { .. }) => instructions::EXPIRY,
+                _ => instructions::TRANSFER,
+            },
             Role::Entry(_) | Role::Arrival | Role::Departure => instructions::GATE_SUBMISSION,
             // The runtime submits the exits and the end first, so the expander waits for their cost.
             Role::Expander(expansion) => {
@@ -218,27 +239,35 @@ impl Model {
 
     /// The time that a submitter takes for so many instructions.
     pub(super) fn submitters_time(&self, count: f64) -> f64 {
-        self.submit.unwrap_or(0.0) * (count / instructions::ACCESS)
+        self.submit * (count / instructions::ACCESS)
     }
 
     pub(super) fn time_of(&self, duration: Duration) -> f64 {
         duration.as_secs_f64() * self.second
     }
 
-    /// The role of `task`. To an offline schedule, the runtime's own tasks are only empty ones.
-    pub(super) fn role(&self, task: usize) -> Role {
-        match self.submission {
-            Submission::Tasks if !self.dag().expansions.is_empty() => self.dag().tasks[task].role,
-            _ => Role::Program,
+    /// How `task` is submitted. To an offline schedule, each task stands alone, and the runtime's own are only empty ones.
+    pub(super) fn spec(&self, task: usize) -> TaskSpec {
+        let spec = self.dag().tasks[task];
+        if self.submission != Submission::Offline {
+            return spec;
         }
+        TaskSpec {
+            role: Role::Program,
+            parent: None,
+            is_implied: false,
+            holds_window: true,
+            ..spec
+        }
+    }
+
+    pub(super) fn role(&self, task: usize) -> Role {
+        self.spec(task).role
     }
 
     /// The expansion that submits `task`, or `None` if the scope's submitter does.
     pub(super) fn parent(&self, task: usize) -> Option<u32> {
-        match self.submission {
-            Submission::Tasks if !self.dag().expansions.is_empty() => self.dag().tasks[task].parent,
-            _ => None,
-        }
+        self.spec(task).parent
     }
 
     /// Whether moving a cache line ever takes time.
@@ -303,9 +332,20 @@ impl Model {
         self.speeds.iter().copied().fold(0.0, f64::max)
     }
 
-    /// No schedule can beat the longest chain, the cores' total speed, or the zones' total rate.
-    pub(super) fn lower_bound(&self) -> f64 {
-        let tasks = 0..self.dag().tasks.len();
+    /// A task's time on the longest chain: its least, or its delay if it needs no worker.
+    pub(super) fn least_time(&self, task: usize, fastest: f64) -> f64 {
+        let spec = &self.dag().tasks[task];
+        if spec.needs_worker() {
+            self.time_alone(task, fastest)
+        } else {
+            spec.work * self.work_unit
+        }
+    }
+
+    /// No schedule can beat the cores' total speed, or the zones' total rate.
+    pub(super) fn least_time_for_all(&self) -> f64 {
+        let tasks =
+            (0..self.dag().tasks.len()).filter(|&task| self.dag().tasks[task].needs_worker());
         let fastest = self.fastest();
         let with_noise = |task: usize, amount: f64| amount * f64::from(self.noise_factors[task]);
         let work: f64 = tasks.clone().map(|t| with_noise(t, self.dag().tasks[t].work)).sum();
@@ -314,11 +354,8 @@ impl Model {
             let zones = &memory.rates[..self.crew.topology().zones().len()];
             self.least_traffic() / zones.iter().sum::<f64>()
         });
-        let chain = self.dag().longest_chain(|task| self.time_alone(task, fastest)).length;
         let computing = work * self.work_unit / self.speeds.iter().sum::<f64>();
-        [chain, computing, occupied / self.speeds.len() as f64, moving]
-            .into_iter()
-            .fold(0.0, f64::max)
+        [computing, occupied / self.speeds.len() as f64, moving].into_iter().fold(0.0, f64::max)
     }
 }
 

@@ -14,8 +14,20 @@ pub struct Outcome {
     pub scheduler: String,
     /// The placement.
     pub placement: Placement,
-    /// The number of workers.
+    /// The number of workers, on each rank.
     pub workers: usize,
+    /// The number of ranks.
+    pub ranks: usize,
+    /// Whether the workload has grown with the ranks; see [`Simulator::weak_scaling`](crate::Simulator::weak_scaling).
+    pub has_grown: bool,
+    /// How many tasks ran. A built-in factorisation has other tasks on each machine.
+    pub tasks: usize,
+    /// How many dependencies there were within ranks.
+    pub edges: usize,
+    /// How many messages went between ranks.
+    pub messages: u64,
+    /// The bytes of the data that went between ranks.
+    pub network_bytes: u64,
     /// The unit of time: the workload's own without a topology, and otherwise seconds.
     pub unit: Unit,
     /// The work of all the tasks on the fastest kind of core, before noise and memory.
@@ -49,7 +61,16 @@ pub struct Outcome {
 impl Outcome {
     /// The share of the workers' time that the work would fill, from zero to one.
     pub fn efficiency(&self) -> f64 {
-        if self.makespan > 0.0 { self.work / (self.workers as f64 * self.makespan) } else { 1.0 }
+        if self.makespan > 0.0 {
+            self.work / (self.all_workers() as f64 * self.makespan)
+        } else {
+            1.0
+        }
+    }
+
+    /// The number of workers on all ranks.
+    pub fn all_workers(&self) -> usize {
+        self.workers * self.ranks
     }
 
     /// Whether submission took a tenth of the workers' time or more.

@@ -2,6 +2,7 @@
 
 use neardag::policy::{Completion, Level, Placed, Search, WorkerId};
 
+use super::elsewhere::Request;
 use super::lines::Thread;
 use super::simulation::Simulation;
 use super::token::{Job, Token};
@@ -19,6 +20,15 @@ impl Simulation<'_> {
         let placed = self.scheduler.inlet.push(self.token(thread, job), Some(from));
         self.count_queued(thread, job);
         self.announce(thread, placed);
+    }
+
+    /// Sends a ready task on its way: to the policy, or to the job's simulation if it needs no worker.
+    pub(super) fn set_off(&mut self, thread: Thread, task: usize) {
+        if self.model.spec(task).needs_worker() {
+            self.dispatch(thread, Job::Task(task as u32));
+        } else {
+            self.elsewhere.ask(Request::Ready, task, self.clocks.of(thread));
+        }
     }
 
     /// Queues a job that `worker` has made ready. The caller must announce it.

@@ -8,12 +8,14 @@ use neardag::trace::{Activity, Span, Trace};
 use super::actors::{Submitter, Worker};
 use super::channel::Channel;
 use super::data::DataPlacement;
+use super::elsewhere::Elsewhere;
 use super::expansion_state::Expansions;
 use super::idlers::Idlers;
 use super::launch_state::Launches;
 use super::lines::{Clocks, Line, TaskLine, Thread};
 use super::model::{Model, Submission};
 use super::steps::PolicyLines;
+use super::temporaries::Temporaries;
 use super::timers::{NEVER, Timers};
 use super::token::{Job, Token};
 
@@ -35,6 +37,8 @@ pub(super) struct Simulation<'m> {
     pub(super) launches: Option<Launches>,
     pub(super) channels: Vec<Channel>,
     pub(super) data: DataPlacement,
+    pub(super) temporaries: Temporaries,
+    pub(super) elsewhere: Elsewhere,
     /// By task, how many of its predecessors have not finished.
     pub(super) waits: Vec<u32>,
     /// By task, the line of its count. Empty if lines cost nothing, or the tasks are launched.
@@ -69,7 +73,6 @@ pub(super) enum Alarm {
 
 #[derive(Default)]
 pub(super) struct Counters {
-    pub(super) makespan: f64,
     pub(super) local_bytes: f64,
     pub(super) remote_bytes: f64,
     pub(super) core_bytes: u64,
@@ -118,6 +121,8 @@ impl<'m> Simulation<'m> {
             submitter: Submitter::default(),
             channels,
             data,
+            temporaries: Temporaries::new(model.dag()),
+            elsewhere: Elsewhere::default(),
             waits: (0..tasks).map(|task| model.dag().after[task].len() as u32).collect(),
             is_done: vec![false; tasks],
             done: 0,

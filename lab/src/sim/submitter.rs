@@ -4,10 +4,10 @@
 use neardag::trace::{Activity, Submission};
 
 use super::actors::{Burst, Submitter, SubmitterState};
+use super::elsewhere::Request;
 use super::lines::Thread;
 use super::simulation::Simulation;
 use super::timers::NEVER;
-use super::token::Job;
 use crate::workload::{Awaited, Role};
 
 impl Simulation<'_> {
@@ -21,13 +21,24 @@ impl Simulation<'_> {
         match self.submitter.phase {
             SubmitterState::AwaitingRoom(most) => self.submitter.unfinished <= most,
             SubmitterState::AtSyncPoint => {
-                match self.model.dag().sync_points()[self.submitter.sync_point].awaits {
+                match self.model.dag().sync_points[self.submitter.sync_point].awaits {
                     Awaited::Nothing => true,
                     Awaited::Task(task) => self.is_done[task as usize],
-                    Awaited::All => self.submitter.unfinished == 0,
+                    Awaited::Freed(bytes) => self.temporaries.freed_bytes >= bytes,
+                    Awaited::All => {
+                        self.submitter.unfinished == 0 && self.done == self.submitter.next
+                    }
                 }
             }
             _ => false,
+        }
+    }
+
+    /// Ends the submitter's wait, if what it waits for has happened and its thread is free.
+    pub(super) fn let_submitter_go_on(&mut self) {
+        let slot_is_busy = self.model.uses_caller_slot && self.workers[0].is_in_task();
+        if !slot_is_busy && self.submitter_may_go_on() {
+            self.resume_submitting();
         }
     }
 
@@ -38,7 +49,7 @@ impl Simulation<'_> {
         }
         if self.submitter.phase == SubmitterState::AtSyncPoint {
             let pause =
-                self.model.dag().sync_points()[self.submitter.sync_point].pause * self.model.second;
+                self.model.dag().sync_points[self.submitter.sync_point].pause * self.model.second;
             self.submitter.phase = SubmitterState::Pausing;
             return self.timers.set(self.submitter_timer(), self.now + pause);
         }
@@ -61,7 +72,7 @@ impl Simulation<'_> {
     fn look_ahead(&mut self) {
         let dag = self.model.dag();
         let submitter = &mut self.submitter;
-        let sync_point = dag.sync_points().get(submitter.sync_point);
+        let sync_point = dag.sync_points.get(submitter.sync_point);
         submitter.horizon =
             sync_point.map_or(dag.tasks.len(), |sync_point| sync_point.before as usize);
         let ahead = &self.waits[submitter.next..submitter.horizon];
@@ -120,23 +131,36 @@ impl Simulation<'_> {
         };
     }
 
-    /// Submits `task` from the submitter's thread or an expander's, and returns that thread's next.
+    /// Submits `task` and those that it implies, from the submitter's thread or an expander's. Returns that thread's next.
     pub(super) fn submit(&mut self, thread: Thread, task: usize) -> usize {
+        let mut next = self.submit_one(thread, task);
+        while next < self.is_done.len() && self.model.spec(next).is_implied {
+            next = self.submit_one(thread, next);
+        }
+        next
+    }
+
+    fn submit_one(&mut self, thread: Thread, task: usize) -> usize {
         let dag = self.model.dag();
-        self.data.observe(&dag.accesses[task]);
+        if let Role::Crossing(_) = self.model.role(task) {
+            self.elsewhere.ask(Request::Submitted, task, self.clocks.of(thread));
+        } else {
+            self.data.observe(&dag.accesses[task]);
+        }
         self.data.context.set_submitted(task);
         self.count_submitted(task);
         if let Some(line) = self.task_lines.get_mut(task) {
             *line = self.clocks.new_task_line(thread);
         }
         let is_ready = self.waits[task] == 0;
-        self.submitter.starved -= usize::from(is_ready);
+        // An expander may submit a task that was counted before the last sync point.
+        self.submitter.starved = self.submitter.starved.saturating_sub(is_ready.into());
         if let Role::Expander(expansion) = self.model.role(task) {
             self.admit_siblings(thread, self.model.parent(task));
             return dag.expansions[expansion as usize].inner.end as usize;
         }
         if is_ready {
-            self.dispatch(thread, Job::Task(task as u32));
+            self.set_off(thread, task);
         }
         task + 1
     }
@@ -148,7 +172,7 @@ impl Simulation<'_> {
         let sync_point = self
             .model
             .dag()
-            .sync_points()
+            .sync_points
             .get(sync_point)
             .filter(|_| phase == SubmitterState::AtSyncPoint);
         let mut submission = Submission::default();

@@ -10,11 +10,12 @@ use smallvec::SmallVec;
 
 use super::steps;
 use crate::Workload;
-use crate::workload::{DatumAccess, TaskSpec};
+use crate::workload::{DatumAccess, Role, TaskSpec};
 
 /// What tokens can see. One thread runs a simulation, but a token has to be `Send`.
 pub(super) struct TokenContext {
     pub(super) workload: Workload,
+    pub(super) workers: usize,
     pub(super) costs: Costs,
     /// By datum, the bits of its [`Place`].
     pub(super) places: Vec<AtomicU16>,
@@ -135,7 +136,13 @@ impl Task for Token {
 
     fn home(&self) -> Option<WorkerId> {
         match self.job {
-            Job::Task(_) => None,
+            Job::Task(task) => {
+                let Role::Point(index, count) = self.context.workload.0.tasks[task as usize].role
+                else {
+                    return None;
+                };
+                Some(WorkerId(index as usize * self.context.workers / count as usize))
+            }
             Job::Point { home, .. } | Job::Relay { home, .. } => Some(WorkerId(home as usize)),
         }
     }

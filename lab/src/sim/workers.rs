@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use super::actors::WorkerState;
 use super::data::Visit;
 use super::instructions;
+use super::lines::Thread;
 use super::queues::Found;
 use super::simulation::Simulation;
 use super::timers::NEVER;
@@ -53,7 +54,8 @@ impl Simulation<'_> {
         let model = self.model;
         let job = token.job;
         self.fetch(worker, &token);
-        self.clocks.spend(worker, self.dispatch_time(job));
+        let owed = std::mem::take(&mut self.elsewhere.owed);
+        self.clocks.spend(worker, self.dispatch_time(job) + owed);
         if let Some(level) = stolen_within {
             self.counters.steals[level as usize] += 1;
             self.note(Activity::Steal(level), Some(worker), self.now);
@@ -81,8 +83,12 @@ impl Simulation<'_> {
         let model = self.model;
         let count = match job {
             Job::Point { .. } => instructions::POINT,
-            Job::Task(task) if model.role(task as usize) != Role::Program => instructions::GATE_RUN,
-            Job::Task(_) | Job::Relay { .. } => return model.dispatch,
+            Job::Relay { .. } => return model.dispatch,
+            Job::Task(task) => match model.role(task as usize) {
+                Role::Program | Role::Continuation => return model.dispatch,
+                Role::Point(..) => instructions::POINT,
+                _ => instructions::GATE_RUN,
+            },
         };
         model.dispatch * count / instructions::DISPATCH
     }
@@ -210,17 +216,18 @@ impl Simulation<'_> {
         mut released: Released,
     ) {
         self.record_end(worker, task, start..self.now);
-        self.release(worker, task, start, &mut released);
+        self.release(worker, task, start, Some(&mut released));
         self.go_on_after_job(worker, released);
     }
 
-    /// Counts down the successors of a task that started at `start`.
+    /// Counts down the successors of a task that started at `start`. Those that become ready may be offered to the
+    /// worker that ran it, if one did.
     pub(super) fn release(
         &mut self,
-        worker: usize,
+        thread: Thread,
         task: usize,
         start: f64,
-        released: &mut Released,
+        mut released: Option<&mut Released>,
     ) {
         for &later in &self.model.dag().before[task] {
             let index = later as usize;
@@ -231,36 +238,44 @@ impl Simulation<'_> {
                 }
                 continue;
             }
-            if let Some(line) = self.task_lines.get_mut(index) {
-                self.clocks.count_down(worker, line, start);
+            if let Some(line) = self.task_lines.get_mut(index).filter(|_| released.is_some()) {
+                self.clocks.count_down(thread, line, start);
             }
             if self.waits[index] > 0 {
                 continue;
             }
-            match self.model.role(index) {
+            match (self.model.role(index), &mut released) {
                 // A task that another scope releases never runs next.
-                Role::Arrival | Role::Exit | Role::End(_) => {
-                    self.dispatch(worker, Job::Task(later))
+                (
+                    Role::Arrival | Role::Exit | Role::End(_) | Role::Deferral | Role::Crossing(_),
+                    _,
+                )
+                | (_, None) => {
+                    self.set_off(thread, index);
                 }
-                _ => self.offer(worker, Job::Task(later), released),
+                (_, Some(released)) => self.offer(thread, Job::Task(later), released),
             }
         }
         self.count_finished(task);
     }
 
-    /// Tells the trace and the policy that a task has ended.
-    pub(super) fn record_end(&mut self, worker: usize, task: usize, time: Range<f64>) {
+    pub(super) fn mark_done(&mut self, worker: usize, task: usize, time_ns: Range<u64>) {
         debug_assert!(!self.is_done[task]);
         self.is_done[task] = true;
         self.done += 1;
-        let start_ns = self.ns(time.start);
-        let end_ns = self.ns(time.end);
+        self.temporaries.count_uses(self.model.dag(), task);
         if let Some(trace) = &mut self.trace {
             let run = &mut trace.tasks[task];
             run.worker = worker as u32;
-            run.start_ns = start_ns;
-            run.end_ns = end_ns;
+            run.start_ns = time_ns.start;
+            run.end_ns = time_ns.end;
         }
+    }
+
+    /// Tells the trace and the policy that a task has ended.
+    pub(super) fn record_end(&mut self, worker: usize, task: usize, time: Range<f64>) {
+        let [start_ns, end_ns] = [time.start, time.end].map(|time| self.ns(time));
+        self.mark_done(worker, task, start_ns..end_ns);
         if self.scheduler.wants_completions {
             let token = self.token(worker, Job::Task(task as u32));
             let took = Duration::from_nanos(end_ns - start_ns);
@@ -285,10 +300,7 @@ impl Simulation<'_> {
             None if leaves => self.clocks.wait_until(self.clocks.submitter(), self.clocks.of(0)),
             None => self.seek(worker),
         }
-        let slot_is_busy = self.model.uses_caller_slot && self.workers[0].is_in_task();
-        if !slot_is_busy && self.submitter_may_go_on() {
-            self.resume_submitting();
-        }
+        self.let_submitter_go_on();
     }
 
     /// Keeps the more urgent of a ready job and the best so far, and queues the other.

@@ -6,7 +6,7 @@ use std::ops::Range;
 use neardag::internal::{Precedence, leaves_per_gatherer};
 use neardag::trace::Usage;
 
-use super::graph::{DatumAccess, Expansion, Role, TaskGraph, TaskSpec, Workload};
+use super::graph::{Crossing, DatumAccess, Expansion, Role, TaskGraph, TaskSpec, Workload};
 
 /// A graph whose dependencies follow from its accesses, as the runtime's do.
 ///
@@ -106,6 +106,18 @@ impl GraphBuilder {
         let after = self.precedence.add(used);
         let spec = TaskSpec { parent: self.parent(), ..TaskSpec::new(name, work, priority) };
         self.dag.push(spec, after, accesses);
+    }
+
+    /// Adds a crossing of the scope's submitter. A send reads its datum, and a receive writes it.
+    pub(super) fn cross(&mut self, crossing: Crossing) {
+        let used = match crossing {
+            Crossing::Send(passage) => Some((self.history(passage.datum), Usage::Read)),
+            Crossing::Receive(passage) => Some((self.history(passage.datum), Usage::Write)),
+            Crossing::Expiry { .. } | Crossing::Agreement => None,
+        };
+        let after = self.precedence.add(used);
+        let spec = self.dag.crossing_task(crossing);
+        self.dag.push(spec, after, &[]);
     }
 
     /// Adds an expanding task, whose inner tasks are those that `body` adds. Expansions may nest.

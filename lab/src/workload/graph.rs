@@ -4,13 +4,9 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::lists::Lists;
-use crate::{Error, Graph};
-
-/// The most tasks that a workload may have.
-pub(crate) const MOST_TASKS: usize = 1 << 24;
-/// The most dependencies and accesses together.
-const MOST_LINKS: usize = 1 << 27;
+use super::recipe::Recipe;
+use crate::Graph;
+use crate::lists::Lists;
 
 /// A graph of tasks with their work and data. Cloning it is cheap.
 #[derive(Clone, Debug)]
@@ -65,6 +61,18 @@ pub(crate) struct TaskGraph {
     pub(crate) allocations: HashMap<u32, Range<u32>>,
     /// The pattern whose steps the tasks are, if any.
     pub(crate) steps: Option<Graph>,
+    /// The submitter's waits, in order.
+    pub(crate) sync_points: Vec<SyncPoint>,
+    /// What the tasks with the role [`Role::Crossing`] do.
+    pub(crate) crossings: Vec<Crossing>,
+    /// By datum, its bytes if it is freed after its last use, and otherwise zero. It may end early.
+    pub(crate) temporary_bytes: Vec<u64>,
+    /// For a job of several ranks, their graphs. This one then has no tasks.
+    pub(crate) ranks: Vec<Workload>,
+    /// How to make a built-in graph again, for another machine.
+    pub(crate) recipe: Option<Recipe>,
+    /// What was assumed because a file did not say.
+    pub(crate) notes: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -78,19 +86,45 @@ pub(crate) struct TaskSpec {
     pub(crate) role: Role,
     /// The expansion that submits the task, or `None` if the scope's submitter does.
     pub(crate) parent: Option<u32>,
+    /// Whether the task is submitted with the one before it, at no cost.
+    pub(crate) is_implied: bool,
+    /// Of the tasks that are submitted together, the last alone has a place in the window.
+    pub(crate) holds_window: bool,
 }
 
 impl TaskSpec {
     /// A task of the program, which the scope's submitter submits and whose name is its kind.
     pub(super) fn new(name: u32, work: f64, priority: i64) -> Self {
-        Self { name, kind: name, work, priority, role: Role::Program, parent: None }
+        Self {
+            name,
+            kind: name,
+            work,
+            priority,
+            role: Role::Program,
+            parent: None,
+            is_implied: false,
+            holds_window: true,
+        }
+    }
+
+    /// Whether a worker runs the task. If not, its work is only a delay.
+    pub(crate) fn needs_worker(&self) -> bool {
+        !matches!(self.role, Role::Deferral | Role::Crossing(_))
     }
 }
 
-/// Whether a task is the program's, or one that the runtime adds for an expanding task.
+/// Whether a task is the program's, a piece of one, or one that the runtime adds.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Role {
     Program,
+    /// The point of this index among so many, in a launch that is one submission.
+    Point(u32, u32),
+    /// A later part of a task, or a half of one of its joins.
+    Continuation,
+    /// The time for which a deferred task holds no worker.
+    Deferral,
+    /// This one of the graph's crossings.
+    Crossing(u32),
     /// Outside this expansion, follows the earlier accesses to one of its data.
     Entry(u32),
     /// Inside an expansion, follows an entry and stands before the inner accesses to its datum.
@@ -103,6 +137,32 @@ pub(crate) enum Role {
     End(u32),
     /// The task that submits the inner tasks of this expansion.
     Expander(u32),
+}
+
+/// Something that concerns another rank, and that no worker runs.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Crossing {
+    Send(Passage),
+    Receive(Passage),
+    /// Only the audit hears of it: a replica has gone out of date.
+    Expiry {
+        peer: u32,
+    },
+    /// Ends when every rank has come to it.
+    Agreement,
+}
+
+/// One side of a transfer.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Passage {
+    pub(crate) peer: u32,
+    /// How many transfers in this direction the two ranks have had before.
+    pub(crate) count: u32,
+    /// The datum on this rank.
+    pub(crate) datum: u32,
+    /// Equal on both sides, and for sends of the same region of one datum.
+    pub(crate) tag: u32,
+    pub(crate) bytes: u64,
 }
 
 /// An expanding task.
@@ -126,25 +186,6 @@ pub struct DatumAccess {
     pub bytes: u64,
 }
 
-/// A chain of dependent tasks.
-pub(crate) struct Chain {
-    pub(crate) length: f64,
-    /// The chain's tasks, from first to last.
-    pub(crate) tasks: Vec<u32>,
-}
-
-/// Refuses a graph with too many tasks, or too many `links`: dependencies and accesses together.
-pub(super) fn check_size(tasks: u128, links: u128) -> Result<(), Error> {
-    let (size, most) = if tasks > MOST_TASKS as u128 {
-        (format!("{tasks} tasks"), MOST_TASKS)
-    } else if links > MOST_LINKS as u128 {
-        (format!("{links} dependencies and accesses"), MOST_LINKS)
-    } else {
-        return Ok(());
-    };
-    Err(Error::Input(format!("the graph has {size}, and the most is {most}")))
-}
-
 impl TaskGraph {
     pub(super) fn push(
         &mut self,
@@ -162,42 +203,34 @@ impl TaskGraph {
         Workload(Arc::new(Self { before: self.after.inverse(), ..self }))
     }
 
-    pub(crate) fn sync_points(&self) -> &[SyncPoint] {
-        self.recorded.as_ref().map_or(&[], |recorded| &recorded.sync_points)
+    /// Adds a crossing, and gives the task that stands for it.
+    pub(super) fn crossing_task(&mut self, crossing: Crossing) -> TaskSpec {
+        if let Crossing::Send(passage) | Crossing::Receive(passage) = crossing {
+            self.data = self.data.max(passage.datum as usize + 1);
+        }
+        self.crossings.push(crossing);
+        TaskSpec {
+            role: Role::Crossing(self.crossings.len() as u32 - 1),
+            ..TaskSpec::new(0, 0.0, 0)
+        }
     }
 
-    /// The longest chain, when each task takes `time`. A chain also leads from a task that the
-    /// submitter waits for to the tasks that it then submits.
-    pub(crate) fn longest_chain(&self, time: impl Fn(usize) -> f64) -> Chain {
-        // By task, the length of the longest chain that ends with it, and its predecessor there.
-        let mut ends: Vec<(f64, Option<u32>)> = Vec::with_capacity(self.tasks.len());
-        let mut sync_points = self.sync_points().iter().peekable();
-        // Of the tasks that the submitter has waited for, the one that ends last.
-        let mut floor = None;
-        // Of all the tasks so far, the one that ends last.
-        let mut latest = None;
-        for task in 0..self.tasks.len() {
-            let end = |task: Option<u32>| task.map_or(-1.0, |task| ends[task as usize].0);
-            let later = |a, b| if end(b) > end(a) { b } else { a };
-            while let Some(sync_point) =
-                sync_points.next_if(|sync_point| sync_point.before as usize == task)
-            {
-                floor = match sync_point.awaits {
-                    Awaited::Nothing => floor,
-                    Awaited::Task(awaited) => later(floor, Some(awaited)),
-                    Awaited::All => latest,
-                };
-            }
-            let previous = self.after[task].iter().copied().map(Some).fold(floor, later);
-            let own = end(previous).max(0.0) + time(task);
-            if own > end(latest) {
-                latest = Some(task as u32);
-            }
-            ends.push((own, previous));
-        }
-        let mut chain: Vec<_> = std::iter::successors(latest, |&t| ends[t as usize].1).collect();
-        chain.reverse();
-        Chain { length: latest.map_or(0.0, |task| ends[task as usize].0), tasks: chain }
+    pub(crate) fn crossing_of(&self, task: usize) -> Option<Crossing> {
+        let Role::Crossing(index) = self.tasks[task].role else { return None };
+        Some(self.crossings[index as usize])
+    }
+
+    pub(crate) fn is_temporary(&self, datum: usize) -> bool {
+        self.temporary_bytes.get(datum).is_some_and(|&bytes| bytes > 0)
+    }
+
+    /// The data that a task uses, which may be a crossing.
+    pub(crate) fn data_of(&self, task: usize) -> impl Iterator<Item = u32> {
+        let passed = match self.crossing_of(task) {
+            Some(Crossing::Send(passage) | Crossing::Receive(passage)) => Some(passage.datum),
+            _ => None,
+        };
+        self.accesses[task].iter().map(|access| access.datum).chain(passed)
     }
 
     /// For each task, the length of the longest chain that starts with it.
@@ -214,26 +247,37 @@ impl TaskGraph {
 }
 
 /// What a trace says of its program, beyond the graph. Times are in seconds.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Recorded {
-    pub(crate) workers: usize,
-    pub(crate) seconds: f64,
-    pub(crate) simulated: bool,
-    pub(crate) dropped: u64,
+    pub(crate) run: RecordedRun,
     /// Whether the graph lacks the tasks that expanding tasks submitted.
     pub(crate) lacks_inner_tasks: bool,
-    pub(crate) ranks: usize,
     /// The window, unless it was the default for that many workers.
     pub(crate) window: Option<u64>,
     /// Whether the submitter had the caller's slot, and so counted as the first worker.
     pub(crate) uses_caller_slot: bool,
     /// By task, the submitter's time.
     pub(crate) submit: Vec<f64>,
-    /// By task, its id in the trace.
-    pub(crate) ids: Vec<u32>,
     /// A worker's mean time from one task to the next, where the next was ready.
     pub(crate) dispatch: f64,
-    pub(crate) sync_points: Vec<SyncPoint>,
+}
+
+/// The run that a workload's trace came from.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct RecordedRun {
+    /// The number of workers in the trace, on all its ranks.
+    pub workers: usize,
+    /// The most that one rank had.
+    pub workers_per_rank: usize,
+    /// The number of ranks in the run's job. The workload may have them all, or just one; see [`Workload::ranks`].
+    pub ranks: usize,
+    /// The time that the recorded tasks took.
+    pub seconds: f64,
+    /// Whether the run was itself simulated.
+    pub simulated: bool,
+    /// How many later tasks did not fit the trace's budget.
+    pub dropped: u64,
 }
 
 /// A point at which the submitter waits, and then pauses.
@@ -250,6 +294,8 @@ pub(crate) struct SyncPoint {
 pub(crate) enum Awaited {
     Nothing,
     Task(u32),
+    /// Temporary data of so many bytes in all have had their last use.
+    Freed(u64),
     All,
 }
 

@@ -7,7 +7,8 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::builder::{GraphBuilder, NamedDatum};
-use super::graph::{DatumAccess, check_size};
+use super::graph::DatumAccess;
+use crate::limits::check_size;
 use crate::{Error, Parameters};
 
 /// A part of the grid with no more points than this is not cut further.

@@ -3,9 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 
-use super::graph::{DatumAccess, TaskGraph, TaskSpec, Unit, Workload, check_size, kind_of};
-use super::lists::Lists;
+use super::graph::{DatumAccess, TaskGraph, TaskSpec, Unit, Workload, kind_of};
 use crate::error::{Error, excerpt};
+use crate::limits::check_size;
+use crate::lists::Lists;
 
 /// No sum of this much work can overflow.
 pub(crate) const MOST_WORK: f64 = 1e30;
@@ -16,6 +17,8 @@ const NAMED_IN_CYCLE: usize = 20;
 pub(crate) struct Unordered {
     pub(crate) tasks: Vec<DeclaredTask>,
     pub(crate) unit: Unit,
+    /// What was assumed because the file did not say.
+    pub(crate) notes: Vec<String>,
     /// How many dependencies and accesses there are.
     links: usize,
 }
@@ -76,7 +79,12 @@ impl Unordered {
         for (&task, index) in order.iter().zip(0..) {
             place[task] = index;
         }
-        let mut dag = TaskGraph { unit: self.unit, from_file: true, ..TaskGraph::default() };
+        let mut dag = TaskGraph {
+            unit: self.unit,
+            from_file: true,
+            notes: self.notes.clone(),
+            ..TaskGraph::default()
+        };
         let mut names = HashMap::new();
         for task in order.into_iter().map(|task| &self.tasks[task]) {
             let shown = task.label.as_ref().unwrap_or(&task.id);

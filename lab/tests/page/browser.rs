@@ -50,9 +50,7 @@ impl Browser {
         for domain in ["Page", "Runtime", "Network", "Log"] {
             browser.call(&format!("{domain}.enable"), json!({}));
         }
-        let size =
-            json!({ "width": 1300, "height": 1000, "deviceScaleFactor": 1, "mobile": false });
-        browser.call("Emulation.setDeviceMetricsOverride", size);
+        browser.resize(1300);
         browser.events.clear();
         browser.call("Page.navigate", json!({ "url": format!("file://{}", page.display()) }));
         while browser.events("Page.loadEventFired").is_empty() {
@@ -104,20 +102,66 @@ impl Browser {
         reply["result"]["value"].clone()
     }
 
-    /// A mouse event at a point of the timeline. `more` has the event's other parameters.
-    pub(crate) fn mouse(&mut self, kind: &str, [x, y]: [f64; 2], mut more: Value) {
+    /// Where a point of the timeline is.
+    fn on_screen(&mut self, [x, y]: [f64; 2]) -> [f64; 2] {
         let corner = self.eval("timeline.getBoundingClientRect().toJSON()");
         let [left, top] = ["x", "y"].map(|axis| corner[axis].as_f64().unwrap());
+        [left + x, top + y]
+    }
+
+    /// A mouse event at a point of the timeline. `more` has the event's other parameters.
+    pub(crate) fn mouse(&mut self, kind: &str, point: [f64; 2], mut more: Value) {
+        let [x, y] = self.on_screen(point);
         more["type"] = json!(kind);
-        more["x"] = json!(left + x);
-        more["y"] = json!(top + y);
+        more["x"] = json!(x);
+        more["y"] = json!(y);
         self.call("Input.dispatchMouseEvent", more);
         self.eval("0");
     }
 
+    pub(crate) fn resize(&mut self, width: u32) {
+        let size =
+            json!({ "width": width, "height": 1000, "deviceScaleFactor": 1, "mobile": false });
+        self.call("Emulation.setDeviceMetricsOverride", size);
+    }
+
+    pub(crate) fn click(&mut self, point: [f64; 2]) {
+        for kind in ["mousePressed", "mouseReleased"] {
+            self.mouse(kind, point, json!({ "button": "left", "clickCount": 1 }));
+        }
+    }
+
+    pub(crate) fn tap(&mut self, point: [f64; 2]) {
+        let [x, y] = self.on_screen(point);
+        for (kind, points) in [("touchStart", json!([{ "x": x, "y": y }])), ("touchEnd", json!([]))]
+        {
+            self.call("Input.dispatchTouchEvent", json!({ "type": kind, "touchPoints": points }));
+        }
+        self.eval("0");
+    }
+
+    /// Presses some keys in turn, on the timeline.
+    pub(crate) fn press(&mut self, keys: &[&str]) {
+        self.eval("timeline.focus({ preventScroll: true })");
+        for key in keys {
+            for kind in ["keyDown", "keyUp"] {
+                self.call("Input.dispatchKeyEvent", json!({ "type": kind, "key": key }));
+            }
+        }
+        self.eval("0");
+    }
+
+    /// The text that the page has in the elements of a selector, one to a line.
+    pub(crate) fn text(&mut self, selector: &str) -> String {
+        let all = format!(
+            "[...document.querySelectorAll('{selector}')].map((e) => e.textContent).join('\\n')"
+        );
+        self.eval(&all).as_str().unwrap().to_owned()
+    }
+
     /// Leaves a picture in the build folder's `tmp`, for people to look at.
     pub(crate) fn screenshot(&mut self, name: &str) {
-        let picture = self.call("Page.captureScreenshot", json!({}));
+        let picture = self.call("Page.captureScreenshot", json!({ "captureBeyondViewport": true }));
         let png =
             base64::engine::general_purpose::STANDARD.decode(picture["data"].as_str().unwrap());
         std::fs::write(Path::new(env!("CARGO_TARGET_TMPDIR")).join(name), png.unwrap()).unwrap();

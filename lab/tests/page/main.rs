@@ -1,6 +1,7 @@
 //! The report, in a real browser.
 
 mod browser;
+mod questions;
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
@@ -24,10 +25,17 @@ fn built_in(graph: &str) -> Workload {
 
 /// Opens the report on `trace` for `look`, and checks that the page fetched and threw nothing.
 fn visit(trace: &Trace, title: &str, look: impl FnOnce(&mut Browser)) {
+    visit_page(|page| Report::new(trace).unwrap().write_html(title, page), look);
+}
+
+fn visit_page(
+    write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>,
+    look: impl FnOnce(&mut Browser),
+) {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("report.html");
     let mut page = BufWriter::new(File::create(&file).unwrap());
-    Report::new(trace).unwrap().write_html(title, &mut page).and_then(|()| page.flush()).unwrap();
+    write(&mut page).and_then(|()| page.flush()).unwrap();
     let mut browser = Browser::open(&file);
     look(&mut browser);
     assert_eq!(browser.events("Network.requestWillBeSent").len(), 1);
@@ -84,7 +92,11 @@ fn the_timeline_zooms_moves_and_recolours_and_names_stay_text() {
         let range =
             |browser: &mut Browser| browser.eval("range.value").as_str().unwrap().to_owned();
         let whole = range(browser);
-        browser.mouse("mouseWheel", [171.0, row(2)], json!({ "deltaX": 0, "deltaY": -1000 }));
+        let is_page_s =
+            "timeline.dispatchEvent(new WheelEvent('wheel', { deltaY: -1000, cancelable: true }))";
+        assert_eq!((browser.eval(is_page_s), range(browser)), (json!(true), whole.clone()));
+        let with_control = json!({ "deltaX": 0, "deltaY": -1000, "modifiers": 2 });
+        browser.mouse("mouseWheel", [171.0, row(2)], with_control);
         while range(browser) == whole {}
         assert!(tip_at(browser, [1100.0, row(2)]).starts_with("c\n"));
         for (kind, x) in [("mousePressed", 1200.0), ("mouseMoved", 20.0), ("mouseReleased", 20.0)] {
@@ -95,25 +107,34 @@ fn the_timeline_zooms_moves_and_recolours_and_names_stay_text() {
             );
         }
         assert!(tip_at(browser, [1200.0, row(2)]).starts_with("asleep\n"));
+        // The tooltip follows the view, though the pointer stays where it is.
+        browser.press(&["ArrowLeft"; 6]);
+        assert!(browser.text("#tip").starts_with("c\n"));
         browser.eval("all.click()");
         assert_eq!(range(browser), whole);
     });
 }
 
 #[test]
-fn a_million_tasks_take_no_more_drawing_than_there_are_pixels() {
+fn t5_a_million_tasks_take_a_few_calls_to_draw_and_their_rows_zoom() {
     let trace = simulate(
         "pack:2 group:4 [numa] core:16 pu:1",
         &built_in("stencil_1d:1000x1000/64KiB/100us"),
     );
     visit(&trace, "a million tasks", |browser| {
         browser.screenshot("million.png");
-        let fills = browser.eval(
-            "{ const pen = timeline.getContext('2d'), fill = pen.fillRect; let fills = 0;
-               pen.fillRect = (...box) => (fills++, fill.apply(pen, box));
-               dispatchEvent(new Event('resize')); return fills; }",
+        let counts = browser.eval(
+            "{ const pen = timeline.getContext('2d'), counts = { layouts: 0 }, width = timeline.clientWidth;
+               for (const call of ['fillRect', 'drawImage']) {
+                 const own = pen[call];
+                 pen[call] = (...box) => (counts[call] = (counts[call] ?? 0) + 1, own.apply(pen, box));
+               }
+               Object.defineProperty(timeline, 'clientWidth', { get: () => (counts.layouts++, width) });
+               dispatchEvent(new Event('resize')); return counts; }",
         );
-        assert!((100_000..300_000).contains(&fills.as_u64().unwrap()), "{fills}");
+        let [fills, lines, layouts] =
+            ["fillRect", "drawImage", "layouts"].map(|call| counts[call].as_u64().unwrap());
+        assert!(fills < 50 && (128..=4 * 128).contains(&lines) && layouts == 1, "{counts}");
         browser.eval("{ for (let i = 0; i < 9; i++) document.getElementById('in').click(); }");
         browser.screenshot("million-zoomed.png");
         let tip = tip_at(browser, [700.0, 24.0]);
@@ -121,7 +142,19 @@ fn a_million_tasks_take_no_more_drawing_than_there_are_pixels() {
             tip.starts_with("stencil_1d\ntask ") && tip.contains("worker 0, socket 0, zone 0"),
             "{tip}"
         );
-        assert_eq!(browser.eval("[traffic.rows.length, workers.rows.length]"), json!([9, 129]));
+        let tables = "[traffic.rows.length, zones.rows.length, workers.rows.length]";
+        assert_eq!(browser.eval(tables), json!([9, 9, 129]));
+
+        browser.eval("{ window.written = []; const pen = timeline.getContext('2d'), own = pen.fillText;
+                        pen.fillText = (...text) => (written.push(text[0]), own.apply(pen, text)); }");
+        browser.press(&["+", "]", "]"]);
+        let has = |test: &str| format!("written.some((text) => {test})");
+        for test in ["text.startsWith('sten')", "text === '64'", "text.endsWith('% idle')"] {
+            assert_eq!(browser.eval(&has(test)), true, "{test}");
+        }
+        browser.press(&["Enter"]);
+        assert!(browser.text("#predecessors li").contains("ended last"));
+        browser.screenshot("million-rows.png");
     });
 }
 

@@ -160,6 +160,7 @@ impl Instance {
         let trace = logs.assemble(Trace {
             rank,
             ranks,
+            run: self.joined().map_or(0, |world| world.run),
             locality_assumed: !self.services.team.zones.steering.is_exact(),
             scheduler: self.policy_name.clone(),
             placement: self.services.team.zones.dealer.placement().to_string(),

@@ -209,7 +209,7 @@ impl Submitter {
 
     /// Tells the observers, if there are any, of the `event`.
     #[inline]
-    pub(super) fn notify(&self, event: impl FnOnce() -> ScopeEvent) {
+    pub(crate) fn notify(&self, event: impl FnOnce() -> ScopeEvent) {
         if self.is_observed() {
             self.notify_each(&event());
         }

@@ -150,6 +150,7 @@ fn wait(submitter: &Submitter, condition: Until, is_last: bool) -> Result<(), Er
             .home
             .get()
             .filter(|home| submitter.services.caller_slot.is_lent(home.0)),
+        row: Worker::with_current(&submitter.services.team, |worker| Some(worker?.row)),
     });
     if !condition.holds(&scope) {
         if submitter.is_owned.get() {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use neardag_topology::{Level, WorkerId};
 
+use super::access::Use;
 use super::scope_state::ScopeState;
 use super::slot::SlotPtr;
 use super::task::TaskPtr;
@@ -37,6 +38,23 @@ pub(crate) enum Interlude {
     Sleep,
     /// Running the stolen half of a join.
     Join,
+    /// Polling a deferred task's future.
+    Poll,
+}
+
+/// A moment in a join. Those of one thread nest. An `id` tells the join from all others that are under way.
+#[derive(Clone, Copy)]
+pub(crate) enum JoinEvent {
+    Begins,
+    FirstHalfEnds,
+    /// On the thief's thread, inside its [`Interlude::Join`].
+    Stolen {
+        id: usize,
+    },
+    Ends {
+        id: usize,
+        was_stolen: bool,
+    },
 }
 
 /// Watches one thread that runs tasks. A method that returns true gets its `ends` call later; such
@@ -53,6 +71,11 @@ pub(crate) trait ThreadObserver: Send {
     fn ends(&self);
 
     fn stole(&self, _within: Level) {}
+
+    fn joins(&self, _event: JoinEvent) {}
+
+    /// A deferred task's future is about to be polled for the first time.
+    fn defers(&self, _task: &Token) {}
 }
 
 /// All the observers of one thread.
@@ -114,6 +137,35 @@ impl ThreadObservers {
             observer.stole(within);
         }
     }
+
+    pub(crate) fn joins(&self, event: JoinEvent) {
+        for observer in &self.0 {
+            observer.joins(event);
+        }
+    }
+
+    pub(crate) fn defers(&self, task: &Token) {
+        for observer in &self.0 {
+            observer.defers(task);
+        }
+    }
+}
+
+/// The serial numbers of the tasks that tie an expansion to the scope outside.
+#[derive(Clone)]
+pub(crate) struct ExpansionSerials {
+    pub(crate) expander: u64,
+    pub(crate) end: u64,
+    pub(crate) doors: Box<[DoorSerials]>,
+}
+
+/// The entry and the exit are outside, and the others inside.
+#[derive(Clone, Copy)]
+pub(crate) struct DoorSerials {
+    pub(crate) entry: u64,
+    pub(crate) arrival: u64,
+    pub(crate) departure: u64,
+    pub(crate) exit: u64,
 }
 
 /// What a submitter does.
@@ -132,6 +184,22 @@ pub(crate) enum ScopeEvent {
         serials: Range<u64>,
         iterations: u64,
     },
+    /// The tasks with these serial numbers are the points of a launch, and what those needed first.
+    Launched {
+        serials: Range<u64>,
+        /// Whether the launch would have gone as a whole, had nobody been watching.
+        is_whole: bool,
+    },
+    /// A task that no worker is going to run has been made, with these accesses.
+    HandedOver {
+        serial: u64,
+        uses: Vec<Use>,
+    },
+    /// The scope is an expansion in `outer`, and has submitted its last task.
+    Expanded {
+        outer: Stable<ScopeState>,
+        serials: ExpansionSerials,
+    },
     /// The submitter is about to wait.
     WaitBegins {
         next_serial: u64,
@@ -141,6 +209,8 @@ pub(crate) enum ScopeEvent {
         is_last: bool,
         /// The worker in whose place the submitter has been running.
         in_place_of: Option<WorkerId>,
+        /// The row of the worker whose task is the submitter.
+        row: Option<WorkerId>,
     },
     WaitEnds {
         next_serial: u64,

@@ -36,12 +36,14 @@ impl<T: Plain> IsPlain<T> {
     pub(crate) const PROOF: Self = Self(PhantomData);
 }
 
-pub(crate) fn as_bytes<T: Plain>(values: &[T]) -> &[u8] {
+/// The bytes of some values.
+pub fn as_bytes<T: Plain>(values: &[T]) -> &[u8] {
     // SAFETY: `Plain` has no padding, so every byte is initialised.
     unsafe { std::slice::from_raw_parts(values.as_ptr().cast(), size_of_val(values)) }
 }
 
-pub(crate) fn as_bytes_mut<T: Plain>(values: &mut [T]) -> &mut [u8] {
+/// The bytes of some values, to be changed.
+pub fn as_bytes_mut<T: Plain>(values: &mut [T]) -> &mut [u8] {
     // SAFETY: `Plain` has no padding, and any bytes are a valid value.
     unsafe { std::slice::from_raw_parts_mut(values.as_mut_ptr().cast(), size_of_val(values)) }
 }

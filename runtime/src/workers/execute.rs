@@ -305,12 +305,16 @@ impl Worker {
     #[inline(never)]
     fn advance_deferred(&self, token: Token, released: &mut Released) -> Option<Token> {
         let deferral = Deferral::of(&token);
-        if !deferral.has_begun() && !prologue::may_run(&token, &self.team.zones, self.context.zone)
-        {
-            self.skip(token, released);
-            return None;
+        if !deferral.has_begun() {
+            if !prologue::may_run(&token, &self.team.zones, self.context.zone) {
+                self.skip(token, released);
+                return None;
+            }
+            self.observers.defers(&token);
         }
-        deferral.advance(token, &self.context)
+        let mut ended = None;
+        self.observers.during(Interlude::Poll, || ended = deferral.advance(token, &self.context));
+        ended
     }
 
     /// Drops a task's body, and finishes the task.

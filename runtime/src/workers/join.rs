@@ -4,10 +4,12 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::ptr::NonNull;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::fork::{Fork, Half, Header};
 use super::nested::{Forks, Source};
-use super::worker::Worker;
+use super::worker::{Listeners, Worker};
+use crate::kernel::observer::JoinEvent;
 use crate::support::arena::Stable;
 
 /// Joins on the worker that this thread serves as or, if there is none, runs one after the other.
@@ -24,6 +26,59 @@ pub(crate) fn join_here<A: Send, B: Send>(
 impl Worker {
     #[inline]
     pub(crate) fn join<A, B: Send>(
+        &self,
+        a: impl FnOnce() -> A,
+        b: impl FnOnce() -> B + Send,
+    ) -> (A, B) {
+        if self.listeners.contains(Listeners::OBSERVERS) {
+            return self.watched_join(a, b);
+        }
+        self.unwatched_join(a, b)
+    }
+
+    /// Erases the closures' types, so that a program compiles each of its joins only once more for this.
+    #[cold]
+    fn watched_join<A, B: Send>(
+        &self,
+        a: impl FnOnce() -> A,
+        b: impl FnOnce() -> B + Send,
+    ) -> (A, B) {
+        let mut a = Some(a);
+        let mut b = Some(b);
+        let mut first = None;
+        let mut second = None;
+        self.tell_of_join(&mut || first = a.take().map(|a| a()), &mut || {
+            second = b.take().map(|b| b())
+        });
+        first.zip(second).expect("both halves have run")
+    }
+
+    fn tell_of_join(&self, a: &mut dyn FnMut(), b: &mut (dyn FnMut() + Send)) {
+        let was_stolen = AtomicBool::new(false);
+        let id = std::ptr::from_ref(&was_stolen).addr();
+        let owner = self.id;
+        let first = || {
+            a();
+            self.observers.joins(JoinEvent::FirstHalfEnds);
+        };
+        let second = || {
+            Worker::with_any(|worker| {
+                if let Some(thief) = worker.filter(|worker| worker.id != owner) {
+                    // Relaxed: the owner reads it after the latch.
+                    was_stolen.store(true, Relaxed);
+                    thief.observers.joins(JoinEvent::Stolen { id });
+                }
+            });
+            b();
+        };
+        self.observers.joins(JoinEvent::Begins);
+        let outcome = catch_unwind(AssertUnwindSafe(|| self.unwatched_join(first, second)));
+        self.observers.joins(JoinEvent::Ends { id, was_stolen: was_stolen.load(Relaxed) });
+        outcome.unwrap_or_else(|panic| resume_unwind(panic));
+    }
+
+    #[inline]
+    fn unwatched_join<A, B: Send>(
         &self,
         a: impl FnOnce() -> A,
         b: impl FnOnce() -> B + Send,

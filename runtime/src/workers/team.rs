@@ -48,6 +48,12 @@ pub(crate) struct Team {
 }
 
 impl Team {
+    /// Whether some observer works out the graph, and so must see each task.
+    #[inline]
+    pub(crate) fn is_graph_inferred(&self) -> bool {
+        self.observers.iter().any(|observer| observer.infers_graph())
+    }
+
     pub(crate) fn new(
         machine: Machine,
         inlet: Arc<dyn Inlet<Token>>,

@@ -42,6 +42,8 @@ pub(crate) struct Worker {
     pub(crate) id: WorkerId,
     /// The worker of the crew near which this one's tasks are queued. Only a spare worker's is not itself.
     pub(crate) near: WorkerId,
+    /// The worker's row, for the observers.
+    pub(crate) row: WorkerId,
     pub(crate) team: Stable<Team>,
     pub(super) queue: RefCell<Box<dyn Queue<Token>>>,
     pub(super) listeners: Listeners,
@@ -111,6 +113,7 @@ impl Worker {
         Self {
             id,
             near,
+            row,
             team,
             queue: RefCell::new(queue),
             listeners,

@@ -226,10 +226,16 @@ fn they_work_in_owned_scopes_and_recordings_and_under_a_trace() -> Result<(), Er
     let trace = rt.finish_trace()?.expect("it was asked for");
     assert_eq!(trace.tasks.iter().filter(|task| !task.internal).count(), 3 * (1 + 14 + 8));
 
-    let workload = Workload::from_trace(&trace).unwrap();
-    let refusal = Simulator::with_cores(2).run(&workload).unwrap_err();
+    crate::reports::check(&trace);
+
+    // A trace that does not say which tasks were inside which.
+    let mut old = trace;
+    for task in &mut old.tasks {
+        (task.parent, task.held_by) = (None, None);
+    }
+    let refusal = Simulator::with_cores(2).run(&Workload::from_trace(&old).unwrap()).unwrap_err();
     assert!(refusal.to_string().contains("has expanding tasks"), "{refusal}");
-    assert!(Report::new(&trace).unwrap().findings()[0].contains("has expanding tasks"));
+    assert!(Report::new(&old).unwrap().findings()[0].contains("has expanding tasks"));
     Ok(())
 }
 

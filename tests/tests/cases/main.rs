@@ -1,13 +1,18 @@
 //! Situations that break task runtimes. A test's prefix is its case: `m` for the machine, `a` for
-//! life inside an application, `g` for graphs, `b` for a library's limits, `w` for a wrong result and `e` for a wrong cause.
+//! life inside an application, `g` for graphs, `b` for a library's limits, `w` for a wrong result, `e` for a wrong cause
+//! and `t` for the lab.
 
 mod application;
+mod checkpoints;
 mod compiler;
 mod deferred;
+#[path = "../model/dense_outline.rs"]
+mod dense_outline;
 mod expansion;
 mod failure;
 mod graphs;
 mod inherited;
+mod lab;
 mod launches;
 mod libraries;
 mod machine;
@@ -17,6 +22,8 @@ mod nesting;
 mod numa;
 mod owned;
 mod policy;
+#[path = "../model/reports.rs"]
+mod reports;
 mod stalls;
 mod surroundings;
 mod tracing;

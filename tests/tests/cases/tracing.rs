@@ -8,7 +8,7 @@ use neardag_lab::{Bench, Graph, Kernel, Parameters, Pattern, Simulator, Workload
 use neardag_linalg::{self as linalg, Backend, Kernels};
 use neardag_tests::{Event, in_own_process, peak_resident_bytes};
 
-fn traced(builder: Builder, job: impl FnOnce(&Runtime)) -> Trace {
+pub(crate) fn traced(builder: Builder, job: impl FnOnce(&Runtime)) -> Trace {
     let rt = builder.trace_in_memory().build().unwrap();
     job(&rt);
     rt.finish_trace().unwrap().unwrap()
@@ -41,7 +41,7 @@ fn the_graph_is_whole_and_the_same_however_it_ran() {
 }
 
 #[test]
-fn the_built_in_cholesky_is_the_one_that_the_solver_submits() {
+fn the_built_in_cholesky_for_faer_is_the_one_that_the_solver_submits() {
     let real = traced(Runtime::builder().workers(2), |rt| {
         let mut a = linalg::Sample::PositiveDefinite(1).matrix::<f64>(rt, 100, 100, 16).unwrap();
         let kernels = Kernels::new(Backend::Faer, 16).unwrap();

@@ -57,6 +57,8 @@ enum Step {
     Work(Work),
     Section(Vec<Work>),
     Replay(Vec<Work>, u64),
+    /// The same work, submitted so many times.
+    Loop(Vec<Work>, u64),
     Inspect(usize, usize),
 }
 
@@ -124,6 +126,7 @@ fn random_program(seed: u64) -> Program {
         0 => Step::Section(some_work(rng)),
         1 | 2 => Step::Replay(some_work(rng), if rng.usize(..8) == 0 { 40 } else { rng.u64(..4) }),
         3 => Step::Inspect(rng.usize(..ARRAYS), rng.usize(..shape.iter().product::<usize>())),
+        4..=7 => Step::Loop(some_work(rng), rng.u64(2..6)),
         _ => Step::Work(random_work(rng, shape, 0)),
     };
     Program { shape, steps: (0..rng.usize(..40)).map(|_| step(rng)).collect() }
@@ -262,7 +265,7 @@ fn run_in_order(Program { shape, steps }: &Program) -> Outcome {
         match *step {
             Step::Work(ref work) => plain.run(work),
             Step::Section(ref work) => work.iter().for_each(|work| plain.run(work)),
-            Step::Replay(ref work, times) => {
+            Step::Replay(ref work, times) | Step::Loop(ref work, times) => {
                 (0..times).flat_map(|_| work).for_each(|work| plain.run(work))
             }
             Step::Inspect(array, cell) => {
@@ -374,6 +377,9 @@ fn run_on(s: AnyScope<'_, '_>, Program { shape, steps }: &Program) -> Result<Out
     for step in steps {
         match *step {
             Step::Work(ref work) => handles.submit(s, work),
+            Step::Loop(ref work, times) => {
+                (0..times).flat_map(|_| work).for_each(|work| handles.submit(s, work));
+            }
             Step::Section(ref work) => {
                 s.section(1, || work.iter().for_each(|work| handles.submit(s, work))).wait()?
             }

@@ -43,6 +43,21 @@ fn r1_a_killed_rank_is_named_without_waiting_for_the_time_out() {
     });
 }
 
+/// UCX's own checks, which take most of a minute, are put off for good here.
+#[test]
+#[ignore = "runs in the emulated machine; see `make test-cluster`"]
+fn c11_a_rank_that_is_killed_over_rdma_is_noticed_by_its_lifeline() {
+    let job = Job { ranks: 2, victim: Some(1), over_tcp: false };
+    job.run_on(true, &[], &[("UCX_UD_TIMEOUT", "1000s")], |_| {
+        let rt = builder().peer_timeout(Duration::from_secs(1000)).build().unwrap();
+        let world = rt.world().unwrap();
+        world.all_gather(0_u8).unwrap();
+        assert_eq!(rt.stats().peers[0].transport, "rc_verbs");
+        let error = ring(&world, libc::SIGKILL).to_string();
+        assert!(error.contains("rank 1 is lost: its process has ended"), "{error}");
+    });
+}
+
 #[test]
 fn r1_a_stopped_rank_is_named_after_the_time_out() {
     Job { ranks: 3, victim: Some(1), over_tcp: true }.run(|_| {

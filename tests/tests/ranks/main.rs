@@ -3,6 +3,8 @@
 #[path = "../model/any_scope.rs"]
 mod any_scope;
 mod data;
+#[path = "../model/dense_outline.rs"]
+mod dense_outline;
 mod failure;
 #[path = "../model/grids.rs"]
 mod grids;
@@ -13,8 +15,12 @@ mod model;
 mod plans;
 mod program;
 mod progress;
+#[path = "../model/reports.rs"]
+mod reports;
+mod restart;
 mod scale;
 mod sections;
+mod tracing;
 mod trees;
 mod wire;
 

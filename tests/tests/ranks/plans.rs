@@ -1,7 +1,7 @@
 //! Replays and launches whose transfers are planned once.
 
-use neardag::ranks::Group;
-use neardag::{ErrorKind, Grid, Submit, Sum, whole};
+use neardag::ranks::{Group, SharedScope};
+use neardag::{AnyScope, ErrorKind, Grid, Submit, Sum, whole};
 use neardag_tests::job::{Job, on_ranks};
 
 use crate::{builder, words};
@@ -31,69 +31,83 @@ fn ring_in_order() -> Vec<u64> {
     seen
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    ReplayedTasks,
+    ReplayedLaunches,
+    Launches,
+}
+
 /// A ring of slices of `len` words, with an all-reduce in each step.
-fn ring(world: &Group<'_>, len: usize, launches: bool) -> Vec<u64> {
-    let outcome = world.scope(|s| {
-        let x = words(s, len);
-        let sums = s.values::<u64>("sum", |key| key as usize);
-        let cell = |step: u64, point: u64| x.get(step % 2 * WIDTH + point % WIDTH);
-        let rows = [0, 1].map(|step| Grid::new((0..WIDTH).map(|point| cell(step, point))));
-        let body = move |left: &[u64], own: &[u64], last: &u64, next: &mut [u64], sum: &mut u64| {
-            next.fill(update(left[len - 1], own[0], *last));
-            *sum += next[0];
-        };
-        let two_steps = s.any().record(|r| {
-            for step in 0..2 {
-                let [last, sum] = [step, 1 - step].map(|key| sums.get(key));
-                r.submit(sum.write(), |sum| *sum = 0);
-                let wholes = (last.read(), sum.reduce(Sum));
-                if launches {
-                    let old = &rows[step as usize];
-                    let projections = (
-                        rows[1 - step as usize].write(),
-                        old.wrapped([-1]),
-                        old.read(),
-                        whole(wholes),
-                    );
-                    r.task("").launch(
-                        [WIDTH as usize],
-                        projections,
-                        move |_, (next, left, own, (last, sum))| {
-                            body(left, own, last, next, sum);
-                        },
-                    );
-                    continue;
-                }
-                for point in 0..WIDTH {
-                    let reads = (cell(step, point + WIDTH - 1).read(), cell(step, point).read());
-                    r.submit(
-                        (cell(step + 1, point).write(), reads, wholes),
-                        move |(next, (left, own), (last, sum))| {
-                            body(left, own, last, next, sum);
-                        },
-                    );
-                }
+fn ring(world: &Group<'_>, len: usize, form: Form) -> Vec<u64> {
+    world.scope(|s| ring_in(s, len, form)).unwrap()
+}
+
+fn ring_in<'s>(s: SharedScope<'s, '_>, len: usize, form: Form) -> Vec<u64> {
+    let x = words(s, len);
+    let sums = s.values::<u64>("sum", |key| key as usize);
+    let cell = |step: u64, point: u64| x.get(step % 2 * WIDTH + point % WIDTH);
+    let rows = [0, 1].map(|step| Grid::new((0..WIDTH).map(|point| cell(step, point))));
+    let body = move |left: &[u64], own: &[u64], last: &u64, next: &mut [u64], sum: &mut u64| {
+        next.fill(update(left[len - 1], own[0], *last));
+        *sum += next[0];
+    };
+    let two_steps = |r: AnyScope<'_, 's>| {
+        for step in 0..2 {
+            let [last, sum] = [step, 1 - step].map(|key| sums.get(key));
+            r.submit(sum.write(), |sum| *sum = 0);
+            let wholes = (last.read(), sum.reduce(Sum));
+            if form != Form::ReplayedTasks {
+                let old = &rows[step as usize];
+                let projections =
+                    (rows[1 - step as usize].write(), old.wrapped([-1]), old.read(), whole(wholes));
+                r.task("").launch(
+                    [WIDTH as usize],
+                    projections,
+                    move |_, (next, left, own, (last, sum))| {
+                        body(left, own, last, next, sum);
+                    },
+                );
+                continue;
             }
-        });
-        Vec::from(REPLAYS.map(|times| {
-            s.any().replay(&two_steps, times);
-            s.submit(cell(0, 3).write(), move |x| x.iter_mut().for_each(|x| *x += times));
-            if times == 2 {
-                s.move_to(cell(1, 5), 0);
-                s.release(sums.get(0));
+            for point in 0..WIDTH {
+                let reads = (cell(step, point + WIDTH - 1).read(), cell(step, point).read());
+                r.submit(
+                    (cell(step + 1, point).write(), reads, wholes),
+                    move |(next, (left, own), (last, sum))| {
+                        body(left, own, last, next, sum);
+                    },
+                );
             }
-            s.inspect(sums.get(0), |sum| *sum).unwrap()
-        }))
-    });
-    outcome.unwrap()
+        }
+    };
+    let recording = (form != Form::Launches).then(|| s.any().record(two_steps));
+    Vec::from(REPLAYS.map(|times| {
+        match &recording {
+            Some(recording) => s.any().replay(recording, times),
+            None => (0..times).for_each(|_| two_steps(s.any())),
+        }
+        s.submit(cell(0, 3).write(), move |x| x.iter_mut().for_each(|x| *x += times));
+        if times == 2 {
+            s.move_to(cell(1, 5), 0);
+            s.release(sums.get(0));
+        }
+        s.inspect(sums.get(0), |sum| *sum).unwrap()
+    }))
 }
 
 #[test]
 fn replays_between_other_tasks_give_the_sequential_result_with_small_and_large_data() {
     on_ranks(3, |rank| {
         let rt = builder().window([1000, 20, 1000][rank]).build().unwrap();
-        for (len, launches) in [(1, false), (1, true), (100, false), (5000, true)] {
-            assert_eq!(ring(&rt.world().unwrap(), len, launches), ring_in_order(), "{len}");
+        for (len, form) in [
+            (1, Form::ReplayedTasks),
+            (1, Form::ReplayedLaunches),
+            (100, Form::ReplayedTasks),
+            (5000, Form::ReplayedLaunches),
+            (5000, Form::Launches),
+        ] {
+            assert_eq!(ring(&rt.world().unwrap(), len, form), ring_in_order(), "{len}");
         }
     });
 }
@@ -103,9 +117,34 @@ fn replays_give_the_sequential_result_along_trees_though_one_rank_cannot_plan() 
     Job { ranks: 7, victim: None, over_tcp: false }.run(|rank| {
         // A rank that records a trace submits every iteration.
         let rt = if rank == 2 { builder().trace_in_memory() } else { builder() }.build().unwrap();
-        for (len, launches) in [(1, false), (5000, true)] {
-            assert_eq!(ring(&rt.world().unwrap(), len, launches), ring_in_order(), "{len}");
+        for (len, form) in
+            [(1, Form::ReplayedTasks), (5000, Form::ReplayedLaunches), (1, Form::Launches)]
+        {
+            assert_eq!(ring(&rt.world().unwrap(), len, form), ring_in_order(), "{len}");
         }
+    });
+}
+
+#[test]
+fn launches_that_differ_only_in_a_region_do_not_share_their_transfers() {
+    on_ranks(2, |_| {
+        let rt = builder().build().unwrap();
+        let sums = rt.world().unwrap().scope(|s| {
+            let x = words(s, 3);
+            let [from, to] =
+                [0, 4].map(|first| Grid::new((first..first + 4).map(|key| x.get(key))));
+            for step in 0..12 {
+                s.task("").launch([4], from.write(), move |_, x| {
+                    x.copy_from_slice(&[1, 100, 10_000].map(|unit| unit * step));
+                });
+                let place = step as usize / 4;
+                let projections = (to.write(), from.shifted([-1]).range(place..place + 1));
+                s.task("")
+                    .launch([4], projections, |_, (to, from)| to[0] += from.map_or(0, |x| x[0]));
+            }
+            [4, 5, 6, 7].map(|key| s.inspect(x.get(key), |x| x[0]).unwrap())
+        });
+        assert_eq!(sums.unwrap(), [0, 382_206, 382_206, 382_206]);
     });
 }
 

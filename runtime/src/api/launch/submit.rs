@@ -15,9 +15,9 @@ use crate::api::ranks::record::SharedRecordedTask;
 use crate::api::ranks::task::SharedTask;
 use crate::api::record::RecordedTask;
 use crate::api::task::TaskBuilder;
-use crate::engines::ranks::launch::SharedLaunch;
-use crate::engines::ranks::launch_plan::LaunchPlan;
+use crate::engines::ranks::launch::{PointsLeft, SharedLaunch};
 use crate::engines::ranks::operand::{ListedAccesses, Operand, names_shared_data};
+use crate::engines::ranks::task::SharedDraft;
 use crate::graph::access::{Binder, Outcome};
 use crate::graph::draft::Draft;
 use crate::graph::launch::grid::GridUse;
@@ -26,6 +26,7 @@ use crate::graph::owner::Owner;
 use crate::graph::replay::recording::OpenRecording;
 use crate::graph::replay::resolver::Pass;
 use crate::kernel::access::AccessList;
+use crate::kernel::observer::ScopeEvent;
 use crate::kernel::series::geometry::{Bounds, MOST_DIMENSIONS};
 use crate::support::error::{BoxError, catch};
 
@@ -153,10 +154,15 @@ impl<'s> Task<'_, 's, FnBody> {
         has_shared_whole: bool,
     ) -> bool {
         let graph = self.draft.graph;
-        let is_own = self.ranks == Ranks::ByDataOrEach && !has_shared_whole;
         graph.submitter.succeeded(graph.submitter.enter(self.draft.spec.location))
-            && (is_own || self.route.shared.is_none_or(|shared| shared.size == 1))
+            && self.stays_on_this_rank(has_shared_whole)
             && launch::is_possible(graph, &self.draft.spec, bounds, uses)
+    }
+
+    /// Whether no other rank has a part in a launch, as far as its rank and its wholes show.
+    fn stays_on_this_rank(&self, has_shared_whole: bool) -> bool {
+        self.ranks == Ranks::ByDataOrEach && !has_shared_whole
+            || self.route.shared.is_none_or(|shared| shared.size == 1)
     }
 
     fn launch_now<const D: usize, P, F>(
@@ -206,9 +212,19 @@ impl<'s> Task<'_, 's, FnBody> {
         if verdict == Verdict::Done {
             return;
         }
+        let first_serial = graph.submitter.pool.serial() + 1;
         self.each_point(bounds, projections, |point, draft, local| {
             let body = Arc::clone(body);
             draft.submit(local, move |views| body(point, views, iteration));
+        });
+        graph.submitter.notify(|| {
+            let mut has_shared_data = names_shared_data(projections);
+            projections.each_grid(&mut |grid| has_shared_data |= !grid.members.shared.is_empty());
+            ScopeEvent::Launched {
+                serials: first_serial..graph.submitter.pool.serial() + 1,
+                is_whole: self.stays_on_this_rank(has_shared_data)
+                    && launch::is_possible_unwatched(graph, &self.draft.spec, &bounds, &uses),
+            }
         });
     }
 
@@ -226,7 +242,7 @@ impl<'s> Task<'_, 's, FnBody> {
         projections.each_grid(&mut |grid| grids.push(grid));
         let plan =
             self.plan_for_ranks(bounds, &grids, &ListedAccesses::of(projections), &accesses_of);
-        let planned = plan.as_ref().map(|plan| &plan.points[..]);
+        let planned = plan.as_ref().map(PointsLeft::indices);
         for place in (0..planned.map_or(bounds.shape.points(), <[_]>::len))
             .take_while(|_| !graph.submitter.has_failed())
         {
@@ -238,14 +254,14 @@ impl<'s> Task<'_, 's, FnBody> {
         }
     }
 
-    /// The points that may concern this rank, if some can be left out.
+    /// Begins a launch over shared grids. Gives the points that are left to visit, unless all are.
     fn plan_for_ranks(
         &self,
         bounds: Bounds,
         grids: &[Projected<'_>],
         wholes: &ListedAccesses,
         accesses_of: &dyn Fn(usize) -> ListedAccesses,
-    ) -> Option<Arc<LaunchPlan>> {
+    ) -> Option<PointsLeft> {
         let Draft { graph, spec, .. } = &self.draft;
         let shared = self.route.shared.filter(|shared| shared.size > 1)?;
         // Another scope's data must be refused, and not looked up.
@@ -259,14 +275,8 @@ impl<'s> Task<'_, 's, FnBody> {
         }
         let grids: SmallVec<[_; 8]> =
             grids.iter().map(|grid| (grid.used, &grid.members.shared)).collect();
-        let launch = SharedLaunch {
-            bounds,
-            chosen_rank: self.chosen_rank(),
-            grids: &grids,
-            wholes,
-            accesses_of,
-        };
-        launch.begin(graph, &shared, spec)
+        let draft = SharedDraft { local: &self.draft, shared, chosen_rank: self.chosen_rank() };
+        SharedLaunch { bounds, draft, grids: &grids, wholes, accesses_of }.begin()
     }
 
     #[cold]

@@ -65,6 +65,32 @@ impl<'rt> Group<'rt> {
         Ok(membership.map(|membership| Self { rt: self.rt, membership }))
     }
 
+    /// The group of this one's ranks that are not lost, in the same order. Each rank that is left must call it, once a
+    /// scope has failed with [`ErrorKind::Rank`](crate::ErrorKind::Rank). All get the same group, unless a further rank is
+    /// lost just then; its first scope then fails, and they call this again.
+    ///
+    /// ```
+    /// let rt = neardag::Runtime::new()?;
+    /// let mut group = rt.world()?;
+    /// while let Err(error) = group.scope(|s| { /* restore the data, and compute */ }) {
+    ///     if error.kind() != neardag::ErrorKind::Rank {
+    ///         return Err(error);
+    ///     }
+    ///     group = group.survivors()?;
+    /// }
+    /// # Ok::<(), neardag::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If fewer than half of the ranks are left, the others have given this rank up, or the launcher has ended.
+    #[track_caller]
+    pub fn survivors(&self) -> Result<Self, Error> {
+        let meet = |membership: &Membership<'rt>| {
+            Self { rt: self.rt, membership: membership.clone() }.scope(|_| {})
+        };
+        Ok(Self { rt: self.rt, membership: self.membership.survivors(meet)? })
+    }
+
     /// Opens a scope on every rank of the group, each of which must call this. A group's scopes
     /// are paired up in the order in which each rank opens them.
     ///

@@ -3,6 +3,7 @@
 //! Ranks are numbered within the world here.
 #![forbid(unsafe_code)]
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use neardag_comm::Rank;
@@ -25,6 +26,9 @@ pub(super) struct Absences {
     /// By scope, since when it has had a member that is unreached.
     doubted_since: FxHashMap<ScopeId, Instant>,
     longest_doubt: Duration,
+    /// The ranks that some survivor has given up, and that are therefore lost to all.
+    given_up: BTreeSet<Rank>,
+    has_launcher_ended: bool,
 }
 
 impl Absences {
@@ -35,6 +39,8 @@ impl Absences {
             left: FxHashMap::default(),
             doubted_since: FxHashMap::default(),
             longest_doubt: LONGEST_DOUBT.min(peer_timeout),
+            given_up: BTreeSet::new(),
+            has_launcher_ended: false,
         }
     }
 
@@ -48,6 +54,21 @@ impl Absences {
 
     pub(super) fn note_left(&mut self, peer: Rank, next_scopes: Vec<ScopeId>) {
         self.left.insert(peer, next_scopes);
+    }
+
+    pub(super) fn note_launcher_ended(&mut self) {
+        self.has_launcher_ended = true;
+    }
+
+    /// Returns whether any of the ranks had not been given up yet.
+    pub(super) fn give_up(&mut self, ranks: &[Rank]) -> bool {
+        let before = self.given_up.len();
+        self.given_up.extend(ranks);
+        self.given_up.len() > before
+    }
+
+    pub(super) fn given_up(&self) -> &BTreeSet<Rank> {
+        &self.given_up
     }
 
     pub(super) fn note_closed(&mut self, scope: ScopeId) {
@@ -66,6 +87,11 @@ impl Absences {
     /// The failure of a scope that needs an absent rank. It names the lowest lost member if there is
     /// one, and otherwise the lowest that left too early.
     pub(super) fn failure_of(&mut self, id: ScopeId, scope: &OpenScope) -> Option<Failure> {
+        if self.has_launcher_ended {
+            let rank = scope.members.in_world(scope.rank);
+            let text = format!("the launcher of rank {rank} has ended, and the job with it");
+            return Some(Failure { rank, kind: FailureKind::Lost {}, text });
+        }
         let is_member = |rank: Rank| scope.members.in_group(rank).is_some();
         let mut is_doubt_over = false;
         if self.unreached.keys().any(|&rank| is_member(rank)) {
@@ -73,12 +99,18 @@ impl Absences {
             is_doubt_over = since.elapsed() >= self.longest_doubt;
         }
         // No other rank can know better about a neighbour of this one.
-        let is_given_up = |rank: Rank| is_doubt_over || scope.neighbours().any(|own| own == rank);
-        let given_up = self.unreached.iter().filter(|&(&rank, _)| is_given_up(rank));
-        let lost = self.lost.iter().chain(given_up);
+        let is_unreachable =
+            |rank: Rank| is_doubt_over || scope.neighbours().any(|own| own == rank);
+        let unreachable = self.unreached.iter().filter(|&(&rank, _)| is_unreachable(rank));
+        let lost = self.lost.iter().chain(unreachable);
         let lowest_lost = lost.filter(|&(&rank, _)| is_member(rank) && !self.has_left(rank)).min();
         if let Some((&rank, cause)) = lowest_lost {
             let text = format!("rank {rank} is lost: {cause}");
+            return Some(Failure { rank, kind: FailureKind::Lost {}, text });
+        }
+
+        if let Some(&rank) = self.given_up.iter().find(|&&rank| is_member(rank)) {
+            let text = format!("rank {rank} is lost: the survivors have given it up");
             return Some(Failure { rank, kind: FailureKind::Lost {}, text });
         }
 

@@ -1,18 +1,16 @@
 //! Gives one scope's exchange what has happened, and carries out what the exchange decides.
 #![forbid(unsafe_code)]
 
-use neardag_comm::TransferBuffer;
 use neardag_comm::protocol::{Action, Message, Ticket};
 
 use super::command::{Share, Stretch};
-use super::in_flight::{Direction, InFlight, SendInFlight};
+use super::in_flight::{Arrival, Direction, InFlight, SendInFlight};
 use super::open_scope::OpenScope;
 use super::operation::{Operation, Role};
-use super::receiving::{self, Arrival};
 use super::resources::Resources;
 use super::started::StartedTask;
 use super::transfer_task::{Numbers, TransferToken};
-use super::{failure, sending};
+use super::{failure, receiving, sending};
 
 /// Starts a transfer task that is ready.
 pub(super) fn start(scope: &mut OpenScope, token: TransferToken, resources: &mut Resources) {
@@ -20,7 +18,16 @@ pub(super) fn start(scope: &mut OpenScope, token: TransferToken, resources: &mut
     let numbers = token.numbers();
     let own_count = || token.operation().transfer().map_or(0, |transfer| transfer.count);
     let count = numbers.as_ref().map_or_else(own_count, |numbers| numbers.counts[0]);
-    let ticket = scope.started.add(StartedTask { token, count, send_buffer: None });
+    let peer = token.operation().transfer().map_or(scope.rank, |transfer| transfer.peer);
+    let began_at = resources.trace_time();
+    let ticket = scope.started.add(StartedTask {
+        token,
+        count,
+        send_buffer: None,
+        peer,
+        began_at,
+        bytes: 0,
+    });
     let exchange = &mut scope.exchange;
     match scope.started.get(ticket).token.operation() {
         Operation::Send(_) | Operation::HandIn(_) => sending::start(scope, ticket, resources),
@@ -76,18 +83,21 @@ pub(super) fn act(scope: &mut OpenScope, resources: &mut Resources) {
                 resources.network.send(scope.world_rank(to), message, None);
             }
             Action::SendData { to, frame, tickets, version } => {
-                let buffer = scope.started.get_mut(tickets[0]).send_buffer.take();
+                let first = scope.started.get_mut(tickets[0]);
+                // A total goes to whichever rank has ordered it.
+                first.peer = to;
+                let buffer = first.send_buffer.take();
                 let buffer = buffer.expect("only a failed scope has no bytes to send");
                 scope.send_data(to, frame, SendInFlight { buffer, tickets, version }, resources);
             }
             Action::Receive { ticket, body, is_notice, relays } => {
                 receiving::receive(scope, Arrival { ticket, body, is_notice }, relays, resources);
             }
-            Action::ReceiveTotal { ticket, from, body, is_notice } => {
+            Action::ReceiveTotal { ticket, from, share, body, is_notice } => {
                 receiving::receive_total(
                     scope,
                     Arrival { ticket, body, is_notice },
-                    from,
+                    (from, share),
                     resources,
                 );
             }
@@ -108,9 +118,6 @@ pub(super) fn complete(
     resources: &mut Resources,
 ) {
     scope.in_flight -= 1;
-    if resources.tracer.is_some() {
-        resources.trace_transfer(done.bytes(), done.started_at);
-    }
     match done.direction {
         Direction::Send(send) => sending::complete(scope, send, resources),
         Direction::Receive(receive) => receiving::complete(scope, *receive, is_whole, resources),

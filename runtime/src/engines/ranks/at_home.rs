@@ -3,7 +3,8 @@
 //! A task is *at home* if it runs on this rank, and the replica protocol would have no step for it but
 //! to run it. That is so if each of its shared accesses is
 //!
-//! - a read or a write of a datum, or of a part of one, that this rank owns, with no replica or contribution recorded; or
+//! - a read or a write of a datum, or of a part of one, that this rank owns, with no contribution recorded,
+//!   nor a replica if it is written; or
 //! - a contribution to a reduction that this rank has contributed to since the last merge.
 //!
 //! This path reports no fault and changes no table. A task that might be refused, or whose master
@@ -79,7 +80,12 @@ struct Lookup<'a> {
 impl Lookup<'_> {
     #[inline(always)]
     fn add_at_master(&mut self, target: SharedDatum, writes: bool) -> bool {
-        if !self.replicas.is_plain_at_home(target.datum, target.home) {
+        let needs_no_step = if writes {
+            self.replicas.is_plain_at_home(target.datum, target.home)
+        } else {
+            self.replicas.is_readable_at_home(target.datum, target.home)
+        };
+        if !needs_no_step {
             return false;
         }
         let Some(mut slot) = master_of(&self.masters, target.datum) else { return false };

@@ -75,6 +75,8 @@ pub(super) struct Opening {
     pub(super) state: Stable<ScopeState>,
     /// Tells this scope from the others that `state` serves.
     pub(super) scope_number: u64,
+    /// If the scope is to find the survivors of a loss, the world's ranks that this one knows to be gone.
+    pub(super) given_up: Vec<Rank>,
 }
 
 /// The arguments of `Exchange::handle_share`.

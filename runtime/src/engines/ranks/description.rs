@@ -50,6 +50,11 @@ impl TransferDescription {
     pub(super) fn hash(&self) -> u64 {
         self.kind.hash
     }
+
+    /// The name of the datum's collection, and its key.
+    pub(super) fn datum(&self) -> (Arc<str>, u64) {
+        (Arc::clone(&self.kind.collection_name), self.key)
+    }
 }
 
 impl fmt::Display for TransferDescription {

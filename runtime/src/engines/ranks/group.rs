@@ -21,18 +21,26 @@ use crate::support::sync::lock;
 /// A group that this rank is in.
 #[derive(Clone)]
 pub(crate) struct Membership<'w> {
-    world: &'w World,
+    pub(super) world: &'w World,
     /// Names the group on all its ranks.
     id: u64,
     members: Members,
     /// This rank's number in the group.
     pub(crate) rank: Rank,
+    /// While the group is only proposed as that of the survivors, the world's ranks that it leaves out.
+    given_up: Vec<Rank>,
 }
 
 impl<'w> Membership<'w> {
     /// The group of all the world's ranks.
     pub(crate) fn of_all(world: &'w World) -> Self {
-        Self { world, id: 0, members: Members::world(world.size), rank: world.rank }
+        Self {
+            world,
+            id: 0,
+            members: Members::world(world.size),
+            rank: world.rank,
+            given_up: Vec::new(),
+        }
     }
 
     pub(crate) fn size(&self) -> usize {
@@ -63,7 +71,57 @@ impl<'w> Membership<'w> {
             id,
             members: Members::listed(members),
             rank: rank as Rank,
+            given_up: Vec::new(),
         }))
+    }
+
+    /// Finds the members that are left. `meet` opens and ends an empty scope on a group.
+    ///
+    /// Each rank tries the group of all that it does not know to be lost, and leaves one more out whenever that fails.
+    /// A group is named by its members alone, so ranks that learn of the losses in different orders end in the same.
+    /// None waits in a group that the others have passed by, since the engines tell each other whom they have given up.
+    pub(crate) fn survivors(
+        &self,
+        meet: impl Fn(&Self) -> Result<(), Error>,
+    ) -> Result<Self, Error> {
+        let mut left: Vec<_> =
+            (0..self.members.size()).map(|rank| self.members.in_world(rank)).collect();
+        let mut given_up = Vec::new();
+        loop {
+            // A rank whose launcher has gone looks lost to the others, which have no launcher either.
+            if neardag_comm::has_launcher_ended() {
+                return Err(Error::new(
+                    ErrorKind::Rank,
+                    "the launcher has ended, and the job with it",
+                ));
+            }
+            let rank =
+                left.iter().position(|&rank| rank == self.world.rank).expect("this rank stays")
+                    as Rank;
+            let id =
+                left.iter().fold(hash_text("the survivors"), |id, &member| mix(id, member.into()));
+            let members = Members::listed(left.clone());
+            let proposed =
+                Self { world: self.world, id, members, rank, given_up: given_up.clone() };
+            let Err(error) = meet(&proposed) else {
+                return Ok(Self { given_up: Vec::new(), ..proposed });
+            };
+            let is_lost =
+                |&member: &Rank| member != self.world.rank && Some(member as usize) == error.rank();
+            let Some(place) =
+                left.iter().position(is_lost).filter(|_| error.kind() == ErrorKind::Rank)
+            else {
+                return Err(error);
+            };
+            given_up.push(left.remove(place));
+            if 2 * left.len() < self.size() {
+                let cause = format!(
+                    "fewer than half of the {} ranks are left, so this one may only be cut off from the rest; {error}",
+                    self.size()
+                );
+                return Err(Error::new(ErrorKind::Rank, cause));
+            }
+        }
     }
 
     /// Makes the local scope with `state` this rank's side of the group's next shared scope.
@@ -91,6 +149,7 @@ impl<'w> Membership<'w> {
             members: self.members.clone(),
             state,
             scope_number: state.failures.scope_number(),
+            given_up: self.given_up.clone(),
         };
         mailbox.post(scope, Command::Open(Box::new(opening)));
 

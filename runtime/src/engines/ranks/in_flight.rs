@@ -3,8 +3,8 @@
 
 use std::sync::Arc;
 
-use neardag_comm::protocol::{Frame, ScopeId, Ticket, Tickets};
-use neardag_comm::{Rank, TransferBuffer};
+use neardag_comm::protocol::{Frame, ScopeId, ShareId, Ticket, Tickets};
+use neardag_comm::{Body, Rank, TransferBuffer};
 use neardag_topology::ZoneId;
 
 use super::receive_buffer::ReceiveBuffer;
@@ -57,8 +57,6 @@ impl SendBuffer {
 
 pub(super) struct InFlight {
     pub(super) scope: ScopeId,
-    /// When the network was given the memory, by the trace's clock.
-    pub(super) started_at: u64,
     pub(super) direction: Direction,
 }
 
@@ -90,9 +88,19 @@ pub(super) struct ReceiveInFlight {
 
 pub(super) enum Purpose {
     /// The bytes are a receive's datum, and go on to these ranks, each with its frame.
-    Datum { relays: Vec<(Rank, Frame)> },
-    /// The bytes are the total from this rank of the group.
-    Total { from: Rank },
+    Datum {
+        relays: Vec<(Rank, Frame)>,
+    },
+    Total(Total),
+}
+
+/// The bytes are the total of a `share`, `from` a rank of the group.
+#[derive(Clone, Copy)]
+pub(super) struct Total {
+    pub(super) from: Rank,
+    pub(super) share: ShareId,
+    /// When it came, by the trace's clock.
+    pub(super) came_at: u64,
 }
 
 impl TransferBuffer for InFlight {
@@ -123,4 +131,18 @@ impl TransferBuffer for InFlight {
             Direction::Receive(receive) => &mut receive.buffer,
         }
     }
+}
+
+/// A body that the exchange has matched with a task.
+pub(super) struct Arrival {
+    pub(super) ticket: Ticket,
+    pub(super) body: Body,
+    /// Whether the body is a `Notice`, and not the datum.
+    pub(super) is_notice: bool,
+}
+
+/// A receive that waits for its turn; see `read_ahead`.
+pub(super) struct WaitingPull {
+    pub(super) scope: ScopeId,
+    pub(super) arrival: Arrival,
 }

@@ -2,23 +2,27 @@
 //! that concern this rank.
 #![forbid(unsafe_code)]
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use neardag_comm::Rank;
 use neardag_comm::protocol::{Datum, is_small_group};
 use rustc_hash::FxHashSet;
 
 use super::at_home::accepts_shared_tasks;
-use super::launch_plan::{LaunchKey, LaunchPlan, WholeUse};
+use super::calls;
+use super::launch_plan::{LaunchKey, LaunchPlan, TransferPlan, WholeUse};
 use super::operand::{Intent, ListedAccesses, Operand};
-use super::shared_graph::SharedGraph;
+use super::shared_graph::{Replaying, SharedGraph};
 use super::shared_use::{LocalCopy, SharedDatum};
-use super::{calls, lowering};
+use super::task::SharedDraft;
 use crate::graph::launch::grid::{GridUse, Touches};
 use crate::graph::state::Graph;
 use crate::kernel::series::geometry::Bounds;
 use crate::kernel::slot::SlotPtr;
-use crate::kernel::spec::Spec;
+use crate::support::sync::lock;
+
+/// How often the transfers of one kind of launch are planned at most. Further launches that suit none of those
+/// plans work theirs out point by point.
+const MOST_TRANSFER_PLANS: usize = 4;
 
 /// The slot of a datum or a part, once some task has used it.
 pub(crate) fn known_slot(shared: &SharedGraph, target: SharedDatum) -> Option<SlotPtr> {
@@ -39,9 +43,9 @@ pub(crate) fn are_at_home(
 }
 
 /// A launch whose grids have only shared members, in a group of several ranks.
-pub(crate) struct SharedLaunch<'a> {
+pub(crate) struct SharedLaunch<'a, 's> {
     pub(crate) bounds: Bounds,
-    pub(crate) chosen_rank: Option<Rank>,
+    pub(crate) draft: SharedDraft<'a, 's>,
     /// Each use of a grid, with the data that its members are, or are parts of.
     pub(crate) grids: &'a [(GridUse<'a>, &'a FxHashSet<Datum>)],
     /// The accesses that every point has.
@@ -58,17 +62,26 @@ fn use_of(whole: &Operand) -> WholeUse {
     }
 }
 
-impl SharedLaunch<'_> {
-    /// Takes the steps that all points have in common, and gives the points to visit; or `None` for all.
-    pub(crate) fn begin(
-        &self,
-        graph: &Graph,
-        shared: &SharedGraph,
-        spec: &Spec<'_>,
-    ) -> Option<Arc<LaunchPlan>> {
+/// The points of a launch that this rank has yet to visit.
+pub(crate) struct PointsLeft {
+    plan: Arc<LaunchPlan>,
+    are_transfers_submitted: bool,
+}
+
+impl PointsLeft {
+    pub(crate) fn indices(&self) -> &[usize] {
+        if self.are_transfers_submitted { &self.plan.own_points } else { &self.plan.points }
+    }
+}
+
+impl SharedLaunch<'_, '_> {
+    /// Takes the steps that can come before all points, and gives the points to visit; or `None` for all.
+    pub(crate) fn begin(&self) -> Option<PointsLeft> {
+        let shared = &*self.draft.shared;
         let key = self.key()?;
         let known =
             shared.launch_plans.borrow().get(&key).filter(|plan| self.suits(plan, shared)).cloned();
+        let is_repeated = known.is_some();
         let plan = known.unwrap_or_else(|| {
             let plan = Arc::new(self.make_plan(shared));
             shared.launch_plans.borrow_mut().insert(key, Arc::clone(&plan));
@@ -77,10 +90,42 @@ impl SharedLaunch<'_> {
         // Otherwise the owner would talk to each of those ranks.
         if !is_small_group(shared.size) && 2 * plan.runners > shared.size as usize {
             for &whole in self.wholes.shared.iter().filter(|whole| !whole.changes()) {
-                calls::broadcast(graph, shared, spec, whole);
+                calls::broadcast(self.draft.local.graph, shared, &self.draft.local.spec, whole);
             }
         }
-        Some(plan)
+        let are_transfers_submitted = is_repeated && self.submit_transfers(&plan);
+        Some(PointsLeft { plan, are_transfers_submitted })
+    }
+
+    /// Submits the transfers of all the points by a plan, and returns whether that was possible.
+    fn submit_transfers(&self, plan: &LaunchPlan) -> bool {
+        let shared = &*self.draft.shared;
+        // A recording makes a plan of its own. A write to local data has to be noted at each point of another rank.
+        if !accepts_shared_tasks(self.draft.local.graph)
+            || shared.replaying.get() != Replaying::No
+            || self.wholes.local.iter().any(|used| used.mode.writes())
+        {
+            return false;
+        }
+        let suits = |transfers: &&TransferPlan| transfers.suits(&self.draft, self.accesses_of);
+        let follow = |transfers: &TransferPlan| transfers.follow(&self.draft, &self.wholes.local);
+        let mut attempts = lock(&plan.transfers);
+        if let Some(known) = attempts.iter().flatten().find(suits) {
+            follow(known);
+            return true;
+        }
+        if attempts.len() == MOST_TRANSFER_PLANS {
+            return false;
+        }
+        let is_member = |datum: &Datum| self.has_member(datum);
+        let new = TransferPlan::new(&self.draft, &plan.points, self.accesses_of, &is_member);
+        let is_planned = new.as_ref().map(follow).is_some();
+        attempts.push(new);
+        is_planned
+    }
+
+    fn has_member(&self, datum: &Datum) -> bool {
+        self.grids.iter().any(|(_, members)| members.contains(datum))
     }
 
     /// `None` if the points write a whole; or if their ranks could depend on where the wholes lie among the
@@ -93,7 +138,7 @@ impl SharedLaunch<'_> {
         let whole = |whole: &Operand| (whole.target.datum, use_of(whole));
         let key = LaunchKey {
             bounds: self.bounds,
-            chosen_rank: self.chosen_rank,
+            chosen_rank: self.draft.chosen_rank,
             grids: self.grids.iter().map(grid).collect(),
             wholes: self.wholes.shared.iter().map(whole).collect(),
         };
@@ -128,11 +173,8 @@ impl SharedLaunch<'_> {
 
     fn make_plan(&self, shared: &SharedGraph) -> LaunchPlan {
         let replicas = shared.replicas.borrow();
-        let is_member =
-            |datum: &Datum| self.grids.iter().any(|(_, members)| members.contains(datum));
-        let runner_of = |accesses: &ListedAccesses| {
-            self.chosen_rank.unwrap_or_else(|| lowering::default_runner(shared, &accesses.shared))
-        };
+        let is_member = |datum: &Datum| self.has_member(datum);
+        let runner_of = |accesses: &ListedAccesses| self.draft.runner(accesses);
         let all_points =
             || (0..self.bounds.shape.points()).map(|index| (index, (self.accesses_of)(index)));
 
@@ -148,6 +190,7 @@ impl SharedLaunch<'_> {
         let owns_whole = self.wholes.shared.iter().any(|whole| shared.owns(whole.target));
         let mut runners = FxHashSet::default();
         let mut points = Vec::new();
+        let mut own_points = Vec::new();
         for (index, accesses) in all_points() {
             let runner = runner_of(&accesses);
             let is_runners_first = runners.insert(runner);
@@ -155,6 +198,9 @@ impl SharedLaunch<'_> {
                 let datum = &operand.target.datum;
                 followed.contains(datum) || shared.owns(operand.target) && is_member(datum)
             };
+            if runner == shared.rank {
+                own_points.push(index);
+            }
             if index == 0
                 || runner == shared.rank
                 || is_runners_first && owns_whole
@@ -163,6 +209,13 @@ impl SharedLaunch<'_> {
                 points.push(index);
             }
         }
-        LaunchPlan { points, runners: runners.len(), followed, moves: replicas.moves() }
+        LaunchPlan {
+            points,
+            own_points,
+            transfers: Mutex::default(),
+            runners: runners.len(),
+            followed,
+            moves: replicas.moves(),
+        }
     }
 }

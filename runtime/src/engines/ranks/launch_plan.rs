@@ -1,14 +1,17 @@
-//! Remembers which points of a launch concern this rank, so that the next such launch visits no others.
+//! Remembers which points of a launch concern this rank, so that the next such launch visits no others; and
+//! what they transfer.
 #![forbid(unsafe_code)]
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use neardag_comm::Rank;
-use neardag_comm::protocol::Datum;
+use neardag_comm::protocol::{Datum, Snapshot, Step};
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
+use super::lowered::Lowered;
+use super::operand::Operand;
 use crate::graph::launch::grid::GridState;
 use crate::kernel::series::geometry::{Bounds, Shift};
 
@@ -46,15 +49,43 @@ impl PartialEq for LaunchKey {
     }
 }
 
-pub(crate) struct LaunchPlan {
+pub(super) struct LaunchPlan {
     /// The indices of the points that may concern this rank, in order.
-    pub(crate) points: Vec<usize>,
+    pub(super) points: Vec<usize>,
+    /// Those of them that run here.
+    pub(super) own_points: Vec<usize>,
+    /// The outcome of each attempt to plan the transfers. They differ in the replicas that the launch starts with.
+    pub(super) transfers: Mutex<Vec<Option<TransferPlan>>>,
     /// How many ranks run some point.
     pub(super) runners: usize,
     /// The other ranks' members for which every point that uses one is among `points`.
     pub(super) followed: FxHashSet<Datum>,
     /// See `Replicas::moves`.
     pub(super) moves: u64,
+}
+
+/// See `launch_transfers`.
+pub(super) struct TransferPlan {
+    /// The data of the points that concern this rank.
+    pub(super) data: FxHashSet<Datum>,
+    /// Their replicas and contributions, around the launch.
+    pub(super) before: Snapshot,
+    pub(super) after: Snapshot,
+    /// The first point, and those that have steps or use a member across ranks.
+    pub(super) points: Vec<PlannedPoint>,
+}
+
+pub(super) struct PlannedPoint {
+    pub(super) index: usize,
+    pub(super) point: Point,
+    /// All but `Step::Run`.
+    pub(super) steps: Vec<Step>,
+}
+
+pub(super) struct Point {
+    pub(super) operands: SmallVec<[Operand; 4]>,
+    pub(super) runner: Rank,
+    pub(super) lowered: Lowered,
 }
 
 /// The newest plan is last.

@@ -38,6 +38,8 @@ pub(super) struct Mailbox {
     thread_zone: Option<ZoneId>,
     /// See `PacedEngine::is_streaming`.
     is_streaming: Arc<AtomicBool>,
+    /// Tells `ReadAhead` that a worker has run out of tasks.
+    pub(super) was_idle: Arc<AtomicBool>,
     /// Relaxed: the count only tells workers whether polling is worth while, and the watchdog whether
     /// to keep quiet.
     open_scopes: AtomicUsize,
@@ -59,6 +61,7 @@ impl Mailbox {
             copies: Arc::default(),
             thread_zone,
             is_streaming: Arc::default(),
+            was_idle: Arc::default(),
             open_scopes: AtomicUsize::new(0),
             lending,
         }
@@ -210,6 +213,7 @@ impl Poller for Mailbox {
     }
 
     fn poll(&self) -> Progress {
+        self.was_idle.store(true, Relaxed);
         match self.handover.poll() {
             None => Progress::Taken,
             Some(RoundOutcome::Idle) => Progress::Nothing,

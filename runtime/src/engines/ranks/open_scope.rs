@@ -14,8 +14,10 @@ use super::command::Opening;
 use super::description::TransferDescription;
 use super::failure;
 use super::in_flight::{Direction, InFlight, SendInFlight};
+use super::operation::Operation;
 use super::resources::Resources;
 use super::started::{Started, StartedTask};
+use super::tracing::TracedScope;
 use crate::kernel::scope_state::ScopeState;
 use crate::support::arena::Stable;
 use crate::support::error::Error;
@@ -42,6 +44,8 @@ pub(super) struct OpenScope {
     pub(super) started: Started,
     /// How many of the scope's sends and receives the network, or a copy job, holds.
     pub(super) in_flight: usize,
+    /// How many of the scope's checkpoints have been passed.
+    checkpoints: u64,
     /// By version, so that a version is packed once.
     pub(super) packed: FxHashMap<u128, Packed>,
 }
@@ -49,7 +53,7 @@ pub(super) struct OpenScope {
 impl OpenScope {
     pub(super) fn new(
         id: ScopeId,
-        Opening { rank, members, state, scope_number }: Opening,
+        Opening { rank, members, state, scope_number, .. }: Opening,
     ) -> Self {
         Self {
             id,
@@ -60,6 +64,7 @@ impl OpenScope {
             members,
             started: Started::default(),
             in_flight: 0,
+            checkpoints: 0,
             packed: FxHashMap::default(),
         }
     }
@@ -95,13 +100,22 @@ impl OpenScope {
 
     /// Counts memory that the network is about to be given.
     #[inline]
-    pub(super) fn put_in_flight(
-        &mut self,
-        direction: Direction,
-        resources: &Resources,
-    ) -> InFlight {
+    pub(super) fn put_in_flight(&mut self, direction: Direction) -> InFlight {
         self.in_flight += 1;
-        InFlight { scope: self.id, started_at: resources.trace_time(), direction }
+        InFlight { scope: self.id, direction }
+    }
+
+    /// `None` unless a trace is being recorded.
+    #[inline]
+    pub(super) fn traced<'a>(&'a self, resources: &'a Resources) -> Option<TracedScope<'a>> {
+        let tracer = resources.tracer.as_deref()?;
+        Some(TracedScope {
+            tracer,
+            id: self.id,
+            rank: self.rank,
+            members: &self.members,
+            state: &self.state,
+        })
     }
 
     #[inline]
@@ -114,7 +128,7 @@ impl OpenScope {
     ) {
         let to = self.world_rank(to);
         resources.slow_sends += u64::from(resources.network.sends_slowly(to));
-        let in_flight = self.put_in_flight(Direction::Send(send), resources);
+        let in_flight = self.put_in_flight(Direction::Send(send));
         resources.network.send(to, Message::Scope { id: self.id, frame }, Some(in_flight));
     }
 
@@ -125,10 +139,15 @@ impl OpenScope {
         arrival_zone: Option<ZoneId>,
         resources: &mut Resources,
     ) {
+        if let Some(traced) = self.traced(resources) {
+            traced.finished(self.started.get(ticket), self.checkpoints);
+        }
         let StartedTask { token, send_buffer, .. } = self.started.remove(ticket);
         // The bytes may be the datum's own, which the next writer is about to change.
         drop(send_buffer);
         if token.operation().description().is_none() {
+            self.checkpoints +=
+                u64::from(matches!(token.operation(), Operation::Checkpoint { .. }));
             // Whoever waits for an agreement may look at the statistics next.
             resources.publish();
         }

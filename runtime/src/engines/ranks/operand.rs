@@ -20,7 +20,13 @@ pub(crate) struct SharedRecipe {
     pub(super) make_total: fn(&Graph, u64) -> Total,
 }
 
-#[derive(Clone, Copy)]
+impl PartialEq for SharedRecipe {
+    fn eq(&self, other: &Self) -> bool {
+        (self.operator)() == (other.operator)()
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Intent {
     /// Of everything, or of a region of the datum or part.
     Read(Option<Region>),
@@ -32,7 +38,7 @@ pub(crate) enum Intent {
 }
 
 /// An access list gives this to `Visitor::visit_unresolved`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Operand {
     pub(crate) target: SharedDatum,
     pub(crate) intent: Intent,

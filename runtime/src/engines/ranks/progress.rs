@@ -12,6 +12,7 @@ use neardag_comm::{Body, Event, Network, Rank};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::absences::Absences;
+use super::clocks::{self, ClockComparison};
 use super::command::{Command, Opening, ScopeCommand};
 use super::copy_job::Copied;
 use super::handover::{COMMANDS_PER_ROUND, RoundOutcome};
@@ -19,7 +20,7 @@ use super::in_flight::InFlight;
 use super::open_scope::OpenScope;
 use super::options::Options;
 use super::resources::Resources;
-use super::{acting, receiving, sending};
+use super::{acting, read_ahead, receiving, sending};
 use crate::observers::stall;
 
 /// A round takes at most this many events, so that they do not starve the commands.
@@ -42,6 +43,7 @@ pub(super) struct ProgressEngine {
     told_goodbye: FxHashSet<Rank>,
     /// The ranks that have answered a goodbye, or said their own.
     answered_goodbye: FxHashSet<Rank>,
+    clock_comparison: Option<ClockComparison>,
 }
 
 struct WatchedScope {
@@ -81,6 +83,33 @@ impl ProgressEngine {
             early_frames: HashMap::new(),
             told_goodbye: FxHashSet::default(),
             answered_goodbye: FxHashSet::default(),
+            clock_comparison: None,
+        }
+    }
+
+    /// Starts to compare this rank's clock with a peer's, for the trace.
+    pub(super) fn compare_clock_with(&mut self, peer: Rank) {
+        self.clock_comparison = Some(ClockComparison::new(peer, clocks::now()));
+        self.network().send(peer, Message::WhatTime {}, None);
+    }
+
+    fn hear_time(&mut self, from: Rank, ns: u64) {
+        let Some(comparison) = self.clock_comparison.as_mut().filter(|own| own.peer == from) else {
+            return;
+        };
+        let offset = comparison.hear(ns, clocks::now());
+        if let Some(tracer) = &self.resources.tracer {
+            tracer.set_clock_offset(offset);
+        }
+        if !comparison.is_done() {
+            self.send_unless_parting(from, Message::WhatTime {});
+        }
+    }
+
+    /// Nothing may follow a goodbye, from either side.
+    fn send_unless_parting(&mut self, peer: Rank, message: Message) {
+        if !self.told_goodbye.contains(&peer) && !self.absences.has_left(peer) {
+            self.network().send(peer, message, None);
         }
     }
 
@@ -107,17 +136,46 @@ impl ProgressEngine {
             self.act();
         }
         is_busy |= self.network().progress();
+        is_busy |= self.handle_events();
+        if self.resources.read_ahead.has_waiting() && self.pull_ahead() {
+            is_busy = true;
+            self.handle_events();
+        }
+        self.network().flush();
+        if is_busy { RoundOutcome::Busy } else { RoundOutcome::Idle }
+    }
+
+    /// Handles some of the network's events, and returns whether there were any.
+    #[inline]
+    fn handle_events(&mut self) -> bool {
+        let mut were_any = false;
         for handled in 1..=EVENTS_PER_ROUND {
             let Some(event) = self.network().next_event() else { break };
-            is_busy = true;
+            were_any = true;
             self.handle_event(event);
             // Acting is inside the loop since it may complete a transfer at once, which is an event.
             if handled == EVENTS_PER_ROUND || !self.network().has_events() {
                 self.act();
             }
         }
-        self.network().flush();
-        if is_busy { RoundOutcome::Busy } else { RoundOutcome::Idle }
+        were_any
+    }
+
+    /// Does the pulls whose turn has come, and returns whether there were any.
+    fn pull_ahead(&mut self) -> bool {
+        let resources = &mut self.resources;
+        let is_worker_asleep = resources.services.team.machine.sleep.asleep() > 0;
+        resources.read_ahead.renew(is_worker_asleep, Instant::now());
+        let mut were_any = false;
+        while let Some(waiting) = resources.read_ahead.take() {
+            let watched = self.scopes.get_mut(&waiting.scope);
+            let watched = watched.expect("a transfer task keeps its scope open");
+            receiving::pull(&mut watched.scope, waiting, resources);
+            were_any = true;
+        }
+        // A pull that cannot begin finishes its task here, with no event.
+        self.act();
+        were_any
     }
 
     /// Does what every scope's exchange has decided, and wakes workers for the tasks that become ready.
@@ -177,10 +235,40 @@ impl ProgressEngine {
         }
     }
 
-    fn open(&mut self, id: ScopeId, opening: Opening) {
+    /// Gives ranks up, and tells every peer if that is news. So each survivor comes to know what any other does.
+    fn give_up(&mut self, ranks: &[Rank]) {
+        if self.absences.give_up(ranks) {
+            for peer in Vec::from_iter(self.resources.network.connected()) {
+                self.tell_of_given_up(peer);
+            }
+        }
+    }
+
+    fn tell_of_given_up(&mut self, peer: Rank) {
+        let ranks = self.absences.given_up().iter().copied().collect();
+        self.send_unless_parting(peer, Message::GivenUp { ranks });
+    }
+
+    fn hear_of_given_up(&mut self, from: Rank, ranks: &[Rank]) {
+        // A rank that was only cut off takes the others for lost, and must not be believed.
+        if !self.absences.given_up().contains(&from) {
+            self.give_up(ranks);
+            self.fail_scopes_with_absent_members();
+        }
+        if self.absences.given_up().len() > ranks.len() {
+            self.tell_of_given_up(from);
+        }
+    }
+
+    fn open(&mut self, id: ScopeId, mut opening: Opening) {
+        let given_up = std::mem::take(&mut opening.given_up);
+        self.give_up(&given_up);
         let scope = OpenScope::new(id, opening);
         for neighbour in scope.neighbours() {
             self.network().watch(neighbour);
+            if !given_up.is_empty() {
+                self.tell_of_given_up(neighbour);
+            }
         }
         self.scopes.insert(id, WatchedScope { scope, last_advance: Advance::now(0) });
         self.next_generations.insert(id.group, id.generation + 1);
@@ -194,6 +282,22 @@ impl ProgressEngine {
         match event {
             Event::Message(from, Message::Scope { id, frame }, body) => {
                 self.deliver(id, ReceivedFrame { from, frame, body });
+            }
+            Event::Message(from, Message::WhatTime {}, body) => {
+                self.network().decline(body);
+                self.send_unless_parting(from, Message::Time { ns: clocks::now() });
+            }
+            Event::Message(from, Message::Time { ns }, body) => {
+                self.network().decline(body);
+                self.hear_time(from, ns);
+            }
+            Event::Message(from, Message::GivenUp { ranks }, body) => {
+                self.network().decline(body);
+                self.hear_of_given_up(from, &ranks);
+            }
+            Event::LauncherEnded => {
+                self.absences.note_launcher_ended();
+                self.fail_scopes_with_absent_members();
             }
             Event::Message(from, message, body) => {
                 self.network().decline(body);
@@ -278,6 +382,8 @@ impl ProgressEngine {
         self.act();
         if self.scopes.is_empty() {
             Duration::MAX
+        } else if self.resources.read_ahead.has_waiting() {
+            read_ahead::LONGEST_WAIT
         } else {
             IDLE_CHECK.min(self.options.patience.stall_after / 4)
         }

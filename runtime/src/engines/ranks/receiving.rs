@@ -2,45 +2,73 @@
 
 use std::sync::Arc;
 
-use neardag_comm::protocol::{Frame, Ticket, Tickets};
+use neardag_comm::protocol::{Frame, ShareId, Ticket, Tickets};
 use neardag_comm::{Body, Rank};
 use neardag_topology::ZoneId;
 
 use super::copy_job::{CopyJob, Unpacking};
 use super::fill::{self, SMALL_BYTES};
-use super::in_flight::{Direction, Purpose, ReceiveInFlight, SendBuffer, SendInFlight};
+use super::in_flight::{
+    Arrival, Direction, Purpose, ReceiveInFlight, SendBuffer, SendInFlight, Total, WaitingPull,
+};
 use super::notice::Notice;
 use super::open_scope::OpenScope;
 use super::operation::{Gathering, Operation, Transfer};
 use super::receive_buffer::ReceiveBuffer;
 use super::resources::Resources;
+use super::tracing::CrossingKey;
 use crate::kernel::slot::SlotPtr;
+use crate::observers::trace::Side;
 use crate::support::error::{Error, ErrorKind};
 use crate::support::sync::lock;
 
-/// A rank with one worker pulls data up to this size under the engine's lock. It has nobody to do that beside, and
-/// queued pulls hold more buffers than fit in a cache: a stream of 64 KiB data took twice as long.
-const LARGEST_PULLED_AT_ONCE: usize = 256 << 10;
+/// A rank with one worker pulls data up to this size under the engine's lock, since it has nobody to do that beside.
+const LARGEST_PULLED_AT_ONCE: usize = 4 << 20;
 
-/// A body that the exchange has matched with a task.
-pub(super) struct Arrival {
-    pub(super) ticket: Ticket,
-    pub(super) body: Body,
-    /// Whether the body is a `Notice`, and not the datum.
-    pub(super) is_notice: bool,
+fn is_pulled_at_once(body: &Body, resources: &Resources) -> bool {
+    body.is_pulled()
+        && body.bytes() <= LARGEST_PULLED_AT_ONCE
+        && resources.services.team.size() == 1
 }
 
-/// Brings a body to its receive's slot: at once if it is small and has come, and otherwise through a buffer.
+/// As [`receive_now`], but a pull that nobody else waits for may be put off.
+#[inline]
 pub(super) fn receive(
     scope: &mut OpenScope,
     arrival: Arrival,
     relays: Vec<(Rank, Frame)>,
     resources: &mut Resources,
 ) {
+    if !is_pulled_at_once(&arrival.body, resources) || !relays.is_empty() {
+        return receive_now(scope, arrival, relays, resources);
+    }
+    scope.in_flight += 1;
+    let bytes = arrival.body.bytes();
+    resources.read_ahead.add(WaitingPull { scope: scope.id, arrival }, bytes);
+}
+
+/// The turn of a pull has come.
+pub(super) fn pull(scope: &mut OpenScope, waiting: WaitingPull, resources: &mut Resources) {
+    scope.in_flight -= 1;
+    receive_now(scope, waiting.arrival, Vec::new(), resources);
+}
+
+/// Brings a body to its receive's slot: at once if it is small and has come, and otherwise through a buffer.
+fn receive_now(
+    scope: &mut OpenScope,
+    arrival: Arrival,
+    relays: Vec<(Rank, Frame)>,
+    resources: &mut Resources,
+) {
     let ticket = arrival.ticket;
+    let bytes = arrival.body.bytes();
+    if resources.tracer.is_some() {
+        let started = scope.started.get_mut(ticket);
+        started.began_at = resources.trace_time();
+        started.bytes = bytes;
+    }
     let transfer = scope.started.get(ticket).transfer();
     let zone = resources.receive_zone(&transfer.nearby);
-    let bytes = arrival.body.bytes();
     let fits = if arrival.is_notice { Ok(()) } else { check_size(scope, transfer, bytes) };
     if fits.is_ok()
         && bytes < SMALL_BYTES
@@ -49,7 +77,6 @@ pub(super) fn receive(
         && let Some(plain) = &transfer.codec.plain
         && let Some(body) = arrival.body.arrived()
     {
-        resources.trace_transfer(bytes, resources.trace_time());
         let write = |room: &mut [u8]| room.copy_from_slice(body);
         // SAFETY: S1; the transfer task writes the slot, which is one for copies.
         let filled = unsafe { fill::with_small(&scope.state, plain, transfer.slot, bytes, write) };
@@ -81,18 +108,19 @@ fn gathering_of(scope: &OpenScope, ticket: Ticket) -> Option<&Gathering> {
     }
 }
 
-/// Starts to bring the total `from` a rank into a buffer.
+/// Starts to bring the total of a `share`, `from` a rank, into a buffer.
 pub(super) fn receive_total(
     scope: &mut OpenScope,
     arrival: Arrival,
-    from: Rank,
+    (from, share): (Rank, ShareId),
     resources: &mut Resources,
 ) {
+    let total = Total { from, share, came_at: resources.trace_time() };
     let gathering =
         gathering_of(scope, arrival.ticket).expect("a total comes for a gathering task");
     let zone = resources.receive_zone(&[gathering.nearby]);
     match resources.receive_buffer(zone, arrival.body.bytes()) {
-        Ok(buffer) => fetch(scope, arrival, Purpose::Total { from }, (buffer, zone), resources),
+        Ok(buffer) => fetch(scope, arrival, Purpose::Total(total), (buffer, zone), resources),
         Err(error) => {
             resources.network.decline(arrival.body);
             scope.fail(error);
@@ -125,8 +153,8 @@ fn fetch(
 ) {
     let receive =
         ReceiveInFlight { buffer, zone, ticket, is_notice, purpose, holder: body.holder() };
-    let in_flight = scope.put_in_flight(Direction::Receive(Box::new(receive)), resources);
-    let is_at_once = resources.services.team.size() == 1 && body.bytes() <= LARGEST_PULLED_AT_ONCE;
+    let in_flight = scope.put_in_flight(Direction::Receive(Box::new(receive)));
+    let is_at_once = is_pulled_at_once(&body, resources);
     match resources.network.fetch(body, in_flight) {
         Some(pull) if is_at_once => resources.network.finish_pull(pull),
         Some(pull) => resources.queue_copy(CopyJob::pull(pull, zone)),
@@ -155,7 +183,11 @@ pub(super) fn complete(
 ) {
     let relays = match purpose {
         Purpose::Datum { relays } => relays,
-        Purpose::Total { from } => {
+        Purpose::Total(Total { from, share, came_at }) => {
+            if let Some((traced, task)) = scope.traced(resources).zip(scope.started.find(ticket)) {
+                let key = CrossingKey::Total { from, share };
+                traced.enter(task, Side::Receive, key, from, (came_at, buffer.len()));
+            }
             return store_total(scope, ticket, from, is_notice, buffer, is_whole);
         }
     };

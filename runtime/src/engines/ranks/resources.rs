@@ -11,8 +11,9 @@ use super::command::Commands;
 use super::copy_job::CopyJob;
 use super::copy_queue::CopyQueue;
 use super::fill::{self, NearbyDatum};
-use super::in_flight::InFlight;
+use super::in_flight::{InFlight, WaitingPull};
 use super::options::ReceiveNear;
+use super::read_ahead::ReadAhead;
 use super::receive_buffer::{ReceiveBuffer, ReceiveBufferCache};
 use super::statistics::Statistics;
 use super::transfer_task::TransferToken;
@@ -20,7 +21,6 @@ use crate::graph::services::Services;
 use crate::kernel::executor::Releaser;
 use crate::kernel::task::{ExecutorId, Flags};
 use crate::kernel::token::Token;
-use crate::observers::trace::Activity;
 use crate::observers::trace::tracer::Tracer;
 use crate::support::arena::Stable;
 use crate::support::error::Error;
@@ -30,6 +30,7 @@ pub(super) struct Resources {
     pub(super) network: Network<InFlight>,
     /// Declared after the network, which must be dropped first (Q1).
     pub(super) buffers: ReceiveBufferCache,
+    pub(super) read_ahead: ReadAhead<WaitingPull>,
     pub(super) receive_near: ReceiveNear,
     pub(super) nic_zone: Option<ZoneId>,
     /// The executor of transfer tasks.
@@ -59,13 +60,6 @@ impl Resources {
     /// The time by the trace's clock, or zero if there is no trace.
     pub(super) fn trace_time(&self) -> u64 {
         self.tracer.as_ref().map_or(0, |tracer| tracer.now())
-    }
-
-    /// Enters in the trace, if there is one, a transfer that began at `started_at` and ends now.
-    pub(super) fn trace_transfer(&self, bytes: usize, started_at: u64) {
-        if let Some(tracer) = &self.tracer {
-            tracer.span(Activity::Transfer(bytes as u64), None, started_at);
-        }
     }
 
     pub(super) fn queue_copy(&self, job: CopyJob) {

@@ -138,6 +138,7 @@ fn offer(
     let bytes = buffer.as_ref().map_or(0, SendBuffer::bytes);
     let started = scope.started.get_mut(ticket);
     started.send_buffer = buffer;
+    started.bytes = bytes;
     let transfer = started.transfer();
     let destination = (transfer.peer, started.count);
     let (tag, version) = match contents {

@@ -12,7 +12,7 @@ use crate::kernel::slot::SlotPtr;
 pub(crate) type PartId = NonZeroU64;
 
 /// A shared datum, or a part of one, without its type: all that any rank can know of it.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct SharedDatum {
     pub(crate) datum: Datum,
     /// The datum's owner, unless it has been moved.

@@ -1,6 +1,7 @@
 //! The transfer tasks of one scope that have been started and not finished, by ticket.
 #![forbid(unsafe_code)]
 
+use neardag_comm::Rank;
 use neardag_comm::protocol::Ticket;
 
 use super::in_flight::SendBuffer;
@@ -13,6 +14,10 @@ pub(super) struct StartedTask {
     pub(super) count: u64,
     /// For a send, what is to go, once that is known; unless the scope has failed.
     pub(super) send_buffer: Option<SendBuffer>,
+    /// For a trace: the rank at the other end, when the task started or its datum came, and the datum's size.
+    pub(super) peer: Rank,
+    pub(super) began_at: u64,
+    pub(super) bytes: usize,
 }
 
 impl StartedTask {

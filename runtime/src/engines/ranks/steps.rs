@@ -19,7 +19,7 @@ use crate::support::error::Error;
 /// Tells the replica protocol of the task or call, through `decide`, and appends the resulting
 /// steps to `steps`. There are none if the scope has failed, or fails now.
 pub(super) fn plan(stepper: &Stepper<'_>, decide: &dyn Fn(&mut Replicas), steps: &mut Vec<Step>) {
-    let Stepper { graph, shared, spec, uses, .. } = *stepper;
+    let Stepper { graph, shared, spec, .. } = *stepper;
     if graph.submitter.enter(spec.location).is_err() || graph.submitter.has_failed() {
         return;
     }
@@ -27,14 +27,18 @@ pub(super) fn plan(stepper: &Stepper<'_>, decide: &dyn Fn(&mut Replicas), steps:
         let fault = "uses shared data inside `inspect`, `modify` or a section of one rank's own; open the section on the shared scope";
         return graph.submitter.fail(spec.misuse(&fault));
     }
-    for used in uses {
-        if shared.owns(used.target) {
-            shared.ensure_master(graph, used.target);
-        }
-    }
+    ensure_masters(stepper);
     let mut replicas = shared.replicas.borrow_mut();
     decide(&mut replicas);
     replicas.take_steps(steps);
+}
+
+/// Makes the master copies that this rank owns and lacks, of the data of the task or call.
+#[inline]
+pub(super) fn ensure_masters(&Stepper { graph, shared, uses, .. }: &Stepper<'_>) {
+    for used in uses.iter().filter(|used| shared.owns(used.target)) {
+        shared.ensure_master(graph, used.target);
+    }
 }
 
 /// Takes `steps`, of which none may be `Step::Run`. The first that cannot be taken fails the scope,

@@ -9,8 +9,8 @@ use super::nic;
 use super::options::Options;
 use crate::support::error::{Error, ErrorKind};
 
-/// The variables by which UCX is told which protocol to use.
-const THRESHOLD_VARIABLES: [&str; 2] = ["UCX_ZCOPY_THRESH", "UCX_RNDV_THRESH"];
+/// The settings by which UCX is told which protocol to use.
+const THRESHOLD_SETTINGS: [&str; 2] = ["ZCOPY_THRESH", "RNDV_THRESH"];
 
 /// `all_gather` gives every rank of the group the bytes of each.
 pub(crate) fn run(
@@ -24,20 +24,23 @@ pub(crate) fn run(
         let cause = format!("a message must have from 1 byte to 1 GiB, not {}", plan.bytes);
         return Err(Error::new(ErrorKind::Config, cause));
     }
-    if plan.sweep
-        && let Some(name) = THRESHOLD_VARIABLES.iter().find(|name| std::env::var_os(name).is_some())
-    {
-        let cause =
-            format!("the protocols cannot be compared while {name} chooses between them; unset it");
-        return Err(Error::new(ErrorKind::Config, cause));
-    }
     if group.size() == 1 {
         return Ok(Survey::default());
+    }
+    if plan.sweep
+        && let Some(name) =
+            THRESHOLD_SETTINGS.iter().find(|name| neardag_comm::ucx_setting(name).is_some())
+    {
+        let cause = format!(
+            "the protocols cannot be compared while UCX_{name} chooses between them; unset it"
+        );
+        return Err(Error::new(ErrorKind::Config, cause));
     }
     let mut gather = |own: &[u8]| {
         all_gather(own.to_vec()).map_err(|cause| neardag_comm::Error::HostGather(cause.to_string()))
     };
-    let distant_nic = nic::distant(topology).map(|nic| (nic.zone.0, nic.nearest_zone.0));
+    let distant_nic =
+        nic::distant(topology, group.world.nic_zone).map(|nic| (nic.zone.0, nic.nearest_zone.0));
     survey::run(group.rank, &mut gather, options.network_settings(), plan, distant_nic)
         .map_err(|cause| Error::new(ErrorKind::Rank, cause))
 }

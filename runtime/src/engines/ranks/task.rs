@@ -10,7 +10,8 @@ use neardag_comm::protocol::{Need, Step};
 use super::at_home;
 use super::dropped::DroppedWriter;
 use super::fill::NearbyDatum;
-use super::lowering::{self, Lowered, Pick};
+use super::lowered::{Lowered, Pick};
+use super::lowering;
 use super::operand::{Intent, ListedAccesses, Operand};
 use super::partials::{Kind, Partial};
 use super::shared_graph::SharedGraph;
@@ -100,7 +101,7 @@ impl<'s> SharedDraft<'_, 's> {
     }
 
     /// The rank that runs the task.
-    fn runner(&self, accesses: &ListedAccesses) -> Rank {
+    pub(super) fn runner(&self, accesses: &ListedAccesses) -> Rank {
         self.chosen_rank.unwrap_or_else(|| lowering::default_runner(&self.shared, &accesses.shared))
     }
 
@@ -138,13 +139,7 @@ impl<'s> SharedDraft<'_, 's> {
         if lowered.names_a_changed_datum_twice() {
             return Err(spec.misuse(&"names one shared datum twice, and changes it"));
         }
-        for (operand, pick) in accesses.shared.iter().zip(&lowered.picks) {
-            if let Need::Reduce(number) = pick.used.need
-                && (runner == shared.rank || shared.owns(operand.target))
-            {
-                self.ensure_partial(*operand, number)?;
-            }
-        }
+        self.ensure_partials(&accesses.shared, &lowered, runner)?;
 
         let nearby = || self.data_here(&lowered, &accesses.local);
         let stepper = Stepper { graph, shared, spec, uses: &lowered.uses, nearby: &nearby };
@@ -162,6 +157,44 @@ impl<'s> SharedDraft<'_, 's> {
         steps.clear();
         shared.spare_steps.set(steps);
         Ok(resolution)
+    }
+
+    /// Takes steps that were worked out earlier for a task like this one. None may be `Step::Run`.
+    pub(super) fn take_planned_steps(
+        &self,
+        (operands, local): (&[Operand], &[Use]),
+        lowered: &Lowered,
+        runner: Rank,
+        steps: &[Step],
+    ) {
+        let Draft { graph, spec, .. } = self.local;
+        if graph.submitter.has_failed()
+            || !graph.submitter.succeeded(self.ensure_partials(operands, lowered, runner))
+        {
+            return;
+        }
+        let nearby = || self.data_here(lowered, local);
+        let stepper =
+            Stepper { graph, shared: &self.shared, spec, uses: &lowered.uses, nearby: &nearby };
+        steps::ensure_masters(&stepper);
+        steps::take_all(&stepper, steps);
+    }
+
+    /// Gives this rank its side of each reduction that the task contributes to, if it runs the task or owns the target.
+    fn ensure_partials(
+        &self,
+        operands: &[Operand],
+        lowered: &Lowered,
+        runner: Rank,
+    ) -> Result<(), Error> {
+        for (operand, pick) in operands.iter().zip(&lowered.picks) {
+            if let Need::Reduce(number) = pick.used.need
+                && (runner == self.shared.rank || self.shared.owns(operand.target))
+            {
+                self.ensure_partial(*operand, number)?;
+            }
+        }
+        Ok(())
     }
 
     /// Gives this rank its side of the reduction that `operand` contributes to.

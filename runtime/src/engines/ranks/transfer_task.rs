@@ -23,6 +23,7 @@ use crate::kernel::context::ExecutionContext;
 use crate::kernel::dispatch;
 use crate::kernel::job::{Job, fits_inline};
 use crate::kernel::node::TaskRef;
+use crate::kernel::observer::ScopeEvent;
 use crate::kernel::recurrence::{self, Repeatable};
 use crate::kernel::spec::Spec;
 use crate::kernel::task::{ExecutorId, Flags, TaskPtr};
@@ -47,8 +48,13 @@ impl Job for TransferJob {
 /// Submits a transfer task, even if the window is full. Its datum, if it has one, must have been
 /// prepared. `mailbox` must be the id of the runtime's mailbox.
 pub(super) fn submit(graph: &Graph, mailbox: ExecutorId, job: TransferJob) -> TaskRef {
-    let unsealed = internal::link_on_host(graph, &job.operation.uses());
+    let uses = job.operation.uses();
+    let unsealed = internal::link_on_host(graph, &uses);
     let reference = unsealed.reference;
+    if graph.submitter.services.team.is_graph_inferred() {
+        let serial = reference.serial();
+        graph.submitter.notify(|| ScopeEvent::HandedOver { serial, uses: uses.to_vec() });
+    }
     // SAFETY: T1, as the task is not sealed; T3, as the job borrows nothing.
     unsafe {
         unsealed.task.fill(Spec::named(""), unsealed.flags | Flags::INTERNAL, job);

@@ -5,19 +5,21 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
-use neardag_comm::protocol::TreePlace;
+use neardag_comm::protocol::{TreePlace, mix};
 use neardag_comm::{Launch, Network, PeerStats, Rank};
+use neardag_topology::ZoneId;
 
 use super::command::Commands;
 use super::in_flight::InFlight;
 use super::lending::{self, Lending, LendingStats};
 use super::mailbox::Mailbox;
-use super::nic;
 use super::options::Options;
 use super::progress::ProgressEngine;
+use super::read_ahead::ReadAhead;
 use super::receive_buffer::ReceiveBufferCache;
 use super::resources::Resources;
 use super::statistics::Statistics;
+use super::{crowding, nic};
 use crate::graph::services::Services;
 use crate::observers::trace::tracer::Tracer;
 use crate::support::arena::Stable;
@@ -31,10 +33,14 @@ const START_TIMEOUTS: u32 = 5;
 pub(crate) struct World {
     pub(crate) rank: Rank,
     pub(crate) size: u32,
+    /// Tells this run of the job from any other, alike on all its ranks. Zero for a world of one.
+    pub(crate) run: u64,
     /// `None` for a world of one.
     pub(super) mailbox: Option<Arc<Mailbox>>,
     /// By group, how many scopes that group has opened.
     pub(super) generations: Mutex<HashMap<u64, u64>>,
+    /// The zone of the network card, if that is known.
+    pub(super) nic_zone: Option<ZoneId>,
     statistics: Arc<Statistics>,
     communication_thread: Option<JoinHandle<()>>,
     lending: Option<Arc<Lending>>,
@@ -54,8 +60,10 @@ impl World {
         let mut world = Self {
             rank,
             size,
+            run: 0,
             mailbox: None,
             generations: Mutex::default(),
+            nic_zone: None,
             statistics: Arc::new(Statistics::new(zones)),
             communication_thread: None,
             lending: None,
@@ -65,12 +73,25 @@ impl World {
             let topology = services.team.machine.crew.topology();
             let cores =
                 if options.lending.is_some() { lending::own_cores(topology) } else { Vec::new() };
+            // The ranks' addresses have UCX's random numbers in them, and so differ from run to run.
+            let mut gather = |own: &[u8]| {
+                let all = launch.gather(own)?;
+                world.run =
+                    all.iter().flatten().fold(world.run, |run, &byte| mix(run, byte.into()));
+                Ok(all)
+            };
+            let used = crowding::own_use(topology, services.team.size());
             let (mut network, siblings) =
-                Network::join_and_lend(rank, &mut |own| launch.gather(own), settings, cores)
+                Network::join_and_lend(rank, &mut gather, settings, used, cores)
                     .map_err(|cause| Error::new(ErrorKind::Rank, cause))?;
             for neighbour in TreePlace::new(rank, size).neighbours() {
                 network.watch(neighbour);
             }
+            if let Some(warning) = crowding::warning(rank, &Vec::from_iter(network.core_uses())) {
+                services.team.warnings.add(warning);
+            }
+            let allowed = neardag_comm::ucx_setting("NET_DEVICES");
+            world.nic_zone = nic::zone(topology, &network.cards(), allowed.as_deref());
             let siblings = siblings.unwrap_or_else(|cause| {
                 let warning = format!(
                     "no cores are lent, since this host's ranks cannot share a page: {cause}"
@@ -100,7 +121,7 @@ impl World {
     ) -> Result<(), Error> {
         let team = &services.team;
         let commands = Arc::new(Commands::new(network.waker()));
-        let nic_zone = nic::zone(team.machine.crew.topology());
+        let nic_zone = self.nic_zone;
         let thread_zone = nic_zone.map(|zone| team.machine.costs.nearest(zone));
         let mailbox = team.dispatcher.add_executor(|id| {
             Mailbox::new(
@@ -115,6 +136,7 @@ impl World {
             services,
             network,
             buffers: ReceiveBufferCache::default(),
+            read_ahead: ReadAhead::new(Arc::clone(&mailbox.was_idle)),
             receive_near: options.receive_near,
             nic_zone,
             mailbox: mailbox.id,
@@ -127,7 +149,11 @@ impl World {
             tracer,
         };
         resources.publish();
-        let engine = ProgressEngine::new(self.rank, options.clone(), resources);
+        let is_traced = resources.tracer.is_some();
+        let mut engine = ProgressEngine::new(self.rank, options.clone(), resources);
+        if is_traced && let Some(parent) = TreePlace::new(self.rank, self.size).parent() {
+            engine.compare_clock_with(parent);
+        }
 
         let served = Arc::clone(&mailbox);
         let serve = move || {

@@ -16,7 +16,8 @@ use crate::graph::{family, life, merge};
 use crate::kernel::access::{Mode, Use};
 use crate::kernel::failure::FailureId;
 use crate::kernel::hold::Hold;
-use crate::kernel::observer::ScopeEvent;
+use crate::kernel::node::TaskRef;
+use crate::kernel::observer::{ExpansionSerials, ScopeEvent};
 use crate::kernel::scope_state::ScopeState;
 use crate::kernel::slot::SlotPtr;
 use crate::kernel::spec::Spec;
@@ -52,21 +53,34 @@ pub(super) struct Unstarted {
     pub(super) body: Body<'static>,
     /// The end has the expanding task's name and place in the source.
     pub(super) end: Hold,
+    /// For observers. Those of the tasks inside are still to be filled in.
+    pub(super) serials: Option<ExpansionSerials>,
 }
 
 impl Expansion {
     /// Runs the body, on the calling worker.
     pub(super) fn begin(self: Arc<Self>) {
-        let Unstarted { body, end } =
+        let Unstarted { body, end, mut serials } =
             lock(&self.unstarted).take().expect("an expansion begins once");
         let graph = self.open_graph();
         let scope = graph.submitter.scope();
         let submitted_before = graph.submitter.pool.submitted();
-        let aliases: Vec<_> =
-            (0..self.doors.len()).map(|door| self.add_alias(&graph, door)).collect();
+        let mut aliases = Vec::with_capacity(self.doors.len());
+        for door in 0..self.doors.len() {
+            aliases.push(self.add_alias(&graph, door));
+            if let Some(serials) = &mut serials {
+                serials.doors[door].arrival = graph.submitter.pool.serial();
+            }
+        }
         let failure = self.run(body, &graph, &aliases, &end);
         for (door, &alias) in aliases.iter().enumerate() {
-            self.submit_departure(&graph, door, alias, failure);
+            let departure = self.submit_departure(&graph, door, alias, failure);
+            if let Some(serials) = &mut serials {
+                serials.doors[door].departure = departure.serial();
+            }
+        }
+        if let Some(serials) = serials {
+            graph.submitter.notify(|| ScopeEvent::Expanded { outer: self.parent, serials });
         }
         life::end_submission(&graph);
         graph.submitter.phase.set(Phase::Waiting);
@@ -170,7 +184,7 @@ impl Expansion {
         door: usize,
         alias: SlotPtr,
         failure: Option<FailureId>,
-    ) {
+    ) -> TaskRef {
         merge::into(graph, alias);
         let leaves = family::leaves(alias);
         let writes: Vec<_> = leaves.iter().map(|&leaf| Use::of(leaf, Mode::Write)).collect();
@@ -183,7 +197,7 @@ impl Expansion {
         internal::submit(graph, self.spec.clone(), Duty::Tidies, &writes, move || {
             let spoiled_by = failure.or_else(|| leaves.iter().find_map(|leaf| leaf.spoiled_by()));
             expansion.doors[door].depart(&expansion.services.team, spoiled_by);
-        });
+        })
     }
 
     /// Drops what the expansion owns, once all its tasks have been returned, and lets others begin.

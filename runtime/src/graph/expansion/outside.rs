@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use neardag_topology::ZoneId;
+use smallvec::SmallVec;
 
 use super::admission::Expansions;
 use super::door::Door;
@@ -14,11 +15,14 @@ use crate::graph::tidy::Internal;
 use crate::graph::{internal, prepare, submit};
 use crate::kernel::access::{Mode, Use};
 use crate::kernel::hold::Hold;
+use crate::kernel::observer::{DoorSerials, ExpansionSerials};
 use crate::kernel::pool::Unsealed;
 use crate::kernel::spec::{Affinity, Spec};
 use crate::kernel::task::Flags;
 use crate::support::sanitizer;
 use crate::support::sync::lock;
+
+type Serials = SmallVec<[u64; 8]>;
 
 /// Submits a task that expands over the data `named`, or drops it if the scope has failed or fails now.
 pub(crate) fn submit<'s>(
@@ -40,19 +44,26 @@ pub(crate) fn submit<'s>(
         return;
     }
     let expansion = describe(graph, &spec, &named);
-    for (door, zone) in scratch_zones.into_iter().enumerate() {
-        submit_entry(graph, &expansion, door, zone);
-    }
-    for door in 0..named.len() {
-        submit_exit(graph, &expansion, door);
-    }
+    let entries = scratch_zones.into_iter().enumerate();
+    let entries: Serials =
+        entries.map(|(door, zone)| submit_entry(graph, &expansion, door, zone)).collect();
+    let exits: Serials =
+        (0..named.len()).map(|door| submit_exit(graph, &expansion, door)).collect();
 
     let mut end = graph.submitter.pool.take();
+    let mut beginning = graph.submitter.pool.take();
+    let serials = graph.submitter.services.team.is_graph_inferred().then(|| {
+        let door = |(entry, exit)| DoorSerials { entry, arrival: 0, departure: 0, exit };
+        ExpansionSerials {
+            expander: beginning.reference.serial(),
+            end: end.reference.serial(),
+            doors: entries.into_iter().zip(exits).map(door).collect(),
+        }
+    });
     // SAFETY: only a lifetime changes. The body is called or dropped before the end runs, and so within the scope.
     let body = unsafe { std::mem::transmute::<Body<'s>, Body<'static>>(body) };
-    let unstarted = Unstarted { body, end: Hold::on(&mut end) };
+    let unstarted = Unstarted { body, end: Hold::on(&mut end), serials };
     *lock(&expansion.unstarted) = Some(unstarted);
-    let mut beginning = graph.submitter.pool.take();
     let admission = Hold::on(&mut beginning);
     let [to_end, to_begin] = [(); 2].map(|()| Arc::clone(&expansion));
     // SAFETY: T3; the name outlives `'s`, within which a draft's scope ends.
@@ -109,19 +120,28 @@ impl Drop for OpenOnDrop {
     }
 }
 
-/// The entry allocates its datum, if need be, on `zone`.
-fn submit_entry(graph: &Graph, expansion: &Arc<Expansion>, door: usize, zone: Option<ZoneId>) {
+/// The entry allocates its datum, if need be, on `zone`. Returns its serial number.
+fn submit_entry(
+    graph: &Graph,
+    expansion: &Arc<Expansion>,
+    door: usize,
+    zone: Option<ZoneId>,
+) -> u64 {
     let entry = link(graph, expansion, door);
+    let serial = entry.reference.serial();
     let guard = OpenOnDrop(Arc::clone(expansion), door);
     // Tasks inside may change the datum as soon as the door is open, so only the exit measures it.
     let flags = Flags::INTERNAL | Flags::FIXED_SIZES;
     let spec = Spec { affinity: zone.map(Affinity::Near), ..expansion.spec.clone() };
     // SAFETY: T3; the task borrows nothing.
     unsafe { seal(graph, entry, spec, flags, move || drop(guard)) };
+    serial
 }
 
-fn submit_exit(graph: &Graph, expansion: &Arc<Expansion>, door: usize) {
+/// Returns the exit's serial number.
+fn submit_exit(graph: &Graph, expansion: &Arc<Expansion>, door: usize) -> u64 {
     let mut exit = link(graph, expansion, door);
+    let serial = exit.reference.serial();
     expansion.doors[door].set_exit(Hold::on(&mut exit));
     let address = expansion.doors[door].address();
     let flags = Flags::INTERNAL | Flags::ALWAYS_RUNS;
@@ -129,6 +149,7 @@ fn submit_exit(graph: &Graph, expansion: &Arc<Expansion>, door: usize) {
     unsafe {
         seal(graph, exit, expansion.spec.clone(), flags, move || sanitizer::acquire(address))
     };
+    serial
 }
 
 /// A block that has a door's access, and tends that datum as one of the program's tasks would.

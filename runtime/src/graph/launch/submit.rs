@@ -68,9 +68,18 @@ pub(crate) fn is_possible(
 ) -> bool {
     let submitter = &graph.submitter;
     let is_watched = submitter.annotations.get().contains(Annotations::OBSERVED)
-        || submitter.services.team.observers.iter().any(|observer| observer.infers_graph());
+        || submitter.services.team.is_graph_inferred();
+    !is_watched && is_possible_unwatched(graph, spec, bounds, uses)
+}
+
+/// As [`is_possible`], if no observer needed each task.
+pub(crate) fn is_possible_unwatched(
+    graph: &Graph,
+    spec: &Spec<'_>,
+    bounds: &Bounds,
+    uses: &[GridUse<'_>],
+) -> bool {
     graph.is_unrestricted()
-        && !is_watched
         && !matches!(spec.affinity, Some(Affinity::Worker(_)))
         && uses
             .first()

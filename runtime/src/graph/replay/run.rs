@@ -113,10 +113,9 @@ fn try_replay(
 /// A resolved tape's slots serve one version after another, and so must never be spoiled. And an observer
 /// would take each version for a write that follows the earlier ones' readers.
 fn may_resolve(graph: &Graph, tape: &Tape) -> bool {
-    let observers = &graph.submitter.services.team.observers;
     tape.is_resolvable.get()
         && !graph.sections.has_had_any()
-        && !observers.iter().any(|observer| observer.infers_graph())
+        && !graph.submitter.services.team.is_graph_inferred()
         && !sanitizer::is_present()
 }
 

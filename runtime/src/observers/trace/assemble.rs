@@ -1,25 +1,19 @@
 //! Turns the workers' pages and the submitters' marks into a trace.
 #![forbid(unsafe_code)]
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::panic::Location;
 
 use neardag_schedulers::internal::PlacementState;
 
-use super::model::{Activity, Home, Span, Submission, TaskRun, Touch, Trace, Usage};
+use super::ids::{SubmissionOrder, TaskIds};
+use super::mark::{Mark, MarkKind};
+use super::model::{Activity, Home, Span, TaskRun, Touch, Trace, Usage};
 use super::order::Precedence;
-use super::record::{self, AccessRecord, Record, RunRecord};
-use super::tracer::{Logs, Mark, MarkKind, is_nested};
-
-/// A task's place in submission order.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct SubmissionOrder {
-    scope: u64,
-    /// The task's serial number or, in a replay, that of the replay's first task.
-    first_serial: u64,
-    iteration: u64,
-    serial: u64,
-}
+use super::read_marks::{self, DataNumbers};
+use super::record::{self, AccessRecord, ForkRecord, Record, RunRecord};
+use super::tracer::{Logs, is_nested};
+use super::waits::{Fork, StolenHalf};
 
 /// The serial numbers of one replay's tasks.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,13 +30,19 @@ struct Assembly {
     replays: Vec<Replay>,
     /// Each name's index in the trace. Tasks that have no name are told apart by their locations.
     names: HashMap<(String, Option<&'static Location<'static>>), u32>,
-    /// Each datum's number in the trace, by its scope and by what its accesses' records call it.
-    data: HashMap<(u64, (u64, u32)), u32>,
+    data: DataNumbers,
+    /// Each join with its caller's row.
+    forks: Vec<(u32, ForkRecord)>,
+    /// The stolen halves, by their join's id and the tick at which they started.
+    halves: BTreeMap<(u64, u64), StolenHalf>,
+    /// When each deferred task began, with its scope and its serial number.
+    deferrals: Vec<(u64, u64, u64)>,
 }
 
 /// Takes out the last rows, as far as they are spare workers that have run nothing.
 fn drop_unused_spares(trace: &mut Trace) {
-    let joins = trace.spans.iter().filter(|span| matches!(span.activity, Activity::Join));
+    let joins =
+        trace.spans.iter().filter(|span| matches!(span.activity, Activity::Join | Activity::Poll));
     let used =
         trace.tasks.iter().map(|task| task.worker).chain(joins.filter_map(|span| span.worker));
     let rows_used = used.max().map_or(0, |last| last as usize + 1);
@@ -70,96 +70,111 @@ impl Logs {
             tasks: Vec::new(),
             replays,
             names: HashMap::new(),
-            data: HashMap::new(),
+            data: DataNumbers::default(),
+            forks: Vec::new(),
+            halves: BTreeMap::new(),
+            deferrals: Vec::new(),
         };
         for (pages, worker) in std::mem::take(&mut self.pages).into_iter().zip(0..) {
             // Each page is freed as soon as it has been read.
             let words = pages.into_iter().flat_map(|page| page.read().collect::<Vec<_>>());
             self.read_worker(words, worker, &mut assembly);
         }
-        let Assembly { mut trace, mut tasks, .. } = assembly;
+        let Assembly { mut trace, mut tasks, mut data, forks, halves, deferrals, .. } = assembly;
         tasks.sort_unstable_by_key(|&(key, _)| key);
-        let keys: Vec<_> = tasks.iter().map(|&(key, _)| key).collect();
+        let ids = TaskIds(tasks.iter().map(|&(key, _)| key).collect());
         trace.tasks = tasks.into_iter().map(|(_, task)| task).collect();
         let mut precedence = Precedence::default();
         for task in &mut trace.tasks {
             task.after = precedence.add(task.data.iter().map(|touch| (touch.datum, touch.usage)));
         }
-        trace.spans.extend(self.marks.iter().filter_map(|mark| self.span(mark, &keys)));
+        for (start, scope, serial) in deferrals {
+            if let Some(id) = ids.last_run(scope, serial) {
+                let task = &mut trace.tasks[id as usize];
+                task.deferred_ns = Some(self.ns(start).min(task.start_ns));
+            }
+        }
+        let forks = forks.into_iter().filter(|(_, fork)| self.ticks.contains(&fork.start));
+        trace.spans.extend(forks.map(|(row, fork)| self.fork_span(row, fork, &halves)));
+        read_marks::add_to(&mut trace, &self, &ids, &mut data);
         drop_unused_spares(&mut trace);
         trace.spans.sort_by_cached_key(|span| span.start_ns);
-        Trace { dropped: self.dropped, began_ns: self.began, ..trace }
+        Trace { dropped: self.dropped, began_ns: self.began, clock: self.clock_offset, ..trace }
     }
 
     /// A tick as a time within the trace.
-    fn ns(&self, tick: u64) -> u64 {
+    pub(super) fn ns(&self, tick: u64) -> u64 {
         (tick.min(self.ticks.end).saturating_sub(self.ticks.start) as f64 * self.tick_ns) as u64
     }
 
     fn read_worker(&self, mut words: impl Iterator<Item = u64>, worker: u32, into: &mut Assembly) {
-        let mut close = |record, end: u64| match record {
-            Record::Task(run) if self.ticks.contains(&run.start) && end <= self.ticks.end => {
-                let start = self.ns(run.start);
-                let end = self.ns(end.max(run.start));
-                into.add_task(
-                    run,
-                    TaskRun { worker, start_ns: start, end_ns: end, ..TaskRun::default() },
-                );
-            }
-            Record::Other(activity, start) if end >= self.ticks.start => {
-                let end_ns = self.ns(end.max(start));
-                into.trace.spans.push(Span::new(activity, Some(worker), self.ns(start), end_ns));
-            }
-            _ => {}
-        };
-        // Records nest, so an end belongs to the innermost one that is open.
+        // Records nest, so an end belongs to the innermost one that is open. A stolen half has its join's id too.
         let mut open = Vec::new();
         while let Some(record) = record::read(&mut words) {
             match record {
                 Record::End(end) => {
                     if let Some(begun) = open.pop() {
-                        close(begun, end);
+                        self.close(begun, end, worker, into);
                     }
                 }
-                Record::Other(Activity::Steal(_), at) => close(record, at),
-                _ => open.push(record),
+                Record::Other(Activity::Steal(_), at) => {
+                    self.close((record, None), at, worker, into)
+                }
+                Record::Fork(fork) => into.forks.push((worker, fork)),
+                Record::Theft { id } => {
+                    if let Some((Record::Other(Activity::Join, _), join)) = open.last_mut() {
+                        *join = Some(id);
+                    }
+                }
+                Record::Deferral { start, scope, serial } => {
+                    into.deferrals.push((start, scope, serial))
+                }
+                Record::Task(_) | Record::Other(..) => open.push((record, None)),
             }
         }
         // A task that has not ended is left out, and a sleep lasts until the trace's end.
-        for record in open {
-            close(record, u64::MAX);
+        for begun in open {
+            self.close(begun, u64::MAX, worker, into);
         }
     }
 
-    /// The span that a mark stands for, if any. `keys` are those of the trace's tasks, in order.
-    fn span(&self, mark: &Mark, keys: &[SubmissionOrder]) -> Option<Span> {
-        if let MarkKind::Span { end, activity, row } = &mark.kind {
-            let start = self.ns(mark.start);
-            return Some(Span::new(activity.clone(), *row, start, self.ns(*end).max(start)));
+    fn close(
+        &self,
+        (record, join): (Record, Option<u64>),
+        end: u64,
+        worker: u32,
+        into: &mut Assembly,
+    ) {
+        match record {
+            Record::Task(run) if self.ticks.contains(&run.start) && end <= self.ticks.end => {
+                let start_ns = self.ns(run.start);
+                let end_ns = self.ns(end.max(run.start));
+                into.add_task(run, TaskRun { worker, start_ns, end_ns, ..TaskRun::default() });
+            }
+            Record::Other(activity, start) if end >= self.ticks.start => {
+                let start_ns = self.ns(start);
+                let end_ns = self.ns(end.max(start));
+                into.trace.spans.push(Span::new(activity, Some(worker), start_ns, end_ns));
+                if let Some(id) = join {
+                    into.halves.insert((id, start), StolenHalf { worker, start_ns, end_ns });
+                }
+            }
+            _ => {}
         }
-        let MarkKind::Submit { end, awaited, is_last: last, in_place_of } = mark.kind else {
-            return None;
-        };
-        // The id of the scope's first task that has this serial number or a later one.
-        let first_from = |serial: u64| {
-            keys.partition_point(|key| (key.scope, key.first_serial) < (mark.scope, serial)) as u32
-        };
-        // A replayed task ends with its last iteration.
-        let last_run = |serial: u64| {
-            let mut earlier = (0..first_from(serial + 1)).rev().map(|id| (id, keys[id as usize]));
-            let (_, SubmissionOrder { first_serial, .. }) = earlier.clone().next()?;
-            let (id, key) = earlier
-                .find(|(_, key)| key.serial == serial || key.first_serial != first_serial)?;
-            ((key.scope, key.serial) == (mark.scope, serial)).then_some(id)
-        };
-        let tasks = first_from(mark.serials.start)..first_from(mark.serials.end);
-        let all = if self.dropped > 0 { mark.serials.end - mark.serials.start } else { 0 };
-        let missing = all.saturating_sub(tasks.len() as u64);
-        let awaits = awaited.and_then(last_run);
-        let submit = Activity::Submit(Submission { tasks, missing, awaits, last });
-        let row = in_place_of.map(|worker| worker.0 as u32);
-        let start = self.ns(mark.start);
-        Some(Span::new(submit, row, start, self.ns(end).max(start)))
+    }
+
+    fn fork_span(
+        &self,
+        row: u32,
+        fork: ForkRecord,
+        halves: &BTreeMap<(u64, u64), StolenHalf>,
+    ) -> Span {
+        let start = self.ns(fork.start);
+        let end = self.ns(fork.end).max(start);
+        let during = (fork.stolen_id, fork.start)..=(fork.stolen_id, fork.end.max(fork.start));
+        let stolen = halves.range(during).next().map(|(_, &half)| half);
+        let first_end_ns = self.ns(fork.first_end).clamp(start, end);
+        Span::new(Activity::Fork(Fork { first_end_ns, stolen }), Some(row), start, end)
     }
 }
 
@@ -186,8 +201,7 @@ impl Assembly {
         });
         let own_zone = self.trace.workers[timed.worker as usize].zone as u16;
         let touch = |access: &AccessRecord| {
-            let count = self.data.len() as u32;
-            let datum = *self.data.entry((scope, access.datum)).or_insert(count);
+            let datum = self.data.of(scope, access.datum);
             let home = if self.trace.zones == 1 { Home::Zone(0) } else { home(access, own_zone) };
             Touch::new(datum, access.bytes, access.usage, home)
         };

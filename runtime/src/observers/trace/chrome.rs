@@ -1,12 +1,16 @@
 //! Writes a trace as Chrome's trace events, which Perfetto opens. `docs/tracing.md` has the keys.
 #![forbid(unsafe_code)]
 
-use std::fmt::{self, Display, Write as _};
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::fmt::Display;
 use std::io::{self, Write};
 
-use neardag_topology::ZoneId;
-
-use super::model::{Activity, Home, Span, TaskRun, Trace, Usage, WorkerSite, each_share};
+use super::chrome_args::{
+    ActivityEvent, Show, describe, list, micros, optional, quoted, task_args,
+};
+use super::crossing::ClockOffset;
+use super::model::{Activity, Span, Trace, WorkerSite};
 
 /// The value of `otherData.format` in a trace.
 pub const FORMAT: &str = "neardag-trace";
@@ -26,13 +30,20 @@ impl Trace {
         let sites = self.workers.iter().map(|site| {
             let device = if site.device { r#","device":true"# } else { "" };
             let borrowed = if site.borrowed { r#","borrowed":true"# } else { "" };
+            let rank = Some(site.rank).filter(|&rank| rank > 0);
             Show(move |f| {
-                write!(f, r#"{{"socket":{},"zone":{}{device}{borrowed}}}"#, site.socket, site.zone)
+                let WorkerSite { socket, zone, .. } = site;
+                let rank = optional("rank", rank);
+                write!(f, r#"{{"socket":{socket},"zone":{zone}{rank}{device}{borrowed}}}"#)
             })
+        });
+        let run = (self.run > 0).then(|| format!("\"{:016x}\"", self.run));
+        let clock = self.clock.map(|ClockOffset { peer, ahead_ns, error_ns }| {
+            format!(r#"{{"peer":{peer},"ahead_ns":{ahead_ns},"error_ns":{error_ns}}}"#)
         });
         write!(
             out,
-            r#"{{"displayTimeUnit":"ns","otherData":{{"format":"{FORMAT}","version":{FORMAT_VERSION},"rank":{},"ranks":{},"began":"{}","simulated":{},"locality_assumed":{},"scheduler":{},"placement":{},"window":{},"dropped":{},"zones":{},"workers":[{}]}},"#,
+            r#"{{"displayTimeUnit":"ns","otherData":{{"format":"{FORMAT}","version":{FORMAT_VERSION},"rank":{},"ranks":{},"began":"{}","simulated":{},"locality_assumed":{},"scheduler":{},"placement":{},"window":{},"dropped":{},"zones":{},"workers":[{}]{}{}}},"#,
             self.rank,
             self.ranks,
             self.began_ns,
@@ -44,6 +55,8 @@ impl Trace {
             self.dropped,
             self.zones,
             list(sites),
+            optional("run", run),
+            optional("clock", clock),
         )?;
         write!(out, "\n\"traceEvents\":[\n{}", label("process", 0, 0, "submitters and transfers"))?;
         self.write_labels(out)?;
@@ -72,7 +85,9 @@ impl Trace {
     fn write_labels(&self, out: &mut dyn Write) -> io::Result<()> {
         for (worker, site) in self.workers.iter().enumerate() {
             if worker == 0 || self.workers[worker - 1] != *site {
-                let name = format!("socket {}, zone {}", site.socket, site.zone);
+                let rank =
+                    if site.rank > 0 { format!("rank {}, ", site.rank) } else { String::new() };
+                let name = format!("{rank}socket {}, zone {}", site.socket, site.zone);
                 write!(out, ",\n{}", label("process", site.zone + 1, 0, &name))?;
             }
             let name = match site {
@@ -87,9 +102,9 @@ impl Trace {
 
     fn write_spans(&self, out: &mut dyn Write) -> io::Result<()> {
         // When each of the tracks for spans that have no worker is next free.
-        let mut free_at: Vec<u64> = Vec::new();
-        for Span { activity, worker, start_ns: start, end_ns: end } in &self.spans {
-            let ActivityEvent { name, mut args } = describe(activity);
+        let mut free_at = BinaryHeap::<Reverse<(u64, usize)>>::new();
+        for span @ Span { activity, worker, start_ns: start, end_ns: end, .. } in &self.spans {
+            let ActivityEvent { name, mut args } = describe(span);
             write!(out, ",\n{{\"name\":\"{name}\",\"cat\":\"{name}\",")?;
             match activity {
                 Activity::Steal(_) => write!(out, r#""ph":"i","s":"t","ts":{}"#, micros(*start)),
@@ -104,9 +119,10 @@ impl Trace {
             if !is_submission && let Some(worker) = *worker {
                 write!(out, ",{}", self.track(worker))?;
             } else {
-                let track = free_at.iter().position(|free| free <= start).unwrap_or(free_at.len());
-                free_at.resize(free_at.len().max(track + 1), 0);
-                free_at[track] = *end;
+                let is_free = free_at.peek().is_some_and(|Reverse((free, _))| free <= start);
+                let reused = if is_free { free_at.pop() } else { None };
+                let track = reused.map_or(free_at.len(), |Reverse((_, track))| track);
+                free_at.push(Reverse((*end, track)));
                 write!(out, r#","pid":0,"tid":{}"#, self.workers.len() + 1 + track)?;
             }
             write!(out, r#","args":{{{args}}}}}"#)?;
@@ -130,80 +146,6 @@ impl Trace {
     }
 }
 
-/// An activity as an event has it.
-struct ActivityEvent {
-    name: &'static str,
-    /// The members of the event's `args`, without braces.
-    args: String,
-}
-
-fn describe(activity: &Activity) -> ActivityEvent {
-    let (name, args) = match activity {
-        Activity::Sleep => ("sleep", String::new()),
-        Activity::Steal(level) => ("steal", format!(r#""within":"{level}""#)),
-        Activity::Join => ("join", String::new()),
-        Activity::Submit(submission) => {
-            let first = submission.tasks.start;
-            let count = submission.tasks.len();
-            let mut args = format!(r#""first":{first},"count":{count},"last":{}"#, submission.last);
-            if let Some(task) = submission.awaits {
-                args += &format!(r#","awaits":{task}"#);
-            }
-            if submission.missing > 0 {
-                args += &format!(r#","missing":{}"#, submission.missing);
-            }
-            ("submit", args)
-        }
-        Activity::Transfer(bytes) => ("transfer", format!(r#""bytes":{bytes}"#)),
-        Activity::DeviceWait => ("device_wait", String::new()),
-        Activity::DeviceHold => ("device_hold", String::new()),
-        Activity::Upload(bytes) => ("upload", format!(r#""bytes":{bytes}"#)),
-        Activity::Download(bytes) => ("download", format!(r#""bytes":{bytes}"#)),
-        Activity::Spill(bytes) => ("spill", format!(r#""bytes":{bytes}"#)),
-    };
-    ActivityEvent { name, args }
-}
-
-fn task_args(id: usize, task: &TaskRun, in_use: &[ZoneId]) -> impl Display {
-    let mut per_zone: Vec<(usize, u64)> = Vec::new();
-    each_share(task, in_use, |ZoneId(zone), bytes| {
-        match per_zone.iter_mut().find(|(known, _)| *known == zone) {
-            Some((_, sum)) => *sum = sum.saturating_add(bytes),
-            None => per_zone.push((zone, bytes)),
-        }
-    });
-    Show(move |f| {
-        let data = task.data.iter().map(|touch| {
-            let usage = match touch.usage {
-                Usage::Read => 'r',
-                Usage::Write => 'w',
-                Usage::Commute => 'c',
-            };
-            let zone = match touch.home {
-                Home::Unknown => -1,
-                Home::Interleaved => -2,
-                Home::Zone(zone) => i32::from(zone),
-            };
-            Show(move |f| write!(f, r#"[{},"{usage}",{},{zone}]"#, touch.datum, touch.bytes))
-        });
-        let sums = per_zone.iter().map(|(zone, sum)| Show(move |f| write!(f, r#""{zone}":{sum}"#)));
-        let after = list(task.after.iter());
-        let data = list(data);
-        let sums = list(sums);
-        write!(f, r#"{{"id":{id},"after":[{after}],"data":[{data}],"bytes_per_zone":{{{sums}}}"#)?;
-        if task.priority != 0 {
-            write!(f, r#","priority":{}"#, task.priority)?;
-        }
-        if task.nested {
-            f.write_str(r#","nested":true"#)?;
-        }
-        if task.internal {
-            f.write_str(r#","internal":true"#)?;
-        }
-        f.write_char('}')
-    })
-}
-
 fn label(what: &str, pid: usize, tid: usize, name: &str) -> String {
     format!(
         r#"{{"name":"{what}_name","ph":"M","pid":{pid},"tid":{tid},"args":{{"name":"{name}"}}}}"#
@@ -212,43 +154,4 @@ fn label(what: &str, pid: usize, tid: usize, name: &str) -> String {
 
 fn interval(start: u64, end: u64) -> impl Display {
     Show(move |f| write!(f, r#""ph":"X","ts":{},"dur":{}"#, micros(start), micros(end - start)))
-}
-
-fn micros(ns: u64) -> impl Display {
-    Show(move |f| write!(f, "{}.{:03}", ns / 1000, ns % 1000))
-}
-
-fn list(items: impl Iterator<Item = impl Display> + Clone) -> impl Display {
-    Show(move |f| {
-        for (index, item) in items.clone().enumerate() {
-            if index > 0 {
-                f.write_char(',')?;
-            }
-            write!(f, "{item}")?;
-        }
-        Ok(())
-    })
-}
-
-fn quoted(text: &str) -> impl Display {
-    Show(move |f| {
-        f.write_char('"')?;
-        for c in text.chars() {
-            match c {
-                '"' | '\\' => write!(f, "\\{c}")?,
-                ..' ' => write!(f, "\\u{:04x}", u32::from(c))?,
-                _ => f.write_char(c)?,
-            }
-        }
-        f.write_char('"')
-    })
-}
-
-/// Shows itself by calling a closure, so that parts of an event need no string each.
-struct Show<F: Fn(&mut fmt::Formatter<'_>) -> fmt::Result>(F);
-
-impl<F: Fn(&mut fmt::Formatter<'_>) -> fmt::Result> Display for Show<F> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0(f)
-    }
 }

@@ -4,6 +4,7 @@
 use std::io::{self, Write};
 
 use super::model::{TaskRun, Trace, Usage};
+use super::passages::{self, Passage};
 
 impl Trace {
     /// Writes the graph for Graphviz. As in SimGrid's files, a task's `size` is its work, here in
@@ -24,6 +25,9 @@ impl Trace {
                 let bytes = written(&self.tasks[earlier as usize], &data);
                 writeln!(out, "{earlier} -> {id} [size=\"{bytes}\"];")?;
             }
+        }
+        for Passage { producer, consumer, bytes } in passages::of(self) {
+            writeln!(out, "{producer} -> {consumer} [size=\"{bytes}\"];")?;
         }
         writeln!(out, "}}")
     }

@@ -16,16 +16,25 @@
 
 mod assemble;
 mod chrome;
+mod chrome_args;
 mod clock;
+mod crossing;
 mod dot;
 pub(crate) mod file;
+mod ids;
+pub(crate) mod mark;
 pub(crate) mod model;
 mod observer;
 pub(crate) mod order;
+mod passages;
+mod read_marks;
 mod record;
 mod submission;
 pub(crate) mod tracer;
+mod waits;
 mod writer;
 
 pub use chrome::{FORMAT, FORMAT_VERSION};
-pub use model::{Activity, Home, Span, Submission, TaskRun, Touch, Trace, Usage, WorkerSite};
+pub use crossing::{ClockOffset, Crossing, Side};
+pub use model::{Activity, Home, Span, TaskRun, Touch, Trace, Usage, WorkerSite};
+pub use waits::{Fork, NestedWait, StolenHalf, Submission};

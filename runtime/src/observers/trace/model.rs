@@ -4,6 +4,9 @@
 
 use neardag_topology::{Crew, Level, ZoneId};
 
+use super::crossing::{ClockOffset, Crossing};
+use super::waits::{Fork, NestedWait, Submission};
+
 /// A record of a real or simulated run.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
@@ -14,6 +17,10 @@ pub struct Trace {
     pub rank: usize,
     /// The number of ranks in the traced rank's job.
     pub ranks: usize,
+    /// The same in the traces of all ranks of one run, and in no others; or zero.
+    pub run: u64,
+    /// How the rank's clock differs from another's, if that was measured.
+    pub clock: Option<ClockOffset>,
     /// When the trace began, from 1970 by its host's clock.
     pub began_ns: u64,
     /// Whether the zones of the tasks' data are assumed, as on an imposed topology.
@@ -77,6 +84,17 @@ pub struct TaskRun {
     pub after: Vec<u32>,
     /// The task's accesses.
     pub data: Vec<Touch>,
+    /// The expanding task that submitted this one.
+    pub parent: Option<u32>,
+    /// For a task by which data enter or leave an expansion, the task on the other side that it follows. For an
+    /// expansion's last task, the expanding task.
+    pub held_by: Option<u32>,
+    /// The number of the launch that the task is a point of.
+    pub launch: Option<u32>,
+    /// Whether that launch is one submission when no trace is recorded.
+    pub launched_whole: bool,
+    /// For a deferred task, when it began. It then held no worker until `start_ns`, except to be polled.
+    pub deferred_ns: Option<u64>,
 }
 
 /// One access of a task.
@@ -136,12 +154,16 @@ pub struct Span {
     pub start_ns: u64,
     /// When the activity ended.
     pub end_ns: u64,
+    /// The rank, in a trace that is merged from several.
+    pub rank: usize,
+    /// For a transfer or an agreement, what it was part of. The transfers of release 0.1 have none.
+    pub crossing: Option<Box<Crossing>>,
 }
 
 impl Span {
     /// Describes an activity.
     pub fn new(activity: Activity, worker: Option<u32>, start_ns: u64, end_ns: u64) -> Self {
-        Self { activity, worker, start_ns, end_ns }
+        Self { activity, worker, start_ns, end_ns, rank: 0, crossing: None }
     }
 }
 
@@ -169,26 +191,25 @@ pub enum Activity {
     Download(u64),
     /// A copy of this many bytes was freed on a device, to make room.
     Spill(u64),
-}
-
-/// The tasks that a scope's opener submitted between two waits.
-#[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
-pub struct Submission {
-    /// The tasks' ids.
-    pub tasks: std::ops::Range<u32>,
-    /// How many more tasks were submitted that are not in the trace, for want of budget.
-    pub missing: u64,
-    /// The task that the opener then waited for, if it waited for a particular one.
-    pub awaits: Option<u32>,
-    /// Whether the opener then waited for the scope to end.
-    pub last: bool,
+    /// A rank waited for all the others.
+    Agreement,
+    /// A worker was in a join. One of a few microseconds is left out, unless its second half was stolen.
+    Fork(Fork),
+    /// A task waited for a scope that it had opened.
+    NestedWait(Box<NestedWait>),
+    /// A worker polled a deferred task's future.
+    Poll,
 }
 
 impl Trace {
     /// How many of [`workers`](Self::workers) have a core of their own: those that are neither a device's nor spare.
     pub fn cpu_workers(&self) -> usize {
         self.workers.iter().filter(|site| !site.device && !site.borrowed).count()
+    }
+
+    /// How many ranks' workers the trace has. It is one unless the trace is merged from several.
+    pub fn merged_ranks(&self) -> usize {
+        self.workers.iter().map(|site| site.rank + 1).max().unwrap_or(1)
     }
 
     /// A task's name.
@@ -210,6 +231,11 @@ impl Trace {
             Activity::Submit(submission) => Some((span, submission)),
             _ => None,
         })
+    }
+
+    /// The spans that are sides of transfers or agreements.
+    pub fn crossings(&self) -> impl Iterator<Item = (&Span, &Crossing)> + Clone {
+        self.spans.iter().filter_map(|span| Some((span, span.crossing.as_deref()?)))
     }
 
     /// The zones that have workers, in increasing order.

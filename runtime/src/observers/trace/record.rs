@@ -1,6 +1,6 @@
 //! The words in which a worker writes down what it does, and how they are read back.
 //!
-//! A record's first word has its tag in the lowest byte. A task, a sleep and a join last until the
+//! A record's first word has its tag in the lowest byte. A task, a sleep, a poll and a stolen half last until the
 //! next `END` that no record after them takes.
 //!
 //! L1. The seventh word of a `TASK` is the exposed address of a `&'static Location`.
@@ -12,6 +12,7 @@ use neardag_schedulers::internal::Place;
 use neardag_topology::Level;
 use rustc_hash::FxHashSet;
 
+use super::mark::DatumKey;
 use super::model::{Activity, Usage};
 use crate::kernel::access::{Mode, Use};
 use crate::kernel::protocol::page::Room;
@@ -22,8 +23,12 @@ const TASK: u64 = 0;
 const END: u64 = 1;
 const SLEEP: u64 = 2;
 const JOIN: u64 = 3;
+const POLL: u64 = 4;
+const FORK: u64 = 5;
+const THEFT: u64 = 6;
+const DEFERRAL: u64 = 7;
 /// Plus the level's index.
-const STEAL: u64 = 4;
+const STEAL: u64 = 8;
 
 const TASK_WORDS: usize = 9;
 
@@ -33,6 +38,7 @@ pub(super) enum Brief {
     End,
     Sleep,
     Join,
+    Poll,
     Steal(Level),
 }
 
@@ -42,10 +48,38 @@ pub(super) fn put_brief(room: Room<'_>, brief: Brief, tick: u64) -> usize {
         Brief::End => END,
         Brief::Sleep => SLEEP,
         Brief::Join => JOIN,
+        Brief::Poll => POLL,
         Brief::Steal(level) => STEAL + level as u64,
     };
     room.put(0, [tag, tick]);
     2
+}
+
+/// A join that has ended, from its caller's side.
+#[derive(Clone, Copy)]
+pub(super) struct ForkRecord {
+    pub(super) start: u64,
+    pub(super) first_end: u64,
+    pub(super) end: u64,
+    /// The join's id if its second half was stolen, and otherwise zero.
+    pub(super) stolen_id: u64,
+}
+
+pub(super) fn put_fork(room: Room<'_>, fork: ForkRecord) -> usize {
+    room.put(0, [FORK, fork.start, fork.first_end, fork.end, fork.stolen_id]);
+    5
+}
+
+/// Says of which join the innermost stolen half is.
+pub(super) fn put_theft(room: Room<'_>, id: u64) -> usize {
+    room.put(0, [THEFT, id]);
+    2
+}
+
+pub(super) fn put_deferral(room: Room<'_>, token: &Token, tick: u64) -> usize {
+    let task = token.task();
+    room.put(0, [DEFERRAL, tick, task.scope.label.load(Relaxed), task.node.serial.get()]);
+    4
 }
 
 /// Puts a task's head, its accesses and its name, and returns how many words they take.
@@ -78,8 +112,17 @@ pub(super) fn put_task(room: Room<'_>, token: &Token, now: impl FnOnce() -> u64)
 /// A record, as it is read.
 pub(super) enum Record {
     Task(RunRecord),
-    /// The start of a sleep or a join, or the moment of a steal.
+    /// The start of a sleep, a poll or a stolen half, or the moment of a steal.
     Other(Activity, u64),
+    Fork(ForkRecord),
+    Theft {
+        id: u64,
+    },
+    Deferral {
+        start: u64,
+        scope: u64,
+        serial: u64,
+    },
     End(u64),
 }
 
@@ -97,8 +140,7 @@ pub(super) struct RunRecord {
 }
 
 pub(super) struct AccessRecord {
-    /// Its slot's address and generation.
-    pub(super) datum: (u64, u32),
+    pub(super) datum: DatumKey,
     pub(super) bytes: u64,
     pub(super) place: Place,
     pub(super) usage: Usage,
@@ -117,6 +159,16 @@ pub(super) fn read(words: &mut impl Iterator<Item = u64>) -> Option<Record> {
         END => Record::End(tick),
         SLEEP => Record::Other(Activity::Sleep, tick),
         JOIN => Record::Other(Activity::Join, tick),
+        POLL => Record::Other(Activity::Poll, tick),
+        FORK => {
+            let [first_end, end, stolen_id] = take(words);
+            Record::Fork(ForkRecord { start: tick, first_end, end, stolen_id })
+        }
+        THEFT => Record::Theft { id: tick },
+        DEFERRAL => {
+            let [scope, serial] = take(words);
+            Record::Deferral { start: tick, scope, serial }
+        }
         steal => Record::Other(Activity::Steal(Level::ALL[(steal - STEAL) as usize]), tick),
     })
 }

@@ -9,6 +9,8 @@ use crossbeam_utils::CachePadded;
 use neardag_topology::WorkerId;
 
 use super::clock::Clock;
+use super::crossing::ClockOffset;
+use super::mark::{Mark, MarkKind};
 use super::model::Activity;
 use crate::kernel::protocol::page::Page;
 use crate::support::platform;
@@ -41,23 +43,7 @@ struct Store {
     began: Option<u64>,
     /// When the budget ran out.
     spent_at: Option<u64>,
-}
-
-/// What a submitter did to the tasks of a scope that have these serial numbers.
-pub(crate) struct Mark {
-    pub(crate) scope: u64,
-    pub(crate) serials: Range<u64>,
-    pub(crate) start: u64,
-    pub(crate) kind: MarkKind,
-}
-
-pub(crate) enum MarkKind {
-    /// Every iteration of these tasks comes before the next of any.
-    Replay,
-    /// An engine's activity, which belongs to no submitter.
-    Span { end: u64, activity: Activity, row: Option<u32> },
-    /// A burst of submission; the fields are those of `ScopeEvent::WaitBegins`.
-    Submit { end: u64, awaited: Option<u64>, is_last: bool, in_place_of: Option<WorkerId> },
+    clock_offset: Option<ClockOffset>,
 }
 
 /// What a finished trace is made from.
@@ -67,6 +53,7 @@ pub(crate) struct Logs {
     pub(super) dropped: u64,
     /// When the trace began, in nanoseconds from 1970.
     pub(super) began: u64,
+    pub(super) clock_offset: Option<ClockOffset>,
     pub(super) ticks: Range<u64>,
     pub(super) tick_ns: f64,
 }
@@ -100,7 +87,8 @@ impl Tracer {
         let clock = Clock::new();
         let pages = vec![Vec::new(); workers];
         let began = Some(clock.now());
-        let store = Store { pages, marks: Vec::new(), bytes: 0, began, spent_at: None };
+        let store =
+            Store { pages, marks: Vec::new(), bytes: 0, began, spent_at: None, clock_offset: None };
         Self {
             clock,
             recording: AtomicBool::new(true),
@@ -161,8 +149,8 @@ impl Tracer {
         let mut store = lock(&self.store);
         // The submission in which the budget ran out has tasks in the trace.
         if self.is_recording() || store.spent_at.is_some_and(|spent_at| mark.start < spent_at) {
+            self.charge(&mut store, mark.bytes());
             store.marks.push(mark);
-            self.charge(&mut store, size_of::<Mark>());
         }
     }
 
@@ -174,6 +162,10 @@ impl Tracer {
             start,
             kind: MarkKind::Span { end: self.now(), activity, row },
         });
+    }
+
+    pub(crate) fn set_clock_offset(&self, offset: ClockOffset) {
+        lock(&self.store).clock_offset = Some(offset);
     }
 
     /// Forgets what has been recorded, and records from now on.
@@ -198,7 +190,15 @@ impl Tracer {
         let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
         let began = (now.as_nanos() as u64)
             .saturating_sub(((ticks.end - ticks.start) as f64 * tick_ns) as u64);
-        Some(Logs { pages, marks, dropped, began, ticks, tick_ns })
+        Some(Logs {
+            pages,
+            marks,
+            dropped,
+            began,
+            clock_offset: store.clock_offset,
+            ticks,
+            tick_ns,
+        })
     }
 
     /// The warning for a budget that is spent.

@@ -32,6 +32,18 @@ impl<T> Lists<T> {
 }
 
 impl Lists<u32> {
+    /// So many lists, from pairs of a list's number and one of its items. Each list is sorted, without repeats.
+    pub(crate) fn from_pairs(lists: usize, mut pairs: Vec<(u32, u32)>) -> Self {
+        pairs.sort_unstable();
+        pairs.dedup();
+        let mut pairs = pairs.into_iter().peekable();
+        let mut all = Self::default();
+        for list in 0..lists as u32 {
+            all.push(std::iter::from_fn(|| Some(pairs.next_if(|pair| pair.0 == list)?.1)));
+        }
+        all
+    }
+
     /// For each index, the numbers of the lists that contain the index, in increasing order.
     pub(crate) fn inverse(&self) -> Self {
         // A counting sort: count each index, sum the counts into bounds, and then fill the lists.
