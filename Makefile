@@ -6,7 +6,7 @@ ROUNDS ?= 1000000
 BUILD = $(or $(CARGO_TARGET_DIR),target)
 RELEASE = $(BUILD)/release
 
-.PHONY: run test install test-numa test-new-ucx test-api test-packages soak fuzz check bench bundle test-bundle
+.PHONY: run test install test-numa test-new-ucx test-cluster test-arm test-api test-packages soak fuzz check bench bundle test-bundle
 
 run:
 	scripts/need build openblas
@@ -32,7 +32,15 @@ test-numa:
 
 # The tests of many ranks again, on a recent UCX.
 test-new-ucx:
-	scripts/test-new-ucx
+	scripts/test-new-ucx $(PARTS)
+
+# Slurm, Open MPI 4 and 5, MPICH, Soft-RoCE, hwloc 2.4 and 200 killed jobs. PARTS=quick runs a little of each.
+test-cluster:
+	scripts/test-cluster $(PARTS)
+
+# The runtime and the NEON kernels under qemu-user. PARTS=quick runs the runtime's unit tests.
+test-arm:
+	scripts/test-arm $(PARTS)
 
 test-api:
 	scripts/need build
@@ -56,7 +64,7 @@ check:
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	RUSTDOCFLAGS='-D warnings' cargo doc --locked --workspace --no-deps
-	tsc --noEmit --allowJs --checkJs --strict --target es2020 lab/src/report/timeline.js
+	tsc --noEmit --allowJs --checkJs --strict --target es2021 --lib es2021,dom lab/src/report/script/*.js
 	shellcheck .ci/run scripts/* benches/bundle/measure
 
 # BENCH='metg --rounds 3' chooses parts and options; see `BENCH=--help`.
