@@ -2,6 +2,7 @@
 
 mod deadline;
 mod directory;
+mod environment;
 mod launcher;
 mod pmi;
 mod pmix;
@@ -10,6 +11,7 @@ pub(crate) mod rank_info;
 use std::fmt;
 use std::time::Duration;
 
+use self::environment::{number, variable};
 use self::launcher::LauncherVariables;
 use self::pmi::{Contact, PmiJob};
 use self::pmix::PmixJob;
@@ -28,17 +30,6 @@ pub struct Launch {
     rank: Rank,
     size: u32,
     gather: Box<AllGather>,
-}
-
-/// A variable's value, trimmed. An empty one counts as not set.
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
-}
-
-/// The number that the variable `name` must hold.
-fn number(name: &'static str) -> Result<u32, Error> {
-    let text = variable(name).unwrap_or_default();
-    text.parse().map_err(|_| Error::NotANumber { name, text })
 }
 
 /// Whether this process has joined a launcher's job, and that launcher has gone since.

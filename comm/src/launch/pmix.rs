@@ -7,7 +7,8 @@ use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-use super::{deadline, variable};
+use super::deadline;
+use super::environment::variable;
 use crate::system::{self, functions};
 use crate::{Error, Rank};
 
