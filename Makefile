@@ -6,7 +6,7 @@ ROUNDS ?= 1000000
 BUILD = $(or $(CARGO_TARGET_DIR),target)
 RELEASE = $(BUILD)/release
 
-.PHONY: run test install test-numa test-new-ucx test-cluster test-arm test-api test-packages soak fuzz check bench bundle test-bundle
+.PHONY: run test install test-numa test-new-ucx test-cluster test-arm test-languages test-api test-packages soak fuzz check bench bundle test-bundle
 
 run:
 	scripts/need build openblas
@@ -41,6 +41,11 @@ test-cluster:
 # The runtime and the NEON kernels under qemu-user. PARTS=quick runs the runtime's unit tests.
 test-arm:
 	scripts/test-arm $(PARTS)
+
+# Every example in C, C++ and Fortran, from GCC and Clang, under valgrind and both sanitizers.
+test-languages:
+	scripts/need build ranks languages clang
+	cargo test --locked --workspace --test installed -- --ignored
 
 test-api:
 	scripts/need build

@@ -7,6 +7,7 @@
 //! Given a topology, the runtime has a worker for each of its cores. The kind `search` counts
 //! nothing, and prints for how many microseconds a worker searches before it sleeps.
 
+use std::task::Poll;
 use std::time::Duration;
 
 use neardag::trace::Activity;
@@ -116,6 +117,10 @@ fn local<'s>(s: &'s Scope<'s, '_>, cells: &'s mut Rows<u64>, kind: &str, steps: 
             s.submit((input.read(), scratch.write()), |_| {});
             s.submit((scratch.read(), out.write()), |_| {});
             s.discard(scratch);
+        }),
+        "polled" => stencil(rows, steps, |Cells(a, b, c, out)| {
+            let access = (a.read(), b.read(), c.read(), out.write());
+            s.task("").deferred().submit_polled(access, |_| Poll::Ready(()));
         }),
         "replayed" => {
             let two_steps = s.record(|r| {

@@ -3,8 +3,9 @@ OUT ?= ../../target/peers
 FLAGS = -O2 -Wall -Wextra -Werror -ffp-contract=off
 BLAS ?= -lopenblas
 COMMON = $(OUT)/main.o $(BLAS) -lm
+HEAT = $(addprefix heat-,0_original 1_one_loop 2_one_scope 3_shared)
 
-all: $(addprefix $(OUT)/,plain openmp-gcc openmp-llvm starpu starpu-mpi tbb scalapack mpi neardag-c neardag-step loops-gcc loops-llvm)
+all: $(addprefix $(OUT)/,plain openmp-gcc openmp-llvm starpu starpu-mpi tbb scalapack mpi neardag-c neardag-step task-costs-c $(HEAT) loops-gcc loops-llvm)
 
 $(OUT)/main.o: main.c cell.h peer.h
 	mkdir -p $(OUT)
@@ -45,6 +46,12 @@ $(OUT)/neardag-c: neardag.c $(OUT)/libneardag.so.0
 
 $(OUT)/neardag-step: neardag_step.c cell.h $(OUT)/libneardag.so.0
 	gcc $(FLAGS) $< $(NEARDAG) -lm -o $@
+
+$(OUT)/task-costs-c: task_costs.c $(OUT)/libneardag.so.0
+	gcc $(FLAGS) $< $(NEARDAG) -o $@
+
+$(OUT)/heat-%: ../../examples/c/heat/%.c ../../examples/c/heat/heat.h $(OUT)/libneardag.so.0
+	mpicc $(FLAGS) -O3 -fopenmp -Wl,--as-needed $< $(NEARDAG) -o $@
 
 $(OUT)/loops-gcc: loops.c $(OUT)/main.o
 	gcc $(FLAGS) -O3 -fopenmp $< -o $@

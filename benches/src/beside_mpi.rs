@@ -8,7 +8,7 @@ use neardag_lab::metg::{self, Sample};
 use crate::granularity::{self, EFFICIENCY};
 use crate::rank_programs::WIDTH;
 use crate::table::{Row, Series, Table};
-use crate::turns::{Measure, microseconds, mpirun, take_turns};
+use crate::turns::{Measure, microseconds, mpirun, one_rank, take_turns};
 use crate::{Options, Result, child};
 
 /// About how long each timing takes. Contenders whose turns are close together meet the same noise.
@@ -151,6 +151,29 @@ pub(crate) fn lending(options: &Options, table: &mut Table) -> Result<()> {
             &format!("90% of the work on one rank, tasks of {task_us} µs"),
             &all,
         )?;
+    }
+    Ok(())
+}
+
+/// The heat program of `docs/adopting.md`: each step of its conversion, beside the original.
+pub(crate) fn adopting(options: &Options, table: &mut Table) -> Result<()> {
+    for (side, steps) in [(256, 8000), (1024, 600), (4096, 20)] {
+        for (ranks, cores) in [(2, "two ranks"), (1, "one rank of two cores")] {
+            let time = |version: &str| {
+                let program = options.peers.join(format!("heat-{version}"));
+                let mut command = if ranks == 2 { mpirun("core") } else { one_rank() };
+                command.arg(program);
+                let printed = figures(command, &format!("{side} {} {steps}", side / ranks))?;
+                Ok(printed[1] / f64::from(steps))
+            };
+            let all: [(_, Measure<'_>); 4] = [
+                ("neardag, one loop", &|| time("1_one_loop")),
+                ("neardag, one scope", &|| time("2_one_scope")),
+                ("neardag, shared data", &|| time("3_shared")),
+                ("MPI and OpenMP", &|| time("0_original")),
+            ];
+            compare(options, table, &format!("a step of heat on {side}², {cores}"), &all)?;
+        }
     }
     Ok(())
 }

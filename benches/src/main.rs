@@ -82,6 +82,7 @@ fn run() -> Result<()> {
                 Part::MpiSteps => beside_mpi::steps(&options, &mut table),
                 Part::MpiStencils => beside_mpi::stencils(&options, &mut table),
                 Part::Lending => beside_mpi::lending(&options, &mut table),
+                Part::Adopting => beside_mpi::adopting(&options, &mut table),
                 Part::Bandwidth => network::bandwidth(&options, &mut table),
                 Part::Requests => network::requests(&options, &mut table),
                 Part::Links => network::links(&options, &mut table),

@@ -22,6 +22,7 @@ pub(crate) enum Part {
     MpiSteps,
     MpiStencils,
     Lending,
+    Adopting,
     Bandwidth,
     Requests,
     Links,

@@ -10,7 +10,7 @@ use crate::{Options, Result};
 
 /// Each kind of task that `examples/task_costs.rs` submits: its row's name, its argument, and how
 /// many steps are counted.
-const TASK_KINDS: [(&str, &str, u32); 19] = [
+const TASK_KINDS: [(&str, &str, u32); 20] = [
     ("plain", "plain", 20_000),
     ("plain, through the traits", "traits", 20_000),
     ("plain, in an owned scope", "owned", 20_000),
@@ -27,10 +27,13 @@ const TASK_KINDS: [(&str, &str, u32); 19] = [
     ("shared, with handles kept, through the traits", "shared-traits", 20_000),
     ("on scratch, made and discarded every two tasks", "scratch", 20_000),
     ("a scope of one task", "scope", 2_000),
+    ("deferred, and polled once", "polled", 20_000),
     ("replayed", "replayed", 20_000),
     ("inside an expanding task of 800", "expanded", 20_000),
     ("a point of a launch of 16", "launched", 20_000),
 ];
+/// The kinds that `peers/task_costs.c` lacks, since they are only other ways to write a task in Rust.
+const ONLY_IN_RUST: [&str; 3] = ["traits", "summing", "shared-traits"];
 /// The tasks in one step of `examples/task_costs.rs`.
 const TASK_COSTS_WIDTH: u32 = 16;
 const LARGE_MACHINE: &str = "pack:2 group:4 [numa] l3:8 core:8 pu:1";
@@ -51,9 +54,33 @@ fn count(callgrind: &mut Command) -> Result<f64> {
 }
 
 /// The instructions per task, as the difference between a long run and a short one.
-fn per_task(width: u32, steps: u32, count_steps: impl Fn(u32) -> Result<f64>) -> Result<String> {
+fn per_task(width: u32, steps: u32, count_steps: impl Fn(u32) -> Result<f64>) -> Result<f64> {
     let extra = count_steps(steps + steps / 10)? - count_steps(steps / 10)?;
-    Ok(format!("{:.0}", extra / f64::from(width * steps)))
+    Ok((extra / f64::from(width * steps)).round())
+}
+
+/// Adds the row of one kind of task, in Rust and in C.
+fn in_both_languages(
+    options: &Options,
+    table: &mut Table,
+    (contender, kind, steps): (&str, &str, u32),
+    width: u32,
+) -> Result<()> {
+    let of = |program| {
+        per_task(width, steps, |steps| {
+            count(callgrind().arg(options.peers.join(program)).args([kind, &steps.to_string()]))
+        })
+    };
+    let rust = of("task-costs")?;
+    let figure = if ONLY_IN_RUST.contains(&kind) {
+        rust.to_string()
+    } else {
+        let c = of("task-costs-c")?;
+        format!("{rust}; from C {c}, {:.2}×", c / rust)
+    };
+    let measure = "instructions per empty task, in a user's build";
+    table.add(Row { measure, contender, figure, ..Row::default() });
+    Ok(())
 }
 
 /// Counts a driver's stencil: on one worker or, for the job `placed`, on two, leaving out their idle
@@ -71,18 +98,11 @@ fn count_driver(options: &Options, driver: &str, job: &str, width: u32, steps: u
     count(valgrind.args(["stencil_1d", &width.to_string(), &steps.to_string(), "3"]))
 }
 
-/// Counts the stencil as launches: a point on all threads, and a launch on the submitter alone.
+/// Counts what the submitter alone does for a launch.
 fn launches(program: &Path, table: &mut Table) -> Result<()> {
     let run = |mut valgrind: Command, width: u32, steps: u32| {
         count(valgrind.arg(program).args([format!("launches-of-{width}"), steps.to_string()]))
     };
-    for (contender, width) in
-        [("a point of a launch of 128", 128), ("a point of a launch of 1,024", 1024)]
-    {
-        let figure = per_task(width, 1000, |steps| run(callgrind(), width, steps))?;
-        let measure = "instructions per empty task, in a user's build";
-        table.add(Row { measure, contender, figure, ..Row::default() });
-    }
     for (contender, width) in [("of 10³ points", 1000), ("of 10⁶ points", 1_000_000)] {
         let in_submitter = |steps| {
             let mut valgrind = callgrind();
@@ -113,7 +133,8 @@ fn large_machine(program: &Path, table: &mut Table) -> Result<()> {
             valgrind.args(["--as=100000000000", "valgrind"]).args(callgrind().get_args());
             valgrind.arg("--max-threads=600").arg(program);
             count(valgrind.args(["scope", &steps.to_string(), topology]))
-        })?;
+        })?
+        .to_string();
         let measure = "instructions for a scope of one task, all threads";
         table.add(Row { measure, contender, figure, ..Row::default() });
         let search = Command::new(program).args(["search", "500", topology]).output()?;
@@ -126,12 +147,18 @@ fn large_machine(program: &Path, table: &mut Table) -> Result<()> {
 
 pub(crate) fn instructions(options: &Options, table: &mut Table) -> Result<()> {
     let program = options.peers.join("task-costs");
-    for (contender, kind, steps) in TASK_KINDS {
-        let figure = per_task(TASK_COSTS_WIDTH, steps, |steps| {
-            count(callgrind().arg(&program).args([kind, &steps.to_string()]))
-        })?;
-        let measure = "instructions per empty task, in a user's build";
-        table.add(Row { measure, contender, figure, ..Row::default() });
+    for kind in TASK_KINDS {
+        in_both_languages(options, table, kind, TASK_COSTS_WIDTH)?;
+    }
+    for (contender, width) in
+        [("a point of a launch of 128", 128), ("a point of a launch of 1,024", 1024)]
+    {
+        in_both_languages(
+            options,
+            table,
+            (contender, &format!("launches-of-{width}"), 1000),
+            width,
+        )?;
     }
     launches(&program, table)?;
     large_machine(&program, table)?;
@@ -145,7 +172,8 @@ pub(crate) fn instructions(options: &Options, table: &mut Table) -> Result<()> {
         ("neardag, at 10× the data", "neardag", "empty", 160, 2_000),
     ] {
         let figure =
-            per_task(width, steps, |steps| count_driver(options, driver, job, width, steps))?;
+            per_task(width, steps, |steps| count_driver(options, driver, job, width, steps))?
+                .to_string();
         let measure = "instructions per empty task, in the benchmark's driver";
         table.add(Row { measure, contender, figure, ..Row::default() });
     }

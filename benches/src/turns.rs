@@ -8,11 +8,26 @@ use crate::{Options, Result};
 
 pub(crate) type Measure<'a> = &'a dyn Fn() -> Result<f64>;
 
+fn launcher(ranks: &str, bind: &str) -> Command {
+    let mut command = Command::new("mpirun");
+    let options =
+        "--allow-run-as-root --mca oob_tcp_if_include lo --mca pml ob1 --mca btl self,vader";
+    command
+        .args(options.split(' '))
+        .args(["-n", ranks, "--bind-to", bind])
+        .env("UCX_NET_DEVICES", "lo");
+    command
+}
+
 /// Starts two ranks of the program that is added to it, each bound to a `core` or to `none`.
 pub(crate) fn mpirun(bind: &str) -> Command {
-    let mut command = Command::new("mpirun");
-    let options = "--allow-run-as-root --mca oob_tcp_if_include lo --mca pml ob1 --mca btl self,vader -n 2 --bind-to";
-    command.args(options.split(' ')).arg(bind).env("UCX_NET_DEVICES", "lo");
+    launcher("2", bind)
+}
+
+/// Starts one rank of the program that is added to it, with two threads.
+pub(crate) fn one_rank() -> Command {
+    let mut command = launcher("1", "none");
+    command.envs([("OMP_NUM_THREADS", "2"), ("OMP_PROC_BIND", "true"), ("NEARDAG_WORKERS", "2")]);
     command
 }
 

@@ -6,25 +6,29 @@ use std::sync::{Arc, Mutex};
 
 use neardag::Buffer;
 
-use crate::runtime::{find, lock, neardag_runtime};
+use crate::runtime::{find, lock};
 use crate::status::{Failure, NEARDAG_CONFIG, entry_point, misuse, store_result, text};
+use crate::types::neardag_runtime;
 
 /// A buffer, and the bytes from some address to its end.
+#[derive(Clone)]
 pub(crate) struct Remainder {
+    /// Whatever holds a reference keeps the memory, even once the program has freed it.
     pub(crate) buffer: Arc<Buffer<u8>>,
+    /// Whatever holds a reference makes `neardag_free` refuse the buffer.
+    pub(crate) lent: Arc<()>,
     pub(crate) bytes: usize,
 }
 
-/// Every buffer that has not been freed, by its first address. A scope that has been lent some of a
-/// buffer holds a reference to it too.
+/// Every buffer that has not been freed, by its first address.
 static BUFFERS: Mutex<BTreeMap<usize, Remainder>> = Mutex::new(BTreeMap::new());
 
 /// The buffer that an address is in, if it is in one.
 pub(crate) fn containing(address: usize) -> Option<Remainder> {
     let all = lock(&BUFFERS);
-    let (start, Remainder { buffer, bytes }) = all.range(..=address).next_back()?;
-    let end = start + bytes;
-    (address < end).then(|| Remainder { buffer: Arc::clone(buffer), bytes: end - address })
+    let (start, whole) = all.range(..=address).next_back()?;
+    let bytes = (start + whole.bytes).checked_sub(address).filter(|&bytes| bytes > 0)?;
+    Some(Remainder { bytes, ..whole.clone() })
 }
 
 /// Allocates zeroed memory, aligned to 128 bytes, which may outlive the runtime. `placement` is NULL
@@ -50,19 +54,23 @@ pub unsafe extern "C" fn neardag_allocate(
             ),
         }?;
         let start = buffer.as_mut_ptr();
-        lock(&BUFFERS).insert(start.addr(), Remainder { buffer: Arc::new(buffer), bytes });
+        lock(&BUFFERS).insert(
+            start.addr(),
+            Remainder { buffer: Arc::new(buffer), lent: Arc::default(), bytes },
+        );
         Ok(start.cast())
     };
     // SAFETY: F1.
     entry_point(|| unsafe { store_result(memory, allocate) })
 }
 
-/// Frees what `neardag_allocate` gave, unless it is lent to a scope. NULL is ignored.
+/// Frees what `neardag_allocate` gave, unless it is lent to a scope. Memory that has been discarded is
+/// freed after its last task. NULL is ignored.
 #[unsafe(no_mangle)]
 pub extern "C" fn neardag_free(memory: *mut c_void) -> c_int {
     entry_point(|| {
         let mut all = lock(&BUFFERS);
-        match all.get(&memory.addr()).map(|whole| Arc::strong_count(&whole.buffer)) {
+        match all.get(&memory.addr()).map(|whole| Arc::strong_count(&whole.lent)) {
             None if memory.is_null() => {}
             None => {
                 return Err(misuse("this memory is not from neardag_allocate, or has been freed"));

@@ -1,37 +1,103 @@
-//! What the handles of shared data stand for.
-#![forbid(unsafe_code)]
+//! A collection of shared data, with the program's functions that describe its keys.
 
-use std::ffi::c_int;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::ffi::{c_int, c_void};
 
-use neardag::ranks::{self, Shared, SharedRead};
+use neardag::internal::untyped::{self, Shape};
 
-/// A collection, with the program's functions for the owner and the size of a key's datum.
+use crate::array::neardag_array;
+use crate::datum::{Datum, Form};
+use crate::object::{Object, ObjectType};
+use crate::shapes;
+use crate::status::{Failure, Result, call_back, misuse};
+
+pub(crate) type OwnerOf = unsafe extern "C" fn(u64, *mut c_void) -> c_int;
+
+/// What a collection's data hold.
 #[derive(Clone, Copy)]
+pub(crate) enum Contents {
+    Bytes(unsafe extern "C" fn(u64, *mut c_void) -> usize),
+    Arrays(unsafe extern "C" fn(u64, *mut neardag_array, *mut c_void)),
+    Objects(&'static ObjectType),
+}
+
+/// A task's keys have usually just been given to `neardag_get`, or to an earlier task.
+const RECENT_KEYS: usize = 61;
+
+type KnownKey = (u64, untyped::Datum<Object>);
+
 pub(crate) struct Collection {
-    pub(crate) data: ranks::Collection<'static, [u8]>,
-    pub(crate) owner: &'static (dyn Fn(u64) -> c_int + Sync),
-    pub(crate) bytes: &'static (dyn Fn(u64) -> usize + Sync),
+    data: untyped::Collection<Object>,
+    owner: OwnerOf,
+    contents: Contents,
+    context: *mut c_void,
+    ranks: usize,
+    recent: [Cell<Option<KnownKey>>; RECENT_KEYS],
+    /// Saves taking the lock of `shapes`.
+    tags: RefCell<BTreeMap<Shape, u32>>,
 }
 
-/// `runs` runs of `bytes` bytes of a datum, the first at `start` and each `stride` after the last.
-#[derive(Clone, Copy)]
-pub(crate) struct Region {
-    pub(crate) start: usize,
-    pub(crate) bytes: usize,
-    pub(crate) runs: usize,
-    pub(crate) stride: usize,
-}
-
-impl Region {
-    /// An access that reads this region of `datum`.
-    pub(crate) fn of(self, datum: Shared<'static, [u8]>) -> SharedRead<'static, [u8]> {
-        datum.read_runs(self.start..self.start + self.bytes, self.runs, self.stride)
+impl Collection {
+    /// # Safety
+    /// F1 must hold for the functions and their context, for as long as the collection lasts.
+    pub(crate) unsafe fn new(
+        data: untyped::Collection<Object>,
+        owner: OwnerOf,
+        contents: Contents,
+        context: *mut c_void,
+        ranks: usize,
+    ) -> Self {
+        let recent = [const { Cell::new(None) }; RECENT_KEYS];
+        Self { data, owner, contents, context, ranks, recent, tags: RefCell::default() }
     }
-}
 
-/// One whole datum of a collection.
-pub(crate) struct SharedDatum {
-    pub(crate) collection: Collection,
-    pub(crate) data: Shared<'static, [u8]>,
-    pub(crate) bytes: usize,
+    /// The runtime's handle for a key.
+    #[inline(always)]
+    pub(crate) fn handle(&self, key: u64) -> Result<untyped::Datum<Object>> {
+        let place = &self.recent[key as usize % RECENT_KEYS];
+        match place.get() {
+            Some((known, data)) if known == key => Ok(data),
+            _ => self
+                .datum(key)
+                .map(|datum| datum.data)
+                .inspect(|&data| place.set(Some((key, data)))),
+        }
+    }
+
+    /// The datum of a key.
+    #[inline(never)]
+    pub(crate) fn datum(&self, key: u64) -> Result<Datum> {
+        // SAFETY: the promise to `new`.
+        let owner = call_back(|| unsafe { (self.owner)(key, self.context) });
+        if !(0..self.ranks as c_int).contains(&owner) {
+            return Err(misuse(format!("key {key} is given to rank {owner}, of {}", self.ranks)));
+        }
+        let (form, size, tag) = match self.contents {
+            Contents::Bytes(bytes_of) => {
+                // SAFETY: the promise to `new`.
+                let bytes = call_back(|| unsafe { bytes_of(key, self.context) });
+                (Form::Bytes(bytes), bytes, 0)
+            }
+            Contents::Arrays(shape_of) => {
+                let mut array = neardag_array { extents: [1; 3], ..neardag_array::NONE };
+                // SAFETY: the promise to `new`.
+                call_back(|| unsafe { shape_of(key, &raw mut array, self.context) });
+                let shape = array
+                    .shape()
+                    .map_err(|failure: Failure| failure.prefixed(&format!("key {key}")))?;
+                (Form::Array { shape, is_packed: false }, shape.bytes(), self.tag_of(shape)?)
+            }
+            Contents::Objects(of_type) => (Form::Object(of_type), of_type.kind, 0),
+        };
+        Ok(Datum::new(self.data.get(key, owner as u32, size, tag), form))
+    }
+
+    fn tag_of(&self, shape: Shape) -> Result<u32> {
+        let mut tags = self.tags.borrow_mut();
+        match tags.get(&shape) {
+            Some(&tag) => Ok(tag),
+            None => shapes::tag_of(shape).inspect(|&tag| _ = tags.insert(shape, tag)),
+        }
+    }
 }

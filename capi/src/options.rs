@@ -25,7 +25,14 @@ fn seconds(text: &str) -> std::result::Result<Duration, String> {
     Duration::try_from_secs_f64(parsed(text)?).map_err(|cause| cause.to_string())
 }
 
-const OPTIONS: [(&str, Setter); 17] = [
+fn device_from_environment() -> String {
+    std::env::var("NEARDAG_DEVICE")
+        .ok()
+        .filter(|name| !name.is_empty())
+        .unwrap_or_else(|| "none".into())
+}
+
+const OPTIONS: [(&str, Setter); 21] = [
     ("workers", |b, v| Ok(b.workers(parsed(v)?))),
     ("scheduler", |b, v| Ok(b.scheduler(v))),
     ("placement", |b, v| Ok(b.placement(parsed(v)?))),
@@ -43,11 +50,15 @@ const OPTIONS: [(&str, Setter); 17] = [
     ("copy_bytes", |b, v| Ok(b.copy_bytes(size(v)?))),
     ("rendezvous_bytes", |b, v| Ok(b.rendezvous_bytes(size(v)?))),
     ("merge_bytes", |b, v| Ok(b.merge_bytes(size(v)?))),
+    ("blocking_threads", |b, v| Ok(b.blocking_threads(parsed(v)?))),
+    ("device", |b, v| Ok(b.device(if v == "env" { device_from_environment() } else { v.into() }))),
+    ("device_memory", |b, v| Ok(b.device_memory(size(v)? as u64))),
+    ("device_permits", |b, v| Ok(b.device_permits(parsed(v)?))),
 ];
 
 /// A builder with the options in a text.
 pub(crate) fn builder(options: &str) -> Result<Builder> {
-    // C has no device bodies, so an environment variable must not start a device.
+    // Most C programs have no device bodies, so the variable starts a device only for one that asks.
     let mut builder = Builder::default().device("none");
     for option in options.split(';').map(str::trim).filter(|option| !option.is_empty()) {
         let refusal = |cause: String| {

@@ -5,9 +5,11 @@ use std::rc::Rc;
 
 use neardag::Submit;
 
-use crate::scope::{ScopeState, neardag_scope, with_scope};
+use crate::enter::with_scope;
+use crate::state::ScopeState;
 use crate::status::{misuse, store_result};
 use crate::table::Entry;
+use crate::types::neardag_scope;
 
 /// A graph that can be run many times.
 #[derive(Clone, Copy, Debug)]
@@ -17,7 +19,7 @@ pub struct neardag_recording {
     pub id: u64,
 }
 
-/// Makes `neardag_submit` record its tasks in place of running them, until `neardag_record_end`.
+/// Makes the scope record its tasks, of any kind, in place of running them, until `neardag_record_end`.
 /// Meanwhile a datum that they write cannot be copied or fetched, since they have not run.
 #[unsafe(no_mangle)]
 pub extern "C" fn neardag_record_begin(scope: *mut neardag_scope) -> c_int {
@@ -42,7 +44,7 @@ pub unsafe extern "C" fn neardag_is_recording(
     })
 }
 
-/// Ends a recording. It and its tasks' arguments are kept until the scope ends.
+/// Ends a recording. It and its tasks' arguments are kept until it is discarded, or the scope ends.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn neardag_record_end(
     scope: *mut neardag_scope,
@@ -55,7 +57,7 @@ pub unsafe extern "C" fn neardag_record_end(
         s.needs_general_path.set(neardag::internal::is_sanitized());
         s.recorded_writes.take();
         let recorded = s.recorded.take();
-        let recording = s.any.record(|r| recorded.into_iter().for_each(|step| step.submit(r)));
+        let recording = s.any.record(|r| recorded.into_iter().for_each(|step| step(r)));
         Ok(neardag_recording { id: s.add(Entry::Recording(Rc::new(recording))) })
     };
     // SAFETY: F1.
@@ -76,6 +78,22 @@ pub extern "C" fn neardag_replay(
             _ => return Err(misuse("the handle is no recording")),
         };
         s.any.replay(&recording, times);
+        Ok(())
+    })
+}
+
+/// Ends a recording's handle. The iterations that have been submitted still run.
+#[unsafe(no_mangle)]
+pub extern "C" fn neardag_discard_recording(
+    scope: *mut neardag_scope,
+    recording: neardag_recording,
+) -> c_int {
+    with_scope(scope, "neardag_discard_recording", |s| {
+        let mut table = s.table.borrow_mut();
+        if !matches!(table.get(recording.id)?, Entry::Recording(_)) {
+            return Err(misuse("the handle is no recording"));
+        }
+        table.remove(recording.id);
         Ok(())
     })
 }

@@ -1,253 +1,35 @@
-//! Opens scopes, and finds the one that a call names.
-//!
-//! F3. `INNERMOST` and each `outer` are null, or point to a scope whose callback this thread is in.
+//! Opens scopes and ends them, and the calls that concern a scope as a whole.
 
-use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
-use std::ffi::{c_int, c_void};
+use std::ffi::{c_char, c_int, c_void};
 use std::mem::transmute;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Mutex;
 
-use neardag::ranks::SharedScope;
-use neardag::{AnyData, AnyScope, Canceller, Submit};
+use neardag::{AnyScope, Submit};
 
-use crate::collection::{Collection, SharedDatum};
-use crate::loans::{Intent, Loans};
-use crate::runtime::{find, lock, neardag_runtime, new_number};
-use crate::status::{Failure, NEARDAG_FAILED, Result, call_back, entry_point, misuse, of_panic};
-use crate::table::{ByteRange, Entry, Table};
-use crate::task::{Names, Recorded};
-use crate::types::neardag_data;
-
-/// One graph that is being submitted and run.
-#[derive(Debug)]
-pub struct neardag_scope(());
+use crate::enter::{self, Begun, with_scope};
+use crate::lines::CallLine;
+use crate::runtime::{UserPointer, find, new_number};
+use crate::state::ScopeState;
+use crate::status::{
+    Failure, NEARDAG_CANCELLED, NEARDAG_FAILED, Result, call_back, entry_point, misuse,
+    store_result, text,
+};
+use crate::types::{neardag_cleanup, neardag_runtime, neardag_scope};
 
 /// Submits a scope's tasks, and returns zero. They may run after it has returned, so they must not
 /// use its local variables.
 pub type neardag_submitter =
     Option<unsafe extern "C" fn(scope: *mut neardag_scope, context: *mut c_void) -> c_int>;
 
-/// What the library keeps for a scope while the scope's callback runs.
-pub(crate) struct ScopeState {
-    /// The number that is the scope's handle.
-    number: usize,
-    /// The scope that was innermost on this thread before this one.
-    outer: *const ScopeState,
-    /// What takes tasks, and any call that local and shared data both have.
-    pub(crate) any: AnyScope<'static, 'static>,
-    /// The side that borrows memory, and takes small tasks.
-    pub(crate) local: &'static neardag::Scope<'static, 'static>,
-    /// The side that makes collections, if the scope is shared.
-    shared: Option<SharedScope<'static, 'static>>,
-    /// The scope's handles. The table is never borrowed across a call that can run tasks.
-    pub(crate) table: RefCell<Table>,
-    pub(crate) loans: RefCell<Loans>,
-    pub(crate) names: Names,
-    /// The tasks and broadcasts so far, while a recording is being made.
-    pub(crate) recorded: RefCell<Vec<Recorded>>,
-    pub(crate) is_recording: Cell<bool>,
-    /// The bytes that the recorded tasks write.
-    pub(crate) recorded_writes: RefCell<Vec<ByteRange>>,
-    /// Whether small tasks must take the general path: in a recording, and under ThreadSanitizer.
-    pub(crate) needs_general_path: Cell<bool>,
-}
-
-/// A datum that tasks can write.
-pub(crate) struct Writable {
-    pub(crate) data: AnyData<'static, [u8]>,
-    pub(crate) bytes: usize,
-}
-
-thread_local! {
-    /// The scope that this thread has opened last.
-    static INNERMOST: Cell<*const ScopeState> = const { Cell::new(std::ptr::null()) };
-}
-
-/// What any thread can reach of an open scope.
-struct OpenScope {
-    canceller: Canceller,
-    /// The first call that the scope refused.
-    refusal: Option<Failure>,
-}
-
-/// Every open scope by its number, so that any thread can cancel it.
-static OPEN: Mutex<BTreeMap<usize, OpenScope>> = Mutex::new(BTreeMap::new());
-
-/// The scope that a handle names, if it is the one that this thread has opened last. The result must not
-/// outlive the exported call that asked (F3).
-#[inline(always)]
-pub(crate) unsafe fn innermost<'a>(handle: *mut neardag_scope) -> Option<&'a ScopeState> {
-    // SAFETY: F3.
-    unsafe { INNERMOST.get().as_ref() }.filter(|scope| scope.number == handle.addr())
-}
-
-/// Refuses memory that has been lent to a scope whose callback this thread is in, unless both only read
-/// it. A task has the right to its own data, so this looks no further out than a scope that is waiting.
-pub(crate) fn check_unlent(memory: *const c_void, bytes: usize, intent: Intent) -> Result {
-    // SAFETY: F3.
-    let outer = |scope: &&ScopeState| unsafe { scope.outer.as_ref() };
-    // SAFETY: F3.
-    let mut open = std::iter::successors(unsafe { INNERMOST.get().as_ref() }, outer)
-        .take_while(|scope| !neardag::internal::is_waiting(scope.local));
-    if open.any(|scope| scope.loans.borrow().conflicts(memory.addr(), bytes, intent)) {
-        return Err(misuse(
-            "this memory overlaps some that is lent until its scope ends, even if discarded; use one handle, or split it",
-        ));
-    }
-    Ok(())
-}
-
-impl ScopeState {
-    /// Checks a loan as the borrow checker would, and records it.
-    pub(crate) fn register_loan(
-        &self,
-        memory: *const c_void,
-        bytes: usize,
-        intent: Intent,
-    ) -> Result<*mut [u8]> {
-        check_unlent(memory, bytes, intent)?;
-        self.loans.borrow_mut().add(memory, bytes, intent)
-    }
-
-    pub(crate) fn handle(&self) -> *mut neardag_scope {
-        std::ptr::without_provenance_mut(self.number)
-    }
-
-    /// The scope as a shared one. A local scope is an error.
-    pub(crate) fn shared(&self) -> Result<SharedScope<'static, 'static>> {
-        self.shared.ok_or_else(|| misuse("this needs a scope from neardag_run_shared"))
-    }
-
-    /// Refuses a key whose owner is no rank.
-    #[inline]
-    pub(crate) fn check_owner(&self, collection: &Collection, key: u64) -> Result {
-        let ranks = self.shared()?.size();
-        let owner = (collection.owner)(key);
-        if !(0..ranks as c_int).contains(&owner) {
-            return Err(misuse(format!("key {key} is given to rank {owner}, of {ranks}")));
-        }
-        Ok(())
-    }
-
-    /// The collection that an id stands for, or `None` for any other live id.
-    #[inline]
-    pub(crate) fn collection(&self, id: u64) -> Result<Option<Collection>> {
-        let Entry::Collection(collection) = *self.table.borrow().get(id)? else { return Ok(None) };
-        Ok(Some(collection))
-    }
-
-    /// The whole shared datum that a handle stands for, or `None` for any other live handle.
-    pub(crate) fn shared_datum(&self, handle: neardag_data) -> Result<Option<SharedDatum>> {
-        let Some(collection) = self.collection(handle.id)? else { return Ok(None) };
-        self.check_owner(&collection, handle.key)?;
-        let data = collection.data.get(handle.key);
-        let bytes = (collection.bytes)(handle.key);
-        Ok(Some(SharedDatum { collection, data, bytes }))
-    }
-
-    /// The local or shared datum that a handle stands for, or `None` for any other live handle.
-    pub(crate) fn writable(&self, handle: neardag_data) -> Result<Option<Writable>> {
-        if let Entry::Local { data, bytes, .. } = *self.table.borrow().get(handle.id)? {
-            return Ok(Some(Writable { data: AnyData::Local(data), bytes }));
-        }
-        let shared = self.shared_datum(handle)?;
-        Ok(shared
-            .map(|SharedDatum { data, bytes, .. }| Writable { data: AnyData::Shared(data), bytes }))
-    }
-
-    /// Enters something in the scope's table, and returns its handle.
-    pub(crate) fn add(&self, entry: Entry) -> u64 {
-        self.table.borrow_mut().add(entry)
-    }
-}
-
-/// Fails a scope, unless it has failed already.
-#[cold]
-fn refuse(number: usize, failure: Failure) -> Failure {
-    if let Some(scope) = lock(&OPEN).get_mut(&number)
-        && !scope.canceller.is_cancelled()
-    {
-        scope.refusal = Some(failure.clone());
-        scope.canceller.cancel_because(failure.message());
-    }
-    failure
-}
-
-/// Runs the `body` of the exported function `call` on the scope that `handle` names. An error from
-/// `body` fails the scope. If `body` succeeds in a scope that has failed, the status is the scope's
-/// failure.
-#[inline(always)]
-pub(crate) fn with_scope(
-    handle: *mut neardag_scope,
-    call: &'static str,
-    body: impl FnOnce(&ScopeState) -> Result,
-) -> c_int {
-    entry_point(|| {
-        // SAFETY: F3.
-        let mut open = std::iter::successors(unsafe { INNERMOST.get().as_ref() }, |scope| unsafe {
-            scope.outer.as_ref()
-        });
-        let refused = |failure: Failure| refuse(handle.addr(), failure.prefixed(call));
-        let Some(scope) = open.find(|scope| scope.number == handle.addr()) else {
-            return Err(refused(misuse(
-                "the scope has ended, or is used from a task or from another thread than its opener's",
-            )));
-        };
-        catch_unwind(AssertUnwindSafe(|| body(scope)))
-            .unwrap_or_else(|panic| Err(of_panic(&*panic)))
-            .map_err(refused)?;
-        Ok(scope.local.check()?)
-    })
-}
-
-/// Calls the program's callback with the scope as this thread's innermost. Returns the loans, which
-/// must last until the tasks have ended.
-unsafe fn run_submitter(
-    number: usize,
-    local: &neardag::Scope<'_, '_>,
-    shared: Option<SharedScope<'_, '_>>,
-    submit: impl FnOnce() -> c_int,
-) -> Loans {
-    // SAFETY: F2; only the lifetimes change.
-    let local = unsafe {
-        transmute::<&neardag::Scope<'_, '_>, &'static neardag::Scope<'static, 'static>>(local)
-    };
-    // SAFETY: F2; only the lifetimes change.
-    let shared = unsafe {
-        transmute::<Option<SharedScope<'_, '_>>, Option<SharedScope<'static, 'static>>>(shared)
-    };
-    let scope = ScopeState {
-        number,
-        outer: INNERMOST.get(),
-        any: shared.map_or(local.any(), Submit::any),
-        local,
-        shared,
-        table: RefCell::default(),
-        loans: RefCell::default(),
-        names: Names::default(),
-        recorded: RefCell::default(),
-        is_recording: Cell::new(false),
-        recorded_writes: RefCell::default(),
-        needs_general_path: Cell::new(neardag::internal::is_sanitized()),
-    };
-    lock(&OPEN).insert(number, OpenScope { canceller: local.canceller(), refusal: None });
-    INNERMOST.set(&raw const scope);
-    let status = call_back(submit);
-    INNERMOST.set(scope.outer);
-    if status != 0 {
-        refuse(
-            number,
-            Failure::new(
-                NEARDAG_FAILED,
-                format!("the scope's callback failed: {}", Failure::of_callback(status)),
-            ),
-        );
-    } else if scope.is_recording.get() {
-        refuse(number, misuse("neardag_record_begin was not followed by neardag_record_end"));
-    }
-    scope.loans.take()
+/// How much of a scope's memory budget is in use.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct neardag_memory_use {
+    /// The budget.
+    pub budget_bytes: u64,
+    /// What is allocated now, or promised to submitted tasks.
+    pub reserved_bytes: u64,
+    /// The most that has been reserved at once.
+    pub peak_bytes: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -256,40 +38,52 @@ enum ScopeKind {
     Shared,
 }
 
+/// A state for a scope.
+///
+/// # Safety
+/// F2: the state must be ended while the scope is open, and then only be dropped.
+pub(crate) unsafe fn new_state(number: usize, scope: AnyScope<'_, '_>) -> ScopeState {
+    // SAFETY: the caller's promise; only the lifetimes change.
+    ScopeState::new(number, unsafe {
+        transmute::<AnyScope<'_, '_>, AnyScope<'static, 'static>>(scope)
+    })
+}
+
 /// Opens a scope, has the program fill it, and waits for its tasks.
-unsafe fn open(
+unsafe fn run(
     runtime: *mut neardag_runtime,
     kind: ScopeKind,
     submit: neardag_submitter,
     context: *mut c_void,
 ) -> Result {
-    let rt = find(runtime)?;
+    let host = find(runtime)?;
     let submit = submit.ok_or_else(|| misuse("the scope's callback is NULL"))?;
     let number = new_number();
-    // SAFETY: F1.
-    let submit = || unsafe { submit(std::ptr::without_provenance_mut(number), context) };
     // The loans keep their buffers from being freed until the scope's tasks have ended.
     let mut _loans = None;
-    // SAFETY: F2; the callback returns before either closure does.
-    let outcome = unsafe {
-        match kind {
-            ScopeKind::Shared => rt
-                .world()?
-                .scope(|s| _loans = Some(run_submitter(number, s.local(), Some(s), submit))),
-            ScopeKind::Local => rt.scope(|s| _loans = Some(run_submitter(number, s, None, submit))),
+    let mut fill = |scope: AnyScope<'_, '_>| {
+        // SAFETY: the state is ended below.
+        let state = unsafe { new_state(number, scope) };
+        enter::register(&state, false);
+        // SAFETY: F1.
+        let status =
+            enter::inside(&state, || call_back(|| unsafe { submit(state.handle(), context) }));
+        if status != 0 {
+            let cause = format!("the scope's callback failed: {}", Failure::of_callback(status));
+            enter::refuse(number, Failure::new(NEARDAG_FAILED, cause));
         }
+        if let Err(unended) = state.end() {
+            enter::refuse(number, unended);
+        }
+        _loans = Some(state.loans);
     };
-    let mut open = lock(&OPEN);
-    let refusal = open.remove(&number).and_then(|scope| scope.refusal);
-    if open.is_empty() {
-        // An empty tree keeps its root, which leak checkers would report.
-        *open = BTreeMap::new();
-    }
+    let outcome = match kind {
+        ScopeKind::Shared => host.group()?.scope(|s| fill(s.any())),
+        ScopeKind::Local => host.scope(|s| fill(s.any())),
+    };
     // A refusal cancelled the scope, and says more than the cancellation does.
-    match refusal {
-        Some(refusal) => Err(refusal),
-        None => Ok(outcome?),
-    }
+    enter::unregister(number)?;
+    Ok(outcome?)
 }
 
 /// Opens a scope, calls `submit` to fill it, and waits for all its tasks. The result is that of running
@@ -301,7 +95,7 @@ pub unsafe extern "C" fn neardag_run(
     context: *mut c_void,
 ) -> c_int {
     // SAFETY: F1.
-    entry_point(|| unsafe { open(runtime, ScopeKind::Local, submit, context) })
+    entry_point(|| unsafe { run(runtime, ScopeKind::Local, submit, context) })
 }
 
 /// As `neardag_run`, for a scope that all ranks share. Each rank must call it, and submit the same
@@ -313,16 +107,185 @@ pub unsafe extern "C" fn neardag_run_shared(
     context: *mut c_void,
 ) -> c_int {
     // SAFETY: F1.
-    entry_point(|| unsafe { open(runtime, ScopeKind::Shared, submit, context) })
+    entry_point(|| unsafe { run(runtime, ScopeKind::Shared, submit, context) })
+}
+
+fn begin(runtime: *mut neardag_runtime, kind: ScopeKind) -> Result<*mut neardag_scope> {
+    let host = find(runtime)?;
+    if neardag::internal::is_inside_a_task() {
+        return Err(misuse(
+            "a scope cannot be begun inside a task; open a nested one with neardag_run",
+        ));
+    }
+    let scope = Box::new(match kind {
+        ScopeKind::Shared => host.group()?.owned_scope(),
+        ScopeKind::Local => host.owned_scope(),
+    }?);
+    // SAFETY: the scope stays in its box, and `neardag_end` ends the state first.
+    let state = unsafe { new_state(new_number(), Submit::any(&*scope)) };
+    let handle = state.handle();
+    enter::add_begun(Begun { state, scope, host });
+    Ok(handle)
+}
+
+/// Opens a scope that lasts until `neardag_end`. Workers run its tasks while the program does something else. Any
+/// thread may use it, one at a time; but no task.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn neardag_begin(
+    runtime: *mut neardag_runtime,
+    scope: *mut *mut neardag_scope,
+) -> c_int {
+    // SAFETY: F1.
+    entry_point(|| unsafe { store_result(scope, || begin(runtime, ScopeKind::Local)) })
+}
+
+/// As `neardag_begin`, for a scope that all ranks share. Each rank must call it, and submit the same shared tasks.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn neardag_begin_shared(
+    runtime: *mut neardag_runtime,
+    scope: *mut *mut neardag_scope,
+) -> c_int {
+    // SAFETY: F1.
+    entry_point(|| unsafe { store_result(scope, || begin(runtime, ScopeKind::Shared)) })
+}
+
+/// Waits for all the tasks of a scope that has been begun, and ends it, even if it has failed. The status is its first failure.
+#[unsafe(no_mangle)]
+pub extern "C" fn neardag_end(scope: *mut neardag_scope) -> c_int {
+    let line = CallLine::take();
+    let number = scope.addr();
+    let end = |Begun { state, scope, host: _host }| {
+        let call = state.any.calling();
+        if let Err(unended) = state.end() {
+            enter::refuse(number, unended);
+        }
+        drop(call);
+        let outcome = scope.finish();
+        enter::unregister(number)?;
+        Ok(outcome?)
+    };
+    entry_point(|| {
+        enter::end_begun(scope, end)
+            .map_err(|failure| enter::refuse_call(number, "neardag_end", line, failure))?
+    })
+}
+
+/// Waits for every task so far, and leaves the scope open. Until its next task, the program may use any memory
+/// that it has lent; but it may only read that of shared data. In a shared scope every rank must call it.
+/// The status may be that of a section which has not been waited for; the scope then goes on.
+#[unsafe(no_mangle)]
+pub extern "C" fn neardag_wait_all(scope: *mut neardag_scope) -> c_int {
+    with_scope(scope, "neardag_wait_all", |s| {
+        s.check_not_recording()?;
+        s.any.wait_for_lent_data().map_err(|error| Failure::from(error).into_answer())
+    })
+}
+
+/// Gives the scope's failure so far, without waiting for anything.
+#[unsafe(no_mangle)]
+pub extern "C" fn neardag_check(scope: *mut neardag_scope) -> c_int {
+    with_scope(scope, "neardag_check", |_| Ok(()))
 }
 
 /// Ends a scope early: running tasks finish, and no other starts. Any thread or task may call this.
 #[unsafe(no_mangle)]
 pub extern "C" fn neardag_cancel(scope: *mut neardag_scope) -> c_int {
+    entry_point(|| enter::canceller(scope).map(|canceller| canceller.cancel()))
+}
+
+/// As `neardag_cancel`, with a cause for the scope's message to give, on every rank.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn neardag_cancel_because(
+    scope: *mut neardag_scope,
+    cause: *const c_char,
+) -> c_int {
+    // SAFETY: F1.
     entry_point(|| {
-        let open = lock(&OPEN);
-        let scope = open.get(&scope.addr()).ok_or_else(|| misuse("the scope has ended"))?;
-        scope.canceller.cancel();
+        enter::canceller(scope).map(|canceller| canceller.cancel_because(unsafe { text(cause) }))
+    })
+}
+
+/// Gives `NEARDAG_CANCELLED` if the scope has been cancelled, has failed or has ended. Any thread or task may call this.
+#[unsafe(no_mangle)]
+pub extern "C" fn neardag_is_cancelled(scope: *mut neardag_scope) -> c_int {
+    entry_point(|| match enter::canceller(scope) {
+        Ok(canceller) if !canceller.is_cancelled() => Ok(()),
+        _ => Err(Failure::new(
+            NEARDAG_CANCELLED,
+            "the scope has been cancelled, has failed or has ended",
+        )),
+    })
+}
+
+/// Gives this rank's number among those of the scope, and their number. A local scope has one rank.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn neardag_ranks(
+    scope: *mut neardag_scope,
+    rank: *mut c_int,
+    size: *mut c_int,
+) -> c_int {
+    // SAFETY: F1.
+    with_scope(scope, "neardag_ranks", |s| unsafe {
+        store_result(rank, || Ok(s.any.rank() as c_int))?;
+        store_result(size, || Ok(s.any.size() as c_int))
+    })
+}
+
+/// Gives how much of the scope's budget is in use.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn neardag_memory(
+    scope: *mut neardag_scope,
+    memory: *mut neardag_memory_use,
+) -> c_int {
+    with_scope(scope, "neardag_memory", |s| {
+        let neardag::MemoryUse { budget_bytes, reserved_bytes, peak_bytes, .. } = s.any.memory();
+        // SAFETY: F1.
+        unsafe {
+            store_result(memory, || {
+                Ok(neardag_memory_use { budget_bytes, reserved_bytes, peak_bytes })
+            })
+        }
+    })
+}
+
+/// Waits until the data that the scope owns take at most `bytes`, or nothing is left that could free any.
+#[unsafe(no_mangle)]
+pub extern "C" fn neardag_throttle(scope: *mut neardag_scope, bytes: u64) -> c_int {
+    with_scope(scope, "neardag_throttle", |s| {
+        s.any.throttle(bytes);
+        Ok(())
+    })
+}
+
+/// Holds to one thread a BLAS that has been loaded since the scope was opened, as the scope holds all others.
+#[unsafe(no_mangle)]
+pub extern "C" fn neardag_limit_blas_threads(scope: *mut neardag_scope) -> c_int {
+    with_scope(scope, "neardag_limit_blas_threads", |s| {
+        s.local.limit_blas_threads();
+        Ok(())
+    })
+}
+
+/// Something of the program's, which is cleaned up when this is dropped.
+struct Kept(UserPointer, unsafe extern "C" fn(*mut c_void));
+
+impl Drop for Kept {
+    fn drop(&mut self) {
+        // SAFETY: F1; this is the only call of the cleanup.
+        call_back(|| unsafe { self.1(self.0.get()) });
+    }
+}
+
+/// Has `cleanup` called with `pointer` once the scope's tasks and data have all ended; or at once, if the scope is refused.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn neardag_keep(
+    scope: *mut neardag_scope,
+    pointer: *mut c_void,
+    cleanup: neardag_cleanup,
+) -> c_int {
+    let kept = cleanup.map(|cleanup| Kept(UserPointer(pointer), cleanup));
+    with_scope(scope, "neardag_keep", move |s| {
+        s.local.keep(kept.ok_or_else(|| misuse("the cleanup is NULL"))?);
         Ok(())
     })
 }

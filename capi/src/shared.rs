@@ -1,17 +1,18 @@
-//! Data that many ranks share.
+//! Makes the data that many ranks share.
 
 use std::ffi::{c_char, c_int, c_void};
 
-use neardag::{AnyData, Submit};
+use neardag::Submit;
 
-use crate::collection::{Collection, Region, SharedDatum};
-use crate::loans::Intent;
-use crate::runtime::UserPointer;
-use crate::scope::{ScopeState, neardag_scope, with_scope};
-use crate::status::{Result, call_back, misuse, store_result, text};
-use crate::table::Entry;
-use crate::task::Recorded;
-use crate::types::neardag_data;
+use crate::array::neardag_array;
+use crate::collection::{Collection, Contents};
+use crate::datum::{Datum, Form};
+use crate::enter::with_scope;
+use crate::object::{ObjectType, neardag_type};
+use crate::state::ScopeState;
+use crate::status::{Result, misuse, store_result, text};
+use crate::table::{Entry, Region};
+use crate::types::{neardag_data, neardag_scope};
 
 /// Shared data, each with a key and an owner.
 #[derive(Clone, Copy, Debug)]
@@ -25,14 +26,28 @@ pub struct neardag_collection {
 pub type neardag_owner_of = Option<unsafe extern "C" fn(key: u64, context: *mut c_void) -> c_int>;
 /// Gives the size of a key's datum.
 pub type neardag_bytes_of = Option<unsafe extern "C" fn(key: u64, context: *mut c_void) -> usize>;
+/// Sets the `element_bytes` and the `extents` of a key's array. The extents start as ones.
+pub type neardag_shape_of =
+    Option<unsafe extern "C" fn(key: u64, shape: *mut neardag_array, context: *mut c_void)>;
 
-const NOT_SHARED: &str = "this needs a whole shared datum";
+const NO_FUNCTION: &str = "a collection's function is NULL";
 
-impl ScopeState {
-    /// The whole shared datum that a handle stands for. Any other handle is an error.
-    fn expect_shared(&self, handle: neardag_data) -> Result<SharedDatum> {
-        self.shared_datum(handle)?.ok_or_else(|| misuse(NOT_SHARED))
-    }
+unsafe fn collect(
+    s: &ScopeState,
+    name: *const c_char,
+    owner: neardag_owner_of,
+    contents: Option<Contents>,
+    context: *mut c_void,
+) -> Result<neardag_collection> {
+    let (owner, contents) = owner.zip(contents).ok_or_else(|| misuse(NO_FUNCTION))?;
+    // SAFETY: F1.
+    let data = s.any.collection(&unsafe { text(name) }, matches!(contents, Contents::Objects(_)));
+    let data = data.ok_or_else(|| {
+        misuse("this needs a scope from neardag_run_shared or neardag_begin_shared")
+    })?;
+    // SAFETY: F1.
+    let collection = unsafe { Collection::new(data, owner, contents, context, s.any.size()) };
+    Ok(neardag_collection { id: s.add(Entry::Collection(Box::new(collection))) })
 }
 
 /// Makes a collection of data that start as zeros. Every rank must make the same ones in the same order, with functions that
@@ -46,21 +61,51 @@ pub unsafe extern "C" fn neardag_collect(
     context: *mut c_void,
     collection: *mut neardag_collection,
 ) -> c_int {
-    let make = |s: &ScopeState| {
-        let (owner, bytes) =
-            owner.zip(bytes).ok_or_else(|| misuse("a collection's function is NULL"))?;
-        let context = UserPointer(context);
-        // SAFETY: F1.
-        let name = unsafe { text(name) };
-        // SAFETY: F1.
-        let owner = s.local.keep(move |key| call_back(|| unsafe { owner(key, context.get()) }));
-        // SAFETY: F1.
-        let bytes = s.local.keep(move |key| call_back(|| unsafe { bytes(key, context.get()) }));
-        let data = s.shared()?.slices(&name, |key| owner(key) as usize, bytes);
-        Ok(neardag_collection { id: s.add(Entry::Collection(Collection { data, owner, bytes })) })
-    };
     // SAFETY: F1.
-    with_scope(scope, "neardag_collect", |s| unsafe { store_result(collection, || make(s)) })
+    with_scope(scope, "neardag_collect", |s| unsafe {
+        store_result(collection, || collect(s, name, owner, bytes.map(Contents::Bytes), context))
+    })
+}
+
+/// As `neardag_collect`, for matrices or arrays. Each owner can lend a block of a larger array for one. Its elements
+/// travel with no gaps, and so have none on another rank.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn neardag_collect_arrays(
+    scope: *mut neardag_scope,
+    name: *const c_char,
+    owner: neardag_owner_of,
+    shape: neardag_shape_of,
+    context: *mut c_void,
+    collection: *mut neardag_collection,
+) -> c_int {
+    // SAFETY: F1.
+    with_scope(scope, "neardag_collect_arrays", |s| unsafe {
+        store_result(collection, || collect(s, name, owner, shape.map(Contents::Arrays), context))
+    })
+}
+
+unsafe fn packable_type(of_type: *const neardag_type) -> Result<&'static ObjectType> {
+    // SAFETY: F1.
+    let of_type = unsafe { ObjectType::register(of_type) }?;
+    of_type.check_packable().map(|()| of_type)
+}
+
+/// As `neardag_collect`, for objects, which start empty.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn neardag_collect_objects(
+    scope: *mut neardag_scope,
+    name: *const c_char,
+    owner: neardag_owner_of,
+    of_type: *const neardag_type,
+    context: *mut c_void,
+    collection: *mut neardag_collection,
+) -> c_int {
+    // SAFETY: F1.
+    with_scope(scope, "neardag_collect_objects", |s| unsafe {
+        store_result(collection, || {
+            collect(s, name, owner, Some(Contents::Objects(packable_type(of_type)?)), context)
+        })
+    })
 }
 
 /// Gives the datum of a key, on any rank. This takes no memory.
@@ -71,47 +116,55 @@ pub unsafe extern "C" fn neardag_get(
     key: u64,
     data: *mut neardag_data,
 ) -> c_int {
-    let handle = neardag_data { id: collection.id, key };
-    let check = |s: &ScopeState| {
-        let collection = s.collection(handle.id)?.ok_or_else(|| misuse(NOT_SHARED))?;
-        s.check_owner(&collection, key).map(|()| handle)
+    let check = |s: &ScopeState| match s.table.borrow().get(collection.id)? {
+        Entry::Collection(own) => own.handle(key).map(|_| neardag_data { id: collection.id, key }),
+        _ => Err(misuse("the handle is no collection")),
     };
     // SAFETY: F1.
     with_scope(scope, "neardag_get", |s| unsafe { store_result(data, || check(s)) })
 }
 
-/// Makes `memory` that of a shared datum that this rank owns, before any task has used it. It holds the final
-/// version when the scope ends.
+/// As `neardag_scratch`, for one datum that `rank` owns if the scope is shared. Every rank must call it.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn neardag_lend_shared(
+pub unsafe extern "C" fn neardag_scratch_on(
     scope: *mut neardag_scope,
-    data: neardag_data,
-    memory: *mut c_void,
+    rank: c_int,
     bytes: usize,
+    data: *mut neardag_data,
 ) -> c_int {
-    with_scope(scope, "neardag_lend_shared", |s| {
-        let SharedDatum { collection, data: datum, bytes: datum_bytes } = s.expect_shared(data)?;
-        let key = data.key;
-        if s.any.owner(datum) != s.any.rank() {
-            return Err(misuse(format!(
-                "the datum of key {key} belongs to rank {}",
-                s.any.owner(datum)
-            )));
-        }
-        if bytes != datum_bytes {
-            return Err(misuse(format!(
-                "{bytes} bytes are lent, but the datum of key {key} has {datum_bytes} bytes"
-            )));
-        }
-        let memory = s.register_loan(memory, bytes, Intent::Write)?;
-        // SAFETY: F1 and F2; no other loan overlaps the memory.
-        collection.data.lend(data.key, unsafe { &mut *memory });
-        Ok(())
-    })
+    let make = |s: &ScopeState| {
+        Ok(s.add_datum(Datum::new(
+            s.any.scratch_bytes_on(s.checked_rank(rank)?, bytes),
+            Form::Bytes(bytes),
+        )))
+    };
+    // SAFETY: F1.
+    with_scope(scope, "neardag_scratch_on", |s| unsafe { store_result(data, || make(s)) })
+}
+
+/// As `neardag_scratch_on`, for an empty object.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn neardag_object_on(
+    scope: *mut neardag_scope,
+    rank: c_int,
+    of_type: *const neardag_type,
+    data: *mut neardag_data,
+) -> c_int {
+    let make = |s: &ScopeState| {
+        // SAFETY: F1.
+        let of_type = unsafe { packable_type(of_type) }?;
+        Ok(s.add_datum(Datum::new(
+            s.any.own_value_on(s.checked_rank(rank)?, of_type.kind),
+            Form::Object(of_type),
+        )))
+    };
+    // SAFETY: F1.
+    with_scope(scope, "neardag_object_on", |s| unsafe { store_result(data, || make(s)) })
 }
 
 /// Gives a handle for reading `runs` runs of `bytes` of a shared datum, the first at `start` and each `stride` after the last.
-/// Only those travel, and a task gets them end to end. The handle lasts until it is discarded.
+/// An array's bytes are counted as if it had no gaps. Only those runs travel, and a task gets them end to end. The handle lasts
+/// until it is discarded; asking for the same runs again, of any key, takes no more memory.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn neardag_region(
     scope: *mut neardag_scope,
@@ -123,45 +176,10 @@ pub unsafe extern "C" fn neardag_region(
     region: *mut neardag_data,
 ) -> c_int {
     let make = |s: &ScopeState| {
-        let SharedDatum { collection, bytes: whole, .. } = s.expect_shared(data)?;
-        let end = runs
-            .saturating_sub(1)
-            .saturating_mul(stride)
-            .saturating_add(start)
-            .saturating_add(bytes);
-        if end > whole || runs > 1 && stride < bytes {
-            return Err(misuse(format!(
-                "{runs} runs of {bytes} bytes from {start}, {stride} apart, overlap or leave a datum of {whole}"
-            )));
-        }
-        Ok(neardag_data {
-            id: s.add(Entry::Region(collection, Region { start, bytes, runs, stride })),
-            key: data.key,
-        })
+        let wanted = Region { within: data.id, start, bytes, runs, stride };
+        s.table.borrow().read_of(&wanted, data.key)?;
+        Ok(neardag_data { id: s.table.borrow_mut().add_region(wanted), key: data.key })
     };
     // SAFETY: F1.
     with_scope(scope, "neardag_region", |s| unsafe { store_result(region, || make(s)) })
-}
-
-/// Sends every rank a shared datum, along a tree, ahead of the tasks that read it. Every rank must call it. It can be recorded.
-#[unsafe(no_mangle)]
-pub extern "C" fn neardag_broadcast(scope: *mut neardag_scope, data: neardag_data) -> c_int {
-    with_scope(scope, "neardag_broadcast", |s| {
-        let data = AnyData::Shared(s.expect_shared(data)?.data);
-        if s.is_recording.get() {
-            s.recorded.borrow_mut().push(Recorded::Broadcast(data));
-        } else {
-            s.any.broadcast(data);
-        }
-        Ok(())
-    })
-}
-
-/// Frees the other ranks' copies of a shared datum, each after its last use. Otherwise they stay until it changes.
-#[unsafe(no_mangle)]
-pub extern "C" fn neardag_release(scope: *mut neardag_scope, data: neardag_data) -> c_int {
-    with_scope(scope, "neardag_release", |s| {
-        s.any.release(s.expect_shared(data)?.data);
-        Ok(())
-    })
 }

@@ -6,10 +6,11 @@ use neardag::Runtime;
 use neardag_linalg::system::{Method, RESIDUAL_LIMIT, Solution, Source, System, tile_for};
 use neardag_linalg::{self as linalg, Backend, Complex, Kernels, Scalar};
 
+use crate::enter::check_unlent;
 use crate::loans::Intent;
-use crate::runtime::{find, neardag_runtime};
-use crate::scope::check_unlent;
+use crate::runtime::find;
 use crate::status::{Failure, NEARDAG_MATRIX, Result, checked_slice, entry_point, misuse};
+use crate::types::neardag_runtime;
 
 /// `float`.
 pub const NEARDAG_FLOAT: c_int = 1;

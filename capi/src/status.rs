@@ -6,6 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use neardag::ErrorKind;
 use neardag::internal::Stretch;
+use neardag::internal::untyped::SourceLine;
 
 /// Success.
 pub const NEARDAG_OK: c_int = 0;
@@ -27,6 +28,10 @@ pub const NEARDAG_MISMATCH: c_int = 7;
 pub const NEARDAG_MATRIX: c_int = 8;
 /// Anything else, such as a refused thread or a runtime from before a fork.
 pub const NEARDAG_OTHER: c_int = 9;
+/// A checkpoint cannot be read, is damaged, or does not fit the program's data.
+pub const NEARDAG_FILE: c_int = 10;
+/// No call gives this. A polled body returns it to be called again.
+pub const NEARDAG_PENDING: c_int = 1000;
 
 /// Why a call failed. It is boxed, so that a result fits in a register.
 #[derive(Clone, Debug)]
@@ -36,6 +41,10 @@ pub(crate) struct Failure(Box<FailureDetail>);
 struct FailureDetail {
     status: c_int,
     message: String,
+    /// The program's line that the message ends with, if it ends with one.
+    line: Option<SourceLine>,
+    /// Whether the call that has this failure fails its scope too.
+    fails_scope: bool,
 }
 
 pub(crate) type Result<T = ()> = std::result::Result<T, Failure>;
@@ -43,7 +52,12 @@ pub(crate) type Result<T = ()> = std::result::Result<T, Failure>;
 impl Failure {
     #[cold]
     pub(crate) fn new(status: c_int, message: impl std::fmt::Display) -> Self {
-        Self(Box::new(FailureDetail { status, message: message.to_string() }))
+        Self(Box::new(FailureDetail {
+            status,
+            message: message.to_string(),
+            line: None,
+            fails_scope: true,
+        }))
     }
 
     /// What a callback meant by returning `status`.
@@ -60,13 +74,38 @@ impl Failure {
         &self.0.message
     }
 
-    /// Puts the name of a call, or of its argument, before the message of a misuse.
-    pub(crate) fn prefixed(self, call: &str) -> Self {
-        if self.0.status == NEARDAG_MISUSE {
-            misuse(format!("{call}: {}", self.0.message))
-        } else {
-            self
+    pub(crate) fn status(&self) -> c_int {
+        self.0.status
+    }
+
+    /// The same failure as an answer, after which the scope goes on; unless it is a misuse.
+    pub(crate) fn into_answer(mut self) -> Self {
+        self.0.fails_scope = self.0.status == NEARDAG_MISUSE;
+        self
+    }
+
+    pub(crate) fn fails_scope(&self) -> bool {
+        self.0.fails_scope
+    }
+
+    /// Ends a misuse's message with the line of the call, if that is known and the message has no line yet.
+    pub(crate) fn at(mut self, line: Option<SourceLine>) -> Self {
+        if let Some(line) = line
+            && self.0.status == NEARDAG_MISUSE
+            && self.0.line.is_none()
+        {
+            self.0.message += &format!(" (at {line})");
+            self.0.line = Some(line);
         }
+        self
+    }
+
+    /// Puts the name of a call, or of its argument, before the message of a misuse.
+    pub(crate) fn prefixed(mut self, call: &str) -> Self {
+        if self.0.status == NEARDAG_MISUSE {
+            self.0.message = format!("{call}: {}", self.0.message);
+        }
+        self
     }
 }
 
@@ -87,13 +126,17 @@ impl From<neardag::Error> for Failure {
             ErrorKind::Mismatch => NEARDAG_MISMATCH,
             _ => NEARDAG_OTHER,
         };
-        Self::new(status, error)
+        let mut failure = Self::new(status, &error);
+        failure.0.line = error.source_line().filter(|line| line.is_foreign());
+        failure
     }
 }
 
 thread_local! {
     /// The text that `neardag_message` gives.
     static MESSAGE: RefCell<CString> = RefCell::default();
+    /// The text that `neardag_where` gives.
+    static WHERE: RefCell<CString> = RefCell::default();
     /// The status that went with `MESSAGE`, so that a callback which passes the status on passes
     /// the message on too.
     static LAST_STATUS: Cell<c_int> = const { Cell::new(NEARDAG_OK) };
@@ -140,6 +183,8 @@ pub(crate) fn of_panic(panic: &(dyn std::any::Any + Send)) -> Failure {
 #[cold]
 fn report(failure: Failure) -> c_int {
     publish(failure.message());
+    let line = failure.0.line.and_then(|line| CString::new(line.to_string()).ok());
+    _ = WHERE.try_with(|own| own.replace(line.unwrap_or_default()));
     LAST_STATUS.set(failure.0.status);
     failure.0.status
 }
@@ -148,6 +193,12 @@ fn report(failure: Failure) -> c_int {
 #[unsafe(no_mangle)]
 pub extern "C" fn neardag_message() -> *const c_char {
     MESSAGE.try_with(|message| message.borrow().as_ptr()).unwrap_or(c"".as_ptr())
+}
+
+/// The line that this thread's last error names, such as `heat.c:40`; or an empty text. It lasts as the message does.
+#[unsafe(no_mangle)]
+pub extern "C" fn neardag_where() -> *const c_char {
+    WHERE.try_with(|line| line.borrow().as_ptr()).unwrap_or(c"".as_ptr())
 }
 
 /// For a task or a callback to fail with a message: `return neardag_fail("no pivot");`.
@@ -186,4 +237,18 @@ pub(crate) fn checked_slice<T>(start: *const T, count: usize, what: &str) -> Res
         }
         _ => Ok(std::ptr::slice_from_raw_parts_mut(start.cast_mut(), count)),
     }
+}
+
+/// The `count` values at `start`.
+#[inline]
+pub(crate) unsafe fn slice<'a, T>(start: *const T, count: usize, what: &str) -> Result<&'a [T]> {
+    // SAFETY: F1.
+    Ok(unsafe { &*checked_slice(start, count, what)? })
+}
+
+/// What a pointer that must not be null points to.
+#[inline]
+pub(crate) unsafe fn required<'a, T>(pointer: *const T, what: &str) -> Result<&'a T> {
+    // SAFETY: F1.
+    unsafe { pointer.as_ref() }.ok_or_else(|| misuse(format_args!("{what} is NULL")))
 }

@@ -9,7 +9,7 @@ pub const NEARDAG_READ: c_int = 1;
 /// The task may read and write, and runs after every earlier access.
 pub const NEARDAG_WRITE: c_int = 2;
 
-/// Like a write, but a run of these goes in any order. It is for local data only.
+/// Like a write, but a run of these goes in any order.
 pub const NEARDAG_COMMUTE: c_int = 3;
 
 /// With a reduction's handle: the task adds to a private copy.
@@ -28,8 +28,19 @@ pub const NEARDAG_ON_ZONE: c_int = 2;
 /// or else reads.
 pub const NEARDAG_ON_RANK: c_int = 3;
 
+/// The task must run on the worker `place`.
+pub const NEARDAG_ON_WORKER: c_int = 4;
+
+/// A pool of workers.
+#[derive(Debug)]
+pub struct neardag_runtime(());
+
+/// One graph that is being submitted and run.
+#[derive(Debug)]
+pub struct neardag_scope(());
+
 /// A datum, a region of one, or a reduction. It is a plain value, which only its own scope knows.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(C)]
 pub struct neardag_data {
     /// Private.
@@ -54,7 +65,7 @@ pub struct neardag_access {
 pub struct neardag_view {
     /// The datum's first byte. A read must not write through this.
     pub data: *mut c_void,
-    /// The datum's size.
+    /// The datum's size. An array's elements need not be adjacent: see `neardag_matrix_of` and `neardag_array_of`.
     pub bytes: usize,
 }
 
@@ -70,6 +81,10 @@ pub struct neardag_call {
     pub argument: *mut c_void,
     /// In a replay, the number of the iteration; otherwise zero.
     pub iteration: u64,
+    /// In a launch, the point's coordinates; otherwise NULL.
+    pub point: *const usize,
+    /// Private.
+    pub context: *const c_void,
 }
 
 /// Does a task's work, on any thread. Anything but zero fails the scope.
@@ -99,9 +114,9 @@ pub struct neardag_task {
     pub name: *const c_char,
     /// Among ready tasks, higher runs first.
     pub priority: i64,
-    /// `NEARDAG_ANYWHERE`, `NEARDAG_NEAR_ZONE`, `NEARDAG_ON_ZONE` or `NEARDAG_ON_RANK`.
+    /// `NEARDAG_ANYWHERE`, `NEARDAG_NEAR_ZONE`, `NEARDAG_ON_ZONE`, `NEARDAG_ON_RANK` or `NEARDAG_ON_WORKER`.
     pub steering: c_int,
-    /// The zone or rank that `steering` refers to.
+    /// The zone, rank or worker that `steering` refers to.
     pub place: c_int,
     /// Must be NULL. A later version can take more options through it.
     pub reserved: *const c_void,

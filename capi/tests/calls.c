@@ -1,17 +1,9 @@
-// Every call of neardag.h, used well and badly, on however many ranks it is started.
+// The calls of a scope that has a callback, and the solvers, used well and badly, on any number of ranks.
 #include <complex.h>
 #include <math.h>
-#include <neardag.h>
 #include <pthread.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
-#define HOLDS(condition) ((condition) ? (void)0 : (printf("line %d: %s\n", __LINE__, neardag_message()), exit(1)))
-#define OK(call) HOLDS((call) == NEARDAG_OK)
-#define GIVES(call, status, words) HOLDS((call) == (status) && strstr(neardag_message(), words))
-#define USES(...) .accesses = (neardag_access[]){__VA_ARGS__}, .count = sizeof((neardag_access[]){__VA_ARGS__}) / sizeof(neardag_access)
-#define SUBMIT(s, ...) neardag_submit(s, &(neardag_task){__VA_ARGS__})
+#include "checks.h"
 
 static neardag_runtime *rt;
 static long cells[8];

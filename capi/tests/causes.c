@@ -1,11 +1,8 @@
 // Messages that must name their cause in the program's own words. Its argument is an empty folder.
-#include <neardag.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
-#define HOLDS(condition) ((condition) ? (void)0 : (printf("line %d: %s\n", __LINE__, neardag_message()), exit(1)))
+#include "checks.h"
+
 #define SAYS(words) HOLDS(strstr(neardag_message(), words) && !strstr(neardag_message(), ".rs"))
 
 static neardag_runtime *rt;
@@ -67,7 +64,8 @@ int main(int count, char **arguments) {
     int rank, size;
     HOLDS(count == 2 && !neardag_create("stall_after=0.1", &rt) && !neardag_world(rt, &rank, &size));
     HOLDS(!(size > 1 ? neardag_run_shared : neardag_run)(rt, stall, "consumer") && !neardag_warnings(rt, &warnings));
-    SAYS("running: task \"producer\"; waiting for earlier tasks: task \"consumer\"");
+    SAYS("running: task \"producer\" (submitted at ");
+    SAYS("); waiting for earlier tasks: task \"consumer\" (submitted at ");
     HOLDS(neardag_run_shared(rt, lend_too_much, &rank) == NEARDAG_MISUSE || size > 1);
     SAYS("neardag_lend_shared: 32 bytes are lent, but the datum of key 5 has 16 bytes");
     HOLDS(neardag_run(rt, read_while_recording, &(int){1}) == NEARDAG_OK);

@@ -1,12 +1,8 @@
 // For ThreadSanitizer: tasks that declare all their accesses; or, with an argument, two that do not.
-#include <neardag.h>
 #include <stdatomic.h>
-#include <stdio.h>
-#include <string.h>
 #include <unistd.h>
 
-#define USES(...) .accesses = (neardag_access[]){__VA_ARGS__}, .count = sizeof((neardag_access[]){__VA_ARGS__}) / sizeof(neardag_access)
-#define SUBMIT(s, ...) neardag_submit(s, &(neardag_task){__VA_ARGS__})
+#include "checks.h"
 
 enum { ROUNDS = 30 };
 static neardag_runtime *rt;

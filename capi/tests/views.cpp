@@ -84,6 +84,17 @@ int main(int, char **arguments) {
     with_one_more([](auto y, uint64_t iteration) { *y = static_cast<double>(iteration); });
     assert(sum == 0);
 
+    // A body indexes a view as the view itself is indexed, and can have it as a Map.
+    ByRow by_row = ByRow::Zero(5, 6);
+    rt.scope([&](neardag::Scope &s) {
+        using Map = Eigen::Map<ByRow, 0, Eigen::Stride<-1, -1>>;
+        const auto blocks = s.split_blocks(s.lend(by_row.block(1, 1, 4, 5)), {3, 2});
+        s.submit([](auto own) { own(0, 1) = static_cast<double>(10 * own.rows() + own.cols()); }, blocks(1, 1).write());
+        s.submit([](auto own) { own.template as<Map>().row(2).setConstant(7); }, blocks(0, 1).write());
+        s.submit([](auto own, auto all) { own(0) = all(1, 0); }, s.lend(by_row.row(0)).write(), s.lend_block(std::as_const(a)).read());
+    });
+    assert(by_row(4, 4) == 12 && by_row(3, 3) == 7 && by_row(3, 4) == 7 && by_row.sum() == 26 + a(1, 0));
+
     auto block = a.block(0, 0, 2, 2), overlapping = a.block(1, 1, 2, 2);
     assert(throws("overlaps", [&] { rt.scope([&](neardag::Scope &s) { s.lend(block), s.lend(overlapping); }); }));
 

@@ -10,7 +10,7 @@ use crate::collect::Reports;
 use crate::error::{Error, Fault};
 use crate::manifest::Description;
 use crate::source::Sources;
-use crate::stored::{self, Stored};
+use crate::stored::Stored;
 
 const LONGEST_NAME: usize = 64;
 
@@ -56,19 +56,13 @@ impl<'s> State<'s> {
         layout: &str,
         data: impl IntoIterator<Item: Handle<'s, T>>,
     ) -> Self {
-        let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
-        assert!(
-            is_plain && (1..=LONGEST_NAME).contains(&name.len()),
-            "a list's name must have 1 to {LONGEST_NAME} letters, digits, `_` and `-`, and so cannot be {name:?}"
-        );
-        assert!(
-            self.descriptions().all(|own| own.name != name),
-            "the state has two lists called {name:?}"
-        );
+        if let Err(fault) = self.check_name(name) {
+            panic!("{fault}");
+        }
         let handles: Vec<_> = data.into_iter().map(Handle::any).collect();
         let description = Description {
             name: name.into(),
-            type_name: stored::name_of::<T>(),
+            type_name: T::name(),
             layout: layout.into(),
             count: handles.len(),
         };
@@ -91,6 +85,21 @@ impl<'s> State<'s> {
         let layout =
             format!("{} x {} in tiles of {}", matrix.rows(), matrix.cols(), matrix.tile_size());
         self.with_layout(name, &layout, matrix.handles())
+    }
+
+    /// Why a further list cannot have this name, if it cannot.
+    #[doc(hidden)]
+    pub fn check_name(&self, name: &str) -> Result<(), String> {
+        let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+        if !is_plain || !(1..=LONGEST_NAME).contains(&name.len()) {
+            return Err(format!(
+                "a list's name must have 1 to {LONGEST_NAME} letters, digits, `_` and `-`, and so cannot be {name:?}"
+            ));
+        }
+        if self.descriptions().any(|own| own.name == name) {
+            return Err(format!("the state has two lists called {name:?}"));
+        }
+        Ok(())
     }
 
     pub(crate) fn descriptions(&self) -> impl Iterator<Item = &Description> {

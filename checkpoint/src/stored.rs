@@ -2,6 +2,7 @@
 
 use std::any::type_name;
 
+use neardag::internal::untyped::Strided;
 use neardag::internal::{as_bytes, as_bytes_mut};
 use neardag::ranks::Shareable;
 use neardag::{AnyData, AnyScope, Data, Payload, Plain, Submit};
@@ -17,12 +18,18 @@ use crate::source::Source;
 pub trait Stored: Shareable + Sealed {}
 impl<T: Plain> Stored for [T] {}
 impl<T: Payload + Sync + 'static> Stored for T {}
+#[doc(hidden)]
+impl Stored for Strided {}
 
 /// It is public only to seal [`Stored`].
 pub trait Sealed {
     /// What holds a datum's bytes until they have been written.
     type Snapshot: ?Sized + AsRef<[u8]> + Send + Sync + 'static;
 
+    /// The type's name in a manifest.
+    fn name() -> String {
+        name_of::<Self>()
+    }
     /// The size that a datum's bytes must have, if it has only one.
     fn fixed_bytes<'s>(s: AnyScope<'_, 's>, datum: AnyData<'s, Self>) -> Option<usize>;
     /// A datum of the scope's own, which counts against its budget.
@@ -54,6 +61,35 @@ impl<T: Plain> Sealed for [T] {
 
     fn load(&mut self, source: &Source) -> Result<(), Fault> {
         source.read_into(as_bytes_mut(self))
+    }
+}
+
+/// The bytes of another language's array, in packed order.
+impl Sealed for Strided {
+    type Snapshot = [u8];
+
+    fn name() -> String {
+        name_of::<[u8]>()
+    }
+
+    fn fixed_bytes<'s>(s: AnyScope<'_, 's>, datum: AnyData<'s, Self>) -> Option<usize> {
+        Some(s.bytes_in(datum))
+    }
+
+    fn new_snapshot<'s>(s: AnyScope<'_, 's>, datum: AnyData<'s, Self>) -> Data<'s, [u8]> {
+        s.scratch(s.bytes_in(datum))
+    }
+
+    fn fill(&self, snapshot: &mut [u8]) {
+        self.gather(0, snapshot);
+    }
+
+    fn check(source: &Source) -> Result<(), Fault> {
+        source.check()
+    }
+
+    fn load(&mut self, source: &Source) -> Result<(), Fault> {
+        self.overwrite(|bytes| source.read_into(bytes))
     }
 }
 
@@ -96,7 +132,7 @@ fn unpack<T: Payload>(source: &Source) -> Result<T, Fault> {
 }
 
 /// A type's name without its modules or spaces, which change with the compiler and as a program is rearranged.
-pub(crate) fn name_of<T: ?Sized>() -> String {
+fn name_of<T: ?Sized>() -> String {
     let is_in_path = |c: char| c.is_alphanumeric() || "_:".contains(c);
     let paths = type_name::<T>().split_inclusive(|c| !is_in_path(c));
     paths.filter_map(|path| path.rsplit("::").next()).collect::<String>().replace(' ', "")

@@ -1,8 +1,7 @@
 // A program that owns MPI, and gives neardag all its ranks but the first. They smooth a ring of
 // blocks, each reading one value of its neighbour's. MPI goes on working before, beside and after.
 //   mpicc with_mpi.c $(pkg-config --cflags --libs neardag) && mpirun -n 3 ./a.out
-#include <mpi.h>
-#include <neardag.h>
+#include <neardag_mpi.h>
 #include <stdio.h>
 
 enum { BLOCKS = 6, BLOCK = 100, SWEEPS = 20 };
@@ -45,10 +44,6 @@ static int submit(neardag_scope *s, void *context) {
     return neardag_replay(s, sweep, SWEEPS);
 }
 
-static int all_gather(void *comm, const void *own, void *all, size_t bytes) {
-    return MPI_Allgather(own, (int)bytes, MPI_BYTE, all, (int)bytes, MPI_BYTE, *(MPI_Comm *)comm);
-}
-
 int main(int argc, char **argv) {
     static struct ring ring;
     static double result[BLOCKS][BLOCK], plain[BLOCKS][BLOCK];
@@ -59,11 +54,10 @@ int main(int argc, char **argv) {
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_split(MPI_COMM_WORLD, rank > 0, rank, &comm);
     if (rank > 0) {
-        neardag_runtime *rt;
+        neardag_runtime *rt = NULL;
         MPI_Comm_rank(comm, &ring.rank);
         MPI_Comm_size(comm, &ring.size);
-        if (neardag_create_on_ranks("workers=1", ring.rank, ring.size, all_gather, &comm, &rt) ||
-            neardag_run_shared(rt, submit, &ring) || neardag_destroy(rt)) {
+        if (neardag_mpi_create("workers=1", comm, &rt) || neardag_run_shared(rt, submit, &ring) || neardag_destroy(rt)) {
             fprintf(stderr, "%s\n", neardag_message());
             MPI_Abort(MPI_COMM_WORLD, 1);
         }

@@ -110,9 +110,14 @@ pub use crate::support::plain::Plain;
 #[doc(hidden)]
 pub mod internal {
     // For the C interface.
+    pub use crate::api::owned_scope::is_inside_a_task;
     pub use crate::api::scope::is_waiting;
+    pub use crate::api::untyped;
     pub use crate::support::foreign::declare_binding;
-    pub use crate::support::sanitizer::{Stretch, is_present as is_sanitized};
+    pub use crate::support::sanitizer::{
+        Stretch, acquire as sanitizer_acquire, is_present as is_sanitized,
+        release as sanitizer_release,
+    };
 
     // For the simulator and the reports of `neardag-lab`.
     pub use crate::api::builder::settings::WINDOW_PER_WORKER;

@@ -1,47 +1,20 @@
-//! A task's function with its argument, and the call of it.
+//! A task's function with its argument.
 
-use std::cell::UnsafeCell;
-use std::ffi::{c_int, c_void};
+use std::cell::{Cell, UnsafeCell};
+use std::ffi::c_void;
 use std::mem::MaybeUninit;
+use std::sync::Arc;
 
-use neardag::AnyView;
+use neardag::internal::untyped::Granted;
+use neardag::internal::{Stretch, sanitizer_acquire, sanitizer_release};
 
-use super::accesses::{self, TaskView};
-use crate::status::{Failure, Result, call_back, checked_slice, misuse};
-use crate::types::{neardag_call, neardag_cleanup, neardag_task, neardag_view};
+use super::context::{Function, Invocation, Outcome, Setting};
+use crate::object::Object;
+use crate::status::{Result, call_back, checked_slice, misuse};
+use crate::types::{neardag_cleanup, neardag_task};
 
-type Function = unsafe extern "C" fn(*const neardag_call) -> c_int;
 /// A copied argument is kept in these, which are aligned for any C type.
 type Word = MaybeUninit<u128>;
-type Outcome = std::result::Result<(), String>;
-
-#[inline(always)]
-fn view(view: AnyView<'_, [u8]>) -> neardag_view {
-    match view {
-        AnyView::Read(bytes) => {
-            neardag_view { data: bytes.as_ptr().cast_mut().cast(), bytes: bytes.len() }
-        }
-        AnyView::Write(bytes) => {
-            neardag_view { data: bytes.as_mut_ptr().cast(), bytes: bytes.len() }
-        }
-    }
-}
-
-#[inline(always)]
-fn call(
-    function: Function,
-    views: &[neardag_view],
-    argument: *mut c_void,
-    iteration: u64,
-) -> Outcome {
-    // SAFETY: F1.
-    match unsafe {
-        function(&neardag_call { views: views.as_ptr(), count: views.len(), argument, iteration })
-    } {
-        0 => Ok(()),
-        status => Err(Failure::of_callback(status)),
-    }
-}
 
 /// A body whose argument is small, and needs no cleanup. With three words and four accesses, it
 /// fills a task's block.
@@ -81,13 +54,14 @@ impl<const WORDS: usize> SmallBody<WORDS> {
     }
 
     #[inline(always)]
-    pub(super) fn call<const N: usize>(&mut self, given: [AnyView<'_, [u8]>; N]) -> Outcome {
+    pub(super) fn call(&mut self, granted: Granted<'_, Object>) -> Outcome {
         let words = self.words.as_mut_ptr();
-        let mut views = [neardag_view { data: std::ptr::null_mut(), bytes: 0 }; N];
-        views.iter_mut().zip(given).for_each(|(place, given)| *place = view(given));
         // SAFETY: unless the argument was copied, `new` wrote its pointer in the first word.
         let argument = if self.copied { words.cast() } else { unsafe { *words.cast() } };
-        call(self.function, &views, argument, 0)
+        let invocation =
+            Invocation { function: self.function, argument, iteration: 0, point: std::ptr::null() };
+        // SAFETY: F1.
+        unsafe { invocation.call_on_host(granted, &[], Setting::Host(granted)) }.outcome()
     }
 }
 
@@ -101,58 +75,166 @@ unsafe fn copy_of<const WORDS: usize>(from: *const u8, bytes: usize) -> [Word; W
     words
 }
 
+/// What a body is given as its argument. A body may change a copy.
+enum Argument {
+    Pointer(*mut c_void),
+    Short(UnsafeCell<Word>),
+    Long(Box<[UnsafeCell<Word>]>),
+}
+
+impl Argument {
+    #[inline(always)]
+    unsafe fn new(from: *const c_void, bytes: usize) -> Result<Self> {
+        if bytes == 0 {
+            return Ok(Self::Pointer(from.cast_mut()));
+        }
+        let from = checked_slice(from.cast::<u8>(), bytes, "the argument")?.cast::<u8>();
+        if bytes <= size_of::<Word>() {
+            // SAFETY: F1, and the argument fits.
+            let [word] = unsafe { copy_of(from, bytes) };
+            return Ok(Self::Short(word.into()));
+        }
+        let words = bytes.div_ceil(size_of::<Word>());
+        let mut copy = Vec::new();
+        copy.try_reserve_exact(words)
+            .map_err(|_| misuse(format!("an argument cannot have {bytes} bytes")))?;
+        copy.resize_with(words, || UnsafeCell::new(Word::uninit()));
+        // SAFETY: F1, and there is room.
+        unsafe { copy.as_mut_ptr().cast::<u8>().copy_from_nonoverlapping(from, bytes) };
+        Ok(Self::Long(copy.into()))
+    }
+
+    #[inline(always)]
+    fn pointer(&self) -> *mut c_void {
+        match self {
+            Self::Pointer(pointer) => *pointer,
+            Self::Short(word) => word.get().cast(),
+            Self::Long(words) => UnsafeCell::raw_get(words.as_ptr()).cast(),
+        }
+    }
+
+    /// # Safety
+    /// No body may be changing the argument.
+    unsafe fn duplicate(&self) -> Self {
+        // SAFETY: the caller's promise.
+        let copy = |word: &UnsafeCell<Word>| UnsafeCell::new(unsafe { *word.get() });
+        match self {
+            Self::Pointer(pointer) => Self::Pointer(*pointer),
+            Self::Short(word) => Self::Short(copy(word)),
+            Self::Long(words) => Self::Long(words.iter().map(copy).collect()),
+        }
+    }
+}
+
 /// A body with any argument. Dropping it calls the task's cleanup.
-pub(crate) struct TaskBody {
+pub(super) struct TaskBody {
+    argument: Argument,
     function: Option<Function>,
-    argument: *mut c_void,
-    /// What `argument` points to, if the argument was copied.
-    _copy: Vec<UnsafeCell<Word>>,
     cleanup: neardag_cleanup,
 }
 
 // SAFETY: F1; the header says that a body and its cleanup run on any thread.
 unsafe impl Send for TaskBody {}
-// SAFETY: the iterations of a recorded task share its body. They run side by side only if they
-// write nothing that orders them, and then the program answers for its argument (F1).
+// SAFETY: the iterations of a recorded task, and the points of a launch, share its body. They run side by side only
+// if they write nothing that orders them, and then the program answers for its argument (F1).
 unsafe impl Sync for TaskBody {}
 
+pub(super) const NO_BODY: &str = "the task's body is NULL";
+
 impl TaskBody {
-    pub(super) unsafe fn new(task: &neardag_task) -> Result<Self> {
-        let given = checked_slice(task.argument.cast::<u8>(), task.argument_bytes, "the argument")?;
-        let mut copy = Vec::new();
-        let words = given.len().div_ceil(size_of::<Word>());
-        copy.try_reserve_exact(words)
-            .map_err(|_| misuse(format!("an argument cannot have {} bytes", given.len())))?;
-        copy.resize_with(words, || UnsafeCell::new(Word::uninit()));
-        // SAFETY: F1, and there is room.
+    /// Copies a task's argument. It comes before any check, so that dropping the result calls the cleanup of a task that is refused.
+    #[inline(always)]
+    pub(super) unsafe fn of(task: *const neardag_task) -> Result<Self> {
+        let _in_library = Stretch::in_library();
+        // SAFETY: F1.
         unsafe {
-            copy.as_mut_ptr().cast::<u8>().copy_from_nonoverlapping(given.cast(), given.len())
-        };
-        let argument = if words > 0 { copy.as_mut_ptr().cast() } else { task.argument.cast_mut() };
-        let body = Self { function: task.body, argument, _copy: copy, cleanup: task.cleanup };
-        // The check comes last, so that dropping the refused body calls the cleanup.
-        if body.function.is_none() {
-            return Err(misuse("the task's body is NULL"));
+            let task = crate::status::required(task, "the task")?;
+            Ok(Self {
+                argument: Argument::new(task.argument, task.argument_bytes)?,
+                function: task.body,
+                cleanup: task.cleanup,
+            })
         }
-        Ok(body)
     }
 
-    pub(super) fn call<'t>(
-        &self,
-        views: impl Iterator<Item = TaskView<'t>>,
-        iteration: u64,
-    ) -> Outcome {
-        let views: Vec<_> = views.filter_map(accesses::only).map(view).collect();
-        let function = self.function.expect("`new` refuses a body that is NULL");
-        call_back(|| call(function, &views, self.argument, iteration))
+    pub(super) fn function(&self) -> Option<Function> {
+        self.function
+    }
+
+    /// The call of `function` with this argument.
+    #[inline(always)]
+    pub(super) fn invocation(&self, function: Function, iteration: u64) -> Invocation {
+        Invocation {
+            function,
+            argument: self.argument.pointer(),
+            iteration,
+            point: std::ptr::null(),
+        }
+    }
+
+    /// Calls the task's own function on a worker. A task with none has been refused.
+    #[inline(always)]
+    pub(super) fn call(&self, granted: Granted<'_, Object>, iteration: u64) -> Outcome {
+        let Some(function) = self.function else { return Err(NO_BODY.into()) };
+        // SAFETY: F1.
+        call_back(|| unsafe {
+            self.invocation(function, iteration).call_on_host(granted, &[], Setting::Host(granted))
+        })
+        .outcome()
     }
 }
 
 impl Drop for TaskBody {
+    #[inline]
     fn drop(&mut self) {
         if let Some(cleanup) = self.cleanup {
             // SAFETY: F1; this is the only call of the cleanup.
-            call_back(|| unsafe { cleanup(self.argument) });
+            call_back(|| unsafe { cleanup(self.argument.pointer()) });
         }
+    }
+}
+
+/// One run of a body whose task a recording submits anew in each iteration. Each iteration gets a clone, which has
+/// its own copy of a copied argument. The cleanup is called once, for the first copy.
+pub(super) struct Run {
+    body: Arc<TaskBody>,
+    own_argument: Option<Argument>,
+    iteration: u64,
+    /// How many iterations have had a clone of this.
+    clones: Cell<u64>,
+}
+
+// SAFETY: F1; the header says that a body runs on any thread.
+unsafe impl Send for Run {}
+
+impl Run {
+    pub(super) fn new(body: TaskBody) -> Self {
+        Self::first(Arc::new(body))
+    }
+
+    fn first(body: Arc<TaskBody>) -> Self {
+        sanitizer_release(Arc::as_ptr(&body).addr());
+        Self { body, own_argument: None, iteration: 0, clones: Cell::new(0) }
+    }
+
+    /// The same run, for a second body of which only one is going to be called.
+    pub(super) fn twin(&self) -> Self {
+        Self::first(Arc::clone(&self.body))
+    }
+
+    pub(super) fn invocation(&self, function: Function) -> Invocation {
+        // The runtime tells ThreadSanitizer only of what its workers do with data.
+        sanitizer_acquire(Arc::as_ptr(&self.body).addr());
+        let argument = self.own_argument.as_ref().unwrap_or(&self.body.argument).pointer();
+        Invocation { function, argument, iteration: self.iteration, point: std::ptr::null() }
+    }
+}
+
+impl Clone for Run {
+    fn clone(&self) -> Self {
+        // SAFETY: only a recording clones, and it never runs the body that it keeps.
+        let own_argument = Some(unsafe { self.body.argument.duplicate() });
+        let iteration = self.clones.replace(self.clones.get() + 1);
+        Self { own_argument, iteration, ..self.twin() }
     }
 }

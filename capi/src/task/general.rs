@@ -1,20 +1,21 @@
-//! The path that any task can take. It checks everything, and says what is wrong.
+//! The path that any plain task can take. It checks everything, and says what is wrong.
 
-use std::borrow::Cow;
 use std::ffi::c_int;
+use std::mem::MaybeUninit;
 
-use neardag::{AnyData, Handle, LocalOrShared, ZoneId};
+use neardag::internal::untyped::{LocalList, SourceLine};
 
-use super::accesses::TaskAccess;
-use super::body::TaskBody;
-use super::prepared::{PreparedTask, Recorded, Steer};
-use crate::scope::{ScopeState, neardag_scope, with_scope};
-use crate::status::{Failure, Result, checked_slice, misuse, text};
-use crate::table::Entry;
-use crate::types::{
-    NEARDAG_ANYWHERE, NEARDAG_COMMUTE, NEARDAG_NEAR_ZONE, NEARDAG_ON_RANK, NEARDAG_ON_ZONE,
-    NEARDAG_READ, NEARDAG_REDUCE, NEARDAG_WRITE, neardag_access, neardag_task,
-};
+use super::body::{NO_BODY, TaskBody};
+use super::header::{self, Header};
+use crate::datum::{Access, LocalAccess};
+use crate::enter::with_call;
+use crate::lines::CallLine;
+use crate::state::ScopeState;
+use crate::status::{Result, misuse};
+use crate::types::{neardag_scope, neardag_task};
+
+/// So many accesses need no allocation.
+const FEW_ACCESSES: usize = 8;
 
 /// Does the work of `neardag_submit` for any task.
 #[cold]
@@ -22,107 +23,98 @@ use crate::types::{
 pub(super) unsafe extern "C" fn submit_any(
     scope: *mut neardag_scope,
     task: *const neardag_task,
+    line: SourceLine,
 ) -> c_int {
     // SAFETY: F1.
-    unsafe { submit(scope, task) }
+    unsafe { submit(scope, task, line) }
 }
 
 /// This is apart from `submit_any` so as to be compiled for speed: every task on shared data comes here.
 #[inline(never)]
-unsafe fn submit(scope: *mut neardag_scope, task: *const neardag_task) -> c_int {
-    let task = {
-        let _in_library = neardag::internal::Stretch::in_library();
-        // SAFETY: F1. Even if the scope is refused, dropping the body cleans up.
-        unsafe { task.as_ref().map(|task| (task, TaskBody::new(task))) }
-    };
-    with_scope(scope, "neardag_submit", |s| {
-        let (task, body) = task.ok_or_else(|| misuse("the task is NULL"))?;
-        // SAFETY: F1.
-        let prepared = unsafe { prepare(s, task, body?) }?;
-        if s.is_recording.get() {
-            s.recorded.borrow_mut().push(Recorded::Task(prepared));
-        } else {
-            prepared.submit(s.any);
+unsafe fn submit(scope: *mut neardag_scope, task: *const neardag_task, line: SourceLine) -> c_int {
+    // SAFETY: F1.
+    let body = unsafe { TaskBody::of(task) };
+    with_call(scope, "neardag_submit", CallLine::Kept(line), move |call| {
+        let s = call.scope;
+        let body = body?;
+        body.function().ok_or_else(|| misuse(NO_BODY))?;
+        let _call = s.any.submitting();
+        // SAFETY: F1; a task that has a body is not null.
+        unsafe {
+            let header = Header::of(s, &*task, line)?;
+            if s.is_recording.get() {
+                record(s, &*task, header, body)
+            } else {
+                submit_now(s, &*task, header, body)
+            }
         }
-        Ok(())
     })
 }
 
-/// Checks a task, and copies what is needed of it out of the caller's memory.
-unsafe fn prepare(s: &ScopeState, task: &neardag_task, body: TaskBody) -> Result<PreparedTask> {
-    if !task.reserved.is_null() {
-        return Err(misuse("a task's `reserved` is not NULL; start from a task of zeros"));
-    }
-    let steer = steering(s, task)?;
+#[inline(always)]
+unsafe fn submit_now(
+    s: &ScopeState,
+    task: &neardag_task,
+    header: Header,
+    body: TaskBody,
+) -> Result {
+    let mut few = [MaybeUninit::<Access>::uninit(); FEW_ACCESSES];
+    let many;
     // SAFETY: F1.
-    let name = match unsafe { s.names.keep(s.local, task.name) } {
-        Some(kept) => Cow::Borrowed(kept),
-        // SAFETY: F1.
-        None => Cow::Owned(unsafe { text(task.name) }.into_owned()),
-    };
-    // SAFETY: F1.
-    let given = unsafe { &*checked_slice(task.accesses, task.count, "the array of accesses")? };
-    if s.is_recording.get() {
+    let given = unsafe { header::given_accesses(task) }?;
+    let accesses = if given.len() <= FEW_ACCESSES {
         let table = s.table.borrow();
-        let writes = given.iter().filter(|access| access.mode != NEARDAG_READ);
-        s.recorded_writes.borrow_mut().extend(writes.filter_map(|write| table.bytes(write.data)));
-    }
-    let mut accesses = Vec::with_capacity(given.len());
-    for (index, &access) in given.iter().enumerate() {
-        let in_access = |failure: Failure| failure.prefixed(&format!("access {index}"));
-        accesses.push(resolve(s, access).map_err(in_access)?);
-    }
-    Ok(PreparedTask { name, priority: task.priority, steer, accesses, body })
+        for (index, (place, access)) in few.iter_mut().zip(given).enumerate() {
+            place.write(header::resolve(&table, index, access)?);
+        }
+        // SAFETY: the loop has filled that many.
+        unsafe { std::slice::from_raw_parts(few.as_ptr().cast(), given.len()) }
+    } else {
+        // SAFETY: F1.
+        many = unsafe { header::accesses(s, task) }?;
+        &many[..]
+    };
+    header.builder(s.any).submit_untyped(accesses, move |granted| body.call(granted, 0));
+    Ok(())
 }
 
-fn steering(s: &ScopeState, task: &neardag_task) -> Result<Steer> {
-    let place = || {
-        usize::try_from(task.place)
-            .map_err(|_| misuse(format!("there is no zone or rank {}", task.place)))
-    };
-    Ok(match task.steering {
-        NEARDAG_ANYWHERE => Steer::Anywhere,
-        NEARDAG_NEAR_ZONE => Steer::Near(ZoneId(place()?)),
-        NEARDAG_ON_ZONE => Steer::Bound(ZoneId(place()?)),
-        NEARDAG_ON_RANK if (task.place as usize) < s.shared()?.size() => Steer::Rank(place()?),
-        NEARDAG_ON_RANK => return Err(misuse(format!("there is no rank {}", task.place))),
-        other => return Err(misuse(format!("{other} is no way of steering a task"))),
-    })
+#[cold]
+unsafe fn record(s: &ScopeState, task: &neardag_task, header: Header, body: TaskBody) -> Result {
+    // SAFETY: F1.
+    let accesses = unsafe { header::accesses(s, task) }?;
+    // SAFETY: F1.
+    unsafe { header::note_if_recorded(s, task) }?;
+    // A replay is quicker if the compiler knows the number of accesses.
+    let local: Option<Vec<_>> = accesses.iter().map(Access::local).collect();
+    match *local.unwrap_or_default() {
+        [a] => record_local(s, header, [a], body),
+        [a, b] => record_local(s, header, [a, b], body),
+        [a, b, c] => record_local(s, header, [a, b, c], body),
+        [a, b, c, d] => record_local(s, header, [a, b, c, d], body),
+        _ => {
+            // SAFETY: F2; a table gives no absent access.
+            let list = unsafe { neardag::internal::untyped::AccessVec::new(accesses) };
+            s.now_or_recorded(move |to| {
+                header
+                    .builder(to)
+                    .submit_numbered(list, move |granted, iteration| body.call(granted, iteration))
+            });
+        }
+    }
+    Ok(())
 }
 
-/// The runtime's access for a handle and a mode.
-fn resolve(s: &ScopeState, access: neardag_access) -> Result<TaskAccess> {
-    // For a shared datum, `writable` would ask the program for its size once more.
-    let datum = match s.collection(access.data.id)? {
-        Some(collection) => {
-            s.check_owner(&collection, access.data.key)?;
-            Some(AnyData::Shared(collection.data.get(access.data.key)))
-        }
-        None => s.writable(access.data)?.map(|local| local.data),
-    };
-    let table = s.table.borrow();
-    match (table.get(access.data.id)?, datum, access.mode) {
-        (_, Some(datum), NEARDAG_READ) => Ok((Some(datum.read()), None, None, None)),
-        (_, Some(datum), NEARDAG_WRITE) => Ok((None, Some(datum.write()), None, None)),
-        (_, Some(datum), NEARDAG_COMMUTE) => Ok((None, None, Some(datum.commute()), None)),
-        (Entry::ReadOnly(read), _, NEARDAG_READ) => {
-            Ok((Some(LocalOrShared::Local(*read)), None, None, None))
-        }
-        (Entry::Region(collection, region), _, NEARDAG_READ) => {
-            let read = region.of(collection.data.get(access.data.key));
-            Ok((Some(LocalOrShared::Shared(read)), None, None, None))
-        }
-        (Entry::Reduction(reduction, _), _, NEARDAG_REDUCE) => {
-            Ok((None, None, None, Some(reduction.reduce())))
-        }
-        (_, _, mode) if !(NEARDAG_READ..=NEARDAG_REDUCE).contains(&mode) => {
-            Err(misuse(format!("{mode} is no mode of access")))
-        }
-        (Entry::ReadOnly(_) | Entry::Region(..), _, _) => {
-            Err(misuse("a region, or memory from neardag_lend_const, can only be read"))
-        }
-        _ => Err(misuse(
-            "NEARDAG_REDUCE goes with a reduction's handle, and any other mode with a datum's",
-        )),
-    }
+fn record_local<const N: usize>(
+    s: &ScopeState,
+    header: Header,
+    accesses: [LocalAccess; N],
+    body: TaskBody,
+) {
+    // SAFETY: F2; a table gives no absent access.
+    let list = unsafe { LocalList::of_array(accesses) };
+    s.now_or_recorded(move |to| {
+        header
+            .builder(to)
+            .submit_numbered(list, move |granted, iteration| body.call(granted, iteration))
+    });
 }

@@ -6,14 +6,19 @@
 use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use neardag::internal::untyped::{LocalList, SourceLine};
+
 use super::body::SmallBody;
 use super::general::submit_any;
-use crate::scope::{ScopeState, with_scope};
+use crate::datum::LocalAccess;
+use crate::enter::with_call;
+use crate::lines::CallLine;
+use crate::state::ScopeState;
 use crate::status::{NEARDAG_OK, of_panic};
 use crate::types::{NEARDAG_ANYWHERE, neardag_task};
 
 /// Submits a task with a given number of accesses. It cannot unwind, so a call of it can be a jump.
-type Submit = unsafe extern "C" fn(&ScopeState, &neardag_task) -> c_int;
+type Submit = unsafe extern "C" fn(&ScopeState, &neardag_task, SourceLine) -> c_int;
 
 /// The function that submits `task`, or `None` if the task must take the general path.
 #[inline(always)]
@@ -34,21 +39,22 @@ pub(super) fn path(s: &ScopeState, task: &neardag_task) -> Option<Submit> {
 unsafe extern "C" fn submit<const N: usize, const WORDS: usize>(
     s: &ScopeState,
     task: &neardag_task,
+    line: SourceLine,
 ) -> c_int {
     if WORDS == 1 && task.argument_bytes > 16 {
         // SAFETY: F1.
-        return unsafe { submit::<N, 3>(s, task) };
+        return unsafe { submit::<N, 3>(s, task, line) };
     }
     // SAFETY: F1.
-    catch_unwind(AssertUnwindSafe(|| unsafe { try_submit::<N, WORDS>(s, task) }))
-        .unwrap_or_else(|panic| report(s, Some(panic)))
+    catch_unwind(AssertUnwindSafe(|| unsafe { try_submit::<N, WORDS>(s, task, line) }))
+        .unwrap_or_else(|panic| report(s, line, Some(panic)))
 }
 
 /// The status after a panic, or for a scope that has failed.
 #[cold]
 #[inline(never)]
-fn report(s: &ScopeState, panic: Option<Box<dyn std::any::Any + Send>>) -> c_int {
-    with_scope(s.handle(), "neardag_submit", |_| match panic {
+fn report(s: &ScopeState, line: SourceLine, panic: Option<Box<dyn std::any::Any + Send>>) -> c_int {
+    with_call(s.handle(), "neardag_submit", CallLine::Kept(line), |_| match panic {
         Some(panic) => Err(of_panic(&*panic)),
         None => Ok(()),
     })
@@ -59,9 +65,10 @@ fn report(s: &ScopeState, panic: Option<Box<dyn std::any::Any + Send>>) -> c_int
 unsafe fn try_submit<const N: usize, const WORDS: usize>(
     s: &ScopeState,
     task: &neardag_task,
+    line: SourceLine,
 ) -> c_int {
     // SAFETY: F1.
-    let decline = || unsafe { submit_any(s.handle(), task) };
+    let decline = || unsafe { submit_any(s.handle(), task, line) };
     if N > 0 && task.accesses.is_null() {
         return decline();
     }
@@ -71,16 +78,20 @@ unsafe fn try_submit<const N: usize, const WORDS: usize>(
     let Some(mut body) = (unsafe { SmallBody::<WORDS>::new(task) }) else { return decline() };
     // SAFETY: none of the program's code runs while the table is being changed, nor during this loop.
     let table = unsafe { &*s.table.as_ptr() };
-    let mut list = [None; N];
+    let mut list = [LocalAccess::ABSENT; N];
     for (index, place) in list.iter_mut().enumerate() {
         // SAFETY: F1.
-        let Some(access) = table.plain(unsafe { &*task.accesses.add(index) }) else {
+        let Some(access) = table.local(unsafe { &*task.accesses.add(index) }) else {
             return decline();
         };
         *place = *access;
     }
-    // SAFETY: the table has given only accesses that are `Some`, and the loop has filled the list.
-    let list: [_; N] = std::array::from_fn(|index| unsafe { list[index].unwrap_unchecked() });
-    s.local.task(name).priority(task.priority).try_submit(list, move |views| body.call(views));
-    if s.local.has_failed() { report(s, None) } else { NEARDAG_OK }
+    // SAFETY: F2; the loop has filled the list, and the table gives no absent access.
+    let list = unsafe { LocalList::of_array(list) };
+    s.local
+        .task(name)
+        .at(line)
+        .priority(task.priority)
+        .try_submit(list, move |granted| body.call(granted));
+    if s.local.has_failed() { report(s, line, None) } else { NEARDAG_OK }
 }

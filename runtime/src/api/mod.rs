@@ -30,5 +30,6 @@ pub(crate) mod stats;
 mod submitter_only;
 pub(crate) mod task;
 mod threads;
+pub mod untyped;
 pub(crate) mod vector;
 mod watchdog;

@@ -1,7 +1,5 @@
 //! Data that a scope owns, and the discarding of data.
 
-use std::panic::Location;
-
 use super::scope::Scope;
 use crate::graph::access::Read;
 use crate::graph::data;
@@ -11,6 +9,7 @@ use crate::kernel::access::Mode;
 use crate::kernel::budget::MemoryUse;
 use crate::memory::payload::Payload;
 use crate::support::plain::Plain;
+use crate::support::source_line::SourceLine;
 
 impl<'s> Scope<'s, '_> {
     /// A zeroed slice that the scope owns. It is allocated when its first writer starts, and freed
@@ -91,7 +90,7 @@ impl<'s> Scope<'s, '_> {
     pub fn throttle(&self, bytes: u64) {
         let submitter = &self.graph.submitter;
         let room = self.memory().budget_bytes.saturating_sub(bytes);
-        if submitter.enter(Location::caller()).is_ok() && !submitter.scope().is_expansion() {
+        if submitter.enter(SourceLine::caller()).is_ok() && !submitter.scope().is_expansion() {
             let or_returned = submitter.pool.submitted();
             // Waiting fails only in a forked child, where the scope's result says so.
             _ = wait::until(submitter, Until::Budget { bytes: room, or_returned });

@@ -5,7 +5,6 @@ use std::cell::Cell;
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::DerefMut;
-use std::panic::Location;
 use std::sync::Arc;
 
 use neardag_comm::protocol::Datum;
@@ -23,10 +22,9 @@ use crate::engines::ranks::codec::Shareable;
 use crate::engines::ranks::shared_graph::{MakeMaster, SharedGraph, no_such_rank};
 use crate::engines::ranks::shared_use::SharedDatum;
 use crate::engines::ranks::{calls, group};
+use crate::graph::data;
 use crate::graph::handle::Data;
 use crate::graph::owner::Owner;
-use crate::graph::wait::{self, Until};
-use crate::graph::{data, section};
 use crate::kernel::scope_state::ScopeState;
 use crate::memory::payload::Payload;
 use crate::support::arena::Stable;
@@ -236,16 +234,9 @@ impl OwnedScope {
     pub fn wait(&self) -> Result<(), Error> {
         let open = self.parts();
         let _call = open.owner.call();
-        let graph = open.owner.graph();
-        let submitter = &graph.submitter;
-        let wait_for_all = || wait::until(submitter, Until::Returned(submitter.pool.submitted()));
-        submitter.enter(Location::caller())?;
-        wait_for_all()?;
-        let of_sections = self.any().agree_on_sections(section::ALL);
-        calls::checkpoint(graph, &open.shared());
-        wait_for_all()?;
-        open.is_failure_known.set(submitter.has_failed());
-        open.local.check().and(of_sections)
+        let result = self.any().wait_for_tasks();
+        open.is_failure_known.set(result.is_err() && open.local.has_failed());
+        result
     }
 
     /// Ends the scope early, as [`Scope::cancel`] does.
@@ -271,8 +262,9 @@ impl OwnedScope {
     }
 }
 
-/// The task may be one of the scope's own, or have the only worker.
-fn is_inside_a_task() -> bool {
+/// Whether the calling code is a task's. That may be one of an owned scope's own, or have the only worker.
+#[inline]
+pub fn is_inside_a_task() -> bool {
     platform::is_runtime_thread() || Worker::with_any(|worker| worker.is_some())
 }
 

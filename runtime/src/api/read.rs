@@ -1,7 +1,6 @@
 //! The submitter's two ways of reading a datum.
 
 use std::fmt;
-use std::panic::Location;
 use std::sync::{Arc, Mutex};
 
 use super::scope::Scope;
@@ -13,6 +12,7 @@ use crate::kernel::access::Mode;
 use crate::kernel::node::TaskRef;
 use crate::support::error::Error;
 use crate::support::sanitizer;
+use crate::support::source_line::SourceLine;
 use crate::support::sync::lock;
 
 impl<'s> Scope<'s, '_> {
@@ -104,7 +104,7 @@ impl<T> Ticket<'_, T> {
     #[track_caller]
     pub fn wait(self) -> Result<T, Error> {
         let submitter = &self.graph.submitter;
-        submitter.enter(Location::caller())?;
+        submitter.enter(SourceLine::caller())?;
         wait::until(submitter, Until::Finished(self.task?))?;
         sanitizer::acquire(Arc::as_ptr(&self.copy).addr());
         let copy = lock(&self.copy).take();

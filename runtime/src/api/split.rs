@@ -6,9 +6,10 @@ use super::scope::Scope;
 use crate::graph::block::{Block, RawBlock, ShapeHolder};
 use crate::graph::handle::Data;
 use crate::graph::relations::Cut;
-use crate::graph::split::{self, Region, slice_len, steps};
+use crate::graph::split::{self, Region, slice_len};
 use crate::kernel::access::Mode;
 use crate::kernel::slot::SlotPtr;
+use crate::support::layout::{Layout, Shape};
 
 impl<'s> Scope<'s, '_> {
     /// Splits a slice into parts of `len` values; the last may be shorter.
@@ -85,28 +86,23 @@ impl<'s> Scope<'s, '_> {
         assert!(rows.checked_mul(cols) == Some(len), "{len} values are not {rows} x {cols}");
         assert!(block.0 > 0 && block.1 > 0, "cannot split into blocks of no values");
         unsafe fn point<T>(whole: SlotPtr, part: SlotPtr, region: Region) {
-            let Region { offset, rows, cols, stride } = region;
+            let Layout { shape: Shape { extents: [rows, cols, _], .. }, strides } = region.layout;
+            let stride = strides[1] / size_of::<T>();
             // SAFETY: P1 gives D2, D3 and K1.
             unsafe {
-                let start = whole.pointer::<[T]>().cast::<T>().wrapping_add(offset);
+                let start = whole.pointer::<[T]>().cast::<T>().wrapping_byte_add(region.offset());
                 let holder = ShapeHolder::new(RawBlock { start, rows, cols, stride });
                 part.point_to(holder.pointer());
                 *part.contents() = Some(Box::new(holder));
             }
         }
-        let mut regions = steps(cols, block.1).flat_map(|c| {
-            steps(rows, block.0).map(move |r| Region {
-                offset: c.start * rows + r.start,
-                rows: r.len(),
-                cols: c.len(),
-                stride: rows,
-            })
-        });
+        let shape = Shape { element_bytes: size_of::<T>(), extents: [rows, cols, 1] };
+        let tile = [block.0, block.1, 1];
+        let mut regions = Region::of_tiles(shape.packed(), tile);
         let whole = data.used(Mode::Write);
-        let cut = Cut::Blocks { rows, block };
         // SAFETY: P1; the regions tile the slice, whose values are of type `T`.
         let parts = unsafe {
-            split::split(self.graph, whole, cut, size_of::<T>(), &mut regions, point::<T>)
+            split::split(self.graph, whole, Cut::Tiles { shape, tile }, &mut regions, point::<T>)
         };
         let rows = rows.div_ceil(block.0);
         let cols = cols.div_ceil(block.1);

@@ -48,14 +48,27 @@ fn locate(graph: &Graph, slot: SlotPtr, address: usize) {
 
 /// A slot for a zeroed `[T]`, which is allocated when its first writer starts.
 pub(crate) fn scratch<T: Plain>(graph: &Graph, len: usize) -> SlotPtr {
-    let slot = graph.new_slot((len as u64).saturating_mul(size_of::<T>() as u64));
+    let bytes = (len as u64).saturating_mul(size_of::<T>() as u64);
+    unallocated(graph, bytes, Box::new(scratch_memory::<T>(graph, len)))
+}
+
+/// The contents of a zeroed `[T]`, for a slot of this graph.
+pub(super) fn scratch_memory<T: Plain>(graph: &Graph, len: usize) -> Scratch<T> {
+    // SAFETY: A1; a slot's contents are dropped before their scope ends.
+    let zones = unsafe { Stable::new(&graph.submitter.services.team.zones) };
+    Scratch { zones, len, buffer: None }
+}
+
+/// A slot for a datum of zeros, which `contents` allocates.
+#[inline]
+pub(super) fn unallocated(graph: &Graph, bytes: u64, contents: Box<dyn Contents>) -> SlotPtr {
+    let slot = graph.new_slot(bytes);
     relations::add_traits(slot, Traits::UNALLOCATED | Traits::OWNED);
-    // SAFETY: A1 for the zones. D2, as no task names the slot. D3 holds because the first task to
-    // name the slot prepares it, and fails the scope if it cannot.
+    // SAFETY: D2, as no task names the slot. D3 holds because the first task to name the slot prepares
+    // it, and fails the scope if it cannot.
     unsafe {
-        let zones = Stable::new(&graph.submitter.services.team.zones);
         slot.point_to(AnyPointer::UNSET);
-        *slot.contents() = Some(Box::new(Scratch::<T> { zones, len, buffer: None }));
+        *slot.contents() = Some(contents);
     }
     graph.recordings.note_made(slot, Renewal::Zeros);
     slot

@@ -35,6 +35,7 @@ mod slot_table;
 pub(crate) mod space;
 pub(crate) mod split;
 pub(crate) mod state;
+pub(crate) mod strided;
 pub(crate) mod submit;
 pub(crate) mod submitter;
 pub(crate) mod summary;

@@ -2,7 +2,6 @@
 //! are settled; only then can the task be linked.
 #![forbid(unsafe_code)]
 
-use std::panic::Location;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -17,13 +16,14 @@ use crate::kernel::access::{Mode, Use};
 use crate::kernel::slot::SlotPtr;
 use crate::kernel::spec::Spec;
 use crate::support::error::{Error, ErrorKind};
+use crate::support::source_line::SourceLine;
 
 pub(crate) const READS_RECORDED: &str = "reads a datum inside `record` that a recorded task writes, though that \
     task has not run; read it after a replay";
 
 /// Waits for room for a task, and says whether the scope still takes tasks.
 #[cold]
-pub(crate) fn admit(graph: &Graph, location: &Location<'_>) -> Result<(), Error> {
+pub(crate) fn admit(graph: &Graph, location: SourceLine) -> Result<(), Error> {
     let submitter = &graph.submitter;
     submitter.enter(location)?;
     wait::for_room(submitter, 1)?;
@@ -37,7 +37,7 @@ pub(crate) fn admit(graph: &Graph, location: &Location<'_>) -> Result<(), Error>
 
 /// As [`admit`], with no call while the window is known to have room.
 #[inline]
-pub(crate) fn admit_quickly(graph: &Graph, location: &Location<'_>) -> Result<(), Error> {
+pub(crate) fn admit_quickly(graph: &Graph, location: SourceLine) -> Result<(), Error> {
     let submitter = &graph.submitter;
     if submitter.pool.submitted() < submitter.room_until.get() && !submitter.has_failed() {
         return Ok(());

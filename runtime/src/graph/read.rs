@@ -1,7 +1,5 @@
 //! The submitter's own uses of a datum: in place once the tasks before have ended, or by a task that copies it.
 
-use std::panic::Location;
-
 use super::family::{self, Slots};
 use super::internal::{self, Duty};
 use super::prepare::{self, READS_RECORDED};
@@ -16,14 +14,18 @@ use crate::kernel::observer::ScopeEvent;
 use crate::kernel::slot::SlotPtr;
 use crate::kernel::spec::Spec;
 use crate::support::error::Error;
+use crate::support::source_line::SourceLine;
 use smallvec::SmallVec;
 
 /// While this lives, no task that conflicts with the submitter's access is accepted.
-pub(crate) struct Inspection<'a>(&'a Graph);
+pub(crate) struct Inspection<'a>(&'a Graph, Use);
 
 impl Drop for Inspection<'_> {
     fn drop(&mut self) {
-        self.0.held_by_host.borrow_mut().pop();
+        let Self(graph, own) = *self;
+        let mut held = graph.held_by_host.borrow_mut();
+        let place = held.iter().rposition(|held| held.slot == own.slot && held.mode == own.mode);
+        held.remove(place.expect("an inspection's access is listed"));
     }
 }
 
@@ -31,7 +33,7 @@ impl Drop for Inspection<'_> {
 #[track_caller]
 pub(crate) fn inspect(graph: &Graph, read: Use) -> Result<Inspection<'_>, Error> {
     let submitter = &graph.submitter;
-    submitter.enter(Location::caller())?;
+    submitter.enter(SourceLine::caller())?;
     let call = Spec::of_call("inspect");
     wait::check_may_wait(submitter, Some(&call))?;
     let leaves = prepare_leaves(graph, read, &call)?;
@@ -51,7 +53,7 @@ fn hold<'g>(graph: &'g Graph, used: Use, leaves: &[SlotPtr]) -> Result<Inspectio
     check_readable(&graph.submitter.scope().failures, leaves)?;
     graph.held_by_host.borrow_mut().push(used);
     graph.submitter.room_until.set(0);
-    Ok(Inspection(graph))
+    Ok(Inspection(graph, used))
 }
 
 /// Waits for every task so far that uses a datum. [`end_modification`] should follow the change.

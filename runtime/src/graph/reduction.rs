@@ -8,7 +8,6 @@ use std::borrow::BorrowMut;
 use std::cell::Cell;
 use std::fmt;
 use std::marker::PhantomData;
-use std::panic::Location;
 use std::sync::Arc;
 
 use neardag_topology::WorkerId;
@@ -26,9 +25,10 @@ use crate::kernel::slot::{AnyPointer, Contents, SlotPtr};
 use crate::memory::contents::{self, Adopted};
 use crate::support::arena::Stable;
 use crate::support::boxed::Boxed;
+use crate::support::source_line::SourceLine;
 
 /// The most copies of a deterministic reduction.
-const MOST_LANES: usize = 1 << 16;
+pub const MOST_LANES: usize = 1 << 16;
 
 /// How many copies a deterministic reduction has; or zero for a copy per worker.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -146,7 +146,7 @@ fn add_state(
         copy_slots: (0..lanes.max(1)).map(|_| graph.new_slot(0)).collect(),
         deterministic: lanes > 0,
         identity: functions.map(|functions| Identity { functions, lanes }),
-        location: Location::caller(),
+        location: SourceLine::caller(),
         copy_count: copies.count,
         copies: copies.merger,
         next_slot: Cell::new(0),
@@ -205,7 +205,7 @@ pub struct Reduction<'s, T: ?Sized> {
     /// The first copy slot.
     slot: SlotPtr,
     generation: u32,
-    lanes: Lanes,
+    pub(crate) lanes: Lanes,
     invariant: PhantomData<Invariant<'s, T>>,
 }
 
@@ -357,6 +357,26 @@ fn next_copy(state: &ReductionState) -> (SlotPtr, CopyOf) {
     (state.copy_slots[lane], CopyOf::Lane(lane as u32))
 }
 
+/// The copy slot and the lane for the next access to the deterministic reduction whose first copy slot is
+/// `named`; or `None` if that is stale.
+pub(crate) fn next_lane(graph: &Graph, named: Use) -> Option<(SlotPtr, u32)> {
+    // SAFETY: there is no operator.
+    match unsafe { choose_copy(graph, named, CopyOf::NextLane) }? {
+        (slot, CopyOf::Lane(lane)) => Some((slot, lane)),
+        _ => None,
+    }
+}
+
+/// The private copy of a worker or a lane.
+///
+/// # Safety
+/// `slot` must be a copy slot of a reduction into a `T` (R3), and the copy must be the caller's (R1, R2).
+#[inline(always)]
+pub(crate) unsafe fn private_copy<T: ?Sized>(slot: SlotPtr, index: usize) -> *mut T {
+    // SAFETY: the caller's promise.
+    unsafe { (*slot.pointer::<dyn Contribute<T>>()).copy(index) }
+}
+
 /// Gives back the lane that an access has been bound to, since no task is going to have that access.
 pub(super) fn unbind_lane(copy: SlotPtr) {
     if let Some(state) = relations::copy_of(copy) {
@@ -387,7 +407,7 @@ impl<'t, T: ?Sized> Lend<'t> for Reduce<'_, T> {
             CopyOf::NextLane | CopyOf::Operator(..) => unreachable!("a task's accesses are bound"),
         };
         // SAFETY: V1 and R3, with R1 or R2.
-        unsafe { &mut *(*self.slot.pointer::<dyn Contribute<T>>()).copy(index) }
+        unsafe { &mut *private_copy(self.slot, index) }
     }
 }
 

@@ -10,7 +10,6 @@
 
 use std::any::TypeId;
 use std::cell::{Cell, RefCell};
-use std::panic::Location;
 use std::sync::Arc;
 
 use neardag_topology::Crew;
@@ -18,6 +17,7 @@ use neardag_topology::Crew;
 use crate::kernel::access::{Mode, Use};
 use crate::kernel::slot::SlotPtr;
 use crate::support::arena::Stable;
+use crate::support::source_line::SourceLine;
 
 pub(crate) type ReductionPtr = Arc<ReductionState>;
 
@@ -37,7 +37,7 @@ pub(crate) struct ReductionState {
     /// `None` if the functions capture something.
     pub(super) identity: Option<Identity>,
     /// Where the reduction was declared.
-    pub(super) location: &'static Location<'static>,
+    pub(super) location: SourceLine,
     pub(super) copy_count: usize,
     pub(super) copies: Stable<dyn Merge>,
     /// The copy slot of the next access.

@@ -8,6 +8,7 @@ use super::launch::grid::Attachment;
 use super::reduction_state::ReductionPtr;
 use crate::kernel::access::Use;
 use crate::kernel::slot::SlotPtr;
+use crate::support::layout::{Layout, Shape};
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 
@@ -150,6 +151,8 @@ pub(crate) struct Relations {
     pub(super) streak: Streak,
     /// With `Traits::ATTACHED`, the grid.
     pub(super) member: Option<Attachment>,
+    /// For an array with gaps, on a machine with several zones.
+    pub(super) layout: Option<Box<Layout>>,
 }
 
 /// A way of cutting a slice into parts.
@@ -159,8 +162,8 @@ pub(crate) enum Cut {
     Every(usize),
     /// In two, before this value.
     At(usize),
-    /// As a column-major matrix with `rows`, into blocks of `block` (rows, columns).
-    Blocks { rows: usize, block: (usize, usize) },
+    /// As an array of `shape`, into boxes of `tile`.
+    Tiles { shape: Shape, tile: [usize; 3] },
 }
 
 /// The tasks that have named a datum with many parts in quick succession, and in the same way.

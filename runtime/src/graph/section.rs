@@ -1,8 +1,6 @@
 //! Opens and closes sections, waits for one, and recovers the data that one has spoiled.
 #![forbid(unsafe_code)]
 
-use std::panic::Location;
-
 use super::internal::{self, Duty};
 pub(crate) use super::section_stack::{ClosedSection, Reach};
 use super::state::Graph;
@@ -12,6 +10,7 @@ use super::{family, merge, prepare};
 use crate::kernel::access::{Mode, Use};
 use crate::kernel::spec::Spec;
 use crate::support::error::Error;
+use crate::support::source_line::SourceLine;
 use std::ops::RangeInclusive;
 
 /// Calls `submit` in a new section, which adds `priority` to that of its tasks.
@@ -35,8 +34,9 @@ pub(crate) fn run(
     close(graph)
 }
 
+/// Opens a section, which must be [closed](close) before the one around it.
 #[track_caller]
-fn open(graph: &Graph, priority: i64, reach: Reach) {
+pub(crate) fn open(graph: &Graph, priority: i64, reach: Reach) {
     let spec = Spec::of_call("section");
     graph.submitter.succeeded(prepare::check_not_recording(graph, &spec));
     if graph.submitter.scope().is_expansion() {
@@ -49,7 +49,7 @@ fn open(graph: &Graph, priority: i64, reach: Reach) {
     merge::end_direct_contributions(graph);
 }
 
-fn close(graph: &Graph) -> ClosedSection {
+pub(crate) fn close(graph: &Graph) -> ClosedSection {
     let section = graph.sections.pop();
     graph.submitter.set_annotation(Annotations::SECTION, !graph.sections.is_empty());
     merge::end_direct_contributions(graph);
@@ -71,7 +71,7 @@ pub(crate) fn wait(graph: &Graph, section: ClosedSection) -> Result<(), Error> {
 #[track_caller]
 pub(crate) fn wait_for_tasks(graph: &Graph, section: &ClosedSection) -> Result<(), Error> {
     let submitter = &graph.submitter;
-    submitter.enter(Location::caller())?;
+    submitter.enter(SourceLine::caller())?;
     // Observers hear of the wait even if it is over at once.
     let gate = submitter.pool.gate_after(&section.tasks);
     wait::until(submitter, gate.map_or(Until::Returned(0), Until::Finished))?;

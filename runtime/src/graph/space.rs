@@ -86,4 +86,12 @@ impl Spaces {
             }
         }
     }
+
+    /// Brings back the data that are `wanted`, so that the host may change them.
+    pub(crate) fn write_back_some(&self, submitter: &Submitter, wanted: impl Fn(SlotPtr) -> bool) {
+        let residents = self.0.iter().flat_map(|space| space.residents());
+        for slot in residents.filter(|&slot| wanted(slot)) {
+            self.write_back(submitter, slot, HostUse::Write);
+        }
+    }
 }

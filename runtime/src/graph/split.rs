@@ -14,20 +14,41 @@ use crate::kernel::observer::ScopeEvent;
 use crate::kernel::slot::{AnyPointer, SlotPtr};
 use crate::memory::locality;
 use crate::memory::zones::Zones;
+use crate::support::layout::{Layout, Shape, Tile};
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// Where a part lies in its whole, in values.
-#[derive(Clone, Copy)]
-pub(crate) struct Region {
-    pub(crate) offset: usize,
-    pub(crate) rows: usize,
-    pub(crate) cols: usize,
-    pub(crate) stride: usize,
-}
-
 /// Points the part at its region of the whole. Only the task of P1 may call it.
 pub(crate) type PointPart = unsafe fn(whole: SlotPtr, part: SlotPtr, Region);
+
+/// Where a part lies in its whole.
+#[derive(Clone, Copy)]
+pub(crate) struct Region {
+    /// The coordinates of the part's first element.
+    pub(crate) corner: [usize; 3],
+    /// The part's shape, with the whole's strides.
+    pub(crate) layout: Layout,
+}
+
+impl Region {
+    /// Some values of a slice.
+    pub(crate) fn of_range(range: Range<usize>, element_bytes: usize) -> Self {
+        let shape = Shape { element_bytes, extents: [range.len(), 1, 1] };
+        Self { corner: [range.start, 0, 0], layout: shape.packed() }
+    }
+
+    /// The tiles of a whole.
+    pub(crate) fn of_tiles(whole: Layout, tile: [usize; 3]) -> impl Iterator<Item = Self> {
+        let region =
+            move |Tile { corner, shape }| Self { corner, layout: Layout { shape, ..whole } };
+        whole.shape.tiles(tile).map(region)
+    }
+
+    /// The bytes from the whole's first element to the part's.
+    pub(crate) fn offset(&self) -> usize {
+        self.layout.offset_of(self.corner)
+    }
+}
 
 /// Makes a slot for each region or, if the scope fails, one for each size that no task can ever use.
 /// Those keep their sizes, since the program may go on to split them. A `cut` that the whole has had
@@ -40,16 +61,14 @@ pub(crate) unsafe fn split(
     graph: &Graph,
     whole: Use,
     cut: Cut,
-    value_bytes: usize,
     regions: &mut dyn Iterator<Item = Region>,
     point: PointPart,
 ) -> Vec<SlotPtr> {
-    let new_slot =
-        |region: Region| graph.new_slot((region.rows * region.cols * value_bytes) as u64);
+    let new_slot = |region: Region| graph.new_slot(region.layout.shape.bytes() as u64);
     if !graph.submitter.succeeded(prepare::to_restructure(graph, whole, "split")) {
         let mut by_size = FxHashMap::default();
         let shared_slot = |region: Region| {
-            *by_size.entry(region.rows * region.cols).or_insert_with(|| new_slot(region))
+            *by_size.entry(region.layout.shape.bytes()).or_insert_with(|| new_slot(region))
         };
         return regions.map(shared_slot).collect();
     }
@@ -70,14 +89,14 @@ pub(crate) unsafe fn split(
     let can_locate = move || services.team.zones.are_several() && whole.extent().start != 0;
     let is_located = can_locate();
     if is_located {
-        locate_parts(&services.team.zones, whole, &placed, value_bytes);
+        locate_parts(&services.team.zones, whole, &placed);
         for &part in &parts {
             graph.submitter.notify(|| ScopeEvent::DatumAdded(part));
         }
     }
     partition::activate(graph, whole, Some(partition), move || {
         if !is_located && can_locate() {
-            locate_parts(&services.team.zones, whole, &placed, value_bytes);
+            locate_parts(&services.team.zones, whole, &placed);
         }
         for (part, region) in placed {
             // SAFETY: P1; this is that task, and the caller has answered for the regions.
@@ -87,17 +106,22 @@ pub(crate) unsafe fn split(
     parts
 }
 
-/// The ranges that a cut of a slice of `len` values gives.
+/// The ranges that a cut of a slice of `len` values gives. Tiles are counted in bytes, as if they lay end to end.
 pub(crate) fn ranges(cut: Cut, len: usize) -> Box<dyn Iterator<Item = Range<usize>>> {
     match cut {
         Cut::Every(step) => Box::new(steps(len, step)),
         Cut::At(mid) => Box::new([0..mid.min(len), mid.min(len)..len].into_iter()),
-        Cut::Blocks { .. } => unreachable!("blocks are no ranges"),
+        Cut::Tiles { shape, tile } => {
+            Box::new(shape.tiles(tile).scan(0, |end, Tile { shape, .. }| {
+                *end += shape.bytes();
+                Some(*end - shape.bytes()..*end)
+            }))
+        }
     }
 }
 
 /// `0..len` in steps of `step`.
-pub(crate) fn steps(len: usize, step: usize) -> impl Iterator<Item = Range<usize>> {
+fn steps(len: usize, step: usize) -> impl Iterator<Item = Range<usize>> {
     (0..len).step_by(step).map(move |start| start..len.min(start.saturating_add(step)))
 }
 
@@ -110,18 +134,15 @@ pub(crate) unsafe fn split_slice<T>(graph: &Graph, whole: Use, cut: Cut) -> Vec<
     unsafe fn point<T>(whole: SlotPtr, part: SlotPtr, region: Region) {
         // SAFETY: P1 gives D2 and D3.
         unsafe {
-            let start = whole.pointer::<[T]>().cast::<T>().wrapping_add(region.offset);
-            part.point_to(AnyPointer::new(std::ptr::slice_from_raw_parts_mut(start, region.rows)));
+            let start = whole.pointer::<[T]>().cast::<T>().wrapping_byte_add(region.offset());
+            let len = region.layout.shape.extents[0];
+            part.point_to(AnyPointer::new(std::ptr::slice_from_raw_parts_mut(start, len)));
         }
     }
-    let mut regions = ranges(cut, slice_len::<T>(whole.slot)).map(|range| Region {
-        offset: range.start,
-        rows: range.len(),
-        cols: 1,
-        stride: 0,
-    });
+    let mut regions = ranges(cut, slice_len::<T>(whole.slot))
+        .map(|range| Region::of_range(range, size_of::<T>()));
     // SAFETY: P1; the regions tile the slice, whose values are of type `T`.
-    unsafe { split(graph, whole, cut, size_of::<T>(), &mut regions, point::<T>) }
+    unsafe { split(graph, whole, cut, &mut regions, point::<T>) }
 }
 
 /// The length of a slice of `T`. For a stale handle it is meaningless, but a split is then refused.
@@ -152,13 +173,12 @@ fn adopt(whole: SlotPtr, cut: Cut, parts: &[SlotPtr]) -> usize {
     partition
 }
 
-fn locate_parts(zones: &Zones, whole: SlotPtr, placed: &[(SlotPtr, Region)], value_bytes: usize) {
-    let start = whole.extent().start;
-    for &(part, Region { offset, rows, cols, stride }) in placed {
-        let end = offset + (cols - 1) * stride + rows;
-        let span = start + offset * value_bytes..start + end * value_bytes;
-        locality::enter(zones, &part, span, cols == 1 || rows == stride);
-        if part.place() == Place::UNKNOWN && cols == 1 && whole.place() != Place::UNKNOWN {
+fn locate_parts(zones: &Zones, whole: SlotPtr, placed: &[(SlotPtr, Region)]) {
+    for &(part, region) in placed {
+        let start = whole.extent().start + region.offset();
+        let is_contiguous = region.layout.is_contiguous();
+        locality::enter(zones, &part, start..start + region.layout.span(), is_contiguous);
+        if part.place() == Place::UNKNOWN && is_contiguous && whole.place() != Place::UNKNOWN {
             // The whole is the program's own memory, and was worth asking the kernel about.
             part.set_place(zones.locate_any_size(part.extent()));
         }
@@ -181,9 +201,11 @@ pub(crate) fn unsplit(graph: &Graph, datum: Use) {
     }
     let parts = family::descendants(whole);
     let services = graph.submitter.services;
+    let has_gaps = relations::get(whole, |own| own.layout.is_some());
     partition::activate(graph, whole, None, move || {
         if whole.extent().start != 0 {
-            whole.set_place(services.team.zones.locate(whole.extent()));
+            let place = services.team.zones.locate(whole.extent());
+            whole.set_place(if has_gaps { place.fixed() } else { place });
         }
     });
     relations::update(whole, |own| {

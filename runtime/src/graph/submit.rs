@@ -6,8 +6,6 @@
 //! any other access, `prepare` first readies the data; the task is then linked to their leaves in the
 //! same way.
 
-use std::panic::Location;
-
 use super::relations::{self, Traits};
 use super::state::Graph;
 use super::{family, internal, prepare};
@@ -17,6 +15,7 @@ use crate::kernel::pool::Unsealed;
 use crate::kernel::slot::Stamp;
 use crate::kernel::spec::Spec;
 use crate::kernel::task::{Flags, TaskPtr};
+use crate::support::source_line::SourceLine;
 
 /// Submits one of the program's tasks, or drops it if the scope has failed or fails now.
 ///
@@ -46,7 +45,7 @@ pub(crate) unsafe fn task<J: Job>(graph: &Graph, spec: Spec<'_>, job: J) {
 /// Waits for room, and returns whether the task may be direct. If the scope has failed it is not, and
 /// `indirect_task` drops it.
 #[cold]
-fn admit(graph: &Graph, location: &Location<'_>) -> bool {
+fn admit(graph: &Graph, location: SourceLine) -> bool {
     prepare::admit(graph, location).is_ok() && graph.is_unrestricted()
 }
 

@@ -3,7 +3,6 @@
 //! Only the submitter's thread uses a [`Submitter`], so none of it is locked.
 
 use std::cell::Cell;
-use std::panic::Location;
 use std::sync::Arc;
 
 use neardag_schedulers::WorkerId;
@@ -18,6 +17,7 @@ use crate::kernel::task::TaskPtr;
 use crate::kernel::token::Token;
 use crate::support::arena::Stable;
 use crate::support::error::{Error, ErrorKind};
+use crate::support::source_line::SourceLine;
 use crate::workers::blocking::BodyQueue;
 use crate::workers::caller_slot::Pace;
 
@@ -123,13 +123,13 @@ impl Submitter {
     /// Begins a call on the scope. It fails the scope if the call comes from one of the scope's own
     /// tasks, or from a forked child.
     #[inline]
-    pub(crate) fn enter(&self, location: &Location<'_>) -> Result<(), Error> {
+    pub(crate) fn enter(&self, location: SourceLine) -> Result<(), Error> {
         self.scope().machine.check_process()?;
         if self.phase.get() == Phase::Submitting { Ok(()) } else { Err(self.reentered(location)) }
     }
 
     #[cold]
-    fn reentered(&self, location: &Location<'_>) -> Error {
+    fn reentered(&self, location: SourceLine) -> Error {
         let cause = format!("a scope was used at {location} from inside one of its own tasks");
         let error = Error::new(ErrorKind::Misuse, cause);
         self.scope().failures.fail(error.clone());

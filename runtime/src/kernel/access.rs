@@ -8,6 +8,7 @@ use super::slot::SlotPtr;
 
 /// How a task uses a datum. A stronger mode comes later.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(u8)]
 pub(crate) enum Mode {
     Read,
     /// Adds to a copy that belongs to the running worker. It is ordered as a read.

@@ -3,11 +3,11 @@
 
 use std::borrow::Cow;
 use std::fmt::Display;
-use std::panic::Location;
 
 use neardag_topology::{WorkerId, ZoneId};
 
 use crate::support::error::{Error, ErrorKind, Origin};
+use crate::support::source_line::SourceLine;
 
 /// Where a program asks a task to run.
 #[derive(Clone, Copy)]
@@ -37,7 +37,7 @@ pub(crate) struct Spec<'s> {
     pub(crate) priority: i64,
     pub(crate) cost: Option<f64>,
     pub(crate) affinity: Option<Affinity>,
-    pub(crate) location: &'static Location<'static>,
+    pub(crate) location: SourceLine,
 }
 
 impl<'s> Spec<'s> {
@@ -50,7 +50,7 @@ impl<'s> Spec<'s> {
             priority: 0,
             cost: None,
             affinity: None,
-            location: Location::caller(),
+            location: SourceLine::caller(),
         }
     }
 

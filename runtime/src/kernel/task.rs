@@ -13,7 +13,6 @@
 use std::borrow::Cow;
 use std::cell::{Cell, OnceCell, RefCell, UnsafeCell};
 use std::mem::MaybeUninit;
-use std::panic::Location;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use neardag_schedulers::{Costs, WorkerId, ZoneId};
@@ -30,6 +29,7 @@ use super::spec::{Affinity, Spec};
 use crate::support::arena::Stable;
 use crate::support::error::{BoxError, Origin};
 use crate::support::platform::{prefetch_to_read, prefetch_to_write};
+use crate::support::source_line::SourceLine;
 use crate::support::sync::INLINE_EDGES;
 
 pub(crate) type TaskPtr = Stable<Task>;
@@ -104,7 +104,7 @@ pub(crate) struct Task {
     job: UnsafeCell<JobRoom>,
 
     name: Cell<*const str>,
-    location: Cell<&'static Location<'static>>,
+    location: Cell<SourceLine>,
     rare: OnceCell<Box<Rare>>,
 }
 
@@ -165,7 +165,7 @@ impl Task {
             executor: Cell::new(ExecutorId(0)),
             job: UnsafeCell::new(JobRoom([MaybeUninit::uninit(); INLINE_BYTES])),
             name: Cell::new(""),
-            location: Cell::new(Location::caller()),
+            location: Cell::new(SourceLine::caller()),
             rare: OnceCell::new(),
         }
     }
@@ -440,7 +440,7 @@ impl Task {
     }
 
     #[inline]
-    pub(crate) fn location(&self) -> &'static Location<'static> {
+    pub(crate) fn location(&self) -> SourceLine {
         self.location.get()
     }
 

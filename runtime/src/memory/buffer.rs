@@ -20,7 +20,7 @@ use crate::support::plain::Plain;
 use crate::support::{platform, sanitizer};
 
 /// Buffers never share a cache line, nor the pair of lines that processors fetch together.
-const ALIGNMENT: usize = 128;
+pub(crate) const ALIGNMENT: usize = 128;
 
 /// A zeroed slice from [`Runtime::buffer`](crate::Runtime::buffer). It derefs to `[T]`, and may
 /// outlive the runtime.

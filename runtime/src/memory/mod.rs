@@ -12,6 +12,7 @@ mod pages;
 pub(crate) mod payload;
 mod spare_mappings;
 mod steering;
+pub(crate) mod strided;
 pub(crate) mod zones;
 #[cfg(test)]
 mod zones_tests;

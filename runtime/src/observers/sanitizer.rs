@@ -67,6 +67,17 @@ impl ThreadObserver for OnThread {
         true
     }
 
+    /// The deferral passes on what is acquired here to the threads that run the body.
+    fn defers(&self, token: &Token) {
+        acquire(token.task().address());
+        token.each_leaf(&mut |Use { slot, mode, .. }| {
+            acquire(writers_address(slot));
+            if mode.writes() {
+                acquire(readers_address(slot));
+            }
+        });
+    }
+
     fn ends(&self) {
         self.open.borrow_mut().pop().expect("a task has begun").into_iter().for_each(release);
     }
@@ -78,7 +89,11 @@ impl ScopeObserver for OnScope {
     fn notice(&self, event: &ScopeEvent) {
         match *event {
             ScopeEvent::TaskMade(task) => release(task.address()),
-            ScopeEvent::DatumRead(slot) => acquire(writers_address(slot)),
+            ScopeEvent::DatumRead(slot) => {
+                // The submitter may also change the datum.
+                acquire(writers_address(slot));
+                acquire(readers_address(slot));
+            }
             ScopeEvent::Drained => acquire(self.0.address()),
             _ => {}
         }

@@ -6,6 +6,7 @@ use std::panic::{AssertUnwindSafe, Location, catch_unwind};
 use std::sync::Arc;
 
 use super::foreign;
+use super::source_line::SourceLine;
 
 pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -61,7 +62,7 @@ pub(crate) struct Origin {
     pub(crate) name: String,
     /// Whether `name` is that of one of our methods, and not of a task.
     pub(crate) is_call: bool,
-    pub(crate) location: &'static Location<'static>,
+    pub(crate) location: SourceLine,
 }
 
 /// A body's error, with the part of its submission that had it. [`Error::task_failed`] takes this apart, so that
@@ -97,7 +98,7 @@ impl Error {
 
     /// An error about a task; `predicate` continues a sentence whose subject is the task.
     pub(crate) fn of_task(kind: ErrorKind, origin: Origin, predicate: impl fmt::Display) -> Self {
-        let message = format!("{origin} {predicate}");
+        let message = origin.sentence(&predicate);
         Self(Arc::new(Inner { kind, origin: Some(origin), message, source: None, rank: None }))
     }
 
@@ -107,8 +108,10 @@ impl Error {
             Err(source) => (String::new(), source),
         };
         let message = match catch(|| source.to_string()) {
-            Ok(cause) => format!("{origin} failed: {cause}{place}"),
-            Err(_) => format!("{origin} failed with an error that cannot be shown{place}"),
+            Ok(cause) => origin.sentence(&format_args!("failed: {cause}{place}")),
+            Err(_) => {
+                origin.sentence(&format_args!("failed with an error that cannot be shown{place}"))
+            }
         };
         Self(Arc::new(Inner {
             kind: ErrorKind::Failed,
@@ -137,6 +140,12 @@ impl Error {
 
     /// Where the task at fault was submitted.
     pub fn location(&self) -> Option<&'static Location<'static>> {
+        self.source_line()?.in_rust()
+    }
+
+    /// As [`location`](Self::location), in any language.
+    #[doc(hidden)]
+    pub fn source_line(&self) -> Option<SourceLine> {
         self.0.origin.as_ref().map(|origin| origin.location)
     }
 
@@ -144,6 +153,18 @@ impl Error {
     pub fn downcast_ref<E: std::error::Error + 'static>(&self) -> Option<&E> {
         let source = self.0.source.as_ref()?;
         source.downcast_ref().or_else(|| source.downcast_ref::<Self>()?.downcast_ref())
+    }
+}
+
+impl Origin {
+    /// A sentence with this as its subject. A line in another language comes last, since programs in those
+    /// languages have only the text to match, and in release 0.1 the predicate followed the name.
+    fn sentence(&self, predicate: &dyn fmt::Display) -> String {
+        if !self.location.is_foreign() {
+            return format!("{self} {predicate}");
+        }
+        let unplaced = Self { location: SourceLine::caller(), ..self.clone() };
+        format!("{unplaced} {predicate} (at {})", self.location)
     }
 }
 
@@ -159,7 +180,7 @@ pub(crate) fn describe(
     out: &mut dyn fmt::Write,
     name: &str,
     is_call: bool,
-    location: &Location<'_>,
+    location: SourceLine,
 ) -> fmt::Result {
     match (name, is_call, foreign::is_users(location)) {
         (name, true, true) => write!(out, "the call of {name:?} at {location}"),

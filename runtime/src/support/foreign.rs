@@ -1,10 +1,10 @@
 //! What changes when the host is written in another language, and reaches us through a binding.
 #![forbid(unsafe_code)]
 
-use std::panic::Location;
 use std::sync::OnceLock;
 
 use super::sanitizer;
+use super::source_line::SourceLine;
 
 static BINDING_FOLDER: OnceLock<&'static str> = OnceLock::new();
 
@@ -23,7 +23,8 @@ pub(crate) fn is_host_foreign() -> bool {
 }
 
 /// Whether `location` is in the user's code, and not in ours or a binding's.
-pub(crate) fn is_users(location: &Location<'_>) -> bool {
+pub(crate) fn is_users(location: SourceLine) -> bool {
+    let Some(location) = location.in_rust() else { return true };
     let own_folder = file!().trim_end_matches("support/foreign.rs");
     let is_within = |folder: &str| location.file().starts_with(folder);
     !is_within(own_folder) && !BINDING_FOLDER.get().is_some_and(|folder| is_within(folder))

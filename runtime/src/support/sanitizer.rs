@@ -58,7 +58,7 @@ pub fn is_present() -> bool {
 
 /// Orders what this thread has done before whatever follows an [`acquire`] of `address`.
 #[inline]
-pub(crate) fn release(address: usize) {
+pub fn release(address: usize) {
     if let Some(calls) = CALLS.get() {
         (calls.release)(without_provenance(address));
     }
@@ -66,7 +66,7 @@ pub(crate) fn release(address: usize) {
 
 /// Orders what this thread will do after every [`release`] of `address` so far.
 #[inline]
-pub(crate) fn acquire(address: usize) {
+pub fn acquire(address: usize) {
     if let Some(calls) = CALLS.get() {
         (calls.acquire)(without_provenance(address));
     }

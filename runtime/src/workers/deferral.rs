@@ -29,6 +29,7 @@ use crate::kernel::task::Flags;
 use crate::kernel::token::Token;
 use crate::support::arena::Stable;
 use crate::support::error::{BoxError, catch};
+use crate::support::sanitizer;
 use crate::support::sync::lock;
 
 pub(crate) type BoxFuture<'s> = Pin<Box<dyn Future<Output = Result<(), BoxError>> + Send + 's>>;
@@ -107,6 +108,7 @@ impl Job for DeferredJob {
     /// Gives the outcome of the future, which has ended.
     unsafe fn run(&mut self, context: &ExecutionContext) -> Result<(), BoxError> {
         context.visit(&self.uses);
+        sanitizer::acquire(self.deferral.address());
         let outcome = match &mut lock(&self.deferral.state).phase {
             Phase::Ended(outcome) => outcome.take(),
             _ => None,
@@ -146,6 +148,7 @@ impl Deferral {
         let task = token.task();
         let mut state = lock(&self.state);
         if matches!(state.phase, Phase::New) {
+            sanitizer::release(self.address());
             state.began = Some(Instant::now());
             self.team.outside.add(task, Waker::from(Arc::clone(self)), self.awaited());
         }
@@ -182,6 +185,18 @@ impl Deferral {
 
     /// Polls the future, unless the scope has failed. The future is dropped if it is not pending.
     fn poll(self: &Arc<Self>) -> Poll<Outcome> {
+        sanitizer::acquire(self.address());
+        let polled = self.poll_future();
+        sanitizer::release(self.address());
+        polled
+    }
+
+    /// What ThreadSanitizer synchronises on.
+    fn address(&self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
+
+    fn poll_future(self: &Arc<Self>) -> Poll<Outcome> {
         self.scope.float_mode().restore();
         let mut slot = lock(&self.future);
         let future = slot.as_mut().expect("a future that has ended is not polled");

@@ -1,16 +1,17 @@
 //! The submitter's own uses of a datum of either kind.
 
-use std::panic::Location;
-
 use super::data::{AnyData, Target};
 use super::scope::AnyScope;
 use crate::api::read::Ticket;
 use crate::engines::ranks::calls::{self, Checkpoint, ReadOut};
 use crate::graph::handle::Data;
 use crate::graph::read::{self, Inspection};
+use crate::graph::section;
+use crate::graph::wait::{self, Until};
 use crate::kernel::access::{Mode, Use};
 use crate::kernel::spec::Spec;
 use crate::support::error::Error;
+use crate::support::source_line::SourceLine;
 
 impl<'a, 's> AnyScope<'a, 's> {
     /// This rank's copy of a datum, and the checkpoint that must end before the copy can be trusted.
@@ -29,7 +30,7 @@ impl<'a, 's> AnyScope<'a, 's> {
 
     /// The call on an owned scope ends with this one, so that the host has its BLAS while it looks.
     #[track_caller]
-    fn hold_to_read(self, target: Target) -> Result<(Use, Inspection<'s>), Error> {
+    pub(crate) fn hold_to_read(self, target: Target) -> Result<(Use, Inspection<'s>), Error> {
         let _call = self.call();
         let (read, checkpoint) = self.read_out(target, "inspect")?;
         checkpoint.wait(self.graph())?;
@@ -50,7 +51,10 @@ impl<'a, 's> AnyScope<'a, 's> {
 
     /// `None` on a rank that does not own the datum.
     #[track_caller]
-    fn hold_to_write(self, target: Target) -> Result<Option<(Use, Inspection<'s>)>, Error> {
+    pub(crate) fn hold_to_write(
+        self,
+        target: Target,
+    ) -> Result<Option<(Use, Inspection<'s>)>, Error> {
         let _call = self.call();
         let spec = Spec::of_call("modify");
         self.accept(target, &spec)?;
@@ -79,11 +83,32 @@ impl<'a, 's> AnyScope<'a, 's> {
         // SAFETY: D3. Every task that uses the datum has finished, and no new one is accepted until
         // `change` returns.
         let result = change(unsafe { &mut *write.slot.pointer() });
+        self.end_hold_to_write(inspection, write);
+        Ok(Some(result))
+    }
+
+    #[track_caller]
+    pub(crate) fn end_hold_to_write(self, inspection: Inspection<'_>, write: Use) {
         if read::end_modification(inspection, write) {
             let _call = self.call();
             read::measure(self.graph(), write);
         }
-        Ok(Some(result))
+    }
+
+    /// Waits for every task so far and, in a shared scope, for every rank to have come this far.
+    #[track_caller]
+    pub(crate) fn wait_for_tasks(self) -> Result<(), Error> {
+        let graph = self.graph();
+        let submitter = &graph.submitter;
+        let wait_for_all = || wait::until(submitter, Until::Returned(submitter.pool.submitted()));
+        submitter.enter(SourceLine::caller())?;
+        wait_for_all()?;
+        let of_sections = self.agree_on_sections(section::ALL);
+        if let Some(shared) = self.route.shared {
+            calls::checkpoint(graph, &shared);
+        }
+        wait_for_all()?;
+        self.local.check().and(of_sections)
     }
 
     #[track_caller]
@@ -116,6 +141,11 @@ pub struct AnyTicket<'a, 's, T> {
 }
 
 impl<T> AnyTicket<'_, '_, T> {
+    /// Whether [`wait`](Self::wait) would return at once. Ranks may differ in this.
+    pub fn is_ready(&self) -> bool {
+        self.checkpoint.has_ended() && self.local.as_ref().map_or(true, Ticket::is_ready)
+    }
+
     /// Waits for the copy and, if the datum is shared, for every rank to have asked for it.
     ///
     /// # Errors
@@ -126,7 +156,7 @@ impl<T> AnyTicket<'_, '_, T> {
         let local = self.local?;
         let graph = self.scope.graph();
         if self.checkpoint.is_some() {
-            graph.submitter.enter(Location::caller())?;
+            graph.submitter.enter(SourceLine::caller())?;
             self.checkpoint.wait(graph)?;
             // A failure also ends the checkpoint, and the copy may then lack another rank's task.
             graph.submitter.scope().failures.check()?;

@@ -35,8 +35,8 @@ use crate::support::error::Error;
 /// may be used, and `'s` the life of the scope's handles and of what its bodies borrow.
 #[derive(Clone, Copy)]
 pub struct AnyScope<'a, 's> {
-    pub(super) local: &'s Scope<'s, 's>,
-    pub(super) route: Route<'a>,
+    pub(in crate::api) local: &'s Scope<'s, 's>,
+    pub(in crate::api) route: Route<'a>,
 }
 
 /// What a task or a call goes through, beside the local graph.
@@ -129,7 +129,7 @@ impl<'a, 's> AnyScope<'a, 's> {
     }
 
     #[inline(always)]
-    pub(super) fn graph(self) -> &'s Graph {
+    pub(in crate::api) fn graph(self) -> &'s Graph {
         self.local.graph
     }
 
@@ -211,7 +211,7 @@ impl<'a, 's> AnyScope<'a, 's> {
 
     /// As [`temporary`](Self::temporary), for a `T` that `rank` owns if the scope is shared.
     #[track_caller]
-    pub(super) fn temporary_on<T: ?Sized + Shareable>(
+    pub(in crate::api) fn temporary_on<T: ?Sized + Shareable>(
         self,
         rank: usize,
         make: MakeMaster,
@@ -251,7 +251,7 @@ impl<'a, 's> AnyScope<'a, 's> {
     }
 
     /// The length of a slice of `T`.
-    pub(super) fn len_of<T>(target: Target) -> usize {
+    pub(in crate::api) fn len_of<T>(target: Target) -> usize {
         match target {
             Target::Local(used) => split::slice_len::<T>(used.slot),
             Target::Shared(target) => target.len,

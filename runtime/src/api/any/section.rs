@@ -23,25 +23,46 @@ pub struct AnySection<'a, 's> {
 impl<'a, 's> AnyScope<'a, 's> {
     #[track_caller]
     pub(crate) fn section_with(self, priority: i64, submit: impl FnOnce()) -> AnySection<'a, 's> {
-        let graph = self.graph();
-        let mut reach = Reach::Own;
-        if self.route.shared.is_some() {
-            if graph.sections.is_in_own() {
-                let fault = "opens a section of all ranks inside one that is this rank's own";
-                graph.submitter.fail(Spec::of_call("section").misuse(&fault));
-            }
-            reach = Reach::Common;
-        }
-        self.merge_shared_reductions();
+        let reach = self.prepare_section();
         let submit_and_merge = || {
             submit();
             self.merge_shared_reductions();
         };
-        AnySection { scope: self, closed: section::run(graph, priority, reach, submit_and_merge) }
+        let closed = section::run(self.graph(), priority, reach, submit_and_merge);
+        AnySection { scope: self, closed }
+    }
+
+    /// The first half of [`Submit::section`](crate::Submit::section), for a language with no closures.
+    #[doc(hidden)]
+    #[track_caller]
+    pub fn begin_section(self, priority: i64) {
+        section::open(self.graph(), priority, self.prepare_section());
+    }
+
+    /// Ends the innermost section, which `begin_section` must have begun.
+    #[doc(hidden)]
+    #[track_caller]
+    pub fn end_section(self) -> AnySection<'a, 's> {
+        self.merge_shared_reductions();
+        AnySection { scope: self, closed: section::close(self.graph()) }
     }
 
     #[track_caller]
-    fn merge_shared_reductions(self) {
+    fn prepare_section(self) -> Reach {
+        if self.route.shared.is_none() {
+            return Reach::Own;
+        }
+        let graph = self.graph();
+        if graph.sections.is_in_own() {
+            let fault = "opens a section of all ranks inside one that is this rank's own";
+            graph.submitter.fail(Spec::of_call("section").misuse(&fault));
+        }
+        self.merge_shared_reductions();
+        Reach::Common
+    }
+
+    #[track_caller]
+    pub(in crate::api) fn merge_shared_reductions(self) {
         if let Some(shared) = self.route.shared {
             let _call = self.call();
             calls::merge_all(self.graph(), &shared);
@@ -101,6 +122,11 @@ impl<'a, 's> AnyScope<'a, 's> {
 }
 
 impl AnySection<'_, '_> {
+    /// Whether all the section's tasks on this rank have ended.
+    pub fn is_finished(&self) -> bool {
+        section::is_finished(&self.closed)
+    }
+
     /// Waits for the section's tasks, and for no others than they depend on. In a shared scope every
     /// rank must call this, and either all or none get an error.
     ///
@@ -117,6 +143,6 @@ impl AnySection<'_, '_> {
 
 impl fmt::Debug for AnySection<'_, '_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("AnySection").field("finished", &section::is_finished(&self.closed)).finish()
+        f.debug_struct("AnySection").field("finished", &self.is_finished()).finish()
     }
 }

@@ -135,7 +135,10 @@ impl<'a, 's, Body> Task<'a, 's, Body> {
 
     /// The task as a shared one, unless it is this rank's own.
     #[inline(always)]
-    fn shared_draft(&self, access: &impl AccessList) -> Option<SharedDraft<'_, 's>> {
+    pub(in crate::api) fn shared_draft(
+        &self,
+        access: &impl AccessList,
+    ) -> Option<SharedDraft<'_, 's>> {
         if self.ranks == Ranks::ByDataOrEach && !names_shared_data(access) {
             return None;
         }

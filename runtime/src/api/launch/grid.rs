@@ -12,7 +12,8 @@ use crate::graph::access::{Read, Write};
 use crate::graph::handle::Data;
 use crate::kernel::series::geometry::{Edge, MOST_DIMENSIONS, Shape, Shift};
 
-const MOST_MEMBERS: usize = 1 << 31;
+/// The most members of a grid.
+pub const MOST_MEMBERS: usize = 1 << 31;
 
 /// A datum of type `T` for each point of a range in `D` dimensions, for [launches](crate::Task::launch) to
 /// project from. The data are its *members*, and ordinary tasks can go on using their handles.

@@ -23,17 +23,17 @@ use crate::graph::state::Graph;
 use crate::kernel::access::{AccessList, Mode, Use, Visitor};
 use crate::kernel::series::geometry::Shape;
 
-pub(super) struct Members {
-    pub(super) targets: Box<[Target]>,
+pub(in crate::api) struct Members {
+    pub(in crate::api) targets: Box<[Target]>,
     /// The shared data that the targets are, or are parts of.
     pub(super) shared: FxHashSet<Datum>,
     /// The id of a shared scope, if every target is a shared datum of that scope.
     pub(super) only_scope: Option<u64>,
-    pub(super) state: Arc<GridState>,
+    pub(in crate::api) state: Arc<GridState>,
 }
 
 impl Members {
-    pub(super) fn new(targets: Box<[Target]>, shape: Shape) -> Self {
+    pub(in crate::api) fn new(targets: Box<[Target]>, shape: Shape) -> Self {
         let datum = |target: &Target| match target {
             Target::Local(_) => None,
             Target::Shared(target) => Some(target.datum),

@@ -2,7 +2,7 @@
 
 pub(crate) mod domain;
 pub(crate) mod grid;
-mod member;
+pub(super) mod member;
 mod points;
 pub(crate) mod projection;
 mod submit;

@@ -43,8 +43,8 @@ pub trait Projection<'s, const D: usize>: AccessList + Clone + 's {
 #[derive(Clone, Copy)]
 #[expect(missing_debug_implementations, reason = "no program can name it")]
 pub struct Projected<'a> {
-    pub(super) members: &'a Members,
-    pub(super) used: GridUse<'a>,
+    pub(in crate::api) members: &'a Members,
+    pub(in crate::api) used: GridUse<'a>,
 }
 
 /// A projection whose data are all local. It is public only to be named by a sealed trait.

@@ -16,7 +16,7 @@ pub struct SharedReduction<'s, T: ?Sized> {
     pub(crate) target: Shared<'s, T>,
     /// Names the reduction on every rank.
     pub(crate) number: u32,
-    lanes: Lanes,
+    pub(crate) lanes: Lanes,
 }
 
 impl<'s, T: ?Sized> SharedReduction<'s, T> {

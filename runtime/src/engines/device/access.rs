@@ -4,25 +4,32 @@ use super::queue::{Memory, Slice};
 use crate::graph::access::{Access, Read, Write};
 use crate::kernel::access::for_each_tuple;
 use crate::kernel::slot::SlotPtr;
+use crate::memory::strided::Strided;
 use crate::support::plain::Plain;
 
 /// Gets the host's bytes of a datum whose type it knows. It is public only to be named by a sealed trait.
 #[derive(Clone, Copy, Debug)]
-pub struct HostAccessor(unsafe fn(SlotPtr) -> *mut [u8]);
+pub struct HostAccessor(unsafe fn(SlotPtr) -> *mut Strided);
 
 impl HostAccessor {
+    // SAFETY: the promise of `bytes_in`'s caller.
+    pub(crate) const STRIDED: Self = Self(|slot| unsafe { slot.pointer() });
+
     fn of<T: Plain>() -> Self {
         Self(|slot| {
             // SAFETY: the promise of `bytes_in`'s caller.
             let values = unsafe { slot.pointer::<[T]>() };
-            std::ptr::slice_from_raw_parts_mut(values.cast(), values.len() * size_of::<T>())
+            Strided::of_bytes(std::ptr::slice_from_raw_parts_mut(
+                values.cast(),
+                values.len() * size_of::<T>(),
+            ))
         })
     }
 
     /// # Safety
     /// `slot` must be the slot of the access that gave this accessor, and the caller must be ordered
     /// after the slot's last writer (D3).
-    pub(super) unsafe fn bytes_in(self, slot: SlotPtr) -> *mut [u8] {
+    pub(super) unsafe fn bytes_in(self, slot: SlotPtr) -> *mut Strided {
         // SAFETY: the caller's promise.
         unsafe { self.0(slot) }
     }

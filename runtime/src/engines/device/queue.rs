@@ -20,7 +20,7 @@ pub struct Memory {
 pub struct Slice<'t, T>(Memory, PhantomData<&'t T>);
 
 impl<T: Plain> Slice<'_, T> {
-    pub(super) fn new(memory: Memory) -> Self {
+    pub(crate) fn new(memory: Memory) -> Self {
         Self(memory, PhantomData)
     }
 

@@ -11,6 +11,7 @@ use neardag_device::{Backend, Error};
 use super::queue::Memory;
 use crate::kernel::scope_state::ScopeState;
 use crate::kernel::slot::SlotPtr;
+use crate::memory::strided::Strided;
 use crate::support::arena::Stable;
 use crate::support::error::catch;
 
@@ -42,16 +43,17 @@ impl Drop for Allocation {
     }
 }
 
-/// A datum's bytes on the host (M2).
+/// A datum's bytes on the host (M2). The device has them packed.
 #[derive(Clone, Copy)]
-pub(super) struct HostBytes(pub(super) *mut [u8]);
+pub(super) struct HostBytes(pub(super) *mut Strided);
 
 // SAFETY: the values are `Plain`, and the task graph and the admission give the exclusion.
 unsafe impl Send for HostBytes {}
 
 impl HostBytes {
     pub(super) fn size(self) -> u64 {
-        self.0.len() as u64
+        // SAFETY: M2 gives ST1.
+        unsafe { Strided::locate(self.0) }.layout.shape.bytes() as u64
     }
 }
 

@@ -24,16 +24,16 @@ impl DeviceThread<'_> {
     ) -> Result<Replica, DriverError> {
         // SAFETY: the ready task names the slot, and its prologue has allocated the datum.
         let host = HostBytes(unsafe { accessor.bytes_in(used.slot) });
-        if is_fresh || host.0.is_empty() {
-            return Ok(Replica { allocation: self.allocate_zeroed(host.0.len())?, host, scope });
+        let bytes = host.size();
+        if is_fresh || bytes == 0 {
+            return Ok(Replica { allocation: self.allocate_zeroed(bytes as usize)?, host, scope });
         }
         let stopwatch = &self.manager.stopwatch;
         let began = stopwatch.now();
-        let allocation = Allocation::new(&self.manager.backend, host.0.len())?;
+        let allocation = Allocation::new(&self.manager.backend, bytes as usize)?;
         // SAFETY: the allocation is new, and of the datum's size. Nothing writes the host's datum, as
         // the task names it and there is no replica to download.
-        unsafe { self.stream.upload(&*host.0, allocation.memory.handle) }?;
-        let bytes = host.size();
+        unsafe { self.stream.upload(&(*host.0).packed(), allocation.memory.handle) }?;
         let took = stopwatch.stop(Activity::Upload(bytes), Some(self.row), began);
         self.manager.update(|state| {
             state.forecasts.transferred(bytes, took);
@@ -59,9 +59,11 @@ impl DeviceThread<'_> {
         let stopwatch = &self.manager.stopwatch;
         let began = stopwatch.now();
         let bytes = to.size();
+        // SAFETY: the replica has as many bytes as its datum.
+        let download = |bytes: &mut [u8]| unsafe { self.stream.download(from, bytes) };
         // SAFETY: M2. The device has the newer version, so every use on the host waits for this
         // download; and the admission starts no writer of a replica that is being downloaded.
-        if let Err(cause) = call_backend(|| unsafe { self.stream.download(from, &mut *to.0) }) {
+        if let Err(cause) = call_backend(|| unsafe { &mut *to.0 }.overwrite(download)) {
             let verb = if is_spill { "spill" } else { "download" };
             let cause = format!("cannot {verb} a datum of {bytes} bytes from the device: {cause}");
             scope.failures.fail(Error::new(ErrorKind::Device, cause));

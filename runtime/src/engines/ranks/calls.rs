@@ -224,6 +224,10 @@ impl Checkpoint {
         self.0.is_some()
     }
 
+    pub(crate) fn has_ended(self) -> bool {
+        self.0.is_none_or(|task| task.is_finished())
+    }
+
     /// It fails only in a forked child.
     pub(crate) fn wait(self, graph: &Graph) -> Result<(), Error> {
         match self.0 {

@@ -13,9 +13,11 @@ use super::receive_buffer::ReceiveBuffer;
 use crate::graph::relations::Cut;
 use crate::graph::split;
 use crate::graph::state::Graph;
+use crate::graph::strided;
 use crate::kernel::access::Use;
 use crate::kernel::slot::{AnyPointer, Contents, SlotPtr};
-use crate::memory::payload::Payload;
+use crate::memory::payload::{Extent, Payload};
+use crate::memory::strided::Strided;
 use crate::support::boxed::Boxed;
 use crate::support::error::Error;
 use crate::support::plain::{Plain, as_bytes};
@@ -31,6 +33,8 @@ const ALIGNMENT: usize = 128;
 pub trait Shareable: Sealed + Send + Sync + 'static {}
 impl<T: Payload + Sync + 'static> Shareable for T {}
 impl<T: Plain> Shareable for [T] {}
+#[doc(hidden)]
+impl Shareable for Strided {}
 
 /// It is public only to seal [`Shareable`].
 pub trait Sealed {
@@ -39,6 +43,11 @@ pub trait Sealed {
     /// Takes the value of `from`. Returns false, and does nothing, if the two are slices of
     /// different lengths.
     fn assign(&mut self, from: &mut Self) -> bool;
+
+    /// Where the value is, and its size.
+    fn extent(&self) -> Extent {
+        Extent::of_value(self)
+    }
 }
 
 /// A value that has come as bytes.
@@ -82,7 +91,7 @@ pub struct Codec {
     pub(super) value_bytes: Option<usize>,
     /// `None` if turning a datum into bytes, or back, runs users' code.
     pub(super) plain: Option<PlainCodec>,
-    /// Gives a datum's bytes. A plain datum's are borrowed, and may be used only while S1 holds.
+    /// Gives a datum's bytes. A plain datum's are borrowed unless it has gaps, and may be used only while S1 holds.
     pub(super) encode: unsafe fn(SlotPtr) -> Cow<'static, [u8]>,
     /// Gives `None` if the bytes are no value of the type. A slice stays in the buffer, and may be
     /// written only if nothing else holds the buffer.
@@ -91,6 +100,26 @@ pub struct Codec {
     pub(super) assign: unsafe fn(SlotPtr, SlotPtr) -> bool,
     /// For a slice, splits it.
     pub(super) split: Option<SplitSlice>,
+    /// Whether the type is [`Strided`].
+    is_strided: bool,
+}
+
+impl Codec {
+    /// A plain datum whose bytes are not adjacent, and which `encode` would therefore copy.
+    ///
+    /// # Safety
+    /// S1, for as long as the result is used.
+    #[inline]
+    pub(super) unsafe fn with_gaps<'a>(&self, slot: SlotPtr) -> Option<&'a Strided> {
+        if !self.is_strided {
+            return None;
+        }
+        // SAFETY: S1.
+        unsafe {
+            let datum = slot.pointer::<Strided>();
+            if Strided::contiguous(datum).is_none() { Some(&*datum) } else { None }
+        }
+    }
 }
 
 /// The functions for data that are nothing but their bytes.
@@ -150,6 +179,7 @@ impl<T: Payload + 'static> Sealed for T {
         },
         assign: assign::<T>,
         split: None,
+        is_strided: false,
     };
 
     fn assign(&mut self, from: &mut Self) -> bool {
@@ -190,6 +220,7 @@ impl<T: Plain> Sealed for [T] {
         },
         assign: assign::<[T]>,
         split: Some(split::split_slice::<T>),
+        is_strided: false,
     };
 
     fn assign(&mut self, from: &mut Self) -> bool {
@@ -199,4 +230,45 @@ impl<T: Plain> Sealed for [T] {
         self.copy_from_slice(from);
         true
     }
+}
+
+/// To the protocols it is a slice of bytes. Only a master copy, or a part of one, can have gaps.
+impl Sealed for Strided {
+    const CODEC: &'static Codec = &Codec {
+        value_bytes: Some(1),
+        plain: Some(PlainCodec {
+            fixed_bytes: None,
+            // SAFETY: S1.
+            bytes: |slot| {
+                unsafe { Self::contiguous(slot.pointer()) }.expect("a replica has no gaps")
+            },
+            point: point_to_strided,
+        }),
+        // SAFETY: S1.
+        encode: |slot| unsafe { &*slot.pointer::<Self>() }.packed(),
+        decode: |buffer| {
+            let pointer = point_to_strided(buffer.start(), buffer.len())?;
+            Some(Decoded { pointer, _storage: Storage::Buffer(buffer) })
+        },
+        assign: assign::<Self>,
+        split: Some(strided::split),
+        is_strided: true,
+    };
+
+    fn assign(&mut self, from: &mut Self) -> bool {
+        if self.bytes() != from.bytes() {
+            return false;
+        }
+        self.scatter(&from.packed());
+        true
+    }
+
+    fn extent(&self) -> Extent {
+        // SAFETY: ST1.
+        Extent::new(unsafe { Self::locate(self) }.first, self.bytes())
+    }
+}
+
+fn point_to_strided(start: *mut u8, bytes: usize) -> Option<AnyPointer> {
+    Some(AnyPointer::new(Strided::of_bytes(slice_from_raw_parts_mut(start, bytes))))
 }

@@ -133,7 +133,13 @@ impl CopyJob {
 
 /// # Safety
 /// S1, for reading `slot`.
-unsafe fn pack(codec: &Codec, slot: SlotPtr, region: Option<SizedRegion>) -> Vec<u8> {
+pub(super) unsafe fn pack(codec: &Codec, slot: SlotPtr, region: Option<SizedRegion>) -> Vec<u8> {
+    // SAFETY: the caller's promise.
+    if let Some((whole, region)) = unsafe { codec.with_gaps(slot) }.zip(region) {
+        let mut packed = vec![0; region.bytes()];
+        region.gather_strided(whole, &mut packed);
+        return packed;
+    }
     // SAFETY: the caller's promise.
     let whole = unsafe { (codec.encode)(slot) };
     let Some(region) = region else { return whole.into_owned() };

@@ -91,7 +91,7 @@ impl Describer {
         collection: impl FnOnce() -> (Arc<str>, u64),
     ) -> TransferDescription {
         let is_it = |kind: &&Arc<StepKind>| {
-            std::ptr::eq(kind.origin.location, spec.location)
+            kind.origin.location.is_same_word(spec.location)
                 && (kind.verb, kind.collection) == (verb, number)
                 && spec.has_name(&kind.origin.name)
         };

@@ -1,5 +1,6 @@
 //! Fills a slot with bytes that have arrived or are copied, and chooses the zone for those bytes.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -13,6 +14,7 @@ use super::receive_buffer::ReceiveBuffer;
 use super::region::SizedRegion;
 use crate::kernel::scope_state::ScopeState;
 use crate::kernel::slot::SlotPtr;
+use crate::memory::strided::Strided;
 use crate::support::error::{Error, ErrorKind, catch};
 use crate::workers::team::Team;
 
@@ -155,11 +157,15 @@ pub(super) unsafe fn with_copy(
     to: SlotPtr,
 ) -> Result<(), Error> {
     // SAFETY: the caller's promise.
-    let whole = unsafe { (codec.encode)(from) };
-    let bytes = region.map_or(whole.len(), SizedRegion::bytes);
-    let write = |room: &mut [u8]| match region {
-        Some(region) => region.gather(&whole, room),
-        None => room.copy_from_slice(&whole),
+    let with_gaps = unsafe { codec.with_gaps(from) };
+    // SAFETY: the caller's promise.
+    let whole = if with_gaps.is_some() { Cow::default() } else { unsafe { (codec.encode)(from) } };
+    let bytes = region.map_or(with_gaps.map_or(whole.len(), Strided::bytes), SizedRegion::bytes);
+    let write = |room: &mut [u8]| match (region, with_gaps) {
+        (Some(region), None) => region.gather(&whole, room),
+        (Some(region), Some(whole)) => region.gather_strided(whole, room),
+        (None, None) => room.copy_from_slice(&whole),
+        (None, Some(whole)) => whole.gather(0, room),
     };
     if let Some(plain) = codec.plain.as_ref().filter(|_| bytes < SMALL_BYTES) {
         // SAFETY: the caller's promise.

@@ -2,6 +2,9 @@
 //!
 //! The replica protocol knows only whole data, which have one owner each. A part is a region of its
 //! whole for a rank that only reads it; and wherever the whole itself is, a part of a local split.
+//!
+//! A tile is no range of its whole. It is given a range of its own beyond the whole's end, which names its
+//! replicas and nothing else; the owner always sends it from the tile's own slot.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -67,18 +70,22 @@ impl Parts {
 
     /// The parts of a slice or a part; or `None` for a stale part. Repeating a split gives the same parts.
     pub(super) fn split(&mut self, target: SharedDatum, cut: Cut) -> Option<Vec<SharedDatum>> {
-        let (whole, Range { start, .. }) = self.locate(target)?;
-        let ranges: Vec<_> =
-            split::ranges(cut, target.len).map(|own| start + own.start..start + own.end).collect();
+        let (whole, Range { mut start, .. }) = self.locate(target)?;
         let of_whole = self.by_whole.entry(whole.datum).or_default();
+        if matches!(cut, Cut::Tiles { .. }) {
+            start = whole.len.saturating_mul(of_whole.len() + 1);
+        }
         let first = *of_whole.entry((target.part, target.len, cut)).or_insert_with(|| {
+            let ranges: Vec<_> = split::ranges(cut, target.len)
+                .map(|own| start + own.start..start + own.end)
+                .collect();
             let first = PartId::MIN.saturating_add(self.last_id);
             self.last_id += ranges.len().max(1) as u64;
-            let split =
-                Split { whole, parent: target.part, cut, ranges: ranges.clone(), local: None };
-            self.splits.insert(first, split);
+            self.splits
+                .insert(first, Split { whole, parent: target.part, cut, ranges, local: None });
             first
         });
+        let ranges = &self.splits[&first].ranges;
         let part = |(range, index): (&Range<usize>, u64)| SharedDatum {
             len: range.len(),
             part: Some(first.saturating_add(index)),

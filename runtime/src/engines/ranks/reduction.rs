@@ -19,7 +19,6 @@ use crate::graph::state::Graph;
 use crate::kernel::slot::{AnyPointer, SlotPtr};
 use crate::kernel::spec::Spec;
 use crate::memory::contents::{self, Adopted};
-use crate::memory::payload::Extent;
 use crate::support::boxed::Boxed;
 
 struct TypedFunctions<T: ?Sized, I, M> {
@@ -65,7 +64,7 @@ where
     // and the scope drops its slots' contents, and its tasks, before it ends.
     unsafe {
         let value: &mut T = (*holder.as_raw()).0.borrow_mut();
-        let extent = Extent::of_value(value);
+        let extent = value.extent();
         let value = std::ptr::from_mut(value);
         let slot = data::lend(graph, value, extent);
         *slot.contents() = Some(contents::erase(Adopted::new(holder, AnyPointer::new(value))));

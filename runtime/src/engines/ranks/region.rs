@@ -3,6 +3,8 @@
 
 use neardag_comm::protocol::Region;
 
+use crate::memory::strided::Strided;
+
 /// A region of a slice, with the size of the slice's values.
 #[derive(Clone, Copy)]
 pub(super) struct SizedRegion {
@@ -27,6 +29,13 @@ impl SizedRegion {
         let run_bytes = self.region.len * self.value_bytes;
         for (index, into) in into.chunks_mut(run_bytes.max(1)).enumerate() {
             into.copy_from_slice(self.run(whole, index));
+        }
+    }
+
+    /// As [`gather`](Self::gather), out of a whole that has gaps.
+    pub(super) fn gather_strided(self, whole: &Strided, into: &mut [u8]) {
+        for (index, into) in into.chunks_mut(self.region.len.max(1)).enumerate() {
+            whole.gather(self.region.start + index * self.region.stride, into);
         }
     }
 

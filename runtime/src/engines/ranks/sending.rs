@@ -6,12 +6,13 @@ use std::sync::Arc;
 use neardag_comm::Protocol;
 use neardag_comm::protocol::{NOTICE_BITS, Outgoing, Region, Ticket, Tickets, mix};
 
-use super::copy_job::CopyJob;
+use super::copy_job::{self, CopyJob};
 use super::fill::SMALL_BYTES;
 use super::in_flight::{SendBuffer, SendInFlight};
 use super::notice::Notice;
 use super::open_scope::{OpenScope, Packed};
 use super::operation::{IfSpoiled, Operation, Transfer};
+use super::region::SizedRegion;
 use super::resources::Resources;
 use crate::kernel::failure::FailureId;
 use crate::support::error::{Error, ErrorKind};
@@ -46,6 +47,15 @@ pub(super) fn start(scope: &mut OpenScope, ticket: Ticket, resources: &mut Resou
         return pack(scope, ticket, resources);
     }
     // SAFETY: S1; the transfer task reads the slot until it is finished, and the writer has run.
+    if let Some(whole) = unsafe { transfer.codec.with_gaps(transfer.slot) } {
+        if region.map_or(whole.bytes(), SizedRegion::bytes) >= SMALL_BYTES {
+            return pack(scope, ticket, resources);
+        }
+        // SAFETY: S1, as above.
+        let packed = Arc::new(unsafe { copy_job::pack(transfer.codec, transfer.slot, region) });
+        return offer(scope, ticket, Some(SendBuffer::Packed(packed)), Contents::Datum, resources);
+    }
+    // SAFETY: S1, as above.
     let Cow::Borrowed(whole) = (unsafe { (transfer.codec.encode)(transfer.slot) }) else {
         unreachable!("a plain datum is its own bytes")
     };

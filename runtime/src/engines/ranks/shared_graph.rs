@@ -322,7 +322,7 @@ impl SharedGraph {
 
     pub(super) fn origin_of(&self, spec: &Spec<'_>) -> Arc<Origin> {
         let is_same = |origin: &Arc<Origin>| {
-            std::ptr::eq(origin.location, spec.location) && spec.has_name(&origin.name)
+            origin.location.is_same_word(spec.location) && spec.has_name(&origin.name)
         };
         let origin =
             self.last_origin.take().filter(is_same).unwrap_or_else(|| Arc::new(spec.origin()));

@@ -119,9 +119,12 @@ impl Bounds {
 
 /// What a shift gives where it would leave the shape.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Edge {
+pub enum Edge {
+    /// Nothing.
     Absent,
+    /// The nearest point on the edge.
     Clamped,
+    /// The point that a periodic shape has there.
     Wrapped,
 }
 

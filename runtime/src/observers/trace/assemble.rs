@@ -2,7 +2,6 @@
 #![forbid(unsafe_code)]
 
 use std::collections::{BTreeMap, HashMap};
-use std::panic::Location;
 
 use neardag_schedulers::internal::PlacementState;
 
@@ -14,6 +13,7 @@ use super::read_marks::{self, DataNumbers};
 use super::record::{self, AccessRecord, ForkRecord, Record, RunRecord};
 use super::tracer::{Logs, is_nested};
 use super::waits::{Fork, StolenHalf};
+use crate::support::source_line::SourceLine;
 
 /// The serial numbers of one replay's tasks.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,7 +29,7 @@ struct Assembly {
     /// In order.
     replays: Vec<Replay>,
     /// Each name's index in the trace. Tasks that have no name are told apart by their locations.
-    names: HashMap<(String, Option<&'static Location<'static>>), u32>,
+    names: HashMap<(String, Option<SourceLine>), u32>,
     data: DataNumbers,
     /// Each join with its caller's row.
     forks: Vec<(u32, ForkRecord)>,
@@ -194,8 +194,9 @@ impl Assembly {
         let key = SubmissionOrder { scope, first_serial, iteration, serial };
         let unnamed = name.is_empty().then_some(location);
         let name = *self.names.entry((name, unnamed)).or_insert_with_key(|(name, _)| {
-            let file = location.file().rsplit('/').next().unwrap_or_default();
-            let place = unnamed.map(|location| format!("{file}:{}", location.line()));
+            let (path, line, _) = location.coordinates();
+            let file = path.rsplit('/').next().unwrap_or_default();
+            let place = unnamed.map(|_| format!("{file}:{line}"));
             self.trace.names.push(place.unwrap_or_else(|| name.clone()));
             self.trace.names.len() as u32 - 1
         });

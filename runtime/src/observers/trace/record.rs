@@ -3,9 +3,8 @@
 //! A record's first word has its tag in the lowest byte. A task, a sleep, a poll and a stolen half last until the
 //! next `END` that no record after them takes.
 //!
-//! L1. The seventh word of a `TASK` is the exposed address of a `&'static Location`.
+//! L1. The seventh word of a `TASK` came from `SourceLine::into_word`.
 
-use std::panic::Location;
 use std::sync::atomic::Ordering::Relaxed;
 
 use neardag_schedulers::internal::Place;
@@ -18,6 +17,7 @@ use crate::kernel::access::{Mode, Use};
 use crate::kernel::protocol::page::Room;
 use crate::kernel::task::Flags;
 use crate::kernel::token::Token;
+use crate::support::source_line::SourceLine;
 
 const TASK: u64 = 0;
 const END: u64 = 1;
@@ -101,7 +101,7 @@ pub(super) fn put_task(room: Room<'_>, token: &Token, now: impl FnOnce() -> u64)
         task.node.serial.get(),
         token.iteration(),
         task.priority() as u64,
-        std::ptr::from_ref(task.location()).expose_provenance() as u64,
+        task.location().into_word(),
         accesses_end as u64,
         name.len() as u64,
     ];
@@ -133,7 +133,7 @@ pub(super) struct RunRecord {
     pub(super) serial: u64,
     pub(super) iteration: u64,
     pub(super) priority: i64,
-    pub(super) location: &'static Location<'static>,
+    pub(super) location: SourceLine,
     pub(super) internal: bool,
     pub(super) name: String,
     pub(super) accesses: Vec<AccessRecord>,
@@ -204,7 +204,7 @@ fn read_task(words: &mut impl Iterator<Item = u64>, flags: u32, start: u64) -> R
         iteration,
         priority: priority as i64,
         // SAFETY: L1.
-        location: unsafe { &*std::ptr::with_exposed_provenance(location as usize) },
+        location: unsafe { SourceLine::from_word(location) },
         internal: Flags::from_bits_retain(flags).contains(Flags::INTERNAL),
         name: String::from_utf8(name).expect("a name was written whole"),
         accesses,

@@ -1,6 +1,7 @@
 //! Keeps tasks' names, so that one which comes again and again is copied only once.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 use std::ffi::{CStr, c_char};
 
 use neardag::Scope;
@@ -14,16 +15,16 @@ const MOST_KEPT: usize = 1024;
 
 #[derive(Default)]
 pub(crate) struct Names {
-    /// The last name that was kept for each slot.
+    /// The last name that was found for each slot.
     recent: [Cell<&'static str>; SLOTS],
-    /// How many names the scope has been given to keep.
-    kept: Cell<usize>,
+    /// All that the scope has been given to keep.
+    kept: RefCell<BTreeSet<&'static str>>,
 }
 
 impl Names {
     /// A copy of `name` that lasts as long as the scope, or `None` once too many have been kept.
     #[inline(always)]
-    pub(super) unsafe fn keep(
+    pub(crate) unsafe fn keep(
         &self,
         s: &'static Scope<'static, 'static>,
         name: *const c_char,
@@ -38,12 +39,22 @@ impl Names {
     fn find(&self, s: &'static Scope<'static, 'static>, name: &CStr) -> Option<&'static str> {
         let slot = &self.recent[name.as_ptr().addr() % SLOTS];
         if slot.get().as_bytes() != name.to_bytes() {
-            if self.kept.get() == MOST_KEPT {
-                return None;
-            }
-            self.kept.set(self.kept.get() + 1);
-            slot.set(s.keep(name.to_string_lossy().into_owned()).as_str());
+            slot.set(self.find_or_add(s, name)?);
         }
         Some(slot.get())
+    }
+
+    #[cold]
+    fn find_or_add(
+        &self,
+        s: &'static Scope<'static, 'static>,
+        name: &CStr,
+    ) -> Option<&'static str> {
+        let name = name.to_string_lossy();
+        let mut kept = self.kept.borrow_mut();
+        if !kept.contains(&*name) && kept.len() < MOST_KEPT {
+            kept.insert(s.keep(name.clone().into_owned()));
+        }
+        kept.get(&*name).copied()
     }
 }

@@ -1,0 +1,212 @@
+//! A map from footprints that finds those which overlap a given one, without looking at most others.
+//!
+//! The tiles of one column of a matrix all have nearly the same span, and so do all its rows. So footprints are
+//! grouped by where they start, and then told apart by their remainder within the leading dimension.
+#![forbid(unsafe_code)]
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use neardag::internal::untyped::Runs;
+
+use crate::footprint::Footprint;
+
+/// Footprints of about one size that start near each other.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Group {
+    /// Their spans are at most two to this power.
+    span_class: u32,
+    /// Their starts, divided by that.
+    band: usize,
+    period: usize,
+    /// Their runs have at most two to this power bytes.
+    run_class: u32,
+}
+
+/// A group, the remainder of a start within the group's period, and the footprint.
+type Key = (Group, usize, Footprint);
+
+const LEAST: Footprint =
+    Footprint { start: 0, runs: Runs { run_bytes: 0, counts: [0; 3], strides: [0; 3] } };
+
+fn class_of(bytes: usize) -> u32 {
+    bytes.next_power_of_two().trailing_zeros()
+}
+
+fn key_of(footprint: Footprint) -> Key {
+    let span_class = class_of(footprint.span().len());
+    let period = footprint.period();
+    let run_class = class_of(footprint.runs.run_bytes);
+    let group = Group { span_class, band: footprint.start >> span_class, period, run_class };
+    (group, footprint.start.checked_rem(period).unwrap_or(0), footprint)
+}
+
+impl Group {
+    /// The remainders at which a member may overlap `other`.
+    fn remainders_near(&self, other: &Footprint) -> [Range<usize>; 2] {
+        let longest_run = 1 << self.run_class;
+        let width = longest_run + other.runs.run_bytes;
+        if width >= self.period || !other.period().is_multiple_of(self.period) {
+            return [0..usize::MAX, 0..0];
+        }
+        let first = (other.start % self.period + self.period - longest_run) % self.period;
+        [first..first + width, 0..(first + width).saturating_sub(self.period)]
+    }
+}
+
+pub(crate) struct FootprintMap<T> {
+    entries: BTreeMap<Key, T>,
+    /// A bit for each span class that an entry has had.
+    span_classes: u64,
+}
+
+impl<T> Default for FootprintMap<T> {
+    fn default() -> Self {
+        Self { entries: BTreeMap::new(), span_classes: 0 }
+    }
+}
+
+impl<T> FootprintMap<T> {
+    pub(crate) fn get_or_insert(
+        &mut self,
+        footprint: Footprint,
+        make: impl FnOnce() -> T,
+    ) -> &mut T {
+        let key = key_of(footprint);
+        self.span_classes |= 1 << key.0.span_class;
+        self.entries.entry(key).or_insert_with(make)
+    }
+
+    pub(crate) fn get_mut(&mut self, footprint: Footprint) -> Option<&mut T> {
+        self.entries.get_mut(&key_of(footprint))
+    }
+
+    pub(crate) fn remove(&mut self, footprint: Footprint) {
+        self.entries.remove(&key_of(footprint));
+    }
+
+    /// The first result that `look` gives for an entry that overlaps `other`.
+    pub(crate) fn find_overlapping<R>(
+        &self,
+        other: &Footprint,
+        mut look: impl FnMut(&T) -> Option<R>,
+    ) -> Option<R> {
+        self.find_near(
+            other,
+            |footprint, value| if footprint.overlaps(other) { look(value) } else { None },
+        )
+    }
+
+    /// As `find_overlapping`, among the entries that may overlap.
+    fn find_near<R>(
+        &self,
+        other: &Footprint,
+        mut look: impl FnMut(&Footprint, &T) -> Option<R>,
+    ) -> Option<R> {
+        let span = other.span();
+        let mut classes = self.span_classes;
+        while classes != 0 {
+            let span_class = classes.trailing_zeros();
+            classes &= classes - 1;
+            let first_band = (span.start >> span_class).saturating_sub(1);
+            let mut from = (Group { span_class, band: first_band, ..Group::default() }, 0, LEAST);
+            while let Some((&(group, ..), _)) = self.entries.range(from..).next()
+                && (group.span_class, group.band) <= (span_class, span.end >> span_class)
+            {
+                for remainders in
+                    group.remainders_near(other).into_iter().filter(|own| !own.is_empty())
+                {
+                    let mut near = self
+                        .entries
+                        .range((group, remainders.start, LEAST)..(group, remainders.end, LEAST));
+                    if let Some(found) =
+                        near.find_map(|((.., footprint), value)| look(footprint, value))
+                    {
+                        return Some(found);
+                    }
+                }
+                from = (group, usize::MAX, LEAST);
+            }
+        }
+        None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use neardag::internal::untyped::{Layout, Shape};
+
+    use super::*;
+
+    /// A random section of one of a few arrays that share their memory, with its addresses.
+    fn section(random: &mut fastrand::Rng) -> (Footprint, BTreeSet<usize>) {
+        let [width, height] = random.choice([[24, 5], [24, 10], [16, 6], [7, 9]]).unwrap();
+        let element_bytes = random.usize(1..3);
+        let mut start = 0;
+        let mut extents = [0; 3];
+        let mut strides = [element_bytes, element_bytes * width, element_bytes * width * height];
+        for (axis, size) in [width, height, 4].into_iter().enumerate() {
+            let first = random.usize(0..size);
+            let step = random.usize(1..3);
+            extents[axis] = random.usize(1..=(size - first).div_ceil(step).min(4));
+            start += first * strides[axis];
+            strides[axis] *= step;
+        }
+        let layout = Layout { shape: Shape { element_bytes, extents }, strides };
+        let elements =
+            layout.shape.tiles([1; 3]).map(|element| start + layout.offset_of(element.corner));
+        (
+            Footprint::new(start, &layout),
+            elements.flat_map(|first| first..first + element_bytes).collect(),
+        )
+    }
+
+    #[test]
+    fn it_finds_just_the_sections_that_share_an_address() {
+        let mut random = fastrand::Rng::with_seed(23);
+        let mut overlaps = 0;
+        for _ in 0..30 {
+            let mut map = FootprintMap::default();
+            let mut all = BTreeMap::new();
+            for _ in 0..100 {
+                let (footprint, addresses) = section(&mut random);
+                let mut found = BTreeSet::new();
+                map.find_overlapping(&footprint, |&other| found.replace(other));
+                let shares =
+                    |(_, others): &(&Footprint, &BTreeSet<usize>)| !others.is_disjoint(&addresses);
+                assert_eq!(
+                    found,
+                    all.iter().filter(shares).map(|(&other, _)| other).collect(),
+                    "{footprint:?}"
+                );
+                overlaps += found.len();
+                map.get_or_insert(footprint, || footprint);
+                all.insert(footprint, addresses);
+            }
+        }
+        assert!(overlaps > 1000);
+    }
+
+    #[test]
+    fn a_tile_or_a_row_of_a_large_matrix_is_compared_with_few_others() {
+        let matrix = Shape { element_bytes: 8, extents: [4000, 4000, 1] }.packed();
+        for tile in [[50, 50, 1], [1, 4000, 1], [4000, 1, 1]] {
+            let mut map = FootprintMap::default();
+            for tile in matrix.shape.tiles(tile) {
+                let footprint = Footprint::new(
+                    matrix.offset_of(tile.corner),
+                    &Layout { shape: tile.shape, ..matrix },
+                );
+                let mut compared = 0;
+                map.find_near(&footprint, |_, ()| {
+                    compared += 1;
+                    None::<()>
+                });
+                assert!(compared <= 12, "{compared} for {tile:?}");
+                map.get_or_insert(footprint, || ());
+            }
+        }
+    }
+}

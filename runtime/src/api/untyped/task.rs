@@ -1,0 +1,66 @@
+//! What a binding needs of the task builders.
+#![forbid(unsafe_code)]
+
+use super::access::{Access, Value};
+use super::list::{Granted, localise_all};
+use crate::api::any::task::Task;
+use crate::api::task::TaskBuilder;
+use crate::engines::ranks::shared_use::{ResolvedSlots, SlotList};
+use crate::engines::ranks::task::Resolution;
+use crate::graph::access::Outcome;
+use crate::kernel::access::{AccessList, Visitor};
+use crate::support::source_line::SourceLine;
+
+struct Borrowed<'a, V>(&'a [Access<V>]);
+
+impl<V: Value> AccessList for Borrowed<'_, V> {
+    #[inline(always)]
+    fn each_access(&self, visitor: &mut impl Visitor) {
+        for access in self.0 {
+            access.each_access(visitor);
+        }
+    }
+}
+
+impl TaskBuilder<'_> {
+    /// Says where the task is submitted, in place of the line that made the builder.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn at(mut self, line: SourceLine) -> Self {
+        self.draft.spec.location = line;
+        self
+    }
+}
+
+impl Task<'_, 'static> {
+    /// As [`TaskBuilder::at`].
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn at(mut self, line: SourceLine) -> Self {
+        self.draft.spec.location = line;
+        self
+    }
+
+    /// As `once().try_submit`, but it copies no list. UT1 must hold, so the handles are not checked; and an owned
+    /// scope must be [in a call](crate::AnyScope::submitting).
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn submit_untyped<V: Value, R: Outcome>(
+        self,
+        accesses: &[Access<V>],
+        body: impl for<'t> FnOnce(Granted<'t, V>) -> R + Send + 'static,
+    ) {
+        let list = Borrowed(accesses);
+        let mut slots = SlotList::new();
+        let later_steps =
+            match self.shared_draft(&list).map(|shared| shared.resolve(&list, &mut slots)) {
+                Some(Resolution::Dropped) => return,
+                Some(Resolution::RunsHere(later_steps)) => later_steps,
+                None => None,
+            };
+        self.draft.submit(localise_all(accesses, &mut ResolvedSlots::new(&slots)), body);
+        if let Some(later_steps) = later_steps {
+            later_steps.take();
+        }
+    }
+}
