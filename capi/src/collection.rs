@@ -1,13 +1,13 @@
 //! A collection of shared data, with the program's functions that describe its keys.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
 
-use neardag::internal::untyped::{self, Shape};
+use neardag::internal::untyped::{self, AccessMode, Shape};
 
 use crate::array::neardag_array;
-use crate::datum::{Datum, Form};
+use crate::datum::{Access, Datum, Form};
 use crate::object::{Object, ObjectType};
 use crate::shapes;
 use crate::status::{Failure, Result, call_back, misuse};
@@ -23,9 +23,14 @@ pub(crate) enum Contents {
 }
 
 /// A task's keys have usually just been given to `neardag_get`, or to an earlier task.
-const RECENT_KEYS: usize = 61;
+const RECENT_KEYS: usize = 64;
 
-type KnownKey = (u64, untyped::Datum<Object>);
+/// A key's accesses, made in advance so that submitting a task only has to copy one.
+pub(crate) struct KnownKey {
+    key: u64,
+    pub(crate) read: Access,
+    pub(crate) write: Access,
+}
 
 pub(crate) struct Collection {
     data: untyped::Collection<Object>,
@@ -33,7 +38,7 @@ pub(crate) struct Collection {
     contents: Contents,
     context: *mut c_void,
     ranks: usize,
-    recent: [Cell<Option<KnownKey>>; RECENT_KEYS],
+    recent: RefCell<[Option<KnownKey>; RECENT_KEYS]>,
     /// Saves taking the lock of `shapes`.
     tags: RefCell<BTreeMap<Shape, u32>>,
 }
@@ -48,21 +53,31 @@ impl Collection {
         context: *mut c_void,
         ranks: usize,
     ) -> Self {
-        let recent = [const { Cell::new(None) }; RECENT_KEYS];
+        let recent = RefCell::new([const { None }; RECENT_KEYS]);
         Self { data, owner, contents, context, ranks, recent, tags: RefCell::default() }
     }
 
-    /// The runtime's handle for a key.
+    /// Calls `look` with the accesses of a key, unless the program's functions give no datum for it.
     #[inline(always)]
-    pub(crate) fn handle(&self, key: u64) -> Result<untyped::Datum<Object>> {
-        let place = &self.recent[key as usize % RECENT_KEYS];
-        match place.get() {
-            Some((known, data)) if known == key => Ok(data),
-            _ => self
-                .datum(key)
-                .map(|datum| datum.data)
-                .inspect(|&data| place.set(Some((key, data)))),
+    pub(crate) fn with_key<R>(&self, key: u64, look: impl FnOnce(&KnownKey) -> R) -> Result<R> {
+        // Fibonacci hashing keeps apart the keys of a matrix's row, which are a power of two apart.
+        let slot = (key.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - RECENT_KEYS.ilog2())) as usize;
+        loop {
+            if let Some(known) =
+                self.recent.borrow()[slot].as_ref().filter(|known| known.key == key)
+            {
+                return Ok(look(known));
+            }
+            self.learn(key, slot)?;
         }
+    }
+
+    #[inline(never)]
+    fn learn(&self, key: u64, slot: usize) -> Result {
+        let data = self.datum(key)?.data;
+        let [read, write] = [AccessMode::Read, AccessMode::Write].map(|mode| data.access(mode));
+        self.recent.borrow_mut()[slot] = Some(KnownKey { key, read, write });
+        Ok(())
     }
 
     /// The datum of a key.

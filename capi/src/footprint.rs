@@ -75,7 +75,10 @@ impl Footprint {
 
     /// Whether some address is in both.
     pub(crate) fn overlaps(&self, other: &Self) -> bool {
-        if self.is_empty() || other.is_empty() || self.is_out_of_phase_with(other) {
+        let [own, theirs] = [self.span(), other.span()];
+        if own.start.max(theirs.start) >= own.end.min(theirs.end)
+            || self.is_out_of_phase_with(other)
+        {
             return false;
         }
         // Each in turn skips the runs that end before the other's next begins.

@@ -54,7 +54,11 @@ impl Group {
     }
 }
 
+const FEW: usize = 6;
+
 pub(crate) struct FootprintMap<T> {
+    /// The first few entries, which are quicker to compare with one by one.
+    few: Vec<(Footprint, T)>,
     entries: BTreeMap<Key, T>,
     /// A bit for each span class that an entry has had.
     span_classes: u64,
@@ -62,7 +66,7 @@ pub(crate) struct FootprintMap<T> {
 
 impl<T> Default for FootprintMap<T> {
     fn default() -> Self {
-        Self { entries: BTreeMap::new(), span_classes: 0 }
+        Self { few: Vec::new(), entries: BTreeMap::new(), span_classes: 0 }
     }
 }
 
@@ -72,17 +76,34 @@ impl<T> FootprintMap<T> {
         footprint: Footprint,
         make: impl FnOnce() -> T,
     ) -> &mut T {
+        if let Some(index) = self.place_among_few(footprint) {
+            return &mut self.few[index].1;
+        }
+        if self.few.len() < FEW && self.entries.is_empty() {
+            self.few.push((footprint, make()));
+            return &mut self.few.last_mut().expect("it has just been pushed").1;
+        }
         let key = key_of(footprint);
         self.span_classes |= 1 << key.0.span_class;
         self.entries.entry(key).or_insert_with(make)
     }
 
     pub(crate) fn get_mut(&mut self, footprint: Footprint) -> Option<&mut T> {
-        self.entries.get_mut(&key_of(footprint))
+        match self.place_among_few(footprint) {
+            Some(index) => Some(&mut self.few[index].1),
+            None => self.entries.get_mut(&key_of(footprint)),
+        }
     }
 
     pub(crate) fn remove(&mut self, footprint: Footprint) {
-        self.entries.remove(&key_of(footprint));
+        match self.place_among_few(footprint) {
+            Some(index) => drop(self.few.swap_remove(index)),
+            None => drop(self.entries.remove(&key_of(footprint))),
+        }
+    }
+
+    fn place_among_few(&self, footprint: Footprint) -> Option<usize> {
+        self.few.iter().position(|(own, _)| own.start == footprint.start && *own == footprint)
     }
 
     /// The first result that `look` gives for an entry that overlaps `other`.
@@ -103,6 +124,9 @@ impl<T> FootprintMap<T> {
         other: &Footprint,
         mut look: impl FnMut(&Footprint, &T) -> Option<R>,
     ) -> Option<R> {
+        if let Some(found) = self.few.iter().find_map(|(footprint, value)| look(footprint, value)) {
+            return Some(found);
+        }
         let span = other.span();
         let mut classes = self.span_classes;
         while classes != 0 {
@@ -204,7 +228,7 @@ mod tests {
                     compared += 1;
                     None::<()>
                 });
-                assert!(compared <= 12, "{compared} for {tile:?}");
+                assert!(compared <= 12 + FEW, "{compared} for {tile:?}");
                 map.get_or_insert(footprint, || ());
             }
         }

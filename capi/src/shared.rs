@@ -3,13 +3,17 @@
 use std::ffi::{c_char, c_int, c_void};
 
 use neardag::Submit;
+use neardag::internal::is_waiting;
 
 use crate::array::neardag_array;
 use crate::collection::{Collection, Contents};
 use crate::datum::{Datum, Form};
+use crate::enter::innermost;
 use crate::enter::with_scope;
+use crate::lines::GivenLine;
 use crate::object::{ObjectType, neardag_type};
 use crate::state::ScopeState;
+use crate::status::NEARDAG_OK;
 use crate::status::{Result, misuse, store_result, text};
 use crate::table::{Entry, Region};
 use crate::types::{neardag_data, neardag_scope};
@@ -108,6 +112,14 @@ pub unsafe extern "C" fn neardag_collect_objects(
     })
 }
 
+#[inline(always)]
+fn look_up(s: &ScopeState, collection: neardag_collection, key: u64) -> Result<neardag_data> {
+    match s.table.borrow().get(collection.id)? {
+        Entry::Collection(own) => own.with_key(key, |_| neardag_data { id: collection.id, key }),
+        _ => Err(misuse("the handle is no collection")),
+    }
+}
+
 /// Gives the datum of a key, on any rank. This takes no memory.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn neardag_get(
@@ -116,12 +128,20 @@ pub unsafe extern "C" fn neardag_get(
     key: u64,
     data: *mut neardag_data,
 ) -> c_int {
-    let check = |s: &ScopeState| match s.table.borrow().get(collection.id)? {
-        Entry::Collection(own) => own.handle(key).map(|_| neardag_data { id: collection.id, key }),
-        _ => Err(misuse("the handle is no collection")),
-    };
     // SAFETY: F1.
-    with_scope(scope, "neardag_get", |s| unsafe { store_result(data, || check(s)) })
+    unsafe {
+        // Nearly every task of a shared scope is preceded by several of these calls.
+        if let Some(s) = innermost(scope).filter(|s| !s.needs_general_path.get() && !data.is_null())
+            && !is_waiting(s.local)
+            && !s.local.has_failed()
+            && let Ok(found) = look_up(s, collection, key)
+        {
+            GivenLine::take();
+            data.write(found);
+            return NEARDAG_OK;
+        }
+        with_scope(scope, "neardag_get", |s| store_result(data, || look_up(s, collection, key)))
+    }
 }
 
 /// As `neardag_scratch`, for one datum that `rank` owns if the scope is shared. Every rank must call it.

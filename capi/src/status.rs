@@ -165,7 +165,7 @@ pub(crate) fn entry_point(body: impl FnOnce() -> Result) -> c_int {
 }
 
 /// Calls one of the program's functions, which ThreadSanitizer is to check.
-#[inline]
+#[inline(always)]
 pub(crate) fn call_back<R>(call: impl FnOnce() -> R) -> R {
     let _in_program = Stretch::in_program();
     call()

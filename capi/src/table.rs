@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::c_int;
+use std::mem::MaybeUninit;
 use std::rc::Rc;
 
 use neardag::internal::untyped::{self, AccessMode, PackedCopy, Strided};
@@ -77,19 +78,24 @@ impl Reduction {
 
 /// An access of local data, made in advance so that submitting a task only has to copy it.
 #[derive(Clone, Copy)]
-#[repr(C, align(32))]
+#[repr(C)]
 struct CachedAccess {
     access: LocalAccess,
     /// The sum of the handle and the mode that ask for the access. Its lower half is the index of
     /// this entry, so one comparison checks both the handle and the mode.
     tag: u64,
+    /// Makes the size a power of two.
+    padding: u64,
 }
 
 /// No look-up matches this, because the lower half of its tag is beyond any index.
-const NOT_CACHED: CachedAccess = CachedAccess { access: LocalAccess::ABSENT, tag: u64::MAX };
+const NOT_CACHED: CachedAccess =
+    CachedAccess { access: LocalAccess::ABSENT, tag: u64::MAX, padding: 0 };
 /// A handle's lower half is its slot times this, so that adding a mode gives an index in the cache. Modes
 /// start at one, so the cache's first entry is no slot's.
 const MODES: usize = 4;
+/// A small scope's table never has to move.
+const FIRST_SLOTS: usize = 4;
 
 #[derive(Default)]
 pub(crate) struct Table {
@@ -133,7 +139,7 @@ impl Table {
         let mut allow = |mode: c_int, access: Access| {
             if let Some(access) = access.local() {
                 self.cache[slot * MODES + mode as usize] =
-                    CachedAccess { access, tag: id + mode as u64 };
+                    CachedAccess { access, tag: id + mode as u64, padding: 0 };
             }
         };
         match &entry {
@@ -154,6 +160,10 @@ impl Table {
     #[inline(never)]
     fn grow(&mut self) -> usize {
         assert!(self.entries.len() < 1 << 29, "a scope cannot have 2^29 handles at once");
+        if self.entries.is_empty() {
+            self.entries.reserve_exact(FIRST_SLOTS);
+            self.cache.reserve_exact(1 + FIRST_SLOTS * MODES);
+        }
         self.entries.push((0, Entry::Ended));
         self.cache.resize(1 + self.entries.len() * MODES, NOT_CACHED);
         self.entries.len() - 1
@@ -206,11 +216,25 @@ impl Table {
         if let Some(&local) = self.local(access) {
             return Ok(local.into());
         }
-        match self.get(access.data.id)? {
-            Entry::Collection(collection) => {
-                Ok(collection.handle(access.data.key)?.access(mode_of(access.mode)?))
+        let mut place = MaybeUninit::uninit();
+        self.write_access(access, &mut place).copied()
+    }
+
+    /// As [`access`](Self::access), but it moves the result only once.
+    #[inline(always)]
+    pub(crate) fn write_access<'a>(
+        &self,
+        access: &neardag_access,
+        place: &'a mut MaybeUninit<Access>,
+    ) -> Result<&'a mut Access> {
+        match (self.get(access.data.id)?, access.mode) {
+            (Entry::Collection(collection), NEARDAG_READ) => {
+                collection.with_key(access.data.key, |known| place.write(known.read))
             }
-            entry => self.other_access(entry, access),
+            (Entry::Collection(collection), NEARDAG_WRITE) => {
+                collection.with_key(access.data.key, |known| place.write(known.write))
+            }
+            (entry, _) => Ok(place.write(self.other_access(entry, access)?)),
         }
     }
 
@@ -229,6 +253,9 @@ impl Table {
                 Err(misuse(ONLY_READ))
             }
             (Entry::Datum(datum), mode) => Ok(datum.data.access(mode)),
+            (Entry::Collection(collection), mode) => {
+                Ok(collection.datum(data.key)?.data.access(mode))
+            }
             _ => Err(misuse(WRONG_HANDLE)),
         }
     }
@@ -240,10 +267,7 @@ impl Table {
         key: u64,
     ) -> Result<Access> {
         let whole = neardag_data { id: within, key };
-        let data = match self.get(within)? {
-            Entry::Collection(collection) => collection.handle(key)?,
-            _ => self.datum(whole)?.data,
-        };
+        let data = self.datum(whole)?.data;
         data.read_runs(start, bytes, runs, stride).ok_or_else(|| match self.datum(whole) {
             Ok(Datum { form: form @ (Form::Bytes(_) | Form::Array { .. }), .. }) if data.is_shared() => misuse(format!(
                 "{runs} runs of {bytes} bytes from {start}, {stride} apart, overlap or leave a datum of {}",

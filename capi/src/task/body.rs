@@ -61,7 +61,7 @@ impl<const WORDS: usize> SmallBody<WORDS> {
         let invocation =
             Invocation { function: self.function, argument, iteration: 0, point: std::ptr::null() };
         // SAFETY: F1.
-        unsafe { invocation.call_on_host(granted, &[], Setting::Host(granted)) }.outcome()
+        unsafe { invocation.call_on_host(granted, &[], Setting::Host) }.outcome()
     }
 }
 
@@ -176,11 +176,14 @@ impl TaskBody {
     #[inline(always)]
     pub(super) fn call(&self, granted: Granted<'_, Object>, iteration: u64) -> Outcome {
         let Some(function) = self.function else { return Err(NO_BODY.into()) };
+        // With `call_back`'s closure, the compiler would lose sight of the number of accesses.
+        let in_program = Stretch::in_program();
         // SAFETY: F1.
-        call_back(|| unsafe {
-            self.invocation(function, iteration).call_on_host(granted, &[], Setting::Host(granted))
-        })
-        .outcome()
+        let returned = unsafe {
+            self.invocation(function, iteration).call_on_host(granted, &[], Setting::Host)
+        };
+        drop(in_program);
+        returned.outcome()
     }
 }
 

@@ -118,67 +118,58 @@ impl Invocation {
     /// # Safety
     /// As for [`call`](Self::call).
     #[inline(always)]
-    pub(super) unsafe fn call_on_host(
+    pub(super) unsafe fn call_on_host<'a>(
         self,
-        granted: Granted<'_, Object>,
+        granted: Granted<'a, Object>,
         ranges: &[Range<usize>],
-        setting: Setting<'_>,
+        setting: impl FnOnce(Granted<'a, Object>) -> Setting<'a>,
     ) -> Returned {
-        let count = granted.accesses().len();
-        let Some(plain) = granted.plain_views().filter(|_| count <= FEW_VIEWS) else {
-            // SAFETY: the caller's promise.
-            return unsafe { self.call_with_any_views(granted, ranges, setting) };
-        };
-        let mut views = [MaybeUninit::uninit(); FEW_VIEWS];
-        for (place, bytes) in views.iter_mut().zip(plain) {
-            place.write(view_of_bytes(bytes));
-        }
-        // SAFETY: the caller's promise; the loop has filled that many.
-        unsafe { self.call(std::slice::from_raw_parts(views.as_ptr().cast(), count), setting) }
-    }
-
-    #[inline(never)]
-    unsafe fn call_with_any_views(
-        self,
-        granted: Granted<'_, Object>,
-        ranges: &[Range<usize>],
-        setting: Setting<'_>,
-    ) -> Returned {
-        // Making a reduction's private copy calls the program back.
-        let in_library = Stretch::in_library();
         let count = granted.accesses().len();
         let mut few = [MaybeUninit::uninit(); FEW_VIEWS];
-        let mut many = Vec::new();
-        let views = if count <= FEW_VIEWS {
-            &mut few[..count]
-        } else {
-            many.resize(count, MaybeUninit::uninit());
-            &mut many[..]
-        };
-        for (index, (place, access)) in views.iter_mut().zip(granted.accesses()).enumerate() {
-            let mut view = match view_of(granted.view(index)) {
-                Ok(view) => view,
-                Err(fault) => return Returned::refused(fault),
-            };
-            if access.is_narrowed() {
-                let range = &ranges[index];
-                if range.end > view.bytes {
-                    return Returned::refused(format!(
-                        "projection {index} takes the bytes {range:?} of a member that has {}",
-                        view.bytes
-                    ));
-                }
-                view = neardag_view {
-                    data: view.data.wrapping_byte_add(range.start),
-                    bytes: range.len(),
-                };
+        let mut many = Box::default();
+        let views = few.get_mut(..count).unwrap_or_else(|| {
+            many = Box::new_uninit_slice(count);
+            &mut many
+        });
+        if let Some(plain) = granted.plain_views() {
+            for (place, bytes) in views.iter_mut().zip(plain) {
+                place.write(view_of_bytes(bytes));
             }
-            place.write(view);
+        } else if let Err(refused) = make_any_views(granted, ranges, views) {
+            return refused;
         }
-        drop(in_library);
-        // SAFETY: the caller's promise; the loop has filled them all.
-        unsafe { self.call(std::slice::from_raw_parts(views.as_ptr().cast(), count), setting) }
+        // SAFETY: the caller's promise; either branch has filled all the views.
+        unsafe {
+            self.call(std::slice::from_raw_parts(views.as_ptr().cast(), count), setting(granted))
+        }
     }
+}
+
+/// Fills a view for each access, of whatever kind it is.
+#[inline(never)]
+fn make_any_views(
+    granted: Granted<'_, Object>,
+    ranges: &[Range<usize>],
+    views: &mut [MaybeUninit<neardag_view>],
+) -> Result<(), Returned> {
+    // Making a reduction's private copy calls the program back.
+    let _in_library = Stretch::in_library();
+    for (index, (place, access)) in views.iter_mut().zip(granted.accesses()).enumerate() {
+        let mut view = view_of(granted.view(index)).map_err(Returned::refused)?;
+        if access.is_narrowed() {
+            let range = &ranges[index];
+            if range.end > view.bytes {
+                return Err(Returned::refused(format!(
+                    "projection {index} takes the bytes {range:?} of a member that has {}",
+                    view.bytes
+                )));
+            }
+            view =
+                neardag_view { data: view.data.wrapping_byte_add(range.start), bytes: range.len() };
+        }
+        place.write(view);
+    }
+    Ok(())
 }
 
 /// The context of a call that a body has been given, or of a copy of one.

@@ -59,10 +59,10 @@ struct Deferred {
 }
 
 impl Deferred {
-    fn call(&self, granted: Granted<'_, Object>, setting: Setting<'_>) -> Returned {
+    fn call<'a>(&self, granted: Granted<'a, Object>, setting: Setting<'a>) -> Returned {
         let invocation = self.run.invocation(self.function);
         // SAFETY: F1.
-        call_back(|| unsafe { invocation.call_on_host(granted, &[], setting) })
+        call_back(|| unsafe { invocation.call_on_host(granted, &[], |_| setting) })
     }
 
     fn poll(&mut self, granted: Granted<'_, Object>) -> Poll<Outcome> {

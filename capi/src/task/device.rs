@@ -144,10 +144,8 @@ pub unsafe extern "C" fn neardag_submit_device(
             let on_host = move |granted: Granted<'_, Object>| {
                 let invocation = run.invocation(function);
                 // SAFETY: F1.
-                call_back(|| unsafe {
-                    invocation.call_on_host(granted, &[], Setting::Host(granted))
-                })
-                .outcome()
+                call_back(|| unsafe { invocation.call_on_host(granted, &[], Setting::Host) })
+                    .outcome()
             };
             task.submit_either(accesses, on_host, move |queue, slices| {
                 on_device.call(queue, slices)

@@ -29,7 +29,7 @@ pub(super) unsafe extern "C" fn submit_any(
     unsafe { submit(scope, task, line) }
 }
 
-/// This is apart from `submit_any` so as to be compiled for speed: every task on shared data comes here.
+/// This is apart from `submit_any` so as to be compiled for speed: every task that is steered or has a cleanup comes here.
 #[inline(never)]
 unsafe fn submit(scope: *mut neardag_scope, task: *const neardag_task, line: SourceLine) -> c_int {
     // SAFETY: F1.

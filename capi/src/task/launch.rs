@@ -214,8 +214,7 @@ fn launch<const D: usize>(
         let invocation =
             Invocation { point: point.as_ptr(), ..body.invocation(*function, iteration) };
         // SAFETY: F1.
-        call_back(|| unsafe { invocation.call_on_host(granted, ranges, Setting::Host(granted)) })
-            .outcome()
+        call_back(|| unsafe { invocation.call_on_host(granted, ranges, Setting::Host) }).outcome()
     });
 }
 

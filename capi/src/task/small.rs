@@ -1,16 +1,18 @@
-//! The path of a small task: few accesses, all to local data, and a short argument. It allocates nothing.
+//! The path of a small task: few accesses and a short argument. On local data it allocates nothing.
 //!
 //! This path reports no misuse. It declines any task that is not in order, and the general path
 //! then says what is wrong.
 
 use std::ffi::c_int;
+use std::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use neardag::Submit as _;
 use neardag::internal::untyped::{LocalList, SourceLine};
 
 use super::body::SmallBody;
 use super::general::submit_any;
-use crate::datum::LocalAccess;
+use crate::datum::{Access, LocalAccess};
 use crate::enter::with_call;
 use crate::lines::CallLine;
 use crate::state::ScopeState;
@@ -82,7 +84,8 @@ unsafe fn try_submit<const N: usize, const WORDS: usize>(
     for (index, place) in list.iter_mut().enumerate() {
         // SAFETY: F1.
         let Some(access) = table.local(unsafe { &*task.accesses.add(index) }) else {
-            return decline();
+            // SAFETY: F1.
+            return unsafe { submit_shared::<N>(s, task, line, name) };
         };
         *place = *access;
     }
@@ -93,5 +96,37 @@ unsafe fn try_submit<const N: usize, const WORDS: usize>(
         .at(line)
         .priority(task.priority)
         .try_submit(list, move |granted| body.call(granted));
+    if s.local.has_failed() { report(s, line, None) } else { NEARDAG_OK }
+}
+
+/// Submits a task with `N` accesses that are not all to local data, or declines it.
+#[inline(never)]
+unsafe fn submit_shared<const N: usize>(
+    s: &ScopeState,
+    task: &neardag_task,
+    line: SourceLine,
+    name: &'static str,
+) -> c_int {
+    // SAFETY: F1.
+    let decline = || unsafe { submit_any(s.handle(), task, line) };
+    // SAFETY: F1.
+    let Some(mut body) = (unsafe { SmallBody::<3>::new(task) }) else { return decline() };
+    let mut list = [MaybeUninit::uninit(); N];
+    let table = s.table.borrow();
+    for (index, place) in list.iter_mut().enumerate() {
+        // SAFETY: F1.
+        if table.write_access(unsafe { &*task.accesses.add(index) }, place).is_err() {
+            drop(table);
+            return decline();
+        }
+    }
+    drop(table);
+    // SAFETY: the loop has filled the list.
+    let list = unsafe { &*list.as_ptr().cast::<[Access; N]>() };
+    s.any
+        .task(name)
+        .at(line)
+        .priority(task.priority)
+        .submit_untyped_array(list, move |granted| body.call(granted));
     if s.local.has_failed() { report(s, line, None) } else { NEARDAG_OK }
 }

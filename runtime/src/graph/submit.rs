@@ -12,7 +12,7 @@ use super::{family, internal, prepare};
 use crate::kernel::access::{Mode, Use};
 use crate::kernel::job::Job;
 use crate::kernel::pool::Unsealed;
-use crate::kernel::slot::Stamp;
+use crate::kernel::slot::{SlotPtr, Stamp};
 use crate::kernel::spec::Spec;
 use crate::kernel::task::{Flags, TaskPtr};
 use crate::support::source_line::SourceLine;
@@ -54,13 +54,13 @@ fn admit(graph: &Graph, location: SourceLine) -> bool {
 fn claim(used: Use, stamp: Stamp) -> bool {
     used.is_direct()
         && used.slot.dependencies.name_once(stamp, used.mode.writes())
-        && (used.mode != Mode::ReduceInOrder || claim_target(used, stamp))
+        && (used.mode != Mode::ReduceInOrder || claim_target(used.slot, stamp))
 }
 
 /// Two contributions to one deterministic reduction have different slots, and meet only at its target.
 #[inline(never)]
-fn claim_target(used: Use, stamp: Stamp) -> bool {
-    family::subject(used).slot.dependencies.name_once(stamp, true)
+fn claim_target(lane: SlotPtr, stamp: Stamp) -> bool {
+    family::subject(Use::of(lane, Mode::ReduceInOrder)).slot.dependencies.name_once(stamp, true)
 }
 
 /// # Safety

@@ -83,14 +83,15 @@ impl Pool {
     pub(crate) fn link(&self, unsealed: &mut Unsealed, Use { slot, mode, .. }: Use) {
         let history = &slot.dependencies.history;
         let node = unsealed.task.as_node();
-        unsealed.edges += match mode {
-            Mode::Read | Mode::Reduce => history.read(unsealed.reference, node, self),
-            Mode::Write | Mode::ReduceInOrder => history.write(node, self),
-            Mode::Commute => {
-                unsealed.task.rare().commuted.borrow_mut().push(slot);
-                unsealed.flags |= Flags::COMMUTES;
-                history.commute(node, self)
-            }
+        // Where the mode is known only at run time, these tests are quicker than a `match`'s table of jumps.
+        unsealed.edges += if matches!(mode, Mode::Read | Mode::Reduce) {
+            history.read(unsealed.reference, node, self)
+        } else if mode == Mode::Commute {
+            unsealed.task.rare().commuted.borrow_mut().push(slot);
+            unsealed.flags |= Flags::COMMUTES;
+            history.commute(node, self)
+        } else {
+            history.write(node, self)
         };
     }
 

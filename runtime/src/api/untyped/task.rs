@@ -1,8 +1,8 @@
 //! What a binding needs of the task builders.
 #![forbid(unsafe_code)]
 
-use super::access::{Access, Value};
-use super::list::{Granted, localise_all};
+use super::access::{Access, LocalAccess, Value};
+use super::list::{Granted, LocalList, Storage, localise_all};
 use crate::api::any::task::Task;
 use crate::api::task::TaskBuilder;
 use crate::engines::ranks::shared_use::{ResolvedSlots, SlotList};
@@ -50,6 +50,35 @@ impl Task<'_, 'static> {
         accesses: &[Access<V>],
         body: impl for<'t> FnOnce(Granted<'t, V>) -> R + Send + 'static,
     ) {
+        self.submit_localised(accesses, |slots| localise_all(accesses, slots), body);
+    }
+
+    /// As [`submit_untyped`](Self::submit_untyped), and quicker since the number of accesses is known.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn submit_untyped_array<V: Value, R: Outcome, const N: usize>(
+        self,
+        accesses: &[Access<V>; N],
+        body: impl for<'t> FnOnce(Granted<'t, V>) -> R + Send + 'static,
+    ) {
+        let localise = |slots: &mut ResolvedSlots<'_>| {
+            let mut local = [LocalAccess::ABSENT; N];
+            local
+                .iter_mut()
+                .zip(accesses)
+                .for_each(|(place, access)| *place = access.localise(slots));
+            LocalList(local)
+        };
+        self.submit_localised(accesses, localise, body);
+    }
+
+    #[inline(always)]
+    fn submit_localised<S: Storage, R: Outcome>(
+        self,
+        accesses: &[Access<S::Value>],
+        localise: impl FnOnce(&mut ResolvedSlots<'_>) -> LocalList<S>,
+        body: impl for<'t> FnOnce(Granted<'t, S::Value>) -> R + Send + 'static,
+    ) {
         let list = Borrowed(accesses);
         let mut slots = SlotList::new();
         let later_steps =
@@ -58,7 +87,7 @@ impl Task<'_, 'static> {
                 Some(Resolution::RunsHere(later_steps)) => later_steps,
                 None => None,
             };
-        self.draft.submit(localise_all(accesses, &mut ResolvedSlots::new(&slots)), body);
+        self.draft.submit(localise(&mut ResolvedSlots::new(&slots)), body);
         if let Some(later_steps) = later_steps {
             later_steps.take();
         }
