@@ -1004,7 +1004,8 @@ module neardag
       point_int64_1, point_int64_2, point_int64_3
   end interface
 
-  private :: described, enclosing, &
+  private :: described, enclosing, refuse_component, &
+      last_real32, last_real64, last_complex32, last_complex64, last_int32, last_int64, &
       block_real32_1, block_real32_2, block_real32_3, &
       block_real64_1, block_real64_2, block_real64_3, &
       block_complex32_1, block_complex32_2, block_complex32_3, &
@@ -1083,7 +1084,11 @@ contains
     integer, intent(in) :: number
     real(c_double), pointer :: values(:)
     type(neardag_view) :: view
+    type(neardag_array) :: array
     view = neardag_view_of(task, number)
+    array = neardag_array_of(task, int(number - 1, c_size_t))
+    if (view%bytes > 0 .and. 1 + sum((array%extents - 1) * array%strides) /= product(array%extents)) &
+      error stop "neardag_doubles: the datum has gaps; use neardag_point_to"
     call c_f_pointer(view%data, values, [view%bytes / c_sizeof(0.0_c_double)])
   end function
 
@@ -1174,6 +1179,44 @@ contains
     if (any(last > sizes)) error stop "neardag_point_to: no section has this datum's strides; use neardag_array_of"
   end subroutine
 
+  ! gfortran passes a section of components, such as p(:)%y, for a pointer as if it were of the first component. It then
+  ! finds the last element in one place through that pointer, and in another through an array of assumed shape.
+  recursive subroutine refuse_component(by_shape, by_pointer)
+    type(c_ptr), intent(in) :: by_shape, by_pointer
+    if (.not. c_associated(by_shape, by_pointer)) &
+      error stop "neardag_block: a section of components, such as p(:)%y, cannot be lent; fill a neardag_array for it"
+  end subroutine
+
+  recursive type(c_ptr) function last_real32(line)
+    real(c_float), target, intent(in) :: line(:)
+    last_real32 = c_loc(line(size(line, kind=c_size_t)))
+  end function
+
+  recursive type(c_ptr) function last_real64(line)
+    real(c_double), target, intent(in) :: line(:)
+    last_real64 = c_loc(line(size(line, kind=c_size_t)))
+  end function
+
+  recursive type(c_ptr) function last_complex32(line)
+    complex(c_float_complex), target, intent(in) :: line(:)
+    last_complex32 = c_loc(line(size(line, kind=c_size_t)))
+  end function
+
+  recursive type(c_ptr) function last_complex64(line)
+    complex(c_double_complex), target, intent(in) :: line(:)
+    last_complex64 = c_loc(line(size(line, kind=c_size_t)))
+  end function
+
+  recursive type(c_ptr) function last_int32(line)
+    integer(c_int32_t), target, intent(in) :: line(:)
+    last_int32 = c_loc(line(size(line, kind=c_size_t)))
+  end function
+
+  recursive type(c_ptr) function last_int64(line)
+    integer(c_int64_t), target, intent(in) :: line(:)
+    last_int64 = c_loc(line(size(line, kind=c_size_t)))
+  end function
+
   ! The forms of neardag_block and neardag_point_to differ only in their type and rank. An array that is passed for
   ! a pointer is never copied, and must be a target.
 
@@ -1186,6 +1229,7 @@ contains
     array = described(storage_size(b), last)
     if (all(last > 0)) array = described(storage_size(b), last, &
       [c_loc(b(1)), c_loc(b(last(1)))])
+    if (all(last > 0)) call refuse_component(last_real32(b(:)), c_loc(b(last(1))))
   end function
 
   recursive subroutine point_real32_1(task, number, values)
@@ -1209,6 +1253,8 @@ contains
     array = described(storage_size(b), last)
     if (all(last > 0)) array = described(storage_size(b), last, &
       [c_loc(b(1, 1)), c_loc(b(last(1), 1)), c_loc(b(1, last(2)))])
+    if (all(last > 0)) call refuse_component(last_real32(b(:, 1)), c_loc(b(last(1), 1)))
+    if (all(last > 0)) call refuse_component(last_real32(b(1, :)), c_loc(b(1, last(2))))
   end function
 
   recursive subroutine point_real32_2(task, number, values)
@@ -1232,6 +1278,9 @@ contains
     array = described(storage_size(b), last)
     if (all(last > 0)) array = described(storage_size(b), last, &
       [c_loc(b(1, 1, 1)), c_loc(b(last(1), 1, 1)), c_loc(b(1, last(2), 1)), c_loc(b(1, 1, last(3)))])
+    if (all(last > 0)) call refuse_component(last_real32(b(:, 1, 1)), c_loc(b(last(1), 1, 1)))
+    if (all(last > 0)) call refuse_component(last_real32(b(1, :, 1)), c_loc(b(1, last(2), 1)))
+    if (all(last > 0)) call refuse_component(last_real32(b(1, 1, :)), c_loc(b(1, 1, last(3))))
   end function
 
   recursive subroutine point_real32_3(task, number, values)
@@ -1255,6 +1304,7 @@ contains
     array = described(storage_size(b), last)
     if (all(last > 0)) array = described(storage_size(b), last, &
       [c_loc(b(1)), c_loc(b(last(1)))])
+    if (all(last > 0)) call refuse_component(last_real64(b(:)), c_loc(b(last(1))))
   end function
 
   recursive subroutine point_real64_1(task, number, values)
@@ -1278,6 +1328,8 @@ contains
     array = described(storage_size(b), last)
     if (all(last > 0)) array = described(storage_size(b), last, &
       [c_loc(b(1, 1)), c_loc(b(last(1), 1)), c_loc(b(1, last(2)))])
+    if (all(last > 0)) call refuse_component(last_real64(b(:, 1)), c_loc(b(last(1), 1)))
+    if (all(last > 0)) call refuse_component(last_real64(b(1, :)), c_loc(b(1, last(2))))
   end function
 
   recursive subroutine point_real64_2(task, number, values)
@@ -1301,6 +1353,9 @@ contains
     array = described(storage_size(b), last)
     if (all(last > 0)) array = described(storage_size(b), last, &
       [c_loc(b(1, 1, 1)), c_loc(b(last(1), 1, 1)), c_loc(b(1, last(2), 1)), c_loc(b(1, 1, last(3)))])
+    if (all(last > 0)) call refuse_component(last_real64(b(:, 1, 1)), c_loc(b(last(1), 1, 1)))
+    if (all(last > 0)) call refuse_component(last_real64(b(1, :, 1)), c_loc(b(1, last(2), 1)))
+    if (all(last > 0)) call refuse_component(last_real64(b(1, 1, :)), c_loc(b(1, 1, last(3))))
   end function
 
   recursive subroutine point_real64_3(task, number, values)
@@ -1324,6 +1379,7 @@ contains
     array = described(storage_size(b), last)
     if (all(last > 0)) array = described(storage_size(b), last, &
       [c_loc(b(1)), c_loc(b(last(1)))])
+    if (all(last > 0)) call refuse_component(last_complex32(b(:)), c_loc(b(last(1))))
   end function
 
   recursive subroutine point_complex32_1(task, number, values)
@@ -1347,6 +1403,8 @@ contains
     array = described(storage_size(b), last)
     if (all(last > 0)) array = described(storage_size(b), last, &
       [c_loc(b(1, 1)), c_loc(b(last(1), 1)), c_loc(b(1, last(2)))])
+    if (all(last > 0)) call refuse_component(last_complex32(b(:, 1)), c_loc(b(last(1), 1)))
+    if (all(last > 0)) call refuse_component(last_complex32(b(1, :)), c_loc(b(1, last(2))))
   end function
 
   recursive subroutine point_complex32_2(task, number, values)
@@ -1370,6 +1428,9 @@ contains
     array = described(storage_size(b), last)
     if (all(last > 0)) array = described(storage_size(b), last, &
       [c_loc(b(1, 1, 1)), c_loc(b(last(1), 1, 1)), c_loc(b(1, last(2), 1)), c_loc(b(1, 1, last(3)))])
+    if (all(last > 0)) call refuse_component(last_complex32(b(:, 1, 1)), c_loc(b(last(1), 1, 1)))
+    if (all(last > 0)) call refuse_component(last_complex32(b(1, :, 1)), c_loc(b(1, last(2), 1)))
+    if (all(last > 0)) call refuse_component(last_complex32(b(1, 1, :)), c_loc(b(1, 1, last(3))))
   end function
 
   recursive subroutine point_complex32_3(task, number, values)
@@ -1393,6 +1454,7 @@ contains
     array = described(storage_size(b), last)
     if (all(last > 0)) array = described(storage_size(b), last, &
       [c_loc(b(1)), c_loc(b(last(1)))])
+    if (all(last > 0)) call refuse_component(last_complex64(b(:)), c_loc(b(last(1))))
   end function
 
   recursive subroutine point_complex64_1(task, number, values)
@@ -1416,6 +1478,8 @@ contains
     array = described(storage_size(b), last)
     if (all(last > 0)) array = described(storage_size(b), last, &
       [c_loc(b(1, 1)), c_loc(b(last(1), 1)), c_loc(b(1, last(2)))])
+    if (all(last > 0)) call refuse_component(last_complex64(b(:, 1)), c_loc(b(last(1), 1)))
+    if (all(last > 0)) call refuse_component(last_complex64(b(1, :)), c_loc(b(1, last(2))))
   end function
 
   recursive subroutine point_complex64_2(task, number, values)
@@ -1439,6 +1503,9 @@ contains
     array = described(storage_size(b), last)
     if (all(last > 0)) array = described(storage_size(b), last, &
       [c_loc(b(1, 1, 1)), c_loc(b(last(1), 1, 1)), c_loc(b(1, last(2), 1)), c_loc(b(1, 1, last(3)))])
+    if (all(last > 0)) call refuse_component(last_complex64(b(:, 1, 1)), c_loc(b(last(1), 1, 1)))
+    if (all(last > 0)) call refuse_component(last_complex64(b(1, :, 1)), c_loc(b(1, last(2), 1)))
+    if (all(last > 0)) call refuse_component(last_complex64(b(1, 1, :)), c_loc(b(1, 1, last(3))))
   end function
 
   recursive subroutine point_complex64_3(task, number, values)
@@ -1462,6 +1529,7 @@ contains
     array = described(storage_size(b), last)
     if (all(last > 0)) array = described(storage_size(b), last, &
       [c_loc(b(1)), c_loc(b(last(1)))])
+    if (all(last > 0)) call refuse_component(last_int32(b(:)), c_loc(b(last(1))))
   end function
 
   recursive subroutine point_int32_1(task, number, values)
@@ -1485,6 +1553,8 @@ contains
     array = described(storage_size(b), last)
     if (all(last > 0)) array = described(storage_size(b), last, &
       [c_loc(b(1, 1)), c_loc(b(last(1), 1)), c_loc(b(1, last(2)))])
+    if (all(last > 0)) call refuse_component(last_int32(b(:, 1)), c_loc(b(last(1), 1)))
+    if (all(last > 0)) call refuse_component(last_int32(b(1, :)), c_loc(b(1, last(2))))
   end function
 
   recursive subroutine point_int32_2(task, number, values)
@@ -1508,6 +1578,9 @@ contains
     array = described(storage_size(b), last)
     if (all(last > 0)) array = described(storage_size(b), last, &
       [c_loc(b(1, 1, 1)), c_loc(b(last(1), 1, 1)), c_loc(b(1, last(2), 1)), c_loc(b(1, 1, last(3)))])
+    if (all(last > 0)) call refuse_component(last_int32(b(:, 1, 1)), c_loc(b(last(1), 1, 1)))
+    if (all(last > 0)) call refuse_component(last_int32(b(1, :, 1)), c_loc(b(1, last(2), 1)))
+    if (all(last > 0)) call refuse_component(last_int32(b(1, 1, :)), c_loc(b(1, 1, last(3))))
   end function
 
   recursive subroutine point_int32_3(task, number, values)
@@ -1531,6 +1604,7 @@ contains
     array = described(storage_size(b), last)
     if (all(last > 0)) array = described(storage_size(b), last, &
       [c_loc(b(1)), c_loc(b(last(1)))])
+    if (all(last > 0)) call refuse_component(last_int64(b(:)), c_loc(b(last(1))))
   end function
 
   recursive subroutine point_int64_1(task, number, values)
@@ -1554,6 +1628,8 @@ contains
     array = described(storage_size(b), last)
     if (all(last > 0)) array = described(storage_size(b), last, &
       [c_loc(b(1, 1)), c_loc(b(last(1), 1)), c_loc(b(1, last(2)))])
+    if (all(last > 0)) call refuse_component(last_int64(b(:, 1)), c_loc(b(last(1), 1)))
+    if (all(last > 0)) call refuse_component(last_int64(b(1, :)), c_loc(b(1, last(2))))
   end function
 
   recursive subroutine point_int64_2(task, number, values)
@@ -1577,6 +1653,9 @@ contains
     array = described(storage_size(b), last)
     if (all(last > 0)) array = described(storage_size(b), last, &
       [c_loc(b(1, 1, 1)), c_loc(b(last(1), 1, 1)), c_loc(b(1, last(2), 1)), c_loc(b(1, 1, last(3)))])
+    if (all(last > 0)) call refuse_component(last_int64(b(:, 1, 1)), c_loc(b(last(1), 1, 1)))
+    if (all(last > 0)) call refuse_component(last_int64(b(1, :, 1)), c_loc(b(1, last(2), 1)))
+    if (all(last > 0)) call refuse_component(last_int64(b(1, 1, :)), c_loc(b(1, 1, last(3))))
   end function
 
   recursive subroutine point_int64_3(task, number, values)

@@ -641,7 +641,8 @@ int neardag_release(struct neardag_scope *scope,
 // Gives the rank that owns a datum now. A local datum's is this rank.
 int neardag_owner(struct neardag_scope *scope, struct neardag_data data, int *rank);
 
-// Makes `rank` a shared datum's owner, and so the one that runs its writers. It goes back when the scope ends. Every rank must call it.
+// Makes `rank` a shared datum's owner, and so the one that runs its writers. It goes back when it is discarded or the scope ends; until then,
+// memory that was lent for it is out of date. Every rank must call it.
 int neardag_move(struct neardag_scope *scope,
                  struct neardag_data data,
                  int rank);
@@ -765,7 +766,7 @@ int neardag_begin_shared(struct neardag_runtime *runtime,
 int neardag_end(struct neardag_scope *scope);
 
 // Waits for every task so far, and leaves the scope open. Until its next task, the program may use any memory
-// that it has lent; but it may only read that of shared data. In a shared scope every rank must call it.
+// that it has lent; but it may only read that of shared data, which is out of date if they have moved. In a shared scope every rank must call it.
 // The status may be that of a section which has not been waited for; the scope then goes on.
 int neardag_wait_all(struct neardag_scope *scope);
 

@@ -20,7 +20,7 @@ typedef struct neardag_mpi_wait {
     // The program's argument, unless that has been copied.
     const void *pointer;
     neardag_cleanup cleanup;
-    int is_copied, is_given, needs_main_thread;
+    int is_copied, is_given, only_reads, needs_main_thread;
 } neardag_mpi_wait;
 
 // Private: where the copy starts, which is aligned for any type.
@@ -68,8 +68,13 @@ static inline int neardag_mpi_poll(const neardag_call *call) {
 static inline void neardag_mpi_abandon(void *argument) {
     neardag_mpi_wait *wait = (neardag_mpi_wait *)argument;
     if (!neardag_mpi_may_call(wait->needs_main_thread)) return;
-    MPI_Cancel(&wait->request);
-    MPI_Wait(&wait->request, MPI_STATUS_IGNORE);
+    if (wait->only_reads) {
+        // A send cannot be cancelled, and its receiver may have failed too.
+        MPI_Request_free(&wait->request);
+    } else {
+        MPI_Cancel(&wait->request);
+        MPI_Wait(&wait->request, MPI_STATUS_IGNORE);
+    }
 }
 
 static inline void neardag_mpi_clean(void *argument) {
@@ -125,6 +130,8 @@ static inline int neardag_mpi_defer(neardag_scope *scope, const neardag_task *ta
     wait->start = start;
     wait->request = request;
     wait->is_given = !start;
+    wait->only_reads = task->count > 0 && task->accesses;
+    for (size_t i = 0; wait->only_reads && i < task->count; i++) wait->only_reads = task->accesses[i].mode == NEARDAG_READ;
     wait->pointer = task->argument;
     wait->cleanup = task->cleanup;
     wait->is_copied = task->argument_bytes > 0;
@@ -142,7 +149,8 @@ static inline int neardag_mpi_defer(neardag_scope *scope, const neardag_task *ta
 
 // Submits a deferred task that calls `start` once its data are ready, and ends when the request does. The task's own body is not used.
 // Below MPI_THREAD_MULTIPLE, only the submitter's thread calls MPI, whenever it waits in this scope. If the scope fails, a request that
-// has been started is cancelled and waited for; MPI does not allow that for a collective's. It can be recorded.
+// has been started is cancelled and waited for; or, if its task only reads, it is freed and MPI may still read the data. MPI allows
+// neither for a collective's request. The task can be recorded.
 static inline int neardag_mpi_submit(neardag_scope *scope, const neardag_task *task, neardag_mpi_start start) {
     if (!start) return neardag_mpi_refuse(scope, task, "neardag_mpi_submit: `start` is NULL");
     return neardag_mpi_defer(scope, task, start, MPI_REQUEST_NULL);

@@ -123,6 +123,12 @@ pub unsafe extern "C" fn neardag_shape(
 /// Ends a handle. Returns the guard of the memory that was lent for it, if any was.
 #[inline(always)]
 fn discard(s: &ScopeState, handle: neardag_data) -> Result<Weak<Guard>> {
+    // Memory that was lent for a datum which has moved is to hold its final version.
+    let home = s.homes.borrow_mut().remove(&handle);
+    if let Some(home) = home {
+        s.check_not_recording()?;
+        s.any.move_untyped(s.datum(handle)?.data, home, false);
+    }
     let mut table = s.table.borrow_mut();
     let loan = match table.get(handle.id)? {
         Entry::Datum(Datum { origin: Origin::Part(_), .. }) => {

@@ -295,6 +295,7 @@ pub(crate) fn check_loan(loan: &Loan) -> Result {
             return Ok(());
         }
         check(&scope.loans)?;
+        scope.enclosing_loans.iter().try_for_each(|loans| check(loans))?;
     }
     if HAS_BEGUN.load(Relaxed) && !is_inside_a_task() {
         lock(&BEGUN).values().try_for_each(|(_, loans)| check(loans))?;

@@ -71,11 +71,20 @@ pub unsafe extern "C" fn neardag_owner(
 
 fn move_to(s: &ScopeState, data: neardag_data, rank: c_int, is_for_good: bool) -> Result {
     s.check_not_recording()?;
-    s.any.move_untyped(s.datum(data)?.data, s.checked_rank(rank)?, is_for_good);
+    let datum = s.datum(data)?.data;
+    let rank = s.checked_rank(rank)?;
+    if is_for_good {
+        s.homes.borrow_mut().remove(&data);
+    } else {
+        let owner = with_typed!(datum, |datum| s.any.owner(datum));
+        s.homes.borrow_mut().entry(data).or_insert(owner);
+    }
+    s.any.move_untyped(datum, rank, is_for_good);
     Ok(())
 }
 
-/// Makes `rank` a shared datum's owner, and so the one that runs its writers. It goes back when the scope ends. Every rank must call it.
+/// Makes `rank` a shared datum's owner, and so the one that runs its writers. It goes back when it is discarded or the scope ends; until then,
+/// memory that was lent for it is out of date. Every rank must call it.
 #[unsafe(no_mangle)]
 pub extern "C" fn neardag_move(
     scope: *mut neardag_scope,

@@ -74,8 +74,8 @@ impl Functions {
         let merge = |into: &mut [u8]| {
             self.merge(into.as_mut_ptr().cast(), from.as_ptr().cast(), from.len())
         };
-        // SAFETY: the reference gives the right to change the bytes.
         if let Some(bytes) =
+            // SAFETY: the reference gives the right to change the bytes.
             unsafe { Strided::contiguous(std::ptr::from_mut(into)).map(|bytes| &mut *bytes) }
         {
             return merge(bytes);

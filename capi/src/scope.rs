@@ -171,7 +171,7 @@ pub extern "C" fn neardag_end(scope: *mut neardag_scope) -> c_int {
 }
 
 /// Waits for every task so far, and leaves the scope open. Until its next task, the program may use any memory
-/// that it has lent; but it may only read that of shared data. In a shared scope every rank must call it.
+/// that it has lent; but it may only read that of shared data, which is out of date if they have moved. In a shared scope every rank must call it.
 /// The status may be that of a section which has not been waited for; the scope then goes on.
 #[unsafe(no_mangle)]
 pub extern "C" fn neardag_wait_all(scope: *mut neardag_scope) -> c_int {
@@ -199,8 +199,8 @@ pub unsafe extern "C" fn neardag_cancel_because(
     scope: *mut neardag_scope,
     cause: *const c_char,
 ) -> c_int {
-    // SAFETY: F1.
     entry_point(|| {
+        // SAFETY: F1.
         enter::canceller(scope).map(|canceller| canceller.cancel_because(unsafe { text(cause) }))
     })
 }

@@ -57,8 +57,8 @@ const DEFAULT: neardag_setup = neardag_setup {
 unsafe fn with_hooks(mut builder: Builder, setup: &neardag_setup) -> Builder {
     let context = UserPointer(setup.context);
     if let Some(hook) = setup.on_worker_start {
-        // SAFETY: F1.
         builder = builder.on_worker_start(move |worker| {
+            // SAFETY: F1.
             call_back(|| unsafe { hook(worker.0 as c_int, context.get()) })
         });
     }

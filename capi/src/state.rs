@@ -30,6 +30,10 @@ pub(crate) struct ScopeState {
     /// The scope's handles. The table is never borrowed across a call that can run tasks.
     pub(crate) table: RefCell<Table>,
     pub(crate) loans: Arc<Mutex<Loans>>,
+    /// For an expansion, the loans of the scopes around it, whose tasks run beside its own.
+    pub(crate) enclosing_loans: Vec<Arc<Mutex<Loans>>>,
+    /// The rank that each datum which has been moved is to go back to.
+    pub(crate) homes: RefCell<BTreeMap<neardag_data, usize>>,
     /// The loans that are the master copies of shared data.
     pub(crate) shared_loans: RefCell<BTreeMap<neardag_data, Loan>>,
     /// Whether any loan has been discarded.
@@ -58,6 +62,8 @@ impl ScopeState {
             local: any.local_side(),
             table: RefCell::default(),
             loans: Arc::default(),
+            enclosing_loans: Vec::new(),
+            homes: RefCell::default(),
             shared_loans: RefCell::default(),
             has_ended_a_loan: Cell::new(false),
             names: Names::default(),

@@ -173,7 +173,7 @@ int main(int count, char **arguments) {
     b8_discarded_memory_can_be_lent_again();
     errors_name_their_lines();
     OK(neardag_destroy(rt));
-    snprintf(options, sizeof options, "workers=2; stall_after=0.2; topology=core:2 pu:1; trace=%s", arguments[1]);
+    snprintf(options, sizeof options, "workers=2; stall_after=0.2; topology=pack:1 [numa] core:2 pu:1; trace=%s", arguments[1]);
     OK(neardag_create_with(&(neardag_setup){options, on_worker_start, on_stall, &started_workers}, &rt) || neardag_restart_trace(rt));
     hooks_are_called_and_a_body_knows_its_worker();
     OK(neardag_finish_trace(rt) || neardag_destroy(rt));

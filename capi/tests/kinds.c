@@ -302,6 +302,31 @@ static void bad_launches_are_refused(void) {
     GIVES(neardag_end(s), NEARDAG_OTHER, "needs a device");
 }
 
+static void a_datum_that_has_moved_is_taken_back_with_its_last_value(void) {
+    neardag_scope *s;
+    neardag_data x;
+    long own = 5, amount = 2;
+    OK(neardag_begin_shared(rt, &s) || neardag_scratch_on(s, 0, sizeof own, &x));
+    if (rank == 0) OK(neardag_lend_shared(s, x, &own, sizeof own));
+    OK(neardag_move(s, x, ranks - 1) || SUBMIT(s, add, USES({x, NEARDAG_WRITE}), WITH(amount)) || neardag_take_back(s, x));
+    HOLDS(own == (rank == 0 ? 7 : 5));
+    OK(neardag_end(s));
+}
+
+static int lend_again(const neardag_call *call) {
+    neardag_data again;
+    return neardag_lend(neardag_scope_of(call), call->argument, sizeof(long), &again);
+}
+
+static void an_expansion_cannot_lend_what_its_scope_has(void) {
+    neardag_scope *s;
+    neardag_data x;
+    long own = 0;
+    OK(neardag_begin(rt, &s) || neardag_lend(s, &own, sizeof own, &x));
+    neardag_expand(s, TASK(lend_again, .argument = &own));
+    GIVES(neardag_end(s), NEARDAG_FAILED, "overlaps some that is lent");
+}
+
 static void a_subset_has_its_own_ranks(void) {
     neardag_runtime *last, *left;
     neardag_scope *s;
@@ -323,6 +348,8 @@ int main(int count, char **arguments) {
     for (int runner = NEARDAG_BY_WORKERS; runner <= NEARDAG_BY_SUBMITTER; runner++) deferred_tasks_keep_their_data_until_they_end(runner);
     a_section_fails_alone();
     objects_grow_travel_and_are_saved(arguments[1]);
+    a_datum_that_has_moved_is_taken_back_with_its_last_value();
+    an_expansion_cannot_lend_what_its_scope_has();
     a_subset_has_its_own_ranks();
     OK(neardag_destroy(rt));
     printf("passed on %d\n", ranks);

@@ -53,6 +53,21 @@ static void pass_values(int level) {
     MPI_Sendrecv(&seven, 1, MPI_INT, next, 1, &received, 1, MPI_INT, last, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     assert(received == 7 && late == 0);
 
+    // Nor does a failed scope wait for a long send that nothing has matched yet.
+    std::vector<char> sent(1 << 20, 3), got(sent.size());
+    assert(throws("no more", [&] {
+        rt.scope([&](neardag::Scope &s) {
+            const auto send = [&, next](MPI_Request *started, auto from) {
+                MPI_Isend(from.data(), 1 << 20, MPI_CHAR, next, 2, MPI_COMM_WORLD, started);
+                neardag_cancel_because(s.raw(), "no more");
+            };
+            neardag::mpi::submit(s.task("send"), send, s.lend(sent).read());
+        });
+    }));
+    MPI_Recv(got.data(), 1 << 20, MPI_CHAR, last, 2, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    MPI_Barrier(MPI_COMM_WORLD);
+    assert(got == sent);
+
     neardag::OwnedScope s = rt.begin();
     neardag::mpi::await(s.task("nothing"), MPI_REQUEST_NULL);
     std::thread([&] { assert(throws("main thread", [&] { s.end(); }) == (level == MPI_THREAD_FUNNELED)); }).join();

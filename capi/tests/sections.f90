@@ -29,6 +29,11 @@ contains
     own = cmplx(size(above), neardag_coordinate(task, 1), c_float)
     add_neighbour = 0
   end function
+
+  recursive integer(c_int) function as_doubles(task) bind(c)
+    type(neardag_call), intent(in) :: task
+    as_doubles = size(neardag_doubles(task, 1))
+  end function
 end module
 
 program sections
@@ -41,6 +46,7 @@ program sections
   type(neardag_grid) :: grids(2)
   integer :: i, j, k, step, status
   if (neardag_create("workers=1" // c_null_char, rt) /= NEARDAG_OK) error stop 1
+  if (command_argument_count() > 0) call make_a_mistake()
   do step = 1, 3
     do i = 0, 8, 4
       do j = -2, 4, 3
@@ -74,6 +80,22 @@ program sections
   if (neardag_destroy(rt) /= NEARDAG_OK) error stop 6
   print '(a)', "passed"
 contains
+  ! Each of these must stop the program.
+  subroutine make_a_mistake()
+    type point
+      real(c_double) :: x, y
+    end type
+    type(point), target :: points(4, 3)
+    real(c_double), target :: matrix(4, 3)
+    character(len=10) :: which
+    call get_command_argument(1, which)
+    status = neardag_begin(rt, s)
+    if (which == "component") status = neardag_lend_array(s, neardag_block(points(2:2, 1:3:2)%y), x)
+    if (which == "gaps") status = neardag_lend_array(s, neardag_block(matrix(1:2, :)), x)
+    status = neardag_spawn(s, as_doubles, [neardag_access(x, NEARDAG_READ)])
+    status = neardag_end(s)
+  end subroutine
+
   ! Numbers a block of `a` in a task, which must leave it as `b` is.
   subroutine number_in_a_task(block, rank)
     type(neardag_array), intent(in) :: block

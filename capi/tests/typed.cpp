@@ -49,6 +49,17 @@ static void lists_have_any_length_and_types_any_alignment(const neardag::Runtime
     s.submit([](auto own) { own->resize(10000, 2); }, grown.write());
     s.modify(grown, [](auto own) { own->push_back(3); });
     assert(s.inspect(grown, [](auto own) { return std::accumulate(own->begin(), own->end(), 0.0); }) == 20002 && s.memory().peak_bytes > 80000);
+
+    const auto append = [](neardag::Scope &e, auto own) {
+        const auto adding = e.reduction(own, {}, [](auto &into, const auto &from) { into.insert(into.end(), from.begin(), from.end()); });
+        e.submit([](auto copy) { copy->push_back(4); }, adding.reduce());
+    };
+    s.task("append").expand(append, grown.write());
+    assert(s.inspect(grown, [](auto own) { return own->size() == 10002 && own->back() == 4; }));
+
+    // The iterations would share this body's count.
+    const auto count_down = [left = std::vector<int>(3)]() mutable { return left.pop_back(), left.empty() ? neardag::done : neardag::pending; };
+    s.record([&] { assert(has(error_of([&] { s.task("count").poll(By::workers, count_down); }).what(), "trivially copyable")); });
     s.end();
 }
 

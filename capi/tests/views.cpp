@@ -44,6 +44,13 @@ int main(int, char **arguments) {
     assert(is_exact<ByColumn>(rt, [](auto &a) { return a.row(1); }));
     assert(is_exact<ByColumn>(rt, [](auto &a) { return a.diagonal(); }));
 
+    ByRow ragged = ByRow::Zero(3, 4);
+    rt.scope([&](neardag::Scope &s) {
+        const std::vector blocks{s.lend(ragged.block(0, 1, 2, 3)).write(), s.lend(ragged.block(2, 1, 1, 3)).write()};
+        s.submit([](auto all) { for (auto block : all) block(block.rows() - 1, 2) = 1; }, blocks);
+    });
+    assert(ragged(1, 3) == 1 && ragged(2, 3) == 1 && ragged.sum() == 2);
+
     ByColumn a = ByColumn::Zero(4, 4);
     auto columns = a.block(0, 1, 4, 2);
     double array[8] = {}, spaced[8] = {};

@@ -87,12 +87,19 @@ template <class View> Layout own_layout_of(View &view) {
     return own;
 }
 
-template <class T> Described describe(T *first, const Layout &own) {
-    // A dimension of one value leads nowhere, and so keeps its place.
+template <class View> constexpr std::size_t dimensions_of() {
+    if constexpr (has<MdspanHandle, View>) {
+        return View::rank();
+    } else {
+        return has<EigenStrides, View> ? 2 : 1;
+    }
+}
+
+template <class T> Described describe(T *first, const Layout &own, std::size_t dimensions) {
+    // A dimension of one value leads nowhere, but is sorted too, so that all blocks of one array have one order.
     std::size_t axes[3] = {0, 1, 2};
-    for (std::size_t a = 0; a < 3; a++)
-        for (std::size_t b = a + 1; b < 3; b++)
-            if (own.extents[axes[a]] > 1 && own.extents[axes[b]] > 1 && own.strides[axes[a]] > own.strides[axes[b]]) std::swap(axes[a], axes[b]);
+    for (std::size_t a = 1; a < dimensions; a++)
+        for (std::size_t b = a; b > 0 && own.strides[axes[b - 1]] > own.strides[axes[b]]; b--) std::swap(axes[b - 1], axes[b]);
     Described described{{const_cast<std::remove_const_t<T> *>(first), sizeof(T), {}, {}}, {0}};
     for (unsigned place = 0; place < 3; place++) {
         described.array.extents[place] = static_cast<std::size_t>(own.extents[axes[place]]);
@@ -102,7 +109,7 @@ template <class T> Described describe(T *first, const Layout &own) {
     return described;
 }
 
-template <class View> Described describe(View &view) { return describe(first_of(view), own_layout_of(view)); }
+template <class View> Described describe(View &view) { return describe(first_of(view), own_layout_of(view), dimensions_of<View>()); }
 
 } // namespace detail
 

@@ -180,6 +180,16 @@ template <class Body, class... Spans> void check_parameters([[maybe_unused]] nea
     }
 }
 
+// Each iteration of a replay gets its own copy of a body that is copied as bytes. They share any other, which must then keep no state.
+template <class Body, class... Spans> void check_replayable([[maybe_unused]] neardag_scope *scope) {
+    constexpr bool is_const = std::is_invocable_v<const Body &, Spans...> || std::is_invocable_v<const Body &, Spans..., uint64_t>;
+    if constexpr (!is_const && !(std::is_trivially_copyable_v<Body> && alignof(Body) <= 16)) {
+        int is_recording = 0;
+        check((neardag_is_recording)(scope, &is_recording));
+        if (is_recording) throw Error(NEARDAG_MISUSE, "a mutable body that is polled in a recording must capture only trivially copyable values");
+    }
+}
+
 template <class Body, class... Spans> int invoke(Body &body, [[maybe_unused]] uint64_t iteration, Spans... spans) {
     if constexpr (std::is_invocable_v<Body &, Spans...>) {
         return status_of<Body, Spans...>(body, spans...);

@@ -209,6 +209,10 @@ class Scope {
     // may be containers. With `lanes`, the result is the same on any number of workers.
     template <class T, class Merge>
     Reduction<T> reduction(Data<T> target, const detail::Exactly<T> &identity, Merge merge, std::size_t lanes = 0, Line line = Line::here()) {
+        // An expansion's handle of an Object is a plain Data. Only an object's one element has the size of such a type.
+        if constexpr (!std::is_trivially_copyable_v<T> && std::is_copy_assignable_v<T> && sizeof(T) > 1) {
+            if (shape_of(target.raw, line).element_bytes == sizeof(T)) return {declare<true, T>(target.raw, identity, std::move(merge), lanes, line)};
+        }
         return {declare<false, T>(target.raw, identity, std::move(merge), lanes, line)};
     }
 

@@ -158,6 +158,7 @@ class [[nodiscard]] Task {
     // As defer, for a body that is called again for as long as it returns `pending`. If the scope fails meanwhile, the body is
     // destroyed, which must end whatever still uses the task's data.
     template <class Body, class... A> void poll(By runner, Body body, const A &...accesses) && {
+        detail::check_replayable<Body, detail::ViewOf<detail::OnHost, A>...>(scope_);
         auto prepared = prepare(std::move(body), accesses...);
         prepared.task.body = on_host<decltype(prepared)>;
         check((neardag_submit_polled)(scope(), &prepared.task, static_cast<int>(runner), nullptr));

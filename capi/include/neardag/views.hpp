@@ -81,7 +81,7 @@ inline Layout layout_of(const neardag_array &array) noexcept {
 }
 
 [[noreturn]] inline void refuse_gaps() {
-    throw Error(NEARDAG_MISUSE, "this view skips values, so it is no Span; take it as a StridedSpan, and split it into blocks");
+    throw Error(NEARDAG_MISUSE, "this view skips values, or is a block that may, so it is no Span; take it as a StridedSpan, and split it into blocks");
 }
 
 } // namespace detail

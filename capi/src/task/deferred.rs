@@ -241,10 +241,10 @@ pub unsafe extern "C" fn neardag_complete(
         let completer = remove_from(&mut lock(&COMPLETERS), completer.id as usize);
         let completer = completer
             .ok_or_else(|| Failure::new(NEARDAG_CANCELLED, "the completer's task has ended"))?;
-        // SAFETY: F1.
         completer.complete(if failure.is_null() {
             Ok(())
         } else {
+            // SAFETY: F1.
             Err(unsafe { text(failure) }.into_owned())
         });
         Ok(())

@@ -1,6 +1,7 @@
 //! Expanding tasks: tasks that submit tasks.
 
 use std::ffi::c_int;
+use std::sync::{Arc, Mutex};
 
 use neardag::internal::Stretch;
 use neardag::internal::untyped;
@@ -12,6 +13,7 @@ use super::header::{self, Header};
 use crate::datum::{Datum, Form};
 use crate::enter::{self, with_call};
 use crate::lines::CallLine;
+use crate::loans::Loans;
 use crate::object::Object;
 use crate::runtime::new_number;
 use crate::scope::new_state;
@@ -27,6 +29,7 @@ struct Expansion {
     function: Function,
     /// The form of each access's datum.
     forms: Vec<Form>,
+    enclosing_loans: Vec<Arc<Mutex<Loans>>>,
 }
 
 impl Expansion {
@@ -36,7 +39,8 @@ impl Expansion {
         aliases: Vec<untyped::Datum<Object>>,
     ) -> Outcome {
         // SAFETY: the state is ended below.
-        let state = unsafe { new_state(new_number(), scope.any()) };
+        let mut state = unsafe { new_state(new_number(), scope.any()) };
+        state.enclosing_loans = self.enclosing_loans;
         enter::register(&state, true);
         let handles: Vec<_> = aliases
             .into_iter()
@@ -94,7 +98,8 @@ pub unsafe extern "C" fn neardag_expand(
         }
         let forms =
             given.iter().map(|access| s.table.borrow().form(access.data)).collect::<Result<_>>()?;
-        let expansion = Expansion { run: Run::new(body), function, forms };
+        let enclosing_loans = s.enclosing_loans.iter().chain([&s.loans]).cloned().collect();
+        let expansion = Expansion { run: Run::new(body), function, forms, enclosing_loans };
         s.now_or_recorded(move |to| {
             header.builder(to).expand(accesses, move |scope, aliases| expansion.run(scope, aliases))
         });

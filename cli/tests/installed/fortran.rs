@@ -8,6 +8,8 @@ fn sections_are_lent_as_they_are_written_and_keep_their_shape() {
     let flags = "-g -std=f2018 -Wall -Werror -fcheck=bounds";
     prefix.run(&format!("gfortran {flags} {MODULE} '{ROOT}/capi/tests/sections.f90' {FLAGS}"));
     assert_eq!(prefix.run(&format!("{VALGRIND} ./a.out")), "passed\n");
+    assert!(prefix.run("! ./a.out component 2>&1").contains("a section of components"));
+    assert!(prefix.run("! ./a.out gaps 2>&1").contains("the datum has gaps"));
 }
 
 #[test]

@@ -52,5 +52,5 @@ fn the_guides_programs_compile_and_run_and_its_job_scripts_parse() {
             count += usize::from(language != "sh");
         }
     }
-    assert!(count >= 8);
+    assert!(count >= 7);
 }

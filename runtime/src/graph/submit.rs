@@ -6,6 +6,8 @@
 //! any other access, `prepare` first readies the data; the task is then linked to their leaves in the
 //! same way.
 
+use std::convert::identity;
+
 use super::relations::{self, Traits};
 use super::state::Graph;
 use super::{family, internal, prepare};
@@ -34,7 +36,11 @@ pub(crate) unsafe fn task<J: Job>(graph: &Graph, spec: Spec<'_>, job: J) {
         return unsafe { indirect_task(graph, spec, job) };
     }
     let mut unsealed = submitter.pool.take();
-    job.each_use(&mut |used| submitter.pool.link(&mut unsealed, used));
+    // Only an argument can have an attribute. Left to itself, the compiler sometimes makes this closure a call.
+    job.each_use(&mut identity(
+        #[inline(always)]
+        |used: Use| submitter.pool.link(&mut unsealed, used),
+    ));
     // SAFETY: T1, as the task is not sealed; T3 is the caller's promise.
     unsafe {
         unsealed.task.fill(spec, unsealed.flags, job);

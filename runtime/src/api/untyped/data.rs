@@ -180,8 +180,8 @@ impl AnyScope<'_, 'static> {
         tags: impl Iterator<Item = u32>,
     ) -> Vec<Datum<V>> {
         let parts = match (whole.target, self.route.shared) {
-            // SAFETY: the callers' promises.
             (Target::Local(used), _) => {
+                // SAFETY: the callers' promises.
                 unsafe { strided::split(self.graph(), used, cut) }.into_iter().map(local).collect()
             }
             (Target::Shared(target), Some(shared)) => {

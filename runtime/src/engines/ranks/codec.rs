@@ -238,8 +238,8 @@ impl Sealed for Strided {
         value_bytes: Some(1),
         plain: Some(PlainCodec {
             fixed_bytes: None,
-            // SAFETY: S1.
             bytes: |slot| {
+                // SAFETY: S1.
                 unsafe { Self::contiguous(slot.pointer()) }.expect("a replica has no gaps")
             },
             point: point_to_strided,
