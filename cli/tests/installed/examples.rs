@@ -96,7 +96,7 @@ fn thread_sanitizer() -> Checker {
         flags: "-fsanitize=thread",
         runner: "setarch -R".into(),
         runner_with_mpi: format!(
-            "env TSAN_OPTIONS=suppressions='{ROOT}/capi/tests/open-mpi.tsan' setarch -R"
+            "env UCX_MEM_EVENTS=no TSAN_OPTIONS=suppressions='{ROOT}/capi/tests/open-mpi.tsan' setarch -R"
         ),
     }
 }
