@@ -119,6 +119,10 @@ pub mod internal {
         release as sanitizer_release,
     };
 
+    // For the kernels of `neardag-linalg`.
+    pub use crate::api::body::worker_cache_bytes;
+    pub use crate::workers::join::join_here;
+
     // For the simulator and the reports of `neardag-lab`.
     pub use crate::api::builder::settings::WINDOW_PER_WORKER;
     pub use crate::graph::expansion::door::leaves_per_gatherer;

@@ -1,7 +1,7 @@
 //! What a task's body may ask of the worker that runs it.
 
 use neardag_schedulers::placement::Placement;
-use neardag_topology::ZoneId;
+use neardag_topology::{WorkerId, ZoneId};
 
 use crate::memory::buffer::Buffer;
 use crate::support::error::Error;
@@ -96,4 +96,15 @@ pub(super) fn on_own_zone<T: Plain>(len: usize) -> Option<Result<Buffer<T>, Erro
             None,
         ))
     })
+}
+
+/// The calling worker's share of its L2 cache, as hwloc gives it; or `None` off a worker, or if it is unknown.
+pub fn worker_cache_bytes() -> Option<u64> {
+    let bytes = |worker: &Worker| {
+        let crew = &worker.team.machine.crew;
+        // A spare worker has no core of its own.
+        let own = WorkerId(worker.id.0 % crew.workers().len());
+        crew.topology().cores()[crew.core(own).0].cache_bytes
+    };
+    Worker::with_any(|worker| worker.map(bytes)).filter(|&bytes| bytes > 0)
 }

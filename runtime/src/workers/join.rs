@@ -13,7 +13,7 @@ use crate::kernel::observer::JoinEvent;
 use crate::support::arena::Stable;
 
 /// Joins on the worker that this thread serves as or, if there is none, runs one after the other.
-pub(crate) fn join_here<A: Send, B: Send>(
+pub fn join_here<A: Send, B: Send>(
     a: impl FnOnce() -> A + Send,
     b: impl FnOnce() -> B + Send,
 ) -> (A, B) {
