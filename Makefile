@@ -5,8 +5,10 @@ SECONDS ?= 1800
 ROUNDS ?= 1000000
 BUILD = $(or $(CARGO_TARGET_DIR),target)
 RELEASE = $(BUILD)/release
+NEW_OPENBLAS = 'libopenblas=0.3.34=*pthreads*' 'libblas=*=*openblas' numpy
+LIBRARIES = -p neardag-capi -p neardag-lapack -p neardag-scalapack
 
-.PHONY: run test install test-numa test-new-ucx test-cluster test-arm test-languages test-api test-packages soak fuzz check bench bundle test-bundle
+.PHONY: run test install test-numa test-new-ucx test-cluster test-arm test-languages test-drop-in test-api test-packages soak fuzz check bench bundle test-bundle
 
 run:
 	scripts/need build openblas
@@ -16,14 +18,14 @@ run:
 
 test:
 	scripts/need build openblas ranks browser
-	scripts/need opencl languages || echo 'The tests that need those will be skipped.'
+	scripts/need opencl languages drop-in || echo 'The tests that need those will be skipped.'
 	cargo test --locked --workspace
 	$(MAKE) test-numa
 
 # DESTDIR stages the files for a package.
 install:
 	scripts/need build
-	cargo build --locked --release -p neardag-cli -p neardag-capi
+	cargo build --locked --release -p neardag-cli $(LIBRARIES)
 	scripts/install "$(RELEASE)/neardag" "$(RELEASE)" "$(DESTDIR)$(PREFIX)"
 
 # Placement, checked against a real kernel on an emulated machine with several zones.
@@ -45,7 +47,14 @@ test-arm:
 # Every example in C, C++ and Fortran, from GCC and Clang, under valgrind and both sanitizers.
 test-languages:
 	scripts/need build ranks languages clang
-	cargo test --locked --workspace --test installed -- --ignored
+	cargo test --locked --workspace --test installed -- --ignored --skip drop_in::
+
+# All of LAPACK's and ScaLAPACK's own tests of the drop-in libraries; NumPy on them; and MKL as the kernels.
+test-drop-in:
+	scripts/need build ranks drop-in
+	scripts/conda-prefix mkl mkl
+	scripts/conda-prefix openblas $(NEW_OPENBLAS)
+	cargo test --locked --workspace --test installed -- --ignored drop_in::
 
 test-api:
 	scripts/need build
@@ -75,7 +84,9 @@ check:
 # BENCH='metg --rounds 3' chooses parts and options; see `BENCH=--help`.
 bench:
 	scripts/need build openblas opencl ranks peers
-	cargo build --locked --release -p neardag-benches -p neardag-capi
+	cargo build --locked --release -p neardag-benches $(LIBRARIES)
+	scripts/conda-prefix mkl mkl
+	scripts/conda-prefix openblas $(NEW_OPENBLAS)
 	$(MAKE) -C benches/peers
 	scripts/build-task-costs "$(BUILD)/peers"
 	$(RELEASE)/neardag-benches $(BENCH)

@@ -1,11 +1,12 @@
 # Builds a driver for each peer into $(OUT). With BLAS= they leave Cholesky out, and need no OpenBLAS.
 OUT ?= ../../target/peers
 FLAGS = -O2 -Wall -Wextra -Werror -ffp-contract=off
+MKL ?= $(abspath $(OUT)/../mkl/lib)
 BLAS ?= -lopenblas
 COMMON = $(OUT)/main.o $(BLAS) -lm
 HEAT = $(addprefix heat-,0_original 1_one_loop 2_one_scope 3_shared)
 
-all: $(addprefix $(OUT)/,plain openmp-gcc openmp-llvm starpu starpu-mpi tbb scalapack mpi neardag-c neardag-step task-costs-c $(HEAT) loops-gcc loops-llvm)
+all: $(addprefix $(OUT)/,plain openmp-gcc openmp-llvm starpu starpu-mpi tbb lapack scalapack scalapack-mkl mpi neardag-c neardag-step task-costs-c $(HEAT) loops-gcc loops-llvm)
 
 $(OUT)/main.o: main.c cell.h peer.h
 	mkdir -p $(OUT)
@@ -30,6 +31,12 @@ $(OUT)/starpu-mpi: starpu_mpi.c $(OUT)/main.o
 
 $(OUT)/scalapack: scalapack.c $(OUT)/main.o
 	mpicc $(FLAGS) $< -lscalapack-openmpi -lopenblas -lm -o $@
+
+$(OUT)/scalapack-mkl: scalapack.c $(OUT)/main.o
+	mpicc $(FLAGS) $< -L$(MKL) -Wl,-rpath,$(MKL),--no-as-needed $(addprefix -lmkl_,scalapack_lp64 intel_lp64 sequential core blacs_openmpi_lp64) -lm -o $@
+
+$(OUT)/lapack: lapack.c $(OUT)/main.o
+	gcc $(FLAGS) -D_GNU_SOURCE $< -ldl -lm -o $@
 
 $(OUT)/tbb: tbb.cpp $(OUT)/main.o
 	g++ -std=c++17 $(FLAGS) $< $(COMMON) -ltbb -o $@

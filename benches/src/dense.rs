@@ -7,7 +7,7 @@ use crate::table::{Row, Series, Table};
 use crate::{Options, Result};
 
 /// A contender with its workers and job.
-struct Entry<'a> {
+pub(crate) struct Entry<'a> {
     contender: &'a Contender,
     workers: usize,
     job: String,
@@ -22,7 +22,7 @@ pub(crate) fn median_run(mut runs: Vec<Timing>) -> Result<Timing> {
 }
 
 /// Adds a row for the best entry of each family. The first entry is ours.
-fn compare(
+pub(crate) fn compare(
     options: &Options,
     table: &mut Table,
     measure: &str,
@@ -74,7 +74,12 @@ pub(crate) fn small_tiles(options: &Options, table: &mut Table) -> Result<()> {
 
 const ORDER: usize = 4096;
 
-fn entry<'a>(contender: &'a Contender, workers: usize, job: &str, remark: &str) -> Entry<'a> {
+pub(crate) fn entry<'a>(
+    contender: &'a Contender,
+    workers: usize,
+    job: &str,
+    remark: &str,
+) -> Entry<'a> {
     Entry { contender, workers, job: job.into(), remark: remark.into() }
 }
 

@@ -10,7 +10,7 @@ use faer::linalg::qr::no_pivoting::factor as qr;
 use faer::{MatMut, Par};
 use neardag::Runtime;
 use neardag_linalg::system::{Method, Source, System};
-use neardag_linalg::{Backend, Kernels, Sample, automatic_tile};
+use neardag_linalg::{Backend, Complex, Kernels, Sample, Scalar, automatic_tile};
 
 use crate::Result;
 use crate::driver_common::{peak_bytes, report};
@@ -35,7 +35,12 @@ pub(crate) fn run(
     let problem = DenseCase { method, sample, rows: rows.parse()?, cols: cols.parse()? };
     let runs = runs.parse()?;
     match driver {
-        "neardag" => ours(problem, workers, runs),
+        "neardag" => match std::env::var("TYPE").as_deref() {
+            Ok("s") => ours::<f32>(problem, workers, runs),
+            Ok("c") => ours::<Complex<f32>>(problem, workers, runs),
+            Ok("z") => ours::<Complex<f64>>(problem, workers, runs),
+            _ => ours::<f64>(problem, workers, runs),
+        },
         "faer" => {
             rayon::ThreadPoolBuilder::new().num_threads(workers).build_global()?;
             theirs(problem, runs, |a, stride| by_faer(problem, a, stride))
@@ -50,7 +55,7 @@ pub(crate) fn run(
 
 /// Factors with neardag. In place of a kernel's time, it reports all ranks' peak memory beyond that
 /// of an idle process.
-fn ours(
+fn ours<T: Scalar>(
     DenseCase { method, sample, rows, cols }: DenseCase,
     workers: usize,
     runs: usize,
@@ -70,7 +75,7 @@ fn ours(
         let solution = neardag_linalg::internal::solve_watched(
             &system,
             &world,
-            Kernels::<f64>::new(Backend::Auto, tile)?,
+            Kernels::<T>::new(Backend::Auto, tile)?,
             &mut |attempt| {
                 let before = rt.stats();
                 let outcome = attempt();

@@ -16,6 +16,7 @@ mod driver;
 mod driver_common;
 mod embedding;
 mod granularity;
+mod libraries;
 mod network;
 mod options;
 mod overhead;
@@ -74,6 +75,8 @@ fn run() -> Result<()> {
                 Part::SmallTiles => dense::small_tiles(&options, &mut table),
                 Part::Factorisations => dense::factorisations(&options, &mut table),
                 Part::TwoRanks => dense::two_ranks(&options, &mut table),
+                Part::Libraries => libraries::in_one_process(&options, &mut table),
+                Part::Scalapack => libraries::on_two_ranks(&options, &mut table),
                 Part::Prediction => simulated::prediction(&options, &mut table),
                 Part::RankPrediction => clusters::prediction(&options, &mut table),
                 Part::WeakScaling => clusters::weak_scaling(&mut table),

@@ -14,6 +14,8 @@ pub(crate) enum Part {
     SmallTiles,
     Factorisations,
     TwoRanks,
+    Libraries,
+    Scalapack,
     Prediction,
     RankPrediction,
     WeakScaling,
@@ -32,6 +34,15 @@ pub(crate) enum Part {
     Applications,
 }
 
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum DenseRoutine {
+    Gemm,
+    Cholesky,
+    Lu,
+    Qr,
+    Inverse,
+}
+
 /// Measures neardag beside its peers.
 #[derive(Clone, Parser)]
 pub(crate) struct Options {
@@ -45,6 +56,18 @@ pub(crate) struct Options {
     /// Workers for every contender
     #[arg(long, default_value = "2")]
     pub(crate) workers: usize,
+
+    /// The orders for `libraries`
+    #[arg(long, value_delimiter = ',', default_value = "512,1024,2048,4096,8192")]
+    pub(crate) orders: Vec<usize>,
+
+    /// The types for `libraries`, by LAPACK's letters
+    #[arg(long, value_delimiter = ',', default_value = "s,d,c,z", value_parser = ["s", "d", "c", "z"])]
+    pub(crate) types: Vec<String>,
+
+    /// The routines for `libraries`
+    #[arg(long, value_delimiter = ',', default_value = "gemm,cholesky,lu,qr,inverse")]
+    pub(crate) routines: Vec<DenseRoutine>,
 
     /// The folder of the peers' drivers
     #[arg(long, default_value = "target/peers")]

@@ -72,6 +72,12 @@ module neardag
     integer(c_int64_t) :: reserved(6)
   end type
 
+  type, bind(c) :: neardag_dense
+    type(c_ptr) :: data = c_null_ptr
+    integer(c_size_t) :: rows = 0, cols = 0, ld = 0
+    integer(c_size_t) :: grid_rows = 0, grid_cols = 0, block_rows = 0, block_cols = 0, source_row = 0, source_col = 0
+  end type
+
   type, bind(c) :: neardag_list
     type(c_ptr) :: name = c_null_ptr, data = c_null_ptr
     integer(c_size_t) :: count = 0
@@ -428,6 +434,36 @@ module neardag
       type(c_ptr), value :: b
       integer(c_size_t), value :: ldb
       type(neardag_solution), intent(out) :: solution
+    end function
+
+    integer(c_int) function neardag_factor(runtime, scalar, method, a, factors) bind(c, name="neardag_factor")
+      import
+      type(c_ptr), value :: runtime
+      integer(c_int), value :: scalar, method
+      type(neardag_dense), intent(in) :: a
+      type(c_ptr), intent(out) :: factors
+    end function
+
+    integer(c_int) function neardag_solve_with(factors, b) bind(c, name="neardag_solve_with")
+      import
+      type(c_ptr), value :: factors
+      type(neardag_dense), intent(in) :: b
+    end function
+
+    integer(c_int) function neardag_free_factors(factors) bind(c, name="neardag_free_factors")
+      import
+      type(c_ptr), value :: factors
+    end function
+
+    integer(c_int) function neardag_least_squares(runtime, scalar, a, b, tolerance, x, rank) &
+        bind(c, name="neardag_least_squares")
+      import
+      type(c_ptr), value :: runtime
+      integer(c_int), value :: scalar
+      type(neardag_dense), intent(in) :: a, b
+      real(c_double), value :: tolerance
+      type(neardag_dense), intent(in) :: x
+      integer(c_size_t), intent(out) :: rank
     end function
 
     integer(c_int) function neardag_save(scope, checkpoints, step) bind(c, name="neardag_save")

@@ -119,6 +119,9 @@
 // The task must run on the worker `place`.
 #define NEARDAG_ON_WORKER 4
 
+// A factored copy of a matrix.
+typedef struct neardag_factors neardag_factors;
+
 // What an object is packed into.
 typedef struct neardag_packer neardag_packer;
 
@@ -193,6 +196,31 @@ typedef struct neardag_type {
     // What the functions are given.
     void *context;
 } neardag_type;
+
+// A column-major matrix. With a grid of zeros it is all in this process. Otherwise it is dealt over the runtime's ranks as in
+// ScaLAPACK, with the rank in row `p` and column `q` of the grid being `p * grid_cols + q`; and every rank makes the same calls.
+typedef struct neardag_dense {
+    // This rank's array.
+    void *data;
+    // The rows of the whole matrix.
+    size_t rows;
+    // Its columns.
+    size_t cols;
+    // The distance between the columns of this rank's array, in values.
+    size_t ld;
+    // The rows of the grid of ranks.
+    size_t grid_rows;
+    // Its columns.
+    size_t grid_cols;
+    // The rows of a block: a descriptor's `MB`.
+    size_t block_rows;
+    // Its columns: `NB`.
+    size_t block_cols;
+    // The row of the grid that has the first block: `RSRC`.
+    size_t source_row;
+    // Its column: `CSRC`.
+    size_t source_col;
+} neardag_dense;
 
 // What `neardag_rebalance` found and did. It is the same on every rank.
 typedef struct neardag_balance {
@@ -557,6 +585,34 @@ int neardag_discard(struct neardag_scope *scope,
 // As `neardag_discard`, but it waits for the tasks on lent memory, even in a scope that has failed. The program can then use or free that.
 int neardag_take_back(struct neardag_scope *scope,
                       struct neardag_data data);
+
+// Factors a copy of `a`, which is square or, for QR, tall. Cholesky reads only the lower triangle. `NEARDAG_ANY_METHOD` is LU for
+// a square matrix, and otherwise QR. As in LAPACK, and unlike in `neardag_solve`, nothing is scaled and no answer is checked: it gives
+// `NEARDAG_MATRIX` only for a pivot that is exactly zero, not finite or, in Cholesky, not positive.
+int neardag_factor(struct neardag_runtime *runtime,
+                   int scalar,
+                   int method,
+                   const struct neardag_dense *a,
+                   struct neardag_factors **factors);
+
+// Solves `A X = B`, or for a tall matrix minimises the residual. `X` replaces the first rows of `b`, whose blocks may differ from
+// those of `a`. The factors' runtime must still exist. Threads that share factors take turns.
+int neardag_solve_with(struct neardag_factors *factors,
+                       const struct neardag_dense *b);
+
+// Frees factors, unless they are NULL.
+int neardag_free_factors(struct neardag_factors *factors);
+
+// Gives the `x` of least norm among those that minimise the residual of `A X = B`, and the rank of `a`, which may have any shape.
+// Directions in which `a` is smaller than `tolerance` times its norm count as zero; a negative one stands for the longer side
+// times the type's epsilon. `x` must not overlap the others.
+int neardag_least_squares(struct neardag_runtime *runtime,
+                          int scalar,
+                          const struct neardag_dense *a,
+                          const struct neardag_dense *b,
+                          double tolerance,
+                          const struct neardag_dense *x,
+                          size_t *rank);
 
 // Waits for the tasks that a task with `NEARDAG_READ` or `NEARDAG_WRITE` would wait for, and says where the datum is. The program
 // may use it so until `neardag_give_back`. Other tasks go on, and more can be submitted; but one that conflicts fails the scope,

@@ -21,6 +21,7 @@ mod collection;
 pub mod data;
 mod datum;
 mod enter;
+pub mod factors;
 mod footprint;
 mod footprint_map;
 pub mod in_place;

@@ -9,7 +9,9 @@ use neardag_linalg::{self as linalg, Backend, Complex, Kernels, Scalar};
 use crate::enter::check_unlent;
 use crate::loans::Intent;
 use crate::runtime::find;
-use crate::status::{Failure, NEARDAG_MATRIX, Result, checked_slice, entry_point, misuse};
+use crate::status::{
+    Failure, NEARDAG_MATRIX, NEARDAG_NO_MEMORY, Result, checked_slice, entry_point, misuse,
+};
 use crate::types::neardag_runtime;
 
 /// `float`.
@@ -53,6 +55,19 @@ pub struct neardag_solution {
 const METHODS: [(c_int, Method); 3] =
     [(NEARDAG_CHOLESKY, Method::Cholesky), (NEARDAG_LU, Method::Lu), (NEARDAG_QR, Method::Qr)];
 
+/// The method that a code names, or `None` for any.
+pub(crate) fn method_of(code: c_int) -> Result<Option<Method>> {
+    let method = METHODS.iter().find(|own| own.0 == code).map(|own| own.1);
+    if method.is_none() && code != NEARDAG_ANY_METHOD {
+        return Err(misuse(format!("there is no method {code}")));
+    }
+    Ok(method)
+}
+
+pub(crate) fn no_such_scalar(code: c_int) -> Failure {
+    misuse(format!("{code} is no type of scalar"))
+}
+
 /// A column-major array.
 #[derive(Clone, Copy)]
 struct Array {
@@ -84,6 +99,7 @@ impl From<linalg::Error> for Failure {
         match error {
             linalg::Error::Runtime(error) => error.into(),
             linalg::Error::Shape(_) => misuse(error),
+            linalg::Error::NoMemory(_) => Self::new(NEARDAG_NO_MEMORY, error),
             _ => Self::new(NEARDAG_MATRIX, error),
         }
     }
@@ -169,10 +185,10 @@ pub unsafe extern "C" fn neardag_solve(
             NEARDAG_DOUBLE => solve::<f64>,
             NEARDAG_COMPLEX_FLOAT => solve::<Complex<f32>>,
             NEARDAG_COMPLEX_DOUBLE => solve::<Complex<f64>>,
-            _ => return Err(misuse(format!("{scalar} is no type of scalar"))),
+            _ => return Err(no_such_scalar(scalar)),
         };
-        let chosen = METHODS.iter().find(|(code, _)| *code == method).map(|(_, method)| *method);
-        if chosen.is_none() && method != NEARDAG_ANY_METHOD || [rows, cols, sides].contains(&0) {
+        let chosen = method_of(method)?;
+        if [rows, cols, sides].contains(&0) {
             return Err(misuse(format!(
                 "method {method} cannot solve a {rows} x {cols} system for {sides} right-hand sides"
             )));

@@ -56,4 +56,9 @@ int main() {
 
     std::complex<float> a = {0, 2}, b = 4;
     assert(rt.solve(1, 1, 1, &a, 1, &b, 1).method == NEARDAG_LU && std::abs(b - std::complex<float>(0, -2)) < 1e-6);
+    const auto single = [](std::complex<float> &value) { return neardag_dense{&value, 1, 1, 1, 0, 0, 0, 0, 0, 0}; };
+    std::complex<float> side = 3.0f * a, least;
+    assert(rt.least_squares<std::complex<float>>(single(a), single(side), single(least)) == 1);
+    rt.factor<std::complex<float>>(single(a)).solve(single(side));
+    assert(std::abs(side - 3.0f) < 1e-5 && std::abs(least - 3.0f) < 1e-5);
 }

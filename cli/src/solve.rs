@@ -71,7 +71,7 @@ pub(crate) struct Solve {
     #[arg(long, value_name = "NB", value_parser = positive)]
     tile: Option<usize>,
 
-    /// Whose kernels run on the tiles: auto, faer or openblas
+    /// Whose kernels run on the tiles: auto, faer, openblas, mkl, or blas for any other
     #[arg(long, value_name = "NAME", default_value = "auto")]
     kernels: Backend,
 

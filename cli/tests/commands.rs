@@ -218,7 +218,7 @@ fn failures_give_their_status_and_cause() {
         ("neardag solve a.mtx --output a.mtx", 2, "it is an input"),
         ("neardag solve a.mtx --rhs oblong.mtx", 2, "3 x 2, but the matrix is 2 x 2"),
         ("neardag solve a.mtx --output none/x.mtx", 2, "folder does not exist"),
-        ("neardag solve a.mtx --kernels mkl", 2, "auto, faer, openblas"),
+        ("neardag solve a.mtx --kernels blis", 2, "auto, faer, openblas, mkl, blas"),
         ("neardag solve a.mtx --scheduler far", 2, "choose from: near"),
         ("neardag solve bad.mtx --method cholesky", 1, "not positive definite: the pivot in row 2"),
         ("neardag solve skew.mtx --method cholesky", 1, "row 2, column 1 is not the"),

@@ -140,7 +140,7 @@ fn fold_mirrored<T: Scalar>(
                         let cols = layout.cols_of(j).take_while(|&col| col <= row);
                         let mut folded = 0.0;
                         for (c, (col, &image)) in cols.zip(above.column(r)).enumerate() {
-                            let value = below.values[c * below.stride + r];
+                            let value = below.at(r, c);
                             folded = merge(folded, term(row, col, value, image));
                         }
                         own.push(folded);

@@ -9,6 +9,7 @@ use crate::kernels::Op::{Adjoint, Plain};
 use crate::layout::Layout;
 use crate::task::TaskSpec;
 use crate::tiles::Operands;
+use crate::triangular::solve_line;
 use crate::update::{LookAhead, Update, critical_priority};
 use crate::{Diagonal, Error, Kernels, Scalar, Side, Tiles, Triangle, trsm};
 
@@ -21,11 +22,20 @@ use crate::{Diagonal, Error, Kernels, Scalar, Side, Tiles, Triangle, trsm};
 /// If `a` is not square. If it is not positive definite, a task fails with
 /// [`Error::NotPositiveDefinite`], and so fails its section or the scope.
 pub fn cholesky<T: Scalar>(kernels: Kernels<T>, a: &Tiles<'_, T>) -> Result<(), Error> {
+    cholesky_in(kernels, Triangle::Lower, a)
+}
+
+/// As [`cholesky`], in either triangle. An upper one gives `A = Uᴴ U`.
+pub(crate) fn cholesky_in<T: Scalar>(
+    kernels: Kernels<T>,
+    triangle: Triangle,
+    a: &Tiles<'_, T>,
+) -> Result<(), Error> {
     a.begin(kernels, &[])?;
-    if a.rows() != a.cols() {
-        return Err(Error::Shape(format!("Cholesky needs a square matrix, not {a}")));
-    }
-    if a.site.shared.is_none() && kernels.packing().is_none() && kernels.device.is_none() {
+    a.check_square("Cholesky")?;
+    if triangle == Triangle::Upper {
+        upper(kernels, a);
+    } else if a.site.shared.is_none() && kernels.packing().is_none() && kernels.device.is_none() {
         left_looking(kernels, a);
     } else {
         right_looking(kernels, a);
@@ -35,12 +45,13 @@ pub fn cholesky<T: Scalar>(kernels: Kernels<T>, a: &Tiles<'_, T>) -> Result<(), 
 
 fn factor_tile<T: Scalar>(
     kernels: Kernels<T>,
+    triangle: Triangle,
     layout: Layout,
     k: usize,
     tile: &mut [T],
 ) -> Result<(), Error> {
     let refusal = |row| Error::NotPositiveDefinite { row: layout.rows_of(k).start + row };
-    kernels.cholesky(layout.view_mut((k, k), tile)).map_err(refusal)
+    kernels.triangles().cholesky(kernels, triangle, layout.view_mut((k, k), tile)).map_err(refusal)
 }
 
 /// Submits a left-looking factorisation straight to a local scope. It has the least overhead, which
@@ -49,7 +60,7 @@ fn left_looking<T: Scalar>(kernels: Kernels<T>, a: &Tiles<'_, T>) {
     let s = a.site.local.any();
     let tiles = a.tile_rows();
     // The bodies capture these two by one reference, so that each body fits in its task's block.
-    let captured @ &(kernels, layout) = a.site.local.keep((kernels, a.layout));
+    let captured = a.site.local.keep((kernels, a.layout));
     // Tiles are finished column by column, so that each one's updates form a chain that keeps it
     // in cache. The critical path runs through each column's last updates and its solves, and the
     // earlier the column and the nearer the diagonal, the longer the path ahead.
@@ -81,9 +92,9 @@ fn left_looking<T: Scalar>(kernels: Kernels<T>, a: &Tiles<'_, T>) {
             }
         }
         if i == j {
-            s.task("potrf")
-                .priority(urgency)
-                .try_submit(target, move |c| factor_tile(kernels, layout, j, c));
+            s.task("potrf").priority(urgency).try_submit(target, move |c| {
+                factor_tile(captured.0, Triangle::Lower, captured.1, j, c)
+            });
         } else {
             s.task("trsm").priority(urgency).submit(
                 (a.tile(j, j).read(), target),
@@ -124,7 +135,7 @@ fn right_looking<T: Scalar>(kernels: Kernels<T>, a: &Tiles<'_, T>) {
         CholeskyStep::Finish(at @ (i, k)) if i == k => {
             let spec = a.spec("potrf", critical_priority(steps, k), at);
             site.try_submit_on_tiles(spec, move |mut views| {
-                factor_tile(kernels, layout, k, views.writes[0])
+                factor_tile(kernels, Triangle::Lower, layout, k, views.writes[0])
             });
         }
         CholeskyStep::Finish(at @ (_, k)) => {
@@ -150,13 +161,38 @@ fn right_looking<T: Scalar>(kernels: Kernels<T>, a: &Tiles<'_, T>) {
                 right: (Adjoint, a),
                 k,
                 c: a,
-                lower: true,
+                part: Some(Triangle::Lower),
                 look_ahead,
             };
             runs.get_or_insert_with(|| update.in_runs((steps - k).pow(2) / 2 / grid.size()))
                 .add(at);
         }
     });
+}
+
+/// Submits this rank's part of a right-looking factorisation of an upper triangle.
+fn upper<T: Scalar>(kernels: Kernels<T>, a: &Tiles<'_, T>) {
+    const WITH_ADJOINT: Equation =
+        Equation { side: Side::Left, triangle: Triangle::Upper, ..Equation::CHOLESKY };
+    let layout = a.layout;
+    let steps = a.tile_rows();
+    let throttle = a.throttle(Operands::Packed);
+    let update = Update::new(kernels, T::from_f64(-1.0), (Adjoint, a), (Plain, a), a);
+    for k in 0..steps {
+        let urgency = critical_priority(steps, k);
+        if a.owns((k, k)) {
+            a.site.try_submit_on_tiles(a.spec("potrf", urgency, (k, k)), move |mut views| {
+                factor_tile(kernels, Triangle::Upper, layout, k, views.writes[0])
+            });
+        }
+        solve_line(kernels, WITH_ADJOINT, (a, k), a, k + 1..steps, |_| urgency);
+        if throttle.wait().is_break() {
+            break;
+        }
+        let look_ahead = Some(LookAhead { steps, next_col: k + 1 });
+        Update { k, part: Some(Triangle::Upper), look_ahead, ..update }
+            .submit(k + 1..steps, k + 1..steps);
+    }
 }
 
 /// Submits the solution of `L Lᴴ X = B`, where `l` comes from [`cholesky`]. `X` replaces `b`.
@@ -168,7 +204,17 @@ pub fn cholesky_solve<'s, T: Scalar>(
     l: &Tiles<'s, T>,
     b: &Tiles<'s, T>,
 ) -> Result<(), Error> {
-    let lower = (Triangle::Lower, Diagonal::Stored);
-    trsm(kernels, Side::Left, lower, (Plain, l), b)?;
-    trsm(kernels, Side::Left, lower, (Adjoint, l), b)
+    cholesky_solve_in(kernels, Triangle::Lower, l, b)
+}
+
+/// As [`cholesky_solve`], with the factor in either triangle.
+pub(crate) fn cholesky_solve_in<'s, T: Scalar>(
+    kernels: Kernels<T>,
+    triangle: Triangle,
+    factor: &Tiles<'s, T>,
+    b: &Tiles<'s, T>,
+) -> Result<(), Error> {
+    let ops = if triangle == Triangle::Lower { [Plain, Adjoint] } else { [Adjoint, Plain] };
+    ops.into_iter()
+        .try_for_each(|op| trsm(kernels, Side::Left, (triangle, Diagonal::Stored), (op, factor), b))
 }

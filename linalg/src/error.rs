@@ -49,7 +49,17 @@ pub enum Error {
     /// The kernels that were asked for cannot be had.
     #[error("{0}")]
     Backend(String),
+    /// A rank has no memory for its copy of a matrix. Every rank gets this error, and nothing has been changed.
+    #[error("{0}")]
+    NoMemory(String),
     /// The runtime refused memory, or a scope failed.
     #[error(transparent)]
     Runtime(#[from] neardag::Error),
+}
+
+impl Error {
+    /// For factors whose diagonal is not finite.
+    pub(crate) fn not_finite() -> Self {
+        Self::Input("the matrix has an entry that is not finite, or is too large to factor".into())
+    }
 }

@@ -1,13 +1,12 @@
 //! To and from other libraries' matrices. On many ranks, each takes or gives only its own entries.
 #![forbid(unsafe_code)]
 
+use crate::kernels::view::Sizes;
 use crate::{Error, Home, Scalar, TiledMatrix};
 
 /// Checks that `len` values can hold a column-major matrix whose columns start `leading` apart.
 fn check_slice(len: usize, (rows, cols): (usize, usize), leading: usize) -> Result<(), Error> {
-    let needed =
-        cols.checked_sub(1).map_or(0, |last| last.saturating_mul(leading).saturating_add(rows));
-    if leading >= rows && (len >= needed || rows == 0) {
+    if leading >= rows && len >= (Sizes { rows, cols, stride: leading }).span() {
         return Ok(());
     }
     Err(Error::Shape(format!(

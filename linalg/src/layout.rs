@@ -1,10 +1,13 @@
-//! How a matrix is cut into tiles.
-#![forbid(unsafe_code)]
+//! How a matrix is cut into tiles, and where a tile's values are.
+//!
+//! L1. A layout with an `array` is that of a caller's matrix of `T`, which is borrowed for as long as its scope lasts, and
+//!     mutably if any task writes it. Each tile's datum is an empty slice, which only orders the tasks. So whoever passes
+//!     a tile's datum has the right to that tile's part of the array.
 
 use std::ops::Range;
 
 use crate::Error;
-use crate::kernels::view::{View, ViewMut};
+use crate::kernels::view::{Sizes, View, ViewMut};
 
 /// Tiles are limited in number because each has a record of about 300 bytes beside its values.
 const MOST_TILES: usize = 1 << 24;
@@ -15,11 +18,14 @@ pub(crate) type At = (usize, usize);
 /// A tile size for a matrix whose shorter side is `order`, on `workers` workers in all.
 ///
 /// Large tiles run the kernels fastest, but the workers need enough of them to stay busy through the
-/// last steps. So this aims at `15 √workers` tiles a side, from 96 to 336. It gives a multiple of 48,
-/// which the kernels' registers divide, and whose columns fall in different cache sets.
+/// last steps. The first loss falls as `1 / tile`, and the second grows as `workers × tile / order`, so their sum is least at a
+/// multiple of `√(order / workers)`; on two workers, 6.4 measures best. But `15 √workers` tiles a side are always enough.
+/// The size is from 96 to 384, and a multiple of 48, which the kernels' registers divide, and whose columns fall in different cache sets.
 pub fn automatic_tile(order: usize, workers: usize) -> usize {
-    let aim = order as f64 / (15.0 * (workers.max(1) as f64).sqrt());
-    (48 * (aim / 48.0).round().clamp(2.0, 7.0) as usize).min(order).max(1)
+    let workers = workers.max(1) as f64;
+    let balanced = 6.4 * (order as f64 / workers).sqrt();
+    let aim = balanced.max(order as f64 / (15.0 * workers.sqrt()));
+    (48 * (aim / 48.0).round().clamp(2.0, 8.0) as usize).min(order).max(1)
 }
 
 /// The sizes of a matrix and of its tiles. The last tile in each direction may be smaller.
@@ -35,6 +41,15 @@ pub(crate) struct Layout {
     pub(crate) tile_cols: usize,
     /// The rows of the matrix that is stored, of which this layout may cover the top left corner.
     stored_rows: usize,
+    /// The column-major array that has the tiles, unless their data do.
+    array: Option<Array>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Array {
+    /// The exposed address of the first entry.
+    address: usize,
+    stride: usize,
 }
 
 impl Layout {
@@ -50,7 +65,24 @@ impl Layout {
                  and the most is {MOST_TILES}; choose a larger one"
             )));
         }
-        Ok(Self { rows, cols, tile, tile_rows: down, tile_cols: across, stored_rows: rows })
+        Ok(Self {
+            rows,
+            cols,
+            tile,
+            tile_rows: down,
+            tile_cols: across,
+            stored_rows: rows,
+            array: None,
+        })
+    }
+
+    /// The layout of tiles that stay in a caller's matrix.
+    ///
+    /// # Safety
+    /// L1 must hold for every use of the result.
+    pub(crate) unsafe fn in_place<T>(matrix: View<'_, T>, tile: usize) -> Result<Self, Error> {
+        let array = Array { address: matrix.as_ptr().expose_provenance(), stride: matrix.stride };
+        Ok(Self { array: Some(array), ..Self::new(matrix.rows, matrix.cols, tile)? })
     }
 
     /// The layout of the top left corner, which must fit.
@@ -97,18 +129,35 @@ impl Layout {
         assert!(i < self.tile_rows && j < self.tile_cols, "there is no tile ({i}, {j})");
     }
 
-    /// A tile's values as a matrix.
-    pub(crate) fn view<T>(self, (i, j): At, values: &[T]) -> View<'_, T> {
-        View {
-            values,
-            rows: self.rows_of(i).len(),
-            cols: self.cols_of(j).len(),
-            stride: self.stride(i),
+    #[inline]
+    fn sizes(self, (i, j): At) -> Sizes {
+        let stride = self.array.map_or_else(|| self.stride(i), |array| array.stride);
+        Sizes { rows: self.rows_of(i).len(), cols: self.cols_of(j).len(), stride }
+    }
+
+    #[inline]
+    fn first_in<T>(self, array: Array, at @ (i, j): At) -> *mut T {
+        self.check(at);
+        std::ptr::with_exposed_provenance_mut::<T>(array.address)
+            .wrapping_add((i + j * array.stride) * self.tile)
+    }
+
+    /// A tile as a matrix, given its datum.
+    #[inline]
+    pub(crate) fn view<T>(self, at: At, datum: &[T]) -> View<'_, T> {
+        match self.array {
+            // SAFETY: L1.
+            Some(array) => unsafe { View::from_raw(self.first_in(array, at), self.sizes(at)) },
+            None => View::new(datum, self.sizes(at)),
         }
     }
 
-    pub(crate) fn view_mut<T>(self, at: At, values: &mut [T]) -> ViewMut<'_, T> {
-        let View { rows, cols, stride, .. } = self.view(at, values);
-        ViewMut { values, rows, cols, stride }
+    #[inline]
+    pub(crate) fn view_mut<T>(self, at: At, datum: &mut [T]) -> ViewMut<'_, T> {
+        match self.array {
+            // SAFETY: L1.
+            Some(array) => unsafe { ViewMut::from_raw(self.first_in(array, at), self.sizes(at)) },
+            None => ViewMut::new(datum, self.sizes(at)),
+        }
     }
 }

@@ -267,6 +267,14 @@ impl<T: Scalar> TiledMatrix<T> {
         T::look_up::<EntryReader>()(self, row, col)
     }
 
+    /// The magnitudes of the diagonal's entries, on every rank.
+    pub(crate) fn diagonal_sizes(&self, home: Home<'_>) -> Result<Vec<f64>, Error> {
+        let tile = self.tile_size();
+        let own =
+            |k: usize| self.tile(k / tile, k / tile).map_or(0.0, |_| self[(k, k)].magnitude());
+        home.combine((0..self.rows().min(self.cols())).map(own).collect(), |a, b| a + b)
+    }
+
     /// The number of rows.
     pub fn rows(&self) -> usize {
         self.layout.rows

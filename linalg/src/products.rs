@@ -1,13 +1,14 @@
 //! Products of matrices, and copies.
 #![forbid(unsafe_code)]
 
+use crate::kernels::{copy_operand, rows_in};
 use crate::layout::At;
 use crate::task::TaskSpec;
 use crate::tiles::Operands;
 use crate::update::Update;
-use crate::{Error, Kernels, Op, Scalar, Tiles};
+use crate::{Error, Kernels, Op, Scalar, Tiles, Triangle};
 
-/// Submits `C = alpha op(A) op(B) + beta C`. With a `beta` of zero, what `c` held does not matter.
+/// Submits `C = alpha op(A) op(B) + beta C`. With a factor of zero, what its matrices hold does not matter.
 ///
 /// # Errors
 /// If the sizes, tile sizes or grids do not fit together, or `c` is an operand too.
@@ -19,10 +20,7 @@ pub fn gemm<'s, T: Scalar>(
     beta: T,
     c: &Tiles<'s, T>,
 ) -> Result<(), Error> {
-    accumulate(
-        Update { kernels, alpha, left: a, right: b, k: 0, c, lower: false, look_ahead: None },
-        beta,
-    )
+    accumulate(Update::new(kernels, alpha, a, b, c), beta)
 }
 
 /// Submits `C = alpha op(A) op(A)ᴴ + beta C`, in the lower triangle of `c` only. For a real type
@@ -44,15 +42,54 @@ pub fn syrk<'s, T: Scalar>(
     }
     let alpha = T::from_f64(alpha);
     let right = (if op == Op::Plain { Op::Adjoint } else { Op::Plain }, tiles);
-    accumulate(
-        Update { kernels, alpha, left: a, right, k: 0, c, lower: true, look_ahead: None },
-        T::from_f64(beta),
-    )
+    let update = Update { part: Some(Triangle::Lower), ..Update::new(kernels, alpha, a, right, c) };
+    accumulate(update, T::from_f64(beta))
+}
+
+/// Calls `change` with each column of some of this rank's tiles, after the tile's place and the column's number in it.
+pub(crate) fn change_columns<'s, T: Scalar>(
+    a: &Tiles<'s, T>,
+    name: &'static str,
+    tiles: impl Iterator<Item = At>,
+    change: impl Fn(At, usize, &mut [T]) + Copy + Send + Sync + 's,
+) {
+    let layout = a.layout;
+    for at in tiles {
+        a.site.submit_on_tiles(a.spec(name, 0, at), move |mut views| {
+            for (col, column) in layout.view_mut(at, views.writes[0]).columns().enumerate() {
+                change(at, col, column);
+            }
+        });
+    }
+}
+
+/// Multiplies `a` or one triangle by `factor`. A factor of zero clears an infinity or a NaN too.
+pub(crate) fn scale<T: Scalar>(a: &Tiles<'_, T>, part: Option<Triangle>, factor: T) {
+    if factor == T::from_f64(1.0) {
+        return;
+    }
+    let tiles = a.own_tiles().filter(|&at| part.is_none_or(|part| part.has(at)));
+    change_columns(a, "scale", tiles, move |(i, j), col, column| {
+        let rows = rows_in(part.filter(|_| i == j), col, 0..column.len());
+        if factor == T::default() {
+            column[rows].fill(factor);
+        } else {
+            column[rows].iter_mut().for_each(|value| *value = factor * *value);
+        }
+    });
+}
+
+/// Drops the imaginary parts of a Hermitian matrix's diagonal, as a BLAS does.
+pub(crate) fn make_diagonal_real<T: Scalar>(a: &Tiles<'_, T>) {
+    let tiles = (0..a.layout.steps()).map(|k| (k, k)).filter(|&at| T::IS_COMPLEX && a.owns(at));
+    change_columns(a, "scale", tiles, |_, col, column| {
+        column[col] = T::from_f64(column[col].to_complex().re)
+    });
 }
 
 /// Scales the target of `update` by `beta`, and then submits the update for every `k`.
-fn accumulate<T: Scalar>(update: Update<'_, '_, T>, beta: T) -> Result<(), Error> {
-    let Update { kernels, left, right, c, lower, .. } = update;
+pub(crate) fn accumulate<T: Scalar>(update: Update<'_, '_, T>, beta: T) -> Result<(), Error> {
+    let Update { kernels, left, right, c, part, .. } = update;
     c.begin(kernels, &[left.1, right.1])?;
     let (rows, terms) = left.1.shape(left.0);
     let (inner, cols) = right.1.shape(right.0);
@@ -61,22 +98,10 @@ fn accumulate<T: Scalar>(update: Update<'_, '_, T>, beta: T) -> Result<(), Error
             "the product of {rows} x {terms} and {inner} x {cols} cannot go into {c}"
         )));
     }
-    let layout = c.layout;
     let throttle = c.throttle(Operands::Packed);
-    if beta != T::from_f64(1.0) {
-        for at @ (i, j) in c.own_tiles().filter(|(i, j)| !lower || i >= j) {
-            c.site.submit_on_tiles(c.spec("scale", 0, at), move |mut views| {
-                for (col, column) in layout.view_mut(at, views.writes[0]).columns().enumerate() {
-                    let first = if lower && i == j { col } else { 0 };
-                    for value in column.iter_mut().skip(first) {
-                        // A `beta` of zero must clear an infinity or a NaN too.
-                        *value = if beta == T::default() { beta } else { beta * *value };
-                    }
-                }
-            });
-        }
-    }
-    for k in 0..terms.div_ceil(layout.tile) {
+    scale(c, part, beta);
+    let terms = if update.alpha == T::default() { 0 } else { terms };
+    for k in 0..terms.div_ceil(c.layout.tile) {
         if throttle.wait().is_break() {
             break;
         }
@@ -90,9 +115,17 @@ fn accumulate<T: Scalar>(update: Update<'_, '_, T>, beta: T) -> Result<(), Error
 /// # Errors
 /// If their sizes or tile sizes differ.
 pub fn copy<'s, T: Scalar>(from: &Tiles<'s, T>, to: &Tiles<'s, T>) -> Result<(), Error> {
+    copy_as((Op::Plain, from), to)
+}
+
+/// As [`copy`], of `op` of a matrix. A matrix cannot be transposed into itself.
+pub(crate) fn copy_as<'s, T: Scalar>(
+    (op, from): (Op, &Tiles<'s, T>),
+    to: &Tiles<'s, T>,
+) -> Result<(), Error> {
     from.check_beside(to)?;
     to.check_beside(from)?;
-    if from.shape(Op::Plain) != to.shape(Op::Plain) {
+    if from.shape(op) != to.shape(Op::Plain) {
         return Err(Error::Shape(format!("cannot copy {from} into {to}")));
     }
     if from.is(to) {
@@ -102,16 +135,20 @@ pub fn copy<'s, T: Scalar>(from: &Tiles<'s, T>, to: &Tiles<'s, T>) -> Result<(),
     let target = to.layout;
     let throttle = to.site.memory_throttle(0);
     // Both owners of a tile submit its copy, and the set gives every rank the same order.
-    let own: std::collections::BTreeSet<At> = from.own_tiles().chain(to.own_tiles()).collect();
+    let own: std::collections::BTreeSet<At> =
+        from.own_tiles().map(|at| op.apply(at)).chain(to.own_tiles()).collect();
     for at in own {
         if throttle.wait().is_break() {
             break;
         }
-        let spec = TaskSpec { reads: vec![from.handle(at)], ..to.spec("copy", 0, at) };
+        let spec = TaskSpec { reads: vec![from.handle(op.apply(at))], ..to.spec("copy", 0, at) };
         to.site.submit_on_tiles(spec, move |mut views| {
-            target.view_mut(at, views.writes[0]).copy_from(source.view(at, views.reads[0]));
+            copy_operand(
+                (op, source.view(op.apply(at), views.reads[0])),
+                target.view_mut(at, views.writes[0]),
+            );
         });
-        from.release(at);
+        from.release(op.apply(at));
     }
     Ok(())
 }

@@ -8,7 +8,11 @@
 
 use std::ops::Range;
 
-use crate::kernels::view::{View, ViewMut, stack, unstack};
+use neardag::{AnyData, Submit};
+
+use crate::kernels::reflections::{GroupShape, Stored};
+use crate::kernels::stacked;
+use crate::kernels::view::{View, ViewMut};
 use crate::layout::{At, Layout};
 use crate::task::TaskSpec;
 use crate::tiles::Operands;
@@ -91,9 +95,6 @@ pub fn qr<'s, T: Scalar>(
     let steps = a.layout.steps();
     let throttle = a.throttle(Operands::AsStored);
     for k in 0..steps {
-        if throttle.wait().is_break() {
-            break;
-        }
         for group in tree::groups(k..a.tile_rows(), a.grid.rows) {
             let reflector_tile = reflectors.reflector_tile(&group, k);
             let rows = group.rows.clone();
@@ -112,6 +113,10 @@ pub fn qr<'s, T: Scalar>(
                         factor_group(kernels, tiles.collect(), work.view_mut(reflector_tile, own));
                     },
                 );
+            }
+            // A panel takes no memory, so it is submitted first, and overlaps the updates that this waits for.
+            if throttle.wait().is_break() {
+                return Ok(());
             }
             let priority = |j| {
                 if j == k + 1 { critical_priority(steps, k) } else { trailing_priority(steps, k) }
@@ -135,26 +140,23 @@ fn factor_group<T: Scalar>(
     mut tiles: Vec<ViewMut<'_, T>>,
     mut own: ViewMut<'_, T>,
 ) {
-    stack(&mut tiles, |mut panel, tiles| {
-        let size = panel.rows.min(panel.cols);
-        let cols = panel.cols;
-        let mut r = vec![T::default(); size * cols];
-        let mut t = vec![T::default(); size * size];
-        kernels.qr(panel.reborrow(), ViewMut::of(&mut r, size), ViewMut::of(&mut t, size));
-        unstack(panel.as_view(), tiles);
-        // The first tile makes way for `R`: its part of `V` moves to `own`, and `T` then goes above
-        // that.
-        for (((top, own), r), col) in
-            tiles[0].reborrow().columns().zip(own.reborrow().columns()).zip(r.chunks(size)).zip(0..)
-        {
-            if col < size {
-                own[..top.len()].copy_from_slice(top);
-                own[..=col].copy_from_slice(&t[col * size..][..=col]);
-            }
-            top.fill(T::default());
-            top[..size].copy_from_slice(r);
-        }
+    let cols = tiles[0].cols;
+    let size = cols.min(tiles.iter().map(|tile| tile.rows).sum());
+    let mut r = vec![T::default(); size * cols];
+    let mut t = vec![T::default(); size * size];
+    stacked(&mut tiles, |panel| {
+        kernels.qr(panel, ViewMut::of(&mut r, size), ViewMut::of(&mut t, size))
     });
+    // The first tile makes way for `R`: its part of `V` moves to `own`, and `T` then goes above that.
+    for (col, (top, r)) in tiles[0].reborrow().columns().zip(r.chunks(size)).enumerate() {
+        if col < size {
+            let own = own.column_mut(col);
+            own[..top.len()].copy_from_slice(top);
+            own[..=col].copy_from_slice(&t[col * size..][..=col]);
+        }
+        top.fill(T::default());
+        top[..size].copy_from_slice(r);
+    }
 }
 
 /// Applies `op` of a group's reflectors to some columns of `c`. Every rank may call it.
@@ -178,69 +180,80 @@ fn reflect<'s, T: Scalar>(
     let factored = a.layout;
     let work = reflectors.tiles().layout;
     let target = c.layout;
-    for j in c.own_cols(cols) {
-        let mut reads = a.column(&rows[1..], k);
-        let rows = rows.clone();
-        reads.insert(0, reflectors.tiles().handle(reflector_tile));
+    let heights: Vec<_> = rows.iter().map(|&i| factored.rows_of(i).len()).collect();
+    let size = heights[0].min(factored.cols_of(k).len());
+    let shape = GroupShape { rows: heights, size, merges_triangles: !group.is_leaf };
+    let places = Places { factored, work, reflector_tile, k };
+    let mut reads = a.column(&rows[1..], k);
+    reads.insert(0, reflectors.tiles().handle(reflector_tile));
+
+    // Several tasks share one packing, unless the group's tiles lie on two ranks, which must both know what the tasks read.
+    let own_cols = c.own_cols(cols);
+    let first_run = own_cols.clone().next().filter(|_| own_cols.len() > 1);
+    let is_local = rows.iter().all(|&i| c.own_rows(i..i + 1).len() == 1);
+    let packed = kernels.packing().zip(first_run).filter(|_| is_local).map(|(packing, j)| {
+        let packed = c.site.scratch(shape.packed_len(packing));
         let spec = TaskSpec {
-            reads,
-            writes: c.column(&rows, j),
+            reads: reads.clone(),
+            writes: vec![AnyData::Local(packed)],
+            ..c.spec("pack", priority(j), (rows[0], j))
+        };
+        let (rows, shape) = (rows.clone(), shape.clone());
+        c.site.submit_on_tiles(spec, move |mut views| {
+            kernels.reflections().pack(
+                packing,
+                op,
+                &shape,
+                &places.views(&rows, &views.reads),
+                views.writes[0],
+            );
+        });
+        packed
+    });
+    let is_packed = packed.is_some();
+    let reads = packed.map_or(reads, |packed| vec![AnyData::Local(packed)]);
+    for j in own_cols {
+        let spec = TaskSpec {
+            reads: reads.clone(),
+            writes: c.column(rows, j),
             ..c.spec("apply", priority(j), (rows[0], j))
         };
+        let (rows, shape) = (rows.clone(), shape.clone());
         c.site.submit_on_tiles(spec, move |views| {
-            let own = View {
-                rows: factored.rows_of(rows[0]).len(),
-                ..work.view(reflector_tile, views.reads[0])
+            let stored = if is_packed {
+                Stored::Packed(views.reads[0])
+            } else {
+                Stored::Tiles(places.views(&rows, &views.reads))
             };
-            let below =
-                rows.iter().zip(&views.reads).skip(1).map(|(&i, tile)| factored.view((i, k), tile));
             let tiles =
                 rows.iter().zip(views.writes).map(|(&i, tile)| target.view_mut((i, j), tile));
-            reflect_tiles(kernels, op, own, below.collect(), tiles.collect());
+            kernels.reflections().apply(kernels, op, &shape, stored, tiles.collect());
         });
+    }
+    if let Some(packed) = packed {
+        c.site.discard(packed);
     }
 }
 
-/// `C −= V op(T) Vᴴ C`, where `C` is `tiles` below each other. `own` is the group's tile of the
-/// reflectors, and `below` has the rest of `V`.
-fn reflect_tiles<T: Scalar>(
-    kernels: Kernels<T>,
-    op: Op,
-    own: View<'_, T>,
-    below: Vec<View<'_, T>>,
-    tiles: Vec<ViewMut<'_, T>>,
-) {
-    let size = own.rows.min(own.cols);
-    let one = T::from_f64(1.0);
-    let zero = T::default();
-    // Take `own` apart into `T` and the top of `V`, whose diagonal is ones.
-    let mut top = vec![zero; own.rows * size];
-    let mut t = vec![zero; size * size];
-    for (((own, top), t), col) in
-        own.columns().zip(top.chunks_mut(own.rows)).zip(t.chunks_mut(size)).zip(0..)
-    {
-        t[..=col].copy_from_slice(&own[..=col]);
-        top[col..].copy_from_slice(&own[col..]);
-        top[col] = one;
-    }
-    let basis = || std::iter::once(View::of(&top, own.rows)).chain(below.iter().copied());
-    let mut sums = vec![zero; size * tiles[0].cols];
-    let mut scaled = vec![zero; size * tiles[0].cols];
-    for (v, c) in basis().zip(&tiles) {
-        kernels.prepare(one, (Op::Plain, c.as_view())).add(
-            kernels,
-            (Op::Adjoint, v),
-            ViewMut::of(&mut sums, size),
-            false,
-        );
-    }
-    let sums = kernels.prepare(one, (Op::Plain, View::of(&sums, size)));
-    sums.add(kernels, (op, View::of(&t, size)), ViewMut::of(&mut scaled, size), false);
-    // The next operand can then be packed into the same buffer.
-    drop(sums);
-    let scaled = kernels.prepare(-one, (Op::Plain, View::of(&scaled, size)));
-    for (v, c) in basis().zip(tiles) {
-        scaled.add(kernels, (Op::Plain, v), c, false);
+/// Where a group's reflectors are.
+#[derive(Clone, Copy)]
+struct Places {
+    factored: Layout,
+    work: Layout,
+    reflector_tile: At,
+    k: usize,
+}
+
+impl Places {
+    /// The group's tile of the reflectors, and then its other `rows` of the factored matrix.
+    fn views<'t, T>(self, rows: &[usize], data: &[&'t [T]]) -> Vec<View<'t, T>> {
+        let own = self
+            .work
+            .view(self.reflector_tile, data[0])
+            .above(self.factored.rows_of(rows[0]).len());
+        let below =
+            rows.iter().zip(data).skip(1).map(|(&i, tile)| self.factored.view((i, self.k), tile));
+        [own].into_iter().chain(below).collect()
     }
 }
 
@@ -266,9 +279,6 @@ pub fn apply_q<'s, T: Scalar>(
     let steps = a.layout.steps();
     let throttle = c.throttle(Operands::AsStored);
     for step in 0..steps {
-        if throttle.wait().is_break() {
-            break;
-        }
         let k = if op == Op::Plain { steps - 1 - step } else { step };
         let mut groups = tree::groups(k..a.tile_rows(), a.grid.rows);
         // `Q` is the product of the reflectors in the order in which they were made.
@@ -276,6 +286,9 @@ pub fn apply_q<'s, T: Scalar>(
             groups.reverse();
         }
         for group in &groups {
+            if throttle.wait().is_break() {
+                return Ok(());
+            }
             reflect(kernels, op, (a, reflectors), (k, group), (c, 0..c.tile_cols()), |_| 0);
         }
     }

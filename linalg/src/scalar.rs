@@ -62,7 +62,7 @@ pub(crate) mod sealed {
         fn for_c64() -> Self::Item<Complex<f64>>;
     }
 
-    pub trait Sealed: Sized + 'static {
+    pub trait Sealed: Sized + pulp::bytemuck::Pod {
         /// This type's item in a table.
         fn look_up<Table: PerScalar>() -> Table::Item<Self>
         where

@@ -226,6 +226,14 @@ impl<'s, T: Scalar> Tiles<'s, T> {
         op.apply((self.rows(), self.cols()))
     }
 
+    /// Checks that the matrix is square, as `routine` needs.
+    pub(crate) fn check_square(&self, routine: &str) -> Result<(), Error> {
+        if self.rows() == self.cols() {
+            return Ok(());
+        }
+        Err(Error::Shape(format!("{routine} needs a square matrix, not {self}")))
+    }
+
     /// Whether both are the same lent matrix, or corners of it.
     pub(crate) fn is(&self, other: &Self) -> bool {
         match (&self.handles, &other.handles) {
@@ -274,9 +282,11 @@ impl<'s, T: Scalar> Tiles<'s, T> {
                 "the matrix that is written cannot be another operand too".into(),
             ));
         }
-        if kernels.uses_openblas() {
-            // OpenBLAS may have been loaded since the scope opened.
+        if kernels.uses_a_blas() {
+            // It may have been loaded since the scope opened.
             self.site.local.limit_blas_threads();
+        }
+        if kernels.uses_openblas() {
             crate::kernels::openblas::make_room_for(
                 self.site.workers() + self.site.spare_workers(),
             );

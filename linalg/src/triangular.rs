@@ -1,9 +1,10 @@
-//! Solving with a triangular matrix.
+//! Solving with a triangular matrix, and multiplying by one.
 #![forbid(unsafe_code)]
 
 use std::ops::Range;
 
 use crate::kernels::Equation;
+use crate::kernels::view::{View, ViewMut};
 use crate::layout::At;
 use crate::task::TaskSpec;
 use crate::tiles::Operands;
@@ -23,42 +24,97 @@ pub fn trsm<'s, T: Scalar>(
     (op, a): (Op, &Tiles<'s, T>),
     b: &Tiles<'s, T>,
 ) -> Result<(), Error> {
-    b.begin(kernels, &[a])?;
-    if a.rows() != a.cols() || a.rows() != if side == Side::Left { b.rows() } else { b.cols() } {
-        return Err(Error::Shape(format!("the matrix is {a}, but the right-hand side is {b}")));
-    }
     let equation = Equation { side, triangle, diagonal, op };
-    let steps = a.tile_rows();
+    let all = check(kernels, side, a, b)?;
     let throttle = b.throttle(Operands::Packed);
-    let forward = equation.acts_as_lower();
-    for step in 0..steps {
+    for (k, rest) in steps(equation, a) {
         if throttle.wait().is_break() {
             break;
         }
-        let k = if forward { step } else { steps - 1 - step };
-        // The rows or columns of tiles that are still unknown after this step.
-        let rest = if forward { k + 1..steps } else { 0..k };
-        let alpha = T::from_f64(-1.0);
-        let all = if side == Side::Left { b.tile_cols() } else { b.tile_rows() };
-        solve_line(kernels, equation, (a, k), b, 0..all, |_| 1);
-        let update = Update {
-            kernels,
-            alpha,
-            left: (op, a),
-            right: (Op::Plain, b),
-            k,
-            c: b,
-            lower: false,
-            look_ahead: None,
-        };
-        match side {
-            Side::Left => update.submit(rest, 0..all),
-            Side::Right => {
-                Update { left: update.right, right: update.left, ..update }.submit(0..all, rest)
-            }
-        }
+        solve_line(kernels, equation, (a, k), b, all.clone(), |_| 1);
+        spread_line(kernels, -1.0, equation, (a, k), b, (rest, all.clone()));
     }
     Ok(())
+}
+
+/// Submits `B = op(A) B`, or `B = B op(A)`, for a triangle of `a`.
+///
+/// # Errors
+/// As [`trsm`].
+pub fn trmm<'s, T: Scalar>(
+    kernels: Kernels<T>,
+    side: Side,
+    (triangle, diagonal): (Triangle, Diagonal),
+    (op, a): (Op, &Tiles<'s, T>),
+    b: &Tiles<'s, T>,
+) -> Result<(), Error> {
+    let form = Equation { side, triangle, diagonal, op };
+    let all = check(kernels, side, a, b)?;
+    let throttle = b.throttle(Operands::Packed);
+    // These undo the steps of a solve, and so come in reverse.
+    for (k, rest) in steps(form, a).rev() {
+        if throttle.wait().is_break() {
+            break;
+        }
+        spread_line(kernels, 1.0, form, (a, k), b, (rest, all.clone()));
+        multiply_line(kernels, form, (a, k), b, all.clone());
+    }
+    Ok(())
+}
+
+/// Checks that a triangle fits on one side of `b`, and gives the columns or rows of tiles along the other.
+fn check<'s, T: Scalar>(
+    kernels: Kernels<T>,
+    side: Side,
+    a: &Tiles<'s, T>,
+    b: &Tiles<'s, T>,
+) -> Result<Range<usize>, Error> {
+    b.begin(kernels, &[a])?;
+    check_fit(side, a, b)
+}
+
+/// As [`check`], for the sizes alone.
+pub(crate) fn check_fit<T: Scalar>(
+    side: Side,
+    a: &Tiles<'_, T>,
+    b: &Tiles<'_, T>,
+) -> Result<Range<usize>, Error> {
+    if a.rows() != a.cols() || a.rows() != if side == Side::Left { b.rows() } else { b.cols() } {
+        return Err(Error::Shape(format!("the matrix is {a}, but the right-hand side is {b}")));
+    }
+    Ok(0..if side == Side::Left { b.tile_cols() } else { b.tile_rows() })
+}
+
+/// Each step of a solve: its diagonal tile, and the rows or columns of tiles that are still unknown after it.
+fn steps<T: Scalar>(
+    equation: Equation,
+    a: &Tiles<'_, T>,
+) -> impl DoubleEndedIterator<Item = (usize, Range<usize>)> {
+    let count = a.tile_rows();
+    (0..count).map(move |step| {
+        if equation.acts_as_lower() {
+            (step, step + 1..count)
+        } else {
+            (count - 1 - step, 0..count - 1 - step)
+        }
+    })
+}
+
+/// Adds the product of the `k`th line of `b` and of the triangle, times `sign`, to the lines `rest` of `b`, `along` their length.
+fn spread_line<'s, T: Scalar>(
+    kernels: Kernels<T>,
+    sign: f64,
+    Equation { side, op, .. }: Equation,
+    (a, k): (&Tiles<'s, T>, usize),
+    b: &Tiles<'s, T>,
+    (rest, along): (Range<usize>, Range<usize>),
+) {
+    let update =
+        |left, right| Update { k, ..Update::new(kernels, T::from_f64(sign), left, right, b) };
+    match side {
+        Side::Left => update((op, a), (Op::Plain, b)).submit(rest, along),
+        Side::Right => update((Op::Plain, b), (op, a)).submit(along, rest),
+    }
 }
 
 /// Solves with the `k`th diagonal tile of `a`, in some tiles of the `k`th row of `b`; or of its `k`th
@@ -71,17 +127,44 @@ pub(crate) fn solve_line<'s, T: Scalar>(
     line: Range<usize>,
     priority: impl Fn(usize) -> usize,
 ) {
-    let at = |other| -> At { if equation.side == Side::Left { (k, other) } else { (other, k) } };
+    let solve = move |a: View<'_, T>, b: ViewMut<'_, T>| kernels.solve(equation, a, b);
+    on_line(("trsm", solve), equation.side, (a, k), b, line, priority);
+}
+
+/// As [`solve_line`], but it multiplies by the tile.
+pub(crate) fn multiply_line<'s, T: Scalar>(
+    kernels: Kernels<T>,
+    form: Equation,
+    (a, k): (&Tiles<'s, T>, usize),
+    b: &Tiles<'s, T>,
+    line: Range<usize>,
+) {
+    let multiply =
+        move |a: View<'_, T>, b: ViewMut<'_, T>| kernels.triangles().multiply(kernels, form, a, b);
+    on_line(("trmm", multiply), form.side, (a, k), b, line, |_| 0);
+}
+
+/// As [`solve_line`], for any kernel that takes a diagonal tile and changes another.
+pub(crate) fn on_line<'s, T: Scalar>(
+    (name, kernel): (&'static str, impl Fn(View<'_, T>, ViewMut<'_, T>) + Copy + Send + Sync + 's),
+    side: Side,
+    (a, k): (&Tiles<'s, T>, usize),
+    b: &Tiles<'s, T>,
+    line: Range<usize>,
+    priority: impl Fn(usize) -> usize,
+) {
+    let at = |other| -> At { if side == Side::Left { (k, other) } else { (other, k) } };
     let _replicas =
         a.share((k, k), line.clone().take(b.grid.size()).map(|other| b.owner(at(other))));
     let a_layout = a.layout;
     let b_layout = b.layout;
     for (other, at) in line.map(|other| (other, at(other))).filter(|&(_, at)| b.owns(at)) {
-        let spec =
-            TaskSpec { reads: vec![a.handle((k, k))], ..b.spec("trsm", priority(other), at) };
+        let spec = TaskSpec { reads: vec![a.handle((k, k))], ..b.spec(name, priority(other), at) };
         b.site.submit_on_tiles(spec, move |mut views| {
-            let triangle = a_layout.view((k, k), views.reads[0]).square();
-            kernels.solve(equation, triangle, b_layout.view_mut(at, views.writes[0]));
+            kernel(
+                a_layout.view((k, k), views.reads[0]).square(),
+                b_layout.view_mut(at, views.writes[0]),
+            );
         });
     }
 }

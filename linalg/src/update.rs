@@ -11,10 +11,10 @@ use std::ops::Range;
 use neardag::Data;
 use neardag::{AnyData, Submit};
 
-use crate::kernels::{DeviceProduct, NARROW, OnDevice, RightOperand};
+use crate::kernels::{self, DeviceProduct, NARROW, OnDevice, Pattern, RightOperand};
 use crate::layout::At;
 use crate::task::TaskSpec;
-use crate::{Kernels, Op, Scalar, Tiles};
+use crate::{Kernels, Op, Scalar, Tiles, Triangle};
 
 /// The most tiles in a run.
 const LONGEST_RUN: usize = 8;
@@ -29,8 +29,8 @@ pub(crate) struct Update<'a, 's, T: Scalar> {
     pub(crate) right: (Op, &'a Tiles<'s, T>),
     pub(crate) k: usize,
     pub(crate) c: &'a Tiles<'s, T>,
-    /// Whether to leave alone what is above the diagonal.
-    pub(crate) lower: bool,
+    /// The triangle that is updated, unless all of the target is.
+    pub(crate) part: Option<Triangle>,
     /// In a factorisation, what gives the update's tasks their priorities.
     pub(crate) look_ahead: Option<LookAhead>,
 }
@@ -70,6 +70,17 @@ pub(crate) struct Runs<'a, 's, T: Scalar> {
 }
 
 impl<'a, 's, T: Scalar> Update<'a, 's, T> {
+    /// The update of all of `c`, for the first `k`.
+    pub(crate) fn new(
+        kernels: Kernels<T>,
+        alpha: T,
+        left: (Op, &'a Tiles<'s, T>),
+        right: (Op, &'a Tiles<'s, T>),
+        c: &'a Tiles<'s, T>,
+    ) -> Self {
+        Self { kernels, alpha, left, right, k: 0, c, part: None, look_ahead: None }
+    }
+
     /// Whether the target has too few columns for packing or a device to pay.
     fn is_narrow(&self) -> bool {
         self.c.cols() < NARROW
@@ -100,13 +111,14 @@ impl<'a, 's, T: Scalar> Update<'a, 's, T> {
 
     /// Updates these rows and columns of tiles. Every rank must call it.
     pub(crate) fn submit(self, rows: Range<usize>, cols: Range<usize>) {
-        let Self { left, right, k, c, lower, .. } = self;
+        let Self { left, right, k, c, part, .. } = self;
         let grid = self.c.grid;
-        if self.is_narrow() && c.tile_cols() == 1 && !lower && !cols.is_empty() {
+        if self.is_narrow() && c.tile_cols() == 1 && part.is_none() && !cols.is_empty() {
             return self.submit_at_left(rows);
         }
-        let rows_in = |j: usize| if lower { j.max(rows.start) } else { rows.start }..rows.end;
-        let cols_in = |i: usize| cols.start..if lower { cols.end.min(i + 1) } else { cols.end };
+        let rows_in = |j| kernels::rows_in(part, j, rows.clone());
+        let cols_in =
+            |i| kernels::rows_in(part.map(|part| part.after(Op::Transposed)), i, cols.clone());
         // Each operand tile goes to the ranks that update from it. Its guard has a key for sorting:
         // whether it is of a second matrix, and its position.
         let along = |i| {
@@ -123,7 +135,7 @@ impl<'a, 's, T: Scalar> Update<'a, 's, T> {
         // A tile can be in both lists, and all its holders must release it at the same point.
         replicas.sort_by_key(|&(key, _)| key);
         let mut runs =
-            self.in_runs(rows.len() * cols.len() / grid.size() / (1 + usize::from(lower)));
+            self.in_runs(rows.len() * cols.len() / grid.size() / (1 + usize::from(part.is_some())));
         for j in c.own_cols(cols.clone()) {
             for i in c.own_rows(rows_in(j)) {
                 runs.add((i, j));
@@ -151,7 +163,7 @@ impl<'a, 's, T: Scalar> Update<'a, 's, T> {
         let (rows, terms) =
             ops[0].apply((layouts[0].rows_of(at[0].0).len(), layouts[0].cols_of(at[0].1).len()));
         let strides = [0, 1, 2].map(|tile| layouts[tile].stride(at[tile].0));
-        let lower = self.lower && i == j;
+        let written = self.part.filter(|_| i == j);
         let product = DeviceProduct {
             rows,
             cols: c.layout.cols_of(j).len(),
@@ -159,7 +171,7 @@ impl<'a, 's, T: Scalar> Update<'a, 's, T> {
             alpha,
             ops,
             strides,
-            lower,
+            lower: written.is_some(),
         };
         c.site.submit_product(spec, device, product, move |a, b, c| {
             let a = layouts[0].view(at[0], a);
@@ -168,7 +180,7 @@ impl<'a, 's, T: Scalar> Update<'a, 's, T> {
                 kernels,
                 (ops[0], a),
                 layouts[2].view_mut(at[2], c),
-                lower,
+                Pattern::writing(written),
             );
         });
     }
@@ -187,7 +199,7 @@ impl<'a, 's, T: Scalar> Update<'a, 's, T> {
             alpha,
             k,
             c,
-            lower,
+            part,
             left: (left_op, left),
             right: (right_op, right),
             ..
@@ -197,12 +209,14 @@ impl<'a, 's, T: Scalar> Update<'a, 's, T> {
         let layouts = [left.layout, right.layout, c.layout];
         let mut reads = packed.unwrap_or_else(|| vec![left.handle(left_op.apply((rows[0], k)))]);
         reads.push(right.handle(right_op.apply((k, j))));
-        let name = if lower && rows == [j] { "syrk" } else { "gemm" };
+        let name = if part.is_some() && rows == [j] { "syrk" } else { "gemm" };
         let priority = self.priority(Some(j));
         let writes = c.column(&rows, j);
         let spec = TaskSpec { name, priority, rank, reads, writes, ..TaskSpec::default() };
         if let Some(device) = kernels.device
             && !self.is_narrow()
+            // The device has no kernel for an upper triangle.
+            && (part != Some(Triangle::Upper) || rows != [j])
         {
             return self.submit_to_device(device, spec, (rows[0], j));
         }
@@ -213,15 +227,15 @@ impl<'a, 's, T: Scalar> Update<'a, 's, T> {
             let right = RightOperand::new(packing, alpha, right);
             for ((&i, values), target) in rows.iter().zip(views.reads).zip(views.writes) {
                 let target = c.view_mut((i, j), target);
-                let lower = lower && i == j;
+                let pattern = Pattern::writing(part.filter(|_| i == j));
                 if is_packed {
-                    right.add_packed(values, target, lower);
+                    right.add_packed(values, target, pattern);
                 } else {
                     right.add(
                         kernels,
                         (left_op, left.view(left_op.apply((i, k)), values)),
                         target,
-                        lower,
+                        pattern,
                     );
                 }
             }

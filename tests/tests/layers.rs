@@ -11,7 +11,7 @@ use proc_macro2::{Delimiter, TokenStream, TokenTree};
 /// The layers of `runtime/src`, from the bottom up.
 const LAYERS: [&str; 8] =
     ["support", "kernel", "memory", "workers", "graph", "observers", "engines", "api"];
-const CRATES: [&str; 13] = [
+const CRATES: [&str; 14] = [
     "topology",
     "schedulers",
     "comm",
@@ -23,6 +23,7 @@ const CRATES: [&str; 13] = [
     "checkpoint",
     "lab",
     "capi",
+    "drop-in",
     "cli",
     "benches",
 ];

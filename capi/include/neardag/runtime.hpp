@@ -78,6 +78,21 @@ template <class T, class Work> void with_worker_scratch(std::size_t size, Work &
     callback.finish(neardag_with_worker_scratch(detail::bytes_of<T>(size), call, &callback));
 }
 
+// A factored copy of a matrix of T; see Runtime::factor.
+template <class T> class Factors {
+  public:
+    explicit Factors(neardag_factors *raw) noexcept : raw_(raw) {}
+
+    // As neardag_solve_with.
+    void solve(const neardag_dense &b) const { check(neardag_solve_with(raw_.get(), &b)); }
+
+  private:
+    struct Release {
+        void operator()(neardag_factors *raw) const noexcept { neardag_free_factors(raw); }
+    };
+    std::unique_ptr<neardag_factors, Release> raw_;
+};
+
 // A pool of workers, which ends when this is destroyed. Only close() can report a trace that is lost.
 class Runtime {
   public:
@@ -189,6 +204,22 @@ class Runtime {
         neardag_solution solution{};
         check(neardag_solve(raw(), detail::scalar<T>, method, rows, cols, sides, a, lda, b, ldb, &solution));
         return solution;
+    }
+
+    // As neardag_factor.
+    template <class T> Factors<T> factor(const neardag_dense &a, int method = NEARDAG_ANY_METHOD) const {
+        static_assert(detail::scalar<T> != 0, "a matrix holds float, double, or a std::complex of either");
+        neardag_factors *made = nullptr;
+        check(neardag_factor(raw(), detail::scalar<T>, method, &a, &made));
+        return Factors<T>(made);
+    }
+
+    // As neardag_least_squares. It returns the rank.
+    template <class T> std::size_t least_squares(const neardag_dense &a, const neardag_dense &b, const neardag_dense &x, double tolerance = -1) const {
+        static_assert(detail::scalar<T> != 0, "a matrix holds float, double, or a std::complex of either");
+        std::size_t rank = 0;
+        check(neardag_least_squares(raw(), detail::scalar<T>, &a, &b, tolerance, &x, &rank));
+        return rank;
     }
 
   private:

@@ -28,6 +28,14 @@ fn blocks_of_arrays_are_lent_and_split_and_travel_to_ranks_and_a_device() {
 }
 
 #[test]
+fn factors_solve_many_times_on_one_rank_and_on_three() {
+    let Some(prefix) = Prefix::with(&["mpirun"]) else { return };
+    prefix.run(&build("factors"));
+    assert_eq!(prefix.run("./a.out"), "passed on 1\n");
+    assert_eq!(prefix.run(&format!("{MPIRUN} -n 3 ./a.out")), "passed on 3\n".repeat(3));
+}
+
+#[test]
 fn b8_a_begun_scope_lasts_across_calls_and_its_errors_and_trace_name_their_lines() {
     let Some(prefix) = Prefix::with(&["valgrind"]) else { return };
     prefix.run(&build("begun"));

@@ -5,6 +5,7 @@ mod c;
 #[expect(dead_code, reason = "other tests use the rest")]
 mod common;
 mod cpp;
+mod drop_in;
 mod examples;
 mod fortran;
 mod prefix;

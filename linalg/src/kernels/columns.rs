@@ -3,9 +3,10 @@
 #![forbid(unsafe_code)]
 
 use num_complex::Complex;
-use pulp::bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
+use pulp::bytemuck::{Zeroable, cast_slice, cast_slice_mut};
 use pulp::{Arch, Simd, WithSimd};
 
+use super::lanes::{Lanes, lanes};
 use super::options::Op;
 use super::view::{Operand, View, ViewMut};
 use crate::Scalar;
@@ -16,87 +17,49 @@ const STREAMS: usize = 8;
 /// This many sums are kept in registers, to hide the latency of each.
 const SUMS: usize = 4;
 
-/// A scalar's operations on SIMD vectors.
-pub(crate) trait Lanes: Scalar + Pod {
-    type Vector<S: Simd>: Pod;
-
-    fn splat<S: Simd>(simd: S, value: Self) -> Self::Vector<S>;
-    /// Loads fewer values than a vector holds, and pads them with zeros.
-    fn load_part<S: Simd>(simd: S, values: &[Self]) -> Self::Vector<S>;
-    fn store_part<S: Simd>(simd: S, values: &mut [Self], vector: Self::Vector<S>);
-    /// `a b + c`.
-    fn mul_add<S: Simd>(simd: S, terms: [Self::Vector<S>; 3]) -> Self::Vector<S>;
-    /// `conj(a) b + c`.
-    fn conj_mul_add<S: Simd>(simd: S, terms: [Self::Vector<S>; 3]) -> Self::Vector<S>;
-    fn plus<S: Simd>(simd: S, terms: [Self::Vector<S>; 2]) -> Self::Vector<S>;
-    fn sum<S: Simd>(simd: S, vector: Self::Vector<S>) -> Self;
-}
-
-macro_rules! lanes {
-    ($type:ty, $vector:ident, $splat:ident $load:ident $store:ident $mul_add:ident $conj_mul_add:ident $add:ident $sum:ident) => {
-        impl Lanes for $type {
-            type Vector<S: Simd> = S::$vector;
-
-            #[inline(always)]
-            fn splat<S: Simd>(simd: S, value: Self) -> S::$vector {
-                simd.$splat(value)
-            }
-
-            #[inline(always)]
-            fn load_part<S: Simd>(simd: S, values: &[Self]) -> S::$vector {
-                simd.$load(values)
-            }
-
-            #[inline(always)]
-            fn store_part<S: Simd>(simd: S, values: &mut [Self], vector: S::$vector) {
-                simd.$store(values, vector);
-            }
-
-            #[inline(always)]
-            fn mul_add<S: Simd>(simd: S, [a, b, c]: [S::$vector; 3]) -> S::$vector {
-                simd.$mul_add(a, b, c)
-            }
-
-            #[inline(always)]
-            fn conj_mul_add<S: Simd>(simd: S, [a, b, c]: [S::$vector; 3]) -> S::$vector {
-                simd.$conj_mul_add(a, b, c)
-            }
-
-            #[inline(always)]
-            fn plus<S: Simd>(simd: S, [a, b]: [S::$vector; 2]) -> S::$vector {
-                simd.$add(a, b)
-            }
-
-            #[inline(always)]
-            fn sum<S: Simd>(simd: S, vector: S::$vector) -> Self {
-                simd.$sum(vector)
-            }
-        }
-    };
-}
-lanes!(f32, f32s, splat_f32s partial_load_f32s partial_store_f32s mul_add_e_f32s mul_add_e_f32s add_f32s reduce_sum_f32s);
-lanes!(f64, f64s, splat_f64s partial_load_f64s partial_store_f64s mul_add_e_f64s mul_add_e_f64s add_f64s reduce_sum_f64s);
-lanes!(Complex<f32>, c32s, splat_c32s partial_load_c32s partial_store_c32s mul_add_e_c32s conj_mul_add_e_c32s add_c32s reduce_sum_c32s);
-lanes!(Complex<f64>, c64s, splat_c64s partial_load_c64s partial_store_c64s mul_add_e_c64s conj_mul_add_e_c64s add_c64s reduce_sum_c64s);
-
-/// The number of values in a SIMD vector.
-pub(super) const fn lanes<T: Lanes, S: Simd>() -> usize {
-    size_of::<T::Vector<S>>() / size_of::<T>()
-}
-
 /// One entry of an operand.
 #[inline(always)]
 pub(super) fn entry<T: Scalar>((op, view): Operand<'_, T>, row: usize, col: usize) -> T {
     let (row, col) = op.apply((row, col));
-    let value = view.values[col * view.stride + row];
+    let value = view.at(row, col);
     if T::IS_COMPLEX && op == Op::Adjoint { value.conjugate() } else { value }
 }
 
-/// `column = (column + A weights) scale`, where the columns of `A` lie `stride` apart in `others`.
+/// `1 / value`, even for a complex value whose squared magnitude overflows or vanishes.
+pub(super) fn reciprocal<T: Lanes>(value: T) -> T {
+    let value = value.to_complex();
+    if !T::IS_COMPLEX {
+        return T::from_f64(value.re.recip());
+    }
+    T::from_complex(if value.norm_sqr().is_normal() { value.inv() } else { value.finv() })
+}
+
+/// Whether multiplying by this reciprocal is as good as dividing.
+pub(super) fn is_usable<T: Lanes>(reciprocal: T) -> bool {
+    reciprocal.to_complex().l1_norm().is_normal()
+}
+
+/// Divides each value, even by a number whose reciprocal overflows or vanishes.
+pub(super) fn divide<T: Scalar>(values: &mut [T], by: Complex<f64>) {
+    let size = by.norm();
+    let phase = if size == 0.0 || size.is_infinite() { Complex::ONE } else { by.conj() / size };
+    let reciprocal = T::from_complex(phase / size);
+    if reciprocal.magnitude().is_normal() {
+        Arch::new().dispatch(
+            #[inline(always)]
+            || values.iter_mut().for_each(|value| *value = *value * reciprocal),
+        );
+    } else {
+        for value in values {
+            *value = T::from_complex(value.to_complex() / size * phase);
+        }
+    }
+}
+
+/// `column = (column + others weights) scale`.
 pub(super) struct Combine<'a, T> {
     pub(super) column: &'a mut [T],
-    pub(super) others: &'a [T],
-    pub(super) stride: usize,
+    pub(super) others: View<'a, T>,
     pub(super) weights: &'a [T],
     pub(super) scale: Option<T>,
 }
@@ -114,14 +77,14 @@ impl<T: Lanes> Combine<'_, T> {
         let own: &mut [T::Vector<S>] = cast_slice_mut(&mut self.column[top..top + height]);
         let mut sums = [Zeroable::zeroed(); VECTORS];
         sums.copy_from_slice(own);
-        let mut start = top;
-        for &weight in self.weights {
-            let other: &[T::Vector<S>] = cast_slice(&self.others[start..start + height]);
+        for (other, &weight) in
+            self.others.part((top, 0), (height, self.weights.len())).columns().zip(self.weights)
+        {
+            let other: &[T::Vector<S>] = cast_slice(other);
             let weight = T::splat(simd, weight);
             for vector in 0..VECTORS {
                 sums[vector] = T::mul_add(simd, [other[vector], weight, sums[vector]]);
             }
-            start += self.stride;
         }
         for vector in 0..VECTORS {
             own[vector] = scaled(simd, sums[vector], self.scale);
@@ -160,7 +123,7 @@ impl<T: Lanes> WithSimd for Combine<'_, T> {
         if top < rows {
             let mut sum = T::load_part(simd, &self.column[top..]);
             for (term, &weight) in self.weights.iter().enumerate() {
-                let other = T::load_part(simd, &self.others[term * self.stride..][top..rows]);
+                let other = T::load_part(simd, &self.others.column(term)[top..rows]);
                 sum = T::mul_add(simd, [other, T::splat(simd, weight), sum]);
             }
             T::store_part(simd, &mut self.column[top..], scaled(simd, sum, self.scale));
@@ -211,15 +174,14 @@ pub(super) fn add_columns<T: Lanes>(
 ) {
     let arch = Arch::new();
     let mut weights = [T::default(); STREAMS];
-    for col in 0..c.cols {
-        let column = &mut c.values[col * c.stride..][..c.rows];
+    for (col, column) in c.columns().enumerate() {
         for first in (0..a.cols).step_by(STREAMS) {
             let weights = &mut weights[..STREAMS.min(a.cols - first)];
             for (term, weight) in weights.iter_mut().enumerate() {
                 *weight = alpha * entry(b, first + term, col);
             }
-            let others = &a.values[first * a.stride..];
-            Combine { column, others, stride: a.stride, weights, scale: None }.run(arch);
+            let others = a.part((0, first), (a.rows, weights.len()));
+            Combine { column, others, weights, scale: None }.run(arch);
         }
     }
 }
@@ -236,7 +198,7 @@ pub(super) fn add_dots<T: Lanes>(
     let undoes = T::IS_COMPLEX && op == Op::Transposed;
     let undo = |value: T| if undoes { value.conjugate() } else { value };
     let mut copy = Vec::new();
-    for col in 0..c.cols {
+    for (col, column) in c.columns().enumerate() {
         let right = if b.0 == Op::Plain && !undoes {
             b.1.column(col)
         } else {
@@ -246,7 +208,7 @@ pub(super) fn add_dots<T: Lanes>(
             }
             &copy
         };
-        for (row, sum) in c.values[col * c.stride..][..c.rows].iter_mut().enumerate() {
+        for (row, sum) in column.iter_mut().enumerate() {
             *sum = *sum + alpha * undo(dot(arch, a.column(row), right));
         }
     }
@@ -260,4 +222,78 @@ pub(super) fn norm<T: Lanes>(values: &[T]) -> f64 {
         return squares.sqrt();
     }
     values.iter().fold(0.0, |norm, value| value.magnitude().hypot(norm))
+}
+
+/// `aᴴ b`, for operands with long columns, as a new column-major matrix.
+pub(super) fn inner_products<T: Lanes>(a: View<'_, T>, b: View<'_, T>) -> Vec<T> {
+    struct Products<'a, T>(View<'a, T>, View<'a, T>);
+
+    impl<T: Lanes> Products<'_, T> {
+        /// Works on blocks of `M` columns of the one and `N` of the other. A short block repeats its last column.
+        #[inline(always)]
+        fn run<S: Simd, const M: usize, const N: usize>(self, simd: S) -> Vec<T> {
+            let Self(a, b) = self;
+            let whole = a.rows / lanes::<T, S>() * lanes::<T, S>();
+            let mut c = vec![T::default(); a.cols * b.cols];
+            for (i, j) in
+                (0..b.cols).step_by(N).flat_map(|j| (0..a.cols).step_by(M).map(move |i| (i, j)))
+            {
+                let left: [_; M] =
+                    std::array::from_fn(|own| a.column((i + own).min(a.cols - 1)).split_at(whole));
+                let right: [_; N] =
+                    std::array::from_fn(|own| b.column((j + own).min(b.cols - 1)).split_at(whole));
+                let mut sums = [[Zeroable::zeroed(); M]; N];
+                for term in 0..whole / lanes::<T, S>() {
+                    for (sums, right) in sums.iter_mut().zip(right) {
+                        let right = cast_slice(right.0)[term];
+                        for (sum, left) in sums.iter_mut().zip(left) {
+                            *sum = T::conj_mul_add(simd, [cast_slice(left.0)[term], right, *sum]);
+                        }
+                    }
+                }
+                for (col, (sums, right)) in (j..b.cols).zip({ sums }.into_iter().zip(right)) {
+                    for (row, (sum, left)) in (i..a.cols).zip(sums.into_iter().zip(left)) {
+                        let rest = [T::load_part(simd, left.1), T::load_part(simd, right.1), sum];
+                        c[col * a.cols + row] = T::sum(simd, T::conj_mul_add(simd, rest));
+                    }
+                }
+            }
+            c
+        }
+    }
+
+    impl<T: Lanes> WithSimd for Products<'_, T> {
+        type Output = Vec<T>;
+
+        #[inline(always)]
+        fn with_simd<S: Simd>(self, simd: S) -> Vec<T> {
+            if S::REGISTER_COUNT >= 32 {
+                self.run::<S, 4, 3>(simd)
+            } else {
+                self.run::<S, 2, 3>(simd)
+            }
+        }
+    }
+
+    assert_eq!(a.rows, b.rows);
+    if a.cols == 1 {
+        return b.columns().map(|column| dot(Arch::new(), a.column(0), column)).collect();
+    }
+    Arch::new().dispatch(Products(a, b))
+}
+
+/// Copies an operand, which may be transposed, into a matrix of its size.
+pub(crate) fn copy_operand<T: Scalar>(from: Operand<'_, T>, mut to: ViewMut<'_, T>) {
+    const BLOCK: usize = 8;
+    if from.0 == Op::Plain {
+        return to.copy_from(from.1);
+    }
+    for top in (0..to.rows).step_by(BLOCK) {
+        let size = (BLOCK.min(to.rows - top), to.cols);
+        for (col, column) in to.reborrow().part((top, 0), size).columns().enumerate() {
+            for (row, value) in column.iter_mut().enumerate() {
+                *value = entry(from, top + row, col);
+            }
+        }
+    }
 }

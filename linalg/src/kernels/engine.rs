@@ -2,16 +2,16 @@
 //!
 //! On x86-64 the product comes from the crate `private-gemm-x86`, and elsewhere from `gemm`.
 //!
-//! G1. A `Strided` has a value for each of its rows and columns within its slice. `multiply` checks
-//!     that its result has too, and that the three sizes fit together.
+//! G1. A `Strided` has a value for each of its rows and columns as the view that it came from has. `multiply`
+//!     checks that the three sizes fit together.
 
 use super::options::Op;
-use super::view::{Operand, ViewMut};
+use super::view::{Operand, View, ViewMut};
 use crate::Scalar;
 
 /// An operand, as the engines take it.
 struct Strided<'a, T> {
-    values: &'a [T],
+    values: View<'a, T>,
     rows: usize,
     cols: usize,
     row_stride: isize,
@@ -21,11 +21,10 @@ struct Strided<'a, T> {
 
 impl<'a, T: Scalar> Strided<'a, T> {
     fn of((op, view): Operand<'a, T>) -> Self {
-        view.assert_whole();
         let (rows, cols) = op.apply((view.rows, view.cols));
         let (row_stride, col_stride) = op.apply((1, view.stride));
         Self {
-            values: view.values,
+            values: view,
             rows,
             cols,
             row_stride: row_stride as isize,
@@ -55,7 +54,6 @@ pub(super) fn multiply<T: Scalar>(
 ) {
     let a = Strided::of(a);
     let b = Strided::of(b);
-    c.as_view().assert_whole();
     assert!((a.rows, a.cols, b.cols) == (c.rows, b.rows, c.cols) && is_available());
     // SAFETY: G1, and the processor has just been checked.
     unsafe { run(alpha, &a, &b, c) }
@@ -64,7 +62,7 @@ pub(super) fn multiply<T: Scalar>(
 /// # Safety
 /// G1, and the engine must be available.
 #[cfg(target_arch = "x86_64")]
-unsafe fn run<T: Scalar>(alpha: T, a: &Strided<'_, T>, b: &Strided<'_, T>, c: ViewMut<'_, T>) {
+unsafe fn run<T: Scalar>(alpha: T, a: &Strided<'_, T>, b: &Strided<'_, T>, mut c: ViewMut<'_, T>) {
     use std::ptr::null;
 
     use private_gemm_x86::{Accum, DType, DstKind, IType, InstrSet};
@@ -82,7 +80,7 @@ unsafe fn run<T: Scalar>(alpha: T, a: &Strided<'_, T>, b: &Strided<'_, T>, c: Vi
     unsafe {
         private_gemm_x86::gemm(
             scalar, IType::U64, instructions, c.rows, c.cols, a.cols,
-            c.values.as_mut_ptr().cast(), 1, c.stride as isize, null(), null(), DstKind::Full, Accum::Add,
+            c.as_mut_ptr().cast(), 1, c.stride as isize, null(), null(), DstKind::Full, Accum::Add,
             a.values.as_ptr().cast(), a.row_stride, a.col_stride, a.conjugated, null(), 0,
             b.values.as_ptr().cast(), b.row_stride, b.col_stride, b.conjugated,
             (&raw const alpha).cast(), 1,
@@ -93,13 +91,13 @@ unsafe fn run<T: Scalar>(alpha: T, a: &Strided<'_, T>, b: &Strided<'_, T>, c: Vi
 /// # Safety
 /// G1.
 #[cfg(not(target_arch = "x86_64"))]
-unsafe fn run<T: Scalar>(alpha: T, a: &Strided<'_, T>, b: &Strided<'_, T>, c: ViewMut<'_, T>) {
+unsafe fn run<T: Scalar>(alpha: T, a: &Strided<'_, T>, b: &Strided<'_, T>, mut c: ViewMut<'_, T>) {
     // SAFETY: the caller's promise. The crate knows all four of our types.
     #[rustfmt::skip]
     unsafe {
         gemm::gemm(
             c.rows, c.cols, a.cols,
-            c.values.as_mut_ptr(), c.stride as isize, 1, true,
+            c.as_mut_ptr(), c.stride as isize, 1, true,
             a.values.as_ptr(), a.col_stride, a.row_stride,
             b.values.as_ptr(), b.col_stride, b.row_stride,
             T::from_f64(1.0), alpha, false, a.conjugated, b.conjugated, gemm::Parallelism::None,

@@ -1,6 +1,7 @@
 //! The choices that kernels and routines take.
 #![forbid(unsafe_code)]
 
+use std::ops::Range;
 use std::str::FromStr;
 
 use crate::Error;
@@ -9,7 +10,7 @@ use crate::Error;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Backend {
-    /// Our own products on packed tiles, for real types and tiles from 48; and faer for the rest.
+    /// Our own products on packed tiles, for tiles from 48; and faer for the rest.
     /// The rule measures nothing, so results repeat.
     #[default]
     Auto,
@@ -17,17 +18,23 @@ pub enum Backend {
     Faer,
     /// The system's OpenBLAS, which is loaded when it is first needed.
     OpenBlas,
+    /// Intel's MKL, likewise, as `libmkl_rt` with 32-bit integers.
+    Mkl,
+    /// Any other BLAS with 32-bit integers: the file that `NEARDAG_BLAS` names, or else `libblas.so.3`.
+    Blas,
 }
 
 impl Backend {
-    const ALL: [Self; 3] = [Self::Auto, Self::Faer, Self::OpenBlas];
+    const ALL: [Self; 5] = [Self::Auto, Self::Faer, Self::OpenBlas, Self::Mkl, Self::Blas];
 
-    /// `auto`, `faer` or `openblas`.
+    /// `auto`, `faer`, `openblas`, `mkl` or `blas`.
     pub fn name(self) -> &'static str {
         match self {
             Self::Auto => "auto",
             Self::Faer => "faer",
             Self::OpenBlas => "openblas",
+            Self::Mkl => "mkl",
+            Self::Blas => "blas",
         }
     }
 }
@@ -92,6 +99,55 @@ pub enum Triangle {
     Upper,
 }
 
+impl Triangle {
+    /// Whether the entry or the tile in a row and a column belongs to the triangle.
+    #[inline]
+    pub(crate) fn has(self, (row, col): (usize, usize)) -> bool {
+        if self == Self::Lower { row >= col } else { row <= col }
+    }
+
+    /// Which of `rows` the triangle has in a column.
+    #[inline]
+    pub(crate) fn rows_in(self, col: usize, rows: Range<usize>) -> Range<usize> {
+        match self {
+            Self::Lower => col.max(rows.start).min(rows.end)..rows.end,
+            Self::Upper => rows.start..rows.end.min(col + 1).max(rows.start),
+        }
+    }
+
+    /// Where the triangle lies in `op` of its matrix.
+    pub(crate) fn after(self, op: Op) -> Self {
+        if (self == Self::Lower) == (op == Op::Plain) { Self::Lower } else { Self::Upper }
+    }
+}
+
+/// Which of `rows` a column has in a triangle or, with `None`, in the whole.
+#[inline]
+pub(crate) fn rows_in(part: Option<Triangle>, col: usize, rows: Range<usize>) -> Range<usize> {
+    part.map_or(rows.clone(), |triangle| triangle.rows_in(col, rows))
+}
+
+/// What a product may leave out.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Pattern {
+    /// Only this triangle of the result is read and written.
+    pub(crate) written: Option<Triangle>,
+    /// The operand on this side has zeros outside this triangle, which a kernel need not multiply by.
+    pub(crate) triangular: Option<(Side, Triangle)>,
+}
+
+impl Pattern {
+    pub(crate) const FULL: Self = Self { written: None, triangular: None };
+
+    pub(crate) fn writing(written: Option<Triangle>) -> Self {
+        Self { written, triangular: None }
+    }
+
+    pub(crate) fn with_triangle(side: Side, triangle: Triangle) -> Self {
+        Self { written: None, triangular: Some((side, triangle)) }
+    }
+}
+
 /// What a triangle has on its diagonal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Diagonal {
@@ -101,7 +157,7 @@ pub enum Diagonal {
     Unit,
 }
 
-/// The form of a triangular equation.
+/// The form of a triangular equation, or of a product with a triangle.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Equation {
     pub(crate) side: Side,

@@ -1,6 +1,7 @@
 //! Multiplies by one tile any number of times, having packed it once if that pays.
 #![forbid(unsafe_code)]
 
+use super::options::Pattern;
 use super::packed::{NARROW, PackedRight, Packing};
 use super::set::Kernels;
 use super::view::{Operand, ViewMut};
@@ -27,24 +28,26 @@ impl<'a, T: Scalar> RightOperand<'a, T> {
         }
     }
 
-    /// Adds `left` times this operand to `c`; with `lower`, only to its lower triangle.
+    /// Adds `left` times this operand to `c`.
     pub(crate) fn add(
         &self,
         kernels: Kernels<T>,
         left: Operand<'_, T>,
         c: ViewMut<'_, T>,
-        lower: bool,
+        pattern: Pattern,
     ) {
         match self {
-            Self::Plain(alpha, right) => kernels.library.multiply(*alpha, left, *right, c, lower),
-            Self::Packed(packing, right) => packing.add(left, right, c, lower),
+            Self::Plain(alpha, right) => {
+                kernels.library.multiply(*alpha, left, *right, c, pattern.written)
+            }
+            Self::Packed(packing, right) => packing.add(left, right, c, pattern),
         }
     }
 
     /// Adds a packed `left` times this operand, which must be packed too, to `c`.
-    pub(crate) fn add_packed(&self, left: &[T], c: ViewMut<'_, T>, lower: bool) {
+    pub(crate) fn add_packed(&self, left: &[T], c: ViewMut<'_, T>, pattern: Pattern) {
         let Self::Packed(packing, right) = self else { unreachable!("the kernels pack") };
-        packing.add_packed(left, right, c, lower);
+        packing.add_packed(left, right, c, pattern);
     }
 }
 

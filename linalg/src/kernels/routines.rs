@@ -1,20 +1,20 @@
 //! The interface that each library of kernels implements.
 #![forbid(unsafe_code)]
 
-use super::options::Equation;
+use super::options::{Equation, Triangle};
 use super::view::{Operand, View, ViewMut};
 
 /// One library's kernels. Each panics if the sizes do not fit together.
 pub(super) trait Routines<T>: Send + Sync {
-    /// `c += alpha a b`. With `lower`, only the lower triangle of `c` is updated, and `b` must be
-    /// the adjoint of `a`.
+    /// `c += alpha a b`. If only one triangle of `c` is `written`, `b` must be the adjoint of `a`; but
+    /// the built-in library takes any.
     fn multiply(
         &self,
         alpha: T,
         a: Operand<'_, T>,
         b: Operand<'_, T>,
         c: ViewMut<'_, T>,
-        lower: bool,
+        written: Option<Triangle>,
     );
 
     /// Solves an equation with a triangle of `a`. The solution replaces `b`.

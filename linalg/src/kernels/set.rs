@@ -3,10 +3,11 @@
 
 use std::fmt;
 
+use super::blas::Blas;
 use super::device::OnDevice;
 use super::faer::Faer;
-use super::openblas::OpenBlas;
-use super::options::{Backend, Equation, Op, Side};
+use super::openblas;
+use super::options::{Backend, Equation, Op, Side, Triangle};
 use super::packed::{NARROW, Packed, Packing};
 use super::routines::Routines;
 use super::view::{Operand, View, ViewMut};
@@ -20,7 +21,7 @@ const PACKS_FROM_TILE: usize = 48;
 pub struct Kernels<T: Scalar> {
     pub(super) name: &'static str,
     pub(super) library: &'static dyn Routines<T>,
-    /// Our own products and forward solves, which go before the library's where they pay.
+    /// Our own products and solves, which go before the library's where they pay.
     pub(super) packing: Option<&'static dyn Packing<T>>,
     /// How products go to the device, if they do.
     pub(crate) device: Option<OnDevice>,
@@ -30,7 +31,7 @@ impl<T: Scalar> Kernels<T> {
     /// Chooses kernels for tiles of `tile` rows and columns.
     ///
     /// # Errors
-    /// If OpenBLAS is asked for by name and cannot be loaded.
+    /// If a BLAS is asked for and cannot be loaded.
     pub fn new(backend: Backend, tile: usize) -> Result<Self, Error> {
         let faer = Self {
             name: Backend::Faer.name(),
@@ -38,21 +39,21 @@ impl<T: Scalar> Kernels<T> {
             packing: None,
             device: None,
         };
-        Ok(match (backend, T::look_up::<Packed>()) {
-            (Backend::Auto, packing @ Some(_)) if tile >= PACKS_FROM_TILE => {
-                Self { name: "packed", packing, ..faer }
+        let blas = match backend {
+            Backend::Auto if tile >= PACKS_FROM_TILE => {
+                return Ok(Self { name: "packed", packing: Some(T::look_up::<Packed>()), ..faer });
             }
-            (Backend::Auto | Backend::Faer, _) => faer,
-            (Backend::OpenBlas, _) => Self {
-                name: backend.name(),
-                library: T::look_up::<OpenBlas>().map_err(Error::Backend)?,
-                ..faer
-            },
-        })
+            Backend::Auto | Backend::Faer => return Ok(faer),
+            Backend::OpenBlas => openblas::library(),
+            Backend::Mkl => Blas::mkl(),
+            Backend::Blas => Blas::named(),
+        };
+        let library = T::look_up::<Blas>()(blas.map_err(Error::Backend)?);
+        Ok(Self { name: backend.name(), library, ..faer })
     }
 
-    /// Whose kernels these are: `faer`, `openblas`, or `packed` for our own products and
-    /// forward solves, with faer's for the rest.
+    /// Whose kernels these are: a [`Backend`]'s name, or `packed` for our own products and
+    /// solves, with faer's for the rest.
     pub fn name(self) -> &'static str {
         self.name
     }
@@ -61,18 +62,29 @@ impl<T: Scalar> Kernels<T> {
         self.name == Backend::OpenBlas.name()
     }
 
+    /// Whether the kernels are those of a library that has been loaded.
+    pub(crate) fn uses_a_blas(self) -> bool {
+        self.packing.is_none() && self.name != Backend::Faer.name()
+    }
+
     pub(crate) fn packing(self) -> Option<&'static dyn Packing<T>> {
         self.packing
     }
 
     /// `c -= a b`, with the library.
     pub(crate) fn subtract(self, a: Operand<'_, T>, b: Operand<'_, T>, c: ViewMut<'_, T>) {
-        self.library.multiply(T::from_f64(-1.0), a, b, c, false);
+        self.library.multiply(T::from_f64(-1.0), a, b, c, None);
     }
 
     /// `c -= a aᴴ` in the lower triangle, with the library.
     pub(crate) fn subtract_square(self, a: View<'_, T>, c: ViewMut<'_, T>) {
-        self.library.multiply(T::from_f64(-1.0), (Op::Plain, a), (Op::Adjoint, a), c, true);
+        self.library.multiply(
+            T::from_f64(-1.0),
+            (Op::Plain, a),
+            (Op::Adjoint, a),
+            c,
+            Some(Triangle::Lower),
+        );
     }
 
     /// Solves an equation with a triangle of `a`. The solution replaces `b`.
@@ -88,11 +100,8 @@ impl<T: Scalar> Kernels<T> {
 
     /// Factors the lower triangle of `a` as `L Lᴴ`. An error has the row of the first pivot that is
     /// not positive and finite.
-    pub(crate) fn cholesky(self, mut a: ViewMut<'_, T>) -> Result<(), usize> {
-        let refused = self.library.cholesky(a.reborrow()).err();
-        // OpenBLAS takes NaN for a positive pivot, so the pivots that it accepted are checked.
-        let mut pivots = a.values.iter().step_by(a.stride + 1).take(refused.unwrap_or(a.rows));
-        pivots.position(|pivot| !pivot.magnitude().is_finite()).or(refused).map_or(Ok(()), Err)
+    pub(crate) fn cholesky(self, a: ViewMut<'_, T>) -> Result<(), usize> {
+        self.triangles().cholesky(self, Triangle::Lower, a)
     }
 }
 

@@ -9,8 +9,8 @@ pub use self::pivots::{LentPivots, Pivots};
 use neardag::AnyData;
 
 use self::swap::swap_rows;
-use crate::kernels::view::{stack, unstack};
-use crate::kernels::{Equation, RowSwaps};
+pub(crate) use self::swap::undo_swaps;
+use crate::kernels::{Equation, RowSwaps, stacked};
 use crate::payload::RowPayload;
 use crate::task::TaskSpec;
 use crate::tiles::Operands;
@@ -23,7 +23,7 @@ use crate::{Error, Kernels, Op, Scalar, Side, Tiles, trsm};
 #[non_exhaustive]
 pub enum Pivoting {
     /// Each pivot is the largest entry in its column, as in LAPACK. One task does the whole column
-    /// of tiles.
+    /// of tiles, with the help of any workers that are idle.
     #[default]
     Partial,
     /// Groups of tiles propose rows, and the proposals meet along a tree. That runs in parallel and
@@ -43,6 +43,25 @@ pub fn lu<'s, T: Scalar>(
     a: &Tiles<'s, T>,
     pivots: &LentPivots<'s>,
 ) -> Result<(), Error> {
+    factor(kernels, pivoting, ZeroPivot::Fails, a, pivots)
+}
+
+/// What partial pivoting does about a column that has no pivot.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum ZeroPivot {
+    Fails,
+    /// It goes on, as LAPACK does, and leaves a zero on the diagonal of `U`.
+    Stays,
+}
+
+/// Does the work of [`lu`].
+pub(crate) fn factor<'s, T: Scalar>(
+    kernels: Kernels<T>,
+    pivoting: Pivoting,
+    zero_pivot: ZeroPivot,
+    a: &Tiles<'s, T>,
+    pivots: &LentPivots<'s>,
+) -> Result<(), Error> {
     a.begin(kernels, &[])?;
     pivots.check(a)?;
     let steps = a.layout.steps();
@@ -55,7 +74,9 @@ pub fn lu<'s, T: Scalar>(
         let urgency =
             |j| if j <= k + 1 { critical_priority(steps, k) } else { trailing_priority(steps, k) };
         let chosen = match pivoting {
-            Pivoting::Partial => factor_panel(kernels, a, k, proposals.get(k, a.owner((k, k)))),
+            Pivoting::Partial => {
+                factor_panel(kernels, zero_pivot, a, k, proposals.get(k, a.owner((k, k))))
+            }
             Pivoting::Tournament => tournament::choose(kernels, a, k, proposals),
         };
         pivots.publish(k, chosen, urgency(k));
@@ -72,7 +93,7 @@ pub fn lu<'s, T: Scalar>(
         let alpha = T::from_f64(-1.0);
         let operand = (Op::Plain, a);
         let look_ahead = Some(LookAhead { steps, next_col: k + 1 });
-        Update { kernels, alpha, left: operand, right: operand, k, c: a, lower: false, look_ahead }
+        Update { k, look_ahead, ..Update::new(kernels, alpha, operand, operand, a) }
             .submit(k + 1..rows, k + 1..cols);
     }
     // The swaps to the left of each panel come last. Nothing waits for them, and each column then
@@ -86,6 +107,7 @@ pub fn lu<'s, T: Scalar>(
 /// Factors a column of tiles on the rank of its first tile, and leaves its swaps in `chosen`.
 fn factor_panel<'s, T: Scalar>(
     kernels: Kernels<T>,
+    zero_pivot: ZeroPivot,
     a: &Tiles<'s, T>,
     k: usize,
     chosen: AnyData<'s, RowPayload<T>>,
@@ -100,15 +122,14 @@ fn factor_panel<'s, T: Scalar>(
                 let tiles =
                     rows.iter().zip(views.writes).map(|(&i, tile)| layout.view_mut((i, k), tile));
                 let first = k * layout.tile;
-                stack(&mut tiles.collect::<Vec<_>>(), |mut panel, tiles| {
-                    let lu = kernels.lu(panel.reborrow(), RowSwaps::PartialPivoting);
-                    views.payloads[0].rows = lu.swaps.into_iter().map(|row| first + row).collect();
-                    unstack(panel.as_view(), tiles);
-                    match lu.zero_pivot {
-                        Some(col) => Err(Error::Singular { col: first + col }),
-                        None => Ok(()),
-                    }
-                })
+                let lu = stacked(&mut tiles.collect::<Vec<_>>(), |panel| {
+                    kernels.lu(panel, RowSwaps::PartialPivoting)
+                });
+                views.payloads[0].rows = lu.swaps.into_iter().map(|row| first + row).collect();
+                match lu.zero_pivot.filter(|_| zero_pivot == ZeroPivot::Fails) {
+                    Some(col) => Err(Error::Singular { col: first + col }),
+                    None => Ok(()),
+                }
             },
         );
     }
@@ -125,20 +146,38 @@ pub fn lu_solve<'s, T: Scalar>(
     pivots: &LentPivots<'s>,
     b: &Tiles<'s, T>,
 ) -> Result<(), Error> {
+    lu_solve_as(kernels, (Op::Plain, a), pivots, b)
+}
+
+/// As [`lu_solve`], for `op(A) X = B`.
+pub(crate) fn lu_solve_as<'s, T: Scalar>(
+    kernels: Kernels<T>,
+    (op, a): (Op, &Tiles<'s, T>),
+    pivots: &LentPivots<'s>,
+    b: &Tiles<'s, T>,
+) -> Result<(), Error> {
     b.begin(kernels, &[a])?;
     pivots.check(a)?;
     if a.rows() != a.cols() || a.rows() != b.rows() {
         return Err(Error::Shape(format!("the matrix is {a}, but the right-hand side is {b}")));
     }
-    swap_rows(
-        b,
-        0..b.tile_cols(),
-        (pivots, 0..a.tile_rows()),
-        b.site.payloads("pivot rows"),
-        |_| 0,
-    );
-    for Equation { triangle, diagonal, .. } in [Equation::WITH_L, Equation::WITH_U] {
-        trsm(kernels, Side::Left, (triangle, diagonal), (Op::Plain, a), b)?;
+    let solve = |Equation { triangle, diagonal, .. }| {
+        trsm(kernels, Side::Left, (triangle, diagonal), (op, a), b)
+    };
+    if op == Op::Plain {
+        swap_rows(
+            b,
+            0..b.tile_cols(),
+            (pivots, 0..a.tile_rows()),
+            b.site.payloads("pivot rows"),
+            |_| 0,
+        );
+        solve(Equation::WITH_L)?;
+        solve(Equation::WITH_U)
+    } else {
+        solve(Equation::WITH_U)?;
+        solve(Equation::WITH_L)?;
+        undo_swaps(b, Side::Left, pivots);
+        Ok(())
     }
-    Ok(())
 }

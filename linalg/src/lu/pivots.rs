@@ -26,7 +26,28 @@ pub struct LentPivots<'s> {
 impl Pivots {
     /// Room for the pivots of `a`.
     pub fn of<T: Scalar>(a: &TiledMatrix<T>) -> Self {
-        Self { swaps: (0..a.rows().min(a.cols())).collect(), layout: a.layout }
+        Self::for_layout(a.layout)
+    }
+
+    pub(crate) fn for_layout(layout: Layout) -> Self {
+        Self { swaps: (0..layout.rows.min(layout.cols)).collect(), layout }
+    }
+
+    /// The pivots that a caller gives for a matrix.
+    pub(crate) fn given(swaps: &[usize], layout: Layout) -> Result<Self, Error> {
+        let Layout { rows, cols, .. } = layout;
+        if swaps.len() != rows.min(cols) {
+            return Err(Error::Shape(format!(
+                "a {rows} x {cols} matrix cannot have {} swaps",
+                swaps.len()
+            )));
+        }
+        match swaps.iter().enumerate().find(|&(row, other)| !(row..rows).contains(other)) {
+            Some((row, other)) => Err(Error::Shape(format!(
+                "swap {row} is with row {other}, which is not from {row} to below {rows}"
+            ))),
+            None => Ok(Self { swaps: swaps.to_vec(), layout }),
+        }
     }
 
     /// For each row in turn, the row that it was swapped with. It is LAPACK's `ipiv`, but from zero.
@@ -45,7 +66,7 @@ impl Pivots {
 
 impl<'s> LentPivots<'s> {
     /// Checks that these pivots were made for a matrix like `a`.
-    pub(super) fn check<T: Scalar>(&self, a: &Tiles<'s, T>) -> Result<(), Error> {
+    pub(crate) fn check<T: Scalar>(&self, a: &Tiles<'s, T>) -> Result<(), Error> {
         let Layout { rows, cols, tile, .. } = self.layout;
         if (a.shape(Op::Plain), a.layout.tile) == ((rows, cols), tile) {
             return Ok(());

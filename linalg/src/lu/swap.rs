@@ -4,15 +4,17 @@
 //! tiles, each rank puts its pivot rows in a payload. The rank of the top tile swaps with those
 //! copies in place of the real rows, and the payloads then go back.
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use super::pivots::LentPivots;
 use crate::kernels::prefetch;
-use crate::layout::Layout;
+use crate::kernels::view::{Sizes, ViewMut};
+use crate::layout::{At, Layout};
 use crate::payload::RowPayload;
 use crate::site::RowPayloads;
 use crate::task::{TaskSpec, TileViews};
-use crate::{Scalar, Tiles};
+use crate::{Op, Scalar, Side, Tiles};
 
 /// Applies the swaps of some steps to some columns of tiles. The ranks that own those columns must
 /// call it.
@@ -86,12 +88,11 @@ struct Column {
     j: usize,
 }
 
-/// Where a row starts in one of a list of buffers, and its stride there.
+/// Where a row is in one of a list of matrices.
 #[derive(Clone, Copy)]
 struct RowLocation {
-    buffer: usize,
-    start: usize,
-    stride: usize,
+    matrix: usize,
+    row: usize,
 }
 
 impl Column {
@@ -99,98 +100,152 @@ impl Column {
     /// the grid further on that rank is.
     fn find(self, row: usize) -> Result<RowLocation, usize> {
         let i = row / self.layout.tile;
-        let start = row % self.layout.tile;
         match (i + self.period - self.first) % self.period {
             0 => Ok(RowLocation {
-                buffer: (i - self.first) / self.period,
-                start,
-                stride: self.layout.stride(i),
+                matrix: (i - self.first) / self.period,
+                row: row % self.layout.tile,
             }),
             further => Err(further),
         }
     }
 
-    /// Visits each value of those `rows` that these tiles have, column by column, as a tile and an
-    /// index there.
-    fn visit(self, rows: &[usize], mut visit: impl FnMut(usize, usize)) {
+    fn cols(self) -> usize {
+        self.layout.cols_of(self.j).len()
+    }
+
+    fn places(self) -> impl Iterator<Item = At> {
+        (self.first..).step_by(self.period).map(move |i| (i, self.j))
+    }
+
+    fn tiles_mut<T>(self, data: Vec<&mut [T]>) -> Vec<ViewMut<'_, T>> {
+        self.places().zip(data).map(|(at, datum)| self.layout.view_mut(at, datum)).collect()
+    }
+
+    /// Visits each value of those `rows` that these tiles have, column by column.
+    fn visit(self, rows: &[usize], mut visit: impl FnMut(RowLocation, usize)) {
         let places: Vec<_> = rows.iter().filter_map(|&row| self.find(row).ok()).collect();
-        for col in 0..self.layout.cols_of(self.j).len() {
-            for place in &places {
-                visit(place.buffer, place.start + col * place.stride);
-            }
+        for col in 0..self.cols() {
+            places.iter().for_each(|&place| visit(place, col));
         }
     }
 }
 
 /// Copies this rank's pivot rows into its payload.
 fn pick<T: Scalar>(column: Column, mut views: TileViews<'_, T>) {
+    let tiles: Vec<_> =
+        column.places().zip(views.reads).map(|(at, datum)| column.layout.view(at, datum)).collect();
     let RowPayload { rows, values } = &mut *views.payloads[0];
     rows.extend(views.pivots[0].iter().filter(|&&row| column.find(row).is_ok()));
     rows.sort_unstable();
     rows.dedup();
-    column.visit(rows, |tile, place| values.push(views.reads[tile][place]));
+    column.visit(rows, |place, col| values.push(tiles[place.matrix].at(place.row, col)));
 }
 
 /// Copies the rows in a payload back to this rank's tiles, and empties the payload.
 fn put_back<T: Scalar>(column: Column, mut views: TileViews<'_, T>) {
+    let mut tiles = column.tiles_mut(views.writes);
     let RowPayload { rows, values } = std::mem::take(views.payloads[0]);
     let mut values = values.into_iter();
-    column
-        .visit(&rows, |tile, place| views.writes[tile][place] = values.next().unwrap_or_default());
+    column.visit(&rows, |place, col| {
+        tiles[place.matrix].column_mut(col)[place.row] = values.next().unwrap_or_default()
+    });
 }
 
 /// Swaps the rows of one step, on the rank of the top tile. Other ranks' rows are in the payloads.
-fn swap<T: Scalar>(
-    column: Column,
-    TileViews { writes: mut buffers, mut payloads, pivots, .. }: TileViews<'_, T>,
-) {
+fn swap<T: Scalar>(column: Column, TileViews { writes, payloads, pivots, .. }: TileViews<'_, T>) {
     let place = |row| {
         column.find(row).unwrap_or_else(|further| {
-            let rows = &payloads[further - 1].rows;
-            let start = rows.binary_search(&row).expect("its rank has picked it");
-            RowLocation { buffer: buffers.len() + further - 1, start, stride: rows.len() }
+            let row =
+                payloads[further - 1].rows.binary_search(&row).expect("its rank has picked it");
+            RowLocation { matrix: writes.len() + further - 1, row }
         })
     };
-    let swaps = pivots.concat().into_iter().zip(column.first * column.layout.tile..);
-    let swaps: Vec<_> = swaps.filter(|(a, b)| a != b).map(|(a, b)| (place(a), place(b))).collect();
-    let mut buffers: Vec<&mut [T]> = buffers.iter_mut().map(|tile| &mut **tile).collect();
-    buffers.extend(payloads.iter_mut().map(|payload| &mut payload.values[..]));
-    for col in 0..column.layout.cols_of(column.j).len() {
-        for (a, b) in &swaps {
-            let [at_a, at_b] = [a, b].map(|place| place.start + col * place.stride);
+    let top_row = column.first * column.layout.tile;
+    let swaps =
+        pivots.concat().into_iter().enumerate().filter(|&(row, other)| top_row + row != other);
+    let swaps: Vec<_> = swaps.map(|(row, other)| (row, place(other))).collect();
+    let cols = column.cols();
+    let mut matrices = column.tiles_mut(writes);
+    matrices.extend(payloads.into_iter().map(|RowPayload { rows, values }| {
+        ViewMut::new(values, Sizes { rows: rows.len(), cols, stride: rows.len() })
+    }));
+    let mut parts: Vec<_> =
+        matrices.into_iter().map(|matrix| (matrix.stride, matrix.columns())).collect();
+    let mut columns = Vec::new();
+    for _ in 0..cols {
+        columns.clear();
+        columns.extend(parts.iter_mut().filter_map(|(stride, rest)| {
+            Some((*stride, Cell::from_mut(rest.next()?).as_slice_of_cells()))
+        }));
+        let top = columns[0].1;
+        for &(row, RowLocation { matrix, row: other }) in &swaps {
+            let (stride, values) = columns[matrix];
+            let other = &values[other];
             // The pivot rows are in no cache, and no pattern leads to them.
-            if let Some(next) = buffers[a.buffer].get(at_a + a.stride) {
-                prefetch(next);
-            }
-            let value = buffers[b.buffer][at_b];
-            buffers[b.buffer][at_b] = std::mem::replace(&mut buffers[a.buffer][at_a], value);
+            prefetch(other.as_ptr().wrapping_add(stride));
+            other.set(top[row].replace(other.get()));
         }
     }
 }
 
-/// Swaps the rows of several steps, in a column of tiles that one rank has whole. Most rows move,
-/// so whole columns are copied.
-fn permute<T: Scalar>(Column { layout, first, j, .. }: Column, mut views: TileViews<'_, T>) {
-    let top = first * layout.tile;
-    let mut order = (0..layout.rows - top).collect::<Vec<_>>();
+/// Swaps the rows of several steps, in a column of tiles that one rank has whole.
+fn permute<T: Scalar>(column: Column, views: TileViews<'_, T>) {
+    let top = column.first * column.layout.tile;
+    let swaps = views.pivots.concat().into_iter().map(|other| other - top).enumerate();
+    reorder_rows(column.tiles_mut(views.writes), swaps);
+}
+
+/// Makes some swaps among the rows of tiles below each other. Most rows move, so whole columns are copied.
+fn reorder_rows<T: Scalar>(
+    tiles: Vec<ViewMut<'_, T>>,
+    swaps: impl Iterator<Item = (usize, usize)>,
+) {
+    let mut order: Vec<_> = (0..tiles.iter().map(|tile| tile.rows).sum::<usize>()).collect();
+    swaps.for_each(|(row, other)| order.swap(row, other));
+    let (height, cols) = (tiles[0].rows, tiles[0].cols);
+    let mut tiles: Vec<_> = tiles.into_iter().map(ViewMut::columns).collect();
     let mut old = Vec::new();
-    for (row, other) in views.pivots.concat().into_iter().enumerate() {
-        order.swap(row, other - top);
-    }
-    let mut tiles: Vec<_> = (first..)
-        .zip(&mut views.writes)
-        .map(|(i, tile)| layout.view_mut((i, j), tile).columns())
-        .collect();
-    for _ in layout.cols_of(j) {
+    for _ in 0..cols {
         let parts: Vec<_> = tiles.iter_mut().filter_map(Iterator::next).collect();
         old.clear();
-        for part in &parts {
-            old.extend_from_slice(part);
-        }
-        for (part, order) in parts.into_iter().zip(order.chunks(layout.tile)) {
+        parts.iter().for_each(|part| old.extend_from_slice(part));
+        for (part, order) in parts.into_iter().zip(order.chunks(height)) {
             for (value, &row) in part.iter_mut().zip(order) {
                 *value = old[row];
             }
         }
+    }
+}
+
+/// Multiplies by `Pᵀ` on the left of `a`, or by `P` on its right: that is, makes all the swaps among its rows or its columns,
+/// from the last to the first. Each task takes a whole line of tiles, on the rank of one of them.
+pub(crate) fn undo_swaps<'s, T: Scalar>(a: &Tiles<'s, T>, side: Side, pivots: &LentPivots<'s>) {
+    let layout = a.layout;
+    let orient = if side == Side::Left { Op::Plain } else { Op::Transposed };
+    let (length, lines) = orient.apply((a.tile_rows(), a.tile_cols()));
+    for line in (0..lines).filter(|_| length > 0) {
+        let tiles: Vec<_> = (0..length).map(|along| orient.apply((along, line))).collect();
+        if !tiles.iter().any(|&at| a.owns(at)) {
+            continue;
+        }
+        let spec = TaskSpec {
+            writes: tiles.iter().map(|&at| a.handle(at)).collect(),
+            pivots: pivots.steps.clone(),
+            ..a.spec("undo swaps", 0, tiles[line % length])
+        };
+        a.site.submit_on_tiles(spec, move |views| {
+            let swaps = views.pivots.concat().into_iter().enumerate().rev();
+            let tiles =
+                tiles.iter().zip(views.writes).map(|(&at, datum)| layout.view_mut(at, datum));
+            if side == Side::Left {
+                return reorder_rows(tiles.collect(), swaps);
+            }
+            let mut columns: Vec<_> = tiles.flat_map(ViewMut::columns).collect();
+            for (col, other) in swaps {
+                if let Ok([first, second]) = columns.get_disjoint_mut([col, other]) {
+                    first.swap_with_slice(second);
+                }
+            }
+        });
     }
 }

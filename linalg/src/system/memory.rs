@@ -163,7 +163,9 @@ impl System<'_> {
             let rows = if tile_rows > 1.0 { groups.ceil() * grid_rows * tile } else { long };
             let stacked = footprint.whole_bytes(long.min(group * tile), width);
             let panels = workers.min((tile_rows / group).ceil() + 1.0);
-            footprint.share_bytes(rows, short) + panels * stacked + 4.0 * busy * one_tile
+            // A group's reflectors are packed twice over, as they are and as their adjoint.
+            let packed = if short > tile || sides > tile { 2.0 } else { 0.0 };
+            footprint.share_bytes(rows, short) + (panels + packed) * stacked + 4.0 * busy * one_tile
         };
         let is_definite = matches!(self.matrix, Source::Sample(crate::Sample::PositiveDefinite(_)));
         products

@@ -47,7 +47,7 @@ fn check<T: Scalar>(group: &Group<'_>, grid: Grid, seed: u64) {
     let (tile, backend) = [
         (2, Backend::Auto),
         (50, Backend::Auto),
-        (7, Backend::OpenBlas),
+        (7, if seed < 48 { Backend::OpenBlas } else { Backend::Blas }),
         (1, Backend::Faer),
         (48, Backend::Auto),
         (37, Backend::Faer),
@@ -68,6 +68,7 @@ fn check<T: Scalar>(group: &Group<'_>, grid: Grid, seed: u64) {
     case.lu(Pivoting::Tournament);
     case.qr();
     case.system();
+    case.least_squares();
 }
 
 impl<T: Scalar> Case<'_, T> {
@@ -150,6 +151,22 @@ impl<T: Scalar> Case<'_, T> {
         let a = a.map(|i, j, value| if unit && i == j { 1.0.into() } else { value }).op(op);
         let x = self.plain(&x);
         if left { a.times(&x) } else { x.times(&a) }.assert_near::<T>(&b, a.norm() * x.norm());
+
+        let mut product = self.tiled(&b);
+        in_scope!(self, |s| {
+            let a = ta.lend(s);
+            linalg::trmm(self.kernels, side, shape, (op, &a), &product.lend(s))?;
+            linalg::trtri(self.kernels, shape, &a)
+        });
+        let expected = if left { a.times(&b) } else { b.times(&a) };
+        self.plain(&product).assert_near::<T>(&expected, a.norm() * b.norm());
+        let is_read = |i, j| if i == j { !unit } else { (i > j) == lower };
+        let changed = self.plain(&ta);
+        let inverse =
+            changed.map(|i, j, value| if is_read(i, j) { value } else { f64::from(i == j).into() });
+        a.times(&inverse.op(op)).assert_near::<T>(&Plain::identity(n), a.norm() * inverse.norm());
+        let [rest, old] = [changed, stored].map(|all| all.part(n, n, |i, j| !is_read(i, j)));
+        rest.assert_near::<T>(&old, 1.0);
     }
 
     fn norms(&mut self) {
@@ -194,7 +211,12 @@ impl<T: Scalar> Case<'_, T> {
             linalg::cholesky(self.kernels, &l)
                 .and_then(|()| linalg::cholesky_solve(self.kernels, &l, &x.lend(s)))
         });
-        let l = self.plain(&l).part(n, n, |i, j| i >= j);
+        let mut inverse = l;
+        let l = self.plain(&inverse).part(n, n, |i, j| i >= j);
+        in_scope!(self, |s| linalg::cholesky_inverse(self.kernels, &inverse.lend(s)));
+        let half = self.plain(&inverse);
+        let inverse = half.map(|i, j, value| if i < j { half.at(j, i).conj() } else { value });
+        a.times(&inverse).assert_near::<T>(&Plain::identity(n), a.norm() * inverse.norm());
         let x = self.plain(&x);
         l.times(&l.op(Op::Adjoint)).assert_near::<T>(&a, a.norm());
         a.times(&x).assert_near::<T>(&b, a.norm() * x.norm());
@@ -223,7 +245,8 @@ impl<T: Scalar> Case<'_, T> {
                 Ok(())
             }
         });
-        let factors = self.plain(&factors);
+        let mut inverse = factors;
+        let factors = self.plain(&inverse);
         let x = self.plain(&x);
         let mut order = (0..m).collect::<Vec<_>>();
         pivots.swaps().iter().enumerate().for_each(|(row, &other)| order.swap(row, other));
@@ -240,7 +263,30 @@ impl<T: Scalar> Case<'_, T> {
         assert!(l.sizes().all(|size| size <= bound));
         if m == n {
             a.times(&x).assert_near::<T>(&b, a.norm() * x.norm());
+            in_scope!(self, |s| linalg::lu_inverse(
+                self.kernels,
+                &inverse.lend(s),
+                &pivots.lend(s)
+            ));
+            let inverse = self.plain(&inverse);
+            inverse.times(&a).assert_near::<T>(&Plain::identity(n), a.norm() * inverse.norm());
         }
+    }
+
+    /// The matrix is `L R`, of a lower rank. A solution that is `Rᴴ Y` has no part in its kernel.
+    fn least_squares(&mut self) {
+        let [m, n, rhs] = [(); 3].map(|()| self.size());
+        let rank = self.random.usize(1..=m.min(n).div_ceil(3));
+        let [left, right] = [(m, rank), (rank, n)].map(|(rows, cols)| {
+            self.random(rows, cols).map(|i, j, value| value + 2.0 * f64::from(i == j))
+        });
+        let a = left.times(&right);
+        let x = right.op(Op::Adjoint).times(&self.random(rank, rhs));
+        let [ta, tb] = [&a, &a.times(&x)].map(|plain| self.tiled(plain));
+        let found = linalg::least_squares(self.group, self.kernels, ta, tb, Some(1e3 * T::EPSILON))
+            .unwrap();
+        assert_eq!(found.rank, rank);
+        self.plain(&found.x).assert_near::<T>(&x, 100.0 * x.norm());
     }
 
     fn qr(&mut self) {

@@ -7,8 +7,8 @@ use neardag_linalg::{
 };
 
 /// Each has a routine and a tile. The solver packs the larger tiles.
-pub(crate) const CASES: [(&str, usize); 5] =
-    [("cholesky", 16), ("cholesky", 48), ("lu", 16), ("lu", 48), ("qr", 16)];
+pub(crate) const CASES: [(&str, usize); 6] =
+    [("cholesky", 16), ("cholesky", 48), ("lu", 16), ("lu", 48), ("qr", 16), ("qr", 48)];
 
 /// The last tile is a short one, and a column has more tiles than QR reduces at once.
 fn order_for(tile: usize) -> usize {

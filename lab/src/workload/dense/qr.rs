@@ -8,7 +8,6 @@ const GROUP_TILES: usize = 16;
 
 pub(super) fn factor(a: &mut Matrix) -> Result<(), Error> {
     for k in 0..a.tiles {
-        a.throttle(false);
         let firsts: Vec<_> = (k..a.tiles).take(a.grid_rows).collect();
         for &first in &firsts {
             let own: Vec<_> = a.rows_like(first).collect();
@@ -46,15 +45,27 @@ fn reduce(a: &mut Matrix, k: usize, rows: &[usize]) {
     let writes = [&panel[..], &[reflector]].concat();
     a.submit(a.computing("geqrt", flops, a.priority(k, true)), a.owner((top, k)), &[], &writes);
 
+    a.throttle(false);
     let shared = [&panel[1..], &[reflector]].concat();
     for &handle in &shared {
         a.share(handle, (k + 1..a.tiles).take(a.grid_cols).map(|j| (top, j)));
     }
     let reads = [&[reflector], &panel[1..]].concat();
+    let is_in_one_grid_row = rows.iter().all(|i| i % a.grid_rows == top % a.grid_rows);
+    // For each column of the grid, what its rank has packed for several tasks to share.
+    let mut packed = vec![None; a.grid_cols];
     for j in k + 1..a.tiles {
-        let flops = (4.0 * height + 2.0 * width) * width * a.side(j);
-        let work = a.computing("apply", flops, a.priority(k, j == k + 1));
-        a.submit(work, a.owner((top, j)), &reads, &a.column(rows.iter().copied(), j));
+        let rank = a.owner((top, j));
+        let priority = a.priority(k, j == k + 1);
+        let own = &mut packed[j % a.grid_cols];
+        if own.is_none() && a.dense.packs && is_in_one_grid_row && j + a.grid_cols < a.tiles {
+            let bytes = (2.0 * height + width) * width * VALUE_BYTES as f64;
+            let scratch = *own.insert(a.program.scratch(rank, bytes as u64));
+            a.submit(a.copying("pack", bytes, priority), rank, &reads, &[scratch]);
+        }
+        let work = a.computing("apply", 4.0 * height * width * a.side(j), priority);
+        let reads = if own.is_some() { own.as_slice() } else { &reads };
+        a.submit(work, rank, reads, &a.column(rows.iter().copied(), j));
     }
     for handle in shared {
         a.program.release(handle);
