@@ -202,7 +202,7 @@ typedef struct neardag_type {
 typedef struct neardag_dense {
     // This rank's array.
     void *data;
-    // The rows of the whole matrix.
+    // The rows of the whole matrix, up to 2^32.
     size_t rows;
     // Its columns.
     size_t cols;
