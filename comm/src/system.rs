@@ -18,6 +18,16 @@ pub(crate) fn random() -> io::Result<u128> {
     Ok(u128::from_le_bytes(bytes))
 }
 
+/// The room that is left in the file system of `path`.
+pub(crate) fn free_bytes(path: &std::ffi::CStr) -> Option<u64> {
+    let mut about = std::mem::MaybeUninit::<libc::statvfs>::uninit();
+    // SAFETY: the path ends in a zero, and the call fills `about` if it succeeds.
+    let about = unsafe {
+        (libc::statvfs(path.as_ptr(), about.as_mut_ptr()) == 0).then(|| about.assume_init())
+    }?;
+    Some(about.f_bavail.saturating_mul(about.f_frsize))
+}
+
 pub(crate) fn user() -> u32 {
     // SAFETY: the call takes no arguments and cannot fail.
     unsafe { libc::geteuid() }

@@ -85,6 +85,9 @@ fn c5_a_full_dev_shm_is_named() {
         folder.run("unshare --mount sh -c 'mount -t tmpfs -o size=10m small /dev/shm && sh job'");
     assert_eq!(err.matches("/dev/shm is full").count(), 4, "{err}");
     assert!(log.contains("write total of 42"), "{log}");
+    let fill = "mount -t tmpfs -o size=1m small /dev/shm && head -c 1M /dev/zero >/dev/shm/all";
+    let (_, _, err) = folder.run(&format!("unshare --mount sh -c '{fill} && sh job'"));
+    assert_eq!(err.matches("/dev/shm is full").count(), 4, "{err}");
 }
 
 #[test]

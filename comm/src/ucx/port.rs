@@ -124,9 +124,9 @@ impl<B: TransferBuffer> Port<B> {
     pub(crate) fn open(reach: Reach<'_>, tuning: Tuning) -> Result<Self, Error> {
         static PORTS: AtomicU64 = AtomicU64::new(1);
         let api = Api::get()?;
-        let refusal = |cause| {
+        let refusal = |cause: String| {
             let warnings = super::take_warnings();
-            match super::shortage() {
+            match super::shortage::shortage_at_start(&cause) {
                 Some(shortage) => Error::UcxShortage { shortage },
                 None => Error::UcxStart { cause, warnings },
             }

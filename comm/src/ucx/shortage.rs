@@ -12,6 +12,10 @@ use crate::system::{self, Limit};
 /// A failure this soon after a shortage is put down to it.
 const BLAMED_FOR: Duration = Duration::from_secs(10);
 
+const SHM_IS_FULL: &str = "/dev/shm is full, and each rank of a host takes 4.1 MiB of it; enlarge it, as a container's --shm-size does";
+/// What a rank takes of `/dev/shm`.
+const SHM_BYTES: u64 = 4_300_000;
+
 static LATEST: Mutex<Option<(Instant, String)>> = Mutex::new(None);
 
 /// What has run out, and the cure, if a line of UCX's log says so.
@@ -26,7 +30,7 @@ fn named_in(line: &str) -> Option<String> {
              are started, or do without the card by UCX_TLS=tcp,sm"
         ))
     } else if line.contains("/dev/shm") {
-        Some("/dev/shm is full, and each rank of a host takes 4.1 MiB of it; enlarge it, as a container's --shm-size does".into())
+        Some(SHM_IS_FULL.into())
     } else {
         None
     }
@@ -43,4 +47,11 @@ pub(super) fn note(line: &str) {
 pub(crate) fn shortage() -> Option<String> {
     let latest = LATEST.lock().unwrap_or_else(PoisonError::into_inner);
     latest.as_ref().filter(|(time, _)| time.elapsed() < BLAMED_FOR).map(|(_, text)| text.clone())
+}
+
+/// The shortage for which UCX could not start, with this `cause`. If `/dev/shm` has no room at all, UCX does not log that.
+pub(super) fn shortage_at_start(cause: &str) -> Option<String> {
+    let is_shm_full = || system::free_bytes(c"/dev/shm").is_some_and(|free| free < SHM_BYTES);
+    shortage()
+        .or_else(|| (cause.contains("Out of memory") && is_shm_full()).then(|| SHM_IS_FULL.into()))
 }
