@@ -80,7 +80,8 @@ fn scalapack_passes(prefix: &Prefix, of_type: char, ranks: usize, settings: &str
     }
     if prefix.0.0.path().join("PDBLAS3TST.dat").exists() {
         let out = run(&format!("PBLAS/{of_type}pb3tst"));
-        assert!(out.contains("End of Tests") && !out.contains("FAILED"), "{out}");
+        // The summary has the word once, as a heading.
+        assert!(out.contains("End of Tests") && out.matches("FAILED").count() == 1, "{out}");
         assert_ran(&out, &start, "gemm syrk trsm trmm");
     }
 }
