@@ -6,9 +6,10 @@ ROUNDS ?= 1000000
 BUILD = $(or $(CARGO_TARGET_DIR),target)
 RELEASE = $(BUILD)/release
 NEW_OPENBLAS = 'libopenblas=0.3.34=*pthreads*' 'libblas=*=*openblas' numpy
+CUDA_TOOLKIT = cuda-version=13.0 cuda-nvrtc cuda-nvcc-tools cuda-driver-dev_linux-64
 LIBRARIES = -p neardag-capi -p neardag-lapack -p neardag-scalapack
 
-.PHONY: run test install test-numa test-new-ucx test-cluster test-arm test-languages test-drop-in test-api test-packages soak fuzz check bench bundle test-bundle
+.PHONY: run test install test-numa test-cuda test-new-ucx test-cluster test-arm test-languages test-drop-in test-api test-packages soak fuzz check bench bundle test-bundle
 
 run:
 	scripts/need build openblas
@@ -31,6 +32,11 @@ install:
 # Placement, checked against a real kernel on an emulated machine with several zones.
 test-numa:
 	scripts/test-numa
+
+# Every CUDA kernel through NVIDIA's own compiler and assembler, and the refusal of its stub. It needs no GPU.
+test-cuda:
+	scripts/need build openblas languages
+	NEARDAG_TEST_TOOLKIT=$$(scripts/conda-prefix cuda $(CUDA_TOOLKIT)) cargo test --locked --workspace --test device -- --ignored nvidias_
 
 # The tests of many ranks again, on a recent UCX.
 test-new-ucx:
@@ -95,11 +101,12 @@ bench:
 bundle:
 	scripts/need build bundle
 	cargo build --locked --release -p neardag-cli -p neardag-benches
-	scripts/bundle "$(RELEASE)" "$(BUILD)/bundle" 50
+	scripts/bundle "$(RELEASE)" "$$(scripts/test-program device --release -p neardag-tests)" "$(BUILD)/bundle" 60
 
 # Naming a test gives the dependencies the features that `make test` has built them with.
 test-bundle:
-	scripts/need build bundle opencl
+	scripts/need build bundle opencl openblas
 	cargo build --locked --workspace --bins --test machine
-	scripts/bundle "$(BUILD)/debug" "$(BUILD)/debug/bundle"
-	scripts/test-bundle "$(BUILD)/debug/bundle"
+	scripts/bundle "$(BUILD)/debug" "$$(scripts/test-program device --workspace)" "$(BUILD)/debug/bundle"
+	$(MAKE) --silent -C tests/cuda-double OUT="$(abspath $(BUILD))/tmp/cuda-double"
+	scripts/test-bundle "$(BUILD)/debug/bundle" "$(BUILD)/tmp/cuda-double"

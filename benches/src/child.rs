@@ -44,7 +44,9 @@ pub(crate) fn output(
     };
     let status = child.wait()?;
     if !status.success() {
-        return Err(format!("{name} failed ({status}): {}", err?.trim()).into());
+        // A program of tests says on its standard output which have failed.
+        let failed: String = out?.lines().filter(|line| line.ends_with("FAILED")).collect();
+        return Err(format!("{name} failed ({status}): {failed}{}", err?.trim()).into());
     }
     Ok(out?)
 }

@@ -81,10 +81,14 @@ impl Contender {
     /// This contender on two ranks, each bound to a core.
     pub(crate) fn on_two_ranks(self) -> Self {
         let options = "--allow-run-as-root --mca oob_tcp_if_include lo --mca btl self,vader -n 2 --bind-to core";
+        self.under("mpirun", options).with("UCX_NET_DEVICES", "lo")
+    }
+
+    /// This contender as started by another program, which takes these `options` first.
+    pub(crate) fn under(self, starter: &str, options: &str) -> Self {
         let launch =
             options.split(' ').map(String::from).chain([self.program.display().to_string()]);
-        Self { program: "mpirun".into(), prefix: launch.chain(self.prefix).collect(), ..self }
-            .with("UCX_NET_DEVICES", "lo")
+        Self { program: starter.into(), prefix: launch.chain(self.prefix).collect(), ..self }
     }
 
     /// This contender under each C library that could suit a library of the host's that it loads.

@@ -7,7 +7,7 @@ use neardag_lab::{Bench, Graph, Kernel, Pattern};
 use neardag_linalg::{self as linalg, Backend, Kernels, TiledMatrix};
 
 use crate::driver_common::{SweepPoint, check_factor, original, peak_bytes, report, time_fib};
-use crate::{Result, application_driver, dense_driver, rayon_driver};
+use crate::{Result, application_driver, cuda_driver, dense_driver, rayon_driver};
 
 pub(crate) fn run(words: &[&str]) -> Result<()> {
     let [driver, workers, job @ ..] = words else { return Err("too few arguments".into()) };
@@ -18,6 +18,7 @@ pub(crate) fn run(words: &[&str]) -> Result<()> {
         (_, [job @ ("heat" | "cg"), size, steps]) => {
             application_driver::run(driver, workers, job, size.parse()?, steps.parse()?)
         }
+        ("cuda", _) => cuda_driver::run(workers, job),
         ("rayon", _) => rayon_driver::run(workers, job),
         (_, ["factor", method, rows, cols, runs]) => {
             dense_driver::run(driver, workers, [method, rows, cols, runs])
@@ -48,6 +49,7 @@ pub(crate) fn run(words: &[&str]) -> Result<()> {
             time_fib(runs.parse()?, |n| fib(&rt, n))
         }
         (_, ["join", batches]) => crate::permits::check(workers, batches.parse()?),
+        (_, ["spill", order]) => crate::spill::factor(&rt()?, order.parse()?),
         (_, ["chain", tasks]) => chain(&rt()?, tasks.parse()?),
         _ => Err(format!("unknown job {job:?}").into()),
     }

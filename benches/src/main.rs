@@ -10,6 +10,7 @@ mod checkpoints;
 mod child;
 mod clusters;
 mod contender;
+mod cuda_driver;
 mod dense;
 mod dense_driver;
 mod driver;
@@ -27,6 +28,7 @@ mod rank_programs;
 mod rayon_driver;
 mod result;
 mod simulated;
+mod spill;
 mod table;
 mod turns;
 
@@ -90,6 +92,7 @@ fn run() -> Result<()> {
                 Part::Requests => network::requests(&options, &mut table),
                 Part::Links => network::links(&options, &mut table),
                 Part::Permits => permits::measure(&options, &mut table),
+                Part::Spill => spill::measure(&options, &mut table),
                 Part::Embedding => embedding::measure(&options, &mut table),
                 Part::Checkpoints => checkpoints::measure(&options, &mut table),
                 Part::Applications => applications::measure(&options, &mut table),

@@ -29,6 +29,7 @@ pub(crate) enum Part {
     Requests,
     Links,
     Permits,
+    Spill,
     Embedding,
     Checkpoints,
     Applications,

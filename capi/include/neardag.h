@@ -425,7 +425,7 @@ typedef struct neardag_completer {
 
 // What a task does on the device. Zero is the default of every field but `body`.
 typedef struct neardag_device_task {
-    // This should only launch kernels. Each view's `data` is the driver's handle, such as a `cl_mem`; an array has no gaps there.
+    // This should only launch kernels. Each view's `data` is the driver's handle: a `cl_mem`, or a CUDA device pointer; an array has no gaps there.
     neardag_body body;
     // So many zeroed bytes are reserved on the device with the task's data.
     uint64_t scratch_bytes;
@@ -435,9 +435,9 @@ typedef struct neardag_device_task {
 
 // What runs a device body's kernels in order. Its task ends when they all have.
 typedef struct neardag_queue {
-    // The driver's handle, such as a `cl_command_queue`, to give to a library.
+    // The driver's handle, which is a `cl_command_queue` or a `cudaStream_t`, to give to a library or to launch on.
     void *handle;
-    // Whose handles these are, such as `opencl`. The text lasts as `neardag_message`'s does, and replaces that message.
+    // Whose handles these are: `opencl` or `cuda`. The text lasts as `neardag_message`'s does, and replaces that message.
     const char *driver;
     // The task's scratch on the device.
     struct neardag_view scratch;
@@ -1004,7 +1004,8 @@ int neardag_unsplit(struct neardag_scope *scope, struct neardag_data data);
 
 // Gives one figure since the runtime started: `workers`, `zones`, `tasks`, `steals`, `local_bytes`,
 // `remote_bytes`, `migrations`, `sent_messages`, `sent_bytes`, `received_bytes`, `borrowed_tasks`, `device_tasks`,
-// `upload_bytes`, `download_bytes` or `spill_bytes`, with an `index` of zero; or one of `tasks_per_worker` or `activations_per_zone`.
+// `upload_bytes`, `download_bytes`, `spill_bytes`, `devices`, `peer_copy_bytes` or `disk_written_bytes`, with an `index` of zero;
+// or one of `tasks_per_worker`, `tasks_per_device` or `activations_per_zone`.
 int neardag_statistic(struct neardag_runtime *runtime,
                       const char *name,
                       size_t index,

@@ -32,13 +32,14 @@ fn device_from_environment() -> String {
         .unwrap_or_else(|| "none".into())
 }
 
-const OPTIONS: [(&str, Setter); 21] = [
+const OPTIONS: [(&str, Setter); 22] = [
     ("workers", |b, v| Ok(b.workers(parsed(v)?))),
     ("scheduler", |b, v| Ok(b.scheduler(v))),
     ("placement", |b, v| Ok(b.placement(parsed(v)?))),
     ("topology", |b, v| Ok(b.topology(v))),
     ("window", |b, v| Ok(b.window(parsed(v)?))),
     ("memory_budget", |b, v| Ok(b.memory_budget(size(v)? as u64))),
+    ("spill_folder", |b, v| Ok(b.spill_folder(v))),
     ("stack_size", |b, v| Ok(b.stack_size(size(v)?))),
     ("submitter_works", |b, v| Ok(b.submitter_works(parsed(v)?))),
     ("trace", |b, v| Ok(b.trace(v))),

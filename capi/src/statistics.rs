@@ -11,7 +11,7 @@ use crate::types::neardag_runtime;
 /// Takes one statistic from the runtime's, as a list that the caller indexes.
 type Figures = fn(&Stats) -> Vec<u64>;
 
-const STATISTICS: [(&str, Figures); 17] = [
+const STATISTICS: [(&str, Figures); 21] = [
     ("workers", |s| vec![s.tasks_per_worker.len() as u64]),
     ("zones", |s| vec![s.activations_per_zone.len() as u64]),
     ("tasks", |s| vec![s.tasks]),
@@ -29,11 +29,16 @@ const STATISTICS: [(&str, Figures); 17] = [
     ("upload_bytes", |s| vec![s.device.as_ref().map_or(0, |device| device.upload_bytes)]),
     ("download_bytes", |s| vec![s.device.as_ref().map_or(0, |device| device.download_bytes)]),
     ("spill_bytes", |s| vec![s.device.as_ref().map_or(0, |device| device.spill_bytes)]),
+    ("devices", |s| vec![s.devices.len() as u64]),
+    ("tasks_per_device", |s| s.devices.iter().map(|device| device.tasks).collect()),
+    ("peer_copy_bytes", |s| vec![s.device.as_ref().map_or(0, |device| device.peer_copy_bytes)]),
+    ("disk_written_bytes", |s| vec![s.disk.map_or(0, |disk| disk.written_bytes)]),
 ];
 
 /// Gives one figure since the runtime started: `workers`, `zones`, `tasks`, `steals`, `local_bytes`,
 /// `remote_bytes`, `migrations`, `sent_messages`, `sent_bytes`, `received_bytes`, `borrowed_tasks`, `device_tasks`,
-/// `upload_bytes`, `download_bytes` or `spill_bytes`, with an `index` of zero; or one of `tasks_per_worker` or `activations_per_zone`.
+/// `upload_bytes`, `download_bytes`, `spill_bytes`, `devices`, `peer_copy_bytes` or `disk_written_bytes`, with an `index` of zero;
+/// or one of `tasks_per_worker`, `tasks_per_device` or `activations_per_zone`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn neardag_statistic(
     runtime: *mut neardag_runtime,

@@ -121,7 +121,7 @@ impl From<neardag::Error> for Failure {
             ErrorKind::Config => NEARDAG_CONFIG,
             ErrorKind::Failed => NEARDAG_FAILED,
             ErrorKind::Cancelled => NEARDAG_CANCELLED,
-            ErrorKind::OutOfMemory | ErrorKind::Budget => NEARDAG_NO_MEMORY,
+            ErrorKind::OutOfMemory | ErrorKind::Budget | ErrorKind::Disk => NEARDAG_NO_MEMORY,
             ErrorKind::Rank => NEARDAG_RANK,
             ErrorKind::Mismatch => NEARDAG_MISMATCH,
             _ => NEARDAG_OTHER,

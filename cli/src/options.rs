@@ -73,13 +73,23 @@ pub(crate) struct RuntimeOptions {
     #[arg(long, value_name = "WHERE")]
     receive_near: Option<ReceiveNear>,
 
+    /// Keep data in a nameless file in this folder, so that they may be larger than memory
+    /// [env: NEARDAG_SPILL_FOLDER]
+    #[arg(long, value_name = "FOLDER")]
+    spill_folder: Option<PathBuf>,
+
+    /// How much of those data stays in memory, such as 8GiB; with no folder, the most scratch
+    /// [default: three quarters of what is available] [env: NEARDAG_MEMORY_BUDGET]
+    #[arg(long, value_name = "BYTES", value_parser = size)]
+    memory_budget: Option<u64>,
+
     #[command(flatten)]
     topology: TopologyOption,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
 enum OffloadName {
-    /// Every product of tiles
+    /// Every task that they have a kernel for
     All,
     /// Those that should end sooner there, by measured times
     Measured,
@@ -88,20 +98,21 @@ enum OffloadName {
 #[derive(Args, Default)]
 #[command(next_help_heading = "Device options")]
 pub(crate) struct DeviceOptions {
-    /// Multiply tiles on a device: opencl, opencl:N or none [default: none] [env: NEARDAG_DEVICE]
+    /// Work on devices: cuda, opencl or none; cuda:0,1 or opencl:all chooses which [default: none]
+    /// [env: NEARDAG_DEVICE]
     #[arg(long, value_name = "NAME")]
     device: Option<String>,
 
-    /// The most of its memory to use, such as 512MiB [default: three quarters]
+    /// The most of each one's memory to use, such as 512MiB [default: three quarters]
     /// [env: NEARDAG_DEVICE_MEMORY]
     #[arg(long, value_name = "BYTES", value_parser = size)]
     device_memory: Option<u64>,
 
-    /// Tasks that may use it at a time [default: 4] [env: NEARDAG_DEVICE_PERMITS]
+    /// Tasks that may use each at a time [default: 4] [env: NEARDAG_DEVICE_PERMITS]
     #[arg(long, value_name = "N")]
     device_permits: Option<usize>,
 
-    /// What goes to it [default: all]
+    /// What goes to them [default: all]
     #[arg(long, value_enum)]
     offload: Option<OffloadName>,
 }
@@ -177,6 +188,12 @@ impl RuntimeOptions {
         if let Some(receive_near) = self.receive_near {
             builder = builder.receive_near(receive_near);
         }
+        if let Some(folder) = &self.spill_folder {
+            builder = builder.spill_folder(folder);
+        }
+        if let Some(bytes) = self.memory_budget {
+            builder = builder.memory_budget(bytes);
+        }
         builder
     }
 
@@ -196,7 +213,9 @@ impl RuntimeOptions {
                 || device.device_permits.is_some()
                 || device.offload.is_some())
         {
-            return Err(Failure::input("a device's options need a device; add --device opencl"));
+            return Err(Failure::input(
+                "a device's options need a device; add --device opencl or --device cuda",
+            ));
         }
         for warning in rt.warnings().iter() {
             warn_once(warning);

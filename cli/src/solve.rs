@@ -10,7 +10,7 @@ use clap::{Args, ValueEnum};
 use neardag::Runtime;
 use neardag::ranks::Group;
 use neardag_linalg::files::{Format, MatrixFile};
-use neardag_linalg::system::{Method, RESIDUAL_LIMIT, Source, System, tile_for};
+use neardag_linalg::system::{Method, RESIDUAL_LIMIT, Source, System, tile_for_devices};
 use neardag_linalg::{
     self as linalg, Backend, Complex, Kernels, Pivoting, Sample, Scalar, TiledMatrix,
 };
@@ -26,8 +26,6 @@ use crate::output_file::OutputFile;
 use crate::{progress, ranks};
 
 const DEFAULT_ORDER: usize = 4096;
-/// Below this, a task takes far longer to start on a device than to run.
-const SMALLEST_DEVICE_TILE: usize = 16;
 const SEED: u64 = 1;
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -206,15 +204,10 @@ impl Solve {
             ));
         }
         let is_complex = files.matrix.iter().chain(&files.rhs).any(MatrixFile::is_complex);
-        let automatic = tile_for(rows, cols, rhs_cols, world.runtime().workers() * world.size());
-        // A device is to have room for the three tiles of each task that it runs at a time.
-        let fitting = world.runtime().stats().device.map_or(usize::MAX, |device| {
-            let scalar_bytes =
-                if is_complex { size_of::<Complex<f64>>() } else { size_of::<f64>() };
-            let entries = device.capacity_bytes as usize / (3 * device.permits * scalar_bytes);
-            entries.isqrt().max(SMALLEST_DEVICE_TILE)
-        });
-        let tile = self.tile.unwrap_or(automatic.min(fitting)).min(rows.max(cols).max(rhs_cols));
+        let scalar_bytes = if is_complex { size_of::<Complex<f64>>() } else { size_of::<f64>() };
+        let automatic =
+            tile_for_devices(world.runtime(), world.size(), [rows, cols, rhs_cols], scalar_bytes);
+        let tile = self.tile.unwrap_or(automatic).min(rows.max(cols).max(rhs_cols));
         Ok(Opened { files, sizes: Sizes { rows, cols, rhs_cols, tile, is_complex } })
     }
 
@@ -259,9 +252,10 @@ impl Solve {
         Sizes { rows, cols, tile, .. }: Sizes,
     ) -> Result<Kernels<T>, linalg::Error> {
         let kernels = Kernels::new(self.kernels, tile)?;
+        let is_qr = rows != cols || matches!(self.method, Some(MethodName::Qr));
         match rt.stats().device {
-            Some(_) if rows != cols || matches!(self.method, Some(MethodName::Qr)) => {
-                output::note("warning: QR does not use the device");
+            Some(device) if is_qr && device.interface != "cuda" => {
+                output::note("warning: QR does not use the device, unless that is CUDA's");
                 Ok(kernels)
             }
             Some(_) => progress::show(rt, "building kernels", || {

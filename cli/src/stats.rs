@@ -1,9 +1,9 @@
 //! A run's statistics, as JSON and as text for people.
 
-use neardag::Stats;
 use neardag::device::DeviceStats;
 use neardag::ranks::{Group, PeerStats, Traffic};
 use neardag::topology::Level;
+use neardag::{DiskStats, Stats};
 use serde_json::{Map, Value, json};
 
 use crate::output::{bytes_text, count};
@@ -20,6 +20,8 @@ fn peer_json(peer: &PeerStats) -> Value {
         "messages": peer.sent().messages, "bytes": peer.sent().bytes,
         "copy": traffic(peer.copy), "zero_copy": traffic(peer.zero_copy), "rendezvous": traffic(peer.rendezvous),
         "control": traffic(peer.control), "received": traffic(peer.received),
+        "device_path": peer.device_path, "device_reason": peer.device_reason,
+        "from_device": traffic(peer.from_device), "to_device": traffic(peer.to_device),
         "rails": rails_json(peer),
     })
 }
@@ -52,8 +54,13 @@ pub(crate) fn peers_text(stats: &Stats, label: &str) -> String {
         let [sent, received] =
             [peer.sent(), peer.received].map(|traffic| bytes_text(traffic.bytes as f64));
         let PeerStats { rank, transport, reason, .. } = peer;
+        let devices = match &peer.device_path[..] {
+            "" => String::new(),
+            "direct" => format!("; straight from the device, as {}", peer.device_reason),
+            _ => format!("; a device's data by way of the host, as {}", peer.device_reason),
+        };
         format!(
-            "\n{label}rank {rank} by {transport}, as {reason}: {sent} sent, {received} received"
+            "\n{label}rank {rank} by {transport}, as {reason}: {sent} sent, {received} received{devices}"
         )
     };
     stats.peers.iter().take(8).map(line).collect()
@@ -62,8 +69,10 @@ pub(crate) fn peers_text(stats: &Stats, label: &str) -> String {
 fn device_json(device: &DeviceStats) -> Value {
     json!({
         "name": device.name, "capacity_bytes": device.capacity_bytes, "permits": device.permits,
+        "interface": device.interface, "has_doubles": device.has_doubles,
         "tasks": device.tasks, "cpu_tasks": device.cpu_tasks, "peak_bytes": device.peak_bytes,
         "uploads": device.uploads, "upload_bytes": device.upload_bytes,
+        "peer_copies": device.peer_copies, "peer_copy_bytes": device.peer_copy_bytes,
         "downloads": device.downloads, "download_bytes": device.download_bytes,
         "spills": device.spills, "spill_bytes": device.spill_bytes, "retries": device.retries,
         "waits": device.waits, "wait_seconds": device.wait_time.as_secs_f64(),
@@ -89,6 +98,29 @@ pub(crate) fn device_text(device: &DeviceStats) -> String {
     )
 }
 
+fn disk_json(disk: DiskStats) -> Value {
+    json!({
+        "budget_bytes": disk.budget_bytes, "peak_bytes": disk.peak_bytes, "file_bytes": disk.file_bytes,
+        "spill_bytes": disk.spill_bytes, "written_bytes": disk.written_bytes,
+        "read_ahead_bytes": disk.read_ahead_bytes, "missed_bytes": disk.missed_bytes,
+    })
+}
+
+/// "512 MiB, of which 128 MiB in memory; 270 MiB written, 600 MiB read ahead, 20 MiB read late".
+pub(crate) fn disk_text(disk: DiskStats) -> String {
+    let [all, peak, written, ahead, late] = [
+        disk.file_bytes,
+        disk.peak_bytes,
+        disk.written_bytes,
+        disk.read_ahead_bytes,
+        disk.missed_bytes,
+    ]
+    .map(|bytes| bytes_text(bytes as f64));
+    format!(
+        "{all}, of which {peak} in memory; {written} written, {ahead} read ahead, {late} read late"
+    )
+}
+
 pub(crate) fn stats_json(stats: &Stats) -> Value {
     let lending = stats.lending.unwrap_or_default();
     let steals = steals_json(&stats.steals);
@@ -106,6 +138,8 @@ pub(crate) fn stats_json(stats: &Stats) -> Value {
             "lent_seconds": lending.lent.as_secs_f64(),
         },
         "device": stats.device.as_ref().map(device_json),
+        "devices": stats.devices.iter().map(device_json).collect::<Value>(),
+        "disk": stats.disk.map(disk_json),
         "peers": stats.peers.iter().map(peer_json).collect::<Value>(),
     })
 }

@@ -509,6 +509,25 @@ fn solve_uses_a_small_device_with_either_kernels_and_on_two_ranks() {
 }
 
 #[test]
+fn solve_uses_two_devices_or_a_spill_folder_and_gives_the_same_answer() {
+    let folder = Folder::with(&[]);
+    let solve = "neardag solve --size 800 --tile 100";
+    let in_memory = folder.json(solve)["log_abs_det"].as_f64().unwrap();
+    let solve_with = |variables: &str, options: &str| {
+        let solved = folder.json(&format!("{variables} {solve} {options}"));
+        assert!((solved["log_abs_det"].as_f64().unwrap() - in_memory).abs() < 1e-8, "{solved}");
+        solved["stats"].clone()
+    };
+    let disk = &solve_with("", "--spill-folder . --memory-budget 1MiB")["disk"];
+    assert!(disk["written_bytes"].as_u64().unwrap() > 4 << 20, "{disk}");
+    if neardag_tests::opencl().is_some() {
+        let stats = solve_with("POCL_DEVICES='pthread pthread'", "--device opencl:0,1");
+        let tasks = [0, 1].map(|device| stats["devices"][device]["tasks"].as_u64().unwrap());
+        assert!(tasks.iter().all(|&tasks| tasks > 0), "{stats}");
+    }
+}
+
+#[test]
 fn one_command_gives_a_scaling_curve_and_another_sets_two_runs_side_by_side() {
     let folder = Folder::with(&[("plain.dot", "digraph { a -> b }")]);
     let curve =

@@ -1,5 +1,30 @@
 //! The memory of a transfer.
-#![forbid(unsafe_code)]
+
+use std::ptr::NonNull;
+
+/// Bytes in a device's memory, which only UCX may touch.
+#[derive(Clone, Copy, Debug)]
+pub struct DeviceRange {
+    pub(crate) start: NonNull<u8>,
+    pub(crate) bytes: usize,
+}
+
+// SAFETY: the range is only an address; `new` states the terms of its use.
+unsafe impl Send for DeviceRange {}
+
+impl DeviceRange {
+    /// # Safety
+    /// The range may be given to a network only by a [`TransferBuffer`] that keeps the memory, and keeps
+    /// others from any use that conflicts with the transfer. The network must know the type of the memory.
+    pub unsafe fn new(start: NonNull<u8>, bytes: usize) -> Self {
+        Self { start, bytes }
+    }
+
+    /// The size of the range.
+    pub fn bytes(self) -> usize {
+        self.bytes
+    }
+}
 
 /// What is sent, or fetched into. The network holds the buffer for as long as UCX may touch it.
 pub trait TransferBuffer {
@@ -14,9 +39,16 @@ pub trait TransferBuffer {
     /// Where fetched bytes are to go.
     fn room(&mut self) -> &mut [u8];
 
+    /// Where the bytes are or are to go, if that is on a device. There is then one segment, and neither
+    /// it nor the room is asked for.
+    fn on_device(&self) -> Option<DeviceRange> {
+        None
+    }
+
     /// The size of all the segments.
     fn bytes(&self) -> usize {
-        (0..self.segments()).map(|index| self.segment(index).len()).sum()
+        let on_host = || (0..self.segments()).map(|index| self.segment(index).len()).sum();
+        self.on_device().map_or_else(on_host, DeviceRange::bytes)
     }
 
     /// Appends the segments to `out`, end to end.

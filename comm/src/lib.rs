@@ -24,7 +24,7 @@ mod ucx;
 mod window;
 mod wire;
 
-pub use buffer::TransferBuffer;
+pub use buffer::{DeviceRange, TransferBuffer};
 pub use error::Error;
 pub use launch::rank_info::{CoreSite, CoreUse};
 pub use launch::{AllGather, GatherFn, Launch, has_launcher_ended};

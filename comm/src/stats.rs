@@ -25,6 +25,15 @@ pub struct PeerStats {
     pub control: Traffic,
     /// Data that were received, by any protocol.
     pub received: Traffic,
+    /// How data that a device has written go to the peer: `direct`, or by way of the `host`. It is empty
+    /// if this rank has no device.
+    pub device_path: String,
+    /// Why they go that way.
+    pub device_reason: String,
+    /// Those of the data sent by rendezvous that went straight from a device.
+    pub from_device: Traffic,
+    /// Those of the data received that came straight to a device.
+    pub to_device: Traffic,
     /// What was sent over each of this rank's interfaces.
     pub rails: Vec<RailStats>,
 }
@@ -86,6 +95,8 @@ impl PeerStats {
             rendezvous: self.rendezvous.minus(earlier.rendezvous),
             control: self.control.minus(earlier.control),
             received: self.received.minus(earlier.received),
+            from_device: self.from_device.minus(earlier.from_device),
+            to_device: self.to_device.minus(earlier.to_device),
             rails: self.rails.iter().map(less).collect(),
             ..self.clone()
         }

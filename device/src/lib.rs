@@ -1,12 +1,20 @@
-//! Accelerator memory, admission and the OpenCL back end. The crate knows no graphs.
+//! Accelerator memory, admission, and the OpenCL and CUDA back ends. The crate knows no graphs.
 //!
 //! A [`Backend`] moves bytes and launches kernels. [`admission`] decides, with no I/O, which task may
-//! use the device next and which copies must make room for it. This crate is a part of `neardag`, and
+//! use each device next and which copies must make room for it. This crate is a part of `neardag`, and
 //! only what `neardag` exports of it is promised.
 
 pub mod admission;
 mod backend;
+mod cuda;
 mod opencl;
+mod pci;
+mod polling;
 
-pub use backend::{Argument, Backend, Description, Error, Handle, Kernel, Stream};
+pub use backend::{
+    Argument, Backend, Description, DeviceKind, Error, Fence, Handle, Kernel, Language, MemoryUse,
+    Stream,
+};
+pub use cuda::Cuda;
 pub use opencl::OpenCl;
+pub use polling::{pause_after, poll_until};

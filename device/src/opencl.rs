@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use opencl3::command_queue::{self as queue, CommandQueue};
 use opencl3::context::Context;
-use opencl3::device::{CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, Device};
+use opencl3::device::{CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU, Device};
 use opencl3::error_codes::{self as codes, ClError};
 use opencl3::event::Event;
 use opencl3::kernel::{Kernel as ClKernel, set_kernel_arg};
@@ -20,7 +20,10 @@ use opencl3::program::Program;
 use opencl3::types::{CL_BLOCKING, cl_event, cl_mem};
 use rustc_hash::FxHashMap;
 
-use crate::{Argument, Backend, Description, Error, Handle, Kernel, Stream};
+use crate::backend::{
+    Argument, Backend, Description, DeviceKind, Error, Handle, Kernel, Language, Stream,
+};
+use crate::pci;
 
 /// The size of a stream's staging buffer. At 25 GB/s it takes 170 µs to send, some ten times a
 /// command's latency. It has not been measured.
@@ -61,49 +64,69 @@ fn commit_refusal(what: &str) -> impl Fn(i32) -> Error {
 }
 
 impl OpenCl {
-    /// Opens a device. Devices are counted from zero over all platforms, with CPUs last.
+    /// Describes every device of every platform, in the order of their [kinds](DeviceKind).
+    ///
+    /// # Errors
+    /// If OpenCL is not installed, or has no device.
+    pub fn list() -> Result<Vec<Description>, Error> {
+        Ok(find_devices()?.into_iter().map(|(_, description)| description).collect())
+    }
+
+    /// Opens a device, by its place in the [list](Self::list).
     ///
     /// # Errors
     /// If OpenCL is not installed, or has no such device.
     pub fn open(index: usize) -> Result<Self, Error> {
-        // While PoCL 3.1 starts, it tells other threads that it has no devices, or crashes them.
-        static STARTING: Mutex<()> = Mutex::new(());
-        let _one_at_a_time = STARTING.lock();
-        let platforms = opencl3::platform::get_platforms().unwrap_or_default();
-        let ids =
-            platforms.iter().flat_map(|p| p.get_devices(CL_DEVICE_TYPE_ALL).unwrap_or_default());
-        let mut devices: Vec<_> = ids.map(Device::new).collect();
-        devices.sort_by_key(|device| {
-            device.dev_type().is_ok_and(|kind| kind & CL_DEVICE_TYPE_CPU != 0)
-        });
-        let Some(device) = devices.get(index) else {
-            return Err(no_such_device(index, &devices));
-        };
-        let describe = || {
-            let mut description = Description::new(device.name()?, device.global_mem_size()?);
-            description.largest_bytes = device.max_mem_alloc_size()?;
-            description.os_zone = os_zone(device);
-            Ok::<_, ClError>(description)
+        let devices = find_devices()?;
+        let Some((device, description)) = devices.get(index) else {
+            return Err(Error::no_such_device("OpenCL", index, devices.iter().map(|own| &own.1)));
         };
         Ok(Self(Arc::new(OpenDevice {
-            description: describe().map_err(refusal("describe its device"))?,
+            description: description.clone(),
             context: Context::from_device(device).map_err(refusal("open its device"))?,
             programs: Mutex::default(),
         })))
     }
 }
 
-/// The error for an `index` beyond `devices`, which lists them.
-fn no_such_device(index: usize, devices: &[Device]) -> Error {
+/// Every device that its driver can describe. There is at least one.
+fn find_devices() -> Result<Vec<(Device, Description)>, Error> {
+    // While PoCL 3.1 starts, it tells other threads that it has no devices, or crashes them.
+    static STARTING: Mutex<()> = Mutex::new(());
+    let _one_at_a_time = STARTING.lock();
+    let platforms = opencl3::platform::get_platforms().unwrap_or_default();
+    let ids = platforms.iter().flat_map(|p| p.get_devices(CL_DEVICE_TYPE_ALL).unwrap_or_default());
+    let described = |device: Device| Some((device, describe(&device).ok()?));
+    let mut devices: Vec<_> = ids.map(Device::new).filter_map(described).collect();
+    devices.sort_by_key(|(_, description)| description.kind);
     if devices.is_empty() {
         let cause = "there is no OpenCL device; install a driver and libOpenCL.so.1 (Debian's \
             pocl-opencl-icd runs on CPUs)";
-        return Error::Driver(cause.into());
+        return Err(Error::Driver(cause.into()));
     }
-    let describe =
-        |(i, device): (usize, &Device)| format!("{i}, {}", device.name().unwrap_or_default());
-    let listed: Vec<_> = devices.iter().enumerate().map(describe).collect();
-    Error::Driver(format!("there is no OpenCL device {index}, only {}", listed.join("; ")))
+    Ok(devices)
+}
+
+fn describe(device: &Device) -> Result<Description, ClError> {
+    let mut description = Description::new(device.name()?, device.global_mem_size()?);
+    description.largest_bytes = device.max_mem_alloc_size()?;
+    description.os_zone = os_zone(device);
+    description.kind = kind_of(device.dev_type()?, &description.name);
+    description.has_doubles = device.double_fp_config().is_ok_and(|abilities| abilities != 0);
+    Ok(description)
+}
+
+/// OpenCL has no type for an emulator: Intel's calls itself an accelerator, and is listed first.
+fn kind_of(device_type: u64, name: &str) -> DeviceKind {
+    if name.to_lowercase().contains("emulat") {
+        DeviceKind::Emulator
+    } else if device_type & CL_DEVICE_TYPE_CPU != 0 {
+        DeviceKind::Cpu
+    } else if device_type & CL_DEVICE_TYPE_GPU != 0 {
+        DeviceKind::Gpu
+    } else {
+        DeviceKind::Accelerator
+    }
 }
 
 /// The zone of the device's PCI slot, if the driver tells the slot and the kernel the zone.
@@ -118,9 +141,7 @@ fn os_zone(device: &Device) -> Option<usize> {
     } else {
         return None;
     };
-    let file =
-        format!("/sys/bus/pci/devices/{domain:04x}:{bus:02x}:{slot:02x}.{function:x}/numa_node");
-    std::fs::read_to_string(file).ok()?.trim().parse().ok()
+    pci::os_zone(&format!("{domain:04x}:{bus:02x}:{slot:02x}.{function:x}"))
 }
 
 impl OpenDevice {
@@ -135,11 +156,13 @@ impl OpenDevice {
     }
 
     /// Makes a kernel object, and first builds its source unless another call has.
-    fn create_kernel(&self, Kernel { source, name, .. }: Kernel<'_>) -> Result<ClKernel, Error> {
-        // opencl3 panics on an empty source or a zero byte.
-        if source.is_empty() || source.contains('\0') || name.contains('\0') {
-            return Err(Error::Build("its source is empty, or it holds a zero byte".into()));
+    fn create_kernel(&self, kernel: Kernel<'_>) -> Result<ClKernel, Error> {
+        let Kernel { source, name, language, .. } = kernel;
+        if language != Language::Source {
+            return Err(Error::Build("it is PTX, and the device is OpenCL's".into()));
         }
+        // opencl3 panics on an empty source or a zero byte.
+        kernel.check_text()?;
         let build = Arc::clone(
             self.programs
                 .lock()
@@ -148,7 +171,12 @@ impl OpenDevice {
                 .or_default(),
         );
         let program = build.get_or_init(|| {
-            Program::create_and_build_from_source(&self.context, source, "").map_err(Error::Build)
+            Program::create_and_build_from_source(&self.context, source, "").map_err(|mut log| {
+                if !self.description.has_doubles && source.contains("double") {
+                    log += &format!("\n{} has no double precision", self.description.name);
+                }
+                Error::Build(log)
+            })
         });
         ClKernel::create(program.as_ref().map_err(Error::clone)?, name)
             .map_err(refusal(&format!("find the kernel {name:?}")))
@@ -297,7 +325,7 @@ impl Stream for ClStream {
         size: &[usize],
         arguments: &[Argument<'_>],
     ) -> Result<(), Error> {
-        let Kernel { source, name, group } = kernel;
+        let Kernel { source, name, group, .. } = kernel;
         let mut kernels = self.kernels.borrow_mut();
         if !kernels.get(source).is_some_and(|named| named.contains_key(name)) {
             let object = self.device.create_kernel(kernel)?;
@@ -306,10 +334,7 @@ impl Stream for ClStream {
         let object = &kernels[source][name];
         let expected = object.num_args().map_err(refusal("describe a kernel"))? as usize;
         if expected != arguments.len() {
-            return Err(Error::Driver(format!(
-                "the kernel {name:?} takes {expected} arguments, not {}",
-                arguments.len()
-            )));
+            return Err(Error::argument_count(name, expected, arguments.len()));
         }
         for (argument, index) in arguments.iter().zip(0..) {
             let (bytes, value) = match argument {
@@ -379,5 +404,20 @@ impl Drop for ClStream {
             }
             _ = memory::release_mem_object(self.buffer);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use opencl3::device::CL_DEVICE_TYPE_ACCELERATOR;
+
+    use super::*;
+
+    #[test]
+    fn a_gpu_comes_before_an_emulator_that_calls_itself_an_accelerator() {
+        let emulator = kind_of(CL_DEVICE_TYPE_ACCELERATOR, "Intel(R) FPGA Emulation Device");
+        let gpu = kind_of(CL_DEVICE_TYPE_GPU, "Intel(R) Arc(TM) A770 Graphics");
+        assert!(gpu < kind_of(CL_DEVICE_TYPE_CPU, "pthread") && gpu < emulator);
+        assert_eq!(emulator, DeviceKind::Emulator);
     }
 }

@@ -3,10 +3,10 @@
 //! Every batch probes one table, which is uploaded once and spills if it must. A CPU stage then sums
 //! each batch's matches, while the device goes on with the next.
 
-use neardag::device::Kernel;
+use neardag::device::{Kernel, Queue};
 use neardag::{Data, Error, Runtime, Scope};
 
-const SOURCE: &str = "
+const OPENCL_SOURCE: &str = "
 kernel void hash(global const uint *keys, global uint *found) {
     found[get_global_id(0)] = keys[get_global_id(0)] * 2654435761u >> 12;
 }
@@ -15,6 +15,22 @@ kernel void probe(global const uint2 *table, uint mask, global const uint *keys,
     while (table[at].x != 0 && table[at].x != keys[row]) at = (at + 1) & mask;
     found[row] = table[at].y;
 }";
+
+const CUDA_SOURCE: &str = r#"
+extern "C" __global__ void hash(const unsigned *keys, unsigned *found) {
+    unsigned row = blockIdx.x * blockDim.x + threadIdx.x;
+    found[row] = keys[row] * 2654435761u >> 12;
+}
+extern "C" __global__ void probe(const uint2 *table, unsigned mask, const unsigned *keys, unsigned *found) {
+    unsigned row = blockIdx.x * blockDim.x + threadIdx.x, at = found[row] & mask;
+    while (table[at].x != 0 && table[at].x != keys[row]) at = (at + 1) & mask;
+    found[row] = table[at].y;
+}"#;
+
+/// One of the kernels, in the language of the device that is to run it.
+fn kernel(queue: &Queue<'_>, name: &'static str) -> Kernel<'static> {
+    Kernel::new(if queue.interface() == "cuda" { CUDA_SOURCE } else { OPENCL_SOURCE }, name)
+}
 
 /// The slots of the table, which is half full; and the rows of a batch.
 const SLOTS: usize = 1 << 16;
@@ -60,7 +76,7 @@ pub(crate) fn probe<'s>(
     });
     // SAFETY: each work item reads and writes its own row.
     s.task("hash").device().submit((keys.read(), found.write()), |queue, (keys, found)| unsafe {
-        queue.launch(Kernel::new(SOURCE, "hash"), &[ROWS], &[&keys, &found])
+        queue.launch(kernel(queue, "hash"), &[ROWS], &[&keys, &found])
     });
     // SAFETY: each work item reads and writes its own row, and the mask keeps its probes within the
     // table.
@@ -68,7 +84,7 @@ pub(crate) fn probe<'s>(
         (table.read(), keys.read(), found.write()),
         |queue, (table, keys, found)| unsafe {
             queue.launch(
-                Kernel::new(SOURCE, "probe"),
+                kernel(queue, "probe"),
                 &[ROWS],
                 &[&table, &(SLOTS as u32 - 1), &keys, &found],
             )
@@ -107,7 +123,8 @@ pub(crate) fn bytes(batches: usize) -> u64 {
 }
 
 fn main() -> Result<(), Error> {
-    let rt = Runtime::builder().device("opencl").device_memory(bytes(32) / 4).build()?;
+    let device = std::env::var("NEARDAG_DEVICE").unwrap_or("opencl".into());
+    let rt = Runtime::builder().device(device).device_memory(bytes(32) / 4).build()?;
     assert_eq!(join(&rt, 32, None)?, plain(32));
     println!("{:#?}", rt.stats().device.expect("it was asked for"));
     Ok(())

@@ -89,9 +89,7 @@ pub(crate) fn norms<T: Scalar>(home: Home<'_>, a: &mut TiledMatrix<T>) -> Result
 
 /// The magnitudes on the diagonal.
 pub(crate) fn diagonal<T: Scalar>(home: Home<'_>, a: &TiledMatrix<T>) -> Result<Vec<f64>, Error> {
-    let own =
-        |i| a.tile(i / a.tile_size(), i / a.tile_size()).map_or(0.0, |_| a[(i, i)].magnitude());
-    home.combine((0..a.rows().min(a.cols())).map(own).collect(), larger)
+    home.combine(a.own_diagonal_sizes(), larger)
 }
 
 /// The row and column of an entry that is infinite or NaN.

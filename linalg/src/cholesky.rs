@@ -1,15 +1,17 @@
 //! The Cholesky factorisation, and solving with it.
 #![forbid(unsafe_code)]
 
+use std::ops::Range;
+
 use neardag::Submit;
 
 use crate::cholesky_steps::{CholeskyStep, cholesky_steps};
+use crate::cuda_task::CudaPart;
 use crate::kernels::Equation;
 use crate::kernels::Op::{Adjoint, Plain};
 use crate::layout::Layout;
-use crate::task::TaskSpec;
 use crate::tiles::Operands;
-use crate::triangular::solve_line;
+use crate::triangular::{solve_line, solve_tile};
 use crate::update::{LookAhead, Update, critical_priority};
 use crate::{Diagonal, Error, Kernels, Scalar, Side, Tiles, Triangle, trsm};
 
@@ -35,6 +37,8 @@ pub(crate) fn cholesky_in<T: Scalar>(
     a.check_square("Cholesky")?;
     if triangle == Triangle::Upper {
         upper(kernels, a);
+    } else if let Some(room) = Room::if_short(kernels, a) {
+        in_blocks(kernels, a, room);
     } else if a.site.shared.is_none() && kernels.packing().is_none() && kernels.device.is_none() {
         left_looking(kernels, a);
     } else {
@@ -52,6 +56,103 @@ fn factor_tile<T: Scalar>(
 ) -> Result<(), Error> {
     let refusal = |row| Error::NotPositiveDefinite { row: layout.rows_of(k).start + row };
     kernels.triangles().cholesky(kernels, triangle, layout.view_mut((k, k), tile)).map_err(refusal)
+}
+
+/// Submits the factorisation of the `k`th diagonal tile, which this rank must own.
+fn submit_factor<T: Scalar>(
+    kernels: Kernels<T>,
+    triangle: Triangle,
+    a: &Tiles<'_, T>,
+    k: usize,
+    priority: usize,
+) {
+    let layout = a.layout;
+    // A status, and a workspace that should be enough for the library.
+    let scratch_values = layout.tile * layout.tile + 64;
+    let on_cuda = kernels.cuda().map(|device| {
+        CudaPart::new(device, scratch_values, move |views| {
+            match views.cuda.cholesky(triangle, views.tile(layout, (k, k), views.writes[0]))? {
+                Some(row) => {
+                    Err(Error::NotPositiveDefinite { row: layout.rows_of(k).start + row }.into())
+                }
+                None => Ok(()),
+            }
+        })
+    });
+    a.site.submit_or_offload(a.spec("potrf", priority, (k, k)), on_cuda, move |mut views| {
+        factor_tile(kernels, triangle, layout, k, views.writes[0])
+    });
+}
+
+/// The memory that a factorisation has to work in, counted in tiles.
+#[derive(Clone, Copy)]
+struct Room {
+    tiles: usize,
+    /// How many columns of other tiles are held while a block is updated: those in use and the next, on
+    /// each device; or one as it is stored, and two packed.
+    other_columns: usize,
+}
+
+impl Room {
+    /// The room in the devices or within a spill folder's budget, if one rank has the matrix, and its
+    /// triangle does not fit there.
+    fn if_short<T: Scalar>(kernels: Kernels<T>, a: &Tiles<'_, T>) -> Option<Self> {
+        let (bytes, other_columns) = match kernels.device {
+            Some(device) => (
+                device.capacity_bytes.saturating_mul(device.count.into()),
+                2 * device.count as usize,
+            ),
+            None => (a.site.local.spill_budget()?, 3),
+        };
+        let tile_bytes = a.tile_size().saturating_pow(2).saturating_mul(size_of::<T>());
+        let tiles = (bytes / tile_bytes as u64) as usize;
+        let needed = a.tile_rows() * (a.tile_rows() + 1) / 2;
+        (a.grid.size() == 1 && tiles < needed).then_some(Self { tiles, other_columns })
+    }
+
+    /// Cuts `steps` columns of a triangle into blocks that each fit, or are one column wide.
+    fn blocks(self, steps: usize) -> Vec<Range<usize>> {
+        let mut blocks = Vec::<Range<usize>>::new();
+        let mut left = 0;
+        for col in 0..steps {
+            let height = steps - col;
+            match blocks.last_mut() {
+                Some(block) if height <= left => block.end += 1,
+                _ => {
+                    blocks.push(col..col + 1);
+                    left = self.tiles.saturating_sub(self.other_columns * height);
+                }
+            }
+            left = left.saturating_sub(height);
+        }
+        blocks
+    }
+}
+
+/// Submits a factorisation that finishes one block of columns before it touches the next. So a tile need be
+/// written out only once, where a right-looking factorisation would write it in every step.
+fn in_blocks<T: Scalar>(kernels: Kernels<T>, a: &Tiles<'_, T>, room: Room) {
+    let steps = a.tile_rows();
+    let throttle = a.throttle(Operands::Packed);
+    let update = Update::new(kernels, T::from_f64(-1.0), (Plain, a), (Adjoint, a), a);
+    for block in room.blocks(steps) {
+        // A later block's first updates are ready early, and must not crowd this block out.
+        let floor = 2 * steps * (steps - block.end);
+        for k in 0..block.end {
+            if block.contains(&k) {
+                let urgency = floor + critical_priority(steps, k);
+                submit_factor(kernels, Triangle::Lower, a, k, urgency);
+                solve_line(kernels, Equation::CHOLESKY, (a, k), a, k + 1..steps, |_| urgency);
+            }
+            if throttle.wait().is_break() {
+                return;
+            }
+            let first = block.start.max(k + 1);
+            let look_ahead = Some(LookAhead { floor, ..LookAhead::after(k, steps) });
+            Update { k, part: Some(Triangle::Lower), look_ahead, ..update }
+                .submit(first..steps, first..block.end);
+        }
+    }
 }
 
 /// Submits a left-looking factorisation straight to a local scope. It has the least overhead, which
@@ -115,7 +216,6 @@ fn left_looking<T: Scalar>(kernels: Kernels<T>, a: &Tiles<'_, T>) {
 /// and a device.
 fn right_looking<T: Scalar>(kernels: Kernels<T>, a: &Tiles<'_, T>) {
     let site = a.site;
-    let layout = a.layout;
     let grid = a.grid;
     let steps = a.tile_rows();
     let throttle = a.throttle(Operands::Packed);
@@ -132,28 +232,15 @@ fn right_looking<T: Scalar>(kernels: Kernels<T>, a: &Tiles<'_, T>) {
             runs = None;
             a.release(at);
         }
-        CholeskyStep::Finish(at @ (i, k)) if i == k => {
-            let spec = a.spec("potrf", critical_priority(steps, k), at);
-            site.try_submit_on_tiles(spec, move |mut views| {
-                factor_tile(kernels, Triangle::Lower, layout, k, views.writes[0])
-            });
+        CholeskyStep::Finish((i, k)) if i == k => {
+            submit_factor(kernels, Triangle::Lower, a, k, critical_priority(steps, k));
         }
         CholeskyStep::Finish(at @ (_, k)) => {
-            let spec = TaskSpec {
-                reads: vec![a.handle((k, k))],
-                ..a.spec("trsm", critical_priority(steps, k), at)
-            };
-            site.submit_on_tiles(spec, move |mut views| {
-                kernels.solve(
-                    Equation::CHOLESKY,
-                    layout.view((k, k), views.reads[0]),
-                    layout.view_mut(at, views.writes[0]),
-                );
-            });
+            solve_tile(kernels, Equation::CHOLESKY, (a, k), (a, at), critical_priority(steps, k));
         }
         CholeskyStep::Update(at, k) => {
             let alpha = T::from_f64(-1.0);
-            let look_ahead = Some(LookAhead { steps, next_col: k + 1 });
+            let look_ahead = Some(LookAhead::after(k, steps));
             let update = Update {
                 kernels,
                 alpha,
@@ -174,22 +261,19 @@ fn right_looking<T: Scalar>(kernels: Kernels<T>, a: &Tiles<'_, T>) {
 fn upper<T: Scalar>(kernels: Kernels<T>, a: &Tiles<'_, T>) {
     const WITH_ADJOINT: Equation =
         Equation { side: Side::Left, triangle: Triangle::Upper, ..Equation::CHOLESKY };
-    let layout = a.layout;
     let steps = a.tile_rows();
     let throttle = a.throttle(Operands::Packed);
     let update = Update::new(kernels, T::from_f64(-1.0), (Adjoint, a), (Plain, a), a);
     for k in 0..steps {
         let urgency = critical_priority(steps, k);
         if a.owns((k, k)) {
-            a.site.try_submit_on_tiles(a.spec("potrf", urgency, (k, k)), move |mut views| {
-                factor_tile(kernels, Triangle::Upper, layout, k, views.writes[0])
-            });
+            submit_factor(kernels, Triangle::Upper, a, k, urgency);
         }
         solve_line(kernels, WITH_ADJOINT, (a, k), a, k + 1..steps, |_| urgency);
         if throttle.wait().is_break() {
             break;
         }
-        let look_ahead = Some(LookAhead { steps, next_col: k + 1 });
+        let look_ahead = Some(LookAhead::after(k, steps));
         Update { k, part: Some(Triangle::Upper), look_ahead, ..update }
             .submit(k + 1..steps, k + 1..steps);
     }

@@ -130,7 +130,7 @@ impl Layout {
     }
 
     #[inline]
-    fn sizes(self, (i, j): At) -> Sizes {
+    pub(crate) fn sizes(self, (i, j): At) -> Sizes {
         let stride = self.array.map_or_else(|| self.stride(i), |array| array.stride);
         Sizes { rows: self.rows_of(i).len(), cols: self.cols_of(j).len(), stride }
     }

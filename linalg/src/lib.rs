@@ -32,6 +32,7 @@
 mod checks;
 mod cholesky;
 mod cholesky_steps;
+mod cuda_task;
 mod entries;
 mod error;
 pub mod files;

@@ -160,6 +160,8 @@ impl<T: Scalar> TiledMatrix<T> {
     pub fn duplicate<'a>(&self, home: impl Into<Home<'a>>) -> Result<Self, Error> {
         let mut copy = Self::allocate(Home { grid: self.grid, ..home.into() }, self.layout)?;
         for ((_, to), (_, from)) in copy.tiles.iter_mut().zip(&self.tiles) {
+            from.page_in();
+            to.page_in();
             to.copy_from_slice(from);
         }
         Ok(copy)
@@ -216,8 +218,14 @@ impl<T: Scalar> TiledMatrix<T> {
         state: Feed,
     ) -> Result<Feed, Error> {
         let add = |matrix: &mut Self, batch: &RowPayload<T>| {
+            let mut last_tile = None;
             for (&[row, col], &value) in batch.rows.as_chunks().0.iter().zip(&batch.values) {
-                matrix[(row, col)] = matrix[(row, col)] + value;
+                let Location { tile, offset } = matrix.locate((row, col));
+                let values = &mut matrix.tiles[tile].1;
+                if last_tile.replace(tile) != Some(tile) {
+                    values.page_in();
+                }
+                values[offset] = values[offset] + value;
             }
         };
         let Some(group) = home.group else {
@@ -269,10 +277,19 @@ impl<T: Scalar> TiledMatrix<T> {
 
     /// The magnitudes of the diagonal's entries, on every rank.
     pub(crate) fn diagonal_sizes(&self, home: Home<'_>) -> Result<Vec<f64>, Error> {
-        let tile = self.tile_size();
-        let own =
-            |k: usize| self.tile(k / tile, k / tile).map_or(0.0, |_| self[(k, k)].magnitude());
-        home.combine((0..self.rows().min(self.cols())).map(own).collect(), |a, b| a + b)
+        home.combine(self.own_diagonal_sizes(), |a, b| a + b)
+    }
+
+    /// The magnitudes of the diagonal's entries, with zeros for those of other ranks.
+    pub(crate) fn own_diagonal_sizes(&self) -> Vec<f64> {
+        let mut sizes = vec![0.0; self.rows().min(self.cols())];
+        for ((i, _), tile) in self.tiles.iter().filter(|((i, j), _)| i == j) {
+            tile.page_in();
+            let values = tile.iter().step_by(self.layout.stride(*i) + 1);
+            let rows = self.layout.rows_of(*i).take(self.layout.cols_of(*i).len());
+            rows.zip(values).for_each(|(k, value)| sizes[k] = value.magnitude());
+        }
+        sizes
     }
 
     /// The number of rows.
@@ -312,6 +329,7 @@ impl<T: Scalar> TiledMatrix<T> {
     pub(crate) fn columns(&self) -> impl Iterator<Item = (Range<usize>, usize, &[T])> {
         let layout = self.layout;
         self.tiles.iter().flat_map(move |&((i, j), ref tile)| {
+            tile.page_in();
             let columns = layout.cols_of(j).zip(tile.chunks(layout.stride(i)));
             columns.map(move |(col, values)| (layout.rows_of(i), col, values))
         })

@@ -137,20 +137,29 @@ pub fn norm<'s, T: Scalar>(which: Norm, a: &Tiles<'s, T>) -> Result<NormTicket<'
             takes_part = true;
             let tiles: Vec<_> =
                 (first..length).step_by(period).map(|other| orient((other, line))).collect();
-            let reads = tiles.iter().map(|&at| a.handle(at)).collect();
-            let spec =
-                TaskSpec { name: "norm", rank, reads, payloads: vec![part], ..TaskSpec::default() };
-            site.submit_on_tiles(spec, move |mut views| {
-                let tiles = tiles.iter().copied().zip(views.reads);
-                let tiles: Vec<_> = tiles.map(|(at, tile)| layout.view(at, tile)).collect();
-                let mut sums = which.of_tiles(&tiles);
-                // A rank that has the whole line joins its sums at once. A sum for each row of a tall
-                // matrix could otherwise wait in the payloads, and take as much memory as a column.
-                if ranks_per_line == 1 {
-                    sums = vec![sums.iter().fold(0.0, |a, &b| which.between(a, b))];
-                }
-                views.payloads[0].values = sums.into_iter().map(T::from_f64).collect();
-            });
+            // A task's data are all in memory at once, and a whole line could be much of a spill folder's budget.
+            let most_tiles = if site.local.spill_budget().is_some() { 1 } else { tiles.len() };
+            for piece in tiles.chunks(most_tiles) {
+                let ends_line = ranks_per_line == 1 && piece.last() == tiles.last();
+                let piece = piece.to_vec();
+                let reads = piece.iter().map(|&at| a.handle(at)).collect();
+                let payloads = vec![part];
+                let spec = TaskSpec { name: "norm", rank, reads, payloads, ..TaskSpec::default() };
+                site.submit_on_tiles(spec, move |mut views| {
+                    let tiles = piece.iter().copied().zip(views.reads);
+                    let tiles: Vec<_> = tiles.map(|(at, tile)| layout.view(at, tile)).collect();
+                    let mut sums = which.of_tiles(&tiles);
+                    for (sum, earlier) in sums.iter_mut().zip(&views.payloads[0].values) {
+                        *sum = which.within(*sum, earlier.magnitude());
+                    }
+                    // A rank that has the whole line joins its sums at once. A sum for each row of a tall
+                    // matrix could otherwise wait in the payloads, and take as much memory as a column.
+                    if ends_line {
+                        sums = vec![sums.iter().fold(0.0, |a, &b| which.between(a, b))];
+                    }
+                    views.payloads[0].values = sums.into_iter().map(T::from_f64).collect();
+                });
+            }
         }
         // Rank 0 joins the parts into the total.
         if site.rank() == 0 || takes_part {

@@ -10,9 +10,11 @@ use std::ops::Range;
 
 use neardag::{AnyData, Submit};
 
+use crate::cuda_task::CudaPart;
+use crate::kernels::cuda::{apply_scratch_values, panel_scratch_values};
 use crate::kernels::reflections::{GroupShape, Stored};
-use crate::kernels::stacked;
 use crate::kernels::view::{View, ViewMut};
+use crate::kernels::{NARROW, stacked};
 use crate::layout::{At, Layout};
 use crate::task::TaskSpec;
 use crate::tiles::Operands;
@@ -90,29 +92,12 @@ pub fn qr<'s, T: Scalar>(
     reflectors: &LentReflectors<'s, T>,
 ) -> Result<(), Error> {
     reflectors.begin(kernels, a)?;
-    let layout = a.layout;
-    let work = reflectors.tiles().layout;
     let steps = a.layout.steps();
     let throttle = a.throttle(Operands::AsStored);
     for k in 0..steps {
         for group in tree::groups(k..a.tile_rows(), a.grid.rows) {
-            let reflector_tile = reflectors.reflector_tile(&group, k);
-            let rows = group.rows.clone();
-            if rows.iter().any(|&i| a.owns((i, k))) {
-                let mut writes = a.column(&rows, k);
-                writes.push(reflectors.tiles().handle(reflector_tile));
-                a.site.submit_on_tiles(
-                    TaskSpec {
-                        writes,
-                        ..a.spec("geqrt", critical_priority(steps, k), (rows[0], k))
-                    },
-                    move |mut views| {
-                        let Some((own, tiles)) = views.writes.split_last_mut() else { return };
-                        let tiles =
-                            rows.iter().zip(tiles).map(|(&i, tile)| layout.view_mut((i, k), tile));
-                        factor_group(kernels, tiles.collect(), work.view_mut(reflector_tile, own));
-                    },
-                );
+            if group.rows.iter().any(|&i| a.owns((i, k))) {
+                submit_group(kernels, (a, reflectors), (k, &group));
             }
             // A panel takes no memory, so it is submitted first, and overlaps the updates that this waits for.
             if throttle.wait().is_break() {
@@ -132,6 +117,36 @@ pub fn qr<'s, T: Scalar>(
         }
     }
     Ok(())
+}
+
+/// Submits the factorisation of one group of the `k`th panel.
+fn submit_group<'s, T: Scalar>(
+    kernels: Kernels<T>,
+    (a, reflectors): (&Tiles<'s, T>, &LentReflectors<'s, T>),
+    (k, group): (usize, &TileGroup),
+) {
+    let layout = a.layout;
+    let work = reflectors.tiles().layout;
+    let reflector_tile = reflectors.reflector_tile(group, k);
+    let rows = group.rows.clone();
+    let mut writes = a.column(&rows, k);
+    writes.push(reflectors.tiles().handle(reflector_tile));
+    let priority = critical_priority(layout.steps(), k);
+    let spec = TaskSpec { writes, ..a.spec("geqrt", priority, (rows[0], k)) };
+    let on_cuda = kernels.cuda().map(|device| {
+        let rows = rows.clone();
+        let scratch_values = panel_scratch_values(rows.len(), layout.tile, layout.cols_of(k).len());
+        CudaPart::new(device, scratch_values, move |views| {
+            let own = views.tile(work, reflector_tile, views.writes[rows.len()]);
+            Ok(views.cuda.qr(&views.column(layout, &rows, k, &views.writes), own)?)
+        })
+    });
+    a.site.submit_or_offload(spec, on_cuda, move |mut views| {
+        let (own, tiles) = views.writes.split_last_mut().expect("the task writes its reflectors");
+        let tiles = rows.iter().zip(tiles).map(|(&i, tile)| layout.view_mut((i, k), tile));
+        factor_group(kernels, tiles.collect(), work.view_mut(reflector_tile, own));
+        Ok(())
+    });
 }
 
 /// Factors a group's `tiles` as one panel. `own` is the group's tile of the reflectors.
@@ -218,8 +233,22 @@ fn reflect<'s, T: Scalar>(
             writes: c.column(rows, j),
             ..c.spec("apply", priority(j), (rows[0], j))
         };
+        let on_cuda = kernels.cuda().filter(|_| c.cols() >= NARROW).map(|device| {
+            let rows = rows.clone();
+            let scratch_values = apply_scratch_values(shape.rows[0], size, target.cols_of(j).len());
+            CudaPart::new(device, scratch_values, move |views| {
+                let mut stored = views.column(factored, &rows[1..], k, &views.reads[1..]);
+                stored.insert(0, views.tile(work, reflector_tile, views.reads[0]));
+                Ok(views.cuda.reflect(
+                    op,
+                    size,
+                    &stored,
+                    &views.column(target, &rows, j, &views.writes),
+                )?)
+            })
+        });
         let (rows, shape) = (rows.clone(), shape.clone());
-        c.site.submit_on_tiles(spec, move |views| {
+        c.site.submit_or_offload(spec, on_cuda, move |views| {
             let stored = if is_packed {
                 Stored::Packed(views.reads[0])
             } else {
@@ -228,6 +257,7 @@ fn reflect<'s, T: Scalar>(
             let tiles =
                 rows.iter().zip(views.writes).map(|(&i, tile)| target.view_mut((i, j), tile));
             kernels.reflections().apply(kernels, op, &shape, stored, tiles.collect());
+            Ok(())
         });
     }
     if let Some(packed) = packed {

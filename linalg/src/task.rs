@@ -33,7 +33,7 @@ type Body<'s, T> = Box<dyn for<'t> Fn(TileViews<'t, T>) -> Result<(), Error> + S
 
 impl<'s, T: Scalar> TaskSpec<'s, T> {
     #[track_caller]
-    fn task(&self, site: Site<'s>) -> Task<'s, 's> {
+    pub(crate) fn task(&self, site: Site<'s>) -> Task<'s, 's> {
         site.task(self.name).priority(self.priority as i64).on_rank(self.rank)
     }
 }

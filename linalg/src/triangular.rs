@@ -3,8 +3,9 @@
 
 use std::ops::Range;
 
-use crate::kernels::Equation;
+use crate::cuda_task::CudaPart;
 use crate::kernels::view::{View, ViewMut};
+use crate::kernels::{Equation, NARROW};
 use crate::layout::At;
 use crate::task::TaskSpec;
 use crate::tiles::Operands;
@@ -127,8 +128,51 @@ pub(crate) fn solve_line<'s, T: Scalar>(
     line: Range<usize>,
     priority: impl Fn(usize) -> usize,
 ) {
-    let solve = move |a: View<'_, T>, b: ViewMut<'_, T>| kernels.solve(equation, a, b);
-    on_line(("trsm", solve), equation.side, (a, k), b, line, priority);
+    each_on_line(equation.side, (a, k), b, line, |other, at| {
+        solve_tile(kernels, equation, (a, k), (b, at), priority(other));
+    });
+}
+
+/// Solves with the `k`th diagonal tile of `a` in one tile of `b`. This rank must have both.
+pub(crate) fn solve_tile<'s, T: Scalar>(
+    kernels: Kernels<T>,
+    equation: Equation,
+    (a, k): (&Tiles<'s, T>, usize),
+    (b, at): (&Tiles<'s, T>, At),
+    priority: usize,
+) {
+    let a_layout = a.layout;
+    let b_layout = b.layout;
+    // The updates of a few columns stay on the CPU, and so do their solves.
+    let on_cuda = kernels.cuda().filter(|_| b.cols() >= NARROW).map(|device| {
+        CudaPart::new(device, 0, move |views| {
+            let triangle = views.tile(a_layout, (k, k), views.reads[0]).square();
+            Ok(views.cuda.solve(equation, triangle, views.tile(b_layout, at, views.writes[0]))?)
+        })
+    });
+    let spec = TaskSpec { reads: vec![a.handle((k, k))], ..b.spec("trsm", priority, at) };
+    b.site.submit_or_offload(spec, on_cuda, move |mut views| {
+        let triangle = a_layout.view((k, k), views.reads[0]).square();
+        kernels.solve(equation, triangle, b_layout.view_mut(at, views.writes[0]));
+        Ok(())
+    });
+}
+
+/// Shares the `k`th diagonal tile of `a` with the owners of some tiles in a line of `b`, and visits this
+/// rank's: each with its place along the line, and its position.
+fn each_on_line<'s, T: Scalar>(
+    side: Side,
+    (a, k): (&Tiles<'s, T>, usize),
+    b: &Tiles<'s, T>,
+    line: Range<usize>,
+    visit: impl Fn(usize, At),
+) {
+    let at = |other| -> At { if side == Side::Left { (k, other) } else { (other, k) } };
+    let _replicas =
+        a.share((k, k), line.clone().take(b.grid.size()).map(|other| b.owner(at(other))));
+    for other in line.filter(|&other| b.owns(at(other))) {
+        visit(other, at(other));
+    }
 }
 
 /// As [`solve_line`], but it multiplies by the tile.
@@ -153,12 +197,9 @@ pub(crate) fn on_line<'s, T: Scalar>(
     line: Range<usize>,
     priority: impl Fn(usize) -> usize,
 ) {
-    let at = |other| -> At { if side == Side::Left { (k, other) } else { (other, k) } };
-    let _replicas =
-        a.share((k, k), line.clone().take(b.grid.size()).map(|other| b.owner(at(other))));
     let a_layout = a.layout;
     let b_layout = b.layout;
-    for (other, at) in line.map(|other| (other, at(other))).filter(|&(_, at)| b.owns(at)) {
+    each_on_line(side, (a, k), b, line, |other, at| {
         let spec = TaskSpec { reads: vec![a.handle((k, k))], ..b.spec(name, priority(other), at) };
         b.site.submit_on_tiles(spec, move |mut views| {
             kernel(
@@ -166,5 +207,5 @@ pub(crate) fn on_line<'s, T: Scalar>(
                 b_layout.view_mut(at, views.writes[0]),
             );
         });
-    }
+    });
 }

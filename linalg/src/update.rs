@@ -42,6 +42,15 @@ pub(crate) struct LookAhead {
     pub(crate) steps: usize,
     /// The column of tiles that the next step waits for.
     pub(crate) next_col: usize,
+    /// What is added to every priority.
+    pub(crate) floor: usize,
+}
+
+impl LookAhead {
+    /// For step `k` of `steps`, which the next follows at once.
+    pub(crate) fn after(k: usize, steps: usize) -> Self {
+        Self { steps, next_col: k + 1, floor: 0 }
+    }
 }
 
 /// The priority of a task of step `k`, out of `steps`, that the next step does not wait for. Older
@@ -88,11 +97,11 @@ impl<'a, 's, T: Scalar> Update<'a, 's, T> {
 
     /// The priority of a task for the `j`th column of tiles; or with `None`, for all columns.
     fn priority(&self, j: Option<usize>) -> usize {
-        let Some(LookAhead { steps, next_col }) = self.look_ahead else { return 0 };
+        let Some(LookAhead { steps, next_col, floor }) = self.look_ahead else { return 0 };
         if j.is_none_or(|j| j == next_col) {
-            critical_priority(steps, self.k)
+            floor + critical_priority(steps, self.k)
         } else {
-            trailing_priority(steps, self.k)
+            floor + trailing_priority(steps, self.k)
         }
     }
 
@@ -171,7 +180,7 @@ impl<'a, 's, T: Scalar> Update<'a, 's, T> {
             alpha,
             ops,
             strides,
-            lower: written.is_some(),
+            written,
         };
         c.site.submit_product(spec, device, product, move |a, b, c| {
             let a = layouts[0].view(at[0], a);
@@ -215,8 +224,7 @@ impl<'a, 's, T: Scalar> Update<'a, 's, T> {
         let spec = TaskSpec { name, priority, rank, reads, writes, ..TaskSpec::default() };
         if let Some(device) = kernels.device
             && !self.is_narrow()
-            // The device has no kernel for an upper triangle.
-            && (part != Some(Triangle::Upper) || rows != [j])
+            && device.can_multiply([left_op, right_op], part.filter(|_| rows == [j]))
         {
             return self.submit_to_device(device, spec, (rows[0], j));
         }

@@ -102,6 +102,7 @@ pub use crate::graph::reduction::{Reduce, Reduction};
 pub use crate::kernel::budget::MemoryUse;
 pub use crate::memory::buffer::Buffer;
 pub use crate::memory::payload::{Extent, Payload};
+pub use crate::memory::spill::stats::DiskStats;
 pub use crate::observers::trace;
 pub use crate::support::error::{Error, ErrorKind};
 pub use crate::support::plain::Plain;

@@ -4,20 +4,13 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use crate::sides::{Outlook, Side};
+use crate::task_time::{Estimate, MOST_KINDS, TaskTime};
 
-/// A side's time is trusted after this many runs. The first runs of a kind wait for its kernels to be
-/// built, so they count as one run, whose time the next replaces.
-const RUNS_TO_TRUST: u32 = 2;
 /// The slower side is measured again once the other has worked this many times as long as one task
 /// takes on the slower side.
 const WORK_PER_RETRIAL: f64 = 50.0;
-/// The weight of a new measurement. It is not tuned.
-const NEWEST_WEIGHT: f64 = 0.25;
 /// PCIe 3's rate, until a transfer has been measured.
 const ASSUMED_BYTES_PER_SECOND: f64 = 12e9;
-/// The times of at most this many kinds are kept. A program that names every task differently has
-/// no kinds to learn, and must not fill memory.
-const MOST_KINDS: usize = 4096;
 
 /// The sides as indices of the arrays that have an entry for each.
 const CPU: usize = Side::Cpu as usize;
@@ -26,9 +19,7 @@ const DEVICE: usize = Side::Device as usize;
 /// How one kind of task has fared on one side.
 #[derive(Clone, Copy, Debug, Default)]
 struct SideHistory {
-    /// A running mean of the body's time.
-    seconds: f64,
-    runs: u32,
+    time: TaskTime,
     /// How many tasks have been booked, and not yet settled.
     underway: u32,
     /// The seconds that the other side has been sent since this one last was.
@@ -41,9 +32,14 @@ struct SideHistory {
 pub struct Booking {
     key: u64,
     side: Side,
-    seconds: f64,
-    /// Whether the kind had never run on the side when the task was booked.
-    cold: bool,
+    estimate: Estimate,
+}
+
+impl Booking {
+    /// Whether the task's time is worth waiting for its kernels.
+    pub fn wants_time(&self) -> bool {
+        self.estimate.wants_time
+    }
 }
 
 /// The measured times of each kind of task on each side, and what each has yet to do. A kind's `key`
@@ -61,7 +57,7 @@ pub struct Forecasts {
 }
 
 impl Forecasts {
-    /// For `workers` workers, and a device that runs `permits` tasks at a time.
+    /// For `workers` workers, and devices that run `permits` tasks at a time in all.
     pub fn new(workers: usize, permits: usize) -> Self {
         // One imagined transfer stands in for the rate until real ones outweigh it.
         const ASSUMED_BYTES: f64 = 1e6;
@@ -84,10 +80,9 @@ impl Forecasts {
         let histories = self.kinds.get(&key).copied().unwrap_or_default();
         let end = |side: usize, bytes: u64| {
             let seconds = self.backlog[side] / self.width[side]
-                + histories[side].seconds
-                + bytes as f64 * self.moved_seconds / self.moved_bytes;
-            (histories[side].runs >= RUNS_TO_TRUST)
-                .then(|| Duration::from_secs_f64(seconds.max(0.0)))
+                + histories[side].time.trusted_seconds()?
+                + self.transfer_seconds(bytes);
+            Some(Duration::from_secs_f64(seconds.max(0.0)))
         };
         let cpu = end(CPU, download);
         let device = end(DEVICE, upload);
@@ -114,34 +109,29 @@ impl Forecasts {
             self.kinds.clear();
         }
         let histories = self.kinds.entry(key).or_default();
-        histories[side.other() as usize].passed_over += histories[side as usize].seconds;
+        let estimate = histories[side as usize].time.book();
+        histories[side.other() as usize].passed_over += estimate.seconds;
         let history = &mut histories[side as usize];
         history.underway += 1;
         history.passed_over = 0.0;
-        self.backlog[side as usize] += history.seconds;
-        Booking { key, side, seconds: history.seconds, cold: history.runs == 0 }
+        self.backlog[side as usize] += estimate.seconds;
+        Booking { key, side, estimate }
     }
 
     /// Ends a booking, with the time that the task's body `took` if it ran.
-    pub fn settle(
-        &mut self,
-        Booking { key, side, seconds, cold }: Booking,
-        took: Option<Duration>,
-    ) {
-        self.backlog[side as usize] -= seconds;
+    pub fn settle(&mut self, Booking { key, side, estimate }: Booking, took: Option<Duration>) {
+        self.backlog[side as usize] -= estimate.seconds;
         let Some(history) = self.kinds.get_mut(&key).map(|histories| &mut histories[side as usize])
         else {
             return;
         };
         history.underway = history.underway.saturating_sub(1);
-        // Of the tasks that were booked before any had run, only the first to end is counted.
-        if let Some(took) = took
-            && (!cold || history.runs == 0)
-        {
-            let weight = if history.runs < RUNS_TO_TRUST { 1.0 } else { NEWEST_WEIGHT };
-            history.seconds += weight * (took.as_secs_f64() - history.seconds);
-            history.runs = history.runs.saturating_add(1);
-        }
+        history.time.settle(estimate, took);
+    }
+
+    /// How long so many bytes should take to reach or leave a device.
+    pub fn transfer_seconds(&self, bytes: u64) -> f64 {
+        bytes as f64 * self.moved_seconds / self.moved_bytes
     }
 
     /// Learns from a transfer in either direction.

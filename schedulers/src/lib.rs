@@ -9,6 +9,7 @@
 //! [`placement`] decides on which zones data lie, and [`sides`] between the CPU and a device.
 #![forbid(unsafe_code)]
 
+mod balance;
 pub mod conformance;
 mod costs;
 mod forecasts;
@@ -20,6 +21,7 @@ pub mod policies;
 mod policy;
 pub mod sides;
 mod sync;
+mod task_time;
 mod warmth;
 
 pub use costs::{Costs, SMALLEST_LOCATED_BYTES};
@@ -35,6 +37,7 @@ pub use warmth::Warmth;
 /// Nothing here is promised.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::balance::{Balance, Share};
     pub use crate::forecasts::{Booking, Forecasts};
     pub use crate::idling::{LOOK_TIME, SEARCH_TIME, UNCAPPED_TIME, most_searchers, search_after};
     pub use crate::operation::{Operation, OperationKind, Sealed};

@@ -175,7 +175,7 @@ mod guide {
         readme "README" tutorial "docs/tutorial" ranks "docs/ranks" devices "docs/devices"
         policies "docs/policies" migrating "docs/migrating" linear_algebra "docs/linear-algebra"
         libraries "docs/libraries" deferred "docs/deferred" expanding "docs/expanding"
-        launches "docs/launches" checkpoints "docs/checkpoints"
+        launches "docs/launches" checkpoints "docs/checkpoints" disk "docs/disk"
     }
 }
 

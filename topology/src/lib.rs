@@ -18,6 +18,7 @@ mod affinity;
 mod cgroup;
 mod crew;
 mod detect;
+mod device_share;
 mod distances;
 mod environment;
 mod error;
@@ -45,5 +46,6 @@ pub use topology::{Topology, cpu_list};
 pub mod internal {
     pub use crate::cgroup::available_memory_bytes;
     pub use crate::crew::{zone_indices, zones_outward};
+    pub use crate::device_share::own_devices;
     pub use crate::topology::{siblings_cores, with_quota_under};
 }

@@ -25,7 +25,7 @@ pub(crate) fn own_cores(
     if let Some(fault) = fault_in_own_variables() {
         warnings.push(fault);
     }
-    let LocalRank { variable, rank, ranks } = LAUNCHERS.into_iter().find_map(LocalRank::read)?;
+    let LocalRank { variable, rank, ranks } = LocalRank::find()?;
     if ranks == 1 || cores == 1 {
         return None;
     }
@@ -33,7 +33,8 @@ pub(crate) fn own_cores(
     let (rank, ranks) = if launcher.mask()? == mask {
         (rank, ranks)
     } else {
-        let equals = siblings::with_mask(&launcher, (rank, ranks), mask);
+        let masks = siblings::masks(&launcher, (rank, ranks), mask);
+        let equals = Vec::from_iter(masks.keys().copied().filter(|rank| masks[rank] == mask));
         (
             equals.iter().position(|&own| own == rank)?,
             Some(equals.len()).filter(|&count| count > 1)?,
@@ -45,14 +46,19 @@ pub(crate) fn own_cores(
 }
 
 /// A rank's place among those of its host.
-struct LocalRank {
+pub(crate) struct LocalRank {
     /// The variable that holds `rank`.
-    variable: &'static str,
-    rank: usize,
-    ranks: usize,
+    pub(crate) variable: &'static str,
+    pub(crate) rank: usize,
+    pub(crate) ranks: usize,
 }
 
 impl LocalRank {
+    /// This process's place, if a launcher has said.
+    pub(crate) fn find() -> Option<Self> {
+        LAUNCHERS.into_iter().find_map(Self::read)
+    }
+
     /// Reads one launcher's pair of variables, if both are set and name a rank.
     fn read([rank_name, ranks_name]: [&'static str; 2]) -> Option<Self> {
         let host = if ranks_name.starts_with("SLURM") { variable("SLURM_NODEID") } else { None };

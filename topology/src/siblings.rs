@@ -34,7 +34,8 @@ struct Sighting {
 /// This process's answer, which stays the same for all its runtimes.
 struct Answer {
     mask: Vec<usize>,
-    equals: Vec<usize>,
+    /// By rank.
+    masks: BTreeMap<usize, Vec<usize>>,
     _shown: Option<OwnedFd>,
 }
 
@@ -109,16 +110,16 @@ impl Launcher {
     }
 }
 
-/// In order, those of the host's `ranks` that have the same `mask` as this `rank`, which is one of them.
-pub(crate) fn with_mask(
+/// By rank, the masks of those of the host's `ranks` that can be seen. This `rank` has `mask`.
+pub(crate) fn masks(
     launcher: &Launcher,
     (rank, ranks): (usize, usize),
     mask: &[usize],
-) -> Vec<usize> {
+) -> BTreeMap<usize, Vec<usize>> {
     static ANSWER: Mutex<Option<Answer>> = Mutex::new(None);
     let mut answer = ANSWER.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some(answer) = answer.as_ref().filter(|answer| answer.mask == mask) {
-        return answer.equals.clone();
+        return answer.masks.clone();
     }
     let mut seen = BTreeMap::from([(rank, Sighting { mask: mask.to_vec(), is_final: true })]);
     // A sibling that has seen our mask may finish and exit before we look again.
@@ -132,7 +133,6 @@ pub(crate) fn with_mask(
         std::thread::sleep(PAUSE.max(start.elapsed() / 8));
         launcher.look(&mut seen);
     }
-    let equals =
-        Vec::from_iter(seen.iter().filter(|(_, own)| own.mask == mask).map(|(&rank, _)| rank));
-    answer.insert(Answer { mask: mask.to_vec(), equals, _shown: shown }).equals.clone()
+    let masks = seen.into_iter().map(|(rank, sighting)| (rank, sighting.mask)).collect();
+    answer.insert(Answer { mask: mask.to_vec(), masks, _shown: shown }).masks.clone()
 }

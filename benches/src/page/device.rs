@@ -128,12 +128,7 @@ pub(super) fn check(page: &mut PerformancePage<'_>, deadline: Instant) -> Result
         outcomes.extend(with_clblast(page, &program, order, deadline));
     }
 
-    let mut table = vec![vec!["check".to_owned(), "outcome".to_owned()]];
-    for (check, outcome) in outcomes {
-        let outcome = outcome.unwrap_or_else(|cause| page.note_error(&check, &*cause).into());
-        table.push(vec![check, outcome]);
-    }
-    page.table(&table);
+    page.table_of_outcomes(outcomes);
     Ok(())
 }
 

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use neardag::topology::Topology;
 
-use crate::Options;
 use crate::child::OutOfTime;
 use crate::contender::Contender;
+use crate::{Options, Result};
 
 /// The page so far, and what its sections need to know.
 pub(super) struct PerformancePage<'a> {
@@ -36,6 +36,16 @@ impl PerformancePage<'_> {
         let mut lines: Vec<_> = rows.iter().map(|row| format!("| {} |", row.join(" | "))).collect();
         lines.insert(1, format!("{}|", "|---".repeat(rows[0].len())));
         self.paragraph(&lines.join("\n"));
+    }
+
+    /// Adds a table of checks, each with what came of it.
+    pub(super) fn table_of_outcomes(&mut self, outcomes: Vec<(String, Result<String>)>) {
+        let mut table = vec![vec!["check".to_owned(), "outcome".to_owned()]];
+        for (check, outcome) in outcomes {
+            let outcome = outcome.unwrap_or_else(|cause| self.note_error(&check, &*cause).into());
+            table.push(vec![check, outcome]);
+        }
+        self.table(&table);
     }
 
     pub(super) fn list(&mut self, title: &str, items: &[String]) {

@@ -3,6 +3,7 @@
 //! A bundle's script runs this on machines that we have never seen. So every child process has a
 //! deadline, and whatever cannot be measured is said on the page and stops nothing else.
 
+mod cuda;
 mod device;
 mod document;
 mod grid;
@@ -19,8 +20,18 @@ use self::document::PerformancePage;
 use crate::{Options, Result};
 
 /// The prefixes of the variables that change what a contender does.
-const SETTINGS: [&str; 9] =
-    ["NEARDAG_", "HWLOC_", "OMP_", "GOMP_", "KMP_", "OPENBLAS_", "RAYON_", "OCL_", "POCL_"];
+const SETTINGS: [&str; 10] = [
+    "NEARDAG_",
+    "HWLOC_",
+    "OMP_",
+    "GOMP_",
+    "KMP_",
+    "OPENBLAS_",
+    "RAYON_",
+    "OCL_",
+    "POCL_",
+    "CUDA_",
+];
 const SET_BY_SCRIPT: [&str; 2] = ["NEARDAG_RANK=0", "NEARDAG_SIZE=1"];
 
 /// A section of the page.
@@ -32,8 +43,9 @@ struct PageSection {
 }
 
 /// The sections that a machine may have to skip come first, so that the others get their time.
-const SECTIONS: [PageSection; 6] = [
+const SECTIONS: [PageSection; 7] = [
     PageSection { title: "Machine", weight: 3, measure: machine },
+    PageSection { title: "CUDA", weight: 80, measure: cuda::check },
     PageSection { title: "Device", weight: 18, measure: device::check },
     PageSection { title: "Placement", weight: 12, measure: scaling::placement },
     PageSection { title: "Cholesky", weight: 20, measure: scaling::cholesky },

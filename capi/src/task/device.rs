@@ -27,7 +27,7 @@ use crate::types::{
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub struct neardag_device_task {
-    /// This should only launch kernels. Each view's `data` is the driver's handle, such as a `cl_mem`; an array has no gaps there.
+    /// This should only launch kernels. Each view's `data` is the driver's handle: a `cl_mem`, or a CUDA device pointer; an array has no gaps there.
     pub body: neardag_body,
     /// So many zeroed bytes are reserved on the device with the task's data.
     pub scratch_bytes: u64,
@@ -39,9 +39,9 @@ pub struct neardag_device_task {
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub struct neardag_queue {
-    /// The driver's handle, such as a `cl_command_queue`, to give to a library.
+    /// The driver's handle, which is a `cl_command_queue` or a `cudaStream_t`, to give to a library or to launch on.
     pub handle: *mut c_void,
-    /// Whose handles these are, such as `opencl`. The text lasts as `neardag_message`'s does, and replaces that message.
+    /// Whose handles these are: `opencl` or `cuda`. The text lasts as `neardag_message`'s does, and replaces that message.
     pub driver: *const c_char,
     /// The task's scratch on the device.
     pub scratch: neardag_view,

@@ -22,8 +22,12 @@ pub(super) fn host_shortage(world: &Group<'_>, peak_bytes: f64) -> Result<Option
         return Ok(None);
     }
     let [needed, available] = [needed, available].map(bytes_text);
+    let advice = match world.runtime().stats().disk {
+        Some(_) => "lower --memory-budget",
+        None => "--spill-folder keeps the matrix on a disk",
+    };
     Ok(Some(format!(
-        "the solve needs {needed} of memory on this host, but {available} is available"
+        "the solve needs {needed} of memory on this host, but {available} is available; {advice}"
     )))
 }
 

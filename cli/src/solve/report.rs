@@ -104,9 +104,10 @@ impl<T: Scalar> Report<'_, T> {
     pub(super) fn text(&self, source: &str) -> String {
         let Sizes { rows, cols, tile, .. } = self.sizes;
         let Solution { seconds, residual, condition, .. } = self.solution;
-        let device = self.stats.device.as_ref().zip(self.kernels.device_name());
-        let device = device.map(|(device, name)| {
-            format!("\ndevice     {}; {name} kernels", stats::device_text(device))
+        let kernels = self.kernels.device_name();
+        let disk = self.stats.disk.map(|disk| format!("\ndisk       {}", stats::disk_text(disk)));
+        let devices = self.stats.devices.iter().filter_map(|device| {
+            Some(format!("\ndevice     {}; {} kernels", stats::device_text(device), kernels?))
         });
         format!(
             "matrix     {source}, {rows} x {cols}{}\n\
@@ -122,7 +123,7 @@ impl<T: Scalar> Report<'_, T> {
             stats::crew_text(self.world),
             stats::tasks_text(&self.stats),
             stats::locality_text(&self.stats)
-                + &device.unwrap_or_default()
+                + &devices.chain(disk).collect::<String>()
                 + &stats::peers_text(&self.stats, "peer       "),
             self.gflops(),
             self.solution

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use super::packet::Arrival;
-use crate::TransferBuffer;
+use crate::{DeviceRange, TransferBuffer};
 
 /// The pool keeps at most this many buffers.
 const MOST_POOLED: usize = 16;
@@ -61,6 +61,14 @@ impl<B: TransferBuffer> TransferBuffer for PacketBody<B> {
             Self::Send(send) => send.segment(index),
             Self::Stripe(send, part) => &send.segment(0)[part.clone()],
             Self::Receive(_) => &[],
+        }
+    }
+
+    fn on_device(&self) -> Option<DeviceRange> {
+        match self {
+            Self::Send(send) => send.buffer.on_device(),
+            Self::Receive(buffer) => buffer.on_device(),
+            _ => None,
         }
     }
 

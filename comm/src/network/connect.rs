@@ -65,6 +65,11 @@ fn links_between(ranks: &[RankInfo], own: Rank, peer: Rank) -> Vec<Ends> {
     pairs.into_iter().map(ends).collect()
 }
 
+/// The port of `own` for its first link with `peer`.
+pub(super) fn own_port(ranks: &[RankInfo], own: Rank, peer: Rank) -> PortId {
+    links_between(ranks, own, peer)[0].own
+}
+
 /// What a rank tells the others once it has tried to start UCX.
 struct StartReport {
     /// The message of the rank's error; empty if it has started.
@@ -187,6 +192,7 @@ impl<B: TransferBuffer> Network<B> {
             ports,
             _lifelines: lifelines,
             port_ids: addresses.ports.iter().map(|address| address.port).collect(),
+            device_paths: Vec::new(),
             peers: PeerTable::new(size),
             dirty: Vec::new(),
             events: VecDeque::new(),

@@ -18,6 +18,7 @@ pub(super) enum BodyBytes {
         peer: Rank,
         port: usize,
         offer: Offer,
+        is_on_device: bool,
     },
     /// The peer's outbox holds the bytes, to be pulled from `address` or asked for in stripes.
     Offered {
@@ -41,6 +42,12 @@ impl Body {
     #[inline]
     pub fn is_pulled(&self) -> bool {
         matches!(&self.0, BodyBytes::Offered { address, .. } if address.can_be_pulled())
+    }
+
+    /// Whether the bytes wait in the memory of one of their sender's devices.
+    #[inline]
+    pub fn is_on_device(&self) -> bool {
+        matches!(self.0, BodyBytes::Rendezvous { is_on_device: true, .. })
     }
 
     /// The bytes, if they have come. Such a body may simply be dropped.

@@ -13,6 +13,7 @@
 mod body;
 mod close;
 mod connect;
+mod device_path;
 mod event;
 mod lease;
 mod lifeline;

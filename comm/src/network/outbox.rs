@@ -120,6 +120,12 @@ impl<B: TransferBuffer> Outbox<B> {
         bytes: usize,
         pool: &mut BufferPool,
     ) -> Queued<B> {
+        if buffer.on_device().is_some() {
+            // Only UCX can read a device's memory, so the datum is neither copied, striped nor pulled.
+            let send = PacketBody::Send(Box::new(SendBuffer { buffer, packed: None }));
+            self.ready.push_back((Packet::FromDevice { message }, send));
+            return Queued { protocol: Protocol::Rendezvous, copied: None };
+        }
         let protocol = self.thresholds.choose(bytes);
         if protocol == Protocol::Copy
             && let Ok(bytes) = u32::try_from(bytes)

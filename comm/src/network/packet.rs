@@ -36,6 +36,8 @@ pub(super) enum Packet {
     Acknowledgement {},
     /// The sender has given this rank up, as one of its links has failed.
     LinkFailed { link: String },
+    /// As `Single`, for a datum that waits in the memory of one of the sender's devices.
+    FromDevice { message: Message },
 }
 wire!(enum Packet {
     0 Batch {},
@@ -43,7 +45,8 @@ wire!(enum Packet {
     2 Stripe { offer, offset },
     3 Heartbeat {},
     4 Acknowledgement {},
-    5 LinkFailed { link }
+    5 LinkFailed { link },
+    6 FromDevice { message }
 });
 
 /// Where an offered datum lies in its sender's memory.
@@ -111,7 +114,7 @@ mod tests {
                 }
                 // The tags of a record, and of a header's packet.
                 bytes[0] = rng.u8(..4);
-                bytes[21] = rng.u8(..7);
+                bytes[21] = rng.u8(..8);
                 round_trip::<Header>(&bytes);
                 round_trip::<BatchItem>(&bytes);
                 // The tags of a message about a scope, and of its frame.

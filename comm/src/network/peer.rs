@@ -79,6 +79,13 @@ impl Link {
     }
 }
 
+/// How a device's data go to the peers of one port.
+#[derive(Clone, Debug)]
+pub(super) struct DevicePath {
+    pub(super) is_direct: bool,
+    pub(super) reason: String,
+}
+
 /// A datum that is arriving in stripes.
 pub(super) struct StripedReceive<B> {
     pub(super) buffer: B,

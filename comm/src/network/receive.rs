@@ -17,11 +17,15 @@ use crate::{Rank, TransferBuffer};
 struct Malformed;
 
 impl<B: TransferBuffer> Network<B> {
-    /// Puts a message's body in `buffer`, which must have room of just the body's size. An
-    /// [`Event::Complete`] follows; but if the result is a pull, only once that has been finished.
+    /// Puts a message's body in `buffer`, which must have room of just the body's size; and may be on a
+    /// device only if the body [is](Body::is_on_device). An [`Event::Complete`] follows; but if the result
+    /// is a pull, only once that has been finished.
     #[must_use]
     pub fn fetch(&mut self, body: Body, mut buffer: B) -> Option<Pull<B>> {
-        assert_eq!(buffer.room().len(), body.bytes());
+        match buffer.on_device() {
+            Some(range) => assert!(body.is_on_device() && range.bytes == body.bytes()),
+            None => assert_eq!(buffer.room().len(), body.bytes()),
+        }
         if body.holder().is_some_and(|peer| self.peer(peer).lost) {
             self.decline(body);
             self.events.push_back(Event::Complete { buffer, whole: false });
@@ -32,7 +36,10 @@ impl<B: TransferBuffer> Network<B> {
                 buffer.room().copy_from_slice(&bytes);
                 self.events.push_back(Event::Complete { buffer, whole: true });
             }
-            BodyBytes::Rendezvous { peer, port, offer } => {
+            BodyBytes::Rendezvous { peer, port, offer, .. } => {
+                if let Some(range) = buffer.on_device() {
+                    self.peer(peer).stats.to_device.add(range.bytes);
+                }
                 self.fetch_into(peer, port, offer, PacketBody::Receive(Box::new(buffer)));
             }
             BodyBytes::Offered { peer, offer, address, .. } if address.can_be_pulled() => {
@@ -163,11 +170,16 @@ impl<B: TransferBuffer> Network<B> {
             return;
         };
         let from = arrival.header.from;
-        if let Packet::Single { message } = arrival.header.packet {
+        let is_on_device = matches!(arrival.header.packet, Packet::FromDevice { .. });
+        if let Packet::Single { message } | Packet::FromDevice { message } = arrival.header.packet {
             if arrival.header.marked {
                 self.signal(from, arrival.link, Packet::Acknowledgement {});
             }
-            self.deliver(from, message, BodyBytes::Rendezvous { peer: from, port, offer });
+            self.deliver(
+                from,
+                message,
+                BodyBytes::Rendezvous { peer: from, port, offer, is_on_device },
+            );
         } else if offer.bytes <= STRIPE_BYTES {
             let body = PacketBody::Awaited(Box::new(arrival), vec![0; offer.bytes]);
             self.fetch_into(from, port, offer, body);
@@ -189,7 +201,9 @@ impl<B: TransferBuffer> Network<B> {
                     self.lose_as_malformed(from);
                 }
             }
-            Packet::Single { message } => self.deliver(from, message, BodyBytes::Arrived(body)),
+            Packet::Single { message } | Packet::FromDevice { message } => {
+                self.deliver(from, message, BodyBytes::Arrived(body))
+            }
             Packet::Stripe { offer, offset } => {
                 if self.store_stripe(from, offer, offset, &body).is_err() {
                     self.lose_as_malformed(from);

@@ -24,6 +24,9 @@ impl<B: TransferBuffer> Network<B> {
         };
         if let Some(buffer) = buffer {
             let bytes = buffer.bytes();
+            if buffer.on_device().is_some() {
+                peer.stats.from_device.add(bytes);
+            }
             let Queued { protocol, copied } =
                 peer.outbox.push(message, buffer, bytes, &mut self.pool);
             match protocol {
@@ -89,6 +92,7 @@ impl<B: TransferBuffer> Network<B> {
     fn send_mode(&mut self, to: Rank, packet: &Packet, bytes: usize) -> SendMode {
         let by_rendezvous = match packet {
             Packet::Batch {} => false,
+            Packet::FromDevice { .. } => true,
             _ if self.ucx_chooses => return SendMode::Auto,
             Packet::Single { .. } => {
                 self.peer(to).outbox.thresholds.choose(bytes) == Protocol::Rendezvous

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::body::{BufferPool, PacketBody};
 use super::event::Event;
-use super::peer::{Addresses, Peer, PortId};
+use super::peer::{Addresses, DevicePath, Peer, PortId};
 use super::peer_table::PeerTable;
 use super::waker::Waker;
 use crate::launch::rank_info::{CoreUse, RankInfo};
@@ -31,6 +31,8 @@ pub struct Network<B> {
     pub(super) ports: Vec<Port<PacketBody<B>>>,
     /// The id of each of `ports`.
     pub(super) port_ids: Vec<PortId>,
+    /// By port; empty if this rank has no device.
+    pub(super) device_paths: Vec<DevicePath>,
     pub(super) peers: PeerTable<B>,
     /// The peers that may have something to send.
     pub(super) dirty: Vec<Rank>,
@@ -179,7 +181,15 @@ impl<B: TransferBuffer> Network<B> {
 
     /// What has passed to and from each peer that has been connected to.
     pub fn stats(&self) -> Vec<PeerStats> {
-        self.peers.values().map(Peer::stats).collect()
+        let stats = |peer: &Peer<B>| {
+            let mut stats = peer.stats();
+            if let Some(path) = self.device_paths.get(peer.links[0].port) {
+                stats.device_path = if path.is_direct { "direct" } else { "host" }.into();
+                stats.device_reason.clone_from(&path.reason);
+            }
+            stats
+        };
+        self.peers.values().map(stats).collect()
     }
 
     /// What UCX has complained of since the last call, and any messages from outside the job.

@@ -43,6 +43,27 @@ impl<T> FirstField<T> {
     }
 }
 
+/// `ucp_context_attr_t`.
+#[repr(C)]
+#[derive(Default)]
+pub(super) struct ContextAttributes {
+    mask: u64,
+    request_bytes: usize,
+    thread_mode: u32,
+    /// A bit for each of [`MEMORY_TYPES`].
+    pub(super) memory_types: u64,
+    rest: [u64; 16],
+}
+
+impl ContextAttributes {
+    pub(super) fn asking_for_memory_types() -> Self {
+        Self { mask: 1 << 2, ..Self::default() }
+    }
+}
+
+/// UCX's names for the values of `ucs_memory_type_t`.
+pub(super) const MEMORY_TYPES: [&str; 5] = ["host", "cuda", "cuda-managed", "rocm", "rocm-managed"];
+
 #[repr(C)]
 pub(super) struct EndpointParams {
     pub(super) mask: u64,
@@ -150,6 +171,7 @@ functions!(Api {
     fn ucp_config_print(Handle, *mut libc::FILE, *const c_char, c_uint);
     fn ucp_config_release(Handle);
     fn ucp_context_print_info(Handle, *mut libc::FILE);
+    fn ucp_context_query(Handle, *mut c_void) -> Status;
     fn ucp_get_version(*mut c_uint, *mut c_uint, *mut c_uint);
     fn ucp_init_version(c_uint, c_uint, *const c_void, Handle, *mut Handle) -> Status;
     fn ucp_cleanup(Handle);

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::ffi::CString;
 use std::ptr::{null, null_mut};
 
-use super::api::{self, Api, FirstField, Handle, MapParams};
+use super::api::{self, Api, ContextAttributes, FirstField, Handle, MapParams};
 use super::shortage::shortage;
 use crate::system::{self, Limit};
 
@@ -56,6 +56,16 @@ impl Context {
         system::printed(1 << 16, |stream| unsafe {
             (self.api.ucp_context_print_info)(self.handle, stream)
         })
+    }
+
+    /// Whether UCX can send and receive the type of memory that it has this name for.
+    pub(super) fn knows_memory(&self, memory_type: &str) -> bool {
+        let mut attributes = ContextAttributes::asking_for_memory_types();
+        // SAFETY: Y1; UCX sets only the field that is asked for.
+        let status =
+            unsafe { (self.api.ucp_context_query)(self.handle, (&raw mut attributes).cast()) };
+        let bit = api::MEMORY_TYPES.iter().position(|&name| name == memory_type);
+        status == api::OK && bit.is_some_and(|bit| attributes.memory_types >> bit & 1 != 0)
     }
 
     /// Finds out whether the process may lock what UCX's queues need. UCX itself would try again for ever.

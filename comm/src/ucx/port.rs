@@ -194,6 +194,16 @@ impl<B: TransferBuffer> Port<B> {
         unsafe { self.context.unregister(memory.addr()) }
     }
 
+    /// Whether UCX can send and receive the type of memory that it has this name for.
+    pub(crate) fn knows_memory(&self, memory_type: &str) -> bool {
+        self.context.knows_memory(memory_type)
+    }
+
+    /// The major and the minor number of UCX's version.
+    pub(crate) fn version(&self) -> (u32, u32) {
+        self.api.version()
+    }
+
     /// The bytes with which other processes [`connect`](Self::connect) to this port.
     pub(crate) fn address(&self) -> Result<Vec<u8>, Error> {
         let mut start = null_mut();
@@ -278,10 +288,14 @@ impl<B: TransferBuffer> Port<B> {
                     segments.extend((0..buffer.segments()).map(|i| Segment::of(buffer.segment(i))));
                     (segments.as_ptr().cast(), segments.len(), params.in_segments())
                 }
-                Some(buffer) => {
-                    let body = buffer.segment(0);
-                    (body.as_ptr(), body.len(), params.within(self.context.registration(body)))
-                }
+                Some(buffer) => match buffer.on_device() {
+                    // UCX tells the type of memory by its address.
+                    Some(range) => (range.start.as_ptr().cast_const(), range.bytes, params),
+                    None => {
+                        let body = buffer.segment(0);
+                        (body.as_ptr(), body.len(), params.within(self.context.registration(body)))
+                    }
+                },
                 None => (null(), 0, params),
             };
             let request = (self.api.ucp_am_send_nbx)(
@@ -346,13 +360,20 @@ impl<B: TransferBuffer> Port<B> {
         let params = RequestParams::new(0, on_fetched::<B> as *const c_void, operation.cast());
         // SAFETY: U1 and U3; an offer is used once, and UCX writes no more than the room given.
         unsafe {
-            let room = (*operation).buffer.as_mut().map_or(&mut [][..], B::room);
-            let params = params.within(self.context.registration(room));
+            let buffer =
+                (*operation).buffer.as_mut().expect("the operation has just been given it");
+            let (start, bytes, params) = match buffer.on_device() {
+                Some(range) => (range.start.as_ptr(), range.bytes, params),
+                None => {
+                    let room = buffer.room();
+                    (room.as_mut_ptr(), room.len(), params.within(self.context.registration(room)))
+                }
+            };
             let request = (self.api.ucp_am_recv_data_nbx)(
                 self.worker,
                 offer.descriptor,
-                room.as_mut_ptr(),
-                room.len(),
+                start,
+                bytes,
                 (&raw const params).cast(),
             );
             self.started(peer, operation, request)

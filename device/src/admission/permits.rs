@@ -1,13 +1,18 @@
-//! Who holds a permit, and which task gets one next.
+//! Who holds each device's permits, and which task gets one next.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
-use super::{Holder, StageId, TaskId};
+use super::{DeviceId, Holder, StageId, TaskId};
 
-/// A ready task's place in the order of arrival.
-pub(super) type Arrival = u64;
+/// A ready task's place in its device's queue. The least goes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Position {
+    pub(super) priority: Reverse<i64>,
+    pub(super) arrival: u64,
+}
 
 /// Whether a task that leaves the device will come back.
 #[derive(Clone, Copy, PartialEq)]
@@ -28,42 +33,54 @@ pub(super) enum Permit {
 struct Stage {
     /// How many of the stage's tasks have been submitted, and have not left.
     unfinished: usize,
-    ready: BTreeMap<Arrival, TaskId>,
+    /// Where the stage's first ready task was sent.
+    device: Option<DeviceId>,
+    ready: BTreeMap<Position, TaskId>,
     /// Whether one of the stage's tasks has the device.
     busy: bool,
-    /// The stage's entry in [`Permits::queue`], if it has one.
-    queued: Option<Arrival>,
+    /// The stage's entry in its device's queue, if it has one.
+    queued: Option<Position>,
 }
 
 #[derive(Debug)]
-pub(super) struct Permits {
+struct DevicePermits {
     /// How many permits there are.
     most: usize,
     holders: Vec<Holder>,
     /// The ready tasks outside stages, and the first of each stage that is free to go on.
-    queue: BTreeMap<Arrival, TaskId>,
+    queue: BTreeMap<Position, TaskId>,
+}
+
+#[derive(Debug)]
+pub(super) struct Permits {
+    devices: Vec<DevicePermits>,
     stages: FxHashMap<StageId, Stage>,
     /// The stages that have yet to get their first permit.
     unserved: BTreeSet<StageId>,
 }
 
 impl Permits {
-    pub(super) fn new(most: usize) -> Self {
+    /// For devices that have so many permits each.
+    pub(super) fn new(counts: impl Iterator<Item = usize>) -> Self {
+        let device = |most| DevicePermits { most, holders: Vec::new(), queue: BTreeMap::new() };
         Self {
-            most,
-            holders: Vec::new(),
-            queue: BTreeMap::new(),
+            devices: counts.map(device).collect(),
             stages: FxHashMap::default(),
             unserved: BTreeSet::new(),
         }
     }
 
-    pub(super) fn held(&self) -> usize {
-        self.holders.len()
+    pub(super) fn held(&self, device: DeviceId) -> usize {
+        self.devices[device.0].holders.len()
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.holders.is_empty() && self.queue.is_empty() && self.stages.is_empty()
+        let is_unused = |own: &DevicePermits| own.holders.is_empty() && own.queue.is_empty();
+        self.stages.is_empty() && self.devices.iter().all(is_unused)
+    }
+
+    pub(super) fn device_of(&self, stage: StageId) -> Option<DeviceId> {
+        self.stages.get(&stage)?.device
     }
 
     /// A task of `stage` has been submitted.
@@ -74,42 +91,54 @@ impl Permits {
         self.stages.entry(stage).or_default().unfinished += 1;
     }
 
-    /// A task is ready, and waits for a permit.
-    pub(super) fn enter(&mut self, arrival: Arrival, task: TaskId, stage: Option<StageId>) {
-        match stage {
-            None => _ = self.queue.insert(arrival, task),
-            Some(stage) => self.change(stage, |stage| _ = stage.ready.insert(arrival, task)),
-        }
+    /// A task is ready, and waits for a permit of `device`.
+    pub(super) fn enter(
+        &mut self,
+        device: DeviceId,
+        position: Position,
+        task: TaskId,
+        stage: Option<StageId>,
+    ) {
+        let Some(stage) = stage else {
+            self.devices[device.0].queue.insert(position, task);
+            return;
+        };
+        self.change(stage, |stage| {
+            assert_eq!(*stage.device.get_or_insert(device), device, "a stage has one device");
+            stage.ready.insert(position, task);
+        });
     }
 
-    /// The task that has waited longest, of those that have a permit or can get one.
-    pub(super) fn next(&self) -> Option<TaskId> {
-        if self.holders.len() < self.most {
-            return self.queue.values().next().copied();
+    /// The first task in a device's queue, of those that have a permit or can get one.
+    pub(super) fn next(&self, device: DeviceId) -> Option<TaskId> {
+        let DevicePermits { most, holders, queue } = &self.devices[device.0];
+        if holders.len() < *most {
+            return queue.values().next().copied();
         }
         // Every permit is held, so only a stage that has kept its own can go on.
-        let queued = self.holders.iter().filter_map(|holder| match holder {
+        let queued = holders.iter().filter_map(|holder| match holder {
             Holder::Stage(stage) => self.stages[stage].queued,
             Holder::Task(_) => None,
         });
-        queued.min().map(|arrival| self.queue[&arrival])
+        queued.min().map(|position| queue[&position])
     }
 
     /// Gives the device to the task that [`next`](Self::next) named.
-    pub(super) fn take(&mut self, arrival: Arrival, holder: Holder) {
-        self.queue.remove(&arrival);
-        if !self.holders.contains(&holder) {
-            debug_assert!(self.holders.len() < self.most);
-            self.holders.push(holder);
+    pub(super) fn take(&mut self, device: DeviceId, position: Position, holder: Holder) {
+        let DevicePermits { most, holders, queue } = &mut self.devices[device.0];
+        queue.remove(&position);
+        if !holders.contains(&holder) {
+            debug_assert!(holders.len() < *most);
+            holders.push(holder);
         }
         if let Holder::Stage(id) = holder {
-            self.change(id, |stage| stage.busy = stage.ready.remove(&arrival).is_some());
+            self.change(id, |stage| stage.busy = stage.ready.remove(&position).is_some());
             self.serve(id);
         }
     }
 
-    /// A task has done with the device. A stage keeps its permit only if its next task is ready.
-    pub(super) fn leave(&mut self, holder: Holder, leaving: Leaving) -> Permit {
+    /// A task has done with its device. A stage keeps its permit only if its next task is ready.
+    pub(super) fn leave(&mut self, device: DeviceId, holder: Holder, leaving: Leaving) -> Permit {
         if let Holder::Stage(id) = holder {
             self.change(id, |stage| stage.busy = false);
             if leaving == Leaving::ForGood {
@@ -119,7 +148,7 @@ impl Permits {
                 return Permit::Kept;
             }
         }
-        self.holders.retain(|&other| other != holder);
+        self.devices[device.0].holders.retain(|&other| other != holder);
         Permit::Released
     }
 
@@ -132,7 +161,7 @@ impl Permits {
         }
     }
 
-    /// Counts a stage as served, which lets the next stage of its scope into the queue.
+    /// Counts a stage as served, which lets the next stage of its scope into its queue.
     fn serve(&mut self, id: StageId) {
         self.unserved.remove(&id);
         if let Some(next) = self.first_unserved(id.scope) {
@@ -148,20 +177,22 @@ impl Permits {
             .filter(|first| first.scope == scope)
     }
 
-    /// Changes a stage, and brings its entry in the queue up to date.
+    /// Changes a stage, and brings its entry in its device's queue up to date.
     fn change(&mut self, id: StageId, change: impl FnOnce(&mut Stage)) {
         let due = !self.unserved.contains(&id) || self.first_unserved(id.scope) == Some(id);
         let stage = self.stages.get_mut(&id).expect("a stage lasts until its last task leaves");
-        if let Some(arrival) = stage.queued.take() {
-            self.queue.remove(&arrival);
-        }
         change(stage);
+        let Some(device) = stage.device else { return };
+        let queue = &mut self.devices[device.0].queue;
+        if let Some(position) = stage.queued.take() {
+            queue.remove(&position);
+        }
         if due
             && !stage.busy
-            && let Some((&arrival, &task)) = stage.ready.first_key_value()
+            && let Some((&position, &task)) = stage.ready.first_key_value()
         {
-            stage.queued = Some(arrival);
-            self.queue.insert(arrival, task);
+            stage.queued = Some(position);
+            queue.insert(position, task);
         }
     }
 }

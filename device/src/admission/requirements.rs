@@ -1,4 +1,19 @@
-//! What a task wants of the device, and the names by which admission knows it.
+//! What a task wants of a device, and the names by which admission knows it.
+
+/// A device's place among those of the admission.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct DeviceId(pub usize);
+
+/// What may be used of one device.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// How much of its memory.
+    pub capacity_bytes: u64,
+    /// By how many tasks at a time.
+    pub permits: usize,
+    /// Devices of one family can copy from each other.
+    pub family: Option<&'static str>,
+}
 
 /// Names a datum for as long as it has a copy, or an expected task uses it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -37,7 +52,7 @@ pub struct DataRequirement {
     pub writes: bool,
 }
 
-/// All that a task wants of the device.
+/// All that a task wants of a device.
 #[derive(Clone, Debug, Default)]
 pub struct Requirements {
     /// The task's data, each once.
@@ -46,6 +61,8 @@ pub struct Requirements {
     pub scratch_bytes: u64,
     /// The task's stage, if it is in one.
     pub stage: Option<StageId>,
+    /// Of the tasks that wait for one device, those with the highest priority go first.
+    pub priority: i64,
 }
 
 impl Requirements {

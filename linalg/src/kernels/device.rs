@@ -1,21 +1,38 @@
-//! Products of tiles on an OpenCL device: CLBlast's where that can do them, and otherwise our own.
+//! Products of tiles on a device. On CUDA they are cuBLAS's. On OpenCL they are CLBlast's where that can do
+//! them, and otherwise our own.
 
 use neardag::device::{self, Kernel, Queue, Slice};
 
 use super::clblast;
+use super::cuda::{Cuda, Memory, Precision};
 use super::device_product::DeviceProduct;
-use super::options::{Offload, Op};
+use super::options::{Offload, Op, Triangle};
+use super::view::Sizes;
 use crate::Scalar;
 
 /// A work group of our own kernel: a run down a column, for neighbouring items to read neighbouring values.
 const GROUP: &[usize] = &[32, 2];
 
-/// How products go to the device.
+/// Whose kernels run on the device.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum DeviceLibrary {
+    /// Our own products, in OpenCL.
+    OpenCl,
+    /// CLBlast's real products, each of which is given so much scratch.
+    ClBlast { scratch_bytes: u64 },
+    /// The products, solves and panels of cuBLAS and cuSOLVER.
+    Cuda,
+}
+
+/// How work goes to the devices.
 #[derive(Clone, Copy)]
 pub(crate) struct OnDevice {
     pub(crate) offload: Offload,
-    /// The scratch that each of CLBlast's products is given, or `None` if CLBlast is not used.
-    pub(crate) clblast_scratch_bytes: Option<u64>,
+    pub(crate) library: DeviceLibrary,
+    /// How many devices there are.
+    pub(crate) count: u32,
+    /// What may be used of the smallest.
+    pub(crate) capacity_bytes: u64,
 }
 
 /// How our own kernel walks through an operand.
@@ -53,8 +70,22 @@ fn source<T: Scalar>() -> &'static str {
 impl OnDevice {
     /// The scratch that a product's task must declare.
     pub(crate) fn scratch_bytes<T>(self, product: &DeviceProduct<T>) -> u64 {
-        // CLBlast is not given triangles, and our own kernel needs no scratch.
-        if product.lower { 0 } else { self.clblast_scratch_bytes.unwrap_or(0) }
+        match self.library {
+            // CLBlast is not given triangles, and no other product needs scratch.
+            DeviceLibrary::ClBlast { scratch_bytes } if product.written.is_none() => scratch_bytes,
+            _ => 0,
+        }
+    }
+
+    /// Whether the device has a kernel for a product with these `ops`, of which this part is `written`.
+    pub(crate) fn can_multiply(self, ops: [Op; 2], written: Option<Triangle>) -> bool {
+        match written {
+            None => true,
+            Some(_) if self.library == DeviceLibrary::Cuda => {
+                matches!(ops, [Op::Plain, Op::Adjoint] | [Op::Adjoint, Op::Plain])
+            }
+            Some(triangle) => triangle == Triangle::Lower,
+        }
     }
 
     /// Launches a product on the slices `a`, `b` and `c`. The task must write the last slice, which
@@ -65,13 +96,29 @@ impl OnDevice {
         product: &DeviceProduct<T>,
         [a, b, c]: [Slice<'_, T>; 3],
     ) -> Result<(), device::Error> {
-        let DeviceProduct { rows, cols, terms, alpha, ops, strides, lower } = *product;
+        let DeviceProduct { rows, cols, terms, alpha, ops, strides, written } = *product;
         let stored = [ops[0].apply((rows, terms)), ops[1].apply((terms, cols)), (rows, cols)];
+        if self.library == DeviceLibrary::Cuda {
+            let matrix = |at: usize| {
+                let (rows, cols) = stored[at];
+                Memory::of([a, b, c][at])
+                    .matrix(Sizes { rows, cols, stride: strides[at] }, size_of::<T>())
+            };
+            let cuda = Cuda::new(queue, Precision::of::<T>())?;
+            return cuda.multiply(
+                alpha.to_complex(),
+                (ops[0], matrix(0)),
+                (ops[1], matrix(1)),
+                matrix(2),
+                written,
+            );
+        }
+        let lower = written.is_some();
         for ((slice, stride), (rows, cols)) in [a, b, c].into_iter().zip(strides).zip(stored) {
             assert!(cols == 0 || (cols - 1) * stride + rows <= slice.len(), "a tile is too short");
         }
         if let Some(library) = clblast::library()
-            && self.clblast_scratch_bytes.is_some()
+            && matches!(self.library, DeviceLibrary::ClBlast { .. })
             && !lower
             && queue.interface() == "opencl"
         {

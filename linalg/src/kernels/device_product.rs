@@ -1,7 +1,7 @@
 //! Describes one product of tiles for a device.
 #![forbid(unsafe_code)]
 
-use super::options::Op;
+use super::options::{Op, Triangle};
 
 /// `c += alpha op(a) op(b)`, where `c` is `rows` by `cols`.
 #[derive(Clone, Copy)]
@@ -14,6 +14,6 @@ pub(crate) struct DeviceProduct<T> {
     pub(crate) ops: [Op; 2],
     /// The distance from one column to the next, in `a`, `b` and `c` as they are stored.
     pub(crate) strides: [usize; 3],
-    /// Whether to leave alone what is above the diagonal.
-    pub(crate) lower: bool,
+    /// The triangle of `c` that is changed, unless all of it is.
+    pub(crate) written: Option<Triangle>,
 }

@@ -1,12 +1,13 @@
 //! The single-threaded routines that tasks run on tiles.
 //!
 //! A [`Kernels`] is the set that a routine has chosen. It has a library, `faer` or a `blas`, and may
-//! have our own `packed` products, or a `device` that takes the products. The kernels of `triangles`,
+//! have our own `packed` products, or a `device` that takes the products and, with `cuda`, the rest. The kernels of `triangles`,
 //! `lu_panel`, `qr_panel` and `reflections` are built on whichever of those it has.
 
 mod blas;
 mod clblast;
 mod columns;
+pub(crate) mod cuda;
 mod device;
 mod device_product;
 mod engine;

@@ -52,14 +52,14 @@ impl FromStr for Backend {
     }
 }
 
-/// Which products go to the device; see [`Kernels::on_device`](crate::Kernels::on_device).
+/// Which of the tasks that a device can run go there; see [`Kernels::on_device`](crate::Kernels::on_device).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Offload {
-    /// All products, so results repeat.
+    /// All that fit, so results repeat.
     #[default]
     All,
-    /// The products that should end sooner on the device than on a worker, by measured times.
+    /// Those that should end sooner on the device than on a worker, by measured times.
     Measured,
 }
 

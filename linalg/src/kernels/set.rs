@@ -4,7 +4,7 @@
 use std::fmt;
 
 use super::blas::Blas;
-use super::device::OnDevice;
+use super::device::{DeviceLibrary, OnDevice};
 use super::faer::Faer;
 use super::openblas;
 use super::options::{Backend, Equation, Op, Side, Triangle};
@@ -23,7 +23,7 @@ pub struct Kernels<T: Scalar> {
     pub(super) library: &'static dyn Routines<T>,
     /// Our own products and solves, which go before the library's where they pay.
     pub(super) packing: Option<&'static dyn Packing<T>>,
-    /// How products go to the device, if they do.
+    /// How work goes to the devices, if it does.
     pub(crate) device: Option<OnDevice>,
 }
 
@@ -65,6 +65,11 @@ impl<T: Scalar> Kernels<T> {
     /// Whether the kernels are those of a library that has been loaded.
     pub(crate) fn uses_a_blas(self) -> bool {
         self.packing.is_none() && self.name != Backend::Faer.name()
+    }
+
+    /// The devices, if they take more than products.
+    pub(crate) fn cuda(self) -> Option<OnDevice> {
+        self.device.filter(|device| device.library == DeviceLibrary::Cuda)
     }
 
     pub(crate) fn packing(self) -> Option<&'static dyn Packing<T>> {

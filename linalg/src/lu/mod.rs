@@ -1,18 +1,18 @@
 //! The LU factorisation, and solving with it. docs/linear-algebra.md describes a step.
 #![forbid(unsafe_code)]
 
+mod panel;
 mod pivots;
 mod swap;
 mod tournament;
 
 pub use self::pivots::{LentPivots, Pivots};
-use neardag::AnyData;
 
+pub(crate) use self::panel::ZeroPivot;
+use self::panel::factor_panel;
 use self::swap::swap_rows;
 pub(crate) use self::swap::undo_swaps;
-use crate::kernels::{Equation, RowSwaps, stacked};
-use crate::payload::RowPayload;
-use crate::task::TaskSpec;
+use crate::kernels::Equation;
 use crate::tiles::Operands;
 use crate::triangular::solve_line;
 use crate::update::{LookAhead, Update, critical_priority, trailing_priority};
@@ -46,14 +46,6 @@ pub fn lu<'s, T: Scalar>(
     factor(kernels, pivoting, ZeroPivot::Fails, a, pivots)
 }
 
-/// What partial pivoting does about a column that has no pivot.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum ZeroPivot {
-    Fails,
-    /// It goes on, as LAPACK does, and leaves a zero on the diagonal of `U`.
-    Stays,
-}
-
 /// Does the work of [`lu`].
 pub(crate) fn factor<'s, T: Scalar>(
     kernels: Kernels<T>,
@@ -73,67 +65,31 @@ pub(crate) fn factor<'s, T: Scalar>(
     for k in 0..steps {
         let urgency =
             |j| if j <= k + 1 { critical_priority(steps, k) } else { trailing_priority(steps, k) };
-        let chosen = match pivoting {
-            Pivoting::Partial => {
-                factor_panel(kernels, zero_pivot, a, k, proposals.get(k, a.owner((k, k))))
-            }
-            Pivoting::Tournament => tournament::choose(kernels, a, k, proposals),
-        };
-        pivots.publish(k, chosen, urgency(k));
-        if pivoting == Pivoting::Tournament {
-            swap_rows(a, k..k + 1, (pivots, k..k + 1), swapped, urgency);
+        if pivoting == Pivoting::Partial {
+            factor_panel(kernels, zero_pivot, (a, k), pivots, proposals);
+        } else {
+            pivots.publish(k, tournament::choose(kernels, a, k, proposals), urgency(k));
+            swap_rows(kernels, a, k..k + 1, (pivots, k..k + 1), swapped, urgency);
             tournament::factor_diagonal(kernels, a, k);
             solve_line(kernels, Equation::WITH_U, (a, k), a, k + 1..rows, |_| urgency(k));
         }
         if throttle.wait().is_break() {
             return Ok(());
         }
-        swap_rows(a, k + 1..cols, (pivots, k..k + 1), swapped, urgency);
+        swap_rows(kernels, a, k + 1..cols, (pivots, k..k + 1), swapped, urgency);
         solve_line(kernels, Equation::WITH_L, (a, k), a, k + 1..cols, urgency);
         let alpha = T::from_f64(-1.0);
         let operand = (Op::Plain, a);
-        let look_ahead = Some(LookAhead { steps, next_col: k + 1 });
+        let look_ahead = Some(LookAhead::after(k, steps));
         Update { k, look_ahead, ..Update::new(kernels, alpha, operand, operand, a) }
             .submit(k + 1..rows, k + 1..cols);
     }
     // The swaps to the left of each panel come last. Nothing waits for them, and each column then
     // takes all its swaps while it is in a cache.
     for j in a.own_cols(0..steps) {
-        swap_rows(a, j..j + 1, (pivots, j + 1..steps), swapped, |_| 0);
+        swap_rows(kernels, a, j..j + 1, (pivots, j + 1..steps), swapped, |_| 0);
     }
     Ok(())
-}
-
-/// Factors a column of tiles on the rank of its first tile, and leaves its swaps in `chosen`.
-fn factor_panel<'s, T: Scalar>(
-    kernels: Kernels<T>,
-    zero_pivot: ZeroPivot,
-    a: &Tiles<'s, T>,
-    k: usize,
-    chosen: AnyData<'s, RowPayload<T>>,
-) -> AnyData<'s, RowPayload<T>> {
-    let layout = a.layout;
-    let rows = (k..a.tile_rows()).collect::<Vec<_>>();
-    if rows.iter().any(|&i| a.owns((i, k))) {
-        let spec = a.spec("getrf", critical_priority(layout.steps(), k), (k, k));
-        a.site.try_submit_on_tiles(
-            TaskSpec { writes: a.column(&rows, k), payloads: vec![chosen], ..spec },
-            move |mut views| {
-                let tiles =
-                    rows.iter().zip(views.writes).map(|(&i, tile)| layout.view_mut((i, k), tile));
-                let first = k * layout.tile;
-                let lu = stacked(&mut tiles.collect::<Vec<_>>(), |panel| {
-                    kernels.lu(panel, RowSwaps::PartialPivoting)
-                });
-                views.payloads[0].rows = lu.swaps.into_iter().map(|row| first + row).collect();
-                match lu.zero_pivot.filter(|_| zero_pivot == ZeroPivot::Fails) {
-                    Some(col) => Err(Error::Singular { col: first + col }),
-                    None => Ok(()),
-                }
-            },
-        );
-    }
-    chosen
 }
 
 /// Submits the solution of `A X = B`, where `a` and `pivots` come from [`lu`]. `X` replaces `b`.
@@ -166,6 +122,7 @@ pub(crate) fn lu_solve_as<'s, T: Scalar>(
     };
     if op == Op::Plain {
         swap_rows(
+            kernels,
             b,
             0..b.tile_cols(),
             (pivots, 0..a.tile_rows()),

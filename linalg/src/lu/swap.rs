@@ -8,17 +8,20 @@ use std::cell::Cell;
 use std::ops::Range;
 
 use super::pivots::LentPivots;
-use crate::kernels::prefetch;
+use crate::cuda_task::CudaPart;
+use crate::kernels::cuda::MOST_SWAPPED_TILES;
 use crate::kernels::view::{Sizes, ViewMut};
+use crate::kernels::{NARROW, OnDevice, prefetch};
 use crate::layout::{At, Layout};
 use crate::payload::RowPayload;
 use crate::site::RowPayloads;
 use crate::task::{TaskSpec, TileViews};
-use crate::{Op, Scalar, Side, Tiles};
+use crate::{Kernels, Op, Scalar, Side, Tiles};
 
 /// Applies the swaps of some steps to some columns of tiles. The ranks that own those columns must
 /// call it.
 pub(super) fn swap_rows<'s, T: Scalar>(
+    kernels: Kernels<T>,
     a: &Tiles<'s, T>,
     cols: Range<usize>,
     (pivots, steps): (&LentPivots<'s>, Range<usize>),
@@ -61,8 +64,14 @@ pub(super) fn swap_rows<'s, T: Scalar>(
                 ..spec("swap rows", k)
             };
             let swap = if at_once > 1 { permute } else { swap };
-            a.site.submit_on_tiles(spec, move |views| {
-                swap(Column { layout, period, first: k, j }, views)
+            let column = Column { layout, period, first: k, j };
+            let suits_device =
+                period == 1 && a.cols() >= NARROW && spec.writes.len() <= MOST_SWAPPED_TILES;
+            let on_cuda =
+                kernels.cuda().filter(|_| suits_device).map(|device| column.swap_on(device));
+            a.site.submit_or_offload(spec, on_cuda, move |views| {
+                swap(column, views);
+                Ok(())
             });
         }
         if let Some(first) = own {
@@ -119,6 +128,15 @@ impl Column {
 
     fn tiles_mut<T>(self, data: Vec<&mut [T]>) -> Vec<ViewMut<'_, T>> {
         self.places().zip(data).map(|(at, datum)| self.layout.view_mut(at, datum)).collect()
+    }
+
+    /// The device's way to make the swaps of a task's steps, if these tiles are all of their column.
+    fn swap_on<'s>(self, device: OnDevice) -> CudaPart<'s> {
+        CudaPart::new(device, 0, move |views| {
+            let rows = Vec::from_iter(self.first..self.layout.tile_rows);
+            let tiles = views.column(self.layout, &rows, self.j, &views.writes);
+            Ok(views.cuda.swap_rows(&tiles, self.first * self.layout.tile, &views.pivots)?)
+        })
     }
 
     /// Visits each value of those `rows` that these tiles have, column by column.

@@ -2,6 +2,9 @@
 //!
 //! The figures are floating-point numbers, since a file may declare any size.
 
+use neardag::Runtime;
+use neardag::device::DeviceStats;
+
 use super::description::System;
 use super::method::Method;
 use super::scaling::ROWS_AT_ONCE;
@@ -38,6 +41,31 @@ pub fn tile_for(rows: usize, cols: usize, sides: usize, workers: usize) -> usize
     let thickness = short.max(sides).min(long).max(1);
     let lengthened = SMALLEST_TILE * (SMALLEST_TILE / thickness).max(1);
     automatic_tile(short, workers).max(lengthened).min(long.max(sides))
+}
+
+/// As [`tile_for`], for the devices of one of so many `ranks`, and scalars of `scalar_bytes`.
+///
+/// cuBLAS nears its peak on tiles of 2048, but each device needs a dozen tiles a side to stay busy. That rule
+/// has not been tuned on a GPU. A device is also to have room for the three tiles of each task that it runs at a time.
+pub fn tile_for_devices(
+    rt: &Runtime,
+    ranks: usize,
+    [rows, cols, sides]: [usize; 3],
+    scalar_bytes: usize,
+) -> usize {
+    // Below this, a task takes far longer to start on a device than to run.
+    const SMALLEST: usize = 16;
+    let devices = rt.stats().devices;
+    let mut tile = tile_for(rows, cols, sides, rt.workers() * ranks);
+    if devices.iter().any(|device| device.interface == "cuda") {
+        let aim = rows.min(cols) as f64 / (12.0 * ((devices.len() * ranks) as f64).sqrt());
+        let large = 256 * (aim / 256.0).round().clamp(2.0, 8.0) as usize;
+        tile = tile.max(large).min(rows.max(cols).max(sides));
+    }
+    let fitting = |device: &DeviceStats| {
+        (device.capacity_bytes as usize / (3 * device.permits * scalar_bytes)).isqrt().max(SMALLEST)
+    };
+    devices.iter().map(fitting).fold(tile, usize::min)
 }
 
 /// Works out the memory that tiles take on one rank.
@@ -116,7 +144,19 @@ pub fn peak_bytes(system: &System<'_>, home: Home<'_>, scalar_bytes: usize, gath
     let unknowns = system.cols as f64;
     let is_gatherer = gathered && footprint.rank == 0 && ranks > 1.0;
     let copy = if is_gatherer { footprint.whole_bytes(unknowns, sides) } else { 0.0 };
-    let data = matrix + solution + system.workspace_bytes(footprint, workers) + vectors + copy;
+    let workspace = system.workspace_bytes(footprint, workers);
+    let mut data = matrix + solution + workspace + vectors + copy;
+    if let Some(disk) = home
+        .rt
+        .stats()
+        .disk
+        .filter(|_| footprint.tile.powi(2) * footprint.scalar_bytes >= PAGE_BYTES)
+    {
+        // Only a panel's copy and the replicas of other ranks' tiles must be in memory, beside the budget.
+        let panels = 4.0 * footprint.whole_bytes(long, short.min(footprint.tile));
+        let records = long * short / footprint.tile.powi(2) / ranks * TILE_RECORD_BYTES;
+        data = data.min(disk.budget_bytes as f64 + workspace.min(panels) + records + vectors);
+    }
     // A small system neither fills the runtime's caches nor keeps many workers busy.
     data + (FIXED_BYTES + workers * WORKER_BYTES).min(LEAST_BYTES + 4.0 * data)
 }

@@ -72,7 +72,7 @@ pub(super) trait Problem {
     /// `scaling`. Returns the further power of two that each right-hand side has been given.
     fn prepare(&mut self, method: Method, scaling: &Scaling) -> Result<Exponents, Error>;
 
-    /// Factors the matrix in index, by the method that was prepared.
+    /// Factors the matrix in place, by the method that was prepared.
     fn factor(&mut self) -> Result<(), Error>;
 
     /// Replaces the right-hand sides by the solution, with the factors.
@@ -118,7 +118,7 @@ pub(super) struct Matrices<'a, T: Scalar> {
     a: TiledMatrix<T>,
     factors: Factors<T>,
     /// The right-hand sides of a wide system, which are small beside its solution. Any other system's
-    /// are solved in index, and read again for the residual.
+    /// are solved in place, and read again for the residual.
     kept_sides: Option<TiledMatrix<T>>,
     pub(super) x: TiledMatrix<T>,
 }

@@ -8,12 +8,14 @@ use neardag_topology::{Crew, cpu_list};
 use super::builder::settings::Settings;
 use super::threads::Starter;
 use crate::engines::device::manager::DeviceManager;
+use crate::engines::disk::DiskEngine;
 use crate::engines::ranks::options::Options;
 use crate::engines::ranks::world::World;
 use crate::graph::life::SpareGraphs;
 use crate::graph::services::Services;
 use crate::kernel::machine::Machine;
 use crate::kernel::observer::Observer;
+use crate::memory::spill::paging::Spill;
 use crate::observers::placement::PlacementLearning;
 use crate::observers::sanitizer::Sanitizer;
 use crate::observers::trace::file::TraceFile;
@@ -58,6 +60,9 @@ impl Instance {
         }
         if zones.are_several() {
             observers.push(Arc::new(PlacementLearning(Arc::clone(&zones))));
+        }
+        if let Some(spill) = &zones.spill {
+            observers.push(Arc::new(DiskEngine::new(Arc::clone(spill))));
         }
         if sanitizer::is_present() {
             observers.push(Arc::new(Sanitizer));
@@ -105,6 +110,17 @@ impl Instance {
                 starter.engine_thread(format!("neardag-dev-{index}"), serve)?;
             }
         }
+        if let Some(spill) = &services.team.zones.spill {
+            for (name, serve) in
+                [("read", Spill::serve_as_reader as fn(&Spill)), ("write", Spill::serve_as_writer)]
+            {
+                let spill = Arc::clone(spill);
+                starter.engine_thread(format!("neardag-{name}"), move |started| {
+                    started(Ok(()));
+                    serve(&spill);
+                })?;
+            }
+        }
         if let Some(cause) = starter.wait()? {
             runtime.warnings.push(format!("workers are not pinned: {cause}"));
         }
@@ -145,12 +161,11 @@ impl Instance {
             self.joined().map_or((0, 1), |world| (world.rank as usize, world.size as usize));
         let mut crew = empty_trace(&self.services.team.machine.crew);
         if let Some(device) = &self.device {
-            let nearest =
-                crew.workers.iter().find(|site| site.zone == device.nearest_zone().0).copied();
-            crew.workers.extend(vec![
-                WorkerSite { device: true, ..nearest.unwrap_or_default() };
-                device.threads()
-            ]);
+            for thread in 0..device.threads() {
+                let zone = device.nearest_zone(thread).0;
+                let nearest = crew.workers.iter().find(|site| site.zone == zone).copied();
+                crew.workers.push(WorkerSite { device: true, ..nearest.unwrap_or_default() });
+            }
         }
         let machine = &self.services.team.machine;
         for spare in 0..machine.spare_workers {
@@ -216,6 +231,9 @@ impl Drop for Instance {
         self.services.caller_slot.shut();
         if let Some(device) = &self.device {
             device.shut();
+        }
+        if let Some(spill) = &self.services.team.zones.spill {
+            spill.shut();
         }
         for thread in &self.threads {
             thread.thread().unpark();

@@ -97,6 +97,12 @@ impl<'s> Scope<'s, '_> {
         }
     }
 
+    /// How much of the runtime's buffers and scratch stays in memory, if it has a
+    /// [spill folder](crate::Builder::spill_folder). A routine can choose an order of work that suits that.
+    pub fn spill_budget(&self) -> Option<u64> {
+        Some(self.graph.submitter.services.team.zones.spill.as_ref()?.budget_bytes)
+    }
+
     /// How much of the budget is in use.
     pub fn memory(&self) -> MemoryUse {
         self.graph.submitter.scope().budget.report()

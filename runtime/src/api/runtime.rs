@@ -12,6 +12,7 @@ use super::builder::Builder;
 use super::instance::Instance;
 use super::scope::Scope;
 use super::stats::Stats;
+use crate::engines::device::stats::DeviceStats;
 use crate::graph::life;
 use crate::memory::buffer::Buffer;
 use crate::observers::trace::Trace;
@@ -202,10 +203,10 @@ impl Runtime {
     /// [placement](Builder::placement) chooses. Buffers under 4 KiB are not placed.
     ///
     /// # Errors
-    /// If the system refuses the memory, or in a forked child.
+    /// If the system refuses the memory, the spill folder is full, or in a forked child.
     pub fn buffer<T: Plain>(&self, len: usize) -> Result<Buffer<T>, Error> {
         self.instance.check_process()?;
-        Buffer::zeroed(&self.instance.services.team.zones, len, None, None)
+        Buffer::for_data(&self.instance.services.team.zones, len, None, None)
     }
 
     /// As [`buffer`](Self::buffer), with a placement of its own.
@@ -229,7 +230,9 @@ impl Runtime {
         self.instance.check_process()?;
         match self.instance.services.team.zones.dealer.objection(placement) {
             Some(objection) => Err(Error::new(ErrorKind::Config, objection)),
-            None => Buffer::zeroed(&self.instance.services.team.zones, len, Some(placement), None),
+            None => {
+                Buffer::for_data(&self.instance.services.team.zones, len, Some(placement), None)
+            }
         }
     }
 
@@ -272,7 +275,10 @@ impl Runtime {
             world.add_activations(&mut stats.activations_per_zone);
         }
         if self.instance.check_process().is_ok() {
-            stats.device = self.instance.device.as_ref().map(|device| device.stats());
+            stats.devices = self.instance.device.as_ref().map_or_else(Vec::new, |own| own.stats());
+            stats.disk =
+                self.instance.services.team.zones.spill.as_ref().map(|spill| spill.stats());
+            stats.device = DeviceStats::total(&stats.devices);
         }
         stats
     }

@@ -9,6 +9,7 @@ use neardag_topology::Level;
 use crate::engines::device::stats::DeviceStats;
 use crate::engines::ranks::lending::LendingStats;
 use crate::kernel::counters::Counters;
+use crate::memory::spill::stats::DiskStats;
 use crate::workers::team::Team;
 
 /// What a runtime has done since it started; see [`Runtime::stats`](crate::Runtime::stats).
@@ -53,8 +54,12 @@ pub struct Stats {
     pub peers: Vec<PeerStats>,
     /// What this rank has lent and borrowed, if it shares cores with others on its host.
     pub lending: Option<LendingStats>,
-    /// The device, if there is one.
+    /// All the devices together, under the name of the first, if there are any.
     pub device: Option<DeviceStats>,
+    /// Each device.
+    pub devices: Vec<DeviceStats>,
+    /// The spill folder, if there is one.
+    pub disk: Option<DiskStats>,
 }
 
 /// What a runtime's knowledge of where data lie rests on.
@@ -108,6 +113,8 @@ impl Stats {
             peers: Vec::new(),
             lending: None,
             device: None,
+            devices: Vec::new(),
+            disk: None,
         }
     }
 
@@ -117,6 +124,7 @@ impl Stats {
         let tasks = self.tasks_per_worker.iter().zip(&earlier.tasks_per_worker);
         let steals = self.steals.iter().zip(&earlier.steals);
         let activations = self.activations_per_zone.iter().zip(&earlier.activations_per_zone);
+        let devices = self.devices.iter().zip(&earlier.devices);
         let then = |rank| earlier.peers.iter().find(|peer| peer.rank == rank);
         Self {
             tasks: self.tasks.saturating_sub(earlier.tasks),
@@ -145,6 +153,8 @@ impl Stats {
                 .as_ref()
                 .zip(earlier.device.as_ref())
                 .map(|(now, then)| now.since(then)),
+            disk: self.disk.map(|now| now.since(earlier.disk.unwrap_or_default())),
+            devices: devices.map(|(now, then)| now.since(then)).collect(),
             ..self.clone()
         }
     }

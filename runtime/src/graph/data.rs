@@ -32,14 +32,14 @@ pub(crate) unsafe fn lend<T: ?Sized>(graph: &Graph, value: *mut T, extent: Exten
     let slot = graph.new_slot(bytes as u64);
     // SAFETY: D2, as no task names the slot; D3 is the caller's promise.
     unsafe { slot.point_to(AnyPointer::new(value)) };
-    if graph.submitter.services.team.zones.are_several() {
+    if graph.submitter.services.team.zones.tracks_addresses() {
         locate(graph, slot, address);
     }
     graph.recordings.note_made(slot, Renewal::Needless);
     slot
 }
 
-/// Finds out where a new datum lies, on a machine with several zones.
+/// Finds out where a new datum lies.
 fn locate(graph: &Graph, slot: SlotPtr, address: usize) {
     let span = address..address + slot.bytes() as usize;
     locality::enter(&graph.submitter.services.team.zones, &slot, span, true);
@@ -97,7 +97,7 @@ pub(crate) unsafe fn adopt<P: Send, T: ?Sized>(
         slot.point_to(pointer);
         *slot.contents() = Some(contents::erase(Adopted::new(holder, pointer)));
     }
-    if graph.submitter.services.team.zones.are_several() {
+    if graph.submitter.services.team.zones.tracks_addresses() {
         locate(graph, slot, extent.address);
     }
     graph.recordings.note_made(slot, Renewal::Impossible);

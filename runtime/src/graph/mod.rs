@@ -11,6 +11,7 @@ pub(crate) mod block;
 mod copies;
 pub(crate) mod data;
 pub(crate) mod deferred;
+pub(crate) mod direct_space;
 pub(crate) mod draft;
 pub(crate) mod expansion;
 pub(crate) mod family;

@@ -86,7 +86,7 @@ pub(crate) unsafe fn split(
 
     // Data that exist already have their parts located now, so that placement can learn.
     let services = graph.submitter.services;
-    let can_locate = move || services.team.zones.are_several() && whole.extent().start != 0;
+    let can_locate = move || services.team.zones.tracks_addresses() && whole.extent().start != 0;
     let is_located = can_locate();
     if is_located {
         locate_parts(&services.team.zones, whole, &placed);
@@ -182,6 +182,9 @@ fn locate_parts(zones: &Zones, whole: SlotPtr, placed: &[(SlotPtr, Region)]) {
             // The whole is the program's own memory, and was worth asking the kernel about.
             part.set_place(zones.locate_any_size(part.extent()));
         }
+    }
+    if !zones.are_several() {
+        return;
     }
     // From now on the parts move, so no one place is the whole's unless they cannot.
     let parts_stay = placed.iter().all(|(part, _)| part.place() == part.place().fixed());

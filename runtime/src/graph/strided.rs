@@ -65,7 +65,7 @@ pub(crate) unsafe fn lend(graph: &Graph, lent: Lent, guard: impl Send + 'static)
     // SAFETY: D2, as no task names the slot.
     unsafe { point_to(slot, lent, guard) };
     let zones = &graph.submitter.services.team.zones;
-    if zones.are_several() {
+    if zones.tracks_addresses() {
         note_gaps(slot, layout);
         locality::enter(
             zones,
@@ -128,7 +128,7 @@ pub(crate) unsafe fn split(graph: &Graph, whole: Use, cut: Cut) -> Vec<SlotPtr> 
     let regions = || Region::of_tiles(Layout { shape, ..known.unwrap_or(shape.packed()) }, tile);
     // SAFETY: P1; the regions tile the array.
     let parts = unsafe { split::split(graph, whole, cut, &mut regions(), point_to_tile) };
-    if graph.submitter.services.team.zones.are_several() {
+    if graph.submitter.services.team.zones.tracks_addresses() {
         for (&part, region) in parts.iter().zip(regions()) {
             note_gaps(part, region.layout);
         }

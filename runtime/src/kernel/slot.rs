@@ -91,7 +91,7 @@ pub(crate) struct Slot {
     /// Relaxed, like the votes: a stale place only makes a poorer choice.
     place: AtomicU16,
     votes: AtomicU16,
-    /// Kept only on a machine with several zones, for the data that can move.
+    /// Kept only on a machine with several zones, or with a spill folder.
     address: AtomicUsize,
     /// What the datum holds of its scope's budget.
     pub(crate) charged_bytes: AtomicU64,

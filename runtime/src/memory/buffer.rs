@@ -13,6 +13,7 @@ use neardag_schedulers::internal::Place;
 use neardag_schedulers::placement::Placement;
 use neardag_topology::ZoneId;
 
+use super::pages::Pages;
 use super::payload::Extent;
 use super::zones::{HeldPages, Zones};
 use crate::support::error::{Error, ErrorKind};
@@ -46,6 +47,8 @@ enum Backing {
     /// A block that holds the values at its first aligned address.
     Heap(NonNull<u8>, Layout),
     Zone(Arc<Zones>, HeldPages),
+    /// A block of these zones' spill file.
+    Spill(Arc<Zones>, Pages),
 }
 
 impl<T: Plain> Buffer<T> {
@@ -57,6 +60,39 @@ impl<T: Plain> Buffer<T> {
         writer: Option<ZoneId>,
     ) -> Result<Self, Error> {
         Self::allocate(Some(zones), len, own, writer).ok_or_else(|| Self::refusal(len))
+    }
+
+    /// As [`zeroed`](Self::zeroed), for the program's own data, which lie in the spill folder if there is one.
+    #[inline]
+    pub(crate) fn for_data(
+        zones: &Arc<Zones>,
+        len: usize,
+        own: Option<Placement>,
+        writer: Option<ZoneId>,
+    ) -> Result<Self, Error> {
+        let Some(spill) = &zones.spill else { return Self::zeroed(zones, len, own, writer) };
+        let bytes = Layout::array::<T>(len).map_err(|_| Self::refusal(len))?.size();
+        if (bytes as u64) < SMALLEST_LOCATED_BYTES || align_of::<T>() > platform::page_bytes() {
+            return Self::zeroed(zones, len, own, writer);
+        }
+        let block = spill.allocate(bytes)?;
+        sanitizer::acquire(Arc::as_ptr(zones).addr());
+        Ok(Self {
+            start: block.start.cast(),
+            bytes,
+            len,
+            source: Backing::Spill(Arc::clone(zones), block),
+        })
+    }
+
+    /// Says that the program is about to use the buffer outside any task. With a
+    /// [spill folder](crate::Builder::spill_folder), that brings the buffer into memory and makes other data
+    /// leave. The buffer can be used without this, but its pages then go uncounted.
+    #[inline]
+    pub fn page_in(&self) {
+        if let Backing::Spill(zones, block) = &self.source {
+            zones.page_in(|| block.range(), false);
+        }
     }
 
     /// A buffer from the process's allocator, which no runtime places.
@@ -71,7 +107,10 @@ impl<T: Plain> Buffer<T> {
 
     /// The memory that the buffer came from, unless it is too small to be placed.
     pub(crate) fn zones(&self) -> Option<&Arc<Zones>> {
-        if let Backing::Zone(zones, _) = &self.source { Some(zones) } else { None }
+        match &self.source {
+            Backing::Zone(zones, _) | Backing::Spill(zones, _) => Some(zones),
+            Backing::Nothing | Backing::Heap(..) => None,
+        }
     }
 
     fn allocate(
@@ -121,7 +160,7 @@ impl<T: Plain> Buffer<T> {
     /// The zone that the buffer lies on, by the runtime's own records.
     ///
     /// The result is `None` for a buffer that is under a page, lies on several zones, or waits for its
-    /// first writer; and for every buffer if there is only one zone.
+    /// first writer; and for every buffer if there is only one zone, or a spill folder.
     pub fn zone(&self) -> Option<ZoneId> {
         let Backing::Zone(zones, _) = &self.source else { return None };
         if !zones.are_several() {
@@ -168,6 +207,11 @@ impl<T: Plain> Drop for Buffer<T> {
                 sanitizer::release(Arc::as_ptr(zones).addr());
                 // SAFETY: B1.
                 unsafe { zones.release(lease) }
+            }
+            Backing::Spill(zones, block) => {
+                sanitizer::release(Arc::as_ptr(zones).addr());
+                // SAFETY: B1.
+                unsafe { zones.spill.as_ref().expect("the block came from there").release(*block) }
             }
             Backing::Nothing => {}
         }

@@ -44,7 +44,7 @@ impl<T: Plain> Contents for Scratch<T> {
     fn prepare(&mut self, zone: ZoneId) -> Result<AnyPointer, Error> {
         let buffer = match &mut self.buffer {
             Some(buffer) => buffer,
-            none => none.insert(Buffer::zeroed(&self.zones, self.len, None, Some(zone))?),
+            none => none.insert(Buffer::for_data(&self.zones, self.len, None, Some(zone))?),
         };
         Ok(AnyPointer::new(buffer.as_raw()))
     }

@@ -16,6 +16,9 @@ use neardag_topology::ZoneId;
 /// Enters a datum as lying in `span`, of which it has all if it is `contiguous`.
 pub(crate) fn enter(zones: &Zones, slot: &Slot, span: Range<usize>, contiguous: bool) {
     slot.set_address(span.start);
+    if !zones.are_several() {
+        return;
+    }
     let is_located = slot.bytes() >= SMALLEST_LOCATED_BYTES;
     if is_located {
         slot.set_votes(zones.take_votes(span.start));

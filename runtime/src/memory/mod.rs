@@ -11,6 +11,7 @@ mod moves;
 mod pages;
 pub(crate) mod payload;
 mod spare_mappings;
+pub(crate) mod spill;
 mod steering;
 pub(crate) mod strided;
 pub(crate) mod zones;

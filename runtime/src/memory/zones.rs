@@ -8,8 +8,8 @@
 //!     asked for start as zeros.
 
 use std::ops::Range;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicI64, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
 use crossbeam_utils::CachePadded;
 use neardag_schedulers::internal::{Dealer, Layout, Place, PlacementState};
@@ -19,6 +19,7 @@ use neardag_topology::{Crew, ZoneId};
 use super::allocation_table::{AllocationTable, BufferPlaces, commonest};
 use super::pages::{ArenaCut, PageArena, Pages};
 use super::spare_mappings::{Spare, SpareMappings, SpareRecord};
+use super::spill::paging::Spill;
 use super::steering::Steering;
 use crate::support::platform::{self, HUGE_PAGE_BYTES};
 use crate::support::sync::lock;
@@ -91,6 +92,10 @@ pub(crate) struct Zones {
     pub(super) relocations: AtomicU64,
     pub(crate) migrations: AtomicU64,
     fork_generation: u64,
+    /// Where the program's buffers and scratch lie, if not on the zones.
+    pub(crate) spill: Option<Arc<Spill>>,
+    /// Whether slots keep their data's addresses, which only placement and paging need.
+    tracks_addresses: bool,
 }
 
 impl Zones {
@@ -124,6 +129,25 @@ impl Zones {
             relocations: AtomicU64::new(0),
             migrations: AtomicU64::new(0),
             fork_generation: platform::fork_generation(),
+            spill: None,
+            tracks_addresses: topology.zones().len() > 1,
+        }
+    }
+
+    pub(crate) fn with_spill(self, spill: Arc<Spill>) -> Self {
+        Self { spill: Some(spill), tracks_addresses: true, ..self }
+    }
+
+    #[inline]
+    pub(crate) fn tracks_addresses(&self) -> bool {
+        self.tracks_addresses
+    }
+
+    /// Tells the spill folder, if there is one, that an engine is about to use a datum's bytes on the host.
+    #[inline]
+    pub(crate) fn page_in(&self, addresses: impl FnOnce() -> Range<usize>, writes: bool) {
+        if let Some(spill) = &self.spill {
+            spill.touch(addresses(), writes);
         }
     }
 

@@ -40,6 +40,8 @@ pub enum ErrorKind {
     Mismatch,
     /// There is no device, a task does not fit on it, or its driver refused memory or a transfer.
     Device,
+    /// The spill folder is full, or its disk has failed.
+    Disk,
 }
 
 /// Why a runtime could not start, or a scope or section did not complete.

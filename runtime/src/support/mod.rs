@@ -4,6 +4,7 @@ pub(crate) mod arena;
 pub(crate) mod blas;
 pub(crate) mod boxed;
 pub(crate) mod error;
+pub(crate) mod file_pages;
 pub(crate) mod float_mode;
 pub(crate) mod foreign;
 pub(crate) mod held;

@@ -1,4 +1,4 @@
-//! Every call that is particular to Linux or to a processor.
+//! The calls that are particular to Linux or to a processor, but for those in `file_pages`.
 
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::io;
@@ -86,11 +86,8 @@ pub(crate) fn page_bytes() -> usize {
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
 
-/// Maps `bytes`, a multiple of the huge page, of zeroed memory at such a multiple. Its pages are
-/// placed when they are first touched, and those of the first `huge_bytes` are huge, if the system
-/// takes advice.
-pub(crate) fn map(bytes: usize, huge_bytes: usize) -> io::Result<NonNull<u8>> {
-    let access = libc::PROT_READ | libc::PROT_WRITE;
+/// Maps `bytes`, a multiple of the huge page, of anonymous memory at such a multiple.
+fn map_aligned(bytes: usize, access: c_int) -> io::Result<NonNull<u8>> {
     let kind = libc::MAP_PRIVATE | libc::MAP_ANON;
     // SAFETY: a new anonymous mapping overlaps nothing.
     let mapped = unsafe {
@@ -102,10 +99,27 @@ pub(crate) fn map(bytes: usize, huge_bytes: usize) -> io::Result<NonNull<u8>> {
     // A huge page more has been mapped than is wanted, so that an aligned range can be cut out.
     let before = mapped.addr().wrapping_neg() % HUGE_PAGE_BYTES;
     let start = mapped.wrapping_byte_add(before);
-    // SAFETY: all these ranges are ours and unused. An empty one, or the advice, may be refused.
+    // SAFETY: both ranges are ours and unused. An empty one is refused.
     unsafe {
         libc::munmap(mapped, before);
         libc::munmap(start.wrapping_byte_add(bytes), HUGE_PAGE_BYTES - before);
+    }
+    NonNull::new(start.cast()).ok_or_else(|| io::ErrorKind::OutOfMemory.into())
+}
+
+/// Takes `bytes` of addresses, a multiple of the huge page, at such a multiple. They have no memory.
+pub(crate) fn reserve_addresses(bytes: usize) -> io::Result<NonNull<u8>> {
+    map_aligned(bytes, libc::PROT_NONE)
+}
+
+/// Maps `bytes`, a multiple of the huge page, of zeroed memory at such a multiple. Its pages are
+/// placed when they are first touched, and those of the first `huge_bytes` are huge, if the system
+/// takes advice.
+pub(crate) fn map(bytes: usize, huge_bytes: usize) -> io::Result<NonNull<u8>> {
+    let mapped = map_aligned(bytes, libc::PROT_READ | libc::PROT_WRITE)?;
+    let start = mapped.as_ptr().cast::<c_void>();
+    // SAFETY: both ranges are ours and unused. The advice may be refused.
+    unsafe {
         libc::madvise(start, huge_bytes, libc::MADV_HUGEPAGE);
         libc::madvise(
             start.wrapping_byte_add(huge_bytes),
@@ -113,7 +127,7 @@ pub(crate) fn map(bytes: usize, huge_bytes: usize) -> io::Result<NonNull<u8>> {
             libc::MADV_NOHUGEPAGE,
         );
     }
-    NonNull::new(start.cast()).ok_or_else(|| io::ErrorKind::OutOfMemory.into())
+    Ok(mapped)
 }
 
 /// Gives pages back to the system. Returns whether it took them, so that they now read as zeros.

@@ -47,13 +47,16 @@ fn allocate(task: TaskPtr, zones: &Zones, zone: ZoneId) {
             Ok(pointer) => unsafe { slot.point_to(pointer) },
             Err(cause) => return failures.fail(Error::of_task(cause.kind(), task.origin(), cause)),
         }
-        if zones.are_several()
+        if zones.tracks_addresses()
             && slot.place() == Place::UNKNOWN
             && let Some(place) = contents.first_place()
             && let Some(extent) = contents.extent()
         {
             let is_new = slot.extent().start != extent.start;
             slot.set_address(extent.start);
+            if !zones.are_several() {
+                return;
+            }
             // What can move may have done so in parts, since it was allocated.
             let is_known = is_new || place.state() == PlacementState::Fixed;
             slot.set_place(if is_known { place } else { zones.locate(extent) });

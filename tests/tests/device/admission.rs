@@ -8,12 +8,18 @@ use neardag::trace::Activity;
 use neardag::{ErrorKind, Runtime};
 use neardag_tests::Event;
 
-use crate::{NOTHING, at_rest, builder, hash_join, mix, mix_on_cpu, runtime};
+use crate::{
+    NOTHING, SETUPS, Setup, at_rest, builder, hash_join, is_cuda, mix, mix_on_cpu, runtime,
+};
 
 #[test]
 fn d1_a_task_that_is_too_large_runs_on_the_cpu_or_gives_the_bytes() {
-    let Some((rt, watch)) = runtime(1000) else { return };
-    let mut x = [0_u32; 300];
+    SETUPS.into_iter().for_each(too_large);
+}
+
+fn too_large(setup: Setup) {
+    let Some((rt, watch)) = setup.runtime(5000) else { return };
+    let mut x = rt.buffer::<u32>(1300).unwrap();
     let ones = [1_u32; 2];
     let outcome = rt.scope(|s| {
         let access = (s.lend(&mut x[..]).write(), s.lend_const(&ones[..]));
@@ -28,9 +34,12 @@ fn d1_a_task_that_is_too_large_runs_on_the_cpu_or_gives_the_bytes() {
         s.task("big").device().scratch(16).submit(access, |_, _| NOTHING);
     });
     let error = outcome.unwrap_err();
-    assert_eq!((error.kind(), error.task_name(), x), (ErrorKind::Device, Some("big"), [2; 300]));
+    assert_eq!(
+        (error.kind(), error.task_name(), &x[..]),
+        (ErrorKind::Device, Some("big"), &[2; 1300][..])
+    );
     assert!(
-        error.to_string().ends_with("needs 1224 bytes on the device, where 1000 are available"),
+        error.to_string().ends_with("needs 5224 bytes on the device, where 5000 are available"),
         "{error}"
     );
     assert_eq!(at_rest(&rt, watch).cpu_tasks, 1);
@@ -55,7 +64,7 @@ fn with_no_device_the_cpu_body_runs_and_a_task_without_one_says_so() {
             && x == [5]
             && rt.stats().device.is_none()
     );
-    let refusal = Runtime::builder().device("cuda").build().unwrap_err();
+    let refusal = Runtime::builder().device("hip").build().unwrap_err();
     assert!(
         refusal.kind() == ErrorKind::Config && refusal.to_string().contains("choose from: opencl")
     );
@@ -63,40 +72,58 @@ fn with_no_device_the_cpu_body_runs_and_a_task_without_one_says_so() {
 
 #[test]
 fn d3_tasks_run_together_unless_their_peaks_would_not_fit() {
-    let Some((rt, watch)) = runtime(1000) else { return };
-    let together = Event::default();
-    let inside = AtomicUsize::new(0);
-    let meet = |_: &Queue<'_>, ()| {
-        together.meet(4);
-        Ok::<_, Error>(())
-    };
-    rt.scope(|s| (0..4).for_each(|_| s.task("small").device().scratch(250).submit((), meet)))
+    for setup in SETUPS {
+        let Some((rt, watch)) = setup.runtime(1000) else { return };
+        let together = Event::default();
+        let meet = |_: &Queue<'_>, ()| {
+            together.meet(4 * setup.devices);
+            Ok::<_, Error>(())
+        };
+        rt.scope(|s| {
+            (0..4 * setup.devices)
+                .for_each(|_| s.task("small").device().scratch(250).submit((), meet))
+        })
         .unwrap();
-    let alone = |queue: &Queue<'_>, ()| {
-        assert_eq!((inside.fetch_add(1, Relaxed), queue.scratch().unwrap().len()), (0, 501));
-        std::thread::yield_now();
-        inside.fetch_sub(1, Relaxed);
-        Ok::<_, Error>(())
-    };
-    rt.scope(|s| (0..200).for_each(|_| s.task("large").device().scratch(501).submit((), alone)))
+        // By device, how many tasks are running.
+        let inside = &[const { AtomicUsize::new(0) }; 4];
+        rt.scope(|s| {
+            for device in (0..setup.devices).cycle().take(200) {
+                s.task("large").device().on_device(device).scratch(501).submit(
+                    (),
+                    move |queue, ()| {
+                        assert_eq!(
+                            (inside[device].fetch_add(1, Relaxed), queue.scratch().unwrap().len()),
+                            (0, 501)
+                        );
+                        std::thread::yield_now();
+                        inside[device].fetch_sub(1, Relaxed);
+                        NOTHING
+                    },
+                );
+            }
+        })
         .unwrap();
-    assert_eq!(at_rest(&rt, watch).tasks, 204);
+        assert_eq!(at_rest(&rt, watch).tasks as usize, 200 + 4 * setup.devices);
+    }
 }
 
 #[test]
 fn the_join_fits_a_quarter_of_its_data_with_any_permits() {
-    let Some((rt, watch)) = runtime(hash_join::bytes(16) / 4) else { return };
-    for per_stage in [None, Some(1), Some(16)] {
-        assert_eq!(hash_join::join(&rt, 16, per_stage).unwrap(), hash_join::plain(16));
+    let answer = hash_join::plain(16);
+    for setup in SETUPS {
+        let Some((rt, watch)) = setup.runtime(hash_join::bytes(16) / 4) else { return };
+        for per_stage in [None, Some(1), Some(16)] {
+            assert_eq!(hash_join::join(&rt, 16, per_stage).unwrap(), answer);
+        }
+        assert_eq!(at_rest(&rt, watch).tasks, 3 * 32);
     }
-    assert_eq!(at_rest(&rt, watch).tasks, 3 * 32);
 }
 
 #[test]
 fn d4_the_table_is_uploaded_once_unless_other_work_makes_it_spill() {
     let capacity = hash_join::bytes(4);
-    for crowded in [false, true] {
-        let Some((rt, watch)) = runtime(capacity) else { return };
+    for (setup, crowded) in SETUPS.into_iter().flat_map(|setup| [(setup, false), (setup, true)]) {
+        let Some((rt, watch)) = setup.runtime(capacity) else { return };
         let mut total = 0;
         let outcome = rt.scope(|s| {
             let table = hash_join::build(s);
@@ -105,7 +132,10 @@ fn d4_the_table_is_uploaded_once_unless_other_work_makes_it_spill() {
                 hash_join::probe(s, table, batch, total);
                 if crowded && s.inspect(total, |_| ()).is_ok() {
                     s.section(0, || {
-                        s.task("other work").device().scratch(capacity).submit((), |_, _| NOTHING)
+                        for device in 0..setup.devices {
+                            let task = s.task("other work").device().on_device(device);
+                            task.scratch(capacity).submit((), |_, _| NOTHING);
+                        }
                     })
                     .wait()
                     .unwrap();
@@ -114,11 +144,18 @@ fn d4_the_table_is_uploaded_once_unless_other_work_makes_it_spill() {
         });
         let stats = outcome.map(|()| at_rest(&rt, watch)).unwrap();
         assert_eq!(total, hash_join::plain(4));
-        // Each batch uploads its keys, and downloads its matches.
-        assert_eq!(
-            [stats.uploads, stats.spills, stats.downloads],
-            if crowded { [4 + 4, 4, 4] } else { [4 + 1, 0, 4] }
-        );
+        assert_eq!(rt.stats().disk.is_some_and(|disk| disk.written_bytes > 0), setup.has_disk);
+        // Each batch uploads its keys, and downloads its matches. With more devices a batch may move, too.
+        let least = if crowded { [4 + 4, 4, 4] } else { [4 + 1, 0, 4] };
+        let counts = [stats.uploads, stats.spills, stats.downloads];
+        if setup.devices == 1 {
+            assert_eq!(counts, least);
+        } else {
+            assert!(
+                counts.iter().zip(least).all(|(&count, least)| count >= least),
+                "{setup:?} {counts:?}"
+            );
+        }
     }
 }
 
@@ -236,6 +273,32 @@ fn an_error_a_panic_and_a_cancellation_each_release_everything_and_lose_no_resul
 }
 
 #[test]
+fn waiting_tasks_are_admitted_by_priority_and_then_in_order() {
+    let Some((builder, _)) = builder(1000) else { return };
+    let rt = builder.device_permits(1).build().unwrap();
+    let order = Mutex::new(Vec::new());
+    let submitted = Event::default();
+    rt.scope(|s| {
+        let gate = s.scratch::<u32>(1);
+        // The others become ready together, while this task has the only permit.
+        s.task("first").device().submit(gate.write(), |_, _| {
+            submitted.wait(1);
+            NOTHING
+        });
+        for priority in [0, 5, -1, 9, 5] {
+            let order = &order;
+            s.task("").priority(priority).device().submit(gate.read(), move |_, _| {
+                order.lock().unwrap().push(priority);
+                NOTHING
+            });
+        }
+        submitted.raise();
+    })
+    .unwrap();
+    assert_eq!(*order.lock().unwrap(), [9, 5, 5, 0, -1]);
+}
+
+#[test]
 fn a_kernel_that_does_not_build_gives_its_log() {
     let Some((rt, _)) = runtime(1000) else { return };
     let failure = |source, name, size: &'static [usize]| {
@@ -245,16 +308,25 @@ fn a_kernel_that_does_not_build_gives_its_log() {
         };
         rt.scope(|s| s.task("").device().submit((), launch)).unwrap_err()
     };
-    let error = failure("kernel void k() { no_such_name = 1; }", "k", &[1]);
+    let broken = if is_cuda() {
+        r#"extern "C" __global__ void k() { no_such_name = 1; }"#
+    } else {
+        "kernel void k() { no_such_name = 1; }"
+    };
+    let error = failure(broken, "k", &[1]);
     assert!(
         matches!(error.downcast_ref(), Some(Error::Build(log)) if log.contains("no_such_name")),
         "{error}"
     );
     assert!(
-        failure(crate::SOURCE, "max", &[1]).to_string().contains("cannot find the kernel \"max\"")
+        failure(crate::source(), "max", &[1])
+            .to_string()
+            .contains("cannot find the kernel \"max\"")
     );
-    assert!(failure(crate::SOURCE, "stir", &[1]).to_string().contains("takes 4 arguments, not 0"));
-    assert!(failure(crate::SOURCE, "stir", &[]).to_string().contains("0 dimensions"));
+    assert!(
+        failure(crate::source(), "stir", &[1]).to_string().contains("takes 4 arguments, not 0")
+    );
+    assert!(failure(crate::source(), "stir", &[]).to_string().contains("0 dimensions"));
 }
 
 #[test]

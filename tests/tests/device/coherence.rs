@@ -7,7 +7,7 @@ use neardag::device::{Error, Queue};
 use neardag::{Data, ErrorKind, Runtime, Scope, Submit};
 use neardag_tests::job::on_ranks;
 
-use crate::{NOTHING, at_rest, builder, mix, mix_on_cpu, runtime};
+use crate::{NOTHING, ONE, SETUPS, TWO, at_rest, mix, mix_on_cpu, runtime};
 
 const DATA: usize = 5;
 const LEN: usize = 64;
@@ -19,7 +19,13 @@ fn range((_, half): Piece) -> std::ops::Range<usize> {
     half.map_or(0..LEN, |half| half * LEN / 2..(half + 1) * LEN / 2)
 }
 
-fn step<'s>(s: &'s Scope<'s, '_>, way: u8, to: Data<'s, [u32]>, from: Data<'s, [u32]>, salt: u32) {
+fn step<'s>(
+    s: &'s Scope<'s, '_>,
+    (way, devices): (u8, usize),
+    to: Data<'s, [u32]>,
+    from: Data<'s, [u32]>,
+    salt: u32,
+) {
     let access = (to.write(), from.read());
     let task = s.task("mix");
     let on_cpu = move |(to, from): (&mut [u32], &[u32])| {
@@ -37,12 +43,17 @@ fn step<'s>(s: &'s Scope<'s, '_>, way: u8, to: Data<'s, [u32]>, from: Data<'s, [
         3 | 4 => {
             task.device().submit_either(access, on_cpu, move |q, (to, from)| mix(q, to, from, salt))
         }
+        5 | 6 => {
+            let task = task.device().on_device(salt as usize / 2 % devices);
+            task.submit(access, move |q, (to, from)| mix(q, to, from, salt));
+        }
         _ => task.device().submit(access, move |q, (to, from)| mix(q, to, from, salt)),
     }
 }
 
 fn random_program(rt: &Runtime, seed: u64) {
     let mut rng = Rng::with_seed(seed);
+    let devices = rt.stats().devices.len();
     let mut plain = [[0_u32; LEN]; DATA];
     let mut lent = [[0_u32; LEN]; DATA - 1];
     let outcome = rt.scope(|s| {
@@ -60,7 +71,7 @@ fn random_program(rt: &Runtime, seed: u64) {
                 }
                 half.map_or(wholes[datum], |half| halves[datum][half])
             });
-            let way = rng.u8(..9);
+            let way = (rng.u8(..9), devices);
             let source = plain[from.0];
             mix_on_cpu(&mut plain[to.0][range(to)], &source[range(from)], salt);
             if rng.bool() {
@@ -94,8 +105,10 @@ fn random_program(rt: &Runtime, seed: u64) {
 
 #[test]
 fn random_programs_in_several_scopes_at_once_match_a_sequential_run() {
-    for (data_that_fit, permits) in [(2, 1), (3, 4), (20, 2)] {
-        let Some((builder, watch)) = builder(data_that_fit * 4 * LEN as u64) else { return };
+    let cases =
+        [(ONE, 2, 1), (ONE, 3, 4), (ONE, 20, 2), (TWO, 2, 2), (SETUPS[2], 3, 1), (TWO, 20, 4)];
+    for (setup, data_that_fit, permits) in cases {
+        let Some((builder, watch)) = setup.builder(data_that_fit * 4 * LEN as u64) else { return };
         let rt = &builder.device_permits(permits).window(16).build().unwrap();
         std::thread::scope(|threads| {
             threads.spawn(|| (0..30).for_each(|seed| random_program(rt, seed)));

@@ -59,6 +59,7 @@ pub struct Builder {
     placement: Option<Placement>,
     window: Option<usize>,
     budget_bytes: Option<u64>,
+    spill_folder: Option<PathBuf>,
     stack_bytes: Option<usize>,
     submitter_rests: bool,
     blocking_threads: Option<usize>,
@@ -121,9 +122,17 @@ impl Builder {
     }
 
     /// How many bytes each scope's own data and reduction copies may take before submission
-    /// waits. Nested scopes also share one such budget. The default is three quarters of the memory that is available now.
+    /// waits. Nested scopes also share one such budget (`NEARDAG_MEMORY_BUDGET`). The default is three quarters of the
+    /// memory that is available now. With a [spill folder](Self::spill_folder), it is what stays in memory.
     pub fn memory_budget(self, bytes: u64) -> Self {
         Self { budget_bytes: Some(bytes), ..self }
+    }
+
+    /// Keeps [buffers](crate::Runtime::buffer) and scratch in a nameless file in this folder
+    /// (`NEARDAG_SPILL_FOLDER`), so that they may be larger than memory. Whatever exceeds the
+    /// [budget](Self::memory_budget) is written out, least needed first, and read back ahead of its tasks.
+    pub fn spill_folder(self, folder: impl Into<PathBuf>) -> Self {
+        Self { spill_folder: Some(folder.into()), ..self }
     }
 
     /// The stack that tasks get, on whichever thread they run (`NEARDAG_STACK_SIZE`). The default is

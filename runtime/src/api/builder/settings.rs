@@ -15,6 +15,7 @@ use crate::engines::device;
 use crate::engines::ranks::options::{LendingOptions, Options, ReceiveNear};
 use crate::kernel::protocol::sleep::Sleep;
 use crate::kernel::token::Token;
+use crate::memory::spill::paging::Spill;
 use crate::memory::zones::Zones;
 use crate::observers::stall::Patience;
 use crate::observers::trace::file::TraceFile;
@@ -134,6 +135,29 @@ impl Builder {
         Ok((Some(Arc::new(Tracer::new(workers, bytes))), file))
     }
 
+    /// The spill folder, if there is to be one.
+    fn open_spill(
+        &self,
+        budget_bytes: u64,
+        warnings: &mut Vec<String>,
+    ) -> Result<Option<Arc<Spill>>, Error> {
+        let name = "NEARDAG_SPILL_FOLDER";
+        let (source, folder) = match (&self.spill_folder, std::env::var_os(name)) {
+            (Some(folder), _) => (String::new(), folder.clone()),
+            (None, Some(folder)) if variable(name).is_some() => {
+                (format!("{name}: "), folder.into())
+            }
+            (None, _) => return Ok(None),
+        };
+        let (spill, is_in_memory) = Spill::open(&folder, budget_bytes).map_err(|cause| {
+            config(format!("{source}cannot make a file in the spill folder {folder:?}: {cause}"))
+        })?;
+        if is_in_memory {
+            warnings.push(format!("the spill folder {folder:?} is in memory, so spilling frees none; name one on a disk"));
+        }
+        Ok(Some(Arc::new(spill)))
+    }
+
     pub(crate) fn settle(self) -> Result<Settings, Error> {
         let topology = self.read_topology()?;
         let allowed = 1..=MOST_WORKERS.max(topology.cpus().len());
@@ -169,9 +193,20 @@ impl Builder {
         within("the number of zones", Some(zones), zones, 1..=MOST_ZONES)?;
         let crew = Crew::new(topology, workers);
         let placement = variables::parsed(self.placement, "NEARDAG_PLACEMENT")?;
-        let budget_bytes =
-            self.budget_bytes.or_else(|| Some(available_bytes? / 4 * 3)).unwrap_or(u64::MAX);
-        let zones = Zones::new(&crew, placement, budget_bytes);
+        let given = variables::size(
+            self.budget_bytes.map(|bytes| bytes as usize),
+            "NEARDAG_MEMORY_BUDGET",
+        )?;
+        let mut budget_bytes = given
+            .map(|bytes| bytes as u64)
+            .or_else(|| Some(available_bytes? / 4 * 3))
+            .unwrap_or(u64::MAX);
+        let mut zones = Zones::new(&crew, placement, budget_bytes);
+        if let Some(spill) = self.open_spill(budget_bytes, &mut warnings)? {
+            zones = zones.with_spill(spill);
+            // The pager keeps to the budget, and a scope's data are bounded by the disk.
+            budget_bytes = u64::MAX;
+        }
         if let Some(objection) = zones.dealer.objection(placement) {
             return Err(config(objection));
         }

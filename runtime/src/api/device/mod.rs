@@ -1,7 +1,7 @@
-//! Tasks on an accelerator, which cannot run it out of memory.
+//! Tasks on accelerators, which cannot run them out of memory.
 //!
 //! A task may have a device body, alone or beside a CPU body. The runtime keeps the host's and the
-//! device's copies of its data coherent. It admits the task once all its data and scratch fit, and
+//! devices' copies of its data coherent. It admits the task once all its data and scratch fit, and
 //! spills whatever no running task has reserved.
 //!
 //! ```
@@ -27,7 +27,10 @@ mod options;
 mod stage;
 mod task;
 
-pub use neardag_device::{Argument, Backend, Description, Error, Handle, Kernel, OpenCl, Stream};
+pub use neardag_device::{
+    Argument, Backend, Cuda, Description, DeviceKind, Error, Fence, Handle, Kernel, Language,
+    MemoryUse, OpenCl, Stream,
+};
 pub use task::DeviceTask;
 
 pub use crate::engines::device::access::DeviceAccess;

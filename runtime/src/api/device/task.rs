@@ -33,7 +33,7 @@ impl<'s> TaskBuilder<'s> {
 }
 
 impl SharedTask<'_> {
-    /// As [`TaskBuilder::device`]. Data go between ranks by way of their hosts.
+    /// As [`TaskBuilder::device`].
     pub fn device(self) -> DeviceTask<Self> {
         DeviceTask::of(self)
     }
@@ -62,12 +62,22 @@ impl<'r, 's> SharedRecordedTask<'r, 's> {
 
 impl<T> DeviceTask<T> {
     fn of(task: T) -> Self {
-        Self { task, spec: DeviceSpec { scratch_bytes: 0, freedom: Freedom::Either } }
+        Self {
+            task,
+            spec: DeviceSpec { scratch_bytes: 0, freedom: Freedom::Either, named_device: None },
+        }
     }
 
     /// Reserves more device memory, together with the task's data, for [`Queue::scratch`].
     pub fn scratch(mut self, bytes: u64) -> Self {
         self.spec.scratch_bytes = bytes;
+        self
+    }
+
+    /// Names the task's device, by its place in [`Stats::devices`](crate::Stats::devices). Otherwise the task
+    /// goes where it should end first. In a [stage](crate::Scope::stage), the first task to be ready chooses for all.
+    pub fn on_device(mut self, index: usize) -> Self {
+        self.spec.named_device = Some(index);
         self
     }
 

@@ -24,8 +24,15 @@ impl Runtime {
     pub fn world(&self) -> Result<Group<'_>, Error> {
         let instance = &*self.instance;
         instance.check_process()?;
-        let join =
-            || World::join(instance.services(), &instance.rank_options, instance.tracer.clone());
+        let join = || {
+            let devices = instance.device.clone().map(|manager| manager as _);
+            World::join(
+                instance.services(),
+                &instance.rank_options,
+                instance.tracer.clone(),
+                devices,
+            )
+        };
         let world = instance.world.get_or_init(join).as_ref().map_err(Error::clone)?;
         Ok(Group { rt: self, membership: Membership::of_all(world) })
     }

@@ -1,19 +1,17 @@
 //! The job of a task that has a device body.
 
 use std::marker::PhantomData;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use neardag_device::admission::Requirements;
-use neardag_schedulers::internal::Booking;
+use neardag_device::admission::{DeviceId, Requirements};
 
 use super::access::{DeviceAccess, HostAccessor};
-use super::manager::DeviceManager;
+use super::bookings::Bookings;
 use super::queue::{Memory, Queue};
 use crate::graph::access::{Lend, Once};
 use crate::kernel::access::Use;
 use crate::kernel::context::ExecutionContext;
 use crate::kernel::job::Job;
-use crate::support::arena::Stable;
 use crate::support::error::BoxError;
 
 /// A task's two bodies, without their types. Running either drops both.
@@ -81,7 +79,9 @@ pub(super) struct DeviceJob<'s> {
     pub(super) operands: Vec<Operand>,
     pub(super) requirements: Requirements,
     pub(super) freedom: Freedom,
-    pub(super) timing: BookingGuard,
+    /// The device that the program has named, if it has.
+    pub(super) named_device: Option<DeviceId>,
+    pub(super) bookings: Bookings,
 }
 
 impl<'s> DeviceJob<'s> {
@@ -95,7 +95,7 @@ impl Job for DeviceJob<'_> {
         let started = Instant::now();
         // SAFETY: the caller's promise.
         unsafe { self.take_bodies().run_on_cpu(context) }?;
-        self.timing.took = Some(started.elapsed());
+        self.bookings.took = Some(started.elapsed());
         Ok(())
     }
 
@@ -106,23 +106,6 @@ impl Job for DeviceJob<'_> {
     fn each_use(&self, visit: &mut impl FnMut(Use)) {
         for operand in &self.operands {
             visit(operand.used);
-        }
-    }
-}
-
-/// When dropped, tells the forecasts how long the task's body took, or that the body did not succeed.
-pub(super) struct BookingGuard {
-    pub(super) manager: Stable<DeviceManager>,
-    /// Set only for a task whose side the forecasts chose.
-    pub(super) booking: Option<Booking>,
-    pub(super) took: Option<Duration>,
-}
-
-impl Drop for BookingGuard {
-    fn drop(&mut self) {
-        if let Some(booking) = self.booking.take() {
-            // The admission is not touched, so this frees nothing, and runs none of a back end's code.
-            self.manager.update(|state| state.forecasts.settle(booking, self.took));
         }
     }
 }

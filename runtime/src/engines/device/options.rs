@@ -1,10 +1,11 @@
-//! The options that choose a device and limit its use.
+//! The options that choose the devices and limit their use.
 #![forbid(unsafe_code)]
 
 use std::sync::Arc;
 
-use neardag_device::{Backend, OpenCl};
+use neardag_device::{Backend, Description};
 
+use super::choice;
 use crate::support::error::Error;
 use crate::support::variables::{self, config, variable};
 
@@ -18,10 +19,10 @@ const SPARE_THREADS: usize = 2;
 #[derive(Clone)]
 pub(crate) enum Choice {
     Named(String),
-    Given(Arc<dyn Backend>),
+    Given(Vec<Arc<dyn Backend>>),
 }
 
-/// What the program has said of its device.
+/// What the program has said of its devices.
 #[derive(Clone, Default)]
 pub(crate) struct Options {
     pub(crate) choice: Option<Choice>,
@@ -29,27 +30,22 @@ pub(crate) struct Options {
     pub(crate) permits: Option<usize>,
 }
 
-/// The device's options, checked and complete.
-pub(crate) struct Settings {
+pub(super) struct Opened {
     pub(super) backend: Arc<dyn Backend>,
+    pub(super) description: Description,
     pub(super) capacity_bytes: u64,
+}
+
+/// The devices' options, checked and complete.
+pub(crate) struct Settings {
+    /// There is at least one.
+    pub(super) devices: Vec<Opened>,
+    /// Those of each device.
     pub(super) permits: usize,
 }
 
-fn open(name: &str) -> Result<Option<Arc<dyn Backend>>, String> {
-    let index = match name.to_lowercase().as_str() {
-        "none" => return Ok(None),
-        "opencl" => Some(0),
-        other => other.strip_prefix("opencl:").and_then(|index| index.parse().ok()),
-    };
-    let index = index.ok_or_else(|| {
-        format!("there is no device {name:?}; choose from: opencl, opencl:N, none")
-    })?;
-    Ok(Some(Arc::new(OpenCl::open(index).map_err(|cause| cause.to_string())?)))
-}
-
 impl Options {
-    /// Completes the options with variables and defaults, and opens the device if there is to be one.
+    /// Completes the options with variables and defaults, and opens the devices if there are to be any.
     pub(crate) fn settle(self) -> Result<Option<Settings>, Error> {
         let given = (self.permits, "the number of permits");
         let allowed = 1..=MOST_PERMITS;
@@ -61,24 +57,33 @@ impl Options {
         if asked_bytes == Some(0) {
             return Err(config("the device's memory must be at least one byte"));
         }
-        let backend = match (self.choice, variable("NEARDAG_DEVICE")) {
-            (Some(Choice::Given(backend)), _) => Some(backend),
-            (Some(Choice::Named(name)), _) => open(&name).map_err(config)?,
+        let backends = match (self.choice, variable("NEARDAG_DEVICE")) {
+            (Some(Choice::Given(backends)), _) => backends,
+            (Some(Choice::Named(name)), _) => choice::open(&name).map_err(config)?,
             (None, Some(name)) => {
-                open(&name).map_err(|cause| config(format!("NEARDAG_DEVICE: {cause}")))?
+                choice::open(&name).map_err(|cause| config(format!("NEARDAG_DEVICE: {cause}")))?
             }
-            (None, None) => None,
+            (None, None) => Vec::new(),
         };
-        let Some(backend) = backend else { return Ok(None) };
-        let all = backend.description().memory_bytes;
-        let capacity_bytes = asked_bytes.map_or(all / 4 * 3, |bytes| all.min(bytes as u64));
-        Ok(Some(Settings { backend, capacity_bytes, permits }))
+        let opened = |backend: Arc<dyn Backend>| {
+            let description = backend.description();
+            let all = description.memory_bytes;
+            let capacity_bytes = asked_bytes.map_or(all / 4 * 3, |bytes| all.min(bytes as u64));
+            backend.set_capacity(capacity_bytes);
+            Opened { backend, description, capacity_bytes }
+        };
+        let devices: Vec<_> = backends.into_iter().map(opened).collect();
+        Ok(Some(Settings { devices, permits }).filter(|settings| !settings.devices.is_empty()))
     }
 }
 
 impl Settings {
-    /// The number of device threads.
-    pub(crate) fn threads(&self) -> usize {
+    pub(super) fn threads_per_device(&self) -> usize {
         self.permits + SPARE_THREADS
+    }
+
+    /// The number of all devices' threads.
+    pub(crate) fn threads(&self) -> usize {
+        self.devices.len() * self.threads_per_device()
     }
 }

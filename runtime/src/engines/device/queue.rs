@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use neardag_device::{Argument, Error, Handle, Kernel, Stream};
 use smallvec::SmallVec;
 
-use crate::support::plain::{Plain, as_bytes};
+use crate::support::plain::{Plain, as_bytes, as_bytes_mut};
 
 /// An allocation and its size. It is public only to be named by a sealed trait.
 #[derive(Clone, Copy, Debug)]
@@ -34,7 +34,7 @@ impl<T: Plain> Slice<'_, T> {
         self.len() == 0
     }
 
-    /// The driver's name for the slice's memory, to give to a library.
+    /// The driver's name for the slice's memory, which in CUDA is its address, to give to a library.
     pub fn handle(self) -> Handle {
         self.0.handle
     }
@@ -97,18 +97,41 @@ impl<'t> Queue<'t> {
         unsafe { self.stream.launch(kernel, size, &arguments) }
     }
 
+    /// Waits for the task's kernels so far, and copies the start of one of its slices to `values`: a
+    /// library's status, for instance. The device may run dry meanwhile.
+    ///
+    /// # Errors
+    /// If a kernel has failed, or the driver refuses.
+    ///
+    /// # Panics
+    /// If `values` has more bytes than the slice.
+    pub fn read<T: Plain, V: Plain>(
+        &self,
+        slice: Slice<'t, T>,
+        values: &mut [V],
+    ) -> Result<(), Error> {
+        let bytes = as_bytes_mut(values);
+        assert!(bytes.len() <= slice.0.bytes, "the slice is shorter than what is to be read");
+        self.stream.finish()?;
+        if bytes.is_empty() {
+            return Ok(());
+        }
+        // SAFETY: the slice is this task's and long enough, and the task's own kernels have ended.
+        unsafe { self.stream.download(slice.handle(), bytes) }
+    }
+
     /// The zeroed bytes that [`scratch`](crate::device::DeviceTask::scratch) declared, if any.
     pub fn scratch(&self) -> Option<Slice<'t, u8>> {
         self.scratch.map(Slice::new)
     }
 
-    /// Which interface handles belong to: `opencl`, for instance.
+    /// Which interface handles belong to: `cuda` or `opencl`, for instance.
     pub fn interface(&self) -> &'static str {
         self.stream.interface()
     }
 
-    /// The driver's name for the queue, to give to a library. Device memory that the library
-    /// allocates is not counted.
+    /// The driver's name for the queue, to give to a library or to launch on yourself. Device memory
+    /// that a library allocates is not counted.
     pub fn handle(&self) -> Handle {
         self.stream.handle()
     }

@@ -1,4 +1,4 @@
-//! Memory on the device, and a datum's replica in it.
+//! Memory on a device, and a datum's replica in it.
 //!
 //! # Invariants
 //! M2. A datum stays where it is on the host until its replica has been freed.
@@ -11,7 +11,7 @@ use neardag_device::{Backend, Error};
 use super::queue::Memory;
 use crate::kernel::scope_state::ScopeState;
 use crate::kernel::slot::SlotPtr;
-use crate::memory::strided::Strided;
+use crate::memory::strided::{Descriptor, Strided};
 use crate::support::arena::Stable;
 use crate::support::error::catch;
 
@@ -19,6 +19,12 @@ use crate::support::error::catch;
 /// freed, so the slot's address will do.
 pub(super) fn datum_id(slot: SlotPtr) -> DatumId {
     DatumId(slot.address() as u64)
+}
+
+/// Makes calls of a back end, which may be a user's and so may panic.
+pub(super) fn call_backend<R>(calls: impl FnOnce() -> Result<R, Error>) -> Result<R, Error> {
+    catch(calls)
+        .unwrap_or_else(|panic| Err(Error::Driver(format!("the back end panicked: {panic}"))))
 }
 
 /// Device memory, which is freed when this is dropped.
@@ -37,8 +43,8 @@ impl Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        // SAFETY: the memory came from this back end. The admission frees no replica that is reserved
-        // or being downloaded, and a device thread waits for its stream before it drops anything.
+        // SAFETY: the memory came from this back end. The admission frees no replica that is reserved,
+        // pinned or being downloaded; and a stream that is not pipelined is waited for before that.
         _ = catch(|| unsafe { self.backend.free(self.memory.handle) });
     }
 }
@@ -51,6 +57,13 @@ pub(super) struct HostBytes(pub(super) *mut Strided);
 unsafe impl Send for HostBytes {}
 
 impl HostBytes {
+    /// From the first byte to the last.
+    pub(super) fn addresses(self) -> std::ops::Range<usize> {
+        // SAFETY: M2 gives ST1.
+        let Descriptor { first, layout } = unsafe { Strided::locate(self.0) };
+        first.addr()..first.addr() + layout.span()
+    }
+
     pub(super) fn size(self) -> u64 {
         // SAFETY: M2 gives ST1.
         unsafe { Strided::locate(self.0) }.layout.shape.bytes() as u64

@@ -1,17 +1,42 @@
-//! Decides whether a ready task runs on the device, runs on the CPU, or is skipped.
+//! Decides whether a ready task runs on a device, and on which; runs on the CPU, or is skipped.
 
 use std::hash::BuildHasher;
 
-use neardag_device::admission::{AfterWriteBack, DataRequirement, Requirements};
+use neardag_device::admission::{AfterWriteBack, DataRequirement, DeviceId, Requirements};
 use neardag_schedulers::sides::Side;
 use rustc_hash::FxBuildHasher;
 
 use super::job::{DeviceJob, Freedom};
+use super::manager::Device;
+use super::state::DeviceState;
 use super::thread::DeviceThread;
 use crate::kernel::dispatch::{self, Finished};
 use crate::kernel::task::{Flags, TaskPtr};
 use crate::kernel::token::Token;
 use crate::workers::prologue;
+
+/// Tasks are alike if they come from one line, with one name and sizes within a factor of two.
+fn kind_key(task: TaskPtr, requirements: &Requirements) -> u64 {
+    FxBuildHasher.hash_one((task.location(), task.name(), requirements.bytes().checked_ilog2()))
+}
+
+/// Why a task can never fit on a device, if it cannot.
+fn misfit(device: &Device, requirements: &Requirements) -> Option<String> {
+    let capacity = device.capacity_bytes;
+    let all = requirements.bytes();
+    if all > capacity {
+        return Some(format!("needs {all} bytes on the device, where {capacity} are available"));
+    }
+    let limit = device.description.largest_bytes;
+    let sizes = requirements.needs.iter().map(|need| need.bytes);
+    let largest = sizes.fold(requirements.scratch_bytes, u64::max);
+    if largest > limit {
+        return Some(format!(
+            "needs {largest} bytes in one piece on the device, where {limit} are available"
+        ));
+    }
+    None
+}
 
 impl DeviceThread<'_> {
     /// Sends one of the program's ready tasks on its way.
@@ -22,7 +47,7 @@ impl DeviceThread<'_> {
         {
             need.bytes = leaf.slot.bytes();
         }
-        let misfit = self.misfit(&job.requirements);
+        let misfit = self.misfit(job);
         let side = match job.freedom {
             Freedom::OnlyDevice => Side::Device,
             _ if misfit.is_some() => Side::Cpu,
@@ -38,45 +63,83 @@ impl DeviceThread<'_> {
             self.fail(&token, &misfit);
             self.skip(token, &requirements);
         } else {
-            self.manager.update(|state| state.request_admission(token, requirements));
+            self.update_last(|state| {
+                let device = self.choose_device(state, task, self.job(&mut token));
+                state.request_admission(token, device, requirements);
+            });
         }
     }
 
-    /// Why a task can never fit on the device, if it cannot.
-    fn misfit(&self, requirements: &Requirements) -> Option<String> {
-        let capacity = self.manager.capacity_bytes;
-        let all = requirements.bytes();
-        if all > capacity {
-            return Some(format!(
-                "needs {all} bytes on the device, where {capacity} are available"
-            ));
+    /// Why a task can never run on a device, if it cannot.
+    fn misfit(&self, job: &DeviceJob<'_>) -> Option<String> {
+        let devices = &self.manager.devices;
+        let misfit_on = |device| misfit(device, &job.requirements);
+        match job.named_device {
+            // The task has to follow its stage, wherever that goes.
+            _ if job.requirements.stage.is_some() => devices.iter().find_map(misfit_on),
+            Some(named) => misfit_on(&devices[named.0]),
+            None if devices.iter().any(|device| misfit_on(device).is_none()) => None,
+            None => devices.iter().max_by_key(|device| device.capacity_bytes).and_then(misfit_on),
         }
-        let limit = self.manager.largest_bytes;
-        let largest = requirements
-            .needs
-            .iter()
-            .map(|need| need.bytes)
-            .fold(requirements.scratch_bytes, u64::max);
-        if largest > limit {
-            return Some(format!(
-                "needs {largest} bytes in one piece on the device, where {limit} are available"
-            ));
-        }
-        None
     }
 
     /// Asks the policy where a task with two bodies should run, and books the task there.
     fn choose_side(&self, task: TaskPtr, job: &mut DeviceJob<'_>) -> Side {
-        // Tasks are alike if they come from one line, with one name and sizes within a factor of two.
-        let size_class = job.requirements.bytes().checked_ilog2();
-        let key = FxBuildHasher.hash_one((task.location(), task.name(), size_class));
-        let outlook = self.manager.update(|state| {
-            state.forecasts.outlook(task.name(), key, state.admission.transfers(&job.requirements))
+        let key = kind_key(task, &job.requirements);
+        let outlook = self.manager.update(|DeviceState { admission, forecasts, .. }| {
+            let needs = || job.requirements.needs.iter();
+            let lacked_by = |device| {
+                needs()
+                    .filter(|need| admission.lacks(device, need.datum))
+                    .map(|need| need.bytes)
+                    .sum()
+            };
+            let upload = admission.devices().map(lacked_by).min().unwrap_or(0);
+            let newer = needs().filter(|need| admission.owner(need.datum).is_some());
+            forecasts.outlook(task.name(), key, [upload, newer.map(|need| need.bytes).sum()])
         });
         // The policy may be a user's, so it is not called under the lock.
         let side = self.team.dispatcher.inlet.choose(&outlook);
-        job.timing.booking = Some(self.manager.update(|state| state.forecasts.book(key, side)));
+        job.bookings.side = Some(self.manager.update(|state| state.forecasts.book(key, side)));
         side
+    }
+
+    /// Books a task, which fits some device, on the one where it should end first.
+    fn choose_device(
+        &self,
+        state: &mut DeviceState,
+        task: TaskPtr,
+        job: &mut DeviceJob<'_>,
+    ) -> DeviceId {
+        let devices = &self.manager.devices;
+        if devices.len() == 1 {
+            return DeviceId(0);
+        }
+        let DeviceState { admission, forecasts, balance, .. } = state;
+        let requirements = &job.requirements;
+        let key = kind_key(task, requirements);
+        let candidate = |device: DeviceId| {
+            let lacked =
+                requirements.needs.iter().filter(|need| admission.lacks(device, need.datum));
+            // A datum that has to leave one device for another is read there and then written here; and
+            // if the task writes it, its other users have to follow.
+            let cost = |need: &DataRequirement| match admission.owner(need.datum) {
+                Some(_) if need.writes => 3 * need.bytes,
+                Some(_) => 2 * need.bytes,
+                None => need.bytes,
+            };
+            (device.0, forecasts.transfer_seconds(lacked.map(cost).sum()))
+        };
+        let fitting =
+            admission.devices().filter(|id| misfit(&devices[id.0], requirements).is_none());
+        let device =
+            admission.device_of_stage(requirements).or(job.named_device).unwrap_or_else(|| {
+                DeviceId(
+                    balance.choose(key, fitting.map(candidate)).expect("the task fits some device"),
+                )
+            });
+        job.bookings.device = Some(balance.book(key, device.0));
+        device
     }
 
     /// Brings a task's data to the host, after which [`written_back`](Self::written_back) gets the task.
@@ -85,8 +148,8 @@ impl DeviceThread<'_> {
             (need.datum, if need.writes { AfterWriteBack::Free } else { AfterWriteBack::Keep })
         };
         let data = requirements.needs.iter().map(fate).collect();
-        self.manager.update(|state| {
-            state.stats.cpu_tasks += 1;
+        self.update_last(|state| {
+            state.devices[0].stats.cpu_tasks += 1;
             state.admission.handle_withdrawn(requirements);
             state.request_write_back(token, data);
         });
@@ -113,7 +176,7 @@ impl DeviceThread<'_> {
         drop(unsafe { self.finish_and_dispatch(task) });
     }
 
-    /// Finishes a task, and routes the device's next tasks on this thread. They are therefore waiting
+    /// Finishes a task, and routes the devices' next tasks on this thread. They are therefore waiting
     /// for admission by the time that the task's stage would give its permit up.
     ///
     /// # Safety

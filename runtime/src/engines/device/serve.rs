@@ -1,6 +1,6 @@
 //! The loop of a device thread, which has a stream of its own and carries out one command at a time.
 
-use super::manager::DeviceManager;
+use super::manager::{DeviceManager, Next};
 use super::state::DeviceCommand;
 use super::thread::DeviceThread;
 use crate::support::error::{Error, never_unwind};
@@ -14,15 +14,34 @@ impl DeviceManager {
             Err(error) => return started(Err(error)),
         };
         started(Ok(()));
-        while let Some(command) = self.next_command() {
-            never_unwind(|| match command {
-                DeviceCommand::Route(task) => thread.route(task),
-                // SAFETY: this command comes only from the admission's action `Start`.
-                DeviceCommand::Run { task, missing } => unsafe { thread.execute(task, &missing) },
-                // SAFETY: this command comes only from the admission's action `Save`.
-                DeviceCommand::Download(download) => unsafe { thread.download(download) },
-                DeviceCommand::WrittenBack(task) => thread.written_back(task),
-            });
+        never_unwind(|| {
+            loop {
+                match self.next_command(thread.device, thread.in_flight.patience()) {
+                    Next::Command(command) => thread.carry_out(command),
+                    Next::Nothing => thread.in_flight.retire(&*thread.stream),
+                    Next::End => return,
+                }
+            }
+        });
+    }
+}
+
+impl DeviceThread<'_> {
+    fn carry_out(&self, command: DeviceCommand) {
+        if !matches!(command, DeviceCommand::Run { .. }) {
+            self.in_flight.retire(&*self.stream);
+        }
+        match command {
+            DeviceCommand::Route(task) => self.route(task),
+            // SAFETY: this command comes only from the admission's action `Start`.
+            DeviceCommand::Run { task, missing } => unsafe { self.execute(task, &missing) },
+            // SAFETY: this command comes only from the admission's action `Save`.
+            DeviceCommand::Download(download) => unsafe { self.download(download) },
+            DeviceCommand::WrittenBack(task) => self.written_back(task),
+            DeviceCommand::Settle(task, datum) => {
+                self.settle(&task, datum);
+                self.written_back(task);
+            }
         }
     }
 }

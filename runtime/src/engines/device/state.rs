@@ -1,16 +1,17 @@
-//! The device state, which is all that the device's threads share; and the commands that it gives them.
+//! The device state, which is all that the devices' threads share; and the commands that it gives them.
 //!
 //! The admission, from `neardag_device`, decides who gets a permit and what is spilled. It does no I/O.
-//! This file turns each of its actions into a command, which some device thread then carries out.
+//! This file turns each of its actions into a command, which some thread of that device then carries out.
 #![forbid(unsafe_code)]
 
 use std::collections::VecDeque;
 
 use neardag_device::Handle;
 use neardag_device::admission::{
-    Action, Admission, AfterWriteBack, DatumId, Holder, Requirements, TaskId,
+    Action, Admission, AfterWriteBack, DatumId, DeviceId, Holder, Limits, Load, Requirements,
+    TaskId,
 };
-use neardag_schedulers::internal::Forecasts;
+use neardag_schedulers::internal::{Balance, Forecasts};
 use rustc_hash::FxHashMap;
 
 use super::replica::{HostBytes, Replica};
@@ -34,11 +35,20 @@ pub(super) enum DeviceCommand {
     /// Make replicas of the `missing` data, and run the task, which has been admitted.
     Run {
         task: Token,
-        missing: Vec<DatumId>,
+        missing: Vec<Missing>,
     },
     Download(Download),
     /// Go on with a write-back, or with a task that is to run on the CPU: the host has its data now.
     WrittenBack(Token),
+    /// Finish a write-back that is for the network, once the datum's last writer has ended on its device.
+    Settle(Token, DatumId),
+}
+
+/// A datum that an admitted task's device lacks.
+pub(super) struct Missing {
+    pub(super) datum: DatumId,
+    /// Another device's replica, which is pinned; or `None` if the host's bytes are to be uploaded.
+    pub(super) source: Option<Handle>,
 }
 
 /// Asks for a replica to be copied to the host.
@@ -47,7 +57,7 @@ pub(super) struct Download {
     pub(super) from: Handle,
     pub(super) to: HostBytes,
     pub(super) scope: Stable<ScopeState>,
-    /// Whether the purpose is to make room, and not that the host wants the datum.
+    /// Whether the purpose is to make room, and not that the datum is wanted elsewhere.
     pub(super) is_spill: bool,
 }
 
@@ -58,43 +68,83 @@ struct Pending {
     waiting_since: Option<Moment>,
 }
 
-pub(super) struct DeviceState {
-    pub(super) admission: Admission,
-    pub(super) forecasts: Forecasts,
+/// What changes of one device, beside its part of the admission.
+#[derive(Default)]
+pub(super) struct DeviceRecord {
     pub(super) stats: DeviceStats,
     pub(super) replicas: FxHashMap<DatumId, Replica>,
-    pending: FxHashMap<TaskId, Pending>,
-    /// The task that has become pending since the admission was last polled.
-    newcomer: Option<TaskId>,
     /// When each holder took its permit.
     holds: FxHashMap<Holder, Moment>,
     /// Oldest first.
     pub(super) commands: VecDeque<DeviceCommand>,
+    /// How many of the commands have been queued since the lock was taken.
+    pub(super) new_commands: usize,
+    /// How many of the device's threads wait for a command.
+    pub(super) waiting_threads: usize,
+}
+
+impl DeviceRecord {
+    fn queue(&mut self, command: DeviceCommand) {
+        self.commands.push_back(command);
+        self.new_commands += 1;
+    }
+
+    pub(super) fn handle_of(&self, datum: DatumId) -> Handle {
+        self.replicas[&datum].allocation.memory.handle
+    }
+}
+
+pub(super) struct DeviceState {
+    pub(super) admission: Admission,
+    pub(super) forecasts: Forecasts,
+    pub(super) balance: Balance,
+    pub(super) devices: Vec<DeviceRecord>,
+    pending: FxHashMap<TaskId, Pending>,
+    /// The task that has become pending since the admission was last polled.
+    newcomer: Option<TaskId>,
+    /// How many threads wait for a command and have no kernel in flight.
     pub(super) idle_threads: usize,
     pub(super) is_shut: bool,
 }
 
 impl DeviceState {
-    /// `stats` gives the device's capacity and its number of permits.
-    pub(super) fn new(stats: DeviceStats, workers: usize) -> Self {
+    /// There must be at least one device, and all must have as many permits.
+    pub(super) fn new(devices: Vec<(Limits, DeviceStats)>, workers: usize) -> Self {
+        let (limits, stats): (Vec<_>, Vec<_>) = devices.into_iter().unzip();
+        let permits = limits[0].permits;
+        let names: Vec<_> = stats.iter().map(|own| own.name.as_str()).collect();
         Self {
-            admission: Admission::new(stats.capacity_bytes, stats.permits),
-            forecasts: Forecasts::new(workers, stats.permits),
-            stats,
-            replicas: FxHashMap::default(),
+            admission: Admission::new(&limits),
+            forecasts: Forecasts::new(workers, permits * limits.len()),
+            balance: Balance::new(&names, permits),
+            devices: stats
+                .into_iter()
+                .map(|stats| DeviceRecord { stats, ..Default::default() })
+                .collect(),
             pending: FxHashMap::default(),
             newcomer: None,
-            holds: FxHashMap::default(),
-            commands: VecDeque::new(),
             idle_threads: 0,
             is_shut: false,
         }
     }
 
+    /// Queues a command that any device's thread can carry out, where it should be taken soonest.
+    pub(super) fn queue_anywhere(&mut self, command: DeviceCommand) {
+        let excess = |record: &&mut DeviceRecord| {
+            record.commands.len() as isize - record.waiting_threads as isize
+        };
+        self.devices.iter_mut().min_by_key(excess).expect("there is a device").queue(command);
+    }
+
     /// Asks for a permit and for room. The task comes back in a `Run` command.
-    pub(super) fn request_admission(&mut self, task: Token, requirements: Requirements) {
+    pub(super) fn request_admission(
+        &mut self,
+        task: Token,
+        device: DeviceId,
+        requirements: Requirements,
+    ) {
         let id = self.add_pending(task);
-        self.admission.handle_ready(id, requirements);
+        self.admission.handle_ready(id, device, requirements);
     }
 
     /// Asks for the host's `data` to be made current. The task comes back in a `WrittenBack` command.
@@ -130,45 +180,51 @@ impl DeviceState {
 
     fn act(&mut self, action: Action, stopwatch: &Stopwatch) {
         match action {
-            Action::Start { task, holder, loads } => {
+            Action::Start { task, device, holder, loads } => {
                 let Pending { task, waiting_since } = self.take_pending(task);
+                let missing = |Load { datum, source }| {
+                    let source =
+                        source.map(|other: DeviceId| self.devices[other.0].handle_of(datum));
+                    Missing { datum, source }
+                };
+                let missing = loads.into_iter().map(missing).collect();
+                let record = &mut self.devices[device.0];
                 if let Some(began) = waiting_since {
-                    self.stats.waits += 1;
-                    self.stats.wait_time += stopwatch.stop(Activity::DeviceWait, None, began);
+                    record.stats.waits += 1;
+                    record.stats.wait_time += stopwatch.stop(Activity::DeviceWait, None, began);
                 }
                 // A stage may have its permit already, from its previous task.
-                self.holds.entry(holder).or_insert_with(|| stopwatch.now());
-                self.commands.push_back(DeviceCommand::Run { task, missing: loads });
+                record.holds.entry(holder).or_insert_with(|| stopwatch.now());
+                record.queue(DeviceCommand::Run { task, missing });
             }
-            Action::Save { datum, spill } => {
-                let Replica { allocation, host, scope } = &self.replicas[&datum];
-                self.commands.push_back(DeviceCommand::Download(Download {
-                    datum,
-                    from: allocation.memory.handle,
-                    to: *host,
-                    scope: *scope,
-                    is_spill: spill,
-                }));
+            Action::Save { device, datum, spill } => {
+                let record = &mut self.devices[device.0];
+                let Replica { allocation, host, scope } = &record.replicas[&datum];
+                let from = allocation.memory.handle;
+                let download = Download { datum, from, to: *host, scope: *scope, is_spill: spill };
+                record.queue(DeviceCommand::Download(download));
             }
-            Action::Free { datum, spill } => {
+            Action::Free { device, datum, spill } => {
                 let began = stopwatch.now();
-                let Some(replica) = self.replicas.remove(&datum) else { return };
-                let bytes = replica.host.size();
+                let record = &mut self.devices[device.0];
+                let Some(replica) = record.replicas.remove(&datum) else { return };
+                let bytes = replica.allocation.memory.bytes as u64;
                 drop(replica);
                 if spill {
-                    self.stats.spills += 1;
-                    self.stats.spill_bytes += bytes;
+                    record.stats.spills += 1;
+                    record.stats.spill_bytes += bytes;
                     stopwatch.stop(Activity::Spill(bytes), None, began);
                 }
             }
-            Action::Released(holder) => {
-                let began = self.holds.remove(&holder).expect("a permit is released once");
-                self.stats.holds += 1;
-                self.stats.hold_time += stopwatch.stop(Activity::DeviceHold, None, began);
+            Action::Released(device, holder) => {
+                let record = &mut self.devices[device.0];
+                let began = record.holds.remove(&holder).expect("a permit is released once");
+                record.stats.holds += 1;
+                record.stats.hold_time += stopwatch.stop(Activity::DeviceHold, None, began);
             }
             Action::WrittenBack(task) => {
                 let Pending { task, .. } = self.take_pending(task);
-                self.commands.push_back(DeviceCommand::WrittenBack(task));
+                self.queue_anywhere(DeviceCommand::WrittenBack(task));
             }
         }
     }

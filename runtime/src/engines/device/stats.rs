@@ -1,4 +1,4 @@
-//! What a runtime counts of its device.
+//! What a runtime counts of its devices.
 #![forbid(unsafe_code)]
 
 use std::time::Duration;
@@ -9,6 +9,10 @@ use std::time::Duration;
 pub struct DeviceStats {
     /// The driver's name for the device.
     pub name: String,
+    /// The interface that the device is driven through: `cuda` or `opencl`, for instance.
+    pub interface: &'static str,
+    /// Whether the device computes in double precision.
+    pub has_doubles: bool,
     /// How much of the device's memory may be used.
     pub capacity_bytes: u64,
     /// How much of the device's memory is in use now.
@@ -21,12 +25,16 @@ pub struct DeviceStats {
     pub permits_held: usize,
     /// The tasks that have run on the device.
     pub tasks: u64,
-    /// The tasks with both bodies that were sent to the CPU.
+    /// The tasks with both bodies that were sent to the CPU. The first device counts them all.
     pub cpu_tasks: u64,
     /// Copies made from the host's data.
     pub uploads: u64,
     /// The total size of the uploads.
     pub upload_bytes: u64,
+    /// Copies made straight from another device's.
+    pub peer_copies: u64,
+    /// The total size of those copies.
+    pub peer_copy_bytes: u64,
     /// Copies brought back, because the host wanted them or they spilled.
     pub downloads: u64,
     /// The total size of the downloads.
@@ -47,6 +55,14 @@ pub struct DeviceStats {
     pub hold_time: Duration,
 }
 
+/// Expands to `$with!` of every field that only grows.
+macro_rules! counts {
+    ($with:ident) => {
+        $with!(tasks cpu_tasks uploads upload_bytes peer_copies peer_copy_bytes downloads download_bytes
+            spills spill_bytes retries waits wait_time holds hold_time)
+    };
+}
+
 impl DeviceStats {
     /// What has happened since `earlier`. Levels, such as the bytes in use, stay as they are now.
     pub(crate) fn since(&self, earlier: &Self) -> Self {
@@ -55,6 +71,21 @@ impl DeviceStats {
                 Self { $($count: self.$count.saturating_sub(earlier.$count),)* ..self.clone() }
             };
         }
-        less!(tasks cpu_tasks uploads upload_bytes downloads download_bytes spills spill_bytes retries waits wait_time holds hold_time)
+        counts!(less)
+    }
+
+    /// All the `devices` together, under the name of the first.
+    pub(crate) fn total(devices: &[Self]) -> Option<Self> {
+        let (first, others) = devices.split_first()?;
+        let mut total = first.clone();
+        for other in others {
+            macro_rules! add {
+                ($($count:ident)*) => {{ $(total.$count = total.$count.saturating_add(other.$count);)* }};
+            }
+            counts!(add);
+            add!(capacity_bytes used_bytes peak_bytes permits permits_held);
+            total.has_doubles &= other.has_doubles;
+        }
+        Some(total)
     }
 }

@@ -17,6 +17,10 @@ pub(super) struct Moment {
 }
 
 impl Stopwatch {
+    pub(super) fn is_tracing(&self) -> bool {
+        self.0.is_some()
+    }
+
     pub(super) fn now(&self) -> Moment {
         Moment { instant: Instant::now(), tick: self.0.as_ref().map_or(0, |tracer| tracer.now()) }
     }

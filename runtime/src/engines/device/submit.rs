@@ -2,10 +2,11 @@
 
 use std::marker::PhantomData;
 
-use neardag_device::admission::{DataRequirement, Requirements};
+use neardag_device::admission::{DataRequirement, DeviceId, Requirements};
 
 use super::access::{DeviceAccess, HostAccessor};
-use super::job::{Bodies, BookingGuard, DeviceJob, Freedom, Operand, TypedBodies};
+use super::bookings::Bookings;
+use super::job::{Bodies, DeviceJob, Freedom, Operand, TypedBodies};
 use super::manager::DeviceManager;
 use super::queue::Queue;
 use super::replica::datum_id;
@@ -24,6 +25,7 @@ use crate::support::error::{BoxError, Error, ErrorKind};
 pub(crate) struct DeviceSpec {
     pub(crate) scratch_bytes: u64,
     pub(crate) freedom: Freedom,
+    pub(crate) named_device: Option<usize>,
 }
 
 /// A task whose data are ready for the device.
@@ -51,7 +53,7 @@ pub(crate) fn task<'s, A: DeviceAccess<'s>, C, D, E: Into<BoxError>>(
         let mut accessors = Vec::new();
         access.each_use(&mut |used| named.push(used));
         access.each_accessor(&mut |accessor| accessors.push(accessor));
-        match prepare_for_device(&draft, device_spec.freedom, manager, &named, &accessors) {
+        match prepare_for_device(&draft, device_spec, manager, &named, &accessors) {
             Ok(Some(prepared)) => {
                 let bodies = Box::new(TypedBodies { access, cpu, device, scope: PhantomData });
                 return link_and_seal(draft, device_spec, prepared, bodies);
@@ -66,7 +68,7 @@ pub(crate) fn task<'s, A: DeviceAccess<'s>, C, D, E: Into<BoxError>>(
 /// Checks a task and readies its data. Returns `None` if only its CPU body can take those data.
 fn prepare_for_device(
     Draft { graph, spec, .. }: &Draft<'_>,
-    freedom: Freedom,
+    DeviceSpec { freedom, named_device, .. }: DeviceSpec,
     manager: Option<Stable<DeviceManager>>,
     named: &[Use],
     accessors: &[HostAccessor],
@@ -78,6 +80,12 @@ fn prepare_for_device(
             "needs a device, and the runtime has none; see `Builder::device` and NEARDAG_DEVICE";
         return Err(Error::of_task(ErrorKind::Device, spec.origin(), fault));
     };
+    let count = manager.devices.len();
+    if let Some(index) = named_device.filter(|&index| index >= count) {
+        let fault =
+            format!("names device {index}, and the runtime has only {count}, counted from zero");
+        return Err(Error::of_task(ErrorKind::Device, spec.origin(), fault));
+    }
     // This comes first, because preparing a datum takes its trait `UNALLOCATED` away.
     let operand = |(&used, &accessor): (&Use, &HostAccessor)| {
         let is_fresh = used.mode == Mode::Write && relations::has(used.slot, Traits::UNALLOCATED);
@@ -108,7 +116,7 @@ fn prepare_for_device(
 
 fn link_and_seal<'s>(
     Draft { graph, spec, .. }: Draft<'s>,
-    DeviceSpec { scratch_bytes, freedom }: DeviceSpec,
+    DeviceSpec { scratch_bytes, freedom, named_device }: DeviceSpec,
     Prepared { manager, operands, leaves }: Prepared,
     bodies: Box<dyn Bodies + 's>,
 ) {
@@ -120,7 +128,8 @@ fn link_and_seal<'s>(
         writes: leaf.mode.writes(),
     };
     let needs = leaves.iter().map(need).collect();
-    let requirements = Requirements { needs, scratch_bytes, stage: residence.open_stage() };
+    let stage = residence.open_stage();
+    let requirements = Requirements { needs, scratch_bytes, stage, priority: spec.priority };
     manager.update(|state| state.admission.handle_expected(&requirements));
 
     for leaf in leaves.iter().filter(|leaf| leaf.mode.writes()) {
@@ -134,8 +143,14 @@ fn link_and_seal<'s>(
         residence.add(leaf);
         pool.link(&mut unsealed, leaf);
     }
-    let timing = BookingGuard { manager, booking: None, took: None };
-    let job = DeviceJob { bodies: Some(bodies), operands, requirements, freedom, timing };
+    let job = DeviceJob {
+        bodies: Some(bodies),
+        operands,
+        requirements,
+        freedom,
+        named_device: named_device.map(DeviceId),
+        bookings: Bookings::none(manager),
+    };
     let task = unsealed.task;
     // SAFETY: T1, as the task is not sealed; T3, as the name and the bodies outlive the draft's `'s`.
     unsafe {

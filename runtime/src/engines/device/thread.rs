@@ -1,23 +1,34 @@
 //! What one device thread has, and the steps that all its commands share.
 
-use neardag_device::{Error as DriverError, Stream};
+use std::sync::Arc;
+
+use neardag_device::admission::DeviceId;
+use neardag_device::{Backend, Stream};
 use neardag_topology::{WorkerId, ZoneId};
 
+use super::in_flight::InFlight;
 use super::job::DeviceJob;
 use super::manager::DeviceManager;
+use super::replica::call_backend;
+use super::state::DeviceState;
 use crate::kernel::dispatch::{self, Finished};
 use crate::kernel::executor::Releaser;
 use crate::kernel::observer::ThreadObservers;
 use crate::kernel::task::{Flags, TaskPtr};
 use crate::kernel::token::Token;
-use crate::support::error::{Error, ErrorKind, catch};
+use crate::support::error::{Error, ErrorKind};
 use crate::workers::prologue;
 use crate::workers::team::Team;
 
 pub(super) struct DeviceThread<'a> {
     pub(super) manager: &'a DeviceManager,
     pub(super) team: &'a Team,
+    pub(super) device: DeviceId,
+    pub(super) backend: &'a Arc<dyn Backend>,
     pub(super) stream: Box<dyn Stream>,
+    /// See [`Stream::start_pipeline`].
+    pub(super) is_pipelined: bool,
+    pub(super) in_flight: InFlight,
     /// Where the scope's scratch data get their pages on the host.
     pub(super) zone: ZoneId,
     /// The thread's row in a trace, which comes after those of the workers.
@@ -25,37 +36,47 @@ pub(super) struct DeviceThread<'a> {
     pub(super) observers: ThreadObservers,
 }
 
-/// Makes calls of the back end, which may be a user's and so may panic.
-pub(super) fn call_backend<R>(
-    calls: impl FnOnce() -> Result<R, DriverError>,
-) -> Result<R, DriverError> {
-    catch(calls)
-        .unwrap_or_else(|panic| Err(DriverError::Driver(format!("the back end panicked: {panic}"))))
-}
-
 impl<'a> DeviceThread<'a> {
-    /// Pins the calling thread near the device, and opens a stream for it.
+    /// Pins the calling thread near its device, and opens a stream for it.
     pub(super) fn start(manager: &'a DeviceManager, index: usize) -> Result<Self, Error> {
         let team = &manager.services.team;
-        if let Some(zone) = manager.attached_to {
+        let device = manager.device_of_thread(index);
+        let backend = &manager.devices[device.0].backend;
+        if let Some(zone) = manager.devices[device.0].attached_to {
             let topology = team.machine.crew.topology();
             let cores = topology.zones()[zone.0].cores.iter().map(|core| &topology.cores()[core.0]);
             let cpus: Vec<_> = cores.flat_map(|core| core.cpus.clone()).collect();
             // If the system refuses, it has refused the workers too, and they have said so.
             _ = topology.bind_this_thread(&cpus);
         }
-        let stream = call_backend(|| manager.backend.open_stream()).map_err(|cause| {
+        let open = || {
+            let stream = backend.open_stream()?;
+            // SAFETY: `execute` lists the uses of every body, and only bodies launch kernels.
+            Ok((unsafe { stream.start_pipeline() }, stream.interface(), stream))
+        };
+        let (is_pipelined, interface, stream) = call_backend(open).map_err(|cause| {
             Error::new(ErrorKind::Device, format!("cannot start the device: {cause}"))
         })?;
+        manager.update(|state| state.devices[device.0].stats.interface = interface);
         let row = team.size() + index;
         Ok(Self {
             manager,
             team,
+            device,
+            backend,
             stream,
-            zone: manager.nearest_zone(),
+            is_pipelined,
+            in_flight: InFlight::default(),
+            zone: manager.nearest_zone(index),
             row: row as u32,
             observers: ThreadObservers::new(&team.observers, WorkerId(row)),
         })
+    }
+
+    /// Changes the device state, as one of the last things that this thread does for its command. The
+    /// thread itself takes the first command that this makes for its device.
+    pub(super) fn update_last<R>(&self, change: impl FnOnce(&mut DeviceState) -> R) -> R {
+        self.manager.update_for(Some(self.device), change)
     }
 
     /// The job of one of the program's tasks that the device manager has been given.

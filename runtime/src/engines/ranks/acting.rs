@@ -87,7 +87,8 @@ pub(super) fn act(scope: &mut OpenScope, resources: &mut Resources) {
                 // A total goes to whichever rank has ordered it.
                 first.peer = to;
                 let buffer = first.send_buffer.take();
-                let buffer = buffer.expect("only a failed scope has no bytes to send");
+                let buffer =
+                    buffer.unwrap_or_else(|| sending::find_now(first.transfer(), resources));
                 scope.send_data(to, frame, SendInFlight { buffer, tickets, version }, resources);
             }
             Action::Receive { ticket, body, is_notice, relays } => {

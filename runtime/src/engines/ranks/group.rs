@@ -158,7 +158,8 @@ impl<'w> Membership<'w> {
         state.failures.set_alarm(Box::new(move |error| {
             alarmed.post(scope, Command::Fail(Box::new(failure::from_error(error, world_rank))));
         }));
-        EngineHandle { mailbox: Arc::clone(mailbox), scope }
+        let direct = self.world.direct.clone().map(|paths| (paths, self.members.clone()));
+        EngineHandle { mailbox: Arc::clone(mailbox), scope, direct }
     }
 }
 

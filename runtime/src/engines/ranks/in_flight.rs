@@ -4,11 +4,12 @@
 use std::sync::Arc;
 
 use neardag_comm::protocol::{Frame, ScopeId, ShareId, Ticket, Tickets};
-use neardag_comm::{Body, Rank, TransferBuffer};
+use neardag_comm::{Body, DeviceRange, Rank, TransferBuffer};
 use neardag_topology::ZoneId;
 
 use super::receive_buffer::ReceiveBuffer;
 use super::region::SizedRegion;
+use crate::graph::direct_space::{Lent, Room};
 
 /// Bytes that stay as they are for as long as this is held.
 #[derive(Clone)]
@@ -19,6 +20,8 @@ pub(super) enum SendBuffer {
     Packed(Arc<Vec<u8>>),
     /// A replica that has arrived, and goes on down a broadcast's tree.
     Relayed(Arc<ReceiveBuffer>),
+    /// A datum's replica on a device.
+    OnDevice(Lent),
 }
 
 impl SendBuffer {
@@ -34,6 +37,7 @@ impl SendBuffer {
     pub(super) fn bytes(&self) -> usize {
         match self {
             Self::InPlace { region: Some(region), .. } => region.bytes(),
+            Self::OnDevice(lent) => lent.range.bytes(),
             _ => self.segment(0).len(),
         }
     }
@@ -51,6 +55,7 @@ impl SendBuffer {
             Self::InPlace { whole, region: None } => whole,
             Self::Packed(bytes) => bytes,
             Self::Relayed(bytes) => bytes,
+            Self::OnDevice(_) => unreachable!("only UCX reads a device's memory"),
         }
     }
 }
@@ -76,6 +81,8 @@ pub(super) struct SendInFlight {
 
 pub(super) struct ReceiveInFlight {
     pub(super) buffer: ReceiveBuffer,
+    /// Where the bytes go in place of the buffer, which is then only the datum's place on the host.
+    pub(super) room: Option<Box<dyn Room>>,
     /// The zone that was chosen for the buffer.
     pub(super) zone: ZoneId,
     pub(super) ticket: Ticket,
@@ -122,6 +129,16 @@ impl TransferBuffer for InFlight {
         match &self.direction {
             Direction::Send(send) => send.buffer.bytes(),
             Direction::Receive(receive) => receive.buffer.len(),
+        }
+    }
+
+    fn on_device(&self) -> Option<DeviceRange> {
+        match &self.direction {
+            Direction::Send(SendInFlight { buffer: SendBuffer::OnDevice(lent), .. }) => {
+                Some(lent.range)
+            }
+            Direction::Send(_) => None,
+            Direction::Receive(receive) => receive.room.as_ref().map(|room| room.range()),
         }
     }
 

@@ -15,6 +15,7 @@
 // The submitter's side.
 mod at_home;
 pub(crate) mod calls;
+mod direct;
 mod dropped;
 pub(crate) mod group;
 mod kept;

@@ -48,6 +48,8 @@ pub(super) struct Transfer {
     pub(super) leaves: Option<Box<[SlotPtr]>>,
     /// For a receive, whether the buffer is going to be the datum's for good.
     pub(super) is_final: bool,
+    /// Whether the datum may leave from a device, or arrive on one; see `direct`.
+    pub(super) may_be_direct: bool,
     pub(super) if_spoiled: IfSpoiled,
     pub(super) codec: &'static Codec,
     /// For a send, the region that goes, unless all of the datum does.

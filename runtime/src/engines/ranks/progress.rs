@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use neardag_comm::protocol::{Frame, Message, ScopeId};
@@ -128,6 +129,16 @@ impl ProgressEngine {
 
     /// Carries out and removes the `commands`, and then handles some of the network's events.
     pub(super) fn round(&mut self, commands: &mut Vec<ScopeCommand>) -> RoundOutcome {
+        let Some(devices) = self.resources.direct.as_ref().map(|paths| Arc::clone(&paths.devices))
+        else {
+            return self.drive(commands);
+        };
+        let mut outcome = RoundOutcome::Idle;
+        devices.within(&mut || outcome = self.drive(commands));
+        outcome
+    }
+
+    fn drive(&mut self, commands: &mut Vec<ScopeCommand>) -> RoundOutcome {
         let mut is_busy = !commands.is_empty();
         if is_busy {
             for ScopeCommand { scope, command } in commands.drain(..) {

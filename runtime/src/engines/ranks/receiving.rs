@@ -17,7 +17,9 @@ use super::operation::{Gathering, Operation, Transfer};
 use super::receive_buffer::ReceiveBuffer;
 use super::resources::Resources;
 use super::tracing::CrossingKey;
+use crate::graph::direct_space::Room;
 use crate::kernel::slot::SlotPtr;
+use crate::memory::strided::Strided;
 use crate::observers::trace::Side;
 use crate::support::error::{Error, ErrorKind};
 use crate::support::sync::lock;
@@ -85,20 +87,41 @@ fn receive_now(
         }
         return finish(scope, ticket, filled, zone, resources);
     }
+    let may_be_direct = fits.is_ok() && transfer.may_be_direct && arrival.body.is_on_device();
+    let room =
+        if may_be_direct { room_on_device(scope, transfer, &relays, resources) } else { None };
     let buffer = fits.and_then(|()| {
-        if transfer.is_final {
+        // The pages of a new buffer cost nothing unless the host turns out to want the datum.
+        if transfer.is_final || room.is_some() {
             ReceiveBuffer::uncached(&resources.services.team.zones, zone, bytes)
         } else {
             resources.receive_buffer(zone, bytes)
         }
     });
     match buffer {
-        Ok(buffer) => fetch(scope, arrival, Purpose::Datum { relays }, (buffer, zone), resources),
+        Ok(buffer) => {
+            fetch(scope, arrival, Purpose::Datum { relays }, (buffer, zone), room, resources)
+        }
         Err(error) => {
+            drop(room);
             resources.network.decline(arrival.body);
             finish(scope, ticket, Err(error), zone, resources);
         }
     }
+}
+
+/// Room on a device for a receive, if there is some and the datum can go on from there.
+fn room_on_device(
+    scope: &OpenScope,
+    transfer: &Transfer,
+    relays: &[(Rank, Frame)],
+    resources: &Resources,
+) -> Option<Box<dyn Room>> {
+    let paths = resources.direct.as_ref()?;
+    if !relays.iter().all(|&(to, _)| paths.reach(&scope.members, to)) {
+        return None;
+    }
+    paths.devices.room_for(transfer.slot)
 }
 
 fn gathering_of(scope: &OpenScope, ticket: Ticket) -> Option<&Gathering> {
@@ -120,7 +143,7 @@ pub(super) fn receive_total(
         gathering_of(scope, arrival.ticket).expect("a total comes for a gathering task");
     let zone = resources.receive_zone(&[gathering.nearby]);
     match resources.receive_buffer(zone, arrival.body.bytes()) {
-        Ok(buffer) => fetch(scope, arrival, Purpose::Total(total), (buffer, zone), resources),
+        Ok(buffer) => fetch(scope, arrival, Purpose::Total(total), (buffer, zone), None, resources),
         Err(error) => {
             resources.network.decline(arrival.body);
             scope.fail(error);
@@ -149,10 +172,11 @@ fn fetch(
     Arrival { ticket, body, is_notice }: Arrival,
     purpose: Purpose,
     (buffer, zone): (ReceiveBuffer, ZoneId),
+    room: Option<Box<dyn Room>>,
     resources: &mut Resources,
 ) {
     let receive =
-        ReceiveInFlight { buffer, zone, ticket, is_notice, purpose, holder: body.holder() };
+        ReceiveInFlight { buffer, room, zone, ticket, is_notice, purpose, holder: body.holder() };
     let in_flight = scope.put_in_flight(Direction::Receive(Box::new(receive)));
     let is_at_once = is_pulled_at_once(&body, resources);
     match resources.network.fetch(body, in_flight) {
@@ -177,7 +201,7 @@ fn relay(
 /// The network has let go of a receive. Unless that `is_whole`, its peer was lost.
 pub(super) fn complete(
     scope: &mut OpenScope,
-    ReceiveInFlight { buffer, zone, ticket, is_notice, purpose, holder }: ReceiveInFlight,
+    ReceiveInFlight { buffer, room, zone, ticket, is_notice, purpose, holder }: ReceiveInFlight,
     is_whole: bool,
     resources: &mut Resources,
 ) {
@@ -195,11 +219,24 @@ pub(super) fn complete(
     if !is_whole {
         let lost =
             lost_sender(holder.unwrap_or(scope.world_rank(transfer.peer)), &transfer.description);
+        drop(room);
         return finish(scope, ticket, Err(lost), zone, resources);
     }
     let target @ Unpacking { codec, slot, .. } =
         Unpacking { ticket, codec: transfer.codec, slot: transfer.slot, zone };
     let buffer = Arc::new(buffer);
+    if let Some(room) = room {
+        let plain = codec.plain.as_ref().expect("a slice is plain");
+        // SAFETY: S1; the transfer task writes the slot, and may be direct only if the devices expect it.
+        // The slot keeps its buffer until it is retired, which frees its replicas first.
+        let adopted = unsafe {
+            fill::from_buffer(&scope.state, codec, slot, buffer)
+                .map(|()| room.adopt(Strided::of_bytes((plain.bytes)(slot)), scope.state))
+        };
+        let relayed =
+            adopted.map(|lent| relay(scope, relays, &SendBuffer::OnDevice(lent), resources));
+        return finish(scope, ticket, relayed, zone, resources);
+    }
     if !relays.is_empty() {
         // The next version of a small datum is copied over this one, so a relay cannot share it.
         let relayed = if buffer.len() < SMALL_BYTES {

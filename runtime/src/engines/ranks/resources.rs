@@ -10,6 +10,7 @@ use neardag_topology::ZoneId;
 use super::command::Commands;
 use super::copy_job::CopyJob;
 use super::copy_queue::CopyQueue;
+use super::direct::DirectPaths;
 use super::fill::{self, NearbyDatum};
 use super::in_flight::{InFlight, WaitingPull};
 use super::options::ReceiveNear;
@@ -33,6 +34,7 @@ pub(super) struct Resources {
     pub(super) read_ahead: ReadAhead<WaitingPull>,
     pub(super) receive_near: ReceiveNear,
     pub(super) nic_zone: Option<ZoneId>,
+    pub(super) direct: Option<DirectPaths>,
     /// The executor of transfer tasks.
     pub(super) mailbox: ExecutorId,
     pub(super) commands: Arc<Commands>,

@@ -22,6 +22,8 @@ use crate::support::error::{Error, ErrorKind};
 enum Contents {
     Datum,
     Notice,
+    /// The datum, which a device has. Its bytes are found only when it leaves.
+    OnDevice,
 }
 
 /// Begins a send whose task is ready.
@@ -37,6 +39,12 @@ pub(super) fn start(scope: &mut OpenScope, ticket: Ticket, resources: &mut Resou
         let notice = notice_of(scope, ticket, spoiler);
         return offer(scope, ticket, notice, Contents::Notice, resources);
     }
+    if transfer.may_be_direct
+        && resources.direct.as_ref().is_some_and(|paths| paths.devices.has_newer(transfer.slot))
+    {
+        return offer(scope, ticket, None, Contents::OnDevice, resources);
+    }
+    resources.services.team.zones.page_in(|| transfer.slot.extent(), false);
     let region = transfer.region.as_deref().copied();
     let is_scattered = region.is_some_and(|sized| {
         let peer = scope.world_rank(transfer.peer);
@@ -60,6 +68,24 @@ pub(super) fn start(scope: &mut OpenScope, ticket: Ticket, resources: &mut Resou
         unreachable!("a plain datum is its own bytes")
     };
     offer(scope, ticket, Some(SendBuffer::in_place(whole, region)), Contents::Datum, resources);
+}
+
+/// The bytes of a send that was offered as on a device, and is now leaving.
+#[cold]
+pub(super) fn find_now(transfer: &Transfer, resources: &Resources) -> SendBuffer {
+    assert!(transfer.may_be_direct, "only a failed scope has no bytes to send");
+    let devices = &resources.direct.as_ref().expect("a direct send has its path").devices;
+    // SAFETY: the transfer task reads the slot until its buffer has been dropped, and may be direct only
+    // after `prepare_send`. S1 likewise; and with no newer replica, nothing writes the host's bytes.
+    unsafe {
+        match devices.lend(transfer.slot) {
+            Some(lent) => SendBuffer::OnDevice(lent),
+            None => match (transfer.codec.encode)(transfer.slot) {
+                Cow::Borrowed(whole) => SendBuffer::in_place(whole, None),
+                Cow::Owned(packed) => SendBuffer::Packed(Arc::new(packed)),
+            },
+        }
+    }
 }
 
 /// What goes in place of a spoiled datum. If nothing can, the scope fails.
@@ -135,7 +161,7 @@ pub(super) fn packed(
     }
 }
 
-/// Gives the exchange a send whose bytes are known. Only in a scope that has failed are there none.
+/// Gives the exchange a send whose bytes are known. There are none if the scope has failed, or a device has them.
 #[inline]
 fn offer(
     scope: &mut OpenScope,
@@ -145,14 +171,20 @@ fn offer(
     resources: &mut Resources,
 ) {
     scope.notice_failure();
-    let bytes = buffer.as_ref().map_or(0, SendBuffer::bytes);
     let started = scope.started.get_mut(ticket);
+    let bytes = match &buffer {
+        Some(buffer) => buffer.bytes(),
+        None if contents == Contents::OnDevice => started.transfer().slot.bytes() as usize,
+        None => 0,
+    };
     started.send_buffer = buffer;
     started.bytes = bytes;
     let transfer = started.transfer();
     let destination = (transfer.peer, started.count);
     let (tag, version) = match contents {
         Contents::Datum => (transfer.tag, version_of(transfer)),
+        // A peer that needs the host's bytes must not be in this send's tree.
+        Contents::OnDevice => (transfer.tag, version_of(transfer) ^ 1 << 64),
         // No slot has the address zero, so a notice shares no tree.
         Contents::Notice => (transfer.tag ^ NOTICE_BITS, ticket.into()),
     };

@@ -6,12 +6,13 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use neardag_comm::Rank;
-use neardag_comm::protocol::{Datum, Replicas, ScopeId, Step, mix};
+use neardag_comm::protocol::{Datum, Members, Replicas, ScopeId, Step, mix};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::codec::Codec;
 use super::command::Command;
 use super::description::{Describer, TransferDescription, Verb, hash_text};
+use super::direct::DirectPaths;
 use super::dropped::DroppedWrites;
 use super::kept::{Kept, KeptReplicas};
 use super::launch_plan::LaunchPlans;
@@ -91,6 +92,8 @@ pub(super) enum Replaying {
 pub(super) struct EngineHandle {
     pub(super) mailbox: Arc<Mailbox>,
     pub(super) scope: ScopeId,
+    /// The direct paths, if there are any; and the group's members, which its ranks are numbered among.
+    pub(super) direct: Option<(DirectPaths, Members)>,
 }
 
 /// Makes the master copy of a datum that was not lent, given a slice's length.
@@ -357,6 +360,11 @@ impl SharedGraph {
         }
         let job = TransferJob { scope: engine.scope, operation };
         Some(transfer_task::submit(graph, engine.mailbox.id, job))
+    }
+
+    #[inline]
+    pub(super) fn direct_paths(&self) -> Option<&(DirectPaths, Members)> {
+        self.engine.as_ref()?.direct.as_ref()
     }
 
     /// Records a transfer task for the plan that is being drafted, whose group must have several ranks.

@@ -12,7 +12,7 @@ pub(super) struct StartedTask {
     pub(super) token: TransferToken,
     /// The number of a send or a receive, in its present iteration.
     pub(super) count: u64,
-    /// For a send, what is to go, once that is known; unless the scope has failed.
+    /// For a send, what is to go, once that is known; unless the scope has failed, or a device has it.
     pub(super) send_buffer: Option<SendBuffer>,
     /// For a trace: the rank at the other end, when the task started or its datum came, and the datum's size.
     pub(super) peer: Rank,

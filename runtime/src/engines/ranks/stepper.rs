@@ -10,11 +10,13 @@ use neardag_comm::protocol::{Datum, Region, TransferKind, mix};
 
 use super::command::{Command, Share};
 use super::description::{TransferDescription, Verb};
+use super::direct::DirectPaths;
 use super::fill::{self, NearbyDatum};
 use super::operation::{IfSpoiled, Operation, Transfer};
 use super::region::SizedRegion;
 use super::shared_graph::{Replaying, SharedGraph};
 use super::shared_use::{LocalCopy, SharedUse};
+use crate::graph::direct_space::DirectSpace;
 use crate::graph::internal::{self, Duty};
 use crate::graph::relations::{self, Traits};
 use crate::graph::replay::recording::OpenRecording;
@@ -152,6 +154,7 @@ impl<'a> Stepper<'a> {
             slot,
             leaves: None,
             is_final: false,
+            may_be_direct: false,
             if_spoiled: match kind {
                 TransferKind::Moved if self.uses.is_empty() => IfSpoiled::Send,
                 TransferKind::Moved => IfSpoiled::FailScope,
@@ -191,6 +194,17 @@ impl<'a> Stepper<'a> {
         prepare::accesses(self.graph, &[read], self.spec)?;
         transfer.leaves = Some(family::leaves(transfer.slot).into_boxed_slice());
         Ok(())
+    }
+
+    /// The devices, if a transfer may go straight from or to one.
+    #[inline]
+    pub(super) fn devices_for(&self, transfer: &Transfer) -> Option<&'a dyn DirectSpace> {
+        let (paths, members) = self.shared.direct_paths()?;
+        let is_replayed =
+            self.shared.replaying.get() != Replaying::No || self.shared.is_resolving();
+        let is_direct =
+            !is_replayed && DirectPaths::suit(transfer) && paths.reach(members, transfer.peer);
+        is_direct.then_some(&*paths.devices)
     }
 
     pub(super) fn submit_transfer(&self, operation: Operation) {

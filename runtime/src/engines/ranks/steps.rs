@@ -165,6 +165,9 @@ fn send_from(
         transfer.region = Some(Box::new(region));
     }
     stepper.prepare_send(&mut transfer)?;
+    if let Some(devices) = stepper.devices_for(&transfer) {
+        transfer.may_be_direct = devices.prepare_send(stepper.graph, slot);
+    }
     stepper.submit_transfer(Operation::Send(transfer));
     Ok(())
 }
@@ -198,7 +201,12 @@ fn receive(
         let slot = stepper.reserve_replica(datum, region)?;
         let mut transfer = stepper.audited_transfer(step, Flow::FromPeer, slot)?;
         transfer.nearby = nearby;
+        let devices = stepper.devices_for(&transfer);
+        transfer.may_be_direct = devices.is_some();
         stepper.submit_transfer(Operation::Receive(transfer));
+        if let Some(devices) = devices {
+            devices.expect(graph, slot);
+        }
         return Ok(());
     }
 

@@ -49,7 +49,12 @@ impl Job for TransferJob {
 /// prepared. `mailbox` must be the id of the runtime's mailbox.
 pub(super) fn submit(graph: &Graph, mailbox: ExecutorId, job: TransferJob) -> TaskRef {
     let uses = job.operation.uses();
-    let unsealed = internal::link_on_host(graph, &uses);
+    let unsealed = match &job.operation {
+        Operation::Send(transfer) if transfer.may_be_direct => {
+            graph.submitter.pool.take_linked(&uses)
+        }
+        _ => internal::link_on_host(graph, &uses),
+    };
     let reference = unsealed.reference;
     if graph.submitter.services.team.is_graph_inferred() {
         let serial = reference.serial();

@@ -10,6 +10,7 @@ use neardag_comm::{Launch, Network, PeerStats, Rank};
 use neardag_topology::ZoneId;
 
 use super::command::Commands;
+use super::direct::DirectPaths;
 use super::in_flight::InFlight;
 use super::lending::{self, Lending, LendingStats};
 use super::mailbox::Mailbox;
@@ -20,6 +21,7 @@ use super::receive_buffer::ReceiveBufferCache;
 use super::resources::Resources;
 use super::statistics::Statistics;
 use super::{crowding, nic};
+use crate::graph::direct_space::DirectSpace;
 use crate::graph::services::Services;
 use crate::observers::trace::tracer::Tracer;
 use crate::support::arena::Stable;
@@ -41,6 +43,7 @@ pub(crate) struct World {
     pub(super) generations: Mutex<HashMap<u64, u64>>,
     /// The zone of the network card, if that is known.
     pub(super) nic_zone: Option<ZoneId>,
+    pub(super) direct: Option<DirectPaths>,
     statistics: Arc<Statistics>,
     communication_thread: Option<JoinHandle<()>>,
     lending: Option<Arc<Lending>>,
@@ -52,6 +55,7 @@ impl World {
         services: Stable<Services>,
         options: &Options,
         tracer: Option<Arc<Tracer>>,
+        devices: Option<Arc<dyn DirectSpace>>,
     ) -> Result<Self, Error> {
         let mut launch = find_launch(options)?;
         let rank = launch.rank();
@@ -64,6 +68,7 @@ impl World {
             mailbox: None,
             generations: Mutex::default(),
             nic_zone: None,
+            direct: None,
             statistics: Arc::new(Statistics::new(zones)),
             communication_thread: None,
             lending: None,
@@ -84,6 +89,7 @@ impl World {
             let (mut network, siblings) =
                 Network::join_and_lend(rank, &mut gather, settings, used, cores)
                     .map_err(|cause| Error::new(ErrorKind::Rank, cause))?;
+            world.direct = devices.and_then(|devices| DirectPaths::find(devices, &mut network));
             for neighbour in TreePlace::new(rank, size).neighbours() {
                 network.watch(neighbour);
             }
@@ -139,6 +145,7 @@ impl World {
             read_ahead: ReadAhead::new(Arc::clone(&mailbox.was_idle)),
             receive_near: options.receive_near,
             nic_zone,
+            direct: self.direct.clone(),
             mailbox: mailbox.id,
             commands,
             copies: Arc::clone(&mailbox.copies),

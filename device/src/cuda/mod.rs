@@ -1,0 +1,24 @@
+//! The CUDA back end. NVIDIA's driver is opened when a device is first asked for, and NVRTC when a
+//! kernel is first compiled.
+//!
+//! `driver` finds the devices, `lane` orders work by events, `hazards` remembers which work uses each
+//! allocation, `pool` keeps freed memory, `modules` builds kernels, and `stream` gives the commands.
+//!
+//! # Invariants
+//! G1. A `Context` is a device's primary context, which is never released. It is current on the calling
+//!     thread for every call that makes or uses a stream, an event, a module or memory.
+//! G2. A `Handle` that reaches a stream is a live allocation from a `Pool`, as its callers promise.
+//! G3. Every command on an allocation waits for the marks in `hazards` that conflict with it, and leaves
+//!     a mark of its own unless it has ended by the time that its call returns.
+
+mod backend;
+mod compile;
+mod driver;
+mod hazards;
+mod lane;
+mod modules;
+mod pool;
+mod staging;
+mod stream;
+
+pub use backend::Cuda;

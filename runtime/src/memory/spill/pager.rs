@@ -1,0 +1,313 @@
+//! Decides which *frames*, the equal pieces of a spill file, are in memory. There is no I/O, thread or clock.
+//!
+//! A frame is *pinned* while a task uses it, and *idle* if it is in memory otherwise. Each submitted task
+//! has a ticket, and a frame's next use is the least ticket of the tasks that will use it. The idle frame
+//! whose next use is farthest leaves first, which is the best that can be done if tasks run in order.
+//!
+//! **No overshoot.** Once `poll_eviction` has nothing left, the frames in memory are within the limit, or
+//! are all pinned. **No deadlock.** Nothing ever waits for a frame. **No thrashing.** A frame is read ahead
+//! only in the place of one whose next use is later.
+#![forbid(unsafe_code)]
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashMap;
+
+/// A task's place in the order of submission.
+pub(crate) type Ticket = u64;
+
+const NEVER: Ticket = Ticket::MAX;
+/// At most one frame in this many is one that has been read ahead and not used yet. Each takes the place
+/// of one that would have had to be read later, so reading further ahead reads more in all.
+const READ_AHEAD_SHARE: usize = 8;
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Presence {
+    /// The frame has never been used, so the disk has nothing of it.
+    #[default]
+    Fresh,
+    OnDisk,
+    ReadAhead,
+    Clean,
+    Dirty,
+}
+
+#[derive(Default)]
+struct Frame {
+    presence: Presence,
+    pins: u32,
+    uses: BTreeSet<Ticket>,
+    /// The pager's clock when the frame was last unpinned.
+    last_use: u64,
+}
+
+/// The least key leaves first: the farthest next use, then the oldest last one; and last the frame's number.
+type IdleKey = (Reverse<Ticket>, u64, usize);
+
+impl Frame {
+    fn is_resident(&self) -> bool {
+        !matches!(self.presence, Presence::Fresh | Presence::OnDisk)
+    }
+
+    fn idle_key(&self, number: usize) -> Option<IdleKey> {
+        let next_use = self.uses.first().copied().unwrap_or(NEVER);
+        (self.is_resident() && self.pins == 0).then_some((Reverse(next_use), self.last_use, number))
+    }
+
+    fn wanted_key(&self, number: usize) -> Option<(Ticket, usize)> {
+        Some((*self.uses.first().filter(|_| self.presence == Presence::OnDisk)?, number))
+    }
+}
+
+/// A frame that is to leave memory.
+pub(super) struct Eviction {
+    pub(super) frame: usize,
+    pub(super) is_dirty: bool,
+}
+
+/// Each is a number of frames.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Counts {
+    pub(super) resident: usize,
+    pub(super) peak: usize,
+    pub(super) evicted: usize,
+    pub(super) written: usize,
+    pub(super) read_ahead: usize,
+    pub(super) missed: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Pager {
+    limit: usize,
+    frames: FxHashMap<usize, Frame>,
+    idle: BTreeSet<IdleKey>,
+    /// The frames on the disk that some task will use, by their next use.
+    wanted: BTreeSet<(Ticket, usize)>,
+    /// How many frames have been read ahead, and not used yet.
+    ahead: usize,
+    clock: u64,
+    pub(super) counts: Counts,
+}
+
+impl Pager {
+    /// For a memory of `limit` frames.
+    pub(super) fn new(limit: usize) -> Self {
+        Self { limit, ..Self::default() }
+    }
+
+    /// The only way to change a frame, so that the orders and the totals always follow.
+    fn change<R>(&mut self, number: usize, change: impl FnOnce(&mut Frame) -> R) -> R {
+        let frame = self.frames.entry(number).or_default();
+        let keys = |frame: &Frame| (frame.idle_key(number), frame.wanted_key(number));
+        let before = keys(frame);
+        self.counts.resident -= usize::from(frame.is_resident());
+        self.ahead -= usize::from(frame.presence == Presence::ReadAhead);
+        let result = change(frame);
+        self.counts.resident += usize::from(frame.is_resident());
+        self.ahead += usize::from(frame.presence == Presence::ReadAhead);
+        let after = keys(frame);
+        if before != after {
+            if let Some(key) = before.0 {
+                self.idle.remove(&key);
+            }
+            if let Some(key) = before.1 {
+                self.wanted.remove(&key);
+            }
+            self.idle.extend(after.0);
+            self.wanted.extend(after.1);
+        }
+        result
+    }
+
+    pub(super) fn is_resident(&self, frame: usize) -> bool {
+        self.frames.get(&frame).is_some_and(Frame::is_resident)
+    }
+
+    /// A task that will use a frame has been submitted.
+    pub(super) fn expect(&mut self, frame: usize, ticket: Ticket) {
+        self.change(frame, |frame| frame.uses.insert(ticket));
+    }
+
+    /// A task that was expected to use a frame has started, or never will.
+    pub(super) fn withdraw(&mut self, frame: usize, ticket: Ticket) {
+        self.change(frame, |frame| {
+            frame.uses.remove(&ticket);
+            if frame.presence == Presence::ReadAhead {
+                frame.presence = Presence::Clean;
+            }
+        });
+    }
+
+    /// A frame is in use from now on. Returns whether it has to come into memory.
+    pub(super) fn pin(&mut self, frame: usize, writes: bool) -> bool {
+        let before = self.change(frame, |frame| {
+            frame.pins += 1;
+            let is_dirty = writes || frame.presence == Presence::Dirty;
+            std::mem::replace(
+                &mut frame.presence,
+                if is_dirty { Presence::Dirty } else { Presence::Clean },
+            )
+        });
+        self.counts.missed += usize::from(before == Presence::OnDisk);
+        matches!(before, Presence::Fresh | Presence::OnDisk)
+    }
+
+    pub(super) fn unpin(&mut self, frame: usize) {
+        self.clock += 1;
+        let now = self.clock;
+        self.change(frame, |frame| {
+            frame.pins -= 1;
+            frame.last_use = now;
+        });
+    }
+
+    /// The next frame to leave memory. Call it until there is none, after any other call.
+    pub(super) fn poll_eviction(&mut self) -> Option<Eviction> {
+        let victim = self.idle.first().filter(|_| self.counts.resident > self.limit);
+        let Some(&(.., frame)) = victim else {
+            self.counts.peak = self.counts.peak.max(self.counts.resident);
+            return None;
+        };
+        let before =
+            self.change(frame, |frame| std::mem::replace(&mut frame.presence, Presence::OnDisk));
+        let is_dirty = before == Presence::Dirty;
+        self.counts.evicted += 1;
+        self.counts.written += usize::from(is_dirty);
+        Some(Eviction { frame, is_dirty })
+    }
+
+    /// The frame that [`start_reading`](Self::start_reading) would give.
+    pub(super) fn next_to_read(&self) -> Option<usize> {
+        let &(next_use, frame) = self.wanted.first()?;
+        let has_room = self.counts.resident < self.limit
+            || self.counts.resident == self.limit
+                && self
+                    .idle
+                    .first()
+                    .is_some_and(|&(Reverse(victims_use), ..)| victims_use > next_use);
+        (has_room && self.ahead < self.limit.div_ceil(READ_AHEAD_SHARE)).then_some(frame)
+    }
+
+    /// Pins the frame that is best read ahead now, if any is.
+    pub(super) fn start_reading(&mut self) -> Option<usize> {
+        let number = self.next_to_read()?;
+        self.change(number, |frame| {
+            frame.pins += 1;
+            frame.presence = Presence::ReadAhead;
+        });
+        self.counts.read_ahead += 1;
+        Some(number)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use fastrand::Rng;
+
+    use super::*;
+
+    /// A memory and a disk that do as the pager says, and check it.
+    #[derive(Default)]
+    struct Model {
+        /// By frame in memory, whether it has been changed since it was last written out.
+        memory: BTreeMap<usize, bool>,
+        waiting: BTreeMap<Ticket, Vec<(usize, bool)>>,
+        running: Vec<Vec<(usize, bool)>>,
+    }
+
+    impl Model {
+        fn next_use(&self, frame: usize) -> Ticket {
+            let mut users =
+                self.waiting.iter().filter(|(_, uses)| uses.iter().any(|used| used.0 == frame));
+            users.next().map_or(NEVER, |(&ticket, _)| ticket)
+        }
+
+        fn is_pinned(&self, frame: usize) -> bool {
+            self.running.iter().flatten().any(|used| used.0 == frame)
+        }
+
+        fn evict(&mut self, pager: &mut Pager) {
+            while let Some(Eviction { frame, is_dirty }) = pager.poll_eviction() {
+                assert!(!self.is_pinned(frame), "a frame in use has left");
+                assert_eq!(self.memory.remove(&frame), Some(is_dirty), "a change was lost");
+                let mut idle = self.memory.keys().filter(|&&other| !self.is_pinned(other));
+                assert!(idle.all(|&other| self.next_use(other) <= self.next_use(frame)));
+            }
+            assert!(
+                self.memory.len() <= pager.limit
+                    || self.memory.keys().all(|&own| self.is_pinned(own))
+            );
+            assert_eq!(self.memory.len(), pager.counts.resident);
+        }
+    }
+
+    fn case(seed: u64) -> Counts {
+        let mut rng = Rng::with_seed(seed);
+        let mut pager = Pager::new(rng.usize(1..10));
+        let mut model = Model::default();
+        let mut tickets = 0..rng.u64(1..60);
+        while !(tickets.is_empty() && model.waiting.is_empty() && model.running.is_empty()) {
+            match rng.u8(..5) {
+                0 | 1 => {
+                    let Some(ticket) = tickets.next() else { continue };
+                    let uses =
+                        Vec::from_iter((0..rng.u8(1..4)).map(|_| (rng.usize(..16), rng.bool())));
+                    uses.iter().for_each(|used| pager.expect(used.0, ticket));
+                    model.waiting.insert(ticket, uses);
+                }
+                2 if model.running.len() < 3 => {
+                    // Tasks start a little out of order, and one in eight is skipped.
+                    let Some(&ticket) = model.waiting.keys().take(rng.usize(1..4)).last() else {
+                        continue;
+                    };
+                    let uses = model.waiting.remove(&ticket).unwrap();
+                    uses.iter().for_each(|used| pager.withdraw(used.0, ticket));
+                    if rng.u8(..8) > 0 {
+                        for &(frame, writes) in &uses {
+                            assert_eq!(
+                                pager.pin(frame, writes),
+                                !model.memory.contains_key(&frame)
+                            );
+                            *model.memory.entry(frame).or_default() |= writes;
+                        }
+                        model.running.push(uses);
+                    }
+                }
+                3 if !model.running.is_empty() => {
+                    let uses = model.running.swap_remove(rng.usize(..model.running.len()));
+                    uses.iter().for_each(|used| pager.unpin(used.0));
+                }
+                _ => {
+                    let mut reads = 0;
+                    while let Some(frame) = pager.start_reading() {
+                        assert!(
+                            model.next_use(frame) != NEVER
+                                && model.memory.insert(frame, false).is_none()
+                        );
+                        pager.unpin(frame);
+                        model.evict(&mut pager);
+                        reads += 1;
+                        assert!(reads <= 16, "frames are read in each other's place");
+                    }
+                }
+            }
+            model.evict(&mut pager);
+        }
+        assert!(
+            pager.wanted.is_empty() && pager.ahead == 0 && pager.idle.len() == model.memory.len()
+        );
+        pager.counts
+    }
+
+    #[test]
+    fn ten_thousand_graphs_never_overshoot_thrash_or_lose_a_change() {
+        let counts = Vec::from_iter((0..10_000).map(case));
+        let total = |count: fn(&Counts) -> usize| counts.iter().map(count).sum::<usize>();
+        let totals =
+            [total(|own| own.written), total(|own| own.read_ahead), total(|own| own.missed)];
+        assert!(totals.iter().all(|&total| total > 10_000), "{totals:?}");
+    }
+}
