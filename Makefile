@@ -7,9 +7,11 @@ BUILD = $(or $(CARGO_TARGET_DIR),target)
 RELEASE = $(BUILD)/release
 NEW_OPENBLAS = 'libopenblas=0.3.34=*pthreads*' 'libblas=*=*openblas' numpy
 CUDA_TOOLKIT = cuda-version=13.0 cuda-nvrtc cuda-nvcc-tools cuda-driver-dev_linux-64
+PYTHON_TOOLS = $$($(CURDIR)/scripts/python-env tools)/bin
+PYTHON = $(PYTHON_TOOLS)/python
 LIBRARIES = -p neardag-capi -p neardag-lapack -p neardag-scalapack
 
-.PHONY: run test install test-numa test-cuda test-new-ucx test-cluster test-arm test-languages test-drop-in test-api test-packages soak fuzz check bench bundle test-bundle
+.PHONY: run test install test-numa test-cuda test-new-ucx test-cluster test-arm test-languages test-drop-in test-python test-api test-packages soak fuzz check bench bench-python wheel bundle test-bundle
 
 run:
 	scripts/need build openblas
@@ -62,6 +64,11 @@ test-drop-in:
 	scripts/conda-prefix openblas $(NEW_OPENBLAS)
 	cargo test --locked --workspace --test installed -- --ignored drop_in::
 
+# pytest on the wheel, with ordinary and free-threaded Python; and an install from a git URL. PARTS=quick runs the first.
+test-python:
+	scripts/need build ranks python
+	scripts/test-python $(PARTS)
+
 test-api:
 	scripts/need build
 	scripts/test-api
@@ -80,12 +87,15 @@ fuzz:
 	NEARDAG_FUZZ_ROUNDS=$(ROUNDS) cargo test --locked --workspace --lib --test fuzz -- damaged_
 
 check:
-	scripts/need build lint
+	scripts/need build lint python
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	RUSTDOCFLAGS='-D warnings' cargo doc --locked --workspace --no-deps
 	tsc --noEmit --allowJs --checkJs --strict --target es2021 --lib es2021,dom lab/src/report/script/*.js
 	shellcheck .ci/run scripts/* benches/bundle/measure
+	$(PYTHON_TOOLS)/ruff format --no-cache --check python
+	$(PYTHON_TOOLS)/ruff check --no-cache .
+	cd python && $(PYTHON_TOOLS)/mypy --cache-dir "$(abspath $(BUILD))/mypy" neardag benches
 
 # BENCH='metg --rounds 3' chooses parts and options; see `BENCH=--help`.
 bench:
@@ -96,6 +106,20 @@ bench:
 	$(MAKE) -C benches/peers
 	scripts/build-task-costs "$(BUILD)/peers"
 	$(RELEASE)/neardag-benches $(BENCH)
+
+# The Python package with hwloc inside, in target/wheels, for the interpreter PYTHON.
+wheel:
+	scripts/need build python
+	PATH=$(PYTHON_TOOLS):$$PATH maturin build --release --manifest-path python/Cargo.toml --interpreter $(PYTHON) --out "$(BUILD)/wheels"
+
+# Python's tasks beside Dask's, with ordinary and free-threaded Python.
+bench-python:
+	set -e; for kind in tools free-threaded; do \
+		python=$$(scripts/python-env $$kind)/bin/python; \
+		$(MAKE) wheel PYTHON=$$python; \
+		$$python -m pip install --quiet --upgrade --no-deps --no-index --find-links "$(BUILD)/wheels" --target "$(BUILD)/site-$$kind" neardag; \
+		PYTHONPATH="$(BUILD)/site-$$kind" $$python python/benches/stencil.py; \
+	done
 
 # A folder that measures any x86-64 Linux machine; see docs/bundle.md.
 bundle:

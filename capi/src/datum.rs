@@ -1,9 +1,8 @@
 //! What the library knows of a datum beside the runtime's handle.
 #![forbid(unsafe_code)]
 
-use neardag::internal::untyped::{self, Layout, Shape};
+use neardag::internal::untyped::{self, Footprint, Layout, Shape};
 
-use crate::footprint::Footprint;
 use crate::loans::Loan;
 use crate::object::{Object, ObjectType};
 use crate::types::neardag_data;

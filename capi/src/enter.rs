@@ -12,11 +12,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 
-use neardag::internal::untyped::SourceLine;
+use neardag::internal::untyped::{Footprint, SourceLine};
 use neardag::internal::{is_inside_a_task, is_waiting};
 use neardag::{Canceller, OwnedScope};
 
-use crate::footprint::Footprint;
 use crate::lines::CallLine;
 use crate::loans::{Conflict, Intent, Loan, Loans};
 use crate::runtime::{Host, lock, remove_from};

@@ -4,12 +4,11 @@ use std::ffi::{c_int, c_void};
 use std::sync::Arc;
 
 use neardag::Submit;
-use neardag::internal::untyped::Lent;
+use neardag::internal::untyped::{Footprint, Lent};
 
 use crate::array::neardag_array;
 use crate::datum::{Datum, Form, Origin, with_typed};
 use crate::enter::{claim, with_scope};
-use crate::footprint::Footprint;
 use crate::loans::{Guard, Intent, Loan};
 use crate::runtime::lock;
 use crate::state::ScopeState;
@@ -28,7 +27,7 @@ fn lent_array(array: &neardag_array) -> Result<Lent> {
 fn register(s: &ScopeState, lent: Lent, intent: Intent) -> Result<(Loan, Arc<Guard>)> {
     let footprint = match &lent {
         Lent::Bytes(bytes) => Footprint::of_bytes(bytes.addr(), bytes.len()),
-        Lent::Array(descriptor) => Footprint::of_array(descriptor),
+        Lent::Array(descriptor) => descriptor.footprint(),
     };
     let loan = Loan { footprint, intent };
     claim(s, &loan)?;

@@ -22,8 +22,6 @@ pub mod data;
 mod datum;
 mod enter;
 pub mod factors;
-mod footprint;
-mod footprint_map;
 pub mod in_place;
 pub mod lend;
 pub mod lines;

@@ -9,9 +9,8 @@ use std::sync::{Arc, Weak};
 use neardag::Buffer;
 
 use crate::buffer::{self, Remainder};
-use crate::footprint::Footprint;
-use crate::footprint_map::FootprintMap;
 use crate::status::{Result, misuse};
+use neardag::internal::untyped::{Footprint, FootprintMap};
 
 /// What is going to be done with some memory.
 #[derive(Clone, Copy, PartialEq)]

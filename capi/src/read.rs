@@ -3,10 +3,9 @@
 use std::ffi::{c_int, c_void};
 
 use neardag::Submit;
-use neardag::internal::untyped::{PackedCopy, Typed};
+use neardag::internal::untyped::{Footprint, PackedCopy, Typed};
 
 use crate::enter::{claim, with_scope};
-use crate::footprint::Footprint;
 use crate::loans::{Intent, Loan};
 use crate::state::ScopeState;
 use crate::status::{Failure, Result, checked_slice, misuse, store_result};

@@ -110,11 +110,12 @@ pub use crate::support::plain::Plain;
 /// What neardag's other crates need beside the public interface. Nothing here is promised.
 #[doc(hidden)]
 pub mod internal {
-    // For the C interface.
+    // For the C and Python interfaces.
+    pub use crate::api::builder::by_name::set_option;
     pub use crate::api::owned_scope::is_inside_a_task;
     pub use crate::api::scope::is_waiting;
     pub use crate::api::untyped;
-    pub use crate::support::foreign::declare_binding;
+    pub use crate::support::foreign::{HostSleep, declare_binding, declare_host_sleep};
     pub use crate::support::sanitizer::{
         Stretch, acquire as sanitizer_acquire, is_present as is_sanitized,
         release as sanitizer_release,

@@ -11,7 +11,7 @@ use proc_macro2::{Delimiter, TokenStream, TokenTree};
 /// The layers of `runtime/src`, from the bottom up.
 const LAYERS: [&str; 8] =
     ["support", "kernel", "memory", "workers", "graph", "observers", "engines", "api"];
-const CRATES: [&str; 14] = [
+const CRATES: [&str; 15] = [
     "topology",
     "schedulers",
     "comm",
@@ -25,6 +25,7 @@ const CRATES: [&str; 14] = [
     "capi",
     "drop-in",
     "cli",
+    "python",
     "benches",
 ];
 

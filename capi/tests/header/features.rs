@@ -45,7 +45,7 @@ fn functions_in(listing: &str) -> BTreeSet<String> {
 fn faults(functions: &BTreeSet<String>, table: &str) -> Vec<String> {
     let header = read("include/neardag.h");
     let declared = Declarations::of(&header);
-    let options = read("src/options.rs");
+    let options = read("../runtime/src/api/builder/by_name.rs");
     let mut accounts = BTreeMap::new();
     for line in table.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
         let (names, account) =

@@ -1,6 +1,7 @@
 //! How a submitter waits: for room in the window, for a task, or for the budget.
 #![forbid(unsafe_code)]
 
+use std::ops::ControlFlow;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crossbeam_utils::Backoff;
@@ -14,7 +15,7 @@ use crate::kernel::spec::Spec;
 use crate::support::blas::ThreadCounts;
 use crate::support::error::{Error, ErrorKind};
 use crate::support::float_mode::FloatMode;
-use crate::support::platform;
+use crate::support::{foreign, platform};
 use crate::workers::loan::serve_on_loan;
 use crate::workers::worker::Worker;
 use std::time::{Duration, Instant};
@@ -241,8 +242,17 @@ fn block_as_opener(submitter: &Submitter, done: impl Fn(u64) -> bool + Copy) {
         } else if !backoff.is_completed() {
             backoff.snooze();
         } else if !done(0) {
-            scope.parker.park(None);
+            sleep(&scope);
         }
+    }
+}
+
+#[cold]
+fn sleep(scope: &ScopeState) {
+    let parker = &scope.parker;
+    let Some(host_sleep) = foreign::host_sleep() else { return parker.park(None) };
+    if let ControlFlow::Break(cause) = host_sleep(&|longest| parker.park(Some(longest))) {
+        scope.failures.fail(Error::new(ErrorKind::Cancelled, cause));
     }
 }
 

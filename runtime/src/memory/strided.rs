@@ -16,6 +16,7 @@ use super::contents::Scratch;
 use crate::kernel::slot::{AnyPointer, Contents};
 use crate::support::boxed::Boxed;
 use crate::support::error::Error;
+use crate::support::footprint::Footprint;
 use crate::support::layout::{Layout, Shape};
 
 /// No slice of bytes has this length.
@@ -36,6 +37,13 @@ pub struct Descriptor {
 
 // SAFETY: ST1; a descriptor gives access only as a `Strided`, whose references exclude as a slice's do.
 unsafe impl Send for Descriptor {}
+
+impl Descriptor {
+    /// The addresses of the elements.
+    pub fn footprint(&self) -> Footprint {
+        Footprint::new(self.first.addr(), &self.layout)
+    }
+}
 
 impl Strided {
     /// A pointer to adjacent bytes.

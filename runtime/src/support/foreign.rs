@@ -1,7 +1,9 @@
 //! What changes when the host is written in another language, and reaches us through a binding.
 #![forbid(unsafe_code)]
 
+use std::ops::ControlFlow;
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use super::sanitizer;
 use super::source_line::SourceLine;
@@ -16,6 +18,21 @@ pub fn declare_binding(folder: &'static str) {
         sanitizer::find_calls();
         folder
     });
+}
+
+/// How a submitter sleeps in a host that has a lock to give up, or signals to handle. It is given a function
+/// that sleeps until the submitter is woken, or for at most some time. It breaks with a cause to cancel the scope.
+pub type HostSleep = fn(&(dyn Fn(Duration) + Sync)) -> ControlFlow<&'static str>;
+
+static HOST_SLEEP: OnceLock<HostSleep> = OnceLock::new();
+
+/// Has every submitter that runs no tasks sleep through `sleep` while it waits.
+pub fn declare_host_sleep(sleep: HostSleep) {
+    HOST_SLEEP.get_or_init(|| sleep);
+}
+
+pub(crate) fn host_sleep() -> Option<HostSleep> {
+    HOST_SLEEP.get().copied()
 }
 
 pub(crate) fn is_host_foreign() -> bool {

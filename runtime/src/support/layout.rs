@@ -31,7 +31,7 @@ pub struct Tile {
 }
 
 /// A layout as runs of adjacent bytes, which are as long as they can be.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Runs {
     /// The length of each run.
     pub run_bytes: usize,

@@ -6,6 +6,8 @@ pub(crate) mod boxed;
 pub(crate) mod error;
 pub(crate) mod file_pages;
 pub(crate) mod float_mode;
+pub(crate) mod footprint;
+pub(crate) mod footprint_map;
 pub(crate) mod foreign;
 pub(crate) mod held;
 pub(crate) mod layout;

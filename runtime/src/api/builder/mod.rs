@@ -1,6 +1,7 @@
 //! A runtime's options, as the program gives them.
 #![forbid(unsafe_code)]
 
+pub(crate) mod by_name;
 pub(crate) mod settings;
 mod spares;
 mod stack_size;

@@ -23,5 +23,7 @@ pub use crate::graph::reduction::MOST_LANES;
 pub use crate::graph::strided::Lent;
 pub use crate::kernel::series::geometry::Edge;
 pub use crate::memory::strided::{Descriptor, PackedCopy, Strided};
+pub use crate::support::footprint::Footprint;
+pub use crate::support::footprint_map::FootprintMap;
 pub use crate::support::layout::{Layout, Runs, Shape, Tile};
 pub use crate::support::source_line::{ForeignLine, SourceLine};

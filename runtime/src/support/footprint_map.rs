@@ -7,12 +7,11 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use neardag::internal::untyped::Runs;
-
-use crate::footprint::Footprint;
+use super::footprint::Footprint;
+use super::layout::Runs;
 
 /// Footprints of about one size that start near each other.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Group {
     /// Their spans are at most two to this power.
     span_class: u32,
@@ -56,7 +55,9 @@ impl Group {
 
 const FEW: usize = 6;
 
-pub(crate) struct FootprintMap<T> {
+/// A value for each of some footprints.
+#[derive(Debug)]
+pub struct FootprintMap<T> {
     /// The first few entries, which are quicker to compare with one by one.
     few: Vec<(Footprint, T)>,
     entries: BTreeMap<Key, T>,
@@ -71,11 +72,8 @@ impl<T> Default for FootprintMap<T> {
 }
 
 impl<T> FootprintMap<T> {
-    pub(crate) fn get_or_insert(
-        &mut self,
-        footprint: Footprint,
-        make: impl FnOnce() -> T,
-    ) -> &mut T {
+    /// The value of a footprint, which `make` gives if there is none yet.
+    pub fn get_or_insert(&mut self, footprint: Footprint, make: impl FnOnce() -> T) -> &mut T {
         if let Some(index) = self.place_among_few(footprint) {
             return &mut self.few[index].1;
         }
@@ -88,14 +86,16 @@ impl<T> FootprintMap<T> {
         self.entries.entry(key).or_insert_with(make)
     }
 
-    pub(crate) fn get_mut(&mut self, footprint: Footprint) -> Option<&mut T> {
+    /// The value of just this footprint.
+    pub fn get_mut(&mut self, footprint: Footprint) -> Option<&mut T> {
         match self.place_among_few(footprint) {
             Some(index) => Some(&mut self.few[index].1),
             None => self.entries.get_mut(&key_of(footprint)),
         }
     }
 
-    pub(crate) fn remove(&mut self, footprint: Footprint) {
+    /// Drops the value of just this footprint.
+    pub fn remove(&mut self, footprint: Footprint) {
         match self.place_among_few(footprint) {
             Some(index) => drop(self.few.swap_remove(index)),
             None => drop(self.entries.remove(&key_of(footprint))),
@@ -107,7 +107,7 @@ impl<T> FootprintMap<T> {
     }
 
     /// The first result that `look` gives for an entry that overlaps `other`.
-    pub(crate) fn find_overlapping<R>(
+    pub fn find_overlapping<R>(
         &self,
         other: &Footprint,
         mut look: impl FnMut(&T) -> Option<R>,
@@ -160,9 +160,8 @@ impl<T> FootprintMap<T> {
 mod tests {
     use std::collections::BTreeSet;
 
-    use neardag::internal::untyped::{Layout, Shape};
-
     use super::*;
+    use crate::support::layout::{Layout, Shape};
 
     /// A random section of one of a few arrays that share their memory, with its addresses.
     fn section(random: &mut fastrand::Rng) -> (Footprint, BTreeSet<usize>) {

@@ -3,38 +3,39 @@
 
 use std::ops::Range;
 
-use neardag::internal::untyped::{Descriptor, Layout, Runs, Shape};
+use super::layout::{Layout, Runs, Shape};
 
 /// A set of addresses, as runs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Footprint {
-    pub(crate) start: usize,
-    pub(crate) runs: Runs,
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Footprint {
+    /// The first address.
+    pub start: usize,
+    /// Where the others are.
+    pub runs: Runs,
 }
 
-pub(crate) fn greatest_common_divisor(a: usize, b: usize) -> usize {
+fn greatest_common_divisor(a: usize, b: usize) -> usize {
     if b == 0 { a } else { greatest_common_divisor(b, a % b) }
 }
 
 impl Footprint {
-    pub(crate) fn new(start: usize, layout: &Layout) -> Self {
+    /// The addresses of an array that begins at `start`.
+    pub fn new(start: usize, layout: &Layout) -> Self {
         Self { start, runs: layout.runs() }
     }
 
-    pub(crate) fn of_bytes(start: usize, bytes: usize) -> Self {
+    /// Adjacent addresses.
+    pub fn of_bytes(start: usize, bytes: usize) -> Self {
         Self::new(start, &Shape::of_bytes(bytes).packed())
     }
 
-    pub(crate) fn of_array(Descriptor { first, layout }: &Descriptor) -> Self {
-        Self::new(first.addr(), layout)
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
+    /// Whether there is no address.
+    pub fn is_empty(&self) -> bool {
         self.runs.run_bytes == 0
     }
 
     /// From the first address to just after the last.
-    pub(crate) fn span(&self) -> Range<usize> {
+    pub fn span(&self) -> Range<usize> {
         let Runs { run_bytes, counts, strides } = self.runs;
         let last_run: usize =
             counts.iter().zip(strides).map(|(count, stride)| (count - 1) * stride).sum();
@@ -74,7 +75,7 @@ impl Footprint {
     }
 
     /// Whether some address is in both.
-    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+    pub fn overlaps(&self, other: &Self) -> bool {
         let [own, theirs] = [self.span(), other.span()];
         if own.start.max(theirs.start) >= own.end.min(theirs.end)
             || self.is_out_of_phase_with(other)
