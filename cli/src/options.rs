@@ -217,6 +217,9 @@ impl RuntimeOptions {
                 "a device's options need a device; add --device opencl or --device cuda",
             ));
         }
+        if self.memory_budget.is_some() && rt.stats().disk.is_none() {
+            warn_once("--memory-budget limits only scratch, unless there is a --spill-folder");
+        }
         for warning in rt.warnings().iter() {
             warn_once(warning);
         }

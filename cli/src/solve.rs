@@ -252,6 +252,9 @@ impl Solve {
         Sizes { rows, cols, tile, .. }: Sizes,
     ) -> Result<Kernels<T>, linalg::Error> {
         let kernels = Kernels::new(self.kernels, tile)?;
+        if rt.stats().disk.is_some() && rows.min(tile) * cols.min(tile) * size_of::<T>() < 4096 {
+            output::note("warning: tiles under 4 KiB are not spilled; choose a larger --tile");
+        }
         let is_qr = rows != cols || matches!(self.method, Some(MethodName::Qr));
         match rt.stats().device {
             Some(device) if is_qr && device.interface != "cuda" => {

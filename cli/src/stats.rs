@@ -106,18 +106,19 @@ fn disk_json(disk: DiskStats) -> Value {
     })
 }
 
-/// "512 MiB, of which 128 MiB in memory; 270 MiB written, 600 MiB read ahead, 20 MiB read late".
+/// "512 MiB, of which at most 128 MiB in memory; 270 MiB written, 600 MiB read ahead, 20 MiB read late".
 pub(crate) fn disk_text(disk: DiskStats) -> String {
     let [all, peak, written, ahead, late] = [
         disk.file_bytes,
-        disk.peak_bytes,
+        // The peak counts whole frames.
+        disk.peak_bytes.min(disk.file_bytes),
         disk.written_bytes,
         disk.read_ahead_bytes,
         disk.missed_bytes,
     ]
     .map(|bytes| bytes_text(bytes as f64));
     format!(
-        "{all}, of which {peak} in memory; {written} written, {ahead} read ahead, {late} read late"
+        "{all}, of which at most {peak} in memory; {written} written, {ahead} read ahead, {late} read late"
     )
 }
 

@@ -520,7 +520,18 @@ fn solve_uses_two_devices_or_a_spill_folder_and_gives_the_same_answer() {
     };
     let disk = &solve_with("", "--spill-folder . --memory-budget 1MiB")["disk"];
     assert!(disk["written_bytes"].as_u64().unwrap() > 4 << 20, "{disk}");
+    for (options, warning) in [
+        ("--spill-folder . --tile 16", "are not spilled"),
+        ("--memory-budget 1GiB", "limits only scratch"),
+    ] {
+        let (status, _, err) = folder.run(&format!("neardag solve --size 50 {options}"));
+        assert!(status == 0 && err.contains(warning), "{err}");
+    }
     if neardag_tests::opencl().is_some() {
+        // The devices' threads race only as a process starts.
+        for _ in 0..8 {
+            folder.json("POCL_DEVICES='pthread pthread' neardag solve --size 97 --tile 97 --device opencl:0,1");
+        }
         let stats = solve_with("POCL_DEVICES='pthread pthread'", "--device opencl:0,1");
         let tasks = [0, 1].map(|device| stats["devices"][device]["tasks"].as_u64().unwrap());
         assert!(tasks.iter().all(|&tasks| tasks > 0), "{stats}");

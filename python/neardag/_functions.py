@@ -2,12 +2,13 @@
 
 import ctypes
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-Parameter = tuple[bool, np.dtype[Any] | None]
-"""Whether a parameter is a pointer; and the type of its number, or of what it points to."""
+Parameter = tuple[bool, np.dtype[Any] | None, Callable[[Any], object] | None]
+"""Whether a parameter is a pointer; the type of its number, or of what it points to; and any further check."""
 
 Description = tuple[int, str, bool, list[Parameter]]
 """A function's address and name, whether it returns a status, and its parameters."""
@@ -30,7 +31,7 @@ def describe(body: Any) -> Description | None:
 def _number(dtype: np.dtype[Any] | None, name: object) -> Parameter:
     if dtype is None or dtype.kind not in "biuf" or dtype.char in "eg":
         raise TypeError(f"a native body takes pointers, integers, floats and doubles, not {name}")
-    return False, dtype
+    return False, dtype, None
 
 
 def _refuse_result(name: object) -> TypeError:
@@ -38,6 +39,8 @@ def _refuse_result(name: object) -> TypeError:
 
 
 def _describe_ctypes(function: Any, name: str) -> Description:
+    if function._flags_ & ctypes.pythonapi._func_flags_ & ~ctypes.CDLL._func_flags_:
+        raise TypeError(f"{name} needs the GIL, as a PyDLL's do; call it from a Python body")
     if function.argtypes is None:
         raise TypeError(f"set the argtypes of {name}, so that its arguments can be checked")
     if function.restype not in (None, ctypes.c_int):
@@ -51,11 +54,11 @@ def _describe_ctypes(function: Any, name: str) -> Description:
 
 def _ctypes_parameter(kind: Any) -> Parameter:
     if kind in (ctypes.c_void_p, ctypes.c_char_p):
-        return True, None
+        return True, None, None
     if hasattr(kind, "_dtype_"):  # from numpy.ctypeslib.ndpointer
-        return True, kind._dtype_
+        return True, kind._dtype_, kind.from_param
     if issubclass(kind, ctypes._Pointer):
-        return True, np.dtype(kind._type_)
+        return True, np.dtype(kind._type_), None
     return _number(np.dtype(kind) if issubclass(kind, ctypes._SimpleCData) else None, kind)
 
 
@@ -69,7 +72,7 @@ def _describe_cffi(ffi: Any, function: Any) -> Description:
     if address == 0:
         raise ValueError("the function is a null pointer")
     parameters = [
-        (True, _cffi_dtype(ffi, own.item))
+        (True, _cffi_dtype(ffi, own.item), None)
         if own.kind == "pointer"
         else _number(_cffi_dtype(ffi, own), own.cname)
         for own in kind.args

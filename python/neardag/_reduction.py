@@ -1,6 +1,7 @@
 """How the private copies of a reduction start, and how they are merged."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,13 +18,17 @@ def functions_for(target: Any, merge: Merge, identity: Any) -> tuple[Start, Merg
         if identity is not None and not callable(identity):
             raise TypeError("for an object, the identity is a function that makes an empty one")
         return identity or type(target), _in_place(merge)
-    shape, dtype = target.shape, target.dtype
     if identity is None:
-        identity = _identity_of(merge, dtype)
-    first = np.full(shape, identity, dtype)
+        identity = _identity_of(merge, target.dtype)
+    # A native body finds a copy's elements in the order that the target has them in.
+    if isinstance(target, np.ndarray):
+        first = np.full_like(target, identity, subok=False)
+    else:
+        first = np.full(target.shape, identity, target.dtype)
+    start = partial(first.copy, order="K")
     if isinstance(merge, np.ufunc):
-        return first.copy, lambda into, other: merge(into, other, out=into)
-    return first.copy, _in_place(merge)
+        return start, lambda into, other: merge(into, other, out=into)
+    return start, _in_place(merge)
 
 
 def _in_place(merge: Merge) -> Merge:

@@ -60,6 +60,12 @@ class Runtime(_core.Runtime):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def close(self) -> None:
+        """Ends the workers once no scope is open, and writes the trace if it has a file."""
+        if _process.default is self:
+            _process.default = None
+        super().close()
+
     def scope(self, *, shared: bool = False) -> Scope:
         """Opens a scope, for a `with`. A shared one spans all ranks, each of which must open it."""
         return Scope(self, shared, self._is_traced)

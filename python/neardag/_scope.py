@@ -1,7 +1,10 @@
 """A scope's less frequent calls. Those that are made for each task are in `_core.Scope`."""
 
+import contextlib
 import copy
 import operator
+import os
+import sys
 import weakref
 from collections.abc import Callable, Sequence
 from types import TracebackType
@@ -20,6 +23,7 @@ class Scope(_core.Scope):
     """One graph of tasks; see `Runtime.scope`. Workers run its tasks while the program goes on."""
 
     def __init__(self, runtime: _core.Runtime, shared: bool, is_traced: bool) -> None:
+        self._process = os.getpid()
         open_scopes.add(self)
 
     def __enter__(self) -> Self:
@@ -49,13 +53,18 @@ class Scope(_core.Scope):
                 exception.add_note(f"the scope had failed too: {failure!r}")
 
     def __del__(self) -> None:
-        if not self.is_cancelled and _core.worker() is None:
-            self.close()
+        # Python shows the failure of a scope that was never closed, as it does any exception from here.
+        if not sys.is_finalizing() and _core.worker() is None and self._process == os.getpid():
+            with contextlib.suppress(_core.Cancelled):
+                self.close()
 
     def close(self) -> None:
         """Waits for every task, ends the scope, and raises the first exception of its tasks."""
-        self._finish()
-        open_scopes.discard(self)
+        try:
+            self._finish()
+        finally:
+            if self.is_cancelled:
+                open_scopes.discard(self)
 
     def reduction(
         self,
@@ -75,10 +84,10 @@ class Scope(_core.Scope):
         return self._reduction(target, *_reduction.functions_for(target, merge, identity), lanes)
 
     def grid(self, members: Sequence[Any]) -> _core.Grid:
-        """Lays data over the points of a launch. Lists within the list give up to three dimensions."""
+        """Lays data over the points of a launch. Lists or tuples within the list give up to three dimensions."""
         level = list(members)
         shape = [len(level)]
-        while level and all(type(row) is list for row in level):
+        while level and all(type(row) in (list, tuple) for row in level):
             if len({len(row) for row in level}) > 1:
                 raise ValueError("the rows of a grid must be equally long")
             shape.append(len(level[0]))

@@ -121,6 +121,13 @@ _STRUCTURES = {
 }
 
 
+def _structure(assume_a: str | None) -> str:
+    structure = _STRUCTURES.get(assume_a or "general", assume_a)
+    if structure is None or structure not in _STRUCTURES.values():
+        raise ValueError(f"assume_a is {assume_a!r}; choose from: {', '.join(_STRUCTURES)}")
+    return structure
+
+
 def solve(
     a: ArrayLike,
     b: ArrayLike,
@@ -137,10 +144,8 @@ def solve(
 
     It raises `LinAlgError` for a singular matrix, and warns of an ill-conditioned one.
     """
-    structure = _STRUCTURES.get(assume_a or "general", assume_a)
-    if structure not in _STRUCTURES.values():
-        raise ValueError(f"assume_a is {assume_a!r}; choose from: {', '.join(_STRUCTURES)}")
-    (a, b), dtype = _inputs(check_finite, a, b)
+    structure = _structure(assume_a)
+    (a, b), dtype = _inputs(check_finite, np.atleast_2d(a), np.atleast_1d(b))
     is_general = structure == "gen"
     factors = _square(a, dtype, may_share=overwrite_a or not is_general)
     x = _sides(b, factors, may_share=overwrite_b)
@@ -173,11 +178,15 @@ def inv(
     overwrite_a: bool = False,
     check_finite: bool = True,
     *,
+    assume_a: str | None = None,
+    lower: bool = False,
     runtime: Runtime | None = None,
 ) -> _Array:
     """The inverse. It raises `LinAlgError` for a singular matrix, and warns of an ill-conditioned one."""
     (a,), dtype = _inputs(check_finite, a)
     inverse = _square(a, dtype, may_share=overwrite_a)
+    if (structure := _structure(assume_a)) != "gen":
+        inverse = _mirrored(inverse, lower=lower, conjugate=structure != "sym")
     if inverse.size:
         rt = runtime or default_runtime()
         norm = _norm(inverse)
@@ -310,6 +319,8 @@ def lstsq(
 
     It uses QR whatever the `lapack_driver`, and so finds no singular values, as SciPy's `"gelsy"` finds none.
     """
+    if lapack_driver not in (None, "gelsd", "gelsy", "gelss"):
+        raise ValueError(f"there is no lapack_driver {lapack_driver!r}")
     (a, b), dtype = _inputs(check_finite, a, b)
     matrix = _fortran(a, dtype, may_share=True)
     sides = _sides(b, matrix, may_share=True)

@@ -63,6 +63,11 @@ pub(crate) fn check(value: &Bound<'_, PyAny>, usage: Usage) -> PyResult<()> {
             "a NumPy scalar is a copy of an element; take a view of it, as in x[i:i + 1] or x[i, ...]",
         ));
     }
+    if value.is_exact_instance_of::<Future>() {
+        return Err(PyTypeError::new_err(
+            "a future cannot be a grid's member or a reduction's target; give its result",
+        ));
+    }
     let is_immutable = value.is_none()
         || value.is_instance_of::<PyInt>()
         || value.is_instance_of::<PyFloat>()

@@ -6,8 +6,10 @@ use std::sync::Arc;
 use neardag::internal::untyped::AccessMode;
 use numpy::PyUntypedArray;
 use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyList, PyTuple};
+use pyo3::types::{PyFunction, PyList, PyTuple};
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::access::{Access, Operand};
@@ -36,9 +38,30 @@ pub(crate) struct Uses {
     /// The views that it uses as wholes.
     pub(crate) views: Vec<Use>,
     pub(crate) projections: Vec<Py<Projection>>,
+    /// By the address of a result's promise or of a shared array: its place in `accesses`, and its usage there.
+    places: FxHashMap<usize, (usize, Usage)>,
 }
 
 impl Uses {
+    pub(crate) fn clear(&mut self) {
+        self.accesses.clear();
+        self.views.clear();
+        self.places.clear();
+    }
+
+    /// Lists an access, and gives its place. A datum that is named again keeps its place, with the stronger usage.
+    fn add<T>(&mut self, datum: &T, usage: Usage, access: DatumAccess) -> usize {
+        let next = (self.accesses.len(), usage);
+        let (place, strongest) =
+            self.places.entry(std::ptr::from_ref(datum).addr()).or_insert(next);
+        if *place == next.0 {
+            self.accesses.push(access);
+        } else if usage > *strongest {
+            (self.accesses[*place], *strongest) = (access, usage);
+        }
+        *place
+    }
+
     /// The views that a launch uses, as wholes and as members.
     pub(crate) fn all_views(&self) -> Vec<Use> {
         let mut all = self.views.clone();
@@ -74,11 +97,24 @@ fn is_data(value: &Bound<'_, PyAny>) -> bool {
 
 /// The items of a list or a tuple, if some are data.
 fn items_with_data<'py>(value: &Bound<'py, PyAny>) -> Option<Vec<Bound<'py, PyAny>>> {
-    if let Ok(tuple) = value.cast_exact::<PyTuple>() {
+    if let Ok(tuple) = value.cast::<PyTuple>() {
         return tuple.iter().any(|item| is_data(&item)).then(|| tuple.iter().collect());
     }
-    let list = value.cast_exact::<PyList>().ok()?;
+    let list = value.cast::<PyList>().ok()?;
     list.iter().any(|item| is_data(&item)).then(|| list.iter().collect())
+}
+
+/// Refuses a body such as `x.sum`, which would use its array with no order.
+pub(crate) fn check_body(body: &Bound<'_, PyAny>) -> PyResult<()> {
+    if body.is_exact_instance_of::<PyFunction>() {
+        return Ok(());
+    }
+    match body.getattr_opt(intern!(body.py(), "__self__"))? {
+        Some(owner) if owner.is_instance_of::<PyUntypedArray>() => Err(PyTypeError::new_err(
+            "a body cannot be an array's bound method; give the array as an argument, as in submit(np.ndarray.sum, read(x))",
+        )),
+        _ => Ok(()),
+    }
 }
 
 /// The shape of the first grid among a launch's arguments.
@@ -108,6 +144,12 @@ impl Reader<'_> {
 
     pub(crate) fn argument(&mut self, value: &Bound<'_, PyAny>) -> PyResult<Parameter> {
         let Some(items) = items_with_data(value) else { return self.item(value) };
+        if !value.is_exact_instance_of::<PyList>() && !value.is_exact_instance_of::<PyTuple>() {
+            let kind = value.get_type().name()?;
+            return Err(PyTypeError::new_err(format!(
+                "a {kind} has arrays or other data; give them in a plain list or tuple, or one by one"
+            )));
+        }
         let items = items.iter().map(|item| self.item(item)).collect::<PyResult<_>>()?;
         Ok(if value.is_exact_instance_of::<PyList>() {
             Parameter::List(items)
@@ -140,11 +182,6 @@ impl Reader<'_> {
         }
     }
 
-    fn add(&mut self, access: DatumAccess) -> usize {
-        self.uses.accesses.push(access);
-        self.uses.accesses.len() - 1
-    }
-
     fn access(&mut self, py: Python<'_>, access: &Access) -> PyResult<Parameter> {
         let usage = access.usage;
         let mode = usage.mode().unwrap_or(AccessMode::Write);
@@ -159,7 +196,7 @@ impl Reader<'_> {
                 "a recorded task cannot take a future; give it the result",
             )),
             Operand::Result(promise) if Arc::ptr_eq(&promise.link, self.link) => {
-                self.add(promise.datum.access(mode));
+                self.uses.add(&**promise, usage, promise.datum.access(mode));
                 Ok(Parameter::Result { promise: Arc::clone(promise), usage })
             }
             Operand::Result(promise) if promise.is_settled() => {
@@ -177,7 +214,7 @@ impl Reader<'_> {
             )),
             Operand::Shared(array) => {
                 self.link.check_is(&array.get().link, "shared array")?;
-                let index = self.add(array.get().access(py, mode)?);
+                let index = self.uses.add(array.get(), usage, array.get().access(py, mode)?);
                 Ok(Parameter::Shared { array: array.clone_ref(py), usage, index })
             }
             Operand::Reduction(reduction) => {
@@ -185,7 +222,11 @@ impl Reader<'_> {
                 if let Target::Local { view, .. } = reduction.target() {
                     self.uses.views.push((*view, Usage::Reduce));
                 }
-                let index = self.add(DatumAccess::reducing_bytes(reduction.declared));
+                let index = self.uses.add(
+                    &**reduction,
+                    usage,
+                    DatumAccess::reducing_bytes(reduction.declared),
+                );
                 Ok(Parameter::Reduction { reduction: Arc::clone(reduction), index })
             }
         }

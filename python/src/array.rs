@@ -130,11 +130,15 @@ pub(crate) struct Form {
 }
 
 impl Form {
-    /// A new array that has a copy of `bytes` (PY3).
-    pub(crate) fn copy_of<'py>(&self, py: Python<'py>, bytes: Bytes) -> PyResult<Array<'py>> {
+    pub(crate) fn empty<'py>(&self, py: Python<'py>) -> PyResult<Array<'py>> {
         static EMPTY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         let empty = EMPTY.import(py, "numpy", "empty")?;
-        let copy: Array<'_> = empty.call1((&self.shape, &self.dtype))?.cast_into()?;
+        Ok(empty.call1((&self.shape, &self.dtype))?.cast_into()?)
+    }
+
+    /// A new array that has a copy of `bytes` (PY3).
+    pub(crate) fn copy_of<'py>(&self, py: Python<'py>, bytes: Bytes) -> PyResult<Array<'py>> {
+        let copy = self.empty(py)?;
         assert!(bytes_in(&copy) == bytes.len, "a shared array has the size of its form");
         // SAFETY: the array is new and of that size; and the bytes may be read.
         unsafe { data_of(&copy).copy_from_nonoverlapping(bytes.first, bytes.len) };

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use neardag::internal::untyped::ForeignLine;
+use numpy::PyUntypedArray;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple};
 use smallvec::SmallVec;
@@ -75,6 +76,14 @@ impl Call {
             self.link.note_failure(py, &exception);
             exception.to_string()
         })
+    }
+
+    fn outcome_of(&self, py: Python<'_>, result: Py<PyAny>) -> Outcome {
+        let is_argument = result.bind(py).is_instance_of::<PyUntypedArray>() && {
+            let memory = array::memory_of(result.bind(py)).footprint();
+            self.parameters.iter().any(|parameter| parameter.writes(py, &memory))
+        };
+        if is_argument { Outcome::ReturnedArgument(result) } else { Outcome::Returned(result) }
     }
 
     fn run_native(&self, native: &NativeCall, occasion: Occasion<'_>) -> Result<(), Cause> {
@@ -150,7 +159,7 @@ impl Body {
         }
         let run = |py: Python<'_>| {
             let (outcome, result) = match self.room().call().run_python(py, occasion) {
-                Ok(value) => (Outcome::Returned(value), Ok(())),
+                Ok(value) => (self.room().call().outcome_of(py, value), Ok(())),
                 Err(cause) => (Outcome::Failed, Err(cause)),
             };
             let mut room = self.0.take().expect("the task runs once");

@@ -17,6 +17,8 @@ use crate::link::{Link, Retired};
 /// How a task has ended.
 pub(crate) enum Outcome {
     Returned(Py<PyAny>),
+    /// An array that shares memory with one that the task was given to write.
+    ReturnedArgument(Py<PyAny>),
     ReturnedNone,
     Failed,
     /// Its scope had ended early, or it was another rank's.
@@ -58,7 +60,9 @@ impl Promise {
     /// The result of a task that has ended.
     pub(crate) fn result<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         match self.outcome.get().expect("the task has ended") {
-            Outcome::Returned(value) => Ok(value.bind(py).clone()),
+            Outcome::Returned(value) | Outcome::ReturnedArgument(value) => {
+                Ok(value.bind(py).clone())
+            }
             Outcome::ReturnedNone => Ok(py.None().into_bound(py)),
             Outcome::NotRun if self.link.canceller.is_cancelled() || self.link.is_forked() => {
                 let cause =
@@ -72,6 +76,16 @@ impl Promise {
                 Cancelled::new_err("the task failed after its scope had ended early")
             })),
         }
+    }
+
+    /// As [`result`](Self::result), for a later task. That is ordered only by the future, and not by the result's memory.
+    pub(crate) fn argument<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        if let Some(Outcome::ReturnedArgument(_)) = self.outcome.get() {
+            return Err(Error::new_err(
+                "a future's result is an array that its task was given to write; pass that array, and not the future",
+            ));
+        }
+        self.result(py)
     }
 
     fn wait(&self, py: Python<'_>, timeout: Option<f64>) -> PyResult<()> {

@@ -20,17 +20,25 @@ use crate::grid::{Grid, Member};
 use crate::origin::lasting_name;
 use crate::parameter::{Occasion, Parameter};
 use crate::reduction::Target;
+use crate::shared::SharedArray;
 
 const MOST_WORDS: usize = 16;
 const MOST_FLOATS: usize = 8;
 
 /// The type of one of a function's parameters.
 enum Kind {
-    /// To elements of a type; or, as `void *`, to any.
-    Pointer(Option<Py<PyArrayDescr>>),
+    Pointer(Pointee),
     Integer(std::ops::RangeInclusive<i128>),
     Float,
     Double,
+}
+
+/// What a pointer points to.
+struct Pointee {
+    /// `None` for `void *`.
+    dtype: Option<Py<PyArrayDescr>>,
+    /// Raises an exception for an array whose flags or shape do not suit.
+    check: Option<Py<PyAny>>,
 }
 
 /// What `neardag._functions.describe` has found out about a function.
@@ -48,8 +56,9 @@ pub(crate) struct Signatures {
     python_types: FxHashMap<usize, Py<PyAny>>,
 }
 
-/// A function's address, name and whether it returns a status; and for each parameter whether it is a pointer, and its type.
-type Description<'py> = (usize, String, bool, Vec<(bool, Option<Bound<'py, PyArrayDescr>>)>);
+/// As `Parameter` and `Description` in `neardag._functions`.
+type ParameterDescription<'py> = (bool, Option<Bound<'py, PyArrayDescr>>, Option<Py<PyAny>>);
+type Description<'py> = (usize, String, bool, Vec<ParameterDescription<'py>>);
 
 impl Signatures {
     /// `None` for a Python callable.
@@ -79,9 +88,9 @@ impl Signatures {
 
 impl Signature {
     fn new((address, name, returns_status, parameters): Description<'_>) -> PyResult<Self> {
-        let kind = |(is_pointer, dtype): (bool, Option<Bound<'_, PyArrayDescr>>)| {
+        let kind = |(is_pointer, dtype, check): ParameterDescription<'_>| {
             let Some(number) = dtype.as_ref().filter(|_| !is_pointer) else {
-                return Kind::Pointer(dtype.map(Bound::unbind));
+                return Kind::Pointer(Pointee { dtype: dtype.map(Bound::unbind), check });
             };
             match (number.kind(), 8 * number.itemsize()) {
                 (b'f', 32) => Kind::Float,
@@ -110,80 +119,79 @@ pub(crate) struct NativeCall {
     late: SmallVec<[(u8, u8); 8]>,
 }
 
-fn check_type(dtype: &Bound<'_, PyArrayDescr>, wanted: Option<&Py<PyArrayDescr>>) -> PyResult<()> {
-    match wanted.map(|own| own.bind(dtype.py())) {
-        Some(wanted) if !dtype.is_equiv_to(wanted) => Err(PyTypeError::new_err(format!(
-            "the function takes a pointer to {wanted}, and the array has {dtype}"
-        ))),
-        _ if dtype.has_object() => Err(PyTypeError::new_err("the array has Python objects")),
-        _ => Ok(()),
+impl Pointee {
+    /// The address of an array that suits. One that stands for its private copies may have gaps.
+    fn check_array(&self, value: &Bound<'_, PyAny>, is_copied: bool) -> PyResult<usize> {
+        let Ok(array) = value.cast::<PyUntypedArray>() else {
+            let kind = value.get_type().name()?;
+            return Err(PyTypeError::new_err(format!(
+                "a pointer takes an array or None, and not {kind}"
+            )));
+        };
+        self.check_type(&array.dtype())?;
+        if self.dtype.is_some() && !is_copied && !(array.is_contiguous() && array.is_aligned()) {
+            return Err(PyTypeError::new_err(
+                "the array has gaps or is not aligned; a function that knows its strides can take it as void *",
+            ));
+        }
+        if let Some(check) = &self.check {
+            check.call1(value.py(), (array,))?;
+        }
+        Ok(array::data_of(array).expose_provenance())
     }
-}
 
-/// The address of an array that suits a pointer. A private copy needs only the right type.
-fn check_array(
-    value: &Bound<'_, PyAny>,
-    wanted: Option<&Py<PyArrayDescr>>,
-    is_copied: bool,
-) -> PyResult<usize> {
-    let Ok(array) = value.cast::<PyUntypedArray>() else {
-        let kind = value.get_type().name()?;
-        return Err(PyTypeError::new_err(format!(
-            "a pointer takes an array or None, and not {kind}"
-        )));
-    };
-    check_type(&array.dtype(), wanted)?;
-    if wanted.is_some() && !is_copied && !(array.is_contiguous() && array.is_aligned()) {
-        return Err(PyTypeError::new_err(
-            "the array has gaps or is not aligned; a function that knows its strides can take it as void *",
-        ));
+    fn check_type(&self, dtype: &Bound<'_, PyArrayDescr>) -> PyResult<()> {
+        match self.dtype.as_ref().map(|own| own.bind(dtype.py())) {
+            Some(wanted) if !dtype.is_equiv_to(wanted) => Err(PyTypeError::new_err(format!(
+                "the function takes a pointer to {wanted}, and the array has {dtype}"
+            ))),
+            _ if dtype.has_object() => Err(PyTypeError::new_err("the array has Python objects")),
+            _ => Ok(()),
+        }
     }
-    Ok(array::data_of(array).expose_provenance())
+
+    fn check_shared(&self, py: Python<'_>, SharedArray { form, .. }: &SharedArray) -> PyResult<()> {
+        match self.check {
+            Some(_) => self.check_array(form.empty(py)?.as_any(), false).map(drop),
+            None => self.check_type(form.dtype.bind(py)),
+        }
+    }
+
+    fn check_grid(&self, py: Python<'_>, Grid { members, suited_type, .. }: &Grid) -> PyResult<()> {
+        let suits =
+            |suited| self.check.is_none() && self.dtype.as_ref().is_none_or(|own| own.is(suited));
+        if suited_type.get().is_some_and(suits) {
+            return Ok(());
+        }
+        for member in members {
+            match member {
+                Member::Local { value, .. } => self.check_array(value.bind(py), false).map(drop)?,
+                Member::Shared(array) => self.check_shared(py, array.get())?,
+            }
+        }
+        if let Some(dtype) = &self.dtype {
+            _ = suited_type.set(dtype.clone_ref(py));
+        }
+        Ok(())
+    }
 }
 
 /// The word for an argument, or `None` if only a run knows it.
 fn word_for(py: Python<'_>, parameter: &Parameter, kind: &Kind) -> PyResult<Option<usize>> {
     match (kind, parameter) {
         (Kind::Pointer(_), Parameter::Value(value)) if value.is_none(py) => Ok(Some(0)),
-        (Kind::Pointer(wanted), Parameter::Value(value)) => {
-            check_array(value.bind(py), wanted.as_ref(), false).map(Some)
+        (Kind::Pointer(to), Parameter::Value(value)) => {
+            to.check_array(value.bind(py), false).map(Some)
         }
-        (Kind::Pointer(wanted), Parameter::Shared { array, .. }) => {
-            check_type(array.get().form.dtype.bind(py), wanted.as_ref()).map(|()| None)
+        (Kind::Pointer(to), Parameter::Shared { array, .. }) => {
+            to.check_shared(py, array.get()).map(|()| None)
         }
-        (Kind::Pointer(wanted), Parameter::Reduction { reduction, .. }) => {
-            match reduction.target() {
-                Target::Local { value, .. } => {
-                    check_array(value.bind(py), wanted.as_ref(), true).map(drop)
-                }
-                Target::Shared(array) => {
-                    check_type(array.get().form.dtype.bind(py), wanted.as_ref())
-                }
-            }?;
-            Ok(None)
-        }
-        (Kind::Pointer(wanted), Parameter::Member { projection, .. }) => {
-            let Grid { members, suited_type, .. } = projection.get().grid.get();
-            if suited_type
-                .get()
-                .is_some_and(|suited| wanted.as_ref().is_none_or(|own| own.is(suited)))
-            {
-                return Ok(None);
-            }
-            for member in members {
-                match member {
-                    Member::Local { value, .. } => {
-                        check_array(value.bind(py), wanted.as_ref(), false).map(drop)
-                    }
-                    Member::Shared(array) => {
-                        check_type(array.get().form.dtype.bind(py), wanted.as_ref())
-                    }
-                }?;
-            }
-            if let Some(wanted) = wanted {
-                _ = suited_type.set(wanted.clone_ref(py));
-            }
-            Ok(None)
+        (Kind::Pointer(to), Parameter::Reduction { reduction, .. }) => match reduction.target() {
+            Target::Local { value, .. } => to.check_array(value.bind(py), true).map(|_| None),
+            Target::Shared(array) => to.check_shared(py, array.get()).map(|()| None),
+        },
+        (Kind::Pointer(to), Parameter::Member { projection, .. }) => {
+            to.check_grid(py, projection.get().grid.get()).map(|()| None)
         }
         (Kind::Integer(range), Parameter::Value(value)) => match value.extract::<i128>(py)? {
             number if range.contains(&number) => Ok(Some(number as usize)),

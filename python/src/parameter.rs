@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use neardag::internal::untyped::Footprint;
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
@@ -89,6 +90,19 @@ fn as_used(value: Bound<'_, PyAny>, usage: Usage) -> PyResult<Bound<'_, PyAny>> 
 }
 
 impl Parameter {
+    /// Whether this is a writeable array of the program's that has some of `memory`.
+    pub(crate) fn writes(&self, py: Python<'_>, memory: &Footprint) -> bool {
+        match self {
+            Self::Value(value) => value.bind(py).cast().is_ok_and(|own| {
+                array::is_writeable(own) && array::memory_of(own).footprint().overlaps(memory)
+            }),
+            Self::List(items) | Self::Tuple(items) => {
+                items.iter().any(|item| item.writes(py, memory))
+            }
+            _ => false,
+        }
+    }
+
     /// What a Python body gets.
     pub(crate) fn value<'py>(
         &self,
@@ -101,7 +115,7 @@ impl Parameter {
         };
         match self {
             Self::Value(value) => Ok(value.bind(py).clone()),
-            Self::Result { promise, usage } => as_used(promise.result(py)?, *usage),
+            Self::Result { promise, usage } => as_used(promise.argument(py)?, *usage),
             Self::Shared { array, usage, index } => {
                 shared_value(py, (array.get(), *usage), occasion.whole(*index), copies)
             }

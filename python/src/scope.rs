@@ -32,8 +32,8 @@ use crate::submission::{self, Steering, Submission};
 
 /// What has been retired is ended once in so many submissions.
 const TIDY_PERIOD: u64 = 32;
-/// A replay looks for signals after about so many tasks.
-const TASKS_PER_LOOK: u64 = 1 << 14;
+/// A replay waits after about so many tasks. Cancelling it takes as long as skipping those that it has submitted.
+const MOST_REPLAYED: u64 = 1 << 20;
 
 /// An open scope.
 struct Open {
@@ -149,6 +149,9 @@ impl Open {
             (None, Some(signature)) => signature.name.into(),
             (None, None) => self.origins.name_of(body)?.into(),
         };
+        if signature.is_none() {
+            arguments::check_body(body)?;
+        }
         let native = signature.map(|own| NativeCall::new(py, own, &parameters).map(Box::new));
         let mut room = self.spare_rooms.pop().unwrap_or_default();
         room.call = Some(Call {
@@ -312,6 +315,11 @@ impl Scope {
         self.with(|open| {
             let mut submission = open.read(&self.link, request)?;
             for shape in submission.uses.projections.iter().map(|own| &own.get().grid.get().shape) {
+                if over.is_none() && !axes.iter().map(|axis| &axis.1).eq(shape) {
+                    return Err(PyValueError::new_err(
+                        "a launch over grids of different shapes needs `over`",
+                    ));
+                }
                 if axes.iter().zip(shape).any(|(axis, &size)| axis.1 > size) {
                     return Err(PyValueError::new_err(format!(
                         "the launch reaches beyond a grid of shape {shape:?}"
@@ -430,16 +438,20 @@ impl Scope {
 
     fn _replay(&self, py: Python<'_>, recording: &Recording, times: u64) -> PyResult<()> {
         self.link.check_is(&recording.link, "recording")?;
-        let at_once = TASKS_PER_LOOK.div_ceil(recording.recording.tasks().max(1) as u64);
+        let at_once = MOST_REPLAYED.div_ceil(recording.recording.tasks().max(1) as u64);
         self.with(|open| {
             open.check_not_recording("replay")?;
             open.views.order_group(open.scope.any(), &recording.uses);
             let mut left = times;
             while left > 0 && !open.scope.has_failed() {
                 let (scope, count) = (&mut open.scope, left.min(at_once));
-                py.detach(move || scope.replay(&recording.recording, count));
-                py.check_signals()?;
                 left -= count;
+                let replay = move || {
+                    scope.replay(&recording.recording, count);
+                    scope.any().wait_until(&|| left == 0)
+                };
+                py.detach(replay).map_err(|error| exception_for(&error))?;
+                py.check_signals()?;
             }
             Ok(())
         })

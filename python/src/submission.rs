@@ -64,8 +64,7 @@ impl Submission {
         let task = self.builder(s);
         let body = Body::new(self.room);
         task.submit_untyped(&self.uses.accesses, move |granted| body.run_once(granted));
-        self.uses.accesses.clear();
-        self.uses.views.clear();
+        self.uses.clear();
         Ok((promise, self.uses))
     }
 

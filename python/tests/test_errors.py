@@ -44,6 +44,33 @@ def test_a_point_and_a_merge_that_fail_are_named(rt: neardag.Runtime) -> None:
         s.submit(list.append, s.reduction([], lambda a, b: a + b), 1)
 
 
+def test_a_written_array_is_not_passed_on_through_a_future(rt: neardag.Runtime) -> None:
+    x = np.zeros(4)
+    with pytest.raises(neardag.Error, match="pass that array"), rt.scope() as s:
+        s.submit(np.sum, s.submit(np.add, x, 1, out=write(x)))
+
+
+def test_a_failure_is_shown_once_whether_or_not_its_scope_is_closed(run: Any) -> None:
+    source = """
+        import neardag
+
+        rt = neardag.Runtime(1)
+        dropped = rt.scope()
+        dropped.submit(int, "?")
+        while not dropped.is_cancelled:
+            pass
+        del dropped
+        with rt.scope() as s:
+            s.submit(divmod, 1, 0)
+    """
+    errors = run(source, status=1).stderr
+    assert [errors.count(own) for own in ("ValueError", "ZeroDivisionError", "at exit")] == [
+        1,
+        1,
+        0,
+    ]
+
+
 def test_the_programs_own_exception_and_cancel_drop_the_later_tasks(rt: neardag.Runtime) -> None:
     log: list[int] = []
 
@@ -69,6 +96,14 @@ REFUSALS: list[tuple[Callable[[neardag.Scope], object], type[Exception], str]] =
     (lambda s: write(X[3]), TypeError, "NumPy scalar"),
     (lambda s: write(5), TypeError, "cannot be changed in place"),
     (lambda s: write(np.broadcast_to(X, (2, 8))), ValueError, "read-only"),
+    (lambda s: s.submit(X.sum), TypeError, "bound method"),
+    (lambda s: s.submit(len, np.linalg.qr(np.eye(2))), TypeError, "plain list"),
+    (lambda s: s.grid([s.submit(int)]), TypeError, "give its result"),
+    (
+        lambda s: s.launch(int, s.grid([X]).read(), s.grid([X, X]).read()),
+        ValueError,
+        "needs `over`",
+    ),
     (lambda s: s.submit(5), TypeError, "must be callable"),
     (lambda s: s.submit(int, rank=1), ValueError, "no rank 1"),
     (lambda s: s.submit(int, neardag.POINT), TypeError, "of a launch"),

@@ -38,6 +38,7 @@ def test_square_matrices(dtype: str, order: int) -> None:
         for lower, half in [(True, np.tril(positive)), (False, np.triu(positive))]:
             for structure in ("pos", "hermitian", "sym"):
                 compare("solve", half, b, lower=lower, assume_a=structure)
+            compare("inv", half, lower=lower, assume_a="her")
             compare("cholesky", half, lower=lower)
             compare("cho_solve", neardag.linalg.cho_factor(half, lower), b)
         for trans in range(3):
@@ -59,6 +60,8 @@ def test_oblong_matrices(dtype: str, shape: tuple[int, int]) -> None:
 
 
 def test_lists_integers_empty_matrices_and_overwriting(rt: neardag.Runtime) -> None:
+    neardag.default_runtime().close()
+    compare("solve", 2.0, 4.0)
     compare("solve", [[2, 1], [1, 3]], [1, 2])
     compare("solve", np.eye(2, dtype="f"), np.array([1j, 2]))
     for name in ("inv", "cholesky", "lu_factor"):

@@ -57,11 +57,12 @@ def test_each_kind_of_function_gets_its_arrays_and_numbers(
             y[i] += a * x[i]
 
     from_ctypes = function(library, "axpy", None, LONG, ctypes.c_float, DOUBLES, DOUBLES)
-    x, y, total = np.arange(5.0), np.zeros(5), np.zeros(5)
+    x = np.arange(6.0).reshape(2, 3).T
+    y, total = np.zeros_like(x), np.zeros_like(x)
     with rt.scope() as s:
         for body in (from_ctypes, from_cffi.axpy, from_numba):
-            assert s.submit(body, 5, 0.5, x, write(y)).result() is None
-            s.submit(body, 5, 1, y, s.reduction(total))
+            assert s.submit(body, 6, 0.5, x, write(y)).result() is None
+            s.submit(body, 6, 1, y, s.reduction(total))
     assert (y.tolist(), total.tolist()) == ((1.5 * x).tolist(), (3 * x).tolist())
 
 
@@ -104,6 +105,8 @@ def test_a_status_fails_the_task_and_wrong_arguments_are_refused(
 ) -> None:
     status = function(library, "status", INT, INT)
     axpy = function(library, "axpy", None, LONG, ctypes.c_float, DOUBLES, DOUBLES)
+    matrix = np.ctypeslib.ndpointer(float, flags="C_CONTIGUOUS")
+    in_c_order = function(library, "axpy", None, LONG, ctypes.c_float, matrix, DOUBLES)
     x = np.zeros(4)
     s = rt.scope()
     for arguments, cause in [
@@ -111,6 +114,8 @@ def test_a_status_fails_the_task_and_wrong_arguments_are_refused(
         ((axpy, 4, 1.0, x.astype("f"), write(x)), "pointer to float64"),
         ((axpy, 2, 1.0, x[::2], write(x)), "has gaps"),
         ((axpy, 4, 1.0, 0, write(x)), "an array or None"),
+        ((in_c_order, 4, 1.0, np.zeros((2, 2)).T, write(x)), "C_CONTIGUOUS"),
+        ((ctypes.pythonapi.PyErr_Clear,), "needs the GIL"),
         ((status, 2**31), "does not fit"),
         ((status, s.submit(int)), "no future"),
         ((ctypes.CDLL(library).status, 0), "set the argtypes"),

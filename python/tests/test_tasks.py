@@ -38,7 +38,8 @@ def test_any_object_is_a_datum_and_futures_are_arguments(rt: neardag.Runtime) ->
         parts = [s.submit(pow, i, 2) for i in range(10)]
         made = s.submit(np.zeros, 3)
         s.submit(np.ndarray.fill, write(made), s.submit(sum, parts))
-        assert s.submit(np.sum, made).result() == 3 * 285
+        s.submit(np.add, made, made, out=write(made))
+        assert s.submit(np.sum, made).result() == 6 * 285
     assert (early.result(), log) == (list(range(500)), [])
     with rt.scope() as s:
         assert s.submit(len, early).result() == 500

@@ -106,8 +106,12 @@ impl<T: Scalar> Report<'_, T> {
         let Solution { seconds, residual, condition, .. } = self.solution;
         let kernels = self.kernels.device_name();
         let disk = self.stats.disk.map(|disk| format!("\ndisk       {}", stats::disk_text(disk)));
-        let devices = self.stats.devices.iter().filter_map(|device| {
-            Some(format!("\ndevice     {}; {} kernels", stats::device_text(device), kernels?))
+        let devices = self.stats.devices.iter().enumerate().filter_map(|(index, device)| {
+            Some(format!(
+                "\ndevice {index:<3} {}; {} kernels",
+                stats::device_text(device),
+                kernels?
+            ))
         });
         format!(
             "matrix     {source}, {rows} x {cols}{}\n\

@@ -65,7 +65,7 @@ pub(super) fn compile(source: &CStr, capability: c_int) -> Result<Vec<u8>, Error
     // SAFETY: NVRTC's initialisers are sound.
     if !unsafe { sys::is_culib_present() } {
         let cause = "libnvrtc was not found, which compiles CUDA source; install it (pip has \
-            nvidia-cuda-nvrtc), and name its folder in LD_LIBRARY_PATH";
+            nvidia-cuda-nvrtc, and nvidia-cuda-nvrtc-cu12 for CUDA 12), and name its folder in LD_LIBRARY_PATH";
         return Err(Error::Driver(cause.into()));
     }
     let architecture = architecture(capability)?;

@@ -66,6 +66,10 @@ impl Modules {
                 Language::Ptx => self.load(source.as_bytes_with_nul()),
             }
         });
+        if let Err(Error::OutOfMemory) = module {
+            // A later task may find room.
+            self.builds.lock().unwrap_or_else(PoisonError::into_inner).remove(kernel.source);
+        }
         let module = module.as_ref().map_err(Error::clone)?;
         let name = c_string(kernel.name);
         let mut raw = null_mut();
@@ -102,6 +106,7 @@ impl Modules {
         };
         match check(code, "load a kernel") {
             Ok(()) => Ok(Module { raw, context: self.context }),
+            Err(Error::OutOfMemory) => Err(Error::OutOfMemory),
             Err(cause) => {
                 let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
                 Err(Error::Build(format!("{log}\n{cause}").trim().into()))

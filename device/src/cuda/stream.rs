@@ -92,7 +92,10 @@ fn grid_and_block(kernel: Kernel<'_>, size: &[usize]) -> Result<[[u32; 3]; 2], E
     let mut grid = [1; 3];
     let mut block = [1; 3];
     let mut room = DEFAULT_BLOCK;
-    for (axis, &threads) in size.iter().enumerate() {
+    // A grid has at most 65,535 blocks along its later axes, so a longer one gets its threads first.
+    let is_long = |&(axis, &threads): &(usize, &usize)| axis > 0 && threads > usize::from(u16::MAX);
+    let axes = size.iter().enumerate();
+    for (axis, &threads) in axes.clone().filter(is_long).chain(axes.filter(|own| !is_long(own))) {
         // A block is at most 64 deep.
         let most = if axis == 2 { room.min(64) } else { room };
         let divisor = || (1..=most).rev().find(|&n| threads.is_multiple_of(n)).unwrap_or(1);
@@ -211,8 +214,10 @@ impl Stream for CudaStream {
 
     fn finish(&self) -> Result<(), Error> {
         self.context.make_current()?;
+        self.kernels.drain().and(self.transfers.drain())?;
+        // After a fault the fences stay, so that whoever asks about one is told of it.
         self.fences.borrow_mut().clear();
-        self.kernels.drain().and(self.transfers.drain())
+        Ok(())
     }
 
     fn handle(&self) -> Handle {

@@ -33,8 +33,8 @@ struct Functions<R> {
 pub(super) struct ClBlast {
     single: Functions<f32>,
     double: Functions<f64>,
-    /// Held during a product. The first product builds CLBlast's kernels, which takes seconds, and
-    /// any product beside it would build them again.
+    /// Held during every call. The first fills CLBlast's tables with no lock of its own. The first product
+    /// builds its kernels, which takes seconds, and any product beside it would build them again.
     call_lock: Mutex<()>,
 }
 
@@ -96,6 +96,7 @@ impl ClBlast {
             self.double.scratch_size
         };
         let mut bytes = 0;
+        let _calling = self.call_lock.lock().unwrap_or_else(PoisonError::into_inner);
         // SAFETY: C1, and the caller's promise.
         check(unsafe {
             scratch_size(

@@ -108,7 +108,7 @@ fn check_devices<T: Scalar>(devices: &[DeviceStats], tile: usize) -> Result<u64,
         .into_iter()
         .fold(3, |all: u64, size| all.saturating_mul(size as u64));
     capacity.checked_sub(needed).ok_or_else(|| {
-        format!("three tiles of {tile} need {needed} bytes on the device, where {capacity} are available; choose smaller ones")
+        format!("three tiles of {tile} need {needed} bytes on the device, where {capacity} are available; choose smaller ones, or allow more of its memory")
     })
 }
 

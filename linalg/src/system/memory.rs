@@ -146,12 +146,8 @@ pub fn peak_bytes(system: &System<'_>, home: Home<'_>, scalar_bytes: usize, gath
     let copy = if is_gatherer { footprint.whole_bytes(unknowns, sides) } else { 0.0 };
     let workspace = system.workspace_bytes(footprint, workers);
     let mut data = matrix + solution + workspace + vectors + copy;
-    if let Some(disk) = home
-        .rt
-        .stats()
-        .disk
-        .filter(|_| footprint.tile.powi(2) * footprint.scalar_bytes >= PAGE_BYTES)
-    {
+    let tile_bytes = long.min(footprint.tile) * short.min(footprint.tile) * footprint.scalar_bytes;
+    if let Some(disk) = home.rt.stats().disk.filter(|_| tile_bytes >= PAGE_BYTES) {
         // Only a panel's copy and the replicas of other ranks' tiles must be in memory, beside the budget.
         let panels = 4.0 * footprint.whole_bytes(long, short.min(footprint.tile));
         let records = long * short / footprint.tile.powi(2) / ranks * TILE_RECORD_BYTES;

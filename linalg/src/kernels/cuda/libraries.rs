@@ -25,8 +25,8 @@ pub(crate) fn check_installed() -> Result<(), String> {
         }
     };
     Err(format!(
-        "{missing} was not found; install it (pip has nvidia-cublas and nvidia-cusolver), and name its \
-         folder in LD_LIBRARY_PATH"
+        "{missing} was not found; install it (pip has nvidia-cublas and nvidia-cusolver, with -cu12 \
+         added for CUDA 12), and name its folder in LD_LIBRARY_PATH"
     ))
 }
 
