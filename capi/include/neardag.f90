@@ -146,6 +146,7 @@ module neardag
     type(c_funptr) :: body = c_null_funptr
     integer(c_int64_t) :: scratch_bytes = 0
     integer(c_int) :: whenever_it_fits = 0
+    integer(c_int) :: device_number = 0
   end type
 
   type, bind(c) :: neardag_queue

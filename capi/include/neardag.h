@@ -431,6 +431,8 @@ typedef struct neardag_device_task {
     uint64_t scratch_bytes;
     // If it is not zero, the task's own body runs only if there is no device, or the task does not fit.
     int whenever_it_fits;
+    // Zero, for the device where the task should end first; or one more than a device's place among those that the option names.
+    int device_number;
 } neardag_device_task;
 
 // What runs a device body's kernels in order. Its task ends when they all have.

@@ -89,7 +89,7 @@ static void every_kind_of_task_runs(const neardag::Runtime &rt, bool has_device)
         const char *source = "kernel void add(global int *x, int amount) { x[get_global_id(0)] += amount; }";
         const auto on_device = [source](neardag::Queue queue, auto own) { queue.launch(source, "add", own.size, own, 100); };
         s.stage([&] { s.task("either").whenever_it_fits().on_either([](auto own) { *own += 200; }, on_device, count.write()); });
-        if (has_device) s.task("device").device_scratch(64).on_device(on_device, count.write());
+        if (has_device) s.task("device").device_scratch(64).device_index(0).on_device(on_device, count.write());
         assert(ticket.wait()[0] == 28 && s.read(count)[0] == 228);
 
         const auto section = s.section([&] { s.submit([](auto) { throw std::runtime_error("no pivot"); }, count.write()); });

@@ -107,6 +107,12 @@ class [[nodiscard]] Task {
         task.device_.scratch_bytes = bytes;
         return task;
     }
+    // Names the task's device, by its place among those that the option `device` names.
+    Task device_index(int index) const noexcept {
+        Task task = *this;
+        task.device_.device_number = index + 1;
+        return task;
+    }
     // For a task with two bodies: keeps the host's for when there is no device, or the task does not fit.
     Task whenever_it_fits() const noexcept {
         Task task = *this;

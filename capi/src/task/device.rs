@@ -33,6 +33,8 @@ pub struct neardag_device_task {
     pub scratch_bytes: u64,
     /// If it is not zero, the task's own body runs only if there is no device, or the task does not fit.
     pub whenever_it_fits: c_int,
+    /// Zero, for the device where the task should end first; or one more than a device's place among those that the option names.
+    pub device_number: c_int,
 }
 
 /// What runs a device body's kernels in order. Its task ends when they all have.
@@ -138,6 +140,10 @@ pub unsafe extern "C" fn neardag_submit_device(
         s.now_or_recorded(move |to| {
             let task = header.builder(to).device().scratch(device.scratch_bytes);
             let task = if device.whenever_it_fits == 0 { task } else { task.whenever_it_fits() };
+            let task = match (device.device_number as usize).checked_sub(1) {
+                Some(index) => task.on_device(index),
+                None => task,
+            };
             let Some((run, function)) = on_host else {
                 return task.submit(accesses, move |queue, slices| on_device.call(queue, slices));
             };

@@ -47,8 +47,8 @@ fn again(tests: &[&str], libraries: &[&Path], work: &Path) -> Command {
 }
 
 fn launch_alone(rt: &Runtime, kernel: Kernel<'_>) -> Result<(), neardag::Error> {
-    // SAFETY: a kernel that has parameters is refused, and one that has none touches nothing.
     rt.scope(|s| {
+        // SAFETY: a kernel that has parameters is refused, and one that has none touches nothing.
         s.task("").device().submit((), move |queue, ()| unsafe { queue.launch(kernel, &[1], &[]) })
     })
 }
@@ -148,10 +148,9 @@ mod on_any_gpu {
             let x = s.lend(&mut x[..]);
             s.task("own").device().submit(x.write(), |queue, x| {
                 // SAFETY: the handles are CUDA's, and the task writes the slice.
-                assert_eq!(
-                    unsafe { memset(x.handle().0.as_ptr(), 1, 400, queue.handle().0.as_ptr()) },
-                    0
-                );
+                let code =
+                    unsafe { memset(x.handle().0.as_ptr(), 1, 400, queue.handle().0.as_ptr()) };
+                assert_eq!(code, 0);
                 mix(queue, x, x, 0)
             });
         })

@@ -260,7 +260,8 @@ mod tests {
                 }
                 2 if model.running.len() < 3 => {
                     // Tasks start a little out of order, and one in eight is skipped.
-                    let Some(&ticket) = model.waiting.keys().take(rng.usize(1..4)).last() else {
+                    let Some(&ticket) = model.waiting.keys().take(rng.usize(1..4)).next_back()
+                    else {
                         continue;
                     };
                     let uses = model.waiting.remove(&ticket).unwrap();
