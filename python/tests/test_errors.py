@@ -216,7 +216,7 @@ def test_a_forked_child_is_refused_the_runtime_and_can_start_its_own(run: Any) -
         rt = neardag.Runtime(2)
         s = rt.scope()
         slow = s.submit(time.sleep, 0.5)
-        for round in range(10):
+        for round in range(30):
             for _ in range(500):
                 s.submit(int)
             if os.fork() == 0:
@@ -233,4 +233,4 @@ def test_a_forked_child_is_refused_the_runtime_and_can_start_its_own(run: Any) -
         print(rt.stats()["tasks"])
     """
     done = run(source)
-    assert (done.stdout, done.stderr) == ("5001\n", "")
+    assert (done.stdout, done.stderr) == ("15001\n", "")

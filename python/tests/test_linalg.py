@@ -9,6 +9,8 @@ import scipy.linalg
 import neardag
 import neardag.linalg
 
+MODULES = (neardag.linalg, scipy.linalg)
+
 
 def sample(shape: tuple[int, ...], dtype: str) -> np.ndarray:
     parts = np.random.default_rng(sum(shape)).standard_normal((2, *shape))
@@ -17,7 +19,7 @@ def sample(shape: tuple[int, ...], dtype: str) -> np.ndarray:
 
 def compare(name: str, *arguments: Any, results: int = 9, **options: Any) -> None:
     before = [np.copy(own) for own in arguments if isinstance(own, np.ndarray)]
-    found = [getattr(own, name)(*arguments, **options) for own in (neardag.linalg, scipy.linalg)]
+    found = [getattr(own, name)(*arguments, **options) for own in MODULES]
     ours, theirs = (own[:results] if isinstance(own, tuple) else [own] for own in found)
     for own, other in zip(map(np.asarray, ours), map(np.asarray, theirs), strict=True):
         assert (own.shape, own.dtype.kind) == (other.shape, other.dtype.kind)
@@ -54,7 +56,10 @@ def test_oblong_matrices(dtype: str, shape: tuple[int, int]) -> None:
     for options in [{}, {"permute_l": True}, {"p_indices": True}]:
         compare("lu", a, **options)
     for b in (sample(shape[:1], dtype), sample((shape[0], 2), dtype)):
-        compare("lstsq", a, b, results=3)
+        compare("lstsq", a, b, results=1)
+        # The type of the residues differs between SciPy's releases.
+        for own, other in zip(*(own.lstsq(a, b)[1:3] for own in MODULES), strict=True):
+            np.testing.assert_allclose(own, other, rtol=1e-3)
         compare("lstsq", a[:, :5] @ a[:5], b, cond=1e-4, results=1)
     assert neardag.linalg.lstsq(a[:, :5] @ a[:5], b, cond=1e-4)[2] == 5
 

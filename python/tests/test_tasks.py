@@ -76,7 +76,10 @@ def test_nothing_is_kept_once_its_tasks_have_ended(rt: neardag.Runtime) -> None:
         s.wait()
         alive = [weakref.ref(x), weakref.ref(copied.result())]
         del x, copied
-        assert [own() for own in alive] == [None, None]
+        # With no GIL, an object that another thread has made may wait for that thread or the collector.
+        if sysconfig.get_config_var("Py_GIL_DISABLED"):
+            gc.collect()
+        assert [own() is None for own in alive] == [True, True]
 
 
 def test_arrays_are_allocated_on_zones_and_outlive_the_runtime() -> None:

@@ -8,10 +8,12 @@
 //! thread's OpenMP setting. Both settings are made on each thread that runs tasks. MKL's global setting
 //! is left alone, since putting back what its getter gives would not undo the setter.
 
+use std::cell::Cell;
 use std::ffi::{CStr, c_int, c_void};
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicPtr, Ordering};
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Mutex, MutexGuard, OnceLock};
+use std::time::Duration;
 
 use crate::support::platform::{self, Library};
 use crate::support::sync::lock;
@@ -83,6 +85,7 @@ impl State {
             for setting in SYMBOLS.iter().filter_map(|&names| Setting::of(&library, names)) {
                 if !self.found.iter().any(|known| std::ptr::fn_addr_eq(known.set, setting.set)) {
                     self.found.push(setting);
+                    exclude_forks();
                 }
             }
             // SAFETY: `Swap` is the function's type in MKL's header.
@@ -135,6 +138,28 @@ fn state() -> &'static Mutex<State> {
         // Release: pairs with the Acquire above. A thread that loses the race leaks its own state.
         _ = CURRENT.compare_exchange(current, fresh, Ordering::Release, Ordering::Relaxed);
     }
+}
+
+/// Keeps other threads from setting a count while one forks.
+///
+/// OpenBLAS ends its threads before a fork, and setting its count starts them again. If that came in between,
+/// the child would wait for threads that it does not have. The handlers that are registered last run first, so
+/// this is called for each library that is found.
+fn exclude_forks() {
+    thread_local!(static HELD: Cell<Option<MutexGuard<'static, State>>> = const { Cell::new(None) });
+    extern "C" fn before() {
+        // The lock's holder may itself be waiting for this fork, to register a handler.
+        let lock_soon = || {
+            let nap = |_: &_| std::thread::sleep(Duration::from_millis(1));
+            (0..1000).find_map(|_| state().try_lock().inspect_err(nap).ok())
+        };
+        _ = HELD.try_with(|held| held.set(held.take().or_else(lock_soon)));
+    }
+    extern "C" fn after() {
+        _ = HELD.try_with(Cell::take);
+    }
+    // SAFETY: the handlers only take a lock, and give it back on the same thread.
+    unsafe { libc::pthread_atfork(Some(before), Some(after), Some(after)) };
 }
 
 /// Holds each BLAS with a count per thread to one on the calling thread, which is about to run tasks.
