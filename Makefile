@@ -117,7 +117,7 @@ bench-python:
 	set -e; for kind in tools free-threaded; do \
 		python=$$(scripts/python-env $$kind)/bin/python; \
 		$(MAKE) wheel PYTHON=$$python; \
-		$$python -m pip install --quiet --upgrade --no-deps --no-index --find-links "$(BUILD)/wheels" --target "$(BUILD)/site-$$kind" neardag; \
+		$$python -m pip install --quiet --disable-pip-version-check --root-user-action ignore --upgrade --no-deps --no-index --find-links "$(BUILD)/wheels" --target "$(BUILD)/site-$$kind" neardag; \
 		PYTHONPATH="$(BUILD)/site-$$kind" $$python python/benches/stencil.py; \
 	done
 

@@ -12,12 +12,15 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
 import dask.threaded
 import numpy as np
 from dask._task_spec import DataNode, Task, TaskRef
+from dask.base import compute
+from dask.delayed import delayed
 
 import neardag
 import neardag.dask
@@ -105,13 +108,27 @@ def on_dask(get: Callable[..., Any], steps: int) -> float:
 
 def on_delayed(get: Callable[..., Any], steps: int) -> float:
     start = time.perf_counter()
-    body, row = dask.delayed(empty), [None] * WIDTH
+    body, row = delayed(empty), [None] * WIDTH
     for _ in range(steps):
         row = [body(row[i - 1], row[i], row[(i + 1) % WIDTH]) for i in range(WIDTH)]
-    results = dask.compute(*row, scheduler=get)  # type: ignore[no-untyped-call]
+    results = compute(*row, scheduler=get)  # type: ignore[no-untyped-call]
     seconds = time.perf_counter() - start
     assert results == (None,) * WIDTH
     return seconds / (steps * WIDTH)
+
+
+def on_threads(body: Callable[[], None], threads: int) -> float:
+    """With no graph at all, this is the most that the cores can give."""
+
+    def loop() -> None:
+        for _ in range(100 * WIDTH):
+            body()
+
+    start = time.perf_counter()
+    with ThreadPoolExecutor(threads) as pool:
+        for _ in range(threads):
+            pool.submit(loop)
+    return (time.perf_counter() - start) / (100 * WIDTH * threads)
 
 
 def show(name: str, seconds: list[float], peer: list[float]) -> None:
@@ -153,15 +170,14 @@ def main() -> None:
     start = time.perf_counter()
     count(10**6)
     work = partial(count, int(100 / (time.perf_counter() - start)))
-    compare(
-        {
-            f"Python body of 100 us, {workers} workers": partial(
-                on_neardag, neardag.Runtime(workers), submit_steps, work, 200
-            )
-            for workers in (1, options.workers)
-        },
-        options.rounds,
-    )
+    timed: dict[str, Callable[[], float]] = {
+        f"Python body of 100 us, {workers} workers": partial(
+            on_neardag, neardag.Runtime(workers), submit_steps, work, 200
+        )
+        for workers in (1, options.workers)
+    }
+    timed["the same bodies, in bare threads"] = partial(on_threads, work, options.workers)
+    compare(timed, 3 * options.rounds)
 
 
 if __name__ == "__main__":

@@ -331,7 +331,7 @@ def lstsq(
     if matrix.size:
         rank = _core.least_squares(runtime or default_runtime(), matrix, sides, tolerance, x)
     x = x.reshape((cols, *b.shape[1:]))
-    residues = np.empty(0, dtype)
+    residues = np.empty(0, x.real.dtype)
     if rows > cols == rank:
         residues = np.sum(np.abs(matrix @ x - b) ** 2, axis=0)
     return x, residues, rank, None
