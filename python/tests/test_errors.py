@@ -163,6 +163,8 @@ def test_ctrl_c_ends_any_wait_and_a_body_that_never_would(run: Any, wait: str) -
                 s.submit(int)
             s.replay(step, 10**15)
 
+        # A job that a shell has put in the background starts with this signal ignored.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         log = []
         rt = neardag.Runtime(2)
         try:
