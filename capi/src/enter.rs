@@ -20,7 +20,9 @@ use crate::lines::CallLine;
 use crate::loans::{Conflict, Intent, Loan, Loans};
 use crate::runtime::{Host, lock, remove_from};
 use crate::state::ScopeState;
-use crate::status::{Failure, NEARDAG_CANCELLED, Result, entry_point, misuse, of_panic};
+use crate::status::{
+    Failure, NEARDAG_CANCELLED, NEARDAG_OK, Result, entry_point, misuse, of_panic,
+};
 use crate::types::neardag_scope;
 
 /// A scope from `neardag_begin`, with what must outlive it. The fields are dropped in this order (F2).
@@ -245,6 +247,22 @@ pub(crate) fn with_scope(
         let _call = call.scope.any.calling();
         body(call.scope)
     })
+}
+
+/// As [`with_scope`], for a function that only declares something. It succeeds in a scope that has failed, so
+/// that its status does not depend on how soon another rank's failure arrives.
+pub(crate) fn declare_in_scope(
+    handle: *mut neardag_scope,
+    name: &'static str,
+    body: impl FnOnce(&ScopeState) -> Result,
+) -> c_int {
+    let mut has_declared = false;
+    let status = with_scope(handle, name, |scope| {
+        body(scope)?;
+        has_declared = true;
+        Ok(())
+    });
+    if has_declared { NEARDAG_OK } else { status }
 }
 
 /// As [`with_scope`], for a function that submits a task, and whose `line` has been taken.

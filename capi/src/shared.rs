@@ -8,8 +8,7 @@ use neardag::internal::is_waiting;
 use crate::array::neardag_array;
 use crate::collection::{Collection, Contents};
 use crate::datum::{Datum, Form};
-use crate::enter::innermost;
-use crate::enter::with_scope;
+use crate::enter::{declare_in_scope, innermost, with_scope};
 use crate::lines::GivenLine;
 use crate::object::{ObjectType, neardag_type};
 use crate::state::ScopeState;
@@ -66,7 +65,7 @@ pub unsafe extern "C" fn neardag_collect(
     collection: *mut neardag_collection,
 ) -> c_int {
     // SAFETY: F1.
-    with_scope(scope, "neardag_collect", |s| unsafe {
+    declare_in_scope(scope, "neardag_collect", |s| unsafe {
         store_result(collection, || collect(s, name, owner, bytes.map(Contents::Bytes), context))
     })
 }
@@ -83,7 +82,7 @@ pub unsafe extern "C" fn neardag_collect_arrays(
     collection: *mut neardag_collection,
 ) -> c_int {
     // SAFETY: F1.
-    with_scope(scope, "neardag_collect_arrays", |s| unsafe {
+    declare_in_scope(scope, "neardag_collect_arrays", |s| unsafe {
         store_result(collection, || collect(s, name, owner, shape.map(Contents::Arrays), context))
     })
 }
@@ -105,7 +104,7 @@ pub unsafe extern "C" fn neardag_collect_objects(
     collection: *mut neardag_collection,
 ) -> c_int {
     // SAFETY: F1.
-    with_scope(scope, "neardag_collect_objects", |s| unsafe {
+    declare_in_scope(scope, "neardag_collect_objects", |s| unsafe {
         store_result(collection, || {
             collect(s, name, owner, Some(Contents::Objects(packable_type(of_type)?)), context)
         })

@@ -148,7 +148,12 @@ static int shared_tasks(neardag_scope *s, void *strays) {
     neardag_data total, x, y, third, most, scratch;
     long seen[4];
     OK(neardag_collect(s, "x", dealt, words, &ranks, &all));
-    if (strays) return neardag_get(s, all, 100, &x), 0;
+    if (strays) {
+        HOLDS(neardag_get(s, all, 100, &x) != NEARDAG_OK);
+        // Another rank's failure can arrive at any time, so a declaration succeeds after one.
+        OK(neardag_collect(s, "y", dealt, words, &ranks, &all));
+        return 0;
+    }
     OK(neardag_get(s, all, 0, &total) || neardag_get(s, all, 1, &x) || neardag_get(s, all, 2, &y));
     if (dealt(1, &ranks) == rank) OK(neardag_lend_shared(s, x, own, sizeof own));
     OK(neardag_region(s, x, 2 * sizeof(long), sizeof(long), 1, 0, &third));
