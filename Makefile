@@ -2,7 +2,7 @@
 
 PREFIX ?= /usr/local
 SECONDS ?= 1800
-ROUNDS ?= 1000000
+SECONDS_EACH ?= 120
 BUILD = $(or $(CARGO_TARGET_DIR),target)
 RELEASE = $(BUILD)/release
 NEW_OPENBLAS = 'libopenblas=0.3.34=*pthreads*' 'libblas=*=*openblas' numpy
@@ -11,7 +11,7 @@ PYTHON_TOOLS = $$($(CURDIR)/scripts/python-env tools)/bin
 PYTHON = $(PYTHON_TOOLS)/python
 LIBRARIES = -p neardag-capi -p neardag-lapack -p neardag-scalapack
 
-.PHONY: run test install test-numa test-cuda test-new-ucx test-cluster test-arm test-languages test-drop-in test-python test-api test-packages soak fuzz check bench bench-python wheel bundle test-bundle
+.PHONY: run test install test-numa test-cuda test-new-ucx test-cluster test-arm test-languages test-drop-in test-python test-api test-released test-packages soak fuzz check bench bench-python wheel bundle test-bundle
 
 run:
 	scripts/need build openblas
@@ -73,6 +73,11 @@ test-api:
 	scripts/need build
 	scripts/test-api
 
+# Release 0.1's examples and tests, unchanged, against today's crates. PARTS=quick only builds the long tests.
+test-released:
+	scripts/need build openblas ranks browser opencl languages
+	scripts/test-released $(PARTS)
+
 # Builds outside the checkout, from a git URL and from the packaged crates.
 test-packages:
 	scripts/need build
@@ -80,11 +85,12 @@ test-packages:
 
 soak:
 	scripts/need build ranks
-	NEARDAG_SOAK_SECONDS=$(SECONDS) cargo test --locked --workspace --test soak -- --test-threads=2
+	NEARDAG_SOAK_SECONDS=$(SECONDS) cargo test --locked --workspace --test soak -- --test-threads=4
 
+# Every parser under libFuzzer, or the PARSERS that are named.
 fuzz:
 	scripts/need build
-	NEARDAG_FUZZ_ROUNDS=$(ROUNDS) cargo test --locked --workspace --lib --test fuzz -- damaged_
+	scripts/fuzz $(SECONDS_EACH) $(PARSERS)
 
 check:
 	scripts/need build lint python

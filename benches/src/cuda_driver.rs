@@ -107,7 +107,9 @@ fn cusolver(order: usize) -> Result<()> {
     let n = order.try_into()?;
     let bytes = order * order * size_of::<f64>();
     let mut a = vec![0.0; order * order];
-    let (mut context, mut stream, mut handle) = (null_mut(), null_mut(), null_mut());
+    let mut context = null_mut();
+    let mut stream = null_mut();
+    let mut handle = null_mut();
     let [mut matrix, mut work, mut info] = [0; 3];
     let mut work_len = 0;
     // SAFETY: the driver has started; each call gets handles that earlier ones have made, and memory of the

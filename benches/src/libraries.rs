@@ -11,7 +11,7 @@ use crate::table::{Row, Table};
 use crate::{Options, Result};
 
 impl DenseRoutine {
-    /// Its real operations, over the cube of the order.
+    /// The routine's real operations, over the cube of the order.
     fn weight(self) -> f64 {
         match self {
             Self::Gemm => 2.0,

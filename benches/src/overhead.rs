@@ -187,7 +187,8 @@ pub(crate) fn join(options: &Options, table: &mut Table) -> Result<()> {
     })?;
     let ms: Vec<Series> = turns.into_iter().map(Series::from_iter).collect();
     for (index, contender) in both.iter().enumerate() {
-        let (figure, lead) = (ms[index].show(" ms"), (index > 0).then(|| ms[index].over(&ms[0])));
+        let figure = ms[index].show(" ms");
+        let lead = (index > 0).then(|| ms[index].over(&ms[0]));
         table.add(Row {
             measure: "fib(30) by join",
             contender: contender.family,

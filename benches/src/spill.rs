@@ -50,7 +50,8 @@ pub(crate) fn factor(rt: &Runtime, order: usize) -> Result<()> {
     let mut a = TiledMatrix::from_fn(rt, order, order, tile, |i, j| original(i, j, order))?;
     let start = Instant::now();
     rt.scope(|s| linalg::cholesky(kernels, &a.lend(s)))??;
-    let (seconds, peak) = (start.elapsed().as_secs_f64(), peak_bytes()?);
+    let seconds = start.elapsed().as_secs_f64();
+    let peak = peak_bytes()?;
     check_factor(order, |i, j| a[(i, j)])?;
     report(seconds, peak, &[]);
     Ok(())

@@ -13,7 +13,7 @@ module neardag
   integer(c_int), parameter :: NEARDAG_READ = 1, NEARDAG_WRITE = 2, NEARDAG_COMMUTE = 3, NEARDAG_REDUCE = 4
   integer(c_int), parameter :: NEARDAG_ANYWHERE = 0, NEARDAG_NEAR_ZONE = 1, NEARDAG_ON_ZONE = 2, NEARDAG_ON_RANK = 3, &
     NEARDAG_ON_WORKER = 4
-  integer(c_int), parameter :: NEARDAG_ABSENT = 0, NEARDAG_CLAMPED = 1, NEARDAG_WRAPPED = 2
+  integer(c_int), parameter :: NEARDAG_SHIFTED = 0, NEARDAG_CLAMPED = 1, NEARDAG_WRAPPED = 2
   integer(c_int), parameter :: NEARDAG_BY_WORKERS = 0, NEARDAG_BY_BLOCKING_THREAD = 1, NEARDAG_BY_SUBMITTER = 2
   integer(c_int), parameter :: NEARDAG_FLOAT = 1, NEARDAG_DOUBLE = 2, NEARDAG_COMPLEX_FLOAT = 3, &
     NEARDAG_COMPLEX_DOUBLE = 4
@@ -78,7 +78,7 @@ module neardag
     integer(c_size_t) :: grid_rows = 0, grid_cols = 0, block_rows = 0, block_cols = 0, source_row = 0, source_col = 0
   end type
 
-  type, bind(c) :: neardag_list
+  type, bind(c) :: neardag_saved_list
     type(c_ptr) :: name = c_null_ptr, data = c_null_ptr
     integer(c_size_t) :: count = 0
     type(c_ptr) :: layout = c_null_ptr
@@ -87,6 +87,7 @@ module neardag
   type, bind(c) :: neardag_checkpoints
     type(c_ptr) :: folder = c_null_ptr, lists = c_null_ptr
     integer(c_size_t) :: count = 0, keep = 0
+    integer(c_int64_t) :: reserved(4) = 0
   end type
 
   type, bind(c) :: neardag_array
@@ -94,17 +95,19 @@ module neardag
     integer(c_size_t) :: element_bytes = 0, extents(3) = 1, strides(3) = 0
   end type
 
-  type, bind(c) :: neardag_type
+  type, bind(c) :: neardag_object_type
     type(c_ptr) :: name = c_null_ptr
     integer(c_size_t) :: view_bytes = 0
     type(c_funptr) :: create = c_null_funptr, destroy = c_null_funptr, bytes = c_null_funptr
     type(c_funptr) :: pack = c_null_funptr, unpack = c_null_funptr
     type(c_ptr) :: context = c_null_ptr
+    integer(c_int64_t) :: reserved(4) = 0
   end type
 
   type, bind(c) :: neardag_balance
     integer(c_size_t) :: moved = 0
     real(c_double) :: imbalance_before = 0, imbalance_after = 0
+    integer(c_int64_t) :: reserved(4) = 0
   end type
 
   type, bind(c) :: neardag_reducer
@@ -113,10 +116,12 @@ module neardag
     type(c_funptr) :: start = c_null_funptr, finish = c_null_funptr
     type(c_ptr) :: context = c_null_ptr
     integer(c_size_t) :: lanes = 0
+    integer(c_int64_t) :: reserved(4) = 0
   end type
 
   type, bind(c) :: neardag_memory_use
     integer(c_int64_t) :: budget_bytes = 0, reserved_bytes = 0, peak_bytes = 0
+    integer(c_int64_t) :: reserved(4) = 0
   end type
 
   type, bind(c) :: neardag_section
@@ -130,6 +135,7 @@ module neardag
     type(c_funptr) :: all_gather = c_null_funptr
     type(c_ptr) :: gather_context = c_null_ptr
     integer(c_int) :: rank = 0, size = 0
+    integer(c_int64_t) :: reserved(4) = 0
   end type
 
   ! This is C's neardag_matrix, whose name in Fortran is that of a status.
@@ -147,11 +153,13 @@ module neardag
     integer(c_int64_t) :: scratch_bytes = 0
     integer(c_int) :: whenever_it_fits = 0
     integer(c_int) :: device_number = 0
+    integer(c_int64_t) :: reserved(4) = 0
   end type
 
   type, bind(c) :: neardag_queue
-    type(c_ptr) :: handle = c_null_ptr, driver = c_null_ptr
+    type(c_ptr) :: handle = c_null_ptr, interface_name = c_null_ptr
     type(neardag_view) :: scratch = neardag_view(c_null_ptr, 0)
+    integer(c_int64_t) :: reserved(4) = 0
   end type
 
   type, bind(c) :: neardag_kernel_argument
@@ -162,6 +170,7 @@ module neardag
   type, bind(c) :: neardag_kernel
     type(c_ptr) :: source = c_null_ptr, name = c_null_ptr, arguments = c_null_ptr
     integer(c_size_t) :: count = 0, dimensions = 0, size(3) = 0, group(3) = 0
+    integer(c_int64_t) :: reserved(4) = 0
   end type
 
   type, bind(c) :: neardag_grid
@@ -514,7 +523,7 @@ module neardag
     integer(c_int) function neardag_own(scope, of_type, object, expected_bytes, data) bind(c, name="neardag_own")
       import
       type(c_ptr), value :: scope
-      type(neardag_type), intent(in) :: of_type
+      type(neardag_object_type), intent(in) :: of_type
       type(c_ptr), value :: object
       integer(c_int64_t), value :: expected_bytes
       type(neardag_data), intent(out) :: data
@@ -541,7 +550,7 @@ module neardag
       type(neardag_array), intent(out) :: array
     end function
 
-    integer(c_int) function neardag_give_back(scope, data) bind(c, name="neardag_give_back")
+    integer(c_int) function neardag_end_acquire(scope, data) bind(c, name="neardag_end_acquire")
       import
       type(c_ptr), value :: scope
       type(neardag_data), value :: data
@@ -585,7 +594,7 @@ module neardag
       type(neardag_array), intent(in) :: array
     end function
 
-    type(c_ptr) function neardag_at(scope, file, line) bind(c, name="neardag_at")
+    type(c_ptr) function neardag_set_line(scope, file, line) bind(c, name="neardag_set_line")
       import
       type(c_ptr), value :: scope
       character(kind=c_char), intent(in) :: file(*)
@@ -606,7 +615,7 @@ module neardag
       integer(c_int), intent(out) :: rank
     end function
 
-    integer(c_int) function neardag_move(scope, data, rank) bind(c, name="neardag_move")
+    integer(c_int) function neardag_move_to(scope, data, rank) bind(c, name="neardag_move_to")
       import
       type(c_ptr), value :: scope
       type(neardag_data), value :: data
@@ -709,7 +718,7 @@ module neardag
       type(c_ptr), value :: scope
     end function
 
-    integer(c_int) function neardag_ranks(scope, rank, size) bind(c, name="neardag_ranks")
+    integer(c_int) function neardag_scope_ranks(scope, rank, size) bind(c, name="neardag_scope_ranks")
       import
       type(c_ptr), value :: scope
       integer(c_int), intent(out) :: rank, size
@@ -802,7 +811,7 @@ module neardag
       type(c_ptr), value :: scope
       character(kind=c_char), intent(in) :: name(*)
       type(c_funptr), value :: owner
-      type(neardag_type), intent(in) :: of_type
+      type(neardag_object_type), intent(in) :: of_type
       type(c_ptr), value :: context
       type(neardag_collection), intent(out) :: collection
     end function
@@ -815,11 +824,11 @@ module neardag
       type(neardag_data), intent(out) :: data
     end function
 
-    integer(c_int) function neardag_object_on(scope, rank, of_type, data) bind(c, name="neardag_object_on")
+    integer(c_int) function neardag_own_on(scope, rank, of_type, data) bind(c, name="neardag_own_on")
       import
       type(c_ptr), value :: scope
       integer(c_int), value :: rank
-      type(neardag_type), intent(in) :: of_type
+      type(neardag_object_type), intent(in) :: of_type
       type(neardag_data), intent(out) :: data
     end function
 
@@ -860,7 +869,7 @@ module neardag
       type(c_ptr), value :: runtime
     end function
 
-    type(c_ptr) function neardag_where() bind(c, name="neardag_where")
+    type(c_ptr) function neardag_error_line() bind(c, name="neardag_error_line")
       import
     end function
 
@@ -989,7 +998,7 @@ module neardag
       import
     end function
 
-    integer(c_int) function neardag_worker_count(runtime, count) bind(c, name="neardag_worker_count")
+    integer(c_int) function neardag_max_workers(runtime, count) bind(c, name="neardag_max_workers")
       import
       type(c_ptr), value :: runtime
       integer(c_int), intent(out) :: count
@@ -1115,7 +1124,7 @@ contains
     view = views(number)
   end function
 
-  ! The same as an array of doubles.
+  ! In a body: the datum of an access, counted from one, as an array of doubles.
   recursive function neardag_doubles(task, number) result(values)
     type(neardag_call), intent(in) :: task
     integer, intent(in) :: number

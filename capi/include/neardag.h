@@ -83,7 +83,7 @@
 #define NEARDAG_BY_SUBMITTER 2
 
 // Beyond a grid's edge, a view is NULL.
-#define NEARDAG_ABSENT 0
+#define NEARDAG_SHIFTED 0
 
 // Beyond a grid's edge, a view is of the nearest member.
 #define NEARDAG_CLAMPED 1
@@ -140,27 +140,29 @@ typedef struct neardag_data {
 } neardag_data;
 
 // Some data of a checkpoint. A datum is known by its place in its list, whichever rank owns it.
-typedef struct neardag_list {
+typedef struct neardag_saved_list {
     // Up to 64 ASCII letters, digits, `_` and `-`.
     const char *name;
     // The data. On several ranks, they must be shared ones.
     const struct neardag_data *data;
-    // Their number.
+    // The number of data.
     size_t count;
     // NULL, or any text about their arrangement. A checkpoint is restored only if it was saved with the same.
     const char *layout;
-} neardag_list;
+} neardag_saved_list;
 
 // A folder of checkpoints, and what each has. Every rank gives the same.
 typedef struct neardag_checkpoints {
     // The folder, which all ranks must see. The first save makes it.
     const char *folder;
     // The lists of data.
-    const struct neardag_list *lists;
+    const struct neardag_saved_list *lists;
     // The number of lists.
     size_t count;
     // How many checkpoints a save leaves, with its own; or zero for three.
     size_t keep;
+    // Room for later releases, which must be zeros.
+    uint64_t reserved[4];
 } neardag_checkpoints;
 
 // An array of up to three dimensions, whose element (i, j, k) is `i * strides[0] + j * strides[1] + k * strides[2]`
@@ -178,7 +180,7 @@ typedef struct neardag_array {
 
 // A type of object: a datum whose size can change. A body's view points to the object itself. The functions
 // are called on any thread, and must stay loaded for as long as the process uses neardag.
-typedef struct neardag_type {
+typedef struct neardag_object_type {
     // Names the type on every rank, and in checkpoints. No other type of the process may have it.
     const char *name;
     // What a view's `bytes` is to say, such as the `sizeof` of the object's struct.
@@ -195,7 +197,9 @@ typedef struct neardag_type {
     int (*unpack)(void *object, const void *from, size_t bytes, void *context);
     // What the functions are given.
     void *context;
-} neardag_type;
+    // Room for later releases, which must be zeros.
+    uint64_t reserved[4];
+} neardag_object_type;
 
 // A column-major matrix. With a grid of zeros it is all in this process. Otherwise it is dealt over the runtime's ranks as in
 // ScaLAPACK, with the rank in row `p` and column `q` of the grid being `p * grid_cols + q`; and every rank makes the same calls.
@@ -204,21 +208,21 @@ typedef struct neardag_dense {
     void *data;
     // The rows of the whole matrix, up to 2^32.
     size_t rows;
-    // Its columns.
+    // The columns of the whole matrix.
     size_t cols;
     // The distance between the columns of this rank's array, in values.
     size_t ld;
     // The rows of the grid of ranks.
     size_t grid_rows;
-    // Its columns.
+    // The columns of the grid of ranks.
     size_t grid_cols;
     // The rows of a block: a descriptor's `MB`.
     size_t block_rows;
-    // Its columns: `NB`.
+    // The columns of a block: a descriptor's `NB`.
     size_t block_cols;
     // The row of the grid that has the first block: `RSRC`.
     size_t source_row;
-    // Its column: `CSRC`.
+    // The column of the grid that has the first block: `CSRC`.
     size_t source_col;
 } neardag_dense;
 
@@ -228,8 +232,10 @@ typedef struct neardag_balance {
     size_t moved;
     // The busiest rank's time over the mean of all ranks, as it was measured.
     double imbalance_before;
-    // The same ratio for those times, with the data where they are now.
+    // The busiest rank's time over the mean, from the measured times but with the data where they are now.
     double imbalance_after;
+    // Room for later releases, which is set to zeros.
+    uint64_t reserved[4];
 } neardag_balance;
 
 // A copy of a datum that is going to be made.
@@ -256,6 +262,8 @@ typedef struct neardag_reducer {
     void *context;
     // If it is not zero, tasks add to so many copies in turn, up to 65,536. The result is then the same, bit for bit, on any number of workers.
     size_t lanes;
+    // Room for later releases, which must be zeros.
+    uint64_t reserved[4];
 } neardag_reducer;
 
 // A graph that can be run many times.
@@ -276,6 +284,8 @@ typedef struct neardag_memory_use {
     uint64_t reserved_bytes;
     // The most that has been reserved at once.
     uint64_t peak_bytes;
+    // Room for later releases, which is set to zeros.
+    uint64_t reserved[4];
 } neardag_memory_use;
 
 // Frees a task's argument, on any thread.
@@ -308,6 +318,8 @@ typedef struct neardag_setup {
     int rank;
     // The number of ranks.
     int size;
+    // Room for later releases, which must be zeros.
+    uint64_t reserved[4];
 } neardag_setup;
 
 // Gives the rank that owns a key.
@@ -433,6 +445,8 @@ typedef struct neardag_device_task {
     int whenever_it_fits;
     // Zero, for the device where the task should end first; or one more than a device's place among those that the option names.
     int device_number;
+    // Room for later releases, which must be zeros.
+    uint64_t reserved[4];
 } neardag_device_task;
 
 // What runs a device body's kernels in order. Its task ends when they all have.
@@ -440,9 +454,11 @@ typedef struct neardag_queue {
     // The driver's handle, which is a `cl_command_queue` or a `cudaStream_t`, to give to a library or to launch on.
     void *handle;
     // Whose handles these are: `opencl` or `cuda`. The text lasts as `neardag_message`'s does, and replaces that message.
-    const char *driver;
+    const char *interface_name;
     // The task's scratch on the device.
     struct neardag_view scratch;
+    // Room for later releases, which is set to zeros.
+    uint64_t reserved[4];
 } neardag_queue;
 
 // One argument of a kernel.
@@ -461,7 +477,7 @@ typedef struct neardag_kernel {
     const char *name;
     // The kernel's arguments.
     const struct neardag_kernel_argument *arguments;
-    // Their number.
+    // The number of arguments.
     size_t count;
     // One, two or three.
     size_t dimensions;
@@ -469,6 +485,8 @@ typedef struct neardag_kernel {
     size_t size[3];
     // The size of a work group, to which the launch is rounded up; or zeros, for the driver to choose.
     size_t group[3];
+    // Room for later releases, which must be zeros.
+    uint64_t reserved[4];
 } neardag_kernel;
 
 // A datum for each point of a range.
@@ -493,7 +511,7 @@ typedef struct neardag_projection {
     struct neardag_grid grid;
     // `NEARDAG_READ`; or `NEARDAG_WRITE`, for all of the point's own member.
     int mode;
-    // `NEARDAG_ABSENT`, `NEARDAG_CLAMPED` or `NEARDAG_WRAPPED`.
+    // `NEARDAG_SHIFTED`, `NEARDAG_CLAMPED` or `NEARDAG_WRAPPED`.
     int edge;
     // How far the member is from the point's own, along each dimension.
     int offset[3];
@@ -567,7 +585,7 @@ int neardag_scratch_array(struct neardag_scope *scope,
 // as it would free scratch; or at once, if the call is refused for anything but its type. Until its first write, at least
 // `expected_bytes` count against the budget.
 int neardag_own(struct neardag_scope *scope,
-                const struct neardag_type *of_type,
+                const struct neardag_object_type *of_type,
                 void *object,
                 uint64_t expected_bytes,
                 struct neardag_data *data);
@@ -617,7 +635,7 @@ int neardag_least_squares(struct neardag_runtime *runtime,
                           size_t *rank);
 
 // Waits for the tasks that a task with `NEARDAG_READ` or `NEARDAG_WRITE` would wait for, and says where the datum is. The program
-// may use it so until `neardag_give_back`. Other tasks go on, and more can be submitted; but one that conflicts fails the scope,
+// may use it so until `neardag_end_acquire`. Other tasks go on, and more can be submitted; but one that conflicts fails the scope,
 // as does any with shared data. For a shared datum every rank must call it, and only its owner can write it: the others get zeros.
 int neardag_acquire(struct neardag_scope *scope,
                     struct neardag_data data,
@@ -625,7 +643,7 @@ int neardag_acquire(struct neardag_scope *scope,
                     struct neardag_array *array);
 
 // Ends the last `neardag_acquire` of a datum. The scope's end does so too.
-int neardag_give_back(struct neardag_scope *scope, struct neardag_data data);
+int neardag_end_acquire(struct neardag_scope *scope, struct neardag_data data);
 
 // Lends memory to the scope's tasks. Until the scope ends or the datum is taken back, the program must not touch it,
 // except as `neardag_acquire` and `neardag_wait_all` allow; nor lend it to a scope that another thread runs.
@@ -681,9 +699,9 @@ int neardag_lend_shared_array(struct neardag_scope *scope,
 
 // Says at which line this thread's next call on a scope is made, and returns `scope`. `file` must be a
 // literal. In C and C++, this header's macros call it.
-struct neardag_scope *neardag_at(struct neardag_scope *scope,
-                                 const char *file,
-                                 int line);
+struct neardag_scope *neardag_set_line(struct neardag_scope *scope,
+                                       const char *file,
+                                       int line);
 
 // Sends every rank a shared datum or a region, along a tree, ahead of the tasks that read it. Every rank must call it. It can be recorded.
 int neardag_broadcast(struct neardag_scope *scope,
@@ -701,11 +719,11 @@ int neardag_owner(struct neardag_scope *scope, struct neardag_data data, int *ra
 
 // Makes `rank` a shared datum's owner, and so the one that runs its writers. It goes back when it is discarded or the scope ends; until then,
 // memory that was lent for it is out of date. Every rank must call it.
-int neardag_move(struct neardag_scope *scope,
-                 struct neardag_data data,
-                 int rank);
+int neardag_move_to(struct neardag_scope *scope,
+                    struct neardag_data data,
+                    int rank);
 
-// As `neardag_move`, but the datum does not go back, and the old owner's copy is freed. Memory that was lent for it keeps the version that left.
+// As `neardag_move_to`, but the datum does not go back, and the old owner's copy is freed. Memory that was lent for it keeps the version that left.
 int neardag_move_for_good(struct neardag_scope *scope,
                           struct neardag_data data,
                           int rank);
@@ -841,7 +859,7 @@ int neardag_cancel_because(struct neardag_scope *scope, const char *cause);
 int neardag_is_cancelled(struct neardag_scope *scope);
 
 // Gives this rank's number among those of the scope, and their number. A local scope has one rank.
-int neardag_ranks(struct neardag_scope *scope, int *rank, int *size);
+int neardag_scope_ranks(struct neardag_scope *scope, int *rank, int *size);
 
 // Gives how much of the scope's budget is in use.
 int neardag_memory(struct neardag_scope *scope, struct neardag_memory_use *memory);
@@ -923,7 +941,7 @@ int neardag_collect_arrays(struct neardag_scope *scope,
 int neardag_collect_objects(struct neardag_scope *scope,
                             const char *name,
                             neardag_owner_of owner,
-                            const struct neardag_type *of_type,
+                            const struct neardag_object_type *of_type,
                             void *context,
                             struct neardag_collection *collection);
 
@@ -940,10 +958,10 @@ int neardag_scratch_on(struct neardag_scope *scope,
                        struct neardag_data *data);
 
 // As `neardag_scratch_on`, for an empty object.
-int neardag_object_on(struct neardag_scope *scope,
-                      int rank,
-                      const struct neardag_type *of_type,
-                      struct neardag_data *data);
+int neardag_own_on(struct neardag_scope *scope,
+                   int rank,
+                   const struct neardag_object_type *of_type,
+                   struct neardag_data *data);
 
 // Gives a handle for reading `runs` runs of `bytes` of a shared datum, the first at `start` and each `stride` after the last.
 // An array's bytes are counted as if it had no gaps. Only those runs travel, and a task gets them end to end. The handle lasts
@@ -1006,7 +1024,7 @@ int neardag_unsplit(struct neardag_scope *scope, struct neardag_data data);
 
 // Gives one figure since the runtime started: `workers`, `zones`, `tasks`, `steals`, `local_bytes`,
 // `remote_bytes`, `migrations`, `sent_messages`, `sent_bytes`, `received_bytes`, `borrowed_tasks`, `device_tasks`,
-// `upload_bytes`, `download_bytes`, `spill_bytes`, `devices`, `peer_copy_bytes` or `disk_written_bytes`, with an `index` of zero;
+// `upload_bytes`, `download_bytes`, `device_spill_bytes`, `devices`, `peer_copy_bytes` or `disk_written_bytes`, with an `index` of zero;
 // or one of `tasks_per_worker`, `tasks_per_device` or `activations_per_zone`.
 int neardag_statistic(struct neardag_runtime *runtime,
                       const char *name,
@@ -1028,7 +1046,7 @@ int neardag_finish_trace(struct neardag_runtime *runtime);
 const char *neardag_message(void);
 
 // The line that this thread's last error names, such as `heat.c:40`; or an empty text. It lasts as the message does.
-const char *neardag_where(void);
+const char *neardag_error_line(void);
 
 // For a task or a callback to fail with a message: `return neardag_fail("no pivot");`.
 int neardag_fail(const char *message);
@@ -1040,7 +1058,7 @@ int neardag_fail(const char *message);
 int neardag_submit(struct neardag_scope *scope,
                    const struct neardag_task *task);
 
-// As `neardag_submit` after `neardag_at`, in one call. The macro `neardag_submit` calls it.
+// As `neardag_submit` after `neardag_set_line`, in one call. The macro `neardag_submit` calls it.
 int neardag_submit_at(struct neardag_scope *scope,
                       const struct neardag_task *task,
                       const char *file,
@@ -1132,7 +1150,7 @@ int neardag_launch(struct neardag_scope *scope,
                    const struct neardag_projection *projections,
                    size_t count);
 
-// The number of the worker that runs the calling body, from zero to below what `neardag_worker_count` gives. It is -1 outside any
+// The number of the worker that runs the calling body, from zero to below what `neardag_max_workers` gives. It is -1 outside any
 // task, and in a body that runs on a device's thread, a blocking thread or the submitter's.
 int neardag_worker(void);
 
@@ -1140,8 +1158,8 @@ int neardag_worker(void);
 int neardag_worker_zone(void);
 
 // Gives how many numbers the runtime's workers can have. That includes the spare ones, which run on cores that other ranks lend.
-int neardag_worker_count(struct neardag_runtime *runtime,
-                         int *count);
+int neardag_max_workers(struct neardag_runtime *runtime,
+                        int *count);
 
 // Calls `work` with `bytes` that belong to the calling worker. They lie on its zone, are aligned to 128 bytes, and hold whatever
 // an earlier call left. In steady state this allocates nothing.
@@ -1163,7 +1181,7 @@ int neardag_for_each(struct neardag_runtime *runtime,
 
 // These make errors and traces name the caller's file and line. Define NEARDAG_NO_LINES to do without them.
 #ifndef NEARDAG_NO_LINES
-#define NEARDAG_HERE(scope) neardag_at(scope, __FILE__, __LINE__)
+#define NEARDAG_HERE(scope) neardag_set_line(scope, __FILE__, __LINE__)
 #define neardag_submit(...) neardag_submit_at(__VA_ARGS__, __FILE__, __LINE__)
 #define neardag_save(scope, ...) neardag_save(NEARDAG_HERE(scope), __VA_ARGS__)
 #define neardag_restore(scope, ...) neardag_restore(NEARDAG_HERE(scope), __VA_ARGS__)
@@ -1176,7 +1194,7 @@ int neardag_for_each(struct neardag_runtime *runtime,
 #define neardag_discard(scope, ...) neardag_discard(NEARDAG_HERE(scope), __VA_ARGS__)
 #define neardag_take_back(scope, ...) neardag_take_back(NEARDAG_HERE(scope), __VA_ARGS__)
 #define neardag_acquire(scope, ...) neardag_acquire(NEARDAG_HERE(scope), __VA_ARGS__)
-#define neardag_give_back(scope, ...) neardag_give_back(NEARDAG_HERE(scope), __VA_ARGS__)
+#define neardag_end_acquire(scope, ...) neardag_end_acquire(NEARDAG_HERE(scope), __VA_ARGS__)
 #define neardag_lend(scope, ...) neardag_lend(NEARDAG_HERE(scope), __VA_ARGS__)
 #define neardag_lend_const(scope, ...) neardag_lend_const(NEARDAG_HERE(scope), __VA_ARGS__)
 #define neardag_lend_matrix(scope, ...) neardag_lend_matrix(NEARDAG_HERE(scope), __VA_ARGS__)
@@ -1189,7 +1207,7 @@ int neardag_for_each(struct neardag_runtime *runtime,
 #define neardag_copy_to(scope, ...) neardag_copy_to(NEARDAG_HERE(scope), __VA_ARGS__)
 #define neardag_release(scope, ...) neardag_release(NEARDAG_HERE(scope), __VA_ARGS__)
 #define neardag_owner(scope, ...) neardag_owner(NEARDAG_HERE(scope), __VA_ARGS__)
-#define neardag_move(scope, ...) neardag_move(NEARDAG_HERE(scope), __VA_ARGS__)
+#define neardag_move_to(scope, ...) neardag_move_to(NEARDAG_HERE(scope), __VA_ARGS__)
 #define neardag_move_for_good(scope, ...) neardag_move_for_good(NEARDAG_HERE(scope), __VA_ARGS__)
 #define neardag_time_tasks(scope, ...) neardag_time_tasks(NEARDAG_HERE(scope), __VA_ARGS__)
 #define neardag_rebalance(scope, ...) neardag_rebalance(NEARDAG_HERE(scope), __VA_ARGS__)
@@ -1207,7 +1225,7 @@ int neardag_for_each(struct neardag_runtime *runtime,
 #define neardag_end(scope) neardag_end(NEARDAG_HERE(scope))
 #define neardag_wait_all(scope) neardag_wait_all(NEARDAG_HERE(scope))
 #define neardag_check(scope) neardag_check(NEARDAG_HERE(scope))
-#define neardag_ranks(scope, ...) neardag_ranks(NEARDAG_HERE(scope), __VA_ARGS__)
+#define neardag_scope_ranks(scope, ...) neardag_scope_ranks(NEARDAG_HERE(scope), __VA_ARGS__)
 #define neardag_memory(scope, ...) neardag_memory(NEARDAG_HERE(scope), __VA_ARGS__)
 #define neardag_throttle(scope, ...) neardag_throttle(NEARDAG_HERE(scope), __VA_ARGS__)
 #define neardag_limit_blas_threads(scope) neardag_limit_blas_threads(NEARDAG_HERE(scope))
@@ -1224,7 +1242,7 @@ int neardag_for_each(struct neardag_runtime *runtime,
 #define neardag_collect_objects(scope, ...) neardag_collect_objects(NEARDAG_HERE(scope), __VA_ARGS__)
 #define neardag_get(scope, ...) neardag_get(NEARDAG_HERE(scope), __VA_ARGS__)
 #define neardag_scratch_on(scope, ...) neardag_scratch_on(NEARDAG_HERE(scope), __VA_ARGS__)
-#define neardag_object_on(scope, ...) neardag_object_on(NEARDAG_HERE(scope), __VA_ARGS__)
+#define neardag_own_on(scope, ...) neardag_own_on(NEARDAG_HERE(scope), __VA_ARGS__)
 #define neardag_region(scope, ...) neardag_region(NEARDAG_HERE(scope), __VA_ARGS__)
 #define neardag_split(scope, ...) neardag_split(NEARDAG_HERE(scope), __VA_ARGS__)
 #define neardag_split_at(scope, ...) neardag_split_at(NEARDAG_HERE(scope), __VA_ARGS__)

@@ -14,7 +14,7 @@ typedef int (*neardag_mpi_start)(const neardag_call *call, MPI_Request *request)
 
 // Private: the argument of a task that waits for a request. A copy of the program's own argument follows it.
 typedef struct neardag_mpi_wait {
-    // It is NULL once it has been called.
+    // The function that starts the operation, or NULL once it has been called.
     neardag_mpi_start start;
     MPI_Request request;
     // The program's argument, unless that has been copied.
@@ -26,11 +26,11 @@ typedef struct neardag_mpi_wait {
 // Private: where the copy starts, which is aligned for any type.
 #define NEARDAG_MPI_OFFSET ((sizeof(neardag_mpi_wait) + 15) / 16 * 16)
 
-static inline void *neardag_mpi_argument(neardag_mpi_wait *wait) {
+static inline void *neardag_mpi_private_argument(neardag_mpi_wait *wait) {
     return wait->is_copied ? (void *)((char *)wait + NEARDAG_MPI_OFFSET) : (void *)(uintptr_t)wait->pointer;
 }
 
-static inline int neardag_mpi_fail(const char *what, int error) {
+static inline int neardag_mpi_private_fail(const char *what, int error) {
     char cause[MPI_MAX_ERROR_STRING], message[MPI_MAX_ERROR_STRING + 64];
     int length = 0;
     if (MPI_Error_string(error, cause, &length) != MPI_SUCCESS) length = 0;
@@ -38,36 +38,36 @@ static inline int neardag_mpi_fail(const char *what, int error) {
     return neardag_fail(message);
 }
 
-static inline int neardag_mpi_may_call(int needs_main_thread) {
+static inline int neardag_mpi_private_may_call(int needs_main_thread) {
     int is_main = 1;
     if (needs_main_thread) MPI_Is_thread_main(&is_main);
     return is_main;
 }
 
-static inline int neardag_mpi_poll(const neardag_call *call) {
+static inline int neardag_mpi_private_poll(const neardag_call *call) {
     neardag_mpi_wait *wait = (neardag_mpi_wait *)call->argument;
     int error, has_ended = 0;
     if (wait->is_given && call->iteration > 0) return neardag_fail("a request ends only once, so it cannot be replayed; record neardag_mpi_submit");
-    if (!neardag_mpi_may_call(wait->needs_main_thread))
+    if (!neardag_mpi_private_may_call(wait->needs_main_thread))
         return neardag_fail("only MPI's main thread may wait in a scope that has requests, unless MPI has MPI_THREAD_SERIALIZED or more");
     if (wait->start) {
         const neardag_mpi_start start = wait->start;
         neardag_call own = *call;
-        own.argument = neardag_mpi_argument(wait);
+        own.argument = neardag_mpi_private_argument(wait);
         wait->start = NULL;
         error = start(&own, &wait->request);
         // The program's own failure passes on with its message.
         if (error != MPI_SUCCESS) return error;
     }
     error = MPI_Test(&wait->request, &has_ended, MPI_STATUS_IGNORE);
-    if (error != MPI_SUCCESS) return neardag_mpi_fail("MPI_Test", error);
+    if (error != MPI_SUCCESS) return neardag_mpi_private_fail("MPI_Test", error);
     return has_ended ? 0 : NEARDAG_PENDING;
 }
 
 // The scope has failed while MPI may still use the task's data.
-static inline void neardag_mpi_abandon(void *argument) {
+static inline void neardag_mpi_private_abandon(void *argument) {
     neardag_mpi_wait *wait = (neardag_mpi_wait *)argument;
-    if (!neardag_mpi_may_call(wait->needs_main_thread)) return;
+    if (!neardag_mpi_private_may_call(wait->needs_main_thread)) return;
     if (wait->only_reads) {
         // A send cannot be cancelled, and its receiver may have failed too.
         MPI_Request_free(&wait->request);
@@ -77,14 +77,14 @@ static inline void neardag_mpi_abandon(void *argument) {
     }
 }
 
-static inline void neardag_mpi_clean(void *argument) {
+static inline void neardag_mpi_private_clean(void *argument) {
     neardag_mpi_wait *wait = (neardag_mpi_wait *)argument;
-    wait->cleanup(neardag_mpi_argument(wait));
+    wait->cleanup(neardag_mpi_private_argument(wait));
 }
 
 static inline int neardag_mpi_all_gather(void *comm, const void *own, void *all, size_t bytes) {
     const int error = MPI_Allgather(own, (int)bytes, MPI_BYTE, all, (int)bytes, MPI_BYTE, *(MPI_Comm *)comm);
-    return error == MPI_SUCCESS ? 0 : neardag_mpi_fail("MPI_Allgather", error);
+    return error == MPI_SUCCESS ? 0 : neardag_mpi_private_fail("MPI_Allgather", error);
 }
 
 // Gives `setup` the ranks of `comm`, for neardag_create_with. `comm` must last until that has returned.
@@ -93,7 +93,7 @@ static inline int neardag_mpi_set_ranks(neardag_setup *setup, MPI_Comm *comm) {
     MPI_Initialized(&has_started);
     if (!has_started) return neardag_fail("MPI has not been initialised; call MPI_Init_thread first");
     if (*comm == MPI_COMM_NULL) return neardag_fail("the communicator is MPI_COMM_NULL; only its members start neardag on it");
-    if ((error = MPI_Comm_rank(*comm, &setup->rank)) != MPI_SUCCESS) return neardag_mpi_fail("MPI_Comm_rank", error);
+    if ((error = MPI_Comm_rank(*comm, &setup->rank)) != MPI_SUCCESS) return neardag_mpi_private_fail("MPI_Comm_rank", error);
     MPI_Comm_size(*comm, &setup->size);
     setup->all_gather = neardag_mpi_all_gather;
     setup->gather_context = comm;
@@ -111,13 +111,13 @@ static inline int neardag_mpi_create(const char *options, MPI_Comm comm, neardag
 }
 
 // Cancels the scope. A task that is submitted afterwards is only cleaned up.
-static inline int neardag_mpi_refuse(neardag_scope *scope, const neardag_task *task, const char *cause) {
+static inline int neardag_mpi_private_refuse(neardag_scope *scope, const neardag_task *task, const char *cause) {
     neardag_cancel_because(scope, cause);
     (neardag_submit)(scope, task);
     return neardag_fail(cause);
 }
 
-static inline int neardag_mpi_defer(neardag_scope *scope, const neardag_task *task, neardag_mpi_start start, MPI_Request request) {
+static inline int neardag_mpi_private_defer(neardag_scope *scope, const neardag_task *task, neardag_mpi_start start, MPI_Request request) {
     neardag_task polled;
     neardag_mpi_wait *wait;
     int level = MPI_THREAD_SINGLE, status;
@@ -126,7 +126,7 @@ static inline int neardag_mpi_defer(neardag_scope *scope, const neardag_task *ta
         return (neardag_submit_polled)(scope, task, NEARDAG_BY_WORKERS, NULL);
     MPI_Query_thread(&level);
     wait = (neardag_mpi_wait *)calloc(1, NEARDAG_MPI_OFFSET + task->argument_bytes);
-    if (!wait) return neardag_mpi_refuse(scope, task, "there is no memory for a request's task");
+    if (!wait) return neardag_mpi_private_refuse(scope, task, "there is no memory for a request's task");
     wait->start = start;
     wait->request = request;
     wait->is_given = !start;
@@ -136,13 +136,13 @@ static inline int neardag_mpi_defer(neardag_scope *scope, const neardag_task *ta
     wait->cleanup = task->cleanup;
     wait->is_copied = task->argument_bytes > 0;
     wait->needs_main_thread = level < MPI_THREAD_SERIALIZED;
-    if (wait->is_copied) memcpy(neardag_mpi_argument(wait), task->argument, task->argument_bytes);
+    if (wait->is_copied) memcpy(neardag_mpi_private_argument(wait), task->argument, task->argument_bytes);
     polled = *task;
-    polled.body = neardag_mpi_poll;
+    polled.body = neardag_mpi_private_poll;
     polled.argument = wait;
     polled.argument_bytes = NEARDAG_MPI_OFFSET + task->argument_bytes;
-    polled.cleanup = task->cleanup ? neardag_mpi_clean : NULL;
-    status = (neardag_submit_polled)(scope, &polled, level == MPI_THREAD_MULTIPLE ? NEARDAG_BY_WORKERS : NEARDAG_BY_SUBMITTER, neardag_mpi_abandon);
+    polled.cleanup = task->cleanup ? neardag_mpi_private_clean : NULL;
+    status = (neardag_submit_polled)(scope, &polled, level == MPI_THREAD_MULTIPLE ? NEARDAG_BY_WORKERS : NEARDAG_BY_SUBMITTER, neardag_mpi_private_abandon);
     free(wait);
     return status;
 }
@@ -152,14 +152,14 @@ static inline int neardag_mpi_defer(neardag_scope *scope, const neardag_task *ta
 // has been started is cancelled and waited for; or, if its task only reads, it is freed and MPI may still read the data. MPI allows
 // neither for a collective's request. The task can be recorded.
 static inline int neardag_mpi_submit(neardag_scope *scope, const neardag_task *task, neardag_mpi_start start) {
-    if (!start) return neardag_mpi_refuse(scope, task, "neardag_mpi_submit: `start` is NULL");
-    return neardag_mpi_defer(scope, task, start, MPI_REQUEST_NULL);
+    if (!start) return neardag_mpi_private_refuse(scope, task, "neardag_mpi_submit: `start` is NULL");
+    return neardag_mpi_private_defer(scope, task, start, MPI_REQUEST_NULL);
 }
 
 // As neardag_mpi_submit, for a request that the program has started: later tasks on the task's data wait for it. No earlier task may
 // still be using that memory. If the scope fails before the task begins, nothing waits for the request. It cannot be replayed.
 static inline int neardag_mpi_await(neardag_scope *scope, const neardag_task *task, MPI_Request request) {
-    return neardag_mpi_defer(scope, task, NULL, request);
+    return neardag_mpi_private_defer(scope, task, NULL, request);
 }
 
 #ifndef NEARDAG_NO_LINES

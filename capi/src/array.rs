@@ -115,7 +115,7 @@ impl neardag_array {
             let given = self.strides[axis];
             let stride = given.saturating_mul(shape.element_bytes);
             if extent == 1 {
-                // It leads nowhere, but a BLAS would still check it as a leading dimension.
+                // This stride leads nowhere, but a BLAS would still check it as a leading dimension.
                 *place = if (span..=MOST_BYTES).contains(&stride) { stride } else { span };
                 continue;
             }

@@ -10,8 +10,8 @@ use crate::enter::with_scope;
 use crate::moves::TypedList;
 use crate::state::ScopeState;
 use crate::status::{
-    Failure, NEARDAG_FILE, Result, checked_slice, entry_point, misuse, required, slice,
-    store_result, text,
+    Failure, NEARDAG_FILE, Result, check_reserved, checked_slice, entry_point, misuse, required,
+    slice, store_result, text,
 };
 use crate::table::ONLY_READ;
 use crate::types::{neardag_data, neardag_scope};
@@ -19,12 +19,12 @@ use crate::types::{neardag_data, neardag_scope};
 /// Some data of a checkpoint. A datum is known by its place in its list, whichever rank owns it.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
-pub struct neardag_list {
+pub struct neardag_saved_list {
     /// Up to 64 ASCII letters, digits, `_` and `-`.
     pub name: *const c_char,
     /// The data. On several ranks, they must be shared ones.
     pub data: *const neardag_data,
-    /// Their number.
+    /// The number of data.
     pub count: usize,
     /// NULL, or any text about their arrangement. A checkpoint is restored only if it was saved with the same.
     pub layout: *const c_char,
@@ -37,11 +37,13 @@ pub struct neardag_checkpoints {
     /// The folder, which all ranks must see. The first save makes it.
     pub folder: *const c_char,
     /// The lists of data.
-    pub lists: *const neardag_list,
+    pub lists: *const neardag_saved_list,
     /// The number of lists.
     pub count: usize,
     /// How many checkpoints a save leaves, with its own; or zero for three.
     pub keep: usize,
+    /// Room for later releases, which must be zeros.
+    pub reserved: [u64; 4],
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -106,6 +108,7 @@ unsafe fn describe(
     s.check_not_recording()?;
     // SAFETY: F1.
     let given = unsafe { required(given, "the checkpoints") }?;
+    check_reserved(given.reserved, "the checkpoints")?;
     let mut state = State::new();
     // SAFETY: F1.
     for list in unsafe { slice(given.lists, given.count, "the array of lists") }? {

@@ -83,20 +83,20 @@ impl Collection {
     /// The datum of a key.
     #[inline(never)]
     pub(crate) fn datum(&self, key: u64) -> Result<Datum> {
-        // SAFETY: the promise to `new`.
+        // SAFETY: F1, as promised to `new`.
         let owner = call_back(|| unsafe { (self.owner)(key, self.context) });
         if !(0..self.ranks as c_int).contains(&owner) {
             return Err(misuse(format!("key {key} is given to rank {owner}, of {}", self.ranks)));
         }
         let (form, size, tag) = match self.contents {
             Contents::Bytes(bytes_of) => {
-                // SAFETY: the promise to `new`.
+                // SAFETY: F1, as promised to `new`.
                 let bytes = call_back(|| unsafe { bytes_of(key, self.context) });
                 (Form::Bytes(bytes), bytes, 0)
             }
             Contents::Arrays(shape_of) => {
                 let mut array = neardag_array { extents: [1; 3], ..neardag_array::NONE };
-                // SAFETY: the promise to `new`.
+                // SAFETY: F1, as promised to `new`.
                 call_back(|| unsafe { shape_of(key, &raw mut array, self.context) });
                 let shape = array
                     .shape()
@@ -112,7 +112,11 @@ impl Collection {
         let mut tags = self.tags.borrow_mut();
         match tags.get(&shape) {
             Some(&tag) => Ok(tag),
-            None => shapes::tag_of(shape).inspect(|&tag| _ = tags.insert(shape, tag)),
+            None => {
+                let tag = shapes::tag_of(shape)?;
+                tags.insert(shape, tag);
+                Ok(tag)
+            }
         }
     }
 }

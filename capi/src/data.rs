@@ -10,7 +10,7 @@ use crate::array::neardag_array;
 use crate::datum::{Datum, Form, Origin, with_typed};
 use crate::enter::with_scope;
 use crate::loans::Guard;
-use crate::object::{Object, ObjectType, neardag_type};
+use crate::object::{Object, ObjectType, neardag_object_type};
 use crate::runtime::lock;
 use crate::state::ScopeState;
 use crate::status::{Failure, NEARDAG_NO_MEMORY, Result, misuse, required, store_result};
@@ -80,13 +80,13 @@ pub unsafe extern "C" fn neardag_scratch_array(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn neardag_own(
     scope: *mut neardag_scope,
-    of_type: *const neardag_type,
+    of_type: *const neardag_object_type,
     object: *mut c_void,
     expected_bytes: u64,
     data: *mut neardag_data,
 ) -> c_int {
     let given = {
-        let _in_library = neardag::internal::Stretch::in_library();
+        let _in_library = neardag::internal::SanitizerRegion::in_library();
         // SAFETY: F1.
         unsafe { ObjectType::register(of_type) }.map(|of_type| Object { pointer: object, of_type })
     };
@@ -144,11 +144,12 @@ fn discard(s: &ScopeState, handle: neardag_data) -> Result<Weak<Guard>> {
             with_typed!(data, |data| s.any.discard(data));
             if data.is_shared() { s.shared_loans.borrow_mut().remove(&handle) } else { loan }
         }
-        Entry::Collection(collection) => {
-            s.check_not_recording()?;
-            let datum = collection.datum(handle.key)?;
-            table.remove_parts(handle);
+        Entry::Collection(_) => {
+            // Finding a key's datum calls the program's functions, which F4 forbids under a mutable borrow.
             drop(table);
+            s.check_not_recording()?;
+            let datum = s.table.borrow().datum(handle)?;
+            s.table.borrow_mut().remove_parts(handle);
             with_typed!(datum.data, |data| s.any.discard(data));
             s.shared_loans.borrow_mut().remove(&handle)
         }

@@ -180,7 +180,7 @@ pub(crate) fn enter<R>(
 
 #[inline(always)]
 fn enter_begun<R>(number: usize, body: impl FnOnce(&ScopeState) -> R) -> Result<R> {
-    // It is taken out for the call, since a task that this thread runs meanwhile may ask for another.
+    // The cached scope is taken out for the call, since a task that this thread runs meanwhile may ask for another.
     let cell = match LAST_BEGUN.try_with(RefCell::take) {
         Ok(Some((last, cell))) if last == number => cell,
         _ => find_begun(number)?,

@@ -30,21 +30,21 @@ pub struct neardag_dense {
     pub data: *mut c_void,
     /// The rows of the whole matrix, up to 2^32.
     pub rows: usize,
-    /// Its columns.
+    /// The columns of the whole matrix.
     pub cols: usize,
     /// The distance between the columns of this rank's array, in values.
     pub ld: usize,
     /// The rows of the grid of ranks.
     pub grid_rows: usize,
-    /// Its columns.
+    /// The columns of the grid of ranks.
     pub grid_cols: usize,
     /// The rows of a block: a descriptor's `MB`.
     pub block_rows: usize,
-    /// Its columns: `NB`.
+    /// The columns of a block: a descriptor's `NB`.
     pub block_cols: usize,
     /// The row of the grid that has the first block: `RSRC`.
     pub source_row: usize,
-    /// Its column: `CSRC`.
+    /// The column of the grid that has the first block: `CSRC`.
     pub source_col: usize,
 }
 
@@ -95,7 +95,7 @@ impl<'h> Team<'h> {
         }
         let grid = Grid::new(of.grid_rows, of.grid_cols);
         let blocks = BlockCyclic::new(grid, (of.block_rows, of.block_cols))
-            .first_on((of.source_row, of.source_col));
+            .with_source((of.source_row, of.source_col));
         Ok(Storage::block_cyclic(size, of.ld, blocks, group.rank()))
     }
 
@@ -162,14 +162,14 @@ impl<T: Scalar> Solver for Factors<T> {
 }
 
 /// What a handle of factors stands for.
-struct Kept {
+struct HeldFactors {
     /// The number of the runtime's handle.
     runtime: usize,
     is_dealt: bool,
     solver: Mutex<Box<dyn Solver>>,
 }
 
-static KEPT: Mutex<BTreeMap<usize, Arc<Kept>>> = Mutex::new(BTreeMap::new());
+static KEPT: Mutex<BTreeMap<usize, Arc<HeldFactors>>> = Mutex::new(BTreeMap::new());
 
 const NO_FACTORS: &str = "these are no factors, or they have been freed";
 
@@ -216,7 +216,7 @@ pub unsafe extern "C" fn neardag_factor(
         let host = find(runtime)?;
         // SAFETY: F1.
         let solver = Mutex::new(unsafe { factor(&Team::new(&host, a.is_dealt())?, method, a) }?);
-        let kept = Kept { runtime: runtime.addr(), is_dealt: a.is_dealt(), solver };
+        let kept = HeldFactors { runtime: runtime.addr(), is_dealt: a.is_dealt(), solver };
         let number = new_number();
         lock(&KEPT).insert(number, Arc::new(kept));
         Ok(std::ptr::without_provenance_mut(number))

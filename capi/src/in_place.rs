@@ -38,7 +38,7 @@ fn acquire(s: &ScopeState, handle: neardag_data, mode: c_int) -> Result<neardag_
 }
 
 /// Waits for the tasks that a task with `NEARDAG_READ` or `NEARDAG_WRITE` would wait for, and says where the datum is. The program
-/// may use it so until `neardag_give_back`. Other tasks go on, and more can be submitted; but one that conflicts fails the scope,
+/// may use it so until `neardag_end_acquire`. Other tasks go on, and more can be submitted; but one that conflicts fails the scope,
 /// as does any with shared data. For a shared datum every rank must call it, and only its owner can write it: the others get zeros.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn neardag_acquire(
@@ -55,8 +55,8 @@ pub unsafe extern "C" fn neardag_acquire(
 
 /// Ends the last `neardag_acquire` of a datum. The scope's end does so too.
 #[unsafe(no_mangle)]
-pub extern "C" fn neardag_give_back(scope: *mut neardag_scope, data: neardag_data) -> c_int {
-    with_scope(scope, "neardag_give_back", |s| {
+pub extern "C" fn neardag_end_acquire(scope: *mut neardag_scope, data: neardag_data) -> c_int {
+    with_scope(scope, "neardag_end_acquire", |s| {
         let place = s.acquired.borrow().iter().rposition(|(handle, _)| *handle == data);
         let acquired = s
             .acquired

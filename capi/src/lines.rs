@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ffi::{c_char, c_int};
 use std::sync::Mutex;
 
-use neardag::internal::Stretch;
+use neardag::internal::SanitizerRegion;
 use neardag::internal::untyped::{ForeignLine, SourceLine};
 
 use crate::runtime::lock;
@@ -23,7 +23,7 @@ const UNKNOWN: GivenLine = GivenLine { file: std::ptr::null(), line: 0 };
 const RECENT_LINES: usize = 128;
 
 thread_local! {
-    /// What `neardag_at` has said of this thread's next call.
+    /// What `neardag_set_line` has said of this thread's next call.
     static NEXT_CALL: Cell<GivenLine> = const { Cell::new(UNKNOWN) };
     static RECENT: [Cell<(GivenLine, Option<SourceLine>)>; RECENT_LINES] =
         const { [const { Cell::new((UNKNOWN, None)) }; RECENT_LINES] };
@@ -35,7 +35,7 @@ static ALL: Mutex<BTreeMap<(String, c_int), &ForeignLine>> = Mutex::new(BTreeMap
 /// Says at which line this thread's next call on a scope is made, and returns `scope`. `file` must be a
 /// literal. In C and C++, this header's macros call it.
 #[unsafe(no_mangle)]
-pub extern "C" fn neardag_at(
+pub extern "C" fn neardag_set_line(
     scope: *mut neardag_scope,
     file: *const c_char,
     line: c_int,
@@ -65,7 +65,7 @@ impl GivenLine {
     #[cold]
     #[inline(never)]
     unsafe fn keep(self, slot: usize) -> SourceLine {
-        let _in_library = Stretch::in_library();
+        let _in_library = SanitizerRegion::in_library();
         let mut kept = SourceLine::caller();
         if !self.file.is_null() {
             // SAFETY: F1.

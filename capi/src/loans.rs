@@ -61,7 +61,7 @@ impl Record {
 pub(crate) struct Loans {
     writable: FootprintMap<Record>,
     read_only: FootprintMap<Record>,
-    /// Those that were draining when they were last looked at.
+    /// The loans that were draining when they were last looked at.
     draining: VecDeque<Loan>,
 }
 

@@ -20,8 +20,10 @@ pub struct neardag_balance {
     pub moved: usize,
     /// The busiest rank's time over the mean of all ranks, as it was measured.
     pub imbalance_before: f64,
-    /// The same ratio for those times, with the data where they are now.
+    /// The busiest rank's time over the mean, from the measured times but with the data where they are now.
     pub imbalance_after: f64,
+    /// Room for later releases, which is set to zeros.
+    pub reserved: [u64; 4],
 }
 
 /// Sends a datum or a region to one rank, or else to all.
@@ -86,15 +88,15 @@ fn move_to(s: &ScopeState, data: neardag_data, rank: c_int, is_for_good: bool) -
 /// Makes `rank` a shared datum's owner, and so the one that runs its writers. It goes back when it is discarded or the scope ends; until then,
 /// memory that was lent for it is out of date. Every rank must call it.
 #[unsafe(no_mangle)]
-pub extern "C" fn neardag_move(
+pub extern "C" fn neardag_move_to(
     scope: *mut neardag_scope,
     data: neardag_data,
     rank: c_int,
 ) -> c_int {
-    with_scope(scope, "neardag_move", |s| move_to(s, data, rank, false))
+    with_scope(scope, "neardag_move_to", |s| move_to(s, data, rank, false))
 }
 
-/// As `neardag_move`, but the datum does not go back, and the old owner's copy is freed. Memory that was lent for it keeps the version that left.
+/// As `neardag_move_to`, but the datum does not go back, and the old owner's copy is freed. Memory that was lent for it keeps the version that left.
 #[unsafe(no_mangle)]
 pub extern "C" fn neardag_move_for_good(
     scope: *mut neardag_scope,
@@ -169,6 +171,7 @@ pub unsafe extern "C" fn neardag_rebalance(
                     moved: moved.len(),
                     imbalance_before,
                     imbalance_after,
+                    reserved: [0; 4],
                 })
             };
         }

@@ -6,7 +6,7 @@ use std::sync::{PoisonError, RwLock};
 use neardag::internal::untyped::Value;
 use neardag::{Extent, Payload};
 
-use crate::status::{Result, misuse, required, text};
+use crate::status::{Result, check_reserved, misuse, required, text};
 
 /// What an object is packed into.
 #[derive(Debug)]
@@ -16,7 +16,7 @@ pub struct neardag_packer(());
 /// are called on any thread, and must stay loaded for as long as the process uses neardag.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
-pub struct neardag_type {
+pub struct neardag_object_type {
     /// Names the type on every rank, and in checkpoints. No other type of the process may have it.
     pub name: *const c_char,
     /// What a view's `bytes` is to say, such as the `sizeof` of the object's struct.
@@ -46,6 +46,8 @@ pub struct neardag_type {
     >,
     /// What the functions are given.
     pub context: *mut c_void,
+    /// Room for later releases, which must be zeros.
+    pub reserved: [u64; 4],
 }
 
 /// For a type's `pack`: appends bytes to what it has written so far.
@@ -69,7 +71,7 @@ pub(crate) struct ObjectType {
     pub(crate) name: String,
     /// The type's index in `TYPES`.
     pub(crate) kind: usize,
-    functions: neardag_type,
+    functions: neardag_object_type,
 }
 
 // SAFETY: F1; the header says that the functions are called on any thread. The name's pointer is not followed again.
@@ -89,7 +91,7 @@ fn find(wanted: impl Fn(&ObjectType) -> bool) -> Option<&'static ObjectType> {
 }
 
 /// The addresses in a type, which tell it from another of its name.
-fn identity(own: &neardag_type) -> [usize; 7] {
+fn identity(own: &neardag_object_type) -> [usize; 7] {
     macro_rules! address {
         ($function:ident) => {
             own.$function.map_or(0, |function| function as usize)
@@ -108,10 +110,11 @@ fn identity(own: &neardag_type) -> [usize; 7] {
 
 impl ObjectType {
     /// Checks a type, and keeps it unless it is known.
-    pub(crate) unsafe fn register(given: *const neardag_type) -> Result<&'static Self> {
+    pub(crate) unsafe fn register(given: *const neardag_object_type) -> Result<&'static Self> {
         // SAFETY: F1.
         let (functions, name) =
             unsafe { required(given, "the type").map(|given| (*given, text(given.name)))? };
+        check_reserved(functions.reserved, "the type")?;
         if name.is_empty() || functions.create.is_none() || functions.destroy.is_none() {
             return Err(misuse("a type needs a name, `create` and `destroy`"));
         }
@@ -147,20 +150,20 @@ impl ObjectType {
 ///
 /// ThreadSanitizer is not to check the calls of its type's functions. They are made outside tasks, in an order that it is not told.
 pub(crate) struct Object {
-    /// It is null if `create` has failed. No task is run on such an object.
+    /// The program's object, or null if `create` has failed. No task is run on a null object.
     pub(crate) pointer: *mut c_void,
     pub(crate) of_type: &'static ObjectType,
 }
 
 // SAFETY: F1; the header says that an object is used on any thread, and tasks' accesses give the exclusion.
 unsafe impl Send for Object {}
-// SAFETY: as for `Send`.
+// SAFETY: F1; tasks share an object only to read it.
 unsafe impl Sync for Object {}
 
 impl Object {
     /// An empty object.
     pub(crate) fn new(of_type: &'static ObjectType) -> Self {
-        let neardag_type { create, context, .. } = of_type.functions;
+        let neardag_object_type { create, context, .. } = of_type.functions;
         // SAFETY: F1.
         let pointer = create.map_or(std::ptr::null_mut(), |create| unsafe { create(context) });
         Self { pointer, of_type }
@@ -177,7 +180,7 @@ impl Object {
 
 impl Drop for Object {
     fn drop(&mut self) {
-        let neardag_type { destroy, context, .. } = self.of_type.functions;
+        let neardag_object_type { destroy, context, .. } = self.of_type.functions;
         if let Some(destroy) = destroy.filter(|_| !self.pointer.is_null()) {
             // SAFETY: F1; this is the only call for the object.
             unsafe { destroy(self.pointer, context) };
@@ -197,14 +200,14 @@ impl Payload for Object {
     fn extents(&self, _: &mut dyn FnMut(Extent)) {}
 
     fn heap_bytes(&self) -> usize {
-        let neardag_type { bytes, context, view_bytes, .. } = self.of_type.functions;
+        let neardag_object_type { bytes, context, view_bytes, .. } = self.of_type.functions;
         let bytes = bytes.filter(|_| !self.pointer.is_null());
         // SAFETY: F1.
         bytes.map_or(view_bytes, |bytes| unsafe { bytes(self.pointer, context) })
     }
 
     fn pack(&self, out: &mut Vec<u8>) {
-        let neardag_type { pack, context, .. } = self.of_type.functions;
+        let neardag_object_type { pack, context, .. } = self.of_type.functions;
         // With no name, the bytes cannot be unpacked, which fails the scope.
         if let Some(pack) = pack.filter(|_| !self.pointer.is_null()) {
             self.of_type.name.pack(out);
@@ -216,7 +219,7 @@ impl Payload for Object {
     fn unpack(bytes: &mut &[u8]) -> Option<Self> {
         let name = String::unpack(bytes)?;
         let object = Self::new(find(|own| own.name == name && own.functions.unpack.is_some())?);
-        let neardag_type { unpack, context, .. } = object.of_type.functions;
+        let neardag_object_type { unpack, context, .. } = object.of_type.functions;
         let (unpack, address) = unpack.zip(object.address().ok())?;
         let from = std::mem::take(bytes);
         // SAFETY: F1.

@@ -1,4 +1,7 @@
 //! Declares reductions, and makes their private copies.
+//!
+//! F6. A private copy's descriptor describes the copy's own blocks. Blocks start as zeros, and `blocks_for` gives
+//!     enough of them.
 
 use std::borrow::{Borrow, BorrowMut};
 use std::ffi::{c_int, c_void};
@@ -12,7 +15,7 @@ use crate::datum::Form;
 use crate::enter::with_scope;
 use crate::object::Object;
 use crate::state::ScopeState;
-use crate::status::{Result, call_back, misuse, required, store_result};
+use crate::status::{Result, call_back, check_reserved, misuse, required, store_result};
 use crate::table::{Entry, ONLY_READ, Reduction, TypedReduction};
 use crate::types::{neardag_data, neardag_scope};
 
@@ -43,6 +46,8 @@ pub struct neardag_reducer {
     pub context: *mut c_void,
     /// If it is not zero, tasks add to so many copies in turn, up to 65,536. The result is then the same, bit for bit, on any number of workers.
     pub lanes: usize,
+    /// Room for later releases, which must be zeros.
+    pub reserved: [u64; 4],
 }
 
 /// The program's functions.
@@ -51,7 +56,7 @@ struct Functions(neardag_reducer);
 
 // SAFETY: F1; the header says that the functions are called on any thread. The identity is read only by `declare`.
 unsafe impl Send for Functions {}
-// SAFETY: as for `Send`.
+// SAFETY: F1; the header says that the functions are called on any thread.
 unsafe impl Sync for Functions {}
 
 impl Functions {
@@ -75,13 +80,13 @@ impl Functions {
             self.merge(into.as_mut_ptr().cast(), from.as_ptr().cast(), from.len())
         };
         if let Some(bytes) =
-            // SAFETY: the reference gives the right to change the bytes.
+            // SAFETY: the runtime's ST1; the reference gives the right to change the bytes.
             unsafe { Strided::contiguous(std::ptr::from_mut(into)).map(|bytes| &mut *bytes) }
         {
             return merge(bytes);
         }
         let mut packed = blocks_for(from.len());
-        // SAFETY: the blocks are zeros, and enough.
+        // SAFETY: F6; the blocks are for this many bytes, and nothing else borrows them.
         let bytes =
             unsafe { std::slice::from_raw_parts_mut(packed.as_mut_ptr().cast(), from.len()) };
         into.gather(0, bytes);
@@ -129,14 +134,14 @@ impl Drop for PrivateCopy {
 
 impl Borrow<Strided> for PrivateCopy {
     fn borrow(&self) -> &Strided {
-        // SAFETY: the descriptor is of the blocks, and both are borrowed with `self`.
+        // SAFETY: F6 gives the runtime's ST1; the descriptor and the blocks are borrowed with `self`.
         unsafe { &*Strided::described_by(&raw const self.descriptor) }
     }
 }
 
 impl BorrowMut<Strided> for PrivateCopy {
     fn borrow_mut(&mut self) -> &mut Strided {
-        // SAFETY: as in `borrow`.
+        // SAFETY: F6 gives the runtime's ST1; the descriptor and the blocks are borrowed mutably with `self`.
         unsafe { &mut *Strided::described_by(&raw mut self.descriptor) }
     }
 }
@@ -182,6 +187,7 @@ unsafe fn declare(
     let datum = s.datum(target)?;
     let functions = Functions(*reducer);
     let lanes = reducer.lanes;
+    check_reserved(reducer.reserved, "the reducer")?;
     if reducer.merge.is_none() {
         return Err(misuse("merge is NULL"));
     }
@@ -247,7 +253,15 @@ pub unsafe extern "C" fn neardag_reduction(
     context: *mut c_void,
     reduction: *mut neardag_data,
 ) -> c_int {
-    let reducer = neardag_reducer { merge, identity, start: None, finish: None, context, lanes: 0 };
+    let reducer = neardag_reducer {
+        merge,
+        identity,
+        start: None,
+        finish: None,
+        context,
+        lanes: 0,
+        reserved: [0; 4],
+    };
     // SAFETY: F1.
     with_scope(scope, "neardag_reduction", |s| unsafe {
         store_result(reduction, || declare(s, target, &reducer))

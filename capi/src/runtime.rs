@@ -1,5 +1,7 @@
 //! Runtimes and their groups of ranks. A handle is a number that is never used again, so a stale handle
 //! is an error.
+//!
+//! F5. A host keeps the runtime that its group borrows, and drops the group first.
 
 use std::collections::BTreeMap;
 use std::ffi::{c_char, c_int, c_void};
@@ -39,7 +41,7 @@ impl Host {
 
     /// A new handle to the same runtime, for one of its groups.
     fn register_group(&self, group: Group<'_>) -> *mut neardag_runtime {
-        // SAFETY: only the lifetime changes, and the new host keeps the runtime for longer than the group.
+        // SAFETY: F5; only the lifetime changes, and the new host has this runtime.
         let group = unsafe { std::mem::transmute::<Group<'_>, Group<'static>>(group) };
         add(Self { group: Some(group), runtime: Arc::clone(&self.runtime) })
     }

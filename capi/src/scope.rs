@@ -30,6 +30,8 @@ pub struct neardag_memory_use {
     pub reserved_bytes: u64,
     /// The most that has been reserved at once.
     pub peak_bytes: u64,
+    /// Room for later releases, which is set to zeros.
+    pub reserved: [u64; 4],
 }
 
 #[derive(Clone, Copy)]
@@ -62,7 +64,7 @@ unsafe fn run(
     // The loans keep their buffers from being freed until the scope's tasks have ended.
     let mut _loans = None;
     let mut fill = |scope: AnyScope<'_, '_>| {
-        // SAFETY: the state is ended below.
+        // SAFETY: F2; the state is ended below.
         let state = unsafe { new_state(number, scope) };
         enter::register(&state, false);
         // SAFETY: F1.
@@ -121,7 +123,7 @@ fn begin(runtime: *mut neardag_runtime, kind: ScopeKind) -> Result<*mut neardag_
         ScopeKind::Shared => host.group()?.owned_scope(),
         ScopeKind::Local => host.owned_scope(),
     }?);
-    // SAFETY: the scope stays in its box, and `neardag_end` ends the state first.
+    // SAFETY: F2; the scope stays in its box, and `neardag_end` ends the state first.
     let state = unsafe { new_state(new_number(), Submit::any(&*scope)) };
     let handle = state.handle();
     enter::add_begun(Begun { state, scope, host });
@@ -219,13 +221,13 @@ pub extern "C" fn neardag_is_cancelled(scope: *mut neardag_scope) -> c_int {
 
 /// Gives this rank's number among those of the scope, and their number. A local scope has one rank.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn neardag_ranks(
+pub unsafe extern "C" fn neardag_scope_ranks(
     scope: *mut neardag_scope,
     rank: *mut c_int,
     size: *mut c_int,
 ) -> c_int {
     // SAFETY: F1.
-    with_scope(scope, "neardag_ranks", |s| unsafe {
+    with_scope(scope, "neardag_scope_ranks", |s| unsafe {
         store_result(rank, || Ok(s.any.rank() as c_int))?;
         store_result(size, || Ok(s.any.size() as c_int))
     })
@@ -242,7 +244,12 @@ pub unsafe extern "C" fn neardag_memory(
         // SAFETY: F1.
         unsafe {
             store_result(memory, || {
-                Ok(neardag_memory_use { budget_bytes, reserved_bytes, peak_bytes })
+                Ok(neardag_memory_use {
+                    budget_bytes,
+                    reserved_bytes,
+                    peak_bytes,
+                    reserved: [0; 4],
+                })
             })
         }
     })
@@ -267,9 +274,9 @@ pub extern "C" fn neardag_limit_blas_threads(scope: *mut neardag_scope) -> c_int
 }
 
 /// Something of the program's, which is cleaned up when this is dropped.
-struct Kept(UserPointer, unsafe extern "C" fn(*mut c_void));
+struct Cleanup(UserPointer, unsafe extern "C" fn(*mut c_void));
 
-impl Drop for Kept {
+impl Drop for Cleanup {
     fn drop(&mut self) {
         // SAFETY: F1; this is the only call of the cleanup.
         call_back(|| unsafe { self.1(self.0.get()) });
@@ -283,7 +290,7 @@ pub unsafe extern "C" fn neardag_keep(
     pointer: *mut c_void,
     cleanup: neardag_cleanup,
 ) -> c_int {
-    let kept = cleanup.map(|cleanup| Kept(UserPointer(pointer), cleanup));
+    let kept = cleanup.map(|cleanup| Cleanup(UserPointer(pointer), cleanup));
     with_scope(scope, "neardag_keep", move |s| {
         s.local.keep(kept.ok_or_else(|| misuse("the cleanup is NULL"))?);
         Ok(())

@@ -101,7 +101,8 @@ pub extern "C" fn neardag_recover(scope: *mut neardag_scope, data: neardag_data)
 pub extern "C" fn neardag_stage_begin(scope: *mut neardag_scope) -> c_int {
     with_scope(scope, "neardag_stage_begin", |s| {
         s.check_not_recording()?;
-        s.open_stages.borrow_mut().push(s.any.begin_stage());
+        // SAFETY: F2; the state ends its stages before its scope ends.
+        s.open_stages.borrow_mut().push(unsafe { s.any.begin_stage() });
         Ok(())
     })
 }

@@ -7,7 +7,8 @@ use neardag::Builder;
 use crate::options;
 use crate::runtime::{UserPointer, register};
 use crate::status::{
-    Failure, NEARDAG_CONFIG, Result, call_back, entry_point, misuse, required, store_result, text,
+    Failure, NEARDAG_CONFIG, Result, call_back, check_reserved, entry_point, misuse, required,
+    store_result, text,
 };
 use crate::types::neardag_runtime;
 
@@ -41,6 +42,8 @@ pub struct neardag_setup {
     pub rank: c_int,
     /// The number of ranks.
     pub size: c_int,
+    /// Room for later releases, which must be zeros.
+    pub reserved: [u64; 4],
 }
 
 const DEFAULT: neardag_setup = neardag_setup {
@@ -52,6 +55,7 @@ const DEFAULT: neardag_setup = neardag_setup {
     gather_context: std::ptr::null_mut(),
     rank: 0,
     size: 0,
+    reserved: [0; 4],
 };
 
 unsafe fn with_hooks(mut builder: Builder, setup: &neardag_setup) -> Builder {
@@ -114,6 +118,7 @@ unsafe fn with_ranks(
 }
 
 unsafe fn start(setup: &neardag_setup) -> Result<*mut neardag_runtime> {
+    check_reserved(setup.reserved, "the setup")?;
     // SAFETY: F1.
     let rt =
         unsafe { with_ranks(with_hooks(options::builder(&text(setup.options))?, setup), setup) }?

@@ -10,7 +10,7 @@ use crate::collection::{Collection, Contents};
 use crate::datum::{Datum, Form};
 use crate::enter::{declare_in_scope, innermost, with_scope};
 use crate::lines::GivenLine;
-use crate::object::{ObjectType, neardag_type};
+use crate::object::{ObjectType, neardag_object_type};
 use crate::state::ScopeState;
 use crate::status::NEARDAG_OK;
 use crate::status::{Result, misuse, store_result, text};
@@ -87,7 +87,7 @@ pub unsafe extern "C" fn neardag_collect_arrays(
     })
 }
 
-unsafe fn packable_type(of_type: *const neardag_type) -> Result<&'static ObjectType> {
+unsafe fn packable_type(of_type: *const neardag_object_type) -> Result<&'static ObjectType> {
     // SAFETY: F1.
     let of_type = unsafe { ObjectType::register(of_type) }?;
     of_type.check_packable().map(|()| of_type)
@@ -99,7 +99,7 @@ pub unsafe extern "C" fn neardag_collect_objects(
     scope: *mut neardag_scope,
     name: *const c_char,
     owner: neardag_owner_of,
-    of_type: *const neardag_type,
+    of_type: *const neardag_object_type,
     context: *mut c_void,
     collection: *mut neardag_collection,
 ) -> c_int {
@@ -163,10 +163,10 @@ pub unsafe extern "C" fn neardag_scratch_on(
 
 /// As `neardag_scratch_on`, for an empty object.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn neardag_object_on(
+pub unsafe extern "C" fn neardag_own_on(
     scope: *mut neardag_scope,
     rank: c_int,
-    of_type: *const neardag_type,
+    of_type: *const neardag_object_type,
     data: *mut neardag_data,
 ) -> c_int {
     let make = |s: &ScopeState| {
@@ -178,7 +178,7 @@ pub unsafe extern "C" fn neardag_object_on(
         )))
     };
     // SAFETY: F1.
-    with_scope(scope, "neardag_object_on", |s| unsafe { store_result(data, || make(s)) })
+    with_scope(scope, "neardag_own_on", |s| unsafe { store_result(data, || make(s)) })
 }
 
 /// Gives a handle for reading `runs` runs of `bytes` of a shared datum, the first at `start` and each `stride` after the last.

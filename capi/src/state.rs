@@ -1,5 +1,6 @@
 //! What the library keeps for a scope that is open.
-#![forbid(unsafe_code)]
+//!
+//! F4. None of the program's code runs while a scope's table is borrowed mutably.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -59,7 +60,8 @@ impl ScopeState {
             number,
             outer: Cell::new(std::ptr::null()),
             any,
-            local: any.local_side(),
+            // SAFETY: F2.
+            local: unsafe { any.local_side() },
             table: RefCell::default(),
             loans: Arc::default(),
             enclosing_loans: Vec::new(),

@@ -28,7 +28,7 @@ const STATISTICS: [(&str, Figures); 21] = [
     ("device_tasks", |s| vec![s.device.as_ref().map_or(0, |device| device.tasks)]),
     ("upload_bytes", |s| vec![s.device.as_ref().map_or(0, |device| device.upload_bytes)]),
     ("download_bytes", |s| vec![s.device.as_ref().map_or(0, |device| device.download_bytes)]),
-    ("spill_bytes", |s| vec![s.device.as_ref().map_or(0, |device| device.spill_bytes)]),
+    ("device_spill_bytes", |s| vec![s.device.as_ref().map_or(0, |device| device.spill_bytes)]),
     ("devices", |s| vec![s.devices.len() as u64]),
     ("tasks_per_device", |s| s.devices.iter().map(|device| device.tasks).collect()),
     ("peer_copy_bytes", |s| vec![s.device.as_ref().map_or(0, |device| device.peer_copy_bytes)]),
@@ -37,7 +37,7 @@ const STATISTICS: [(&str, Figures); 21] = [
 
 /// Gives one figure since the runtime started: `workers`, `zones`, `tasks`, `steals`, `local_bytes`,
 /// `remote_bytes`, `migrations`, `sent_messages`, `sent_bytes`, `received_bytes`, `borrowed_tasks`, `device_tasks`,
-/// `upload_bytes`, `download_bytes`, `spill_bytes`, `devices`, `peer_copy_bytes` or `disk_written_bytes`, with an `index` of zero;
+/// `upload_bytes`, `download_bytes`, `device_spill_bytes`, `devices`, `peer_copy_bytes` or `disk_written_bytes`, with an `index` of zero;
 /// or one of `tasks_per_worker`, `tasks_per_device` or `activations_per_zone`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn neardag_statistic(

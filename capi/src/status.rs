@@ -5,7 +5,7 @@ use std::ffi::{CStr, CString, c_char, c_int};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use neardag::ErrorKind;
-use neardag::internal::Stretch;
+use neardag::internal::SanitizerRegion;
 use neardag::internal::untyped::SourceLine;
 
 /// Success.
@@ -78,7 +78,7 @@ impl Failure {
         self.0.status
     }
 
-    /// The same failure as an answer, after which the scope goes on; unless it is a misuse.
+    /// This failure as an answer, after which the scope goes on; unless it is a misuse.
     pub(crate) fn into_answer(mut self) -> Self {
         self.0.fails_scope = self.0.status == NEARDAG_MISUSE;
         self
@@ -135,7 +135,7 @@ impl From<neardag::Error> for Failure {
 thread_local! {
     /// The text that `neardag_message` gives.
     static MESSAGE: RefCell<CString> = RefCell::default();
-    /// The text that `neardag_where` gives.
+    /// The text that `neardag_error_line` gives.
     static WHERE: RefCell<CString> = RefCell::default();
     /// The status that went with `MESSAGE`, so that a callback which passes the status on passes
     /// the message on too.
@@ -156,7 +156,7 @@ pub(crate) fn publish(text: &str) -> *const c_char {
 /// message.
 #[inline(always)]
 pub(crate) fn entry_point(body: impl FnOnce() -> Result) -> c_int {
-    let _in_library = Stretch::in_library();
+    let _in_library = SanitizerRegion::in_library();
     match catch_unwind(AssertUnwindSafe(body)) {
         Ok(Ok(())) => NEARDAG_OK,
         Ok(Err(failure)) => report(failure),
@@ -167,7 +167,7 @@ pub(crate) fn entry_point(body: impl FnOnce() -> Result) -> c_int {
 /// Calls one of the program's functions, which ThreadSanitizer is to check.
 #[inline(always)]
 pub(crate) fn call_back<R>(call: impl FnOnce() -> R) -> R {
-    let _in_program = Stretch::in_program();
+    let _in_program = SanitizerRegion::in_program();
     call()
 }
 
@@ -197,7 +197,7 @@ pub extern "C" fn neardag_message() -> *const c_char {
 
 /// The line that this thread's last error names, such as `heat.c:40`; or an empty text. It lasts as the message does.
 #[unsafe(no_mangle)]
-pub extern "C" fn neardag_where() -> *const c_char {
+pub extern "C" fn neardag_error_line() -> *const c_char {
     WHERE.try_with(|line| line.borrow().as_ptr()).unwrap_or(c"".as_ptr())
 }
 
@@ -251,4 +251,14 @@ pub(crate) unsafe fn slice<'a, T>(start: *const T, count: usize, what: &str) -> 
 pub(crate) unsafe fn required<'a, T>(pointer: *const T, what: &str) -> Result<&'a T> {
     // SAFETY: F1.
     unsafe { pointer.as_ref() }.ok_or_else(|| misuse(format_args!("{what} is NULL")))
+}
+
+/// Refuses a struct whose room for later releases is in use. `what` names the struct.
+pub(crate) fn check_reserved(reserved: [u64; 4], what: &str) -> Result {
+    if reserved != [0; 4] {
+        return Err(misuse(format!(
+            "{what}'s `reserved` is not all zeros; start from a struct of zeros"
+        )));
+    }
+    Ok(())
 }

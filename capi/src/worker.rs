@@ -27,7 +27,7 @@ fn outcome_of(status: c_int) -> Result {
     }
 }
 
-/// The number of the worker that runs the calling body, from zero to below what `neardag_worker_count` gives. It is -1 outside any
+/// The number of the worker that runs the calling body, from zero to below what `neardag_max_workers` gives. It is -1 outside any
 /// task, and in a body that runs on a device's thread, a blocking thread or the submitter's.
 #[unsafe(no_mangle)]
 pub extern "C" fn neardag_worker() -> c_int {
@@ -42,7 +42,7 @@ pub extern "C" fn neardag_worker_zone() -> c_int {
 
 /// Gives how many numbers the runtime's workers can have. That includes the spare ones, which run on cores that other ranks lend.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn neardag_worker_count(
+pub unsafe extern "C" fn neardag_max_workers(
     runtime: *mut neardag_runtime,
     count: *mut c_int,
 ) -> c_int {

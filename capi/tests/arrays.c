@@ -138,13 +138,13 @@ static void take_a_step(neardag_scope *s, int is_shared) {
     } else if (choice == 6) {
         OK(neardag_acquire(s, a.data, NEARDAG_WRITE, &in_place));
         if (in_place.data) HOLDS(*at(in_place, count_of(a.model) - 1) == *at(a.model, count_of(a.model) - 1)), *at(in_place, 0) += 5;
-        OK(neardag_give_back(s, a.data));
+        OK(neardag_end_acquire(s, a.data));
         *at(a.model, 0) += 5;
     } else if (choice == 7 && has_device) {
         OK(neardag_submit_device(s, TASK(USES({a.data, NEARDAG_WRITE})), &(neardag_device_task){count_up_on_device}));
         for (size_t i = 0; i < count_of(a.model); i++) *at(a.model, i) += (uint32_t)i;
     } else if (choice == 8 && is_shared) {
-        OK(below(2) ? neardag_move(s, whole.data, place) : neardag_broadcast(s, b.data));
+        OK(below(2) ? neardag_move_to(s, whole.data, place) : neardag_broadcast(s, b.data));
     } else if (choice == 9) {
         neardag_grid from, to;
         const struct handle other = handles[(a.root + 1) % BLOCKS], third = handles[(a.root + 2) % BLOCKS];

@@ -49,7 +49,7 @@ static void a_scope_lasts_across_calls_and_threads(void) {
     OK(neardag_acquire(s, moved, NEARDAG_WRITE, &x_here) || neardag_acquire(s, y, NEARDAG_READ, &y_here));
     HOLDS(x_here.data == cells && cells[0] == 101 && y_here.extents[0] == 8);
     cells[0] = 200;
-    OK(neardag_give_back(s, moved));
+    OK(neardag_end_acquire(s, moved));
     HOLDS(add_one(s));
     atomic_store(&gate, 1);
     GIVES(neardag_destroy(rt), NEARDAG_MISUSE, "while a scope");
@@ -69,7 +69,7 @@ static void misuse_is_named(void) {
     neardag_array here;
     REFUSES("task", SUBMIT(s, use_own_scope, .argument = s), neardag_wait_all(s));
     REFUSES("neardag_section_begin was not followed", neardag_section_begin(s, 0));
-    REFUSES("has not been acquired", neardag_scratch(s, 8, &x), neardag_give_back(s, x));
+    REFUSES("has not been acquired", neardag_scratch(s, 8, &x), neardag_end_acquire(s, x));
     REFUSES("modify", neardag_scratch(s, 8, &x), neardag_acquire(s, x, NEARDAG_WRITE, &here), SUBMIT(s, add, USES({x, NEARDAG_READ})));
     REFUSES("power of two", neardag_scratch_aligned(s, 8, 24, &x));
     GIVES(neardag_run(rt, end_own_scope, NULL), NEARDAG_MISUSE, "ends by itself");
@@ -114,7 +114,7 @@ static void errors_name_their_lines(void) {
     OK(neardag_begin(rt, &s));
     SUBMIT(s, give_up, .argument = "no pivot"), snprintf(line, sizeof line, "%s:%d", __FILE__, __LINE__);
     GIVES(neardag_end(s), NEARDAG_FAILED, line);
-    HOLDS(!strcmp(neardag_where(), line));
+    HOLDS(!strcmp(neardag_error_line(), line));
     OK(neardag_begin(rt, &s));
     neardag_lend(s, NULL, 8, &x), snprintf(line, sizeof line, "neardag_lend: the memory is NULL (at %s:%d)", __FILE__, __LINE__);
     GIVES(neardag_wait_all(s), NEARDAG_MISUSE, line);
@@ -153,7 +153,7 @@ static void hooks_are_called_and_a_body_knows_its_worker(void) {
     neardag_data x;
     size_t values[101] = {0};
     int count = 0;
-    HOLDS(atomic_load(&started_workers) == 3 && neardag_worker() == -1 && !neardag_worker_count(rt, &count) && count == 2);
+    HOLDS(atomic_load(&started_workers) == 3 && neardag_worker() == -1 && !neardag_max_workers(rt, &count) && count == 2);
     atomic_store(&gate, 0);
     OK(neardag_begin(rt, &s) || neardag_lend(s, cells, 8, &x) || SUBMIT(s, wait_for_gate, .name = "stuck"));
     OK(SUBMIT(s, note_worker, USES({x, NEARDAG_WRITE}), .steering = NEARDAG_ON_WORKER, .place = 1) || neardag_end(s));

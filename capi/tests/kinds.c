@@ -22,7 +22,7 @@ static long value_of(neardag_scope *s, neardag_data data) {
     neardag_array here;
     OK(neardag_acquire(s, data, NEARDAG_READ, &here));
     const long value = *(const long *)here.data;
-    OK(neardag_give_back(s, data));
+    OK(neardag_end_acquire(s, data));
     return value;
 }
 
@@ -59,7 +59,7 @@ static void launches_give_what_their_loops_would(int is_shared, size_t lanes) {
     OK(neardag_scratch_on(s, 0, sizeof(long), &total) || neardag_reduction_with(s, total, &(neardag_reducer){sum, .lanes = lanes}, &adding));
     for (int round = 0; round < 4; round++) {
         const neardag_grid old = grids[round % 2];
-        const neardag_projection projections[] = {{old, NEARDAG_READ, NEARDAG_ABSENT, {1, 0}}, {old, NEARDAG_READ, NEARDAG_CLAMPED, {0, -1}},
+        const neardag_projection projections[] = {{old, NEARDAG_READ, NEARDAG_SHIFTED, {1, 0}}, {old, NEARDAG_READ, NEARDAG_CLAMPED, {0, -1}},
                                                   {old, NEARDAG_READ, NEARDAG_WRAPPED, {-1, 1}, 16, 8}, {grids[1 - round % 2], NEARDAG_WRITE}};
         if (round == 2) OK(neardag_record_begin(s));
         OK(neardag_launch(s, TASK(stencil_point, USES({adding, NEARDAG_REDUCE})), &(neardag_domain){2, {WIDTH, HEIGHT}, {0, 1}}, projections, 4));
@@ -171,6 +171,29 @@ static void deferred_tasks_keep_their_data_until_they_end(int runner) {
     HOLDS(!pthread_join(errand.thread, NULL) && atomic_exchange(&abandoned, 0) == 1);
 }
 
+static _Atomic(const long *) first_address;
+
+// Never ends by itself, and publishes where its argument is.
+static int publish_argument(const neardag_call *call) {
+    const int status = neardag_completer_of(call, &errand.completer);
+    atomic_store(&first_address, call->argument);
+    return status;
+}
+
+static void check_argument(void *argument) { HOLDS(argument == atomic_load(&first_address) && *(long *)argument == 4242); }
+
+static void a_replayed_deferred_tasks_short_argument_stays_where_it_is(void) {
+    const long argument = 4242;
+    neardag_scope *s;
+    neardag_recording once;
+    OK(neardag_begin(rt, &s) || neardag_record_begin(s));
+    OK(neardag_submit_deferred(s, TASK(publish_argument, WITH(argument)), NEARDAG_BY_WORKERS, check_argument));
+    OK(neardag_record_end(s, &once) || neardag_replay(s, once, 1));
+    while (!atomic_load(&first_address)) usleep(1000);
+    OK(neardag_cancel(s));
+    GIVES(neardag_end(s), NEARDAG_CANCELLED, "cancelled");
+}
+
 static void a_section_fails_alone(void) {
     const long one = 1;
     long seen;
@@ -204,7 +227,7 @@ static void destroy_list(void *list, void *unused) { atomic_fetch_sub(&objects_a
 static size_t list_bytes(const void *list, void *unused) { return unused ? 0 : ((const struct list *)list)->count * sizeof(long); }
 static void pack_list(const void *list, neardag_packer *out, void *unused) { neardag_pack(out, ((const struct list *)list)->values, list_bytes(list, unused)); }
 static int unpack_list(void *list, const void *from, size_t bytes, void *unused) { return append(list, from, bytes / sizeof(long)), unused != NULL; }
-static const neardag_type list_type = {"list", sizeof(struct list), create_list, destroy_list, list_bytes, pack_list, unpack_list, NULL};
+static const neardag_object_type list_type = {"list", sizeof(struct list), create_list, destroy_list, list_bytes, pack_list, unpack_list, NULL};
 
 static void join_lists(void *into, const void *from, size_t bytes, void *unused) {
     if (bytes == sizeof(struct list) && !unused) append(into, ((const struct list *)from)->values, ((const struct list *)from)->count);
@@ -228,7 +251,7 @@ static void objects_grow_travel_and_are_saved(const char *folder) {
     int owner, is_concerned;
     OK(neardag_begin_shared(rt, &s) || neardag_collect_objects(s, "list", dealt, &list_type, NULL, &all));
     for (long key = 0; key < 8; key++) OK(neardag_get(s, all, (uint64_t)key, &lists[key]));
-    const neardag_list saved[] = {{"lists", lists, 8, "fibonacci"}};
+    const neardag_saved_list saved[] = {{"lists", lists, 8, "fibonacci"}};
     const neardag_checkpoints checkpoints = {folder, saved, 1, 2};
     OK(neardag_restore_latest(s, &checkpoints, &step) || neardag_time_tasks(s, lists, 8));
     for (long key = 0; key < 8; key++) {
@@ -243,7 +266,7 @@ static void objects_grow_travel_and_are_saved(const char *folder) {
     OK(neardag_rebalance(s, lists, 8, &balance) || neardag_move_for_good(s, lists[7], 0) || neardag_owner(s, lists[7], &owner));
     HOLDS(owner == 0 && balance.imbalance_after >= 1 && balance.imbalance_after <= balance.imbalance_before);
 
-    OK(neardag_object_on(s, ranks - 1, &list_type, &joined) || neardag_reduction(s, joined, NULL, join_lists, NULL, &joining));
+    OK(neardag_own_on(s, ranks - 1, &list_type, &joined) || neardag_reduction(s, joined, NULL, join_lists, NULL, &joining));
     for (long key = 0; key < 8; key++) OK(SUBMIT(s, extend, USES({joining, NEARDAG_REDUCE}, {lists[key], NEARDAG_READ}), WITH(key)));
     HOLDS(value_of(s, joined) == 1 + 1 + 3 + 5 + 9 + 15 + 25 + 41 + 8);
     OK(neardag_copy_to(s, lists[5], 0) || neardag_release(s, lists[5]) || neardag_discard(s, lists[6]) || neardag_discard(s, joined));
@@ -259,7 +282,7 @@ static void objects_grow_travel_and_are_saved(const char *folder) {
     // A block with gaps is saved without them, and only into its own shape.
     char own_folder[1000];
     snprintf(own_folder, sizeof own_folder, "%s/%d", folder, rank);
-    const neardag_checkpoints of_block = {own_folder, &(neardag_list){"block", &block, 1}, 1};
+    const neardag_checkpoints of_block = {own_folder, &(neardag_saved_list){"block", &block, 1}, 1};
     matrix[2][3] = 23;
     OK(neardag_begin(rt, &s) || neardag_lend_matrix(s, &matrix[1][1], 3, 2, 10, 8, &block) || neardag_save(s, &of_block, 1));
     OK(neardag_lend_matrix(s, &matrix[4][0], 2, 3, 3, 8, &block));
@@ -271,16 +294,22 @@ static void objects_grow_travel_and_are_saved(const char *folder) {
     OK(neardag_discard(s, own) || neardag_throttle(s, 0) || neardag_keep(s, s, clean) || neardag_end(s));
     HOLDS(matrix[1][8] == 23 && atomic_load(&objects_alive) == 0);
 
-    neardag_type broken = list_type;
+    neardag_object_type broken = list_type;
+    broken.reserved[3] = 1;
+    OK(neardag_begin(rt, &s));
+    GIVES(neardag_own_on(s, 0, &broken, &own), NEARDAG_MISUSE, "the type's `reserved` is not all zeros");
+    GIVES(neardag_end(s), NEARDAG_MISUSE, "the type's `reserved` is not all zeros");
+    GIVES(neardag_create_with(&(neardag_setup){.reserved = {1}}, &(neardag_runtime *){NULL}), NEARDAG_MISUSE, "the setup's `reserved`");
+    broken = list_type;
     broken.name = "broken";
     broken.create = create_nothing;
-    OK(neardag_begin(rt, &s) || neardag_object_on(s, 0, &broken, &own));
+    OK(neardag_begin(rt, &s) || neardag_own_on(s, 0, &broken, &own));
     SUBMIT(s, extend, USES({own, NEARDAG_WRITE}));
     GIVES(neardag_end(s), NEARDAG_FAILED, "`create` of the type \"broken\" returned NULL");
     broken.pack = NULL;
-    REFUSES("needs `pack` and `unpack`", neardag_object_on(s, 0, &broken, &own));
+    REFUSES("needs `pack` and `unpack`", neardag_own_on(s, 0, &broken, &own));
     REFUSES("cannot be copied as bytes", neardag_own(s, &list_type, create_list(NULL), 0, &own), neardag_copy(s, own, &step, 8));
-    REFUSES("cannot be \"two words\"", neardag_save(s, &(neardag_checkpoints){folder, &(neardag_list){"two words"}, 1}, 1));
+    REFUSES("cannot be \"two words\"", neardag_save(s, &(neardag_checkpoints){folder, &(neardag_saved_list){"two words"}, 1}, 1));
     HOLDS(atomic_load(&objects_alive) == 0);
 }
 
@@ -308,7 +337,7 @@ static void a_datum_that_has_moved_is_taken_back_with_its_last_value(void) {
     long own = 5, amount = 2;
     OK(neardag_begin_shared(rt, &s) || neardag_scratch_on(s, 0, sizeof own, &x));
     if (rank == 0) OK(neardag_lend_shared(s, x, &own, sizeof own));
-    OK(neardag_move(s, x, ranks - 1) || SUBMIT(s, add, USES({x, NEARDAG_WRITE}), WITH(amount)) || neardag_take_back(s, x));
+    OK(neardag_move_to(s, x, ranks - 1) || SUBMIT(s, add, USES({x, NEARDAG_WRITE}), WITH(amount)) || neardag_take_back(s, x));
     HOLDS(own == (rank == 0 ? 7 : 5));
     OK(neardag_end(s));
 }
@@ -333,7 +362,7 @@ static void a_subset_has_its_own_ranks(void) {
     int own, size;
     OK(neardag_subset(rt, "last", &(int){ranks - 1}, 1, &last) || neardag_survivors(rt, &left) || neardag_world(left, &own, &size));
     HOLDS((last != NULL) == (rank == ranks - 1) && own == rank && size == ranks);
-    if (last) OK(neardag_begin_shared(last, &s) || neardag_ranks(s, &own, &size) || neardag_end(s)), HOLDS(own == 0 && size == 1);
+    if (last) OK(neardag_begin_shared(last, &s) || neardag_scope_ranks(s, &own, &size) || neardag_end(s)), HOLDS(own == 0 && size == 1);
     GIVES(neardag_destroy(rt), NEARDAG_MISUSE, "before the groups");
     OK(neardag_destroy(last) || neardag_destroy(left));
 }
@@ -346,6 +375,7 @@ int main(int count, char **arguments) {
     bad_launches_are_refused();
     expansions_recurse_and_are_replayed();
     for (int runner = NEARDAG_BY_WORKERS; runner <= NEARDAG_BY_SUBMITTER; runner++) deferred_tasks_keep_their_data_until_they_end(runner);
+    a_replayed_deferred_tasks_short_argument_stays_where_it_is();
     a_section_fails_alone();
     objects_grow_travel_and_are_saved(arguments[1]);
     a_datum_that_has_moved_is_taken_back_with_its_last_value();

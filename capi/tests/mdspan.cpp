@@ -9,7 +9,7 @@ using Strided = std::mdspan<int, Extents, std::layout_stride>;
 
 template <class View> static void check_each_index(const neardag::Runtime &rt, View view) {
     rt.scope([&](neardag::Scope &s) {
-        const auto blocks = s.split_blocks(s.lend(view), {2, 9, 3});
+        const auto blocks = s.split_array(s.lend(view), {2, 9, 3});
         s.submit([](auto own) { own(0, 1, 2) = 7; }, blocks(1, 0, 0).write());
         s.submit([](auto own) { own.template as<Strided>()[1, 2, 0] = 8; }, blocks(0, 0, 1).write());
     });

@@ -74,7 +74,7 @@ program sections
   if (abs(to(3, 3)) + abs(to(6, 2) - (6, 2)) > 0) error stop 3
 
   status = neardag_begin(rt, s)
-  status = neardag_lend_array(neardag_at(s, "here.f90" // c_null_char, 7), neardag_block(a(8:0:-1, :, 1)), x)
+  status = neardag_lend_array(neardag_set_line(s, "here.f90" // c_null_char, 7), neardag_block(a(8:0:-1, :, 1)), x)
   if (neardag_end(s) /= NEARDAG_MISUSE) error stop 4
   if (index(neardag_error(), "stride -1") == 0 .or. index(neardag_error(), "here.f90:7") == 0) error stop 5
   if (neardag_destroy(rt) /= NEARDAG_OK) error stop 6

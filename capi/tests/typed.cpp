@@ -59,7 +59,7 @@ static void lists_have_any_length_and_types_any_alignment(const neardag::Runtime
 
     // The iterations would share this body's count.
     const auto count_down = [left = std::vector<int>(3)]() mutable { return left.pop_back(), left.empty() ? neardag::done : neardag::pending; };
-    s.record([&] { assert(has(error_of([&] { s.task("count").poll(By::workers, count_down); }).what(), "trivially copyable")); });
+    s.record([&] { assert(has(error_of([&] { s.task("count").submit_polled(By::workers, count_down); }).what(), "trivially copyable")); });
     s.end();
 }
 
@@ -68,7 +68,7 @@ static void every_kind_of_task_runs(const neardag::Runtime &rt, bool has_device)
     std::thread helper;
     rt.scope([&](neardag::Scope &s) {
         const auto all_a = s.lend_matrix(a.data(), 5, 4, 6), all_b = s.lend_matrix(b.data(), 5, 4, 6);
-        const auto from = s.grid(s.split_blocks(all_a, {2, 2})), to = s.grid(s.split_blocks(all_b, {2, 2}));
+        const auto from = s.grid(s.split_array(all_a, {2, 2})), to = s.grid(s.split_array(all_b, {2, 2}));
         const auto count = s.scratch<int>(1);
         const auto counting = s.reduction(count, 0, std::plus<>());
         s.task("number").launch(from.shape, [](neardag::Point p, auto block) { block(0, 1) = static_cast<int>(1 + p[0] + 10 * p[1]); }, from.write());
@@ -77,19 +77,19 @@ static void every_kind_of_task_runs(const neardag::Runtime &rt, bool has_device)
         assert(s.read(count)[0] == 2 && s.read(all_b)[4 + 3 * 5] == 12);
 
         const auto by_column = [](neardag::Scope &e, auto whole, auto amount) {
-            for (const auto &column : e.split_blocks(whole, {5, 1})) e.submit([](auto own, auto more) { own(4) += *more; }, column.write(), amount.read());
+            for (const auto &column : e.split_array(whole, {5, 1})) e.submit([](auto own, auto more) { own(4) += *more; }, column.write(), amount.read());
         };
         s.task("columns").expand(by_column, all_b.write(), count.read());
-        s.task("poll").poll(By::workers, [left = 3](auto own) mutable { return --left > 0 ? neardag::pending : (++*own, neardag::done); }, count.write());
-        s.task("block").defer(By::blocking_thread, [](auto own) { *own *= 10 + neardag::worker(); }, count.write());
+        s.task("poll").submit_polled(By::workers, [left = 3](auto own) mutable { return --left > 0 ? neardag::pending : (++*own, neardag::done); }, count.write());
+        s.task("block").submit_deferred(By::blocking_thread, [](auto own) { *own *= 10 + neardag::worker(); }, count.write());
         const auto later = [&helper](neardag::Completer completer, auto own) { helper = std::thread([=] { ++*own, completer.complete(); }); };
-        s.task("later").start(By::workers, later, count.write());
+        s.task("later").submit_with_completer(By::workers, later, count.write());
         const auto ticket = s.fetch(count);
 
         const char *source = "kernel void add(global int *x, int amount) { x[get_global_id(0)] += amount; }";
         const auto on_device = [source](neardag::Queue queue, auto own) { queue.launch(source, "add", own.size, own, 100); };
-        s.stage([&] { s.task("either").whenever_it_fits().on_either([](auto own) { *own += 200; }, on_device, count.write()); });
-        if (has_device) s.task("device").device_scratch(64).device_index(0).on_device(on_device, count.write());
+        s.stage([&] { s.task("either").whenever_it_fits().submit_either([](auto own) { *own += 200; }, on_device, count.write()); });
+        if (has_device) s.task("device").device_scratch(64).on_device(0).submit_device(on_device, count.write());
         assert(ticket.wait()[0] == 28 && s.read(count)[0] == 228);
 
         const auto section = s.section([&] { s.submit([](auto) { throw std::runtime_error("no pivot"); }, count.write()); });
@@ -157,7 +157,7 @@ static void shared_data_have_types(const neardag::Runtime &rt, const char *folde
 int main(int, char **arguments) {
     std::atomic<int> started = 0;
     const neardag::Runtime rt(arguments[2], {[&](int) { started++; }, nullptr});
-    assert(started == rt.worker_count());
+    assert(started == rt.max_workers());
     lists_have_any_length_and_types_any_alignment(rt);
     every_kind_of_task_runs(rt, has(arguments[2], "device"));
     shared_data_have_types(rt, arguments[1]);

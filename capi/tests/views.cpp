@@ -95,10 +95,10 @@ int main(int, char **arguments) {
     ByRow by_row = ByRow::Zero(5, 6);
     rt.scope([&](neardag::Scope &s) {
         using Map = Eigen::Map<ByRow, 0, Eigen::Stride<-1, -1>>;
-        const auto blocks = s.split_blocks(s.lend(by_row.block(1, 1, 4, 5)), {3, 2});
+        const auto blocks = s.split_array(s.lend(by_row.block(1, 1, 4, 5)), {3, 2});
         s.submit([](auto own) { own(0, 1) = static_cast<double>(10 * own.rows() + own.cols()); }, blocks(1, 1).write());
         s.submit([](auto own) { own.template as<Map>().row(2).setConstant(7); }, blocks(0, 1).write());
-        s.submit([](auto own, auto all) { own(0) = all(1, 0); }, s.lend(by_row.row(0)).write(), s.lend_block(std::as_const(a)).read());
+        s.submit([](auto own, auto all) { own(0) = all(1, 0); }, s.lend(by_row.row(0)).write(), s.lend_array(std::as_const(a)).read());
     });
     assert(by_row(4, 4) == 12 && by_row(3, 3) == 7 && by_row(3, 4) == 7 && by_row.sum() == 26 + a(1, 0));
 

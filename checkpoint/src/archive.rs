@@ -18,7 +18,7 @@ const BLOCK_BYTES: u64 = 512;
 pub(crate) struct Archive {
     folder: PathBuf,
     name: String,
-    /// It is made for the first datum, so that a rank with none leaves no file.
+    /// The file is made for the first datum, so that a rank with none leaves no file.
     file: OnceLock<Result<File, String>>,
     /// Where the next member goes. Relaxed: the tasks' own order makes the last value visible.
     end: AtomicU64,

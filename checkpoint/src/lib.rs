@@ -44,7 +44,7 @@ use neardag::Submit;
 pub use self::error::Error;
 use self::folder::Folder;
 pub use self::state::State;
-pub use self::stored::Stored;
+pub use self::stored::Storable;
 
 /// A folder of checkpoints, each of which has the number of a step. All ranks must see the same folder.
 #[derive(Clone, Debug)]

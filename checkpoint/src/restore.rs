@@ -11,14 +11,15 @@ use crate::folder::Folder;
 use crate::manifest::{BYTE_ORDER, Description, List, Manifest};
 use crate::source::{Source, Sources};
 use crate::state::{Handles, State};
-use crate::turn::Turn;
+use crate::turn::FolderTicket;
 
 /// The highest step that rank 0 finds a checkpoint of, once the saves so far have ended.
 #[track_caller]
 pub(crate) fn latest_step(s: AnyScope<'_, '_>, folder: &Folder) -> Result<Option<u64>, Error> {
     let own = s.own_default::<Reports>();
     if s.rank() == 0 {
-        let (turn, folder) = (Turn::take(s, &folder.path, own), folder.clone());
+        let turn = FolderTicket::take(s, &folder.path, own);
+        let folder = folder.clone();
         s.task("checkpoint: list").once().blocking().submit(own.write(), move |own| {
             own.push(collect::encode(&folder.whole_steps().map(|steps| steps.last().copied())));
             drop(turn);

@@ -10,7 +10,7 @@ use crate::error::{Error, Fault};
 use crate::folder::{self, Folder};
 use crate::manifest::{BYTE_ORDER, Description, List, Manifest};
 use crate::state::State;
-use crate::turn::Turn;
+use crate::turn::FolderTicket;
 
 #[track_caller]
 pub(crate) fn submit<'s>(
@@ -26,7 +26,7 @@ pub(crate) fn submit<'s>(
     let archive = Arc::new(Archive::new(folder.of_step(step), folder::archive_name(s.rank())));
     let report = s.own_default::<Reports>();
     // The turn lasts until the archive is closed and, on rank 0, until the manifest is written.
-    let turn = Turn::take(s, &folder.path, report);
+    let turn = FolderTicket::take(s, &folder.path, report);
     let turn_of_archive = Arc::clone(&turn);
     for (list, (description, handles)) in state.lists.iter().enumerate() {
         handles.save(s, (list, &description.name), &archive, report);

@@ -10,7 +10,7 @@ use crate::collect::Reports;
 use crate::error::{Error, Fault};
 use crate::manifest::Description;
 use crate::source::Sources;
-use crate::stored::Stored;
+use crate::stored::Storable;
 
 const LONGEST_NAME: usize = 64;
 
@@ -35,7 +35,7 @@ impl<'s> State<'s> {
     /// If the state has a list of that name; or unless the name has 1 to 64 ASCII letters, digits, `_` and `-`.
     #[must_use]
     #[track_caller]
-    pub fn with<T: ?Sized + Stored>(
+    pub fn with<T: ?Sized + Storable>(
         self,
         name: &str,
         data: impl IntoIterator<Item: Handle<'s, T>>,
@@ -50,7 +50,7 @@ impl<'s> State<'s> {
     /// As [`with`](Self::with).
     #[must_use]
     #[track_caller]
-    pub fn with_layout<T: ?Sized + Stored>(
+    pub fn with_layout<T: ?Sized + Storable>(
         mut self,
         name: &str,
         layout: &str,
@@ -145,7 +145,7 @@ pub(crate) trait Handles<'s> {
     fn load(&self, s: AnyScope<'_, 's>, source: Sources<'_>);
 }
 
-impl<'s, T: ?Sized + Stored> Handles<'s> for Vec<AnyData<'s, T>> {
+impl<'s, T: ?Sized + Storable> Handles<'s> for Vec<AnyData<'s, T>> {
     fn has_local(&self) -> bool {
         self.iter().any(|datum| datum.local().is_some())
     }
@@ -173,7 +173,8 @@ impl<'s, T: ?Sized + Stored> Handles<'s> for Vec<AnyData<'s, T>> {
             let snapshot = T::new_snapshot(s, datum);
             let access = (datum.read(), snapshot.write(), report.read());
             copy.submit(access, |(datum, snapshot, _)| datum.fill(snapshot));
-            let (archive, name) = (Arc::clone(archive), Arc::clone(&name));
+            let archive = Arc::clone(archive);
+            let name = Arc::clone(&name);
             s.task("checkpoint: write").once().blocking().submit(
                 (snapshot.read(), report.read()),
                 move |(snapshot, _)| {
@@ -192,7 +193,8 @@ impl<'s, T: ?Sized + Stored> Handles<'s> for Vec<AnyData<'s, T>> {
         report: Data<'s, Reports>,
     ) {
         for index in (0..self.len()).filter(|&index| s.owner(self[index]) == s.rank()) {
-            let (source, fault) = (source(index), Arc::clone(fault));
+            let source = source(index);
+            let fault = Arc::clone(fault);
             s.task("checkpoint: check").once().blocking().submit(report.read(), move |_| {
                 if fault.get().is_none()
                     && let Err(found) = T::check(&source)

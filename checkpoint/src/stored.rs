@@ -15,13 +15,13 @@ use crate::source::Source;
     message = "a datum of `{Self}` cannot be saved",
     note = "save a slice of `Plain` values, or implement `neardag::Payload` for a type that borrows nothing"
 )]
-pub trait Stored: Shareable + Sealed {}
-impl<T: Plain> Stored for [T] {}
-impl<T: Payload + Sync + 'static> Stored for T {}
+pub trait Storable: Shareable + Sealed {}
+impl<T: Plain> Storable for [T] {}
+impl<T: Payload + Sync + 'static> Storable for T {}
 #[doc(hidden)]
-impl Stored for Strided {}
+impl Storable for Strided {}
 
-/// It is public only to seal [`Stored`].
+/// How a type's data are saved and restored. This trait is public only to seal [`Storable`].
 pub trait Sealed {
     /// What holds a datum's bytes until they have been written.
     type Snapshot: ?Sized + AsRef<[u8]> + Send + Sync + 'static;

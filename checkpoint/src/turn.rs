@@ -19,12 +19,12 @@ fn queue() -> MutexGuard<'static, Vec<(u64, PathBuf)>> {
 }
 
 /// A place in the queue. It ends when the last task that holds it has run, or has been dropped.
-pub(crate) struct Turn {
+pub(crate) struct FolderTicket {
     number: u64,
     folder: PathBuf,
 }
 
-impl Turn {
+impl FolderTicket {
     /// Joins the queue. The tasks that then use `gated` wait until the turn has come.
     #[track_caller]
     pub(crate) fn take<'s>(
@@ -53,7 +53,7 @@ impl Turn {
     }
 }
 
-impl Drop for Turn {
+impl Drop for FolderTicket {
     fn drop(&mut self) {
         queue().retain(|&(number, _)| number != self.number);
     }

@@ -14,10 +14,7 @@ use crate::failure::Failure;
 use crate::output;
 use crate::output_file::refuse_overlap;
 
-/// A variable's value. An empty one counts as not set, as in the library.
-pub(crate) fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
-}
+pub(crate) use neardag_support::variable;
 
 /// The trace's file, by its option or else its variable.
 pub(crate) fn trace_file(option: Option<&Path>) -> Option<PathBuf> {
@@ -75,7 +72,7 @@ pub(crate) struct RuntimeOptions {
 
     /// Keep data in a nameless file in this folder, so that they may be larger than memory
     /// [env: NEARDAG_SPILL_FOLDER]
-    #[arg(long, value_name = "FOLDER")]
+    #[arg(long = "spill", value_name = "FOLDER")]
     spill_folder: Option<PathBuf>,
 
     /// How much of those data stays in memory, such as 8GiB; with no folder, the most scratch
@@ -89,9 +86,9 @@ pub(crate) struct RuntimeOptions {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum OffloadName {
-    /// Every task that they have a kernel for
+    /// Every task that the devices have a kernel for
     All,
-    /// Those that should end sooner there, by measured times
+    /// The tasks that should end sooner on a device, by measured times
     Measured,
 }
 
@@ -218,7 +215,7 @@ impl RuntimeOptions {
             ));
         }
         if self.memory_budget.is_some() && rt.stats().disk.is_none() {
-            warn_once("--memory-budget limits only scratch, unless there is a --spill-folder");
+            warn_once("--memory-budget limits only scratch, unless there is a --spill");
         }
         for warning in rt.warnings().iter() {
             warn_once(warning);

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use neardag::trace::Trace;
-use neardag_lab::{Limit, RankLoad, Traffic};
+use neardag_lab::{LimitedBy, RankLoad, RankTraffic};
 use serde_json::{Map, Value, json};
 
 use crate::failure::Failure;
@@ -120,7 +120,7 @@ impl<'t> Run<'t> {
 
     fn json(&self) -> Value {
         let Self { trace, report, .. } = self;
-        let shares: Map<_, _> = Limit::ALL
+        let shares: Map<_, _> = LimitedBy::ALL
             .iter()
             .map(|&limit| (limit.name().into(), json!(report.share(limit))))
             .collect();
@@ -131,7 +131,7 @@ impl<'t> Run<'t> {
                     "waiting_share": waiting_share, "borrowed_seconds": borrowed_seconds,
                 })
             };
-        let traffic = |&Traffic { from, to, transfers, bytes, .. }| json!({ "from": from, "to": to, "transfers": transfers, "bytes": bytes });
+        let traffic = |&RankTraffic { from, to, transfers, bytes, .. }| json!({ "from": from, "to": to, "transfers": transfers, "bytes": bytes });
         json!({
             "simulated": trace.simulated, "tasks": trace.tasks.len(), "dropped": trace.dropped,
             "findings": report.findings(), "seconds": report.seconds(),

@@ -182,7 +182,7 @@ impl Simulate {
         output::print(&(heading + &results::text(&workload, &outcomes)))
     }
 
-    /// Those of the file, with what the options override.
+    /// The file's parameters, with what the options override.
     fn parameters(&self) -> Result<Parameters, Failure> {
         let mut parameters =
             self.parameters.as_ref().map(Parameters::read).transpose()?.unwrap_or_default();

@@ -102,6 +102,7 @@ fn disk_json(disk: DiskStats) -> Value {
     json!({
         "budget_bytes": disk.budget_bytes, "peak_bytes": disk.peak_bytes, "file_bytes": disk.file_bytes,
         "spill_bytes": disk.spill_bytes, "written_bytes": disk.written_bytes,
+        "resident_bytes": disk.resident_bytes,
         "read_ahead_bytes": disk.read_ahead_bytes, "missed_bytes": disk.missed_bytes,
     })
 }
@@ -110,7 +111,7 @@ fn disk_json(disk: DiskStats) -> Value {
 pub(crate) fn disk_text(disk: DiskStats) -> String {
     let [all, peak, written, ahead, late] = [
         disk.file_bytes,
-        // The peak counts whole frames.
+        // The peak counts whole segments.
         disk.peak_bytes.min(disk.file_bytes),
         disk.written_bytes,
         disk.read_ahead_bytes,
@@ -129,7 +130,7 @@ pub(crate) fn stats_json(stats: &Stats) -> Value {
         "tasks": stats.tasks, "tasks_per_worker": stats.tasks_per_worker, "steals": steals,
         "local_bytes": stats.local_bytes, "remote_bytes": stats.remote_bytes,
         "unplaced_bytes": stats.unplaced_bytes,
-        "core_bytes": stats.core_bytes, "l3_bytes": stats.l3_bytes, "cold_bytes": stats.cold_bytes,
+        "core_cache_bytes": stats.core_cache_bytes, "l3_bytes": stats.l3_bytes, "cold_bytes": stats.cold_bytes,
         "tasks_on_writer": stats.tasks_on_writer, "tasks_off_writer": stats.tasks_off_writer,
         "locality_source": stats.locality_source.name(), "migrations": stats.migrations,
         "activations_per_zone": stats.activations_per_zone,
@@ -147,11 +148,12 @@ pub(crate) fn stats_json(stats: &Stats) -> Value {
 
 /// ", an estimated 60% in the core's cache and 25% in its L3", or nothing if all data were small.
 fn caches_text(stats: &Stats) -> String {
-    let total = stats.core_bytes as f64 + stats.l3_bytes as f64 + stats.cold_bytes as f64;
+    let total = stats.core_cache_bytes as f64 + stats.l3_bytes as f64 + stats.cold_bytes as f64;
     if total == 0.0 {
         return String::new();
     }
-    let [core, l3] = [stats.core_bytes, stats.l3_bytes].map(|bytes| 100.0 * bytes as f64 / total);
+    let [core, l3] =
+        [stats.core_cache_bytes, stats.l3_bytes].map(|bytes| 100.0 * bytes as f64 / total);
     format!(", an estimated {core:.0}% in the core's cache and {l3:.0}% in its L3")
 }
 

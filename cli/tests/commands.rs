@@ -518,10 +518,10 @@ fn solve_uses_two_devices_or_a_spill_folder_and_gives_the_same_answer() {
         assert!((solved["log_abs_det"].as_f64().unwrap() - in_memory).abs() < 1e-8, "{solved}");
         solved["stats"].clone()
     };
-    let disk = &solve_with("", "--spill-folder . --memory-budget 1MiB")["disk"];
+    let disk = &solve_with("", "--spill . --memory-budget 1MiB")["disk"];
     assert!(disk["written_bytes"].as_u64().unwrap() > 4 << 20, "{disk}");
     for (options, warning) in [
-        ("--spill-folder . --tile 16", "are not spilled"),
+        ("--spill . --tile 16", "are not spilled"),
         ("--memory-budget 1GiB", "limits only scratch"),
     ] {
         let (status, _, err) = folder.run(&format!("neardag solve --size 50 {options}"));

@@ -82,6 +82,7 @@ fn the_json_keys_are_as_listed() {
     for (launcher, command) in [
         ("", "topo --topology 'pack:2 [numa] l3:2 core:2 pu:1'"),
         (&*two, "solve --size 200 --device opencl --trace t.json"),
+        ("", "solve --size 200 --spill . --memory-budget 8MiB"),
         ("", "report t.json --output t.html"),
         ("", "bench fft --width 2 --steps 4 --metg"),
         ("", "simulate cholesky:64/16 --workers 2"),
@@ -132,7 +133,7 @@ fn a_stored_trace_of_each_format_version_opens_whole() {
 #[test]
 fn the_reference_has_every_variable_that_the_library_reads() {
     let sources = format!(
-        "cd '{ROOT}' && grep -rhoE '\"NEARDAG_[A-Z_]+\"' topology/src comm/src runtime/src formats/src linalg/src | tr -d '\"' | grep -v FUZZ"
+        "cd '{ROOT}' && grep -rhoE '\"NEARDAG_[A-Z_]+\"' topology/src comm/src runtime/src formats/src linalg/src | tr -d '\"'"
     );
     let variables = Folder::with(&[]).run(&sources).1;
     let reference = std::fs::read_to_string(format!("{ROOT}/docs/reference.md")).unwrap();
@@ -151,7 +152,8 @@ fn the_rust_api_is_as_listed() {
         // An item's own path comes first in its line.
         let is_exported = |line: &String| {
             let path = line.split_once(&format!("{name}::")).map_or("", |(_, path)| path);
-            let mut words = path.trim_start_matches("survey::").split([':', ' ', '<', '(', '>']);
+            let mut words =
+                path.trim_start_matches("survey::").split([':', ' ', '<', '(', '>', '\n']);
             words.next().is_some_and(|word| exports.contains(word))
         };
         let json = PathBuf::from(std::env::var_os("NEARDAG_RUSTDOC").unwrap())
@@ -173,6 +175,8 @@ fn the_rust_api_is_as_listed() {
             &format!("{name}.txt"),
             &api.items()
                 .map(|item| format!("{item}\n"))
+                // The untyped layer is hidden, but rustdoc lists its `impl`s of public traits.
+                .filter(|line| !line.contains("::untyped::"))
                 .filter(|line| !is_usual(line) && (CRATES.contains(&name) || is_exported(line)))
                 .collect::<String>(),
         );

@@ -1,4 +1,6 @@
 //! The memory of a transfer.
+//!
+//! B1. A `DeviceRange` is only an address, which the host never follows. `new` states the terms of its use.
 
 use std::ptr::NonNull;
 
@@ -9,7 +11,7 @@ pub struct DeviceRange {
     pub(crate) bytes: usize,
 }
 
-// SAFETY: the range is only an address; `new` states the terms of its use.
+// SAFETY: B1, on any thread.
 unsafe impl Send for DeviceRange {}
 
 impl DeviceRange {

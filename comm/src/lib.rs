@@ -26,7 +26,7 @@ mod wire;
 
 pub use buffer::{DeviceRange, TransferBuffer};
 pub use error::Error;
-pub use launch::rank_info::{CoreSite, CoreUse};
+pub use launch::rank_info::{CoreLocation, CoreUse};
 pub use launch::{AllGather, GatherFn, Launch, has_launcher_ended};
 pub use neardag_support::parse_bytes;
 pub use network::{Body, Event, Network, PreparedWait, Pull, Settings, Waker};

@@ -30,9 +30,9 @@ pub struct PeerStats {
     pub device_path: String,
     /// Why they go that way.
     pub device_reason: String,
-    /// Those of the data sent by rendezvous that went straight from a device.
+    /// Data that were sent by rendezvous straight from a device. `rendezvous` counts them too.
     pub from_device: Traffic,
-    /// Those of the data received that came straight to a device.
+    /// Data that were received straight into a device. `received` counts them too.
     pub to_device: Traffic,
     /// What was sent over each of this rank's interfaces.
     pub rails: Vec<RailStats>,

@@ -1,4 +1,8 @@
 //! Every call that is particular to Linux.
+//!
+//! S1. Each pointer that is passed to the C library is to a live value of the type and the length that it expects. What
+//!     a call fills is read only if the call has succeeded, or if it was valid before.
+//! S2. `owned` is given only what a call that makes a descriptor has just returned.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -21,7 +25,7 @@ pub(crate) fn random() -> io::Result<u128> {
 /// The room that is left in the file system of `path`.
 pub(crate) fn free_bytes(path: &std::ffi::CStr) -> Option<u64> {
     let mut about = std::mem::MaybeUninit::<libc::statvfs>::uninit();
-    // SAFETY: the path ends in a zero, and the call fills `about` if it succeeds.
+    // SAFETY: S1; the path ends in a zero, and the call fills `about` if it succeeds.
     let about = unsafe {
         (libc::statvfs(path.as_ptr(), about.as_mut_ptr()) == 0).then(|| about.assume_init())
     }?;
@@ -29,7 +33,7 @@ pub(crate) fn free_bytes(path: &std::ffi::CStr) -> Option<u64> {
 }
 
 pub(crate) fn user() -> u32 {
-    // SAFETY: the call takes no arguments and cannot fail.
+    // SAFETY: S1; the call takes no pointers.
     unsafe { libc::geteuid() }
 }
 
@@ -51,13 +55,13 @@ pub(crate) fn has_device(class: &str) -> bool {
 
 /// Whether this process is in another process group than `shell`, as a command that is typed there is.
 pub(crate) fn is_in_own_process_group(shell: u32) -> bool {
-    // SAFETY: the calls only look processes up.
+    // SAFETY: S1; the calls take no pointers, and only look processes up.
     let [own, its] = [0, shell].map(|pid| unsafe { libc::getpgid(pid as _) });
     its > 0 && own != its
 }
 
 pub(crate) fn at_exit(handler: extern "C" fn()) {
-    // SAFETY: a safe function may run at any time.
+    // SAFETY: S1; the handler is a safe function, which may run at any time.
     unsafe { libc::atexit(handler) };
 }
 
@@ -68,7 +72,7 @@ pub(crate) fn limit(resource: Limit) -> Option<u64> {
         Limit::LockedBytes => libc::RLIMIT_MEMLOCK,
     };
     let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
-    // SAFETY: the call writes one such struct.
+    // SAFETY: S1; the call writes one `rlimit`.
     unsafe { libc::getrlimit(resource, &mut limit) };
     Some(limit.rlim_cur).filter(|&limit| limit != libc::RLIM_INFINITY)
 }
@@ -85,7 +89,7 @@ pub(crate) fn interfaces() -> Vec<Interface> {
     let mut found = Vec::<Interface>::new();
     let routes = fs::read_to_string("/proc/thread-self/net/route").unwrap_or_default();
     let up = (libc::IFF_UP | libc::IFF_RUNNING) as u32;
-    // SAFETY: the list is valid until it is freed, and an address is what its family says.
+    // SAFETY: S1; the list is valid until it is freed, and an address is what its family says.
     unsafe {
         if libc::getifaddrs(&mut list) != 0 {
             return found;
@@ -141,13 +145,13 @@ fn owned(descriptor: i64) -> io::Result<OwnedFd> {
     let Ok(descriptor @ 0..) = RawFd::try_from(descriptor) else {
         return Err(io::Error::last_os_error());
     };
-    // SAFETY: the callers have just been given the descriptor, and nothing else owns it.
+    // SAFETY: S2, so nothing else owns the descriptor.
     Ok(unsafe { OwnedFd::from_raw_fd(descriptor) })
 }
 
 /// A descriptor of our own for a socket that the process has inherited.
 pub(crate) fn copy_of_socket(descriptor: RawFd) -> io::Result<OwnedFd> {
-    // SAFETY: the call only makes a descriptor.
+    // SAFETY: S2; the call only makes a descriptor.
     let copy =
         File::from(owned(unsafe { libc::fcntl(descriptor, libc::F_DUPFD_CLOEXEC, 3) }.into())?);
     if !copy.metadata()?.file_type().is_socket() {
@@ -159,7 +163,7 @@ pub(crate) fn copy_of_socket(descriptor: RawFd) -> io::Result<OwnedFd> {
 /// A TCP socket whose connection may not have been made yet.
 pub(crate) fn start_connecting(address: SocketAddrV4) -> io::Result<TcpStream> {
     let kind = libc::SOCK_STREAM | libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC;
-    // SAFETY: the call only makes a descriptor.
+    // SAFETY: S2; the call only makes a descriptor.
     let socket = owned(unsafe { libc::socket(libc::AF_INET, kind, 0) }.into())?;
     let address = libc::sockaddr_in {
         sin_family: libc::AF_INET as _,
@@ -167,7 +171,7 @@ pub(crate) fn start_connecting(address: SocketAddrV4) -> io::Result<TcpStream> {
         sin_addr: libc::in_addr { s_addr: address.ip().to_bits().to_be() },
         sin_zero: [0; 8],
     };
-    // SAFETY: the call reads an address of the size given. A failure shows in the socket's own error.
+    // SAFETY: S1; the call reads an address of the size given. A failure shows in the socket's own error.
     unsafe {
         libc::connect(socket.as_raw_fd(), (&raw const address).cast(), size_of_val(&address) as _)
     };
@@ -177,14 +181,14 @@ pub(crate) fn start_connecting(address: SocketAddrV4) -> io::Result<TcpStream> {
 /// Whether the other end of a socket has closed it.
 pub(crate) fn is_hung_up(socket: RawFd) -> bool {
     let mut entry = libc::pollfd { fd: socket, events: libc::POLLRDHUP, revents: 0 };
-    // SAFETY: the call is given one entry, and does not wait.
+    // SAFETY: S1; the call is given one entry, and does not wait.
     unsafe { libc::poll(&mut entry, 1, 0) > 0 }
 }
 
 /// What `print` writes to a C stream, up to `most_bytes`.
 pub(crate) fn printed(most_bytes: usize, print: impl FnOnce(*mut libc::FILE)) -> String {
     let mut text = vec![0_u8; most_bytes + 1];
-    // SAFETY: the stream writes within `text`, and is closed before `text` is read.
+    // SAFETY: S1; the stream writes within `text`, and is closed before `text` is read.
     unsafe {
         let stream = libc::fmemopen(text.as_mut_ptr().cast(), most_bytes, c"w".as_ptr());
         if !stream.is_null() {
@@ -197,14 +201,14 @@ pub(crate) fn printed(most_bytes: usize, print: impl FnOnce(*mut libc::FILE)) ->
 
 /// A descriptor that is readable once it has been written to.
 pub(crate) fn eventfd() -> io::Result<File> {
-    // SAFETY: the call only makes a descriptor.
+    // SAFETY: S2; the call only makes a descriptor.
     owned(unsafe { libc::eventfd(0, libc::EFD_CLOEXEC | libc::EFD_NONBLOCK) }.into())
         .map(File::from)
 }
 
 /// A descriptor that is readable once the process has ended, even if nobody has reaped it.
 pub(crate) fn watch_process(pid: u32) -> io::Result<OwnedFd> {
-    // SAFETY: the call only makes a descriptor.
+    // SAFETY: S2; the call only makes a descriptor.
     owned(unsafe { libc::syscall(libc::SYS_pidfd_open, pid, 0) })
 }
 
@@ -222,7 +226,7 @@ pub(crate) fn read_process<const N: usize>(pid: u32, mut parts: [(u64, &mut [u8]
         iov_base: std::ptr::without_provenance_mut(parts[part].0 as usize),
         ..local[part]
     });
-    // SAFETY: the kernel writes only to the parts, and checks the other process's addresses.
+    // SAFETY: S1; the kernel writes only to the parts, and checks the other process's addresses.
     let read = unsafe {
         libc::process_vm_readv(pid as _, local.as_ptr(), N as _, remote.as_ptr(), N as _, 0)
     };
@@ -235,8 +239,7 @@ pub(crate) fn poll(descriptors: &[RawFd], timeout: Duration) -> Vec<bool> {
     let mut entries: Vec<_> = descriptors.iter().map(entry).collect();
     let timeout =
         libc::timespec { tv_sec: timeout.as_secs() as _, tv_nsec: timeout.subsec_nanos().into() };
-    // SAFETY: the pointers are to values that outlast the call. An interruption only ends the wait
-    // early.
+    // SAFETY: S1; the pointers are to values that outlast the call. An interruption only ends the wait early.
     unsafe { libc::ppoll(entries.as_mut_ptr(), entries.len() as _, &timeout, std::ptr::null()) };
     entries.iter().map(|entry| entry.revents != 0).collect()
 }
@@ -249,7 +252,8 @@ pub(crate) unsafe fn load(
     name: &std::ffi::OsStr,
 ) -> Result<ManuallyDrop<Library>, libloading::Error> {
     let signals = [libc::SIGHUP, libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL];
-    // SAFETY: a zeroed `sigaction` is valid, and each handler that is set was there a moment ago.
+    // SAFETY: the caller's promise, for the initialiser; and S1. A zeroed `sigaction` is valid, and each handler that
+    // is set was there a moment ago.
     unsafe {
         let saved = signals.map(|signal| {
             let mut action = std::mem::zeroed();

@@ -1,4 +1,6 @@
 //! What the runtime needs of a device's driver.
+//!
+//! B1. A `Handle` is only a name, which gives no access by itself. The calls that use one state their terms.
 
 use std::ffi::c_void;
 use std::fmt;
@@ -49,7 +51,7 @@ impl std::error::Error for Error {}
 /// What sort of thing a device is. Devices are listed in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
-pub enum DeviceKind {
+pub enum ProcessorKind {
     /// A graphics processor.
     Gpu,
     /// Any other accelerator.
@@ -73,7 +75,7 @@ pub struct Description {
     /// The kernel's number for the zone that the device is attached to, if known.
     pub os_zone: Option<usize>,
     /// What sort of thing the device is.
-    pub kind: DeviceKind,
+    pub kind: ProcessorKind,
     /// Whether the device computes in double precision.
     pub has_doubles: bool,
     /// Devices of one family can [copy](Stream::copy) from each other's allocations. Data go between
@@ -92,7 +94,7 @@ impl Description {
             memory_bytes,
             largest_bytes: memory_bytes,
             os_zone: None,
-            kind: DeviceKind::Accelerator,
+            kind: ProcessorKind::Accelerator,
             has_doubles: true,
             family: None,
             network_memory: None,
@@ -106,9 +108,9 @@ impl Description {
 #[repr(transparent)]
 pub struct Handle(pub NonNull<c_void>);
 
-// SAFETY: a handle is only a name; the calls that use it state their terms.
+// SAFETY: B1, on any thread.
 unsafe impl Send for Handle {}
-// SAFETY: a handle is only a name, as for `Send`; sharing it gives no access.
+// SAFETY: B1, so sharing a handle gives no access.
 unsafe impl Sync for Handle {}
 
 /// What a kernel's program is written in.
@@ -173,11 +175,19 @@ pub enum Argument<'a> {
 
 /// What some commands do with one allocation.
 #[derive(Clone, Copy, Debug)]
-pub struct MemoryUse {
+#[non_exhaustive]
+pub struct AllocationUse {
     /// The allocation.
     pub memory: Handle,
     /// Whether the commands may change it.
     pub writes: bool,
+}
+
+impl AllocationUse {
+    /// A use of `memory`, which may change it if it `writes`.
+    pub const fn new(memory: Handle, writes: bool) -> Self {
+        Self { memory, writes }
+    }
 }
 
 /// A point in one stream's commands. Later points have greater numbers.
@@ -222,7 +232,7 @@ pub unsafe trait Backend: Send + Sync + 'static {
     ///
     /// # Errors
     /// If one of those commands has failed.
-    fn wait_for(&self, _intended: MemoryUse) -> Result<(), Error> {
+    fn wait_for(&self, _intended: AllocationUse) -> Result<(), Error> {
         Ok(())
     }
 
@@ -295,12 +305,12 @@ pub trait Stream {
     }
 
     /// Orders the commands that follow after all that conflict with `uses`.
-    fn begin(&self, _uses: &[MemoryUse]) -> Result<(), Error> {
+    fn begin(&self, _uses: &[AllocationUse]) -> Result<(), Error> {
         Ok(())
     }
 
     /// Notes the `uses` of the commands since [`begin`](Self::begin), and gives the point after them.
-    fn end(&self, _uses: &[MemoryUse]) -> Result<Fence, Error> {
+    fn end(&self, _uses: &[AllocationUse]) -> Result<Fence, Error> {
         Ok(Fence(0))
     }
 

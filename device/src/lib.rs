@@ -12,8 +12,8 @@ mod pci;
 mod polling;
 
 pub use backend::{
-    Argument, Backend, Description, DeviceKind, Error, Fence, Handle, Kernel, Language, MemoryUse,
-    Stream,
+    AllocationUse, Argument, Backend, Description, Error, Fence, Handle, Kernel, Language,
+    ProcessorKind, Stream,
 };
 pub use cuda::Cuda;
 pub use opencl::OpenCl;

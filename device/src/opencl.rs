@@ -3,6 +3,7 @@
 //! H1. A `Handle` that reaches a stream is a live `cl_mem` of its context, as its callers promise.
 //! H2. A stream's staging buffer stays mapped while the stream lives, and only blocking commands of
 //!     that stream use it.
+//! H3. A device's context stays live while the device is open.
 
 use std::cell::RefCell;
 use std::ffi::c_void;
@@ -21,7 +22,7 @@ use opencl3::types::{CL_BLOCKING, cl_event, cl_mem};
 use rustc_hash::FxHashMap;
 
 use crate::backend::{
-    Argument, Backend, Description, DeviceKind, Error, Handle, Kernel, Language, Stream,
+    Argument, Backend, Description, Error, Handle, Kernel, Language, ProcessorKind, Stream,
 };
 use crate::pci;
 
@@ -64,7 +65,7 @@ fn commit_refusal(what: &str) -> impl Fn(i32) -> Error {
 }
 
 impl OpenCl {
-    /// Describes every device of every platform, in the order of their [kinds](DeviceKind).
+    /// Describes every device of every platform, in the order of their [kinds](ProcessorKind).
     ///
     /// # Errors
     /// If OpenCL is not installed, or has no device.
@@ -117,15 +118,15 @@ fn describe(device: &Device) -> Result<Description, ClError> {
 }
 
 /// OpenCL has no type for an emulator: Intel's calls itself an accelerator, and is listed first.
-fn kind_of(device_type: u64, name: &str) -> DeviceKind {
+fn kind_of(device_type: u64, name: &str) -> ProcessorKind {
     if name.to_lowercase().contains("emulat") {
-        DeviceKind::Emulator
+        ProcessorKind::Emulator
     } else if device_type & CL_DEVICE_TYPE_CPU != 0 {
-        DeviceKind::Cpu
+        ProcessorKind::Cpu
     } else if device_type & CL_DEVICE_TYPE_GPU != 0 {
-        DeviceKind::Gpu
+        ProcessorKind::Gpu
     } else {
-        DeviceKind::Accelerator
+        ProcessorKind::Accelerator
     }
 }
 
@@ -146,7 +147,7 @@ fn os_zone(device: &Device) -> Option<usize> {
 
 impl OpenDevice {
     fn allocate(&self, flags: u64, bytes: usize) -> Result<Handle, Error> {
-        // SAFETY: the context is live, and no host memory is given.
+        // SAFETY: H3; and no host memory is given.
         let made = unsafe {
             memory::create_buffer(self.context.get(), CL_MEM_READ_WRITE | flags, bytes, null_mut())
         };
@@ -194,7 +195,7 @@ unsafe impl Backend for OpenCl {
     }
 
     unsafe fn free(&self, memory: Handle) {
-        // SAFETY: the caller's promise.
+        // SAFETY: H1; the caller promises that the handle is not used again.
         _ = unsafe { memory::release_mem_object(memory.0.as_ptr()) };
     }
 
@@ -212,7 +213,7 @@ unsafe impl Backend for OpenCl {
         };
         let queue = stream.queue.get();
         let flags = CL_MAP_READ | CL_MAP_WRITE;
-        // SAFETY: the buffer has that many bytes.
+        // SAFETY: H2; the buffer has that many bytes.
         let mapped = unsafe {
             queue::enqueue_map_buffer(
                 queue,
@@ -352,7 +353,7 @@ impl Stream for ClStream {
             *all = all.next_multiple_of(group.max(1));
         }
         let group = if group.len() == size.len() { group.as_ptr() } else { null() };
-        // SAFETY: the caller's promise; both lists have an entry per dimension.
+        // SAFETY: H1, and the caller's promise for the kernel; both lists have an entry per dimension.
         let command = unsafe {
             self.queue.enqueue_nd_range_kernel(
                 object.get(),
@@ -418,6 +419,6 @@ mod tests {
         let emulator = kind_of(CL_DEVICE_TYPE_ACCELERATOR, "Intel(R) FPGA Emulation Device");
         let gpu = kind_of(CL_DEVICE_TYPE_GPU, "Intel(R) Arc(TM) A770 Graphics");
         assert!(gpu < kind_of(CL_DEVICE_TYPE_CPU, "pthread") && gpu < emulator);
-        assert_eq!(emulator, DeviceKind::Emulator);
+        assert_eq!(emulator, ProcessorKind::Emulator);
     }
 }

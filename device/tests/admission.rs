@@ -166,7 +166,10 @@ impl World<'_> {
             {
                 let device = self.admission.pin_for_receive(datum, bytes);
                 self.take_actions();
-                device.inspect(|device| _ = self.devices[device.0].copies.insert(datum, u64::MAX))
+                if let Some(device) = &device {
+                    self.devices[device.0].copies.insert(datum, u64::MAX);
+                }
+                device
             }
             _ => None,
         };

@@ -1,4 +1,6 @@
 //! Starts a runtime on the processes of a BLACS grid. It talks through the program's own BLACS, and so needs no MPI.
+//!
+//! B1. `GridInfo` and `Sum` are the types of `blacs_gridinfo_` and `igsum2d_`, with 32-bit integers.
 
 use std::ffi::{c_int, c_void};
 use std::ptr::NonNull;
@@ -28,7 +30,7 @@ pub(crate) struct Context {
 impl Context {
     pub(crate) fn of(handle: c_int) -> Option<Self> {
         static FUNCTIONS: OnceLock<Option<(GridInfo, Sum)>> = OnceLock::new();
-        // SAFETY: those are the functions' types.
+        // SAFETY: B1; each symbol is given its own type.
         let find = || unsafe {
             let info =
                 std::mem::transmute::<NonNull<c_void>, GridInfo>(next::symbol(c"blacs_gridinfo_")?);
@@ -37,7 +39,7 @@ impl Context {
         let (info, sum) = (*FUNCTIONS.get_or_init(find))?;
         let mut answers = [-1; 4];
         let [rows, cols, row, col] = &mut answers;
-        // SAFETY: it takes any handle, and gives −1 for one that is not a grid's.
+        // SAFETY: B1; `blacs_gridinfo_` takes any handle, and gives −1 for one that is not a grid's.
         unsafe { info(&handle, rows, cols, row, col) };
         let [rows, cols, row, col] = answers.map(|answer| usize::try_from(answer).ok());
         Some(Self { handle, sum, rows: rows?, cols: cols?, rank: row? * cols? + col? })
@@ -50,7 +52,7 @@ impl Context {
     /// Adds up every process's words, and gives each the sums.
     pub(crate) fn add_up(self, words: &mut [c_int]) {
         let count = c_int::try_from(words.len()).expect("a grid's words are few");
-        // SAFETY: the array has that many words. The scope is all of the grid, and the topology the usual one.
+        // SAFETY: B1; the array has that many words. The scope is all of the grid, and the topology the usual one.
         unsafe {
             (self.sum)(
                 &self.handle,
@@ -122,7 +124,13 @@ impl Context {
         });
         // Connecting is collective, so no process may try it unless all can.
         let connected = if self.all(built.is_some()) {
-            built.filter(|runtime| runtime.world().inspect_err(warn).is_ok())
+            built.filter(|runtime| match runtime.world() {
+                Ok(_) => true,
+                Err(cause) => {
+                    warn(&cause);
+                    false
+                }
+            })
         } else {
             None
         };

@@ -9,7 +9,7 @@ use crate::routine::{Interface, Pointer, Routine, Type};
 
 /// Where a matrix's entries are in its array.
 #[derive(Clone, Copy)]
-pub(crate) enum Place {
+pub(crate) enum ArrayLayout {
     Leading(usize),
     Described(Descriptor),
 }
@@ -18,7 +18,7 @@ pub(crate) enum Place {
 pub(crate) struct Matrix {
     pub(crate) array: Pointer,
     pub(crate) size: (usize, usize),
-    pub(crate) place: Place,
+    pub(crate) place: ArrayLayout,
 }
 
 /// A routine's arguments. Those that it does not have stay as [`Call::new`] sets them.
@@ -27,7 +27,7 @@ pub(crate) struct Call {
     pub(crate) side: Side,
     pub(crate) triangle: Triangle,
     pub(crate) diagonal: Diagonal,
-    /// Those of the first and the second matrix.
+    /// The operations on the first and the second matrix.
     pub(crate) ops: [Op; 2],
     pub(crate) alpha: Pointer,
     pub(crate) beta: Pointer,
@@ -80,12 +80,14 @@ impl Reader<'_> {
         let array = self.pointer()?;
         let place = match self.interface {
             Interface::Lapack => {
-                Place::Leading(self.size().filter(|&leading| leading >= size.0.max(1))?)
+                ArrayLayout::Leading(self.size().filter(|&leading| leading >= size.0.max(1))?)
             }
             Interface::Scalapack => {
                 let start = (self.size()?.checked_sub(1)?, self.size()?.checked_sub(1)?);
                 // SAFETY: A1.
-                Place::Described(unsafe { Descriptor::read(self.pointer()?.cast(), start, size) }?)
+                ArrayLayout::Described(unsafe {
+                    Descriptor::read(self.pointer()?.cast(), start, size)
+                }?)
             }
         };
         Some(Matrix { array, size, place })

@@ -22,7 +22,8 @@ pub(crate) struct Descriptor {
 }
 
 impl Descriptor {
-    /// It gives `None` for a descriptor that is wrong on every rank, and for a matrix that is replicated or has a first block of its own size.
+    /// Reads a descriptor. Gives `None` for one that is wrong on every rank, and for a matrix that is replicated or has
+    /// a first block of its own size.
     ///
     /// # Safety
     /// `words` must point to a descriptor.
@@ -41,7 +42,8 @@ impl Descriptor {
             WITH_FIRST_BLOCK if pair(4) == pair(6) => 6,
             _ => return None,
         };
-        let (whole, block) = (pair(2)?, pair(blocks_at)?);
+        let whole = pair(2)?;
+        let block = pair(blocks_at)?;
         let is_inside = start.0 + size.0 <= whole.0 && start.1 + size.1 <= whole.1;
         (is_inside && block.0 > 0 && block.1 > 0).then_some(Self {
             context: word(1),
@@ -72,7 +74,7 @@ impl Descriptor {
     }
 
     pub(crate) fn distribution(self, grid: Grid) -> BlockCyclic {
-        BlockCyclic::new(grid, self.block).first_on(self.source).starting_at(self.start)
+        BlockCyclic::new(grid, self.block).with_source(self.source).starting_at(self.start)
     }
 
     /// Where `rank` has its part of a matrix of `size`; or `None` if the descriptor does not suit the grid, or this rank's array.

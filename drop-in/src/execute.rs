@@ -19,7 +19,7 @@ pub(crate) struct Outcome {
 pub(crate) enum Failure {
     /// The matrices are unchanged, on every rank.
     Declined,
-    /// They may have been changed.
+    /// The matrices may have been changed.
     Fatal(Error),
 }
 

@@ -5,7 +5,7 @@ use std::ffi::c_int;
 use neardag_linalg::in_place::Storage;
 
 use crate::blacs::Context;
-use crate::call::{Call, Matrix, Place};
+use crate::call::{ArrayLayout, Call, Matrix};
 use crate::routine::Routine;
 
 /// Where this process keeps its part of a call's pivots.
@@ -65,8 +65,8 @@ fn has_work(call: &Call, least: [usize; 2]) -> bool {
 
 pub(crate) fn locate(call: &Call) -> Option<Located> {
     let storage = |Matrix { size, place, .. }| match place {
-        Place::Leading(leading) => Some(Storage::column_major(size, leading)),
-        Place::Described(_) => None,
+        ArrayLayout::Leading(leading) => Some(Storage::column_major(size, leading)),
+        ArrayLayout::Described(_) => None,
     };
     let count = pivot_count(call);
     let own = (0..count).map(|row| (row, call.pivots.wrapping_add(row))).collect();
@@ -79,10 +79,10 @@ pub(crate) fn locate(call: &Call) -> Option<Located> {
     })
 }
 
-/// It gives `None` on every process of the grid, or on none.
+/// Finds where a call's matrices lie on their grid. Gives `None` on every process of the grid, or on none.
 pub(crate) fn locate_on_grid(call: &Call) -> Option<Located> {
     let described = |matrix: Matrix| {
-        if let Place::Described(descriptor) = matrix.place {
+        if let ArrayLayout::Described(descriptor) = matrix.place {
             Some((descriptor, matrix.size))
         } else {
             None

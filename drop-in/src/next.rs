@@ -1,4 +1,9 @@
 //! Finds the function that a program would have called without us.
+//!
+//! N1. The loader is given C strings, and libraries that are never closed. Its records are valid during a callback.
+//! N2. A library that is opened is a BLAS, a LAPACK or a ScaLAPACK, whose initialiser only chooses kernels and starts
+//!     threads.
+//! N3. A symbol has the type that its name has in the BLAS, or in neardag.h.
 
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::ptr::NonNull;
@@ -17,12 +22,12 @@ const USUAL_FILES: [&CStr; 6] = [
 /// The files of the loaded libraries that could have a BLAS, and are not ours.
 fn loaded_candidates() -> Vec<CString> {
     unsafe extern "C" fn note(info: *mut libc::dl_phdr_info, _: usize, all: *mut c_void) -> c_int {
-        // SAFETY: the loader gives a record with a name, and `all` is the vector below.
+        // SAFETY: N1; the loader gives a record with a name, and `all` is the vector below.
         unsafe { (*all.cast::<Vec<CString>>()).push(CStr::from_ptr((*info).dlpi_name).into()) };
         0
     }
     let mut all: Vec<CString> = Vec::new();
-    // SAFETY: the callback has that type, and keeps nothing.
+    // SAFETY: N1; the callback has the type that the loader expects, and keeps nothing.
     unsafe { libc::dl_iterate_phdr(Some(note), (&raw mut all).cast()) };
     all.retain(|path| {
         let path = path.to_string_lossy();
@@ -37,22 +42,22 @@ fn loaded_candidates() -> Vec<CString> {
 fn in_library(file: &CStr, flags: c_int, name: &CStr) -> Option<NonNull<c_void>> {
     let base_of = |address: *const c_void| {
         let mut info = std::mem::MaybeUninit::<libc::Dl_info>::zeroed();
-        // SAFETY: `dladdr` takes any address, and zeros are a valid record.
+        // SAFETY: N1; `dladdr` takes any address, and zeros are a valid record.
         unsafe {
             libc::dladdr(address, info.as_mut_ptr());
             info.assume_init().dli_fbase
         }
     };
-    // SAFETY: these libraries' initialisers only choose kernels and start threads.
+    // SAFETY: N1 and N2; the file is loaded already, or is one of `USUAL_FILES`.
     let library = NonNull::new(unsafe { libc::dlopen(file.as_ptr(), libc::RTLD_LAZY | flags) })?;
-    // SAFETY: the library is open.
+    // SAFETY: N1; the library is open.
     let symbol = NonNull::new(unsafe { libc::dlsym(library.as_ptr(), name.as_ptr()) })?;
     (base_of(symbol.as_ptr()) != base_of(in_library as *const c_void)).then_some(symbol)
 }
 
 /// The next library's symbol of this name. Python and R load theirs out of the global scope, so the loaded libraries are asked one by one too.
 pub(crate) fn symbol(name: &CStr) -> Option<NonNull<c_void>> {
-    // SAFETY: the name ends in a zero.
+    // SAFETY: N1; the name ends in a zero.
     NonNull::new(unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) })
         .or_else(|| {
             loaded_candidates().iter().find_map(|file| in_library(file, libc::RTLD_NOLOAD, name))
@@ -64,7 +69,8 @@ pub(crate) fn symbol(name: &CStr) -> Option<NonNull<c_void>> {
 pub(crate) fn has_long_integers() -> bool {
     static ANSWER: OnceLock<bool> = OnceLock::new();
     type Idamax = unsafe extern "C" fn(&[c_int; 2], *const f64, &[c_int; 2]) -> c_int;
-    // SAFETY: that is the function's type, with room for either size of integer. As a 64-bit one the length is negative, for which the answer is zero.
+    // SAFETY: N3; `Idamax` has room for either size of integer. As a 64-bit one the length is negative, for which the
+    // answer is zero.
     let probe = |found| unsafe {
         std::mem::transmute::<NonNull<c_void>, Idamax>(found)(
             &[2, -1],
@@ -78,7 +84,7 @@ pub(crate) fn has_long_integers() -> bool {
 /// Whether this thread is running a task of a program that uses neardag's C library. That runtime's workers have the cores.
 pub(crate) fn is_in_a_task() -> bool {
     static WORKER: OnceLock<Option<extern "C" fn() -> c_int>> = OnceLock::new();
-    // SAFETY: that is the function's type in neardag.h.
+    // SAFETY: N3; a symbol that is missing is null, which is `None`.
     let find = || unsafe {
         std::mem::transmute::<*mut c_void, _>(libc::dlsym(
             libc::RTLD_DEFAULT,

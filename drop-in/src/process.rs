@@ -2,6 +2,7 @@
 //!
 //! P1. `STATE` points to a state that is never freed. It is written only as the library loads, and in a forked
 //!     child before `fork` returns there; no other thread can then be reading it. The child thus shares no lock and no runtime with its parent.
+//! P2. The library is linked with `nodelete`, and so is never unloaded.
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
@@ -56,7 +57,7 @@ extern "C" fn on_load() {
     start_afresh();
     // A child could not finish what another thread was reading at the fork.
     settings();
-    // SAFETY: the library is never unloaded.
+    // SAFETY: P2, so the handler lasts.
     unsafe { libc::pthread_atfork(None, None, Some(start_afresh)) };
 }
 
@@ -82,7 +83,7 @@ extern "C" fn on_exit() {
 
 /// Has the process's runtimes and counts ended before the libraries that have been loaded so far.
 fn end_at_exit() {
-    // SAFETY: the library is never unloaded.
+    // SAFETY: P2, so the handler lasts.
     unsafe { libc::atexit(on_exit) };
 }
 
@@ -94,7 +95,13 @@ pub(crate) fn start(with_ranks: impl FnOnce(Builder) -> Builder) -> Option<Arc<R
         // More threads than this one's mask has are the runtime's to choose, since OpenMP may have pinned it.
         builder = if workers <= cores { builder.workers(workers) } else { builder };
     }
-    builder.build().inspect_err(warn).ok().map(Arc::new)
+    match builder.build() {
+        Ok(runtime) => Some(Arc::new(runtime)),
+        Err(cause) => {
+            warn(&cause);
+            None
+        }
+    }
 }
 
 pub(crate) fn warn(cause: &neardag::Error) {
@@ -102,7 +109,7 @@ pub(crate) fn warn(cause: &neardag::Error) {
 }
 
 impl Process {
-    /// It is `None` only for a call from the initialiser of a library that starts before ours.
+    /// This process's state. It is `None` only for a call from the initialiser of a library that starts before ours.
     pub(crate) fn current() -> Option<&'static Self> {
         // SAFETY: P1.
         unsafe { STATE.as_ref() }
@@ -110,7 +117,13 @@ impl Process {
 
     /// The runtime for calls within this process, unless it cannot start.
     pub(crate) fn local_runtime(&self) -> Option<Arc<Runtime>> {
-        let start_once = || start(|builder| builder).inspect(|_| end_at_exit());
+        let start_once = || {
+            let runtime = start(|builder| builder);
+            if runtime.is_some() {
+                end_at_exit();
+            }
+            runtime
+        };
         lock(&self.local).get_or_insert_with(start_once).clone()
     }
 

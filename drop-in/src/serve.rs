@@ -18,7 +18,7 @@ use crate::settings::settings;
 /// One exported function.
 #[derive(Debug)]
 pub struct Symbol {
-    /// It ends in a zero.
+    /// The routine's name, which ends in a zero.
     name: &'static str,
     interface: Interface,
     routine: Routine,
@@ -75,7 +75,7 @@ impl Symbol {
 
     /// `None` if the call is the next library's.
     unsafe fn try_to_run(&self, process: &Process, arguments: &[Pointer]) -> Option<()> {
-        // SAFETY: the caller's promise.
+        // SAFETY: A1 holds for the arguments.
         let call = &unsafe { Call::read(self.interface, self.routine, self.of_type, arguments) }?;
         if call.is_empty()
             || call.order() < settings().least_order(self.routine)
@@ -89,7 +89,7 @@ impl Symbol {
         let runtime = located
             .context
             .map_or_else(|| process.local_runtime(), |context| context.runtime(process))?;
-        // SAFETY: the caller's promise.
+        // SAFETY: A1 holds for the arguments, from which `call` was read.
         unsafe { self.run(call, located, &runtime) }
     }
 

@@ -29,10 +29,11 @@ fn text(name: &str) -> Option<String> {
 /// A variable's number. The program cannot be given an error, so one that is no number is ignored, with a warning.
 fn number(name: &str) -> Option<usize> {
     let text = text(name)?;
-    text.trim()
-        .parse()
-        .inspect_err(|_| eprintln!("neardag: {name}={text} is not a whole number, and is ignored"))
-        .ok()
+    let number = text.trim().parse::<usize>().ok();
+    if number.is_none() {
+        eprintln!("neardag: {name}={text} is not a whole number, and is ignored");
+    }
+    number
 }
 
 pub(crate) fn settings() -> &'static Settings {

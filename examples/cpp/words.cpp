@@ -13,7 +13,7 @@ int main() {
     const neardag::Runtime rt;
     neardag::OwnedScope s = rt.begin_shared();
     const auto lines = s.objects<std::string>("lines", [ranks = s.size()](uint64_t key) { return static_cast<int>(key) % ranks; });
-    const auto counts = s.object_on<Counts>(0);
+    const auto counts = s.own_on<Counts>(0);
     const auto adding = s.reduction(counts, Counts{}, [](Counts &into, const Counts &from) {
         for (const auto &[word, count] : from) into[word] += count;
     });

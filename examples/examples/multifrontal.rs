@@ -129,7 +129,8 @@ impl Dissection {
 
     fn neighbours(&self, point: usize) -> impl Iterator<Item = usize> + use<> {
         let side = self.side;
-        let (y, x) = (point / side, point % side);
+        let y = point / side;
+        let x = point % side;
         let around = [(x.wrapping_sub(1), y), (x + 1, y), (x, y.wrapping_sub(1)), (x, y + 1)];
         around.into_iter().filter(move |&(x, y)| x.max(y) < side).map(move |(x, y)| y * side + x)
     }
@@ -145,7 +146,8 @@ impl Dissection {
             ys.flat_map(move |y| xs.clone().map(move |x| y * side + x))
         };
         let count = xs.len() * ys.len();
-        let (x, y) = (xs.start.midpoint(xs.end), ys.start.midpoint(ys.end));
+        let x = xs.start.midpoint(xs.end);
+        let y = ys.start.midpoint(ys.end);
         let (separator, halves) = if count <= LEAF_POINTS {
             (points(xs.clone(), ys.clone()), vec![])
         } else if xs.len() >= ys.len() {

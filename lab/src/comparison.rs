@@ -14,7 +14,7 @@ use crate::scaling::{self, Scaling};
 /// If `out` fails.
 pub fn write_csv(outcomes: &[Outcome], out: &mut dyn Write) -> io::Result<()> {
     let columns = "scheduler,placement,workers,unit,simulated_makespan,lower_bound,local_share,steals,\
-                   migrations,submission_share,core_bytes,l3_bytes,cold_bytes,ranks,speed_up,\
+                   migrations,submission_share,core_cache_bytes,l3_bytes,cold_bytes,ranks,speed_up,\
                    scaling_efficiency";
     writeln!(out, "{columns}")?;
     for (outcome, Scaling { speed_up, efficiency }) in outcomes.iter().zip(scaling::of(outcomes)) {
@@ -27,7 +27,7 @@ pub fn write_csv(outcomes: &[Outcome], out: &mut dyn Write) -> io::Result<()> {
             local_share,
             migrations,
             submission_share,
-            core_bytes,
+            core_cache_bytes,
             l3_bytes,
             cold_bytes,
             ..
@@ -37,7 +37,10 @@ pub fn write_csv(outcomes: &[Outcome], out: &mut dyn Write) -> io::Result<()> {
         let steals: u64 = outcome.steals.iter().map(|(_, steals)| steals).sum();
         write!(out, "{scheduler},{placement},{workers},{unit},{makespan},{lower_bound},")?;
         write!(out, "{local_share},{steals},{migrations},{submission_share},")?;
-        writeln!(out, "{core_bytes},{l3_bytes},{cold_bytes},{ranks},{speed_up},{efficiency}")?;
+        writeln!(
+            out,
+            "{core_cache_bytes},{l3_bytes},{cold_bytes},{ranks},{speed_up},{efficiency}"
+        )?;
     }
     Ok(())
 }

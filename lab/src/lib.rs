@@ -41,7 +41,7 @@ pub use kernel::Kernel;
 pub use merge::read_job_trace;
 pub use parameters::Parameters;
 pub use pattern::{Graph, Pattern};
-pub use report::{Limit, RankLoad, Report, Traffic};
+pub use report::{LimitedBy, RankLoad, RankTraffic, Report};
 pub use sim::{Outcome, Simulator};
 pub use workload::{RecordedRun, Unit, Workload};
 

@@ -76,7 +76,7 @@ struct Counts {
     workers: u32,
     zones: usize,
     tasks: u32,
-    turns: u32,
+    crossings: u32,
     data: u32,
     launches: u32,
 }
@@ -116,7 +116,7 @@ fn renumber(trace: &mut Trace, rank: usize, taken: Counts) -> Counts {
         workers: taken.workers + trace.workers.len() as u32,
         zones: taken.zones + trace.zones,
         tasks: taken.tasks + trace.tasks.len() as u32,
-        turns: taken.turns + trace.crossings().count() as u32,
+        crossings: taken.crossings + trace.crossings().count() as u32,
         ..taken
     };
     let mut move_datum = |datum: &mut u32| {
@@ -149,7 +149,7 @@ fn renumber(trace: &mut Trace, rank: usize, taken: Counts) -> Counts {
         span.rank = rank;
         span.worker = span.worker.map(|worker| worker + taken.workers);
         if let Some(crossing) = &mut span.crossing {
-            crossing.turn += taken.turns;
+            crossing.number += taken.crossings;
             crossing.after_tasks += taken.tasks;
             crossing.consumer = crossing.consumer.map(|id| id + taken.tasks);
             crossing.data.iter_mut().for_each(&mut move_datum);
@@ -169,9 +169,10 @@ fn renumber(trace: &mut Trace, rank: usize, taken: Counts) -> Counts {
     then
 }
 
-fn renumber_submission(submission: &mut Submission, Counts { tasks, turns, .. }: Counts) {
+fn renumber_submission(submission: &mut Submission, Counts { tasks, crossings, .. }: Counts) {
     submission.tasks = submission.tasks.start + tasks..submission.tasks.end + tasks;
     submission.awaits = submission.awaits.map(|id| id + tasks);
-    submission.crossings = submission.crossings.start + turns..submission.crossings.end + turns;
-    submission.awaits_crossing = submission.awaits_crossing.map(|turn| turn + turns);
+    submission.crossings =
+        submission.crossings.start + crossings..submission.crossings.end + crossings;
+    submission.awaits_crossing = submission.awaits_crossing.map(|number| number + crossings);
 }

@@ -1,6 +1,6 @@
 //! Finds the two sides of each transfer in a trace that is merged from several ranks.
 
-use neardag::trace::{Crossing, Side, Span};
+use neardag::trace::{Crossing, CrossingKind, Span};
 use rustc_hash::FxHashMap;
 
 pub(crate) struct Pair<'t> {
@@ -12,13 +12,13 @@ pub(crate) struct Pair<'t> {
 pub(crate) fn pairs<'t>(
     crossings: impl Iterator<Item = (&'t Span, &'t Crossing)> + Clone,
 ) -> Vec<Pair<'t>> {
-    let on = |side| crossings.clone().filter(move |(_, crossing)| crossing.side == side);
-    let mut sends: FxHashMap<_, _> = on(Side::Send)
+    let on = |kind| crossings.clone().filter(move |(_, crossing)| crossing.kind == kind);
+    let mut sends: FxHashMap<_, _> = on(CrossingKind::Send)
         .map(|send @ (span, crossing)| ((span.rank, crossing.peer, crossing.id), send))
         .collect();
     let pair = |receive @ (span, crossing): (&'t Span, &'t Crossing)| {
         let send = sends.remove(&(crossing.peer, span.rank, crossing.id))?;
         (crossing.peer != span.rank).then_some(Pair { send, receive })
     };
-    on(Side::Receive).filter_map(pair).collect()
+    on(CrossingKind::Receive).filter_map(pair).collect()
 }

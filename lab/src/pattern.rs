@@ -158,7 +158,7 @@ impl Graph {
         self.steps
     }
 
-    /// The same pattern, so many `times` as wide.
+    /// This graph's pattern, so many `times` as wide.
     pub(crate) fn widened(self, times: u32) -> Result<Self, Error> {
         Self::new(self.pattern, self.width.saturating_mul(times), self.steps, self.radix)
     }

@@ -36,7 +36,7 @@ pub fn of(outcomes: &[Outcome]) -> Vec<Scaling> {
         let base = alike.min_by_key(|other| other.all_workers()).unwrap_or(outcome);
         let ratio = |own: f64, base: f64| if own > 0.0 && base > 0.0 { own / base } else { 1.0 };
         // More ranks also pack more tiles, which is no gain.
-        let growth = if outcome.has_grown { ratio(outcome.work, base.work) } else { 1.0 };
+        let growth = if outcome.weak_scaling { ratio(outcome.work, base.work) } else { 1.0 };
         let speed_up = growth / ratio(outcome.makespan, base.makespan);
         Scaling {
             speed_up,

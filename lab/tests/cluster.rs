@@ -1,7 +1,7 @@
 //! Simulated jobs of many ranks, against sums worked out by hand.
 
 use neardag::topology::Topology;
-use neardag_lab::{Limit, Outcome, Parameters, Report, Simulator, Workload, scaling};
+use neardag_lab::{LimitedBy, Outcome, Parameters, Report, Simulator, Workload, scaling};
 
 const FREE_RUNTIME: &str = "submit_ns = 0\ndispatch_ns = 0\nsearch_ns = 0\nmessage_ns = 0\n";
 
@@ -103,7 +103,7 @@ fn a_slow_network_is_the_verdict_on_a_simulated_trace_which_can_be_simulated_aga
     let outcome = simulator.run(&built_in("stencil_1d:3x20/100us")).unwrap();
     let trace = outcome.trace.unwrap();
     let report = Report::new(&trace).unwrap();
-    assert_eq!(report.limited_by(), Limit::Ranks);
+    assert_eq!(report.limited_by(), LimitedBy::Ranks);
     assert!(report.findings().concat().contains("Transfers on the critical path"));
     assert_close(report.critical_path_seconds(), report.seconds());
     assert_close(

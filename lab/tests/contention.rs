@@ -70,7 +70,7 @@ fn data_are_found_in_the_nearest_cache_that_holds_them_and_then_take_no_bandwidt
         let outcome = run(machine, "ws", costs, &format!("no_comm:1x50/{bytes}/0s"));
         assert!(outcome.lower_bound <= outcome.makespan);
         let accesses =
-            [outcome.core_bytes, outcome.l3_bytes, outcome.cold_bytes].map(|b| b / bytes);
+            [outcome.core_cache_bytes, outcome.l3_bytes, outcome.cold_bytes].map(|b| b / bytes);
         (accesses, (outcome.makespan * 1e6 / bytes as f64).round())
     };
     // The chain makes 99 accesses to two buffers, and only the cold ones wait for the zone.

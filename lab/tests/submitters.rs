@@ -145,7 +145,7 @@ fn a_full_window_holds_back_every_expander_but_the_oldest() {
                     graph.submit(name, 1.0, 0, &[access(datum, true)]);
                 }
             });
-            // These delay the next expander until the last one has submitted its tasks.
+            // These tasks delay the next expander until the last one has submitted its own.
             for _ in 0..2000 {
                 graph.submit(inner, 0.0, 0, &[]);
             }

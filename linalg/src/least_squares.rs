@@ -121,7 +121,9 @@ pub fn least_squares<'h, T: Scalar>(
 ) -> Result<LeastSquares<T>, Error> {
     let home = Home { grid: a.grid, ..home.into() };
     let steps = Steps { home, kernels, tile: a.tile_size() };
-    let (rows, cols, sides) = (a.rows(), a.cols(), b.cols());
+    let rows = a.rows();
+    let cols = a.cols();
+    let sides = b.cols();
     let tolerance = tolerance.unwrap_or(rows.max(cols) as f64 * T::EPSILON);
     if b.rows() != rows {
         return Err(Error::Shape(format!(

@@ -42,7 +42,7 @@ pub struct TiledMatrix<T: Scalar> {
 struct Location {
     /// The index of its tile among this rank's.
     tile: usize,
-    /// Its index in that tile.
+    /// The entry's index in its tile.
     offset: usize,
 }
 

@@ -213,7 +213,8 @@ fn reflect<'s, T: Scalar>(
             writes: vec![AnyData::Local(packed)],
             ..c.spec("pack", priority(j), (rows[0], j))
         };
-        let (rows, shape) = (rows.clone(), shape.clone());
+        let rows = rows.clone();
+        let shape = shape.clone();
         c.site.submit_on_tiles(spec, move |mut views| {
             kernels.reflections().pack(
                 packing,
@@ -247,7 +248,8 @@ fn reflect<'s, T: Scalar>(
                 )?)
             })
         });
-        let (rows, shape) = (rows.clone(), shape.clone());
+        let rows = rows.clone();
+        let shape = shape.clone();
         c.site.submit_or_offload(spec, on_cuda, move |views| {
             let stored = if is_packed {
                 Stored::Packed(views.reads[0])

@@ -283,7 +283,7 @@ impl<'s, T: Scalar> Tiles<'s, T> {
             ));
         }
         if kernels.uses_a_blas() {
-            // It may have been loaded since the scope opened.
+            // The BLAS may have been loaded since the scope opened.
             self.site.local.limit_blas_threads();
         }
         if kernels.uses_openblas() {

@@ -52,7 +52,7 @@ pub fn trmm<'s, T: Scalar>(
     let form = Equation { side, triangle, diagonal, op };
     let all = check(kernels, side, a, b)?;
     let throttle = b.throttle(Operands::Packed);
-    // These undo the steps of a solve, and so come in reverse.
+    // A product's steps undo those of a solve, and so come in reverse.
     for (k, rest) in steps(form, a).rev() {
         if throttle.wait().is_break() {
             break;

@@ -79,10 +79,10 @@ fn l1_any_order_and_tile_size_give_residuals_at_rounding_level() {
 }
 
 #[test]
-fn the_factor_is_the_same_bit_for_bit_on_any_number_of_workers() {
+fn l3_the_factor_is_the_same_bit_for_bit_under_every_policy_on_any_number_of_workers() {
     for backend in BACKENDS {
-        let bits = [1, 2, 5].map(|workers| {
-            let rt = Runtime::builder().workers(workers).build().unwrap();
+        let bits = |scheduler, workers| {
+            let rt = Runtime::builder().scheduler(scheduler).workers(workers).build().unwrap();
             let mut a =
                 linalg::Sample::PositiveDefinite(3).matrix::<f64>(&rt, 150, 150, 16).unwrap();
             let before = rt.stats();
@@ -92,8 +92,13 @@ fn the_factor_is_the_same_bit_for_bit_on_any_number_of_workers() {
                 .flat_map(|j| (j..150).map(move |i| (i, j)))
                 .map(|at| a[at].to_bits())
                 .collect::<Vec<_>>()
-        });
-        assert!(bits[0] == bits[1] && bits[0] == bits[2]);
+        };
+        let first = bits("near", 1);
+        for &scheduler in neardag::policy::NAMES {
+            for workers in [1, 2, 5] {
+                assert!(bits(scheduler, workers) == first, "{scheduler} on {workers} workers");
+            }
+        }
     }
 }
 

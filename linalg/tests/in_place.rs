@@ -8,7 +8,8 @@ use neardag_linalg::in_place::{InPlace, Storage};
 fn a_pivot_whose_reciprocal_overflows_or_vanishes_spoils_no_unknown() {
     let rt = Runtime::builder().workers(2).build().unwrap();
     let in_place = InPlace::new(&rt).tile(48);
-    let (order, odd) = (100, 60);
+    let order = 100;
+    let odd = 60;
     for (pivot, right, expected) in [(1e-310, 1e-310, 1.0), (f64::INFINITY, 1.0, 0.0)] {
         for sides in [1, 3, 50] {
             let mut a = vec![0.0; order * order];

@@ -1,4 +1,8 @@
 //! Where a NumPy array's elements are, and copies to and from the runtime's own memory.
+//!
+//! PY5. An `Array` is a reference to a live NumPy array, on a thread that is attached.
+//! PY6. A `Bytes` comes from a pointer that the runtime has given to a task or a merge, and is used only while that
+//!      runs.
 
 use neardag::internal::untyped::{Descriptor, Layout, Shape, Strided, View};
 use numpy::npyffi::{_PyArray_GET_ITEM_DATA, NPY_ARRAY_WRITEABLE, PyArrayObject_fields};
@@ -13,13 +17,13 @@ use crate::handles::Granted;
 pub(crate) type Array<'py> = Bound<'py, PyUntypedArray>;
 
 fn fields_of(array: &Array<'_>) -> *mut PyArrayObject_fields {
-    // SAFETY: the pointer is that of a live array.
+    // SAFETY: PY5, so the pointer is that of a live array.
     unsafe { _PyArray_GET_ITEM_DATA(array.as_array_ptr()) }
 }
 
 /// The address of the element whose indices are all zero.
 pub(crate) fn data_of(array: &Array<'_>) -> *mut u8 {
-    // SAFETY: the pointer is that of a live array.
+    // SAFETY: PY5, so the array's fields can be read.
     unsafe { (*fields_of(array)).data.cast() }
 }
 
@@ -28,7 +32,7 @@ pub(crate) fn bytes_in(array: &Array<'_>) -> usize {
 }
 
 pub(crate) fn is_writeable(array: &Array<'_>) -> bool {
-    // SAFETY: the pointer is that of a live array.
+    // SAFETY: PY5, so the array's fields can be read.
     unsafe { (*fields_of(array)).flags & NPY_ARRAY_WRITEABLE != 0 }
 }
 
@@ -39,7 +43,7 @@ pub(crate) fn read_only<'py>(value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, P
         return Ok(value.clone());
     };
     let null = std::ptr::null_mut();
-    // SAFETY: the call takes a live array, and gives a new one that nobody else has yet.
+    // SAFETY: PY5; the call takes a live array, and gives a new one that nobody else has yet.
     unsafe {
         let view = PY_ARRAY_API.PyArray_View(py, array.as_array_ptr(), null, null.cast());
         let view = Bound::from_owned_ptr_or_err(py, view)?;
@@ -113,12 +117,12 @@ impl Bytes {
         Self { first, len: layout.shape.bytes() }
     }
 
-    /// Those of one of a task's accesses.
+    /// The bytes of one of a task's accesses.
     pub(crate) fn granted(granted: Granted<'_>, index: usize) -> Self {
         let View::Bytes(strided, _) = granted.view(index) else {
             unreachable!("the caller leaves absent neighbours out, and there are no values");
         };
-        // SAFETY: the task is running.
+        // SAFETY: PY6; the task is running.
         unsafe { Self::of(strided) }
     }
 }
@@ -140,7 +144,7 @@ impl Form {
     pub(crate) fn copy_of<'py>(&self, py: Python<'py>, bytes: Bytes) -> PyResult<Array<'py>> {
         let copy = self.empty(py)?;
         assert!(bytes_in(&copy) == bytes.len, "a shared array has the size of its form");
-        // SAFETY: the array is new and of that size; and the bytes may be read.
+        // SAFETY: PY6, so the bytes may be read; and the array is new and of their size.
         unsafe { data_of(&copy).copy_from_nonoverlapping(bytes.first, bytes.len) };
         Ok(copy)
     }
@@ -153,7 +157,7 @@ pub(crate) fn copy_back(copy: &Array<'_>, bytes: Bytes) -> PyResult<()> {
         let cause = format!("a body has resized a shared array, to {shape}");
         return Err(pyo3::exceptions::PyValueError::new_err(cause));
     }
-    // SAFETY: the array has just been checked; and the bytes may be written.
+    // SAFETY: PY6, and the task may write the bytes; the array's size and layout have just been checked.
     unsafe { bytes.first.copy_from_nonoverlapping(data_of(copy), bytes.len) };
     Ok(())
 }

@@ -21,7 +21,7 @@ pub(crate) enum Outcome {
     ReturnedArgument(Py<PyAny>),
     ReturnedNone,
     Failed,
-    /// Its scope had ended early, or it was another rank's.
+    /// The task's scope had ended early, or the task was another rank's.
     NotRun,
 }
 

@@ -174,7 +174,8 @@ impl Projection {
         };
         let mut index = 0;
         for (&size, axis) in shape.iter().zip((0..shape.len()).rev()) {
-            let (place, size) = (point[axis] as isize + offset[axis], size as isize);
+            let place = point[axis] as isize + offset[axis];
+            let size = size as isize;
             let place = match edge {
                 _ if (0..size).contains(&place) => place,
                 Edge::Absent => return None,

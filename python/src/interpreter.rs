@@ -1,4 +1,7 @@
 //! How workers enter the interpreter, and how a submitter leaves it to sleep.
+//!
+//! PY7. A `ThreadState` is made and dropped on one thread, while that is detached, and only after `is_finalising` has
+//!      said no. Any thread may ask `is_finalising` at any time.
 
 use std::cell::RefCell;
 use std::ops::ControlFlow;
@@ -27,7 +30,7 @@ pub(crate) fn prepare(py: Python<'_>) -> PyResult<()> {
 
 /// Whether the interpreter is being torn down, so that no worker can enter it any more.
 pub(crate) fn is_finalising() -> bool {
-    // SAFETY: any thread may ask this at any time.
+    // SAFETY: PY7; the call needs no thread state.
     unsafe { ffi::Py_IsInitialized() == 0 }
 }
 
@@ -36,7 +39,7 @@ struct ThreadState(ffi::PyGILState_STATE, *mut ffi::PyThreadState);
 
 impl ThreadState {
     fn new() -> Self {
-        // SAFETY: the interpreter is running, and the thread is left detached as it was.
+        // SAFETY: PY7; the thread is left detached, as it was.
         unsafe { Self(ffi::PyGILState_Ensure(), ffi::PyEval_SaveThread()) }
     }
 }
@@ -44,7 +47,7 @@ impl ThreadState {
 impl Drop for ThreadState {
     fn drop(&mut self) {
         if !is_finalising() {
-            // SAFETY: this undoes `new`, on its thread.
+            // SAFETY: PY7; this undoes `new`, on its thread.
             unsafe {
                 ffi::PyEval_RestoreThread(self.1);
                 ffi::PyGILState_Release(self.0);
@@ -65,9 +68,9 @@ const LOOK_PERIOD: Duration = Duration::from_micros(4);
 /// A worker that has spun for so long naps, and leaves the turn to those that are quick to take it.
 const LONGEST_SPIN: Duration = Duration::from_micros(50);
 
-struct Turn(u64);
+struct GilSlot(u64);
 
-impl Turn {
+impl GilSlot {
     fn take() -> Self {
         static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
         let mut now = EPOCH.elapsed();
@@ -91,7 +94,7 @@ impl Turn {
     }
 }
 
-impl Drop for Turn {
+impl Drop for GilSlot {
     fn drop(&mut self) {
         _ = TURN.compare_exchange(self.0, 0, Relaxed, Relaxed);
     }
@@ -104,7 +107,7 @@ pub(crate) fn enter<R>(code: impl for<'py> FnOnce(Python<'py>) -> R) -> Option<R
         return None;
     }
     STATE.with(|_| {});
-    let _turn = HAS_GIL.load(Relaxed).then(Turn::take);
+    let _turn = if HAS_GIL.load(Relaxed) { Some(GilSlot::take()) } else { None };
     Python::try_attach(code)
 }
 

@@ -1,4 +1,7 @@
 //! What a scope shares with its tasks, its futures and other threads.
+//!
+//! PY8. A worker's slot in `running` names its thread only during a body. An exception is sent to a thread only under
+//!      that slot's lock, and is withdrawn after the body.
 
 use std::any::Any;
 use std::os::raw::c_long;
@@ -139,7 +142,7 @@ impl Link {
     ) -> PyResult<R> {
         let worker = neardag::worker().expect("only workers run bodies");
         let slot = &self.running[worker.number];
-        // SAFETY: CPython's threads are known by this number.
+        // SAFETY: PY8; `pthread_self` has no conditions, and CPython knows its threads by this number.
         let thread = unsafe { libc::pthread_self() } as c_long;
         lock_attached(slot, py).thread = Some(thread);
         let result = if self.is_interrupted.load(Relaxed) {
@@ -148,7 +151,7 @@ impl Link {
             body()
         };
         if std::mem::take(&mut *lock_attached(slot, py)).is_interrupted {
-            // SAFETY: this thread is attached. The call withdraws an exception that has not been raised yet.
+            // SAFETY: PY8; this thread is attached. The call withdraws an exception that has not been raised yet.
             unsafe { ffi::PyThreadState_SetAsyncExc(thread as _, std::ptr::null_mut()) };
         }
         result
@@ -167,7 +170,7 @@ impl Link {
             let Some(thread) = running.thread else { continue };
             runs_any = true;
             if !std::mem::replace(&mut running.is_interrupted, true) {
-                // SAFETY: this thread is attached, and the lock keeps the other in its body.
+                // SAFETY: PY8; this thread is attached, and the lock keeps the other thread in its body.
                 unsafe {
                     ffi::PyThreadState_SetAsyncExc(thread as _, ffi::PyExc_KeyboardInterrupt)
                 };

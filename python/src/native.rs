@@ -216,14 +216,17 @@ impl NativeCall {
     ) -> PyResult<Self> {
         let Signature { kinds, name, .. } = &*signature;
         if parameters.len() != kinds.len() {
-            let (wanted, given) = (kinds.len(), parameters.len());
+            let wanted = kinds.len();
+            let given = parameters.len();
             return Err(PyTypeError::new_err(format!(
                 "{name} takes {wanted} arguments, and not {given}"
             )));
         }
-        let (mut words, mut floats, mut late) =
-            ([0; MOST_WORDS], [0.0; MOST_FLOATS], SmallVec::new());
-        let (mut next_word, mut next_float) = (0, 0);
+        let mut words = [0; MOST_WORDS];
+        let mut floats = [0.0; MOST_FLOATS];
+        let mut late = SmallVec::new();
+        let mut next_word = 0;
+        let mut next_float = 0;
         for (index, (parameter, kind)) in parameters.iter().zip(kinds).enumerate() {
             let mut convert = || -> PyResult<()> {
                 if let Kind::Float | Kind::Double = kind {
@@ -242,9 +245,10 @@ impl NativeCall {
                 next_word += 1;
                 Ok(())
             };
-            convert().inspect_err(|error| {
-                _ = error.add_note(py, format!("in argument {index} of {name}"))
-            })?;
+            if let Err(error) = convert() {
+                _ = error.add_note(py, format!("in argument {index} of {name}"));
+                return Err(error);
+            }
         }
         Ok(Self { signature, words, floats, late })
     }
@@ -285,7 +289,7 @@ unsafe fn call(address: usize, w: [usize; MOST_WORDS], f: [f64; MOST_FLOATS]) ->
         f64, f64, f64, f64, f64, f64, f64, f64,
     ) -> c_int;
     const _: () = assert!(cfg!(any(target_arch = "x86_64", target_arch = "aarch64")), "NA1");
-    // SAFETY: the caller's promise.
+    // SAFETY: NA1; the program answers for its function, and for the types that it has declared.
     unsafe {
         std::mem::transmute::<*const (), Function>(std::ptr::with_exposed_provenance(address))(
             w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7],

@@ -1,4 +1,7 @@
 //! Where a task was submitted, and what its body is called.
+//!
+//! PY9. CPython is asked about frames and functions only by a thread that is attached. The calling Python code's frame
+//!      lasts until our call returns.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, PoisonError};
@@ -40,7 +43,7 @@ pub(crate) struct Origins {
 impl Origins {
     /// The line of the Python code that is calling.
     pub(crate) fn caller(&mut self, py: Python<'_>) -> PyResult<&'static ForeignLine> {
-        // SAFETY: this thread is attached, so its frame lasts; and the code's reference is a new one.
+        // SAFETY: PY9; and the code's reference is a new one.
         let (frame, code, instruction) = unsafe {
             let frame = ffi::PyEval_GetFrame();
             if frame.is_null() {
@@ -54,7 +57,7 @@ impl Origins {
             return Ok(line);
         }
         let file = code.getattr(intern!(py, "co_filename"))?.str()?.to_string_lossy().into_owned();
-        // SAFETY: as above.
+        // SAFETY: PY9; the frame is the caller's, and is not null.
         let line = lasting_line(file, unsafe { ffi::PyFrame_GetLineNumber(frame) }.max(0) as u32);
         self.lines.insert(key, (code.unbind(), line));
         Ok(line)
@@ -63,7 +66,7 @@ impl Origins {
     /// The name of a body's function.
     pub(crate) fn name_of(&mut self, body: &Bound<'_, PyAny>) -> PyResult<&'static str> {
         let py = body.py();
-        // SAFETY: the body is a live object, and is asked for its code only if it is a function.
+        // SAFETY: PY9; the body is a live object, and is asked for its code only if it is a function.
         let code = unsafe {
             (ffi::PyFunction_Check(body.as_ptr()) != 0)
                 .then(|| Bound::from_borrowed_ptr(py, ffi::PyFunction_GetCode(body.as_ptr())))

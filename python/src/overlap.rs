@@ -43,7 +43,7 @@ pub(crate) enum Usage {
     Read,
     Commute,
     Write,
-    /// It names the view's datum through a reduction.
+    /// The task names the view's datum through a reduction.
     Reduce,
 }
 
@@ -89,7 +89,7 @@ pub(crate) struct Views {
     size_after_sweep: usize,
     /// The last launch or replay whose uses were not noted, since no two views overlapped.
     last_unnoted: u64,
-    /// It advances with each list of accesses.
+    /// A count that advances with each list of accesses.
     clock: u64,
 }
 
@@ -232,7 +232,8 @@ impl Views {
 
     /// Submits the fences that must come before a write of a view.
     fn fence(&mut self, s: AnyOwnedScope<'_>, id: ViewId) {
-        let (made, now) = (self.view(id).made, self.clock);
+        let made = self.view(id).made;
+        let now = self.clock;
         for index in 0..self.view(id).neighbours.len() {
             let other = self.view_mut(self.view(id).neighbours[index]);
             if other.first_read < made {

@@ -78,7 +78,9 @@ fn shared_value<'py>(
         Some(master) => master.clone(),
         None => {
             let copy = array.form.copy_of(py, bytes)?;
-            copies.extend((usage != Usage::Read).then(|| (copy.clone(), bytes)));
+            if usage != Usage::Read {
+                copies.push((copy.clone(), bytes));
+            }
             copy
         }
     };

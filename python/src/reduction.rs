@@ -1,4 +1,6 @@
 //! Reductions whose private copies are Python objects.
+//!
+//! PY10. The reducer keeps what a private copy's descriptor describes, for as long as the copy lasts.
 
 use std::borrow::{Borrow, BorrowMut};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -49,14 +51,14 @@ struct PrivateCopy {
 
 impl Borrow<Strided> for PrivateCopy {
     fn borrow(&self) -> &Strided {
-        // SAFETY: the reducer keeps what the descriptor describes, for as long as `self` lasts.
+        // SAFETY: PY10 gives the runtime's ST1; the descriptor is borrowed with `self`.
         unsafe { &*Strided::described_by(&raw const self.descriptor) }
     }
 }
 
 impl BorrowMut<Strided> for PrivateCopy {
     fn borrow_mut(&mut self) -> &mut Strided {
-        // SAFETY: as in `borrow`.
+        // SAFETY: PY10 gives the runtime's ST1; the descriptor is borrowed mutably with `self`.
         unsafe { &mut *Strided::described_by(&raw mut self.descriptor) }
     }
 }
@@ -142,7 +144,7 @@ impl Reduction {
         let [starter, merger] = [(); 2].map(|()| Arc::clone(&reducer));
         let start = move || starter.call(|py| starter.new_copy(py));
         let merge = move |into: &mut Strided, from: &Strided| {
-            // SAFETY: both are the runtime's, for the length of this call.
+            // SAFETY: PY6; both pointers are the runtime's, for the length of this call.
             let (into, from) = unsafe { (Bytes::of(into), Bytes::of(from)) };
             merger.call(|py| merger.merge(py, into, from));
         };

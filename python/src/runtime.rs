@@ -179,7 +179,13 @@ impl Runtime {
 
     /// The findings and the page on the trace so far, which then starts anew.
     fn _report(&self, py: Python<'_>, title: &str) -> PyResult<(Vec<String>, String)> {
-        let finish = |rt: &neardag::Runtime| rt.finish_trace().inspect(|_| rt.restart_trace());
+        let finish = |rt: &neardag::Runtime| {
+            let finished = rt.finish_trace();
+            if finished.is_ok() {
+                rt.restart_trace();
+            }
+            finished
+        };
         let trace = self.attempt(py, finish)?;
         let trace = trace.ok_or_else(|| Error::new_err("a report needs Runtime(trace=True)"))?;
         py.detach(|| {

@@ -1,5 +1,4 @@
 //! The scope: every call that submits or waits.
-#![forbid(unsafe_code)]
 
 use std::borrow::Cow;
 use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
@@ -95,7 +94,9 @@ impl Open {
                     s.discard_reduction(reduction);
                     let _call = s.submitting();
                     let after_merge = [target.access(AccessMode::Read)];
-                    s.task("end reduction").submit_untyped(&after_merge, move |_| drop(kept));
+                    let task = s.task("end reduction");
+                    // SAFETY: PY1.
+                    unsafe { task.submit_untyped(&after_merge, move |_| drop(kept)) };
                 }
                 Retired::Spare(room) => {
                     let mut room: Box<Room> = room.downcast().expect("only a room is spare");
@@ -237,7 +238,8 @@ impl Scope {
         };
         let scope = runtime.attempt(py, open)?;
         let link = Arc::new(Link::new(scope.canceller(), scope.workers() + scope.spare_workers()));
-        let (rank, size) = (scope.rank(), scope.size());
+        let rank = scope.rank();
+        let size = scope.size();
         let open = Open {
             scope,
             views: Views::default(),
@@ -444,7 +446,8 @@ impl Scope {
             open.views.order_group(open.scope.any(), &recording.uses);
             let mut left = times;
             while left > 0 && !open.scope.has_failed() {
-                let (scope, count) = (&mut open.scope, left.min(at_once));
+                let scope = &mut open.scope;
+                let count = left.min(at_once);
                 left -= count;
                 let replay = move || {
                     scope.replay(&recording.recording, count);

@@ -68,7 +68,7 @@ impl Collection {
             }
             let lease = views.reserve(s, &array::memory_of(master))?;
             let memory = std::ptr::slice_from_raw_parts_mut(array::data_of(master), bytes);
-            // SAFETY: the guard keeps the memory, and no local task can name it.
+            // SAFETY: PY1 and PY2; the guard keeps the memory, and no local task can name it.
             unsafe {
                 s.lend_shared_untyped(datum, Lent::Bytes(memory), (master.clone().unbind(), lease));
             }

@@ -55,7 +55,7 @@ impl Submission {
     ) -> PyResult<(Arc<Promise>, Uses)> {
         views.order_task(s, &self.uses.views, &mut self.uses.accesses)?;
         let promise = self.room.promise.take().unwrap_or_else(|| {
-            // SAFETY: there is no memory.
+            // SAFETY: PY2 asks for nothing, since the datum has no memory.
             let datum = unsafe { s.lend_untyped(NO_MEMORY, ()) };
             Arc::new(Promise::new(Arc::clone(&self.room.call().link), datum))
         });
@@ -63,7 +63,8 @@ impl Submission {
         self.uses.accesses.push(promise.datum.access(AccessMode::Write));
         let task = self.builder(s);
         let body = Body::new(self.room);
-        task.submit_untyped(&self.uses.accesses, move |granted| body.run_once(granted));
+        // SAFETY: PY1.
+        unsafe { task.submit_untyped(&self.uses.accesses, move |granted| body.run_once(granted)) };
         self.uses.clear();
         Ok((promise, self.uses))
     }

@@ -72,7 +72,7 @@ pub use crate::api::any::reduction::AnyReduction;
 pub use crate::api::any::scope::AnyScope;
 pub use crate::api::any::section::AnySection;
 pub use crate::api::any::submit::Submit;
-pub use crate::api::any::task::{FnBody, FnOnceBody, Takes, Task};
+pub use crate::api::any::task::{AcceptsBody, FnBody, FnOnceBody, Task};
 pub use crate::api::body::{WorkerInfo, with_worker_scratch, worker};
 pub use crate::api::builder::Builder;
 pub use crate::api::completion::{Completer, Completion, completion};
@@ -117,7 +117,7 @@ pub mod internal {
     pub use crate::api::untyped;
     pub use crate::support::foreign::{HostSleep, declare_binding, declare_host_sleep};
     pub use crate::support::sanitizer::{
-        Stretch, acquire as sanitizer_acquire, is_present as is_sanitized,
+        SanitizerRegion, acquire as sanitizer_acquire, is_present as is_sanitized,
         release as sanitizer_release,
     };
 

@@ -11,13 +11,13 @@ const ASSUMED_SECONDS: f64 = 100e-6;
 /// A task's share of its device's backlog; see [`Balance::book`].
 #[derive(Debug)]
 #[must_use = "a share must be settled"]
-pub struct Share {
+pub struct BacklogEntry {
     key: u64,
     device: usize,
     estimate: Estimate,
 }
 
-impl Share {
+impl BacklogEntry {
     /// Whether the task's time is worth waiting for its kernels.
     pub fn wants_time(&self) -> bool {
         self.estimate.wants_time
@@ -80,7 +80,7 @@ impl Balance {
     }
 
     /// Counts a task that has been sent to `device`.
-    pub fn book(&mut self, key: u64, device: usize) -> Share {
+    pub fn book(&mut self, key: u64, device: usize) -> BacklogEntry {
         if self.times.len() >= MOST_KINDS {
             self.times.clear();
         }
@@ -88,11 +88,15 @@ impl Balance {
         let mut estimate = self.times.entry((key, self.devices[device].model)).or_default().book();
         estimate.seconds = seconds;
         self.devices[device].backlog += seconds;
-        Share { key, device, estimate }
+        BacklogEntry { key, device, estimate }
     }
 
     /// Ends a share, with the time that the task's body `took` if it ran and was timed.
-    pub fn settle(&mut self, Share { key, device, estimate }: Share, took: Option<Duration>) {
+    pub fn settle(
+        &mut self,
+        BacklogEntry { key, device, estimate }: BacklogEntry,
+        took: Option<Duration>,
+    ) {
         let device = &mut self.devices[device];
         device.backlog -= estimate.seconds;
         if let Some(time) = self.times.get_mut(&(key, device.model)) {

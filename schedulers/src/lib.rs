@@ -37,7 +37,7 @@ pub use warmth::Warmth;
 /// Nothing here is promised.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::balance::{Balance, Share};
+    pub use crate::balance::{BacklogEntry, Balance};
     pub use crate::forecasts::{Booking, Forecasts};
     pub use crate::idling::{LOOK_TIME, SEARCH_TIME, UNCAPPED_TIME, most_searchers, search_after};
     pub use crate::operation::{Operation, OperationKind, Sealed};

@@ -235,12 +235,12 @@ impl Caches {
         Visitor { caches: self, worker, core: intake(&own.core), l3 }
     }
 
-    fn take_in(&self, worker: WorkerId, core_bytes: u64, l3_bytes: u64) {
+    fn take_in(&self, worker: WorkerId, core_cache_bytes: u64, l3_bytes: u64) {
         if self.are_empty() {
             self.has_been_visited.store(true, Relaxed);
         }
         let own = &self.workers[worker.0];
-        own.core.take_in(core_bytes, &own.uncounted[0]);
+        own.core.take_in(core_cache_bytes, &own.uncounted[0]);
         if let Some(l3) = own.l3 {
             self.l3s[l3].take_in(l3_bytes, &own.uncounted[1]);
         }

@@ -178,7 +178,7 @@ fn near_keeps_any_number_of_tasks_with_their_home_in_order() {
         near.queues[2].push(homed(TASKS + id, 2));
     }
     assert_eq!([2, 3].map(|worker| near.queues[worker].may_run_next(&homed(0, 2))), [true, false]);
-    // Its own come newest first, and then those that were sent to it oldest first.
+    // The worker's own tasks come newest first, and then those that were sent to it oldest first.
     let expected = (TASKS..2 * TASKS).rev().chain(0..TASKS).map(|id| (id, None));
     assert!(iter::from_fn(|| near.pop(2, Search::FIRST)).eq(expected));
 }

@@ -2,8 +2,10 @@
 
 mod figures;
 mod sizes;
+mod variables;
 mod whole_file;
 
 pub use figures::{bytes_text, number_text, seconds_text};
 pub use sizes::parse_bytes;
+pub use variables::variable;
 pub use whole_file::WholeFile;

@@ -22,6 +22,12 @@ pub fn runtime(workers: usize) -> Runtime {
     Runtime::builder().workers(workers).build().unwrap()
 }
 
+/// Whether two ranks can divide this process's cores, and lend them to each other.
+pub fn can_lend_cores() -> bool {
+    let rt = Runtime::new().unwrap();
+    rt.workers() >= 2 && rt.workers() == rt.topology().cores().len()
+}
+
 /// Says that the calling test is skipped, past the test harness's capture.
 pub fn skip(why: &str) {
     _ = writeln!(
@@ -176,6 +182,7 @@ mod guide {
         policies "docs/policies" migrating "docs/migrating" linear_algebra "docs/linear-algebra"
         libraries "docs/libraries" deferred "docs/deferred" expanding "docs/expanding"
         launches "docs/launches" checkpoints "docs/checkpoints" disk "docs/disk"
+        tasks "docs/tasks"
     }
 }
 

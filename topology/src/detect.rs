@@ -6,9 +6,9 @@ use hwlocality::memory::nodeset::NodeSet;
 use hwlocality::topology::builder::TopologyBuilder;
 use hwlocality::topology::editor::RestrictFlags;
 
-use crate::environment::variable;
 use crate::load::load;
 use crate::{Error, Quota, Topology, affinity, kernel, openmp, read, sharing, xml};
+use neardag_support::variable;
 
 /// hwloc's plugins that a good guest leaves off. The first connects to X displays, and the second
 /// only names the PCI devices that Linux lists anyway. The rest start GPUs' drivers.
@@ -125,7 +125,7 @@ fn keep_nodes(hwloc: &mut hwlocality::Topology, nodes: &[usize]) {
     }
 }
 
-/// Those of the [`REDIRECTIONS`] that are set, with their values.
+/// The [`REDIRECTIONS`] that are set, with their values.
 fn redirections() -> Option<String> {
     let setting = |name: &&str| Some(format!("{name}={}", variable(name)?));
     let settings: Vec<_> = REDIRECTIONS.iter().filter_map(setting).collect();

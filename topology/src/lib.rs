@@ -20,7 +20,6 @@ mod crew;
 mod detect;
 mod device_share;
 mod distances;
-mod environment;
 mod error;
 mod imposed;
 mod kernel;

@@ -4,8 +4,8 @@ use std::io;
 
 use hwlocality::topology::builder::{TopologyBuilder, TypeFilter};
 
-use crate::environment::variable;
 use crate::{Topology, read};
+use neardag_support::variable;
 
 /// Has hwloc read what `builder` names, with the devices.
 pub(crate) fn load(builder: TopologyBuilder) -> Result<hwlocality::Topology, String> {

@@ -16,7 +16,7 @@ use std::path::Path;
 use libloading::os::unix::{Library, RTLD_LAZY};
 
 use crate::cpu_list;
-use crate::environment::variable;
+use neardag_support::variable;
 
 /// No OpenMP runtime pins a thread unless one of these is set.
 const BINDING_VARIABLES: [&str; 4] =

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use crate::environment::variable;
 use crate::siblings::{self, Launcher};
+use neardag_support::variable;
 
 const OWN_VARIABLES: [&str; 2] = ["NEARDAG_LOCAL_RANK", "NEARDAG_LOCAL_SIZE"];
 

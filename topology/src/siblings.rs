@@ -92,7 +92,7 @@ impl Launcher {
         Some(Self { process, variable })
     }
 
-    /// It differs from a rank's if the launcher has bound that.
+    /// The launcher's CPU mask, which differs from a rank's if the launcher has bound the rank.
     pub(crate) fn mask(&self) -> Option<Vec<usize>> {
         present_mask(&self.process)
     }

@@ -58,9 +58,9 @@ class Checkpoints {
     };
 
     template <class Call> void call(Call with_raw) const {
-        std::vector<neardag_list> lists;
+        std::vector<neardag_saved_list> lists;
         for (const List &list : lists_) lists.push_back({list.name.c_str(), list.data.data(), list.data.size(), list.layout.c_str()});
-        const neardag_checkpoints raw{folder_.c_str(), lists.data(), lists.size(), keep_};
+        const neardag_checkpoints raw{folder_.c_str(), lists.data(), lists.size(), keep_, {}};
         check(with_raw(&raw));
     }
 

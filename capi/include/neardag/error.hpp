@@ -30,10 +30,10 @@ namespace detail {
 // The what() of a task that has thrown is its name and the cause, and no more, since programs compare it.
 [[noreturn]] inline void throw_error(int status) {
     std::string message = neardag_message();
-    const std::string place = std::string(" (at ") + neardag_where() + ")";
+    const std::string place = std::string(" (at ") + neardag_error_line() + ")";
     const std::size_t start = message.rfind(place);
     if (status == NEARDAG_FAILED && start != std::string::npos && start + place.size() == message.size()) message.erase(start);
-    throw Error(status, message.c_str(), neardag_where());
+    throw Error(status, message.c_str(), neardag_error_line());
 }
 
 template <class T> std::size_t bytes_of(std::size_t size) {
@@ -59,7 +59,7 @@ struct Line {
 #endif
 
     // Says that the next call on `scope` is made here. That call's name must be in brackets, or its macro would name this header.
-    neardag_scope *on(neardag_scope *scope) const noexcept { return neardag_at(scope, file, number); }
+    neardag_scope *on(neardag_scope *scope) const noexcept { return neardag_set_line(scope, file, number); }
 };
 
 } // namespace neardag

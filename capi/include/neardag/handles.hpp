@@ -13,7 +13,7 @@ namespace neardag {
 
 template <class T> struct Access {
     neardag_access raw;
-    // It names a task that has no name.
+    // The line where the access was made, which names a task that has no name.
     Line line{};
 };
 
@@ -178,7 +178,7 @@ template <class Handle> struct Grid {
     auto read() const noexcept { return shifted(0); }
     auto write() const noexcept { return Projection<decltype(std::declval<Handle>().write())>{{raw, NEARDAG_WRITE, 0, {}, 0, 0}, order}; }
     // The member at this offset from the point's own; or an empty view beyond the edge.
-    auto shifted(int x, int y = 0, int z = 0) const noexcept { return reading(NEARDAG_ABSENT, x, y, z); }
+    auto shifted(int x, int y = 0, int z = 0) const noexcept { return reading(NEARDAG_SHIFTED, x, y, z); }
     // As shifted, with the nearest member on the edge in place of none.
     auto clamped(int x, int y = 0, int z = 0) const noexcept { return reading(NEARDAG_CLAMPED, x, y, z); }
     // As shifted, in a grid that is periodic.

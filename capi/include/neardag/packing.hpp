@@ -123,8 +123,8 @@ template <class T> struct Packing<T, std::enable_if_t<detail::has<detail::Insert
 namespace detail {
 
 // The library's description of a type. One that has no Packing can be neither shared nor saved, and only its own size counts.
-template <class T> neardag_type type_of() noexcept {
-    neardag_type type{};
+template <class T> neardag_object_type type_of() noexcept {
+    neardag_object_type type{};
 #ifdef __cpp_rtti
     type.name = typeid(T).name();
 #else

@@ -134,7 +134,7 @@ class Runtime {
     // started, and goes on once the others have ended. Tasks must not use its local variables.
     template <class Submit> void scope(Submit &&submit) const { open(neardag_run, submit); }
 
-    // The same, for a scope that all ranks share.
+    // As `scope`, but opens a scope that all ranks share.
     template <class Submit> void shared_scope(Submit &&submit) const { open(neardag_run_shared, submit); }
 
     // Opens a scope that lasts until it is ended or destroyed, which must be before the runtime is.
@@ -145,7 +145,7 @@ class Runtime {
     int rank() const { return world().first; }
     int size() const { return world().second; }
 
-    // The same runtime with only `ranks` in its shared scopes, if this rank is among them. It must be destroyed first.
+    // This runtime with only `ranks` in its shared scopes, if this rank is among them. Destroy the subset first.
     std::optional<Runtime> subset(const char *name, const std::vector<int> &ranks) const {
         neardag_runtime *made = nullptr;
         check(neardag_subset(raw(), name, ranks.data(), ranks.size(), &made));
@@ -167,9 +167,9 @@ class Runtime {
     }
 
     // How many numbers worker() can give.
-    int worker_count() const {
+    int max_workers() const {
         int count = 0;
-        check(neardag_worker_count(raw(), &count));
+        check(neardag_max_workers(raw(), &count));
         return count;
     }
 

@@ -95,7 +95,7 @@ class Scope {
               std::enable_if_t<!detail::has<detail::MdspanHandle, Container>, int> = 0>
     auto lend(Container &values, Line line = Line::here()) {
         if constexpr (detail::has_strides<Container>()) {
-            return lend_block(values, line);
+            return lend_array(values, line);
         } else {
             if (detail::skips_values(values)) throw Error(NEARDAG_MISUSE, "lend: this view is not contiguous; lend its contiguous parts");
             return lend(std::data(values), static_cast<std::size_t>(std::size(values)), line);
@@ -106,11 +106,11 @@ class Scope {
     template <class View, class Type = std::remove_reference_t<View>,
               std::enable_if_t<detail::has<detail::MdspanHandle, Type> || (!std::is_reference_v<View> && detail::is_reference<Type>()), int> = 0>
     auto lend(View &&view, Line line = Line::here()) {
-        return lend_block(view, line);
+        return lend_array(view, line);
     }
 
     // An Eigen matrix or view, or an mdspan, with its shape even if it skips no values.
-    template <class View> auto lend_block(View &&view, Line line = Line::here()) {
+    template <class View> auto lend_array(View &&view, Line line = Line::here()) {
         static_assert(std::is_reference_v<View> || detail::is_reference<std::remove_reference_t<View>>(), "a temporary would end before its tasks");
         return lend_described<detail::ValueOf<View>>(detail::describe(view), line);
     }
@@ -139,7 +139,7 @@ class Scope {
 
     // Gives the scope a value whose size can change. Until its first write, at least `expected_bytes` count against the budget.
     template <class T> Object<T> own(T value, uint64_t expected_bytes = 0, Line line = Line::here()) {
-        const neardag_type type = detail::type_of<T>();
+        const neardag_object_type type = detail::type_of<T>();
         Object<T> object{{{}, 1}};
         T *const moved = new T(std::move(value));
         check((neardag_own)(at(line), &type, moved, expected_bytes, &object.raw));
@@ -177,7 +177,7 @@ class Scope {
     }
 
     // Blocks of `block`, whose dimensions are in the order of the view that was lent.
-    template <class T> Blocks<T> split_blocks(StridedData<T> whole, Extents block, Line line = Line::here()) {
+    template <class T> Blocks<T> split_array(StridedData<T> whole, Extents block, Line line = Line::here()) {
         const neardag_array shape = shape_of(whole.array, line);
         Blocks<T> blocks{{}, block, whole.order};
         std::size_t stored[3] = {};
@@ -354,7 +354,7 @@ class Scope {
     template <class T, class Owner> Collection<Object<T>> objects(const char *name, Owner owner, Line line = Line::here()) {
         static_assert(detail::has<detail::Packable, T>, "specialise neardag::Packing for a type that travels");
         auto &functions = keep(detail::KeyFunctions{std::move(owner), [](uint64_t) { return Extents(1); }});
-        const neardag_type type = detail::type_of<T>();
+        const neardag_object_type type = detail::type_of<T>();
         neardag_collection made{};
         check((neardag_collect_objects)(at(line), name, owner_of, &type, &functions, &made));
         return {raw_, made, &functions};
@@ -369,11 +369,11 @@ class Scope {
     }
 
     // One T() that `rank` owns.
-    template <class T> Object<T> object_on(int rank, Line line = Line::here()) {
+    template <class T> Object<T> own_on(int rank, Line line = Line::here()) {
         static_assert(detail::has<detail::Packable, T>, "specialise neardag::Packing for a type that travels");
-        const neardag_type type = detail::type_of<T>();
+        const neardag_object_type type = detail::type_of<T>();
         Object<T> object{{{}, 1}};
-        check((neardag_object_on)(at(line), rank, &type, &object.raw));
+        check((neardag_own_on)(at(line), rank, &type, &object.raw));
         return object;
     }
 
@@ -382,19 +382,20 @@ class Scope {
         check((neardag_lend_shared)(at(line), data.raw, first, detail::bytes_of<T>(size)));
     }
 
-    // The same, for the values of a contiguous container.
+    // Makes the values of a contiguous container the memory of a shared datum that this rank owns.
     template <class T, class Container> void lend_shared(Data<T> data, Container &values, Line line = Line::here()) {
         if (!detail::layout_of(detail::describe(values).array).is_contiguous() || detail::skips_values(values)) detail::refuse_gaps();
         lend_shared(data, std::data(values), static_cast<std::size_t>(std::size(values)), line);
     }
 
-    // The same, for a block of a column-major matrix whose leading dimension is `ld`.
+    // Makes a block of a column-major matrix, whose leading dimension is `ld`, the memory of a shared datum that this
+    // rank owns.
     template <class T> void lend_shared_matrix(StridedData<T> data, T *first, std::size_t ld, Line line = Line::here()) {
         check((neardag_lend_shared_matrix)(at(line), data.array, first, ld));
     }
 
-    // The same, for a column-major view of Eigen's, or an mdspan.
-    template <class T, class View> void lend_shared_block(StridedData<T> data, View &&view, Line line = Line::here()) {
+    // Makes a column-major view of Eigen's, or an mdspan, the memory of a shared datum that this rank owns.
+    template <class T, class View> void lend_shared_array(StridedData<T> data, View &&view, Line line = Line::here()) {
         static_assert(std::is_same_v<detail::ValueOf<View>, T>, "the view must have the datum's type of value");
         static_assert(std::is_reference_v<View> || detail::is_reference<std::remove_reference_t<View>>(), "a temporary would end before its tasks");
         const detail::Described described = detail::describe(view);
@@ -419,7 +420,7 @@ class Scope {
     template <class Handle> void broadcast(const Handle &data, Line line = Line::here()) { check((neardag_broadcast)(at(line), detail::raw_of(data))); }
     template <class Handle> void copy_to(const Handle &data, int rank, Line line = Line::here()) { check((neardag_copy_to)(at(line), detail::raw_of(data), rank)); }
     template <class Handle> void release(const Handle &data, Line line = Line::here()) { check((neardag_release)(at(line), detail::raw_of(data))); }
-    template <class Handle> void move_to(const Handle &data, int rank, Line line = Line::here()) { check((neardag_move)(at(line), detail::raw_of(data), rank)); }
+    template <class Handle> void move_to(const Handle &data, int rank, Line line = Line::here()) { check((neardag_move_to)(at(line), detail::raw_of(data), rank)); }
     template <class Handle> void move_for_good(const Handle &data, int rank, Line line = Line::here()) {
         check((neardag_move_for_good)(at(line), detail::raw_of(data), rank));
     }
@@ -447,7 +448,7 @@ class Scope {
         }
         Acquired(const Acquired &) = delete;
         Acquired &operator=(const Acquired &) = delete;
-        ~Acquired() { (neardag_give_back)(scope, data); }
+        ~Acquired() { (neardag_end_acquire)(scope, data); }
 
         neardag_scope *scope;
         neardag_data data;
@@ -476,7 +477,7 @@ class Scope {
 
     std::pair<int, int> ranks() const {
         std::pair<int, int> found;
-        check((neardag_ranks)(raw_, &found.first, &found.second));
+        check((neardag_scope_ranks)(raw_, &found.first, &found.second));
         return found;
     }
 

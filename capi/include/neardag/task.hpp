@@ -15,7 +15,7 @@ class Scope;
 enum class By {
     // The body must not block.
     workers = NEARDAG_BY_WORKERS,
-    // It may block, as on a file.
+    // The body may block, as on a file.
     blocking_thread = NEARDAG_BY_BLOCKING_THREAD,
     // Only the submitter's thread runs it, whenever that waits in the scope.
     submitter = NEARDAG_BY_SUBMITTER,
@@ -39,11 +39,11 @@ class Queue {
     // Starts the kernel `name` of `source`. Each argument is a DeviceSpan or a plain value.
     template <class... Argument> void launch(const char *source, const char *name, Extents size, const Argument &...arguments) const {
         const neardag_kernel_argument list[sizeof...(Argument) + 1] = {argument(arguments)...};
-        const neardag_kernel kernel{source, name, list, sizeof...(Argument), size.dimensions, {size[0], size[1], size[2]}, {group_[0], group_[1], group_[2]}};
+        const neardag_kernel kernel{source, name, list, sizeof...(Argument), size.dimensions, {size[0], size[1], size[2]}, {group_[0], group_[1], group_[2]}, {}};
         check(neardag_launch_kernel(call_, &kernel));
     }
 
-    // The same queue, whose launches have work groups of this size.
+    // A copy of this queue, whose launches have work groups of this size.
     Queue in_groups(Extents group) const noexcept {
         Queue grouped = *this;
         for (std::size_t axis = 0; axis < 3; axis++) grouped.group_[axis] = group[axis];
@@ -108,7 +108,7 @@ class [[nodiscard]] Task {
         return task;
     }
     // Names the task's device, by its place among those that the option `device` names.
-    Task device_index(int index) const noexcept {
+    Task on_device(int index) const noexcept {
         Task task = *this;
         task.device_.device_number = index + 1;
         return task;
@@ -155,23 +155,23 @@ class [[nodiscard]] Task {
     }
 
     // A task that holds no worker, and ends when its body returns.
-    template <class Body, class... A> void defer(By runner, Body body, const A &...accesses) && {
+    template <class Body, class... A> void submit_deferred(By runner, Body body, const A &...accesses) && {
         auto prepared = prepare(std::move(body), accesses...);
         prepared.task.body = on_host<decltype(prepared)>;
         check((neardag_submit_deferred)(scope(), &prepared.task, static_cast<int>(runner), nullptr));
     }
 
-    // As defer, for a body that is called again for as long as it returns `pending`. If the scope fails meanwhile, the body is
+    // As submit_deferred, for a body that is called again for as long as it returns `pending`. If the scope fails meanwhile, the body is
     // destroyed, which must end whatever still uses the task's data.
-    template <class Body, class... A> void poll(By runner, Body body, const A &...accesses) && {
+    template <class Body, class... A> void submit_polled(By runner, Body body, const A &...accesses) && {
         detail::check_replayable<Body, detail::ViewOf<detail::OnHost, A>...>(scope_);
         auto prepared = prepare(std::move(body), accesses...);
         prepared.task.body = on_host<decltype(prepared)>;
         check((neardag_submit_polled)(scope(), &prepared.task, static_cast<int>(runner), nullptr));
     }
 
-    // As poll, for a body that is called once, with a Completer before its views. That ends the task.
-    template <class Body, class... A> void start(By runner, Body body, const A &...accesses) && {
+    // As submit_polled, for a body that is called once, with a Completer before its views. That ends the task.
+    template <class Body, class... A> void submit_with_completer(By runner, Body body, const A &...accesses) && {
         auto prepared = prepare(std::move(body), accesses...);
         using Prepared = decltype(prepared);
         prepared.task.body = [](const neardag_call *call) noexcept {
@@ -183,14 +183,14 @@ class [[nodiscard]] Task {
     }
 
     // A task that runs on the device. The body takes a Queue, and then a DeviceSpan for each access.
-    template <class Body, class... A> void on_device(Body body, const A &...accesses) && {
+    template <class Body, class... A> void submit_device(Body body, const A &...accesses) && {
         auto prepared = prepare(std::move(body), accesses...);
         device_.body = on_queue<decltype(prepared), detail::Itself>;
         check((neardag_submit_device)(scope(), &prepared.task, &device_));
     }
 
     // A task with a body for the host and one for the device, of which the one runs that should end sooner.
-    template <class HostBody, class DeviceBody, class... A> void on_either(HostBody host, DeviceBody device, const A &...accesses) && {
+    template <class HostBody, class DeviceBody, class... A> void submit_either(HostBody host, DeviceBody device, const A &...accesses) && {
         struct Both {
             HostBody host;
             DeviceBody device;

@@ -19,7 +19,7 @@ template <class T> class Span {
     Span(T *data, std::size_t size) noexcept : data_(data), size_(size) {}
     T *data() const noexcept { return data_; }
     std::size_t size() const noexcept { return size_; }
-    // It is also true of a neighbour beyond a grid's edge.
+    // Whether the view has no values, as for a neighbour beyond a grid's edge.
     bool empty() const noexcept { return size_ == 0; }
     T *begin() const noexcept { return data_; }
     T *end() const noexcept { return data_ + size_; }
@@ -134,7 +134,7 @@ template <class T> class StridedSpan {
     // The first value. The others need not follow it.
     T *data() const noexcept { return first_; }
     std::size_t size() const noexcept { return static_cast<std::size_t>(layout_.size()); }
-    // It is also true of a neighbour beyond a grid's edge.
+    // Whether the view has no values, as for a neighbour beyond a grid's edge.
     bool empty() const noexcept { return size() == 0; }
     std::size_t extent(std::size_t axis) const noexcept { return static_cast<std::size_t>(layout_.extents[order_[axis]]); }
     // In values. That of axis 1 is a column-major matrix's leading dimension. It may differ from task to task for a datum that travels.
@@ -155,7 +155,7 @@ template <class T> class StridedSpan {
         return {first_, size()};
     }
 
-    // The same values as an Eigen::Map with Eigen::Stride<Dynamic, Dynamic>, or as an mdspan with layout_stride.
+    // The view's values as an Eigen::Map with Eigen::Stride<Dynamic, Dynamic>, or as an mdspan with layout_stride.
     template <class View> View as() const {
         if constexpr (detail::has<detail::EigenStrides, View>) {
             const std::size_t inner = View::IsRowMajor ? 1 : 0;

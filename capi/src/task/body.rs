@@ -1,4 +1,7 @@
 //! A task's function with its argument.
+//!
+//! F7. A small body's words hold a copy of the argument if it is `copied`, and otherwise the argument's pointer.
+//! F8. Only a recording clones a `Run`, and it never runs the one that it keeps.
 
 use std::cell::{Cell, UnsafeCell};
 use std::ffi::c_void;
@@ -6,7 +9,7 @@ use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use neardag::internal::untyped::Granted;
-use neardag::internal::{Stretch, sanitizer_acquire, sanitizer_release};
+use neardag::internal::{SanitizerRegion, sanitizer_acquire, sanitizer_release};
 
 use super::context::{Function, Invocation, Outcome, Setting};
 use crate::object::Object;
@@ -56,7 +59,7 @@ impl<const WORDS: usize> SmallBody<WORDS> {
     #[inline(always)]
     pub(super) fn call(&mut self, granted: Granted<'_, Object>) -> Outcome {
         let words = self.words.as_mut_ptr();
-        // SAFETY: unless the argument was copied, `new` wrote its pointer in the first word.
+        // SAFETY: F7; unless the argument was copied, `new` wrote its pointer in the first word.
         let argument = if self.copied { words.cast() } else { unsafe { *words.cast() } };
         let invocation =
             Invocation { function: self.function, argument, iteration: 0, point: std::ptr::null() };
@@ -113,6 +116,8 @@ impl Argument {
         }
     }
 
+    /// A copy that keeps its address when it is moved, since a deferred or expanding body may hand that on.
+    ///
     /// # Safety
     /// No body may be changing the argument.
     unsafe fn duplicate(&self) -> Self {
@@ -120,7 +125,7 @@ impl Argument {
         let copy = |word: &UnsafeCell<Word>| UnsafeCell::new(unsafe { *word.get() });
         match self {
             Self::Pointer(pointer) => Self::Pointer(*pointer),
-            Self::Short(word) => Self::Short(copy(word)),
+            Self::Short(word) => Self::Long(Box::new([copy(word)])),
             Self::Long(words) => Self::Long(words.iter().map(copy).collect()),
         }
     }
@@ -145,7 +150,7 @@ impl TaskBody {
     /// Copies a task's argument. It comes before any check, so that dropping the result calls the cleanup of a task that is refused.
     #[inline(always)]
     pub(super) unsafe fn of(task: *const neardag_task) -> Result<Self> {
-        let _in_library = Stretch::in_library();
+        let _in_library = SanitizerRegion::in_library();
         // SAFETY: F1.
         unsafe {
             let task = crate::status::required(task, "the task")?;
@@ -177,7 +182,7 @@ impl TaskBody {
     pub(super) fn call(&self, granted: Granted<'_, Object>, iteration: u64) -> Outcome {
         let Some(function) = self.function else { return Err(NO_BODY.into()) };
         // With `call_back`'s closure, the compiler would lose sight of the number of accesses.
-        let in_program = Stretch::in_program();
+        let in_program = SanitizerRegion::in_program();
         // SAFETY: F1.
         let returned = unsafe {
             self.invocation(function, iteration).call_on_host(granted, &[], Setting::Host)
@@ -220,7 +225,7 @@ impl Run {
         Self { body, own_argument: None, iteration: 0, clones: Cell::new(0) }
     }
 
-    /// The same run, for a second body of which only one is going to be called.
+    /// A copy of this run, for a second body of which only one is going to be called.
     pub(super) fn twin(&self) -> Self {
         Self::first(Arc::clone(&self.body))
     }
@@ -235,7 +240,7 @@ impl Run {
 
 impl Clone for Run {
     fn clone(&self) -> Self {
-        // SAFETY: only a recording clones, and it never runs the body that it keeps.
+        // SAFETY: F8, so no body is changing the argument.
         let own_argument = Some(unsafe { self.body.argument.duplicate() });
         let iteration = self.clones.replace(self.clones.get() + 1);
         Self { own_argument, iteration, ..self.twin() }

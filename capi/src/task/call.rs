@@ -1,6 +1,6 @@
 //! What any body can ask of its call.
 
-use neardag::internal::Stretch;
+use neardag::internal::SanitizerRegion;
 use neardag::internal::untyped::{Descriptor, Shape};
 
 use super::context::{Context, Setting, context_of};
@@ -39,7 +39,7 @@ pub unsafe extern "C" fn neardag_array_of(
     call: *const neardag_call,
     index: usize,
 ) -> neardag_array {
-    let _in_library = Stretch::in_library();
+    let _in_library = SanitizerRegion::in_library();
     // SAFETY: F1.
     let Some((call, context)) = (unsafe { context_of(call) }) else { return neardag_array::NONE };
     // SAFETY: F1.
@@ -57,7 +57,7 @@ pub unsafe extern "C" fn neardag_matrix_of(
 ) -> neardag_matrix {
     // SAFETY: F1.
     unsafe { neardag_array_of(call, index) }.as_matrix().unwrap_or_else(|| {
-        let _in_library = Stretch::in_library();
+        let _in_library = SanitizerRegion::in_library();
         // SAFETY: F1.
         if let Some((_, context)) = unsafe { context_of(call) } {
             context.note_fault(format!(

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use neardag::Completion;
 use neardag::device::Queue;
-use neardag::internal::Stretch;
+use neardag::internal::SanitizerRegion;
 use neardag::internal::untyped::{Granted, Shape};
 
 use super::views::{view_of, view_of_bytes};
@@ -153,7 +153,7 @@ fn make_any_views(
     views: &mut [MaybeUninit<neardag_view>],
 ) -> Result<(), Returned> {
     // Making a reduction's private copy calls the program back.
-    let _in_library = Stretch::in_library();
+    let _in_library = SanitizerRegion::in_library();
     for (index, (place, access)) in views.iter_mut().zip(granted.accesses()).enumerate() {
         let mut view = view_of(granted.view(index)).map_err(Returned::refused)?;
         if access.is_narrowed() {

@@ -15,8 +15,8 @@ use crate::enter::with_call;
 use crate::lines::CallLine;
 use crate::object::Object;
 use crate::status::{
-    Failure, NEARDAG_OTHER, Result, call_back, entry_point, misuse, publish, required, slice,
-    store_result, text,
+    Failure, NEARDAG_OTHER, Result, call_back, check_reserved, entry_point, misuse, publish,
+    required, slice, store_result, text,
 };
 use crate::types::{
     NEARDAG_READ, NEARDAG_WRITE, neardag_access, neardag_body, neardag_call, neardag_scope,
@@ -35,6 +35,8 @@ pub struct neardag_device_task {
     pub whenever_it_fits: c_int,
     /// Zero, for the device where the task should end first; or one more than a device's place among those that the option names.
     pub device_number: c_int,
+    /// Room for later releases, which must be zeros.
+    pub reserved: [u64; 4],
 }
 
 /// What runs a device body's kernels in order. Its task ends when they all have.
@@ -44,9 +46,11 @@ pub struct neardag_queue {
     /// The driver's handle, which is a `cl_command_queue` or a `cudaStream_t`, to give to a library or to launch on.
     pub handle: *mut c_void,
     /// Whose handles these are: `opencl` or `cuda`. The text lasts as `neardag_message`'s does, and replaces that message.
-    pub driver: *const c_char,
+    pub interface_name: *const c_char,
     /// The task's scratch on the device.
     pub scratch: neardag_view,
+    /// Room for later releases, which is set to zeros.
+    pub reserved: [u64; 4],
 }
 
 /// One argument of a kernel.
@@ -69,7 +73,7 @@ pub struct neardag_kernel {
     pub name: *const c_char,
     /// The kernel's arguments.
     pub arguments: *const neardag_kernel_argument,
-    /// Their number.
+    /// The number of arguments.
     pub count: usize,
     /// One, two or three.
     pub dimensions: usize,
@@ -77,6 +81,8 @@ pub struct neardag_kernel {
     pub size: [usize; 3],
     /// The size of a work group, to which the launch is rounded up; or zeros, for the driver to choose.
     pub group: [usize; 3],
+    /// Room for later releases, which must be zeros.
+    pub reserved: [u64; 4],
 }
 
 fn view_of(slice: Slice<'_, u8>) -> neardag_view {
@@ -124,6 +130,7 @@ pub unsafe extern "C" fn neardag_submit_device(
                 *required(device, "the device's part")?,
             )
         };
+        check_reserved(device.reserved, "the device's part")?;
         let function = device.body.ok_or_else(|| misuse("the device's body is NULL"))?;
         let shape_of =
             |access: &neardag_access| match (s.table.borrow().form(access.data)?, access.mode) {
@@ -177,8 +184,9 @@ pub unsafe extern "C" fn neardag_queue_of(
 ) -> c_int {
     let describe = |own: &Queue<'_>| neardag_queue {
         handle: own.handle().0.as_ptr(),
-        driver: publish(own.interface()),
+        interface_name: publish(own.interface()),
         scratch: own.scratch().map_or(NO_VIEW, view_of),
+        reserved: [0; 4],
     };
     // SAFETY: F1.
     entry_point(|| unsafe { store_result(queue, || queue_of(call).map(describe)) })
@@ -213,6 +221,7 @@ pub unsafe extern "C" fn neardag_launch_kernel(
     entry_point(|| unsafe {
         let queue = queue_of(call)?;
         let given = required(kernel, "the kernel")?;
+        check_reserved(given.reserved, "the kernel")?;
         let size = given.size.get(..given.dimensions).filter(|size| !size.is_empty());
         let size = size.ok_or_else(|| {
             misuse(format!("a kernel has 1, 2 or 3 dimensions, and not {}", given.dimensions))
@@ -223,7 +232,8 @@ pub unsafe extern "C" fn neardag_launch_kernel(
             arguments.iter().map(|argument| argument_of(argument)).collect::<Result<Vec<_>>>()?;
         let arguments: Vec<_> =
             arguments.iter().map(|argument| argument as &dyn AsArgument).collect();
-        let (source, name) = (text(given.source), text(given.name));
+        let source = text(given.source);
+        let name = text(given.name);
         queue
             .launch(Kernel::new(&source, &name).in_groups(group), size, &arguments)
             .map_err(|cause| Failure::new(NEARDAG_OTHER, cause))

@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 use std::sync::{Arc, Mutex};
 
-use neardag::internal::Stretch;
+use neardag::internal::SanitizerRegion;
 use neardag::internal::untyped;
 use neardag::{Scope, Submit};
 
@@ -38,7 +38,7 @@ impl Expansion {
         scope: &'e Scope<'e, 'static>,
         aliases: Vec<untyped::Datum<Object>>,
     ) -> Outcome {
-        // SAFETY: the state is ended below.
+        // SAFETY: F2; the state is ended below.
         let mut state = unsafe { new_state(new_number(), scope.any()) };
         state.enclosing_loans = self.enclosing_loans;
         enter::register(&state, true);
@@ -114,7 +114,7 @@ unsafe fn expansion_of<'a>(
     // SAFETY: F1.
     let (_, context) = unsafe { context_of(call) }?;
     let Setting::Expansion(scope, handles, _) = context.setting else {
-        let _in_library = Stretch::in_library();
+        let _in_library = SanitizerRegion::in_library();
         context.note_fault(
             "it asked for a scope or a handle, which only a body of neardag_expand has".into(),
         );

@@ -1,4 +1,6 @@
 //! The path that any plain task can take. It checks everything, and says what is wrong.
+//!
+//! F9. A list of accesses on the stack starts uninitialised, and is read only as far as it has been filled.
 
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
@@ -67,14 +69,16 @@ unsafe fn submit_now(
         for (index, (place, access)) in few.iter_mut().zip(given).enumerate() {
             place.write(header::resolve(&table, index, access)?);
         }
-        // SAFETY: the loop has filled that many.
+        // SAFETY: F9; the loop has filled that many.
         unsafe { std::slice::from_raw_parts(few.as_ptr().cast(), given.len()) }
     } else {
         // SAFETY: F1.
         many = unsafe { header::accesses(s, task) }?;
         &many[..]
     };
-    header.builder(s.any).submit_untyped(accesses, move |granted| body.call(granted, 0));
+    let builder = header.builder(s.any);
+    // SAFETY: F2; the accesses come from this scope's table.
+    unsafe { builder.submit_untyped(accesses, move |granted| body.call(granted, 0)) };
     Ok(())
 }
 

@@ -19,7 +19,7 @@ use crate::table::{Entry, Grid, ONLY_READ};
 use crate::types::{NEARDAG_READ, NEARDAG_WRITE, neardag_data, neardag_scope, neardag_task};
 
 /// Beyond a grid's edge, a view is NULL.
-pub const NEARDAG_ABSENT: c_int = 0;
+pub const NEARDAG_SHIFTED: c_int = 0;
 /// Beyond a grid's edge, a view is of the nearest member.
 pub const NEARDAG_CLAMPED: c_int = 1;
 /// The grid is periodic.
@@ -41,7 +41,7 @@ pub struct neardag_projection {
     pub grid: neardag_grid,
     /// `NEARDAG_READ`; or `NEARDAG_WRITE`, for all of the point's own member.
     pub mode: c_int,
-    /// `NEARDAG_ABSENT`, `NEARDAG_CLAMPED` or `NEARDAG_WRAPPED`.
+    /// `NEARDAG_SHIFTED`, `NEARDAG_CLAMPED` or `NEARDAG_WRAPPED`.
     pub edge: c_int,
     /// How far the member is from the point's own, along each dimension.
     pub offset: [c_int; 3],
@@ -167,7 +167,7 @@ fn project(
         return Err(misuse("a range needs `bytes`, and members that are bytes with no shape"));
     }
     let edge = match projection.edge {
-        NEARDAG_ABSENT => Edge::Absent,
+        NEARDAG_SHIFTED => Edge::Absent,
         NEARDAG_CLAMPED => Edge::Clamped,
         NEARDAG_WRAPPED => Edge::Wrapped,
         other => return Err(misuse(format!("{other} is no kind of edge"))),

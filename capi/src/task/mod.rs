@@ -36,7 +36,7 @@ pub unsafe extern "C" fn neardag_submit(
     unsafe { submit(scope, task, GivenLine::take()) }
 }
 
-/// As `neardag_submit` after `neardag_at`, in one call. The macro `neardag_submit` calls it.
+/// As `neardag_submit` after `neardag_set_line`, in one call. The macro `neardag_submit` calls it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn neardag_submit_at(
     scope: *mut neardag_scope,

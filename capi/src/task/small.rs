@@ -78,7 +78,7 @@ unsafe fn try_submit<const N: usize, const WORDS: usize>(
     let Some(name) = (unsafe { s.names.keep(s.local, task.name) }) else { return decline() };
     // SAFETY: F1.
     let Some(mut body) = (unsafe { SmallBody::<WORDS>::new(task) }) else { return decline() };
-    // SAFETY: none of the program's code runs while the table is being changed, nor during this loop.
+    // SAFETY: F4, so the table is not borrowed mutably now; and the loop runs nothing that could change it.
     let table = unsafe { &*s.table.as_ptr() };
     let mut list = [LocalAccess::ABSENT; N];
     for (index, place) in list.iter_mut().enumerate() {
@@ -121,12 +121,10 @@ unsafe fn submit_shared<const N: usize>(
         }
     }
     drop(table);
-    // SAFETY: the loop has filled the list.
+    // SAFETY: F9; the loop has filled the list.
     let list = unsafe { &*list.as_ptr().cast::<[Access; N]>() };
-    s.any
-        .task(name)
-        .at(line)
-        .priority(task.priority)
-        .submit_untyped_array(list, move |granted| body.call(granted));
+    let builder = s.any.task(name).at(line).priority(task.priority);
+    // SAFETY: F2; the accesses come from this scope's table.
+    unsafe { builder.submit_untyped_array(list, move |granted| body.call(granted)) };
     if s.local.has_failed() { report(s, line, None) } else { NEARDAG_OK }
 }

@@ -1,4 +1,6 @@
 //! Turns the runtime's views into C's.
+//!
+//! F10. A `View` comes from an access that is granted, and is used only while that lasts.
 
 use neardag::internal::untyped::{Descriptor, Strided, View};
 
@@ -17,7 +19,7 @@ pub(super) fn view_of_bytes(bytes: *mut [u8]) -> neardag_view {
 /// What a body finds in its call. The error is for an object that could not be made.
 #[inline]
 pub(super) fn view_of(view: View<Object>) -> Result<neardag_view, String> {
-    // SAFETY: a view comes from an access that is granted.
+    // SAFETY: F10 gives the runtime's ST1, and keeps an object alive.
     unsafe {
         Ok(match view {
             View::Bytes(bytes, _) => match Strided::descriptor(bytes) {
@@ -38,7 +40,7 @@ pub(super) fn view_of(view: View<Object>) -> Result<neardag_view, String> {
 pub(crate) fn array_of(view: View<Object>) -> Result<neardag_array, String> {
     match view {
         View::Bytes(bytes, tag) => {
-            // SAFETY: a view comes from an access that is granted.
+            // SAFETY: F10 gives the runtime's ST1.
             let (is_described, mut located) =
                 unsafe { (Strided::descriptor(bytes).is_some(), Strided::locate(bytes)) };
             if let Some(shape) = shapes::shape_of(tag).filter(|_| !is_described) {

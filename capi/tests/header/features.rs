@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::declarations::Declarations;
 use crate::read;
 
-/// These types are C's own business, or only report: it has arrays and statuses, and reads traces as files.
+/// The types that are C's own business, or only report: C has arrays and statuses, and reads traces as files.
 const OTHER_TYPES: [&str; 11] = [
     "trace::",
     "Block",

@@ -20,14 +20,14 @@ fn macros_for(header: &str) -> String {
         "neardag_cancel",
         "neardag_cancel_because",
         "neardag_is_cancelled",
-        "neardag_at",
+        "neardag_set_line",
         "neardag_submit",
         "neardag_submit_at",
     ];
     let mut macros = String::from(
         "// These make errors and traces name the caller's file and line. Define NEARDAG_NO_LINES to do without them.\n\
          #ifndef NEARDAG_NO_LINES\n\
-         #define NEARDAG_HERE(scope) neardag_at(scope, __FILE__, __LINE__)\n\
+         #define NEARDAG_HERE(scope) neardag_set_line(scope, __FILE__, __LINE__)\n\
          #define neardag_submit(...) neardag_submit_at(__VA_ARGS__, __FILE__, __LINE__)\n",
     );
     for (name, rest) in header

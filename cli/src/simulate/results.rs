@@ -42,7 +42,7 @@ pub(super) fn heading(
         String::new()
     };
     if are_a_curve(outcomes) {
-        let growth = if outcome.has_grown { ", growing with the ranks" } else { "" };
+        let growth = if outcome.weak_scaling { ", growing with the ranks" } else { "" };
         return format!("graph      {graph}{growth}\nmachine    simulated{cores}\n{network}");
     }
     let time = |time| time_text(time, outcome.unit);
@@ -107,7 +107,7 @@ pub(super) fn text(workload: &Workload, outcomes: &[Outcome]) -> String {
         text += &format!("traffic    {bytes} in {}\n", count(outcome.messages as usize, "message"));
     }
     let [core, l3, cold] =
-        [outcome.core_bytes, outcome.l3_bytes, outcome.cold_bytes].map(|bytes| bytes as f64);
+        [outcome.core_cache_bytes, outcome.l3_bytes, outcome.cold_bytes].map(|bytes| bytes as f64);
     if core + l3 + cold > 0.0 {
         let [core, l3] = [core, l3].map(|bytes| 100.0 * bytes / (core + l3 + cold));
         text +=
@@ -184,7 +184,7 @@ fn outcome_json(outcome: &Outcome, scaling: Scaling) -> Value {
         "work": outcome.work, "critical_path": outcome.critical_path,
         "lower_bound": outcome.lower_bound, "makespan": outcome.makespan,
         "local_share": outcome.local_share, "steals": stats::steals_json(&outcome.steals),
-        "core_bytes": outcome.core_bytes, "l3_bytes": outcome.l3_bytes,
+        "core_cache_bytes": outcome.core_cache_bytes, "l3_bytes": outcome.l3_bytes,
         "cold_bytes": outcome.cold_bytes, "efficiency": outcome.efficiency(),
         "migrations": outcome.migrations, "submission_share": outcome.submission_share,
         "submission_limited": outcome.is_limited_by_submission(),

@@ -24,7 +24,7 @@ pub(super) fn host_shortage(world: &Group<'_>, peak_bytes: f64) -> Result<Option
     let [needed, available] = [needed, available].map(bytes_text);
     let advice = match world.runtime().stats().disk {
         Some(_) => "lower --memory-budget",
-        None => "--spill-folder keeps the matrix on a disk",
+        None => "--spill keeps the matrix on a disk",
     };
     Ok(Some(format!(
         "the solve needs {needed} of memory on this host, but {available} is available; {advice}"

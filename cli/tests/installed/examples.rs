@@ -67,7 +67,7 @@ struct Checker {
     flags: &'static str,
     /// What the program's command starts with.
     runner: String,
-    /// The same, for a program that uses Open MPI.
+    /// What the command starts with for a program that uses Open MPI.
     runner_with_mpi: String,
 }
 
@@ -81,7 +81,7 @@ fn valgrind() -> Checker {
     }
 }
 
-/// These sanitizers cannot start in every layout that a recent kernel may draw, and so run under `setarch`.
+/// The sanitizers cannot start in every layout that a recent kernel may draw, and so run under `setarch`.
 fn address_sanitizer() -> Checker {
     Checker {
         flags: "-fsanitize=address",

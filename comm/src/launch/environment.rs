@@ -3,10 +3,7 @@
 
 use crate::Error;
 
-/// A variable's value, trimmed. An empty one counts as not set.
-pub(super) fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
-}
+pub(super) use neardag_support::variable;
 
 /// The number that the variable `name` must hold.
 pub(super) fn number(name: &'static str) -> Result<u32, Error> {

@@ -142,7 +142,8 @@ impl PmixJob {
         unsafe {
             let status = (job.api.PMIx_Init)(&mut job.own, null(), 0);
             job.check("start", status)?;
-            let (events, count) = (LOST_SERVER.as_ptr(), LOST_SERVER.len());
+            let events = LOST_SERVER.as_ptr();
+            let count = LOST_SERVER.len();
             (job.api.PMIx_Register_event_handler)(
                 events,
                 count,

@@ -15,13 +15,13 @@ const PROTOCOL: &str = "neardag protocol 2";
 
 /// Where one core of a host is.
 #[derive(Clone, Debug)]
-pub struct CoreSite {
+pub struct CoreLocation {
     /// The kernel's numbers for the core's hardware threads.
     pub cpus: Vec<u32>,
     /// The kernel's number for the core's nearest memory.
     pub node: u32,
 }
-wire!(struct CoreSite { cpus, node });
+wire!(struct CoreLocation { cpus, node });
 
 /// The cores that a rank computes on.
 #[derive(Clone, Debug, Default)]
@@ -47,7 +47,7 @@ pub(crate) struct RankInfo {
     pub(crate) descriptors: Descriptors,
     pub(crate) used: CoreUse,
     /// The cores that the rank lends. With none, it borrows none either.
-    pub(crate) cores: Vec<CoreSite>,
+    pub(crate) cores: Vec<CoreLocation>,
     /// If the rank lends cores, its descriptor of a file that could be its host's shared page.
     pub(crate) page_descriptor: u32,
 }
@@ -59,7 +59,7 @@ impl RankInfo {
         rank: Rank,
         gather: &mut GatherFn<'_>,
         used: CoreUse,
-        cores: Vec<CoreSite>,
+        cores: Vec<CoreLocation>,
         page_descriptor: u32,
     ) -> Result<Vec<Self>, Error> {
         let own = Self {

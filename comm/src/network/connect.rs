@@ -20,7 +20,7 @@ use super::pull;
 use super::state::Network;
 use super::waker::Waker;
 use crate::descriptors::{self, Descriptors};
-use crate::launch::rank_info::{CoreSite, CoreUse, RankInfo};
+use crate::launch::rank_info::{CoreLocation, CoreUse, RankInfo};
 use crate::liveness::Liveness;
 use crate::siblings::{self, Siblings};
 use crate::ucx::{self, Port, Reach, Route};
@@ -94,7 +94,7 @@ fn read_addresses(reports: &[Vec<u8>]) -> Result<Vec<Addresses>, Error> {
 /// What a rank starts by itself, before it knows the others' addresses.
 struct LocalPorts<B> {
     ports: Vec<Port<PacketBody<B>>>,
-    /// Those of the ports are in their order.
+    /// This rank's addresses, in the order of `ports`.
     addresses: Addresses,
     lifelines: Option<TcpListener>,
     waker: Waker,
@@ -122,7 +122,8 @@ impl<B: TransferBuffer> LocalPorts<B> {
         }
         let uses_rdma = addresses.iter().any(|own| own.port == PortId::Far {})
             && !ucx::rdma_devices().is_empty();
-        let (lifelines, lifeline) = uses_rdma.then(lifeline::listen).flatten().unzip();
+        let listening = if uses_rdma { lifeline::listen() } else { None };
+        let (lifelines, lifeline) = listening.unzip();
         let addresses = Addresses { ports: addresses, lifeline: lifeline.unwrap_or_default() };
         // UCX aborts if it runs out as it makes its first connection.
         let descriptors = Descriptors::now();
@@ -153,7 +154,7 @@ impl<B: TransferBuffer> Network<B> {
         gather: &mut GatherFn<'_>,
         settings: Settings,
         used: CoreUse,
-        cores: Vec<CoreSite>,
+        cores: Vec<CoreLocation>,
     ) -> Result<(Self, io::Result<Option<Siblings>>), Error> {
         // The file stays open until the second all-gather, by when every sibling has opened it.
         let file = if cores.is_empty() { Ok(None) } else { siblings::create_page().map(Some) };

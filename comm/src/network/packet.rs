@@ -94,8 +94,7 @@ mod tests {
     /// Whatever is accepted is written back as it came, and no order of such frames panics.
     #[test]
     fn damaged_packets_and_frames() {
-        let rounds =
-            std::env::var("NEARDAG_FUZZ_ROUNDS").map_or(20_000, |rounds| rounds.parse().unwrap());
+        let rounds = 20_000;
         let mut rng = fastrand::Rng::with_seed(1);
         let mut frames = 0;
         for _ in 0..rounds {

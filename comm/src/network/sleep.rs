@@ -29,7 +29,7 @@ impl<B: TransferBuffer> Network<B> {
         }
         if !self.ports.iter_mut().all(Port::arm) {
             // A queue that a lost peer has blocked can never be armed, so napping replaces spinning.
-            return self.has_lost.then(|| self.waker.nap(BUSY_NAP));
+            return if self.has_lost { Some(self.waker.nap(BUSY_NAP)) } else { None };
         }
         let timeout = if self.is_quiet() {
             self.liveness.until_next_heartbeat(self.started.elapsed())

@@ -1,4 +1,6 @@
 //! One rank's connections, and the round of progress that drives them.
+//!
+//! N2. All that a port or a packet's body shares is within its network, and so changes threads together with it.
 
 use std::collections::VecDeque;
 use std::fmt;
@@ -65,8 +67,7 @@ pub struct Network<B> {
     pub(super) reclaim_at: Option<Duration>,
 }
 
-// SAFETY: UCX lets threads take turns with a worker, and all that a port or a packet's body shares
-// is within the network.
+// SAFETY: N2; and UCX lets threads take turns with a worker (U1).
 unsafe impl<B: Send> Send for Network<B> {}
 
 impl<B> fmt::Debug for Network<B> {

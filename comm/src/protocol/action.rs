@@ -3,7 +3,7 @@
 use super::message::{Failure, Frame, ShareId};
 use crate::Rank;
 
-/// The caller's name for something that it waits for: a send, a receive, some totals, a checkpoint or a throttle.
+/// The caller's name for something that it waits for: a send, a receive, some totals, an agreement or a throttle.
 pub type Ticket = u64;
 
 /// The tickets that end together. Mostly there is one.
@@ -40,6 +40,6 @@ pub enum Waiting {
     ToReceive(Rank),
     /// A send waits for this rank to submit the task that needs the datum.
     ToSend(Rank),
-    /// A checkpoint waits for this rank, and those beyond it in the tree, to come to the same point.
+    /// An agreement waits for this rank, and those beyond it in the tree, to come to the same point.
     ToAgree(Rank),
 }

@@ -1,7 +1,7 @@
 //! Finds out, along a tree, that every rank has verified an epoch.
 //!
 //! A rank sends `Up` to its parent once it has verified the epoch and each child has sent it `Up`.
-//! When the root has come that far, `Down` goes back along the tree and ends each rank's checkpoint.
+//! When the root has come that far, `Down` goes back along the tree and ends each rank's agreement.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -28,7 +28,7 @@ struct Round {
     reported: bool,
 }
 
-/// One rank ends the scope at a checkpoint at which another only reads a result.
+/// One rank ends the scope at an agreement at which another only reads a result.
 pub(super) struct EndMismatch {
     pub(super) ends: Rank,
     pub(super) reads: Rank,
@@ -120,13 +120,13 @@ impl Agreement {
         Ok(())
     }
 
-    /// Every rank has verified `epoch`: tells the children, and ends this rank's checkpoint.
+    /// Every rank has verified `epoch`: tells the children, and ends this rank's agreement.
     fn conclude<B>(&mut self, epoch: u32, actions: &mut VecDeque<Action<B>>) {
         for to in self.place.children() {
             actions.push_back(Action::SendFrame { to, frame: Frame::Down { epoch } });
         }
-        if let Some(Round { own: Some(checkpoint), .. }) = self.rounds.remove(&epoch) {
-            actions.push_back(Action::Done(checkpoint.ticket));
+        if let Some(Round { own: Some(agreement), .. }) = self.rounds.remove(&epoch) {
+            actions.push_back(Action::Done(agreement.ticket));
         }
     }
 
@@ -138,7 +138,7 @@ impl Agreement {
         })
     }
 
-    /// Ends every checkpoint without an agreement.
+    /// Ends every wait for an agreement, although none has been reached.
     pub(super) fn cancel<B>(&mut self, actions: &mut VecDeque<Action<B>>) {
         actions.extend(self.waiting().map(|(ticket, _)| Action::Done(ticket)));
         self.rounds.clear();

@@ -204,7 +204,7 @@ impl<B, D: Display> Exchange<B, D> {
 
     /// A result is to be read out or, if `last`, nothing more will be submitted. The ticket is done
     /// when every rank has come this far with no difference and, if `last`, has drained.
-    pub fn handle_checkpoint(&mut self, ticket: Ticket, last: bool) {
+    pub fn handle_agreement(&mut self, ticket: Ticket, last: bool) {
         if self.accepts(ticket) {
             self.agreement.reach(self.audit.unmatched.epoch(), ticket, last);
             let verdict = self.audit.end_epoch();
@@ -461,10 +461,10 @@ impl<B, D: Display> Exchange<B, D> {
 
     /// The tickets that wait for other ranks.
     pub fn waiting(&self) -> impl Iterator<Item = (Ticket, Waiting)> {
-        let checkpoints = self
+        let agreements = self
             .agreement
             .waiting()
             .filter_map(|(ticket, peer)| Some((ticket, Waiting::ToAgree(peer?))));
-        self.transfers.waiting().chain(self.merges.waiting()).chain(checkpoints)
+        self.transfers.waiting().chain(self.merges.waiting()).chain(agreements)
     }
 }

@@ -28,7 +28,7 @@ impl Members {
         Self { size, listing: None }
     }
 
-    /// These of the world's ranks, numbered in this order. None may be there twice.
+    /// A group of the given ranks of the world, numbered in this order. None may be there twice.
     pub fn listed(world_ranks: Vec<Rank>) -> Self {
         let group_ranks = world_ranks.iter().copied().zip(0..).collect();
         let size = world_ranks.len() as u32;

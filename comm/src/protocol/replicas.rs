@@ -41,7 +41,7 @@ pub struct Replicas {
     place: TreePlace,
     /// A datum has an entry only while this rank knows of a replica of it, or of a contribution.
     copies: FxHashMap<Datum, KnownCopies>,
-    /// Those of these data that have contributions.
+    /// The data in `copies` that have contributions.
     unmerged: BTreeSet<Datum>,
     /// The data that are away from home. Every rank knows all of them.
     moved: FxHashMap<Datum, Moved>,
@@ -400,7 +400,7 @@ impl Replicas {
         self.moves
     }
 
-    /// Those of `data` that this rank knows a replica of, or a contribution to. This takes time for the
+    /// The members of `data` that this rank knows a replica of, or a contribution to. This takes time for the
     /// shorter of the two lists.
     fn copies_among<'a>(
         &'a self,
@@ -414,7 +414,7 @@ impl Replicas {
             .chain(by_copies.filter(|(datum, _)| data.contains(datum)))
     }
 
-    /// Those of `data` that another rank owns, and that this one holds a replica of or has contributed to.
+    /// The members of `data` that another rank owns, and that this one holds a replica of or has contributed to.
     pub fn held_among<'a>(&'a self, data: &'a FxHashSet<Datum>) -> impl Iterator<Item = Datum> {
         self.copies_among(data)
             .filter(|(_, copies)| copies.owner != self.rank)

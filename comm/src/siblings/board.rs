@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use super::core_word::{CoreWord, Tag};
 use super::page::{self, Line, Page};
 use crate::Rank;
-use crate::launch::rank_info::{CoreSite, RankInfo};
+use crate::launch::rank_info::{CoreLocation, RankInfo};
 
 /// A core that becomes free rings the bells of this many busy siblings. More would only race for it.
 const MOST_RUNG: usize = 2;
@@ -26,7 +26,7 @@ const MOST_THREADS: u32 = 1 << 16;
 #[non_exhaustive]
 pub struct SiblingCore {
     /// Where the core is.
-    pub site: CoreSite,
+    pub location: CoreLocation,
     line: usize,
     /// The line of the core's owner.
     owner_line: usize,
@@ -69,8 +69,8 @@ impl Siblings {
                 own_cores = lines;
                 continue;
             }
-            for (site, line) in info.cores.iter().cloned().zip(lines) {
-                others_cores.push(SiblingCore { site, line, owner_line: 1 + index });
+            for (location, line) in info.cores.iter().cloned().zip(lines) {
+                others_cores.push(SiblingCore { location, line, owner_line: 1 + index });
             }
         }
         let own_line = 1 + own_index;
@@ -194,8 +194,8 @@ pub struct Borrowed<'a> {
 
 impl Borrowed<'_> {
     /// Where the core is.
-    pub fn site(&self) -> &CoreSite {
-        &self.core.site
+    pub fn location(&self) -> &CoreLocation {
+        &self.core.location
     }
 
     /// Whether the owner is back.

@@ -4,6 +4,7 @@
 //!
 //! P1. A `Page` is a shared mapping of `lines` lines, of a file that is that long and sealed against
 //!     shrinking. Every process touches it only through the atomics of `Line`, for which any bits are valid.
+//! P2. A system call here is given only a descriptor that is open, and pointers that outlast the call.
 
 use std::fs::File;
 use std::io;
@@ -34,7 +35,7 @@ unsafe impl Sync for Page {}
 /// An empty file for a page.
 pub(crate) fn create() -> io::Result<File> {
     let flags = libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING;
-    // SAFETY: the calls only make a descriptor, which nothing else owns, and seal its file.
+    // SAFETY: P2; the calls only make a descriptor, which nothing else owns, and seal its file.
     unsafe {
         let descriptor = libc::memfd_create(c"neardag-cores".as_ptr(), flags);
         if descriptor < 0 {
@@ -54,7 +55,7 @@ impl Page {
     pub(super) fn open(pid: u32, descriptor: u32, lines: usize) -> io::Result<Self> {
         let path = format!("/proc/{pid}/fd/{descriptor}");
         let file = File::options().read(true).write(true).open(path)?;
-        // SAFETY: the call only reads the file's seals.
+        // SAFETY: P2; the call only reads the file's seals.
         let seals = unsafe { libc::fcntl(file.as_raw_fd(), libc::F_GET_SEALS) };
         if seals < 0 || seals & libc::F_SEAL_SHRINK == 0 {
             return Err(io::Error::other("the descriptor is not that of the shared page"));
@@ -62,7 +63,7 @@ impl Page {
         let bytes = lines * size_of::<Line>();
         file.set_len(bytes as u64)?;
         let access = libc::PROT_READ | libc::PROT_WRITE;
-        // SAFETY: the kernel chooses the address of a new mapping.
+        // SAFETY: P1; the file is sealed and long enough, and the kernel chooses the address of a new mapping.
         let start = unsafe {
             libc::mmap(std::ptr::null_mut(), bytes, access, libc::MAP_SHARED, file.as_raw_fd(), 0)
         };
@@ -92,12 +93,12 @@ pub(super) fn wait(word: &AtomicU32, expected: u32, longest: Option<Duration>) {
         tv_nsec: longest.subsec_nanos().into(),
     });
     let timeout = timeout.as_ref().map_or(std::ptr::null(), std::ptr::from_ref);
-    // SAFETY: the kernel only reads the word and the time-out, which outlast the call.
+    // SAFETY: P2; the kernel only reads the word and the time-out, which outlast the call.
     unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAIT, expected, timeout) };
 }
 
 /// Wakes the threads, of any process, that wait on `word`.
 pub(super) fn wake(word: &AtomicU32) {
-    // SAFETY: the kernel only uses the word's address.
+    // SAFETY: P2; the kernel only uses the word's address.
     unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAKE, i32::MAX) };
 }

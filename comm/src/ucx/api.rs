@@ -2,6 +2,9 @@
 //!
 //! Each struct starts with a mask of the fields that are set, and UCX reads no others; so later
 //! versions can only add to their ends. `rest` stands for the fields that we never set.
+//!
+//! A1. The structs and signatures here are those of UCX's headers. UCX's initialiser is sound, and the library is never
+//!     unloaded.
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::sync::OnceLock;
@@ -207,7 +210,7 @@ impl Api {
 
     fn load() -> Result<Self, Error> {
         let name = std::env::var_os("NEARDAG_UCX").filter(|name| !name.is_empty());
-        // SAFETY: UCX's initialiser is sound, and these are its signatures.
+        // SAFETY: A1 gives both calls' terms.
         let api = unsafe {
             system::load(&name.unwrap_or("libucp.so.0".into())).and_then(|ucx| Self::find(ucx))
         };
@@ -216,7 +219,7 @@ impl Api {
         if (major, minor) < (1, 13) {
             return Err(Error::UcxUnavailable { cause: format!("this is {major}.{minor}") });
         }
-        // SAFETY: the handler has the right signature, and lasts for ever.
+        // SAFETY: A1; the handler has the right signature, and lasts for ever.
         unsafe { (api.ucs_log_push_handler)(super::log::keep) };
         Ok(api)
     }
@@ -226,7 +229,7 @@ impl Api {
         let mut major = 0;
         let mut minor = 0;
         let mut patch = 0;
-        // SAFETY: the call writes three numbers.
+        // SAFETY: A1; the call writes three numbers.
         unsafe { (self.ucp_get_version)(&mut major, &mut minor, &mut patch) };
         (major, minor)
     }
@@ -235,7 +238,7 @@ impl Api {
     pub(super) fn configuration(&self) -> String {
         const VALUES: c_uint = 1;
         let mut config = std::ptr::null_mut();
-        // SAFETY: the handle is used only if it was made, and until it is released; the stream is open.
+        // SAFETY: A1; the handle is used only if it was made, and until it is released; the stream is open.
         system::printed(1 << 16, |stream| unsafe {
             if (self.ucp_config_read)(std::ptr::null(), std::ptr::null(), &mut config) == OK {
                 (self.ucp_config_print)(config, stream, c"".as_ptr(), VALUES);
@@ -245,7 +248,7 @@ impl Api {
     }
 
     pub(super) fn check(&self, status: Status) -> Result<(), String> {
-        // SAFETY: the call returns a string that lasts for ever, for any status.
+        // SAFETY: A1; the call returns a string that lasts for ever, for any status.
         let text = || unsafe { CStr::from_ptr((self.ucs_status_string)(status)) };
         if status == OK { Ok(()) } else { Err(text().to_string_lossy().into_owned()) }
     }

@@ -32,7 +32,7 @@ impl Context {
         let mut config = null_mut();
         let mut handle = null_mut();
         let features = FirstField::new(api::FEATURE_AM | api::FEATURE_WAKEUP);
-        // SAFETY: each call gets the handle that the one before made, and parameters that outlast it.
+        // SAFETY: A1; each call gets the handle that the one before made, and parameters that outlast it.
         unsafe {
             api.check((api.ucp_config_read)(null(), null(), &mut config))?;
             for (key, value) in settings {
@@ -75,7 +75,7 @@ impl Context {
         }
         // A privileged process, or a card that pages on demand, is not bound by the limit.
         let mut trial = vec![0_u8; QUEUE_BYTES];
-        // SAFETY: the memory is unregistered before it is freed, and nothing uses it.
+        // SAFETY: Y1; the memory is unregistered before it is freed, and nothing uses it.
         unsafe {
             self.register(&raw mut trial[..]);
             self.unregister(trial.as_ptr().addr());

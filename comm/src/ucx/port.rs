@@ -6,6 +6,7 @@
 //!     is not borrowed during any call.
 //! U3. An operation's box is UCX's from the call that starts it until it is complete, and holds
 //!     the memory that the operation reads or writes; or else until the worker is destroyed.
+//! U4. The pointers and lengths that UCX gives a callback are valid during that call.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -549,7 +550,7 @@ unsafe extern "C" fn on_fetched<B>(
     _: usize,
     operation: *mut c_void,
 ) {
-    // SAFETY: the terms are those of `on_sent`.
+    // SAFETY: U2 and U3; UCX calls this function on the terms of `on_sent`.
     unsafe { on_sent::<B>(request, status, operation) }
 }
 
@@ -572,11 +573,11 @@ unsafe extern "C" fn on_message<B>(
         if len == 0 {
             &[][..]
         } else {
-            // SAFETY: UCX's own lengths hold for its pointers during the call, unless they are zero.
+            // SAFETY: U4; the length is not zero, so the pointer is to that many bytes.
             unsafe { std::slice::from_raw_parts(start, len) }
         }
     };
-    // SAFETY: the attributes are the first field of what UCX points to.
+    // SAFETY: U4; the attributes are the first field of what UCX points to.
     let attributes = unsafe { *attributes };
     // SAFETY: U2.
     let inbox = unsafe { &*inbox.cast::<Inbox<B>>() };

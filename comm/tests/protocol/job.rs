@@ -31,7 +31,7 @@ pub(crate) struct Process {
     awaited: Option<u64>,
     ended: bool,
     pub(crate) failure: Option<Failure>,
-    /// The number of checkpoints so far.
+    /// The number of agreements so far.
     epoch: u32,
     /// By the ticket of a merge that has started, the sum of the totals that have come.
     gathered: HashMap<u64, u64>,
@@ -153,9 +153,9 @@ impl Job<'_> {
                 epoch: process.epoch,
             });
         }
-        if matches!(self.program.get(index), None | Some(Op::Checkpoint)) {
+        if matches!(self.program.get(index), None | Some(Op::Agree)) {
             process.tickets += 1;
-            process.exchange.handle_checkpoint(process.tickets, index == self.program.len());
+            process.exchange.handle_agreement(process.tickets, index == self.program.len());
             process.awaited = Some(process.tickets);
             process.epoch += 1;
         }

@@ -14,7 +14,7 @@ pub(crate) enum Op {
     Move(Request, Rank),
     Release(Datum),
     Broadcast(Request),
-    Checkpoint,
+    Agree,
     /// This rank fails the scope.
     Fail(Rank),
     /// Every rank waits for a message that none sends.
@@ -36,7 +36,7 @@ pub(crate) fn program(seed: u64, ranks: u32, keys: u64, ops: usize) -> Vec<Op> {
         let changed = if rng.u8(..200) == 0 { (read + 1) % 4 } else { changed };
         let other = request(4 + (changed + 1) % (keys - 4), Need::Read(None));
         match rng.u16(..1000) {
-            0..3 => Op::Checkpoint,
+            0..3 => Op::Agree,
             3..20 => Op::Move(request(changed, Need::Write), rank),
             20..40 => Op::Release(other.datum),
             40..46 => Op::Broadcast(request(changed, Need::Read(None))),
@@ -83,6 +83,6 @@ pub(crate) fn submit(op: &Op, replicas: &mut Replicas) {
         Op::Move(request, to) => replicas.handle_move(request.datum, request.home, *to),
         Op::Release(datum) => replicas.handle_release(*datum),
         Op::Broadcast(request) => replicas.handle_broadcast(request.datum, request.home, None),
-        Op::Task(..) | Op::Checkpoint | Op::Fail(_) | Op::Stall => {}
+        Op::Task(..) | Op::Agree | Op::Fail(_) | Op::Stall => {}
     }
 }

@@ -49,13 +49,12 @@ fn an_all_reduce() {
 #[test]
 fn inspect_and_all_gather() {
     for (datum, home) in [(DATA[0], 0), (DATA[1], 517)] {
-        let inspect =
-            [Op::Broadcast(Request { datum, home, need: Need::Read(None) }), Op::Checkpoint];
+        let inspect = [Op::Broadcast(Request { datum, home, need: Need::Read(None) }), Op::Agree];
         run_within_limits("inspect", &inspect);
     }
     // `all_gather` is a reduction into a list on rank 0, which every rank then inspects.
     let list = Request { datum: DATA[0], home: 0, need: Need::Read(None) };
-    let inspect = [Op::Broadcast(list), Op::Checkpoint];
+    let inspect = [Op::Broadcast(list), Op::Agree];
     run_within_limits(
         "all_gather",
         &contributions(list.datum, 0).chain(inspect).collect::<Vec<_>>(),

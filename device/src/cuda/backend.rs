@@ -8,7 +8,7 @@ use super::hazards;
 use super::modules::Modules;
 use super::pool::Pool;
 use super::stream::CudaStream;
-use crate::backend::{Backend, Description, Error, Handle, MemoryUse, Stream};
+use crate::backend::{AllocationUse, Backend, Description, Error, Handle, Stream};
 
 /// A device of NVIDIA's driver. Its work runs in the device's primary context, as that of CUDA's runtime does.
 pub struct Cuda {
@@ -78,7 +78,7 @@ unsafe impl Backend for Cuda {
         self.pool.set_capacity(bytes);
     }
 
-    fn wait_for(&self, intended: MemoryUse) -> Result<(), Error> {
+    fn wait_for(&self, intended: AllocationUse) -> Result<(), Error> {
         let _entered = self.context.enter()?;
         hazards::conflicts(&[intended]).iter().try_for_each(|mark| mark.wait())
     }

@@ -24,7 +24,7 @@ impl Program {
         get: unsafe fn(nvrtcProgram, *mut c_char) -> nvrtcResult,
     ) -> Result<Vec<u8>, Error> {
         let mut len = 0;
-        // SAFETY: the program is live, and the second call writes as many bytes as the first has said.
+        // SAFETY: G5 and G6; the program is live, and the second call writes as many bytes as the first has said.
         unsafe {
             check(size(self.0, &mut len))?;
             let mut bytes = vec![0; len];
@@ -36,7 +36,7 @@ impl Program {
 
 impl Drop for Program {
     fn drop(&mut self) {
-        // SAFETY: the program is not used again.
+        // SAFETY: G6; the program is not used again.
         unsafe { sys::nvrtcDestroyProgram(&mut self.0) };
     }
 }
@@ -44,7 +44,7 @@ impl Drop for Program {
 /// The newest architecture that NVRTC knows and a device of this `capability` can run.
 fn architecture(capability: c_int) -> Result<c_int, Error> {
     let mut count = 0;
-    // SAFETY: the second call writes as many numbers as the first has said.
+    // SAFETY: G5; the second call writes as many numbers as the first has said.
     let known = unsafe {
         check(sys::nvrtcGetNumSupportedArchs(&mut count))?;
         let mut known = vec![0; count as usize];
@@ -52,7 +52,8 @@ fn architecture(capability: c_int) -> Result<c_int, Error> {
         known
     };
     known.into_iter().filter(|&known| known <= capability).max().ok_or_else(|| {
-        let (major, minor) = (capability / 10, capability % 10);
+        let major = capability / 10;
+        let minor = capability % 10;
         Error::Driver(format!(
             "this NVRTC is too new for a GPU of compute capability {major}.{minor}; install an older one"
         ))
@@ -62,7 +63,7 @@ fn architecture(capability: c_int) -> Result<c_int, Error> {
 /// What the driver can load for a device of this `capability`. That is machine code if NVRTC knows the
 /// device, since a driver refuses the PTX of a newer NVRTC; and otherwise PTX, with a zero at its end.
 pub(super) fn compile(source: &CStr, capability: c_int) -> Result<Vec<u8>, Error> {
-    // SAFETY: NVRTC's initialisers are sound.
+    // SAFETY: G5; NVRTC's initialisers are sound.
     if !unsafe { sys::is_culib_present() } {
         let cause = "libnvrtc was not found, which compiles CUDA source; install it (pip has \
             nvidia-cuda-nvrtc, and nvidia-cuda-nvrtc-cu12 for CUDA 12), and name its folder in LD_LIBRARY_PATH";
@@ -75,12 +76,12 @@ pub(super) fn compile(source: &CStr, capability: c_int) -> Result<Vec<u8>, Error
     let option = option.expect("the option has no zero byte");
     let options = [option.as_ptr(), c"--std=c++17".as_ptr()];
     let mut raw = null_mut();
-    // SAFETY: the strings end in zeros, and outlast the call.
+    // SAFETY: G5; the strings end in zeros, and outlast the call.
     check(unsafe {
         sys::nvrtcCreateProgram(&mut raw, source.as_ptr(), c"kernel.cu".as_ptr(), 0, null(), null())
     })?;
     let program = Program(raw);
-    // SAFETY: the program is live, and the options outlast the call.
+    // SAFETY: G5 and G6; the program is live, and the options outlast the call.
     let code = unsafe { sys::nvrtcCompileProgram(raw, options.len() as c_int, options.as_ptr()) };
     if code != nvrtcResult::NVRTC_SUCCESS {
         let log = program.output(sys::nvrtcGetProgramLogSize, sys::nvrtcGetProgramLog)?;

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 
-use crate::backend::{Description, DeviceKind, Error};
+use crate::backend::{Description, Error, ProcessorKind};
 use crate::pci;
 
 /// Turns the code of a call that was to do `what` into a result.
@@ -21,7 +21,7 @@ pub(super) fn check(code: CUresult, what: &str) -> Result<(), Error> {
 
 fn describe_code(code: CUresult) -> String {
     let mut text = null();
-    // SAFETY: the driver sets the pointer to a string that lasts for ever, or to null.
+    // SAFETY: G5; the driver sets the pointer to a string that lasts for ever, or to null.
     unsafe {
         sys::cuGetErrorString(code, &mut text);
         if text.is_null() {
@@ -32,8 +32,8 @@ fn describe_code(code: CUresult) -> String {
 }
 
 fn start() -> Result<(), Error> {
-    // SAFETY: the driver's initialisers are sound, and no function is called unless it is there.
-    let code = unsafe { sys::is_culib_present().then(|| sys::cuInit(0)) };
+    // SAFETY: G5; `cuInit` is called only if the driver is there.
+    let code = unsafe { if sys::is_culib_present() { Some(sys::cuInit(0)) } else { None } };
     let cause = match code {
         None => "libcuda.so.1 was not found; install NVIDIA's driver",
         Some(CUresult::CUDA_ERROR_STUB_LIBRARY) => {
@@ -63,7 +63,7 @@ pub(super) fn list() -> Result<&'static [Listed], Error> {
     let list = || {
         start()?;
         let mut count = 0;
-        // SAFETY: the driver has started.
+        // SAFETY: G5; the driver has started.
         check(unsafe { sys::cuDeviceGetCount(&mut count) }, "count its devices")?;
         (0..count).map(describe).collect()
     };
@@ -83,7 +83,7 @@ fn describe(ordinal: c_int) -> Result<Listed, Error> {
     let mut memory_bytes = 0;
     let mut major = 0;
     let mut minor = 0;
-    // SAFETY: the driver has started, and each call writes no more than it is given room for.
+    // SAFETY: G5; the driver has started, and each call writes no more than it is given room for.
     let (name, slot) = unsafe {
         check(sys::cuDeviceGet(&mut device, ordinal), what)?;
         check(sys::cuDeviceTotalMem_v2(&mut memory_bytes, device), what)?;
@@ -100,7 +100,7 @@ fn describe(ordinal: c_int) -> Result<Listed, Error> {
     };
     let mut description = Description::new(name, memory_bytes as u64);
     description.os_zone = slot.ok().as_deref().and_then(pci::os_zone);
-    description.kind = DeviceKind::Gpu;
+    description.kind = ProcessorKind::Gpu;
     description.family = Some("cuda");
     description.network_memory = Some("cuda");
     Ok(Listed { device, description, capability: major * 10 + minor })
@@ -115,7 +115,7 @@ pub(super) struct Context {
 
 // SAFETY: the driver lets any thread use a context, and this one is never released (G1).
 unsafe impl Send for Context {}
-// SAFETY: as for `Send`.
+// SAFETY: G1; the context is never released, and the driver lets several threads use it at once.
 unsafe impl Sync for Context {}
 
 /// While this lives, a context is current in place of whichever the thread had.
@@ -124,7 +124,7 @@ pub(super) struct Entered(PhantomData<*const ()>);
 impl Context {
     pub(super) fn retain(device: sys::CUdevice) -> Result<Self, Error> {
         let mut raw = null_mut();
-        // SAFETY: the driver has listed the device.
+        // SAFETY: G5; the driver has listed the device.
         check(unsafe { sys::cuDevicePrimaryCtxRetain(&mut raw, device) }, "open its device")?;
         Ok(Self { raw, device })
     }
@@ -158,7 +158,7 @@ impl Context {
 
 impl Drop for Entered {
     fn drop(&mut self) {
-        // SAFETY: this thread has pushed a context.
+        // SAFETY: G1; this thread has pushed a context.
         unsafe { sys::cuCtxPopCurrent_v2(&mut null_mut()) };
     }
 }

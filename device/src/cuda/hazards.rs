@@ -11,7 +11,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::driver::Context;
 use super::lane::Mark;
-use crate::backend::{Handle, MemoryUse};
+use crate::backend::{AllocationUse, Handle};
 
 struct Allocation {
     context: Context,
@@ -48,7 +48,7 @@ pub(super) fn context_of(memory: Handle) -> Option<Context> {
 }
 
 /// The marks that must be reached before these uses.
-pub(super) fn conflicts(uses: &[MemoryUse]) -> Vec<Arc<Mark>> {
+pub(super) fn conflicts(uses: &[AllocationUse]) -> Vec<Arc<Mark>> {
     let table = table();
     let mut marks = Vec::new();
     for used in uses {
@@ -62,7 +62,7 @@ pub(super) fn conflicts(uses: &[MemoryUse]) -> Vec<Arc<Mark>> {
 }
 
 /// Notes that these uses end at `mark`. They must have waited for their [`conflicts`].
-pub(super) fn note(uses: &[MemoryUse], mark: &Arc<Mark>) {
+pub(super) fn note(uses: &[AllocationUse], mark: &Arc<Mark>) {
     let mut table = table();
     for used in uses {
         let Some(allocation) = table.get_mut(&address(used.memory)) else { continue };

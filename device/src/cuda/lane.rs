@@ -16,9 +16,9 @@ use crate::polling::poll_until;
 #[derive(Clone, Copy)]
 struct Event(sys::CUevent);
 
-// SAFETY: the driver lets any thread use an event.
+// SAFETY: G6; the event is not tied to the thread that made it.
 unsafe impl Send for Event {}
-// SAFETY: as for `Send`.
+// SAFETY: G6; the driver's calls on an event are thread-safe.
 unsafe impl Sync for Event {}
 
 /// A lane's events that no mark has. An event may be recorded anew while a lane still waits for its
@@ -50,7 +50,7 @@ pub(super) struct Mark {
 
 impl Mark {
     pub(super) fn is_reached(&self) -> Result<bool, Error> {
-        // SAFETY: the event lives as long as the mark, and can be asked from any context.
+        // SAFETY: G6; the event lives as long as the mark, and can be asked from any context.
         match unsafe { sys::cuEventQuery(self.event.0) } {
             CUresult::CUDA_ERROR_NOT_READY => Ok(false),
             code => check(code, "finish its commands").map(|()| true),
@@ -68,7 +68,7 @@ impl Drop for Mark {
     }
 }
 
-/// Its methods need its context to be current (G1).
+/// A CUDA stream. A lane's methods need its context to be current (G1).
 pub(super) struct Lane {
     pub(super) raw: sys::CUstream,
     number: u64,
@@ -140,7 +140,7 @@ impl Lane {
 
 impl Drop for Lane {
     fn drop(&mut self) {
-        // SAFETY: the stream is not used again. The driver keeps it until its commands have ended.
+        // SAFETY: G6; the stream is not used again. The driver keeps it until its commands have ended.
         unsafe { sys::cuStreamDestroy_v2(self.raw) };
     }
 }

@@ -16,9 +16,9 @@ struct Module {
     context: Context,
 }
 
-// SAFETY: the driver lets any thread use a module.
+// SAFETY: G6; the module is not tied to the thread that loaded it.
 unsafe impl Send for Module {}
-// SAFETY: as for `Send`.
+// SAFETY: G6; the driver's calls on a module are thread-safe.
 unsafe impl Sync for Module {}
 
 impl Drop for Module {
@@ -67,8 +67,11 @@ impl Modules {
             }
         });
         if let Err(Error::OutOfMemory) = module {
-            // A later task may find room.
-            self.builds.lock().unwrap_or_else(PoisonError::into_inner).remove(kernel.source);
+            // A later task may find room. One may have already, and its module is then in use.
+            let mut builds = self.builds.lock().unwrap_or_else(PoisonError::into_inner);
+            if builds.get(kernel.source).is_some_and(|listed| Arc::ptr_eq(listed, &build)) {
+                builds.remove(kernel.source);
+            }
         }
         let module = module.as_ref().map_err(Error::clone)?;
         let name = c_string(kernel.name);
@@ -117,7 +120,7 @@ impl Modules {
 
 fn parameter_bytes(function: sys::CUfunction) -> Option<Vec<usize>> {
     let mut sizes = Vec::new();
-    // SAFETY: the function is loaded, and the call is made only if the driver has it.
+    // SAFETY: G5 and G6; the function is loaded, and the call is made only if the driver has it.
     unsafe {
         sys::culib().get::<*const ()>("cuFuncGetParamInfo").ok()?;
         loop {

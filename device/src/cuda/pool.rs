@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 
 use super::driver::{Context, check};
 use super::hazards;
-use crate::backend::{Error, Handle, MemoryUse};
+use crate::backend::{AllocationUse, Error, Handle};
 
 /// An allocation's address, as the driver takes it.
 pub(super) fn pointer(memory: Handle) -> sys::CUdeviceptr {
@@ -118,7 +118,7 @@ impl Pool {
     fn trim(&self, most_bytes: u64) {
         let surplus = self.stock().trim(most_bytes);
         for memory in surplus {
-            for mark in hazards::conflicts(&[MemoryUse { memory, writes: true }]) {
+            for mark in hazards::conflicts(&[AllocationUse { memory, writes: true }]) {
                 // After a fault nothing runs any more, and whoever gave the command reports it.
                 _ = mark.wait();
             }

@@ -35,7 +35,7 @@ impl Drop for Buffer {
     }
 }
 
-/// Its methods need the context to be current (G1).
+/// The host's buffers for copies to and from a device. The methods need the context to be current (G1).
 pub(super) struct Staging {
     /// The buffer that was used longest ago is the first.
     buffers: VecDeque<Buffer>,

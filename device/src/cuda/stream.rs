@@ -16,7 +16,7 @@ use super::lane::{Lane, Mark};
 use super::modules::{Function, Modules};
 use super::pool::pointer;
 use super::staging::Staging;
-use crate::backend::{Argument, Error, Fence, Handle, Kernel, MemoryUse, Stream};
+use crate::backend::{AllocationUse, Argument, Error, Fence, Handle, Kernel, Stream};
 
 /// The most threads in a block that we choose ourselves.
 const DEFAULT_BLOCK: usize = 256;
@@ -36,12 +36,12 @@ pub(super) struct CudaStream {
     modules: Arc<Modules>,
 }
 
-fn reads(memory: Handle) -> MemoryUse {
-    MemoryUse { memory, writes: false }
+fn reads(memory: Handle) -> AllocationUse {
+    AllocationUse { memory, writes: false }
 }
 
-fn writes(memory: Handle) -> MemoryUse {
-    MemoryUse { memory, writes: true }
+fn writes(memory: Handle) -> AllocationUse {
+    AllocationUse { memory, writes: true }
 }
 
 impl CudaStream {
@@ -61,7 +61,7 @@ impl CudaStream {
     }
 
     /// Makes the context current, and `lane` wait for all that conflicts with `uses` (G3).
-    fn prepare(&self, lane: &Lane, uses: &[MemoryUse]) -> Result<(), Error> {
+    fn prepare(&self, lane: &Lane, uses: &[AllocationUse]) -> Result<(), Error> {
         self.context.make_current()?;
         hazards::conflicts(uses).iter().try_for_each(|mark| lane.follow(mark))
     }
@@ -69,12 +69,12 @@ impl CudaStream {
     /// Gives the lane of transfers a `command` that has these `uses`.
     fn transfer(
         &self,
-        uses: &[MemoryUse],
+        uses: &[AllocationUse],
         command: impl FnOnce(&Lane) -> Result<(), Error>,
     ) -> Result<(), Error> {
         self.prepare(&self.transfers, uses)?;
         if !self.is_pipelined.get() {
-            // These kernels have left no marks.
+            // The kernels of a stream that is not pipelined have left no marks.
             self.kernels.drain()?;
         }
         // A command that fails may have been given in part.
@@ -233,11 +233,11 @@ impl Stream for CudaStream {
         true
     }
 
-    fn begin(&self, uses: &[MemoryUse]) -> Result<(), Error> {
+    fn begin(&self, uses: &[AllocationUse]) -> Result<(), Error> {
         self.prepare(&self.kernels, uses)
     }
 
-    fn end(&self, uses: &[MemoryUse]) -> Result<Fence, Error> {
+    fn end(&self, uses: &[AllocationUse]) -> Result<Fence, Error> {
         // The task's body may have selected another device.
         self.context.make_current()?;
         let mark = self.kernels.mark()?;

@@ -3,7 +3,7 @@
 
 #include "heat.h"
 
-// It reads a strip with a column on either side, and writes that strip of the next step.
+// Reads a strip with a column on either side, and writes that strip of the next step.
 static int relax_strip(const neardag_call *call) {
     const neardag_matrix next = neardag_matrix_of(call, 1);
     const double *old = call->views[0].data;

@@ -3,7 +3,7 @@
 
 #include "heat.h"
 
-// It reads a strip and its neighbours, each of which is a strip or a ghost column.
+// Reads a strip and its neighbours, each of which is a strip or a ghost column.
 static int relax_strip(const neardag_call *call) {
     const size_t rows = *(const size_t *)call->argument;
     const double *left = call->views[0].data;

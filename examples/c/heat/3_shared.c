@@ -3,7 +3,7 @@
 
 #include "heat.h"
 
-// It reads a column of either neighbour and its own strip, and writes that strip of the next step.
+// Reads a column of either neighbour and its own strip, and writes that strip of the next step.
 static int relax_strip(const neardag_call *call) {
     const struct plate *p = call->argument;
     const double *left = call->views[0].data, *right = call->views[2].data;

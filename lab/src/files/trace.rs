@@ -6,8 +6,8 @@ use std::fmt;
 
 use neardag::topology::Level;
 use neardag::trace::{
-    Activity, ClockOffset, Crossing, FORMAT, FORMAT_VERSION, Fork, Home, NestedWait, Side, Span,
-    StolenHalf, Submission, TaskRun, Touch, Trace, Usage, WorkerSite,
+    Activity, ClockOffset, Crossing, CrossingKind, FORMAT, FORMAT_VERSION, Fork, Home, NestedWait,
+    Span, StolenHalf, Submission, TaskRun, Touch, Trace, Usage, WorkerSite,
 };
 use serde::de::{Error as _, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
@@ -120,18 +120,18 @@ struct Args {
     launch: Option<u32>,
     whole: bool,
     deferred: Option<f64>,
-    /// The first turn, and how many.
-    turns: (u32, u32),
-    awaits_turn: Option<u32>,
+    /// The first crossing, and how many.
+    crossings: (u32, u32),
+    awaits_crossing: Option<u32>,
     since: Option<f64>,
     scope_first: u32,
     first_end: Option<f64>,
     /// The thief, and when it started and ended.
     stolen: Option<(u32, f64, f64)>,
-    side: Option<String>,
-    pair: u64,
+    kind: Option<String>,
+    shared_id: u64,
     peer: usize,
-    turn: u32,
+    crossing: u32,
     after_tasks: u32,
     datum: String,
     tag: u32,
@@ -150,8 +150,8 @@ impl Args {
         let mut submission = Submission::default();
         submission.tasks = self.first..self.first.saturating_add(self.count);
         submission.awaits = self.awaits;
-        submission.crossings = self.turns.0..self.turns.0.saturating_add(self.turns.1);
-        submission.awaits_crossing = self.awaits_turn;
+        submission.crossings = self.crossings.0..self.crossings.0.saturating_add(self.crossings.1);
+        submission.awaits_crossing = self.awaits_crossing;
         submission.last = self.last;
         submission.missing = self.missing;
         submission
@@ -178,13 +178,13 @@ impl Args {
     }
 
     fn into_crossing(self) -> Result<Option<Box<Crossing>>, &'static str> {
-        let Some(side) = self.side else { return Ok(None) };
+        let Some(kind) = self.kind else { return Ok(None) };
         let mut crossing = Crossing::default();
-        let known = Side::ALL.iter().find(|known| known.name() == side);
-        crossing.side = *known.ok_or("an event's side is not send, receive, agree or end")?;
-        crossing.id = self.pair;
+        let known = CrossingKind::ALL.iter().find(|known| known.name() == kind);
+        crossing.kind = *known.ok_or("an event's kind is not send, receive, agree or end")?;
+        crossing.id = self.shared_id;
         crossing.peer = self.peer;
-        crossing.turn = self.turn;
+        crossing.number = self.crossing;
         crossing.after_tasks = self.after_tasks;
         crossing.name = self.datum;
         crossing.tag = self.tag;

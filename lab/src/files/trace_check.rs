@@ -9,7 +9,7 @@ struct Counts {
     workers: usize,
     zones: usize,
     tasks: usize,
-    turns: usize,
+    crossings: usize,
     /// Data are numbered without large gaps, and arrays are sized by their numbers.
     data: usize,
 }
@@ -26,7 +26,7 @@ pub(super) fn fault(trace: &Trace) -> Option<String> {
         workers: trace.workers.len(),
         zones: trace.zones,
         tasks: trace.tasks.len(),
-        turns: trace.crossings().count(),
+        crossings: trace.crossings().count(),
         data: accesses.sum::<usize>().max(1 << 23),
     };
     if let Some(id) = (0..counts.tasks).find(|&id| !counts.fits_task(id, &trace.tasks[id])) {
@@ -65,12 +65,12 @@ fn workers_fault(trace: &Trace) -> Option<String> {
     lacks_a_rank.then(|| "one of the trace's ranks has no workers".into())
 }
 
-/// Whether the turns count up from zero, and their places among the tasks never go back.
+/// Whether the crossings count up from zero, and their places among the tasks never go back.
 fn are_in_turn(trace: &Trace) -> bool {
     let mut places: Vec<_> =
-        trace.crossings().map(|(_, own)| (own.turn, own.after_tasks)).collect();
+        trace.crossings().map(|(_, own)| (own.number, own.after_tasks)).collect();
     places.sort_unstable();
-    places.iter().zip(0..).all(|(&(turn, _), due)| turn == due)
+    places.iter().zip(0..).all(|(&(number, _), due)| number == due)
         && places.is_sorted_by_key(|&(_, tasks)| tasks)
 }
 
@@ -114,14 +114,14 @@ impl Counts {
 
     fn fits_submission(&self, submission: &Submission) -> bool {
         submission.tasks.end as usize <= self.tasks
-            && submission.crossings.end as usize <= self.turns
+            && submission.crossings.end as usize <= self.crossings
             && is_below(submission.awaits, self.tasks)
-            && is_below(submission.awaits_crossing, self.turns)
+            && is_below(submission.awaits_crossing, self.crossings)
     }
 
     /// Nothing is submitted twice, or is in two scopes.
     fn fits_all_submissions(&self, trace: &Trace) -> bool {
-        let [mut tasks, mut turns, mut in_nested_scopes] = [0; 3];
+        let [mut tasks, mut crossings, mut in_nested_scopes] = [0; 3];
         for span in &trace.spans {
             let submission = match &span.activity {
                 Activity::Submit(submission) => submission,
@@ -134,8 +134,8 @@ impl Counts {
                 _ => continue,
             };
             tasks += submission.tasks.len();
-            turns += submission.crossings.len();
+            crossings += submission.crossings.len();
         }
-        tasks.max(in_nested_scopes) <= self.tasks && turns <= self.turns
+        tasks.max(in_nested_scopes) <= self.tasks && crossings <= self.crossings
     }
 }

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 use neardag::internal::each_share;
 use neardag::trace::{Activity, Trace};
 
-use super::limit::{Limit, Times};
-use super::ranks::{self, RankLoad, Traffic};
+use super::limit::{LimitedBy, Times};
+use super::ranks::{self, RankLoad, RankTraffic};
 use super::time::{self, Spent};
 use crate::Error;
 use crate::run::{CriticalPath, Piece, RunGraph};
@@ -25,7 +25,7 @@ pub(super) struct Analysis<'t> {
     /// Where the time of all workers with cores of their own went.
     times: Times,
     pub(super) loads: Vec<RankLoad>,
-    pub(super) rank_traffic: Vec<Traffic>,
+    pub(super) rank_traffic: Vec<RankTraffic>,
     pub(super) chain: CriticalPath,
     /// The kinds of task, with the kind that took most time first.
     pub(super) kinds: Vec<Kind>,
@@ -95,7 +95,7 @@ impl<'t> Analysis<'t> {
     }
 
     /// The share of all the workers' time that went to something.
-    pub(super) fn share(&self, limit: Limit) -> f64 {
+    pub(super) fn share(&self, limit: LimitedBy) -> f64 {
         self.times[limit] / (self.length * self.trace.cpu_workers() as f64)
     }
 
@@ -115,7 +115,7 @@ impl<'t> Analysis<'t> {
 /// The sum over the ranks. A core that was lent was not idle, whatever its owner waited for.
 fn all_times(ranks: &[Times], loads: &[RankLoad]) -> Times {
     let mut all = Times::default();
-    for &limit in Limit::ALL {
+    for &limit in LimitedBy::ALL {
         all[limit] = ranks.iter().map(|times| times[limit]).sum();
     }
     // One rank's own trace does not have the lenders.
@@ -124,10 +124,10 @@ fn all_times(ranks: &[Times], loads: &[RankLoad]) -> Times {
     } else {
         0.0
     };
-    for limit in [Limit::Ranks, Limit::Dependencies] {
+    for limit in [LimitedBy::Ranks, LimitedBy::Dependencies] {
         let moved = all[limit].min(lent);
         all[limit] -= moved;
-        all[Limit::Tasks] += moved;
+        all[LimitedBy::Tasks] += moved;
         lent -= moved;
     }
     all

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use neardag::trace::{Activity, Side, Span};
+use neardag::trace::{Activity, CrossingKind, Span};
 use serde_json::{Value, json};
 
 use super::analysis::Analysis;
@@ -21,13 +21,13 @@ pub(super) struct Arrow<'t> {
     /// The task that waited for the arrow's end.
     waiter: Option<u32>,
     is_deferral: bool,
-    /// The turn of its send, if that is in the trace.
+    /// The crossing number of the arrow's send, if that is in the trace.
     pub(super) send: Option<u32>,
 }
 
 pub(super) struct Arrows<'t> {
     pub(super) all: Vec<Arrow<'t>>,
-    /// By turn, the arrow that a crossing is a side of.
+    /// By crossing number, the arrow that the crossing is a side of.
     pub(super) of_crossing: Vec<Option<u32>>,
 }
 
@@ -56,9 +56,9 @@ impl<'t> Arrows<'t> {
         }
         for span in trace.spans.iter().filter(|span| matches!(span.activity, Activity::Transfer(_)))
         {
-            let turn = span.crossing.as_ref().map(|crossing| crossing.turn);
-            if turn.is_none_or(|turn| arrows.of_crossing[turn as usize].is_none()) {
-                arrows.add(Arrow::of_one_side(analysis, span), turn);
+            let number = span.crossing.as_ref().map(|crossing| crossing.number);
+            if number.is_none_or(|number| arrows.of_crossing[number as usize].is_none()) {
+                arrows.add(Arrow::of_one_side(analysis, span), number);
             }
         }
         for (task, id) in trace.tasks.iter().zip(0..) {
@@ -77,9 +77,9 @@ impl<'t> Arrows<'t> {
         arrows
     }
 
-    fn add(&mut self, arrow: Arrow<'t>, turns: impl IntoIterator<Item = u32>) {
-        for turn in turns {
-            self.of_crossing[turn as usize] = Some(self.all.len() as u32);
+    fn add(&mut self, arrow: Arrow<'t>, numbers: impl IntoIterator<Item = u32>) {
+        for number in numbers {
+            self.of_crossing[number as usize] = Some(self.all.len() as u32);
         }
         self.all.push(arrow);
     }
@@ -120,7 +120,7 @@ impl<'t> Arrow<'t> {
     fn of_one_side(analysis: &Analysis<'t>, span: &'t Span) -> Self {
         let crossing = span.crossing.as_deref();
         let own = in_job(analysis.trace, span.rank);
-        let sent = crossing.filter(|crossing| crossing.side == Side::Send);
+        let sent = crossing.filter(|crossing| crossing.kind == CrossingKind::Send);
         Self {
             start: span.start_ns,
             end: span.end_ns,
@@ -132,7 +132,7 @@ impl<'t> Arrow<'t> {
             datum: crossing.map_or("", |crossing| &crossing.name),
             waiter: crossing.and_then(|crossing| crossing.consumer),
             is_deferral: false,
-            send: sent.map(|crossing| crossing.turn),
+            send: sent.map(|crossing| crossing.number),
         }
     }
 }

@@ -3,7 +3,7 @@
 /// What a share of the workers' time went to, and so what can limit a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Limit {
+pub enum LimitedBy {
     /// Workers were in tasks.
     Tasks,
     /// Every unfinished task of the rank was running or at a device, or waiting for one that was.
@@ -18,7 +18,7 @@ pub enum Limit {
     Program,
 }
 
-impl Limit {
+impl LimitedBy {
     /// Each of them.
     pub const ALL: &[Self] = &[
         Self::Tasks,
@@ -29,7 +29,7 @@ impl Limit {
         Self::Program,
     ];
 
-    /// Its name in small letters.
+    /// The limit's name in small letters.
     pub fn name(self) -> &'static str {
         match self {
             Self::Tasks => "tasks",
@@ -44,18 +44,18 @@ impl Limit {
 
 /// The nanoseconds that some workers spent on each.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Times([f64; Limit::ALL.len()]);
+pub(super) struct Times([f64; LimitedBy::ALL.len()]);
 
-impl std::ops::Index<Limit> for Times {
+impl std::ops::Index<LimitedBy> for Times {
     type Output = f64;
 
-    fn index(&self, limit: Limit) -> &f64 {
+    fn index(&self, limit: LimitedBy) -> &f64 {
         &self.0[limit as usize]
     }
 }
 
-impl std::ops::IndexMut<Limit> for Times {
-    fn index_mut(&mut self, limit: Limit) -> &mut f64 {
+impl std::ops::IndexMut<LimitedBy> for Times {
+    fn index_mut(&mut self, limit: LimitedBy) -> &mut f64 {
         &mut self.0[limit as usize]
     }
 }

@@ -13,8 +13,8 @@ use crate::run::{Node, Piece};
 /// The thing that a node is part of, if any.
 fn thing_of(analysis: &Analysis<'_>, arrows: &Arrows<'_>, node: Node) -> Option<u32> {
     match node.piece {
-        Piece::Crossing(turn) => {
-            Some(analysis.trace.tasks.len() as u32 + arrows.of_crossing[turn as usize]?)
+        Piece::Crossing(number) => {
+            Some(analysis.trace.tasks.len() as u32 + arrows.of_crossing[number as usize]?)
         }
         piece => piece.task(),
     }
@@ -79,7 +79,11 @@ pub(super) fn pack(analysis: &Analysis<'_>, arrows: &Arrows<'_>) -> Value {
         }
     }
     for (arrow, own) in arrows.all.iter().zip(trace.tasks.len() as u32..) {
-        push_predecessors(&mut records, own, arrow.send.map(|turn| graph.node_of_crossing(turn)));
+        push_predecessors(
+            &mut records,
+            own,
+            arrow.send.map(|number| graph.node_of_crossing(number)),
+        );
     }
     json!({ "records": records.finish(), "touches": touches.finish() })
 }

@@ -21,8 +21,8 @@ use std::io::{self, Write};
 use neardag::trace::Trace;
 
 use self::analysis::Analysis;
-pub use self::limit::Limit;
-pub use self::ranks::{RankLoad, Traffic};
+pub use self::limit::LimitedBy;
+pub use self::ranks::{RankLoad, RankTraffic};
 use crate::Error;
 
 /// What a trace shows about its run.
@@ -60,12 +60,12 @@ impl<'t> Report<'t> {
     }
 
     /// The cause that kept workers out of tasks for longest, if that was a tenth of their time; or else the tasks.
-    pub fn limited_by(&self) -> Limit {
+    pub fn limited_by(&self) -> LimitedBy {
         verdict::limited_by(&self.analysis)
     }
 
-    /// The share of the workers' time that went to something. The shares of [`Limit::ALL`] add up to one.
-    pub fn share(&self, limit: Limit) -> f64 {
+    /// The share of the workers' time that went to something. The shares of [`LimitedBy::ALL`] add up to one.
+    pub fn share(&self, limit: LimitedBy) -> f64 {
         self.analysis.share(limit)
     }
 
@@ -91,7 +91,7 @@ impl<'t> Report<'t> {
     }
 
     /// The data that went between each two ranks, if any did.
-    pub fn traffic(&self) -> &[Traffic] {
+    pub fn traffic(&self) -> &[RankTraffic] {
         &self.analysis.rank_traffic
     }
 

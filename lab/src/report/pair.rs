@@ -2,20 +2,20 @@
 
 use super::analysis::{Analysis, Kind};
 use super::figures::{duration, percent, text};
-use super::limit::Limit;
+use super::limit::LimitedBy;
 use super::{page, tables, verdict};
 
 const LISTED_KINDS: usize = 12;
 
 /// The mean time that a worker spent on something.
-fn mean_time(run: &Analysis<'_>, limit: Limit) -> f64 {
+fn mean_time(run: &Analysis<'_>, limit: LimitedBy) -> f64 {
     run.share(limit) * run.length
 }
 
 pub(super) fn difference(first: &Analysis<'_>, second: &Analysis<'_>) -> String {
     let growth = |limit| mean_time(second, limit) - mean_time(first, limit);
     let most =
-        Limit::ALL.iter().copied().max_by(|&a, &b| growth(a).abs().total_cmp(&growth(b).abs()));
+        LimitedBy::ALL.iter().copied().max_by(|&a, &b| growth(a).abs().total_cmp(&growth(b).abs()));
     let most = most.expect("there are limits");
     format!(
         "The second run took {:.2}× as long as the first. The largest change for a worker is in “{}”, from {} to {}.",
@@ -37,7 +37,7 @@ fn rows(runs: [&Analysis<'_>; 2]) -> String {
     for ((name, first), (_, second)) in first.into_iter().zip(second) {
         rows += &row(name, [first, second]);
     }
-    for &limit in &Limit::ALL[1..] {
+    for &limit in &LimitedBy::ALL[1..] {
         rows += &row(tables::limit_style(limit).0, runs.map(|run| percent(run.share(limit))));
     }
     let mut names: Vec<_> = Vec::new();

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use neardag::trace::{Activity, Side, Trace};
+use neardag::trace::{Activity, CrossingKind, Trace};
 
-use super::limit::Limit;
+use super::limit::LimitedBy;
 use super::time::Account;
 use crate::run::rank_of;
 
@@ -29,14 +29,14 @@ pub struct RankLoad {
 /// The data that went from one rank to another.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Traffic {
+pub struct RankTraffic {
     /// The sender.
     pub from: usize,
     /// The receiver.
     pub to: usize,
     /// How many data there were.
     pub transfers: u64,
-    /// Their size in all.
+    /// The size of all those data together.
     pub bytes: u64,
 }
 
@@ -57,8 +57,8 @@ pub(super) fn loads(trace: &Trace, account: &Account, length: f64) -> Vec<RankLo
     }
     for (load, times) in loads.iter_mut().zip(&account.times) {
         let all = length * load.workers.max(1) as f64;
-        load.load = (times[Limit::Tasks] + load.borrowed_seconds * 1e9) / all;
-        load.waiting_share = times[Limit::Ranks] / all;
+        load.load = (times[LimitedBy::Tasks] + load.borrowed_seconds * 1e9) / all;
+        load.waiting_share = times[LimitedBy::Ranks] / all;
     }
     loads
 }
@@ -69,18 +69,19 @@ pub(super) fn in_job(trace: &Trace, rank: usize) -> usize {
 }
 
 /// In order of sender and then receiver.
-pub(super) fn traffic(trace: &Trace) -> Vec<Traffic> {
+pub(super) fn traffic(trace: &Trace) -> Vec<RankTraffic> {
     let is_merged = trace.merged_ranks() > 1;
     let mut all = BTreeMap::new();
     for (span, crossing) in trace.crossings() {
         let own = in_job(trace, span.rank);
-        let (from, to) = match crossing.side {
-            Side::Receive => (crossing.peer, own),
+        let (from, to) = match crossing.kind {
+            CrossingKind::Receive => (crossing.peer, own),
             // In a merged trace, the receiver has it too.
-            Side::Send if !is_merged => (own, crossing.peer),
+            CrossingKind::Send if !is_merged => (own, crossing.peer),
             _ => continue,
         };
-        let traffic = all.entry((from, to)).or_insert(Traffic { from, to, transfers: 0, bytes: 0 });
+        let traffic =
+            all.entry((from, to)).or_insert(RankTraffic { from, to, transfers: 0, bytes: 0 });
         traffic.transfers += 1;
         if let Activity::Transfer(bytes) = span.activity {
             traffic.bytes = traffic.bytes.saturating_add(bytes);

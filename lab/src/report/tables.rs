@@ -6,7 +6,7 @@ use neardag_support::bytes_text;
 
 use super::analysis::{Analysis, COLOURED_KINDS, Kind};
 use super::figures::{duration, percent, text, zone_name};
-use super::limit::Limit;
+use super::limit::LimitedBy;
 use super::ranks::RankLoad;
 use super::rows;
 
@@ -24,7 +24,7 @@ pub(super) fn figures(analysis: &Analysis<'_>) -> Vec<(&'static str, String)> {
         ("tasks", trace.tasks.len().to_string()),
         ("ranks", analysis.loads.len().to_string()),
         ("workers", trace.cpu_workers().to_string()),
-        ("in tasks", percent(analysis.share(Limit::Tasks))),
+        ("in tasks", percent(analysis.share(LimitedBy::Tasks))),
         ("critical path", duration(analysis.chain.length_ns as f64)),
         (
             if assumed { "bytes local, assumed" } else { "bytes local" },
@@ -35,14 +35,14 @@ pub(super) fn figures(analysis: &Analysis<'_>) -> Vec<(&'static str, String)> {
 }
 
 /// What a limit is called on the page, and its colour.
-pub(super) fn limit_style(limit: Limit) -> (&'static str, &'static str) {
+pub(super) fn limit_style(limit: LimitedBy) -> (&'static str, &'static str) {
     match limit {
-        Limit::Tasks => ("in tasks", "kind0"),
-        Limit::Dependencies => ("dependencies", "other"),
-        Limit::Submission => ("submission", "submit"),
-        Limit::Scheduling => ("getting tasks to workers", "between"),
-        Limit::Ranks => ("waiting for other ranks", "transfer"),
-        Limit::Program => ("between scopes", "sleep"),
+        LimitedBy::Tasks => ("in tasks", "kind0"),
+        LimitedBy::Dependencies => ("dependencies", "other"),
+        LimitedBy::Submission => ("submission", "submit"),
+        LimitedBy::Scheduling => ("getting tasks to workers", "between"),
+        LimitedBy::Ranks => ("waiting for other ranks", "transfer"),
+        LimitedBy::Program => ("between scopes", "sleep"),
     }
 }
 
@@ -60,7 +60,7 @@ fn bar(parts: impl IntoIterator<Item = ((&'static str, &'static str), f64)>) -> 
 
 /// All the workers' time, by what it went to.
 pub(super) fn shares(analysis: &Analysis<'_>) -> String {
-    let parts = || Limit::ALL.iter().map(|&limit| (limit_style(limit), analysis.share(limit)));
+    let parts = || LimitedBy::ALL.iter().map(|&limit| (limit_style(limit), analysis.share(limit)));
     let entry = |((name, colour), share): ((&str, &str), f64)| {
         format!(
             r#"<span><i style="background:var(--{colour})"></i>{name} {}</span>"#,
@@ -165,7 +165,7 @@ pub(super) fn ranks(analysis: &Analysis<'_>) -> String {
         return String::new();
     }
     let row = |&RankLoad { rank, workers, tasks, load, waiting_share, .. }: &RankLoad| {
-        let parts = [(Limit::Tasks, load.min(1.0)), (Limit::Ranks, waiting_share)];
+        let parts = [(LimitedBy::Tasks, load.min(1.0)), (LimitedBy::Ranks, waiting_share)];
         format!(
             r#"<tr><th>{rank}<td class="fill">{}<td>{}<td>{}<td>{workers}<td>{tasks}</tr>"#,
             bar(parts.map(|(limit, share)| (limit_style(limit), share))),

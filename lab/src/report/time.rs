@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use neardag::trace::{Activity, Side, Span, Trace};
+use neardag::trace::{Activity, CrossingKind, Span, Trace};
 use rustc_hash::FxHashSet;
 
-use super::limit::{Limit, Times};
+use super::limit::{LimitedBy, Times};
 use crate::run::{Piece, RunGraph, rank_of};
 
 /// Where one worker's time went.
@@ -126,7 +126,7 @@ impl Changes {
 
     fn add_spans(&mut self, graph: &RunGraph<'_>) {
         let trace = graph.trace;
-        // These stolen halves have been cut into parts.
+        // The stolen halves that a fork names have been cut into parts.
         let stolen = |span: &Span| {
             if let Activity::Fork(fork) = &span.activity { fork.stolen } else { None }
         };
@@ -156,11 +156,11 @@ impl Changes {
             );
         }
         for (span, _) in
-            graph.crossings.iter().filter(|(_, crossing)| crossing.side != Side::Receive)
+            graph.crossings.iter().filter(|(_, crossing)| crossing.kind != CrossingKind::Receive)
         {
             self.add(span.rank, span.start_ns, span.end_ns, Count::Others(Other::Crossings));
         }
-        let end_of_crossing = |turn: u32| graph.crossings[turn as usize].0.end_ns;
+        let end_of_crossing = |number: u32| graph.crossings[number as usize].0.end_ns;
         for (span, submission) in trace.submissions() {
             let ends = submission.tasks.clone().map(|id| trace.tasks[id as usize].end_ns);
             let end = ends
@@ -214,24 +214,26 @@ impl Moment {
     fn blame(&self, lasted: f64, times: &mut Times) {
         let [in_tasks, submitting, asleep, between] = self.in_state;
         let [ready, unsubmitted, remote, away, crossings, scopes] = self.others;
-        times[Limit::Tasks] += lasted * in_tasks as f64;
-        times[Limit::Submission] += lasted * submitting as f64;
+        times[LimitedBy::Tasks] += lasted * in_tasks as f64;
+        times[LimitedBy::Submission] += lasted * submitting as f64;
         // Each task that could have run is blamed for one idle worker.
         let mut idle = asleep + between;
-        for (limit, tasks) in
-            [(Limit::Scheduling, ready), (Limit::Submission, unsubmitted), (Limit::Ranks, remote)]
-        {
+        for (limit, tasks) in [
+            (LimitedBy::Scheduling, ready),
+            (LimitedBy::Submission, unsubmitted),
+            (LimitedBy::Ranks, remote),
+        ] {
             let blamed = idle.min(tasks);
             times[limit] += lasted * blamed as f64;
             idle -= blamed;
         }
         let is_at_work = in_tasks + submitting + ready + away > 0;
         let limit = if !is_at_work && remote + crossings > 0 {
-            Limit::Ranks
+            LimitedBy::Ranks
         } else if is_at_work || scopes > 0 {
-            Limit::Dependencies
+            LimitedBy::Dependencies
         } else {
-            Limit::Program
+            LimitedBy::Program
         };
         times[limit] += lasted * idle as f64;
     }

@@ -1,11 +1,11 @@
 //! Says in plain sentences what limited a run.
 
-use neardag::trace::{Activity, Side, Trace};
+use neardag::trace::{Activity, CrossingKind, Trace};
 
 use super::analysis::Analysis;
 use super::device;
 use super::figures::{duration, percent};
-use super::limit::Limit;
+use super::limit::LimitedBy;
 use super::ranks::RankLoad;
 use crate::NOTABLE_SHARE;
 use crate::run::lacks_expansions;
@@ -22,20 +22,20 @@ const UNEVEN_LOAD: f64 = 1.15;
 const LISTED_LOADS: usize = 8;
 
 /// What took a notable share of the workers' time out of tasks, with the largest first.
-fn notable_causes(analysis: &Analysis<'_>) -> Vec<Limit> {
+fn notable_causes(analysis: &Analysis<'_>) -> Vec<LimitedBy> {
     // Workers that lost their time in waiting for the device have no other cause to blame.
     if device::busy_share(analysis.trace) >= CRITICAL_SHARE {
         return Vec::new();
     }
     let is_notable =
-        |&limit: &Limit| limit != Limit::Tasks && analysis.share(limit) >= NOTABLE_SHARE;
-    let mut causes: Vec<_> = Limit::ALL.iter().copied().filter(is_notable).collect();
+        |&limit: &LimitedBy| limit != LimitedBy::Tasks && analysis.share(limit) >= NOTABLE_SHARE;
+    let mut causes: Vec<_> = LimitedBy::ALL.iter().copied().filter(is_notable).collect();
     causes.sort_by(|&a, &b| analysis.share(b).total_cmp(&analysis.share(a)));
     causes
 }
 
-pub(super) fn limited_by(analysis: &Analysis<'_>) -> Limit {
-    notable_causes(analysis).first().copied().unwrap_or(Limit::Tasks)
+pub(super) fn limited_by(analysis: &Analysis<'_>) -> LimitedBy {
+    notable_causes(analysis).first().copied().unwrap_or(LimitedBy::Tasks)
 }
 
 pub(super) fn sentences(analysis: &Analysis<'_>) -> Vec<String> {
@@ -46,12 +46,12 @@ pub(super) fn sentences(analysis: &Analysis<'_>) -> Vec<String> {
         return vec![sentence.into()];
     }
     let causes = notable_causes(analysis);
-    let busy = percent(analysis.share(Limit::Tasks));
+    let busy = percent(analysis.share(LimitedBy::Tasks));
     let opening = match causes.len() {
         0 if device::busy_share(trace) >= CRITICAL_SHARE => {
             format!("The device limited this run. Workers were in tasks for {busy} of the time.")
         }
-        0 if analysis.share(Limit::Tasks) >= 1.0 - NOTABLE_SHARE => format!(
+        0 if analysis.share(LimitedBy::Tasks) >= 1.0 - NOTABLE_SHARE => format!(
             "The tasks themselves limited this run: workers were in them for {busy} of the time, \
              most of all in “{}”.",
             analysis.kinds[0].name
@@ -77,37 +77,37 @@ pub(super) fn sentences(analysis: &Analysis<'_>) -> Vec<String> {
     sentences
 }
 
-fn explain(analysis: &Analysis<'_>, cause: Limit) -> String {
+fn explain(analysis: &Analysis<'_>, cause: LimitedBy) -> String {
     let work: f64 = analysis.kinds.iter().map(|kind| kind.time).sum();
     let tasks = analysis.trace.tasks.iter().filter(|task| !task.internal).count();
     let mean = duration(work / tasks.max(1) as f64);
     let (subject, detail) = match cause {
-        Limit::Submission => (
+        LimitedBy::Submission => (
             "Submission",
             format!(
                 "went to submitting, or to waiting for it. Tasks take {mean} on average; try larger \
                  ones, replay, or a larger window."
             ),
         ),
-        Limit::Scheduling => (
+        LimitedBy::Scheduling => (
             "Getting tasks to workers",
             format!(
                 "passed while tasks were ready. That is the cost of starting tasks of {mean} on \
                  average, of waking workers, or of a policy that keeps tasks from them."
             ),
         ),
-        Limit::Dependencies => {
+        LimitedBy::Dependencies => {
             ("Dependencies", format!("passed with no task ready. {}", advice_on_chain(analysis)))
         }
-        Limit::Ranks => (
+        LimitedBy::Ranks => (
             "Waiting for other ranks",
             format!(
                 "passed while a rank waited for another's data, or for the others to catch up. {}",
                 advice_on_ranks(analysis)
             ),
         ),
-        Limit::Program => ("The rest of the program", "passed between scopes.".into()),
-        Limit::Tasks => unreachable!("time in tasks is not lost"),
+        LimitedBy::Program => ("The rest of the program", "passed between scopes.".into()),
+        LimitedBy::Tasks => unreachable!("time in tasks is not lost"),
     };
     format!(
         "{subject} limited the run: {} of the workers' time {detail}",
@@ -145,8 +145,8 @@ fn advice_on_ranks(analysis: &Analysis<'_>) -> String {
     let [least, most] = extremes(loads);
     let mean = loads.iter().map(|load| load.load).sum::<f64>() / loads.len() as f64;
     // Evening the load out would spare the others about this share of their time.
-    let is_uneven =
-        most.load >= UNEVEN_LOAD * mean && most.load - mean >= analysis.share(Limit::Ranks) / 2.0;
+    let is_uneven = most.load >= UNEVEN_LOAD * mean
+        && most.load - mean >= analysis.share(LimitedBy::Ranks) / 2.0;
     let in_transfers = analysis.chain.transfers_ns as f64 / analysis.length;
     if is_uneven {
         format!(
@@ -199,12 +199,13 @@ fn loads(loads: &[RankLoad]) -> Vec<String> {
 fn transfers(trace: &Trace) -> Option<String> {
     let is_whole_job = trace.merged_ranks() > 1 && trace.crossings().next().is_some();
     if is_whole_job {
-        let receives = || trace.crossings().filter(|(_, own)| own.side == Side::Receive);
+        let receives = || trace.crossings().filter(|(_, own)| own.kind == CrossingKind::Receive);
         let bytes = receives().map(|(span, _)| match span.activity {
             Activity::Transfer(bytes) => bytes as f64,
             _ => 0.0,
         });
-        let (count, total) = (receives().count(), neardag_support::bytes_text(bytes.sum()));
+        let count = receives().count();
+        let total = neardag_support::bytes_text(bytes.sum());
         return (count > 0).then(|| format!("There were {count} transfers, of {total} in all."));
     }
     let mut count = 0;

@@ -18,7 +18,7 @@ pub(crate) enum Piece {
     Part { task: Option<u32>, worker: u32 },
     /// The time for which a deferred task held no worker.
     Deferral { task: u32 },
-    /// The crossing of this turn. A receive starts with its send, and an agreement takes no time.
+    /// The crossing of this number. A receive starts with its send, and an agreement takes no time.
     Crossing(u32),
     /// A moment at which many things have ended, or from which many can start.
     Gate,
@@ -67,7 +67,7 @@ pub(crate) struct TaskNodes {
 /// A datum's way from one rank to another.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Transfer {
-    /// The turns of its two sides.
+    /// The crossing numbers of the transfer's two sides.
     pub(crate) send: u32,
     pub(crate) receive: u32,
     pub(crate) from: usize,
@@ -85,9 +85,9 @@ pub(crate) struct RunGraph<'t> {
     pub(crate) after: Lists<u32>,
     /// By id.
     pub(crate) tasks: Vec<TaskNodes>,
-    /// By turn.
+    /// The crossings, in the order of their numbers.
     pub(crate) crossings: Vec<(&'t Span, &'t Crossing)>,
-    /// Those that have both their sides in the trace, in the order of their receives.
+    /// The transfers that have both their sides in the trace, in the order of their receives.
     pub(crate) transfers: Vec<Transfer>,
 }
 
@@ -116,7 +116,7 @@ pub(crate) fn in_submission_order<'a>(graph: &'a RunGraph<'_>) -> impl Iterator<
     std::iter::from_fn(move || {
         let next_id = ids.peek().copied().unwrap_or(u32::MAX);
         match crossings.next_if(|crossing| crossing.after_tasks <= next_id) {
-            Some(crossing) => Some(Item::Crossing(crossing.turn)),
+            Some(crossing) => Some(Item::Crossing(crossing.number)),
             None => ids.next().map(Item::Task),
         }
     })
@@ -124,8 +124,8 @@ pub(crate) fn in_submission_order<'a>(graph: &'a RunGraph<'_>) -> impl Iterator<
 
 impl RunGraph<'_> {
     /// The crossings' nodes follow the tasks' first parts.
-    pub(crate) fn node_of_crossing(&self, turn: u32) -> u32 {
-        self.tasks.len() as u32 + turn
+    pub(crate) fn node_of_crossing(&self, number: u32) -> u32 {
+        self.tasks.len() as u32 + number
     }
 
     pub(crate) fn ready_times(&self, id: usize) -> ReadyTimes {
@@ -154,7 +154,7 @@ impl<'t> Draft<'t> {
     /// A node for each task and each crossing, and no edges.
     pub(super) fn new(trace: &'t Trace) -> Self {
         let mut crossings: Vec<_> = trace.crossings().collect();
-        crossings.sort_by_key(|(_, crossing)| crossing.turn);
+        crossings.sort_by_key(|(_, crossing)| crossing.number);
         let mut nodes = Vec::with_capacity(trace.tasks.len() + crossings.len());
         let mut tasks = Vec::with_capacity(trace.tasks.len());
         for (task, id) in trace.tasks.iter().zip(0..) {
@@ -171,7 +171,7 @@ impl<'t> Draft<'t> {
             });
         }
         nodes.extend(crossings.iter().map(|(span, crossing)| Node {
-            piece: Piece::Crossing(crossing.turn),
+            piece: Piece::Crossing(crossing.number),
             start: span.start_ns,
             end: span.end_ns,
         }));

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use neardag::trace::{Side, Span, Submission, Trace};
+use neardag::trace::{CrossingKind, Span, Submission, Trace};
 
 use super::graph::{Draft, Piece};
 
@@ -63,13 +63,13 @@ fn link_rank(draft: &mut Draft<'_>, bursts: &[(&Span, &Submission)]) {
     let trace = draft.graph.trace;
     // The newest gate, and the first task that follows it.
     let mut gate: Option<(u32, u32)> = None;
-    // The first task and the first turn of the present scope.
+    // The first task and the first crossing of the present scope.
     let mut scope_start = (bursts[0].1.tasks.start, bursts[0].1.crossings.start);
     let mut last_wait: Option<&Submission> = None;
     for &(span, submission) in bursts {
         if let Some(wait) = last_wait.take() {
             let new = draft.add(Piece::Gate, span.start_ns, span.start_ns);
-            let (ids, turns) = if wait.last {
+            let (ids, numbers) = if wait.last {
                 let (first_id, first_turn) = scope_start;
                 scope_start = (first_id.max(wait.tasks.end), first_turn.max(wait.crossings.end));
                 (first_id..wait.tasks.end, first_turn..wait.crossings.end)
@@ -77,8 +77,9 @@ fn link_rank(draft: &mut Draft<'_>, bursts: &[(&Span, &Submission)]) {
                 (0..0, 0..0)
             };
             draft.wait_for_tasks(new, ids.chain(wait.awaits));
-            let crossings =
-                turns.chain(wait.awaits_crossing).map(|turn| draft.graph.node_of_crossing(turn));
+            let crossings = numbers
+                .chain(wait.awaits_crossing)
+                .map(|number| draft.graph.node_of_crossing(number));
             draft.edges.extend(crossings.chain(gate.map(|(old, _)| old)).map(|node| (new, node)));
             gate = Some((new, submission.tasks.start));
         }
@@ -90,11 +91,11 @@ fn link_rank(draft: &mut Draft<'_>, bursts: &[(&Span, &Submission)]) {
                 }
             }
         }
-        for turn in submission.crossings.clone() {
-            let node = draft.graph.node_of_crossing(turn);
+        for number in submission.crossings.clone() {
+            let node = draft.graph.node_of_crossing(number);
             draft.edges.extend(gate.map(|(gate, _)| (node, gate)));
-            let (_, crossing) = draft.graph.crossings[turn as usize];
-            if crossing.side == Side::End {
+            let (_, crossing) = draft.graph.crossings[number as usize];
+            if crossing.kind == CrossingKind::End {
                 draft.wait_for_tasks(node, scope_start.0..crossing.after_tasks);
                 scope_start.0 = scope_start.0.max(crossing.after_tasks);
             }

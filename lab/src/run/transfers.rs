@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use neardag::internal::Precedence;
-use neardag::trace::{Activity, Side, Usage};
+use neardag::trace::{Activity, CrossingKind, Usage};
 use rustc_hash::FxHashMap;
 
 use super::graph::{Draft, Item, Piece, Transfer, in_submission_order};
@@ -26,12 +26,13 @@ pub(super) fn link_to_tasks(draft: &mut Draft<'_>) {
                     precedence.add(data.map(|touch| (touch.datum, touch.usage))),
                 )
             }
-            Item::Crossing(turn) => {
-                let (_, crossing) = graph.crossings[turn as usize];
+            Item::Crossing(number) => {
+                let (_, crossing) = graph.crossings[number as usize];
                 // The totals that one merge waits for come in any order.
-                let usage = if crossing.side == Side::Send { Usage::Read } else { Usage::Commute };
+                let usage =
+                    if crossing.kind == CrossingKind::Send { Usage::Read } else { Usage::Commute };
                 (
-                    graph.node_of_crossing(turn),
+                    graph.node_of_crossing(number),
                     precedence.add(crossing.data.iter().map(|&datum| (datum, usage))),
                 )
             }
@@ -39,7 +40,7 @@ pub(super) fn link_to_tasks(draft: &mut Draft<'_>) {
         edges.extend(earlier.into_iter().filter_map(|place| match (items[place as usize], item) {
             (Item::Task(_), Item::Task(_)) => None,
             (Item::Task(id), Item::Crossing(_)) => Some((node, graph.tasks[id as usize].last)),
-            (Item::Crossing(turn), _) => Some((node, graph.node_of_crossing(turn))),
+            (Item::Crossing(number), _) => Some((node, graph.node_of_crossing(number))),
         }));
     }
 }
@@ -52,13 +53,13 @@ pub(super) fn link_ranks(draft: &mut Draft<'_>) {
     for Pair { send: (sent, send), receive: (received, receive) } in
         pairs(graph.crossings.iter().copied())
     {
-        let [from, to] = [send.turn, receive.turn].map(|turn| graph.node_of_crossing(turn));
+        let [from, to] = [send.number, receive.number].map(|number| graph.node_of_crossing(number));
         let start = sent.start_ns.min(received.end_ns);
         graph.nodes[to as usize].start = start;
         heirs.insert(from, to);
         graph.transfers.push(Transfer {
-            send: send.turn,
-            receive: receive.turn,
+            send: send.number,
+            receive: receive.number,
             from: sent.rank,
             to: received.rank,
             bytes: if let Activity::Transfer(bytes) = received.activity { bytes } else { 0 },
@@ -69,16 +70,16 @@ pub(super) fn link_ranks(draft: &mut Draft<'_>) {
 
     let mut meetings = FxHashMap::default();
     let mut to_meetings = Vec::new();
-    for turn in 0..draft.graph.crossings.len() as u32 {
-        let (span, crossing) = draft.graph.crossings[turn as usize];
-        if matches!(crossing.side, Side::Agree | Side::End) {
+    for number in 0..draft.graph.crossings.len() as u32 {
+        let (span, crossing) = draft.graph.crossings[number as usize];
+        if matches!(crossing.kind, CrossingKind::Agree | CrossingKind::End) {
             let end = span.end_ns;
             let meeting =
                 *meetings.entry(crossing.id).or_insert_with(|| draft.add(Piece::Gate, end, end));
             let first_end = &mut draft.graph.nodes[meeting as usize];
             first_end.start = end.min(first_end.start);
             first_end.end = first_end.start;
-            let node = draft.graph.node_of_crossing(turn);
+            let node = draft.graph.node_of_crossing(number);
             draft.graph.nodes[node as usize].start = end;
             heirs.insert(node, meeting);
             to_meetings.push((node, meeting));

@@ -40,7 +40,8 @@ impl Cluster<'_> {
                     .expect("an event is due"),
             };
             let simulation = &mut self.ranks[rank].simulation;
-            let (was_finished, done_before) = (simulation.is_finished(), simulation.done);
+            let was_finished = simulation.is_finished();
+            let done_before = simulation.done;
             match event {
                 None => simulation.step(),
                 Some(event) => self.handle(rank, event),

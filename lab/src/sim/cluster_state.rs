@@ -61,7 +61,7 @@ pub(super) struct Receive {
 }
 
 /// What travels from one rank to another as a unit.
-pub(super) enum Cargo {
+pub(super) enum Payload {
     Frames {
         from: usize,
         frames: Vec<(Frame, Body)>,
@@ -85,11 +85,11 @@ pub(super) enum Event {
     },
     Sent(Send),
     /// The first of so many bytes have come.
-    Lands(Cargo, u64),
+    Arrives(Payload, u64),
     /// The last of them have.
-    Landed(Cargo, u64),
+    Arrived(Payload, u64),
     /// The engine has taken them in.
-    Received(Cargo),
+    Received(Payload),
 }
 
 impl<'m> Cluster<'m> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use neardag::internal::protocol::{Action, Frame, Outgoing, mix};
 
-use super::cluster_state::{Body, Cargo, Cluster, Event, Offer, Receive, Send};
+use super::cluster_state::{Body, Cluster, Event, Offer, Payload, Receive, Send};
 use super::elsewhere::Request;
 use crate::workload::Crossing;
 
@@ -26,22 +26,24 @@ impl Cluster<'_> {
             Event::Fetched { to, send, receive } => {
                 let bytes = receive.bytes;
                 let first = self.network.depart(rank, now, bytes);
-                self.agenda.add(first, (to, Event::Lands(Cargo::Datum(receive), bytes)));
+                self.agenda.add(first, (to, Event::Arrives(Payload::Datum(receive), bytes)));
                 // The sender has its datum back when the receiver's answer comes.
                 let answered = first + self.network.on_link(bytes) + self.network.latency;
                 return self.agenda.add(answered, (rank, Event::Sent(send)));
             }
-            Event::Lands(cargo, bytes) => {
+            Event::Arrives(payload, bytes) => {
                 let last = self.network.land(rank, now, bytes);
-                return self.agenda.add(last, (rank, Event::Landed(cargo, bytes)));
+                return self.agenda.add(last, (rank, Event::Arrived(payload, bytes)));
             }
-            Event::Landed(cargo, bytes) => {
+            Event::Arrived(payload, bytes) => {
                 let done = self.work(rank, self.network.receiving_time(bytes));
-                return self.agenda.add(done, (rank, Event::Received(cargo)));
+                return self.agenda.add(done, (rank, Event::Received(payload)));
             }
             Event::Sent(send) => self.end_send(rank, send),
-            Event::Received(Cargo::Datum(receive)) => self.end_receive(rank, receive, &mut outbox),
-            Event::Received(Cargo::Frames { from, frames }) => {
+            Event::Received(Payload::Datum(receive)) => {
+                self.end_receive(rank, receive, &mut outbox)
+            }
+            Event::Received(Payload::Frames { from, frames }) => {
                 for (frame, body) in frames {
                     let bytes = body.bytes;
                     self.ranks[rank].exchange.handle_frame(from as u32, frame, body, bytes);
@@ -119,7 +121,7 @@ impl Cluster<'_> {
                 }
                 (Request::Ready, Crossing::Agreement) => {
                     own.began.insert(task, self.now);
-                    own.exchange.handle_checkpoint(ticket, false);
+                    own.exchange.handle_agreement(ticket, false);
                 }
             }
         }
@@ -168,7 +170,7 @@ impl Cluster<'_> {
             self.network.messages += 1;
             let first = self.network.depart(rank, ready, carried);
             self.agenda
-                .add(first, (to, Event::Lands(Cargo::Frames { from: rank, frames }, carried)));
+                .add(first, (to, Event::Arrives(Payload::Frames { from: rank, frames }, carried)));
         }
     }
 

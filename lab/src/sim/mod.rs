@@ -339,7 +339,7 @@ impl Simulator {
             placement: self.placement,
             workers,
             ranks: ranks.len(),
-            has_grown: self.weak_scaling,
+            weak_scaling: self.weak_scaling,
             tasks: workload.tasks(),
             edges: workload.edges(),
             messages: network.messages,
@@ -354,7 +354,7 @@ impl Simulator {
             } else {
                 1.0
             },
-            core_bytes: count(&|own| own.core_bytes),
+            core_cache_bytes: count(&|own| own.core_cache_bytes),
             l3_bytes: count(&|own| own.l3_bytes),
             cold_bytes: count(&|own| own.cold_bytes),
             steals: Level::ALL

@@ -19,7 +19,7 @@ pub struct Outcome {
     /// The number of ranks.
     pub ranks: usize,
     /// Whether the workload has grown with the ranks; see [`Simulator::weak_scaling`](crate::Simulator::weak_scaling).
-    pub has_grown: bool,
+    pub weak_scaling: bool,
     /// How many tasks ran. A built-in factorisation has other tasks on each machine.
     pub tasks: usize,
     /// How many dependencies there were within ranks.
@@ -42,7 +42,7 @@ pub struct Outcome {
     pub local_share: f64,
     /// The bytes of tasks' data that were still in the cache of the core where the task ran, by the
     /// runtime's own estimate. Data under a page are left out.
-    pub core_bytes: u64,
+    pub core_cache_bytes: u64,
     /// The bytes that were only in that core's L3.
     pub l3_bytes: u64,
     /// The bytes that were in neither.

@@ -75,7 +75,7 @@ pub(super) enum Alarm {
 pub(super) struct Counters {
     pub(super) local_bytes: f64,
     pub(super) remote_bytes: f64,
-    pub(super) core_bytes: u64,
+    pub(super) core_cache_bytes: u64,
     pub(super) l3_bytes: u64,
     pub(super) cold_bytes: u64,
     pub(super) steals: [u64; Level::ALL.len()],

@@ -2,7 +2,7 @@
 //! that needs a worker.
 
 use neardag::internal::protocol::mix;
-use neardag::trace::{self, Activity, Side, Span, TaskRun, Trace};
+use neardag::trace::{self, Activity, CrossingKind, Span, TaskRun, Trace};
 
 use super::model::Model;
 use crate::workload::{Crossing, Passage, TaskGraph};
@@ -27,7 +27,7 @@ pub(super) fn blank(model: &Model) -> Trace {
 /// By task of the workload, and for its end, how many tasks and crossings of the trace come before.
 struct Numbering {
     ids: Vec<u32>,
-    turns: Vec<u32>,
+    crossing_numbers: Vec<u32>,
 }
 
 fn is_traced(crossing: Option<Crossing>) -> bool {
@@ -45,19 +45,22 @@ pub(super) fn finish(trace: &mut Trace, model: &Model, rank: usize) {
         });
         [0].into_iter().chain(sums).collect()
     };
-    let numbering =
-        Numbering { ids: count(&is_task), turns: count(&|task| is_traced(dag.crossing_of(task))) };
+    let numbering = Numbering {
+        ids: count(&is_task),
+        crossing_numbers: count(&|task| is_traced(dag.crossing_of(task))),
+    };
     for span in &mut trace.spans {
         if let Activity::Submit(submission) = &mut span.activity {
             let [first, end] =
                 [submission.tasks.start, submission.tasks.end].map(|task| task as usize);
             submission.tasks = numbering.ids[first]..numbering.ids[end];
-            submission.crossings = numbering.turns[first]..numbering.turns[end];
+            submission.crossings =
+                numbering.crossing_numbers[first]..numbering.crossing_numbers[end];
             let awaited = submission.awaits.map(|task| task as usize);
             submission.awaits =
                 awaited.filter(|&task| is_task(task)).map(|task| numbering.ids[task]);
             let crossing = awaited.filter(|&task| is_traced(dag.crossing_of(task)));
-            submission.awaits_crossing = crossing.map(|task| numbering.turns[task]);
+            submission.awaits_crossing = crossing.map(|task| numbering.crossing_numbers[task]);
         }
     }
     let mut agreements = 0;
@@ -103,29 +106,29 @@ impl Numbering {
         (rank, agreements): (usize, &mut u64),
     ) -> Option<(Activity, trace::Crossing)> {
         let mut traced = trace::Crossing::default();
-        traced.turn = self.turns[task];
+        traced.number = self.crossing_numbers[task];
         traced.after_tasks = self.ids[task];
-        let (side, Passage { peer, count, datum, tag, bytes }) = match crossing {
-            Crossing::Send(passage) => (Side::Send, passage),
-            Crossing::Receive(passage) => (Side::Receive, passage),
+        let (kind, Passage { peer, count, datum, tag, bytes }) = match crossing {
+            Crossing::Send(passage) => (CrossingKind::Send, passage),
+            Crossing::Receive(passage) => (CrossingKind::Receive, passage),
             Crossing::Expiry { .. } => return None,
             Crossing::Agreement => {
                 *agreements += 1;
-                traced.side = Side::Agree;
+                traced.kind = CrossingKind::Agree;
                 traced.id = *agreements;
                 return Some((Activity::Agreement, traced));
             }
         };
         let ends = [rank as u64, peer.into()];
-        let [from, to] = if side == Side::Send { ends } else { [ends[1], ends[0]] };
-        traced.side = side;
+        let [from, to] = if kind == CrossingKind::Send { ends } else { [ends[1], ends[0]] };
+        traced.kind = kind;
         traced.id = mix(mix(mix(0, from), to), count.into()) >> 11;
         traced.peer = peer as usize;
         // A built-in graph tags a transfer with its datum's number, and a trace's tags are hashes.
         traced.name = format!("datum {}", if dag.recorded.is_some() { datum } else { tag });
         traced.tag = tag;
         traced.data = vec![datum];
-        if side == Side::Receive {
+        if kind == CrossingKind::Receive {
             let reader =
                 dag.before[task].iter().find(|&&later| dag.tasks[later as usize].needs_worker());
             traced.consumer = reader.map(|&reader| self.ids[reader as usize]);

@@ -149,7 +149,7 @@ impl Simulation<'_> {
             let is_large = access.bytes >= SMALLEST_LOCATED_BYTES;
             if is_large {
                 let count = match hit {
-                    Some(Level::Core) => &mut self.counters.core_bytes,
+                    Some(Level::Core) => &mut self.counters.core_cache_bytes,
                     Some(_) => &mut self.counters.l3_bytes,
                     None => &mut self.counters.cold_bytes,
                 };

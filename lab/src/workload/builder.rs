@@ -183,7 +183,7 @@ impl GraphBuilder {
         self.add_own(own(gate, Role::End(index)), 0..0, false, &last);
     }
 
-    /// Those of `tasks` that no other among them follows.
+    /// The members of `tasks` that no other member follows.
     fn last_among(&self, tasks: Range<u32>) -> Vec<u32> {
         let mut is_last = vec![true; tasks.len()];
         for &earlier in tasks.clone().flat_map(|task| &self.dag.after[task as usize]) {

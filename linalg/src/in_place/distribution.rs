@@ -24,7 +24,7 @@ impl BlockCyclic {
 
     /// The row and the column of the grid that have the first block: `RSRC` and `CSRC`.
     #[must_use]
-    pub fn first_on(self, source: (usize, usize)) -> Self {
+    pub fn with_source(self, source: (usize, usize)) -> Self {
         Self { source, ..self }
     }
 

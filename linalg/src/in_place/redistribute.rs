@@ -162,7 +162,8 @@ pub(super) fn gather<'s, T: Scalar>(
     to: &'s mut StoredMut<'_, T>,
 ) {
     let Tiles { site, layout, .. } = *from;
-    let (storage, own) = (to.storage, to.own.reborrow());
+    let storage = to.storage;
+    let own = to.own.reborrow();
     let throttle = site.memory_throttle(TRAVELLING_BYTES);
     let mut blocks = own_pieces(storage, layout, own);
     for at in tiles_of(layout, part) {
@@ -170,7 +171,8 @@ pub(super) fn gather<'s, T: Scalar>(
         for rank in ranks_storing(storage, layout, at) {
             let piece = Piece::new(storage, layout, at, rank);
             let (rows, cols) = piece.size();
-            let sent = (rank != owner).then(|| site.scratch_on::<T>(owner, rows * cols));
+            let sent =
+                if rank == owner { None } else { Some(site.scratch_on::<T>(owner, rows * cols)) };
             let reading = |rank, datum: AnyData<'s, [T]>| TaskSpec {
                 name: "from tiles",
                 rank,

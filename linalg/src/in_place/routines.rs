@@ -36,7 +36,7 @@ impl InPlace<'_> {
     /// `C = alpha op(A) op(B) + beta C`. With a factor of zero, what its matrices hold does not matter.
     ///
     /// # Errors
-    /// As for every routine.
+    /// [`Error::Shape`] if the matrices do not fit together, or are not dealt over these ranks.
     pub fn gemm<T: Scalar>(
         self,
         alpha: T,
@@ -60,7 +60,8 @@ impl InPlace<'_> {
     /// `C = alpha op(A) op(A)ᵀ + beta C`, in one triangle of a symmetric `c`.
     ///
     /// # Errors
-    /// Also if `op` is the adjoint of a complex matrix, or such a matrix has a BLAS for its kernels.
+    /// [`Error::Shape`] if the matrices do not fit together, or are not dealt over these ranks. The call also fails if
+    /// `op` is the adjoint of a complex matrix, or such a matrix has a BLAS for its kernels.
     pub fn syrk<T: Scalar>(
         self,
         triangle: Triangle,
@@ -75,7 +76,8 @@ impl InPlace<'_> {
     /// `C = alpha op(A) op(A)ᴴ + beta C`, in one triangle of a Hermitian `c`.
     ///
     /// # Errors
-    /// Also if `op` is the transpose of a complex matrix.
+    /// [`Error::Shape`] if the matrices do not fit together, or are not dealt over these ranks. The call also fails if
+    /// `op` is the transpose of a complex matrix.
     pub fn herk<T: Scalar>(
         self,
         triangle: Triangle,
@@ -111,7 +113,7 @@ impl InPlace<'_> {
                 }
                 let other = if op == Op::Plain { mirror } else { Op::Plain };
                 if is_hermitian {
-                    // They may hold anything, which must not reach the real parts.
+                    // The diagonal's imaginary parts may hold anything, which must not reach the real parts.
                     make_diagonal_real(output);
                 }
                 accumulate(
@@ -132,7 +134,7 @@ impl InPlace<'_> {
     /// Solves `op(A) X = alpha B`, or `X op(A) = alpha B`, for a triangle of `a`. `X` replaces `b`.
     ///
     /// # Errors
-    /// As for every routine.
+    /// [`Error::Shape`] if the matrices do not fit together, or are not dealt over these ranks.
     pub fn trsm<T: Scalar>(
         self,
         side: Side,
@@ -155,7 +157,7 @@ impl InPlace<'_> {
     /// `B = alpha op(A) B`, or `B = alpha B op(A)`, for a triangle of `a`.
     ///
     /// # Errors
-    /// As for every routine.
+    /// [`Error::Shape`] if the matrices do not fit together, or are not dealt over these ranks.
     pub fn trmm<T: Scalar>(
         self,
         side: Side,
@@ -183,7 +185,8 @@ impl InPlace<'_> {
     /// Replaces a triangle of `a` by its inverse.
     ///
     /// # Errors
-    /// Also [`Error::Singular`], with `a` unchanged, if the diagonal has a zero.
+    /// [`Error::Shape`] if the matrix's shape does not fit, or it is not dealt over these ranks. The call also fails
+    /// with [`Error::Singular`], with `a` unchanged, if the diagonal has a zero.
     pub fn trtri<T: Scalar>(
         self,
         shape: (Triangle, Diagonal),
@@ -200,7 +203,9 @@ impl InPlace<'_> {
     /// Replaces one triangle of a Hermitian positive definite matrix by `L` of `L Lᴴ`, or by `U` of `Uᴴ U`.
     ///
     /// # Errors
-    /// Also [`Error::NotPositiveDefinite`]. In one process, the corner before its row has then been factored, and the rest of the triangle is changed too.
+    /// [`Error::Shape`] if the matrix's shape does not fit, or it is not dealt over these ranks. The call also fails
+    /// with [`Error::NotPositiveDefinite`]. In one process, the corner before its row has then been factored, and the
+    /// rest of the triangle is changed too.
     pub fn cholesky<T: Scalar>(
         self,
         triangle: Triangle,
@@ -214,7 +219,7 @@ impl InPlace<'_> {
     /// Solves `A X = B` with the factor from [`cholesky`](Self::cholesky). `X` replaces `b`.
     ///
     /// # Errors
-    /// As for every routine.
+    /// [`Error::Shape`] if the matrices do not fit together, or are not dealt over these ranks.
     pub fn cholesky_solve<T: Scalar>(
         self,
         triangle: Triangle,
@@ -241,25 +246,10 @@ impl InPlace<'_> {
         })
     }
 
-    /// [`cholesky`](Self::cholesky) and [`cholesky_inverse`](Self::cholesky_inverse), in one graph.
-    ///
-    /// # Errors
-    /// Also [`Error::NotPositiveDefinite`]. In one process, the triangle has then been changed.
-    pub fn invert_positive_definite<T: Scalar>(
-        self,
-        triangle: Triangle,
-        a: &mut StoredMut<'_, T>,
-    ) -> Result<(), Error> {
-        self.without_swaps(&[], (a, Some(triangle)), |Lent { kernels, output, .. }| {
-            cholesky_in(*kernels, triangle, output)?;
-            cholesky_inverse_in(*kernels, triangle, output)
-        })
-    }
-
     /// Replaces a matrix of any shape by the factors of `P A = L U`, with partial pivoting.
     ///
     /// # Errors
-    /// As for every routine.
+    /// [`Error::Shape`] if the matrix's shape does not fit, or it is not dealt over these ranks.
     pub fn lu<T: Scalar>(self, a: &mut StoredMut<'_, T>) -> Result<LuSwaps, Error> {
         let pivots = self.run(&[], Output { matrix: a, part: None }, Swaps::Chooses, &|lent| {
             factor(lent.kernels, Pivoting::Partial, ZeroPivot::Stays, &lent.output, &lent.pivots)
@@ -273,7 +263,8 @@ impl InPlace<'_> {
     /// Solves `op(A) X = B` with the factors and the swaps from [`lu`](Self::lu). `X` replaces `b`.
     ///
     /// # Errors
-    /// Also if a row is swapped with an earlier one.
+    /// [`Error::Shape`] if the matrices do not fit together, or are not dealt over these ranks. The call also fails
+    /// if a row is swapped with an earlier one.
     pub fn lu_solve<T: Scalar>(
         self,
         (op, factors): (Op, Stored<'_, T>),

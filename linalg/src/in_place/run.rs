@@ -45,7 +45,7 @@ pub(super) struct Lent<'s, T: Scalar> {
     pub(super) kernels: Kernels<T>,
     pub(super) inputs: Vec<Tiles<'s, T>>,
     pub(super) output: Tiles<'s, T>,
-    /// They are those of no matrix, unless the routine has some.
+    /// The pivots; or those of no matrix, if the routine has none.
     pub(super) pivots: LentPivots<'s>,
 }
 
@@ -83,7 +83,8 @@ impl<'h> InPlace<'h> {
         all: &[Storage],
     ) -> Result<(Home<'h>, usize, Kernels<T>), Error> {
         let grid = all[0].distribution.grid;
-        let (rank, ranks) = (self.home.rank(), self.home.ranks());
+        let rank = self.home.rank();
+        let ranks = self.home.ranks();
         if let Some(misfit) =
             all.iter().find(|own| own.distribution.grid.size() != ranks || own.rank != rank)
         {
@@ -132,7 +133,7 @@ impl<'h> InPlace<'h> {
         let Output { matrix, part } = output;
         let ran = if home.ranks() == 1 {
             home.scope(|s, _| {
-                // SAFETY: the matrices are borrowed beyond the scope's end, and a routine writes only its output.
+                // SAFETY: L1; the matrices are borrowed beyond the scope's end, and a routine writes only its output.
                 let lend = |matrix| unsafe { lend_in_place(s, matrix, tile) };
                 let inputs = inputs.iter().map(|input| lend(input.0)).collect::<Result<_, _>>()?;
                 routine(&Lent {

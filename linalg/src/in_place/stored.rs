@@ -88,7 +88,7 @@ impl Storage {
     /// If `values` cannot hold it, or the distribution is impossible.
     pub fn of<T: Scalar>(self, values: &[T]) -> Result<Stored<'_, T>, Error> {
         self.check_len::<T>(values.len())?;
-        // SAFETY: the slice has all the entries.
+        // SAFETY: V1; `check_len` has found all the entries in the slice, which the result borrows.
         unsafe { self.of_raw(values.as_ptr()) }
     }
 
@@ -98,7 +98,7 @@ impl Storage {
     /// As [`of`](Self::of).
     pub fn of_mut<T: Scalar>(self, values: &mut [T]) -> Result<StoredMut<'_, T>, Error> {
         self.check_len::<T>(values.len())?;
-        // SAFETY: the slice has all the entries.
+        // SAFETY: V1; `check_len` has found all the entries in the slice, which the result borrows mutably.
         unsafe { self.of_raw_mut(values.as_mut_ptr()) }
     }
 
@@ -157,7 +157,7 @@ pub struct StoredMut<'a, T> {
 }
 
 impl<T> StoredMut<'_, T> {
-    /// The same matrix, for a routine to read.
+    /// This matrix, for a routine to read.
     pub fn as_stored(&self) -> Stored<'_, T> {
         Stored { storage: self.storage, own: self.own.as_view() }
     }

@@ -2,6 +2,8 @@
 //!
 //! O1. Each pointer has the signature of the Fortran interface with 32-bit integers, with the lengths of its flags last.
 //! O2. A view holds its whole matrix, and the caller has checked that the sizes fit together.
+//! O3. A file that has a BLAS's name is that BLAS. Its initialiser only chooses kernels and starts threads, and its
+//!     symbols are the BLAS's and LAPACK's functions of those names.
 
 use std::ffi::c_int;
 use std::mem::ManuallyDrop;
@@ -64,7 +66,7 @@ struct Typed<T> {
     gemm: Gemm<T>,
     syrk: Syrk<T>,
     trsm: Trsm<T>,
-    /// It is LAPACK's, which a BLAS may lack.
+    /// LAPACK's Cholesky factorisation, which a BLAS may lack.
     potrf: Option<Potrf<T>>,
     single_threaded: SingleThreaded,
 }
@@ -124,11 +126,11 @@ impl Blas {
 
     /// Loads the first of `files` that there is. A scope holds its threads to one, if it is of a kind that the runtime knows.
     fn open(files: &[&str]) -> Result<Self, String> {
-        // SAFETY: the program has named these files as a BLAS, whose initialiser only chooses kernels.
+        // SAFETY: O3; the program has named these files as a BLAS.
         let mut attempts = files.iter().map(|file| unsafe { Library::new(file) });
         let first = attempts.next().expect("there is a file to try");
         let library = first.or_else(|cause| attempts.flatten().next().ok_or(cause.to_string()))?;
-        // SAFETY: as above.
+        // SAFETY: O3; the library is one of `files`.
         unsafe { Self::of(&ManuallyDrop::new(library), |call| call()) }
     }
 

@@ -1,5 +1,8 @@
 //! Products of tiles on a device. On CUDA they are cuBLAS's. On OpenCL they are CLBlast's where that can do
 //! them, and otherwise our own.
+//!
+//! D1. CLBlast is given only an OpenCL queue, and only real types.
+//! D2. Our own kernel is launched with its declared types, and stays within the sizes that it is given.
 
 use neardag::device::{self, Kernel, Queue, Slice};
 
@@ -122,7 +125,7 @@ impl OnDevice {
             && !lower
             && queue.interface() == "opencl"
         {
-            // SAFETY: the queue is OpenCL's, and only real types are given CLBlast.
+            // SAFETY: D1; the queue's interface has just been checked.
             unsafe {
                 if library.scratch_bytes(queue, product)? <= queue.scratch().map_or(0, Slice::len) {
                     return library.multiply(queue, product, [a, b, c].map(Slice::handle));
@@ -144,7 +147,7 @@ impl OnDevice {
             &b, &right.down, &right.across, &right.imaginary_sign,
             &c, &sizes[3], &i32::from(lower),
         ];
-        // SAFETY: these are the kernel's types, and it stays within the sizes that were checked above.
+        // SAFETY: D2; the sizes were checked above.
         unsafe {
             queue.launch(
                 Kernel::new(source::<T>(), "product").in_groups(GROUP),

@@ -247,7 +247,8 @@ fn cholesky_by_columns<T: Lanes>(mut a: ViewMut<'_, T>) -> Result<(), usize> {
     let mut weights = [T::default(); SMALL_ORDER];
     for col in 0..a.cols {
         let (before, rest) = a.reborrow().below(col).split(col);
-        let (before, rest) = (before.as_view(), rest.into_column(0));
+        let before = before.as_view();
+        let rest = rest.into_column(0);
         let weights = &mut weights[..col];
         let mut pivot = rest[0].to_complex().re;
         for (term, weight) in weights.iter_mut().enumerate() {

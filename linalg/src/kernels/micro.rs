@@ -53,7 +53,7 @@ macro_rules! in_registers {
 }
 in_registers!(PackedProduct);
 
-/// Those of `terms` that are not all zeros, for a block of the result.
+/// The part of `terms` that is not all zeros, for a block of the result.
 #[inline(always)]
 fn terms_for(
     pattern: Pattern,
@@ -78,7 +78,8 @@ impl<T: Lanes> PackedProduct<'_, T> {
     #[inline(always)]
     fn run<S: Simd, const VECTORS: usize, const COLS: usize>(self, simd: S) {
         let Self { left, right, mut c, terms, pattern, rows_above } = self;
-        let (rows, cols) = (c.rows, c.cols);
+        let rows = c.rows;
+        let cols = c.cols;
         let height = VECTORS * lanes::<T, S>();
         // Terms and rows are cut into blocks of about equal size that fit their caches.
         let depth = terms.div_ceil((terms * T::PARTS).div_ceil(MOST_TERMS).max(1)).max(1);

@@ -40,7 +40,7 @@ fn choose_for_opencl<T: Scalar>(
         for left in [Op::Plain, Op::Adjoint] {
             for right in [Op::Plain, Op::Adjoint] {
                 let product = idle_product::<T>(tile, [left, right], None);
-                // SAFETY: the queue is OpenCL's.
+                // SAFETY: D1; the queue is OpenCL's.
                 most_bytes
                     .fetch_max(unsafe { library.scratch_bytes(queue, &product) }? as u64, Relaxed);
             }

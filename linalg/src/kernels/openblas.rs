@@ -42,14 +42,14 @@ pub(crate) fn make_room_for(workers: usize) {
 
 fn is_loaded() -> bool {
     let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD;
-    // SAFETY: with NOLOAD nothing is loaded, so no initialiser runs.
+    // SAFETY: O3; and with NOLOAD nothing is loaded, so no initialiser runs.
     unsafe { libloading::os::unix::Library::open(Some(FILE), flags) }.is_ok()
 }
 
 fn load() -> Result<Blas, String> {
     let is_limited = buffers::is_memory_limited();
     let pool = if is_limited && !is_loaded() { Some(BlasThreads::check_room()?) } else { None };
-    // SAFETY: OpenBLAS's initialiser only chooses kernels and starts its threads.
+    // SAFETY: O3; the file is OpenBLAS's.
     let library = unsafe { Library::new(FILE) }
         .map_err(|cause| format!("{cause} (Debian's package is libopenblas0-pthread)"))?;
     let library = &ManuallyDrop::new(library);

@@ -59,7 +59,7 @@ pub enum Offload {
     /// All that fit, so results repeat.
     #[default]
     All,
-    /// Those that should end sooner on the device than on a worker, by measured times.
+    /// The tasks that should end sooner on the device than on a worker, by measured times.
     Measured,
 }
 

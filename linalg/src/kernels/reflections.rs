@@ -184,7 +184,8 @@ impl<T: Lanes> Reflections<T> for Generic {
                 }
             }
         };
-        let (size, cols) = (shape.size, c[0].cols);
+        let size = shape.size;
+        let cols = c[0].cols;
         let one = T::from_f64(1.0);
         let packing = kernels.packing.filter(|_| unfolded.is_none() || cols >= NARROW);
         let multiplied = usize::from(shape.merges_triangles)..c.len();

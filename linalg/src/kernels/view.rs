@@ -65,7 +65,7 @@ pub(crate) struct ViewMut<'a, T> {
 
 // SAFETY: V1; it is a set of `&[T]`. A `ViewMut` also needs what its marker does.
 unsafe impl<T: Sync> Send for View<'_, T> {}
-// SAFETY: as for `Send`.
+// SAFETY: V1; a view is a set of `&[T]`, which can be shared if `T` is `Sync`.
 unsafe impl<T: Sync> Sync for View<'_, T> {}
 
 impl<T> Clone for View<'_, T> {

@@ -17,7 +17,7 @@ use crate::{Error, Kernels, Scalar, Tiles};
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum ZeroPivot {
     Fails,
-    /// It goes on, as LAPACK does, and leaves a zero on the diagonal of `U`.
+    /// The factorisation goes on, as LAPACK's does, and leaves a zero on the diagonal of `U`.
     Stays,
 }
 

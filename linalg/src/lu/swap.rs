@@ -220,7 +220,8 @@ fn reorder_rows<T: Scalar>(
 ) {
     let mut order: Vec<_> = (0..tiles.iter().map(|tile| tile.rows).sum::<usize>()).collect();
     swaps.for_each(|(row, other)| order.swap(row, other));
-    let (height, cols) = (tiles[0].rows, tiles[0].cols);
+    let height = tiles[0].rows;
+    let cols = tiles[0].cols;
     let mut tiles: Vec<_> = tiles.into_iter().map(ViewMut::columns).collect();
     let mut old = Vec::new();
     for _ in 0..cols {

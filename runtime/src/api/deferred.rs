@@ -4,7 +4,7 @@
 use std::task::Poll;
 
 use super::any::scope::Route;
-use super::any::task::{FnBody, FnOnceBody, Ranks, Takes, Task, View};
+use super::any::task::{AcceptsBody, FnBody, FnOnceBody, Ranks, Task, View};
 use super::ranks::access::SharedAccess;
 use super::ranks::record::SharedRecordedTask;
 use super::ranks::task::SharedTask;
@@ -94,7 +94,7 @@ impl<'s, Body> DeferredTask<'_, 's, Body> {
     pub fn submit<A: SharedAccess<'s>, F, R: Outcome>(self, access: A, body: F)
     where
         F: for<'t> FnOnce(View<'s, 't, A>) -> R + Send + 's,
-        Body: Takes<F>,
+        Body: AcceptsBody<F>,
     {
         let Self { task, runner } = self;
         task.submit_cloning(access, body, Body::DUPLICATE, move |draft, local, body| {
@@ -126,7 +126,7 @@ impl<'s, Body> DeferredTask<'_, 's, Body> {
             + for<'t> AsyncBody<View<'s, 't, A>, R>
             + Send
             + 's,
-        Body: Takes<F>,
+        Body: AcceptsBody<F>,
     {
         let Self { task, runner } = self;
         task.submit_cloning(access, body, Body::DUPLICATE, move |draft, local, body| {
@@ -142,7 +142,7 @@ impl<'s, Body> DeferredTask<'_, 's, Body> {
     pub fn submit_polled<A: SharedAccess<'s>, F, R: Outcome>(self, access: A, body: F)
     where
         F: for<'t> FnMut(View<'s, 't, A>) -> Poll<R> + Send + 's,
-        Body: Takes<F>,
+        Body: AcceptsBody<F>,
     {
         let Self { task, runner } = self;
         task.submit_cloning(access, body, Body::DUPLICATE, move |draft, local, body| {

@@ -1,7 +1,7 @@
 //! The call that submits an expanding task.
 
 use super::any::scope::Route;
-use super::any::task::{FnBody, FnOnceBody, Ranks, Takes, Task};
+use super::any::task::{AcceptsBody, FnBody, FnOnceBody, Ranks, Task};
 use super::ranks::access::SharedAccess;
 use super::ranks::record::SharedRecordedTask;
 use super::ranks::task::SharedTask;
@@ -20,7 +20,7 @@ type Handles<'s, 'e, A> = <<A as SharedAccess<'s>>::Local as Expandable<'s>>::Ha
 
 struct HeldScope<'e, 's>(Scope<'e, 's>);
 
-// SAFETY: another thread only drops the value, which does nothing.
+// SAFETY: H1; another thread only drops the value, which does nothing.
 unsafe impl Send for HeldScope<'_, '_> {}
 
 impl<'s, Body> Task<'_, 's, Body> {
@@ -57,15 +57,15 @@ impl<'s, Body> Task<'_, 's, Body> {
     where
         A: SharedAccess<'s, Local: Expandable<'s>>,
         F: for<'e> FnOnce(&'e Scope<'e, 's>, Handles<'s, 'e, A>) -> R + Send + 's,
-        Body: Takes<F>,
+        Body: AcceptsBody<F>,
     {
         self.submit_cloning(access, body, Body::DUPLICATE, |draft, local, body| {
             let mut named = Vec::new();
             local.each_use(&mut |used| named.push(used));
             let body = move |graph: &Graph, aliases: &[SlotPtr]| {
-                // SAFETY: the expansion ends within `'s`. The body works for any `'e`, so its tasks can
-                // borrow only what outlives that, and no handle leaves it. The scope's value is held for
-                // as long as they run, since one may have kept a reference to it.
+                // SAFETY: T3 and H1; the expansion ends within `'s`. The body works for any `'e`, so its tasks can
+                // borrow only what outlives that, and no handle leaves it. The scope's value is held for as long as
+                // they run, since one may have kept a reference to it.
                 let scope = unsafe {
                     &*graph.hold(HeldScope(Scope::new(graph, None))).for_tasks().as_ptr()
                 };
@@ -85,7 +85,7 @@ macro_rules! expandable {
             where
                 A: SharedAccess<'s, Local: Expandable<'s>>,
                 F: for<'e> FnOnce(&'e Scope<'e, 's>, Handles<'s, 'e, A>) -> R + Send + 's,
-                $kind: Takes<F>,
+                $kind: AcceptsBody<F>,
             {
                 let $this = self;
                 let task: Task<'_, 's, $kind> = $task;

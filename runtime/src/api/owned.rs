@@ -64,7 +64,7 @@ impl<'s> Scope<'s, '_> {
     /// real size. This lets the budget hold back producers that start from an empty value.
     #[track_caller]
     pub fn own_expecting<T: Payload + 's>(&'s self, value: T, bytes: u64) -> Data<'s, T> {
-        // SAFETY: the scope ends within `'s`.
+        // SAFETY: T3; the scope ends within `'s`.
         Data::new(unsafe { data::own(self.graph, value, bytes) })
     }
 

@@ -85,7 +85,7 @@ pub struct OwnedScope {
 }
 
 struct Open {
-    /// It points to the owner's graph (U2).
+    /// The local scope, which points to the owner's graph (U2).
     local: Scope<'static, 'static>,
     /// A local scope has a group of one.
     shared: Boxed<SharedGraph>,
@@ -182,7 +182,7 @@ impl OwnedScope {
     ) -> Data<'static, P::Target> {
         let owner = &self.parts().owner;
         let _call = owner.call();
-        // SAFETY: the holder borrows nothing.
+        // SAFETY: T3; the holder borrows nothing.
         Data::new(unsafe { data::adopt(owner.graph(), holder, P::deref_mut) })
     }
 

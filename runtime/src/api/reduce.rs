@@ -42,7 +42,7 @@ impl<'s> Scope<'s, '_> {
         identity: impl Fn() -> P + Send + Sync + 's,
         merge: impl Fn(&mut T, &T) + Send + Sync + 's,
     ) -> Reduction<'s, T> {
-        // SAFETY: the scope ends within `'s`.
+        // SAFETY: T3; the scope ends within `'s`.
         unsafe { reduction::declare(self.graph, target, Lanes::PER_WORKER, identity, merge) }
     }
 
@@ -77,7 +77,7 @@ impl<'s> Scope<'s, '_> {
         identity: impl Fn() -> P + Send + Sync + 's,
         merge: impl Fn(&mut T, &T) + Send + Sync + 's,
     ) -> Reduction<'s, T> {
-        // SAFETY: the scope ends within `'s`.
+        // SAFETY: T3; the scope ends within `'s`.
         unsafe { reduction::declare(self.graph, target, Lanes::of(lanes), identity, merge) }
     }
 }

@@ -101,9 +101,8 @@ impl Runtime {
         let mut place = MaybeUninit::<Scope<'_, 'env>>::uninit();
         let place = place.as_mut_ptr();
         life::run(self.instance.services(), &self.instance.spare_graphs, &mut |graph, blas| {
-            // SAFETY: `submit` works for every `'s`, so what it gives the scope is borrowed for `'env`
-            // or from the scope; and the scope ends before this call does. `place` has room for
-            // it, and lasts as long as this call.
+            // SAFETY: T3; `submit` works for every `'s`, so what it gives the scope is borrowed for `'env` or from the
+            // scope; and the scope ends before this call does. `place` has room for it, and lasts as long as this call.
             submit(unsafe {
                 let place = place.cast::<Scope<'_, 'env>>();
                 place.write(Scope::new(graph, Some(blas)));

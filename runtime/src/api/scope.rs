@@ -60,25 +60,25 @@ impl<'s> Scope<'s, '_> {
         Data::new(unsafe { data::lend(self.graph, value, extent) })
     }
 
-    /// The same scope with only one lifetime, for a library that stores it.
+    /// This scope with only one lifetime, for a library that stores it.
     #[inline(always)]
     pub fn narrowed(&'s self) -> &'s Scope<'s, 's> {
-        // SAFETY: the two types differ only in a lifetime that no field holds, and that no method
-        // gives out.
+        // SAFETY: T3 still holds, as `'s` is unchanged. The two types differ only in a lifetime that no field holds,
+        // and that no method gives out.
         unsafe { &*std::ptr::from_ref(self).cast() }
     }
 
     /// Moves `value` to where it stays until the scope has ended, so that its tasks can borrow it.
     pub fn keep<T: Send + 'static>(&'s self, value: T) -> &'s T {
         self.graph.submitter.assert_not_ending();
-        // SAFETY: the value borrows nothing. It is dropped after all that the scope holds or owns, and nothing
-        // else that is kept can borrow it.
+        // SAFETY: H1; the value borrows nothing. It is dropped after all that the scope holds or owns, and nothing else
+        // that is kept can borrow it.
         unsafe { &*self.graph.kept.add(value).for_tasks().as_ptr() }
     }
 
     /// Moves a value that may borrow to where it stays until the scope's tasks have ended.
     pub(crate) fn hold<T: Send + 's>(&'s self, value: T) -> Held<T> {
-        // SAFETY: the scope ends within `'s`.
+        // SAFETY: T3; the scope ends within `'s`.
         unsafe { self.graph.hold(value) }
     }
 

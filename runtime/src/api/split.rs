@@ -118,7 +118,7 @@ impl<'s> Scope<'s, '_> {
 
     #[track_caller]
     fn split_slice<T>(&'s self, data: Data<'s, [T]>, cut: Cut) -> Vec<Data<'s, [T]>> {
-        // SAFETY: the handle shows the datum's type.
+        // SAFETY: D3; the handle shows the datum's type.
         let parts = unsafe { split::split_slice::<T>(self.graph, data.used(Mode::Write), cut) };
         parts.into_iter().map(Data::new).collect()
     }

@@ -18,7 +18,7 @@ use crate::workers::team::Team;
 pub struct Stats {
     /// The program's tasks that workers have run. Skipped tasks and halves of joins do not count.
     pub tasks: u64,
-    /// Those tasks, by worker. A spare worker's count for the worker that it helps.
+    /// The count in `tasks`, by worker. A spare worker's tasks count for the worker that it helps.
     pub tasks_per_worker: Vec<u64>,
     /// Steals, by the smallest part of the machine that holds both thief and victim.
     pub steals: Vec<(Level, u64)>,
@@ -34,7 +34,7 @@ pub struct Stats {
     ///
     /// This and the next two are estimated from the caches' sizes and the accesses that tasks have
     /// declared, and are not read from the hardware. Data under a page are left out.
-    pub core_bytes: u64,
+    pub core_cache_bytes: u64,
     /// The bytes that could be only in that core's L3.
     pub l3_bytes: u64,
     /// The bytes that could be in neither.
@@ -103,7 +103,7 @@ impl Stats {
             } else {
                 LocalitySource::Assumed
             },
-            core_bytes: total(&Counters::core_bytes),
+            core_cache_bytes: total(&Counters::core_cache_bytes),
             l3_bytes: total(&Counters::l3_bytes),
             cold_bytes: total(&Counters::cold_bytes),
             tasks_on_writer: total(&Counters::tasks_on_writer),
@@ -133,7 +133,7 @@ impl Stats {
             local_bytes: self.local_bytes.wrapping_sub(earlier.local_bytes),
             remote_bytes: self.remote_bytes.wrapping_sub(earlier.remote_bytes),
             unplaced_bytes: self.unplaced_bytes.wrapping_sub(earlier.unplaced_bytes),
-            core_bytes: self.core_bytes.wrapping_sub(earlier.core_bytes),
+            core_cache_bytes: self.core_cache_bytes.wrapping_sub(earlier.core_cache_bytes),
             l3_bytes: self.l3_bytes.wrapping_sub(earlier.l3_bytes),
             cold_bytes: self.cold_bytes.wrapping_sub(earlier.cold_bytes),
             tasks_on_writer: self.tasks_on_writer.saturating_sub(earlier.tasks_on_writer),

@@ -2,6 +2,8 @@
 //!
 //! A scope is neither `Send` nor `Sync` because of its fields, and the compiler would report each of
 //! those. An explicit implementation takes the place of that search, and its one condition never holds.
+//!
+//! SO1. `Witness` does not implement `UsedFromATask`, and no other crate can make it do so.
 
 use super::any::scope::AnyScope;
 use super::owned_scope::OwnedScope;
@@ -19,13 +21,14 @@ use super::scope::Scope;
 )]
 pub trait UsedFromATask {}
 
-/// Its lifetime keeps the compiler from rejecting the condition where it is written.
+/// The type in a condition that never holds. Its lifetime keeps the compiler from rejecting the condition where it is
+/// written.
 #[derive(Debug)]
 pub struct Witness<'any>(std::marker::PhantomData<&'any ()>);
 
 macro_rules! never {
     ($([$($lifetime:lifetime),*] $auto:ident for $scope:ty;)*) => {$(
-        // SAFETY: the condition never holds.
+        // SAFETY: SO1, so the condition never holds.
         unsafe impl<$($lifetime),*> $auto for $scope where for<'any> Witness<'any>: UsedFromATask {}
     )*};
 }

@@ -69,7 +69,7 @@ impl<'s> Scope<'s, '_> {
     #[inline]
     #[track_caller]
     pub(crate) fn draft(&'s self, name: impl Into<Cow<'s, str>>) -> Draft<'s> {
-        // SAFETY: the scope ends within `'s`.
+        // SAFETY: T3; the scope ends within `'s`.
         unsafe { Draft::new(self.graph, Spec::named(name)) }
     }
 }

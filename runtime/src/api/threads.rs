@@ -17,7 +17,7 @@ use crate::kernel::token::Token;
 use crate::observers::stall::Patience;
 use crate::support::arena::Stable;
 use crate::support::error::{Error, ErrorKind, catch};
-use crate::support::sanitizer::Stretch;
+use crate::support::sanitizer::SanitizerRegion;
 use crate::support::sync::lock;
 use crate::workers::loan::serve_in_pool;
 use crate::workers::thread::{self, StartHook, widen_mask};
@@ -127,7 +127,7 @@ impl<'a> Starter<'a> {
         let services = self.services;
         let reports = Arc::clone(&self.reports);
         let thread = std::thread::Builder::new().name("neardag-watch".into()).spawn(move || {
-            let _ours = Stretch::in_library();
+            let _ours = SanitizerRegion::in_library();
             widen_mask(&services.team.machine.crew);
             reports.add(Ok(None));
             watchdog::serve(&services, patience);

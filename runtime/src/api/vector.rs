@@ -235,7 +235,7 @@ impl<T: Plain + fmt::Debug> fmt::Debug for Vector<T> {
     }
 }
 
-/// It packs as a `Vec` does.
+/// A vector packs as a `Vec` does.
 impl<T: Plain> Payload for Vector<T> {
     fn extents(&self, visit: &mut dyn FnMut(Extent)) {
         visit(Extent::new(self.as_ptr(), self.capacity() * size_of::<T>()));

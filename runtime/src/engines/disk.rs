@@ -1,5 +1,5 @@
 //! The engine that keeps data on a disk. It watches which tasks are submitted and which run, and tells the
-//! spill folder which of its frames they use.
+//! spill folder which of its segments they use.
 
 use std::cell::RefCell;
 use std::sync::{Arc, Mutex};
@@ -13,16 +13,16 @@ use crate::kernel::observer::{Observer, ScopeEvent, ScopeObserver, ThreadObserve
 use crate::kernel::scope_state::ScopeState;
 use crate::kernel::task::{Flags, TaskPtr};
 use crate::kernel::token::Token;
-use crate::memory::spill::paging::{Frames, Spill, Ticket};
+use crate::memory::spill::paging::{Segments, Spill, Ticket};
 use crate::support::arena::Stable;
 use crate::support::sync::lock;
 
-type FrameList = SmallVec<[Frames; 4]>;
+type SegmentList = SmallVec<[Segments; 4]>;
 
 /// A task that has been submitted, and has not started.
 struct Expected {
     ticket: Ticket,
-    frames: FrameList,
+    segments: SegmentList,
     /// The slots of those of its data that had no memory yet.
     unallocated: SmallVec<[usize; 2]>,
 }
@@ -68,64 +68,64 @@ impl DiskEngine {
         Self { spill, expectations: Mutex::default() }
     }
 
-    /// A reduction's task has a copy of its own, and so no frames.
-    fn frames_of(&self, Use { slot, mode, .. }: Use) -> Option<Frames> {
-        self.spill.frames_of(slot.extent(), mode.writes()).filter(|_| !mode.reduces())
+    /// A reduction's task has a copy of its own, and so no segments.
+    fn segments_of(&self, Use { slot, mode, .. }: Use) -> Option<Segments> {
+        self.spill.segments_of(slot.extent(), mode.writes()).filter(|_| !mode.reduces())
     }
 
     /// # Safety
     /// The caller must own the task, which must have its job (T1, T2).
     unsafe fn expect(&self, task: TaskPtr) {
-        let mut frames = FrameList::new();
+        let mut segments = SegmentList::new();
         let mut unallocated = SmallVec::new();
         let mut note = |used: Use| match used.slot.extent().start {
             0 => unallocated.push(used.slot.address()),
-            _ => frames.extend(self.frames_of(used)),
+            _ => segments.extend(self.segments_of(used)),
         };
         // SAFETY: the caller's promise.
         unsafe { task.each_leaf(&mut note) };
-        if frames.is_empty() && unallocated.is_empty() {
+        if segments.is_empty() && unallocated.is_empty() {
             return;
         }
         let mut expectations = lock(&self.expectations);
         // The block's last task may have ended unseen, as in a recording that was dropped.
         if let Some(stale) = expectations.remove(task.address()) {
-            self.spill.begin(Some((stale.ticket, &stale.frames)), &[]);
+            self.spill.begin(Some((stale.ticket, &stale.segments)), &[]);
         }
         expectations.tickets += 1;
         let ticket = expectations.tickets;
-        self.spill.expect(ticket, &frames);
+        self.spill.expect(ticket, &segments);
         for &slot in &unallocated {
             expectations.awaiting_memory.entry(slot).or_default().insert(task.address(), ticket);
         }
-        expectations.tasks.insert(task.address(), Expected { ticket, frames, unallocated });
+        expectations.tasks.insert(task.address(), Expected { ticket, segments, unallocated });
     }
 
-    /// Pins the frames of a task that is starting, and returns them.
-    fn begin(&self, token: &Token, runs: bool) -> FrameList {
-        let mut used = FrameList::new();
+    /// Pins the segments of a task that is starting, and returns them.
+    fn begin(&self, token: &Token, runs: bool) -> SegmentList {
+        let mut used = SegmentList::new();
         let mut slots = SmallVec::<[usize; 4]>::new();
         if runs && touches_data(token.task()) {
             token.each_leaf(&mut |leaf| {
-                if let Some(frames) = self.frames_of(leaf) {
-                    used.push(frames);
+                if let Some(segments) = self.segments_of(leaf) {
+                    used.push(segments);
                     slots.push(leaf.slot.address());
                 }
             });
         }
         let mut expectations = lock(&self.expectations);
         let expected = expectations.remove(token.task().address());
-        for (slot, frames) in slots.iter().zip(&used) {
+        for (slot, segments) in slots.iter().zip(&used) {
             for (task, ticket) in expectations.awaiting_memory.remove(slot).unwrap_or_default() {
-                self.spill.expect(ticket, std::slice::from_ref(frames));
+                self.spill.expect(ticket, std::slice::from_ref(segments));
                 let later =
                     expectations.tasks.get_mut(&task).expect("only expected tasks await memory");
-                later.frames.push(frames.clone());
+                later.segments.push(segments.clone());
             }
         }
         drop(expectations);
         if expected.is_some() || !used.is_empty() {
-            self.spill.begin(expected.as_ref().map(|own| (own.ticket, &own.frames[..])), &used);
+            self.spill.begin(expected.as_ref().map(|own| (own.ticket, &own.segments[..])), &used);
         }
         used
     }
@@ -143,8 +143,8 @@ impl Observer for DiskEngine {
 
 struct OnThread {
     engine: Arc<DiskEngine>,
-    /// The frames of each task that the thread is running, the innermost last.
-    running: RefCell<Vec<FrameList>>,
+    /// The segments of each task that the thread is running, the innermost last.
+    running: RefCell<Vec<SegmentList>>,
 }
 
 impl ThreadObserver for OnThread {

@@ -254,7 +254,7 @@ impl<'t, A: Lend<'t>> Iterator for Views<'t, A> {
 
 impl<'t, A: Lend<'t>> DoubleEndedIterator for Views<'t, A> {
     fn next_back(&mut self) -> Option<A::View> {
-        // SAFETY: as in `next`.
+        // SAFETY: V1 held when `self` was made, and each member is passed once.
         self.accesses.next_back().map(|access| unsafe { access.view(self.worker) })
     }
 }
@@ -305,7 +305,7 @@ where
 
     #[inline]
     unsafe fn drop_body(&mut self) {
-        // SAFETY: the caller's promise.
+        // SAFETY: T2; the caller promises that the body is still there.
         unsafe { ManuallyDrop::drop(&mut self.body) }
     }
 
@@ -325,7 +325,7 @@ pub trait Outcome: IntoResult {}
 impl Outcome for () {}
 impl<E: Into<BoxError>> Outcome for Result<(), E> {}
 
-/// It is public only to seal [`Outcome`].
+/// Turns what a body returns into a result. This trait is public only to seal [`Outcome`].
 pub trait IntoResult {
     fn into_result(self) -> Result<(), BoxError>;
 }

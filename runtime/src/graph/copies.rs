@@ -126,7 +126,7 @@ where
         // All are taken out first, so that none is left for the next merge if this one panics.
         let mut copies = SmallVec::<[_; 8]>::new();
         self.cells.drain_used(&mut |index, cell| {
-            // SAFETY: the caller's promise.
+            // SAFETY: R1 and R2; the caller promises that no other task is using the copies.
             copies.push(Taken { index, copy: unsafe { (*cell.get()).take() } });
         });
         let Some(target) = target else { return };
@@ -151,7 +151,7 @@ where
 {
     unsafe fn copy(&self, index: usize) -> *mut T {
         let cell = self.cells.use_at(index);
-        // SAFETY: the caller's promise.
+        // SAFETY: R1 or R2 makes this copy the caller's alone.
         unsafe { &mut *cell.get() }.get_or_insert_with(&self.identity).borrow_mut()
     }
 }

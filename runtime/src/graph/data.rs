@@ -85,7 +85,7 @@ pub(crate) unsafe fn adopt<P: Send, T: ?Sized>(
     value_in: impl FnOnce(&mut P) -> &mut T,
 ) -> SlotPtr {
     let holder = Boxed::new(holder);
-    // SAFETY: nothing else refers to the holder until it is dropped.
+    // SAFETY: BX1; nothing else refers to the holder until it is dropped.
     let value = value_in(unsafe { &mut *holder.as_raw() });
     let extent = Extent::of_value(value);
     let pointer = AnyPointer::new(std::ptr::from_mut(value));
@@ -117,8 +117,10 @@ pub(crate) unsafe fn own<T: Payload>(graph: &Graph, value: T, expected_bytes: u6
 /// A slot that owns the default `T`.
 #[track_caller]
 pub(crate) fn own_default<T: Payload + Default + 'static>(graph: &Graph) -> SlotPtr {
-    // SAFETY: the value borrows nothing.
-    unsafe { own_renewable(graph, T::default(), 0, Some(T::default)) }
+    // A rank makes its master copies in the middle of a step, or of a replay.
+    let value = graph.submitter.refusing_calls(T::default);
+    // SAFETY: T3; the value borrows nothing.
+    unsafe { own_renewable(graph, value, 0, Some(T::default)) }
 }
 
 /// # Safety
@@ -130,9 +132,11 @@ unsafe fn own_renewable<T: Payload>(
     expected_bytes: u64,
     make_new: Option<fn() -> T>,
 ) -> SlotPtr {
-    let slot = reserve(graph, payload_bytes(&value), expected_bytes);
+    let (bytes, heap_bytes) =
+        graph.submitter.refusing_calls(|| (payload_bytes(&value), value.heap_bytes()));
+    let slot = reserve(graph, bytes, expected_bytes);
     // A value with no destructor owns no heap memory, and so keeps its size. Its writes can be direct.
-    let is_fixed = !std::mem::needs_drop::<T>() && expected_bytes == 0 && value.heap_bytes() == 0;
+    let is_fixed = !std::mem::needs_drop::<T>() && expected_bytes == 0 && heap_bytes == 0;
     relations::add_traits(slot, if is_fixed { Traits::OWNED } else { Traits::MEASURED });
     let value = OwnedValue { value: Boxed::new(value), make_new };
     locality::follow_growable(
@@ -179,7 +183,7 @@ pub(crate) fn discard(graph: &Graph, whole: Use) {
     let is_plain = whole.is_direct()
         && !relations::has(
             whole.slot,
-            Traits::PART | Traits::SPLIT | Traits::TARGET | Traits::ALIAS,
+            Traits::PART | Traits::SPLIT | Traits::TARGET | Traits::ALIAS | Traits::HIDDEN,
         );
     if has_room && is_plain && submitter.scope().machine.is_in_own_process() {
         return retire_plain(graph, whole.slot);
@@ -195,6 +199,7 @@ pub(crate) fn discard(graph: &Graph, whole: Use) {
                 spec.misuse(&"was given a datum that its expanding task names; discard it outside")
             );
         }
+        prepare::check_not_hidden(whole.slot, &spec)?;
         wait::for_room(submitter, 1)?;
         graph.recordings.take_discard(whole.slot, &spec)
     });

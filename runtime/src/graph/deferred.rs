@@ -1,4 +1,7 @@
 //! Submits a task that holds no worker while it waits; see `workers::deferral`.
+//!
+//! DF1. A deferred task's future holds only its body, the body's own future and views. It is never moved once it has
+//!      been polled.
 
 use std::future::Future;
 use std::pin::Pin;
@@ -53,7 +56,7 @@ pub(crate) fn call<'s, A: Access<'s>, F, R: Outcome>(
 {
     // SAFETY: V1, as the future is polled only once the task's dependencies are met.
     let start = |access: A| async move { body(unsafe { access.view(ANY_WORKER) }).into_result() };
-    // SAFETY: the body is `Send`.
+    // SAFETY: DF1; the body is `Send`.
     unsafe { with_future(draft, runner, Cue::Waker, access, start) }
 }
 
@@ -71,7 +74,7 @@ pub(crate) fn future<'s, A: Access<'s>, F, R: Outcome>(
         let future = body(unsafe { access.view(ANY_WORKER) });
         future.await.into_result()
     };
-    // SAFETY: the body and its future are `Send`.
+    // SAFETY: DF1; the body and its future are `Send`.
     unsafe { with_future(draft, runner, Cue::Waker, access, start) }
 }
 
@@ -91,7 +94,7 @@ pub(crate) fn polled<'s, A: Access<'s>, F, R: Outcome>(
         // views end with it.
         std::future::poll_fn(move |_| body(unsafe { access.view(ANY_WORKER) }).map(R::into_result))
     };
-    // SAFETY: the body is `Send`.
+    // SAFETY: DF1; the body is `Send`.
     unsafe { with_future(draft, runner, Cue::Timer, access, start) }
 }
 
@@ -163,15 +166,15 @@ fn submit_erased(
 /// A future that is `Send` but for a task's views, whose types do not say so.
 struct SentWithViews<F>(F);
 
-// SAFETY: an access is made only to what can be shared or sent as its view would; the rest is the
-// promise of `with_future`'s caller.
+// SAFETY: DF1; an access is made only to what can be shared or sent as its view would; the rest is the promise of
+// `with_future`'s caller.
 unsafe impl<F> Send for SentWithViews<F> {}
 
 impl<F: Future> Future for SentWithViews<F> {
     type Output = F::Output;
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
-        // SAFETY: the future is never moved out of its wrapper.
+        // SAFETY: DF1; the future is never moved out of its wrapper.
         unsafe { self.map_unchecked_mut(|own| &mut own.0) }.poll(context)
     }
 }

@@ -9,7 +9,7 @@ use neardag_topology::WorkerId;
 
 use super::services::Services;
 use super::state::Graph;
-use super::submitter::{Phase, Submitter};
+use super::submitter::{Annotations, Phase, Submitter};
 use super::{merge, wait};
 use crate::kernel::observer::ScopeEvent;
 use crate::kernel::scope_state::ScopeState;
@@ -211,6 +211,9 @@ fn drop_contents(graph: &Graph) {
     unsafe { graph.slots.clear(&scope) };
     graph.reductions.open.borrow_mut().clear();
     graph.reductions.direct.borrow_mut().clear();
+    if !graph.sections.is_empty() {
+        graph.submitter.set_annotation(Annotations::SECTION, false);
+    }
     graph.sections.reset();
     graph.young_series.borrow_mut().clear();
 }

@@ -101,7 +101,7 @@ pub(super) fn one(graph: &Graph, reduction: &ReductionState) {
         return;
     }
     close_copy_slots(reduction);
-    // The same contributions then give the same bits, whatever came before them.
+    // Starting again from the first slot makes equal contributions give equal bits, whatever came before them.
     reduction.next_slot.set(0);
     for leaf in family::leaves(reduction.target.slot) {
         relations::remove_traits(leaf, Traits::REDUCING);
@@ -116,7 +116,7 @@ pub(super) fn one(graph: &Graph, reduction: &ReductionState) {
     let merger = reduction.merger();
     internal::submit(graph, spec, Duty::Computes { answers_for }, &leaves, move || {
         let refund = refund;
-        // SAFETY: this task holds the merge's uses.
+        // SAFETY: R1 and R2; this task holds the merge's uses, so no contributor is running.
         unsafe { merger.merge(&refund.scope.machine.crew) };
     });
 }
@@ -175,7 +175,7 @@ pub(super) fn drop_spoiled_copies(graph: &Graph, slot: SlotPtr) {
             for slot in &reduction.copy_slots {
                 slot.set_spoiled_by(None);
             }
-            // SAFETY: this task writes every copy slot, and leaves the target alone.
+            // SAFETY: R1 and R2; this task writes every copy slot, and leaves the target alone.
             unsafe { reduction.copies.merge(None, None) };
         });
     }

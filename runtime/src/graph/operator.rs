@@ -125,7 +125,7 @@ pub trait Reducible<O>: Accumulate<O> {}
 impl<T: Send + 'static, O: Operator<T>> Reducible<O> for T {}
 impl<T: Send + 'static, O: Operator<T>> Reducible<O> for [T] {}
 
-/// It is public only to seal [`Reducible`].
+/// How a type's private copies are made and merged. This trait is public only to seal [`Reducible`].
 pub trait Accumulate<O>: Send + 'static {
     /// What holds a private copy.
     type Partial: BorrowMut<Self> + Send + 'static;

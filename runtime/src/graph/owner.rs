@@ -1,4 +1,6 @@
 //! The graph of an owned scope, from its opening to its end.
+//!
+//! OW1. The graph came from a box, and is its owner's alone until `end` takes it back.
 
 use std::cell::Cell;
 use std::ptr::NonNull;
@@ -28,7 +30,7 @@ pub(crate) struct Owner {
     is_in_call: Cell<bool>,
 }
 
-// SAFETY: the graph is the owner's alone, and is `Send`.
+// SAFETY: OW1; and the graph is `Send`.
 unsafe impl Send for Owner {}
 
 /// A call on an owned scope. Tasks may be submitted, and waited for, only while there is one.
@@ -57,7 +59,7 @@ impl Owner {
 
     #[inline]
     pub(crate) fn graph(&self) -> &Graph {
-        // SAFETY: the graph lives until `end`.
+        // SAFETY: OW1; `end` has not been called, since it takes `self`.
         unsafe { self.graph.as_ref() }
     }
 
@@ -104,7 +106,7 @@ impl Owner {
         never_unwind(|| life::drain(self.graph(), None))?;
         drop(call);
         lock(&services.activities).retain(|other| !Arc::ptr_eq(other, &self.activity));
-        // SAFETY: the pointer came from a box, and the scope has ended.
+        // SAFETY: OW1; and the scope has ended.
         let mut graph = unsafe { Box::from_raw(self.graph.as_ptr()) };
         std::mem::replace(&mut graph.slots, self.usual_slots).put_back();
         graph.submitter.is_owned.set(false);

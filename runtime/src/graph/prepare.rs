@@ -150,6 +150,7 @@ pub(crate) fn to_restructure(graph: &Graph, whole: Use, call: &'static str) -> R
     let spec = Spec::of_call(call);
     admit(graph, spec.location)?;
     check(graph, &[whole], &spec)?;
+    check_not_hidden(whole.slot, &spec)?;
     reserve_and_settle(graph, &[Use { mode: Mode::Read, ..whole }], &spec)
 }
 
@@ -292,4 +293,12 @@ fn contribute(graph: &Graph, reduction: &ReductionPtr) {
         merge::open(graph, reduction);
     }
     merge::reserve_copy(graph, reduction);
+}
+
+/// Refuses a recording's temporary, which a destructor or other code that runs during a replay could name.
+pub(super) fn check_not_hidden(slot: SlotPtr, spec: &Spec<'_>) -> Result<(), Error> {
+    if relations::has(slot, Traits::HIDDEN) {
+        return Err(spec.misuse(&"was given a temporary that a recording has discarded"));
+    }
+    Ok(())
 }

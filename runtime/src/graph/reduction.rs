@@ -191,7 +191,7 @@ impl Recipe {
             add: |graph, target, lanes| {
                 let bytes = target.slot.bytes();
                 let identity = move || T::empty_partial(bytes);
-                // SAFETY: the caller answers for the type, and the functions borrow nothing.
+                // SAFETY: D3 and T3; the caller answers for the type, and the functions borrow nothing.
                 unsafe {
                     add(graph, target, Some(TypeId::of::<O>()), lanes, identity, T::accumulate)
                 }
@@ -360,7 +360,7 @@ fn next_copy(state: &ReductionState) -> (SlotPtr, CopyOf) {
 /// The copy slot and the lane for the next access to the deterministic reduction whose first copy slot is
 /// `named`; or `None` if that is stale.
 pub(crate) fn next_lane(graph: &Graph, named: Use) -> Option<(SlotPtr, u32)> {
-    // SAFETY: there is no operator.
+    // SAFETY: R3; `NextLane` has no operator, and so no recipe whose type could be wrong.
     match unsafe { choose_copy(graph, named, CopyOf::NextLane) }? {
         (slot, CopyOf::Lane(lane)) => Some((slot, lane)),
         _ => None,
@@ -418,7 +418,7 @@ impl<'s, T: ?Sized + 's> Access<'s> for Reduce<'s, T> {
             return;
         }
         let named = Use { slot: self.slot, generation: self.generation, mode: Mode::Write };
-        // SAFETY: `by` was given a recipe for `T`.
+        // SAFETY: R3; `by` was given a recipe for `T`.
         if let Some((slot, copy)) = unsafe { choose_copy(graph, named, self.copy) } {
             self.slot = slot;
             self.generation = slot.dependencies.generation();

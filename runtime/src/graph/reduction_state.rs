@@ -120,8 +120,8 @@ pub(super) trait Merge: Send + Sync {
 /// The reductions of a scope that are in use. Each datum lists all that are into it.
 #[derive(Default)]
 pub(super) struct Reductions {
-    /// Those that await a merge, and some that have had it.
+    /// The reductions that await a merge, and some that have had it.
     pub(super) open: RefCell<Vec<ReductionPtr>>,
-    /// Those whose contributions may be direct.
+    /// The reductions whose contributions may be direct.
     pub(super) direct: RefCell<Vec<ReductionPtr>>,
 }

@@ -51,6 +51,9 @@ bitflags::bitflags! {
         const READ_ONLY = 1 << 16;
         /// A grid keeps the datum's history; see `launch`.
         const ATTACHED = 1 << 17;
+        /// The datum is a recording's temporary, or a part of one. Its handles are current only during a replay, and
+        /// only the end of its tape may retire it, since each replay winds its generation back.
+        const HIDDEN = 1 << 18;
     }
 }
 

@@ -44,7 +44,7 @@ struct OpenSection {
 
 /// What a section gives its tasks.
 #[derive(Clone, Copy)]
-pub(super) struct Membership {
+pub(super) struct SectionTag {
     pub(super) number: u64,
     priority_offset: i64,
 }
@@ -101,9 +101,11 @@ impl SectionStack {
         self.last_number.get() > 0
     }
 
-    /// Readies the stack for another scope.
+    /// Readies the stack for another scope. A section may still be open: one that an expansion has inherited, or
+    /// that a binding has not ended.
     #[inline]
     pub(super) fn reset(&self) {
+        self.open.borrow_mut().clear();
         self.last_number.set(0);
     }
 
@@ -123,14 +125,14 @@ impl SectionStack {
     }
 
     /// What a task would get from the innermost open section.
-    pub(super) fn membership(&self) -> Option<Membership> {
+    pub(super) fn membership(&self) -> Option<SectionTag> {
         let open = self.open.borrow();
         let &OpenSection { number, priority_offset, .. } = open.last()?;
-        Some(Membership { number, priority_offset })
+        Some(SectionTag { number, priority_offset })
     }
 
     /// Opens, in an expansion, the section that its expanding task is in.
-    pub(super) fn inherit(&self, Membership { number, priority_offset }: Membership) {
+    pub(super) fn inherit(&self, SectionTag { number, priority_offset }: SectionTag) {
         self.open.borrow_mut().push(OpenSection { number, priority_offset, tasks: Vec::new() });
     }
 

@@ -36,7 +36,7 @@ pub(crate) struct Graph {
     pub(super) young_series: RefCell<VecDeque<(TaskRef, usize)>>,
     /// Values that must last until the scope ends.
     pub(crate) held: HeldValues,
-    /// Those that the program can borrow, and that are therefore dropped last.
+    /// The held values that the program can borrow, and that are therefore dropped last.
     pub(crate) kept: HeldValues,
     pub(super) spare: SpareLists,
 }

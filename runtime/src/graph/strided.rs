@@ -99,6 +99,7 @@ pub(crate) fn aligned_scratch(
     alignment: usize,
     shape: Option<Shape>,
 ) -> SlotPtr {
+    assert!(alignment.is_power_of_two(), "an alignment must be a power of two");
     let room = if alignment > ALIGNMENT { bytes.saturating_add(alignment) } else { bytes };
     let describe = |shape: Shape| {
         Boxed::new(Descriptor { first: std::ptr::null_mut(), layout: shape.packed() })

@@ -22,14 +22,14 @@ impl<F> Internal<F> {
 
 impl<F: FnOnce() + Send> Job for Internal<F> {
     unsafe fn run(&mut self, _: &ExecutionContext) -> Result<(), BoxError> {
-        // SAFETY: the caller promises that the body is still there.
+        // SAFETY: T2; the caller promises that the body is still there.
         let body = unsafe { ManuallyDrop::take(&mut self.0) };
         body();
         Ok(())
     }
 
     unsafe fn drop_body(&mut self) {
-        // SAFETY: the caller's promise.
+        // SAFETY: T2; the caller promises that the body is still there.
         unsafe { ManuallyDrop::drop(&mut self.0) }
     }
 }

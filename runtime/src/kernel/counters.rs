@@ -19,7 +19,7 @@ pub(crate) struct Counters {
     local_bytes: AtomicU64,
     remote_bytes: AtomicU64,
     unplaced_bytes: AtomicU64,
-    core_bytes: AtomicU64,
+    core_cache_bytes: AtomicU64,
     l3_bytes: AtomicU64,
     cold_bytes: AtomicU64,
     tasks_on_writer: AtomicU64,
@@ -49,8 +49,8 @@ impl Counters {
         self.unplaced_bytes.load(Relaxed)
     }
 
-    pub(crate) fn core_bytes(&self) -> u64 {
-        self.core_bytes.load(Relaxed)
+    pub(crate) fn core_cache_bytes(&self) -> u64 {
+        self.core_cache_bytes.load(Relaxed)
     }
 
     pub(crate) fn l3_bytes(&self) -> u64 {
@@ -106,7 +106,7 @@ impl Counters {
     #[inline]
     pub(crate) fn count_cached(&self, hit: Option<Level>, bytes: u64) {
         let counter = match hit {
-            Some(Level::Core) => &self.core_bytes,
+            Some(Level::Core) => &self.core_cache_bytes,
             Some(_) => &self.l3_bytes,
             None => &self.cold_bytes,
         };

@@ -50,7 +50,7 @@ struct Log {
     alarm: Option<Alarm>,
     /// The first failure of each section that has one, oldest first.
     of_sections: VecDeque<SectionFailure>,
-    /// The same failures by their section's number; and the forgotten ones whose section the program
+    /// The failures of `of_sections` by their section's number; and the forgotten ones whose section the program
     /// may still wait for.
     by_section: BTreeMap<u64, FailureId>,
     /// How many older failures there were, all handled.

@@ -14,7 +14,7 @@ use crate::support::sync::lock;
 
 /// A nested scope, until it [leaves](NestedBudget::leave).
 #[derive(Clone, Copy)]
-pub(crate) struct Member {
+pub(crate) struct BudgetedScope {
     pub(crate) budget: Stable<Budget>,
     pub(crate) ancestry: Stable<Ancestry>,
 }
@@ -22,12 +22,12 @@ pub(crate) struct Member {
 #[derive(Default)]
 pub(crate) struct NestedBudget {
     /// Oldest first.
-    members: Mutex<Vec<Member>>,
+    members: Mutex<Vec<BudgetedScope>>,
 }
 
 impl NestedBudget {
     /// Whether `scope` may take `bytes` more. If so, those count as its own until it next charges.
-    pub(super) fn grant(&self, scope: Member, bytes: u64) -> bool {
+    pub(super) fn grant(&self, scope: BudgetedScope, bytes: u64) -> bool {
         let mut members = lock(&self.members);
         if scope.budget.join() {
             members.push(scope);
@@ -60,8 +60,8 @@ impl NestedBudget {
     }
 }
 
-fn never_waits(members: &[Member], scope: Member) -> bool {
-    let mut innermost: Option<Member> = None;
+fn never_waits(members: &[BudgetedScope], scope: BudgetedScope) -> bool {
+    let mut innermost: Option<BudgetedScope> = None;
     for &member in members {
         if innermost.is_none_or(|outer| member.ancestry.is_within(&outer.ancestry)) {
             if member.budget == scope.budget {

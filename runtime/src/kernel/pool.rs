@@ -67,7 +67,7 @@ impl Pool {
     #[cold]
     fn restock(&self) -> NodePtr {
         let mut listed = lock(&self.scope.blocks);
-        // SAFETY: workers return only nodes, as `Stable::as_ptr` gave them.
+        // SAFETY: A1; workers return only nodes, as `Stable::as_ptr` gave them.
         let returned = unsafe { Stable::from_ptr(self.scope.returns.take()) };
         returned.unwrap_or_else(|| {
             let node = self.blocks.add(Task::new(self.scope)).as_node();

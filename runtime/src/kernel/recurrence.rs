@@ -101,7 +101,7 @@ impl Recurrence<'_> {
 
 impl Job for Recurrence<'_> {
     unsafe fn run(&mut self, context: &ExecutionContext) -> Result<(), BoxError> {
-        // SAFETY: the caller's promise.
+        // SAFETY: V1, as the caller of `Job::run` promises.
         unsafe { self.body.run(context, self.iteration) }
     }
 
@@ -164,7 +164,7 @@ impl Iteration {
         }
         let successors = self.successors();
         for index in 0..count as usize {
-            // SAFETY: no one else touches the block until the last release, as argued above.
+            // SAFETY: C1; and no one else touches the block until the last release, as the module's header argues.
             release(unsafe { successors.add(index).read() });
         }
         last.then_some(self.task)

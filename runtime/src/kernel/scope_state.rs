@@ -14,7 +14,7 @@ use super::ancestry::Ancestry;
 use super::budget::Budget;
 use super::failure::Failures;
 use super::machine::Machine;
-use super::nested_budget::Member;
+use super::nested_budget::BudgetedScope;
 use super::node::{Node, NodePtr};
 use super::protocol::nap::NapFlag;
 use super::protocol::parker::Parker;
@@ -130,7 +130,7 @@ impl ScopeState {
     #[inline]
     #[must_use]
     pub(crate) unsafe fn give_back(&self, first: NodePtr, last: NodePtr, count: u64) -> bool {
-        // SAFETY: the stack holds only nodes, as `Stable::as_ptr` gave them.
+        // SAFETY: A1; the stack holds only nodes, as `Stable::as_ptr` gave them.
         let link = |top| last.next.set(unsafe { Stable::from_ptr(top) });
         self.returns.give(first.as_ptr(), count, link)
     }
@@ -168,7 +168,10 @@ impl ScopeState {
         }
         // SAFETY: A1; both are part of the scope's state.
         let member = unsafe {
-            Member { budget: Stable::new(&**self.budget), ancestry: Stable::new(&self.ancestry) }
+            BudgetedScope {
+                budget: Stable::new(&**self.budget),
+                ancestry: Stable::new(&self.ancestry),
+            }
         };
         self.machine.nested_budget.grant(member, bytes)
     }

@@ -5,6 +5,7 @@
 //! D2. `pointer` and `contents` are written by the submitter before any task names the slot, and
 //!     afterwards only by a task that is ordered against all others that use the datum.
 //! D3. A task that names a slot with a handle of type `T` finds a valid `*mut T` in `pointer`.
+//! D4. An `AnyPointer` has the alignment of a pointer, and room for any that it is given.
 
 use std::any::Any;
 use std::cell::{Cell, RefCell, UnsafeCell};
@@ -36,7 +37,7 @@ impl AnyPointer {
     pub(crate) fn new<T: ?Sized>(pointer: *mut T) -> Self {
         const { assert!(size_of::<*mut T>() <= size_of::<Self>()) };
         let mut any = Self::UNSET;
-        // SAFETY: there is room, and the alignment is a pointer's.
+        // SAFETY: D4; the size has just been checked.
         unsafe { any.0.as_mut_ptr().cast::<*mut T>().write(pointer) };
         any
     }

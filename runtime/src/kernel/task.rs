@@ -140,7 +140,7 @@ pub(crate) struct Rare {
 impl Stable<Task> {
     #[inline(always)]
     pub(crate) fn as_node(self) -> NodePtr {
-        // SAFETY: a task starts with its node.
+        // SAFETY: T4; a task starts with its node.
         unsafe { self.cast() }
     }
 }
@@ -488,7 +488,7 @@ pub(super) fn prefetch_to_fill(block: *mut Node) {
 pub(crate) fn each_successor(closed: &Closed<'_, Node>, mut visit: impl FnMut(TaskPtr)) {
     closed.for_each(
         #[inline(always)]
-        // SAFETY: every entry came from `Node::precede`, and so is a node.
+        // SAFETY: T4; every entry came from `Node::precede`, and so is a node.
         |entry| visit(unsafe { Stable::from_ptr(entry).unwrap_unchecked() }.as_task()),
     );
 }

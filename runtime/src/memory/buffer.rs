@@ -1,6 +1,7 @@
 //! A zeroed slice that the runtime allocated.
 //!
 //! B1. `start` points to `len` initialised values that this buffer alone owns, from `source`.
+//! B2. Whatever its `T`, a buffer starts with its values' address and size, and has no interior mutability there.
 
 use std::alloc::{self, Layout};
 use std::fmt;
@@ -190,7 +191,7 @@ impl Extent {
         let buffer = std::any::type_name::<Buffer<u8>>().strip_suffix("u8>").unwrap_or("?");
         let name = std::any::type_name::<T>();
         if size_of_val(value) == size_of::<Buffer<u8>>() && name.starts_with(buffer) {
-            // SAFETY: every buffer starts with these two fields, and has no interior mutability there.
+            // SAFETY: B2; the type's name and size show the value to be a buffer.
             let [address, bytes] = unsafe { start.cast::<[usize; 2]>().read() };
             return Self { address, bytes };
         }

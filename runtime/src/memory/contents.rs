@@ -20,7 +20,7 @@ use crate::support::plain::Plain;
 /// # Safety
 /// The result must be dropped before those borrows end.
 pub(crate) unsafe fn erase<'a>(contents: impl Contents + 'a) -> Box<dyn Contents> {
-    // SAFETY: only the lifetime changes, and the caller answers for that.
+    // SAFETY: the caller's promise; only the lifetime changes.
     unsafe { std::mem::transmute::<Box<dyn Contents + 'a>, Box<dyn Contents>>(Box::new(contents)) }
 }
 
@@ -108,7 +108,7 @@ pub(crate) struct Adopted<P> {
     datum: AnyPointer,
 }
 
-// SAFETY: the pointer is into what the holder owns.
+// SAFETY: BX1; the pointer is into what the holder owns.
 unsafe impl<P: Send> Send for Adopted<P> {}
 
 impl<P> Adopted<P> {

@@ -9,7 +9,7 @@ use crate::support::plain::{self, IsPlain, Plain};
 pub struct Extent {
     /// Where it starts.
     pub address: usize,
-    /// Its length, unused capacity included.
+    /// The extent's length, unused capacity included.
     pub bytes: usize,
 }
 

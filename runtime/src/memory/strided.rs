@@ -195,7 +195,7 @@ impl ToOwned for Strided {
 
 /// Scratch bytes as a [`Strided`].
 pub(crate) struct StridedScratch {
-    /// It has room to spare for the alignment, if that is more than a buffer's own.
+    /// The memory, with room to spare for the alignment if that is more than a buffer's own.
     pub(crate) memory: Scratch<u8>,
     pub(crate) bytes: usize,
     pub(crate) alignment: usize,
@@ -205,7 +205,7 @@ pub(crate) struct StridedScratch {
 
 impl Contents for StridedScratch {
     fn prepare(&mut self, zone: ZoneId) -> Result<AnyPointer, Error> {
-        // SAFETY: scratch bytes give a pointer to a `[u8]`.
+        // SAFETY: D3; scratch bytes give a pointer to a `[u8]`.
         let start = unsafe { self.memory.prepare(zone)?.get::<[u8]>() }.cast::<u8>();
         let first = start.wrapping_add(start.addr().wrapping_neg() & (self.alignment - 1));
         let Some(descriptor) = &self.descriptor else {

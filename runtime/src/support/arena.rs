@@ -15,9 +15,9 @@ use std::ptr::NonNull;
 /// A shared reference whose lifetime is A1.
 pub(crate) struct Stable<T: ?Sized>(NonNull<T>);
 
-// SAFETY: a `Stable` acts as `&T`.
+// SAFETY: A1, so a `Stable` acts as `&T`.
 unsafe impl<T: ?Sized + Sync> Send for Stable<T> {}
-// SAFETY: a `Stable` acts as `&T`.
+// SAFETY: A1, so a `Stable` acts as `&T`.
 unsafe impl<T: ?Sized + Sync> Sync for Stable<T> {}
 
 impl<T: ?Sized> Stable<T> {
@@ -107,7 +107,7 @@ impl<T> Arena<T> {
         }
         let chunk = chunks.last_mut().expect("a chunk with room was just ensured");
         chunk.push(value);
-        // SAFETY: the chunk is not empty, so this is its last value.
+        // SAFETY: A1, as a chunk never moves; this one is not empty, so the pointer is to its last value.
         Stable(unsafe { NonNull::new_unchecked(chunk.as_mut_ptr().add(chunk.len() - 1)) })
     }
 

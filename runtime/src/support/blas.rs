@@ -7,6 +7,9 @@
 //! MKL has a setting for each thread, and an OpenBLAS that is built on OpenMP follows the calling
 //! thread's OpenMP setting. Both settings are made on each thread that runs tasks. MKL's global setting
 //! is left alone, since putting back what its getter gives would not undo the setter.
+//!
+//! BL1. Each function that is named in this file is called with the type that its library's header gives it.
+//! BL2. Whatever `CURRENT` has pointed to is never freed.
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_int, c_void};
@@ -55,7 +58,7 @@ unsafe fn function<F: Copy>(library: &Library, name: &CStr) -> Option<F> {
 
 impl Setting {
     fn of(library: &Library, [get, set]: [&CStr; 2]) -> Option<Self> {
-        // SAFETY: every getter and setter that is named in this file has these types.
+        // SAFETY: BL1; every getter and setter that is named in this file has these types.
         unsafe { Some(Self { get: function(library, get)?, set: function(library, set)? }) }
     }
 }
@@ -88,11 +91,11 @@ impl State {
                     exclude_forks();
                 }
             }
-            // SAFETY: `Swap` is the function's type in MKL's header.
+            // SAFETY: BL1; `Swap` is the function's type in MKL's header.
             if let Some(swap) = unsafe { function(&library, c"MKL_Set_Num_Threads_Local") } {
                 _ = SWAP_MKLS_LOCAL.set(swap);
             }
-            // SAFETY: `Get` is the function's type in OpenBLAS's header.
+            // SAFETY: BL1; `Get` is the function's type in OpenBLAS's header.
             let threading = unsafe { function::<Get>(&library, c"openblas_get_parallel") };
             if threading.is_some_and(|threading| threading() == ON_OPENMP)
                 && let Some(openmp) =
@@ -128,7 +131,7 @@ fn state() -> &'static Mutex<State> {
     loop {
         // Acquire: pairs with the Release below.
         let current = CURRENT.load(Ordering::Acquire);
-        // SAFETY: whatever `CURRENT` has pointed to is never freed.
+        // SAFETY: BL2, so the pointer is null or valid.
         if let Some(current) = unsafe { current.as_ref() }
             && current.generation == generation
         {
@@ -158,7 +161,7 @@ fn exclude_forks() {
     extern "C" fn after() {
         _ = HELD.try_with(Cell::take);
     }
-    // SAFETY: the handlers only take a lock, and give it back on the same thread.
+    // SAFETY: OS1; the handlers only take a lock, and give it back on the same thread.
     unsafe { libc::pthread_atfork(Some(before), Some(after), Some(after)) };
 }
 

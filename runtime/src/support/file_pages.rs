@@ -29,7 +29,7 @@ pub(crate) fn create_nameless(folder: &Path) -> io::Result<File> {
     }
     let pattern = CString::new(folder.join(".neardag-XXXXXX").into_os_string().into_vec())?;
     let mut name = pattern.into_bytes_with_nul();
-    // SAFETY: the name ends in a zero, and the descriptor is new.
+    // SAFETY: OS1; the name ends in a zero, and the descriptor is new.
     unsafe {
         let descriptor = libc::mkostemp(name.as_mut_ptr().cast(), libc::O_CLOEXEC);
         if descriptor < 0 {
@@ -49,7 +49,7 @@ pub(crate) struct FileSystem {
 
 pub(crate) fn file_system(file: &File) -> io::Result<FileSystem> {
     let mut facts = MaybeUninit::<libc::statfs>::uninit();
-    // SAFETY: the call fills the struct if it succeeds.
+    // SAFETY: OS1; the call fills the struct if it succeeds.
     let facts = unsafe {
         check(libc::fstatfs(file.as_raw_fd(), facts.as_mut_ptr()))?;
         facts.assume_init()
@@ -63,7 +63,7 @@ pub(crate) fn file_system(file: &File) -> io::Result<FileSystem> {
 /// Gives a part of a file its blocks, which read as zeros, so that no later write can find the disk full.
 pub(crate) fn reserve(file: &File, part: Range<u64>) -> io::Result<()> {
     let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
-    // SAFETY: the call only fills the struct.
+    // SAFETY: OS1; the call only fills the struct.
     unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
     // Going beyond the limit would kill the process.
     if part.end > limit.rlim_cur {
@@ -71,7 +71,7 @@ pub(crate) fn reserve(file: &File, part: Range<u64>) -> io::Result<()> {
     }
     let [start, len] = [part.start, part.end - part.start].map(|number| number as libc::off_t);
     loop {
-        // SAFETY: the call changes no byte that the file has.
+        // SAFETY: OS2; the call changes no byte that the file has.
         match unsafe { libc::posix_fallocate(file.as_raw_fd(), start, len) } {
             0 => return Ok(()),
             libc::EINTR => {}
@@ -98,7 +98,7 @@ pub(crate) fn map(file: &File, offset: u64, bytes: usize) -> io::Result<NonNull<
     let access = libc::PROT_READ | libc::PROT_WRITE;
     let kind = libc::MAP_SHARED | libc::MAP_FIXED;
     let address = start.as_ptr().cast();
-    // SAFETY: the addresses have just been reserved, and nothing uses them.
+    // SAFETY: OS2; the addresses have just been reserved, and nothing uses them.
     unsafe {
         if libc::mmap(address, bytes, access, kind, file.as_raw_fd(), offset as libc::off_t)
             != address
@@ -127,7 +127,7 @@ pub(crate) unsafe fn page_out(addresses: Range<usize>) {
 /// Brings pages into the process's memory, and waits until they are there.
 pub(crate) fn page_in(addresses: Range<usize>) {
     let start = without_provenance_mut(addresses.start);
-    // SAFETY: neither piece of advice changes any contents. The second needs Linux 5.14.
+    // SAFETY: OS2; neither piece of advice changes any contents. The second needs Linux 5.14.
     unsafe {
         if libc::madvise(start, addresses.len(), libc::MADV_POPULATE_READ) != 0 {
             libc::madvise(start, addresses.len(), libc::MADV_WILLNEED);
@@ -150,6 +150,6 @@ pub(crate) fn write_out(file: &File, part: Range<u64>, writing: Writing) -> io::
         Writing::Await => libc::SYNC_FILE_RANGE_WAIT_BEFORE,
     };
     let [start, len] = [part.start, part.end - part.start].map(|number| number as libc::off64_t);
-    // SAFETY: the call changes no contents.
+    // SAFETY: OS2; the call changes no contents.
     check(unsafe { libc::sync_file_range(file.as_raw_fd(), start, len, flags) })
 }

@@ -1,6 +1,9 @@
 //! A thread's floating-point mode: its rounding, its flushing of subnormal numbers, and its traps.
 //!
 //! The flags that record past exceptions are no part of the mode.
+//!
+//! FM1. An instruction here touches only a control or status register, and a local variable of that register's size.
+//! FM2. A register is given only a value that was read from it, so no reserved bit is set.
 
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 use std::arch::asm;
@@ -28,7 +31,7 @@ impl FloatMode {
     #[inline]
     pub(crate) fn current() -> Self {
         let mut x87 = 0_u16;
-        // SAFETY: the instruction only stores two bytes in `x87`.
+        // SAFETY: FM1; the instruction only stores two bytes in `x87`.
         unsafe { asm!("fnstcw [{}]", in(reg) &raw mut x87, options(nostack, preserves_flags)) };
         Self(u64::from(x87) << 32 | u64::from(Self::mxcsr() & !Self::FLAGS))
     }
@@ -46,7 +49,7 @@ impl FloatMode {
     #[inline(always)]
     fn mxcsr() -> u32 {
         let mut mxcsr = std::mem::MaybeUninit::uninit();
-        // SAFETY: the instruction only stores four bytes, which fill `mxcsr`.
+        // SAFETY: FM1; the instruction only stores four bytes, which fill `mxcsr`.
         unsafe {
             asm!("stmxcsr [{}]", in(reg) mxcsr.as_mut_ptr(), options(nostack, preserves_flags));
             mxcsr.assume_init()
@@ -57,8 +60,7 @@ impl FloatMode {
     fn write(self) {
         let mxcsr = self.0 as u32 | Self::mxcsr() & Self::FLAGS;
         let x87 = (self.0 >> 32) as u16;
-        // SAFETY: both values were read from these registers, so no reserved bit is set. The x87's
-        // flags are cleared first, since unmasking one that is set would trap.
+        // SAFETY: FM1 and FM2. The x87's flags are cleared first, since unmasking one that is set would trap.
         unsafe {
             asm!("ldmxcsr [{}]", in(reg) &raw const mxcsr, options(nostack));
             asm!("fnclex", "fldcw [{}]", in(reg) &raw const x87, options(nostack));
@@ -74,7 +76,7 @@ impl FloatMode {
         #[allow(unused_mut, reason = "other processors leave it zero")]
         let mut fpcr = 0;
         #[cfg(target_arch = "aarch64")]
-        // SAFETY: the instruction only reads a register.
+        // SAFETY: FM1; the instruction only reads a register.
         unsafe {
             asm!("mrs {}, fpcr", out(reg) fpcr, options(nostack, preserves_flags));
         }
@@ -90,7 +92,7 @@ impl FloatMode {
     #[cold]
     fn write(self) {
         #[cfg(target_arch = "aarch64")]
-        // SAFETY: the value was read from this register, so no reserved bit is set.
+        // SAFETY: FM2; the value was read from this register.
         unsafe {
             asm!("msr fpcr, {}", in(reg) self.0, options(nostack));
         }

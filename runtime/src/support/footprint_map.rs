@@ -12,18 +12,18 @@ use super::layout::Runs;
 
 /// Footprints of about one size that start near each other.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-struct Group {
-    /// Their spans are at most two to this power.
+struct Bucket {
+    /// The footprints' spans are at most two to this power.
     span_class: u32,
-    /// Their starts, divided by that.
+    /// The footprints' starts, divided by two to the power of `span_class`.
     band: usize,
     period: usize,
-    /// Their runs have at most two to this power bytes.
+    /// The footprints' runs have at most two to this power bytes.
     run_class: u32,
 }
 
 /// A group, the remainder of a start within the group's period, and the footprint.
-type Key = (Group, usize, Footprint);
+type Key = (Bucket, usize, Footprint);
 
 const LEAST: Footprint =
     Footprint { start: 0, runs: Runs { run_bytes: 0, counts: [0; 3], strides: [0; 3] } };
@@ -36,11 +36,11 @@ fn key_of(footprint: Footprint) -> Key {
     let span_class = class_of(footprint.span().len());
     let period = footprint.period();
     let run_class = class_of(footprint.runs.run_bytes);
-    let group = Group { span_class, band: footprint.start >> span_class, period, run_class };
+    let group = Bucket { span_class, band: footprint.start >> span_class, period, run_class };
     (group, footprint.start.checked_rem(period).unwrap_or(0), footprint)
 }
 
-impl Group {
+impl Bucket {
     /// The remainders at which a member may overlap `other`.
     fn remainders_near(&self, other: &Footprint) -> [Range<usize>; 2] {
         let longest_run = 1 << self.run_class;
@@ -133,7 +133,7 @@ impl<T> FootprintMap<T> {
             let span_class = classes.trailing_zeros();
             classes &= classes - 1;
             let first_band = (span.start >> span_class).saturating_sub(1);
-            let mut from = (Group { span_class, band: first_band, ..Group::default() }, 0, LEAST);
+            let mut from = (Bucket { span_class, band: first_band, ..Bucket::default() }, 0, LEAST);
             while let Some((&(group, ..), _)) = self.entries.range(from..).next()
                 && (group.span_class, group.band) <= (span_class, span.end >> span_class)
             {

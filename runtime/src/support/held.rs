@@ -31,7 +31,7 @@ impl<T: ?Sized> Clone for Held<T> {
 impl<T: ?Sized> Copy for Held<T> {}
 
 impl<T: ?Sized> Held<T> {
-    /// The same value as another type, such as a trait object. The value must not have been dropped.
+    /// The held value as another type, such as a trait object. The value must not have been dropped.
     pub(crate) fn map<U: ?Sized>(self, convert: impl FnOnce(&T) -> &U) -> Held<U> {
         // SAFETY: H1; the result borrows from the value, and so lasts as long.
         Held { value: unsafe { Stable::new(convert(&self.value)) }, index: self.index }

@@ -26,7 +26,7 @@ pub struct Layout {
 pub struct Tile {
     /// The coordinates of its first element.
     pub corner: [usize; 3],
-    /// Its own size.
+    /// The tile's own size.
     pub shape: Shape,
 }
 
@@ -51,7 +51,7 @@ impl Shape {
     /// The size of all the elements together.
     #[inline]
     pub fn bytes(&self) -> usize {
-        self.extents.iter().product::<usize>() * self.element_bytes
+        self.extents.iter().fold(self.element_bytes, |bytes, &extent| bytes.saturating_mul(extent))
     }
 
     /// The layout with no gaps.
@@ -99,7 +99,7 @@ impl Layout {
         self.span() == self.shape.bytes()
     }
 
-    /// The same bytes, as runs. An empty array has one run of no bytes.
+    /// The layout's bytes, as runs. An empty array has one run of no bytes.
     pub fn runs(&self) -> Runs {
         let mut runs = Runs { run_bytes: self.shape.bytes(), counts: [1; 3], strides: [0; 3] };
         if self.is_contiguous() {

@@ -7,6 +7,8 @@
 //! X1. A thread's value for `WATCH_KEY` is null, or points to its `WATCH`. That is null, or points to
 //!     a `Watch` in one of the thread's live frames.
 //! X2. `PREVIOUS` is written only while our handler is not installed.
+//! X3. A signal stack of ours stays allocated until its thread has withdrawn it.
+//! X4. The system passes the handler a valid record.
 
 use std::cell::{Cell, OnceCell, UnsafeCell};
 use std::ffi::{CStr, c_int, c_void};
@@ -37,7 +39,7 @@ struct Previous(UnsafeCell<libc::sigaction>);
 // SAFETY: X2.
 unsafe impl Sync for Previous {}
 
-// SAFETY: zeros are the default action.
+// SAFETY: OS1; zeros are the default action.
 static PREVIOUS: Previous = Previous(UnsafeCell::new(unsafe { zeroed() }));
 
 /// Writes the line that explains an overflow. This runs in a signal handler, so it must neither allocate nor lock.
@@ -116,7 +118,7 @@ fn our_handler() -> libc::sighandler_t {
 }
 
 fn action_on(signal: c_int) -> libc::sigaction {
-    // SAFETY: zeros are a valid action, and this only reads the present one.
+    // SAFETY: OS1; zeros are a valid action, and this only reads the present one.
     unsafe {
         let mut action = zeroed();
         libc::sigaction(signal, null(), &mut action);
@@ -158,7 +160,7 @@ fn put_previous_back() {
 /// Whether `action` is one that a language or a library installs without the host's asking.
 fn only_reports_crashes(action: &libc::sigaction) -> bool {
     let object_of = |address: usize| {
-        // SAFETY: zeros are valid here, and the loader only compares the address.
+        // SAFETY: OS1; zeros are valid here, and the loader only compares the address.
         unsafe {
             let mut object: libc::Dl_info = zeroed();
             let found = libc::dladdr(std::ptr::without_provenance(address), &mut object) != 0;
@@ -166,7 +168,7 @@ fn only_reports_crashes(action: &libc::sigaction) -> bool {
         }
     };
     let Some(object) = object_of(action.sa_sigaction) else { return false };
-    // SAFETY: the loader's names are C strings.
+    // SAFETY: OS3; the loader's names are C strings.
     let file = unsafe { CStr::from_ptr(object.dli_fname) }.to_string_lossy();
     let name = file.rsplit('/').next().unwrap_or_default();
     if ["libgfortran", "libopen-pal", "libucs"].iter().any(|library| name.starts_with(library)) {
@@ -182,7 +184,7 @@ fn only_reports_crashes(action: &libc::sigaction) -> bool {
 }
 
 extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
-    // SAFETY: the system passes a valid record.
+    // SAFETY: X4, for the length of this call.
     let info = unsafe { &*info };
     // SAFETY: X1.
     let watch = unsafe {
@@ -191,7 +193,7 @@ extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void
     };
     // A signal that a process has sent, as opposed to a fault, has such a code.
     let was_sent = info.si_code <= 0;
-    // SAFETY: the record is valid, though only a fault's address means anything.
+    // SAFETY: X4; though only a fault's address means anything.
     let address = unsafe { info.si_addr() }.addr();
     if let Some(watch) = watch.filter(|watch| !was_sent && watch.guard.contains(&address)) {
         let mut line = StderrLine { bytes: [0; _], len: 0 };
@@ -200,7 +202,7 @@ extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void
     }
     put_previous_back();
     if was_sent {
-        // SAFETY: `raise` has no conditions. A signal from `kill` would not come again by itself.
+        // SAFETY: OS1; `raise` has no conditions. A signal from `kill` would not come again by itself.
         unsafe { libc::raise(signal) };
     }
 }
@@ -214,7 +216,7 @@ struct StderrLine {
 impl StderrLine {
     fn print(mut self) {
         self.bytes[self.len] = b'\n';
-        // SAFETY: `len` bytes and the newline have been filled.
+        // SAFETY: OS1; `len` bytes and the newline have been filled.
         unsafe { libc::write(libc::STDERR_FILENO, self.bytes.as_ptr().cast(), self.len + 1) };
     }
 }
@@ -238,7 +240,7 @@ thread_local! {
 struct SignalStack(DefaultStack);
 
 fn present_signal_stack() -> libc::stack_t {
-    // SAFETY: zeros are valid here, and this only reads the present setting.
+    // SAFETY: OS1; zeros are valid here, and this only reads the present setting.
     unsafe {
         let mut present = zeroed();
         libc::sigaltstack(null(), &mut present);
@@ -254,7 +256,7 @@ impl SignalStack {
         let stack = Self(DefaultStack::new(SIGNAL_STACK_BYTES).ok()?);
         let setting =
             libc::stack_t { ss_sp: stack.start(), ss_flags: 0, ss_size: SIGNAL_STACK_BYTES };
-        // SAFETY: the memory stays until `drop` has withdrawn it.
+        // SAFETY: X3; the memory stays until `drop` has withdrawn it.
         unsafe { libc::sigaltstack(&setting, null_mut()) };
         Some(stack)
     }
@@ -268,7 +270,7 @@ impl Drop for SignalStack {
     fn drop(&mut self) {
         let present = present_signal_stack();
         if present.ss_sp == self.start() {
-            // SAFETY: the call only withdraws our own stack.
+            // SAFETY: X3; the call only withdraws our own stack.
             unsafe {
                 libc::sigaltstack(
                     &libc::stack_t { ss_flags: libc::SS_DISABLE, ..present },

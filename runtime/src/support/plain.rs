@@ -1,4 +1,6 @@
 //! Types that are nothing but their bytes.
+//!
+//! PL1. A `Plain` type has no padding, and any bytes of its size are a valid value.
 
 use std::marker::PhantomData;
 
@@ -14,17 +16,17 @@ pub unsafe trait Plain: Copy + Send + Sync + 'static {}
 
 macro_rules! plain {
     ($($number:ty)*) => {$(
-        // SAFETY: a number has no padding and no invalid values.
+        // SAFETY: PL1; a number has no padding and no invalid values.
         unsafe impl Plain for $number {}
     )*};
 }
 plain!(u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize f32 f64);
 
-// SAFETY: an array adds no padding between its elements.
+// SAFETY: PL1; an array adds no padding between its elements.
 unsafe impl<T: Plain, const N: usize> Plain for [T; N] {}
 
 #[cfg(feature = "num-complex")]
-// SAFETY: a complex number is two values of one type, in C's layout.
+// SAFETY: PL1; a complex number is two values of one type, in C's layout.
 unsafe impl<T: Plain> Plain for num_complex::Complex<T> {}
 
 /// Shows that `T` is [`Plain`]. It is public only to be the type of a hidden constant, which a program
@@ -38,19 +40,19 @@ impl<T: Plain> IsPlain<T> {
 
 /// The bytes of some values.
 pub fn as_bytes<T: Plain>(values: &[T]) -> &[u8] {
-    // SAFETY: `Plain` has no padding, so every byte is initialised.
+    // SAFETY: PL1, so every byte is initialised.
     unsafe { std::slice::from_raw_parts(values.as_ptr().cast(), size_of_val(values)) }
 }
 
 /// The bytes of some values, to be changed.
 pub fn as_bytes_mut<T: Plain>(values: &mut [T]) -> &mut [u8] {
-    // SAFETY: `Plain` has no padding, and any bytes are a valid value.
+    // SAFETY: PL1, so every byte is initialised and may be given any value.
     unsafe { std::slice::from_raw_parts_mut(values.as_mut_ptr().cast(), size_of_val(values)) }
 }
 
 /// Takes a value off the front of `bytes`, if they are enough for one.
 pub(crate) fn take<T: Plain>(bytes: &mut &[u8]) -> Option<T> {
     let own = bytes.split_off(..size_of::<T>())?;
-    // SAFETY: there are enough bytes, and any bytes are a valid `Plain` value.
+    // SAFETY: PL1; and there are enough bytes.
     Some(unsafe { own.as_ptr().cast::<T>().read_unaligned() })
 }

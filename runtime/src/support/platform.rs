@@ -1,4 +1,11 @@
 //! The calls that are particular to Linux or to a processor, but for those in `file_pages`.
+//!
+//! OS1. Each pointer that is passed to the C library is to a live value of the type and the length that it expects, and
+//!      zeros are a valid value of each such struct. A handler is a function that may run whenever it is called.
+//! OS2. A call that maps, unmaps, moves or advises on memory changes no contents that are in use.
+//! OS3. The loader's records are valid while it lends them, and their names are C strings. Only a library that is
+//!      loaded already is opened, and none is closed.
+//! OS4. An instruction that reads a counter or prefetches changes nothing, and cannot fault.
 
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::io;
@@ -10,7 +17,7 @@ pub(crate) const HUGE_PAGE_BYTES: usize = 2 << 20;
 
 /// The CPU that the calling thread was on a moment ago.
 pub(crate) fn current_cpu() -> Option<usize> {
-    // SAFETY: `sched_getcpu` has no conditions.
+    // SAFETY: OS1; `sched_getcpu` has no conditions.
     usize::try_from(unsafe { libc::sched_getcpu() }).ok()
 }
 
@@ -25,8 +32,8 @@ pub(crate) fn cycles_keep_time() -> bool {
 #[inline(always)]
 pub(crate) fn cycles() -> u64 {
     #[cfg(target_arch = "x86_64")]
-    // SAFETY: these only read a counter. The fence keeps the reading after the load that made a
-    // task ready, so that no task seems to start before its predecessor ends.
+    // SAFETY: OS4; these only read a counter. The fence keeps the reading after the load that made a task ready, so
+    // that no task seems to start before its predecessor ends.
     unsafe {
         std::arch::x86_64::_mm_lfence();
         std::arch::x86_64::_rdtsc()
@@ -38,7 +45,7 @@ pub(crate) fn cycles() -> u64 {
 /// Starts to fetch the cache line at `address`, which need not be valid, for writing.
 #[inline(always)]
 pub(crate) fn prefetch_to_write<T>(address: *const T) {
-    // SAFETY: a prefetch changes nothing and cannot fault.
+    // SAFETY: OS4, whatever the address.
     unsafe {
         #[cfg(target_arch = "x86_64")]
         std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
@@ -50,7 +57,7 @@ pub(crate) fn prefetch_to_write<T>(address: *const T) {
 /// Starts to fetch the cache line at `address`, which need not be valid, for reading.
 #[inline(always)]
 pub(crate) fn prefetch_to_read<T>(address: *const T) {
-    // SAFETY: a prefetch changes nothing and cannot fault.
+    // SAFETY: OS4, whatever the address.
     unsafe {
         #[cfg(target_arch = "x86_64")]
         std::arch::x86_64::_mm_prefetch(address.cast(), std::arch::x86_64::_MM_HINT_T0);
@@ -68,7 +75,7 @@ pub(crate) fn watch_forks() {
         FORKS.fetch_add(1, Relaxed);
     }
     if !WATCHING.load(Relaxed) {
-        // SAFETY: the handler only changes an atomic. Registering it twice does no harm.
+        // SAFETY: OS1; the handler only changes an atomic. Registering it twice does no harm.
         unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
         WATCHING.store(true, Relaxed);
     }
@@ -82,14 +89,14 @@ pub(crate) fn fork_generation() -> u64 {
 
 /// The size of an ordinary page.
 pub(crate) fn page_bytes() -> usize {
-    // SAFETY: the call only reads a constant of the process.
+    // SAFETY: OS1; the call only reads a constant of the process.
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
 
 /// Maps `bytes`, a multiple of the huge page, of anonymous memory at such a multiple.
 fn map_aligned(bytes: usize, access: c_int) -> io::Result<NonNull<u8>> {
     let kind = libc::MAP_PRIVATE | libc::MAP_ANON;
-    // SAFETY: a new anonymous mapping overlaps nothing.
+    // SAFETY: OS2; a new anonymous mapping overlaps nothing.
     let mapped = unsafe {
         libc::mmap(null_mut(), bytes.saturating_add(HUGE_PAGE_BYTES), access, kind, -1, 0)
     };
@@ -99,7 +106,7 @@ fn map_aligned(bytes: usize, access: c_int) -> io::Result<NonNull<u8>> {
     // A huge page more has been mapped than is wanted, so that an aligned range can be cut out.
     let before = mapped.addr().wrapping_neg() % HUGE_PAGE_BYTES;
     let start = mapped.wrapping_byte_add(before);
-    // SAFETY: both ranges are ours and unused. An empty one is refused.
+    // SAFETY: OS2; both ranges are ours and unused. An empty one is refused.
     unsafe {
         libc::munmap(mapped, before);
         libc::munmap(start.wrapping_byte_add(bytes), HUGE_PAGE_BYTES - before);
@@ -118,7 +125,7 @@ pub(crate) fn reserve_addresses(bytes: usize) -> io::Result<NonNull<u8>> {
 pub(crate) fn map(bytes: usize, huge_bytes: usize) -> io::Result<NonNull<u8>> {
     let mapped = map_aligned(bytes, libc::PROT_READ | libc::PROT_WRITE)?;
     let start = mapped.as_ptr().cast::<c_void>();
-    // SAFETY: both ranges are ours and unused. The advice may be refused.
+    // SAFETY: OS2; both ranges are ours and unused. The advice may be refused.
     unsafe {
         libc::madvise(start, huge_bytes, libc::MADV_HUGEPAGE);
         libc::madvise(
@@ -143,7 +150,7 @@ pub(crate) unsafe fn forget_pages(start: NonNull<u8>, bytes: usize) -> bool {
 pub(crate) fn populate(bytes: std::ops::Range<usize>) {
     let start = bytes.start.next_multiple_of(page_bytes());
     let address = std::ptr::without_provenance_mut(start);
-    // SAFETY: the advice changes no contents, and fails if the pages are not ours or Linux is too old.
+    // SAFETY: OS2; the advice changes no contents, and fails if the pages are not ours or Linux is too old.
     unsafe { libc::madvise(address, bytes.end.saturating_sub(start), libc::MADV_POPULATE_WRITE) };
 }
 
@@ -172,7 +179,7 @@ pub(crate) fn bind(pages: std::ops::Range<usize>, binding: Binding<'_>) -> io::R
     let mode = mode as libc::c_ulong;
     // Linux reads one bit fewer than it is told.
     let bits = mask.len() * BITS + 1;
-    // SAFETY: the mask has that many bits, and moving a page changes none of its contents.
+    // SAFETY: OS1 and OS2; the mask has that many bits, and moving a page changes none of its contents.
     let status = unsafe {
         libc::syscall(
             libc::SYS_mbind,
@@ -194,7 +201,7 @@ pub(crate) fn page_nodes(pages: &[usize], to: Option<usize>) -> io::Result<Vec<O
     let targets = targets.as_ref().map_or(std::ptr::null(), Vec::as_ptr);
     let mut nodes: Vec<c_int> = vec![-1; pages.len()];
     let own_process: libc::c_long = 0;
-    // SAFETY: each array has an entry per page, and moving a page changes none of its contents.
+    // SAFETY: OS1 and OS2; each array has an entry per page, and moving a page changes none of its contents.
     let status = unsafe {
         libc::syscall(
             libc::SYS_move_pages,
@@ -227,11 +234,11 @@ fn find_library(mut visit: impl FnMut(&libc::dl_phdr_info) -> bool) {
         _: usize,
         visit: *mut c_void,
     ) -> c_int {
-        // SAFETY: the loader passes a valid record, and our own pointer back.
+        // SAFETY: OS3; the loader passes a valid record, and our own pointer back.
         unsafe { (*visit.cast::<Visit<'_>>())(&*info).into() }
     }
     let mut visit: Visit<'_> = &mut visit;
-    // SAFETY: `visit` outlives the call, and has the type that `call` expects.
+    // SAFETY: OS1; `visit` outlives the call, and has the type that `call` expects.
     unsafe { libc::dl_iterate_phdr(Some(call), (&raw mut visit).cast()) };
 }
 
@@ -254,7 +261,7 @@ impl Library {
         let mut paths = vec![None];
         find_library(|info| {
             if !info.dlpi_name.is_null() {
-                // SAFETY: the loader's names are C strings.
+                // SAFETY: OS3; the loader's names are C strings.
                 let path = unsafe { CStr::from_ptr(info.dlpi_name) };
                 if path.to_string_lossy().rsplit('/').next().is_some_and(&wanted) {
                     paths.push(Some(CString::from(path)));
@@ -264,14 +271,14 @@ impl Library {
         });
         let open = |path: Option<CString>| {
             let path = path.as_deref().map_or(std::ptr::null(), CStr::as_ptr);
-            // SAFETY: with NOLOAD nothing is loaded, so no initialiser runs.
+            // SAFETY: OS3; with NOLOAD nothing is loaded, so no initialiser runs.
             NonNull::new(unsafe { libc::dlopen(path, libc::RTLD_LAZY | libc::RTLD_NOLOAD) })
         };
         paths.into_iter().filter_map(open).map(Self).collect()
     }
 
     pub(crate) fn symbol(&self, name: &CStr) -> Option<NonNull<c_void>> {
-        // SAFETY: the handle is never closed.
+        // SAFETY: OS3; the handle is never closed.
         NonNull::new(unsafe { libc::dlsym(self.0.as_ptr(), name.as_ptr()) })
     }
 }
@@ -279,7 +286,7 @@ impl Library {
 /// Whether `thread` is the calling thread. Unlike `thread::current`, this allocates nothing for a
 /// thread that Rust has not started.
 pub(crate) fn is_this_thread(thread: &std::thread::JoinHandle<()>) -> bool {
-    // SAFETY: `pthread_self` has no conditions.
+    // SAFETY: OS1; `pthread_self` has no conditions.
     std::os::unix::thread::JoinHandleExt::as_pthread_t(thread) == unsafe { libc::pthread_self() }
 }
 

@@ -75,12 +75,12 @@ pub fn acquire(address: usize) {
 /// Marks a stretch of one thread as being in the library, or as a call back into the program.
 #[derive(Debug)]
 #[must_use = "the stretch ends when this is dropped"]
-pub struct Stretch {
+pub struct SanitizerRegion {
     end: Option<Annotate>,
     thread: PhantomData<*const ()>,
 }
 
-impl Stretch {
+impl SanitizerRegion {
     /// The thread comes from the program's code into ours, which the sanitizer is to ignore.
     #[inline]
     pub fn in_library() -> Self {
@@ -103,7 +103,7 @@ impl Stretch {
     }
 }
 
-impl Drop for Stretch {
+impl Drop for SanitizerRegion {
     #[inline]
     fn drop(&mut self) {
         if let Some(end) = self.end {

@@ -30,7 +30,7 @@ pub(crate) struct StackSize {
 /// The soft limit on a resource, or `None` if there is none.
 fn limit_on(resource: c_int) -> Option<usize> {
     let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
-    // SAFETY: the pointer is to a valid `rlimit`.
+    // SAFETY: OS1; the pointer is to a valid `rlimit`.
     unsafe { libc::getrlimit(resource as _, &mut limit) };
     (limit.rlim_cur != libc::RLIM_INFINITY).then_some(limit.rlim_cur as usize)
 }
@@ -136,7 +136,7 @@ impl Drop for Guard {
 fn end_of_own_stack() -> io::Result<usize> {
     let mut attributes = MaybeUninit::uninit();
     let mut start = std::ptr::null_mut();
-    // SAFETY: the attributes are read and destroyed only once they have been filled.
+    // SAFETY: OS1; the attributes are read and destroyed only once they have been filled.
     unsafe {
         let status = libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr());
         if status != 0 {

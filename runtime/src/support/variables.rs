@@ -8,11 +8,7 @@ use neardag_support::parse_bytes;
 
 use super::error::{Error, ErrorKind};
 
-/// A variable's value. An empty variable counts as not set.
-pub(crate) fn variable(name: &str) -> Option<String> {
-    let value = std::env::var_os(name)?.to_string_lossy().trim().to_owned();
-    Some(value).filter(|value| !value.is_empty())
-}
+pub(crate) use neardag_support::variable;
 
 /// A size that was `given`, or else the value of the variable `name`.
 pub(crate) fn size(given: Option<usize>, name: &str) -> Result<Option<usize>, Error> {

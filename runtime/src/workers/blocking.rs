@@ -7,7 +7,7 @@ use std::thread::JoinHandle;
 
 use crate::kernel::machine::Machine;
 use crate::support::arena::Stable;
-use crate::support::sanitizer::Stretch;
+use crate::support::sanitizer::SanitizerRegion;
 use crate::support::sync::lock;
 use crate::support::{blas, platform};
 
@@ -31,7 +31,7 @@ impl BodyQueue {
 /// The size of the pool, unless the program chooses. Enough for a few files at once; not tuned.
 pub(crate) const DEFAULT_THREADS: usize = 4;
 
-/// Its threads start as they are needed.
+/// The threads for bodies that may block. Each thread starts when it is needed.
 pub(crate) struct BlockingPool {
     most_threads: usize,
     stack_bytes: usize,
@@ -79,7 +79,7 @@ impl BlockingPool {
     }
 
     fn serve(&self, machine: Stable<Machine>) {
-        let _ours = Stretch::in_library();
+        let _ours = SanitizerRegion::in_library();
         platform::mark_as_runtime_thread();
         // The thread has the mask of the worker that started it. If the kernel refuses, the workers say so.
         let topology = machine.crew.topology();

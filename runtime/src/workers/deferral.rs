@@ -35,7 +35,7 @@ use crate::support::sync::lock;
 pub(crate) type BoxFuture<'s> = Pin<Box<dyn Future<Output = Result<(), BoxError>> + Send + 's>>;
 
 /// A body's result, or else the message of its panic.
-type Outcome = Result<Result<(), BoxError>, String>;
+type BodyResult = Result<Result<(), BoxError>, String>;
 
 /// The threads that poll a future.
 pub(crate) enum Venue {
@@ -60,7 +60,7 @@ enum Phase {
     },
     Suspended,
     /// The outcome is there until the task's job takes it.
-    Ended(Option<Outcome>),
+    Ended(Option<BodyResult>),
 }
 
 struct State {
@@ -184,7 +184,7 @@ impl Deferral {
     }
 
     /// Polls the future, unless the scope has failed. The future is dropped if it is not pending.
-    fn poll(self: &Arc<Self>) -> Poll<Outcome> {
+    fn poll(self: &Arc<Self>) -> Poll<BodyResult> {
         sanitizer::acquire(self.address());
         let polled = self.poll_future();
         sanitizer::release(self.address());
@@ -196,7 +196,7 @@ impl Deferral {
         std::ptr::from_ref(self).addr()
     }
 
-    fn poll_future(self: &Arc<Self>) -> Poll<Outcome> {
+    fn poll_future(self: &Arc<Self>) -> Poll<BodyResult> {
         self.scope.float_mode().restore();
         let mut slot = lock(&self.future);
         let future = slot.as_mut().expect("a future that has ended is not polled");
@@ -218,7 +218,7 @@ impl Deferral {
     }
 
     /// Notes what a poll gave.
-    fn settle(self: &Arc<Self>, state: &mut State, polled: Poll<Outcome>) {
+    fn settle(self: &Arc<Self>, state: &mut State, polled: Poll<BodyResult>) {
         match (polled, &state.phase) {
             (Poll::Ready(outcome), _) => state.phase = Phase::Ended(Some(outcome)),
             (Poll::Pending, Phase::Polling { is_woken: true }) => self.send_to_venue(state),

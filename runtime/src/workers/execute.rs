@@ -285,7 +285,7 @@ impl Worker {
                 if point.is_in_launch() {
                     self.run_point(token, point);
                 }
-                // SAFETY: the token is spent.
+                // SAFETY: SE1; the token is spent.
                 unsafe {
                     point.end(
                         #[inline(always)]

@@ -20,10 +20,10 @@ const LOOKS_PER_REQUEST: u32 = 8;
 /// What an idle worker is to the sleep protocol.
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
-    /// It searches, and has had no reason to count itself.
+    /// The worker searches, and has had no reason to count itself.
     Uncounted,
     Counted,
-    /// Its zone has enough searchers, so it looks only at its nearest queues.
+    /// The worker's zone has enough searchers, so it looks only at its nearest queues.
     Watching,
 }
 

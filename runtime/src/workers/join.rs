@@ -1,6 +1,7 @@
 //! `join`: runs two closures, the second perhaps on another worker.
 //!
 //! J2. Thieves take the oldest fork. So if the owner's pop finds one, it is the newest: its own.
+//! J3. A frame's `forks` is null, or points to the deque that `outermost_join` owns.
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::ptr::NonNull;
@@ -83,7 +84,7 @@ impl Worker {
         a: impl FnOnce() -> A,
         b: impl FnOnce() -> B + Send,
     ) -> (A, B) {
-        // SAFETY: `outermost_join` owns the deque for as long as the frame points to it.
+        // SAFETY: J3; `outermost_join` has not returned while the frame points to its deque.
         match unsafe { self.frame.forks.get().as_ref() } {
             Some(forks) => self.fork(forks, a, b),
             None => self.outermost_join(a, b),
@@ -137,7 +138,7 @@ impl Worker {
             };
         }
         self.wait_for_thief(&half.header);
-        // SAFETY: the latch is set.
+        // SAFETY: J1; the latch is set, so the thief has written the result.
         match (first, unsafe { half.result.into_inner().assume_init() }) {
             (Ok(first), Ok(second)) => (first, second),
             (Err(panic), _) | (_, Err(panic)) => resume_unwind(panic),

@@ -31,7 +31,7 @@ impl Worker {
         task.scope.float_mode().restore();
         // A stall report knows the launch by its gate.
         counters.set_running(point.launch.gate.task().as_node().as_ptr());
-        // SAFETY: the caller has the turn, and this is its one run.
+        // SAFETY: SE1; the caller has the turn, and this is its one run.
         let outcome = catch(|| unsafe { point.run(&self.context) });
         counters.set_running(std::ptr::null_mut());
         match outcome {

@@ -11,7 +11,7 @@ use super::worker::watch_stack;
 use crate::support::arena::Stable;
 use crate::support::error::{Error, ErrorKind};
 use crate::support::platform;
-use crate::support::sanitizer::Stretch;
+use crate::support::sanitizer::SanitizerRegion;
 use crate::support::stack::Guard;
 use crate::support::sync::lock;
 
@@ -28,7 +28,7 @@ pub(crate) fn spawn(
     let thread = team.stack.narrowing(|size| {
         let body = Arc::clone(&body);
         let serve = move || {
-            let _ours = Stretch::in_library();
+            let _ours = SanitizerRegion::in_library();
             platform::mark_as_runtime_thread();
             widen_mask(&team.machine.crew);
             let body = lock(&body).take().expect("only one try starts a thread");

@@ -79,7 +79,7 @@ pub(super) struct WorkerContext {
     pub(super) forks: Cell<*const Forks>,
 }
 
-// SAFETY: `forks` is null except while a thread serves as the worker; the rest is `Send`.
+// SAFETY: J3, so `forks` is null except while a thread serves as the worker; the rest is `Send`.
 unsafe impl Send for WorkerContext {}
 
 /// Finished blocks of the frame's scope, chained through `next` from the newest to the oldest.

@@ -61,7 +61,7 @@ impl Affinities {
         let Some((&first, others)) = task.split_first() else { return };
         self.quiet_tasks += 1;
         for &other in others.iter().take(MOST_TIED).filter(|other| other.id != first.id) {
-            // It is `other` that would cross zones, so its size is the weight in both directions.
+            // `other` is the datum that would cross zones, so its size is the weight in both directions.
             self.tie(first, other, other.bytes);
             self.tie(other, first, other.bytes);
         }

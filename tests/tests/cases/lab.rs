@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use neardag::trace::Trace;
 use neardag::{Grid, Runtime};
-use neardag_lab::{Limit, Report, Simulator, Workload};
+use neardag_lab::{LimitedBy, Report, Simulator, Workload};
 
 use crate::tracing::traced;
 use crate::{dense_outline, reports};
@@ -48,7 +48,7 @@ fn t4_a_nested_scope_is_simulated_as_its_tasks_and_its_time_counts_once() {
         simulated_seconds(&trace, 128) < all / 128.0 + 2.0 * workload.critical_path() + 0.02 * all
     );
     let report = Report::new(&trace).unwrap();
-    let in_tasks = report.share(Limit::Tasks) * 2.0 * report.seconds();
+    let in_tasks = report.share(LimitedBy::Tasks) * 2.0 * report.seconds();
     assert!(
         (in_tasks / workload.work() - 1.0).abs() < 1e-6
             && report.critical_path_seconds() < all / 4.0
@@ -164,7 +164,9 @@ fn a_deferred_task_is_on_the_critical_path_and_holds_no_simulated_worker() {
         ran.unwrap();
     });
     let report = Report::new(&trace).unwrap();
-    assert!(report.critical_path_seconds() >= 0.1 && report.limited_by() == Limit::Dependencies);
+    assert!(
+        report.critical_path_seconds() >= 0.1 && report.limited_by() == LimitedBy::Dependencies
+    );
     assert!((0.1..2.0 * report.seconds()).contains(&simulated_seconds(&trace, 1)));
 }
 
@@ -177,7 +179,7 @@ fn a_run_that_is_built_to_be_limited_by_one_cause_gets_that_verdict() {
     };
     let independent =
         |rt: &Runtime| rt.scope(|s| (0..20).for_each(|_| s.submit((), |()| nap(20)))).unwrap();
-    assert_eq!(verdict(&independent), Limit::Tasks);
+    assert_eq!(verdict(&independent), LimitedBy::Tasks);
     let chain = |rt: &Runtime| {
         let ran = rt.scope(|s| {
             let x = s.own(0);
@@ -185,7 +187,7 @@ fn a_run_that_is_built_to_be_limited_by_one_cause_gets_that_verdict() {
         });
         ran.unwrap();
     };
-    assert_eq!(verdict(&chain), Limit::Dependencies);
+    assert_eq!(verdict(&chain), LimitedBy::Dependencies);
     let slow_submitter = |rt: &Runtime| {
         let ran = rt.scope(|s| {
             for _ in 0..10 {
@@ -195,19 +197,19 @@ fn a_run_that_is_built_to_be_limited_by_one_cause_gets_that_verdict() {
         });
         ran.unwrap();
     };
-    assert_eq!(verdict(&slow_submitter), Limit::Submission);
+    assert_eq!(verdict(&slow_submitter), LimitedBy::Submission);
     let one_worker = |rt: &Runtime| {
         rt.scope(|s| (0..10).for_each(|_| s.task("").on_worker(1).submit((), |()| nap(20))))
             .unwrap()
     };
-    assert_eq!(verdict(&one_worker), Limit::Scheduling);
+    assert_eq!(verdict(&one_worker), LimitedBy::Scheduling);
     let pauses = |rt: &Runtime| {
         for _ in 0..5 {
             rt.scope(|s| s.submit((), |()| nap(1))).unwrap();
             nap(40);
         }
     };
-    assert_eq!(verdict(&pauses), Limit::Program);
+    assert_eq!(verdict(&pauses), LimitedBy::Program);
 }
 
 #[test]

@@ -22,6 +22,7 @@ mod nesting;
 mod numa;
 mod owned;
 mod policy;
+mod reentry;
 #[path = "../model/reports.rs"]
 mod reports;
 mod stalls;

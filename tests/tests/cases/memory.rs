@@ -208,8 +208,8 @@ fn g2_producers_and_reduction_copies_stay_within_the_budget_or_fail_with_the_byt
             assert_eq!(error.kind(), ErrorKind::Budget);
             assert!(error.to_string().contains("needs 8000000 bytes"), "{error}");
         });
-        // The margin is for what the budget does not cover: task blocks and stacks.
-        assert!(grown < 260 * MB, "{grown}");
+        // The margin is for what the budget does not cover: task blocks, stacks and code. It is less than one datum.
+        assert!(grown < 263 * MB, "{grown}");
     });
 }
 

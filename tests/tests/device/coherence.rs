@@ -2,106 +2,12 @@
 
 use std::time::Duration;
 
-use fastrand::Rng;
 use neardag::device::{Error, Queue};
-use neardag::{Data, ErrorKind, Runtime, Scope, Submit};
+use neardag::{ErrorKind, Submit};
+use neardag_test_programs::device::{self, LEN};
 use neardag_tests::job::on_ranks;
 
 use crate::{NOTHING, ONE, SETUPS, TWO, at_rest, mix, mix_on_cpu, runtime};
-
-const DATA: usize = 5;
-const LEN: usize = 64;
-
-/// A datum, and which half of it if not the whole.
-type Piece = (usize, Option<usize>);
-
-fn range((_, half): Piece) -> std::ops::Range<usize> {
-    half.map_or(0..LEN, |half| half * LEN / 2..(half + 1) * LEN / 2)
-}
-
-fn step<'s>(
-    s: &'s Scope<'s, '_>,
-    (way, devices): (u8, usize),
-    to: Data<'s, [u32]>,
-    from: Data<'s, [u32]>,
-    salt: u32,
-) {
-    let access = (to.write(), from.read());
-    let task = s.task("mix");
-    let on_cpu = move |(to, from): (&mut [u32], &[u32])| {
-        mix_on_cpu(to, from, salt);
-        Ok::<_, Error>(())
-    };
-    match way {
-        0 => task.try_submit(access, on_cpu),
-        1 => {
-            task.try_submit((to.commute(), from.read()), on_cpu);
-            // Mixing does not commute, so the next such task must not overtake this one.
-            s.submit(to.read(), |_| {});
-        }
-        2 => s.replay(&s.record(|r| r.try_submit(access, move |views, _| on_cpu(views))), 1),
-        3 | 4 => {
-            task.device().submit_either(access, on_cpu, move |q, (to, from)| mix(q, to, from, salt))
-        }
-        5 | 6 => {
-            let task = task.device().on_device(salt as usize / 2 % devices);
-            task.submit(access, move |q, (to, from)| mix(q, to, from, salt));
-        }
-        _ => task.device().submit(access, move |q, (to, from)| mix(q, to, from, salt)),
-    }
-}
-
-fn random_program(rt: &Runtime, seed: u64) {
-    let mut rng = Rng::with_seed(seed);
-    let devices = rt.stats().devices.len();
-    let mut plain = [[0_u32; LEN]; DATA];
-    let mut lent = [[0_u32; LEN]; DATA - 1];
-    let outcome = rt.scope(|s| {
-        let wholes: Vec<_> =
-            lent.iter_mut().map(|x| s.lend(&mut x[..])).chain([s.scratch(LEN)]).collect();
-        let mut halves = vec![Vec::new(); DATA];
-        for salt in 0..60 {
-            let first = rng.usize(..DATA);
-            let apart = rng.usize(1..DATA);
-            let [to, from] = [first, (first + apart) % DATA]
-                .map(|datum| (datum, (rng.u8(..4) == 0).then(|| rng.usize(..2))));
-            let [into, out_of] = [to, from].map(|(datum, half)| {
-                if half.is_some() && halves[datum].is_empty() {
-                    halves[datum] = s.split(wholes[datum], LEN / 2);
-                }
-                half.map_or(wholes[datum], |half| halves[datum][half])
-            });
-            let way = (rng.u8(..9), devices);
-            let source = plain[from.0];
-            mix_on_cpu(&mut plain[to.0][range(to)], &source[range(from)], salt);
-            if rng.bool() {
-                step(s, way, into, out_of, salt)
-            } else {
-                s.stage(|| step(s, way, into, out_of, salt))
-            }
-            match rng.u8(..24) {
-                0 => s.inspect(into, |seen| assert_eq!(*seen, plain[to.0][range(to)])).unwrap(),
-                1 => assert_eq!(s.fetch(wholes[to.0]).wait().unwrap(), plain[to.0]),
-                2 => {
-                    s.unsplit(wholes[to.0]);
-                    halves[to.0].clear();
-                }
-                3 => {
-                    let sum = s.reduction(
-                        wholes[to.0],
-                        || [0; LEN],
-                        |a, b| a[0] = a[0].wrapping_add(b[0]),
-                    );
-                    s.submit(sum.reduce(), |part| part[0] += 1);
-                    plain[to.0][0] = plain[to.0][0].wrapping_add(1);
-                }
-                _ => {}
-            }
-        }
-        s.discard(wholes[0]);
-    });
-    assert_eq!(outcome.map(|()| &lent[..]).unwrap(), &plain[..DATA - 1], "with seed {seed}");
-}
 
 #[test]
 fn random_programs_in_several_scopes_at_once_match_a_sequential_run() {
@@ -111,11 +17,9 @@ fn random_programs_in_several_scopes_at_once_match_a_sequential_run() {
         let Some((builder, watch)) = setup.builder(data_that_fit * 4 * LEN as u64) else { return };
         let rt = &builder.device_permits(permits).window(16).build().unwrap();
         std::thread::scope(|threads| {
-            threads.spawn(|| (0..30).for_each(|seed| random_program(rt, seed)));
-            rt.scope(|s| {
-                (30..60).for_each(|seed| s.submit((), move |()| random_program(rt, seed)))
-            })
-            .unwrap();
+            threads.spawn(|| (0..30).for_each(|seed| device::check(rt, seed)));
+            rt.scope(|s| (30..60).for_each(|seed| s.submit((), move |()| device::check(rt, seed))))
+                .unwrap();
         });
         let stats = at_rest(rt, watch);
         assert!(stats.cpu_tasks > 0 && (stats.spills > 0) == (data_that_fit < 20), "{stats:?}");
@@ -279,4 +183,23 @@ fn a_device_task_on_one_of_many_parts_is_ordered_among_reads_of_the_whole() {
     })
     .unwrap();
     assert_eq!(x[0], 13);
+}
+
+#[test]
+fn a_queue_reads_its_own_tasks_slices_and_no_others() {
+    let (Some((outer, _)), Some((inner, _))) = (runtime(1 << 20), runtime(1 << 20)) else { return };
+    let mut values = [7_u32; LEN];
+    let outcome = outer.scope(|s| {
+        s.task("outer").device().submit(s.lend(&mut values[..]).read(), |q, slice| {
+            let mut first = [0_u32];
+            q.read(slice, &mut first)?;
+            assert_eq!(first, [7]);
+            let refused = inner.scope(|s| {
+                s.task("inner").device().submit((), move |q, ()| q.read(slice, &mut [0_u32]));
+            });
+            assert!(refused.unwrap_err().to_string().contains("another task's"));
+            NOTHING
+        });
+    });
+    outcome.unwrap();
 }

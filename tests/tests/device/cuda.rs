@@ -271,7 +271,7 @@ mod with_nvrtc {
     fn every_kernel_compiles_and_a_bad_one_gives_its_log() {
         let (rt, _) = runtime(1 << 20).unwrap();
         let sources = files_in(Path::new(&std::env::var_os("CUDA_DOUBLE_FOLDER").unwrap()), "cu");
-        // Those of the four scalar types, the join's, and the tests' own.
+        // The sources of the four scalar types, the join's, and the tests' own.
         assert_eq!(sources.len(), 6);
         for file in sources {
             let source = std::fs::read_to_string(file).unwrap();

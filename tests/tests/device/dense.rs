@@ -114,7 +114,8 @@ fn factor_on_both<T: Scalar>(setup: Setup, tile: usize, shapes: &[(usize, usize)
             rt.scope(|s| {
                 linalg::cholesky(kernels, &spd.lend(s))?;
                 linalg::lu(kernels, Pivoting::Partial, &lu.lend(s), &pivots.lend(s))?;
-                let (qr, reflectors) = (qr.lend(s), reflectors.lend(s));
+                let qr = qr.lend(s);
+                let reflectors = reflectors.lend(s);
                 linalg::qr(kernels, &qr, &reflectors)?;
                 linalg::apply_q(kernels, Op::Plain, &qr, &reflectors, &c.lend(s))
             })

@@ -134,7 +134,8 @@ fn ranks_exchange_data_without_their_hosts_whichever_is_ready_first() {
             });
             outcome.unwrap();
             let stats = rt.stats().since(&before);
-            let (peer, device) = (&stats.peers[0], stats.device.unwrap());
+            let peer = &stats.peers[0];
+            let device = stats.device.unwrap();
             if job::expected_transport() == "tcp" {
                 assert_eq!((&peer.device_path[..], peer.from_device.messages), ("host", 0));
                 assert!(peer.device_reason.contains("TCP") && device.downloads >= 5, "{peer:?}");

@@ -4,12 +4,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::Command;
 
-use fastrand::Rng;
 use neardag::{ErrorKind, Runtime};
 use neardag_linalg::system::{Method, Source, System};
 use neardag_linalg::{self as linalg, Backend, Kernels, Norm, Pivoting, Pivots, Sample};
+use neardag_test_programs::spilled;
 
-use crate::{disk_folder, mix_on_cpu};
+use crate::disk_folder;
 
 const MIB: u64 = 1 << 20;
 
@@ -33,35 +33,15 @@ fn random_programs_over_eight_times_the_budget_are_right_and_stay_within_it() {
     const LEN: usize = 1 << 19;
     let folder = tempfile::tempdir_in(disk_folder()).unwrap();
     let rt = runtime(folder.path(), 16 * MIB);
-    let mut buffers = Vec::from_iter((0..32).map(|_| rt.buffer::<u32>(LEN).unwrap()));
-    // Every value of a datum is the same, so one stands for all.
-    let mut plain = [[0]; 64];
-    let mut rng = Rng::with_seed(1);
-    rt.scope(|s| {
-        let lent = buffers.iter_mut().map(|buffer| s.lend(&mut buffer[..]));
-        let data: Vec<_> = lent.chain((0..32).map(|_| s.scratch(LEN))).collect();
-        for salt in 0..300 {
-            let to = rng.usize(..64);
-            let from = (to + rng.usize(1..64)) % 64;
-            s.submit((data[to].write(), data[from].read()), move |(to, from)| {
-                mix_on_cpu(to, from, salt)
-            });
-            let source = plain[from];
-            mix_on_cpu(&mut plain[to], &source, salt);
-        }
-        for (datum, [value]) in data.iter().zip(plain) {
-            s.submit(datum.read(), move |values| assert!(values.iter().all(|&own| own == value)));
-        }
-        data.iter().for_each(|&datum| s.inspect(datum, |_| ()).unwrap());
+    let written = spilled::check(&rt, 1, LEN, || {
         assert!(resident_bytes(folder.path()) <= 24 * MIB, "{}", resident_bytes(folder.path()));
-    })
-    .unwrap();
+    });
     let disk = rt.stats().disk.unwrap();
     assert!(disk.written_bytes > 100 * MIB && disk.read_ahead_bytes > 0, "{disk:?}");
     // The scratch has gone back to the disk, but for a few blocks.
     assert!((64 * MIB..=68 * MIB).contains(&disk.file_bytes), "{disk:?}");
     drop(rt);
-    assert!(buffers.iter().zip(plain).all(|(buffer, [value])| buffer[LEN - 1] == value));
+    assert!(written.iter().all(|(buffer, value)| buffer[LEN - 1] == *value));
 }
 
 #[test]
@@ -85,7 +65,8 @@ fn memory_that_comes_back_is_zeroed_and_the_parts_of_a_large_buffer_are_paged_ap
 
 #[test]
 fn cholesky_writes_far_less_than_a_sweep_in_every_step_and_gives_the_same_bits_as_in_memory() {
-    let (order, tile) = (1440, 96);
+    let order = 1440;
+    let tile = 96;
     let bytes = 8 * (order * order) as u64;
     let rt = runtime(&disk_folder(), bytes / 4);
     let kernels = Kernels::<f64>::new(Backend::Auto, tile).unwrap();

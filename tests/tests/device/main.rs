@@ -15,21 +15,11 @@ mod watched;
 
 use std::path::PathBuf;
 
-use neardag::device::{Backend, Cuda, DeviceStats, Error, Kernel, Queue, Slice};
+use neardag::device::{Backend, Cuda, DeviceStats, Error};
 use neardag::{Builder, Runtime};
+use neardag_test_programs::device::{CUDA_SOURCE, OPENCL_SOURCE, mix, mix_on_cpu};
 
 use crate::watched::{Watch, Watched};
-
-const OPENCL_SOURCE: &str = "
-kernel void stir(global uint *to, global const uint *from, uint count, uint salt) {
-    uint i = get_global_id(0);
-    to[i] = to[i] * 3 + from[i % count] + salt;
-}";
-const CUDA_SOURCE: &str = r#"
-extern "C" __global__ void stir(unsigned *to, const unsigned *from, unsigned count, unsigned salt) {
-    unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
-    to[i] = to[i] * 3 + from[i % count] + salt;
-}"#;
 
 fn is_cuda() -> bool {
     std::env::var_os("NEARDAG_TEST_DEVICE").is_some_and(|name| name == "cuda")
@@ -37,32 +27,6 @@ fn is_cuda() -> bool {
 
 fn source() -> &'static str {
     if is_cuda() { CUDA_SOURCE } else { OPENCL_SOURCE }
-}
-
-fn mix_on_cpu(to: &mut [u32], from: &[u32], salt: u32) {
-    to.iter_mut()
-        .zip(from.iter().cycle())
-        .for_each(|(to, from)| *to = to.wrapping_mul(3).wrapping_add(*from).wrapping_add(salt));
-}
-
-fn mix(
-    queue: &Queue<'_>,
-    to: Slice<'_, u32>,
-    from: Slice<'_, u32>,
-    salt: u32,
-) -> Result<(), Error> {
-    // SAFETY: the arguments have the kernel's types, the kernel stays within both buffers, and the
-    // callers write `to`.
-    unsafe {
-        queue.launch(
-            Kernel::new(
-                if queue.interface() == "cuda" { CUDA_SOURCE } else { OPENCL_SOURCE },
-                "stir",
-            ),
-            &[to.len()],
-            &[&to, &from, &(from.len() as u32), &salt],
-        )
-    }
 }
 
 /// What a body returns that only takes part in the admission.

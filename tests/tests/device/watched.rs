@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use neardag::device::{
-    Argument, Backend, Description, Error, Fence, Handle, Kernel, MemoryUse, Stream,
+    AllocationUse, Argument, Backend, Description, Error, Fence, Handle, Kernel, Stream,
 };
 
 #[derive(Default)]
@@ -93,7 +93,7 @@ unsafe impl Backend for Watched<Box<dyn Backend>> {
         self.inner.set_capacity(bytes);
     }
 
-    fn wait_for(&self, intended: MemoryUse) -> Result<(), Error> {
+    fn wait_for(&self, intended: AllocationUse) -> Result<(), Error> {
         self.inner.wait_for(intended)
     }
 
@@ -153,11 +153,11 @@ impl Stream for Watched<Box<dyn Stream>> {
         unsafe { self.inner.start_pipeline() }
     }
 
-    fn begin(&self, uses: &[MemoryUse]) -> Result<(), Error> {
+    fn begin(&self, uses: &[AllocationUse]) -> Result<(), Error> {
         self.inner.begin(uses)
     }
 
-    fn end(&self, uses: &[MemoryUse]) -> Result<Fence, Error> {
+    fn end(&self, uses: &[AllocationUse]) -> Result<Fence, Error> {
         self.inner.end(uses)
     }
 

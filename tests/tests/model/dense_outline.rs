@@ -1,6 +1,6 @@
 //! Compares a built-in factorisation of the simulator with the trace of the real routine.
 
-use neardag::trace::{Side, Trace, Usage};
+use neardag::trace::{CrossingKind, Trace, Usage};
 use neardag_lab::{Parameters, Simulator, Workload};
 use neardag_linalg::{
     self as linalg, Backend, Home, Kernels, Pivoting, Pivots, Reflectors, Sample,
@@ -66,7 +66,7 @@ fn outline(trace: &Trace) -> (Vec<String>, Vec<(usize, usize)>) {
             count(Usage::Write)
         )
     });
-    let receives = trace.crossings().filter(|(_, crossing)| crossing.side == Side::Receive);
+    let receives = trace.crossings().filter(|(_, crossing)| crossing.kind == CrossingKind::Receive);
     let mut routes: Vec<_> = receives.map(|(span, crossing)| (crossing.peer, span.rank)).collect();
     routes.sort_unstable();
     (tasks.collect(), routes)

@@ -1,17 +1,12 @@
 //! The main oracle: a random program gives on the runtime what it gives run in order.
 
-mod any_scope;
-mod grids;
-mod parallel;
-mod program;
-mod sequential;
-
 use std::sync::Arc;
 
 use neardag::Runtime;
 use neardag::policy::{self, Crew, conformance};
 use neardag::topology::Topology;
 use neardag_lab::{Bench, Graph, Kernel, Pattern, Simulator, Workload};
+use neardag_test_programs::{any_scope, grids, local};
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 
 /// `NEARDAG_TEST_PROGRAMS` raises the number of programs per runtime, for a longer search.
@@ -21,10 +16,10 @@ fn check(rt: &Runtime, seed: usize, programs: u32) {
     let config =
         Config { cases, failure_persistence: None, max_shrink_iters: 2000, ..Config::default() };
     let rng = TestRng::from_seed(RngAlgorithm::ChaCha, &[seed as u8; 32]);
-    let result = TestRunner::new_with_rng(config, rng).run(&program::program(), |program| {
+    let result = TestRunner::new_with_rng(config, rng).run(&local::program(), |program| {
         assert_eq!(
-            parallel::run(rt, &program, &Default::default()).unwrap(),
-            sequential::run(&program)
+            local::run(rt, &program, &Default::default()).unwrap(),
+            local::run_in_order(&program)
         );
         Ok(())
     });

@@ -1,7 +1,7 @@
 //! What must hold for the report on any run, and for its simulation.
 
 use neardag::trace::Trace;
-use neardag_lab::{Limit, Report, Simulator, Workload};
+use neardag_lab::{LimitedBy, Report, Simulator, Workload};
 
 /// Checks the report on a trace, on the simulation of that trace, and on a copy that has been through a file.
 pub(crate) fn check(trace: &Trace) {
@@ -28,7 +28,7 @@ fn check_report(trace: &Trace) {
         let earliest = if pair[1].nested { began(pair[0]) } else { pair[0].end_ns };
         assert!(earliest <= began(pair[1]), "{pair:?}");
     }
-    let shares: Vec<_> = Limit::ALL.iter().map(|&limit| report.share(limit)).collect();
+    let shares: Vec<_> = LimitedBy::ALL.iter().map(|&limit| report.share(limit)).collect();
     assert!(shares.iter().all(|&share| share >= 0.0), "{shares:?}");
     assert!((shares.iter().sum::<f64>() - 1.0).abs() < 1e-9, "{shares:?}");
     report.write_html("", &mut std::io::sink()).unwrap();

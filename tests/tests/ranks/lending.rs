@@ -5,18 +5,14 @@ use std::time::Duration;
 
 use neardag::ranks::Group;
 use neardag::{Builder, Error, ErrorKind, Runtime};
-use neardag_tests::job::{Job, folder, signal, wait_for};
-use neardag_tests::{Event, cpu_time, skip};
+use neardag_tests::job::{Job, folder, is_rank, signal, wait_for};
+use neardag_tests::{Event, can_lend_cores, cpu_time, skip};
 
 use crate::words;
 
 /// Runs `body` on two ranks that divide this process's cores between them.
 fn on_siblings(victim: Option<usize>, body: impl FnOnce(usize, Builder)) {
-    let is_possible = neardag_tests::job::is_rank() || {
-        let rt = Runtime::new().unwrap();
-        rt.workers() >= 2 && rt.workers() == rt.topology().cores().len()
-    };
-    if !is_possible {
+    if !is_rank() && !can_lend_cores() {
         return skip("lending needs two cores, and no smaller quota");
     }
     let variables = [("NEARDAG_LOCAL_SIZE", "2")];

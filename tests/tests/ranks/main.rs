@@ -1,19 +1,14 @@
 //! Many ranks, as real processes over shared memory and TCP. A prefix names a test's case.
 
-#[path = "../model/any_scope.rs"]
-mod any_scope;
 mod data;
 #[path = "../model/dense_outline.rs"]
 mod dense_outline;
 mod failure;
-#[path = "../model/grids.rs"]
-mod grids;
 mod lending;
 mod lifetime;
 mod local_data;
 mod model;
 mod plans;
-mod program;
 mod progress;
 #[path = "../model/reports.rs"]
 mod reports;

@@ -1,12 +1,12 @@
 //! Random programs give on many ranks what they give run in order.
 
-use crate::{any_scope, grids};
 use neardag::Runtime;
 use neardag::ranks::Group;
+use neardag_test_programs::{any_scope, grids, shared};
 use neardag_tests::job::{Job, on_ranks};
 
 fn check(group: &Group<'_>, seed: u64) {
-    crate::program::check(group, seed, &Default::default()).unwrap();
+    shared::check(group, seed, &Default::default()).unwrap();
 }
 
 #[test]

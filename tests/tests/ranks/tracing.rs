@@ -4,13 +4,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use neardag::Runtime;
-use neardag::trace::{Activity, Side, Trace};
+use neardag::trace::{Activity, CrossingKind, Trace};
 use neardag_lab::{
-    Bench, Graph, Kernel, Limit, Pattern, Report, Simulator, Workload, read_job_trace,
+    Bench, Graph, Kernel, LimitedBy, Pattern, Report, Simulator, Workload, read_job_trace,
 };
+use neardag_test_programs::{any_scope, grids};
 use neardag_tests::job::{Job, folder, on_ranks};
 
-use crate::{any_scope, builder, dense_outline, grids, reports, words};
+use crate::{builder, dense_outline, reports, words};
 
 fn file() -> PathBuf {
     // The job's folder is made only when the ranks meet, which is after a trace's path is checked.
@@ -63,7 +64,7 @@ fn t2_a_rank_with_twice_the_work_is_named_and_the_scheduler_is_not() {
         let Some(trace) = sleeping(Pattern::Stencil1d, 3) else { return };
         let report = Report::new(&trace).unwrap();
         let findings = report.findings().concat();
-        assert_eq!(report.limited_by(), Limit::Ranks, "{findings}");
+        assert_eq!(report.limited_by(), LimitedBy::Ranks, "{findings}");
         assert!(
             findings.contains("imbalance: rank 0") && findings.contains("% on rank 1"),
             "{findings}"
@@ -104,7 +105,7 @@ fn t3_a_transfer_has_its_ranks_its_datum_and_the_task_that_waited_and_the_path_f
         hops.unwrap();
         let Some(trace) = job_trace(&rt) else { return };
         let mut receives: Vec<_> =
-            trace.crossings().filter(|(_, own)| own.side == Side::Receive).collect();
+            trace.crossings().filter(|(_, own)| own.kind == CrossingKind::Receive).collect();
         receives.sort_by_key(|(_, receive)| &receive.name);
         assert_eq!(receives.len(), 9);
         for ((span, receive), hop) in receives.into_iter().zip(0..) {
@@ -115,7 +116,7 @@ fn t3_a_transfer_has_its_ranks_its_datum_and_the_task_that_waited_and_the_path_f
             assert_eq!(span.activity, Activity::Transfer(40_000));
             let (sent, _) = trace
                 .crossings()
-                .find(|(_, own)| (own.side, own.id) == (Side::Send, receive.id))
+                .find(|(_, own)| (own.kind, own.id) == (CrossingKind::Send, receive.id))
                 .unwrap();
             let waiter = &trace.tasks[receive.consumer.unwrap() as usize];
             assert!(
@@ -210,13 +211,14 @@ fn the_reports_on_random_programs_hold_together() {
                 world.scope(|s| any_scope::check(s, seed, &|| Ok(()))).unwrap();
                 world.scope(|s| grids::check(s, seed)).unwrap();
                 let Some(trace) = job_trace(&rt) else { continue };
-                let count = |side| trace.crossings().filter(|(_, own)| own.side == side).count();
+                let count = |kind| trace.crossings().filter(|(_, own)| own.kind == kind).count();
                 let ids: std::collections::HashSet<_> =
                     trace.crossings().map(|(_, own)| own.id).collect();
-                let agreements = (count(Side::Agree) + count(Side::End)) / world.size();
+                let agreements =
+                    (count(CrossingKind::Agree) + count(CrossingKind::End)) / world.size();
                 assert_eq!(
-                    (count(Side::Receive), ids.len() - agreements),
-                    (count(Side::Send), count(Side::Send))
+                    (count(CrossingKind::Receive), ids.len() - agreements),
+                    (count(CrossingKind::Send), count(CrossingKind::Send))
                 );
                 reports::check(&trace);
             }

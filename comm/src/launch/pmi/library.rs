@@ -55,7 +55,8 @@ impl Store for Api {
         let key = CString::new(key).unwrap_or_default();
         let mut value = [0_u8; LONGEST_VALUE + 1];
         let mut len = 0;
-        let (own_job, room) = (std::ptr::null(), value.as_mut_ptr().cast());
+        let own_job = std::ptr::null();
+        let room = value.as_mut_ptr().cast();
         // SAFETY: Z1.
         check("get a rank's address", unsafe {
             (self.PMI2_KVS_Get)(

@@ -2,7 +2,7 @@
 // browser gets a call for each track, however many tasks that has.
 // @ts-check
 
-const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
 const colourBy = element("colour", HTMLSelectElement);
 
 /** @param {string} name */
@@ -52,7 +52,7 @@ const bandOf = (track) => {
  */
 const afterPixel = (item, end, limit, pixel) => {
   const { start, took } = items;
-  // That item is mostly near, so the search first widens.
+  // The item that is sought is mostly near, so the search first widens.
   let [low, high] = [item + 1, item + 1];
   for (let step = 1; high < end && start[high] < limit && start[high] + took[high] <= limit + pixel; step *= 2) {
     low = high + 1;
@@ -126,13 +126,13 @@ const drawBoxes = (strength) => {
   });
   [lines.width, lines.height] = [image.width, image.height];
   lines.getContext("2d")?.putImageData(image, 0, 0);
-  pen.imageSmoothingEnabled = false;
-  pen.globalAlpha = strength;
+  context.imageSmoothingEnabled = false;
+  context.globalAlpha = strength;
   tracks.forEach((track, index) => {
     const [y, height] = bandOf(track);
-    pen.drawImage(lines, 0, index, image.width, 1, view.left, y, image.width, height);
+    context.drawImage(lines, 0, index, image.width, 1, view.left, y, image.width, height);
   });
-  pen.globalAlpha = 1;
+  context.globalAlpha = 1;
   return () => tracks.forEach((track, index) => drawNames(track, named[index], byKind && strength === 1));
 };
 
@@ -143,7 +143,7 @@ const drawNames = (track, wide, mayBeDark) => {
   for (const item of wide) {
     const x = Math.max(view.left, xOf(items.start[item]));
     const room = Math.min(view.left + view.width, xOf(endOfItem(item))) - x - 6;
-    pen.fillStyle = mayBeDark && DARK_KINDS.includes(colourOfName[items.name[item]]) ? "#fff" : "#000";
-    pen.fillText(packed.names[items.name[item]].slice(0, Math.floor(room / 7)), x + 3, y + 7, room);
+    context.fillStyle = mayBeDark && DARK_KINDS.includes(colourOfName[items.name[item]]) ? "#fff" : "#000";
+    context.fillText(packed.names[items.name[item]].slice(0, Math.floor(room / 7)), x + 3, y + 7, room);
   }
 };

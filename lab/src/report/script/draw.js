@@ -28,11 +28,11 @@ const boundedX = (time) => Math.max(-1e5, Math.min(1e5, xOf(time)));
  */
 const traceArrow = ([x, y], [toX, toY]) => {
   const angle = Math.atan2(toY - y, toX - x);
-  pen.moveTo(x, y);
-  pen.lineTo(toX, toY);
+  context.moveTo(x, y);
+  context.lineTo(toX, toY);
   for (const side of [-0.45, 0.45]) {
-    pen.moveTo(toX - 6 * Math.cos(angle + side), toY - 6 * Math.sin(angle + side));
-    pen.lineTo(toX, toY);
+    context.moveTo(toX - 6 * Math.cos(angle + side), toY - 6 * Math.sin(angle + side));
+    context.lineTo(toX, toY);
   }
 };
 
@@ -47,10 +47,10 @@ const endsOf = (thing) => {
 
 /** @param {string} colour @param {number} width @param {() => void} trace */
 const stroke = (colour, width, trace) => {
-  [pen.strokeStyle, pen.lineWidth] = [colour, width];
-  pen.beginPath();
+  [context.strokeStyle, context.lineWidth] = [colour, width];
+  context.beginPath();
   trace();
-  pen.stroke();
+  context.stroke();
 };
 
 const drawArrows = () => {
@@ -67,12 +67,12 @@ const drawArrows = () => {
   drawnArrows = Array.from({ length: Math.min(inView.length, MOST_ARROWS) }, (_, nth) => inView[Math.floor(nth * stride)]);
   element("thinned", HTMLOutputElement).value =
     stride > 1 ? `${MOST_ARROWS} of ${inView.length} arrows are drawn; zoom in for all` : "";
-  pen.globalAlpha = view.selected ? 0.25 : stride > 1 ? 0.4 : 0.9;
+  context.globalAlpha = view.selected ? 0.25 : stride > 1 ? 0.4 : 0.9;
   for (const arrow of drawnArrows) {
     const [tail, head] = endsOf(packed.tasks + arrow);
     stroke(isDeferral[arrow] ? DEFERRED : TRANSFER, 1, () => traceArrow(tail, head));
   }
-  pen.globalAlpha = 1;
+  context.globalAlpha = 1;
 };
 
 /**
@@ -81,11 +81,11 @@ const drawArrows = () => {
  */
 const fillTask = (task, row, x, right) => {
   const pixel = pixelOfItem(itemOfTask[task], colourBy.value === "kind");
-  pen.fillStyle = `rgb(${pixel & 255} ${(pixel >> 8) & 255} ${pixel >> 16})`;
-  pen.fillRect(x, yOf(row), Math.max(1, right - x - 1), boxHeight());
+  context.fillStyle = `rgb(${pixel & 255} ${(pixel >> 8) & 255} ${pixel >> 16})`;
+  context.fillRect(x, yOf(row), Math.max(1, right - x - 1), boxHeight());
 };
 
-/** Its line runs along the boxes' lower edge, clear of their names. */
+/** Draws the chain as a line along the boxes' lower edge, clear of their names. */
 const drawChain = () => {
   const length = chain.thing.length;
   stroke(INK, view.rowHeight > 8 ? 1.5 : 1, () => {
@@ -94,8 +94,8 @@ const drawChain = () => {
       const [row, x, right] = [chain.row[link], boundedX(chain.start[link]), boundedX(chain.end[link])];
       if (row >= 0) {
         fillTask(chain.thing[link], row, x, right);
-        pen.lineTo(x, yOf(row) + boxHeight() - 1);
-        pen.lineTo(right, yOf(row) + boxHeight() - 1);
+        context.lineTo(x, yOf(row) + boxHeight() - 1);
+        context.lineTo(right, yOf(row) + boxHeight() - 1);
       }
       if (chain.start[link] > view.from + view.span) break;
       const limit = timeAt(x + 1);
@@ -119,7 +119,7 @@ const drawSelection = ({ thing, predecessors, successors }) => {
   });
   stroke(CHOSEN, 2, () => {
     earlier.slice(0, 1).forEach((own) => traceArrow(endsOf(own)[1], tail));
-    if (thing < packed.tasks) pen.rect(tail[0], yOf(rowOfTask[thing]), Math.max(2, head[0] - tail[0] - 1), boxHeight());
+    if (thing < packed.tasks) context.rect(tail[0], yOf(rowOfTask[thing]), Math.max(2, head[0] - tail[0] - 1), boxHeight());
   });
 };
 
@@ -129,16 +129,16 @@ const drawAxis = () => {
   const step = Math.max(1, power * ([1, 2, 5].find((factor) => power * factor >= rough) ?? 10));
   for (let tick = Math.ceil(view.from / step); tick * step <= view.from + view.span; tick++) {
     const [x, text] = [Math.round(xOf(tick * step)), tick ? timeText(tick * step, step) : "0"];
-    pen.fillStyle = GRID;
-    pen.fillRect(x, 4, 1, view.height - 4);
-    pen.fillStyle = FAINT;
-    if (x + 4 + pen.measureText(text).width < view.left + view.width + RIGHT) pen.fillText(text, x + 4, 10);
+    context.fillStyle = GRID;
+    context.fillRect(x, 4, 1, view.height - 4);
+    context.fillStyle = FAINT;
+    if (x + 4 + context.measureText(text).width < view.left + view.width + RIGHT) context.fillText(text, x + 4, 10);
   }
 };
 
 const drawRowNames = () => {
   const isNarrow = view.left < 100;
-  pen.fillStyle = FAINT;
+  context.fillStyle = FAINT;
   for (let row = rowAt(TOP + 4), free = TOP; row < groupOfRow.length && yOf(row) < view.height; row++) {
     const group = groupOfRow[row];
     const y = Math.max(TOP + 6, yOf(row) + 6);
@@ -147,12 +147,12 @@ const drawRowNames = () => {
       const idle = group.idle === null ? "" : `${Math.round(100 * group.idle)}% idle`;
       const hasTwoLines = group.rows * view.rowHeight >= 24;
       const room = view.left - 28;
-      if (hasTwoLines || !idle) pen.fillText(isNarrow ? short : group.name, 3, y, room);
-      pen.fillText(hasTwoLines ? idle : idle && `${short}: ${idle}`, 3, hasTwoLines ? y + 14 : y, room);
+      if (hasTwoLines || !idle) context.fillText(isNarrow ? short : group.name, 3, y, room);
+      context.fillText(hasTwoLines ? idle : idle && `${short}: ${idle}`, 3, hasTwoLines ? y + 14 : y, room);
       free = y + 12;
     }
     const worker = view.rowHeight >= 12 && row < packed.workers && middleOf(row) > TOP ? `${row}` : "";
-    pen.fillText(worker, view.left - 5 - pen.measureText(worker).width, middleOf(row));
+    context.fillText(worker, view.left - 5 - context.measureText(worker).width, middleOf(row));
   }
 };
 
@@ -160,12 +160,12 @@ const draw = () => {
   measure();
   const [width, height] = [view.left + view.width + RIGHT, view.height].map((size) => Math.round(size * devicePixelRatio));
   [canvas.width, canvas.height] = [width, height];
-  pen.scale(devicePixelRatio, devicePixelRatio);
-  [pen.font, pen.textBaseline] = ["12px system-ui, sans-serif", "middle"];
+  context.scale(devicePixelRatio, devicePixelRatio);
+  [context.font, context.textBaseline] = ["12px system-ui, sans-serif", "middle"];
   drawAxis();
   drawRowNames();
-  pen.rect(view.left, TOP, view.width, view.height);
-  pen.clip();
+  context.rect(view.left, TOP, view.width, view.height);
+  context.clip();
   const writeNames = drawBoxes(showsChain.checked || view.selected ? 0.3 : 1);
   drawArrows();
   if (showsChain.checked) drawChain();

@@ -60,7 +60,7 @@ fn follow(
     let mut end = 0;
     for &(span, submission) in bursts {
         let tasks = submission.tasks.clone().map(|id| graph.tasks[id as usize].entry);
-        let crossings = submission.crossings.clone().map(|turn| graph.node_of_crossing(turn));
+        let crossings = submission.crossings.clone().map(|number| graph.node_of_crossing(number));
         let places: Vec<_> =
             tasks.chain(crossings.clone()).filter_map(|node| graphs.place(rank, node)).collect();
         let first = places.iter().copied().min().unwrap_or(end);
@@ -81,8 +81,8 @@ fn follow(
             wait(first, Awaited::Nothing, took);
         }
         let awaited_task = submission.awaits.map(|id| graph.tasks[id as usize].last);
-        let awaited =
-            awaited_task.or(submission.awaits_crossing.map(|turn| graph.node_of_crossing(turn)));
+        let awaited = awaited_task
+            .or(submission.awaits_crossing.map(|number| graph.node_of_crossing(number)));
         if let Some(task) =
             awaited.and_then(|node| graphs.place(rank, node)).filter(|&task| task < end)
         {

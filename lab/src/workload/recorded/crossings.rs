@@ -1,20 +1,20 @@
 //! Says what each of a trace's crossings is to do in a simulation.
 
-use neardag::trace::Side;
+use neardag::trace::CrossingKind;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::run::RunGraph;
 use crate::workload::graph::{Crossing, Passage};
 
-/// By turn. A transfer that lacks a side has none, and nor has an agreement among only some of the ranks. The data
-/// are still numbered as in the trace.
+/// The workload's crossings, by their numbers in the trace. A transfer that lacks a side has none, and nor has an
+/// agreement among only some of the ranks. The data are still numbered as in the trace.
 pub(super) fn of(graph: &RunGraph<'_>) -> Vec<Option<Crossing>> {
     let mut all = vec![None; graph.crossings.len()];
     let mut counts = FxHashMap::<_, u32>::default();
     for transfer in &graph.transfers {
         let count = counts.entry((transfer.from, transfer.to)).or_default();
         let [send, receive] =
-            [transfer.send, transfer.receive].map(|turn| graph.crossings[turn as usize].1);
+            [transfer.send, transfer.receive].map(|number| graph.crossings[number as usize].1);
         let passage = |peer: usize, data: &[u32]| Passage {
             peer: peer as u32,
             count: *count,
@@ -28,8 +28,12 @@ pub(super) fn of(graph: &RunGraph<'_>) -> Vec<Option<Crossing>> {
         *count += 1;
     }
     let ranks = graph.trace.merged_ranks();
-    let agreements =
-        || graph.crossings.iter().filter(|(_, own)| matches!(own.side, Side::Agree | Side::End));
+    let agreements = || {
+        graph
+            .crossings
+            .iter()
+            .filter(|(_, own)| matches!(own.kind, CrossingKind::Agree | CrossingKind::End))
+    };
     let mut members = FxHashMap::<_, FxHashSet<_>>::default();
     for (span, crossing) in agreements() {
         members.entry(crossing.id).or_default().insert(span.rank);
@@ -37,7 +41,7 @@ pub(super) fn of(graph: &RunGraph<'_>) -> Vec<Option<Crossing>> {
     for (_, crossing) in
         agreements().filter(|(_, own)| ranks > 1 && members[&own.id].len() == ranks)
     {
-        all[crossing.turn as usize] = Some(Crossing::Agreement);
+        all[crossing.number as usize] = Some(Crossing::Agreement);
     }
     all
 }

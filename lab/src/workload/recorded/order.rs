@@ -38,7 +38,7 @@ struct Lister<'a> {
 
 /// A submitter whose tasks are being listed.
 struct Submitter<'a> {
-    /// Its expansion and its own id, unless it is a scope's submitter.
+    /// The submitter's expansion and its own id, unless it is a scope's submitter.
     expansion: Option<(u32, u32)>,
     left: &'a [u32],
     /// The exits and the end of its next expansion, which the runtime submits ahead of the expanding task.
@@ -54,9 +54,9 @@ impl Graphs {
             match item {
                 Item::Task(id) if graph.trace.tasks[id as usize].nested => {}
                 Item::Task(id) => held_back = lister.list_with_expansions(id, held_back),
-                Item::Crossing(turn) => {
-                    if let Some(crossing) = crossings[turn as usize] {
-                        lister.list_crossing(turn, crossing);
+                Item::Crossing(number) => {
+                    if let Some(crossing) = crossings[number as usize] {
+                        lister.list_crossing(number, crossing);
                     }
                 }
             }
@@ -168,7 +168,7 @@ impl<'a> Lister<'a> {
         let dag = &self.graphs.dags[rank];
         let [expansion, expander] =
             [dag.expansions.len(), dag.tasks.len()].map(|count| count as u32);
-        // Its time goes to submitting the tasks inside, which the simulator spends for each.
+        // The expander's time goes to submitting the tasks inside, which the simulator spends for each.
         let spec =
             TaskSpec { role: Role::Expander(expansion), work: 0.0, parent, ..self.spec_of(id) };
         self.list_node(rank, id, spec, Some(id));
@@ -263,8 +263,8 @@ impl<'a> Lister<'a> {
         }
     }
 
-    fn list_crossing(&mut self, turn: u32, crossing: Crossing) {
-        let rank = self.graph.crossings[turn as usize].0.rank;
+    fn list_crossing(&mut self, number: u32, crossing: Crossing) {
+        let rank = self.graph.crossings[number as usize].0.rank;
         let mut on_rank =
             |passage: Passage| Passage { datum: self.datum_on(rank, passage.datum), ..passage };
         let crossing = match crossing {
@@ -273,7 +273,7 @@ impl<'a> Lister<'a> {
             other => other,
         };
         let spec = self.graphs.dags[rank].crossing_task(crossing);
-        self.list_node(rank, self.graph.node_of_crossing(turn), spec, None);
+        self.list_node(rank, self.graph.node_of_crossing(number), spec, None);
     }
 
     fn datum_on(&mut self, rank: usize, datum: u32) -> u32 {

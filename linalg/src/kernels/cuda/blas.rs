@@ -76,7 +76,7 @@ impl Cuda<'_, '_> {
             c.rows == c.cols
                 && matches!([op_a, op_b], [Op::Plain, Op::Adjoint] | [Op::Adjoint, Op::Plain])
         );
-        // SAFETY: as for the whole product.
+        // SAFETY: K1 and K2; the sizes fit, and the scalars are read before the call returns.
         #[rustfmt::skip]
         let status = unsafe { by_precision!(
             self.precision,
@@ -112,7 +112,8 @@ impl Cuda<'_, '_> {
     ) -> Result<(), Error> {
         let (side, diagonal) = side_and_diagonal(form, a, b);
         let one = self.precision.store(1.0);
-        // SAFETY: as for a solve. cuBLAS works in place if its result is its second operand.
+        // SAFETY: K1 and K2; the sizes fit, and the scalar is read before the call returns. cuBLAS works in place if
+        // its result is its second operand.
         #[rustfmt::skip]
         let status = unsafe { by_precision!(
             self.precision,

@@ -12,7 +12,7 @@ use super::precision::Precision;
 
 /// Says which library is missing, if one is.
 pub(crate) fn check_installed() -> Result<(), String> {
-    // SAFETY: the libraries' initialisers are sound. Each is kept loaded once it has been found.
+    // SAFETY: K3; the calls only load the libraries.
     let missing = unsafe {
         if !blas::is_culib_present() {
             "libcublas"
@@ -69,7 +69,7 @@ impl Handles {
 
 impl Drop for Handles {
     fn drop(&mut self) {
-        // SAFETY: the handles are not used again, and their context is never released.
+        // SAFETY: K2; the handles are not used again, and their context is never released.
         unsafe {
             if !self.solver.is_null() {
                 solver::cusolverDnDestroy(self.solver);

@@ -6,6 +6,7 @@
 //! K1. A `Matrix` lies within a slice of the task that is running, holds values of its `Cuda`'s type, and is
 //!     changed only if the task writes that slice.
 //! K2. A `Cuda` is made only on a device thread whose queue is CUDA's, so the device's context is current.
+//! K3. The initialisers of cuBLAS and cuSOLVER are sound, and each library stays loaded once it has been found.
 
 mod blas;
 mod libraries;

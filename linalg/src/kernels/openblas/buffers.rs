@@ -7,6 +7,7 @@
 //!
 //! U1. `take` and `give_back` are OpenBLAS's `blas_memory_alloc` and `blas_memory_free`. A buffer that
 //!     is given back stays mapped, for the next call on any thread.
+//! U2. The room for a buffer is tried with a new anonymous mapping, which overlaps nothing.
 
 use std::ffi::{c_int, c_void};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
@@ -59,7 +60,7 @@ pub(super) fn is_memory_limited() -> bool {
 fn has_room(bytes: usize) -> bool {
     let access = libc::PROT_READ | libc::PROT_WRITE;
     let kind = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-    // SAFETY: a new anonymous mapping overlaps nothing, and nobody else knows of it.
+    // SAFETY: U2; nobody else knows of the mapping, so it can be unmapped.
     unsafe {
         let start = libc::mmap(std::ptr::null_mut(), bytes, access, kind, -1, 0);
         start != libc::MAP_FAILED && libc::munmap(start, bytes) == 0

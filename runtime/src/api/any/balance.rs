@@ -24,7 +24,7 @@ pub struct Balance {
     pub moved: Vec<usize>,
     /// The busiest rank's time over the mean of all ranks, as it was measured. The least is 1.
     pub imbalance_before: f64,
-    /// The same ratio for those times, with the data where they are now.
+    /// The busiest rank's time over the mean, from the measured times but with the data where they are now.
     pub imbalance_after: f64,
 }
 

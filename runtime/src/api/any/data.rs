@@ -55,7 +55,8 @@ pub trait Handle<'s, T: ?Sized + 's>: FromAny<'s, T> + Copy + Send + Sync + 's {
     fn any(self) -> AnyData<'s, T>;
 }
 
-/// It is public only to seal [`Handle`].
+/// This trait is public only to seal [`Handle`]. Its `impl`s have the same bounds as `Handle`'s, or else a program
+/// could implement `Handle` for a `T` of its own that is not `Send` and `Sync`.
 pub trait FromAny<'s, T: ?Sized> {
     /// # Panics
     /// If `any` is of another kind.
@@ -251,19 +252,19 @@ impl<'s, T: ?Sized + Shareable> Handle<'s, T> for AnyData<'s, T> {
     }
 }
 
-impl<'s, T: ?Sized> FromAny<'s, T> for Data<'s, T> {
+impl<'s, T: ?Sized + Send + Sync + 's> FromAny<'s, T> for Data<'s, T> {
     fn from_any(any: AnyData<'s, T>) -> Self {
         any.local().expect("a local datum's parts are local")
     }
 }
 
-impl<'s, T: ?Sized> FromAny<'s, T> for Shared<'s, T> {
+impl<'s, T: ?Sized + Shareable> FromAny<'s, T> for Shared<'s, T> {
     fn from_any(any: AnyData<'s, T>) -> Self {
         any.shared().expect("a shared datum's parts are shared")
     }
 }
 
-impl<'s, T: ?Sized> FromAny<'s, T> for AnyData<'s, T> {
+impl<'s, T: ?Sized + Shareable> FromAny<'s, T> for AnyData<'s, T> {
     fn from_any(any: Self) -> Self {
         any
     }

@@ -3,7 +3,7 @@
 use super::data::{AnyData, Target};
 use super::scope::AnyScope;
 use crate::api::read::Ticket;
-use crate::engines::ranks::calls::{self, Checkpoint, ReadOut};
+use crate::engines::ranks::calls::{self, PendingAgreement, ReadOut};
 use crate::graph::handle::Data;
 use crate::graph::read::{self, Inspection};
 use crate::graph::section;
@@ -14,16 +14,22 @@ use crate::support::error::Error;
 use crate::support::source_line::SourceLine;
 
 impl<'a, 's> AnyScope<'a, 's> {
-    /// This rank's copy of a datum, and the checkpoint that must end before the copy can be trusted.
+    /// This rank's copy of a datum, and the agreement that must end before the copy can be trusted.
     #[track_caller]
-    fn read_out(self, target: Target, call: &'static str) -> Result<(Use, Checkpoint), Error> {
+    fn read_out(
+        self,
+        target: Target,
+        call: &'static str,
+    ) -> Result<(Use, PendingAgreement), Error> {
         self.accept(target, &Spec::of_call(call))?;
         match target {
-            Target::Local(used) => Ok((Use { mode: Mode::Read, ..used }, Checkpoint::default())),
+            Target::Local(used) => {
+                Ok((Use { mode: Mode::Read, ..used }, PendingAgreement::default()))
+            }
             Target::Shared(target) => {
-                let ReadOut { slot, checkpoint } =
+                let ReadOut { slot, agreement } =
                     calls::read_out(self.graph(), &self.shared(), target, call)?;
-                Ok((Use::of(slot, Mode::Read), checkpoint))
+                Ok((Use::of(slot, Mode::Read), agreement))
             }
         }
     }
@@ -32,8 +38,8 @@ impl<'a, 's> AnyScope<'a, 's> {
     #[track_caller]
     pub(crate) fn hold_to_read(self, target: Target) -> Result<(Use, Inspection<'s>), Error> {
         let _call = self.call();
-        let (read, checkpoint) = self.read_out(target, "inspect")?;
-        checkpoint.wait(self.graph())?;
+        let (read, agreement) = self.read_out(target, "inspect")?;
+        agreement.wait(self.graph())?;
         Ok((read, read::inspect(self.graph(), read)?))
     }
 
@@ -63,7 +69,7 @@ impl<'a, 's> AnyScope<'a, 's> {
             Target::Shared(target) => {
                 let own = calls::settle(self.graph(), &self.shared(), &spec, target)?;
                 // No rank waits for this. It shows up a rank that calls alone, and whose change might be lost.
-                calls::checkpoint(self.graph(), &self.shared());
+                calls::submit_agreement(self.graph(), &self.shared());
                 let look = |slot| read::inspect(self.graph(), Use::of(slot, Mode::Read)).map(drop);
                 self.agree_on_spoiled(|| own.map_or(Ok(()), look))?;
                 let Some(slot) = own else { return Ok(None) };
@@ -105,7 +111,7 @@ impl<'a, 's> AnyScope<'a, 's> {
         wait_for_all()?;
         let of_sections = self.agree_on_sections(section::ALL);
         if let Some(shared) = self.route.shared {
-            calls::checkpoint(graph, &shared);
+            calls::submit_agreement(graph, &shared);
         }
         wait_for_all()?;
         self.local.check().and(of_sections)
@@ -118,13 +124,13 @@ impl<'a, 's> AnyScope<'a, 's> {
     {
         let _call = self.call();
         match self.read_out(data.target(), "fetch") {
-            Ok((read, checkpoint)) => AnyTicket {
+            Ok((read, agreement)) => AnyTicket {
                 scope: self,
                 local: Ok(self.local.fetch(Data::<T>::of(read))),
-                checkpoint,
+                agreement,
             },
             Err(error) => {
-                AnyTicket { scope: self, local: Err(error), checkpoint: Checkpoint::default() }
+                AnyTicket { scope: self, local: Err(error), agreement: PendingAgreement::default() }
             }
         }
     }
@@ -137,13 +143,13 @@ pub struct AnyTicket<'a, 's, T> {
     scope: AnyScope<'a, 's>,
     /// For the copy of this rank's datum or replica.
     local: Result<Ticket<'s, T>, Error>,
-    checkpoint: Checkpoint,
+    agreement: PendingAgreement,
 }
 
 impl<T> AnyTicket<'_, '_, T> {
     /// Whether [`wait`](Self::wait) would return at once. Ranks may differ in this.
     pub fn is_ready(&self) -> bool {
-        self.checkpoint.has_ended() && self.local.as_ref().map_or(true, Ticket::is_ready)
+        self.agreement.has_ended() && self.local.as_ref().map_or(true, Ticket::is_ready)
     }
 
     /// Waits for the copy and, if the datum is shared, for every rank to have asked for it.
@@ -155,10 +161,10 @@ impl<T> AnyTicket<'_, '_, T> {
         let _call = self.scope.call();
         let local = self.local?;
         let graph = self.scope.graph();
-        if self.checkpoint.is_some() {
+        if self.agreement.is_some() {
             graph.submitter.enter(SourceLine::caller())?;
-            self.checkpoint.wait(graph)?;
-            // A failure also ends the checkpoint, and the copy may then lack another rank's task.
+            self.agreement.wait(graph)?;
+            // A failure also ends the agreement, and the copy may then lack another rank's task.
             graph.submitter.scope().failures.check()?;
         }
         local.wait()

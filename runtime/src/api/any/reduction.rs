@@ -76,11 +76,11 @@ impl<'s> AnyScope<'_, 's> {
                 SharedReduction::new(data, 0, lanes).into()
             }
             AnyData::Local(data) => {
-                // SAFETY: the scope ends within `'s`.
+                // SAFETY: T3; the scope ends within `'s`.
                 unsafe { reduction::declare(self.graph(), data, lanes, identity, merge) }.into()
             }
             AnyData::Shared(data) => {
-                // SAFETY: the scope ends within `'s`, and the handle shows the target's type.
+                // SAFETY: T3 and D3; the scope ends within `'s`, and the handle shows the target's type.
                 let number = unsafe {
                     ranks::reduction::declare(
                         self.graph(),

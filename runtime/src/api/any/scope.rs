@@ -14,7 +14,7 @@ use super::data::Target;
 use crate::api::scope::Scope;
 use crate::engines::ranks::calls;
 use crate::engines::ranks::codec::Shareable;
-use crate::engines::ranks::lifetime::{self, Extent, Stay};
+use crate::engines::ranks::lifetime::{self, DiscardReach, Stay};
 use crate::engines::ranks::operand::{Intent, ListedAccesses, Operand};
 use crate::engines::ranks::recording;
 use crate::engines::ranks::shared_graph::{MakeMaster, SharedGraph};
@@ -171,7 +171,7 @@ impl<'a, 's> AnyScope<'a, 's> {
         let graph = self.graph();
         let shared = self.shared();
         match self.route.recording(graph) {
-            // SAFETY: the graph and its shared side outlast its tapes, and the callers' steps hold only handles.
+            // SAFETY: TP1; the graph and its shared side outlast its tapes, and the callers' steps hold only handles.
             Some(recording) => unsafe {
                 recording.add_call(Box::new(move |_| step(graph, &shared, &spec)))
             },
@@ -192,7 +192,7 @@ impl<'a, 's> AnyScope<'a, 's> {
             return step(graph, &shared, &spec);
         };
         recording::note(shared, recording, &ListedAccesses::of_operand(read));
-        // SAFETY: as in `now_or_recorded`.
+        // SAFETY: TP1; the graph and its shared side outlast its tapes, and the callers' steps hold only handles.
         unsafe { recording.add_resolvable(Box::new(move |_| step(graph, &shared, &spec))) };
     }
 
@@ -245,7 +245,13 @@ impl<'a, 's> AnyScope<'a, 's> {
                 });
             }
             Target::Shared(target) => {
-                lifetime::discard(self.graph(), &self.shared(), &spec, target, Extent::Everything);
+                lifetime::discard(
+                    self.graph(),
+                    &self.shared(),
+                    &spec,
+                    target,
+                    DiscardReach::Everything,
+                );
             }
         }
     }

@@ -62,6 +62,9 @@ use crate::support::plain::Plain;
 ///
 /// Where a method says that *every rank must call it*, that holds for shared data. With a local handle,
 /// or in a local scope, the call concerns no other rank.
+///
+/// A wrapper round a scope can implement this trait by giving [`any`](Self::any) alone. Every other method has a
+/// default, and so will every method that a later release adds.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` does not take tasks",
     note = "pass the `s` that `rt.scope` or `group.scope` gives, the `r` that `record` gives, or `&owned_scope`"
@@ -249,7 +252,7 @@ pub trait Submit<'s>: Copy {
     #[track_caller]
     fn split<T: 's, H: Handle<'s, [T]>>(self, data: H, len: usize) -> Vec<H> {
         assert!(len > 0, "cannot split into parts of no values");
-        // SAFETY: the handle shows the datum's type.
+        // SAFETY: D3; the handle shows the datum's type.
         let parts = unsafe { self.any().split_target::<T>(data.any().target(), Cut::Every(len)) };
         parts.into_iter().map(|part| H::from_any(AnyData::of(part))).collect()
     }
@@ -263,7 +266,7 @@ pub trait Submit<'s>: Copy {
         let target = data.any().target();
         let len = AnyScope::len_of::<T>(target);
         assert!(mid <= len, "cannot split {len} values at {mid}");
-        // SAFETY: the handle shows the datum's type.
+        // SAFETY: D3; the handle shows the datum's type.
         let parts = unsafe { self.any().split_target::<T>(target, Cut::At(mid)) };
         (H::from_any(AnyData::of(parts[0])), H::from_any(AnyData::of(parts[1])))
     }
@@ -362,9 +365,9 @@ pub trait Submit<'s>: Copy {
 
     /// Captures the tasks that `submit` gives the recorder, as [`Scope::record`] does.
     ///
-    /// A recording may have shared, device and deferred tasks. It is then submitted anew in each
-    /// iteration, which costs what submitting does. A rank must record each task that concerns it in any
-    /// iteration.
+    /// A recording may have shared, device and deferred tasks. With device or deferred ones it is submitted
+    /// anew in each iteration, which costs what submitting does. With shared ones, the iterations after the first
+    /// few are planned where possible. A rank must record each task that concerns it in any iteration.
     fn record(self, submit: impl FnOnce(AnyScope<'_, 's>)) -> Recording<'s> {
         self.any().record_with(submit)
     }

@@ -40,12 +40,12 @@ pub enum FnOnceBody {}
     message = "this body must be `Clone`, because its task may go to a recording",
     note = "capture shared state in an `Arc`; or, if the task is never recorded, call `once()` on its builder"
 )]
-pub trait Takes<F>: Duplicates<F> {}
+pub trait AcceptsBody<F>: Duplicates<F> {}
 
-impl<F: Clone> Takes<F> for FnBody {}
-impl<F> Takes<F> for FnOnceBody {}
+impl<F: Clone> AcceptsBody<F> for FnBody {}
+impl<F> AcceptsBody<F> for FnOnceBody {}
 
-/// It is public only to seal [`Takes`].
+/// Says how to copy a body, if that can be done. This trait is public only to seal [`AcceptsBody`].
 pub trait Duplicates<F> {
     const DUPLICATE: Option<fn(&F) -> F>;
 }
@@ -239,7 +239,7 @@ impl<'a, 's, Body> Task<'a, 's, Body> {
         if !self.route.check(self.draft.graph, &access, &self.draft.spec) {
             return;
         }
-        // SAFETY: the body outlives `'s`, and only the tape's entry uses it.
+        // SAFETY: TP2; the body outlives `'s`, and only the tape's entry uses it.
         let body = unsafe { recording.hold(body) };
         if !self.note_in(recording, &access) {
             return;
@@ -251,7 +251,7 @@ impl<'a, 's, Body> Task<'a, 's, Body> {
                 run(draft, local, clone);
             });
         };
-        // SAFETY: the graph and its shared side outlast its tapes. All else is handles, which outlive `'s`.
+        // SAFETY: TP1; the graph and its shared side outlast its tapes. All else is handles, which outlive `'s`.
         unsafe { recording.add_call(Box::new(submit)) };
     }
 }
@@ -313,7 +313,7 @@ impl<'a, 's> Task<'a, 's, FnBody> {
             return recording.add(self.draft, local, body);
         }
         let body = erase::<A, _>(move |views, iteration| body(views, iteration).into_result());
-        // SAFETY: the body outlives `'s`, and only the tape's entry and its tasks use it.
+        // SAFETY: TP2; the body outlives `'s`, and only the tape's entry and its tasks use it.
         let body = unsafe { Stable::new(&**recording.hold(body)) };
         self.record_shared(recording, access, body);
     }
@@ -353,7 +353,7 @@ impl<'a, 's> Task<'a, 's, FnBody> {
                 }
             });
         };
-        // SAFETY: the graph and its shared side outlast its tapes. All else is handles, which outlive `'s`.
+        // SAFETY: TP1; the graph and its shared side outlast its tapes. All else is handles, which outlive `'s`.
         unsafe { recording.add_resolvable(Box::new(call)) };
     }
 }

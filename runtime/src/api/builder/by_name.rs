@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use neardag_support::parse_bytes;
+use neardag_support::{parse_bytes, variable};
 
 use super::Builder;
 
@@ -23,10 +23,7 @@ fn seconds(text: &str) -> Result<Duration, String> {
 }
 
 fn device_from_environment() -> String {
-    std::env::var("NEARDAG_DEVICE")
-        .ok()
-        .filter(|name| !name.is_empty())
-        .unwrap_or_else(|| "none".into())
+    variable("NEARDAG_DEVICE").unwrap_or_else(|| "none".into())
 }
 
 const OPTIONS: [(&str, Setter); 22] = [

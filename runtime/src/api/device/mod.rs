@@ -28,8 +28,8 @@ mod stage;
 mod task;
 
 pub use neardag_device::{
-    Argument, Backend, Cuda, Description, DeviceKind, Error, Fence, Handle, Kernel, Language,
-    MemoryUse, OpenCl, Stream,
+    AllocationUse, Argument, Backend, Cuda, Description, Error, Fence, Handle, Kernel, Language,
+    OpenCl, ProcessorKind, Stream,
 };
 pub use task::DeviceTask;
 

@@ -1,7 +1,7 @@
 //! The calls that submit a task with a device body.
 #![forbid(unsafe_code)]
 
-use crate::api::any::task::{FnOnceBody, Takes, Task};
+use crate::api::any::task::{AcceptsBody, FnOnceBody, Task};
 use crate::api::ranks::access::SharedAccess;
 use crate::api::ranks::record::SharedRecordedTask;
 use crate::api::ranks::task::SharedTask;
@@ -155,7 +155,7 @@ impl<'s, Body> DeviceTask<Task<'_, 's, Body>> {
             + Send
             + 's,
         E: Into<BoxError>,
-        Body: Takes<D>,
+        Body: AcceptsBody<D>,
     {
         let spec = self.spec;
         self.task.submit_cloning(access, device, Body::DUPLICATE, move |draft, local, device| {
@@ -175,7 +175,7 @@ impl<'s, Body> DeviceTask<Task<'_, 's, Body>> {
             + Send
             + 's,
         E: Into<BoxError>,
-        Body: Takes<(C, D)>,
+        Body: AcceptsBody<(C, D)>,
     {
         let spec = self.spec;
         self.task.submit_cloning(

@@ -311,8 +311,8 @@ impl<'s> Task<'_, 's, FnBody> {
             }
         }
         let task = self.for_replay(recording);
-        // SAFETY: the body outlives `'s`, and only the tape's entry and its tasks use this pointer to it. The graph and its
-        // shared side outlast its tapes, and projections hold only handles.
+        // SAFETY: TP1 and TP2; the body outlives `'s`, and only the tape's entry and its tasks use this pointer to it.
+        // The graph and its shared side outlast its tapes, and projections hold only handles.
         unsafe {
             let body = recording.hold(body);
             // Any other launch may go as a whole, which is quicker than a plan.

@@ -69,9 +69,9 @@ pub struct Datum<V> {
 /// A [`Datum`] with its type.
 #[derive(Debug)]
 pub enum Typed<V> {
-    /// It is bytes.
+    /// A datum of bytes.
     Bytes(AnyData<'static, Strided>),
-    /// It is one of the binding's values.
+    /// A datum that is one of the binding's values.
     Value(AnyData<'static, V>),
 }
 
@@ -244,7 +244,7 @@ impl<V: Value> LocalAccess<V> {
     #[inline(always)]
     pub(super) fn used(self) -> Use {
         debug_assert!(self.word & IS_ABSENT == 0);
-        // SAFETY: every list that can have an absent access tests for it first. The three bits came from `mode_bits`.
+        // SAFETY: UT3; every list that can have an absent access tests for it first.
         unsafe {
             let mode =
                 std::mem::transmute::<u8, Mode>(((self.word & MODE_MASK) >> MODE_SHIFT) as u8);

@@ -29,7 +29,7 @@ fn local(slot: SlotPtr) -> Target {
 }
 
 fn own_new<V: Value>(graph: &Graph, kind: usize) -> SlotPtr {
-    // SAFETY: the value borrows nothing.
+    // SAFETY: T3; the value borrows nothing.
     unsafe { data::own(graph, V::create(kind), 0) }
 }
 
@@ -119,7 +119,7 @@ impl AnyScope<'_, 'static> {
 
     /// As [`Scope::own_expecting`](crate::Scope::own_expecting).
     pub fn own_value<V: Value>(self, value: V, expected_bytes: u64) -> Datum<V> {
-        // SAFETY: the value borrows nothing.
+        // SAFETY: T3; the value borrows nothing.
         Datum::new(local(unsafe { data::own(self.graph(), value, expected_bytes) }), IS_VALUE)
     }
 
@@ -181,7 +181,7 @@ impl AnyScope<'_, 'static> {
     ) -> Vec<Datum<V>> {
         let parts = match (whole.target, self.route.shared) {
             (Target::Local(used), _) => {
-                // SAFETY: the callers' promises.
+                // SAFETY: UT1 and UT2, as each public split's caller promises.
                 unsafe { strided::split(self.graph(), used, cut) }.into_iter().map(local).collect()
             }
             (Target::Shared(target), Some(shared)) => {

@@ -1,5 +1,4 @@
 //! What the submitter does between tasks, as calls that take no closure.
-#![forbid(unsafe_code)]
 
 use std::fmt;
 
@@ -37,7 +36,7 @@ pub struct Acquired<'a, V: Value> {
 impl<V: Value> Acquired<'_, V> {
     /// The one access.
     pub fn granted(&self) -> Granted<'_, V> {
-        // It is to no worker's copy.
+        // The access is to no worker's copy, so any worker will do.
         Granted { accesses: &self.access, worker: WorkerId(0) }
     }
 }
@@ -66,13 +65,19 @@ impl<'a> AnyScope<'a, 'static> {
     }
 
     /// The scope's local side. For an owned scope, it may be used only in a call.
+    ///
+    /// # Safety
+    /// UT1: neither the result, nor anything that it gives, may be used once the scope has ended.
     #[inline]
-    pub fn local_side(self) -> &'static crate::Scope<'static, 'static> {
+    pub unsafe fn local_side(self) -> &'static crate::Scope<'static, 'static> {
         self.local
     }
 
     /// As [`Scope::stage`](crate::Scope::stage).
-    pub fn begin_stage(self) -> Stage {
+    ///
+    /// # Safety
+    /// UT1: the result must be dropped before the scope ends.
+    pub unsafe fn begin_stage(self) -> Stage {
         Stage(OpenStage::begin(self.graph()))
     }
 

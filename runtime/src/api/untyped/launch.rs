@@ -48,11 +48,11 @@ impl MemberBits {
 /// Which member of a grid a point gets, and what it does with it.
 #[derive(Clone, Debug)]
 pub enum Side {
-    /// It writes its own.
+    /// The point writes its own member.
     Write,
-    /// It reads the member at `offset` from its own: all of it, or a range of its bytes.
+    /// The point reads the member at `offset` from its own: all of it, or a range of its bytes.
     Read {
-        /// Those beyond the grid's dimensions are ignored.
+        /// The offset along each axis. Axes beyond the grid's dimensions are ignored.
         offset: [isize; 3],
         /// What an offset that leaves the grid gives.
         edge: Edge,

@@ -5,6 +5,7 @@
 //!
 //! UT1. A binding gives a scope only that scope's own handles, and uses nothing of a scope that has ended.
 //! UT2. An access's word has `IS_VALUE` if its datum is a `V`; and otherwise the datum is a `Strided`.
+//! UT3. An access has a slot unless its word has `IS_ABSENT`, and the bits of its mode came from `mode_bits`.
 
 mod access;
 mod data;

@@ -1,5 +1,4 @@
 //! What a binding needs of the task builders.
-#![forbid(unsafe_code)]
 
 use super::access::{Access, LocalAccess, Value};
 use super::list::{Granted, LocalList, Storage, localise_all};
@@ -41,11 +40,14 @@ impl Task<'_, 'static> {
         self
     }
 
-    /// As `once().try_submit`, but it copies no list. UT1 must hold, so the handles are not checked; and an owned
-    /// scope must be [in a call](crate::AnyScope::submitting).
+    /// As `once().try_submit`, but it copies no list.
+    ///
+    /// # Safety
+    /// UT1: the accesses must be to this scope's own data, which is not checked. An owned scope must be
+    /// [in a call](crate::AnyScope::submitting).
     #[doc(hidden)]
     #[inline(always)]
-    pub fn submit_untyped<V: Value, R: Outcome>(
+    pub unsafe fn submit_untyped<V: Value, R: Outcome>(
         self,
         accesses: &[Access<V>],
         body: impl for<'t> FnOnce(Granted<'t, V>) -> R + Send + 'static,
@@ -54,9 +56,12 @@ impl Task<'_, 'static> {
     }
 
     /// As [`submit_untyped`](Self::submit_untyped), and quicker since the number of accesses is known.
+    ///
+    /// # Safety
+    /// As for `submit_untyped`.
     #[doc(hidden)]
     #[inline(always)]
-    pub fn submit_untyped_array<V: Value, R: Outcome, const N: usize>(
+    pub unsafe fn submit_untyped_array<V: Value, R: Outcome, const N: usize>(
         self,
         accesses: &[Access<V>; N],
         body: impl for<'t> FnOnce(Granted<'t, V>) -> R + Send + 'static,

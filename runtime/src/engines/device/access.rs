@@ -12,12 +12,12 @@ use crate::support::plain::Plain;
 pub struct HostAccessor(unsafe fn(SlotPtr) -> *mut Strided);
 
 impl HostAccessor {
-    // SAFETY: the promise of `bytes_in`'s caller.
+    // SAFETY: D3, as the caller of `bytes_in` promises.
     pub(crate) const STRIDED: Self = Self(|slot| unsafe { slot.pointer() });
 
     fn of<T: Plain>() -> Self {
         Self(|slot| {
-            // SAFETY: the promise of `bytes_in`'s caller.
+            // SAFETY: D3, as the caller of `bytes_in` promises.
             let values = unsafe { slot.pointer::<[T]>() };
             Strided::of_bytes(std::ptr::slice_from_raw_parts_mut(
                 values.cast(),

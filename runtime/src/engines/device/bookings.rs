@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use neardag_schedulers::internal::{Booking, Share};
+use neardag_schedulers::internal::{BacklogEntry, Booking};
 
 use super::manager::DeviceManager;
 use crate::support::arena::Stable;
@@ -14,7 +14,7 @@ pub(super) struct Bookings {
     /// Set only for a task whose side the forecasts chose.
     pub(super) side: Option<Booking>,
     /// Set only for a task that has gone to one of several devices.
-    pub(super) device: Option<Share>,
+    pub(super) device: Option<BacklogEntry>,
     pub(super) took: Option<Duration>,
 }
 
@@ -29,7 +29,7 @@ impl Bookings {
 
     pub(super) fn want_time(&self) -> bool {
         self.side.as_ref().is_some_and(Booking::wants_time)
-            || self.device.as_ref().is_some_and(Share::wants_time)
+            || self.device.as_ref().is_some_and(BacklogEntry::wants_time)
     }
 }
 

@@ -8,7 +8,7 @@ use neardag_topology::internal::own_devices;
 
 /// How many of the devices that are this rank's an interface's bare name stands for.
 #[derive(PartialEq)]
-enum Share {
+enum DeviceCount {
     All,
     /// OpenCL lists a device once for each driver that knows it, so taking all could take one twice.
     First,
@@ -17,18 +17,18 @@ enum Share {
 struct Interface {
     list: fn() -> Result<Vec<Description>, Error>,
     open: fn(usize) -> Result<Arc<dyn Backend>, Error>,
-    share: Share,
+    share: DeviceCount,
 }
 
 const CUDA: Interface = Interface {
     list: Cuda::list,
     open: |index| Ok(Arc::new(Cuda::open(index)?)),
-    share: Share::All,
+    share: DeviceCount::All,
 };
 const OPENCL: Interface = Interface {
     list: OpenCl::list,
     open: |index| Ok(Arc::new(OpenCl::open(index)?)),
-    share: Share::First,
+    share: DeviceCount::First,
 };
 
 /// The zones of the devices of the best kind that there is, which are the first in the list.
@@ -60,7 +60,7 @@ pub(super) fn open(name: &str) -> Result<Vec<Arc<dyn Backend>>, String> {
     let indices = match selection {
         None => {
             let mut own = own_devices(&zones_of_best(&interface)?);
-            if interface.share == Share::First {
+            if interface.share == DeviceCount::First {
                 own.truncate(1);
             }
             own

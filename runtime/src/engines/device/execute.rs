@@ -4,7 +4,7 @@
 use std::time::Instant;
 
 use neardag_device::admission::DatumId;
-use neardag_device::{Error as DriverError, Fence, MemoryUse};
+use neardag_device::{AllocationUse, Error as DriverError, Fence};
 use smallvec::SmallVec;
 
 use super::bookings::Bookings;
@@ -140,7 +140,7 @@ impl DeviceThread<'_> {
         let writes = job.operands.iter().map(|operand| operand.used.mode.writes()).chain([true]);
         let uses = memories.iter().chain(&scratch_memory).zip(writes);
         let uses: SmallVec<[_; 4]> =
-            uses.map(|(memory, writes)| MemoryUse { memory: memory.handle, writes }).collect();
+            uses.map(|(memory, writes)| AllocationUse::new(memory.handle, writes)).collect();
         let mut bookings = job.bookings.take();
         // A section's failure must be known before its successors run, and a time before it is told.
         let is_awaited = !self.is_pipelined
@@ -156,8 +156,8 @@ impl DeviceThread<'_> {
         });
         let begun = self.observers.task_begins(&token, true);
         let bodies = self.job(&mut token).take_bodies();
-        let queue = Queue { stream: &*self.stream, scratch: scratch_memory };
-        let mut memories = memories.into_iter();
+        let queue = Queue { stream: &*self.stream, data: &memories, scratch: scratch_memory };
+        let mut memories = memories.iter().copied();
         let mut next_memory = || memories.next().expect("each access has an operand");
         let started = is_awaited.then(Instant::now);
         let launched = catch(|| {

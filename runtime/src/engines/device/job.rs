@@ -41,7 +41,7 @@ where
     D: for<'t> FnOnce(&Queue<'t>, A::Slices<'t>) -> Result<(), E> + Send,
 {
     unsafe fn run_on_cpu(self: Box<Self>, context: &ExecutionContext) -> Result<(), BoxError> {
-        // SAFETY: the caller's promise; a new job has its body.
+        // SAFETY: V1, as the caller promises; a new job has its body.
         unsafe { Once::new(self.access, self.cpu).run(context) }
     }
 
@@ -93,7 +93,7 @@ impl<'s> DeviceJob<'s> {
 impl Job for DeviceJob<'_> {
     unsafe fn run(&mut self, context: &ExecutionContext) -> Result<(), BoxError> {
         let started = Instant::now();
-        // SAFETY: the caller's promise.
+        // SAFETY: V1, as the caller of `Job::run` promises.
         unsafe { self.take_bodies().run_on_cpu(context) }?;
         self.bookings.took = Some(started.elapsed());
         Ok(())

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use neardag_comm::DeviceRange;
-use neardag_device::MemoryUse;
+use neardag_device::AllocationUse;
 use neardag_device::admission::{DatumId, DeviceId};
 
 use super::manager::DeviceManager;
@@ -45,7 +45,7 @@ unsafe fn range_of(allocation: &Allocation) -> DeviceRange {
 
 impl Room for PinnedRoom {
     fn range(&self) -> DeviceRange {
-        // SAFETY: the room is pinned, and `room_for` has waited for its earlier users.
+        // SAFETY: M3; the room is pinned, and `room_for` has waited for its earlier users.
         unsafe { range_of(&self.allocation) }
     }
 
@@ -100,7 +100,7 @@ impl DirectSpace for DeviceManager {
         let datum = datum_id(slot);
         let (device, range) = self.update(|state| {
             let device = state.admission.pin_for_send(datum)?;
-            // SAFETY: the replica is pinned, and by the caller's promise its last writer has ended.
+            // SAFETY: M3; the replica is pinned, and by the caller's promise its last writer has ended.
             Some((device, unsafe {
                 range_of(&state.devices[device.0].replicas[&datum].allocation)
             }))
@@ -116,7 +116,7 @@ impl DirectSpace for DeviceManager {
         let backend = &self.devices[device.0].backend;
         let allocation = call_backend(|| {
             let allocation = Allocation::new(backend, bytes as usize)?;
-            backend.wait_for(MemoryUse { memory: allocation.memory.handle, writes: true })?;
+            backend.wait_for(AllocationUse::new(allocation.memory.handle, true))?;
             Ok(allocation)
         });
         // After a refusal the host takes the datum. A fault of the device is reported by the task that has met it.

@@ -40,7 +40,7 @@ pub(super) struct Opened {
 pub(crate) struct Settings {
     /// There is at least one.
     pub(super) devices: Vec<Opened>,
-    /// Those of each device.
+    /// The number of permits that each device has.
     pub(super) permits: usize,
 }
 

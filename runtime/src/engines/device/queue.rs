@@ -61,6 +61,8 @@ impl<T: Plain> AsArgument for Slice<'_, T> {
 /// Runs one task's kernels in order. The task ends when all its kernels have ended.
 pub struct Queue<'t> {
     pub(super) stream: &'t dyn Stream,
+    /// The copies of the task's data.
+    pub(super) data: &'t [Memory],
     pub(super) scratch: Option<Memory>,
 }
 
@@ -104,19 +106,22 @@ impl<'t> Queue<'t> {
     /// If a kernel has failed, or the driver refuses.
     ///
     /// # Panics
-    /// If `values` has more bytes than the slice.
+    /// If `values` has more bytes than the slice, or the slice is another task's.
     pub fn read<T: Plain, V: Plain>(
         &self,
         slice: Slice<'t, T>,
         values: &mut [V],
     ) -> Result<(), Error> {
         let bytes = as_bytes_mut(values);
-        assert!(bytes.len() <= slice.0.bytes, "the slice is shorter than what is to be read");
+        let mut own = self.data.iter().chain(&self.scratch);
+        let memory =
+            own.find(|own| own.handle == slice.handle()).expect("the slice is another task's");
+        assert!(bytes.len() <= memory.bytes, "the slice is shorter than what is to be read");
         self.stream.finish()?;
         if bytes.is_empty() {
             return Ok(());
         }
-        // SAFETY: the slice is this task's and long enough, and the task's own kernels have ended.
+        // SAFETY: M3; the slice is this task's and long enough, and the task's own kernels have ended.
         unsafe { self.stream.download(slice.handle(), bytes) }
     }
 

@@ -2,6 +2,9 @@
 //!
 //! # Invariants
 //! M2. A datum stays where it is on the host until its replica has been freed.
+//! M3. An allocation's handle is live, and has the allocation's size, until the allocation is dropped. The admission
+//!     frees no replica that is reserved, pinned or being downloaded; and a stream that is not pipelined is waited for
+//!     before that.
 
 use std::sync::Arc;
 
@@ -43,8 +46,7 @@ impl Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        // SAFETY: the memory came from this back end. The admission frees no replica that is reserved,
-        // pinned or being downloaded; and a stream that is not pipelined is waited for before that.
+        // SAFETY: M3, so nothing uses the memory; and it came from this back end.
         _ = catch(|| unsafe { self.backend.free(self.memory.handle) });
     }
 }
@@ -53,7 +55,7 @@ impl Drop for Allocation {
 #[derive(Clone, Copy)]
 pub(super) struct HostBytes(pub(super) *mut Strided);
 
-// SAFETY: the values are `Plain`, and the task graph and the admission give the exclusion.
+// SAFETY: M2; the values are `Plain`, and the task graph and the admission give the exclusion.
 unsafe impl Send for HostBytes {}
 
 impl HostBytes {

@@ -1,4 +1,6 @@
 //! The loop of a device thread, which has a stream of its own and carries out one command at a time.
+//!
+//! M5. The commands `Run` and `Download` come only from the admission's actions `Start` and `Save`.
 
 use super::manager::{DeviceManager, Next};
 use super::state::DeviceCommand;
@@ -33,9 +35,9 @@ impl DeviceThread<'_> {
         }
         match command {
             DeviceCommand::Route(task) => self.route(task),
-            // SAFETY: this command comes only from the admission's action `Start`.
+            // SAFETY: M5; the admission has started this task.
             DeviceCommand::Run { task, missing } => unsafe { self.execute(task, &missing) },
-            // SAFETY: this command comes only from the admission's action `Save`.
+            // SAFETY: M5; the admission has asked for this download.
             DeviceCommand::Download(download) => unsafe { self.download(download) },
             DeviceCommand::WrittenBack(task) => self.written_back(task),
             DeviceCommand::Settle(task, datum) => {

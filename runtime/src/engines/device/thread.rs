@@ -1,4 +1,6 @@
 //! What one device thread has, and the steps that all its commands share.
+//!
+//! M4. Only bodies launch kernels on a thread's stream, and `execute` lists the uses of every body.
 
 use std::sync::Arc;
 
@@ -51,7 +53,7 @@ impl<'a> DeviceThread<'a> {
         }
         let open = || {
             let stream = backend.open_stream()?;
-            // SAFETY: `execute` lists the uses of every body, and only bodies launch kernels.
+            // SAFETY: M4, so every kernel lies between a `begin` and an `end`.
             Ok((unsafe { stream.start_pipeline() }, stream.interface(), stream))
         };
         let (is_pipelined, interface, stream) = call_backend(open).map_err(|cause| {

@@ -1,7 +1,7 @@
 //! Copies data between the host and a device, and between devices.
 
 use neardag_device::admission::DatumId;
-use neardag_device::{Error as DriverError, Handle, MemoryUse};
+use neardag_device::{AllocationUse, Error as DriverError, Handle};
 
 use super::job::Operand;
 use super::replica::{Allocation, HostBytes, Replica, call_backend};
@@ -25,7 +25,7 @@ impl DeviceThread<'_> {
         source: Option<Handle>,
         scope: Stable<ScopeState>,
     ) -> Result<Replica, DriverError> {
-        // SAFETY: the ready task names the slot, and its prologue has allocated the datum.
+        // SAFETY: D3; the ready task names the slot, and its prologue has allocated the datum.
         let host = HostBytes(unsafe { accessor.bytes_in(used.slot) });
         let bytes = host.size();
         if is_fresh || bytes == 0 {
@@ -35,7 +35,7 @@ impl DeviceThread<'_> {
         let began = stopwatch.now();
         let allocation = Allocation::new(self.backend, bytes as usize)?;
         let to = allocation.memory.handle;
-        // SAFETY: the allocation is new, and of the datum's size. The task names the datum, so nothing
+        // SAFETY: M2 and M3; the allocation is new, and of the datum's size. The task names the datum, so nothing
         // writes the source, which is pinned; nor the host's datum, if no replica is newer.
         unsafe {
             match source {
@@ -67,7 +67,7 @@ impl DeviceThread<'_> {
     /// Zeroing the memory also makes a driver commit it now, when a refusal can still be mended.
     pub(super) fn allocate_zeroed(&self, bytes: usize) -> Result<Allocation, DriverError> {
         let allocation = Allocation::new(self.backend, bytes)?;
-        // SAFETY: the allocation is new, and has at least one byte.
+        // SAFETY: M3; the allocation is new, and has at least one byte.
         unsafe { self.stream.zero(allocation.memory.handle, bytes.max(1)) }?;
         Ok(allocation)
     }
@@ -78,12 +78,12 @@ impl DeviceThread<'_> {
     /// The admission must have asked for this download.
     pub(super) unsafe fn download(&self, Download { datum, from, to, scope, is_spill }: Download) {
         // The time of the datum's last writer is not the download's. If that has failed, so will this.
-        _ = call_backend(|| self.backend.wait_for(MemoryUse { memory: from, writes: false }));
+        _ = call_backend(|| self.backend.wait_for(AllocationUse::new(from, false)));
         let stopwatch = &self.manager.stopwatch;
         let began = stopwatch.now();
         let bytes = to.size();
         self.team.zones.page_in(|| to.addresses(), true);
-        // SAFETY: the replica has as many bytes as its datum.
+        // SAFETY: M3; the replica has as many bytes as its datum.
         let download = |bytes: &mut [u8]| unsafe { self.stream.download(from, bytes) };
         // SAFETY: M2. The device has the newer version, so every use on the host waits for this
         // download; and the admission starts no writer of a replica that is being downloaded.
@@ -111,7 +111,7 @@ impl DeviceThread<'_> {
             return;
         };
         let backend = &self.manager.devices[owner.0].backend;
-        if let Err(cause) = call_backend(|| backend.wait_for(MemoryUse { memory, writes: false })) {
+        if let Err(cause) = call_backend(|| backend.wait_for(AllocationUse::new(memory, false))) {
             let cause = format!("cannot send a datum from the device: {cause}");
             write_back.task().scope.failures.fail(Error::new(ErrorKind::Device, cause));
         }

@@ -176,8 +176,11 @@ fn master_slot(
 ) -> Result<SlotPtr, Error> {
     let master = shared.slot(target.datum, LocalCopy::Master);
     let slot = shared.part_slot(graph, target.datum, target.part, master);
-    slot.map_err(|fault| spec.misuse(&fault))
-        .inspect_err(|error| graph.submitter.fail(error.clone()))
+    let slot = slot.map_err(|fault| spec.misuse(&fault));
+    if let Err(error) = &slot {
+        graph.submitter.fail(error.clone());
+    }
+    slot
 }
 
 /// Declares a datum or a part fit to use again, on every rank.
@@ -212,14 +215,14 @@ fn renew_totals(graph: &Graph, shared: &SharedGraph, spec: &Spec<'_>, target: Sh
 pub(crate) struct ReadOut {
     /// This rank's copy.
     pub(crate) slot: SlotPtr,
-    pub(crate) checkpoint: Checkpoint,
+    pub(crate) agreement: PendingAgreement,
 }
 
 /// A task that ends once all ranks are known to have submitted alike so far. A group of one has none.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Checkpoint(Option<TaskRef>);
+pub(crate) struct PendingAgreement(Option<TaskRef>);
 
-impl Checkpoint {
+impl PendingAgreement {
     pub(crate) fn is_some(self) -> bool {
         self.0.is_some()
     }
@@ -228,7 +231,7 @@ impl Checkpoint {
         self.0.is_none_or(|task| task.is_finished())
     }
 
-    /// It fails only in a forked child.
+    /// Waits until the agreement has ended. This fails only in a forked child.
     pub(crate) fn wait(self, graph: &Graph) -> Result<(), Error> {
         match self.0 {
             Some(task) => wait::until(&graph.submitter, Until::Finished(task)),
@@ -237,7 +240,7 @@ impl Checkpoint {
     }
 }
 
-/// Gives every rank a replica of a datum, and submits a checkpoint. `call` is the name of the method.
+/// Gives every rank a replica of a datum, and submits an agreement. `call` is the name of the method.
 #[track_caller]
 pub(crate) fn read_out(
     graph: &Graph,
@@ -259,22 +262,22 @@ pub(crate) fn read_out(
     } else {
         shared.slot(target.datum, LocalCopy::Replica(region))
     };
-    Ok(ReadOut { slot, checkpoint: checkpoint(graph, shared) })
+    Ok(ReadOut { slot, agreement: submit_agreement(graph, shared) })
 }
 
-pub(crate) fn checkpoint(graph: &Graph, shared: &SharedGraph) -> Checkpoint {
-    Checkpoint(shared.submit_transfer(graph, Operation::Checkpoint { last: false }))
+pub(crate) fn submit_agreement(graph: &Graph, shared: &SharedGraph) -> PendingAgreement {
+    PendingAgreement(shared.submit_transfer(graph, Operation::Agree { last: false }))
 }
 
 /// Does what is left when the program has submitted its last task: merges the reductions, sends every
-/// datum to its resting rank, and submits the checkpoint that keeps the scope open until all ranks have finished.
+/// datum to its resting rank, and submits the agreement that keeps the scope open until all ranks have finished.
 #[track_caller]
 pub(crate) fn end(graph: &Graph, shared: &SharedGraph) {
     let spec = Spec::named("the scope's end");
     steps::plan_and_take(&Stepper::new(graph, shared, &spec, &[]), &Replicas::handle_end);
-    // No task may follow the last checkpoint, since the ranks agree there that all have finished.
+    // No task may follow the last agreement, since the ranks agree there that all have finished.
     life::submit_last_tasks(graph);
-    if shared.submit_transfer(graph, Operation::Checkpoint { last: true }).is_some() {
+    if shared.submit_transfer(graph, Operation::Agree { last: true }).is_some() {
         let submitter = &graph.submitter;
         // Waiting fails only in a forked child, where the scope's result says so.
         _ = wait::until(submitter, Until::Returned(submitter.pool.submitted() - 1));

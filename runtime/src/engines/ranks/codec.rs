@@ -2,6 +2,7 @@
 //!
 //! S1. A codec is given only slots whose pointer is to the codec's own type. Its caller's task may
 //!     read those slots, and may write the ones that are changed (D2, D3).
+//! S2. The pointer of a `Decoded` is into its own storage, whose bytes stay where they are when it moves.
 
 use std::borrow::Cow;
 use std::ptr::slice_from_raw_parts_mut;
@@ -36,7 +37,7 @@ impl<T: Plain> Shareable for [T] {}
 #[doc(hidden)]
 impl Shareable for Strided {}
 
-/// It is public only to seal [`Shareable`].
+/// Gives a type's codec. This trait is public only to seal [`Shareable`].
 pub trait Sealed {
     const CODEC: &'static Codec;
 
@@ -75,7 +76,7 @@ impl Decoded {
     }
 }
 
-// SAFETY: the pointer is into the storage, which is `Send`.
+// SAFETY: S2; and the storage is `Send`.
 unsafe impl Send for Decoded {}
 
 impl Contents for Decoded {

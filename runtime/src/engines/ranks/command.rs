@@ -59,7 +59,7 @@ pub(super) enum Command {
     Start(TransferToken),
     /// A copy job has been done.
     Copied(Box<Copied>),
-    /// All tasks but the last checkpoint have finished.
+    /// All tasks but the last agreement have finished.
     Drained,
     /// The scope has failed on this rank.
     Fail(Box<Failure>),

@@ -56,7 +56,7 @@ pub(super) enum Copied {
     Pulled(Box<Pull<InFlight>>),
 }
 
-pub(super) enum Outcome {
+pub(super) enum CopyResult {
     Done(Copied),
     /// The job has more to do.
     Unfinished(CopyJob),
@@ -100,21 +100,21 @@ impl CopyJob {
     }
 
     /// Does the job or, if it is a long pull, some of it.
-    pub(super) fn advance(self) -> Outcome {
-        Outcome::Done(match self.work {
+    pub(super) fn advance(self) -> CopyResult {
+        CopyResult::Done(match self.work {
             Work::Pack { codec, slot, region, version } => {
-                // SAFETY: the promise to `pack`.
+                // SAFETY: S1, as promised to `CopyJob::pack`.
                 let bytes = catch(|| unsafe { pack(codec, slot, region) });
                 Copied::Packed { version, bytes }
             }
             Work::Unpack { state, target: Unpacking { ticket, codec, slot, zone }, buffer } => {
-                // SAFETY: the promise to `unpack`.
+                // SAFETY: S1, as promised to `CopyJob::unpack`.
                 let filled = unsafe { fill::from_buffer(&state, codec, slot, buffer) };
                 Copied::Unpacked { ticket, zone, filled }
             }
             Work::Pull(mut pull) => {
                 if pull.read_part() {
-                    return Outcome::Unfinished(Self { work: Work::Pull(pull), ..self });
+                    return CopyResult::Unfinished(Self { work: Work::Pull(pull), ..self });
                 }
                 Copied::Pulled(pull)
             }
@@ -124,8 +124,8 @@ impl CopyJob {
     pub(super) fn finish(mut self) -> Copied {
         loop {
             match self.advance() {
-                Outcome::Done(copied) => return copied,
-                Outcome::Unfinished(rest) => self = rest,
+                CopyResult::Done(copied) => return copied,
+                CopyResult::Unfinished(rest) => self = rest,
             }
         }
     }

@@ -29,7 +29,7 @@ const LONGEST_BEHIND_TASKS: Duration = Duration::from_micros(200);
 /// otherwise they would pile up in new buffers faster than their readers free the old.
 #[derive(Clone, Copy)]
 pub(super) enum Occasion {
-    /// It has just finished a datum that is to be sent.
+    /// The worker has just finished a datum that is to be sent.
     Sending,
     BetweenTasks,
     Idle,

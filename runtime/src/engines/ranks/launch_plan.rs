@@ -52,7 +52,7 @@ impl PartialEq for LaunchKey {
 pub(super) struct LaunchPlan {
     /// The indices of the points that may concern this rank, in order.
     pub(super) points: Vec<usize>,
-    /// Those of them that run here.
+    /// The points among `points` that run on this rank.
     pub(super) own_points: Vec<usize>,
     /// The outcome of each attempt to plan the transfers. They differ in the replicas that the launch starts with.
     pub(super) transfers: Mutex<Vec<Option<TransferPlan>>>,
@@ -68,7 +68,7 @@ pub(super) struct LaunchPlan {
 pub(super) struct TransferPlan {
     /// The data of the points that concern this rank.
     pub(super) data: FxHashSet<Datum>,
-    /// Their replicas and contributions, around the launch.
+    /// The replicas and contributions of `data`, before and after the launch.
     pub(super) before: Snapshot,
     pub(super) after: Snapshot,
     /// The first point, and those that have steps or use a member across ranks.

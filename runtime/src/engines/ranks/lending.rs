@@ -14,7 +14,7 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use neardag_comm::CoreSite;
+use neardag_comm::CoreLocation;
 use neardag_comm::siblings::{Borrowed, SiblingCore, Siblings};
 use neardag_topology::{Topology, WorkerId, ZoneId};
 
@@ -59,8 +59,8 @@ impl LendingStats {
 }
 
 /// The cores that a rank offers. Its workers must have one each.
-pub(super) fn own_cores(topology: &Topology) -> Vec<CoreSite> {
-    let site = |core: &neardag_topology::Core| CoreSite {
+pub(super) fn own_cores(topology: &Topology) -> Vec<CoreLocation> {
+    let site = |core: &neardag_topology::Core| CoreLocation {
         cpus: core.cpus.iter().map(|&cpu| cpu as u32).collect(),
         node: topology.zones()[core.zone.0].os_index as u32,
     };
@@ -94,7 +94,7 @@ pub(super) struct Lending {
     options: LendingOptions,
     siblings: Siblings,
     own: Mutex<OwnCores>,
-    /// Those on the zones nearest to this rank's come first.
+    /// The cores that may be borrowed. Those on the zones nearest to this rank's come first.
     candidates: Vec<Candidate>,
     threads: Mutex<Threads>,
     /// Whoever holds this is the scout.
@@ -107,7 +107,7 @@ pub(super) struct Lending {
     is_shut: AtomicBool,
 }
 
-fn cpus_of(site: &CoreSite) -> impl Iterator<Item = usize> {
+fn cpus_of(site: &CoreLocation) -> impl Iterator<Item = usize> {
     site.cpus.iter().map(|&cpu| cpu as usize)
 }
 
@@ -117,12 +117,13 @@ fn candidates(siblings: &Siblings, team: &Team) -> Vec<Candidate> {
     let own_zones = team.machine.crew.zones();
     let distance = |core: &SiblingCore| {
         let zone =
-            topology.zones().iter().position(|zone| zone.os_index as u32 == core.site.node)?;
+            topology.zones().iter().position(|zone| zone.os_index as u32 == core.location.node)?;
         own_zones.iter().map(|&own| topology.distance(ZoneId(zone), own)).min()
     };
     // With more ranks than cores, a sibling's core may be this rank's too.
-    let is_foreign =
-        |core: &&SiblingCore| cpus_of(&core.site).all(|cpu| own_cpus.binary_search(&cpu).is_err());
+    let is_foreign = |core: &&SiblingCore| {
+        cpus_of(&core.location).all(|cpu| own_cpus.binary_search(&cpu).is_err())
+    };
     let mut cores: Vec<_> = siblings.others_cores().iter().filter(is_foreign).cloned().collect();
     cores.sort_by_cached_key(|core| distance(core).unwrap_or(u64::MAX));
     cores.into_iter().map(|core| Candidate { core, is_refused: AtomicBool::new(false) }).collect()
@@ -260,7 +261,7 @@ impl Lending {
         let topology = self.team.machine.crew.topology();
         // A scout that woke on one of this rank's cores would hold up the worker that it is to help.
         let others: Vec<_> =
-            self.candidates.iter().flat_map(|own| cpus_of(&own.core.site)).collect();
+            self.candidates.iter().flat_map(|own| cpus_of(&own.core.location)).collect();
         _ = topology.bind_this_thread(&others);
         let _scout = lock(&self.scout);
         loop {
@@ -280,7 +281,7 @@ impl Lending {
                 continue;
             }
             let Some(core) = self.siblings.try_borrow(&free.core, index as u32) else { continue };
-            match topology.bind_this_thread(&cpus_of(core.site()).collect::<Vec<_>>()) {
+            match topology.bind_this_thread(&cpus_of(core.location()).collect::<Vec<_>>()) {
                 Ok(()) => {
                     self.borrowing.fetch_add(1, Relaxed);
                     return Some(core);

@@ -36,7 +36,7 @@ pub(crate) fn scratch<T: ?Sized + Shareable>(
 /// Makes a recording's scratch datum new for an iteration.
 pub(crate) fn renew(graph: &Graph, shared: &SharedGraph, spec: &Spec<'_>, target: SharedDatum) {
     if shared.check_alive(target).is_ok() {
-        discard(graph, shared, spec, target, Extent::Value);
+        discard(graph, shared, spec, target, DiscardReach::Value);
     }
     shared.scratch.borrow_mut().alive.insert(target.datum);
 }
@@ -70,7 +70,7 @@ impl RecordedDiscard {
     }
 
     pub(crate) fn take(&self, graph: &Graph, shared: &SharedGraph, spec: &Spec<'_>) {
-        discard(graph, shared, spec, self.target, Extent::Value);
+        discard(graph, shared, spec, self.target, DiscardReach::Value);
     }
 }
 
@@ -132,9 +132,9 @@ pub(crate) fn move_to(
 
 /// How much of a datum a discard ends.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Extent {
+pub(crate) enum DiscardReach {
     Everything,
-    /// Its parts and declared reductions stay, for a recording's next iteration.
+    /// The datum's parts and declared reductions stay, for a recording's next iteration.
     Value,
 }
 
@@ -144,7 +144,7 @@ pub(crate) fn discard(
     shared: &SharedGraph,
     spec: &Spec<'_>,
     target: SharedDatum,
-    extent: Extent,
+    extent: DiscardReach,
 ) {
     if !is_whole(graph, shared, spec, target) {
         return;
@@ -159,12 +159,12 @@ pub(crate) fn discard(
     }
     shared.retire(graph, datum, LocalCopy::Master);
     shared.scratch.borrow_mut().alive.remove(&datum);
-    if extent == Extent::Everything {
+    if extent == DiscardReach::Everything {
         shared.parts.borrow_mut().forget(datum);
         shared.timed.borrow_mut().remove(&datum);
     }
     end_reductions(graph, shared, datum, |partial| {
-        extent == Extent::Everything || matches!(partial.kind, Kind::Operator(_))
+        extent == DiscardReach::Everything || matches!(partial.kind, Kind::Operator(_))
     });
 }
 

@@ -14,7 +14,7 @@ use neardag_comm::protocol::ScopeId;
 use neardag_topology::ZoneId;
 
 use super::command::{Command, Commands, ScopeCommand};
-use super::copy_job::{Copied, Outcome};
+use super::copy_job::{Copied, CopyResult};
 use super::copy_queue::{CopyQueue, Occasion};
 use super::handover::{Claim, Handover, RoundOutcome, Unlocked, Urgency};
 use super::lending::Lending;
@@ -174,8 +174,8 @@ impl Unlocked for Mailbox {
         let Some(job) = job else { return };
         let scope = job.scope;
         match job.advance() {
-            Outcome::Done(copied) => self.report(scope, copied),
-            Outcome::Unfinished(rest) => self.copies.put_back(rest),
+            CopyResult::Done(copied) => self.report(scope, copied),
+            CopyResult::Unfinished(rest) => self.copies.put_back(rest),
         }
     }
 }

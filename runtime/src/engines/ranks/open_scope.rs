@@ -44,8 +44,8 @@ pub(super) struct OpenScope {
     pub(super) started: Started,
     /// How many of the scope's sends and receives the network, or a copy job, holds.
     pub(super) in_flight: usize,
-    /// How many of the scope's checkpoints have been passed.
-    checkpoints: u64,
+    /// How many of the scope's agreements have been passed.
+    agreements: u64,
     /// By version, so that a version is packed once.
     pub(super) packed: FxHashMap<u128, Packed>,
 }
@@ -64,7 +64,7 @@ impl OpenScope {
             members,
             started: Started::default(),
             in_flight: 0,
-            checkpoints: 0,
+            agreements: 0,
             packed: FxHashMap::default(),
         }
     }
@@ -140,14 +140,13 @@ impl OpenScope {
         resources: &mut Resources,
     ) {
         if let Some(traced) = self.traced(resources) {
-            traced.finished(self.started.get(ticket), self.checkpoints);
+            traced.finished(self.started.get(ticket), self.agreements);
         }
         let StartedTask { token, send_buffer, .. } = self.started.remove(ticket);
         // The bytes may be the datum's own, which the next writer is about to change.
         drop(send_buffer);
         if token.operation().description().is_none() {
-            self.checkpoints +=
-                u64::from(matches!(token.operation(), Operation::Checkpoint { .. }));
+            self.agreements += u64::from(matches!(token.operation(), Operation::Agree { .. }));
             // Whoever waits for an agreement may look at the statistics next.
             resources.publish();
         }

@@ -14,7 +14,7 @@ use crate::kernel::access::{AccessList, Use, Visitor};
 /// An operator and a target's type, with both erased.
 pub(crate) struct SharedRecipe {
     pub(super) operator: fn() -> TypeId,
-    /// The same on every rank.
+    /// Gives a name that is the same on every rank.
     pub(super) name: fn() -> &'static str,
     /// Makes a rank's total, for a target of so many bytes.
     pub(super) make_total: fn(&Graph, u64) -> Total,

@@ -26,7 +26,7 @@ pub(super) enum Operation {
     Gather(Box<Gathering>),
     /// Ends when all ranks have come this far, and have submitted alike. The `last` also waits until
     /// all their tasks have finished.
-    Checkpoint {
+    Agree {
         last: bool,
     },
     /// Ends when the peers are within so many entries of this rank's audit.
@@ -108,7 +108,7 @@ impl Operation {
             }
             Self::Receive(transfer) => smallvec![Use::of(transfer.slot, Mode::Write)],
             Self::Gather(gathering) => smallvec![Use::of(gathering.slot, Mode::Write)],
-            Self::Checkpoint { .. } | Self::Throttle { .. } => SmallVec::new(),
+            Self::Agree { .. } | Self::Throttle { .. } => SmallVec::new(),
         }
     }
 
@@ -127,7 +127,7 @@ impl Operation {
                     .map(|&(peer, count)| (Counter::Collected(peer), count))
                     .collect(),
             },
-            Self::Checkpoint { .. } | Self::Throttle { .. } => SmallVec::new(),
+            Self::Agree { .. } | Self::Throttle { .. } => SmallVec::new(),
         }
     }
 
@@ -137,11 +137,11 @@ impl Operation {
             Self::Send(transfer) | Self::Receive(transfer) | Self::HandIn(transfer) => {
                 Some(transfer)
             }
-            Self::Gather(_) | Self::Checkpoint { .. } | Self::Throttle { .. } => None,
+            Self::Gather(_) | Self::Agree { .. } | Self::Throttle { .. } => None,
         }
     }
 
-    /// `None` for a checkpoint or a throttle.
+    /// `None` for an agreement or a throttle.
     pub(super) fn description(&self) -> Option<&TransferDescription> {
         match self {
             Self::Gather(gathering) => Some(&gathering.description),

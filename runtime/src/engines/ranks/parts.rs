@@ -24,7 +24,7 @@ use crate::kernel::slot::SlotPtr;
 /// What a task or a call is told if its part's whole has been discarded.
 pub(super) const STALE_PART: &str = "uses a part of a shared datum that was discarded";
 
-/// Its parts have the ids from its own on.
+/// One split of a shared datum or of a part. The split's parts have the ids from its own on.
 struct Split {
     whole: SharedDatum,
     /// The part that was split, unless the whole was.

@@ -20,7 +20,7 @@ use super::tracing::CrossingKey;
 use crate::graph::direct_space::Room;
 use crate::kernel::slot::SlotPtr;
 use crate::memory::strided::Strided;
-use crate::observers::trace::Side;
+use crate::observers::trace::CrossingKind;
 use crate::support::error::{Error, ErrorKind};
 use crate::support::sync::lock;
 
@@ -210,7 +210,7 @@ pub(super) fn complete(
         Purpose::Total(Total { from, share, came_at }) => {
             if let Some((traced, task)) = scope.traced(resources).zip(scope.started.find(ticket)) {
                 let key = CrossingKey::Total { from, share };
-                traced.enter(task, Side::Receive, key, from, (came_at, buffer.len()));
+                traced.enter(task, CrossingKind::Receive, key, from, (came_at, buffer.len()));
             }
             return store_total(scope, ticket, from, is_notice, buffer, is_whole);
         }

@@ -19,13 +19,14 @@ use super::operation::{Operation, Transfer};
 use super::plan_draft::PlanDraft;
 use super::shared_graph::{RecordedWrite, Replaying, SharedGraph};
 use super::shared_use::LocalCopy;
-use super::transfer_task::{Numbering, RepeatedTransfer, Series};
+use super::transfer_task::{Numbering, RepeatedTransfer, TransferNumbers};
 use crate::graph::replay::recording::OpenRecording;
 use crate::graph::replay::resolver::Resolver;
 use crate::graph::state::Graph;
 use crate::graph::{data, reduction};
 use crate::kernel::access::Mode;
 use crate::kernel::slot::SlotPtr;
+use crate::kernel::spec::Spec;
 use crate::support::arena::Stable;
 use crate::support::error::Error;
 
@@ -39,7 +40,7 @@ pub(crate) fn note(
     accesses: &ListedAccesses,
 ) {
     let mut writes = shared.recorded_writes.borrow_mut();
-    // Those of a recording that has been finished come last.
+    // The writes of a recording that has been finished come last.
     while writes.pop_if(|write| !recording.graph.recordings.is_open(write.recording)).is_some() {}
     for operand in accesses.shared.iter().filter(|operand| operand.changes()) {
         writes.push(RecordedWrite { datum: operand.target.datum, recording: recording.number() });
@@ -70,7 +71,7 @@ struct SharedTape {
     plan: RefCell<Option<Plan>>,
 }
 
-// SAFETY: a tape goes only where its scope's submitter does, and so do the graph and its shared side.
+// SAFETY: TP1; the graph and its shared side go wherever the scope's submitter does, as the tape does.
 unsafe impl Send for SharedTape {}
 
 struct Plan {
@@ -197,6 +198,11 @@ impl Resolver for SharedTape {
         shared.draft.replace(Some(Box::new(PlanDraft { kept, ..PlanDraft::default() })));
         go_through();
         let draft = shared.draft.take().expect("only this function takes the draft");
+        // The transfers have only been recorded, so a replica that they would have made has no value (D3).
+        if !shared.replicas.borrow().is_as_in(&snapshot, &self.data) {
+            let fault = "had its data moved or released by code that ran while it was planned";
+            self.graph.submitter.fail(Spec::of_call("replay").misuse(&fault));
+        }
         let plan = self.finish_plan(*draft, snapshot);
 
         // A plan keeps its slots for as long as its recording lives, where submitting would free them.
@@ -232,7 +238,7 @@ impl Resolver for SharedTape {
         let mut replicas = shared.replicas.borrow_mut();
         let mut series = |(counter, count): (Counter, u64)| {
             let taken = &plan.counts[&counter];
-            Series {
+            TransferNumbers {
                 first: *replicas.count_mut(counter) + (count - taken.start),
                 step: taken.end - taken.start,
             }
@@ -252,12 +258,12 @@ impl Resolver for SharedTape {
             shares: Vec::new(),
         };
         for share @ &Share { id: (owner, count), .. } in &plan.shares {
-            let Series { first, step } = series((Counter::HandedIn(owner), count));
+            let TransferNumbers { first, step } = series((Counter::HandedIn(owner), count));
             stretch.shares.push((Share { id: (owner, first), ..share.clone() }, step));
         }
         for &(peer, ahead) in &plan.ahead {
             let counter = Counter::Received(peer);
-            let Series { first, step } = series((counter, plan.counts[&counter].start));
+            let TransferNumbers { first, step } = series((counter, plan.counts[&counter].start));
             stretch.promises.push((peer, Promise { counts: first..first + times * step, ahead }));
         }
         for (&counter, taken) in &plan.counts {

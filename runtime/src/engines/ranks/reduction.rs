@@ -35,12 +35,12 @@ where
     M: Fn(&mut T, &T) + Send + Sync,
 {
     unsafe fn merge(&self, into: SlotPtr, from: AnyPointer) {
-        // SAFETY: the caller's promise.
+        // SAFETY: D3; the caller promises that both are a `T`, and that it may write `into`.
         unsafe { (self.merge)(&mut *into.pointer::<T>(), &*from.get::<T>()) }
     }
 
     unsafe fn reset(&self, slot: SlotPtr) {
-        // SAFETY: the caller's promise.
+        // SAFETY: D3; the caller promises that the slot has a `T`, which it may write.
         let value = unsafe { &mut *slot.pointer::<T>() };
         assert!(value.assign((self.identity)().borrow_mut()), "an identity changed its length");
     }
@@ -59,7 +59,9 @@ where
     M: Fn(&mut T, &T) + Send + Sync + 's,
 {
     let weak: Weak<dyn Functions + 's> = Arc::downgrade(&functions) as _;
-    let holder = Boxed::new(((functions.identity)(), functions));
+    // This is the middle of a step, or of a replay.
+    let identity = graph.submitter.refusing_calls(&functions.identity);
+    let holder = Boxed::new((identity, functions));
     // SAFETY: D2, as no task names the slot; D3, as the slot keeps the value. Only lifetimes are erased,
     // and the scope drops its slots' contents, and its tasks, before it ends.
     unsafe {
@@ -85,7 +87,7 @@ impl SharedRecipe {
                     merge: T::accumulate,
                     value: PhantomData::<fn(&mut T)>,
                 };
-                // SAFETY: the functions borrow nothing.
+                // SAFETY: T3; the functions borrow nothing.
                 unsafe { make_total(graph, Arc::new(functions)) }
             },
         }

@@ -65,7 +65,7 @@ pub(crate) struct SharedGraph {
     pub(super) spare_steps: Cell<Vec<Step>>,
     /// How many entries and shares the audit has been given since the last throttle.
     pub(super) audit_entries: Cell<usize>,
-    /// How many checkpoints have been submitted.
+    /// How many agreements have been submitted.
     pub(super) epoch: Cell<u32>,
     describer: RefCell<Describer>,
     /// The last result of [`origin_of`](Self::origin_of). The next is often the same.
@@ -114,7 +114,7 @@ pub(super) struct CollectionInfo {
 pub(super) struct Scratch {
     /// By type, the collection that such data have their keys in.
     pub(super) collections: FxHashMap<TypeId, u32>,
-    /// Those that have not been discarded. No key is used twice.
+    /// The scratch data that have not been discarded. No key is used twice.
     pub(super) alive: FxHashSet<Datum>,
     pub(super) made: u64,
     /// The data that recordings discarded, which have since been freed.
@@ -355,7 +355,7 @@ impl SharedGraph {
     /// Submits a transfer task. In a group of one, this does nothing and returns `None`.
     pub(super) fn submit_transfer(&self, graph: &Graph, operation: Operation) -> Option<TaskRef> {
         let engine = self.engine.as_ref()?;
-        if let Operation::Checkpoint { .. } = operation {
+        if let Operation::Agree { .. } = operation {
             self.epoch.update(|epoch| epoch + 1);
         }
         let job = TransferJob { scope: engine.scope, operation };

@@ -298,7 +298,7 @@ impl<'s> SharedDraft<'_, 's> {
         Ok(copies)
     }
 
-    /// Those of the task's data that are on this rank already.
+    /// The task's data that are on this rank already.
     fn data_here(&self, lowered: &Lowered, local: &[Use]) -> Box<[NearbyDatum]> {
         let shared = lowered.uses.iter().filter_map(|&used| {
             let slot = self.shared.find_slot(used.target.datum, self.copy_for(used))?;

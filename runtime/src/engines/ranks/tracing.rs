@@ -9,7 +9,7 @@ use neardag_comm::protocol::{Members, ScopeId, ShareId, mix};
 use super::operation::Operation;
 use super::started::StartedTask;
 use crate::kernel::scope_state::ScopeState;
-use crate::observers::trace::Side;
+use crate::observers::trace::CrossingKind;
 use crate::observers::trace::mark::{CrossingMark, Mark, MarkKind};
 use crate::observers::trace::tracer::Tracer;
 
@@ -24,8 +24,8 @@ pub(super) enum CrossingKey {
         from: Rank,
         share: ShareId,
     },
-    /// The checkpoint with so many before it.
-    Checkpoint(u64),
+    /// An agreement, by how many came before it in the scope.
+    Agreement(u64),
 }
 
 /// One scope, as a trace needs to know it. Ranks are numbered within its group.
@@ -38,36 +38,39 @@ pub(super) struct TracedScope<'a> {
 }
 
 impl TracedScope<'_> {
-    /// Enters a transfer task that is being finished, after so many `checkpoints` of the scope.
+    /// Enters a transfer task that is being finished, after so many `agreements` of the scope.
     #[cold]
-    pub(super) fn finished(&self, task: &StartedTask, checkpoints: u64) {
+    pub(super) fn finished(&self, task: &StartedTask, agreements: u64) {
         let StartedTask { count, peer, .. } = *task;
         let own = self.rank;
-        let (side, key) = match task.token.operation() {
-            Operation::Send(_) => (Side::Send, CrossingKey::Datum { from: own, to: peer, count }),
+        let (kind, key) = match task.token.operation() {
+            Operation::Send(_) => {
+                (CrossingKind::Send, CrossingKey::Datum { from: own, to: peer, count })
+            }
             Operation::Receive(_) => {
-                (Side::Receive, CrossingKey::Datum { from: peer, to: own, count })
+                (CrossingKind::Receive, CrossingKey::Datum { from: peer, to: own, count })
             }
-            Operation::HandIn(transfer) => {
-                (Side::Send, CrossingKey::Total { from: own, share: (transfer.peer, count) })
+            Operation::HandIn(transfer) => (
+                CrossingKind::Send,
+                CrossingKey::Total { from: own, share: (transfer.peer, count) },
+            ),
+            Operation::Agree { last: false } => {
+                (CrossingKind::Agree, CrossingKey::Agreement(agreements))
             }
-            Operation::Checkpoint { last: false } => {
-                (Side::Agree, CrossingKey::Checkpoint(checkpoints))
-            }
-            Operation::Checkpoint { last: true } => {
-                (Side::End, CrossingKey::Checkpoint(checkpoints))
+            Operation::Agree { last: true } => {
+                (CrossingKind::End, CrossingKey::Agreement(agreements))
             }
             // Each total that a gathering task waits for is entered as it comes.
             Operation::Gather(_) | Operation::Throttle { .. } => return,
         };
-        self.enter(task, side, key, peer, (task.began_at, task.bytes));
+        self.enter(task, kind, key, peer, (task.began_at, task.bytes));
     }
 
     /// Enters a crossing of `task` that ends now. It began at a time, and had so many bytes.
     pub(super) fn enter(
         &self,
         task: &StartedTask,
-        side: Side,
+        kind: CrossingKind,
         key: CrossingKey,
         peer: Rank,
         (start, bytes): (u64, usize),
@@ -81,12 +84,12 @@ impl TracedScope<'_> {
             CrossingKey::Total { from, share: (owner, count) } => {
                 [1, from.into(), owner.into(), count]
             }
-            CrossingKey::Checkpoint(count) => [2, 0, 0, count],
+            CrossingKey::Agreement(count) => [2, 0, 0, count],
         };
         let hash = words.into_iter().fold(mix(self.id.group, self.id.generation), mix);
         let crossing = CrossingMark {
             end: self.tracer.now(),
-            side,
+            kind,
             // Every reader of JSON keeps a number of 53 bits exactly.
             id: hash >> 11,
             peer: self.members.in_world(peer) as usize,

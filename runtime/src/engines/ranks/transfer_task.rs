@@ -81,7 +81,7 @@ pub(super) fn record(
 /// A transfer task of a plan. Its operation has the numbers that it had when it was recorded.
 pub(super) struct RepeatedTransfer {
     pub(super) job: TransferJob,
-    /// Those that have been submitted, and whose last iteration has not started.
+    /// The stretches that have been submitted, and whose last iteration has not started.
     stretches: Mutex<VecDeque<Numbering>>,
 }
 
@@ -90,11 +90,11 @@ pub(super) struct Numbering {
     pub(super) iterations: Range<u64>,
     pub(super) epoch: u32,
     /// One for each of `Operation::counts`.
-    pub(super) series: SmallVec<[Series; 1]>,
+    pub(super) series: SmallVec<[TransferNumbers; 1]>,
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Series {
+pub(super) struct TransferNumbers {
     /// The count in the first of the iterations.
     pub(super) first: u64,
     /// What each further iteration adds.
@@ -120,7 +120,7 @@ impl RepeatedTransfer {
         let place = place.expect("a stretch is numbered before it is submitted");
         let Numbering { iterations, epoch, series } = &stretches[place];
         let mut numbers = Numbers { epoch: *epoch, counts: SmallVec::new() };
-        for Series { first, step } in series {
+        for TransferNumbers { first, step } in series {
             numbers.counts.push(first + step * (iteration - iterations.start));
         }
         if iteration + 1 == iterations.end {

@@ -26,7 +26,7 @@ use crate::graph::services::Services;
 use crate::observers::trace::tracer::Tracer;
 use crate::support::arena::Stable;
 use crate::support::error::{Error, ErrorKind, never_unwind};
-use crate::support::sanitizer::Stretch;
+use crate::support::sanitizer::SanitizerRegion;
 use crate::support::sync::lock;
 
 /// Ranks may start this many peer time-outs apart.
@@ -164,7 +164,7 @@ impl World {
 
         let served = Arc::clone(&mailbox);
         let serve = move || {
-            let _in_library = Stretch::in_library();
+            let _in_library = SanitizerRegion::in_library();
             let team = &services.team;
             if let Err(cause) = nic::bind_this_thread_near(team.machine.crew.topology(), nic_zone) {
                 team.warnings.add(format!("the communication thread is not pinned: {cause}"));

@@ -7,7 +7,7 @@ use super::admission::{Expansions, Siblings};
 use super::door::{self, Door};
 use crate::graph::internal::{self, Duty};
 use crate::graph::relations::{self, Traits};
-use crate::graph::section_stack::Membership;
+use crate::graph::section_stack::SectionTag;
 use crate::graph::services::Services;
 use crate::graph::state::Graph;
 use crate::graph::submitter::{Annotations, Phase};
@@ -39,7 +39,7 @@ pub(super) struct Expansion {
     pub(super) siblings: Arc<Siblings>,
     /// Orders the expansion among its siblings.
     pub(super) serial: u64,
-    pub(super) section: Option<Membership>,
+    pub(super) section: Option<SectionTag>,
     /// Describes the tasks of the doors.
     pub(super) spec: Spec<'static>,
     pub(super) doors: Vec<Door>,
@@ -110,7 +110,7 @@ impl Expansion {
         let submitter = &graph.submitter;
         submitter.phase.set(Phase::Submitting);
         submitter.room_until.set(u64::MAX);
-        submitter.home.set(Worker::with_current(&self.services.team, |worker| Some(worker?.id)));
+        submitter.home.set(Worker::with_current(&self.services.team, |worker| Some(worker?.near)));
         let scope = submitter.scope();
         scope.set_float_mode(root.float_mode());
         scope.nested.store(root.is_nested(), Relaxed);
@@ -137,7 +137,7 @@ impl Expansion {
         let mut arrival = graph.submitter.pool.take_linked(&write);
         let hold = Hold::on(&mut arrival);
         let expansion = Arc::clone(self);
-        // SAFETY: this is the arrival.
+        // SAFETY: D2; this body is the arrival, which every task that names the alias follows.
         let body = move || unsafe { expansion.doors[door].arrive(alias) };
         // SAFETY: T1, as the task is not sealed; T3, as the body borrows nothing.
         unsafe {
@@ -209,10 +209,6 @@ impl Expansion {
         graph.slots.for_each(|slot| charged += slot.charged_bytes.swap(0, Relaxed));
         life::clear_drained(&graph);
         scope.refund(charged);
-        if self.section.is_some() {
-            graph.sections.pop();
-            graph.submitter.set_annotation(Annotations::SECTION, false);
-        }
         graph.expansions.take();
         let submitter = &mut graph.submitter;
         submitter.reclaim_slot();

@@ -60,7 +60,7 @@ pub(crate) fn submit<'s>(
             doors: entries.into_iter().zip(exits).map(door).collect(),
         }
     });
-    // SAFETY: only a lifetime changes. The body is called or dropped before the end runs, and so within the scope.
+    // SAFETY: T3; only a lifetime changes. The body is called or dropped before the end runs, and so within the scope.
     let body = unsafe { std::mem::transmute::<Body<'s>, Body<'static>>(body) };
     let unstarted = Unstarted { body, end: Hold::on(&mut end), serials };
     *lock(&expansion.unstarted) = Some(unstarted);

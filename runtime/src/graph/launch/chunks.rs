@@ -39,7 +39,7 @@ pub(super) unsafe fn submit(
         points.each_use(&bounds.point(indices.start), &mut |used| uses.push(used));
         let spec = Spec { cost: spec.cost.map(|cost| cost * indices.len() as f64), ..spec.clone() };
         let scope = graph.submitter.scope();
-        let job = Chunk {
+        let job = PointRange {
             points: Some(Arc::clone(&points)),
             uses,
             bounds,
@@ -52,7 +52,7 @@ pub(super) unsafe fn submit(
     }
 }
 
-struct Chunk<'s> {
+struct PointRange<'s> {
     /// The job's body.
     points: Option<Arc<dyn Points + 's>>,
     uses: Vec<Use>,
@@ -62,7 +62,7 @@ struct Chunk<'s> {
     is_in_section: bool,
 }
 
-impl Job for Chunk<'_> {
+impl Job for PointRange<'_> {
     unsafe fn run(&mut self, context: &ExecutionContext) -> Result<(), BoxError> {
         let points = self.points.take().expect("the body is still there");
         let mut first_failure = Ok(Ok(()));
@@ -75,7 +75,7 @@ impl Job for Chunk<'_> {
                 context.counters.count_task();
                 self.scope.float_mode().restore();
             }
-            // SAFETY: the caller's promise, as the chunk has each of its points' accesses.
+            // SAFETY: V1, as the chunk has each of its points' accesses.
             let run = || unsafe { points.run(context, &self.bounds.point(index)) };
             let outcome = catch_unwind(AssertUnwindSafe(run));
             if matches!(first_failure, Ok(Ok(()))) {

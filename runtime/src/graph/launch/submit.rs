@@ -193,7 +193,7 @@ unsafe fn to_series(graph: &Graph, request: LaunchRequest<'_, '_>) -> Result<Ver
         graph.young_series.borrow_mut().push_back((past.gate, shape.points()));
     }
     let launch = Launch {
-        // SAFETY: only a lifetime changes. The points are dropped before the gate is released.
+        // SAFETY: SE2 and T3; only a lifetime changes. The points are dropped before the gate is released.
         points: unsafe { std::mem::transmute::<Box<dyn Points + '_>, Box<dyn Points>>(points) },
         _series: Arc::clone(&series) as _,
         reach: before.needs.iter().map(|need| need.shift.reach).max().unwrap_or(0),

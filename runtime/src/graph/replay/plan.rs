@@ -54,7 +54,7 @@ pub(super) struct Step<'s> {
     pub(super) leaves: Vec<Use>,
     /// Whether the worker needs `leaves`, because they differ from the task's uses or must be measured.
     pub(super) is_indirect: bool,
-    /// Those in the same iteration, most critical first; then those in the next.
+    /// The step's successors in the same iteration, most critical first; then those in the next.
     pub(super) successors: Vec<usize>,
     pub(super) successors_within: u32,
     pub(super) predecessors: u32,

@@ -1,4 +1,7 @@
 //! Collects the tasks of a recording, and frees the recordings that the program has dropped.
+//!
+//! TP1. A tape is dropped before its scope ends, and goes only where the scope's submitter does.
+//! TP2. A value that a tape holds outlives the tape's entries and their tasks, and nothing else uses it.
 
 use std::any::Any;
 use std::borrow::Cow;
@@ -249,7 +252,7 @@ impl<'g> OpenRecording<'g> {
         R: Outcome,
     {
         access.bind(Binder(self.graph));
-        // SAFETY: the accesses and the body outlive `'s`, within which a draft's scope ends.
+        // SAFETY: TP2 and T3; the accesses and the body outlive `'s`, within which a draft's scope ends.
         unsafe {
             let body = self.hold(Repeated { access, body });
             self.add_erased(draft.spec, &*body.as_ptr());

@@ -32,7 +32,7 @@ pub(crate) trait Resolver: Any + Send {
     /// Whether the next iteration would cause just what was last resolved.
     fn holds(&self) -> bool;
 
-    /// These iterations of the resolved tape are about to be submitted.
+    /// Notes that `iterations` of the resolved tape are about to be submitted.
     fn begin_stretch(&self, iterations: Range<u64>) -> Result<(), Error>;
 
     /// The resolved tape, if there is one, will not be replayed again.

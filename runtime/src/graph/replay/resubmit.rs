@@ -53,7 +53,7 @@ struct OneIteration {
 
 impl Job for OneIteration {
     unsafe fn run(&mut self, context: &ExecutionContext) -> Result<(), BoxError> {
-        // SAFETY: the caller's promise.
+        // SAFETY: V1, as the caller of `Job::run` promises.
         unsafe { self.body.run(context, self.iteration) }
     }
 
@@ -95,7 +95,7 @@ impl Renewing {
 
 impl Repeatable for Renewing {
     unsafe fn run(&self, _: &ExecutionContext, _: u64) -> Result<(), BoxError> {
-        // SAFETY: the task has the use that `each_use` gives.
+        // SAFETY: D2; the task has the use that `each_use` gives, which writes the whole temporary.
         unsafe { self.renew() };
         Ok(())
     }
@@ -115,7 +115,7 @@ fn renew(graph: &Graph, write: Use, spec: &Spec<'_>) -> Result<(), Error> {
     let mut leaves = Vec::new();
     family::resolve(&[write], &mut leaves);
     let renewing = Renewing::of(write);
-    // SAFETY: the task writes every leaf.
+    // SAFETY: D2; the task writes every leaf.
     let body = move || unsafe { renewing.renew() };
     internal::submit(graph, Spec::named("allocate"), Duty::Tidies, &leaves, body);
     Ok(())

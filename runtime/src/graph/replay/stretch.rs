@@ -103,7 +103,7 @@ fn own_step(
     let make = || {
         let mut uses = Vec::new();
         body.each_use(&mut |used| uses.push(used));
-        // SAFETY: the body borrows nothing.
+        // SAFETY: TP2; the body borrows nothing.
         let body = unsafe { tape.held.add(body) };
         RecordedStep {
             spec,
@@ -144,7 +144,7 @@ pub(super) fn submit(
             ahead.push_back(tasks.iter().map(|task| task.reference).collect());
         }
         for task in tasks.drain(..) {
-            // SAFETY: `make_stretch` has filled the task.
+            // SAFETY: T1 and T2; `make_stretch` has filled the task.
             unsafe { submitter.seal(task) };
         }
         graph.spare.unsealed.set(tasks);
@@ -248,7 +248,7 @@ struct Merging {
 
 impl Repeatable for Merging {
     unsafe fn run(&self, _: &ExecutionContext, _: u64) -> Result<(), BoxError> {
-        // SAFETY: the task holds the merge's uses.
+        // SAFETY: R1 and R2; the task holds the merge's uses, so no contributor is running.
         unsafe { self.merger.merge(&self.machine.crew) };
         Ok(())
     }

@@ -25,11 +25,11 @@ use crate::support::sync::lock;
 /// How a temporary is made new for each iteration.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Renewal {
-    /// It is the program's own memory, which stays as it is.
+    /// The temporary is the program's own memory, which stays as it is.
     Needless,
     Zeros,
     Default,
-    /// It is a value that the program gave once.
+    /// The temporary is a value that the program gave once.
     Impossible,
 }
 
@@ -211,6 +211,7 @@ impl Recordings {
                 let known = Use::of(member, write.mode);
                 open.tape.hidden.push(known);
                 relations::detach(member);
+                relations::add_traits(member, relations::Traits::HIDDEN);
                 member.dependencies.set_generation(known.generation + 1);
             }
             return Ok(Discard::Recorded);

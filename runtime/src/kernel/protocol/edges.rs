@@ -48,19 +48,19 @@ pub(crate) struct Edges<T> {
     state: AtomicU32,
     pending: AtomicU32,
     inline: [AtomicPtr<T>; INLINE_EDGES],
-    first_chunk: AtomicPtr<Chunk<T>>,
+    first_chunk: AtomicPtr<EdgeChunk<T>>,
 }
 
-struct Chunk<T> {
-    next: AtomicPtr<Chunk<T>>,
+struct EdgeChunk<T> {
+    next: AtomicPtr<EdgeChunk<T>>,
     /// In a list's first chunk, its last.
-    last: AtomicPtr<Chunk<T>>,
+    last: AtomicPtr<EdgeChunk<T>>,
     entries: [AtomicPtr<T>; CHUNK_EDGES],
 }
 
 /// The submitter's store of unused chunks.
 #[expect(clippy::vec_box, reason = "chunks keep their address when they join a list")]
-pub(crate) struct SpareChunks<T>(RefCell<Vec<Box<Chunk<T>>>>);
+pub(crate) struct SpareChunks<T>(RefCell<Vec<Box<EdgeChunk<T>>>>);
 
 impl<T> Default for SpareChunks<T> {
     fn default() -> Self {
@@ -153,7 +153,7 @@ impl<T> Edges<T> {
         if index.is_multiple_of(CHUNK_EDGES) {
             let fresh = spare.0.borrow_mut().pop().unwrap_or_else(|| {
                 let [next, last] = nulls();
-                Box::new(Chunk { next, last, entries: nulls() })
+                Box::new(EdgeChunk { next, last, entries: nulls() })
             });
             fresh.next.store(null_mut(), Relaxed);
             let fresh = Box::into_raw(fresh);
@@ -262,7 +262,7 @@ impl<T> Edges<T> {
     }
 }
 
-fn chunk<'a, T>(pointer: *mut Chunk<T>) -> Option<&'a Chunk<T>> {
+fn chunk<'a, T>(pointer: *mut EdgeChunk<T>) -> Option<&'a EdgeChunk<T>> {
     // SAFETY: E1; every caller read the pointer from a list that it is using.
     unsafe { pointer.as_ref() }
 }

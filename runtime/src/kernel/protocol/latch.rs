@@ -24,7 +24,7 @@ impl Latch {
     /// # Safety
     /// `latch` must be live when this is called. It need not be when this returns.
     pub(crate) unsafe fn set(latch: *const Self, owner: &Parker) {
-        // SAFETY: the owner keeps the latch until it has seen this store.
+        // SAFETY: J1; the owner keeps the latch until it has seen this store.
         unsafe { (*latch).0.store(true, Ordering::Release) };
         owner.unpark();
     }

@@ -30,9 +30,9 @@ pub(super) type ColumnPtr = Stable<Column>;
 /// A column for each point, in the order of their indices.
 pub(super) struct Columns(NonNull<[Column]>);
 
-// SAFETY: the columns are owned as a `Box` would own them, and are `Send` and `Sync`.
+// SAFETY: SE3; and a column is `Send`.
 unsafe impl Send for Columns {}
-// SAFETY: as for `Send`.
+// SAFETY: SE3; and a column is `Sync`.
 unsafe impl Sync for Columns {}
 
 impl Columns {
@@ -52,7 +52,7 @@ impl Columns {
 
 impl Drop for Columns {
     fn drop(&mut self) {
-        // SAFETY: the pointer came from a box.
+        // SAFETY: SE3; the pointer came from a box.
         drop(unsafe { Box::from_raw(self.0.as_ptr()) });
     }
 }
@@ -68,7 +68,7 @@ impl Stable<Column> {
 
     #[inline(always)]
     pub(super) fn as_task(self) -> TaskPtr {
-        // SAFETY: a column starts with its task.
+        // SAFETY: SE3; a column starts with its task.
         unsafe { self.cast() }
     }
 }

@@ -12,7 +12,7 @@ pub(crate) type Coordinates = [usize; MOST_DIMENSIONS];
 /// public only to be named by a sealed trait.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Shape {
-    /// Those beyond `dimensions` are one.
+    /// The size along each axis. Sizes beyond `dimensions` are one.
     sizes: [usize; MOST_DIMENSIONS],
     dimensions: usize,
 }

@@ -15,6 +15,8 @@
 //!     list that it is in, whoever took it out, or the holder of its token.
 //! SE2. A launch stays where it is, and keeps its series and its scope, until it is complete. It is not
 //!     complete while a column has yet to be counted for it, so that is the last thing done to either.
+//! SE3. A series owns its columns as a `Box` would. It has one for each point, at the point's index, and each starts
+//!      with its task.
 
 mod column;
 pub(crate) mod geometry;

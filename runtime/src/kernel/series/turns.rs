@@ -163,7 +163,7 @@ impl Series {
             share.relay.set_home(share.home.0 as u16);
         }
         for index in (0..self.shape.points()).rev() {
-            // SAFETY: the index is a point's.
+            // SAFETY: SE3; the index is a point's.
             let column = unsafe { self.columns.get(index) };
             let state = &column.state;
             fill(&column.task, state.share.into(), Some(column));
@@ -280,12 +280,12 @@ impl Series {
             neighbour.state.done.wait(need.launches, position.index, link)
         };
         let is_waiting = if position.is_interior(launch.reach) {
-            // SAFETY: no need takes an interior point out of the shape.
+            // SAFETY: SE3; no need takes an interior point out of the shape.
             launch.needs.iter().any(|need| waits(need, unsafe { column.beside(need.shift.stride) }))
         } else {
             launch.needs.iter().any(|need| {
                 let neighbour = need.shift.apply(&self.shape, position);
-                // SAFETY: a shift gives the index of a point.
+                // SAFETY: SE3; a shift gives the index of a point.
                 neighbour.is_some_and(|index| waits(need, unsafe { self.columns.get(index) }))
             })
         };
@@ -302,7 +302,7 @@ impl Series {
     /// Takes the first column off a list of this series.
     #[inline(always)]
     fn pop_column(&self, waiters: &mut Waiters) -> Option<ColumnPtr> {
-        // SAFETY: a column joins a list under its own index.
+        // SAFETY: SE3; a column joins a list under its own index.
         let column = unsafe { self.columns.get(waiters.first()?) };
         waiters.advance(&column.state.link);
         Some(column)

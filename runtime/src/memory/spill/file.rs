@@ -22,7 +22,7 @@ const LEAST_CHUNK_BYTES: usize = 32 * HUGE_PAGE_BYTES;
 
 /// A part of the file that is mapped in one piece.
 #[derive(Clone, Copy)]
-struct Chunk {
+struct Mapping {
     pages: Pages,
     offset: u64,
 }
@@ -40,7 +40,7 @@ struct Blocks {
 pub(super) struct SpillFile {
     pub(super) file: File,
     /// By address.
-    chunks: RwLock<BTreeMap<usize, Chunk>>,
+    chunks: RwLock<BTreeMap<usize, Mapping>>,
     blocks: Mutex<Blocks>,
     /// The size of the blocks that have been taken. Relaxed: it is only a statistic.
     pub(super) taken_bytes: AtomicU64,
@@ -110,7 +110,7 @@ impl SpillFile {
                     bytes: chunk_bytes,
                 };
                 let mut chunks = self.chunks.write().unwrap_or_else(PoisonError::into_inner);
-                chunks.insert(pages.range().start, Chunk { pages, offset });
+                chunks.insert(pages.range().start, Mapping { pages, offset });
                 blocks.mapped_bytes += chunk_bytes;
                 pages
             }

@@ -1,11 +1,11 @@
-//! Decides which *frames*, the equal pieces of a spill file, are in memory. There is no I/O, thread or clock.
+//! Decides which *segments*, the equal pieces of a spill file, are in memory. There is no I/O, thread or clock.
 //!
-//! A frame is *pinned* while a task uses it, and *idle* if it is in memory otherwise. Each submitted task
-//! has a ticket, and a frame's next use is the least ticket of the tasks that will use it. The idle frame
+//! A segment is *pinned* while a task uses it, and *idle* if it is in memory otherwise. Each submitted task
+//! has a ticket, and a segment's next use is the least ticket of the tasks that will use it. The idle segment
 //! whose next use is farthest leaves first, which is the best that can be done if tasks run in order.
 //!
-//! **No overshoot.** Once `poll_eviction` has nothing left, the frames in memory are within the limit, or
-//! are all pinned. **No deadlock.** Nothing ever waits for a frame. **No thrashing.** A frame is read ahead
+//! **No overshoot.** Once `poll_eviction` has nothing left, the segments in memory are within the limit, or
+//! are all pinned. **No deadlock.** Nothing ever waits for a segment. **No thrashing.** A segment is read ahead
 //! only in the place of one whose next use is later.
 #![forbid(unsafe_code)]
 
@@ -18,13 +18,13 @@ use rustc_hash::FxHashMap;
 pub(crate) type Ticket = u64;
 
 const NEVER: Ticket = Ticket::MAX;
-/// At most one frame in this many is one that has been read ahead and not used yet. Each takes the place
+/// At most one segment in this many is one that has been read ahead and not used yet. Each takes the place
 /// of one that would have had to be read later, so reading further ahead reads more in all.
 const READ_AHEAD_SHARE: usize = 8;
 
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Presence {
-    /// The frame has never been used, so the disk has nothing of it.
+    /// The segment has never been used, so the disk has nothing of it.
     #[default]
     Fresh,
     OnDisk,
@@ -34,18 +34,18 @@ enum Presence {
 }
 
 #[derive(Default)]
-struct Frame {
+struct Segment {
     presence: Presence,
     pins: u32,
     uses: BTreeSet<Ticket>,
-    /// The pager's clock when the frame was last unpinned.
+    /// The pager's clock when the segment was last unpinned.
     last_use: u64,
 }
 
-/// The least key leaves first: the farthest next use, then the oldest last one; and last the frame's number.
+/// The least key leaves first: the farthest next use, then the oldest last one; and last the segment's number.
 type IdleKey = (Reverse<Ticket>, u64, usize);
 
-impl Frame {
+impl Segment {
     fn is_resident(&self) -> bool {
         !matches!(self.presence, Presence::Fresh | Presence::OnDisk)
     }
@@ -60,13 +60,13 @@ impl Frame {
     }
 }
 
-/// A frame that is to leave memory.
+/// A segment that is to leave memory.
 pub(super) struct Eviction {
-    pub(super) frame: usize,
+    pub(super) segment: usize,
     pub(super) is_dirty: bool,
 }
 
-/// Each is a number of frames.
+/// Each is a number of segments.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Counts {
     pub(super) resident: usize,
@@ -80,33 +80,33 @@ pub(super) struct Counts {
 #[derive(Default)]
 pub(super) struct Pager {
     limit: usize,
-    frames: FxHashMap<usize, Frame>,
+    segments: FxHashMap<usize, Segment>,
     idle: BTreeSet<IdleKey>,
-    /// The frames on the disk that some task will use, by their next use.
+    /// The segments on the disk that some task will use, by their next use.
     wanted: BTreeSet<(Ticket, usize)>,
-    /// How many frames have been read ahead, and not used yet.
+    /// How many segments have been read ahead, and not used yet.
     ahead: usize,
     clock: u64,
     pub(super) counts: Counts,
 }
 
 impl Pager {
-    /// For a memory of `limit` frames.
+    /// For a memory of `limit` segments.
     pub(super) fn new(limit: usize) -> Self {
         Self { limit, ..Self::default() }
     }
 
-    /// The only way to change a frame, so that the orders and the totals always follow.
-    fn change<R>(&mut self, number: usize, change: impl FnOnce(&mut Frame) -> R) -> R {
-        let frame = self.frames.entry(number).or_default();
-        let keys = |frame: &Frame| (frame.idle_key(number), frame.wanted_key(number));
-        let before = keys(frame);
-        self.counts.resident -= usize::from(frame.is_resident());
-        self.ahead -= usize::from(frame.presence == Presence::ReadAhead);
-        let result = change(frame);
-        self.counts.resident += usize::from(frame.is_resident());
-        self.ahead += usize::from(frame.presence == Presence::ReadAhead);
-        let after = keys(frame);
+    /// The only way to change a segment, so that the orders and the totals always follow.
+    fn change<R>(&mut self, number: usize, change: impl FnOnce(&mut Segment) -> R) -> R {
+        let segment = self.segments.entry(number).or_default();
+        let keys = |segment: &Segment| (segment.idle_key(number), segment.wanted_key(number));
+        let before = keys(segment);
+        self.counts.resident -= usize::from(segment.is_resident());
+        self.ahead -= usize::from(segment.presence == Presence::ReadAhead);
+        let result = change(segment);
+        self.counts.resident += usize::from(segment.is_resident());
+        self.ahead += usize::from(segment.presence == Presence::ReadAhead);
+        let after = keys(segment);
         if before != after {
             if let Some(key) = before.0 {
                 self.idle.remove(&key);
@@ -120,32 +120,32 @@ impl Pager {
         result
     }
 
-    pub(super) fn is_resident(&self, frame: usize) -> bool {
-        self.frames.get(&frame).is_some_and(Frame::is_resident)
+    pub(super) fn is_resident(&self, segment: usize) -> bool {
+        self.segments.get(&segment).is_some_and(Segment::is_resident)
     }
 
-    /// A task that will use a frame has been submitted.
-    pub(super) fn expect(&mut self, frame: usize, ticket: Ticket) {
-        self.change(frame, |frame| frame.uses.insert(ticket));
+    /// A task that will use a segment has been submitted.
+    pub(super) fn expect(&mut self, segment: usize, ticket: Ticket) {
+        self.change(segment, |segment| segment.uses.insert(ticket));
     }
 
-    /// A task that was expected to use a frame has started, or never will.
-    pub(super) fn withdraw(&mut self, frame: usize, ticket: Ticket) {
-        self.change(frame, |frame| {
-            frame.uses.remove(&ticket);
-            if frame.presence == Presence::ReadAhead {
-                frame.presence = Presence::Clean;
+    /// A task that was expected to use a segment has started, or never will.
+    pub(super) fn withdraw(&mut self, segment: usize, ticket: Ticket) {
+        self.change(segment, |segment| {
+            segment.uses.remove(&ticket);
+            if segment.presence == Presence::ReadAhead {
+                segment.presence = Presence::Clean;
             }
         });
     }
 
-    /// A frame is in use from now on. Returns whether it has to come into memory.
-    pub(super) fn pin(&mut self, frame: usize, writes: bool) -> bool {
-        let before = self.change(frame, |frame| {
-            frame.pins += 1;
-            let is_dirty = writes || frame.presence == Presence::Dirty;
+    /// A segment is in use from now on. Returns whether it has to come into memory.
+    pub(super) fn pin(&mut self, segment: usize, writes: bool) -> bool {
+        let before = self.change(segment, |segment| {
+            segment.pins += 1;
+            let is_dirty = writes || segment.presence == Presence::Dirty;
             std::mem::replace(
-                &mut frame.presence,
+                &mut segment.presence,
                 if is_dirty { Presence::Dirty } else { Presence::Clean },
             )
         });
@@ -153,48 +153,48 @@ impl Pager {
         matches!(before, Presence::Fresh | Presence::OnDisk)
     }
 
-    pub(super) fn unpin(&mut self, frame: usize) {
+    pub(super) fn unpin(&mut self, segment: usize) {
         self.clock += 1;
         let now = self.clock;
-        self.change(frame, |frame| {
-            frame.pins -= 1;
-            frame.last_use = now;
+        self.change(segment, |segment| {
+            segment.pins -= 1;
+            segment.last_use = now;
         });
     }
 
-    /// The next frame to leave memory. Call it until there is none, after any other call.
+    /// The next segment to leave memory. Call it until there is none, after any other call.
     pub(super) fn poll_eviction(&mut self) -> Option<Eviction> {
         let victim = self.idle.first().filter(|_| self.counts.resident > self.limit);
-        let Some(&(.., frame)) = victim else {
+        let Some(&(.., segment)) = victim else {
             self.counts.peak = self.counts.peak.max(self.counts.resident);
             return None;
         };
-        let before =
-            self.change(frame, |frame| std::mem::replace(&mut frame.presence, Presence::OnDisk));
+        let before = self
+            .change(segment, |segment| std::mem::replace(&mut segment.presence, Presence::OnDisk));
         let is_dirty = before == Presence::Dirty;
         self.counts.evicted += 1;
         self.counts.written += usize::from(is_dirty);
-        Some(Eviction { frame, is_dirty })
+        Some(Eviction { segment, is_dirty })
     }
 
-    /// The frame that [`start_reading`](Self::start_reading) would give.
+    /// The segment that [`start_reading`](Self::start_reading) would give.
     pub(super) fn next_to_read(&self) -> Option<usize> {
-        let &(next_use, frame) = self.wanted.first()?;
+        let &(next_use, segment) = self.wanted.first()?;
         let has_room = self.counts.resident < self.limit
             || self.counts.resident == self.limit
                 && self
                     .idle
                     .first()
                     .is_some_and(|&(Reverse(victims_use), ..)| victims_use > next_use);
-        (has_room && self.ahead < self.limit.div_ceil(READ_AHEAD_SHARE)).then_some(frame)
+        (has_room && self.ahead < self.limit.div_ceil(READ_AHEAD_SHARE)).then_some(segment)
     }
 
-    /// Pins the frame that is best read ahead now, if any is.
+    /// Pins the segment that is best read ahead now, if any is.
     pub(super) fn start_reading(&mut self) -> Option<usize> {
         let number = self.next_to_read()?;
-        self.change(number, |frame| {
-            frame.pins += 1;
-            frame.presence = Presence::ReadAhead;
+        self.change(number, |segment| {
+            segment.pins += 1;
+            segment.presence = Presence::ReadAhead;
         });
         self.counts.read_ahead += 1;
         Some(number)
@@ -212,29 +212,29 @@ mod tests {
     /// A memory and a disk that do as the pager says, and check it.
     #[derive(Default)]
     struct Model {
-        /// By frame in memory, whether it has been changed since it was last written out.
+        /// By segment in memory, whether it has been changed since it was last written out.
         memory: BTreeMap<usize, bool>,
         waiting: BTreeMap<Ticket, Vec<(usize, bool)>>,
         running: Vec<Vec<(usize, bool)>>,
     }
 
     impl Model {
-        fn next_use(&self, frame: usize) -> Ticket {
+        fn next_use(&self, segment: usize) -> Ticket {
             let mut users =
-                self.waiting.iter().filter(|(_, uses)| uses.iter().any(|used| used.0 == frame));
+                self.waiting.iter().filter(|(_, uses)| uses.iter().any(|used| used.0 == segment));
             users.next().map_or(NEVER, |(&ticket, _)| ticket)
         }
 
-        fn is_pinned(&self, frame: usize) -> bool {
-            self.running.iter().flatten().any(|used| used.0 == frame)
+        fn is_pinned(&self, segment: usize) -> bool {
+            self.running.iter().flatten().any(|used| used.0 == segment)
         }
 
         fn evict(&mut self, pager: &mut Pager) {
-            while let Some(Eviction { frame, is_dirty }) = pager.poll_eviction() {
-                assert!(!self.is_pinned(frame), "a frame in use has left");
-                assert_eq!(self.memory.remove(&frame), Some(is_dirty), "a change was lost");
+            while let Some(Eviction { segment, is_dirty }) = pager.poll_eviction() {
+                assert!(!self.is_pinned(segment), "a segment in use has left");
+                assert_eq!(self.memory.remove(&segment), Some(is_dirty), "a change was lost");
                 let mut idle = self.memory.keys().filter(|&&other| !self.is_pinned(other));
-                assert!(idle.all(|&other| self.next_use(other) <= self.next_use(frame)));
+                assert!(idle.all(|&other| self.next_use(other) <= self.next_use(segment)));
             }
             assert!(
                 self.memory.len() <= pager.limit
@@ -267,12 +267,12 @@ mod tests {
                     let uses = model.waiting.remove(&ticket).unwrap();
                     uses.iter().for_each(|used| pager.withdraw(used.0, ticket));
                     if rng.u8(..8) > 0 {
-                        for &(frame, writes) in &uses {
+                        for &(segment, writes) in &uses {
                             assert_eq!(
-                                pager.pin(frame, writes),
-                                !model.memory.contains_key(&frame)
+                                pager.pin(segment, writes),
+                                !model.memory.contains_key(&segment)
                             );
-                            *model.memory.entry(frame).or_default() |= writes;
+                            *model.memory.entry(segment).or_default() |= writes;
                         }
                         model.running.push(uses);
                     }
@@ -283,15 +283,15 @@ mod tests {
                 }
                 _ => {
                     let mut reads = 0;
-                    while let Some(frame) = pager.start_reading() {
+                    while let Some(segment) = pager.start_reading() {
                         assert!(
-                            model.next_use(frame) != NEVER
-                                && model.memory.insert(frame, false).is_none()
+                            model.next_use(segment) != NEVER
+                                && model.memory.insert(segment, false).is_none()
                         );
-                        pager.unpin(frame);
+                        pager.unpin(segment);
                         model.evict(&mut pager);
                         reads += 1;
-                        assert!(reads <= 16, "frames are read in each other's place");
+                        assert!(reads <= 16, "segments are read in each other's place");
                     }
                 }
             }

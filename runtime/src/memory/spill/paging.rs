@@ -1,6 +1,6 @@
 //! A runtime's spill folder: it gives buffers their blocks, and carries out what the pager decides.
 //!
-//! Whoever makes a frame leave takes it out of the process, which is quick. Writing it to the disk, and
+//! Whoever makes a segment leave takes it out of the process, which is quick. Writing it to the disk, and
 //! reading ahead, are left to two threads. A buffer may outlive those, and the kernel then does both unasked.
 
 use std::collections::VecDeque;
@@ -22,31 +22,31 @@ use crate::support::file_pages::{self, Writing};
 use crate::support::platform::{self, HUGE_PAGE_BYTES};
 use crate::support::sync::lock;
 
-/// A budget has at least this many frames, unless that would make them smaller than [`SMALLEST_FRAME`].
-const LEAST_FRAMES: u64 = 64;
+/// A budget has at least this many segments, unless that would make them smaller than [`SMALLEST_SEGMENT`].
+const LEAST_SEGMENTS: u64 = 64;
 /// The kernel maps this much around a fault.
-const SMALLEST_FRAME: usize = 64 << 10;
+const SMALLEST_SEGMENT: usize = 64 << 10;
 /// Freed blocks stay in memory for the next buffer of their size, up to this share of the budget.
 const CACHED_SHARE: u64 = 4;
 /// The most of them that stay, in bytes and in blocks.
 const MOST_CACHED_BYTES: u64 = 64 << 20;
 const MOST_CACHED: usize = 256;
-/// The writer lets this many frames be on their way to the disk.
+/// The writer lets this many segments be on their way to the disk.
 const WRITES_IN_FLIGHT: usize = 16;
 
-/// Some frames, and whether their user may change them.
+/// Some segments, and whether their user may change them.
 #[derive(Clone)]
-pub(crate) struct Frames {
+pub(crate) struct Segments {
     numbers: Range<usize>,
     writes: bool,
 }
 
 struct State {
     pager: Pager,
-    /// Freed blocks, oldest first. Their frames are pinned, since writing them out would be a waste.
+    /// Freed blocks, oldest first. Their segments are pinned, since writing them out would be a waste.
     cached: VecDeque<Pages>,
     cached_bytes: u64,
-    /// The frames that have left memory, and are yet to be written.
+    /// The segments that have left memory, and are yet to be written.
     unwritten: VecDeque<usize>,
     is_reader_waiting: bool,
     is_shut: bool,
@@ -56,7 +56,7 @@ pub(crate) struct Spill {
     folder: PathBuf,
     file: SpillFile,
     pub(crate) budget_bytes: u64,
-    frame_bytes: usize,
+    segment_bytes: usize,
     state: Mutex<State>,
     can_read: Condvar,
     can_write: Condvar,
@@ -71,11 +71,11 @@ impl Spill {
     pub(crate) fn open(folder: &Path, budget_bytes: u64) -> io::Result<(Self, bool)> {
         let file = file_pages::create_nameless(folder)?;
         let file_system = file_pages::file_system(&file)?;
-        let smallest = SMALLEST_FRAME.max(platform::page_bytes());
-        let wanted = (budget_bytes / LEAST_FRAMES).clamp(smallest as u64, HUGE_PAGE_BYTES as u64);
-        let frame_bytes = 1 << wanted.ilog2();
+        let smallest = SMALLEST_SEGMENT.max(platform::page_bytes());
+        let wanted = (budget_bytes / LEAST_SEGMENTS).clamp(smallest as u64, HUGE_PAGE_BYTES as u64);
+        let segment_bytes = 1 << wanted.ilog2();
         let state = State {
-            pager: Pager::new((budget_bytes / frame_bytes as u64) as usize),
+            pager: Pager::new((budget_bytes / segment_bytes as u64) as usize),
             cached: VecDeque::new(),
             cached_bytes: 0,
             unwritten: VecDeque::new(),
@@ -86,7 +86,7 @@ impl Spill {
             folder: folder.into(),
             file: SpillFile::new(file),
             budget_bytes,
-            frame_bytes,
+            segment_bytes,
             state: Mutex::new(state),
             can_read: Condvar::new(),
             can_write: Condvar::new(),
@@ -126,7 +126,7 @@ impl Spill {
         drop(state);
         // SAFETY: SF1; the block is ours.
         unsafe { block.zero(bytes) };
-        self.end(&[self.frames_in(block.range(), true)]);
+        self.end(&[self.segments_in(block.range(), true)]);
         Ok(block)
     }
 
@@ -142,8 +142,8 @@ impl Spill {
             return unsafe { self.file.put_back(block) };
         }
         self.update(|state| {
-            for frame in self.frames_in(block.range(), true).numbers {
-                state.pager.pin(frame, true);
+            for segment in self.segments_in(block.range(), true).numbers {
+                state.pager.pin(segment, true);
             }
             state.cached.push_back(block);
             state.cached_bytes += block.bytes as u64;
@@ -165,25 +165,26 @@ impl Spill {
         while let Some(block) = surplus() {
             // SAFETY: SF1; nobody holds a cached block.
             unsafe { self.file.put_back(block) };
-            self.end(&[self.frames_in(block.range(), true)]);
+            self.end(&[self.segments_in(block.range(), true)]);
         }
     }
 
-    fn frames_in(&self, addresses: Range<usize>, writes: bool) -> Frames {
-        Frames {
-            numbers: addresses.start / self.frame_bytes..addresses.end.div_ceil(self.frame_bytes),
+    fn segments_in(&self, addresses: Range<usize>, writes: bool) -> Segments {
+        Segments {
+            numbers: addresses.start / self.segment_bytes
+                ..addresses.end.div_ceil(self.segment_bytes),
             writes,
         }
     }
 
-    /// The frames that these addresses lie in, if they lie in the file.
-    pub(crate) fn frames_of(&self, addresses: Range<usize>, writes: bool) -> Option<Frames> {
+    /// The segments that these addresses lie in, if they lie in the file.
+    pub(crate) fn segments_of(&self, addresses: Range<usize>, writes: bool) -> Option<Segments> {
         self.file.part_at(&addresses).filter(|part| !part.is_empty())?;
-        Some(self.frames_in(addresses, writes))
+        Some(self.segments_in(addresses, writes))
     }
 
-    fn addresses_of(&self, frame: usize) -> Range<usize> {
-        frame * self.frame_bytes..(frame + 1) * self.frame_bytes
+    fn addresses_of(&self, segment: usize) -> Range<usize> {
+        segment * self.segment_bytes..(segment + 1) * self.segment_bytes
     }
 
     /// Changes the state, and sets going whatever the change asks for.
@@ -198,68 +199,68 @@ impl Spill {
         }
         drop(state);
         for eviction in &evictions {
-            // SAFETY: the pager has only frames from `frames_in`, and chunks are made of whole frames.
-            unsafe { file_pages::page_out(self.addresses_of(eviction.frame)) };
+            // SAFETY: SF1; the pager has only segments from `segments_in`, and chunks are made of whole segments.
+            unsafe { file_pages::page_out(self.addresses_of(eviction.segment)) };
         }
         if evictions.iter().any(|eviction| eviction.is_dirty) {
             let mut state = lock(&self.state);
             if !state.is_shut {
                 let dirty = evictions.iter().filter(|eviction| eviction.is_dirty);
-                state.unwritten.extend(dirty.map(|eviction| eviction.frame));
+                state.unwritten.extend(dirty.map(|eviction| eviction.segment));
                 self.can_write.notify_one();
             }
         }
         result
     }
 
-    /// The task with `ticket` will use these frames.
-    pub(crate) fn expect(&self, ticket: Ticket, all: &[Frames]) {
-        self.update(|state| each_frame(all, |frame, _| state.pager.expect(frame, ticket)));
+    /// The task with `ticket` will use these segments.
+    pub(crate) fn expect(&self, ticket: Ticket, all: &[Segments]) {
+        self.update(|state| each_segment(all, |segment, _| state.pager.expect(segment, ticket)));
     }
 
-    /// A use of the frames `used` begins, in place of those that its task was `expected` to use.
+    /// A use of the segments `used` begins, in place of those that its task was `expected` to use.
     /// [`end`](Self::end) must follow.
-    pub(crate) fn begin(&self, expected: Option<(Ticket, &[Frames])>, used: &[Frames]) {
+    pub(crate) fn begin(&self, expected: Option<(Ticket, &[Segments])>, used: &[Segments]) {
         let missing = self.update(|state| {
             let mut missing = SmallVec::<[usize; 8]>::new();
-            each_frame(used, |frame, writes| {
-                if state.pager.pin(frame, writes) {
-                    missing.push(frame);
+            each_segment(used, |segment, writes| {
+                if state.pager.pin(segment, writes) {
+                    missing.push(segment);
                 }
             });
             if let Some((ticket, all)) = expected {
-                each_frame(all, |frame, _| state.pager.withdraw(frame, ticket));
+                each_segment(all, |segment, _| state.pager.withdraw(segment, ticket));
             }
             missing
         });
-        // One call for a frame costs less than a fault for each page. A task whose data exceed the budget
+        // One call for a segment costs less than a fault for each page. A task whose data exceed the budget
         // is left to its faults, as it may well not touch them all.
-        if missing.len() as u64 <= self.budget_bytes / self.frame_bytes as u64 {
-            for frame in missing {
-                file_pages::page_in(self.addresses_of(frame));
+        if missing.len() as u64 <= self.budget_bytes / self.segment_bytes as u64 {
+            for segment in missing {
+                file_pages::page_in(self.addresses_of(segment));
             }
         }
     }
 
-    pub(crate) fn end(&self, used: &[Frames]) {
-        self.update(|state| each_frame(used, |frame, _| state.pager.unpin(frame)));
+    pub(crate) fn end(&self, used: &[Segments]) {
+        self.update(|state| each_segment(used, |segment, _| state.pager.unpin(segment)));
     }
 
     /// Counts these addresses as in memory, for a use that is not a task's and is about to happen.
     #[cold]
     pub(crate) fn touch(&self, addresses: Range<usize>, writes: bool) {
         if !self.is_forked()
-            && let Some(frames) = self.frames_of(addresses, writes)
+            && let Some(segments) = self.segments_of(addresses, writes)
         {
-            let used = [frames];
+            let used = [segments];
             self.begin(None, &used);
             // Were they to leave at once, their user would bring them back uncounted.
             let mut state = lock(&self.state);
-            each_frame(&used, |frame, _| state.pager.unpin(frame));
+            each_segment(&used, |segment, _| state.pager.unpin(segment));
         }
     }
 
-    /// Reads frames ahead of their tasks, until [`shut`](Self::shut).
+    /// Reads segments ahead of their tasks, until [`shut`](Self::shut).
     pub(crate) fn serve_as_reader(&self) {
         loop {
             let mut state = lock(&self.state);
@@ -271,14 +272,14 @@ impl Spill {
                 return;
             }
             drop(state);
-            if let Some(frame) = self.update(|state| state.pager.start_reading()) {
-                file_pages::page_in(self.addresses_of(frame));
-                self.update(|state| state.pager.unpin(frame));
+            if let Some(segment) = self.update(|state| state.pager.start_reading()) {
+                file_pages::page_in(self.addresses_of(segment));
+                self.update(|state| state.pager.unpin(segment));
             }
         }
     }
 
-    /// Writes out the changed frames that have left memory, until [`shut`](Self::shut). The kernel can then
+    /// Writes out the changed segments that have left memory, until [`shut`](Self::shut). The kernel can then
     /// give their pages to others without waiting.
     pub(crate) fn serve_as_writer(&self) {
         let mut in_flight = VecDeque::new();
@@ -286,16 +287,16 @@ impl Spill {
             let is_idle = |state: &mut State| state.unwritten.is_empty() && !state.is_shut;
             let waited = self.can_write.wait_while(lock(&self.state), is_idle);
             let mut state = waited.unwrap_or_else(PoisonError::into_inner);
-            let Some(frame) = state.unwritten.pop_front().filter(|_| !state.is_shut) else {
+            let Some(segment) = state.unwritten.pop_front().filter(|_| !state.is_shut) else {
                 return;
             };
-            // If the disk falls behind, a frame may have come back, to be changed again.
-            if state.pager.is_resident(frame) {
+            // If the disk falls behind, a segment may have come back, to be changed again.
+            if state.pager.is_resident(segment) {
                 continue;
             }
             drop(state);
             let part =
-                self.file.part_at(&self.addresses_of(frame)).expect("a frame lies in a chunk");
+                self.file.part_at(&self.addresses_of(segment)).expect("a segment lies in a chunk");
             self.write_out(part.clone(), Writing::Start);
             in_flight.push_back(part);
             if in_flight.len() > WRITES_IN_FLIGHT
@@ -337,7 +338,7 @@ impl Spill {
 
     pub(crate) fn stats(&self) -> DiskStats {
         let counts = lock(&self.state).pager.counts;
-        let bytes = |frames: usize| frames as u64 * self.frame_bytes as u64;
+        let bytes = |segments: usize| segments as u64 * self.segment_bytes as u64;
         DiskStats {
             budget_bytes: self.budget_bytes,
             resident_bytes: bytes(counts.resident),
@@ -351,8 +352,8 @@ impl Spill {
     }
 }
 
-fn each_frame(all: &[Frames], mut visit: impl FnMut(usize, bool)) {
-    for Frames { numbers, writes } in all {
-        numbers.clone().for_each(|frame| visit(frame, *writes));
+fn each_segment(all: &[Segments], mut visit: impl FnMut(usize, bool)) {
+    for Segments { numbers, writes } in all {
+        numbers.clone().for_each(|segment| visit(segment, *writes));
     }
 }

@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Write as _};
 
 use neardag_topology::ZoneId;
 
-use super::crossing::{Crossing, Side};
+use super::crossing::{Crossing, CrossingKind};
 use super::model::{Activity, Home, Span, TaskRun, Usage, each_share};
 use super::waits::{Fork, NestedWait, StolenHalf, Submission};
 
@@ -54,15 +54,15 @@ pub(super) fn optional(key: &str, value: Option<impl Display>) -> impl Display {
 
 fn submission_args(submission: &Submission) -> String {
     let Submission { tasks, missing, awaits, crossings, awaits_crossing, last } = submission;
-    let turns = Show(|f| write!(f, "[{},{}]", crossings.start, crossings.len()));
+    let numbers = Show(|f| write!(f, "[{},{}]", crossings.start, crossings.len()));
     format!(
         r#""first":{},"count":{},"last":{last}{}{}{}{}"#,
         tasks.start,
         tasks.len(),
         optional("awaits", *awaits),
         optional("missing", Some(missing).filter(|&&missing| missing > 0)),
-        optional("turns", (crossings.end > 0).then_some(turns)),
-        optional("awaits_turn", *awaits_crossing),
+        optional("crossings", (crossings.end > 0).then_some(numbers)),
+        optional("awaits_crossing", *awaits_crossing),
     )
 }
 
@@ -74,12 +74,12 @@ fn fork_args(&Fork { first_end_ns, stolen }: &Fork) -> String {
 }
 
 fn crossing_args(crossing: &Crossing) -> String {
-    let Crossing { side, id, peer, turn, after_tasks, name, tag, data, consumer } = crossing;
+    let Crossing { kind, id, peer, number, after_tasks, name, tag, data, consumer } = crossing;
     let mut args = format!(
-        r#""side":"{}","pair":{id},"turn":{turn},"after_tasks":{after_tasks}"#,
-        side.name()
+        r#""kind":"{}","shared_id":{id},"crossing":{number},"after_tasks":{after_tasks}"#,
+        kind.name()
     );
-    if matches!(side, Side::Send | Side::Receive) {
+    if matches!(kind, CrossingKind::Send | CrossingKind::Receive) {
         args += &format!(
             r#","peer":{peer},"datum":{},"tag":{tag},"uses":[{}]{}"#,
             quoted(name),

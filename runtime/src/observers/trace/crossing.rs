@@ -6,13 +6,13 @@
 #[non_exhaustive]
 pub struct Crossing {
     /// What the rank did.
-    pub side: Side,
+    pub kind: CrossingKind,
     /// Equal for all the sides of one transfer or agreement.
     pub id: u64,
     /// The rank at the other end of a transfer.
     pub peer: usize,
     /// The crossing's number in submission order, among the trace's crossings.
-    pub turn: u32,
+    pub number: u32,
     /// How many of the trace's tasks come before it in submission order.
     pub after_tasks: u32,
     /// The datum as the program knows it, such as `tile[7]`.
@@ -28,7 +28,7 @@ pub struct Crossing {
 /// What a rank does in a [`Crossing`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum Side {
+pub enum CrossingKind {
     /// The span lasts from when the datum was ready until it had gone.
     #[default]
     Send,
@@ -40,11 +40,11 @@ pub enum Side {
     End,
 }
 
-impl Side {
-    /// Every side.
+impl CrossingKind {
+    /// Every kind.
     pub const ALL: &[Self] = &[Self::Send, Self::Receive, Self::Agree, Self::End];
 
-    /// The side's name in a trace's file.
+    /// The kind's name in a trace's file.
     pub fn name(self) -> &'static str {
         match self {
             Self::Send => "send",

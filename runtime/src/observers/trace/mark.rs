@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use neardag_topology::WorkerId;
 
-use super::crossing::Side;
+use super::crossing::CrossingKind;
 use super::model::Activity;
 use crate::kernel::observer::ExpansionSerials;
 
@@ -24,7 +24,7 @@ pub(super) type DatumKey = (u64, u32);
 pub(crate) enum MarkKind {
     /// Every iteration of these tasks comes before the next of any.
     Replay,
-    /// These tasks are the points of a launch.
+    /// The marked tasks are the points of a launch.
     Launch { is_whole: bool },
     /// An engine's activity, which belongs to no submitter.
     Span { end: u64, activity: Activity, row: Option<u32> },
@@ -51,7 +51,7 @@ pub(crate) struct Wait {
 /// What the progress engine knows of a [`Crossing`](super::Crossing).
 pub(crate) struct CrossingMark {
     pub(crate) end: u64,
-    pub(crate) side: Side,
+    pub(crate) kind: CrossingKind,
     pub(crate) id: u64,
     pub(crate) peer: usize,
     pub(crate) tag: u32,

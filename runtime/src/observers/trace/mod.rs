@@ -35,6 +35,6 @@ mod waits;
 mod writer;
 
 pub use chrome::{FORMAT, FORMAT_VERSION};
-pub use crossing::{ClockOffset, Crossing, Side};
+pub use crossing::{ClockOffset, Crossing, CrossingKind};
 pub use model::{Activity, Home, Span, TaskRun, Touch, Trace, Usage, WorkerSite};
 pub use waits::{Fork, NestedWait, StolenHalf, Submission};

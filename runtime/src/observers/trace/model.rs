@@ -17,7 +17,7 @@ pub struct Trace {
     pub rank: usize,
     /// The number of ranks in the traced rank's job.
     pub ranks: usize,
-    /// The same in the traces of all ranks of one run, and in no others; or zero.
+    /// A number that is the same in the traces of all ranks of one run, and in no others; or zero.
     pub run: u64,
     /// How the rank's clock differs from another's, if that was measured.
     pub clock: Option<ClockOffset>,

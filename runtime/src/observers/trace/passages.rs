@@ -3,7 +3,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::crossing::Side;
+use super::crossing::CrossingKind;
 use super::model::{Trace, Usage};
 
 /// A task's use of what a task on another rank wrote.
@@ -46,7 +46,7 @@ pub(super) fn of(trace: &Trace) -> Vec<Passage> {
     if trace.merged_ranks() == 1 || crossings.is_empty() {
         return Vec::new();
     }
-    crossings.sort_by_key(|crossing| crossing.turn);
+    crossings.sort_by_key(|crossing| crossing.number);
     let mut crossings = crossings.into_iter().peekable();
     let mut versions = FxHashMap::<u32, Version>::default();
     // By transfer, the sources of what was sent.
@@ -56,8 +56,8 @@ pub(super) fn of(trace: &Trace) -> Vec<Passage> {
         while let Some(crossing) = crossings.next_if(|crossing| crossing.after_tasks <= id) {
             for &datum in &crossing.data {
                 let version = versions.entry(datum).or_default();
-                match crossing.side {
-                    Side::Send => {
+                match crossing.kind {
+                    CrossingKind::Send => {
                         sent.entry(crossing.id).or_default().extend(version.use_sources())
                     }
                     _ => version.add(Source::Transfer(crossing.id)),

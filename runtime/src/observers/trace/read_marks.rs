@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use super::crossing::{Crossing, Side};
+use super::crossing::{Crossing, CrossingKind};
 use super::ids::TaskIds;
 use super::mark::{CrossingMark, DatumKey, Mark, MarkKind, Wait};
 use super::model::{Activity, Span, Trace};
@@ -25,12 +25,12 @@ impl DataNumbers {
 struct MarkReader<'a> {
     logs: &'a Logs,
     ids: &'a TaskIds,
-    /// By turn, the scope and the serial number of each crossing.
-    turns: Vec<(u64, u64)>,
+    /// By crossing number, the scope and the serial number of the crossing's task.
+    crossing_numbers: Vec<(u64, u64)>,
 }
 
 pub(super) fn add_to(trace: &mut Trace, logs: &Logs, ids: &TaskIds, data: &mut DataNumbers) {
-    let mut reader = MarkReader { logs, ids, turns: Vec::new() };
+    let mut reader = MarkReader { logs, ids, crossing_numbers: Vec::new() };
     let mut crossings = reader.crossings(data);
     find_consumers(trace, &mut crossings, data.0.len());
     trace.spans.append(&mut crossings);
@@ -61,7 +61,7 @@ pub(super) fn add_to(trace: &mut Trace, logs: &Logs, ids: &TaskIds, data: &mut D
     }
 }
 
-/// Gives each receive the first task after it that uses its datum. The `crossings` must be in turn.
+/// Gives each receive the first task after it that uses its datum. The `crossings` must be in order.
 fn find_consumers(trace: &Trace, crossings: &mut [Span], data: usize) {
     if crossings.is_empty() {
         return;
@@ -74,7 +74,7 @@ fn find_consumers(trace: &Trace, crossings: &mut [Span], data: usize) {
                 next_user[touch.datum as usize] = Some(id as u32);
             }
         }
-        if crossing.side == Side::Receive {
+        if crossing.kind == CrossingKind::Receive {
             crossing.consumer = crossing.data.first().and_then(|&datum| next_user[datum as usize]);
         }
     }
@@ -86,7 +86,7 @@ impl MarkReader<'_> {
         Span::new(activity, row, start, self.logs.ns(end).max(start))
     }
 
-    /// The spans of the crossings, in turn.
+    /// The spans of the crossings, in order.
     fn crossings(&mut self, numbers: &mut DataNumbers) -> Vec<Span> {
         let mut data = HashMap::new();
         let mut ended = Vec::new();
@@ -99,17 +99,17 @@ impl MarkReader<'_> {
             }
         }
         ended.sort_by_key(|&(place, ..)| place);
-        self.turns = ended.iter().map(|&(place, ..)| place).collect();
+        self.crossing_numbers = ended.iter().map(|&(place, ..)| place).collect();
         let mut spans = Vec::with_capacity(ended.len());
-        for ((place @ (scope, serial), start, mark), turn) in ended.into_iter().zip(0..) {
-            let CrossingMark { end, side, id, peer, tag, bytes, ref datum } = *mark;
+        for ((place @ (scope, serial), start, mark), number) in ended.into_iter().zip(0..) {
+            let CrossingMark { end, kind, id, peer, tag, bytes, ref datum } = *mark;
             let keys = data.get(&place).copied().unwrap_or_default();
             let crossing = Crossing {
-                side,
+                kind,
                 id,
                 tag,
                 peer,
-                turn,
+                number,
                 after_tasks: self.ids.first_from(scope, serial),
                 name: datum
                     .as_ref()
@@ -118,9 +118,9 @@ impl MarkReader<'_> {
                 data: keys.iter().map(|&key| numbers.of(scope, key)).collect(),
                 consumer: None,
             };
-            let activity = match side {
-                Side::Send | Side::Receive => Activity::Transfer(bytes),
-                Side::Agree | Side::End => Activity::Agreement,
+            let activity = match kind {
+                CrossingKind::Send | CrossingKind::Receive => Activity::Transfer(bytes),
+                CrossingKind::Agree | CrossingKind::End => Activity::Agreement,
             };
             spans.push(Span {
                 crossing: Some(Box::new(crossing)),
@@ -154,9 +154,10 @@ impl MarkReader<'_> {
     }
 
     fn submission(&self, &Mark { scope, ref serials, .. }: &Mark, wait: Wait) -> Submission {
-        let turn_from = |serial| self.turns.partition_point(|&own| own < (scope, serial)) as u32;
+        let number_from =
+            |serial| self.crossing_numbers.partition_point(|&own| own < (scope, serial)) as u32;
         let tasks = self.ids.range(scope, serials);
-        let crossings = turn_from(serials.start)..turn_from(serials.end);
+        let crossings = number_from(serials.start)..number_from(serials.end);
         let all = if self.logs.dropped > 0 { serials.end - serials.start } else { 0 };
         Submission {
             missing: all.saturating_sub((tasks.len() + crossings.len()) as u64),
@@ -165,7 +166,7 @@ impl MarkReader<'_> {
             crossings,
             awaits_crossing: wait
                 .awaited
-                .and_then(|serial| (turn_from(serial)..turn_from(serial + 1)).next_back()),
+                .and_then(|serial| (number_from(serial)..number_from(serial + 1)).next_back()),
             last: wait.is_last,
         }
     }

@@ -128,7 +128,7 @@ pub(super) enum Record {
 
 pub(super) struct RunRecord {
     pub(super) start: u64,
-    /// Its scope's [number](super::tracer::Tracer::number_scope).
+    /// The [number](super::tracer::Tracer::number_scope) of the task's scope.
     pub(super) scope: u64,
     pub(super) serial: u64,
     pub(super) iteration: u64,

@@ -11,9 +11,9 @@ pub struct Submission {
     pub missing: u64,
     /// The task that the opener then waited for, if it waited for a particular one.
     pub awaits: Option<u32>,
-    /// The turns of the crossings that were submitted among the tasks.
+    /// The numbers of the crossings that were submitted among the tasks.
     pub crossings: std::ops::Range<u32>,
-    /// The turn of the crossing that the opener then waited for, if it waited for one.
+    /// The number of the crossing that the opener then waited for, if it waited for one.
     pub awaits_crossing: Option<u32>,
     /// Whether the opener then waited for the scope to end.
     pub last: bool,

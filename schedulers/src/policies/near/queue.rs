@@ -5,9 +5,9 @@ use std::sync::Arc;
 use crossbeam_deque::Worker;
 use neardag_topology::{WorkerId, ZoneId};
 
-use super::route::Route;
+use super::route::Destination;
 use super::speeds::CoreSpeed;
-use super::state::{Group, HEAVY, LIGHT, NearState, Stealing, WorkerQueues};
+use super::state::{HEAVY, LIGHT, NearState, QueueGroup, Stealing, WorkerQueues};
 use super::summary::NOTHING;
 use super::thief::{MOST_PATIENCE, Thief};
 use crate::operation::Observe;
@@ -46,7 +46,7 @@ pub(super) struct NearQueue<T> {
     worker: WorkerId,
     zone: ZoneId,
     light: Worker<T>,
-    /// It has no bound, so that any number of a launch's points stay with their worker, in order.
+    /// A queue with no bound, so that any number of a launch's points stay with their worker, in order.
     kept: Worker<T>,
     /// False only if `kept` is empty.
     may_have_kept: bool,
@@ -108,7 +108,7 @@ impl<T: Task> NearQueue<T> {
         &self.shared.workers[self.worker.0]
     }
 
-    fn group(&self) -> &Group<T> {
+    fn group(&self) -> &QueueGroup<T> {
         self.shared.group_of(self.worker)
     }
 
@@ -163,7 +163,7 @@ impl<T: Task> NearQueue<T> {
     fn comes_first_here(&self, task: &dyn Task) -> bool {
         let route = self.shared.router.route(task);
         let goes_behind = self.has_met_warm
-            && matches!(route, Route::Light | Route::Cold(_))
+            && matches!(route, Destination::Light | Destination::Cold(_))
             && task.priority() == 0
             && self.waiting() > 0
             && task.bytes() >= SMALLEST_LOCATED_BYTES;
@@ -179,16 +179,16 @@ impl<T: Task> NearQueue<T> {
 
     /// Whether this worker should run a task with this `route` before those that it has queued.
     #[inline]
-    fn suits(&self, route: Route) -> bool {
+    fn suits(&self, route: Destination) -> bool {
         match route {
-            Route::Light => true,
-            Route::Home(worker) | Route::Warm(worker) if worker == self.worker => true,
-            Route::Home(_) => false,
+            Destination::Light => true,
+            Destination::Home(worker) | Destination::Warm(worker) if worker == self.worker => true,
+            Destination::Home(_) => false,
             // A worker with nothing else to do would only steal the task back from its neighbour.
-            Route::Warm(holder) => {
+            Destination::Warm(holder) => {
                 self.shared.workers[holder.0].group == self.own().group && self.waiting() == 0
             }
-            Route::Cold(zone) => zone == self.zone && self.kept.is_empty(),
+            Destination::Cold(zone) => zone == self.zone && self.kept.is_empty(),
         }
     }
 
@@ -228,7 +228,7 @@ impl<T: Task> NearQueue<T> {
 
     /// Queues a task that does not go to one of the worker's deques.
     #[inline(never)]
-    fn send(&mut self, task: T, route: Route) -> Placed {
+    fn send(&mut self, task: T, route: Destination) -> Placed {
         let shared = &*self.shared;
         if self.slice_left == 0
             && task.priority() == 0
@@ -390,12 +390,12 @@ impl<T: Task> Queue<T> for NearQueue<T> {
             return self.send(task, route);
         }
         match route {
-            Route::Home(home) if home == self.worker => self.keep(task),
-            Route::Warm(holder) if holder == self.worker && self.slice_left > 0 => {
+            Destination::Home(home) if home == self.worker => self.keep(task),
+            Destination::Warm(holder) if holder == self.worker && self.slice_left > 0 => {
                 self.has_met_warm = true;
                 self.keep(task);
             }
-            Route::Light if self.slice_left > 0 && self.light.len() < DEQUE_TASKS => {
+            Destination::Light if self.slice_left > 0 && self.light.len() < DEQUE_TASKS => {
                 self.light.push(task);
                 self.note_light();
             }

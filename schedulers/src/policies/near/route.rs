@@ -6,7 +6,7 @@ use crate::Task;
 
 /// Where a task belongs.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Route {
+pub(super) enum Destination {
     /// To the worker that it keeps from launch to launch.
     Home(WorkerId),
     /// To the worker that has left its data in a cache.
@@ -69,11 +69,15 @@ impl Router {
     }
 
     #[inline(always)]
-    pub(super) fn route(&self, task: &(impl Task + ?Sized)) -> Route {
+    pub(super) fn route(&self, task: &(impl Task + ?Sized)) -> Destination {
         if let Some(home) = task.home() {
-            return Route::Home(if self.has_several_zones { self.home(task, home) } else { home });
+            return Destination::Home(if self.has_several_zones {
+                self.home(task, home)
+            } else {
+                home
+            });
         }
-        if self.has_several_workers { self.route_by_data(task) } else { Route::Light }
+        if self.has_several_workers { self.route_by_data(task) } else { Destination::Light }
     }
 
     /// A task whose data lie on another zone than its `home` goes to the worker that has the same
@@ -93,13 +97,13 @@ impl Router {
     /// Data are warm outside their zone only after a steal. Following them there would make one
     /// steal's remote accesses last for good, so the zone then wins.
     #[inline]
-    fn route_by_data(&self, task: &(impl Task + ?Sized)) -> Route {
+    fn route_by_data(&self, task: &(impl Task + ?Sized)) -> Destination {
         let zone = self.best_zone(task);
         match task.warmth() {
             Some(warmth) if zone.is_none_or(|zone| zone == self.zone_of(warmth.worker)) => {
-                Route::Warm(warmth.worker)
+                Destination::Warm(warmth.worker)
             }
-            _ => zone.map_or(Route::Light, Route::Cold),
+            _ => zone.map_or(Destination::Light, Destination::Cold),
         }
     }
 }

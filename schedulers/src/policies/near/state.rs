@@ -10,7 +10,7 @@ use neardag_topology::{Crew, WorkerId, ZoneId};
 use super::inbox::Inbox;
 use super::presence::Presence;
 use super::priorities::Heaps;
-use super::route::{Route, Router};
+use super::route::{Destination, Router};
 use super::speeds::Speeds;
 use super::tree::Tree;
 use crate::operation::Observe;
@@ -40,7 +40,7 @@ pub(super) struct WorkerQueues<T> {
 }
 
 /// The queues that a few workers of one L3 share.
-pub(super) struct Group<T> {
+pub(super) struct QueueGroup<T> {
     /// The worker whose leaf stands for the group in a summary.
     pub(super) first: WorkerId,
     /// By weight, first in, first out: the light tasks that are in no deque, and the cold tasks.
@@ -55,7 +55,7 @@ pub(super) struct NearState<T> {
     pub(super) router: Router,
     pub(super) speeds: Speeds,
     pub(super) workers: Vec<WorkerQueues<T>>,
-    pub(super) groups: Vec<Group<T>>,
+    pub(super) groups: Vec<QueueGroup<T>>,
     /// By weight, the tasks of any priority but zero.
     pub(super) heaps: [Heaps<T>; 2],
     /// Which workers may have light tasks in their deque.
@@ -85,7 +85,8 @@ impl<T: Task> NearState<T> {
             for member in members {
                 workers[member.0].group = groups.len();
             }
-            groups.push(Group { first: members[0], queues: [Injector::new(), Injector::new()] });
+            groups
+                .push(QueueGroup { first: members[0], queues: [Injector::new(), Injector::new()] });
         }
         Self {
             crew: crew.clone(),
@@ -105,7 +106,7 @@ impl<T: Task> NearState<T> {
     }
 
     #[inline]
-    pub(super) fn group_of(&self, worker: WorkerId) -> &Group<T> {
+    pub(super) fn group_of(&self, worker: WorkerId) -> &QueueGroup<T> {
         &self.groups[self.workers[worker.0].group]
     }
 
@@ -124,7 +125,7 @@ impl<T: Task> NearState<T> {
         }
     }
 
-    pub(super) fn push_to_group(&self, group: &Group<T>, weight: usize, task: T) {
+    pub(super) fn push_to_group(&self, group: &QueueGroup<T>, weight: usize, task: T) {
         T::modifying(&group.queues[weight]).push(task);
         self.in_groups[weight].mark(group.first);
     }
@@ -135,16 +136,18 @@ impl<T: Task> NearState<T> {
     pub(super) fn send(
         &self,
         task: T,
-        route: Route,
+        route: Destination,
         from: WorkerId,
         count_cold: impl FnOnce(ZoneId) -> usize,
     ) -> Placed {
         let (worker, placed) = match route {
-            Route::Home(home) => (home, self.placed(home).addressing()),
-            Route::Warm(holder) => (holder, self.placed(holder)),
-            Route::Light => (from, self.placed(from)),
-            Route::Cold(zone) if zone == self.router.zone_of(from) => (from, self.placed(from)),
-            Route::Cold(zone) => {
+            Destination::Home(home) => (home, self.placed(home).addressing()),
+            Destination::Warm(holder) => (holder, self.placed(holder)),
+            Destination::Light => (from, self.placed(from)),
+            Destination::Cold(zone) if zone == self.router.zone_of(from) => {
+                (from, self.placed(from))
+            }
+            Destination::Cold(zone) => {
                 let workers = self.router.workers_of(zone);
                 // Naming one worker for the whole zone lets many tasks share a wake-up.
                 (workers[count_cold(zone) % workers.len()], self.placed(workers[0]))
@@ -153,16 +156,16 @@ impl<T: Task> NearState<T> {
         let priority = task.priority();
         if priority == 0 {
             match route {
-                Route::Home(_) | Route::Warm(_) => {
+                Destination::Home(_) | Destination::Warm(_) => {
                     self.workers[worker.0].inbox.push(task);
                     self.in_kept.mark(worker);
                 }
-                Route::Cold(_) => self.push_to_group(self.group_of(worker), HEAVY, task),
-                Route::Light => self.push_to_group(self.group_of(worker), LIGHT, task),
+                Destination::Cold(_) => self.push_to_group(self.group_of(worker), HEAVY, task),
+                Destination::Light => self.push_to_group(self.group_of(worker), LIGHT, task),
             }
             return placed;
         }
-        let is_heavy = self.router.has_several_zones && route != Route::Light;
+        let is_heavy = self.router.has_several_zones && route != Destination::Light;
         self.heaps[if is_heavy { HEAVY } else { LIGHT }].push(worker, priority, task);
         // Slow cores leave an urgent task to an idle fast one, which must therefore be woken.
         if priority > 0

@@ -8,7 +8,7 @@ use neardag::{
 
 use neardag_tests::fuse::Fuse;
 
-use crate::program::{
+use super::program::{
     ARRAYS, Access, LEN, Mode, Outcome, Part, Program, Step, Style, Task, digest, inspected, mix,
 };
 
@@ -141,7 +141,8 @@ fn body(
     }
 }
 
-pub(crate) fn run(rt: &Runtime, program: &Program, fuse: &Fuse) -> Result<Outcome, neardag::Error> {
+/// Runs a program on a runtime. Each of its tasks burns the `fuse`.
+pub fn run(rt: &Runtime, program: &Program, fuse: &Fuse) -> Result<Outcome, neardag::Error> {
     let mut storage: [[u64; LEN]; ARRAYS] =
         std::array::from_fn(|a| std::array::from_fn(|i| (a * LEN + i) as u64));
     rt.scope(|s| {

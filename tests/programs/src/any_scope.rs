@@ -455,7 +455,7 @@ fn run_on<'s>(
 }
 
 /// Runs the program of this `seed` in a scope, whose `wait` may do nothing, and checks its outcome.
-pub(crate) fn check<'s>(s: impl Submit<'s>, seed: u64, wait: &dyn Fn() -> Result<(), Error>) {
+pub fn check<'s>(s: impl Submit<'s>, seed: u64, wait: &dyn Fn() -> Result<(), Error>) {
     let program = random_program(seed);
     let outcome =
         run_on(s.any(), &program, wait).unwrap_or_else(|error| panic!("seed {seed}: {error}"));
@@ -463,7 +463,7 @@ pub(crate) fn check<'s>(s: impl Submit<'s>, seed: u64, wait: &dyn Fn() -> Result
 }
 
 /// `NEARDAG_TEST_PROGRAMS` raises the number of programs, for a longer search.
-pub(crate) fn seeds(first: u64, usual_count: u64) -> Range<u64> {
+pub fn seeds(first: u64, usual_count: u64) -> Range<u64> {
     let count =
         std::env::var("NEARDAG_TEST_PROGRAMS").map_or(usual_count, |count| count.parse().unwrap());
     first * count..(first + 1) * count

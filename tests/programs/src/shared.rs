@@ -72,7 +72,7 @@ fn in_order(program: &[Op]) -> (Vec<Vec<u64>>, Vec<u64>) {
 }
 
 /// Panics if the scope succeeds with a wrong result.
-pub(crate) fn check(group: &Group<'_>, seed: u64, fuse: &Fuse) -> Result<(), neardag::Error> {
+pub fn check(group: &Group<'_>, seed: u64, fuse: &Fuse) -> Result<(), neardag::Error> {
     let program = program(seed, group.size());
     let ranks = group.size();
     let own = (0..KEYS).filter(|&key| key as usize % ranks == group.rank());

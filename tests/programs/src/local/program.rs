@@ -85,14 +85,15 @@ pub(crate) enum Step {
     Move(usize),
 }
 
+/// The steps of a submitter, and the recordings that they replay.
 #[derive(Clone, Debug)]
-pub(crate) struct Program {
+pub struct Program {
     pub(crate) recordings: [Vec<Task>; 2],
     pub(crate) steps: Vec<Step>,
 }
 
 /// What the submitter saw on the way, and the arrays at the end.
-pub(crate) type Outcome = Vec<Vec<u64>>;
+pub type Outcome = Vec<Vec<u64>>;
 
 pub(crate) fn mix(a: u64, b: u64) -> u64 {
     (a.rotate_left(17) ^ b).wrapping_mul(0x9e37_79b9_7f4a_7c15).wrapping_add(1)
@@ -147,7 +148,8 @@ fn task(plain: bool) -> impl Strategy<Value = Task> + Clone {
     )
 }
 
-pub(crate) fn program() -> impl Strategy<Value = Program> {
+/// Any program of up to 120 steps.
+pub fn program() -> impl Strategy<Value = Program> {
     proptest::bool::weighted(0.3).prop_flat_map(|plain| {
         let step = prop_oneof![
             40 => task(plain).prop_map(Step::Submit),

@@ -57,7 +57,7 @@ enum Step {
     Work(Work),
     Section(Vec<Work>),
     Replay(Vec<Work>, u64),
-    /// The same work, submitted so many times.
+    /// One list of work, submitted so many times.
     Loop(Vec<Work>, u64),
     Inspect(usize, usize),
 }
@@ -401,7 +401,7 @@ fn run_on(s: AnyScope<'_, '_>, Program { shape, steps }: &Program) -> Result<Out
 }
 
 /// Runs the program of this `seed` in a scope, and checks its outcome.
-pub(crate) fn check<'s>(s: impl Submit<'s>, seed: u64) {
+pub fn check<'s>(s: impl Submit<'s>, seed: u64) {
     let program = random_program(seed);
     let outcome = run_on(s.any(), &program).unwrap_or_else(|error| panic!("seed {seed}: {error}"));
     assert!(outcome == run_in_order(&program), "seed {seed} gave a wrong result: {program:?}");

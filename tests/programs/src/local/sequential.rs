@@ -1,6 +1,6 @@
 //! Runs a program in order, with no runtime.
 
-use crate::program::{ARRAYS, LEN, Mode, Outcome, Program, Step, Task, digest, inspected, mix};
+use super::program::{ARRAYS, LEN, Mode, Outcome, Program, Step, Task, digest, inspected, mix};
 
 type Arrays = [[u64; LEN]; ARRAYS];
 
@@ -22,7 +22,8 @@ fn run_task(arrays: &mut Arrays, task: &Task, iteration: u64) {
     }
 }
 
-pub(crate) fn run(program: &Program) -> Outcome {
+/// Runs a program's tasks one after another, with no runtime.
+pub fn run(program: &Program) -> Outcome {
     let mut arrays: Arrays = std::array::from_fn(|a| std::array::from_fn(|i| (a * LEN + i) as u64));
     let mut inspections = Vec::new();
     let mut fetches = Vec::new();
