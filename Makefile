@@ -73,7 +73,7 @@ test-api:
 	scripts/need build
 	scripts/test-api
 
-# Release 0.1's examples and tests, unchanged, against today's crates. PARTS=quick only builds the long tests.
+# Release 0.1's examples and tests, against today's crates. PARTS=quick only builds the long tests.
 test-released:
 	scripts/need build openblas ranks browser opencl languages
 	scripts/test-released $(PARTS)

@@ -297,6 +297,10 @@ impl<'a> Lister<'a> {
             self.graph.after[node as usize].iter().filter(|&&earlier| Some(earlier) != expander);
         let mut after: Vec<_> =
             earlier.filter_map(|&earlier| self.graphs.place(rank, earlier)).collect();
+        // Only its admission starts an expander, whatever predecessors a damaged trace gives it.
+        if let Role::Expander(_) = spec.role {
+            after.clear();
+        }
         after.sort_unstable();
         after.dedup();
         let dag = &mut self.graphs.dags[rank];
