@@ -161,6 +161,10 @@ int main(int, char **arguments) {
     lists_have_any_length_and_types_any_alignment(rt);
     every_kind_of_task_runs(rt, has(arguments[2], "device"));
     shared_data_have_types(rt, arguments[1]);
+    const auto throw_on_rank_0 = [](neardag::Scope &s) {
+        if (s.rank() == 0) throw neardag::Error(NEARDAG_FAILED, "no mesh");
+    };
+    assert(has(error_of([&] { rt.shared_scope(throw_on_rank_0); }).what(), "no mesh"));
     const auto first = rt.subset("first", {0});
     assert(first.has_value() == (rt.rank() == 0) && (!first || first->size() == 1));
     std::printf("passed on %d\n", rt.size());

@@ -48,7 +48,11 @@ fn accepts_option(input: &[u8]) -> bool {
 pub(crate) const TOPOLOGIES: Parser = Parser {
     name: "topologies",
     samples: || {
-        as_bytes(["pack:2 [numa(memory=1GB)] l3:2 core:2 pu:2", "group:2 [numa] core:3 pu:0x2", XML])
+        as_bytes([
+            "pack:2 [numa(memory=1GB)] l3:2 core:2 pu:2",
+            "group:2 [numa] core:3 pu:0x2",
+            XML,
+        ])
     },
     accepts: |input| {
         Topology::synthetic(&String::from_utf8_lossy(input)).is_ok()

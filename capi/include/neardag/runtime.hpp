@@ -32,9 +32,10 @@ template <class Function> class Callback {
         Callback &own = *static_cast<Callback *>(context);
         try {
             return own.function_(arguments...), 0;
+        } catch (const std::exception &error) {
+            return own.fail(error.what());
         } catch (...) {
-            if (!own.has_thrown_.exchange(true)) own.thrown_ = std::current_exception();
-            return 1;
+            return own.fail("an exception that is no std::exception");
         }
     }
 
@@ -45,6 +46,12 @@ template <class Function> class Callback {
     }
 
   private:
+    // Keeps the current exception for `finish`, and gives the library its cause, which other ranks are told.
+    int fail(const char *cause) noexcept {
+        if (!has_thrown_.exchange(true)) thrown_ = std::current_exception();
+        return neardag_fail(cause);
+    }
+
     Function &function_;
     std::atomic<bool> has_thrown_{false};
     std::exception_ptr thrown_;

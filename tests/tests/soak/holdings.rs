@@ -6,8 +6,11 @@ use neardag_tests::status_field;
 
 use crate::number;
 
-/// Allocators keep some freed memory for each thread that has run.
-const SLACK_KIB: u64 = 32 << 10;
+/// Allocators keep some freed memory for each thread that has run. A runtime keeps the graphs of as many expansions as
+/// it has had at one time, which with these programs comes to about 50 MiB for each thread that opens scopes.
+const SLACK_KIB: u64 = 160 << 10;
+/// Blocking threads and spare workers start when they are first needed.
+const LATE_THREADS: u64 = 8;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Holdings {
@@ -36,7 +39,7 @@ impl Holdings {
         let slack = number("NEARDAG_SOAK_SLACK_KIB", SLACK_KIB);
         assert!(
             now.resident_kib <= self.resident_kib + slack
-                && now.threads <= self.threads
+                && now.threads <= self.threads + LATE_THREADS
                 && now.descriptors <= self.descriptors,
             "{self:?}, and then {now:?}"
         );
