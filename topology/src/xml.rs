@@ -32,6 +32,7 @@ pub(crate) fn read(path: &Path) -> Result<Topology, String> {
 
 fn parse(document: &str) -> Result<Topology, String> {
     let root = root_element(document).ok_or(INCOMPLETE)?;
+    check_sets(root)?;
     // XML asks a parser to turn each line's end into a line feed, but hwloc's built-in one does not.
     match (load_text(&root.replace('\r', "\n")), major_version(root)) {
         (Some(hwloc), _) => load::imposed(&hwloc),
@@ -41,6 +42,25 @@ fn parse(document: &str) -> Result<Topology, String> {
         )),
         (None, _) => Err(INCOMPLETE.into()),
     }
+}
+
+/// Refuses an object that has one of a pair of sets without the other. hwloc would follow a null pointer.
+fn check_sets(root: &str) -> Result<(), String> {
+    for object in root.split("<object").skip(1) {
+        let tag = object.split('>').next().unwrap_or_default();
+        let has =
+            |set: &str| tag.split_whitespace().any(|word| word.split('=').next() == Some(set));
+        for pair @ [one, other] in [["cpuset", "complete_cpuset"], ["nodeset", "complete_nodeset"]]
+        {
+            if has(one) != has(other) {
+                return Err(format!(
+                    "{INCOMPLETE}: an object has only one of {}",
+                    pair.join(" and ")
+                ));
+            }
+        }
+    }
+    Ok(())
 }
 
 /// An old hwloc with libxml2 2.12 or later refuses any text that it is given in memory, so it gets a file if it can.

@@ -92,8 +92,8 @@ fn explain(analysis: &Analysis<'_>, cause: LimitedBy) -> String {
         LimitedBy::Scheduling => (
             "Getting tasks to workers",
             format!(
-                "passed while tasks were ready. That is the cost of starting tasks of {mean} on \
-                 average, of waking workers, or of a policy that keeps tasks from them."
+                "passed while tasks were ready. That is the cost of starting tasks, of waking \
+                 workers, or of a policy that keeps tasks from them. A task took {mean} on average."
             ),
         ),
         LimitedBy::Dependencies => {

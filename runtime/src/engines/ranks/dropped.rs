@@ -33,8 +33,8 @@ impl DroppedWriter {
     pub(super) fn fault(&self, rank: Rank) -> String {
         let Self { origin, runner, .. } = self;
         format!(
-            "uses local data on rank {rank}, but {origin} wrote them only on rank {runner}; submit that \
-             task to `local()`, so that every rank runs it, or make the data shared"
+            "uses local data on rank {rank}, but {origin} wrote them only on rank {runner}; make the \
+             data shared, or have every rank run that task (in Rust, submit it to `local()`)"
         )
     }
 }
