@@ -131,7 +131,8 @@ bench-python:
 bundle:
 	scripts/need build bundle
 	cargo build --locked --release -p neardag-cli -p neardag-benches
-	scripts/bundle "$(RELEASE)" "$$(scripts/test-program device --release -p neardag-tests)" "$(BUILD)/bundle" 60
+	scripts/bundle "$(RELEASE)" "$$(scripts/test-program device --release -p neardag-tests)" "$(BUILD)/bundle" 70
+	tar -C "$(BUILD)" -czf "$(BUILD)/bundle.tar.gz" bundle
 
 # Naming a test gives the dependencies the features that `make test` has built them with.
 test-bundle:
