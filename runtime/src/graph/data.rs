@@ -132,11 +132,11 @@ unsafe fn own_renewable<T: Payload>(
     expected_bytes: u64,
     make_new: Option<fn() -> T>,
 ) -> SlotPtr {
-    let (bytes, heap_bytes) =
-        graph.submitter.refusing_calls(|| (payload_bytes(&value), value.heap_bytes()));
+    let bytes = graph.submitter.refusing_calls(|| payload_bytes(&value));
     let slot = reserve(graph, bytes, expected_bytes);
     // A value with no destructor owns no heap memory, and so keeps its size. Its writes can be direct.
-    let is_fixed = !std::mem::needs_drop::<T>() && expected_bytes == 0 && heap_bytes == 0;
+    let is_fixed =
+        !std::mem::needs_drop::<T>() && expected_bytes == 0 && bytes == size_of::<T>() as u64;
     relations::add_traits(slot, if is_fixed { Traits::OWNED } else { Traits::MEASURED });
     let value = OwnedValue { value: Boxed::new(value), make_new };
     locality::follow_growable(
