@@ -9,6 +9,8 @@ use std::task::Poll;
 use fastrand::Rng;
 use neardag::{AnyData, AnyScope, Error, Handle, Operator, Recording, Submit};
 
+use crate::racing::{add_slowly, dawdle};
+
 const ARRAYS: usize = 4;
 const LEN: usize = 64;
 
@@ -296,20 +298,10 @@ fn body<'t>(
 ) {
     let input = input_of(salt, reads);
     // A missing edge or commute lock has time to show while this task is off its core.
-    let dawdle = || {
-        if salt.is_multiple_of(8) {
-            std::thread::yield_now();
-        }
-    };
-    dawdle();
+    dawdle(salt);
     writes.flatten().for_each(|value| *value = mix(*value, input));
     for values in sums {
-        let before = values.to_vec();
-        dawdle();
-        values
-            .iter_mut()
-            .zip(before)
-            .for_each(|(value, before)| *value = before.wrapping_add(input));
+        add_slowly(values, input, salt);
     }
 }
 

@@ -6,6 +6,7 @@ pub mod any_scope;
 pub mod device;
 pub mod grids;
 pub mod local;
+mod racing;
 pub mod resumable;
 pub mod shared;
 pub mod spilled;

@@ -11,6 +11,7 @@ use neardag_tests::fuse::Fuse;
 use super::program::{
     ARRAYS, Access, LEN, Mode, Outcome, Part, Program, Step, Style, Task, digest, inspected, mix,
 };
+use crate::racing::{add_slowly, dawdle};
 
 type Setting<'a> = (&'a Runtime, &'a Fuse, &'a neardag::Canceller);
 
@@ -103,13 +104,8 @@ fn body(
         read_blocks.map(|b| digest(task.salt, (0..2).flat_map(|col| b.col(col)).copied()));
     let input = reads.chain(read_blocks).fold(mix(task.salt, iteration), u64::wrapping_add);
     // A missing edge or commute lock has time to show while this task is off its core.
-    let dawdle = || {
-        if task.salt.is_multiple_of(8) {
-            std::thread::yield_now();
-        }
-    };
     let write = move |value: &mut u64| *value = mix(*value, input);
-    dawdle();
+    dawdle(task.salt);
     for values in writes {
         match task.style {
             Style::Loop => values.iter_mut().for_each(write),
@@ -132,12 +128,7 @@ fn body(
     written_blocks
         .for_each(|block| (0..2).for_each(|col| block.col_mut(col).iter_mut().for_each(write)));
     for values in commutes.chain(reduces) {
-        let before = values.to_vec();
-        dawdle();
-        values
-            .iter_mut()
-            .zip(before)
-            .for_each(|(value, before)| *value = before.wrapping_add(input));
+        add_slowly(values, input, task.salt);
     }
 }
 
