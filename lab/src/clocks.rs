@@ -54,7 +54,7 @@ pub(crate) fn align(job: &mut Trace, mut beginnings: Vec<i128>) {
             _ => {}
         }
     }
-    job.spans.sort_by_key(|span| span.start_ns);
+    job.spans.sort_by_cached_key(|span| span.start_ns);
 }
 
 /// Moves ranks later, by as little as makes every datum arrive after it left. If clocks have drifted so that nothing

@@ -281,6 +281,16 @@ fn a_report_names_what_limited_a_run() {
 }
 
 #[test]
+fn a_report_says_of_only_one_cause_that_it_limited_the_run() {
+    let slow = Parameters::parse("dispatch_ns = 1000000").unwrap();
+    let simulator = Simulator::with_cores(8).parameters(slow).tracing(true);
+    let trace = run(&simulator, "no_comm:2x50/1ms").trace.unwrap();
+    let findings = Report::new(&trace).unwrap().findings();
+    assert!(findings[1].starts_with("Dependencies limited the run"), "{findings:#?}");
+    assert!(findings[2].starts_with("Getting tasks to workers also cost time"), "{findings:#?}");
+}
+
+#[test]
 fn bad_parameters_and_descriptions_are_refused_by_name() {
     for (text, expected) in [
         ("\nzone_gbs = 3", "line 2: unknown field `zone_gbs`"),

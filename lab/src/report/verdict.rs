@@ -62,7 +62,10 @@ pub(super) fn sentences(analysis: &Analysis<'_>) -> Vec<String> {
         _ => format!("Workers were in tasks for {busy} of the time."),
     };
     let mut sentences = vec![opening];
-    sentences.extend(causes.into_iter().map(|cause| explain(analysis, cause)));
+    for (place, cause) in causes.into_iter().enumerate() {
+        let effect = if place == 0 { "limited the run" } else { "also cost time" };
+        sentences.push(explain(analysis, cause, effect));
+    }
     sentences.extend(loads(&analysis.loads));
     sentences.extend(locality(trace, analysis));
     sentences.extend(transfers(trace));
@@ -77,7 +80,7 @@ pub(super) fn sentences(analysis: &Analysis<'_>) -> Vec<String> {
     sentences
 }
 
-fn explain(analysis: &Analysis<'_>, cause: LimitedBy) -> String {
+fn explain(analysis: &Analysis<'_>, cause: LimitedBy, effect: &str) -> String {
     let work: f64 = analysis.kinds.iter().map(|kind| kind.time).sum();
     let tasks = analysis.trace.tasks.iter().filter(|task| !task.internal).count();
     let mean = duration(work / tasks.max(1) as f64);
@@ -109,10 +112,7 @@ fn explain(analysis: &Analysis<'_>, cause: LimitedBy) -> String {
         LimitedBy::Program => ("The rest of the program", "passed between scopes.".into()),
         LimitedBy::Tasks => unreachable!("time in tasks is not lost"),
     };
-    format!(
-        "{subject} limited the run: {} of the workers' time {detail}",
-        percent(analysis.share(cause))
-    )
+    format!("{subject} {effect}: {} of the workers' time {detail}", percent(analysis.share(cause)))
 }
 
 fn advice_on_chain(analysis: &Analysis<'_>) -> String {

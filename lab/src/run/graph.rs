@@ -154,7 +154,7 @@ impl<'t> Draft<'t> {
     /// A node for each task and each crossing, and no edges.
     pub(super) fn new(trace: &'t Trace) -> Self {
         let mut crossings: Vec<_> = trace.crossings().collect();
-        crossings.sort_by_key(|(_, crossing)| crossing.number);
+        crossings.sort_by_cached_key(|(_, crossing)| u64::from(crossing.number));
         let mut nodes = Vec::with_capacity(trace.tasks.len() + crossings.len());
         let mut tasks = Vec::with_capacity(trace.tasks.len());
         for (task, id) in trace.tasks.iter().zip(0..) {

@@ -103,5 +103,5 @@ fn find_least_times(transfers: &mut [Transfer]) {
             transfer.least_ns = least;
         }
     }
-    transfers.sort_by_key(|transfer| transfer.receive);
+    transfers.sort_by_cached_key(|transfer| u64::from(transfer.receive));
 }

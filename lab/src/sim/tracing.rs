@@ -93,7 +93,7 @@ pub(super) fn finish(trace: &mut Trace, model: &Model, rank: usize) {
             trace.tasks.push(run);
         }
     }
-    trace.spans.sort_by_key(|span| span.start_ns);
+    trace.spans.sort_by_cached_key(|span| span.start_ns);
 }
 
 impl Numbering {

@@ -14,7 +14,7 @@ pub(super) fn follow_submitters(graph: &RunGraph<'_>, graphs: &mut Graphs) -> Ve
         let rank = bursts[0].0.rank;
         let mut sync_points = follow(graph, graphs, bursts, &mut times[rank]);
         let dag = &mut graphs.dags[rank];
-        sync_points.sort_by_key(|sync_point| sync_point.before);
+        sync_points.sort_by_cached_key(|sync_point| u64::from(sync_point.before));
         sync_points.retain(|sync_point| {
             let next = dag.tasks.get(sync_point.before as usize);
             next.is_some_and(|spec| !spec.is_implied && spec.parent.is_none())
