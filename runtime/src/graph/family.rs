@@ -87,6 +87,38 @@ pub(crate) fn descendants(slot: SlotPtr) -> Slots {
     found
 }
 
+/// Notes that `slot` is the target of a reduction, for [`targets_overlapping`].
+pub(super) fn mark_as_target(slot: SlotPtr) {
+    relations::add_traits(slot, Traits::TARGET);
+    for Split { whole, .. } in ancestors(slot) {
+        if relations::has(whole, Traits::ABOVE_TARGET) {
+            break;
+        }
+        relations::add_traits(whole, Traits::ABOVE_TARGET);
+    }
+}
+
+/// The targets of reductions that may share bytes with `slot`. The other parts of its own splits are not visited.
+pub(super) fn targets_overlapping(slot: SlotPtr) -> Slots {
+    let mut targets = Slots::new();
+    // Each datum to visit, with the partition of it that leads to `slot`.
+    let mut unvisited: Vec<_> =
+        ancestors(slot).map(|split| (split.whole, Some(split.partition))).collect();
+    unvisited.push((slot, None));
+    while let Some((datum, spared)) = unvisited.pop() {
+        if relations::has(datum, Traits::TARGET) {
+            targets.push(datum);
+        }
+        if relations::has(datum, Traits::ABOVE_TARGET) {
+            relations::get(datum, |own| {
+                let others = (0..).zip(&own.partitions).filter(|&(index, _)| Some(index) != spared);
+                unvisited.extend(others.flat_map(|(_, parts)| parts).map(|&part| (part, None)));
+            });
+        }
+    }
+    targets
+}
+
 /// Replaces `leaves` with the leaves of `named`, each once with its strongest mode, by address.
 pub(crate) fn resolve(named: &[Use], leaves: &mut Vec<Use>) {
     leaves.clear();

@@ -146,8 +146,9 @@ pub(super) fn into(graph: &Graph, slot: SlotPtr) {
 
 /// Submits the merge of every open reduction.
 pub(crate) fn all(graph: &Graph) {
-    for reduction in graph.reductions.open.borrow().iter() {
-        one(graph, reduction);
+    for reduction in graph.reductions.open.borrow_mut().drain(..) {
+        reduction.is_listed_as_open.set(false);
+        one(graph, &reduction);
     }
 }
 
@@ -163,11 +164,11 @@ pub(super) fn unordered_above(graph: &Graph, bytes: u64) -> bool {
     is_over
 }
 
-/// Drops the copies that a failure left unmerged in the reductions that touch `slot`'s family.
+/// Drops the copies that a failure left unmerged in the reductions that may share bytes with `slot`.
 pub(super) fn drop_spoiled_copies(graph: &Graph, slot: SlotPtr) {
-    let root = family::root(slot);
-    let members = family::descendants(root).into_iter().chain([root]);
-    for reduction in members.flat_map(relations::reductions_into) {
+    for reduction in
+        family::targets_overlapping(slot).into_iter().flat_map(relations::reductions_into)
+    {
         one(graph, &reduction);
         let writes: Vec<_> =
             reduction.copy_slots.iter().map(|&slot| Use::of(slot, Mode::Write)).collect();

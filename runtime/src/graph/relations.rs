@@ -54,6 +54,8 @@ bitflags::bitflags! {
         /// The datum is a recording's temporary, or a part of one. Its handles are current only during a replay, and
         /// only the end of its tape may retire it, since each replay winds its generation back.
         const HIDDEN = 1 << 18;
+        /// Some part of the datum, at any depth, has been the target of a reduction.
+        const ABOVE_TARGET = 1 << 19;
     }
 }
 

@@ -253,6 +253,29 @@ fn spoiling_follows_parts_reductions_and_replays_and_recovery_undoes_it() {
 }
 
 #[test]
+fn recovering_a_datum_drops_the_failed_contributions_to_all_that_overlaps_it() {
+    let rt = runtime(2);
+    // The lengths of the parts that are reduced into and recovered: in one split and its whole, or in two splits.
+    for (reduced, recovered) in [(1, 4), (4, 1), (2, 1), (1, 2)] {
+        let mut values = [0_u32; 4];
+        let result = rt.scope(|s| {
+            let whole = s.lend(&mut values[..]);
+            let parts = |length| if length == 4 { vec![whole] } else { s.split(whole, length) };
+            let target = parts(reduced)[0];
+            let fail = |total: &mut [u32]| {
+                total[0] += 100;
+                Err("bad")
+            };
+            s.section(0, || s.try_submit(target.reduce(neardag::Sum), fail)).wait().unwrap_err();
+            parts(recovered).into_iter().for_each(|part| s.recover(part));
+            s.submit(target.reduce(neardag::Sum), |total| total[0] += 1);
+        });
+        result.unwrap();
+        assert_eq!(values, [1, 0, 0, 0], "{reduced}, {recovered}");
+    }
+}
+
+#[test]
 fn a_failed_contribution_loses_no_earlier_ones_and_later_ones_are_not_lost_in_silence() {
     let rt = runtime(2);
     for (recovers, replays) in [(true, false), (false, false), (false, true)] {

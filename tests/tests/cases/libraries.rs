@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use neardag::{Data, ErrorKind, Handle, Max, Min, Runtime, Scope, Submit, Sum, Vector};
+use neardag::{Data, ErrorKind, Grid, Handle, Max, Min, Runtime, Scope, Submit, Sum, Vector};
 use neardag_tests::{Event, cpu_time, in_own_process, peak_resident_bytes, runtime};
 
 const MIB: usize = 1 << 20;
@@ -349,6 +349,26 @@ fn b7_many_uses_of_a_whole_of_many_parts_take_near_linear_time() {
 }
 
 #[test]
+fn b7_expansions_that_read_them_take_near_linear_time_and_keep_their_order() {
+    assert_near_linear(1000, |rt, n| {
+        rt.scope(|s| {
+            let x = s.scratch::<u64>(n);
+            for round in 1..=2 {
+                for part in s.split(x, 1) {
+                    s.submit(part.write(), |part| part[0] += 1);
+                }
+                for i in 0..n {
+                    s.task("").expand(x.read(), move |e, x| {
+                        e.submit(x.read(), move |x: &[u64]| assert_eq!(x[i], round));
+                    });
+                }
+            }
+        })
+        .unwrap();
+    });
+}
+
+#[test]
 fn b7_recording_them_takes_near_linear_time() {
     assert_near_linear(2000, |rt, n| {
         rt.scope(|s| {
@@ -380,6 +400,42 @@ fn b7_splitting_each_remainder_takes_near_linear_time() {
         .unwrap();
         assert_eq!(x[0], n);
     });
+}
+
+#[test]
+fn every_call_on_each_of_many_parts_takes_near_linear_time() {
+    assert_near_linear(1500, |rt, n| {
+        let mut x = vec![0_u64; 2 * n];
+        rt.scope(|s| {
+            let whole = s.lend(&mut x[..]);
+            // The whole also has a split that is not active.
+            s.split(whole, 1);
+            let parts = s.split(whole, 2);
+            parts.iter().for_each(|&part| s.recover(part));
+            for &part in &parts {
+                s.submit(s.split(part, 1)[0].write(), |half| half[0] += 1);
+                s.unsplit(part);
+                s.task("").expand(part.write(), |e, part| e.submit(part.write(), add_one));
+                s.task("").launch([1], Grid::new([part]).write(), |_, part| add_one(part));
+                s.replay(&s.record(|r| r.submit(part.write(), |part, _| add_one(part))), 2);
+                s.modify(part, add_one).unwrap();
+                assert_eq!(s.fetch(part).wait().unwrap(), [6, 0]);
+            }
+        })
+        .unwrap();
+        rt.scope(|s| {
+            for part in s.split(s.lend(&mut x[..]), 2) {
+                s.submit(part.reduce(Sum), add_one);
+                s.recover(part);
+            }
+        })
+        .unwrap();
+        assert!(x.chunks(2).all(|part| part == [7, 0]));
+    });
+
+    fn add_one(values: &mut [u64]) {
+        values[0] += 1;
+    }
 }
 
 #[test]

@@ -17,7 +17,7 @@ pub(super) struct Door {
     pub(super) outer: Use,
     /// The datum's size when the expanding task was submitted. A slice keeps that.
     pub(super) bytes: u64,
-    /// The undivided data outside that cover the datum.
+    /// The undivided data outside that cover the datum; or the datum itself, if its summary takes the read.
     pub(super) leaves: Slots,
     state: Mutex<DoorState>,
 }
@@ -45,7 +45,11 @@ pub(super) fn release(team: &Team, hold: Hold) {
 impl Door {
     /// Only the submitter outside may call this, once it has prepared the access.
     pub(super) fn new(outer: Use) -> Self {
-        let leaves = family::leaves(outer.slot);
+        let leaves = if family::is_summarised_read(outer) {
+            Slots::from_elem(outer.slot, 1)
+        } else {
+            family::leaves(outer.slot)
+        };
         Self { outer, bytes: outer.slot.bytes(), leaves, state: Mutex::default() }
     }
 

@@ -43,6 +43,9 @@ pub(crate) fn submit<'s>(
     if !graph.submitter.succeeded(prepared) {
         return;
     }
+    for &used in &named {
+        prepare::shorten_streak(graph, used);
+    }
     let expansion = describe(graph, &spec, &named);
     let entries = scratch_zones.into_iter().enumerate();
     let entries: Serials =
