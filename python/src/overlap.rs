@@ -4,12 +4,14 @@
 //! *neighbours*. A task uses the data of its views, and also reads those of their neighbours. So two tasks
 //! conflict just if one writes a view that the other's overlaps, and tiles stay independent under their whole.
 //!
-//! Two kinds of task do not name every neighbour, and empty tasks make up for it:
+//! Three kinds of task do not name every neighbour, and empty tasks make up for it:
 //!
 //! - A read cannot name a neighbour that is made later. Before that neighbour is written, a *fence* writes
 //!   the datum of the view that was read.
 //! - A launch or a replay names only its own views. Before it, a *gate* reads the data of the neighbours
 //!   that have been written, and writes the view's own. Its reads count as earlier than every neighbour.
+//! - A view with many neighbours that is read again and again, with no write to a neighbour in between, gets one gate.
+//!   Its later readers then name only the view, as a launch would.
 //!
 //! A view is forgotten once nothing holds its [`Lease`], since all its tasks have then ended.
 
@@ -28,6 +30,8 @@ use crate::handles::{AnyOwnedScope, Datum, DatumAccess, bytes_of};
 const LEAST_SWEPT_SIZE: usize = 1 << 17;
 /// With more neighbours than this for each view, waiting for the tasks is cheaper than ordering more.
 const CROWD: usize = 32;
+/// So many reads of a view, with no write to a neighbour between them, are taken to go on.
+const LONG_STREAK: u32 = 3;
 const NEVER: u64 = u64::MAX;
 
 pub(crate) type ViewId = u32;
@@ -73,6 +77,8 @@ struct View {
     last_gate: u64,
     /// The first read since the last fence.
     first_read: u64,
+    /// If the view has many neighbours, how many tasks have read it since one of those was last written.
+    streak: u32,
     /// When the view was last named in a list, and how.
     named: (u64, Usage),
 }
@@ -168,6 +174,7 @@ impl Views {
             last_write: 0,
             last_gate: 0,
             first_read: NEVER,
+            streak: 0,
             named: (0, Usage::Read),
         });
         Ok(id)
@@ -193,10 +200,12 @@ impl Views {
         Ok(self.view(id).lease.clone())
     }
 
-    /// Appends one access for each view in `uses`, and a read for each neighbour that `counts`.
+    /// Appends one access for each view in `uses`, and a read for each neighbour that `counts`. The neighbours of
+    /// the `gated` uses are left out.
     fn list(
         &mut self,
         uses: &[Use],
+        gated: &[Use],
         counts: impl Fn(ViewId) -> bool,
         accesses: &mut Accesses,
     ) -> PyResult<()> {
@@ -218,6 +227,9 @@ impl Views {
         };
         for &(id, usage) in uses {
             name(self, id, usage)?;
+            if gated.contains(&(id, usage)) {
+                continue;
+            }
             for index in 0..self.view(id).neighbours.len() {
                 let other = self.view(id).neighbours[index];
                 if counts(other) {
@@ -236,6 +248,7 @@ impl Views {
         let now = self.clock;
         for index in 0..self.view(id).neighbours.len() {
             let other = self.view_mut(self.view(id).neighbours[index]);
+            other.streak = 0;
             if other.first_read < made {
                 (other.first_read, other.last_write) = (NEVER, now);
                 submit_empty(s, vec![other.datum.access(AccessMode::Write)]);
@@ -268,10 +281,49 @@ impl Views {
         uses: &[Use],
         accesses: &mut Accesses,
     ) -> PyResult<()> {
-        self.list(uses, |_| true, accesses)?;
+        let gated = self.gate_streaks(s, uses);
+        self.list(uses, &gated, |_| true, accesses)?;
         self.fence_writes(s, uses);
         self.note(uses, self.clock);
+        self.note(&gated, 0);
         Ok(())
+    }
+
+    /// The reads among a task's `uses` that a gate orders after their views' neighbours.
+    fn gate_streaks(&mut self, s: AnyOwnedScope<'_>, uses: &[Use]) -> SmallVec<[Use; 2]> {
+        let mut gated = SmallVec::new();
+        // Only naming the neighbours shows that a task reads memory that it reduces into.
+        if self.pairs <= CROWD || uses.iter().any(|used| used.1 == Usage::Reduce) {
+            return gated;
+        }
+        for &(id, usage) in uses {
+            let view = self.view_mut(id);
+            if usage != Usage::Read || view.neighbours.len() <= CROWD {
+                continue;
+            }
+            view.streak = view.streak.saturating_add(1);
+            let streak = view.streak;
+            if streak == LONG_STREAK {
+                self.gate(s, id);
+            }
+            if streak >= LONG_STREAK {
+                gated.push((id, usage));
+            }
+        }
+        gated
+    }
+
+    /// Submits a view's gate, unless no neighbour has been written since its last.
+    fn gate(&mut self, s: AnyOwnedScope<'_>, id: ViewId) {
+        let view = self.view(id);
+        let written = view.neighbours.iter().map(|&other| self.view(other));
+        let written = written.filter(|other| other.last_write > view.last_gate);
+        let mut gate: Accesses = written.map(|own| own.datum.access(AccessMode::Read)).collect();
+        if !gate.is_empty() {
+            gate.push(view.datum.access(AccessMode::Write));
+            submit_empty(s, gate);
+            self.view_mut(id).last_gate = self.clock;
+        }
     }
 
     /// Appends the accesses of a task that names only the neighbours `among` some views.
@@ -281,7 +333,7 @@ impl Views {
         among: &FxHashSet<ViewId>,
         accesses: &mut Accesses,
     ) -> PyResult<()> {
-        self.list(uses, |other| among.contains(&other), accesses)
+        self.list(uses, &[], |other| among.contains(&other), accesses)
     }
 
     /// Orders a launch or a replay, which is submitted next, among all other tasks.
@@ -293,16 +345,7 @@ impl Views {
         }
         self.fence_writes(s, uses);
         for &(id, _) in uses {
-            let view = self.view(id);
-            let written = view.neighbours.iter().map(|&other| self.view(other));
-            let written = written.filter(|other| other.last_write > view.last_gate);
-            let mut gate: Accesses =
-                written.map(|own| own.datum.access(AccessMode::Read)).collect();
-            if !gate.is_empty() {
-                gate.push(view.datum.access(AccessMode::Write));
-                submit_empty(s, gate);
-                self.view_mut(id).last_gate = self.clock;
-            }
+            self.gate(s, id);
         }
         self.clock += 1;
         self.note(uses, 0);

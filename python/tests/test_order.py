@@ -139,3 +139,27 @@ def test_ever_new_views_are_forgotten_and_stay_in_order(rt: neardag.Runtime) -> 
         total = s.submit(np.sum, y)
     assert (x == np.arange(1, 3001)).all()
     assert total.result() == sum(range(len(y)))
+
+
+def test_runs_of_reads_of_a_whole_with_many_tiles_keep_their_order(rt: neardag.Runtime) -> None:
+    for seed in range(20):
+        rng = random.Random(seed)
+        x = np.arange(720)
+        expected = x.copy()
+        sums = np.zeros((400, 1), int)
+        expected_sums = sums.copy()
+        with rt.scope() as s:
+            for tile in x.reshape(48, 15):
+                s.submit(add, 0, write(tile))
+            for step in range(400):
+                salt, tile = rng.randrange(1000), rng.randrange(48)
+                kind = rng.choice(["read"] * 6 + ["write", "both"])
+                if kind == "read":
+                    s.submit(mix, salt, write(sums[step]), read(x))
+                    mix(salt, expected_sums[step], expected)
+                    continue
+                inputs = [read(x)] if kind == "both" else []
+                s.submit(mix, salt, write(x.reshape(48, 15)[tile]), *inputs, priority=1)
+                mix(salt, expected.reshape(48, 15)[tile], expected if inputs else None)
+        assert (x == expected).all(), seed
+        assert (sums == expected_sums).all(), seed
