@@ -54,6 +54,7 @@ class Arrays:
         self.local = {}
         self._scope = scope
         self._collection = scope._collection(name)
+        self._name = name
         self._owner = owner
         self._shape = shape
         self._dtype = np.dtype(dtype)
@@ -70,20 +71,29 @@ class Arrays:
     def lend(self, key: Key, array: NDArray[Any]) -> None:
         """On a key's owner, and before the key is used: makes `array` its memory, with no copy."""
         if key in self._members:
-            raise ValueError(f"the array {key!r} has been used already")
+            raise ValueError(f"{self._name_of(key)} has been used already")
         self._add(key, array)
+
+    def _name_of(self, key: Key) -> str:
+        indices = key if isinstance(key, tuple) else (key,)
+        return f"{self._name}[{', '.join(map(str, indices))}]"
 
     def _add(self, key: Key, lent: NDArray[Any] | None) -> _core.SharedArray:
         number = _number_of(key)
         owner = operator.index(self._owner(key))
         shape = as_shape(self._shape(key) if callable(self._shape) else self._shape)
         if not 0 <= owner < self._scope.size:
-            raise ValueError(f"the owner of {key!r} is {owner}, among {self._scope.size} ranks")
+            raise ValueError(
+                f"the owner of {self._name_of(key)} is {owner}, among {self._scope.size} ranks"
+            )
         is_own = owner == self._scope.rank
         if lent is not None and not is_own:
-            raise ValueError(f"only rank {owner} can lend memory for the array {key!r}")
+            raise ValueError(f"only rank {owner} can lend memory for {self._name_of(key)}")
         if lent is not None and (lent.shape, lent.dtype) != (shape, self._dtype):
-            raise ValueError(f"the array {key!r} must have shape {shape} and type {self._dtype}")
+            raise ValueError(
+                f"{self._name_of(key)} must have shape {shape} and type {self._dtype}, "
+                f"and is lent an array of shape {lent.shape} and type {lent.dtype}"
+            )
         master = np.zeros(shape, self._dtype) if is_own and lent is None else lent
         member = self._scope._member(self._collection, number, owner, shape, self._dtype, master)
         self._members[key] = member

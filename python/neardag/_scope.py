@@ -124,7 +124,10 @@ class Scope(_core.Scope):
         """
         if not isinstance(data, _core.SharedArray):
             return self.submit(copy.deepcopy, _core.read(data), name="fetch")
-        futures = [self.submit(np.array, data, name="fetch", rank=own) for own in range(self.size)]
+        # In Python 3.11 a comprehension has a frame of its own, which would hide the caller's line.
+        futures = []
+        for rank in range(self.size):
+            futures.append(self.submit(np.array, data, name="fetch", rank=rank))
         return futures[self.rank]
 
 

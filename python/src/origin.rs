@@ -22,6 +22,20 @@ fn lasting_line(file: String, line: u32) -> &'static ForeignLine {
         .or_insert_with(|| Box::leak(Box::new(ForeignLine { file, line })))
 }
 
+/// The line that a frame is at. A missing frame is `None`.
+fn line_of(frame: &Bound<'_, PyAny>) -> PyResult<&'static ForeignLine> {
+    if frame.is_none() {
+        return Ok(lasting_line("<unknown>".into(), 0));
+    }
+    let file = frame.getattr("f_code")?.getattr("co_filename")?;
+    let line: Option<u32> = frame.getattr("f_lineno")?.extract()?;
+    Ok(lasting_line(file.str()?.to_string_lossy().into_owned(), line.unwrap_or(0)))
+}
+
+fn is_in_our_scope_class(frame: &Bound<'_, PyAny>) -> PyResult<bool> {
+    frame.getattr("f_globals")?.call_method1("get", ("__name__",))?.eq("neardag._scope")
+}
+
 pub(crate) fn lasting_name(name: &str) -> &'static str {
     let mut names = NAMES.lock().unwrap_or_else(PoisonError::into_inner);
     names.get(name).copied().unwrap_or_else(|| {
@@ -41,7 +55,7 @@ pub(crate) struct Origins {
 }
 
 impl Origins {
-    /// The line of the Python code that is calling.
+    /// The line of the Python code that is calling. A method of our own `Scope` gives its caller's line.
     pub(crate) fn caller(&mut self, py: Python<'_>) -> PyResult<&'static ForeignLine> {
         // SAFETY: PY9; and the code's reference is a new one.
         let (frame, code, instruction) = unsafe {
@@ -56,9 +70,12 @@ impl Origins {
         if let Some(&(_, line)) = self.lines.get(&key) {
             return Ok(line);
         }
-        let file = code.getattr(intern!(py, "co_filename"))?.str()?.to_string_lossy().into_owned();
         // SAFETY: PY9; the frame is the caller's, and is not null.
-        let line = lasting_line(file, unsafe { ffi::PyFrame_GetLineNumber(frame) }.max(0) as u32);
+        let frame = unsafe { Bound::from_borrowed_ptr(py, frame.cast()) };
+        if is_in_our_scope_class(&frame)? {
+            return line_of(&frame.getattr(intern!(py, "f_back"))?);
+        }
+        let line = line_of(&frame)?;
         self.lines.insert(key, (code.unbind(), line));
         Ok(line)
     }

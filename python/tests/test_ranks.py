@@ -78,3 +78,21 @@ def test_an_exception_on_one_rank_reaches_all(run: Any) -> None:
         print("told\\n", end="")
     """
     assert run(source, 2).stdout == "told\n" * 2
+
+
+def test_errors_name_the_collection_and_the_programs_own_line(run: Any) -> None:
+    source = """
+        import numpy as np, neardag, pytest
+
+        rt = neardag.Runtime(1)
+        with pytest.raises(neardag.Error) as caught:
+            with rt.scope(shared=True) as s:
+                cells = s.arrays("cells", owner=lambda key: key, shape=1)
+                with pytest.raises(ValueError, match=r"cells\\[.\\] must have .* shape \\(2,\\)"):
+                    cells.lend(s.rank, np.zeros(2))
+                if s.rank == 0:
+                    s.fetch(cells[1]).result()
+        assert "fetch" in str(caught.value) and "_scope.py" not in str(caught.value), caught.value
+        print("told\\n", end="")
+    """
+    assert run(source, 2).stdout == "told\n" * 2
