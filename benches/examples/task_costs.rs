@@ -172,7 +172,7 @@ fn shared_handles(rt: &Runtime, kind: &str, steps: usize) -> Result<(), Error> {
 fn owned(rt: &Runtime, steps: usize) -> Result<(), Error> {
     let scope = rt.owned_scope()?;
     through_traits(&scope, &[(); 2].map(|()| std::array::from_fn(|_| scope.own(0_u64))), steps);
-    scope.finish()
+    scope.end()
 }
 
 fn scopes_of_one_task(rt: &Runtime, scopes: usize) -> Result<(), Error> {

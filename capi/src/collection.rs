@@ -34,6 +34,8 @@ pub(crate) struct KnownKey {
 
 pub(crate) struct Collection {
     data: untyped::Collection<Object>,
+    /// For messages.
+    name: String,
     owner: OwnerOf,
     contents: Contents,
     context: *mut c_void,
@@ -48,13 +50,14 @@ impl Collection {
     /// F1 must hold for the functions and their context, for as long as the collection lasts.
     pub(crate) unsafe fn new(
         data: untyped::Collection<Object>,
+        name: String,
         owner: OwnerOf,
         contents: Contents,
         context: *mut c_void,
         ranks: usize,
     ) -> Self {
         let recent = RefCell::new([const { None }; RECENT_KEYS]);
-        Self { data, owner, contents, context, ranks, recent, tags: RefCell::default() }
+        Self { data, name, owner, contents, context, ranks, recent, tags: RefCell::default() }
     }
 
     /// Calls `look` with the accesses of a key, unless the program's functions give no datum for it.
@@ -86,7 +89,10 @@ impl Collection {
         // SAFETY: F1, as promised to `new`.
         let owner = call_back(|| unsafe { (self.owner)(key, self.context) });
         if !(0..self.ranks as c_int).contains(&owner) {
-            return Err(misuse(format!("key {key} is given to rank {owner}, of {}", self.ranks)));
+            return Err(misuse(format!(
+                "key {key} is given to rank {owner}, of {}, by the collection {:?}",
+                self.ranks, self.name
+            )));
         }
         let (form, size, tag) = match self.contents {
             Contents::Bytes(bytes_of) => {
@@ -98,9 +104,9 @@ impl Collection {
                 let mut array = neardag_array { extents: [1; 3], ..neardag_array::NONE };
                 // SAFETY: F1, as promised to `new`.
                 call_back(|| unsafe { shape_of(key, &raw mut array, self.context) });
-                let shape = array
-                    .shape()
-                    .map_err(|failure: Failure| failure.prefixed(&format!("key {key}")))?;
+                let shape = array.shape().map_err(|failure: Failure| {
+                    failure.prefixed(&format!("{}[{key}]", self.name))
+                })?;
                 (Form::Array { shape, is_packed: false }, shape.bytes(), self.tag_of(shape)?)
             }
             Contents::Objects(of_type) => (Form::Object(of_type), of_type.kind, 0),

@@ -44,6 +44,17 @@ pub(crate) enum Origin {
     Part(Place),
 }
 
+/// A way of splitting a datum.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Cut {
+    /// Into parts of so many bytes.
+    Every(usize),
+    /// In two, before this byte.
+    At(usize),
+    /// Into blocks of these extents.
+    Blocks([usize; 3]),
+}
+
 /// Where a datum lies in its outermost whole, if that were packed.
 #[derive(Clone, Copy)]
 pub(crate) struct Place {

@@ -146,21 +146,22 @@ unsafe fn lend_shared(
 ) -> c_int {
     with_scope(scope, name, |s| {
         let datum = s.shared_datum(data)?;
-        let key = data.key;
+        let name = || s.any.name_of_shared(datum.data);
         if matches!(datum.origin, Origin::Part(_)) || matches!(datum.form, Form::Object(_)) {
             return Err(misuse("this needs a whole shared datum that is no object"));
         }
         let owner = with_typed!(datum.data, |handle| s.any.owner(handle));
         if owner != s.any.rank() {
-            return Err(misuse(format!("the datum of key {key} belongs to rank {owner}")));
+            return Err(misuse(format!("{} belongs to rank {owner}", name())));
         }
         let own = datum.form.shape();
         let lent = describe(datum.form)?;
         match (lent, datum.form) {
             (Lent::Bytes(bytes), _) if bytes.len() != own.bytes() => {
                 return Err(misuse(format!(
-                    "{} bytes are lent, but the datum of key {key} has {} bytes",
+                    "{} bytes are lent, but {} has {} bytes",
                     bytes.len(),
+                    name(),
                     own.bytes()
                 )));
             }
@@ -168,8 +169,12 @@ unsafe fn lend_shared(
             (Lent::Array(array), _) if array.layout.shape != own => {
                 let given = array.layout.shape;
                 return Err(misuse(format!(
-                    "{:?} elements of {} bytes are lent, but the datum of key {key} has {:?} of {}",
-                    given.extents, given.element_bytes, own.extents, own.element_bytes
+                    "{:?} elements of {} bytes are lent, but {} has {:?} of {}",
+                    given.extents,
+                    given.element_bytes,
+                    name(),
+                    own.extents,
+                    own.element_bytes
                 )));
             }
             _ => {}

@@ -162,7 +162,7 @@ pub extern "C" fn neardag_end(scope: *mut neardag_scope) -> c_int {
             enter::refuse(number, unended);
         }
         drop(call);
-        let outcome = scope.finish();
+        let outcome = scope.end();
         enter::unregister(number)?;
         Ok(outcome?)
     };

@@ -44,12 +44,13 @@ unsafe fn collect(
 ) -> Result<neardag_collection> {
     let (owner, contents) = owner.zip(contents).ok_or_else(|| misuse(NO_FUNCTION))?;
     // SAFETY: F1.
-    let data = s.any.collection(&unsafe { text(name) }, matches!(contents, Contents::Objects(_)));
+    let name = unsafe { text(name) }.to_string();
+    let data = s.any.collection(&name, matches!(contents, Contents::Objects(_)));
     let data = data.ok_or_else(|| {
         misuse("this needs a scope from neardag_run_shared or neardag_begin_shared")
     })?;
     // SAFETY: F1.
-    let collection = unsafe { Collection::new(data, owner, contents, context, s.any.size()) };
+    let collection = unsafe { Collection::new(data, name, owner, contents, context, s.any.size()) };
     Ok(neardag_collection { id: s.add(Entry::Collection(Box::new(collection))) })
 }
 

@@ -6,7 +6,7 @@ use std::ops::Range;
 use neardag::Submit;
 use neardag::internal::untyped::{self, Layout, Shape, Tile, Typed};
 
-use crate::datum::{Datum, Form, Origin, Place};
+use crate::datum::{Cut, Datum, Form, Origin, Place};
 use crate::enter::with_scope;
 use crate::object::Object;
 use crate::shapes;
@@ -30,6 +30,7 @@ fn adjacent_bytes(datum: &Datum) -> Result<usize> {
 unsafe fn store_parts(
     s: &ScopeState,
     (handle, whole): (neardag_data, &Datum),
+    cut: Cut,
     made: Vec<untyped::Datum<Object>>,
     described: impl Iterator<Item = (Form, Place)>,
     into: *mut [neardag_data],
@@ -40,7 +41,8 @@ unsafe fn store_parts(
         origin: Origin::Part(place),
         is_const: whole.is_const,
     };
-    let handles = s.table.borrow_mut().add_parts(handle, made.into_iter().zip(described).map(part));
+    let mut table = s.table.borrow_mut();
+    let handles = table.add_parts((handle, cut), made.into_iter().zip(described).map(part));
     // SAFETY: F1.
     unsafe {
         into.cast::<neardag_data>()
@@ -80,6 +82,7 @@ pub unsafe extern "C" fn neardag_split(
             store_parts(
                 s,
                 (data, &whole),
+                Cut::Every(part_bytes),
                 s.any.split_every(whole.data, part_bytes),
                 described,
                 parts,
@@ -111,6 +114,7 @@ pub unsafe extern "C" fn neardag_split_at(
             store_parts(
                 s,
                 (data, &whole),
+                Cut::At(first_bytes),
                 s.any.split_in_two(whole.data, first_bytes),
                 described.into_iter(),
                 parts,
@@ -156,7 +160,14 @@ unsafe fn split_into_blocks(
     // SAFETY: F1; the datum has that shape, and no shape's tag is zero.
     unsafe {
         let made = s.any.split_tiles(whole.data, shape, block, &tags);
-        store_parts(s, (data, &whole), made, shape.tiles(block).map(describe), parts);
+        store_parts(
+            s,
+            (data, &whole),
+            Cut::Blocks(block),
+            made,
+            shape.tiles(block).map(describe),
+            parts,
+        );
     }
     Ok(())
 }

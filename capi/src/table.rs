@@ -11,7 +11,7 @@ use neardag::internal::untyped::{self, AccessMode, PackedCopy, Strided};
 use neardag::{AnyReduction, AnySection, AnyTicket, Recording};
 
 use crate::collection::Collection;
-use crate::datum::{Access, Datum, Form, LocalAccess, Place};
+use crate::datum::{Access, Cut, Datum, Form, LocalAccess, Place};
 use crate::object::Object;
 use crate::runtime::new_number;
 use crate::status::{Result, misuse};
@@ -104,8 +104,8 @@ pub(crate) struct Table {
     cache: Vec<CachedAccess>,
     /// The slots whose handles have ended.
     free: Vec<usize>,
-    /// The ids of the parts that a datum has been split into.
-    parts: BTreeMap<neardag_data, Vec<u64>>,
+    /// The parts that each datum has been split into, by each cut.
+    parts: BTreeMap<neardag_data, BTreeMap<Cut, Vec<neardag_data>>>,
     /// The id of each region. Asking for one again gives the same, so that a loop need not discard it.
     regions: BTreeMap<Region, u64>,
 }
@@ -175,15 +175,17 @@ impl Table {
         neardag_data { id: self.add(Entry::Datum(datum)), key: 0 }
     }
 
-    /// Enters the parts of a split, which end with their `whole`.
+    /// Enters the parts of a split, which end with their `whole`. A split that is repeated keeps its handles.
     pub(crate) fn add_parts(
         &mut self,
-        whole: neardag_data,
+        (whole, cut): (neardag_data, Cut),
         parts: impl Iterator<Item = Datum>,
-    ) -> Vec<neardag_data> {
-        let handles: Vec<_> = parts.map(|part| self.add_datum(part)).collect();
-        self.parts.entry(whole).or_default().extend(handles.iter().map(|part| part.id));
-        handles
+    ) -> &[neardag_data] {
+        if !self.parts.get(&whole).is_some_and(|splits| splits.contains_key(&cut)) {
+            let handles = parts.map(|part| self.add_datum(part)).collect();
+            self.parts.entry(whole).or_default().insert(cut, handles);
+        }
+        &self.parts[&whole][&cut]
     }
 
     /// The id of a region, which is entered unless it is there.
@@ -318,8 +320,8 @@ impl Table {
         if self.parts.is_empty() {
             return;
         }
-        for part in self.parts.remove(&whole).unwrap_or_default() {
-            self.remove(part);
+        for part in self.parts.remove(&whole).unwrap_or_default().into_values().flatten() {
+            self.remove(part.id);
         }
     }
 

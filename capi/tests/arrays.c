@@ -198,6 +198,9 @@ static void row_blocks_do_not_overlap_and_other_blocks_do(void) {
     OK(neardag_begin(rt, &s));
     OK(neardag_lend_matrix(s, host, 2, 3, 8, 4, &top) || neardag_lend_matrix(s, host + 2, 5, 3, 8, 4, &bottom));
     OK(neardag_split_matrix(s, bottom, 4, 2, parts, 4));
+    const neardag_data first_part = parts[0];
+    OK(neardag_split_matrix(s, bottom, 4, 2, parts, 4));
+    HOLDS(parts[0].id == first_part.id);
     OK(SUBMIT(s, number_matrix, USES({top, NEARDAG_WRITE})) || SUBMIT(s, number_matrix, USES({parts[3], NEARDAG_WRITE})));
     OK(neardag_lend_matrix(s, NULL, 0, 3, 0, 4, &x) || SUBMIT(s, number_matrix, USES({x, NEARDAG_WRITE})));
     OK(neardag_end(s));

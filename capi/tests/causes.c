@@ -67,7 +67,7 @@ int main(int count, char **arguments) {
     SAYS("running: task \"producer\" (submitted at ");
     SAYS("); waiting for earlier tasks: task \"consumer\" (submitted at ");
     HOLDS(neardag_run_shared(rt, lend_too_much, &rank) == NEARDAG_MISUSE || size > 1);
-    SAYS("neardag_lend_shared: 32 bytes are lent, but the datum of key 5 has 16 bytes");
+    SAYS("neardag_lend_shared: 32 bytes are lent, but x[5] has 16 bytes");
     HOLDS(neardag_run(rt, read_while_recording, &(int){1}) == NEARDAG_OK);
     HOLDS(neardag_run(rt, read_while_recording, &(int){0}) == NEARDAG_MISUSE);
     SAYS("neardag_copy: a task of the open recording writes this datum");

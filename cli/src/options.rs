@@ -9,12 +9,11 @@ use clap::{Args, ValueEnum};
 use neardag::ranks::ReceiveNear;
 use neardag::{Builder, Placement, Runtime};
 use neardag_linalg::Offload;
+use neardag_support::variable;
 
 use crate::failure::Failure;
 use crate::output;
 use crate::output_file::refuse_overlap;
-
-pub(crate) use neardag_support::variable;
 
 /// The trace's file, by its option or else its variable.
 pub(crate) fn trace_file(option: Option<&Path>) -> Option<PathBuf> {

@@ -2,10 +2,10 @@
 
 use neardag::Runtime;
 use neardag::ranks::Group;
+use neardag_support::variable;
 
 use crate::agreement::Invocation;
 use crate::failure::Failure;
-use crate::options::variable;
 use crate::output;
 
 /// Leaves the result to rank 0 even if this rank fails before it has joined the job.

@@ -10,10 +10,11 @@ use neardag::Placement;
 use neardag::trace::Trace;
 use neardag_lab::internal::{parse_rate, parse_time};
 use neardag_lab::{Outcome, Parameters, Simulator, Workload, comparison, scaling};
+use neardag_support::variable;
 use serde_json::json;
 
 use crate::failure::Failure;
-use crate::options::{TopologyOption, trace_file, variable};
+use crate::options::{TopologyOption, trace_file};
 use crate::output;
 use crate::output_file::OutputFile;
 

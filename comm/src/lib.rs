@@ -26,6 +26,8 @@ mod wire;
 
 pub use buffer::{DeviceRange, TransferBuffer};
 pub use error::Error;
+#[doc(hidden)]
+pub use launch::gather_by_pmi;
 pub use launch::rank_info::{CoreLocation, CoreUse};
 pub use launch::{AllGather, GatherFn, Launch, has_launcher_ended};
 pub use neardag_support::parse_bytes;

@@ -72,6 +72,7 @@ pub struct Tuning {
 impl Tuning {
     /// A tuning that sends data of every size by `protocol`, for comparing the protocols. Merging is
     /// left at its default.
+    #[doc(hidden)]
     pub fn forcing(protocol: Protocol) -> Self {
         let up_to =
             |last: Protocol| Some(if protocol as u8 <= last as u8 { usize::MAX } else { 0 });

@@ -1,7 +1,7 @@
 //! A task on tiles, in one shape for all routines, so that submission is compiled once for each scalar type.
 #![forbid(unsafe_code)]
 
-use neardag::{AnyData, Data, Handle, Submit, Task};
+use neardag::{AnyData, AnyTask, Data, Handle, Submit};
 
 use crate::kernels::{DeviceProduct, OnDevice};
 use crate::payload::RowPayload;
@@ -33,7 +33,7 @@ type Body<'s, T> = Box<dyn for<'t> Fn(TileViews<'t, T>) -> Result<(), Error> + S
 
 impl<'s, T: Scalar> TaskSpec<'s, T> {
     #[track_caller]
-    pub(crate) fn task(&self, site: Site<'s>) -> Task<'s, 's> {
+    pub(crate) fn task(&self, site: Site<'s>) -> AnyTask<'s, 's> {
         site.task(self.name).priority(self.priority as i64).on_rank(self.rank)
     }
 }

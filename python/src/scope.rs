@@ -375,7 +375,7 @@ impl Scope {
         let Some(open) = self.lock()?.take() else { return Ok(()) };
         let Open { scope, .. } = open;
         interpreter::visit(Some(&self.link), || {
-            let result = py.detach(|| scope.finish());
+            let result = py.detach(|| scope.end());
             let of_task = if self.link.is_forked() { None } else { self.link.close(py) };
             result.map_err(|error| failure(&error, of_task))
         })

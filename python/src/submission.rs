@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use neardag::internal::untyped::{AccessMode, AccessVec, Projections, SourceLine};
-use neardag::{Recording, Submit, Task, ZoneId};
+use neardag::{AnyTask, Recording, Submit, ZoneId};
 use pyo3::prelude::*;
 use rustc_hash::FxHashSet;
 
@@ -33,7 +33,7 @@ pub(crate) struct Submission {
 }
 
 impl Submission {
-    fn builder<'a>(&self, s: AnyOwnedScope<'a>) -> Task<'a, 'static> {
+    fn builder<'a>(&self, s: AnyOwnedScope<'a>) -> AnyTask<'a, 'static> {
         let Steering { priority, rank, zone } = self.steering;
         let call = self.room.call();
         let mut task =

@@ -29,7 +29,7 @@
 //! | submit | [`Scope::submit`], [`Scope::task`], [`Scope::record`] |
 //! | write a routine once, for every kind of scope | [`Submit`], [`Handle`] |
 //! | keep data and graphs between calls | [`OwnedScope`] |
-//! | feed hundreds of cores | [`Task::launch`], [`Grid`], [`Task::expand`] |
+//! | feed hundreds of cores | [`AnyTask::launch`], [`Grid`], [`AnyTask::expand`] |
 //! | wait for MPI, a future or a file | [`DeferredTask`] |
 //! | ask about the worker, in a body | [`worker`], [`with_worker_scratch`] |
 //! | read a result early | [`Scope::inspect`], [`Scope::fetch`] |
@@ -72,10 +72,10 @@ pub use crate::api::any::reduction::AnyReduction;
 pub use crate::api::any::scope::AnyScope;
 pub use crate::api::any::section::AnySection;
 pub use crate::api::any::submit::Submit;
-pub use crate::api::any::task::{AcceptsBody, FnBody, FnOnceBody, Task};
+pub use crate::api::any::task::{AcceptsBody, AnyTask, FnBody, FnOnceBody};
 pub use crate::api::body::{WorkerInfo, with_worker_scratch, worker};
 pub use crate::api::builder::Builder;
-pub use crate::api::completion::{Completer, Completion, completion};
+pub use crate::api::completion::{Completer, CompletionFuture, completion};
 pub use crate::api::deferred::DeferredTask;
 pub use crate::api::launch::domain::Domain;
 pub use crate::api::launch::grid::Grid;

@@ -126,19 +126,27 @@ template <class Handle> class Collection {
     Collection(neardag_scope *scope, neardag_collection raw, const detail::KeyFunctions *functions) noexcept
         : scope_(scope), raw_(raw), functions_(functions) {}
 
+    // A key, with the line that gives it. A subscript can have no default argument of its own.
+    struct Key {
+        template <class Number, std::enable_if_t<std::is_convertible_v<const Number &, uint64_t>, int> = 0>
+        Key(const Number &number, Line at = Line::here()) : value(static_cast<uint64_t>(number)), line(at) {}
+        uint64_t value;
+        Line line;
+    };
+
     // The datum of a key, on any rank. This takes no memory.
-    Handle operator[](uint64_t key) const {
+    Handle operator[](Key key) const {
         Handle handle{};
-        check((neardag_get)(scope_, raw_, key, place_in(handle)));
-        const Extents shape = functions_->shape(key);
+        check((neardag_get)(key.line.on(scope_), raw_, key.value, place_in(handle)));
+        const Extents shape = functions_->shape(key.value);
         handle.size = shape[0] * shape[1] * shape[2];
         return handle;
     }
 
     // The data of the keys from zero to below `count`.
-    std::vector<Handle> first(uint64_t count) const {
+    std::vector<Handle> first(uint64_t count, Line line = Line::here()) const {
         std::vector<Handle> all;
-        for (uint64_t key = 0; key < count; key++) all.push_back((*this)[key]);
+        for (uint64_t key = 0; key < count; key++) all.push_back((*this)[Key(key, line)]);
         return all;
     }
 

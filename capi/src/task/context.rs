@@ -5,7 +5,7 @@ use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use neardag::Completion;
+use neardag::CompletionFuture;
 use neardag::device::Queue;
 use neardag::internal::SanitizerRegion;
 use neardag::internal::untyped::{Granted, Shape};
@@ -20,7 +20,7 @@ pub(super) type Function = unsafe extern "C" fn(*const neardag_call) -> c_int;
 pub(super) type Outcome = Result<(), Box<dyn std::error::Error + Send + Sync>>;
 
 /// The completer that a deferred body has asked for: its number, and what it resolves.
-pub(super) type Awaited = (usize, Completion<Result<(), String>>);
+pub(super) type Awaited = (usize, CompletionFuture<Result<(), String>>);
 
 /// Where a body runs.
 pub(super) enum Setting<'a> {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use neardag::internal::untyped::{AccessVec, SourceLine};
-use neardag::{AnyScope, Submit, Task, ZoneId};
+use neardag::{AnyScope, AnyTask, Submit, ZoneId};
 
 use crate::datum::Access;
 use crate::object::Object;
@@ -52,14 +52,14 @@ impl Header {
 
     /// Starts to give the task to a scope or a recorder.
     #[inline(always)]
-    pub(super) fn builder<'a>(self, to: AnyScope<'a, 'static>) -> Task<'a, 'static> {
+    pub(super) fn builder<'a>(self, to: AnyScope<'a, 'static>) -> AnyTask<'a, 'static> {
         let task = to.task(self.name).at(self.line).priority(self.priority);
         if matches!(self.steer, Steer::Anywhere) { task } else { steered(task, self.steer) }
     }
 }
 
 #[inline(never)]
-fn steered<'a>(task: Task<'a, 'static>, steer: Steer) -> Task<'a, 'static> {
+fn steered<'a>(task: AnyTask<'a, 'static>, steer: Steer) -> AnyTask<'a, 'static> {
     match steer {
         Steer::Anywhere => task,
         Steer::Near(zone) => task.near(zone),

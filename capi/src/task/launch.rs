@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 use std::ops::Range;
 
-use neardag::Task;
+use neardag::AnyTask;
 use neardag::internal::untyped::{self, Edge, MOST_MEMBERS, Member, Projections, Side};
 
 use super::body::{NO_BODY, TaskBody};
@@ -202,7 +202,7 @@ struct PointBody {
 }
 
 fn launch<const D: usize>(
-    task: Task<'_, 'static>,
+    task: AnyTask<'_, 'static>,
     domain: neardag_domain,
     projections: Projections<Object>,
     own: PointBody,

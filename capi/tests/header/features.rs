@@ -87,7 +87,7 @@ fn every_rust_function_has_a_c_call_or_a_reason() {
     assert_eq!(faults(&functions_in(&listings), &table), [""; 0]);
 
     let with_more =
-        functions_in(&(listings + "pub fn neardag::Task<'a, 's, Body>::levitate<A>(self)\n"));
+        functions_in(&(listings + "pub fn neardag::AnyTask<'a, 's, Body>::levitate<A>(self)\n"));
     assert_eq!(faults(&with_more, &table), ["levitate has no C call and no reason"]);
     assert_eq!(
         faults(&with_more, &(table + "levitate: neardag_levitate\n")),

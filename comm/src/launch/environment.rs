@@ -1,9 +1,9 @@
 //! Reads the variables that a launcher sets.
 #![forbid(unsafe_code)]
 
-use crate::Error;
+use neardag_support::variable;
 
-pub(super) use neardag_support::variable;
+use crate::Error;
 
 /// The number that the variable `name` must hold.
 pub(super) fn number(name: &'static str) -> Result<u32, Error> {

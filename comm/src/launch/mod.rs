@@ -11,8 +11,11 @@ pub(crate) mod rank_info;
 use std::fmt;
 use std::time::Duration;
 
-use self::environment::{number, variable};
+use neardag_support::variable;
+
+use self::environment::number;
 use self::launcher::LauncherVariables;
+pub use self::pmi::gather_by_pmi;
 use self::pmi::{Contact, PmiJob};
 use self::pmix::PmixJob;
 pub use self::rank_info::GatherFn;

@@ -7,8 +7,9 @@ use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
+use neardag_support::variable;
+
 use super::deadline;
-use super::environment::variable;
 use crate::system::{self, functions};
 use crate::{Error, Rank};
 

@@ -80,9 +80,13 @@ impl RankInfo {
                 cause: cause.to_string(),
             })?,
         };
-        let all = gather(&(PROTOCOL.to_owned(), own).to_bytes())?;
+        Self::decode_all(rank, &gather(&(PROTOCOL.to_owned(), own).to_bytes())?)
+    }
+
+    /// What every rank has told `rank`.
+    pub(super) fn decode_all(rank: Rank, all: &[Vec<u8>]) -> Result<Vec<Self>, Error> {
         let mut infos = Vec::with_capacity(all.len());
-        for (peer, bytes) in (0..).zip(&all) {
+        for (peer, bytes) in (0..).zip(all) {
             let mut bytes = bytes.as_slice();
             let theirs =
                 String::take(&mut bytes).unwrap_or_else(|| "no protocol that we know".into());

@@ -30,6 +30,7 @@ struct Round {
 
 /// One rank ends the scope at an agreement at which another only reads a result.
 pub(super) struct EndMismatch {
+    pub(super) epoch: u32,
     pub(super) ends: Rank,
     pub(super) reads: Rank,
 }
@@ -49,6 +50,11 @@ impl Agreement {
     /// This rank has come to the end of `epoch`, which ends the scope if it is the `last`.
     pub(super) fn reach(&mut self, epoch: u32, ticket: Ticket, last: bool) {
         self.rounds.entry(epoch).or_default().own = Some(EpochEnd { ticket, last });
+    }
+
+    /// Whether some rank is known to have come to the end of `epoch`, and the ranks have not yet agreed on it.
+    pub(super) fn is_pending(&self, epoch: u32) -> bool {
+        self.rounds.contains_key(&epoch)
     }
 
     /// Takes a [`Frame::Up`], which only a child may send, and only once for each epoch.
@@ -98,9 +104,9 @@ impl Agreement {
             let Some(EpochEnd { last, .. }) = round.own else { break };
             if let Some((&child, _)) = round.below.iter().find(|&(_, &ends)| ends != last) {
                 return Err(if last {
-                    EndMismatch { ends: self.rank, reads: child }
+                    EndMismatch { epoch, ends: self.rank, reads: child }
                 } else {
-                    EndMismatch { ends: child, reads: self.rank }
+                    EndMismatch { epoch, ends: child, reads: self.rank }
                 });
             }
             if round.below.len() < self.place.children().count() || !is_ready(epoch, last) {

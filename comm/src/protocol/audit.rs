@@ -192,6 +192,13 @@ impl<D> TransferAudit<D> {
         self.pairs.get(&peer)?.description(index)
     }
 
+    /// The epoch of a peer's oldest entry that has not matched, if we have no such entry in that epoch or an earlier one.
+    pub(super) fn missed_epoch(&self, peer: Rank) -> Option<u32> {
+        let pair = self.pairs.get(&peer)?;
+        let epoch = pair.theirs.front()?.epoch;
+        pair.own.front().is_none_or(|own| own.epoch > epoch).then_some(epoch)
+    }
+
     /// Each peer that is behind us, with the description of our oldest entry that it lacks.
     pub(super) fn oldest(&self) -> impl Iterator<Item = (Rank, &D)> {
         self.pairs.iter().filter_map(|(&peer, pair)| Some((peer, pair.description(pair.matched)?)))

@@ -50,6 +50,20 @@ impl KnownCopies {
         true
     }
 
+    /// Forgets the replicas of `region` that single ranks other than the owner hold, and returns whether there were any.
+    pub(super) fn remove_single_holders(&mut self, region: Option<Region>) -> bool {
+        let owner = self.owner;
+        let goes =
+            |own: &Replica| own.region == region && ![owner, EVERY_RANK].contains(&own.holder);
+        // The replicas that have been broadcast come last, and may be many.
+        let singles = self.replicas.partition_point(|own| own.holder < EVERY_RANK);
+        let has_any = self.replicas[..singles].iter().any(goes);
+        if has_any {
+            self.replicas.retain(|own| !goes(own));
+        }
+        has_any
+    }
+
     /// Whether there are contributions to a reduction other than `reduction`. All contributions since
     /// the last merge are to one reduction, so the first tells.
     pub(super) fn has_other_than(&self, reduction: u32) -> bool {

@@ -37,6 +37,9 @@ pub struct Exchange<B, D> {
     merges: Merges<D>,
     audit: TransferAudit<D>,
     agreement: Agreement,
+    /// The calls that have ended epochs by reading a result, with those epochs, oldest first. Each is kept at least
+    /// until its epoch is agreed.
+    reads: VecDeque<(u32, D)>,
     deadlock: Deadlock,
     /// The peers that are yet to hear of new receives or entries, some more than once.
     uninformed: Vec<Rank>,
@@ -74,6 +77,7 @@ impl<B, D: Display> Exchange<B, D> {
             merges: Merges::new(rank),
             audit: TransferAudit::new(),
             agreement: Agreement::new(rank, place),
+            reads: VecDeque::new(),
             deadlock: Deadlock::new(place),
             uninformed: Vec::new(),
             throttle: None,
@@ -212,6 +216,15 @@ impl<B, D: Display> Exchange<B, D> {
             let verdict = self.merges.end_epoch();
             self.report_merge(verdict);
         }
+    }
+
+    /// As [`handle_agreement`](Self::handle_agreement) for a result, whose `call` a mismatch then names.
+    pub fn handle_read(&mut self, ticket: Ticket, call: D) {
+        while self.reads.front().is_some_and(|&(epoch, _)| !self.agreement.is_pending(epoch)) {
+            self.reads.pop_front();
+        }
+        self.reads.push_back((self.audit.unmatched.epoch(), call));
+        self.handle_agreement(ticket, false);
     }
 
     /// All of this rank's tasks have finished.
@@ -372,7 +385,15 @@ impl<B, D: Display> Exchange<B, D> {
 
     /// This rank's entry with `peer` at `index`, in words.
     fn describe(&self, peer: Rank, index: u64) -> String {
-        in_words(self.audit.own(peer, index))
+        match self.audit.missed_epoch(peer).and_then(|epoch| self.read_that_ends(epoch)) {
+            Some(call) => shorten(format!("nothing more before {call}")),
+            None => in_words(self.audit.own(peer, index)),
+        }
+    }
+
+    /// The call that ended `epoch` on this rank, if one is known to have read a result there.
+    fn read_that_ends(&self, epoch: u32) -> Option<&D> {
+        self.reads.iter().find(|&&(ended, _)| ended == epoch).map(|(_, call)| call)
     }
 
     fn report_merge(&mut self, verdict: Result<(), MergeMismatch>) {
@@ -448,15 +469,21 @@ impl<B, D: Display> Exchange<B, D> {
                 && self.merges.unordered.has_verified(epoch)
                 && (self.drained || !last)
         };
-        if let Err(EndMismatch { ends, reads }) =
-            self.agreement.advance(is_ready, &mut self.actions)
-        {
-            let ends = self.in_world(ends);
-            let reads = self.in_world(reads);
-            self.mismatch(format!(
-                "rank {ends} ends the scope where rank {reads} reads a result; every rank must read each"
-        ));
+        if let Err(mismatch) = self.agreement.advance(is_ready, &mut self.actions) {
+            self.report_end(mismatch);
         }
+    }
+
+    fn report_end(&mut self, EndMismatch { epoch, ends, reads }: EndMismatch) {
+        let ends = self.in_world(ends);
+        let reads = self.in_world(reads);
+        let call = self
+            .read_that_ends(epoch)
+            .map(|call| format!("; the last such call on rank {reads} is {call}"));
+        self.mismatch(format!(
+            "rank {ends} ends the scope where rank {reads} reads a result; every rank must read each{}",
+            call.unwrap_or_default()
+        ));
     }
 
     /// The tickets that wait for other ranks.

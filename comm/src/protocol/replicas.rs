@@ -199,11 +199,7 @@ impl Replicas {
             return;
         }
         // A rank's neighbours cannot know that it has a replica already, so that one gives way.
-        let known = copies.replicas.len();
-        copies
-            .replicas
-            .retain(|own| own.region != region || [owner, EVERY_RANK].contains(&own.holder));
-        if rank != owner && copies.replicas.len() < known {
+        if copies.remove_single_holders(region) && rank != owner {
             self.steps.push(Step::Expire { peer: None, held: true, datum, region });
         }
         let source = self.place.towards(owner);
@@ -294,6 +290,11 @@ impl Replicas {
     /// Whether it knows of any to `datum`.
     pub fn is_unmerged(&self, datum: Datum) -> bool {
         self.unmerged.contains(&datum)
+    }
+
+    /// The data that have contributions to be merged.
+    pub fn unmerged(&self) -> impl Iterator<Item = &Datum> {
+        self.unmerged.iter()
     }
 
     /// Merges all reductions. This concerns every rank.

@@ -79,6 +79,7 @@ impl BlockCyclic {
     ///
     /// # Panics
     /// If a block is empty.
+    #[doc(hidden)]
     pub fn local_part(self, rank: usize, (rows, cols): (usize, usize)) -> [Range<usize>; 2] {
         let [down, across] = self.axes();
         let [row, col] = self.place_of(rank);
@@ -89,6 +90,7 @@ impl BlockCyclic {
     ///
     /// # Panics
     /// If a block is empty.
+    #[doc(hidden)]
     pub fn own_rows(self, rank: usize, rows: usize) -> impl Iterator<Item = usize> {
         self.axes()[0].runs(self.place_of(rank)[0], 0..rows).flatten()
     }

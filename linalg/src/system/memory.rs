@@ -47,6 +47,7 @@ pub fn tile_for(rows: usize, cols: usize, sides: usize, workers: usize) -> usize
 ///
 /// cuBLAS nears its peak on tiles of 2048, but each device needs a dozen tiles a side to stay busy. That rule
 /// has not been tuned on a GPU. A device is also to have room for the three tiles of each task that it runs at a time.
+#[doc(hidden)]
 pub fn tile_for_devices(
     rt: &Runtime,
     ranks: usize,

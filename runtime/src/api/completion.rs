@@ -14,9 +14,9 @@ use crate::support::sync::lock;
 ///
 /// If the handle is dropped unused, the future gives an error. If the handle is leaked, the task waits
 /// until its scope is cancelled.
-pub fn completion<T>() -> (Completer<T>, Completion<T>) {
+pub fn completion<T>() -> (Completer<T>, CompletionFuture<T>) {
     let state = Arc::new(Mutex::new(State { value: None, is_closed: false, waker: None }));
-    (Completer(Arc::clone(&state)), Completion(state))
+    (Completer(Arc::clone(&state)), CompletionFuture(state))
 }
 
 struct State<T> {
@@ -25,7 +25,7 @@ struct State<T> {
     waker: Option<Waker>,
 }
 
-/// Resolves a [`Completion`], from any thread and at any time; see [`completion`].
+/// Resolves a [`CompletionFuture`], from any thread and at any time; see [`completion`].
 pub struct Completer<T>(Arc<Mutex<State<T>>>);
 
 impl<T> Completer<T> {
@@ -49,9 +49,9 @@ impl<T> Drop for Completer<T> {
 
 /// A value that a [`Completer`] is going to give; see [`completion`].
 #[must_use = "a future does nothing unless it is awaited"]
-pub struct Completion<T>(Arc<Mutex<State<T>>>);
+pub struct CompletionFuture<T>(Arc<Mutex<State<T>>>);
 
-impl<T> Future for Completion<T> {
+impl<T> Future for CompletionFuture<T> {
     type Output = Result<T, Error>;
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
@@ -72,8 +72,8 @@ impl<T> fmt::Debug for Completer<T> {
     }
 }
 
-impl<T> fmt::Debug for Completion<T> {
+impl<T> fmt::Debug for CompletionFuture<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Completion").finish_non_exhaustive()
+        f.debug_struct("CompletionFuture").finish_non_exhaustive()
     }
 }

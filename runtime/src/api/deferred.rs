@@ -4,7 +4,7 @@
 use std::task::Poll;
 
 use super::any::scope::Route;
-use super::any::task::{AcceptsBody, FnBody, FnOnceBody, Ranks, Task, View};
+use super::any::task::{AcceptsBody, AnyTask, FnBody, FnOnceBody, Ranks, View};
 use super::ranks::access::SharedAccess;
 use super::ranks::record::SharedRecordedTask;
 use super::ranks::task::SharedTask;
@@ -50,7 +50,7 @@ use crate::graph::deferred::{self, AsyncBody, Runner};
 #[derive(Debug)]
 #[must_use = "a task does nothing until it is submitted"]
 pub struct DeferredTask<'a, 's, Body = FnBody> {
-    task: Task<'a, 's, Body>,
+    task: AnyTask<'a, 's, Body>,
     runner: Runner,
 }
 
@@ -81,9 +81,9 @@ macro_rules! deferrable {
         }
     };
 }
-deferrable!(['a, 's, Body] Task<'a, 's, Body> => DeferredTask<'a, 's, Body>, |task| task);
+deferrable!(['a, 's, Body] AnyTask<'a, 's, Body> => DeferredTask<'a, 's, Body>, |task| task);
 deferrable!(['s] TaskBuilder<'s> => DeferredTask<'s, 's, FnOnceBody>, |builder| {
-    Task::new(builder.draft, Route::default(), Ranks::ByDataOrEach)
+    AnyTask::new(builder.draft, Route::default(), Ranks::ByDataOrEach)
 });
 deferrable!(['s] SharedTask<'s> => DeferredTask<'s, 's, FnOnceBody>, |builder| builder.task);
 deferrable!(['r, 's] RecordedTask<'r, 's, '_> => DeferredTask<'r, 's>, |builder| builder.task);

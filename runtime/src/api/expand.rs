@@ -1,7 +1,7 @@
 //! The call that submits an expanding task.
 
 use super::any::scope::Route;
-use super::any::task::{AcceptsBody, FnBody, FnOnceBody, Ranks, Task};
+use super::any::task::{AcceptsBody, AnyTask, FnBody, FnOnceBody, Ranks};
 use super::ranks::access::SharedAccess;
 use super::ranks::record::SharedRecordedTask;
 use super::ranks::task::SharedTask;
@@ -23,7 +23,7 @@ struct HeldScope<'e, 's>(Scope<'e, 's>);
 // SAFETY: H1; another thread only drops the value, which does nothing.
 unsafe impl Send for HeldScope<'_, '_> {}
 
-impl<'s, Body> Task<'_, 's, Body> {
+impl<'s, Body> AnyTask<'_, 's, Body> {
     /// Submits a task that submits tasks. Its body gets a scope of its own, and a handle there for each
     /// access. The result is as if the body's tasks had been submitted here, in its place.
     ///
@@ -80,7 +80,7 @@ impl<'s, Body> Task<'_, 's, Body> {
 macro_rules! expandable {
     ([$($generics:tt)*] $builder:ty, $kind:ty, |$this:ident| $task:expr) => {
         impl<$($generics)*> $builder {
-            /// As [`Task::expand`].
+            /// As [`AnyTask::expand`].
             pub fn expand<A, F, R: Outcome>(self, access: A, body: F)
             where
                 A: SharedAccess<'s, Local: Expandable<'s>>,
@@ -88,14 +88,14 @@ macro_rules! expandable {
                 $kind: AcceptsBody<F>,
             {
                 let $this = self;
-                let task: Task<'_, 's, $kind> = $task;
+                let task: AnyTask<'_, 's, $kind> = $task;
                 task.expand(access, body);
             }
         }
     };
 }
 expandable!(['s] TaskBuilder<'s>, FnOnceBody, |builder| {
-    Task::new(builder.draft, Route::default(), Ranks::ByDataOrEach)
+    AnyTask::new(builder.draft, Route::default(), Ranks::ByDataOrEach)
 });
 expandable!(['s] SharedTask<'s>, FnOnceBody, |builder| builder.task);
 expandable!(['s] RecordedTask<'_, 's, '_>, FnBody, |builder| builder.task);

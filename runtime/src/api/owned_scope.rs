@@ -11,7 +11,7 @@ use neardag_comm::protocol::Datum;
 
 use super::any::scope::{AnyScope, Route};
 use super::any::submit::Submit;
-use super::any::task::{FnOnceBody, Task, View};
+use super::any::task::{AnyTask, FnOnceBody, View};
 use super::instance::Instance;
 use super::ranks::access::SharedAccess;
 use super::ranks::group::Group;
@@ -19,7 +19,7 @@ use super::ranks::handle::Shared;
 use super::runtime::Runtime;
 use super::scope::Scope;
 use crate::engines::ranks::codec::Shareable;
-use crate::engines::ranks::shared_graph::{MakeMaster, SharedGraph, no_such_rank};
+use crate::engines::ranks::shared_graph::{MakeMaster, SharedGraph, no_such_owner};
 use crate::engines::ranks::shared_use::SharedDatum;
 use crate::engines::ranks::{calls, group};
 use crate::graph::data;
@@ -77,7 +77,7 @@ use crate::workers::worker::Worker;
 /// A failure outside any [section](Submit::section) is for good: later tasks are dropped, and each wait
 /// gives the error. So is a handle or a recording of another owned scope, and a wait from inside a task.
 ///
-/// Dropping the scope waits for its tasks, as [`finish`](Self::finish) does; a failure that `wait` has
+/// Dropping the scope waits for its tasks, as [`end`](Self::end) does; a failure that `wait` has
 /// not given then becomes one of the runtime's warnings. Leaking it is sound.
 pub struct OwnedScope {
     /// `None` only while the scope ends.
@@ -112,6 +112,9 @@ impl Runtime {
 impl Group<'_> {
     /// Opens an owned scope on every rank of the group, each of which must call this. It counts among the
     /// group's [scopes](Self::scope), and others may open and end while it lasts.
+    ///
+    /// A wait for such a scope, and its end, need every rank. So ranks that hold several must wait for them and end
+    /// them in the same order, or else from different threads.
     ///
     /// # Errors
     /// In a forked child.
@@ -148,7 +151,7 @@ impl OwnedScope {
     /// Starts to describe a task with a name, whose body runs once.
     #[inline(always)]
     #[track_caller]
-    pub fn task(&self, name: impl Into<Cow<'static, str>>) -> Task<'_, 'static, FnOnceBody> {
+    pub fn task(&self, name: impl Into<Cow<'static, str>>) -> AnyTask<'_, 'static, FnOnceBody> {
         Submit::task(self, name).once()
     }
 
@@ -220,6 +223,7 @@ impl OwnedScope {
             scope: shared.id,
             ranks: shared.size,
             number,
+            name: name.into(),
             describe,
             invariant: PhantomData,
         }
@@ -249,7 +253,7 @@ impl OwnedScope {
     ///
     /// # Errors
     /// As [`wait`](Self::wait). Inside a task the scope cannot be waited for, and ends on a thread of its own.
-    pub fn finish(mut self) -> Result<(), Error> {
+    pub fn end(mut self) -> Result<(), Error> {
         let open = self.open.take().expect("the scope is open until it is dropped");
         if is_inside_a_task() {
             open.end_elsewhere();
@@ -355,6 +359,7 @@ pub struct OwnedCollection<T: ?Sized> {
     scope: u64,
     ranks: u32,
     number: u32,
+    name: Arc<str>,
     describe: Arc<DescribeKey>,
     invariant: PhantomData<fn(*mut T) -> *mut T>,
 }
@@ -369,7 +374,7 @@ impl<T: ?Sized> OwnedCollection<T> {
     pub fn get(&self, key: u64) -> Shared<'static, T> {
         let (owner, len) = (self.describe)(key);
         if owner >= self.ranks as usize {
-            no_such_rank(owner, self.ranks);
+            no_such_owner(owner, self.ranks, &self.name, key);
         }
         let datum = Datum { collection: self.number, key };
         Shared::new(SharedDatum { datum, home: owner as u32, len, part: None, scope: self.scope })
@@ -378,7 +383,7 @@ impl<T: ?Sized> OwnedCollection<T> {
 
 impl<T: ?Sized> Clone for OwnedCollection<T> {
     fn clone(&self) -> Self {
-        Self { describe: Arc::clone(&self.describe), ..*self }
+        Self { name: Arc::clone(&self.name), describe: Arc::clone(&self.describe), ..*self }
     }
 }
 

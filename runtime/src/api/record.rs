@@ -9,7 +9,7 @@ use neardag_topology::ZoneId;
 use super::any::recording::Recording;
 use super::any::scope::AnyScope;
 use super::any::submit::Submit;
-use super::any::task::Task;
+use super::any::task::AnyTask;
 use super::scope::Scope;
 use crate::graph::access::{Access, Lend};
 
@@ -112,7 +112,7 @@ impl fmt::Debug for Recorder<'_, '_> {
 /// A task that is being described for a recording; see [`Recorder::task`].
 #[must_use = "a task is not recorded until it is submitted"]
 pub struct RecordedTask<'r, 's, 'env> {
-    pub(super) task: Task<'r, 's>,
+    pub(super) task: AnyTask<'r, 's>,
     recorder: PhantomData<&'r Recorder<'s, 'env>>,
 }
 

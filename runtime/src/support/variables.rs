@@ -4,11 +4,9 @@ use std::fmt;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
-use neardag_support::parse_bytes;
+use neardag_support::{parse_bytes, variable};
 
 use super::error::{Error, ErrorKind};
-
-pub(crate) use neardag_support::variable;
 
 /// A size that was `given`, or else the value of the variable `name`.
 pub(crate) fn size(given: Option<usize>, name: &str) -> Result<Option<usize>, Error> {

@@ -222,7 +222,7 @@ fn they_work_in_owned_scopes_and_recordings_and_under_a_trace() -> Result<(), Er
     scope.replay(&recording, 3);
     assert_eq!(scope.inspect(x, <[u64]>::to_vec)?, [3; 8]);
     drop(recording);
-    scope.finish()?;
+    scope.end()?;
     let trace = rt.finish_trace()?.expect("it was asked for");
     assert_eq!(trace.tasks.iter().filter(|task| !task.internal).count(), 3 * (1 + 14 + 8));
 

@@ -202,11 +202,11 @@ fn another_owned_scopes_grid_is_refused_even_once_that_has_ended() -> Result<(),
         let grid = Grid::new((0..4).map(|_| first.own(0_u64)));
         first.task("own").launch([4], grid.write(), |_, x| *x = 1);
         if has_ended {
-            first.finish()?;
+            first.end()?;
         }
         let second = rt.owned_scope()?;
         second.task("foreign").launch([4], grid.write(), |_, x| *x = 2);
-        assert_eq!(second.finish().unwrap_err().kind(), ErrorKind::Misuse);
+        assert_eq!(second.end().unwrap_err().kind(), ErrorKind::Misuse);
     }
     Ok(())
 }
@@ -263,7 +263,7 @@ fn a_replay_does_not_take_another_owned_scopes_shared_member_for_its_own() -> Re
     let grid = Grid::new([words.get(0), words.get(1), words.get(2), foreign]);
     own.replay(&own.record(|r| r.task("inside").launch(0..3, grid.write(), |_, _| {})), 1);
     own.task("all").launch([4], grid.write(), |_, _| {});
-    assert_eq!(own.finish().unwrap_err().kind(), ErrorKind::Misuse);
+    assert_eq!(own.end().unwrap_err().kind(), ErrorKind::Misuse);
     Ok(())
 }
 

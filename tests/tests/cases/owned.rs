@@ -39,7 +39,7 @@ fn it_moves_between_threads_with_tasks_pending_and_outlives_its_runtime() {
         .join()
         .unwrap();
     }
-    counter.scope.finish().unwrap();
+    counter.scope.end().unwrap();
 }
 
 #[test]
@@ -113,7 +113,7 @@ fn every_call_refuses_the_handles_of_another_owned_scope_even_one_that_has_ended
             let own = second.adopt(vec![7_u64; 4]);
             second.submit(own.read(), |own| assert_eq!(own, [7; 4]));
             misuse(&second, x, &recording);
-            assert_eq!(second.finish().unwrap_err().kind(), ErrorKind::Misuse, "misuse {index}");
+            assert_eq!(second.end().unwrap_err().kind(), ErrorKind::Misuse, "misuse {index}");
             if let Some(first) = first {
                 assert_eq!(first.inspect(x, <[u64]>::to_vec).unwrap(), [7; 4]);
             }
@@ -218,7 +218,7 @@ fn a_scope_is_unaffected_by_the_tasks_of_one_that_had_its_slots() {
         let scope = runtime(1).owned_scope().unwrap();
         let [a, b] = [0; 2].map(|zero| scope.own(zero));
         (0..tasks).for_each(|_| scope.submit((a.write(), b.write()), |_| {}));
-        scope.finish().unwrap();
+        scope.end().unwrap();
     }
 }
 
@@ -251,5 +251,5 @@ fn many_failures_that_only_the_scopes_wait_collects_are_each_given_once() {
         scope.section(0, || scope.try_submit((), move |()| Err(format!("round {round}."))));
         assert!(scope.wait().unwrap_err().to_string().contains(&format!("round {round}.")));
     }
-    scope.finish().unwrap();
+    scope.end().unwrap();
 }

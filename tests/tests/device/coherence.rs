@@ -163,7 +163,7 @@ fn twenty_calls_of_an_owned_scope_upload_their_data_once() {
         mix_on_cpu(&mut expected, &[2], 5);
     }
     assert_eq!(scope.inspect(to, <[u32]>::to_vec).unwrap(), expected);
-    scope.finish().unwrap();
+    scope.end().unwrap();
     let stats = at_rest(&rt, watch);
     assert_eq!((stats.tasks, stats.uploads, stats.downloads), (20, 2, 1));
 }

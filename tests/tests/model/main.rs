@@ -58,7 +58,7 @@ fn a_program_that_is_written_once_gives_the_sequential_result_in_every_kind_of_s
             rt.world().unwrap().scope(|s| any_scope::check(s, seed, &|| Ok(()))).unwrap();
             let owned = rt.owned_scope().unwrap();
             any_scope::check(&owned, seed, &|| owned.wait());
-            owned.finish().unwrap();
+            owned.end().unwrap();
         }
     }
 }
@@ -77,7 +77,7 @@ fn launches_and_expanding_tasks_give_the_sequential_result_in_every_kind_of_scop
             rt.world().unwrap().scope(|s| grids::check(s, seed)).unwrap();
             let owned = rt.owned_scope().unwrap();
             grids::check(&owned, seed);
-            owned.finish().unwrap();
+            owned.end().unwrap();
         }
     }
 }

@@ -1,9 +1,10 @@
 //! Ranks that die, stop, fail, or disagree.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
 use neardag::ranks::Group;
-use neardag::{Error, ErrorKind};
+use neardag::{Error, ErrorKind, OwnedScope};
 use neardag_tests::job::{Job, is_rank, on_ranks, signal, wait_for};
 
 use crate::{builder, words};
@@ -165,6 +166,60 @@ fn r3_r4_the_first_difference_is_located_and_other_captured_values_are_none() {
         }
         assert_eq!(run(&[0, 3, 6]).unwrap(), 3);
     });
+}
+
+#[test]
+fn a_read_that_one_rank_alone_makes_is_named() {
+    on_ranks(2, |rank| {
+        let rt = builder().build().unwrap();
+        for ends_with_a_transfer in [false, true] {
+            let outcome = rt.world().unwrap().scope(|s| {
+                let x = words(s, 1);
+                // Both ranks then have `x[0]`, so that reading it takes no transfer.
+                s.broadcast(x.get(0).read());
+                if ends_with_a_transfer {
+                    // The scope's end moves this back.
+                    s.move_to(x.get(1), 0);
+                }
+                if rank == 0 {
+                    _ = s.inspect(x.get(0), |_| ());
+                }
+            });
+            let text = outcome.unwrap_err().to_string();
+            assert!(
+                text.contains("the call of \"inspect\" at tests/tests/ranks/failure.rs:"),
+                "{text}"
+            );
+        }
+    });
+}
+
+#[test]
+fn misuse_of_a_shared_datum_names_it() {
+    let rt = builder().build().unwrap();
+    let fails = |misuse: fn(&OwnedScope), cause: &str| {
+        let scope = rt.owned_scope().unwrap();
+        let text = match catch_unwind(AssertUnwindSafe(|| misuse(&scope))) {
+            Ok(()) => scope.end().unwrap_err().to_string(),
+            Err(panic) => *panic.downcast::<String>().unwrap(),
+        };
+        assert!(text.contains(cause), "{text}");
+    };
+    fails(
+        |s| _ = s.slices::<u8>("rows", |_| 5, |_| 4).get(2),
+        "there is no rank 5 in a group of 1, to own rows[2]",
+    );
+    fails(
+        |s| _ = s.slices::<u8>("rows", |_| 0, |_| 4).get(2).read_range(3..6),
+        "the range 3..6 is not within a slice of 4",
+    );
+    fails(
+        |s| {
+            let row = s.slices::<u8>("rows", |_| 0, |_| 4).get(2);
+            s.submit((row.read_range(0..1), row.write()), |_| ());
+        },
+        "twice, and changes it: rows[2]",
+    );
 }
 
 #[test]

@@ -78,7 +78,7 @@ fn b3_a_datum_that_moves_for_good_frees_its_source_takes_no_second_copy_and_stay
         assert_eq!(scope.memory().reserved_bytes as usize, [0, 128 * MIB][rank]);
         assert!(peak_resident_bytes() < 192 * MIB as u64);
         assert_eq!(scope.inspect(scope.split(x, 16)[0], |first| first[9]).unwrap(), 10);
-        scope.finish().unwrap();
+        scope.end().unwrap();
         let received: u64 = rt.stats().peers.iter().map(|peer| peer.received.bytes).sum();
         assert_eq!(received > MIB as u64, rank == 1, "{received} bytes");
     });
@@ -142,7 +142,7 @@ fn misuse_of_shared_scratch_and_parts_names_its_cause() {
     let fails = |misuse: fn(&neardag::OwnedScope), cause: &str| {
         let scope = rt.owned_scope().unwrap();
         misuse(&scope);
-        let error = scope.finish().unwrap_err();
+        let error = scope.end().unwrap_err();
         assert!(error.kind() == ErrorKind::Misuse && error.to_string().contains(cause), "{error}");
     };
     fails(

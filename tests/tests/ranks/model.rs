@@ -49,7 +49,7 @@ fn a_program_that_is_written_once_gives_the_sequential_result_in_shared_and_owne
             } else {
                 let owned = world.owned_scope().unwrap();
                 any_scope::check(&owned, seed, &|| owned.wait());
-                owned.finish().unwrap();
+                owned.end().unwrap();
             }
         }
     });

@@ -67,7 +67,7 @@ fn a_failure_that_is_ignored_fails_the_scope_on_every_rank() {
         let owned = world.owned_scope().unwrap();
         owned.section(0, || owned.task("").on_rank(1).try_submit((), |()| Err("singular")));
         assert!(owned.wait().unwrap_err().to_string().contains("singular"));
-        owned.finish().unwrap();
+        owned.end().unwrap();
     });
 }
 

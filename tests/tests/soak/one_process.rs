@@ -75,7 +75,7 @@ fn run_in_any_scope(rt: &Runtime, seed: u64) {
         // An owned scope can move to another thread while its tasks run.
         let finish = move || {
             grids::check(&owned, seed);
-            owned.finish().unwrap();
+            owned.end().unwrap();
         };
         std::thread::scope(|threads| threads.spawn(finish).join().unwrap());
     }

@@ -42,7 +42,7 @@ fn run_every_kind(world: &Group<'_>, seed: u64) {
         let owned = world.owned_scope().unwrap();
         any_scope::check(&owned, seed, &|| owned.wait());
         grids::check(&owned, seed);
-        owned.finish().unwrap();
+        owned.end().unwrap();
     }
     if seed.is_multiple_of(8) {
         interrupt_and_resume(world, seed);

@@ -10,6 +10,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 
 use self::store::{Connection, Store};
 use super::deadline;
+use super::rank_info::RankInfo;
 use crate::{Error, Rank, system};
 
 /// How a launcher is to be reached.
@@ -48,6 +49,14 @@ extern "C" fn finalize() {
 
 pub(super) fn has_launcher_ended() -> bool {
     matches!(JOB.get(), Some(Ok(PmiJob { socket: Some(socket), .. })) if system::is_hung_up(*socket))
+}
+
+/// For fuzzing: joins a job of two through the PMI-1 launcher at `socket`, and gathers nothing from each rank. The
+/// result says whether the ranks' bytes describe them as ours would.
+pub fn gather_by_pmi(socket: RawFd) -> Result<bool, Error> {
+    let Connection { mut store, rank, size, .. } = socket::inherit(socket, 0, 2)?;
+    let all = store::gather(&mut *store, 0, (rank, size), &[])?;
+    Ok(RankInfo::decode_all(rank, &all).is_ok())
 }
 
 impl PmiJob {

@@ -3,7 +3,7 @@
 
 use super::data::{AnyData, Handle};
 use super::scope::AnyScope;
-use super::task::{FnOnceBody, Ranks, Task};
+use super::task::{AnyTask, FnOnceBody, Ranks};
 use crate::graph::data;
 use crate::graph::operator::Operator;
 use crate::memory::payload::Payload;
@@ -33,8 +33,11 @@ pub(crate) fn all<T: Payload + Clone + Sync + 'static>(
     let own_rank = scope.own_rank();
     for rank in (0..scope.rank_count()).filter(|&rank| own_rank == 0 || own_rank == rank) {
         let values = if rank == own_rank { std::mem::take(&mut own) } else { Vec::new() };
-        let task =
-            Task::<FnOnceBody>::new(scope.local.draft("gather"), scope.route, Ranks::ByDataOrEach);
+        let task = AnyTask::<FnOnceBody>::new(
+            scope.local.draft("gather"),
+            scope.route,
+            Ranks::ByDataOrEach,
+        );
         task.on_rank(rank).submit(all.reduce(Concatenate), move |all| all.extend(values));
     }
     let values = scope.inspect_data(all, Vec::clone);

@@ -69,7 +69,7 @@ impl<'a, 's> AnyScope<'a, 's> {
             Target::Shared(target) => {
                 let own = calls::settle(self.graph(), &self.shared(), &spec, target)?;
                 // No rank waits for this. It shows up a rank that calls alone, and whose change might be lost.
-                calls::submit_agreement(self.graph(), &self.shared());
+                calls::submit_agreement_on(self.graph(), &self.shared(), &spec, target);
                 let look = |slot| read::inspect(self.graph(), Use::of(slot, Mode::Read)).map(drop);
                 self.agree_on_spoiled(|| own.map_or(Ok(()), look))?;
                 let Some(slot) = own else { return Ok(None) };

@@ -9,7 +9,7 @@ use super::recording::Recording;
 use super::reduction::AnyReduction;
 use super::scope::{AnyScope, Route};
 use super::section::AnySection;
-use super::task::{Ranks, Task, View};
+use super::task::{AnyTask, Ranks, View};
 use crate::api::ranks::access::SharedAccess;
 use crate::api::scope::{Canceller, Scope};
 use crate::api::split::Blocks;
@@ -78,19 +78,19 @@ pub trait Submit<'s>: Copy {
     /// Starts to describe a task with a name.
     #[inline(always)]
     #[track_caller]
-    fn task<'a>(self, name: impl Into<Cow<'s, str>>) -> Task<'a, 's>
+    fn task<'a>(self, name: impl Into<Cow<'s, str>>) -> AnyTask<'a, 's>
     where
         Self: 'a,
     {
         let scope = self.any();
-        Task::new(scope.local.draft(name), scope.route, Ranks::ByDataOrEach)
+        AnyTask::new(scope.local.draft(name), scope.route, Ranks::ByDataOrEach)
     }
 
-    /// Submits a task. Its body is an `Fn`, since a recording would run it many times; see [`Task::once`].
+    /// Submits a task. Its body is an `Fn`, since a recording would run it many times; see [`AnyTask::once`].
     ///
     /// A task with shared data runs on one rank, as for
     /// [`SharedScope::submit`](crate::ranks::SharedScope::submit). One with none is this rank's own,
-    /// unless it is [told a rank](Task::on_rank).
+    /// unless it is [told a rank](AnyTask::on_rank).
     #[inline]
     #[track_caller]
     fn submit<A: SharedAccess<'s>, F>(self, access: A, body: F)

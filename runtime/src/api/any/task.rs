@@ -25,11 +25,11 @@ use crate::support::error::BoxError;
 /// What a body gets for the access list `A`.
 pub(crate) type View<'s, 't, A> = <<A as SharedAccess<'s>>::Local as Lend<'t>>::View;
 
-/// Marks a [`Task`] that may go to a recording, whose body must therefore be fit to run many times.
+/// Marks an [`AnyTask`] that may go to a recording, whose body must therefore be fit to run many times.
 #[derive(Clone, Copy, Debug)]
 pub enum FnBody {}
 
-/// Marks a [`Task`] whose body runs once, and so may give away what it has captured.
+/// Marks an [`AnyTask`] whose body runs once, and so may give away what it has captured.
 #[derive(Clone, Copy, Debug)]
 pub enum FnOnceBody {}
 
@@ -61,7 +61,7 @@ impl<F> Duplicates<F> for FnOnceBody {
 /// A task that is being described, for a scope of any kind; see [`Submit::task`](crate::Submit::task).
 #[derive(Clone)]
 #[must_use = "a task does nothing until it is submitted"]
-pub struct Task<'a, 's, Body = FnBody> {
+pub struct AnyTask<'a, 's, Body = FnBody> {
     pub(crate) draft: Draft<'s>,
     pub(crate) route: Route<'a>,
     pub(crate) ranks: Ranks,
@@ -78,7 +78,7 @@ pub(crate) enum Ranks {
     Chosen(Rank),
 }
 
-impl<'a, 's, Body> Task<'a, 's, Body> {
+impl<'a, 's, Body> AnyTask<'a, 's, Body> {
     #[inline(always)]
     pub(crate) fn new(draft: Draft<'s>, route: Route<'a>, ranks: Ranks) -> Self {
         Self { draft, route, ranks, body: PhantomData }
@@ -211,10 +211,10 @@ impl<'a, 's, Body> Task<'a, 's, Body> {
 
     /// The task as each iteration of `recording` submits it. Its handles have been checked by then, and a
     /// replay is a call on the scope already.
-    pub(crate) fn for_replay(self, recording: OpenRecording<'_>) -> Task<'s, 's> {
+    pub(crate) fn for_replay(self, recording: OpenRecording<'_>) -> AnyTask<'s, 's> {
         let mut draft = self.draft;
         draft.spec = recording.hold_name(draft.spec);
-        Task::new(draft, Route { shared: self.route.shared, ..Route::default() }, self.ranks)
+        AnyTask::new(draft, Route { shared: self.route.shared, ..Route::default() }, self.ranks)
     }
 
     /// The rank that the program has told the task to run on.
@@ -256,11 +256,11 @@ impl<'a, 's, Body> Task<'a, 's, Body> {
     }
 }
 
-impl<'a, 's> Task<'a, 's, FnBody> {
+impl<'a, 's> AnyTask<'a, 's, FnBody> {
     /// Lets the task have a body that can run only once. Inside a recording such a task fails the scope.
     #[inline(always)]
-    pub fn once(self) -> Task<'a, 's, FnOnceBody> {
-        Task::new(self.draft, self.route, self.ranks)
+    pub fn once(self) -> AnyTask<'a, 's, FnOnceBody> {
+        AnyTask::new(self.draft, self.route, self.ranks)
     }
 
     /// As [`Submit::submit`](crate::Submit::submit).
@@ -368,7 +368,7 @@ where
     Box::new(body)
 }
 
-impl<'s> Task<'_, 's, FnOnceBody> {
+impl<'s> AnyTask<'_, 's, FnOnceBody> {
     /// As [`Submit::submit`](crate::Submit::submit), with a body that runs once.
     #[inline]
     pub fn submit<A: SharedAccess<'s>, F>(self, access: A, body: F)
@@ -389,8 +389,8 @@ impl<'s> Task<'_, 's, FnOnceBody> {
     }
 }
 
-impl<Body> fmt::Debug for Task<'_, '_, Body> {
+impl<Body> fmt::Debug for AnyTask<'_, '_, Body> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Task").field("name", &self.draft.spec.name).finish_non_exhaustive()
+        f.debug_struct("AnyTask").field("name", &self.draft.spec.name).finish_non_exhaustive()
     }
 }

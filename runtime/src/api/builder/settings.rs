@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use neardag_schedulers::internal::MOST_ZONES;
 use neardag_schedulers::{Crew, Scheduler};
-use neardag_support::parse_bytes;
+use neardag_support::{parse_bytes, variable};
 use neardag_topology::Topology;
 use neardag_topology::internal::{available_memory_bytes, zone_indices, zones_outward};
 
@@ -22,7 +22,7 @@ use crate::observers::trace::file::TraceFile;
 use crate::observers::trace::tracer::Tracer;
 use crate::support::error::{Error, ErrorKind};
 use crate::support::stack::StackSize;
-use crate::support::variables::{self, config, variable, within};
+use crate::support::variables::{self, config, within};
 use crate::workers::blocking;
 use crate::workers::thread::StartHook;
 

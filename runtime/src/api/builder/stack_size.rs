@@ -4,8 +4,8 @@ use std::ops::RangeInclusive;
 
 use crate::support::error::Error;
 use crate::support::stack::{affordable_bytes, inherited_bytes};
-use crate::support::variables::{self, variable};
-use neardag_support::parse_bytes;
+use crate::support::variables;
+use neardag_support::{parse_bytes, variable};
 
 /// Twice what Linux gives a main thread. Only the pages that are used take memory.
 const LEAST_DEFAULT_BYTES: usize = 16 << 20;

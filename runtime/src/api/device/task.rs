@@ -1,7 +1,7 @@
 //! The calls that submit a task with a device body.
 #![forbid(unsafe_code)]
 
-use crate::api::any::task::{AcceptsBody, FnOnceBody, Task};
+use crate::api::any::task::{AcceptsBody, AnyTask, FnOnceBody};
 use crate::api::ranks::access::SharedAccess;
 use crate::api::ranks::record::SharedRecordedTask;
 use crate::api::ranks::task::SharedTask;
@@ -39,7 +39,7 @@ impl SharedTask<'_> {
     }
 }
 
-impl<Body> Task<'_, '_, Body> {
+impl<Body> AnyTask<'_, '_, Body> {
     /// As [`TaskBuilder::device`].
     pub fn device(self) -> DeviceTask<Self> {
         DeviceTask::of(self)
@@ -48,14 +48,14 @@ impl<Body> Task<'_, '_, Body> {
 
 impl<'r, 's> RecordedTask<'r, 's, '_> {
     /// As [`TaskBuilder::device`]. Each iteration gets a clone of the bodies, and costs what submitting does.
-    pub fn device(self) -> DeviceTask<Task<'r, 's>> {
+    pub fn device(self) -> DeviceTask<AnyTask<'r, 's>> {
         self.task.device()
     }
 }
 
 impl<'r, 's> SharedRecordedTask<'r, 's> {
     /// As [`RecordedTask::device`].
-    pub fn device(self) -> DeviceTask<Task<'r, 's>> {
+    pub fn device(self) -> DeviceTask<AnyTask<'r, 's>> {
         self.task.device()
     }
 }
@@ -141,12 +141,12 @@ impl<'s> DeviceTask<SharedTask<'s>> {
         self.into_any().submit_either(access, cpu, device);
     }
 
-    fn into_any(self) -> DeviceTask<Task<'s, 's, FnOnceBody>> {
+    fn into_any(self) -> DeviceTask<AnyTask<'s, 's, FnOnceBody>> {
         DeviceTask { task: self.task.task, spec: self.spec }
     }
 }
 
-impl<'s, Body> DeviceTask<Task<'_, 's, Body>> {
+impl<'s, Body> DeviceTask<AnyTask<'_, 's, Body>> {
     /// Submits a task that runs on the device of whichever rank runs the task. The task fails if
     /// that rank has no device, or the device is too small.
     pub fn submit<A: SharedAccess<'s, Local: DeviceAccess<'s>>, D, E>(self, access: A, device: D)

@@ -15,7 +15,7 @@ use crate::kernel::series::geometry::{Edge, MOST_DIMENSIONS, Shape, Shift};
 /// The most members of a grid.
 pub const MOST_MEMBERS: usize = 1 << 31;
 
-/// A datum of type `T` for each point of a range in `D` dimensions, for [launches](crate::Task::launch) to
+/// A datum of type `T` for each point of a range in `D` dimensions, for [launches](crate::AnyTask::launch) to
 /// project from. The data are its *members*, and ordinary tasks can go on using their handles.
 ///
 /// Make one grid for a set of data, and clone it if need be: the grid remembers their launches, so that

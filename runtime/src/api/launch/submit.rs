@@ -9,7 +9,7 @@ use super::domain::Domain;
 use super::points::{LocalPoints, fail_at, first_coordinates};
 use super::projection::{LocalProjection, Projected, Projection};
 use crate::api::any::scope::Route;
-use crate::api::any::task::{FnBody, Ranks, Task, View};
+use crate::api::any::task::{AnyTask, FnBody, Ranks, View};
 use crate::api::ranks::access::SharedAccess;
 use crate::api::ranks::record::SharedRecordedTask;
 use crate::api::ranks::task::SharedTask;
@@ -33,7 +33,7 @@ use crate::support::error::{BoxError, catch};
 /// What a body gets for the projections `P`.
 type PointView<'s, 't, P, const D: usize> = View<'s, 't, <P as Projection<'s, D>>::Access>;
 
-impl<'s, Body> Task<'_, 's, Body> {
+impl<'s, Body> AnyTask<'_, 's, Body> {
     /// Submits a task for each point of `domain`, with the accesses that `projections` give it. The result is
     /// that of submitting them in a loop, with the first coordinate fastest.
     ///
@@ -88,7 +88,7 @@ impl<'s, Body> Task<'_, 's, Body> {
         R: Outcome,
     {
         const { assert!(D >= 1 && D <= MOST_DIMENSIONS, "a launch has one, two or three dimensions") };
-        let task: Task<'_, 's> = Task::new(self.draft, self.route, self.ranks);
+        let task: AnyTask<'_, 's> = AnyTask::new(self.draft, self.route, self.ranks);
         let _call = task.route.owner.map(Owner::submitting);
         let Some(bounds) = task.checked_bounds(&domain.into().0, &projections) else { return };
         let body = Arc::new(as_body::<D, P, _>(move |point, views, iteration| {
@@ -112,7 +112,7 @@ where
     body
 }
 
-impl<'s> Task<'_, 's, FnBody> {
+impl<'s> AnyTask<'_, 's, FnBody> {
     /// `None` if the launch has no points, or the scope fails.
     fn checked_bounds<const D: usize>(
         &self,
@@ -339,7 +339,7 @@ impl<'s> Task<'_, 's, FnBody> {
 macro_rules! launchable {
     ($builder:ty, |$this:ident| $task:expr) => {
         impl<'s> $builder {
-            /// As [`Task::launch`].
+            /// As [`AnyTask::launch`].
             pub fn launch<const D: usize, P, F, R>(
                 self,
                 domain: impl Into<Domain<D>>,
@@ -361,7 +361,7 @@ macro_rules! launchable {
 macro_rules! launchable_numbered {
     ($builder:ty) => {
         impl<'s> $builder {
-            /// As [`Task::launch_numbered`].
+            /// As [`AnyTask::launch_numbered`].
             pub fn launch_numbered<const D: usize, P, F, R>(
                 self,
                 domain: impl Into<Domain<D>>,
@@ -381,7 +381,7 @@ macro_rules! launchable_numbered {
 launchable_numbered!(RecordedTask<'_, 's, '_>);
 launchable_numbered!(SharedRecordedTask<'_, 's>);
 launchable!(TaskBuilder<'s>, |builder| {
-    Task::<FnBody>::new(builder.draft, Route::default(), Ranks::ByDataOrEach)
+    AnyTask::<FnBody>::new(builder.draft, Route::default(), Ranks::ByDataOrEach)
 });
 launchable!(SharedTask<'s>, |builder| builder.task);
 launchable!(RecordedTask<'_, 's, '_>, |builder| builder.task);

@@ -84,8 +84,8 @@ impl<'s, T: ?Sized + Shareable> Collection<'s, T> {
     #[inline]
     pub fn get(self, key: u64) -> Shared<'s, T> {
         let KeyDescription { owner, len } = self.scope.local.graph.held.get(&self.describe)(key);
-        let home = self.scope.shared.checked_rank(owner);
         let datum = Datum { collection: self.number, key };
+        let home = self.scope.shared.checked_owner(datum, owner);
         Shared::new(SharedDatum { datum, home, len, part: None, scope: self.scope.shared.id })
     }
 

@@ -80,6 +80,10 @@ fn checked_region(first: Range<usize>, runs: usize, stride: usize, len: usize) -
     let end = last_offset.and_then(|offset| offset.checked_add(first.end));
     let are_apart = runs <= 1 || stride >= first.len();
     assert!(
+        runs != 1 || (first.start <= first.end && first.end <= len),
+        "the range {first:?} is not within a slice of {len}"
+    );
+    assert!(
         first.start <= first.end && are_apart && end.is_some_and(|end| end <= len),
         "{runs} runs from {first:?}, {stride} apart, overlap or leave a slice of {len}"
     );

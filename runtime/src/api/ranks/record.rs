@@ -11,7 +11,7 @@ use super::scope::SharedScope;
 use crate::api::any::recording::Recording;
 use crate::api::any::scope::AnyScope;
 use crate::api::any::submit::Submit;
-use crate::api::any::task::{Task, View};
+use crate::api::any::task::{AnyTask, View};
 
 /// Takes the tasks of a recording; see [`SharedScope::record`].
 pub struct SharedRecorder<'s> {
@@ -80,36 +80,36 @@ impl<'s> SharedRecorder<'s> {
 #[derive(Debug)]
 #[must_use = "a task is not recorded until it is submitted"]
 pub struct SharedRecordedTask<'r, 's> {
-    pub(in crate::api) task: Task<'r, 's>,
+    pub(in crate::api) task: AnyTask<'r, 's>,
 }
 
 impl<'s> SharedRecordedTask<'_, 's> {
-    /// As [`Task::priority`].
+    /// As [`AnyTask::priority`].
     pub fn priority(self, priority: i64) -> Self {
         Self { task: self.task.priority(priority) }
     }
 
-    /// As [`Task::cost`].
+    /// As [`AnyTask::cost`].
     pub fn cost(self, cost: f64) -> Self {
         Self { task: self.task.cost(cost) }
     }
 
-    /// As [`Task::near`].
+    /// As [`AnyTask::near`].
     pub fn near(self, zone: ZoneId) -> Self {
         Self { task: self.task.near(zone) }
     }
 
-    /// As [`Task::bound_to`].
+    /// As [`AnyTask::bound_to`].
     pub fn bound_to(self, zone: ZoneId) -> Self {
         Self { task: self.task.bound_to(zone) }
     }
 
-    /// As [`Task::on_worker`].
+    /// As [`AnyTask::on_worker`].
     pub fn on_worker(self, worker: usize) -> Self {
         Self { task: self.task.on_worker(worker) }
     }
 
-    /// As [`Task::on_rank`].
+    /// As [`AnyTask::on_rank`].
     #[track_caller]
     pub fn on_rank(self, rank: usize) -> Self {
         Self { task: self.task.on_rank(rank) }

@@ -9,13 +9,13 @@ use neardag_topology::ZoneId;
 use super::access::SharedAccess;
 use super::scope::SharedScope;
 use crate::api::any::scope::Route;
-use crate::api::any::task::{FnOnceBody, Ranks, Task, View};
+use crate::api::any::task::{AnyTask, FnOnceBody, Ranks, View};
 
 /// A task that is being described; see [`SharedScope::task`].
 #[derive(Clone)]
 #[must_use = "a task does nothing until it is submitted"]
 pub struct SharedTask<'s> {
-    pub(in crate::api) task: Task<'s, 's, FnOnceBody>,
+    pub(in crate::api) task: AnyTask<'s, 's, FnOnceBody>,
 }
 
 impl<'s> SharedScope<'s, '_> {
@@ -49,7 +49,7 @@ impl<'s> SharedScope<'s, '_> {
     #[inline]
     pub fn task(self, name: impl Into<Cow<'s, str>>) -> SharedTask<'s> {
         let route = Route { shared: Some(self.shared), ..Route::default() };
-        SharedTask { task: Task::new(self.local.draft(name), route, Ranks::ByDataOrFirst) }
+        SharedTask { task: AnyTask::new(self.local.draft(name), route, Ranks::ByDataOrFirst) }
     }
 
     /// Whether this rank has anything to do for such a task, if it were submitted now. If not, the
@@ -64,29 +64,29 @@ impl<'s> SharedScope<'s, '_> {
 }
 
 impl<'s> SharedTask<'s> {
-    /// As [`Task::priority`].
+    /// As [`AnyTask::priority`].
     #[inline]
     pub fn priority(self, priority: i64) -> Self {
         Self { task: self.task.priority(priority) }
     }
 
-    /// As [`Task::cost`].
+    /// As [`AnyTask::cost`].
     #[inline]
     pub fn cost(self, cost: f64) -> Self {
         Self { task: self.task.cost(cost) }
     }
 
-    /// As [`Task::near`].
+    /// As [`AnyTask::near`].
     pub fn near(self, zone: ZoneId) -> Self {
         Self { task: self.task.near(zone) }
     }
 
-    /// As [`Task::bound_to`].
+    /// As [`AnyTask::bound_to`].
     pub fn bound_to(self, zone: ZoneId) -> Self {
         Self { task: self.task.bound_to(zone) }
     }
 
-    /// As [`Task::on_worker`].
+    /// As [`AnyTask::on_worker`].
     pub fn on_worker(self, worker: usize) -> Self {
         Self { task: self.task.on_worker(worker) }
     }

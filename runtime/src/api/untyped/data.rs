@@ -139,6 +139,14 @@ impl AnyScope<'_, 'static> {
         Some(Collection { scope: shared.id, number, bits, value: PhantomData })
     }
 
+    /// What messages call a shared datum of this scope, such as `x[3]`.
+    pub fn name_of_shared<V: Value>(self, datum: Datum<V>) -> String {
+        match (datum.target, self.route.shared) {
+            (Target::Shared(target), Some(shared)) => shared.name_of(target.datum),
+            _ => unreachable!("the datum is shared"),
+        }
+    }
+
     /// Splits bytes into parts of `len`, which must not be zero.
     ///
     /// # Safety

@@ -2,7 +2,7 @@
 
 use super::access::{Access, LocalAccess, Value};
 use super::list::{Granted, LocalList, Storage, localise_all};
-use crate::api::any::task::Task;
+use crate::api::any::task::AnyTask;
 use crate::api::task::TaskBuilder;
 use crate::engines::ranks::shared_use::{ResolvedSlots, SlotList};
 use crate::engines::ranks::task::Resolution;
@@ -31,7 +31,7 @@ impl TaskBuilder<'_> {
     }
 }
 
-impl Task<'_, 'static> {
+impl AnyTask<'_, 'static> {
     /// As [`TaskBuilder::at`].
     #[doc(hidden)]
     #[inline(always)]

@@ -4,10 +4,11 @@
 use std::sync::Arc;
 
 use neardag_device::{Backend, Description};
+use neardag_support::variable;
 
 use super::choice;
 use crate::support::error::Error;
-use crate::support::variables::{self, config, variable};
+use crate::support::variables::{self, config};
 
 /// One task can upload and one download while two compute. The number is not tuned on a GPU.
 const DEFAULT_PERMITS: usize = 4;

@@ -35,7 +35,10 @@ pub(super) fn start(scope: &mut OpenScope, token: TransferToken, resources: &mut
             exchange.handle_receive(ticket, (transfer.peer, count), transfer.tag);
         }
         Operation::Gather(_) => start_gathering(scope, ticket, numbers),
-        &Operation::Agree { last } => exchange.handle_agreement(ticket, last),
+        Operation::Agree { last: false, call: Some(call) } => {
+            exchange.handle_read(ticket, call.clone())
+        }
+        &Operation::Agree { last, .. } => exchange.handle_agreement(ticket, last),
         &Operation::Throttle { entries } => exchange.handle_throttle(ticket, entries),
     }
 }

@@ -5,6 +5,7 @@ use neardag_comm::Rank;
 use neardag_comm::protocol::{Need, Region, Replicas};
 
 use super::command::Command;
+use super::description::Verb;
 use super::lowering;
 use super::operand::{Intent, Operand};
 use super::operation::Operation;
@@ -69,7 +70,7 @@ pub(crate) fn may_lend(
     } else {
         return true;
     };
-    let fault = format!("lends {}[{}], which {fault}", collection.name, datum.key);
+    let fault = format!("lends {}, which {fault}", shared.name_of(datum));
     graph.submitter.fail(Spec::of_call("lend").misuse(&fault));
     false
 }
@@ -262,11 +263,22 @@ pub(crate) fn read_out(
     } else {
         shared.slot(target.datum, LocalCopy::Replica(region))
     };
-    Ok(ReadOut { slot, agreement: submit_agreement(graph, shared) })
+    Ok(ReadOut { slot, agreement: submit_agreement_on(graph, shared, &spec, target) })
 }
 
 pub(crate) fn submit_agreement(graph: &Graph, shared: &SharedGraph) -> PendingAgreement {
-    PendingAgreement(shared.submit_transfer(graph, Operation::Agree { last: false }))
+    PendingAgreement(shared.submit_transfer(graph, Operation::Agree { last: false, call: None }))
+}
+
+/// As [`submit_agreement`], for a call that uses `target`, and that a mismatch between ranks is to name.
+pub(crate) fn submit_agreement_on(
+    graph: &Graph,
+    shared: &SharedGraph,
+    call: &Spec<'_>,
+    target: SharedDatum,
+) -> PendingAgreement {
+    let call = Some(shared.describe(call, Verb::Needs, target.datum));
+    PendingAgreement(shared.submit_transfer(graph, Operation::Agree { last: false, call }))
 }
 
 /// Does what is left when the program has submitted its last task: merges the reductions, sends every
@@ -277,7 +289,7 @@ pub(crate) fn end(graph: &Graph, shared: &SharedGraph) {
     steps::plan_and_take(&Stepper::new(graph, shared, &spec, &[]), &Replicas::handle_end);
     // No task may follow the last agreement, since the ranks agree there that all have finished.
     life::submit_last_tasks(graph);
-    if shared.submit_transfer(graph, Operation::Agree { last: true }).is_some() {
+    if shared.submit_transfer(graph, Operation::Agree { last: true, call: None }).is_some() {
         let submitter = &graph.submitter;
         // Waiting fails only in a forked child, where the scope's result says so.
         _ = wait::until(submitter, Until::Returned(submitter.pool.submitted() - 1));

@@ -27,7 +27,7 @@ struct Entry {
 
 #[derive(Default)]
 pub(super) struct KeptReplicas {
-    by_datum: FxHashMap<Datum, Vec<Entry>>,
+    by_datum: FxHashMap<Datum, FxHashMap<LocalCopy, Entry>>,
 }
 
 impl KeptReplicas {
@@ -36,30 +36,29 @@ impl KeptReplicas {
         if self.by_datum.is_empty() {
             return None;
         }
-        let entry = self.by_datum.get(&datum)?.iter().find(|entry| entry.kept.copy == copy)?;
-        Some(entry.kept.slot)
+        Some(self.by_datum.get(&datum)?.get(&copy)?.kept.slot)
     }
 
     /// Adds a hold on `slot`, which must be the one that is kept for this copy, if any is.
     pub(super) fn hold(&mut self, datum: Datum, copy: LocalCopy, slot: SlotPtr) -> Kept {
         let kept = Kept { datum, copy, slot, generation: slot.dependencies.generation() };
         let entries = self.by_datum.entry(datum).or_default();
-        match entries.iter_mut().find(|entry| entry.kept == kept) {
-            Some(entry) => entry.holds += 1,
-            None => entries.push(Entry { kept, holds: 1 }),
-        }
+        let entry = entries.entry(copy).or_insert(Entry { kept, holds: 0 });
+        debug_assert!(entry.kept == kept, "one slot is kept for a copy");
+        entry.holds += 1;
         kept
     }
 
     /// Ends a hold, and returns whether it was the slot's last. After an eviction it is not.
     pub(super) fn release(&mut self, kept: Kept) -> bool {
         let Some(entries) = self.by_datum.get_mut(&kept.datum) else { return false };
-        let Some(place) = entries.iter().position(|entry| entry.kept == kept) else { return false };
-        entries[place].holds -= 1;
-        if entries[place].holds > 0 {
+        let entry = entries.get_mut(&kept.copy).filter(|entry| entry.kept == kept);
+        let Some(entry) = entry else { return false };
+        entry.holds -= 1;
+        if entry.holds > 0 {
             return false;
         }
-        entries.swap_remove(place);
+        entries.remove(&kept.copy);
         if entries.is_empty() {
             self.by_datum.remove(&kept.datum);
         }
@@ -68,6 +67,6 @@ impl KeptReplicas {
 
     /// Ends every hold on the replicas of a datum, and gives their slots.
     pub(super) fn evict(&mut self, datum: Datum) -> impl Iterator<Item = Kept> + use<> {
-        self.by_datum.remove(&datum).into_iter().flatten().map(|entry| entry.kept)
+        self.by_datum.remove(&datum).into_iter().flatten().map(|(_, entry)| entry.kept)
     }
 }

@@ -36,10 +36,9 @@ pub(crate) fn are_at_home(
     shared: &SharedGraph,
     is_member: impl Fn(&Datum) -> bool,
 ) -> bool {
-    let partials = shared.partials.borrow();
-    let mut open =
-        partials.by_target.iter().filter(|(_, own)| own.iter().any(|own| own.has_contributed));
-    shared.size == 1 && accepts_shared_tasks(graph) && !open.any(|(target, _)| is_member(target))
+    shared.size == 1
+        && accepts_shared_tasks(graph)
+        && !shared.replicas.borrow().unmerged().any(is_member)
 }
 
 /// A launch whose grids have only shared members, in a group of several ranks.

@@ -34,7 +34,7 @@ fn data_of_independent_points(
     let [mut read, mut written, mut reduced] = [(); 3].map(|()| FxHashSet::default());
     for &index in indices {
         let Point { runner, lowered, .. } = Point::of(draft, accesses_of(index))?;
-        if lowered.names_a_changed_datum_twice() {
+        if lowered.changed_datum_named_twice().is_some() {
             return None;
         }
         for used in &lowered.uses {

@@ -1,7 +1,7 @@
 //! A task's shared accesses, as the replica protocol is told of them.
 #![forbid(unsafe_code)]
 
-use neardag_comm::protocol::{Region, Request};
+use neardag_comm::protocol::{Datum, Region, Request};
 use smallvec::SmallVec;
 
 use super::shared_use::{PartId, SharedUse};
@@ -33,16 +33,19 @@ impl Lowered {
         requests
     }
 
-    pub(super) fn names_a_changed_datum_twice(&self) -> bool {
+    /// A datum that the task changes, and names more than once.
+    pub(super) fn changed_datum_named_twice(&self) -> Option<Datum> {
         if !self.uses.spilled() {
             let count = |datum| self.uses.iter().filter(|used| used.target.datum == datum).count();
-            return self.uses.iter().any(|used| used.changes() && count(used.target.datum) > 1);
+            let changed = self.uses.iter().filter(|used| used.changes());
+            return changed.map(|used| used.target.datum).find(|&datum| count(datum) > 1);
         }
         let mut sorted: Vec<_> =
             self.uses.iter().map(|used| (used.target.datum, used.changes())).collect();
         // A change then comes last among the accesses to its datum.
         sorted.sort_unstable();
         let mut pairs = sorted.iter().zip(sorted.iter().skip(1));
-        pairs.any(|(&(datum, _), &(next_datum, next_changes))| datum == next_datum && next_changes)
+        pairs
+            .find_map(|(&(datum, _), &(next, changes))| (datum == next && changes).then_some(datum))
     }
 }

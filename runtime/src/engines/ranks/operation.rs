@@ -28,6 +28,8 @@ pub(super) enum Operation {
     /// all their tasks have finished.
     Agree {
         last: bool,
+        /// The call that reads or changes a datum here, if one does.
+        call: Option<TransferDescription>,
     },
     /// Ends when the peers are within so many entries of this rank's audit.
     Throttle {

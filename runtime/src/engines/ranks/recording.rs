@@ -95,8 +95,8 @@ impl SharedTape {
     /// A plan merges each reduction at the end of each iteration, and so would round differently.
     fn has_deterministic_reduction(&self) -> bool {
         let partials = self.shared.partials.borrow();
-        let into_data = partials.by_target.iter().filter(|(target, _)| self.data.contains(target));
-        let mut totals = into_data.flat_map(|(_, own)| own);
+        let mut totals =
+            self.data.iter().filter_map(|datum| partials.by_target.get(datum)).flatten();
         self.has_lanes || totals.any(|partial| reduction::has_deterministic(partial.total.slot))
     }
 

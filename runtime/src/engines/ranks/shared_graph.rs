@@ -180,6 +180,16 @@ impl SharedGraph {
         rank as Rank
     }
 
+    /// As [`checked_rank`](Self::checked_rank), for the rank that a collection's function has given `datum`.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn checked_owner(&self, datum: Datum, rank: usize) -> Rank {
+        if rank >= self.size as usize {
+            no_such_owner(rank, self.size, &self.collection_of(datum).name, datum.key);
+        }
+        rank as Rank
+    }
+
     /// The rank that owns a datum now.
     pub(crate) fn owner(&self, target: SharedDatum) -> Rank {
         self.replicas.borrow().owner(target.datum, target.home)
@@ -249,6 +259,11 @@ impl SharedGraph {
 
     pub(super) fn collection_of(&self, datum: Datum) -> Ref<'_, CollectionInfo> {
         Ref::map(self.collections.borrow(), |collections| &collections[datum.collection as usize])
+    }
+
+    /// What messages call a datum, such as `x[3]`.
+    pub(crate) fn name_of(&self, datum: Datum) -> String {
+        format!("{}[{}]", self.collection_of(datum).name, datum.key)
     }
 
     /// The slot of a copy, if this rank has that copy.
@@ -405,6 +420,12 @@ pub(super) fn start_timing(whole: SlotPtr) {
 
 #[cold]
 #[track_caller]
-pub(crate) fn no_such_rank(rank: usize, size: u32) -> ! {
+fn no_such_rank(rank: usize, size: u32) -> ! {
     panic!("there is no rank {rank} in a group of {size}")
+}
+
+#[cold]
+#[track_caller]
+pub(crate) fn no_such_owner(rank: usize, size: u32, collection: &str, key: u64) -> ! {
+    panic!("there is no rank {rank} in a group of {size}, to own {collection}[{key}]")
 }

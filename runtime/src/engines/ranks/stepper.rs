@@ -3,6 +3,7 @@
 //! Each of these is submitted or, while a tape is being resolved, recorded for its plan. The steps
 //! themselves do not know which.
 
+use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
 
 use neardag_comm::Rank;
@@ -38,6 +39,8 @@ pub(super) struct Stepper<'a> {
     pub(super) uses: &'a [SharedUse],
     /// Gives those of the task's data that are on this rank already.
     pub(super) nearby: &'a dyn Fn() -> Box<[NearbyDatum]>,
+    /// The index of the access that [`find_use`](Self::find_use) last found.
+    last_found: Cell<usize>,
 }
 
 /// Which way something passes between this rank and a peer.
@@ -81,7 +84,21 @@ impl<'a> Stepper<'a> {
         spec: &'a Spec<'a>,
         uses: &'a [SharedUse],
     ) -> Self {
-        Self { graph, shared, spec, uses, nearby: &Box::default }
+        Self { graph, shared, spec, uses, nearby: &Box::default, last_found: Cell::new(0) }
+    }
+
+    /// Has the task's data received near those that `nearby` gives.
+    pub(super) fn receiving_near(self, nearby: &'a dyn Fn() -> Box<[NearbyDatum]>) -> Self {
+        Self { nearby, ..self }
+    }
+
+    /// Some access that `is_wanted`. Steps come in the order of the accesses, so each search starts where the last ended.
+    pub(super) fn find_use(&self, is_wanted: impl Fn(&SharedUse) -> bool) -> Option<SharedUse> {
+        let start = self.last_found.get();
+        let mut indices = (start..self.uses.len()).chain(0..start);
+        let index = indices.find(|&index| is_wanted(&self.uses[index]))?;
+        self.last_found.set(index);
+        Some(self.uses[index])
     }
 
     /// Where tasks go while a tape is being resolved.
@@ -289,7 +306,7 @@ impl<'a> Stepper<'a> {
         if let Some(region) = region {
             return SizedRegion { region, value_bytes }.bytes() as u64;
         }
-        match self.uses.iter().find(|used| used.target.datum == datum) {
+        match self.find_use(|used| used.target.datum == datum) {
             Some(used) => used.target.len.saturating_mul(value_bytes) as u64,
             // The scope's end names no datum, and brings each only to a rank that has its master.
             None => self.shared.slot(datum, LocalCopy::Master).bytes(),

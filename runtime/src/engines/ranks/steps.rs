@@ -179,10 +179,10 @@ fn source_of(
     datum: Datum,
     region: &mut Option<Region>,
 ) -> Result<SlotPtr, Error> {
-    let Stepper { graph, shared, spec, uses, .. } = *stepper;
+    let Stepper { graph, shared, spec, .. } = *stepper;
     let master = shared.slot(datum, LocalCopy::Master);
-    let is_it = |used: &&SharedUse| used.target.datum == datum && used.need == Need::Read(*region);
-    let part = uses.iter().find(is_it).and_then(|used| used.within);
+    let is_it = |used: &SharedUse| used.target.datum == datum && used.need == Need::Read(*region);
+    let part = region.and_then(|_| stepper.find_use(is_it)?.within);
     if let Some((part, region)) = part.zip(region.as_mut()) {
         region.start -= shared.parts.borrow().start(part);
     }
@@ -194,7 +194,7 @@ fn receive(
     stepper: &Stepper<'_>,
     step @ TransferStep { datum, kind, .. }: TransferStep,
 ) -> Result<(), Error> {
-    let Stepper { graph, shared, uses, .. } = *stepper;
+    let Stepper { graph, shared, .. } = *stepper;
     if let TransferKind::Replica(region) = kind {
         let has_zones = graph.submitter.services.team.zones.are_several();
         let nearby = if has_zones { (stepper.nearby)() } else { Box::default() };
@@ -212,7 +212,7 @@ fn receive(
 
     shared.note_unplannable();
     let codec = shared.collection_of(datum).codec;
-    if let Some(used) = uses.iter().find(|used| used.target.datum == datum)
+    if let Some(used) = stepper.find_use(|used| used.target.datum == datum)
         && shared.find_slot(datum, LocalCopy::Master).is_none()
     {
         // A slice that has moved here can stay in its buffer.

@@ -136,13 +136,16 @@ impl<'s> SharedDraft<'_, 's> {
         if !shared.replicas.borrow().concerns(runner, &requests) {
             return Ok(Resolution::Dropped);
         }
-        if lowered.names_a_changed_datum_twice() {
-            return Err(spec.misuse(&"names one shared datum twice, and changes it"));
+        if let Some(datum) = lowered.changed_datum_named_twice() {
+            let name = shared.name_of(datum);
+            return Err(
+                spec.misuse(&format!("names one shared datum twice, and changes it: {name}"))
+            );
         }
         self.ensure_partials(&accesses.shared, &lowered, runner)?;
 
         let nearby = || self.data_here(&lowered, &accesses.local);
-        let stepper = Stepper { graph, shared, spec, uses: &lowered.uses, nearby: &nearby };
+        let stepper = Stepper::new(graph, shared, spec, &lowered.uses).receiving_near(&nearby);
         let mut steps = shared.spare_steps.take();
         steps::plan(&stepper, &|replicas| replicas.handle_task(runner, &requests), &mut steps);
         let run_index = steps.iter().position(|step| matches!(step, Step::Run));
@@ -175,7 +178,7 @@ impl<'s> SharedDraft<'_, 's> {
         }
         let nearby = || self.data_here(lowered, local);
         let stepper =
-            Stepper { graph, shared: &self.shared, spec, uses: &lowered.uses, nearby: &nearby };
+            Stepper::new(graph, &self.shared, spec, &lowered.uses).receiving_near(&nearby);
         steps::ensure_masters(&stepper);
         steps::take_all(&stepper, steps);
     }
@@ -300,11 +303,11 @@ impl<'s> SharedDraft<'_, 's> {
 
     /// The task's data that are on this rank already.
     fn data_here(&self, lowered: &Lowered, local: &[Use]) -> Box<[NearbyDatum]> {
-        let shared = lowered.uses.iter().filter_map(|&used| {
+        let shared = ends_of(&lowered.uses).filter_map(|&used| {
             let slot = self.shared.find_slot(used.target.datum, self.copy_for(used))?;
             Some(NearbyDatum::of_task(slot, used.need == Need::Write))
         });
-        let local = local.iter().map(|used| NearbyDatum::of_task(used.slot, used.mode.writes()));
+        let local = ends_of(local).map(|used| NearbyDatum::of_task(used.slot, used.mode.writes()));
         shared.chain(local).collect()
     }
 
@@ -347,4 +350,12 @@ impl<'s> SharedDraft<'_, 's> {
         self.local.graph.submitter.fail(self.local.spec.misuse(&missed.fault(self.shared.rank)));
         false
     }
+}
+
+/// The first and the last few of a task's accesses. Each of the task's receives keeps a list of those, so all of a long
+/// list would take quadratic memory. A task that gathers names its output at one end.
+fn ends_of<T>(accesses: &[T]) -> impl Iterator<Item = &T> {
+    const AT_EACH_END: usize = 8;
+    let (first, rest) = accesses.split_at(accesses.len().min(AT_EACH_END));
+    first.iter().chain(&rest[rest.len().saturating_sub(AT_EACH_END)..])
 }

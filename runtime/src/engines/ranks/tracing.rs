@@ -54,10 +54,10 @@ impl TracedScope<'_> {
                 CrossingKind::Send,
                 CrossingKey::Total { from: own, share: (transfer.peer, count) },
             ),
-            Operation::Agree { last: false } => {
+            Operation::Agree { last: false, .. } => {
                 (CrossingKind::Agree, CrossingKey::Agreement(agreements))
             }
-            Operation::Agree { last: true } => {
+            Operation::Agree { last: true, .. } => {
                 (CrossingKind::End, CrossingKey::Agreement(agreements))
             }
             // Each total that a gathering task waits for is entered as it comes.

@@ -46,7 +46,7 @@ pub(super) fn of(trace: &Trace) -> Vec<Passage> {
     if trace.merged_ranks() == 1 || crossings.is_empty() {
         return Vec::new();
     }
-    crossings.sort_by_key(|crossing| crossing.number);
+    crossings.sort_by_cached_key(|crossing| u64::from(crossing.number));
     let mut crossings = crossings.into_iter().peekable();
     let mut versions = FxHashMap::<u32, Version>::default();
     // By transfer, the sources of what was sent.
