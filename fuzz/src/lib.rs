@@ -9,6 +9,7 @@ mod graphs;
 mod matrices;
 mod messages;
 mod settings;
+mod system;
 
 use std::path::Path;
 
@@ -24,7 +25,7 @@ pub struct Parser {
 }
 
 /// All of them.
-pub const PARSERS: [Parser; 11] = [
+pub const PARSERS: [Parser; 13] = [
     matrices::TABLES,
     matrices::OCTAVE,
     matrices::HARWELL_BOEING,
@@ -36,6 +37,8 @@ pub const PARSERS: [Parser; 11] = [
     messages::PAYLOADS,
     messages::FRAMES,
     checkpoints::MANIFESTS,
+    system::LAUNCHERS,
+    system::KERNEL_FILES,
 ];
 
 fn as_bytes<T: Into<Vec<u8>>>(samples: impl IntoIterator<Item = T>) -> Vec<Vec<u8>> {

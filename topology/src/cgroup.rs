@@ -45,7 +45,7 @@ impl Quota {
 pub fn available_memory_bytes(root: &Path) -> Option<u64> {
     let meminfo = read_to_string(root.join("proc/meminfo")).unwrap_or_default();
     let available = meminfo.lines().find_map(|line| {
-        number(line.strip_prefix("MemAvailable:")?.strip_suffix("kB")?).map(|kib| kib * 1024)
+        number(line.strip_prefix("MemAvailable:")?.strip_suffix("kB")?)?.checked_mul(1024)
     });
     let limits = cgroups(root, "memory").into_iter().filter_map(|cgroup| {
         read_number(&cgroup, "memory.max").or_else(|| read_number(&cgroup, "memory.limit_in_bytes"))

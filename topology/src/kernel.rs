@@ -12,12 +12,19 @@ pub(crate) fn status(process: &str, field: &str) -> Option<String> {
     Some(value.trim().to_owned())
 }
 
+/// Far more CPUs or NUMA nodes than Linux supports.
+const LONGEST_LIST: usize = 1 << 20;
+
 /// The numbers in one of the kernel's lists, such as `0-2,8`.
-pub(crate) fn parse_list(list: &str) -> Option<Vec<usize>> {
+pub fn parse_list(list: &str) -> Option<Vec<usize>> {
     let mut numbers = Vec::new();
     for run in list.trim().split_terminator(',') {
         let (first, last) = run.split_once('-').unwrap_or((run, run));
-        numbers.extend(first.parse::<usize>().ok()?..=last.parse().ok()?);
+        let run = first.parse::<usize>().ok()?..=last.parse().ok()?;
+        numbers.extend(run.take(LONGEST_LIST));
+        if numbers.len() >= LONGEST_LIST {
+            return None;
+        }
     }
     Some(numbers)
 }

@@ -46,5 +46,6 @@ pub mod internal {
     pub use crate::cgroup::available_memory_bytes;
     pub use crate::crew::{zone_indices, zones_outward};
     pub use crate::device_share::own_devices;
+    pub use crate::kernel::parse_list;
     pub use crate::topology::{siblings_cores, with_quota_under};
 }
