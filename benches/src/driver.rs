@@ -50,6 +50,7 @@ pub(crate) fn run(words: &[&str]) -> Result<()> {
         }
         (_, ["join", batches]) => crate::permits::check(workers, batches.parse()?),
         (_, ["spill", order]) => crate::spill::factor(&rt()?, order.parse()?),
+        (_, ["growth", case, size]) => crate::growth::run(workers, case.parse()?, size.parse()?),
         (_, ["chain", tasks]) => chain(&rt()?, tasks.parse()?),
         _ => Err(format!("unknown job {job:?}").into()),
     }

@@ -17,6 +17,7 @@ mod driver;
 mod driver_common;
 mod embedding;
 mod granularity;
+mod growth;
 mod libraries;
 mod network;
 mod options;
@@ -74,6 +75,7 @@ fn run() -> Result<()> {
                 Part::Join => overhead::join(&options, &mut table),
                 Part::Memory => overhead::memory(&options, &mut table),
                 Part::Scaling => overhead::scaling(&options, &mut table),
+                Part::Growth => growth::measure(&options, &mut table),
                 Part::SmallTiles => dense::small_tiles(&options, &mut table),
                 Part::Factorisations => dense::factorisations(&options, &mut table),
                 Part::TwoRanks => dense::two_ranks(&options, &mut table),

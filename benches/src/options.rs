@@ -11,6 +11,7 @@ pub(crate) enum Part {
     Join,
     Memory,
     Scaling,
+    Growth,
     SmallTiles,
     Factorisations,
     TwoRanks,
