@@ -39,9 +39,17 @@ fn accepts_option(input: &[u8]) -> bool {
         text.parse::<Kernel>().is_ok(),
         option.is_some_and(|(name, value)| set_option(Runtime::builder(), name, value).is_ok()),
         Parameters::parse(text).is_ok(),
-        simulate(Workload::built_in(text, &Parameters::default())),
+        !may_be_large(text) && simulate(Workload::built_in(text, &Parameters::default())),
     ];
     verdicts.contains(&true)
+}
+
+/// Whether a built-in workload may be within the limits, and yet have millions of tasks, which take seconds to make.
+/// Larger numbers are still tried, since they must be refused quickly.
+fn may_be_large(text: &str) -> bool {
+    let mut numbers =
+        text.split(|c: char| !c.is_ascii_digit()).filter_map(|word| word.parse().ok());
+    numbers.any(|number: u64| (100..1 << 32).contains(&number))
 }
 
 /// Synthetic strings and XML files, which we check and trim before hwloc reads them.

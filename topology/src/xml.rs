@@ -44,23 +44,63 @@ fn parse(document: &str) -> Result<Topology, String> {
     }
 }
 
-/// Refuses an object that has one of a pair of sets without the other. hwloc would follow a null pointer.
+/// Refuses an object whose set is damaged, or is not within its complete set. hwloc would follow a null pointer for a
+/// missing set; and in a debug build, its own check would abort on the other faults.
 fn check_sets(root: &str) -> Result<(), String> {
     for object in root.split("<object").skip(1) {
         let tag = object.split('>').next().unwrap_or_default();
-        let has =
-            |set: &str| tag.split_whitespace().any(|word| word.split('=').next() == Some(set));
-        for pair @ [one, other] in [["cpuset", "complete_cpuset"], ["nodeset", "complete_nodeset"]]
+        for [name, complete_name] in
+            [["cpuset", "complete_cpuset"], ["nodeset", "complete_nodeset"]]
         {
-            if has(one) != has(other) {
-                return Err(format!(
-                    "{INCOMPLETE}: an object has only one of {}",
-                    pair.join(" and ")
-                ));
-            }
+            let fault = match (set_in(tag, name)?, set_in(tag, complete_name)?) {
+                (None, None) => continue,
+                (Some(set), Some(complete)) if complete.includes(&set) => continue,
+                (Some(_), Some(_)) => format!("a {name} that is not within its {complete_name}"),
+                _ => format!("only one of {name} and {complete_name}"),
+            };
+            return Err(format!("{INCOMPLETE}: an object has {fault}"));
         }
     }
     Ok(())
+}
+
+/// A set of CPUs or of NUMA nodes.
+struct Set {
+    /// The lowest first.
+    words: Vec<u32>,
+    /// What every later word is.
+    rest: u32,
+}
+
+impl Set {
+    /// Reads hwloc's form: words of 32 bits, the highest first. An empty word is zero, and `0xf...f` starts an endless set.
+    fn parse(text: &str) -> Option<Self> {
+        let mut words = text.split(',').peekable();
+        let rest = if words.next_if_eq(&"0xf...f").is_some() { u32::MAX } else { 0 };
+        let word = |text: &str| match text {
+            "" => Some(0),
+            _ => u32::from_str_radix(text.trim_start_matches("0x"), 16).ok(),
+        };
+        Some(Self { words: words.rev().map(word).collect::<Option<_>>()?, rest })
+    }
+
+    fn includes(&self, other: &Self) -> bool {
+        let word = |set: &Self, index| set.words.get(index).copied().unwrap_or(set.rest);
+        let last = self.words.len().max(other.words.len());
+        (0..=last).all(|index| word(other, index) & !word(self, index) == 0)
+    }
+}
+
+/// The set that is the attribute `name` of a tag, if the tag has that attribute.
+fn set_in(tag: &str, name: &str) -> Result<Option<Set>, String> {
+    let has_name = |&(at, _): &(usize, &str)| tag[..at].ends_with(char::is_whitespace);
+    let mut after_names =
+        tag.match_indices(name).filter(has_name).map(|(at, _)| &tag[at + name.len()..]);
+    let Some(value) = after_names.find_map(|after| after.trim_start().strip_prefix('=')) else {
+        return Ok(None);
+    };
+    let set = value.split(['"', '\'']).nth(1).and_then(Set::parse);
+    set.map(Some).ok_or_else(|| format!("{INCOMPLETE}: an object has a damaged {name}"))
 }
 
 /// An old hwloc with libxml2 2.12 or later refuses any text that it is given in memory, so it gets a file if it can.
