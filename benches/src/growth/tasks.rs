@@ -30,7 +30,8 @@ fn stencil(builder: Builder, width: usize, steps: usize, is_probed: bool) -> Res
         let cells = rows.each_mut().map(|row| s.split(s.lend(&mut row[..]), 1));
         let grids = cells.clone().map(Grid::new);
         for step in 0..steps {
-            let (from, to) = (&grids[step % 2], &grids[1 - step % 2]);
+            let from = &grids[step % 2];
+            let to = &grids[1 - step % 2];
             let projections = (from.wrapped([-1]), from.wrapped([1]), to.write());
             s.task("").launch([width], projections, |_, (left, right, new)| {
                 new[0] = usize::max(left[0], right[0]) + 1;
