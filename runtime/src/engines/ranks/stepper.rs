@@ -77,7 +77,7 @@ impl<F: Fn() + Send + Sync> Repeatable for RepeatedStep<F> {
 }
 
 impl<'a> Stepper<'a> {
-    /// For steps that bring no datum to a task, so that there is nothing to receive near.
+    /// A stepper with nothing to receive near; see [`receiving_near`](Self::receiving_near).
     pub(super) fn new(
         graph: &'a Graph,
         shared: &'a SharedGraph,
