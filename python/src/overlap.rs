@@ -11,7 +11,8 @@
 //! - A launch or a replay names only its own views. Before it, a *gate* reads the data of the neighbours
 //!   that have been written, and writes the view's own. Its reads count as earlier than every neighbour.
 //! - A view with many neighbours that is read again and again, with no write to a neighbour in between, gets one gate.
-//!   Its later readers then name only the view, as a launch would.
+//!   That gate writes a *signal*, a datum with no memory, so that it does not wait for the readers so far. Later
+//!   readers name only the view and its signal.
 //!
 //! A view is forgotten once nothing holds its [`Lease`], since all its tasks have then ended.
 
@@ -24,7 +25,7 @@ use pyo3::exceptions::PyValueError;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use crate::handles::{AnyOwnedScope, Datum, DatumAccess, bytes_of};
+use crate::handles::{AnyOwnedScope, Datum, DatumAccess, NO_MEMORY, bytes_of};
 
 /// Views are not looked through for idle ones until they and their neighbours are this many.
 const LEAST_SWEPT_SIZE: usize = 1 << 17;
@@ -74,7 +75,11 @@ struct View {
     is_shared: bool,
     made: u64,
     last_write: u64,
+    /// The last gate that wrote the view's datum.
     last_gate: u64,
+    signal: Option<Datum>,
+    /// The last gate that wrote the signal.
+    last_signal: u64,
     /// The first read since the last fence.
     first_read: u64,
     /// If the view has many neighbours, how many tasks have read it since one of those was last written.
@@ -173,6 +178,8 @@ impl Views {
             made: self.clock + 1,
             last_write: 0,
             last_gate: 0,
+            signal: None,
+            last_signal: 0,
             first_read: NEVER,
             streak: 0,
             named: (0, Usage::Read),
@@ -283,6 +290,8 @@ impl Views {
     ) -> PyResult<()> {
         let gated = self.gate_streaks(s, uses);
         self.list(uses, &gated, |_| true, accesses)?;
+        let signals = gated.iter().filter_map(|&(id, _)| self.view(id).signal);
+        accesses.extend(signals.map(|signal| signal.access(AccessMode::Read)));
         self.fence_writes(s, uses);
         self.note(uses, self.clock);
         self.note(&gated, 0);
@@ -304,7 +313,7 @@ impl Views {
             view.streak = view.streak.saturating_add(1);
             let streak = view.streak;
             if streak == LONG_STREAK {
-                self.gate(s, id);
+                self.gate_readers(s, id);
             }
             if streak >= LONG_STREAK {
                 gated.push((id, usage));
@@ -313,16 +322,36 @@ impl Views {
         gated
     }
 
-    /// Submits a view's gate, unless no neighbour has been written since its last.
+    /// A read of each neighbour of a view that has been written after `time`.
+    fn neighbours_written_after(&self, id: ViewId, time: u64) -> Accesses {
+        let neighbours = self.view(id).neighbours.iter().map(|&other| self.view(other));
+        let written = neighbours.filter(|other| other.last_write > time);
+        written.map(|other| other.datum.access(AccessMode::Read)).collect()
+    }
+
+    /// Submits a gate that writes a view's datum, unless no neighbour has been written since the last such gate.
     fn gate(&mut self, s: AnyOwnedScope<'_>, id: ViewId) {
-        let view = self.view(id);
-        let written = view.neighbours.iter().map(|&other| self.view(other));
-        let written = written.filter(|other| other.last_write > view.last_gate);
-        let mut gate: Accesses = written.map(|own| own.datum.access(AccessMode::Read)).collect();
+        let mut gate = self.neighbours_written_after(id, self.view(id).last_gate);
         if !gate.is_empty() {
-            gate.push(view.datum.access(AccessMode::Write));
+            gate.push(self.datum(id).access(AccessMode::Write));
             submit_empty(s, gate);
             self.view_mut(id).last_gate = self.clock;
+        }
+    }
+
+    /// Submits a gate that writes a view's signal, unless no neighbour has been written since the view's last gate.
+    fn gate_readers(&mut self, s: AnyOwnedScope<'_>, id: ViewId) {
+        let view = self.view(id);
+        let mut gate = self.neighbours_written_after(id, view.last_gate.max(view.last_signal));
+        if !gate.is_empty() {
+            let now = self.clock;
+            let view = self.view_mut(id);
+            // SAFETY: PY2 asks for nothing, since the datum has no memory.
+            let signal =
+                view.signal.get_or_insert_with(|| unsafe { s.lend_untyped(NO_MEMORY, ()) });
+            gate.push(signal.access(AccessMode::Write));
+            submit_empty(s, gate);
+            view.last_signal = now;
         }
     }
 
@@ -417,6 +446,9 @@ impl Views {
             self.by_address.remove(view.footprint);
             self.vacant.push(id as ViewId);
             s.discard(bytes_of(view.datum));
+            if let Some(signal) = view.signal {
+                s.discard(bytes_of(signal));
+            }
         }
         let is_kept: Vec<_> = self.views.iter().map(Option::is_some).collect();
         self.pairs = 0;

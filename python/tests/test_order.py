@@ -4,6 +4,7 @@ import random
 import threading
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -163,3 +164,36 @@ def test_runs_of_reads_of_a_whole_with_many_tiles_keep_their_order(rt: neardag.R
                 mix(salt, expected.reshape(48, 15)[tile], expected if inputs else None)
         assert (x == expected).all(), seed
         assert (sums == expected_sums).all(), seed
+
+
+def test_the_readers_of_a_whole_with_many_tiles_run_side_by_side(rt: neardag.Runtime) -> None:
+    x = np.zeros((48, 15), int)
+    meeting = threading.Barrier(2, timeout=20)
+
+    def meet(whole: np.ndarray) -> int:
+        meeting.wait()
+        return int(whole.sum())
+
+    with rt.scope() as s:
+        for tile in x:
+            s.submit(np.ndarray.fill, write(tile), 1)
+        first = s.submit(meet, read(x))
+        for _ in range(8):
+            s.submit(np.sum, read(x))
+        last = s.submit(meet, read(x))
+    assert first.result() == last.result() == x.size
+
+
+def test_many_reads_of_a_whole_with_many_tiles_make_a_graph_of_linear_size(tmp_path: Path) -> None:
+    def bytes_of_trace(count: int) -> int:
+        x = np.zeros((count, 2))
+        trace = tmp_path / f"{count}.json"
+        with neardag.Runtime(1, trace=trace) as rt, rt.scope() as s:
+            for tile in x:
+                s.submit(len, write(tile))
+            for _ in range(count):
+                s.submit(len, read(x))
+        return trace.stat().st_size
+
+    # A quadratic graph would give 64. The arrows in a trace vary with timing, by under a factor of two.
+    assert bytes_of_trace(1600) < 24 * bytes_of_trace(200)
