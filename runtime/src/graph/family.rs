@@ -87,36 +87,41 @@ pub(crate) fn descendants(slot: SlotPtr) -> Slots {
     found
 }
 
-/// Notes that `slot` is the target of a reduction, for [`targets_overlapping`].
-pub(super) fn mark_as_target(slot: SlotPtr) {
-    relations::add_traits(slot, Traits::TARGET);
-    for Split { whole, .. } in ancestors(slot) {
-        if relations::has(whole, Traits::ABOVE_TARGET) {
-            break;
-        }
-        relations::add_traits(whole, Traits::ABOVE_TARGET);
+/// Notes that `target` is reduced into, for [`take_reduced_overlapping`].
+#[inline]
+pub(super) fn list_as_reduced(target: SlotPtr) {
+    let mut part = target;
+    while !relations::has(part, Traits::LISTED_AS_REDUCED)
+        && let Some(Split { whole, partition }) = parent(part)
+    {
+        relations::add_traits(part, Traits::LISTED_AS_REDUCED);
+        relations::update(whole, |own| own.reduced_parts.entry(partition).or_default().push(part));
+        part = whole;
     }
 }
 
-/// The targets of reductions that may share bytes with `slot`. The other parts of its own splits are not visited.
-pub(super) fn targets_overlapping(slot: SlotPtr) -> Slots {
-    let mut targets = Slots::new();
+/// Gives `slot`, the data above it, and the listed parts that may share its bytes. Those parts are then no longer listed.
+pub(super) fn take_reduced_overlapping(slot: SlotPtr) -> Slots {
+    let mut found = Slots::new();
     // Each datum to visit, with the partition of it that leads to `slot`.
     let mut unvisited: Vec<_> =
         ancestors(slot).map(|split| (split.whole, Some(split.partition))).collect();
     unvisited.push((slot, None));
     while let Some((datum, spared)) = unvisited.pop() {
-        if relations::has(datum, Traits::TARGET) {
-            targets.push(datum);
+        found.push(datum);
+        if !relations::has(datum, Traits::SPLIT) {
+            continue;
         }
-        if relations::has(datum, Traits::ABOVE_TARGET) {
-            relations::get(datum, |own| {
-                let others = (0..).zip(&own.partitions).filter(|&(index, _)| Some(index) != spared);
-                unvisited.extend(others.flat_map(|(_, parts)| parts).map(|&part| (part, None)));
-            });
+        let taken = relations::update(datum, |own| {
+            let kept = spared.and_then(|partition| own.reduced_parts.remove_entry(&partition));
+            std::mem::replace(&mut own.reduced_parts, kept.into_iter().collect())
+        });
+        for part in taken.into_values().flatten() {
+            relations::remove_traits(part, Traits::LISTED_AS_REDUCED);
+            unvisited.push((part, None));
         }
     }
-    targets
+    found
 }
 
 /// Replaces `leaves` with the leaves of `named`, each once with its strongest mode, by address.

@@ -27,6 +27,7 @@ pub(super) fn open(graph: &Graph, reduction: &ReductionPtr) {
         relations::add_traits(leaf, Traits::REDUCING);
     }
     reduction.is_open.set(true);
+    family::list_as_reduced(reduction.target.slot);
     if !reduction.is_listed_as_open.replace(true) {
         push_pruning(&graph.reductions.open, reduction, |own| &own.is_listed_as_open);
     }
@@ -167,9 +168,13 @@ pub(super) fn unordered_above(graph: &Graph, bytes: u64) -> bool {
 /// Drops the copies that a failure left unmerged in the reductions that may share bytes with `slot`.
 pub(super) fn drop_spoiled_copies(graph: &Graph, slot: SlotPtr) {
     for reduction in
-        family::targets_overlapping(slot).into_iter().flat_map(relations::reductions_into)
+        family::take_reduced_overlapping(slot).into_iter().flat_map(relations::reductions_into)
     {
         one(graph, &reduction);
+        // A replay contributes without opening the reduction.
+        if reduction.is_recorded.get() {
+            family::list_as_reduced(reduction.target.slot);
+        }
         let writes: Vec<_> =
             reduction.copy_slots.iter().map(|&slot| Use::of(slot, Mode::Write)).collect();
         internal::submit(graph, Spec::named("recover"), Duty::Tidies, &writes, move || {

@@ -15,11 +15,11 @@ use neardag_topology::WorkerId;
 use super::access::{Access, Binder, Lend};
 use super::copies::{Contribute, WorkerCopies};
 use super::handle::Data;
+use super::merge;
 use super::operator::Reducible;
 use super::reduction_state::{Identity, Merge, ReductionPtr, ReductionState};
 use super::relations::{self, Traits};
 use super::state::Graph;
-use super::{family, merge};
 use crate::kernel::access::{AccessList, Mode, Use, Visitor};
 use crate::kernel::slot::{AnyPointer, Contents, SlotPtr};
 use crate::memory::contents::{self, Adopted};
@@ -172,7 +172,7 @@ fn add_state(
             Some(_) => own.reductions.push_front(Arc::clone(&state)),
             None => own.reductions.push_back(Arc::clone(&state)),
         });
-        family::mark_as_target(target.slot);
+        relations::add_traits(target.slot, Traits::TARGET);
     }
     state
 }

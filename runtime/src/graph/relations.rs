@@ -10,7 +10,7 @@ use crate::kernel::access::Use;
 use crate::kernel::slot::SlotPtr;
 use crate::support::layout::{Layout, Shape};
 use rustc_hash::FxHashMap;
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 bitflags::bitflags! {
     #[derive(Clone, Copy, PartialEq)]
@@ -54,8 +54,8 @@ bitflags::bitflags! {
         /// The datum is a recording's temporary, or a part of one. Its handles are current only during a replay, and
         /// only the end of its tape may retire it, since each replay winds its generation back.
         const HIDDEN = 1 << 18;
-        /// Some part of the datum, at any depth, has been the target of a reduction.
-        const ABOVE_TARGET = 1 << 19;
+        /// The datum is in its whole's `Relations::reduced_parts`.
+        const LISTED_AS_REDUCED = 1 << 19;
     }
 }
 
@@ -148,6 +148,8 @@ pub(crate) struct Relations {
     pub(super) copy_of: Option<ReductionPtr>,
     /// With `Traits::TARGET`, the reductions. Those that have an identity come first.
     pub(super) reductions: VecDeque<ReductionPtr>,
+    /// By partition, the parts that have been reduced into, at any depth, since they were last recovered.
+    pub(super) reduced_parts: BTreeMap<usize, Vec<SlotPtr>>,
     pub(super) refusal: Option<Refusal>,
     /// With `Traits::SUMMARISED`, the leaves.
     pub(super) summarised: Vec<SlotPtr>,

@@ -214,6 +214,7 @@ pub(crate) fn unsplit(graph: &Graph, datum: Use) {
     relations::update(whole, |own| {
         own.partitions.clear();
         own.by_cut.clear();
+        own.reduced_parts.clear();
         if let Some(refusal) = &mut own.refusal {
             refusal.within = None;
         }

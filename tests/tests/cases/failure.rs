@@ -266,8 +266,16 @@ fn recovering_a_datum_drops_the_failed_contributions_to_all_that_overlaps_it() {
                 total[0] += 100;
                 Err("bad")
             };
-            s.section(0, || s.try_submit(target.reduce(neardag::Sum), fail)).wait().unwrap_err();
-            parts(recovered).into_iter().for_each(|part| s.recover(part));
+            let recording =
+                s.record(|r| r.try_submit(target.reduce(neardag::Sum), move |x, _| fail(x)));
+            for replays in [false, false, true, true, true] {
+                let section = s.section(0, || match replays {
+                    true => s.replay(&recording, 1),
+                    false => s.try_submit(target.reduce(neardag::Sum), fail),
+                });
+                section.wait().unwrap_err();
+                parts(recovered).into_iter().for_each(|part| s.recover(part));
+            }
             s.submit(target.reduce(neardag::Sum), |total| total[0] += 1);
         });
         result.unwrap();

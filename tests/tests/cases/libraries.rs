@@ -424,10 +424,13 @@ fn every_call_on_each_of_many_parts_takes_near_linear_time() {
         })
         .unwrap();
         rt.scope(|s| {
-            for part in s.split(s.lend(&mut x[..]), 2) {
+            let whole = s.lend(&mut x[..]);
+            let singles = s.split(whole, 1);
+            for part in s.split(whole, 2) {
                 s.submit(part.reduce(Sum), add_one);
                 s.recover(part);
             }
+            singles.iter().for_each(|&single| s.recover(single));
         })
         .unwrap();
         assert!(x.chunks(2).all(|part| part == [7, 0]));

@@ -166,6 +166,7 @@ fn settle(graph: &Graph, data: &[Use], spec: &Spec<'_>) -> Result<Vec<Use>, Erro
             graph.submitter.scope().budget.charge(bytes);
             reduction.copy_slots[0].charged_bytes.store(bytes, Relaxed);
             reduction.is_recorded.set(true);
+            family::list_as_reduced(subject.slot);
         }
     }
     let mut leaves = Vec::new();
