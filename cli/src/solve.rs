@@ -10,7 +10,9 @@ use clap::{Args, ValueEnum};
 use neardag::Runtime;
 use neardag::ranks::Group;
 use neardag_linalg::files::{Format, MatrixFile};
-use neardag_linalg::system::{Method, RESIDUAL_LIMIT, Source, System, tile_for_devices};
+use neardag_linalg::system::{
+    Method, RESIDUAL_LIMIT, Source, System, tile_for_complex_qr, tile_for_devices,
+};
 use neardag_linalg::{
     self as linalg, Backend, Complex, Kernels, Pivoting, Sample, Scalar, TiledMatrix,
 };
@@ -159,6 +161,10 @@ impl Solve {
             .output("--output", output.as_deref())
     }
 
+    fn is_qr(&self, rows: usize, cols: usize) -> bool {
+        rows != cols || matches!(self.method, Some(MethodName::Qr))
+    }
+
     fn method(&self) -> Option<Method> {
         match self.method {
             Some(MethodName::Cholesky) => Some(Method::Cholesky),
@@ -205,8 +211,12 @@ impl Solve {
         }
         let is_complex = files.matrix.iter().chain(&files.rhs).any(MatrixFile::is_complex);
         let scalar_bytes = if is_complex { size_of::<Complex<f64>>() } else { size_of::<f64>() };
-        let automatic =
-            tile_for_devices(world.runtime(), world.size(), [rows, cols, rhs_cols], scalar_bytes);
+        let rt = world.runtime();
+        let automatic = if is_complex && self.is_qr(rows, cols) && rt.stats().device.is_none() {
+            tile_for_complex_qr(rows, cols, rhs_cols, rt.workers() * world.size())
+        } else {
+            tile_for_devices(rt, world.size(), [rows, cols, rhs_cols], scalar_bytes)
+        };
         let tile = self.tile.unwrap_or(automatic).min(rows.max(cols).max(rhs_cols));
         Ok(Opened { files, sizes: Sizes { rows, cols, rhs_cols, tile, is_complex } })
     }
@@ -255,9 +265,8 @@ impl Solve {
         if rt.stats().disk.is_some() && rows.min(tile) * cols.min(tile) * size_of::<T>() < 4096 {
             output::note("warning: tiles under 4 KiB are not spilled; choose a larger --tile");
         }
-        let is_qr = rows != cols || matches!(self.method, Some(MethodName::Qr));
         match rt.stats().device {
-            Some(device) if is_qr && device.interface != "cuda" => {
+            Some(device) if self.is_qr(rows, cols) && device.interface != "cuda" => {
                 output::note("warning: QR does not use the device, unless that is CUDA's");
                 Ok(kernels)
             }

@@ -43,6 +43,12 @@ pub fn tile_for(rows: usize, cols: usize, sides: usize, workers: usize) -> usize
     automatic_tile(short, workers).max(lengthened).min(long.max(sides))
 }
 
+/// As [`tile_for`], for QR of complex scalars. Its panels cost more, so it is faster with smaller tiles.
+pub fn tile_for_complex_qr(rows: usize, cols: usize, sides: usize, workers: usize) -> usize {
+    let tile = tile_for(rows, cols, sides, workers);
+    if rows.min(cols) > SMALLEST_TILE { tile / 2 } else { tile }
+}
+
 /// As [`tile_for`], for the devices of one of so many `ranks`, and scalars of `scalar_bytes`.
 ///
 /// cuBLAS nears its peak on tiles of 2048, but each device needs a dozen tiles a side to stay busy. That rule
