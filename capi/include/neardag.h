@@ -1019,8 +1019,9 @@ int neardag_split_array(struct neardag_scope *scope,
                         struct neardag_data *parts,
                         size_t count);
 
-// Ends the handles of a datum's parts. A loop that splits again and again needs this.
-int neardag_unsplit(struct neardag_scope *scope, struct neardag_data data);
+// Ends the handles of a datum's parts. A loop that splits in ever new ways needs this, to stay in flat memory.
+int neardag_unsplit(struct neardag_scope *scope,
+                    struct neardag_data data);
 
 // Gives one figure since the runtime started: `workers`, `zones`, `tasks`, `steals`, `local_bytes`,
 // `remote_bytes`, `migrations`, `sent_messages`, `sent_bytes`, `received_bytes`, `borrowed_tasks`, `device_tasks`,

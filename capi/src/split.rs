@@ -204,7 +204,7 @@ pub unsafe extern "C" fn neardag_split_array(
     })
 }
 
-/// Ends the handles of a datum's parts. A loop that splits again and again needs this.
+/// Ends the handles of a datum's parts. A loop that splits in ever new ways needs this, to stay in flat memory.
 #[unsafe(no_mangle)]
 pub extern "C" fn neardag_unsplit(scope: *mut neardag_scope, data: neardag_data) -> c_int {
     with_scope(scope, "neardag_unsplit", |s| {

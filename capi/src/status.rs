@@ -257,7 +257,7 @@ pub(crate) unsafe fn required<'a, T>(pointer: *const T, what: &str) -> Result<&'
 pub(crate) fn check_reserved(reserved: [u64; 4], what: &str) -> Result {
     if reserved != [0; 4] {
         return Err(misuse(format!(
-            "{what}'s `reserved` is not all zeros; start from a struct of zeros"
+            "`reserved` in {what} is not all zeros; start from a struct of zeros"
         )));
     }
     Ok(())

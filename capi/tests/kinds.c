@@ -297,9 +297,9 @@ static void objects_grow_travel_and_are_saved(const char *folder) {
     neardag_object_type broken = list_type;
     broken.reserved[3] = 1;
     OK(neardag_begin(rt, &s));
-    GIVES(neardag_own_on(s, 0, &broken, &own), NEARDAG_MISUSE, "the type's `reserved` is not all zeros");
-    GIVES(neardag_end(s), NEARDAG_MISUSE, "the type's `reserved` is not all zeros");
-    GIVES(neardag_create_with(&(neardag_setup){.reserved = {1}}, &(neardag_runtime *){NULL}), NEARDAG_MISUSE, "the setup's `reserved`");
+    GIVES(neardag_own_on(s, 0, &broken, &own), NEARDAG_MISUSE, "`reserved` in the type is not all zeros");
+    GIVES(neardag_end(s), NEARDAG_MISUSE, "`reserved` in the type is not all zeros");
+    GIVES(neardag_create_with(&(neardag_setup){.reserved = {1}}, &(neardag_runtime *){NULL}), NEARDAG_MISUSE, "`reserved` in the setup");
     broken = list_type;
     broken.name = "broken";
     broken.create = create_nothing;

@@ -8,9 +8,9 @@ use crate::task_time::{Estimate, MOST_KINDS, TaskTime};
 /// What a task is taken to cost until its kind has been measured on some device.
 const ASSUMED_SECONDS: f64 = 100e-6;
 
-/// A task's share of its device's backlog; see [`Balance::book`].
+/// A task's entry in its device's backlog; see [`Balance::book`].
 #[derive(Debug)]
-#[must_use = "a share must be settled"]
+#[must_use = "an entry must be settled"]
 pub struct BacklogEntry {
     key: u64,
     device: usize,
@@ -91,7 +91,7 @@ impl Balance {
         BacklogEntry { key, device, estimate }
     }
 
-    /// Ends a share, with the time that the task's body `took` if it ran and was timed.
+    /// Ends an entry, with the time that the task's body `took` if it ran and was timed.
     pub fn settle(
         &mut self,
         BacklogEntry { key, device, estimate }: BacklogEntry,
@@ -131,9 +131,9 @@ mod tests {
     fn a_model_that_is_three_times_as_fast_gets_three_times_the_tasks() {
         let mut balance = Balance::new(&["slow", "fast"], 1);
         for (device, millis) in [(0, 900), (1, 900), (0, 3), (1, 1)] {
-            let share = balance.book(0, device);
-            assert!(share.wants_time());
-            balance.settle(share, Some(Duration::from_millis(millis)));
+            let entry = balance.book(0, device);
+            assert!(entry.wants_time());
+            balance.settle(entry, Some(Duration::from_millis(millis)));
         }
         assert_eq!(spread(&mut balance, 401, [0.0; 2]), [100, 301]);
     }

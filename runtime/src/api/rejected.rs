@@ -189,25 +189,3 @@ rejected!(
     "[1, 1]",
     ", neardag::Grid::new([s.own(0)]).write(), |_, x| *x = 1)).unwrap();"
 );
-
-rejected!(
-    a_handle_to_what_threads_cannot_share,
-    "use neardag::{Commute, Handle, Read, Reduce, Write};
-     struct Own(std::rc::Rc<u8>);
-     #[cfg(",
-    "any()",
-    "all()",
-    ")]
-     impl<'s> Handle<'s, Own> for neardag::AnyData<'s, Own> {
-         type Read = Read<'s, Own>;
-         type Write = Write<'s, Own>;
-         type Commute = Commute<'s, Own>;
-         type Reduce = Reduce<'s, Own>;
-         fn read(self) -> Self::Read { panic!() }
-         fn write(self) -> Self::Write { panic!() }
-         fn commute(self) -> Self::Commute { panic!() }
-         fn reduce<O: 'static>(self, _: O) -> Self::Reduce { panic!() }
-         fn reduce_in_lanes<O: 'static>(self, _: O, _: usize) -> Self::Reduce { panic!() }
-         fn any(self) -> Self { self }
-     }"
-);

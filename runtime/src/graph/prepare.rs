@@ -295,7 +295,8 @@ fn contribute(graph: &Graph, reduction: &ReductionPtr) {
     merge::reserve_copy(graph, reduction);
 }
 
-/// Refuses a recording's temporary, which a destructor or other code that runs during a replay could name.
+/// Refuses a recording's temporary, whose handle is current during a replay. Users' code that is known to run
+/// then has all its calls refused. This guards against any other.
 pub(super) fn check_not_hidden(slot: SlotPtr, spec: &Spec<'_>) -> Result<(), Error> {
     if relations::has(slot, Traits::HIDDEN) {
         return Err(spec.misuse(&"was given a temporary that a recording has discarded"));

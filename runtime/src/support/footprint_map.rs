@@ -1,7 +1,7 @@
 //! A map from footprints that finds those which overlap a given one, without looking at most others.
 //!
 //! The tiles of one column of a matrix all have nearly the same span, and so do all its rows. So footprints are
-//! grouped by where they start, and then told apart by their remainder within the leading dimension.
+//! put in buckets by where they start, and then told apart by their remainder within the leading dimension.
 #![forbid(unsafe_code)]
 
 use std::collections::BTreeMap;
@@ -22,7 +22,7 @@ struct Bucket {
     run_class: u32,
 }
 
-/// A group, the remainder of a start within the group's period, and the footprint.
+/// A bucket, the remainder of a start within the bucket's period, and the footprint.
 type Key = (Bucket, usize, Footprint);
 
 const LEAST: Footprint =
@@ -36,8 +36,8 @@ fn key_of(footprint: Footprint) -> Key {
     let span_class = class_of(footprint.span().len());
     let period = footprint.period();
     let run_class = class_of(footprint.runs.run_bytes);
-    let group = Bucket { span_class, band: footprint.start >> span_class, period, run_class };
-    (group, footprint.start.checked_rem(period).unwrap_or(0), footprint)
+    let bucket = Bucket { span_class, band: footprint.start >> span_class, period, run_class };
+    (bucket, footprint.start.checked_rem(period).unwrap_or(0), footprint)
 }
 
 impl Bucket {
@@ -134,22 +134,22 @@ impl<T> FootprintMap<T> {
             classes &= classes - 1;
             let first_band = (span.start >> span_class).saturating_sub(1);
             let mut from = (Bucket { span_class, band: first_band, ..Bucket::default() }, 0, LEAST);
-            while let Some((&(group, ..), _)) = self.entries.range(from..).next()
-                && (group.span_class, group.band) <= (span_class, span.end >> span_class)
+            while let Some((&(bucket, ..), _)) = self.entries.range(from..).next()
+                && (bucket.span_class, bucket.band) <= (span_class, span.end >> span_class)
             {
                 for remainders in
-                    group.remainders_near(other).into_iter().filter(|own| !own.is_empty())
+                    bucket.remainders_near(other).into_iter().filter(|own| !own.is_empty())
                 {
                     let mut near = self
                         .entries
-                        .range((group, remainders.start, LEAST)..(group, remainders.end, LEAST));
+                        .range((bucket, remainders.start, LEAST)..(bucket, remainders.end, LEAST));
                     if let Some(found) =
                         near.find_map(|((.., footprint), value)| look(footprint, value))
                     {
                         return Some(found);
                     }
                 }
-                from = (group, usize::MAX, LEAST);
+                from = (bucket, usize::MAX, LEAST);
             }
         }
         None

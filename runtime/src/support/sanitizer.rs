@@ -72,9 +72,9 @@ pub fn acquire(address: usize) {
     }
 }
 
-/// Marks a stretch of one thread as being in the library, or as a call back into the program.
+/// Marks a region of one thread's run as being in the library, or as a call back into the program.
 #[derive(Debug)]
-#[must_use = "the stretch ends when this is dropped"]
+#[must_use = "the region ends when this is dropped"]
 pub struct SanitizerRegion {
     end: Option<Annotate>,
     thread: PhantomData<*const ()>,

@@ -97,3 +97,21 @@ fn other_slips_say_what_to_write() {
         &["Clone"],
     );
 }
+
+#[test]
+fn a_handle_to_what_threads_cannot_share_is_refused() {
+    let program = "struct Own(std::rc::Rc<u8>);
+        impl<'s> Handle<'s, Own> for AnyData<'s, Own> {
+            type Read = Read<'s, Own>;
+            type Write = Write<'s, Own>;
+            type Commute = Commute<'s, Own>;
+            type Reduce = Reduce<'s, Own>;
+            fn read(self) -> Self::Read { panic!() }
+            fn write(self) -> Self::Write { panic!() }
+            fn commute(self) -> Self::Commute { panic!() }
+            fn reduce<O: 'static>(self, _: O) -> Self::Reduce { panic!() }
+            fn reduce_in_lanes<O: 'static>(self, _: O, _: usize) -> Self::Reduce { panic!() }
+            fn any(self) -> Self { self }
+        }";
+    assert_teaches(program, 12, &["for `Own` to implement `Shareable`"]);
+}

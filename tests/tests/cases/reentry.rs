@@ -93,7 +93,9 @@ fn assert_discard_is_refused(
         s.wait().err()
     });
     assert!(HOOK.take().is_none());
-    assert_eq!(failure.unwrap().kind(), ErrorKind::Misuse);
+    let failure = failure.unwrap();
+    assert_eq!(failure.kind(), ErrorKind::Misuse);
+    assert!(failure.to_string().contains("from inside"), "{failure}");
 }
 
 #[test]

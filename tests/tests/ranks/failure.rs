@@ -190,6 +190,7 @@ fn a_read_that_one_rank_alone_makes_is_named() {
                 text.contains("the call of \"inspect\" at tests/tests/ranks/failure.rs:"),
                 "{text}"
             );
+            assert_eq!(text.contains("nothing more before"), ends_with_a_transfer, "{text}");
         }
     });
 }

@@ -17,18 +17,18 @@ enum DeviceCount {
 struct Interface {
     list: fn() -> Result<Vec<Description>, Error>,
     open: fn(usize) -> Result<Arc<dyn Backend>, Error>,
-    share: DeviceCount,
+    default_count: DeviceCount,
 }
 
 const CUDA: Interface = Interface {
     list: Cuda::list,
     open: |index| Ok(Arc::new(Cuda::open(index)?)),
-    share: DeviceCount::All,
+    default_count: DeviceCount::All,
 };
 const OPENCL: Interface = Interface {
     list: OpenCl::list,
     open: |index| Ok(Arc::new(OpenCl::open(index)?)),
-    share: DeviceCount::First,
+    default_count: DeviceCount::First,
 };
 
 /// The zones of the devices of the best kind that there is, which are the first in the list.
@@ -60,7 +60,7 @@ pub(super) fn open(name: &str) -> Result<Vec<Arc<dyn Backend>>, String> {
     let indices = match selection {
         None => {
             let mut own = own_devices(&zones_of_best(&interface)?);
-            if interface.share == DeviceCount::First {
+            if interface.default_count == DeviceCount::First {
                 own.truncate(1);
             }
             own

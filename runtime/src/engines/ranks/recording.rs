@@ -199,6 +199,7 @@ impl Resolver for SharedTape {
         go_through();
         let draft = shared.draft.take().expect("only this function takes the draft");
         // The transfers have only been recorded, so a replica that they would have made has no value (D3).
+        // Users' code that is known to run in `go_through` has its calls refused. This guards against any other.
         if !shared.replicas.borrow().is_as_in(&snapshot, &self.data) {
             let fault = "had its data moved or released by code that ran while it was planned";
             self.graph.submitter.fail(Spec::of_call("replay").misuse(&fault));
