@@ -44,9 +44,19 @@ pub fn tile_for(rows: usize, cols: usize, sides: usize, workers: usize) -> usize
 }
 
 /// As [`tile_for`], for QR of complex scalars. Its panels cost more, so it is faster with smaller tiles.
+///
+/// ```
+/// use neardag_linalg::system::{tile_for, tile_for_complex_qr};
+///
+/// for order in [97, 1000, 100_000] {
+///     let tile = tile_for_complex_qr(order, order, 1, 8);
+///     assert!((1..tile_for(order, order, 1, 8)).contains(&tile));
+/// }
+/// ```
 pub fn tile_for_complex_qr(rows: usize, cols: usize, sides: usize, workers: usize) -> usize {
     let tile = tile_for(rows, cols, sides, workers);
-    if rows.min(cols) > SMALLEST_TILE { tile / 2 } else { tile }
+    // About three quarters measures best. The size stays a multiple of 48, as `automatic_tile`'s is.
+    if rows.min(cols) > SMALLEST_TILE { (3 * tile / 4) / 48 * 48 } else { tile }
 }
 
 /// As [`tile_for`], for the devices of one of so many `ranks`, and scalars of `scalar_bytes`.
