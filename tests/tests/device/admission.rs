@@ -165,13 +165,16 @@ fn a_trace_shows_cpu_work_beside_the_devices_and_the_report_counts_it() {
     let folder = tempfile::tempdir().unwrap();
     let rt = builder.device_permits(1).trace(folder.path().join("t.json")).build().unwrap();
     let both = Event::default();
+    let probed = Event::default();
     let mut batches = [[1_u32; 2]; 3];
     let outcome = rt.scope(|s| {
         for (batch, number) in batches.iter_mut().zip(0..) {
             let batch = s.lend(&mut batch[..]);
             let both = &both;
+            let probed = &probed;
             // The first batch's CPU stage cannot end until the last batch has the only permit.
             s.task("probe").device().submit(batch.write(), move |_, _| {
+                probed.raise();
                 if number == 2 {
                     both.meet(2);
                 }
@@ -182,6 +185,8 @@ fn a_trace_shows_cpu_work_beside_the_devices_and_the_report_counts_it() {
                     both.meet(2);
                 }
             });
+            // Otherwise a later batch could take the permit first, or the scope's end could free a copy before it is spilled.
+            probed.wait(number + 1);
         }
     });
     let trace = outcome.and_then(|()| rt.finish_trace()).unwrap().unwrap();
