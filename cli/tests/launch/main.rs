@@ -55,23 +55,27 @@ fn c3_ranks_with_equal_masks_divide_them_and_other_overlaps_get_a_warning() {
 
 #[test]
 fn c5_a_lack_of_descriptors_is_named_by_each_rank_that_fails() {
-    for limit in [10, 16, 30, 34] {
+    const RANKS: usize = 12;
+    let fails_with = |limit: &usize| {
         let setup = format!(
             "export UCX_TLS=tcp NEARDAG_PEER_TIMEOUT=5; [ $NEARDAG_RANK != 3 ] || ulimit -n {limit}"
         );
-        let job = ranks_by_variables(
-            12,
-            &setup,
-            "neardag bench all_to_all --width 12 --steps 3 --workers 1",
-        );
-        let (_, _, err) = Folder::with(&[]).run(&job);
+        let bench = format!("neardag bench all_to_all --width {RANKS} --steps 3 --workers 1");
+        let job = ranks_by_variables(RANKS, &setup, &format!("sh -c '{bench} && echo finished'"));
+        let (_, out, err) = Folder::with(&[]).run(&job);
         let errors: Vec<_> = err.lines().filter(|line| line.contains("neardag: error")).collect();
         let is_named = |line: &&str| {
             line.contains(&format!("only {limit} descriptors")) && line.contains("ulimit -n")
         };
         // UCX 1.13 may abort a rank whose peer fails in the middle of a handshake.
-        assert!(!errors.is_empty() && errors.iter().all(is_named), "{err}");
-    }
+        assert!(errors.iter().all(is_named), "{err}");
+        let has_failed = out.matches("finished").count() < RANKS;
+        assert_eq!(has_failed, !errors.is_empty(), "{out}{err}");
+        has_failed
+    };
+    assert!([10, 16].iter().all(fails_with), "UCX cannot even start with these");
+    // Two ranks need a second socket only if they connect to each other at once, so a job can be lucky.
+    assert!([28, 30, 34].into_iter().filter(fails_with).count() > 0);
 }
 
 #[test]
