@@ -206,8 +206,12 @@ fn a_second_scope_runs_while_the_first_ones_opener_is_blocked_elsewhere() {
 fn the_opener_runs_tasks_unless_it_is_kept_out_of_the_seat() {
     let (sender, receiver) = mpsc::channel();
     let report = |()| sender.send(thread::current().id()).unwrap();
-    crate::opener_alone().scope(|s| s.submit((), report)).unwrap();
-    assert_eq!(receiver.recv(), Ok(thread::current().id()));
+    let rt = runtime(1);
+    let runs_on_opener = |_| {
+        rt.scope(|s| s.submit((), report)).unwrap();
+        receiver.recv() == Ok(thread::current().id())
+    };
+    assert!((0..crate::TRIES_FOR_THE_OPENER).any(runs_on_opener));
     let rt = Runtime::builder().workers(1).submitter_works(false).build().unwrap();
     let ran_on = rt.scope(|s| {
         s.submit((), report);

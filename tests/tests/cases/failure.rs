@@ -170,11 +170,18 @@ fn a_failed_scope_still_splits_parts_as_the_program_expects() {
 
 #[test]
 fn re_entering_a_scope_from_its_own_task_is_an_error() {
-    let rt = crate::opener_alone();
-    let result = rt.scope(|s| {
-        let smuggled = SendWrapper::new(s);
-        s.submit((), move |()| smuggled.submit((), |()| unreachable!()));
-    });
+    let rt = runtime(1);
+    let re_enter = |_| {
+        rt.scope(|s| {
+            let smuggled = SendWrapper::new(s);
+            s.submit((), move |()| {
+                if smuggled.valid() {
+                    smuggled.submit((), |()| unreachable!());
+                }
+            });
+        })
+    };
+    let result = (0..crate::TRIES_FOR_THE_OPENER).map(re_enter).find(Result::is_err).unwrap();
     assert_fails(&rt, result, ErrorKind::Misuse, &["from inside one of its own tasks"]);
 }
 

@@ -1,7 +1,7 @@
 //! What runs when: conflicts, priorities, and what need not wait.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
 
 use neardag::{Data, ErrorKind, Runtime, Scope};
 use neardag_tests::{Event, runtime};
@@ -102,6 +102,23 @@ fn g5_other_workers_take_urgent_tasks_at_their_next_pick() {
     }
 }
 
+/// Opens a scope whose only worker starts no task until `submit` has returned.
+fn with_the_worker_held<'env>(submit: impl for<'s> FnOnce(&'s Scope<'s, 'env>)) {
+    let rt = Runtime::builder().workers(1).submitter_works(false).build().unwrap();
+    let held = Arc::new(Event::default());
+    let result = rt.scope(|s| {
+        let by_worker = Arc::clone(&held);
+        s.submit((), move |()| {
+            by_worker.raise();
+            by_worker.wait(2);
+        });
+        held.wait(1);
+        submit(s);
+        held.raise();
+    });
+    result.unwrap();
+}
+
 #[test]
 fn g6_extreme_priorities_keep_their_order() {
     let priorities =
@@ -111,7 +128,7 @@ fn g6_extreme_priorities_keep_their_order() {
     for released_by_a_task in [false, true] {
         let order = &Mutex::new(Vec::new());
         let mut gate = 0;
-        let result = crate::opener_alone().scope(|s| {
+        with_the_worker_held(|s| {
             let gate = s.lend(&mut gate);
             if released_by_a_task {
                 s.submit(gate.write(), |_| {});
@@ -120,7 +137,6 @@ fn g6_extreme_priorities_keep_their_order() {
                 s.task("").priority(p).submit(gate.read(), move |_| order.lock().unwrap().push(p));
             }
         });
-        result.unwrap();
         assert_eq!(*order.lock().unwrap(), descending);
     }
 }
@@ -128,7 +144,7 @@ fn g6_extreme_priorities_keep_their_order() {
 #[test]
 fn a_sections_offset_adds_to_its_tasks_priorities_without_overflow() {
     let order = &Mutex::new(Vec::new());
-    let result = crate::opener_alone().scope(|s| {
+    with_the_worker_held(|s| {
         let task = |p, name: &'static str| {
             s.task(name).priority(p).submit((), move |()| order.lock().unwrap().push(name))
         };
@@ -139,7 +155,6 @@ fn a_sections_offset_adds_to_its_tasks_priorities_without_overflow() {
             task(i64::MAX, "most");
         });
     });
-    result.unwrap();
     assert_eq!(*order.lock().unwrap(), ["most", "eight", "seven", "six"]);
 }
 
@@ -250,7 +265,7 @@ fn inspect_allows_reads_but_refuses_every_way_of_changing_its_datum() {
 fn a_replay_starts_with_its_critical_path() {
     let order = &Mutex::new(String::new());
     let mut chain = 0;
-    let result = crate::opener_alone().scope(|s| {
+    with_the_worker_held(|s| {
         let chain = s.lend(&mut chain);
         let recording = s.record(|r| {
             (0..3).for_each(|_| r.submit((), |(), _| order.lock().unwrap().push('.')));
@@ -259,7 +274,6 @@ fn a_replay_starts_with_its_critical_path() {
         });
         s.replay(&recording, 1);
     });
-    result.unwrap();
     assert_eq!(*order.lock().unwrap(), "Lccc...");
 }
 

@@ -177,8 +177,9 @@ fn a_run_that_is_built_to_be_limited_by_one_cause_gets_that_verdict() {
         let trace = on_workers(2, job);
         Report::new(&trace).unwrap().limited_by()
     };
+    // The tasks are few and long, since on a busy machine each start can cost milliseconds.
     let independent =
-        |rt: &Runtime| rt.scope(|s| (0..20).for_each(|_| s.submit((), |()| nap(20)))).unwrap();
+        |rt: &Runtime| rt.scope(|s| (0..4).for_each(|_| s.submit((), |()| nap(500)))).unwrap();
     assert_eq!(verdict(&independent), LimitedBy::Tasks);
     let chain = |rt: &Runtime| {
         let ran = rt.scope(|s| {

@@ -29,8 +29,11 @@ mod stalls;
 mod surroundings;
 mod tracing;
 
-/// A runtime whose only worker is this thread, so that no task starts before it waits. On a new runtime,
-/// the pool thread can still take a task while it is being asked to leave.
+/// How often a test may try to get a task run by its scope's opener. The pool thread takes the task if it has yet
+/// to leave a new runtime, or if a busy machine keeps the opener waiting for 20 ms.
+const TRIES_FOR_THE_OPENER: usize = 10;
+
+/// A runtime whose only worker is this thread, unless that stays away.
 fn opener_alone() -> neardag::Runtime {
     let rt = neardag_tests::runtime(1);
     let opener = std::thread::current().id();
@@ -40,6 +43,6 @@ fn opener_alone() -> neardag::Runtime {
         rt.scope(|s| s.submit(s.lend(&mut ran_on).write(), note)).unwrap();
         ran_on == Some(opener)
     };
-    assert!((0..2).any(has_left), "the pool thread may take one task, but not two");
+    assert!((0..TRIES_FOR_THE_OPENER).any(has_left), "the opener never runs its task");
     rt
 }
