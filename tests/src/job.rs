@@ -86,6 +86,9 @@ impl Job {
         if is_rank() {
             return body(std::env::var("NEARDAG_RANK").unwrap().parse().unwrap());
         }
+        if crate::is_emulated() {
+            return crate::skip("the emulator cannot start its ranks");
+        }
         let _turn = ONE_AT_A_TIME.lock();
         if near {
             self.launch(None, variables);

@@ -37,6 +37,11 @@ pub fn skip(why: &str) {
     );
 }
 
+/// Whether the tests run under qemu-user.
+fn is_emulated() -> bool {
+    std::env::var_os("NEARDAG_TEST_EMULATED").is_some()
+}
+
 /// A path in the public test data beside the checkout. Without the data, the test is skipped.
 pub fn shared_data(path: &str) -> Option<PathBuf> {
     let full = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/data").join(path);
@@ -123,7 +128,7 @@ pub fn in_own_process_for(longest: Duration, launcher: &[&str], body: impl FnOnc
     if std::env::var_os(INSIDE).is_some() {
         return body();
     }
-    if std::env::var_os("NEARDAG_TEST_EMULATED").is_some() {
+    if is_emulated() {
         return skip("it looks at the whole process, which is the emulator's");
     }
     let mut command = Command::new("timeout");
