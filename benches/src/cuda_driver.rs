@@ -55,7 +55,7 @@ fn cholesky(builder: Builder, start: &str, order: usize) -> Result<()> {
         builder
     }
     .build()?;
-    let tile = tile_for_devices(&rt, 1, [order, order, 1], size_of::<f64>());
+    let tile = tile_for_devices::<f64>(&rt, 1, None, [order, order, 1]);
     let kernels = Kernels::new(Backend::Auto, tile)?.on_device(&rt, tile, Offload::All)?;
     for run in 0..=RUNS {
         let mut a = TiledMatrix::from_fn(&rt, order, order, tile, |i, j| original(i, j, order))?;

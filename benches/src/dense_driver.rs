@@ -9,7 +9,7 @@ use faer::linalg::lu::partial_pivoting::factor as lu;
 use faer::linalg::qr::no_pivoting::factor as qr;
 use faer::{MatMut, Par};
 use neardag::Runtime;
-use neardag_linalg::system::{Method, Source, System, tile_for, tile_for_complex_qr};
+use neardag_linalg::system::{Method, Source, System, tile_for};
 use neardag_linalg::{Backend, Complex, Kernels, Sample, Scalar};
 
 use crate::Result;
@@ -62,8 +62,7 @@ fn ours<T: Scalar>(
 ) -> Result<()> {
     let rt = Runtime::builder().workers(workers).build()?;
     let world = rt.world()?;
-    let choose = if T::IS_COMPLEX && method == Method::Qr { tile_for_complex_qr } else { tile_for };
-    let automatic = choose(rows, cols, 1, workers * world.size());
+    let automatic = tile_for::<T>(Some(method), [rows, cols, 1], workers * world.size());
     let tile = std::env::var("TILE").map_or(Ok(automatic), |tile| tile.parse())?;
     let mut system = System::new(Source::Sample(sample), rows, cols, tile);
     // The ranks talk once first, so that their connections count as an idle process's memory.

@@ -3,9 +3,7 @@
 use std::ffi::{c_int, c_void};
 
 use neardag::Runtime;
-use neardag_linalg::system::{
-    Method, RESIDUAL_LIMIT, Solution, Source, System, tile_for, tile_for_complex_qr,
-};
+use neardag_linalg::system::{Method, RESIDUAL_LIMIT, Solution, Source, System, tile_for};
 use neardag_linalg::{self as linalg, Backend, Complex, Kernels, Scalar};
 
 use crate::enter::check_unlent;
@@ -118,11 +116,7 @@ unsafe fn solve<T: Scalar>(
     let right = b.checked::<T>(rows.max(cols), sides, "b")?;
     check_unlent(a.start, matrix.len() * size_of::<T>(), Intent::Read)?;
     check_unlent(b.start, right.len() * size_of::<T>(), Intent::Write)?;
-    let tile = if T::IS_COMPLEX && (rows != cols || method == Some(Method::Qr)) {
-        tile_for_complex_qr(rows, cols, sides, rt.workers())
-    } else {
-        tile_for(rows, cols, sides, rt.workers())
-    };
+    let tile = tile_for::<T>(method, [rows, cols, sides], rt.workers());
     let solution = {
         // SAFETY: F1; nothing writes `a` in this block.
         let matrix = unsafe { &*matrix };

@@ -10,9 +10,7 @@ use clap::{Args, ValueEnum};
 use neardag::Runtime;
 use neardag::ranks::Group;
 use neardag_linalg::files::{Format, MatrixFile};
-use neardag_linalg::system::{
-    Method, RESIDUAL_LIMIT, Source, System, tile_for_complex_qr, tile_for_devices,
-};
+use neardag_linalg::system::{Method, RESIDUAL_LIMIT, Source, System, tile_for_devices};
 use neardag_linalg::{
     self as linalg, Backend, Complex, Kernels, Pivoting, Sample, Scalar, TiledMatrix,
 };
@@ -210,13 +208,10 @@ impl Solve {
             ));
         }
         let is_complex = files.matrix.iter().chain(&files.rhs).any(MatrixFile::is_complex);
-        let scalar_bytes = if is_complex { size_of::<Complex<f64>>() } else { size_of::<f64>() };
-        let rt = world.runtime();
-        let automatic = if is_complex && self.is_qr(rows, cols) && rt.stats().device.is_none() {
-            tile_for_complex_qr(rows, cols, rhs_cols, rt.workers() * world.size())
-        } else {
-            tile_for_devices(rt, world.size(), [rows, cols, rhs_cols], scalar_bytes)
-        };
+        let choose =
+            if is_complex { tile_for_devices::<Complex<f64>> } else { tile_for_devices::<f64> };
+        let automatic =
+            choose(world.runtime(), world.size(), self.method(), [rows, cols, rhs_cols]);
         let tile = self.tile.unwrap_or(automatic).min(rows.max(cols).max(rhs_cols));
         Ok(Opened { files, sizes: Sizes { rows, cols, rhs_cols, tile, is_complex } })
     }

@@ -15,7 +15,7 @@ mod solver;
 mod source;
 
 pub use self::description::System;
-pub use self::memory::{tile_for, tile_for_complex_qr, tile_for_devices};
+pub use self::memory::{tile_for, tile_for_devices};
 pub use self::method::Method;
 use self::problem::Matrices;
 pub use self::solution::{RESIDUAL_LIMIT, Solution};

@@ -10,7 +10,7 @@ use super::method::Method;
 use super::scaling::ROWS_AT_ONCE;
 use super::source::Source;
 use crate::tree::GROUP_TILES;
-use crate::{Grid, Home, Op, automatic_tile};
+use crate::{Grid, Home, Op, Scalar, automatic_tile};
 
 /// The side of the smallest tile that is worth a task and a record.
 const SMALLEST_TILE: usize = 96;
@@ -25,16 +25,38 @@ const LEAST_BYTES: f64 = 8.0 * MIB;
 const MIB: f64 = (1 << 20) as f64;
 const PAGE_BYTES: f64 = 4096.0;
 
-/// A tile size for a system of `rows` by `cols` with `sides` right-hand sides, on `workers` in all.
+/// A tile size for solving a system of `rows` by `cols` with `sides` right-hand sides, in scalars of type `T`, on
+/// `workers` in all. The `method` is the [`System`]'s.
 ///
-/// Unlike [`automatic_tile`], it allows for thin matrices. The size is a hint for speed, and may
-/// differ between releases.
+/// Unlike [`automatic_tile`], it allows for thin matrices, and for complex QR, whose panels cost more and so
+/// favour smaller tiles. The size is a hint for speed, and may differ between releases.
 ///
 /// ```
-/// let tile = neardag_linalg::system::tile_for(1000, 1000, 1, 8);
-/// assert!((1..=1000).contains(&tile));
+/// use neardag_linalg::Complex;
+/// use neardag_linalg::system::{Method, tile_for};
+///
+/// for order in [97, 1000, 100_000] {
+///     let real = tile_for::<f64>(Some(Method::Qr), [order, order, 1], 8);
+///     let complex = tile_for::<Complex<f64>>(Some(Method::Qr), [order, order, 1], 8);
+///     assert!(0 < complex && complex < real && real <= order);
+/// }
 /// ```
-pub fn tile_for(rows: usize, cols: usize, sides: usize, workers: usize) -> usize {
+pub fn tile_for<T: Scalar>(
+    method: Option<Method>,
+    [rows, cols, sides]: [usize; 3],
+    workers: usize,
+) -> usize {
+    let tile = tile_for_shape([rows, cols, sides], workers);
+    let is_qr = rows != cols || method == Some(Method::Qr);
+    if T::IS_COMPLEX && is_qr && rows.min(cols) > SMALLEST_TILE {
+        // About three quarters measures best. The size stays a multiple of 48, as `automatic_tile`'s is.
+        (3 * tile / 4) / 48 * 48
+    } else {
+        tile
+    }
+}
+
+fn tile_for_shape([rows, cols, sides]: [usize; 3], workers: usize) -> usize {
     let short = rows.min(cols);
     let long = rows.max(cols);
     // If all the matrices are thin, their tiles are made longer, so that each still has enough entries.
@@ -43,44 +65,34 @@ pub fn tile_for(rows: usize, cols: usize, sides: usize, workers: usize) -> usize
     automatic_tile(short, workers).max(lengthened).min(long.max(sides))
 }
 
-/// As [`tile_for`], for QR of complex scalars. Its panels cost more, so it is faster with smaller tiles.
-///
-/// ```
-/// use neardag_linalg::system::{tile_for, tile_for_complex_qr};
-///
-/// for order in [97, 1000, 100_000] {
-///     let tile = tile_for_complex_qr(order, order, 1, 8);
-///     assert!((1..tile_for(order, order, 1, 8)).contains(&tile));
-/// }
-/// ```
-pub fn tile_for_complex_qr(rows: usize, cols: usize, sides: usize, workers: usize) -> usize {
-    let tile = tile_for(rows, cols, sides, workers);
-    // About three quarters measures best. The size stays a multiple of 48, as `automatic_tile`'s is.
-    if rows.min(cols) > SMALLEST_TILE { (3 * tile / 4) / 48 * 48 } else { tile }
-}
-
-/// As [`tile_for`], for the devices of one of so many `ranks`, and scalars of `scalar_bytes`.
+/// As [`tile_for`], for one of so many `ranks`, with its devices if it has any.
 ///
 /// cuBLAS nears its peak on tiles of 2048, but each device needs a dozen tiles a side to stay busy. That rule
 /// has not been tuned on a GPU. A device is also to have room for the three tiles of each task that it runs at a time.
 #[doc(hidden)]
-pub fn tile_for_devices(
+pub fn tile_for_devices<T: Scalar>(
     rt: &Runtime,
     ranks: usize,
+    method: Option<Method>,
     [rows, cols, sides]: [usize; 3],
-    scalar_bytes: usize,
 ) -> usize {
     // Below this, a task takes far longer to start on a device than to run.
     const SMALLEST: usize = 16;
+    let workers = rt.workers() * ranks;
     let devices = rt.stats().devices;
-    let mut tile = tile_for(rows, cols, sides, rt.workers() * ranks);
+    if devices.is_empty() {
+        return tile_for::<T>(method, [rows, cols, sides], workers);
+    }
+    let mut tile = tile_for_shape([rows, cols, sides], workers);
     if devices.iter().any(|device| device.interface == "cuda") {
         let aim = rows.min(cols) as f64 / (12.0 * ((devices.len() * ranks) as f64).sqrt());
         let large = 256 * (aim / 256.0).round().clamp(2.0, 8.0) as usize;
         tile = tile.max(large).min(rows.max(cols).max(sides));
     }
     let fitting = |device: &DeviceStats| {
-        (device.capacity_bytes as usize / (3 * device.permits * scalar_bytes)).isqrt().max(SMALLEST)
+        (device.capacity_bytes as usize / (3 * device.permits * size_of::<T>()))
+            .isqrt()
+            .max(SMALLEST)
     };
     devices.iter().map(fitting).fold(tile, usize::min)
 }
