@@ -9,7 +9,10 @@ use crate::hosts::{Cable, Hosts, rank_command};
 
 /// Ranks spin briefly when idle, so several jobs at once would only slow each other.
 static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-const LONGEST: Duration = Duration::from_secs(300);
+/// A job that has printed nothing for this long has hung. A long test prints as it goes, for a busy machine's sake.
+const LONGEST_SILENCE: Duration = Duration::from_secs(300);
+/// This ends a job that goes on printing.
+const LONGEST: Duration = Duration::from_secs(1200);
 const EXPECTED: &str = "NEARDAG_TEST_TRANSPORT";
 /// Where this is set, ranks are kept from sharing memory, and must use the RDMA transport that it names.
 const RDMA: &str = "NEARDAG_TEST_RDMA";
@@ -50,7 +53,7 @@ pub fn signal(name: &str) {
 pub fn wait_for(name: &str) {
     let start = Instant::now();
     while !folder().join(name).exists() {
-        assert!(start.elapsed() < LONGEST / 4, "nobody has signalled {name}");
+        assert!(start.elapsed() < LONGEST_SILENCE / 4, "nobody has signalled {name}");
         std::thread::sleep(Duration::from_millis(2));
     }
 }
@@ -118,8 +121,13 @@ impl Job {
         };
         let mut children: Vec<Child> = (0..self.ranks).map(start).collect();
         let began = Instant::now();
+        let silence = |rank: usize| {
+            let written = std::fs::metadata(log(rank)).unwrap().modified().unwrap();
+            written.elapsed().unwrap_or_default()
+        };
         let survivors = || (0..self.ranks).filter(|&rank| Some(rank) != self.victim);
         while began.elapsed() < LONGEST
+            && (0..self.ranks).any(|rank| silence(rank) < LONGEST_SILENCE)
             && survivors().any(|rank| children[rank].try_wait().unwrap().is_none())
         {
             std::thread::sleep(Duration::from_millis(5));
@@ -134,7 +142,8 @@ impl Job {
             survivors().all(|rank| ended[rank].success() && logs[rank].contains("1 passed"));
         assert!(
             passed,
-            "over {transport} ({hosts:?}), the ranks ended with {ended:?}:\n{}",
+            "over {transport} ({hosts:?}), the ranks ended with {ended:?} after {:.0?}:\n{}",
+            began.elapsed(),
             logs.join("\n-----\n")
         );
     }
