@@ -44,6 +44,7 @@ pub(super) struct IdleSpell<'a> {
 impl<'a> IdleSpell<'a> {
     #[inline]
     pub(super) fn begin(sleep: &'a Sleep, worker: usize) -> Self {
+        sleep.set_idle(worker, true);
         let in_zone = sleep.group_size(worker);
         Self {
             sleep,
@@ -121,11 +122,31 @@ impl<'a> IdleSpell<'a> {
     /// Ends the spell. A worker that `has_found` work as soon as it woke also wakes a neighbour.
     #[inline]
     pub(super) fn end(self, has_found: bool) {
+        self.sleep.set_idle(self.worker, false);
         if self.role == Role::Counted {
             self.sleep.stop_searching(self.worker);
         }
         if has_found && self.has_slept && self.looks == 1 {
             self.sleep.wake_neighbour(self.worker);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_sleeper_is_still_idle_once_it_has_been_woken() {
+        let sleep = Sleep::new(&[0], vec![vec![0]]);
+        assert!(!sleep.is_anyone_idle());
+        let mut spell = IdleSpell::begin(&sleep, 0);
+        assert!(sleep.is_anyone_idle());
+        spell.sleep(|_| {
+            sleep.notify(0);
+            assert!(sleep.asleep() == 0 && sleep.is_anyone_idle());
+        });
+        spell.end(true);
+        assert!(!sleep.is_anyone_idle());
     }
 }

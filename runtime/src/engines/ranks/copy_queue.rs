@@ -97,11 +97,12 @@ impl CopyQueue {
         })
     }
 
-    /// The oldest job that the communication thread may take. While a worker `is_free`, the thread leaves it the
+    /// The oldest job that the communication thread may take. While a worker is idle, the thread leaves it the
     /// jobs that cannot be done in parts, since nobody else would then watch the network.
-    pub(super) fn take_for_thread(&self, zone: Option<ZoneId>, is_free: bool) -> Option<CopyJob> {
+    pub(super) fn take_for_thread(&self, zone: Option<ZoneId>, team: &Team) -> Option<CopyJob> {
+        let is_anyone_idle = self.len() > 0 && team.machine.sleep.is_anyone_idle();
         self.take_first(|waiting| {
-            let is_for_worker = is_free
+            let is_for_worker = is_anyone_idle
                 && !waiting.job.has_parts()
                 && waiting.queued_at.elapsed() < THREAD_PATIENCE;
             waiting.suits(zone) && !is_for_worker

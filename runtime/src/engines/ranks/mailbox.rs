@@ -169,7 +169,7 @@ impl Unlocked for Mailbox {
 
     /// The thread does one part of a job at a time, since heartbeats and other peers may depend on it.
     fn between_rounds(&self) {
-        let job = self.copies.take_for_thread(self.thread_zone, has_free_core(&self.team));
+        let job = self.copies.take_for_thread(self.thread_zone, &self.team);
         self.copies.wake_helpers(&self.team);
         let Some(job) = job else { return };
         let scope = job.scope;

@@ -67,6 +67,8 @@ struct Sleeper {
     parker: Parker,
     /// Whether the worker is among its group's `sleepers`, for reading without the lock.
     is_asleep: AtomicBool,
+    /// Whether the worker has no task, be it awake or asleep. It is a hint, and no part of the protocol.
+    is_idle: AtomicBool,
     group: usize,
 }
 
@@ -83,8 +85,12 @@ impl Sleep {
             sleepers: Mutex::new(BTreeSet::new()),
             outward,
         };
-        let sleeper =
-            |&group| Sleeper { parker: Parker::new(), is_asleep: AtomicBool::new(false), group };
+        let sleeper = |&group| Sleeper {
+            parker: Parker::new(),
+            is_asleep: AtomicBool::new(false),
+            is_idle: AtomicBool::new(false),
+            group,
+        };
         Self {
             asleep: CachePadded::new(AtomicUsize::new(0)),
             groups: outward.into_iter().map(group).map(CachePadded::new).collect(),
@@ -118,6 +124,16 @@ impl Sleep {
     #[inline]
     pub(crate) fn asleep(&self) -> usize {
         self.asleep.load(Relaxed)
+    }
+
+    #[inline]
+    pub(crate) fn set_idle(&self, worker: usize, is_idle: bool) {
+        self.workers[worker].is_idle.store(is_idle, Relaxed);
+    }
+
+    /// Whether some worker had no task a moment ago. It may be searching, asleep, or woken and yet to run.
+    pub(crate) fn is_anyone_idle(&self) -> bool {
+        self.asleep() > 0 || self.workers.iter().any(|worker| worker.is_idle.load(Relaxed))
     }
 
     /// Whether every worker sleeps, and none has been woken.
