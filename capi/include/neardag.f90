@@ -68,8 +68,8 @@ module neardag
 
   type, bind(c) :: neardag_solution
     integer(c_int) :: method
-    real(c_double) :: residual, log_abs_det, seconds, condition, digits
-    integer(c_int64_t) :: reserved(6)
+    real(c_double) :: residual, log_abs_det, seconds
+    integer(c_int64_t) :: reserved(8)
   end type
 
   type, bind(c) :: neardag_dense
@@ -444,6 +444,12 @@ module neardag
       type(c_ptr), value :: b
       integer(c_size_t), value :: ldb
       type(neardag_solution), intent(out) :: solution
+    end function
+
+    integer(c_int) function neardag_accuracy(solution, condition, digits) bind(c, name="neardag_accuracy")
+      import
+      type(neardag_solution), intent(in) :: solution
+      real(c_double), intent(out) :: condition, digits
     end function
 
     integer(c_int) function neardag_factor(runtime, scalar, method, a, factors) bind(c, name="neardag_factor")
@@ -1132,9 +1138,12 @@ contains
     type(neardag_view) :: view
     type(neardag_array) :: array
     view = neardag_view_of(task, number)
-    array = neardag_array_of(task, int(number - 1, c_size_t))
-    if (view%bytes > 0 .and. 1 + sum((array%extents - 1) * array%strides) /= product(array%extents)) &
-      error stop "neardag_doubles: the datum has gaps; use neardag_point_to"
+    ! A call that the program has made itself, to run a body with no scope, has views but no shapes.
+    if (view%bytes > 0 .and. c_associated(task%context)) then
+      array = neardag_array_of(task, int(number - 1, c_size_t))
+      if (1 + sum((array%extents - 1) * array%strides) /= product(array%extents)) &
+        error stop "neardag_doubles: the datum has gaps; use neardag_point_to"
+    end if
     call c_f_pointer(view%data, values, [view%bytes / c_sizeof(0.0_c_double)])
   end function
 

@@ -347,12 +347,8 @@ typedef struct neardag_solution {
     double log_abs_det;
     // What the factorisation took.
     double seconds;
-    // An estimate of the condition number in the 1-norm, once rows and columns have been scaled.
-    double condition;
-    // About how many decimal digits of the solution's largest entries are right. Warn if they are few.
-    double digits;
-    // Zeros, where a later version can put more.
-    uint64_t reserved[6];
+    // Private. `neardag_accuracy` reads more from it.
+    uint64_t reserved[8];
 } neardag_solution;
 
 // A datum, for as long as a task runs.
@@ -988,6 +984,13 @@ int neardag_solve(struct neardag_runtime *runtime,
                   void *b,
                   size_t ldb,
                   struct neardag_solution *solution);
+
+// Says how far the answer of `neardag_solve` can be trusted. `condition` gets an estimate of the condition number in the
+// 1-norm, once rows and columns have been scaled. `digits` gets about how many decimal digits of the answer's largest
+// entries are right; warn if they are few. Either may be NULL.
+int neardag_accuracy(const struct neardag_solution *solution,
+                     double *condition,
+                     double *digits);
 
 // Splits a datum into `count` parts of `part_bytes`, of which the last may be shorter. Tasks on
 // different parts run at the same time, and the whole can still be used. For a shared datum every rank must call it.

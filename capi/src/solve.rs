@@ -44,13 +44,13 @@ pub struct neardag_solution {
     pub log_abs_det: f64,
     /// What the factorisation took.
     pub seconds: f64,
-    /// An estimate of the condition number in the 1-norm, once rows and columns have been scaled.
-    pub condition: f64,
-    /// About how many decimal digits of the solution's largest entries are right. Warn if they are few.
-    pub digits: f64,
-    /// Zeros, where a later version can put more.
-    pub reserved: [u64; 6],
+    /// Private. `neardag_accuracy` reads more from it.
+    pub reserved: [u64; 8],
 }
+
+/// The words of a solution's `reserved` that hold the bits of its condition number and of its digits.
+const CONDITION_WORD: usize = 0;
+const DIGITS_WORD: usize = 1;
 
 const METHODS: [(c_int, Method); 3] =
     [(NEARDAG_CHOLESKY, Method::Cholesky), (NEARDAG_LU, Method::Lu), (NEARDAG_QR, Method::Qr)];
@@ -151,14 +151,15 @@ unsafe fn solve<T: Scalar>(
         .iter()
         .find(|(_, method)| *method == solution.method)
         .map_or(NEARDAG_ANY_METHOD, |(code, _)| *code);
+    let mut reserved = [0; 8];
+    reserved[CONDITION_WORD] = solution.condition.to_bits();
+    reserved[DIGITS_WORD] = solution.digits.to_bits();
     Ok(neardag_solution {
         method,
         residual: solution.residual,
         log_abs_det: solution.log_abs_det.unwrap_or(f64::NAN),
         seconds: solution.seconds,
-        condition: solution.condition,
-        digits: solution.digits,
-        reserved: [0; 6],
+        reserved,
     })
 }
 
@@ -200,6 +201,33 @@ pub unsafe extern "C" fn neardag_solve(
             let solved = solve(&*find(runtime)?, chosen, [rows, cols, sides], a, b)?;
             if !solution.is_null() {
                 solution.write(solved);
+            }
+        }
+        Ok(())
+    })
+}
+
+/// Says how far the answer of `neardag_solve` can be trusted. `condition` gets an estimate of the condition number in the
+/// 1-norm, once rows and columns have been scaled. `digits` gets about how many decimal digits of the answer's largest
+/// entries are right; warn if they are few. Either may be NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn neardag_accuracy(
+    solution: *const neardag_solution,
+    condition: *mut f64,
+    digits: *mut f64,
+) -> c_int {
+    entry_point(|| {
+        // SAFETY: F1.
+        let solution =
+            unsafe { solution.as_ref() }.ok_or_else(|| misuse("the solution is NULL"))?;
+        let words = solution.reserved;
+        if words[CONDITION_WORD] == 0 {
+            return Err(misuse("no call of neardag_solve has filled this solution"));
+        }
+        for (output, word) in [(condition, CONDITION_WORD), (digits, DIGITS_WORD)] {
+            if !output.is_null() {
+                // SAFETY: F1.
+                unsafe { output.write(f64::from_bits(words[word])) };
             }
         }
         Ok(())

@@ -191,7 +191,12 @@ static void e1_scaled_and_subnormal_systems_are_solved(void) {
     double a[] = {3, -1, 0, -1e18, 3e18, -1e18, 0, -1, 3}, b[] = {2, 1, 2};
     OK(neardag_solve(rt, NEARDAG_DOUBLE, NEARDAG_ANY_METHOD, 3, 3, 1, a, 3, b, 3, &how));
     HOLDS(fabs(b[0] - 1) + fabs(b[1] * 1e18 - 1) + fabs(b[2] - 1) < 1e-14);
-    HOLDS(how.condition > 1 && how.condition < 50 && how.digits > 13);
+    double condition = 0, digits = 0;
+    OK(neardag_accuracy(&how, &condition, NULL));
+    OK(neardag_accuracy(&how, NULL, &digits));
+    HOLDS(condition > 1 && condition < 50 && digits > 13 && digits < 17);
+    GIVES(neardag_accuracy(NULL, &condition, &digits), NEARDAG_MISUSE, "the solution is NULL");
+    GIVES(neardag_accuracy(&(neardag_solution){0}, &condition, &digits), NEARDAG_MISUSE, "has filled this solution");
     float tiny[] = {0x1p-140f, 0, 0, -0x1p-140f}, y[] = {0x3p-140f, 0x5p-140f};
     OK(neardag_solve(rt, NEARDAG_FLOAT, NEARDAG_ANY_METHOD, 2, 2, 1, tiny, 2, y, 2, NULL));
     HOLDS(y[0] == 3 && y[1] == -5);

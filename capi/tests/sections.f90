@@ -78,8 +78,16 @@ program sections
   if (neardag_end(s) /= NEARDAG_MISUSE) error stop 4
   if (index(neardag_error(), "stride -1") == 0 .or. index(neardag_error(), "here.f90:7") == 0) error stop 5
   if (neardag_destroy(rt) /= NEARDAG_OK) error stop 6
+  call run_a_body_with_no_scope()
   print '(a)', "passed"
 contains
+  subroutine run_a_body_with_no_scope()
+    real(c_double), target :: values(5)
+    type(neardag_view), target :: views(1)
+    views(1) = neardag_view(c_loc(values), c_sizeof(values))
+    if (as_doubles(neardag_call(c_loc(views), 1, c_null_ptr, 0)) /= 5) error stop 9
+  end subroutine
+
   ! Each of these must stop the program.
   subroutine make_a_mistake()
     type point

@@ -1,7 +1,8 @@
-//! The headers are in step with the library, with each other, and with what Rust programs can do.
+//! The headers are in step with the library, with each other, with release 0.1, and with what Rust programs can do.
 
 mod declarations;
 mod features;
+mod released;
 
 use std::process::Command;
 
@@ -128,7 +129,7 @@ fn the_fortran_module_has_every_constant_struct_and_function_with_its_signature(
     for (right, wrong) in [
         ("integer(c_size_t), value :: part_bytes", "integer(c_int), value :: part_bytes"),
         ("integer(c_int64_t), value :: times", "integer(c_int64_t), intent(in) :: times"),
-        ("integer(c_int64_t) :: reserved(6)", "integer(c_int64_t) :: reserved(5)"),
+        ("integer(c_int64_t) :: reserved(8)", "integer(c_int64_t) :: reserved(7)"),
     ] {
         assert_eq!(
             differences(&header, &as_gfortran_sees(&module.replace(right, wrong))).len(),
