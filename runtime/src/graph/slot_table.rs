@@ -81,6 +81,11 @@ impl SlotTable {
         }
     }
 
+    /// How many slots the table has allocated room for.
+    pub(super) fn capacity(&self) -> usize {
+        self.arena.capacity()
+    }
+
     /// Visits each of the scope's slots. `visit` must not take one.
     #[inline]
     pub(super) fn for_each(&self, mut visit: impl FnMut(&Slot)) {

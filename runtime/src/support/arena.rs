@@ -115,6 +115,11 @@ impl<T> Arena<T> {
         self.chunks.borrow().iter().map(Vec::len).sum()
     }
 
+    /// How many values the allocated chunks have room for.
+    pub(crate) fn capacity(&self) -> usize {
+        self.chunks.borrow().iter().map(Vec::capacity).sum()
+    }
+
     /// Drops every value, keeping the largest chunk for later values.
     ///
     /// # Safety

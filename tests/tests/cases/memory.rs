@@ -1,10 +1,10 @@
 //! Memory stays bounded.
 
 use std::alloc::{GlobalAlloc, Layout, System};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::Relaxed};
 
 use neardag::{ErrorKind, Runtime, Scope};
-use neardag_tests::{in_own_process, peak_resident_bytes, runtime};
+use neardag_tests::{Event, in_own_process, peak_resident_bytes, runtime};
 
 const MB: u64 = 1_000_000;
 
@@ -12,18 +12,24 @@ struct Counting;
 
 static COUNTING: AtomicBool = AtomicBool::new(false);
 static ALLOCATIONS: AtomicU64 = AtomicU64::new(0);
+/// The bytes allocated while counting, less those freed.
+static HELD_BYTES: AtomicI64 = AtomicI64::new(0);
 
 // SAFETY: the allocator only counts, and passes each call on.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         if COUNTING.load(Relaxed) {
             ALLOCATIONS.fetch_add(1, Relaxed);
+            HELD_BYTES.fetch_add(layout.size() as i64, Relaxed);
         }
         // SAFETY: the caller's promise.
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        if COUNTING.load(Relaxed) {
+            HELD_BYTES.fetch_sub(layout.size() as i64, Relaxed);
+        }
         // SAFETY: the caller's promise.
         unsafe { System.dealloc(pointer, layout) }
     }
@@ -280,4 +286,29 @@ fn a_deterministic_reduction_reserves_only_the_copies_that_it_has_used() {
     })
     .unwrap();
     assert_eq!(total[0], 1);
+}
+
+#[test]
+fn finished_expansions_keep_little_for_the_data_that_they_had() {
+    const EXPANSIONS: usize = 400;
+    in_own_process(&[], || {
+        let rt = Runtime::builder().workers(3).window(4096).build().unwrap();
+        let begun = Event::default();
+        let mut input = 0;
+        COUNTING.store(true, Relaxed);
+        rt.scope(|s| {
+            let input = s.lend(&mut input);
+            // No expansion can end until all have begun.
+            s.submit(input.write(), |_| begun.wait(EXPANSIONS));
+            for _ in 0..EXPANSIONS {
+                s.task("many data").expand(input.read(), |e, _| {
+                    (0..250).for_each(|value| _ = e.own(value));
+                    begun.raise();
+                });
+            }
+        })
+        .unwrap();
+        let held_bytes = HELD_BYTES.load(Relaxed);
+        assert!(held_bytes < 10 * MB as i64, "{held_bytes} bytes are held");
+    });
 }

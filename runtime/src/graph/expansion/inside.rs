@@ -9,6 +9,7 @@ use crate::graph::internal::{self, Duty};
 use crate::graph::relations::{self, Traits};
 use crate::graph::section_stack::SectionTag;
 use crate::graph::services::Services;
+use crate::graph::slot_table::SlotTable;
 use crate::graph::state::Graph;
 use crate::graph::submitter::{Annotations, Phase};
 use crate::graph::tidy::{self, Internal};
@@ -210,12 +211,15 @@ impl Expansion {
         life::clear_drained(&graph);
         scope.refund(charged);
         graph.expansions.take();
-        let submitter = &mut graph.submitter;
-        submitter.reclaim_slot();
-        if !self.expansions.may_keep(submitter.pool.size() as u64) {
-            submitter.pool.shrink();
+        graph.submitter.reclaim_slot();
+        // A slot is as large as a block.
+        let size = |graph: &Graph| (graph.submitter.pool.size() + graph.slots.capacity()) as u64;
+        if !self.expansions.may_keep(size(&graph)) {
+            graph.submitter.pool.shrink();
+            // The table has been cleared, so nothing points into it (A1).
+            graph.slots = SlotTable::default();
         }
-        let blocks = submitter.pool.size() as u64;
+        let blocks = size(&graph);
         self.expansions.count_off(scope);
         self.expansions.put_back(graph, blocks);
         self.siblings.remove(self.serial);
