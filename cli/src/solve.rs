@@ -159,10 +159,6 @@ impl Solve {
             .output("--output", output.as_deref())
     }
 
-    fn is_qr(&self, rows: usize, cols: usize) -> bool {
-        rows != cols || matches!(self.method, Some(MethodName::Qr))
-    }
-
     fn method(&self) -> Option<Method> {
         match self.method {
             Some(MethodName::Cholesky) => Some(Method::Cholesky),
@@ -260,8 +256,9 @@ impl Solve {
         if rt.stats().disk.is_some() && rows.min(tile) * cols.min(tile) * size_of::<T>() < 4096 {
             output::note("warning: tiles under 4 KiB are not spilled; choose a larger --tile");
         }
+        let is_qr = Method::starts_with_qr(self.method(), rows, cols);
         match rt.stats().device {
-            Some(device) if self.is_qr(rows, cols) && device.interface != "cuda" => {
+            Some(device) if is_qr && device.interface != "cuda" => {
                 output::note("warning: QR does not use the device, unless that is CUDA's");
                 Ok(kernels)
             }

@@ -47,7 +47,7 @@ pub fn tile_for<T: Scalar>(
     workers: usize,
 ) -> usize {
     let tile = tile_for_shape([rows, cols, sides], workers);
-    let is_qr = rows != cols || method == Some(Method::Qr);
+    let is_qr = Method::starts_with_qr(method, rows, cols);
     if T::IS_COMPLEX && is_qr && rows.min(cols) > SMALLEST_TILE {
         // About three quarters measures best. The size stays a multiple of 48, as `automatic_tile`'s is.
         (3 * tile / 4) / 48 * 48

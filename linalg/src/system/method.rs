@@ -16,6 +16,12 @@ pub enum Method {
 }
 
 impl Method {
+    /// Whether a system goes straight to QR, because of its shape or because that is the `chosen` method.
+    #[doc(hidden)]
+    pub fn starts_with_qr(chosen: Option<Self>, rows: usize, cols: usize) -> bool {
+        rows != cols || chosen == Some(Self::Qr)
+    }
+
     /// `cholesky`, `lu` or `qr`.
     pub fn name(self) -> &'static str {
         match self {

@@ -204,14 +204,9 @@ fn a_second_scope_runs_while_the_first_ones_opener_is_blocked_elsewhere() {
 
 #[test]
 fn the_opener_runs_tasks_unless_it_is_kept_out_of_the_seat() {
+    assert!(crate::opener_runs_a_task(&runtime(1)));
     let (sender, receiver) = mpsc::channel();
     let report = |()| sender.send(thread::current().id()).unwrap();
-    let rt = runtime(1);
-    let runs_on_opener = |_| {
-        rt.scope(|s| s.submit((), report)).unwrap();
-        receiver.recv() == Ok(thread::current().id())
-    };
-    assert!((0..crate::TRIES_FOR_THE_OPENER).any(runs_on_opener));
     let rt = Runtime::builder().workers(1).submitter_works(false).build().unwrap();
     let ran_on = rt.scope(|s| {
         s.submit((), report);

@@ -33,16 +33,21 @@ mod tracing;
 /// to leave a new runtime, or if a busy machine keeps the opener waiting for 20 ms.
 const TRIES_FOR_THE_OPENER: usize = 10;
 
-/// A runtime whose only worker is this thread, unless that stays away.
-fn opener_alone() -> neardag::Runtime {
-    let rt = neardag_tests::runtime(1);
+/// Whether this thread runs the task of a scope that it opens, in any of its tries.
+fn opener_runs_a_task(rt: &neardag::Runtime) -> bool {
     let opener = std::thread::current().id();
-    let has_left = |_| {
+    let runs_on_opener = |_| {
         let mut ran_on = None;
         let note = |ran_on: &mut _| *ran_on = Some(std::thread::current().id());
         rt.scope(|s| s.submit(s.lend(&mut ran_on).write(), note)).unwrap();
         ran_on == Some(opener)
     };
-    assert!((0..TRIES_FOR_THE_OPENER).any(has_left), "the opener never runs its task");
+    (0..TRIES_FOR_THE_OPENER).any(runs_on_opener)
+}
+
+/// A runtime whose only worker is this thread, unless that stays away.
+fn opener_alone() -> neardag::Runtime {
+    let rt = neardag_tests::runtime(1);
+    assert!(opener_runs_a_task(&rt), "the opener never runs its task");
     rt
 }
