@@ -81,9 +81,9 @@ impl SlotTable {
         }
     }
 
-    /// How many slots the table has allocated room for.
-    pub(super) fn capacity(&self) -> usize {
-        self.arena.capacity()
+    /// How many slots the table has room for, beyond the few that its first slot came with.
+    pub(super) fn extra_room(&self) -> usize {
+        self.arena.extra_room()
     }
 
     /// Visits each of the scope's slots. `visit` must not take one.

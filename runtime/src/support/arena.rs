@@ -115,9 +115,9 @@ impl<T> Arena<T> {
         self.chunks.borrow().iter().map(Vec::len).sum()
     }
 
-    /// How many values the allocated chunks have room for.
-    pub(crate) fn capacity(&self) -> usize {
-        self.chunks.borrow().iter().map(Vec::capacity).sum()
+    /// How many more values the allocated chunks have room for than a first chunk has.
+    pub(crate) fn extra_room(&self) -> usize {
+        self.chunks.borrow().iter().map(Vec::capacity).sum::<usize>().saturating_sub(FIRST_CHUNK)
     }
 
     /// Drops every value, keeping the largest chunk for later values.

@@ -213,11 +213,13 @@ impl Expansion {
         graph.expansions.take();
         graph.submitter.reclaim_slot();
         // A slot is as large as a block.
-        let size = |graph: &Graph| (graph.submitter.pool.size() + graph.slots.capacity()) as u64;
+        let size = |graph: &Graph| (graph.submitter.pool.size() + graph.slots.extra_room()) as u64;
         if !self.expansions.may_keep(size(&graph)) {
             graph.submitter.pool.shrink();
-            // The table has been cleared, so nothing points into it (A1).
-            graph.slots = SlotTable::default();
+            if graph.slots.extra_room() > 0 {
+                // The table has been cleared, so nothing points into it (A1).
+                graph.slots = SlotTable::default();
+            }
         }
         let blocks = size(&graph);
         self.expansions.count_off(scope);
