@@ -6,8 +6,7 @@ use neardag_tests::status_field;
 
 use crate::number;
 
-/// Allocators keep some freed memory for each thread that has run. A runtime keeps the graphs of as many expansions as
-/// it has had at one time, which with these programs comes to about 50 MiB for each thread that opens scopes.
+/// The allocator keeps freed memory for each thread that has run, and these programs can need about 60 MiB at once.
 const SLACK_KIB: u64 = 160 << 10;
 /// Blocking threads and spare workers start when they are first needed.
 const LATE_THREADS: u64 = 8;
