@@ -11,6 +11,7 @@ use crate::loans::Intent;
 use crate::runtime::find;
 use crate::status::{
     Failure, NEARDAG_MATRIX, NEARDAG_NO_MEMORY, Result, checked_slice, entry_point, misuse,
+    required,
 };
 use crate::types::neardag_runtime;
 
@@ -218,9 +219,7 @@ pub unsafe extern "C" fn neardag_accuracy(
 ) -> c_int {
     entry_point(|| {
         // SAFETY: F1.
-        let solution =
-            unsafe { solution.as_ref() }.ok_or_else(|| misuse("the solution is NULL"))?;
-        let words = solution.reserved;
+        let words = unsafe { required(solution, "the solution") }?.reserved;
         if words[CONDITION_WORD] == 0 {
             return Err(misuse("no call of neardag_solve has filled this solution"));
         }

@@ -22,7 +22,7 @@ fn changed(file: &str, comment_mark: &str) -> Vec<String> {
 }
 
 fn is_kept(paragraph: &str, today: &str) -> bool {
-    // The library makes each `neardag_call`, so that struct alone may gain fields at its end.
+    // `neardag_call` has gained fields at its end, which are NULL if a program's initialiser leaves them out.
     let ends = [" } neardag_call;", " end type"];
     let is_call = paragraph.starts_with("typedef struct neardag_call {")
         || paragraph.starts_with("type, bind(c) :: neardag_call ");
